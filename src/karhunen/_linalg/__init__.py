@@ -1,0 +1,1 @@
+"""The numerical core. It never sees a label."""

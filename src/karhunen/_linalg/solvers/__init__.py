@@ -1,0 +1,1 @@
+"""Solvers: plain functions from an operator and a request to a spectrum."""

@@ -1,0 +1,1 @@
+"""PCA and the models built directly on it."""

@@ -1,0 +1,127 @@
+"""Dask collections, reduced where their chunks live."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.extras import require
+from karhunen._sources.source import Block, Source, T
+from karhunen._sources.sparse import canonical
+from karhunen._sources.threads import single_threaded_blas
+from karhunen._sources.weights import checked_weights
+from karhunen.errors import DataError
+
+_FAN_IN = 8
+"""How many summaries one task merges."""
+
+
+def _block(values: Any, weights: Any, start: int | None, index: int) -> Block:
+    values = canonical(values) if sparse.issparse(values) else np.asarray(values)
+    if weights is not None:
+        weights = checked_weights(weights, values.shape[0], start or 0)
+    return Block(values, weights, start or 0, f"partition {index}" if start is None else "")
+
+
+def _apply(function: Callable[[Block], T], block: Block) -> T:
+    return function(block)
+
+
+def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
+    return reduce(merge, parts)
+
+
+@dataclass(frozen=True)
+class _Filler:
+    """Turns a function that fills in rows into one that returns them."""
+
+    function: Callable[[Block, Any], None]
+    width: int
+    dtype: DType
+    starts: Sequence[int | None]
+
+    def __call__(self, values: Any, block_id: tuple[int, ...] = (0,)) -> Array:
+        out = np.empty((values.shape[0], self.width), self.dtype)
+        self.function(_block(values, None, self.starts[block_id[0]], block_id[0]), out)
+        return out
+
+
+@dataclass
+class ClusterSource(Source):
+    """A Dask array whose chunks are whole rows. Only summaries leave the workers."""
+
+    array: Any
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        self.storage = "cluster"
+        if np.isnan(self.array.shape[1]):
+            self.array = self.array.copy().compute_chunk_sizes()
+        if self.array.numblocks[1] > 1:
+            # Joining whole bands of a matrix that is cut by columns could make one huge chunk.
+            rows = {} if np.isnan(self.array.shape[0]) else {0: "auto"}
+            self.array = self.array.rechunk({**rows, 1: -1})
+        n_rows, self.n_columns = self.array.shape
+        self.n_rows = None if np.isnan(n_rows) else int(n_rows)
+        self.dtype = self.array.dtype
+
+    def _starts(self) -> list[int | None]:
+        if self.n_rows is None:
+            return [None] * int(self.array.numblocks[0])
+        return [0, *accumulate(self.array.chunks[0][:-1])]
+
+    def _blocks(self) -> list[Any]:
+        delayed = require("dask", "dask").delayed
+        chunks = self.array.to_delayed().ravel()
+        weights = [None] * len(chunks) if self.weights is None else self.weights.to_delayed()
+        places = enumerate(zip(chunks, weights, self._starts(), strict=True))
+        return [delayed(_block)(values, w, start, index) for index, (values, w, start) in places]
+
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        delayed = require("dask", "dask").delayed
+        # One node of the graph, so that the vectors it holds travel once to each worker.
+        shared = delayed(summarise, traverse=False)
+        parts = [delayed(_apply)(shared, block) for block in self._blocks()]
+        while len(parts) > 1:
+            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+            parts = [delayed(_merge_all)(merge, *group) for group in groups]
+        with single_threaded_blas():  # For Dask's own threads, when there is no cluster.
+            result: T = parts[0].compute()
+        return result
+
+    def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Any:
+        filler = _Filler(function, width, dtype, self._starts())
+        chunks = (self.array.chunks[0], (width,))
+        return self.array.map_blocks(filler, chunks=chunks, meta=np.empty((0, 0), dtype))
+
+    def weighted(self, weights: Any) -> Self:
+        dask_array = require("dask.array", "dask")
+        array = self.array
+        if self.n_rows is None:
+            array = array.copy().compute_chunk_sizes()
+        if hasattr(weights, "to_dask_array"):
+            weights = weights.to_dask_array(lengths=True)
+        if not isinstance(weights, dask_array.Array):
+            weights = dask_array.from_array(checked_weights(weights, array.shape[0]))
+        elif np.isnan(weights.shape[0]):
+            weights = weights.copy().compute_chunk_sizes()
+        if weights.shape != array.shape[:1]:
+            raise DataError(
+                f"sample_weight has shape {weights.shape}. "
+                f"Give one weight for each of the {array.shape[0]:,} rows."
+            )
+        return replace(self, array=array, weights=weights.rechunk((array.chunks[0],)))
+
+    def select(self, positions: Sequence[int]) -> Self:
+        return replace(self, array=self.array[:, list(positions)])
+
+    def collect(self) -> Block:
+        weights = None if self.weights is None else self.weights.compute()
+        return _block(self.array.compute(), weights, 0, 0)

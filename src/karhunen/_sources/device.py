@@ -1,0 +1,97 @@
+"""Where a block's arithmetic runs: in NumPy, or on the device that holds the array."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.extras import require
+
+_TYPE_NAMES = (
+    "float32 float64 complex64 complex128 float16 bool "
+    "int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+).split()
+
+
+@dataclass(frozen=True)
+class Device:
+    """An array API namespace and one of its devices. Without a namespace, NumPy."""
+
+    namespace: Any = None
+    location: Any = None
+
+    @property
+    def is_host(self) -> bool:
+        return self.namespace is None
+
+    @property
+    def xp(self) -> Any:
+        return np if self.namespace is None else self.namespace
+
+    def put(self, array: Array, dtype: DType | None = None) -> Matrix:
+        """Return a NumPy array as an array of this device."""
+        array = np.asarray(array, dtype=dtype)
+        if self.is_host:
+            return array
+        return self.xp.asarray(array.copy(), device=self.location)
+
+    def get(self, array: Matrix) -> Array:
+        """Return an array of this device as a NumPy array."""
+        if self.is_host:
+            return np.asarray(array)
+        compat = require("array_api_compat", "gpu")
+        if compat.is_torch_array(array):
+            array = self.cast(array, self.dtype_of(array)).detach().cpu().resolve_conj().numpy()
+        elif compat.is_cupy_array(array):
+            array = array.get()
+        else:
+            array = np.from_dlpack(self.xp.asarray(array, device=self._default_location()))
+        return np.asarray(array)
+
+    def _default_location(self) -> Any:
+        return self.xp.__array_namespace_info__().default_device()
+
+    def cast(self, array: Matrix, dtype: DType) -> Matrix:
+        return self.xp.astype(array, getattr(self.xp, dtype.name), copy=False)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Matrix:
+        return self.xp.zeros(shape, dtype=getattr(self.xp, dtype.name), device=self.location)
+
+    def dtype_of(self, array: Matrix) -> DType:
+        """Return NumPy's name for an array's type; float32 for one it lacks, such as bfloat16."""
+        if isinstance(array.dtype, np.dtype):
+            return array.dtype
+        for name in _TYPE_NAMES:
+            if hasattr(self.xp, name) and array.dtype == getattr(self.xp, name):
+                return np.dtype(name)
+        return np.dtype(np.float32)
+
+    def conj(self, array: Matrix) -> Matrix:
+        """Return the complex conjugate, without copying a real array."""
+        if self.dtype_of(array).kind != "c":
+            return array
+        return array.conj() if self.is_host else self.xp.conj(array)
+
+    def has_double_precision(self) -> bool:
+        try:
+            self.zeros((1,), np.dtype(np.float64))
+        except (TypeError, ValueError):
+            return False
+        return True
+
+
+HOST = Device()
+
+
+def device_of(array: Any) -> Device:
+    """Return the device that holds an array; the host for NumPy's and for anything else."""
+    library = type(array).__module__.partition(".")[0]
+    foreign = hasattr(array, "__array_namespace__") or hasattr(array, "__torch_function__")
+    # JAX arrays cannot be written in place, and convert themselves to NumPy.
+    if isinstance(array, np.ndarray) or library in ("numpy", "jax", "jaxlib"):
+        return HOST
+    if not (foreign or library == "cupy"):
+        return HOST
+    compat = require("array_api_compat", "gpu")
+    return Device(compat.array_namespace(array), compat.device(array))

@@ -1,0 +1,61 @@
+"""The one abstraction over storage: blocks of rows that can be mapped and reduced."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.device import HOST, Device
+
+T = TypeVar("T")
+Storage = Literal["memory", "sparse", "device", "file", "cluster"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. `place` and `start` say where they are, for messages."""
+
+    values: Matrix
+    weights: Array | None = None
+    start: int = 0
+    place: str = ""
+    device: Device = HOST
+
+
+class Source(ABC):
+    """A matrix that can be read block by block, as often as needed."""
+
+    storage: Storage
+    n_rows: int | None
+    """None where counting would take a pass."""
+    n_columns: int
+    dtype: DType
+    columns: Sequence[Hashable] | None = None
+    """Carried for the layers above; nothing numerical reads it."""
+    device: Device = HOST
+
+    @abstractmethod
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        """Summarise every block and merge the results, in the order of the rows.
+
+        `scratch` is the bytes that one call of `summarise` holds, which limits how many run at once.
+        """
+
+    @abstractmethod
+    def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Any:
+        """Return a matrix of `width` columns, whose rows `function(block, out)` fills in."""
+
+    @abstractmethod
+    def weighted(self, weights: Any) -> "Source":
+        """Return the same rows with these weights."""
+
+    @abstractmethod
+    def select(self, positions: Sequence[int]) -> "Source":
+        """Return these columns, in this order."""
+
+    @abstractmethod
+    def collect(self) -> Block:
+        """Return all the rows as one block."""

@@ -1,0 +1,74 @@
+"""A SciPy sparse matrix, kept sparse."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._sources.arrays import Array, Matrix
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block
+
+
+def canonical(matrix: Any) -> Matrix:
+    """Return a CSR array without duplicate entries, copying only if the input is not one."""
+    result = sparse.csr_array(matrix)
+    if not (matrix if matrix.format == "csr" else result).has_canonical_format:
+        result = result.copy()
+        result.sum_duplicates()
+    return result
+
+
+def _view(kind: Any, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Matrix:
+    # SciPy's constructor copies arrays that are views of less than half of their base.
+    view = kind(shape, dtype=data.dtype)
+    view.data, view.indices, view.indptr = data, indices, starts
+    return view
+
+
+def row_view(matrix: Matrix, rows: slice) -> Matrix:
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    stored = slice(starts[0], starts[-1])
+    shape = (len(starts) - 1, matrix.shape[1])
+    data, indices = matrix.data[stored], matrix.indices[stored]
+    return _view(sparse.csr_array, shape, data, indices, starts - starts[0])
+
+
+def transposed_view(matrix: Matrix) -> Matrix:
+    return _view(sparse.csc_array, matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
+
+
+def with_entries(matrix: Matrix, data: Array) -> Matrix:
+    """Return a matrix of the same pattern with other entries."""
+    return _view(sparse.csr_array, matrix.shape, data, matrix.indices, matrix.indptr)
+
+
+def balanced_slices(matrix: Matrix, count: int) -> list[slice]:
+    """Cut the rows into at most `count` runs that hold about as many entries each."""
+    inner = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
+    edges = np.unique([0, *inner, matrix.shape[0]])
+    runs = [slice(int(a), int(b)) for a, b in zip(edges[:-1], edges[1:], strict=True)]
+    return runs or [slice(0, 0)]
+
+
+class SparseSource(DenseSource):
+    """A CSR block, split over threads by stored entries."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self.storage = "sparse"
+
+    @property
+    def n_stored(self) -> int:
+        return int(self.block.values.nnz)
+
+    def _slices(self, scratch: int) -> list[slice]:
+        return balanced_slices(self.block.values, len(super()._slices(scratch)))
+
+    def _values(self, rows: slice) -> Matrix:
+        return row_view(self.block.values, rows)
+
+
+def in_memory(block: Block) -> DenseSource:
+    """Return the source for one block, dense or sparse."""
+    return SparseSource(block) if sparse.issparse(block.values) else DenseSource(block)

@@ -1,0 +1,116 @@
+"""Rows that are read from storage a block at a time, afresh on each pass."""
+
+import functools
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block, Source, Storage, T
+from karhunen._sources.weights import checked_weights
+from karhunen.errors import DataError
+
+BLOCK_BYTES = 2**25
+"""The size to aim for when reading: a few such blocks are in memory at once."""
+
+
+def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Read the next block on another thread while this one is worked on."""
+    iterator = iter(blocks)
+    with ThreadPoolExecutor(1) as reader:
+        following = reader.submit(next, iterator, None)
+        while (block := following.result()) is not None:
+            following = reader.submit(next, iterator, None)
+            yield block
+
+
+@dataclass
+class StreamSource(Source):
+    """`read()` starts a pass, and yields dense NumPy blocks of `n_columns` columns."""
+
+    read: Callable[[], Iterable[Block]] = field(repr=False)
+    n_columns: int = field()
+    dtype: DType = field()
+    n_rows: int | None = None
+    columns: Sequence[Hashable] | None = field(default=None, repr=False)
+    weights: Array | None = field(default=None, repr=False)
+    storage: Storage = field(default="file", repr=False)
+
+    def blocks(self) -> Generator[Block, None, None]:
+        """Make one pass. There is always a block, so that an empty source can be summarised."""
+        seen = 0
+        for block in _read_ahead(self.read()):
+            rows = slice(seen, seen + len(block.values))
+            seen = rows.stop
+            if self.weights is None:
+                yield block
+            elif seen <= len(self.weights):
+                yield replace(block, weights=self.weights[rows])
+        if self.weights is not None:
+            checked_weights(self.weights, seen)
+        if self.n_rows not in (None, seen):
+            raise DataError(
+                f"The data had {self.n_rows:,} rows and now has {seen:,}. "
+                "Wait until nothing is writing to it, and open it again."
+            )
+        self.n_rows = seen
+        if not seen:
+            yield Block(np.empty((0, self.n_columns), self.dtype))
+
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        with closing(self.blocks()) as blocks:
+            parts = (DenseSource(block).reduce(summarise, merge, scratch) for block in blocks)
+            return functools.reduce(merge, parts)
+
+    def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Array:
+        remedy = "Write the scores to a file with `karhunen reduce`."
+        if self.n_rows is None:
+            parts = [DenseSource(block).map_rows(function, width, dtype) for block in self.blocks()]
+            reserve(sum(part.nbytes for part in parts), "The result", remedy)
+            return np.concatenate(parts)
+        reserve(self.n_rows * width * dtype.itemsize, "The result", remedy)
+        out, start = np.empty((self.n_rows, width), dtype), 0
+        for block in self.blocks():
+            rows = slice(start, start + len(block.values))
+            start = rows.stop
+            if rows.stop <= len(out):  # Otherwise the pass ends by reporting the extra rows.
+                DenseSource(block).fill(function, out[rows])
+        return out
+
+    def weighted(self, weights: Any) -> Self:
+        return replace(self, weights=checked_weights(weights, self.n_rows))
+
+    def select(self, positions: Sequence[int]) -> Self:
+        def read() -> Iterator[Block]:
+            for block in self.read():
+                yield replace(block, values=block.values[:, list(positions)])
+
+        names = None if self.columns is None else [self.columns[i] for i in positions]
+        return replace(self, read=read, n_columns=len(positions), columns=names)
+
+    def collect(self) -> Block:
+        return Block(np.concatenate([block.values for block in self.blocks()]), self.weights)
+
+
+def sliced_source(array: Any, get: Callable[[Any], Array] = np.asarray) -> StreamSource:
+    """Return the source for an array that is read by slicing, such as HDF5's or Zarr's."""
+    n_rows, n_columns = array.shape
+    dtype = get(array[: min(n_rows, 1), :]).dtype
+    step = max(1, BLOCK_BYTES // (n_columns * dtype.itemsize))
+    if chunks := getattr(array, "chunks", None):
+        # Whole chunks are decompressed once, unless a band of them is too large to hold.
+        step = max(step - step % chunks[0], min(chunks[0], 8 * step))
+
+    def read() -> Iterator[Block]:
+        for start in range(0, n_rows, step):
+            yield Block(get(array[start : min(start + step, n_rows), :]), start=start)
+
+    return StreamSource(read, n_columns, dtype, n_rows)
