@@ -8,13 +8,13 @@ from karhunen import errors
 if TYPE_CHECKING:
     from karhunen._files.read_table import read_table
     from karhunen._files.scan import scan
-    from karhunen._models.linear.pca import PCA
+    from karhunen._models.linear.pca.estimator import PCA
 
 __all__ = ["PCA", "errors", "read_table", "scan"]
 
 # Loaded on first use: scikit-learn and pandas take seconds to import.
 _HOMES = {
-    "PCA": "_models.linear.pca",
+    "PCA": "_models.linear.pca.estimator",
     "read_table": "_files.read_table",
     "scan": "_files.scan",
 }

@@ -32,3 +32,8 @@ def real_type(dtype: DType) -> DType:
 
 def epsilon(dtype: DType) -> float:
     return float(np.finfo(dtype).eps)
+
+
+def reciprocal(values: Array) -> Array:
+    """Return one over each value that is positive, and zero for the others."""
+    return np.asarray(np.divide(1, values, out=np.zeros(np.shape(values)), where=values > 0))

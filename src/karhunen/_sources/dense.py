@@ -41,7 +41,9 @@ class DenseSource(Source):
         if rows == slice(0, self.n_rows):
             return whole
         weights = None if whole.weights is None else whole.weights[rows]
-        return Block(self._values(rows), weights, whole.start + rows.start, whole.place, self.device)
+        return Block(
+            self._values(rows), weights, whole.start + rows.start, whole.place, self.device
+        )
 
     def reduce(
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0

@@ -73,6 +73,13 @@ class Device:
             return array
         return array.conj() if self.is_host else self.xp.conj(array)
 
+    def dot(self, left: Matrix, right: Matrix) -> Matrix:
+        # NumPy's `@` keeps the GIL when the result is small, however long the sum; `dot` does not.
+        dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+        return (
+            np.dot(left, right) if dense and left.flags.forc and right.flags.forc else left @ right
+        )
+
     def has_double_precision(self) -> bool:
         try:
             self.zeros((1,), np.dtype(np.float64))
@@ -95,3 +102,8 @@ def device_of(array: Any) -> Device:
         return HOST
     compat = require("array_api_compat", "gpu")
     return Device(compat.array_namespace(array), compat.device(array))
+
+
+def on_host(array: Any) -> Array:
+    """Return an array of any library as NumPy's."""
+    return array if type(array) is np.ndarray else device_of(array).get(array)

@@ -7,8 +7,6 @@ import psutil
 
 from karhunen.errors import LimitError, ParameterError
 
-# Requests this small are granted without asking the system, which would slow small fits.
-_TRIVIAL = 2**20
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -27,8 +25,13 @@ def available() -> int:
     return free
 
 
+def is_trivial(size: float) -> bool:
+    """Whether to grant a request without asking the system, which would slow small fits."""
+    return size <= 2**20
+
+
 def fits(size: float) -> bool:
-    return size <= _TRIVIAL or size <= available()
+    return is_trivial(size) or size <= available()
 
 
 def format_bytes(size: float) -> str:

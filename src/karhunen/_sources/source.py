@@ -1,9 +1,12 @@
 """The one abstraction over storage: blocks of rows that can be mapped and reduced."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
+
+from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.device import HOST, Device
@@ -21,6 +24,11 @@ class Block:
     start: int = 0
     place: str = ""
     device: Device = HOST
+
+    def dense(self) -> Array:
+        """Return the values as a NumPy array, which may share their memory."""
+        is_sparse = sparse.issparse(self.values)
+        return self.device.get(self.values.toarray() if is_sparse else self.values)
 
 
 class Source(ABC):
@@ -41,7 +49,7 @@ class Source(ABC):
     ) -> T:
         """Summarise every block and merge the results, in the order of the rows.
 
-        `scratch` is the bytes that one call of `summarise` holds, which limits how many run at once.
+        `scratch` is the bytes that one call of `summarise` holds, and limits how many run at once.
         """
 
     @abstractmethod
@@ -59,3 +67,11 @@ class Source(ABC):
     @abstractmethod
     def collect(self) -> Block:
         """Return all the rows as one block."""
+
+    def count_rows(self) -> int:
+        """Return the number of rows, with a pass if it takes one."""
+        return self.reduce(_length, operator.add) if self.n_rows is None else self.n_rows
+
+
+def _length(block: Block) -> int:
+    return int(block.values.shape[0])

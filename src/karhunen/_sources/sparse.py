@@ -1,5 +1,6 @@
 """A SciPy sparse matrix, kept sparse."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def balanced_slices(matrix: Matrix, count: int) -> list[slice]:
     """Cut the rows into at most `count` runs that hold about as many entries each."""
     inner = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
     edges = np.unique([0, *inner, matrix.shape[0]])
-    runs = [slice(int(a), int(b)) for a, b in zip(edges[:-1], edges[1:], strict=True)]
+    runs = [slice(int(a), int(b)) for a, b in pairwise(edges)]
     return runs or [slice(0, 0)]
 
 

@@ -81,7 +81,9 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 def split(length: int, size: int, scratch: int = 0) -> list[slice]:
     """Cut a range that covers `size` bytes of data into a slice for each thread worth starting."""
     parts = min(size // 2**20, length)
-    if scratch:
-        parts = min(parts, max(size // 10, 2**24) // scratch)
     parts = min(parts, thread_count()) if parts > 1 else 1
+    affordable = max(size // 10, 2**24) // max(scratch, 1)
+    if affordable < parts:
+        # Products with that much scratch are large enough for BLAS's own threads.
+        parts = affordable if affordable >= 8 else 1
     return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]

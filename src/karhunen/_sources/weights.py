@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from karhunen._sources.arrays import Array
-from karhunen._sources.device import device_of
+from karhunen._sources.device import on_host
 from karhunen.errors import DataError
 
 
 def checked_weights(weights: Any, n_rows: int | None, start: int = 0) -> Array:
     """Return row weights as a float64 vector, one for each of `n_rows` if that is known."""
     try:
-        vector = np.asarray(device_of(weights).get(weights), dtype=np.float64)
+        vector = np.asarray(on_host(weights), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"sample_weight must hold numbers, one for each row: {error}.") from None
     if vector.ndim == 0 and n_rows is not None:

@@ -1,0 +1,1 @@
+"""Missing cells: fitting with them, and estimating them."""

@@ -1,0 +1,149 @@
+"""Principal components of a matrix that has blank cells."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from karhunen._linalg.blanks.filler import Filler, blanks_of
+from karhunen._linalg.canonical import leading_phases
+from karhunen._linalg.cells import EmptyError
+from karhunen._linalg.decompose import decompose
+from karhunen._linalg.decomposition import Decomposition
+from karhunen._linalg.iteration import Outcome, fixed_point
+from karhunen._linalg.plan import MAX_PASSES
+from karhunen._linalg.rank import gavish_donoho_rank
+from karhunen._linalg.settings import Settings
+from karhunen._linalg.solvers.nipals import alternate
+from karhunen._sources import memory
+from karhunen._sources.arrays import Array, double, result_type
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block, Source
+from karhunen.errors import ParameterError
+
+_MAX_ITERATIONS = 1000
+_COPIES = 4
+
+
+@dataclass(frozen=True)
+class _Incomplete:
+    """A working copy of the data, whose blanks start at their columns' means."""
+
+    block: Block
+    blank: Array
+    single: bool
+
+    def decomposed(self, settings: Settings) -> Decomposition:
+        fitted = decompose(DenseSource(self.block), settings)
+        if not self.single:
+            return fitted
+        return replace(fitted, dtype=np.dtype("F" if fitted.dtype.kind == "c" else "f"))
+
+
+def _gather(source: Source) -> _Incomplete:
+    n_rows, p, dtype = source.count_rows(), source.n_columns, double(source.dtype)
+    memory.reserve(
+        _COPIES * n_rows * p * dtype.itemsize,
+        f"Estimating the blanks of {n_rows:,} x {p:,}",
+        "Fit a sample of the rows, and complete the others with impute.",
+    )
+    block = source.collect()
+    values, blank = blanks_of(block)
+    values = values.astype(dtype, order="C")
+    weights = np.ones(n_rows) if block.weights is None else block.weights
+    usable = ~blank & (weights > 0)[:, None]
+    if not (has_value := usable.any(axis=0)).all():
+        raise EmptyError("", None, int(np.argmin(has_value)))
+    # Measured from one of its own values, a constant column stays exactly constant.
+    origin = values[usable.argmax(axis=0), np.arange(p)]
+    mean = origin + weights @ np.where(usable, values - origin, 0) / (weights @ usable)
+    np.copyto(values, mean, where=blank)
+    return _Incomplete(Block(values, block.weights), blank, result_type(source.dtype) != dtype)
+
+
+def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Filler]:
+    """Regularised iterative PCA (Josse and Husson 2012): fit, estimate the blanks, repeat."""
+    data = _gather(source)
+    fitted = data.decomposed(settings)
+    count, outcome, passes = 0, None, 0
+    # As many components as the data has would reproduce any estimate, and so improve none.
+    is_chosen = settings.count is None or settings.count >= fitted.rank
+    while outcome is None or is_chosen:
+        wanted = _fill_rank(data, settings) if is_chosen else settings.count or 0
+        if outcome is not None and wanted <= count:
+            break
+        count, outcome = wanted, _fill(data, replace(settings, n_components=wanted), fitted)
+        passes += outcome.iterations
+    fitted = data.decomposed(settings)
+    info = replace(
+        fitted.info,
+        reason=f"{fitted.info.reason}; {data.blank.sum():,} blank cells were estimated from "
+        f"{count} components in {passes} iterations",
+        passes=fitted.info.passes + 2 * passes,
+        error=max(fitted.info.error, outcome.change),
+        tolerance=outcome.tolerance,
+    )
+    return replace(fitted, info=info), outcome.result
+
+
+def _fill_rank(data: _Incomplete, settings: Settings) -> int:
+    """Err on the high side: shrinkage makes a spare component harmless."""
+    fitted = data.decomposed(replace(settings, n_components=None, solver="auto"))
+    values = fitted.shares[: fitted.rank]
+    if fitted.rank < 2:
+        return 1
+    above_noise = gavish_donoho_rank(values, *data.blank.shape)
+    return min(max(above_noise, int(np.sum(values > values.mean())), 1), fitted.rank - 1)
+
+
+def _fill(data: _Incomplete, settings: Settings, first: Decomposition) -> Outcome[Filler]:
+    values, blank = data.block.values, data.blank
+    cells = np.flatnonzero(blank)
+    columns = cells % blank.shape[1]
+    mean, spread = first.moments.centre.value[columns], first.spread[columns]
+    unit = np.where(spread > 0, spread, 1)
+
+    def step(point: Array) -> tuple[Array, Filler]:
+        values.ravel()[cells] = mean + point * spread
+        filler = Filler.of(decompose(DenseSource(data.block), settings))
+        return (filler.estimates(values, blank) - mean) / unit, filler
+
+    # Estimates cannot settle more finely than the data's own rounding.
+    rounding = 1e-15 * float(np.max(np.abs(mean) * (spread > 0) / unit))
+    tolerance = max(settings.tolerance or (1e-4 if data.single else 1e-6), rounding)
+    start = (values.ravel()[cells] - mean) / unit
+    outcome = fixed_point(step, start, tolerance, _MAX_ITERATIONS, history=5)
+    values.ravel()[cells] = mean + outcome.point * spread
+    return outcome
+
+
+def by_nipals(
+    source: Source, settings: Settings, orthogonalise: bool
+) -> tuple[Decomposition, Filler]:
+    """Let both regressions skip the blanks. Means and scales are the observed cells'."""
+    if settings.n_components == "mle":
+        raise ParameterError("NIPALS cannot use n_components='mle' with blanks. Give a number.")
+    data = _gather(source)
+    fitted = data.decomposed(replace(settings, solver="auto"))
+    observed = (~data.blank).astype(float)
+    weights = np.ones(len(observed)) if data.block.weights is None else data.block.weights
+    spread = fitted.moments.norms / np.sqrt(np.maximum(weights @ observed - settings.ddof, 1e-300))
+    scale = np.where(spread > 0, spread, 1) if settings.scale else fitted.scale
+    total = float(np.hypot.reduce(spread * fitted.importance / scale))
+    mean, gain = fitted.moments.centre.value, fitted.importance / scale / (total or 1.0)
+    residual = (data.block.values - mean) * gain * observed
+    residual *= np.sqrt(weights / fitted.divisor)[:, None]
+    count = len(fitted.axes)
+    found = alternate(residual, observed, count, MAX_PASSES, settings.seed, orthogonalise)
+    axes = np.array([each.axis for each in found]).reshape(fitted.axes.shape)
+    axes *= leading_phases(axes, 1e-5).conj()[:, None]
+    shares = np.array([each.energy for each in found])
+    info = replace(
+        fitted.info,
+        solver="nipals",
+        reason=f"it was asked for by name, and skipped {data.blank.sum():,} blank cells",
+        passes=sum(2 * each.iterations for each in found),
+        error=max((each.change for each in found), default=0.0),
+    )
+    rest = total * float(np.linalg.norm(residual))
+    fitted = replace(fitted, axes=axes, deviations=total * np.sqrt(shares), scale=scale)
+    return replace(fitted, rest=rest, total=total, info=info), Filler(mean, gain, axes, None)

@@ -1,0 +1,30 @@
+"""A mean held to more than double precision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType
+
+
+@dataclass(frozen=True)
+class Centre:
+    """The point `origin + offset`. One number would round away the spread of data far from zero."""
+
+    origin: Array
+    offset: Array
+
+    @property
+    def value(self) -> Array:
+        return np.asarray(self.origin + self.offset)
+
+    def minus(self, other: "Centre") -> Array:
+        return np.asarray((self.origin - other.origin) + (self.offset - other.offset))
+
+    def rebased(self, origin: Array) -> "Centre":
+        """Return the same point, measured from another origin."""
+        return Centre(origin, (self.origin - origin) + self.offset)
+
+    def rounded(self, dtype: DType) -> "Centre":
+        """Return the same point, with the nearest origin that `dtype` can hold."""
+        return self.rebased(self.value.astype(dtype).astype(self.origin.dtype))

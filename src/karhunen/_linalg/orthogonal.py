@@ -1,0 +1,48 @@
+"""Keeping sets of row vectors orthonormal."""
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType, epsilon
+
+
+def random_vectors(rng: np.random.Generator, count: int, length: int, dtype: DType) -> Array:
+    """Return Gaussian rows. Real ones serve as a start for complex problems too."""
+    return rng.standard_normal((count, length)).astype(dtype, copy=False)
+
+
+def project_off(vectors: Array, basis: Array) -> Array:
+    """Return what is left of the vectors outside the span of an orthonormal basis."""
+    return vectors - (vectors @ basis.conj().T) @ basis if len(basis) else vectors
+
+
+def orthonormal(vectors: Array) -> tuple[Array, Array]:
+    """Orthonormalise rows in order. Also return how much of each was new."""
+    gram = vectors @ vectors.conj().T
+    lengths = np.sqrt(gram.diagonal().real)
+    if lengths.min() > 1e-15:
+        # Cholesky is several times faster than QR, and as good on rows far from dependent.
+        cosines = gram / np.outer(lengths, lengths)
+        if np.linalg.eigvalsh(cosines)[0] > epsilon(vectors.dtype) ** 0.3:
+            lower = np.linalg.cholesky(cosines) * lengths[:, None]
+            return np.linalg.inv(lower) @ vectors, lower.diagonal().real
+    q, r = np.linalg.qr(vectors.T)
+    return np.ascontiguousarray(q.T), np.abs(r.diagonal())
+
+
+def extension(vectors: Array, basis: Array, rng: np.random.Generator) -> Array:
+    """Return orthonormal rows that extend a basis, from vectors already projected off it once.
+
+    Twice is enough (Giraud, Langou and Rozložník 2005), unless a row lay inside the basis.
+    """
+    vectors = orthonormal(vectors)[0]
+    while True:
+        vectors, fresh = orthonormal(project_off(vectors, basis))
+        if fresh.min() > 0.7:
+            return vectors
+        spent = fresh < 1e-3
+        vectors[spent] = random_vectors(rng, int(spent.sum()), vectors.shape[1], vectors.dtype)
+
+
+def random_extension(basis: Array, count: int, rng: np.random.Generator) -> Array:
+    vectors = random_vectors(rng, count, basis.shape[1], basis.dtype)
+    return extension(project_off(vectors, basis), basis, rng)

@@ -1,0 +1,142 @@
+"""Which solvers to try for a matrix of this shape and storage, cheapest first, and why."""
+
+import math
+from dataclasses import dataclass
+
+from karhunen._linalg.krylov import basis_size
+from karhunen._linalg.solvers.lanczos import block_shape
+from karhunen._linalg.solvers.randomized import MAX_GROWTH
+from karhunen._linalg.survey import SPARSE_PRODUCT_DENSITY
+from karhunen._sources.source import Storage
+
+MAX_PASSES = 1000
+_SINGLE_PRECISION_WORK = 2 * 10**7
+"""Below this many operations, double precision costs no time that anyone notices."""
+_COLLECTED_FILE_BYTES = 2**27
+
+# Costs are in multiply-adds of a large matrix product. These are the exchange rates.
+_READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
+_SPARSE_MULTIPLY = 7
+_SPARSE_PAIR = 250
+_TYPICAL_PASSES = 18
+
+
+@dataclass(frozen=True)
+class Shape:
+    n_rows: int
+    n_columns: int
+    n_stored: int
+    storage: Storage
+    is_single: bool
+    is_complex: bool = False
+
+    @property
+    def double_size(self) -> int:
+        return 16 if self.is_complex else 8
+
+
+@dataclass(frozen=True)
+class Route:
+    solver: str
+    reason: str
+    single_precision: bool = False
+    max_passes: int = MAX_PASSES
+
+
+def memory_needed(solver: str, shape: Shape, count: int) -> int:
+    """Return the bytes that a solver allocates at its peak, the answer included."""
+    n, p = shape.n_rows, shape.n_columns
+    small = min(n, p)
+    if solver == "covariance_eigh":
+        entries = (6 if 2 * count > p else 4) * p * p
+    elif solver == "gram":
+        copied = n * p if shape.storage in ("file", "cluster") else 0
+        entries = (6 if 2 * count > n else 4) * n * n + copied
+    elif solver == "full":
+        entries = 4 * small * p + 6 * small * small + 2 * min(n, 4 * p) * p
+    elif solver == "lanczos":
+        width, depth = block_shape(count, p, shape.storage)
+        entries = min(basis_size(count, width, depth) + 8 * width, 4 * p) * p
+    elif solver == "randomized":
+        entries = 6 * min(MAX_GROWTH * (count + 10), p) * p
+    else:
+        entries = 2 * n * p if solver == "nipals" and shape.storage == "memory" else 8 * p
+    return (entries + 3 * count * p) * shape.double_size
+
+
+def _eigen_cost(size: int, count: int) -> float:
+    direct = size * size * (1.5 * size + 10 * count)
+    return min(direct, 800 * size * size + 3e7 * count) if 40 * count <= size else direct
+
+
+def _pass_cost(shape: Shape, count: int) -> float:
+    p = shape.n_columns
+    width, depth = block_shape(count, p, shape.storage)
+    size = min(basis_size(count, width, depth), p)
+    per_cell = 2 * width * (_SPARSE_MULTIPLY if shape.storage == "sparse" else 1)
+    upkeep = 6 * width * size * p + 6 * size**3 + 2e7
+    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) + upkeep
+
+
+def _costs(shape: Shape, count: int) -> dict[str, float]:
+    n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
+    products = n * p * (p / 2 + 20)
+    if shape.n_stored < SPARSE_PRODUCT_DENSITY * n * p:
+        products = _SPARSE_PAIR * shape.n_stored**2 / n
+    width, depth = block_shape(count, p, shape.storage)
+    costs = {
+        "covariance_eigh": reading + products + _eigen_cost(p, count),
+        "gram": 3 * reading + n * p * (n / 2 + 60 + count) + _eigen_cost(n, count),
+        "lanczos": (_TYPICAL_PASSES + 4 * count / width) * _pass_cost(shape, count),
+    }
+    if 4 * count > min(n, p):
+        del costs["lanczos"]
+    # Rows kept elsewhere are brought here only if they are about as small as the answer.
+    is_small = n <= basis_size(count, width, depth)
+    is_small |= shape.storage == "file" and n * p * shape.double_size <= _COLLECTED_FILE_BYTES
+    if n >= p or (shape.storage in ("file", "cluster") and not is_small):
+        del costs["gram"]
+    return costs
+
+
+_REASONS = {
+    "covariance_eigh": "the p x p matrix is the cheapest route for {shape}",
+    "gram": "the n x n matrix is the cheapest route for {shape}",
+    "lanczos": "a few passes are the cheapest route to {count} components of {shape}",
+}
+
+
+def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[Route]:
+    """Return the routes that fit in memory: the cheapest, then ever safer ones.
+
+    `count` is the number of components, or a first guess at it.
+    """
+    n, p = shape.n_rows, shape.n_columns
+    costs = _costs(shape, count)
+    fitting = {s: c for s, c in costs.items() if memory_needed(s, shape, count) <= memory}
+    direct = min((s for s in fitting if s != "lanczos"), key=fitting.__getitem__, default=None)
+    described = f"{n:,} x {p:,}" + (" sparse" if shape.storage == "sparse" else "")
+    reasons = {s: text.format(shape=described, count=count) for s, text in _REASONS.items()}
+    if min(costs, key=costs.__getitem__) not in fitting:
+        reasons = dict.fromkeys(reasons, f"a cheaper route for {described} does not fit in memory")
+    single = allows_single_precision(shape)
+    routes = []
+    is_cheapest = direct is None or fitting.get("lanczos", math.inf) < fitting[direct]
+    if is_cheapest and memory_needed("lanczos", shape, count) <= memory:
+        # Give up once the direct route would have been done, twice over.
+        budget = MAX_PASSES if direct is None else 2 * costs[direct] / _pass_cost(shape, count)
+        routes.append(Route("lanczos", reasons["lanczos"], single, int(min(budget, MAX_PASSES))))
+    if direct is not None:
+        # The smallest eigenvalues seldom survive single precision, and a file is read only once.
+        if single and is_exact_count and shape.storage == "memory":
+            routes.append(Route(direct, reasons[direct], single_precision=True))
+        routes.append(Route(direct, reasons[direct]))
+    if memory_needed("full", shape, count) <= memory:
+        routes.append(Route("full", "no other route fits in memory"))
+    return routes
+
+
+def allows_single_precision(shape: Shape) -> bool:
+    """A device always works in double precision, where no product is silently reduced (TF32)."""
+    work = shape.n_stored * min(shape.n_rows, shape.n_columns)
+    return shape.is_single and shape.storage != "device" and work > _SINGLE_PRECISION_WORK

@@ -1,0 +1,82 @@
+"""What the iterative solvers share: when to stop, and how to reach small eigenvalues.
+
+A product with ZᴴZ carries noise of about eps σ₁ σ, where σ is the largest singular value not yet
+projected off. Locking the strong components and solving again therefore reaches the weak ones as
+accurately as an SVD does.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from karhunen._linalg.krylov import Problem
+from karhunen._linalg.operator import Operator
+from karhunen._linalg.spectrum import Request, Spectrum
+from karhunen._sources.arrays import Array, epsilon
+
+_SMALL_JOB = 10**6
+"""Cells. Below this, more digits than were promised cost no time that anyone notices."""
+_LOCKED_RANGE = 1e-2
+
+
+def product_noise(operator: Operator, largest: float, current: float) -> float:
+    """Return the rounding in a product once everything above `current` is projected off."""
+    eps, first = epsilon(operator.precision), np.sqrt(largest + operator.uncentred)
+    return float(4 * eps * first * (np.sqrt(current) + eps * first))
+
+
+def joined(stages: list[Spectrum]) -> Spectrum:
+    """Put together spectra, each found outside the span of those before it."""
+    values = np.concatenate([stage.values for stage in stages])
+    residuals = np.concatenate([stage.errors for stage in stages])
+    errors, start = residuals.copy(), 0
+    for stage in stages[:-1]:
+        start += len(stage.values)
+        # A residual r moves an eigenvalue at distance d by at most min(r, r²/d) (Mathias 1998).
+        gaps = np.maximum(np.abs(stage.values - values[start:, None]), stage.errors)
+        leak = np.sum(stage.errors**2 / gaps, axis=1)
+        # Deflation can only raise the later eigenvalues, and the true ones are not negative.
+        errors[start:] += np.minimum(leak, values[start:])
+    order = np.argsort(-values, kind="stable")
+    vectors = np.concatenate([stage.vectors for stage in stages])
+    passes = sum(stage.passes for stage in stages)
+    return Spectrum(values[order], vectors[order], errors[order], passes)
+
+
+def in_stages(
+    iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
+) -> Spectrum:
+    """Run an iteration until every wanted eigenvalue is clear of the noise."""
+    rng, p = np.random.default_rng(request.seed), len(operator.gain)
+    is_small = operator.moments.n_rows * p <= _SMALL_JOB
+    aim = request.tolerance * (1e-4 if is_small else 0.8)
+    stages: list[Spectrum] = []
+    passes = 0
+    while True:
+        locked = np.concatenate(
+            [np.empty((0, p), operator.precision), *(s.vectors for s in stages)]
+        )
+        largest = stages[0].values[0] if stages else 0.0
+        targets = partial(_targets, operator=operator, largest=largest, aim=aim)
+        count, budget = request.count - len(locked), request.max_passes - passes
+        found = iterate(Problem(operator.apply, locked, count, targets, budget, rng))
+        passes += found.passes
+        largest = max(largest, found.values[0])
+        errors = found.errors + product_noise(operator, largest, found.values[0])
+        found = Spectrum(found.values, found.vectors, errors)
+        strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
+        is_done = np.all(errors <= request.allowed(found.values, largest))
+        if is_done or passes >= request.max_passes or (operator.careful and strong == count):
+            result = joined([*stages, found])
+            return Spectrum(result.values, result.vectors, result.errors, passes)
+        if operator.careful:
+            stages.append(found.first(strong))
+        operator = operator.with_care()
+
+
+def _targets(values: Array, operator: Operator, largest: float, aim: float) -> Array:
+    noise = product_noise(operator, max(largest, values[0]), values[0]) / 4
+    if aim * values[-1] < noise:  # The strong ones may be locked, and must then be exact.
+        return np.full(len(values), max(noise, 1e-300))
+    return np.asarray(aim * values)

@@ -1,0 +1,73 @@
+"""What solvers are asked for, what they return, and when that is good enough."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType, epsilon
+
+NOISE_FLOOR = 25
+"""An SVD may itself move a singular value by this many epsilons of the largest."""
+
+
+def default_tolerance(dtype: DType) -> float:
+    return 1e-6 if epsilon(dtype) < 1e-10 else 1e-3
+
+
+def product_error(eps: float, largest: float, total: float) -> float:
+    """Return how far rounding may move the eigenvalues of a matrix of cross-products.
+
+    Entry (i, j) is off by a few eps √(Sᵢᵢ Sⱼⱼ). Errors of independent sign add up to a norm of
+    about eps √(largest · total); those that follow the matrix's own structure, to eps · largest.
+    """
+    return float(10 * eps * np.sqrt(max(largest, 0) * total))
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Leading eigenvalues of ZᴴZ, largest first, with their vectors as rows."""
+
+    values: Array
+    vectors: Array
+    errors: Array
+    """How far each value may be from the truth."""
+    passes: int = 0
+    rest: float | None = None
+    """The sum of the other eigenvalues, where it is known without cancellation."""
+
+    def first(self, count: int) -> "Spectrum":
+        rest = None if self.rest is None else self.rest + float(self.values[count:].sum())
+        kept = slice(count)
+        return Spectrum(self.values[kept], self.vectors[kept], self.errors[kept], self.passes, rest)
+
+
+@dataclass(frozen=True)
+class Request:
+    count: int
+    enough: float | None
+    """Return only the eigenvalues that it takes to pass this sum."""
+    tolerance: float
+    floor: float
+    """The noise floor of singular values in the data's precision, relative to the largest."""
+    max_passes: int
+    seed: int
+    oversamples: int
+    min_iterations: int
+
+    def kept(self, values: Array) -> int:
+        """Return how many of these leading eigenvalues are wanted."""
+        if self.enough is None:
+            return self.count
+        return min(int(np.searchsorted(np.cumsum(values), self.enough, "right")) + 1, self.count)
+
+    def allowed(self, values: Array, largest: float) -> Array:
+        """Return the error that each eigenvalue may have."""
+        noise = self.floor * np.sqrt(largest)
+        return np.asarray(self.tolerance * values + noise * (2 * np.sqrt(values) + noise))
+
+    def relative_error(self, spectrum: Spectrum) -> float:
+        """Return the worst error, relative to its eigenvalue or, if larger, the noise floor."""
+        if not len(spectrum.values):
+            return 0.0
+        allowed = self.allowed(spectrum.values, spectrum.values[0])
+        return float(self.tolerance * np.max(spectrum.errors / allowed))

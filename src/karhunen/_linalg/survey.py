@@ -1,0 +1,164 @@
+"""One pass over the rows that gives their moments.
+
+Each block is shifted by the median of a few of its rows while it is in cache, which costs almost
+nothing. Everything else is read off the sums: a poor shift, squares out of range, a NaN.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._linalg.cells import check_finite
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.moments import SAFE_RANGE, Moments, merge, power_of_two
+from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import transposed_view, with_entries
+from karhunen.errors import DataError
+
+SPARSE_PRODUCT_DENSITY = 0.03
+"""Above this share of stored entries, BLAS on dense tiles beats a sparse product."""
+_MAX_CANCELLATION = 16
+_SINGLE_RANGE = (1e-12, 1e15)
+
+
+def survey(source: Source, precision: DType, center: bool, diagonal: bool) -> Moments:
+    """Return the moments of a source, about its mean or about zero."""
+    p = source.n_columns
+    scratch = _rows(p, precision, diagonal) * p * precision.itemsize
+    if not diagonal:
+        scratch += p * p * (precision.itemsize + double(precision).itemsize)
+    summarise = partial(moments_of, precision=precision, center=center, diagonal=diagonal)
+    return source.reduce(summarise, merge, scratch)
+
+
+def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
+    # Enough rows that adding a tile's p x p product to the total is a small part of the work.
+    return tile_rows(n_columns, precision, 4 if diagonal else min(3 * n_columns, 4096))
+
+
+def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> Moments:
+    n_rows, p = block.values.shape
+    weight = float(n_rows if block.weights is None else block.weights.sum())
+    n_weighted = n_rows if block.weights is None else int(np.count_nonzero(block.weights))
+    centred = center and weight > 0
+    wide, unit = double(precision), np.ones(p)
+    with np.errstate(all="ignore"):
+        origin = _typical_row(block).astype(wide) if centred else np.zeros(p, wide)
+        for corrections_left in range(4, -1, -1):
+            sums, scatter = _accumulate(block, origin, unit, precision, diagonal)
+            squares = scatter if diagonal else scatter.diagonal().real
+            mean = sums / weight if centred else np.zeros(p, wide)
+            excess = weight * np.abs(mean) ** 2
+            peaks = _peaks_out_of_range(block, origin, squares, precision)
+            far = excess > _MAX_CANCELLATION * (squares - excess)
+            if not corrections_left or not (peaks.any() or far.any()):
+                break
+            if peaks.any():
+                precision, unit = wide, np.where(peaks > 0, power_of_two(peaks), unit)
+            else:
+                nearer = (origin + mean * unit).astype(precision)
+                origin = np.where(far, nearer, origin)
+        scatter -= excess if diagonal else np.outer(mean.conj() * weight, mean)
+    centre = Centre(origin, mean * unit)
+    return Moments(n_rows, n_weighted, weight, centre, unit, scatter, epsilon(precision), excess)
+
+
+def _typical_row(block: Block) -> Array:
+    """Return medians of a few rows. They are values of the data, so a constant column vanishes."""
+    values, device = block.values, block.device
+    n_rows, p = values.shape
+    usable = None if block.weights is None else np.flatnonzero(block.weights)
+    population = n_rows if usable is None else len(usable)
+    count = min(population, 63 if p <= 4096 else 5)
+    rows = np.arange(1, 2 * count, 2) * population // (2 * count)
+    rows = rows if usable is None else usable[rows]
+    if not device.is_host:
+        sample = device.get(device.xp.take(values, device.put(rows), axis=0))
+    elif sparse.issparse(values):
+        sample = values[rows].toarray()
+        sample[:, ~sample.all(axis=0)] = 0  # A shift would fill in these columns.
+    else:
+        sample = values[rows]
+    return np.sort(sample, axis=0)[count // 2]
+
+
+def _accumulate(
+    block: Block, origin: Array, unit: Array, precision: DType, diagonal: bool
+) -> tuple[Array, Array]:
+    """Return the weighted sums and cross-products of `(values - origin) / unit`."""
+    device, (n_rows, p), wide = block.device, block.values.shape, double(precision)
+    keep_sparse = sparse.issparse(block.values) and (
+        diagonal or block.values.nnz < SPARSE_PRODUCT_DENSITY * n_rows * p
+    )
+    gain = None if (unit == 1).all() else device.put(1 / unit)
+    sums = device.zeros((p,), wide)
+    scatter = device.zeros((p,), real_type(wide)) if diagonal else device.zeros((p, p), wide)
+    ones = device.zeros((0,), precision)
+    for rows, tile in tiles(block, origin, precision, _rows(p, precision, diagonal), keep_sparse):
+        roots = root_weights(block, rows, precision)
+        tile = rescaled(tile, roots, gain)
+        if ones.shape[0] != tile.shape[0]:
+            ones = device.put(np.ones(tile.shape[0], precision))
+        multiples = ones if roots is None else device.cast(roots[:, 0], precision)
+        if keep_sparse:
+            sums += transposed_view(tile) @ multiples
+            scatter += _sparse_squares(tile) if diagonal else (tile.T.conj() @ tile).toarray()
+        else:
+            sums += device.dot(multiples, tile)
+            scatter += _squares(block, tile) if diagonal else device.dot(device.conj(tile).T, tile)
+    return device.get(sums), device.get(scatter)
+
+
+def _squares(block: Block, tile: Matrix) -> Matrix:
+    if block.device.is_host:
+        return np.einsum("ij,ij->j", tile.conj(), tile).real
+    xp = block.device.xp
+    return xp.sum(xp.abs(tile) ** 2, axis=0)
+
+
+def _sparse_squares(tile: Matrix) -> Matrix:
+    squared = with_entries(tile, (tile.data.conj() * tile.data).real)
+    return transposed_view(squared) @ np.ones(tile.shape[0], squared.dtype)
+
+
+def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: DType) -> Array:
+    """Return the largest deviation of each column whose squares cannot be trusted; else zero."""
+    low, high = SAFE_RANGE if precision == double(precision) else _SINGLE_RANGE
+    peaks = np.zeros(len(origin))
+    # Next to an origin of ordinary size, any other value would have left a square.
+    constant = (squares == 0) & (np.abs(origin) * epsilon(precision) > low)
+    doubtful = np.flatnonzero(~(((squares > low**2) & (squares < high**2)) | constant))
+    if not len(doubtful):
+        return peaks
+    if not np.isfinite(squares).all():
+        check_finite(block)
+    device, wide = block.device, double(precision)
+    for rows, tile in tiles(block, None, wide, tile_rows(len(origin), wide, 4), keep_sparse=True):
+        if sparse.issparse(tile):
+            tile = tile[:, doubtful]
+        else:
+            tile = device.xp.take(tile, device.put(doubtful), axis=1)
+        weights = None if block.weights is None else block.weights[rows]
+        part = replace(block, values=tile, weights=weights)
+        peaks[doubtful] = np.maximum(peaks[doubtful], _peaks(part, origin[doubtful], wide))
+    if not np.isfinite(peaks).all():
+        raise DataError(
+            f"The values of column {np.argmax(peaks)} differ by more than a float64 can hold. "
+            "Look for a code such as 1.8e308 that stands for a missing cell."
+        )
+    return peaks
+
+
+def _peaks(block: Block, origin: Array, dtype: DType) -> Array:
+    device, peaks = block.device, np.zeros(len(origin))
+    for rows, tile in tiles(block, origin, dtype, block.values.shape[0], keep_sparse=True):
+        sizes = abs(rescaled(tile, root_weights(block, rows, dtype), None))
+        if sparse.issparse(sizes):
+            np.maximum.at(peaks, sizes.indices, sizes.data)
+        else:
+            peaks = np.maximum(peaks, device.get(device.xp.max(sizes, axis=0)))
+    return peaks

@@ -1,0 +1,113 @@
+"""A block in pieces that fit the cache, shifted and in the precision of the arithmetic."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._sources.arrays import Array, DType, Matrix, real_type
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import balanced_slices, row_view, with_entries
+
+_TILE_BYTES = 2**20
+_DEVICE_TILE_BYTES = 2**28
+_SPARSE_TILE_ENTRIES = 2**19
+MAX_TILE_ROWS = 8192
+"""No more rows than this are summed in single precision."""
+
+
+def tile_rows(n_columns: int, dtype: DType, at_least: int = 1) -> int:
+    return min(max(_TILE_BYTES // (n_columns * dtype.itemsize), at_least), MAX_TILE_ROWS)
+
+
+def tiles(
+    block: Block, origin: Array | None, dtype: DType, rows: int, keep_sparse: bool = False
+) -> Iterator[tuple[slice, Matrix]]:
+    """Yield `values - origin` by runs of rows. A shifted tile is scratch, reused for the next."""
+    if not block.device.is_host:
+        return _device_tiles(block, origin, dtype)
+    if keep_sparse and sparse.issparse(block.values):
+        return _sparse_tiles(block.values, origin, dtype)
+    return _host_tiles(block.values, origin, dtype, rows)
+
+
+def runs(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def _host_tiles(
+    values: Matrix, origin: Array | None, dtype: DType, rows: int
+) -> Iterator[tuple[slice, Array]]:
+    n_rows, n_columns = values.shape
+    is_sparse = sparse.issparse(values)
+    if origin is None and not is_sparse and values.dtype == dtype and values.flags.forc:
+        yield from ((run, values[run]) for run in runs(n_rows, rows))
+        return
+    by_column = not is_sparse and abs(values.strides[0]) < abs(values.strides[1])
+    buffer = np.empty(min(rows, n_rows) * n_columns, dtype)
+    shift = np.zeros((1, n_columns), dtype) if origin is None else origin.astype(dtype)[None]
+    if n_columns < 64 and n_rows > rows and not by_column:
+        shift = np.tile(shift, (rows, 1))  # One long loop, where broadcasting makes one a row.
+    is_long_integer = values.dtype.kind in "iu" and np.abs(shift).max() > 2**52
+    for run in runs(n_rows, rows):
+        part = row_view(values, run).toarray() if is_sparse else values[run]
+        tile = buffer[: part.size].reshape(part.shape, order="F" if by_column else "C")
+        if is_long_integer:
+            # A double has no room for the low bits until the origin is taken off.
+            low = part & 2047
+            np.subtract(part - low, shift[: len(part)], out=tile)
+            tile += low
+        else:
+            np.subtract(part, shift[: len(part)], out=tile)
+        yield run, tile
+
+
+def _sparse_tiles(
+    values: Matrix, origin: Array | None, dtype: DType
+) -> Iterator[tuple[slice, Matrix]]:
+    """Only the columns whose origin is not zero fill in."""
+    shift = None
+    if origin is not None and origin.any():
+        shift = sparse.csr_array(origin[None].astype(dtype))
+    is_view = shift is None and values.dtype == dtype
+    entries = max(_SPARSE_TILE_ENTRIES, 64 * values.shape[1])
+    for run in balanced_slices(values, 1 if is_view else 1 + values.nnz // entries):
+        tile = row_view(values, run)
+        tile = with_entries(tile, tile.data.astype(dtype, copy=False))
+        if shift is not None:
+            tile = tile - sparse.csr_array(np.ones((tile.shape[0], 1), dtype)) @ shift
+        yield run, tile
+
+
+def _device_tiles(
+    block: Block, origin: Array | None, dtype: DType
+) -> Iterator[tuple[slice, Matrix]]:
+    device, (n_rows, n_columns) = block.device, block.values.shape
+    shift = None if origin is None else device.put(origin, dtype)
+    promotes = shift is not None and device.dtype_of(block.values).kind in "fc"
+    for run in runs(n_rows, max(1, _DEVICE_TILE_BYTES // (n_columns * dtype.itemsize))):
+        tile = block.values[run, :] if promotes else device.cast(block.values[run, :], dtype)
+        yield run, tile if shift is None else tile - shift
+
+
+def root_weights(block: Block, rows: slice, dtype: DType) -> Matrix | None:
+    """Return the roots of some rows' weights, as a column on the block's device."""
+    if block.weights is None:
+        return None
+    return block.device.put(np.sqrt(block.weights[rows])[:, None], real_type(dtype))
+
+
+def rescaled(tile: Matrix, by_row: Matrix | None, by_column: Matrix | None) -> Matrix:
+    """Multiply a shifted tile's rows and columns: in place, unless it is sparse."""
+    if sparse.issparse(tile):
+        data = tile.data
+        if by_column is not None:
+            data = data * by_column[tile.indices]
+        if by_row is not None:
+            data = data * np.repeat(by_row[:, 0], np.diff(tile.indptr))
+        return with_entries(tile, data)
+    if by_column is not None:
+        tile *= by_column
+    if by_row is not None:
+        tile *= by_row
+    return tile

@@ -1,0 +1,76 @@
+"""What every estimator shares: scikit-learn's protocol, and its columns by name."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import component_names, matching
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+
+def column_state(table: Table) -> dict[str, Any]:
+    """Return the attributes by which an estimator remembers its columns."""
+    state: dict[str, Any] = {"n_features_in_": table.source.n_columns, "_columns": table.columns}
+    if table.columns is not None and all(isinstance(name, str) for name in table.columns):
+        state["feature_names_in_"] = np.array(table.columns, dtype=object)
+    return state
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    n_features_in_: int
+    _columns: Sequence[Hashable] | None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _adopt(self, state: dict[str, Any]) -> None:
+        """Replace all that was learnt, in one step, so that a fit that fails changes nothing."""
+        for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
+            del self.__dict__[name]
+        self.__dict__.update(state)
+
+    def _table(self, data: Any) -> Table:
+        """Return new rows, with their columns matched to the model's."""
+        self._check_fitted()
+        table = as_table(data, self._columns)
+        if table.source.n_columns != self.n_features_in_:
+            raise DataError(
+                f"X has {table.source.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
+            )
+        return table
+
+    def _order_of(self, other: "Estimator") -> list[int] | None:
+        """Return where this model's columns stand in another's; None if in the same places."""
+        if other.n_features_in_ != self.n_features_in_:
+            raise DataError(
+                f"One model has {self.n_features_in_:,} columns and the other has "
+                f"{other.n_features_in_:,}. Fit both on the same columns."
+            )
+        return None if other._columns is None else matching(self._columns, other._columns)
+
+
+class Transformer(TransformerMixin, Estimator):  # type: ignore[misc]
+    n_components_: int
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the components: PC1, PC2 and so on."""
+        self._check_fitted()
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise DataError(
+                    "input_features should have length equal to the number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}."
+                )
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise DataError("input_features is not equal to feature_names_in_.")
+        return np.array(component_names(self.n_components_), dtype=object)

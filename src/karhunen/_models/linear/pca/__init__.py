@@ -1,0 +1,1 @@
+"""The PCA estimator, and the parts that it is put together from."""

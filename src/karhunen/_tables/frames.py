@@ -1,0 +1,75 @@
+"""Data frames of any library as matrices."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._tables.names import quoted
+from karhunen._tables.numbers import NUMERIC_KINDS, column_as_numbers
+from karhunen.errors import DataError
+
+
+def as_pandas(data: Any) -> pd.DataFrame | None:
+    """Return a frame of any library as pandas'; None for anything that is not a frame."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else None
+
+
+def numeric_type(dtype: Any) -> DType | None:
+    """Return the NumPy type that holds a pandas column of numbers, blanks included."""
+    if isinstance(dtype, np.dtype):
+        return dtype if dtype.kind in NUMERIC_KINDS else None
+    if not pd.api.types.is_numeric_dtype(dtype):
+        return None
+    stored = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", float)))
+    return stored if stored.kind in "fc" else np.dtype(float)
+
+
+def _column(series: pd.Series) -> Array:
+    if (dtype := numeric_type(series.dtype)) is None:
+        cells = series.to_numpy(dtype="M8[s]" if series.dtype.kind == "M" else None)
+        return column_as_numbers(cells, series.name, series.index)
+    if isinstance(series.dtype, np.dtype):
+        return np.asarray(series)
+    return np.asarray(series.to_numpy(dtype, na_value=np.nan))
+
+
+def frame_values(frame: pd.DataFrame) -> Matrix:
+    """Return a frame's cells. One of a single type is not copied, and a sparse one stays so."""
+    dtypes = set(frame.dtypes)
+    if all(isinstance(each, np.dtype) and each.kind in NUMERIC_KINDS for each in dtypes):
+        return frame.to_numpy(np.result_type(*dtypes))
+    if all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes):
+        return frame.sparse.to_coo()
+    return np.stack([_column(series) for _, series in frame.items()]).T
+
+
+def dask_values(frame: Any) -> Any:
+    """Return a Dask frame as a Dask array, without computing anything."""
+    types = {name: numeric_type(dtype) for name, dtype in frame.dtypes.items()}
+    for name, dtype in types.items():
+        if dtype is None:
+            raise DataError(
+                f"Column {quoted(name)} holds {frame.dtypes[name]}, not numbers. "
+                "Leave it out, or convert it."
+            )
+    dtype = np.result_type(*(each for each in types.values() if each is not None))
+    return frame.astype(dtype).to_dask_array()
+
+
+def with_cells(data: Any, columns: Any, values: Array) -> pd.DataFrame:
+    """Return a copy of a frame, with the blanks of some columns taken from a matrix."""
+    frame = as_pandas(data)
+    assert frame is not None
+    frame = frame.copy()
+    for name, cells in zip(columns, values.T, strict=True):
+        if frame[name].isna().any():
+            frame[name] = cells
+    return frame

@@ -1,0 +1,83 @@
+"""Finding rows and columns by name."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+from karhunen.errors import DataError
+
+_SEARCHED = 20_000
+"""Names compared when looking for a near match."""
+
+
+def quoted(name: Hashable) -> str:
+    return f'"{name}"' if isinstance(name, str) else str(name)
+
+
+def listing(names: Iterable[Hashable], limit: int = 5) -> str:
+    """Return `"a", "b" and "c"`, with a count in place of the names past the limit."""
+    names = list(names)
+    words = [quoted(name) for name in names[:limit]]
+    if len(names) > limit:
+        words.append(f"{len(names) - limit:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def _near(name: Hashable, known: Iterable[Hashable]) -> list[Hashable]:
+    by_text = {str(each).casefold(): each for each in islice(known, _SEARCHED)}
+    return [by_text[text] for text in get_close_matches(str(name).casefold(), by_text)]
+
+
+def suggestion(name: Hashable, known: Sequence[Hashable]) -> str:
+    """Return a sentence with the known names nearest to an unknown one."""
+    if near := _near(name, known):
+        return f"Did you mean {' or '.join(map(quoted, near))}?"
+    return f"The names are {listing(known, 10)}."
+
+
+def check_distinct(names: Iterable[Hashable]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(
+            f"Duplicate column names: {listing(repeated)}. Give each column its own name, "
+            "so that new rows can be matched to the model."
+        )
+
+
+def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) -> list[int]:
+    """Return where each wanted name stands. `what` says what a name is, for the message."""
+    places = {name: place for place, name in enumerate(known)}
+    wanted = list(wanted)
+    for name in wanted:
+        if name not in places:
+            raise DataError(f"There is no {what} {quoted(name)}. {suggestion(name, known)}")
+    return [places[name] for name in wanted]
+
+
+def matching(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> list[int] | None:
+    """Return where the model's columns stand among the given ones; None to take them all."""
+    if fitted is None or list(fitted) == list(given):
+        check_distinct(given)
+        return None
+    present, needed = set(given), set(fitted)
+    is_numbered = any(list(each) == list(range(len(each))) for each in (fitted, given))
+    if is_numbered and not present & needed:  # 0, 1, 2, ... are positions and not names.
+        return None
+    if absent := [name for name in fitted if name not in present]:
+        others = [name for name in given if name not in needed]
+        hint = _near(absent[0], others)
+        raise DataError(
+            f"The data lacks {plural(len(absent), 'column')} that the model was fitted on: "
+            f"{listing(absent)}. Add or rename {'it' if len(absent) == 1 else 'them'}."
+            + (f" The nearest name there is {quoted(hint[0])}." if hint else "")
+        )
+    check_distinct(name for name in given if name in needed)
+    return positions(fitted, given, "column")

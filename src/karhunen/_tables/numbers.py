@@ -1,0 +1,80 @@
+"""Cells of any type as numbers, or a message that names the first that is not one."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import quoted
+from karhunen.errors import DataError
+
+NUMERIC_KINDS = "biufc"
+
+
+class _NotANumberError(DataError, TypeError):
+    """scikit-learn raises TypeError for a cell that is neither text nor a number."""
+
+
+def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
+    """Convert a column of Python objects or text. None and pandas' NA become NaN."""
+    if cells.dtype.kind in "mM":
+        raise DataError(
+            f"Column {quoted(column)} holds dates or times. Leave it out, or turn it into a "
+            "number, such as days since the start."
+        )
+    cells = np.where(pd.isna(cells), np.nan, cells.astype(object))
+    is_complex = any(isinstance(cell, complex | np.complexfloating) for cell in cells)
+    dtype = complex if is_complex else float
+    try:
+        return cells.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    for row, cell in enumerate(cells):
+        where = f"Row {quoted(row if rows is None else rows[row])}, column {quoted(column)}"
+        try:
+            dtype(cell)
+        except TypeError as error:
+            raise _NotANumberError(f"{where}: {error}. Correct it, or drop the column.") from None
+        except (ValueError, OverflowError):
+            raise DataError(
+                f"{where}: {quoted(cell)[:80]} is not a number. Correct the cell or leave the "
+                "column out; kh.analyze takes text columns as labels and groups."
+            ) from None
+    raise DataError(f"Column {quoted(column)} holds sequences. Give each value its own column.")
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        remedy = (
+            "Reshape your data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if "
+            "it is one row."
+            if len(shape) < 2
+            else "Reshape your data with X.reshape(len(X), -1) to give each observation one row."
+        )
+        raise DataError(f"Expected a 2D array of rows and columns, got shape {shape}. {remedy}")
+    if shape[1] == 0:
+        raise DataError(
+            f"The data has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is "
+            "required."
+        )
+
+
+def as_numbers(data: Any) -> Array:
+    """Return a numeric matrix. An array that already is one is not copied."""
+    if np.ma.isMaskedArray(data) and data.dtype.kind in NUMERIC_KINDS and np.ma.is_masked(data):
+        data = data.astype(np.promote_types(data.dtype, np.float32)).filled(np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        lengths = [np.size(row) for row in data]
+        row = next((i for i, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise DataError(
+            f"Row {row} has {lengths[row]} cells and row 0 has {lengths[0]}. "
+            "Give every row one number for each column."
+        ) from None
+    check_shape(array.shape)
+    if array.dtype.kind in NUMERIC_KINDS:
+        return array
+    return np.column_stack([column_as_numbers(cells, j) for j, cells in enumerate(array.T)])

@@ -1,0 +1,121 @@
+"""Whatever a user passes as data, as a source of rows with its labels."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._linalg.cells import CellError
+from karhunen._sources.cluster import ClusterSource
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.device import device_of
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import SparseSource, canonical
+from karhunen._sources.stream import sliced_source
+from karhunen._tables.frames import as_pandas, dask_values, frame_values
+from karhunen._tables.names import matching, quoted
+from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_shape
+from karhunen.errors import DataError
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Source
+    columns: Sequence[Hashable] | None = None
+    index: Any = None
+    """The labels of the rows, as a pandas index."""
+    like: Any = None
+    """An empty array of the kind that results should be, if that is not NumPy's."""
+
+    def weighted(self, weights: Any) -> "Table":
+        return self if weights is None else replace(self, source=self.source.weighted(weights))
+
+    def in_kind(self, result: Any) -> Any:
+        """Return a result as the kind of array that the data was."""
+        if self.like is None or not isinstance(result, np.ndarray):
+            return result
+        return device_of(self.like).put(result)
+
+    def column_name(self, position: int) -> str:
+        return quoted(position if self.columns is None else self.columns[position])
+
+    def row_name(self, position: int) -> str:
+        return quoted(position if self.index is None else self.index[position])
+
+    @contextmanager
+    def naming_cells(self) -> Iterator[None]:
+        """Put this table's labels into any message about a cell."""
+        try:
+            yield
+        except CellError as error:
+            row, column = error.row, error.column
+            row = self.row_name(row) if isinstance(row, int) else row
+            column = self.column_name(column) if isinstance(column, int) else column
+            raise type(error)(error.place, row, column, error.value) from None
+
+
+def is_stream(data: Any) -> bool:
+    """Whether this is a series of blocks of rows, and not one matrix."""
+    if isinstance(data, list | tuple):
+        return bool(data) and len(getattr(data[0], "shape", ())) == 2
+    is_matrix = any(hasattr(data, name) for name in ("shape", "__array__", "columns", "keys"))
+    return (
+        isinstance(data, Iterable) and not is_matrix and not isinstance(data, str | bytes | range)
+    )
+
+
+def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
+    """Return the data's numbers: where it has names, the `fitted` columns in their order."""
+    if type(data) is np.ndarray:
+        return Table(DenseSource(Block(as_numbers(data))))
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Source):
+        chosen = None if data.columns is None else matching(fitted, data.columns)
+        source = data if chosen is None else data.select(chosen)
+        return Table(source, source.columns)
+    if isinstance(data, str | os.PathLike):
+        raise DataError(
+            f"{str(data)!r} is a path, not data. Pass kh.read_table(path), or kh.scan(path) for a "
+            "file too large for memory."
+        )
+    if sparse.issparse(data):
+        check_shape(data.shape)
+        return Table(SparseSource(Block(canonical(data))))
+    if hasattr(data, "to_dask_array") and hasattr(data, "columns"):
+        data = (
+            data if (kept := matching(fitted, list(data.columns))) is None else data.iloc[:, kept]
+        )
+        check_shape((0, len(data.columns)))
+        return Table(ClusterSource(dask_values(data)), list(data.columns))
+    if (frame := as_pandas(data)) is not None:
+        kept = matching(fitted, list(frame.columns))
+        frame = frame if kept is None else frame.iloc[:, kept]
+        check_shape(frame.shape)
+        return replace(
+            as_table(frame_values(frame)), columns=list(frame.columns), index=frame.index
+        )
+    return _unlabelled(data.data if hasattr(data, "coords") else data)
+
+
+def _unlabelled(data: Any) -> Table:
+    device = device_of(data)
+    is_sliced = hasattr(data, "chunks") and hasattr(data, "dtype")
+    if device.is_host and not is_sliced:
+        return Table(DenseSource(Block(as_numbers(data))))
+    check_shape(tuple(data.shape))
+    if device.dtype_of(data).kind not in NUMERIC_KINDS:
+        raise DataError(f"The array holds {data.dtype}, not numbers. Convert it first.")
+    if hasattr(data, "__dask_graph__"):
+        return Table(ClusterSource(data))
+    if device.is_host:
+        return Table(sliced_source(data))
+    data = data.detach() if hasattr(data, "detach") else data
+    like = device.zeros((0,), np.dtype(np.float32))
+    if not device.has_double_precision():  # Such as Apple's: its sums could not keep the promise.
+        return Table(sliced_source(data, device.get), like=like)
+    return Table(DenseSource(Block(data, device=device)), like=like)
