@@ -1,0 +1,100 @@
+"""A table from a file, as people save them."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from karhunen._files.reading.frames import read_frame
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.shards import (
+    Paths,
+    check_same_columns,
+    disagreement,
+    find_paths,
+    inputs_at,
+)
+from karhunen._files.reading.wording import quoted
+from karhunen.errors import FileError
+
+
+def read_table(
+    path: Paths,
+    *,
+    format: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: int | None = None,
+    drop_rows: int | Sequence[int] = (),
+    keep_rows: int | Sequence[int] = (),
+    pad_rows: bool = False,
+    rename_duplicates: bool = False,
+    na: str | float | Sequence[str | float] = (),
+    text: str | Sequence[str] = (),
+    numeric: str | Sequence[str] = (),
+    date_format: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, a workbook, Parquet or .npy into a data frame.
+
+    Whatever is left out is inferred, and each inference is a sentence in `frame.attrs["notes"]`.
+    Where a file is ambiguous, the error names the command-line flag that settles it: for
+    `--drop-rows 2`, pass `drop_rows=2`. Rows are counted from 1, as in a spreadsheet.
+
+    Parameters
+    ----------
+    path
+        A file, "-" for standard input, or a folder, pattern or list of files to stack.
+    format
+        csv, tsv, txt, xlsx, xls, ods, parquet or npy. By default the content decides.
+    sheet
+        The name of a workbook's sheet, or its position from 1.
+    encoding, sep, decimal, thousands, date_format
+        How the text is written. `sep` may be "tab" or "space", and `thousands` "space" or "none".
+    header
+        The row that holds the column names; 0 for none.
+    drop_rows, keep_rows
+        Rows to leave out, and rows that are data although they look like units or totals.
+    pad_rows
+        Complete rows that are too short with missing cells.
+    rename_duplicates
+        Number columns that share a name.
+    na
+        Further spellings of a missing cell.
+    text, numeric
+        Columns to read as text, or as numbers.
+
+    Examples
+    --------
+    >>> table = read_table("lab_sheet.xlsx", sheet="Spring", na=-999)  # doctest: +SKIP
+    >>> print(*table.attrs["notes"], sep="\\n")  # doctest: +SKIP
+    """
+    return read_with(path, ReadOptions.among(locals()))
+
+
+def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    (first, model), *others = frames
+    for name, frame in others:
+        check_same_columns(name, list(frame.columns), first, list(model.columns))
+        for column in model.columns:
+            pair = model[column], frame[column]
+            numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]
+            if numeric[0] != numeric[1] and all(values.notna().any() for values in pair):
+                difference = f"column {quoted(column)} holds numbers in only one of them (--text)"
+                raise disagreement(name, first, difference)
+    return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
+
+
+def read_with(path: Paths, options: ReadOptions) -> pd.DataFrame:
+    """Do what `read_table` does, with the options in one object."""
+    sources = inputs_at(find_paths(path))
+    notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
+    frames = [read_frame(source, options, notes) for source in sources]
+    filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
+    if not filled:
+        problem = "has a header and no rows of data" if len(frames[0].columns) else "is empty"
+        raise FileError(f"{sources[0].name} {problem}. Check that it was saved or exported whole.")
+    frame = _stacked(filled)
+    frame.attrs["notes"] = list(dict.fromkeys(notes))
+    return frame

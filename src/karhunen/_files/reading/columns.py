@@ -1,0 +1,146 @@
+"""Whether each column holds numbers, dates or text."""
+
+import unicodedata
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from karhunen._files.reading.cells import Strings
+from karhunen._files.reading.dates import dates_from_numbers, read_dates
+from karhunen._files.reading.layout import check_named_columns
+from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.numbers import Numbers, given_decimal, without_missing
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY
+from karhunen._files.reading.totals import check_labels
+from karhunen._files.reading.wording import columns_named, listed, quoted
+
+
+@dataclass
+class Column:
+    position: int
+    name: str
+    values: Any
+    """A NumPy array of numbers, or a pandas series of text or dates."""
+    decimal: str | None = None
+    missing: set[str] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def is_numeric(self) -> bool:
+        return isinstance(self.values, np.ndarray)
+
+
+def clean_text(text: Strings, options: ReadOptions, seen: set[str]) -> Strings:
+    """Strip the cells, and give one spelling to those that differ only invisibly."""
+    text = without_missing(text, NEVER_A_CATEGORY, seen)
+    if options.na:
+        text = pc.if_else(pc.is_in(text, pa.array(options.na)), pa.scalar(None, pa.string()), text)
+    if pc.all(pc.string_is_ascii(text)).as_py() is False:
+        levels = pc.unique(text).drop_null()
+        tidy = [unicodedata.normalize("NFC", x).replace("\xa0", " ") for x in levels.to_pylist()]
+        text = pa.array(tidy, pa.string()).take(pc.index_in(text, levels))
+    return text
+
+
+def _textual(table: Table, j: int, remarks: list[str]) -> Column:
+    name, options = table.layout.names[j], table.options
+    column = Column(j, name, None, remarks=remarks)
+    text = clean_text(table.cells.columns[j], options, column.missing)
+    if name not in options.text:
+        spellings: set[str] = set()
+        known = without_missing(text, MISSING, spellings)
+        if (dates := read_dates(known.to_pandas(), options, remarks)) is not None:
+            return Column(j, name, dates, None, column.missing | spellings, remarks)
+        if spellings:
+            first = quoted(min(spellings))
+            remarks.append(f"{first} is kept as text; if it means missing, pass --na {first}")
+    column.values = text.to_pandas()
+    return column
+
+
+def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
+    """Return the remarks on a column that is text, or None for one that should be numbers."""
+    if table.layout.names[j] in table.options.numeric:
+        return None
+    if numbers.is_code:
+        return ["leading zeros or long runs of digits mark identifiers, kept as text (--numeric)"]
+    if numbers.bad is None:
+        return None
+    values = numbers.values[np.isfinite(numbers.values)]
+    if not len(values):
+        return []
+    words = pc.value_counts(table.cells.columns[j].filter(pa.array(numbers.bad))).field("counts")
+    n_words, levels = int(numbers.bad.sum()), np.unique(values)
+    whole = bool((levels == np.round(levels)).all())
+    few = len(values) < n_words and len(levels) <= len(words) and (whole or len(words) > 10)
+    # Levels such as 1, 2 and 3+: each is common, which a slip is not.
+    graded = whole and len(levels) + len(words) <= 8 and pc.min(words).as_py() >= 3
+    if few or (graded and 10 * n_words >= len(values) + n_words):
+        return ["numbers are mixed with words, so all are kept as text (--numeric, --na)"]
+    return None
+
+
+def read_columns(table: Table) -> list[Column]:
+    """Return the columns, without those that have neither a name nor a value."""
+    layout, options = table.layout, table.options
+    check_named_columns(layout.names, table.name, options)
+    check_labels(table)
+    forced = {j for j, name in enumerate(layout.names) if name in options.text}
+    row_names = layout.header is not None and layout.is_unnamed(0)
+    if row_names and layout.names[0] not in options.numeric:
+        forced.add(0)
+    cells = table.cells.columns
+    used = [j for j in range(len(cells)) if not (layout.is_unnamed(j) and is_blank(cells[j]))]
+    candidates = [j for j in used if j not in forced]
+    if len(table.cells.rows) > 10_000:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            readings = dict(zip(candidates, pool.map(table.numbers, candidates), strict=True))
+    else:
+        readings = {j: table.numbers(j) for j in candidates}
+    texts: dict[int, list[str]] = {j: [] for j in forced}
+    for j, numbers in readings.items():
+        if (remarks := _why_text(table, j, numbers)) is not None:
+            texts[j] = remarks
+    decimal = shared_decimal([numbers for j, numbers in readings.items() if j not in texts])
+    return [
+        _textual(table, j, texts[j]) if j in texts else _numeric(table, j, readings[j], decimal)
+        for j in used
+    ]
+
+
+def is_blank(cells: Strings) -> bool:
+    if cells.null_count == len(cells):
+        return True
+    return not (cells[0].as_py() or "").strip() and bool(pc.all(pc.utf8_is_space(cells)).as_py())
+
+
+def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Column:
+    name = table.layout.names[j]
+    numbers = settled(table, j, numbers, decimal)
+    if numbers.bad is not None:
+        raise bad_cell(table, j, numbers)
+    values, remarks = numbers.values, numbers.remarks
+    if numbers.decimal == "," and given_decimal(table.options) is None:
+        remarks.insert(0, "the decimal mark is a comma (--decimal)")
+    if name not in table.options.numeric:
+        dates = dates_from_numbers(name, values, remarks)
+        values = values if dates is None else dates
+    return Column(j, name, values, numbers.decimal, numbers.missing, remarks)
+
+
+def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:
+    """Return one sentence for each thing inferred, however many columns it concerns."""
+    concerned = defaultdict(list)
+    for column in columns:
+        for remark in column.remarks:
+            concerned[remark].append(column.name)
+    notes = [f"In {columns_named(names)}, {remark}." for remark, names in concerned.items()]
+    if spellings := sorted({each for c in columns for each in c.missing}.difference(options.na)):
+        notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing (--text).")
+    return notes

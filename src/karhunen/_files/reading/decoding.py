@@ -1,0 +1,96 @@
+"""Bytes to text, in pieces that end where a row ends."""
+
+import codecs
+import io
+from collections.abc import Generator
+
+from charset_normalizer import from_bytes
+
+from karhunen._files.reading import limits
+from karhunen._files.reading.inputs import Input
+from karhunen.errors import FileError, LimitError
+
+_USUAL_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_32"),
+    *("cp1252", "cp949", "cp932", "gb18030", "cp1251"),
+]
+_SAMPLE_BYTES = 2**23
+_TAIL_CHARACTERS = 2**16
+_LINES_IN_A_CELL = 1000
+
+
+def encoding_of(source: Input) -> str:
+    with source.open() as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        # End the sample between characters: none has a later byte this low at such an offset.
+        ends = (end for end in range(len(sample) - 4, 0, -4) if sample[end] < 0x30)
+        sample = sample[: next(ends, None)]
+    match = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise FileError(
+            f"{source.name} is not text in any usual encoding. Save it as CSV in UTF-8, or name "
+            "its encoding, as in --encoding cp1250."
+        )
+    return codecs.lookup(match.encoding).name
+
+
+def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
+    line = stream.readline(limits.MAX_LINE_CHARACTERS)
+    if len(line) == limits.MAX_LINE_CHARACTERS:
+        raise LimitError(
+            f"{name} has a line of more than {limits.MAX_LINE_CHARACTERS:,} characters, which is "
+            "the limit. Check that it is a table, with one row a line."
+        )
+    return line
+
+
+def _whole_rows(stream: io.TextIOWrapper, text: str, name: str) -> str:
+    """Read on to the end of the line, and further if that is inside quotes."""
+    parts = [text, _rest_of_line(stream, name)]
+    quotes = sum(part.count('"') for part in parts if '"' in part)
+    extra = 0
+    while quotes % 2 and len(parts) < _LINES_IN_A_CELL and extra < 2**20:
+        parts.append(_rest_of_line(stream, name))
+        quotes += parts[-1].count('"')
+        extra += len(parts[-1])
+    return "".join(parts)
+
+
+def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool], None, None]:
+    """Yield the text about `size` characters at a time, and whether each piece is the last.
+
+    Lines end in a line feed. Bytes that the encoding lacks are kept as surrogates, so that
+    `check_decoded` can give their row.
+    """
+    with (
+        source.open() as raw,
+        io.TextIOWrapper(raw, encoding, errors="surrogateescape") as stream,
+    ):
+        try:
+            ahead, last = stream.read(1).removeprefix("\ufeff"), False
+            while not last:
+                text = _whole_rows(stream, ahead + stream.read(size), source.name)
+                # A short end joins this piece, so that totals and footnotes stay with the table.
+                ahead = stream.read(_TAIL_CHARACTERS)
+                if last := len(ahead) < _TAIL_CHARACTERS:
+                    text = (text + ahead).rstrip("\x1a")
+                yield text.replace("\0", ""), last
+        except UnicodeError:
+            raise _undecodable(source.name, encoding) from None
+
+
+def check_decoded(text: str, name: str, encoding: str, first_row: int) -> None:
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError as error:
+        row = first_row + text.count("\n", 0, error.start)
+        raise _undecodable(f"{name}, row {row},", encoding) from None
+
+
+def _undecodable(place: str, encoding: str) -> FileError:
+    return FileError(
+        f"{place} is not valid {encoding}. Save the file as UTF-8, or name its encoding, as in "
+        "--encoding cp1252."
+    )

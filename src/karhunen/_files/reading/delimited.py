@@ -1,0 +1,242 @@
+"""Delimited text to cells. Arrow splits regular text; Python's `csv` takes what Arrow cannot."""
+
+import csv
+import re
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from karhunen._files.reading.cells import Cells, cells_from_rows, data_rows
+from karhunen._files.reading.decoding import check_decoded, encoding_of, pieces
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.layout import Layout, find_layout
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.separators import DECLARATION, SEPARATORS, separator_of, split_rows
+from karhunen._files.reading.spellings import is_missing, is_number
+from karhunen._files.reading.wording import quoted, rows_numbered
+from karhunen.errors import FileError
+
+PIECE_CHARACTERS = 2**22
+_HEAD_CHARACTERS = 2**18
+_END = "\0"
+"""A line added after a piece: an open quote swallows it."""
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A text file whose encoding, separator and layout are settled."""
+
+    source: Input
+    options: ReadOptions
+    encoding: str
+    sep: str
+    layout: Layout
+    notes: list[str]
+
+    def read(self, notes: list[str]) -> Generator[Cells, None, None]:
+        """Yield the rows of data, a piece at a time. Notes on skipped rows are added to `notes`."""
+        # Arrow's cost for each column of a piece is shared among more rows in a wide file.
+        size = PIECE_CHARACTERS * min(1 + len(self.layout.names) // 2000, 4)
+        row = 1
+        with closing(pieces(self.source, self.encoding, size)) as texts:
+            for text, last, split in self._split_ahead(texts):
+                check_decoded(text, self.source.name, self.encoding, row)
+                if row < self.layout.start:
+                    text, row = self._below_header(text, row)
+                    table = self._split_regular(text)
+                else:
+                    table = split.result()
+                if table is None:
+                    cells, count = self._split_irregular(text, row, notes)
+                else:
+                    columns = [column.chunk(0) for column in table.columns]
+                    cells, count = Cells(columns, row + np.arange(len(table))), len(table)
+                row += count
+                yield data_rows(cells, self.layout, self.options, last, notes)
+
+    def _split_ahead(
+        self, texts: Iterator[tuple[str, bool]]
+    ) -> Iterator[tuple[str, bool, "Future[pa.Table]"]]:
+        """Have Arrow split each piece while the next is decoded."""
+        with ThreadPoolExecutor(2) as pool:
+            waiting = []
+            for i, (text, last) in enumerate(texts):
+                waiting.append((text, last, pool.submit(self._split_regular, text if i else "")))
+                if len(waiting) > 2:
+                    yield waiting.pop(0)
+            yield from waiting
+
+    def _below_header(self, text: str, row: int) -> tuple[str, int]:
+        """Cut off the rows above the data, and return the rest with its first row's number."""
+        end = 0
+
+        def lines() -> Iterator[str]:
+            nonlocal end
+            while end < len(text):
+                start, end = end, text.find("\n", end) + 1 or len(text)
+                yield text[start:end]
+
+        records = csv.reader(lines(), delimiter=self.sep, skipinitialspace=True)
+        while row < self.layout.start and next(records, None) is not None:
+            row += 1
+        return text[end:], row
+
+    def _split_regular(self, text: str) -> "pa.Table | None":
+        """Split text that has one full row a line; return None for any other."""
+        has_quotes = '"' in text
+        if not text or (has_quotes and self.sep != " " and f'{self.sep} "' in text):
+            return None
+        try:
+            data = text.encode()
+        except UnicodeEncodeError:
+            return None
+        if self.sep == " " and any(gap in data for gap in (b"  ", b"\t", b" \n", b"\n ")):
+            if has_quotes:
+                return None
+            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+        names = [str(j) for j in range(len(self.layout.names))]
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(data) + 1
+                ),
+                arrow_csv.ParseOptions(delimiter=self.sep, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if has_quotes and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+            return None
+        return table.combine_chunks() if len(table) else None
+
+    def _split_irregular(self, text: str, first: int, notes: list[str]) -> tuple[Cells, int]:
+        """Return the cells, and the number of rows that the text holds."""
+        width, options = len(self.layout.names), self.options
+        rows, numbers, remarks = [], [], []
+        text += "\n" * bool(text and not text.endswith("\n")) + _END
+        number = first - 1
+        try:
+            for number, row in enumerate(split_rows(text, self.sep), first):
+                if row == [_END]:
+                    break
+                if any(map(self._swallows_rows, row)) and number not in options.keep_rows:
+                    raise _open_quote(self.source.name, number)
+                if not any(row) or number in options.drop_rows:
+                    row = [""] * width
+                elif len(row) != width:
+                    if self._is_remark(row) and number not in options.keep_rows:
+                        remarks.append((number, self.sep.join(row)))
+                        continue
+                    if any(row[width:]) or (len(row) < width and not options.pad_rows):
+                        raise self._wrong_length(number, len(row))
+                    row = row[:width] + [""] * (width - len(row))
+                rows.append(row)
+                numbers.append(number)
+            else:
+                raise _open_quote(self.source.name, number)
+        except csv.Error:
+            raise _open_quote(self.source.name, number + 1) from None
+        if remarks:
+            notes.append(
+                f"Skipped the remarks in {rows_numbered([row for row, _ in remarks])}, starting "
+                f"{quoted(remarks[0][1])} (--keep-rows)."
+            )
+        return cells_from_rows(rows, numbers, width), number - first
+
+    def _swallows_rows(self, cell: str) -> bool:
+        """Whether a cell holds whole rows, as it does between two stray quotes."""
+        if "\n" not in cell or self.sep == " ":
+            return False
+        gaps = len(self.layout.names) - 1
+        return gaps > 1 and any(line.count(self.sep) == gaps for line in cell.split("\n")[1:-1])
+
+    def _is_remark(self, row: list[str]) -> bool:
+        if row[0].startswith("#") and not is_missing(row[0]) and not any(map(is_number, row[-1:])):
+            return True
+        alone = len(row) == 1 and not is_number(row[0]) and not is_missing(row[0])
+        return row[0] == "#" or row[0].startswith("# ") or alone
+
+    def _wrong_length(self, row: int, length: int) -> FileError:
+        width = len(self.layout.names)
+        if length < width:
+            cause = "Check that the file is not truncated; if only the row's last cells are "
+            cause += "missing, pass --pad-rows"
+        else:
+            cause = "Put quotes round any cell that contains the separator"
+        return FileError(
+            f"{self.source.name}, row {row}, has {length:,} cell{'s' * (length != 1)}, and the "
+            f"table has {width:,} columns separated by {_called(self.sep)}. {cause}. Otherwise "
+            f"leave the row out with --drop-rows {row}, or correct --sep or --header."
+        )
+
+
+def _called(sep: str) -> str:
+    return SEPARATORS.get(sep, quoted(sep))
+
+
+def _open_quote(name: str, row: int) -> FileError:
+    return FileError(
+        f"{name}, row {row}, opens a quote that is not closed, or has a cell of more than "
+        f"{csv.field_size_limit():,} characters. Close or remove the quote."
+    )
+
+
+def _head(source: Input, encoding: str) -> str:
+    """Return enough of the text to judge the layout by."""
+    head = ""
+    with closing(pieces(source, encoding, _HEAD_CHARACTERS)) as texts:
+        for text, _ in texts:
+            head += text
+            if head.count("\n") >= 100 or (len(head) > 2**22 and head.count("\n") > 3):
+                break
+            if len(head) > 2**25:
+                break
+    check_decoded(head, source.name, encoding, 1)
+    return head
+
+
+def _head_rows(head: str, sep: str, name: str) -> Iterator[list[str]]:
+    number = 0
+    try:
+        for number, row in enumerate(split_rows(head, sep), 1):  # noqa: B007
+            yield row
+    except csv.Error:
+        raise _open_quote(name, number + 1) from None
+
+
+def open_text(source: Input, options: ReadOptions) -> TextTable | None:
+    """Settle how to read a text file, from its first rows. Return None if it is blank."""
+    notes = []
+    encoding = options.encoding or encoding_of(source)
+    if options.encoding is None and encoding != "utf-8":
+        notes.append(f"Read the text as {encoding} (--encoding).")
+    head = _head(source, encoding)
+    sep = options.sep or ("\t" if options.format == "tsv" else None)
+    if declared := DECLARATION.match(head):
+        head = "\n" + head[declared.end() :]
+        if sep is None and declared[1].isascii() and declared[1] != '"':
+            sep = declared[1]
+            notes.append(f"Cells are separated by {_called(sep)}, as the first line says (--sep).")
+    if sep is None:
+        sep = separator_of(head)
+        if sep != ("\t" if ".tsv" in source.name.lower() else ","):
+            notes.append(f"Cells are separated by {_called(sep)} (--sep).")
+    if sep == " ":
+        head = re.sub(r"(?m)^# +", "#", head)  # The mark of a comment is not a cell.
+    layout = find_layout(_head_rows(head, sep, source.name), source.name, options)
+    if layout is None:
+        return None
+    if sep == " " and layout.header and len(layout.names[0]) > 1:
+        layout.names[0] = layout.names[0].removeprefix("#")
+    return TextTable(source, options, encoding, sep, layout, notes + layout.notes)

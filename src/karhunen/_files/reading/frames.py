@@ -1,0 +1,168 @@
+"""One file of any format to a data frame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from karhunen._files.reading import parquet
+from karhunen._files.reading.cells import joined
+from karhunen._files.reading.columns import Column, notes_on, read_columns
+from karhunen._files.reading.delimited import open_text
+from karhunen._files.reading.inputs import Input, format_of
+from karhunen._files.reading.layout import ROW_NAMES, check_named_columns, unique_names, unused
+from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
+from karhunen._files.reading.notation import Table
+from karhunen._files.reading.npy import open_npy
+from karhunen._files.reading.numbers import blank_codes
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.totals import check_sums
+from karhunen._files.reading.wording import columns_named, quoted
+from karhunen._files.reading.workbook import read_workbook
+from karhunen._sources.memory import reserve
+from karhunen.errors import ParameterError
+
+
+def _text_table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+    text = open_text(source, options)
+    if text is None:
+        return None
+    notes += text.notes
+    parts, n_cells = [], 0
+    for part in text.read(notes):
+        parts.append(part)
+        n_cells += len(part.rows) * len(part.columns)
+        # The numbers are yet to be made, and then copied into the frame.
+        reserve(16 * n_cells, f"Reading {source.name}", TOO_LARGE_REMEDY)
+    return Table(source.name, text.layout, joined(parts), options, text.sep)
+
+
+def _only_counts(first: Column, others: list[Column]) -> bool:
+    """Whether row names are pandas' 0, 1, 2, or R's 1, 2, 3 beside better labels."""
+    start = first.values[0] if len(first.values) and not first.is_numeric else None
+    if not isinstance(start, str) or start not in ("0", "1") or not others:
+        return False
+    counter = pc.cast(pa.array(np.arange(len(first.values)) + int(start)), pa.string())
+    if not counter.to_pandas().equals(first.values):
+        return False
+    return start == "0" or any(not c.is_numeric and c.values.is_unique for c in others)
+
+
+def _from_cells(table: Table | None, notes: list[str]) -> pd.DataFrame:
+    if table is None:
+        return pd.DataFrame()
+    columns = read_columns(table)
+    check_sums(table, [column.values for column in columns if column.is_numeric])
+    layout, options = table.layout, table.options
+    first = columns[0] if columns and columns[0].position == 0 else None
+    named = first is None or first.name in options.text + options.numeric
+    if first and not named and layout.header is not None and layout.is_unnamed(0):
+        if _only_counts(first, columns[1:]):
+            columns = columns[1:]
+            notes.append(
+                "Left out the first column, which has no name and only counts the rows "
+                f"(--text {first.name})."
+            )
+        else:
+            notes.append(
+                f"The first column has no name, so it holds labels and is called "
+                f"{quoted(first.name)} (--numeric {first.name})."
+            )
+    notes += notes_on(columns, options)
+    return pd.DataFrame({column.name: column.values for column in columns})
+
+
+def _from_npy(source: Input) -> pd.DataFrame:
+    file = open_npy(source)
+    check_width(source.name, file.n_columns)
+    size = file.n_rows * file.n_columns * file.dtype.itemsize
+    reserve(size, f"Reading {source.name}", TOO_LARGE_REMEDY)
+    blocks = list(file.read(max(file.n_rows, 1)))
+    values = blocks[0] if blocks else np.empty((0, file.n_columns), file.dtype)
+    if fields := file.dtype.names:
+        records = values[:, 0]
+        columns = {name: records[name] for name in fields if records[name].ndim == 1}
+        if len(columns) < len(fields):
+            raise source.damaged("has fields that are arrays themselves, so it is not a table")
+        return pd.DataFrame(
+            {k: np.char.decode(v, "utf-8", "replace") if v.dtype.kind == "S" else v for k, v in columns.items()}
+        )
+    if values.dtype in (np.float16, np.bool_):
+        values = values.astype(np.float32)
+    return pd.DataFrame(values, columns=[f"V{j + 1}" for j in range(file.n_columns)], copy=False)
+
+
+def _from_parquet(source: Input, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    with parquet.open_parquet(source) as file:
+        check_width(source.name, file.metadata.num_columns)
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        n_values = sum(g.column(j).num_values for g in groups for j in range(g.num_columns))
+        reserve(16 * n_values, f"Reading {source.name}", TOO_LARGE_REMEDY)
+        table = file.read()
+    index = parquet.index_columns(table.schema)
+    names: list[str] = []
+    columns: list[Any] = []
+    nested = []
+    pairs = zip(table.column_names, table.columns, strict=True)
+    for name, column in sorted(pairs, key=lambda pair: pair[0] not in index):
+        if parquet.is_vector(column.type):
+            length = parquet.vector_length(column) or 0
+            check_width(source.name, len(names) + length)
+            names += parquet.vector_names(name, length)
+            columns += list(parquet.as_matrix(column, length, source.name, name, 0).T)
+            continue
+        if pa.types.is_nested(column.type):
+            nested.append(name)
+            continue
+        if name in index:
+            name = unused(ROW_NAMES, set(table.column_names)) if name.startswith("__") else name
+            if parquet.number_type(column.type) and name not in options.numeric:
+                column = pc.cast(column, pa.string())
+        names.append(name)
+        numeric = parquet.number_type(column.type) is not None
+        columns.append(
+            parquet.as_numbers(column) if numeric else column.to_pandas(date_as_object=False)
+        )
+    if nested:
+        notes.append(f"Left out {columns_named(nested)}, whose cells are not single values.")
+    names = unique_names(names, source.name, options, notes)
+    return pd.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def _with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
+    """Apply the options that also suit a file whose columns have types."""
+    check_named_columns(list(frame.columns), name, options)
+    if options.drop_rows:
+        frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
+    for column in frame.columns if options.na else ():
+        values = frame[column]
+        if values.dtype.kind in "iuf":
+            frame[column] = blank_codes(values.to_numpy(), options)
+        else:
+            frame[column] = values.mask(values.isin(options.na))
+    for column in options.text:
+        frame[column] = frame[column].astype(str).mask(frame[column].isna())
+    for column in options.numeric:
+        try:
+            frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
+        except (ValueError, TypeError) as error:
+            raise ParameterError(
+                f"--numeric names {quoted(column)}, and in {name} it is not all numbers ({error}). "
+                "Correct the cell, or treat it as missing with --na."
+            ) from None
+    return frame
+
+
+def read_frame(source: Input, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Return the file's table, which may be empty, and add what was inferred to `notes`."""
+    kind = format_of(source, options)
+    if options.sheet is not None and kind != "workbook":
+        raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
+    if kind == "text":
+        return _from_cells(_text_table(source, options, notes), notes)
+    if kind == "workbook":
+        return _from_cells(read_workbook(source, options, notes), notes)
+    frame = _from_npy(source) if kind == "npy" else _from_parquet(source, options, notes)
+    return _with_options(frame, source.name, options)

@@ -1,0 +1,105 @@
+"""A file or standard input, opened, decompressed and recognised by its content."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from karhunen._files.reading.options import FORMATS, ReadOptions
+from karhunen.errors import FileError
+
+_COMPRESSIONS: dict[tuple[bytes, ...], Callable[[BinaryIO], Any]] = {
+    (b"\x1f\x8b",): gzip.open,
+    tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
+    (b"\xfd7zXZ\x00",): lzma.open,
+}
+_SIGNATURES = {
+    b"\x93NUMPY": "npy",
+    b"PAR1\x15": "parquet",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+}
+_FOREIGN = {
+    (b"%pdf-",): "a PDF document",
+    (b"<!doctype html", b"<html", b"<table"): "a web page",
+    (b"<?xml",): "XML",
+    (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
+    (b"\x89hdf",): "an HDF5 file",
+    (b"\x89png", b"\xff\xd8\xff"): "a picture",
+    (b"(\xb5/\xfd",): "compressed with Zstandard",
+    (b"arrow1\x00",): "a Feather file",
+    (b"$fl2", b"$fl3"): "an SPSS file",
+    (b"matlab 5.0", b"matlab 7.3"): "a MATLAB file",
+    (b"rdx2\n", b"rdx3\n", b"x\n\x00\x00"): "an R data file",
+    (b"version https://git-lfs",): "a Git LFS pointer, not the data",
+}
+_BINARY_SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet"}
+
+
+@dataclass(frozen=True)
+class Input:
+    """Bytes that can be read more than once. `name` is for messages."""
+
+    name: str
+    content: Path | bytes = field(repr=False)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        try:
+            with ExitStack() as stack:
+                source = self.content
+                stream: BinaryIO = stack.enter_context(
+                    source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+                )
+                start = stream.read(10)
+                stream.seek(0)
+                for signatures, unpack in _COMPRESSIONS.items():
+                    if start.startswith(signatures):
+                        stream = stack.enter_context(unpack(stream))
+                yield stream
+        except EOFError:
+            raise self.damaged("is truncated: its compressed data ends early") from None
+        except (gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+            raise self.damaged(f"is damaged ({error})") from None
+        except OSError as error:
+            raise FileError(
+                f"{self.name} cannot be read: {error.strerror or error}. "
+                "Check the file and its permissions, and that no other program has locked it."
+            ) from None
+
+    def damaged(self, problem: str) -> FileError:
+        return FileError(f"{self.name} {problem}. Copy or export it again.")
+
+
+def input_at(path: Path, name: str) -> Input:
+    """Return the input at a path. A pipe can be read only once, so its bytes are kept."""
+    if str(path) == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise FileError("Nothing is piped to standard input. Pipe a table in, or name a file.")
+        return Input("standard input", sys.stdin.buffer.read())
+    return Input(name, path.read_bytes() if path.is_fifo() else path)
+
+
+def format_of(source: Input, options: ReadOptions) -> str:
+    """Return text, workbook, parquet or npy. Many an `.xls` is really text, so content decides."""
+    if options.format is not None:
+        return FORMATS[options.format]
+    with source.open() as stream:
+        start = stream.read(64)
+    for signature, kind in _SIGNATURES.items():
+        if start.startswith(signature):
+            return kind
+    for signatures, description in _FOREIGN.items():
+        if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(signatures):
+            raise FileError(
+                f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
+                "or, if it is delimited text after all, pass --format csv."
+            )
+    return _BINARY_SUFFIXES.get(Path(source.name).suffix.lower(), "text")

@@ -1,0 +1,169 @@
+"""Where a table starts among the rows of a file, and what its columns are called."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from karhunen._files.reading.header import Row, Shape, find_header
+from karhunen._files.reading.limits import check_width
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.spellings import is_number
+from karhunen._files.reading.wording import listed, quoted, repeated, rows_numbered
+from karhunen.errors import FileError, ParameterError
+
+ROW_NAMES = "row"
+"""What the nameless first column of R's and pandas' files is called."""
+_HEAD_ROWS, _HEAD_CELLS = 1000, 200_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    start: int
+    """The number of the first row that may be data, from 1."""
+    header: list[str] | None
+    """The header's cells as written: empty above a column that has no name."""
+    notes: list[str]
+
+    def is_unnamed(self, position: int) -> bool:
+        return self.header is None or not self.header[position]
+
+
+def _head(rows: Iterable[list[str]], name: str, options: ReadOptions) -> list[Row]:
+    head, cells = [], 0
+    for number, row in enumerate(rows, 1):
+        check_width(name, len(row))
+        if any(row) and number not in options.drop_rows and number >= (options.header or 0):
+            head.append(Row(number, row))
+            cells += len(row)
+        if len(head) == _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) >= 50):
+            break
+    return head
+
+
+def _check_units(header: Row, rows: list[Row], shape: Shape, name: str, keep: Sequence[int]) -> None:
+    """Refuse rows of words between the header and the numbers."""
+    wordy = []
+    for row in rows:
+        numbers, words = shape.tally(row)
+        if row.number > header.number and row.number not in keep and row.filled > row.is_remark:
+            # Units may include a 1 for what has none.
+            if not words or 3 * numbers > words:
+                break
+            wordy.append(row)
+    if wordy and len(wordy) < len(rows) - 1:
+        first, numbers_ = wordy[0], [row.number for row in wordy]
+        examples = dict.fromkeys(filter(None, first.cells[shape.numeric[0] :]))
+        raise FileError(
+            f"{name}, row {first.number}, holds text where numbers belong "
+            f"({listed(map(quoted, examples), 3)}). If it is a row of units, leave it out with "
+            f"{repeated('--drop-rows', numbers_[:5])}. If it holds the column names, and row "
+            f"{header.number} does not, pass --header {first.number}."
+        )
+
+
+def _aligned(header: Row, below: list[Row], length: int) -> list[str]:
+    """Return the header's cells, one above each column."""
+    cells = ["" if re.fullmatch(r"Unnamed: \d+", cell) else cell for cell in header.cells]
+    full = [row.cells for row in below if len(row.cells) == length]
+    if len(cells) == length - 1 and any(row[-1] for row in full):
+        labels = [row[0] for row in full]
+        counted = all(label.isdigit() or not is_number(label) for label in labels)
+        if counted and len(set(labels)) == len(labels):  # As from R's write.table.
+            return ["", *cells]
+    if not any(row[j] for row in full for j in range(len(cells), length)):
+        cells += [""] * (length - len(cells))
+    while len(cells) > length and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def unique_names(
+    names: Sequence[str], name: str, options: ReadOptions, notes: list[str]
+) -> list[str]:
+    counts = Counter(names)
+    duplicates = [each for each, count in counts.items() if count > 1]
+    if not duplicates:
+        return list(names)
+    if not options.rename_duplicates:
+        places = [j for j, each in enumerate(names, 1) if each == duplicates[0]]
+        raise FileError(
+            f"{name} has duplicate column names: columns {listed(places)} are called "
+            f"{quoted(duplicates[0])}. Rename them, number them with --rename-duplicates, or give "
+            "the row of the names with --header."
+        )
+    notes.append(f"Numbered the columns that share a name: {listed(map(quoted, duplicates))}.")
+    result, seen = [], Counter[str]()
+    for each in names:
+        seen[each] += 1
+        while seen[each] > 1 and f"{each}_{seen[each]}" in counts:
+            seen[each] += 1
+        result.append(each if seen[each] == 1 else f"{each}_{seen[each]}")
+    return result
+
+
+def unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def check_named_columns(names: Sequence[str], name: str, options: ReadOptions) -> None:
+    for flag, wanted in (("--text", options.text), ("--numeric", options.numeric)):
+        for column in sorted(set(wanted).difference(names)):
+            near = difflib.get_close_matches(column, names[:5000], 1)
+            hint = f"Did you mean {quoted(near[0])}?" if near else ""
+            raise ParameterError(
+                f"{flag} names {quoted(column)}, and {name} has no such column. "
+                + (hint or f"Its columns are {listed(map(quoted, names), 10)}.")
+            )
+
+
+def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> Layout | None:
+    """Return the layout, from the first rows of stripped cells; None if they are all blank."""
+    head = _head(rows, name, options)
+    if options.header and (not head or head[0].number != options.header):
+        raise ParameterError(
+            f"--header is {options.header}, and that row of {name} is empty or dropped. Count the "
+            "rows from 1, blank ones too."
+        )
+    if not head:
+        return None
+    shape = Shape(head, options)
+    notes = []
+    if options.header is None:
+        header, top = find_header(head, shape)
+        if skipped := [row for row in head if row.number < top.number]:
+            notes.append(
+                f"Skipped {rows_numbered([row.number for row in skipped])} above the table, "
+                f"starting {quoted(next(filter(None, skipped[0].cells)))} (--header)."
+            )
+        if header is None:
+            notes.append(
+                f"Found no header, and named the columns V1, V2 and so on. If row {top.number} "
+                f"holds the names, pass --header {top.number}."
+            )
+        elif shape.is_data(header):
+            notes.append(
+                f"Took the numbers in row {header.number} as column names. If they are data, "
+                "pass --header 0."
+            )
+    else:
+        top = head[0]
+        header = top if options.header else None
+    if header is None:
+        return Layout([f"V{j + 1}" for j in range(shape.length)], top.number, None, notes)
+    below = [row for row in head if row.number > header.number]
+    if shape.numeric and not options.text:
+        _check_units(header, [header, *below], shape, name, options.keep_rows)
+    cells = _aligned(header, below, shape.length)
+    given = [" ".join(unicodedata.normalize("NFC", c).lstrip("\ufeff").split()) for c in cells]
+    given[0] = given[0].removeprefix("# ")  # As from NumPy's savetxt.
+    taken = set(given)
+    names = [
+        each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)
+    ]
+    return Layout(unique_names(names, name, options, notes), header.number + 1, cells, notes)

@@ -1,0 +1,107 @@
+"""The decimal mark of a whole table, which settles the columns whose own cells cannot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from karhunen._files.reading.cells import Cells, as_mask
+from karhunen._files.reading.layout import Layout
+from karhunen._files.reading.numbers import Numbers, given_decimal, read_numbers
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.spellings import OTHER_MARK
+from karhunen._files.reading.wording import cell_place, quoted, repeated
+from karhunen.errors import FileError
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells of a file or of a piece of one, with what is needed to read and name them."""
+
+    name: str
+    layout: Layout
+    cells: Cells
+    options: ReadOptions
+    sep: str | None = None
+
+    def numbers(self, j: int, decimal: str | None = None) -> Numbers:
+        mark = given_decimal(self.options) or decimal
+        return read_numbers(self.cells.columns[j], self.cells.stored.get(j), self.options, mark)
+
+    def place(self, i: int, j: int) -> str:
+        where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])
+        return f"{where}: {quoted(self.cells.text(i, j))}"
+
+
+def shared_decimal(columns: list[Numbers]) -> str | None:
+    marks = {column.decimal for column in columns} - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _ambiguous(table: Table, i: int, j: int) -> FileError:
+    mark = "," if "," in table.cells.text(i, j) else "."
+    return FileError(
+        f"{table.place(i, j)} is ambiguous: the {'comma' if mark == ',' else 'point'} may mark "
+        f"decimals or thousands. Pass --decimal {mark} or --thousands {mark} to say which."
+    )
+
+
+def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
+    """Refuse a single 1,234 among numbers like 1.2, which is more likely a slip of the finger."""
+    if not any("thousands" in remark for remark in column.remarks) or column.decimal is None:
+        return
+    grouped = as_mask(pc.match_substring(table.cells.columns[j], OTHER_MARK[column.decimal]))
+    if j in table.cells.stored:
+        grouped &= np.isnan(table.cells.stored[j])
+    if grouped.sum() == 1:
+        i = int(grouped.argmax())
+        others = np.abs(column.values[~grouped & ~np.isnan(column.values)])
+        if len(others) and 10 * others.max() < abs(column.values[i]) < 1e6:
+            raise FileError(
+                f"{table.place(i, j)} is ambiguous: it is the only cell with that mark, and the "
+                f"others are far smaller. Correct it, or pass --thousands "
+                f"{OTHER_MARK[column.decimal]} if the mark separates thousands."
+            )
+
+
+def settled(table: Table, j: int, column: Numbers, decimal: str | None) -> Numbers:
+    """Return the column once no cell is in doubt, given the rest of the table's decimal mark."""
+    if (i := column.doubtful) is not None:
+        if decimal is not None:
+            column = table.numbers(j, decimal)
+        elif as_mask(pc.match_substring(table.cells.columns[j], ",")).any():
+            raise _ambiguous(table, i, j)
+        elif table.sep != ",":
+            # Semicolons come from countries that group by points; and so does 845 beside 1.234.
+            hundreds = pc.match_substring_regex(table.cells.columns[j], r"^\s*-?[0-9]{3}\s*$")
+            if table.sep == ";" or as_mask(hundreds).any():
+                raise _ambiguous(table, i, j)
+    if given_decimal(table.options) is None:
+        _check_lone_group(table, j, column)
+    return column
+
+
+def bad_cell(table: Table, j: int, column: Numbers) -> FileError:
+    assert column.bad is not None
+    positions = np.flatnonzero(column.bad)
+    i, row = positions[0], table.cells.rows[positions[0]]
+    spellings = pc.unique(table.cells.columns[j].take(positions))[:4].to_pylist()
+    spellings = list(dict.fromkeys(quoted(each.strip()) for each in spellings))
+    more = f", nor are {len(positions) - 1:,} more in the column" if len(positions) > 2 else ""
+    if len(positions) == 2:
+        more = f", nor is the cell in row {table.cells.rows[positions[1]]}"
+    mixed = any(character.isdigit() for character in table.cells.text(i, j))
+    notation = " written like the others" if mixed and _is_other_notation(table, i, j) else ""
+    message = (
+        f"{table.place(i, j)} is not a number{notation}{more}. Correct the cell, or treat it as "
+        f"missing with {repeated('--na', spellings[:3])}. If the column holds labels or "
+        f"categories, pass --text {quoted(table.layout.names[j])}."
+    )
+    if table.layout.header is None and row == table.layout.start:
+        message += f" If the row holds the column names, pass --header {row}."
+    return FileError(message)
+
+
+def _is_other_notation(table: Table, i: int, j: int) -> bool:
+    alone = table.cells.columns[j][int(i) : int(i) + 1]
+    return read_numbers(alone, None, ReadOptions(), None).bad is None

@@ -1,0 +1,87 @@
+"""NumPy's .npy, by plain reads: a memory map would count against resident memory."""
+
+import io
+import math
+import tokenize
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from karhunen._files.reading.inputs import Input
+from karhunen._sources.arrays import Array, DType
+from karhunen.errors import FileError
+
+
+def fill(stream: BinaryIO, out: Array) -> bool:
+    """Read into a contiguous array, and return whether there were bytes enough."""
+    view = out.reshape(-1).view(np.uint8)
+    return bool(stream.readinto(view) == len(view))  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class NpyFile:
+    source: Input
+    n_rows: int
+    n_columns: int
+    dtype: DType
+    by_column: bool
+    offset: int
+
+    def read(self, step: int) -> Iterator[Array]:
+        """Yield `step` rows at a time, in this machine's byte order."""
+        with self.source.open() as stream:
+            stream.seek(self.offset)
+            for start in range(0, self.n_rows, step):
+                shape = min(step, self.n_rows - start), self.n_columns
+                values = np.empty(shape, self.dtype, order="F" if self.by_column else "C")
+                whole = True
+                if not self.by_column or len(values) == self.n_rows:
+                    whole = fill(stream, values.T if self.by_column else values)
+                else:
+                    for j, column in enumerate(values.T):
+                        stream.seek(self.offset + (j * self.n_rows + start) * self.dtype.itemsize)
+                        whole &= fill(stream, column)
+                if not whole:
+                    raise self.source.damaged(f"is truncated: it ends before row {start + shape[0]:,}")
+                yield values.astype(self.dtype.newbyteorder("="), copy=False)
+
+
+def open_npy(source: Input) -> NpyFile:
+    """Read the header, and check that the data it promises is there."""
+    with source.open() as stream:
+        try:
+            old = npy_format.read_magic(stream) == (1, 0)
+            read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
+            shape, by_column, dtype = read(stream)
+        except (ValueError, SyntaxError, tokenize.TokenError):
+            raise source.damaged("is truncated, damaged or not a .npy file") from None
+        offset = stream.tell()
+        compressed = not isinstance(stream, io.BufferedReader | io.BytesIO)
+        size = None if compressed else stream.seek(0, io.SEEK_END) - offset
+    if dtype.kind not in "biufc" and not (dtype.names and not dtype.hasobject and len(shape) == 1):
+        raise FileError(
+            f"{source.name} holds {'Python objects' if dtype.hasobject else dtype}, and not "
+            "numbers. Save an array of numbers, or save the table as CSV or Parquet."
+        )
+    if len(shape) not in (1, 2) or 0 in shape[1:] or min(shape) < 0:
+        raise FileError(
+            f"{source.name} holds an array of shape {shape}, and a table has rows and columns. "
+            "Reshape it so that each row is an observation."
+        )
+    if compressed and by_column:
+        raise FileError(f"{source.name} is compressed and stored by column. Decompress it first.")
+    needed = math.prod(shape) * dtype.itemsize
+    if size is not None and size < needed:
+        raise source.damaged(
+            f"is truncated: its {' x '.join(f'{n:,}' for n in shape)} values need {needed:,} "
+            f"bytes, and it has {size:,}"
+        )
+    if size is not None and size > needed:
+        raise FileError(
+            f"{source.name} has {size - needed:,} bytes after its {shape[0]:,} rows, as when "
+            "several arrays are saved to one file. Save each to a file of its own."
+        )
+    return NpyFile(source, shape[0], math.prod(shape[1:]), dtype, by_column, offset)

@@ -1,0 +1,129 @@
+"""The settings that overrule what the readers infer. `--help` imports this, so it stays light."""
+
+import codecs
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Self
+
+from karhunen.errors import ParameterError
+
+FORMATS = {
+    **dict.fromkeys(("csv", "tsv", "txt"), "text"),
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "workbook"),
+    "parquet": "parquet",
+    "npy": "npy",
+}
+_NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "none": ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a file. Whatever is left out is inferred.
+
+    Parameters
+    ----------
+    format
+        csv, tsv, txt, xlsx, xls, ods, parquet or npy. By default the content decides.
+    sheet
+        The name of a workbook's sheet, or its position from 1.
+    encoding
+        The encoding of a text file, such as utf-8, cp1252 or cp949.
+    sep
+        The character between cells, or "tab", or "space" for any run of spaces.
+    decimal
+        The decimal mark: "." or ",".
+    thousands
+        The mark between thousands: ",", ".", "'", "space" or "none".
+    header
+        The row that holds the column names, counted from 1 as in a spreadsheet; 0 for none.
+    drop_rows
+        Rows to leave out, such as units or totals, counted from 1 as in a spreadsheet.
+    keep_rows
+        Rows that are data although they look like units, totals or a footnote.
+    pad_rows
+        Complete rows that are too short with missing cells.
+    rename_duplicates
+        Number columns that share a name: x, x_2, x_3.
+    na
+        Further spellings of a missing cell, such as -999.
+    text
+        Columns to read as text, whatever they hold.
+    numeric
+        Columns to read as numbers, although they look like identifiers or dates.
+    date_format
+        How dates are written, such as %d/%m/%Y.
+    """
+
+    format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    header: int | None = None
+    drop_rows: tuple[int, ...] = ()
+    keep_rows: tuple[int, ...] = ()
+    pad_rows: bool = False
+    rename_duplicates: bool = False
+    na: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    date_format: str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Return the options that are among a function's arguments."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def __post_init__(self) -> None:
+        for name, value in self._tidied().items():
+            object.__setattr__(self, name, value)
+        if self.format not in (None, *FORMATS):
+            raise _invalid("format", self.format, f"one of {', '.join(FORMATS)}")
+        if self.sep is not None and not re.fullmatch(r'[\t\x01-\x08\x0e-!#-/:-@\[-`{-~]', self.sep):
+            raise _invalid("sep", self.sep, 'one punctuation mark, "tab" or "space"')
+        if self.decimal not in (None, ".", ","):
+            raise _invalid("decimal", self.decimal, '"." or ","')
+        if self.thousands not in (None, ",", ".", "'", " ", ""):
+            raise _invalid("thousands", self.thousands, '",", ".", "\'", "space" or "none"')
+        if self.thousands is not None and self.thousands == self.decimal:
+            raise _invalid("thousands", self.thousands, "a mark other than that of --decimal")
+        if self.header is not None and not _is_count(self.header, 0):
+            raise _invalid("header", self.header, "a row's number from 1, or 0 for no header")
+        for flag, rows in (("drop-rows", self.drop_rows), ("keep-rows", self.keep_rows)):
+            if not all(_is_count(row, 1) for row in rows):
+                raise _invalid(flag, rows, "the numbers of rows, counted from 1")
+        if both := set(self.text) & set(self.numeric):
+            raise _invalid("numeric", min(both), "only columns that --text does not name")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except LookupError:
+                raise _invalid("encoding", self.encoding, "a name such as utf-8") from None
+
+    def _tidied(self) -> dict[str, object]:
+        """Return the fields that can be typed in several ways, each in one form."""
+        tidy: dict[str, object] = {}
+        for name in ("drop_rows", "keep_rows", "na", "text", "numeric"):
+            given = getattr(self, name)
+            many = hasattr(given, "__iter__") and not isinstance(given, str)
+            values = tuple(given) if many else () if given is None else (given,)
+            tidy[name] = values if name.endswith("rows") else tuple(str(v).strip() for v in values)
+        if self.format is not None:
+            tidy["format"] = str(self.format).lower().lstrip(".")
+        if self.sheet is not None:
+            tidy["sheet"] = str(self.sheet)
+        for name in ("sep", "thousands"):
+            if (mark := getattr(self, name)) is not None:
+                tidy[name] = _NAMED_MARKS.get(str(mark).lower(), str(mark))
+        return tidy
+
+
+def _is_count(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _invalid(flag: str, value: object, expected: str) -> ParameterError:
+    return ParameterError(f"--{flag} is {value!r}. Give {expected}.")

@@ -1,0 +1,94 @@
+"""Parquet: columns that have types already, some of which may be lists of numbers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.wording import cell_place
+from karhunen._sources.arrays import Array, DType
+from karhunen.errors import FileError, KarhunenError
+
+
+@contextmanager
+def open_parquet(source: Input) -> Iterator[pq.ParquetFile]:
+    with source.open():
+        pass  # A file that cannot be opened is reported as any other would be.
+    content = source.content
+    try:
+        with (
+            pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(content) as raw,
+            # Without a buffer size, Arrow reads a whole row group at once.
+            pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False) as file,
+        ):
+            yield file
+    except (KarhunenError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError) as error:
+        detail = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")
+        raise source.damaged(f"is truncated, damaged or not Parquet ({detail})") from None
+
+
+def number_type(kind: pa.DataType) -> DType | None:
+    if pa.types.is_dictionary(kind):
+        return None
+    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return np.dtype(np.float64)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    return None
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    lists = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    return any(is_list(kind) for is_list in lists) and number_type(kind.value_type) is not None
+
+
+def index_columns(schema: pa.Schema) -> list[str]:
+    """Return the columns that hold the index of the pandas frame that was saved."""
+    named = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [each for each in named if isinstance(each, str) and each in schema.names]
+
+
+def as_numbers(column: Any) -> Array:
+    """Return an Arrow column as NumPy's, with NaN for null."""
+    if pa.types.is_decimal(column.type):
+        column = pc.cast(column, pa.string())  # The direct cast can be a unit in the last place off.
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        column = pc.cast(column, pa.float64())
+    values: Array = column.to_numpy(zero_copy_only=False)
+    return values
+
+
+def vector_length(column: Any) -> int | None:
+    """Return the length of the first list, if there is one."""
+    if pa.types.is_fixed_size_list(column.type):
+        return int(column.type.list_size)
+    lengths = pc.list_value_length(column).drop_null()
+    return lengths[0].as_py() if len(lengths) else None
+
+
+def vector_names(name: str, length: int) -> Sequence[str]:
+    return [f"{name}_{j}" for j in range(length)]
+
+
+def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Array:
+    """Return a column of lists as rows. A null list is a row of missing cells."""
+    lengths = np.asarray(pc.fill_null(pc.list_value_length(column), length))
+    if len(odd := np.flatnonzero(lengths != length)):
+        raise FileError(
+            f"{cell_place(file, start + odd[0] + 1, name)}: the list has {lengths[odd[0]]:,} "
+            f"numbers, and the first has {length:,}. Make them the same length."
+        )
+    values = as_numbers(pc.list_flatten(column)).reshape(len(column) - column.null_count, length)
+    if not column.null_count:
+        return values
+    matrix = np.full((len(column), length), np.nan, np.result_type(values.dtype, np.float32))
+    matrix[np.asarray(pc.is_valid(column))] = values
+    return matrix

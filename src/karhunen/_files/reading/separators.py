@@ -1,0 +1,57 @@
+"""Lines to rows of cells, and which character separates them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from karhunen._files.reading.spellings import is_missing, is_number
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+"""In order of preference: commas and spaces also occur inside cells."""
+DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+"""A first line that tells Excel the separator."""
+
+
+def split_rows(text: str, sep: str) -> Iterator[list[str]]:
+    """Yield a row for each record, blank ones too. A space stands for any run of white space."""
+    lines: Iterator[str] = io.StringIO(text, newline="\n")
+    if sep == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    for row in csv.reader(lines, delimiter=sep, skipinitialspace=True):
+        yield [cell.strip() for cell in row]
+
+
+def _merit(sample: str, sep: str) -> tuple[float, float]:
+    """Return the share of rows that have the usual length, and the share of their cells that
+    are numbers."""
+    try:
+        rows = [row for row in split_rows(sample, sep) if any(row)]
+    except csv.Error:
+        return 0, 0
+    lengths = Counter(len(row) for row in rows if len(row) > 1)
+    if not lengths:
+        return 0, 0
+    usual = max(lengths, key=lambda length: lengths[length] * length)
+    # A header may be one cell short, and a row may end in a separator.
+    near = sum(lengths[usual + step] for step in (-1, 1)) if sep in "\t;|" else 0
+    cells = [cell for row in [row for row in rows if len(row) == usual][-20:] for cell in row[:50]]
+    numbers = sum(is_number(cell) or is_missing(cell) for cell in cells)
+    return (lengths[usual] + near / 2) / len(rows), numbers / len(cells)
+
+
+def separator_of(head: str) -> str:
+    """Return the separator that gives the most even rows and the most numbers."""
+    lines = (line for line in io.StringIO(head, newline="\n") if line.strip())
+    sample = list(islice(lines, 1000))
+    if not all(line.startswith("#") for line in sample[-3:]):
+        sample = [line for line in sample if not line.startswith("#")]
+    # In a long sample, the later lines are the table's rather than a preamble's.
+    text = "".join(sample[-100:] if '"' not in head else sample)
+    merits = {sep: _merit(text, sep) for sep in SEPARATORS if sep in text}
+    if any(merits.get(sep, (0, 0))[0] > 0.7 for sep in "\t;|") or merits.get(" ", (0, 0))[0] < 0.5:
+        merits.pop(" ", None)
+    scores = {sep: even * (0.5 + numbers) for sep, (even, numbers) in merits.items() if even}
+    return max(scores, key=scores.__getitem__, default=",")

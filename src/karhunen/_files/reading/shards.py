@@ -1,0 +1,95 @@
+"""The files that a path, folder, pattern or list stands for."""
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from karhunen._files.reading.inputs import Input, input_at
+from karhunen._files.reading.wording import columns_named, listed
+from karhunen.errors import FileError, ParameterError
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_SHARD = re.compile(r"\.(npy|parquet|pq|csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
+
+
+def _natural(path: Path) -> list[str | int]:
+    """Order part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", path.as_posix())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    """Return the data files, without markers such as `_SUCCESS`, hidden files or a README."""
+    found = {
+        path: match[1].lower()
+        for path in folder.rglob("*")
+        if (match := _SHARD.search(path.name))
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and not path.name.lower().startswith(("readme", "license", "licence"))
+        and not path.is_dir()
+    }
+    kinds = sorted(set(found.values()))
+    if not kinds:
+        raise FileError(f"The folder {folder} holds no .npy, Parquet or CSV files. Name a file.")
+    if len(kinds) > 1:
+        raise FileError(
+            f"The folder {folder} holds {listed('.' + kind for kind in kinds)} files. "
+            f'Choose one kind with a pattern, such as "{folder / ("*." + kinds[0])}".'
+        )
+    return sorted(found, key=_natural)
+
+
+def _expand(given: str | os.PathLike[str]) -> list[Path]:
+    if not isinstance(given, str | os.PathLike):
+        raise ParameterError(f"Expected the path of a file, and got a {type(given).__name__}.")
+    if "://" in str(given):
+        raise FileError(f"{given} is an address. Download the file, and give its path.")
+    path = Path(os.path.expanduser(given))  # noqa: PTH111  Path's refuses "~$lock.xlsx".
+    try:
+        if str(path) == "-" or (path.exists() and not path.is_dir()):
+            return [path]
+        if path.is_dir() and os.fspath(given):
+            return _in_folder(path)
+    except OSError as error:
+        raise FileError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207  It may be absolute.
+    if files := sorted((match for match in matches if match.is_file()), key=_natural):
+        return files
+    problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
+    raise FileError(f'"{os.fspath(given)}" {problem}. Check the name and the folder.')
+
+
+def find_paths(given: Paths) -> list[Path]:
+    """Return the files. A folder or pattern is in natural order; a list keeps its own."""
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    paths = [path for each in (given if many else [given]) for path in _expand(each)]  # type: ignore[union-attr, arg-type]
+    if not paths:
+        raise ParameterError("The list of files is empty. Give at least one.")
+    return paths
+
+
+def inputs_at(paths: Sequence[Path]) -> list[Input]:
+    """Return the inputs, each called by its name, or by its path where names repeat."""
+    uses = Counter(path.name for path in paths)
+    return [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
+
+
+def check_same_columns(name: str, columns: Sequence[str], first: str, wanted: Sequence[str]) -> None:
+    have, want = set(columns), set(wanted)
+    if have == want:
+        return
+    lacking, extra = [c for c in wanted if c not in have], [c for c in columns if c not in want]
+    differences = [f"lacks {columns_named(lacking)}"] * bool(lacking)
+    differences += [f"adds {columns_named(extra)}"] * bool(extra)
+    raise disagreement(name, first, "it " + " and ".join(differences))
+
+
+def disagreement(name: str, first: str, difference: str) -> FileError:
+    return FileError(
+        f"{name} disagrees with {first}: {difference}. Export it again, or leave it out."
+    )

@@ -1,0 +1,131 @@
+"""A sheet of an xlsx, xls or ods workbook to cells."""
+
+import zipfile
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, BinaryIO
+
+import numpy as np
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from karhunen._files.reading.cells import cells_from_rows, data_rows
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.layout import find_layout
+from karhunen._files.reading.notation import Table
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.packages import check_package, has_uncalculated_formulas
+from karhunen._files.reading.spellings import is_number
+from karhunen._files.reading.wording import listed, quoted
+from karhunen._sources.memory import reserve
+from karhunen.errors import FileError, ParameterError
+
+_BYTES_PER_CELL = 150
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, bool):
+        return str(value).upper()
+    return value.isoformat(" ") if isinstance(value, datetime) else str(value).strip()
+
+
+def _holds_numbers(sheet: CalamineSheet) -> bool:
+    """Whether it looks like data rather than a cover page or a list of variables."""
+    rows = sheet.to_python(nrows=200)
+    return sum(sum(is_number(_as_text(cell)) for cell in row[:200]) > 1 for row in rows) > 1
+
+
+def _named_sheet(book: CalamineWorkbook, name: str, wanted: str) -> CalamineSheet:
+    names = book.sheet_names
+    for each in (wanted, *names):
+        if each in names and each.strip().casefold() == wanted.strip().casefold():
+            return book.get_sheet_by_name(each)
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return book.get_sheet_by_index(int(wanted) - 1)
+    raise ParameterError(
+        f"{name} has no sheet {quoted(wanted)}. Give --sheet one of "
+        f"{listed(map(quoted, names), 20)}, or a position from 1."
+    )
+
+
+def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | None:
+    """Return the first visible sheet that holds numbers, or else the largest."""
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    best = None
+    for sheet in map(book.get_sheet_by_name, names):
+        if sheet.height and _holds_numbers(sheet):
+            best = sheet
+            break
+        if sheet.height * sheet.width > (best.height * best.width if best else 0):
+            best = sheet
+    if best and (others := [name for name in names if name != best.name]):
+        notes.append(
+            f"Read the sheet {quoted(best.name)}, and not {listed(map(quoted, others))} (--sheet)."
+        )
+    return best
+
+
+def _values(sheet: CalamineSheet, name: str, notes: list[str]) -> list[list[Any]]:
+    """Return the rows from the sheet's first, so that they keep their numbers."""
+    if sheet.start is None:
+        return []
+    reserve(sheet.height * sheet.width * _BYTES_PER_CELL, f"Reading {name}", "Save it as CSV.")
+    rows = sheet.to_python()
+    (top, left), merged = sheet.start, False
+    for (first, column), (last, last_column) in sheet.merged_cell_ranges or []:
+        i, j = first - top, column - left
+        inside = 0 <= i < len(rows) and 0 <= j < sheet.width
+        if inside and column == last_column and isinstance(rows[i][j], str) and rows[i][j]:
+            for row in rows[i + 1 : last - top + 1]:
+                row[j], merged = rows[i][j], True
+    if merged:
+        notes.append("Text in cells that are merged downwards applies to each of their rows.")
+    return [[]] * top + rows
+
+
+def _load(stream: BinaryIO, name: str, options: ReadOptions, notes: list[str]) -> list[list[Any]]:
+    check_package(stream, name)
+    if has_uncalculated_formulas(stream):
+        notes.append(
+            "Some formulas in the workbook have no saved result, and count as missing. Open it in "
+            "a spreadsheet and save it to calculate them."
+        )
+    stream.seek(0)
+    with CalamineWorkbook.from_filelike(stream) as book:
+        if options.sheet is not None:
+            return _values(_named_sheet(book, name, options.sheet), name, notes)
+        sheet = _likely_sheet(book, notes)
+        return [] if sheet is None else _values(sheet, name, notes)
+
+
+def read_workbook(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+    """Return the table on the chosen sheet, or None if that is blank."""
+    try:
+        with source.open() as stream:
+            values = _load(stream, source.name, options, notes)
+    except PasswordError:
+        raise FileError(f"{source.name} has a password. Save a copy without one.") from None
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+        raise source.damaged(f"is truncated, damaged or not a workbook ({error})") from None
+    rows = [[_as_text(cell) for cell in row] for row in values]
+    layout = find_layout(rows, source.name, options)
+    if layout is None:
+        return None
+    notes += layout.notes
+    width, start = len(rows[-1]), layout.start - 1
+    cells = cells_from_rows(rows[start:], range(layout.start, len(rows) + 1), width)
+    stored = {
+        j: np.array([x if type(x) in (float, int) else np.nan for x in column], dtype=float)
+        for j, column in enumerate(zip(*values[start:], strict=True))
+    }
+    cells = data_rows(replace(cells, stored=stored), layout, options, True, notes)
+    return Table(source.name, layout, cells, options)
