@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,12 +87,15 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
     return None
 
 
-def read_columns(table: Table) -> list[Column]:
-    """Return the columns, without those that have neither a name nor a value."""
+def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
+    """Return the columns, without those that have neither a name nor a value.
+
+    `labels` are known not to be numbers.
+    """
     layout, options = table.layout, table.options
     check_named_columns(layout.names, table.name, options)
     check_labels(table)
-    forced = {j for j, name in enumerate(layout.names) if name in options.text}
+    forced = {j for j, name in enumerate(layout.names) if name in (*options.text, *labels)}
     row_names = layout.header is not None and layout.is_unnamed(0)
     if row_names and layout.names[0] not in options.numeric:
         forced.add(0)

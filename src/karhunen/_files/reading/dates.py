@@ -9,7 +9,9 @@ import pandas as pd
 from karhunen._files.reading.options import ReadOptions
 from karhunen._sources.arrays import Array
 
-_DATE_NAME = re.compile(r"(?:^|[\W_])(?:date|datum|fecha)(?:$|[\W_])|날짜|일자|日付|日期|дата", re.I)
+_DATE_NAME = re.compile(
+    r"(?:^|[\W_])(?:date|datum|fecha)(?:$|[\W_])|날짜|일자|日付|日期|дата", re.I
+)
 _TIME = r"(?P<time> \d\d?:\d\d(?P<seconds>:\d\d)?(?P<half> [AP]M)?)?"
 _FORMS = {
     r"\d{4}(?P<mark>[-/.])\d\d?(?P=mark)\d\d?": ["%Y-%m-%d"],

@@ -87,7 +87,10 @@ def _from_npy(source: Input) -> pd.DataFrame:
         if len(columns) < len(fields):
             raise source.damaged("has fields that are arrays themselves, so it is not a table")
         return pd.DataFrame(
-            {k: np.char.decode(v, "utf-8", "replace") if v.dtype.kind == "S" else v for k, v in columns.items()}
+            {
+                k: np.char.decode(v, "utf-8", "replace") if v.dtype.kind == "S" else v
+                for k, v in columns.items()
+            }
         )
     if values.dtype in (np.float16, np.bool_):
         values = values.astype(np.float32)

@@ -114,7 +114,9 @@ def _numbers_are_names(row: Row, below: Sequence[Row], shape: Shape) -> bool:
     others = [each.cells[j] for each in shape.body for j in shape.numeric]
     if all(re.fullmatch("(19|20)[0-9][0-9]", name) for name in names):
         return 2 * sum(1900 <= rough_value(cell) < 2100 for cell in others) < len(others)
-    if _is_even(steps) and not any(len(steps) > 1 and _is_even(_steps(r, shape)) for r in below[:2]):
+    if _is_even(steps) and not any(
+        len(steps) > 1 and _is_even(_steps(r, shape)) for r in below[:2]
+    ):
         fractions = 2 * sum(not cell.lstrip("-").isdigit() for cell in others) > len(others)
         whole = all(name.isdigit() for name in names)
         if len(steps) >= 4 or (whole and fractions and (len(steps) > 1 or names == ["0", "1"])):

@@ -44,7 +44,9 @@ def _head(rows: Iterable[list[str]], name: str, options: ReadOptions) -> list[Ro
     return head
 
 
-def _check_units(header: Row, rows: list[Row], shape: Shape, name: str, keep: Sequence[int]) -> None:
+def _check_units(
+    header: Row, rows: list[Row], shape: Shape, name: str, keep: Sequence[int]
+) -> None:
     """Refuse rows of words between the header and the numbers."""
     wordy = []
     for row in rows:
@@ -163,7 +165,5 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     given = [" ".join(unicodedata.normalize("NFC", c).lstrip("\ufeff").split()) for c in cells]
     given[0] = given[0].removeprefix("# ")  # As from NumPy's savetxt.
     taken = set(given)
-    names = [
-        each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)
-    ]
+    names = [each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)]
     return Layout(unique_names(names, name, options, notes), header.number + 1, cells, notes)

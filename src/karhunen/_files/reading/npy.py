@@ -45,7 +45,9 @@ class NpyFile:
                         stream.seek(self.offset + (j * self.n_rows + start) * self.dtype.itemsize)
                         whole &= fill(stream, column)
                 if not whole:
-                    raise self.source.damaged(f"is truncated: it ends before row {start + shape[0]:,}")
+                    raise self.source.damaged(
+                        f"is truncated: it ends before row {start + shape[0]:,}"
+                    )
                 yield values.astype(self.dtype.newbyteorder("="), copy=False)
 
 

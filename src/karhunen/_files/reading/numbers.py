@@ -113,7 +113,7 @@ def _undressed(text: Strings, remarks: list[str]) -> tuple[Strings, Array | None
 def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbers:
     """Read a column that has thousands marks, symbols, accountants' signs or bad cells."""
     present = as_mask(pc.is_valid(text))
-    if not _matches(text, rf"^[^\pL]*[0-9０-９]|^[+-]?(?i:inf)").any():
+    if not _matches(text, r"^[^\pL]*[0-9０-９]|^[+-]?(?i:inf)").any():
         return Numbers(np.full(len(text), np.nan), present if present.any() else None)
     result = Numbers(np.empty(0))
     digits = _matches(text, "^[0-9]+$")

@@ -82,7 +82,7 @@ class ReadOptions:
             object.__setattr__(self, name, value)
         if self.format not in (None, *FORMATS):
             raise _invalid("format", self.format, f"one of {', '.join(FORMATS)}")
-        if self.sep is not None and not re.fullmatch(r'[\t\x01-\x08\x0e-!#-/:-@\[-`{-~]', self.sep):
+        if self.sep is not None and not re.fullmatch(r"[\t\x01-\x08\x0e-!#-/:-@\[-`{-~]", self.sep):
             raise _invalid("sep", self.sep, 'one punctuation mark, "tab" or "space"')
         if self.decimal not in (None, ".", ","):
             raise _invalid("decimal", self.decimal, '"." or ","')

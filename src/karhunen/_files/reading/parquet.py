@@ -23,7 +23,9 @@ def open_parquet(source: Input) -> Iterator[pq.ParquetFile]:
     content = source.content
     try:
         with (
-            pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(content) as raw,
+            pa.OSFile(str(content))
+            if isinstance(content, Path)
+            else pa.BufferReader(content) as raw,
             # Without a buffer size, Arrow reads a whole row group at once.
             pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False) as file,
         ):
@@ -59,7 +61,9 @@ def index_columns(schema: pa.Schema) -> list[str]:
 def as_numbers(column: Any) -> Array:
     """Return an Arrow column as NumPy's, with NaN for null."""
     if pa.types.is_decimal(column.type):
-        column = pc.cast(column, pa.string())  # The direct cast can be a unit in the last place off.
+        column = pc.cast(
+            column, pa.string()
+        )  # The direct cast can be a unit in the last place off.
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         column = pc.cast(column, pa.float64())
     values: Array = column.to_numpy(zero_copy_only=False)

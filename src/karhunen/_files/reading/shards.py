@@ -79,7 +79,9 @@ def inputs_at(paths: Sequence[Path]) -> list[Input]:
     return [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
 
 
-def check_same_columns(name: str, columns: Sequence[str], first: str, wanted: Sequence[str]) -> None:
+def check_same_columns(
+    name: str, columns: Sequence[str], first: str, wanted: Sequence[str]
+) -> None:
     have, want = set(columns), set(wanted)
     if have == want:
         return

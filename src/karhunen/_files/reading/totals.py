@@ -22,6 +22,7 @@ _MEAN = re.compile(
     re.IGNORECASE,
 )
 _LAST_ROWS = 8
+COLUMNS_SUMMED = 100
 
 
 def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
@@ -56,7 +57,7 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     `earlier` holds the sums of the rows that came before these cells.
     """
     n = len(table.cells.rows)
-    columns = columns[:100]
+    columns = columns[:COLUMNS_SUMMED]
     if n < 4 or not columns:
         return
     with np.errstate(all="ignore"):

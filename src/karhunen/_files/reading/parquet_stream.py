@@ -1,0 +1,168 @@
+"""Parquet in blocks, however large its row groups are."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from karhunen._files.reading import parquet
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.layout import ROW_NAMES, check_named_columns, unused
+from karhunen._files.reading.npy import fill
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.streaming import (
+    Shard,
+    is_key,
+    note_left_out,
+    regrouped,
+    rows_per_block,
+)
+from karhunen._files.reading.wording import quoted
+from karhunen._sources.arrays import Array, DType, result_type
+from karhunen.errors import FileError, ParameterError
+
+_PAGE_BYTES = 2**20
+"""The usual size of a page, and of a column's dictionary."""
+DECODER_BYTES = 2**26
+"""How much Arrow may hold in pages and dictionaries before columns are read in turn."""
+
+
+@dataclass(frozen=True)
+class _Reader:
+    source: Input
+    lengths: dict[str, int]
+    """How many numbers each column that is read holds in a row."""
+    dtype: DType
+
+    def _matrix(self, batch: pa.RecordBatch, start: int) -> Array:
+        parts = [
+            parquet.as_matrix(column, self.lengths[name], self.source.name, name, start)
+            if parquet.is_vector(column.type)
+            else parquet.as_numbers(column)[:, None]
+            for name, column in zip(batch.schema.names, batch.columns, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+
+    def _batches(
+        self, file: pq.ParquetFile, group: int, names: list[str], start: int
+    ) -> Iterator[Array]:
+        step = rows_per_block(4 * sum(self.lengths[name] for name in names), self.dtype)
+        for batch in file.iter_batches(step, [group], names, use_threads=False):
+            yield self._matrix(batch.select(names), start)
+            start += len(batch)
+
+    def _through_disk(self, file: pq.ParquetFile, group: int, start: int) -> Iterator[Array]:
+        """Decode a few columns at a time into a temporary file, and read that by rows."""
+        names, n_rows = list(self.lengths), file.metadata.row_group(group).num_rows
+        bands = [names[j : j + 16] for j in range(0, len(names), 16)]
+        widths = [sum(self.lengths[name] for name in band) for band in bands]
+        with tempfile.TemporaryFile() as spill:
+            for band in bands:
+                for values in self._batches(file, group, band, start):
+                    _write(spill, np.ascontiguousarray(values, self.dtype), self.source.name)
+            step = rows_per_block(4 * sum(widths), self.dtype)
+            for row in range(0, n_rows, step):
+                parts, offset = [], 0
+                for width in widths:
+                    parts.append(np.empty((min(step, n_rows - row), width), self.dtype))
+                    spill.seek((offset + row * width) * self.dtype.itemsize)
+                    if not fill(cast(BinaryIO, spill), parts[-1]):
+                        raise self.source.damaged("has fewer rows than it declares")
+                    offset += n_rows * width
+                yield np.hstack(parts)
+
+    def _parts(self) -> Iterator[Array]:
+        with parquet.open_parquet(self.source) as file:
+            start = 0
+            for group in range(file.metadata.num_row_groups):
+                about = file.metadata.row_group(group)
+                # Arrow holds a page and a dictionary for every column that it is reading.
+                share = min(about.total_byte_size / about.num_columns, 2 * _PAGE_BYTES)
+                if 2 * share * len(self.lengths) > DECODER_BYTES:
+                    yield from self._through_disk(file, group, start)
+                else:
+                    yield from self._batches(file, group, list(self.lengths), start)
+                start += about.num_rows
+
+    def read(self) -> Iterator[Array]:
+        return regrouped(self._parts(), sum(self.lengths.values()), self.dtype)
+
+
+def _write(spill: Any, values: Array, name: str) -> None:
+    try:
+        spill.write(values.data)
+        spill.flush()
+    except OSError as error:
+        raise FileError(
+            f"A row group of {name} is too large for memory, and cannot be put in "
+            f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
+        ) from None
+
+
+def _first_length(file: pq.ParquetFile, name: str) -> int:
+    batches = file.iter_batches(64, columns=[name], use_threads=False)
+    lengths = (parquet.vector_length(batch.column(name)) for batch in batches)
+    return next((length for length in lengths if length is not None), 0)
+
+
+def _measurements(schema: pa.Schema, name: str, options: ReadOptions) -> dict[str, DType]:
+    """Return the columns to read. Beside embeddings, other numbers describe the rows."""
+    index = parquet.index_columns(schema)
+    vectors = [f.name for f in schema if parquet.is_vector(f.type) and f.name not in options.text]
+    chosen = {}
+    for field in schema:
+        dtype = parquet.number_type(field.type.value_type if field.name in vectors else field.type)
+        if field.name in options.numeric:
+            if dtype is None and not pa.types.is_boolean(field.type):
+                raise ParameterError(
+                    f"--numeric names {quoted(field.name)}, which {name} stores as {field.type}. "
+                    "Save the column as numbers."
+                )
+            chosen[field.name] = np.dtype(np.float32) if dtype is None else dtype
+        elif dtype is not None and (field.name in vectors or not vectors):
+            if not (field.name in (*options.text, *index) or is_key(field.name, dtype, options)):
+                chosen[field.name] = dtype
+    return chosen
+
+
+def parquet_shard(source: Input, options: ReadOptions, notes: list[str]) -> Shard | None:
+    """Return None for a file without rows."""
+    with parquet.open_parquet(source) as file:
+        schema, n_rows = file.schema_arrow, file.metadata.num_rows
+        if not n_rows:
+            return None
+        check_named_columns(schema.names, source.name, options)
+        commonest, count = Counter(schema.names).most_common(1)[0]
+        if count > 1:
+            raise FileError(
+                f"{source.name} has {count} columns called {quoted(commonest)}. Rename them."
+            )
+        dtypes = _measurements(schema, source.name, options)
+        vectors = {
+            n: _first_length(file, n) for n in dtypes if parquet.is_vector(schema.field(n).type)
+        }
+    names = [
+        each
+        for name in dtypes
+        for each in (parquet.vector_names(name, vectors[name]) if name in vectors else [name])
+    ]
+    stored = [name for name in schema.names if name not in dtypes]
+    labels = [
+        unused(ROW_NAMES, set(schema.names)) if n == "__index_level_0__" else n for n in stored
+    ]
+    note_left_out(source.name, labels, len(names), notes)
+    dtype = result_type(np.result_type(*set(dtypes.values())))
+
+    def read_labels() -> Iterator[pa.Table]:
+        with parquet.open_parquet(source) as file:
+            for group in range(file.metadata.num_row_groups):
+                for batch in file.iter_batches(4096, [group], stored, use_threads=False):
+                    yield pa.table(batch.select(stored).columns, names=labels)
+
+    reader = _Reader(source, {name: vectors.get(name, 1) for name in dtypes}, dtype)
+    return Shard(source.name, reader.read, len(names), dtype, n_rows, names, labels, read_labels)

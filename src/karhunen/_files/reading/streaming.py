@@ -1,0 +1,88 @@
+"""What `scan` needs of one file, whatever its format."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.npy import open_npy
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.wording import columns_named
+from karhunen._sources import stream
+from karhunen._sources.arrays import Array, DType
+from karhunen.errors import FileError, ParameterError
+
+_KEY = re.compile(r"(?i:id|idx|index|.*[_ .]id)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    read: Callable[[], Iterable[Array]]
+    """Starts a pass over the numbers, in blocks."""
+    n_columns: int
+    dtype: DType
+    n_rows: int | None = None
+    columns: list[str] | None = None
+    labels: list[str] = field(default_factory=list)
+    """The columns that are left out."""
+    read_labels: Callable[[], Iterable[pa.Table]] = tuple
+
+
+def rows_per_block(n_columns: int, dtype: DType) -> int:
+    return max(1, stream.BLOCK_BYTES // (n_columns * dtype.itemsize))
+
+
+def regrouped(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
+    """Yield the same rows in blocks of the usual size."""
+    step = rows_per_block(n_columns, dtype)
+    block, filled = np.empty((step, n_columns), dtype), 0
+    for part in parts:
+        while len(part):
+            count = min(step - filled, len(part))
+            block[filled : filled + count], part = part[:count], part[count:]
+            filled += count
+            if filled == step:
+                yield block
+                block, filled = np.empty_like(block), 0
+    if filled:
+        yield block[:filled]
+
+
+def is_key(name: str, dtype: DType, options: ReadOptions) -> bool:
+    """Whether a column of whole numbers is named as an identifier, whose variance means nothing."""
+    return dtype.kind in "iu" and name not in options.numeric and bool(_KEY.fullmatch(name))
+
+
+def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[str]) -> None:
+    if not n_columns:
+        raise FileError(
+            f"{name} has no column of numbers, only {columns_named(labels)}. Check how it is "
+            "read, with --sep, --header or --numeric."
+        )
+    if labels:
+        notes.append(
+            f"Left out {columns_named(labels)}, as labels and not measurements (--numeric)."
+        )
+
+
+def npy_shard(source: Input, options: ReadOptions) -> Shard:
+    file = open_npy(source)
+    if file.dtype.names:
+        raise FileError(
+            f"{source.name} holds records with named fields. Save a plain array of numbers, or "
+            "read it whole with `karhunen.read_table`."
+        )
+    if options.text or options.numeric:
+        raise ParameterError(
+            f"{source.name} has no column names, so leave out --text and --numeric."
+        )
+    # Small integers become float64 later, and it is that block which must be of the usual size.
+    widest = (
+        np.dtype(np.float64) if file.dtype.kind in "biu" else np.promote_types(file.dtype, "f4")
+    )
+    step = rows_per_block(file.n_columns, widest)
+    return Shard(source.name, lambda: file.read(step), file.n_columns, file.dtype, file.n_rows)

@@ -1,0 +1,125 @@
+"""Delimited text in blocks. The first rows decide what each column holds."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from karhunen._files.reading.cells import Cells
+from karhunen._files.reading.columns import clean_text, is_blank, notes_on, read_columns
+from karhunen._files.reading.delimited import TextTable, open_text
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.numbers import given_decimal, read_numbers
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
+from karhunen._files.reading.totals import COLUMNS_SUMMED, check_labels, check_sums
+from karhunen._sources.arrays import Array
+from karhunen.errors import FileError
+
+_DOUBLE = np.dtype(np.float64)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    text: TextTable
+    decimals: dict[int, str | None]
+    """The position of each column of numbers, with its decimal mark if that is known."""
+    labels: list[int]
+    notes: list[str]
+
+    def _tables(self) -> Iterator[Table]:
+        found: list[str] = []
+        with closing(self.text.read(found)) as parts:
+            for cells in parts:
+                if len(cells.rows):
+                    yield _table(self.text, cells)
+        # Footnotes come to light only at the end of a pass.
+        self.notes.extend(note for note in found[:10] if note not in self.notes)
+
+    def _values(self, table: Table) -> Array:
+        marks = set(self.decimals.values())
+        if len(marks) == 1:
+            # One conversion for all the columns, unless anything calls for a closer look.
+            cells = pa.concat_arrays([table.cells.columns[j] for j in self.decimals])
+            whole = read_numbers(cells, None, table.options, marks.pop())
+            if whole.bad is None and whole.doubtful is None and not whole.remarks:
+                return whole.values.reshape(len(self.decimals), -1).T
+        readings = {j: table.numbers(j, mark) for j, mark in self.decimals.items()}
+        decimal = shared_decimal(list(readings.values()))
+        columns = []
+        for j, reading in readings.items():
+            numbers = settled(table, j, reading, decimal)
+            if numbers.bad is not None:
+                raise bad_cell(table, j, numbers)
+            columns.append(numbers.values)
+        return np.array(columns, dtype=_DOUBLE).T
+
+    def _parts(self) -> Iterator[Array]:
+        unused = set(range(len(self.text.layout.names))).difference(self.decimals, self.labels)
+        table, values = None, np.empty((0, len(self.decimals)))
+        earlier = np.zeros(min(len(self.decimals), COLUMNS_SUMMED))
+        for table in self._tables():
+            for j in unused:
+                _check_blank(table, j)
+            with np.errstate(all="ignore"):
+                earlier += np.nansum(values[:, :COLUMNS_SUMMED], axis=0, dtype=_DOUBLE)
+            yield (values := self._values(table))
+        if table is not None:
+            check_labels(table)
+            check_sums(table, list(values.T[:COLUMNS_SUMMED]), earlier)
+
+    def read(self) -> Iterator[Array]:
+        return regrouped(self._parts(), len(self.decimals), _DOUBLE)
+
+    def read_labels(self) -> Iterator[pa.Table]:
+        names = [self.text.layout.names[j] for j in self.labels]
+        for table in self._tables():
+            columns = [
+                clean_text(table.cells.columns[j], table.options, set()) for j in self.labels
+            ]
+            yield pa.table(columns, names=names)
+
+
+def _table(text: TextTable, cells: Cells) -> Table:
+    return Table(text.source.name, text.layout, cells, text.options, text.sep)
+
+
+def _check_blank(table: Table, j: int) -> None:
+    if not is_blank(table.cells.columns[j]):
+        i = next(i for i in range(len(table.cells.rows)) if table.cells.text(i, j))
+        raise FileError(
+            f"{table.place(i, j)} is in a column that has no name and was empty until then. "
+            f"Name the column, or leave the row out with --drop-rows {table.cells.rows[i]}."
+        )
+
+
+def text_shard(
+    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard | None:
+    """Return None for a file without data. The `first` shard's labels are labels here too."""
+    text = open_text(source, options)
+    if text is None:
+        return None
+    with closing(text.read([])) as parts:
+        sample = next((cells for cells in parts if len(cells.rows)), None)
+    if sample is None:
+        return None
+    columns = read_columns(_table(text, sample), first.labels if first else ())
+    numeric = [c for c in columns if c.is_numeric]
+    if first is None:
+        numeric = [c for c in numeric if not is_key(c.name, c.values.dtype, options)]
+    marks = {column.decimal for column in numeric} - {None}
+    decimal = given_decimal(options) or (marks.pop() if len(marks) == 1 else None)
+    decimals = {column.position: column.decimal or decimal for column in numeric}
+    others = [column for column in columns if column.position not in decimals]
+    notes += text.notes + notes_on(numeric, options)
+    labels = [column.name for column in others]
+    note_left_out(source.name, labels, len(numeric), notes)
+    reader = _Reader(text, decimals, [column.position for column in others], notes)
+    names = [column.name for column in numeric]
+    return Shard(
+        source.name, reader.read, len(names), _DOUBLE, None, names, labels, reader.read_labels
+    )

@@ -1,0 +1,168 @@
+"""Files of any size as a source of blocks of rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from karhunen._files.reading.inputs import Input, format_of
+from karhunen._files.reading.numbers import blank_codes
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parquet_stream import parquet_shard
+from karhunen._files.reading.shards import (
+    Paths,
+    check_same_columns,
+    disagreement,
+    find_paths,
+    inputs_at,
+)
+from karhunen._files.reading.streaming import Shard, npy_shard
+from karhunen._files.reading.text_stream import text_shard
+from karhunen._files.reading.wording import quoted
+from karhunen._sources.arrays import DType, result_type
+from karhunen._sources.source import Block
+from karhunen._sources.stream import StreamSource
+from karhunen.errors import FileError, ParameterError
+
+
+@dataclass
+class FileSource(StreamSource):
+    """What `scan` returns. No file is held open between passes."""
+
+    notes: list[str] = field(default_factory=list, repr=False)
+    """Each inference, in plain words. A pass may add to them."""
+    paths: list[Path] = field(default_factory=list, repr=False)
+    read_labels: Callable[[], Iterable[pa.Table]] | None = field(default=None, repr=False)
+    """Starts a pass over the columns that are left out, in tables of one schema and any length."""
+
+
+def scan(
+    path: Paths,
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: int | None = None,
+    drop_rows: int | Sequence[int] = (),
+    keep_rows: int | Sequence[int] = (),
+    pad_rows: bool = False,
+    rename_duplicates: bool = False,
+    na: str | float | Sequence[str | float] = (),
+    text: str | Sequence[str] = (),
+    numeric: str | Sequence[str] = (),
+) -> FileSource:
+    """Open .npy, delimited text or Parquet of any size, for an estimator to read in blocks.
+
+    Columns of text and identifiers are left out. That and every other inference is a sentence in
+    the result's `notes`.
+
+    Parameters
+    ----------
+    path
+        A file, or shards with the same columns: a folder, a pattern or a list. A folder or a
+        pattern is read in natural order, with part-2 before part-10.
+    format, encoding, sep, decimal, thousands, header, drop_rows, keep_rows, pad_rows
+        As for `read_table`.
+    rename_duplicates, na, text, numeric
+        As for `read_table`.
+
+    Examples
+    --------
+    >>> PCA(256).fit(scan("embeddings/*.parquet"))  # doctest: +SKIP
+    """
+    return scan_with(path, ReadOptions.among(locals()))
+
+
+def _open(
+    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard | None:
+    kind = format_of(source, options)
+    if kind == "workbook" or options.sheet is not None:
+        raise FileError(
+            f"{source.name} cannot be read in blocks as a workbook. Read it whole with "
+            "`karhunen.read_table` or `karhunen pca`, or save it as CSV."
+        )
+    if kind == "text":
+        return text_shard(source, options, first, notes)
+    if options.drop_rows:
+        raise ParameterError(
+            f"In blocks, --drop-rows suits only text files, and {source.name} is not one."
+        )
+    return npy_shard(source, options) if kind == "npy" else parquet_shard(source, options, notes)
+
+
+def _check_agrees(shard: Shard, first: Shard) -> None:
+    if shard.columns is not None and first.columns is not None:
+        have, want = shard.columns + shard.labels, first.columns + first.labels
+        check_same_columns(shard.name, have, first.name, want)
+        if differing := set(shard.columns) ^ set(first.columns):
+            difference = (
+                f"column {quoted(min(differing))} holds numbers in only one of them (--text)"
+            )
+            raise disagreement(shard.name, first.name, difference)
+    elif shard.columns != first.columns:
+        raise disagreement(shard.name, first.name, "only one of them names its columns")
+    elif shard.n_columns != first.n_columns:
+        difference = f"it has {shard.n_columns:,} columns instead of {first.n_columns:,}"
+        raise disagreement(shard.name, first.name, difference)
+
+
+def _blocks(shards: list[Shard], dtype: DType, options: ReadOptions) -> Iterator[Block]:
+    for shard in shards:
+        order, start = None, 0
+        if shard.columns != shards[0].columns:
+            positions = {name: j for j, name in enumerate(shard.columns or ())}
+            order = [positions[name] for name in shards[0].columns or ()]
+        for values in shard.read():
+            values = blank_codes(values if order is None else values[:, order], options)
+            yield Block(values.astype(dtype, copy=False), start=start, place=shard.name)
+            start += len(values)
+
+
+def _labels(shards: list[Shard]) -> Iterator[pa.Table]:
+    schema = None
+    for shard in shards:
+        for table in shard.read_labels():
+            table = table.select(shards[0].labels)
+            schema = schema or table.schema
+            try:
+                yield table.cast(schema)
+            except pa.ArrowException as error:
+                difference = f"its labels are of another type ({error})"
+                raise disagreement(shard.name, shards[0].name, difference) from None
+
+
+def scan_with(path: Paths, options: ReadOptions) -> FileSource:
+    """Do what `scan` does, with the options in one object."""
+    paths = find_paths(path)
+    if any(str(each) == "-" or each.is_fifo() for each in paths):
+        raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")
+    sources = inputs_at(paths)
+    notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
+    shards: list[Shard] = []
+    for source in sources:
+        shard = _open(source, options, shards[0] if shards else None, notes)
+        if shard is None or shard.n_rows == 0:
+            notes.append(f"{source.name} has no rows of data.")
+            continue
+        shards.append(shard)
+        _check_agrees(shard, shards[0])
+    if not shards:
+        raise FileError(f"{sources[0].name} has no rows of data. Check that it was saved whole.")
+    notes[:] = dict.fromkeys(notes)
+    first, counts = shards[0], [shard.n_rows for shard in shards]
+    dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
+    return FileSource(
+        lambda: _blocks(shards, dtype, options),
+        first.n_columns,
+        dtype,
+        None if None in counts else sum(filter(None, counts)),
+        first.columns,
+        notes=notes,
+        paths=paths,
+        read_labels=(lambda: _labels(shards)) if first.labels else None,
+    )
