@@ -17,7 +17,7 @@ from karhunen._files.reading.layout import check_named_columns
 from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.numbers import Numbers, given_decimal, without_missing
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY
+from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.totals import check_labels
 from karhunen._files.reading.wording import columns_named, listed, quoted
 
@@ -75,7 +75,10 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
         return None
     values = numbers.values[np.isfinite(numbers.values)]
     if not len(values):
-        return []
+        # Numbers that do not fit the notation asked for are a mistake, and not a category.
+        first = table.cells.text(int(numbers.bad.argmax()), j)
+        stated = table.options.decimal or table.options.thousands is not None
+        return None if stated and is_number(first) else []
     words = pc.value_counts(table.cells.columns[j].filter(pa.array(numbers.bad))).field("counts")
     n_words, levels = int(numbers.bad.sum()), np.unique(values)
     whole = bool((levels == np.round(levels)).all())
@@ -100,7 +103,11 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
     if row_names and layout.names[0] not in options.numeric:
         forced.add(0)
     cells = table.cells.columns
-    used = [j for j in range(len(cells)) if not (layout.is_unnamed(j) and is_blank(cells[j]))]
+    used = [
+        j
+        for j in range(len(cells))
+        if j in table.converted or not (layout.is_unnamed(j) and is_blank(cells[j]))
+    ]
     candidates = [j for j in used if j not in forced]
     if len(table.cells.rows) > 10_000:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:

@@ -10,10 +10,8 @@ from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
 from karhunen.errors import FileError, LimitError
 
-_USUAL_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_32"),
-    *("cp1252", "cp949", "cp932", "gb18030", "cp1251"),
-]
+_USUAL_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp949"]
+"""A table has few words to judge by: each further code page captures files meant for these."""
 _SAMPLE_BYTES = 2**23
 _TAIL_CHARACTERS = 2**16
 _LINES_IN_A_CELL = 1000
@@ -26,13 +24,17 @@ def encoding_of(source: Input) -> str:
         # End the sample between characters: none has a later byte this low at such an offset.
         ends = (end for end in range(len(sample) - 4, 0, -4) if sample[end] < 0x30)
         sample = sample[: next(ends, None)]
-    match = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False).best()
+    # Labels are not prose: if the library weighs how messy they look, it passes over valid UTF-8.
+    match = from_bytes(
+        sample, steps=1, chunk_size=1, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise FileError(
             f"{source.name} is not text in any usual encoding. Save it as CSV in UTF-8, or name "
-            "its encoding, as in --encoding cp1250."
+            "its encoding, as in --encoding cp932."
         )
-    return codecs.lookup(match.encoding).name
+    # ASCII is a part of UTF-8, which the rest of a long file may need.
+    return codecs.lookup(match.encoding).name.replace("ascii", "utf-8")
 
 
 def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
@@ -75,7 +77,7 @@ def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool
                 ahead = stream.read(_TAIL_CHARACTERS)
                 if last := len(ahead) < _TAIL_CHARACTERS:
                     text = (text + ahead).rstrip("\x1a")
-                yield text.replace("\0", ""), last
+                yield text.replace("\0", "") if "\0" in text else text, last
         except UnicodeError:
             raise _undecodable(source.name, encoding) from None
 

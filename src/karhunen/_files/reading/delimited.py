@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -15,13 +14,15 @@ from karhunen._files.reading.cells import Cells, cells_from_rows, data_rows
 from karhunen._files.reading.decoding import check_decoded, encoding_of, pieces
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.layout import Layout, find_layout
+from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.overlap import ahead
 from karhunen._files.reading.separators import DECLARATION, SEPARATORS, separator_of, split_rows
 from karhunen._files.reading.spellings import is_missing, is_number
 from karhunen._files.reading.wording import quoted, rows_numbered
 from karhunen.errors import FileError
 
-PIECE_CHARACTERS = 2**22
+PIECE_CHARACTERS = 2**21
 _HEAD_CHARACTERS = 2**18
 _END = "\0"
 """A line added after a piece: an open quote swallows it."""
@@ -41,16 +42,17 @@ class TextTable:
     def read(self, notes: list[str]) -> Generator[Cells, None, None]:
         """Yield the rows of data, a piece at a time. Notes on skipped rows are added to `notes`."""
         # Arrow's cost for each column of a piece is shared among more rows in a wide file.
-        size = PIECE_CHARACTERS * min(1 + len(self.layout.names) // 2000, 4)
+        size = PIECE_CHARACTERS * min(1 + len(self.layout.names) // 1000, 4)
         row = 1
-        with closing(pieces(self.source, self.encoding, size)) as texts:
-            for text, last, split in self._split_ahead(texts):
+        with (
+            closing(pieces(self.source, self.encoding, size)) as texts,
+            closing(ahead(lambda piece: self._split_regular(piece[0]), texts, 2)) as splits,
+        ):
+            for (text, last), table in splits:
                 check_decoded(text, self.source.name, self.encoding, row)
                 if row < self.layout.start:
                     text, row = self._below_header(text, row)
                     table = self._split_regular(text)
-                else:
-                    table = split.result()
                 if table is None:
                     cells, count = self._split_irregular(text, row, notes)
                 else:
@@ -59,17 +61,8 @@ class TextTable:
                 row += count
                 yield data_rows(cells, self.layout, self.options, last, notes)
 
-    def _split_ahead(
-        self, texts: Iterator[tuple[str, bool]]
-    ) -> Iterator[tuple[str, bool, "Future[pa.Table]"]]:
-        """Have Arrow split each piece while the next is decoded."""
-        with ThreadPoolExecutor(2) as pool:
-            waiting = []
-            for i, (text, last) in enumerate(texts):
-                waiting.append((text, last, pool.submit(self._split_regular, text if i else "")))
-                if len(waiting) > 2:
-                    yield waiting.pop(0)
-            yield from waiting
+    def table(self, cells: Cells) -> Table:
+        return Table(self.source.name, self.layout, cells, self.options, self.sep)
 
     def _below_header(self, text: str, row: int) -> tuple[str, int]:
         """Cut off the rows above the data, and return the rest with its first row's number."""
@@ -86,10 +79,17 @@ class TextTable:
             row += 1
         return text[end:], row
 
+    def _plainly_quoted(self, text: str) -> bool:
+        """Arrow overlooks a quote left open, and takes one that follows a space literally."""
+        if text.count('"') % 2:
+            return False
+        spaced = f'(?m)(?:^|{re.escape(self.sep)}) +"'
+        return self.sep == " " or ' "' not in text or not re.search(spaced, text)
+
     def _split_regular(self, text: str) -> "pa.Table | None":
         """Split text that has one full row a line; return None for any other."""
         has_quotes = '"' in text
-        if not text or (has_quotes and self.sep != " " and f'{self.sep} "' in text):
+        if not text or (has_quotes and not self._plainly_quoted(text)):
             return None
         try:
             data = text.encode()

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading import parquet
-from karhunen._files.reading.cells import joined
 from karhunen._files.reading.columns import Column, notes_on, read_columns
 from karhunen._files.reading.delimited import open_text
+from karhunen._files.reading.gather import gathered
 from karhunen._files.reading.inputs import Input, format_of
 from karhunen._files.reading.layout import ROW_NAMES, check_named_columns, unique_names, unused
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
@@ -30,13 +30,7 @@ def _text_table(source: Input, options: ReadOptions, notes: list[str]) -> Table 
     if text is None:
         return None
     notes += text.notes
-    parts, n_cells = [], 0
-    for part in text.read(notes):
-        parts.append(part)
-        n_cells += len(part.rows) * len(part.columns)
-        # The numbers are yet to be made, and then copied into the frame.
-        reserve(16 * n_cells, f"Reading {source.name}", TOO_LARGE_REMEDY)
-    return Table(source.name, text.layout, joined(parts), options, text.sep)
+    return gathered(text, notes)
 
 
 def _only_counts(first: Column, others: list[Column]) -> bool:
@@ -71,7 +65,8 @@ def _from_cells(table: Table | None, notes: list[str]) -> pd.DataFrame:
                 f"{quoted(first.name)} (--numeric {first.name})."
             )
     notes += notes_on(columns, options)
-    return pd.DataFrame({column.name: column.values for column in columns})
+    # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
+    return pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
 
 
 def _from_npy(source: Input) -> pd.DataFrame:

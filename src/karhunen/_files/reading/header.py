@@ -76,6 +76,8 @@ class Shape:
         numbers, words = self.tally(row)
         if row.is_remark and not (self.fits(row) and row.filled >= self.filled):
             return False
+        if words and not numbers and row.filled >= self.length:
+            return True  # Even if some names, such as Na, also spell "missing".
         if len(row.cells) == self.length - 1 > 0 and row.filled == len(row.cells):
             numbers, words = self.tally(Row(row.number, ["", *row.cells]))
             return words >= max(numbers, 1) and 2 * (words + numbers) >= len(self.numeric)
@@ -110,6 +112,10 @@ def _numbers_are_names(row: Row, below: Sequence[Row], shape: Shape) -> bool:
         return True
     if not steps:
         return False
+    unlike_the_rest = not any(_steps(each, shape) for each in below[:5])
+    words = [row.cells[j] for j in shape.numeric if j < len(row.cells) and row.cells[j].isalpha()]
+    if len(steps) > 1 and unlike_the_rest and not all(is_missing(w, shape.na) for w in words):
+        return True
     names = [row.cells[j] for j in shape.numeric if j < len(row.cells)]
     others = [each.cells[j] for each in shape.body for j in shape.numeric]
     if all(re.fullmatch("(19|20)[0-9][0-9]", name) for name in names):
@@ -121,7 +127,7 @@ def _numbers_are_names(row: Row, below: Sequence[Row], shape: Shape) -> bool:
         whole = all(name.isdigit() for name in names)
         if len(steps) >= 4 or (whole and fractions and (len(steps) > 1 or names == ["0", "1"])):
             return True
-    return len(steps) >= 7 and not any(_steps(each, shape) for each in below[:5])
+    return len(steps) >= 7 and unlike_the_rest
 
 
 def _is_counter(cells: list[str]) -> bool:

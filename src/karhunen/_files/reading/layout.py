@@ -53,7 +53,10 @@ def _check_units(
         numbers, words = shape.tally(row)
         if row.number > header.number and row.number not in keep and row.filled > row.is_remark:
             # Units may include a 1 for what has none.
-            if not words or 3 * numbers > words:
+            unlabelled = shape.textual and not any(
+                row.cells[j] for j in shape.textual if j < len(row.cells)
+            )
+            if 3 * numbers > words or not (words or unlabelled):
                 break
             wordy.append(row)
     if wordy and len(wordy) < len(rows) - 1:
@@ -63,7 +66,8 @@ def _check_units(
             f"{name}, row {first.number}, holds text where numbers belong "
             f"({listed(map(quoted, examples), 3)}). If it is a row of units, leave it out with "
             f"{repeated('--drop-rows', numbers_[:5])}. If it holds the column names, and row "
-            f"{header.number} does not, pass --header {first.number}."
+            f"{header.number} does not, pass --header {first.number}. If it is data, pass "
+            f"--keep-rows {first.number} and name those cells with --na."
         )
 
 
@@ -159,7 +163,9 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     if header is None:
         return Layout([f"V{j + 1}" for j in range(shape.length)], top.number, None, notes)
     below = [row for row in head if row.number > header.number]
-    if shape.numeric and not options.text:
+    labels = {j for j, cell in enumerate(header.cells) if cell in options.text}
+    shape.numeric = [j for j in shape.numeric if j not in labels]
+    if shape.numeric:
         _check_units(header, [header, *below], shape, name, options.keep_rows)
     cells = _aligned(header, below, shape.length)
     given = [" ".join(unicodedata.normalize("NFC", c).lstrip("\ufeff").split()) for c in cells]

@@ -1,8 +1,9 @@
 """The decimal mark of a whole table, which settles the columns whose own cells cannot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.cells import Cells, as_mask
@@ -23,8 +24,23 @@ class Table:
     cells: Cells
     options: ReadOptions
     sep: str | None = None
+    converted: dict[int, Numbers] = field(default_factory=dict)
+    """The columns that are numbers already, and whose text is gone."""
+
+    def together(self, positions: list[int], decimal: str | None) -> Numbers | None:
+        """Read several columns in one go, a row of the result each. Return None if anything in
+        them calls for a closer look."""
+        text = pa.chunked_array([self.cells.columns[j] for j in positions])
+        decimal = given_decimal(self.options) or decimal
+        numbers = read_numbers(
+            text.combine_chunks() if len(positions) > 100 else text, None, self.options, decimal
+        )
+        numbers.values = numbers.values.reshape(len(positions), len(self.cells.rows))
+        return numbers if numbers.is_plain and numbers.decimal in (None, decimal or ".") else None
 
     def numbers(self, j: int, decimal: str | None = None) -> Numbers:
+        if j in self.converted:
+            return self.converted[j]
         mark = given_decimal(self.options) or decimal
         return read_numbers(self.cells.columns[j], self.cells.stored.get(j), self.options, mark)
 

@@ -42,10 +42,19 @@ class Numbers:
     missing: set[str] = field(default_factory=set)
     remarks: list[str] = field(default_factory=list)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.bad is None and self.doubtful is None and not (self.is_code or self.remarks)
+
 
 def _cast(text: Strings, kind: pa.DataType) -> Array | None:
+    """Convert chunk by chunk into one array, which saves a copy. Whole numbers with gaps become
+    floats."""
+    values, start = np.empty(len(text), float if text.null_count else kind.to_pandas_dtype()), 0
     try:
-        values: Array = pc.cast(text, kind).to_numpy(zero_copy_only=False)
+        for chunk in getattr(text, "chunks", [text]):
+            values[start : start + len(chunk)] = chunk.cast(kind).to_numpy(zero_copy_only=False)
+            start += len(chunk)
     except pa.ArrowInvalid:
         return None
     return values

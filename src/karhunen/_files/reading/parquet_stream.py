@@ -125,7 +125,8 @@ def _measurements(schema: pa.Schema, name: str, options: ReadOptions) -> dict[st
                 )
             chosen[field.name] = np.dtype(np.float32) if dtype is None else dtype
         elif dtype is not None and (field.name in vectors or not vectors):
-            if not (field.name in (*options.text, *index) or is_key(field.name, dtype, options)):
+            is_label = field.name in (*options.text, *index) or is_key(field.name, dtype, options)
+            if not is_label:
                 chosen[field.name] = dtype
     return chosen
 

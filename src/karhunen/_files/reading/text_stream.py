@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.reading.cells import Cells
 from karhunen._files.reading.columns import clean_text, is_blank, notes_on, read_columns
 from karhunen._files.reading.delimited import TextTable, open_text
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.numbers import given_decimal, read_numbers
+from karhunen._files.reading.numbers import given_decimal
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
 from karhunen._files.reading.totals import COLUMNS_SUMMED, check_labels, check_sums
@@ -35,18 +34,14 @@ class _Reader:
         with closing(self.text.read(found)) as parts:
             for cells in parts:
                 if len(cells.rows):
-                    yield _table(self.text, cells)
+                    yield self.text.table(cells)
         # Footnotes come to light only at the end of a pass.
         self.notes.extend(note for note in found[:10] if note not in self.notes)
 
     def _values(self, table: Table) -> Array:
         marks = set(self.decimals.values())
-        if len(marks) == 1:
-            # One conversion for all the columns, unless anything calls for a closer look.
-            cells = pa.concat_arrays([table.cells.columns[j] for j in self.decimals])
-            whole = read_numbers(cells, None, table.options, marks.pop())
-            if whole.bad is None and whole.doubtful is None and not whole.remarks:
-                return whole.values.reshape(len(self.decimals), -1).T
+        if len(marks) == 1 and (whole := table.together(list(self.decimals), marks.pop())):
+            return whole.values.T
         readings = {j: table.numbers(j, mark) for j, mark in self.decimals.items()}
         decimal = shared_decimal(list(readings.values()))
         columns = []
@@ -83,10 +78,6 @@ class _Reader:
             yield pa.table(columns, names=names)
 
 
-def _table(text: TextTable, cells: Cells) -> Table:
-    return Table(text.source.name, text.layout, cells, text.options, text.sep)
-
-
 def _check_blank(table: Table, j: int) -> None:
     if not is_blank(table.cells.columns[j]):
         i = next(i for i in range(len(table.cells.rows)) if table.cells.text(i, j))
@@ -107,7 +98,7 @@ def text_shard(
         sample = next((cells for cells in parts if len(cells.rows)), None)
     if sample is None:
         return None
-    columns = read_columns(_table(text, sample), first.labels if first else ())
+    columns = read_columns(text.table(sample), first.labels if first else ())
     numeric = [c for c in columns if c.is_numeric]
     if first is None:
         numeric = [c for c in numeric if not is_key(c.name, c.values.dtype, options)]

@@ -51,6 +51,11 @@ def check_labels(table: Table) -> None:
                 _refuse(table, found, f"totals: it is labelled {label}")
 
 
+def _sum(values: Array) -> float:
+    total = values.sum(dtype=float)  # Quicker than nansum, which copies.
+    return float(np.nansum(values) if np.isnan(total) else total)
+
+
 def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = None) -> None:
     """Refuse a last row that sums the rows above, or one labelled "Mean" that averages them.
 
@@ -63,7 +68,7 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     with np.errstate(all="ignore"):
         last = np.array([values[-1] for values in columns], dtype=float)
         known = np.flatnonzero(np.isfinite(last) & (last != 0))
-        sums = np.array([np.nansum(columns[j][:-1], dtype=float) for j in known])
+        sums = np.array([_sum(columns[j][:-1]) for j in known])
         sums += 0 if earlier is None else earlier[known]
         agree = np.isclose(last[known], sums, rtol=1e-3, atol=0).sum()
         # Small whole numbers add up by chance, so a short table needs more columns to agree.

@@ -116,6 +116,11 @@ def read_workbook(source: Input, options: ReadOptions, notes: list[str]) -> Tabl
         raise FileError(f"{source.name} has a password. Save a copy without one.") from None
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise source.damaged(f"is truncated, damaged or not a workbook ({error})") from None
+    except BaseException as error:
+        # Some damage makes the Rust library panic, which is raised outside `Exception`.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise source.damaged("is damaged") from None
     rows = [[_as_text(cell) for cell in row] for row in values]
     layout = find_layout(rows, source.name, options)
     if layout is None:
