@@ -358,13 +358,13 @@ def test_a_wrong_option_is_named(read, options):
 def test_limits(read, monkeypatch):
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "1")
     with pytest.raises(LimitError, match=r"karhunen\.scan"):
-        read("x,y\n" + "1.25,2.5\n" * 300_000)
+        read("x,y\n" + "1.25,2.5\n" * 600_000)
     monkeypatch.setattr(limits, "MAX_COLUMNS", 3)
     with pytest.raises(LimitError, match="4 columns"):
         read(CLEAN)
     monkeypatch.setattr(limits, "MAX_LINE_CHARACTERS", 1000)
     with pytest.raises(LimitError, match="line of more than 1,000"):
-        read("1" * 300_000)
+        read("1" * 600_000)
 
 
 def test_standard_input(monkeypatch):
@@ -403,6 +403,19 @@ def test_what_comes_late_in_a_long_file_counts_as_much(read, small_pieces):
     assert read(start + "007,3,1\n")["n"].iloc[-1] == "007"
     with pytest.raises(FileError, match='row 302, column "m"'):
         read(start + "5,x,1\n")
+
+
+@pytest.mark.parametrize("cell", ["oops", "0x1F", "2;5", '"2,5"'])
+def test_a_bad_cell_in_the_middle_of_a_long_file_is_named(read, tmp_path, small_pieces, cell):
+    rows = "NA,3,0.25\nEU,NA,1.5\n" * 100
+    frame = read("region,n,x\n" + rows + ",,\n" + rows)
+    assert list(frame["region"]) == ["NA", "EU"] * 200
+    assert_array_equal(numbers(frame), [[3, 0.25], [NAN, 1.5]] * 200)
+    column, row = ("x", f"EU,1,{cell}") if "," in cell else ("n", f"EU,{cell},1")
+    with pytest.raises(FileError, match=f'row 202, column "{column}"'):
+        read(f"region,n,x\n{rows}{row}\n{rows}")
+    with pytest.raises(FileError, match=f'row 202, column "{column}"'):
+        scan(tmp_path / "t.csv").collect()
 
 
 def test_every_option_is_a_keyword():

@@ -1,6 +1,6 @@
 """The body of a table as text, and the rows in it that are not data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -45,11 +45,16 @@ def cells_from_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int], width
     return Cells(arrays, np.array(numbers, dtype=np.int64))
 
 
+def end_to_end(columns: Iterable[Strings]) -> Strings:
+    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
+    return pa.chunked_array(chunks, pa.string())
+
+
 def joined(parts: Sequence[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
     columns = zip(*(part.columns for part in parts), strict=True)
-    return Cells([pa.chunked_array(c) for c in columns], np.concatenate([p.rows for p in parts]))
+    return Cells([end_to_end(c) for c in columns], np.concatenate([p.rows for p in parts]))
 
 
 def as_mask(truths: Any) -> Array:
@@ -91,6 +96,8 @@ def data_rows(
 ) -> Cells:
     """Leave out blank and dropped rows, repeats of the header and, at the end, footnotes."""
     keep = ~np.isin(cells.rows, options.drop_rows)
+    if not all(pa.types.is_string(column.type) for column in cells.columns):
+        return cells.take(keep)  # Arrow found numbers in every row.
     keep[_rows_where(cells, lambda _: "")] = False
     if layout.header is not None and len(layout.header) > 1:
         repeats = _rows_where(cells, layout.header.__getitem__)

@@ -128,7 +128,9 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
 def is_blank(cells: Strings) -> bool:
     if cells.null_count == len(cells):
         return True
-    return not (cells[0].as_py() or "").strip() and bool(pc.all(pc.utf8_is_space(cells)).as_py())
+    return (
+        not (cells[0].as_py() or "").strip() and not pc.max(pc.utf8_trim_whitespace(cells)).as_py()
+    )
 
 
 def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Column:
@@ -142,7 +144,9 @@ def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Col
     if name not in table.options.numeric:
         dates = dates_from_numbers(name, values, remarks)
         values = values if dates is None else dates
-    return Column(j, name, values, numbers.decimal, numbers.missing, remarks)
+    # A doubt that was neither settled nor refused is read with a point.
+    decimal = numbers.decimal or (None if numbers.doubtful is None else ".")
+    return Column(j, name, values, decimal, numbers.missing, remarks)
 
 
 def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:

@@ -47,9 +47,9 @@ def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
     return line
 
 
-def _whole_rows(stream: io.TextIOWrapper, text: str, name: str) -> str:
+def _whole_rows(stream: io.TextIOWrapper, parts: list[str], name: str) -> str:
     """Read on to the end of the line, and further if that is inside quotes."""
-    parts = [text, _rest_of_line(stream, name)]
+    parts.append(_rest_of_line(stream, name))
     quotes = sum(part.count('"') for part in parts if '"' in part)
     extra = 0
     while quotes % 2 and len(parts) < _LINES_IN_A_CELL and extra < 2**20:
@@ -72,7 +72,7 @@ def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool
         try:
             ahead, last = stream.read(1).removeprefix("\ufeff"), False
             while not last:
-                text = _whole_rows(stream, ahead + stream.read(size), source.name)
+                text = _whole_rows(stream, [ahead, stream.read(size)], source.name)
                 # A short end joins this piece, so that totals and footnotes stay with the table.
                 ahead = stream.read(_TAIL_CHARACTERS)
                 if last := len(ahead) < _TAIL_CHARACTERS:

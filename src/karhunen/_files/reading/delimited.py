@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from karhunen._files.reading.cells import Cells, cells_from_rows, data_rows
 from karhunen._files.reading.decoding import check_decoded, encoding_of, pieces
@@ -16,13 +15,14 @@ from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.layout import Layout, find_layout
 from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.overlap import ahead
+from karhunen._files.reading.overlap import THREADS, ahead
+from karhunen._files.reading.regular import Expected, split_regular
 from karhunen._files.reading.separators import DECLARATION, SEPARATORS, separator_of, split_rows
 from karhunen._files.reading.spellings import is_missing, is_number
 from karhunen._files.reading.wording import quoted, rows_numbered
 from karhunen.errors import FileError
 
-PIECE_CHARACTERS = 2**21
+PIECE_CHARACTERS = 2**22
 _HEAD_CHARACTERS = 2**18
 _END = "\0"
 """A line added after a piece: an open quote swallows it."""
@@ -39,30 +39,49 @@ class TextTable:
     layout: Layout
     notes: list[str]
 
-    def read(self, notes: list[str]) -> Generator[Cells, None, None]:
-        """Yield the rows of data, a piece at a time. Notes on skipped rows are added to `notes`."""
+    def read(
+        self, notes: list[str], expected: Expected | None = None
+    ) -> Generator[Cells, None, None]:
+        """Yield the rows of data, a piece at a time. Notes on skipped rows are added to `notes`.
+
+        In a piece that holds no surprise, the `expected` columns are numbers already.
+        """
+        width, row = len(self.layout.names), 1
         # Arrow's cost for each column of a piece is shared among more rows in a wide file.
-        size = PIECE_CHARACTERS * min(1 + len(self.layout.names) // 1000, 4)
-        row = 1
+        size = PIECE_CHARACTERS * min(1 + width // 2000, 3)
+
+        def split(piece: tuple[int, tuple[str, bool]]) -> "pa.Table | None":
+            position, (text, last) = piece
+            # The first piece has the header, and the last may have totals and footnotes.
+            return split_regular(text * bool(position), self.sep, width, None if last else expected)
+
         with (
             closing(pieces(self.source, self.encoding, size)) as texts,
-            closing(ahead(lambda piece: self._split_regular(piece[0]), texts, 2)) as splits,
+            closing(ahead(split, enumerate(texts), THREADS)) as splits,
         ):
-            for (text, last), table in splits:
+            for (_, (text, last)), table in splits:
                 check_decoded(text, self.source.name, self.encoding, row)
-                if row < self.layout.start:
+                if row == 1 or row < self.layout.start:
                     text, row = self._below_header(text, row)
-                    table = self._split_regular(text)
+                    table = split_regular(text, self.sep, width)
                 if table is None:
                     cells, count = self._split_irregular(text, row, notes)
                 else:
-                    columns = [column.chunk(0) for column in table.columns]
-                    cells, count = Cells(columns, row + np.arange(len(table))), len(table)
+                    cells, count = Cells(table.columns, row + np.arange(len(table))), len(table)
                 row += count
                 yield data_rows(cells, self.layout, self.options, last, notes)
 
     def table(self, cells: Cells) -> Table:
         return Table(self.source.name, self.layout, cells, self.options, self.sep)
+
+    def sample(self) -> Table | None:
+        """Return the first rows of data, if there are any."""
+        with closing(self.read([])) as parts:
+            return next((self.table(cells) for cells in parts if len(cells.rows)), None)
+
+    @property
+    def is_long(self) -> bool:
+        return self.source.size > PIECE_CHARACTERS
 
     def _below_header(self, text: str, row: int) -> tuple[str, int]:
         """Cut off the rows above the data, and return the rest with its first row's number."""
@@ -78,47 +97,6 @@ class TextTable:
         while row < self.layout.start and next(records, None) is not None:
             row += 1
         return text[end:], row
-
-    def _plainly_quoted(self, text: str) -> bool:
-        """Arrow overlooks a quote left open, and takes one that follows a space literally."""
-        if text.count('"') % 2:
-            return False
-        spaced = f'(?m)(?:^|{re.escape(self.sep)}) +"'
-        return self.sep == " " or ' "' not in text or not re.search(spaced, text)
-
-    def _split_regular(self, text: str) -> "pa.Table | None":
-        """Split text that has one full row a line; return None for any other."""
-        has_quotes = '"' in text
-        if not text or (has_quotes and not self._plainly_quoted(text)):
-            return None
-        try:
-            data = text.encode()
-        except UnicodeEncodeError:
-            return None
-        if self.sep == " " and any(gap in data for gap in (b"  ", b"\t", b" \n", b"\n ")):
-            if has_quotes:
-                return None
-            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        names = [str(j) for j in range(len(self.layout.names))]
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(data),
-                arrow_csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
-                arrow_csv.ParseOptions(delimiter=self.sep, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if has_quotes and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
-            return None
-        return table.combine_chunks() if len(table) else None
 
     def _split_irregular(self, text: str, first: int, notes: list[str]) -> tuple[Cells, int]:
         """Return the cells, and the number of rows that the text holds."""

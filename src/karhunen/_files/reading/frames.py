@@ -96,8 +96,9 @@ def _from_parquet(source: Input, options: ReadOptions, notes: list[str]) -> pd.D
     with parquet.open_parquet(source) as file:
         check_width(source.name, file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-        n_values = sum(g.column(j).num_values for g in groups for j in range(g.num_columns))
-        reserve(16 * n_values, f"Reading {source.name}", TOO_LARGE_REMEDY)
+        stored = sum(group.total_byte_size for group in groups)
+        size = max(stored, 8 * file.metadata.num_rows * file.metadata.num_columns)
+        reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
         table = file.read()
     index = parquet.index_columns(table.schema)
     names: list[str] = []

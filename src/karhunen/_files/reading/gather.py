@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,36 +16,82 @@ from karhunen._files.reading.limits import TOO_LARGE_REMEDY
 from karhunen._files.reading.notation import Table, shared_decimal
 from karhunen._files.reading.numbers import Numbers
 from karhunen._files.reading.overlap import ahead
-from karhunen._sources.memory import reserve
+from karhunen._files.reading.regular import Expected
+from karhunen._sources.arrays import Array
+from karhunen._sources.memory import available, format_bytes
+from karhunen.errors import LimitError
 
 _Groups = dict[tuple[str | None, bool], list[int]]
 """Columns that can be converted together, by decimal mark and by whether they are whole."""
 
 
-def _within_memory(parts: Iterator[Cells], name: str) -> Iterator[Cells]:
-    n_cells = 0
+def _within_memory(parts: Iterator[Cells], name: str, bytes_per_cell: int) -> Iterator[Cells]:
+    n_cells, room = 0, available()
     for part in parts:
         n_cells += len(part.rows) * len(part.columns)
-        reserve(8 * n_cells, f"Reading {name}", TOO_LARGE_REMEDY)
+        if bytes_per_cell * n_cells > room:
+            raise LimitError(
+                f"{name} needs more than the {format_bytes(room)} of memory that is available. "
+                + TOO_LARGE_REMEDY
+            )
         yield part
 
 
-def _plain_columns(sample: Table) -> _Groups:
+def _plain_columns(sample: Table) -> tuple[_Groups, Expected | None]:
     layout = sample.layout
     readings = {
-        j: numbers
+        j: sample.numbers(j)
         for j, name in enumerate(layout.names)
         if name not in sample.options.text and not (layout.header and layout.is_unnamed(j))
-        if (numbers := sample.numbers(j)).is_plain and not np.isnan(numbers.values).all()
     }
-    decimal = shared_decimal(list(readings.values()))
-    groups = defaultdict(list)
+    decimal = shared_decimal([each for each in readings.values() if each.bad is None])
+    if decimal is None and sample.sep == ",":
+        decimal = "."
+    groups, missing = defaultdict(list), set()
     for j, numbers in readings.items():
-        groups[numbers.decimal or decimal, numbers.decimal is None].append(j)
-    return groups
+        if numbers.doubtful is not None:
+            numbers = sample.numbers(j, decimal)
+        if numbers.is_plain and not np.isnan(numbers.values).all():
+            groups[numbers.decimal or decimal, numbers.decimal is None].append(j)
+            missing |= numbers.missing
+    if len({mark for mark, _ in groups}) != 1:
+        return groups, None
+    is_whole = {j: whole for (_, whole), group in groups.items() for j in group}
+    return groups, Expected(is_whole, next(iter(groups))[0] or ".", missing)
 
 
-def _converted(text: TextTable, parts: Iterator[Cells], groups: _Groups) -> Table | None:
+def _expected_rows(text: TextTable, first: Cells) -> int:
+    """Guess generously from the file's size: memory that is never written costs nothing."""
+    characters = sum(column.nbytes - 3 * len(column) for column in first.columns)
+    return int(1.2 * len(first.rows) * text.source.size / max(characters, 1))
+
+
+class _Matrix:
+    """Columns that grow, a row of the matrix each."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.length = capacity, 0
+        self.store: Array = np.empty((0, 0), np.int64)
+        self.missing: set[str] = set()
+
+    def extend(self, numbers: Numbers) -> None:
+        end, dtype = (
+            self.length + numbers.values.shape[1],
+            np.result_type(self.store, numbers.values),
+        )
+        if end >= self.store.shape[1] or dtype != self.store.dtype:
+            self.capacity = self.capacity if end < self.capacity else 2 * end + 1
+            old, self.store = self.store, np.empty((len(numbers.values), self.capacity), dtype)
+            if self.length:
+                self.store[:, : self.length] = old[:, : self.length]
+        self.store[:, self.length : end] = numbers.values
+        self.length = end
+        self.missing |= numbers.missing
+
+
+def _converted(
+    text: TextTable, parts: Iterator[Cells], groups: _Groups, capacity: int
+) -> Table | None:
     """Return None if any of these columns turns out not to be plain after all."""
 
     def convert(cells: Cells) -> list[Numbers | None]:
@@ -53,38 +99,40 @@ def _converted(text: TextTable, parts: Iterator[Cells], groups: _Groups) -> Tabl
 
     plain = set(chain.from_iterable(groups.values()))
     others = [j for j in range(len(text.layout.names)) if j not in plain]
-    kept, found = [], []
+    kept, matrices = [], [_Matrix(capacity) for _ in groups]
     with closing(ahead(convert, parts, 2)) as results:
         for cells, readings in results:
-            if any(reading is None for reading in readings):
-                return None
-            found.append([reading for reading in readings if reading])
+            for matrix, numbers in zip(matrices, readings, strict=True):
+                if numbers is None:
+                    return None
+                matrix.extend(numbers)
             kept.append(Cells([cells.columns[j] for j in others], cells.rows))
     converted = {}
-    for ((mark, whole), group), pieces in zip(
-        groups.items(), zip(*found, strict=True), strict=True
-    ):
-        missing = set[str]().union(*(piece.missing for piece in pieces))
-        matrix = np.concatenate([piece.values for piece in pieces], axis=1)
-        for j, values in zip(group, matrix, strict=True):
+    for ((mark, whole), group), matrix in zip(groups.items(), matrices, strict=True):
+        for j, values in zip(group, matrix.store[:, : matrix.length], strict=True):
+            # One column's gap or fraction has made floats of all those read with it.
             if whole and values.dtype.kind == "f" and (np.rint(values) == values).all():
                 if np.abs(values).max() >= 2**53:
                     return None
                 values = values.astype(np.int64)
-            converted[j] = Numbers(values, decimal=None if whole else mark, missing=missing)
+            converted[j] = Numbers(values, decimal=None if whole else mark, missing=matrix.missing)
     rest = joined(kept)
     texts, blank = dict(zip(others, rest.columns, strict=True)), pa.nulls(len(rest.rows), "string")
     columns = [texts.get(j, blank) for j in range(len(text.layout.names))]
     return replace(text.table(Cells(columns, rest.rows)), converted=converted)
 
 
+def _quickly(text: TextTable, notes: list[str]) -> Table | None:
+    if (first := text.sample()) is None:
+        return None
+    groups, expected = _plain_columns(first)
+    width = len(text.layout.names)
+    capacity = min(_expected_rows(text, first.cells), available() // (8 * width))
+    with closing(text.read(notes, expected)) as parts:
+        return _converted(text, _within_memory(parts, text.source.name, 10), groups, capacity)
+
+
 def gathered(text: TextTable, notes: list[str]) -> Table:
-    name = text.source.name
-    with closing(text.read(notes)) as parts:
-        first = list(islice(parts, 2))
-        if len(first) == 1:
-            return text.table(first[0])
-        groups = _plain_columns(text.table(first[0]))
-        if table := _converted(text, _within_memory(chain(first, parts), name), groups):
-            return table
-    return text.table(joined(list(_within_memory(text.read(notes), name))))
+    if text.is_long and (table := _quickly(text, notes)):
+        return table
+    return text.table(joined(list(_within_memory(text.read(notes), text.source.name, 24))))

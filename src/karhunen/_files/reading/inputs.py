@@ -50,6 +50,11 @@ class Input:
     name: str
     content: Path | bytes = field(repr=False)
 
+    @property
+    def size(self) -> int:
+        """In bytes, as stored."""
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         try:

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import Cells, as_mask
+from karhunen._files.reading.cells import Cells, as_mask, end_to_end
 from karhunen._files.reading.layout import Layout
-from karhunen._files.reading.numbers import Numbers, given_decimal, read_numbers
+from karhunen._files.reading.numbers import Numbers, blank_codes, given_decimal, read_numbers
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.spellings import OTHER_MARK
 from karhunen._files.reading.wording import cell_place, quoted, repeated
+from karhunen._sources.arrays import Array
 from karhunen.errors import FileError
 
 
@@ -30,11 +31,13 @@ class Table:
     def together(self, positions: list[int], decimal: str | None) -> Numbers | None:
         """Read several columns in one go, a row of the result each. Return None if anything in
         them calls for a closer look."""
-        text = pa.chunked_array([self.cells.columns[j] for j in positions])
+        columns = [self.cells.columns[j] for j in positions]
+        if not pa.types.is_string(columns[0].type):
+            return Numbers(blank_codes(_stacked(columns), self.options))
+        text = end_to_end(columns)
+        text = text.combine_chunks() if len(positions) > 200 else text
         decimal = given_decimal(self.options) or decimal
-        numbers = read_numbers(
-            text.combine_chunks() if len(positions) > 100 else text, None, self.options, decimal
-        )
+        numbers = read_numbers(text, None, self.options, decimal)
         numbers.values = numbers.values.reshape(len(positions), len(self.cells.rows))
         return numbers if numbers.is_plain and numbers.decimal in (None, decimal or ".") else None
 
@@ -47,6 +50,13 @@ class Table:
     def place(self, i: int, j: int) -> str:
         where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])
         return f"{where}: {quoted(self.cells.text(i, j))}"
+
+
+def _stacked(columns: list["pa.ChunkedArray"]) -> Array:
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.float64(), safe=False) for column in columns]
+    values: Array = pa.chunked_array([c for column in columns for c in column.chunks]).to_numpy()
+    return values.reshape(len(columns), len(columns[0]))
 
 
 def shared_decimal(columns: list[Numbers]) -> str | None:

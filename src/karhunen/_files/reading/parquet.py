@@ -1,5 +1,6 @@
 """Parquet: columns that have types already, some of which may be lists of numbers."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,10 +30,11 @@ def open_parquet(source: Input) -> Iterator[pq.ParquetFile]:
             # Without a buffer size, Arrow reads a whole row group at once.
             pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False) as file,
         ):
+            index_columns(file.schema_arrow)  # So that damaged metadata is reported here.
             yield file
     except (KarhunenError, MemoryError):
         raise
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, json.JSONDecodeError) as error:
         detail = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")
         raise source.damaged(f"is truncated, damaged or not Parquet ({detail})") from None
 

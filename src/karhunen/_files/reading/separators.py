@@ -49,7 +49,7 @@ def separator_of(head: str) -> str:
     if not all(line.startswith("#") for line in sample[-3:]):
         sample = [line for line in sample if not line.startswith("#")]
     # In a long sample, the later lines are the table's rather than a preamble's.
-    text = "".join(sample[-100:] if '"' not in head else sample)
+    text = "".join(sample[-100:] if all(line.count('"') % 2 == 0 for line in sample) else sample)
     merits = {sep: _merit(text, sep) for sep in SEPARATORS if sep in text}
     if any(merits.get(sep, (0, 0))[0] > 0.7 for sep in "\t;|") or merits.get(" ", (0, 0))[0] < 0.5:
         merits.pop(" ", None)

@@ -13,6 +13,7 @@ from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.numbers import given_decimal
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.regular import Expected
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
 from karhunen._files.reading.totals import COLUMNS_SUMMED, check_labels, check_sums
 from karhunen._sources.arrays import Array
@@ -27,11 +28,12 @@ class _Reader:
     decimals: dict[int, str | None]
     """The position of each column of numbers, with its decimal mark if that is known."""
     labels: list[int]
+    expected: Expected | None
     notes: list[str]
 
     def _tables(self) -> Iterator[Table]:
         found: list[str] = []
-        with closing(self.text.read(found)) as parts:
+        with closing(self.text.read(found, self.expected)) as parts:
             for cells in parts:
                 if len(cells.rows):
                     yield self.text.table(cells)
@@ -92,13 +94,9 @@ def text_shard(
 ) -> Shard | None:
     """Return None for a file without data. The `first` shard's labels are labels here too."""
     text = open_text(source, options)
-    if text is None:
+    if text is None or (sample := text.sample()) is None:
         return None
-    with closing(text.read([])) as parts:
-        sample = next((cells for cells in parts if len(cells.rows)), None)
-    if sample is None:
-        return None
-    columns = read_columns(text.table(sample), first.labels if first else ())
+    columns = read_columns(sample, first.labels if first else ())
     numeric = [c for c in columns if c.is_numeric]
     if first is None:
         numeric = [c for c in numeric if not is_key(c.name, c.values.dtype, options)]
@@ -109,7 +107,12 @@ def text_shard(
     notes += text.notes + notes_on(numeric, options)
     labels = [column.name for column in others]
     note_left_out(source.name, labels, len(numeric), notes)
-    reader = _Reader(text, decimals, [column.position for column in others], notes)
+    expected = None
+    if len(set(decimals.values())) == 1:
+        missing = set[str]().union(*(column.missing for column in numeric))
+        # Until a decimal mark is known, only whole numbers are sure to be read rightly.
+        expected = Expected(dict.fromkeys(decimals, decimal is None), decimal or ".", missing)
+    reader = _Reader(text, decimals, [column.position for column in others], expected, notes)
     names = [column.name for column in numeric]
     return Shard(
         source.name, reader.read, len(names), _DOUBLE, None, names, labels, reader.read_labels

@@ -1,0 +1,96 @@
+"""The quick way through regular text: Arrow splits it and, where it can, reads the numbers too."""
+
+import functools
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+
+@dataclass(frozen=True)
+class Expected:
+    """How the plain numbers in a file's first rows were written."""
+
+    is_whole: Mapping[int, bool]
+    """By the position of each such column."""
+    decimal: str
+    missing: Collection[str]
+
+
+def _plainly_quoted(text: str, sep: str) -> bool:
+    """Arrow overlooks a quote left open, and takes one that follows a space literally."""
+    if text.count('"') % 2:
+        return False
+    spaced = f'(?m)(?:^|{re.escape(sep)}) +"'
+    return sep == " " or ' "' not in text or not re.search(spaced, text)
+
+
+def _parse(data: bytes, sep: str, width: int, expected: Expected | None) -> "pa.Table | None":
+    names, has_quotes = [str(j) for j in range(width)], b'"' in data
+    types = dict.fromkeys(names, pa.string())
+    for j, is_whole in expected.is_whole.items() if expected else ():
+        types[names[j]] = pa.int64() if is_whole else pa.float64()
+    # A block that fits the processor's cache is quickest, if it has rows enough.
+    block = 2**20 if width <= 200 else len(data) + 1
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
+            csv.ParseOptions(
+                delimiter=sep, ignore_empty_lines=False, newlines_in_values=has_quotes
+            ),
+            csv.ConvertOptions(
+                column_types=types,
+                null_values=["", *(expected.missing if expected else ())],
+                # Text keeps its NA; its empty cells are blanked when it is cleaned.
+                strings_can_be_null=expected is None,
+                decimal_point=expected.decimal if expected else ".",
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if has_quotes and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+        return None
+    return table if len(table) else None
+
+
+def _every_row_has_a_number(table: pa.Table, positions: Collection[int]) -> bool:
+    if any(table.column(j).null_count == 0 for j in positions):
+        return True
+    present = functools.reduce(pc.or_, (pc.is_valid(table.column(j)) for j in positions))
+    return bool(pc.all(present).as_py())
+
+
+def split_regular(
+    text: str, sep: str, width: int, expected: Expected | None = None
+) -> "pa.Table | None":
+    """Split text that has one full row a line; return None for any other.
+
+    The `expected` columns are numbers if all is as expected. Otherwise every column is text.
+    """
+    has_quotes = '"' in text
+    if not text or (has_quotes and not _plainly_quoted(text, sep)):
+        return None
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        return None
+    if sep == " " and any(gap in data for gap in (b"  ", b"\t", b" \n", b"\n ")):
+        if has_quotes:
+            return None
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    if expected and expected.is_whole and not _may_be_hexadecimal(data, expected):
+        table = _parse(data, sep, width, expected)
+        if table is not None and _every_row_has_a_number(table, expected.is_whole):
+            return table
+    return _parse(data, sep, width, None)
+
+
+def _may_be_hexadecimal(data: bytes, expected: Expected) -> bool:
+    """Arrow would read 0x1F as a whole number."""
+    has_prefix = (x in data and b"0" + x in data for x in (b"x", b"X"))
+    return any(expected.is_whole.values()) and any(has_prefix)
