@@ -3,21 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from karhunen import errors
+from karhunen import errors as errors
+from karhunen._catalogue import ESTIMATORS as _ESTIMATORS
 
 if TYPE_CHECKING:
-    from karhunen._files.read_table import read_table
-    from karhunen._files.scan import scan
-    from karhunen._models.linear.pca.estimator import PCA
-
-__all__ = ["PCA", "errors", "read_table", "scan"]
+    from karhunen._analysis.analyze import analyze as analyze
+    from karhunen._analysis.bootstrap import bootstrap as bootstrap
+    from karhunen._analysis.components import choose_components as choose_components
+    from karhunen._files.read_table import read_table as read_table
+    from karhunen._files.scan import scan as scan
+    from karhunen._models.linear.monitor import PCAMonitor as PCAMonitor
+    from karhunen._models.linear.pca.estimator import PCA as PCA
+    from karhunen._models.linear.pcr import PCR as PCR
+    from karhunen._results.result import Result as Result
 
 # Loaded on first use: scikit-learn and pandas take seconds to import.
 _HOMES = {
-    "PCA": "_models.linear.pca.estimator",
+    **_ESTIMATORS,
+    "Result": "_results.result",
+    "analyze": "_analysis.analyze",
+    "bootstrap": "_analysis.bootstrap",
+    "choose_components": "_analysis.components",
     "read_table": "_files.read_table",
     "scan": "_files.scan",
 }
+__all__ = ["errors", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -66,15 +66,22 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
     stored[:first] = problem.locked
     basis, projected = stored[first:], np.zeros((capacity, capacity), double(dtype))
     block = random_extension(problem.locked, min(width, dimension), problem.rng)
-    size, passes, next_check = 0, 0, 0
+    size, coupled, passes, next_check = 0, 0, 0, 0
     while True:
         newest = slice(size, size + len(block))
         basis[newest], size = block, newest.stop
         known = stored[: first + size]
         remainder = problem.apply(block).astype(dtype, copy=False)
         passes += 1
+        # In exact arithmetic only the last two blocks overlap, so one full sweep cleans up.
+        recent = known[first + coupled :]
+        large = remainder @ recent.conj().T
+        remainder -= large @ recent
+        length = float(np.linalg.norm(remainder))
         overlaps = remainder @ known.conj().T
         remainder -= overlaps @ known
+        overlaps[:, first + coupled :] += large
+        coupled = newest.start
         projected[newest, :size] = overlaps[:, first:]  # The lower triangle is all `eigh` reads.
 
         is_last = size == dimension or passes >= problem.max_passes
@@ -94,11 +101,11 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
         if size + width > dimension:
             block = random_extension(known, dimension - size, problem.rng)
         else:
-            block = extension(remainder, known, problem.rng)
+            block = extension(remainder, known, problem.rng, length)
         if is_full:
             kept = min(count + (capacity - count) // 3, capacity - width)
             basis[:kept] = mixtures[:kept].astype(dtype) @ basis[:size]
-            projected[:kept, :kept], size = np.diag(values[:kept]), kept
+            projected[:kept, :kept], size, coupled = np.diag(values[:kept]), kept, 0
 
 
 def _norms_of_mixtures(mixtures: Array, vectors: Array) -> Array:

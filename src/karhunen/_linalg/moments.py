@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from karhunen._linalg.centre import Centre
+from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array
 
 SAFE_RANGE = (1e-100, 1e100)
@@ -25,9 +26,11 @@ class Moments:
     scatter: Array
     """p x p, or its diagonal alone. Exactly zero for a constant column."""
     epsilon: float
-    """The precision of the products."""
+    """The precision of the coarsest products."""
     excess: Array
-    """The part of the diagonal that was summed and then cancelled; it adds to the rounding."""
+    """The part of the diagonal that was summed and then cancelled."""
+    rounding: Array
+    """All that was summed on the diagonal, each part times the epsilon of its products."""
 
     @property
     def squares(self) -> Array:
@@ -43,8 +46,9 @@ class Moments:
             return self
         ratio = np.where(self.squares > 0, self.unit / unit, 0)
         by_row = ratio if self.scatter.ndim == 1 else ratio[:, None]
-        scatter, excess = self.scatter * ratio * by_row, self.excess * ratio * ratio
-        return replace(self, unit=unit, scatter=scatter, excess=excess)
+        excess, rounding = self.excess * ratio * ratio, self.rounding * ratio * ratio
+        scatter = self.scatter * ratio * by_row
+        return replace(self, unit=unit, scatter=scatter, excess=excess, rounding=rounding)
 
     def reordered(self, order: list[int]) -> "Moments":
         return replace(
@@ -53,12 +57,14 @@ class Moments:
             unit=self.unit[order],
             scatter=self.scatter[np.ix_(*[order] * self.scatter.ndim)],
             excess=self.excess[order],
+            rounding=self.rounding[order],
         )
 
     def faded(self, factor: float) -> "Moments":
         """Return the moments with every weight multiplied by a factor."""
-        scatter, excess = self.scatter * factor, self.excess * factor
-        return replace(self, weight=self.weight * factor, scatter=scatter, excess=excess)
+        weight, scatter = self.weight * factor, self.scatter * factor
+        excess, rounding = self.excess * factor, self.rounding * factor
+        return replace(self, weight=weight, scatter=scatter, excess=excess, rounding=rounding)
 
 
 def power_of_two(sizes: Array) -> Array:
@@ -70,6 +76,12 @@ def units_for(sizes: Array) -> Array:
     """Return one for ordinary sizes, and a nearby power of two for extreme ones."""
     extreme = (sizes > SAFE_RANGE[1]) | ((sizes < SAFE_RANGE[0]) & (sizes > 0))
     return np.where(extreme, power_of_two(sizes), 1.0)
+
+
+def add_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Add an outer product in place, without a second matrix."""
+    for rows in runs(len(left), max(1, 2**15 // len(right))):
+        matrix[rows] += left[rows, None] * right
 
 
 def between(a: Moments, b: Moments) -> Array:
@@ -89,9 +101,11 @@ def merge(a: Moments, b: Moments) -> Moments:
     gap = between(a, b)
     unit = units_for(np.maximum(np.maximum(a.norms, b.norms), np.abs(gap)))
     a, b, gap = a.in_units(unit), b.in_units(unit), gap / unit
-    scatter = np.abs(gap) ** 2 if a.scatter.ndim == 1 else np.outer(gap.conj(), gap)
-    scatter += a.scatter
-    scatter += b.scatter
+    scatter = a.scatter + b.scatter
+    if scatter.ndim == 1:
+        scatter += np.abs(gap) ** 2
+    else:
+        add_outer(scatter, gap.conj(), gap)
     offset = a.centre.offset + b.centre.minus(a.centre) * (b.weight / weight)
     return Moments(
         n_rows=a.n_rows + b.n_rows,
@@ -102,4 +116,5 @@ def merge(a: Moments, b: Moments) -> Moments:
         scatter=scatter,
         epsilon=max(a.epsilon, b.epsilon),
         excess=a.excess + b.excess,
+        rounding=a.rounding + b.rounding,
     )

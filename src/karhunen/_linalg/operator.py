@@ -110,6 +110,20 @@ class Operator:
         kernel = partial(_residual_energy, axes=axes.astype(wide), centre=centre, gain=self.gain)
         return float(self.source.reduce(kernel, np.add))
 
+    def can_centre_afterwards(self, block: Block) -> bool:
+        """Whether products can be taken on the block as it is stored."""
+        is_plain = isinstance(block.values, np.ndarray) and block.values.flags.forc
+        return is_plain and block.values.dtype == self.precision and not self.centre.origin.any()
+
+    def combine_rows(self, block: Block, multiples: Array, columns: slice) -> Array:
+        """Return some columns of `multiples @ Z`, where centring can come afterwards."""
+        if block.weights is not None:
+            multiples = multiples * np.sqrt(block.weights).astype(real_type(self.precision))
+        shift = np.outer(
+            multiples.sum(axis=1, dtype=double(self.precision)), self.centre.offset[columns]
+        )
+        return np.asarray((multiples @ block.values[:, columns] - shift) * self.gain[columns])
+
     def dense_columns(self, block: Block, columns: slice) -> Matrix:
         """Return some columns of Z, given the block that holds all the rows."""
         device, dtype = block.device, self.precision

@@ -4,6 +4,8 @@ import numpy as np
 
 from karhunen._sources.arrays import Array, DType, epsilon
 
+_MILD_CANCELLATION = 50
+
 
 def random_vectors(rng: np.random.Generator, count: int, length: int, dtype: DType) -> Array:
     """Return Gaussian rows. Real ones serve as a start for complex problems too."""
@@ -29,12 +31,17 @@ def orthonormal(vectors: Array) -> tuple[Array, Array]:
     return np.ascontiguousarray(q.T), np.abs(r.diagonal())
 
 
-def extension(vectors: Array, basis: Array, rng: np.random.Generator) -> Array:
+def extension(
+    vectors: Array, basis: Array, rng: np.random.Generator, length: float = np.inf
+) -> Array:
     """Return orthonormal rows that extend a basis, from vectors already projected off it once.
 
-    Twice is enough (Giraud, Langou and Rozložník 2005), unless a row lay inside the basis.
+    Twice is enough (Giraud, Langou and Rozložník 2005), unless a row lay inside the basis. Once
+    is, if little has cancelled since the vectors had the norm `length`.
     """
-    vectors = orthonormal(vectors)[0]
+    vectors, fresh = orthonormal(vectors)
+    if fresh.min() * _MILD_CANCELLATION > length:
+        return orthonormal(vectors)[0]
     while True:
         vectors, fresh = orthonormal(project_off(vectors, basis))
         if fresh.min() > 0.7:

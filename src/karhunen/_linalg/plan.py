@@ -12,6 +12,8 @@ from karhunen._sources.source import Storage
 MAX_PASSES = 1000
 _SINGLE_PRECISION_WORK = 2 * 10**7
 """Below this many operations, double precision costs no time that anyone notices."""
+_SINGLE_PRECISION_SIDE = 64
+"""BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
 _COLLECTED_FILE_BYTES = 2**27
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
@@ -138,5 +140,6 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
 
 def allows_single_precision(shape: Shape) -> bool:
     """A device always works in double precision, where no product is silently reduced (TF32)."""
-    work = shape.n_stored * min(shape.n_rows, shape.n_columns)
-    return shape.is_single and shape.storage != "device" and work > _SINGLE_PRECISION_WORK
+    side = min(shape.n_rows, shape.n_columns)
+    is_worth_it = side >= _SINGLE_PRECISION_SIDE and shape.n_stored * side > _SINGLE_PRECISION_WORK
+    return shape.is_single and shape.storage != "device" and is_worth_it

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from karhunen._linalg import factor, moments, sketch
 from karhunen._linalg.cells import check_finite
@@ -16,8 +16,12 @@ from karhunen._linalg.decompose import decompose, decompose_summary
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._linalg.factor import Factor
 from karhunen._linalg.moments import Moments
-from karhunen._linalg.operator import Summary, column_moments
+from karhunen._linalg.operator import Summary, column_moments, standardise
+from karhunen._linalg.plan import allows_single_precision
+from karhunen._linalg.routing import shape_of
 from karhunen._linalg.settings import Settings
+from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
+from karhunen._linalg.spectrum import default_tolerance
 from karhunen._linalg.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, DType, double, result_type
@@ -46,6 +50,8 @@ class Running:
     form: Form
     summary: Summary | None = None
     waiting: tuple[Block, ...] = ()
+    checked_variances: Array | None = None
+    """The columns' variances when single precision was last found enough; empty if it was not."""
 
     @property
     def n_rows(self) -> int:
@@ -126,7 +132,8 @@ def faded(state: Running, ratio: float) -> Running:
 
 def reordered(state: Running, order: list[int]) -> Running:
     waiting = tuple(replace(block, values=block.values[:, order]) for block in state.waiting)
-    return replace(state, summary=state.summary and state.summary.reordered(order), waiting=waiting)
+    summary = state.summary and state.summary.reordered(order)
+    return replace(state, summary=summary, waiting=waiting, checked_variances=None)
 
 
 def add(state: Running, batch: Source, settings: Settings) -> Running:
@@ -159,7 +166,11 @@ def _flushed(state: Running, settings: Settings) -> Running:
 
 def _fold(state: Running, batch: Source, settings: Settings) -> Running:
     if state.form == "moments":
-        # Always in double precision: if single were not enough, there would be no second pass.
+        if _may_use_single(state, batch, settings):
+            single = _absorb(state, survey(batch, state.dtype, state.center, False), settings)
+            if (checked := _checked_single(single, settings)) is not None:
+                return checked
+            state = replace(state, checked_variances=np.zeros(0))
         found = survey(batch, double(state.dtype), state.center, diagonal=False)
         return _absorb(state, found, settings)
     if state.form == "triangle":
@@ -174,6 +185,33 @@ def _fold(state: Running, batch: Source, settings: Settings) -> Running:
         block = whole.part(slice(first, min(first + min(step, 2000), whole.n_rows)))
         state = _absorb(state, factor.factor_of(block, state.center), settings)
     return state
+
+
+def _may_use_single(state: Running, batch: Source, settings: Settings) -> bool:
+    if state.checked_variances is not None and not len(state.checked_variances):
+        return False
+    if state.dtype == double(state.dtype) or batch.storage != "memory" or not settings.count:
+        return False
+    return allows_single_precision(shape_of(batch, batch.count_rows()))
+
+
+def _checked_single(state: Running, settings: Settings) -> Running | None:
+    """Return the state if its rounding is well within the tolerance, while a batch can be redone.
+
+    The spectrum is looked at again only when the columns' variances have moved.
+    """
+    summary, count = state.summary, settings.count or 1
+    assert isinstance(summary, Moments)
+    if summary.weight <= max(settings.ddof, count):
+        return None
+    variances, checked = summary.norms**2 / summary.weight, state.checked_variances
+    if checked is not None and np.all(np.abs(variances - checked) <= checked / 3):
+        return state
+    operator = standardise(None, summary, settings, state.dtype)
+    values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
+    allowed = (settings.tolerance or default_tolerance(state.dtype)) * values[-count] / 2
+    is_enough = rounding_error(operator, values[-1]) <= allowed
+    return replace(state, checked_variances=variances) if is_enough else None
 
 
 def _sketch_rows(state: Running, settings: Settings) -> int:

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
 from karhunen._linalg.centre import Centre
-from karhunen._linalg.moments import SAFE_RANGE, Moments, merge, power_of_two
+from karhunen._linalg.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
+from karhunen._linalg.products import CrossProducts
 from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
 from karhunen._sources.source import Block, Source
@@ -22,6 +23,9 @@ from karhunen.errors import DataError
 SPARSE_PRODUCT_DENSITY = 0.03
 """Above this share of stored entries, BLAS on dense tiles beats a sparse product."""
 _MAX_CANCELLATION = 16
+_UNSHIFTED_CANCELLATION = 1024
+_LARGE_BLOCK = 10**7
+"""Cells. In a larger block of doubles, a small mean is not worth the copy that shifts it."""
 _SINGLE_RANGE = (1e-12, 1e15)
 
 
@@ -36,8 +40,8 @@ def survey(source: Source, precision: DType, center: bool, diagonal: bool) -> Mo
 
 
 def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
-    # Enough rows that adding a tile's p x p product to the total is a small part of the work.
-    return tile_rows(n_columns, precision, 4 if diagonal else min(3 * n_columns, 4096))
+    # Enough rows that reading the p x p total is a small part of adding a tile's product to it.
+    return tile_rows(n_columns, precision, 4 if diagonal else min(max(n_columns // 2, 256), 1024))
 
 
 def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> Moments:
@@ -47,14 +51,15 @@ def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> 
     centred = center and weight > 0
     wide, unit = double(precision), np.ones(p)
     with np.errstate(all="ignore"):
-        origin = _typical_row(block).astype(wide) if centred else np.zeros(p, wide)
+        origin = _origin(block, precision).astype(wide) if centred else np.zeros(p, wide)
+        limit = _MAX_CANCELLATION if origin.any() or precision != wide else _UNSHIFTED_CANCELLATION
         for corrections_left in range(4, -1, -1):
             sums, scatter = _accumulate(block, origin, unit, precision, diagonal)
             squares = scatter if diagonal else scatter.diagonal().real
             mean = sums / weight if centred else np.zeros(p, wide)
             excess = weight * np.abs(mean) ** 2
             peaks = _peaks_out_of_range(block, origin, squares, precision)
-            far = excess > _MAX_CANCELLATION * (squares - excess)
+            far = excess > limit * (squares - excess)
             if not corrections_left or not (peaks.any() or far.any()):
                 break
             if peaks.any():
@@ -62,12 +67,16 @@ def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> 
             else:
                 nearer = (origin + mean * unit).astype(precision)
                 origin = np.where(far, nearer, origin)
-        scatter -= excess if diagonal else np.outer(mean.conj() * weight, mean)
-    centre = Centre(origin, mean * unit)
-    return Moments(n_rows, n_weighted, weight, centre, unit, scatter, epsilon(precision), excess)
+        rounding = epsilon(precision) * squares
+        if diagonal:
+            scatter -= excess
+        else:
+            add_outer(scatter, mean.conj() * -weight, mean)
+    centre, eps = Centre(origin, mean * unit), epsilon(precision)
+    return Moments(n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding)
 
 
-def _typical_row(block: Block) -> Array:
+def _origin(block: Block, precision: DType) -> Array:
     """Return medians of a few rows. They are values of the data, so a constant column vanishes."""
     values, device = block.values, block.device
     n_rows, p = values.shape
@@ -83,7 +92,13 @@ def _typical_row(block: Block) -> Array:
         sample[:, ~sample.all(axis=0)] = 0  # A shift would fill in these columns.
     else:
         sample = values[rows]
-    return np.sort(sample, axis=0)[count // 2]
+    ordered = np.sort(sample, axis=0)
+    median = ordered[count // 2]
+    if n_rows * p > _LARGE_BLOCK and sample.dtype == precision == np.float64:
+        spread = ordered[3 * count // 4] - ordered[count // 4]
+        if np.all(np.abs(median) <= 12 * spread) and median @ median <= 4 * (spread @ spread):
+            return np.zeros(p)
+    return median
 
 
 def _accumulate(
@@ -95,34 +110,47 @@ def _accumulate(
         diagonal or block.values.nnz < SPARSE_PRODUCT_DENSITY * n_rows * p
     )
     gain = None if (unit == 1).all() else device.put(1 / unit)
+    # An unshifted tile may be the data itself, which must not be rescaled.
+    is_plain = device.is_host and gain is None and block.weights is None
+    shift = None if is_plain and not origin.any() else origin
     sums = device.zeros((p,), wide)
-    scatter = device.zeros((p,), real_type(wide)) if diagonal else device.zeros((p, p), wide)
+    squares = device.zeros((p,), real_type(wide))
+    products = CrossProducts(0 if diagonal or keep_sparse else p, precision, device)
+    pairs = np.zeros((p, p), wide) if keep_sparse and not diagonal else None
     ones = device.zeros((0,), precision)
-    for rows, tile in tiles(block, origin, precision, _rows(p, precision, diagonal), keep_sparse):
+    for rows, tile in tiles(block, shift, precision, _rows(p, precision, diagonal), keep_sparse):
         roots = root_weights(block, rows, precision)
         tile = rescaled(tile, roots, gain)
         if ones.shape[0] != tile.shape[0]:
             ones = device.put(np.ones(tile.shape[0], precision))
-        multiples = ones if roots is None else device.cast(roots[:, 0], precision)
-        if keep_sparse:
-            sums += transposed_view(tile) @ multiples
-            scatter += _sparse_squares(tile) if diagonal else (tile.T.conj() @ tile).toarray()
+        if diagonal:
+            squares += _squares(block, tile)
+        elif pairs is not None:
+            pairs += (tile.T.conj() @ tile).toarray()
         else:
-            sums += device.dot(multiples, tile)
-            scatter += _squares(block, tile) if diagonal else device.dot(device.conj(tile).T, tile)
-    return device.get(sums), device.get(scatter)
+            products.add(tile)
+        sums += _combination(block, ones if roots is None else roots[:, 0], tile)
+    scatter = device.get(squares) if diagonal else products.total() if pairs is None else pairs
+    return device.get(sums), scatter
+
+
+def _combination(block: Block, multiples: Matrix, tile: Matrix) -> Matrix:
+    device = block.device
+    if sparse.issparse(tile):
+        return transposed_view(tile) @ multiples
+    if device.is_host and tile.shape[1] > 256:  # NumPy's BLAS threads would compete with SciPy's.
+        return np.einsum("i,ij->j", multiples, tile)
+    return device.dot(device.cast(multiples, device.dtype_of(tile)), tile)
 
 
 def _squares(block: Block, tile: Matrix) -> Matrix:
+    if sparse.issparse(tile):
+        squared = with_entries(tile, (tile.data.conj() * tile.data).real)
+        return transposed_view(squared) @ np.ones(tile.shape[0], squared.dtype)
     if block.device.is_host:
         return np.einsum("ij,ij->j", tile.conj(), tile).real
     xp = block.device.xp
     return xp.sum(xp.abs(tile) ** 2, axis=0)
-
-
-def _sparse_squares(tile: Matrix) -> Matrix:
-    squared = with_entries(tile, (tile.data.conj() * tile.data).real)
-    return transposed_view(squared) @ np.ones(tile.shape[0], squared.dtype)
 
 
 def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: DType) -> Array:

@@ -40,7 +40,7 @@ def _host_tiles(
 ) -> Iterator[tuple[slice, Array]]:
     n_rows, n_columns = values.shape
     is_sparse = sparse.issparse(values)
-    if origin is None and not is_sparse and values.dtype == dtype and values.flags.forc:
+    if origin is None and not is_sparse and values.dtype == dtype and values.flags.c_contiguous:
         yield from ((run, values[run]) for run in runs(n_rows, rows))
         return
     by_column = not is_sparse and abs(values.strides[0]) < abs(values.strides[1])

@@ -1,16 +1,23 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._sources.device import on_host
 from karhunen._tables.names import component_names, matching
+from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError
+from karhunen.errors import DataError, ParameterError
 
 
 def column_state(table: Table) -> dict[str, Any]:
@@ -21,9 +28,31 @@ def column_state(table: Table) -> dict[str, Any]:
     return state
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     n_features_in_: int
     _columns: Sequence[Hashable] | None
+    _label_column: Hashable | None = None
+    """The column that named the rows in `analyze`, and so will name new rows."""
+    _needs: ClassVar[Needs] = Needs()
+
+    def _fit_study(self, study: Study) -> None:
+        """Fit on what `analyze` has made of the user's table."""
+        if study.weights is None:
+            self.fit(study.table, study.y)
+        elif has_fit_parameter(self, "sample_weight"):
+            self.fit(study.table, study.y, sample_weight=study.weights)
+        else:
+            raise ParameterError(f"{type(self).__name__} takes no row weights. Leave them out.")
+
+    @abstractmethod
+    def _describe(self, study: Study) -> Description:
+        """Return this method's own tables and words, for `analyze`."""
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        """Return what the model has to say of new rows: by default, their scores."""
+        table = self._table(X)
+        scores = on_host(self.transform(table))
+        return by_component(scores, table.row_labels(len(scores)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__

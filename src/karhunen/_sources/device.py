@@ -53,9 +53,13 @@ class Device:
         return self.xp.__array_namespace_info__().default_device()
 
     def cast(self, array: Matrix, dtype: DType) -> Matrix:
+        if self.is_host:
+            return array.astype(dtype, copy=False)
         return self.xp.astype(array, getattr(self.xp, dtype.name), copy=False)
 
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Matrix:
+        if self.is_host:
+            return np.zeros(shape, dtype)
         return self.xp.zeros(shape, dtype=getattr(self.xp, dtype.name), device=self.location)
 
     def dtype_of(self, array: Matrix) -> DType:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
+from typing import Any
 
 from karhunen.errors import DataError
 
@@ -37,6 +38,13 @@ def _near(name: Hashable, known: Iterable[Hashable]) -> list[Hashable]:
     return [by_text[text] for text in get_close_matches(str(name).casefold(), by_text)]
 
 
+def as_names(given: Any) -> list[Hashable]:
+    """Return one name, several or none as a list."""
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+
+
 def suggestion(name: Hashable, known: Sequence[Hashable]) -> str:
     """Return a sentence with the known names nearest to an unknown one."""
     if near := _near(name, known):
@@ -55,7 +63,9 @@ def check_distinct(names: Iterable[Hashable]) -> None:
 def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) -> list[int]:
     """Return where each wanted name stands. `what` says what a name is, for the message."""
     places = {name: place for place, name in enumerate(known)}
-    wanted = list(wanted)
+    # A name typed on the command line is text, even if the label is a number.
+    typed = {str(name): name for name in known if not isinstance(name, str)}
+    wanted = [name if name in places else typed.get(str(name), name) for name in wanted]
     for name in wanted:
         if name not in places:
             raise DataError(f"There is no {what} {quoted(name)}. {suggestion(name, known)}")

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.cells import CellError
+from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import device_of
+from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
@@ -40,6 +43,26 @@ class Table:
             return result
         return device_of(self.like).put(result)
 
+    def row_labels(self, n_rows: int) -> pd.Index:
+        return pd.RangeIndex(n_rows) if self.index is None else self.index
+
+    @property
+    def column_labels(self) -> pd.Index:
+        names = range(self.source.n_columns) if self.columns is None else self.columns
+        return pd.Index(names, tupleize_cols=False)
+
+    def with_values(self, values: Matrix) -> "Table":
+        """Return a table of the same labels with other cells."""
+        return replace(self, source=as_table(values).source)
+
+    def dense(self) -> Array:
+        """Return all the cells as a NumPy array, which may share the data's memory."""
+        source = self.source
+        if source.storage != "memory":
+            n_rows, purpose = source.count_rows(), "Holding all the rows at once"
+            reserve(8 * n_rows * source.n_columns, purpose, "Pass a sample of the rows.")
+        return source.collect().dense()
+
     def column_name(self, position: int) -> str:
         return quoted(position if self.columns is None else self.columns[position])
 
@@ -62,7 +85,7 @@ def is_stream(data: Any) -> bool:
     """Whether this is a series of blocks of rows, and not one matrix."""
     if isinstance(data, list | tuple):
         return bool(data) and len(getattr(data[0], "shape", ())) == 2
-    is_matrix = any(hasattr(data, name) for name in ("shape", "__array__", "columns", "keys"))
+    is_matrix = any(hasattr(type(data), name) for name in ("shape", "__array__", "columns", "keys"))
     return (
         isinstance(data, Iterable) and not is_matrix and not isinstance(data, str | bytes | range)
     )

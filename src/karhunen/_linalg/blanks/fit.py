@@ -25,7 +25,7 @@ _COPIES = 4
 
 
 @dataclass(frozen=True)
-class _Incomplete:
+class Incomplete:
     """A working copy of the data, whose blanks start at their columns' means."""
 
     block: Block
@@ -39,7 +39,7 @@ class _Incomplete:
         return replace(fitted, dtype=np.dtype("F" if fitted.dtype.kind == "c" else "f"))
 
 
-def _gather(source: Source) -> _Incomplete:
+def mean_filled(source: Source) -> Incomplete:
     n_rows, p, dtype = source.count_rows(), source.n_columns, double(source.dtype)
     memory.reserve(
         _COPIES * n_rows * p * dtype.itemsize,
@@ -57,12 +57,12 @@ def _gather(source: Source) -> _Incomplete:
     origin = values[usable.argmax(axis=0), np.arange(p)]
     mean = origin + weights @ np.where(usable, values - origin, 0) / (weights @ usable)
     np.copyto(values, mean, where=blank)
-    return _Incomplete(Block(values, block.weights), blank, result_type(source.dtype) != dtype)
+    return Incomplete(Block(values, block.weights), blank, result_type(source.dtype) != dtype)
 
 
 def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Filler]:
     """Regularised iterative PCA (Josse and Husson 2012): fit, estimate the blanks, repeat."""
-    data = _gather(source)
+    data = mean_filled(source)
     fitted = data.decomposed(settings)
     count, outcome, passes = 0, None, 0
     # As many components as the data has would reproduce any estimate, and so improve none.
@@ -85,7 +85,7 @@ def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Fi
     return replace(fitted, info=info), outcome.result
 
 
-def _fill_rank(data: _Incomplete, settings: Settings) -> int:
+def _fill_rank(data: Incomplete, settings: Settings) -> int:
     """Err on the high side: shrinkage makes a spare component harmless."""
     fitted = data.decomposed(replace(settings, n_components=None, solver="auto"))
     values = fitted.shares[: fitted.rank]
@@ -95,7 +95,7 @@ def _fill_rank(data: _Incomplete, settings: Settings) -> int:
     return min(max(above_noise, int(np.sum(values > values.mean())), 1), fitted.rank - 1)
 
 
-def _fill(data: _Incomplete, settings: Settings, first: Decomposition) -> Outcome[Filler]:
+def _fill(data: Incomplete, settings: Settings, first: Decomposition) -> Outcome[Filler]:
     values, blank = data.block.values, data.blank
     cells = np.flatnonzero(blank)
     columns = cells % blank.shape[1]
@@ -122,7 +122,7 @@ def by_nipals(
     """Let both regressions skip the blanks. Means and scales are the observed cells'."""
     if settings.n_components == "mle":
         raise ParameterError("NIPALS cannot use n_components='mle' with blanks. Give a number.")
-    data = _gather(source)
+    data = mean_filled(source)
     fitted = data.decomposed(replace(settings, solver="auto"))
     observed = (~data.blank).astype(float)
     weights = np.ones(len(observed)) if data.block.weights is None else data.block.weights

@@ -9,6 +9,7 @@ from scipy import sparse
 from karhunen._linalg.eigen import eigenpairs
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import orthonormal
+from karhunen._linalg.products import CrossProducts
 from karhunen._linalg.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.tiles import tile_rows
 from karhunen._sources.arrays import Array, Matrix, double, epsilon
@@ -21,7 +22,9 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     if sparse.issparse(block.values):
         block = replace(block, values=block.values.tocsc())
     device, (n, p), wide = block.device, block.values.shape, double(dtype)
-    step = tile_rows(n, dtype, min(3 * n, 4096)) if device.is_host else max(1, 2**24 // n)
+    step = (
+        tile_rows(n, dtype, min(max(n // 2, 256), 1024)) if device.is_host else max(1, 2**24 // n)
+    )
     scratch = n * (2 * n + step) * wide.itemsize
     parts = split(p, n * p * dtype.itemsize, scratch) if device.is_host else [slice(0, p)]
 
@@ -31,10 +34,10 @@ def gram(operator: Operator, request: Request) -> Spectrum:
             yield columns, operator.dense_columns(block, columns)
 
     def inner_products(part: slice) -> Array:
-        total = device.zeros((n, n), wide)
+        products = CrossProducts(n, dtype, device)
         for _, band in bands(part):
-            total += device.dot(band, device.conj(band).T)
-        return device.get(total)
+            products.add(device.conj(band).T)
+        return products.total()
 
     matrix, *others = in_parallel(inner_products, parts)
     while others:
@@ -44,6 +47,9 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     scores, axes = device.put(found.vectors, dtype), np.empty((len(found.values), p), wide)
 
     def regress(part: slice) -> None:
+        if operator.can_centre_afterwards(block):
+            axes[:, part] = operator.combine_rows(block, scores, part)
+            return
         for columns, band in bands(part):
             axes[:, columns] = device.get(scores @ band)
 

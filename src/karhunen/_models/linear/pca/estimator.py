@@ -14,12 +14,15 @@ from karhunen._linalg.projection import copy_rows, prepared, project, reconstruc
 from karhunen._linalg.running import Running
 from karhunen._models.base import Transformer, column_state
 from karhunen._models.linear.pca.attributes import SOLVED, attributes_of
+from karhunen._models.linear.pca.description import describe
 from karhunen._models.linear.pca.fitting import add_batch, batches, fit_table
 from karhunen._models.linear.pca.options import Options, options_of
+from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._tables.frames import with_cells
 from karhunen._tables.names import component_names
+from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table, is_stream
 from karhunen.errors import DataError, ParameterError
 
@@ -202,6 +205,9 @@ class PCA(Transformer):
         theirs = other._state() if order is None else running.reordered(other._state(), order)
         return self._continue_from(running.merge(self._state(), theirs, self._options.settings))
 
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
     def _state(self) -> Running:
         return self._running or running.resume(self._fitted, self._options.settings)
 
@@ -230,13 +236,17 @@ class PCA(Transformer):
                 "An iterator can be read only once, and fit_transform needs two passes. "
                 "Call fit, and then transform with a new iterator."
             )
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X, sample_weight=sample_weight)._scores(X)
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows. Those of a Dask collection are lazy."""
+        return self._scores(X)
+
+    def _scores(self, X: Any) -> Any:
+        """`transform`, without the conversion that `set_output` adds to it."""
         if is_stream(X):
             self._check_fitted()
-            parts = [self.transform(table) for table, _ in batches(X, None, self._columns)]
+            parts = [self._scores(table) for table, _ in batches(X, None, self._columns)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
         fitted, options = self._fitted, self._options

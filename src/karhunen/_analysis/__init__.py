@@ -1,0 +1,1 @@
+"""Whatever fits models on behalf of the user."""

@@ -1,0 +1,191 @@
+"""The whole analysis of a table."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from karhunen._analysis.bootstrap import check_resamplable, intervals
+from karhunen._analysis.components import choose
+from karhunen._models.base import Estimator
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._results.axes import axis_description
+from karhunen._results.description import Description
+from karhunen._results.findings import findings
+from karhunen._results.result import Named, Result
+from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._tables.names import as_names, listing, plural
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Roles, Study
+from karhunen.errors import ParameterError
+
+Names = Hashable | Iterable[Hashable] | None
+_MAP_AXES = 2
+
+
+def analyze(
+    table: Any,
+    model: Any = None,
+    *,
+    y: Any = None,
+    labels: Hashable | None = None,
+    columns: Names = None,
+    exclude: Names = None,
+    supplementary: Names = None,
+    supplementary_rows: Names = None,
+    weights: Any = None,
+    bootstrap: int = 0,
+) -> Result:
+    """Fit a model to a table, and return the labelled tables that interpret it.
+
+    Text of distinct values becomes the row labels, and other text supplementary groups. Dates and
+    constant columns are set aside, and blanks are estimated. `notes` states each choice.
+
+    Parameters
+    ----------
+    table : frame, array or any other data that the model takes
+    model : estimator
+        It is cloned. By default a standardised PCA of the recommended number of components.
+    y : column name, names or table
+        The response or second table, for a method that has one.
+    labels : column name
+        The column that names the rows.
+    columns, exclude : column names
+        The only columns to analyse, or columns to leave out.
+    supplementary, supplementary_rows : names
+        Columns and rows to place on the axes without letting them shape the axes.
+    weights : column name or array
+        Repeats of each row.
+    bootstrap : int
+        How many resamples to draw for 95% intervals of a PCA's eigenvalues and loadings.
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from sklearn.datasets import load_wine
+    >>> result = kh.analyze(load_wine(as_frame=True).data)
+    >>> result.eigenvalues["eigenvalue"].head(3).round(3).tolist(), result.model.n_components_
+    ([4.706, 2.497, 1.446], 3)
+    """
+    roles = Roles(
+        labels=labels,
+        columns=tuple(as_names(columns)),
+        exclude=tuple(as_names(exclude)),
+        supplementary=tuple(as_names(supplementary)),
+        supplementary_rows=tuple(as_names(supplementary_rows)),
+        weights=weights,
+        y=y,
+    )
+    return analyze_with(
+        table, PCA(scale=True) if model is None else model, roles, model is None, bootstrap
+    )
+
+
+def analyze_with(table: Any, model: Any, roles: Roles, recommend: bool, bootstrap: int) -> Result:
+    """With `recommend`, a PCA's number of components is chosen for it."""
+    if not isinstance(model, Estimator):
+        raise ParameterError(
+            f"model must be one of karhunen's estimators, such as kh.PCA(), not {model!r}."
+        )
+    if bootstrap:
+        check_resamplable(model)
+    model = clone(model)
+    study = _with_blanks_handled(prepare(table, roles, model._needs), model)
+    choice = None
+    if recommend and isinstance(model, PCA):
+        choice = choose(study, options_of(model, study.table).settings)
+        model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
+    model._fit_study(study)
+    model._label_column = study.label_column
+    found = model._describe(study)
+    if choice is not None:
+        found.tables |= {
+            "component_rules": choice.table,
+            "component_thresholds": choice.eigenvalues,
+        }
+        found.statistics["recommended_components"] = choice.recommended
+        found.notes.append(choice.reason)
+        found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+        if model.n_components_ > choice.recommended:
+            found.notes.append(
+                f"{plural(model.n_components_, 'component is', 'components are')} kept, so that there is a map."
+            )
+    if bootstrap:
+        _add_intervals(found, model, study, bootstrap)
+    _add_supplementary(found, study)
+    return _result(model, study, found, [] if choice is None else [choice.reason])
+
+
+def _with_blanks_handled(study: Study, model: Estimator) -> Study:
+    """Let the model deal with blanks if it can, and otherwise estimate them for it."""
+    if model.get_params().get("missing", "") is None:
+        model.set_params(missing="impute")
+    if (
+        study.blank is None
+        or "missing" in model.get_params()
+        or model.__sklearn_tags__().input_tags.allow_nan
+    ):
+        return study
+    pca = PCA(scale=True, missing="impute").fit(study.table, sample_weight=study.weights)
+    table, extra = (
+        each and each.with_values(pca.impute(each.source))
+        for each in (study.table, study.extra_rows)
+    )
+    cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
+    note = f"{cells} estimated beforehand, by regularised iterative PCA."
+    return replace(
+        study, table=table or study.table, extra_rows=extra, blank=None, notes=(*study.notes, note)
+    )
+
+
+def _add_intervals(found: Description, model: PCA, study: Study, resamples: int) -> None:
+    ends = intervals(model, study, resamples, 0.95, model._options.settings.seed)
+    found.tables |= {
+        "eigenvalue_intervals": ends.eigenvalues,
+        "loadings_lower": ends.loadings_lower,
+        "loadings_upper": ends.loadings_upper,
+    }
+    found.methods += f" The 95% confidence intervals come from {resamples:,} bootstrap resamples."
+
+
+def _add_supplementary(found: Description, study: Study) -> None:
+    tables = found.tables
+    if "row_coordinates" not in tables:
+        return
+    scores, n = tables["row_coordinates"].to_numpy(), study.sample_size
+    masses = study.masses if found.masses is None else found.masses
+    if study.extra_numbers.shape[1] and "supplementary_column_coordinates" not in tables:
+        tables |= variable_tables(scores, study.extra_numbers, masses, n, found.ddof)
+    if study.groups.shape[1]:
+        tables["groups"] = study.groups
+        if "category_coordinates" not in tables:
+            tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
+    if (description := axis_description(tables)) is not None:
+        tables["axis_description"] = description
+    if extra := [*study.extra_numbers, *study.groups]:
+        found.methods += f" Supplementary columns ({listing(extra)}) did not shape the axes."
+
+
+def _result(model: Estimator, study: Study, found: Description, reasons: list[str]) -> Result:
+    names = tuple(study.table.column_labels)
+    size = f"{plural(study.n_rows, 'row')} and {plural(len(names), 'column')}"
+    summary = f"{size} were analysed."
+    if (
+        "components" in found.tables
+        and (shares := found.tables["components"]["proportion"]).notna().all()
+    ):
+        kept = plural(len(shares), "component holds", "components hold")
+        summary += f" {kept} {shares.sum():.1%} of the variance."
+    return Result(
+        model=model,
+        tables=Named(found.tables),
+        statistics=Named(found.statistics),
+        notes=(*study.notes, *found.notes),
+        findings=(summary, *reasons, *found.findings, *findings(found.tables)),
+        title=found.title,
+        methods=f"{found.title} was run on {size}. {found.methods}",
+        n_rows=study.n_rows,
+        active_columns=names,
+    )

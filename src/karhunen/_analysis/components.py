@@ -1,0 +1,176 @@
+"""How many components to keep."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg import rank
+from karhunen._linalg.decompose import decompose
+from karhunen._linalg.settings import Settings
+from karhunen._models import parameters as check
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._models.linear.pca.spectrum import ParallelAnalysis, parallel_analysis
+from karhunen._results.clouds import variance_table
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block
+from karhunen._tables.names import plural
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen.errors import ParameterError
+
+RULES = {
+    "parallel_analysis": "eigenvalues above those of unrelated columns",
+    "cumulative_share": "the fewest components that reach the share of variance",
+    "kaiser": "eigenvalues above their mean",
+    "broken_stick": "shares above those of a stick broken at random",
+    "cross_validation": "the least error in predicting each cell of held-out rows from the others",
+    "minka": "the greatest Bayesian evidence",
+    "gavish_donoho": "singular values above the optimal hard threshold",
+}
+_FOLDS = 7
+_TRIED = 50
+_TESTED_CELLS = 200_000
+_UNASKED_WORK = 10**10
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A recommended number of components.
+
+    Attributes
+    ----------
+    recommended : int
+        Zero if the data shows no structure.
+    reason : str
+    table : DataFrame
+        What each rule would keep. A rule that does not apply to the data has no number.
+    eigenvalues : DataFrame
+        The spectrum, with the values that the rules compare it with.
+    """
+
+    recommended: int
+    reason: str
+    table: pd.DataFrame
+    eigenvalues: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"{self.reason}\n\n{self.table.to_string()}"
+
+
+def choose_components(
+    X: Any,
+    *,
+    scale: bool = False,
+    rule: str = "parallel_analysis",
+    share: float = 0.9,
+    weights: Any = None,
+    random_state: Any = 0,
+) -> Choice:
+    """Recommend a number of components, beside what the other rules would keep.
+
+    Parameters
+    ----------
+    X : table
+        Its numeric columns are used, and may have blanks.
+    scale : bool
+        Whether the PCA will standardise the columns.
+    rule : str
+        Which rule recommends: "parallel_analysis", "cumulative_share", "kaiser", "broken_stick",
+        "cross_validation", "minka" or "gavish_donoho". On a large table, cross-validation runs
+        only if it is the rule.
+    share : float
+        The share of the variance for "cumulative_share".
+    weights : column name or array
+        Repeats of each row.
+    random_state : int, generator or None
+    """
+    check.choice("rule", rule, RULES)
+    study = prepare(X, Roles(weights=weights), Needs())
+    settings = options_of(PCA(scale=scale, random_state=random_state), study.table).settings
+    work = (
+        study.n_rows
+        * study.table.source.n_columns
+        * min(study.n_rows, study.table.source.n_columns)
+    )
+    validate = rule == "cross_validation" or _FOLDS * work <= _UNASKED_WORK
+    return choose(study, settings, rule, check.fraction("share", share), validate)
+
+
+def choose(
+    study: Study,
+    settings: Settings,
+    rule: str = "parallel_analysis",
+    share: float = 0.9,
+    validate: bool = False,
+) -> Choice:
+    horn = parallel_analysis(study.table, study.weights, settings)
+    fitted, n = horn.fitted, study.sample_size
+    shares, p = (
+        fitted.shares[: len(horn.chance)],
+        int(np.count_nonzero(fitted.spread * fitted.gain)),
+    )
+    spectrum = variance_table(fitted.deviations[: len(shares)] ** 2, shares)
+    stick = rank.broken_stick(fitted.rank)[: len(shares)]
+    spectrum["parallel_analysis"] = horn.chance * fitted.total**2
+    spectrum["broken_stick"] = stick * fitted.total**2
+    counts = {"parallel_analysis": horn.count, "broken_stick": rank.leading(shares > stick)}
+    if shares.sum() >= share:
+        counts["cumulative_share"] = int(np.argmax(np.cumsum(shares) >= share)) + 1
+    if len(shares) == fitted.rank:
+        counts["kaiser"] = int(np.sum(shares > (1 + 1e-9) / p))
+        counts["gavish_donoho"] = rank.gavish_donoho_rank(shares, n, p)
+        if len(shares) == p:
+            counts["minka"] = rank.minka_rank(shares, n)
+    if validate and horn.source.storage == "memory" and study.n_rows > 3:
+        errors = _prediction_errors(horn, study.blank, settings)
+        counts["cross_validation"] = int(np.argmax(errors <= errors.min() * (1 + 1e-3) + 1e-20))
+        spectrum["cross_validation"] = pd.Series(errors[1:], spectrum.index[: len(errors) - 1])
+    if rule not in counts:
+        raise ParameterError(
+            f"The rule {rule!r} does not apply to this data. Use one of {list(counts)}."
+        )
+    table = pd.DataFrame(
+        {"components": pd.Series(counts, dtype="Int64"), "criterion": RULES}, RULES
+    )
+    reason = f"The {rule} rule recommends {plural(counts[rule], 'component')}: {RULES[rule]}."
+    reason = horn.reason if rule == "parallel_analysis" else reason
+    return Choice(counts[rule], reason, table.rename_axis("rule"), spectrum)
+
+
+def _prediction_errors(horn: ParallelAnalysis, blank: Array | None, settings: Settings) -> Array:
+    """Return the error with 0, 1, 2, ... components, relative to that with none.
+
+    A cell is predicted from the rest of its row, by axes that never saw the row (Bro, Kjeldahl,
+    Smilde and Kiers 2008). Leaving out cell j divides its residual by one minus its leverage.
+    """
+    block = horn.source.collect()
+    (n, p), folds = block.values.shape, min(_FOLDS, len(block.values))
+    weights = (
+        np.ones(n) if block.weights is None else block.weights * max(1, n / block.weights.sum())
+    )
+    order = np.random.default_rng(settings.seed).permutation(n)
+    count = max(min(horn.fitted.rank - 1, n - n // folds - 3, _TRIED), 0)
+    errors = np.zeros(count + 1)
+    for fold in range(folds):
+        training = weights.copy()
+        training[order[fold::folds]] = 0
+        source = DenseSource(Block(block.values, training))
+        fitted = decompose(source, replace(settings, n_components=count))
+        rows = order[fold::folds][: max(_TESTED_CELLS // p, 10)]
+        residual = (
+            (block.values[rows] - fitted.moments.centre.value)
+            * horn.fitted.gain
+            / horn.fitted.total
+        )
+        counted = weights[rows, None] * (1 if blank is None else ~blank[rows])
+        leverage = np.zeros(p)
+        for k in range(count + 1):
+            errors[k] += np.sum(counted * np.abs(residual / np.maximum(1 - leverage, 1e-12)) ** 2)
+            if k < count:
+                residual -= np.outer(residual @ fitted.axes[k].conj(), fitted.axes[k])
+                leverage += np.abs(fitted.axes[k]) ** 2
+    return np.asarray(errors * reciprocal(errors[:1]))

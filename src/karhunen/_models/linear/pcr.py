@@ -1,0 +1,201 @@
+"""Principal component regression."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.model_selection import KFold, check_cv
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Estimator, column_state
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.response import numeric_response
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.device import on_host
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.names import plural, quoted
+from karhunen._tables.study import Needs, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+_MOST_TRIED = 100
+
+
+class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
+    """Regress one or more responses on the leading principal components.
+
+    Parameters
+    ----------
+    n_components : int, float, "cv" or None
+        A number, a share of the variance, the number (up to 100) with the least cross-validated
+        error, or all.
+    scale : bool
+        Standardise the predictors.
+    missing : None, "raise" or "impute"
+        As in PCA, for blanks among the predictors.
+    cv : int or splitter
+        The folds for "cv". As many folds as rows leaves out one row at a time.
+    random_state : int, generator or None
+        Seeds the shuffling into folds.
+
+    Attributes
+    ----------
+    coef_ : array of shape (p,) or (responses, p)
+        In the data's units.
+    intercept_ : float or array of shape (responses,)
+    cv_errors_ : array
+        With "cv": the root mean squared error with 0, 1, 2, ... components.
+    pca_ : PCA
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> pcr = kh.PCR(2).fit([[1, 1], [1, 2], [4, 4], [5, 4]], [3, 4, 12, 14])
+    >>> pcr.coef_.round(6), pcr.predict([[2, 2]]).round(6)
+    (array([2., 1.]), array([6.]))
+    """
+
+    _needs = Needs(response="numbers")
+    pca_: PCA
+    coef_: Array
+    intercept_: Any
+    n_components_: int
+    _slopes: Array
+    _level: Array
+    _responses: list[str]
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = "cv",
+        *,
+        scale: bool = False,
+        missing: str | None = None,
+        cv: Any = 10,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.missing = missing
+        self.cv = cv
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the components and the regression on them."""
+        table = as_table(X)
+        if table.source.dtype.kind == "c":
+            raise DataError("Complex data not supported. Split each column into its two parts.")
+        n = table.source.count_rows()
+        response = numeric_response(y, table, n)
+        weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
+        pca, learnt = PCA(self.n_components, scale=self.scale, missing=self.missing), {}
+        if isinstance(self.n_components, str) and self.n_components == "cv":
+            errors = self._cross_validate(pca, table, response.values, weights)
+            # Each response counts by its own spread, so that its unit does not matter.
+            relative = np.sum(errors * reciprocal(errors[0]), axis=1)
+            pca.n_components = int(np.argmax(relative <= relative.min() * (1 + 1e-9) + 1e-20))
+            learnt["cv_errors_"] = response.shaped(np.sqrt(errors))
+        _, slopes, level = _regress(pca, table, response.values, weights)
+        coefficients = (pca._axes() * pca._gain()).T @ slopes
+        intercept = level - pca._centre().value @ coefficients
+        learnt |= {
+            "coef_": response.shaped(coefficients).T,
+            "intercept_": response.shaped(intercept)[()],
+        }
+        self._adopt(column_state(table) | learnt | {"pca_": pca, "n_components_": len(slopes)})
+        self._slopes, self._level = response.shaped(slopes), response.shaped(level)
+        self._responses = response.names
+        return self
+
+    def _cross_validate(self, pca: PCA, table: Table, Y: Array, weights: Array) -> Array:
+        """Return the mean squared error for every number of components, from one PCA a fold."""
+        if len(Y) < 3:
+            raise DataError(
+                f"Cross-validation needs 3 rows, and there is {len(Y)} sample (row) or two. "
+                "Give n_components as a number."
+            )
+        splitter = self.cv
+        if check.is_whole(self.cv):
+            folds = min(check.whole("cv", self.cv, 2), len(Y))
+            splitter = KFold(folds, shuffle=True, random_state=check.seed(self.random_state))
+        splits = list(check_cv(splitter).split(Y, Y))
+        smallest = min(len(training) for training, _ in splits)
+        count = min(smallest - 1, table.source.n_columns, _MOST_TRIED)
+        pca, total = clone(pca).set_params(n_components=count), 0.0
+        errors = np.zeros((count + 1, Y.shape[1]))
+        for training, held in splits:
+            seen = weights * np.bincount(training, minlength=len(Y))
+            scores, slopes, level = _regress(pca, table, Y, seen)
+            residuals, total = Y[held] - level, total + weights[held].sum()
+            for k in range(count + 1):
+                errors[k] += weights[held] @ residuals**2
+                if k < count:
+                    residuals -= np.outer(scores[held, k], slopes[k])
+        return errors / total
+
+    def predict(self, X: Any) -> Any:
+        """Return the predicted responses."""
+        table = self._table(X)
+        return on_host(self.pca_._scores(table)) @ self._slopes + self._level
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table = self._table(X)
+        predicted = self.predict(table)
+        return pd.DataFrame(predicted, table.row_labels(len(predicted)), self._responses)
+
+    def _describe(self, study: Study) -> Description:
+        names, observed = (
+            self._responses,
+            numeric_response(study.y, study.table, study.n_rows).values,
+        )
+        found = self.pca_._describe(study)
+        found.title = "Principal component regression"
+        predicted = self._apply(study.table)
+        errors = study.masses @ (observed - predicted.to_numpy()) ** 2
+        r2 = 1 - errors * reciprocal(study.masses @ (observed - study.masses @ observed) ** 2)
+        quality = pd.DataFrame({"r2": r2, "rmse": np.sqrt(errors)}, names)
+        coefficients = np.c_[np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)].T
+        found.tables |= {
+            "coefficients": pd.DataFrame(
+                coefficients, ["(intercept)", *study.table.column_labels], names
+            ),
+            "fit": quality,
+            "observed": pd.DataFrame(observed, study.index, names),
+            "predictions": predicted,
+        }
+        if study.extra_rows is not None:
+            found.tables["new_row_predictions"] = self._apply(study.extra_rows)
+        if hasattr(self, "cv_errors_"):
+            curve = pd.DataFrame(self.cv_errors_, columns=names).rename_axis("components")
+            found.tables["cross_validation"], quality["cv_rmse"] = (
+                curve,
+                curve.loc[self.n_components_],
+            )
+            found.notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
+            found.methods += " The number of components minimised the cross-validated error."
+        found.findings += [
+            f"The regression explains {row['r2']:.1%} of the variance of {quoted(name)}, with a "
+            f"typical error of {row.iloc[-1]:.4g} on {'held-out' if 'cv_rmse' in row else 'these'} rows."
+            for name, row in quality.head(5).iterrows()
+        ]
+        return found
+
+
+def _regress(pca: PCA, table: Table, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Fit the PCA. Return every row's scores, the slopes on them, and the mean response."""
+    pca.fit(table, sample_weight=None if (weights == 1).all() else weights)
+    scores = on_host(pca._scores(table)).astype(float) * ~pca._fitted.is_null
+    level = weights @ Y / weights.sum()
+    # Scores are uncorrelated, so each slope stands alone. A second sweep removes their rounding.
+    weighted, slopes = scores.T * weights, np.zeros((scores.shape[1], Y.shape[1]))
+    inverse = reciprocal(np.einsum("ji,ij->j", weighted, scores))[:, None]
+    for _ in range(2):
+        slopes += weighted @ (Y - level - scores @ slopes) * inverse
+    return scores, slopes, level

@@ -1,0 +1,1 @@
+"""Labelled tables, and the statistics that every method shares."""

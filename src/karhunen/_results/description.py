@@ -1,0 +1,29 @@
+"""What a method tells `analyze` about its fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from karhunen._sources.arrays import Array, Matrix
+
+
+@dataclass
+class Description:
+    """From `row_coordinates`, `analyze` adds whichever supplementary tables are not yet here."""
+
+    title: str
+    methods: str
+    """Sentences fit for a paper."""
+    tables: dict[str, pd.DataFrame]
+    statistics: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """Choices made for the user."""
+    findings: list[str] = field(default_factory=list)
+    """What the method found, beyond what the shared tables show."""
+    masses: Array | None = None
+    """The rows' weights, as shares, if they are not the study's."""
+    ddof: float | None = None
+    """Where columns are placed by covariance and not by correlation, its divisor's n - ddof."""
+    centre_distances: Callable[[Matrix], Array] | None = None
+    """Given weights on the rows for each group, their centres' squared distances from the origin."""

@@ -1,0 +1,86 @@
+"""The shared tables, put into plain sentences."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from karhunen._results.axes import LEVEL
+from karhunen._tables.names import listing, plural, quoted
+
+_AXES = 5
+_NAMED = 4
+_ROWS = 5
+
+
+def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    sentences = _axes(tables) if "column_coordinates" in tables else []
+    if "eta2" in tables:
+        sentences += [_group(tables, name) for name in tables["eta2"].index[:_AXES]]
+    if "outliers" in tables:
+        sentences += _outliers(tables["outliers"])
+    if "relations" in tables:
+        sentences += [
+            f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
+            f"{row.equation}."
+            for row in tables["relations"].head(3).itertuples()
+            if len(row.equation) < 200
+        ]
+    return sentences
+
+
+def _axes(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    coordinates = tables["column_coordinates"]
+    strengths = (
+        tables["column_contributions"]
+        if "column_contributions" in tables
+        else coordinates.abs() ** 2
+    )
+    shares = tables["components"]["proportion"]
+    sentences = []
+    for axis in coordinates.columns[:_AXES]:
+        strength = strengths[axis]
+        if not strength.max() > 0:
+            continue
+        # Those that contribute about an equal share or more.
+        strong = strength[strength >= 0.8 * strength.mean()].sort_values(ascending=False).index
+        is_high = coordinates[axis][strong].to_numpy().real > 0
+        high, low = listing(strong[is_high], _NAMED), listing(strong[~is_high], _NAMED)
+        verb = f"contrasts {high} (high) with {low} (low)"
+        verb = verb if high and low else f"rises with {high}" if high else f"falls with {low}"
+        share = f" ({shares[axis]:.1%})" if pd.notna(shares.get(axis)) else ""
+        sentences.append(f"{axis}{share} {verb}.")
+    return sentences
+
+
+def _group(tables: Mapping[str, pd.DataFrame], name: object) -> str:
+    eta2, p_values = tables["eta2"].loc[name], tables["eta2_p_value"].loc[name]
+    # Several axes are looked at, so each is held to a stricter level.
+    clear = eta2[p_values < LEVEL / len(eta2)].nlargest(2)
+    if not len(clear):
+        return f"The groups of {quoted(name)} do not separate on these components."
+    members = tables["category_members"]
+    members = members[members["variable"] == name]
+    parts = []
+    for axis, share in clear.items():
+        centres = tables["category_coordinates"].loc[members.index, axis].to_numpy().real
+        low, high = (
+            quoted(str(members["level"].iloc[j])) for j in (centres.argmin(), centres.argmax())
+        )
+        parts.append(f"on {axis}, from {low} to {high} ({share:.0%} of its variance)")
+    verb = "separate" if clear.iloc[0] >= 0.25 else "overlap, but differ"
+    return f"The groups of {quoted(name)} {verb} {', and '.join(parts)}."
+
+
+def _outliers(outliers: pd.DataFrame) -> list[str]:
+    if not len(outliers):
+        return ["No row stands out from the others."]
+    sentences = [
+        f"{plural(len(outliers), 'row stands', 'rows stand')} out: {listing(outliers.index)}."
+    ]
+    if "predicted" in outliers:
+        sentences += [
+            f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
+            f"other columns predict {row['predicted']:.4g}."
+            for label, row in outliers.head(_ROWS).iterrows()
+        ]
+    return sentences

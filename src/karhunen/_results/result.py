@@ -1,0 +1,151 @@
+"""The outcome of an analysis: named, labelled tables that cannot be changed."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from karhunen._tables.names import plural, suggestion
+
+T = TypeVar("T")
+_SHOWN = 10
+
+
+class Named(Mapping[str, T]):
+    """A read-only mapping. Tables are handed out as copies."""
+
+    def __init__(self, items: Mapping[str, T]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._items:
+            raise KeyError(f"There is no {name!r} here. {suggestion(name, list(self._items))}")
+        item: Any = self._items[name]
+        return item.copy() if isinstance(item, pd.DataFrame) else self._items[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return f"<{', '.join(self._items)}>"
+
+
+class Elements:
+    """The tables about one kind of element, as attributes. False if there are none."""
+
+    def __init__(self, tables: Named[pd.DataFrame], kind: str) -> None:
+        self._tables, self._kind = tables, kind
+
+    def __dir__(self) -> list[str]:
+        prefix = f"{self._kind}_"
+        return [name.removeprefix(prefix) for name in self._tables if name.startswith(prefix)]
+
+    def __bool__(self) -> bool:
+        return bool(dir(self))
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if f"{self._kind}_{name}" not in self._tables:
+            kind, known = self._kind.replace("_", " "), ", ".join(dir(self)) or "none"
+            raise AttributeError(f"This analysis has no {kind} {name}. Its {kind} tables: {known}.")
+        return self._tables[f"{self._kind}_{name}"]
+
+    def __repr__(self) -> str:
+        return f"<{self._kind} tables: {', '.join(dir(self)) or 'none'}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """What `analyze` found.
+
+    Attributes
+    ----------
+    model
+        A fitted clone of the estimator.
+    tables : mapping
+        Every table by name, as pandas frames.
+    statistics : mapping
+        Single numbers by name, such as limits and the recommended number of components.
+    notes : tuple of str
+        Each choice made for the user.
+    findings : tuple of str
+        The main results, in plain sentences.
+    title, methods : str
+        The method's name, and a paragraph that describes the analysis.
+    n_rows, active_columns
+        What was analysed.
+    """
+
+    model: Any
+    tables: Named[pd.DataFrame]
+    statistics: Named[float]
+    notes: tuple[str, ...]
+    findings: tuple[str, ...]
+    title: str
+    methods: str
+    n_rows: int
+    active_columns: tuple[Hashable, ...]
+
+    @property
+    def eigenvalues(self) -> pd.DataFrame:
+        """Each component's eigenvalue, proportion and cumulative proportion."""
+        return self.tables["eigenvalues"]
+
+    @property
+    def rows(self) -> Elements:
+        """`coordinates`, `cos2` and `contributions` of the active rows."""
+        return Elements(self.tables, "row")
+
+    @property
+    def columns(self) -> Elements:
+        """`coordinates`, `cos2`, `contributions` and `correlations` of the active columns."""
+        return Elements(self.tables, "column")
+
+    @property
+    def categories(self) -> Elements:
+        """`coordinates`, `cos2`, `v_test` and `p_value` of each category's centre."""
+        return Elements(self.tables, "category")
+
+    @property
+    def supplementary_rows(self) -> Elements:
+        return Elements(self.tables, "supplementary_row")
+
+    @property
+    def supplementary_columns(self) -> Elements:
+        return Elements(self.tables, "supplementary_column")
+
+    def _heading(self) -> str:
+        columns = plural(len(self.active_columns), "column")
+        return f"{self.title} of {plural(self.n_rows, 'row')} and {columns}"
+
+    def _variance_table(self) -> pd.DataFrame:
+        shown = self.eigenvalues.head(_SHOWN)
+        styles = {
+            name: "{:.1%}" if name in ("proportion", "cumulative") else "{:.5g}" for name in shown
+        }
+        return pd.DataFrame({name: shown[name].map(style.format) for name, style in styles.items()})
+
+    def __repr__(self) -> str:
+        parts = [self._heading(), self._variance_table().to_string()]
+        parts += ["\n".join(f"- {line}" for line in lines) for lines in (self.findings, self.notes)]
+        return "\n\n".join([*filter(None, parts), f"Tables: {', '.join(self.tables)}"])
+
+    def _repr_html_(self) -> str:
+        lists = (
+            "<ul>" + "".join(f"<li>{escape(line)}</li>" for line in lines) + "</ul>"
+            for lines in (self.findings, self.notes)
+        )
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(self._heading())}</strong>'
+            f"{self._variance_table().to_html()}{''.join(lists)}"
+            f"<p>Tables: {escape(', '.join(self.tables))}</p></div>"
+        )

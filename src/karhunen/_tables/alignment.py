@@ -1,0 +1,44 @@
+"""Lining up a second table, or a column of values, with the rows of the first."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.device import on_host
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.names import listing
+from karhunen.errors import DataError
+
+
+def _is_labelled(index: pd.Index) -> bool:
+    return not index.equals(pd.RangeIndex(len(index)))
+
+
+def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
+    """Return values in the order of these rows: by label if both have labels, else as they come."""
+    if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:
+        raise DataError(f"{what} must be a column or a table, with an entry for each row.")
+    if _is_labelled(other.index) and _is_labelled(index) and not other.index.equals(index):
+        lacking, spare = index.difference(other.index), other.index.difference(index)
+        if len(lacking) or len(spare):
+            parts = [f"lacks {listing(lacking)}"] if len(lacking) else []
+            parts += [f"has {listing(spare)}, which the table lacks"] if len(spare) else []
+            raise DataError(
+                f"The rows do not match: {what} {' and '.join(parts)}. Give both the same labels."
+            )
+        if not (index.is_unique and other.index.is_unique):
+            raise DataError(f"Row labels repeat, so {what} must be in the same order as the table.")
+        return other.loc[index]
+    if len(other) != len(index):
+        raise DataError(
+            f"{what} has {len(other):,} rows and the table has {len(index):,}. They must match."
+        )
+    return other.set_axis(index)
+
+
+def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:
+    if (frame := as_pandas(data)) is not None:
+        return frame
+    values = np.asarray(on_host(data))
+    return {1: pd.Series, 2: pd.DataFrame}[values.ndim](values) if values.ndim in (1, 2) else None

@@ -1,0 +1,87 @@
+"""What a column holds, as a careful analyst would see it."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._tables.frames import numeric_type
+from karhunen._tables.names import quoted
+from karhunen.errors import DataError
+
+Kind = Literal["number", "flag", "date", "text"]
+
+_SAMPLED_ROWS = 1000
+_IDENTIFIER = re.compile(r"(^|[\W_])(id|no|nr|index|row)\W*$|^#$|^unnamed", re.IGNORECASE)
+_OBJECT_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "empty"), "number"),
+    **dict.fromkeys(("date", "datetime", "datetime64", "time", "timedelta", "period"), "date"),
+    "boolean": "flag",
+}
+
+
+def kind_of(column: pd.Series) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "text"
+    if pd.api.types.is_bool_dtype(column.dtype):
+        return "flag"
+    if numeric_type(column.dtype) is not None:
+        return "number"
+    if column.dtype.kind in "mM":
+        return "date"
+    return _OBJECT_KINDS.get(pd.api.types.infer_dtype(column, skipna=True), "text")
+
+
+def check_not_damaged_numbers(column: pd.Series) -> None:
+    """Refuse to take numbers with a slip among them for categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    sample = pd.to_numeric(column.dropna().iloc[:_SAMPLED_ROWS], errors="coerce")
+    if not len(sample) or sample.notna().mean() < 0.75 or sample.nunique() < 3:
+        return
+    is_bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
+    if is_bad.any():
+        row = int(np.argmax(is_bad))
+        raise DataError(
+            f"Row {quoted(column.index[row])}, column {quoted(column.name)}: "
+            f"{quoted(column.iloc[row])} is not a number, unlike most of the column. Correct the "
+            "cell or blank it; or, if the column is not numeric, make it supplementary, the "
+            "labels, or exclude it."
+        )
+
+
+def looks_like_counter(name: object, values: Array) -> bool:
+    """Whether a column counts the rows off, or holds distinct whole numbers under such a name."""
+    if len(values) < 5 or values.dtype.kind == "c" or np.any(values[:50] != np.round(values[:50])):
+        return False
+    if np.mean(np.diff(values) == 1) > 0.8:
+        return True
+    return bool(_IDENTIFIER.search(str(name))) and len(np.unique(values)) == len(values)
+
+
+def constant_columns(values: Array, blank: Array | None) -> Array:
+    """Return which columns have no two different values."""
+    head = values[:64]
+    constant = ~(np.fmax.reduce(head, axis=0) != np.fmin.reduce(head, axis=0))
+    if blank is not None:
+        constant |= blank[:64].all(axis=0)
+    for position in np.flatnonzero(constant):
+        column = values[:, position] if blank is None else values[~blank[:, position], position]
+        constant[position] = np.all(column == column[:1])
+    return np.asarray(constant)
+
+
+def distinct_labels(labels: pd.Index) -> pd.Index:
+    """Number repeated labels, and name blank ones by their row."""
+    if labels.is_unique and not labels.hasnans:
+        return labels
+    names, counts = [], dict.fromkeys(map(str, labels), 0)
+    for row, (label, is_blank) in enumerate(zip(labels, labels.isna(), strict=True), 1):
+        stem = name = f"row {row}" if is_blank else str(label)
+        counts[stem] = counts.get(stem, 0) + 1
+        while counts[stem] > 1 and (name := f"{stem} ({counts[stem]})") in counts:
+            counts[stem] += 1
+        names.append(name)
+    return pd.Index(names, name=labels.name)

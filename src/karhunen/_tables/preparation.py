@@ -1,0 +1,165 @@
+"""From whatever the user has, and the roles given, to a study."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.alignment import aligned
+from karhunen._tables.columns import Columns, assign_columns
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.kinds import constant_columns, distinct_labels, looks_like_counter
+from karhunen._tables.names import listing, plural, positions, quoted
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
+    if needs.response and roles.y is None:
+        raise ParameterError("This method needs a response. Name its column, or pass it, as y.")
+    if roles.y is not None and not needs.response:
+        raise ParameterError(
+            "This method takes no y. To relate a column to the axes, make it supplementary."
+        )
+    frame = as_pandas(data)
+    if frame is None:
+        table = as_table(data)
+        if table.source.storage not in ("memory", "device"):
+            return _as_stored(table, roles)
+        frame = pd.DataFrame(table.dense(), copy=False)
+    return _from_frame(frame, roles)
+
+
+def _as_stored(table: Table, roles: Roles) -> Study:
+    """Sparse and out-of-core data is all numbers, and is analysed where it lies."""
+    if any(
+        (roles.labels, roles.columns, roles.exclude, roles.supplementary, roles.supplementary_rows)
+    ):
+        raise ParameterError(
+            "Rows and columns can be given roles only in a frame or a dense array. "
+            "Select them first, or read the table with kh.read_table."
+        )
+    n_rows = table.source.count_rows()
+    weights = None if roles.weights is None else checked_weights(roles.weights, n_rows)
+    y = None if roles.y is None else aligned(roles.y, table.row_labels(n_rows), "y")
+    return Study(
+        table, n_rows, weights=weights, y=y, notes=tuple(getattr(table.source, "notes", ()))
+    )
+
+
+def _labelled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    if columns.labels is not None:
+        return frame.set_axis(pd.Index(frame[columns.labels]))
+    if isinstance(frame.index, pd.MultiIndex):
+        return frame.set_axis([" ".join(map(str, label)) for label in frame.index])
+    return frame
+
+
+def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
+    """Values given apart from the table may carry either its index or its new labels."""
+    index = getattr(given, "index", None)
+    by_original = isinstance(index, pd.Index) and index.isin(original).all()
+    return aligned(given, original if by_original else labels, what)
+
+
+def _from_frame(original: pd.DataFrame, roles: Roles) -> Study:
+    columns = assign_columns(original, roles)
+    notes = [*original.attrs.get("notes", ()), *columns.notes]
+    if not columns.active:
+        raise DataError(
+            f"The table has no numeric column to analyse. Its columns are {listing(original.columns)}."
+        )
+    frame = _labelled(original, columns)
+    y = weights = None
+    if columns.response:
+        y = frame[columns.response if len(columns.response) > 1 else columns.response[0]]
+    elif roles.y is not None:
+        y = _beside(roles.y, original.index, frame.index, "y")
+    if columns.weights is not None:
+        weights = frame[columns.weights]
+    elif roles.weights is not None:
+        weights = _beside(roles.weights, original.index, frame.index, "weights")
+    if (labels := distinct_labels(frame.index)) is not frame.index:
+        notes.append("Some row labels were blank or repeated, and have been numbered.")
+        frame = frame.set_axis(labels)
+
+    table = as_table(frame if columns.active == list(frame.columns) else frame[columns.active])
+    values = table.dense()
+    is_extra = np.zeros(len(frame), bool)
+    if roles.supplementary_rows:
+        is_extra[positions(roles.supplementary_rows, labels, "row")] = True
+    kept_rows, kept_columns = _usable(table, values, ~is_extra, notes)
+    is_extra[is_extra] = ~np.isnan(values[is_extra][:, kept_columns]).all(axis=1)
+
+    def part(rows: Array) -> Table:
+        cells = values if rows.all() else values[rows]
+        cells = cells if kept_columns.all() else cells[:, kept_columns]
+        names = [name for name, kept in zip(columns.active, kept_columns, strict=True) if kept]
+        return replace(as_table(cells), columns=names, index=labels[rows])
+
+    active = part(kept_rows)
+    blank = np.isnan(active.dense())
+    notes += _counter_notes(active)
+    return Study(
+        table=active,
+        n_rows=int(kept_rows.sum()),
+        blank=blank if blank.any() else None,
+        weights=None if weights is None else _weights(weights.set_axis(labels)[kept_rows], notes),
+        y=None if y is None else y.set_axis(labels)[kept_rows],
+        extra_rows=part(is_extra) if is_extra.any() else None,
+        extra_numbers=frame[columns.numbers][kept_rows].astype(float),
+        groups=frame[columns.groups][kept_rows].astype("category"),
+        label_column=columns.labels,
+        notes=tuple(notes),
+    )
+
+
+def _usable(table: Table, values: Array, rows: Array, notes: list[str]) -> tuple[Array, Array]:
+    """Return which of these rows, and which columns, hold anything to analyse."""
+    if rows.sum() < 2:
+        raise DataError(f"The table has {plural(int(rows.sum()), 'active row')}, and needs 2.")
+    values = values if rows.all() else values[rows]
+    blank = np.isnan(values)
+    empty, constant = blank.all(axis=0), constant_columns(values, blank if blank.any() else None)
+    if constant.all():
+        raise DataError("No numeric column varies from row to row, so there is nothing to analyse.")
+    for why, which in (("empty", empty), ("constant", constant & ~empty)):
+        if which.any():
+            notes.append(f"Set aside as {why}: {listing(table.column_labels[which])}.")
+    kept = rows.copy()
+    kept[rows] = ~(blank[:, ~constant] if constant.any() else blank).all(axis=1)
+    if (dropped := rows & ~kept).any():
+        notes.append(f"Rows set aside as empty: {listing(table.index[dropped])}.")
+    return kept, ~constant
+
+
+def _counter_notes(table: Table) -> list[str]:
+    values = table.dense()
+    is_whole = np.all(values[:5] == np.round(values[:5]), axis=0) & (values[0] != values[1])
+    names = table.column_labels
+    counters = [
+        names[j] for j in np.flatnonzero(is_whole) if looks_like_counter(names[j], values[:, j])
+    ]
+    return [
+        f"Column {quoted(name)} looks like a row counter or an identifier, but was analysed. "
+        "If it is not a measurement, exclude it or make it the labels."
+        for name in counters[:5]
+    ]
+
+
+def _weights(given: pd.Series, notes: list[str]) -> Array:
+    weights = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise DataError(
+            f"The weight of row {quoted(given.index[bad[0]])} is {quoted(given.iloc[bad[0]])}. "
+            "A weight must be a number that is not negative; use 0 to leave a row out."
+        )
+    if 0 < weights.sum() < 1.01:
+        notes.append("The weights are shares, and were scaled to sum to the number of rows.")
+        return np.asarray(weights * (np.count_nonzero(weights) / weights.sum()))
+    notes.append(f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all.")
+    return np.asarray(weights)

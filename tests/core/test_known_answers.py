@@ -1,0 +1,141 @@
+"""R's answers, and small inputs on which other tools have gone wrong."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from truth import A, RCase, correlated, dataset, variances
+
+import karhunen as kh
+from karhunen.errors import AccuracyWarning
+
+SOLVERS = "auto covariance_eigh gram full lanczos arpack randomized power nipals".split()
+
+
+@pytest.mark.parametrize("name", ["pca_covariance", "pca_correlation", "pca_wide", "pca_iris_100"])
+def test_prcomp(name):
+    r = RCase(name)
+    pca = kh.PCA(scale=r.params["scale"]).fit(r.X)
+    r.check(
+        center=pca.mean_,
+        scale=pca.scale_,
+        sdev=np.sqrt(pca.explained_variance_[: len(r["sdev"])]),
+        rotation=pca.components_.T,
+        scores=pca.transform(r.X),
+    )
+
+
+def test_complex_prcomp():
+    r = RCase("complex_pca")
+    Z = r.X.iloc[:, :5].to_numpy() + 1j * r.X.iloc[:, 5:].to_numpy()
+    pca = kh.PCA().fit(Z)
+    axes, scores = pca.components_.conj().T, pca.transform(Z)
+    r.check(sdev=np.sqrt(pca.explained_variance_), rotation_re=axes.real, rotation_im=axes.imag)
+    r.check(scores_re=scores.real, scores_im=scores.imag)
+    assert_allclose(pca.inverse_transform(scores), Z, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(1e4, np.float32), (1e9, np.float64)])
+def test_a_large_mean_does_not_cancel_the_variance(offset, dtype):
+    X = (np.tile(np.eye(2), (10, 1)) + offset).astype(dtype)
+    assert kh.PCA().fit(X).explained_variance_[0] == pytest.approx(10 / 19, rel=1e-6)
+
+
+def test_scaling_and_covariance_share_a_divisor():
+    X = dataset("iris").iloc[:, :4]
+    for ddof in (0, 1):
+        values = kh.PCA(scale=True, ddof=ddof).fit(X).explained_variance_
+        assert values[0] == pytest.approx(2.9185, abs=5e-5)
+        assert values.sum() == pytest.approx(4)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+def test_signs_do_not_depend_on_solver_storage_or_call(solver, storage):
+    pca = kh.PCA(svd_solver=solver)
+    for scores in (pca.fit_transform(storage(A)), pca.transform(storage(A))):
+        assert_allclose(scores[:, 0], [-2.4412, -1.8600, 1.7437, 2.5574], atol=5e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_tied_entries_give_the_first_the_positive_sign(solver):
+    axes = kh.PCA(scale=True, svd_solver=solver).fit(A).components_
+    assert_allclose(axes, np.array([[1, 1], [1, -1]]) / 2**0.5, atol=1e-9)
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_reruns_are_identical(count):
+    X = np.random.default_rng(0).standard_normal((600, 200))
+    assert_array_equal(kh.PCA(count).fit_transform(X), kh.PCA(count).fit_transform(X))
+
+
+def test_row_weights():
+    pca = kh.PCA().fit(A, sample_weight=[2, 1, 1, 1])
+    assert_allclose(pca.explained_variance_, [5.9487, 0.1513], atol=5e-5)
+
+
+def test_loadings_are_scaled_axes():
+    assert_allclose(kh.PCA().fit(A).loadings_[:, 0], [2.0479, 1.4628], atol=5e-5)
+
+
+def test_without_centring_it_is_the_plain_svd():
+    X = correlated(0, 30, 5)
+    pca = kh.PCA(center=False).fit(X)
+    assert_allclose(pca.singular_values_, np.linalg.svd(X, compute_uv=False))
+    assert not pca.mean_.any()
+
+
+@pytest.mark.parametrize("copies", [20, 40])
+def test_lanczos_finds_more_copies_of_an_eigenvalue_than_a_block_holds(copies):
+    rng = np.random.default_rng(0)
+    left = np.linalg.qr(rng.standard_normal((500, 400)))[0]
+    singular = np.r_[[3.0] * copies, np.linspace(2.5, 0.1, 400 - copies)]
+    pca = kh.PCA(copies + 3, center=False, svd_solver="lanczos").fit(left * singular)
+    assert_allclose(pca.singular_values_, singular[: copies + 3], rtol=1e-7)
+
+
+def test_a_solver_that_stops_short_gives_the_error_it_reached():
+    X = np.random.default_rng(0).standard_normal((40, 6))
+    X = np.linalg.qr(X - X.mean(axis=0))[0] * [1, 0.9999, 0.5, 0.4, 0.3, 0.2]
+    with pytest.warns(AccuracyWarning, match=r"power solver reached a relative error of \d"):
+        pca = kh.PCA(1, svd_solver="power").fit(X)
+    assert abs(pca.explained_variance_[0] / variances(X)[0] - 1) <= 10 * pca.fit_info_.error
+
+
+def test_auto_moves_to_a_safer_route_and_says_why():
+    X = correlated(0, 500, 6) * np.logspace(0, -9, 6)
+    pca = kh.PCA().fit(X)
+    assert pca.fit_info_.solver == "full"
+    assert "covariance_eigh in float64 could only bound its error" in pca.fit_info_.reason
+    assert kh.PCA(1).fit(X).fit_info_.solver == "covariance_eigh"
+
+
+@pytest.mark.parametrize(("smallest", "precision"), [(0.3, "float32"), (1e-3, "float64")])
+def test_single_precision_products_are_kept_only_where_they_are_enough(smallest, precision):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.standard_normal((80, 80)))[0]
+    X = (rng.standard_normal((5000, 80)) * np.geomspace(1, smallest, 80) @ axes + 5).astype("f")
+    for data in (X, iter([X[:4000], X[4000:]])):
+        pca = kh.PCA(79).fit(data)
+        assert_allclose(pca.explained_variance_, variances(X)[:79], rtol=1e-3)
+    assert kh.PCA(79).fit(X).fit_info_.precision == precision
+
+
+@pytest.mark.parametrize("columns", [3, 8, 70])
+def test_repeated_values_whose_roundings_add_up(columns):
+    rng = np.random.default_rng(0)
+    step = np.sort(rng.random((300_000 // columns, 1)) < 0.3, axis=0) * rng.uniform(1, 9, columns)
+    X = (step + 0.1 * np.round(rng.standard_normal(step.shape))).astype("f")
+    assert_allclose(kh.PCA(3).fit(X).explained_variance_, variances(X)[:3], rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(30_000, 400), (300, 8000), (1500, 1100)])
+@pytest.mark.parametrize("order", "CF")
+def test_matrices_large_enough_for_threads_and_tiles(shape, order):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal(shape) + rng.standard_normal((shape[0], 4)) @ rng.random((4, shape[1]))
+    X = np.asarray(X + 0.5, order=order)
+    pca, Z = kh.PCA(4).fit(X), X - X.mean(axis=0)
+    truth = np.linalg.eigvalsh(Z.T @ Z if shape[0] > shape[1] else Z @ Z.T)[::-1] / (len(X) - 1)
+    assert_allclose(pca.explained_variance_, truth[:4], rtol=1e-6)
+    assert_allclose(pca.transform(X).var(axis=0, ddof=1), truth[:4], rtol=1e-6)
