@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +17,7 @@ from karhunen._files.reading.layout import check_named_columns
 from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.numbers import Numbers, given_decimal, without_missing
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.totals import check_labels
 from karhunen._files.reading.wording import columns_named, listed, quoted
@@ -109,20 +110,27 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
         if j in table.converted or not (layout.is_unnamed(j) and is_blank(cells[j]))
     ]
     candidates = [j for j in used if j not in forced]
-    if len(table.cells.rows) > 10_000:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            readings = dict(zip(candidates, pool.map(table.numbers, candidates), strict=True))
-    else:
-        readings = {j: table.numbers(j) for j in candidates}
+    readings = dict(zip(candidates, _each(table.numbers, candidates, table), strict=True))
     texts: dict[int, list[str]] = {j: [] for j in forced}
     for j, numbers in readings.items():
         if (remarks := _why_text(table, j, numbers)) is not None:
             texts[j] = remarks
     decimal = shared_decimal([numbers for j, numbers in readings.items() if j not in texts])
-    return [
-        _textual(table, j, texts[j]) if j in texts else _numeric(table, j, readings[j], decimal)
-        for j in used
-    ]
+
+    def finish(j: int) -> Column:
+        if j in texts:
+            return _textual(table, j, texts[j])
+        return _numeric(table, j, readings[j], decimal)
+
+    return _each(finish, used, table)
+
+
+def _each(function: Callable[[int], T], positions: list[int], table: Table) -> list[T]:
+    """Call a function for each column, on threads if they are long. The first error comes first."""
+    if len(table.cells.rows) < 10_000:
+        return [function(j) for j in positions]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(function, positions))
 
 
 def is_blank(cells: Strings) -> bool:

@@ -15,6 +15,8 @@ from karhunen._files.reading.spellings import (
     MISSING,
     OTHER_MARK,
     SYMBOLS,
+    is_missing,
+    is_number,
     number_pattern,
     rough_value,
 )
@@ -157,6 +159,15 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
     return result
 
 
+def _only_words(text: Strings, options: ReadOptions) -> bool:
+    """Whether every cell starts with a letter: a quick way to pass over a column of labels."""
+    first = text[0].as_py() if len(text) else None
+    if not first or not first[0].isalpha() or is_missing(first.strip(), options.na):
+        return False
+    ends = pc.min_max(text).as_py()
+    return not is_number(first.strip()) and ends["min"] >= "A" and ends["max"] < "{"
+
+
 def given_decimal(options: ReadOptions) -> str | None:
     return options.decimal or OTHER_MARK.get(options.thousands or "")
 
@@ -180,6 +191,8 @@ def read_numbers(
     """
     if stored is not None:
         text = pc.if_else(pa.array(np.isnan(stored)), text, pa.scalar(None, pa.string()))
+    elif not options.numeric and _only_words(text, options):
+        return Numbers(np.full(len(text), np.nan), as_mask(pc.is_valid(text)))
     seen: set[str] = set()
     result = None if options.na else _plain(text, decimal)
     if result is None:

@@ -37,8 +37,8 @@ def rows_per_block(n_columns: int, dtype: DType) -> int:
 
 
 def regrouped(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
-    """Yield the same rows in blocks of the usual size."""
-    step = rows_per_block(n_columns, dtype)
+    """Yield the same rows in blocks of half the usual size, to leave room for decoding them."""
+    step = rows_per_block(2 * n_columns, dtype)
     block, filled = np.empty((step, n_columns), dtype), 0
     for part in parts:
         while len(part):
