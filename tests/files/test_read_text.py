@@ -108,6 +108,10 @@ SAVED = {
     "stray spaces": CLEAN.replace(",", " , ").replace("b ,", ' "b",'),
     "footnotes": CLEAN + "\nSource: the lab,,,\nPreliminary\n",
     "joined files": CLEAN.replace("c,4", HEADER + "\nc,4"),
+    "markdown": "| "
+    + CLEAN.replace("\na", "\n---,---:,---,---\na")
+    .replace(",", " | ")
+    .replace("\n", " |\n| ")[:-2],
     "code fence": f"```csv\n{CLEAN}```\n",
     "pandas index": ",id,mass,count,shift\n"
     + "".join(f"{i},{line}\n" for i, line in enumerate(BODY.split())),
@@ -220,6 +224,7 @@ def test_graded_levels_are_a_category_and_the_note_says_so(read):
     frame = read("doors,x\n" + "2,1\n4,2\n5+,4\n" * 5)
     assert set(frame["doors"]) == {"2", "4", "5+"}
     assert "doors" in notes(frame)
+    assert '"mg"' in notes(read("dose,x\n10 mg,1\n2.5 mg,2\n"))
 
 
 @pytest.mark.parametrize(
@@ -256,6 +261,7 @@ def test_row_names_from_r_and_pandas_are_labels(read, content, labels):
         ("Probe,age,400,410,450\ns1,30,.1,.2,.1\ns2,41,.3,.2,.5\n", ["Probe", "age"], 2),
         ("0,1,2\n0.5,0.1,0.7\n0.2,0.9,0.3\n", ["0", "1"], 2),
         (",0,1\n0,5,3\n1,2,8\n2,4,4\n", ["0", "1"], 3),
+        ("Wein,1,2,3\nA,5,3,4\nB,2,6,1\n", ["Wein", "1"], 2),
         ("id,Na,K\na,1,2\nb,3,5\n", ["id", "Na"], 2),
         ("#,x,y\n1,1,2\n2,3,5\n", ["#", "x"], 2),
         ("#OTU ID\tx\ty\na\t1\t2\nb\t3\t5\n", ["#OTU ID", "x"], 2),
@@ -316,6 +322,7 @@ def test_the_encoding_can_be_given(read):
 
 def test_labels_that_look_alike_are_one_category(read):
     assert set(read("g,x\nCôte d,1\n Co\u0302te\xa0d ,2\n")["g"]) == {"Côte d"}
+    assert set(read("g,x\nd'Or,1\nd’Or,2\nl’Est,4\n")["g"]) == {"d'Or", "l’Est"}
 
 
 @pytest.mark.parametrize(
@@ -324,6 +331,10 @@ def test_labels_that_look_alike_are_one_category(read):
         ("", "is empty"),
         ("\n,,\n", "is empty"),
         ("x,y\n", "no rows of data"),
+        ("a,b,c\n1,5,2,5,3,5\n2,5,1,5,4,5\n", "row 2, has 6 cells"),
+        ("x,y\n1,2\n3,4,odd\n5,6\n", "row 3, has 3 cells"),
+        ("x,y\n1,2,\n3,4,odd\n5,6,\n", "row 3, has 3 cells"),
+        ("n,x\n1,2\n2,5\n3,2\nMean,3\nSD,1.7\n", "--drop-rows 5 --drop-rows 6"),
         (CLEAN[:-5], "row 5.*truncated"),
         (CLEAN.replace("b,", '"b,'), "row 3, opens a quote"),
         ('x,y,note\n1,2,ok\n3,4,"open\n5,6,ok\n7,8,ok\n', "row 3, opens a quote"),

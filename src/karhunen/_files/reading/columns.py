@@ -1,5 +1,6 @@
 """Whether each column holds numbers, dates or text."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,6 +22,8 @@ from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.totals import check_labels
 from karhunen._files.reading.wording import columns_named, listed, quoted
+
+_TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 @dataclass
@@ -50,6 +53,26 @@ def clean_text(text: Strings, options: ReadOptions, seen: set[str]) -> Strings:
     return text
 
 
+def _one_spelling(text: Strings, remarks: list[str]) -> Strings:
+    """Merge categories that differ only as a word processor changes quotes and dashes."""
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return text
+    levels = pc.unique(text).drop_null()
+    written, first = levels.to_pylist(), dict[str, str]()
+    merged = [first.setdefault(level.translate(_TYPED), level) for level in written]
+    if merged == written:
+        return text
+    remarks.append("labels that differ only in the style of quotes or dashes are one (--text)")
+    return pa.array(merged, pa.string()).take(pc.index_in(text, levels))
+
+
+def _shared_unit(text: Strings) -> str | None:
+    first = pc.first(text).as_py() if len(text) else None
+    if not (match := re.fullmatch(r"-?[0-9][0-9.,]* ?([^\s\d.,:/-]\S*)", first or "")):
+        return None
+    return match[1] if pc.all(pc.ends_with(text, match[1])).as_py() else None
+
+
 def _textual(table: Table, j: int, remarks: list[str]) -> Column:
     name, options = table.layout.names[j], table.options
     column = Column(j, name, None, remarks=remarks)
@@ -59,6 +82,11 @@ def _textual(table: Table, j: int, remarks: list[str]) -> Column:
         known = without_missing(text, MISSING, spellings)
         if (dates := read_dates(known.to_pandas(), options, remarks)) is not None:
             return Column(j, name, dates, None, column.missing | spellings, remarks)
+        text = _one_spelling(text, remarks)
+        if (unit := _shared_unit(known)) is not None:
+            remarks.append(
+                f"each number ends in {quoted(unit)} and so is text; remove that to analyse it"
+            )
         if spellings:
             first = quoted(min(spellings))
             remarks.append(f"{first} is kept as text; if it means missing, pass --na {first}")

@@ -99,8 +99,7 @@ def _from_parquet(source: Input, options: ReadOptions, notes: list[str]) -> pd.D
         stored = sum(group.total_byte_size for group in groups)
         size = max(stored, 8 * file.metadata.num_rows * file.metadata.num_columns)
         reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
-        table = file.read()
-    index = parquet.index_columns(table.schema)
+        table, index = file.read(), parquet.index_columns(file.schema_arrow)
     names: list[str] = []
     columns: list[Any] = []
     nested = []

@@ -125,7 +125,9 @@ def _numbers_are_names(row: Row, below: Sequence[Row], shape: Shape) -> bool:
     ):
         fractions = 2 * sum(not cell.lstrip("-").isdigit() for cell in others) > len(others)
         whole = all(name.isdigit() for name in names)
-        if len(steps) >= 4 or (whole and fractions and (len(steps) > 1 or names == ["0", "1"])):
+        if len(steps) >= 4 or (len(steps) > 1 and 0 in shape.textual and _is_counter(names)):
+            return True
+        if whole and fractions and (len(steps) > 1 or names == ["0", "1"]):
             return True
     return len(steps) >= 7 and unlike_the_rest
 
@@ -177,5 +179,10 @@ def find_header(rows: Sequence[Row], shape: Shape) -> tuple[Row | None, Row]:
         and shape.tally(rows[start - 1])[0] > 0
     ):
         start -= 1
-    top = rows[start]
+    top, above = rows[start], rows[start - 1]
+    if start and above.number + 1 == top.number and not above.is_remark:
+        # Too few names, as when commas also mark decimals. Reading the rows will report it.
+        is_wordy = all(cell and not is_number(cell) for cell in above.cells)
+        if is_wordy and 2 * len(above.cells) >= max(shape.length, 4):
+            return above, above
     return top if _numbers_are_names(top, rows[start + 1 :], shape) else None, top

@@ -16,6 +16,8 @@ from karhunen.errors import FileError, ParameterError
 
 ROW_NAMES = "row"
 """What the nameless first column of R's and pandas' files is called."""
+_RULE = re.compile(r":?[-=+]{3,}:?")
+"""Under the header in Markdown, and in what databases print."""
 _HEAD_ROWS, _HEAD_CELLS = 1000, 200_000
 
 
@@ -75,9 +77,13 @@ def _aligned(header: Row, below: list[Row], length: int) -> list[str]:
     """Return the header's cells, one above each column."""
     cells = ["" if re.fullmatch(r"Unnamed: \d+", cell) else cell for cell in header.cells]
     full = [row.cells for row in below if len(row.cells) == length]
+    if sum(len(row.cells) == len(cells) for row in below) > len(full):
+        return cells
     if len(cells) == length - 1 and any(row[-1] for row in full):
         labels = [row[0] for row in full]
-        counted = all(label.isdigit() or not is_number(label) for label in labels)
+        counted = not any(map(is_number, labels)) or all(
+            row[0].isdigit() and row[-1] for row in full
+        )
         if counted and len(set(labels)) == len(labels):  # As from R's write.table.
             return ["", *cells]
     if not any(row[j] for row in full for j in range(len(cells), length)):
@@ -163,6 +169,9 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     if header is None:
         return Layout([f"V{j + 1}" for j in range(shape.length)], top.number, None, notes)
     below = [row for row in head if row.number > header.number]
+    start = header.number + 1
+    if below and all(_RULE.fullmatch(cell) for cell in below[0].cells if cell):
+        start = below.pop(0).number + 1
     labels = {j for j, cell in enumerate(header.cells) if cell in options.text}
     shape.numeric = [j for j in shape.numeric if j not in labels]
     if shape.numeric:
@@ -172,4 +181,4 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     given[0] = given[0].removeprefix("# ")  # As from NumPy's savetxt.
     taken = set(given)
     names = [each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)]
-    return Layout(unique_names(names, name, options, notes), header.number + 1, cells, notes)
+    return Layout(unique_names(names, name, options, notes), start, cells, notes)

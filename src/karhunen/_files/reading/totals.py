@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from karhunen._files.reading.cells import as_mask
 from karhunen._files.reading.notation import Table
+from karhunen._files.reading.spellings import is_number
 from karhunen._files.reading.wording import quoted, repeated
 from karhunen._sources.arrays import Array
 from karhunen.errors import FileError
@@ -37,7 +38,11 @@ def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
 
 def check_labels(table: Table) -> None:
     """Refuse a row labelled "Total", unless the word recurs as a category would."""
-    cells = table.cells
+    cells, n = table.cells, len(table.cells.rows)
+    for i in range(max(n - _LAST_ROWS, 1), n):
+        # Below samples that are numbered, the word would otherwise be reported as a bad cell.
+        if _MEAN.fullmatch(label := cells.text(i, 0)) and is_number(cells.text(i - 1, 0)):
+            _refuse(table, range(i, n), f"means: it is labelled {quoted(label)}")
     for j, column in enumerate(cells.columns[:3]):
         # Subtotals may be anywhere in the first column; other labels only near the ends.
         start = 0 if j == 0 and len(column) <= 100_000 else max(len(column) - _LAST_ROWS, 0)
