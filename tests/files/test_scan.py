@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from karhunen import scan
-from karhunen._files.reading import decoding, delimited, parquet_stream
+from karhunen import read_table, scan
+from karhunen._files.reading import decoding, delimited, parquet_stream, regular
 from karhunen._sources import stream
 from karhunen.errors import FileError
 
@@ -196,6 +196,13 @@ def test_a_pass_holds_only_a_few_blocks(tmp_path, monkeypatch, order):
     tracemalloc.stop()
     assert total == 10**6
     assert peak < 10 * stream.BLOCK_BYTES
+
+
+def test_very_wide_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(regular, "_WIDEST", 5)
+    FRAME.astype("f8").to_csv(tmp_path / "t.csv")
+    check(scan(tmp_path / "t.csv"), X, "f8")
+    assert_array_equal(read_table(tmp_path / "t.csv"), X)
 
 
 def test_a_pipe_is_refused():

@@ -40,9 +40,12 @@ class Cells:
 
 
 def cells_from_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int], width: int) -> Cells:
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    arrays = [pa.array([cell or None for cell in column], pa.string()) for column in columns]
-    return Cells(arrays, np.array(numbers, dtype=np.int64))
+    # Slices of one array take far less memory than an array for each column.
+    flat = pa.array(
+        [cell or None for column in zip(*rows, strict=True) for cell in column], "string"
+    )
+    columns = [flat.slice(j * len(rows), len(rows)) for j in range(width)]
+    return Cells(columns, np.array(numbers, dtype=np.int64))
 
 
 def end_to_end(columns: Iterable[Strings]) -> Strings:

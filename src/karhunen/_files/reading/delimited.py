@@ -37,6 +37,7 @@ class TextTable:
     encoding: str
     sep: str
     layout: Layout
+    characters_per_cell: float
     notes: list[str]
 
     def read(
@@ -47,8 +48,9 @@ class TextTable:
         In a piece that holds no surprise, the `expected` columns are numbers already.
         """
         width, row = len(self.layout.names), 1
-        # Arrow's cost for each column of a piece is shared among more rows in a wide file.
-        size = PIECE_CHARACTERS * min(1 + width // 2000, 3)
+        # Memory goes by the cells of a piece, which are many if short, and by its columns.
+        size = int(PIECE_CHARACTERS * min(self.characters_per_cell / 8, 1))
+        depth = THREADS if width < 1500 else 1
 
         def split(piece: tuple[int, tuple[str, bool]]) -> "pa.Table | None":
             position, (text, last) = piece
@@ -57,7 +59,7 @@ class TextTable:
 
         with (
             closing(pieces(self.source, self.encoding, size)) as texts,
-            closing(ahead(split, enumerate(texts), THREADS)) as splits,
+            closing(ahead(split, enumerate(texts), depth)) as splits,
         ):
             for (_, (text, last)), table in splits:
                 check_decoded(text, self.source.name, self.encoding, row)
@@ -103,12 +105,16 @@ class TextTable:
         width, options = len(self.layout.names), self.options
         rows, numbers, remarks = [], [], []
         text += "\n" * bool(text and not text.endswith("\n")) + _END
-        number = first - 1
+        number, has_quotes = first - 1, '"' in text
         try:
             for number, row in enumerate(split_rows(text, self.sep), first):
                 if row == [_END]:
                     break
-                if any(map(self._swallows_rows, row)) and number not in options.keep_rows:
+                if (
+                    has_quotes
+                    and any(map(self._swallows_rows, row))
+                    and number not in options.keep_rows
+                ):
                     raise _open_quote(self.source.name, number)
                 if not any(row) or number in options.drop_rows:
                     row = [""] * width
@@ -217,4 +223,5 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
         return None
     if sep == " " and layout.header and len(layout.names[0]) > 1:
         layout.names[0] = layout.names[0].removeprefix("#")
-    return TextTable(source, options, encoding, sep, layout, notes + layout.notes)
+    per_cell = max(len(head) / (len(layout.names) * (head.count("\n") + 1)), 2)
+    return TextTable(source, options, encoding, sep, layout, per_cell, notes + layout.notes)

@@ -62,7 +62,7 @@ def _plain_columns(sample: Table) -> tuple[_Groups, Expected | None]:
 
 def _expected_rows(text: TextTable, first: Cells) -> int:
     """Guess generously from the file's size: memory that is never written costs nothing."""
-    characters = sum(column.nbytes - 3 * len(column) for column in first.columns)
+    characters = sum(column.nbytes - 3 * len(column) for column in first.columns)  # Less offsets.
     return int(1.2 * len(first.rows) * text.source.size / max(characters, 1))
 
 

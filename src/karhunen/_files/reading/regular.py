@@ -9,6 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+_WIDEST = 4000
+"""Arrow takes several kilobytes for each column, however few the rows."""
+
 
 @dataclass(frozen=True)
 class Expected:
@@ -68,12 +71,12 @@ def _every_row_has_a_number(table: pa.Table, positions: Collection[int]) -> bool
 def split_regular(
     text: str, sep: str, width: int, expected: Expected | None = None
 ) -> "pa.Table | None":
-    """Split text that has one full row a line; return None for any other.
+    """Split text that has one full row a line; return None for any other, or if very wide.
 
     The `expected` columns are numbers if all is as expected. Otherwise every column is text.
     """
     has_quotes = '"' in text
-    if not text or (has_quotes and not _plainly_quoted(text, sep)):
+    if not text or width > _WIDEST or (has_quotes and not _plainly_quoted(text, sep)):
         return None
     try:
         data = text.encode()
