@@ -1,0 +1,185 @@
+"""Rows that stand out: the outlier map and the control chart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from karhunen._results.result import Result
+from karhunen._sources.arrays import Array
+from karhunen.errors import ParameterError
+from karhunen.plot._canvas import add_legend, finish, make_room, start
+from karhunen.plot._colouring import Colouring, Group
+from karhunen.plot._labels import NOTABLE, Labels
+from karhunen.plot._points import draw_points, key
+from karhunen.plot._selection import Choice, strongest, table
+from karhunen.plot._style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
+
+_STATISTICS = {"t2": ("T²", MAIN, "o"), "spe": ("SPE", PALETTE[2], "s")}
+_NAMED, _STRETCHES, _MARKED = 10, 600, 400
+_LOGARITHMIC = 12
+"""Past so many times the limit, a linear scale would flatten the ordinary rows."""
+
+
+@dataclass(frozen=True)
+class _Checks:
+    """The statistics of the model's own rows, followed by those of any new ones."""
+
+    index: pd.Index
+    values: Array
+    limits: Array
+    n_own: int
+
+    @property
+    def excess(self) -> Array:
+        return np.asarray(self.values / np.where(self.limits > 0, self.limits, 1))
+
+    @property
+    def is_alarm(self) -> Array:
+        return np.asarray((self.values > self.limits).any(axis=1))
+
+    def named(self, labels: Choice) -> Array:
+        usual = min(int(self.is_alarm.sum()), _NAMED)
+        return strongest(labels, self.index, self.excess.max(axis=1), usual, "row")
+
+    def count(self) -> str:
+        alarms, n = self.is_alarm, self.n_own
+        new = f", and {alarms[n:].sum():,} of {len(alarms) - n:,} new rows" * (n < len(alarms))
+        return f"Beyond a limit: {alarms[:n].sum():,} of {n:,} rows{new}."
+
+
+def _checks(result: Result, name: str, statistics: list[str]) -> _Checks:
+    own = table(result, name)
+    rows = pd.concat([own, result.tables.get("new_row_diagnostics", own.iloc[:0])])
+    limits = np.array([result.statistics.get(f"{each}_limit", np.nan) for each in statistics])
+    return _Checks(rows.index, rows[statistics].to_numpy(float), limits, len(own))
+
+
+def outlier_map(
+    result: Result, *, labels: Choice = None, caption: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw each row's distance within the model against its distance from it, with the limits.
+
+    Parameters
+    ----------
+    labels : number or row names
+        The rows to name, or how many of the worst. By default up to 10 beyond a limit.
+    result, caption, ax
+        As for `scores`.
+    """
+    checks = _checks(result, "diagnostics", list(_STATISTICS))
+    xy, corner = np.sqrt(np.maximum(checks.values, 0)), np.sqrt(checks.limits)
+    named, is_alarm = checks.named(labels), checks.is_alarm
+    # With every component kept, residuals are rounding, and should not be magnified.
+    is_exact = np.nanmax(xy[:, 1]) <= corner[1] and "residual" in (
+        variances := result.tables.get("column_variance", pd.DataFrame())
+    )
+    is_exact = is_exact and variances["residual"].sum() <= 1e-6 * variances.to_numpy().sum()
+    ax = start(ax, (7.2, 5.2))
+    if is_exact:
+        xy[:, 1], corner[1] = 0, np.nan
+        ax.set(ylim=(-1, 1), yticks=[0])
+    is_new, keys, density = np.arange(len(xy)) >= checks.n_own, [], ""
+    for group, is_member in (
+        (Group("within the limits", MAIN, "o"), ~is_alarm & ~is_new),
+        (Group("beyond a limit", ALARM, "D"), is_alarm & ~is_new),
+        (Group("new rows", SUPPLEMENTARY, "*"), is_new),
+    ):
+        if is_member.any():
+            colouring = Colouring("", [group], np.zeros(is_member.sum(), np.int8))
+            drawn, words = draw_points(ax, xy[is_member], colouring, crowd=len(xy))
+            keys += drawn
+            density = density or (words and "Crowds are drawn as a density.")
+    for line, limit in zip((ax.axvline, ax.axhline), corner, strict=True):
+        if np.isfinite(limit):
+            line(limit, color=MUTED, linestyle="--", linewidth=1)
+    make_room(ax, np.array([[0, 0], np.nan_to_num(corner, posinf=0)]), 0)
+    ax.set(xlabel="Score distance, √T²", ylabel="Distance from the model, √SPE")
+    names = Labels(ax)
+    names.avoid_points(xy)
+    names.add(xy[named], checks.index[named], NOTABLE)
+    add_legend(ax, keys, above=True)
+    sentences = [
+        "Dashed lines are the limits. Rows to the right are extreme along the components.",
+        "The components fit every row exactly." if is_exact else "Rows above do not fit them.",
+        checks.count(),
+        density,
+    ]
+    return finish(ax, sentences, caption)
+
+
+def control_chart(
+    result: Result,
+    *,
+    statistic: str | None = None,
+    labels: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw T² and SPE row by row against their limits, the model's own rows before any new ones.
+
+    Parameters
+    ----------
+    statistic : "t2", "spe" or None
+        One statistic in its own units. By default both, each divided by its limit.
+    result, labels, caption, ax
+        As for `outlier_map`.
+    """
+    if statistic not in (None, *_STATISTICS):
+        raise ParameterError(f'statistic must be "t2", "spe" or None, not {statistic!r}.')
+    statistics = [statistic] if statistic else list(_STATISTICS)
+    has_chart = isinstance(result, Result) and "control_chart" in result.tables
+    checks = _checks(result, "control_chart" if has_chart else "diagnostics", statistics)
+    named, n = checks.named(labels), len(checks.index)
+    heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
+
+    ax = start(ax, (7.6, 4.0), grid="y")
+    names, keys = Labels(ax), list[Artist]()
+    for name, series in zip(statistics, heights.T, strict=True):
+        title, colour, marker = _STATISTICS[name]
+        rows = _peaks_and_troughs(series)
+        size = 2.6 if n <= _MARKED else 0
+        keys += ax.plot(
+            rows + 1, series[rows], c=colour, lw=0.8, marker=marker, ms=size, label=title
+        )
+        above = rows[series[rows] > limit]
+        ax.plot(above + 1, series[above], marker, c=ALARM, ms=5 if size else 2.5, mew=0)
+        names.avoid_points(np.c_[rows + 1, series[rows]])
+    keys.append(ax.axhline(limit, color=INK, linestyle="--", linewidth=1, label="limit"))
+    keys += [key("alarm", ALARM, "o")] * bool(checks.is_alarm.any())
+    names.add(np.c_[named + 1, heights[named].max(axis=1)], checks.index[named], NOTABLE)
+    what = _STATISTICS[statistic][0] if statistic else "T² and SPE"
+    ax.set(xlabel="Row number", ylabel=what if statistic else "Statistic / limit")
+    ax.margins(0.02, 0.1)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    against = f"with its limit of {limit:.4g}" if statistic else "each divided by its limit"
+    sentences = [f"{what} of each row, {against}.", checks.count()]
+    if checks.n_own < n:
+        ax.axvspan(checks.n_own + 0.5, n + 0.5, color=MUTED, alpha=0.09, linewidth=0, zorder=0)
+        sentences.append("New rows, which did not shape the model, are shaded.")
+    if limit > 0 and np.nanmax(heights) > _LOGARITHMIC * limit:
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(limit)))
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        sentences.append("The scale is logarithmic, except in its lowest step.")
+    ax.set_ylim(bottom=0)
+    if n > 2 * _STRETCHES:
+        sentences.append(f"The line joins the extremes of each of {_STRETCHES} stretches of rows.")
+    add_legend(ax, keys, above=True)
+    return finish(ax, sentences, caption)
+
+
+def _peaks_and_troughs(series: Array) -> Array:
+    """Return the rows that give a long series its outline, so that no spike is lost."""
+    if len(series) <= 2 * _STRETCHES:
+        return np.arange(len(series))
+    filled = np.nan_to_num(series)
+    edges = np.linspace(0, len(series), _STRETCHES + 1).astype(int)
+    extremes = [
+        (first + part.argmin(), first + part.argmax())
+        for first, part in zip(edges, np.split(filled, edges[1:-1]), strict=False)
+    ]
+    return np.unique(extremes)

@@ -1,0 +1,179 @@
+"""Maps of the rows and the columns on two components."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+from matplotlib.ticker import MaxNLocator
+
+from karhunen._results.result import Result
+from karhunen.plot._arrows import arrow_scale, draw_arrows
+from karhunen.plot._canvas import add_legend, as_map, finish, make_room, start
+from karhunen.plot._labels import Labels
+from karhunen.plot._rows import draw_rows, rows_of
+from karhunen.plot._selection import Choice, Components, View, left_out, strongest, table, view_of
+from karhunen.plot._style import MAP, MUTED
+
+_ARROWS = 20
+_LONGEST = "with the longest arrows"
+
+
+def scores(
+    result: Result,
+    components: Components = None,
+    *,
+    color: Any = None,
+    labels: Choice = None,
+    ellipses: str | None = "rows",
+    level: float = 0.95,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map the rows, with their groups and any supplementary rows.
+
+    Parameters
+    ----------
+    result : Result
+    components : pair of numbers or names
+        Numbered from 1; by default the first two. A single one is drawn against row number.
+    color : column name, a value for each row, or False
+        A group or supplementary column. By default the first group.
+    labels : number or row names
+        The rows to name, or how many of those furthest out. By default all of up to 60, else 5.
+    ellipses : "rows", "mean" or None
+        Around each group's rows, or a confidence region for its mean.
+    level : float
+        The share that an ellipse holds.
+    caption : bool
+    ax : Axes
+        By default, those of a new pyplot figure.
+    """
+    view = view_of(result, "row_coordinates", components, fewest=1)
+    rows = rows_of(result, view, color, labels, ellipses, level)
+    ax = start(ax, MAP)
+    if len(view.names) == 2:
+        as_map(ax, view.titles)
+    else:
+        ax.set(xlabel=view.titles[0], ylabel="Row number")
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    opening = f"Points are the rows' scores on {' and '.join(view.names)}."
+    return finish(ax, [opening, *draw_rows(ax, Labels(ax), rows), _oblique(result, view)], caption)
+
+
+def biplot(
+    result: Result,
+    components: Components = (1, 2),
+    *,
+    color: Any = None,
+    labels: Choice = None,
+    columns: Choice = None,
+    ellipses: str | None = "rows",
+    level: float = 0.95,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map the rows as points and the columns as arrows: their loadings, times one factor.
+
+    Parameters
+    ----------
+    columns : number or column names
+        The arrows to draw, or how many of the longest. By default 20.
+    result, components, color, labels, ellipses, level, caption, ax
+        As for `scores`.
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from karhunen.plot import biplot
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_wine
+    >>> result = kh.analyze(load_wine(as_frame=True).data)
+    >>> biplot(result, ax=Figure().add_subplot()).get_xlabel()
+    'PC1 (36.2%)'
+    """
+    view = view_of(result, "row_coordinates", components)
+    rows = rows_of(result, view, color, labels, ellipses, level)
+    loadings = table(result, "column_coordinates")
+    tips = view.of(loadings)
+    shown = strongest(columns, loadings.index, np.hypot(*tips.T), _ARROWS, "column")
+    scale = arrow_scale(rows.active.xy, tips[shown])
+    ax = start(ax, MAP)
+    as_map(ax, view.titles)
+    names = Labels(ax)
+    draw_arrows(ax, names, scale * tips[shown], loadings.index[shown])
+    sentences = [
+        f"Points are the rows' scores; arrows are the columns' loadings, multiplied by {scale:g}.",
+        left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        *draw_rows(ax, names, rows),
+        _oblique(result, view),
+    ]
+    return finish(ax, sentences, caption)
+
+
+def correlation_circle(
+    result: Result,
+    components: Components = (1, 2),
+    *,
+    columns: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each column, supplementary ones too, by its correlations with two components.
+
+    Parameters
+    ----------
+    columns : number or column names
+        The arrows to draw, or how many of the longest. By default 20 of each kind.
+    result, components, caption, ax
+        As for `scores`.
+    """
+    view = view_of(result, "column_correlations", components)
+    active = result.tables["column_correlations"]
+    extra = result.tables.get("supplementary_column_correlations", active.iloc[:0])
+    tips, index = np.r_[view.of(active), view.of(extra)], active.index.append(extra.index)
+    lengths, p = np.hypot(*tips.T), len(active)
+    if columns is None:
+        shown = np.r_[
+            strongest(None, active.index, lengths[:p], _ARROWS, "column"),
+            p + strongest(None, extra.index, lengths[p:], _ARROWS, "column"),
+        ]
+    else:
+        shown = strongest(columns, index, lengths, _ARROWS, "column")
+    ax = start(ax, (6.4, 6.4))
+    as_map(ax, view.titles)
+    ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
+    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.08)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks([-1, -0.5, 0, 0.5, 1])
+    names = Labels(ax)
+    keys = [
+        draw_arrows(ax, names, tips[part], index[part], is_extra)
+        for is_extra, part in ((False, shown[shown < p]), (True, shown[shown >= p]))
+    ]
+    if (shown >= p).any():
+        add_legend(ax, keys, above=True)
+    reading = (
+        "The nearer an arrow comes to the circle, the better the map shows its column; between "
+        "two such arrows, the cosine of the angle is close to their correlation."
+    )
+    sentences = [
+        f"Arrows are the columns' correlations with {' and '.join(view.names)}, unscaled.",
+        _oblique(result, view) or reading,
+        left_out(columns, len(shown), len(tips), "column", _LONGEST),
+    ]
+    return finish(ax, sentences, caption)
+
+
+def _oblique(result: Result, view: View) -> str:
+    """Return a caution if the two components are correlated."""
+    between = result.tables.get("factor_correlation")
+    if between is None or len(view.names) < 2:
+        return ""
+    correlation = between.loc[view.names[0], view.names[1]]
+    if abs(correlation) < 0.005:
+        return ""
+    return (
+        f"The two components are correlated (r = {correlation:.2f}) but drawn at right angles, "
+        "which distorts lengths and angles."
+    )

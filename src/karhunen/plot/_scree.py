@@ -1,0 +1,86 @@
+"""The eigenvalues, beside what chance would give."""
+
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from karhunen._results.result import Result
+from karhunen.errors import ParameterError
+from karhunen.plot._canvas import add_legend, finish, start
+from karhunen.plot._selection import MOST_NAMED, table
+from karhunen.plot._style import ALARM, FAINT, INK, MAIN, TINY
+
+_USUAL, _MOST_USUAL = 15, 60
+_BAR_WIDTH = 22
+"""Points that a bar needs to carry its share as a number."""
+
+
+def scree(
+    result: Result, *, n_components: int | None = None, caption: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw the eigenvalues, with parallel analysis and bootstrap intervals if they were run.
+
+    Parameters
+    ----------
+    n_components : int
+        How many to show. By default 15, or a few more than were kept, up to 60.
+    result, caption, ax
+        As for `scores`.
+    """
+    spectrum = table(result, "eigenvalues")
+    kept = len(result.tables.get("components", spectrum))
+    if n_components is None:
+        n_components = min(max(_USUAL, kept + 3), _MOST_USUAL)
+    if not (isinstance(n_components, Integral) and 1 <= n_components <= MOST_NAMED):
+        raise ParameterError(
+            f"n_components must be a whole number from 1 to {MOST_NAMED}, not {n_components!r}."
+        )
+    shown = spectrum.head(n_components)
+    x, heights = np.arange(1, len(shown) + 1), shown["eigenvalue"].to_numpy()
+    ax = start(ax, grid="y")
+    ax.bar(x, heights, 0.72, color=[MAIN if number <= kept else FAINT for number in x])
+    ax.set(xlabel="Component", ylabel="Eigenvalue", xlim=(0.4, len(x) + 0.6), ymargin=0.1)
+    step = 1 if len(x) <= 20 else 5 * (len(x) // 100 + 1)
+    ax.set_xticks(np.unique([1, *x[step - 1 :: step]]))
+    keys: list[Artist] = []
+    if kept < len(shown):
+        keys += [Patch(color=MAIN, label="kept"), Patch(color=FAINT, label="left out")]
+    of_all = f"the first {len(x)} of {len(spectrum):,}" if len(x) < len(spectrum) else "the"
+    rotated = ", before rotation" if "factor_correlation" in result.tables else ""
+    sentences = [f"Bars are the eigenvalues of {of_all} components{rotated}."]
+
+    tops, whiskers = heights.copy(), _intervals(result, shown)
+    if whiskers is not None:
+        lower, upper = whiskers["lower"].to_numpy(), whiskers["upper"].to_numpy()
+        ax.vlines(x[: len(upper)], lower, upper, INK, linewidth=1.3, zorder=3)
+        tops[: len(upper)] = upper
+        sentences.append("Whiskers are 95% bootstrap intervals.")
+    chance = result.tables.get("component_thresholds", pd.DataFrame()).get("parallel_analysis")
+    if chance is not None and (line := chance.reindex(shown.index)).notna().any():
+        keys += ax.plot(x, line, "o--", color=ALARM, ms=3.5, lw=1.2, label="parallel analysis")
+        is_close = (line > tops) & (line < tops + 0.07 * tops.max())
+        tops = np.where(is_close, line, tops)
+        sentences.append(
+            "The dashed line is what unrelated columns would reach by chance (parallel analysis)."
+        )
+    shares = shown.get("proportion", pd.Series([np.nan]))
+    if shares.notna().all() and ax.bbox.width * 72 / ax.figure.dpi >= _BAR_WIDTH * len(x):
+        for number, top, share in zip(x, tops, shares, strict=True):
+            words = f"{share:.1%}" if not 0 < share < 0.0005 else "<0.1%"
+            ax.annotate(
+                words, (number, top), (0, 4), textcoords="offset points", ha="center", size=TINY
+            )
+        sentences.insert(1, "Percentages are their shares of the variance.")
+    add_legend(ax, keys, above=True)
+    return finish(ax, sentences, caption)
+
+
+def _intervals(result: Result, shown: pd.DataFrame) -> pd.DataFrame | None:
+    """Return the intervals, unless they are for rotated components and so not for these bars."""
+    if "eigenvalue_intervals" not in result.tables or "factor_correlation" in result.tables:
+        return None
+    return result.tables["eigenvalue_intervals"].head(len(shown))
