@@ -1,11 +1,8 @@
 """Columns as named arrows from the origin."""
 
-from collections.abc import Hashable, Iterable
-
 import numpy as np
-from matplotlib.artist import Artist
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
 from karhunen._sources.arrays import Array
@@ -17,22 +14,21 @@ _DASHES = (0, (4, 2))
 
 
 def draw_arrows(
-    ax: Axes, labels: Labels, tips: Array, names: Iterable[Hashable], is_extra: bool = False
-) -> Artist:
-    """Draw arrows, dashed for supplementary columns, and return their key."""
+    ax: Axes, labels: Labels, tips: Array, names: pd.Index, is_extra: bool = False
+) -> None:
+    """Draw arrows, dashed for supplementary columns."""
     colour, line = (SUPPLEMENTARY, _DASHES) if is_extra else (INK, "solid")
-    is_placed = np.isfinite(tips).all(axis=1)
-    tips, names = tips[is_placed], [n for n, keep in zip(names, is_placed, strict=True) if keep]
+    placed = np.flatnonzero(np.isfinite(tips).all(axis=1))
+    tips, names = tips[placed], names[placed]
     for tip in tips[tips.any(axis=1)]:
         arrow = FancyArrowPatch(
             (0, 0), tuple(tip), arrowstyle="-|>,head_length=5,head_width=1.8", shrinkA=0, shrinkB=0
         )
         arrow.set(color=colour, linewidth=0.9, linestyle=line, zorder=3, in_layout=False)
         ax.add_artist(arrow)
-    make_room(ax, np.r_[tips, np.zeros((1, 2))], 0.1)
+    make_room(ax, np.r_[tips, np.zeros((1, 2))])
     labels.add(tips, names, COLUMN, colour, outwards=True)
     labels.avoid_lines(np.stack([np.zeros_like(tips), tips], axis=1))
-    return Line2D([], [], color=colour, ls=line, label="supplementary" if is_extra else "active")
 
 
 def arrow_scale(points: Array, tips: Array) -> float:

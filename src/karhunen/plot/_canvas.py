@@ -54,7 +54,7 @@ def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None =
 
 def as_map(ax: Axes, titles: Sequence[str]) -> None:
     """Give axes one scale, their titles, and lines through the origin."""
-    ax.set(xlabel=titles[0], ylabel=titles[1])
+    ax.set(xlabel=titles[0], ylabel=titles[1], xmargin=0.02, ymargin=0.02)
     for line in (ax.axhline, ax.axvline):
         line(0, color=FAINT, linewidth=0.8, linestyle=(0, (4, 3)), zorder=0.9)
     equal_scales(ax)
@@ -65,7 +65,7 @@ def equal_scales(ax: Axes) -> None:
     ax.set_aspect("equal", adjustable="box" if is_shared else "datalim")
 
 
-def make_room(ax: Axes, xy: Array, share: float = 0.04) -> None:
+def make_room(ax: Axes, xy: Array, share: float = 0.02) -> None:
     """Widen the view to hold the points, with a share of their span to spare."""
     if len(xy):
         low, high = np.array([(each.min(), each.max()) for each in xy.T], dtype=float).T
@@ -74,26 +74,27 @@ def make_room(ax: Axes, xy: Array, share: float = 0.04) -> None:
         ax.autoscale_view()
 
 
-def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", above: bool = False) -> None:
-    """Name the keys, by their labels, beside or above the axes where they hide nothing."""
+def size_in_points(ax: Axes) -> Array:
+    return np.asarray(np.array(ax.bbox.size) * 72 / ax.figure.dpi)
+
+
+def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool = False) -> None:
+    """Name the keys by their labels: beside the axes, or `inside` if their top right is empty."""
     if not keys:
         return
-    above = above or bool(ax.child_axes)  # A colour bar has the place beside.
     legend = ax.legend(
         keys,
         [str(key.get_label()) for key in keys],
         title=title or None,
-        loc="lower left" if above else "upper left",
-        bbox_to_anchor=(0, 1.01) if above else (1.02, 1),
-        ncols=min(len(keys), 4 if ax.bbox.width > 5 * ax.figure.dpi else 2) if above else 1,
+        loc="upper right" if inside else "upper left",
+        bbox_to_anchor=(1, 1) if inside else (1.015, 1),
         fontsize=SMALL,
         title_fontsize=SMALL,
         alignment="left",
         frameon=False,
         borderaxespad=0,
         handletextpad=0.5,
-        handlelength=1.6,
-        columnspacing=1.4,
+        handlelength=1.5,
     )
     legend.get_title().set_color(MUTED)
 

@@ -5,12 +5,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.text import Text
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
-from karhunen.plot._canvas import add_colour_bar, finish, start
+from karhunen.plot._canvas import add_colour_bar, finish, size_in_points, start
 from karhunen.plot._selection import (
     Choice,
     Components,
@@ -58,7 +58,7 @@ def loadings(
     ranks = np.argsort(np.argsort(-sizes, axis=0, kind="stable"), axis=0) * len(names)
     turns = (ranks + np.arange(len(names))).min(axis=1)
     shown = _some(strongest(columns, frame.index, -turns, _HEAT_ROWS, "column"), "column")
-    homes = (sizes.argmax(axis=1) if len(shown) == len(frame) else turns % len(names))[shown]
+    homes = sizes[shown].argmax(axis=1)
     shown = shown[np.lexsort((-sizes[shown, homes], homes))]
     values, top = values[shown], float(sizes[shown].max()) or 1.0
     top = 1.0 if 0.5 < top < 1 else top
@@ -74,7 +74,16 @@ def loadings(
     if values.size <= _MOST_NUMBERS and width > 36 and height > TINY + 2:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.62 * top else INK
-            ax.text(column, row, _number(value, top), ha="center", va="center", size=TINY, c=ink)
+            ax.text(
+                column,
+                row,
+                _number(value, top),
+                ha="center",
+                va="center",
+                size=TINY,
+                c=ink,
+                in_layout=False,
+            )
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     sentences = [
@@ -123,7 +132,7 @@ def contributions(
     ax = start(ax, (6.4, _height(len(shown))), grid="x")
     ax.barh(np.arange(len(shown)), shares[shown], 0.72, color=MAIN)
     ax.axvline(1 / len(frame), color=ALARM, linestyle="--", linewidth=1.2)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(FuncFormatter(_percent))
     ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     which = " and ".join(names) if len(names) <= 2 else f"{len(names)} components"
     ax.set_xlabel(f"Contribution to {axis_titles(result, names)[0] if len(names) == 1 else which}")
@@ -149,7 +158,7 @@ def _height(lines: int) -> float:
 
 def _cell(ax: Axes, rows: int, columns: int) -> Array:
     """Return the points across and down for each cell, allowing for names and the caption."""
-    return np.asarray((ax.bbox.size * 72 / ax.figure.dpi - [50, 20]) / [columns, rows])
+    return np.asarray((size_in_points(ax) - [50, 20]) / [columns, rows])
 
 
 def _name_lines(ax: Axes, names: pd.Index) -> list[Text]:
@@ -158,6 +167,10 @@ def _name_lines(ax: Axes, names: pd.Index) -> list[Text]:
     ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize=size)
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax.get_yticklabels()
+
+
+def _percent(share: float, _position: int | None) -> str:
+    return f"{100 * share:g}%"
 
 
 def _number(value: float, top: float) -> str:

@@ -12,14 +12,14 @@ from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 from karhunen.plot._canvas import add_legend, finish, make_room, start
-from karhunen.plot._colouring import Colouring, Group
+from karhunen.plot._colouring import Group
 from karhunen.plot._labels import NOTABLE, Labels
-from karhunen.plot._points import draw_points, key
+from karhunen.plot._points import draw_alike, key
 from karhunen.plot._selection import Choice, strongest, table
 from karhunen.plot._style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 
 _STATISTICS = {"t2": ("T²", MAIN, "o"), "spe": ("SPE", PALETTE[2], "s")}
-_NAMED, _STRETCHES, _MARKED = 10, 600, 400
+_NAMED, _STRETCHES, _MARKED = 8, 600, 400
 _LOGARITHMIC = 12
 """Past so many times the limit, a linear scale would flatten the ordinary rows."""
 
@@ -66,31 +66,26 @@ def outlier_map(
     Parameters
     ----------
     labels : number or row names
-        The rows to name, or how many of the worst. By default up to 10 beyond a limit.
+        The rows to name, or how many of the worst. By default up to 8 beyond a limit.
     result, caption, ax
         As for `scores`.
     """
     checks = _checks(result, "diagnostics", list(_STATISTICS))
     xy, corner = np.sqrt(np.maximum(checks.values, 0)), np.sqrt(checks.limits)
     named, is_alarm = checks.named(labels), checks.is_alarm
-    # With every component kept, residuals are rounding, and should not be magnified.
-    is_exact = np.nanmax(xy[:, 1]) <= corner[1] and "residual" in (
-        variances := result.tables.get("column_variance", pd.DataFrame())
-    )
-    is_exact = is_exact and variances["residual"].sum() <= 1e-6 * variances.to_numpy().sum()
-    ax = start(ax, (7.2, 5.2))
+    is_exact = _leaves_nothing(result) and not (xy[:, 1] > corner[1]).any()
+    ax = start(ax, (7.6, 5.0))
     if is_exact:
         xy[:, 1], corner[1] = 0, np.nan
         ax.set(ylim=(-1, 1), yticks=[0])
     is_new, keys, density = np.arange(len(xy)) >= checks.n_own, [], ""
     for group, is_member in (
-        (Group("within the limits", MAIN, "o"), ~is_alarm & ~is_new),
-        (Group("beyond a limit", ALARM, "D"), is_alarm & ~is_new),
+        (Group("ordinary", MAIN, "o"), ~is_alarm & ~is_new),
+        (Group("alarm", ALARM, "D"), is_alarm & ~is_new),
         (Group("new rows", SUPPLEMENTARY, "*"), is_new),
     ):
         if is_member.any():
-            colouring = Colouring("", [group], np.zeros(is_member.sum(), np.int8))
-            drawn, words = draw_points(ax, xy[is_member], colouring, crowd=len(xy))
+            drawn, words = draw_alike(ax, xy[is_member], group, crowd=len(xy))
             keys += drawn
             density = density or (words and "Crowds are drawn as a density.")
     for line, limit in zip((ax.axvline, ax.axhline), corner, strict=True):
@@ -101,7 +96,7 @@ def outlier_map(
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], checks.index[named], NOTABLE)
-    add_legend(ax, keys, above=True)
+    add_legend(ax, keys)
     sentences = [
         "Dashed lines are the limits. Rows to the right are extreme along the components.",
         "The components fit every row exactly." if is_exact else "Rows above do not fit them.",
@@ -109,6 +104,14 @@ def outlier_map(
         density,
     ]
     return finish(ax, sentences, caption)
+
+
+def _leaves_nothing(result: Result) -> bool:
+    """Return whether the residuals are only rounding, which should not be magnified."""
+    variances = result.tables.get("column_variance")
+    if variances is None or "residual" not in variances:
+        return False
+    return bool((variances["residual"] <= 1e-12 * variances.sum(axis=1)).all())
 
 
 def control_chart(
@@ -136,7 +139,7 @@ def control_chart(
     named, n = checks.named(labels), len(checks.index)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
-    ax = start(ax, (7.6, 4.0), grid="y")
+    ax = start(ax, (8.0, 4.0), grid="y")
     names, keys = Labels(ax), list[Artist]()
     for name, series in zip(statistics, heights.T, strict=True):
         title, colour, marker = _STATISTICS[name]
@@ -168,7 +171,7 @@ def control_chart(
     ax.set_ylim(bottom=0)
     if n > 2 * _STRETCHES:
         sentences.append(f"The line joins the extremes of each of {_STRETCHES} stretches of rows.")
-    add_legend(ax, keys, above=True)
+    add_legend(ax, keys)
     return finish(ax, sentences, caption)
 
 

@@ -12,6 +12,7 @@ from karhunen.errors import ParameterError
 from karhunen.plot._canvas import make_room
 from karhunen.plot._colouring import Colouring
 from karhunen.plot._labels import CENTRE, Labels
+from karhunen.plot._style import INK
 
 _FEWEST_ROWS = 4
 _MOST_FILLED = 6
@@ -39,10 +40,17 @@ def draw_ellipse(ax: Axes, centre: Array, shape: Array, colour: str, fill: float
     """Draw the points x for which (x - centre)ᵀ shape⁻¹ (x - centre) is 1."""
     variances, axes = np.linalg.eigh(shape)
     minor, major = 2 * np.sqrt(np.maximum(variances, 0))
-    ellipse = Ellipse(tuple(centre), major, minor, zorder=1.7, linewidth=1.1, edgecolor=colour)
+    ellipse = Ellipse(
+        tuple(centre), major, minor, zorder=1.7, linewidth=1, edgecolor=_darker(colour, 0.88)
+    )
     ellipse.set(angle=np.degrees(np.arctan2(axes[1, 1], axes[0, 1])), fc=to_rgba(colour, fill))
     ax.add_artist(ellipse)
     make_room(ax, centre + np.outer([-1, 1], np.sqrt(np.diag(shape))), 0)
+
+
+def _darker(colour: str, share: float) -> str:
+    red, green, blue = to_rgb(colour)
+    return to_hex((share * red, share * green, share * blue))
 
 
 def draw_groups(
@@ -70,14 +78,11 @@ def draw_groups(
                 ax, centre, covariance * squared_radius(kind, level, n), group.colour, fill
             )
             drawn += 1
-        ax.plot(
-            *centre, marker=group.marker, ms=9.5, c=group.colour, mec="white", mew=1.3, zorder=4
-        )
-        red, green, blue = (0.72 * part for part in to_rgb(group.colour))  # Legible as text.
-        labels.add(centre[None], [group.name], CENTRE, to_hex((red, green, blue)))
+        ax.plot(*centre, marker=group.marker, ms=8.5, c=group.colour, mec=INK, mew=0.9, zorder=4)
+        labels.add(centre[None], [group.name], CENTRE, _darker(group.colour, 0.65))
     if not levels:
         return ""
-    words = "Large markers are group means."
+    words = "Outlined markers are group means."
     if kind and drawn:
         few = f"; groups of under {_FEWEST_ROWS} rows have none" if drawn < len(levels) else ""
         words += f" {_MEANINGS[kind].format(f'{100 * level:g}%')}{few}."

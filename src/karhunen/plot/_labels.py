@@ -11,9 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 
 from karhunen._sources.arrays import Array
+from karhunen.plot._canvas import make_room, size_in_points
 from karhunen.plot._placement import NEAR, place
 from karhunen.plot._style import INK, MUTED, SMALL, TINY
-from karhunen.plot._text import plain
+from karhunen.plot._text import plain, width_in_letters
 
 _PADDING = np.array([3.0, 2.0])
 _AVOIDED_POINTS = 3000
@@ -30,7 +31,6 @@ class Voice:
     turn: int
     colour: str = INK
     weight: str = "normal"
-    style: str = "normal"
 
 
 COLUMN = Voice(SMALL, reach=90, turn=0)
@@ -78,7 +78,6 @@ class Labels(Artist):
                 plain(name),
                 fontsize=voice.size,
                 fontweight=voice.weight,
-                fontstyle=voice.style,
                 color=colour or voice.colour,
                 ha="center",
                 va="center",
@@ -88,6 +87,19 @@ class Labels(Artist):
             )
             heading = np.arctan2(point[1], point[0]) if outwards else np.pi / 2
             self._labels.append(_Label(text, point, heading, voice))
+
+    def make_room(self) -> None:
+        """Once all is drawn, widen the view for the labels that lead outwards from the origin."""
+        outer = [label for label in self._labels if label.voice is COLUMN]
+        if not outer:
+            return
+        frame = 0.95 * size_in_points(self._ax)
+        letters = np.array([width_in_letters(label.text.get_text()) for label in outer])
+        sizes = np.minimum(np.c_[0.6 * letters + 1, np.full(len(outer), 2)] * SMALL, frame / 5)
+        reach = sizes * np.array([(np.cos(each.heading), np.sin(each.heading)) for each in outer])
+        tips = np.array([label.anchor for label in outer])
+        for _ in range(3):  # A wider view makes the labels longer, in the data's units.
+            make_room(self._ax, tips + reach * np.max(self._ax.dataLim.size / frame), 0)
 
     def avoid_points(self, xy: Array) -> None:
         self._points = np.r_[self._points, xy[:: len(xy) // _AVOIDED_POINTS + 1]]
@@ -101,17 +113,16 @@ class Labels(Artist):
             return
         labels.sort(key=lambda label: label.voice.turn)
         unit, box = self._ax.figure.dpi / 72, self._ax.bbox
+        frame = size_in_points(self._ax)
         anchors = self._on_page(np.array([label.anchor for label in labels]))
         for label in labels:
             label.text.set_visible(True)
         sizes = np.array([label.text.get_window_extent(renderer).size for label in labels]) / unit
-        view = np.r_[box.size / unit, anchors.ravel(), sizes.ravel()].round(2).tolist()
+        view = np.r_[frame, anchors.ravel(), sizes.ravel()].round(2).tolist()
         if view != self._view:
             headings, reaches = np.array([(each.heading, each.voice.reach) for each in labels]).T
             self._view = view
-            self._places = place(
-                anchors, sizes + _PADDING, headings, reaches, box.size / unit, self._ink()
-            )
+            self._places = place(anchors, sizes + _PADDING, headings, reaches, frame, self._ink())
         is_placed = np.isfinite(self._places.centres[:, 0])
         to_data = self._ax.transData.inverted()
         for label, centre, is_shown in zip(labels, self._places.centres, is_placed, strict=True):

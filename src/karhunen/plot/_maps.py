@@ -9,11 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from karhunen._results.result import Result
 from karhunen.plot._arrows import arrow_scale, draw_arrows
-from karhunen.plot._canvas import add_legend, as_map, finish, make_room, start
+from karhunen.plot._canvas import as_map, finish, make_room, start
+from karhunen.plot._colouring import Group
 from karhunen.plot._labels import Labels
+from karhunen.plot._points import MOST_MARKERS, draw_alike
 from karhunen.plot._rows import draw_rows, rows_of
 from karhunen.plot._selection import Choice, Components, View, left_out, strongest, table, view_of
-from karhunen.plot._style import MAP, MUTED
+from karhunen.plot._style import FAINT, MAP, MUTED
 
 _ARROWS = 20
 _LONGEST = "with the longest arrows"
@@ -40,7 +42,7 @@ def scores(
     color : column name, a value for each row, or False
         A group or supplementary column. By default the first group.
     labels : number or row names
-        The rows to name, or how many of those furthest out. By default all of up to 60, else 5.
+        The rows to name, or how many of those furthest out. By default all if few, else 5.
     ellipses : "rows", "mean" or None
         Around each group's rows, or a confidence region for its mean.
     level : float
@@ -108,6 +110,7 @@ def biplot(
         *draw_rows(ax, names, rows),
         _oblique(result, view),
     ]
+    names.make_room()
     return finish(ax, sentences, caption)
 
 
@@ -140,28 +143,29 @@ def correlation_circle(
         ]
     else:
         shown = strongest(columns, index, lengths, _ARROWS, "column")
-    ax = start(ax, (6.4, 6.4))
+    ax = start(ax, (7.0, 6.2))
     as_map(ax, view.titles)
     ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
-    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.08)
+    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([-1, -0.5, 0, 0.5, 1])
     names = Labels(ax)
-    keys = [
+    for is_extra, part in ((False, shown[shown < p]), (True, shown[shown >= p])):
         draw_arrows(ax, names, tips[part], index[part], is_extra)
-        for is_extra, part in ((False, shown[shown < p]), (True, shown[shown >= p]))
-    ]
-    if (shown >= p).any():
-        add_legend(ax, keys, above=True)
+    if len(others := np.delete(tips, shown, axis=0)):
+        draw_alike(ax, others, Group("", FAINT, "o", is_level=False), crowd=MOST_MARKERS)
     reading = (
         "The nearer an arrow comes to the circle, the better the map shows its column; between "
         "two such arrows, the cosine of the angle is close to their correlation."
     )
     sentences = [
         f"Arrows are the columns' correlations with {' and '.join(view.names)}, unscaled.",
+        "Dashed arrows are supplementary columns." if (shown >= p).any() else "",
         _oblique(result, view) or reading,
         left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        "Grey marks the tips of the others." if len(others) else "",
     ]
+    names.make_room()
     return finish(ax, sentences, caption)
 
 

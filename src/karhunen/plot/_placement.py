@@ -13,7 +13,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CELL = 2.0
 _SWEEPS = 3
 # Costs, beside the 1 of moving a label one point further off.
-_TURNING, _CROSSING, _COVERING_AN_ANCHOR = 7.0, 30.0, 40.0
+_TURNING, _MISLEADING, _CROSSING, _COVERING_AN_ANCHOR = 7.0, 14.0, 30.0, 40.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ def place(
     ink = np.r_[ink, np.c_[anchors, np.full(len(anchors), _COVERING_AN_ANCHOR)]]
     costs = gaps + _TURNING * (1 - np.cos(angles - headings[:, None]))
     costs += _covered(low, high, frame, ink)
+    costs += _MISLEADING * _is_nearer_another(anchors, low, high, gaps)
     costs[(low < 0).any(axis=2) | (high > frame).any(axis=2) | (gaps > reaches[:, None])] = np.inf
     costs[((anchors < 0) | (anchors > frame)).any(axis=1)] = np.inf
 
@@ -67,6 +68,17 @@ def place(
             break
     taken = np.arange(len(anchors)), chosen
     return Places(np.where(chosen[:, None] < 0, np.nan, centres[taken]), ends[taken])
+
+
+def _is_nearer_another(anchors: Array, low: Array, high: Array, gaps: Array) -> Array:
+    """Return which boxes would seem to name another anchor than their own."""
+    found = np.zeros(low.shape[:2], bool)
+    for i in range(len(anchors)):
+        others = np.delete(anchors, i, axis=0)
+        apart = np.maximum(np.maximum(low[i, :, None] - others, others - high[i, :, None]), 0)
+        distances = np.hypot(apart[..., 0], apart[..., 1])
+        found[i] = (distances < np.minimum(gaps, 2 * NEAR)[:, None]).any(axis=1)
+    return found
 
 
 def _covered(low: Array, high: Array, frame: Array, ink: Array) -> Array:

@@ -11,14 +11,14 @@ from matplotlib.lines import Line2D
 
 from karhunen._sources.arrays import Array
 from karhunen.plot._canvas import add_colour_bar, make_room
-from karhunen.plot._colouring import Colouring
+from karhunen.plot._colouring import Colouring, Group
 from karhunen.plot._style import FAINT, SEQUENTIAL
 
 MOST_MARKERS = 3000
 _MOST_VECTOR_MARKERS = 1000
 """More would make an SVG or PDF large and slow."""
 _STRAYS = 50
-"""Rows on each side of a density that stay markers, so that a wild one cannot coarsen the cells."""
+"""So many rows on each side of a density may stay markers: a wild one would coarsen the cells."""
 _SHADES = 24
 _AREAS = {"o": 1.0, "s": 0.85, "D": 0.8, "*": 3.0}
 """Factors that make markers look equally large."""
@@ -36,8 +36,8 @@ def draw_points(
     if len(rows) > MOST_MARKERS:
         sentence = f"The {len(rows):,} rows are drawn as a density, darker where there are more."
         if len(colouring.groups) > 1 or scale is not None:
-            whose = "commonest group" if scale is None else "mean value"
-            sentence += f" Each cell has the colour of its {whose}."
+            whose = "its groups' colours, mixed" if scale is None else "its mean value's colour"
+            sentence += f" Each cell has {whose}."
         rows = _draw_density(ax, xy, rows, colouring, scale)
     make_room(ax, xy[rows])
     for code, group in enumerate(colouring.groups):
@@ -61,6 +61,11 @@ def draw_points(
     return [key(g.name, g.colour, g.marker) for g in colouring.groups if g.name], sentence
 
 
+def draw_alike(ax: Axes, xy: Array, group: Group, crowd: int = 0) -> tuple[list[Artist], str]:
+    """Draw points of one colour and marker."""
+    return draw_points(ax, xy, Colouring("", [group], np.zeros(len(xy), np.int8)), crowd)
+
+
 def key(name: str, colour: str, marker: str) -> Artist:
     size = np.sqrt(36 * _AREAS.get(marker, 1.25))
     return Line2D([], [], label=name, color=colour, marker=marker, ms=size, mew=0, ls="none")
@@ -77,10 +82,12 @@ def _draw_density(
     ax: Axes, xy: Array, rows: Array, colouring: Colouring, scale: ScalarMappable | None
 ) -> Array:
     """Draw the bulk of the rows as an image, and return the others."""
-    side = int(np.clip(np.sqrt(len(rows)), 110, 200))
+    side = int(np.clip(np.sqrt(len(rows)), 110, 220))
     cells, is_stray, extent = np.zeros(len(rows), int), np.zeros(len(rows), bool), []
     for values, stride in ((xy[rows, 0], 1), (xy[rows, 1], side)):
         low, high = np.partition(values, [_STRAYS, -_STRAYS - 1])[[_STRAYS, -_STRAYS - 1]]
+        spare = (high - low) / 2
+        low, high = max(low - spare, values.min()), min(high + spare, values.max())
         is_stray |= (values < low) | (values > high)
         if low == high:
             half = (np.ptp(xy[rows]) or 1) / 2
@@ -89,15 +96,17 @@ def _draw_density(
         extent += [low, high]
     cells, bulk, k = cells[~is_stray], rows[~is_stray], len(colouring.groups)
     counts = np.bincount(cells * k + colouring.codes[bulk], minlength=side**2 * k).reshape(-1, k)
-    pixels = to_rgba_array([group.colour for group in colouring.groups])[counts.argmax(axis=1)]
+    total = counts.sum(axis=1)
+    mixture = np.rint(_SHADES * counts / np.maximum(total, 1)[:, None])
+    mixture /= np.maximum(mixture.sum(axis=1, keepdims=True), 1)
+    pixels = np.clip(mixture @ to_rgba_array([group.colour for group in colouring.groups]), 0, 1)
     if scale is not None and colouring.values is not None:
         is_known = np.isfinite(values := colouring.values[bulk])
         sums, sizes = (np.bincount(cells[is_known], w, side**2) for w in (values[is_known], None))
         pixels = scale.to_rgba(sums / np.where(sizes, sizes, np.nan))
-    total = counts.sum(axis=1)
     # Few shades compress well, and a lone row must still show.
     shade = np.rint(_SHADES * np.sqrt(np.maximum(total - 1, 0) / max(total.max() - 1, 1))) / _SHADES
-    pixels[:, 3] = 0.25 + 0.75 * shade
+    pixels[:, 3] = 0.33 + 0.67 * shade
     pixels[total == 0] = 0
     box = (extent[0], extent[1], extent[2], extent[3])
     image = AxesImage(ax, origin="lower", interpolation="none", extent=box, zorder=1.5)

@@ -92,9 +92,9 @@ def cross_validation(
     if chosen in curve.index:
         words = f"chosen: {plural(chosen, 'component')}"
         ring = ax.plot(chosen, curve[chosen], "o", ms=10, c=ALARM, mfc="none", mew=1.6, label=words)
-        add_legend(ax, ring, above=True)
+        add_legend(ax, ring, inside=True)
     ax.set(xlabel="Number of components", ylabel=f"Error in {plain(name)}")
-    ax.set_ylim(0, 1.08 * curve.max() or 1)
+    ax.set_ylim(0, 1.12 * curve.max() or 1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     sentences = [
         "The root mean squared error on held-out rows.",

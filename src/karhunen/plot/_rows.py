@@ -13,11 +13,11 @@ from karhunen.plot._canvas import add_legend
 from karhunen.plot._colouring import Colouring, Group, colouring
 from karhunen.plot._ellipses import check_ellipses, draw_groups
 from karhunen.plot._labels import NOTABLE, ROW, Labels
-from karhunen.plot._points import draw_points
+from karhunen.plot._points import MOST_MARKERS, draw_alike, draw_points
 from karhunen.plot._selection import Choice, View, strongest
-from karhunen.plot._style import SUPPLEMENTARY
+from karhunen.plot._style import MUTED, SUPPLEMENTARY
 
-_ALL_NAMED, _FURTHEST_NAMED = 60, 5
+_ALL_NAMED, _FEW, _FURTHEST_NAMED = 60, 15, 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ def rows_of(
     if len(view.names) == 1:
         xy, ellipses = np.c_[xy, np.arange(1, len(xy) + 1)], None
     if labels is None:
-        named = np.r_[_usual(active.index, distances[:n]), n + _usual(extra.index, distances[n:])]
+        most = _ALL_NAMED if len(xy) <= _ALL_NAMED else _FEW
+        named = np.r_[
+            _usual(active.index, distances[:n], most), n + _usual(extra.index, distances[n:], most)
+        ]
     else:
         named = strongest(labels, active.index.append(extra.index), distances, 0, "row")
     weights = result.tables.get("row_weights")
@@ -70,8 +73,10 @@ def rows_of(
     )
 
 
-def _usual(index: pd.Index, distances: Array) -> Array:
-    count = len(index) if len(index) <= _ALL_NAMED else _FURTHEST_NAMED
+def _usual(index: pd.Index, distances: Array, most: int) -> Array:
+    """Name all of a small cloud, unless the names are only numbers."""
+    is_small = len(index) <= (_FEW if index.dtype.kind in "iu" else most)
+    count = len(index) if is_small else _FURTHEST_NAMED
     return strongest(count, index, distances, 0, "row")
 
 
@@ -84,11 +89,14 @@ def draw_rows(ax: Axes, labels: Labels, rows: Rows) -> list[str]:
     )
     sentences = [density, groups]
     if len(extra.xy):
-        stars = Group("supplementary rows", SUPPLEMENTARY, "*")
-        keys += draw_points(ax, extra.xy, Colouring("", [stars], np.zeros(len(extra.xy), int)))[0]
+        keys += draw_alike(
+            ax, extra.xy, Group("supplementary", SUPPLEMENTARY, "*"), len(active.xy)
+        )[0]
         sentences.append("Supplementary rows did not shape the axes.")
     for cloud, voice, colour in ((active, ROW, None), (extra, NOTABLE, SUPPLEMENTARY)):
         labels.avoid_points(cloud.xy[np.isfinite(cloud.xy[:, 0] + cloud.xy[:, 1])])
         labels.add(cloud.xy[cloud.named], cloud.index[cloud.named], voice, colour)
+        if len(cloud.xy) > MOST_MARKERS:  # In a density, a name needs a point to belong to.
+            ax.plot(*cloud.xy[cloud.named].T, "o", color=colour or MUTED, markersize=2.5)
     add_legend(ax, keys, rows.colouring.title if rows.colouring.values is None else "")
     return sentences

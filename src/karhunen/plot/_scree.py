@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
-from karhunen.plot._canvas import add_legend, finish, start
+from karhunen.plot._canvas import add_legend, finish, size_in_points, start
 from karhunen.plot._selection import MOST_NAMED, table
 from karhunen.plot._style import ALARM, FAINT, INK, MAIN, TINY
 
@@ -59,23 +59,24 @@ def scree(
         ax.vlines(x[: len(upper)], lower, upper, INK, linewidth=1.3, zorder=3)
         tops[: len(upper)] = upper
         sentences.append("Whiskers are 95% bootstrap intervals.")
+    highest = tops
     chance = result.tables.get("component_thresholds", pd.DataFrame()).get("parallel_analysis")
     if chance is not None and (line := chance.reindex(shown.index)).notna().any():
         keys += ax.plot(x, line, "o--", color=ALARM, ms=3.5, lw=1.2, label="parallel analysis")
-        is_close = (line > tops) & (line < tops + 0.07 * tops.max())
-        tops = np.where(is_close, line, tops)
+        is_close = (line > tops) & (line < tops + 0.11 * tops.max())
+        tops, highest = np.where(is_close, line, tops), np.fmax(line.to_numpy(), tops)
         sentences.append(
             "The dashed line is what unrelated columns would reach by chance (parallel analysis)."
         )
     shares = shown.get("proportion", pd.Series([np.nan]))
-    if shares.notna().all() and ax.bbox.width * 72 / ax.figure.dpi >= _BAR_WIDTH * len(x):
+    if shares.notna().all() and size_in_points(ax)[0] >= _BAR_WIDTH * len(x):
         for number, top, share in zip(x, tops, shares, strict=True):
             words = f"{share:.1%}" if not 0 < share < 0.0005 else "<0.1%"
             ax.annotate(
-                words, (number, top), (0, 4), textcoords="offset points", ha="center", size=TINY
+                words, (number, top), (0, 5), textcoords="offset points", ha="center", size=TINY
             )
         sentences.insert(1, "Percentages are their shares of the variance.")
-    add_legend(ax, keys, above=True)
+    add_legend(ax, keys, inside=bool(highest[len(x) // 2 :].max() < 0.7 * highest.max()))
     return finish(ax, sentences, caption)
 
 

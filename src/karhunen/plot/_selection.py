@@ -112,16 +112,15 @@ def strongest(choice: Any, index: pd.Index, strengths: Array, usual: int, what: 
     if isinstance(choice, Integral):
         if (count := min(int(choice), len(index))) < 0:
             raise ParameterError(f"The number of {what}s to show cannot be negative: {choice}.")
-        places = np.sort(np.argpartition(-strengths, count - 1)[:count]) if count else []
+        places = np.sort(np.argpartition(-strengths, count - 1)[:count]) if count else np.arange(0)
     else:
-        places = sorted(set(places_of(as_names(choice), index.tolist(), what)))
+        places = np.unique(places_of(as_names(choice), index.tolist(), what)).astype(int)
     if len(places) > MOST_NAMED:
         raise ParameterError(
             f"A figure can name {MOST_NAMED} {what}s, not {len(places):,}. Give a smaller number, "
             "or the names of those that matter."
         )
-    found = np.asarray(places, dtype=int)
-    return np.asarray(found[np.argsort(-strengths[found], kind="stable")])
+    return np.asarray(places[np.argsort(-strengths[places], kind="stable")])
 
 
 def left_out(choice: Any, shown: int, total: int, what: str, reason: str) -> str:

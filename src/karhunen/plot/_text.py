@@ -23,10 +23,10 @@ def plain(name: Hashable, longest: int = _LONGEST) -> str:
         ascii(letter)[1:-1] if _is_control(letter) else letter
         for letter in " ".join(unicodedata.normalize("NFC", str(name)).split())
     )
-    if _columns(text) <= longest:
+    if width_in_letters(text) <= longest:
         return text
     # Long names often differ only at the end.
-    kept = max(longest * len(text) // _columns(text) - 1, 3)
+    kept = max(longest * len(text) // width_in_letters(text) - 1, 3)
     return f"{text[: kept - kept // 3]}…{text[-(kept // 3) :]}"
 
 
@@ -35,7 +35,7 @@ def _is_control(letter: str) -> bool:
     return reorders or unicodedata.category(letter) in ("Cc", "Cs") or letter in "\ufffe\uffff"
 
 
-def _columns(text: str) -> int:
+def width_in_letters(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
@@ -44,11 +44,14 @@ def keep_as_text(texts: Iterable[Text]) -> None:
     texts = [text for text in texts if text.get_text()]
     if not texts:
         return
-    letters = {ord(letter) for text in texts for letter in text.get_text() if letter != "\n"}
+    letters = [set(map(ord, text.get_text().replace("\n", ""))) for text in texts]
     usual = font_manager.findfont(texts[0].get_fontproperties())
-    families = _families_for(letters - _letters_in(usual))
-    for text in texts:
-        text.set(parse_math=False, usetex=False, fontfamily=[*text.get_fontfamily(), *families])
+    lacking = set[int]().union(*letters) - _letters_in(usual)
+    families = _families_for(lacking)
+    for text, own in zip(texts, letters, strict=True):
+        text.set(parse_math=False, usetex=False)
+        if own & lacking:  # Such fonts often come in one weight.
+            text.set(fontfamily=[*text.get_fontfamily(), *families], fontweight="normal")
 
 
 def _letters_in(path: str) -> set[int]:
@@ -56,7 +59,7 @@ def _letters_in(path: str) -> set[int]:
 
 
 def _families_for(letters: set[int]) -> list[str]:
-    families = []
+    families: list[str] = []
     while letters:
         family, covered = _best_family(frozenset(letters))
         if not covered:

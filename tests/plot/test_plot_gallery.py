@@ -1,0 +1,77 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from drawn import assert_tidy, axes, lab, noise
+
+import karhunen as kh
+from karhunen import plot
+from karhunen.errors import ParameterError
+from karhunen.plot._gallery import gallery
+
+ALWAYS = {"scree-plot", "loadings", "contributions", "outlier-map"}
+MAPS = {"map-of-the-rows", "biplot", "correlation-circle"}
+COMPLEX = noise(30, 3).to_numpy() + 1j * noise(30, 3).to_numpy()[::-1]
+CASES = {
+    "lab sheet": (lab, ALWAYS | MAPS),
+    "one component": (lambda: kh.analyze(noise(30, 4), kh.PCA(1)), ALWAYS | {"map-of-the-rows"}),
+    "complex": (lambda: kh.analyze(COMPLEX, kh.PCA(2)), ALWAYS),
+    "a line": (lambda: kh.analyze(np.outer([1.0, 2, 4], [1, 2]), kh.PCA(2)), ALWAYS | MAPS),
+}
+
+UNTOUCHED = """
+import io, sys
+import matplotlib, numpy as np
+import karhunen as kh
+from karhunen import plot
+from karhunen.plot._gallery import gallery
+
+result = kh.analyze(np.random.default_rng(0).normal(size=(20, 3)), kh.PCA(2))
+before = matplotlib.rcParams.copy()
+for exhibit in gallery(result):
+    exhibit.render()[0].savefig(io.BytesIO(), dpi=30)
+assert "matplotlib.pyplot" not in sys.modules
+assert all(matplotlib.rcParams[key] == before[key] for key in before if key != "backend")
+matplotlib.use("agg")
+assert plot.scree(result).figure is sys.modules["matplotlib.pyplot"].gcf()
+"""
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gallery_draws_what_suits_the_result(case):
+    analyse, expected = CASES[case]
+    exhibits = gallery(replace(analyse(), model=None))
+    assert sorted(each.name for each in exhibits) == sorted(expected)
+    for exhibit in exhibits:
+        figure, words = exhibit.render()
+        (ax,) = figure.axes
+        assert_tidy(ax)
+        assert words.endswith(".")
+        assert not ax.get_title()
+        assert not [text for text in ax.texts if text.get_text()[:20] == words[:20]]
+
+
+def test_a_methods_own_figures_come_first():
+    table = noise(40, 5)
+    regression = gallery(kh.analyze(table, kh.PCR(), y="x0"))
+    assert [each.name for each in regression[:2]] == [
+        "observed-against-predicted",
+        "cross-validation",
+    ]
+    monitor = gallery(kh.analyze(table, kh.PCAMonitor(2)))
+    assert [each.name for each in monitor[:2]] == ["control-chart-of-t2", "control-chart-of-spe"]
+
+
+@pytest.mark.parametrize("draw", [plot.biplot, plot.correlation_circle])
+@pytest.mark.parametrize(
+    ("case", "words"), [("one component", "n_components=2"), ("complex", "moduli")]
+)
+def test_a_result_without_a_map_says_what_to_use(draw, case, words):
+    with pytest.raises(ParameterError, match=words):
+        draw(CASES[case][0](), ax=axes())
+
+
+def test_pyplot_is_used_only_for_a_new_figure():
+    subprocess.run([sys.executable, "-c", UNTOUCHED], check=True)
