@@ -1,0 +1,95 @@
+"""One HTML file to send to a colleague."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from karhunen._files.atomic import Location, atomic
+from karhunen._report.figures import pictures
+from karhunen._report.map import interactive_map
+from karhunen._report.tables import excerpts
+from karhunen._report.text import prose, sentences
+from karhunen._results.result import Result
+from karhunen._tables.names import plural
+from karhunen.errors import ParameterError
+
+# In bytes. Figures take what the rest leaves.
+_PAGE = 7_500_000
+_MAP = 2_500_000
+_TABLES = 1_500_000
+_TITLE = 300
+_METHODS = 10_000
+_SCRIPTS = ("colours.js", "drawing.js", "controls.js")
+
+
+def report(result: Result, path: Location, *, title: str | None = None) -> Path:
+    """Write a result as one HTML file of under 8 MB that works offline, and return its path.
+
+    Parameters
+    ----------
+    result : Result
+        From `analyze`.
+    path : str or path
+        A name that ends in ".html". A file of that name is replaced.
+    title : str
+        The page's heading. By default the method's name.
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> result = kh.analyze(kh.read_table("lab_sheet.csv"))  # doctest: +SKIP
+    >>> kh.report(result, "wines.html", title="Wines of Piedmont").name  # doctest: +SKIP
+    'wines.html'
+    """
+    if not isinstance(result, Result):
+        raise ParameterError(
+            f"report takes what kh.analyze returns, not a {type(result).__name__}. "
+            "Call kh.report(kh.analyze(table, model), path)."
+        )
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ParameterError(
+            f'Cannot write {path}: a report is a web page, so end its name in ".html". '
+            "For a PDF, print the page from a browser."
+        )
+    with atomic(path) as temporary:
+        temporary.write_bytes(_page(result, title))
+    return Path(path)
+
+
+def _page(result: Result, title: str | None) -> bytes:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(_asset("report.html"))
+    style, script = _asset("style.css"), "\n".join(map(_asset, _SCRIPTS))
+    size = f"{plural(result.n_rows, 'row')} and {plural(len(result.active_columns), 'column')}"
+    software = f"karhunen {version('karhunen')}"
+    parts = {
+        "title": prose(str(title or result.title), _TITLE),
+        "subtitle": f"{result.title} of {size}" if title else size,
+        "findings": sentences(result.findings),
+        "notes": sentences([note for note in result.notes if note not in result.findings]),
+        "map": interactive_map(result, _MAP),
+        "tables": excerpts(result, _TABLES),
+        "methods": f"{prose(result.methods, _METHODS)} The analysis was done with {software}.",
+        "software": software,
+        "style": style,
+        "script": script,
+        # Only the page's own style and script may run, and nothing may be fetched or sent.
+        "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; "
+        f"script-src {_digest(script)}; base-uri 'none'; form-action 'none'",
+    }
+    room = _PAGE - len(template.render(parts, pictures=[]).encode())
+    return template.render(parts, pictures=pictures(result, room)).encode()
+
+
+def _asset(name: str) -> str:
+    return (files("karhunen._report") / "page" / name).read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
