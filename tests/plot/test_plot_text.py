@@ -10,6 +10,7 @@ import karhunen as kh
 from karhunen import plot
 from karhunen.errors import KarhunenWarning
 from karhunen.plot import _text
+from karhunen.plot._canvas import blank_figure
 
 TYPED = ["$x$", "_hidden", r"$\nonsense{$", "<b>&", "esc\x1b[31m\x00", "two\nlines"]
 SHOWN = {"$x$", "_hidden", r"$\nonsense{$", "<b>&", r"esc\x1b[31m\x00", "two lines"}
@@ -43,6 +44,16 @@ def test_long_names_keep_their_ends():
     ax = plot.correlation_circle(kh.analyze(table, kh.PCA(2)), ax=axes())
     assert_tidy(ax)
     assert sorted(name[-2:] for name in names(ax)) == ["x0", "x1", "x2", "x3"]
+
+
+def test_a_wide_legend_does_not_squeeze_the_map():
+    widths = []
+    for suffix in ("", " from the northern vineyards"):
+        color = lab().tables["groups"]["cultivar"].astype(str) + suffix
+        ax = plot.scores(lab(), color=color, ax=blank_figure()[1])
+        assert_tidy(ax)
+        widths.append(ax.bbox.width)
+    assert widths[1] == pytest.approx(widths[0], rel=0.1)
 
 
 def korean_biplot():

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
@@ -18,16 +19,22 @@ from karhunen.errors import ParameterError
 from karhunen.plot._style import CHART, FAINT, GRID, MUTED, SMALL, TEXT
 from karhunen.plot._text import keep_as_text
 
-_BLANK, _CAPTION = "karhunen-figure", "caption"
+_BLANK, _OURS, _CAPTION = "karhunen-blank", "karhunen-figure", "caption"
+_LEGEND_WIDTH = 0.9
+"""Inches. A figure of our own grows by what a legend beside the axes needs beyond this."""
 _MARGINS = np.array([-46.0, -36.0, 12.0, 20.0])
 """Points that a figure without a layout engine leaves left of, below, right of and above axes."""
 _LETTER_WIDTH = 0.56
 """Of prose, as a share of the type size."""
 
 
+def _layout() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)
+
+
 def blank_figure() -> tuple[Figure, Axes]:
     """Return a figure unknown to pyplot, which will take the size that suits what is drawn."""
-    figure = Figure(layout="constrained")
+    figure = Figure(layout=_layout())
     figure.set_gid(_BLANK)
     return figure, figure.add_subplot()
 
@@ -37,11 +44,12 @@ def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None =
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+        ax = pyplot.figure(figsize=size, layout=_layout()).add_subplot()
+        ax.figure.set_gid(_OURS)
     elif not isinstance(ax, Axes):
         raise ParameterError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _BLANK:
-        ax.figure.set_size_inches(size)
+        ax.figure.set(size_inches=size, gid=_OURS)
     ax.set(facecolor="white", axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(FAINT)
@@ -86,6 +94,7 @@ def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool =
         keys,
         [str(key.get_label()) for key in keys],
         title=title or None,
+        ncols=int(np.ceil(1.55 * SMALL * (len(keys) + 1) / size_in_points(ax)[1])),
         loc="upper right" if inside else "upper left",
         bbox_to_anchor=(1, 1) if inside else (1.015, 1),
         fontsize=SMALL,
@@ -120,6 +129,9 @@ def finish(
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is None:
         _shrink_to_fit(ax)
+    elif figure is not None and figure.get_gid() == _OURS and legend:
+        beside = (legend.get_window_extent().x1 - ax.bbox.x1) / figure.dpi
+        figure.set_figwidth(figure.get_figwidth() + max(beside - _LEGEND_WIDTH, 0))
     return ax
 
 

@@ -18,7 +18,7 @@ from karhunen.plot._points import draw_alike, key
 from karhunen.plot._selection import Choice, strongest, table
 from karhunen.plot._style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 
-_STATISTICS = {"t2": ("T²", MAIN, "o"), "spe": ("SPE", PALETTE[2], "s")}
+_STATISTICS = {"t2": ("T²", PALETTE[4], "o"), "spe": ("SPE", PALETTE[6], "s")}
 _NAMED, _STRETCHES, _MARKED = 8, 600, 400
 _LOGARITHMIC = 12
 """Past so many times the limit, a linear scale would flatten the ordinary rows."""
@@ -96,7 +96,7 @@ def outlier_map(
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], checks.index[named], NOTABLE)
-    add_legend(ax, keys)
+    add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Dashed lines are the limits. Rows to the right are extreme along the components.",
         "The components fit every row exactly." if is_exact else "Rows above do not fit them.",

@@ -17,7 +17,7 @@ from karhunen.plot._style import INK
 _FEWEST_ROWS = 4
 _MOST_FILLED = 6
 _MEANINGS = {
-    "rows": "Ellipses hold {} of a normal distribution fitted to each group's rows",
+    "rows": "Ellipses hold {} of a normal distribution fitted to each group",
     "mean": "Ellipses are {} confidence regions for the group means (Hotelling's T²)",
 }
 

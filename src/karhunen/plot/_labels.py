@@ -18,7 +18,7 @@ from karhunen.plot._text import plain, width_in_letters
 
 _PADDING = np.array([3.0, 2.0])
 _AVOIDED_POINTS = 3000
-_POINT_COST, _LINE_COST = 7.0, 1.2
+_POINT_COST, _LINE_COST = 5.0, 1.2
 """Of covering one point, and one typographic point's length of a line."""
 
 

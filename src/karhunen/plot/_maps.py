@@ -87,11 +87,10 @@ def biplot(
     Examples
     --------
     >>> import karhunen as kh
-    >>> from karhunen.plot import biplot
     >>> from matplotlib.figure import Figure
     >>> from sklearn.datasets import load_wine
     >>> result = kh.analyze(load_wine(as_frame=True).data)
-    >>> biplot(result, ax=Figure().add_subplot()).get_xlabel()
+    >>> kh.plot.biplot(result, ax=Figure().add_subplot()).get_xlabel()
     'PC1 (36.2%)'
     """
     view = view_of(result, "row_coordinates", components)

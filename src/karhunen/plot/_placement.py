@@ -13,7 +13,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CELL = 2.0
 _SWEEPS = 3
 # Costs, beside the 1 of moving a label one point further off.
-_TURNING, _MISLEADING, _CROSSING, _COVERING_AN_ANCHOR = 7.0, 14.0, 30.0, 40.0
+_TURNING, _MISLEADING, _CROSSING, _COVERING_AN_ANCHOR = 11.0, 18.0, 30.0, 40.0
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,8 @@ def _draw_density(
         pixels = scale.to_rgba(sums / np.where(sizes, sizes, np.nan))
     # Few shades compress well, and a lone row must still show.
     shade = np.rint(_SHADES * np.sqrt(np.maximum(total - 1, 0) / max(total.max() - 1, 1))) / _SHADES
-    pixels[:, 3] = 0.33 + 0.67 * shade
+    faintest = 0.33 if scale is None else 0.6
+    pixels[:, 3] = faintest + (1 - faintest) * shade
     pixels[total == 0] = 0
     box = (extent[0], extent[1], extent[2], extent[3])
     image = AxesImage(ax, origin="lower", interpolation="none", extent=box, zorder=1.5)

@@ -4,6 +4,7 @@ import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 
 from matplotlib import font_manager
@@ -19,6 +20,8 @@ _CJK_SCRIPTS = {"CJK", "Hangul", "Hiragana", "Katakana", "Ideographic", "Fullwid
 
 def plain(name: Hashable, longest: int = _LONGEST) -> str:
     """Return a name as one short line, with control characters written as their escapes."""
+    if isinstance(name, datetime):
+        name = str(name).removesuffix(" 00:00:00")
     text = "".join(
         ascii(letter)[1:-1] if _is_control(letter) else letter
         for letter in " ".join(unicodedata.normalize("NFC", str(name)).split())
