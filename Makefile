@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
-	$(BIN)/karhunen demo
+	$(BIN)/karhunen demo --report demo.html
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2

@@ -7,14 +7,19 @@ from karhunen import errors as errors
 from karhunen._catalogue import ESTIMATORS as _ESTIMATORS
 
 if TYPE_CHECKING:
+    from karhunen import plot as plot
     from karhunen._analysis.analyze import analyze as analyze
     from karhunen._analysis.bootstrap import bootstrap as bootstrap
     from karhunen._analysis.components import choose_components as choose_components
+    from karhunen._files.export import export as export
+    from karhunen._files.models.archive import load as load
+    from karhunen._files.models.archive import save as save
     from karhunen._files.read_table import read_table as read_table
     from karhunen._files.scan import scan as scan
     from karhunen._models.linear.monitor import PCAMonitor as PCAMonitor
     from karhunen._models.linear.pca.estimator import PCA as PCA
     from karhunen._models.linear.pcr import PCR as PCR
+    from karhunen._report.report import report as report
     from karhunen._results.result import Result as Result
 
 # Loaded on first use: scikit-learn and pandas take seconds to import.
@@ -24,15 +29,21 @@ _HOMES = {
     "analyze": "_analysis.analyze",
     "bootstrap": "_analysis.bootstrap",
     "choose_components": "_analysis.components",
+    "export": "_files.export",
+    "load": "_files.models.archive",
+    "report": "_report.report",
+    "save": "_files.models.archive",
     "read_table": "_files.read_table",
     "scan": "_files.scan",
 }
-__all__ = ["errors", *_HOMES]
+__all__ = ["errors", "plot", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -340,7 +340,7 @@ def test_labels_that_look_alike_are_one_category(read):
         ('x,y,note\n1,2,ok\n3,4,"open\n5,6,ok\n7,8,ok\n', "row 3, opens a quote"),
         ('x,y,note\n1,2,ok\n3,4,"open\n', "row 3, opens a quote"),
         ('x,y,note\n1,2,"a\n3,4,ok\n5,6,"b\n7,8,ok\n', "row 2, opens a quote"),
-        (gzip.compress(CLEAN.encode())[:-12], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated"),
         ("<html><table>", "web page"),
         ('{"x": [1, 2]}', "JSON"),
         (bytes(range(256)), "not text"),

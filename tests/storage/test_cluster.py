@@ -14,6 +14,7 @@ from truth import assert_same_model, correlated
 
 import karhunen as kh
 from karhunen._cli.main import main
+from karhunen._sources import stream
 from karhunen.errors import DataError
 
 X = correlated(0, 900, 12)
@@ -79,7 +80,8 @@ def test_a_bad_cell_is_named_from_a_worker(cluster):
         kh.PCA(3).fit(da.from_array(np.where(X[700, 3] == X, np.nan, X), (100, 12)))
 
 
-def test_reduce_uses_a_running_cluster(cluster, tmp_path):
+def test_reduce_uses_a_running_cluster(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 1000)
     for number, shard in enumerate(np.array_split(X, 3)):
         np.save(tmp_path / f"part{number}.npy", shard)
     tasks_before = cluster.scheduler.n_tasks

@@ -4,20 +4,21 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
-from karhunen._analysis.components import choose
+from karhunen._analysis.components import Choice, choose, is_affordable
 from karhunen._models.base import Estimator
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
+from karhunen._models.warn import collected_warnings
 from karhunen._results.axes import axis_description
 from karhunen._results.description import Description
 from karhunen._results.findings import findings
 from karhunen._results.result import Named, Result
 from karhunen._results.supplementary import category_tables, variable_tables
-from karhunen._tables.names import as_names, listing, plural
-from karhunen._tables.preparation import prepare
+from karhunen._tables.names import as_names, listing, percent, plural
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
@@ -83,7 +84,9 @@ def analyze(
     )
 
 
-def analyze_with(table: Any, model: Any, roles: Roles, recommend: bool, bootstrap: int) -> Result:
+def analyze_with(
+    table: Any, model: Any, roles: Roles, recommend: bool = False, bootstrap: int = 0
+) -> Result:
     """With `recommend`, a PCA's number of components is chosen for it."""
     if not isinstance(model, Estimator):
         raise ParameterError(
@@ -92,41 +95,56 @@ def analyze_with(table: Any, model: Any, roles: Roles, recommend: bool, bootstra
     if bootstrap:
         check_resamplable(model)
     model = clone(model)
-    study = _with_blanks_handled(prepare(table, roles, model._needs), model)
-    choice = None
-    if recommend and isinstance(model, PCA):
-        choice = choose(study, options_of(model, study.table).settings)
+    study = _with_blanks_handled(model._study(table, roles), model)
+    choice = _choice_for(model, study, recommend)
+    if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
-    model._fit_study(study)
-    model._label_column = study.label_column
-    found = model._describe(study)
+    with collected_warnings() as warnings:
+        model._fit_study(study)
+        model._label_column = study.label_column
+        found = model._describe(study)
+    found.notes += dict.fromkeys(warnings)
     if choice is not None:
-        found.tables |= {
-            "component_rules": choice.table,
-            "component_thresholds": choice.eigenvalues,
-        }
-        found.statistics["recommended_components"] = choice.recommended
-        found.notes.append(choice.reason)
-        found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
-        if model.n_components_ > choice.recommended:
-            found.notes.append(
-                f"{plural(model.n_components_, 'component is', 'components are')} kept, so that there is a map."
-            )
+        _add_choice(
+            found, choice, model.n_components if recommend else None, study.blank is not None
+        )
     if bootstrap:
         _add_intervals(found, model, study, bootstrap)
     _add_supplementary(found, study)
-    return _result(model, study, found, [] if choice is None else [choice.reason])
+    return _result(model, study, found)
+
+
+def _choice_for(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
+    """Where the user has chosen the number of components, a second opinion has to be cheap."""
+    if not isinstance(model, PCA):
+        return None
+    settings = options_of(model, study.table).settings
+    is_cheap = study.table.source.storage == "memory" and is_affordable(study)
+    return choose(study, settings) if is_needed or (is_cheap and settings.center) else None
+
+
+def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks: bool) -> None:
+    found.tables |= {"component_rules": choice.table, "component_thresholds": choice.eigenvalues}
+    found.statistics["recommended_components"] = choice.recommended
+    found.notes.append(choice.reason)
+    if has_blanks:
+        found.methods += " For parallel analysis, blanks stood at their columns' means."
+    found.findings.insert(0, choice.reason)
+    if kept is not None:
+        found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+        if kept > choice.recommended:
+            found.notes.append("More components than that are kept, so that there is a map.")
 
 
 def _with_blanks_handled(study: Study, model: Estimator) -> Study:
     """Let the model deal with blanks if it can, and otherwise estimate them for it."""
-    if model.get_params().get("missing", "") is None:
+    if model._needs.cells != "measurements":
+        return study
+    parameters = model.get_params()
+    if parameters.get("missing", "") is None:
         model.set_params(missing="impute")
-    if (
-        study.blank is None
-        or "missing" in model.get_params()
-        or model.__sklearn_tags__().input_tags.allow_nan
-    ):
+    takes_blanks = "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
+    if study.blank is None or takes_blanks:
         return study
     pca = PCA(scale=True, missing="impute").fit(study.table, sample_weight=study.weights)
     table, extra = (
@@ -158,6 +176,10 @@ def _add_supplementary(found: Description, study: Study) -> None:
     masses = study.masses if found.masses is None else found.masses
     if study.extra_numbers.shape[1] and "supplementary_column_coordinates" not in tables:
         tables |= variable_tables(scores, study.extra_numbers, masses, n, found.ddof)
+    if study.weights is not None:
+        tables["row_weights"] = pd.DataFrame({"weight": study.weights}, study.index)
+    if study.extra_numbers.shape[1]:
+        tables["supplementary_values"] = study.extra_numbers
     if study.groups.shape[1]:
         tables["groups"] = study.groups
         if "category_coordinates" not in tables:
@@ -166,9 +188,12 @@ def _add_supplementary(found: Description, study: Study) -> None:
         tables["axis_description"] = description
     if extra := [*study.extra_numbers, *study.groups]:
         found.methods += f" Supplementary columns ({listing(extra)}) did not shape the axes."
+    if study.extra_rows is not None:
+        rows = plural(len(study.extra_rows.index), "supplementary row")
+        found.methods += f" The model was fitted without {rows}."
 
 
-def _result(model: Estimator, study: Study, found: Description, reasons: list[str]) -> Result:
+def _result(model: Estimator, study: Study, found: Description) -> Result:
     names = tuple(study.table.column_labels)
     size = f"{plural(study.n_rows, 'row')} and {plural(len(names), 'column')}"
     summary = f"{size} were analysed."
@@ -177,13 +202,13 @@ def _result(model: Estimator, study: Study, found: Description, reasons: list[st
         and (shares := found.tables["components"]["proportion"]).notna().all()
     ):
         kept = plural(len(shares), "component holds", "components hold")
-        summary += f" {kept} {shares.sum():.1%} of the variance."
+        summary += f" {kept} {percent(shares.sum())} of the variance."
     return Result(
         model=model,
         tables=Named(found.tables),
         statistics=Named(found.statistics),
         notes=(*study.notes, *found.notes),
-        findings=(summary, *reasons, *found.findings, *findings(found.tables)),
+        findings=(summary, *found.findings, *findings(found.tables)),
         title=found.title,
         methods=f"{found.title} was run on {size}. {found.methods}",
         n_rows=study.n_rows,

@@ -34,7 +34,7 @@ RULES = {
 _FOLDS = 7
 _TRIED = 50
 _TESTED_CELLS = 200_000
-_UNASKED_WORK = 10**10
+_UNASKED_WORK = 2 * 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +91,14 @@ def choose_components(
     check.choice("rule", rule, RULES)
     study = prepare(X, Roles(weights=weights), Needs())
     settings = options_of(PCA(scale=scale, random_state=random_state), study.table).settings
-    work = (
-        study.n_rows
-        * study.table.source.n_columns
-        * min(study.n_rows, study.table.source.n_columns)
-    )
-    validate = rule == "cross_validation" or _FOLDS * work <= _UNASKED_WORK
+    validate = rule == "cross_validation" or is_affordable(study)
     return choose(study, settings, rule, check.fraction("share", share), validate)
+
+
+def is_affordable(study: Study) -> bool:
+    """Whether a few more fits of this table would take too little time to matter."""
+    n, p = study.n_rows, study.table.source.n_columns
+    return n * p * min(n, p) <= _UNASKED_WORK
 
 
 def choose(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +19,15 @@ from karhunen._files.reading.shards import (
     find_paths,
     inputs_at,
 )
-from karhunen._files.reading.streaming import Shard, npy_shard
+from karhunen._files.reading.streaming import Shard, npy_shard, rows_per_block
 from karhunen._files.reading.text_stream import text_shard
 from karhunen._files.reading.wording import quoted
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
 from karhunen.errors import FileError, ParameterError
+
+_BLOCKS_IN_A_PIECE = 8
 
 
 @dataclass
@@ -36,6 +39,8 @@ class FileSource(StreamSource):
     paths: list[Path] = field(default_factory=list, repr=False)
     read_labels: Callable[[], Iterable[pa.Table]] | None = field(default=None, repr=False)
     """Starts a pass over the columns that are left out, in tables of one schema and any length."""
+    pieces: Callable[[], list[StreamSource]] = field(default=list, repr=False)
+    """Returns the same rows in parts that can be read apart, as by a cluster's workers."""
 
 
 def scan(
@@ -111,16 +116,29 @@ def _check_agrees(shard: Shard, first: Shard) -> None:
         raise disagreement(shard.name, first.name, difference)
 
 
-def _blocks(shards: list[Shard], dtype: DType, options: ReadOptions) -> Iterator[Block]:
+def _blocks(
+    shard: Shard, first: Shard, dtype: DType, options: ReadOptions, rows: range | None = None
+) -> Iterator[Block]:
+    order, start = None, 0 if rows is None else rows.start
+    if shard.columns != first.columns:
+        positions = {name: j for j, name in enumerate(shard.columns or ())}
+        order = [positions[name] for name in first.columns or ()]
+    for values in shard.read_rows(rows) if rows and shard.read_rows else shard.read():
+        values = blank_codes(values if order is None else values[:, order], options)
+        yield Block(values.astype(dtype, copy=False), start=start, place=shard.name)
+        start += len(values)
+
+
+def _pieces(shards: list[Shard], dtype: DType, options: ReadOptions) -> list[StreamSource]:
+    first, pieces = shards[0], []
+    step = _BLOCKS_IN_A_PIECE * rows_per_block(first.n_columns, dtype)
     for shard in shards:
-        order, start = None, 0
-        if shard.columns != shards[0].columns:
-            positions = {name: j for j, name in enumerate(shard.columns or ())}
-            order = [positions[name] for name in shards[0].columns or ()]
-        for values in shard.read():
-            values = blank_codes(values if order is None else values[:, order], options)
-            yield Block(values.astype(dtype, copy=False), start=start, place=shard.name)
-            start += len(values)
+        whole = range(shard.n_rows or 0)
+        cuts = [whole[start : start + step] for start in whole[::step]]
+        for rows in cuts if shard.read_rows else [None]:
+            read = partial(_blocks, shard, first, dtype, options, rows)
+            pieces.append(StreamSource(read, first.n_columns, dtype, columns=first.columns))
+    return pieces
 
 
 def _labels(shards: list[Shard]) -> Iterator[pa.Table]:
@@ -157,12 +175,13 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     first, counts = shards[0], [shard.n_rows for shard in shards]
     dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
     return FileSource(
-        lambda: _blocks(shards, dtype, options),
+        lambda: (block for shard in shards for block in _blocks(shard, first, dtype, options)),
         first.n_columns,
         dtype,
         None if None in counts else sum(filter(None, counts)),
         first.columns,
         notes=notes,
         paths=paths,
+        pieces=partial(_pieces, shards, dtype, options),
         read_labels=(lambda: _labels(shards)) if first.labels else None,
     )

@@ -27,6 +27,7 @@ from karhunen._linalg.spectrum import NOISE_FLOOR, Request, Spectrum, default_to
 from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
 from karhunen._sources.source import Source
+from karhunen._sources.threads import blas_for
 from karhunen.errors import DataError
 
 SOLVERS: dict[str, Callable[[Operator, Request], Spectrum]] = {
@@ -56,6 +57,11 @@ class _Attempt:
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
+    with blas_for((source.n_rows or 0) * source.n_columns):
+        return _by_routes(source, settings)
+
+
+def _by_routes(source: Source, settings: Settings) -> Decomposition:
     dtype = result_type(source.dtype)
     summary: Summary | None = None
     n_rows, passes = source.n_rows, 0

@@ -48,7 +48,8 @@ def triangle(rows: Matrix, device: Device = HOST) -> Array:
         return device.get(device.xp.linalg.qr(rows)[1])
     rows = np.array(rows, order="F")
     geqrf = linalg.get_lapack_funcs("geqrf", (rows,))
-    return np.triu(geqrf(rows, lwork=64 * p, overwrite_a=True)[0][:p])
+    packed: Array = geqrf(rows, lwork=64 * p, overwrite_a=True)[0]
+    return np.triu(packed[:p])
 
 
 def _rows(n_columns: int) -> int:

@@ -1,5 +1,6 @@
 """The matrix to decompose, `diag(√w) (X - 1 cᵀ) diag(s)`, applied without being formed."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeAlias
@@ -97,7 +98,7 @@ class Operator:
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
-        product = self.source.reduce(kernel, np.add)
+        product: Array = self.source.reduce(kernel, operator.add)
         product, sums = product[:, :-1], product[:, -1]
         product -= np.outer(sums, centre.offset)
         product *= self.gain
@@ -108,7 +109,7 @@ class Operator:
         wide = double(self.precision)
         centre = self.moments.centre.rounded(wide)
         kernel = partial(_residual_energy, axes=axes.astype(wide), centre=centre, gain=self.gain)
-        return float(self.source.reduce(kernel, np.add))
+        return float(self.source.reduce(kernel, operator.add))
 
     def can_centre_afterwards(self, block: Block) -> bool:
         """Whether products can be taken on the block as it is stored."""

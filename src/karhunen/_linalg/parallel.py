@@ -5,12 +5,13 @@ from scipy import linalg, special
 
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.threads import blas_for
 
 PERCENTILE = 99
 _DRAWS = 200
 _FEWEST_DRAWS = 8
-_WORK = 6e9
-"""Multiply-adds to spend. Large matrices get fewer draws, and need fewer: their spectra vary less."""
+_WORK = 1.5e9
+"""Multiply-adds to spend. Large matrices get fewer draws, and their spectra vary less."""
 _SHUFFLED_CELLS = 50_000
 
 
@@ -25,14 +26,15 @@ def null_shares(fitted: Decomposition, values: Array | None, seed: int) -> Array
     moments = fitted.moments
     n, p = max(moments.weight, moments.n_weighted) - 1, len(spread)
     side = int(min(n, p))
-    if values is not None and values.size <= _SHUFFLED_CELLS and moments.weight == len(values):
-        standard = (values - moments.centre.value) * (fitted.gain / fitted.total)
-        spectra = [_spectrum(rng.permuted(standard, axis=0)) for _ in range(_DRAWS)]
-    elif side > 300 and np.ptp(spread) < 1e-6:
-        spectra = [_white_spectrum(rng, n, p) for _ in range(30)]
-    else:
-        draws = int(np.clip(_WORK / (side * p * (3 * side + 2500)), _FEWEST_DRAWS, _DRAWS))
-        spectra = [_spectrum(_normal_root(rng, n, spread)) for _ in range(draws)]
+    with blas_for(side * p):
+        if values is not None and values.size <= _SHUFFLED_CELLS and moments.weight == len(values):
+            standard = (values - moments.centre.value) * (fitted.gain / fitted.total)
+            spectra = [_spectrum(rng.permuted(standard, axis=0)) for _ in range(_DRAWS)]
+        elif side > 300 and np.ptp(spread) < 1e-6:
+            spectra = [_white_spectrum(rng, n, p) for _ in range(30)]
+        else:
+            draws = int(np.clip(_WORK / (side * p * (3 * side + 2500)), _FEWEST_DRAWS, _DRAWS))
+            spectra = [_spectrum(_normal_root(rng, n, spread)) for _ in range(draws)]
     shares = np.array([spectrum[:side] / spectrum.sum() for spectrum in spectra])
     if len(shares) == _DRAWS:
         return np.asarray(np.percentile(shares, PERCENTILE, axis=0))

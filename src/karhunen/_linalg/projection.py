@@ -30,6 +30,8 @@ class _Affine:
         device, dtype = block.device, self.matrix.dtype
         matrix, constant = device.put(self.matrix), device.put(self.constant)
         step, out_type = tile_rows(len(self.matrix), dtype, 256), device.dtype_of(out)
+        if not self.matrix.size:  # No score could show a bad cell.
+            check_finite(block)
         with np.errstate(all="ignore"):
             for rows, tile in tiles(block, self.origin, dtype, step, keep_sparse=True):
                 scores = tile @ matrix if sparse.issparse(tile) else device.dot(tile, matrix)

@@ -125,8 +125,8 @@ def _weights(block: Block) -> Array:
 
 def faded(state: Running, ratio: float) -> Running:
     """Multiply the weight of every row so far."""
-    waiting = () if not state.waiting else (_stacked(state.waiting),)
-    waiting = tuple(replace(block, weights=_weights(block) * ratio) for block in waiting)
+    joined = [_stacked(state.waiting)] if state.waiting else []
+    waiting = tuple(replace(block, weights=_weights(block) * ratio) for block in joined)
     return replace(state, summary=state.summary and state.summary.faded(ratio), waiting=waiting)
 
 

@@ -98,7 +98,7 @@ def _origin(block: Block, precision: DType) -> Array:
         spread = ordered[3 * count // 4] - ordered[count // 4]
         if np.all(np.abs(median) <= 12 * spread) and median @ median <= 4 * (spread @ spread):
             return np.zeros(p)
-    return median
+    return np.asarray(median)
 
 
 def _accumulate(

@@ -15,8 +15,9 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.names import component_names, matching
-from karhunen._tables.study import Needs, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_frame, as_table
 from karhunen.errors import DataError, ParameterError
 
 
@@ -35,12 +36,17 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """The column that named the rows in `analyze`, and so will name new rows."""
     _needs: ClassVar[Needs] = Needs()
 
+    def _study(self, data: Any, roles: Roles) -> Study:
+        """Sort what `analyze` was given. A method whose data is not a table overrides this."""
+        return prepare(data, roles, self._needs)
+
     def _fit_study(self, study: Study) -> None:
         """Fit on what `analyze` has made of the user's table."""
+        data = study.table if study.data is None else study.data
         if study.weights is None:
-            self.fit(study.table, study.y)
+            self.fit(data, study.y)
         elif has_fit_parameter(self, "sample_weight"):
-            self.fit(study.table, study.y, sample_weight=study.weights)
+            self.fit(data, study.y, sample_weight=study.weights)
         else:
             raise ParameterError(f"{type(self).__name__} takes no row weights. Leave them out.")
 
@@ -71,12 +77,22 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Return new rows, with their columns matched to the model's."""
         self._check_fitted()
         table = as_table(data, self._columns)
-        if table.source.n_columns != self.n_features_in_:
+        self._check_width(table.source.n_columns)
+        return table
+
+    def _frame(self, data: Any) -> pd.DataFrame:
+        """Return new rows that may hold text, under the model's column names."""
+        self._check_fitted()
+        frame = as_frame(data, self._columns)
+        self._check_width(frame.shape[1])
+        return frame.set_axis(self._columns or range(frame.shape[1]), axis=1)
+
+    def _check_width(self, n_columns: int) -> None:
+        if n_columns != self.n_features_in_:
             raise DataError(
-                f"X has {table.source.n_columns} features, but {type(self).__name__} is expecting "
+                f"X has {n_columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
             )
-        return table
 
     def _order_of(self, other: "Estimator") -> list[int] | None:
         """Return where this model's columns stand in another's; None if in the same places."""

@@ -39,6 +39,6 @@ def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
         row, column = bad[0]
         raise DataError(
             f"Row {table.row_name(row)}, response {quoted(frame.columns[column])}: the cell is "
-            "missing (NaN) or infinite. Drop the row, or make it supplementary to have it predicted."
+            "missing (NaN) or infinite. Drop the row, or make it supplementary."
         )
     return Response(values.astype(float), [str(name) for name in frame.columns], is_vector)

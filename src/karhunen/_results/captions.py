@@ -66,6 +66,7 @@ CAPTIONS: Mapping[str, Caption] = {
         is_main=True,
         repeats="eigenvalues",
     ),
+    "row_weights": Caption("Row weights", "How many times each row counts.", "datum"),
     "eigenvalue_intervals": Caption(
         "Eigenvalue intervals", "95% bootstrap confidence intervals.", "even", is_main=True
     ),

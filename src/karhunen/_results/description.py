@@ -26,4 +26,4 @@ class Description:
     ddof: float | None = None
     """Where columns are placed by covariance and not by correlation, its divisor's n - ddof."""
     centre_distances: Callable[[Matrix], Array] | None = None
-    """Given weights on the rows for each group, their centres' squared distances from the origin."""
+    """Given each group's weights on the rows, its centre's squared distance from the origin."""

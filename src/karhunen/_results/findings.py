@@ -16,7 +16,12 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     sentences = _axes(tables) if "column_coordinates" in tables else []
     if "eta2" in tables:
         sentences += [_group(tables, name) for name in tables["eta2"].index[:_AXES]]
-    if "outliers" in tables:
+    if "supplementary_column_correlations" in tables:
+        sentences += _followers(tables)
+    # A monitor's training rows raise some alarms by design; it is the new rows that matter.
+    if "new_row_alarms" in tables:
+        sentences += _causes(tables["new_row_alarms"])
+    elif "outliers" in tables:
         sentences += _outliers(tables["outliers"])
     if "relations" in tables:
         sentences += [
@@ -71,16 +76,28 @@ def _group(tables: Mapping[str, pd.DataFrame], name: object) -> str:
     return f"The groups of {quoted(name)} {verb} {', and '.join(parts)}."
 
 
+def _followers(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    sentences = []
+    for name, row in tables["supplementary_column_correlations"].dropna().head(_AXES).iterrows():
+        axis = row.abs().idxmax()
+        if tables["supplementary_column_p_value"].loc[name][axis] < LEVEL / len(row):
+            verb = "rises" if row[axis].real > 0 else "falls"
+            sentences.append(f"{quoted(name)} {verb} along {axis} (correlation {row[axis]:.2f}).")
+    return sentences
+
+
 def _outliers(outliers: pd.DataFrame) -> list[str]:
     if not len(outliers):
         return ["No row stands out from the others."]
-    sentences = [
-        f"{plural(len(outliers), 'row stands', 'rows stand')} out: {listing(outliers.index)}."
+    count = plural(len(outliers), "row stands", "rows stand")
+    return [f"{count} out: {listing(outliers.index)}.", *_causes(outliers)]
+
+
+def _causes(outliers: pd.DataFrame) -> list[str]:
+    if "predicted" not in outliers:
+        return []
+    return [
+        f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
+        f"other columns predict {row['predicted']:.4g}."
+        for label, row in outliers.head(_ROWS).iterrows()
     ]
-    if "predicted" in outliers:
-        sentences += [
-            f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
-            f"other columns predict {row['predicted']:.4g}."
-            for label, row in outliers.head(_ROWS).iterrows()
-        ]
-    return sentences

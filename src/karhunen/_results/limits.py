@@ -43,11 +43,12 @@ def jackson_mudholkar(residual_eigenvalues: Array, alpha: float) -> float:
         freedom = theta2**3 / theta3**2
         return size * float(1 + theta3 / theta2 * (special.chdtri(freedom, alpha) - freedom))
     normal = -special.ndtri(alpha)
-    return size * float(1 + normal * h0 * np.sqrt(2 * theta2) + theta2 * h0 * (h0 - 1)) ** (1 / h0)
+    base = 1 + normal * h0 * np.sqrt(2 * theta2) + theta2 * h0 * (h0 - 1)
+    return size * float(max(base, 0) ** (1 / h0))
 
 
 def spe_among_outliers(spe: Array, variances: Array, alpha: float) -> float:
-    """A limit that outliers cannot raise: a power of SPE is about normal (Wilson and Hilferty 1931).
+    """A limit that outliers cannot raise: ∛SPE is about normal (Wilson and Hilferty 1931).
 
     `variances` are the residual eigenvalues, whose shape gives the length of the tail.
     """

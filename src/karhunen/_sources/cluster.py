@@ -36,6 +36,17 @@ def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
     return reduce(merge, parts)
 
 
+def reduce_tasks(parts: list[Any], merge: Callable[[T, T], T]) -> T:
+    """Merge delayed summaries in a tree, and fetch only its root."""
+    delayed = require("dask", "dask").delayed
+    while len(parts) > 1:
+        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+        parts = [delayed(_merge_all)(merge, *group) for group in groups]
+    with single_threaded_blas():  # For Dask's own threads, when there is no cluster.
+        result: T = parts[0].compute()
+    return result
+
+
 @dataclass(frozen=True)
 class _Filler:
     """Turns a function that fills in rows into one that returns them."""
@@ -89,12 +100,7 @@ class ClusterSource(Source):
         # One node of the graph, so that the vectors it holds travel once to each worker.
         shared = delayed(summarise, traverse=False)
         parts = [delayed(_apply)(shared, block) for block in self._blocks()]
-        while len(parts) > 1:
-            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-            parts = [delayed(_merge_all)(merge, *group) for group in groups]
-        with single_threaded_blas():  # For Dask's own threads, when there is no cluster.
-            result: T = parts[0].compute()
-        return result
+        return reduce_tasks(parts, merge)
 
     def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Any:
         filler = _Filler(function, width, dtype, self._starts())

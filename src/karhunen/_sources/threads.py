@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
@@ -67,6 +67,11 @@ def single_threaded_blas() -> Iterator[None]:
             _BLAS.holders -= 1
             if not _BLAS.holders:
                 _BLAS.set(_BLAS.saved)
+
+
+def blas_for(cells: int) -> AbstractContextManager[None]:
+    """Keep a small job on one thread: on a busy machine, waiting for others takes far longer."""
+    return single_threaded_blas() if 2**9 < cells <= 2**17 else nullcontext()
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from karhunen._tables.categories import check_level_count
 from karhunen._tables.kinds import Kind, check_not_damaged_numbers, kind_of
 from karhunen._tables.names import as_names, check_distinct, listing, positions, quoted
-from karhunen._tables.study import Roles
-from karhunen.errors import LimitError, ParameterError
+from karhunen._tables.study import Needs, Roles
+from karhunen.errors import ParameterError
 
-MAX_LEVELS = 10_000
 _MAX_INFERRED_LEVELS = 1000
+_MOST_CODES = 12
 
 
 @dataclass
@@ -55,7 +56,7 @@ def _given_roles(frame: pd.DataFrame, roles: Roles) -> dict[Hashable, str]:
     return given
 
 
-def assign_columns(frame: pd.DataFrame, roles: Roles) -> Columns:
+def assign_columns(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Columns:
     check_distinct(frame.columns)
     given, found = _given_roles(frame, roles), Columns()
 
@@ -71,29 +72,50 @@ def assign_columns(frame: pd.DataFrame, roles: Roles) -> Columns:
     found.weights = next(iter(having("the weights")), None)
     found.response = having("the response")
     found.active = having("active") or [name for name in free if free[name] == "number"]
-    if len(found.active) < 2 and not roles.columns:  # A table of presences and absences.
+    if len(found.active) < 2 and not roles.columns and not needs.takes_text:  # Yes-or-no data.
         found.active = [name for name in free if free[name] in ("number", "flag")]
     for name in having("supplementary"):
         (found.numbers if kinds[name] == "number" else found.groups).append(name)
-        if kinds[name] != "number" and (levels := frame[name].nunique()) > MAX_LEVELS:
-            raise LimitError(
-                f"Column {quoted(name)} has {levels:,} categories, and the limit is "
-                f"{MAX_LEVELS:,}. Merge some, or leave the column out."
-            )
+        check_level_count(name, 0 if kinds[name] == "number" else frame[name].nunique())
     active = set(found.active)
     words = [name for name in free if free[name] in ("text", "flag") and name not in active]
-    _assign_words(frame, words, found, check_numbers=not roles.columns)
+    for name in () if roles.columns else words:
+        if needs.cells != "categories":
+            check_not_damaged_numbers(frame[name])
+    groups = _assign_words(frame, words, found)
+    if needs.takes_text and not roles.columns:
+        _activate_categories(frame, groups, found, needs)
+    elif groups:
+        found.groups += groups
+        found.notes.append(
+            f"Taken as supplementary groups, which do not shape the axes: {listing(groups)}."
+        )
     if dates := [name for name in free if free[name] == "date"]:
         found.notes.append(f"Set aside as dates or times: {listing(dates)}.")
     return found
 
 
-def _assign_words(
-    frame: pd.DataFrame, names: list[Hashable], found: Columns, check_numbers: bool
+def _activate_categories(
+    frame: pd.DataFrame, groups: list[Hashable], found: Columns, needs: Needs
 ) -> None:
-    """Text that tells rows apart becomes their labels; text that repeats, groups."""
-    for name in names if check_numbers else ():
-        check_not_damaged_numbers(frame[name])
+    if needs.cells == "categories":
+        coded = [name for name in found.active if _holds_codes(frame[name])]
+        if measured := [name for name in found.active if name not in coded]:
+            found.notes.append(f"Taken as supplementary measurements: {listing(measured)}.")
+        if coded:
+            found.notes.append(f"Taken as codes for categories: {listing(coded)}.")
+        found.active, found.numbers = coded, found.numbers + measured
+    active = {*found.active, *groups}
+    found.active = [name for name in frame.columns if name in active]
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    values = column.dropna().unique()
+    return len(values) <= _MOST_CODES and all(float(value).is_integer() for value in values)
+
+
+def _assign_words(frame: pd.DataFrame, names: list[Hashable], found: Columns) -> list[Hashable]:
+    """Text that tells rows apart becomes their labels. Return the text that repeats."""
     levels = {name: frame[name].nunique() for name in names}
     is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
     if found.labels is None and is_numbered and names:
@@ -103,12 +125,8 @@ def _assign_words(
             found.notes.append(f"Column {quoted(best)} gives the row labels.")
             names = [name for name in names if name != best]
     most = min(max(0.8 * len(frame), 2), _MAX_INFERRED_LEVELS)
-    if groups := [name for name in names if 1 < levels[name] <= most]:
-        found.groups += groups
-        found.notes.append(
-            f"Taken as supplementary groups, which do not shape the axes: {listing(groups)}."
-        )
     if many := [name for name in names if levels[name] > most]:
         found.notes.append(f"Set aside as text with too many values for groups: {listing(many)}.")
     if single := [name for name in names if levels[name] <= 1]:
         found.notes.append(f"Set aside as text that never changes: {listing(single)}.")
+    return [name for name in names if 1 < levels[name] <= most]

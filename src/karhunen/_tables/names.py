@@ -29,6 +29,11 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def percent(share: float) -> str:
+    """Return a share to one decimal, but never round up to the whole."""
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+
+
 def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 

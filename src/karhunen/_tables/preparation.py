@@ -1,5 +1,6 @@
 """From whatever the user has, and the roles given, to a study."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import constant_columns, distinct_labels, looks_like_counter
 from karhunen._tables.names import listing, plural, positions, quoted
 from karhunen._tables.study import Needs, Roles, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError, ParameterError
 
 
@@ -25,20 +26,31 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         raise ParameterError(
             "This method takes no y. To relate a column to the axes, make it supplementary."
         )
-    frame = as_pandas(data)
+    frame = as_frame(data) if needs.takes_text else as_pandas(data)
     if frame is None:
         table = as_table(data)
         if table.source.storage not in ("memory", "device"):
             return _as_stored(table, roles)
         frame = pd.DataFrame(table.dense(), copy=False)
-    return _from_frame(frame, roles)
+    study = _from_frame(frame, roles, needs)
+    if roles.new_rows is None:
+        return study
+    if roles.supplementary_rows:
+        raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
+    extra = as_table(labelled_by(roles.new_rows, study.label_column), study.table.columns)
+    return replace(study, extra_rows=extra)
+
+
+def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
+    """Return new rows, labelled by the column that labelled a model's rows if they have it."""
+    if column is None or column not in frame.columns:
+        return frame
+    return frame.set_axis(distinct_labels(pd.Index(frame[column])))
 
 
 def _as_stored(table: Table, roles: Roles) -> Study:
     """Sparse and out-of-core data is all numbers, and is analysed where it lies."""
-    if any(
-        (roles.labels, roles.columns, roles.exclude, roles.supplementary, roles.supplementary_rows)
-    ):
+    if roles.names_any:
         raise ParameterError(
             "Rows and columns can be given roles only in a frame or a dense array. "
             "Select them first, or read the table with kh.read_table."
@@ -51,11 +63,15 @@ def _as_stored(table: Table, roles: Roles) -> Study:
     )
 
 
+def _joined(label: Hashable) -> Hashable:
+    return " ".join(map(str, label)) if isinstance(label, tuple) else label
+
+
 def _labelled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     if columns.labels is not None:
         return frame.set_axis(pd.Index(frame[columns.labels]))
     if isinstance(frame.index, pd.MultiIndex):
-        return frame.set_axis([" ".join(map(str, label)) for label in frame.index])
+        return frame.set_axis(list(map(_joined, frame.index)))
     return frame
 
 
@@ -66,13 +82,12 @@ def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
     return aligned(given, original if by_original else labels, what)
 
 
-def _from_frame(original: pd.DataFrame, roles: Roles) -> Study:
-    columns = assign_columns(original, roles)
+def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
+    columns = assign_columns(original, roles, needs)
     notes = [*original.attrs.get("notes", ()), *columns.notes]
     if not columns.active:
-        raise DataError(
-            f"The table has no numeric column to analyse. Its columns are {listing(original.columns)}."
-        )
+        kind = "column of categories" if needs.takes_text else "numeric column"
+        raise DataError(f"The table has no {kind} to analyse, only {listing(original.columns)}.")
     frame = _labelled(original, columns)
     y = weights = None
     if columns.response:
@@ -87,54 +102,78 @@ def _from_frame(original: pd.DataFrame, roles: Roles) -> Study:
         notes.append("Some row labels were blank or repeated, and have been numbered.")
         frame = frame.set_axis(labels)
 
-    table = as_table(frame if columns.active == list(frame.columns) else frame[columns.active])
-    values = table.dense()
+    cells = frame if columns.active == list(frame.columns) else frame[columns.active]
+    values = _codes(cells) if needs.takes_text else as_table(cells).dense()
     is_extra = np.zeros(len(frame), bool)
     if roles.supplementary_rows:
-        is_extra[positions(roles.supplementary_rows, labels, "row")] = True
-    kept_rows, kept_columns = _usable(table, values, ~is_extra, notes)
+        is_extra[positions(map(_joined, roles.supplementary_rows), labels, "row")] = True
+        notes.append(
+            f"Supplementary rows, which do not shape the axes: {listing(labels[is_extra])}."
+        )
+    kept_rows, kept_columns = _usable(cells, values, ~is_extra, needs, notes)
     is_extra[is_extra] = ~np.isnan(values[is_extra][:, kept_columns]).all(axis=1)
+    names = list(cells.columns[kept_columns])
 
-    def part(rows: Array) -> Table:
-        cells = values if rows.all() else values[rows]
-        cells = cells if kept_columns.all() else cells[:, kept_columns]
-        names = [name for name, kept in zip(columns.active, kept_columns, strict=True) if kept]
-        return replace(as_table(cells), columns=names, index=labels[rows])
+    def kept(rows: Array) -> Array:
+        chosen = values if rows.all() else values[rows]
+        return chosen if kept_columns.all() else chosen[:, kept_columns]
 
-    active = part(kept_rows)
-    blank = np.isnan(active.dense())
-    notes += _counter_notes(active)
+    def table_of(rows: Array) -> Table:
+        if needs.takes_text:
+            return labels_only(labels[rows], names)
+        return replace(as_table(kept(rows)), columns=names, index=labels[rows])
+
+    active = table_of(kept_rows)
+    blank = np.isnan(kept(kept_rows) if needs.takes_text else active.dense())
+    notes += [] if needs.takes_text else _counter_notes(active)
     return Study(
         table=active,
         n_rows=int(kept_rows.sum()),
         blank=blank if blank.any() else None,
         weights=None if weights is None else _weights(weights.set_axis(labels)[kept_rows], notes),
         y=None if y is None else y.set_axis(labels)[kept_rows],
-        extra_rows=part(is_extra) if is_extra.any() else None,
+        extra_rows=table_of(is_extra) if is_extra.any() else None,
         extra_numbers=frame[columns.numbers][kept_rows].astype(float),
         groups=frame[columns.groups][kept_rows].astype("category"),
+        data=cells.loc[kept_rows, kept_columns] if needs.takes_text else None,
+        extra_data=cells.loc[is_extra, kept_columns]
+        if needs.takes_text and is_extra.any()
+        else None,
         label_column=columns.labels,
         notes=tuple(notes),
     )
 
 
-def _usable(table: Table, values: Array, rows: Array, notes: list[str]) -> tuple[Array, Array]:
+def _codes(cells: pd.DataFrame) -> Array:
+    """Return numbers that are equal where the cells are, and NaN where they are blank."""
+    codes = np.empty(cells.shape, np.float32, order="F")
+    for position, (_, column) in enumerate(cells.items()):
+        codes[:, position] = pd.factorize(column)[0]
+    codes[codes < 0] = np.nan
+    return codes
+
+
+def _usable(
+    cells: pd.DataFrame, values: Array, rows: Array, needs: Needs, notes: list[str]
+) -> tuple[Array, Array]:
     """Return which of these rows, and which columns, hold anything to analyse."""
     if rows.sum() < 2:
         raise DataError(f"The table has {plural(int(rows.sum()), 'active row')}, and needs 2.")
     values = values if rows.all() else values[rows]
-    blank = np.isnan(values)
-    empty, constant = blank.all(axis=0), constant_columns(values, blank if blank.any() else None)
+    blank = np.isnan(values) | (values == 0) if needs.cells == "counts" else np.isnan(values)
+    empty = constant = blank.all(axis=0)
+    if needs.cells != "counts":
+        constant = constant_columns(values, blank if blank.any() else None)
     if constant.all():
-        raise DataError("No numeric column varies from row to row, so there is nothing to analyse.")
+        raise DataError("No column varies from row to row, so there is nothing to analyse.")
     for why, which in (("empty", empty), ("constant", constant & ~empty)):
         if which.any():
-            notes.append(f"Set aside as {why}: {listing(table.column_labels[which])}.")
+            notes.append(f"Set aside as {why}: {listing(cells.columns[which])}.")
     kept = rows.copy()
     kept[rows] = ~(blank[:, ~constant] if constant.any() else blank).all(axis=1)
     if (dropped := rows & ~kept).any():
-        notes.append(f"Rows set aside as empty: {listing(table.index[dropped])}.")
-    return kept, ~constant
+        notes.append(f"Rows set aside as empty: {listing(cells.index[dropped])}.")
+    return kept, np.asarray(~constant)
 
 
 def _counter_notes(table: Table) -> list[str]:

@@ -1,22 +1,29 @@
 """A user's table, sorted into what is analysed and what only helps to read the result."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._tables.table import Table
+from karhunen._tables.table import Table, labels_only
+from karhunen.errors import ParameterError
 
 
 @dataclass(frozen=True)
 class Needs:
     """What a method takes from a table."""
 
-    response: Literal["numbers", "labels"] | None = None
+    cells: Literal["measurements", "counts", "categories", "mixed"] = "measurements"
+    """Only measurements are set aside when constant, and have their blanks estimated."""
+    response: Literal["numbers", "labels", "table"] | None = None
     """What `y` must hold, if there must be one."""
+
+    @property
+    def takes_text(self) -> bool:
+        return self.cells in ("categories", "mixed")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,13 @@ class Roles:
     supplementary_rows: tuple[Hashable, ...] = ()
     weights: Any = None
     y: Any = None
+    new_rows: Any = None
+    """A second frame of supplementary rows."""
+
+    @property
+    def names_any(self) -> bool:
+        named = self.columns + self.exclude + self.supplementary + self.supplementary_rows
+        return bool(named) or self.labels is not None
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Study:
     """Apart from `extra_rows`, everything has one entry for each active row."""
 
     table: Table
+    """The active cells. Where there is `data`, only its labels count."""
     n_rows: int
     blank: Array | None = None
     """Which active cells are missing; None if none is."""
@@ -46,8 +61,19 @@ class Study:
     extra_numbers: pd.DataFrame = field(default_factory=pd.DataFrame)
     groups: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Supplementary columns of categories."""
+    data: Any = None
+    """What to fit, where that is not `table`: a frame with categories, or a tensor."""
+    extra_data: Any = None
+    """The supplementary rows in the same form."""
     label_column: Hashable | None = None
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_data(cls, data: Any, index: Sequence[Any], columns: Sequence[Any], roles: Roles) -> Self:
+        """Return the study of data that is not a table of rows and columns."""
+        if roles.names_any or roles.weights is not None:
+            raise ParameterError("This method takes its data whole, with no roles or weights.")
+        return cls(labels_only(pd.Index(index), columns), len(index), y=roles.y, data=data)
 
     @property
     def index(self) -> pd.Index:

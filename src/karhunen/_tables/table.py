@@ -81,6 +81,25 @@ class Table:
             raise type(error)(error.place, row, column, error.value) from None
 
 
+def labels_only(index: pd.Index, columns: Sequence[Hashable]) -> Table:
+    """Return a table that has these labels, and cells that take no memory."""
+    nothing = np.broadcast_to(0.0, (len(index), len(columns)))
+    return Table(DenseSource(Block(nothing)), list(columns), index)
+
+
+def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """Return data of any cells as a frame: where it has names, the `fitted` columns in order."""
+    if (frame := as_pandas(data)) is None:
+        if sparse.issparse(data):
+            raise DataError("This method does not take sparse data. Pass a frame or an array.")
+        cells = np.asarray(data, None if hasattr(data, "__array__") else object)
+        check_shape(cells.shape)
+        frame = pd.DataFrame(cells).infer_objects()
+    check_shape(frame.shape)
+    kept = matching(fitted, list(frame.columns))
+    return frame if kept is None else frame.iloc[:, kept]
+
+
 def is_stream(data: Any) -> bool:
     """Whether this is a series of blocks of rows, and not one matrix."""
     if isinstance(data, list | tuple):

@@ -60,7 +60,7 @@ class Input:
         try:
             with ExitStack() as stack:
                 source = self.content
-                stream: BinaryIO = stack.enter_context(
+                stream: Any = stack.enter_context(
                     source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
                 )
                 start = stream.read(10)

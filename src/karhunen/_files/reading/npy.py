@@ -30,12 +30,13 @@ class NpyFile:
     by_column: bool
     offset: int
 
-    def read(self, step: int) -> Iterator[Array]:
-        """Yield `step` rows at a time, in this machine's byte order."""
+    def read(self, step: int, rows: range | None = None) -> Iterator[Array]:
+        """Yield all or some rows, `step` at a time, in this machine's byte order."""
+        rows = range(self.n_rows) if rows is None else rows
         with self.source.open() as stream:
-            stream.seek(self.offset)
-            for start in range(0, self.n_rows, step):
-                shape = min(step, self.n_rows - start), self.n_columns
+            stream.seek(self.offset + rows.start * self.n_columns * self.dtype.itemsize)
+            for start in rows[::step]:
+                shape = min(step, rows.stop - start), self.n_columns
                 values = np.empty(shape, self.dtype, order="F" if self.by_column else "C")
                 whole = True
                 if not self.by_column or len(values) == self.n_rows:

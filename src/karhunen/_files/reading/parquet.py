@@ -45,7 +45,8 @@ def number_type(kind: pa.DataType) -> DType | None:
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return np.dtype(np.float64)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return np.dtype(kind.to_pandas_dtype())
+        dtype: DType = np.dtype(kind.to_pandas_dtype())
+        return dtype
     return None
 
 

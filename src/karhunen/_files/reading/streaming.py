@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,8 @@ class Shard:
     labels: list[str] = field(default_factory=list)
     """The columns that are left out."""
     read_labels: Callable[[], Iterable[pa.Table]] = tuple
+    read_rows: Callable[[range], Iterable[Array]] | None = None
+    """Reads some of the rows, where they can be found without reading the others."""
 
 
 def rows_per_block(n_columns: int, dtype: DType) -> int:
@@ -85,4 +88,5 @@ def npy_shard(source: Input, options: ReadOptions) -> Shard:
         np.dtype(np.float64) if file.dtype.kind in "biu" else np.promote_types(file.dtype, "f4")
     )
     step = rows_per_block(file.n_columns, widest)
-    return Shard(source.name, lambda: file.read(step), file.n_columns, file.dtype, file.n_rows)
+    read = partial(file.read, step)
+    return Shard(source.name, read, file.n_columns, file.dtype, file.n_rows, read_rows=read)

@@ -48,7 +48,7 @@ def check_labels(table: Table) -> None:
         start = 0 if j == 0 and len(column) <= 100_000 else max(len(column) - _LAST_ROWS, 0)
         if not as_mask(pc.match_substring_regex(column[start:], _TOTAL)).any():
             continue
-        found = np.flatnonzero(as_mask(pc.match_substring_regex(column, _TOTAL)))
+        found = np.flatnonzero(as_mask(pc.match_substring_regex(column, _TOTAL))).tolist()
         if len(found) == 1 or cells.text(found[0], j).lower().startswith("sub"):
             found = [i for i in found if cells.rows[i] not in table.options.keep_rows][:20]
             if found:
@@ -73,7 +73,7 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     with np.errstate(all="ignore"):
         last = np.array([values[-1] for values in columns], dtype=float)
         known = np.flatnonzero(np.isfinite(last) & (last != 0))
-        sums = np.array([_sum(columns[j][:-1]) for j in known])
+        sums = np.array([_sum(columns[j][:-1]) for j in known.tolist()])
         sums += 0 if earlier is None else earlier[known]
         agree = np.isclose(last[known], sums, rtol=1e-3, atol=0).sum()
         # Small whole numbers add up by chance, so a short table needs more columns to agree.

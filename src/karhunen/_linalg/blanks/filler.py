@@ -11,8 +11,10 @@ from karhunen._linalg.solvers.nipals import successive_scores
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block
+from karhunen._sources.threads import in_parallel, split
 
-_GATHERED_ENTRIES = 2**20
+_TILE_CELLS = 2**16
+_GATHERED_ENTRIES = 2**17
 _LEAST_NOISE = 1e-10
 """As a share of the last eigenvalue. It keeps a row with too few cells solvable."""
 
@@ -29,12 +31,12 @@ class Filler:
     def of(cls, fitted: Decomposition) -> "Filler":
         """Shrink each component by the noise, estimated as in Josse and Husson (2012)."""
         deviations = fitted.deviations / (fitted.total or 1.0)
-        k = max(min(np.count_nonzero(deviations), fitted.rank - 1), 0)
+        k = max(min(int(np.count_nonzero(deviations)), fitted.rank - 1), 0)
         gain = fitted.gain * (fitted.moments.squares > 0)
         values, signal = deviations[:k] ** 2, np.zeros(0)
         if k:
             rest = (fitted.rest / fitted.total) ** 2 + np.sum(deviations[k:] ** 2)
-            longer = max(fitted.divisor, np.count_nonzero(gain))
+            longer = max(fitted.divisor, fitted.rank, int(np.count_nonzero(gain)))
             noise = rest / (fitted.rank - k) * longer / (longer - k)
             signal = np.maximum(1 - max(noise, _LEAST_NOISE * values[-1]) / values, 0)
         return cls(
@@ -43,15 +45,29 @@ class Filler:
 
     def estimates(self, values: Array, blank: Array) -> Array:
         """Return the blank cells' values, in the order of `values[blank]`."""
-        standard = values - self.mean
-        standard *= self.gain
-        standard[blank] = 0
+        parts = split(len(values), values.nbytes)
+        return np.concatenate(
+            in_parallel(lambda rows: self._part(values[rows], blank[rows]), parts)
+        )
+
+    def _part(self, values: Array, blank: Array) -> Array:
+        columns, p = np.flatnonzero(blank) % blank.shape[1], len(self.mean)
         if self.signal is None:
-            found = (successive_scores(standard, ~blank, self.axes) @ self.axes)[blank]
+            found = (self._successive_scores(values, blank) @ self.axes)[blank]
         else:
-            found = conditional_means(standard, blank, self.axes * np.sqrt(self.signal)[:, None])
-        columns = np.flatnonzero(blank) % blank.shape[1]
+            shrunk = self.axes * np.sqrt(self.signal)[:, None]
+            scores = np.empty((len(values), len(shrunk)), np.result_type(values, shrunk))
+            weights = (shrunk * self.gain).conj().T
+            for rows in runs(len(values), max(_TILE_CELLS // p, 16)):
+                tile = values[rows] - self.mean
+                np.copyto(tile, 0, where=blank[rows])
+                scores[rows] = np.dot(tile, weights)
+            found = _conditional_means(scores, np.count_nonzero(blank, axis=1), columns, shrunk)
         return np.asarray(self.mean[columns] + found * reciprocal(self.gain)[columns])
+
+    def _successive_scores(self, values: Array, blank: Array) -> Array:
+        standard = np.where(blank, 0, (values - self.mean) * self.gain)
+        return successive_scores(standard, ~blank, self.axes)
 
     def completed(self, block: Block) -> Block:
         """Return the rows with their blanks estimated, and every other cell as it was."""
@@ -67,13 +83,8 @@ class Filler:
         """Return complete rows that have the scores which the model gives to these."""
         if self.signal is not None:
             return self.completed(block)
-        values, blank = blanks_of(block)
-        scores = successive_scores(
-            np.where(blank, 0, (values - self.mean) * self.gain), ~blank, self.axes
-        )
-        return replace(
-            block, values=block.device.put(scores @ self.axes * reciprocal(self.gain) + self.mean)
-        )
+        rows = self._successive_scores(*blanks_of(block)) @ self.axes * reciprocal(self.gain)
+        return replace(block, values=block.device.put(rows + self.mean))
 
 
 def blanks_of(block: Block) -> tuple[Array, Array]:
@@ -86,22 +97,20 @@ def blanks_of(block: Block) -> tuple[Array, Array]:
     return values, blank
 
 
-def conditional_means(standard: Array, blank: Array, shrunk: Array) -> Array:
-    """Return the blanks that equal their own shrunken reconstruction; they hold zero on entry.
+def _conditional_means(scores: Array, counts: Array, columns: Array, shrunk: Array) -> Array:
+    """Return the blanks that equal their own shrunken reconstruction.
 
-    With B the shrunken axes at a row's blanks and t its scores so far, they solve
-    z = (t + z Bᴴ) B. That is their mean given the other cells, under probabilistic PCA.
+    With B the shrunken axes at a row's blanks and t the scores of its other cells, they solve
+    z = (t + z Bᴴ) B. That is their mean given those cells, under probabilistic PCA.
     """
-    counts, k = blank.sum(axis=1), len(shrunk)
-    starts, columns = np.cumsum(counts) - counts, np.flatnonzero(blank) % blank.shape[1]
-    scores, by_column = standard @ shrunk.conj().T, np.ascontiguousarray(shrunk.T)
+    starts, k, by_column = np.cumsum(counts) - counts, len(shrunk), np.ascontiguousarray(shrunk.T)
     found = np.zeros(len(columns), scores.dtype)
     for count in np.unique(counts[counts > 0]) if k else ():
         alike = np.flatnonzero(counts == count)
         for run in runs(len(alike), max(1, _GATHERED_ENTRIES // (count * k))):
             rows = alike[run]
             cells = starts[rows, None] + np.arange(count)
-            picked, known = by_column[columns[cells]], scores[rows, :, None]
+            picked, known = by_column.take(columns[cells], axis=0), scores[rows, :, None]
             adjoint, identity = picked.conj().mT, np.eye(min(count, k)) * (1 + 1e-15 * k)
             if count < k:  # The same solution, through the smaller of two systems.
                 found[cells] = np.linalg.solve(identity - picked @ adjoint, picked @ known)[..., 0]

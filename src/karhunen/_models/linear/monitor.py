@@ -102,7 +102,9 @@ class PCAMonitor(Transformer):
                 f"than components, and there are {n:,}. Add good rows, or change n_components."
             )
         completed = table if pca._filler is None else table.with_values(pca.impute(table.source))
-        residual = outliers.residual_eigenvalues(fitted, whole_spectrum(completed.source, settings))
+        residual = outliers.residual_eigenvalues(
+            fitted, whole_spectrum(completed.source, settings, fitted)
+        )
         classical = {
             "t2_new": limits.t2_for_new_rows(n, k, alpha),
             "t2_training": limits.t2_for_training_rows(n, k, alpha),
@@ -129,7 +131,7 @@ class PCAMonitor(Transformer):
         return self.pca_._scores(table)
 
     def check(self, X: Any) -> pd.DataFrame:
-        """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row. Blanks add nothing to SPE."""
+        """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row. Blanks add no SPE."""
         table = self._table(X)
         t2, spe, _ = outliers.distances(self._plane(), table)
         return outliers.alarm_table(t2, spe, self._bounds(), table.row_labels(len(t2)))
@@ -176,7 +178,7 @@ class PCAMonitor(Transformer):
         found.statistics |= self._bounds()
         found.findings.append(
             f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE. "
-            f"About {100 * self.alpha:g}% of good rows pass each by chance."
+            f"About {100 * self.alpha:g}% of good rows exceed each by chance."
         )
         origin = "a scaled chi-square fitted to cross-validated residuals"
         origin = "Jackson and Mudholkar's formula" if self.limits == "classical" else origin

@@ -15,7 +15,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.names import plural, quoted
+from karhunen._tables.names import percent, plural, quoted
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
@@ -180,9 +180,10 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
             )
             found.notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
             found.methods += " The number of components minimised the cross-validated error."
+        tested = "held-out" if "cv_rmse" in quality else "these"
         found.findings += [
-            f"The regression explains {row['r2']:.1%} of the variance of {quoted(name)}, with a "
-            f"typical error of {row.iloc[-1]:.4g} on {'held-out' if 'cv_rmse' in row else 'these'} rows."
+            f"The regression explains {percent(row['r2'])} of the variance of {quoted(name)}, "
+            f"with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
         return found

@@ -35,7 +35,7 @@ def describe(pca: "PCA", study: Study) -> Description:
         completed = study.table.with_values(pca.impute(study.table.source))
     whole, is_nipals = fitted, pca._filler is not None and pca._filler.signal is None
     if len(fitted.axes) < fitted.rank and not is_nipals:
-        whole = whole_spectrum(completed.weighted(study.weights).source, settings)
+        whole = whole_spectrum(completed.weighted(study.weights).source, settings, fitted)
     listed = max(min(whole.rank, len(whole.axes)), len(fitted.axes))
     eigenvalues = variance_table(whole.deviations[:listed] ** 2, whole.shares[:listed])
     shares = on_host(pca.explained_variance_ratio_)
@@ -177,9 +177,7 @@ def _notes(pca: "PCA", study: Study) -> list[str]:
         notes.append(f"{cells} {how}.")
         if (blank := study.blank.mean(axis=0)).max() > 0.3:
             name = quoted(study.table.column_labels[int(np.argmax(blank))])
-            notes.append(
-                f"Column {name} is {blank.max():.0%} missing, so it seems to fit better than it does."
-            )
+            notes.append(f"Column {name} is {blank.max():.0%} missing, so its fit is overstated.")
     return notes
 
 

@@ -95,6 +95,8 @@ class PCA(Transformer):
     components_: Any
     mean_: Any
     scale_: Any
+    explained_variance_ratio_: Any
+    n_samples_: int
     fit_info_: FitInfo
     _fitted: Decomposition
     _score_deviations: Array

@@ -26,7 +26,8 @@ _BLAMED_CELLS = 10**7
 def distances(plane: Plane, table: Table) -> Array:
     """Return each row's T², SPE and squared distance from the centre, as three rows."""
     with table.naming_cells():
-        return on_host(table.source.map_rows(plane.distances, 3, np.dtype(float))).T
+        found: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
+    return np.transpose(found)
 
 
 def rounding_spe(fitted: Decomposition) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from karhunen._linalg.blanks.fit import mean_filled
 from karhunen._linalg.cells import CellError
-from karhunen._linalg.decompose import decompose
+from karhunen._linalg.decompose import decompose, decompose_summary
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._linalg.parallel import PERCENTILE, null_shares
 from karhunen._linalg.rank import leading
@@ -22,11 +22,21 @@ _WHOLE_SIDE = 2000
 _LEADING = 50
 
 
-def whole_spectrum(source: Source, settings: Settings) -> Decomposition:
-    """Return every component; only the leading ones where both sides of the table are long."""
+def whole_spectrum(
+    source: Source, settings: Settings, fitted: Decomposition | None = None
+) -> Decomposition:
+    """Return every component; only the leading ones where both sides of the table are long.
+
+    The summary of an earlier fit to the same rows may save reading them again.
+    """
     side = min(source.n_rows or source.n_columns, source.n_columns)
     count = None if side <= _WHOLE_SIDE else max(_LEADING, settings.count or 0)
-    return decompose(source, replace(settings, n_components=count, solver="auto"))
+    settings = replace(settings, n_components=count, solver="auto")
+    if fitted is not None and fitted.moments.scatter.ndim == 2:
+        whole = decompose_summary(fitted.summary, settings, fitted.dtype, fitted.info.reason)
+        if whole.info.error <= whole.info.tolerance:
+            return whole
+    return decompose(source, settings)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""One command a file. What is slow to import is imported when a command runs."""

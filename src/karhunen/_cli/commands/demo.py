@@ -1,0 +1,27 @@
+"""A first analysis, of data that comes with the install."""
+
+from pathlib import Path
+
+from karhunen._cli.commands.method import deliver
+from karhunen._cli.flags import OutputFlags
+from karhunen._cli.methods.linear import PCAFlags
+from karhunen._cli.terminal import tell
+
+
+def demo(*, report: Path = Path("karhunen-demo.html")) -> None:
+    """Analyse the chemistry of 178 Italian wines, and write a report.
+
+    Parameters
+    ----------
+    report
+        Where the report goes.
+    """
+    from sklearn.datasets import load_wine
+
+    from karhunen._analysis.analyze import analyze
+
+    wine = load_wine(as_frame=True)
+    table = wine.data.assign(cultivar=wine.target.map(dict(enumerate("ABC"))))
+    table.insert(0, "wine", [f"W{number:03}" for number in range(1, len(table) + 1)])
+    tell("data", ["UCI Wine (Forina and others; CC BY 4.0), as shipped with scikit-learn."])
+    deliver(analyze(table), PCAFlags(), OutputFlags(report=report), [])

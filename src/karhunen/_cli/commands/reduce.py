@@ -1,0 +1,113 @@
+"""Scores for a file of any size."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from karhunen._cli import flags
+from karhunen._cli.terminal import tell
+from karhunen._files.reading.options import ReadOptions
+from karhunen.errors import DataError, ParameterError
+
+
+def reduce(
+    source: str,
+    out: Path,
+    /,
+    *,
+    n_components: flags.Components,
+    scale: bool = False,
+    whiten: bool = False,
+    save: Path | None = None,
+    scheduler: str | None = None,
+    reading: flags.Reading = None,
+) -> None:
+    """Reduce a file of any size to its leading components, reading it in blocks.
+
+    Parameters
+    ----------
+    source
+        A .npy, CSV or Parquet file, or a folder or pattern of them.
+    out
+        Where the scores go: a .npy, .parquet or .csv file.
+    n_components
+        A number of components, or a share of the variance.
+    scale
+        Standardise the columns. By default they are only centred.
+    whiten
+        Give the scores variance one.
+    save
+        Write the model to this .npz file.
+    scheduler
+        The address of a running Dask cluster, whose workers see the files at the same paths.
+    """
+    from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.progress import watched
+    from karhunen._files.export import checked_suffix
+    from karhunen._files.models import archive
+    from karhunen._files.scan import scan_with
+    from karhunen._files.writing.scores import SCORE_SUFFIXES, write_scores
+    from karhunen._models.linear.pca.estimator import PCA
+    from karhunen._sources.dense import DenseSource
+    from karhunen._sources.scattered import ScatteredSource
+    from karhunen._tables.table import Table
+
+    checked_suffix(out, SCORE_SUFFIXES)
+    check_outputs([out, save], [source])
+    files = scan_with(
+        str(Path(source).absolute()) if scheduler else source, reading or ReadOptions()
+    )
+    pca = PCA(n_components, scale=scale, whiten=whiten)
+    with _connected(scheduler) as client, watched() as watch, _without_blanks():
+        if client is None:
+            pca.fit(
+                replace(files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows))
+            )
+            blocks: Any = (
+                pca.transform(Table(DenseSource(block), files.columns)) for block in files.blocks()
+            )
+        else:
+            scattered = ScatteredSource.of(files, files.pieces())
+            with watch.waiting("Fitting on the cluster"):
+                pca.fit(scattered)
+            blocks = scattered.in_order(pca.transform, client)
+        labels = files.read_labels() if files.read_labels else None
+        write_scores(watch.blocks(blocks, "Writing", pca.n_samples_), pca.n_samples_, labels, out)
+    tell("note", files.notes)
+    tell("wrote", [out, archive.save(pca, save)] if save else [out])
+    share = pca.explained_variance_ratio_.sum()
+    print(
+        f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
+        f"{pca.n_components_:,}, which hold {share:.2%} of the variance."
+    )
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    from karhunen._sources.extras import require
+
+    if address is None:
+        yield None
+        return
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ParameterError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        yield client
+
+
+@contextmanager
+def _without_blanks() -> Iterator[None]:
+    from karhunen._linalg.cells import CellError
+
+    try:
+        yield
+    except CellError as error:
+        raise DataError(
+            f"{error.where} (counting from 0): the cell is {error.value}, and reduce needs a "
+            "number in every cell. Correct it, or estimate blanks first with `karhunen impute`."
+        ) from None

@@ -1,0 +1,116 @@
+"""Commands whose result is one table with a row for each row of the file."""
+
+import json as jsonlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from karhunen._cli import flags
+from karhunen._cli.terminal import printable, tell
+from karhunen._files.reading.options import ReadOptions
+
+
+def apply(
+    model: Path,
+    file: str,
+    /,
+    *,
+    out: Path | None = None,
+    json: bool = False,
+    layout: flags.Layout = None,
+    reading: flags.Reading = None,
+) -> None:
+    """Give new rows their scores or predictions, or a monitor's alarms and their causes.
+
+    Parameters
+    ----------
+    model
+        A file from --save.
+    file
+        The new rows; - for standard input. Columns are matched by name.
+    out
+        Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output.
+    json
+        Print one JSON object in place of CSV.
+    """
+    from karhunen._analysis.application import applied
+    from karhunen._cli.methods import METHODS
+    from karhunen._cli.tables import labelled
+    from karhunen._files.models.archive import load
+
+    _check(out, [file, str(model)])
+    fitted, layout = load(model), layout or flags.LayoutFlags()
+    method = next(kind for kind in METHODS.values() if kind.estimator == type(fitted).__name__)
+    data = method().read(file, layout, reading or ReadOptions())
+    notes = list(getattr(data, "attrs", {}).get("notes", ()))
+    if hasattr(data, "columns"):
+        data = labelled(data, layout.labels, fitted._label_column)
+    table, own_notes = applied(fitted, data)
+    _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json, index=True)
+
+
+def impute(
+    file: str,
+    /,
+    *,
+    n_components: flags.Components = None,
+    scale: flags.Switch = True,
+    exclude: tuple[str, ...] = (),
+    out: Path | None = None,
+    json: bool = False,
+    layout: flags.Layout = None,
+    reading: flags.Reading = None,
+) -> None:
+    """Estimate a table's missing numbers, and leave every other cell as it is.
+
+    Parameters
+    ----------
+    file
+        The table; - for standard input.
+    n_components
+        How many components to estimate from. By default, those that stand above the noise.
+    scale
+        Standardise the columns.
+    exclude
+        Columns to neither use nor fill in.
+    out
+        Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output.
+    json
+        Print one JSON object in place of CSV.
+    """
+    from karhunen._analysis.completion import completed_table
+    from karhunen._cli.tables import read, roles_of
+    from karhunen._models.linear.pca.estimator import PCA
+
+    _check(out, [file])
+    layout = layout or flags.LayoutFlags()
+    frame = read(file, layout, reading or ReadOptions())
+    model = PCA(n_components, scale=bool(scale), missing="impute")
+    table, notes = completed_table(
+        frame, model, roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
+    )
+    _deliver(table, notes, out, json, index=False)
+
+
+def _check(out: Path | None, inputs: list[str]) -> None:
+    from karhunen._cli.outputs import check_outputs
+    from karhunen._files.export import checked_suffix
+
+    if out:
+        checked_suffix(out)
+        check_outputs([out], inputs)
+
+
+def _deliver(table: Any, notes: list[str], out: Path | None, json: bool, index: bool) -> None:
+    from karhunen._cli.summary import plain
+    from karhunen._files.export import write_table
+    from karhunen._files.writing.text import with_text_mapped, write_csv
+
+    tell("note", notes)
+    if out:
+        write_table(table, out, index)
+        tell("wrote", [out])
+    if json:
+        print(jsonlib.dumps({"n_rows": len(table), **plain(table), "notes": notes}))
+    elif not out:
+        write_csv(with_text_mapped(table, printable), sys.stdout, index, line_end="\n")

@@ -1,0 +1,110 @@
+"""The flags that commands share. `--help` imports this, so it stays light."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from cyclopts import Parameter, Token, convert
+
+from karhunen._files.reading.options import ReadOptions
+
+LONE_HYPHEN = "\N{SYMBOL FOR START OF TEXT}"
+"""Stands in for "-", which cyclopts would take for a flag."""
+
+
+def strictly(hint: Any, tokens: Sequence[Token]) -> Any:
+    """Convert as cyclopts does, except that 2.6 is not taken for a whole number."""
+    if int in (hint, *get_args(hint)):
+        for token in tokens:
+            if not token.value.lstrip("+-").isdecimal():
+                raise ValueError(f"{token.value!r} is not a whole number.")
+    return convert(hint, ["-" if token.value == LONE_HYPHEN else token.value for token in tokens])
+
+
+def _count_or_share(_: Any, tokens: Sequence[Token]) -> int | float | str:
+    text = tokens[0].value.strip()
+    if text.isdecimal() and int(text):
+        return int(text)
+    if text in ("mle", "cv"):
+        return text
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError("Give a number of components, or a share of the variance such as 0.9.")
+    return share
+
+
+Components = Annotated[
+    Any, Parameter(name=["--components", "-k"], converter=_count_or_share, n_tokens=1, metavar="K")
+]
+Switch = Annotated[bool | None, Parameter(negative_bool="no-", show_default=True)]
+"""A flag with a `--no-` form."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutFlags:
+    """
+    Parameters
+    ----------
+    labels
+        The column that names the rows. By default, text of distinct values.
+    transpose
+        The file has a row for each variable and a column for each observation.
+    """
+
+    labels: str | None = None
+    transpose: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleFlags:
+    """
+    Parameters
+    ----------
+    columns
+        The only columns to analyse. Repeat the flag, or separate names with commas.
+    exclude
+        Columns to leave out.
+    supplementary
+        Columns to place on the axes without letting them shape the axes.
+    supplementary_rows
+        Rows, by label, to place in the same way.
+    weights
+        The column that counts repeats of each row.
+    """
+
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    supplementary: tuple[str, ...] = ()
+    supplementary_rows: tuple[str, ...] = ()
+    weights: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputFlags:
+    """
+    Parameters
+    ----------
+    report
+        Write a report to this HTML file.
+    out
+        Write every table: as CSV files in this folder, or to this .xlsx file.
+    save
+        Write the model to this .npz file, for `karhunen apply`.
+    json
+        Print one JSON object in place of the tables.
+    """
+
+    report: Path | None = None
+    out: Path | None = None
+    save: Path | None = None
+    json: bool = False
+
+
+Layout = Annotated[LayoutFlags | None, Parameter(name="*", group="Rows and columns")]
+Roles = Annotated[RoleFlags | None, Parameter(name="*", group="Rows and columns")]
+Output = Annotated[OutputFlags | None, Parameter(name="*", group="Output")]
+Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the file")]

@@ -1,0 +1,82 @@
+"""The `karhunen` command: a user's mistake gets a short message and a status, and no traceback."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from karhunen._cli.commands.demo import demo
+from karhunen._cli.commands.method import command_for
+from karhunen._cli.commands.reduce import reduce
+from karhunen._cli.commands.rows import apply, impute
+from karhunen._cli.flags import LONE_HYPHEN, strictly
+from karhunen._cli.methods import METHODS
+from karhunen._cli.terminal import tell
+from karhunen.errors import KarhunenError
+
+_MISUSE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def build_app() -> App:
+    plain = Parameter(
+        converter=strictly,
+        negative_bool=(),
+        negative_iterable=(),
+        json_list=False,
+        show_default=False,
+    )
+    app = App(
+        name="karhunen",
+        help="Principal component analysis and its family, from a spreadsheet to a report.",
+        version=lambda: version("karhunen"),
+        default_parameter=plain,
+        help_format="plaintext",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for order, (name, kind) in enumerate(METHODS.items()):
+        app.command(command_for(kind), name=name, group="Methods", sort_key=order)
+    for command in (apply, impute, reduce, demo):
+        app.command(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = sys.argv[1:] if arguments is None else arguments
+    arguments = [LONE_HYPHEN if text == "-" else text for text in given]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            build_app()(arguments, print_error=False, exit_on_error=False)
+            sys.stdout.flush()
+    except CycloptsError as error:
+        tell("error", [" ".join(str(error).replace(LONE_HYPHEN, "-").split())])
+        return _MISUSE
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (KarhunenError, OSError, MemoryError) as error:
+        tell("error", [str(error) or "There is not enough memory."])
+        return 1
+    except KeyboardInterrupt:
+        tell("error", ["Interrupted."])
+        return _INTERRUPTED
+    return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    tell("warning", [message])
+
+
+def run() -> None:
+    """The entry point, which alone changes the process's streams and signals."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are removed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main())

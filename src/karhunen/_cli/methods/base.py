@@ -1,0 +1,64 @@
+"""What a method's command can say about itself."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from karhunen._catalogue import ESTIMATORS, class_named
+from karhunen._cli.flags import LayoutFlags
+from karhunen._files.reading.options import ReadOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodFlags:
+    """A method's command. Its fields are the estimator's parameters; None keeps their default."""
+
+    estimator: ClassVar[str]
+    shown: ClassVar[dict[str, str]] = {}
+    """The tables to print after the variances, with their headings."""
+
+    def parameters(self) -> dict[str, Any]:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
+        """Return the data to analyse."""
+        from karhunen._cli.tables import read
+
+        return read(file, layout, reading)
+
+    def analyse(self, data: Any, roles: Any, read: Any) -> Any:
+        """Return the `Result`. `read(file)` reads a further table in the same way."""
+        from karhunen._analysis.analyze import analyze_with
+
+        return analyze_with(data, self.model(), roles)
+
+    def model(self, *dropped: str) -> Any:
+        """Return the estimator, given all fields but the `dropped` ones."""
+        parameters = {name: x for name, x in self.parameters().items() if name not in dropped}
+        return class_named(self.estimator, ESTIMATORS)(**parameters)
+
+    def inputs(self) -> list[str]:
+        """Return the further files that the command reads, which must not be written over."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResponseFlags(MethodFlags):
+    """
+    Parameters
+    ----------
+    y
+        The response: the names of columns, or a second file with the same rows.
+    """
+
+    y: tuple[str, ...] = ()
+
+    def inputs(self) -> list[str]:
+        return [name for name in self.y if Path(name).is_file()]
+
+    def analyse(self, data: Any, roles: Any, read: Any) -> Any:
+        from karhunen._analysis.analyze import analyze_with
+        from karhunen._cli.tables import response
+
+        return analyze_with(data, self.model("y"), replace(roles, y=response(self.y, data, read)))

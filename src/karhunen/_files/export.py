@@ -1,0 +1,89 @@
+"""A result's tables, or any one table, as files."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+
+from karhunen._files.atomic import Location, atomic
+from karhunen._files.writing.text import open_csv, write_csv
+from karhunen._files.writing.workbook import write_workbook
+from karhunen._results.result import Result
+from karhunen.errors import FileError, ParameterError
+
+TABLE_SUFFIXES = (".csv", ".xlsx", ".parquet")
+_OTHER_FILES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".html",
+    ".json",
+    ".npy",
+    ".npz",
+)
+
+
+def is_workbook(path: Location) -> bool:
+    """Whether to export to a workbook and not a folder, refusing a name that suits neither."""
+    suffix = Path(path).suffix.lower()
+    if suffix != ".xlsx" and (Path(path).is_file() or suffix in _OTHER_FILES):
+        raise FileError(
+            f"Cannot write the tables to {path}: there are several, so they need a folder, which "
+            "gets a CSV file for each, or a name that ends in .xlsx."
+        )
+    return suffix == ".xlsx"
+
+
+def exported_files(result: Result, path: Location) -> list[Path]:
+    names = ["notes", *result.tables]
+    return [Path(path)] if is_workbook(path) else [Path(path, f"{name}.csv") for name in names]
+
+
+def export(result: Result, path: Location) -> Path:
+    """Write every table of a result: to one .xlsx workbook, or as CSV files in a folder.
+
+    The findings, notes and methods go into a table of their own, `notes`.
+    """
+    if not isinstance(result, Result):
+        raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
+    lines = [("finding", line) for line in result.findings] + [
+        ("note", line) for line in result.notes
+    ]
+    notes = pd.DataFrame([*lines, ("methods", result.methods)], columns=["kind", "text"])
+    tables: Mapping[str, pd.DataFrame] = {"notes": notes.set_index("kind"), **result.tables}
+    if is_workbook(path):
+        with atomic(path) as temporary:
+            write_workbook(tables, temporary)
+        return Path(path)
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot make the folder {path}: {error.strerror}.") from None
+    with ExitStack() as pending:  # No file is replaced until all have been written.
+        for table, target in zip(tables.values(), exported_files(result, path), strict=True):
+            with open_csv(pending.enter_context(atomic(target))) as out:
+                write_csv(table, out)
+    return Path(path)
+
+
+def checked_suffix(path: Location, allowed: tuple[str, ...] = TABLE_SUFFIXES) -> str:
+    if (suffix := Path(path).suffix.lower()) not in allowed:
+        raise FileError(f"Cannot tell how to write {path}. End its name in {' or '.join(allowed)}.")
+    return suffix
+
+
+def write_table(table: pd.DataFrame, path: Location, index: bool) -> None:
+    """Write one table, in the format that the file's name gives."""
+    suffix = checked_suffix(path)
+    with atomic(path) as temporary:
+        if suffix == ".xlsx":
+            write_workbook({"table": table}, temporary, index)
+        elif suffix == ".parquet":
+            table.rename(columns=str).to_parquet(temporary, index=index)
+        else:
+            with open_csv(temporary) as out:
+                write_csv(table, out, index)

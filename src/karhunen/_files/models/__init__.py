@@ -1,0 +1,1 @@
+"""Model files: arrays in an .npz archive, described by a JSON manifest."""

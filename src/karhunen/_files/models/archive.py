@@ -1,0 +1,111 @@
+"""Saving and loading fitted models, without pickle."""
+
+import json
+import zipfile
+import zlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from karhunen._catalogue import ESTIMATORS
+from karhunen._files.atomic import Location, atomic
+from karhunen._files.models.encoding import Encoder, decode, is_listed
+from karhunen._results.result import Result
+from karhunen._sources.memory import format_bytes, reserve
+from karhunen.errors import FileError, LimitError, ParameterError
+
+FORMAT = "karhunen-model"
+FORMAT_VERSION = 1
+MAX_BYTES = 16 * 10**9
+MAX_MANIFEST_BYTES = 256 * 10**6
+_MANIFEST = "manifest"
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
+    AttributeError, LookupError, TypeError, ValueError,
+)  # fmt: skip
+
+
+def save(model: Any, path: Location) -> Path:
+    """Write a fitted estimator, or the model of a `Result`, to an .npz file.
+
+    Examples
+    --------
+    >>> import tempfile, karhunen as kh
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     kh.load(kh.save(kh.PCA(1).fit([[1, 1], [1, 2], [4, 4]]), f"{folder}/model.npz"))
+    PCA(n_components=1)
+    """
+    model = model.model if isinstance(model, Result) else model
+    if not is_listed(model, ESTIMATORS):
+        raise ParameterError(
+            f"Only karhunen's own estimators can be saved, not {type(model).__name__}."
+        )
+    model._check_fitted()
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": version("karhunen"),
+    }
+    text = json.dumps(
+        manifest | {"model": encoder.encode(model, "model")}, allow_nan=False
+    ).encode()
+    members: dict[str, Any] = {_MANIFEST: np.array(text), **encoder.arrays}
+    _check_sizes(path, len(text), sum(array.nbytes for array in members.values()))
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **members)
+    return Path(path)
+
+
+def _check_sizes(path: Location, manifest: int, total: int) -> None:
+    for size, limit, part in (
+        (manifest, MAX_MANIFEST_BYTES, "manifest"),
+        (total, MAX_BYTES, "content"),
+    ):
+        if size > limit:
+            raise LimitError(
+                f"The {part} of {path} takes {format_bytes(size)}, and the limit for a model file "
+                f"is {format_bytes(limit)}. Keep fewer components or columns."
+            )
+
+
+def load(path: Location) -> Any:
+    """Return the estimator that `save` wrote. Nothing in the file is run as code."""
+    if not Path(path).is_file():
+        raise FileError(f"There is no model file {path}. Check the name and the folder.")
+    try:
+        with Path(path).open("rb") as file:
+            if file.read(2) != b"PK":
+                raise _foreign(path)
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                return _read(archive, path)
+    except (FileError, LimitError):
+        raise
+    except _DAMAGE as error:
+        detail = f"it lacks or misnames {error}" if isinstance(error, KeyError) else str(error)
+        raise FileError(f"{path} is damaged ({detail[:200]}). Copy it or save it again.") from None
+
+
+def _foreign(path: Location) -> FileError:
+    return FileError(f"{path} is not a karhunen model file. Give one from kh.save or --save.")
+
+
+def _read(archive: Any, path: Location) -> Any:
+    sizes = {info.filename: info.file_size for info in archive.zip.infolist()}
+    if f"{_MANIFEST}.npy" not in sizes:
+        raise _foreign(path)
+    _check_sizes(path, sizes[f"{_MANIFEST}.npy"], sum(sizes.values()))
+    reserve(sum(sizes.values()), f"Loading {path}", "Use a machine with more memory.")
+    manifest = json.loads(archive[_MANIFEST].item())
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _foreign(path)
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise FileError(
+            f"{path} is in format {manifest['format_version']}, from a newer karhunen, and this "
+            f"one reads up to format {FORMAT_VERSION}. Upgrade with: pip install -U karhunen"
+        )
+    model = decode(manifest["model"], dict(archive))
+    model._check_fitted()
+    return model

@@ -1,0 +1,47 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from karhunen._tables.frames import numeric_type
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def inert(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    if not cell.lstrip().startswith(_FORMULA_STARTS):
+        return cell
+    try:
+        float(cell)
+    except ValueError:
+        return f"'{cell}"
+    return cell
+
+
+def with_text_mapped(table: pd.DataFrame, function: Callable[[str], str]) -> pd.DataFrame:
+    """Return a table with a function applied to all its text: cells, labels and headings."""
+
+    def mapped(cell: Any) -> Any:
+        return function(cell) if isinstance(cell, str) else cell
+
+    for axis, labels in enumerate(table.axes):
+        labels = labels.map(mapped) if numeric_type(labels.dtype) is None else labels
+        table = table.set_axis(labels.rename(mapped(labels.name)), axis=axis)
+    for position, dtype in enumerate(table.dtypes):
+        if numeric_type(dtype) is None and dtype.kind not in "mM":
+            table.isetitem(position, table.iloc[:, position].astype(object).map(mapped))
+    return table
+
+
+def write_csv(table: pd.DataFrame, out: TextIO, index: bool = True, line_end: str = "\r\n") -> None:
+    """With both characters in the line end, a cell that holds either is quoted."""
+    with_text_mapped(table, inert).to_csv(out, index=index, lineterminator=line_end)
+
+
+def open_csv(path: Path) -> TextIO:
+    # Without the byte order mark, Excel reads UTF-8 as a legacy encoding.
+    return path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")

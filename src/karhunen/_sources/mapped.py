@@ -1,0 +1,55 @@
+"""Rows that are changed block by block on their way to a solver."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from karhunen._sources.arrays import DType
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block, Source, T
+from karhunen._sources.sparse import in_memory
+
+Change = Callable[[Block], Block]
+
+
+def mapped(source: Source, change: Change, n_columns: int, dtype: DType) -> Source:
+    """Return the source of changed blocks: at once if it is in memory, else on each pass.
+
+    `change` keeps the rows, and may give them other values and weights.
+    """
+    if isinstance(source, DenseSource):
+        return in_memory(change(source.block))
+    return _Mapped(source, change, n_columns, dtype)
+
+
+def _after(change: Change, function: Callable[..., T], block: Block, *more: Any) -> T:
+    return function(change(block), *more)
+
+
+def _columns(positions: list[int], block: Block) -> Block:
+    return replace(block, values=block.values[:, positions])
+
+
+class _Mapped(Source):
+    def __init__(self, source: Source, change: Change, n_columns: int, dtype: DType) -> None:
+        self._source, self._change = source, change
+        self.storage, self.n_rows = source.storage, source.n_rows
+        self.n_columns, self.dtype = n_columns, dtype
+
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        return self._source.reduce(partial(_after, self._change, summarise), merge, scratch)
+
+    def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Any:
+        return self._source.map_rows(partial(_after, self._change, function), width, dtype)
+
+    def weighted(self, weights: Any) -> Source:
+        return _Mapped(self._source.weighted(weights), self._change, self.n_columns, self.dtype)
+
+    def select(self, positions: Sequence[int]) -> Source:
+        return _Mapped(self, partial(_columns, list(positions)), len(positions), self.dtype)
+
+    def collect(self) -> Block:
+        return self._change(self._source.collect())

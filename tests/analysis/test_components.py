@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from truth import dataset, low_rank
+
+import karhunen as kh
+from karhunen._linalg import parallel
+
+
+def recovery_rates(tables, rank, **options):
+    counts = [kh.choose_components(X, **options).table["components"] for X in tables]
+    return sum((each == rank).fillna(False).astype(int) for each in counts) / len(counts)
+
+
+@pytest.mark.parametrize("blanks", [0, 0.1])
+def test_how_often_each_rule_recovers_a_planted_rank(blanks):
+    rng = np.random.default_rng(0)
+    tables = [low_rank(seed, 150, 24, 3, 1.0)[0] for seed in range(20)]
+    rates = recovery_rates([np.where(rng.random(X.shape) < blanks, np.nan, X) for X in tables], 3)
+    assert rates["parallel_analysis"] >= 0.9
+    assert rates["cross_validation"] >= 0.9
+    if not blanks:
+        assert min(rates["minka"], rates["gavish_donoho"]) >= 0.9
+
+
+@pytest.mark.parametrize("draw", ["normal", "exponential"])
+@pytest.mark.parametrize("shape", [(60, 8), (15, 60), (8000, 8)])
+def test_pure_noise_has_no_structure(shape, draw):
+    rng = np.random.default_rng(0)
+    choices = [kh.choose_components(getattr(rng, draw)(size=shape), scale=True) for _ in range(15)]
+    assert sum("no structure" in each.reason and not each.recommended for each in choices) >= 14
+
+
+@pytest.mark.parametrize("shape", [(20_000, 30), (350, 500)])
+def test_large_tables(shape):
+    assert kh.choose_components(low_rank(0, *shape, 5, 2.0)[0], scale=True).recommended == 5
+
+
+@pytest.mark.parametrize("shape", [(80, 10), (12, 40)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_wishart_draws_agree_with_shuffling(shape, scale):
+    X = np.random.default_rng(0).standard_normal(shape) * np.linspace(1, 2, shape[1])
+    fitted = kh.PCA(scale=scale).fit(X)._fitted
+    assert_allclose(
+        parallel.null_shares(fitted, None, 0), parallel.null_shares(fitted, X, 0), rtol=0.15
+    )
+
+
+def test_the_simple_rules_on_a_known_spectrum():
+    choice = kh.choose_components(dataset("usarrests"), scale=True, rule="cumulative_share")
+    assert choice.recommended == 3  # 62%, 87%, 96%
+    assert choice.table["components"][["kaiser", "broken_stick"]].tolist() == [1, 1]
+    assert_allclose(choice.eigenvalues["broken_stick"], [25 / 12, 13 / 12, 7 / 12, 3 / 12])

@@ -1,0 +1,20 @@
+from examples import Example
+from truth import dataset
+
+import karhunen as kh
+
+EXAMPLES = [
+    Example(
+        kh.PCA(2, scale=True),
+        dataset("airquality").rename(index="day{}".format),
+        flags=("-k", "2"),
+        exempt={"check_complex_data": "Complex data is analysed, not refused."},
+    ),
+    Example(kh.PCAMonitor(), dataset("usjudgeratings")),
+    Example(
+        kh.PCR(scale=True),
+        dataset("swiss"),
+        {"y": "Fertility"},
+        ("--y", "Fertility"),
+    ),
+]

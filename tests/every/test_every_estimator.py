@@ -1,0 +1,87 @@
+"""What every estimator promises. A new one is picked up from the catalogue."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import all_examples
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import check_estimator
+
+import karhunen as kh
+from karhunen._analysis.application import applied
+from karhunen._catalogue import ESTIMATORS
+from karhunen._cli.main import main
+from karhunen._cli.methods import METHODS
+
+EXAMPLES = all_examples()
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def example(name):
+    return EXAMPLES[name]
+
+
+@pytest.fixture(scope="module")
+def result(example):
+    return kh.analyze(example.data, example.model, **example.roles)
+
+
+def test_protocol(name, example):
+    assert type(example.model) is getattr(kh, name)
+    assert repr(clone(example.model)) == repr(example.model)
+    assert "Examples" in type(example.model).__doc__
+    if example.exempt is not None:
+        check_estimator(example.model, expected_failed_checks=example.exempt, on_skip=None)
+
+
+def test_analysis_is_repeatable_and_leaves_the_model_unfitted(example, result):
+    again = kh.analyze(example.data, example.model, **example.roles)
+    assert not example.model.__sklearn_is_fitted__()
+    for name, table in result.tables.items():
+        pd.testing.assert_frame_equal(table, again.tables[name], check_exact=True)
+
+
+def test_report_and_export(result, tmp_path):
+    page = kh.report(result, tmp_path / "report.html").read_text("utf-8")
+    assert "<figure" in page
+    sheets = pd.read_excel(kh.export(result, tmp_path / "tables.xlsx"), None, engine="calamine")
+    assert [len(sheet) for sheet in sheets.values()][1:] == [len(x) for x in result.tables.values()]
+
+
+def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
+    loaded = kh.load(kh.save(result.model, tmp_path / "model.npz"))
+    assert repr(loaded) == repr(result.model)
+    assert vars(loaded).keys() == vars(result.model).keys()
+    got, expected = (applied(model, example.data)[0] for model in (loaded, result.model))
+    pd.testing.assert_frame_equal(got, expected, check_exact=True)
+
+
+def test_a_file_of_format_1_still_opens(name, example):
+    """`keep_model.py` beside this writes the pair, once, when an estimator is added."""
+    got = applied(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
+    np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
+
+
+def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
+    command = next(command for command, kind in METHODS.items() if kind.estimator == name)
+    file, model = str(example.write(tmp_path)), str(tmp_path / "model.npz")
+    assert main([command, file, *example.flags, "--json", "--save", model]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["n_rows"] == result.n_rows
+    if "eigenvalues" in result.tables:
+        assert printed["eigenvalues"] == pytest.approx(list(result.eigenvalues["eigenvalue"]))
+    assert main([command, file, *example.flags]) == 0
+    assert capsys.readouterr().out.startswith(result.title)
+    assert main(["apply", model, file, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["n_rows"] == len(
+        applied(result.model, example.data)[0]
+    )
