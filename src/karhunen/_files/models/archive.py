@@ -1,8 +1,6 @@
 """Saving and loading fitted models, without pickle."""
 
 import json
-import zipfile
-import zlib
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from karhunen._catalogue import ESTIMATORS
+from karhunen._files.arrays import damage_reported, reserve_for
 from karhunen._files.atomic import Location, atomic
 from karhunen._files.models.encoding import Encoder, decode, is_listed
 from karhunen._results.result import Result
-from karhunen._sources.memory import format_bytes, reserve
+from karhunen._sources.memory import format_bytes
 from karhunen.errors import FileError, LimitError, ParameterError
 
 FORMAT = "karhunen-model"
@@ -21,10 +20,6 @@ FORMAT_VERSION = 1
 MAX_BYTES = 16 * 10**9
 MAX_MANIFEST_BYTES = 256 * 10**6
 _MANIFEST = "manifest"
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
-    AttributeError, LookupError, TypeError, ValueError,
-)  # fmt: skip
 
 
 def save(model: Any, path: Location) -> Path:
@@ -75,17 +70,11 @@ def load(path: Location) -> Any:
     """Return the estimator that `save` wrote. Nothing in the file is run as code."""
     if not Path(path).is_file():
         raise FileError(f"There is no model file {path}. Check the name and the folder.")
-    try:
-        with Path(path).open("rb") as file:
-            if file.read(2) != b"PK":
-                raise _foreign(path)
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return _read(archive, path)
-    except (FileError, LimitError):
-        raise
-    except _DAMAGE as error:
-        detail = f"it lacks or misnames {error}" if isinstance(error, KeyError) else str(error)
-        raise FileError(f"{path} is damaged ({detail[:200]}). Copy it or save it again.") from None
+    with damage_reported(path), Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise _foreign(path)
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            return _read(archive, path)
 
 
 def _foreign(path: Location) -> FileError:
@@ -97,7 +86,7 @@ def _read(archive: Any, path: Location) -> Any:
     if f"{_MANIFEST}.npy" not in sizes:
         raise _foreign(path)
     _check_sizes(path, sizes[f"{_MANIFEST}.npy"], sum(sizes.values()))
-    reserve(sum(sizes.values()), f"Loading {path}", "Use a machine with more memory.")
+    reserve_for(path, sum(sizes.values()))
     manifest = json.loads(archive[_MANIFEST].item())
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _foreign(path)

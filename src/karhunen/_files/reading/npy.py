@@ -5,7 +5,7 @@ import math
 import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -52,13 +52,17 @@ class NpyFile:
                 yield values.astype(self.dtype.newbyteorder("="), copy=False)
 
 
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
+    """Return the shape, whether the array is stored by column, and its type."""
+    old = npy_format.read_magic(stream) == (1, 0)
+    return (npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0)(stream)
+
+
 def open_npy(source: Input) -> NpyFile:
     """Read the header, and check that the data it promises is there."""
     with source.open() as stream:
         try:
-            old = npy_format.read_magic(stream) == (1, 0)
-            read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
-            shape, by_column, dtype = read(stream)
+            shape, by_column, dtype = read_header(stream)
         except (ValueError, SyntaxError, tokenize.TokenError):
             raise source.damaged("is truncated, damaged or not a .npy file") from None
         offset = stream.tell()

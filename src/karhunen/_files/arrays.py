@@ -1,0 +1,111 @@
+"""Arrays of any number of dimensions, from NumPy's .npy and .npz files, without pickle."""
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from karhunen._files.atomic import Location
+from karhunen._files.reading.inputs import input_at
+from karhunen._files.reading.npy import read_header
+from karhunen._sources.arrays import Array
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import listing
+from karhunen.errors import FileError, LimitError
+
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError,
+    MemoryError, AttributeError, LookupError, SyntaxError, TypeError, ValueError,
+)  # fmt: skip
+
+
+@contextmanager
+def damage_reported(path: Location) -> Iterator[None]:
+    """Turn whatever a broken file makes NumPy or zipfile raise into one message."""
+    try:
+        yield
+    except (FileError, LimitError):
+        raise
+    except _DAMAGE as error:
+        detail = f"it lacks or misnames {error}" if isinstance(error, KeyError) else str(error)
+        raise FileError(f"{path} is damaged ({detail[:200]}). Copy it or save it again.") from None
+
+
+def reserve_for(path: Location, size: int) -> None:
+    reserve(size, f"Loading {path}", "Use a machine with more memory.")
+
+
+def read_array(path: Location, name: str | None = None) -> Array:
+    """Return the array of a .npy file, or the only or the named array of an .npz file."""
+    with _opened(path) as (place, readers):
+        if name is None and len(readers) > 1:
+            raise FileError(
+                f"{place} holds {len(readers):,} arrays ({listing(list(readers))}). "
+                "Name the one to use, or save it alone."
+            )
+        if name is not None and name not in readers:
+            raise FileError(
+                f'{place} has no array called "{name}". It holds {listing(list(readers))}.'
+            )
+        return readers[next(iter(readers)) if name is None else name]()
+
+
+def read_arrays(path: Location) -> dict[str, Array]:
+    """Return every array by name. That of a .npy file is `arr_0`, as if from `numpy.savez`."""
+    with _opened(path) as (_, readers):
+        return {name: read() for name, read in readers.items()}
+
+
+@contextmanager
+def _opened(path: Location) -> Iterator[tuple[str, dict[str, Callable[[], Array]]]]:
+    """Yield the file's name and a reader for each array, so that only those wanted are unpacked."""
+    if Path(path).is_dir() or not (str(path) == "-" or Path(path).exists()):
+        raise FileError(f"There is no file {path}. Check the name and the folder.")
+    source = input_at(Path(path), str(path))
+    with source.open() as stream, damage_reported(source.name):
+        start = stream.read(len(npy_format.MAGIC_PREFIX))
+        stream.seek(0)
+        if start == npy_format.MAGIC_PREFIX:
+            yield source.name, {"arr_0": partial(_read, stream, source.name)}
+            return
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(stream) as archive:
+                if members := [each for each in archive.namelist() if each.endswith(".npy")]:
+                    read = partial(_read_member, archive, source.name)
+                    yield source.name, {each[:-4]: partial(read, each) for each in members}
+                    return
+        raise FileError(
+            f"{source.name} holds no NumPy array. Give a .npy file from numpy.save, or an .npz "
+            "file from numpy.savez."
+        )
+
+
+def _read_member(archive: zipfile.ZipFile, place: str, member: str) -> Array:
+    with archive.open(member) as stream:
+        return _read(stream, f'{place}, array "{member[:-4]}",')
+
+
+def _read(stream: IO[Any], place: str) -> Array:
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise FileError(
+            f"{place} holds Python objects, which cannot be read safely. Save numbers, or text "
+            "converted with .astype(str)."
+        )
+    reserve_for(place.rstrip(","), math.prod(shape) * dtype.itemsize)
+    stream.seek(0)
+    array = npy_format.read_array(stream, allow_pickle=False)
+    if stream.read(1):
+        raise FileError(
+            f"{place} goes on after its first array, as when several are saved to one file. "
+            "Save each to a file of its own, or use numpy.savez."
+        )
+    return np.asarray(array, dtype.newbyteorder("="))
