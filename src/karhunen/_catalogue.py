@@ -18,6 +18,7 @@ RECORDS = {
     "Factor": "_linalg.factor",
     "Filler": "_linalg.blanks.filler",
     "FitInfo": "_linalg.decomposition",
+    "Mixed": "_models.categorical.mixed",
     "Moments": "_linalg.moments",
     "Options": "_models.linear.pca.options",
     "Running": "_linalg.running",

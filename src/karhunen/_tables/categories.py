@@ -67,7 +67,8 @@ class Coding:
     @property
     def owners(self) -> Array:
         """The position of each level's column."""
-        return np.repeat(np.arange(len(self.columns)), [len(each) for each in self.levels])
+        counts = np.array([len(each) for each in self.levels], int)
+        return np.repeat(np.arange(len(counts)), counts)
 
     def codes(self, frame: pd.DataFrame) -> Array:
         """Return each cell's position in `names`, or BLANK, or UNSEEN."""
@@ -79,10 +80,11 @@ class Coding:
             codes[:, position], start = np.array([*known, BLANK])[cells], start + len(levels)
         return codes
 
-    def indicator(self, codes: Array) -> Matrix:
+    def indicator(self, codes: Array, dtype: Any = float) -> Matrix:
         """Return the sparse matrix with a one for each cell that has a known level."""
         known = codes >= 0
         starts = np.r_[0, np.cumsum(known.sum(axis=1))]
         starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
         shape = (len(codes), sum(map(len, self.levels)))
-        return sparse.csr_array((np.ones(starts[-1]), codes[known], starts), shape)
+        places = codes.ravel() if starts[-1] == codes.size else codes[known]
+        return sparse.csr_array((np.ones(starts[-1], dtype), places, starts), shape)
