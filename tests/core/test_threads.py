@@ -1,5 +1,6 @@
 """BLAS's thread limits belong to the user."""
 
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -31,6 +32,14 @@ def test_limits_survive_overlapping_and_failing_fits():
 
 
 def test_a_limit_of_one_starts_no_threads(monkeypatch):
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
+    monkeypatch.setattr(threads, "_pool", None)
     with threadpool_limits(1):
         assert kh.PCA(3).fit_transform(X).shape == (len(X), 3)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_fit():
+    expected = kh.PCA(3).fit(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_same_model(pool.apply_async(kh.PCA(3).fit, [X]).get(60), expected)

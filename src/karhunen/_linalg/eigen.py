@@ -7,6 +7,7 @@ from karhunen._linalg.krylov import Problem, block_lanczos
 from karhunen._linalg.spectrum import Spectrum
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import HOST, Device
+from karhunen._sources.threads import blas_for
 
 _SMALL = 128
 _KRYLOV_SIZE = 1000
@@ -15,6 +16,11 @@ _KRYLOV_RESIDUAL = 1e-13
 
 def eigenpairs(matrix: Array, count: int, device: Device = HOST) -> Spectrum:
     """Return eigenpairs of a positive semi-definite matrix, which may be overwritten."""
+    with blas_for(matrix.size):
+        return _eigenpairs(matrix, count, device)
+
+
+def _eigenpairs(matrix: Array, count: int, device: Device) -> Spectrum:
     size = len(matrix)
     if not device.is_host and size > _SMALL:
         values, vectors = device.xp.linalg.eigh(device.put(matrix))

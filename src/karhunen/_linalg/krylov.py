@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.orthogonal import extension, random_extension
+from karhunen._linalg.orthogonal import extension, random_extension, remove_overlaps
 from karhunen._linalg.spectrum import Spectrum
 from karhunen._sources.arrays import Array, double
 
@@ -75,11 +75,9 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
         passes += 1
         # In exact arithmetic only the last two blocks overlap, so one full sweep cleans up.
         recent = known[first + coupled :]
-        large = remainder @ recent.conj().T
-        remainder -= large @ recent
+        large = remove_overlaps(remainder, recent)
         length = float(np.linalg.norm(remainder))
-        overlaps = remainder @ known.conj().T
-        remainder -= overlaps @ known
+        overlaps = remove_overlaps(remainder, known)
         overlaps[:, first + coupled :] += large
         coupled = newest.start
         projected[newest, :size] = overlaps[:, first:]  # The lower triangle is all `eigh` reads.

@@ -1,8 +1,11 @@
 """Keeping sets of row vectors orthonormal."""
 
+from functools import reduce
+
 import numpy as np
 
 from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._sources.threads import in_parallel, is_blas_held, split
 
 _MILD_CANCELLATION = 50
 
@@ -15,6 +18,19 @@ def random_vectors(rng: np.random.Generator, count: int, length: int, dtype: DTy
 def project_off(vectors: Array, basis: Array) -> Array:
     """Return what is left of the vectors outside the span of an orthonormal basis."""
     return vectors - (vectors @ basis.conj().T) @ basis if len(basis) else vectors
+
+
+def remove_overlaps(vectors: Array, basis: Array) -> Array:
+    """Project vectors off an orthonormal basis in place, and return what they had along it."""
+    parts = split(basis.shape[1], basis.nbytes) if is_blas_held() else [slice(None)]
+    products = in_parallel(lambda part: vectors[:, part] @ basis[:, part].conj().T, parts)
+    overlaps: Array = reduce(np.add, products)
+
+    def remove(part: slice) -> None:
+        vectors[:, part] -= overlaps @ basis[:, part]
+
+    in_parallel(remove, parts)
+    return overlaps
 
 
 def orthonormal(vectors: Array) -> tuple[Array, Array]:

@@ -22,6 +22,11 @@ _DOUBLE_RUN = 2**16
 """Rows summed apart before they join the total, so that rounding builds up slowly."""
 
 
+def product_rows(size: int) -> int:
+    """Return enough rows that reading the total is a small part of adding a tile's product."""
+    return 256 * min(1 + size // 512, 4)
+
+
 @cache
 def _syrk(dtype: DType) -> Callable[..., None] | None:
     """Return BLAS's rank-k update for a real type, if it takes the usual 32-bit integers."""

@@ -13,7 +13,7 @@ from scipy import sparse
 from karhunen._linalg.cells import check_finite
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
-from karhunen._linalg.products import CrossProducts
+from karhunen._linalg.products import CrossProducts, product_rows
 from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
 from karhunen._sources.source import Block, Source
@@ -40,8 +40,7 @@ def survey(source: Source, precision: DType, center: bool, diagonal: bool) -> Mo
 
 
 def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
-    # Enough rows that reading the p x p total is a small part of adding a tile's product to it.
-    return tile_rows(n_columns, precision, 4 if diagonal else min(max(n_columns // 2, 256), 1024))
+    return tile_rows(n_columns, precision, 4 if diagonal else product_rows(n_columns))
 
 
 def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> Moments:

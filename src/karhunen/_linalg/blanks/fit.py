@@ -1,5 +1,6 @@
 """Principal components of a matrix that has blank cells."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,10 +19,12 @@ from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Block, Source
+from karhunen._sources.threads import single_threaded_blas
 from karhunen.errors import ParameterError
 
 _MAX_ITERATIONS = 1000
 _COPIES = 4
+_NARROW = 400
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,9 @@ def _fill(data: Incomplete, settings: Settings, first: Decomposition) -> Outcome
     rounding = 1e-15 * float(np.max(np.abs(mean) * (spread > 0) / unit))
     tolerance = max(settings.tolerance or (1e-4 if data.single else 1e-6), rounding)
     start = (values.ravel()[cells] - mean) / unit
-    outcome = fixed_point(step, start, tolerance, _MAX_ITERATIONS, history=5)
+    # BLAS's threads keep spinning after a call, and would slow the pass that follows it.
+    with single_threaded_blas() if min(blank.shape) <= _NARROW else nullcontext():
+        outcome = fixed_point(step, start, tolerance, _MAX_ITERATIONS, history=5)
     values.ravel()[cells] = mean + outcome.point * spread
     return outcome
 

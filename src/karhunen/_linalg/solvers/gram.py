@@ -9,7 +9,7 @@ from scipy import sparse
 from karhunen._linalg.eigen import eigenpairs
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import orthonormal
-from karhunen._linalg.products import CrossProducts
+from karhunen._linalg.products import CrossProducts, product_rows
 from karhunen._linalg.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.tiles import tile_rows
 from karhunen._sources.arrays import Array, Matrix, double, epsilon
@@ -22,9 +22,7 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     if sparse.issparse(block.values):
         block = replace(block, values=block.values.tocsc())
     device, (n, p), wide = block.device, block.values.shape, double(dtype)
-    step = (
-        tile_rows(n, dtype, min(max(n // 2, 256), 1024)) if device.is_host else max(1, 2**24 // n)
-    )
+    step = tile_rows(n, dtype, product_rows(n)) if device.is_host else max(1, 2**24 // n)
     scratch = n * (2 * n + step) * wide.itemsize
     parts = split(p, n * p * dtype.itemsize, scratch) if device.is_host else [slice(0, p)]
 
