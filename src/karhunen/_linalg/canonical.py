@@ -5,11 +5,14 @@ import numpy as np
 from karhunen._linalg.orthogonal import random_extension
 from karhunen._sources.arrays import Array
 
+DOUBLE_TIE, SINGLE_TIE = 1e-5, 1e-4
+"""Entries this close in size count as equal, so that rounding cannot decide a sign."""
+
 
 def leading_phases(axes: Array, tie: float) -> Array:
     """Return the sign (or phase) of each row's largest entry; of the first, among near ties."""
     sizes = np.abs(axes)
-    leading = np.argmax(sizes >= sizes.max(axis=1, keepdims=True) * (1 - tie), axis=1)
+    leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - tie)).argmax(axis=1)
     entries = axes[np.arange(len(axes)), leading]
     return np.asarray(
         np.exp(1j * np.angle(entries)) if axes.dtype.kind == "c" else np.sign(entries)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from karhunen._linalg.canonical import canonical_axes
+from karhunen._linalg.canonical import DOUBLE_TIE, SINGLE_TIE, canonical_axes
 from karhunen._linalg.decomposition import Decomposition, FitInfo
 from karhunen._linalg.factor import Factor, factorise
 from karhunen._linalg.moments import Moments
@@ -16,6 +16,7 @@ from karhunen._linalg.plan import Route
 from karhunen._linalg.rank import minka_rank
 from karhunen._linalg.routing import FIRST_GUESS, check_size, reserve_for, routes_for, shape_of
 from karhunen._linalg.settings import Settings
+from karhunen._linalg.small import decompose_small
 from karhunen._linalg.solvers.covariance import covariance_eigh
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
@@ -57,6 +58,9 @@ class _Attempt:
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
+    block = source.collect() if source.storage == "memory" else None
+    if block and block.weights is None and (fitted := decompose_small(block.values, settings)):
+        return fitted
     with blas_for((source.n_rows or 0) * source.n_columns):
         return _by_routes(source, settings)
 
@@ -215,7 +219,9 @@ def _finish(
         precision=str(operator.precision),
     )
     return Decomposition(
-        axes=canonical_axes(axes, count, varies, tie=1e-5 if dtype == double(dtype) else 1e-4),
+        axes=canonical_axes(
+            axes, count, varies, DOUBLE_TIE if dtype == double(dtype) else SINGLE_TIE
+        ),
         deviations=deviations,
         rest=math.sqrt(rest if rest > null else 0.0) * operator.magnitude,
         total=math.sqrt(operator.total) * operator.magnitude,

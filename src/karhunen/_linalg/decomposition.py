@@ -1,6 +1,7 @@
 """A finished decomposition, and the record of how it was reached."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -85,7 +86,12 @@ class Decomposition:
         left = min(self.moments.n_rows, len(self.scale)) - len(self.axes)
         return self.rest / left**0.5 if left > 0 else 0.0
 
-    @property
+    @cached_property
+    def lost_mean(self) -> Array:
+        """What the mean loses by being rounded to the type of the results."""
+        return self.moments.centre.rounded(self.dtype).offset
+
+    @cached_property
     def is_null(self) -> Array:
         """Which axes hold nothing but the rounding of the data or of the arithmetic."""
         levels = np.abs(self.moments.centre.value) * self.gain * (self.moments.squares > 0)

@@ -1,5 +1,6 @@
 """What solvers are asked for, what they return, and when that is good enough."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ def product_error(eps: float, largest: float, total: float) -> float:
     Entry (i, j) is off by a few eps √(Sᵢᵢ Sⱼⱼ). Errors of independent sign add up to a norm of
     about eps √(largest · total); those that follow the matrix's own structure, to eps · largest.
     """
-    return float(10 * eps * np.sqrt(max(largest, 0) * total))
+    return 10 * eps * math.sqrt(max(largest, 0) * total)
 
 
 @dataclass(frozen=True)

@@ -69,8 +69,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _adopt(self, state: dict[str, Any]) -> None:
         """Replace all that was learnt, in one step, so that a fit that fails changes nothing."""
-        for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
-            del self.__dict__[name]
+        if self.__sklearn_is_fitted__():
+            for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
+                del self.__dict__[name]
         self.__dict__.update(state)
 
     def _table(self, data: Any) -> Table:

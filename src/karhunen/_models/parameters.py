@@ -17,7 +17,7 @@ def invalid(name: str, value: Any, expected: str) -> ParameterError:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise invalid(name, value, "True or False")
     return bool(value)
 
@@ -29,7 +29,7 @@ def choice(name: str, value: T, options: Collection[Any]) -> T:
 
 
 def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def whole(name: str, value: Any, at_least: int = 1) -> int:
@@ -39,7 +39,7 @@ def whole(name: str, value: Any, at_least: int = 1) -> int:
 
 
 def number(name: str, value: Any, at_least: float = 0, at_most: float = math.inf) -> float:
-    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    is_real = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
     if not (is_real and math.isfinite(value) and at_least <= value <= at_most):
         upper = "or more" if at_most == math.inf else f"to {at_most:g}"
         raise invalid(name, value, f"a number, {at_least:g} {upper}")
@@ -54,6 +54,8 @@ def fraction(name: str, value: Any) -> float:
 
 def seed(random_state: Any) -> int:
     """Return a seed. None draws it from NumPy's global generator, as in scikit-learn."""
+    if type(random_state) is int and random_state >= 0:
+        return random_state
     if random_state is None:
         return int(np.random.randint(2**31))  # noqa: NPY002
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

@@ -1,5 +1,6 @@
 """Array types and precisions."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,11 +26,13 @@ def result_type(dtype: DType) -> DType:
     return double(dtype)
 
 
+@cache
 def real_type(dtype: DType) -> DType:
     """Return the real type of the same precision."""
     return np.dtype(dtype.char.lower())
 
 
+@cache
 def epsilon(dtype: DType) -> float:
     return float(np.finfo(dtype).eps)
 

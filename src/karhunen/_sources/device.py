@@ -97,10 +97,12 @@ HOST = Device()
 
 def device_of(array: Any) -> Device:
     """Return the device that holds an array; the host for NumPy's and for anything else."""
+    if array is None or isinstance(array, np.ndarray):
+        return HOST
     library = type(array).__module__.partition(".")[0]
     foreign = hasattr(array, "__array_namespace__") or hasattr(array, "__torch_function__")
     # JAX arrays cannot be written in place, and convert themselves to NumPy.
-    if isinstance(array, np.ndarray) or library in ("numpy", "jax", "jaxlib"):
+    if library in ("numpy", "jax", "jaxlib"):
         return HOST
     if not (foreign or library == "cupy"):
         return HOST

@@ -63,7 +63,11 @@ def check_shape(shape: tuple[int, ...]) -> None:
 
 def as_numbers(data: Any) -> Array:
     """Return a numeric matrix. An array that already is one is not copied."""
-    if np.ma.isMaskedArray(data) and data.dtype.kind in NUMERIC_KINDS and np.ma.is_masked(data):
+    if (
+        isinstance(data, np.ma.MaskedArray)
+        and data.dtype.kind in NUMERIC_KINDS
+        and np.ma.is_masked(data)
+    ):
         data = np.ma.filled(data.astype(np.promote_types(data.dtype, np.float32)), np.nan)
     try:
         array = np.asarray(data)

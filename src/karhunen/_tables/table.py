@@ -75,10 +75,13 @@ class Table:
         try:
             yield
         except CellError as error:
-            row, column = error.row, error.column
-            row = self.row_name(row) if isinstance(row, int) else row
-            column = self.column_name(column) if isinstance(column, int) else column
-            raise type(error)(error.place, row, column, error.value) from None
+            raise self.named(error) from None
+
+    def named(self, error: CellError) -> CellError:
+        row, column = error.row, error.column
+        row = self.row_name(row) if isinstance(row, int) else row
+        column = self.column_name(column) if isinstance(column, int) else column
+        return type(error)(error.place, row, column, error.value)
 
 
 def labels_only(index: pd.Index, columns: Sequence[Hashable]) -> Table:
@@ -102,6 +105,8 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
 
 def is_stream(data: Any) -> bool:
     """Whether this is a series of blocks of rows, and not one matrix."""
+    if type(data) is np.ndarray:
+        return False
     if isinstance(data, list | tuple):
         return bool(data) and len(getattr(data[0], "shape", ())) == 2
     is_matrix = any(hasattr(type(data), name) for name in ("shape", "__array__", "columns", "keys"))

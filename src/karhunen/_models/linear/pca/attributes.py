@@ -15,7 +15,7 @@ from karhunen.errors import ParameterError
 SOLVED = frozenset(
     "components_ explained_variance_ explained_variance_ratio_ singular_values_ loadings_ mean_ "
     "scale_ noise_variance_ n_components_ fit_info_ rotation_matrix_ factor_correlation_ "
-    "_fitted _score_deviations".split()
+    "_fitted".split()
 )
 """What exists only once the eigenproblem has been solved."""
 
@@ -56,37 +56,41 @@ def attributes_of(fitted: Decomposition, options: Options, device: Device) -> di
     _report_accuracy(fitted)
     dtype, real = fitted.dtype, real_type(fitted.dtype)
     axes, deviations, shares = fitted.axes, fitted.deviations, fitted.shares
-    score_deviations, rotated = np.where(fitted.is_null, 0, deviations), {}
+    lengths, rotated = deviations, {}
     if options.rotation:
         found = _rotated(fitted, options.rotation, options.kaiser)
-        lengths = np.linalg.norm(found.pattern, axis=0)
-        axes, score_deviations = (found.pattern / lengths).T, lengths * fitted.total
-        shares = found.variances
+        lengths, shares = np.linalg.norm(found.pattern, axis=0), found.variances
+        axes, lengths = (found.pattern / lengths).T, lengths * fitted.total
         deviations = np.sqrt(shares) * fitted.total
         rotated = {"rotation_matrix_": found.matrix, "factor_correlation_": found.correlation}
     with np.errstate(over="ignore", under="ignore"):
         numbers = {
-            "components_": axes.astype(dtype, copy=False),
-            "loadings_": (axes.T * (score_deviations if rotated else deviations)).astype(dtype),
-            "explained_variance_": (deviations**2).astype(real),
-            "explained_variance_ratio_": shares.astype(real),
-            "singular_values_": (deviations * np.sqrt(fitted.divisor)).astype(real),
-            "mean_": fitted.moments.centre.value.astype(dtype),
-            "scale_": fitted.scale.astype(real),
-            **{name: value.astype(real) for name, value in rotated.items()},
+            "components_": axes,
+            "loadings_": axes.T * lengths,
+            "explained_variance_": deviations * deviations,
+            "explained_variance_ratio_": shares,
+            "singular_values_": deviations * fitted.divisor**0.5,
+            "mean_": fitted.moments.centre.value,
+            "scale_": fitted.scale.copy(),
+            **rotated,
         }
-        noise_variance = real.type(np.float64(fitted.noise) ** 2)
+        if dtype != axes.dtype:
+            numbers = {
+                name: x.astype(dtype if x.dtype.kind == "c" else real)
+                for name, x in numbers.items()
+            }
+        noise = fitted.noise
+        noise_variance = real.type(noise * noise)
     variances = numbers["explained_variance_"]
-    if np.isinf(variances).any() or (fitted.total and len(variances) and not variances[0]):
+    if fitted.total and len(variances) and not 0 < variances[0] < np.inf:
         warn(
             f"The standard deviation of PC1 is {deviations[0]:.1e}, and {real} cannot hold its "
             "square in explained_variance_. Rescale the data, or use scale=True."
         )
     return {
-        **{name: device.put(value) for name, value in numbers.items()},
+        **(numbers if device.is_host else {name: device.put(x) for name, x in numbers.items()}),
         "noise_variance_": noise_variance,
         "n_components_": len(axes),
         "fit_info_": fitted.info,
         "_fitted": fitted,
-        "_score_deviations": score_deviations,
     }

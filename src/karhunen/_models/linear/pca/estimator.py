@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from karhunen._tables.names import component_names
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table, is_stream
 from karhunen.errors import DataError, ParameterError
+
+_FEW_CELLS = 2**13
 
 
 class PCA(Transformer):
@@ -93,13 +96,13 @@ class PCA(Transformer):
     """
 
     components_: Any
+    loadings_: Any
     mean_: Any
     scale_: Any
     explained_variance_ratio_: Any
     n_samples_: int
     fit_info_: FitInfo
     _fitted: Decomposition
-    _score_deviations: Array
     _options: Options
     _filler: Filler | None
     _running: Running | None
@@ -246,6 +249,8 @@ class PCA(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
+        if type(X) is np.ndarray and (scores := self._few_scores(X)) is not None:
+            return scores
         if is_stream(X):
             self._check_fitted()
             parts = [self._scores(table) for table, _ in batches(X, None, self._columns)]
@@ -263,6 +268,27 @@ class PCA(Transformer):
             dtype = self._result_type(table)
             scores = project(table.source, self._centre(), fitted.spread, weights, dtype, prepare)
         return table.in_kind(scores)
+
+    def _few_scores(self, X: Array) -> Array | None:
+        """Score a few ordinary rows with little overhead; return None for anything else."""
+        if "_fitted" not in self.__dict__ or X.shape[1:] != (self.n_features_in_,):
+            return None
+        fitted, options = self._fitted, self._options
+        is_plain = self._filler is None and self._like is None and not options.rotation
+        if not (
+            is_plain and 0 < X.size <= _FEW_CELLS and X.dtype == fitted.dtype and self.n_components_
+        ):
+            return None
+        if not math.isfinite(np.vdot(X, X).real):
+            return None
+        rows = X - self.mean_
+        rows -= fitted.lost_mean
+        if options.settings.scale or options.settings.column_weights is not None:
+            rows *= fitted.importance / self.scale_
+        scores: Array = rows.dot(self.components_.conj().T)
+        if options.whiten:
+            scores *= reciprocal(self._score_deviations)
+        return scores
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""
@@ -323,8 +349,14 @@ class PCA(Transformer):
         return np.asarray(self._fitted.importance / on_host(self.scale_))
 
     def _centre(self) -> Centre:
-        lost = self._fitted.moments.centre.rounded(self._fitted.dtype).offset
+        lost = self._fitted.lost_mean
         return Centre(on_host(self.mean_).astype(lost.dtype), lost)
+
+    @property
+    def _score_deviations(self) -> Array:
+        if self._options.rotation:
+            return np.hypot.reduce(on_host(self.loadings_), axis=0, dtype=float)
+        return np.asarray(self._fitted.deviations * ~self._fitted.is_null)
 
     def _result_type(self, table: Table) -> DType:
         dtype, given = self._fitted.dtype, result_type(table.source.dtype)

@@ -32,12 +32,12 @@ def _weighted(table: Table, weights: Any, forgetting: float) -> tuple[Table, flo
 
 def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decomposition, Filler | None]:
     source, settings = _weighted(table, weights, options.forgetting)[0].source, options.settings
+    try:
+        return decompose(source, settings), None
+    except CellError as error:  # Found at no cost, so complete data pays nothing for this.
+        if not (options.allows_blanks and np.isnan(error.value)):
+            raise table.named(error) from None
     with table.naming_cells():
-        try:
-            return decompose(source, settings), None
-        except CellError as error:  # Found at no cost, so complete data pays nothing for this.
-            if not (options.allows_blanks and np.isnan(error.value)):
-                raise
         if settings.solver == "nipals":
             return by_nipals(source, settings, options.reorthogonalize)
         return by_imputation(source, settings)
