@@ -444,3 +444,9 @@ def test_imports_stay_light():
         "import karhunen._files.scan; assert 'sklearn' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["T (°C)", "Zn µg/L"])
+def test_western_units_are_not_taken_for_korean(tmp_path, name):
+    (path := tmp_path / "units.csv").write_bytes(f"{name},pH\n1,2\n3,5\n".encode("cp1252"))
+    assert read_table(path).columns[0] == name

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._cli.terminal import printable
 from karhunen._results.result import Result
+from karhunen._text import printable, shortened
 
 _ROWS = 30
 _COLUMNS = 8
 _VARIANCE_ROWS = 15
-_LABEL_WIDTH = 40
+_LABEL_WIDTH = 60
 _SHARES = ("proportion", "cumulative")
 
 
@@ -28,8 +28,7 @@ def _cell(value: Any, column: Any, size: float) -> str:
 
 
 def _label(value: Any) -> str:
-    text = printable(value)
-    return text if len(text) <= _LABEL_WIDTH else text[: _LABEL_WIDTH - 3] + "..."
+    return printable(shortened(str(value), _LABEL_WIDTH))
 
 
 def table_text(table: pd.DataFrame, most_rows: int = _ROWS) -> str:

@@ -13,7 +13,7 @@ from karhunen._files.reading.shards import (
     find_paths,
     inputs_at,
 )
-from karhunen._files.reading.wording import quoted
+from karhunen._text import quoted
 from karhunen.errors import FileError
 
 

@@ -21,10 +21,10 @@ from karhunen._files.reading.shards import (
 )
 from karhunen._files.reading.streaming import Shard, npy_shard, rows_per_block
 from karhunen._files.reading.text_stream import text_shard
-from karhunen._files.reading.wording import quoted
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
+from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8

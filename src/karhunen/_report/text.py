@@ -3,20 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from karhunen._text import printable, shortened
+
 _LABEL = 80
 _SENTENCE = 1_000
 _SENTENCES = 60
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUOTED = re.compile('"[^"]*"')
 
 
 def label(value: object, limit: int = _LABEL) -> str:
-    """Cut long text in the middle, since labels often differ only at the end."""
-    text = str(value)
-    if len(text) > limit:
-        tail = limit // 4
-        text = f"{text[: limit - tail - 1]}…{text[-tail:]}"
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+    return printable(shortened(str(value), limit))
 
 
 def prose(text: str, limit: int = _SENTENCE) -> str:

@@ -6,23 +6,18 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
+from karhunen._text import listed
+from karhunen._text import quoted as quoted
 from karhunen.errors import DataError
 
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
 
 
-def quoted(name: Hashable) -> str:
-    return f'"{name}"' if isinstance(name, str) else str(name)
-
-
 def listing(names: Iterable[Hashable], limit: int = 5) -> str:
     """Return `"a", "b" and "c"`, with a count in place of the names past the limit."""
     names = list(names)
-    words = [quoted(name) for name in names[:limit]]
-    if len(names) > limit:
-        words.append(f"{len(names) - limit:,} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return listed([*map(quoted, names[:limit]), *names[limit:]], limit)
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:

@@ -10,6 +10,7 @@ from functools import cache
 from matplotlib import font_manager
 from matplotlib.text import Text
 
+from karhunen._text import printable, shortened
 from karhunen.errors import KarhunenWarning
 
 _LONGEST = 32
@@ -22,20 +23,8 @@ def plain(name: Hashable, longest: int = _LONGEST) -> str:
     """Return a name as one short line, with control characters written as their escapes."""
     if isinstance(name, datetime):
         name = str(name).removesuffix(" 00:00:00")
-    text = "".join(
-        ascii(letter)[1:-1] if _is_control(letter) else letter
-        for letter in " ".join(unicodedata.normalize("NFC", str(name)).split())
-    )
-    if width_in_letters(text) <= longest:
-        return text
-    # Long names often differ only at the end.
-    kept = max(longest * len(text) // width_in_letters(text) - 1, 3)
-    return f"{text[: kept - kept // 3]}…{text[-(kept // 3) :]}"
-
-
-def _is_control(letter: str) -> bool:
-    reorders = unicodedata.bidirectional(letter) in ("LRO", "RLO", "LRE", "RLE", "PDF")
-    return reorders or unicodedata.category(letter) in ("Cc", "Cs") or letter in "\ufffe\uffff"
+    text = printable(" ".join(unicodedata.normalize("NFC", str(name)).split()))
+    return shortened(text, max(longest * len(text) // max(width_in_letters(text), 1), 4))
 
 
 def width_in_letters(text: str) -> int:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from karhunen._cli import flags
-from karhunen._cli.terminal import printable, tell
+from karhunen._cli.terminal import tell
 from karhunen._files.reading.options import ReadOptions
+from karhunen._text import printable
 
 
 def apply(

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from karhunen._files.reading.layout import Layout
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.spellings import is_missing, is_number
-from karhunen._files.reading.wording import quoted, rows_numbered
+from karhunen._files.reading.wording import rows_numbered
 from karhunen._sources.arrays import Array
+from karhunen._text import quoted
 
 Strings: TypeAlias = Any
 """An Arrow array of text, possibly chunked, with nulls for empty cells."""

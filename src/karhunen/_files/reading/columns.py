@@ -21,7 +21,8 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.totals import check_labels
-from karhunen._files.reading.wording import columns_named, listed, quoted
+from karhunen._files.reading.wording import columns_named
+from karhunen._text import listed, quoted
 
 _TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 

@@ -10,8 +10,13 @@ from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
 from karhunen.errors import FileError, LimitError
 
-_USUAL_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp949"]
-"""A table has few words to judge by: each further code page captures files meant for these."""
+_USUAL_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "euc_kr"]
+"""A table has few words to judge by: each further code page captures files meant for these.
+
+EUC-KR stands for CP949, whose rare further letters would capture Windows-1252's °C and µg.
+"""
+_SUPERSETS = {"ascii": "utf-8", "euc_kr": "cp949"}
+"""What the rest of a long file may need."""
 _SAMPLE_BYTES = 2**23
 _TAIL_CHARACTERS = 2**16
 _LINES_IN_A_CELL = 1000
@@ -33,8 +38,7 @@ def encoding_of(source: Input) -> str:
             f"{source.name} is not text in any usual encoding. Save it as CSV in UTF-8, or name "
             "its encoding, as in --encoding cp932."
         )
-    # ASCII is a part of UTF-8, which the rest of a long file may need.
-    return codecs.lookup(match.encoding).name.replace("ascii", "utf-8")
+    return _SUPERSETS.get(match.encoding) or codecs.lookup(match.encoding).name
 
 
 def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:

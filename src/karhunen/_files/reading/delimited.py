@@ -19,7 +19,8 @@ from karhunen._files.reading.overlap import THREADS, ahead
 from karhunen._files.reading.regular import Expected, split_regular
 from karhunen._files.reading.separators import DECLARATION, SEPARATORS, separator_of, split_rows
 from karhunen._files.reading.spellings import is_missing, is_number
-from karhunen._files.reading.wording import quoted, rows_numbered
+from karhunen._files.reading.wording import rows_numbered
+from karhunen._text import quoted
 from karhunen.errors import FileError
 
 PIECE_CHARACTERS = 2**22

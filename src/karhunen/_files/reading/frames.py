@@ -19,9 +19,10 @@ from karhunen._files.reading.npy import open_npy
 from karhunen._files.reading.numbers import blank_codes
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.totals import check_sums
-from karhunen._files.reading.wording import columns_named, quoted
+from karhunen._files.reading.wording import columns_named
 from karhunen._files.reading.workbook import read_workbook
 from karhunen._sources.memory import reserve
+from karhunen._text import quoted
 from karhunen.errors import ParameterError
 
 

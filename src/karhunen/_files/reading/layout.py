@@ -11,7 +11,8 @@ from karhunen._files.reading.header import Row, Shape, find_header
 from karhunen._files.reading.limits import check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.spellings import is_number
-from karhunen._files.reading.wording import listed, quoted, repeated, rows_numbered
+from karhunen._files.reading.wording import repeated, rows_numbered
+from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError
 
 ROW_NAMES = "row"

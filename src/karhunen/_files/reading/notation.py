@@ -11,8 +11,9 @@ from karhunen._files.reading.layout import Layout
 from karhunen._files.reading.numbers import Numbers, blank_codes, given_decimal, read_numbers
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.spellings import OTHER_MARK
-from karhunen._files.reading.wording import cell_place, quoted, repeated
+from karhunen._files.reading.wording import cell_place, repeated
 from karhunen._sources.arrays import Array
+from karhunen._text import quoted
 from karhunen.errors import FileError
 
 

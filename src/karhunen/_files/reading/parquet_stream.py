@@ -22,8 +22,8 @@ from karhunen._files.reading.streaming import (
     regrouped,
     rows_per_block,
 )
-from karhunen._files.reading.wording import quoted
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
 _PAGE_BYTES = 2**20

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from karhunen._files.reading.inputs import Input, input_at
-from karhunen._files.reading.wording import columns_named, listed
+from karhunen._files.reading.wording import columns_named
+from karhunen._text import listed
 from karhunen.errors import FileError, ParameterError
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

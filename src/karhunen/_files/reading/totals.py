@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from karhunen._files.reading.cells import as_mask
 from karhunen._files.reading.notation import Table
 from karhunen._files.reading.spellings import is_number
-from karhunen._files.reading.wording import quoted, repeated
+from karhunen._files.reading.wording import repeated
 from karhunen._sources.arrays import Array
+from karhunen._text import quoted
 from karhunen.errors import FileError
 
 _TOTAL = (

@@ -2,19 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-
-def quoted(text: object) -> str:
-    """Return a user's text in quotes, short and on one line."""
-    shown = str(text)
-    shown = shown if len(shown) <= 60 else shown[:57] + "..."
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + '"'
-
-
-def listed(items: Iterable[object], most: int = 5) -> str:
-    words = [str(item) for item in items]
-    if len(words) > most:
-        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+from karhunen._text import listed, quoted
 
 
 def columns_named(names: Sequence[str]) -> str:

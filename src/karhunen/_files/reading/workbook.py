@@ -22,8 +22,8 @@ from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.packages import check_package, has_uncalculated_formulas
 from karhunen._files.reading.spellings import is_number
-from karhunen._files.reading.wording import listed, quoted
 from karhunen._sources.memory import reserve
+from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError
 
 _BYTES_PER_CELL = 150

@@ -1,0 +1,40 @@
+"""Users' text made fit to show in a message, a terminal, a figure or a page."""
+
+import unicodedata
+from collections.abc import Iterable
+
+_UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
+_QUOTED_LETTERS = 60
+
+
+def printable(value: object) -> str:
+    """Write out as an escape whatever a display would obey and not show."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTED or c in _REORDERING else c
+        for c in text
+    )
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut long text in the middle, since names often differ only at the end."""
+    tail = max((limit - 1) // 3, 1)
+    return text if len(text) <= limit else f"{text[: limit - tail - 1]}…{text[-tail:]}"
+
+
+def quoted(name: object) -> str:
+    """Return a name on one short line, in quotes if it is text."""
+    text = printable(shortened(str(name), _QUOTED_LETTERS))
+    return f'"{text}"' if isinstance(name, str) else text
+
+
+def listed(items: Iterable[object], limit: int = 5) -> str:
+    """Return `a, b and c`, with a count in place of the items past the limit."""
+    items = list(items)
+    words = [str(item) for item in items[:limit]]
+    if len(items) > limit:
+        words.append(f"{len(items) - limit:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
