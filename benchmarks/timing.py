@@ -13,6 +13,7 @@ def race(
     results = dict.fromkeys(contestants, (float("inf"), None))
     for _ in range(repeat):
         for name, run in contestants.items():
+            time.sleep(0.1)  # The last contestant's BLAS threads may still be spinning.
             start = time.perf_counter()
             value = run()
             results[name] = min(results[name][0], time.perf_counter() - start), value

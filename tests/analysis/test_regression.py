@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import LeaveOneOut
@@ -57,3 +58,12 @@ def test_analysis_with_blanks_and_rows_to_predict():
     result = kh.analyze(air, kh.PCR(scale=True), y="Ozone", supplementary_rows=unknown)
     assert list(result.tables["new_row_predictions"].index) == list(unknown)
     assert 0.55 < result.tables["fit"].loc["Ozone", "r2"] < 0.65
+
+
+def test_a_response_that_no_component_predicts(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(40, 6))).assign(group=["a", "b"] * 20, y=rng.random(40))
+    result = kh.analyze(table, kh.PCR(), y="y", supplementary=5)
+    assert result.model.n_components_ == 0
+    assert_allclose(result.tables["predictions"], table["y"].mean())
+    assert "chose 0 components" in kh.report(result, tmp_path / "r.html").read_text("utf-8")

@@ -139,3 +139,26 @@ def test_matrices_large_enough_for_threads_and_tiles(shape, order):
     truth = np.linalg.eigvalsh(Z.T @ Z if shape[0] > shape[1] else Z @ Z.T)[::-1] / (len(X) - 1)
     assert_allclose(pca.explained_variance_, truth[:4], rtol=1e-6)
     assert_allclose(pca.transform(X).var(axis=0, ddof=1), truth[:4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "gram", "lanczos"])
+def test_axes_at_the_noise_floor_stay_orthonormal_beside_constant_columns(solver):
+    X = np.random.default_rng(0).standard_normal((60, 12))
+    X = (np.outer(X[:, 0], X[0]) * 1e8 + X * 1e-3).astype("f")
+    X[:, [2, 7]], X[:, 8:] = 1, X[:, [0]]
+    axes = kh.PCA(svd_solver=solver).fit(X).components_
+    assert_allclose(axes @ axes.T, np.eye(12), atol=1e-6)
+
+
+def test_single_precision_is_verified_where_its_bound_is_too_cautious():
+    X = correlated(0, 5000, 200, np.float32)
+    pca = kh.PCA(40).fit(X)
+    assert (pca.fit_info_.precision, pca.fit_info_.passes) == ("float32", 2)
+    assert np.abs(pca.explained_variance_ / variances(X)[:40] - 1).max() <= pca.fit_info_.error
+
+
+def test_lanczos_gives_way_on_a_flat_spectrum():
+    X = np.eye(1200, 1500) * np.cos(np.linspace(0, 1, 1500))
+    pca = kh.PCA(3).fit(X)
+    assert "lanczos in float64 could only bound" in pca.fit_info_.reason
+    assert_allclose(pca.explained_variance_, variances(X)[:3])

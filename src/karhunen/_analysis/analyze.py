@@ -170,7 +170,7 @@ def _add_intervals(found: Description, model: PCA, study: Study, resamples: int)
 
 def _add_supplementary(found: Description, study: Study) -> None:
     tables = found.tables
-    if "row_coordinates" not in tables:
+    if "row_coordinates" not in tables or tables["row_coordinates"].empty:
         return
     scores, n = tables["row_coordinates"].to_numpy(), study.sample_size
     masses = study.masses if found.masses is None else found.masses
@@ -181,7 +181,8 @@ def _add_supplementary(found: Description, study: Study) -> None:
     if study.extra_numbers.shape[1]:
         tables["supplementary_values"] = study.extra_numbers
     if study.groups.shape[1]:
-        tables["groups"] = study.groups
+        own = tables.get("groups")  # A method's own groups come first, and so colour the maps.
+        tables["groups"] = study.groups if own is None else pd.concat([own, study.groups], axis=1)
         if "category_coordinates" not in tables:
             tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
     if (description := axis_description(tables)) is not None:
@@ -197,12 +198,14 @@ def _result(model: Estimator, study: Study, found: Description) -> Result:
     names = tuple(study.table.column_labels)
     size = f"{plural(study.n_rows, 'row')} and {plural(len(names), 'column')}"
     summary = f"{size} were analysed."
-    if (
+    if found.held is not None:
+        summary += f" {found.held}"
+    elif (
         "components" in found.tables
         and (shares := found.tables["components"]["proportion"]).notna().all()
     ):
         kept = plural(len(shares), "component holds", "components hold")
-        summary += f" {kept} {percent(shares.sum())} of the variance."
+        summary += f" {kept} {percent(shares.sum())} of the {found.measure}."
     return Result(
         model=model,
         tables=Named(found.tables),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from karhunen._linalg.orthogonal import random_extension
+from karhunen._linalg.orthogonal import orthonormal, random_extension
 from karhunen._sources.arrays import Array
 
 DOUBLE_TIE, SINGLE_TIE = 1e-5, 1e-4
@@ -26,6 +26,10 @@ def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
     """
     result = np.zeros((count, len(varies)), axes.dtype)
     np.multiply(axes, varies, out=result[: len(axes)])
+    # A solver cannot tell an axis with next to no variance from that of a constant column.
+    if np.abs(axes[:, ~varies]).max(initial=0) > 1e-9:
+        result[: len(axes), varies] = orthonormal(axes[:, varies])[0]
+        axes = result[: len(axes)]
     mixed = min(count, int(varies.sum()))
     if mixed > len(axes):
         rng = np.random.default_rng(0)

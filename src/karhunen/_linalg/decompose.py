@@ -24,6 +24,7 @@ from karhunen._linalg.solvers.lanczos import lanczos
 from karhunen._linalg.solvers.nipals import nipals
 from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.randomized import randomized
+from karhunen._linalg.solvers.verification import verified
 from karhunen._linalg.spectrum import NOISE_FLOOR, Request, Spectrum, default_tolerance
 from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
@@ -144,6 +145,7 @@ def _attempt(
         seed=settings.seed,
         oversamples=settings.oversamples,
         min_iterations=settings.min_iterations,
+        may_give_way=route.may_give_way,
     )
     if request.count == 0:
         spectrum = Spectrum(
@@ -151,6 +153,8 @@ def _attempt(
         )
     elif request.enough is None or route.solver in _DIRECT:
         spectrum = SOLVERS[route.solver](operator, request)
+        if route.single_precision and route.solver in _DIRECT:
+            spectrum = verified(spectrum, operator, request)
     else:
         spectrum = _until_enough(SOLVERS[route.solver], operator, request)
     return _Attempt(route, operator, request, spectrum, request.relative_error(spectrum))

@@ -46,6 +46,7 @@ def _by_krylov(matrix: Array, count: int) -> Spectrum | None:
         targets=lambda values: np.full(len(values), _KRYLOV_RESIDUAL * values[0]),
         max_passes=len(matrix) // 40,
         rng=np.random.default_rng(0),
+        may_give_way=True,
     )
     found = block_lanczos(problem, width=16, depth=12)
     return found if np.all(found.errors <= problem.targets(found.values)) else None

@@ -22,6 +22,8 @@ class Problem:
     """The residual that each of these eigenvalues has to reach."""
     max_passes: int
     rng: np.random.Generator
+    may_give_way: bool = False
+    """Whether to stop as soon as the passes look too few."""
 
     @property
     def dimension(self) -> int:
@@ -44,7 +46,10 @@ def block_lanczos(problem: Problem, width: int, depth: int) -> Spectrum:
         # Copies of the last wanted eigenvalue would displace nothing.
         drops = found.values[:runs] - found.values[-1]
         doubtful = (spreads <= margins[:runs]) & (drops > problem.targets(found.values)[:runs])
-        if not doubtful.any():
+        has_given_way = problem.may_give_way and np.any(
+            found.errors > problem.targets(found.values)
+        )
+        if has_given_way or not doubtful.any():
             return replace(found, passes=passes)
         if passes >= problem.max_passes:
             errors = np.maximum(found.errors, found.values[np.argmax(doubtful)] - found.values)
@@ -67,6 +72,7 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
     basis, projected = stored[first:], np.zeros((capacity, capacity), double(dtype))
     block = random_extension(problem.locked, min(width, dimension), problem.rng)
     size, coupled, passes, next_check = 0, 0, 0, 0
+    history: list[tuple[int, float]] = []
     while True:
         newest = slice(size, size + len(block))
         basis[newest], size = block, newest.stop
@@ -90,6 +96,13 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
             residuals = _norms_of_mixtures(mixtures[:count, newest], remainder)
             residuals *= size < dimension
             shortfall = np.max(residuals / problem.targets(values[:count]))
+            history.append((passes, float(np.log(max(shortfall, 1)))))
+            if (
+                problem.may_give_way
+                and size > 2 * count
+                and _is_hopeless(history, problem.max_passes)
+            ):
+                is_last = True
             if is_last or shortfall <= 1:
                 vectors = mixtures[:count].astype(dtype) @ basis[:size]
                 return Spectrum(values[:count], vectors, residuals, passes)
@@ -104,6 +117,14 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
             kept = min(count + (capacity - count) // 3, capacity - width)
             basis[:kept] = mixtures[:kept].astype(dtype) @ basis[:size]
             projected[:kept, :kept], size, coupled = np.diag(values[:kept]), kept, 0
+
+
+def _is_hopeless(history: list[tuple[int, float]], max_passes: int) -> bool:
+    """Whether even twice the recent rate of convergence would not be enough."""
+    if len(history) < 3 or history[-1][0] < max_passes / 4:
+        return False
+    (then, before), (now, shortfall) = history[-3], history[-1]
+    return 2 * (before - shortfall) / (now - then) * (max_passes - now) < shortfall
 
 
 def _norms_of_mixtures(mixtures: Array, vectors: Array) -> Array:

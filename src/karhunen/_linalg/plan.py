@@ -20,7 +20,9 @@ _COLLECTED_FILE_BYTES = 2**27
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
 _SPARSE_MULTIPLY = 7
 _SPARSE_PAIR = 250
-_TYPICAL_PASSES = 18
+_SINGLE_GAIN = 1.8
+_TYPICAL_PASSES = {False: 11, True: 7}
+"""For a few components, in double and in single precision."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Route:
     reason: str
     single_precision: bool = False
     max_passes: int = MAX_PASSES
+    may_give_way: bool = False
+    """Whether to stop early if the passes will not be enough, since another route follows."""
 
 
 def memory_needed(solver: str, shape: Shape, count: int) -> int:
@@ -67,8 +71,12 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
 
 
 def _eigen_cost(size: int, count: int) -> float:
-    direct = size * size * (1.5 * size + 10 * count)
-    return min(direct, 800 * size * size + 3e7 * count) if 40 * count <= size else direct
+    direct = size * size * (2 * size + 10 * count)
+    return min(direct, 1500 * size * size + 6e7 * count) if 40 * count <= size else direct
+
+
+def _gain(shape: Shape) -> float:
+    return _SINGLE_GAIN if shape.storage == "memory" and allows_single_precision(shape) else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
@@ -76,8 +84,8 @@ def _pass_cost(shape: Shape, count: int) -> float:
     width, depth = block_shape(count, p, shape.storage)
     size = min(basis_size(count, width, depth), p)
     per_cell = 2 * width * (_SPARSE_MULTIPLY if shape.storage == "sparse" else 1)
-    upkeep = 6 * width * size * p + 6 * size**3 + 2e7
-    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) + upkeep
+    upkeep = 5 * width * size * p + 2 * size**3 + 2e7
+    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape) + upkeep
 
 
 def _costs(shape: Shape, count: int) -> dict[str, float]:
@@ -87,9 +95,10 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         products = _SPARSE_PAIR * shape.n_stored**2 / n
     width, depth = block_shape(count, p, shape.storage)
     costs = {
-        "covariance_eigh": reading + products + _eigen_cost(p, count),
-        "gram": 3 * reading + n * p * (n / 2 + 60 + count) + _eigen_cost(n, count),
-        "lanczos": (_TYPICAL_PASSES + 4 * count / width) * _pass_cost(shape, count),
+        "covariance_eigh": (reading + products) / _gain(shape) + _eigen_cost(p, count),
+        "gram": (3 * reading + n * p * (n / 2 + 60 + count)) / _gain(shape) + _eigen_cost(n, count),
+        "lanczos": (_TYPICAL_PASSES[shape.is_single] + 3 * count / width)
+        * _pass_cost(shape, count),
     }
     if 4 * count > min(n, p):
         del costs["lanczos"]
@@ -125,9 +134,10 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
     routes = []
     is_cheapest = direct is None or fitting.get("lanczos", math.inf) < fitting[direct]
     if is_cheapest and memory_needed("lanczos", shape, count) <= memory:
-        # Give up once the direct route would have been done, twice over.
-        budget = MAX_PASSES if direct is None else 2 * costs[direct] / _pass_cost(shape, count)
-        routes.append(Route("lanczos", reasons["lanczos"], single, int(min(budget, MAX_PASSES))))
+        # Give way once it is clear that the direct route would be done much sooner.
+        budget = MAX_PASSES if direct is None else 1.7 * costs[direct] / _pass_cost(shape, count)
+        passes = int(min(budget, MAX_PASSES))
+        routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
         # The smallest eigenvalues seldom survive single precision, and a file is read only once.
         if single and is_exact_count and shape.storage == "memory":

@@ -54,6 +54,7 @@ class Request:
     seed: int
     oversamples: int
     min_iterations: int
+    may_give_way: bool = False
 
     def kept(self, values: Array) -> int:
         """Return how many of these leading eigenvalues are wanted."""

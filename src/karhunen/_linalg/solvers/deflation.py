@@ -60,14 +60,18 @@ def in_stages(
         largest = stages[0].values[0] if stages else 0.0
         targets = partial(_targets, operator=operator, largest=largest, aim=aim)
         count, budget = request.count - len(locked), request.max_passes - passes
-        found = iterate(Problem(operator.apply, locked, count, targets, budget, rng))
+        found = iterate(
+            Problem(operator.apply, locked, count, targets, budget, rng, request.may_give_way)
+        )
         passes += found.passes
+        is_short = np.any(found.errors > targets(found.values))
         largest = max(largest, found.values[0])
         errors = found.errors + product_noise(operator, largest, found.values[0])
         found = Spectrum(found.values, found.vectors, errors)
         strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
         is_done = np.all(errors <= request.allowed(found.values, largest))
-        if is_done or passes >= request.max_passes or (operator.careful and strong == count):
+        has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)
+        if is_done or has_stopped or (operator.careful and strong == count):
             result = joined([*stages, found])
             return Spectrum(result.values, result.vectors, result.errors, passes)
         if operator.careful:

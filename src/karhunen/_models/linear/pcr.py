@@ -118,7 +118,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
         """Return the mean squared error for every number of components, from one PCA a fold."""
         if len(Y) < 3:
             raise DataError(
-                f"Cross-validation needs 3 rows, and there is {len(Y)} sample (row) or two. "
+                f"Cross-validation needs 3 rows, and the data has {plural(len(Y), 'sample')}. "
                 "Give n_components as a number."
             )
         splitter = self.cv

@@ -24,18 +24,20 @@ def _report_accuracy(fitted: Decomposition) -> None:
     info = fitted.info
     if info.error <= info.tolerance:
         return
+    subject = f"The {info.solver} solver"
     if info.solver == "sketch":
         remedy = "For the exact answer, pass all the rows to fit, as an array or kh.scan(path)."
     elif "batches" in info.reason:
         remedy = "Stream with svd_solver='full', or pass all the rows to fit."
     elif "blank" in info.reason:
+        subject = "The estimates of the blanks did not settle: they"
         remedy = "Ask for fewer components, or drop the emptiest rows and columns."
     elif "by name" in info.reason:
         remedy = "Leave svd_solver as 'auto'."
     else:
         remedy = "Ask for fewer components, standardise with scale=True, or raise tol."
     warn(
-        f"The {info.solver} solver reached a relative error of {info.error:.1e}, where "
+        f"{subject} reached a relative error of {info.error:.1e}, where "
         f"{info.tolerance:g} was wanted ({info.reason}). {remedy}"
     )
 
