@@ -15,7 +15,7 @@ _ROWS = 5
 def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     sentences = _axes(tables) if "column_coordinates" in tables else []
     if "eta2" in tables:
-        sentences += [_group(tables, name) for name in tables["eta2"].index[:_AXES]]
+        sentences += [_group(tables, name) for name in _outside_groups(tables)[:_AXES]]
     if "supplementary_column_correlations" in tables:
         sentences += _followers(tables)
     # A monitor's training rows raise some alarms by design; it is the new rows that matter.
@@ -55,6 +55,14 @@ def _axes(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         share = f" ({shares[axis]:.1%})" if pd.notna(shares.get(axis)) else ""
         sentences.append(f"{axis}{share} {verb}.")
     return sentences
+
+
+def _outside_groups(tables: Mapping[str, pd.DataFrame]) -> pd.Index:
+    """Categories that made the axes separate on them by construction, which is no finding."""
+    names, members = tables["eta2"].index, tables.get("category_members", {})
+    if "role" not in members:
+        return names
+    return names[~names.isin(members["variable"][members["role"] != "supplementary"])]
 
 
 def _group(tables: Mapping[str, pd.DataFrame], name: object) -> str:

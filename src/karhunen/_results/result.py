@@ -128,14 +128,15 @@ class Result:
         return f"{self.title} of {plural(self.n_rows, 'row')} and {columns}"
 
     def _variance_table(self) -> pd.DataFrame:
-        shown = self.eigenvalues.head(_SHOWN)
+        shown = self.eigenvalues.head(_SHOWN).dropna(axis=1, how="all")
         styles = {
             name: "{:.1%}" if name in ("proportion", "cumulative") else "{:.5g}" for name in shown
         }
         return pd.DataFrame({name: shown[name].map(style.format) for name, style in styles.items()})
 
     def __repr__(self) -> str:
-        parts = [self._heading(), self._variance_table().to_string()]
+        variances = self._variance_table().to_string() if "eigenvalues" in self.tables else ""
+        parts = [self._heading(), variances]
         parts += ["\n".join(f"- {line}" for line in lines) for lines in (self.findings, self.notes)]
         return "\n\n".join([*filter(None, parts), f"Tables: {', '.join(self.tables)}"])
 
@@ -144,8 +145,9 @@ class Result:
             "<ul>" + "".join(f"<li>{escape(line)}</li>" for line in lines) + "</ul>"
             for lines in (self.findings, self.notes)
         )
+        variances = self._variance_table().to_html() if "eigenvalues" in self.tables else ""
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(self._heading())}</strong>'
-            f"{self._variance_table().to_html()}{''.join(lists)}"
+            f"{variances}{''.join(lists)}"
             f"<p>Tables: {escape(', '.join(self.tables))}</p></div>"
         )

@@ -33,9 +33,10 @@ def check_level_count(name: Hashable, count: int) -> None:
 
 def levels_of(column: pd.Series) -> list[str]:
     """Return the levels in use: in a categorical's own order, else by value or code point."""
-    found = column.dropna().unique()
+    found = column.unique()
+    found = found[~pd.isna(found)]
     check_level_count(column.name, len(found))
-    if len(found) > max(_IDENTIFIER_LEVELS, 0.9 * column.count()):
+    if len(found) > _IDENTIFIER_LEVELS and len(found) > 0.9 * column.count():
         raise DataError(
             f"Column {quoted(column.name)} has {len(found):,} different values in "
             f"{len(column):,} rows, so it identifies rows and does not sort them into categories. "
@@ -72,12 +73,13 @@ class Coding:
 
     def codes(self, frame: pd.DataFrame) -> Array:
         """Return each cell's position in `names`, or BLANK, or UNSEEN."""
-        codes, start = np.empty((len(frame), len(self.columns)), np.int32), 0
+        codes, start = np.empty((len(frame), len(self.columns)), np.int32, "F"), 0
         for position, (name, levels) in enumerate(zip(self.columns, self.levels, strict=True)):
             cells, found = pd.factorize(frame[name])
+            end = start + len(levels)
             places = {level: place for place, level in enumerate(levels, start)}
             known = [places.get(level_text(value), UNSEEN) for value in found]
-            codes[:, position], start = np.array([*known, BLANK])[cells], start + len(levels)
+            codes[:, position], start = np.array([*known, BLANK], np.int32)[cells], end
         return codes
 
     def indicator(self, codes: Array, dtype: Any = float) -> Matrix:

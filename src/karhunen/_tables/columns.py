@@ -75,14 +75,17 @@ def assign_columns(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Columns:
     if len(found.active) < 2 and not roles.columns and not needs.takes_text:  # Yes-or-no data.
         found.active = [name for name in free if free[name] in ("number", "flag")]
     for name in having("supplementary"):
-        (found.numbers if kinds[name] == "number" else found.groups).append(name)
-        check_level_count(name, 0 if kinds[name] == "number" else frame[name].nunique())
+        is_number = kinds[name] == "number" and not (
+            needs.cells == "categories" and _holds_codes(frame[name])
+        )
+        (found.numbers if is_number else found.groups).append(name)
+        check_level_count(name, 0 if is_number else frame[name].nunique())
     active = set(found.active)
     words = [name for name in free if free[name] in ("text", "flag") and name not in active]
     for name in () if roles.columns else words:
         if needs.cells != "categories":
             check_not_damaged_numbers(frame[name])
-    groups = _assign_words(frame, words, found)
+    groups = _assign_words(frame, words, found, needs)
     if needs.takes_text and not roles.columns:
         _activate_categories(frame, groups, found, needs)
     elif groups:
@@ -114,9 +117,12 @@ def _holds_codes(column: pd.Series) -> bool:
     return len(values) <= _MOST_CODES and all(float(value).is_integer() for value in values)
 
 
-def _assign_words(frame: pd.DataFrame, names: list[Hashable], found: Columns) -> list[Hashable]:
+def _assign_words(
+    frame: pd.DataFrame, names: list[Hashable], found: Columns, needs: Needs
+) -> list[Hashable]:
     """Text that tells rows apart becomes their labels. Return the text that repeats."""
-    levels = {name: frame[name].nunique() for name in names}
+    # Where categories are analysed a blank is one of them, as in a box that is ticked or not.
+    levels = {name: frame[name].nunique(dropna=not needs.takes_text) for name in names}
     is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
     if found.labels is None and is_numbered and names:
         best = max(names, key=levels.__getitem__)

@@ -12,7 +12,7 @@ from karhunen._sources.weights import checked_weights
 from karhunen._tables.alignment import aligned
 from karhunen._tables.columns import Columns, assign_columns
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.kinds import constant_columns, distinct_labels, looks_like_counter
+from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of, looks_like_counter
 from karhunen._tables.names import listing, plural, positions, quoted
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
@@ -125,13 +125,17 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
 
     active = table_of(kept_rows)
     blank = np.isnan(kept(kept_rows) if needs.takes_text else active.dense())
-    notes += [] if needs.takes_text else _counter_notes(active)
+    if not needs.takes_text:
+        notes += _counter_notes(active)
+    elif needs.cells == "mixed" and (numbers := cells.select_dtypes("number")).shape[1]:
+        notes += _counter_notes(as_table(numbers))
     return Study(
         table=active,
         n_rows=int(kept_rows.sum()),
         blank=blank if blank.any() else None,
         weights=None if weights is None else _weights(weights.set_axis(labels)[kept_rows], notes),
         y=None if y is None else y.set_axis(labels)[kept_rows],
+        extra_y=y.set_axis(labels)[is_extra] if y is not None and is_extra.any() else None,
         extra_rows=table_of(is_extra) if is_extra.any() else None,
         extra_numbers=frame[columns.numbers][kept_rows].astype(float),
         groups=frame[columns.groups][kept_rows].astype("category"),
@@ -162,8 +166,11 @@ def _usable(
     values = values if rows.all() else values[rows]
     blank = np.isnan(values) | (values == 0) if needs.cells == "counts" else np.isnan(values)
     empty = constant = blank.all(axis=0)
-    if needs.cells != "counts":
+    if needs.cells not in ("counts", "coordinates"):
         constant = constant_columns(values, blank if blank.any() else None)
+    if needs.takes_text:  # A blank is a category, as in a box that is ticked or not.
+        is_level = [needs.cells == "categories" or kind_of(x) != "number" for _, x in cells.items()]
+        constant &= empty | ~(blank.any(axis=0) & np.array(is_level))
     if constant.all():
         raise DataError("No column varies from row to row, so there is nothing to analyse.")
     for why, which in (("empty", empty), ("constant", constant & ~empty)):

@@ -97,7 +97,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
         cells = np.asarray(data, None if hasattr(data, "__array__") else object)
         check_shape(cells.shape)
-        frame = pd.DataFrame(cells).infer_objects()
+        return pd.DataFrame(cells).infer_objects()
     check_shape(frame.shape)
     kept = matching(fitted, list(frame.columns))
     return frame if kept is None else frame.iloc[:, kept]

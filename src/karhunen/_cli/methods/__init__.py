@@ -1,10 +1,48 @@
 """Each method's command, as a dataclass of flags whose docstring is its help."""
 
-from karhunen._cli.methods import linear
+from karhunen._cli.methods import (
+    categorical,
+    fields,
+    latent,
+    linear,
+    multitable,
+    neural,
+    nonlinear,
+    robust,
+    tensor,
+)
 from karhunen._cli.methods.base import MethodFlags
 
 METHODS: dict[str, type[MethodFlags]] = {
     "pca": linear.PCAFlags,
     "monitor": linear.MonitorFlags,
     "pcr": linear.PCRFlags,
+    "sparse-pca": robust.SparsePCAFlags,
+    "robust-pca": robust.RobustPCAFlags,
+    "weighted-pca": robust.WeightedPCAFlags,
+    "pursuit": robust.PursuitFlags,
+    "probabilistic-pca": latent.ProbabilisticFlags,
+    "factor-analysis": latent.FactorFlags,
+    "canonical-correlation": latent.CanonicalCorrelationFlags,
+    "lda": latent.DiscriminantFlags,
+    "ca": categorical.CAFlags,
+    "mca": categorical.MCAFlags,
+    "famd": categorical.FAMDFlags,
+    "dca": categorical.DCAFlags,
+    "canonical-ca": multitable.CanonicalCAFlags,
+    "rda": multitable.RDAFlags,
+    "coinertia": multitable.CoinertiaFlags,
+    "mfa": multitable.MFAFlags,
+    "statis": multitable.STATISFlags,
+    "distatis": multitable.DISTATISFlags,
+    "kernel-pca": nonlinear.KernelPCAFlags,
+    "principal-curve": nonlinear.PrincipalCurveFlags,
+    "elastic-map": nonlinear.ElasticMapFlags,
+    "pga": nonlinear.PGAFlags,
+    "mpca": tensor.MPCAFlags,
+    "tucker": tensor.TuckerFlags,
+    "parafac": tensor.PARAFACFlags,
+    "eof": fields.EOFFlags,
+    "spike-triggered-covariance": neural.TriggeredCovarianceFlags,
+    "spike-sorter": neural.SorterFlags,
 }

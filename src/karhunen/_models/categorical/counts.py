@@ -63,15 +63,16 @@ class Margins:
 def _counts(block: Block) -> Matrix:
     """Return a block's cells on the host, or name the first that is not a count."""
     is_sparse = sparse.issparse(block.values)
-    values = sparse.csr_array(block.values) if is_sparse else block.dense()
-    cells = values.data if is_sparse else values
+    values: Matrix = sparse.csr_array(block.values) if is_sparse else block.dense()
+    cells: Array = values.data if is_sparse else values
     if cells.min(initial=0) >= 0 and cells.max(initial=0) < np.inf:
         return values
     first = int(np.argmin((cells >= 0) & (cells < np.inf)))
     row, column = divmod(first, values.shape[1])
     if is_sparse:
-        row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
-    raise CountError(block.place, block.start + int(row), int(column), float(cells.flat[first]))
+        row = int(np.searchsorted(values.indptr, first, "right")) - 1
+        column = int(values.indices[first])
+    raise CountError(block.place, block.start + row, column, float(cells.flat[first]))
 
 
 def _sums(values: Matrix, multiples: Array) -> Array:
@@ -92,7 +93,7 @@ def _check_real(source: Source) -> None:
         raise DataError("Complex data not supported: the cells must be counts.")
 
 
-def margins_of(table: Table, weights: Any = None) -> Margins:
+def margins_of(table: Table, weights: Any = None, warns: bool = True) -> Margins:
     """Check the cells and total them, in one pass. Empty rows and columns get a warning."""
     _check_real(table.source)
     with table.naming_cells():
@@ -110,8 +111,9 @@ def margins_of(table: Table, weights: Any = None) -> Margins:
         )
     if not np.isfinite(margins.total):
         raise DataError("The counts sum to more than a float64 can hold. Scale them down.")
-    _warn_of_empty("row", table.row_labels(len(counted))[counted & (margins.rows == 0)])
-    _warn_of_empty("column", table.column_labels[columns == 0])
+    if warns:
+        _warn_of_empty("row", table.row_labels(len(counted))[counted & (margins.rows == 0)])
+        _warn_of_empty("column", table.column_labels[columns == 0])
     return margins
 
 
@@ -124,9 +126,9 @@ def _warn_of_empty(kind: str, names: Any) -> None:
         )
 
 
-def _profiles(used: Array, block: Block) -> Block:
+def _profiles(multiples: Array, block: Block) -> Block:
     values = _counts(block)
-    totals = _sums(values, used)
+    totals = _sums(values, multiples)
     if sparse.issparse(values):
         entries = np.repeat(np.where(totals > 0, totals, np.inf), np.diff(values.indptr))
         values = with_entries(values, np.divide(values.data, entries, out=entries))
@@ -137,20 +139,24 @@ def _profiles(used: Array, block: Block) -> Block:
     return Block(values, weights, block.start, block.place)
 
 
-def row_profiles(table: Table, column_masses: Array, weights: Any = None) -> Table:
+def row_profiles(
+    table: Table, column_masses: Array, weights: Any = None, multiples: Array | None = None
+) -> Table:
     """Return each row divided by its total, and weighted by it. A sparse table stays sparse.
 
-    Columns without mass do not count towards the totals, and an empty row stays zero.
+    Columns without mass do not count towards the totals, and an empty row stays zero. With
+    `multiples`, each column counts so many times towards the totals.
     """
     _check_real(table.source)
-    change, source = partial(_profiles, (column_masses > 0) * 1.0), table.weighted(weights).source
+    multiples = (column_masses > 0) * 1.0 if multiples is None else multiples
+    change, source = partial(_profiles, multiples), table.weighted(weights).source
     with table.naming_cells():
         return replace(table, source=mapped(source, change, source.n_columns, np.dtype(float)))
 
 
-def new_profiles(table: Table, column_masses: Array) -> Table:
+def new_profiles(table: Table, column_masses: Array, multiples: Array | None = None) -> Table:
     """Return the profiles of new rows. Of those in memory, the empty ones get a warning."""
-    profiles = row_profiles(table, column_masses)
+    profiles = row_profiles(table, column_masses, multiples=multiples)
     if profiles.source.storage in ("memory", "sparse"):
         is_empty = np.asarray(profiles.source.collect().weights) == 0
         _warn_of_empty("row", table.row_labels(len(is_empty))[is_empty])

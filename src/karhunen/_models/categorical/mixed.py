@@ -12,6 +12,7 @@ from karhunen._linalg.cells import check_finite
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import in_parallel, split
 from karhunen._tables.categories import BLANK, Coding, level_text
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import listing, plural, quoted
@@ -20,6 +21,7 @@ from karhunen.errors import DataError, KarhunenWarning
 
 MISSING = "(missing)"
 """The level that a blank cell has."""
+_TILE_ROWS = 2048
 _FEW_LEVELS = 5
 _MEASURED_LEVELS = 20
 
@@ -59,7 +61,7 @@ class Mixed:
         numbers = [name for name in frame if name not in categorical and _is_number(frame[name])]
         values = _numbers(frame, numbers, allow_blanks)
         means, deviations = _moments(values, weights, numbers)
-        coding, codes = _learn_levels(frame.drop(columns=numbers))
+        coding, codes = _learn_levels(frame.drop(columns=numbers), weights is not None)
         counts = np.zeros(len(coding.owners))
         for column in codes.T:
             counts += np.bincount(column, weights, len(counts))
@@ -79,12 +81,13 @@ class Mixed:
     @property
     def owners(self) -> Array:
         """For each column of the matrix, its place in `variables`."""
-        return np.r_[np.arange(len(self.numbers)), len(self.numbers) + self.coding.owners]
+        p = len(self.numbers)
+        return np.concatenate([np.arange(p), p + self.coding.owners])
 
     @property
     def weights(self) -> Array:
         """One for a number, and one over its share for a level."""
-        return np.r_[(self.deviations > 0) * 1.0, reciprocal(self.shares)]
+        return np.concatenate([self.deviations > 0, reciprocal(self.shares)])
 
     @property
     def is_blank(self) -> Array:
@@ -102,6 +105,17 @@ class Mixed:
             _warn_of_unseen(frame[self.coding.columns], codes < 0)
         return self._joined(_numbers(frame, self.numbers, allow_blanks), codes)
 
+    def groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the categorical columns of the training rows, as categoricals of their levels."""
+        codes, start, columns = self.coding.codes(frame), 0, {}
+        _mark_blanks(self.coding, codes)
+        for name, levels, own in zip(self.coding.columns, self.coding.levels, codes.T, strict=True):
+            columns[name], start = (
+                pd.Categorical.from_codes(own - start, levels),
+                start + len(levels),
+            )
+        return pd.DataFrame(columns, frame.index)
+
     def _joined(self, values: Array, codes: Array) -> Matrix:
         (n, p), gain = values.shape, reciprocal(self.deviations)
         if not self.coding.columns:
@@ -111,14 +125,20 @@ class Mixed:
         width = p + codes.shape[1]
         reserve(12 * n * width, "The recoded table", "Pass fewer rows.")
         index_type = np.int32 if n * width < 2**31 else np.int64
-        entries, places = np.empty((n, width)), np.empty((n, width), index_type)
-        np.subtract(values, self.means, out=entries[:, :p])
-        entries[:, :p] *= gain
-        entries[:, p:], places[:, :p], places[:, p:] = codes >= 0, np.arange(p), codes
-        if codes.min(initial=0) < 0:  # A stored zero under the column's first level.
-            firsts = np.searchsorted(self.coding.owners, np.arange(codes.shape[1]))
-            places[:, p:] = np.where(codes < 0, firsts, codes)
-        places[:, p:] += p
+        entries: Array = np.empty((n, width))
+        places: Array = np.empty((n, width), index_type)
+        firsts = np.searchsorted(self.coding.owners, np.arange(codes.shape[1])).astype(codes.dtype)
+
+        def fill(part: slice) -> None:
+            # Columns become rows a tile at a time, in the cache.
+            for start in range(part.start, part.stop, _TILE_ROWS):
+                rows = slice(start, min(start + _TILE_ROWS, part.stop))
+                entries[rows, :p] = (values[rows] - self.means) * gain
+                entries[rows, p:], places[rows, :p] = codes[rows] >= 0, np.arange(p)
+                # An unseen level is a stored zero under its column's first level.
+                places[rows, p:] = np.maximum(codes[rows], firsts) + p
+
+        in_parallel(fill, split(n, entries.nbytes))
         starts = np.arange(n + 1, dtype=index_type) * width
         shape = (n, p + len(self.shares))
         return sparse.csr_array((entries.ravel(), places.ravel(), starts), shape)
@@ -158,11 +178,11 @@ def _moments(values: Array, weights: Array | None, names: list[Hashable]) -> tup
     return means, deviations
 
 
-def _learn_levels(frame: pd.DataFrame) -> tuple[Coding, Array]:
+def _learn_levels(frame: pd.DataFrame, is_weighted: bool) -> tuple[Coding, Array]:
     coding = Coding.of(frame)
     levels = []
     for (_, column), found in zip(frame.items(), coding.levels, strict=True):
-        _check_categories(column, len(found))
+        _check_categories(column, len(found), is_weighted)
         has_blanks = column.hasnans or MISSING in found
         levels.append([each for each in found if each != MISSING] + [MISSING] * has_blanks)
     coding = replace(coding, levels=levels)
@@ -171,11 +191,11 @@ def _learn_levels(frame: pd.DataFrame) -> tuple[Coding, Array]:
     return coding, codes
 
 
-def _check_categories(column: pd.Series, count: int) -> None:
+def _check_categories(column: pd.Series, count: int, is_weighted: bool) -> None:
     name = quoted(column.name)
     if column.dtype.kind == "c":
         raise DataError(f"Complex data not supported: column {name} does not hold categories.")
-    if count > _FEW_LEVELS and count == len(column):
+    if count > _FEW_LEVELS and count == len(column) and not is_weighted:
         warn(
             f"Column {name} has a different value in every row, so it identifies rows and does "
             "not sort them into categories. Make it the labels, or leave it out.",

@@ -1,0 +1,144 @@
+"""What MCA and FAMD share: a frame recoded by `Mixed`, and the tables that describe it."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.decomposition import FitInfo
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.categorical import recoded
+from karhunen._models.categorical.mixed import MISSING, Mixed
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._results.clouds import by_component
+from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
+from karhunen._sources.source import Source
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.frames import numeric_type
+from karhunen._tables.names import listing, plural
+from karhunen._tables.study import Study
+from karhunen._tables.table import as_frame, as_table, labels_only
+
+_RARE, _DOMINANT = 0.02, 0.2
+"""A note is due when categories with under this share of the rows make this share of an axis."""
+
+
+def training_frame(X: Any, sample_weight: Any) -> tuple[pd.DataFrame, Array | None]:
+    frame = as_frame(X)
+    return frame, None if sample_weight is None else checked_weights(sample_weight, len(frame))
+
+
+def source_of(matrix: Matrix, weights: Array | None) -> Source:
+    return as_table(matrix).weighted(weights).source
+
+
+def _precision(frame: pd.DataFrame) -> DType:
+    types = [each for each in map(numeric_type, frame.dtypes) if each is not None]
+    return result_type(np.result_type(*types)) if types else np.dtype(float)
+
+
+def rank_of(mixed: Mixed, column_weights: Array, n_rows: int, weights: Array | None) -> int:
+    """Return how many axes there are: a variable with all its levels active has one fewer."""
+    is_active, p = column_weights > 0, len(mixed.numbers)
+    left_out = np.bincount(mixed.coding.owners, ~is_active[p:] & (mixed.shares > 0))
+    n_rows = n_rows if weights is None else int(np.count_nonzero(weights))
+    return min(int(is_active.sum() - np.count_nonzero(left_out == 0)), n_rows - 1)
+
+
+class Coded(Transformer):
+    eigenvalues_: Array
+    total_inertia_: float
+    fit_info_: FitInfo
+    _pca: PCA
+    _mixed: Mixed
+
+    def transform(self, X: Any) -> Array:
+        """Return the principal coordinates of rows, coded with the levels and shares of the fit."""
+        frame = self._frame(X)
+        return self._coordinates(self._matrix(frame), frame)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Learn the model and return the coordinates of the same rows, coding them only once."""
+        frame, weights = training_frame(X, sample_weight)
+        return self._coordinates(self._fit(frame, weights), frame)
+
+    @abstractmethod
+    def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
+        """Learn the model, and return the recoded rows."""
+
+    def _matrix(self, frame: pd.DataFrame) -> Matrix:
+        return self._mixed.matrix(frame)
+
+    def _coordinates(self, matrix: Matrix, frame: pd.DataFrame) -> Array:
+        dtype = np.promote_types(self.eigenvalues_.dtype, _precision(frame))
+        return np.asarray(recoded.coordinates(self._pca, as_table(matrix)), dtype)
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        frame = self._frame(X)
+        return by_component(np.asarray(self.transform(frame)), frame.index)
+
+    @staticmethod
+    def _state(frame: pd.DataFrame, mixed: Mixed, pca: PCA) -> dict[str, Any]:
+        columns = column_state(labels_only(frame.index, list(frame.columns)))
+        return columns | recoded.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
+
+
+def coded_tables(
+    model: Coded, study: Study, matrix: Matrix, centre_distances: Any
+) -> dict[str, pd.DataFrame]:
+    """Describe the rows, the variables and the categories, each at the centre of its rows."""
+    pca, mixed, masses, n = model._pca, model._mixed, study.masses, study.sample_size
+    tables = recoded.row_tables(pca, as_table(matrix), study.index, masses)
+    if (extra := study.extra_data) is not None:
+        tables |= recoded.row_tables(pca, as_table(model._matrix(extra)), extra.index, None)
+    scores, p = tables["row_coordinates"].to_numpy(), len(mixed.numbers)
+    is_active, names = pca._fitted.importance > 0, pd.Index(mixed.names, tupleize_cols=False)
+    parts = by_component(recoded.contributions(pca), names)
+    by_variable = parts.groupby(mixed.owners).sum()
+    tables["column_contributions"] = parts[is_active]
+    tables["variable_contributions"] = by_variable.set_axis(mixed.variables)
+
+    groups = pd.concat([mixed.groups(study.data), study.groups], axis=1)
+    tables |= category_tables(scores, groups, masses, n, centre_distances)
+    links = [by_component(recoded.loadings(pca)[:p] ** 2, names[:p])]
+    if "eta2" in tables:
+        members = tables["category_members"]
+        own = members["variable"].isin(mixed.coding.columns)
+        roles = np.where(members.index.isin(names[is_active]), "active", "left out")
+        members["role"] = np.where(own, roles, "supplementary")
+        links.append(tables["eta2"])
+    if mixed.coding.columns:
+        tables["category_contributions"] = parts[p:][is_active[p:]]
+    if study.extra_numbers.shape[1]:
+        tables |= variable_tables(scores, study.extra_numbers, masses, n, None)
+        links.append(tables["supplementary_column_cos2"])
+    return tables | {"links": pd.concat(links)}
+
+
+def category_notes(model: Coded, study: Study) -> list[str]:
+    """Say what became of blanks, and whether rare categories have taken over an axis."""
+    pca, mixed, p = model._pca, model._mixed, len(model._mixed.numbers)
+    is_active, notes = pca._fitted.importance[p:] > 0, []
+    if mixed.is_blank.any():
+        count = int(study.data[mixed.coding.columns].isna().to_numpy().sum())
+        cells = plural(count, "blank category was", "blank categories were")
+        how = f'given the level "{MISSING}"' if is_active[mixed.is_blank].any() else "left out"
+        notes += [f"{cells} {how}."] if count else []
+    is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < _mean_shares(mixed) / 5)
+    made = recoded.contributions(pca)[p:, : recoded.USUAL_AXES][is_rare]
+    if (shares := made.sum(axis=0)).max() > _DOMINANT:
+        axis = int(np.argmax(shares > _DOMINANT))
+        names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-made[:, axis])]
+        notes.append(
+            f"Categories with under {_RARE:.0%} of the rows make {shares[axis]:.0%} of "
+            f"PC{axis + 1}: {listing(names)}. Merge them with others, or leave them out."
+        )
+    return notes
+
+
+def _mean_shares(mixed: Mixed) -> Array:
+    """Return the share that each level would have if its variable's levels were equally common."""
+    owners = mixed.coding.owners
+    return reciprocal(np.bincount(owners))[owners]

@@ -1,0 +1,228 @@
+"""Detrended correspondence analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.detrending import Axis, detrended_axes
+from karhunen._linalg.projection import project
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.categorical.counts import (
+    blanks_as_zeros,
+    margins_of,
+    new_profiles,
+    row_profiles,
+)
+from karhunen._models.categorical.recoded import axis_count
+from karhunen._models.warn import warn
+from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import with_entries
+from karhunen._tables.names import component_names, plural
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import KarhunenWarning
+
+_USUAL_AXES = 4
+_RARE = 1 / 5
+_SHORT, _LONG = 3, 4
+"""Gradient lengths that suit linear and unimodal methods (Lepš and Šmilauer 2003)."""
+
+
+class DCA(Transformer):
+    """Detrended correspondence analysis of sites (rows) by species (Hill and Gauch 1980).
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None
+        A number of axes, up to four, or all.
+    segments : int
+        How many segments of each earlier axis a later one is detrended in.
+    rescaling_cycles : int
+        How often each axis is rescaled to an even turnover of species. Zero only detrends.
+    downweight : bool
+        Give less weight to species that are less than a fifth as frequent as the commonest.
+    random_state : int, generator or None
+        Seeds the iterative solver.
+
+    Attributes
+    ----------
+    eigenvalues_ : array of shape (k,)
+        The weighted variance of the rows' scores over that of the columns'. They do not add up.
+    decorana_values_ : array of shape (k,)
+        The eigenvalues of the detrending, before rescaling, which Hill's program reports.
+    axis_lengths_ : array of shape (k,)
+        The range of the rows' scores, in standard deviations of species turnover.
+    column_coordinates_ : array of shape (p, k)
+        The species' scores. A row's scores are their weighted average.
+    column_weights_ : array of shape (p,)
+        What down-weighting multiplies each column by.
+    total_inertia_, n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> import numpy as np
+    >>> sites, optima = np.linspace(0, 6, 30), np.linspace(-3, 9, 40)
+    >>> abundances = np.exp(-((sites[:, None] - optima) ** 2) / 2)
+    >>> kh.DCA(2).fit(abundances).axis_lengths_[0].round().item()
+    6.0
+    """
+
+    _needs = Needs(cells="counts")
+    eigenvalues_: Array
+    decorana_values_: Array
+    axis_lengths_: Array
+    column_coordinates_: Array
+    column_weights_: Array
+    total_inertia_: float
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        segments: int = 26,
+        rescaling_cycles: int = 4,
+        downweight: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.segments = segments
+        self.rescaling_cycles = rescaling_cycles
+        self.downweight = downweight
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the axes from abundances, which are held in memory as a sparse matrix."""
+        segments = check.whole("segments", self.segments, at_least=2)
+        cycles = check.whole("rescaling_cycles", self.rescaling_cycles, at_least=0)
+        table, rng = as_table(X), np.random.default_rng(check.seed(self.random_state))
+        margins = margins_of(table)
+        count = axis_count(self.n_components, margins.rank, _USUAL_AXES)
+        counts = sparse.vstack(table.source.reduce(_as_sparse, list.__add__), "csr")
+        weights = (margins.columns > 0) * 1.0
+        if check.flag("downweight", self.downweight):
+            weights = _downweights(counts, margins.columns)
+        counts = with_entries(counts, counts.data * weights[counts.indices] / margins.total)
+        block = row_profiles(as_table(counts[margins.rows > 0]), weights).source.collect()
+        profiles, masses = block.values, _totals(block) / _totals(block).sum()
+        axes = detrended_axes(profiles, masses, count, segments, cycles, rng)
+        _warn_of_trouble(axes)
+        columns, column_masses = np.transpose([each.scores for each in axes]), masses @ profiles
+        rows, dtype = profiles @ columns, result_type(table.source.dtype)
+        learnt = {
+            "eigenvalues_": masses @ rows**2 * reciprocal(column_masses @ columns**2),
+            "decorana_values_": np.array([each.eigenvalue for each in axes]),
+            "axis_lengths_": np.ptp(rows, axis=0),
+            "column_coordinates_": columns,
+        }
+        state: dict[str, Any] = {name: value.astype(dtype) for name, value in learnt.items()}
+        inertia = float(masses @ profiles.power(2) @ reciprocal(column_masses)) - 1
+        state |= {"column_weights_": weights, "total_inertia_": max(inertia, 0.0)}
+        self._adopt(column_state(table) | state | {"n_components_": count})
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return each row's weighted average of the species' scores."""
+        table = self._table(X)
+        dtype = np.promote_types(self.eigenvalues_.dtype, result_type(table.source.dtype))
+        return table.in_kind(self._averages(table).astype(dtype))
+
+    def _averages(self, table: Table) -> Any:
+        weights, zeros = self.column_weights_, np.zeros(self.n_features_in_)
+        source = new_profiles(table, weights, weights).source
+        matrix = self.column_coordinates_ * weights[:, None]
+        with table.naming_cells():
+            return project(source, Centre(zeros, zeros), zeros, matrix, np.dtype(float))
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        return blanks_as_zeros(super()._study(data, roles))
+
+    def _describe(self, study: Study) -> Description:
+        weights, names = self.column_weights_, study.table.column_labels
+        totals = margins_of(study.table, warns=False).columns * weights
+        profiles = row_profiles(study.table, weights, multiples=weights).source
+        masses = profiles.reduce(_totals, np.append)
+        spectrum = variance_table(self.eigenvalues_, np.full(self.n_components_, np.nan))
+        lengths = {"length": self.axis_lengths_, "decorana_value": self.decorana_values_}
+        tables = {
+            "eigenvalues": spectrum,
+            "components": spectrum,
+            "axis_lengths": pd.DataFrame(lengths, component_names(self.n_components_)),
+            "row_coordinates": by_component(np.asarray(self._averages(study.table)), study.index),
+            **cloud("column", names, self.column_coordinates_, None, totals),
+            "column_masses": pd.DataFrame({"mass": totals / totals.sum()}, names),
+        }
+        if (extra := study.extra_rows) is not None:
+            tables |= cloud("supplementary_row", extra.index, self._averages(extra), None, None)
+        cycles = plural(self.rescaling_cycles, "cycle")
+        found = Description(
+            title="Detrended correspondence analysis",
+            methods=f"Axes were detrended in {self.segments} segments, with {cycles} of non-linear "
+            "rescaling (Hill and Gauch 1980).",
+            tables=tables,
+            statistics={"total_inertia": self.total_inertia_},
+            notes=["Detrended eigenvalues do not add up to the inertia, so they have no shares."],
+            findings=[_gradient(float(self.axis_lengths_[0]))],
+            masses=masses / masses.sum(),
+        )
+        if self.downweight:
+            tables["column_masses"]["weight"] = weights
+            rare = plural(
+                int(np.count_nonzero(weights % 1)), "rare column was", "rare columns were"
+            )
+            found.notes.append(f"{rare} down-weighted.")
+            found.methods += f" {rare} down-weighted."
+        return found
+
+
+def _as_sparse(block: Block) -> list[Matrix]:
+    values = block.values if sparse.issparse(block.values) else block.dense().astype(float)
+    return [sparse.csr_array(values, dtype=float)]
+
+
+def _totals(profiles: Block) -> Array:
+    return np.asarray(profiles.weights)
+
+
+def _downweights(counts: Matrix, totals: Array) -> Array:
+    """Frequency is Hill's N2, the effective number of rows in which a column occurs."""
+    shares = counts.data * reciprocal(totals)[counts.indices]
+    frequencies = reciprocal(np.bincount(counts.indices, shares**2, len(totals)))
+    return np.asarray(np.minimum(frequencies / (_RARE * frequencies.max()), 1))
+
+
+def _warn_of_trouble(axes: list[Axis]) -> None:
+    for name, axis in zip(component_names(len(axes)), axes, strict=True):
+        if not axis.has_converged:
+            warn(
+                f"{name} stopped at a residual of {axis.residual:.0e}, so it may be mixed with the "
+                "next axis. Ask for fewer components."
+            )
+        if axis.is_disconnected:
+            warn(
+                f"The table falls into blocks of rows that share (next to) no columns. {name} only "
+                "tells them apart, and its length means nothing. Analyse each block by itself.",
+                KarhunenWarning,
+            )
+
+
+def _gradient(length: float) -> str:
+    advice = "either linear methods (PCA, RDA) or unimodal ones (CA, canonical CA) will do"
+    if length < _SHORT:
+        advice = "a short gradient, which suits linear methods (PCA, RDA)"
+    elif length > _LONG:
+        advice = "its ends share few species, which calls for unimodal methods (CA, canonical CA)"
+    return f"PC1 is {length:.2f} standard deviations of turnover long: {advice}."

@@ -1,0 +1,180 @@
+"""Factor analysis of mixed data."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._models import parameters as check
+from karhunen._models.categorical import recoded
+from karhunen._models.categorical.coded import (
+    Coded,
+    category_notes,
+    coded_tables,
+    rank_of,
+    source_of,
+    training_frame,
+)
+from karhunen._models.categorical.mixed import Mixed
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._results.supplementary import correlation_p_values
+from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._tables.names import as_names, listing, plural, positions
+from karhunen._tables.study import Needs, Study
+from karhunen._tables.table import as_table
+
+
+class FAMD(Coded):
+    """Factor analysis of mixed data: a PCA in which numbers and categories weigh alike.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of axes, a share of the inertia to exceed, up to five, or all.
+    categorical : column names
+        Numeric columns that hold codes. Text, flags and categoricals are categories anyway.
+    missing : None, "raise" or "impute"
+        "impute" estimates blank numbers from all the other columns, by regularised iterative PCA.
+        None raises, except in `analyze`. A blank category is always a level of its own.
+    random_state : int, generator or None
+        Seeds the iterative solver of very wide tables.
+
+    Attributes
+    ----------
+    eigenvalues_, explained_variance_ratio_ : arrays of shape (k,)
+    total_inertia_ : float
+        One for each number, and for each categorical column one fewer than its levels.
+    n_components_, fit_info_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> rows = [[1.0, "small"], [2.0, "small"], [4.0, "large"], [5.0, "large"]]
+    >>> kh.FAMD().fit(rows).eigenvalues_.round(4)
+    array([1.9487, 0.0513])
+    """
+
+    _needs = Needs(cells="mixed")
+    _allows_blanks: bool
+    _imputer: PCA | None
+    """What estimated the blanks of the training rows, if they had any."""
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        categorical: Hashable | Iterable[Hashable] | None = None,
+        missing: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.categorical = categorical
+        self.missing = missing
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.allow_nan = True, self.missing == "impute"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the axes. A weight counts repeats of its row."""
+        self._fit(*training_frame(X, sample_weight))
+        return self
+
+    def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
+        allows_blanks = check.choice("missing", self.missing, (None, "raise", "impute")) == "impute"
+        codes = frame.columns[positions(as_names(self.categorical), frame.columns, "column")]
+        mixed, matrix = Mixed.learn(frame, weights, set(codes), allow_blanks=allows_blanks)
+        imputer = None
+        if _has_blanks(matrix):
+            imputer = PCA(ddof=0, column_weights=mixed.weights, missing="impute")
+            matrix = imputer.fit(cells := _dense(matrix), sample_weight=weights).impute(cells)
+        # Estimates vary less than observed cells, and each number must still weigh one.
+        metric = mixed.weights * (
+            1 if imputer is None else _restandardising(mixed, matrix, weights)
+        )
+        rank, source = rank_of(mixed, metric, len(frame), weights), source_of(matrix, weights)
+        pca = recoded.fit_axes(source, metric, self.n_components, rank, self.random_state)
+        blanks = {"_allows_blanks": allows_blanks, "_imputer": imputer}
+        self._adopt(self._state(frame, mixed, pca) | blanks)
+        return matrix
+
+    def _matrix(self, frame: pd.DataFrame) -> Matrix:
+        matrix = self._mixed.matrix(frame, allow_blanks=self._allows_blanks)
+        if _has_blanks(matrix):
+            return (self._imputer or self._pca).impute(_dense(matrix))
+        return matrix
+
+    def _fit_study(self, study: Study) -> None:
+        if self.missing is None:
+            self.missing = "impute"
+        super()._fit_study(study)
+
+    def _describe(self, study: Study) -> Description:
+        pca, mixed, matrix = self._pca, self._mixed, self._matrix(study.data)
+
+        def centre_distances(averages: Matrix) -> Array:
+            return recoded.squared_distances(pca, as_table(averages @ matrix).source)
+
+        importance, p = pca._fitted.importance, len(mixed.numbers)
+        rank = rank_of(mixed, importance, study.n_rows, study.weights)
+        spectrum = recoded.listed_eigenvalues(pca, source_of(matrix, study.weights), rank)
+        loadings = by_component(recoded.loadings(pca), mixed.names)
+        cos2 = loadings.mul(reciprocal(pca._fitted.spread * importance), axis=0) ** 2
+        found = Description(
+            title="Factor analysis of mixed data",
+            methods="Numbers were standardised, and each category's indicator was centred and "
+            "divided by the root of its share (Pagès 2004); variances divide by n.",
+            tables={
+                **recoded.spectrum_tables(spectrum, self.total_inertia_, self.n_components_),
+                "column_coordinates": loadings[importance > 0],
+                "column_cos2": cos2[importance > 0],
+                **coded_tables(self, study, matrix, centre_distances),
+            },
+            statistics={"total_inertia": self.total_inertia_},
+            notes=[_kinds(mixed), *category_notes(self, study)],
+        )
+        if p:
+            p_values = correlation_p_values(loadings[:p].to_numpy(), study.sample_size)
+            found.tables["column_correlations"] = loadings[:p]
+            found.tables["column_p_value"] = by_component(p_values, mixed.numbers)
+        if self._imputer is not None:
+            _add_estimates(found, mixed, study, matrix)
+        return found
+
+
+def _has_blanks(matrix: Matrix) -> bool:
+    return bool(np.isnan((matrix.data if sparse.issparse(matrix) else matrix).sum()))
+
+
+def _dense(matrix: Matrix) -> Array:
+    return as_table(matrix).dense()
+
+
+def _restandardising(mixed: Mixed, matrix: Array, weights: Array | None) -> Array:
+    numbers = matrix[:, : len(mixed.numbers)]
+    centred = numbers - np.average(numbers, 0, weights)
+    return np.append(reciprocal(np.average(centred**2, 0, weights)), np.ones(len(mixed.shares)))
+
+
+def _add_estimates(found: Description, mixed: Mixed, study: Study, matrix: Array) -> None:
+    rows, columns = np.nonzero(study.data[mixed.numbers].isna().to_numpy())
+    estimates = mixed.means[columns] + mixed.deviations[columns] * matrix[rows, columns]
+    cells = {"column": [mixed.numbers[j] for j in columns], "estimate": estimates}
+    found.tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
+    blanks = plural(len(rows), "missing number was", "missing numbers were")
+    found.notes.append(f"{blanks} estimated from the rest of the table.")
+    found.methods += f" {blanks} estimated by regularised iterative PCA (Josse and Husson 2012)."
+
+
+def _kinds(mixed: Mixed) -> str:
+    numbers, categories = (
+        listing(each) or "none" for each in (mixed.numbers, mixed.coding.columns)
+    )
+    return f"Taken as numbers: {numbers}. Taken as categories: {categories}."

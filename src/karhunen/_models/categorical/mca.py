@@ -1,0 +1,181 @@
+"""Multiple correspondence analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.categorical import recoded
+from karhunen._models.categorical.coded import (
+    Coded,
+    category_notes,
+    coded_tables,
+    rank_of,
+    source_of,
+    training_frame,
+)
+from karhunen._models.categorical.corrections import CORRECTIONS, corrected, correction_table
+from karhunen._models.categorical.mixed import Mixed
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._tables.names import listing, percent
+from karhunen._tables.study import Needs, Study
+from karhunen.errors import ParameterError
+
+
+class MCA(Coded):
+    """Multiple correspondence analysis: which categories of several variables go together.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of axes, a share of the inertia to exceed, up to five, or all.
+    correction : None, "benzecri" or "greenacre"
+        Correct the eigenvalues and their shares for the inertia that coding alone creates.
+        The coordinates stay as they are.
+    missing : "level" or "skip"
+        Blanks are a category of their own, or do not shape the axes (specific MCA).
+    min_frequency : int, float or None
+        Categories with fewer rows, or a smaller share of them, do not shape the axes.
+    random_state : int, generator or None
+        Seeds the iterative solver of tables with very many categories.
+
+    Attributes
+    ----------
+    eigenvalues_, explained_variance_ratio_ : arrays of shape (k,)
+        After any correction.
+    total_inertia_ : float
+        Of the indicator matrix.
+    n_components_, fit_info_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> answers = [["yes", "tea"], ["yes", "tea"], ["no", "tea"], ["no", "coffee"]]
+    >>> kh.MCA().fit(answers).eigenvalues_.round(4)
+    array([0.7887, 0.2113])
+    """
+
+    _needs = Needs(cells="categories")
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        correction: str | None = None,
+        missing: str = "level",
+        min_frequency: int | float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.correction = correction
+        self.missing = missing
+        self.min_frequency = min_frequency
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the axes. Every column holds categories, and a weight counts repeats of its row."""
+        self._fit(*training_frame(X, sample_weight))
+        return self
+
+    def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
+        correction = check.choice("correction", self.correction, (None, *CORRECTIONS))
+        mixed, matrix = Mixed.learn(frame, weights, categorical=set(frame.columns))
+        is_active = self._active(mixed, len(frame) if weights is None else weights.sum())
+        metric, source = mixed.weights * is_active / frame.shape[1], source_of(matrix, weights)
+        rank = rank_of(mixed, metric, len(frame), weights)
+        wanted: Any = self.n_components
+        seed = self.random_state
+        by_corrected_share = bool(correction) and recoded.is_share(wanted)
+        pca = recoded.fit_axes(source, metric, 1 if by_corrected_share else wanted, rank, seed)
+        if not correction:
+            self._adopt(self._state(frame, mixed, pca))
+            return matrix
+        spectrum = recoded.all_eigenvalues(pca, source, rank)
+        values, total = corrected(spectrum, mixed, is_active, correction)
+        shares = values / (total or 1)
+        if by_corrected_share:
+            count = min(np.sum(np.cumsum(shares) <= wanted) + 1, np.count_nonzero(shares))
+            pca = recoded.fit_axes(source, metric, max(count, 1), rank, seed)
+        state = self._state(frame, mixed, pca)
+        for name, numbers in (("eigenvalues_", values), ("explained_variance_ratio_", shares)):
+            state[name] = numbers[: pca.n_components_].astype(state[name].dtype)
+        self._adopt(state)
+        return matrix
+
+    def _active(self, mixed: Mixed, n_rows: float) -> Array:
+        """Return which levels shape the axes (Le Roux and Rouanet 2004, 5.1)."""
+        skips = check.choice("missing", self.missing, ("level", "skip")) == "skip"
+        least = 0 if self.min_frequency is None else self.min_frequency
+        if not recoded.is_share(least):
+            if not check.is_whole(least) or least < 0:
+                raise check.invalid("min_frequency", least, "a number of rows, or a share below 1")
+            least /= n_rows
+        is_active = (mixed.shares > 0) & ~(mixed.is_blank & skips)
+        if is_active.any() and mixed.shares[is_active].max() < least * (1 - 1e-12):
+            raise ParameterError(
+                f"min_frequency={self.min_frequency} leaves out every category. Lower it."
+            )
+        return np.asarray(is_active & (mixed.shares >= least * (1 - 1e-12)))
+
+    def _describe(self, study: Study) -> Description:
+        pca, mixed, matrix = self._pca, self._mixed, self._matrix(study.data)
+        is_active, inverse_masses = pca._fitted.importance > 0, reciprocal(study.masses)
+
+        def centre_distances(averages: Matrix) -> Array:
+            """The chi-square distance of a column of indicators, which is 1 / share - 1."""
+            return np.asarray(averages.power(2) @ inverse_masses - 1)
+
+        tables = coded_tables(self, study, matrix, centre_distances)
+        # As a column of the indicator matrix, a category lies beyond the centre of its rows.
+        stretch = reciprocal(recoded.kept_eigenvalues(pca))
+        tables["category_coordinates"] *= np.sqrt(stretch)
+        tables["category_cos2"] *= stretch
+        roles = tables["category_members"]["role"]
+        for name in ("coordinates", "cos2"):
+            tables[f"column_{name}"] = tables[f"category_{name}"][roles == "active"]
+        masses = pd.Series(mixed.shares / len(mixed.variables), mixed.names)
+        tables["column_masses"] = masses[is_active].to_frame("mass")
+        found = Description(
+            title="Multiple correspondence analysis",
+            methods=f"The indicator matrix of {is_active.sum():,} active categories was analysed "
+            "in the chi-square metric, with rows and categories in principal coordinates.",
+            tables=tables,
+            statistics={"total_inertia": self.total_inertia_},
+            notes=category_notes(self, study),
+        )
+        if (roles == "left out").any():
+            left_out = listing(roles.index[roles == "left out"])
+            found.notes.append(f"Placed on the axes without shaping them: {left_out}.")
+            found.methods += " Other categories were passive (specific MCA)."
+        self._add_spectrum(found, study, matrix)
+        return found
+
+    def _add_spectrum(self, found: Description, study: Study, matrix: Matrix) -> None:
+        pca, mixed, kept = self._pca, self._mixed, self.n_components_
+        importance, source = pca._fitted.importance, source_of(matrix, study.weights)
+        rank = rank_of(mixed, importance, study.n_rows, study.weights)
+        find = recoded.all_eigenvalues if self.correction else recoded.listed_eigenvalues
+        raw = find(pca, source, rank)
+        found.tables |= recoded.spectrum_tables(raw, self.total_inertia_, kept)
+        if len(raw) < rank or len(mixed.variables) < 2:
+            return
+        found.tables["corrected_eigenvalues"] = both = correction_table(raw, mixed, importance > 0)
+        if self.correction:
+            values, total = corrected(raw, mixed, importance > 0, self.correction)
+            found.tables |= recoded.spectrum_tables(values[: max(len(both), kept)], total, kept)
+            sentence = f"Eigenvalues and shares were corrected by {CORRECTIONS[self.correction]}."
+            found.methods += f" {sentence}"
+            found.notes.append(f"{sentence} Coordinates were not.")
+        elif len(both):
+            found.notes.append(
+                "Coding alone creates inertia, so these shares understate the axes. By "
+                f"Greenacre's correction, PC1 holds {percent(both['greenacre'].iloc[0])}."
+            )
