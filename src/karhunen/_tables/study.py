@@ -16,7 +16,7 @@ from karhunen.errors import ParameterError
 class Needs:
     """What a method takes from a table."""
 
-    cells: Literal["measurements", "counts", "categories", "mixed"] = "measurements"
+    cells: Literal["measurements", "counts", "categories", "mixed", "coordinates"] = "measurements"
     """Only measurements are set aside when constant, and have their blanks estimated."""
     response: Literal["numbers", "labels", "table"] | None = None
     """What `y` must hold, if there must be one."""
@@ -67,6 +67,8 @@ class Study:
     """The supplementary rows in the same form."""
     label_column: Hashable | None = None
     notes: tuple[str, ...] = ()
+    extra_y: pd.DataFrame | pd.Series | None = None
+    """The supplementary rows of `y`."""
 
     @classmethod
     def of_data(cls, data: Any, index: Sequence[Any], columns: Sequence[Any], roles: Roles) -> Self:

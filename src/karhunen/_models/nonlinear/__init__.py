@@ -1,0 +1,1 @@
+"""Methods whose components are curved."""

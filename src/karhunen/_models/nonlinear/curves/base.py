@@ -1,0 +1,208 @@
+"""What a principal curve and an elastic map share: rows go to their nearest point, and back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.nonlinear import rows as shared
+from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.surface import Surface
+from karhunen._models.nonlinear.plane import flat_view, scaling_note
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.device import on_host
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import listing, percent, plural
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+_FURTHEST = 3
+_MANY_ROWS, _LONG_GAP = 30, 0.25
+_FLAT = 1e-7
+"""A direction with less than this share of the first one's deviation holds only rounding."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """The rows that count, centred and scaled, with the linear components that begin a fit."""
+
+    table: Table
+    rows: Array
+    masses: Array
+    mean: Array
+    scale: Array
+    is_scaled: bool
+    axes: Array
+    deviations: Array
+
+    @property
+    def scores(self) -> Array:
+        return np.asarray(self.rows @ self.axes.T)
+
+    @property
+    def variance(self) -> float:
+        return float(self.masses @ np.einsum("ij,ij->i", self.rows, self.rows))
+
+    def projected(self, shape: Polyline | Surface) -> tuple[Array, float]:
+        """Return the rows' coordinates, and their mean squared distance."""
+        out = np.empty((len(self.rows), shape.nodes.ndim))
+        shared.in_tiles(_with_distances(shape), self.rows, out, shape.n_pieces)
+        return out[:, :-1], float(self.masses @ out[:, -1])
+
+
+def _with_distances(shape: Polyline | Surface) -> Callable[[Array], Array]:
+    locate = shape.locator()
+
+    def project(rows: Array) -> Array:
+        places = locate(rows)
+        residuals = rows - shape.points_at(places)
+        return np.column_stack([places, np.einsum("ij,ij->i", residuals, residuals)])
+
+    return project
+
+
+def start_of(X: Any, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
+    table, scale = as_table(X), check.flag("scale", scale)
+    n, p = table.source.count_rows(), table.source.n_columns
+    weights = shared.row_weights(sample_weight, n)
+    reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")
+    mean, divisors = shared.mean_and_scale(table, weights, scale)
+    rows, weights = (shared.finite_rows(table)[weights > 0] - mean) / divisors, weights[weights > 0]
+    if not np.ptp(rows, axis=0).any():
+        raise DataError("No column varies from row to row, so there is nothing to fit.")
+    pca = PCA(min(directions, p), ddof=0).fit(rows, sample_weight=weights)
+    deviations = np.sqrt(pca.explained_variance_)
+    if np.sum(deviations > _FLAT * deviations[0]) < directions:
+        raise DataError(f"The rows, of {p} feature(s), lie on one straight line. {remedy}")
+    masses = weights / weights.sum()
+    return Start(table, rows, masses, mean, divisors, scale, pca.components_, deviations)
+
+
+class Projector(Transformer):
+    mean_: Array
+    scale_: Array
+    nodes_: Array
+    explained_variance_ratio_: float
+    mean_squared_distance_: float
+    _shape: Polyline | Surface
+    _is_scaled: bool
+    _flat_distance: float
+    _variance: float
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _settle(
+        self, start: Start, shape: Polyline | Surface, nodes: Array, distance: float, **own: Any
+    ) -> None:
+        k = shape.nodes.ndim - 1
+        learnt = {
+            "mean_": start.mean,
+            "scale_": start.scale,
+            "nodes_": (nodes * start.scale + start.mean).astype(
+                result_type(start.table.source.dtype)
+            ),
+            "mean_squared_distance_": distance,
+            "explained_variance_ratio_": 1 - distance / start.variance,
+            "n_components_": k,
+            "_shape": shape,
+            "_is_scaled": start.is_scaled,
+            "_variance": start.variance,
+            "_flat_distance": max(start.variance - float(np.sum(start.deviations[:k] ** 2)), 0.0),
+        }
+        self._adopt(column_state(start.table) | learnt | own)
+
+    def _mapped(self, table: Table, function: Callable[[Array], Array], width: int) -> Any:
+        dtype = np.promote_types(self.nodes_.dtype, result_type(table.source.dtype))
+        return shared.mapped_rows(table, function, width, dtype, self._shape.n_pieces)
+
+    def _of_scaled(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        mean, scale = self.mean_, self.scale_
+        return lambda rows: function((rows - mean) / scale)
+
+    def transform(self, X: Any) -> Any:
+        """Return the coordinates of each row's nearest point, in the units of the scaled data."""
+        table = self._table(X)
+        return self._mapped(table, self._of_scaled(self._shape.locator()), self.n_components_)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the points at these coordinates, in the data's units."""
+        self._check_fitted()
+        shape, mean, scale = self._shape, self.mean_, self.scale_
+        table = shared.score_table(X, self.n_components_)
+        return self._mapped(table, lambda places: shape.points_at(places) * scale + mean, len(mean))
+
+    def _placed(self, kind: str, table: Table, index: pd.Index) -> dict[str, pd.DataFrame]:
+        project = self._of_scaled(_with_distances(self._shape))
+        found = on_host(self._mapped(table, project, self.n_components_ + 1))
+        return {
+            f"{kind}_coordinates": by_component(found[:, :-1], index),
+            f"{kind}_residuals": pd.DataFrame({"distance": np.sqrt(found[:, -1])}, index),
+        }
+
+    def _description(self, study: Study, title: str, methods: str) -> Description:
+        tables = self._placed("row", study.table, study.index)
+        if (extra := study.extra_rows) is not None:
+            tables |= self._placed("supplementary_row", extra, extra.index)
+        curved, flat = ("curve", "line") if self.n_components_ == 1 else ("surface", "plane")
+        distances = np.array([self.mean_squared_distance_, self._flat_distance])
+        shares = 1 - distances / self._variance
+        tables["curved_fit"] = pd.DataFrame(
+            {"mean_squared_distance": distances, "proportion": shares}, [curved, f"PCA {flat}"]
+        )
+        grid = self.nodes_.shape[:-1]
+        nodes = self.nodes_.reshape(-1, self.n_features_in_)
+        numbers = np.indices(grid).reshape(len(grid), -1) + 1
+        index = pd.Index([", ".join(map(str, each)) for each in numbers.T], name="node")
+        tables["nodes"] = pd.DataFrame(nodes, index, study.table.column_labels)
+        if study.table.source.storage == "memory" and (view := flat_view(study, self._is_scaled)):
+            tables["row_plane"] = view.frame(study.table, study.index)
+            x, y = view.coordinates(as_table(nodes)).T
+            line = numbers[0] if len(grid) == 2 else 1
+            tables["node_plane"] = pd.DataFrame({"line": line, "x": x, "y": y}, index)
+        findings = [
+            f"The {curved} holds {percent(shares[0])} of the variance of these rows, where the "
+            f"best straight {flat} holds {percent(shares[1])}."
+        ]
+        if shares[0] < 1 - 1e-9:
+            furthest = tables["row_residuals"]["distance"].nlargest(_FURTHEST).index
+            findings.append(
+                f"The {plural(len(furthest), 'row')} furthest from it are {listing(furthest)}."
+            )
+        if self.n_components_ == 1:
+            findings += _stragglers(tables["row_coordinates"]["PC1"][study.masses > 0])
+        steps = "standardised" if self._is_scaled else "centred"
+        return Description(
+            title=title,
+            methods=f"Columns were {steps}. {methods}",
+            tables=tables,
+            statistics={"explained_variance_ratio": self.explained_variance_ratio_},
+            notes=[scaling_note(self._is_scaled)],
+            findings=findings,
+        )
+
+
+def _stragglers(places: pd.Series) -> list[str]:
+    """A curve follows a wild row out to its end, and so that row has no large residual."""
+    if len(places) < _MANY_ROWS:
+        return []
+    ordered, sentences = places.sort_values(), []
+    for end in (ordered, ordered[::-1]):
+        gaps = np.abs(np.diff(end.iloc[: _FURTHEST + 1])) / np.ptp(ordered.to_numpy())
+        if gaps.max() > _LONG_GAP:
+            sentences.append(
+                f"{gaps.max():.0%} of the curve leads only to "
+                f"{listing(end.index[: gaps.argmax() + 1])}, which may hold an error."
+            )
+    return sentences

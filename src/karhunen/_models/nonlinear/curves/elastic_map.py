@@ -1,0 +1,183 @@
+"""Elastic maps (Gorban and Zinovyev 2005)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
+from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.springs import Springs, relax
+from karhunen._models.nonlinear.curves.surface import Surface, skirted
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
+from karhunen.errors import ParameterError
+
+_CHAIN, _SIDE, _MOST_OBLONG = 30, 14, 4
+_REACH = 2.0
+"""Standard deviations from the middle of the first grid to its sides."""
+_LARGEST_MODULUS = 1e12
+
+
+class ElasticMap(Projector):
+    """A chain or sheet of nodes, drawn towards the rows and held smooth by springs.
+
+    A row's scores are the coordinates of its nearest point on the curve or surface.
+
+    Parameters
+    ----------
+    n_components : 1 or 2
+        A curve or a surface.
+    n_nodes : int, pair of int or None
+        Along each side. By default 30 for a curve, and about 200 in all for a surface, in the
+        proportions of the first two principal components.
+    stretching, bending : float
+        The moduli. They depend neither on the data's unit nor on the number of nodes. More
+        stretching shrinks the map, and more bending flattens it.
+    softening : sequence of float
+        A stage is run for each of these, with both moduli multiplied by it.
+    scale : bool
+        Standardise the columns.
+    tol : float
+        A stage ends when the energy falls by less than this share.
+    max_iter : int
+        For each stage.
+
+    Attributes
+    ----------
+    nodes_ : array of shape (a, p) or (a, b, p)
+        In the data's units.
+    energies_ : list of arrays
+        For each stage, the energy at its start and after each iteration.
+    mean_squared_distance_, explained_variance_ratio_ : float
+        Of the rows from the map, and one less its share of their variance.
+    mean_, scale_ : arrays of shape (p,)
+    n_iter_, n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> u, v = np.random.default_rng(0).uniform(-1, 1, (2, 500))
+    >>> sheet = np.c_[u, v, u**2]
+    >>> round(kh.ElasticMap().fit(sheet).explained_variance_ratio_, 2)
+    1.0
+    >>> kh.PCA(2).fit(sheet).explained_variance_ratio_.sum().round(2)
+    np.float64(0.88)
+    """
+
+    energies_: list[Array]
+    n_iter_: int
+    _moduli: list[tuple[float, float]]
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_nodes: int | Sequence[int] | None = None,
+        stretching: float = 1e-4,
+        bending: float = 2e-5,
+        softening: Sequence[float] = (1000, 100, 10, 1),
+        scale: bool = False,
+        tol: float = 1e-4,
+        max_iter: int = 300,
+    ) -> None:
+        self.n_components = n_components
+        self.n_nodes = n_nodes
+        self.stretching = stretching
+        self.bending = bending
+        self.softening = softening
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Lay a grid on the leading principal components, and let it settle stage by stage."""
+        if not check.is_whole(k := self.n_components) or k not in (1, 2):
+            raise check.invalid("n_components", k, "1 for a curve or 2 for a surface")
+        moduli = self._stages()
+        tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
+        start = start_of(X, sample_weight, self.scale, k, "Use n_components=1.")
+        sides = self._sides(start)
+        size, p = math.prod(sides), len(start.mean)
+        reserve(size * (20_000 + 200 * p), f"A grid of {size:,} nodes", "Lower n_nodes.")
+        lines = np.meshgrid(*(np.linspace(-_REACH, _REACH, side) for side in sides), indexing="ij")
+        nodes = (np.stack(lines, axis=-1).reshape(size, k) * start.deviations) @ start.axes
+        springs, energies = Springs(sides), []
+        for each in moduli:
+            stage = relax(springs, nodes, start.rows, start.masses, each, tol, max_iter)
+            nodes = stage.nodes
+            energies.append(stage.energies)
+        if stage.change > tol:
+            warn(
+                f"The map did not converge in {max_iter} iterations: its energy last fell by "
+                f"{stage.change:.1e} of itself, and tol is {tol:g}. Raise max_iter."
+            )
+        nodes = nodes.reshape(*sides, p)
+        shape = Polyline(nodes, False) if k == 1 else skirted(nodes, start.rows, stage.owners)
+        places, distance = start.projected(shape)
+        own = {"energies_": energies, "n_iter_": sum(len(each) - 1 for each in energies)}
+        shape = _centred(shape, start.masses @ places)
+        self._settle(start, shape, nodes, distance, _moduli=moduli, **own)
+        return self
+
+    def _stages(self) -> list[tuple[float, float]]:
+        stretching = check.number("stretching", self.stretching, at_most=_LARGEST_MODULUS)
+        bending = check.number("bending", self.bending, at_most=_LARGEST_MODULUS)
+        if not stretching + bending:
+            raise ParameterError(
+                "With no stretching and no bending, nothing holds the grid. Set one."
+            )
+        given = self.softening if np.ndim(self.softening) == 1 else ()
+        factors = [check.number("softening", each, at_most=_LARGEST_MODULUS) for each in given]
+        if not factors or 0 in factors:
+            raise check.invalid(
+                "softening", self.softening, "factors above 0, such as (100, 10, 1)"
+            )
+        return [(stretching * factor, bending * factor) for factor in factors]
+
+    def _sides(self, start: Start) -> tuple[int, ...]:
+        k, given = len(start.deviations), self.n_nodes
+        if given is None:
+            stretch = math.sqrt(min(start.deviations[0] / start.deviations[-1], _MOST_OBLONG))
+            return (_CHAIN,) if k == 1 else (round(_SIDE * stretch), round(_SIDE / stretch))
+        sides: Any = given if np.ndim(given) == 1 else [given] * k
+        if len(sides) != k:
+            raise check.invalid("n_nodes", given, "one number, or one for each component")
+        return tuple(check.whole("n_nodes", side, 3) for side in sides)
+
+    def _describe(self, study: Study) -> Description:
+        stretching, bending = self._moduli[-1]
+        grid = " x ".join(map(str, self.nodes_.shape[:-1]))
+        found = self._description(
+            study,
+            "Elastic map analysis",
+            f"A grid of {grid} nodes (Gorban and Zinovyev 2005) was softened in "
+            f"{plural(len(self._moduli), 'stage')}, to moduli of {stretching:g} for stretching "
+            f"and {bending:g} for bending.",
+        )
+        stages = zip(self._moduli, self.energies_, strict=True)
+        found.tables["elastic_stages"] = pd.DataFrame(
+            [(*moduli, len(each) - 1, each[0], each[-1]) for moduli, each in stages],
+            pd.RangeIndex(1, len(self._moduli) + 1, name="stage"),
+            ["stretching", "bending", "iterations", "first_energy", "last_energy"],
+        )
+        found.findings.insert(1, "Scores are distances along the map, measured from its middle.")
+        found.notes.append(
+            "A softer map always lies nearer its own rows. Judge it on supplementary rows, and "
+            "raise bending if they lie much further off."
+        )
+        return found
+
+
+def _centred(shape: Polyline | Surface, middle: Array) -> Polyline | Surface:
+    if isinstance(shape, Polyline):
+        return replace(shape, first=-float(middle[0]))
+    return replace(shape, ticks=(shape.ticks[0] - middle[0], shape.ticks[1] - middle[1]))

@@ -1,0 +1,155 @@
+"""Principal curves (Hastie and Stuetzle 1989)."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from karhunen._models import parameters as check
+from karhunen._models.nonlinear import rows as shared
+from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
+from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.smoother import knots_for, smoothed
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.study import Study
+from karhunen._tables.table import as_table
+from karhunen.errors import ParameterError
+
+_OPEN_FREEDOM, _CLOSED_FREEDOM, _MOST_FREEDOM = 5.0, 9.0, 200
+_SEGMENTS_A_KNOT = 3
+_NEGLIGIBLE = 1e-8
+"""A share of the variance. Changes in a smaller distance are judged against this."""
+
+
+class PrincipalCurve(Projector):
+    """A smooth curve through the middle of the rows. A row's score is its arc length along it.
+
+    Parameters
+    ----------
+    closed : bool
+        Fit a loop.
+    degrees_of_freedom : float or None
+        Of each column's smoothing spline: 2 is a straight line, and more bends more. By default
+        5, or 9 for a loop.
+    start : array, frame or None
+        Points, in order and in the data's units, that sketch the curve. By default the first
+        principal component, or for a loop an ellipse in the plane of the first two.
+    scale : bool
+        Standardise the columns.
+    tol : float
+        Stop when the mean squared distance changes by less than this share of itself.
+    max_iter : int
+
+    Attributes
+    ----------
+    nodes_ : array of shape (nodes, p)
+        Points along the curve, in the data's units.
+    length_ : float
+    mean_squared_distance_, explained_variance_ratio_ : float
+        Of the rows from the curve, and one less its share of their variance.
+    mean_, scale_ : arrays of shape (p,)
+    n_iter_, n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> angles = np.linspace(0, 2 * np.pi, 100, endpoint=False)
+    >>> curve = kh.PrincipalCurve(closed=True).fit(np.c_[np.cos(angles), np.sin(angles)])
+    >>> round(curve.length_, 1), curve.inverse_transform(curve.transform([[2, 2]])).round(1)
+    (6.3, array([[0.7, 0.7]]))
+    """
+
+    length_: float
+    n_iter_: int
+    _freedom: float
+
+    def __init__(
+        self,
+        *,
+        closed: bool = False,
+        degrees_of_freedom: float | None = None,
+        start: Any = None,
+        scale: bool = False,
+        tol: float = 1e-4,
+        max_iter: int = 200,
+    ) -> None:
+        self.closed = closed
+        self.degrees_of_freedom = degrees_of_freedom
+        self.start = start
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Smooth the columns against arc length and project the rows, in turn."""
+        closed, freedom = check.flag("closed", self.closed), self.degrees_of_freedom
+        freedom = (_CLOSED_FREEDOM if closed else _OPEN_FREEDOM) if freedom is None else freedom
+        freedom = check.number("degrees_of_freedom", freedom, 3 if closed else 2, _MOST_FREEDOM)
+        tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
+        start = start_of(X, sample_weight, self.scale, 1 + closed, "Use closed=False.")
+        at = np.linspace(0, 1, _SEGMENTS_A_KNOT * knots_for(freedom) + 1)
+        shares, distances = self._first_shares(start, closed), [np.inf]
+        for _ in range(max_iter):
+            curve = Polyline(
+                smoothed(shares, start.rows, start.masses, freedom, closed, at), closed
+            )
+            places, distance = start.projected(curve)
+            shares = _shares(places[:, 0], curve)
+            change = abs(distances[-1] - distance) / max(distance, _NEGLIGIBLE * start.variance)
+            distances.append(distance)
+            if change <= tol:
+                break
+        else:
+            warn(
+                f"The curve did not converge in {max_iter} iterations: its mean squared distance "
+                f"last changed by {min(change, 1):.1e} of itself, and tol is {tol:g}. Raise "
+                "max_iter, or change degrees_of_freedom."
+            )
+        if not closed:
+            curve = curve.between(places.min(), places.max())
+            distance = start.projected(curve)[1]
+        own = {"length_": float(curve.ticks[-1]), "n_iter_": len(distances) - 1}
+        self._settle(start, curve, curve.nodes, distance, _freedom=freedom, **own)
+        return self
+
+    def _first_shares(self, start: Start, closed: bool) -> Array:
+        if self.start is None:
+            scores = start.scores / start.deviations
+            if closed:
+                return np.asarray(np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi) % 1)
+            return np.asarray((scores[:, 0] - scores.min()) / np.ptp(scores))
+        points = shared.finite_rows(as_table(self.start, start.table.columns))
+        if points.shape[1] != len(start.mean) or len(np.unique(points, axis=0)) < 2 + closed:
+            raise ParameterError(
+                f"start has the shape {points.shape}. Give {2 + closed} or more different points, "
+                f"each with the data's {len(start.mean):,} columns."
+            )
+        points = (points - start.mean) / start.scale
+        sketch = Polyline(np.r_[points, points[:1]] if closed else points, closed)
+        return _shares(start.projected(sketch)[0][:, 0], sketch)
+
+    def _describe(self, study: Study) -> Description:
+        closed = isinstance(self._shape, Polyline) and self._shape.is_closed
+        found = self._description(
+            study,
+            "Principal curve analysis",
+            f"{'A closed' if closed else 'An open'} curve was fitted by Hastie and Stuetzle's "
+            f"(1989) iteration, with smoothing splines of {self._freedom:g} degrees of freedom.",
+        )
+        found.statistics["length"] = self.length_
+        where = "round the loop, whose two ends meet" if closed else "from one end"
+        found.findings.insert(1, f"PC1 is the arc length {where}: from 0 to {self.length_:.4g}.")
+        return found
+
+
+def _shares(places: Array, curve: Polyline) -> Array:
+    """Return arc lengths as shares of the stretch that the rows cover."""
+    if not np.ptp(places):
+        raise ParameterError(
+            "Every row lies nearest the same point of the curve. Give a start that runs "
+            "through the rows."
+        )
+    if curve.is_closed:
+        return np.asarray(places / curve.ticks[-1])
+    return np.asarray((places - places.min()) / np.ptp(places))

@@ -1,0 +1,1 @@
+"""PCA of points that lie on a known manifold."""

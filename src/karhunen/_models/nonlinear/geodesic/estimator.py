@@ -1,0 +1,180 @@
+"""Principal geodesic analysis (Fletcher, Lu, Pizer and Joshi 2004)."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.nonlinear import rows as shared
+from karhunen._models.nonlinear.geodesic import points as given
+from karhunen._models.nonlinear.geodesic.axes import tangent_axes
+from karhunen._models.nonlinear.geodesic.description import describe
+from karhunen._models.nonlinear.geodesic.geometry import Manifold
+from karhunen._models.nonlinear.geodesic.manifolds import MANIFOLDS
+from karhunen._models.nonlinear.geodesic.mean import frechet_mean, tangents
+from karhunen._models.nonlinear.wanted import wanted_components
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, epsilon, result_type
+from karhunen._sources.memory import reserve
+from karhunen._tables.alignment import aligned
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+class PGA(Transformer):
+    """PCA of points on a manifold, in the tangent space at their Fréchet mean.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number, a share of the variance to exceed, or all that have variance.
+    manifold : "sphere", "rotation", "spd", "shape" or None
+        Unit vectors (n x d), rotation matrices or positive-definite matrices (n x d x d), or
+        Kendall shapes (n x landmarks x dimensions). None tells which from the data. With a name,
+        each point may also be one row of a table.
+    n_dimensions : int or None
+        For shapes in a table: 2 if its columns are x1, y1, x2, y2 and so on, or 3.
+    tol : float
+        The mean is found when the points' mean tangent vector is shorter than this.
+    max_iter : int
+
+    Attributes
+    ----------
+    mean_ : array
+        The Fréchet mean, in the shape of one point.
+    components_ : array of shape (k, tangent coordinates)
+        Unit tangent vectors at the mean.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        In squared geodesic distance.
+    manifold_ : str
+    n_iter_, n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> angles = np.array([-1.0, 0.0, 1.0])
+    >>> pga = kh.PGA(manifold="sphere").fit(np.c_[np.cos(angles), np.sin(angles), 0 * angles])
+    >>> pga.mean_.round(6), pga.explained_variance_.round(6)
+    (array([1., 0., 0.]), array([1.]))
+    """
+
+    _needs = Needs(cells="coordinates")
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    manifold_: str
+    _base: Array
+    _variances: Array
+    _total: float
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        manifold: str | None = None,
+        n_dimensions: int | None = None,
+        tol: float = 1e-10,
+        max_iter: int = 500,
+    ) -> None:
+        self.n_components = n_components
+        self.manifold = manifold
+        self.n_dimensions = n_dimensions
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the mean, and the geodesics through it along which the points vary most."""
+        name = check.choice("manifold", self.manifold, (None, *MANIFOLDS))
+        if self.n_dimensions is not None:
+            check.whole("n_dimensions", self.n_dimensions, 2)
+        wanted = wanted_components(self.n_components)
+        tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
+        stack = given.stack_of(X)
+        table = as_table(X) if stack is None else given.flattened(stack)
+        n, p = table.source.count_rows(), table.source.n_columns
+        weights = shared.row_weights(sample_weight, n)
+        reserve(80 * n * p, f"Geodesic analysis of {n:,} points", "Fit on a sample of them.")
+        cells, shape = shared.finite_rows(table), (p,) if stack is None else stack.shape[1:]
+        name = name or ("shape" if self.n_dimensions else None)
+        name = name or given.recognised(cells.reshape(n, *shape))
+        manifold, shape = MANIFOLDS[name], given.point_shape(name, shape, self.n_dimensions)
+        points = given.points_on(manifold, table, shape)
+        base, vectors, steps = frechet_mean(manifold, points, weights, table, tol, max_iter)
+
+        dtype, masses = result_type(table.source.dtype), weights / weights.sum()
+        sensitivity = np.median(manifold.sensitivities(cells.reshape(n, *shape)))
+        noise = epsilon(dtype) * (10 + sensitivity) + np.linalg.norm(masses @ vectors)
+        axes, variances, total = tangent_axes(manifold, base, vectors, weights, wanted, noise)
+        k = len(axes)
+        learnt = {
+            "mean_": base.astype(dtype),
+            "components_": axes.astype(dtype),
+            "explained_variance_": variances[:k].astype(dtype),
+            "explained_variance_ratio_": (variances[:k] / (total or 1)).astype(dtype),
+            "manifold_": name,
+            "n_components_": k,
+            "n_iter_": steps,
+        }
+        self._adopt(column_state(table) | learnt)
+        self._base, self._variances, self._total = base, variances, total
+        return self
+
+    @property
+    def _manifold(self) -> Manifold:
+        return MANIFOLDS[self.manifold_]
+
+    def _table(self, data: Any) -> Table:
+        self._check_fitted()
+        if (stack := given.stack_of(data)) is None:
+            return super()._table(data)
+        if stack.shape[1:] != self._base.shape:
+            raise DataError(
+                f"Each point has the shape {stack.shape[1:]}, and the model's have "
+                f"{self._base.shape}. Pass points like those it was fitted on."
+            )
+        return given.flattened(stack)
+
+    def _tangents(self, table: Table) -> Array:
+        points = given.points_on(self._manifold, table, self._base.shape)
+        return tangents(self._manifold, self._base, points, table)
+
+    def _in_type(self, values: Array, table: Table) -> Any:
+        dtype = np.promote_types(self.components_.dtype, result_type(table.source.dtype))
+        return table.in_kind(values.astype(dtype, copy=False))
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of points: geodesic distances from the mean, along each component."""
+        table = self._table(X)
+        return self._in_type(self._tangents(table) @ self.components_.T, table)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the points of the manifold that have these scores, each shaped like `mean_`."""
+        self._check_fitted()
+        table = shared.score_table(X, self.n_components_)
+        vectors = shared.finite_rows(table) @ self.components_
+        return self._in_type(self._manifold.exp(self._base, vectors), table)
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        if (stack := given.stack_of(data)) is None:
+            return super()._study(data, roles)
+        if roles.y is not None:
+            raise ParameterError("This method takes no y. Leave it out.")
+        index, entries = pd.RangeIndex(len(stack)), range(stack[:1].size)
+        study = Study.of_data(stack, index, entries, replace(roles, weights=None))
+        if roles.weights is None:
+            return study
+        weights = aligned(roles.weights, index, "weights")
+        return replace(study, weights=shared.row_weights(weights, len(stack)))
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)

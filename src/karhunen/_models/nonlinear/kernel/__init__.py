@@ -1,0 +1,1 @@
+"""PCA in the feature space of a kernel."""

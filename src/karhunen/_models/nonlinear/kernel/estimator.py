@@ -1,0 +1,242 @@
+"""Kernel principal component analysis."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.nonlinear import rows as shared
+from karhunen._models.nonlinear.kernel import kernels, preimage
+from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
+from karhunen._models.nonlinear.kernel.description import describe
+from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
+from karhunen._models.nonlinear.wanted import Wanted, wanted_components
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+class KernelPCA(Transformer):
+    """PCA in the feature space of a kernel, whose components can follow curved structure.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number (at most the number of rows is kept), a share of the variance in feature space to
+        exceed, or all that have variance.
+    kernel : str or callable
+        "rbf", "laplacian", "poly", "sigmoid", "cosine" or "linear", as scikit-learn defines them;
+        a function of two rows; or "precomputed", where X holds kernel values with the fitted rows.
+    gamma : float or None
+        By default, one over the median squared distance between rows ("rbf"), the median
+        city-block distance ("laplacian"), or the rows' mean squared length ("poly", "sigmoid").
+    degree, coef0 : int, float
+        As in (gamma x·y + coef0) ** degree and tanh(gamma x·y + coef0).
+    scale : bool
+        Standardise the columns first.
+    n_landmarks : int or None
+        Approximate from so many random rows (Nyström), in time linear in the number of rows.
+    random_state : int, generator or None
+        Seeds the choice of landmarks, and of the 1,000 rows that set the default gamma.
+
+    Attributes
+    ----------
+    eigenvalues_ : array of shape (k,)
+        Of the centred kernel matrix, as in scikit-learn: each score's sum of squares.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        In feature space.
+    gamma_ : float or None
+    landmark_coverage_ : float
+        The share of the variance that the landmarks span; one without landmarks.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from sklearn.datasets import make_circles
+    >>> X, ring = make_circles(200, factor=0.3, noise=0.03, random_state=0)
+    >>> first = kh.KernelPCA(2, gamma=4).fit_transform(X)[:, 0]
+    >>> len({(each > 0, own) for each, own in zip(first, ring)})  # Its sign tells the rings apart.
+    2
+    """
+
+    eigenvalues_: Array
+    _axes: KernelAxes
+    _origin: Array
+    _scale: Array
+    _is_scaled: bool
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        scale: bool = False,
+        n_landmarks: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.scale = scale
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.kernel == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the components. With landmarks, the rows need not fit in memory."""
+        table, scale = as_table(X), check.flag("scale", self.scale)
+        n, p = table.source.count_rows(), table.source.n_columns
+        kernel, seed = self._kernel(), check.seed(self.random_state)
+        wanted = wanted_components(self.n_components)
+        wanted = min(wanted, n) if isinstance(wanted, int) else wanted
+        weights, rng = shared.row_weights(sample_weight, n), np.random.default_rng(seed)
+        m = self._landmark_count(table, weights, wanted)
+        dtype, eps = result_type(table.source.dtype), epsilon(shared.DOUBLE)
+        origin, divisors = np.zeros(p), np.ones(p)
+        if kernel.name == "precomputed":
+            eps = epsilon(dtype)
+        else:
+            mean, divisors = shared.mean_and_scale(table, weights, scale)
+            origin = mean if scale or kernel.ignores_origin else origin
+        scaled = partial(_scaled, origin, divisors)
+        if kernels.takes_gamma(kernel.name) and kernel.gamma is None:
+            sample, repeats = shared.random_rows(table, weights, kernels.BANDWIDTH_ROWS, rng)
+            gamma = kernels.default_gamma(kernel.name, scaled(sample), repeats)
+            kernel = kernels.Kernel(kernel.name, gamma, kernel.degree, kernel.coef0)
+        if m is None:
+            rows = shared.finite_rows(table)
+            rows = rows if kernel.name == "precomputed" else scaled(rows)
+            axes = exact_axes(kernel, rows, weights, wanted, eps, seed)
+        else:
+            landmarks = scaled(shared.random_rows(table, weights, m, rng)[0])
+            source = table.weighted(sample_weight).source
+            axes = landmark_axes(kernel, landmarks, source, scaled, wanted)
+            if isinstance(wanted, float) and axes.coverage <= wanted:
+                warn(
+                    f"The landmarks span only {axes.coverage:.1%} of the variance, not the "
+                    f"{wanted:.1%} asked for. Raise n_landmarks."
+                )
+        learnt = {
+            "eigenvalues_": axes.eigenvalues.astype(dtype),
+            "explained_variance_": (axes.eigenvalues / (weights.sum() - 1)).astype(dtype),
+            "explained_variance_ratio_": (axes.eigenvalues / (axes.total or 1)).astype(dtype),
+            "gamma_": kernel.gamma,
+            "landmark_coverage_": axes.coverage,
+            "n_components_": len(axes.eigenvalues),
+        }
+        self._adopt(column_state(table) | learnt)
+        self._axes, self._origin, self._scale, self._is_scaled = axes, origin, divisors, scale
+        return self
+
+    def _kernel(self) -> kernels.Kernel:
+        name = "poly" if self.kernel == "polynomial" else self.kernel
+        if not callable(name):
+            check.choice("kernel", name, kernels.NAMES)
+        gamma = None if self.gamma is None else check.number("gamma", self.gamma)
+        if gamma == 0:
+            raise check.invalid("gamma", self.gamma, "a number above 0, or None")
+        degree = check.whole("degree", self.degree)
+        coef0 = check.number("coef0", self.coef0, -np.inf)
+        return kernels.Kernel(name, gamma if kernels.takes_gamma(name) else None, degree, coef0)
+
+    def _landmark_count(self, table: Table, weights: Array, wanted: Wanted) -> int | None:
+        """Return None for an exact fit. Refuse what cannot be done, before any work."""
+        n, p, m = len(weights), table.source.n_columns, self.n_landmarks
+        if self.kernel == "precomputed":
+            if self.scale or m is not None:
+                raise ParameterError("A precomputed kernel takes neither scale nor n_landmarks.")
+            if n != p:
+                raise DataError(
+                    f"A precomputed kernel must be square, and this is {n:,} x {p:,}. Give the "
+                    "kernel of every row with every other."
+                )
+        if m is not None and check.whole("n_landmarks", m, 2) < n:
+            if isinstance(wanted, int) and wanted >= m:
+                raise ParameterError(
+                    f"{plural(wanted, 'component')} need more than {m} landmarks. "
+                    "Raise n_landmarks."
+                )
+            reserve(80 * m * m + 24 * m * p, f"Using {m:,} landmarks", "Lower n_landmarks.")
+            return int(m)
+        fewer = "Give n_components as a small number, or set" if wanted is None else "Set"
+        remedy = f"{fewer} n_landmarks (--landmarks) to 1000, say, for an approximation."
+        is_ready = table.source.storage == "memory" and table.source.dtype == shared.DOUBLE
+        copies = 8 * n * p * (3 if self.kernel != "precomputed" else not is_ready)
+        reserve(bytes_needed(n, wanted) + copies, f"Exact kernel PCA of {n:,} rows", remedy)
+        return None
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Learn the components and return the scores of the same rows."""
+        table = as_table(X)
+        return self.fit(table, sample_weight=sample_weight)._own_scores(table)
+
+    def _own_scores(self, table: Table) -> Any:
+        if len(self._axes.reference) < table.source.count_rows():
+            return self._scores(table)
+        return table.in_kind(self._axes.reference_scores.astype(self.eigenvalues_.dtype))
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows. A component without variance gives zeros."""
+        return self._scores(self._table(X))
+
+    def _scores(self, table: Table) -> Any:
+        return self._mapped(table, self._axes.scorer(), self.n_components_)
+
+    def _mapped(self, table: Table, function: Any, width: int) -> Any:
+        scaled, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
+        dtype = self._result_type(table)
+        return shared.mapped_rows(table, lambda rows: function(scaled(rows)), width, dtype, cost)
+
+    def _result_type(self, table: Table) -> DType:
+        return np.promote_types(self.eigenvalues_.dtype, result_type(table.source.dtype))
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return pre-images: rows, in the data's units, that come closest to these scores.
+
+        `inverse_transform(transform(X))` removes from X what the components leave out.
+        """
+        self._check_fitted()
+        axes, table = self._axes, shared.score_table(X, self.n_components_)
+        if axes.kernel.name == "precomputed":
+            raise ParameterError(
+                "A precomputed kernel has no rows to go back to. Fit on the rows, with the "
+                "kernel's name or function."
+            )
+        scores = shared.finite_rows(table)
+        shape = len(scores), self.n_features_in_ + 1
+        reserve(16 * shape[0] * shape[1], "The pre-images", "Pass fewer rows at a time.")
+        find = partial(preimage.preimages, axes)
+        found = shared.in_tiles(find, scores, np.empty(shape), len(axes.reference))
+        if moving := int(np.sum(found[:, -1] > preimage.TOLERANCE)):
+            warn(
+                f"{plural(moving, 'pre-image')} did not converge in {preimage.MAX_STEPS} steps; "
+                f"the last was up to {found[:, -1].max():.0e} of the kernel's width. Use more "
+                "components, or a smaller gamma."
+            )
+        rows = found[:, :-1] * self._scale + self._origin
+        return table.in_kind(rows.astype(self._result_type(table), copy=False))
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+
+def _scaled(origin: Array, divisors: Array, rows: Array) -> Array:
+    return np.asarray((rows - origin) / divisors)

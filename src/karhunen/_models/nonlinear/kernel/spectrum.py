@@ -1,0 +1,153 @@
+"""The leading eigenpairs of a centred kernel matrix (Schölkopf, Smola and Müller 1998)."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from karhunen._linalg.eigen import eigenpairs
+from karhunen._linalg.krylov import Problem, basis_size, block_lanczos
+from karhunen._linalg.spectrum import NOISE_FLOOR, Spectrum
+from karhunen._models.nonlinear.kernel.matrix import TiledMatrix, matrix_bytes
+from karhunen._models.nonlinear.wanted import Wanted, enough
+from karhunen._models.warn import warn
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.memory import reserve
+from karhunen._sources.threads import single_threaded_blas
+
+_RESIDUAL = 1e-8
+_TOLERANCE = 1e-6
+_DIRECT_SIZE = 500
+_WIDTH, _DEPTH = 16, 24
+_MAX_PASSES = 500
+_FIRST_GUESS = 16
+_NEGATIVE_SHARE = 1e-5
+"""Rounding a definite kernel's values for a file leaves negative eigenvalues smaller than this."""
+
+
+@dataclass(frozen=True)
+class KernelSpectrum:
+    values: Array
+    vectors: Array
+    """Unit columns; zero where the value is."""
+    levels: Array
+    """The weighted mean of each column of the matrix."""
+    total: float
+    """The sum of all the positive eigenvalues."""
+    is_definite: bool
+
+
+def _is_direct(size: int, count: int) -> bool:
+    return size <= _DIRECT_SIZE or 15 * count > size
+
+
+def _first_count(wanted: Wanted, size: int) -> int:
+    return min(size, _FIRST_GUESS if isinstance(wanted, float) else wanted or size)
+
+
+def _solver_bytes(size: int, count: int) -> int:
+    if _is_direct(size, count):
+        return 8 * size * (2 * size + 3 * count)
+    return 8 * size * (basis_size(count, _WIDTH, _DEPTH) + 4 * count)
+
+
+def bytes_needed(size: int, wanted: Wanted) -> int:
+    return matrix_bytes(size) + _solver_bytes(size, _first_count(wanted, size))
+
+
+class _Centred:
+    """√w H K Hᵀ √w, where H subtracts the weighted mean."""
+
+    def __init__(self, matrix: TiledMatrix, weights: Array, eps: float, seed: int) -> None:
+        self.matrix, self.rng = matrix, np.random.default_rng(seed)
+        self.masses, self.roots = weights / weights.sum(), np.sqrt(weights)
+        self.levels = matrix.times(self.masses[None])[0]
+        diagonal = np.concatenate([tile.diagonal() for tile in matrix.diagonal_tiles()])
+        self.trace = float(weights @ (diagonal - self.levels))
+        # Rounding goes by the size of the matrix before it is centred.
+        self.noise = NOISE_FLOOR * eps * float(weights @ (np.abs(diagonal) + np.abs(self.levels)))
+
+    def times(self, vectors: Array, sign: int) -> Array:
+        mixtures = vectors * self.roots
+        images = self.matrix.times(mixtures - np.outer(mixtures.sum(axis=1), self.masses))
+        return np.asarray((images - (images @ self.masses)[:, None]) * (sign * self.roots))
+
+    def dense(self) -> Array:
+        matrix = self.matrix.dense()
+        matrix -= self.levels
+        matrix -= (matrix @ self.masses)[:, None]
+        matrix *= self.roots
+        matrix *= self.roots[:, None]
+        return matrix
+
+    def by_lanczos(self, count: int, sign: int, floor: float, passes: int) -> Spectrum:
+        problem = Problem(
+            apply=partial(self.times, sign=sign),
+            locked=np.zeros((0, self.matrix.size)),
+            count=count,
+            targets=lambda values: _RESIDUAL * values + floor + np.finfo(float).tiny,
+            max_passes=passes,
+            rng=self.rng,
+        )
+        with single_threaded_blas():
+            return block_lanczos(problem, _WIDTH, _DEPTH)
+
+    def leading(self, count: int) -> Spectrum:
+        size = self.matrix.size
+        remedy = "Ask for fewer components, or set n_landmarks."
+        reserve(_solver_bytes(size, count), f"Finding {count:,} kernel components", remedy)
+        if _is_direct(size, count):
+            return eigenpairs(self.dense(), count)
+        return self.by_lanczos(count, 1, self.noise, _MAX_PASSES)
+
+    def negative(self, count: int, floor: float) -> Array:
+        """Return the sizes of the negative eigenvalues; of a large matrix, only the greatest."""
+        if _is_direct(self.matrix.size, count):
+            return np.maximum(-np.linalg.eigvalsh(self.dense()), 0)
+        return self.by_lanczos(_WIDTH, -1, floor, _DEPTH).values
+
+
+def kernel_spectrum(
+    matrix: TiledMatrix, weights: Array, wanted: Wanted, is_definite: bool, eps: float, seed: int
+) -> KernelSpectrum:
+    """`is_definite` says that no eigenvalue can be negative, and `eps` how exact the cells are."""
+    centred, size = _Centred(matrix, weights, eps, seed), matrix.size
+    count, total = _first_count(wanted, size), centred.trace
+    found = centred.leading(count)
+    if not is_definite:
+        floor = max(_NEGATIVE_SHARE * found.values[0], centred.noise)
+        negative = centred.negative(count, floor)
+        total += float(negative.sum())
+        if not (is_definite := bool(negative[0] <= floor)):
+            warn(
+                f"The kernel is not positive semi-definite: its centred matrix has the eigenvalue "
+                f"{-negative[0]:.3g}, where the largest is {found.values[0]:.3g}. Negative "
+                "eigenvalues are left out. For true variances, use a kernel such as 'rbf'."
+            )
+    while (
+        isinstance(wanted, float)
+        and count < size
+        and found.values[-1] > centred.noise
+        and found.values.sum() <= wanted * total
+    ):
+        found = centred.leading(count := min(4 * count, size))
+    values = np.where(found.values > centred.noise, found.values, 0)
+    found = found.first(enough(values, wanted, total))
+    values = values[: len(found.values)]
+    _check_accuracy(found, values, centred.noise)
+    vectors = found.vectors.T * (values > 0)
+    return KernelSpectrum(values, vectors, centred.levels, max(total, values.sum()), is_definite)
+
+
+def _check_accuracy(found: Spectrum, values: Array, noise: float) -> None:
+    error = np.max((found.errors - noise) * reciprocal(values))
+    if error > _TOLERANCE:
+        warn(
+            f"The kernel's eigenvalues did not converge in {found.passes} passes, and may be off "
+            f"by {error:.0e} of their size. Many are nearly equal: try a smaller gamma."
+        )
+    if noise > 1e-3 * values[0]:
+        warn(
+            f"The kernel's values are so alike that rounding ({noise:.1e}) blurs even the largest "
+            f"eigenvalue ({values[0]:.1e}). Use scale=True, or another gamma."
+        )

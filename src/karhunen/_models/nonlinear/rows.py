@@ -1,0 +1,145 @@
+"""Rows on their way into a nonlinear method: real, finite, scaled, and a tile at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from karhunen._linalg.cells import CellError, check_finite
+from karhunen._linalg.moments import SAFE_RANGE, Moments
+from karhunen._linalg.survey import survey
+from karhunen._linalg.tiles import runs
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import row_view
+from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.names import component_names, plural
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+DOUBLE = np.dtype(np.float64)
+_TILE_CELLS = 2**15
+_FEWEST_TILE_ROWS = 64
+
+
+@contextmanager
+def real_cells(table: Table) -> Iterator[None]:
+    """Refuse complex data, and name any cell that turns out not to be finite."""
+    if table.source.dtype.kind == "c":
+        raise DataError("Complex data not supported. Split each column into its two parts.")
+    try:
+        with table.naming_cells():
+            yield
+    except CellError as error:
+        fault = "missing (NaN)" if np.isnan(error.value) else f"infinite ({error.value})"
+        raise DataError(
+            f"{error.where}: the cell is {fault}. Fill it in, or drop the row."
+        ) from None
+
+
+def finite_rows(table: Table) -> Array:
+    """Return all the cells in double precision. They may share the data's memory."""
+    with real_cells(table):
+        values = table.dense()
+        check_finite(Block(values))
+    return values.astype(float, copy=False)
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return each row's repeats, of which there must be enough for a variance."""
+    if n_rows < 2:
+        raise DataError(f"The data has {plural(n_rows, 'sample')} (row), and needs 2 or more.")
+    weights = np.ones(n_rows) if sample_weight is None else checked_weights(sample_weight, n_rows)
+    if not 1 + 1e-6 < weights.sum() < np.inf:
+        total = "are all zero" if not weights.any() else f"sum to {weights.sum():g}"
+        raise DataError(
+            f"The rows' weights {total}. A weight counts repeats of its row, so the sum must be "
+            "finite and above 1. Rescale sample_weight."
+        )
+    return weights
+
+
+def mean_and_scale(table: Table, weights: Array, scale: bool) -> tuple[Array, Array]:
+    """Return the columns' means, and what each is divided by."""
+    source = table.source if (weights == 1).all() else table.source.weighted(weights)
+    with real_cells(table):
+        moments: Moments = survey(source, DOUBLE, center=True, diagonal=True)
+    spread = moments.norms / np.sqrt(moments.weight - 1)
+    if not scale and spread.any() and not SAFE_RANGE[0] < spread.max() < SAFE_RANGE[1]:
+        raise DataError(
+            f"Column {table.column_name(int(spread.argmax()))} varies by {spread.max():.0e}, so "
+            "squared distances are out of range. Change its unit, or use scale=True."
+        )
+    return moments.centre.value, np.where(scale & (spread > 0), spread, 1.0)
+
+
+def dense_tiles(block: Block, cost: int) -> Iterator[tuple[slice, Array]]:
+    """Yield runs of rows as doubles: few enough that `cost` cells for each stay in cache."""
+    values = block.values
+    for rows in runs(values.shape[0], max(_TILE_CELLS // cost, _FEWEST_TILE_ROWS)):
+        part = row_view(values, rows) if hasattr(values, "indptr") else values[rows, :]
+        yield rows, replace(block, values=part).dense().astype(float, copy=False)
+
+
+def random_rows(
+    table: Table, weights: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return random rows and their weights: the same ones however the table is stored."""
+    chosen, counted = np.zeros(len(weights)), np.flatnonzero(weights)
+    chosen[rng.choice(counted, min(size, len(counted)), replace=False)] = 1
+
+    def pick(block: Block) -> Array:
+        assert block.weights is not None
+        marks, tiles = block.weights > 0, dense_tiles(block, block.values.shape[1])
+        return np.concatenate(
+            [np.zeros((0, block.values.shape[1]))] + [x[marks[at]] for at, x in tiles]
+        )
+
+    rows = table.source.weighted(chosen).reduce(pick, lambda a, b: np.concatenate([a, b]))
+    return rows, weights[chosen > 0]
+
+
+def in_tiles(function: Callable[[Array], Array], values: Array, out: Array, cost: int) -> Array:
+    """Fill `out` with a function of the rows, on as many threads as the work is worth."""
+
+    def fill(part: slice) -> None:
+        for rows, tile in dense_tiles(Block(values[part]), cost):
+            out[part][rows] = function(tile)
+
+    in_parallel(fill, split(len(values), 8 * len(values) * cost))
+    return out
+
+
+def mapped_rows(
+    table: Table, function: Callable[[Array], Array], width: int, dtype: DType, cost: int
+) -> Any:
+    """Return a function of the rows of a table, wherever they are stored."""
+
+    def fill(block: Block, out: Any) -> None:
+        check_finite(block)
+        for rows, tile in dense_tiles(block, cost):
+            out[rows, :] = block.device.put(function(tile), dtype)
+
+    with real_cells(table):
+        if table.source.storage != "memory":
+            return table.in_kind(table.source.map_rows(fill, width, dtype))
+        check_finite(Block(values := table.dense()))
+    size = len(values) * width * dtype.itemsize
+    reserve(size, f"A result of {len(values):,} x {width:,}", "Pass fewer rows at a time.")
+    return in_tiles(function, values, np.empty((len(values), width), dtype), cost)
+
+
+def score_table(scores: Any, count: int) -> Table:
+    """Return what `inverse_transform` was given, if it has a column for each component."""
+    names = component_names(count)
+    table = as_table(scores, names if set(names) <= set(getattr(scores, "columns", ())) else None)
+    if table.source.n_columns != count:
+        raise DataError(
+            f"The scores have {plural(table.source.n_columns, 'column')}, and the model has "
+            f"{plural(count, 'component')}. Pass what transform returns."
+        )
+    return table
