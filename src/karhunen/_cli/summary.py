@@ -14,13 +14,15 @@ _ROWS = 30
 _COLUMNS = 8
 _VARIANCE_ROWS = 15
 _LABEL_WIDTH = 60
-_SHARES = ("proportion", "cumulative")
+_SHARES = ("proportion", "cumulative", "pca")
 
 
 def _cell(value: Any, column: Any, size: float) -> str:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             return ""
+        if column == "p_value":
+            return f"{value:.4g}"
         if column in _SHARES:
             return f"{value:.2%}"
         return f"{value:.4f}" if 0.01 <= size < 1e7 else f"{value:.5g}"
@@ -45,11 +47,11 @@ def table_text(table: pd.DataFrame, most_rows: int = _ROWS) -> str:
     return "\n".join(lines)
 
 
-def as_text(result: Result, shown: dict[str, str]) -> str:
+def as_text(result: Result, shown: dict[str, str], rows: int | None = None) -> str:
     parts = [result.title]
     for name, heading in {"eigenvalues": "Variance", **shown}.items():
         if name in result.tables and not (table := result.tables[name]).empty:
-            most_rows = _VARIANCE_ROWS if name == "eigenvalues" else _ROWS
+            most_rows = _VARIANCE_ROWS if name == "eigenvalues" else rows or _ROWS
             parts.append(f"{heading}\n{table_text(table, most_rows)}")
     return "\n\n".join([*parts, "\n".join(map(printable, result.findings))])
 

@@ -170,7 +170,7 @@ def correlation_circle(
 
 def _oblique(result: Result, view: View) -> str:
     """Return a caution if the two components are correlated."""
-    between = result.tables.get("factor_correlation")
+    between = result.tables.get("factor_correlation", result.tables.get("score_correlation"))
     if between is None or len(view.names) < 2:
         return ""
     correlation = between.loc[view.names[0], view.names[1]]

@@ -1,0 +1,1 @@
+"""Fits that outlying rows or corrupted cells cannot bend."""

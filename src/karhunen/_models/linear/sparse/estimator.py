@@ -1,0 +1,223 @@
+"""Principal components that each use few columns."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.decomposition import Decomposition
+from karhunen._linalg.projection import project, reconstruct
+from karhunen._linalg.routing import check_size
+from karhunen._linalg.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._models.linear.pca.spectrum import parallel_analysis
+from karhunen._models.linear.sparse.description import describe
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.threads import blas_for
+from karhunen._tables.names import as_names, component_names
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+class SparsePCA(Transformer):
+    """Components with few non-zero loadings, and the variance that they really explain.
+
+    Give `n_nonzero` or `alpha`. With neither, each component's penalty is half the largest
+    loading that it would have had without one.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None is one for each entry of an `n_nonzero` list, all if `alpha` is zero, and otherwise
+        what parallel analysis recommends.
+    n_nonzero : int or list of int
+        How many columns each component may use.
+    alpha : float
+        The L1 penalty, on scikit-learn's scale: a column is used if its loading exceeds
+        alpha / √(n - 1). Zero gives PCA. Each component keeps at least one column.
+    scale : bool
+        Standardise the columns.
+    missing : None, "raise" or "impute"
+        As in `PCA`.
+    random_state : int, generator or None
+        Seeds parallel analysis. The search for columns is not random.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        Unit rows, which need not be orthogonal. Scores are the centred rows times these.
+    loadings_ : array of shape (p, k)
+        The same as columns, times the roots of `explained_variance_`.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        What each component adds to those before it, so correlated scores count only once.
+    n_nonzero_ : array of shape (k,)
+    mean_, scale_ : arrays of shape (p,)
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from sklearn.datasets import load_wine
+    >>> model = kh.SparsePCA(2, n_nonzero=3, scale=True).fit(load_wine().data)
+    >>> model.components_[0].nonzero()[0].tolist(), model.explained_variance_ratio_.round(2)
+    ([5, 6, 11], array([0.2 , 0.15]))
+    """
+
+    components_: Array
+    loadings_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    n_nonzero_: Array
+    mean_: Array
+    scale_: Array
+    _centre: Centre
+    _spread: Array
+    _filler: Filler | None
+    _pattern: Array
+    """k x p: the regression of the scaled columns on the scores."""
+    _score_covariance: Array
+    _column_covariance: Array
+    """k x p. Both are shares of the total variance."""
+    _total: float
+    """The root of the total variance."""
+    _dense_shares: Array
+    """What as many ordinary components explain."""
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_nonzero: Any = None,
+        alpha: float | None = None,
+        scale: bool = False,
+        missing: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_nonzero = n_nonzero
+        self.alpha = alpha
+        self.scale = scale
+        self.missing = missing
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the components. A weight counts repeats of its row."""
+        if self.alpha is not None and self.n_nonzero is not None:
+            raise ParameterError("Give either alpha or n_nonzero: each of them sets the sparsity.")
+        alpha = None if self.alpha is None else check.number("alpha", self.alpha)
+        table = as_table(X)
+        if table.source.dtype.kind == "c":
+            raise DataError("Complex data not supported by SparsePCA. Use PCA.")
+        pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
+        counts = self._counts(pca, table, sample_weight)
+        whole, k = pca.fit(table, sample_weight=sample_weight)._fitted, len(counts)
+        root = (whole.axes * np.sqrt(whole.shares)[:, None])[~whole.is_null]
+        if alpha == 0:
+            found = SparseAxes(whole.axes[:k], whole.shares[:k], 0.0)
+        else:
+            unit = (whole.total or 1) * whole.divisor**0.5
+            with blas_for(root.size):
+                found = sparse_axes(root, counts, alpha and alpha / unit)
+        if found.error > TOLERANCE:
+            warn(
+                f"The choice of columns had not settled: the scores still moved by "
+                f"{found.error:.1e}. Ask for fewer components, or for sparser ones."
+            )
+        self._adopt(column_state(table) | _learnt(found, root, whole))
+        self._filler = pca._blank_filler() if pca._options.allows_blanks else None
+        return self
+
+    def _counts(self, pca: PCA, table: Table, weights: Any) -> list[int | None]:
+        """Return the number of columns allowed to each component."""
+        n, p = table.source.count_rows(), table.source.n_columns
+        counts: list[int | None] = [
+            min(check.whole("n_nonzero", each), p) for each in as_names(self.n_nonzero)
+        ]
+        if self.n_nonzero is not None and not counts:
+            raise check.invalid("n_nonzero", self.n_nonzero, "a number, or one for each component")
+        k = None if self.n_components is None else check.whole("n_components", self.n_components)
+        if len(counts) > 1 and (k := k or len(counts)) != len(counts):
+            raise ParameterError(
+                f"n_nonzero has {len(counts)} entries and n_components is {k}. Give one number, "
+                "or one for each component."
+            )
+        settings = options_of(PCA(**pca.get_params() | {"n_components": k}), table).settings
+        check_size(n, p, settings)
+        if k is None and self.alpha == 0:
+            k = min(n, p)
+        k = k or max(parallel_analysis(table, weights, settings).count, 1)
+        return counts if len(counts) > 1 else (counts or [None]) * k
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows."""
+        return self._scores(self._table(X))
+
+    def _scores(self, table: Table) -> Any:
+        weights = (self.components_.astype(float) / self.scale_).T
+        prepare = None if self._filler is None else self._filler.stand_in
+        with table.naming_cells():
+            dtype = self._result_type(table)
+            scores = project(table.source, self._centre, self._spread, weights, dtype, prepare)
+        return table.in_kind(scores)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the least-squares estimate of every column from these scores."""
+        self._check_fitted()
+        names = component_names(self.n_components_)
+        table = as_table(X, names if set(names) <= set(getattr(X, "columns", ())) else None)
+        if table.source.n_columns != len(names):
+            raise DataError(
+                f"The scores have {table.source.n_columns} columns, and the model has "
+                f"{len(names)} components. Pass what transform returns."
+            )
+        matrix, dtype = self._pattern * self.scale_, self._result_type(table)
+        with table.naming_cells():
+            return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))
+
+    def _result_type(self, table: Table) -> DType:
+        if table.source.dtype.kind == "c":
+            raise DataError("The model was fitted on real data, and these rows are complex.")
+        return np.promote_types(self.components_.dtype, result_type(table.source.dtype))
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+
+def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, Any]:
+    scores, deviations = root @ found.axes.T, np.sqrt(found.variances) * whole.total
+    gains = reciprocal(np.linalg.norm(scores, axis=0) * (found.variances > 0))
+    with np.errstate(over="ignore", under="ignore"):
+        numbers = {
+            "components_": found.axes,
+            "loadings_": found.axes.T * deviations,
+            "explained_variance_": deviations**2,
+            "explained_variance_ratio_": found.variances,
+            "mean_": whole.moments.centre.value,
+            "scale_": whole.scale,
+        }
+        numbers = {name: value.astype(whole.dtype) for name, value in numbers.items()}
+    return numbers | {
+        "n_components_": len(found.axes),
+        "n_nonzero_": np.count_nonzero(found.axes, axis=1),
+        "_centre": whole.moments.centre,
+        "_spread": whole.spread,
+        "_pattern": gains[:, None] * np.linalg.pinv(scores * gains) @ root,
+        "_score_covariance": scores.T @ scores,
+        "_column_covariance": scores.T @ root,
+        "_total": whole.total,
+        "_dense_shares": whole.shares[: len(found.axes)],
+    }

@@ -1,0 +1,1 @@
+"""PCA of tables with outlying rows or corrupted cells."""

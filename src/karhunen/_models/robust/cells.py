@@ -1,0 +1,34 @@
+"""The cells of a table, for methods that need all of them at once."""
+
+import numpy as np
+
+from karhunen._linalg.blanks.filler import blanks_of
+from karhunen._linalg.cells import EmptyError, check_finite
+from karhunen._linalg.routing import check_size
+from karhunen._linalg.settings import Settings
+from karhunen._sources.arrays import Array
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block
+from karhunen._tables.table import Table
+from karhunen.errors import DataError
+
+
+def real_cells(table: Table, allows_blanks: bool, copies: int) -> Array:
+    """Return the cells as float64, if there is room for so many working copies."""
+    if table.source.dtype.kind == "c":
+        raise DataError("Complex data not supported: medians need real values.")
+    size = 8 * copies * table.source.count_rows() * table.source.n_columns
+    reserve(size, "A robust fit, which holds every cell,", "Pass a sample of the rows.")
+    values = np.asarray(table.dense(), float)
+    with table.naming_cells():
+        (blanks_of if allows_blanks else check_finite)(Block(values))
+    return values
+
+
+def training_cells(table: Table, settings: Settings, allows_blanks: bool, copies: int) -> Array:
+    """The same, for a fit: there must be enough rows, and something in each column."""
+    values = real_cells(table, allows_blanks, copies)
+    check_size(len(values), values.shape[1], settings)
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise EmptyError("", None, table.column_name(int(np.argmax(empty))))
+    return values

@@ -1,0 +1,187 @@
+"""Principal component pursuit, for grossly corrupted cells."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.robust.outlyingness import standardised
+from karhunen._linalg.robust.pursuit import pursue, pursue_rows, typical_size
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._models.robust.cells import real_cells, training_cells
+from karhunen._models.robust.corruption import describe
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, epsilon, result_type
+from karhunen._sources.threads import blas_for
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+
+_COPIES = 9
+
+
+class PrincipalComponentPursuit(Transformer):
+    """Split a table into a part of low rank and a few gross errors, which may be in every row.
+
+    It minimises ‖L‖* + λ‖S‖₁, where L + S equals each cell that is not blank (Candès, Li, Ma and
+    Wright 2011). The rank and the corrupted cells are found, not given.
+
+    Parameters
+    ----------
+    sparsity : float or None
+        λ. More of it leaves fewer cells in S, and a higher rank. None is 1 / √max(n, p), divided
+        by the root of the share of cells that are not blank.
+    scale : bool
+        Work on columns less their medians and divided by their median absolute deviations.
+    tol : float
+        The relative misfit of L + S at which to stop.
+    max_iter : int
+    random_state : int, generator or None
+        Seeds the partial SVD.
+
+    Attributes
+    ----------
+    low_rank_, sparse_ : arrays of shape (n, p)
+        L and S, in the data's units. At a blank, L holds an estimate and S zero.
+    rank_ : int
+        Of L, after any scaling.
+    sparsity_ : float
+        The λ used.
+    components_, explained_variance_, explained_variance_ratio_, n_components_
+        The PCA of L, after any scaling.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 60))
+    >>> X[3, 7] += 100
+    >>> model = kh.PrincipalComponentPursuit().fit(X)
+    >>> model.rank_, np.argwhere(model.sparse_).tolist()
+    (2, [[3, 7]])
+    """
+
+    low_rank_: Array
+    sparse_: Array
+    rank_: int
+    sparsity_: float
+    _pca: PCA
+    _centre: Array
+    _units: Array
+    _size: float
+    """The typical cell, after any scaling. The solver works in this unit."""
+    _values: Array
+    _axes: Array
+    _stop: tuple[float, int]
+
+    def __init__(
+        self,
+        *,
+        sparsity: float | None = None,
+        scale: bool = False,
+        tol: float = 1e-7,
+        max_iter: int = 10_000,
+        random_state: Any = 0,
+    ) -> None:
+        self.sparsity = sparsity
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Split the table. NaN cells are blanks."""
+        if self.sparsity is not None and not check.number("sparsity", self.sparsity):
+            raise check.invalid("sparsity", self.sparsity, "a number above 0, or None")
+        table, seed = as_table(X), check.seed(self.random_state)
+        pca, dtype = PCA(random_state=seed), result_type(table.source.dtype)
+        # The rounding of the data is noise, which a closer fit would count as rank.
+        tolerance = max(check.fraction("tol", self.tol), 4 * epsilon(dtype))
+        stop = tolerance, check.whole("max_iter", self.max_iter)
+        values = training_cells(table, options_of(pca, table).settings, True, _COPIES)
+        cells, centre, units = values, np.zeros(values.shape[1]), np.ones(values.shape[1])
+        if check.flag("scale", self.scale):
+            cells, centre, units = standardised(values, by_column=True)
+        penalty = float(self.sparsity or (max(cells.shape) * np.mean(~np.isnan(cells))) ** -0.5)
+        size = typical_size(cells)
+        with blas_for(cells.size):
+            split = pursue(cells / size, penalty, *stop, seed)
+        _report(split.error, stop)
+        low_rank = split.low_rank * (size * units) + centre
+        pca.n_components = max(min(len(split.values), len(cells) - 1), 1)
+        pca.fit(split.low_rank * size)
+        shared = ("components_", "explained_variance_", "explained_variance_ratio_")
+        learnt = {name: getattr(pca, name).astype(dtype) for name in shared} | {
+            "low_rank_": low_rank.astype(dtype, copy=False),
+            "sparse_": np.where(split.is_corrupt, values - low_rank, 0).astype(dtype, copy=False),
+            "rank_": len(split.values),
+            "sparsity_": penalty,
+            "n_components_": pca.n_components_,
+            "n_iter_": split.iterations,
+            "_pca": pca,
+            "_centre": centre,
+            "_units": units,
+            "_size": size,
+            "_values": split.values,
+            "_axes": split.axes,
+            "_stop": stop,
+        }
+        self._adopt(column_state(table) | learnt)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of the low-rank part of each row, which may be corrupted or blank."""
+        table = self._table(X)
+        return self._as_given(self._pca._scores(self._cleaned(table)), table)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the clean rows, in the data's units, that have these scores."""
+        self._check_fitted()
+        rows = as_table(self._pca.inverse_transform(X)).dense()
+        return self._as_given(rows * self._units + self._centre, as_table(X))
+
+    def _as_given(self, values: Array, table: Table) -> Any:
+        dtype = np.promote_types(self.low_rank_.dtype, result_type(table.source.dtype))
+        return table.in_kind(values.astype(dtype, copy=False))
+
+    def _cleaned(self, table: Table) -> Array:
+        rows = (real_cells(table, True, _COPIES) - self._centre) / (self._units * self._size)
+        with blas_for(rows.size):
+            rows, error = pursue_rows(rows, self._values, self._axes, self.sparsity_, *self._stop)
+        _report(error, self._stop)
+        return rows * self._size
+
+    def _describe(self, study: Study) -> Description:
+        extra, cells = study.extra_rows, (self.low_rank_ - self._centre) / self._units
+        clean = replace(
+            study,
+            table=study.table.with_values(cells),
+            extra_rows=extra and extra.with_values(self._cleaned(extra)),
+            blank=None,
+        )
+        low_rank, sparse = (
+            pd.DataFrame(part, study.index, study.table.column_labels)
+            for part in (self.low_rank_, self.sparse_)
+        )
+        return describe(self, self._pca._describe(clean), study, low_rank, sparse)
+
+
+def _report(error: float, stop: tuple[float, int]) -> None:
+    if not error <= stop[0]:
+        warn(
+            f"The pursuit reached a relative error of {error:.1e} in {plural(stop[1], 'iteration')}"
+            f", where {stop[0]:g} was wanted. Raise max_iter or tol, or use scale=True if the "
+            "columns differ in size."
+        )

@@ -1,0 +1,164 @@
+"""What RobustPCA and WeightedPCA share: each is a PCA under row weights that it finds itself."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from karhunen._linalg.robust.outlyingness import standardised
+from karhunen._linalg.robust.reweighting import (
+    CUT,
+    TAIL,
+    Search,
+    consistency,
+    root_spread,
+    varying_plane,
+)
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.linear.pca import outliers
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._models.linear.pca.spectrum import parallel_analysis
+from karhunen._models.robust.cells import training_cells
+from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.threads import blas_for
+from karhunen._tables.table import Table, as_table
+
+KINDS = ("regular", "good leverage", "orthogonal", "bad leverage")
+_SHARED = "components_ loadings_ explained_variance_ explained_variance_ratio_ mean_ scale_"
+_PILOT_COMPONENTS = 10
+_REFILLS = 2
+_COPIES = 5
+
+
+class Reweighted(Transformer):
+    n_components: int | float | None
+    scale: bool
+    support_fraction: float
+    missing: str | None
+    random_state: Any
+    weights_: Array
+    outliers_: Array
+    score_cutoff_: float
+    orthogonal_cutoff_: float
+    _pca: PCA
+    _weight_of: ClassVar[Callable[[Array], Array]]
+    """The weight that the method gives to a distance, as a normal score."""
+
+    @abstractmethod
+    def _weigh(self, search: Search, k: int) -> tuple[Array, dict[str, Any]]:
+        """Return the rows' weights for k components, and any attributes of the method's own."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the model of the bulk of the rows, and mark those that lie outside it."""
+        share = check.number("support_fraction", self.support_fraction, 0.5, 1)
+        if self.n_components == 0:
+            raise check.invalid("n_components", 0, "1 or more, a share of the variance, or None")
+        table = as_table(X)
+        seed, dtype = check.seed(self.random_state), result_type(table.source.dtype)
+        pca = PCA(self.n_components, scale=self.scale, missing=self.missing, random_state=seed)
+        options = options_of(pca, table)
+        values = training_cells(table, options.settings, options.allows_blanks, _COPIES)
+        with blas_for(values.size):
+            rows, centre, units = standardised(values, options.settings.scale)
+            blank = np.isnan(rows)
+            rows[blank] = 0
+            rounding = 10 * epsilon(dtype) * float(np.linalg.norm(1 + np.abs(centre) / units))
+            count = min(max(math.ceil(share * len(rows)), len(rows) // 2 + 1), len(rows))
+            search = Search(rows, options.settings, count, rounding)
+            k = pca.n_components = options.settings.count or _chosen(search)
+            search = replace(search, count=min(max(count, k + 2), len(rows)))
+            for _ in range(_REFILLS * bool(blank.any())):
+                gapped = np.where(blank, np.nan, rows)
+                trusted = np.where(blank[kept := search.regular_rows(k)].all(axis=0), 0, gapped)
+                rows[blank] = pca.fit(trusted[kept]).impute(gapped)[blank]
+            weights, own = self._weigh(search, k)
+            _fit_weighted(pca, table, values, dtype, weights, consistency(type(self)._weight_of, k))
+        self._adopt(column_state(table) | _learnt(pca, table, weights, search.count, dtype) | own)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows."""
+        table = self._table(X)
+        return self._pca._scores(table)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the rows, in the data's units, that have these scores."""
+        self._check_fitted()
+        return self._pca.inverse_transform(X)
+
+    def check(self, X: Any) -> pd.DataFrame:
+        """Return each row's `score_distance`, `orthogonal_distance`, `outlier` and `kind`."""
+        table = self._table(X)
+        along, across = _distances(self._pca, table)
+        codes = (along > self.score_cutoff_) + 2 * (across > self.orthogonal_cutoff_)
+        found = {"score_distance": along, "orthogonal_distance": across, "outlier": codes > 0}
+        return pd.DataFrame(found | {"kind": np.take(KINDS, codes)}, table.row_labels(len(along)))
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        return pd.concat([super()._apply(X), self.check(X)], axis=1)
+
+
+def _chosen(search: Search) -> int:
+    """Choose the number of components on the rows that a generous pilot fit trusts."""
+    pilot = max(min(_PILOT_COMPONENTS, search.rows.shape[1], search.count // 5), 1)
+    rows, settings = search.rows[search.regular_rows(pilot)], search.settings
+    if not np.ptp(rows, axis=0).any():
+        return 1
+    if settings.n_components is None:
+        return max(parallel_analysis(as_table(rows), None, settings).count, 1)
+    return max(PCA(settings.n_components, scale=settings.scale).fit(rows).n_components_, 1)
+
+
+def _fit_weighted(
+    pca: PCA, table: Table, values: Array, dtype: DType, weights: Array, factor: float
+) -> None:
+    used, total = weights > 0, float(weights.sum())
+    # A smaller divisor gives back the variance that trimming took from the regular rows.
+    pca.ddof = 1 if weights.min() == 1 else total - (total - 1) / factor
+    rows = replace(table.with_values(values[used].astype(dtype, copy=False)), index=None, like=None)
+    pca.fit(rows, sample_weight=None if weights[used].min() == 1 else weights[used])
+
+
+def _distances(pca: PCA, table: Table) -> tuple[Array, Array]:
+    if table.source.dtype.kind == "c" or not pca._options.allows_blanks:
+        pca._scores(table)  # It refuses the cells that the distances would fill in silently.
+    with np.errstate(over="ignore", invalid="ignore"):
+        t2, spe, whole = outliers.distances(varying_plane(pca._fitted, pca._filler), table)
+        # A row far along the plane has rounding to match.
+        spe[np.isfinite(whole) & (spe < (10 * epsilon(pca._fitted.dtype)) ** 2 * whole)] = 0
+    return np.sqrt(np.nan_to_num(t2, nan=np.inf)), np.sqrt(np.nan_to_num(spe, nan=np.inf))
+
+
+def _learnt(pca: PCA, table: Table, weights: Array, count: int, dtype: DType) -> dict[str, Any]:
+    along, across = _distances(pca, table)
+    middle, spread = root_spread(across**2, count)
+    rounding = outliers.rounding_spe(pca._fitted) ** 0.5
+    cutoffs = (
+        math.sqrt(special.chdtri(max(int(np.sum(~pca._fitted.is_null)), 1), TAIL)),
+        max((middle + CUT * spread) ** 1.5, rounding),
+    )
+    with np.errstate(over="ignore"):
+        return {name: getattr(pca, name) for name in _SHARED.split()} | {
+            "n_components_": pca.n_components_,
+            "weights_": weights.astype(dtype),
+            "outliers_": (along > cutoffs[0]) | (across > cutoffs[1]),
+            "score_distances_": along.astype(dtype),
+            "orthogonal_distances_": across.astype(dtype),
+            "score_cutoff_": cutoffs[0],
+            "orthogonal_cutoff_": cutoffs[1],
+            "_pca": pca,
+        }

@@ -1,0 +1,99 @@
+"""PCA that estimates the relevance of each row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
+from karhunen._models import parameters as check
+from karhunen._models.robust.description import describe
+from karhunen._models.robust.reweighted import Reweighted
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
+
+
+class WeightedPCA(Reweighted):
+    """PCA in which a row counts for less the further it lies from the model.
+
+    Weights and model are iterated until they agree. For weights that you already know, use
+    `PCA().fit(X, sample_weight=...)`.
+
+    Parameters
+    ----------
+    n_components, scale, support_fraction, missing, random_state
+        As in `RobustPCA`, whose fit is the start.
+    tol : float
+        The root mean square change of the weights at which to stop.
+    max_iter : int
+
+    Attributes
+    ----------
+    weights_ : array of shape (n,)
+        Each row's relevance, from zero to one.
+    n_iter_ : int
+    outliers_, score_distances_, orthogonal_distances_, score_cutoff_, orthogonal_cutoff_
+        As in `RobustPCA`.
+    components_, loadings_, explained_variance_, explained_variance_ratio_, mean_, scale_
+        As in `PCA`.
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> X = np.random.default_rng(0).normal(size=(200, 3)) * [5, 0.1, 0.1]
+    >>> X[:2] = [[1, 0, 0], [1, 0, 9]]
+    >>> kh.WeightedPCA(1).fit(X).weights_[:2]
+    array([1., 0.])
+    """
+
+    _weight_of = graded
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        scale: bool = False,
+        support_fraction: float = 0.75,
+        missing: str | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.support_fraction = support_fraction
+        self.missing = missing
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _weigh(self, search: Search, k: int) -> tuple[Array, dict[str, Any]]:
+        tolerance, limit = check.fraction("tol", self.tol), check.whole("max_iter", self.max_iter)
+        found = search.relevances(k, tolerance, limit)
+        if not found.converged:
+            warn(
+                f"The weights still changed by {found.change:.1e} after "
+                f"{plural(found.iterations, 'iteration')}, where {tolerance:g} was wanted. "
+                "Raise max_iter, or ask for fewer components."
+            )
+        return found.point, {"n_iter_": found.iterations}
+
+    def _describe(self, study: Study) -> Description:
+        methods = (
+            "Rows were weighted by the greater of their score and orthogonal distances, as normal "
+            f"scores: one up to {FULL_WEIGHT:g}, falling by Tukey's biweight to zero at "
+            f"{NO_WEIGHT:g}. The weights were iterated to convergence from a ROBPCA fit."
+        )
+        found, weights = describe(self, study, "Weighted PCA", methods), self.weights_
+        found.tables["row_relevance"] = pd.DataFrame({"weight": weights}, study.index)
+        full, none = int(np.sum(weights == 1)), int(np.sum(weights == 0))
+        found.findings.insert(
+            0,
+            f"{plural(full, 'row has', 'rows have')} full weight, {len(weights) - full - none:,} "
+            f"less, and {none:,} none.",
+        )
+        return found
