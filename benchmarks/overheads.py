@@ -30,6 +30,5 @@ jobs = {
 }
 for name, (job, number) in jobs.items():
     ours, theirs = (min(timeit.repeat(job(kind), number=number)) / number for kind in (kh.PCA, PCA))
-    print(
-        f"{name:28} {ours * 1e3:9.3f} ms   scikit-learn {theirs * 1e3:9.3f} ms   {theirs / ours:4.1f}x"
-    )
+    times = f"{ours * 1e3:9.3f} ms   scikit-learn {theirs * 1e3:9.3f} ms"
+    print(f"{name:28} {times}   {theirs / ours:4.1f}x")

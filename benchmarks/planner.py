@@ -40,11 +40,7 @@ for shape, spectrum, dtype in itertools.product(sys.argv[1:] or SHAPES.split(), 
         times = {s: t for s, (t, info) in results.items() if info.error <= info.tolerance}
         ratios.append(times["auto"] / min(times.values()))
         others = "  ".join(f"{s} {t:.3f}" for s, t in times.items())
-        chosen = results["auto"][1]
-        print(
-            f"{shape:11} {spectrum:5} {dtype} k={k:<3} {ratios[-1]:.2f}x  {chosen.solver:15} {others}",
-            flush=True,
-        )
-print(
-    f"median {np.median(ratios):.2f}x, worst {max(ratios):.2f}x, {sum(r > 1.3 for r in ratios)} of {len(ratios)} over 1.3x"
-)
+        case = f"{shape:11} {spectrum:5} {dtype} k={k:<3}"
+        print(f"{case} {ratios[-1]:.2f}x  {results['auto'][1].solver:15} {others}", flush=True)
+slow = f"{sum(ratio > 1.3 for ratio in ratios)} of {len(ratios)} over 1.3x"
+print(f"median {np.median(ratios):.2f}x, worst {max(ratios):.2f}x, {slow}")
