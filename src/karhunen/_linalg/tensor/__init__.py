@@ -1,0 +1,1 @@
+"""Decompositions of arrays with any number of modes."""

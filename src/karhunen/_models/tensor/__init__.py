@@ -1,0 +1,1 @@
+"""Methods for arrays with more modes than rows and columns."""

@@ -1,0 +1,212 @@
+"""What PARAFAC and Tucker share: fitting an array, and placing new samples."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.iteration import fixed_point
+from karhunen._linalg.tensor import scores as regression
+from karhunen._linalg.tensor.descent import Parts
+from karhunen._linalg.tensor.forms import Form, tensorly
+from karhunen._linalg.tensor.modes import unfold
+from karhunen._linalg.tensor.ranks import residuals
+from karhunen._linalg.tensor.scaling import ModeScaling, centre, slice_sizes
+from karhunen._linalg.tensor.search import Effort, Target, solve
+from karhunen._models import parameters as check
+from karhunen._models.tensor.base import TensorEstimator, check_slices, working_copy
+from karhunen._models.tensor.preparation import chosen_modes, final_scaling, prepared
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, reciprocal, result_type
+from karhunen._tables.names import listing, plural
+from karhunen._tables.tensors import Tensor, as_tensor, dimensions
+from karhunen.errors import DataError, ParameterError
+
+_SAME_FIT = 1e-5
+_PLACINGS = 1000
+
+
+class Factorisation(TensorEstimator):
+    _scaling: ModeScaling
+    _nonnegative: tuple[int, ...]
+    _start_fits: Array
+    _weak: dict[int, Array]
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        center: Any = False,
+        scale: Any = False,
+        nonnegative: Any = False,
+        n_init: int = 5,
+        tol: float = 1e-8,
+        max_iter: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.center = center
+        self.scale = scale
+        self.nonnegative = nonnegative
+        self.n_init = n_init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
+        return tags
+
+    @abstractmethod
+    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
+        """Return the model to fit, and any attributes that say how it was chosen."""
+
+    @abstractmethod
+    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+        """Return the method's own attributes. `middle` is the first part in the data's units."""
+
+    @abstractmethod
+    def _basis(self) -> tuple[Array, Array]:
+        """Return a row of unit length for each column of the first factor, and its size."""
+
+    def _nonnegative_modes(self, tensor: Tensor) -> tuple[int, ...]:
+        return chosen_modes("nonnegative", self.nonnegative, tensor, range(tensor.values.ndim))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to an array of three or more modes. NaN marks a missing cell."""
+        tensorly()
+        tensor, effort = as_tensor(X), self._effort(check.whole("n_init", self.n_init))
+        shape, dtype = tensor.values.shape, result_type(tensor.values.dtype)
+        if len(shape) < 3:
+            raise DataError(
+                f"{type(self).__name__} needs three or more modes, and this array is "
+                f"{dimensions(shape)}. For a table, use PCA."
+            )
+        across = chosen_modes("center", self.center, tensor, range(1))
+        within = chosen_modes("scale", self.scale, tensor, range(1, 2))
+        for other, chosen in (("scale", within), ("nonnegative", self._nonnegative_modes(tensor))):
+            if both := set(across) & set(chosen):
+                raise ParameterError(
+                    f"center and {other} both apply to {tensor.name(min(both))}, where each would "
+                    "undo the other. Leave that mode out of one of them."
+                )
+        ready = prepared(tensor, across, within)
+        form, state = self._form(tensor, ready.target, effort)
+        found = solve(form, ready.target, effort)
+        data, shifts = ready.target.completed(found.fill)
+        scores, basis = found.parts[1], form.basis(found.parts)
+        if not basis.any():
+            raise DataError("No non-negative model fits this array. Leave out nonnegative.")
+        left = residuals(data, ready.target, scores @ basis)
+        data.ravel()[ready.target.blanks] = 0
+        gram = regression.grams(basis, ready.seen)
+        added = regression.added_squares(scores, unfold(data, 0) @ basis.T, gram)
+        variances = added * ready.size * (ready.size / max(len(data) - (0 in across), 1))
+        self._check_convergence(found.change, effort, "Raise max_iter, or fit fewer components.")
+        state |= self._learnt(found.parts, left, (found.parts[0] * ready.size).astype(dtype))
+        state |= {
+            "factors_": [factor.astype(dtype) for factor in found.parts[1:]],
+            "n_components_": len(basis),
+            "explained_variance_": variances.astype(dtype),
+            "explained_variance_ratio_": (added / np.vdot(data, data)).astype(dtype),
+            "n_iter_": found.iterations,
+            "_scaling": final_scaling(ready, shifts),
+            "_nonnegative": form.nonnegative,
+            "_weak": found.weak,
+            "_start_fits": 1 - found.trial_losses,
+        }
+        self._adopt(self._mode_state(tensor) | state)
+        return self
+
+    def reconstruct(self) -> Array:
+        """Return the fitted array in the data's units, with an estimate for each missing cell."""
+        self._check_fitted()
+        basis, sizes = self._basis()
+        model = ((self.factors_[0] * sizes) @ basis).reshape(self._shape)
+        return self._scaling.restored(model).astype(self.factors_[0].dtype, copy=False)
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of samples, by least squares over the cells that each one has."""
+        tensor = self._samples(X)
+        return self._placed(tensor)[0].astype(result_type(tensor.values.dtype))
+
+    def _placed(self, tensor: Tensor) -> tuple[Array, Array]:
+        """Return samples' scores, and the samples as the model sees them, with zero in blanks."""
+        offsets, scales = self._scaling.offsets, self._scaling.scales
+        values, seen = working_copy(tensor, takes_blanks=True)
+        if 0 in offsets:
+            values -= offsets[0]
+            if seen is not None or np.isnan(offsets[0]).any():
+                seen = ~np.isnan(values) & (True if seen is None else seen)
+                values[~seen] = 0
+        check_slices(tensor, seen, range(1))
+        across = tuple(mode for mode in offsets if mode)
+        centre(values, across, seen)
+        for mode in set(scales) - {0}:
+            values /= scales[mode]
+        if 0 in scales:
+            values *= reciprocal(slice_sizes(values, 0, seen))
+        basis = self._basis()[0]
+        gram = regression.grams(basis, seen)
+
+        def scored(data: Array) -> Array:
+            return regression.least_squares(unfold(data, 0) @ basis.T, gram, 0 in self._nonnegative)
+
+        if seen is None or not across:
+            return scored(values), values
+        target = Target(values, np.flatnonzero(~seen), across)
+
+        def step(fill: Array) -> tuple[Array, tuple[Array, Array]]:
+            data = target.completed(fill)[0]
+            scores = scored(data * seen)
+            return fill + (scores @ basis - unfold(data, 0)).take(target.blanks), (scores, data)
+
+        tolerance = 1e-12 * float(np.abs(values).max())
+        found = fixed_point(step, np.zeros(len(target.blanks)), tolerance, _PLACINGS, history=5)
+        if not found.converged:
+            warn(f"The means of samples with blanks were still moving by {found.change:.1e}.")
+        return found.result[0], found.result[1] * seen
+
+    def _described(self, title: str, methods: str, tensor: Tensor) -> Description:
+        found = super()._described(title, methods, tensor)
+        scores, data = self._placed(tensor)
+        left = data - (scores @ self._basis()[0]).reshape(data.shape)
+        left[blank := np.isnan(tensor.values)] = 0
+        whole, rest = (np.sum(unfold(each, 0) ** 2, axis=1) for each in (data, left))
+        explained = np.where(whole > 0, 1 - rest * reciprocal(whole), np.nan)
+        fits = self._start_fits
+        found.tables |= {
+            "row_fit": pd.DataFrame({"spe": rest, "explained": explained}, tensor.index(0)),
+            "starts": pd.DataFrame({"explained": fits}, pd.RangeIndex(1, len(fits) + 1)),
+        }
+        found.statistics["explained"] = float(self.explained_variance_ratio_.sum())
+        if len(fits) > 1:
+            agreed = int(np.sum(fits >= fits.max() - _SAME_FIT))
+            doubt = " More starts (n_init) may find a better one." * (agreed == 1)
+            found.findings.append(f"{agreed} of {len(fits)} starts reached the best fit.{doubt}")
+        steps = {
+            "centred across": self._scaling.offsets,
+            "scaled within": self._scaling.scales,
+            "fitted with non-negative factors for": self._nonnegative,
+        }
+        said = [
+            f"The array was {step} {', '.join(map(tensor.name, modes))}."
+            for step, modes in steps.items()
+            if modes
+        ]
+        if count := int(blank.sum()):
+            said.append(f"{plural(count, 'missing cell')} took no part in the fit.")
+        said += [
+            f"In {tensor.name(mode)}, {listing(tensor.index(mode)[slices].tolist())} had too few "
+            "cells to fix every component, so their blanks were drawn gently towards zero."
+            for mode, slices in self._weak.items()
+        ]
+        found.methods = " ".join([found.methods, *said, f"Starts tried: {len(fits)}."])
+        found.notes += said
+        if not self._scaling.offsets:
+            found.measure = "sum of squares"
+            found.notes.append("The array was not centred, so shares are of its sum of squares.")
+        return found

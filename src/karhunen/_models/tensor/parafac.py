@@ -1,0 +1,134 @@
+"""Parallel factor analysis."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.tensor import ranks
+from karhunen._linalg.tensor.descent import Parts
+from karhunen._linalg.tensor.forms import Form, Polyadic
+from karhunen._linalg.tensor.modes import outer_rows
+from karhunen._linalg.tensor.search import Effort, Target
+from karhunen._models import parameters as check
+from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
+from karhunen._tables.tensors import Tensor, dimensions
+from karhunen.errors import KarhunenWarning
+
+_DEGENERATE = -0.85
+"""Krijnen's bound on the cosine between two components."""
+
+
+class PARAFAC(Factorisation):
+    """An array as a sum of outer products: the CP model. It needs the extra `tensor`.
+
+    Parameters
+    ----------
+    n_components : int or None
+        By default the most, up to 10, that stand above the noise and keep the core consistent.
+    center : bool, mode or modes
+        Centre across these modes, given by number from 0 or by name. True means the samples.
+    scale : bool, mode or modes
+        Give each slice of these modes a mean square of one. True means mode 1.
+    nonnegative : bool, mode or modes
+        Keep these modes' factors from going below zero. True means all.
+    n_init : int
+        How many starts to try: each mode's leading directions, then random ones.
+    tol, max_iter
+        Stop when a sweep moves the model by less than this share of the data's size, or warn
+        after so many.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    factors_ : list of arrays of shape (size, k)
+        One for each mode, with columns of unit length.
+    weights_ : array of shape (k,)
+        The size of each component, the largest first.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        What each component explains beyond those before it, so the shares sum to the model's.
+    core_consistency_ : float
+        Near 1 if the model suits the data, and low or negative with too many components.
+    n_components_, n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> X = np.einsum("i,j,k->ijk", [1.0, 2, 2], [3.0, 4], [1.0, 0, 2])
+    >>> X[2, 1, 2] = np.nan
+    >>> model = kh.PARAFAC(1).fit(X)
+    >>> model.factors_[1].ravel().round(3), float(model.reconstruct()[2, 1, 2].round(3))
+    (array([0.6, 0.8]), 16.0)
+    """
+
+    weights_: Array
+    core_consistency_: float
+    _trials: Array | None
+
+    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
+        shape, nonnegative, trials = tensor.values.shape, self._nonnegative_modes(tensor), None
+        if self.n_components is None:
+            trials = ranks.polyadic_trials(target, nonnegative, effort)
+            is_sound = (trials[:, 1] >= ranks.CONSISTENT) & (trials[:, 2] > 0)
+            count = int(np.flatnonzero(is_sound).max(initial=0)) + 1
+        elif (count := check.whole("n_components", self.n_components)) > (
+            enough := tensor.values.size // max(shape)
+        ):
+            expected = f"at most {enough:,}, which fit any {dimensions(shape)} array exactly"
+            raise check.invalid("n_components", count, expected)
+        cells = count * target.values.size // min(shape) + count ** len(shape)
+        reserve(16 * cells, f"A model of {count:,} components", "Fit fewer.")
+        return Polyadic((count,) * len(shape), nonnegative), {"_trials": trials}
+
+    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+        cosines = np.prod([factor.T @ factor for factor in parts[1:]], axis=0)
+        if cosines.min() < _DEGENERATE:
+            first, second = sorted(divmod(int(cosines.argmin()), len(cosines)))
+            warn(
+                f"PC{first + 1} and PC{second + 1} largely cancel each other (cosine "
+                f"{cosines.min():.2f}): the model is degenerate, and they mean nothing apart. Fit "
+                "fewer components, make them non-negative, or use Tucker.",
+                KarhunenWarning,
+            )
+        return {"weights_": middle, "core_consistency_": ranks.core_consistency(parts, left)}
+
+    def _basis(self) -> tuple[Array, Array]:
+        return outer_rows([each.astype(float) for each in self.factors_[1:]]), self.weights_
+
+    def _describe(self, study: Study) -> Description:
+        methods = (
+            "The model (Harshman 1970) was fitted by alternating least squares with TensorLy, and "
+            "checked by its core consistency (Bro and Kiers 2003)."
+        )
+        found = self._described("Parallel factor analysis (PARAFAC)", methods, study.data)
+        found.tables["components"] = found.tables["components"].assign(weight=self.weights_)
+        found.statistics["core_consistency"] = consistency = self.core_consistency_
+        if self.n_components_ > 1:
+            verdict = (
+                "the components hardly interact, as the model assumes"
+                if consistency >= 0.9
+                else "the model is only roughly right"
+                if consistency >= 0.5
+                else "there are too many components, or the data does not follow this model"
+            )
+            figure = f"{consistency:.0%}" if consistency >= 0 else "below zero"
+            found.findings.append(f"Core consistency is {figure}: {verdict}.")
+        if self._trials is not None:
+            counts = pd.RangeIndex(1, len(self._trials) + 1, name="components")
+            found.tables["parafac_trials"] = pd.DataFrame(
+                self._trials, counts, ["explained", "core_consistency", "above_noise"]
+            ).astype({"above_noise": bool})
+            reason = (
+                f"The number of components, {self.n_components_}, is the largest that stood above "
+                f"the noise with a core consistency of {ranks.CONSISTENT:.0%} or more, among "
+                f"{plural(len(counts), 'model')} tried."
+            )
+            found.notes.append(reason)
+            found.methods += f" {reason}"
+        return found

@@ -1,0 +1,121 @@
+"""Tucker's decomposition."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.tensor import ranks
+from karhunen._linalg.tensor.descent import Parts
+from karhunen._linalg.tensor.forms import Cored, Form
+from karhunen._linalg.tensor.modes import unit_columns
+from karhunen._linalg.tensor.search import Effort, Target
+from karhunen._models import parameters as check
+from karhunen._models.tensor.base import mode_counts
+from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import component_names, percent
+from karhunen._tables.study import Study
+from karhunen._tables.tensors import Tensor, dimensions
+
+_LISTED = 1000
+
+
+class Tucker(Factorisation):
+    """An array as a small core times a factor for each mode. It needs the extra `tensor`.
+
+    Parameters
+    ----------
+    n_components : int, tuple, float or None
+        The core's size: in every mode, or in each; or the share of each mode's sum of squares to
+        keep. By default what stands above the noise, up to 10 a mode.
+    nonnegative : bool
+        Keep the core and the factors from going below zero. Otherwise factors are orthonormal.
+    center, scale, n_init, tol, max_iter, random_state
+        As in PARAFAC.
+
+    Attributes
+    ----------
+    factors_ : list of arrays
+        One for each mode, with columns of unit length, the most important first.
+    core_ : array
+    explained_variance_, explained_variance_ratio_ : arrays
+        What each component of mode 0 explains, so the shares sum to the model's.
+    n_components_ : int
+        Those of mode 0, which give the samples' scores.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> X = np.arange(60.0).reshape(3, 4, 5)
+    >>> model = kh.Tucker(2).fit(X)
+    >>> model.core_.shape, np.allclose(model.reconstruct(), X)
+    ((2, 2, 2), True)
+    """
+
+    core_: Array
+
+    def _nonnegative_modes(self, tensor: Tensor) -> tuple[int, ...]:
+        check.flag("nonnegative", self.nonnegative)
+        return super()._nonnegative_modes(tensor)
+
+    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
+        given, modes = self.n_components, range(tensor.values.ndim)
+        if given is None:
+            counts = ranks.core_size(target, ranks.ranks_above_noise, effort)
+        else:
+            by_share = partial(ranks.ranks_for_share, among=modes, share=given)
+            counts = mode_counts(given, tensor, modes) or ranks.core_size(target, by_share, effort)
+        usable = ranks.usable(counts)
+        if np.ndim(given) and list(usable) != counts:
+            expected = f"{usable}, as no mode can use more than the product of the others"
+            raise check.invalid("n_components", given, expected)
+        return Cored(usable, self._nonnegative_modes(tensor)), {}
+
+    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+        return {"core_": middle}
+
+    def _basis(self) -> tuple[Array, Array]:
+        size = float(np.abs(self.core_).max())
+        parts = [each.astype(float) for each in (self.core_, *self.factors_)]
+        columns, lengths = unit_columns(Cored.basis([parts[0] / size, *parts[1:]]).T)
+        # A slice that is mere rounding has no direction for new samples to be placed on.
+        return columns.T * (lengths > 1e-12)[:, None], lengths * size
+
+    def _describe(self, study: Study) -> Description:
+        core, tensor = self.core_.astype(float), study.data
+        algorithm = "alternating least squares" if self._nonnegative else "orthogonal iteration"
+        methods = (
+            f"A core of {dimensions(core.shape)} (Tucker 1966) was fitted by {algorithm} with "
+            "TensorLy."
+        )
+        found = self._described("Tucker decomposition", methods, tensor)
+        largest = np.argsort(-np.abs(core), axis=None, kind="stable")[:_LISTED]
+        places = np.unravel_index(largest, core.shape)
+        table = pd.DataFrame(
+            {
+                f"mode_{mode}": np.array(component_names(size))[places[mode]]
+                for mode, size in enumerate(core.shape)
+            },
+            pd.RangeIndex(1, len(largest) + 1),
+        ).assign(entry=core[places])
+        found.findings.append(f"The core is {dimensions(core.shape)}.")
+        if not self._nonnegative:  # Only orthogonal factors split the variance among the entries.
+            squares = (core / np.abs(core).max()) ** 2
+            table["proportion"] = squares[places] / squares.sum() * found.statistics["explained"]
+            table["cumulative"] = table["proportion"].cumsum()
+            parts = (f"PC{j[0] + 1} of {tensor.name(mode)}" for mode, j in enumerate(places))
+            found.findings[-1] += (
+                f" Its largest entry joins {', '.join(parts)}, and holds "
+                f"{percent(table['proportion'].iloc[0])} of the {found.measure}."
+            )
+        found.tables["core"] = table
+        found.notes.append("The eigenvalues and the rows' scores belong to the samples' mode.")
+        if self.n_components is None:
+            found.notes.append(
+                f"Each mode keeps the components that stand above the noise, up to {ranks.MOST}."
+            )
+        return found
