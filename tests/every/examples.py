@@ -20,6 +20,8 @@ class Example:
     """The flags with which the command does the same job."""
     exempt: dict | None = field(default_factory=dict)
     """scikit-learn's checks that cannot apply, with reasons. None if X is not a plain matrix."""
+    warns: str | None = None
+    """The start of the warnings that the random data of those checks deserves."""
 
     def write(self, folder):
         """Save the data as the command reads it, and return the file."""

@@ -1,6 +1,7 @@
 """What every estimator promises. A new one is picked up from the catalogue."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,8 @@ def test_protocol(name, example):
     assert type(example.model) is getattr(kh, name)
     assert repr(clone(example.model)) == repr(example.model)
     assert "Examples" in type(example.model).__doc__
+    if example.warns:
+        warnings.filterwarnings("ignore", example.warns)  # pytest restores the filters.
     if example.exempt is not None:
         check_estimator(example.model, expected_failed_checks=example.exempt, on_skip=None)
 

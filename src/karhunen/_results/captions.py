@@ -565,7 +565,6 @@ HEADERS: Mapping[Hashable, str] = {
     "bartlett_p_value": "Bartlett's p-value",
     "bic": "BIC",
     "chi_square": "χ²",
-    "df": "df",
     "kmo": "KMO",
     "n_samples": "Rows counted",
     "rmsea": "RMSEA",

@@ -21,6 +21,10 @@ class Description:
     """Choices made for the user."""
     findings: list[str] = field(default_factory=list)
     """What the method found, beyond what the shared tables show."""
+    held: str | None = None
+    """The sentence on what the kept axes hold, where that is not a share of the variance."""
+    measure: str = "variance"
+    """What the components hold shares of."""
     masses: Array | None = None
     """The rows' weights, as shares, if they are not the study's."""
     ddof: float | None = None

@@ -74,7 +74,7 @@ def scree(
             words = f"{share:.1%}" if not 0 < share < 0.0005 else "<0.1%"
             text = ax.annotate(words, (number, top), (0, 5), textcoords="offset points")
             text.set(ha="center", size=TINY, bbox={"fc": "white", "lw": 0, "pad": 0.5})
-        sentences.insert(1, "Percentages are their shares of the variance.")
+        sentences.insert(1, "Percentages are their shares of the total.")
     add_legend(ax, keys, inside=bool(highest[len(x) // 2 :].max() < 0.7 * highest.max()))
     return finish(ax, sentences, caption)
 

@@ -75,4 +75,5 @@ def deliver(result: Any, method: MethodFlags, output: flags.OutputFlags, inputs:
     for path, writer in ((output.out, "export"), (output.save, "save"), (output.report, "report")):
         if path:
             tell("wrote", [getattr(kh, writer)(result, path)])
-    print(as_json(result, method.shown) if output.json else as_text(result, method.shown))
+    shown, rows = method.shown, method.most_rows
+    print(as_json(result, shown) if output.json else as_text(result, shown, rows))

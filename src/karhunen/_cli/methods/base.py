@@ -16,6 +16,8 @@ class MethodFlags:
     estimator: ClassVar[str]
     shown: ClassVar[dict[str, str]] = {}
     """The tables to print after the variances, with their headings."""
+    most_rows: ClassVar[int | None] = None
+    """How much of each to print, where the usual number of rows is too few."""
 
     def parameters(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,0 +1,1 @@
+"""Models of hidden variables, and axes chosen with the help of a second table."""

@@ -1,0 +1,208 @@
+"""Canonical correlation analysis (Hotelling 1936), by QR and SVD (Björck and Golub 1973)."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.canonical import leading_phases
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.factor import factorise
+from karhunen._linalg.whitening import Whitening
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.latent import rows
+from karhunen._models.latent.canonical_description import describe
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.response import numeric_response
+from karhunen._models.warn import warn
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
+from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.names import listing, plural
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+class CanonicalCorrelation(Transformer):
+    """Find the combinations of two tables' columns that correlate most with each other.
+
+    Parameters
+    ----------
+    n_components : int or None
+        How many pairs of variates. By default, all.
+    regularization : float or pair of floats
+        A ridge added to the diagonal of each table's correlation matrix, or of X's and of Y's.
+        It is needed when the columns together are as many as the rows.
+
+    Attributes
+    ----------
+    correlations_ : array of shape (k,)
+        With a ridge they are shrunken, and less than the variates' correlations in these rows.
+    x_coefficients_, y_coefficients_ : arrays of shape (p, k) and (q, k)
+        They turn centred columns, in the data's units, into variates of variance one.
+    x_loadings_, y_loadings_ : arrays of shape (p, k) and (q, k)
+        The structure: each column's correlations with its own table's variates.
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from sklearn.datasets import load_linnerud
+    >>> exercise, body = load_linnerud(return_X_y=True)
+    >>> kh.CanonicalCorrelation().fit(exercise, body).correlations_.round(4)
+    array([0.7956, 0.2006, 0.0726])
+    """
+
+    _needs = Needs(response="table")
+    correlations_: Array
+    x_loadings_: Array
+    y_loadings_: Array
+    # These three have an entry for X and one for Y.
+    _centres: list[Centre]
+    _spreads: list[Array]
+    _coefficients: list[Array]
+    _ranks: list[int]
+    _spectrum: Array
+    _is_regularised: bool
+    _y_columns: Sequence[Hashable] | None
+    _dtype: DType
+
+    def __init__(
+        self, n_components: int | None = None, *, regularization: float | Sequence[float] = 0.0
+    ) -> None:
+        self.n_components = n_components
+        self.regularization = regularization
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
+        table, ridges = rows.real(as_table(X)), self._ridges()
+        values, p, dtype = rows.complete_rows(table), table.source.n_columns, table.source.dtype
+        response = numeric_response(y, table, len(values))
+        both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)
+        y_frame, dtype = as_pandas(y), result_type(dtype)
+        types = dtype, result_type(np.asarray(on_host(y) if y_frame is None else y_frame).dtype)
+        with blas_for(values.size):
+            factor = factorise(both.source, center=True)
+            n, centre = factor.columns.weight, factor.columns.centre
+            rows.check_rows(n, 3)
+            root, parts = factor.root * factor.columns.unit / np.sqrt(n - 1), np.s_[:p, p:]
+            sides = [
+                Whitening.of(root[:, part], epsilon(kind) * np.abs(centre.value[part]), ridge)
+                for part, kind, ridge in zip(parts, types, ridges, strict=True)
+            ]
+            _check_sides(sides, [table.column_labels, pd.Index(response.names)], n)
+            spectrum, coefficients, loadings = _pairs(sides, self._count(sides))
+        k = coefficients[0].shape[1]
+        numbers = {
+            "correlations_": spectrum[:k],
+            **dict(zip(("x_coefficients_", "y_coefficients_"), coefficients, strict=True)),
+            **dict(zip(("x_loadings_", "y_loadings_"), loadings, strict=True)),
+        }
+        learnt = {
+            "n_components_": k,
+            "_centres": [Centre(centre.origin[part], centre.offset[part]) for part in parts],
+            "_spreads": [side.spread for side in sides],
+            "_coefficients": coefficients,
+            "_ranks": [side.rank for side in sides],
+            "_spectrum": spectrum,
+            "_is_regularised": any(ridges),
+            "_y_columns": None if y_frame is None else list(y_frame.columns),
+            "_dtype": dtype,
+        }
+        self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        return self
+
+    def _ridges(self) -> list[float]:
+        given = self.regularization
+        pair = list(given) if isinstance(given, list | tuple | np.ndarray) else [given, given]
+        if len(pair) != 2:
+            raise check.invalid("regularization", given, "a number, or one for X and one for Y")
+        return [check.number("regularization", each) for each in pair]
+
+    def _count(self, sides: list[Whitening]) -> int:
+        most = min(side.rank for side in sides)
+        count = (
+            most if self.n_components is None else check.whole("n_components", self.n_components)
+        )
+        if count > most:
+            raise ParameterError(
+                f"n_components={count} is too many: the smaller table has "
+                f"{plural(most, 'independent column')}, and so as many pairs. Ask for fewer."
+            )
+        return count
+
+    def transform(self, X: Any, y: Any = None) -> Any:
+        """Return the variates of X; given the second table too, those of both."""
+        variates = self._variates(self._table(X), 0)
+        if y is None:
+            return variates
+        second = as_table(np.asarray(y)[:, None] if np.ndim(y) == 1 else y, self._y_columns)
+        if (width := second.source.n_columns) != len(self._spreads[1]):
+            raise DataError(
+                f"Y has {plural(width, 'column')}, and the model was fitted on "
+                f"{len(self._spreads[1])}. Pass the same columns."
+            )
+        return variates, self._variates(second, 1)
+
+    def _variates(self, table: Table, side: int) -> Any:
+        model = self._centres[side], self._spreads[side], self._coefficients[side], self._dtype
+        return table.in_kind(rows.linear_scores(table, *model))
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        study = rows.answered_study(data, roles, self._needs)
+        second = as_table(pd.DataFrame(study.y))
+        if not (count := int(np.isnan(second.dense()).sum())):
+            return study
+        # From its own table alone: estimates that drew on X would raise the correlations.
+        pca = PCA(scale=True, missing="impute").fit(second, sample_weight=study.weights)
+        cells = plural(count, "missing cell of y was", "missing cells of y were")
+        note = f"{cells} estimated beforehand from the rest of y, by regularised iterative PCA."
+        return replace(study, y=pca.impute(study.y), notes=(*study.notes, note))
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+
+def _check_sides(sides: list[Whitening], names: list[pd.Index], n: float) -> None:
+    if not all(side.rank for side in sides):
+        raise DataError(f"No column of {'Y' if sides[0].rank else 'X'} varies from row to row.")
+    free = [side.rank for side in sides if not side.ridge]
+    if free and sum(free) >= n - (len(free) == 1):
+        raise DataError(
+            f"{len(names[0]):,} and {len(names[1]):,} columns are too many for {n:g} rows: the "
+            "covariance matrix is singular, and any data would give a correlation of 1. Choose "
+            "fewer columns, or give regularization a value such as 0.1."
+        )
+    for side, columns, table in zip(sides, names, "XY", strict=True):
+        if not side.ridge and side.rank < len(columns):
+            warn(
+                f"The covariance matrix of {table} is singular, through columns that are constant "
+                f"or follow from others: {listing(columns[side.dependent_columns()])}. The "
+                "correlations hold, but these coefficients are not unique. Leave such a column out."
+            )
+
+
+def _pairs(sides: list[Whitening], count: int) -> tuple[Array, list[Array], list[Array]]:
+    """Return every correlation, and each side's coefficients and loadings."""
+    x, y = (side.left * (side.sizes * side.gains) for side in sides)
+    left, spectrum, right = np.linalg.svd(x.T @ y, full_matrices=False)
+    coefficients, loadings = [], []
+    for side, vectors in zip(sides, (left[:, :count], right[:count].T), strict=True):
+        sizes, along = side.sizes[:, None], vectors * side.gains[:, None]
+        along /= np.linalg.norm(along * sizes, axis=0)
+        coefficients.append(side.right.T @ along * reciprocal(side.spread)[:, None])
+        loadings.append(side.right.T @ (along * sizes**2))
+    signs = leading_phases(coefficients[0].T, 1e-5)
+    return np.minimum(spectrum, 1), [x * signs for x in coefficients], [x * signs for x in loadings]

@@ -1,0 +1,111 @@
+"""Rows in classes: their labels, their means, and the scatter about those means."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.factor import factorise
+from karhunen._linalg.whitening import Whitening
+from karhunen._models.latent.rows import check_rows, complete_rows
+from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.alignment import aligned
+from karhunen._tables.names import listing, quoted
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+
+def class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    labels = aligned(y, table.row_labels(n_rows), "y")
+    if isinstance(labels, pd.DataFrame):
+        if labels.shape[1] != 1:
+            raise DataError(f"y has {labels.shape[1]} columns. Give one, with each row's class.")
+        labels = labels.iloc[:, 0]
+    if (blank := labels.isna().to_numpy()).any():
+        raise DataError(
+            f"Row {table.row_name(int(np.argmax(blank)))} has no class (NaN). Fit without the "
+            "row, and then predict it."
+        )
+    if labels.dtype.kind in "fc" and not (np.isfinite(labels) & (labels == labels.round())).all():
+        raise DataError(
+            "Unknown label type: y holds continuous numbers, and not classes. Give text or whole "
+            "numbers, or predict it with PCR."
+        )
+    return labels
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: Array
+    codes: Array
+    """Each row's place in `names`."""
+    sizes: Array
+    centre: Centre
+    offsets: Array
+    """The class means, measured from `centre`."""
+    residuals: Array
+    """The rows, measured from their class means."""
+    within: Whitening
+    """Of the pooled covariance."""
+
+    @property
+    def freedom(self) -> float:
+        return float(self.sizes.sum() - len(self.sizes))
+
+    def whitened(self, rows: Array) -> Array:
+        return self.within.applied(rows * reciprocal(self.within.spread))
+
+
+def classes_of(table: Table, y: Any, sample_weight: Any, ridge: float) -> Classes:
+    values = complete_rows(table)
+    n = len(values)
+    labels = class_labels(y, table, n)
+    weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
+    check_rows(weights.sum(), 2)
+    if not (used := weights > 0).all():
+        values, labels, weights = values[used], labels[used], weights[used]
+    codes, found = pd.factorize(labels.to_numpy(), sort=True)
+    names, sizes = np.asarray(found), np.bincount(codes, weights)
+    if len(names) < 2:
+        raise DataError(f"Every row is in one class, {quoted(labels.iloc[0])}. Give two or more.")
+    if (lone := sizes <= 1).any():
+        raise DataError(
+            "A class of one row has no spread, and cannot be checked: "
+            f"{listing(names[lone].tolist())}, in row {listing(labels.index[lone[codes]])}. "
+            "Correct the label, or leave the row out."
+        )
+    # Measured from one of its own rows, a class keeps its precision however far out it lies.
+    firsts = values[np.unique(codes, return_index=True)[1]].astype(float)
+    residuals = values - firsts[codes]
+    shifts = sparse.csr_array((weights / sizes[codes], (codes, np.arange(len(codes))))) @ residuals
+    residuals -= shifts[codes]
+    means = (firsts - firsts[0]) + shifts
+    centre = Centre(firsts[0], sizes @ means / sizes.sum())
+    source = as_table(residuals).weighted(None if sample_weight is None else weights).source
+    factor = factorise(source, center=False)
+    root = factor.root * factor.columns.unit / np.sqrt(sizes.sum() - len(sizes))
+    rounding = epsilon(result_type(values.dtype)) * np.abs(firsts + shifts).max(axis=0)
+    within = Whitening.of(root, rounding, ridge)
+    return Classes(names, codes, sizes, centre, means - centre.offset, residuals, within)
+
+
+def held_out_codes(classes: Classes, priors: Array) -> Array:
+    """Classify each row by a fit without it, through a rank-one downdate (Lachenbruch 1967)."""
+    codes, freedom = classes.codes, classes.freedom
+    means, residuals = classes.whitened(classes.offsets), classes.whitened(classes.residuals)
+    rows, stretch = np.arange(len(codes)), (classes.sizes / (classes.sizes - 1))[codes]
+    own, towards = np.sum(residuals**2, axis=1), residuals @ means.T
+    gaps = np.sum(means**2, axis=1) + np.sum(means**2, axis=1)[:, None] - 2 * means @ means.T
+    along = towards[rows, codes][:, None] - towards
+    # Each row's squared distance from each mean, and that offset's product with its residual.
+    squares, products = own[:, None] + 2 * along + gaps[codes], own[:, None] + along
+    squares[rows, codes], products[rows, codes] = stretch**2 * own, stretch * own
+    left = np.maximum(freedom / stretch - own, 1e-12)[:, None]
+    distances = (squares + products**2 / left) * (freedom - 1) / freedom
+    return np.asarray(np.argmin(distances - 2 * np.log(priors), axis=1))

@@ -1,0 +1,211 @@
+"""Linear discriminant analysis (Fisher 1936; Rao 1948)."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import ClassifierMixin
+
+from karhunen._linalg.canonical import leading_phases
+from karhunen._linalg.centre import Centre
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.latent import rows
+from karhunen._models.latent.classes import Classes, classes_of
+from karhunen._models.latent.discriminant_description import describe
+from karhunen._models.warn import warn
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
+from karhunen._tables.names import listing, plural
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
+    """Find the axes that best separate known classes, and classify new rows.
+
+    Parameters
+    ----------
+    n_components : int or None
+        How many axes `transform` gives. By default all: one fewer than the classes, at most.
+        Prediction always uses all.
+    priors : None, "equal", array or mapping
+        How common each class is among the rows to predict. By default, as in the fit.
+    regularization : float
+        A ridge added to the diagonal of the correlations within the classes. It is needed when
+        the columns are nearly as many as the rows.
+
+    Attributes
+    ----------
+    scalings_ : array of shape (p, k)
+        They turn centred rows into scores of variance one within the classes (divisor n - g).
+    components_ : array of shape (k, p)
+        The same directions, as unit rows.
+    explained_variance_ratio_ : array of shape (k,)
+        Each axis's share of the variance between the classes.
+    classes_, priors_ : arrays of shape (g,)
+    means_ : array of shape (g, p)
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> from sklearn.datasets import load_iris
+    >>> X, species = load_iris(return_X_y=True)
+    >>> lda = kh.LDA().fit(X, species)
+    >>> lda.explained_variance_ratio_.round(4), lda.predict(X[[0, 75, 149]])
+    (array([0.9912, 0.0088]), array([0, 1, 2]))
+    """
+
+    _needs = Needs(response="labels")
+    classes_: Array
+    means_: Array
+    _centre: Centre
+    _spread: Array
+    # These three have every axis, kept or not.
+    _scalings: Array
+    _centroids: Array
+    _eigenvalues: Array
+    _priors: Array
+    _dtype: DType
+
+    def __init__(
+        self, n_components: int | None = None, *, priors: Any = None, regularization: float = 0.0
+    ) -> None:
+        self.n_components = n_components
+        self.priors = priors
+        self.regularization = regularization
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
+        table, ridge = rows.real(as_table(X)), check.number("regularization", self.regularization)
+        with blas_for((table.source.n_rows or 0) * table.source.n_columns):
+            classes = classes_of(table, y, sample_weight, ridge)
+            _check_within(classes, table.column_labels)
+            between = classes.whitened(classes.offsets) * np.sqrt(classes.sizes)[:, None]
+            _, sizes, axes = np.linalg.svd(between, full_matrices=False)
+        spread, dtype = classes.within.spread, result_type(table.source.dtype)
+        most = min(
+            len(classes.names) - 1, int(np.count_nonzero(spread)) if ridge else classes.within.rank
+        )
+        k = most if self.n_components is None else check.whole("n_components", self.n_components)
+        if k > most:
+            raise ParameterError(
+                f"n_components={k} is too many: {len(classes.names):,} classes in "
+                f"{plural(len(spread), 'column')} have {plural(most, 'axis', 'axes')}. "
+                "Ask for fewer."
+            )
+        scalings = classes.within.applied(axes[:most]) * reciprocal(spread)
+        scalings = scalings.T * leading_phases(scalings, 1e-5)
+        eigenvalues, priors = sizes[:most] ** 2 / classes.freedom, _priors(self.priors, classes)
+        numbers = {
+            "scalings_": scalings[:, :k],
+            "components_": (scalings * reciprocal(np.hypot.reduce(scalings, axis=0))).T[:k],
+            "explained_variance_ratio_": eigenvalues[:k] / (eigenvalues.sum() or 1),
+            "means_": classes.centre.origin + (classes.centre.offset + classes.offsets),
+            "priors_": priors,
+        }
+        learnt = {
+            "classes_": classes.names,
+            "n_components_": int(k),
+            "_centre": classes.centre,
+            "_spread": spread,
+            "_scalings": scalings,
+            "_centroids": classes.offsets @ scalings,
+            "_eigenvalues": eigenvalues,
+            "_priors": priors,
+            "_dtype": dtype,
+        }
+        self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows."""
+        table = self._table(X)
+        return table.in_kind(self._scores(table, self.n_components_))
+
+    def _scores(self, table: Table, count: int | None) -> Any:
+        scalings = self._scalings[:, :count]
+        return rows.linear_scores(table, self._centre, self._spread, scalings, self._dtype)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each row's probability of being in each of `classes_`."""
+        scores = on_host(self._scores(self._table(X), None))
+        levels = np.log(self._priors) - np.sum(self._centroids**2, axis=1) / 2
+        return np.asarray(
+            special.softmax(scores @ self._centroids.T + levels, axis=1), scores.dtype
+        )
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table = self._table(X)
+        chances, scores = self.predict_proba(table), self._scores(table, self.n_components_)
+        found = by_component(on_host(scores), table.row_labels(len(chances)))
+        found.insert(0, "predicted", self.classes_[chances.argmax(axis=1)])
+        found.insert(1, "probability", chances.max(axis=1))
+        return found
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        return rows.answered_study(data, roles, self._needs)
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+
+def _check_within(classes: Classes, names: pd.Index) -> None:
+    within = classes.within
+    if (telling := (within.spread == 0) & classes.offsets.any(axis=0)).any():
+        raise DataError(
+            f"The covariance within the classes is singular: {listing(names[telling])} never "
+            "varies within a class, and so only restates the classes. Leave it out."
+        )
+    if not within.rank:
+        raise DataError("No column varies from row to row, so there is nothing to analyse.")
+    if within.ridge or within.rank == len(names):
+        return
+    standard, culprits = classes.offsets * reciprocal(within.spread), within.dependent_columns()
+    if np.abs(within.outside(standard)).max() <= 1e-4 * np.abs(standard).max():
+        warn(
+            "The covariance within the classes is singular, through columns that are constant or "
+            f"follow from others: {listing(names[culprits])}. The scores and predictions hold, "
+            "but these coefficients are not unique. Leave such a column out."
+        )
+        return
+    cause = f"a combination of {listing(names[culprits])} is constant in each class"
+    if classes.freedom < len(names):
+        cause = f"{classes.sizes.sum():g} rows are too few for {len(names):,} columns"
+    raise DataError(
+        f"The covariance within the classes is singular, as {cause}. Choose fewer columns, or "
+        "give regularization a value such as 0.1."
+    )
+
+
+def _priors(given: Any, classes: Classes) -> Array:
+    names = classes.names.tolist()
+    if given is None or (isinstance(given, str) and given == "equal"):
+        priors = classes.sizes if given is None else np.ones(len(names))
+        return np.asarray(priors / priors.sum())
+    try:
+        is_named = isinstance(given, Mapping | pd.Series)
+        priors = np.array([given[name] for name in names] if is_named else given, float)
+    except (KeyError, TypeError, ValueError):
+        priors = np.zeros(0)
+    if priors.shape != (len(names),) or not (np.isfinite(priors) & (priors > 0)).all():
+        raise check.invalid("priors", given, f'"equal", or a positive number for {listing(names)}')
+    return np.asarray(priors / priors.sum())

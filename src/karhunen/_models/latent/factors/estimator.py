@@ -1,0 +1,184 @@
+"""Exploratory factor analysis."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.blanks.covariance import conditional
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.projection import project
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.latent import rows
+from karhunen._models.latent.factors import correlations
+from karhunen._models.latent.factors.description import describe
+from karhunen._models.latent.factors.fitting import check_parameters, fit_factors
+from karhunen._models.latent.factors.printed import matrix_frame
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.study import Roles, Study
+from karhunen._tables.table import Table, as_table, labels_only
+from karhunen.errors import ParameterError
+
+
+class FactorAnalysis(Transformer):
+    """Explain the correlations among the columns by a few common factors.
+
+    Unlike PCA, it leaves each column a variance of its own. Results are on the scale of
+    correlations, as in R and SPSS.
+
+    Parameters
+    ----------
+    n_components : int or None
+        The number of factors. By default, what parallel analysis recommends.
+    method : "ml", "principal_axis" or "minres"
+        Maximum likelihood, iterated principal axes, or minimum residuals.
+    rotation : None, "varimax", "quartimax", "promax" or "oblimin"
+    kaiser_normalization : bool or None
+        Let every column count equally in the rotation, as SPSS does. None follows R, which
+        normalises varimax and the varimax step of promax, and nothing else.
+    scores : "regression" or "bartlett"
+        The factor scores that `transform` gives.
+    missing : None, "raise", "impute", "pairwise" or "listwise"
+        "impute" estimates the correlations from all the observed cells, by EM. None raises.
+    n_samples : int or None
+        If given, `X` is a matrix of correlations or covariances that came from so many rows.
+    max_iter : int
+    random_state : int, generator or None
+        Seeds parallel analysis.
+
+    Attributes
+    ----------
+    loadings_, structure_ : arrays of shape (p, k)
+        The pattern, and the columns' correlations with the factors.
+    factor_correlation_ : array of shape (k, k)
+    uniquenesses_, communalities_ : arrays of shape (p,)
+    explained_variance_ratio_ : array of shape (k,)
+    statistics_ : dict
+        KMO, Bartlett's test, the chi-square test of fit, and indices of fit.
+    components_ : array of shape (k, p)
+        The columns of the pattern, as unit rows.
+    mean_, scale_, n_components_, n_iter_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> R = [[1, 0.5, 0.5], [0.5, 1, 0.5], [0.5, 0.5, 1]]
+    >>> model = kh.FactorAnalysis(1, n_samples=100).fit(R)
+    >>> model.loadings_.ravel().round(4), round(model.statistics_["kmo"], 4)
+    (array([0.7071, 0.7071, 0.7071]), 0.6923)
+    """
+
+    loadings_: Array
+    structure_: Array
+    factor_correlation_: Array
+    explained_variance_ratio_: Array
+    statistics_: dict[str, float]
+    _correlation: Array
+    _precision: Array
+    _centre: Centre | None
+    _spread: Array
+    _unrotated: Array
+    _noise: Array
+    _weights: Array
+    _dtype: DType
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        method: str = "ml",
+        rotation: str | None = None,
+        kaiser_normalization: bool | None = None,
+        scores: str = "regression",
+        missing: str | None = None,
+        n_samples: int | None = None,
+        max_iter: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.rotation = rotation
+        self.kaiser_normalization = kaiser_normalization
+        self.scores = scores
+        self.missing = missing
+        self.n_samples = n_samples
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing not in (None, "raise")
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the factors. A weight counts repeats of its row."""
+        if self.n_samples is None:
+            table = rows.real(as_table(X))
+            check_parameters(self, table.source.n_columns)
+            given = correlations.of_rows(table, sample_weight, self.missing)
+        else:
+            n = check.whole("n_samples", self.n_samples, at_least=3)
+            table = as_table(matrix_frame(X, Roles(weights=sample_weight)))
+            table = replace(table, columns=None) if as_pandas(X) is None else table
+            check_parameters(self, table.source.n_columns)
+            given = correlations.of_matrix(table, n)
+        with blas_for(given.matrix.size):
+            learnt = fit_factors(self, table, given, result_type(table.source.dtype))
+        self._adopt(column_state(table) | learnt)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the factor scores. Where blanks are allowed, each stands at its expected value."""
+        table = self._table(X)
+        return table.in_kind(self._scores(table))
+
+    def _scores(self, table: Table) -> Any:
+        centre, dtype = self._known_centre(), rows.output_type(table, self._dtype)
+        if self.missing in (None, "raise"):
+            with table.naming_cells():
+                weights = self._weights / self._spread[:, None]
+                return project(table.source, centre, self._spread, weights, dtype)
+
+        def scores(values: Array) -> Array:
+            standard = rows.standardised(values, centre, 1 / self._spread)
+            filled, _ = conditional(standard, np.isnan(values), self._precision)
+            return np.asarray(filled @ self._weights)
+
+        return rows.by_rows(table, scores, self.n_components_, dtype)
+
+    def score_samples(self, X: Any) -> Any:
+        """Return the log-likelihood of each row's observed cells."""
+        table = self._table(X)
+        model = self._known_centre(), 1 / self._spread, self._unrotated, self._noise, self._dtype
+        return rows.log_densities(table, *model)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows."""
+        return float(np.mean(on_host(self.score_samples(X)), dtype=float))
+
+    def _known_centre(self) -> Centre:
+        if self._centre is None:
+            raise ParameterError(
+                "A model of a correlation matrix knows no means, so it cannot score rows. Fit it "
+                'on the rows, or multiply standardised rows by the table "column_score_weights".'
+            )
+        return self._centre
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        if self.n_samples is None:
+            return super()._study(data, roles)
+        n = check.whole("n_samples", self.n_samples, at_least=3)
+        frame = matrix_frame(data, roles)
+        note = f"The table was taken as the correlations or covariances of {n:,} rows."
+        return Study(labels_only(pd.RangeIndex(n), frame.columns), n, data=frame, notes=(note,))
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)

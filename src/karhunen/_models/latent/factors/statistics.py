@@ -1,0 +1,106 @@
+"""Whether correlations are worth factoring, into how many factors, and how well those fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.decompose import decompose_summary
+from karhunen._linalg.moments import Moments
+from karhunen._linalg.parallel import null_shares
+from karhunen._linalg.settings import Settings
+from karhunen._sources.arrays import Array, reciprocal
+
+_SINGULAR = 1e-12
+_HUGE_CHI_SQUARE = 1e6
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A correlation matrix's spectrum, from the largest eigenvalue down."""
+
+    values: Array
+    vectors: Array
+    inverse: Array | None
+    """None unless the matrix is positive definite."""
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Inspection":
+        values, vectors = np.linalg.eigh(matrix)
+        is_regular = values[0] > _SINGULAR * values[-1]
+        inverse = (vectors / values) @ vectors.T if is_regular else None
+        return cls(values[::-1], vectors[:, ::-1], inverse)
+
+    @property
+    def is_indefinite(self) -> bool:
+        return bool(self.values[-1] < -1e-8 * self.values[0])
+
+    @property
+    def unexplained(self) -> Array | None:
+        """One minus each column's squared multiple correlation with the others."""
+        return None if self.inverse is None else 1 / self.inverse.diagonal()
+
+
+def chance_eigenvalues(p: int, n: float, seed: int) -> Array:
+    """Return what the eigenvalues of so many unrelated normal columns would seldom pass."""
+    zeros, rows = np.zeros(p), int(n)
+    unrelated = Moments(rows, rows, n, Centre(zeros, zeros), zeros + 1, np.eye(p), 0, zeros, zeros)
+    settings = Settings(0, True, False, 1, None, "auto", 0, seed, 1, 0)
+    fitted = decompose_summary(unrelated, settings, np.dtype(float), "")
+    shares = null_shares(fitted, None, seed)
+    return np.pad(shares * p, (0, p - len(shares)), constant_values=np.nan)
+
+
+def sampling_adequacy(matrix: Array, inverse: Array) -> tuple[float, Array]:
+    """Return Kaiser, Meyer and Olkin's measure for the whole matrix and for each column."""
+    roots, beside = np.sqrt(inverse.diagonal()), 1 - np.eye(len(matrix))
+    plain = np.sum((matrix * beside) ** 2, axis=0)
+    both = plain + np.sum((inverse / roots / roots[:, None] * beside) ** 2, axis=0)
+    return float(plain.sum() / (both.sum() or 1)), plain * reciprocal(both)
+
+
+def fit_statistics(
+    matrix: Array, seen: Inspection, loadings: Array, noise: Array, n: float
+) -> dict[str, float]:
+    """Return the statistics that exist for this matrix, given orthogonal loadings."""
+    p, k = loadings.shape
+    implied = loadings @ loadings.T + np.diag(noise)
+    residuals = (matrix - implied)[np.triu_indices(p, 1)]
+    found = {"n_samples": n, "rmsr": np.sqrt(np.mean(residuals**2))}
+    size, df = n - 1 - (2 * p + 5) / 6, ((p - k) ** 2 - p - k) // 2
+    if seen.inverse is None or size <= 2 * k / 3:
+        return {name: float(value) for name, value in found.items()}
+    log_determinant, null_df = np.log(seen.values).sum(), p * (p - 1) // 2
+    null = max(-size * log_determinant, 0)
+    misfit = np.trace(np.linalg.solve(implied, matrix)) + np.linalg.slogdet(implied)[1]
+    objective = max(misfit - log_determinant - p, 0)
+    chi_square = (size - 2 * k / 3) * objective  # Bartlett's (1950) correction.
+    found |= {
+        "kmo": sampling_adequacy(matrix, seen.inverse)[0],
+        "bartlett_chi_square": null,
+        "bartlett_df": null_df,
+        "bartlett_p_value": special.chdtrc(null_df, null),
+        "objective": objective,
+        "chi_square": chi_square,
+        "df": df,
+    }
+    if df > 0:
+        shifts = max(chi_square - df, 0), *(_shift(chi_square, df, q) for q in (0.95, 0.05))
+        rmsea = np.sqrt(np.array(shifts) / (df * (n - 1)))
+        found |= {"p_value": special.chdtrc(df, chi_square), "bic": chi_square - df * np.log(n)}
+        found |= dict(zip(("rmsea", "rmsea_lower", "rmsea_upper"), rmsea, strict=True))
+        if null > null_df:
+            found["tli"] = (null / null_df - chi_square / df) / (null / null_df - 1)
+    return {name: float(value) for name, value in found.items()}
+
+
+def _shift(chi_square: float, df: int, level: float) -> float:
+    """Return the noncentrality that puts the statistic at this quantile (Steiger 1990)."""
+    if special.chdtr(df, chi_square) <= level:
+        return 0.0
+    if chi_square > _HUGE_CHI_SQUARE:  # The distribution is normal, and its series is slow.
+        shift = chi_square - df
+        return float(max(shift - special.ndtri(level) * np.sqrt(2 * df + 4 * max(shift, 0)), 0))
+    most = 2 * chi_square + 50
+    return float(optimize.brentq(lambda x: special.chndtr(chi_square, df, x) - level, 0, most))

@@ -1,0 +1,198 @@
+"""Probabilistic PCA (Tipping and Bishop 1999)."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.latent import posteriors, predictive_variances
+from karhunen._linalg.projection import reconstruct
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.latent import rows
+from karhunen._models.latent.probabilistic_description import describe
+from karhunen._models.latent.probabilistic_fit import fit_model
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.device import on_host
+from karhunen._sources.memory import reserve
+from karhunen._tables.frames import with_cells
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+
+class ProbabilisticPCA(Transformer):
+    """PCA as a normal distribution: a few hidden variables, and equal noise in every column.
+
+    Complete data has a closed form. With blanks (NaN), EM maximises the likelihood of the
+    observed cells. Variances divide by n.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        A number less than that of the columns, a share of the variance, Minka's choice, or None
+        for what parallel analysis recommends.
+    scale : bool
+        Standardise the columns.
+    tol, max_iter : float, int
+        EM stops when a step moves the parameters by less than `tol`, or warns at `max_iter`.
+    random_state : int, generator or None
+        Seeds parallel analysis, the iterative solvers and `sample`.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        The axes, as unit rows.
+    loadings_ : array of shape (p, k)
+        The axes as columns, times the root of their variance above the noise.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+    noise_variance_ : float
+    mutual_information_ : float
+        Between a row's noiseless signal and its scores, in nats.
+    log_likelihood_ : float
+        Summed over the rows, in the data's units.
+    log_likelihoods_ : array of shape (n_iter_,)
+        The same at each iteration.
+    mean_, scale_, n_components_, n_iter_
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> model = kh.ProbabilisticPCA(1).fit([[1, 1], [1, 2], [4, 4], [5, 4]])
+    >>> filled, errors = model.impute([[4, np.nan]], return_std=True)
+    >>> round(float(model.noise_variance_), 3), filled.round(2), errors.round(2)
+    (0.125, array([[4.  , 3.61]]), array([[0.  , 0.43]]))
+    """
+
+    loadings_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    noise_variance_: float
+    mutual_information_: float
+    log_likelihood_: float
+    scale_: Array
+    n_iter_: int
+    # `(x - centre) * gain` is `loadings @ z` plus noise, in units that keep squares in range.
+    _centre: Centre
+    _gain: Array
+    _loadings: Array
+    _noise: Array
+    _dtype: DType
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        scale: bool = False,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the model. A weight counts repeats of its row."""
+        table = rows.real(as_table(X))
+        self._adopt(column_state(table) | fit_model(self, table, sample_weight))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the mean of the hidden variables, given each row's observed cells."""
+        table = self._table(X)
+        return table.in_kind(self._scores(table))
+
+    def _scores(self, table: Table) -> Any:
+        def means(values: Array) -> Array:
+            return np.concatenate([found.means for _, found in self._posteriors(values)])
+
+        return rows.by_rows(table, means, self.n_components_, rows.output_type(table, self._dtype))
+
+    def _posteriors(self, values: Array) -> Any:
+        standard = rows.standardised(values, self._centre, self._gain)
+        return posteriors(standard, self._loadings, self._noise)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the noiseless rows, in the data's units, that these hidden variables give."""
+        self._check_fitted()
+        table = as_table(X)
+        if table.source.n_columns != self.n_components_:
+            raise DataError(
+                f"The scores have {table.source.n_columns} columns, and the model has "
+                f"{self.n_components_} components. Pass what transform returns."
+            )
+        matrix, dtype = self._loadings.T / self._gain, rows.output_type(table, self._dtype)
+        with rows.refusing_blanks(table):
+            return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))
+
+    def score_samples(self, X: Any) -> Any:
+        """Return the log-likelihood of each row's observed cells."""
+        table = self._table(X)
+        model = self._centre, self._gain, self._loadings, self._noise, self._dtype
+        return rows.log_densities(table, *model)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows."""
+        return float(np.mean(on_host(self.score_samples(X)), dtype=float))
+
+    def get_covariance(self) -> Array:
+        """Return the model's covariance matrix, in the data's units."""
+        self._check_fitted()
+        p = self.n_features_in_
+        reserve(24 * p * p, f"A {p:,} x {p:,} matrix", "Work from loadings_ instead.")
+        matrix = self._loadings @ self._loadings.T + np.diag(self._noise)
+        return np.asarray(matrix / self._gain / self._gain[:, None], self._dtype)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Return rows drawn from the model. Without a `random_state`, the model's own is used."""
+        self._check_fitted()
+        n, (p, k) = check.whole("n_samples", n_samples), self._loadings.shape
+        reserve(24 * n * p, f"A sample of {n:,} x {p:,}", "Draw fewer rows at a time.")
+        seed = check.seed(self.random_state if random_state is None else random_state)
+        rng = np.random.default_rng(seed)
+        drawn = rng.standard_normal((n, k)) @ self._loadings.T
+        drawn += rng.standard_normal((n, p)) * np.sqrt(self._noise)
+        return np.asarray(drawn / self._gain + self._centre.value, self._dtype)
+
+    def impute(self, X: Any, *, return_std: bool = False) -> Any:
+        """Return the rows with each NaN at its mean given the rest of its row.
+
+        With `return_std`, also return the standard error of each cell: zero if it was observed.
+        A frame comes back as a pandas frame.
+        """
+        table = self._table(X)
+        p, dtype = self.n_features_in_, rows.output_type(table, np.dtype(np.float32))
+
+        def filled(values: Array) -> Array:
+            means = np.concatenate([found.means for _, found in self._posteriors(values)])
+            expected = means @ self._loadings.T / self._gain + self._centre.value
+            return np.where(np.isnan(values), expected, values)
+
+        def errors(values: Array) -> Array:
+            variances = [
+                predictive_variances(found, self._loadings, self._noise)
+                for _, found in self._posteriors(values)
+            ]
+            return np.where(np.isnan(values), np.sqrt(np.concatenate(variances)) / self._gain, 0)
+
+        cells, is_frame = rows.by_rows(table, filled, p, dtype), table.index is not None
+        cells = with_cells(X, table.columns, cells) if is_frame else table.in_kind(cells)
+        if not return_std:
+            return cells
+        std = rows.by_rows(table, errors, p, dtype)
+        labelled = pd.DataFrame(std, table.index, table.column_labels) if is_frame else None
+        return cells, table.in_kind(std) if labelled is None else labelled
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)

@@ -1,0 +1,149 @@
+"""What the latent models do alike with their rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.blanks.filler import blanks_of
+from karhunen._linalg.blanks.fit import mean_filled
+from karhunen._linalg.cells import CellError, check_finite
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.latent import posteriors
+from karhunen._linalg.projection import prepared, project
+from karhunen._linalg.survey import moments_of
+from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block
+from karhunen._tables.names import listing, plural
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table
+from karhunen.errors import DataError
+
+
+def real(table: Table) -> Table:
+    if table.source.dtype.kind == "c":
+        raise DataError("Complex data not supported. Split each column into its two parts.")
+    return table
+
+
+def output_type(table: Table, fitted: DType) -> DType:
+    return np.promote_types(fitted, result_type(real(table).source.dtype))
+
+
+def check_rows(n: float, fewest: int) -> None:
+    if n < fewest:
+        raise DataError(
+            f"The data has {n:g} sample(s) (rows, counting a weight as repeats, of which zero is "
+            f"none), and this method needs {fewest}. Add rows."
+        )
+
+
+@contextmanager
+def refusing_blanks(table: Table) -> Iterator[None]:
+    """Name a blank cell, with a remedy that suits a model without a `missing` parameter."""
+    try:
+        with table.naming_cells():
+            yield
+    except CellError as error:
+        if not np.isnan(error.value):
+            raise
+        raise DataError(
+            f"{error.where}: the cell is missing (NaN). Drop the row, or have the blanks "
+            "estimated by kh.analyze, ProbabilisticPCA.impute or `karhunen impute`."
+        ) from None
+
+
+def complete_rows(table: Table) -> Array:
+    """Return all the cells, for a method that works on one copy of them."""
+    n, p = table.source.count_rows(), table.source.n_columns
+    purpose = f"A working copy of {n:,} x {p:,}"
+    reserve(8 * p * (2 * n + 4 * min(n, p)), purpose, "Pass a sample of the rows.")
+    with refusing_blanks(table):
+        check_finite(Block(values := table.dense()))
+    return values
+
+
+def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:
+    with refusing_blanks(table):
+        return project(table.source, centre, spread, matrix, output_type(table, dtype))
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Rows with blanks, about the means of their observed cells."""
+
+    centred: Array
+    """Zero in the blanks."""
+    blank: Array
+    weights: Array
+    centre: Centre
+    norms: Array
+    """The weighted length of each centred column."""
+
+    @classmethod
+    def of(cls, table: Table) -> "Observed":
+        with table.naming_cells():
+            data = mean_filled(table.source)
+        values, weights = data.block.values, data.block.weights
+        moments = moments_of(data.block, values.dtype, center=True, diagonal=True)
+        values -= moments.centre.origin
+        values -= moments.centre.offset
+        values[data.blank] = 0
+        weights = np.ones(len(values)) if weights is None else weights
+        return cls(values, data.blank, weights, moments.centre, moments.norms)
+
+    @property
+    def counts(self) -> Array:
+        return np.asarray(self.weights @ ~self.blank)
+
+    @property
+    def spread(self) -> Array:
+        """With the divisor n."""
+        return np.asarray(self.norms * reciprocal(np.sqrt(self.counts)))
+
+
+def standardised(values: Array, centre: Centre, gain: Array) -> Array:
+    return np.asarray(((values - centre.origin) - centre.offset) * gain)
+
+
+def by_rows(table: Table, function: Callable[[Array], Array], width: int, dtype: DType) -> Any:
+    """Map runs of rows, which may have blanks, in whatever storage they lie."""
+
+    def fill(block: Block, out: Any) -> None:
+        out[...] = block.device.put(function(blanks_of(block)[0]).astype(dtype, copy=False))
+
+    with table.naming_cells():
+        return table.source.map_rows(prepared(lambda block: block, fill), width, dtype)
+
+
+def log_densities(
+    table: Table, centre: Centre, gain: Array, loadings: Array, noise: Array, dtype: DType
+) -> Any:
+    """Return the log-likelihood of each row's observed cells, in the data's units."""
+
+    def densities(values: Array) -> Array:
+        found = posteriors(standardised(values, centre, gain), loadings, noise)
+        logs = np.concatenate([each.log_densities for _, each in found])
+        return np.asarray(logs + ~np.isnan(values) @ np.log(gain))[:, None]
+
+    return table.in_kind(by_rows(table, densities, 1, output_type(table, dtype))[:, 0])
+
+
+def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
+    """Return the study in which rows that have no `y` at all are supplementary."""
+    study = prepare(data, roles, needs)
+    unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
+    if not len(unknown) or len(unknown) == study.n_rows:
+        return study
+    extra = (*roles.supplementary_rows, *unknown)
+    study = prepare(data, replace(roles, supplementary_rows=extra), needs)
+    note = (
+        f"{plural(len(unknown), 'row has', 'rows have')} no y, and took no part in the fit: "
+        f"{listing(unknown)}."
+    )
+    return replace(study, notes=(*study.notes, note))
