@@ -197,6 +197,8 @@ def test_choosing_the_axes():
         (np.kron(np.eye(2), [[50, 20], [10, 60]]), "falls into blocks"),
         ([[1, 2, 1], [2, 1, 1], [1, 1, 3]], "expected count is under 5"),
         ([[10, 20, 30], [11, 19, 30], [9, 20, 31]], "could be independent"),
+        ([[9, 2, 11], [2, 5, 7], [1, 1, 2]], "The column 2 is the sum of the others"),
+        ([[9, 2], [2, 5], [11, 7]], "The row 2 is the sum of the others"),
         ([[1.5, 2, 1], [2, 1, 1], [1, 1, 3]], "independence was not tested"),
     ],
 )

@@ -178,6 +178,7 @@ def test_bad_parameters(options, table, words):
 @pytest.mark.parametrize(
     ("table", "weights", "words"),
     [
+        (iter([FEW]), None, "all its rows at once"),
         (FEW[:1], None, "needs at least 2"),
         (FEW, np.zeros(300), "Every sample_weight is zero"),
         (FEW.iloc[[0, 0, 0]], None, "No column varies"),

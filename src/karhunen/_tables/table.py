@@ -95,6 +95,8 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
     if (frame := as_pandas(data)) is None:
         if sparse.issparse(data):
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
+        if isinstance(data, Source) or is_stream(data):
+            raise DataError("This method takes all its rows at once. Pass a frame or an array.")
         cells = np.asarray(data, None if hasattr(data, "__array__") else object)
         check_shape(cells.shape)
         return pd.DataFrame(cells).infer_objects()

@@ -66,7 +66,9 @@ class MCAFlags(_AxesFlags):
     }
     correction: Literal["benzecri", "greenacre"] | None = None
     missing: Literal["level", "skip"] | None = None
-    min_frequency: Annotated[Any, Parameter(converter=_count_or_share, n_tokens=1)] = None
+    min_frequency: Annotated[Any, Parameter(converter=_count_or_share, n_tokens=1, metavar="N")] = (
+        None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

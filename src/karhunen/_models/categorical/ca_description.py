@@ -68,12 +68,23 @@ def describe(ca: "CA", study: Study) -> Description:
     is_whole = not study.table.source.reduce(_has_fractions, operator.or_)
     _add_chi_square(found, study, margins, is_whole)
     _add_columns(found, study, standard.to_numpy(), margins.row_masses, is_whole)
+    for kind in ("row", "column"):
+        found.notes += _totals_notes(kind, tables[f"{kind}_masses"])
     if spectrum[0] > DISCONNECTED:
         found.notes.append(
             "The table falls into blocks of rows that share (next to) no columns, and PC1 only "
             "tells the blocks apart. Analyse each block by itself."
         )
     return found
+
+
+def _totals_notes(kind: str, masses: pd.DataFrame) -> list[str]:
+    """The sum of all the others has half the mass, and the average profile."""
+    is_total = ((masses["mass"] - 0.5).abs() < 1e-9) & (masses["inertia"] < 1e-12)
+    if not (is_total.any() and masses["inertia"].any()):
+        return []
+    name = listing(masses.index[is_total])
+    return [f"The {kind} {name} is the sum of the others, and distorts the axes. Leave it out."]
 
 
 def _has_fractions(block: Block) -> bool:
