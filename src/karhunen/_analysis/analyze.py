@@ -144,14 +144,18 @@ def _with_blanks_handled(study: Study, model: Estimator) -> Study:
     if parameters.get("missing", "") is None:
         model.set_params(missing="impute")
     takes_blanks = "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
-    if study.blank is None or takes_blanks:
+    if takes_blanks:
+        return study
+    count = 0 if study.blank is None else int(study.blank.sum())
+    count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
+    if not count:
         return study
     pca = PCA(scale=True, missing="impute").fit(study.table, sample_weight=study.weights)
     table, extra = (
         each and each.with_values(pca.impute(each.source))
         for each in (study.table, study.extra_rows)
     )
-    cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
+    cells = plural(count, "missing cell was", "missing cells were")
     note = f"{cells} estimated beforehand, by regularised iterative PCA."
     return replace(
         study, table=table or study.table, extra_rows=extra, blank=None, notes=(*study.notes, note)

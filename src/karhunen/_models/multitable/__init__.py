@@ -1,0 +1,1 @@
+"""Methods for two or more tables about the same rows."""

@@ -1,0 +1,105 @@
+"""Canonical correspondence analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from karhunen._models.categorical.counts import (
+    blanks_as_zeros,
+    margins_of,
+    new_profiles,
+    row_profiles,
+)
+from karhunen._models.multitable.cells import reserve_copies
+from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.multitable.ordination import describe
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table
+
+
+class CanonicalCA(Constrained):
+    """Canonical correspondence analysis: the axes of a table of counts that constraints predict.
+
+    `fit(X, Y)` takes the counts, such as sites by species, and then the constraints, which may be
+    numbers or categories. Scores are those of vegan's `cca` in scaling 2.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of axes, a share of the explained inertia to exceed, up to five, or all.
+    n_permutations : int
+        For the tests in `analyze`. Zero leaves them out.
+    random_state : int, generator or None
+        Seeds the permutations.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        The axes in the chi-square metric, as unit rows whose largest entry is positive.
+    eigenvalues_, explained_variance_ratio_ : arrays of shape (k,)
+        The inertia of the fitted rows along each axis, and its share of the total.
+    total_inertia_ : float
+        The table's chi-square, divided by its total count.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> counts = [[9, 1, 0], [6, 3, 1], [2, 6, 2], [1, 3, 6], [0, 1, 9]]
+    >>> model = kh.CanonicalCA().fit(counts, [10, 20, 30, 40, 50])
+    >>> model.eigenvalues_.round(3), round(model.total_inertia_, 3)
+    (array([0.588]), 0.756)
+    """
+
+    _needs = Needs(cells="counts", response="table")
+    _column_masses: Array
+    _total: float
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        n_permutations: int = 999,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_permutations = n_permutations
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _learn(self, table: Table) -> dict[str, Any]:
+        margins = margins_of(table)
+        return {"_column_masses": margins.column_masses, "_total": margins.total}
+
+    def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
+        reserve_copies(table)
+        masses = self._column_masses
+        block = (new_profiles if is_new else row_profiles)(table, masses).source.collect()
+        totals, rows = np.asarray(block.weights), np.asarray(block.dense(), float) - masses
+        rows *= reciprocal(np.sqrt(masses))
+        rows[totals == 0] = 0
+        # Profiles that differ by their rounding alone are the same.
+        rows[np.abs(rows) <= 64 * np.finfo(float).eps * np.sqrt(masses)] = 0
+        return rows, totals / self._total
+
+    def _row_length(self, total: float, n_rows: int) -> float:
+        return 1.0
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        return blanks_as_zeros(super()._study(data, roles))
+
+    def _describe(self, study: Study) -> Description:
+        methods = (
+            "Row profiles were compared by the chi-square distance, and weighted by their totals "
+            "(ter Braak 1986)."
+        )
+        unit = reciprocal(np.sqrt(self._column_masses))
+        found = describe(self, study, "Canonical correspondence analysis", methods, unit)
+        found.measure = "inertia"
+        return found

@@ -1,0 +1,121 @@
+"""Tables as centred matrices, for methods that hold all their cells at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.cells import CellError, check_finite
+from karhunen._linalg.centre import Centre
+from karhunen._linalg.survey import survey
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block
+from karhunen._tables.frames import with_cells
+from karhunen._tables.kinds import kind_of
+from karhunen._tables.names import plural
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+_COPIES = 3
+
+
+@contextmanager
+def naming_cells(table: Table, what: str = "X") -> Iterator[None]:
+    """Name a cell that is not finite, with a remedy that these methods have."""
+    try:
+        with table.naming_cells():
+            yield
+    except CellError as error:
+        problem = (
+            "missing (NaN). Fill it in or drop the row; kh.analyze estimates missing numbers"
+            if np.isnan(error.value)
+            else "infinite. Correct it, or drop the row"
+        )
+        where = f"{error.place or what}, row {error.row}, column {error.column}"
+        raise DataError(f"{where}: the cell is {problem}.") from None
+
+
+def reserve_copies(table: Table, what: str = "X") -> None:
+    size = _COPIES * 8 * table.source.count_rows() * table.source.n_columns
+    reserve(size, f"Working on all of {what} at once", "Use fewer rows or columns.")
+
+
+def real_cells(table: Table, what: str = "X") -> Array:
+    """Return all the cells, which may share the data's memory. Each must be a finite number."""
+    if table.source.dtype.kind == "c":
+        raise DataError(f"Complex data not supported in {what}. Split it into its two parts.")
+    reserve_copies(table, what)
+    with naming_cells(table, what):
+        check_finite(Block(values := table.dense()))
+    return values
+
+
+def check_rows(n_rows: int) -> None:
+    if n_rows < 2:
+        raise DataError(f"The data has {n_rows} sample (row), and this method needs 2 or more.")
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """What centres, and perhaps scales, the columns of one table."""
+
+    centre: Centre
+    gain: Array
+    """Zero for a constant column."""
+
+    @classmethod
+    def of(cls, values: Array, scale: bool, ddof: int = 0, masses: Array | None = None) -> Self:
+        source = as_table(values).weighted(None if masses is None else masses * len(masses)).source
+        moments = survey(source, np.dtype(float), center=True, diagonal=True)
+        spread = moments.norms / np.sqrt(len(values) - ddof)
+        return cls(moments.centre, reciprocal(spread) if scale else np.sign(spread))
+
+    def __call__(self, values: Array) -> Array:
+        result = np.subtract(values, self.centre.origin, dtype=float)
+        result -= self.centre.offset
+        result *= self.gain
+        return np.asarray(result)
+
+
+def inertia_of(weighted: Array, what: str = "X") -> float:
+    """Return the sum of squares, which must be neither zero nor out of range."""
+    if not weighted.any():
+        raise DataError(f"No column of {what} varies from row to row, so there are no axes.")
+    with np.errstate(over="ignore", under="ignore"):
+        total = float(np.einsum("ij,ij->", weighted, weighted))
+    if not 1e-140 < total < 1e140:
+        raise DataError(
+            f"The numbers in {what} are too large or too small to square. Rescale or standardise."
+        )
+    return total
+
+
+def completed(
+    frames: list[pd.DataFrame], what: str, weights: Array | None = None
+) -> tuple[list[pd.DataFrame], list[str]]:
+    """Estimate the frames' missing numbers from the rows of the first. Return the notes too."""
+    first = frames[0]
+    numbers = [
+        name for name, column in first.items() if kind_of(column) == "number" and column.count()
+    ]
+    count = sum(int(frame[numbers].isna().to_numpy().sum()) for frame in frames)
+    if not count:
+        return frames, []
+    pca = PCA(scale=True, missing="impute")
+    known = first[numbers].notna().any(axis=1).to_numpy()
+    pca.fit(first.loc[known, numbers], sample_weight=None if weights is None else weights[known])
+    filled = []
+    for frame in frames:
+        # A row without any number has nothing to go by, and is left for the method to refuse.
+        values = np.array(as_table(frame[numbers]).dense(), float)
+        if (rows := ~np.isnan(values).all(axis=1)).any():
+            values[rows] = pca.impute(values[rows])
+        filled.append(with_cells(frame, numbers, values))
+    cells = plural(count, "missing number", "missing numbers")
+    verb = "was" if count == 1 else "were"
+    return filled, [f"{cells} in {what} {verb} estimated beforehand, by regularised iterative PCA."]

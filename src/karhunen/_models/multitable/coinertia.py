@@ -1,0 +1,227 @@
+"""Co-inertia analysis."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.multitable import spectra
+from karhunen._models.multitable.cells import Standardiser, check_rows, inertia_of, real_cells
+from karhunen._models.multitable.permutation import rv_p_value
+from karhunen._models.multitable.second import paired_study, second_table
+from karhunen._results.axes import LEVEL
+from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.description import Description
+from karhunen._results.supplementary import correlations_with
+from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
+from karhunen._tables.names import component_names, listing, plural
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
+
+
+class Coinertia(Transformer):
+    """Co-inertia analysis: pairs of axes, one in each table, whose scores covary most.
+
+    Either table may have more columns than rows. Variances divide by n, as in ade4.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of pairs of axes, a share of the co-inertia to exceed, up to five, or all.
+    scale_x, scale_y : bool
+        Standardise the columns of the first table, and of the second.
+    n_permutations : int
+        For the test of the RV coefficient in `analyze`. Zero leaves it out.
+    random_state : int, generator or None
+        Seeds the permutations.
+
+    Attributes
+    ----------
+    components_, y_components_ : arrays of shape (k, p) and (k, q)
+        The axes, as unit rows. The largest entry of each of the first is positive.
+    eigenvalues_ : array of shape (k,)
+        The squared covariance of each pair of scores.
+    rv_ : float
+        The RV coefficient: from 0 for unrelated tables, to 1 for the same cloud of rows.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> X, Y = [[1, 1], [1, 2], [4, 4], [5, 4]], [[0, 3], [1, 3], [3, 1], [4, 0]]
+    >>> model = kh.Coinertia(1).fit(X, Y)
+    >>> x_scores, y_scores = model.transform(X, Y)
+    >>> round(model.rv_, 3), y_scores[:, 0].round(2)
+    (0.985, array([-2.34, -1.57,  1.25,  2.66]))
+    """
+
+    _needs = Needs(response="table")
+    rv_: float
+    _spectrum: Array
+    _sides: list[tuple[Standardiser, Array]]
+    """For each table, what prepares its rows, and its axes."""
+    _y_columns: list[Any]
+    _dtype: DType
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        scale_x: bool = False,
+        scale_y: bool = False,
+        n_permutations: int = 999,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale_x = scale_x
+        self.scale_y = scale_y
+        self.n_permutations = n_permutations
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, Y: Any) -> Self:
+        """Learn the axes of both tables."""
+        check.whole("n_permutations", self.n_permutations, at_least=0)
+        table = as_table(X)
+        n = table.source.count_rows()
+        frame = second_table(Y, table.row_labels(n))
+        check_rows(n)
+        first, x, x_basis = _reduced(table, check.flag("scale_x", self.scale_x), "X")
+        second, y, y_basis = _reduced(as_table(frame), check.flag("scale_y", self.scale_y), "Y")
+        size = float(np.linalg.norm(x) * np.linalg.norm(y))
+        left, values, right = spectra.singular_triples(x.T @ y, size)
+        if not len(values):
+            raise DataError("No column of X covaries with any of Y, so there are no axes.")
+        k = spectra.kept_count(self.n_components, values**2)
+        dtype = result_type(table.source.dtype)
+        x_axes = left.T[:k] if x_basis is None else left.T[:k] @ x_basis.T
+        y_axes = right[:k] if y_basis is None else right[:k] @ y_basis.T
+        signs = spectra.signs_of(x_axes, dtype)[:, None]
+        x_axes, y_axes = x_axes * signs, y_axes * signs
+        rv = np.sum(values**2) / np.linalg.norm(x.T @ x) / np.linalg.norm(y.T @ y)
+        learnt = {
+            "components_": x_axes.astype(dtype),
+            "y_components_": y_axes.astype(dtype),
+            "eigenvalues_": (values[:k] ** 2).astype(dtype),
+            "rv_": min(float(rv), 1.0),
+            "n_components_": k,
+            "_spectrum": values**2,
+            "_sides": [(first, x_axes), (second, y_axes)],
+            "_y_columns": list(frame.columns),
+            "_dtype": dtype,
+        }
+        self._adopt(column_state(table) | learnt)
+        return self
+
+    def transform(self, X: Any, Y: Any = None) -> Any:
+        """Return the rows' scores in X; given Y, a pair of those and their scores in Y."""
+        table = self._table(X)
+        dtype = np.promote_types(self._dtype, result_type(table.source.dtype))
+        scores = self._placed(0, table)[1].astype(dtype)
+        if Y is None:
+            return scores
+        frame = second_table(Y, table.row_labels(len(scores)), self._y_columns)
+        return scores, self._placed(1, as_table(frame))[1].astype(dtype)
+
+    def _placed(self, side: int, table: Table) -> tuple[Array, Array]:
+        """Return the centred rows of one table, and their scores."""
+        standardiser, axes = self._sides[side]
+        rows = standardiser(real_cells(table, "XY"[side]))
+        return rows, rows @ axes.T
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        """Text in the second table serves, like that in the first, to colour the rows."""
+        study = paired_study(data, roles, self._needs)
+        assert study.y is not None
+        words = [name for name, column in study.y.items() if kind_of(column) in ("text", "date")]
+        if not words:
+            return study
+        for name in words:
+            check_not_damaged_numbers(study.y[name])
+        if len(words) == study.y.shape[1]:
+            raise DataError("The second table has no numeric column. For categories, use RDA.")
+        new = [x for x in words if x not in study.groups and kind_of(study.y[x]) == "text"]
+        note = f"Not numbers, so these columns of the second table shape no axis: {listing(words)}."
+        return replace(
+            study,
+            y=study.y.drop(columns=words),
+            extra_y=None if study.extra_y is None else study.extra_y.drop(columns=words),
+            groups=pd.concat([study.groups, study.y[new].astype("category")], axis=1),
+            notes=(*study.notes, note),
+        )
+
+    def _describe(self, study: Study) -> Description:
+        k, masses, index = self.n_components_, study.masses, study.index
+        shares, covariances = self._spectrum / self._spectrum.sum(), np.sqrt(self._spectrum[:k])
+        x, x_scores = self._placed(0, study.table)
+        y, y_scores = self._placed(1, as_table(study.y))
+        sds = np.sqrt([masses @ x_scores**2, masses @ y_scores**2])
+        pairs = {"covariance": covariances, "x_sd": sds[0], "y_sd": sds[1]}
+        pairs["correlation"] = correlations = covariances / sds[0] / sds[1]
+        tables = {
+            "eigenvalues": variance_table(self._spectrum, shares),
+            "components": variance_table(self._spectrum[:k], shares[:k]),
+            "score_pairs": pd.DataFrame(pairs, component_names(k)),
+            **cloud("row", index, x_scores, np.einsum("ij,ij->i", x, x), masses),
+            "row_y_coordinates": by_component(y_scores, index),
+        }
+        for prefix, names, rows, scores, (_, axes) in (
+            ("", study.table.column_labels, x, x_scores, self._sides[0]),
+            ("y_", self._y_columns, y, y_scores, self._sides[1]),
+        ):
+            parts = {
+                "column_coordinates": axes.T * covariances,
+                "column_contributions": axes.T**2,
+                "column_correlations": correlations_with(scores, rows, masses),
+                "axes": axes.T,
+            }
+            tables |= {prefix + name: by_component(part, names) for name, part in parts.items()}
+        if (extra := study.extra_rows) is not None:
+            rows, scores = self._placed(0, extra)
+            tables |= cloud("supplementary_row", extra.index, scores, np.sum(rows**2, axis=1), None)
+            if study.extra_y is not None and len(known := study.extra_y.dropna()):
+                paired = by_component(self._placed(1, as_table(known))[1], known.index)
+                tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)
+        first, second = ("standardised" if x else "centred" for x in (self.scale_x, self.scale_y))
+        prepared = f"The first table was {first}, and the second {second}"
+        methods = (
+            f"The second table had {plural(y.shape[1], 'column')}. {prepared}; variances divide "
+            "by n (Dolédec and Chessel 1994)."
+        )
+        found = Description("Co-inertia analysis", methods, tables, {"rv": self.rv_})
+        found.measure = "co-inertia"
+        found.notes.append(f"{prepared}.")
+        likeness = f"The two tables have an RV coefficient of {self.rv_:.3f}"
+        if count := self.n_permutations:
+            p = found.statistics["p_value"] = rv_p_value(x, y, count, check.seed(self.random_state))
+            verdict = "more than" if p <= LEVEL else "no more than could come by"
+            likeness += f": {verdict} chance (p = {p:.3g} in {plural(count, 'permutation')})"
+            found.methods += f" The RV coefficient was tested with {plural(count, 'permutation')}."
+        found.findings += [
+            f"{likeness}.",
+            f"Their scores on PC1 correlate at {correlations[0]:.2f}.",
+        ]
+        return found
+
+
+def _reduced(table: Table, scale: bool, what: str) -> tuple[Standardiser, Array, Array | None]:
+    """Return the rows over √n: if they are wide, in an orthonormal basis that comes last."""
+    values = real_cells(table, what)
+    standardiser = Standardiser.of(values, scale)
+    rows = standardiser(values)
+    rows /= np.sqrt(len(rows))
+    inertia_of(rows, what)
+    if rows.shape[1] <= len(rows):
+        return standardiser, rows, None
+    basis, triangle = np.linalg.qr(rows.T)
+    return standardiser, triangle.T, basis

@@ -1,0 +1,232 @@
+"""What MFA and STATIS share: a PCA in which each group of columns has one weight."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.categorical.mixed import Mixed
+from karhunen._models.categorical.recoded import axis_count, is_share
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.multitable.cells import check_rows, completed, naming_cells
+from karhunen._models.multitable.groups import (
+    Groups,
+    among,
+    grouped_study,
+    joined,
+    named_tables,
+    resolved,
+    together,
+)
+from karhunen._models.multitable.likeness import cosines, inner_products, moments_for
+from karhunen._results.clouds import by_component
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.device import on_host
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.kinds import kind_of
+from karhunen._tables.names import as_names, listing, positions
+from karhunen._tables.study import Roles, Study
+from karhunen._tables.table import Table, as_frame, as_table, labels_only
+from karhunen.errors import DataError
+
+
+class Grouped(Transformer):
+    """A method supplies the weights of the groups."""
+
+    groups_: Groups
+    eigenvalues_: Array
+    explained_variance_ratio_: Array
+    rv_: pd.DataFrame
+    _pca: PCA
+    _mixed: Mixed | None
+    """None where all columns are numbers, which are then read where they lie."""
+    _owners: Array
+    """The group of each column of the recoded table."""
+    _inertias: Array
+    """The variance that each has within its own group."""
+    _units: Array
+    _votes: Array
+    """A group weighs its unit times its vote, and a row is its partial points' mean by vote."""
+    _firsts: Array
+    _norms: Array
+    _extra_groups: list[tuple[Hashable, list[Hashable], bool]]
+    """For `analyze`: each supplementary group, its columns, and whether it is standardised."""
+    _used: list[Hashable]
+    """The columns that are in a group."""
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        groups: Any = None,
+        scale: Any = True,
+    ) -> None:
+        self.n_components = n_components
+        self.groups = groups
+        self.scale = scale
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @abstractmethod
+    def _sizes(self, firsts: Array, norms: Array) -> Array:
+        """Return what groups are divided by, given their first eigenvalues and their norms."""
+
+    @abstractmethod
+    def _balance(self, products: Array, names: pd.Index) -> dict[str, Any]:
+        """Return `_votes` and the method's own attributes, given the divided groups' products."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
+        X, given = together(X, self.groups)
+        frame = as_pandas(X)
+        whole = as_table(X) if frame is None else labels_only(frame.index, list(frame.columns))
+        groups = resolved(given, list(whole.column_labels))
+        group_of = {name: place for place, own in enumerate(groups.values()) for name in own}
+        used = [name for name in whole.column_labels if name in group_of]
+        n = whole.source.count_rows()
+        check_rows(n)
+        weights = None if sample_weight is None else checked_weights(sample_weight, n)
+        if weights is not None and not weights.any():
+            raise DataError("Every sample_weight is zero. Two rows need a positive weight.")
+        mixed, names = None, used
+        if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
+            mixed, matrix = Mixed.learn(as_frame(frame, used), weights)
+            table = replace(as_table(matrix), index=frame.index)
+            names = [mixed.variables[place] for place in mixed.owners]
+        else:
+            table = _numbers(whole if frame is None else as_table(frame, used), used)
+        owners = np.array([group_of[name] for name in names])
+        index = pd.Index(list(groups), tupleize_cols=False)
+        learnt = self._solve(table, weights, mixed, owners, index)
+        columns = column_state(whole if frame is None else labels_only(frame.index, used))
+        self._adopt(columns | learnt | {"groups_": groups, "_mixed": mixed, "_used": used})
+        return self
+
+    def _solve(
+        self,
+        table: Table,
+        weights: Array | None,
+        mixed: Mixed | None,
+        owners: Array,
+        names: pd.Index,
+    ) -> dict[str, Any]:
+        source = table.weighted(weights).source
+        with naming_cells(table):
+            moments = moments_for(source, len(names))
+        spread = moments.norms / np.sqrt(moments.weight)
+        inertias = _inertias(spread, self._scaled(names)[owners], mixed, owners)
+        totals = np.bincount(owners, inertias)
+        if len(flat := names[np.bincount(owners, spread > 0) == 0]):
+            raise DataError(f"No column varies from row to row in {listing(flat)}. Leave it out.")
+        if len(extreme := names[~((totals > 1e-140) & (totals < 1e140))]):
+            raise DataError(
+                f"The numbers in {listing(extreme)} are too large or too small to square. "
+                "Rescale or standardise."
+            )
+        products, firsts = inner_products(source, moments, inertias, owners)
+        units = 1 / self._sizes(firsts, norms := np.sqrt(np.diag(products)))
+        learnt = {"_units": units} | self._balance(products * units * units[:, None], names)
+        column_weights = inertias * (learnt["_units"] * learnt["_votes"])[owners]
+        tied = 0 if mixed is None else len(mixed.coding.columns)
+        rank = max(min(moments.n_weighted - 1, len(owners) - tied), 1)
+        wanted = self.n_components
+        count = wanted if is_share(wanted) else axis_count(wanted, rank)
+        pca = PCA(count, scale=True, ddof=0, column_weights=column_weights)
+        fitted = pca.fit(table, sample_weight=weights)._fitted
+        values = fitted.deviations[~fitted.is_null] ** 2
+        k = len(values) if is_share(wanted) else axis_count(wanted, len(values))
+        dtype = result_type(table.source.dtype) if mixed is None else np.dtype(float)
+        return learnt | {
+            "components_": fitted.axes[:k].astype(dtype),
+            "eigenvalues_": values[:k].astype(dtype),
+            "explained_variance_ratio_": fitted.shares[:k].astype(dtype),
+            "rv_": pd.DataFrame(cosines(products), names, names),
+            "n_components_": k,
+            "_pca": pca,
+            "_owners": owners,
+            "_inertias": inertias,
+            "_firsts": firsts,
+            "_norms": norms,
+        }
+
+    def _scaled(self, names: Any) -> Array:
+        """Return which groups are standardised."""
+        if not isinstance(self.scale, Iterable):
+            return np.full(len(names), check.flag("scale", self.scale))
+        return np.isin(np.arange(len(names)), positions(as_names(self.scale), list(names), "group"))
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows, given as to `fit`."""
+        return self._scores(self._recoded(X))
+
+    def _scores(self, table: Table) -> Any:
+        with naming_cells(table):
+            return self._pca._scores(table)[:, : self.n_components_]
+
+    def _recoded(self, X: Any) -> Table:
+        self._check_fitted()
+        if (tables := named_tables(X)) is not None:
+            if not isinstance(X, dict) and len(tables) == len(self.groups_):
+                tables = dict(zip(self.groups_, tables.values(), strict=True))
+            X = joined(tables, self._label_column, self._used)[0]
+        if self._mixed is None:
+            return _numbers(self._table(X), self._used)
+        frame = self._frame(X)
+        return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        scores = on_host(self._scores(table := self._recoded(X)))
+        return by_component(scores, table.row_labels(len(scores)))
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        study, groups = grouped_study(data, self.groups, roles)
+        scaled = dict(zip(groups, self._scaled(list(groups)).tolist(), strict=True))
+        self.groups = among(groups, study.data.columns)
+        if isinstance(self.scale, Iterable):
+            self.scale = [name for name in self.groups if scaled[name]]
+        extra_groups = among(groups, [*study.extra_numbers, *study.groups])
+        self._extra_groups = [
+            (name, own, scaled[name])
+            for name, own in extra_groups.items()
+            if name not in self.groups
+        ]
+        given = [frame for frame in (study.data, study.extra_data) if frame is not None]
+        (data, *extra), notes = completed(given, "the table", study.weights)
+        return replace(
+            study, data=data, extra_data=extra[0] if extra else None, notes=(*study.notes, *notes)
+        )
+
+
+def _numbers(table: Table, used: list[Hashable]) -> Table:
+    """Return the columns that are in a group, if an array has others."""
+    if table.source.dtype.kind == "c":
+        raise DataError("Complex data not supported. Split each column into its two parts.")
+    if table.source.n_columns == len(used):
+        return table
+    chosen = positions(used, list(table.column_labels), "column")
+    return replace(table, source=table.source.select(chosen), columns=used)
+
+
+def _inertias(spread: Array, is_scaled: Array, mixed: Mixed | None, owners: Array) -> Array:
+    """Return each column's variance in its group's own PCA, MCA or FAMD."""
+    deviations = spread if mixed is None else mixed.deviations
+    count = len(deviations)
+    with np.errstate(over="ignore", under="ignore"):
+        numbers = np.where(is_scaled[:count], deviations > 0, deviations**2)
+    if mixed is None:
+        return numbers
+    # A level's indicator has variance p(1 - p) and weight 1 / p. MCA also averages its questions.
+    questions = np.bincount(owners[count:], mixed.shares, owners.max() + 1)
+    questions[owners[:count]] = 1
+    levels = (1 - mixed.shares) * (spread[count:] > 0) / questions[owners[count:]]
+    return np.concatenate([numbers, levels])

@@ -1,0 +1,181 @@
+"""Groups of columns: as the user names them, or as tables given one by one."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._models import parameters as check
+from karhunen._models.multitable.second import PAIRED_IN_ORDER, in_memory, label_column, labels_in
+from karhunen._tables.alignment import aligned
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.names import as_names, listing, positions, quoted
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import as_frame, is_stream
+from karhunen.errors import DataError, ParameterError
+
+Groups = dict[Hashable, list[Hashable]]
+_PREFIX = re.compile(r"(.+?)[_.:/ -]+\S")
+
+
+def named_tables(data: Any) -> dict[Hashable, Any] | None:
+    """Return a mapping, list or stack of tables by name; None for a single table."""
+    if isinstance(data, Mapping) and not sparse.issparse(data):
+        tables = dict(data)
+    elif getattr(data, "ndim", 2) == 3 or (isinstance(data, list | tuple) and is_stream(data)):
+        tables = {f"table {number}": each for number, each in enumerate(data, 1)}
+    else:
+        return None
+    if not tables:
+        raise DataError("There are no tables. Pass at least one.")
+    return tables
+
+
+def joined(
+    tables: Mapping[Hashable, Any], labels: Hashable | None = None, known: Sequence[Hashable] = ()
+) -> tuple[pd.DataFrame, Groups]:
+    """Put tables side by side, in the first one's order of rows.
+
+    If any column's name repeats, or a model knows them so, all are called `table.column`.
+    """
+    frames = {name: _labelled(as_frame(each), labels) for name, each in tables.items()}
+    # Tables without labels go by position, so they cannot set the order for those with them.
+    index = next(
+        (each.index for each in frames.values() if not isinstance(each.index, pd.RangeIndex)),
+        next(iter(frames.values())).index,
+    )
+    frames = {name: aligned(each, index, f"table {quoted(name)}") for name, each in frames.items()}
+    groups: Groups = {name: list(each.columns) for name, each in frames.items()}
+    longer: Groups = {name: [f"{name}.{x}" for x in own] for name, own in groups.items()}
+    columns = [column for own in groups.values() for column in own]
+    if len(set(columns)) < len(columns) or any(x in known for own in longer.values() for x in own):
+        groups = longer
+    frame = pd.concat([frames[name].set_axis(groups[name], axis=1) for name in frames], axis=1)
+    notes = [f"{name}: {x}" for name in frames for x in frames[name].attrs.get("notes", ())]
+    if len(frames) > 1 and isinstance(index, pd.RangeIndex):
+        notes.append(PAIRED_IN_ORDER)
+    frame.attrs = {"notes": notes}
+    return frame, groups
+
+
+def _labelled(frame: pd.DataFrame, given: Hashable | None) -> pd.DataFrame:
+    if (column := label_column(frame, given)) is None:
+        return frame
+    return frame.set_axis(labels_in(frame, column)).drop(columns=column)
+
+
+def resolved(groups: Any, columns: Sequence[Hashable]) -> Groups:
+    """Return each group's columns under the table's own names."""
+    if groups is None:
+        return inferred(columns)
+    if not isinstance(groups, Mapping):
+        sizes = as_names(groups)
+        if not (sizes and all(check.is_whole(size) and size > 0 for size in sizes)):  # type: ignore[operator]
+            expected = "a mapping from each group's name to its columns, or a list of their sizes"
+            raise check.invalid("groups", groups, expected)
+        ends = np.cumsum(np.array(sizes))
+        if ends[-1] != len(columns):
+            raise ParameterError(
+                f"The sizes in groups add up to {ends[-1]:,}, and there are {len(columns):,} "
+                "columns to analyse. Correct the sizes, or name each group's columns."
+            )
+        spans = enumerate(zip([0, *ends], ends, strict=False), 1)
+        return {f"group {number}": list(columns[start:end]) for number, (start, end) in spans}
+    if not groups:
+        raise check.invalid("groups", groups, "at least one group")
+    wanted = {name: as_names(own) for name, own in groups.items()}
+    places = iter(positions([x for own in wanted.values() for x in own], columns, "column"))
+    found, owners = Groups(), dict[Hashable, Hashable]()
+    for name, own in wanted.items():
+        if not own:
+            raise ParameterError(f"Group {quoted(name)} has no columns. Give it some, or drop it.")
+        found[name] = [columns[next(places)] for _ in own]
+        for column in found[name]:
+            if column in owners:
+                where = listing(dict.fromkeys([owners[column], name]))
+                raise ParameterError(
+                    f"Column {quoted(column)} is listed twice, in {where}. Groups must not "
+                    "overlap: keep it in one, or copy it under another name."
+                )
+            owners[column] = name
+    return found
+
+
+def inferred(columns: Sequence[Hashable]) -> Groups:
+    """Group columns by the first level or word of their names, if each such group has several."""
+    heads = [
+        name[0] if isinstance(name, tuple) else (found := _PREFIX.match(str(name))) and found[1]
+        for name in columns
+    ]
+    sizes = Counter(heads)
+    is_levelled = all(isinstance(name, tuple) for name in columns)
+    if not is_levelled and (None in sizes or len(sizes) < 2 or min(sizes.values()) < 2):
+        return {name: [name] for name in columns}
+    groups: Groups = {head: [] for head in sizes}
+    for head, name in zip(heads, columns, strict=True):
+        groups[head].append(name)
+    return groups
+
+
+def together(data: Any, groups: Any, labels: Hashable | None = None) -> tuple[Any, Any]:
+    """Return one table and its groups, whether or not the tables came one by one."""
+    if (tables := named_tables(data)) is None:
+        return data, groups
+    if groups is not None and not (isinstance(groups, Mapping) and list(groups) == list(tables)):
+        raise ParameterError("Tables given one by one are the groups. Leave groups as None.")
+    frame, own = joined(tables, labels)
+    return frame, groups or own
+
+
+def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
+    """Return the study and every group, though some of their columns may not be active."""
+    if named_tables(data) is not None:
+        data, groups = together(data, groups, roles.labels)
+        roles = replace(roles, labels=roles.labels if roles.labels in data.columns else None)
+    if (frame := as_pandas(data)) is None:
+        frame = as_frame(data) if isinstance(data, list | np.ndarray) else in_memory(data)
+    notes = []
+    if isinstance(groups, Mapping):
+        columns = list(frame.columns)
+        chosen = resolved(groups, columns)
+        others = [*roles.exclude, *roles.supplementary, *as_names(roles.labels)]
+        others += [roles.weights] if isinstance(roles.weights, str) else []
+        taken = {columns[place] for place in positions(others, columns, "column")}
+        grouped = [name for own in chosen.values() for name in own if name not in taken]
+        if roles.columns:
+            only = {columns[place] for place in positions(roles.columns, columns, "column")}
+            grouped = [name for name in grouped if name in only]
+        if not grouped:
+            raise ParameterError("No column of any group is left to analyse. Keep some active.")
+        taken |= set(grouped)
+        spare = [name for name in frame.select_dtypes("number") if name not in taken]
+        if spare := [] if roles.columns else spare:
+            notes.append(f"In no group, and so taken as supplementary: {listing(spare)}.")
+        roles = replace(roles, columns=tuple(grouped), supplementary=(*roles.supplementary, *spare))
+        study = prepare(frame, roles, Needs(cells="mixed"))
+    else:
+        study = prepare(frame, roles, Needs(cells="mixed"))
+        chosen = resolved(groups, list(study.data.columns))
+        if groups is None:
+            notes.append(
+                "No groups were given, so each column is a group of its own."
+                if len(chosen) == study.data.shape[1]
+                else f"Groups were read from the columns' names: {listing(chosen, 10)}."
+            )
+    active = set(study.data.columns)
+    if emptied := [name for name, own in chosen.items() if active.isdisjoint(own)]:
+        notes.append(f"Groups without an active column do not shape the axes: {listing(emptied)}.")
+    return replace(study, notes=(*study.notes, *notes)), chosen
+
+
+def among(groups: Groups, columns: Iterable[Hashable]) -> Groups:
+    """Return the groups that have any of these columns, with only those."""
+    kept = set(columns)
+    pruned = {name: [x for x in own if x in kept] for name, own in groups.items()}
+    return {name: own for name, own in pruned.items() if own}

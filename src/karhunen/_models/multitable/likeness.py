@@ -1,0 +1,74 @@
+"""How alike several tables' clouds of rows are, and the weights that follow from that."""
+
+import numpy as np
+
+from karhunen._linalg.eigen import eigenpairs
+from karhunen._linalg.moments import Moments
+from karhunen._linalg.survey import survey
+from karhunen._models.multitable.cells import Standardiser
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Source
+
+_TIE = 1e-10
+_REMEDY = "Reduce each group to its leading components first."
+
+
+def moments_for(source: Source, n_groups: int) -> Moments:
+    """Return the moments: with the whole scatter, unless the rows' cross-products are smaller."""
+    p = source.n_columns
+    is_wide = source.n_rows is not None and n_groups * source.n_rows**2 < p * p
+    if not is_wide:
+        reserve(5 * 8 * p * p, f"Comparing groups of {p:,} columns in all", _REMEDY)
+    return survey(source, np.dtype(float), center=True, diagonal=is_wide)
+
+
+def inner_products(
+    source: Source, moments: Moments, inertias: Array, owners: Array
+) -> tuple[Array, Array]:
+    """Return tr(WₐWᵦ) for each pair of groups' cross-products, and each one's first eigenvalue.
+
+    Each column is standardised and then given its entry of `inertias` as its variance.
+    """
+    members = [np.flatnonzero(owners == group) for group in range(owners.max() + 1)]
+    if moments.scatter.ndim == 2:
+        gain = np.sqrt(inertias * reciprocal(moments.squares))
+        covariance = moments.scatter * gain * gain[:, None]
+        firsts = [_first(covariance[np.ix_(own, own)]) for own in members]
+        sums = np.array([np.sum(covariance[own] ** 2, axis=0) for own in members])
+        return np.array([sums[:, own].sum(axis=1) for own in members]), np.array(firsts)
+    n = moments.n_rows
+    reserve(8 * n * (len(members) * n + 2 * len(owners)), "Comparing the groups", _REMEDY)
+    block, crosses = source.collect(), np.empty((len(members), n, n))
+    rows = Standardiser(moments.centre, np.sqrt(inertias) * reciprocal(moments.norms))(
+        block.dense()
+    )
+    if block.weights is not None:
+        rows *= np.sqrt(block.weights)[:, None]
+    for cross, own in zip(crosses, members, strict=True):
+        part = rows[:, own]
+        cross[:] = part @ part.T
+    flat = crosses.reshape(len(members), -1)
+    return flat @ flat.T, np.array([_first(cross) for cross in crosses])
+
+
+def _first(matrix: Array) -> float:
+    return float(eigenpairs(matrix, 1).values[0]) if matrix.any() else 0.0
+
+
+def cosines(products: Array) -> Array:
+    """Return the RV coefficients, given the inner products."""
+    lengths = np.sqrt(np.diag(products))
+    return np.asarray(np.minimum(products / lengths / lengths[:, None], 1))
+
+
+def compromise_weights(likeness: Array) -> Array:
+    """Return the first eigenvector, of unit length (Escoufier 1980).
+
+    Where the first eigenvalue is shared, it is the one nearest to equal weights.
+    """
+    values, vectors = np.linalg.eigh(likeness)
+    first = vectors[:, values >= values[-1] * (1 - _TIE)]
+    weights = first @ first.sum(axis=0)
+    weights = weights if np.abs(weights).max() > _TIE else first[:, -1]
+    return np.asarray(weights / np.linalg.norm(weights))

@@ -1,0 +1,62 @@
+"""Multiple factor analysis."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.multitable.views import describe
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.study import Study
+
+
+class MFA(Grouped):
+    """Multiple factor analysis: a PCA of groups of columns, in which no group can dominate.
+
+    Each group is divided by its own first eigenvalue. A group may hold numbers, categories or both.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of components, a share of the variance to exceed, up to five, or all.
+    groups : mapping, list of sizes or None
+        Each group's name and columns, or the sizes of consecutive groups. None groups columns by
+        the first word or level of their names, or else makes each a group of its own.
+    scale : bool or names of groups
+        Standardise the numeric columns, of all groups or of those named.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        The axes of the weighted table: its numeric columns, and then any levels.
+    eigenvalues_, explained_variance_ratio_ : arrays of shape (k,)
+    rv_, lg_ : frames of groups by groups
+        How alike two groups are, from 0 to 1; and how many strong directions they share.
+    groups_ : dict
+        Each group's columns.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> X = [[1, 1, 2], [1, 2, 1], [4, 4, 3], [5, 4, 6]]
+    >>> mfa = kh.MFA(2, groups={"look": [0, 1], "taste": [2]}).fit(X)
+    >>> mfa.eigenvalues_.round(3), mfa.rv_.round(3).loc["look", "taste"].item()
+    (array([1.823, 0.202]), 0.682)
+    """
+
+    lg_: pd.DataFrame
+
+    def _sizes(self, firsts: Array, norms: Array) -> Array:
+        return firsts
+
+    def _balance(self, products: Array, names: pd.Index) -> dict[str, Any]:
+        return {"_votes": np.ones(len(names)), "lg_": pd.DataFrame(products, names, names)}
+
+    def _describe(self, study: Study) -> Description:
+        methods = "Each group was divided by its first eigenvalue (Escofier and Pagès 1994)."
+        found = describe(self, study, "Multiple factor analysis", methods)
+        found.tables["lg"] = self.lg_.copy()
+        return found

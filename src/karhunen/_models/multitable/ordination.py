@@ -1,0 +1,217 @@
+"""The tables and words of a constrained ordination, in vegan's scaling 2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.linear.pca.options import options_of
+from karhunen._models.linear.pca.spectrum import whole_spectrum
+from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.multitable.permutation import compact, f_test
+from karhunen._results.axes import LEVEL
+from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.description import Description
+from karhunen._results.supplementary import correlations_with
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._tables.names import component_names, listing, percent, plural, quoted
+from karhunen._tables.study import Study
+from karhunen._tables.table import as_table
+from karhunen.errors import DataError
+
+_TESTED_AXES = 10
+_TEST_WORK = 10**11
+"""Multiplications that the tests of single axes and constraints may take."""
+_INFLATED = 20
+_RESIDUAL_AXES = 2
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The training rows again. Matrices are weighted by the roots of the rows' weights."""
+
+    model: Constrained
+    table: Array
+    roots: Array
+    design: Array
+    owners: Array
+    """The constraint to which each column of the design belongs."""
+
+    @property
+    def freedom(self) -> int:
+        return len(self.table) - 1 - int(self.design.shape[1])
+
+
+def describe(
+    model: Constrained, study: Study, title: str, methods: str, unit: Array
+) -> Description:
+    """`unit` turns the columns' loadings into their scores."""
+    constraints, total, frame = model._constraints, model.total_inertia_, study.y
+    k, names = model.n_components_, study.table.column_labels
+    rows, weights = model._centred(study.table)
+    masses, roots, matrix = weights / weights.sum(), np.sqrt(weights), constraints.matrix(frame)
+    places, fitted = rows @ model._axes.T, model._fitted_scores(frame)
+    scores, reach = places * model._stretch, np.einsum("ij,ij->i", rows, rows)
+    rows *= roots[:, None]
+    design = matrix[:, constraints.used] * roots[:, None]
+    fit = _Fit(model, rows, roots, design, constraints.owners[constraints.used])
+    loadings, eigenvalues = model._axes.T * np.sqrt(model._spectrum[:k]), model._spectrum
+    spread = reciprocal(np.einsum("ij,ij->j", rows, rows))[:, None]
+    agreement = np.diag(correlations_with(scores, fitted, masses))
+    tables = {
+        "eigenvalues": variance_table(eigenvalues, eigenvalues / total),
+        "components": variance_table(eigenvalues[:k], eigenvalues[:k] / total),
+        "column_coordinates": by_component(loadings * unit[:, None], names),
+        "column_cos2": by_component(loadings**2 * spread, names),
+        "column_contributions": by_component(model._axes.T**2, names),
+        **cloud("row", study.index, places, reach, masses),
+        "row_coordinates": by_component(scores, study.index),
+        "row_fitted_coordinates": by_component(fitted, study.index),
+        "fitted_correlations": by_component(agreement[None], ["correlation"]),
+        **_constraint_tables(fit, matrix, fitted, masses),
+        **_residual_tables(fit, study, unit),
+    }
+    r2 = min(float(eigenvalues.sum()) / total, 1.0)
+    found = Description(title, methods, tables, {"total_inertia": total, "r2": r2}, masses=masses)
+    found.methods += (
+        f" The constraints were {listing(constraints.columns, 20)}. Scores are in scaling 2, and "
+        "those of the rows come from the table itself (WA scores)."
+    )
+    if constraints.coding.columns:
+        found.notes.append(
+            f"Constraints taken as categories: {listing(constraints.coding.columns)}."
+        )
+    inflation = tables["constraint_inflation"]["vif"]
+    if len(inflated := inflation.index[inflation > _INFLATED]):
+        found.notes.append(
+            f"Nearly collinear, with variance inflation over {_INFLATED}: {listing(inflated)}. "
+            "Their separate effects cannot be told apart."
+        )
+    _add_extra_rows(found, model, study)
+    found.findings.append(f"The constraints explain {percent(r2)} of the variation in the table.")
+    if fit.freedom > 0 and model.n_permutations:
+        _add_tests(found, fit, fitted)
+    found.findings += _gradients(tables) if design.shape[1] > 1 else []
+    return found
+
+
+def _constraint_tables(
+    fit: _Fit, matrix: Array, fitted: Array, masses: Array
+) -> dict[str, pd.DataFrame]:
+    constraints = fit.model._constraints
+    names, count = constraints.names, len(constraints.numbers)
+    correlations = correlations_with(fitted, matrix, masses)
+    triangle = np.asarray(np.linalg.qr(fit.design, "r"))
+    inflation = np.sum(np.linalg.inv(triangle) ** 2, axis=1) * np.sum(triangle**2, axis=0)
+    tables = {
+        "constraint_coordinates": by_component(correlations[:count], names[:count]),
+        "constraint_coefficients": by_component(
+            fit.model._slopes * fit.model._stretch, names[constraints.used]
+        ),
+        "constraint_inflation": pd.DataFrame({"vif": inflation}, names[constraints.used]),
+    }
+    if constraints.coding.columns:
+        varies = constraints.standardiser.gain[count:] > 0
+        members = (matrix[:, count:][:, varies] > 0) * masses[:, None]
+        centres = members.T @ fitted / members.sum(axis=0)[:, None]
+        tables["constraint_centroids"] = by_component(centres, names[count:][varies])
+    return tables
+
+
+def _residual_tables(fit: _Fit, study: Study, unit: Array) -> dict[str, pd.DataFrame]:
+    """The PCA of what the constraints leave, in the same scaling."""
+    total, basis = fit.model.total_inertia_, np.linalg.qr(fit.design)[0]
+    residuals = as_table(fit.table - basis @ (basis.T @ fit.table))
+    settings = options_of(PCA(center=False, ddof=0), residuals).settings
+    whole = whole_spectrum(residuals.source, settings)
+    values = whole.deviations[: max(fit.freedom, 0)] ** 2 * study.n_rows
+    if not len(values := values[values > 1e-24 * total]):
+        return {}
+    axes, lengths = whole.axes[: len(values)][:_RESIDUAL_AXES], np.sqrt(values[:_RESIDUAL_AXES])
+    scores = residuals.dense() @ axes.T / lengths * fit.model._row_length(total, study.n_rows)
+    labels = [f"RES{number}" for number in range(1, len(values) + 1)]
+    columns = pd.DataFrame(axes.T * lengths * unit[:, None], study.table.column_labels)
+    rows = pd.DataFrame(scores / fit.roots[:, None], study.index)
+    return {
+        "residual_eigenvalues": variance_table(values, values / total).set_axis(labels),
+        "row_residual_coordinates": rows.set_axis(labels[: len(axes)], axis=1),
+        "column_residual_coordinates": columns.set_axis(labels[: len(axes)], axis=1),
+    }
+
+
+def _add_extra_rows(found: Description, model: Constrained, study: Study) -> None:
+    if (extra := study.extra_rows) is None:
+        return
+    rows = model._centred(extra, is_new=True)[0]
+    places, reach = rows @ model._axes.T, np.einsum("ij,ij->i", rows, rows)
+    found.tables |= cloud("supplementary_row", extra.index, places, reach, None)
+    found.tables["supplementary_row_coordinates"] *= model._stretch
+    fitted = np.full(places.shape, np.nan)
+    if study.extra_y is not None and (known := study.extra_y.notna().all(axis=1).to_numpy()).any():
+        try:
+            fitted[known] = model._fitted_scores(study.extra_y[known])
+        except DataError as error:
+            found.notes.append(f"The supplementary rows have no fitted scores. {error}")
+        else:
+            found.tables["supplementary_row_fitted_coordinates"] = by_component(fitted, extra.index)
+
+
+def _add_tests(found: Description, fit: _Fit, fitted: Array) -> None:
+    model, total = fit.model, fit.model.total_inertia_
+    count, seed = model.n_permutations, check.seed(model.random_state)
+    table, constant = compact(fit.table), fit.roots[:, None]
+    noise = max(total - float(model._spectrum.sum()), 0.0) / fit.freedom
+
+    def test(given: Array, tested: Array, is_axis: bool = False) -> dict[str, float]:
+        basis = np.linalg.qr(np.c_[constant, given])[0]
+        inertia, p = f_test(table, fit.roots, basis, tested, is_axis, count, seed)
+        freedom = 1 if is_axis else tested.shape[1]
+        ratio = inertia / freedom / noise if noise > 1e-15 * total else np.inf
+        return {"df": freedom, "inertia": inertia, "pseudo_f": ratio, "p_value": p}
+
+    overall = test(fit.design[:, :0], fit.design)
+    tests = {"all constraints": overall}
+    found.statistics |= {name: overall[name] for name in ("pseudo_f", "p_value")}
+    found.methods += f" Significance was tested with {plural(count, 'permutation')} of the rows."
+    p = overall["p_value"]
+    verdict = "more than" if p <= LEVEL else "no more than could come by"
+    found.findings.append(
+        f"That is {verdict} chance (pseudo-F {overall['pseudo_f']:.3g}, p = {p:.3g} in "
+        f"{plural(count, 'permutation')})."
+    )
+    rank, axes = fit.design.shape[1], min(model.n_components_, _TESTED_AXES)
+    if count * len(table) * rank * (table.shape[1] + 10 * rank) * (axes + 1) > _TEST_WORK:
+        found.notes.append(
+            "Single axes and constraints were not tested, which would take long at this size. "
+            "Lower n_permutations to have them tested."
+        )
+    else:
+        # Each axis is tested given the earlier ones (Legendre, Oksanen and ter Braak 2011).
+        basis = np.linalg.qr(fit.design)[0]
+        turned = basis @ np.linalg.qr(basis.T @ (fitted * constant), mode="complete")[0]
+        worst = 0.0
+        for j, name in enumerate(component_names(axes)):
+            tests[name] = test(turned[:, :j], turned[:, j:], is_axis=True)
+            worst = tests[name]["p_value"] = max(worst, tests[name]["p_value"])
+        owners = np.unique(fit.owners)
+        alone = [
+            test(fit.design[:, fit.owners != j], fit.design[:, fit.owners == j]) for j in owners
+        ]
+        names = pd.Index(model._constraints.columns, tupleize_cols=False)[owners]
+        found.tables["constraint_tests"] = pd.DataFrame(alone, names)
+    found.tables["permutation_tests"] = pd.DataFrame(tests.values(), list(tests))
+
+
+def _gradients(tables: dict[str, pd.DataFrame]) -> list[str]:
+    """Say which constraint each of the first axes follows."""
+    sentences = []
+    for axis, correlations in tables["constraint_coordinates"].iloc[:, :2].items():
+        if correlations.abs().max() >= 0.5:
+            name = correlations.abs().idxmax()
+            sentences.append(
+                f"Among the numeric constraints, {axis} follows {quoted(name)} most closely "
+                f"(correlation {correlations[name]:.2f})."
+            )
+    return sentences

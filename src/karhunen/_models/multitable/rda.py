@@ -1,0 +1,98 @@
+"""Redundancy analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from karhunen._models import parameters as check
+from karhunen._models.multitable.cells import Standardiser, real_cells
+from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.multitable.ordination import describe
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.study import Needs, Study
+from karhunen._tables.table import Table
+
+
+class RDA(Constrained):
+    """Redundancy analysis: the principal components of what constraints predict of a table.
+
+    `fit(X, Y)` takes the responses and then the constraints, which may be numbers or categories.
+    Scores are those of vegan's `rda` in scaling 2.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto" or None
+        A number of axes, a share of the explained variance to exceed, up to five, or all.
+    scale : bool
+        Standardise the responses.
+    n_permutations : int
+        For the tests in `analyze`. Zero leaves them out.
+    random_state : int, generator or None
+        Seeds the permutations.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        The axes, as unit rows whose largest entry is positive.
+    eigenvalues_, explained_variance_ratio_ : arrays of shape (k,)
+        The variance of the fitted rows along each axis, and its share of the total.
+    total_inertia_ : float
+        The summed variance of the responses.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> rda = kh.RDA().fit([[1, 1], [1, 2], [4, 4], [5, 4]], ["dry", "dry", "wet", "wet"])
+    >>> rda.eigenvalues_.round(4), round(rda.total_inertia_, 4)
+    (array([6.1667]), 6.5)
+    """
+
+    _needs = Needs(response="table")
+    _standardiser: Standardiser
+    _divisor: int
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        scale: bool = False,
+        n_permutations: int = 999,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.n_permutations = n_permutations
+        self.random_state = random_state
+
+    def _learn(self, table: Table) -> dict[str, Any]:
+        values = real_cells(table)
+        standardiser = Standardiser.of(values, check.flag("scale", self.scale), ddof=1)
+        return {"_standardiser": standardiser, "_divisor": len(values) - 1}
+
+    def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
+        rows = self._standardiser(real_cells(table))
+        return rows, np.full(len(rows), 1 / self._divisor)
+
+    def _row_length(self, total: float, n_rows: int) -> float:
+        return float((total / (n_rows - 1)) ** 0.25)
+
+    def _describe(self, study: Study) -> Description:
+        how = "centred and scaled to unit variance" if self.scale else "centred"
+        methods = f"Responses were {how}; variances divide by n - 1."
+        unit = np.full(self.n_features_in_, 1 / self._row_length(self.total_inertia_, study.n_rows))
+        found = describe(self, study, "Redundancy analysis", methods, unit)
+        tables, r2 = found.tables, found.statistics["r2"]
+        signs = np.sign(tables["column_coordinates"])
+        tables["column_correlations"] = signs * np.sqrt(tables["column_cos2"])
+        if (freedom := study.n_rows - 1 - int(self._constraints.used.sum())) > 0:
+            adjusted = found.statistics["adjusted_r2"] = 1 - (1 - r2) * (study.n_rows - 1) / freedom
+            found.findings[0] = f"{found.findings[0][:-1]} (adjusted R² {adjusted:.3f})."
+        found.notes.insert(
+            0,
+            "Each response was standardised, so that its unit does not matter."
+            if self.scale
+            else "Responses were not standardised, so those that vary most weigh most.",
+        )
+        return found

@@ -1,0 +1,102 @@
+"""A second table about the same rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from karhunen._models.multitable.cells import completed, reserve_copies
+from karhunen._tables.alignment import aligned
+from karhunen._tables.categories import level_text
+from karhunen._tables.columns import assign_columns
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.names import quoted
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import as_frame, as_table
+from karhunen.errors import DataError, ParameterError
+
+PAIRED_IN_ORDER = "Not every table has row labels, so the rows were paired in their order."
+
+
+def second_table(Y: Any, index: pd.Index, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """Return Y as a frame in the order of these rows, with its columns matched to the `fitted`."""
+    if Y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(Y, pd.Categorical):
+        Y = pd.Series(Y)
+    elif sparse.issparse(Y):
+        Y = Y.toarray()
+    elif isinstance(Y, list) and Y and isinstance(Y[0], list | tuple):
+        Y = as_frame(Y)  # NumPy would turn the numbers beside any text into text.
+    given = aligned(Y, index, "Y")
+    if isinstance(given, pd.Series):
+        given = given.to_frame(0 if given.name is None else given.name)
+    frame = as_frame(given.infer_objects(), fitted)
+    if fitted is None:
+        return frame
+    if frame.shape[1] != len(fitted):
+        raise DataError(
+            f"Y has {frame.shape[1]:,} columns, and the model was fitted on {len(fitted):,}. "
+            "Pass the same columns."
+        )
+    return frame.set_axis(pd.Index(fitted, tupleize_cols=False), axis=1)
+
+
+def label_column(frame: pd.DataFrame, given: Hashable | None) -> Hashable | None:
+    """Return the column that names a frame's rows: the given one, or text of distinct values."""
+    return given if given in frame.columns else assign_columns(frame, Roles(), Needs()).labels
+
+
+def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
+    """Return the labels as text, so that numbers among them are never taken for positions."""
+    return pd.Index((frame.index if column is None else frame[column]).map(level_text))
+
+
+def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[Any, list[str]]:
+    """Tables from files keep their labels in a column, which must then decide the order."""
+    named = (*roles.columns, *roles.exclude, *roles.supplementary)
+    own = label_column(first.drop(columns=list(named), errors="ignore"), roles.labels)
+    if (other := label_column(second, own)) is None:
+        shared = [name for name in first.columns[:1] if name in second and first[name].is_unique]
+        if shared and shared[0] not in named:
+            raise DataError(
+                f"Both tables have a column {quoted(shared[0])}. If it names the rows, make it the "
+                f"labels (--labels {quoted(shared[0])}); if not, rename it in one of them."
+            )
+        return second, [PAIRED_IN_ORDER] * isinstance(second.index, pd.RangeIndex)
+    second = second.set_axis(labels_in(second, other)).drop(columns=other)
+    if own is None and isinstance(first.index, pd.RangeIndex):
+        return second.reset_index(drop=True), [PAIRED_IN_ORDER]
+    index = labels_in(first, own)
+    note = f"The rows of the second table were matched by its column {quoted(other)}."
+    return aligned(second, index, "the second table").set_axis(first.index), [note]
+
+
+def in_memory(data: Any) -> pd.DataFrame:
+    """Return numbers in any storage as a frame."""
+    reserve_copies(table := as_table(data))
+    return pd.DataFrame(table.dense(), columns=table.column_labels, copy=False)
+
+
+def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
+    """Return the study, with `y` and `extra_y` as frames whose missing numbers are estimated."""
+    if roles.y is None:
+        raise ParameterError(
+            "This method needs a second table. Name its columns, or pass it, as y."
+        )
+    first, second, notes = as_pandas(data), as_pandas(roles.y), list[str]()
+    if first is not None and second is not None:
+        read = second.attrs.get("notes", ())
+        second, notes = _lined_up(first, second, roles)
+        notes += [
+            f"Second table: {note}" for note in read if note not in first.attrs.get("notes", ())
+        ]
+        roles = replace(roles, y=second)
+    study = prepare(in_memory(data) if first is None else first, roles, needs)
+    given = [second_table(y, y.index) for y in (study.y, study.extra_y) if y is not None]
+    (y, *extra), estimated = completed(given, "the second table")
+    notes = [*study.notes, *notes, *estimated]
+    return replace(study, y=y, extra_y=extra[0] if extra else None, notes=tuple(notes))
