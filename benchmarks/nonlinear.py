@@ -27,7 +27,9 @@ def clusters(n, p=20):
 def exact(n=10_000):
     """The target is 1.5 times the faster of scikit-learn's solvers. Its dense one takes minutes."""
     noise = np.random.default_rng(0).normal(size=(n, 50))
-    for name, X in {"clusters": clusters(n), "noise, float32": noise.astype(np.float32)}.items():
+    sheet = make_s_curve(n, random_state=0)[0]  # The easiest spectrum, and so the closest race.
+    tables = {"clusters": clusters(n), "sheet": sheet, "sheet, float32": sheet.astype(np.float32)}
+    for name, X in (tables | {"noise, float32": noise.astype(np.float32)}).items():
         gamma = 1 / X.shape[1]
         models = {"karhunen": kh.KernelPCA(K, gamma=gamma)} | {
             solver: KernelPCA(K, kernel="rbf", gamma=gamma, eigen_solver=solver, random_state=0)

@@ -101,6 +101,16 @@ def test_distant_clusters_and_wide_kernels_keep_their_digits():
     np.testing.assert_allclose(wide, kh.PCA(3).fit(X).explained_variance_, 1e-9)
 
 
+@pytest.mark.parametrize(("gamma", "tolerance"), [(0.1, 1e-5), (1e-4, 2e-7)])
+def test_float32_is_stored_as_such_only_where_that_is_exact_enough(gamma, tolerance):
+    rows, model = (LONG + 1e4).astype(np.float32), kh.KernelPCA(8, gamma=gamma)
+    expected, values = model.fit_transform(rows.astype(float)), model.eigenvalues_
+    for scores in (model.fit_transform(rows), model.transform(rows)):
+        assert scores.dtype == np.float32
+        assert np.all(np.abs(scores - expected) <= 1e-4 * np.abs(expected).max(axis=0))
+    np.testing.assert_allclose(model.eigenvalues_, values, tolerance)
+
+
 def test_repeated_eigenvalues_are_all_found():
     model = kh.KernelPCA(20, gamma=1e9).fit(LONG)
     np.testing.assert_allclose(model.eigenvalues_, 1, 1e-9)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from karhunen._linalg.eigen import eigenpairs
 from karhunen._linalg.products import CrossProducts
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.kernel.matrix import TiledMatrix
-from karhunen._models.nonlinear.kernel.spectrum import kernel_spectrum
-from karhunen._models.nonlinear.rows import DOUBLE, dense_tiles
+from karhunen._models.nonlinear.kernel.spectrum import kernel_spectrum, single_precision_spectrum
+from karhunen._models.nonlinear.rows import DOUBLE, dense_tiles, in_tiles
 from karhunen._models.nonlinear.wanted import Wanted, enough
-from karhunen._sources.arrays import Array, epsilon, reciprocal
+from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source
 from karhunen.errors import DataError
@@ -78,7 +79,7 @@ def _check_symmetric(tile: Array, mirrored: Array, size: float, top: int, left: 
         )
 
 
-def _matrix(kernel: Kernel, rows: Array) -> TiledMatrix:
+def _matrix(kernel: Kernel, rows: Array, dtype: DType) -> TiledMatrix:
     if kernel.name == "precomputed":
         size = max(rows.max(), -rows.min())
 
@@ -90,13 +91,13 @@ def _matrix(kernel: Kernel, rows: Array) -> TiledMatrix:
 
             return tile
 
-        return TiledMatrix(len(rows), given)
+        return TiledMatrix(len(rows), given, dtype)
 
     def band(columns: slice) -> Callable[[slice], Array]:
         against = kernel.against(rows[columns])
         return lambda part: against(rows[part])
 
-    matrix = TiledMatrix(len(rows), band)
+    matrix = TiledMatrix(len(rows), band, dtype)
     if callable(kernel.name):
         corner = matrix.diagonal_tiles()[0]
         _check_symmetric(corner, corner, np.abs(corner).max(), 0, 0)
@@ -104,17 +105,25 @@ def _matrix(kernel: Kernel, rows: Array) -> TiledMatrix:
 
 
 def exact_axes(
-    kernel: Kernel, rows: Array, weights: Array, wanted: Wanted, eps: float, seed: int
+    kernel: Kernel, rows: Array, weights: Array, wanted: Wanted, dtype: DType, seed: int
 ) -> KernelAxes:
-    matrix, masses = _matrix(kernel, rows), weights / weights.sum()
-    found = kernel_spectrum(matrix, weights, wanted, kernel.is_definite, eps, seed)
+    """`dtype` is the precision in which the data came."""
+    masses, found = weights / weights.sum(), None
+    if dtype != DOUBLE and kernel.name == "rbf" and isinstance(wanted, int):
+        build = partial(_matrix, kernel, rows, dtype)
+        found = single_precision_spectrum(build, weights, wanted, seed)
+    if found is None:
+        eps = epsilon(dtype if kernel.name == "precomputed" else DOUBLE)
+        matrix = _matrix(kernel, rows, DOUBLE)
+        found = kernel_spectrum(matrix, weights, wanted, kernel.is_definite, eps, seed)
     roots, lengths = np.sqrt(weights)[:, None], np.sqrt(found.values)
     mixtures = found.vectors * roots * reciprocal(lengths)
     mixtures -= np.outer(masses, mixtures.sum(axis=0))
     if weights.min() > 1e-3 * weights.max():
         scores = found.vectors * lengths / roots
     else:
-        scores = matrix.times(mixtures.T).T - found.levels @ mixtures
+        against, out = kernel.against(rows), np.empty(mixtures.shape)
+        scores = in_tiles(lambda x: (against(x) - found.levels) @ mixtures, rows, out, len(rows))
     return KernelAxes(
         kernel=kernel,
         reference=np.zeros((len(rows), 0)) if kernel.name == "precomputed" else rows,
@@ -141,7 +150,7 @@ def landmark_axes(
     The kernel values are summed first and whitened afterwards, which saves two thirds of the work.
     """
     m = len(landmarks)
-    flat = exact_axes(kernel, landmarks, np.ones(m), None, epsilon(DOUBLE), 0)
+    flat = exact_axes(kernel, landmarks, np.ones(m), None, DOUBLE, 0)
     basis = flat.mixtures[:, flat.eigenvalues >= _SMALLEST_DIRECTION * flat.eigenvalues[0]]
     weight, sums, products, squares = _sums(flat, source, scaled)
     mean = sums @ basis / weight

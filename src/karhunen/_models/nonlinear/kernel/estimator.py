@@ -15,7 +15,7 @@ from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.wanted import Wanted, wanted_components
 from karhunen._models.warn import warn
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
@@ -109,11 +109,9 @@ class KernelPCA(Transformer):
         wanted = min(wanted, n) if isinstance(wanted, int) else wanted
         weights, rng = shared.row_weights(sample_weight, n), np.random.default_rng(seed)
         m = self._landmark_count(table, weights, wanted)
-        dtype, eps = result_type(table.source.dtype), epsilon(shared.DOUBLE)
+        dtype = result_type(table.source.dtype)
         origin, divisors = np.zeros(p), np.ones(p)
-        if kernel.name == "precomputed":
-            eps = epsilon(dtype)
-        else:
+        if kernel.name != "precomputed":
             mean, divisors = shared.mean_and_scale(table, weights, scale)
             origin = mean if scale or kernel.ignores_origin else origin
         scaled = partial(_scaled, origin, divisors)
@@ -124,7 +122,7 @@ class KernelPCA(Transformer):
         if m is None:
             rows = shared.finite_rows(table)
             rows = rows if kernel.name == "precomputed" else scaled(rows)
-            axes = exact_axes(kernel, rows, weights, wanted, eps, seed)
+            axes = exact_axes(kernel, rows, weights, wanted, dtype, seed)
         else:
             landmarks = scaled(shared.random_rows(table, weights, m, rng)[0])
             source = table.weighted(sample_weight).source

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from karhunen._linalg.tiles import runs
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import in_parallel, split
 
 _SIDE = 256
@@ -19,11 +19,13 @@ def matrix_bytes(size: int) -> int:
 class TiledMatrix:
     """`band(columns)` returns the function that gives the tile of some rows in those columns."""
 
-    def __init__(self, size: int, band: Callable[[slice], Callable[[slice], Array]]) -> None:
-        self.size = size
+    def __init__(
+        self, size: int, band: Callable[[slice], Callable[[slice], Array]], dtype: DType
+    ) -> None:
+        self.size, self.dtype = size, dtype
         edges = list(runs(size, _SIDE))
         # One allocation is given large pages, which makes its first use much cheaper.
-        spare, self._bands = np.empty(matrix_bytes(size) // 8), []
+        spare, self._bands = np.empty(matrix_bytes(size) // 8, dtype), []
         for number, columns in enumerate(edges):
             width = columns.stop - columns.start
             stored, spare = np.split(spare, [columns.stop * width])
@@ -49,10 +51,10 @@ class TiledMatrix:
 
     def times(self, vectors: Array) -> Array:
         """Return the product of row vectors with the matrix."""
-        right = np.ascontiguousarray(vectors.T)
+        right = np.ascontiguousarray(vectors.T, self.dtype)
 
         def multiply(share: list[tuple[slice, list[slice], Array]]) -> Array:
-            total = np.zeros_like(right)
+            total = np.zeros(right.shape)
             for columns, above, stored in share:
                 for rows in above:
                     total[rows] += stored[rows] @ right[columns]

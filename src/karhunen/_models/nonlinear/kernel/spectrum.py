@@ -1,5 +1,6 @@
 """The leading eigenpairs of a centred kernel matrix (Schölkopf, Smola and Müller 1998)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,12 +12,13 @@ from karhunen._linalg.spectrum import NOISE_FLOOR, Spectrum
 from karhunen._models.nonlinear.kernel.matrix import TiledMatrix, matrix_bytes
 from karhunen._models.nonlinear.wanted import Wanted, enough
 from karhunen._models.warn import warn
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import single_threaded_blas
 
 _RESIDUAL = 1e-8
 _TOLERANCE = 1e-6
+_SINGLE_TOLERANCE = 1e-4
 _DIRECT_SIZE = 500
 _WIDTH, _DEPTH = 16, 24
 _MAX_PASSES = 500
@@ -137,6 +139,22 @@ def kernel_spectrum(
     _check_accuracy(found, values, centred.noise)
     vectors = found.vectors.T * (values > 0)
     return KernelSpectrum(values, vectors, centred.levels, max(total, values.sum()), is_definite)
+
+
+def single_precision_spectrum(
+    build: Callable[[], TiledMatrix], weights: Array, count: int, seed: int
+) -> KernelSpectrum | None:
+    """Try a definite kernel in float32, at half the memory. None if that is not exact enough."""
+    if _is_direct(len(weights), count):
+        return None
+    matrix = build()
+    # Only the stored values are rounded, and each by at most half an epsilon.
+    centred = _Centred(matrix, weights, epsilon(matrix.dtype) / NOISE_FLOOR, seed)
+    found, underflow = centred.leading(count), matrix.size * float(np.finfo(matrix.dtype).tiny)
+    if np.any(found.errors + centred.noise + underflow > _SINGLE_TOLERANCE * found.values):
+        return None
+    total = max(centred.trace, found.values.sum())
+    return KernelSpectrum(found.values, found.vectors.T, centred.levels, total, True)
 
 
 def _check_accuracy(found: Spectrum, values: Array, noise: float) -> None:
