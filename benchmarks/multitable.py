@@ -35,6 +35,7 @@ def beside_prince(name: str, categorical_groups: int) -> None:
     theirs = partial(prince.MFA(n_components=COMPONENTS, random_state=0).fit, frame, groups=groups)
     (fast, model), (slow, peer) = race({"a": ours})["a"], race({"b": theirs}, repeat=1)["b"]
     small, large = peak_bytes(ours) / 1e6, peak_bytes(theirs) / 1e6
+    # prince's default solver is a randomised one, which accounts for any gap.
     gap = np.max(np.abs(peer.eigenvalues_ / model.eigenvalues_ - 1))
     print(
         f"MFA, {name}: {fast:.3f} s and {small:.0f} MB; prince {slow:.2f} s and {large:.0f} MB. "

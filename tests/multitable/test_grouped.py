@@ -145,6 +145,7 @@ def test_roles(method):
     assert 'supplementary: "Overall.quality" and "Typical"' in notes
     assert 'do not shape the axes: "odor"' in notes
     assert "1 missing number in the table was estimated" in notes
+    assert notes.count("estimated") == 1
     assert len(result.supplementary_columns.correlations) == 7
     scores = result.model.transform(blanked.loc[["1FON"]])
     assert_allclose(result.supplementary_rows.coordinates, scores)

@@ -31,7 +31,7 @@ from karhunen._sources.weights import checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
-from karhunen._tables.study import Roles, Study
+from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError
 
@@ -39,6 +39,7 @@ from karhunen.errors import DataError
 class Grouped(Transformer):
     """A method supplies the weights of the groups."""
 
+    _needs = Needs(cells="mixed")
     groups_: Groups
     eigenvalues_: Array
     explained_variance_ratio_: Array

@@ -81,11 +81,11 @@ def describe(model: Grouped, study: Study, title: str, methods: str) -> Descript
     how = "standardised" if scaled.all() else "centred, and not standardised"
     if scaled.any() and not scaled.all():
         how = f"standardised in {listing(groups[scaled])}, and only centred in the other groups"
+    notes = [f"Numeric columns were {how}."] if mixed is None or mixed.numbers else []
     methods = (
-        f"The columns formed {plural(len(groups), 'group')}: {listing(groups, 20)}. Numeric "
-        f"columns were {how}; variances divide by n. {methods}"
+        f"The columns formed {plural(len(groups), 'group')}: {listing(groups, 20)}. "
+        f"{' '.join([*notes, 'Variances divide by n.', methods])}"
     )
-    notes = [f"Numeric columns were {how}."]
     if mixed is not None:
         notes.append(f"Taken as categories: {listing(mixed.coding.columns)}.")
         if mixed.is_blank.any():
