@@ -18,7 +18,7 @@ def planted(shape, rank, overlap):
 
 
 def compare(name, X, contestants):
-    results = race(contestants, repeat=1)
+    results = race(contestants, repeat=2)
     for who, (seconds, model) in results.items():
         error = np.nansum((X - model) ** 2) / np.nansum(X**2)
         ratio = results["TensorLy"][0] / seconds

@@ -99,6 +99,13 @@ def test_robust_factors_ignore_outlying_samples(is_cluster):
     assert "25 samples have less than half weight" in " ".join(kh.analyze(X, model).findings)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_robust_weights_settle_in_a_small_sample(seed):
+    X = np.random.default_rng(seed).standard_normal((8, 6, 5))
+    X[:2] *= 8
+    assert kh.MPCA(3, variant="robust").fit(X).weights_[:2].max() == 0
+
+
 def test_a_wild_sample_costs_the_robust_fit_no_digits():
     far, wild = (np.r_[np.full((1, 8, 8), size), DIGITS] for size in (1e3, 1e30))
     far, wild = (kh.MPCA(2, variant="robust").fit(X) for X in (far, wild))

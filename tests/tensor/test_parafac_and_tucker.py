@@ -82,6 +82,11 @@ def test_the_default_finds_the_number_of_components(rank, noise):
     assert kh.Tucker(n_init=1).fit(noisy(cored((15, 12, 10), ranks)[0], noise)).core_.shape == ranks
 
 
+def test_noise_is_not_called_a_component():
+    result = kh.analyze(NOISY - CLEAN, kh.PARAFAC(n_init=1))
+    assert "No component stood clearly above the noise" in " ".join(result.notes)
+
+
 @pytest.mark.parametrize("kind", [kh.PARAFAC, kh.Tucker])
 def test_the_answer_depends_on_neither_seed_nor_unit(kind):
     model, X = kind(3, n_init=2).fit(NOISY), NOISY.astype(np.float32)

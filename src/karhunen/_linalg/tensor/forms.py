@@ -51,8 +51,8 @@ class Polyadic:
                 # A component that has died is kept just alive, so that it can grow again.
                 factor = np.maximum(factor, 0) if mode in self.nonnegative else factor
                 start[mode] = factor + _RIDGE * ~factor.any(axis=0)
-            fitted = self._constrained(data, start)
-            loss = float(np.sum((modes.unfold(data, 0) - _flat(fitted)) ** 2))
+            fitted, explained = self._constrained(data, start)
+            loss = float(np.vdot(data, data)) - explained
         else:
             (_, fitted), errors = tensorly("decomposition").parafac(
                 data, len(weights), 1, init=(None, start), l2_reg=_RIDGE, return_errors=True
@@ -63,7 +63,7 @@ class Polyadic:
         moves = [(new - old) * sizes for new, old in zip(units, factors, strict=True)]
         return Sweep([sizes, *units], loss, distance([sizes - weights, *moves]))
 
-    def _constrained(self, data: Array, factors: Parts) -> Parts:
+    def _constrained(self, data: Array, factors: Parts) -> tuple[Parts, float]:
         """TensorLy's own loop would stop at a singular system in a mode that is left free."""
         for mode, factor in enumerate(factors):
             gram = np.prod([f.T @ f for other, f in enumerate(factors) if other != mode], axis=0)
@@ -72,7 +72,7 @@ class Polyadic:
                 factors[mode] = _nonnegative_step(cross, gram, factor)
             else:
                 factors[mode] = cross @ np.linalg.pinv(gram, hermitian=True)
-        return factors
+        return factors, float(np.vdot(factors[-1], 2 * cross - factors[-1] @ gram))
 
     def canonical(self, parts: Parts) -> Parts:
         """Order by weight. The first mode that may be negative takes the signs left over."""
@@ -160,10 +160,6 @@ class Cored:
 
 
 Form: TypeAlias = Polyadic | Cored
-
-
-def _flat(factors: Parts) -> Array:
-    return np.asarray(factors[0] @ modes.outer_rows(factors[1:]))
 
 
 def _nonnegative_step(cross: Array, gram: Array, factor: Array) -> Array:

@@ -10,13 +10,17 @@ from karhunen._linalg.tensor import modes
 from karhunen._linalg.tensor.descent import Descent, Parts, Sweep, descend, distance
 from karhunen._linalg.tensor.disjoint import disjoint_start, disjoint_steps
 from karhunen._linalg.tensor.search import Effort
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array
 
 _NEGLIGIBLE = 1e-12
 _FULL_WEIGHT, _NO_WEIGHT = 3, 5
 """In robust standard deviations above the median distance."""
 _MAD_TO_SD = 1.4826
-_REWEIGHTINGS = 100
+_FLOOR = 1e-3
+"""Of a typical distance: what an exact fit leaves is rounding, and has no outliers."""
+_RESCALINGS = 10
+"""After so many steps the median and spread are held, as in a small sample they can cycle."""
+_REWEIGHTINGS = 300
 _WEIGHT_TOLERANCE = 1e-6
 
 
@@ -126,6 +130,7 @@ def weighted(data: Array, weights: Array) -> Array:
 def robust(data: Array, ranks: Sequence[int], effort: Effort) -> Outcome[Descent]:
     """Reweight whole samples (after Inoue, Hara and Urahama 2009). The point is the weights."""
     factors: Parts = []
+    norms: list[tuple[Array, Array]] = []
 
     def step(weights: Array) -> tuple[Array, Descent]:
         found = standard(weighted(data, weights), ranks, effort, factors)
@@ -134,16 +139,15 @@ def robust(data: Array, ranks: Sequence[int], effort: Effort) -> Outcome[Descent
         whole = np.sum(modes.unfold(rows, 0) ** 2, axis=1)
         within = np.sum(modes.unfold(modes.projected(rows, [None, *factors]), 0) ** 2, axis=1)
         # Far along the model counts too: a cluster of outliers can claim a component of its own.
-        floor = 1e-3 * np.cbrt(np.median(whole) or whole.mean())
-        excess = np.maximum(_excess(whole - within, floor), _excess(whole, floor))
+        # The cube root of a sum of squares is about normal (Wilson and Hilferty 1931).
+        roots = np.cbrt([np.maximum(whole - within, 0), whole])
+        if len(norms) < _RESCALINGS:
+            middle = np.median(roots, axis=1, keepdims=True)
+            spread = _MAD_TO_SD * np.median(np.abs(roots - middle), axis=1, keepdims=True)
+            norms.append((middle, np.maximum(spread, _FLOOR * (middle[1, 0] or roots[1].mean()))))
+        middle, spread = norms[-1]
+        excess = np.max((roots - middle) / spread, axis=0)
         fading = np.clip((excess - _FULL_WEIGHT) / (_NO_WEIGHT - _FULL_WEIGHT), 0, 1)
         return (1 - fading**2) ** 2, found
 
     return fixed_point(step, central_half(data), _WEIGHT_TOLERANCE, _REWEIGHTINGS)
-
-
-def _excess(squares: Array, floor: float) -> Array:
-    """The cube root of a sum of squares is about normal (Wilson and Hilferty 1931)."""
-    roots = np.cbrt(np.maximum(squares, 0))
-    roots -= np.median(roots)
-    return np.asarray(roots * reciprocal(np.maximum(_MAD_TO_SD * np.median(np.abs(roots)), floor)))

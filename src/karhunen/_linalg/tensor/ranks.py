@@ -104,7 +104,7 @@ def polyadic_trials(target: Target, nonnegative: tuple[int, ...], effort: Effort
         loss, freedom = float(np.vdot(left, left)), cells - rank * (sum(shape) - len(shape) + 1)
         # No outer product takes more from white noise than (Σ √size)² times its variance.
         adds = (unexplained - loss) * freedom > loss * np.sum(np.sqrt(shape)) ** 2
-        rows.append((1 - loss, core_consistency(found.parts, left), bool(adds or rank == 1)))
+        rows.append((1 - loss, core_consistency(found.parts, left), bool(adds)))
         unexplained = loss
         if not rows[-1][2] or loss < _EXACT or all(row[1] < CONSISTENT for row in rows[-2:]):
             break

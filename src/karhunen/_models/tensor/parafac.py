@@ -129,6 +129,8 @@ class PARAFAC(Factorisation):
                 f"the noise with a core consistency of {ranks.CONSISTENT:.0%} or more, among "
                 f"{plural(len(counts), 'model')} tried."
             )
+            if not self._trials[0, 2]:
+                reason = "No component stood clearly above the noise, and one was kept regardless."
             found.notes.append(reason)
             found.methods += f" {reason}"
         return found
