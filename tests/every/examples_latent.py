@@ -7,6 +7,10 @@ WIDE = {
     f"check_sample_weight_equivalence_on_{storage}_data": "Its data has more columns than rows."
     for storage in ("dense", "sparse")
 }
+UNRELATED = {
+    f"check_sample_weights_{name}": "Its columns are exactly uncorrelated, and so have no factor."
+    for name in ("pandas_series", "not_an_array")
+}
 CONSTANT = {
     f"check_sample_weights_{name}": "One of its columns is constant within each class."
     for name in ("shape", "not_overwritten")
@@ -14,14 +18,13 @@ CONSTANT = {
 
 EXAMPLES = [
     Example(
-        kh.ProbabilisticPCA(2, scale=True),
+        kh.ProbabilisticPCA(scale=True),
         dataset("airquality").rename(index="day{}".format),
-        flags=("-k", "2"),
     ),
     Example(
         kh.FactorAnalysis(rotation="oblimin"),
         dataset("bfi").iloc[:, 10:20].rename(index="person{}".format),
-        exempt=WIDE,
+        exempt=WIDE | UNRELATED,
         warns="Heywood case|Two columns cannot",
     ),
     Example(

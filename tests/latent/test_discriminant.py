@@ -85,6 +85,7 @@ def test_weights_offsets_and_units():
 def test_the_classes_colour_the_maps_and_rows_without_one_are_classified():
     table = IRIS.assign(half=["a", "b"] * 75)
     table.loc[["1", "150"], "Species"] = None
+    table.loc["1", "Sepal.Width"] = np.nan
     result = kh.analyze(table, kh.LDA(), y="Species")
     assert list(result.tables["groups"]) == ["Species", "half"]
     assert list(result.tables["eta2"].index) == ["half"]

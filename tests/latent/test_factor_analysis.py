@@ -282,7 +282,9 @@ APART = edited(X, (np.s_[:15], 0, np.nan), (np.s_[15:], 1, np.nan))
         ({"n_samples": 9}, edited(HALVES, (0, 1, 5), (1, 0, 5)), "beyond -1 to 1"),
         ({"n_samples": 9}, edited(HALVES, (0, 1, np.nan), (1, 0, np.nan)), "is blank"),
         ({"n_samples": 9}, edited(HALVES, (0, 1, -0.9), (1, 0, -0.9)), "not positive definite"),
-        ({"n_samples": 9, "method": "minres"}, np.eye(3), "hold 0 common factors"),
+        ({"n_samples": 9, "method": "minres"}, np.eye(3), "fewer common factors than 1"),
+        ({"n_samples": 9}, np.eye(4), "fewer common factors than 1"),
+        ({"n_samples": 9, "n_components": 2}, 0.5 + 0.5 * np.eye(6), "fewer common factors than 2"),
     ],
 )
 def test_refusals(arguments, data, message):

@@ -1,12 +1,29 @@
-"""The inverse root of a covariance matrix, from a root of it, so that nothing is squared."""
+"""The inverse root of a covariance matrix, from a root of it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from karhunen._linalg.factor import factorise
+from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.source import Source
 
 _NULL = 1e-10
+_SQUARABLE = 1e-4
+"""The least eigenvalue of a correlation matrix at which squaring still leaves 12 digits."""
+
+
+def scatter_root(source: Source) -> Array:
+    """Return a root of the rows' cross-products: from those where it is safe, and else by QR."""
+    if source.count_rows() > source.n_columns:
+        moments = survey(source, np.dtype(float), center=False, diagonal=False)
+        gain = reciprocal(np.sqrt(moments.squares))
+        values, vectors = np.linalg.eigh(moments.scatter * gain * gain[:, None])
+        if values[0] > _SQUARABLE:
+            return np.asarray((vectors * np.sqrt(values)).T * moments.norms)
+    factor = factorise(source, center=False)
+    return np.asarray(factor.root * factor.columns.unit)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from scipy import special
 
 from karhunen._results.axes import LEVEL
 from karhunen._sources.arrays import Array
-from karhunen._tables.names import component_names
+from karhunen._tables.names import component_names, plural
 
 
 def wilks_tests(eigenvalues: Array, p: int, q: int, n: float) -> pd.DataFrame:
@@ -36,11 +36,10 @@ def p_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
-def wilks_finding(tests: pd.DataFrame, what: str) -> str:
-    """`what` names the things tested, in the plural."""
+def wilks_finding(tests: pd.DataFrame, noun: str, nouns: str = "") -> str:
     count, first = int((tests["p_value"] < LEVEL).cumprod().sum()), tests.iloc[0]
+    real = plural(count, noun, nouns) if count else f"no {noun}"
     return (
-        f"By Wilks' tests at the 5% level, {count or 'none'} of {len(tests)} {what} "
-        f"{'stand' if count > 1 else 'stands'} above chance (overall Λ = "
+        f"At the 5% level, Wilks' tests find {real} above chance (overall Λ = "
         f"{first['wilks_lambda']:.3g}, {p_words(first['p_value'])})."
     )

@@ -78,7 +78,7 @@ class FactorFlags(MethodFlags):
     n_components: Factors = None
     method: Literal["ml", "principal_axis", "minres"] | None = None
     rotation: Annotated[Rotation, Parameter(show_default=True)] = "oblimin"
-    kaiser_normalization: Switch = None
+    kaiser_normalization: Annotated[Switch, Parameter(show_default=False)] = None
     scores: Literal["regression", "bartlett"] | None = None
     missing: Literal["impute", "pairwise", "listwise"] | None = None
     n_samples: int | None = None

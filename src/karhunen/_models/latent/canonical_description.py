@@ -81,6 +81,6 @@ def describe(model: "CanonicalCorrelation", study: Study) -> Description:
         ratios = squares / (1 - squares)
     tests = wilks_tests(ratios, model._ranks[0], model._ranks[1], study.sample_size)
     tables["wilks_tests"] = tests
-    found.findings.append(wilks_finding(tests, "canonical correlations"))
+    found.findings.append(wilks_finding(tests, "canonical correlation"))
     found.methods += " The correlations were tested in turn by Wilks' lambda, with Rao's F."
     return found

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.centre import Centre
-from karhunen._linalg.factor import factorise
-from karhunen._linalg.whitening import Whitening
+from karhunen._linalg.whitening import Whitening, scatter_root
 from karhunen._models.latent.rows import check_rows, complete_rows
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
@@ -88,8 +87,7 @@ def classes_of(table: Table, y: Any, sample_weight: Any, ridge: float) -> Classe
     means = (firsts - firsts[0]) + shifts
     centre = Centre(firsts[0], sizes @ means / sizes.sum())
     source = as_table(residuals).weighted(None if sample_weight is None else weights).source
-    factor = factorise(source, center=False)
-    root = factor.root * factor.columns.unit / np.sqrt(sizes.sum() - len(sizes))
+    root = scatter_root(source) / np.sqrt(sizes.sum() - len(sizes))
     rounding = epsilon(result_type(values.dtype)) * np.abs(firsts + shifts).max(axis=0)
     within = Whitening.of(root, rounding, ridge)
     return Classes(names, codes, sizes, centre, means - centre.offset, residuals, within)

@@ -58,7 +58,7 @@ def describe(model: "LDA", study: Study) -> Description:
     else:
         tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
         found.tables["wilks_tests"] = tests
-        found.findings.append(wilks_finding(tests, "axes"))
+        found.findings.append(wilks_finding(tests, "axis", "axes"))
     _add_classification(found, model, classes, labels, study)
     if (extra := study.extra_rows) is not None:
         found.tables |= cloud("supplementary_row", extra.index, model._scores(extra, k), None, None)

@@ -1,5 +1,7 @@
 """From correlations to rotated factors and the weights that score them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from karhunen._sources.arrays import Array, DType
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
+
+_EXACT = 1e-7
 
 
 def check_parameters(model: Any, p: int) -> None:
@@ -57,7 +61,11 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
     if count is None:
         chance = chance_eigenvalues(p, given.n, check.seed(model.random_state))
         count = max(min(recommended(seen.values, chance), most_factors(p)), 1)
-    found = extraction.extract(matrix, seen.unexplained, int(count), model.method, model.max_iter)
+    extract = partial(
+        extraction.extract, matrix, seen.unexplained, method=model.method, limit=model.max_iter
+    )
+    found = extract(int(count))
+    _check_needed(matrix, found, extract)
     _report_extraction(found, table)
     loadings, noise = (
         rotation.arranged(found.loadings, np.eye(count), 0).pattern,
@@ -134,13 +142,23 @@ def _report_singular(seen: Inspection, table: Table, n: float, method: str) -> N
     warn(f"The correlation matrix is {cause}, so there are no tests and no KMO.")
 
 
-def _report_extraction(found: Extraction, table: Table) -> None:
-    is_real = np.sum(found.loadings**2, axis=0) > 1e-7
-    if not is_real.all():
+def _check_needed(matrix: Array, found: Extraction, extract: Callable[[int], Extraction]) -> None:
+    """Where fewer factors fit exactly, a further one is empty or arbitrary."""
+
+    def is_exact(loadings: Array) -> bool:
+        return bool(np.abs(np.triu(matrix - loadings @ loadings.T, 1)).max() < _EXACT)
+
+    count = found.loadings.shape[1]
+    is_spare = np.sum(found.loadings**2, axis=0).min() < _EXACT
+    if not is_spare and is_exact(found.loadings):
+        is_spare = is_exact(extract(count - 1).loadings if count > 1 else matrix[:, :0])
+    if is_spare:
         raise ParameterError(
-            f"The correlations hold {plural(int(is_real.sum()), 'common factor')}, not "
-            f"{len(is_real)}. Ask for fewer, or use PCA."
+            f"The correlations hold fewer common factors than {count}. Ask for fewer, or use PCA."
         )
+
+
+def _report_extraction(found: Extraction, table: Table) -> None:
     if found.error > extraction.TOLERANCE:
         warn(
             f"After {plural(found.iterations, 'iteration')} the uniquenesses still moved by "
