@@ -153,6 +153,15 @@ def test_columns_that_are_not_categories():
     assert kh.analyze(named.reset_index(drop=True), kh.MCA(2)).rows.coordinates.index[0] == "p0"
 
 
+@pytest.mark.parametrize("slip", ["Green", "green.", " green", "ｇｒｅｅｎ"])
+def test_levels_that_look_alike_are_named(slip):
+    table = FEW.copy()
+    table.iloc[0, 0] = slip
+    note = next(x for x in kh.analyze(table, kh.MCA(2)).notes if "look alike" in x)
+    assert '"green"' in note
+    assert f'"{slip}"' in note
+
+
 def test_a_rare_category_that_makes_an_axis_is_named():
     table = FEW.copy()
     table.iloc[:2, :3] = "refused"
