@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._catalogue import ESTIMATORS, RECORDS, class_named
+from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import HOST, Device, device_of
 from karhunen._tables.numbers import NUMERIC_KINDS
@@ -86,6 +87,8 @@ def _parts(value: Any, place: str) -> tuple[str, dict[str, Any]]:
         case pd.DataFrame():
             columns = [column.to_numpy() for _, column in value.items()]
             return "frame", {"values": columns, "index": value.index, "columns": value.columns}
+        case _ if type(value).__name__ == "DataArray":
+            return "data_array", {"grid": Grid.of(value, value.dims), "values": value.to_numpy()}
         case Device():
             return "host", {}
         case _ if sparse.issparse(value):
@@ -127,6 +130,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "frame": lambda values, index, columns: pd.DataFrame(dict(enumerate(values)), index).set_axis(
         columns, axis=1
     ),
+    "data_array": lambda grid, values: grid.array(values),
     "host": lambda: HOST,
     "sparse": _sparse,
 }

@@ -1,0 +1,39 @@
+"""Fields in NetCDF files."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from karhunen._files.atomic import Location, atomic
+from karhunen._sources import memory
+from karhunen._sources.extras import require
+from karhunen.errors import FileError
+
+_COPIES = 4
+"""Of a field in memory: as it is read, decoded, joined to other variables and masked."""
+
+
+def read_field(path: Location) -> Any:
+    """Return a file's Dataset: in memory if it fits with room to work, and otherwise in chunks."""
+    xarray, _ = require("xarray", "xarray"), require("netCDF4", "xarray")
+    if not Path(path).is_file():
+        raise FileError(f"{path} is not a file. Give one NetCDF file, not a folder or a pattern.")
+    try:
+        data = xarray.open_dataset(Path(path), engine="netcdf4", decode_times=False)
+    except (OSError, ValueError) as error:
+        raise FileError(
+            f"{path} cannot be read as NetCDF ({getattr(error, 'strerror', None) or error}). "
+            "Give a NetCDF file, or an array of snapshots as .npy."
+        ) from None
+    with suppress(ValueError, OverflowError):  # Such as "months since 1960": they stay numbers.
+        data = xarray.decode_cf(data, decode_timedelta=False)
+    if not memory.fits(_COPIES * data.nbytes):
+        require("dask.array", "dask")
+        return data.chunk("auto")
+    with data:
+        return data.load()
+
+
+def write_field(data: Any, path: Location) -> None:
+    with atomic(path) as temporary:
+        data.to_netcdf(temporary, engine="netcdf4")

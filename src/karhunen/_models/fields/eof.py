@@ -1,0 +1,295 @@
+"""Empirical orthogonal functions."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Estimator
+from karhunen._models.fields import fitting
+from karhunen._models.fields.cells import step_labels
+from karhunen._models.fields.description import describe, study_of
+from karhunen._models.fields.fitting import Field
+from karhunen._models.fields.grid import Grid, GridCoordinate, xarray
+from karhunen._models.fields.snapshots import snapshots_of
+from karhunen._models.fields.variables import (
+    MODE,
+    as_xarray,
+    field_variables,
+    is_dataset,
+    matched_variables,
+    sample_dimension,
+)
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, real_type
+from karhunen._sources.memory import reserve
+from karhunen._tables.names import plural
+from karhunen._tables.study import Roles, Study
+from karhunen.errors import DataError, ParameterError
+
+_USUAL_MODES = 10
+
+
+class EOF(Estimator):
+    """Empirical orthogonal functions: the PCA of a field, as maps and their series.
+
+    With cell areas or volumes as weights, this is the proper orthogonal decomposition (POD).
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number of modes, a share of the variance to exceed, or None for up to 10.
+    dim : name or None
+        The dimension of the snapshots. By default "time", else one of dates, else the first.
+    latitude_weights : bool or None
+        Weight each cell's variance by the cosine of its latitude. None does so on a grid of
+        latitudes by longitudes, unless there are `cell_weights`.
+    cell_weights : DataArray, array or name
+        Each cell's area or volume, or the variable or coordinate that holds them.
+    scale : bool or "variable"
+        Standardise each cell, or give each variable of a Dataset the same total variance.
+    rotation : None, "varimax", "quartimax", "promax" or "oblimin"
+    hilbert : bool
+        Analyse the analytic signal, so that a travelling wave is one complex mode.
+    missing : None, "raise", "impute" or "mask"
+        For cells that are blank at some steps only: refuse them, estimate the gaps, or leave the
+        cells out. Cells and snapshots that are blank throughout are always left out.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    patterns_ : DataArray or Dataset
+        The eigenvectors of the weighted field, of unit length, along "mode" and the grid.
+    loadings_ : DataArray or Dataset
+        The unweighted field's change for one standard deviation of each series, in its units.
+    scores_ : DataArray
+        The series, along `dim` and "mode".
+    mean_ : DataArray or Dataset
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+    eigenvalues_, sampling_errors_ : arrays of shape (k,)
+        Before any rotation, with North's errors for independent snapshots.
+    pca_ : PCA
+        Of the cells that hold data.
+    n_components_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, xarray as xr, karhunen as kh
+    >>> time, lon = np.arange(48), np.arange(0, 360, 10)
+    >>> wave = np.cos(np.radians(lon) - 2 * np.pi * time[:, None] / 12)
+    >>> field = xr.DataArray(wave, {"time": time, "lon": lon})
+    >>> kh.EOF(2).fit(field).explained_variance_ratio_.round(3)
+    array([0.5, 0.5])
+    >>> kh.EOF(1, hilbert=True).fit(field).explained_variance_ratio_.round(3)
+    array([1.])
+    """
+
+    pca_: PCA
+    n_components_: int
+    eigenvalues_: Array
+    sampling_errors_: Array
+    _times: Grid
+    _grids: list[Grid]
+    _cells: Array
+    _scores: Array
+    _responses: Array
+    _is_dataset: bool
+    _is_analytic: bool
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        dim: Hashable | None = None,
+        latitude_weights: bool | None = None,
+        cell_weights: Any = None,
+        scale: bool | str = False,
+        rotation: str | None = None,
+        hilbert: bool = False,
+        missing: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.dim = dim
+        self.latitude_weights = latitude_weights
+        self.cell_weights = cell_weights
+        self.scale = scale
+        self.rotation = rotation
+        self.hilbert = hilbert
+        self.missing = missing
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the modes of a DataArray, of a Dataset's variables together, or of an array."""
+        field = X if isinstance(X, Field) else self._field(as_xarray(X))
+        snapshots, is_analytic = field.snapshots, check.flag("hilbert", self.hilbert)
+        if is_analytic and self.rotation:
+            raise ParameterError("Complex modes cannot be rotated. Drop rotation or hilbert.")
+        is_balanced = isinstance(self.scale, str) and self.scale == "variable"
+        if not (is_balanced or isinstance(self.scale, bool | np.bool_)):
+            raise check.invalid("scale", self.scale, "True, False or 'variable'")
+        rows = fitting.rows_for_pca(snapshots, self.missing == "impute", is_analytic)
+        n, p = snapshots.matrix.shape
+        usual = max(min(_USUAL_MODES, (n - 1) // (1 + is_analytic), p), 1)
+        pca = PCA(
+            usual if self.n_components is None else self.n_components,
+            scale=not is_balanced and bool(self.scale),
+            missing="impute" if self.missing == "impute" else "raise",
+            column_weights=fitting.balanced(field) if is_balanced else field.weights,
+            rotation=self.rotation,
+            random_state=self.random_state,
+        ).fit(rows)
+        fitted, scores = pca._fitted, np.asarray(pca._scores(rows))
+        if not (fitted.total and pca.n_components_):
+            raise DataError("There are no modes: no cell varies, or none were asked for.")
+        eigenvalues = (fitted.deviations**2).astype(real_type(fitted.dtype))
+        learnt = {
+            "pca_": pca,
+            "n_components_": pca.n_components_,
+            "n_features_in_": p,
+            "explained_variance_": pca.explained_variance_,
+            "explained_variance_ratio_": pca.explained_variance_ratio_,
+            "eigenvalues_": eigenvalues,
+            "sampling_errors_": eigenvalues * (2 / n) ** 0.5,  # North and others (1982)
+            "_columns": None,
+            "_times": snapshots.times,
+            "_grids": snapshots.grids,
+            "_cells": snapshots.cells,
+            "_scores": _padded(scores.T, snapshots.steps).T,
+            "_responses": fitting.unit_responses(pca, rows, scores).astype(fitted.dtype),
+            "_is_dataset": field.is_dataset,
+            "_is_analytic": is_analytic,
+        }
+        self._adopt(learnt)
+        return self
+
+    def _field(self, data: Any) -> Field:
+        check.choice("missing", self.missing, (None, "raise", "impute", "mask"))
+        if self.latitude_weights is not None:
+            check.flag("latitude_weights", self.latitude_weights)
+        dim = sample_dimension(data, self.dim)
+        variables = field_variables(data, dim)
+        grids = [Grid.of(each, tuple(d for d in each.dims if d != dim)) for each in variables]
+        snapshots = snapshots_of(variables, grids, dim, self.missing == "mask")
+        weighting = fitting.cell_weights(snapshots, data, self.cell_weights, self.latitude_weights)
+        return Field(snapshots, *weighting, is_dataset(data))
+
+    @property
+    def patterns_(self) -> Any:
+        self._check_fitted()
+        return self._on_grids(self.pca_.components_, self._modes(), has_units=False)
+
+    @property
+    def loadings_(self) -> Any:
+        self._check_fitted()
+        return self._on_grids(self._loadings(), self._modes())
+
+    @property
+    def mean_(self) -> Any:
+        self._check_fitted()
+        return self._on_grids(self._real(self.pca_.mean_), None)
+
+    @property
+    def scores_(self) -> Any:
+        self._check_fitted()
+        return self._modes().array(self._scores.copy(), self._times)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Learn the modes and return their series."""
+        return self.fit(X).scores_
+
+    def transform(self, X: Any) -> Any:
+        """Return the series of other snapshots. Cells are matched by their coordinates."""
+        self._check_fitted()
+        dim = self._times.dims[0]
+        data = as_xarray(X)
+        if data is not X and len(self._grids) == 1 and not data.coords:
+            names = (dim, *self._grids[0].dims)
+            data = xarray().DataArray(data.data, dims=names) if data.ndim == len(names) else data
+        if dim not in data.dims and not self._is_analytic:
+            return self.transform(data.expand_dims([dim])).squeeze(dim)
+        variables = matched_variables(data, self._grids, dim)
+        snapshots = snapshots_of(variables, self._grids, dim, cells=self._cells)
+        rows = fitting.rows_for_pca(snapshots, self.pca_._options.allows_blanks, self._is_analytic)
+        scores = _padded(np.asarray(self.pca_._scores(rows)).T, snapshots.steps).T
+        return self._modes().array(scores, snapshots.times)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the field that has these series, which may be those of some modes only."""
+        self._check_fitted()
+        xr, k = xarray(), self.n_components_
+        if not isinstance(X, xr.DataArray):
+            X = np.asarray(X)
+            X = xr.DataArray(X, dims=[self._times.dims[0], MODE] if X.ndim == 2 else None)
+        if MODE in X.coords and MODE not in X.dims:
+            X = X.expand_dims(MODE)
+        numbers = X[MODE].values if MODE in X.coords else np.arange(X.sizes.get(MODE, 0)) + 1
+        if not (len(numbers) and np.isin(numbers, np.arange(1, k + 1)).all()):
+            raise DataError(
+                f'The series need a dimension "{MODE}" that is numbered from 1 to at most {k}. '
+                "Pass scores_ or what transform returns, or a selection of its modes."
+            )
+        steps = Grid.of(X, tuple(dim for dim in X.dims if dim != MODE))
+        reserve(
+            (steps.size * len(self._cells)) * 2 * self._responses.itemsize,
+            f"A field of {plural(steps.size, 'snapshot')}",
+            "Rebuild fewer snapshots at a time.",
+        )
+        scores = X.transpose(*steps.dims, MODE).values.reshape(steps.size, -1)
+        values = scores @ self._responses[numbers.astype(int) - 1]
+        values += self.pca_.mean_
+        return self._on_grids(self._real(values), steps)
+
+    def reconstruct(self, modes: Any = None) -> Any:
+        """Return the fitted field as its mean plus all the modes, or those with these numbers."""
+        scores, k = self.scores_, self.n_components_
+        numbers = np.arange(1, k + 1) if modes is None else np.unique(modes)
+        if not (
+            len(numbers) and numbers.dtype.kind in "iu" and 1 <= numbers[0] <= numbers[-1] <= k
+        ):
+            raise check.invalid("modes", modes, f"one or more numbers from 1 to {k}")
+        return self.inverse_transform(scores.sel({MODE: numbers}))
+
+    def _modes(self) -> Grid:
+        numbers = GridCoordinate((MODE,), np.arange(1, self.n_components_ + 1), {})
+        return Grid("scores", (MODE,), (self.n_components_,), {MODE: numbers}, {})
+
+    def _loadings(self) -> Array:
+        loadings = self._responses * self.pca_._score_deviations[:, None]
+        return np.asarray(loadings, self._responses.dtype)
+
+    def _real(self, values: Array) -> Array:
+        return values.real if self._is_analytic else values
+
+    def _on_grids(self, values: Array, before: Grid | None, has_units: bool = True) -> Any:
+        ends = np.cumsum([grid.size for grid in self._grids])
+        parts = np.split(_padded(values, self._cells), ends[:-1], axis=-1)
+        arrays = [
+            (grid if has_units else replace(grid, attrs={})).array(part, before)
+            for grid, part in zip(self._grids, parts, strict=True)
+        ]
+        return xarray().Dataset({x.name: x for x in arrays}) if self._is_dataset else arrays[0]
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        return study_of(as_xarray(data), roles, self)
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        scores, dim = self.transform(X), self._times.dims[0]
+        scores = scores if dim in scores.dims else scores.expand_dims([dim])
+        return by_component(scores.values, step_labels(Grid.of(scores, (dim,))))
+
+
+def _padded(values: Array, is_used: Array) -> Array:
+    """Return values in their places along the last axis, with NaN in the others."""
+    blank = complex(np.nan, np.nan) if values.dtype.kind == "c" else np.nan
+    result = np.full((*values.shape[:-1], len(is_used)), blank, values.dtype)
+    result[..., is_used] = values
+    return result

@@ -1,0 +1,139 @@
+"""The steps of an EOF analysis that lie between the snapshots and their PCA, and after it."""
+
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from karhunen._linalg.survey import survey
+from karhunen._models.fields.cells import cell_labels
+from karhunen._models.fields.snapshots import Snapshots, analytic_signal
+from karhunen._models.fields.weights import cosine_weights, given_weights, latitude_of
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.warn import warn
+from karhunen._sources.arrays import Array, double, reciprocal
+from karhunen._sources.source import Block, Source
+from karhunen._tables.names import plural, quoted
+from karhunen._tables.table import as_table
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
+
+_FAINT = 1e-3
+"""Below this share of the largest weighted deviation, a cell is lost in the error of an axis."""
+_UNEVEN = 1.2
+"""Of the longest step to the shortest. Months differ by less."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A user's data, ready for its PCA."""
+
+    snapshots: Snapshots
+    weights: Array
+    """Of the cells in use."""
+    latitudes: list[Hashable]
+    """The coordinates that went into the weights."""
+    is_dataset: bool
+
+
+def cell_weights(
+    snapshots: Snapshots, data: Any, given: Any, by_latitude: bool | None
+) -> tuple[Array, list[Hashable]]:
+    """Areas that are given take the place of cosines, unless both are asked for."""
+    by_latitude = False if given is not None and by_latitude is None else by_latitude
+    parts, latitudes = [], []
+    for grid in snapshots.grids:
+        parts.append(np.ones(grid.size) if given is None else given_weights(given, data, grid))
+        if (name := latitude_of(grid, by_latitude)) is not None:
+            parts[-1] = parts[-1] * cosine_weights(grid, name)
+            latitudes.append(name)
+    weights = np.concatenate(parts)
+    is_bad = snapshots.cells & ~(np.isfinite(weights) & (weights >= 0))
+    if len(bad := np.flatnonzero(is_bad)):
+        raise ParameterError(
+            f"The cell {cell_labels(snapshots.grids, bad[:1])[0]} holds data, and its weight is "
+            f"{weights[bad[0]]:g}. Give it a finite weight of 0 or more, or mask it."
+        )
+    return weights[snapshots.cells], latitudes
+
+
+def variable_numbers(snapshots: Snapshots) -> Array:
+    """Return the number of each column's variable."""
+    sizes = [grid.size for grid in snapshots.grids]
+    return np.repeat(np.arange(len(sizes)), sizes)[snapshots.cells]
+
+
+def balanced(field: Field) -> Array:
+    """Return weights under which each variable has a total variance of one."""
+    snapshots, numbers = field.snapshots, variable_numbers(field.snapshots)
+    if snapshots.n_gaps:
+        variances = np.asarray(
+            np.nanvar(snapshots.matrix, axis=0, dtype=double(snapshots.matrix.dtype)).real
+        )
+        variances *= len(snapshots.matrix) / max(len(snapshots.matrix) - 1, 1)
+    else:
+        moments = survey(snapshots.source, double(snapshots.matrix.dtype), True, diagonal=True)
+        variances = moments.norms**2 / max(moments.weight - 1, 1)
+    totals = np.bincount(numbers, field.weights * variances)
+    return np.asarray(field.weights * reciprocal(totals)[numbers])
+
+
+def signal(snapshots: Snapshots, hilbert: bool) -> Source:
+    return as_table(analytic_signal(snapshots.matrix)).source if hilbert else snapshots.source
+
+
+def rows_for_pca(snapshots: Snapshots, imputes: bool, hilbert: bool) -> Source:
+    """Return the signal, having checked that it can be analysed."""
+    if snapshots.n_gaps and (hilbert or not imputes):
+        remedy = (
+            "Fill them with interpolate_na" if hilbert else 'Use missing="impute" to estimate them'
+        )
+        raise DataError(
+            f"{snapshots.first_gap()} is missing (NaN), one of "
+            f"{plural(snapshots.n_gaps, 'gap')} in cells that are not masked. {remedy}, or fit "
+            'with missing="mask" to leave out every cell that has one.'
+        )
+    if hilbert:
+        _check_for_hilbert(snapshots)
+    return signal(snapshots, hilbert)
+
+
+def _check_for_hilbert(snapshots: Snapshots) -> None:
+    if snapshots.matrix.dtype.kind == "c":
+        raise ParameterError("The field is complex already. Leave hilbert as False.")
+    times = snapshots.times
+    clock = times.coordinates.get(times.dims[0])
+    is_timed = clock is not None and clock.values.dtype.kind in "iuf"
+    ticks = clock.values.astype(float) if clock and is_timed else np.arange(times.size)
+    steps = np.abs(np.diff(ticks[snapshots.steps]))
+    if len(steps) and steps.max() > _UNEVEN * steps.min():
+        warn(
+            f"The snapshots are unevenly spaced along {quoted(times.dims[0])}, and the Hilbert "
+            "transform takes them as even, so phases will be wrong. Resample the field first.",
+            KarhunenWarning,
+        )
+
+
+def _regression(solver: Array, columns: Array, mean: Array, block: Block) -> Array:
+    anomalies = np.nan_to_num(block.values[:, columns] - mean)
+    return np.asarray(solver[:, block.start : block.start + len(anomalies)] @ anomalies)
+
+
+def unit_responses(pca: PCA, rows: Source, scores: Array) -> Array:
+    """Return each cell's change, in its own units, for a score of one on each mode.
+
+    That is the axis without its weights. Where a cell has almost none, as at a pole, it is
+    regressed on the scores instead, which is the same thing without the division.
+    """
+    fitted = pca._fitted
+    responses = pca._axes() * reciprocal(fitted.gain)
+    strengths = (fitted.gain * fitted.spread) ** 2
+    is_faint = (strengths <= _FAINT**2 * strengths.max()) & (fitted.spread > 0)
+    if len(faint := np.flatnonzero(is_faint)):
+        varied = np.where(pca._score_deviations > 0, scores, 0).astype(responses.dtype)
+        mean = fitted.moments.centre.value[faint]
+        regress = partial(_regression, np.linalg.pinv(varied), faint, mean)
+        responses[:, faint] = rows.reduce(regress, operator.add)
+    return np.asarray(responses)

@@ -1,0 +1,1 @@
+"""Methods for spike trains and spike waveforms."""

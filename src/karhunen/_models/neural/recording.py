@@ -1,0 +1,110 @@
+"""A stimulus or a set of waveforms as numbers, with every row kept in its place."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.cells import CellError, check_finite
+from karhunen._sources.arrays import Array
+from karhunen._sources.source import Block
+from karhunen._tables.columns import assign_columns
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.names import listing, quoted
+from karhunen._tables.preparation import labelled_by
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+_LONG_RUN = 20
+"""So many rows do not rise one after another by chance."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    table: Table
+    values: Array
+    """Real and finite, with each row flattened."""
+    shape: tuple[int, ...]
+    """Of one row, as it was given."""
+
+
+def recording_of(data: Any, fitted: Sequence[Hashable] | None = None) -> Recording:
+    if isinstance(data, Recording):
+        return data
+    shape = None
+    if as_pandas(data) is None and (dimensions := np.shape(data)) and len(dimensions) != 2:
+        shape = dimensions[1:]
+        data = np.asanyarray(data).reshape(dimensions[0], int(np.prod(shape)))
+    table = as_table(data, fitted)
+    if (values := table.dense()).dtype.kind == "c":
+        raise DataError("Complex data not supported. Give the real values that were recorded.")
+    try:
+        with table.naming_cells():
+            check_finite(Block(values))
+    except CellError as error:
+        raise DataError(
+            f"{error.where}: the value is {error.value}, and this method needs every one. "
+            "Correct it or fill it in."
+        ) from None
+    return Recording(table, values, values.shape[1:] if shape is None else tuple(shape))
+
+
+def spike_counts(y: Any, n_bins: int) -> Array:
+    if y is None:
+        raise DataError("This method needs the spike count of each time bin. Give them as y.")
+    recording = recording_of(y)
+    counts = recording.values.astype(float)
+    if 1 not in counts.shape or counts.size != n_bins:
+        raise DataError(
+            f"y has shape {np.shape(y)}, and the stimulus has {n_bins:,} time bins. Give one "
+            "cell's count for each bin; numpy.histogram turns spike times into counts."
+        )
+    if len(bad := np.flatnonzero((counts := counts.ravel()) < 0)):
+        raise DataError(
+            f"y is {counts[bad[0]]:g} at position {bad[0]}, and a spike count cannot be negative."
+        )
+    return counts
+
+
+def check_same_shape(recording: Recording, fitted: tuple[int, ...]) -> None:
+    if [n for n in recording.shape if n > 1] != [n for n in fitted if n > 1]:
+        raise DataError(
+            f"Each row has shape {recording.shape}, and the model was fitted on rows of shape "
+            f"{fitted}. Pass data of the same layout."
+        )
+
+
+def study_of(data: Any, roles: Roles) -> Study:
+    """Unlike a table's study, this drops no row and no constant column: their order has meaning."""
+    if roles.supplementary or roles.supplementary_rows:
+        raise ParameterError("This method takes nothing supplementary. Use exclude for columns.")
+    notes, label_column = [], None
+    if (frame := as_pandas(data)) is not None:
+        found = assign_columns(frame, roles, Needs())
+        rising = [name for name in found.active if not roles.columns and _rises(frame[name])]
+        notes = [*frame.attrs.get("notes", ())]
+        notes += [note for note in found.notes if "supplementary" not in note]
+        if found.groups:
+            notes.append(f"Set aside as text: {listing(found.groups)}.")
+        if rising:
+            notes.append(f"Set aside as times or counters, as they only rise: {listing(rising)}.")
+        if not (active := [name for name in found.active if name not in rising]):
+            raise DataError(f"No column is left to analyse among {listing(frame.columns)}.")
+        y = frame[found.response].to_numpy() if found.response else roles.y
+        data, label_column = labelled_by(frame, found.labels)[active], found.labels
+        roles = replace(roles, labels=None, columns=(), exclude=(), y=y)
+    elif isinstance(roles.y, str):
+        raise ParameterError(f"An array has no column {quoted(roles.y)}. Pass the counts as y.")
+    recording = recording_of(data)
+    table = recording.table
+    index = table.row_labels(len(recording.values))
+    study = Study.of_data(recording, index, table.column_labels, roles)
+    return replace(study, notes=tuple(notes), label_column=label_column)
+
+
+def _rises(column: pd.Series) -> bool:
+    is_varied = column.nunique() > max(_LONG_RUN, len(column) // 2)
+    return bool(is_varied and column.is_monotonic_increasing)

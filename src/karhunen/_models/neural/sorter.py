@@ -1,0 +1,212 @@
+"""Sorting spikes into units by their waveforms."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models import parameters as check
+from karhunen._models.base import Transformer, column_state
+from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.neural.alignment import (
+    baseline_of,
+)
+from karhunen._models.neural.features import aligned_on, features_of, first_templates
+from karhunen._models.neural.isolation import describe, isolation_table
+from karhunen._models.neural.recording import Recording, check_same_shape, recording_of, study_of
+from karhunen._models.neural.units import UnitMixture, find_units
+from karhunen._models.warn import warn
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.study import Roles, Study
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
+
+_FEWEST_SAMPLES, _FEWEST_SPIKES = 8, 10
+_PER_CHANNEL, _MOST_COMPONENTS = 3, 10
+
+
+class SpikeSorter(Transformer):
+    """Align spike waveforms, reduce them by PCA, and cluster them into units.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number, a share of the variance, or None for 3 for each channel, up to 10.
+    n_units : int or None
+        None chooses it.
+    max_units : int
+        The most that may be chosen.
+    align : bool
+        Shift each waveform, to a fraction of a sample, onto the template that it matches best.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    labels_ : array of shape (n,)
+        Each spike's unit, numbered from 0 by falling amplitude.
+    isolation_ : frame
+        For each unit: `spikes`, `amplitude`, `snr`, `isolation_distance`, `l_ratio`, and the
+        shares of `false_positives` and `false_negatives` that the mixture expects.
+    templates_ : array of shape (units, samples) or (units, samples, channels)
+        The mean aligned waveforms, strays apart.
+    shifts_ : array of shape (n,)
+        By how many samples each spike was late.
+    outliers_ : boolean array of shape (n,)
+        Strays, such as overlapping spikes and artefacts. They have a label, but shaped no unit.
+    bic_ : array
+        For 1, 2, ... Gaussians, or for `n_units` alone.
+    pca_ : PCA
+    n_components_, n_units_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, karhunen as kh
+    >>> rng = np.random.default_rng(0)
+    >>> time = np.arange(32) - rng.uniform(10, 14, size=(200, 1))
+    >>> heights = np.repeat([100, 60], [80, 120])[:, None]
+    >>> waveforms = -heights * np.exp(-(time**2) / 8) + rng.normal(0, 4, time.shape)
+    >>> kh.SpikeSorter().fit(waveforms).isolation_["spikes"].tolist()
+    [80, 120]
+    """
+
+    labels_: Array
+    isolation_: pd.DataFrame
+    templates_: Array
+    shifts_: Array
+    outliers_: Array
+    bic_: Array
+    pca_: PCA
+    n_units_: int
+    _shape: tuple[int, ...]
+    _baseline: Array
+    _guides: Array | None
+    _mixture: UnitMixture
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        n_units: int | None = None,
+        max_units: int = 12,
+        align: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_units = n_units
+        self.max_units = max_units
+        self.align = align
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the units from spikes x samples, or spikes x samples x channels."""
+        n_units = None if self.n_units is None else check.whole("n_units", self.n_units)
+        most, seed = check.whole("max_units", self.max_units), check.seed(self.random_state)
+        recording = recording_of(X)
+        waveforms = _checked(recording, n_units or 1)
+        usual = min(_PER_CHANNEL * waveforms.shape[2], _MOST_COMPONENTS, len(waveforms) // 3)
+        pca = PCA(usual if self.n_components is None else self.n_components, random_state=seed)
+        baseline, guides = baseline_of(waveforms), None
+        if check.flag("align", self.align):
+            guides = first_templates(waveforms, baseline, pca, max(most, n_units or 1))
+        aligned, shifts = aligned_on(guides, waveforms, baseline)
+        features = features_of(aligned, pca)
+        pca, scores, is_typical = features.pca, features.scores, features.is_typical
+        clustering = find_units(scores[is_typical], n_units, most, seed)
+        if clustering.change:
+            warn(
+                "The mixture had not settled: the log-likelihood of a spike last changed by "
+                f"{clustering.change:.1e}. Use fewer components, or give n_units."
+            )
+
+        mixture = clustering.mixture
+        labels = np.where(is_typical, mixture.probabilities(scores).argmax(axis=1), -1)
+        mixture = mixture.only(np.isin(mixture.owners, found := np.unique(labels[is_typical])))
+        templates = np.stack([aligned[labels == unit].mean(axis=0, dtype=float) for unit in found])
+        order = np.argsort(-np.abs(templates - baseline).max(axis=(1, 2)), kind="stable")
+        mixture = replace(mixture, owners=np.argsort(order)[mixture.owners])
+        if len(found) < (n_units or 0):
+            warn(f"Only {len(found)} of the {n_units} units won any spike.", KarhunenWarning)
+        elif n_units is None and 1 < most == len(found):
+            warn(f"As many units were found as max_units={most} allows. Raise it.", KarhunenWarning)
+        probabilities = mixture.probabilities(scores)
+        learnt = {
+            "labels_": probabilities.argmax(axis=1),
+            "isolation_": isolation_table(
+                aligned - baseline.astype(aligned.dtype), scores, probabilities
+            ),
+            "templates_": templates[order].reshape(-1, *recording.shape).astype(aligned.dtype),
+            "shifts_": shifts.astype(aligned.dtype),
+            "outliers_": ~is_typical,
+            "bic_": clustering.bic,
+            "pca_": pca,
+            "n_components_": pca.n_components_,
+            "n_units_": len(found),
+            "_shape": recording.shape,
+            "_baseline": baseline,
+            "_guides": guides,
+            "_mixture": mixture,
+        }
+        self._adopt(column_state(recording.table) | learnt)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Learn the units and return each spike's."""
+        return self.fit(X).labels_
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of the aligned waveforms."""
+        return self._scores(self._aligned(X)[0])
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each spike's probability of belonging to each unit."""
+        aligned = self._aligned(X)[0]
+        return self._probabilities(self._scores(aligned)).astype(aligned.dtype)
+
+    def predict(self, X: Any) -> Array:
+        """Return each spike's likeliest unit."""
+        return np.asarray(self._probabilities(self._scores(self._aligned(X)[0])).argmax(axis=1))
+
+    def _aligned(self, X: Any) -> tuple[Array, Array]:
+        self._check_fitted()
+        recording = recording_of(X, self._columns)
+        check_same_shape(recording, self._shape)
+        waveforms = recording.values.reshape(-1, self._shape[0], len(self._baseline))
+        return aligned_on(self._guides, waveforms, self._baseline)
+
+    def _scores(self, aligned: Array) -> Array:
+        return np.asarray(self.pca_._scores(aligned.reshape(len(aligned), self.n_features_in_)))
+
+    def _probabilities(self, scores: Array) -> Array:
+        return self._mixture.probabilities(scores.astype(float) / self.pca_._fitted.deviations[0])
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        recording = recording_of(X, self._columns)
+        aligned, shifts = self._aligned(recording)
+        scores = by_component(self._scores(aligned), recording.table.row_labels(len(aligned)))
+        chances = self._probabilities(scores.to_numpy())
+        own = {"unit": chances.argmax(axis=1), "probability": chances.max(axis=1), "shift": shifts}
+        return scores.assign(**own)[[*own, *scores]]
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        if roles.y is not None:
+            raise ParameterError(
+                "SpikeSorter takes no y. Compare its labels_ with yours afterwards."
+            )
+        return study_of(data, roles)
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+
+def _checked(recording: Recording, n_units: int) -> Array:
+    n, shape = len(recording.values), recording.shape
+    if not 1 <= len(shape) <= 2 or shape[0] < _FEWEST_SAMPLES:
+        raise DataError(
+            f"The waveforms have shape {(n, *shape)}. Give spikes x samples, or spikes x samples x "
+            f"channels, with {_FEWEST_SAMPLES} samples or more; swapaxes(1, 2) puts channels last."
+        )
+    if n < (needed := max(_FEWEST_SPIKES, 2 * n_units)):
+        raise DataError(f"Sorting needs {needed:,} spikes or more, and there are {n:,}.")
+    return recording.values.reshape(n, shape[0], -1)

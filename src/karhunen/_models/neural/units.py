@@ -1,0 +1,147 @@
+"""From the scores of waveforms to units: a Gaussian mixture, with its close parts joined."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+
+from karhunen._sources.arrays import Array
+from karhunen._sources.threads import single_threaded_blas
+
+_MOST_FITTED = 5000
+_STARTS = 3
+_PATIENCE = 2
+_MAX_ITERATIONS = 300
+_VALLEY = 0.5
+"""Two Gaussians are two units if the density between them falls below this share of the lower."""
+_DIFFUSE, _RARE = 2.5, 0.15
+"""A Gaussian so many times wider than usual, with no more than this share, holds stray events."""
+_FEWEST_SPIKES = 10
+
+
+@dataclass(frozen=True)
+class UnitMixture:
+    weights: Array
+    means: Array
+    covariances: Array
+    owners: Array
+    """The unit of each Gaussian."""
+
+    def probabilities(self, scores: Array) -> Array:
+        """Return each spike's probability of belonging to each unit."""
+        logs = np.empty((len(scores), len(self.weights)))
+        for j, (mean, covariance) in enumerate(zip(self.means, self.covariances, strict=True)):
+            logs[:, j] = -squared_distances(scores, mean, covariance) / 2
+        parts = special.softmax(logs + self.log_peaks, axis=1)
+        return np.asarray(parts @ np.eye(self.owners.max() + 1)[self.owners])
+
+    @property
+    def log_peaks(self) -> Array:
+        return np.asarray(np.log(self.weights) - np.linalg.slogdet(self.covariances)[1] / 2)
+
+    def only(self, kept: Array) -> "UnitMixture":
+        owners = np.unique(self.owners[kept], return_inverse=True)[1]
+        return UnitMixture(self.weights[kept], self.means[kept], self.covariances[kept], owners)
+
+
+def sample_of(spikes: Array, seed: int) -> Array:
+    if len(spikes) <= _MOST_FITTED:
+        return spikes
+    return np.random.default_rng(seed).choice(spikes, _MOST_FITTED, replace=False)
+
+
+def squared_distances(points: Array, mean: Array, covariance: Array) -> Array:
+    """Return Mahalanobis's."""
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+    return np.asarray(np.sum(((points - mean) @ whitener.T) ** 2, axis=1))
+
+
+@dataclass(frozen=True)
+class Clustering:
+    mixture: UnitMixture
+    bic: Array
+    """For each number of Gaussians tried."""
+    change: float
+    """In the log-likelihood of a spike at the last iteration; zero if that had settled."""
+
+
+def find_units(scores: Array, n_units: int | None, most: int, seed: int) -> Clustering:
+    """Return the units of scores that are of order one."""
+    scores = sample_of(scores, seed)
+    tried: list[tuple[float, Any]] = []
+    for count in [n_units] if n_units else range(1, min(2 * most, len(scores) // 2) + 1):
+        # Noise alone would give every unit the same covariance, which few spikes can estimate.
+        fits = [_fitted(scores, count, kind, seed) for kind in ("tied", "full")]
+        tried.append(min(fits, key=lambda fit: fit[0]))
+        if len(tried) - 1 - np.argmin([bic for bic, _ in tried]) >= _PATIENCE:
+            break
+    best = min(tried, key=lambda fit: fit[0])[1]
+    count, size = best.means_.shape
+    covariances = np.broadcast_to(best.covariances_, (count, size, size)).copy()
+    mixture = UnitMixture(best.weights_, best.means_, covariances, np.arange(count))
+    if not n_units:
+        mixture = _joined(_without_strays(mixture, len(scores)), most)
+    change = 0.0
+    if not best.converged_:  # One more iteration shows how far it still moves.
+        reached = best.score(scores)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            best.set_params(warm_start=True, max_iter=1).fit(scores)
+        change = max(abs(best.score(scores) - reached), np.finfo(float).eps)
+    return Clustering(mixture, np.array([bic for bic, _ in tried]), change)
+
+
+def _fitted(scores: Array, count: int, kind: str, seed: int) -> tuple[float, Any]:
+    model = GaussianMixture(
+        count,
+        covariance_type=kind,
+        n_init=_STARTS if count > 1 else 1,
+        max_iter=_MAX_ITERATIONS,
+        init_params="k-means++",
+        random_state=seed % 2**32,
+    )
+    with warnings.catch_warnings(), single_threaded_blas():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Only the chosen fit's matters.
+        model.fit(scores)
+        # A Gaussian on too few spikes to span the space has a likelihood without meaning.
+        is_flat = kind == "full" and model.weights_.min() * len(scores) < scores.shape[1] + 2
+        return np.inf if is_flat else float(model.bic(scores)), model
+
+
+def _without_strays(mixture: UnitMixture, n: int) -> UnitMixture:
+    """Overlapping spikes and artefacts attract Gaussians of their own, which are not neurons."""
+    widths = np.linalg.slogdet(mixture.covariances)[1] / (2 * mixture.means.shape[1])
+    usual = np.quantile(widths, 0.5, weights=mixture.weights, method="inverted_cdf")
+    is_stray = (widths > usual + np.log(_DIFFUSE)) & (mixture.weights <= _RARE)
+    is_stray |= mixture.weights * n < _FEWEST_SPIKES - 0.5
+    return mixture if is_stray.all() else mixture.only(~is_stray)
+
+
+def _valley(mixture: UnitMixture, pair: list[int]) -> float:
+    """Return the least density between two Gaussians, seen along Fisher's discriminant."""
+    means, covariances = mixture.means[pair], mixture.covariances[pair]
+    direction = np.linalg.solve(covariances.sum(axis=0), means[1] - means[0])
+    if not direction.any():
+        return 1.0
+    centres, deviations = means @ direction, np.sqrt(covariances @ direction @ direction)
+    z = (np.linspace(centres[0], centres[1], 101)[:, None] - centres) / deviations
+    density = np.exp(-z * z / 2) @ (mixture.weights[pair] / deviations)
+    return float(density.min() / min(density[0], density[-1]))
+
+
+def _joined(mixture: UnitMixture, most: int) -> UnitMixture:
+    """Join each Gaussian to one denser neighbour at most, so that a wide one bridges no units."""
+    order, owners = np.argsort(-mixture.log_peaks), mixture.owners.copy()
+    links = {
+        own: max((_valley(mixture, [own, other]), other) for other in order[:place])
+        for place, own in enumerate(order)
+        if place
+    }
+    separate = sorted(links, key=lambda own: links[own][0])[: most - 1]
+    for own, (valley, other) in links.items():
+        if valley >= _VALLEY or own not in separate:
+            owners[own] = owners[other]
+    return replace(mixture, owners=np.unique(owners, return_inverse=True)[1])

@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from planted import by_svd, cosines, planted, with_land
+
+import karhunen as kh
+from karhunen._cli.main import main
+
+SEA = with_land(planted(24)[0])
+CLOCKS = {
+    "dates": SEA.time.values,
+    "durations": SEA.time.values - SEA.time.values[0],
+    "360 days": xr.date_range("0850", periods=24, freq="MS", calendar="360_day", use_cftime=True),
+    "text": [f"run {number}" for number in range(24)],
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_model_file_keeps_coordinates_and_weights(clock, tmp_path):
+    field = SEA.assign_coords(time=CLOCKS[clock])
+    areas = 1 + abs(field.lat)
+    result = kh.analyze(field, kh.EOF(2, cell_weights=areas))
+    loaded = kh.load(kh.save(result, tmp_path / "model.npz"))
+    assert loaded.scores_.indexes["time"].equals(field.indexes["time"])
+    xr.testing.assert_identical(loaded.cell_weights, areas)
+    xr.testing.assert_identical(loaded.reconstruct(), result.model.reconstruct())
+
+
+def test_the_command_reads_packed_netcdf4_and_writes_netcdf(tmp_path, capsys):
+    file, out = str(tmp_path / "sst.nc"), str(tmp_path / "modes.nc")
+    data = xr.Dataset({"sst": SEA, "other": SEA * 2})
+    data = data.assign_coords(time=("time", np.arange(24.0), {"units": "months since 1960-01-01"}))
+    packing = {"dtype": "int16", "scale_factor": 1e-3, "add_offset": 280, "_FillValue": -32768}
+    data.to_netcdf(file, format="NETCDF4", encoding={"sst": packing})
+    assert main(["eof", file, "-k", "3", "--columns", "sst", "--json", "--netcdf", out]) == 0
+    eigenvalues, _, patterns, _ = by_svd(SEA, cosines(SEA), 3)
+    assert_allclose(json.loads(capsys.readouterr().out)["eigenvalues"][:3], eigenvalues, 1e-4)
+    assert_allclose(xr.load_dataset(out, decode_times=False)["sst_patterns"], patterns, atol=1e-4)
+    assert main(["eof", file, "--hilbert", "--scale", "cell", "--netcdf", out]) == 0
+    assert "scores_imag" in xr.load_dataset(out, decode_times=False)
+
+
+def test_the_command_names_what_is_wrong(tmp_path, capsys):
+    (file := tmp_path / "table.nc").write_text("a,b\n1,2\n")
+    for flags, words in {
+        (str(file),): "cannot be read as NetCDF",
+        (str(tmp_path / "*.nc"),): "one NetCDF file",
+        (str(file), "--netcdf", str(file)): "is an input",
+        (str(file), "--transpose"): "--dim",
+    }.items():
+        assert main(["eof", *flags]) == 1
+        assert words in capsys.readouterr().err
+
+
+def test_the_map_has_longitude_across_and_the_loadings_as_colours():
+    result = kh.analyze(SEA.transpose("time", "lon", "lat"), kh.EOF(2))
+    chart, series = kh.plot.patterns(result, 2, ax=Figure().add_subplot()).child_axes
+    assert (chart.get_xlabel(), chart.get_ylabel()) == ("lon", "lat")
+    assert_allclose(chart.collections[0].get_array().filled(np.nan), result.model.loadings_[1].T)
+    scores = result.model.scores_[:, 1]
+    assert_allclose(series.lines[-1].get_ydata(), scores / scores.std(ddof=1))
+
+
+@pytest.mark.parametrize(
+    ("field", "title"),
+    [
+        (xr.concat([SEA, 2 * SEA], "depth"), "sst (K), depth=1"),
+        (SEA.stack(node=["lat", "lon"]).dropna("node"), "sst (K)"),
+        (SEA.mean("lon").rename("$\\x$"), "$\\x$ (K)"),
+    ],
+)
+def test_other_grids_are_drawn(field, title):
+    result = kh.analyze(field.assign_attrs(units="K"), kh.EOF(1))
+    ax = kh.plot.patterns(result, ax=Figure().add_subplot())
+    ax.figure.draw_without_rendering()
+    assert ax.child_axes[0].get_title().endswith(title)
