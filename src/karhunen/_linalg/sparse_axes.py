@@ -20,8 +20,9 @@ TOLERANCE = 1e-6
 _MAX_ITERATIONS = 20_000
 _STARTS = 12
 """Of each of three kinds."""
-_HEATS = ((4, 8), (12, 1))
+_HEATS = ((3, 8), (12, 1))
 """Steps taken, and how many of the best starts go on."""
+_HEAT_TOLERANCE = 1e-4
 _SPENT = 1e-20
 """The share of a column's variance below which what is left is rounding."""
 
@@ -38,9 +39,10 @@ class SparseAxes:
 
 
 def _largest(loadings: Array, count: int) -> tuple[Array, Array]:
-    dropped = np.argpartition(-np.abs(loadings), count - 1, axis=1)[:, count:]
-    np.put_along_axis(loadings, dropped, 0, axis=1)
-    return loadings, np.sum(loadings**2, axis=1)
+    rows, kept = np.arange(len(loadings))[:, None], np.zeros_like(loadings)
+    places = np.argpartition(np.abs(loadings), -count, axis=1)[:, -count:]
+    kept[rows, places] = values = loadings[rows, places]
+    return kept, np.sum(values**2, axis=1)
 
 
 def _soft(loadings: Array, penalty: float) -> tuple[Array, Array]:
@@ -81,10 +83,12 @@ def _support(root: Array, scores: Array, shrink: Shrink) -> tuple[Array, float]:
 
     def step(scores: Array) -> tuple[Array, tuple[Array, Array]]:
         loadings, merits = shrink(scores @ root)
-        return _unit(loadings @ root.T), (loadings, merits)
+        used = loadings.any(axis=0)
+        used = used if 2 * used.sum() < len(used) else slice(None)
+        return _unit(loadings[:, used] @ root.T[used]), (loadings, merits)
 
     for steps, survivors in _HEATS:
-        heat = fixed_point(step, scores, 0.0, steps)
+        heat = fixed_point(step, scores, _HEAT_TOLERANCE, steps)
         scores = heat.point[np.argsort(-heat.result[1], kind="stable")[:survivors]]
     final = fixed_point(step, scores, TOLERANCE, _MAX_ITERATIONS)
     sizes = np.abs(final.result[0][0])
@@ -97,7 +101,7 @@ def sparse_axes(root: Array, counts: Sequence[int | None], penalty: float | None
     `root` has the covariance matrix as its cross-product, and its rows in falling order of size.
     Without a penalty either, each axis gets half the largest loading that it would have had.
     """
-    root, p, error = root.copy(), root.shape[1], 0.0
+    root, p, error = root.copy(order="F"), root.shape[1], 0.0
     axes, variances = np.zeros((len(counts), p)), np.zeros(len(counts))
     whole = np.einsum("ij,ij->j", root, root)
     for number, count in enumerate(counts):
@@ -117,5 +121,5 @@ def sparse_axes(root: Array, counts: Sequence[int | None], penalty: float | None
         axes[number, columns] = _leading(root[:, columns], 1)[0]
         scores = root @ axes[number]
         variances[number], error = scores @ scores, max(error, change)
-        root -= np.outer(scores, scores @ root / variances[number])
+        root -= np.outer(scores @ root / variances[number], scores).T
     return SparseAxes(axes * leading_phases(axes, 1e-5)[:, None] + 0.0, variances, error)
