@@ -55,6 +55,8 @@ def test_every_form_of_input_gives_the_same_map(n):
     shuffled = tables | {"taste": tables["taste"].iloc[::-1, np.roll(np.arange(n), 2)] * 1000}
     lower = {name: x.where(np.tri(n, k=-1, dtype=bool)) for name, x in tables.items()}
     from_files = {name: x.reset_index() for name, x in shuffled.items()}
+    from_files["odor"] = from_files["odor"].assign(remark="fine", empty=np.nan)
+    from_files["visual"] = from_files["visual"].rename(columns={"2EL ": "X2EL.", "1CHA": "1cha"})
     for X in (stack, stack.transpose(1, 2, 0), stack.tolist(), shuffled, lower, from_files):
         assert_allclose(kh.DISTATIS(2).fit_transform(X), expected, atol=1e-9)
     assert_allclose(kh.DISTATIS(2, squared=True).fit(stack**2).transform(stack**2), expected)

@@ -1,5 +1,6 @@
 """Stacks of distance matrices, checked and lined up by label."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -101,10 +102,23 @@ def _labelled(table: Any, labels: Hashable | None) -> pd.DataFrame:
     if column is None and frame[first].map(level_text).isin(frame.columns[1:]).all():
         column = first
     if column is not None:
-        return frame.set_axis(labels_in(frame, column)).drop(columns=column)
+        frame = frame.set_axis(labels_in(frame, column)).drop(columns=column)
+        # Remarks and empty columns beside a matrix are no part of it.
+        others = frame.loc[:, ~frame.columns.map(level_text).isin(frame.index)]
+        spare = [name for name, x in others.items() if not _has_numbers(x)]
+        return frame.drop(columns=spare)
     if isinstance(frame.index, pd.RangeIndex) and frame.shape[0] == frame.shape[1]:
         return frame.set_axis(frame.columns)
     return frame
+
+
+def _has_numbers(column: pd.Series) -> bool:
+    return bool(pd.to_numeric(column, errors="coerce").notna().any())
+
+
+def _loosely(label: str) -> str:
+    """A header may differ from the row labels in case, or as R rewrites names: "beer.A", "X12"."""
+    return re.sub(r"^x(?=\d)|[\W_]", "", label.casefold())
 
 
 def _with_columns(
@@ -112,7 +126,7 @@ def _with_columns(
 ) -> pd.DataFrame:
     if is_square and frame.shape[0] != frame.shape[1]:
         raise DataError(
-            f"{what.capitalize()[0]}{what[1:]} has {frame.shape[0]:,} rows and {frame.shape[1]:,} "
+            f"T{what[1:]} has {frame.shape[0]:,} rows and {frame.shape[1]:,} "
             "columns of numbers, and a matrix of distances is square. For tables of measurements, "
             "use STATIS."
         )
@@ -122,6 +136,13 @@ def _with_columns(
         have, texts = frame.columns.map(level_text), wanted.map(level_text)
         if not (have.is_unique and texts.is_unique):
             raise DataError(f"Labels repeat in {what}. Give each row and column its own.")
+        loose = have.map(_loosely), texts.map(_loosely)
+        if (
+            len(texts.difference(have))
+            and all(x.is_unique for x in loose)
+            and loose[1].isin(loose[0]).all()
+        ):
+            have, texts = loose
         if len(lacking := texts.difference(have)):
             raise DataError(
                 f"The labels do not match: {what} has no column for {listing(lacking)}. Give the "
