@@ -83,6 +83,13 @@ def test_rotation_finds_local_patterns():
     assert (np.abs(np.corrcoef(found, bumps)[:2, 2:]).max(axis=0) > 0.999).all()
 
 
+@pytest.mark.parametrize("method", ["varimax", "quartimax"])
+def test_many_cells_rotate_as_few_do(method):
+    few = np.random.default_rng(0).normal(size=(30, 40)) ** 3
+    small, large = (kh.EOF(3, rotation=method).fit(np.tile(few, copies)) for copies in (1, 50))
+    assert_allclose(large.loadings_[:, :40], small.loadings_, atol=1e-7)
+
+
 def test_reconstruction():
     xr.testing.assert_allclose(kh.EOF(59).fit(SEA).reconstruct(), SEA)
     model = kh.EOF(3).fit(SEA)

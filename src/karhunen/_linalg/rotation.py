@@ -16,6 +16,7 @@ TOLERANCE = 1e-6
 _STARTS = 8
 _PROMAX_POWER = 4
 _MAX_ITERATIONS = 5000
+_MOMENT_AXES = 40
 
 
 @dataclass(frozen=True)
@@ -87,18 +88,39 @@ def _best_start(
 
 def _orthomax(rows: Array, start: Array, gamma: float) -> tuple[float, Array, float]:
     """Maximise Σ l⁴ - γ/p Σⱼ (Σᵢ l²)², by steps to the rotation nearest the gradient."""
+    (p, k), by_rows = rows.shape, partial(_orthomax_gradient, rows, gamma)
+    gradient_at = _by_moments(rows, gamma) if k <= _MOMENT_AXES and p > 8 * k * k + 999 else by_rows
 
     def step(matrix: Array) -> tuple[Array, float]:
-        loadings = rows @ matrix
-        squares = loadings * loadings
-        contrasts = squares - gamma * squares.mean(axis=0)
-        gradient = rows.T @ (loadings * contrasts)
+        gradient = gradient_at(matrix)
         # A pull towards the present rotation stops the plain step from cycling (Jennrich 2001).
         left, _, right = np.linalg.svd(gradient + matrix * (np.abs(gradient).max() + 1e-12))
-        return left @ right, -float(np.sum(squares * contrasts))
+        return left @ right, -float(np.sum(matrix * gradient))
 
     outcome = fixed_point(step, start, 1e-11, _MAX_ITERATIONS)
     return outcome.result, outcome.point, outcome.change
+
+
+def _orthomax_gradient(rows: Array, gamma: float, matrix: Array) -> Array:
+    loadings = rows @ matrix
+    squares = loadings * loadings
+    return np.asarray(rows.T @ (loadings * (squares - gamma * squares.mean(axis=0))))
+
+
+def _by_moments(rows: Array, gamma: float) -> Callable[[Array], Array]:
+    """Return the same gradient from the rows' fourth moments, so that a step never reads them."""
+    p, k = rows.shape
+    second = (rows.T @ rows).ravel()
+    fourth = np.outer(second, second) * (-gamma / p)
+    for part in np.array_split(rows, p // 1000):
+        pairs = (part[:, :, None] * part[:, None]).reshape(len(part), -1)
+        fourth += pairs.T @ pairs
+
+    def gradient(matrix: Array) -> Array:
+        contracted = fourth @ (matrix[:, None] * matrix).reshape(k * k, k)
+        return np.asarray(np.einsum("abj,bj->aj", contracted.reshape(k, k, k), matrix))
+
+    return gradient
 
 
 def _oblimin(rows: Array, start: Array) -> tuple[float, Array, float]:
