@@ -83,8 +83,8 @@ def _support(root: Array, scores: Array, shrink: Shrink) -> tuple[Array, float]:
 
     def step(scores: Array) -> tuple[Array, tuple[Array, Array]]:
         loadings, merits = shrink(scores @ root)
-        used = loadings.any(axis=0)
-        used = used if 2 * used.sum() < len(used) else slice(None)
+        columns = np.flatnonzero(loadings.any(axis=0))
+        used = columns if 2 * len(columns) < root.shape[1] else slice(None)
         return _unit(loadings[:, used] @ root.T[used]), (loadings, merits)
 
     for steps, survivors in _HEATS:
