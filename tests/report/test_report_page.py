@@ -109,7 +109,7 @@ def test_a_table_without_a_caption_gets_general_formats(page_with):
     page = page_with({"sphericity_tests": table})
     assert "<summary>Sphericity tests</summary>" in page
     assert cells(page, "sphericity_tests") == [
-        ["test / step", "Chi square", "Df", "P-value", "Passed"],
+        ["test / step", "χ²", "df", "P-value", "Passed"],
         ["a / 1", "67.35", "3", "< 0.001", "yes"],
         ["a / 2", "–", "–", "0.250", "no"],
     ]

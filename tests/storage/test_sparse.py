@@ -12,7 +12,7 @@ from karhunen.errors import LimitError
 
 def counts(n, p, density, seed=0):
     rng = np.random.default_rng(seed)
-    matrix = sparse.random_array((n, p), density=density, rng=rng, format="csr")
+    matrix = sparse.random_array((n, p), density=density, random_state=rng, format="csr")
     matrix.data *= (1 + 30 / np.arange(1, p + 1))[matrix.indices]
     return matrix
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -33,5 +33,6 @@ class Watch:
 @contextmanager
 def watched() -> Iterator[Watch]:
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
+    progress = Progress(console=console, transient=True)
+    with progress if sys.stderr.isatty() else nullcontext():
         yield Watch(progress)

@@ -1,6 +1,6 @@
 """A finished decomposition, and the record of how it was reached."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,10 @@ class Decomposition:
     """The type in which results are given."""
     summary: Summary
     info: FitInfo
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what is cached, so that using a model never changes its pickle."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def moments(self) -> Moments:

@@ -94,10 +94,11 @@ def _orthomax(rows: Array, start: Array, gamma: float) -> tuple[float, Array, fl
     def step(matrix: Array) -> tuple[Array, float]:
         gradient = gradient_at(matrix)
         # A pull towards the present rotation stops the plain step from cycling (Jennrich 2001).
-        left, _, right = np.linalg.svd(gradient + matrix * (np.abs(gradient).max() + 1e-12))
+        pull = np.linalg.norm(gradient, axis=0) / 2 + 1e-14
+        left, _, right = np.linalg.svd(gradient + matrix * pull)
         return left @ right, -float(np.sum(matrix * gradient))
 
-    outcome = fixed_point(step, start, 1e-11, _MAX_ITERATIONS)
+    outcome = fixed_point(step, start, 1e-11, _MAX_ITERATIONS, history=6)
     return outcome.result, outcome.point, outcome.change
 
 

@@ -46,7 +46,8 @@ class Device:
         elif compat.is_cupy_array(array):
             array = array.get()
         else:
-            array = np.from_dlpack(self.xp.asarray(array, device=self._default_location()))
+            # A copy, since older NumPy makes the shared memory read-only.
+            array = np.from_dlpack(self.xp.asarray(array, device=self._default_location())).copy()
         return np.asarray(array)
 
     def _default_location(self) -> Any:

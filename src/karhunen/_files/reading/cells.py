@@ -67,6 +67,11 @@ def as_mask(truths: Any) -> Array:
     return mask
 
 
+def blanked(text: Strings, where: Array) -> Strings:
+    """Return text with some cells null. Older Arrow's `if_else` garbles text that is a slice."""
+    return text.take(pa.array(np.arange(len(text)), mask=where)) if where.any() else text
+
+
 def _rows_where(cells: Cells, expected: Callable[[int], str]) -> Array:
     """Return the positions of the rows whose every cell is the expected one."""
     rows = np.arange(len(cells.rows))

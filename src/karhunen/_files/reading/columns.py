@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import Strings
+from karhunen._files.reading.cells import Strings, as_mask, blanked
 from karhunen._files.reading.dates import dates_from_numbers, read_dates
 from karhunen._files.reading.layout import check_named_columns
 from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
@@ -46,7 +46,7 @@ def clean_text(text: Strings, options: ReadOptions, seen: set[str]) -> Strings:
     """Strip the cells, and give one spelling to those that differ only invisibly."""
     text = without_missing(text, NEVER_A_CATEGORY, seen)
     if options.na:
-        text = pc.if_else(pc.is_in(text, pa.array(options.na)), pa.scalar(None, pa.string()), text)
+        text = blanked(text, as_mask(pc.is_in(text, pa.array(options.na))))
     if pc.all(pc.string_is_ascii(text)).as_py() is False:
         levels = pc.unique(text).drop_null()
         tidy = [unicodedata.normalize("NFC", x).replace("\xa0", " ") for x in levels.to_pylist()]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import Strings, as_mask
+from karhunen._files.reading.cells import Strings, as_mask, blanked
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.spellings import (
     EITHER_WAY,
@@ -73,7 +73,7 @@ def without_missing(text: Strings, spellings: frozenset[str], seen: set[str]) ->
     if not pc.any(absent).as_py():
         return text
     seen.update(filter(None, pc.unique(text.filter(absent)).to_pylist()))
-    return pc.if_else(absent, pa.scalar(None, pa.string()), text)
+    return blanked(text, as_mask(absent))
 
 
 def _plain(text: Strings, decimal: str | None) -> Numbers | None:
@@ -139,7 +139,7 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
     elif either.any():
         result.doubtful = int(either.argmax())
     good = valid[mark]
-    text = pc.if_else(pa.array(good), text, pa.scalar(None, pa.string()))
+    text = blanked(text, ~good)
     for group in OTHER_MARK[mark] + " '":
         if pc.any(pc.match_substring(text, group)).as_py():
             text = pc.replace_substring(text, group, "")
@@ -190,7 +190,7 @@ def read_numbers(
     `stored` holds the cells that are numbers already, to which no notation applies.
     """
     if stored is not None:
-        text = pc.if_else(pa.array(np.isnan(stored)), text, pa.scalar(None, pa.string()))
+        text = blanked(text, ~np.isnan(stored))
     elif not options.numeric and _only_words(text, options):
         return Numbers(np.full(len(text), np.nan), as_mask(pc.is_valid(text)))
     seen: set[str] = set()
