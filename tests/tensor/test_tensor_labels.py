@@ -130,3 +130,11 @@ def test_ambiguous_files(tmp_path, capsys):
     ):
         assert main(["tucker", str(path), *flags])
         assert words in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize("command", ["mpca", "tucker", "parafac"])
+def test_help_leaves_out_the_flags_for_tables(command, capsys):
+    assert main([command, "--help"]) == 0
+    text = capsys.readouterr().out
+    assert "--array" in text and "--report" in text
+    assert not [flag for flag in ("--sep", "--transpose", "--weights") if flag in text]

@@ -33,6 +33,9 @@ def command_for(kind: type[MethodFlags]) -> Callable[..., None]:
         )
 
     command.__annotations__["method"] = Annotated[kind | None, Parameter(name="*", group="Method")]
+    for name in kind.unlisted:
+        hint = command.__annotations__[name]
+        command.__annotations__[name] = Annotated[hint, Parameter(show=False)]
     summary = (kind.__doc__ or "").partition("\n")[0]
     command.__doc__ = (
         f"{summary}\n\nParameters\n----------\nfile\n    The data; - for standard input."

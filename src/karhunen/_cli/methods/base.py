@@ -18,6 +18,8 @@ class MethodFlags:
     """The tables to print after the variances, with their headings."""
     most_rows: ClassVar[int | None] = None
     """How much of each to print, where the usual number of rows is too few."""
+    unlisted: ClassVar[tuple[str, ...]] = ()
+    """Which of "layout", "roles" and "reading" the command refuses, and its help leaves out."""
 
     def parameters(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from cyclopts import Parameter
 
 from karhunen._cli.flags import Components, LayoutFlags
+from karhunen._cli.methods.arrays import main_array, refuse_table_options
 from karhunen._cli.methods.base import MethodFlags
 from karhunen._cli.methods.linear import Rotation
 from karhunen._cli.terminal import tell
@@ -42,6 +43,7 @@ class EOFFlags(MethodFlags):
 
     estimator = "EOF"
     shown: ClassVar = {"north": "North's sampling errors"}
+    unlisted = ("layout", "reading")
     n_components: Components = None
     dim: str | None = None
     latitude_weights: Annotated[bool | None, Parameter(negative_bool="no-")] = None
@@ -57,14 +59,14 @@ class EOFFlags(MethodFlags):
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._cli.outputs import check_outputs
-        from karhunen._files.arrays import read_array
         from karhunen._files.netcdf import read_field
 
         if layout.transpose:
             raise ParameterError("A field is not transposed. Name its time dimension with --dim.")
+        refuse_table_options(reading)
         check_outputs([self.netcdf], [file])
         is_array = file == "-" or Path(file).suffix.lower() in (".npy", ".npz")
-        return read_array(file) if is_array else read_field(file)
+        return main_array(file) if is_array else read_field(file)
 
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
         from karhunen._analysis.analyze import analyze_with

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from karhunen._cli.flags import Components, LayoutFlags, Switch
+from karhunen._cli.methods.arrays import refuse_table_options
 from karhunen._cli.methods.base import MethodFlags
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, ParameterError
@@ -76,6 +77,8 @@ class TriggeredCovarianceFlags(MethodFlags):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not _is_arrays(file):
             return super().read(file, layout, reading)
+        if not self.inputs():  # Otherwise they may be meant for the other file.
+            refuse_table_options(reading)
         return _read_arrays(file, _SPIKES if file == self.y else "stimulus", layout, self.y)
 
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
@@ -121,4 +124,5 @@ class SorterFlags(MethodFlags):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not _is_arrays(file):
             return super().read(file, layout, reading)
+        refuse_table_options(reading)
         return _read_arrays(file, "waveforms", layout).main

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from cyclopts import Parameter
 
 from karhunen._cli.flags import Components, LayoutFlags, Switch
+from karhunen._cli.methods.arrays import main_array, refuse_table_options
 from karhunen._cli.methods.base import MethodFlags
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
@@ -133,10 +134,9 @@ class PGAFlags(MethodFlags):
     max_iter: int | None = None
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
-        from karhunen._files.arrays import read_array
-
         if Path(file).suffix.lower() not in (".npy", ".npz"):
             return super().read(file, layout, reading)
         if layout.transpose:
             raise ParameterError("--transpose is for tables. Save the array with its points first.")
-        return read_array(file)
+        refuse_table_options(reading)
+        return main_array(file)

@@ -45,6 +45,7 @@ class _TensorFlags(MethodFlags):
         The most sweeps to make.
     """
 
+    unlisted = ("layout", "roles", "reading")
     n_components: Counts = None
     array: str | None = None
     max_iter: int | None = None
