@@ -219,3 +219,27 @@ def test_a_table_keeps_its_constant_columns_and_groups(tmp_path, capsys):
         assert json.loads(capsys.readouterr().out)["eigenvalues"] == pytest.approx(expected)
     assert main(["pga", str(tmp_path / "a.npz"), "--transpose"]) != 0
     assert "is for tables" in capsys.readouterr().err
+
+
+def test_columns_that_would_make_the_wrong_landmarks_are_refused():
+    shapes = np.random.default_rng(1).normal(np.eye(4, 3), 0.1, (12, 4, 3))
+    table = pd.DataFrame(shapes.reshape(12, 12), columns=[f"{c}{i}" for i in "1234" for c in "xyz"])
+    found = kh.PGA(n_dimensions=3).fit(table).explained_variance_
+    assert found == pytest.approx(kh.PGA().fit(shapes).explained_variance_)
+    with pytest.raises(DataError, match="neighbours are not one landmark"):
+        kh.PGA(n_dimensions=3).fit(table[sorted(table)])
+    with pytest.raises(DataError, match="3 coordinates for each landmark, not 2"):
+        kh.PGA(n_dimensions=2).fit(table)
+
+
+def test_an_archive_may_hold_names_beside_its_points(tmp_path, capsys):
+    shapes = np.random.default_rng(1).normal(KITE, 0.1, (6, 4, 2))
+    np.savez(tmp_path / "a.npz", names=list("abcdef"), shapes=shapes)
+    assert main(["pga", str(tmp_path / "a.npz"), "--json"]) == 0
+    printed = capsys.readouterr()
+    expected = kh.PGA().fit(shapes).explained_variance_
+    assert json.loads(printed.out)["eigenvalues"] == pytest.approx(expected)
+    assert 'Set aside: "names"' in printed.err
+    np.savez(tmp_path / "a.npz", before=shapes, after=shapes)
+    assert main(["pga", str(tmp_path / "a.npz")]) == 1
+    assert "Save the one to analyse alone" in " ".join(capsys.readouterr().err.split())

@@ -53,7 +53,7 @@ def describe(model: "PGA", study: Study) -> Description:
         statistics={"rms_distance": spread},
         findings=[f"The {manifold.noun} typically lie {spread:.3g}{unit} from their Fréchet mean."],
     )
-    if model.manifold is None:
+    if model.manifold is None and model.n_dimensions is None:
         found.notes.append(f"The rows were taken as {manifold.noun}. Set manifold if they are not.")
     if len(far := study.index[squares > manifold.convex_radius**2]):
         found.notes.append(

@@ -108,6 +108,8 @@ class PGA(Transformer):
         name = name or ("shape" if self.n_dimensions else None)
         name = name or given.recognised(cells.reshape(n, *shape))
         manifold, shape = MANIFOLDS[name], given.point_shape(name, shape, self.n_dimensions)
+        if name == "shape":
+            given.check_landmark_columns(table, shape[1])
         points = given.points_on(manifold, table, shape)
         base, vectors, steps = frechet_mean(manifold, points, weights, table, tol, max_iter)
 

@@ -1,6 +1,7 @@
 """From an array or a table to points that are known to lie on a manifold."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
 
 Shape = tuple[int, ...]
+_COORDINATE = re.compile(r"(?<![a-z])[xyz](?![a-z])")
 _FORMS = {
     "sphere": "n x d, with d of 2 or more",
     "rotation": "n x d x d, or a table with the d² entries of a matrix in each row",
@@ -81,6 +83,26 @@ def point_shape(name: str, given: Shape, n_dimensions: int | None) -> Shape:
             f"manifold={name!r}. Give {_FORMS[name]}."
         )
     return shape
+
+
+def check_landmark_columns(table: Table, n_dimensions: int) -> None:
+    """Refuse columns whose names show that they would be paired into the wrong landmarks."""
+    found = [_COORDINATE.findall(str(name).lower()) for name in table.columns or ()]
+    if not found or any(len(each) != 1 for each in found):
+        return
+    letters = [each[0] for each in found]
+    if (count := len(set(letters))) == 1:
+        return
+    if count != n_dimensions:
+        raise DataError(
+            f"The columns' names give {count} coordinates for each landmark, not {n_dimensions}. "
+            f"Set n_dimensions (--dimensions) to {count}."
+        )
+    if letters != letters[:count] * (len(letters) // count):
+        raise DataError(
+            f"The columns run {listing(table.column_labels)}, so neighbours are not one landmark. "
+            "Put them in the order x1, y1, x2, y2 and so on."
+        )
 
 
 def points_on(manifold: Manifold, table: Table, shape: Shape) -> Array:
