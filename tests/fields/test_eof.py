@@ -253,3 +253,10 @@ def test_a_field_that_cannot_be_copied_is_refused(monkeypatch):
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "1")
     with pytest.raises(LimitError, match="chunks"):
         kh.EOF(2).fit(xr.DataArray(np.zeros((600, 600)), dims=["x", "time"]))
+
+
+def test_a_latitude_is_not_taken_for_the_snapshots():
+    yearly = FIELD.assign_coords(time=1900 + np.arange(len(FIELD))).rename(time="year")
+    model = kh.EOF(2).fit(yearly.transpose(..., "year"))
+    assert model.scores_.dims == ("year", "mode")
+    assert_allclose(model.explained_variance_, kh.EOF(2).fit(FIELD).explained_variance_)

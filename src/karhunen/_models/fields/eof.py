@@ -45,7 +45,8 @@ class EOF(Estimator):
     n_components : int, float or None
         A number of modes, a share of the variance to exceed, or None for up to 10.
     dim : name or None
-        The dimension of the snapshots. By default "time", else one of dates, else the first.
+        The dimension of the snapshots. By default "time", else one of dates, else the first that
+        has no spatial name, such as lat, x or depth.
     latitude_weights : bool or None
         Weight each cell's variance by the cosine of its latitude. None does so on a grid of
         latitudes by longitudes, unless there are `cell_weights`.

@@ -14,6 +14,10 @@ from karhunen._tables.table import as_table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 MODE = "mode"
+_SPACE = (
+    "lat", "lats", "latitude", "rlat", "lon", "lons", "long", "longitude", "rlon",
+    "x", "y", "z", "lev", "level", "plev", "depth", "height",
+)  # fmt: skip
 
 
 def is_dataset(data: Any) -> bool:
@@ -42,7 +46,7 @@ def _bare(data: Any) -> Any:
 
 
 def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:
-    """By default the dimension called time, else one of dates, else the first."""
+    """By default the dimension called time, else one of dates, else the first not of space."""
     if dim is not None:
         if dim not in list(data.dims):
             known = list(data.dims)
@@ -54,7 +58,8 @@ def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:
         raise DataError("The data has no variable with dimensions. Pass a field of snapshots.")
     named = [each for each in dims if str(each).lower() in ("time", "t")]
     dated = [each for each in dims if each in data.coords and hasattr(data[each], "dt")]
-    first: Hashable = [*named, *dated, *dims][0]
+    others = [each for each in dims if str(each).lower() not in _SPACE]
+    first: Hashable = [*named, *dated, *others, *dims][0]
     return first
 
 
