@@ -38,6 +38,7 @@ class CAFlags(_AxesFlags):
 
     estimator = "CA"
     shown: ClassVar = {
+        "eigenvalues": "Inertia",
         "row_coordinates": "Rows (principal coordinates)",
         "column_coordinates": "Columns (principal coordinates)",
         "supplementary_row_coordinates": "Supplementary rows",
@@ -61,6 +62,7 @@ class MCAFlags(_AxesFlags):
 
     estimator = "MCA"
     shown: ClassVar = {
+        "eigenvalues": "Inertia",
         "eta2": "Share of each axis that each variable explains (eta squared)",
         "category_coordinates": "Categories (principal coordinates)",
     }
@@ -83,6 +85,7 @@ class FAMDFlags(_AxesFlags):
 
     estimator = "FAMD"
     shown: ClassVar = {
+        "eigenvalues": "Inertia",
         "links": "Share of each axis that each variable explains (r squared or eta squared)",
         "column_correlations": "Numbers (correlations)",
         "category_coordinates": "Categories (centres of their rows)",
@@ -115,6 +118,7 @@ class DCAFlags(MethodFlags):
 
     estimator = "DCA"
     shown: ClassVar = {
+        "eigenvalues": "Detrended eigenvalues",
         "axis_lengths": "Lengths of the axes, in standard deviations of turnover",
         "row_coordinates": "Rows",
         "column_coordinates": "Columns",

@@ -74,7 +74,7 @@ class CanonicalCAFlags(_PairedFlags):
     """
 
     estimator = "CanonicalCA"
-    shown: ClassVar = _CONSTRAINED
+    shown: ClassVar = {"eigenvalues": "Constrained inertia", **_CONSTRAINED}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ class RDAFlags(_PairedFlags):
     """
 
     estimator = "RDA"
-    shown: ClassVar = _CONSTRAINED
+    shown: ClassVar = {"eigenvalues": "Constrained variance", **_CONSTRAINED}
     scale: Switch = True
 
 
@@ -110,6 +110,7 @@ class CoinertiaFlags(_PairedFlags):
 
     estimator = "Coinertia"
     shown: ClassVar = {
+        "eigenvalues": "Co-inertia",
         "score_pairs": "Pairs of scores",
         "axes": "Axes of the first table",
         "y_axes": "Axes of the second table",

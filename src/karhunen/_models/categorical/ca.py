@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from karhunen._linalg.decomposition import FitInfo
 from karhunen._models.base import Transformer, column_state
@@ -13,7 +14,9 @@ from karhunen._models.categorical.counts import (
     margins_of,
     new_profiles,
     row_profiles,
+    zero_filled,
 )
+from karhunen._models.cells import output_type
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
@@ -90,8 +93,11 @@ class CA(Transformer):
         """Return the principal coordinates of rows, which depend on their profiles alone."""
         table = self._table(X)
         scores = recoded.coordinates(self._pca, new_profiles(table, self.column_masses_))
-        dtype = np.promote_types(self.eigenvalues_.dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self.eigenvalues_.dtype)
         return table.in_kind(scores.astype(dtype))
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        return super()._apply(zero_filled(self._table(X))[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return blanks_as_zeros(super()._study(data, roles))

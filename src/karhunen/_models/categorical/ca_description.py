@@ -16,7 +16,7 @@ from karhunen._results.description import Description
 from karhunen._results.supplementary import variable_tables
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.source import Block
-from karhunen._tables.names import listing
+from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 
@@ -62,6 +62,7 @@ def describe(ca: "CA", study: Study) -> Description:
         "given in principal coordinates (Greenacre 1984).",
         tables=tables,
         statistics={"total_inertia": total},
+        measure="inertia",
         masses=margins.row_masses,
         centre_distances=centre_distances,
     )
@@ -108,7 +109,9 @@ def _add_chi_square(found: Description, study: Study, margins: Margins, is_whole
     p_value = float(special.chdtrc(freedom, chi_square))
     found.statistics |= {"degrees_of_freedom": freedom, "p_value": p_value}
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    test = f"chi-square {chi_square:,.1f} on {freedom:,.0f} degrees of freedom, {chance}"
+    test = (
+        f"chi-square {chi_square:,.1f} on {plural(round(freedom), 'degree')} of freedom, {chance}"
+    )
     found.findings.append(
         f"Rows and columns are associated ({test}; Cramér's V {strength:.2f})."
         if p_value < LEVEL

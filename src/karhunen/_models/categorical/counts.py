@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.cells import CellError
+from karhunen._models.cells import real
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.mapped import mapped
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.names import listing, plural
@@ -88,14 +89,9 @@ def _block_margins(block: Block) -> tuple[list[Array], Array]:
     return [_sums(values, np.ones(values.shape[1])) * weights], _sums(values.T, weights)
 
 
-def _check_real(source: Source) -> None:
-    if source.dtype.kind == "c":
-        raise DataError("Complex data not supported: the cells must be counts.")
-
-
 def margins_of(table: Table, weights: Any = None, warns: bool = True) -> Margins:
     """Check the cells and total them, in one pass. Empty rows and columns get a warning."""
-    _check_real(table.source)
+    real(table)
     with table.naming_cells():
         source = table.weighted(weights).source
         parts, columns = source.reduce(_block_margins, lambda a, b: (a[0] + b[0], a[1] + b[1]))
@@ -147,7 +143,7 @@ def row_profiles(
     Columns without mass do not count towards the totals, and an empty row stays zero. With
     `multiples`, each column counts so many times towards the totals.
     """
-    _check_real(table.source)
+    real(table)
     multiples = (column_masses > 0) * 1.0 if multiples is None else multiples
     change, source = partial(_profiles, multiples), table.weighted(weights).source
     with table.naming_cells():
@@ -163,22 +159,18 @@ def new_profiles(table: Table, column_masses: Array, multiples: Array | None = N
     return profiles
 
 
+def zero_filled(table: Table) -> tuple[Table, int]:
+    """Read a blank in a table of counts as nothing counted. Return the number of blanks too."""
+    if table.source.storage != "memory" or not (blank := np.isnan(cells := table.dense())).any():
+        return table, 0
+    return table.with_values(np.where(blank, 0, cells)), int(blank.sum())
+
+
 def blanks_as_zeros(study: Study) -> Study:
-    """Read a blank in a table of counts as nothing counted, and say so."""
-    count, tables = 0, []
-    for table in (study.table, study.extra_rows):
-        if table is not None and table.source.storage == "memory":
-            cells = table.dense()
-            if (blank := np.isnan(cells)).any():
-                count, table = (
-                    count + int(blank.sum()),
-                    table.with_values(np.where(blank, 0, cells)),
-                )
-        tables.append(table)
-    if not count:
+    """Fill the blanks of the active and the supplementary rows, and say so."""
+    active, count = zero_filled(study.table)
+    extra, more = (None, 0) if study.extra_rows is None else zero_filled(study.extra_rows)
+    if not count + more:
         return study
-    note = f"{plural(count, 'blank cell was', 'blank cells were')} read as a count of 0."
-    active, extra = tables
-    return replace(
-        study, table=active or study.table, extra_rows=extra, blank=None, notes=(*study.notes, note)
-    )
+    note = f"{plural(count + more, 'blank cell was', 'blank cells were')} read as a count of 0."
+    return replace(study, table=active, extra_rows=extra, blank=None, notes=(*study.notes, note))

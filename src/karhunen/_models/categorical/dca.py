@@ -16,8 +16,10 @@ from karhunen._models.categorical.counts import (
     margins_of,
     new_profiles,
     row_profiles,
+    zero_filled,
 )
 from karhunen._models.categorical.recoded import axis_count
+from karhunen._models.cells import output_type
 from karhunen._models.warn import warn
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -137,7 +139,7 @@ class DCA(Transformer):
     def transform(self, X: Any) -> Any:
         """Return each row's weighted average of the species' scores."""
         table = self._table(X)
-        dtype = np.promote_types(self.eigenvalues_.dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self.eigenvalues_.dtype)
         return table.in_kind(self._averages(table).astype(dtype))
 
     def _averages(self, table: Table) -> Any:
@@ -146,6 +148,9 @@ class DCA(Transformer):
         matrix = self.column_coordinates_ * weights[:, None]
         with table.naming_cells():
             return project(source, Centre(zeros, zeros), zeros, matrix, np.dtype(float))
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        return super()._apply(zero_filled(self._table(X))[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return blanks_as_zeros(super()._study(data, roles))

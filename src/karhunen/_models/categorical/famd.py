@@ -139,6 +139,7 @@ class FAMD(Coded):
             },
             statistics={"total_inertia": self.total_inertia_},
             notes=[_kinds(mixed), *category_notes(self, study)],
+            measure="inertia",
         )
         if p:
             p_values = correlation_p_values(loadings[:p].to_numpy(), study.sample_size)

@@ -150,6 +150,7 @@ class MCA(Coded):
             tables=tables,
             statistics={"total_inertia": self.total_inertia_},
             notes=category_notes(self, study),
+            measure="inertia",
         )
         if (roles == "left out").any():
             left_out = listing(roles.index[roles == "left out"])

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
+from karhunen._models.cells import real
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.memory import reserve
@@ -155,8 +156,7 @@ def _numbers(frame: pd.DataFrame, names: list[Hashable], allow_blanks: bool) -> 
     if not names:
         return np.empty((len(frame), 0))
     table = as_table(frame[names])
-    if table.source.dtype.kind == "c":
-        raise DataError("Complex data not supported. Split each column into its two parts.")
+    real(table)
     with table.naming_cells():
         check_finite(table.source.collect(), allow_blanks)
     return table.dense()

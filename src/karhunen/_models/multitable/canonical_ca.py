@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from karhunen._models.categorical.counts import (
     blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
+    zero_filled,
 )
 from karhunen._models.multitable.cells import reserve_copies
 from karhunen._models.multitable.constrained import Constrained
@@ -90,6 +92,9 @@ class CanonicalCA(Constrained):
 
     def _row_length(self, total: float, n_rows: int) -> float:
         return 1.0
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        return super()._apply(zero_filled(self._table(X))[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return blanks_as_zeros(super()._study(data, roles))
