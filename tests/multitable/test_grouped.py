@@ -182,7 +182,7 @@ def test_bad_groups(method, groups, message):
 @both
 def test_bad_data(method):
     model = method(groups=GROUPS)
-    with pytest.raises(DataError, match='row "2EL ", column "Nuance": the cell is missing'):
+    with pytest.raises(DataError, match='Row "2EL ", column "Nuance": the cell is missing'):
         model.fit(WINE.assign(Nuance=np.nan))
     with pytest.raises(DataError, match='No column varies from row to row in "overall"'):
         model.fit(WINE.assign(**dict.fromkeys(GROUPS["overall"], 0.1)))

@@ -218,7 +218,7 @@ def test_what_cannot_fit_is_refused_at_once():
         ({}, X * 1e200, "out of range"),
         ({}, X[:1], "1 sample"),
         ({}, X * 1j, "Complex"),
-        ({}, pd.DataFrame({"a": [1, np.nan]}, ["p", "q"]), 'Row "q", column "a".*Fill it in, or'),
+        ({}, pd.DataFrame({"a": [1, np.nan]}, ["p", "q"]), 'Row "q", column "a".*Drop the row, or'),
     ],
 )
 def test_bad_input(options, rows, message):

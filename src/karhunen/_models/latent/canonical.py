@@ -13,6 +13,7 @@ from karhunen._linalg.factor import factorise
 from karhunen._linalg.whitening import Whitening
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import real
 from karhunen._models.latent import rows
 from karhunen._models.latent.canonical_description import describe
 from karhunen._models.linear.pca.estimator import PCA
@@ -22,6 +23,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
+from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Needs, Roles, Study
@@ -87,7 +89,7 @@ class CanonicalCorrelation(Transformer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
-        table, ridges = rows.real(as_table(X)), self._ridges()
+        table, ridges = real(as_table(X)), self._ridges()
         values, p, dtype = rows.complete_rows(table), table.source.n_columns, table.source.dtype
         response = numeric_response(y, table, len(values))
         both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)
@@ -145,9 +147,11 @@ class CanonicalCorrelation(Transformer):
 
     def transform(self, X: Any, y: Any = None) -> Any:
         """Return the variates of X; given the second table too, those of both."""
-        variates = self._variates(self._table(X), 0)
+        variates = self._variates(first := self._table(X), 0)
         if y is None:
             return variates
+        if isinstance(y, pd.DataFrame | pd.Series):
+            y = aligned(y, first.row_labels(first.source.count_rows()), "y")
         second = as_table(np.asarray(y)[:, None] if np.ndim(y) == 1 else y, self._y_columns)
         if (width := second.source.n_columns) != len(self._spreads[1]):
             raise DataError(

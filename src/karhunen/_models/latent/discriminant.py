@@ -12,6 +12,7 @@ from karhunen._linalg.canonical import leading_phases
 from karhunen._linalg.centre import Centre
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import real
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, classes_of
 from karhunen._models.latent.discriminant_description import describe
@@ -90,7 +91,7 @@ class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
-        table, ridge = rows.real(as_table(X)), check.number("regularization", self.regularization)
+        table, ridge = real(as_table(X)), check.number("regularization", self.regularization)
         with blas_for((table.source.n_rows or 0) * table.source.n_columns):
             classes = classes_of(table, y, sample_weight, ridge)
             _check_within(classes, table.column_labels)

@@ -10,6 +10,7 @@ from karhunen._linalg.latent import posteriors, predictive_variances
 from karhunen._linalg.projection import reconstruct
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type, real, refusing_blanks
 from karhunen._models.latent import rows
 from karhunen._models.latent.probabilistic_description import describe
 from karhunen._models.latent.probabilistic_fit import fit_model
@@ -104,7 +105,7 @@ class ProbabilisticPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
-        table = rows.real(as_table(X))
+        table = real(as_table(X))
         self._adopt(column_state(table) | fit_model(self, table, sample_weight))
         return self
 
@@ -117,7 +118,7 @@ class ProbabilisticPCA(Transformer):
         def means(values: Array) -> Array:
             return np.concatenate([found.means for _, found in self._posteriors(values)])
 
-        return rows.by_rows(table, means, self.n_components_, rows.output_type(table, self._dtype))
+        return rows.by_rows(table, means, self.n_components_, output_type(table, self._dtype))
 
     def _posteriors(self, values: Array) -> Any:
         standard = rows.standardised(values, self._centre, self._gain)
@@ -132,8 +133,8 @@ class ProbabilisticPCA(Transformer):
                 f"The scores have {table.source.n_columns} columns, and the model has "
                 f"{self.n_components_} components. Pass what transform returns."
             )
-        matrix, dtype = self._loadings.T / self._gain, rows.output_type(table, self._dtype)
-        with rows.refusing_blanks(table):
+        matrix, dtype = self._loadings.T / self._gain, output_type(table, self._dtype)
+        with refusing_blanks(table):
             return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))
 
     def score_samples(self, X: Any) -> Any:
@@ -172,7 +173,7 @@ class ProbabilisticPCA(Transformer):
         A frame comes back as a pandas frame.
         """
         table = self._table(X)
-        p, dtype = self.n_features_in_, rows.output_type(table, np.dtype(np.float32))
+        p, dtype = self.n_features_in_, output_type(table, np.dtype(np.float32))
 
         def filled(values: Array) -> Array:
             means = np.concatenate([found.means for _, found in self._posteriors(values)])

@@ -1,7 +1,6 @@
 """What the latent models do alike with their rows."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +9,13 @@ import pandas as pd
 
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.blanks.fit import mean_filled
-from karhunen._linalg.cells import CellError, check_finite
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.latent import posteriors
 from karhunen._linalg.projection import prepared, project
 from karhunen._linalg.survey import moments_of
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._models.cells import finite_cells, output_type, real, refusing_blanks
+from karhunen._models.multitable.second import paired_roles
+from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
@@ -23,16 +23,6 @@ from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
-
-
-def real(table: Table) -> Table:
-    if table.source.dtype.kind == "c":
-        raise DataError("Complex data not supported. Split each column into its two parts.")
-    return table
-
-
-def output_type(table: Table, fitted: DType) -> DType:
-    return np.promote_types(fitted, result_type(real(table).source.dtype))
 
 
 def check_rows(n: float, fewest: int) -> None:
@@ -43,29 +33,12 @@ def check_rows(n: float, fewest: int) -> None:
         )
 
 
-@contextmanager
-def refusing_blanks(table: Table) -> Iterator[None]:
-    """Name a blank cell, with a remedy that suits a model without a `missing` parameter."""
-    try:
-        with table.naming_cells():
-            yield
-    except CellError as error:
-        if not np.isnan(error.value):
-            raise
-        raise DataError(
-            f"{error.where}: the cell is missing (NaN). Drop the row, or have the blanks "
-            "estimated by kh.analyze, ProbabilisticPCA.impute or `karhunen impute`."
-        ) from None
-
-
 def complete_rows(table: Table) -> Array:
     """Return all the cells, for a method that works on one copy of them."""
     n, p = table.source.count_rows(), table.source.n_columns
     purpose = f"A working copy of {n:,} x {p:,}"
     reserve(8 * p * (2 * n + 4 * min(n, p)), purpose, "Pass a sample of the rows.")
-    with refusing_blanks(table):
-        check_finite(Block(values := table.dense()))
-    return values
+    return finite_cells(table)
 
 
 def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:
@@ -117,7 +90,7 @@ def by_rows(table: Table, function: Callable[[Array], Array], width: int, dtype:
     def fill(block: Block, out: Any) -> None:
         out[...] = block.device.put(function(blanks_of(block)[0]).astype(dtype, copy=False))
 
-    with table.naming_cells():
+    with real(table).naming_cells():
         return table.source.map_rows(prepared(lambda block: block, fill), width, dtype)
 
 
@@ -136,14 +109,15 @@ def log_densities(
 
 def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
     """Return the study in which rows that have no `y` at all are supplementary."""
+    roles, notes = paired_roles(data, roles)
     study = prepare(data, roles, needs)
     unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
     if not len(unknown) or len(unknown) == study.n_rows:
-        return study
+        return replace(study, notes=(*study.notes, *notes))
     extra = (*roles.supplementary_rows, *unknown)
     study = prepare(data, replace(roles, supplementary_rows=extra), needs)
     note = (
         f"{plural(len(unknown), 'row has', 'rows have')} no y, and took no part in the fit: "
         f"{listing(unknown)}."
     )
-    return replace(study, notes=(*study.notes, note))
+    return replace(study, notes=(*study.notes, *notes, note))

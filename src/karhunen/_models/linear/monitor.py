@@ -10,6 +10,7 @@ from sklearn.base import clone
 from karhunen._linalg.residuals import Plane
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import real
 from karhunen._models.linear.pca import outliers
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
@@ -21,7 +22,7 @@ from karhunen._sources.source import Block
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import ParameterError
 
 _LEAVE_ONE_OUT_ROWS = 100
 _FOLDS = 10
@@ -87,9 +88,7 @@ class PCAMonitor(Transformer):
         """Learn the model and its limits from rows known to be good. They may have blanks."""
         alpha = check.fraction("alpha", self.alpha)
         check.choice("limits", self.limits, ("cross_validated", "classical"))
-        table = as_table(X)
-        if table.source.dtype.kind == "c":
-            raise DataError("Complex data not supported: the limits are those of real values.")
+        table = real(as_table(X))
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
         settings = options_of(pca, table).settings
         if self.n_components is None:

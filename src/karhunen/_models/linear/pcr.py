@@ -9,16 +9,18 @@ from sklearn.model_selection import KFold, check_cv
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Estimator, column_state
+from karhunen._models.cells import real
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.response import numeric_response
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
+from karhunen._tables.alignment import check_same_order
 from karhunen._tables.names import percent, plural, quoted
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError
+from karhunen.errors import DataError, ParameterError
 
 _MOST_TRIED = 100
 
@@ -89,9 +91,8 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the components and the regression on them."""
-        table = as_table(X)
-        if table.source.dtype.kind == "c":
-            raise DataError("Complex data not supported. Split each column into its two parts.")
+        check_same_order(y, X, "y")
+        table = real(as_table(X))
         n = table.source.count_rows()
         response = numeric_response(y, table, n)
         weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
@@ -125,7 +126,13 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
         if check.is_whole(self.cv):
             folds = min(check.whole("cv", self.cv, 2), len(Y))
             splitter = KFold(folds, shuffle=True, random_state=check.seed(self.random_state))
-        splits = list(check_cv(splitter).split(Y, Y))
+        try:
+            splits = list(check_cv(splitter).split(Y, Y))
+        except ValueError as error:
+            raise ParameterError(
+                f"cv could not split the rows: {error} Give a number of folds or, for groups, "
+                "the folds themselves: cv=list(splitter.split(X, y, groups))."
+            ) from None
         smallest = min(len(training) for training, _ in splits)
         count = min(smallest - 1, table.source.n_columns, _MOST_TRIED)
         pca, total = clone(pca).set_params(n_components=count), 0.0

@@ -1,20 +1,17 @@
 """Tables as centred matrices, for methods that hold all their cells at once."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.cells import CellError, check_finite
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.survey import survey
+from karhunen._models.cells import finite_cells
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import plural
@@ -24,22 +21,6 @@ from karhunen.errors import DataError
 _COPIES = 3
 
 
-@contextmanager
-def naming_cells(table: Table, what: str = "X") -> Iterator[None]:
-    """Name a cell that is not finite, with a remedy that these methods have."""
-    try:
-        with table.naming_cells():
-            yield
-    except CellError as error:
-        problem = (
-            "missing (NaN). Fill it in or drop the row; kh.analyze estimates missing numbers"
-            if np.isnan(error.value)
-            else "infinite. Correct it, or drop the row"
-        )
-        where = f"{error.place or what}, row {error.row}, column {error.column}"
-        raise DataError(f"{where}: the cell is {problem}.") from None
-
-
 def reserve_copies(table: Table, what: str = "X") -> None:
     size = _COPIES * 8 * table.source.count_rows() * table.source.n_columns
     reserve(size, f"Working on all of {what} at once", "Use fewer rows or columns.")
@@ -47,12 +28,8 @@ def reserve_copies(table: Table, what: str = "X") -> None:
 
 def real_cells(table: Table, what: str = "X") -> Array:
     """Return all the cells, which may share the data's memory. Each must be a finite number."""
-    if table.source.dtype.kind == "c":
-        raise DataError(f"Complex data not supported in {what}. Split it into its two parts.")
     reserve_copies(table, what)
-    with naming_cells(table, what):
-        check_finite(Block(values := table.dense()))
-    return values
+    return finite_cells(table, what)
 
 
 def check_rows(n_rows: int) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, check_rows, inertia_of, real_cells
 from karhunen._models.multitable.permutation import rv_p_value
@@ -126,7 +127,7 @@ class Coinertia(Transformer):
     def transform(self, X: Any, Y: Any = None) -> Any:
         """Return the rows' scores in X; given Y, a pair of those and their scores in Y."""
         table = self._table(X)
-        dtype = np.promote_types(self._dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self._dtype)
         scores = self._placed(0, table)[1].astype(dtype)
         if Y is None:
             return scores
@@ -194,6 +195,7 @@ class Coinertia(Transformer):
                 tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)
         first, second = ("standardised" if x else "centred" for x in (self.scale_x, self.scale_y))
         prepared = f"The first table was {first}, and the second {second}"
+        prepared = f"Both tables were {first}" if first == second else prepared
         methods = (
             f"The second table had {plural(y.shape[1], 'column')}. {prepared}; variances divide "
             "by n (Dolédec and Chessel 1994)."

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import check_rows, inertia_of
 from karhunen._models.multitable.constraints import Constraints
@@ -102,7 +103,7 @@ class Constrained(Transformer):
     def transform(self, X: Any, Y: Any = None) -> Any:
         """Return the rows' scores; given Y, a pair of those and the scores that Y predicts."""
         table = self._table(X)
-        dtype = np.promote_types(self._dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self._dtype)
         scores = (self._centred(table, is_new=True)[0] @ self._axes.T * self._stretch).astype(dtype)
         if Y is None:
             return scores

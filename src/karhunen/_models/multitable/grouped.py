@@ -12,8 +12,9 @@ from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
 from karhunen._models.categorical.mixed import Mixed
 from karhunen._models.categorical.recoded import axis_count, is_share
+from karhunen._models.cells import real, refusing_blanks
 from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.multitable.cells import check_rows, completed, naming_cells
+from karhunen._models.multitable.cells import check_rows, completed
 from karhunen._models.multitable.groups import (
     Groups,
     among,
@@ -101,7 +102,8 @@ class Grouped(Transformer):
             raise DataError("Every sample_weight is zero. Two rows need a positive weight.")
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
-            mixed, matrix = Mixed.learn(as_frame(frame, used), weights)
+            with naming_cells(whole):
+                mixed, matrix = Mixed.learn(as_frame(frame, used), weights)
             table = replace(as_table(matrix), index=frame.index)
             names = [mixed.variables[place] for place in mixed.owners]
         else:
@@ -122,7 +124,7 @@ class Grouped(Transformer):
         names: pd.Index,
     ) -> dict[str, Any]:
         source = table.weighted(weights).source
-        with naming_cells(table):
+        with refusing_blanks(table):
             moments = moments_for(source, len(names))
         spread = moments.norms / np.sqrt(moments.weight)
         inertias = _inertias(spread, self._scaled(names)[owners], mixed, owners)
@@ -171,7 +173,7 @@ class Grouped(Transformer):
         return self._scores(self._recoded(X))
 
     def _scores(self, table: Table) -> Any:
-        with naming_cells(table):
+        with refusing_blanks(table):
             return self._pca._scores(table)[:, : self.n_components_]
 
     def _recoded(self, X: Any) -> Table:
@@ -183,7 +185,8 @@ class Grouped(Transformer):
         if self._mixed is None:
             return _numbers(self._table(X), self._used)
         frame = self._frame(X)
-        return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
+        with naming_cells(labels_only(frame.index, self._used)):
+            return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         scores = on_host(self._scores(table := self._recoded(X)))
@@ -210,8 +213,7 @@ class Grouped(Transformer):
 
 def _numbers(table: Table, used: list[Hashable]) -> Table:
     """Return the columns that are in a group, if an array has others."""
-    if table.source.dtype.kind == "c":
-        raise DataError("Complex data not supported. Split each column into its two parts.")
+    real(table)
     if table.source.n_columns == len(used):
         return table
     chosen = positions(used, list(table.column_labels), "column")

@@ -11,7 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models import parameters as check
-from karhunen._models.multitable.second import PAIRED_IN_ORDER, in_memory, label_column, labels_in
+from karhunen._models.multitable.second import (
+    PAIRED_IN_ORDER,
+    in_memory,
+    label_column,
+    labels_in,
+    shared_key,
+)
 from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import as_names, listing, positions, quoted
@@ -44,7 +50,9 @@ def joined(
 
     If any column's name repeats, or a model knows them so, all are called `table.column`.
     """
-    frames = {name: _labelled(as_frame(each), labels) for name, each in tables.items()}
+    frames = {name: as_frame(each) for name, each in tables.items()}
+    key = shared_key(list(frames.values())) if labels is None else None
+    frames = {name: _labelled(each, key or labels) for name, each in frames.items()}
     # Tables without labels go by position, so they cannot set the order for those with them.
     index = next(
         (each.index for each in frames.values() if not isinstance(each.index, pd.RangeIndex)),
@@ -60,6 +68,8 @@ def joined(
     notes = [f"{name}: {x}" for name in frames for x in frames[name].attrs.get("notes", ())]
     if len(frames) > 1 and isinstance(index, pd.RangeIndex):
         notes.append(PAIRED_IN_ORDER)
+    if key is not None:
+        notes.append(f"The rows of the tables were matched by {quoted(key)}.")
     frame.attrs = {"notes": notes}
     return frame, groups
 
@@ -135,8 +145,9 @@ def together(data: Any, groups: Any, labels: Hashable | None = None) -> tuple[An
 
 def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
     """Return the study and every group, though some of their columns may not be active."""
+    labels = roles.labels
     if named_tables(data) is not None:
-        data, groups = together(data, groups, roles.labels)
+        data, groups = together(data, groups, labels)
         roles = replace(roles, labels=roles.labels if roles.labels in data.columns else None)
     if (frame := as_pandas(data)) is None:
         frame = as_frame(data) if isinstance(data, list | np.ndarray) else in_memory(data)
@@ -171,7 +182,8 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
     active = set(study.data.columns)
     if emptied := [name for name, own in chosen.items() if active.isdisjoint(own)]:
         notes.append(f"Groups without an active column do not shape the axes: {listing(emptied)}.")
-    return replace(study, notes=(*study.notes, *notes)), chosen
+    labels = study.label_column if labels is None else labels
+    return replace(study, label_column=labels, notes=(*study.notes, *notes)), chosen
 
 
 def among(groups: Groups, columns: Iterable[Hashable]) -> Groups:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -12,6 +13,7 @@ from karhunen._tables.alignment import aligned
 from karhunen._tables.categories import level_text
 from karhunen._tables.columns import assign_columns
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.kinds import looks_like_counter
 from karhunen._tables.names import quoted
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
@@ -19,6 +21,8 @@ from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError, ParameterError
 
 PAIRED_IN_ORDER = "Not every table has row labels, so the rows were paired in their order."
+_FEWEST_ALIKE = 5
+"""So many ranks seldom fall in the same order by chance."""
 
 
 def second_table(Y: Any, index: pd.Index, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
@@ -55,13 +59,42 @@ def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
     return pd.Index((frame.index if column is None else frame[column]).map(level_text))
 
 
+def _row_numbers(frame: pd.DataFrame) -> pd.Series | None:
+    """Return a named index, or else the first column, if it holds distinct whole numbers."""
+    if not frame.shape[1]:
+        return None
+    column = frame.iloc[:, 0] if frame.index.name is None else frame.index.to_series()
+    is_numbers = isinstance(column.name, str) and column.dtype.kind in "iuf"
+    is_whole = is_numbers and column.notna().all() and (column % 1 == 0).all()
+    return column if is_whole and column.is_unique else None
+
+
+def _leading_numbers(frames: Sequence[pd.DataFrame]) -> list[pd.Series]:
+    """Return the tables' row numbers, if all have them under one name."""
+    found = [column for frame in frames if (column := _row_numbers(frame)) is not None]
+    return found if len(found) == len(frames) > 1 and len({x.name for x in found}) == 1 else []
+
+
+def shared_key(frames: Sequence[pd.DataFrame]) -> Hashable | None:
+    """Return the numbers that name the rows of every table, unless they could be ranks."""
+    if not (found := _leading_numbers(frames)):
+        return None
+    name, values = found[0].name, [column.to_numpy(float) for column in found]
+    is_key = (
+        any(frame.index.name == name for frame in frames)
+        or all(looks_like_counter(name, each) for each in values)
+        or (len(values[0]) >= _FEWEST_ALIKE and all(np.array_equal(x, values[0]) for x in values))
+    )
+    return name if is_key else None
+
+
 def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[Any, list[str]]:
     """Tables from files keep their labels in a column, which must then decide the order."""
     named = (*roles.columns, *roles.exclude, *roles.supplementary)
     own = label_column(first.drop(columns=list(named), errors="ignore"), roles.labels)
-    if (other := label_column(second, own)) is None:
-        shared = [name for name in first.columns[:1] if name in second and first[name].is_unique]
-        if shared and shared[0] not in named:
+    if (other := label_column(second, first.index.name if own is None else own)) is None:
+        shared = [column.name for column in _leading_numbers([first, second])]
+        if shared and shared[0] in first and shared[0] in second and shared[0] not in named:
             raise DataError(
                 f"Both tables have a column {quoted(shared[0])}. If it names the rows, make it the "
                 f"labels (--labels {quoted(shared[0])}); if not, rename it in one of them."
@@ -73,6 +106,20 @@ def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[
     index = labels_in(first, own)
     note = f"The rows of the second table were matched by its column {quoted(other)}."
     return aligned(second, index, "the second table").set_axis(first.index), [note]
+
+
+def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
+    """Return the roles, with a frame given as `y` in the order of the rows, and the notes."""
+    first, second, notes = as_pandas(data), as_pandas(roles.y), list[str]()
+    if first is None or second is None:
+        return roles, notes
+    key = shared_key([first, second]) if roles.labels is None else None
+    if key in first and key not in (*roles.columns, *roles.exclude, *roles.supplementary):
+        roles = replace(roles, labels=key)
+        notes.append(f"Column {quoted(key)} gives the row labels.")
+    read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
+    second, matched = _lined_up(first, second, roles)
+    return replace(roles, y=second), [*notes, *matched, *(f"Second table: {x}" for x in read)]
 
 
 def in_memory(data: Any) -> pd.DataFrame:
@@ -87,14 +134,7 @@ def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
         raise ParameterError(
             "This method needs a second table. Name its columns, or pass it, as y."
         )
-    first, second, notes = as_pandas(data), as_pandas(roles.y), list[str]()
-    if first is not None and second is not None:
-        read = second.attrs.get("notes", ())
-        second, notes = _lined_up(first, second, roles)
-        notes += [
-            f"Second table: {note}" for note in read if note not in first.attrs.get("notes", ())
-        ]
-        roles = replace(roles, y=second)
+    first, (roles, notes) = as_pandas(data), paired_roles(data, roles)
     study = prepare(in_memory(data) if first is None else first, roles, needs)
     given = [second_table(y, y.index) for y in (study.y, study.extra_y) if y is not None]
     (y, *extra), estimated = completed(given, "the second table")

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.cells import CellError, check_finite
+from karhunen._models.cells import finite_cells
 from karhunen._sources.arrays import Array
-from karhunen._sources.source import Block
 from karhunen._tables.columns import assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted
@@ -39,16 +38,7 @@ def recording_of(data: Any, fitted: Sequence[Hashable] | None = None) -> Recordi
         shape = dimensions[1:]
         data = np.asanyarray(data).reshape(dimensions[0], int(np.prod(shape)))
     table = as_table(data, fitted)
-    if (values := table.dense()).dtype.kind == "c":
-        raise DataError("Complex data not supported. Give the real values that were recorded.")
-    try:
-        with table.naming_cells():
-            check_finite(Block(values))
-    except CellError as error:
-        raise DataError(
-            f"{error.where}: the value is {error.value}, and this method needs every one. "
-            "Correct it or fill it in."
-        ) from None
+    values = finite_cells(table)
     return Recording(table, values, values.shape[1:] if shape is None else tuple(shape))
 
 

@@ -1,16 +1,16 @@
 """Rows on their way into a nonlinear method: real, finite, scaled, and a tile at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.cells import CellError, check_finite
+from karhunen._linalg.cells import check_finite
 from karhunen._linalg.moments import SAFE_RANGE, Moments
 from karhunen._linalg.survey import survey
 from karhunen._linalg.tiles import runs
+from karhunen._models.cells import finite_cells, refusing_blanks
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
@@ -26,27 +26,9 @@ _TILE_CELLS = 2**15
 _FEWEST_TILE_ROWS = 64
 
 
-@contextmanager
-def real_cells(table: Table) -> Iterator[None]:
-    """Refuse complex data, and name any cell that turns out not to be finite."""
-    if table.source.dtype.kind == "c":
-        raise DataError("Complex data not supported. Split each column into its two parts.")
-    try:
-        with table.naming_cells():
-            yield
-    except CellError as error:
-        fault = "missing (NaN)" if np.isnan(error.value) else f"infinite ({error.value})"
-        raise DataError(
-            f"{error.where}: the cell is {fault}. Fill it in, or drop the row."
-        ) from None
-
-
 def finite_rows(table: Table) -> Array:
     """Return all the cells in double precision. They may share the data's memory."""
-    with real_cells(table):
-        values = table.dense()
-        check_finite(Block(values))
-    return values.astype(float, copy=False)
+    return finite_cells(table).astype(float, copy=False)
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -66,7 +48,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
 def mean_and_scale(table: Table, weights: Array, scale: bool) -> tuple[Array, Array]:
     """Return the columns' means, and what each is divided by."""
     source = table.source if (weights == 1).all() else table.source.weighted(weights)
-    with real_cells(table):
+    with refusing_blanks(table):
         moments: Moments = survey(source, DOUBLE, center=True, diagonal=True)
     spread = moments.norms / np.sqrt(moments.weight - 1)
     if not scale and spread.any() and not SAFE_RANGE[0] < spread.max() < SAFE_RANGE[1]:
@@ -124,7 +106,7 @@ def mapped_rows(
         for rows, tile in dense_tiles(block, cost):
             out[rows, :] = block.device.put(function(tile), dtype)
 
-    with real_cells(table):
+    with refusing_blanks(table):
         if table.source.storage != "memory":
             return table.in_kind(table.source.map_rows(fill, width, dtype))
         check_finite(Block(values := table.dense()))

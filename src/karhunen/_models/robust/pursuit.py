@@ -10,6 +10,7 @@ from karhunen._linalg.robust.outlyingness import standardised
 from karhunen._linalg.robust.pursuit import pursue, pursue_rows, typical_size
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
 from karhunen._models.robust.cells import real_cells, training_cells
@@ -153,7 +154,7 @@ class PrincipalComponentPursuit(Transformer):
         return self._as_given(rows * self._units + self._centre, as_table(X))
 
     def _as_given(self, values: Array, table: Table) -> Any:
-        dtype = np.promote_types(self.low_rank_.dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self.low_rank_.dtype)
         return table.in_kind(values.astype(dtype, copy=False))
 
     def _cleaned(self, table: Table) -> Array:

@@ -11,6 +11,7 @@ from karhunen._linalg.centre import Centre
 from karhunen._linalg.projection import project
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type, real
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations
 from karhunen._models.latent.factors.description import describe
@@ -121,7 +122,7 @@ class FactorAnalysis(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""
         if self.n_samples is None:
-            table = rows.real(as_table(X))
+            table = real(as_table(X))
             check_parameters(self, table.source.n_columns)
             given = correlations.of_rows(table, sample_weight, self.missing)
         else:
@@ -141,7 +142,7 @@ class FactorAnalysis(Transformer):
         return table.in_kind(self._scores(table))
 
     def _scores(self, table: Table) -> Any:
-        centre, dtype = self._known_centre(), rows.output_type(table, self._dtype)
+        centre, dtype = self._known_centre(), output_type(table, self._dtype)
         if self.missing in (None, "raise"):
             with table.naming_cells():
                 weights = self._weights / self._spread[:, None]

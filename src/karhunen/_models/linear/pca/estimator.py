@@ -355,7 +355,7 @@ class PCA(Transformer):
     @property
     def _score_deviations(self) -> Array:
         if self._options.rotation:
-            return np.hypot.reduce(on_host(self.loadings_), axis=0, dtype=float)
+            return np.asarray(np.hypot.reduce(on_host(self.loadings_), axis=0, dtype=float))
         return np.asarray(self._fitted.deviations * ~self._fitted.is_null)
 
     def _result_type(self, table: Table) -> DType:

@@ -27,7 +27,7 @@ def distances(plane: Plane, table: Table) -> Array:
     """Return each row's T², SPE and squared distance from the centre, as three rows."""
     with table.naming_cells():
         found: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
-    return np.transpose(found)
+    return found.T
 
 
 def rounding_spe(fitted: Decomposition) -> float:
@@ -45,7 +45,7 @@ def residual_eigenvalues(fitted: Decomposition, whole: Decomposition) -> Array:
     """Return the eigenvalues left out. Any that were not computed are taken to be equal."""
     unknown = max(whole.rank - len(whole.axes), 0)
     known = whole.deviations[len(fitted.axes) :] ** 2
-    return np.r_[known, np.full(unknown, whole.rest**2 / max(unknown, 1))]
+    return np.concatenate([known, np.full(unknown, whole.rest**2 / max(unknown, 1))])
 
 
 def training_limits(

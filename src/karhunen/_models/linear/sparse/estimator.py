@@ -12,13 +12,14 @@ from karhunen._linalg.routing import check_size
 from karhunen._linalg.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type, real
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis
 from karhunen._models.linear.sparse.description import describe
 from karhunen._models.warn import warn
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.threads import blas_for
 from karhunen._tables.names import as_names, component_names
 from karhunen._tables.study import Study
@@ -119,9 +120,7 @@ class SparsePCA(Transformer):
         if self.alpha is not None and self.n_nonzero is not None:
             raise ParameterError("Give either alpha or n_nonzero: each of them sets the sparsity.")
         alpha = None if self.alpha is None else check.number("alpha", self.alpha)
-        table = as_table(X)
-        if table.source.dtype.kind == "c":
-            raise DataError("Complex data not supported by SparsePCA. Use PCA.")
+        table = real(as_table(X))
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
         counts = self._counts(pca, table, sample_weight)
         whole, k = pca.fit(table, sample_weight=sample_weight)._fitted, len(counts)
@@ -191,7 +190,7 @@ class SparsePCA(Transformer):
     def _result_type(self, table: Table) -> DType:
         if table.source.dtype.kind == "c":
             raise DataError("The model was fitted on real data, and these rows are complex.")
-        return np.promote_types(self.components_.dtype, result_type(table.source.dtype))
+        return output_type(table, self.components_.dtype)
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
@@ -96,6 +97,8 @@ class Projector(Transformer):
     _is_scaled: bool
     _flat_distance: float
     _variance: float
+    _blank_estimator: PCA | None = None
+    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -117,6 +120,7 @@ class Projector(Transformer):
             "explained_variance_ratio_": 1 - distance / start.variance,
             "n_components_": k,
             "_shape": shape,
+            "_blank_estimator": None,
             "_is_scaled": start.is_scaled,
             "_variance": start.variance,
             "_flat_distance": max(start.variance - float(np.sum(start.deviations[:k] ** 2)), 0.0),
@@ -124,7 +128,7 @@ class Projector(Transformer):
         self._adopt(column_state(start.table) | learnt | own)
 
     def _mapped(self, table: Table, function: Callable[[Array], Array], width: int) -> Any:
-        dtype = np.promote_types(self.nodes_.dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self.nodes_.dtype)
         return shared.mapped_rows(table, function, width, dtype, self._shape.n_pieces)
 
     def _of_scaled(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.geodesic import points as given
 from karhunen._models.nonlinear.geodesic.axes import tangent_axes
@@ -151,7 +152,7 @@ class PGA(Transformer):
         return tangents(self._manifold, self._base, points, table)
 
     def _in_type(self, values: Array, table: Table) -> Any:
-        dtype = np.promote_types(self.components_.dtype, result_type(table.source.dtype))
+        dtype = output_type(table, self.components_.dtype)
         return table.in_kind(values.astype(dtype, copy=False))
 
     def transform(self, X: Any) -> Any:

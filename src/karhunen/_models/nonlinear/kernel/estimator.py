@@ -7,6 +7,8 @@ import numpy as np
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
+from karhunen._models.cells import output_type
+from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
@@ -72,6 +74,8 @@ class KernelPCA(Transformer):
     _origin: Array
     _scale: Array
     _is_scaled: bool
+    _blank_estimator: PCA | None = None
+    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self,
@@ -140,7 +144,7 @@ class KernelPCA(Transformer):
             "landmark_coverage_": axes.coverage,
             "n_components_": len(axes.eigenvalues),
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(column_state(table) | learnt | {"_blank_estimator": None})
         self._axes, self._origin, self._scale, self._is_scaled = axes, origin, divisors, scale
         return self
 
@@ -204,7 +208,7 @@ class KernelPCA(Transformer):
         return shared.mapped_rows(table, lambda rows: function(scaled(rows)), width, dtype, cost)
 
     def _result_type(self, table: Table) -> DType:
-        return np.promote_types(self.eigenvalues_.dtype, result_type(table.source.dtype))
+        return output_type(table, self.eigenvalues_.dtype)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return pre-images: rows, in the data's units, that come closest to these scores.
