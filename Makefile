@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -14,6 +14,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Installs the wheel, without extras, outside the checkout, and makes a report from there.
+wheel: | $(BIN)/python
+	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
+	$(BIN)/python -m pip wheel -q --no-deps -w "$$place" .; \
+	$(BIN)/python -m venv "$$place/env"; cd "$$place"; \
+	env/bin/python -m pip install -q --no-compile karhunen-*.whl; \
+	env/bin/karhunen demo --report demo.html > /dev/null; test -s demo.html
 
 benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py karhunen:PCA

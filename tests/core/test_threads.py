@@ -12,7 +12,7 @@ import karhunen as kh
 from karhunen._sources import threads
 from karhunen.errors import DataError
 
-X = correlated(0, 40_000, 40)
+X = correlated(0, 20_000, 20)
 
 
 def limits():

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from examples import Example
+from jobs import Example
 
 import karhunen as kh
 

@@ -1,6 +1,6 @@
 import numpy as np
-from examples import Example
 from examples_categorical import EMPTY_ROWS, SPARSE
+from jobs import Example
 from scipy.spatial.distance import cdist
 from truth import dataset
 

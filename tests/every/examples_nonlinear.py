@@ -1,5 +1,5 @@
 import numpy as np
-from examples import Example
+from jobs import Example
 from truth import dataset
 
 import karhunen as kh

@@ -1,4 +1,4 @@
-from examples import Example
+from jobs import Example
 from truth import dataset
 
 import karhunen as kh

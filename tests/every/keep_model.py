@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from examples import all_examples
+from jobs import all_examples
 
 import karhunen as kh
 from karhunen._analysis.application import applied

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import all_examples
+from jobs import all_examples
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
