@@ -163,3 +163,64 @@ def test_a_slip_is_blamed_on_its_cell(factor):
 def test_clean_tables_seldom_have_outliers():
     tables = (low_rank(seed, 100, 10, 3, 0.5)[0] for seed in range(40))
     assert sum(len(kh.analyze(X, kh.PCA(3)).tables["outliers"]) > 0 for X in tables) <= 5
+
+
+def test_a_mask_picks_rows_and_columns(table):
+    is_urban = table["UrbanPop"] > 80
+    result = kh.analyze(table.drop(columns="state"), supplementary_rows=is_urban)
+    assert list(result.supplementary_rows.coordinates.index) == list(table.index[is_urban])
+    numbers = table.drop(columns="state").to_numpy()
+    assert kh.analyze(numbers, exclude=np.arange(4) == 3).active_columns == (0, 1, 2)
+    assert "Supplementary rows" not in notes(kh.analyze(table, supplementary_rows=[False] * 50))
+    with pytest.raises(DataError, match="has 50 rows, and the mask of true and false has 2"):
+        kh.analyze(numbers, supplementary_rows=[True, False])
+    with pytest.raises(DataError, match="is not the name of a row"):
+        kh.analyze(numbers, supplementary_rows=[[1, 2]])
+
+
+def test_rows_are_found_by_date_and_by_a_number_that_repeats(table):
+    daily = table.set_axis(pd.date_range("2020-01-01", periods=50))
+    rows = kh.analyze(daily, supplementary_rows="2020-01-03").supplementary_rows
+    assert list(rows.coordinates.index) == [daily.index[2]]
+    stacked = table.drop(columns="state").set_axis([*range(49), 0])
+    assert list(kh.analyze(stacked, supplementary_rows=7).supplementary_rows.cos2.index) == ["7"]
+
+
+def test_a_sorted_table_is_not_paired_with_unsorted_values(table):
+    numbers = table.drop(columns="state")
+    y = numbers @ np.arange(4.0)
+    for X, given in ((numbers.sort_values("Rape"), y), (numbers, y.sort_values())):
+        with pytest.raises(DataError, match="y have the same row numbers in different orders"):
+            kh.PCR(4).fit(X, given)
+        with pytest.raises(DataError, match="y have the same row numbers"):
+            kh.analyze(X, kh.PCR(4), y=given)
+        with pytest.raises(DataError, match="weights have the same row numbers"):
+            kh.analyze(X, weights=given)
+        assert_allclose(kh.PCR(4).fit(X, given.loc[X.index]).coef_, np.arange(4), atol=1e-9)
+
+
+def test_values_follow_identifiers_that_are_also_row_numbers(table):
+    numbers = table.drop(columns="state").set_axis(range(1, 51))
+    ids = pd.Index(range(50, 0, -1), name="id")
+    y = (numbers @ np.arange(4.0)).set_axis(ids)
+    result = kh.analyze(numbers.assign(id=ids), kh.PCR(4), y=y, labels="id")
+    assert_allclose(result.model.coef_, np.arange(4), atol=1e-9)
+
+
+def test_columns_may_be_named_as_pandas_gives_them(table):
+    assert kh.analyze(table, kh.PCR(1), y=table.columns[1:3]).active_columns == ("UrbanPop", "Rape")
+    years = table.drop(columns="state").set_axis([2001, 2002, 2003, 2004], axis=1)
+    assert kh.analyze(years, weights=years.columns[0]).active_columns == (2002, 2003, 2004)
+
+
+def test_a_column_of_lists_is_set_aside(table):
+    result = kh.analyze(table.assign(tags=[["a", "b"]] * 50))
+    assert 'Set aside as lists or records: "tags"' in notes(result)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_a_dask_frame_with_text(table):
+    dd = pytest.importorskip("dask.dataframe")
+    result = kh.analyze(dd.from_pandas(table, npartitions=3))
+    assert_allclose(result.rows.coordinates.loc[table["state"]], kh.analyze(table).rows.coordinates)
+    assert "Keeping 2 components, more than the 1 recommended" in notes(result)

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.model_selection import LeaveOneOut
+from sklearn.model_selection import GroupKFold, LeaveOneOut
 from truth import RCase, dataset, low_rank
 
 import karhunen as kh
-from karhunen.errors import DataError
+from karhunen.errors import DataError, ParameterError
 
 
 @pytest.mark.parametrize("name", ["pcr", "pcr_scaled"])
@@ -67,3 +67,11 @@ def test_a_response_that_no_component_predicts(tmp_path):
     assert result.model.n_components_ == 0
     assert_allclose(result.tables["predictions"], table["y"].mean())
     assert "chose 0 components" in kh.report(result, tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_splitter_that_needs_groups():
+    X, groups = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 3
+    y, splitter = X @ [1, 2, 3], GroupKFold(3)
+    with pytest.raises(ParameterError, match="the folds themselves"):
+        kh.PCR(cv=splitter).fit(X, y)
+    assert_allclose(kh.PCR(cv=list(splitter.split(X, y, groups))).fit(X, y).coef_, [1, 2, 3])

@@ -95,13 +95,15 @@ def analyze_with(
     if bootstrap:
         check_resamplable(model)
     model = clone(model)
-    study = _with_blanks_handled(model._study(table, roles), model)
+    study, imputer = _with_blanks_handled(model._study(table, roles), model)
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
     with collected_warnings() as warnings:
         model._fit_study(study)
         model._label_column = study.label_column
+        if imputer is not None and hasattr(model, "_blank_estimator"):
+            model._blank_estimator = imputer
         found = model._describe(study)
     found.notes += dict.fromkeys(warnings)
     if choice is not None:
@@ -133,23 +135,26 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
     if kept is not None:
         found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
         if kept > choice.recommended:
-            found.notes.append("More components than that are kept, so that there is a map.")
+            found.notes.append(
+                f"Keeping {plural(kept, 'component')}, more than the {choice.recommended} "
+                "recommended, so that there is a map."
+            )
 
 
-def _with_blanks_handled(study: Study, model: Estimator) -> Study:
-    """Let the model deal with blanks if it can, and otherwise estimate them for it."""
+def _with_blanks_handled(study: Study, model: Estimator) -> tuple[Study, PCA | None]:
+    """Let the model deal with blanks if it can, or else estimate them, and return what did."""
     if model._needs.cells != "measurements":
-        return study
+        return study, None
     parameters = model.get_params()
     if parameters.get("missing", "") is None:
         model.set_params(missing="impute")
     takes_blanks = "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
     if takes_blanks:
-        return study
+        return study, None
     count = 0 if study.blank is None else int(study.blank.sum())
     count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
     if not count:
-        return study
+        return study, None
     pca = PCA(scale=True, missing="impute").fit(study.table, sample_weight=study.weights)
     table, extra = (
         each and each.with_values(pca.impute(each.source))
@@ -157,9 +162,10 @@ def _with_blanks_handled(study: Study, model: Estimator) -> Study:
     )
     cells = plural(count, "missing cell was", "missing cells were")
     note = f"{cells} estimated beforehand, by regularised iterative PCA."
-    return replace(
+    filled = replace(
         study, table=table or study.table, extra_rows=extra, blank=None, notes=(*study.notes, note)
     )
+    return filled, pca
 
 
 def _add_intervals(found: Description, model: PCA, study: Study, resamples: int) -> None:

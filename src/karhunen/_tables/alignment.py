@@ -15,6 +15,24 @@ def _is_labelled(index: pd.Index) -> bool:
     return not index.equals(pd.RangeIndex(len(index)))
 
 
+def check_same_order(other: Any, data: Any, what: str) -> None:
+    """Refuse two pandas objects of the same row numbers, of which only one has been reordered.
+
+    Whether they pair by number or by position depends on whether an index was reset since.
+    """
+    if not (isinstance(data, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
+        return
+    first, second = data.index, other.index
+    is_numbered = first.dtype.kind in "iu" and second.dtype.kind in "iu"
+    if not is_numbered or _is_labelled(first) == _is_labelled(second):
+        return
+    if first.sort_values().equals(second.sort_values()):
+        raise DataError(
+            f"The table and {what} have the same row numbers in different orders. Pass "
+            f"{what}.loc[table.index] to match them by number, or {what}.to_numpy() by position."
+        )
+
+
 def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
     """Return values in the order of these rows: by label if both have labels, else as they come."""
     if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from numbers import Integral
 
 import pandas as pd
 
@@ -28,9 +29,9 @@ class Columns:
 
 def names_columns(given: object) -> bool:
     """Whether `y` or `weights` is given by name, and not as values."""
-    if isinstance(given, list | tuple):
-        return bool(given) and all(isinstance(each, str) for each in given)
-    return isinstance(given, str | int)
+    if isinstance(given, list | tuple | pd.Index):
+        return len(given) > 0 and all(isinstance(each, str) for each in given)
+    return isinstance(given, str | Integral)
 
 
 def _given_roles(frame: pd.DataFrame, roles: Roles) -> dict[Hashable, str]:
@@ -82,6 +83,9 @@ def assign_columns(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Columns:
         check_level_count(name, 0 if is_number else frame[name].nunique())
     active = set(found.active)
     words = [name for name in free if free[name] in ("text", "flag") and name not in active]
+    if nested := [name for name in words if _holds_lists(frame[name])]:
+        found.notes.append(f"Set aside as lists or records: {listing(nested)}.")
+        words = [name for name in words if name not in nested]
     for name in () if roles.columns else words:
         if needs.cells != "categories":
             check_not_damaged_numbers(frame[name])
@@ -110,6 +114,12 @@ def _activate_categories(
         found.active, found.numbers = coded, found.numbers + measured
     active = {*found.active, *groups}
     found.active = [name for name in frame.columns if name in active]
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    return column.dtype == object and not all(
+        issubclass(kind, Hashable) for kind in set(map(type, column))
+    )
 
 
 def _holds_codes(column: pd.Series) -> bool:

@@ -16,6 +16,8 @@ def as_pandas(data: Any) -> pd.DataFrame | None:
     """Return a frame of any library as pandas'; None for anything that is not a frame."""
     if isinstance(data, pd.DataFrame):
         return data
+    if hasattr(data, "to_dask_array") and hasattr(data, "columns"):  # narwhals is dropping Dask.
+        return data.compute()
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

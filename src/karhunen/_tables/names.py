@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
+
+import numpy as np
 
 from karhunen._text import listed
 from karhunen._text import quoted as quoted
@@ -12,6 +14,7 @@ from karhunen.errors import DataError
 
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
+_MIDNIGHT = " 00:00:00"
 
 
 def listing(names: Iterable[Hashable], limit: int = 5) -> str:
@@ -60,11 +63,29 @@ def check_distinct(names: Iterable[Hashable]) -> None:
         )
 
 
+def _is_flag(name: object) -> bool:
+    return isinstance(name, bool | np.bool_)
+
+
 def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) -> list[int]:
     """Return where each wanted name stands. `what` says what a name is, for the message."""
+    wanted = list(wanted)
+    if any(map(_is_flag, wanted)) and not any(map(_is_flag, known)):  # True would find the label 1.
+        mask, names = list(filter(_is_flag, wanted)), list(filterfalse(_is_flag, wanted))
+        if len(mask) != len(known):
+            raise DataError(
+                f"The table has {plural(len(known), what)}, and the mask of true and false has "
+                f"{len(mask):,}. Give one for each {what}, or give names."
+            )
+        return [*np.flatnonzero(np.array(mask)).tolist(), *positions(names, known, what)]
+    if unusable := [name for name in wanted if not isinstance(name, Hashable)]:
+        raise DataError(f"{unusable[0]!r} is not the name of a {what}. Give a list of names.")
     places = {name: place for place, name in enumerate(known)}
     # A name typed on the command line is text, even if the label is a number.
-    typed = {str(name): name for name in known if not isinstance(name, str)}
+    typed: dict[str, Hashable] = {}
+    if not all(name in places for name in wanted):
+        typed = {str(name).removesuffix(_MIDNIGHT): name for name in known}
+        typed |= {str(name): name for name in known}
     wanted = [name if name in places else typed.get(str(name), name) for name in wanted]
     for name in wanted:
         if name not in places:

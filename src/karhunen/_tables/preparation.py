@@ -9,7 +9,7 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.alignment import aligned
+from karhunen._tables.alignment import aligned, check_same_order
 from karhunen._tables.columns import Columns, assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of, looks_like_counter
@@ -26,6 +26,8 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         raise ParameterError(
             "This method takes no y. To relate a column to the axes, make it supplementary."
         )
+    check_same_order(roles.y, data, "y")
+    check_same_order(roles.weights, data, "weights")
     frame = as_frame(data) if needs.takes_text else as_pandas(data)
     if frame is None:
         table = as_table(data)
@@ -79,6 +81,8 @@ def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
     """Values given apart from the table may carry either its index or its new labels."""
     index = getattr(given, "index", None)
     by_original = isinstance(index, pd.Index) and index.isin(original).all()
+    if by_original and labels.name is not None and given.index.name == labels.name:
+        by_original = False  # Identifiers that happen to be among the row numbers.
     return aligned(given, original if by_original else labels, what)
 
 
@@ -107,6 +111,7 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     is_extra = np.zeros(len(frame), bool)
     if roles.supplementary_rows:
         is_extra[positions(map(_joined, roles.supplementary_rows), labels, "row")] = True
+    if is_extra.any():
         notes.append(
             f"Supplementary rows, which do not shape the axes: {listing(labels[is_extra])}."
         )
