@@ -54,3 +54,9 @@ def test_a_failure_replaces_no_file(result, tmp_path, monkeypatch):
 def test_one_csv_cannot_hold_the_tables(result, tmp_path):
     with pytest.raises(FileError, match="need a folder"):
         kh.export(result, tmp_path / "tables.csv")
+
+
+def test_columns_with_two_levels_of_names(tmp_path):
+    names = pd.MultiIndex.from_product([["=a", "b"], [1, 2]])
+    kh.export(kh.analyze(dataset("usarrests").set_axis(names, axis=1)), tmp_path)
+    assert list(pd.read_csv(tmp_path / "axes.csv", index_col=0).index) == list(map(str, names))

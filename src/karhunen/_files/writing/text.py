@@ -29,6 +29,8 @@ def with_text_mapped(table: pd.DataFrame, function: Callable[[str], str]) -> pd.
         return function(cell) if isinstance(cell, str) else cell
 
     for axis, labels in enumerate(table.axes):
+        if any(isinstance(label, tuple) for label in labels[:1]):  # One cell, as in a workbook.
+            labels = pd.Index([str(label) for label in labels], name=labels.name)
         labels = labels.map(mapped) if numeric_type(labels.dtype) is None else labels
         table = table.set_axis(labels.rename(mapped(labels.name)), axis=axis)
     for position, dtype in enumerate(table.dtypes):
