@@ -175,3 +175,51 @@ def test_help_and_version_import_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert kh.__version__ in done.stdout
+
+
+def test_a_second_file_is_matched_by_a_column_of_numbers(run):
+    X = dataset("usarrests")
+    X.assign(id=range(1, 51)).to_csv("x.csv", index=False)
+    y = pd.DataFrame({"id": range(1, 51), "y": X @ np.arange(4.0)})[::-1]
+    y.to_csv("y.csv", index=False)
+    command = ("pcr", "x.csv", "--labels", "id", "--y", "y.csv", "-k", 4)
+    assert 'matched by column "id"' in run(*command, "--save", "m.npz").err
+    assert_allclose(kh.load("m.npz").coef_.ravel(), np.arange(4), atol=1e-9)
+    y.assign(id=y["id"] + 1).to_csv("y.csv", index=False)
+    assert 'y.csv lacks "1"' in run(*command, fails=True).err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("pca", ARRESTS, "--out", "t.xlsx", "--save", "last.npz"),
+        ("reduce", ARRESTS, "r.npy", "-k", 2, "--save", "last.npz"),
+        ("impute", SHEET, "--out", "last.csv"),
+    ],
+)
+def test_files_are_written_although_nobody_reads_the_notes(run, monkeypatch, command):
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise BrokenPipeError
+
+    with monkeypatch.context() as patch, Path("printed").open("w") as printed:
+        patch.setattr(sys, "stderr", Closed())
+        patch.setattr(sys, "stdout", printed)
+        run(*command, fails=True)
+    assert Path(command[-1]).exists()
+
+
+def test_messages_speak_of_what_the_command_does(run):
+    assert "axes" not in run("impute", SHEET).err
+    assert "the cell is blank" in run("reduce", SHEET, "r.npy", "-k", 2, fails=True).err
+
+
+def test_apply_takes_a_model_whose_columns_have_numbers_or_no_names(run):
+    X = dataset("usarrests").set_axis([2001, 2002, 2003, 2004], axis=1)
+    scores = kh.PCA(2).fit_transform(X)
+    kh.save(kh.PCA(2).fit(X), "years.npz")
+    X.iloc[:, ::-1].to_csv("years.csv")
+    assert_allclose(table_in(run("apply", "years.npz", "years.csv").out), scores)
+    kh.save(kh.PCA(2).fit(X.to_numpy()), "bare.npz")
+    X.assign(id=range(101, 151)).to_csv("ids.csv", index=False)
+    assert_allclose(table_in(run("apply", "bare.npz", "ids.csv", "--labels", "id").out), scores)

@@ -11,11 +11,16 @@ from karhunen._tables.names import listing, plural
 def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     """Return the model's table for the rows, and the notes. An empty row stays empty."""
     names = list(model._columns or ())
+    if isinstance(data, pd.DataFrame) and set(map(str, names)) <= set(data.columns):
+        data = data.rename(columns={str(name): name for name in names})  # A file's are all text.
     if not (isinstance(data, pd.DataFrame) and names and set(names) <= set(data.columns)):
         return model._apply(_by_position(model, data)), []
     blank = data[names].isna()
     is_empty = blank.all(axis=1) & ~blank.all(axis=None)
-    table, notes = model._apply(data[~is_empty]), []
+    rows, imputer = data[~is_empty], getattr(model, "_blank_estimator", None)
+    if imputer is not None and blank.any(axis=None) and not blank.all(axis=None):
+        rows = imputer.impute(rows[names])
+    table, notes = model._apply(rows), []
     if count := int(blank[~is_empty].to_numpy().sum()):
         notes.append(f"The model allowed for {plural(count, 'missing cell')}.")
     if is_empty.any():
@@ -29,4 +34,6 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
 def _by_position(model: Estimator, data: Any) -> Any:
     """A model fitted on a bare array has no names, and takes the numeric columns in their order."""
     is_named = any(isinstance(name, str) for name in model._columns or ())
-    return data.select_dtypes("number") if isinstance(data, pd.DataFrame) and not is_named else data
+    if is_named or not isinstance(data, pd.DataFrame):
+        return data
+    return data.select_dtypes("number").drop(columns=[data.index.name], errors="ignore")

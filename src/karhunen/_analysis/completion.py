@@ -23,7 +23,7 @@ def completed_table(
         column[rows] = values[:, position]
         result[names[position]] = column
     notes = [
-        *study.notes,
+        *(note for note in study.notes if "supplementary groups" not in note),  # There are no axes.
         f"{plural(int(blank.sum()), 'missing cell was', 'missing cells were')} estimated.",
     ]
     if len(left := result.columns[result.isna().any()]):

@@ -72,11 +72,11 @@ def deliver(result: Any, method: MethodFlags, output: flags.OutputFlags, inputs:
     from karhunen._cli.summary import as_json, as_text
     from karhunen._files.export import exported_files
 
-    tell("note", [note for note in result.notes if note not in result.findings])
     if output.out and output.out.is_dir():
         check_outputs([output.report, output.save, *exported_files(result, output.out)], inputs)
-    for path, writer in ((output.out, "export"), (output.save, "save"), (output.report, "report")):
-        if path:
-            tell("wrote", [getattr(kh, writer)(result, path)])
+    writers = ((output.out, "export"), (output.save, "save"), (output.report, "report"))
+    written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
+    tell("note", [note for note in result.notes if note not in result.findings])
+    tell("wrote", written)
     shown, rows = method.shown, method.most_rows
     print(as_json(result, shown) if output.json else as_text(result, shown, rows))

@@ -1,5 +1,6 @@
 """Scores for a file of any size."""
 
+import cmath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -75,8 +76,9 @@ def reduce(
             blocks = scattered.in_order(pca.transform, client)
         labels = files.read_labels() if files.read_labels else None
         write_scores(watch.blocks(blocks, "Writing", pca.n_samples_), pca.n_samples_, labels, out)
+    written = [out, archive.save(pca, save)] if save else [out]
     tell("note", files.notes)
-    tell("wrote", [out, archive.save(pca, save)] if save else [out])
+    tell("wrote", written)
     share = pca.explained_variance_ratio_.sum()
     print(
         f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
@@ -107,7 +109,8 @@ def _without_blanks() -> Iterator[None]:
     try:
         yield
     except CellError as error:
+        cell = "blank" if cmath.isnan(error.value) else error.value
         raise DataError(
-            f"{error.where} (counting from 0): the cell is {error.value}, and reduce needs a "
+            f"{error.where} (counting from 0): the cell is {cell}, and reduce needs a "
             "number in every cell. Correct it, or estimate blanks first with `karhunen impute`."
         ) from None

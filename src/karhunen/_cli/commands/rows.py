@@ -107,10 +107,10 @@ def _deliver(table: Any, notes: list[str], out: Path | None, json: bool, index: 
     from karhunen._files.export import write_table
     from karhunen._files.writing.text import with_text_mapped, write_csv
 
-    tell("note", notes)
-    if out:
+    if out:  # First, so that a closed pipe does not cost the file.
         write_table(table, out, index)
-        tell("wrote", [out])
+    tell("note", notes)
+    tell("wrote", [out] if out else [])
     if json:
         print(jsonlib.dumps({"n_rows": len(table), **plain(table), "notes": notes}))
     elif not out:
