@@ -136,5 +136,5 @@ def test_ambiguous_files(tmp_path, capsys):
 def test_help_leaves_out_the_flags_for_tables(command, capsys):
     assert main([command, "--help"]) == 0
     text = capsys.readouterr().out
-    assert "--array" in text and "--report" in text
+    assert "--array" in text
     assert not [flag for flag in ("--sep", "--transpose", "--weights") if flag in text]

@@ -22,7 +22,7 @@ def read_tensor(path: Location, name: str | None = None) -> Tensor:
         if rivals:
             raise FileError(
                 f"In {path}, {listing([name, *rivals])} have equally many modes. Name the one to "
-                "analyse with --array, or save it alone."
+                "analyse with --array, or save it alone, as karhunen apply needs."
             )
     elif name not in arrays:
         raise FileError(f"{path} has no array {quoted(name)}. {suggestion(name, list(arrays))}")

@@ -20,7 +20,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
+from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -235,6 +235,15 @@ class KernelPCA(Transformer):
             )
         rows = found[:, :-1] * self._scale + self._origin
         return table.in_kind(rows.astype(self._result_type(table), copy=False))
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        study = super()._study(data, roles)
+        if self.kernel == "precomputed" and study.blank is not None:
+            raise DataError(
+                f"The kernel matrix has {plural(int(study.blank.sum()), 'blank')}, which cannot be "
+                "estimated as measurements are. Give every value, on both sides of the diagonal."
+            )
+        return study
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
