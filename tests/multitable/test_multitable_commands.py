@@ -8,6 +8,7 @@ from truth import REFERENCE, RCase, dataset
 
 import karhunen as kh
 from karhunen._cli.main import main
+from karhunen.errors import DataError
 
 WINE, GROUPS = dataset("wine").rename(index=str.strip), RCase("mfa").params["groups"]
 
@@ -64,3 +65,45 @@ def test_a_folder_of_distance_matrices(run, tmp_path, labels):
     assert sorted(printed["tables"]["rv"]["index"]) == sorted(GROUPS)
     scores = run("apply", model, folder)["data"]
     np.testing.assert_allclose(scores, kh.load(model).embedding_, atol=1e-9)
+
+
+def test_numbered_rows_are_matched_without_a_flag(run, tmp_path):
+    files = REFERENCE / "data" / "varespec.csv", "--y", REFERENCE / "data" / "varechem.csv"
+    printed = run("canonical-ca", *files, "--y-columns", "Al,P,K", "--n-permutations", 0)
+    RCase("cca").check(constrained_eigenvalues=printed["eigenvalues"])
+
+
+@pytest.mark.parametrize(("name", "flags"), [("id", []), ("bottle", ["--labels", "bottle"])])
+def test_files_of_numbered_rows_are_matched_in_the_fit_and_after(run, tmp_path, name, flags):
+    wine = WINE.set_axis(pd.Index(range(100, 163, 3), name=name))
+    (folder := tmp_path / "tables").mkdir()
+    for seed, (group, own) in enumerate(GROUPS.items()):
+        wine[own].sample(frac=1, random_state=seed).to_csv(folder / f"{group}.csv")
+    printed = run("statis", folder, *flags, "--save", model := tmp_path / "model.npz")
+    RCase("statis").check(compromise_eigenvalues=printed["eigenvalues"])
+    scores = np.array(run("apply", model, folder)["data"])
+    np.testing.assert_allclose(scores.var(axis=0), printed["eigenvalues"][:5])
+
+
+def test_ranks_in_a_first_column_are_not_taken_for_labels():
+    rng = np.random.default_rng(3)
+    ranks = [pd.DataFrame({x: rng.permutation(9) + 1 for x in ("sweet", "sour")}) for _ in range(4)]
+    expected = kh.STATIS().fit(np.array(ranks)).eigenvalues_
+    np.testing.assert_allclose(kh.analyze(ranks, kh.STATIS()).model.eigenvalues_, expected)
+
+
+def test_two_tables_may_measure_the_same_columns():
+    before, after = np.random.default_rng(4).normal(size=(2, 12, 3))
+    first, second = (pd.DataFrame(x, columns=["N", "P", "K"]) for x in (before, after))
+    result = kh.analyze(first, kh.Coinertia(n_permutations=0), y=second)
+    expected = np.linalg.svd(np.cov(before.T, after.T, ddof=0)[:3, 3:], compute_uv=False) ** 2
+    np.testing.assert_allclose(result.model.eigenvalues_, expected)
+    assert "Both tables were centred." in result.notes
+
+
+def test_a_blank_beside_categories_gets_a_remedy_that_mfa_has():
+    groups = {"origin": ["Label", "Soil"], "look": ["Nuance", "Visual.intensity"]}
+    model, blank = kh.MFA(groups=groups).fit(WINE), WINE.assign(Nuance=WINE["Nuance"][1:])
+    for step in (model.transform, model.fit):
+        with pytest.raises(DataError, match=r'"2EL", column "Nuance".*kh\.analyze'):
+            step(blank)

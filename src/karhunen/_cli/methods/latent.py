@@ -1,6 +1,6 @@
 """The commands of the latent-variable models, canonical correlation and discriminants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
@@ -89,7 +89,20 @@ class FactorFlags(MethodFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CanonicalCorrelationFlags(ResponseFlags):
+class _MatchedFlags(ResponseFlags):
+    """A second file is passed on whole, as the method matches its rows by label."""
+
+    def analyse(self, data: Any, roles: Any, read: Any) -> Any:
+        from karhunen._analysis.analyze import analyze_with
+
+        if len(self.y) != 1 or self.y[0] in data.columns or not self.inputs():
+            return super().analyse(data, roles, read)
+        y = read(self.y[0]).reset_index(drop=True)
+        return analyze_with(data, self.model("y"), replace(roles, y=y))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CanonicalCorrelationFlags(_MatchedFlags):
     """Canonical correlations between two sets of columns.
 
     Parameters
@@ -117,7 +130,7 @@ class CanonicalCorrelationFlags(ResponseFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscriminantFlags(ResponseFlags):
+class DiscriminantFlags(_MatchedFlags):
     """Linear discriminant analysis: the axes that separate known classes.
 
     Parameters

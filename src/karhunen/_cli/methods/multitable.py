@@ -47,14 +47,16 @@ class _PairedFlags(ResponseFlags):
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
         from karhunen._analysis.analyze import analyze_with
         from karhunen._cli.tables import response, split_names
-        from karhunen._models.multitable.second import label_column
+        from karhunen._models.multitable.second import label_column, shared_column
         from karhunen._tables.names import positions
 
         if len(self.y) == 1 and self.y[0] not in data.columns and self.inputs():
             y = read(self.y[0]).reset_index(drop=True)
             if self.y_columns:
                 places = positions(split_names(self.y_columns, y.columns), y.columns, "column")
-                labels = [name for name in y if name == label_column(y, roles.labels)]
+                # Whatever could name the rows stays, or they would be paired in their order.
+                key = shared_column([data, y]) if roles.labels is None else roles.labels
+                labels = [name for name in y if name == label_column(y, key)]
                 y = y[list(dict.fromkeys([*labels, *y.columns[places]]))]
         elif self.y_columns:
             raise ParameterError("--y-columns picks from a second file. Give that file with --y.")

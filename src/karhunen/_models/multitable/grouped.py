@@ -102,7 +102,7 @@ class Grouped(Transformer):
             raise DataError("Every sample_weight is zero. Two rows need a positive weight.")
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
-            with naming_cells(whole):
+            with refusing_blanks(whole):
                 mixed, matrix = Mixed.learn(as_frame(frame, used), weights)
             table = replace(as_table(matrix), index=frame.index)
             names = [mixed.variables[place] for place in mixed.owners]
@@ -185,7 +185,7 @@ class Grouped(Transformer):
         if self._mixed is None:
             return _numbers(self._table(X), self._used)
         frame = self._frame(X)
-        with naming_cells(labels_only(frame.index, self._used)):
+        with refusing_blanks(labels_only(frame.index, self._used)):
             return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
 
     def _apply(self, X: Any) -> pd.DataFrame:

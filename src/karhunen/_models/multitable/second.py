@@ -75,6 +75,11 @@ def _leading_numbers(frames: Sequence[pd.DataFrame]) -> list[pd.Series]:
     return found if len(found) == len(frames) > 1 and len({x.name for x in found}) == 1 else []
 
 
+def shared_column(frames: Sequence[pd.DataFrame]) -> Hashable | None:
+    """Return the name of the numbers that may name the rows of every table."""
+    return next((column.name for column in _leading_numbers(frames)), None)
+
+
 def shared_key(frames: Sequence[pd.DataFrame]) -> Hashable | None:
     """Return the numbers that name the rows of every table, unless they could be ranks."""
     if not (found := _leading_numbers(frames)):
@@ -93,11 +98,11 @@ def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[
     named = (*roles.columns, *roles.exclude, *roles.supplementary)
     own = label_column(first.drop(columns=list(named), errors="ignore"), roles.labels)
     if (other := label_column(second, first.index.name if own is None else own)) is None:
-        shared = [column.name for column in _leading_numbers([first, second])]
-        if shared and shared[0] in first and shared[0] in second and shared[0] not in named:
+        shared = shared_column([first, second])
+        if shared in first and shared in second and shared not in named:
             raise DataError(
-                f"Both tables have a column {quoted(shared[0])}. If it names the rows, make it the "
-                f"labels (--labels {quoted(shared[0])}); if not, rename it in one of them."
+                f"Both tables have a column {quoted(shared)}. If it names the rows, make it the "
+                f"labels (--labels {quoted(shared)}); if not, rename it in one of them."
             )
         return second, [PAIRED_IN_ORDER] * isinstance(second.index, pd.RangeIndex)
     second = second.set_axis(labels_in(second, other)).drop(columns=other)
