@@ -1,12 +1,22 @@
 """The commands of the robust methods, and of sparse PCA."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
+
+from cyclopts import Parameter, Token
 
 from karhunen._cli.flags import Components, Switch
 from karhunen._cli.methods.base import MethodFlags
 
 _LOADINGS = "Loadings (axes times their standard deviations)"
+
+
+def _counts(_: Any, tokens: Sequence[Token]) -> tuple[int, ...]:
+    parts = [part.strip() for token in tokens for part in token.value.split(",")]
+    if not all(part.isdecimal() for part in parts):
+        raise ValueError("Give whole numbers, such as 4 or 5,3,2.")
+    return tuple(map(int, parts))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +87,7 @@ class SparsePCAFlags(MethodFlags):
     n_components
         The number of components. By default, as recommended.
     n_nonzero
-        How many columns a component may use. Repeat it to give each component its own.
+        How many columns a component may use. A list such as 5,3,2 gives each its own.
     alpha
         The L1 penalty, in place of a number of columns. 0 gives PCA.
     scale
@@ -87,6 +97,6 @@ class SparsePCAFlags(MethodFlags):
     estimator = "SparsePCA"
     shown: ClassVar = {"axes": "Axes (unit vectors)", "sparsity": "Variance kept, beside PCA's"}
     n_components: Components = None
-    n_nonzero: tuple[int, ...] | None = None
+    n_nonzero: Annotated[tuple[int, ...] | None, Parameter(converter=_counts)] = None
     alpha: float | None = None
     scale: Switch = True
