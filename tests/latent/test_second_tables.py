@@ -36,3 +36,17 @@ def test_frames_with_a_column_of_labels_are_matched_by_it():
 def test_variates_are_paired_by_label_as_in_the_fit():
     u, v = kh.CanonicalCorrelation().fit(X, Y[::-1]).transform(X, Y[::-1])
     CASE.check(correlations=np.diag(u.T @ v) / (len(X) - 1))
+
+
+@pytest.mark.parametrize("command", ["canonical-correlation", "lda", "rda", "coinertia"])
+def test_apply_estimates_blanks_as_the_fit_did(command, tmp_path, capsys):
+    table, model, out = (str(tmp_path / name) for name in ("glass.csv", "model.npz", "out.xlsx"))
+    GLASS.assign(Ca=GLASS["Ca"][2:]).rename(index="s{}".format).to_csv(table)
+    y = "type" if command == "lda" else "RI,Fe"
+    assert not main([command, table, "--y", y, "--save", model, "--out", out])
+    capsys.readouterr()
+    assert not main(["apply", model, table, "--json"])
+    printed = json.loads(capsys.readouterr().out)
+    scores = pd.DataFrame(printed["data"], columns=printed["columns"])
+    fitted = pd.read_excel(out, "row_coordinates", engine="calamine")
+    assert_allclose(scores["PC1"], fitted["PC1"], atol=1e-9)

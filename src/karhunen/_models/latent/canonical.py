@@ -74,6 +74,8 @@ class CanonicalCorrelation(Transformer):
     _is_regularised: bool
     _y_columns: Sequence[Hashable] | None
     _dtype: DType
+    _blank_estimator: PCA | None = None
+    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self, n_components: int | None = None, *, regularization: float | Sequence[float] = 0.0
@@ -122,6 +124,7 @@ class CanonicalCorrelation(Transformer):
             "_is_regularised": any(ridges),
             "_y_columns": None if y_frame is None else list(y_frame.columns),
             "_dtype": dtype,
+            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
         return self

@@ -9,6 +9,7 @@ import pandas as pd
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
 from karhunen._models.cells import output_type
+from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, check_rows, inertia_of, real_cells
 from karhunen._models.multitable.permutation import rv_p_value
@@ -68,6 +69,8 @@ class Coinertia(Transformer):
     """For each table, what prepares its rows, and its axes."""
     _y_columns: list[Any]
     _dtype: DType
+    _blank_estimator: PCA | None = None
+    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self,
@@ -120,6 +123,7 @@ class Coinertia(Transformer):
             "_sides": [(first, x_axes), (second, y_axes)],
             "_y_columns": list(frame.columns),
             "_dtype": dtype,
+            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt)
         return self
