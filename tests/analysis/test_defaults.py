@@ -74,9 +74,10 @@ def test_repeated_labels_are_numbered(table):
     assert list(kh.analyze(table).rows.cos2.index[:3]) == ["Alabama", "Alabama (2)", "row 3"]
 
 
-def test_weights_that_are_shares(table):
+@pytest.mark.parametrize("share", [0.02, 0.03])
+def test_weights_that_are_shares(table, share):
     assert_allclose(
-        kh.analyze(table, weights=np.full(50, 0.02)).rows.coordinates,
+        kh.analyze(table, weights=np.full(50, share)).rows.coordinates,
         kh.analyze(table).rows.coordinates,
     )
 

@@ -75,3 +75,8 @@ def test_a_splitter_that_needs_groups():
     with pytest.raises(ParameterError, match="the folds themselves"):
         kh.PCR(cv=splitter).fit(X, y)
     assert_allclose(kh.PCR(cv=list(splitter.split(X, y, groups))).fit(X, y).coef_, [1, 2, 3])
+
+
+def test_single_precision_stays_single():
+    X = low_rank(0, 30, 4, 2, 0.1)[0].astype("f")
+    assert kh.PCR(2).fit(X, X[:, 0]).predict(X).dtype == np.float32

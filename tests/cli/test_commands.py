@@ -223,3 +223,10 @@ def test_apply_takes_a_model_whose_columns_have_numbers_or_no_names(run):
     kh.save(kh.PCA(2).fit(X.to_numpy()), "bare.npz")
     X.assign(id=range(101, 151)).to_csv("ids.csv", index=False)
     assert_allclose(table_in(run("apply", "bare.npz", "ids.csv", "--labels", "id").out), scores)
+
+
+def test_apply_labels_rows_by_their_times(run):
+    table = dataset("usarrests").set_index(pd.date_range("2024-01-01", periods=50, name="day"))
+    table.to_csv("log.csv")
+    run("monitor", "log.csv", "--save", "m.npz")
+    assert table_in(run("apply", "m.npz", "log.csv").out).index[1] == "2024-01-02"

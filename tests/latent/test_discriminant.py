@@ -77,7 +77,7 @@ def test_weights_offsets_and_units():
     plain = kh.LDA().fit(X.to_numpy().repeat(counts, 0), KINDS.to_numpy().repeat(counts))
     result = kh.analyze(X + 1e7, kh.LDA(), y=KINDS, weights=counts)
     assert_allclose(result.model.scalings_, plain.scalings_, atol=1e-5)
-    assert result.tables["confusion"].sum(axis=None) == counts.sum()
+    assert result.tables["confusion"].to_numpy().sum() == counts.sum()
     huge = kh.LDA().fit(X * 1e200, KINDS, sample_weight=counts)
     assert_allclose(huge.transform(X * 1e200), plain.transform(X), atol=1e-9)
 

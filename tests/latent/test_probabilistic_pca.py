@@ -129,7 +129,7 @@ def test_frames_sparse_rows_and_single_precision():
     assert model.loadings_.dtype == model.transform(frame).dtype == np.float32
     assert filled.notna().all(axis=None)
     pd.testing.assert_frame_equal(errors > 0, frame.isna())
-    assert len(kh.analyze(frame, model).tables["estimated_cells"]) == frame.isna().sum(axis=None)
+    assert len(kh.analyze(frame, model).tables["estimated_cells"]) == frame.isna().sum().sum()
     stored = kh.ProbabilisticPCA(1).fit(sparse.csr_array(A))
     assert_allclose(stored.explained_variance_, [4.75])
     assert_allclose(stored.inverse_transform([[1]]), [stored.mean_ + stored.loadings_[:, 0]])

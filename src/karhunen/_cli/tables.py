@@ -87,11 +87,13 @@ def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
 
 
 def labelled(frame: pd.DataFrame, *choices: Hashable | None) -> pd.DataFrame:
-    """Label rows by the first of these columns that is given; by default, by distinct text."""
+    """Label rows by the first of these columns that is given; else by text, or by time."""
     if choices and choices[0] is not None:
         positions([choices[0]], frame.columns, "column")
     column = next((name for name in choices if name in frame.columns), None)
     column = assign_columns(frame, Roles(), Needs()).labels if column is None else column
+    if column is None:
+        column = next((name for name in frame if kind_of(frame[name]) == "date"), None)
     return labelled_by(frame, column)
 
 

@@ -209,7 +209,8 @@ def _weights(given: pd.Series, notes: list[str]) -> Array:
             f"The weight of row {quoted(given.index[bad[0]])} is {quoted(given.iloc[bad[0]])}. "
             "A weight must be a number that is not negative; use 0 to leave a row out."
         )
-    if 0 < weights.sum() < 1.01:
+    # So little weight in all cannot be repeats, and n - 1 would be far from n.
+    if 0 < weights.sum() < max(1.01, np.count_nonzero(weights) / 4):
         notes.append("The weights are shares, and were scaled to sum to the number of rows.")
         return np.asarray(weights * (np.count_nonzero(weights) / weights.sum()))
     notes.append(f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all.")

@@ -62,7 +62,7 @@ def impute(
     layout: flags.Layout = None,
     reading: flags.Reading = None,
 ) -> None:
-    """Estimate a table's missing numbers, and leave every other cell as it is.
+    """Estimate a table's missing numbers, and keep every other value.
 
     Parameters
     ----------

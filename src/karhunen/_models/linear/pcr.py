@@ -150,7 +150,8 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         """Return the predicted responses."""
         table = self._table(X)
-        return on_host(self.pca_._scores(table)) @ self._slopes + self._level
+        scores = on_host(self.pca_._scores(table))
+        return (scores @ self._slopes + self._level).astype(scores.dtype, copy=False)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)
