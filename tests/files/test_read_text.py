@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from truth import dataset
 
 from karhunen import read_table, scan
 from karhunen._files.reading import decoding, delimited, limits
@@ -450,3 +451,10 @@ def test_imports_stay_light():
 def test_western_units_are_not_taken_for_korean(tmp_path, name):
     (path := tmp_path / "units.csv").write_bytes(f"{name},pH\n1,2\n3,5\n".encode("cp1252"))
     assert read_table(path).columns[0] == name
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_survey_whose_columns_are_named_after_their_answers(tmp_path, has_header):
+    tea = dataset("tea")
+    tea.to_csv(tmp_path / "tea.csv", index=False, header=has_header)
+    assert_array_equal(read_table(tmp_path / "tea.csv"), tea)

@@ -10,17 +10,9 @@ from markupsafe import escape
 
 from karhunen._report.numbers import BLANK, writer
 from karhunen._report.text import label
-from karhunen._results.captions import (
-    CAPTIONS,
-    FORMATS,
-    TOPICS,
-    Caption,
-    Format,
-    Relevance,
-    caption_of,
-    in_words,
-    topic_of,
-)
+from karhunen._results.captions.caption import Caption, Format, Relevance
+from karhunen._results.captions.names import FORMATS, TOPICS, caption_of, in_words, topic_of
+from karhunen._results.captions.tables import CAPTIONS
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 

@@ -141,12 +141,14 @@ def _above_text(rows: Sequence[Row], shape: Shape) -> tuple[Row | None, Row]:
     enough = max(shape.filled - 1, min(shape.filled, 2))
     whole = (i for i, row in enumerate(rows) if row.filled >= enough and shape.fits(row))
     first, *below = rows[next(whole, 0) :]
-    recur = sum(
-        any(j < len(row.cells) and row.cells[j] == cell for row in below)
-        for j, cell in enumerate(first.cells[:_COLUMNS_EXAMINED])
-        if cell
-    )
-    return None if 2 * recur > min(first.filled, _COLUMNS_EXAMINED) else first, first
+    recur = is_novel = 0
+    for j, cell in enumerate(first.cells[:_COLUMNS_EXAMINED]):
+        levels = {row.cells[j] for row in below if j < len(row.cells)}
+        recur += bool(cell) and cell in levels
+        is_novel |= bool(cell) and cell not in levels and 5 * len(levels) <= len(below)
+    # A survey's column is often named after one of its answers, but seldom every column.
+    is_named = is_novel and len(set(first.cells)) == len(first.cells)
+    return first if is_named or 2 * recur <= min(first.filled, _COLUMNS_EXAMINED) else None, first
 
 
 def find_header(rows: Sequence[Row], shape: Shape) -> tuple[Row | None, Row]:

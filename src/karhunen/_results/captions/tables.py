@@ -1,36 +1,8 @@
-"""What each table is called, what it shows, and how its numbers read."""
+"""The caption of each table that any method gives."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
 
-Format = Literal[
-    "aligned",  # The same decimals throughout, so that small values may show as 0.
-    "even",  # The same decimals, unless small values would be lost.
-    "significant",  # Four significant digits.
-    "datum",  # Up to seven, as a value was typed.
-    "percent",  # A fraction, shown as a percentage.
-    "p",  # A p-value.
-]
-Relevance = Literal["first", "largest", "smallest", "alarms"]
-
-
-@dataclass(frozen=True)
-class Caption:
-    heading: str
-    explanation: str = ""
-    format: Format | None = None
-    """By default "aligned" under a component, and "significant" elsewhere."""
-    formats: Mapping[str, Format] = field(default_factory=dict)
-    """Exceptions, by column."""
-    keep: Relevance | None = None
-    """The rows to show of a long table. By default the largest if it goes by component."""
-    is_main: bool = False
-    has_users_columns: bool = False
-    """Whether the user named the columns, so that `HEADERS` and `FORMATS` do not apply."""
-    repeats: str | None = None
-    """A table whose first rows often say the same."""
-
+from karhunen._results.captions.caption import Caption
 
 _COS2 = "How well each axis represents each {}, from 0 (not at all) to 1 (wholly)."
 _CORRELATION_P = "Two-sided tests of no correlation, not corrected for their number."
@@ -61,7 +33,9 @@ CAPTIONS: Mapping[str, Caption] = {
         has_users_columns=True,
     ),
     "eigenvalues": Caption(
-        "Eigenvalues", "The variance along each axis, and its share of the total.", is_main=True
+        "Eigenvalues",
+        "Each axis's variance or inertia, and its share of the total.",
+        is_main=True,
     ),
     "components": Caption(
         "Components kept",
@@ -544,84 +518,3 @@ CAPTIONS: Mapping[str, Caption] = {
         "Supplementary values", "As given.", "datum", has_users_columns=True
     ),
 }
-
-FORMATS: Mapping[Hashable, Format] = {
-    "proportion": "percent",
-    "cumulative": "percent",
-    "p_value": "p",
-    "eigenvalue": "even",
-    "t2": "even",
-    "spe": "even",
-    "value": "datum",
-}
-"""Columns that read the same in any table."""
-
-HEADERS: Mapping[Hashable, str] = {
-    "adjusted_r2": "Adjusted R²",
-    "benzecri": "Benzécri",
-    "cramers_v": "Cramér's V",
-    "bartlett_chi_square": "Bartlett's χ²",
-    "bartlett_df": "Bartlett's df",
-    "bartlett_p_value": "Bartlett's p-value",
-    "bic": "BIC",
-    "chi_square": "χ²",
-    "kmo": "KMO",
-    "n_samples": "Rows counted",
-    "rmsea": "RMSEA",
-    "rmsea_lower": "RMSEA, lower end (90%)",
-    "rmsea_upper": "RMSEA, upper end (90%)",
-    "rmsr": "RMS residual",
-    "tli": "TLI",
-    "wilks_lambda": "Wilks' Λ",
-    "cv_rmse": "Held-out RMSE",
-    "df": "df",
-    "average_p_value": "P-value of the average",
-    "l_ratio": "L-ratio",
-    "snr": "SNR",
-    "p_value": "P-value",
-    "n_nonzero": "Columns used",
-    "pca": "PCA",
-    "pseudo_f": "Pseudo-F",
-    "r2": "R²",
-    "residual_sd": "Residual SD",
-    "rmse": "RMSE",
-    "rv": "RV",
-    "sd": "SD",
-    "spe": "SPE",
-    "spe_alarm": "SPE alarm",
-    "spe_limit": "SPE limit",
-    "t2": "T²",
-    "t2_alarm": "T² alarm",
-    "t2_limit": "T² limit",
-    "vif": "VIF",
-    "x_sd": "SD in the first table",
-    "y_sd": "SD in the second",
-}
-"""Names of columns and statistics that need more than a capital letter."""
-
-TOPICS: Mapping[str, tuple[str, ...]] = {
-    "the model": (),
-    "the columns": ("column_", "supplementary_column_", "loadings_", "axes", "variable_", "links"),
-    "the groups": ("category_", "eta2", "groups"),
-    "the rows": (
-        *("row_", "supplementary_row_", "new_row_", "supplementary_values", "diagnostics"),
-        *("control_chart", "estimated_cells", "observed", "predictions"),
-    ),
-}
-"""What tables are about, by how their names begin. Any other is about the model."""
-
-
-def topic_of(name: str) -> str:
-    return next((topic for topic in TOPICS if name.startswith(TOPICS[topic])), "the model")
-
-
-def in_words(name: str) -> str:
-    words = name.replace("_", " ")
-    return HEADERS.get(name, words[:1].upper() + words[1:])
-
-
-def caption_of(name: str) -> Caption:
-    """Return a table's caption, or else what its name tells."""
-    return CAPTIONS.get(name) or Caption(
-        in_words(name), format="p" if name.endswith("p_value") else None
-    )

@@ -1,0 +1,1 @@
+"""How tables are introduced to a reader."""
