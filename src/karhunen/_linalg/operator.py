@@ -8,15 +8,16 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg import normal_product
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.factor import Factor
+from karhunen._linalg.kernels import choice, thin
 from karhunen._linalg.moments import Moments, power_of_two
 from karhunen._linalg.settings import Settings
 from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
-from karhunen._sources.sparse import transposed_view
 
 Summary: TypeAlias = Moments | Factor
 
@@ -85,6 +86,10 @@ class Operator:
         """The squared norm of what the offset cancels after a product."""
         return self.moments.weight * float(np.sum(np.abs(self.centre.offset * self.gain) ** 2))
 
+    @cached_property
+    def is_compiled(self) -> bool:
+        return choice.suits(self.source)
+
     def with_care(self) -> "Operator":
         return replace(self, precision=double(self.precision), careful=True)
 
@@ -92,8 +97,9 @@ class Operator:
         """Return `vectors @ ZᴴZ`, in one pass."""
         centre = self.centre
         scaled = vectors * self.gain
+        is_thin = self.is_compiled and len(vectors) <= thin.MAX_WIDTH
         kernel = partial(
-            _normal_product,
+            normal_product.by_kernel if is_thin else normal_product.by_library,
             vectors=scaled.astype(self.precision, copy=False),
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
@@ -154,27 +160,6 @@ def standardise(
     if np.any(gain > 1e15) or np.any((gain < 1e-15) & (gain > 0)):
         precision = double(precision)
     return Operator(source, summary, scale, gain, magnitude, precision)
-
-
-def _normal_product(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
-    """Return `T Y` and, as a last column, T's row sums: Y is the shifted block, T its scores.
-
-    Both products are taken on a tile while it is in cache.
-    """
-    device, dtype, (count, p) = block.device, vectors.dtype, vectors.shape
-    total = device.zeros((count, p + 1), double(dtype))
-    is_sparse = sparse.issparse(block.values)
-    placed = np.ascontiguousarray(vectors.conj().T) if is_sparse else device.put(vectors)
-    shift = device.put(offsets[:, None])
-    for rows, tile in tiles(block, origin, dtype, tile_rows(p, dtype, 256), keep_sparse=True):
-        scores = (tile @ placed).conj().T if is_sparse else placed @ device.conj(tile).T
-        scores -= shift
-        if block.weights is not None:
-            scores *= device.put(block.weights[rows], real_type(dtype))
-        product = (transposed_view(tile) @ scores.T).T if is_sparse else device.dot(scores, tile)
-        total[:, :p] += product
-        total[:, p] += device.xp.sum(device.cast(scores, double(dtype)), axis=1)
-    return device.get(total)
 
 
 def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> float:

@@ -18,7 +18,7 @@ from karhunen._sources.device import Device
 
 _SMALL_TILE = 2**12
 """Cells. Below this, a call through ctypes costs more than it saves."""
-_DOUBLE_RUN = 2**16
+DOUBLE_RUN = 2**16
 """Rows summed apart before they join the total, so that rounding builds up slowly."""
 
 
@@ -50,7 +50,7 @@ def _add_to_triangle(syrk: Callable[..., None], tile: Array, total: Array) -> No
     syrk(b"L", transpose, p, n_rows, one, tile.ctypes.data, stride, one, total.ctypes.data, p)
 
 
-def _mirror(matrix: Array) -> None:
+def mirror(matrix: Array) -> None:
     for band in runs(len(matrix), 64):
         corner = np.triu(matrix[band, band])
         matrix[band, band] = corner + np.triu(corner, 1).T
@@ -68,7 +68,7 @@ class CrossProducts:
 
     def add(self, tile: Matrix) -> None:
         device, precision = self._device, self._precision
-        limit = _DOUBLE_RUN if precision == double(precision) else MAX_TILE_ROWS
+        limit = DOUBLE_RUN if precision == double(precision) else MAX_TILE_ROWS
         if self._rows and self._rows + tile.shape[0] > limit:
             self._earlier, self._rows = self._sum(), 0
             self._recent = device.zeros(self._recent.shape, precision)
@@ -89,5 +89,5 @@ class CrossProducts:
     def total(self) -> Array:
         total = self._device.get(self._sum())
         if self._is_triangle:
-            _mirror(total)
+            mirror(total)
         return total

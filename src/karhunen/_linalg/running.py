@@ -166,12 +166,14 @@ def _flushed(state: Running, settings: Settings) -> Running:
 
 def _fold(state: Running, batch: Source, settings: Settings) -> Running:
     if state.form == "moments":
+        earlier = column_moments(state.summary).n_rows if state.summary else 0
         if _may_use_single(state, batch, settings):
-            single = _absorb(state, survey(batch, state.dtype, state.center, False), settings)
+            found = survey(batch, state.dtype, state.center, False, earlier)
+            single = _absorb(state, found, settings)
             if (checked := _checked_single(single, settings)) is not None:
                 return checked
             state = replace(state, checked_variances=np.zeros(0))
-        found = survey(batch, double(state.dtype), state.center, diagonal=False)
+        found = survey(batch, double(state.dtype), state.center, False, earlier)
         return _absorb(state, found, settings)
     if state.form == "triangle":
         return _absorb(state, factor.factorise(batch, state.center), settings)

@@ -12,6 +12,8 @@ from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
 from karhunen._linalg.centre import Centre
+from karhunen._linalg.kernels import choice
+from karhunen._linalg.kernels import scatter as kernel
 from karhunen._linalg.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
 from karhunen._linalg.products import CrossProducts, product_rows
 from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
@@ -29,13 +31,19 @@ _LARGE_BLOCK = 10**7
 _SINGLE_RANGE = (1e-12, 1e15)
 
 
-def survey(source: Source, precision: DType, center: bool, diagonal: bool) -> Moments:
+def survey(
+    source: Source, precision: DType, center: bool, diagonal: bool, earlier_rows: int = 0
+) -> Moments:
     """Return the moments of a source, about its mean or about zero."""
     p = source.n_columns
+    compiled = source.storage == "memory" and (diagonal or p <= kernel.MAX_SIDE)
+    compiled = compiled and choice.suits(source, earlier_rows)
     scratch = _rows(p, precision, diagonal) * p * precision.itemsize
     if not diagonal:
         scratch += p * p * (precision.itemsize + double(precision).itemsize)
-    summarise = partial(moments_of, precision=precision, center=center, diagonal=diagonal)
+    summarise = partial(
+        moments_of, precision=precision, center=center, diagonal=diagonal, compiled=compiled
+    )
     return source.reduce(summarise, merge, scratch)
 
 
@@ -43,17 +51,24 @@ def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
     return tile_rows(n_columns, precision, 4 if diagonal else product_rows(n_columns))
 
 
-def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> Moments:
+def moments_of(
+    block: Block, precision: DType, center: bool, diagonal: bool, compiled: bool = False
+) -> Moments:
     n_rows, p = block.values.shape
     weight = float(n_rows if block.weights is None else block.weights.sum())
     n_weighted = n_rows if block.weights is None else int(np.count_nonzero(block.weights))
     centred = center and weight > 0
     wide, unit = double(precision), np.ones(p)
     with np.errstate(all="ignore"):
-        origin = _origin(block, precision).astype(wide) if centred else np.zeros(p, wide)
+        origin = _origin(block, precision, compiled).astype(wide) if centred else np.zeros(p, wide)
         limit = _MAX_CANCELLATION if origin.any() or precision != wide else _UNSHIFTED_CANCELLATION
         for corrections_left in range(4, -1, -1):
-            sums, scatter = _accumulate(block, origin, unit, precision, diagonal)
+            if compiled and (unit == 1).all():
+                sums, scatter = kernel.sums_and_products(
+                    block.values, origin, block.weights, precision, diagonal
+                )
+            else:
+                sums, scatter = _accumulate(block, origin, unit, precision, diagonal)
             squares = scatter if diagonal else scatter.diagonal().real
             mean = sums / weight if centred else np.zeros(p, wide)
             excess = weight * np.abs(mean) ** 2
@@ -75,7 +90,7 @@ def moments_of(block: Block, precision: DType, center: bool, diagonal: bool) -> 
     return Moments(n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding)
 
 
-def _origin(block: Block, precision: DType) -> Array:
+def _origin(block: Block, precision: DType, is_shift_free: bool) -> Array:
     """Return medians of a few rows. They are values of the data, so a constant column vanishes."""
     values, device = block.values, block.device
     n_rows, p = values.shape
@@ -93,7 +108,8 @@ def _origin(block: Block, precision: DType) -> Array:
         sample = values[rows]
     ordered = np.sort(sample, axis=0)
     median = ordered[count // 2]
-    if n_rows * p > _LARGE_BLOCK and sample.dtype == precision == np.float64:
+    is_shift_dear = not is_shift_free and n_rows * p > _LARGE_BLOCK
+    if is_shift_dear and sample.dtype == precision == np.float64:
         spread = ordered[3 * count // 4] - ordered[count // 4]
         if np.all(np.abs(median) <= 12 * spread) and median @ median <= 4 * (spread @ spread):
             return np.zeros(p)

@@ -57,6 +57,11 @@ def thread_count() -> int:
         return min(_BLAS.limits(), default=1)
 
 
+def idle_threads() -> int:
+    """Return how many threads `in_parallel` could use from here."""
+    return 1 if _IS_WORKER.get() else thread_count()
+
+
 def is_blas_held() -> bool:
     return _BLAS.holders > 0
 

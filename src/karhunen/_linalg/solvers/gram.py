@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.eigen import eigenpairs
+from karhunen._linalg.kernels import scatter as kernel
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import orthonormal
 from karhunen._linalg.products import CrossProducts, product_rows
@@ -31,7 +32,13 @@ def gram(operator: Operator, request: Request) -> Spectrum:
             columns = slice(start, min(start + step, part.stop))
             yield columns, operator.dense_columns(block, columns)
 
+    is_plain = operator.source.storage == "memory" and block.weights is None
+
     def inner_products(part: slice) -> Array:
+        if is_plain and n <= kernel.MAX_SIDE and operator.is_compiled:
+            centre = operator.moments.centre.rounded(dtype)
+            origin, offset, gain = centre.origin[part], centre.offset[part], operator.gain[part]
+            return kernel.inner_products(block.values[:, part], origin, offset, gain, dtype)
         products = CrossProducts(n, dtype, device)
         for _, band in bands(part):
             products.add(device.conj(band).T)

@@ -1,0 +1,1 @@
+"""Products of shapes that BLAS and SciPy serve poorly, compiled on first use."""

@@ -1,0 +1,85 @@
+"""From a kernel's description to machine code for this processor, through llvmlite."""
+
+import ctypes
+import importlib.util
+import inspect
+import math
+import os
+import threading
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType
+
+LINE = 64
+"""Bytes in a cache line."""
+_lock = threading.Lock()
+
+
+def _release_in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
+
+
+@cache
+def vector_bytes() -> int:
+    """Return the size of the processor's vectors, or zero where the kernels are not used."""
+    if os.environ.get("KARHUNEN_KERNELS") == "0" or not importlib.util.find_spec("llvmlite"):
+        return 0
+    try:
+        from llvmlite import binding
+
+        binding.check_jit_execution()
+        features = binding.get_host_cpu_features()
+    except (OSError, RuntimeError):  # The system forbids code made at run time, or is unknown.
+        return 0
+    if not (features.get("avx2") and features.get("fma")):
+        return 0
+    return 64 if features.get("avx512f") else 32
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+    """Return zeros that start a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    room = np.zeros(size + LINE, np.uint8)
+    start = -room.ctypes.data % LINE
+    return room[start : start + size].view(dtype).reshape(shape)
+
+
+def run(describe: Callable[..., None], variant: tuple[Hashable, ...], *given: Array | int) -> None:
+    """Run `describe(code, *variant, *given)` as machine code, without the GIL."""
+    with _lock:
+        function, _ = _compiled(describe, variant)
+    function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in given))
+
+
+@cache
+def _compiled(describe: Callable[..., None], variant: tuple[Hashable, ...]) -> tuple[Any, Any]:
+    """Return the function, and the engine that owns its memory."""
+    from llvmlite import binding
+
+    from karhunen._linalg.kernels.code import Code
+
+    code = Code(len(inspect.signature(describe).parameters) - 1 - len(variant))
+    describe(code, *variant, *code.arguments)
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=2, jit=True
+    )
+    module = binding.parse_assembly(code.finished(), binding.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    tuning = binding.create_pipeline_tuning_options(speed_level=1)
+    passes = binding.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    engine = binding.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(code.arguments))
+    return signature(engine.get_function_address("kernel")), engine
