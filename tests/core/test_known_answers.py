@@ -157,6 +157,13 @@ def test_single_precision_is_verified_where_its_bound_is_too_cautious():
     assert np.abs(pca.explained_variance_ / variances(X)[:40] - 1).max() <= pca.fit_info_.error
 
 
+def test_lanczos_is_verified_before_it_starts_again_in_double_precision():
+    X = np.random.default_rng(0).standard_normal((400, 400)) * np.arange(1, 401) ** -1.5
+    pca = kh.PCA(20, svd_solver="lanczos").fit(X := X.astype("f"))
+    assert pca.fit_info_.passes <= 10  # Solving twice takes 14.
+    assert np.abs(pca.explained_variance_ / variances(X)[:20] - 1).max() <= pca.fit_info_.error
+
+
 def test_lanczos_gives_way_on_a_flat_spectrum():
     X = np.eye(1200, 1500) * np.cos(np.linspace(0, 1, 1500))
     pca = kh.PCA(3).fit(X)

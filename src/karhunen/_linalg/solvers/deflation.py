@@ -12,18 +12,13 @@ import numpy as np
 
 from karhunen._linalg.krylov import Problem
 from karhunen._linalg.operator import Operator
+from karhunen._linalg.solvers.verification import product_noise, verified
 from karhunen._linalg.spectrum import Request, Spectrum
-from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.arrays import Array
 
 _SMALL_JOB = 10**6
 """Cells. Below this, more digits than were promised cost no time that anyone notices."""
 _LOCKED_RANGE = 1e-2
-
-
-def product_noise(operator: Operator, largest: float, current: float) -> float:
-    """Return the rounding in a product once everything above `current` is projected off."""
-    eps, first = epsilon(operator.precision), np.sqrt(largest + operator.uncentred)
-    return float(4 * eps * first * (np.sqrt(current) + eps * first))
 
 
 def joined(stages: list[Spectrum]) -> Spectrum:
@@ -68,6 +63,9 @@ def in_stages(
         largest = max(largest, found.values[0])
         errors = found.errors + product_noise(operator, largest, found.values[0])
         found = Spectrum(found.values, found.vectors, errors)
+        if not (operator.careful or is_short):
+            found = verified(found, operator, request)
+            passes, errors = passes + found.passes, found.errors
         strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
         is_done = np.all(errors <= request.allowed(found.values, largest))
         has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)

@@ -6,8 +6,9 @@ import numpy as np
 
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import extension, project_off, random_extension
-from karhunen._linalg.solvers.deflation import joined, product_noise
+from karhunen._linalg.solvers.deflation import joined
 from karhunen._linalg.solvers.power import power
+from karhunen._linalg.solvers.verification import product_noise
 from karhunen._linalg.spectrum import Request, Spectrum
 from karhunen._sources.arrays import Array, epsilon
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import extension, project_off, random_extension
-from karhunen._linalg.solvers.deflation import joined, product_noise
+from karhunen._linalg.solvers.deflation import joined
+from karhunen._linalg.solvers.verification import product_noise
 from karhunen._linalg.spectrum import Request, Spectrum
 
 

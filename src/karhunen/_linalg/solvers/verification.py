@@ -1,13 +1,20 @@
-"""A second look at an answer from single-precision products, whose error bound is cautious."""
+"""A second look at an answer from products whose error bound is cautious."""
 
 import numpy as np
 
 from karhunen._linalg.operator import Operator
-from karhunen._linalg.solvers.deflation import product_noise
+from karhunen._linalg.orthogonal import orthonormal
 from karhunen._linalg.spectrum import Request, Spectrum
+from karhunen._sources.arrays import epsilon
 
 _HOPELESS = 30
 """By how many times the bound may miss the tolerance, for the residuals to have a chance."""
+
+
+def product_noise(operator: Operator, largest: float, current: float) -> float:
+    """Return the rounding in a product once everything above `current` is projected off."""
+    eps, first = epsilon(operator.precision), np.sqrt(largest + operator.uncentred)
+    return float(4 * eps * first * (np.sqrt(current) + eps * first))
 
 
 def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
@@ -16,7 +23,8 @@ def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
     side = min(operator.moments.n_rows, len(operator.gain))
     if not 1 < shortfall <= _HOPELESS or 5 * len(found.values) > side or request.enough:
         return found
-    careful, vectors = operator.with_care(), found.vectors
+    careful = operator.with_care()
+    vectors = orthonormal(found.vectors.astype(careful.precision, copy=False))[0]
     image = careful.apply(vectors)
     values, mixtures = np.linalg.eigh(image @ vectors.conj().T)
     values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
