@@ -54,7 +54,7 @@ def test_every_value_of_factominer():
 
 def test_chi_square_is_pearsons_and_splits_by_axis():
     result, test = kh.analyze(ACTIVE, kh.CA(2)), stats.chi2_contingency(ACTIVE)
-    assert result.statistics["degrees_of_freedom"] == test.dof
+    assert result.statistics["df"] == test.dof
     assert result.statistics["p_value"] == pytest.approx(test.pvalue)
     assert result.statistics["cramers_v"] == pytest.approx(
         stats.contingency.association(ACTIVE.astype(int))

@@ -181,12 +181,13 @@ def test_a_second_file_is_matched_by_a_column_of_numbers(run):
     X = dataset("usarrests")
     X.assign(id=range(1, 51)).to_csv("x.csv", index=False)
     y = pd.DataFrame({"id": range(1, 51), "y": X @ np.arange(4.0)})[::-1]
-    y.to_csv("y.csv", index=False)
-    command = ("pcr", "x.csv", "--labels", "id", "--y", "y.csv", "-k", 4)
-    assert 'matched by column "id"' in run(*command, "--save", "m.npz").err
-    assert_allclose(kh.load("m.npz").coef_.ravel(), np.arange(4), atol=1e-9)
+    y.assign(spare=np.cos(y["id"])).to_csv("y.csv", index=False)
+    command = ("pcr", "x.csv", "--y", "y.csv", "--y-columns", "y", "-k", 4)
+    for labels in [(), ("--labels", "id")]:
+        assert 'matched by its column "id"' in run(*command, *labels, "--save", "m.npz").err
+        assert_allclose(kh.load("m.npz").coef_.ravel(), np.arange(4), atol=1e-9)
     y.assign(id=y["id"] + 1).to_csv("y.csv", index=False)
-    assert 'y.csv lacks "1"' in run(*command, fails=True).err
+    assert 'lacks "1"' in run(*command, fails=True).err
 
 
 @pytest.mark.parametrize(

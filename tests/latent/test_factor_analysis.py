@@ -269,7 +269,7 @@ APART = edited(X, (np.s_[:15], 0, np.nan), (np.s_[15:], 1, np.nan))
         ({"n_components": 19}, BFI, "at most 18 factors"),
         ({"method": "pa"}, X, "principal_axis"),
         ({}, X[:, :1], "no correlations"),
-        ({}, X[:2], "needs 3"),
+        ({}, X[:2], "needs at least 3"),
         ({}, HALVES, "looks like a correlation matrix"),
         ({}, edited(X, (np.s_[:], 2, 7)), "without variance.*Leave out 2"),
         ({}, APART, 'Row 0, column 0.*missing="impute"'),

@@ -109,7 +109,7 @@ def changed(row, column, value):
         ([np.ones((3, 3)) - np.eye(3), np.ones((2, 2))], "distances to 3 rows are needed"),
         (pd.DataFrame(1 - np.eye(2), ["a", "a"], ["a", "b"]), "Labels repeat"),
         (Z, "a matrix of distances is square"),
-        ([[0]], "needs 2 or more"),
+        ([[0]], "needs at least 2"),
     ],
 )
 def test_bad_matrices(X, message):

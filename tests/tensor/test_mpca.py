@@ -151,7 +151,7 @@ def test_refusals(options, X, error, words):
 def test_limits_and_warnings(monkeypatch):
     with pytest.warns(AccuracyWarning, match="did not converge in 1 iteration: the last moved"):
         model = kh.MPCA(2, max_iter=1).fit(DIGITS)
-    with pytest.raises(DataError, match="4 components, and the scores have 1 column"):
+    with pytest.raises(DataError, match="1 column, and the model has 4 components"):
         model.inverse_transform([[1.0]])
     monkeypatch.setattr(projections, "_REWEIGHTINGS", 1)
     with pytest.warns(AccuracyWarning, match="weights were still moving"):

@@ -34,7 +34,9 @@ def test_tables_carry_the_labels(result):
         assert_allclose(table, result.model.factors_[mode])
     left = np.sum((X - result.model.reconstruct()) ** 2, axis=(1, 2))
     assert_allclose(result.tables["row_fit"]["spe"], left)
-    assert result.statistics["explained"] == pytest.approx(1 - left.sum() / (6 * X.var(0).sum()))
+    assert result.statistics["explained_variance_ratio"] == pytest.approx(
+        1 - left.sum() / (6 * X.var(0).sum())
+    )
     assert result.tables["groups"]["site"].tolist() == list("NNNSSS")
     assert "The array was centred across sample." in result.notes
 

@@ -19,6 +19,7 @@ from karhunen._results.findings import findings
 from karhunen._results.result import Named, Result
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._tables.names import as_names, listing, percent, plural
+from karhunen._tables.pairing import paired_roles
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
@@ -95,14 +96,17 @@ def analyze_with(
     if bootstrap:
         check_resamplable(model)
     model = clone(model)
-    study, imputer = _with_blanks_handled(model._study(table, roles), model)
+    roles, pairing_notes = paired_roles(table, roles)
+    study = model._study(table, roles)
+    study = replace(study, notes=(*study.notes, *pairing_notes))
+    study, imputer = _with_blanks_handled(study, model)
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
     with collected_warnings() as warnings:
         model._fit_study(study)
         model._label_column = study.label_column
-        if imputer is not None and hasattr(model, "_blank_estimator"):
+        if imputer is not None:
             model._blank_estimator = imputer
         found = model._describe(study)
     found.notes += dict.fromkeys(warnings)

@@ -17,7 +17,7 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
         return model._apply(_by_position(model, data)), []
     blank = data[names].isna()
     is_empty = blank.all(axis=1) & ~blank.all(axis=None)
-    rows, imputer = data[~is_empty], getattr(model, "_blank_estimator", None)
+    rows, imputer = data[~is_empty], model._blank_estimator
     if imputer is not None and blank.any(axis=None) and not blank.all(axis=None):
         rows = imputer.impute(rows[names])
     table, notes = model._apply(rows), []

@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 
 from karhunen._cli.flags import LayoutFlags, RoleFlags
-from karhunen._cli.terminal import tell
 from karhunen._files.read_table import read_with
 from karhunen._files.reading.options import ReadOptions
-from karhunen._tables.alignment import aligned
 from karhunen._tables.columns import assign_columns
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import listing, positions, quoted
+from karhunen._tables.pairing import label_column, shared_column
 from karhunen._tables.preparation import labelled_by
 from karhunen._tables.study import Needs, Roles
 from karhunen.errors import DataError, ParameterError
@@ -99,7 +98,7 @@ def labelled(frame: pd.DataFrame, *choices: Hashable | None) -> pd.DataFrame:
 
 def response(
     given: tuple[str, ...], data: pd.DataFrame, read: Callable[[str], pd.DataFrame]
-) -> Any:
+) -> list[Hashable] | pd.DataFrame:
     """Return the names of the response's columns, or the table in a second file."""
     if not given:
         raise ParameterError(
@@ -107,22 +106,13 @@ def response(
         )
     if len(given) > 1 or given[0] in data.columns or not Path(given[0]).is_file():
         return list(split_names(given, data.columns))
-    second = read(given[0])
-    if (key := _shared_key(data, second)) is not None:
-        tell("note", [f"The rows of {given[0]} were matched by column {quoted(key)}."])
-        keyed = second.drop(columns=key).set_axis(second[key].astype(str))
-        second = aligned(keyed, pd.Index(data[key].astype(str)), given[0]).reset_index(drop=True)
-    second = labelled(second)
-    if second.index.name is None or assign_columns(data, Roles(), Needs()).labels is None:
-        return second.drop(columns=second.index.name or []).reset_index(drop=True)
-    return second.drop(columns=second.index.name)
+    return read(given[0]).reset_index(drop=True)
 
 
-def _shared_key(first: pd.DataFrame, second: pd.DataFrame) -> Hashable | None:
-    """Return the one column that two files share, if it numbers much the same rows in both."""
-    shared = [name for name in second.columns if name in first.columns]
-    if len(shared) != 1 or second.shape[1] < 2:
-        return None
-    ours, theirs = first[shared[0]], second[shared[0]]
-    is_key = all(each.dtype.kind in "iu" and each.is_unique for each in (ours, theirs))
-    return shared[0] if is_key and ours.isin(theirs).mean() > 0.5 else None
+def picked(second: Any, names: tuple[str, ...], data: Any, labels: Hashable | None) -> pd.DataFrame:
+    """Return some columns of a second file. Its labels stay, or rows would pair in their order."""
+    if not isinstance(second, pd.DataFrame):
+        raise ParameterError("--y-columns picks from a second file. Give that file with --y.")
+    places = positions(split_names(names, second.columns), second.columns, "column")
+    key = label_column(second, shared_column([data, second]) if labels is None else labels)
+    return second[list(dict.fromkeys([*(x for x in second if x == key), *second.columns[places]]))]

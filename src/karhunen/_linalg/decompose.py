@@ -30,6 +30,7 @@ from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
 from karhunen._sources.source import Source
 from karhunen._sources.threads import blas_for
+from karhunen._sources.weights import check_some_weight
 from karhunen.errors import DataError
 
 SOLVERS: dict[str, Callable[[Operator, Request], Spectrum]] = {
@@ -115,8 +116,7 @@ def _summarise(source: Source, solver: str, precision: DType, center: bool) -> S
 
 
 def _check_weight(moments: Moments, ddof: float) -> None:
-    if not moments.weight:
-        raise DataError("Every sample_weight is zero. At least two rows need a positive weight.")
+    check_some_weight(moments.weight)
     if not math.isfinite(moments.weight):
         raise DataError("sample_weight sums to more than a float64 can hold. Scale it down.")
     if moments.weight <= ddof * (1 + 1e-6):

@@ -14,7 +14,7 @@ from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
-from karhunen._tables.names import component_names, matching
+from karhunen._tables.names import component_names, matching, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table
@@ -34,6 +34,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     _columns: Sequence[Hashable] | None
     _label_column: Hashable | None = None
     """The column that named the rows in `analyze`, and so will name new rows."""
+    _blank_estimator: Any = None
+    """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
     _needs: ClassVar[Needs] = Needs()
 
     def _study(self, data: Any, roles: Roles) -> Study:
@@ -72,6 +74,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
+            self.__dict__.pop("_blank_estimator", None)
         self.__dict__.update(state)
 
     def _table(self, data: Any) -> Table:
@@ -107,6 +110,19 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
 class Transformer(TransformerMixin, Estimator):  # type: ignore[misc]
     n_components_: int
+
+    def _score_table(self, scores: Any) -> Table:
+        """Return what `inverse_transform` was given, if it has a column for each component."""
+        self._check_fitted()
+        names = component_names(count := self.n_components_)
+        is_named = set(names) <= set(getattr(scores, "columns", ()))
+        table = as_table(scores, names if is_named else None)
+        if table.source.n_columns != count:
+            raise DataError(
+                f"The scores have {plural(table.source.n_columns, 'column')}, and the model has "
+                f"{plural(count, 'component')}. Pass what transform returns."
+            )
+        return table
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the components: PC1, PC2 and so on."""

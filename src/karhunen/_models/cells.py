@@ -1,4 +1,4 @@
-"""The checks on cells that most estimators need: real, and none of them blank."""
+"""The checks on cells that most estimators need: enough, real, and none of them blank."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,26 @@ import numpy as np
 
 from karhunen._linalg.cells import CellError, check_finite
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
+
+
+def check_rows(n_rows: float, fewest: int = 2) -> None:
+    """The wording is what scikit-learn's checks look for."""
+    if n_rows < fewest:
+        raise DataError(
+            f"The data has {n_rows:g} sample(s), and this method needs at least {fewest}. Add "
+            "rows. With weights, each row counts as often as its weight, and zero as none."
+        )
+
+
+def reserve_copies(table: Table, copies: float = 3, what: str = "X") -> None:
+    """Refuse a table of which so many working copies would not fit in memory."""
+    n, p = table.source.count_rows(), table.source.n_columns
+    purpose = f"Working on all of {what} at once ({n:,} x {p:,})"
+    reserve(int(8 * copies * n * p), purpose, "Pass a sample of the rows.")
 
 
 def real(table: Table, what: str = "") -> Table:
@@ -42,6 +59,12 @@ def finite_cells(table: Table, what: str = "") -> Array:
     with refusing_blanks(table, what):
         check_finite(Block(values := table.dense()))
     return values
+
+
+def held_cells(table: Table, what: str = "X") -> Array:
+    """The same, for a method that makes working copies of them."""
+    reserve_copies(table, what=what)
+    return finite_cells(table, what)
 
 
 def output_type(table: Table, fitted: DType) -> DType:

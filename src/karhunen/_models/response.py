@@ -26,10 +26,15 @@ class Response:
         return by_response[..., 0] if self.is_vector else by_response
 
 
-def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
+def required(y: Any) -> Any:
+    """The wording is what scikit-learn's checks look for."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")
-    given = aligned(y, table.row_labels(n_rows), "y")
+    return y
+
+
+def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
+    given = aligned(required(y), table.row_labels(n_rows), "y")
     is_vector = isinstance(given, pd.Series)
     frame = given.to_frame("y" if given.name is None else given.name) if is_vector else given
     values = np.asarray(frame_values(frame))

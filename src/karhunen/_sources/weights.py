@@ -27,3 +27,8 @@ def checked_weights(weights: Any, n_rows: int | None, start: int = 0) -> Array:
             "of its row, so it must be finite and not negative; use 0 to leave a row out."
         )
     return vector
+
+
+def check_some_weight(weights: Array | float | None) -> None:
+    if weights is not None and not np.any(weights):
+        raise DataError("Every sample_weight is zero. At least two rows need a positive weight.")

@@ -54,15 +54,21 @@ class ResponseFlags(MethodFlags):
     ----------
     y
         The response: the names of columns, or a second file with the same rows.
+    y_columns
+        The only columns to take from a second file.
     """
 
     y: tuple[str, ...] = ()
+    y_columns: tuple[str, ...] = ()
 
     def inputs(self) -> list[str]:
         return [name for name in self.y if Path(name).is_file()]
 
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
         from karhunen._analysis.analyze import analyze_with
-        from karhunen._cli.tables import response
+        from karhunen._cli.tables import picked, response
 
-        return analyze_with(data, self.model("y"), replace(roles, y=response(self.y, data, read)))
+        y = response(self.y, data, read)
+        if self.y_columns:
+            y = picked(y, self.y_columns, data, roles.labels)
+        return analyze_with(data, self.model("y", "y_columns"), replace(roles, y=y))

@@ -10,7 +10,7 @@ from karhunen._cli.flags import Components
 from karhunen._cli.methods.base import MethodFlags
 
 
-def _count_or_share(_: Any, tokens: Sequence[Token]) -> int | float:
+def _frequency(_: Any, tokens: Sequence[Token]) -> int | float:
     text = tokens[0].value.strip()
     if text.isdecimal():
         return int(text)
@@ -68,9 +68,7 @@ class MCAFlags(_AxesFlags):
     }
     correction: Literal["benzecri", "greenacre"] | None = None
     missing: Literal["level", "skip"] | None = None
-    min_frequency: Annotated[Any, Parameter(converter=_count_or_share, n_tokens=1, metavar="N")] = (
-        None
-    )
+    min_frequency: Annotated[Any, Parameter(converter=_frequency, n_tokens=1, metavar="N")] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The commands of the latent-variable models, canonical correlation and discriminants."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
@@ -89,20 +89,7 @@ class FactorFlags(MethodFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _MatchedFlags(ResponseFlags):
-    """A second file is passed on whole, as the method matches its rows by label."""
-
-    def analyse(self, data: Any, roles: Any, read: Any) -> Any:
-        from karhunen._analysis.analyze import analyze_with
-
-        if len(self.y) != 1 or self.y[0] in data.columns or not self.inputs():
-            return super().analyse(data, roles, read)
-        y = read(self.y[0]).reset_index(drop=True)
-        return analyze_with(data, self.model("y"), replace(roles, y=y))
-
-
-@dataclass(frozen=True, kw_only=True)
-class CanonicalCorrelationFlags(_MatchedFlags):
+class CanonicalCorrelationFlags(ResponseFlags):
     """Canonical correlations between two sets of columns.
 
     Parameters
@@ -130,7 +117,7 @@ class CanonicalCorrelationFlags(_MatchedFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscriminantFlags(_MatchedFlags):
+class DiscriminantFlags(ResponseFlags):
     """Linear discriminant analysis: the axes that separate known classes.
 
     Parameters

@@ -1,7 +1,7 @@
 """The commands of the methods for two or more tables."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,38 +31,15 @@ class _PairedFlags(ResponseFlags):
     ----------
     n_components
         A number of axes, or a share of what the two tables have in common. By default, up to 5.
-    y_columns
-        The only columns to take from a second file.
     n_permutations
         How many shuffles of the rows to test against: 999 by default, and 0 for no test.
     """
 
     n_components: Components = None
-    y_columns: tuple[str, ...] = ()
     n_permutations: int | None = None
 
     def parameters(self) -> dict[str, Any]:
         return {"n_components": "auto"} | super().parameters()
-
-    def analyse(self, data: Any, roles: Any, read: Any) -> Any:
-        from karhunen._analysis.analyze import analyze_with
-        from karhunen._cli.tables import response, split_names
-        from karhunen._models.multitable.second import label_column, shared_column
-        from karhunen._tables.names import positions
-
-        if len(self.y) == 1 and self.y[0] not in data.columns and self.inputs():
-            y = read(self.y[0]).reset_index(drop=True)
-            if self.y_columns:
-                places = positions(split_names(self.y_columns, y.columns), y.columns, "column")
-                # Whatever could name the rows stays, or they would be paired in their order.
-                key = shared_column([data, y]) if roles.labels is None else roles.labels
-                labels = [name for name in y if name == label_column(y, key)]
-                y = y[list(dict.fromkeys([*labels, *y.columns[places]]))]
-        elif self.y_columns:
-            raise ParameterError("--y-columns picks from a second file. Give that file with --y.")
-        else:
-            y = response(self.y, data, read)
-        return analyze_with(data, self.model("y", "y_columns"), replace(roles, y=y))
 
 
 @dataclass(frozen=True, kw_only=True)

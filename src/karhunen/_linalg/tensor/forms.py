@@ -95,7 +95,7 @@ class Cored:
 
     def start(self, data: Array, factors: Parts) -> Parts:
         if not self.nonnegative:
-            factors = list(map(modes.orthonormal, factors))
+            factors = list(map(modes.nearest_orthonormal, factors))
             return [modes.projected(data, factors), *factors]
         core = np.abs(modes.projected(data, [np.linalg.pinv(each).T for each in factors]))
         return [core / (np.linalg.norm(modes.expanded(core, factors)) or 1), *factors]
@@ -116,13 +116,14 @@ class Cored:
         return Sweep([core, *factors], loss, distance([core - parts[0], *moves]))
 
     def _orthogonal(self, data: Array, parts: Parts) -> tuple[Parts, float]:
-        start = (parts[0], list(map(modes.orthonormal, parts[1:])))
+        start = (parts[0], list(map(modes.nearest_orthonormal, parts[1:])))
         (core, factors), _ = tensorly("decomposition").partial_tucker(
             data, self.ranks, n_iter_max=1, init=start
         )
         # Each factor is turned to face the last one, as only its span has been found.
         turns = [
-            modes.orthonormal(new.T @ old) for new, old in zip(factors, parts[1:], strict=True)
+            modes.nearest_orthonormal(new.T @ old)
+            for new, old in zip(factors, parts[1:], strict=True)
         ]
         factors = [factor @ turn for factor, turn in zip(factors, turns, strict=True)]
         return [modes.projected(core, turns), *factors], float(np.vdot(core, core))

@@ -76,7 +76,7 @@ def compressed(tensor: Array, counts: Sequence[int | None]) -> tuple[Array, list
     return tensor, bases
 
 
-def orthonormal(matrix: Array) -> Array:
+def nearest_orthonormal(matrix: Array) -> Array:
     """Return the nearest matrix with orthonormal columns."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return np.asarray(left @ right)

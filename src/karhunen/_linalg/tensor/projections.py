@@ -30,11 +30,11 @@ def standard(
     """Maximise the projected variance, mode by mode (Lu, Plataniotis and Venetsanopoulos 2008)."""
 
     def sweep(before: Parts) -> Sweep:
-        factors, moves = list(map(modes.orthonormal, before)), []
+        factors, moves = list(map(modes.nearest_orthonormal, before)), []
         for j, old in enumerate(before):
             partial = modes.projected(data, [None, *factors], j + 1)
             new = modes.leading(partial, j + 1, ranks[j])
-            factors[j] = new @ modes.orthonormal(new.T @ old)
+            factors[j] = new @ modes.nearest_orthonormal(new.T @ old)
             slices = factors[j].T @ modes.unfold(partial, j + 1)
             held = slices @ slices.T
             # Weighted by variance, so that directions without any may wander.

@@ -107,7 +107,7 @@ def _add_chi_square(found: Description, study: Study, margins: Margins, is_whole
     repeats = np.ones(used.sum()) if study.weights is None else study.weights[used]
     freedom = (max(float(repeats.sum()), len(repeats)) - 1) * (len(columns) - 1)
     p_value = float(special.chdtrc(freedom, chi_square))
-    found.statistics |= {"degrees_of_freedom": freedom, "p_value": p_value}
+    found.statistics |= {"df": freedom, "p_value": p_value}
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     test = (
         f"chi-square {chi_square:,.1f} on {plural(round(freedom), 'degree')} of freedom, {chance}"

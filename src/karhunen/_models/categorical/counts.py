@@ -15,7 +15,7 @@ from karhunen._sources.mapped import mapped
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.weights import check_some_weight, checked_weights
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table
@@ -97,8 +97,8 @@ def margins_of(table: Table, weights: Any = None, warns: bool = True) -> Margins
         parts, columns = source.reduce(_block_margins, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     margins = Margins(np.concatenate(parts), columns)
     counted = np.ones(len(margins.rows), bool)
-    if weights is not None and not (counted := checked_weights(weights, None) > 0).any():
-        raise DataError("Every sample_weight is zero. At least two rows need a positive weight.")
+    if weights is not None:
+        check_some_weight(counted := checked_weights(weights, None) > 0)
     if margins.rank < 1:
         n, p = np.count_nonzero(margins.rows), np.count_nonzero(columns)
         raise DataError(

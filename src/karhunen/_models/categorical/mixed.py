@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
-from karhunen._models.cells import real
+from karhunen._models.cells import check_rows, real
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.weights import check_some_weight
 from karhunen._tables.categories import BLANK, Coding, level_text
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import listing, plural, quoted
@@ -55,10 +56,8 @@ class Mixed:
 
         Text, flags and the `categorical` columns are categories, and the others are numbers.
         """
-        if len(frame) < 2:
-            raise DataError(f"The data has {len(frame)} sample(s) (rows), and needs at least 2.")
-        if weights is not None and not weights.any():
-            raise DataError("Every sample_weight is zero. Two rows need a positive weight.")
+        check_rows(len(frame))
+        check_some_weight(weights)
         numbers = [name for name in frame if name not in categorical and _is_number(frame[name])]
         values = _numbers(frame, numbers, allow_blanks)
         means, deviations = _moments(values, weights, numbers)

@@ -13,7 +13,7 @@ from karhunen._linalg.factor import factorise
 from karhunen._linalg.whitening import Whitening
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import real
+from karhunen._models.cells import check_rows, real
 from karhunen._models.latent import rows
 from karhunen._models.latent.canonical_description import describe
 from karhunen._models.linear.pca.estimator import PCA
@@ -74,8 +74,6 @@ class CanonicalCorrelation(Transformer):
     _is_regularised: bool
     _y_columns: Sequence[Hashable] | None
     _dtype: DType
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self, n_components: int | None = None, *, regularization: float | Sequence[float] = 0.0
@@ -100,7 +98,7 @@ class CanonicalCorrelation(Transformer):
         with blas_for(values.size):
             factor = factorise(both.source, center=True)
             n, centre = factor.columns.weight, factor.columns.centre
-            rows.check_rows(n, 3)
+            check_rows(n, 3)
             root, parts = factor.root * factor.columns.unit / np.sqrt(n - 1), np.s_[:p, p:]
             sides = [
                 Whitening.of(root[:, part], epsilon(kind) * np.abs(centre.value[part]), ridge)
@@ -124,7 +122,6 @@ class CanonicalCorrelation(Transformer):
             "_is_regularised": any(ridges),
             "_y_columns": None if y_frame is None else list(y_frame.columns),
             "_dtype": dtype,
-            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
         return self

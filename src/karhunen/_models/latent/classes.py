@@ -9,7 +9,9 @@ from scipy import sparse
 
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.whitening import Whitening, scatter_root
-from karhunen._models.latent.rows import check_rows, complete_rows
+from karhunen._models.cells import check_rows
+from karhunen._models.latent.rows import complete_rows
+from karhunen._models.response import required
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.alignment import aligned
@@ -19,8 +21,7 @@ from karhunen.errors import DataError
 
 
 def class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
-    if y is None:
-        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    required(y)
     labels = aligned(y, table.row_labels(n_rows), "y")
     if isinstance(labels, pd.DataFrame):
         if labels.shape[1] != 1:
@@ -66,7 +67,7 @@ def classes_of(table: Table, y: Any, sample_weight: Any, ridge: float) -> Classe
     n = len(values)
     labels = class_labels(y, table, n)
     weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
-    check_rows(weights.sum(), 2)
+    check_rows(weights.sum())
     if not (used := weights > 0).all():
         values, labels, weights = values[used], labels[used], weights[used]
     codes, found = pd.factorize(labels.to_numpy(), sort=True)

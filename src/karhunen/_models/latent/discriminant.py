@@ -16,7 +16,6 @@ from karhunen._models.cells import real
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, classes_of
 from karhunen._models.latent.discriminant_description import describe
-from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.warn import warn
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
@@ -76,8 +75,6 @@ class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
     _eigenvalues: Array
     _priors: Array
     _dtype: DType
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self, n_components: int | None = None, *, priors: Any = None, regularization: float = 0.0
@@ -131,7 +128,6 @@ class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
             "_eigenvalues": eigenvalues,
             "_priors": priors,
             "_dtype": dtype,
-            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
         return self

@@ -21,7 +21,6 @@ from karhunen._sources.memory import reserve
 from karhunen._tables.frames import with_cells
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError
 
 
 class ProbabilisticPCA(Transformer):
@@ -126,13 +125,7 @@ class ProbabilisticPCA(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the noiseless rows, in the data's units, that these hidden variables give."""
-        self._check_fitted()
-        table = as_table(X)
-        if table.source.n_columns != self.n_components_:
-            raise DataError(
-                f"The scores have {table.source.n_columns} columns, and the model has "
-                f"{self.n_components_} components. Pass what transform returns."
-            )
+        table = self._score_table(X)
         matrix, dtype = self._loadings.T / self._gain, output_type(table, self._dtype)
         with refusing_blanks(table):
             return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))

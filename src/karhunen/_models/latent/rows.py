@@ -13,31 +13,19 @@ from karhunen._linalg.centre import Centre
 from karhunen._linalg.latent import posteriors
 from karhunen._linalg.projection import prepared, project
 from karhunen._linalg.survey import moments_of
-from karhunen._models.cells import finite_cells, output_type, real, refusing_blanks
-from karhunen._models.multitable.second import paired_roles
+from karhunen._models.cells import finite_cells, output_type, real, refusing_blanks, reserve_copies
 from karhunen._sources.arrays import Array, DType, reciprocal
-from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
-from karhunen.errors import DataError
-
-
-def check_rows(n: float, fewest: int) -> None:
-    if n < fewest:
-        raise DataError(
-            f"The data has {n:g} sample(s) (rows, counting a weight as repeats, of which zero is "
-            f"none), and this method needs {fewest}. Add rows."
-        )
 
 
 def complete_rows(table: Table) -> Array:
     """Return all the cells, for a method that works on one copy of them."""
     n, p = table.source.count_rows(), table.source.n_columns
-    purpose = f"A working copy of {n:,} x {p:,}"
-    reserve(8 * p * (2 * n + 4 * min(n, p)), purpose, "Pass a sample of the rows.")
+    reserve_copies(table, 2 + 4 * min(1, p / max(n, 1)))
     return finite_cells(table)
 
 
@@ -109,15 +97,14 @@ def log_densities(
 
 def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
     """Return the study in which rows that have no `y` at all are supplementary."""
-    roles, notes = paired_roles(data, roles)
     study = prepare(data, roles, needs)
     unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
     if not len(unknown) or len(unknown) == study.n_rows:
-        return replace(study, notes=(*study.notes, *notes))
+        return study
     extra = (*roles.supplementary_rows, *unknown)
     study = prepare(data, replace(roles, supplementary_rows=extra), needs)
     note = (
         f"{plural(len(unknown), 'row has', 'rows have')} no y, and took no part in the fit: "
         f"{listing(unknown)}."
     )
-    return replace(study, notes=(*study.notes, *notes, note))
+    return replace(study, notes=(*study.notes, note))

@@ -12,7 +12,7 @@ from karhunen._models.categorical.counts import (
     row_profiles,
     zero_filled,
 )
-from karhunen._models.multitable.cells import reserve_copies
+from karhunen._models.cells import reserve_copies
 from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description

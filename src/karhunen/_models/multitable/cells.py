@@ -8,33 +8,13 @@ import pandas as pd
 
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.survey import survey
-from karhunen._models.cells import finite_cells
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.memory import reserve
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import plural
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import as_table
 from karhunen.errors import DataError
-
-_COPIES = 3
-
-
-def reserve_copies(table: Table, what: str = "X") -> None:
-    size = _COPIES * 8 * table.source.count_rows() * table.source.n_columns
-    reserve(size, f"Working on all of {what} at once", "Use fewer rows or columns.")
-
-
-def real_cells(table: Table, what: str = "X") -> Array:
-    """Return all the cells, which may share the data's memory. Each must be a finite number."""
-    reserve_copies(table, what)
-    return finite_cells(table, what)
-
-
-def check_rows(n_rows: int) -> None:
-    if n_rows < 2:
-        raise DataError(f"The data has {n_rows} sample (row), and this method needs 2 or more.")
 
 
 @dataclass(frozen=True)

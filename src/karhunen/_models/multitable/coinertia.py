@@ -8,10 +8,9 @@ import pandas as pd
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.cells import check_rows, held_cells, output_type
 from karhunen._models.multitable import spectra
-from karhunen._models.multitable.cells import Standardiser, check_rows, inertia_of, real_cells
+from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.permutation import rv_p_value
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.axes import LEVEL
@@ -69,8 +68,6 @@ class Coinertia(Transformer):
     """For each table, what prepares its rows, and its axes."""
     _y_columns: list[Any]
     _dtype: DType
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self,
@@ -123,7 +120,6 @@ class Coinertia(Transformer):
             "_sides": [(first, x_axes), (second, y_axes)],
             "_y_columns": list(frame.columns),
             "_dtype": dtype,
-            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt)
         return self
@@ -141,7 +137,7 @@ class Coinertia(Transformer):
     def _placed(self, side: int, table: Table) -> tuple[Array, Array]:
         """Return the centred rows of one table, and their scores."""
         standardiser, axes = self._sides[side]
-        rows = standardiser(real_cells(table, "XY"[side]))
+        rows = standardiser(held_cells(table, "XY"[side]))
         return rows, rows @ axes.T
 
     def _study(self, data: Any, roles: Roles) -> Study:
@@ -222,7 +218,7 @@ class Coinertia(Transformer):
 
 def _reduced(table: Table, scale: bool, what: str) -> tuple[Standardiser, Array, Array | None]:
     """Return the rows over √n: if they are wide, in an orthonormal basis that comes last."""
-    values = real_cells(table, what)
+    values = held_cells(table, what)
     standardiser = Standardiser.of(values, scale)
     rows = standardiser(values)
     rows /= np.sqrt(len(rows))

@@ -9,10 +9,9 @@ from scipy import linalg
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.cells import check_rows, output_type
 from karhunen._models.multitable import spectra
-from karhunen._models.multitable.cells import check_rows, inertia_of
+from karhunen._models.multitable.cells import inertia_of
 from karhunen._models.multitable.constraints import Constraints
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._models.warn import warn
@@ -39,8 +38,6 @@ class Constrained(Transformer):
     _stretch: Array
     """From places on the axes to vegan's row scores."""
     _dtype: DType
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     @abstractmethod
     def _learn(self, table: Table) -> dict[str, Any]:
@@ -99,7 +96,6 @@ class Constrained(Transformer):
             "_slopes": linalg.solve_triangular(triangle, left[:, :k] * (values[:k] * signs)),
             "_stretch": self._row_length(total, n) / values[:k],
             "_dtype": dtype,
-            "_blank_estimator": None,
         }
         self._adopt(column_state(table) | learnt)
         return self

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from karhunen._models.multitable.cells import Standardiser, real_cells
+from karhunen._models.cells import held_cells
+from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
@@ -127,5 +128,5 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
             f"Use one of {listing(coding.levels[position])}, or fit again"
         )
         raise DataError(f"Y, row {quoted(frame.index[row])}, column {quoted(name)}: {problem}.")
-    measured = [real_cells(as_table(frame[numbers]), "Y")] if numbers else []
+    measured = [held_cells(as_table(frame[numbers]), "Y")] if numbers else []
     return np.hstack([*measured, coding.indicator(codes).toarray()])

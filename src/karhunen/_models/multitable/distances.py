@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.multitable.cells import real_cells
+from karhunen._models.cells import held_cells
 from karhunen._models.multitable.groups import named_tables
-from karhunen._models.multitable.second import label_column, labels_in
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.alignment import aligned
 from karhunen._tables.categories import level_text
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted
+from karhunen._tables.pairing import label_column, labels_in
 from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError
 
@@ -57,7 +57,7 @@ def stack_of(
         what = f"table {quoted(name)}"
         frame = aligned(_with_columns(frame, columns, what, is_square), index, what)
         frame = _mirrored(frame) if is_square else frame
-        matrices.append(real_cells(as_table(frame), f"Table {quoted(name)}"))
+        matrices.append(held_cells(as_table(frame), f"Table {quoted(name)}"))
         _check(matrices[-1], index, columns, name, is_square)
     return Stack(np.stack(matrices), list(frames), index, columns)
 

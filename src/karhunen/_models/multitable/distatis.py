@@ -8,8 +8,8 @@ import pandas as pd
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer
+from karhunen._models.cells import check_rows
 from karhunen._models.multitable import spectra
-from karhunen._models.multitable.cells import check_rows
 from karhunen._models.multitable.distances import Stack, stack_of
 from karhunen._models.multitable.likeness import compromise_weights, cosines
 from karhunen._models.warn import warn

@@ -12,9 +12,9 @@ from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
 from karhunen._models.categorical.mixed import Mixed
 from karhunen._models.categorical.recoded import axis_count, is_share
-from karhunen._models.cells import real, refusing_blanks
+from karhunen._models.cells import check_rows, real, refusing_blanks
 from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.multitable.cells import check_rows, completed
+from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.groups import (
     Groups,
     among,
@@ -28,7 +28,7 @@ from karhunen._models.multitable.likeness import cosines, inner_products, moment
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.weights import check_some_weight, checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
@@ -98,8 +98,7 @@ class Grouped(Transformer):
         n = whole.source.count_rows()
         check_rows(n)
         weights = None if sample_weight is None else checked_weights(sample_weight, n)
-        if weights is not None and not weights.any():
-            raise DataError("Every sample_weight is zero. Two rows need a positive weight.")
+        check_some_weight(weights)
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
             with refusing_blanks(whole):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from karhunen._models import parameters as check
-from karhunen._models.multitable.cells import Standardiser, real_cells
+from karhunen._models.cells import held_cells
+from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
@@ -67,12 +68,12 @@ class RDA(Constrained):
         self.random_state = random_state
 
     def _learn(self, table: Table) -> dict[str, Any]:
-        values = real_cells(table)
+        values = held_cells(table)
         standardiser = Standardiser.of(values, check.flag("scale", self.scale), ddof=1)
         return {"_standardiser": standardiser, "_divisor": len(values) - 1}
 
     def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
-        rows = self._standardiser(real_cells(table))
+        rows = self._standardiser(held_cells(table))
         return rows, np.full(len(rows), 1 / self._divisor)
 
     def _row_length(self, total: float, n_rows: int) -> float:

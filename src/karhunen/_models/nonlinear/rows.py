@@ -10,15 +10,14 @@ from karhunen._linalg.cells import check_finite
 from karhunen._linalg.moments import SAFE_RANGE, Moments
 from karhunen._linalg.survey import survey
 from karhunen._linalg.tiles import runs
-from karhunen._models.cells import finite_cells, refusing_blanks
+from karhunen._models.cells import check_rows, finite_cells, refusing_blanks
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import row_view
 from karhunen._sources.threads import in_parallel, split
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.names import component_names, plural
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError
 
 DOUBLE = np.dtype(np.float64)
@@ -33,8 +32,7 @@ def finite_rows(table: Table) -> Array:
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
     """Return each row's repeats, of which there must be enough for a variance."""
-    if n_rows < 2:
-        raise DataError(f"The data has {plural(n_rows, 'sample')} (row), and needs 2 or more.")
+    check_rows(n_rows)
     weights = np.ones(n_rows) if sample_weight is None else checked_weights(sample_weight, n_rows)
     if not 1 + 1e-6 < weights.sum() < np.inf:
         total = "are all zero" if not weights.any() else f"sum to {weights.sum():g}"
@@ -113,15 +111,3 @@ def mapped_rows(
     size = len(values) * width * dtype.itemsize
     reserve(size, f"A result of {len(values):,} x {width:,}", "Pass fewer rows at a time.")
     return in_tiles(function, values, np.empty((len(values), width), dtype), cost)
-
-
-def score_table(scores: Any, count: int) -> Table:
-    """Return what `inverse_transform` was given, if it has a column for each component."""
-    names = component_names(count)
-    table = as_table(scores, names if set(names) <= set(getattr(scores, "columns", ())) else None)
-    if table.source.n_columns != count:
-        raise DataError(
-            f"The scores have {plural(table.source.n_columns, 'column')}, and the model has "
-            f"{plural(count, 'component')}. Pass what transform returns."
-        )
-    return table

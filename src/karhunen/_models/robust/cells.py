@@ -6,18 +6,15 @@ from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.cells import EmptyError, check_finite
 from karhunen._linalg.routing import check_size
 from karhunen._linalg.settings import Settings
-from karhunen._models.cells import real
+from karhunen._models.cells import real, reserve_copies
 from karhunen._sources.arrays import Array
-from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.table import Table
 
 
 def real_cells(table: Table, allows_blanks: bool, copies: int) -> Array:
     """Return the cells as float64, if there is room for so many working copies."""
-    real(table)
-    size = 8 * copies * table.source.count_rows() * table.source.n_columns
-    reserve(size, "A robust fit, which holds every cell,", "Pass a sample of the rows.")
+    reserve_copies(real(table), copies)
     values = np.asarray(table.dense(), float)
     with table.naming_cells():
         (blanks_of if allows_blanks else check_finite)(Block(values))

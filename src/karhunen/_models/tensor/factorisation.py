@@ -182,7 +182,7 @@ class Factorisation(TensorEstimator):
             "row_fit": pd.DataFrame({"spe": rest, "explained": explained}, tensor.index(0)),
             "starts": pd.DataFrame({"explained": fits}, pd.RangeIndex(1, len(fits) + 1)),
         }
-        found.statistics["explained"] = float(self.explained_variance_ratio_.sum())
+        found.statistics["explained_variance_ratio"] = float(self.explained_variance_ratio_.sum())
         if len(fits) > 1:
             agreed = int(np.sum(fits >= fits.max() - _SAME_FIT))
             doubt = " More starts (n_init) may find a better one." * (agreed == 1)

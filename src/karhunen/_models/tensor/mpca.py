@@ -19,7 +19,6 @@ from karhunen._sources.memory import reserve
 from karhunen._sources.threads import blas_for
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.study import Study
-from karhunen._tables.table import as_table
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions
 from karhunen.errors import DataError
 
@@ -192,13 +191,7 @@ class MPCA(TensorEstimator):
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the samples nearest to the mean that have these scores."""
-        self._check_fitted()
-        scores = as_table(X).dense()
-        if scores.shape[1] != self.n_components_:
-            raise DataError(
-                f"The model has {plural(self.n_components_, 'component')}, and the scores have "
-                f"{plural(scores.shape[1], 'column')}. Pass what transform returns."
-            )
+        scores = self._score_table(X).dense()
         if self._variant == "uncorrelated":
             samples = (scores @ np.linalg.pinv(self.components_).T).reshape(-1, *self._shape[1:])
         else:

@@ -105,7 +105,9 @@ class Tucker(Factorisation):
         found.findings.append(f"The core is {dimensions(core.shape)}.")
         if not self._nonnegative:  # Only orthogonal factors split the variance among the entries.
             squares = (core / np.abs(core).max()) ** 2
-            table["proportion"] = squares[places] / squares.sum() * found.statistics["explained"]
+            table["proportion"] = (
+                squares[places] / squares.sum() * found.statistics["explained_variance_ratio"]
+            )
             table["cumulative"] = table["proportion"].cumsum()
             parts = (f"PC{j[0] + 1} of {tensor.name(mode)}" for mode, j in enumerate(places))
             found.findings[-1] += (

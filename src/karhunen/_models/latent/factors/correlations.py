@@ -9,8 +9,9 @@ from karhunen._linalg.blanks.covariance import normal_em, pairwise
 from karhunen._linalg.cells import CellError, check_finite
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.survey import survey
+from karhunen._models.cells import check_rows
 from karhunen._models.latent.factors.printed import looks_like_correlations
-from karhunen._models.latent.rows import Observed, check_rows
+from karhunen._models.latent.rows import Observed
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve

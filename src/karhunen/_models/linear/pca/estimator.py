@@ -22,7 +22,6 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._tables.frames import with_cells
-from karhunen._tables.names import component_names
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table, is_stream
 from karhunen.errors import DataError, ParameterError
@@ -292,14 +291,7 @@ class PCA(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""
-        self._check_fitted()
-        names, k = component_names(self.n_components_), self.n_components_
-        table = as_table(X, names if set(names) <= set(getattr(X, "columns", ())) else None)
-        if table.source.n_columns != k:
-            raise DataError(
-                f"The scores have {table.source.n_columns} columns, and the model has {k} "
-                "components. Pass what transform returns."
-            )
+        table = self._score_table(X)
         matrix = self._axes() * reciprocal(self._gain())
         if self._options.whiten:
             matrix *= self._score_deviations[:, None]

@@ -21,7 +21,7 @@ from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.threads import blas_for
-from karhunen._tables.names import as_names, component_names
+from karhunen._tables.names import as_names
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
@@ -175,14 +175,7 @@ class SparsePCA(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the least-squares estimate of every column from these scores."""
-        self._check_fitted()
-        names = component_names(self.n_components_)
-        table = as_table(X, names if set(names) <= set(getattr(X, "columns", ())) else None)
-        if table.source.n_columns != len(names):
-            raise DataError(
-                f"The scores have {table.source.n_columns} columns, and the model has "
-                f"{len(names)} components. Pass what transform returns."
-            )
+        table = self._score_table(X)
         matrix, dtype = self._pattern * self.scale_, self._result_type(table)
         with table.naming_cells():
             return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))

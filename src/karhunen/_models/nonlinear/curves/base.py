@@ -97,8 +97,6 @@ class Projector(Transformer):
     _is_scaled: bool
     _flat_distance: float
     _variance: float
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -120,7 +118,6 @@ class Projector(Transformer):
             "explained_variance_ratio_": 1 - distance / start.variance,
             "n_components_": k,
             "_shape": shape,
-            "_blank_estimator": None,
             "_is_scaled": start.is_scaled,
             "_variance": start.variance,
             "_flat_distance": max(start.variance - float(np.sum(start.deviations[:k] ** 2)), 0.0),
@@ -144,7 +141,7 @@ class Projector(Transformer):
         """Return the points at these coordinates, in the data's units."""
         self._check_fitted()
         shape, mean, scale = self._shape, self.mean_, self.scale_
-        table = shared.score_table(X, self.n_components_)
+        table = self._score_table(X)
         return self._mapped(table, lambda places: shape.points_at(places) * scale + mean, len(mean))
 
     def _placed(self, kind: str, table: Table, index: pd.Index) -> dict[str, pd.DataFrame]:

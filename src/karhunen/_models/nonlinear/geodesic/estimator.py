@@ -162,8 +162,7 @@ class PGA(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the points of the manifold that have these scores, each shaped like `mean_`."""
-        self._check_fitted()
-        table = shared.score_table(X, self.n_components_)
+        table = self._score_table(X)
         vectors = shared.finite_rows(table) @ self.components_
         return self._in_type(self._manifold.exp(self._base, vectors), table)
 

@@ -8,7 +8,6 @@ import numpy as np
 from karhunen._models import parameters as check
 from karhunen._models.base import Transformer, column_state
 from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
@@ -74,8 +73,6 @@ class KernelPCA(Transformer):
     _origin: Array
     _scale: Array
     _is_scaled: bool
-    _blank_estimator: PCA | None = None
-    """What estimated the blanks in `analyze`, and so will estimate those of a file of new rows."""
 
     def __init__(
         self,
@@ -144,7 +141,7 @@ class KernelPCA(Transformer):
             "landmark_coverage_": axes.coverage,
             "n_components_": len(axes.eigenvalues),
         }
-        self._adopt(column_state(table) | learnt | {"_blank_estimator": None})
+        self._adopt(column_state(table) | learnt)
         self._axes, self._origin, self._scale, self._is_scaled = axes, origin, divisors, scale
         return self
 
@@ -216,7 +213,7 @@ class KernelPCA(Transformer):
         `inverse_transform(transform(X))` removes from X what the components leave out.
         """
         self._check_fitted()
-        axes, table = self._axes, shared.score_table(X, self.n_components_)
+        axes, table = self._axes, self._score_table(X)
         if axes.kernel.name == "precomputed":
             raise ParameterError(
                 "A precomputed kernel has no rows to go back to. Fit on the rows, with the "
