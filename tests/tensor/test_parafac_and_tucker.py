@@ -165,6 +165,13 @@ def test_more_components_than_the_data_has(kind, nonnegative):
     assert_allclose(kind(2, nonnegative=nonnegative, n_init=2).fit(X).reconstruct(), X, atol=1e-6)
 
 
+@pytest.mark.parametrize("shape", [(4, 4, 4), (5, 3, 6), (6, 3, 3), (3, 2, 4), (2, 5, 5)])
+def test_an_exact_fit_ends_although_spare_components_wander(shape):
+    model = kh.PARAFAC(3, n_init=2).fit(np.ones(shape))
+    assert model.n_iter_ < 20
+    assert_allclose(model.reconstruct(), 1, atol=1e-7)
+
+
 def test_a_degenerate_model_is_named():
     """This array has rank 3, and no best approximation of rank 2 (de Silva and Lim 2008)."""
     X = np.zeros((2, 2, 2))

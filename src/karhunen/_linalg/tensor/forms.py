@@ -17,6 +17,8 @@ from karhunen._sources.extras import require
 
 _RIDGE = 1e-14
 """Keeps the normal equations solvable when the data has fewer components than the model."""
+_EXACT = 1e-13
+"""A loss that is all rounding, as it is a difference of sums of squares near one."""
 _INNER_STEPS = 5
 _CORE_STEPS = 25
 _SMALL = 300
@@ -61,7 +63,12 @@ class Polyadic:
         units, lengths = zip(*map(modes.unit_columns, fitted), strict=True)
         sizes = np.prod(lengths, axis=0)
         moves = [(new - old) * sizes for new, old in zip(units, factors, strict=True)]
-        return Sweep([sizes, *units], loss, distance([sizes - weights, *moves]))
+        change = distance([sizes - weights, *moves])
+        if loss < _EXACT:
+            # Components to spare trade rounding errors without end, while their sum stays put.
+            misfit = units[0] @ self.basis([sizes, *units]) - modes.unfold(data, 0)
+            change = min(change, distance([misfit]))
+        return Sweep([sizes, *units], loss, change)
 
     def _constrained(self, data: Array, factors: Parts) -> tuple[Parts, float]:
         """TensorLy's own loop would stop at a singular system in a mode that is left free."""
