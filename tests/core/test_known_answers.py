@@ -157,6 +157,26 @@ def test_single_precision_is_verified_where_its_bound_is_too_cautious():
     assert np.abs(pca.explained_variance_ / variances(X)[:40] - 1).max() <= pca.fit_info_.error
 
 
+@pytest.mark.parametrize(
+    ("shape", "decay", "scale", "precision"),
+    [
+        ((6000, 100), 0.5, False, "float32"),
+        ((6000, 100), 3, False, "float64"),
+        ((6000, 100), 3, True, "float32"),
+        ((100, 6000), 3, False, "float64"),
+    ],
+)
+def test_a_steep_spectrum_is_not_first_tried_in_single_precision(shape, decay, scale, precision):
+    sizes = np.arange(1.0, 101) ** -decay
+    X = np.random.default_rng(0).standard_normal((6000, 100)) * sizes + 0.1
+    X = (X if X.shape == shape else X.T).astype("f")
+    pca = kh.PCA(20, scale=scale).fit(X)
+    assert pca.fit_info_.precision == precision
+    assert "could only bound" not in pca.fit_info_.reason
+    truth = variances(X / X.std(axis=0, ddof=1, dtype=float) if scale else X)
+    assert_allclose(pca.explained_variance_, truth[:20], rtol=1e-3)
+
+
 def test_lanczos_is_verified_before_it_starts_again_in_double_precision():
     X = np.random.default_rng(0).standard_normal((400, 400)) * np.arange(1, 401) ** -1.5
     pca = kh.PCA(20, svd_solver="lanczos").fit(X := X.astype("f"))

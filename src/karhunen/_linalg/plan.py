@@ -14,12 +14,15 @@ _SINGLE_PRECISION_WORK = 2 * 10**7
 """Below this many operations, double precision costs no time that anyone notices."""
 _SINGLE_PRECISION_SIDE = 64
 """BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
+_BEARABLE_SHORTFALL = {False: 1.5, True: 10}
+"""For a direct route and an iterative one, whose products are shorter and cheaper to verify."""
 _COLLECTED_FILE_BYTES = 2**27
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
 _SPARSE_MULTIPLY = 7
 _SPARSE_PAIR = 250
+_FILL_CELL = 250
 _SINGLE_GAIN = 1.8
 _TYPICAL_PASSES = {False: 11, True: 7}
 """For a few components, in double and in single precision."""
@@ -33,6 +36,8 @@ class Shape:
     storage: Storage
     is_single: bool
     is_complex: bool = False
+    shortfall: float = 0.0
+    """By how many times single-precision products are expected to miss the tolerance."""
 
     @property
     def double_size(self) -> int:
@@ -75,8 +80,9 @@ def _eigen_cost(size: int, count: int) -> float:
     return min(direct, 1500 * size * size + 6e7 * count) if 40 * count <= size else direct
 
 
-def _gain(shape: Shape) -> float:
-    return _SINGLE_GAIN if shape.storage == "memory" and allows_single_precision(shape) else 1.0
+def _gain(shape: Shape, is_iterative: bool = False) -> float:
+    is_single = shape.storage == "memory" and allows_single_precision(shape, is_iterative)
+    return _SINGLE_GAIN if is_single else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
@@ -84,19 +90,21 @@ def _pass_cost(shape: Shape, count: int) -> float:
     width, depth = block_shape(count, p, shape.storage)
     size = min(basis_size(count, width, depth), p)
     per_cell = 2 * width * (_SPARSE_MULTIPLY if shape.storage == "sparse" else 1)
-    upkeep = 5 * width * size * p + 2 * size**3 + 2e7
-    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape) + upkeep
+    upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
+    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
 
 
 def _costs(shape: Shape, count: int) -> dict[str, float]:
     n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
-    products = n * p * (p / 2 + 20)
+    filling = n * p * _FILL_CELL * (shape.storage == "sparse")
+    products = filling + n * p * (p / 2 + 20)
     if shape.n_stored < SPARSE_PRODUCT_DENSITY * n * p:
         products = _SPARSE_PAIR * shape.n_stored**2 / n
+    inner_products = filling + n * p * (n / 2 + 60 + count)
     width, depth = block_shape(count, p, shape.storage)
     costs = {
         "covariance_eigh": (reading + products) / _gain(shape) + _eigen_cost(p, count),
-        "gram": (3 * reading + n * p * (n / 2 + 60 + count)) / _gain(shape) + _eigen_cost(n, count),
+        "gram": (3 * reading + inner_products) / _gain(shape) + _eigen_cost(n, count),
         "lanczos": (_TYPICAL_PASSES[shape.is_single] + 3 * count / width)
         * _pass_cost(shape, count),
     }
@@ -130,17 +138,16 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
     reasons = {s: text.format(shape=described, count=count) for s, text in _REASONS.items()}
     if min(costs, key=costs.__getitem__) not in fitting:
         reasons = dict.fromkeys(reasons, f"a cheaper route for {described} does not fit in memory")
-    single = allows_single_precision(shape)
     routes = []
     is_cheapest = direct is None or fitting.get("lanczos", math.inf) < fitting[direct]
     if is_cheapest and memory_needed("lanczos", shape, count) <= memory:
         # Give way once it is clear that the direct route would be done much sooner.
         budget = MAX_PASSES if direct is None else 1.7 * costs[direct] / _pass_cost(shape, count)
-        passes = int(min(budget, MAX_PASSES))
+        passes, single = int(min(budget, MAX_PASSES)), allows_single_precision(shape, True)
         routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
         # The smallest eigenvalues seldom survive single precision, and a file is read only once.
-        if single and is_exact_count and shape.storage == "memory":
+        if allows_single_precision(shape) and is_exact_count and shape.storage == "memory":
             routes.append(Route(direct, reasons[direct], single_precision=True))
         routes.append(Route(direct, reasons[direct]))
     if memory_needed("full", shape, count) <= memory:
@@ -148,8 +155,10 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
     return routes
 
 
-def allows_single_precision(shape: Shape) -> bool:
+def allows_single_precision(shape: Shape, is_iterative: bool = False) -> bool:
     """A device always works in double precision, where no product is silently reduced (TF32)."""
+    if shape.shortfall > _BEARABLE_SHORTFALL[is_iterative]:
+        return False
     side = min(shape.n_rows, shape.n_columns)
     is_worth_it = side >= _SINGLE_PRECISION_SIDE and shape.n_stored * side > _SINGLE_PRECISION_WORK
     return shape.is_single and shape.storage != "device" and is_worth_it

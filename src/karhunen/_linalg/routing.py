@@ -1,7 +1,9 @@
 """From a source and the settings to routes, refusing at once what cannot work."""
 
 import math
+from dataclasses import replace
 
+from karhunen._linalg.forecast import single_shortfall
 from karhunen._linalg.plan import Route, Shape, allows_single_precision, memory_needed, plan
 from karhunen._linalg.settings import Settings
 from karhunen._sources import memory
@@ -58,11 +60,13 @@ def routes_for(source: Source, n_rows: int | None, settings: Settings) -> list[R
     # A share usually takes many components, and a direct route finds them all for one price.
     if settings.share is not None:
         count = min(max(FIRST_GUESS, count // 20), count)
+    if settings.count and allows_single_precision(shape):
+        shape = replace(shape, shortfall=single_shortfall(source, settings, count))
     if settings.solver != "auto":
         reserve_for(settings.solver, shape, count)
         reason = "it was asked for by name"
         if settings.solver in ("lanczos", "randomized"):
-            return [Route(settings.solver, reason, allows_single_precision(shape))]
+            return [Route(settings.solver, reason, allows_single_precision(shape, True))]
         return [Route(settings.solver, reason)]
     is_trivial = memory.is_trivial(memory_needed("full", shape, count) + 32 * p * p)
     free = math.inf if is_trivial else memory.available()
