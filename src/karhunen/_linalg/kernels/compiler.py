@@ -7,11 +7,13 @@ import math
 import os
 import threading
 from collections.abc import Callable, Hashable
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from karhunen._linalg.kernels.store import kept
 from karhunen._sources.arrays import Array, DType
 
 LINE = 64
@@ -56,30 +58,47 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
 def run(describe: Callable[..., None], variant: tuple[Hashable, ...], *given: Array | int) -> None:
     """Run `describe(code, *variant, *given)` as machine code, without the GIL."""
     with _lock:
-        function, _ = _compiled(describe, variant)
+        function, _ = _loaded(describe, variant)
     function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in given))
 
 
 @cache
-def _compiled(describe: Callable[..., None], variant: tuple[Hashable, ...]) -> tuple[Any, Any]:
-    """Return the function, and the engine that owns its memory."""
+def _loaded(describe: Callable[..., None], variant: tuple[Hashable, ...]) -> tuple[Any, Any]:
+    """Return the function, and what must outlive it: the engine, and the bytes that it borrows."""
+    import llvmlite
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    triple = binding.get_process_triple()
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    machine = binding.Target.from_triple(triple).create_target_machine(*processor, opt=2, jit=True)
+    n_arguments = len(inspect.signature(describe).parameters) - 1 - len(variant)
+    compiled = kept(
+        partial(_compiled, describe, variant, n_arguments, machine),
+        [Path(inspect.getfile(describe)), Path(__file__), Path(__file__).with_name("code.py")],
+        repr((describe.__qualname__, variant, triple, processor, llvmlite.__version__)),
+    )
+    empty = binding.parse_assembly("", binding.create_context())
+    engine = binding.create_mcjit_compiler(empty, machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(compiled))
+    engine.finalize_object()
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n_arguments)
+    return signature(engine.get_function_address("kernel")), (engine, compiled)
+
+
+def _compiled(
+    describe: Callable[..., None], variant: tuple[Hashable, ...], n_arguments: int, machine: Any
+) -> bytes:
     from llvmlite import binding
 
     from karhunen._linalg.kernels.code import Code
 
-    code = Code(len(inspect.signature(describe).parameters) - 1 - len(variant))
+    code = Code(n_arguments)
     describe(code, *variant, *code.arguments)
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=2, jit=True
-    )
     module = binding.parse_assembly(code.finished(), binding.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = binding.create_pipeline_tuning_options(speed_level=1)
     passes = binding.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    engine = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(code.arguments))
-    return signature(engine.get_function_address("kernel")), engine
+    return bytes(machine.emit_object(module))
