@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
 
+# OpenBLAS's idle threads would spin on the core that the other worker needs.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -21,8 +21,8 @@ def result():
 def test_csv_keeps_every_digit_and_runs_no_formula(result, tmp_path):
     folder = kh.export(result, tmp_path / "new" / "tables")
     assert {path.stem for path in folder.iterdir()} == {"notes", *result.tables}
-    rows = pd.read_csv(folder / "row_coordinates.csv", index_col=0, float_precision="round_trip")
-    assert_allclose(rows, result.rows.coordinates, rtol=0)
+    rows = pd.read_csv(folder / "row_coordinates.csv", index_col=0, dtype=str)
+    assert_allclose(rows.map(float), result.rows.coordinates, rtol=0)
     assert list(rows.index[:8]) == ["'=1+1", "{=1+1}", "'@SUM(A1)", "'+x", *TEXTS[4:]]
     for path in folder.iterdir():
         cells = pd.read_csv(path, header=None, dtype=str).fillna("").to_numpy().ravel()
