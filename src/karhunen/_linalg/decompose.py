@@ -25,7 +25,7 @@ from karhunen._linalg.solvers.nipals import nipals
 from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.randomized import randomized
 from karhunen._linalg.solvers.verification import verified
-from karhunen._linalg.spectrum import NOISE_FLOOR, Request, Spectrum, default_tolerance
+from karhunen._linalg.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
 from karhunen._sources.source import Source
@@ -139,7 +139,7 @@ def _attempt(
     request = Request(
         count=rank if settings.count is None else min(settings.count, rank),
         enough=None if settings.share is None else settings.share * operator.total,
-        tolerance=settings.tolerance or default_tolerance(dtype),
+        tolerance=settings.tolerance_for(dtype),
         floor=NOISE_FLOOR * epsilon(dtype),
         max_passes=route.max_passes,
         seed=settings.seed,

@@ -6,7 +6,7 @@ A wrong forecast costs only time, since every route bounds its own error.
 import numpy as np
 
 from karhunen._linalg.settings import Settings
-from karhunen._linalg.spectrum import default_tolerance, product_error
+from karhunen._linalg.spectrum import product_error
 from karhunen._sources.arrays import double, epsilon, result_type
 from karhunen._sources.source import Source
 
@@ -35,6 +35,6 @@ def single_shortfall(source: Source, settings: Settings, count: int) -> float:
     if not np.isfinite(products).all() or not products.any():
         return 0.0
     spectrum = np.linalg.eigvalsh(products)[::-1]
-    allowed = (settings.tolerance or default_tolerance(dtype)) * spectrum[count - 1]
+    allowed = settings.tolerance_for(dtype) * spectrum[count - 1]
     error = product_error(epsilon(dtype), spectrum[0], spectrum.sum())
     return float(error / allowed) if allowed > 0 else np.inf

@@ -60,14 +60,13 @@ def routes_for(source: Source, n_rows: int | None, settings: Settings) -> list[R
     # A share usually takes many components, and a direct route finds them all for one price.
     if settings.share is not None:
         count = min(max(FIRST_GUESS, count // 20), count)
-    if settings.count and allows_single_precision(shape):
+    may_be_single = settings.solver in ("auto", "lanczos", "randomized")
+    if may_be_single and settings.count and allows_single_precision(shape):
         shape = replace(shape, shortfall=single_shortfall(source, settings, count))
     if settings.solver != "auto":
         reserve_for(settings.solver, shape, count)
-        reason = "it was asked for by name"
-        if settings.solver in ("lanczos", "randomized"):
-            return [Route(settings.solver, reason, allows_single_precision(shape, True))]
-        return [Route(settings.solver, reason)]
+        single = may_be_single and allows_single_precision(shape, True)
+        return [Route(settings.solver, "it was asked for by name", single)]
     is_trivial = memory.is_trivial(memory_needed("full", shape, count) + 32 * p * p)
     free = math.inf if is_trivial else memory.available()
     routes = plan(shape, count, settings.n_components not in (None, "mle"), free)

@@ -21,7 +21,6 @@ from karhunen._linalg.plan import allows_single_precision
 from karhunen._linalg.routing import shape_of
 from karhunen._linalg.settings import Settings
 from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
-from karhunen._linalg.spectrum import default_tolerance
 from karhunen._linalg.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, DType, double, result_type
@@ -211,7 +210,7 @@ def _checked_single(state: Running, settings: Settings) -> Running | None:
         return state
     operator = standardise(None, summary, settings, state.dtype)
     values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
-    allowed = (settings.tolerance or default_tolerance(state.dtype)) * values[-count] / 2
+    allowed = settings.tolerance_for(state.dtype) * values[-count] / 2
     is_enough = rounding_error(operator, values[-1]) <= allowed
     return replace(state, checked_variances=variances) if is_enough else None
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from karhunen._sources.arrays import Array
+from karhunen._linalg.spectrum import default_tolerance
+from karhunen._sources.arrays import Array, DType
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Settings:
     @property
     def share(self) -> float | None:
         return self.n_components if isinstance(self.n_components, float) else None
+
+    def tolerance_for(self, dtype: DType) -> float:
+        return self.tolerance or default_tolerance(dtype)
 
     def importance(self, n_columns: int) -> Array:
         """Return the roots of the column weights."""

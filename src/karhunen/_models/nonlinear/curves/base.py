@@ -139,9 +139,8 @@ class Projector(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the points at these coordinates, in the data's units."""
-        self._check_fitted()
-        shape, mean, scale = self._shape, self.mean_, self.scale_
         table = self._score_table(X)
+        shape, mean, scale = self._shape, self.mean_, self.scale_
         return self._mapped(table, lambda places: shape.points_at(places) * scale + mean, len(mean))
 
     def _placed(self, kind: str, table: Table, index: pd.Index) -> dict[str, pd.DataFrame]:

@@ -212,8 +212,7 @@ class KernelPCA(Transformer):
 
         `inverse_transform(transform(X))` removes from X what the components leave out.
         """
-        self._check_fitted()
-        axes, table = self._axes, self._score_table(X)
+        table, axes = self._score_table(X), self._axes
         if axes.kernel.name == "precomputed":
             raise ParameterError(
                 "A precomputed kernel has no rows to go back to. Fit on the rows, with the "
