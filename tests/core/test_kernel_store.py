@@ -43,7 +43,7 @@ def test_nowhere_to_write(build, tmp_path):
     assert [kept(build, [], "") for _ in range(2)] == [b"build 1", b"build 2"]
 
 
-@pytest.mark.skipif(not compiler.vector_bytes(), reason="this system has no kernels")
+@pytest.mark.skipif(bool(compiler.obstacle()), reason=compiler.obstacle())
 def test_a_second_process_compiles_nothing_and_agrees_to_the_bit(tmp_path):
     program = (
         "import sys, numpy, karhunen\n"

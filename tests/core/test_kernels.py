@@ -18,7 +18,7 @@ from karhunen._linalg import decompose
 from karhunen._linalg.kernels import choice, compiler, scatter, thin
 from karhunen.errors import DataError
 
-pytestmark = pytest.mark.skipif(not compiler.vector_bytes(), reason="this system has no kernels")
+pytestmark = pytest.mark.skipif(bool(compiler.obstacle()), reason=compiler.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
 SHAPES = [(1, 1), (3, 7), (257, 16), (70, 25), (600, 49), (40, 301)]
 

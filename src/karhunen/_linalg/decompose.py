@@ -10,6 +10,7 @@ import numpy as np
 from karhunen._linalg.canonical import DOUBLE_TIE, SINGLE_TIE, canonical_axes
 from karhunen._linalg.decomposition import Decomposition, FitInfo
 from karhunen._linalg.factor import Factor, factorise
+from karhunen._linalg.kernels import choice
 from karhunen._linalg.moments import Moments
 from karhunen._linalg.operator import Operator, Summary, column_moments, standardise
 from karhunen._linalg.plan import Route
@@ -20,16 +21,15 @@ from karhunen._linalg.small import decompose_small
 from karhunen._linalg.solvers.covariance import covariance_eigh
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
-from karhunen._linalg.solvers.lanczos import lanczos
+from karhunen._linalg.solvers.lanczos import lanczos, randomized
 from karhunen._linalg.solvers.nipals import nipals
 from karhunen._linalg.solvers.power import power
-from karhunen._linalg.solvers.randomized import randomized
 from karhunen._linalg.solvers.verification import verified
 from karhunen._linalg.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.source import Source
-from karhunen._sources.threads import blas_for
 from karhunen._sources.weights import check_some_weight
 from karhunen.errors import DataError
 
@@ -63,7 +63,7 @@ def decompose(source: Source, settings: Settings) -> Decomposition:
     block = source.collect() if source.storage == "memory" else None
     if block and block.weights is None and (fitted := decompose_small(block.values, settings)):
         return fitted
-    with blas_for((source.n_rows or 0) * source.n_columns):
+    with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
         return _by_routes(source, settings)
 
 
@@ -91,7 +91,7 @@ def _by_routes(source: Source, settings: Settings) -> Decomposition:
             f"; {failed.route.solver} in {failed.operator.precision} could only bound its error "
             f"by {failed.error:.0e}, so {safer.route.solver} ran in {safer.operator.precision}"
         )
-    fitted = _finish(best, settings, dtype, reason, passes)
+    fitted = _finish(best, settings, dtype, reason + choice.remark(source), passes)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
     moments = fitted.moments
     if moments.n_rows < source.n_columns > _KEPT_COLUMNS:

@@ -82,7 +82,8 @@ class Decomposition:
     @property
     def spread(self) -> Array:
         """Each column's standard deviation, in the data's units."""
-        return np.asarray(self.moments.unit * np.sqrt(self.moments.squares / self.divisor))
+        moments = self.moments
+        return np.asarray(moments.unit * np.sqrt(moments.squares * moments.varies / self.divisor))
 
     @property
     def noise(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.krylov import Problem, block_lanczos
+from karhunen._linalg.krylov import MIN_WIDTH, Problem, block_lanczos
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 
 DISCONNECTED = 0.999
@@ -55,7 +55,8 @@ def detrended_axes(
 
     trivial, targets = np.sqrt(column_masses)[None], partial(np.full_like, fill_value=_RESIDUAL)
     for _ in range(count):
-        found = block_lanczos(Problem(average_twice, trivial, 1, targets, _MAX_PASSES, rng), 1, 40)
+        problem = Problem(average_twice, trivial, 1, targets, _MAX_PASSES, rng)
+        found = block_lanczos(problem, MIN_WIDTH, 24)
         eigenvalue, scores = float(found.values[0]), found.vectors[0] * to_scores
         if eigenvalue < _NULL:
             return axes + [Axis(np.zeros(len(scores)), 0.0, 0.0)] * (count - len(axes))

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import linalg
 
+from karhunen._linalg.ceiling import start_generator
 from karhunen._linalg.krylov import Problem, block_lanczos
 from karhunen._linalg.spectrum import Spectrum
 from karhunen._sources.arrays import Array
+from karhunen._sources.blas import blas_for
 from karhunen._sources.device import HOST, Device
-from karhunen._sources.threads import blas_for
 
 _SMALL = 128
 _KRYLOV_SIZE = 1000
@@ -45,7 +46,7 @@ def _by_krylov(matrix: Array, count: int) -> Spectrum | None:
         count=count,
         targets=lambda values: np.full(len(values), _KRYLOV_RESIDUAL * values[0]),
         max_passes=len(matrix) // 40,
-        rng=np.random.default_rng(0),
+        rng=start_generator(0),
         may_give_way=True,
     )
     found = block_lanczos(problem, width=16, depth=12)

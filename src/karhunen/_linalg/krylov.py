@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from karhunen._linalg.ceiling import SPARE_VECTORS, Cycle, ceiling_of
 from karhunen._linalg.orthogonal import extension, random_extension, remove_overlaps
 from karhunen._linalg.spectrum import Spectrum
-from karhunen._sources.arrays import Array, double
+from karhunen._sources.arrays import Array, double, epsilon
+
+MIN_WIDTH = 2 * SPARE_VECTORS
+_PATIENCE = 10
+"""The ceiling may take as many passes again as the residuals did, and so many more."""
 
 
 @dataclass(frozen=True)
@@ -19,11 +24,12 @@ class Problem:
     """Orthonormal rows, possibly none. They also set the dimension and the precision."""
     count: int
     targets: Callable[[Array], Array]
-    """The residual that each of these eigenvalues has to reach."""
+    """The error that each of these eigenvalues may have."""
     max_passes: int
     rng: np.random.Generator
     may_give_way: bool = False
     """Whether to stop as soon as the passes look too few."""
+    min_passes: int = 0
 
     @property
     def dimension(self) -> int:
@@ -33,35 +39,24 @@ class Problem:
 def block_lanczos(problem: Problem, width: int, depth: int) -> Spectrum:
     """Solve with blocks of `width` vectors, and room for `depth` blocks between restarts.
 
-    A block finds at most `width` copies of a repeated eigenvalue, and the residuals do not show
-    that more exist. So whenever that many look equal, the search is repeated with wider blocks.
+    It stops when the residuals are small, and no larger eigenvalue can have been left behind. A
+    block finds at most `width` copies of one, so a search that finds nearly so many is widened.
     """
     passes = 0
     while True:
-        found = _iterate(replace(problem, max_passes=problem.max_passes - passes), width, depth)
+        budget = problem.max_passes - passes
+        found, is_too_narrow = _iterate(replace(problem, max_passes=budget), width, depth)
         passes += found.passes
-        margins = 10 * np.maximum(problem.targets(found.values), found.errors)
-        runs = max(problem.count - width, 0)
-        spreads = found.values[:runs] - found.values[width - 1 : width - 1 + runs]
-        # Copies of the last wanted eigenvalue would displace nothing.
-        drops = found.values[:runs] - found.values[-1]
-        doubtful = (spreads <= margins[:runs]) & (drops > problem.targets(found.values)[:runs])
-        has_given_way = problem.may_give_way and np.any(
-            found.errors > problem.targets(found.values)
-        )
-        if has_given_way or not doubtful.any():
+        if not is_too_narrow or passes >= problem.max_passes:
             return replace(found, passes=passes)
-        if passes >= problem.max_passes:
-            errors = np.maximum(found.errors, found.values[np.argmax(doubtful)] - found.values)
-            return replace(found, errors=errors, passes=passes)
-        width, depth = min(4 * width, problem.count), max(depth // 2, 3)
+        width, depth = min(4 * width, problem.count + MIN_WIDTH), max(depth // 2, 3)
 
 
 def basis_size(count: int, width: int, depth: int) -> int:
     return 2 * count + depth * width
 
 
-def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
+def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
     count, dimension, dtype = problem.count, problem.dimension, problem.locked.dtype
     capacity = basis_size(count, width, depth)
     if capacity + width >= dimension:
@@ -70,9 +65,10 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
     stored = np.empty((first + capacity, problem.locked.shape[1]), dtype)
     stored[:first] = problem.locked
     basis, projected = stored[first:], np.zeros((capacity, capacity), double(dtype))
-    block = random_extension(problem.locked, min(width, dimension), problem.rng)
+    block = start = random_extension(problem.locked, min(width, dimension), problem.rng)
     size, coupled, passes, next_check = 0, 0, 0, 0
     history: list[tuple[int, float]] = []
+    cycles, opening, deadline = list[Cycle](), slice(len(start)), problem.max_passes
     while True:
         newest = slice(size, size + len(block))
         basis[newest], size = block, newest.stop
@@ -88,24 +84,34 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
         coupled = newest.start
         projected[newest, :size] = overlaps[:, first:]  # The lower triangle is all `eigh` reads.
 
-        is_last = size == dimension or passes >= problem.max_passes
+        is_last = size == dimension or passes >= deadline
         is_full = size + min(width, dimension - size) > capacity
         if size >= count and (is_last or is_full or passes >= next_check):
-            values, mixtures = np.linalg.eigh(projected[:size, :size])
-            values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
-            residuals = _norms_of_mixtures(mixtures[:count, newest], remainder)
-            residuals *= size < dimension
-            shortfall = np.max(residuals / problem.targets(values[:count]))
-            history.append((passes, float(np.log(max(shortfall, 1)))))
-            if (
-                problem.may_give_way
-                and size > 2 * count
-                and _is_hopeless(history, problem.max_passes)
-            ):
-                is_last = True
-            if is_last or shortfall <= 1:
-                vectors = mixtures[:count].astype(dtype) @ basis[:size]
-                return Spectrum(values[:count], vectors, residuals, passes)
+            poles, mixtures = np.linalg.eigh(projected[:size, :size])
+            poles, mixtures = poles[::-1], mixtures[:, ::-1].conj().T
+            values, wanted = np.maximum(poles[:count], 0), mixtures[:count]
+            if size == dimension:
+                return Spectrum(values, wanted.astype(dtype) @ basis, 0 * values, passes), False
+            residuals = _norms_of_mixtures(wanted[:, newest], remainder)
+            targets, entries = problem.targets(values), mixtures[:, opening].conj().T
+            shortfall = max(float(np.max(residuals / targets)), 1)
+            history.append((passes, float(np.log(shortfall))))
+            if problem.may_give_way and size > 2 * count:
+                is_last |= _is_hopeless(history, problem.max_passes)
+            if is_last or (shortfall == 1 and passes >= problem.min_passes):
+                exits = mixtures[:, newest] @ np.transpose(np.linalg.qr(remainder.T, mode="r"))
+                ceiling, is_too_narrow = ceiling_of(
+                    [*cycles, Cycle(poles, entries, exits)],
+                    start @ basis[:size].conj().T @ mixtures[: count + width].conj().T,
+                    targets,
+                    epsilon(dtype) * np.abs(poles).max(),
+                    dimension,
+                )
+                is_done = is_last or bool(np.all(ceiling - values <= targets))
+                if is_done or is_too_narrow:
+                    vectors = wanted.astype(dtype) @ basis[:size]
+                    return Spectrum(values, vectors, residuals, passes).below(ceiling), not is_done
+                deadline = min(deadline, 2 * passes + _PATIENCE)
             # A step gains two digits at the very most, so the next checks could not succeed.
             next_check = passes + 1 + int(np.log10(shortfall) / 2)
 
@@ -114,9 +120,11 @@ def _iterate(problem: Problem, width: int, depth: int) -> Spectrum:
         else:
             block = extension(remainder, known, problem.rng, length)
         if is_full:
+            cycles.append(Cycle(poles, entries, mixtures[:, newest] @ (remainder @ block.conj().T)))
             kept = min(count + (capacity - count) // 3, capacity - width)
             basis[:kept] = mixtures[:kept].astype(dtype) @ basis[:size]
-            projected[:kept, :kept], size, coupled = np.diag(values[:kept]), kept, 0
+            projected[:kept, :kept], size, coupled = np.diag(poles[:kept]), kept, 0
+            opening = slice(kept, kept + width)
 
 
 def _is_hopeless(history: list[tuple[int, float]], max_passes: int) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from karhunen._linalg import constancy
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array
@@ -31,6 +32,8 @@ class Moments:
     """The part of the diagonal that was summed and then cancelled."""
     rounding: Array
     """All that was summed on the diagonal, each part times the epsilon of its products."""
+    band: Array | None = None
+    """The numbers of which all a column's values could be roundings; None if there are none."""
 
     @property
     def squares(self) -> Array:
@@ -40,6 +43,16 @@ class Moments:
     def norms(self) -> Array:
         """The length of each centred column, in the data's units."""
         return np.asarray(self.unit * np.sqrt(self.squares))
+
+    @property
+    def varies(self) -> Array:
+        """Which columns differ from row to row by more than rounding."""
+        return np.asarray((self.squares > 0) & (self.band is None or ~constancy.is_open(self.band)))
+
+    @property
+    def true_norms(self) -> Array:
+        """The `norms` that are fit to divide by, and zero for the others."""
+        return np.asarray(self.norms * self.varies)
 
     def in_units(self, unit: Array) -> "Moments":
         if np.array_equal(unit, self.unit):
@@ -58,6 +71,7 @@ class Moments:
             scatter=self.scatter[np.ix_(*[order] * self.scatter.ndim)],
             excess=self.excess[order],
             rounding=self.rounding[order],
+            band=None if self.band is None else self.band[:, order],
         )
 
     def faded(self, factor: float) -> "Moments":
@@ -117,4 +131,5 @@ def merge(a: Moments, b: Moments) -> Moments:
         epsilon=max(a.epsilon, b.epsilon),
         excess=a.excess + b.excess,
         rounding=a.rounding + b.rounding,
+        band=None if a.band is None or b.band is None else constancy.common(a.band, b.band),
     )

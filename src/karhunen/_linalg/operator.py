@@ -11,8 +11,8 @@ from scipy import sparse
 from karhunen._linalg import normal_product
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.factor import Factor
-from karhunen._linalg.kernels import choice, thin
-from karhunen._linalg.moments import Moments, power_of_two
+from karhunen._linalg.kernels import choice
+from karhunen._linalg.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.settings import Settings
 from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
@@ -97,18 +97,18 @@ class Operator:
         """Return `vectors @ ZᴴZ`, in one pass."""
         centre = self.centre
         scaled = vectors * self.gain
-        is_thin = self.is_compiled and len(vectors) <= thin.MAX_WIDTH
         kernel = partial(
-            normal_product.by_kernel if is_thin else normal_product.by_library,
+            normal_product.of_block,
+            is_compiled=self.is_compiled,
             vectors=scaled.astype(self.precision, copy=False),
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
-        product: Array = self.source.reduce(kernel, operator.add)
-        product, sums = product[:, :-1], product[:, -1]
-        product -= np.outer(sums, centre.offset)
-        product *= self.gain
-        return product
+        product: Array = self.source.reduce(kernel, operator.iadd)
+        product, sums = product[:-1], product[-1]
+        add_outer(product, centre.offset, -sums)
+        product *= self.gain[:, None]
+        return np.ascontiguousarray(product.T, vectors.dtype)
 
     def energy_outside(self, axes: Array) -> float:
         """Return the variance that orthonormal axes leave, in one pass and without cancelling."""
@@ -152,7 +152,7 @@ def standardise(
     moments = column_moments(summary)
     root_divisor = np.sqrt(moments.weight - settings.ddof)
     deviations = moments.unit * (np.sqrt(moments.squares) / root_divisor)
-    varies = deviations > 0
+    varies = (deviations > 0) & (moments.varies | (not settings.scale))
     scale = np.where(varies, deviations, 1.0) if settings.scale else np.ones(len(deviations))
     importance = settings.importance(len(scale))
     magnitude = float(power_of_two(np.max(deviations / scale * importance)))

@@ -5,7 +5,8 @@ from functools import reduce
 import numpy as np
 
 from karhunen._sources.arrays import Array, DType, epsilon
-from karhunen._sources.threads import in_parallel, is_blas_held, split
+from karhunen._sources.blas import is_blas_held
+from karhunen._sources.threads import in_parallel, split
 
 _MILD_CANCELLATION = 50
 

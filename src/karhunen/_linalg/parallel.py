@@ -5,7 +5,7 @@ from scipy import linalg, special
 
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.threads import blas_for
+from karhunen._sources.blas import blas_for
 
 PERCENTILE = 99
 _DRAWS = 200

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from karhunen._linalg.krylov import basis_size
-from karhunen._linalg.solvers.lanczos import block_shape
-from karhunen._linalg.solvers.randomized import MAX_GROWTH
+from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
 from karhunen._linalg.survey import SPARSE_PRODUCT_DENSITY
 from karhunen._sources.source import Storage
 
@@ -65,13 +64,12 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
         entries = (6 if 2 * count > n else 4) * n * n + copied
     elif solver == "full":
         entries = 4 * small * p + 6 * small * small + 2 * min(n, 4 * p) * p
-    elif solver == "lanczos":
-        width, depth = block_shape(count, p, shape.storage)
-        entries = min(basis_size(count, width, depth) + 8 * width, 4 * p) * p
-    elif solver == "randomized":
-        entries = 6 * min(MAX_GROWTH * (count + 10), p) * p
     else:
-        entries = 2 * n * p if solver == "nipals" and shape.storage == "memory" else 8 * p
+        width, depth = block_shape(count, p, shape.storage)
+        width, depth = randomized_shape(count, 10) if solver == "randomized" else (width, depth)
+        size = min(basis_size(count, width, depth), p)
+        entries = (size + 9 * min(width, p)) * p + 5 * size * size
+        entries += 2 * n * p * (solver == "nipals" and shape.storage == "memory")
     return (entries + 3 * count * p) * shape.double_size
 
 

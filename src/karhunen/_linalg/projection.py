@@ -9,7 +9,7 @@ from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
 from karhunen._linalg.centre import Centre
-from karhunen._linalg.tiles import runs, tile_rows, tiles
+from karhunen._linalg.tiles import has_long_rows, runs, tile_rows, tiles
 from karhunen._sources.arrays import Array, DType, double
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
@@ -28,7 +28,9 @@ class _Affine:
 
     def __call__(self, block: Block, out: Any) -> None:
         device, dtype = block.device, self.matrix.dtype
-        matrix, constant = device.put(self.matrix), device.put(self.constant)
+        if sparse.issparse(block.values) and has_long_rows(block.values):
+            dtype = double(dtype)
+        matrix, constant = device.put(self.matrix, dtype), device.put(self.constant)
         step, out_type = tile_rows(len(self.matrix), dtype, 256), device.dtype_of(out)
         if not self.matrix.size:  # No score could show a bad cell.
             check_finite(block)

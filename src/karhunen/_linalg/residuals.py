@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._linalg.blanks.filler import Filler, blanks_of
+from karhunen._linalg.constancy import reach
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
@@ -20,6 +21,8 @@ _TILE_CELLS = 2**16
 class Plane:
     fitted: Decomposition
     filler: Filler
+    least_change: float = 0.0
+    """The least residual of a cell that has moved in a constant column, which has no scale."""
 
     @cached_property
     def whitening(self) -> Array:
@@ -27,7 +30,14 @@ class Plane:
 
     def standardised(self, values: Array) -> Array:
         centre = self.fitted.moments.centre
-        return np.asarray(((values - centre.origin) - centre.offset) * self.fitted.gain)
+        moves = (values - centre.origin) - centre.offset
+        standard = moves * self.fitted.gain
+        if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
+            rounding = reach(self.fitted.dtype) * np.abs(centre.value[constant])
+            least = np.where(np.abs(moves[:, constant]) > rounding, self.least_change, 0)
+            own = standard[:, constant]
+            standard[:, constant] = np.copysign(np.maximum(np.abs(own), least), own)
+        return np.asarray(standard)
 
     def parts(self, block: Block) -> tuple[Array, Array]:
         """Return scores of variance one, and residuals. A blank cell has no residual."""

@@ -15,6 +15,7 @@ from karhunen._linalg.cells import check_finite
 from karhunen._linalg.decompose import decompose, decompose_summary
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._linalg.factor import Factor
+from karhunen._linalg.kernels import choice
 from karhunen._linalg.moments import Moments
 from karhunen._linalg.operator import Summary, column_moments, standardise
 from karhunen._linalg.plan import allows_single_precision
@@ -265,6 +266,8 @@ def solve(state: Running, settings: Settings) -> Decomposition:
     assert summary is not None
     if state.form != "sketch":
         reason = f"the batches were summarised exactly, by their {state.form}"
+        if state.form == "moments":
+            reason += choice.stream_remark(state.n_rows, state.n_columns)
         return decompose_summary(summary, settings, state.dtype, reason)
     reason = (
         f"only a sketch of the {state.n_columns:,} columns' strongest directions was kept, "

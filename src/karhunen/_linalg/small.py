@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from karhunen._linalg.canonical import DOUBLE_TIE, leading_phases
 from karhunen._linalg.centre import Centre
+from karhunen._linalg.constancy import reach
 from karhunen._linalg.decomposition import Decomposition, FitInfo
 from karhunen._linalg.moments import SAFE_RANGE, Moments
 from karhunen._linalg.settings import Settings
@@ -17,6 +18,7 @@ _MAX_CELLS = 2**13
 _MAX_COLUMNS = 32
 _DOUBLE = np.dtype(np.float64)
 _EPSILON = epsilon(_DOUBLE)
+_REACH = reach(_DOUBLE)
 _TOLERANCE = default_tolerance(_DOUBLE)
 _REASON = "the p x p matrix is the cheapest route for a small matrix"
 
@@ -38,6 +40,8 @@ def decompose_small(values: Array, settings: Settings) -> Decomposition | None:
     squares = scatter.diagonal()
     listed = squares.tolist()
     if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
+        return None
+    if math.sqrt(min(listed) / n) <= _REACH * max(map(abs, origin.tolist())):  # It may be rounding.
         return None
     scale = np.sqrt(squares / divisor) if settings.scale else ones
     matrix = scatter / (scale * scale[:, None]) if settings.scale else scatter

@@ -1,7 +1,7 @@
 """What solvers are asked for, what they return, and when that is good enough."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,11 +35,17 @@ class Spectrum:
     passes: int = 0
     rest: float | None = None
     """The sum of the other eigenvalues, where it is known without cancellation."""
+    ceiling: float = 0.0
+    """No eigenvalue that an iteration has left behind is larger."""
+
+    def below(self, ceiling: float) -> "Spectrum":
+        """Allow for an eigenvalue of this size, which would displace those under it."""
+        return replace(self, errors=np.maximum(self.errors, ceiling - self.values), ceiling=ceiling)
 
     def first(self, count: int) -> "Spectrum":
         rest = None if self.rest is None else self.rest + float(self.values[count:].sum())
-        kept = slice(count)
-        return Spectrum(self.values[kept], self.vectors[kept], self.errors[kept], self.passes, rest)
+        values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
+        return replace(self, values=values, vectors=vectors, errors=errors, rest=rest)
 
 
 @dataclass(frozen=True)

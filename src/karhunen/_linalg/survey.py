@@ -4,12 +4,15 @@ Each block is shifted by the median of a few of its rows while it is in cache, w
 nothing. Everything else is read off the sums: a poor shift, squares out of range, a NaN.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg import constancy
 from karhunen._linalg.cells import check_finite
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.kernels import choice
@@ -63,12 +66,18 @@ def moments_of(
         origin = _origin(block, precision, compiled).astype(wide) if centred else np.zeros(p, wide)
         limit = _MAX_CANCELLATION if origin.any() or precision != wide else _UNSHIFTED_CANCELLATION
         for corrections_left in range(4, -1, -1):
-            if compiled and (unit == 1).all():
-                sums, scatter = kernel.sums_and_products(
-                    block.values, origin, block.weights, precision, diagonal
-                )
-            else:
-                sums, scatter = _accumulate(block, origin, unit, precision, diagonal)
+            sums, scatter = choice.kernel_or_twin(
+                compiled and bool((unit == 1).all()),
+                partial(
+                    kernel.sums_and_products,
+                    block.values,
+                    origin,
+                    block.weights,
+                    precision,
+                    diagonal,
+                ),
+                partial(_accumulate, block, origin, unit, precision, diagonal),
+            )
             squares = scatter if diagonal else scatter.diagonal().real
             mean = sums / weight if centred else np.zeros(p, wide)
             excess = weight * np.abs(mean) ** 2
@@ -81,13 +90,43 @@ def moments_of(
             else:
                 nearer = (origin + mean * unit).astype(precision)
                 origin = np.where(far, nearer, origin)
-        rounding = epsilon(precision) * squares
+        eps = epsilon(precision) * (1 if diagonal else _drift(block))
+        rounding = eps * squares
         if diagonal:
             scatter -= excess
         else:
             add_outer(scatter, mean.conj() * -weight, mean)
-    centre, eps = Centre(origin, mean * unit), epsilon(precision)
-    return Moments(n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding)
+    centre = Centre(origin, mean * unit)
+    found = Moments(n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding)
+    return replace(found, band=_band(block, found)) if centred else found
+
+
+def _band(block: Block, moments: Moments) -> Array | None:
+    """Look again at the columns whose spread is small enough to be nothing but rounding."""
+    device, level = block.device, moments.centre.value
+    stored = device.dtype_of(block.values)
+    widths = constancy.reach(stored) * np.abs(level)
+    # A variance this small may have come out below zero.
+    is_narrow = np.sqrt(np.abs(moments.squares) / moments.weight) <= widths / moments.unit
+    if not (constancy.reach(stored) and is_narrow.any()):
+        return None
+    band = np.where(is_narrow, constancy.band_of(level[None], stored), [[np.inf], [-np.inf]])
+    if len(columns := np.flatnonzero(is_narrow & (moments.squares != 0))):
+        for part in _columns_by_tiles(block, columns, level.dtype):
+            cells = part.dense() if part.weights is None else part.dense()[part.weights > 0]
+            band[:, columns] = constancy.common(band[:, columns], constancy.band_of(cells, stored))
+    return band
+
+
+def _columns_by_tiles(block: Block, columns: Array, dtype: DType) -> Iterator[Block]:
+    device, step = block.device, tile_rows(block.values.shape[1], dtype, 4)
+    for rows, tile in tiles(block, None, dtype, step, keep_sparse=True):
+        if sparse.issparse(tile):
+            tile = tile[:, columns]
+        else:
+            tile = device.xp.take(tile, device.put(columns), axis=1)
+        weights = None if block.weights is None else block.weights[rows]
+        yield replace(block, values=tile, weights=weights)
 
 
 def _origin(block: Block, precision: DType, is_shift_free: bool) -> Array:
@@ -116,14 +155,25 @@ def _origin(block: Block, precision: DType, is_shift_free: bool) -> Array:
     return np.asarray(median)
 
 
+def _is_very_sparse(block: Block) -> bool:
+    values = block.values
+    limit = SPARSE_PRODUCT_DENSITY * math.prod(values.shape)
+    return bool(sparse.issparse(values) and values.nnz < limit)
+
+
+def _drift(block: Block) -> float:
+    """Return how many times as coarse as BLAS's the sums are: SciPy adds their terms one by one."""
+    if not _is_very_sparse(block):
+        return 1.0
+    return max(1.0, float(np.bincount(block.values.indices).max(initial=0)) / 64)
+
+
 def _accumulate(
     block: Block, origin: Array, unit: Array, precision: DType, diagonal: bool
 ) -> tuple[Array, Array]:
     """Return the weighted sums and cross-products of `(values - origin) / unit`."""
-    device, (n_rows, p), wide = block.device, block.values.shape, double(precision)
-    keep_sparse = sparse.issparse(block.values) and (
-        diagonal or block.values.nnz < SPARSE_PRODUCT_DENSITY * n_rows * p
-    )
+    device, p, wide = block.device, block.values.shape[1], double(precision)
+    keep_sparse = sparse.issparse(block.values) and (diagonal or _is_very_sparse(block))
     gain = None if (unit == 1).all() else device.put(1 / unit)
     # An unshifted tile may be the data itself, which must not be rescaled.
     is_plain = device.is_host and gain is None and block.weights is None
@@ -179,14 +229,8 @@ def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: 
         return peaks
     if not np.isfinite(squares).all():
         check_finite(block)
-    device, wide = block.device, double(precision)
-    for rows, tile in tiles(block, None, wide, tile_rows(len(origin), wide, 4), keep_sparse=True):
-        if sparse.issparse(tile):
-            tile = tile[:, doubtful]
-        else:
-            tile = device.xp.take(tile, device.put(doubtful), axis=1)
-        weights = None if block.weights is None else block.weights[rows]
-        part = replace(block, values=tile, weights=weights)
+    wide = double(precision)
+    for part in _columns_by_tiles(block, doubtful, wide):
         peaks[doubtful] = np.maximum(peaks[doubtful], _peaks(part, origin[doubtful], wide))
     if not np.isfinite(peaks).all():
         raise DataError(

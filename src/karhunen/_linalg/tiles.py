@@ -8,12 +8,15 @@ from scipy import sparse
 from karhunen._sources.arrays import Array, DType, Matrix, real_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import balanced_slices, row_view, with_entries
+from karhunen._sources.threads import stop_if_abandoned
 
 _TILE_BYTES = 2**20
 _DEVICE_TILE_BYTES = 2**28
 _SPARSE_TILE_ENTRIES = 2**19
 MAX_TILE_ROWS = 8192
 """No more rows than this are summed in single precision."""
+LONGEST_RUN = 1024
+"""Nor more terms than this one by one: equal terms round the same way, so their errors add up."""
 
 
 def tile_rows(n_columns: int, dtype: DType, at_least: int = 1) -> int:
@@ -21,18 +24,29 @@ def tile_rows(n_columns: int, dtype: DType, at_least: int = 1) -> int:
 
 
 def tiles(
-    block: Block, origin: Array | None, dtype: DType, rows: int, keep_sparse: bool = False
+    block: Block,
+    origin: Array | None,
+    dtype: DType,
+    rows: int,
+    keep_sparse: bool = False,
+    sparse_rows: int | None = None,
 ) -> Iterator[tuple[slice, Matrix]]:
-    """Yield `values - origin` by runs of rows. A shifted tile is scratch, reused for the next."""
+    """Yield `values - origin` by runs of rows. A shifted tile is scratch, reused for the next.
+
+    Tiles that stay sparse are cut by their entries, unless `sparse_rows` is given.
+    """
     if not block.device.is_host:
         return _device_tiles(block, origin, dtype)
     if keep_sparse and sparse.issparse(block.values):
-        return _sparse_tiles(block.values, origin, dtype)
+        return _sparse_tiles(block.values, origin, dtype, sparse_rows)
     return _host_tiles(block.values, origin, dtype, rows)
 
 
 def runs(length: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+    """Cut a range into steps, between which an interrupt takes effect."""
+    for start in range(0, length, step):
+        stop_if_abandoned()
+        yield slice(start, min(start + step, length))
 
 
 def _host_tiles(
@@ -63,7 +77,7 @@ def _host_tiles(
 
 
 def _sparse_tiles(
-    values: Matrix, origin: Array | None, dtype: DType
+    values: Matrix, origin: Array | None, dtype: DType, rows: int | None
 ) -> Iterator[tuple[slice, Matrix]]:
     """Only the columns whose origin is not zero fill in."""
     shift = None
@@ -71,12 +85,19 @@ def _sparse_tiles(
         shift = sparse.csr_array(origin[None].astype(dtype))
     is_view = shift is None and values.dtype == dtype
     entries = max(_SPARSE_TILE_ENTRIES, 64 * values.shape[1])
-    for run in balanced_slices(values, 1 if is_view else 1 + values.nnz // entries):
+    count = 1 + values.nnz // (entries * (16 if is_view else 1))
+    for run in runs(values.shape[0], rows) if rows else balanced_slices(values, count):
+        stop_if_abandoned()
         tile = row_view(values, run)
         tile = with_entries(tile, tile.data.astype(dtype, copy=False))
         if shift is not None:
             tile = tile - sparse.csr_array(np.ones((tile.shape[0], 1), dtype)) @ shift
         yield run, tile
+
+
+def has_long_rows(matrix: Matrix) -> bool:
+    """Whether the sum along some row of a sparse matrix would drift in single precision."""
+    return bool(matrix.shape[1] > LONGEST_RUN < np.diff(matrix.indptr).max(initial=0))
 
 
 def _device_tiles(

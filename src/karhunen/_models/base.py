@@ -111,6 +111,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 class Transformer(TransformerMixin, Estimator):  # type: ignore[misc]
     n_components_: int
 
+    def _fit_for(self, X: Any, y: Any, sample_weight: Any, table: Table | None) -> None:
+        """Fit on a table already made of `X`. A user's own `fit` gets what the caller gave."""
+        is_ours = type(self).fit.__module__.startswith("karhunen.")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.fit(table if table and is_ours else X, y, **weights)
+
     def _score_table(self, scores: Any) -> Table:
         """Return what `inverse_transform` was given, if it has a column for each component."""
         self._check_fitted()

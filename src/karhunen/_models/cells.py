@@ -7,6 +7,7 @@ import numpy as np
 
 from karhunen._linalg.cells import CellError, check_finite
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.table import Table
@@ -57,7 +58,8 @@ def refusing_blanks(table: Table, what: str = "") -> Iterator[None]:
 def finite_cells(table: Table, what: str = "") -> Array:
     """Return all the cells, which may share the data's memory. Each must be a finite real."""
     with refusing_blanks(table, what):
-        check_finite(Block(values := table.dense()))
+        check_bits_kept((block := table.whole()).values)
+        check_finite(Block(values := block.dense()))
     return values
 
 

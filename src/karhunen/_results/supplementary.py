@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from karhunen._linalg.constancy import is_constant
 from karhunen._results.clouds import by_component, cloud
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 
@@ -42,7 +43,7 @@ def variable_tables(
     lengths, sizes = np.ones((2, len(correlations), 1))
     for row, values in enumerate(variables.to_numpy().T):
         known = np.isfinite(values) & (masses > 0)
-        if known.any() and np.ptp(values[known]):
+        if known.any() and not is_constant(values[known, None])[0]:
             shares, sizes[row] = masses[known] / masses[known].sum(), n * masses[known].sum()
             correlations[row] = correlations_with(scores[known], values[known, None], shares)[0]
             if ddof is not None:

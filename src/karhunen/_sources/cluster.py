@@ -1,6 +1,7 @@
 """Dask collections, reduced where their chunks live."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
@@ -10,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType
+from karhunen._sources.blas import is_blas_held, single_threaded_blas
 from karhunen._sources.extras import require
+from karhunen._sources.masks import unmasked
 from karhunen._sources.source import Block, Source, T
 from karhunen._sources.sparse import canonical
-from karhunen._sources.threads import single_threaded_blas
 from karhunen._sources.weights import checked_weights
 from karhunen.errors import DataError
 
@@ -22,14 +24,16 @@ _FAN_IN = 8
 
 
 def _block(values: Any, weights: Any, start: int | None, index: int) -> Block:
-    values = canonical(values) if sparse.issparse(values) else np.asarray(values)
+    values = canonical(values) if sparse.issparse(values) else unmasked(values)
     if weights is not None:
         weights = checked_weights(weights, values.shape[0], start or 0)
     return Block(values, weights, start or 0, f"partition {index}" if start is None else "")
 
 
 def _apply(function: Callable[[Block], T], block: Block) -> T:
-    return function(block)
+    # Dask's threads in this process take part in its hold. A cluster's workers keep their limits.
+    with single_threaded_blas() if is_blas_held() else nullcontext():
+        return function(block)
 
 
 def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:

@@ -49,7 +49,8 @@ class DenseSource(Source):
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
     ) -> T:
         parts = [self.part(rows) for rows in self._slices(scratch)]
-        return functools.reduce(merge, in_parallel(summarise, parts))
+        with self.device.current():
+            return functools.reduce(merge, in_parallel(summarise, parts))
 
     def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Matrix:
         if self.device.is_host:
@@ -66,7 +67,8 @@ class DenseSource(Source):
         """Have `function(block, out)` fill in the rows of an existing matrix."""
         slices = self._slices(0)
         if len(slices) == 1:
-            function(self.block, out)
+            with self.device.current():
+                function(self.block, out)
         else:
             in_parallel(lambda rows: function(self.part(rows), out[rows]), slices)
 
@@ -74,7 +76,8 @@ class DenseSource(Source):
         return type(self)(replace(self.block, weights=checked_weights(weights, self.n_rows)))
 
     def select(self, positions: Sequence[int]) -> "DenseSource":
-        return type(self)(replace(self.block, values=self.block.values[:, list(positions)]))
+        with self.device.current():
+            return type(self)(replace(self.block, values=self.block.values[:, list(positions)]))
 
     def collect(self) -> Block:
         return self.block

@@ -1,12 +1,16 @@
 """Where a block's arithmetic runs: in NumPy, or on the device that holds the array."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.extras import require
+from karhunen._sources.masks import unmasked
+from karhunen.errors import MissingExtraError
 
 _TYPE_NAMES = (
     "float32 float64 complex64 complex128 float16 bool "
@@ -29,17 +33,25 @@ class Device:
     def xp(self) -> Any:
         return np if self.namespace is None else self.namespace
 
+    def current(self) -> AbstractContextManager[Any]:
+        """CuPy allocates and computes on the thread's current device, wherever its operands are."""
+        is_cupy = type(self.location).__module__.startswith("cupy")
+        return self.location if is_cupy else nullcontext()
+
     def put(self, array: Array, dtype: DType | None = None) -> Matrix:
-        """Return a NumPy array as an array of this device."""
+        """Return a NumPy array as an array of this device, in single precision if it must be."""
         array = np.asarray(array, dtype=dtype)
         if self.is_host:
             return array
-        return self.xp.asarray(array.copy(), device=self.location)
+        is_narrowed = array.dtype.char in "dD" and not self.has_double_precision
+        array = array.astype({"d": "f", "D": "F"}[array.dtype.char] if is_narrowed else array.dtype)
+        with self.current():
+            return self.xp.asarray(array, device=self.location)
 
     def get(self, array: Matrix) -> Array:
         """Return an array of this device as a NumPy array."""
         if self.is_host:
-            return np.asarray(array)
+            return unmasked(array)
         compat = require("array_api_compat", "gpu")
         if compat.is_torch_array(array):
             array = self.cast(array, self.dtype_of(array)).detach().cpu().resolve_conj().numpy()
@@ -49,6 +61,12 @@ class Device:
             # A copy, since older NumPy makes the shared memory read-only.
             array = np.from_dlpack(self.xp.asarray(array, device=self._default_location())).copy()
         return np.asarray(array)
+
+    def svd(self, array: Matrix) -> Any:
+        """Return the thin SVD. On CUDA, PyTorch's default driver loses small singular values."""
+        is_torch_cuda = getattr(self.location, "type", None) == "cuda"
+        driver = {"driver": "gesvd"} if is_torch_cuda else {}
+        return self.xp.linalg.svd(array, full_matrices=False, **driver)
 
     def _default_location(self) -> Any:
         return self.xp.__array_namespace_info__().default_device()
@@ -61,7 +79,8 @@ class Device:
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Matrix:
         if self.is_host:
             return np.zeros(shape, dtype)
-        return self.xp.zeros(shape, dtype=getattr(self.xp, dtype.name), device=self.location)
+        with self.current():
+            return self.xp.zeros(shape, dtype=getattr(self.xp, dtype.name), device=self.location)
 
     def dtype_of(self, array: Matrix) -> DType:
         """Return NumPy's name for an array's type; float32 for one it lacks, such as bfloat16."""
@@ -85,6 +104,7 @@ class Device:
             np.dot(left, right) if dense and left.flags.forc and right.flags.forc else left @ right
         )
 
+    @cached_property
     def has_double_precision(self) -> bool:
         try:
             self.zeros((1,), np.dtype(np.float64))
@@ -107,7 +127,12 @@ def device_of(array: Any) -> Device:
         return HOST
     if not (foreign or library == "cupy"):
         return HOST
-    compat = require("array_api_compat", "gpu")
+    try:
+        compat = require("array_api_compat", "gpu")
+    except MissingExtraError:
+        if getattr(getattr(array, "device", None), "type", None) != "cpu":
+            raise
+        return HOST
     return Device(compat.array_namespace(array), compat.device(array))
 
 

@@ -1,13 +1,11 @@
 """How much memory a job may take."""
 
 import os
-from pathlib import Path
 
 import psutil
 
+from karhunen._sources.quotas import address_rooms, group_rooms
 from karhunen.errors import LimitError, ParameterError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def available() -> int:
@@ -18,11 +16,7 @@ def available() -> int:
                 f"KARHUNEN_MEMORY_MB is {setting!r}. Set it to a whole number of megabytes."
             )
         return int(setting) * 10**6
-    free = int(psutil.virtual_memory().available)
-    # In a container, the system reports the host's memory.
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    return min([int(psutil.virtual_memory().available), *group_rooms(), *address_rooms()])
 
 
 def is_trivial(size: float) -> bool:

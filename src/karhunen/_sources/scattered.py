@@ -24,7 +24,7 @@ class ScatteredSource(StreamSource):
     @classmethod
     def of(cls, whole: StreamSource, pieces: list[StreamSource]) -> Self:
         shape = whole.n_columns, whole.dtype, whole.n_rows, whole.columns
-        return cls(whole.read, *shape, storage="cluster", pieces=pieces)
+        return cls(whole.read, *shape, storage="cluster", locate=whole.locate, pieces=pieces)
 
     def reduce(
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from scipy import sparse
 
-from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
 
 T = TypeVar("T")
@@ -26,9 +26,10 @@ class Block:
     device: Device = HOST
 
     def dense(self) -> Array:
-        """Return the values as a NumPy array, which may share their memory."""
+        """Return the values as an array that LAPACK can take, which may share their memory."""
         is_sparse = sparse.issparse(self.values)
-        return self.device.get(self.values.toarray() if is_sparse else self.values)
+        values = self.device.get(self.values.toarray() if is_sparse else self.values)
+        return values.astype(double(values.dtype)) if values.dtype.char in "gG" else values
 
 
 class Source(ABC):
@@ -42,6 +43,8 @@ class Source(ABC):
     columns: Sequence[Hashable] | None = None
     """Carried for the layers above; nothing numerical reads it."""
     device: Device = HOST
+    locate: Callable[[str, int], int] | None = None
+    """From a block's `place` and the position of a row there, to the row's number in its file."""
 
     @abstractmethod
     def reduce(

@@ -41,6 +41,7 @@ class StreamSource(Source):
     columns: Sequence[Hashable] | None = field(default=None, repr=False)
     weights: Array | None = field(default=None, repr=False)
     storage: Storage = field(default="file", repr=False)
+    locate: Callable[[str, int], int] | None = field(default=None, repr=False)
 
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""
@@ -100,7 +101,7 @@ class StreamSource(Source):
         return Block(np.concatenate([block.values for block in self.blocks()]), self.weights)
 
 
-def sliced_source(array: Any, get: Callable[[Any], Array] = np.asarray) -> StreamSource:
+def sliced_source(array: Any, get: Callable[[Any], Array]) -> StreamSource:
     """Return the source for an array that is read by slicing, such as HDF5's or Zarr's."""
     n_rows, n_columns = array.shape
     dtype = get(array[: min(n_rows, 1), :]).dtype

@@ -1,103 +1,49 @@
-"""Work spread over threads, with BLAS held to one thread each.
-
-BLAS's thread count belongs to the process, so fits that overlap share one hold: the first to
-arrive notes the user's limit and the last to leave restores it.
-"""
+"""Work spread over threads, with BLAS held to one thread each."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
-from threadpoolctl import ThreadpoolController
+from karhunen._sources.blas import single_threaded_blas, thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-
-class _Blas:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.libraries: list[Any] | None = None
-        self.holders = 0
-        self.saved: list[int] = []
-
-    def limits(self) -> list[int]:
-        """Return the user's limit for each library. The caller holds the lock."""
-        if self.libraries is None:
-            self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        return self.saved if self.holders else [each.num_threads for each in self.libraries]
-
-    def set(self, counts: list[int]) -> None:
-        for library, count in zip(self.libraries or [], counts, strict=True):
-            library.set_num_threads(count)
-
-    def after_fork(self) -> None:
-        """Drop the holds and the pool of threads that do not exist in a forked child."""
-        if self.holders:
-            self.set(self.saved)
-        self.lock, self.holders = threading.Lock(), 0
-        _pool.cache_clear()
-
-
-_BLAS = _Blas()
-_IS_WORKER = ContextVar("is_worker", default=False)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_BLAS.after_fork)
-
-
-def thread_count() -> int:
-    """Return how many threads the user allows. A BLAS that cannot be held threads for itself."""
-    with _BLAS.lock:
-        return min(_BLAS.limits(), default=1)
+_ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+"""In a worker, what is set once nobody waits for its result."""
 
 
 def idle_threads() -> int:
     """Return how many threads `in_parallel` could use from here."""
-    return 1 if _IS_WORKER.get() else thread_count()
+    return 1 if _ABANDONED.get() else thread_count()
 
 
-def is_blas_held() -> bool:
-    return _BLAS.holders > 0
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    with _BLAS.lock:
-        if not _BLAS.holders:
-            _BLAS.saved = _BLAS.limits()
-            _BLAS.set([1] * len(_BLAS.saved))
-        _BLAS.holders += 1
-    try:
-        yield
-    finally:
-        with _BLAS.lock:
-            _BLAS.holders -= 1
-            if not _BLAS.holders:
-                _BLAS.set(_BLAS.saved)
-
-
-def blas_for(cells: int) -> AbstractContextManager[None]:
-    """Keep a small job on one thread: on a busy machine, waiting for others takes far longer."""
-    return single_threaded_blas() if 2**9 < cells <= 2**17 else nullcontext()
+def stop_if_abandoned() -> None:
+    """Only the main thread is told of Ctrl-C, so a worker's long loops have to ask."""
+    if (abandoned := _ABANDONED.get()) and abandoned.is_set():
+        raise CancelledError
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Call the function on each item, a thread each. The first item's error comes first."""
-    if len(items) == 1 or _IS_WORKER.get():
+    if (
+        len(items) == 1 or _ABANDONED.get()
+    ):  # Workers that waited for workers could use up the pool.
         return [function(item) for item in items]
+    abandoned, others = threading.Event(), []
     with single_threaded_blas():
-        others = [_pool().submit(_as_worker, function, item) for item in items[1:]]
         try:
-            first = _as_worker(function, items[0])
+            for item in items[1:]:
+                others.append(_pool().submit(_as_worker, function, item, abandoned))
+            first = _as_worker(function, items[0], abandoned)
+            return [first, *(future.result() for future in others)]
         finally:
-            wait(others)
-        return [first, *(future.result() for future in others)]
+            abandoned.set()
+            wait([future for future in others if not future.cancel()])
 
 
 @cache
@@ -106,12 +52,17 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "karhunen")
 
 
-def _as_worker(function: Callable[[T], R], item: T) -> R:
-    token = _IS_WORKER.set(True)  # Workers that waited for workers could use up the pool.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _as_worker(function: Callable[[T], R], item: T, abandoned: threading.Event) -> R:
+    token = _ABANDONED.set(abandoned)
     try:
-        return function(item)
+        with single_threaded_blas():
+            return function(item)
     finally:
-        _IS_WORKER.reset(token)
+        _ABANDONED.reset(token)
 
 
 def split(length: int, size: int, scratch: int = 0) -> list[slice]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from karhunen._sources.device import on_host
@@ -11,7 +10,7 @@ from karhunen._tables.names import listing
 from karhunen.errors import DataError
 
 
-def _is_labelled(index: pd.Index) -> bool:
+def is_labelled(index: pd.Index) -> bool:
     return not index.equals(pd.RangeIndex(len(index)))
 
 
@@ -20,11 +19,12 @@ def check_same_order(other: Any, data: Any, what: str) -> None:
 
     Whether they pair by number or by position depends on whether an index was reset since.
     """
-    if not (isinstance(data, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
+    is_indexed = isinstance(getattr(data, "index", None), pd.Index)
+    if not (is_indexed and isinstance(other, pd.Series | pd.DataFrame)):
         return
     first, second = data.index, other.index
     is_numbered = first.dtype.kind in "iu" and second.dtype.kind in "iu"
-    if not is_numbered or _is_labelled(first) == _is_labelled(second):
+    if not is_numbered or is_labelled(first) == is_labelled(second):
         return
     if first.sort_values().equals(second.sort_values()):
         raise DataError(
@@ -37,7 +37,7 @@ def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
     """Return values in the order of these rows: by label if both have labels, else as they come."""
     if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:
         raise DataError(f"{what} must be a column or a table, with an entry for each row.")
-    if _is_labelled(other.index) and _is_labelled(index) and not other.index.equals(index):
+    if is_labelled(other.index) and is_labelled(index) and not other.index.equals(index):
         lacking, spare = index.difference(other.index), other.index.difference(index)
         if len(lacking) or len(spare):
             parts = [f"lacks {listing(lacking)}"] if len(lacking) else []
@@ -58,5 +58,5 @@ def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
 def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:
     if (frame := as_pandas(data)) is not None:
         return frame
-    values = np.asarray(on_host(data))
+    values = on_host(data)
     return {1: pd.Series, 2: pd.DataFrame}[values.ndim](values) if values.ndim in (1, 2) else None

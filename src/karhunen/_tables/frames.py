@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.integers import long_type, loses_bits
 from karhunen._tables.names import quoted
 from karhunen._tables.numbers import NUMERIC_KINDS, column_as_numbers
 from karhunen.errors import DataError
@@ -34,18 +35,33 @@ def numeric_type(dtype: Any) -> DType | None:
     return stored if stored.kind in "fc" else np.dtype(float)
 
 
-def _column(series: pd.Series) -> Array:
+def _column(series: pd.Series, wide: DType | None = None) -> Array:
     if (dtype := numeric_type(series.dtype)) is None:
         cells = series.to_numpy(dtype="M8[s]" if series.dtype.kind == "M" else None)
         return column_as_numbers(cells, series.name, series.index)
     if isinstance(series.dtype, np.dtype):
         return np.asarray(series)
-    return np.asarray(series.to_numpy(dtype, na_value=np.nan))
+    return np.asarray(series.to_numpy(wide or dtype, na_value=np.nan))
+
+
+def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
+    long = [each for each in dtypes if each.kind in "iu" and getattr(each, "itemsize", 0) == 8]
+    is_one_type = len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype)
+    if not long or is_one_type or any(each.kind == "c" for each in dtypes):
+        return False
+    columns = frame.loc[:, frame.dtypes.isin(long).to_numpy()]
+    far = columns.iloc[
+        :, (columns.iloc[:64].to_numpy(float, na_value=0) ** 2 > 2.0**104).any(axis=0)
+    ]
+    return any(loses_bits(np.array(column.dropna().tolist())) for _, column in far.items())
 
 
 def frame_values(frame: pd.DataFrame) -> Matrix:
     """Return a frame's cells. One of a single type is not copied, and a sparse one stays so."""
     dtypes = set(frame.dtypes)
+    if _needs_long_type(frame, dtypes):
+        wide = long_type()
+        return np.stack([_column(series, wide) for _, series in frame.items()], dtype=wide).T
     if all(isinstance(each, np.dtype) and each.kind in NUMERIC_KINDS for each in dtypes):
         return frame.to_numpy(np.result_type(*dtypes))
     if all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes):

@@ -1,11 +1,13 @@
 """What a column holds, as a careful analyst would see it."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import quoted
@@ -61,16 +63,15 @@ def looks_like_counter(name: object, values: Array) -> bool:
     return bool(_IDENTIFIER.search(str(name))) and len(np.unique(values)) == len(values)
 
 
-def constant_columns(values: Array, blank: Array | None) -> Array:
-    """Return which columns have no two different values."""
-    head = values[:64]
-    constant = ~(np.fmax.reduce(head, axis=0) != np.fmin.reduce(head, axis=0))
-    if blank is not None:
-        constant |= blank[:64].all(axis=0)
-    for position in np.flatnonzero(constant):
-        column = values[:, position] if blank is None else values[~blank[:, position], position]
-        constant[position] = np.all(column == column[:1])
-    return np.asarray(constant)
+def constant_columns(values: Array, dtypes: Sequence[Any]) -> Array:
+    """Return which columns hold one number, but for the rounding of their own types."""
+    coarsest = np.dtype("F" if values.dtype.kind == "c" else "f")
+    constant = is_constant(values, coarsest)
+    for position in np.flatnonzero(constant).tolist():
+        own = numeric_type(dtypes[position]) or values.dtype
+        column = values[:, position, None]
+        constant[position] = is_constant(column if own.kind == "c" else column.real, own)[0]
+    return constant
 
 
 def distinct_labels(labels: pd.Index) -> pd.Index:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._sources.masks import unmasked
 from karhunen._tables.names import quoted
 from karhunen.errors import DataError
 
@@ -61,23 +62,32 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
+def check_even(rows: Any) -> None:
+    """Refuse a list, or an array of objects, whose rows differ in length."""
+    if not isinstance(rows, list | tuple | np.ndarray | pd.Series):
+        return
+    lengths = [
+        len(row) if isinstance(row, list | tuple) or np.ndim(row) else None for row in list(rows)
+    ]
+    if odd := next((i for i, length in enumerate(lengths) if length != lengths[0]), 0):
+        found = ["is a single value" if n is None else f"has {n:,} cells" for n in lengths]
+        raise DataError(
+            f"Row {odd} {found[odd]} and row 0 {found[0]}, so the rows differ in length. Give "
+            "every row one number for each column, with NaN for any that is missing."
+        )
+
+
 def as_numbers(data: Any) -> Array:
     """Return a numeric matrix. An array that already is one is not copied."""
-    if (
-        isinstance(data, np.ma.MaskedArray)
-        and data.dtype.kind in NUMERIC_KINDS
-        and np.ma.is_masked(data)
-    ):
-        data = np.ma.filled(data.astype(np.promote_types(data.dtype, np.float32)), np.nan)
     try:
-        array = np.asarray(data)
+        array = unmasked(data)
     except ValueError:
-        lengths = [np.size(row) for row in data]
-        row = next((i for i, length in enumerate(lengths) if length != lengths[0]), 0)
+        check_even(data)
         raise DataError(
-            f"Row {row} has {lengths[row]} cells and row 0 has {lengths[0]}. "
-            "Give every row one number for each column."
+            "Some cells hold lists, of differing lengths. Give each value its own column."
         ) from None
+    if array.ndim == 1 and array.dtype == object:
+        check_even(array)
     check_shape(array.shape)
     if array.dtype.kind in NUMERIC_KINDS:
         return array

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.alignment import aligned, check_same_order
 from karhunen._tables.columns import Columns, assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of, looks_like_counter
+from karhunen._tables.lookalikes import matrix_doubt
 from karhunen._tables.names import listing, plural, positions, quoted
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError, ParameterError
+
+_FEWEST_SAME = 5
 
 
 def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
@@ -33,7 +37,7 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         table = as_table(data)
         if table.source.storage not in ("memory", "device"):
             return _as_stored(table, roles)
-        frame = pd.DataFrame(table.dense(), copy=False)
+        frame = pd.DataFrame(_exact(table), copy=False)
     study = _from_frame(frame, roles, needs)
     if roles.new_rows is None:
         return study
@@ -107,7 +111,7 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         frame = frame.set_axis(labels)
 
     cells = frame if columns.active == list(frame.columns) else frame[columns.active]
-    values = _codes(cells) if needs.takes_text else as_table(cells).dense()
+    values = _codes(cells) if needs.takes_text else _exact(as_table(cells))
     is_extra = np.zeros(len(frame), bool)
     if roles.supplementary_rows:
         is_extra[positions(map(_joined, roles.supplementary_rows), labels, "row")] = True
@@ -115,7 +119,10 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         notes.append(
             f"Supplementary rows, which do not shape the axes: {listing(labels[is_extra])}."
         )
-    kept_rows, kept_columns = _usable(cells, values, ~is_extra, needs, notes)
+    takes_rows = needs.cells == "measurements" and not needs.takes_matrix
+    if takes_rows and (doubt := matrix_doubt(values)):
+        notes.append(doubt)
+    kept_rows, kept_columns = _usable(cells, values, ~is_extra, roles, needs, notes)
     is_extra[is_extra] = ~np.isnan(values[is_extra][:, kept_columns]).all(axis=1)
     names = list(cells.columns[kept_columns])
 
@@ -153,6 +160,12 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     )
 
 
+def _exact(table: Table) -> Array:
+    """Return all the cells, with long integers still unrounded."""
+    block = table.whole()
+    return block.values if isinstance(block.values, np.ndarray) else block.dense()
+
+
 def _codes(cells: pd.DataFrame) -> Array:
     """Return numbers that are equal where the cells are, and NaN where they are blank."""
     codes = np.empty(cells.shape, np.float32, order="F")
@@ -163,7 +176,7 @@ def _codes(cells: pd.DataFrame) -> Array:
 
 
 def _usable(
-    cells: pd.DataFrame, values: Array, rows: Array, needs: Needs, notes: list[str]
+    cells: pd.DataFrame, values: Array, rows: Array, roles: Roles, needs: Needs, notes: list[str]
 ) -> tuple[Array, Array]:
     """Return which of these rows, and which columns, hold anything to analyse."""
     if rows.sum() < 2:
@@ -171,13 +184,25 @@ def _usable(
     values = values if rows.all() else values[rows]
     blank = np.isnan(values) | (values == 0) if needs.cells == "counts" else np.isnan(values)
     empty = constant = blank.all(axis=0)
-    if needs.cells not in ("counts", "coordinates"):
-        constant = constant_columns(values, blank if blank.any() else None)
-    if needs.takes_text:  # A blank is a category, as in a box that is ticked or not.
-        is_level = [needs.cells == "categories" or kind_of(x) != "number" for _, x in cells.items()]
-        constant &= empty | ~(blank.any(axis=0) & np.array(is_level))
+    if needs.cells == "counts":
+        constant = empty | _bookkeeping(cells.columns, values[~blank.all(axis=1)], roles, notes)
+    elif needs.takes_text:  # A blank is a category, as in a box that is ticked or not.
+        constant = is_constant(values, np.dtype(int))
+        is_number = [kind_of(column) == "number" for _, column in cells.items()]
+        is_measured = np.array(is_number) & (needs.cells == "mixed")
+        constant &= empty | ~(blank.any(axis=0) & ~is_measured)
+        if is_measured.any():
+            numbers = cells.loc[rows, is_measured]
+            constant[is_measured] = constant_columns(
+                as_table(numbers).dense(), list(numbers.dtypes)
+            )
+    elif needs.cells != "coordinates":
+        constant = constant_columns(values, list(cells.dtypes))
     if constant.all():
         raise DataError("No column varies from row to row, so there is nothing to analyse.")
+    if needs.watches_constants and (watched := constant & ~empty).any():
+        notes.append(f"Constant, so any change is an alarm: {listing(cells.columns[watched])}.")
+        constant = empty
     for why, which in (("empty", empty), ("constant", constant & ~empty)):
         if which.any():
             notes.append(f"Set aside as {why}: {listing(cells.columns[which])}.")
@@ -186,6 +211,22 @@ def _usable(
     if (dropped := rows & ~kept).any():
         notes.append(f"Rows set aside as empty: {listing(cells.index[dropped])}.")
     return kept, np.asarray(~constant)
+
+
+def _bookkeeping(names: pd.Index, counts: Array, roles: Roles, notes: list[str]) -> Array:
+    """Return the columns that have one value in every row, such as a sample's size.
+
+    Counts may agree by chance in a few rows, and a species may be present at every site.
+    """
+    same = np.all(counts == counts[:1], axis=0) & np.any(counts != 0, axis=0)
+    is_clear = len(counts) >= _FEWEST_SAME and not (same.all() or roles.columns)
+    aside = same & is_clear & ~np.isin(counts, (0, 1)).all()
+    if (doubtful := same & ~aside).any() and not roles.columns:
+        notes.append(
+            f"The same in every row, and yet analysed as counts: {listing(names[doubtful])}. "
+            "Exclude any that is not a count."
+        )
+    return np.asarray(aside)
 
 
 def _counter_notes(table: Table) -> list[str]:

@@ -17,9 +17,13 @@ class Needs:
     """What a method takes from a table."""
 
     cells: Literal["measurements", "counts", "categories", "mixed", "coordinates"] = "measurements"
-    """Only measurements are set aside when constant, and have their blanks estimated."""
+    """Only measurements have their blanks estimated."""
     response: Literal["numbers", "labels", "table"] | None = None
     """What `y` must hold, if there must be one."""
+    watches_constants: bool = False
+    """Whether a constant column stays, since it may change in new rows."""
+    takes_matrix: bool = False
+    """Whether the table is meant to be symmetric."""
 
     @property
     def takes_text(self) -> bool:

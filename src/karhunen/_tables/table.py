@@ -15,13 +15,14 @@ from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import device_of
+from karhunen._sources.masks import slice_reader, unmasked, with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
 from karhunen._tables.frames import as_pandas, dask_values, frame_values
 from karhunen._tables.names import matching, quoted
-from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_shape
+from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_even, check_shape
 from karhunen.errors import DataError
 
 
@@ -57,11 +58,15 @@ class Table:
 
     def dense(self) -> Array:
         """Return all the cells as a NumPy array, which may share the data's memory."""
+        return self.whole().dense()
+
+    def whole(self) -> Block:
+        """Return all the rows as one block, if they would fit in memory as a dense one."""
         source = self.source
         if source.storage != "memory":
             n_rows, purpose = source.count_rows(), "Holding all the rows at once"
             reserve(8 * n_rows * source.n_columns, purpose, "Pass a sample of the rows.")
-        return source.collect().dense()
+        return source.collect()
 
     def column_name(self, position: int) -> str:
         return quoted(position if self.columns is None else self.columns[position])
@@ -79,6 +84,11 @@ class Table:
 
     def named(self, error: CellError) -> CellError:
         row, column = error.row, error.column
+        if self.source.locate and isinstance(row, int) and error.place:
+            row = str(self.source.locate(error.place, row))
+            column = (
+                quoted(f"V{column + 1}") if isinstance(column, int) and not self.columns else column
+            )
         row = self.row_name(row) if isinstance(row, int) else row
         column = self.column_name(column) if isinstance(column, int) else column
         return type(error)(error.place, row, column, error.value)
@@ -97,7 +107,11 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
         if isinstance(data, Source) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
-        cells = np.asarray(data, None if hasattr(data, "__array__") else object)
+        if hasattr(data, "__array__"):
+            cells = unmasked(data)
+        else:
+            check_even(data)
+            cells = np.array([unmasked(x) if np.ma.isMaskedArray(x) else x for x in data], object)
         check_shape(cells.shape)
         return pd.DataFrame(cells).infer_objects()
     check_shape(frame.shape)
@@ -148,7 +162,7 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         return replace(
             as_table(frame_values(frame)), columns=list(frame.columns), index=frame.index
         )
-    return _unlabelled(data.data if hasattr(data, "coords") else data)
+    return _unlabelled(with_blanks(data).data if hasattr(data, "coords") else data)
 
 
 def _unlabelled(data: Any) -> Table:
@@ -162,9 +176,9 @@ def _unlabelled(data: Any) -> Table:
     if hasattr(data, "__dask_graph__"):
         return Table(ClusterSource(data))
     if device.is_host:
-        return Table(sliced_source(data))
+        return Table(sliced_source(data, slice_reader(data)))
     data = data.detach() if hasattr(data, "detach") else data
     like = device.zeros((0,), np.dtype(np.float32))
-    if not device.has_double_precision():  # Such as Apple's: its sums could not keep the promise.
+    if not device.has_double_precision:  # Such as Apple's: its sums could not keep the promise.
         return Table(sliced_source(data, device.get), like=like)
     return Table(DenseSource(Block(data, device=device)), like=like)

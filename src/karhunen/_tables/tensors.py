@@ -10,6 +10,7 @@ from scipy import sparse
 
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
+from karhunen._sources.masks import with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, matching, quoted
@@ -68,7 +69,9 @@ def as_tensor(data: Any) -> Tensor:
             if each.dims == data.dims[:1] and name not in index and each.dtype.kind in "OUb"
         }
         labels = tuple(map(index.get, data.dims))
-        return Tensor(_numbers(data.data), tuple(data.dims), labels, pd.DataFrame(groups))
+        return Tensor(
+            _numbers(with_blanks(data).data), tuple(data.dims), labels, pd.DataFrame(groups)
+        )
     if isinstance(data, str) or as_pandas(data) is not None:
         table = as_table(data)
         return Tensor(_numbers(table.dense()), (None, None), (table.index, table.column_labels))
@@ -100,10 +103,8 @@ def _numbers(data: Any) -> Array:
         raise DataError("This method does not take sparse data. Convert it with .toarray().")
     if hasattr(data, "chunks"):
         reserve(data.nbytes, "Holding the whole array", "Pass some of the samples.")
-    if np.ma.isMaskedArray(data) and data.dtype.kind in "biuf":
-        data = np.ma.filled(data.astype(np.promote_types(data.dtype, np.float32)), np.nan)
     try:
-        values = np.asarray(on_host(data.detach() if hasattr(data, "detach") else data))
+        values = on_host(data)
     except ValueError:
         raise DataError("The samples differ in shape. Crop or pad them to one shape.") from None
     if values.dtype.kind == "O" and values.ndim > 1 and values.size:

@@ -32,7 +32,7 @@ class Filler:
         """Shrink each component by the noise, estimated as in Josse and Husson (2012)."""
         deviations = fitted.deviations / (fitted.total or 1.0)
         k = max(min(int(np.count_nonzero(deviations)), fitted.rank - 1), 0)
-        gain = fitted.gain * (fitted.moments.squares > 0)
+        gain = fitted.gain * fitted.moments.varies
         values, signal = deviations[:k] ** 2, np.zeros(0)
         if k:
             rest = (fitted.rest / fitted.total) ** 2 + np.sum(deviations[k:] ** 2)

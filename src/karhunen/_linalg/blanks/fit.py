@@ -8,6 +8,7 @@ import numpy as np
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.canonical import leading_phases
 from karhunen._linalg.cells import EmptyError
+from karhunen._linalg.constancy import levelled
 from karhunen._linalg.decompose import decompose
 from karhunen._linalg.decomposition import Decomposition
 from karhunen._linalg.iteration import Outcome, fixed_point
@@ -17,9 +18,10 @@ from karhunen._linalg.settings import Settings
 from karhunen._linalg.solvers.nipals import alternate
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
+from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.dense import DenseSource
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.source import Block, Source
-from karhunen._sources.threads import single_threaded_blas
 from karhunen.errors import ParameterError
 
 _MAX_ITERATIONS = 1000
@@ -49,9 +51,10 @@ def mean_filled(source: Source) -> Incomplete:
         f"Estimating the blanks of {n_rows:,} x {p:,}",
         "Fit a sample of the rows, and complete the others with impute.",
     )
-    block = source.collect()
+    check_bits_kept((block := source.collect()).values)
     values, blank = blanks_of(block)
-    values = values.astype(dtype, order="C")
+    # Once in double precision, the rounding of single would pass for variation.
+    values = (values if source.dtype == dtype else levelled(values)).astype(dtype, order="C")
     weights = np.ones(n_rows) if block.weights is None else block.weights
     usable = ~blank & (weights > 0)[:, None]
     if not (has_value := usable.any(axis=0)).all():
@@ -131,7 +134,9 @@ def by_nipals(
     fitted = data.decomposed(replace(settings, solver="auto"))
     observed = (~data.blank).astype(float)
     weights = np.ones(len(observed)) if data.block.weights is None else data.block.weights
-    spread = fitted.moments.norms / np.sqrt(np.maximum(weights @ observed - settings.ddof, 1e-300))
+    spread = fitted.moments.true_norms / np.sqrt(
+        np.maximum(weights @ observed - settings.ddof, 1e-300)
+    )
     scale = np.where(spread > 0, spread, 1) if settings.scale else fitted.scale
     total = float(np.hypot.reduce(spread * fitted.importance / scale))
     mean, gain = fitted.moments.centre.value, fitted.importance / scale / (total or 1.0)

@@ -12,8 +12,14 @@ from llvmlite import ir
 from karhunen._sources.arrays import DType
 
 INDEX = ir.IntType(64)
-_WORD = ir.IntType(32)
-_ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int32": _WORD, "int64": INDEX}
+_BYTE, _WORD = ir.IntType(8), ir.IntType(32)
+_ELEMENTS = {
+    "float32": ir.FloatType(),
+    "float64": ir.DoubleType(),
+    "int32": _WORD,
+    "int64": INDEX,
+    "uint8": _BYTE,
+}
 Operand: TypeAlias = "Value | int"
 
 
@@ -88,12 +94,19 @@ class Pointer:
     def store(self, vector: Value) -> None:
         self.code.builder.store(vector.raw, self._to(vector.raw.type), align=1)
 
+    def count(self) -> Value:
+        """Add one to a byte, and return one if that took it round to zero; else zero."""
+        builder = self.code.builder
+        byte = builder.add(builder.load(self.raw), _BYTE(1))
+        builder.store(byte, self.raw)
+        return Value(self.code, builder.zext(builder.icmp_unsigned("==", byte, _BYTE(0)), INDEX))
+
     def add(self, vector: Value) -> None:
         self.store(self.load(vector.raw.type.count) + vector.widened(self.dtype))
 
     def prefetch(self) -> None:
         """Start to bring this place into the second cache. Any address is harmless."""
-        builder, place = self.code.builder, self._to(ir.IntType(8))
+        builder, place = self.code.builder, self._to(_BYTE)
         signature = ir.FunctionType(ir.VoidType(), [place.type, _WORD, _WORD, _WORD])
         intrinsic = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         builder.call(intrinsic, [place, _WORD(0), _WORD(2), _WORD(1)])

@@ -1,10 +1,11 @@
 """From a kernel's description to machine code for this processor, through llvmlite."""
 
 import ctypes
-import importlib.util
 import inspect
 import math
 import os
+import platform
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache, partial
@@ -18,7 +19,10 @@ from karhunen._sources.arrays import Array, DType
 
 LINE = 64
 """Bytes in a cache line."""
+_TESTED_SYSTEMS = {("linux", "x86_64")}
+_OLDEST_LLVMLITE = (0, 45)
 _lock = threading.Lock()
+_failure = ""
 
 
 def _release_in_child() -> None:
@@ -30,21 +34,47 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_release_in_child)
 
 
-@cache
+class KernelError(Exception):
+    """A kernel could not be built. It has touched nothing, so its twin can run."""
+
+
+def obstacle() -> str:
+    """Return why no kernel runs in this process; nothing if they do."""
+    return _failure or _processor()[1]
+
+
 def vector_bytes() -> int:
-    """Return the size of the processor's vectors, or zero where the kernels are not used."""
-    if os.environ.get("KARHUNEN_KERNELS") == "0" or not importlib.util.find_spec("llvmlite"):
-        return 0
+    """Return the size of the vectors that kernels are written for."""
+    return _processor()[0]
+
+
+@cache
+def _processor() -> tuple[int, str]:
+    """Return the size of its vectors, and any obstacle."""
+    switch, system = os.environ.get("KARHUNEN_KERNELS"), (sys.platform, platform.machine())
+    if switch == "0":
+        return 32, "KARHUNEN_KERNELS is 0"
+    if switch != "1" and system not in _TESTED_SYSTEMS:
+        return 32, f"they have not been tested on {' '.join(system)}"
     try:
+        import llvmlite
+
+        if tuple(map(int, llvmlite.__version__.split(".")[:2])) < _OLDEST_LLVMLITE:
+            return 32, f"llvmlite {llvmlite.__version__} is too old"
         from llvmlite import binding
 
         binding.check_jit_execution()
         features = binding.get_host_cpu_features()
-    except (OSError, RuntimeError):  # The system forbids code made at run time, or is unknown.
-        return 0
-    if not (features.get("avx2") and features.get("fma")):
-        return 0
-    return 64 if features.get("avx512f") else 32
+    except Exception as error:  # Whatever is wrong with it, the fit does not need it.
+        return 32, _described(error)
+    if switch != "1" and not (features.get("avx2") and features.get("fma")):
+        return 32, "the processor lacks AVX2 or FMA"
+    return 64 if features.get("avx512f") else 32, ""
+
+
+def _described(error: Exception) -> str:
+    detail = str(error).strip().partition("\n")[0]
+    return f"llvmlite failed with {type(error).__name__}: {detail}"
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
@@ -57,8 +87,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
 
 def run(describe: Callable[..., None], variant: tuple[Hashable, ...], *given: Array | int) -> None:
     """Run `describe(code, *variant, *given)` as machine code, without the GIL."""
+    global _failure
     with _lock:
-        function, _ = _loaded(describe, variant)
+        try:
+            function, _ = _loaded(describe, variant)
+        except Exception as error:
+            _failure = _described(error)
+            raise KernelError(_failure) from error
     function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in given))
 
 
@@ -84,7 +119,9 @@ def _loaded(describe: Callable[..., None], variant: tuple[Hashable, ...]) -> tup
     engine.add_object_file(binding.ObjectFileRef.from_data(compiled))
     engine.finalize_object()
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n_arguments)
-    return signature(engine.get_function_address("kernel")), (engine, compiled)
+    if not (address := engine.get_function_address("kernel")):
+        raise LookupError("the compiled code has no entry")
+    return signature(address), (engine, compiled)
 
 
 def _compiled(

@@ -24,6 +24,8 @@ MAX_SIDE = 2048
 _DOUBLE = np.dtype(np.float64)
 _TILE = 256
 _SQUARES_TILE = 8
+_CALL_WORK = 2**32
+"""About twice the multiply-adds of one call, during which no interrupt is seen."""
 _STRIP = 3
 """Panels multiplied at once: with them, a block's sums fill three quarters of the registers."""
 
@@ -83,15 +85,18 @@ class _Total:
         shape = (padded,) if variant.is_diagonal else (padded, padded)
         products = aligned_zeros(shape, _DOUBLE)
         n_shares = 1 if variant.is_diagonal else min(idle_threads(), 1 + padded // 128)
+        step = tile * (1 + _CALL_WORK // (tile * (products.size + 64 * padded)))
 
         def add_share(share: int) -> Array:
             panels = aligned_zeros(
                 (0 if variant.is_diagonal else tile * padded,), variant.precision
             )
             sums = aligned_zeros((padded,), _DOUBLE)
-            layout = (*values.shape, down, across, tile, share, n_shares)
-            factors = 0 if roots is None else roots
-            run(_kernel, (variant,), values, *layout, shifts, factors, panels, sums, products)
+            for rows in runs(len(values), step):
+                part, factors = values[rows], 0 if roots is None else roots[rows]
+                layout = (*part.shape, down, across, tile, share, n_shares)
+                origins = shifts[rows] if variant.shifts_rows else shifts
+                run(_kernel, (variant,), part, *layout, origins, factors, panels, sums, products)
             return sums
 
         self._sums += in_parallel(add_share, range(n_shares))[0]

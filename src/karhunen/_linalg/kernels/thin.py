@@ -14,9 +14,10 @@ from karhunen._linalg.kernels.compiler import LINE, aligned_zeros, run, vector_b
 from karhunen._sources.arrays import Array, DType, Matrix
 
 if TYPE_CHECKING:
-    from karhunen._linalg.kernels.code import Code, Pointer, Value
+    from karhunen._linalg.kernels.code import Code, Value
 
 MAX_WIDTH = 64
+_BYTE = np.dtype(np.uint8)
 _TERMS_ALONG_ROWS = 512
 """Terms summed apart before they join the total, so that rounding builds up as slowly as BLAS's."""
 _TERMS_ACROSS_ROWS = 24
@@ -30,15 +31,20 @@ def zeros(n_rows: int, width: int, dtype: DType) -> Array:
 
 
 def add_product(total: Array, matrix: Matrix, factor: Array) -> None:
-    """Add `matrix @ factor` to `total`. Both come from `zeros`."""
-    (n_rows, depth), width, dtype = matrix.shape, total.shape[1], total.dtype
+    """Add `matrix @ factor` to `total`. Both are as wide as `zeros` makes the factor."""
+    (n_rows, depth), width, dtype = matrix.shape, total.shape[1], factor.dtype
     # A kernel trusts its addresses.
-    assert (len(total), factor.shape, factor.strides) == (n_rows, (depth, width), total.strides)
-    assert matrix.dtype == factor.dtype == dtype
+    assert (len(total), factor.shape) == (n_rows, (depth, width))
+    assert all(each.flags.c_contiguous for each in (total, factor))
+    assert (matrix.dtype, total.dtype) in ((dtype, dtype), (dtype, np.float64))
     if sparse.issparse(matrix):
         arrays = [np.ascontiguousarray(a) for a in (matrix.indptr, matrix.indices, matrix.data)]
-        variant = (dtype, arrays[0].dtype, arrays[1].dtype, width, matrix.format == "csr")
-        run(_sparse, variant, total, factor, len(arrays[0]) - 1, *arrays)
+        is_by_row = matrix.format == "csr"
+        variant = (dtype, total.dtype, arrays[0].dtype, arrays[1].dtype, width, is_by_row)
+        recent = aligned_zeros((0 if is_by_row else n_rows, width), dtype)
+        counts = np.zeros(len(recent), _BYTE)
+        run(_sparse, variant, total, factor, len(arrays[0]) - 1, *arrays, recent, counts)
+        total[: len(recent)] += recent
         return
     down, across = (stride // dtype.itemsize for stride in matrix.strides)
     height = 6 if vector_bytes() == 32 else 8  # Enough sums in flight, and all in registers.
@@ -47,12 +53,13 @@ def add_product(total: Array, matrix: Matrix, factor: Array) -> None:
     is_along_rows = abs(across) <= abs(down)
     reading = (_TERMS_ALONG_ROWS, height, down) if is_along_rows else (_TERMS_ACROSS_ROWS, 32, 0)
     layout = (n_rows, depth, width, down, across)
-    run(_dense, (dtype, height, lanes), total, factor, matrix, *layout, *reading)
+    run(_dense, (dtype, total.dtype, height, lanes), total, factor, matrix, *layout, *reading)
 
 
 def _dense(
     code: "Code",
     dtype: DType,
+    total_type: DType,
     height: int,
     lanes: int,
     total_at: "Value",
@@ -68,7 +75,8 @@ def _dense(
     sweep: "Value",
 ) -> None:
     """Cells are fetched `lead` rows early. Along rows, eight terms `sweep` over the next rows."""
-    total, factor, matrix = (code.pointer(at, dtype) for at in (total_at, factor_at, matrix_at))
+    factor, matrix = (code.pointer(at, dtype) for at in (factor_at, matrix_at))
+    total = code.pointer(total_at, total_type)
 
     def add_rows(top: "Value", count: int, first: "Value") -> None:
         for strip in code.range(0, width, lanes):
@@ -94,6 +102,7 @@ def _dense(
 def _sparse(
     code: "Code",
     dtype: DType,
+    total_type: DType,
     start_type: DType,
     index_type: DType,
     width: int,
@@ -104,23 +113,31 @@ def _sparse(
     starts_at: "Value",
     indices_at: "Value",
     data_at: "Value",
+    recent_at: "Value",
+    counts_at: "Value",
 ) -> None:
-    total, factor, data = (code.pointer(at, dtype) for at in (total_at, factor_at, data_at))
+    """By column, terms gather in `recent`, and a row of that joins the total at every 256th."""
+    factor, data, recent = (code.pointer(at, dtype) for at in (factor_at, data_at, recent_at))
     starts, indices = code.pointer(starts_at, start_type), code.pointer(indices_at, index_type)
+    total, counts = code.pointer(total_at, total_type), code.pointer(counts_at, _BYTE)
 
-    def entry(place: "Value", vectors: "Pointer") -> tuple["Value", "Pointer"]:
-        return (data + place).load().repeated(width), vectors + (indices + place).load() * width
+    def entry(place: "Value") -> tuple["Value", "Value"]:
+        return (data + place).load().repeated(width), (indices + place).load()
 
     for line in code.range(0, n_lines):
-        places = code.range((starts + line).load(), (starts + line + 1).load())
+        begin, end = (starts + line).load(), (starts + line + 1).load()
         if is_by_row:
-            row = code.sum(dtype, width)
-            for place in places:
-                value, source = entry(place, factor)
-                row.add(value * source.load(width))
-            (total + line * width).add(row.value)
+            for first in code.range(begin, end, _TERMS_ALONG_ROWS):
+                row = code.sum(dtype, width)
+                for place in code.range(first, (first + _TERMS_ALONG_ROWS).at_most(end)):
+                    value, index = entry(place)
+                    row.add(value * (factor + index * width).load(width))
+                (total + line * width).add(row.value)
         else:
             shared = (factor + line * width).load(width)
-            for place in places:
-                value, target = entry(place, total)
-                target.add(value * shared)
+            for place in code.range(begin, end):
+                value, index = entry(place)
+                (target := recent + index * width).add(value * shared)
+                for _ in code.range(0, (counts + index).count()):
+                    (total + index * width).add(target.load(width))
+                    target.store(code.sum(dtype, width).value)

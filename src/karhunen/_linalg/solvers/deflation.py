@@ -6,13 +6,15 @@ accurately as an SVD does.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.krylov import Problem
+from karhunen._linalg.ceiling import start_generator
+from karhunen._linalg.krylov import Problem, block_lanczos
 from karhunen._linalg.operator import Operator
-from karhunen._linalg.solvers.verification import product_noise, verified
+from karhunen._linalg.solvers.verification import drift, product_noise, verified
 from karhunen._linalg.spectrum import Request, Spectrum
 from karhunen._sources.arrays import Array
 
@@ -39,11 +41,28 @@ def joined(stages: list[Spectrum]) -> Spectrum:
     return Spectrum(values[order], vectors[order], errors[order], passes)
 
 
+def with_ceiling(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+    """Bound what an iteration of single vectors has left behind, by a block from a new start."""
+    if len(found.values) == len(operator.gain):
+        return found
+    slack = request.allowed(found.values[-1:], found.values[0]) / 2
+
+    def targets(values: Array) -> Array:
+        """Only the side of the last value on which the next one lies is in question."""
+        return np.asarray(np.abs(found.values[-1] - values) + slack)
+
+    rng = start_generator(request.seed)
+    problem = Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
+    outside = block_lanczos(problem, width=16, depth=6)
+    ceiling = float(outside.values[0] + outside.errors[0])
+    return replace(found.below(ceiling), passes=found.passes + outside.passes)
+
+
 def in_stages(
     iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
 ) -> Spectrum:
     """Run an iteration until every wanted eigenvalue is clear of the noise."""
-    rng, p = np.random.default_rng(request.seed), len(operator.gain)
+    rng, p = start_generator(request.seed), len(operator.gain)
     is_small = operator.moments.n_rows * p <= _SMALL_JOB
     aim = request.tolerance * (1e-4 if is_small else 0.8)
     stages: list[Spectrum] = []
@@ -55,14 +74,14 @@ def in_stages(
         largest = stages[0].values[0] if stages else 0.0
         targets = partial(_targets, operator=operator, largest=largest, aim=aim)
         count, budget = request.count - len(locked), request.max_passes - passes
-        found = iterate(
-            Problem(operator.apply, locked, count, targets, budget, rng, request.may_give_way)
-        )
+        problem = Problem(operator.apply, locked, count, targets, budget, rng, request.may_give_way)
+        found = iterate(problem)
         passes += found.passes
         is_short = np.any(found.errors > targets(found.values))
         largest = max(largest, found.values[0])
         errors = found.errors + product_noise(operator, largest, found.values[0])
-        found = Spectrum(found.values, found.vectors, errors)
+        errors += drift(operator) * found.values
+        found = replace(found, errors=errors, passes=0)
         if not (operator.careful or is_short):
             found = verified(found, operator, request)
             passes, errors = passes + found.passes, found.errors
@@ -70,8 +89,7 @@ def in_stages(
         is_done = np.all(errors <= request.allowed(found.values, largest))
         has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)
         if is_done or has_stopped or (operator.careful and strong == count):
-            result = joined([*stages, found])
-            return Spectrum(result.values, result.vectors, result.errors, passes)
+            return replace(joined([*stages, found]), passes=passes)
         if operator.careful:
             stages.append(found.first(strong))
         operator = operator.with_care()

@@ -14,7 +14,7 @@ def full(operator: Operator, request: Request) -> Spectrum:
     assert isinstance(factor, Factor)
     # LAPACK is faster on the tall transpose.
     tall = device.put((factor.root * gain).T)
-    axes, singular, _ = device.xp.linalg.svd(tall, full_matrices=False)
+    axes, singular, _ = device.svd(tall)
     axes, singular = device.get(axes).T, device.get(singular)
     values = singular**2
     noise = 5 * epsilon(values.dtype) * singular[0]

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.eigen import eigenpairs
 from karhunen._linalg.kernels import scatter as kernel
+from karhunen._linalg.kernels.choice import kernel_or_twin
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import orthonormal
 from karhunen._linalg.products import CrossProducts, product_rows
 from karhunen._linalg.spectrum import Request, Spectrum, product_error
-from karhunen._linalg.tiles import tile_rows
-from karhunen._sources.arrays import Array, Matrix, double, epsilon
+from karhunen._linalg.tiles import runs, tile_rows
+from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.threads import in_parallel, split
 
 
@@ -27,22 +29,25 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     scratch = n * (2 * n + step) * wide.itemsize
     parts = split(p, n * p * dtype.itemsize, scratch) if device.is_host else [slice(0, p)]
 
-    def bands(part: slice) -> Iterator[tuple[slice, Matrix]]:
-        for start in range(part.start, part.stop, step):
-            columns = slice(start, min(start + step, part.stop))
-            yield columns, operator.dense_columns(block, columns)
+    def bands(part: slice, width: int = step) -> Iterator[slice]:
+        for run in runs(part.stop - part.start, width):
+            yield slice(part.start + run.start, part.start + run.stop)
 
-    is_plain = operator.source.storage == "memory" and block.weights is None
+    def by_kernel(part: slice) -> Array:
+        centre = operator.moments.centre.rounded(dtype)
+        origin, offset, gain = centre.origin[part], centre.offset[part], operator.gain[part]
+        return kernel.inner_products(block.values[:, part], origin, offset, gain, dtype)
+
+    def by_library(part: slice) -> Array:
+        products = CrossProducts(n, dtype, device)
+        for columns in bands(part):
+            products.add(device.conj(operator.dense_columns(block, columns)).T)
+        return products.total()
 
     def inner_products(part: slice) -> Array:
-        if is_plain and n <= kernel.MAX_SIDE and operator.is_compiled:
-            centre = operator.moments.centre.rounded(dtype)
-            origin, offset, gain = centre.origin[part], centre.offset[part], operator.gain[part]
-            return kernel.inner_products(block.values[:, part], origin, offset, gain, dtype)
-        products = CrossProducts(n, dtype, device)
-        for _, band in bands(part):
-            products.add(device.conj(band).T)
-        return products.total()
+        is_plain = operator.source.storage == "memory" and block.weights is None
+        is_compiled = is_plain and n <= kernel.MAX_SIDE and operator.is_compiled
+        return kernel_or_twin(is_compiled, partial(by_kernel, part), partial(by_library, part))
 
     matrix, *others = in_parallel(inner_products, parts)
     while others:
@@ -53,10 +58,11 @@ def gram(operator: Operator, request: Request) -> Spectrum:
 
     def regress(part: slice) -> None:
         if operator.can_centre_afterwards(block):
-            axes[:, part] = operator.combine_rows(block, scores, part)
+            for columns in bands(part, 16 * step):
+                axes[:, columns] = operator.combine_rows(block, scores, columns)
             return
-        for columns, band in bands(part):
-            axes[:, columns] = device.get(scores @ band)
+        for columns in bands(part):
+            axes[:, columns] = device.get(scores @ operator.dense_columns(block, columns))
 
     in_parallel(regress, parts)
     errors = found.errors + product_error(epsilon(dtype), found.values[0], operator.total)

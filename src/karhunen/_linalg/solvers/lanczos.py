@@ -1,14 +1,14 @@
 """Block Lanczos on the operator: a few components of a large or sparse matrix."""
 
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
 
-from karhunen._linalg.krylov import basis_size, block_lanczos
+from karhunen._linalg.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.solvers.deflation import in_stages
 from karhunen._linalg.spectrum import Request, Spectrum
+from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.source import Storage
-from karhunen._sources.threads import single_threaded_blas
 
 _ROOMY_BASIS = 2**23
 """Entries. A larger basis is restarted more often, to save memory."""
@@ -22,12 +22,31 @@ def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]
         width = max(32, min(count + 8, 128))
     if basis_size(count, width, 12) * n_columns <= _ROOMY_BASIS:
         return width, 12
-    return min(width, max(8, count)), 6
+    return min(width, max(MIN_WIDTH, count)), 6
+
+
+def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
+    return count + max(oversamples, MIN_WIDTH), 4
 
 
 def lanczos(operator: Operator, request: Request) -> Spectrum:
-    storage = operator.source.storage
-    width, depth = block_shape(request.count, len(operator.gain), storage)
+    shape = block_shape(request.count, len(operator.gain), operator.source.storage)
+    return _solve(operator, request, *shape)
+
+
+def randomized(operator: Operator, request: Request) -> Spectrum:
+    """Randomized block Krylov iteration (Musco and Musco 2015): a block holds all components."""
+    shape = randomized_shape(request.count, request.oversamples)
+    return _solve(operator, request, *shape, min_passes=request.min_iterations + 1)
+
+
+def _solve(
+    operator: Operator, request: Request, width: int, depth: int, min_passes: int = 0
+) -> Spectrum:
+    def iterate(problem: Problem) -> Spectrum:
+        return block_lanczos(replace(problem, min_passes=min_passes), width, depth)
+
     # BLAS's threads keep spinning after a call, and would slow the pass that follows it.
-    with single_threaded_blas() if storage in ("memory", "sparse") else nullcontext():
-        return in_stages(partial(block_lanczos, width=width, depth=depth), operator, request)
+    is_here = operator.source.storage in ("memory", "sparse")
+    with single_threaded_blas() if is_here else nullcontext():
+        return in_stages(iterate, operator, request)

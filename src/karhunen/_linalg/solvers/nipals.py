@@ -6,7 +6,7 @@ import numpy as np
 
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import extension, project_off, random_extension
-from karhunen._linalg.solvers.deflation import joined
+from karhunen._linalg.solvers.deflation import joined, with_ceiling
 from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.verification import product_noise
 from karhunen._linalg.spectrum import Request, Spectrum
@@ -41,7 +41,7 @@ def nipals(operator: Operator, request: Request) -> Spectrum:
         error = each.energy * each.change + product_noise(operator, largest, each.energy)
         values, errors = np.array([each.energy]), np.array([error])
         stages.append(Spectrum(values, each.axis[None], errors, 2 * each.iterations))
-    return joined(stages)
+    return with_ceiling(joined(stages), operator, request)
 
 
 def alternate(

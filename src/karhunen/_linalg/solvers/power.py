@@ -4,7 +4,7 @@ import numpy as np
 
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import extension, project_off, random_extension
-from karhunen._linalg.solvers.deflation import joined
+from karhunen._linalg.solvers.deflation import joined, with_ceiling
 from karhunen._linalg.solvers.verification import product_noise
 from karhunen._linalg.spectrum import Request, Spectrum
 
@@ -28,4 +28,4 @@ def power(operator: Operator, request: Request) -> Spectrum:
             vector = extension(image, locked, rng)
         stages.append(Spectrum(np.array([value]), vector, np.array([residual + noise]), passes))
         locked = np.concatenate([locked, vector])
-    return joined(stages)
+    return with_ceiling(joined(stages), operator, request)

@@ -5,7 +5,8 @@ import numpy as np
 from karhunen._linalg.operator import Operator
 from karhunen._linalg.orthogonal import orthonormal
 from karhunen._linalg.spectrum import Request, Spectrum
-from karhunen._sources.arrays import epsilon
+from karhunen._linalg.tiles import LONGEST_RUN
+from karhunen._sources.arrays import double, epsilon
 
 _HOPELESS = 30
 """By how many times the bound may miss the tolerance, for the residuals to have a chance."""
@@ -15,6 +16,13 @@ def product_noise(operator: Operator, largest: float, current: float) -> float:
     """Return the rounding in a product once everything above `current` is projected off."""
     eps, first = epsilon(operator.precision), np.sqrt(largest + operator.uncentred)
     return float(4 * eps * first * (np.sqrt(current) + eps * first))
+
+
+def drift(operator: Operator) -> float:
+    """Return the relative error of a long sum whose terms all round the same way."""
+    precision, terms = operator.precision, max(operator.moments.n_rows, len(operator.gain))
+    longest = terms if precision == double(precision) else min(terms, LONGEST_RUN) + terms / 512
+    return float(longest * epsilon(precision) / 8)
 
 
 def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
@@ -30,5 +38,5 @@ def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
     values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
     vectors = mixtures @ vectors
     residuals = np.linalg.norm(mixtures @ image - values[:, None] * vectors, axis=1)
-    errors = residuals + product_noise(careful, values[0], values[0])
-    return Spectrum(values, vectors, errors, found.passes + 1)
+    errors = residuals + product_noise(careful, values[0], values[0]) + drift(careful) * values
+    return Spectrum(values, vectors, errors, found.passes + 1).below(found.ceiling)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from karhunen._linalg.constancy import reach
 from karhunen._linalg.tensor.modes import along
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, DType
 
 _BALANCINGS = 500
 _BALANCED = 1e-12
@@ -56,9 +57,16 @@ def slice_counts(values: Array, mode: int, seen: Array | None) -> Array:
 
 
 def standardise(
-    values: Array, seen: Array | None, across: tuple[int, ...], within: tuple[int, ...]
+    values: Array,
+    seen: Array | None,
+    across: tuple[int, ...],
+    within: tuple[int, ...],
+    stored: DType,
 ) -> tuple[ModeScaling, float]:
-    """Centre and scale in place. Also return how far any slice's size is from its aim."""
+    """Centre and scale in place. Also return how far any slice's size is from its aim.
+
+    `stored` is the type that the values came in.
+    """
     before = {mode: slice_sizes(values, mode, seen) for mode in within}
     offsets = centre(values, across, seen)
     # Once more removes rounding. With blanks, centring one mode also unsettles the others.
@@ -67,10 +75,10 @@ def standardise(
         offsets = {mode: offsets[mode] + shift for mode, shift in shifts.items()}
         if max(np.abs(each).max() for each in shifts.values()) <= _BALANCED * np.ptp(values):
             break
-    shares = {}
+    shares, rounding = {}, max(_ROUNDING, reach(stored) / 4)
     for mode, size in before.items():
         # What is left of a constant slice is rounding, which must not be blown up.
-        values *= (varies := slice_sizes(values, mode, seen) > _ROUNDING * size)
+        values *= (varies := slice_sizes(values, mode, seen) > rounding * size)
         shares[mode] = np.average(varies, weights=slice_counts(values, mode, seen)) or 1
     scales, error = {mode: np.ones_like(size) for mode, size in before.items()}, 0.0
     # Modes take turns, and can agree only if each aims at the same total.

@@ -18,6 +18,7 @@ from karhunen._models.categorical.counts import (
 )
 from karhunen._models.cells import output_type
 from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._tables.study import Needs, Roles, Study
@@ -76,6 +77,7 @@ class CA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from counts in an array, a frame, a sparse matrix or a scanned file."""
+        sample_weight = paired_weights(sample_weight, X)
         table = as_table(X)
         margins = margins_of(table, sample_weight)
         masses, dtype = margins.column_masses, result_type(table.source.dtype)

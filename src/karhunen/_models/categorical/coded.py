@@ -12,6 +12,7 @@ from karhunen._models.base import Transformer, column_state
 from karhunen._models.categorical import recoded
 from karhunen._models.categorical.mixed import MISSING, Mixed
 from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.weights import paired_weights
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
@@ -28,7 +29,8 @@ _RARE, _DOMINANT = 0.02, 0.2
 
 def training_frame(X: Any, sample_weight: Any) -> tuple[pd.DataFrame, Array | None]:
     frame = as_frame(X)
-    return frame, None if sample_weight is None else checked_weights(sample_weight, len(frame))
+    weights = paired_weights(sample_weight, frame)
+    return frame, None if weights is None else checked_weights(weights, len(frame))
 
 
 def source_of(matrix: Matrix, weights: Array | None) -> Source:

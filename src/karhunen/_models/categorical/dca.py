@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from karhunen._linalg.ceiling import start_generator
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.detrending import Axis, detrended_axes
 from karhunen._linalg.projection import project
@@ -110,7 +111,7 @@ class DCA(Transformer):
         """Learn the axes from abundances, which are held in memory as a sparse matrix."""
         segments = check.whole("segments", self.segments, at_least=2)
         cycles = check.whole("rescaling_cycles", self.rescaling_cycles, at_least=0)
-        table, rng = as_table(X), np.random.default_rng(check.seed(self.random_state))
+        table, rng = as_table(X), start_generator(check.seed(self.random_state))
         margins = margins_of(table)
         count = axis_count(self.n_components, margins.rank, _USUAL_AXES)
         counts = sparse.vstack(table.source.reduce(_as_sparse, list.__add__), "csr")

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.cells import check_finite
+from karhunen._linalg.constancy import is_constant
 from karhunen._models.cells import check_rows, real
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel, split
 from karhunen._sources.weights import check_some_weight
@@ -157,7 +159,8 @@ def _numbers(frame: pd.DataFrame, names: list[Hashable], allow_blanks: bool) -> 
     table = as_table(frame[names])
     real(table)
     with table.naming_cells():
-        check_finite(table.source.collect(), allow_blanks)
+        check_finite(block := table.source.collect(), allow_blanks)
+    check_bits_kept(block.values)
     return table.dense()
 
 
@@ -172,7 +175,7 @@ def _moments(values: Array, weights: Array | None, names: list[Hashable]) -> tup
         # About a value of the data, so that a constant column vanishes exactly.
         means[j] = cells[0] + np.average(cells - cells[0], weights=own)
         cells -= means[j]
-        if peak := np.abs(cells).max():
+        if (peak := np.abs(cells).max()) and not is_constant(column[known, None])[0]:
             deviations[j] = peak * np.sqrt(np.average((cells / peak) ** 2, weights=own))
     return means, deviations
 

@@ -75,7 +75,7 @@ def balanced(field: Field) -> Array:
         variances *= len(snapshots.matrix) / max(len(snapshots.matrix) - 1, 1)
     else:
         moments = survey(snapshots.source, double(snapshots.matrix.dtype), True, diagonal=True)
-        variances = moments.norms**2 / max(moments.weight - 1, 1)
+        variances = moments.true_norms**2 / max(moments.weight - 1, 1)
     totals = np.bincount(numbers, field.weights * variances)
     return np.asarray(field.weights * reciprocal(totals)[numbers])
 

@@ -1,7 +1,7 @@
 """What xarray knows of a variable besides its values, in a form that a model file can hold."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -66,18 +66,21 @@ class Grid:
     shape: tuple[int, ...]
     coordinates: dict[Hashable, GridCoordinate]
     attrs: dict[str, str]
+    levels: dict[Hashable, list[Hashable]] = field(default_factory=dict)
+    """For each stacked dimension, the coordinates that make up its index."""
 
     @classmethod
     def of(cls, variable: Any, dims: tuple[Hashable, ...]) -> Self:
         """Return these dimensions of a variable, with the coordinates that lie along them."""
-        stacked = [dim for dim in dims if isinstance(variable.indexes.get(dim), pd.MultiIndex)]
+        indexes = {dim: variable.indexes.get(dim) for dim in dims}
+        stacked = {dim: list(x.names) for dim, x in indexes.items() if isinstance(x, pd.MultiIndex)}
         coordinates = {
             name: GridCoordinate.of(coordinate)
             for name, coordinate in variable.coords.items()
             if coordinate.dims and set(coordinate.dims) <= set(dims) and name not in stacked
         }
         shape = tuple(int(variable.sizes[dim]) for dim in dims)
-        return cls(variable.name, dims, shape, coordinates, _descriptive(variable.attrs))
+        return cls(variable.name, dims, shape, coordinates, _descriptive(variable.attrs), stacked)
 
     @property
     def size(self) -> int:
@@ -93,7 +96,9 @@ class Grid:
         }
         dims = [dim for grid in grids for dim in grid.dims]
         values = values.reshape([size for grid in grids for size in grid.shape])
-        return xarray().DataArray(values, coordinates, dims, self.name, dict(self.attrs))
+        array = xarray().DataArray(values, coordinates, dims, self.name, dict(self.attrs))
+        levels = {dim: names for grid in grids for dim, names in grid.levels.items()}
+        return array.set_index(levels) if levels else array
 
     def along(self, dim: Hashable) -> Array:
         """Return a dimension's coordinate, or else its positions."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from karhunen._models.fields.grid import Grid, xarray
 from karhunen._models.warn import warn
+from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted, suggestion
 from karhunen._tables.numbers import NUMERIC_KINDS
@@ -25,10 +26,12 @@ def is_dataset(data: Any) -> bool:
 
 
 def as_xarray(data: Any) -> Any:
-    """Return xarray's objects as they are. A bare array or a table has its snapshots first."""
+    """Return xarray's objects, with NaN for what is missing. Other data has its snapshots first."""
     xr = xarray()
-    if isinstance(data, xr.DataArray | xr.Dataset):
-        return data
+    if isinstance(data, xr.DataArray):
+        return with_blanks(data)
+    if isinstance(data, xr.Dataset):
+        return data.assign({name: with_blanks(each) for name, each in data.data_vars.items()})
     if (frame := as_pandas(data)) is not None:
         coordinates = {"time": frame.index.to_numpy(), "column": frame.columns.to_numpy()}
         return xr.DataArray(as_table(frame).dense(), coordinates, list(coordinates))
@@ -42,7 +45,9 @@ def as_xarray(data: Any) -> Any:
 
 
 def _bare(data: Any) -> Any:
-    return np.asarray(data) if isinstance(data, list | tuple) else data
+    if hasattr(data, "__dask_graph__"):
+        return data.map_blocks(unmasked, meta=np.empty((0,) * data.ndim, data.dtype))
+    return unmasked(data) if isinstance(data, list | tuple) or hasattr(data, "__array__") else data
 
 
 def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:

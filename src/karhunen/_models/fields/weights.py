@@ -7,9 +7,11 @@ import numpy as np
 
 from karhunen._models import parameters as check
 from karhunen._models.fields.grid import Grid, xarray
+from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
+from karhunen._sources.device import on_host
 from karhunen._tables.names import listing, quoted, suggestion
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _NAMES = {
     "latitude": ("lat", "lats", "latitude", "nav_lat", "xlat", "tlat"),
@@ -31,7 +33,16 @@ def _coordinates_of(kind: str, grid: Grid) -> list[Hashable]:
             and units.removeprefix("degree").lstrip("s_") in _UNITS[kind]
         )
     ]
-    return sorted(found, key=lambda name: len(grid.coordinates[name].dims))
+    return sorted(found, key=lambda name: (_is_index(name, grid), len(grid.coordinates[name].dims)))
+
+
+def _is_index(name: Hashable, grid: Grid) -> bool:
+    """Whether a coordinate only numbers the positions along its dimension, whatever its name."""
+    coordinate = grid.coordinates[name]
+    if coordinate.dims != (name,) or {"units", "standard_name"} & set(coordinate.attrs):
+        return False
+    values = coordinate.values
+    return any(np.array_equal(values, np.arange(len(values)) + first) for first in (0, 1))
 
 
 def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
@@ -45,6 +56,14 @@ def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
         )
     if not found or wanted:
         return found[0] if found else None
+    if _is_index(found[0], grid):
+        warn(
+            f"Coordinate {quoted(found[0])} counts 0, 1, 2 or 1, 2, 3 and has no units, so it was "
+            "taken for an index, and cells were not weighted by it. If it is a latitude in "
+            "degrees, set latitude_weights=True.",
+            KarhunenWarning,
+        )
+        return None
     dims = grid.coordinates[found[0]].dims
     is_scattered = any(
         grid.coordinates[name].dims == dims for name in _coordinates_of("longitude", grid)
@@ -84,7 +103,7 @@ def given_weights(given: Any, data: Any, grid: Grid) -> Array:
         given = data[given]
     if not isinstance(given, xr.DataArray):
         try:
-            return np.broadcast_to(np.asarray(given, float), grid.shape).ravel()
+            return np.broadcast_to(np.asarray(on_host(given), float), grid.shape).ravel()
         except (TypeError, ValueError):
             expected = f"a name, a DataArray, or numbers of shape {grid.shape}"
             raise check.invalid("cell_weights", np.shape(given), expected) from None

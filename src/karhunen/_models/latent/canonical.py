@@ -19,10 +19,11 @@ from karhunen._models.latent.canonical_description import describe
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.response import numeric_response
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
-from karhunen._sources.threads import blas_for
 from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, plural
@@ -89,6 +90,7 @@ class CanonicalCorrelation(Transformer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
+        sample_weight = paired_weights(sample_weight, X)
         table, ridges = real(as_table(X)), self._ridges()
         values, p, dtype = rows.complete_rows(table), table.source.n_columns, table.source.dtype
         response = numeric_response(y, table, len(values))
@@ -152,7 +154,7 @@ class CanonicalCorrelation(Transformer):
             return variates
         if isinstance(y, pd.DataFrame | pd.Series):
             y = aligned(y, first.row_labels(first.source.count_rows()), "y")
-        second = as_table(np.asarray(y)[:, None] if np.ndim(y) == 1 else y, self._y_columns)
+        second = as_table(on_host(y)[:, None] if np.ndim(y) == 1 else y, self._y_columns)
         if (width := second.source.n_columns) != len(self._spreads[1]):
             raise DataError(
                 f"Y has {plural(width, 'column')}, and the model was fitted on "

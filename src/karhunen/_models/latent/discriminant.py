@@ -17,11 +17,12 @@ from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, classes_of
 from karhunen._models.latent.discriminant_description import describe
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
-from karhunen._sources.threads import blas_for
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
@@ -91,6 +92,7 @@ class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
+        sample_weight = paired_weights(sample_weight, X)
         table, ridge = real(as_table(X)), check.number("regularization", self.regularization)
         with blas_for((table.source.n_rows or 0) * table.source.n_columns):
             classes = classes_of(table, y, sample_weight, ridge)

@@ -14,6 +14,7 @@ from karhunen._models.cells import output_type, real, refusing_blanks
 from karhunen._models.latent import rows
 from karhunen._models.latent.probabilistic_description import describe
 from karhunen._models.latent.probabilistic_fit import fit_model
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.device import on_host
@@ -104,6 +105,7 @@ class ProbabilisticPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
+        sample_weight = paired_weights(sample_weight, X)
         table = real(as_table(X))
         self._adopt(column_state(table) | fit_model(self, table, sample_weight))
         return self

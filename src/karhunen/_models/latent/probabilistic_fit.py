@@ -17,8 +17,8 @@ from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import blas_for
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError

@@ -56,7 +56,7 @@ class Observed:
         values -= moments.centre.offset
         values[data.blank] = 0
         weights = np.ones(len(values)) if weights is None else weights
-        return cls(values, data.blank, weights, moments.centre, moments.norms)
+        return cls(values, data.blank, weights, moments.centre, moments.true_norms)
 
     @property
     def counts(self) -> Array:

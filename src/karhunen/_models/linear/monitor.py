@@ -20,12 +20,14 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
+from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import ParameterError
 
 _LEAVE_ONE_OUT_ROWS = 100
 _FOLDS = 10
+_CHANGE_OVER_LIMIT = 10
+"""A column that was constant adds at least so many times the limit to SPE when it changes."""
 
 
 class PCAMonitor(Transformer):
@@ -62,6 +64,7 @@ class PCAMonitor(Transformer):
     [False, True]
     """
 
+    _needs = Needs(watches_constants=True)
     pca_: PCA
     t2_limit_: float
     spe_limit_: float
@@ -146,7 +149,8 @@ class PCAMonitor(Transformer):
         return pd.DataFrame(parts**2, table.row_labels(len(parts)), names)
 
     def _plane(self) -> Plane:
-        return Plane(self.pca_._fitted, self.pca_._blank_filler())
+        least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
+        return Plane(self.pca_._fitted, self.pca_._blank_filler(), least_change)
 
     def _bounds(self) -> dict[str, float]:
         return {"t2_limit": self.t2_limit_, "spe_limit": self.spe_limit_}

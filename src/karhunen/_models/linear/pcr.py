@@ -12,6 +12,7 @@ from karhunen._models.base import Estimator, column_state
 from karhunen._models.cells import real
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.response import numeric_response
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
@@ -91,6 +92,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the components and the regression on them."""
+        sample_weight = paired_weights(sample_weight, X)
         check_same_order(y, X, "y")
         table = real(as_table(X))
         n = table.source.count_rows()

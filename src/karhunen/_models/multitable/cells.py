@@ -29,7 +29,7 @@ class Standardiser:
     def of(cls, values: Array, scale: bool, ddof: int = 0, masses: Array | None = None) -> Self:
         source = as_table(values).weighted(None if masses is None else masses * len(masses)).source
         moments = survey(source, np.dtype(float), center=True, diagonal=True)
-        spread = moments.norms / np.sqrt(len(values) - ddof)
+        spread = moments.true_norms / np.sqrt(len(values) - ddof)
         return cls(moments.centre, reciprocal(spread) if scale else np.sign(spread))
 
     def __call__(self, values: Array) -> Array:

@@ -25,6 +25,7 @@ from karhunen._models.multitable.groups import (
     together,
 )
 from karhunen._models.multitable.likeness import cosines, inner_products, moments_for
+from karhunen._models.weights import paired_weights
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
@@ -89,6 +90,7 @@ class Grouped(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
+        sample_weight = paired_weights(sample_weight, X)
         X, given = together(X, self.groups)
         frame = as_pandas(X)
         whole = as_table(X) if frame is None else labels_only(frame.index, list(frame.columns))
@@ -125,7 +127,7 @@ class Grouped(Transformer):
         source = table.weighted(weights).source
         with refusing_blanks(table):
             moments = moments_for(source, len(names))
-        spread = moments.norms / np.sqrt(moments.weight)
+        spread = moments.true_norms / np.sqrt(moments.weight)
         inertias = _inertias(spread, self._scaled(names)[owners], mixed, owners)
         totals = np.bincount(owners, inertias)
         if len(flat := names[np.bincount(owners, spread > 0) == 0]):

@@ -21,8 +21,8 @@ from karhunen._models.neural.triggered import (
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.blas import thread_count
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import thread_count
 from karhunen._tables.names import plural
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, ParameterError

@@ -9,6 +9,7 @@ import pandas as pd
 
 from karhunen._models.cells import finite_cells
 from karhunen._sources.arrays import Array
+from karhunen._sources.device import on_host
 from karhunen._tables.columns import assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted
@@ -36,7 +37,7 @@ def recording_of(data: Any, fitted: Sequence[Hashable] | None = None) -> Recordi
     shape = None
     if as_pandas(data) is None and (dimensions := np.shape(data)) and len(dimensions) != 2:
         shape = dimensions[1:]
-        data = np.asanyarray(data).reshape(dimensions[0], int(np.prod(shape)))
+        data = on_host(data).reshape(dimensions[0], int(np.prod(shape)))
     table = as_table(data, fitted)
     values = finite_cells(table)
     return Recording(table, values, values.shape[1:] if shape is None else tuple(shape))

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from karhunen._linalg.constancy import levelled
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, split, stop_if_abandoned
 from karhunen.errors import DataError
 
 _TILE_CELLS = 2**18
@@ -22,7 +23,7 @@ _TIE = 1e-9
 
 def standardised(stimulus: Array, by_channel: bool) -> tuple[Array, Array, Array]:
     """Return a centred copy of order one, with each channel's mean and unit."""
-    values = stimulus.astype(float, order="C")
+    values = levelled(stimulus).astype(float, order="C")
     values -= (first := values[0].copy())  # So that a constant channel vanishes exactly.
     values -= (offset := values.mean(axis=0))
     unit = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
@@ -129,6 +130,7 @@ def shifted_null(windows: Array, rows: Array, counts: Array, prior: Prior, shift
     """A shift keeps the train's bursts and rate, and breaks only its tie to the stimulus."""
 
     def extremes(shift: int) -> tuple[float, float, float]:
+        stop_if_abandoned()
         average, change = prior.change(windows, (rows + shift) % len(windows), counts)
         values = np.linalg.eigvalsh(change)
         return values[-1], values[0], float(np.linalg.norm(average @ prior.basis))

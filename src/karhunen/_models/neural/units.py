@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from karhunen._sources.arrays import Array
-from karhunen._sources.threads import single_threaded_blas
+from karhunen._sources.blas import single_threaded_blas
 
 _MOST_FITTED = 5000
 _STARTS = 3

@@ -48,7 +48,7 @@ def mean_and_scale(table: Table, weights: Array, scale: bool) -> tuple[Array, Ar
     source = table.source if (weights == 1).all() else table.source.weighted(weights)
     with refusing_blanks(table):
         moments: Moments = survey(source, DOUBLE, center=True, diagonal=True)
-    spread = moments.norms / np.sqrt(moments.weight - 1)
+    spread = moments.true_norms / np.sqrt(moments.weight - 1)
     if not scale and spread.any() and not SAFE_RANGE[0] < spread.max() < SAFE_RANGE[1]:
         raise DataError(
             f"Column {table.column_name(int(spread.argmax()))} varies by {spread.max():.0e}, so "

@@ -4,10 +4,12 @@ import numpy as np
 
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.cells import EmptyError, check_finite
+from karhunen._linalg.constancy import levelled
 from karhunen._linalg.routing import check_size
 from karhunen._linalg.settings import Settings
 from karhunen._models.cells import real, reserve_copies
 from karhunen._sources.arrays import Array
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.source import Block
 from karhunen._tables.table import Table
 
@@ -15,7 +17,8 @@ from karhunen._tables.table import Table
 def real_cells(table: Table, allows_blanks: bool, copies: int) -> Array:
     """Return the cells as float64, if there is room for so many working copies."""
     reserve_copies(real(table), copies)
-    values = np.asarray(table.dense(), float)
+    check_bits_kept((block := table.whole()).values)
+    values = np.asarray(block.dense(), float)
     with table.naming_cells():
         (blanks_of if allows_blanks else check_finite)(Block(values))
     return values
@@ -25,6 +28,7 @@ def training_cells(table: Table, settings: Settings, allows_blanks: bool, copies
     """The same, for a fit: there must be enough rows, and something in each column."""
     values = real_cells(table, allows_blanks, copies)
     check_size(len(values), values.shape[1], settings)
+    values = levelled(values, table.source.dtype)
     if (empty := np.isnan(values).all(axis=0)).any():
         raise EmptyError("", None, table.column_name(int(np.argmax(empty))))
     return values

@@ -18,7 +18,7 @@ from karhunen._models.robust.corruption import describe
 from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
-from karhunen._sources.threads import blas_for
+from karhunen._sources.blas import blas_for
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table

@@ -27,7 +27,7 @@ from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis
 from karhunen._models.robust.cells import training_cells
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
-from karhunen._sources.threads import blas_for
+from karhunen._sources.blas import blas_for
 from karhunen._tables.table import Table, as_table
 
 KINDS = ("regular", "good leverage", "orthogonal", "bad leverage")

@@ -16,6 +16,7 @@ from karhunen._models.warn import warn
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import plural, quoted
 from karhunen._tables.study import Roles, Study
@@ -29,6 +30,7 @@ def working_copy(tensor: Tensor, takes_blanks: bool) -> tuple[Array, Array | Non
     """Return the cells in double precision with zero for NaN, and which were seen, if not all."""
     size = f"Working on a {dimensions(tensor.values.shape)} array"
     reserve(8 * _COPIES * tensor.values.size, size, "Pass fewer samples, or smaller ones.")
+    check_bits_kept(tensor.values)
     values = np.array(tensor.values, float, order="C")
     if (seen := np.isfinite(values)).all():
         return values, None

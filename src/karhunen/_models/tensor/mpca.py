@@ -15,8 +15,8 @@ from karhunen._models.tensor.base import TensorEstimator, mode_counts, shrink, w
 from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import blas_for
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions

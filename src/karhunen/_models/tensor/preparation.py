@@ -45,7 +45,7 @@ def prepared(tensor: Tensor, across: tuple[int, ...], within: tuple[int, ...]) -
     values, seen = working_copy(tensor, takes_blanks=True)
     check_slices(tensor, seen, range(values.ndim))
     unit = shrink(values)
-    scaling, error = standardise(values, seen, across, within)
+    scaling, error = standardise(values, seen, across, within, tensor.values.dtype)
     if error > _BALANCED:
         warn(f"Scaling within several modes left slices {error:.1e} from size one. Scale fewer.")
     if not (size := float(np.linalg.norm(values))):

@@ -14,9 +14,9 @@ from karhunen._models.latent.factors.printed import looks_like_correlations
 from karhunen._models.latent.rows import Observed
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
+from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
-from karhunen._sources.threads import blas_for
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
@@ -72,7 +72,7 @@ def _of_complete(table: Table) -> Correlations:
     with table.naming_cells():
         moments = survey(table.source, np.dtype(float), center=True, diagonal=False)
     check_rows(moments.weight, _FEWEST_ROWS)
-    _check_varying(table, moments.squares)
+    _check_varying(table, moments.true_norms)
     spread = moments.norms / np.sqrt(moments.weight - 1)
     return Correlations(_unit_diagonal(moments.scatter), moments.weight, spread, moments.centre)
 

@@ -17,10 +17,11 @@ from karhunen._models.latent.factors import correlations
 from karhunen._models.latent.factors.description import describe
 from karhunen._models.latent.factors.fitting import check_parameters, fit_factors
 from karhunen._models.latent.factors.printed import matrix_frame
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
-from karhunen._sources.threads import blas_for
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table, labels_only
@@ -121,6 +122,7 @@ class FactorAnalysis(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""
+        sample_weight = paired_weights(sample_weight, X)
         if self.n_samples is None:
             table = real(as_table(X))
             check_parameters(self, table.source.n_columns)

@@ -1,5 +1,6 @@
 """The fitted attributes that a decomposition gives."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from karhunen._models.linear.pca.options import Options
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import real_type
 from karhunen._sources.device import Device
-from karhunen.errors import ParameterError
+from karhunen._tables.names import listing
+from karhunen.errors import KarhunenWarning, ParameterError
 
 SOLVED = frozenset(
     "components_ explained_variance_ explained_variance_ratio_ singular_values_ loadings_ mean_ "
@@ -54,8 +56,25 @@ def _rotated(fitted: Decomposition, method: str, kaiser: bool) -> rotation.Rotat
     return found
 
 
-def attributes_of(fitted: Decomposition, options: Options, device: Device) -> dict[str, Any]:
+def _report_rounding(fitted: Decomposition, columns: Sequence[Hashable] | None) -> None:
+    moments = fitted.moments
+    if moments.band is None:
+        return
+    if level := np.flatnonzero(moments.norms > moments.true_norms).tolist():
+        names = listing(level if columns is None else [columns[j] for j in level])
+        warn(
+            f"Only the last bits vary in column {names}, which was therefore taken as constant. "
+            f"If that variation is real, subtract the offset before rounding to {fitted.dtype}.",
+            KarhunenWarning,
+        )
+
+
+def attributes_of(
+    fitted: Decomposition, options: Options, device: Device, columns: Sequence[Hashable] | None
+) -> dict[str, Any]:
     _report_accuracy(fitted)
+    if options.settings.scale:
+        _report_rounding(fitted, columns)
     dtype, real = fitted.dtype, real_type(fitted.dtype)
     axes, deviations, shares = fitted.axes, fitted.deviations, fitted.shares
     lengths, rotated = deviations, {}

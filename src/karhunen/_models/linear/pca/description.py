@@ -84,7 +84,7 @@ def describe(pca: "PCA", study: Study) -> Description:
 
 def _scores(pca: "PCA", table: Table) -> Array:
     scores = on_host(pca._scores(table))
-    return np.asarray(scores * pca._score_deviations if pca._options.whiten else scores)
+    return np.asarray(scores * pca._score_deviations if pca._whitens else scores)
 
 
 def _column_tables(pca: "PCA", names: pd.Index, n: float) -> dict[str, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """Principal component analysis."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -18,15 +18,28 @@ from karhunen._models.linear.pca.attributes import SOLVED, attributes_of
 from karhunen._models.linear.pca.description import describe
 from karhunen._models.linear.pca.fitting import add_batch, batches, fit_table
 from karhunen._models.linear.pca.options import Options, options_of
+from karhunen._models.parameters import flag
+from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._tables.frames import with_cells
+from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table, is_stream
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _FEW_CELLS = 2**13
+
+
+def _doubted(X: Any) -> Table:
+    """Return the data as a table, with a warning if it does not look like observations."""
+    table = as_table(X)
+    is_square = table.source.storage == "memory" and table.source.n_rows == table.source.n_columns
+    if table is not X and is_square and (doubt := matrix_doubt(table.dense())):
+        warn(doubt, KarhunenWarning)
+    return table
 
 
 class PCA(Transformer):
@@ -66,7 +79,7 @@ class PCA(Transformer):
     random_state : int, generator or None
         Seeds the iterative solvers.
     n_oversamples, iterated_power : int
-        The randomized solver's spare vectors, and the least number of its iterations.
+        The randomized solver's spare vectors (8 or more), and its least number of iterations.
     copy, power_iteration_normalizer
         Accepted for scikit-learn's sake. The input is never changed.
 
@@ -84,7 +97,7 @@ class PCA(Transformer):
         With a rotation: what multiplies the unrotated loadings, and the scores' correlations.
     fit_info_ : FitInfo
         The solver that ran, why, its passes over the data and its error.
-    n_components_, n_samples_, n_features_in_, feature_names_in_
+    n_components_, n_samples_, n_samples_seen_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -106,6 +119,9 @@ class PCA(Transformer):
     _filler: Filler | None
     _running: Running | None
     _like: Any
+    # scikit-learn's PCA takes no weights, so those that a pipeline routes pass by unless requested.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
 
     def __init__(
         self,
@@ -163,7 +179,10 @@ class PCA(Transformer):
         `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
         array, `kh.scan(path)`, or an iterator of blocks of rows.
         """
+        sample_weight = paired_weights(sample_weight, X)
         if is_stream(X):
+            if isinstance(X, list | tuple) and (doubt := images_doubt(X)):
+                warn(doubt, KarhunenWarning)
             state = None
             for table, weights in batches(X, sample_weight):
                 options = options_of(self, table)
@@ -171,10 +190,10 @@ class PCA(Transformer):
             assert state is not None
             fitted, filler = running.solve(state, options.settings), None
         else:
-            table, state = as_table(X), None
+            table, state = _doubted(X), None
             options = options_of(self, table)
             fitted, filler = fit_table(table, sample_weight, options)
-        solved = attributes_of(fitted, options, device_of(table.like))
+        solved = attributes_of(fitted, options, device_of(table.like), table.columns)
         self._adopt(column_state(table) | solved | {"_like": table.like})
         self._options, self._filler, self._running = options, filler, state
         self.n_samples_ = fitted.moments.n_rows
@@ -182,6 +201,7 @@ class PCA(Transformer):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The answer is that of all rows so far, found when next read."""
+        sample_weight = paired_weights(sample_weight, X)
         is_first = not self.__sklearn_is_fitted__()
         table = as_table(X) if is_first else self._table(X)
         columns = column_state(table) if is_first else {}
@@ -209,6 +229,11 @@ class PCA(Transformer):
         theirs = other._state() if order is None else running.reordered(other._state(), order)
         return self._continue_from(running.merge(self._state(), theirs, self._options.settings))
 
+    @property
+    def n_samples_seen_(self) -> int:
+        """`n_samples_`, by the name that scikit-learn's `IncrementalPCA` gives it."""
+        return self.n_samples_
+
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
 
@@ -228,19 +253,20 @@ class PCA(Transformer):
                 fitted = running.solve(state, self._options.settings)
             except (DataError, ParameterError) as error:
                 raise NotFittedError(f"The batches so far are not enough. {error}") from None
-            self.__dict__.update(attributes_of(fitted, self._options, device_of(self._like)))
+            device = device_of(self._like)
+            self.__dict__.update(attributes_of(fitted, self._options, device, self._columns))
         return object.__getattribute__(self, name)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the model and return the scores of the same rows."""
-        if not is_stream(X):
-            X = as_table(X)
-        elif iter(X) is X:
+        table = None if is_stream(X) else _doubted(X)
+        if table is None and iter(X) is X:
             raise DataError(
                 "An iterator can be read only once, and fit_transform needs two passes. "
                 "Call fit, and then transform with a new iterator."
             )
-        return self.fit(X, sample_weight=sample_weight)._scores(X)
+        self._fit_for(X, y, sample_weight, table)
+        return self._scores(table or X)
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows. Those of a Dask collection are lazy."""
@@ -260,7 +286,7 @@ class PCA(Transformer):
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
         weights = weights * self._gain()[:, None]
-        if options.whiten:
+        if self._whitens:
             weights *= reciprocal(self._score_deviations)
         prepare = self._blank_filler().stand_in if options.allows_blanks else None
         with table.naming_cells():
@@ -285,7 +311,7 @@ class PCA(Transformer):
         if options.settings.scale or options.settings.column_weights is not None:
             rows *= fitted.importance / self.scale_
         scores: Array = rows.dot(self.components_.conj().T)
-        if options.whiten:
+        if self._whitens:
             scores *= reciprocal(self._score_deviations)
         return scores
 
@@ -293,7 +319,7 @@ class PCA(Transformer):
         """Return the rows, in the data's units, that have these scores."""
         table = self._score_table(X)
         matrix = self._axes() * reciprocal(self._gain())
-        if self._options.whiten:
+        if self._whitens:
             matrix *= self._score_deviations[:, None]
         with table.naming_cells():
             rows = reconstruct(table.source, matrix, self._centre().value, self._result_type(table))
@@ -343,6 +369,11 @@ class PCA(Transformer):
     def _centre(self) -> Centre:
         lost = self._fitted.lost_mean
         return Centre(on_host(self.mean_).astype(lost.dtype), lost)
+
+    @property
+    def _whitens(self) -> bool:
+        """As in scikit-learn, `whiten` may be changed after the fit."""
+        return flag("whiten", self.whiten)
 
     @property
     def _score_deviations(self) -> Array:

@@ -26,6 +26,7 @@ class Options:
 
     settings: Settings
     whiten: bool
+    """Model files hold this, but the estimator's own parameter decides."""
     allows_blanks: bool
     reorthogonalize: bool
     rotation: str | None

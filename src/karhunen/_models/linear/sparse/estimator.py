@@ -18,9 +18,10 @@ from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis
 from karhunen._models.linear.sparse.description import describe
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
-from karhunen._sources.threads import blas_for
+from karhunen._sources.blas import blas_for
 from karhunen._tables.names import as_names
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
@@ -117,6 +118,7 @@ class SparsePCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A weight counts repeats of its row."""
+        sample_weight = paired_weights(sample_weight, X)
         if self.alpha is not None and self.n_nonzero is not None:
             raise ParameterError("Give either alpha or n_nonzero: each of them sets the sparsity.")
         alpha = None if self.alpha is None else check.number("alpha", self.alpha)

@@ -14,6 +14,7 @@ from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.springs import Springs, relax
 from karhunen._models.nonlinear.curves.surface import Surface, skirted
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
@@ -100,6 +101,7 @@ class ElasticMap(Projector):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Lay a grid on the leading principal components, and let it settle stage by stage."""
+        sample_weight = paired_weights(sample_weight, X)
         if not check.is_whole(k := self.n_components) or k not in (1, 2):
             raise check.invalid("n_components", k, "1 for a curve or 2 for a surface")
         moduli = self._stages()

@@ -10,6 +10,7 @@ from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.smoother import knots_for, smoothed
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._tables.study import Study
@@ -83,6 +84,7 @@ class PrincipalCurve(Projector):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Smooth the columns against arc length and project the rows, in turn."""
+        sample_weight = paired_weights(sample_weight, X)
         closed, freedom = check.flag("closed", self.closed), self.degrees_of_freedom
         freedom = (_CLOSED_FREEDOM if closed else _OPEN_FREEDOM) if freedom is None else freedom
         freedom = check.number("degrees_of_freedom", freedom, 3 if closed else 2, _MOST_FREEDOM)

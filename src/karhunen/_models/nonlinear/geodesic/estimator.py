@@ -17,6 +17,7 @@ from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.manifolds import MANIFOLDS
 from karhunen._models.nonlinear.geodesic.mean import frechet_mean, tangents
 from karhunen._models.nonlinear.wanted import wanted_components
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
@@ -95,6 +96,7 @@ class PGA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mean, and the geodesics through it along which the points vary most."""
+        sample_weight = paired_weights(sample_weight, X)
         name = check.choice("manifold", self.manifold, (None, *MANIFOLDS))
         if self.n_dimensions is not None:
             check.whole("n_dimensions", self.n_dimensions, 2)

@@ -35,7 +35,7 @@ def stack_of(data: Any) -> Array | None:
                 f"Point {odd} has the shape {shapes[odd]} and point 0 has {shapes[0]}. "
                 "Give them all the same size."
             )
-        return np.asarray(data)
+        return on_host(data)
     if len(shape := tuple(getattr(data, "shape", ()))) > 3:
         raise DataError(
             f"An array of shape {shape} is not a series of vectors or matrices. Reshape it, so "

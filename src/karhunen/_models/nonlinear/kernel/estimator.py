@@ -15,11 +15,13 @@ from karhunen._models.nonlinear.kernel.description import describe
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.wanted import Wanted, wanted_components
 from karhunen._models.warn import warn
+from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import plural
-from karhunen._tables.study import Roles, Study
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -103,6 +105,7 @@ class KernelPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. With landmarks, the rows need not fit in memory."""
+        sample_weight = paired_weights(sample_weight, X)
         table, scale = as_table(X), check.flag("scale", self.scale)
         n, p = table.source.count_rows(), table.source.n_columns
         kernel, seed = self._kernel(), check.seed(self.random_state)
@@ -184,8 +187,8 @@ class KernelPCA(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the components and return the scores of the same rows."""
-        table = as_table(X)
-        return self.fit(table, sample_weight=sample_weight)._own_scores(table)
+        self._fit_for(X, y, sample_weight, table := as_table(X))
+        return self._own_scores(table)
 
     def _own_scores(self, table: Table) -> Any:
         if len(self._axes.reference) < table.source.count_rows():
@@ -233,7 +236,7 @@ class KernelPCA(Transformer):
         return table.in_kind(rows.astype(self._result_type(table), copy=False))
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = super()._study(data, roles)
+        study = prepare(data, roles, Needs(takes_matrix=self.kernel == "precomputed"))
         if self.kernel == "precomputed" and study.blank is not None:
             raise DataError(
                 f"The kernel matrix has {plural(int(study.blank.sum()), 'blank')}, which cannot be "

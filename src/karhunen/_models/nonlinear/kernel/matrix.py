@@ -6,7 +6,7 @@ import numpy as np
 
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, split, stop_if_abandoned
 
 _SIDE = 256
 """A tile stays in cache from its product to that of its transpose."""
@@ -40,6 +40,7 @@ class TiledMatrix:
 
         def fill(share: list[tuple[slice, list[slice], Array]]) -> None:
             for columns, above, stored in share:
+                stop_if_abandoned()
                 tile = band(columns)
                 for rows in above:
                     stored[rows] = tile(rows)
@@ -56,6 +57,7 @@ class TiledMatrix:
         def multiply(share: list[tuple[slice, list[slice], Array]]) -> Array:
             total = np.zeros(right.shape)
             for columns, above, stored in share:
+                stop_if_abandoned()
                 for rows in above:
                     total[rows] += stored[rows] @ right[columns]
                     if rows != columns:

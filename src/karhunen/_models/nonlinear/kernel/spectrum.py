@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from karhunen._linalg.ceiling import start_generator
 from karhunen._linalg.eigen import eigenpairs
 from karhunen._linalg.krylov import Problem, basis_size, block_lanczos
 from karhunen._linalg.spectrum import NOISE_FLOOR, Spectrum
@@ -13,8 +14,8 @@ from karhunen._models.nonlinear.kernel.matrix import TiledMatrix, matrix_bytes
 from karhunen._models.nonlinear.wanted import Wanted, enough
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, reciprocal
+from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import single_threaded_blas
 
 _RESIDUAL = 1e-8
 _TOLERANCE = 1e-6
@@ -61,7 +62,7 @@ class _Centred:
     """√w H K Hᵀ √w, where H subtracts the weighted mean."""
 
     def __init__(self, matrix: TiledMatrix, weights: Array, eps: float, seed: int) -> None:
-        self.matrix, self.rng = matrix, np.random.default_rng(seed)
+        self.matrix, self.rng = matrix, start_generator(seed)
         self.masses, self.roots = weights / weights.sum(), np.sqrt(weights)
         self.levels = matrix.times(self.masses[None])[0]
         diagonal = np.concatenate([tile.diagonal() for tile in matrix.diagonal_tiles()])
