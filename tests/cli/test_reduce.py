@@ -64,7 +64,8 @@ def test_an_interrupted_run_leaves_the_old_file(run, monkeypatch):
 def test_bad_input_is_named(run):
     np.save("in.npy", np.where(X[500, 2] == X, np.nan, X))
     assert (
-        "in.npy, row 500, column 2" in run("reduce", "in.npy", "out.npy", "-k", 3, fails=True).err
+        'in.npy, row 501, column "V3"'
+        in run("reduce", "in.npy", "out.npy", "-k", 3, fails=True).err
     )
     Path("in.npy").write_bytes(Path("in.npy").read_bytes()[:-100])
     assert "in.npy is truncated" in run("reduce", "in.npy", "out.npy", "-k", 3, fails=True).err

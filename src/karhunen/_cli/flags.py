@@ -7,6 +7,7 @@ from typing import Annotated, Any, get_args
 
 from cyclopts import Parameter, Token, convert
 
+from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 
 LONE_HYPHEN = "\N{SYMBOL FOR START OF TEXT}"
@@ -19,7 +20,8 @@ def strictly(hint: Any, tokens: Sequence[Token]) -> Any:
         for token in tokens:
             if not token.value.lstrip("+-").isdecimal():
                 raise ValueError(f"{token.value!r} is not a whole number.")
-    return convert(hint, ["-" if token.value == LONE_HYPHEN else token.value for token in tokens])
+    value = convert(hint, ["-" if token.value == LONE_HYPHEN else token.value for token in tokens])
+    return expanded(value) if isinstance(value, Path) else value
 
 
 def _count_or_share(_: Any, tokens: Sequence[Token]) -> int | float | str:

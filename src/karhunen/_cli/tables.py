@@ -1,12 +1,12 @@
 """From files and flags to the tables and roles that `analyze` takes."""
 
 from collections.abc import Callable, Hashable, Iterable
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from karhunen._cli.flags import LayoutFlags, RoleFlags
+from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
 from karhunen._files.reading.options import ReadOptions
 from karhunen._tables.columns import assign_columns
@@ -18,9 +18,11 @@ from karhunen._tables.study import Needs, Roles
 from karhunen.errors import DataError, ParameterError
 
 
-def read(file: str, layout: LayoutFlags, reading: ReadOptions) -> pd.DataFrame:
+def read(
+    file: str, layout: LayoutFlags, reading: ReadOptions, written: list[pd.DataFrame] | None = None
+) -> pd.DataFrame:
     """Return a file's table. Rows without labels are numbered from 1."""
-    frame = read_with(file, reading)
+    frame = read_with(file, reading, None if layout.transpose else written)
     if layout.transpose:
         frame = _transposed(frame)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
@@ -104,7 +106,7 @@ def response(
         raise ParameterError(
             "This method needs a response. Name its column, or its file, with --y."
         )
-    if len(given) > 1 or given[0] in data.columns or not Path(given[0]).is_file():
+    if len(given) > 1 or given[0] in data.columns or not expanded(given[0]).is_file():
         return list(split_names(given, data.columns))
     return read(given[0]).reset_index(drop=True)
 

@@ -7,13 +7,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from karhunen._files.atomic import Location
+from karhunen._files.atomic import Location, expanded
 from karhunen._files.reading.inputs import input_at
 from karhunen._files.reading.npy import read_header
 from karhunen._sources.arrays import Array
@@ -67,9 +66,9 @@ def read_arrays(path: Location) -> dict[str, Array]:
 @contextmanager
 def _opened(path: Location) -> Iterator[tuple[str, dict[str, Callable[[], Array]]]]:
     """Yield the file's name and a reader for each array, so that only those wanted are unpacked."""
-    if Path(path).is_dir() or not (str(path) == "-" or Path(path).exists()):
+    if (file := expanded(path)).is_dir() or not (str(path) == "-" or file.exists()):
         raise FileError(f"There is no file {path}. Check the name and the folder.")
-    source = input_at(Path(path), str(path))
+    source = input_at(file, str(path))
     with source.open() as stream, damage_reported(source.name):
         start = stream.read(len(npy_format.MAGIC_PREFIX))
         stream.seek(0)

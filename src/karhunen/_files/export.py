@@ -1,13 +1,12 @@
 """A result's tables, or any one table, as files."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
-from karhunen._files.atomic import Location, atomic
-from karhunen._files.writing.text import open_csv, write_csv
+from karhunen._files.atomic import Location, atomic, expanded, make_folder, together
+from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
 from karhunen._results.result import Result
 from karhunen.errors import FileError, ParameterError
@@ -30,7 +29,7 @@ _OTHER_FILES = (
 def is_workbook(path: Location) -> bool:
     """Whether to export to a workbook and not a folder, refusing a name that suits neither."""
     suffix = Path(path).suffix.lower()
-    if suffix != ".xlsx" and (Path(path).is_file() or suffix in _OTHER_FILES):
+    if suffix != ".xlsx" and (expanded(path).is_file() or suffix in _OTHER_FILES):
         raise FileError(
             f"Cannot write the tables to {path}: there are several, so they need a folder, which "
             "gets a CSV file for each, or a name that ends in .xlsx."
@@ -48,6 +47,7 @@ def export(result: Result, path: Location) -> Path:
 
     The findings, notes and methods go into a table of their own, `notes`.
     """
+    path = expanded(path)
     if not isinstance(result, Result):
         raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
     lines = [("finding", line) for line in result.findings] + [
@@ -58,16 +58,13 @@ def export(result: Result, path: Location) -> Path:
     if is_workbook(path):
         with atomic(path) as temporary:
             write_workbook(tables, temporary)
-        return Path(path)
-    try:
-        Path(path).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {path}: {error.strerror}.") from None
-    with ExitStack() as pending:  # No file is replaced until all have been written.
+        return path
+    with together():
+        make_folder(path)
         for table, target in zip(tables.values(), exported_files(result, path), strict=True):
-            with open_csv(pending.enter_context(atomic(target))) as out:
+            with atomic(target) as temporary, open_csv(temporary) as out:
                 write_csv(table, out)
-    return Path(path)
+    return path
 
 
 def checked_suffix(path: Location, allowed: tuple[str, ...] = TABLE_SUFFIXES) -> str:
@@ -76,7 +73,7 @@ def checked_suffix(path: Location, allowed: tuple[str, ...] = TABLE_SUFFIXES) ->
     return suffix
 
 
-def write_table(table: pd.DataFrame, path: Location, index: bool) -> None:
+def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard = inert) -> None:
     """Write one table, in the format that the file's name gives."""
     suffix = checked_suffix(path)
     with atomic(path) as temporary:
@@ -86,4 +83,4 @@ def write_table(table: pd.DataFrame, path: Location, index: bool) -> None:
             table.rename(columns=str).to_parquet(temporary, index=index)
         else:
             with open_csv(temporary) as out:
-                write_csv(table, out, index)
+                write_csv(table, out, index, guard=guard)

@@ -12,6 +12,7 @@ from karhunen._files.reading.shards import (
     disagreement,
     find_paths,
     inputs_at,
+    partition_notes,
 )
 from karhunen._text import quoted
 from karhunen.errors import FileError
@@ -86,15 +87,20 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
 
 
-def read_with(path: Paths, options: ReadOptions) -> pd.DataFrame:
-    """Do what `read_table` does, with the options in one object."""
-    sources = inputs_at(find_paths(path))
+def read_with(
+    path: Paths, options: ReadOptions, written: list[pd.DataFrame] | None = None
+) -> pd.DataFrame:
+    """Do what `read_table` does, with the options in one object. `written` is `read_frame`'s."""
+    sources = inputs_at(find_paths(path), path)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
-    frames = [read_frame(source, options, notes) for source in sources]
+    frames = [read_frame(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
     if not filled:
         problem = "has a header and no rows of data" if len(frames[0].columns) else "is empty"
         raise FileError(f"{sources[0].name} {problem}. Check that it was saved or exported whole.")
     frame = _stacked(filled)
-    frame.attrs["notes"] = list(dict.fromkeys(notes))
+    for name in sources[0].partition:
+        if name not in options.numeric:
+            frame[name] = frame[name].astype("category")
+    frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources)))
     return frame

@@ -1,9 +1,10 @@
 """Files of any size as a source of blocks of rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from karhunen._files.reading.shards import (
     disagreement,
     find_paths,
     inputs_at,
+    partition_notes,
 )
 from karhunen._files.reading.streaming import Shard, npy_shard, rows_per_block
 from karhunen._files.reading.text_stream import text_shard
@@ -100,6 +102,26 @@ def _open(
     return npy_shard(source, options) if kind == "npy" else parquet_shard(source, options, notes)
 
 
+def _partitioned(shard: Shard, partition: Mapping[str, Any]) -> Shard:
+    """Add to the labels the columns that the file has only in its path."""
+    own = {*shard.labels, *(shard.columns or ())}
+    if not (added := {name: cell for name, cell in partition.items() if name not in own}):
+        return shard
+
+    def read_labels() -> Iterator[pa.Table]:
+        tables = shard.read_labels() if shard.labels else None
+        for table in tables or (pa.table({"": pa.nulls(len(each))}) for each in shard.read()):
+            for name, cell in added.items():
+                table = table.append_column(name, pa.repeat(cell, len(table)))
+            yield table
+
+    return replace(shard, labels=[*shard.labels, *added], read_labels=read_labels)
+
+
+def _row_number(shards: list[Shard], name: str, position: int) -> int:
+    return next(shard.row_number(position) for shard in shards if shard.name == name)
+
+
 def _check_agrees(shard: Shard, first: Shard) -> None:
     if shard.columns is not None and first.columns is not None:
         have, want = shard.columns + shard.labels, first.columns + first.labels
@@ -125,7 +147,9 @@ def _blocks(
         order = [positions[name] for name in first.columns or ()]
     for values in shard.read_rows(rows) if rows and shard.read_rows else shard.read():
         values = blank_codes(values if order is None else values[:, order], options)
-        yield Block(values.astype(dtype, copy=False), start=start, place=shard.name)
+        is_long = values.dtype.itemsize >= 8  # Long integers are shifted before they are rounded.
+        kept = values if is_long and dtype == np.float64 else values.astype(dtype, copy=False)
+        yield Block(kept, start=start, place=shard.name)
         start += len(values)
 
 
@@ -159,7 +183,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     paths = find_paths(path)
     if any(str(each) == "-" or each.is_fifo() for each in paths):
         raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")
-    sources = inputs_at(paths)
+    sources = inputs_at(paths, path)
     notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
     shards: list[Shard] = []
     for source in sources:
@@ -167,11 +191,11 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         if shard is None or shard.n_rows == 0:
             notes.append(f"{source.name} has no rows of data.")
             continue
-        shards.append(shard)
+        shards.append(shard := _partitioned(shard, source.partition))
         _check_agrees(shard, shards[0])
     if not shards:
         raise FileError(f"{sources[0].name} has no rows of data. Check that it was saved whole.")
-    notes[:] = dict.fromkeys(notes)
+    notes[:] = dict.fromkeys(notes + partition_notes(sources))
     first, counts = shards[0], [shard.n_rows for shard in shards]
     dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
     return FileSource(
@@ -180,6 +204,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         dtype,
         None if None in counts else sum(filter(None, counts)),
         first.columns,
+        locate=partial(_row_number, shards),
         notes=notes,
         paths=paths,
         pieces=partial(_pieces, shards, dtype, options),

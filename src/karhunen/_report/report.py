@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from karhunen._files.atomic import Location, atomic
+from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._report.figures import pictures
 from karhunen._report.map import interactive_map
 from karhunen._report.tables import excerpts
@@ -57,7 +57,7 @@ def report(result: Result, path: Location, *, title: str | None = None) -> Path:
         )
     with atomic(path) as temporary:
         temporary.write_bytes(_page(result, title))
-    return Path(path)
+    return expanded(path)
 
 
 def _page(result: Result, title: str | None) -> bytes:

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from karhunen._cli import flags
 from karhunen._cli.methods.base import MethodFlags
 from karhunen._cli.terminal import tell
+from karhunen._files.atomic import together
 from karhunen._files.reading.options import ReadOptions
 
 
@@ -75,7 +76,9 @@ def deliver(result: Any, method: MethodFlags, output: flags.OutputFlags, inputs:
     if output.out and output.out.is_dir():
         check_outputs([output.report, output.save, *exported_files(result, output.out)], inputs)
     writers = ((output.out, "export"), (output.save, "save"), (output.report, "report"))
-    written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
+    with together():
+        written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
+        written += method.write(result)
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)
     shown, rows = method.shown, method.most_rows

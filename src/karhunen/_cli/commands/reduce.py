@@ -9,6 +9,7 @@ from typing import Any
 
 from karhunen._cli import flags
 from karhunen._cli.terminal import tell
+from karhunen._files.atomic import expanded, together
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import DataError, ParameterError
 
@@ -58,10 +59,10 @@ def reduce(
     checked_suffix(out, SCORE_SUFFIXES)
     check_outputs([out, save], [source])
     files = scan_with(
-        str(Path(source).absolute()) if scheduler else source, reading or ReadOptions()
+        str(expanded(source).absolute()) if scheduler else source, reading or ReadOptions()
     )
     pca = PCA(n_components, scale=scale, whiten=whiten)
-    with _connected(scheduler) as client, watched() as watch, _without_blanks():
+    with together(), _connected(scheduler) as client, watched() as watch, _without_blanks():
         if client is None:
             pca.fit(
                 replace(files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows))
@@ -74,11 +75,11 @@ def reduce(
             with watch.waiting("Fitting on the cluster"):
                 pca.fit(scattered)
             blocks = scattered.in_order(pca.transform, client)
+        saved = [archive.save(pca, save)] if save else []
         labels = files.read_labels() if files.read_labels else None
         write_scores(watch.blocks(blocks, "Writing", pca.n_samples_), pca.n_samples_, labels, out)
-    written = [out, archive.save(pca, save)] if save else [out]
     tell("note", files.notes)
-    tell("wrote", written)
+    tell("wrote", [out, *saved])
     share = pca.explained_variance_ratio_.sum()
     print(
         f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
@@ -111,6 +112,6 @@ def _without_blanks() -> Iterator[None]:
     except CellError as error:
         cell = "blank" if cmath.isnan(error.value) else error.value
         raise DataError(
-            f"{error.where} (counting from 0): the cell is {cell}, and reduce needs a "
+            f"{error.where}: the cell is {cell}, and reduce needs a "
             "number in every cell. Correct it, or estimate blanks first with `karhunen impute`."
         ) from None

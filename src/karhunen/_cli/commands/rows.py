@@ -1,14 +1,12 @@
 """Commands whose result is one table with a row for each row of the file."""
 
 import json as jsonlib
-import sys
 from pathlib import Path
 from typing import Any
 
 from karhunen._cli import flags
-from karhunen._cli.terminal import tell
+from karhunen._cli.terminal import print_csv, tell
 from karhunen._files.reading.options import ReadOptions
-from karhunen._text import printable
 
 
 def apply(
@@ -47,7 +45,7 @@ def apply(
     if hasattr(data, "columns"):
         data = labelled(data, layout.labels, fitted._label_column)
     table, own_notes = applied(fitted, data)
-    _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json, index=True)
+    _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json)
 
 
 def impute(
@@ -79,18 +77,26 @@ def impute(
     json
         Print one JSON object in place of CSV.
     """
+    import pandas as pd
+
     from karhunen._analysis.completion import completed_table
     from karhunen._cli.tables import read, roles_of
+    from karhunen._files.reading.written import restored
     from karhunen._models.linear.pca.estimator import PCA
 
     _check(out, [file])
     layout = layout or flags.LayoutFlags()
-    frame = read(file, layout, reading or ReadOptions())
+    written: list[pd.DataFrame] = []
+    frame = read(file, layout, reading or ReadOptions(), written)
     model = PCA(n_components, scale=bool(scale), missing="impute")
     table, notes = completed_table(
         frame, model, roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
     )
-    _deliver(table, notes, out, json, index=False)
+    cells = table
+    if written and sum(map(len, written)) == len(frame):
+        is_typed = out is not None and out.suffix.lower() != ".csv"
+        cells = restored(table, frame, pd.concat(written), is_typed)
+    _deliver(table, notes, out, json, own_cells=cells)
 
 
 def _check(out: Path | None, inputs: list[str]) -> None:
@@ -102,16 +108,22 @@ def _check(out: Path | None, inputs: list[str]) -> None:
         check_outputs([out], inputs)
 
 
-def _deliver(table: Any, notes: list[str], out: Path | None, json: bool, index: bool) -> None:
+def _deliver(
+    table: Any, notes: list[str], out: Path | None, json: bool, own_cells: Any = None
+) -> None:
+    """`own_cells` is the table as the user wrote it, if it is the user's."""
     from karhunen._cli.summary import plain
     from karhunen._files.export import write_table
-    from karhunen._files.writing.text import with_text_mapped, write_csv
+    from karhunen._files.writing.text import harmless, inert
 
+    cells, index, guard = (
+        (table, True, inert) if own_cells is None else (own_cells, False, harmless)
+    )
     if out:  # First, so that a closed pipe does not cost the file.
-        write_table(table, out, index)
+        write_table(cells, out, index, guard)
     tell("note", notes)
     tell("wrote", [out] if out else [])
     if json:
         print(jsonlib.dumps({"n_rows": len(table), **plain(table), "notes": notes}))
     elif not out:
-        write_csv(with_text_mapped(table, printable), sys.stdout, index, line_end="\n")
+        print_csv(cells, index, guard)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from karhunen._catalogue import ESTIMATORS, class_named
 from karhunen._cli.flags import LayoutFlags
+from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 
 
@@ -42,6 +43,10 @@ class MethodFlags:
         parameters = {name: x for name, x in self.parameters().items() if name not in dropped}
         return class_named(self.estimator, ESTIMATORS)(**parameters)
 
+    def write(self, result: Any) -> list[Path]:
+        """Write any files that only this command has, and return them."""
+        return []
+
     def inputs(self) -> list[str]:
         """Return the further files that the command reads, which must not be written over."""
         return []
@@ -62,7 +67,7 @@ class ResponseFlags(MethodFlags):
     y_columns: tuple[str, ...] = ()
 
     def inputs(self) -> list[str]:
-        return [name for name in self.y if Path(name).is_file()]
+        return [name for name in self.y if expanded(name).is_file()]
 
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
         from karhunen._analysis.analyze import analyze_with

@@ -10,7 +10,6 @@ from karhunen._cli.flags import Components, LayoutFlags
 from karhunen._cli.methods.arrays import main_array, refuse_table_options
 from karhunen._cli.methods.base import MethodFlags
 from karhunen._cli.methods.linear import Rotation
-from karhunen._cli.terminal import tell
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
 
@@ -70,11 +69,14 @@ class EOFFlags(MethodFlags):
 
     def analyse(self, data: Any, roles: Any, read: Any) -> Any:
         from karhunen._analysis.analyze import analyze_with
+
+        return analyze_with(data, self.model("netcdf"), roles)
+
+    def write(self, result: Any) -> list[Path]:
         from karhunen._files.netcdf import write_field
         from karhunen._models.fields.dataset import results_dataset
 
-        result = analyze_with(data, self.model("netcdf"), roles)
-        if self.netcdf:
-            write_field(results_dataset(result.model), self.netcdf)
-            tell("wrote", [self.netcdf])
-        return result
+        if self.netcdf is None:
+            return []
+        write_field(results_dataset(result.model), self.netcdf)
+        return [self.netcdf]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from karhunen._cli.flags import Components, LayoutFlags, Switch
 from karhunen._cli.methods.base import MethodFlags, ResponseFlags
+from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
 
@@ -215,7 +216,7 @@ class DISTATISFlags(MethodFlags):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.arrays import read_arrays
 
-        if Path(file).suffix.lower() not in (".npy", ".npz") or not Path(file).is_file():
+        if Path(file).suffix.lower() not in (".npy", ".npz") or not expanded(file).is_file():
             return _tables_in(file, layout, reading)
         arrays = read_arrays(file)
         return arrays if len(arrays) > 1 else next(iter(arrays.values()))

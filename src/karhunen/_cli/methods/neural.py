@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from karhunen._cli.flags import Components, LayoutFlags, Switch
 from karhunen._cli.methods.arrays import refuse_table_options
 from karhunen._cli.methods.base import MethodFlags
+from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, ParameterError
 
@@ -72,7 +73,7 @@ class TriggeredCovarianceFlags(MethodFlags):
     n_shifts: int | None = None
 
     def inputs(self) -> list[str]:
-        return [self.y] if Path(self.y).is_file() else []
+        return [self.y] if expanded(self.y).is_file() else []
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not _is_arrays(file):

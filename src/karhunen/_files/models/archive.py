@@ -9,7 +9,7 @@ import numpy as np
 
 from karhunen._catalogue import ESTIMATORS
 from karhunen._files.arrays import damage_reported, reserve_for
-from karhunen._files.atomic import Location, atomic
+from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._files.models.encoding import Encoder, decode, is_listed
 from karhunen._results.result import Result
 from karhunen._sources.memory import format_bytes
@@ -51,7 +51,7 @@ def save(model: Any, path: Location) -> Path:
     _check_sizes(path, len(text), sum(array.nbytes for array in members.values()))
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **members)
-    return Path(path)
+    return expanded(path)
 
 
 def _check_sizes(path: Location, manifest: int, total: int) -> None:
@@ -68,9 +68,9 @@ def _check_sizes(path: Location, manifest: int, total: int) -> None:
 
 def load(path: Location) -> Any:
     """Return the estimator that `save` wrote. Nothing in the file is run as code."""
-    if not Path(path).is_file():
+    if not expanded(path).is_file():
         raise FileError(f"There is no model file {path}. Check the name and the folder.")
-    with damage_reported(path), Path(path).open("rb") as file:
+    with damage_reported(path), expanded(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

@@ -17,7 +17,13 @@ from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, ahead
 from karhunen._files.reading.regular import Expected, split_regular
-from karhunen._files.reading.separators import DECLARATION, SEPARATORS, separator_of, split_rows
+from karhunen._files.reading.separators import (
+    DECLARATION,
+    SEPARATORS,
+    records,
+    separator_of,
+    split_rows,
+)
 from karhunen._files.reading.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered
 from karhunen._text import quoted
@@ -96,8 +102,8 @@ class TextTable:
                 start, end = end, text.find("\n", end) + 1 or len(text)
                 yield text[start:end]
 
-        records = csv.reader(lines(), delimiter=self.sep, skipinitialspace=True)
-        while row < self.layout.start and next(records, None) is not None:
+        above = records(lines(), self.sep)
+        while row < self.layout.start and next(above, None) is not None:
             row += 1
         return text[end:], row
 
@@ -111,12 +117,8 @@ class TextTable:
             for number, row in enumerate(split_rows(text, self.sep), first):
                 if row == [_END]:
                     break
-                if (
-                    has_quotes
-                    and any(map(self._swallows_rows, row))
-                    and number not in options.keep_rows
-                ):
-                    raise _open_quote(self.source.name, number)
+                if has_quotes and self._swallows_rows(row) and number not in options.keep_rows:
+                    raise _stray_quote(self.source.name, number)
                 if not any(row) or number in options.drop_rows:
                     row = [""] * width
                 elif len(row) != width:
@@ -139,12 +141,20 @@ class TextTable:
             )
         return cells_from_rows(rows, numbers, width), number - first
 
-    def _swallows_rows(self, cell: str) -> bool:
-        """Whether a cell holds whole rows, as it does between two stray quotes."""
-        if "\n" not in cell or self.sep == " ":
+    def _swallows_rows(self, row: list[str]) -> bool:
+        """Whether lines that are rows in their own right lie between two stray quotes."""
+        if not any("\n" in cell for cell in row):
             return False
-        gaps = len(self.layout.names) - 1
-        return gaps > 1 and any(line.count(self.sep) == gaps for line in cell.split("\n")[1:-1])
+        width = len(self.layout.names)
+        for place, cell in enumerate(row):
+            first, *others = (line.split(self.sep) for line in cell.split("\n"))
+            if width > 2 and self.sep != " " and any(len(each) == width for each in others[:-1]):
+                return True
+            if others:  # With the cells around them, the first and the last line may be whole rows.
+                ends = [*row[:place], *first], [*others[-1], *row[place + 1 :]]
+                if all(len(end) == width and any(map(is_number, end)) for end in ends):
+                    return True
+        return False
 
     def _is_remark(self, row: list[str]) -> bool:
         if row[0].startswith("#") and not is_missing(row[0]) and not any(map(is_number, row[-1:])):
@@ -174,6 +184,14 @@ def _open_quote(name: str, row: int) -> FileError:
     return FileError(
         f"{name}, row {row}, opens a quote that is not closed, or has a cell of more than "
         f"{csv.field_size_limit():,} characters. Close or remove the quote."
+    )
+
+
+def _stray_quote(name: str, row: int) -> FileError:
+    return FileError(
+        f"{name}, row {row}, opens a quote that is not closed until a later row, so the rows "
+        f"between would be lost. Remove the stray quotes; or, if it is one cell of several lines, "
+        f"pass --keep-rows {row}."
     )
 
 

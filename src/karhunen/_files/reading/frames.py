@@ -21,17 +21,20 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.totals import check_sums
 from karhunen._files.reading.wording import columns_named
 from karhunen._files.reading.workbook import read_workbook
+from karhunen._files.reading.written import as_written
 from karhunen._sources.memory import reserve
 from karhunen._text import quoted
 from karhunen.errors import ParameterError
 
 
-def _text_table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+def _text_table(
+    source: Input, options: ReadOptions, notes: list[str], keeps_text: bool
+) -> Table | None:
     text = open_text(source, options)
     if text is None:
         return None
     notes += text.notes
-    return gathered(text, notes)
+    return gathered(text, notes, keeps_text)
 
 
 def _only_counts(first: Column, others: list[Column]) -> bool:
@@ -45,7 +48,9 @@ def _only_counts(first: Column, others: list[Column]) -> bool:
     return start == "0" or any(not c.is_numeric and c.values.is_unique for c in others)
 
 
-def _from_cells(table: Table | None, notes: list[str]) -> pd.DataFrame:
+def _from_cells(
+    table: Table | None, notes: list[str], written: list[pd.DataFrame] | None
+) -> pd.DataFrame:
     if table is None:
         return pd.DataFrame()
     columns = read_columns(table)
@@ -54,7 +59,7 @@ def _from_cells(table: Table | None, notes: list[str]) -> pd.DataFrame:
     first = columns[0] if columns and columns[0].position == 0 else None
     named = first is None or first.name in options.text + options.numeric
     if first and not named and layout.header is not None and layout.is_unnamed(0):
-        if _only_counts(first, columns[1:]):
+        if written is None and _only_counts(first, columns[1:]):
             columns = columns[1:]
             notes.append(
                 "Left out the first column, which has no name and only counts the rows "
@@ -66,6 +71,8 @@ def _from_cells(table: Table | None, notes: list[str]) -> pd.DataFrame:
                 f"{quoted(first.name)} (--numeric {first.name})."
             )
     notes += notes_on(columns, options)
+    if written is not None:
+        written.append(as_written(table, columns))
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
     return pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
 
@@ -100,14 +107,17 @@ def _from_parquet(source: Input, options: ReadOptions, notes: list[str]) -> pd.D
         stored = sum(group.total_byte_size for group in groups)
         size = max(stored, 8 * file.metadata.num_rows * file.metadata.num_columns)
         reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
+        vectors = parquet.chosen_vectors(file, options, notes)
         table, index = file.read(), parquet.index_columns(file.schema_arrow)
     names: list[str] = []
     columns: list[Any] = []
     nested = []
     pairs = zip(table.column_names, table.columns, strict=True)
     for name, column in sorted(pairs, key=lambda pair: pair[0] not in index):
-        if parquet.is_vector(column.type):
-            length = parquet.vector_length(column) or 0
+        if parquet.is_vector(column.type) and name not in vectors:
+            continue
+        if name in vectors and parquet.is_vector(column.type):
+            length = vectors[name]
             check_width(source.name, len(names) + length)
             names += parquet.vector_names(name, length)
             columns += list(parquet.as_matrix(column, length, source.name, name, 0).T)
@@ -120,14 +130,22 @@ def _from_parquet(source: Input, options: ReadOptions, notes: list[str]) -> pd.D
             if parquet.number_type(column.type) and name not in options.numeric:
                 column = pc.cast(column, pa.string())
         names.append(name)
-        numeric = parquet.number_type(column.type) is not None
-        columns.append(
-            parquet.as_numbers(column) if numeric else column.to_pandas(date_as_object=False)
-        )
+        columns.append(_typed_column(column))
     if nested:
         notes.append(f"Left out {columns_named(nested)}, whose cells are not single values.")
     names = unique_names(names, source.name, options, notes)
-    return pd.DataFrame(dict(zip(names, columns, strict=True)))
+    frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    lists = [field.name for field in table.schema if parquet.is_vector(field.type)]
+    return _with_options(frame, source.name, options.without(lists))
+
+
+def _typed_column(column: Any) -> Any:
+    if parquet.number_type(column.type) is None:
+        return column.to_pandas(date_as_object=False)
+    values = parquet.as_numbers(column)
+    if pa.types.is_integer(column.type) and column.null_count and (abs(values) >= 2**53).any():
+        return pd.array(column.to_pylist())  # NaN would make floats of them, and round them.
+    return values
 
 
 def _with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
@@ -137,7 +155,7 @@ def _with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Da
         frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
     for column in frame.columns if options.na else ():
         values = frame[column]
-        if values.dtype.kind in "iuf":
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
             frame[column] = blank_codes(values.to_numpy(), options)
         else:
             frame[column] = values.mask(values.isin(options.na))
@@ -154,14 +172,27 @@ def _with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Da
     return frame
 
 
-def read_frame(source: Input, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
-    """Return the file's table, which may be empty, and add what was inferred to `notes`."""
+def read_frame(
+    source: Input, options: ReadOptions, notes: list[str], written: list[pd.DataFrame] | None = None
+) -> pd.DataFrame:
+    """Return the file's table, which may be empty, and add what was inferred to `notes`.
+
+    If the cells are text, they are added as they stand to any list that is given as `written`.
+    """
     kind = format_of(source, options)
     if options.sheet is not None and kind != "workbook":
         raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
+    options = options.without(source.partition)
     if kind == "text":
-        return _from_cells(_text_table(source, options, notes), notes)
-    if kind == "workbook":
-        return _from_cells(read_workbook(source, options, notes), notes)
-    frame = _from_npy(source) if kind == "npy" else _from_parquet(source, options, notes)
-    return _with_options(frame, source.name, options)
+        table = _text_table(source, options, notes, keeps_text=written is not None)
+        frame = _from_cells(table, notes, written)
+    elif kind == "workbook":
+        frame = _from_cells(read_workbook(source, options, notes), notes, written)
+    elif kind == "npy":
+        frame = _with_options(_from_npy(source), source.name, options)
+    else:
+        frame = _from_parquet(source, options, notes)
+    for name, cell in source.partition.items():
+        if name not in frame:
+            frame[name] = pa.repeat(cell, len(frame)).to_pandas()
+    return frame

@@ -132,7 +132,7 @@ def _quickly(text: TextTable, notes: list[str]) -> Table | None:
         return _converted(text, _within_memory(parts, text.source.name, 10), groups, capacity)
 
 
-def gathered(text: TextTable, notes: list[str]) -> Table:
-    if text.is_long and (table := _quickly(text, notes)):
+def gathered(text: TextTable, notes: list[str], keeps_text: bool) -> Table:
+    if text.is_long and not keeps_text and (table := _quickly(text, notes)):
         return table
     return text.table(joined(list(_within_memory(text.read(notes), text.source.name, 24))))

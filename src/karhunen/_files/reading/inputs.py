@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -38,8 +39,15 @@ _FOREIGN = {
     (b"$fl2", b"$fl3"): "an SPSS file",
     (b"matlab 5.0", b"matlab 7.3"): "a MATLAB file",
     (b"rdx2\n", b"rdx3\n", b"x\n\x00\x00"): "an R data file",
+    (b"sqlite format 3\x00",): "an SQLite database",
+    (b"cdf\x01", b"cdf\x02", b"cdf\x05"): "a NetCDF file, for `karhunen eof`",
+    (b"<stata_dta>",): "a Stata file",
+    (b"\x80\x04\x95", b"\x80\x05\x95"): "a Python pickle",
     (b"version https://git-lfs",): "a Git LFS pointer, not the data",
 }
+_NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]|\x00{6}")
+_WIDE_TEXT = re.compile(rb"\A(?:\xff\xfe|\xfe\xff|\0\0\xfe\xff)|(?:[-0-9.,;\t]\x00{1,3}){8}")
+"""UTF-16 and UTF-32, whose letters may hold any byte."""
 _BINARY_SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet"}
 
 
@@ -49,6 +57,8 @@ class Input:
 
     name: str
     content: Path | bytes = field(repr=False)
+    partition: dict[str, Any] = field(default_factory=dict)
+    """The columns that the names of its folders give it, as Arrow scalars."""
 
     @property
     def size(self) -> int:
@@ -97,7 +107,7 @@ def format_of(source: Input, options: ReadOptions) -> str:
     if options.format is not None:
         return FORMATS[options.format]
     with source.open() as stream:
-        start = stream.read(64)
+        start = stream.read(4096)
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature):
             return kind
@@ -107,4 +117,15 @@ def format_of(source: Input, options: ReadOptions) -> str:
                 f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
                 "or, if it is delimited text after all, pass --format csv."
             )
-    return _BINARY_SUFFIXES.get(Path(source.name).suffix.lower(), "text")
+    kind = _BINARY_SUFFIXES.get(Path(source.name).suffix.lower(), "text")
+    if kind == "text" and not (options.encoding or options.sep) and _is_binary(start):
+        raise FileError(
+            f"{source.name} is not text, but a binary file of an unknown format. Save the table as "
+            "CSV, xlsx, Parquet or .npy; or, if it is delimited text after all, pass --format csv."
+        )
+    return kind
+
+
+def _is_binary(start: bytes) -> bool:
+    start = start.rstrip(b"\0")  # Some programs pad text.
+    return len(_NOT_TEXT.findall(start)) > 3 + len(start) / 50 and not _WIDE_TEXT.search(start)

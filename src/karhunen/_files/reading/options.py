@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -76,6 +76,13 @@ class ReadOptions:
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Return the options that are among a function's arguments."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def without(self, columns: Collection[str]) -> Self:
+        """Return the options that do not concern these columns, which are dealt with elsewhere."""
+        text, numeric = (
+            [x for x in each if x not in columns] for each in (self.text, self.numeric)
+        )
+        return replace(self, text=tuple(text), numeric=tuple(numeric))
 
     def __post_init__(self) -> None:
         for name, value in self._tidied().items():

@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from karhunen._files.reading import limits
 from karhunen._sources.memory import format_bytes
@@ -11,6 +11,7 @@ from karhunen.errors import FileError, LimitError
 
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]{0,200}(?<!/)><(?!/)')
+_ENCRYPTED = "EncryptedPackage\0".encode("utf-16-le")
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
@@ -18,13 +19,17 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
+def _overlapping(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield the bytes in stretches that overlap, so that no tag is missed."""
+    overlap = b""
+    while data := stream.read(2**22):
+        yield overlap + data
+        overlap = data[-1024:]
+
+
 def _stretches(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
-    """Yield a member's bytes in stretches that overlap, so that no tag is missed."""
     with archive.open(member) as stream:
-        overlap = b""
-        while data := stream.read(2**22):
-            yield overlap + data
-            overlap = data[-1024:]
+        yield from _overlapping(stream)
 
 
 def _check_sheet(archive: zipfile.ZipFile, member: str, name: str) -> None:
@@ -47,11 +52,21 @@ def _check_sheet(archive: zipfile.ZipFile, member: str, name: str) -> None:
             )
 
 
+def locked(name: str) -> FileError:
+    return FileError(f"{name} has a password. Save a copy without one.")
+
+
 def check_package(stream: BinaryIO, name: str) -> None:
     if stream.read(2) != b"PK":
+        # With a password, an xlsx is a stream of this name in the older container (MS-OFFCRYPTO).
+        stream.seek(0)
+        if any(_ENCRYPTED in stretch for stretch in _overlapping(stream)):
+            raise locked(name)
         return
     with zipfile.ZipFile(stream) as archive:
         members = archive.namelist()
+        if "encrypted-package" in members:  # An ods, from LibreOffice 24.8 on.
+            raise locked(name)
         if not any(each.startswith("xl/") or each == "content.xml" for each in members):
             raise FileError(
                 f"{name} is a zip archive, and not a workbook. Unpack it, or save the table as "

@@ -12,9 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.wording import cell_place
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.wording import cell_place, columns_named
 from karhunen._sources.arrays import Array, DType
+from karhunen._text import quoted
 from karhunen.errors import FileError, KarhunenError
+
+_SAMPLED_LISTS = 256
 
 
 @contextmanager
@@ -73,12 +77,35 @@ def as_numbers(column: Any) -> Array:
     return values
 
 
-def vector_length(column: Any) -> int | None:
-    """Return the length of the first list, if there is one."""
-    if pa.types.is_fixed_size_list(column.type):
-        return int(column.type.list_size)
-    lengths = pc.list_value_length(column).drop_null()
-    return lengths[0].as_py() if len(lengths) else None
+def _lengths(file: pq.ParquetFile, name: str) -> list[int]:
+    """Return the distinct lengths among the first lists of a column."""
+    for batch in file.iter_batches(_SAMPLED_LISTS, columns=[name], use_threads=False):
+        if found := pc.unique(pc.list_value_length(batch.column(0))).drop_null().to_pylist():
+            return list(found)
+    return [0]
+
+
+def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str]) -> dict[str, int]:
+    """Return the list columns that hold measurements, with their lengths.
+
+    Beside an embedding, lists of whole numbers or of any length are tokens, and describe the rows.
+    """
+    fields = [f for f in file.schema_arrow if is_vector(f.type) and f.name not in options.text]
+    lengths = {f.name: _lengths(file, f.name) for f in fields}
+    even = [f for f in fields if len(lengths[f.name]) == 1]
+    best = [f for f in even if not pa.types.is_integer(f.type.value_type)] or even or fields
+    chosen = [f.name for f in fields if f in best or f.name in options.numeric]
+    if others := [each for each in lengths if each not in chosen]:
+        notes.append(
+            f"Left out the lists of whole numbers or of uneven length in {columns_named(others)} "
+            "(--numeric)."
+        )
+    if len(chosen) > 1:
+        notes.append(
+            f"The lists in {columns_named(chosen)} are analysed side by side, as one row. To leave "
+            f"one out, pass --text {quoted(chosen[-1])}."
+        )
+    return {each: lengths[each][0] for each in chosen}
 
 
 def vector_names(name: str, length: int) -> Sequence[str]:
@@ -91,7 +118,8 @@ def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Arr
     if len(odd := np.flatnonzero(lengths != length)):
         raise FileError(
             f"{cell_place(file, start + odd[0] + 1, name)}: the list has {lengths[odd[0]]:,} "
-            f"numbers, and the first has {length:,}. Make them the same length."
+            f"numbers, and the first has {length:,}. Make them the same length, or leave the "
+            f"column out with --text {quoted(name)}."
         )
     values = as_numbers(pc.list_flatten(column)).reshape(len(column) - column.null_count, length)
     if not column.null_count:

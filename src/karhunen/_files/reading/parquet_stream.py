@@ -2,12 +2,13 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from karhunen._files.reading import parquet
@@ -23,6 +24,7 @@ from karhunen._files.reading.streaming import (
     rows_per_block,
 )
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.integers import long_type, loses_bits
 from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
@@ -46,7 +48,11 @@ class _Reader:
             else parquet.as_numbers(column)[:, None]
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+        return (
+            parts[0]
+            if len(parts) == 1
+            else np.concatenate([x.T for x in parts], dtype=self.dtype).T
+        )
 
     def _batches(
         self, file: pq.ParquetFile, group: int, names: list[str], start: int
@@ -104,16 +110,18 @@ def _write(spill: Any, values: Array, name: str) -> None:
         ) from None
 
 
-def _first_length(file: pq.ParquetFile, name: str) -> int:
-    batches = file.iter_batches(64, columns=[name], use_threads=False)
-    lengths = (parquet.vector_length(batch.column(name)) for batch in batches)
-    return next((length for length in lengths if length is not None), 0)
+def _has_long_integers(file: pq.ParquetFile, dtypes: dict[str, DType]) -> bool:
+    names = [name for name, dtype in dtypes.items() if dtype.kind in "iu" and dtype.itemsize == 8]
+    first = next(file.iter_batches(64, columns=names, use_threads=False)).columns if names else []
+    cells = (pc.list_flatten(each) if parquet.is_vector(each.type) else each for each in first)
+    return any(loses_bits(each.drop_null().to_numpy()) for each in cells)
 
 
-def _measurements(schema: pa.Schema, name: str, options: ReadOptions) -> dict[str, DType]:
+def _measurements(
+    schema: pa.Schema, vectors: Collection[str], name: str, options: ReadOptions
+) -> dict[str, DType]:
     """Return the columns to read. Beside embeddings, other numbers describe the rows."""
     index = parquet.index_columns(schema)
-    vectors = [f.name for f in schema if parquet.is_vector(f.type) and f.name not in options.text]
     chosen = {}
     for field in schema:
         dtype = parquet.number_type(field.type.value_type if field.name in vectors else field.type)
@@ -143,10 +151,9 @@ def parquet_shard(source: Input, options: ReadOptions, notes: list[str]) -> Shar
             raise FileError(
                 f"{source.name} has {count} columns called {quoted(commonest)}. Rename them."
             )
-        dtypes = _measurements(schema, source.name, options)
-        vectors = {
-            n: _first_length(file, n) for n in dtypes if parquet.is_vector(schema.field(n).type)
-        }
+        vectors = parquet.chosen_vectors(file, options, notes)
+        dtypes = _measurements(schema, vectors, source.name, options)
+        is_long = _has_long_integers(file, dtypes)
     names = [
         each
         for name in dtypes
@@ -157,7 +164,7 @@ def parquet_shard(source: Input, options: ReadOptions, notes: list[str]) -> Shar
         unused(ROW_NAMES, set(schema.names)) if n == "__index_level_0__" else n for n in stored
     ]
     note_left_out(source.name, labels, len(names), notes)
-    dtype = result_type(np.result_type(*set(dtypes.values())))
+    dtype = long_type() if is_long else result_type(np.result_type(*set(dtypes.values())))
 
     def read_labels() -> Iterator[pa.Table]:
         with parquet.open_parquet(source) as file:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from karhunen._files.reading.spellings import is_missing, is_number
@@ -13,15 +13,37 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 """In order of preference: commas and spaces also occur inside cells."""
 DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 """A first line that tells Excel the separator."""
+_OPEN_QUOTE = {
+    sep: re.compile(rf'(?:(?: *+"(?:[^"]|"")*+"| *+(?!"))[^{sep}]*+{sep})*+ *+"(?:[^"]|"")*+\Z')
+    for sep in " \t"
+}
+"""Whole cells, and then a quote that is never closed."""
 
 
 def split_rows(text: str, sep: str) -> Iterator[list[str]]:
-    """Yield a row for each record, blank ones too. A space stands for any run of white space."""
-    lines: Iterator[str] = io.StringIO(text, newline="\n")
+    """Yield a row for each record, blank ones too."""
+    for row in records(io.StringIO(text, newline="\n"), sep):
+        yield [cell.strip() for cell in row]
+
+
+def records(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
+    """Read no further than the record yielded. A space stands for any run of white space."""
     if sep == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    for row in csv.reader(lines, delimiter=sep, skipinitialspace=True):
-        yield [cell.strip() for cell in row]
+    if sep in " \t":
+        lines = (_with_stray_quotes_kept(line, sep) if '"' in line else line for line in lines)
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+
+
+def _with_stray_quotes_kept(line: str, sep: str) -> str:
+    """Programs that separate by tabs or spaces seldom quote, so a word may start with a quote.
+
+    One is stray if it is still open at the end of the line, and would swallow a number there.
+    """
+    cells = line.rstrip("\n").split(sep)
+    if not (is_number(cells[-1].strip()) and _OPEN_QUOTE[sep].match(line)):
+        return line
+    return sep.join('"' + x.replace('"', '""') + '"' if '"' in x else x for x in cells) + "\n"
 
 
 def _merit(sample: str, sep: str) -> tuple[float, float]:

@@ -5,9 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from karhunen._files.atomic import expanded
+from karhunen._files.reading.datasets import current_files, partitions
 from karhunen._files.reading.inputs import Input, input_at
 from karhunen._files.reading.wording import columns_named
 from karhunen._text import listed
@@ -24,15 +28,28 @@ def _natural(path: Path) -> list[str | int]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
 
 
+def _kind_of(path: Path) -> str | None:
+    """Hive and Athena give their Parquet files names such as `000000_0`."""
+    if match := _SHARD.search(path.name):
+        return match[1].lower()
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return "parquet" if file.read(4) == b"PAR1" else None
+    return None
+
+
 def _in_folder(folder: Path) -> list[Path]:
     """Return the data files, without markers such as `_SUCCESS`, hidden files or a README."""
+    if (logged := current_files(folder)) is not None:
+        return sorted(logged, key=_natural)
     found = {
-        path: match[1].lower()
+        path: kind
         for path in folder.rglob("*")
-        if (match := _SHARD.search(path.name))
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         and not path.name.lower().startswith(("readme", "license", "licence"))
         and not path.is_dir()
+        and (kind := _kind_of(path))
     }
     kinds = sorted(set(found.values()))
     if not kinds:
@@ -50,7 +67,7 @@ def _expand(given: str | os.PathLike[str]) -> list[Path]:
         raise ParameterError(f"Expected the path of a file, and got a {type(given).__name__}.")
     if "://" in str(given):
         raise FileError(f"{given} is an address. Download the file, and give its path.")
-    path = Path(os.path.expanduser(given))  # noqa: PTH111  Path's refuses "~$lock.xlsx".
+    path = expanded(given)
     try:
         if str(path) == "-" or (path.exists() and not path.is_dir()):
             return [path]
@@ -74,10 +91,18 @@ def find_paths(given: Paths) -> list[Path]:
     return paths
 
 
-def inputs_at(paths: Sequence[Path]) -> list[Input]:
+def inputs_at(paths: Sequence[Path], given: Paths) -> list[Input]:
     """Return the inputs, each called by its name, or by its path where names repeat."""
     uses = Counter(path.name for path in paths)
-    return [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
+    sources = [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
+    top = expanded(given) if isinstance(given, str | os.PathLike) else None
+    found = partitions(paths, top if top and top.is_dir() else None)
+    return [replace(each, partition=own) for each, own in zip(sources, found, strict=True)]
+
+
+def partition_notes(sources: Sequence[Input]) -> list[str]:
+    names = list(sources[0].partition)
+    return [f"The folders' names give {columns_named(names)}, as categories."] * bool(names)
 
 
 def check_same_columns(

@@ -33,6 +33,8 @@ class Shard:
     read_labels: Callable[[], Iterable[pa.Table]] = tuple
     read_rows: Callable[[range], Iterable[Array]] | None = None
     """Reads some of the rows, where they can be found without reading the others."""
+    row_number: Callable[[int], int] = (1).__add__
+    """From the position of a row of data to its number, as a spreadsheet would count."""
 
 
 def rows_per_block(n_columns: int, dtype: DType) -> int:

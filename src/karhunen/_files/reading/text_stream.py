@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,8 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.regular import Expected
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
 from karhunen._files.reading.totals import COLUMNS_SUMMED, check_labels, check_sums
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.integers import long_type, loses_bits
 from karhunen.errors import FileError
 
 _DOUBLE = np.dtype(np.float64)
@@ -30,6 +32,7 @@ class _Reader:
     labels: list[int]
     expected: Expected | None
     notes: list[str]
+    dtype: DType
 
     def _tables(self) -> Iterator[Table]:
         found: list[str] = []
@@ -42,7 +45,8 @@ class _Reader:
 
     def _values(self, table: Table) -> Array:
         marks = set(self.decimals.values())
-        if len(marks) == 1 and (whole := table.together(list(self.decimals), marks.pop())):
+        is_plain = len(marks) == 1 and self.dtype == _DOUBLE
+        if is_plain and (whole := table.together(list(self.decimals), marks.pop())):
             return whole.values.T
         readings = {j: table.numbers(j, mark) for j, mark in self.decimals.items()}
         decimal = shared_decimal(list(readings.values()))
@@ -52,7 +56,7 @@ class _Reader:
             if numbers.bad is not None:
                 raise bad_cell(table, j, numbers)
             columns.append(numbers.values)
-        return np.array(columns, dtype=_DOUBLE).T
+        return np.array(columns, dtype=self.dtype).T
 
     def _parts(self) -> Iterator[Array]:
         unused = set(range(len(self.text.layout.names))).difference(self.decimals, self.labels)
@@ -69,7 +73,11 @@ class _Reader:
             check_sums(table, list(values.T[:COLUMNS_SUMMED]), earlier)
 
     def read(self) -> Iterator[Array]:
-        return regrouped(self._parts(), len(self.decimals), _DOUBLE)
+        return regrouped(self._parts(), len(self.decimals), self.dtype)
+
+    def row_number(self, position: int) -> int:
+        numbers = chain.from_iterable(table.cells.rows for table in self._tables())
+        return int(next(islice(numbers, position, None)))
 
     def read_labels(self) -> Iterator[pa.Table]:
         names = [self.text.layout.names[j] for j in self.labels]
@@ -107,13 +115,13 @@ def text_shard(
     notes += text.notes + notes_on(numeric, options)
     labels = [column.name for column in others]
     note_left_out(source.name, labels, len(numeric), notes)
-    expected = None
-    if len(set(decimals.values())) == 1:
+    is_long = any(loses_bits(column.values) for column in numeric)
+    expected, dtype = None, long_type() if is_long else _DOUBLE
+    if len(set(decimals.values())) == 1 and not is_long:
         missing = set[str]().union(*(column.missing for column in numeric))
         # Until a decimal mark is known, only whole numbers are sure to be read rightly.
         expected = Expected(dict.fromkeys(decimals, decimal is None), decimal or ".", missing)
-    reader = _Reader(text, decimals, [column.position for column in others], expected, notes)
+    reader = _Reader(text, decimals, [column.position for column in others], expected, notes, dtype)
     names = [column.name for column in numeric]
-    return Shard(
-        source.name, reader.read, len(names), _DOUBLE, None, names, labels, reader.read_labels
-    )
+    shard = Shard(source.name, reader.read, len(names), _DOUBLE, None, names, labels)
+    return replace(shard, read_labels=reader.read_labels, row_number=reader.row_number)

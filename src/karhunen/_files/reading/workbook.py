@@ -20,11 +20,11 @@ from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.layout import find_layout
 from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.packages import check_package, has_uncalculated_formulas
+from karhunen._files.reading.packages import check_package, has_uncalculated_formulas, locked
 from karhunen._files.reading.spellings import is_number
 from karhunen._sources.memory import reserve
 from karhunen._text import listed, quoted
-from karhunen.errors import FileError, ParameterError
+from karhunen.errors import ParameterError
 
 _BYTES_PER_CELL = 150
 
@@ -113,7 +113,7 @@ def read_workbook(source: Input, options: ReadOptions, notes: list[str]) -> Tabl
         with source.open() as stream:
             values = _load(stream, source.name, options, notes)
     except PasswordError:
-        raise FileError(f"{source.name} has a password. Save a copy without one.") from None
+        raise locked(source.name) from None
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise source.damaged(f"is truncated, damaged or not a workbook ({error})") from None
     except BaseException as error:

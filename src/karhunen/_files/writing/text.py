@@ -1,14 +1,18 @@
 """CSV that a spreadsheet opens without running any of it."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 
 import pandas as pd
 
 from karhunen._tables.frames import numeric_type
 
+Guard: TypeAlias = Callable[[str], str]
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_SIGNED_WORDS = re.compile(r"[-+@/ ]*+[\w .,:%$€£]*+[-+/ ]*+")
 
 
 def inert(cell: str) -> str:
@@ -20,6 +24,11 @@ def inert(cell: str) -> str:
     except ValueError:
         return f"'{cell}"
     return cell
+
+
+def harmless(cell: str) -> str:
+    """The same for the user's own cells, which change only if they could compute something."""
+    return cell if _SIGNED_WORDS.fullmatch(cell) else inert(cell)
 
 
 def with_text_mapped(table: pd.DataFrame, function: Callable[[str], str]) -> pd.DataFrame:
@@ -39,9 +48,15 @@ def with_text_mapped(table: pd.DataFrame, function: Callable[[str], str]) -> pd.
     return table
 
 
-def write_csv(table: pd.DataFrame, out: TextIO, index: bool = True, line_end: str = "\r\n") -> None:
+def write_csv(
+    table: pd.DataFrame,
+    out: TextIO,
+    index: bool = True,
+    line_end: str = "\r\n",
+    guard: Guard = inert,
+) -> None:
     """With both characters in the line end, a cell that holds either is quoted."""
-    with_text_mapped(table, inert).to_csv(out, index=index, lineterminator=line_end)
+    with_text_mapped(table, guard).to_csv(out, index=index, lineterminator=line_end)
 
 
 def open_csv(path: Path) -> TextIO:

@@ -14,6 +14,8 @@ from karhunen.errors import FileError, LimitError
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_NAME = 1_048_576, 16_384, 31
 _WIDTH = 14
+_MAX_WHOLE = 10**15
+"""A spreadsheet keeps 15 digits."""
 
 
 def sheet_name(name: str) -> str:
@@ -27,7 +29,7 @@ def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, index: bool =
                 f"The table {name} is {len(table):,} x {table.shape[1]:,}, and a sheet holds "
                 f"{_MAX_ROWS:,} x {_MAX_COLUMNS:,} with its headings. Write CSV instead."
             )
-    options = {"constant_memory": True, "use_zip64": True, "remove_timezone": True}
+    options = {"constant_memory": True, "use_zip64": True}
     try:
         with xlsxwriter.Workbook(
             path, options | {"default_date_format": "yyyy-mm-dd hh:mm"}
@@ -49,11 +51,13 @@ def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, index: bool =
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any) -> None:
     if isinstance(cell, bool | np.bool_):
         sheet.write_boolean(row, column, bool(cell), style)
+    elif isinstance(cell, int | np.integer) and abs(int(cell)) >= _MAX_WHOLE:
+        sheet.write_string(row, column, str(cell), style)
     elif isinstance(cell, int | float | np.integer | np.floating) and math.isfinite(cell):
         sheet.write_number(row, column, cell, style)
     elif pd.isna(cell):
         return
-    elif isinstance(cell, datetime.date):
+    elif isinstance(cell, datetime.date) and getattr(cell, "tzinfo", None) is None:
         sheet.write_datetime(row, column, cell)
     else:
         sheet.write_string(row, column, str(cell).encode(errors="backslashreplace").decode(), style)
