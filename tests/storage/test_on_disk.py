@@ -42,5 +42,5 @@ def test_tall_data_takes_one_pass(store):
 def test_a_bad_cell_is_named(store):
     X = correlated(0, 500, 8)
     X[333, 2] = np.inf
-    with pytest.raises(DataError, match='Row 333, column 2|x.npy, row 334, column "V3"'):
+    with pytest.raises(DataError, match=r'Row 333, column 2|x\.npy, row 334, column "V3"'):
         kh.PCA(3).fit(store(X))

@@ -57,44 +57,56 @@ def _least_overlap(width: int, copies: int, dimension: int) -> float:
 
 
 def ceiling_of(
-    cycles: Sequence[Cycle], overlaps: Array, targets: Array, rounding: float, dimension: int
-) -> tuple[float, bool]:
-    """Return the level above which all eigenvalues were found, and whether ties hold it up.
+    cycles: Sequence[Cycle], overlaps: Array, targets: Array, noise: float, dimension: int
+) -> float:
+    """Return the level above which all eigenvalues have been found.
 
     `overlaps` are those of the start with the leading Ritz vectors, a column each. The wanted
-    ones come first, and have `targets` for their errors.
+    ones come first, and have `targets` for their errors. `noise` is the rounding in a value.
     """
     last, width, count = cycles[-1], len(overlaps), len(targets)
     residuals = np.linalg.norm(last.exits[: overlaps.shape[1]], axis=1)
     depths = last.values[count - 1] - last.values[: len(residuals)]
     is_neighbour = (residuals <= _NEARLY * targets[-1]) & (depths < _REACH * residuals)
-    size = count + leading(is_neighbour[count:])
-    values, residuals = last.values[:size], residuals[:size]
-    # Within its radius, another value may be a copy of the same eigenvalue.
-    radii = np.maximum(2 * residuals, np.pad(targets, (0, size - count), "edge")) + 16 * rounding
-    copies = np.sum(np.abs(values - values[:, None]) <= np.maximum(radii, radii[:, None]), axis=1)
-    is_crowded = copies > width - SPARE_VECTORS
-    # Pairs that stand apart from all below them have been found, so their poles are taken out of F.
-    reach = np.minimum.accumulate(values - radii)[: leading(~is_crowded[: len(last.values) - 1])]
-    found = int(np.flatnonzero(reach > last.values[1 : len(reach) + 1]).max(initial=-1)) + 1
-    most = int(copies[:found].max(initial=0))
-    witnesses = slice(min(width, most + _WITNESSES))
-    least = _least_overlap(witnesses.stop, most, dimension)
-    known = Cycle(values[:found], overlaps[witnesses, :found], last.exits[:found])
+    size = min(count + leading(is_neighbour[count:]), len(last.values) - 1)
+    values, radii = last.values[:size], 2 * residuals[:size] + noise
+    # Leading pairs that stand apart from all below them have been found, if their ties are few.
+    copies = np.triu(np.cumsum(_ties(values, radii), axis=1)).max(axis=0, initial=0)
+    is_apart = np.minimum.accumulate(values - radii) > last.values[1 : size + 1]
+    cuts = np.r_[0, 1 + np.flatnonzero(is_apart & (copies <= width - SPARE_VECTORS))]
 
-    def is_excluded(level: float) -> bool:
-        transfer = cycles[0].passed(level, cycles[0].entries[witnesses])
-        for cycle in cycles[1:]:
-            transfer = cycle.passed(level, transfer @ cycle.entries)
-        transfer -= known.passed(level, known.entries)
-        return bool(np.isfinite(transfer).all() and np.linalg.norm(transfer, 2) <= least)
+    def ceiling_given(found: int) -> float:
+        most = int(copies[found - 1]) if found else 0
+        witnesses = slice(min(width, most + _WITNESSES))
+        least = _least_overlap(witnesses.stop, most, dimension)
+        known = Cycle(values[:found], overlaps[witnesses, :found], last.exits[:found])
 
-    lowest = min(found, count - 1)
-    highest = np.max((values + residuals)[lowest : max(found, lowest + 1)])
-    margin = max(highest - values[lowest], rounding / 16, 1e-300)
-    with np.errstate(all="ignore"):
-        while math.isfinite(margin) and not is_excluded(values[lowest] + margin):
+        def is_excluded(level: float) -> bool:
+            transfer = cycles[0].passed(level, cycles[0].entries[witnesses])
+            for cycle in cycles[1:]:
+                transfer = cycle.passed(level, transfer @ cycle.entries)
+            transfer -= known.passed(level, known.entries)  # The poles of those found.
+            return bool(np.isfinite(transfer).all() and np.linalg.norm(transfer, 2) <= least)
+
+        lowest = min(found, count - 1)
+        edge = slice(lowest, max(found, lowest + 1))
+        base = float(last.values[lowest])
+        margin = max(np.max(last.values[edge] - base + residuals[edge]), noise / 256, 1e-300)
+        while math.isfinite(margin) and not is_excluded(base + margin):
             margin *= _RUNG
-    # Copies of the last wanted eigenvalue would displace nothing.
-    is_held_up = np.any(is_crowded & (values - values[count - 1] > targets[-1] / 2))
-    return float(values[lowest] + margin), bool(is_held_up)
+        return base + float(margin)
+
+    with np.errstate(all="ignore"):
+        return min(map(ceiling_given, {int(cuts[cuts <= count][-1]), int(cuts[-1])}))
+
+
+def _ties(values: Array, radii: Array) -> Array:
+    """Return which pairs of values may be copies of one eigenvalue."""
+    return np.asarray(np.abs(values - values[:, None]) <= np.maximum(radii, radii[:, None]))
+
+
+def fills_block(values: Array, residuals: Array, targets: Array, noise: float, width: int) -> bool:
+    """Whether some value has so many copies that only a wider block could show it has no more."""
+    # Copies agree far more closely than their residuals; those of the last would displace nothing.
+    copies = _ties(values, residuals / 4 + noise).sum(axis=1)
+    return bool(np.any((copies > width - SPARE_VECTORS) & (values - values[-1] > targets[-1] / 2)))

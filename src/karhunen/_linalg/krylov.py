@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.ceiling import SPARE_VECTORS, Cycle, ceiling_of
+from karhunen._linalg.ceiling import SPARE_VECTORS, Cycle, ceiling_of, fills_block
 from karhunen._linalg.orthogonal import extension, random_extension, remove_overlaps
 from karhunen._linalg.spectrum import Spectrum
 from karhunen._sources.arrays import Array, double, epsilon
 
 MIN_WIDTH = 2 * SPARE_VECTORS
 _PATIENCE = 10
-"""The ceiling may take as many passes again as the residuals did, and so many more."""
+"""Where rounding may hold the ceiling up, it gets the passes of the residuals and so many more."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,15 @@ def block_lanczos(problem: Problem, width: int, depth: int) -> Spectrum:
     It stops when the residuals are small, and no larger eigenvalue can have been left behind. A
     block finds at most `width` copies of one, so a search that finds nearly so many is widened.
     """
-    passes = 0
+    tries: list[Spectrum] = []
     while True:
-        budget = problem.max_passes - passes
-        found, is_too_narrow = _iterate(replace(problem, max_passes=budget), width, depth)
-        passes += found.passes
-        if not is_too_narrow or passes >= problem.max_passes:
-            return replace(found, passes=passes)
+        passes = sum(each.passes for each in tries)
+        budget = replace(problem, max_passes=problem.max_passes - passes)
+        found, is_too_narrow = _iterate(budget, width, depth)
+        tries.append(found)
+        if not is_too_narrow or found.passes >= budget.max_passes:
+            best = min(tries[::-1], key=lambda x: np.max(x.errors / problem.targets(x.values)))
+            return replace(best, passes=passes + found.passes)
         width, depth = min(4 * width, problem.count + MIN_WIDTH), max(depth // 2, 3)
 
 
@@ -67,6 +69,7 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
     basis, projected = stored[first:], np.zeros((capacity, capacity), double(dtype))
     block = start = random_extension(problem.locked, min(width, dimension), problem.rng)
     size, coupled, passes, next_check = 0, 0, 0, 0
+    asymmetry = 0.0  # Shows the rounding in the products.
     history: list[tuple[int, float]] = []
     cycles, opening, deadline = list[Cycle](), slice(len(start)), problem.max_passes
     while True:
@@ -83,6 +86,8 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
         overlaps[:, first + coupled :] += large
         coupled = newest.start
         projected[newest, :size] = overlaps[:, first:]  # The lower triangle is all `eigh` reads.
+        own = projected[newest, newest]
+        asymmetry = max(asymmetry, float(np.abs(own - own.conj().T).max()))
 
         is_last = size == dimension or passes >= deadline
         is_full = size + min(width, dimension - size) > capacity
@@ -100,18 +105,20 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
                 is_last |= _is_hopeless(history, problem.max_passes)
             if is_last or (shortfall == 1 and passes >= problem.min_passes):
                 exits = mixtures[:, newest] @ np.transpose(np.linalg.qr(remainder.T, mode="r"))
-                ceiling, is_too_narrow = ceiling_of(
+                noise = 16 * epsilon(dtype) * np.abs(poles).max() + 4 * asymmetry
+                ceiling = ceiling_of(
                     [*cycles, Cycle(poles, entries, exits)],
                     start @ basis[:size].conj().T @ mixtures[: count + width].conj().T,
                     targets,
-                    epsilon(dtype) * np.abs(poles).max(),
+                    noise,
                     dimension,
                 )
                 is_done = is_last or bool(np.all(ceiling - values <= targets))
-                if is_done or is_too_narrow:
+                if is_done or fills_block(values, residuals, targets, noise, width):
                     vectors = wanted.astype(dtype) @ basis[:size]
                     return Spectrum(values, vectors, residuals, passes).below(ceiling), not is_done
-                deadline = min(deadline, 2 * passes + _PATIENCE)
+                if targets[-1] < 4 * noise:
+                    deadline = min(deadline, 2 * passes + _PATIENCE)
             # A step gains two digits at the very most, so the next checks could not succeed.
             next_check = passes + 1 + int(np.log10(shortfall) / 2)
 

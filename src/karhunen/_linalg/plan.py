@@ -7,6 +7,7 @@ from karhunen._linalg.krylov import basis_size
 from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
 from karhunen._linalg.survey import SPARSE_PRODUCT_DENSITY
 from karhunen._sources.source import Storage
+from karhunen._sources.stream import BLOCK_BYTES
 
 MAX_PASSES = 1000
 _SINGLE_PRECISION_WORK = 2 * 10**7
@@ -35,6 +36,7 @@ class Shape:
     storage: Storage
     is_single: bool
     is_complex: bool = False
+    n_threads: int = 1
     shortfall: float = 0.0
     """By how many times single-precision products are expected to miss the tolerance."""
 
@@ -60,17 +62,18 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
     if solver == "covariance_eigh":
         entries = (6 if 2 * count > p else 4) * p * p
     elif solver == "gram":
-        copied = n * p if shape.storage in ("file", "cluster") else 0
-        entries = (6 if 2 * count > n else 4) * n * n + copied
+        copied = {"file": 2 * n * p, "cluster": 2 * n * p, "sparse": 2 * shape.n_stored}
+        entries = (6 if 2 * count > n else 4) * n * n + copied.get(shape.storage, 0)
     elif solver == "full":
         entries = 4 * small * p + 6 * small * small + 2 * min(n, 4 * p) * p
     else:
         width, depth = block_shape(count, p, shape.storage)
         width, depth = randomized_shape(count, 10) if solver == "randomized" else (width, depth)
         size = min(basis_size(count, width, depth), p)
-        entries = (size + 9 * min(width, p)) * p + 5 * size * size
+        entries = (size + (5 + 3 * shape.n_threads) * min(width, p)) * p + 5 * size * size
         entries += 2 * n * p * (solver == "nipals" and shape.storage == "memory")
-    return (entries + 3 * count * p) * shape.double_size
+    reading = min(3 * BLOCK_BYTES, n * p * shape.double_size) * (shape.storage == "file")
+    return (entries + 4 * count * p) * shape.double_size + reading
 
 
 def _eigen_cost(size: int, count: int) -> float:

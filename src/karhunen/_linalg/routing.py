@@ -10,6 +10,7 @@ from karhunen._sources import memory
 from karhunen._sources.arrays import double, result_type
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Source
+from karhunen._sources.threads import split
 from karhunen.errors import DataError, ParameterError
 
 FIRST_GUESS = 16
@@ -41,9 +42,9 @@ def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
 def shape_of(source: Source, n_rows: int) -> Shape:
     stored = source.n_stored if isinstance(source, DenseSource) else n_rows * source.n_columns
     is_single = result_type(source.dtype) != double(source.dtype)
-    return Shape(
-        n_rows, source.n_columns, stored, source.storage, is_single, source.dtype.kind == "c"
-    )
+    threads = len(split(n_rows, 4 * stored))
+    is_complex = source.dtype.kind == "c"
+    return Shape(n_rows, source.n_columns, stored, source.storage, is_single, is_complex, threads)
 
 
 def reserve_for(solver: str, shape: Shape, count: int) -> None:

@@ -8,11 +8,15 @@ from scipy import sparse
 
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.dense import DenseSource
+from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 
 
 def canonical(matrix: Any) -> Matrix:
     """Return a CSR array without duplicate entries, copying only if the input is not one."""
+    if matrix.format != "csr":
+        size = 2 * matrix.nnz * (matrix.dtype.itemsize + 4)
+        reserve(size, "Converting the matrix to CSR", "Pass it in CSR form, or in batches.")
     result = sparse.csr_array(matrix)
     if not (matrix if matrix.format == "csr" else result).has_canonical_format:
         result = result.copy()

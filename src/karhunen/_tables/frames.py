@@ -8,6 +8,7 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.integers import long_type, loses_bits
+from karhunen._sources.memory import reserve
 from karhunen._tables.names import quoted
 from karhunen._tables.numbers import NUMERIC_KINDS, column_as_numbers
 from karhunen.errors import DataError
@@ -59,6 +60,8 @@ def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
 def frame_values(frame: pd.DataFrame) -> Matrix:
     """Return a frame's cells. One of a single type is not copied, and a sparse one stays so."""
     dtypes = set(frame.dtypes)
+    if len(dtypes) > 1 and not any(isinstance(each, pd.SparseDtype) for each in dtypes):
+        reserve(8 * frame.size, "Joining columns of several types", "Give them all one type.")
     if _needs_long_type(frame, dtypes):
         wide = long_type()
         return np.stack([_column(series, wide) for _, series in frame.items()], dtype=wide).T

@@ -22,6 +22,8 @@ _SLACK = 1e3
 _FREE_STEPS, _PATIENCE = 60, 10
 """After so many iterations the step changes only now and then, or it could cycle."""
 _GRAM_RANGE = 1e-5
+_MISSED = 1e-4
+"""By what share of the step a singular value that was left out may exceed it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class _Shrinker:
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
         self.rng, self.block = rng, random_vectors(rng, _SPARE, width, np.dtype(float))
+        self.rank = 0
 
     def __call__(self, matrix: Array, step: float) -> tuple[Array, Array, Array]:
         """Return the shrunken matrix, and its singular values and axes."""
@@ -51,10 +54,23 @@ class _Shrinker:
             self.block = self._widened(axes, 2 * len(axes))
         else:
             values, axes = _singular(matrix, step)
-        rank = int(np.sum(values > step))
+        self.rank = rank = int(np.sum(values > step))
         self.block = self._widened(axes, min(rank + _SPARE + rank // 10, min(matrix.shape)))
         values, axes = values[:rank], axes[:rank]
         return (matrix @ axes.T * (1 - step / values)) @ axes, values - step, axes
+
+    def has_missed(self, rest: Array, step: float) -> bool:
+        """Whether what was not kept has a singular value above the step. If so, it is taken in."""
+        if 4 * len(self.block) > min(rest.shape):
+            return False  # The whole spectrum was computed.
+        kept = self.block[: self.rank]
+        rest = rest - rest @ kept.T @ kept
+        is_tall = len(rest) >= rest.shape[1]
+        top = eigenpairs(rest.T @ rest if is_tall else rest @ rest.T, 1)
+        if top.values[0] <= (step * (1 + _MISSED)) ** 2:
+            return False
+        self.block = np.concatenate([self.block, top.vectors if is_tall else top.vectors @ rest])
+        return True
 
     def _widened(self, axes: Array, count: int) -> Array:
         extra = random_vectors(self.rng, max(count - len(axes), 0), axes.shape[1], axes.dtype)
@@ -116,7 +132,10 @@ def pursue(
         moved = np.linalg.norm(np.subtract(low_rank, shrunk, out=low_rank))
         dual = moved / (np.linalg.norm(work) or 1) / _SLACK
         low_rank, multipliers, work = shrunk, work, multipliers
-        if (error := float(max(primal, dual))) <= tolerance or iteration >= max_iterations:
+        error = float(max(primal, dual))
+        if iteration >= max_iterations or (
+            error <= tolerance and not shrink.has_missed(multipliers, step)
+        ):
             break
         earlier, step = step, float(_next_step(np.array(step), primal, dual, iteration, tolerance))
         multipliers *= step / earlier

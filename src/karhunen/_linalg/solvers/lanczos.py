@@ -26,7 +26,8 @@ def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]
 
 
 def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
-    return count + max(oversamples, MIN_WIDTH), 4
+    width = count + max(oversamples, MIN_WIDTH)
+    return width, max(4, 192 // width)
 
 
 def lanczos(operator: Operator, request: Request) -> Spectrum:

@@ -22,7 +22,7 @@ def drift(operator: Operator) -> float:
     """Return the relative error of a long sum whose terms all round the same way."""
     precision, terms = operator.precision, max(operator.moments.n_rows, len(operator.gain))
     longest = terms if precision == double(precision) else min(terms, LONGEST_RUN) + terms / 512
-    return float(longest * epsilon(precision) / 8)
+    return float(longest * epsilon(precision) / 4)
 
 
 def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
