@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel benchmark
+.PHONY: demo test test-torch lint wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -9,6 +9,11 @@ demo: .venv/installed
 # OpenBLAS's idle threads would spin on the core that the other worker needs.
 test: .venv/installed-dev
 	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2
+
+# PyTorch is large, so `make test` skips its tests unless it is there.
+test-torch: .venv/installed-dev
+	$(BIN)/python -m pip install -q torch
+	$(BIN)/pytest -q tests/storage/test_devices.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

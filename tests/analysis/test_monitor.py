@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from truth import RCase, low_rank
@@ -67,3 +68,17 @@ def test_rounding_is_no_alarm_but_a_constant_that_moves_is():
 def test_too_few_rows():
     with pytest.raises(ParameterError, match="3 more rows"):
         kh.PCAMonitor(3).fit(low_rank(0, 5, 8, 2, 0.1)[0])
+
+
+@pytest.mark.parametrize("level", [5.0, 1e-9, 0.0])
+def test_any_change_in_a_constant_column_is_an_alarm(level):
+    rng = np.random.default_rng(0)
+    good = pd.DataFrame(rng.normal(size=(60, 1)) + 0.3 * rng.normal(size=(60, 4))).assign(
+        valve=level
+    )
+    result = kh.analyze(good, kh.PCAMonitor(1, alpha=1e-4))
+    assert 'Constant, so any change is an alarm: "valve".' in result.notes
+    new = good[:3].assign(valve=[level, level * (1 + 2e-16), level * 1.001 + 1e-15])
+    checked = result.model._apply(new)
+    assert checked["spe_alarm"].tolist() == [False, False, True]
+    assert checked["column"].iloc[2] == result.model.contributions(new).iloc[2].idxmax() == "valve"

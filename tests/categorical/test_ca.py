@@ -205,3 +205,20 @@ def test_choosing_the_axes():
 def test_cautions(cells, words):
     result = kh.analyze(pd.DataFrame(cells), kh.CA())
     assert words in " ".join(result.notes + result.findings)
+
+
+@pytest.mark.parametrize("kind", [kh.CA, kh.DCA])
+def test_a_constant_column_is_not_a_species(kind):
+    counts = pd.DataFrame(np.random.default_rng(4).poisson(5, (12, 20))).add_prefix("taxon")
+    result = kh.analyze(table := counts.assign(n_taxa=20), kind())
+    assert 'Set aside as constant: "n_taxa".' in result.notes
+    pd.testing.assert_frame_equal(result.eigenvalues, kh.analyze(counts, kind()).eigenvalues)
+    assert "n_taxa" in kh.analyze(table, kind(), columns=list(table)).active_columns
+
+
+def test_equal_counts_that_may_be_real_are_kept_and_named():
+    counts = pd.DataFrame(np.random.default_rng(4).poisson(5, (12, 6)))
+    for table in (counts[:3].assign(common=7), (counts > 4).astype(int).assign(common=1)):
+        result = kh.analyze(table, kh.CA())
+        assert "common" in result.active_columns
+        assert any(note.startswith("The same in every row") for note in result.notes)

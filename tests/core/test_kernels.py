@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import accuracy
 import numpy as np
@@ -176,3 +177,47 @@ def test_the_compiler_is_not_loaded_for_small_jobs_or_when_switched_off(rows, sw
     environment = {**os.environ, "KARHUNEN_KERNELS": switch}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.strip() == str(is_loaded)
+
+
+def test_sums_of_a_sparse_column_are_joined_in_double_precision():
+    """Each of these terms would be lost on a total of 2²⁴ in single precision."""
+    column = np.r_[2.0**24, np.zeros(255), np.ones(1000)].astype(SINGLE)
+    matrix = sparse.csc_array((column, np.zeros(1256, int), np.arange(1257)))
+    factor, total = np.ones((1256, 16), SINGLE), thin.zeros(1, 16, DOUBLE)
+    thin.add_product(total, matrix, factor)
+    assert_array_equal(total, 2**24 + 1000)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
+@pytest.mark.usefixtures("calls")
+def test_the_twin_runs_if_a_kernel_cannot_be_built(solver, convert, monkeypatch):
+    def changed(*_):
+        raise AttributeError("module 'llvmlite.binding' has no attribute 'Target'")
+
+    X = correlated(0, 300, 40)
+    expected = kh.PCA(3, svd_solver="full").fit(X)
+    monkeypatch.setattr(compiler, "_failure", "")
+    monkeypatch.setattr(compiler, "_loaded", changed)
+    model = kh.PCA(3, svd_solver=solver).fit(convert(X))
+    assert_same_model(model, expected)
+    is_tried = solver == "lanczos" or convert is np.asarray
+    assert ("llvmlite failed with AttributeError" in model.fit_info_.reason) == is_tried
+
+
+@pytest.mark.parametrize(
+    ("switch", "system", "version", "obstacle"),
+    [
+        ("", "win32", "0.45.0", "they have not been tested on win32"),
+        ("1", "win32", "0.45.0", ""),
+        ("1", "linux", "0.44.1", "llvmlite 0.44.1 is too old"),
+        ("0", "linux", "0.45.0", "KARHUNEN_KERNELS is 0"),
+    ],
+)
+def test_where_kernels_run(switch, system, version, obstacle, monkeypatch):
+    monkeypatch.setenv("KARHUNEN_KERNELS", switch)
+    monkeypatch.setattr(compiler, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr("llvmlite.__version__", version)
+    found = compiler._processor.__wrapped__()[1]
+    assert found.startswith(obstacle)
+    assert bool(found) == bool(obstacle)

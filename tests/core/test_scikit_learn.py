@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import decomposition
+from sklearn import config_context, decomposition
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from truth import correlated, dataset, low_rank
+from truth import assert_same_model, correlated, dataset, low_rank
 
 import karhunen as kh
 
@@ -101,3 +101,45 @@ def test_every_form_of_random_state(state):
     X = correlated(0, 80, 30)
     pca = kh.PCA(2, svd_solver="randomized", random_state=state, iterated_power=3).fit(X)
     assert_allclose(pca.components_, kh.PCA(2).fit(X).components_, atol=1e-8)
+
+
+ROWS = correlated(0, 200, 6)
+
+
+def test_weights_routed_to_a_later_step_pass_it_by_unless_requested():
+    y, weights = ROWS[:, 0] > ROWS[:, 0].mean(), np.arange(200) % 7 + 1
+    with config_context(enable_metadata_routing=True):
+        last = LogisticRegression().set_fit_request(sample_weight=True)
+        for pca, used in (
+            (kh.PCA(2), None),
+            (kh.PCA(2).set_fit_request(sample_weight=True), weights),
+        ):
+            make_pipeline(pca, last).fit(ROWS, y, sample_weight=weights)
+            assert_same_model(pca, kh.PCA(2).fit(ROWS, sample_weight=used))
+
+
+@pytest.mark.parametrize("kind", [kh.PCA, kh.KernelPCA])
+def test_a_subclass_that_overrides_fit_gets_the_callers_arguments(kind):
+    given = []
+
+    class Logged(kind):
+        def fit(self, X, y=None):
+            given.append(X)
+            return super().fit(X, y)
+
+    assert_allclose(Logged(2).fit_transform(ROWS), kind(2).fit_transform(ROWS))
+    assert [each is ROWS for each in given] == [True]
+
+
+@pytest.mark.parametrize("rows", [ROWS, pd.DataFrame(ROWS)])
+def test_whiten_may_be_set_after_the_fit(rows):
+    ours, theirs = (
+        kind(2).fit(rows).set_params(whiten=True) for kind in (kh.PCA, decomposition.PCA)
+    )
+    assert_allclose(scores := ours.transform(rows), theirs.transform(rows), atol=1e-10)
+    assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores))
+
+
+def test_partial_fit_counts_rows_as_incremental_pca_does():
+    assert not hasattr(kh.PCA(), "n_samples_seen_")
+    assert kh.PCA(2).partial_fit(ROWS[:120]).partial_fit(ROWS[120:]).n_samples_seen_ == 200

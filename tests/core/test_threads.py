@@ -1,7 +1,10 @@
-"""BLAS's thread limits belong to the user."""
+"""BLAS's thread limits belong to the user, and workers stop when their caller does."""
 
 import multiprocessing
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._sources import threads
+from karhunen._linalg.tiles import runs
+from karhunen._sources import blas, threads
 from karhunen.errors import DataError
 
 X = correlated(0, 20_000, 20)
@@ -43,3 +47,68 @@ def test_a_forked_child_can_fit():
     expected = kh.PCA(3).fit(X)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same_model(pool.apply_async(kh.PCA(3).fit, [X]).get(60), expected)
+
+
+def overlap(look):
+    """Take holds on two threads, of which the first ends first. Return what each then sees."""
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        holds = [(pool, blas.single_threaded_blas()) for pool in (first, second)]
+        for pool, hold in holds:
+            pool.submit(hold.__enter__).result()
+        during = [pool.submit(look).result() for pool, _ in holds]
+        for pool, hold in holds:
+            pool.submit(hold.__exit__, None, None, None).result()
+        return during, [pool.submit(look).result() for pool, _ in holds]
+
+
+def test_the_hold_that_began_first_may_end_first():
+    before = limits()
+    during, after = overlap(lambda: (limits(), blas.thread_count()))
+    assert during == [([1] * len(before), min(before))] * 2
+    assert after == [(before, min(before))] * 2
+
+
+def test_the_user_can_set_limits_after_a_fit_on_a_thread_that_lives_on():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(kh.PCA(3).fit, X).result()
+        with threadpool_limits(1, "blas"):
+            assert set(limits()) == {1}
+
+
+class PerThread(threading.local):
+    """A library that keeps a limit for each thread, as MKL does."""
+
+    num_threads = 4
+
+    @contextmanager
+    def limit(self, limits):
+        before, self.num_threads = self.num_threads, limits
+        yield
+        self.num_threads = before
+
+
+def test_limits_that_belong_to_each_thread(monkeypatch):
+    library = PerThread()
+    controller = SimpleNamespace(lib_controllers=[library], limit=library.limit)
+    monkeypatch.setattr(blas, "_libraries", lambda: {"mkl": controller})
+    assert overlap(lambda: library.num_threads) == ([1, 1], [4, 4])
+    assert threads.in_parallel(lambda _: library.num_threads, range(3)) == [1, 1, 1]
+    assert library.num_threads == 4
+
+
+def test_an_interrupt_stops_the_other_workers_at_their_next_tile():
+    started, ends = threading.Event(), []
+
+    def work(share):
+        if share == 0:
+            started.wait()
+            raise KeyboardInterrupt
+        try:
+            for _ in runs(10**8, 1):
+                started.set()
+        except CancelledError:
+            ends.append(share)
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.in_parallel(work, range(2))
+    assert ends == [1]

@@ -6,6 +6,7 @@ from planted import by_svd, cosines, planted, with_land
 from scipy.signal import hilbert
 
 import karhunen as kh
+from karhunen._models.fields.dataset import results_dataset
 from karhunen.errors import DataError, KarhunenWarning, LimitError, ParameterError
 
 FIELD, MAPS = planted()
@@ -260,3 +261,36 @@ def test_a_latitude_is_not_taken_for_the_snapshots():
     model = kh.EOF(2).fit(yearly.transpose(..., "year"))
     assert model.scores_.dims == ("year", "mode")
     assert_allclose(model.explained_variance_, kh.EOF(2).fit(FIELD).explained_variance_)
+
+
+def unlabelled(*shape):
+    rng = np.random.default_rng(2)
+    return rng.normal(size=(shape[0], 1, 1)) * rng.normal(size=shape[1:]) + rng.normal(size=shape)
+
+
+def test_an_index_called_lat_is_not_a_latitude():
+    values, indices = unlabelled(30, 60, 6), {"lat": np.arange(60), "lon": np.arange(6)}
+    field = xr.DataArray(values, indices, ("time", "lat", "lon"))
+    plain = kh.EOF(2).fit(values).explained_variance_
+    with pytest.warns(KarhunenWarning, match="taken for an index"):
+        assert_allclose(kh.EOF(2).fit(field).explained_variance_, plain)
+    curved = field.assign_coords(latitude=-78 + 0.4 * field.lat + 0.3 * field.lon)
+    assert_allclose(kh.EOF(2).fit(curved).explained_variance_, plain)
+    asked = kh.EOF(2, latitude_weights=True).fit(curved).explained_variance_
+    areas = np.cos(np.radians(curved.latitude))
+    assert_allclose(asked, kh.EOF(2, cell_weights=areas).fit(curved).explained_variance_)
+    field.lat.attrs["units"] = "degrees_north"
+    assert kh.EOF(2).fit(field).explained_variance_[0] < 0.95 * plain[0]
+
+
+def test_a_stacked_dimension_can_be_unstacked_even_after_saving(tmp_path):
+    sizes = {"time": 12, "member": 3, "y": 4, "x": 5}
+    labels = {dim: 10 * np.arange(size) for dim, size in sizes.items()}
+    ensemble = xr.DataArray(unlabelled(36, 4, 5).reshape(12, 3, 4, 5), labels)
+    stacked = ensemble.stack(sample=("time", "member"), cell=("y", "x"))
+    fitted = kh.EOF(2, dim="sample").fit(stacked)
+    for model in (fitted, kh.load(kh.save(fitted, tmp_path / "model.npz"))):
+        for scores in (model.scores_, model.transform(stacked)):
+            assert dict(scores.unstack("sample").sizes) == {"time": 12, "member": 3, "mode": 2}
+        assert model.patterns_.unstack("cell").shape == (2, 4, 5)
+    results_dataset(fitted).to_netcdf(tmp_path / "results.nc")

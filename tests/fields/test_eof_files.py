@@ -1,5 +1,6 @@
 import json
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,6 +10,7 @@ from planted import by_svd, cosines, planted, with_land
 
 import karhunen as kh
 from karhunen._cli.main import main
+from karhunen._files.netcdf import read_field
 
 SEA = with_land(planted(24)[0])
 CLOCKS = {
@@ -78,3 +80,20 @@ def test_other_grids_are_drawn(field, title):
     ax = kh.plot.patterns(result, ax=Figure().add_subplot())
     ax.figure.draw_without_rendering()
     assert ax.child_axes[0].get_title().endswith(title)
+
+
+@pytest.mark.parametrize("kind", ["f8", "i2"])
+def test_unwritten_and_invalid_cells_are_blanks(tmp_path, kind):
+    values = np.random.default_rng(0).normal(size=(49, 2, 2)).round(2)
+    values[3, 0, 0], values[4, 0, 0], values[5, 1, 1] = 60, 50, -70
+    with netCDF4.Dataset(path := tmp_path / "field.nc", "w") as file:
+        for name, size in {"time": 50, "y": 2, "x": 2}.items():
+            file.createDimension(name, size)
+        level = file.createVariable("level", kind, ("time", "y", "x"))
+        level.valid_range = np.array([-50, 50] if kind == "f8" else [-5000, 5000], kind)
+        if kind == "i2":
+            level.scale_factor = 0.01
+        level[:49] = values
+        expected = level[:].filled(np.nan)
+    assert np.isnan(expected).sum() == 6
+    np.testing.assert_allclose(read_field(path)["level"], expected)

@@ -458,3 +458,46 @@ def test_a_survey_whose_columns_are_named_after_their_answers(tmp_path, has_head
     tea = dataset("tea")
     tea.to_csv(tmp_path / "tea.csv", index=False, header=has_header)
     assert_array_equal(read_table(tmp_path / "tea.csv"), tea)
+
+
+@pytest.mark.parametrize("sep", [" ", "\t"])
+@pytest.mark.parametrize("places", [(10, 30), (10, 11), (0, 99), (50,)])
+@pytest.mark.parametrize("word", ['"', '"open'])
+def test_a_word_may_be_a_quote_mark(tmp_path, sep, places, word):
+    words = [word if number in places else f"w{number}" for number in range(100)]
+    rows = np.random.default_rng(3).normal(size=(100, 8)).round(4)
+    lines = (sep.join([each, *map(str, row)]) for each, row in zip(words, rows, strict=True))
+    (path := tmp_path / "vectors.txt").write_text("\n".join(lines))
+    assert read_table(path)["V1"].tolist() == words
+    assert_array_equal(scan(path).collect().values, rows)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,a,b\nu,1,2\n"v,3,4\nw",5,6\nx,7,8\n',
+        'a,id\n1,u\n2,"v\n3,w\n4,x"\n5,y\n',
+        'a b id\n1 2 u\n3 4 "\n5 6 "\n7 8 x\n',
+    ],
+)
+def test_rows_between_stray_quotes_are_never_lost(tmp_path, text):
+    (path := tmp_path / "t.csv").write_text(text)
+    with pytest.raises(FileError, match="row 3, opens a quote"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"SQLite format 3\0" + bytes(99), "an SQLite database"),
+        (np.random.default_rng(0).normal(size=200).tobytes(), "a binary file"),
+        (np.arange(200.0).tobytes(), "a binary file"),
+        (np.arange(200, dtype="i4").tobytes(), "a binary file"),
+        (b"\xd0\xcf\x11\xe0" + bytes(600) + "EncryptedPackage\0".encode("utf-16-le"), "a password"),
+    ],
+    ids=["sqlite", "noise", "doubles", "integers", "locked xlsx"],
+)
+def test_a_binary_file_is_not_blamed_on_its_encoding(tmp_path, content, words):
+    (path := tmp_path / "rows.dat").write_bytes(content)
+    with pytest.raises(FileError, match=words):
+        read_table(path)

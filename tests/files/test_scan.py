@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from karhunen import read_table, scan
+from karhunen import PCA, read_table, scan
 from karhunen._files.reading import decoding, delimited, parquet_stream, regular
 from karhunen._sources import stream
-from karhunen.errors import FileError
+from karhunen.errors import DataError, FileError
 
 X = np.random.default_rng(0).normal(size=(203, 20)).astype("f4")
 IDS = [f"{i:04}" for i in range(len(X))]
@@ -208,3 +208,13 @@ def test_very_wide_text(tmp_path, monkeypatch):
 def test_a_pipe_is_refused():
     with pytest.raises(FileError, match="only once"):
         scan("-")
+
+
+def test_a_bad_cell_has_the_row_that_a_spreadsheet_shows(tmp_path):
+    table = FRAME.copy()
+    table.loc[150, "x2"] = np.inf
+    lines = table.to_csv(index=False).splitlines()
+    (tmp_path / "b.csv").write_text("\n".join(["A title", "", *lines[:100], "", *lines[100:]]))
+    FRAME.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(DataError, match=r'b\.csv, row 155, column "x2"'):
+        PCA(2).fit(scan(tmp_path))

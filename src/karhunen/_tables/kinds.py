@@ -68,7 +68,8 @@ def constant_columns(values: Array, dtypes: Sequence[Any]) -> Array:
     coarsest = np.dtype("F" if values.dtype.kind == "c" else "f")
     constant = is_constant(values, coarsest)
     for position in np.flatnonzero(constant).tolist():
-        own = numeric_type(dtypes[position]) or values.dtype
+        is_whole = dtypes[position].kind in "iu"
+        own = np.dtype(int) if is_whole else numeric_type(dtypes[position]) or values.dtype
         column = values[:, position, None]
         constant[position] = is_constant(column if own.kind == "c" else column.real, own)[0]
     return constant

@@ -108,7 +108,8 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
         if isinstance(data, Source) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
         if hasattr(data, "__array__"):
-            cells = unmasked(data)
+            if (cells := unmasked(data)).ndim == 1 and cells.dtype == object:
+                check_even(cells)
         else:
             check_even(data)
             cells = np.array([unmasked(x) if np.ma.isMaskedArray(x) else x for x in data], object)

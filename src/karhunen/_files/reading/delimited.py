@@ -1,6 +1,7 @@
 """Delimited text to cells. Arrow splits regular text; Python's `csv` takes what Arrow cannot."""
 
 import csv
+import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -110,15 +111,17 @@ class TextTable:
     def _split_irregular(self, text: str, first: int, notes: list[str]) -> tuple[Cells, int]:
         """Return the cells, and the number of rows that the text holds."""
         width, options = len(self.layout.names), self.options
-        rows, numbers, remarks = [], [], []
+        rows, numbers, remarks, folded = [], [], [], []
         text += "\n" * bool(text and not text.endswith("\n")) + _END
         number, has_quotes = first - 1, '"' in text
         try:
-            for number, row in enumerate(split_rows(text, self.sep), first):
-                if row == [_END]:
+            for number, raw in enumerate(records(io.StringIO(text, "\n"), self.sep), first):
+                if (row := [cell.strip() for cell in raw]) == [_END]:
                     break
-                if has_quotes and self._swallows_rows(row) and number not in options.keep_rows:
+                if has_quotes and self._swallows_rows(raw) and number not in options.keep_rows:
                     raise _stray_quote(self.source.name, number)
+                if has_quotes and any(map(self._has_lines_of_numbers, raw)):
+                    folded.append(number)
                 if not any(row) or number in options.drop_rows:
                     row = [""] * width
                 elif len(row) != width:
@@ -134,6 +137,11 @@ class TextTable:
                 raise _open_quote(self.source.name, number)
         except csv.Error:
             raise _open_quote(self.source.name, number + 1) from None
+        if folded:
+            notes.append(
+                f"In {rows_numbered(folded)}, quotes join several lines with numbers into one "
+                "cell. If those are rows, remove the quotes."
+            )
         if remarks:
             notes.append(
                 f"Skipped the remarks in {rows_numbered([row for row, _ in remarks])}, starting "
@@ -155,6 +163,10 @@ class TextTable:
                 if all(len(end) == width and any(map(is_number, end)) for end in ends):
                     return True
         return False
+
+    def _has_lines_of_numbers(self, cell: str) -> bool:
+        lines = cell.split("\n") if "\n" in cell else ()
+        return any(self.sep in line and any(map(is_number, line.split(self.sep))) for line in lines)
 
     def _is_remark(self, row: list[str]) -> bool:
         if row[0].startswith("#") and not is_missing(row[0]) and not any(map(is_number, row[-1:])):

@@ -46,8 +46,8 @@ _FOREIGN = {
     (b"version https://git-lfs",): "a Git LFS pointer, not the data",
 }
 _NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]|\x00{6}")
-_WIDE_TEXT = re.compile(rb"\A(?:\xff\xfe|\xfe\xff|\0\0\xfe\xff)|(?:[-0-9.,;\t]\x00{1,3}){8}")
-"""UTF-16 and UTF-32, whose letters may hold any byte."""
+_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_WIDE_DIGIT = re.compile(rb"[0-9.,;\t]\x00")
 _BINARY_SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet"}
 
 
@@ -128,4 +128,7 @@ def format_of(source: Input, options: ReadOptions) -> str:
 
 def _is_binary(start: bytes) -> bool:
     start = start.rstrip(b"\0")  # Some programs pad text.
-    return len(_NOT_TEXT.findall(start)) > 3 + len(start) / 50 and not _WIDE_TEXT.search(start)
+    odd = len(_NOT_TEXT.findall(start))
+    # The letters of UTF-16 and UTF-32 may hold any byte.
+    is_wide = start.startswith(_WIDE_MARKS) or len(_WIDE_DIGIT.findall(start)) > odd
+    return odd > 3 + len(start) / 50 and not is_wide

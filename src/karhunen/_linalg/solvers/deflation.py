@@ -54,7 +54,8 @@ def with_ceiling(found: Spectrum, operator: Operator, request: Request) -> Spect
     rng = start_generator(request.seed)
     problem = Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
     outside = block_lanczos(problem, width=16, depth=6)
-    ceiling = float(outside.values[0] + outside.errors[0])
+    # The vectors found are not exact, and their residuals couple them to the rest.
+    ceiling = float(outside.values[0] + outside.errors[0] + found.errors[-1])
     return replace(found.below(ceiling), passes=found.passes + outside.passes)
 
 

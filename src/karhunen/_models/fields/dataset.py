@@ -27,4 +27,6 @@ def results_dataset(eof: EOF) -> Any:
     for name in [name for name, each in found.items() if each.dtype.kind == "c"]:
         whole = found.pop(name)
         found |= {f"{name}_real": whole.real, f"{name}_imag": whole.imag}
-    return xr.Dataset(found)
+    data = xr.Dataset(found)
+    # NetCDF holds the levels of a stacked dimension as plain coordinates.
+    return data.reset_index([dim for dim in data.dims if data.get_index(dim).nlevels > 1])

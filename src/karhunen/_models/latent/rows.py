@@ -10,6 +10,7 @@ import pandas as pd
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.blanks.fit import mean_filled
 from karhunen._linalg.centre import Centre
+from karhunen._linalg.constancy import levelled
 from karhunen._linalg.latent import posteriors
 from karhunen._linalg.projection import prepared, project
 from karhunen._linalg.survey import moments_of
@@ -26,7 +27,7 @@ def complete_rows(table: Table) -> Array:
     """Return all the cells, for a method that works on one copy of them."""
     n, p = table.source.count_rows(), table.source.n_columns
     reserve_copies(table, 2 + 4 * min(1, p / max(n, 1)))
-    return finite_cells(table)
+    return levelled(finite_cells(table))
 
 
 def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:

@@ -79,5 +79,5 @@ def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -
     if not fitted.total:
         raise DataError("No column varies from row to row, so there are no components.")
     is_plain = source.storage == "memory" and weights is None
-    chance = null_shares(fitted, source.collect().values if is_plain else None, settings.seed)
+    chance = null_shares(fitted, source.collect().dense() if is_plain else None, settings.seed)
     return ParallelAnalysis(fitted, source, chance[: min(fitted.rank, len(fitted.axes))])
