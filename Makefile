@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-torch lint wheel benchmark
+.PHONY: demo test quick test-torch lint catalogue site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -20,6 +20,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After adding a method, a figure or a public name. The two lists of names only ever grow.
+catalogue: .venv/installed-dev
+	$(BIN)/python tools/catalogue.py
+	$(BIN)/python tests/test_public_interface.py
+	$(BIN)/python tests/every/test_model_format.py
 
 # Installs the wheel, without extras, outside the checkout, and makes a report from there.
 wheel: | $(BIN)/python

@@ -1,4 +1,4 @@
-"""Save a new estimator's example model and its output, to be opened by every later version.
+"""Save a new example's or variant's model and its output, to be opened by every later version.
 
 PYTHONPATH=tests python tests/every/keep_model.py NAME
 """
@@ -8,14 +8,15 @@ from pathlib import Path
 
 import numpy as np
 from jobs import all_examples
+from variants import VARIANTS
 
 import karhunen as kh
 from karhunen._analysis.application import applied
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        example, path = all_examples()[name], Path(__file__).parent / "saved" / f"{name}.npz"
-        if path.exists():
+        example = (all_examples() | VARIANTS)[name]
+        if (path := Path(__file__).parent / "saved" / f"{name}.npz").exists():
             sys.exit(f"{path} exists, and must stay as it is.")
         model = kh.analyze(example.data, example.model, **example.roles).model
         kh.save(model, path)

@@ -10,6 +10,7 @@ import pytest
 from jobs import all_examples
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
+from test_model_format import SNAPSHOT, written
 
 import karhunen as kh
 from karhunen._analysis.application import applied
@@ -64,6 +65,7 @@ def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
     loaded = kh.load(kh.save(result.model, tmp_path / "model.npz"))
     assert repr(loaded) == repr(result.model)
     assert vars(loaded).keys() == vars(result.model).keys()
+    assert written(tmp_path / "model.npz") <= set(SNAPSHOT.read_text("utf-8").splitlines())
     got, expected = (applied(model, example.data)[0] for model in (loaded, result.model))
     pd.testing.assert_frame_equal(got, expected, check_exact=True)
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
 from karhunen._models.base import Estimator
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
+from karhunen._models.protocol import clone
 from karhunen._models.warn import collected_warnings
 from karhunen._results.axes import axis_description
 from karhunen._results.description import Description

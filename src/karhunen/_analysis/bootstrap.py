@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
-from sklearn.base import clone
 
 from karhunen._models import parameters as check
 from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.protocol import clone
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, reciprocal

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from karhunen._sources.arrays import Array, DType
+from karhunen._stored import stored
 
 
+@stored("Centre")
 @dataclass(frozen=True)
 class Centre:
     """The point `origin + offset`. One number would round away the spread of data far from zero."""

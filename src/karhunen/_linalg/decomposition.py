@@ -9,8 +9,10 @@ from karhunen._linalg.moments import Moments
 from karhunen._linalg.operator import Summary, column_moments
 from karhunen._linalg.spectrum import NOISE_FLOOR
 from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._stored import stored
 
 
+@stored("FitInfo")
 @dataclass(frozen=True)
 class FitInfo:
     """What ran, and why.
@@ -39,6 +41,7 @@ class FitInfo:
     precision: str
 
 
+@stored("Decomposition")
 @dataclass(frozen=True)
 class Decomposition:
     """Everything is in double precision. Variances are held as roots, which stay in range."""

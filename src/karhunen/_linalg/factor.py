@@ -16,8 +16,10 @@ from karhunen._linalg.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._sources.arrays import Array, Matrix, double
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
+from karhunen._stored import stored
 
 
+@stored("Factor")
 @dataclass(frozen=True)
 class Factor:
     """`rootᴴ root` is the scatter, in the units of `columns`, to within `diag(slack)`."""

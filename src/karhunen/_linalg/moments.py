@@ -8,11 +8,13 @@ from karhunen._linalg import constancy
 from karhunen._linalg.centre import Centre
 from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 
 SAFE_RANGE = (1e-100, 1e100)
 """Numbers of these sizes can be squared and summed in double precision."""
 
 
+@stored("Moments")
 @dataclass(frozen=True)
 class Moments:
     """The scatter is the sum of w dᴴd over the rows, with d = (row - centre) / unit."""

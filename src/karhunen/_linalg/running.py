@@ -29,6 +29,7 @@ from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.stream import StreamSource
+from karhunen._stored import stored
 from karhunen.errors import DataError, LimitError, ParameterError
 
 Form = Literal["triangle", "moments", "sketch"]
@@ -40,6 +41,7 @@ _SKETCH_BUFFER_BYTES = 2**27
 _MAX_WAITING_BLOCKS = 256
 
 
+@stored("Running")
 @dataclass(frozen=True)
 class Running:
     """Immutable, so that a batch that is rejected changes nothing."""

@@ -7,8 +7,10 @@ import numpy as np
 
 from karhunen._linalg.spectrum import default_tolerance
 from karhunen._sources.arrays import Array, DType
+from karhunen._stored import stored
 
 
+@stored("Settings")
 @dataclass(frozen=True)
 class Settings:
     """An estimator's parameters, checked and free of labels."""

@@ -1,15 +1,15 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._models.protocol import BaseEstimator, TransformerMixin
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -29,14 +29,16 @@ def column_state(table: Table) -> dict[str, Any]:
     return state
 
 
-class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+class Estimator(BaseEstimator, ABC):
     n_features_in_: int
+    feature_names_in_: Array
     _columns: Sequence[Hashable] | None
     _label_column: Hashable | None = None
     """The column that named the rows in `analyze`, and so will name new rows."""
     _blank_estimator: Any = None
     """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
     _needs: ClassVar[Needs] = Needs()
+    fit: ClassVar[Callable[..., Any]]
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Sort what `analyze` was given. A method whose data is not a table overrides this."""
@@ -56,11 +58,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _describe(self, study: Study) -> Description:
         """Return this method's own tables and words, for `analyze`."""
 
+    @abstractmethod
     def _apply(self, X: Any) -> pd.DataFrame:
-        """Return what the model has to say of new rows: by default, their scores."""
-        table = self._table(X)
-        scores = on_host(self.transform(table))
-        return by_component(scores, table.row_labels(len(scores)))
+        """Return what the model has to say of new rows."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
@@ -108,8 +108,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return None if other._columns is None else matching(self._columns, other._columns)
 
 
-class Transformer(TransformerMixin, Estimator):  # type: ignore[misc]
+class Transformer(TransformerMixin, Estimator):
     n_components_: int
+    transform: ClassVar[Callable[..., Any]]
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table = self._table(X)
+        scores = on_host(self.transform(table))
+        return by_component(scores, table.row_labels(len(scores)))
 
     def _fit_for(self, X: Any, y: Any, sample_weight: Any, table: Table | None) -> None:
         """Fit on a table already made of `X`. A user's own `fit` gets what the caller gave."""

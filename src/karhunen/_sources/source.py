@@ -10,11 +10,13 @@ from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
+from karhunen._stored import stored
 
 T = TypeVar("T")
 Storage = Literal["memory", "sparse", "device", "file", "cluster"]
 
 
+@stored("Block")
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows. `place` and `start` say where they are, for messages."""

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, Matrix
+from karhunen._stored import stored
 from karhunen._tables.names import quoted
 from karhunen.errors import DataError, LimitError
 
@@ -49,6 +50,7 @@ def levels_of(column: pd.Series) -> list[str]:
     return list(dict.fromkeys(map(level_text, ordered)))
 
 
+@stored("Coding")
 @dataclass(frozen=True)
 class Coding:
     """The levels that some columns had in training."""

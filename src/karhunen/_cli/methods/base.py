@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from karhunen._catalogue import ESTIMATORS, class_named
+from karhunen._catalogue import ESTIMATORS, located
 from karhunen._cli.flags import LayoutFlags
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
@@ -41,7 +41,7 @@ class MethodFlags:
     def model(self, *dropped: str) -> Any:
         """Return the estimator, given all fields but the `dropped` ones."""
         parameters = {name: x for name, x in self.parameters().items() if name not in dropped}
-        return class_named(self.estimator, ESTIMATORS)(**parameters)
+        return located(ESTIMATORS[self.estimator])(**parameters)
 
     def write(self, result: Any) -> list[Path]:
         """Write any files that only this command has, and return them."""

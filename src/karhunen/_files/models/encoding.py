@@ -9,17 +9,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._catalogue import ESTIMATORS, RECORDS, class_named
+from karhunen._catalogue import ESTIMATORS, RECORDS, located
 from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import HOST, Device, device_of
+from karhunen._stored import spellings_of, stored_name
 from karhunen._tables.numbers import NUMERIC_KINDS
 from karhunen.errors import ParameterError
 
 
 def is_listed(value: Any, among: dict[str, str]) -> bool:
-    name = type(value).__name__
-    return name in among and type(value) is class_named(name, among)
+    return stored_name(type(value)) in among
+
+
+def _as_in_files(kind: type, items: Mapping[str, Any]) -> dict[str, Any]:
+    spellings = spellings_of(kind)
+    return {spellings.get(name, name): item for name, item in items.items()}
+
+
+def _as_in_code(kind: type, items: Mapping[str, Any]) -> dict[str, Any]:
+    names = {spelling: name for name, spelling in spellings_of(kind).items()}
+    return {names.get(name, name): item for name, item in items.items()}
 
 
 class Encoder:
@@ -53,8 +63,8 @@ class Encoder:
         parameters = model.get_params(deep=False)
         state = {name: value for name, value in vars(model).items() if name not in parameters}
         state |= {"_like": None} if "_like" in state else {}  # Arrays come back as NumPy's.
-        sections = {"parameters": parameters, "state": state}
-        return {"type": "estimator", "class": type(model).__name__} | {
+        sections = {"parameters": parameters, "state": _as_in_files(type(model), state)}
+        return {"type": "estimator", "class": stored_name(type(model))} | {
             section: {name: self.encode(item, name) for name, item in items.items()}
             for section, items in sections.items()
         }
@@ -63,7 +73,7 @@ class Encoder:
 def _parts(value: Any, place: str) -> tuple[str, dict[str, Any]]:
     if is_listed(value, RECORDS):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return type(value).__name__, fields
+        return str(stored_name(type(value))), _as_in_files(type(value), fields)
     match value:
         case np.number() | np.bool_():
             return "scalar", {"dtype": value.dtype.str, "value": str(value)}
@@ -153,10 +163,14 @@ def decode(node: Any, arrays: Mapping[str, Array]) -> Any:
             {name: decode(item, arrays) for name, item in node[section].items()}
             for section in ("parameters", "state")
         )
-        model = class_named(node["class"], ESTIMATORS)(**parameters)
+        model = located(ESTIMATORS[node["class"]])(**parameters)
+        state = _as_in_code(type(model), state)
         if hidden := [name for name in state if callable(getattr(type(model), name, None))]:
             raise ValueError(f"{hidden[0]} is not an attribute")
         vars(model).update(state)
         return model
     parts = {name: decode(part, arrays) for name, part in node.items() if name != "type"}
-    return (class_named(kind, RECORDS) if kind in RECORDS else _BUILDERS[kind])(**parts)
+    if kind in RECORDS:
+        record = located(RECORDS[kind])
+        return record(**_as_in_code(record, parts))
+    return _BUILDERS[kind](**parts)

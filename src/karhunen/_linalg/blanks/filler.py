@@ -12,6 +12,7 @@ from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block
 from karhunen._sources.threads import in_parallel, split
+from karhunen._stored import stored
 
 _TILE_CELLS = 2**16
 _GATHERED_ENTRIES = 2**17
@@ -19,6 +20,7 @@ _LEAST_NOISE = 1e-10
 """As a share of the last eigenvalue. It keeps a row with too few cells solvable."""
 
 
+@stored("Filler")
 @dataclass(frozen=True)
 class Filler:
     mean: Array

@@ -10,12 +10,14 @@ import numpy as np
 from karhunen._linalg.constancy import reach
 from karhunen._linalg.tensor.modes import along
 from karhunen._sources.arrays import Array, DType
+from karhunen._stored import stored
 
 _BALANCINGS = 500
 _BALANCED = 1e-12
 _ROUNDING = 1e-14
 
 
+@stored("ModeScaling")
 @dataclass(frozen=True)
 class ModeScaling:
     """The data is the sum of the offsets, plus the model times every scale."""

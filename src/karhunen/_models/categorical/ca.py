@@ -21,10 +21,12 @@ from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
+from karhunen._stored import stored
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_table
 
 
+@stored("CA")
 class CA(Transformer):
     """Correspondence analysis: how the rows and columns of a table of counts go together.
 
@@ -61,6 +63,7 @@ class CA(Transformer):
     column_coordinates_: Array
     column_masses_: Array
     fit_info_: FitInfo
+    explained_variance_ratio_: Array
     _pca: PCA
 
     def __init__(

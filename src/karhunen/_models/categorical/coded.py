@@ -54,6 +54,7 @@ class Coded(Transformer):
     eigenvalues_: Array
     total_inertia_: float
     fit_info_: FitInfo
+    explained_variance_ratio_: Array
     _pca: PCA
     _mixed: Mixed
 

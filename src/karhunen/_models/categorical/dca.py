@@ -27,6 +27,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
+from karhunen._stored import stored
 from karhunen._tables.names import component_names, plural
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
@@ -38,6 +39,7 @@ _SHORT, _LONG = 3, 4
 """Gradient lengths that suit linear and unimodal methods (Lepš and Šmilauer 2003)."""
 
 
+@stored("DCA")
 class DCA(Transformer):
     """Detrended correspondence analysis of sites (rows) by species (Hill and Gauch 1980).
 

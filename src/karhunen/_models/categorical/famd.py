@@ -23,11 +23,13 @@ from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._stored import stored
 from karhunen._tables.names import as_names, listing, plural, positions
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import as_table
 
 
+@stored("FAMD")
 class FAMD(Coded):
     """Factor analysis of mixed data: a PCA in which numbers and categories weigh alike.
 

@@ -19,11 +19,13 @@ from karhunen._models.categorical.corrections import CORRECTIONS, corrected, cor
 from karhunen._models.categorical.mixed import Mixed
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._stored import stored
 from karhunen._tables.names import listing, percent
 from karhunen._tables.study import Needs, Study
 from karhunen.errors import ParameterError
 
 
+@stored("MCA")
 class MCA(Coded):
     """Multiple correspondence analysis: which categories of several variables go together.
 

@@ -17,6 +17,7 @@ from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel, split
 from karhunen._sources.weights import check_some_weight
+from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding, level_text
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import listing, plural, quoted
@@ -30,6 +31,7 @@ _FEW_LEVELS = 5
 _MEASURED_LEVELS = 20
 
 
+@stored("Mixed")
 @dataclass(frozen=True)
 class Mixed:
     """The matrix holds the standardised numbers, and then an indicator of each level.

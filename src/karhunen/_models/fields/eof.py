@@ -28,6 +28,7 @@ from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, real_type
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, ParameterError
@@ -35,6 +36,7 @@ from karhunen.errors import DataError, ParameterError
 _USUAL_MODES = 10
 
 
+@stored("EOF")
 class EOF(Estimator):
     """Empirical orthogonal functions: the PCA of a field, as maps and their series.
 
@@ -94,6 +96,8 @@ class EOF(Estimator):
     n_components_: int
     eigenvalues_: Array
     sampling_errors_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
     _times: Grid
     _grids: list[Grid]
     _cells: Array

@@ -9,6 +9,7 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
+from karhunen._stored import stored
 from karhunen._tables.names import listing, plural, quoted
 from karhunen._tables.numbers import NUMERIC_KINDS
 from karhunen.errors import DataError
@@ -26,6 +27,7 @@ def _descriptive(attrs: Mapping[Hashable, Any]) -> dict[str, str]:
     return {name: str(attrs[name]) for name in _DESCRIPTIVE if name in attrs}
 
 
+@stored("GridCoordinate")
 @dataclass(frozen=True)
 class GridCoordinate:
     dims: tuple[Hashable, ...]
@@ -59,6 +61,7 @@ class GridCoordinate:
         )
 
 
+@stored("Grid")
 @dataclass(frozen=True)
 class Grid:
     name: Hashable

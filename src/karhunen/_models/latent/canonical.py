@@ -24,6 +24,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._stored import stored
 from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, plural
@@ -32,6 +33,7 @@ from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 
+@stored("CanonicalCorrelation")
 class CanonicalCorrelation(Transformer):
     """Find the combinations of two tables' columns that correlate most with each other.
 
@@ -66,6 +68,8 @@ class CanonicalCorrelation(Transformer):
     correlations_: Array
     x_loadings_: Array
     y_loadings_: Array
+    x_coefficients_: Array
+    y_coefficients_: Array
     # These three have an entry for X and one for Y.
     _centres: list[Centre]
     _spreads: list[Array]

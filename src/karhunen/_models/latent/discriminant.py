@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.base import ClassifierMixin
 
 from karhunen._linalg.canonical import leading_phases
 from karhunen._linalg.centre import Centre
@@ -16,6 +15,7 @@ from karhunen._models.cells import real
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, classes_of
 from karhunen._models.latent.discriminant_description import describe
+from karhunen._models.protocol import ClassifierMixin
 from karhunen._models.warn import warn
 from karhunen._models.weights import paired_weights
 from karhunen._results.clouds import by_component
@@ -23,13 +23,15 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._stored import stored
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 
-class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
+@stored("LDA")
+class LDA(ClassifierMixin, Transformer):
     """Find the axes that best separate known classes, and classify new rows.
 
     Parameters
@@ -68,6 +70,10 @@ class LDA(ClassifierMixin, Transformer):  # type: ignore[misc]
     _needs = Needs(response="labels")
     classes_: Array
     means_: Array
+    scalings_: Array
+    components_: Array
+    explained_variance_ratio_: Array
+    priors_: Array
     _centre: Centre
     _spread: Array
     # These three have every axis, kept or not.

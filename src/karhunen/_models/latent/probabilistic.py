@@ -19,11 +19,13 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 
+@stored("ProbabilisticPCA")
 class ProbabilisticPCA(Transformer):
     """PCA as a normal distribution: a few hidden variables, and equal noise in every column.
 
@@ -75,6 +77,9 @@ class ProbabilisticPCA(Transformer):
     log_likelihood_: float
     scale_: Array
     n_iter_: int
+    components_: Array
+    mean_: Array
+    log_likelihoods_: Array
     # `(x - centre) * gain` is `loadings @ z` plus noise, in units that keep squares in range.
     _centre: Centre
     _gain: Array

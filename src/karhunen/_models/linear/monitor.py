@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from karhunen._linalg.residuals import Plane
 from karhunen._models import parameters as check
@@ -15,10 +14,12 @@ from karhunen._models.linear.pca import outliers
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._models.protocol import clone
 from karhunen._results import limits
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
@@ -30,6 +31,7 @@ _CHANGE_OVER_LIMIT = 10
 """A column that was constant adds at least so many times the limit to SPE when it changes."""
 
 
+@stored("PCAMonitor")
 class PCAMonitor(Transformer):
     """Learn what good rows look like, and raise an alarm for new rows that differ.
 
@@ -68,6 +70,7 @@ class PCAMonitor(Transformer):
     pca_: PCA
     t2_limit_: float
     spe_limit_: float
+    classical_limits_: dict[str, float]
 
     def __init__(
         self,

@@ -4,19 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.model_selection import KFold, check_cv
 
 from karhunen._models import parameters as check
 from karhunen._models.base import Estimator, column_state
 from karhunen._models.cells import real
 from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.protocol import MultiOutputMixin, RegressorMixin, clone
 from karhunen._models.response import numeric_response
 from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
+from karhunen._stored import stored
 from karhunen._tables.alignment import check_same_order
 from karhunen._tables.names import percent, plural, quoted
 from karhunen._tables.study import Needs, Study
@@ -26,7 +27,8 @@ from karhunen.errors import DataError, ParameterError
 _MOST_TRIED = 100
 
 
-class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
+@stored("PCR")
+class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     """Regress one or more responses on the leading principal components.
 
     Parameters
@@ -66,6 +68,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
     coef_: Array
     intercept_: Any
     n_components_: int
+    cv_errors_: Array
     _slopes: Array
     _level: Array
     _responses: list[str]

@@ -17,10 +17,12 @@ from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._stored import stored
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 
 
+@stored("CanonicalCA")
 class CanonicalCA(Constrained):
     """Canonical correspondence analysis: the axes of a table of counts that constraints predict.
 

@@ -10,6 +10,7 @@ from karhunen._linalg.centre import Centre
 from karhunen._linalg.survey import survey
 from karhunen._models.linear.pca.estimator import PCA
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import plural
@@ -17,6 +18,7 @@ from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 
 
+@stored("Standardiser")
 @dataclass(frozen=True)
 class Standardiser:
     """What centres, and perhaps scales, the columns of one table."""

@@ -18,6 +18,7 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._stored import stored
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.study import Needs, Roles, Study
@@ -25,6 +26,7 @@ from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
 
 
+@stored("Coinertia")
 class Coinertia(Transformer):
     """Co-inertia analysis: pairs of axes, one in each table, whose scores covary most.
 
@@ -63,6 +65,9 @@ class Coinertia(Transformer):
 
     _needs = Needs(response="table")
     rv_: float
+    components_: Array
+    y_components_: Array
+    eigenvalues_: Array
     _spectrum: Array
     _sides: list[tuple[Standardiser, Array]]
     """For each table, what prepares its rows, and its axes."""

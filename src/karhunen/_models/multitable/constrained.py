@@ -30,6 +30,7 @@ class Constrained(Transformer):
     components_: Array
     eigenvalues_: Array
     total_inertia_: float
+    explained_variance_ratio_: Array
     _spectrum: Array
     _constraints: Constraints
     _axes: Array

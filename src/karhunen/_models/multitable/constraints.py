@@ -13,6 +13,7 @@ from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import listing, quoted
@@ -23,6 +24,7 @@ _COLLINEAR = 1e-7
 """A column with less than this of its length outside the earlier ones is left out, as in R."""
 
 
+@stored("Constraints")
 @dataclass(frozen=True)
 class Constraints:
     """The numeric columns, and then an indicator for each level of the others."""

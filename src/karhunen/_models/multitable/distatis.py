@@ -17,12 +17,14 @@ from karhunen._results import agreement
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural, positions
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import labels_only
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 
+@stored("DISTATIS")
 class DISTATIS(Transformer):
     """DISTATIS: the compromise map of several matrices of distances among the same rows.
 
@@ -62,6 +64,7 @@ class DISTATIS(Transformer):
     eigenvalues_: Array
     rv_: pd.DataFrame
     weights_: pd.Series
+    explained_variance_ratio_: Array
     _labels: pd.Index
     _spectrum: Array
     _negative: float

@@ -46,6 +46,7 @@ class Grouped(Transformer):
     eigenvalues_: Array
     explained_variance_ratio_: Array
     rv_: pd.DataFrame
+    components_: Array
     _pca: PCA
     _mixed: Mixed | None
     """None where all columns are numbers, which are then read where they lie."""

@@ -9,9 +9,11 @@ from karhunen._models.multitable.grouped import Grouped
 from karhunen._models.multitable.views import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Study
 
 
+@stored("MFA")
 class MFA(Grouped):
     """Multiple factor analysis: a PCA of groups of columns, in which no group can dominate.
 

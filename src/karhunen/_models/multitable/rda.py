@@ -11,10 +11,12 @@ from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table
 
 
+@stored("RDA")
 class RDA(Constrained):
     """Redundancy analysis: the principal components of what constraints predict of a table.
 

@@ -11,9 +11,11 @@ from karhunen._models.multitable.views import describe
 from karhunen._results.agreement import add_interstructure
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Study
 
 
+@stored("STATIS")
 class STATIS(Grouped):
     """STATIS: the compromise of several tables, in which those that agree with the rest weigh most.
 

@@ -23,6 +23,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import thread_count
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, ParameterError
@@ -33,6 +34,7 @@ _LEAST_SHIFT = 0.05
 """Of the recording, so that a slow stimulus has forgotten the spikes too."""
 
 
+@stored("SpikeTriggeredCovariance")
 class SpikeTriggeredCovariance(Transformer):
     """Find the features of a stimulus that make a neuron fire, or stop it.
 

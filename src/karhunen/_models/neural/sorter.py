@@ -20,6 +20,7 @@ from karhunen._models.warn import warn
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
@@ -27,6 +28,7 @@ _FEWEST_SAMPLES, _FEWEST_SPIKES = 8, 10
 _PER_CHANNEL, _MOST_COMPONENTS = 3, 10
 
 
+@stored("SpikeSorter")
 class SpikeSorter(Transformer):
     """Align spike waveforms, reduce them by PCA, and cluster them into units.
 

@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import single_threaded_blas
+from karhunen._stored import stored
 
 _MOST_FITTED = 5000
 _STARTS = 3
@@ -23,6 +24,7 @@ _DIFFUSE, _RARE = 2.5, 0.15
 _FEWEST_SPIKES = 10
 
 
+@stored("UnitMixture")
 @dataclass(frozen=True)
 class UnitMixture:
     weights: Array

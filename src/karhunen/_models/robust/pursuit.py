@@ -19,6 +19,7 @@ from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
@@ -26,6 +27,7 @@ from karhunen._tables.table import Table, as_table
 _COPIES = 9
 
 
+@stored("PrincipalComponentPursuit")
 class PrincipalComponentPursuit(Transformer):
     """Split a table into a part of low rank and a few gross errors, which may be in every row.
 
@@ -72,6 +74,10 @@ class PrincipalComponentPursuit(Transformer):
     sparse_: Array
     rank_: int
     sparsity_: float
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    n_iter_: int
     _pca: PCA
     _centre: Array
     _units: Array

@@ -47,6 +47,14 @@ class Reweighted(Transformer):
     outliers_: Array
     score_cutoff_: float
     orthogonal_cutoff_: float
+    components_: Array
+    loadings_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    mean_: Array
+    scale_: Array
+    score_distances_: Array
+    orthogonal_distances_: Array
     _pca: PCA
     _weight_of: ClassVar[Callable[[Array], Array]]
     """The weight that the method gives to a distance, as a normal score."""

@@ -7,9 +7,11 @@ from karhunen._models.robust.description import describe
 from karhunen._models.robust.reweighted import Reweighted
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Study
 
 
+@stored("RobustPCA")
 class RobustPCA(Reweighted):
     """The PCA of the regular rows, and the outliers, after Hubert's ROBPCA.
 

@@ -12,10 +12,12 @@ from karhunen._models.robust.reweighted import Reweighted
 from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 
 
+@stored("WeightedPCA")
 class WeightedPCA(Reweighted):
     """PCA in which a row counts for less the further it lies from the model.
 
@@ -50,6 +52,7 @@ class WeightedPCA(Reweighted):
     array([1., 0.])
     """
 
+    n_iter_: int
     _weight_of = graded
 
     def __init__(

@@ -85,6 +85,9 @@ class TensorEstimator(Transformer):
     explained_variance_: Array
     explained_variance_ratio_: Array
     n_iter_: int
+    tol: float
+    max_iter: int
+    random_state: Any
     _shape: tuple[int, ...]
     _names: list[Hashable | None]
     _labels: list[pd.Index | None]

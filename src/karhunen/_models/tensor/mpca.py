@@ -17,6 +17,7 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions
@@ -31,6 +32,7 @@ _VARIANTS = {
 _STARTS = 20
 
 
+@stored("MPCA")
 class MPCA(TensorEstimator):
     """PCA of samples that are matrices or higher arrays, with one small projection a mode.
 

@@ -16,6 +16,7 @@ from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, dimensions
@@ -25,6 +26,7 @@ _DEGENERATE = -0.85
 """Krijnen's bound on the cosine between two components."""
 
 
+@stored("PARAFAC")
 class PARAFAC(Factorisation):
     """An array as a sum of outer products: the CP model. It needs the extra `tensor`.
 

@@ -16,6 +16,7 @@ from karhunen._models.tensor.base import mode_counts
 from karhunen._models.tensor.factorisation import Factorisation
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.names import component_names, percent
 from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, dimensions
@@ -23,6 +24,7 @@ from karhunen._tables.tensors import Tensor, dimensions
 _LISTED = 1000
 
 
+@stored("Tucker")
 class Tucker(Factorisation):
     """An array as a small core times a factor for each mode. It needs the extra `tensor`.
 

@@ -22,12 +22,14 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table, labels_only
 from karhunen.errors import ParameterError
 
 
+@stored("FactorAnalysis")
 class FactorAnalysis(Transformer):
     """Explain the correlations among the columns by a few common factors.
 
@@ -81,6 +83,12 @@ class FactorAnalysis(Transformer):
     factor_correlation_: Array
     explained_variance_ratio_: Array
     statistics_: dict[str, float]
+    components_: Array
+    uniquenesses_: Array
+    communalities_: Array
+    mean_: Array
+    scale_: Array
+    n_iter_: int
     _correlation: Array
     _precision: Array
     _centre: Centre | None

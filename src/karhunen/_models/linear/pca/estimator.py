@@ -24,6 +24,7 @@ from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
+from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.study import Study
@@ -42,6 +43,7 @@ def _doubted(X: Any) -> Table:
     return table
 
 
+@stored("PCA")
 class PCA(Transformer):
     """Principal component analysis of data in any storage, to a checked accuracy.
 
@@ -114,6 +116,11 @@ class PCA(Transformer):
     explained_variance_ratio_: Any
     n_samples_: int
     fit_info_: FitInfo
+    explained_variance_: Any
+    singular_values_: Any
+    noise_variance_: float
+    rotation_matrix_: Any
+    factor_correlation_: Any
     _fitted: Decomposition
     _options: Options
     _filler: Filler | None
@@ -246,7 +253,8 @@ class PCA(Transformer):
         self._running, self._filler, self.n_samples_ = state, None, state.n_rows
         return self
 
-    def __getattr__(self, name: str) -> Any:
+    def _solved(self, name: str) -> Any:
+        """Return an attribute, after solving for the batches so far if it needs that."""
         state = self.__dict__.get("_running")
         if name in SOLVED and state is not None and "_fitted" not in self.__dict__:
             try:
@@ -256,6 +264,8 @@ class PCA(Transformer):
             device = device_of(self._like)
             self.__dict__.update(attributes_of(fitted, self._options, device, self._columns))
         return object.__getattribute__(self, name)
+
+    locals()["__getattr__"] = _solved  # Out of sight of type checkers, which would allow any name.
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the model and return the scores of the same rows."""

@@ -13,6 +13,7 @@ from karhunen._linalg.rotation import ROTATIONS
 from karhunen._linalg.settings import Settings
 from karhunen._models import parameters as check
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.names import positions
 from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
@@ -20,6 +21,7 @@ from karhunen.errors import ParameterError
 _NORMALIZERS = ("auto", "QR", "LU", "none")
 
 
+@stored("Options")
 @dataclass(frozen=True)
 class Options:
     """The parameters as they stood at the fit: changing one later changes no result."""

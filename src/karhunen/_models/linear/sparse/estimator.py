@@ -17,17 +17,20 @@ from karhunen._models.linear.pca.estimator import PCA
 from karhunen._models.linear.pca.options import options_of
 from karhunen._models.linear.pca.spectrum import parallel_analysis
 from karhunen._models.linear.sparse.description import describe
+from karhunen._models.protocol import clone
 from karhunen._models.warn import warn
 from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.blas import blas_for
+from karhunen._stored import stored
 from karhunen._tables.names import as_names
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 
+@stored("SparsePCA")
 class SparsePCA(Transformer):
     """Components with few non-zero loadings, and the variance that they really explain.
 
@@ -156,7 +159,7 @@ class SparsePCA(Transformer):
                 f"n_nonzero has {len(counts)} entries and n_components is {k}. Give one number, "
                 "or one for each component."
             )
-        settings = options_of(PCA(**pca.get_params() | {"n_components": k}), table).settings
+        settings = options_of(clone(pca).set_params(n_components=k), table).settings
         check_size(n, p, settings)
         if k is None and self.alpha == 0:
             k = min(n, p)

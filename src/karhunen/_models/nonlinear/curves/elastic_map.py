@@ -18,6 +18,7 @@ from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen.errors import ParameterError
@@ -28,6 +29,7 @@ _REACH = 2.0
 _LARGEST_MODULUS = 1e12
 
 
+@stored("ElasticMap")
 class ElasticMap(Projector):
     """A chain or sheet of nodes, drawn towards the rows and held smooth by springs.
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._stored import stored
 
 
 def segment_finder(starts: Array, ends: Array) -> Callable[[Array], tuple[Array, Array, Array]]:
@@ -36,6 +37,7 @@ def segment_finder(starts: Array, ends: Array) -> Callable[[Array], tuple[Array,
     return nearest
 
 
+@stored("Polyline")
 @dataclass(frozen=True)
 class Polyline:
     """A curve whose coordinate is arc length. An open one goes straight on past its ends."""

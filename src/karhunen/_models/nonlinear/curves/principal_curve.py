@@ -13,6 +13,7 @@ from karhunen._models.warn import warn
 from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
@@ -23,6 +24,7 @@ _NEGLIGIBLE = 1e-8
 """A share of the variance. Changes in a smaller distance are judged against this."""
 
 
+@stored("PrincipalCurve")
 class PrincipalCurve(Projector):
     """A smooth curve through the middle of the rows. A row's score is its arc length along it.
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from karhunen._models.nonlinear.curves.polyline import cells_of, segment_finder
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._stored import stored
 
 _FLAT_TRIANGLE = 1e-10
 """The squared sine below which a triangle counts as no more than its edges."""
 
 
+@stored("Surface")
 @dataclass(frozen=True)
 class Surface:
     nodes: Array

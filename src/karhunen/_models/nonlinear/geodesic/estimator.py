@@ -21,12 +21,14 @@ from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.alignment import aligned
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 
+@stored("PGA")
 class PGA(Transformer):
     """PCA of points on a manifold, in the tangent space at their Fréchet mean.
 
@@ -69,6 +71,8 @@ class PGA(Transformer):
     explained_variance_: Array
     explained_variance_ratio_: Array
     manifold_: str
+    mean_: Array
+    n_iter_: int
     _base: Array
     _variances: Array
     _total: float

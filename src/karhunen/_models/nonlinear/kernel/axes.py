@@ -17,6 +17,7 @@ from karhunen._models.nonlinear.wanted import Wanted, enough
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source
+from karhunen._stored import stored
 from karhunen.errors import DataError
 
 _SMALLEST_DIRECTION = 1e-9
@@ -25,6 +26,7 @@ _ASYMMETRY = 1e-5
 _TIE = 1e-5
 
 
+@stored("KernelAxes")
 @dataclass(frozen=True)
 class KernelAxes:
     kernel: Kernel

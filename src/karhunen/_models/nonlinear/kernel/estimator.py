@@ -19,6 +19,7 @@ from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.memory import reserve
+from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
@@ -26,6 +27,7 @@ from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 
+@stored("KernelPCA")
 class KernelPCA(Transformer):
     """PCA in the feature space of a kernel, whose components can follow curved structure.
 
@@ -71,6 +73,10 @@ class KernelPCA(Transformer):
     """
 
     eigenvalues_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    gamma_: float
+    landmark_coverage_: float
     _axes: KernelAxes
     _origin: Array
     _scale: Array

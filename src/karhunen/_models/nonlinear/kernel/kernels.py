@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from karhunen._sources.arrays import Array
+from karhunen._stored import stored
 from karhunen.errors import DataError
 
 NAMES = ("rbf", "laplacian", "poly", "sigmoid", "cosine", "linear", "precomputed")
@@ -18,6 +19,7 @@ _LARGEST_EXPANDED = 1e3
 """The γ|x|² beyond which |x|² - 2xy + |y|² would cancel more than three digits."""
 
 
+@stored("Kernel")
 @dataclass(frozen=True)
 class Kernel:
     """Values may be off by a constant, which centring removes."""
