@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 import karhunen
-from karhunen._models.base import Estimator
+from karhunen._models.base.estimator import Estimator
 from karhunen._stored import stored_name
 
 PACKAGE = Path(karhunen.__file__).parent

@@ -20,7 +20,6 @@ from karhunen._models.latent.discriminant import LDA as LDA
 from karhunen._models.latent.factors.estimator import FactorAnalysis as FactorAnalysis
 from karhunen._models.latent.probabilistic import ProbabilisticPCA as ProbabilisticPCA
 from karhunen._models.linear.monitor import PCAMonitor as PCAMonitor
-from karhunen._models.linear.pca.estimator import PCA as PCA
 from karhunen._models.linear.pcr import PCR as PCR
 from karhunen._models.linear.sparse.estimator import SparsePCA as SparsePCA
 from karhunen._models.multitable.canonical_ca import CanonicalCA as CanonicalCA
@@ -35,6 +34,7 @@ from karhunen._models.nonlinear.curves.elastic_map import ElasticMap as ElasticM
 from karhunen._models.nonlinear.curves.principal_curve import PrincipalCurve as PrincipalCurve
 from karhunen._models.nonlinear.geodesic.estimator import PGA as PGA
 from karhunen._models.nonlinear.kernel.estimator import KernelPCA as KernelPCA
+from karhunen._models.pca.estimator import PCA as PCA
 from karhunen._models.robust.pursuit import PrincipalComponentPursuit as PrincipalComponentPursuit
 from karhunen._models.robust.robpca import RobustPCA as RobustPCA
 from karhunen._models.robust.weighted import WeightedPCA as WeightedPCA

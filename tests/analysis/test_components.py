@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from truth import dataset, low_rank
 
 import karhunen as kh
-from karhunen._linalg import parallel
+from karhunen._linalg.fitted import parallel_analysis as parallel
 
 
 def recovery_rates(tables, rank, **options):

@@ -5,7 +5,7 @@ from scipy import optimize
 from truth import RCase, dataset
 
 import karhunen as kh
-from karhunen._linalg.rotation import ROTATIONS, rotate
+from karhunen._linalg.fitted.rotation import ROTATIONS, rotate
 
 
 def test_varimax_matches_psych():

@@ -5,7 +5,7 @@ from scipy import sparse
 from truth import RCase
 
 import karhunen as kh
-from karhunen._linalg import detrending
+from karhunen._models.categorical import detrending
 from karhunen.errors import AccuracyWarning, KarhunenWarning, ParameterError
 
 CASE = RCase("dca")

@@ -15,8 +15,8 @@ from scipy import sparse
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._linalg import decompose
 from karhunen._linalg.kernels import choice, compiler, scatter, thin
+from karhunen._linalg.routes import decompose
 from karhunen.errors import DataError
 
 pytestmark = pytest.mark.skipif(bool(compiler.obstacle()), reason=compiler.obstacle())

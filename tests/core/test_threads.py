@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._linalg.tiles import runs
+from karhunen._linalg.basics.tiles import runs
 from karhunen._sources import blas, threads
 from karhunen.errors import DataError
 

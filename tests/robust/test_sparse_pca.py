@@ -6,7 +6,7 @@ from scipy import sparse
 from truth import A, assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._linalg import sparse_axes
+from karhunen._models.linear import sparse_axes
 from karhunen.errors import AccuracyWarning, DataError, ParameterError
 
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from truth import A, assert_same_model, correlated, low_rank, variances
 
 import karhunen as kh
-from karhunen._linalg import running
+from karhunen._linalg.routes import streams as running
 from karhunen.errors import AccuracyWarning, DataError, ParameterError
 
 

@@ -9,7 +9,7 @@ from planted_arrays import cored, noisy, overlap, polyadic
 from sklearn.datasets import load_digits
 
 import karhunen as kh
-from karhunen._linalg.tensor import projections
+from karhunen._models.tensor.algebra import projections
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 VARIANTS = ["standard", "uncorrelated", "nonnegative", "robust"]

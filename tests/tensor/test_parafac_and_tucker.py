@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from planted_arrays import congruence, cored, from_factors, holed, noisy, overlap, polyadic
 
 import karhunen as kh
-from karhunen._linalg.tensor import scaling
 from karhunen._models.tensor import factorisation
+from karhunen._models.tensor.algebra import scaling
 from karhunen.errors import (
     AccuracyWarning,
     DataError,

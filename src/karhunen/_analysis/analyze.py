@@ -8,18 +8,18 @@ import pandas as pd
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
-from karhunen._models.base import Estimator
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.protocol import clone
-from karhunen._models.warn import collected_warnings
+from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.protocol import clone
+from karhunen._models.base.warn import collected_warnings
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
 from karhunen._results.axes import axis_description
 from karhunen._results.description import Description
 from karhunen._results.findings import findings
 from karhunen._results.result import Named, Result
 from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._tables.joining import paired_roles
 from karhunen._tables.names import as_names, listing, percent, plural
-from karhunen._tables.pairing import paired_roles
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 

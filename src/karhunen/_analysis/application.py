@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from karhunen._models.base import Estimator
+from karhunen._models.base.estimator import Estimator
 from karhunen._tables.names import listing, plural
 
 

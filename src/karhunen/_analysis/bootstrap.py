@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from karhunen._models import parameters as check
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.protocol import clone
+from karhunen._models.base import parameters as check
+from karhunen._models.base.protocol import clone
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, reciprocal

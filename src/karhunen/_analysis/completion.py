@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.pca.estimator import PCA
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles

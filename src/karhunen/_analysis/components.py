@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg import rank
-from karhunen._linalg.decompose import decompose
-from karhunen._linalg.settings import Settings
-from karhunen._models import parameters as check
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import ParallelAnalysis, parallel_analysis
+from karhunen._linalg.basics import rank
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.routes.decompose import decompose
+from karhunen._models.base import parameters as check
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import ParallelAnalysis, parallel_analysis
 from karhunen._results.clouds import variance_table
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.dense import DenseSource

@@ -10,9 +10,9 @@ from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
 from karhunen._files.reading.options import ReadOptions
 from karhunen._tables.columns import assign_columns
+from karhunen._tables.joining import label_column, shared_column
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import listing, positions, quoted
-from karhunen._tables.pairing import label_column, shared_column
 from karhunen._tables.preparation import labelled_by
 from karhunen._tables.study import Needs, Roles
 from karhunen.errors import DataError, ParameterError

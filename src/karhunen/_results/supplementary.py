@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from karhunen._linalg.constancy import is_constant
+from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._results.clouds import by_component, cloud
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 

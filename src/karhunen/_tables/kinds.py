@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.constancy import is_constant
+from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import quoted

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.constancy import is_constant
+from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.alignment import aligned, check_same_order

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.cells import CellError
+from karhunen._linalg.basics.cells import CellError
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.dense import DenseSource

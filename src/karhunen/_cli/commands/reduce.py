@@ -51,7 +51,7 @@ def reduce(
     from karhunen._files.models import archive
     from karhunen._files.scan import scan_with
     from karhunen._files.writing.scores import SCORE_SUFFIXES, write_scores
-    from karhunen._models.linear.pca.estimator import PCA
+    from karhunen._models.pca.estimator import PCA
     from karhunen._sources.dense import DenseSource
     from karhunen._sources.scattered import ScatteredSource
     from karhunen._tables.table import Table
@@ -105,7 +105,7 @@ def _connected(address: str | None) -> Iterator[Any]:
 
 @contextmanager
 def _without_blanks() -> Iterator[None]:
-    from karhunen._linalg.cells import CellError
+    from karhunen._linalg.basics.cells import CellError
 
     try:
         yield

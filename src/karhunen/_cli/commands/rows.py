@@ -82,7 +82,7 @@ def impute(
     from karhunen._analysis.completion import completed_table
     from karhunen._cli.tables import read, roles_of
     from karhunen._files.reading.written import restored
-    from karhunen._models.linear.pca.estimator import PCA
+    from karhunen._models.pca.estimator import PCA
 
     _check(out, [file])
     layout = layout or flags.LayoutFlags()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from karhunen._linalg.iteration import Outcome, fixed_point
-from karhunen._linalg.tiles import runs
+from karhunen._linalg.basics.iteration import Outcome, fixed_point
+from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
 
 _GATHERED_ENTRIES = 2**18

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from karhunen._linalg.basics.cells import EmptyError
+from karhunen._linalg.basics.iteration import Outcome, fixed_point
+from karhunen._linalg.basics.rank import gavish_donoho_rank
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.blanks.filler import Filler, blanks_of
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.cells import EmptyError
-from karhunen._linalg.constancy import levelled
-from karhunen._linalg.decompose import decompose
-from karhunen._linalg.decomposition import Decomposition
-from karhunen._linalg.iteration import Outcome, fixed_point
-from karhunen._linalg.plan import MAX_PASSES
-from karhunen._linalg.rank import gavish_donoho_rank
-from karhunen._linalg.settings import Settings
+from karhunen._linalg.routes.decompose import decompose
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.routes.plan import MAX_PASSES
 from karhunen._linalg.solvers.nipals import alternate
+from karhunen._linalg.summaries.constancy import levelled
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
 from karhunen._sources.blas import single_threaded_blas

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from karhunen._linalg.basics.products import DOUBLE_RUN, mirror
+from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.kernels.compiler import LINE, aligned_zeros, run, vector_bytes
-from karhunen._linalg.products import DOUBLE_RUN, mirror
-from karhunen._linalg.tiles import runs
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import idle_threads, in_parallel
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.eigen import eigenpairs
-from karhunen._linalg.moments import Moments
-from karhunen._linalg.operator import Operator
-from karhunen._linalg.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.solvers.operator import Operator
+from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources.arrays import Array, epsilon
 
 

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.ceiling import start_generator
-from karhunen._linalg.krylov import Problem, block_lanczos
-from karhunen._linalg.operator import Operator
+from karhunen._linalg.basics.ceiling import start_generator
+from karhunen._linalg.basics.krylov import Problem, block_lanczos
+from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.verification import drift, product_noise, verified
-from karhunen._linalg.spectrum import Request, Spectrum
 from karhunen._sources.arrays import Array
 
 _SMALL_JOB = 10**6

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from karhunen._linalg.factor import Factor
-from karhunen._linalg.operator import Operator
-from karhunen._linalg.spectrum import Request, Spectrum
+from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.solvers.operator import Operator
+from karhunen._linalg.summaries.scatter_root import Factor
 from karhunen._sources.arrays import epsilon
 
 

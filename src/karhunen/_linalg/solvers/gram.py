@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.eigen import eigenpairs
+from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.basics.orthogonal import orthonormal
+from karhunen._linalg.basics.products import CrossProducts, product_rows
+from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.basics.tiles import runs, tile_rows
 from karhunen._linalg.kernels import scatter as kernel
 from karhunen._linalg.kernels.choice import kernel_or_twin
-from karhunen._linalg.operator import Operator
-from karhunen._linalg.orthogonal import orthonormal
-from karhunen._linalg.products import CrossProducts, product_rows
-from karhunen._linalg.spectrum import Request, Spectrum, product_error
-from karhunen._linalg.tiles import runs, tile_rows
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.threads import in_parallel, split
 

@@ -3,10 +3,10 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
-from karhunen._linalg.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
-from karhunen._linalg.operator import Operator
+from karhunen._linalg.basics.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
+from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.solvers.deflation import in_stages
-from karhunen._linalg.spectrum import Request, Spectrum
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.source import Storage
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from karhunen._linalg.operator import Operator
-from karhunen._linalg.orthogonal import extension, project_off, random_extension
+from karhunen._linalg.basics.orthogonal import extension, project_off, random_extension
+from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.solvers.deflation import joined, with_ceiling
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.verification import product_noise
-from karhunen._linalg.spectrum import Request, Spectrum
 
 
 def power(operator: Operator, request: Request) -> Spectrum:

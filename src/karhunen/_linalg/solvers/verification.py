@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from karhunen._linalg.operator import Operator
-from karhunen._linalg.orthogonal import orthonormal
-from karhunen._linalg.spectrum import Request, Spectrum
-from karhunen._linalg.tiles import LONGEST_RUN
+from karhunen._linalg.basics.orthogonal import orthonormal
+from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.tiles import LONGEST_RUN
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.arrays import double, epsilon
 
 _HOPELESS = 30

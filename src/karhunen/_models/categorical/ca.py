@@ -5,20 +5,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.decomposition import FitInfo
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.categorical import recoded
+from karhunen._linalg.routes.decomposition import FitInfo
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.categorical.ca_description import describe
-from karhunen._models.categorical.counts import (
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.recoding import axes as recoded
+from karhunen._models.recoding.counts import (
     blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
     zero_filled,
 )
-from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._stored import stored

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from karhunen._linalg.detrending import DISCONNECTED
-from karhunen._models.categorical import recoded
-from karhunen._models.categorical.counts import Margins, margins_of, new_profiles, row_profiles
+from karhunen._models.categorical.detrending import DISCONNECTED
+from karhunen._models.recoding import axes as recoded
+from karhunen._models.recoding.counts import Margins, margins_of, new_profiles, row_profiles
 from karhunen._results.axes import LEVEL
 from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.decomposition import FitInfo
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.categorical import recoded
-from karhunen._models.categorical.mixed import MISSING, Mixed
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.weights import paired_weights
+from karhunen._linalg.routes.decomposition import FitInfo
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.weights import paired_weights
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.recoding import axes as recoded
+from karhunen._models.recoding.mixed import MISSING, Mixed
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type

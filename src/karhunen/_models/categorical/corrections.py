@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from karhunen._models.categorical.mixed import Mixed
+from karhunen._models.recoding.mixed import Mixed
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names
 from karhunen.errors import ParameterError

@@ -6,22 +6,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.ceiling import start_generator
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.detrending import Axis, detrended_axes
-from karhunen._linalg.projection import project
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.categorical.counts import (
+from karhunen._linalg.basics.ceiling import start_generator
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.fitted.projection import project
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.warn import warn
+from karhunen._models.categorical.detrending import Axis, detrended_axes
+from karhunen._models.recoding.axes import axis_count
+from karhunen._models.recoding.counts import (
     blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
     zero_filled,
 )
-from karhunen._models.categorical.recoded import axis_count
-from karhunen._models.cells import output_type
-from karhunen._models.warn import warn
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._models import parameters as check
-from karhunen._models.categorical import recoded
+from karhunen._models.base import parameters as check
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -17,8 +16,9 @@ from karhunen._models.categorical.coded import (
     source_of,
     training_frame,
 )
-from karhunen._models.categorical.mixed import Mixed
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.recoding import axes as recoded
+from karhunen._models.recoding.mixed import Mixed
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlation_p_values

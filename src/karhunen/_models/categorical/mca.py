@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.categorical import recoded
+from karhunen._models.base import parameters as check
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -16,7 +15,8 @@ from karhunen._models.categorical.coded import (
     training_frame,
 )
 from karhunen._models.categorical.corrections import CORRECTIONS, corrected, correction_table
-from karhunen._models.categorical.mixed import Mixed
+from karhunen._models.recoding import axes as recoded
+from karhunen._models.recoding.mixed import Mixed
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.decompose import decompose
+from karhunen._linalg.routes.decompose import decompose
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import cell_labels, cell_table, step_labels, variable_title
 from karhunen._models.fields.fitting import Field

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Estimator
+from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import Estimator
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels
 from karhunen._models.fields.description import describe, study_of
@@ -23,7 +23,7 @@ from karhunen._models.fields.variables import (
     matched_variables,
     sample_dimension,
 )
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, real_type

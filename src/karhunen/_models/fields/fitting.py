@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.survey import survey
+from karhunen._linalg.summaries.survey import survey
+from karhunen._models.base.warn import warn
 from karhunen._models.fields.cells import cell_labels
 from karhunen._models.fields.snapshots import Snapshots, analytic_signal
 from karhunen._models.fields.weights import cosine_weights, given_weights, latitude_of
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.warn import warn
+from karhunen._models.pca.estimator import PCA
 from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.source import Block, Source
 from karhunen._tables.names import plural, quoted

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from karhunen._linalg.tiles import runs
+from karhunen._linalg.basics.tiles import runs
 from karhunen._models.fields.cells import cell_labels, step_labels
 from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array, result_type

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._models.base.warn import warn
 from karhunen._models.fields.grid import Grid, xarray
-from karhunen._models.warn import warn
 from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted, suggestion

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
 from karhunen._models.fields.grid import Grid, xarray
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.names import listing, quoted, suggestion

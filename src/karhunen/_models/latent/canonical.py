@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.factor import factorise
-from karhunen._linalg.whitening import Whitening
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import check_rows, real
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.summaries.scatter_root import factorise
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows, real
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.response import numeric_response
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.canonical_description import describe
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.response import numeric_response
-from karhunen._models.warn import warn
-from karhunen._models.weights import paired_weights
+from karhunen._models.latent.whitening import Whitening
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for

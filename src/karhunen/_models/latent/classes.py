@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.whitening import Whitening, scatter_root
-from karhunen._models.cells import check_rows
+from karhunen._linalg.basics.centre import Centre
+from karhunen._models.base.cells import check_rows
+from karhunen._models.base.response import required
 from karhunen._models.latent.rows import complete_rows
-from karhunen._models.response import required
+from karhunen._models.latent.whitening import Whitening, scatter_root
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.alignment import aligned

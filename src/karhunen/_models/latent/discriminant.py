@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.centre import Centre
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import real
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import real
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.protocol import ClassifierMixin
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, classes_of
 from karhunen._models.latent.discriminant_description import describe
-from karhunen._models.protocol import ClassifierMixin
-from karhunen._models.warn import warn
-from karhunen._models.weights import paired_weights
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type

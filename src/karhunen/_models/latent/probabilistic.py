@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.latent import posteriors, predictive_variances
-from karhunen._linalg.projection import reconstruct
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type, real, refusing_blanks
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.fitted.projection import reconstruct
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type, real, refusing_blanks
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
+from karhunen._models.latent.likelihood import posteriors, predictive_variances
 from karhunen._models.latent.probabilistic_description import describe
 from karhunen._models.latent.probabilistic_fit import fit_model
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.device import on_host

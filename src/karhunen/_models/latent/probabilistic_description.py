@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.latent.probabilistic_fit import plain_pca
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.device import on_host

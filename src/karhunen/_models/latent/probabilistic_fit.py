@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.cells import CellError
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.decomposition import Decomposition
-from karhunen._linalg.latent import LEAST_NOISE, isotropic_em
-from karhunen._models import parameters as check
+from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.latent.likelihood import LEAST_NOISE, isotropic_em
 from karhunen._models.latent.rows import Observed
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import parallel_analysis
-from karhunen._models.warn import warn
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import parallel_analysis
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve

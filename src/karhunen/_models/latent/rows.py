@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.blanks.fit import mean_filled
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.constancy import levelled
-from karhunen._linalg.latent import posteriors
-from karhunen._linalg.projection import prepared, project
-from karhunen._linalg.survey import moments_of
-from karhunen._models.cells import finite_cells, output_type, real, refusing_blanks, reserve_copies
+from karhunen._linalg.fitted.projection import prepared, project
+from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.survey import moments_of
+from karhunen._models.base.cells import (
+    finite_cells,
+    output_type,
+    real,
+    refusing_blanks,
+    reserve_copies,
+)
+from karhunen._models.latent.likelihood import posteriors
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.residuals import Plane
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import real
-from karhunen._models.linear.pca import outliers
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import parallel_analysis, whole_spectrum
-from karhunen._models.protocol import clone
+from karhunen._linalg.fitted.residuals import Plane
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import real
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.protocol import clone
+from karhunen._models.pca import outliers
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results import limits
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array

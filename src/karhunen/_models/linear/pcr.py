@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, check_cv
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Estimator, column_state
-from karhunen._models.cells import real
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.protocol import MultiOutputMixin, RegressorMixin, clone
-from karhunen._models.response import numeric_response
-from karhunen._models.weights import paired_weights
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import real
+from karhunen._models.base.estimator import Estimator, column_state
+from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
+from karhunen._models.base.response import numeric_response
+from karhunen._models.base.weights import paired_weights
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.categorical.counts import (
+from karhunen._models.base.cells import reserve_copies
+from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.multitable.ordination import describe
+from karhunen._models.recoding.counts import (
     blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
     zero_filled,
 )
-from karhunen._models.cells import reserve_copies
-from karhunen._models.multitable.constrained import Constrained
-from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._stored import stored

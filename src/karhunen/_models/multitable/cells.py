@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.survey import survey
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.summaries.survey import survey
+from karhunen._models.pca.estimator import PCA
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._stored import stored
 from karhunen._tables.frames import with_cells

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import check_rows, held_cells, output_type
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows, held_cells, output_type
+from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.permutation import rv_p_value

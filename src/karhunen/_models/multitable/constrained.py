@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import check_rows, output_type
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows, output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import inertia_of
 from karhunen._models.multitable.constraints import Constraints
 from karhunen._models.multitable.second import paired_study, second_table
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from karhunen._models.cells import held_cells
+from karhunen._models.base.cells import held_cells
+from karhunen._models.base.warn import warn
 from karhunen._models.multitable.cells import Standardiser
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer
-from karhunen._models.cells import check_rows
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows
+from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.distances import Stack, stack_of
 from karhunen._models.multitable.likeness import compromise_weights, cosines
-from karhunen._models.warn import warn
 from karhunen._results import agreement
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description

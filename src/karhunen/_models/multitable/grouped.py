@@ -8,12 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.categorical.mixed import Mixed
-from karhunen._models.categorical.recoded import axis_count, is_share
-from karhunen._models.cells import check_rows, real, refusing_blanks
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows, real, refusing_blanks
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.groups import (
     Groups,
@@ -25,7 +23,9 @@ from karhunen._models.multitable.groups import (
     together,
 )
 from karhunen._models.multitable.likeness import cosines, inner_products, moments_for
-from karhunen._models.weights import paired_weights
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.recoding.axes import axis_count, is_share
+from karhunen._models.recoding.mixed import Mixed
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from karhunen._linalg.eigen import eigenpairs
-from karhunen._linalg.moments import Moments
-from karhunen._linalg.survey import survey
+from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.summaries.moments import Moments
+from karhunen._linalg.summaries.survey import survey
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.memory import reserve

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import whole_spectrum
+from karhunen._models.base import parameters as check
 from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.permutation import compact, f_test
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.axes import LEVEL
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description

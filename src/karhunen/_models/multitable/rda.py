@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._models import parameters as check
-from karhunen._models.cells import held_cells
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import held_cells
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import Constrained
 from karhunen._models.multitable.ordination import describe

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from scipy import sparse
 
-from karhunen._models.cells import reserve_copies
+from karhunen._models.base.cells import reserve_copies
+from karhunen._models.base.response import required
 from karhunen._models.multitable.cells import completed
-from karhunen._models.response import required
 from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.preparation import prepare

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.spectrum import NOISE_FLOOR
-from karhunen._models.categorical.recoded import axis_count, is_share
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.spectrum import NOISE_FLOOR
+from karhunen._models.recoding.axes import axis_count, is_share
 from karhunen._sources.arrays import Array, DType, epsilon
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._models.linear.pca.spectrum import whole_spectrum
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from karhunen._linalg.tiles import runs
+from karhunen._linalg.basics.tiles import runs
 from karhunen._models.neural.triggered import unit_rows
 from karhunen._sources.arrays import Array, reciprocal, result_type
 

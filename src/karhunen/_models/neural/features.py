@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.base.protocol import clone
 from karhunen._models.neural.alignment import best_matches, lined_up, peak_times, shifted
 from karhunen._models.neural.units import find_units, sample_of
-from karhunen._models.protocol import clone
+from karhunen._models.pca.estimator import PCA
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError

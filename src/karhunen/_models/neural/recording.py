@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.cells import finite_cells
+from karhunen._models.base.cells import finite_cells
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.columns import assign_columns

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.warn import warn
 from karhunen._models.neural.alignment import (
     baseline_of,
 )
@@ -16,7 +16,7 @@ from karhunen._models.neural.features import aligned_on, features_of, first_temp
 from karhunen._models.neural.isolation import describe, isolation_table
 from karhunen._models.neural.recording import Recording, check_same_shape, recording_of, study_of
 from karhunen._models.neural.units import UnitMixture, find_units
-from karhunen._models.warn import warn
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array

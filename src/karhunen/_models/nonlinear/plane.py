@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.pca.estimator import PCA
 from karhunen._sources.arrays import Array
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table

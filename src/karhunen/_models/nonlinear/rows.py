@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.cells import check_finite
-from karhunen._linalg.moments import SAFE_RANGE, Moments
-from karhunen._linalg.survey import survey
-from karhunen._linalg.tiles import runs
-from karhunen._models.cells import check_rows, finite_cells, refusing_blanks
+from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
+from karhunen._linalg.summaries.survey import survey
+from karhunen._models.base.cells import check_rows, finite_cells, refusing_blanks
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block

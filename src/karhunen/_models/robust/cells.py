@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from karhunen._linalg.basics.cells import EmptyError, check_finite
+from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.filler import blanks_of
-from karhunen._linalg.cells import EmptyError, check_finite
-from karhunen._linalg.constancy import levelled
-from karhunen._linalg.routing import check_size
-from karhunen._linalg.settings import Settings
-from karhunen._models.cells import real, reserve_copies
+from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.summaries.constancy import levelled
+from karhunen._models.base.cells import real, reserve_copies
 from karhunen._sources.arrays import Array
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.source import Block

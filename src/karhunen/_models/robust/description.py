@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.residuals import Plane
-from karhunen._linalg.robust.reweighting import TAIL
-from karhunen._models.linear.pca import outliers
+from karhunen._linalg.fitted.residuals import Plane
+from karhunen._models.pca import outliers
 from karhunen._models.robust.reweighted import KINDS, Reweighted
+from karhunen._models.robust.reweighting import TAIL
 from karhunen._results.description import Description
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.robust.outlyingness import standardised
-from karhunen._linalg.robust.pursuit import pursue, pursue_rows, typical_size
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.warn import warn
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
 from karhunen._models.robust.cells import real_cells, training_cells
 from karhunen._models.robust.corruption import describe
-from karhunen._models.warn import warn
+from karhunen._models.robust.outlyingness import standardised
+from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for

@@ -10,8 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from karhunen._linalg.robust.outlyingness import standardised
-from karhunen._linalg.robust.reweighting import (
+from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.pca import outliers
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import parallel_analysis
+from karhunen._models.robust.cells import training_cells
+from karhunen._models.robust.outlyingness import standardised
+from karhunen._models.robust.reweighting import (
     CUT,
     TAIL,
     Search,
@@ -19,13 +26,6 @@ from karhunen._linalg.robust.reweighting import (
     root_spread,
     varying_plane,
 )
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.linear.pca import outliers
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import parallel_analysis
-from karhunen._models.robust.cells import training_cells
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._tables.table import Table, as_table

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
 from karhunen._models.robust.description import describe
 from karhunen._models.robust.reweighted import Reweighted
-from karhunen._models.warn import warn
+from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored

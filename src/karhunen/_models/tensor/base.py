@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.tensor.scaling import slice_counts
-from karhunen._linalg.tensor.search import Effort
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer
-from karhunen._models.warn import warn
+from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.warn import warn
+from karhunen._models.tensor.algebra.scaling import slice_counts
+from karhunen._models.tensor.algebra.search import Effort
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array

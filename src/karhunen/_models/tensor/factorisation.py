@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.iteration import fixed_point
-from karhunen._linalg.tensor import scores as regression
-from karhunen._linalg.tensor.descent import Parts
-from karhunen._linalg.tensor.forms import Form, tensorly
-from karhunen._linalg.tensor.modes import unfold
-from karhunen._linalg.tensor.ranks import residuals
-from karhunen._linalg.tensor.scaling import ModeScaling, centre, slice_sizes
-from karhunen._linalg.tensor.search import Effort, Target, solve
-from karhunen._models import parameters as check
+from karhunen._linalg.basics.iteration import fixed_point
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.tensor.algebra import scores as regression
+from karhunen._models.tensor.algebra.descent import Parts
+from karhunen._models.tensor.algebra.forms import Form, tensorly
+from karhunen._models.tensor.algebra.modes import unfold
+from karhunen._models.tensor.algebra.ranks import residuals
+from karhunen._models.tensor.algebra.scaling import ModeScaling, centre, slice_sizes
+from karhunen._models.tensor.algebra.search import Effort, Target, solve
 from karhunen._models.tensor.base import TensorEstimator, check_slices, working_copy
 from karhunen._models.tensor.preparation import chosen_modes, final_scaling, prepared
-from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._tables.names import listing, plural

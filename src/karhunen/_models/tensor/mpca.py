@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.tensor import modes, projections
-from karhunen._linalg.tensor.descent import Descent
-from karhunen._linalg.tensor.ranks import ranks_for_share
-from karhunen._linalg.tensor.search import Effort
-from karhunen._models import parameters as check
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.tensor.algebra import modes, projections
+from karhunen._models.tensor.algebra.descent import Descent
+from karhunen._models.tensor.algebra.ranks import ranks_for_share
+from karhunen._models.tensor.algebra.search import Effort
 from karhunen._models.tensor.base import TensorEstimator, mode_counts, shrink, working_copy
-from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import blas_for

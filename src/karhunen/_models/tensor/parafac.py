@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.tensor import ranks
-from karhunen._linalg.tensor.descent import Parts
-from karhunen._linalg.tensor.forms import Form, Polyadic
-from karhunen._linalg.tensor.modes import outer_rows
-from karhunen._linalg.tensor.search import Effort, Target
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.tensor.algebra import ranks
+from karhunen._models.tensor.algebra.descent import Parts
+from karhunen._models.tensor.algebra.forms import Form, Polyadic
+from karhunen._models.tensor.algebra.modes import outer_rows
+from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.factorisation import Factorisation
-from karhunen._models.warn import warn
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.tensor.scaling import ModeScaling, standardise
-from karhunen._linalg.tensor.search import Target
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.tensor.algebra.scaling import ModeScaling, standardise
+from karhunen._models.tensor.algebra.search import Target
 from karhunen._models.tensor.base import check_slices, shrink, working_copy
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import as_names, listing
 from karhunen._tables.tensors import Tensor

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.tensor import ranks
-from karhunen._linalg.tensor.descent import Parts
-from karhunen._linalg.tensor.forms import Cored, Form
-from karhunen._linalg.tensor.modes import unit_columns
-from karhunen._linalg.tensor.search import Effort, Target
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.tensor.algebra import ranks
+from karhunen._models.tensor.algebra.descent import Parts
+from karhunen._models.tensor.algebra.forms import Cored, Form
+from karhunen._models.tensor.algebra.modes import unit_columns
+from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.base import mode_counts
 from karhunen._models.tensor.factorisation import Factorisation
 from karhunen._results.description import Description

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._linalg.basics.cells import CellError, check_finite
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.covariance import normal_em, pairwise
-from karhunen._linalg.cells import CellError, check_finite
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.survey import survey
-from karhunen._models.cells import check_rows
+from karhunen._linalg.summaries.survey import survey
+from karhunen._models.base.cells import check_rows
+from karhunen._models.base.warn import warn
 from karhunen._models.latent.factors.printed import looks_like_correlations
 from karhunen._models.latent.rows import Observed
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
 from karhunen._models.latent.factors import words
 from karhunen._models.latent.factors.fitting import recommended
 from karhunen._models.latent.factors.statistics import (

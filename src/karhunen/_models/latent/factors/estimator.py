@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.covariance import conditional
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.projection import project
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type, real
+from karhunen._linalg.fitted.projection import project
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type, real
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations
 from karhunen._models.latent.factors.description import describe
 from karhunen._models.latent.factors.fitting import check_parameters, fit_factors
 from karhunen._models.latent.factors.printed import matrix_frame
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.blas import blas_for

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg import extraction, rotation
-from karhunen._linalg.extraction import Extraction, most_factors
-from karhunen._linalg.rank import leading
-from karhunen._models import parameters as check
+from karhunen._linalg.basics.rank import leading
+from karhunen._linalg.fitted import rotation
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.correlations import Correlations
+from karhunen._models.latent.factors.extraction import Extraction, most_factors
 from karhunen._models.latent.factors.statistics import (
     Inspection,
     chance_eigenvalues,
     fit_statistics,
 )
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, DType
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.decompose import decompose_summary
-from karhunen._linalg.moments import Moments
-from karhunen._linalg.parallel import null_shares
-from karhunen._linalg.settings import Settings
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.fitted.parallel_analysis import null_shares
+from karhunen._linalg.routes.decompose import decompose_summary
+from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources.arrays import Array, reciprocal
 
 _SINGULAR = 1e-12

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.parallel import PERCENTILE
+from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
 from karhunen._results.axes import LEVEL
 from karhunen._results.wilks import p_words
 from karhunen._sources.arrays import Array

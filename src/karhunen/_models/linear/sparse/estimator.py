@@ -4,22 +4,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
-from karhunen._linalg.centre import Centre
-from karhunen._linalg.decomposition import Decomposition
-from karhunen._linalg.projection import project, reconstruct
-from karhunen._linalg.routing import check_size
-from karhunen._linalg.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type, real
-from karhunen._models.linear.pca.estimator import PCA
-from karhunen._models.linear.pca.options import options_of
-from karhunen._models.linear.pca.spectrum import parallel_analysis
+from karhunen._linalg.fitted.projection import project, reconstruct
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.routes.routing import check_size
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type, real
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.protocol import clone
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.linear.sparse.description import describe
-from karhunen._models.protocol import clone
-from karhunen._models.warn import warn
-from karhunen._models.weights import paired_weights
+from karhunen._models.linear.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import options_of
+from karhunen._models.pca.spectrum import parallel_analysis
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.blas import blas_for

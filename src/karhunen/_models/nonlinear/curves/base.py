@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface
 from karhunen._models.nonlinear.plane import flat_view, scaling_note
+from karhunen._models.pca.estimator import PCA
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type

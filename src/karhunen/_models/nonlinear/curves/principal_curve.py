@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from karhunen._models import parameters as check
+from karhunen._models.base import parameters as check
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.smoother import knots_for, smoothed
-from karhunen._models.warn import warn
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.orthogonal import random_extension
-from karhunen._models.linear.pca.estimator import PCA
+from karhunen._linalg.basics.orthogonal import random_extension
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
-from karhunen._models.nonlinear.wanted import Wanted, enough
+from karhunen._models.pca.estimator import PCA
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 

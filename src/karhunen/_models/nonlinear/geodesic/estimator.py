@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import wanted_components
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.geodesic import points as given
 from karhunen._models.nonlinear.geodesic.axes import tangent_axes
@@ -16,8 +18,6 @@ from karhunen._models.nonlinear.geodesic.description import describe
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.manifolds import MANIFOLDS
 from karhunen._models.nonlinear.geodesic.mean import frechet_mean, tangents
-from karhunen._models.nonlinear.wanted import wanted_components
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.points import named
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array
 from karhunen._tables.table import Table
 from karhunen.errors import DataError

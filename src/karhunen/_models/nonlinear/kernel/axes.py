@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.canonical import leading_phases
-from karhunen._linalg.eigen import eigenpairs
-from karhunen._linalg.products import CrossProducts
+from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.basics.products import CrossProducts
+from karhunen._linalg.basics.signs import leading_phases
+from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.kernel.matrix import TiledMatrix
 from karhunen._models.nonlinear.kernel.spectrum import kernel_spectrum, single_precision_spectrum
 from karhunen._models.nonlinear.rows import DOUBLE, dense_tiles, in_tiles
-from karhunen._models.nonlinear.wanted import Wanted, enough
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source

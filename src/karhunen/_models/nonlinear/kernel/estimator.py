@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from karhunen._models import parameters as check
-from karhunen._models.base import Transformer, column_state
-from karhunen._models.cells import output_type
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import output_type
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import Wanted, wanted_components
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.description import describe
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
-from karhunen._models.nonlinear.wanted import Wanted, wanted_components
-from karhunen._models.warn import warn
-from karhunen._models.weights import paired_weights
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.memory import reserve

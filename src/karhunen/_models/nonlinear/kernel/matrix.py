@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from karhunen._linalg.tiles import runs
+from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import in_parallel, split, stop_if_abandoned
 

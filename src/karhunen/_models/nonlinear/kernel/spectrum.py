@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.ceiling import start_generator
-from karhunen._linalg.eigen import eigenpairs
-from karhunen._linalg.krylov import Problem, basis_size, block_lanczos
-from karhunen._linalg.spectrum import NOISE_FLOOR, Spectrum
+from karhunen._linalg.basics.ceiling import start_generator
+from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.basics.krylov import Problem, basis_size, block_lanczos
+from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
+from karhunen._models.base.n_components import Wanted, enough
+from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear.kernel.matrix import TiledMatrix, matrix_bytes
-from karhunen._models.nonlinear.wanted import Wanted, enough
-from karhunen._models.warn import warn
 from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.memory import reserve

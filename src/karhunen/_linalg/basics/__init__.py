@@ -1,0 +1,1 @@
+"""Tiles, products and small eigenproblems, on which all else is built."""

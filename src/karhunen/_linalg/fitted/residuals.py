@@ -1,0 +1,80 @@
+"""How far rows lie from a model's plane, and which of their cells is most to blame."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.blanks.filler import Filler, blanks_of
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.summaries.constancy import reach
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import in_memory
+
+_TILE_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Plane:
+    fitted: Decomposition
+    filler: Filler
+    least_change: float = 0.0
+    """The least residual of a cell that has moved in a constant column, which has no scale."""
+
+    @cached_property
+    def whitening(self) -> Array:
+        return reciprocal(self.fitted.deviations * ~self.fitted.is_null)
+
+    def standardised(self, values: Array) -> Array:
+        centre = self.fitted.moments.centre
+        moves = (values - centre.origin) - centre.offset
+        standard = moves * self.fitted.gain
+        if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
+            rounding = reach(self.fitted.dtype) * np.abs(centre.value[constant])
+            least = np.where(np.abs(moves[:, constant]) > rounding, self.least_change, 0)
+            own = standard[:, constant]
+            standard[:, constant] = np.copysign(np.maximum(np.abs(own), least), own)
+        return np.asarray(standard)
+
+    def parts(self, block: Block) -> tuple[Array, Array]:
+        """Return scores of variance one, and residuals. A blank cell has no residual."""
+        fitted = self.fitted
+        completed = self.filler.completed(block)
+        residuals = self.standardised(completed.dense())
+        scores = residuals @ fitted.axes.conj().T
+        residuals -= scores @ fitted.axes
+        if completed is not block:
+            residuals[np.isnan(block.dense())] = 0
+        return scores * self.whitening, residuals
+
+    def distances(self, block: Block, out: Any) -> None:
+        """Fill three columns with each row's T², SPE and squared distance from the centre."""
+        whole = in_memory(block)
+        for rows in runs(whole.n_rows, max(_TILE_CELLS // whole.n_columns, 16)):
+            scores, residuals = self.parts(whole.part(rows))
+            squares = np.abs(scores) ** 2
+            spe = np.einsum("ij,ij->i", residuals.conj(), residuals).real
+            found = np.c_[squares.sum(axis=1), spe, spe + squares @ self.fitted.deviations**2]
+            out[rows, :] = block.device.put(found)
+
+    def blame(self, block: Block) -> tuple[Array, Array]:
+        """Return each row's worst cell, and the value that its other cells predict for it.
+
+        The worst is the one whose correction would most shorten the Mahalanobis distance
+        (Alcala and Qin 2009): with P the precision matrix, the largest (Pz)ⱼ² / Pⱼⱼ.
+        """
+        values, blank = blanks_of(block)
+        filler = Filler.of(self.fitted)
+        assert filler.signal is not None
+        shrunk = filler.axes * np.sqrt(filler.signal)[:, None]
+        standard = self.standardised(filler.completed(Block(values)).values)
+        misfit = standard - (standard @ shrunk.conj().T) @ shrunk
+        scores = np.abs(misfit) ** 2 * reciprocal(1 - np.sum(np.abs(shrunk) ** 2, axis=0))
+        rows, worst = np.arange(len(values)), np.argmax(np.where(blank, -1, scores), axis=1)
+        blank[rows, worst] = True
+        values = values.astype(standard.dtype)
+        values[blank] = filler.estimates(values, blank)
+        return worst, values[rows, worst]

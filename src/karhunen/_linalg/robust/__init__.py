@@ -1,1 +1,0 @@
-"""Fits that outlying rows or corrupted cells cannot bend."""

@@ -1,0 +1,1 @@
+"""Choosing a way to the answer, and following it until the error is small enough."""

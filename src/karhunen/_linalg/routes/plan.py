@@ -1,0 +1,165 @@
+"""Which solvers to try for a matrix of this shape and storage, cheapest first, and why."""
+
+import math
+from dataclasses import dataclass
+
+from karhunen._linalg.basics.krylov import basis_size
+from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
+from karhunen._linalg.summaries.survey import SPARSE_PRODUCT_DENSITY
+from karhunen._sources.source import Storage
+from karhunen._sources.stream import BLOCK_BYTES
+
+MAX_PASSES = 1000
+_SINGLE_PRECISION_WORK = 2 * 10**7
+"""Below this many operations, double precision costs no time that anyone notices."""
+_SINGLE_PRECISION_SIDE = 64
+"""BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
+_BEARABLE_SHORTFALL = {False: 1.5, True: 10}
+"""For a direct route and an iterative one, whose products are shorter and cheaper to verify."""
+_COLLECTED_FILE_BYTES = 2**27
+
+# Costs are in multiply-adds of a large matrix product. These are the exchange rates.
+_READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
+_SPARSE_MULTIPLY = 7
+_SPARSE_PAIR = 250
+_FILL_CELL = 250
+_SINGLE_GAIN = 1.8
+_TYPICAL_PASSES = {False: 11, True: 7}
+"""For a few components, in double and in single precision."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    n_rows: int
+    n_columns: int
+    n_stored: int
+    storage: Storage
+    is_single: bool
+    is_complex: bool = False
+    n_threads: int = 1
+    shortfall: float = 0.0
+    """By how many times single-precision products are expected to miss the tolerance."""
+
+    @property
+    def double_size(self) -> int:
+        return 16 if self.is_complex else 8
+
+
+@dataclass(frozen=True)
+class Route:
+    solver: str
+    reason: str
+    single_precision: bool = False
+    max_passes: int = MAX_PASSES
+    may_give_way: bool = False
+    """Whether to stop early if the passes will not be enough, since another route follows."""
+
+
+def memory_needed(solver: str, shape: Shape, count: int) -> int:
+    """Return the bytes that a solver allocates at its peak, the answer included."""
+    n, p = shape.n_rows, shape.n_columns
+    small = min(n, p)
+    if solver == "covariance_eigh":
+        entries = (6 if 2 * count > p else 4) * p * p
+    elif solver == "gram":
+        copied = {"file": 2 * n * p, "cluster": 2 * n * p, "sparse": 2 * shape.n_stored}
+        entries = (6 if 2 * count > n else 4) * n * n + copied.get(shape.storage, 0)
+    elif solver == "full":
+        entries = 4 * small * p + 6 * small * small + 2 * min(n, 4 * p) * p
+    else:
+        width, depth = block_shape(count, p, shape.storage)
+        width, depth = randomized_shape(count, 10) if solver == "randomized" else (width, depth)
+        size = min(basis_size(count, width, depth), p)
+        entries = (size + (5 + 3 * shape.n_threads) * min(width, p)) * p + 5 * size * size
+        entries += 2 * n * p * (solver == "nipals" and shape.storage == "memory")
+    reading = min(3 * BLOCK_BYTES, n * p * shape.double_size) * (shape.storage == "file")
+    return (entries + 4 * count * p) * shape.double_size + reading
+
+
+def _eigen_cost(size: int, count: int) -> float:
+    direct = size * size * (2 * size + 10 * count)
+    return min(direct, 1500 * size * size + 6e7 * count) if 40 * count <= size else direct
+
+
+def _gain(shape: Shape, is_iterative: bool = False) -> float:
+    is_single = shape.storage == "memory" and allows_single_precision(shape, is_iterative)
+    return _SINGLE_GAIN if is_single else 1.0
+
+
+def _pass_cost(shape: Shape, count: int) -> float:
+    p = shape.n_columns
+    width, depth = block_shape(count, p, shape.storage)
+    size = min(basis_size(count, width, depth), p)
+    per_cell = 2 * width * (_SPARSE_MULTIPLY if shape.storage == "sparse" else 1)
+    upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
+    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
+
+
+def _costs(shape: Shape, count: int) -> dict[str, float]:
+    n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
+    filling = n * p * _FILL_CELL * (shape.storage == "sparse")
+    products = filling + n * p * (p / 2 + 20)
+    if shape.n_stored < SPARSE_PRODUCT_DENSITY * n * p:
+        products = _SPARSE_PAIR * shape.n_stored**2 / n
+    inner_products = filling + n * p * (n / 2 + 60 + count)
+    width, depth = block_shape(count, p, shape.storage)
+    costs = {
+        "covariance_eigh": (reading + products) / _gain(shape) + _eigen_cost(p, count),
+        "gram": (3 * reading + inner_products) / _gain(shape) + _eigen_cost(n, count),
+        "lanczos": (_TYPICAL_PASSES[shape.is_single] + 3 * count / width)
+        * _pass_cost(shape, count),
+    }
+    if 4 * count > min(n, p):
+        del costs["lanczos"]
+    # Rows kept elsewhere are brought here only if they are about as small as the answer.
+    is_small = n <= basis_size(count, width, depth)
+    is_small |= shape.storage == "file" and n * p * shape.double_size <= _COLLECTED_FILE_BYTES
+    if n >= p or (shape.storage in ("file", "cluster") and not is_small):
+        del costs["gram"]
+    return costs
+
+
+_REASONS = {
+    "covariance_eigh": "the p x p matrix is the cheapest route for {shape}",
+    "gram": "the n x n matrix is the cheapest route for {shape}",
+    "lanczos": "a few passes are the cheapest route to {count} components of {shape}",
+}
+
+
+def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[Route]:
+    """Return the routes that fit in memory: the cheapest, then ever safer ones.
+
+    `count` is the number of components, or a first guess at it.
+    """
+    n, p = shape.n_rows, shape.n_columns
+    costs = _costs(shape, count)
+    fitting = {s: c for s, c in costs.items() if memory_needed(s, shape, count) <= memory}
+    direct = min((s for s in fitting if s != "lanczos"), key=fitting.__getitem__, default=None)
+    described = f"{n:,} x {p:,}" + (" sparse" if shape.storage == "sparse" else "")
+    reasons = {s: text.format(shape=described, count=count) for s, text in _REASONS.items()}
+    if min(costs, key=costs.__getitem__) not in fitting:
+        reasons = dict.fromkeys(reasons, f"a cheaper route for {described} does not fit in memory")
+    routes = []
+    is_cheapest = direct is None or fitting.get("lanczos", math.inf) < fitting[direct]
+    if is_cheapest and memory_needed("lanczos", shape, count) <= memory:
+        # Give way once it is clear that the direct route would be done much sooner.
+        budget = MAX_PASSES if direct is None else 1.7 * costs[direct] / _pass_cost(shape, count)
+        passes, single = int(min(budget, MAX_PASSES)), allows_single_precision(shape, True)
+        routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
+    if direct is not None:
+        # The smallest eigenvalues seldom survive single precision, and a file is read only once.
+        if allows_single_precision(shape) and is_exact_count and shape.storage == "memory":
+            routes.append(Route(direct, reasons[direct], single_precision=True))
+        routes.append(Route(direct, reasons[direct]))
+    if memory_needed("full", shape, count) <= memory:
+        routes.append(Route("full", "no other route fits in memory"))
+    return routes
+
+
+def allows_single_precision(shape: Shape, is_iterative: bool = False) -> bool:
+    """A device always works in double precision, where no product is silently reduced (TF32)."""
+    if shape.shortfall > _BEARABLE_SHORTFALL[is_iterative]:
+        return False
+    side = min(shape.n_rows, shape.n_columns)
+    is_worth_it = side >= _SINGLE_PRECISION_SIDE and shape.n_stored * side > _SINGLE_PRECISION_WORK
+    return shape.is_single and shape.storage != "device" and is_worth_it

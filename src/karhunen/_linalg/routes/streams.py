@@ -1,0 +1,281 @@
+"""What is kept of a stream of batches: enough to give the answer of all its rows.
+
+Rows wait as they are while they take less room than a summary. They are then folded into a QR
+triangle if there are few columns, the p x p moments if those fit, or else a sketch.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy import linalg, sparse
+
+from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.kernels import choice
+from karhunen._linalg.routes import sketch
+from karhunen._linalg.routes.decompose import decompose, decompose_summary
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.routes.plan import allows_single_precision
+from karhunen._linalg.routes.routing import shape_of
+from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
+from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
+from karhunen._linalg.summaries import moments
+from karhunen._linalg.summaries import scatter_root as factor
+from karhunen._linalg.summaries.moments import Moments
+from karhunen._linalg.summaries.scatter_root import Factor
+from karhunen._linalg.summaries.survey import survey
+from karhunen._sources import memory
+from karhunen._sources.arrays import Array, DType, double, result_type
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import in_memory
+from karhunen._sources.stream import StreamSource
+from karhunen._stored import stored
+from karhunen.errors import DataError, LimitError, ParameterError
+
+Form = Literal["triangle", "moments", "sketch"]
+
+_TRIANGLE_COLUMNS = 64
+_MATRICES_HELD = 6
+"""p x p matrices alive at the peak of an update or a solve."""
+_SKETCH_BUFFER_BYTES = 2**27
+_MAX_WAITING_BLOCKS = 256
+
+
+@stored("Running")
+@dataclass(frozen=True)
+class Running:
+    """Immutable, so that a batch that is rejected changes nothing."""
+
+    n_columns: int
+    dtype: DType
+    center: bool
+    form: Form
+    summary: Summary | None = None
+    waiting: tuple[Block, ...] = ()
+    checked_variances: Array | None = None
+    """The columns' variances when single precision was last found enough; empty if it was not."""
+
+    @property
+    def n_rows(self) -> int:
+        folded = 0 if self.summary is None else column_moments(self.summary).n_rows
+        return folded + sum(int(block.values.shape[0]) for block in self.waiting)
+
+
+def _form_for(n_columns: int, dtype: DType, solver: str) -> Form:
+    if not memory.fits(_MATRICES_HELD * n_columns**2 * double(dtype).itemsize):
+        return "sketch"
+    is_narrow = n_columns <= _TRIANGLE_COLUMNS and solver != "covariance_eigh"
+    return "triangle" if is_narrow or solver == "full" else "moments"
+
+
+def start(n_columns: int, dtype: DType, settings: Settings) -> Running:
+    form = _form_for(n_columns, dtype, settings.solver)
+    return Running(n_columns, result_type(dtype), settings.center, form)
+
+
+def resume(fitted: Decomposition, settings: Settings) -> Running:
+    """Return the state that continues a finished fit."""
+    summary, p = fitted.summary, len(fitted.scale)
+    form: Form = "triangle" if isinstance(summary, Factor) else "moments"
+    if isinstance(summary, Moments) and summary.scatter.ndim == 1:
+        summary = sketch.from_components(fitted)
+        is_exact = not summary.slack.any() and _form_for(p, fitted.dtype, "full") != "sketch"
+        form = "triangle" if is_exact else "sketch"
+    return Running(p, fitted.dtype, settings.center, form, summary)
+
+
+def _check_compatible(state: Running, dtype: DType, center: bool) -> DType:
+    if center != state.center:
+        raise ParameterError(
+            f"The rows so far were fitted with center={state.center}, which cannot change now. "
+            "Set it back, or start again with fit."
+        )
+    if (dtype.kind == "c") != (state.dtype.kind == "c"):
+        raise DataError("Real and complex batches cannot be mixed. Pass all of them as complex.")
+    return np.promote_types(state.dtype, result_type(dtype))
+
+
+def _bytes(block: Block) -> int:
+    values = block.values
+    cells = 2 * values.nnz if sparse.issparse(values) else values.size
+    return int(cells * values.dtype.itemsize)
+
+
+def _waiting_room(state: Running) -> int:
+    p = state.n_columns
+    if state.form == "sketch":
+        return min(_SKETCH_BUFFER_BYTES, memory.available() // 16)
+    return max(p, 64) * p * state.dtype.itemsize
+
+
+def _stacked(blocks: tuple[Block, ...]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    parts = [block.values for block in blocks]
+    if any(sparse.issparse(part) for part in parts):
+        values = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    else:
+        values = np.concatenate(parts)
+    if all(block.weights is None for block in blocks):
+        return Block(values)
+    return Block(values, np.concatenate([_weights(block) for block in blocks]))
+
+
+def _weights(block: Block) -> Array:
+    return np.ones(block.values.shape[0]) if block.weights is None else block.weights
+
+
+def faded(state: Running, ratio: float) -> Running:
+    """Multiply the weight of every row so far."""
+    joined = [_stacked(state.waiting)] if state.waiting else []
+    waiting = tuple(replace(block, weights=_weights(block) * ratio) for block in joined)
+    return replace(state, summary=state.summary and state.summary.faded(ratio), waiting=waiting)
+
+
+def reordered(state: Running, order: list[int]) -> Running:
+    waiting = tuple(replace(block, values=block.values[:, order]) for block in state.waiting)
+    summary = state.summary and state.summary.reordered(order)
+    return replace(state, summary=summary, waiting=waiting, checked_variances=None)
+
+
+def add(state: Running, batch: Source, settings: Settings) -> Running:
+    """Return the state with a batch added."""
+    state = replace(state, dtype=_check_compatible(state, batch.dtype, settings.center))
+    if not (isinstance(batch, DenseSource) and batch.device.is_host):
+        return _fold(state, batch, settings)
+    block, room = batch.block, _waiting_room(state)
+    if _bytes(block) > room:
+        return _fold(state, batch, settings)
+    check_finite(block)
+    weights = None if block.weights is None else block.weights.copy()
+    return _wait(state, (Block(block.values.copy(), weights),), settings)
+
+
+def _wait(state: Running, blocks: tuple[Block, ...], settings: Settings) -> Running:
+    waiting = state.waiting + blocks
+    if len(waiting) > _MAX_WAITING_BLOCKS:
+        waiting = (_stacked(waiting),)
+    state = replace(state, waiting=waiting)
+    is_full = sum(_bytes(block) for block in waiting) > _waiting_room(state)
+    return _flushed(state, settings) if is_full else state
+
+
+def _flushed(state: Running, settings: Settings) -> Running:
+    if not state.waiting:
+        return state
+    return _fold(replace(state, waiting=()), in_memory(_stacked(state.waiting)), settings)
+
+
+def _fold(state: Running, batch: Source, settings: Settings) -> Running:
+    if state.form == "moments":
+        earlier = column_moments(state.summary).n_rows if state.summary else 0
+        if _may_use_single(state, batch, settings):
+            found = survey(batch, state.dtype, state.center, False, earlier)
+            single = _absorb(state, found, settings)
+            if (checked := _checked_single(single, settings)) is not None:
+                return checked
+            state = replace(state, checked_variances=np.zeros(0))
+        found = survey(batch, double(state.dtype), state.center, False, earlier)
+        return _absorb(state, found, settings)
+    if state.form == "triangle":
+        return _absorb(state, factor.factorise(batch, state.center), settings)
+    if isinstance(batch, StreamSource):
+        for block in batch.blocks():
+            state = _fold(state, DenseSource(block), settings)
+        return state
+    whole = in_memory(batch.collect())
+    step = max(_waiting_room(state) // (8 * state.n_columns), _sketch_rows(state, settings))
+    for first in range(0, whole.n_rows, min(step, 2000)):
+        block = whole.part(slice(first, min(first + min(step, 2000), whole.n_rows)))
+        state = _absorb(state, factor.factor_of(block, state.center), settings)
+    return state
+
+
+def _may_use_single(state: Running, batch: Source, settings: Settings) -> bool:
+    if state.checked_variances is not None and not len(state.checked_variances):
+        return False
+    if state.dtype == double(state.dtype) or batch.storage != "memory" or not settings.count:
+        return False
+    return allows_single_precision(shape_of(batch, batch.count_rows()))
+
+
+def _checked_single(state: Running, settings: Settings) -> Running | None:
+    """Return the state if its rounding is well within the tolerance, while a batch can be redone.
+
+    The spectrum is looked at again only when the columns' variances have moved.
+    """
+    summary, count = state.summary, settings.count or 1
+    assert isinstance(summary, Moments)
+    if summary.weight <= max(settings.ddof, count):
+        return None
+    variances, checked = summary.norms**2 / summary.weight, state.checked_variances
+    if checked is not None and np.all(np.abs(variances - checked) <= checked / 3):
+        return state
+    operator = standardise(None, summary, settings, state.dtype)
+    values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
+    allowed = settings.tolerance_for(state.dtype) * values[-count] / 2
+    is_enough = rounding_error(operator, values[-1]) <= allowed
+    return replace(state, checked_variances=variances) if is_enough else None
+
+
+def _sketch_rows(state: Running, settings: Settings) -> int:
+    p = state.n_columns
+    if settings.count is None:
+        raise LimitError(
+            f"With {p:,} columns only a sketch of the rows is kept, and its size depends on the "
+            "number of components. Give n_components as a number."
+        )
+    rows = sketch.sketch_rows(settings.count)
+    purpose = f"A sketch for {settings.count:,} components of {p:,} columns"
+    memory.reserve(10 * rows * p * 8, purpose, "Ask for fewer components.")
+    return rows
+
+
+def _absorb(state: Running, new: Summary, settings: Settings) -> Running:
+    summary: Summary
+    if state.form == "moments":
+        parts = [x.squared() if isinstance(x, Factor) else x for x in (state.summary, new) if x]
+        summary = parts[0] if len(parts) == 1 else moments.merge(*parts)
+    else:
+        roots = [
+            sketch.from_moments(x) if isinstance(x, Moments) else x
+            for x in (state.summary, new)
+            if x
+        ]
+        summary = roots[0] if len(roots) == 1 else factor.merge(*roots)
+        if state.form == "sketch":
+            summary = sketch.truncated(summary, _sketch_rows(state, settings), settings)
+    return replace(state, summary=summary)
+
+
+def merge(a: Running, b: Running, settings: Settings) -> Running:
+    """Return the state of the rows of both."""
+    forms: tuple[Form, ...] = ("sketch", "moments", "triangle")
+    form = next(form for form in forms if form in (a.form, b.form))
+    state = replace(a, dtype=_check_compatible(a, b.dtype, b.center), form=form)
+    if b.summary is not None:
+        state = _absorb(state, b.summary, settings)
+    return _wait(state, b.waiting, settings)
+
+
+def solve(state: Running, settings: Settings) -> Decomposition:
+    """Return the decomposition of all the rows so far."""
+    if state.summary is None:
+        nothing = Block(np.empty((0, state.n_columns), state.dtype))
+        block = _stacked(state.waiting or (nothing,))
+        return decompose(in_memory(block), settings)
+    summary = _flushed(state, settings).summary
+    assert summary is not None
+    if state.form != "sketch":
+        reason = f"the batches were summarised exactly, by their {state.form}"
+        if state.form == "moments":
+            reason += choice.stream_remark(state.n_rows, state.n_columns)
+        return decompose_summary(summary, settings, state.dtype, reason)
+    reason = (
+        f"only a sketch of the {state.n_columns:,} columns' strongest directions was kept, "
+        "not the p x p matrix"
+    )
+    fitted = decompose_summary(summary, settings, state.dtype, reason)
+    return replace(fitted, info=replace(fitted.info, solver="sketch"))

@@ -1,0 +1,1 @@
+"""What one pass keeps of the rows. Any two summaries merge."""

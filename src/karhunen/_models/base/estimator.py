@@ -1,0 +1,150 @@
+"""What every estimator shares: scikit-learn's protocol, and its columns by name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
+
+from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
+from karhunen._results.clouds import by_component
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._sources.device import on_host
+from karhunen._tables.names import component_names, matching, plural
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.table import Table, as_frame, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+def column_state(table: Table) -> dict[str, Any]:
+    """Return the attributes by which an estimator remembers its columns."""
+    state: dict[str, Any] = {"n_features_in_": table.source.n_columns, "_columns": table.columns}
+    if table.columns is not None and all(isinstance(name, str) for name in table.columns):
+        state["feature_names_in_"] = np.array(table.columns, dtype=object)
+    return state
+
+
+class Estimator(BaseEstimator, ABC):
+    n_features_in_: int
+    feature_names_in_: Array
+    _columns: Sequence[Hashable] | None
+    _label_column: Hashable | None = None
+    """The column that named the rows in `analyze`, and so will name new rows."""
+    _blank_estimator: Any = None
+    """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
+    _needs: ClassVar[Needs] = Needs()
+    fit: ClassVar[Callable[..., Any]]
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        """Sort what `analyze` was given. A method whose data is not a table overrides this."""
+        return prepare(data, roles, self._needs)
+
+    def _fit_study(self, study: Study) -> None:
+        """Fit on what `analyze` has made of the user's table."""
+        data = study.table if study.data is None else study.data
+        if study.weights is None:
+            self.fit(data, study.y)
+        elif has_fit_parameter(self, "sample_weight"):
+            self.fit(data, study.y, sample_weight=study.weights)
+        else:
+            raise ParameterError(f"{type(self).__name__} takes no row weights. Leave them out.")
+
+    @abstractmethod
+    def _describe(self, study: Study) -> Description:
+        """Return this method's own tables and words, for `analyze`."""
+
+    @abstractmethod
+    def _apply(self, X: Any) -> pd.DataFrame:
+        """Return what the model has to say of new rows."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _adopt(self, state: dict[str, Any]) -> None:
+        """Replace all that was learnt, in one step, so that a fit that fails changes nothing."""
+        if self.__sklearn_is_fitted__():
+            for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
+                del self.__dict__[name]
+            self.__dict__.pop("_blank_estimator", None)
+        self.__dict__.update(state)
+
+    def _table(self, data: Any) -> Table:
+        """Return new rows, with their columns matched to the model's."""
+        self._check_fitted()
+        table = as_table(data, self._columns)
+        self._check_width(table.source.n_columns)
+        return table
+
+    def _frame(self, data: Any) -> pd.DataFrame:
+        """Return new rows that may hold text, under the model's column names."""
+        self._check_fitted()
+        frame = as_frame(data, self._columns)
+        self._check_width(frame.shape[1])
+        return frame.set_axis(self._columns or range(frame.shape[1]), axis=1)
+
+    def _check_width(self, n_columns: int) -> None:
+        if n_columns != self.n_features_in_:
+            raise DataError(
+                f"X has {n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
+            )
+
+    def _order_of(self, other: "Estimator") -> list[int] | None:
+        """Return where this model's columns stand in another's; None if in the same places."""
+        if other.n_features_in_ != self.n_features_in_:
+            raise DataError(
+                f"One model has {self.n_features_in_:,} columns and the other has "
+                f"{other.n_features_in_:,}. Fit both on the same columns."
+            )
+        return None if other._columns is None else matching(self._columns, other._columns)
+
+
+class Transformer(TransformerMixin, Estimator):
+    n_components_: int
+    transform: ClassVar[Callable[..., Any]]
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table = self._table(X)
+        scores = on_host(self.transform(table))
+        return by_component(scores, table.row_labels(len(scores)))
+
+    def _fit_for(self, X: Any, y: Any, sample_weight: Any, table: Table | None) -> None:
+        """Fit on a table already made of `X`. A user's own `fit` gets what the caller gave."""
+        is_ours = type(self).fit.__module__.startswith("karhunen.")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.fit(table if table and is_ours else X, y, **weights)
+
+    def _score_table(self, scores: Any) -> Table:
+        """Return what `inverse_transform` was given, if it has a column for each component."""
+        self._check_fitted()
+        names = component_names(count := self.n_components_)
+        is_named = set(names) <= set(getattr(scores, "columns", ()))
+        table = as_table(scores, names if is_named else None)
+        if table.source.n_columns != count:
+            raise DataError(
+                f"The scores have {plural(table.source.n_columns, 'column')}, and the model has "
+                f"{plural(count, 'component')}. Pass what transform returns."
+            )
+        return table
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the components: PC1, PC2 and so on."""
+        self._check_fitted()
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise DataError(
+                    "input_features should have length equal to the number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}."
+                )
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise DataError("input_features is not equal to feature_names_in_.")
+        return np.array(component_names(self.n_components_), dtype=object)

@@ -1,0 +1,200 @@
+"""The tables and words of a PCA."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.fitted.residuals import Plane
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._models.pca import outliers
+from karhunen._models.pca.spectrum import whole_spectrum
+from karhunen._results.axes import close_axes_notes
+from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.description import Description
+from karhunen._results.relations import near_constant_relations, variable_subset
+from karhunen._results.supplementary import correlation_p_values
+from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._sources.device import on_host
+from karhunen._tables.names import component_names, plural, quoted
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table
+
+if TYPE_CHECKING:
+    from karhunen._models.pca.estimator import PCA
+
+_RELATED_COLUMNS = 500
+_SUBSET_WORK = 3 * 10**8
+
+
+def describe(pca: "PCA", study: Study) -> Description:
+    fitted, settings = pca._fitted, pca._options.settings
+    plane, names = Plane(fitted, pca._blank_filler()), study.table.column_labels
+    completed = study.table
+    if pca._filler is not None:
+        completed = study.table.with_values(pca.impute(study.table.source))
+    whole, is_nipals = fitted, pca._filler is not None and pca._filler.signal is None
+    if len(fitted.axes) < fitted.rank and not is_nipals:
+        whole = whole_spectrum(completed.weighted(study.weights).source, settings, fitted)
+    listed = max(min(whole.rank, len(whole.axes)), len(fitted.axes))
+    eigenvalues = variance_table(whole.deviations[:listed] ** 2, whole.shares[:listed])
+    shares = on_host(pca.explained_variance_ratio_)
+
+    t2, spe, distances = outliers.distances(plane, study.table)
+    bounds = outliers.training_limits(fitted, whole, spe, study.sample_size)
+    diagnostics = outliers.alarm_table(t2, spe, bounds, study.index)
+    flagged = outliers.flagged_rows(diagnostics, bounds)
+    clean = outliers.without(flagged, plane, completed, study, settings)
+    tables = {
+        "eigenvalues": eigenvalues,
+        "components": variance_table(on_host(pca.explained_variance_), shares),
+        **_column_tables(pca, names, study.sample_size),
+        **cloud("row", study.index, _scores(pca, study.table), distances, study.masses),
+        "diagnostics": diagnostics,
+        "outliers": outliers.outlier_table(clean, study.table, diagnostics, flagged),
+    }
+    if (extra := study.extra_rows) is not None:
+        reach = outliers.distances(plane, extra)[2]
+        tables |= cloud("supplementary_row", extra.index, _scores(pca, extra), reach, None)
+    if study.blank is not None:
+        rows, columns = np.nonzero(study.blank)
+        cells = {"column": names[columns], "estimate": completed.dense()[study.blank]}
+        tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
+
+    def centre_distances(averages: Matrix) -> Array:
+        centres = plane.standardised(averages @ completed.dense())
+        return np.asarray(np.sum(np.abs(centres) ** 2, axis=1))
+
+    description = Description(
+        title="Principal component analysis",
+        methods=_methods(pca, study),
+        tables=tables,
+        statistics=bounds,
+        notes=_notes(pca, study),
+        ddof=None if settings.scale else settings.ddof,
+        centre_distances=centre_distances,
+    )
+    if not pca.rotation:
+        kept = len(fitted.axes)
+        description.notes += close_axes_notes(whole.shares, kept, study.sample_size)
+    if settings.center and not is_nipals and fitted.dtype.kind != "c" and whole.total:
+        _add_last_components(description, whole, pca, study)
+    return description
+
+
+def _scores(pca: "PCA", table: Table) -> Array:
+    scores = on_host(pca._scores(table))
+    return np.asarray(scores * pca._score_deviations if pca._whitens else scores)
+
+
+def _column_tables(pca: "PCA", names: pd.Index, n: float) -> dict[str, pd.DataFrame]:
+    fitted = pca._fitted
+    loadings = on_host(pca.loadings_) * reciprocal(fitted.importance)[:, None]
+    spread = (fitted.spread / fitted.scale)[:, None]
+    if pca._filler is not None and pca._filler.signal is None and pca._options.settings.scale:
+        spread = np.sign(spread)  # NIPALS scales by the observed cells.
+    structure, tables = loadings, {}
+    if pca._options.rotation:
+        between = on_host(pca.factor_correlation_)
+        structure = loadings @ between
+        tables["factor_correlation"] = by_component(between, component_names(len(between)))
+    correlations = structure * reciprocal(spread)
+    parts = (loadings * structure.conj()).real * reciprocal(spread**2)
+    variances = by_component(parts * fitted.spread[:, None] ** 2, names)
+    variances["residual"] = np.maximum(1 - parts.sum(axis=1), 0) * fitted.spread**2
+    axes = on_host(pca.components_).T
+    return {
+        "column_coordinates": by_component(loadings, names),
+        "column_cos2": by_component(np.abs(correlations) ** 2, names),
+        "column_contributions": by_component(np.abs(axes) ** 2, names),
+        "column_correlations": by_component(correlations, names),
+        "column_p_value": by_component(correlation_p_values(correlations, n), names),
+        "column_variance": variances,
+        "column_summary": pd.DataFrame(
+            {
+                "mean": fitted.moments.centre.value,
+                "sd": fitted.spread,
+                "communality": parts.sum(axis=1),
+            },
+            names,
+        ),
+        "axes": by_component(axes, names),
+        **tables,
+    }
+
+
+def _add_last_components(
+    description: Description, whole: Decomposition, pca: "PCA", study: Study
+) -> None:
+    names, side, p = study.table.column_labels, *whole.axes.shape
+    if side < whole.rank:
+        return
+    if side * side * p <= _SUBSET_WORK:
+        root = whole.axes * (whole.deviations / whole.total)[:, None]
+        description.tables["variable_subset"] = variable_subset(root, names)
+    n = study.n_rows
+    if study.blank is not None:  # Estimates would blur a relation, or invent one.
+        is_complete = ~study.blank.any(axis=1) & (study.masses > 0)
+        if (n := int(is_complete.sum())) <= p + 2 or p > _RELATED_COLUMNS:
+            return
+        rows = as_table(study.table.dense()[is_complete]).source
+        whole = whole_spectrum(rows, pca._options.settings)
+    if not (1 < p <= _RELATED_COLUMNS and n > p + 2):
+        return
+    used = whole.spread * whole.gain > 0
+    root = (whole.axes * whole.deviations[:, None])[:, used] / (whole.spread * whole.gain)[used]
+    mean = whole.moments.centre.value
+    relations, count = near_constant_relations(
+        root.T @ root, mean[used], whole.spread[used], names[used], n
+    )
+    description.tables["relations"] = relations
+    if count > len(relations):
+        description.notes.append(
+            f"{count} columns nearly follow from the others; {len(relations)} are written out."
+        )
+
+
+def _notes(pca: "PCA", study: Study) -> list[str]:
+    fitted, notes = pca._fitted, []
+    if pca._options.settings.scale:
+        notes.append("Each column was standardised, so that its unit does not matter.")
+    elif fitted.total and len(fitted.scale) > 1:
+        notes.append("Columns were not standardised, so those that vary most weigh most.")
+        shares = (fitted.spread * fitted.gain / fitted.total) ** 2
+        if shares.max() > (0.9 if len(shares) == 2 else 0.7):
+            name = quoted(study.table.column_labels[int(np.argmax(shares))])
+            notes.append(
+                f"Column {name} dominates, with {shares.max():.0%} of the variance, so PC1 is "
+                "little more than that column. Standardise, unless the units are comparable."
+            )
+    if study.blank is not None:
+        cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
+        how = (
+            "skipped by NIPALS"
+            if fitted.info.solver == "nipals"
+            else "estimated from the rest of the table"
+        )
+        notes.append(f"{cells} {how}.")
+        if (blank := study.blank.mean(axis=0)).max() > 0.3:
+            name = quoted(study.table.column_labels[int(np.argmax(blank))])
+            notes.append(f"Column {name} is {blank.max():.0%} missing, so its fit is overstated.")
+    return notes
+
+
+def _methods(pca: "PCA", study: Study) -> str:
+    options, settings = pca._options, pca._options.settings
+    steps = ["centred"] * settings.center + ["scaled to unit variance"] * settings.scale
+    divisor = f"n - {settings.ddof:g}" if settings.ddof else "n"
+    text = (
+        f"Columns were {' and '.join(steps) or 'left as they were'}; variances divide by {divisor}."
+    )
+    if study.blank is not None:
+        how = "estimated by regularised iterative PCA (Josse and Husson 2012)"
+        how = "left out of the regressions of NIPALS" if settings.solver == "nipals" else how
+        text += f" Missing cells ({study.blank.sum():,}, or {study.blank.mean():.1%}) were {how}."
+    if options.rotation:
+        kaiser = "with" if options.kaiser else "without"
+        text += (
+            f" The components were rotated by {options.rotation}, {kaiser} Kaiser normalisation."
+        )
+    return text

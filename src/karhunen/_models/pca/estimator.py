@@ -1,0 +1,408 @@
+"""Principal component analysis."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.fitted.gaussian import Gaussian
+from karhunen._linalg.fitted.projection import copy_rows, prepared, project, reconstruct
+from karhunen._linalg.routes import streams as running
+from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
+from karhunen._linalg.routes.streams import Running
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.parameters import flag
+from karhunen._models.base.warn import warn
+from karhunen._models.base.weights import paired_weights
+from karhunen._models.pca.attributes import SOLVED, attributes_of
+from karhunen._models.pca.description import describe
+from karhunen._models.pca.fitting import add_batch, batches, fit_table
+from karhunen._models.pca.options import Options, options_of
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
+from karhunen._sources.device import device_of, on_host
+from karhunen._stored import stored
+from karhunen._tables.frames import with_cells
+from karhunen._tables.lookalikes import images_doubt, matrix_doubt
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, as_table, is_stream
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
+
+_FEW_CELLS = 2**13
+
+
+def _doubted(X: Any) -> Table:
+    """Return the data as a table, with a warning if it does not look like observations."""
+    table = as_table(X)
+    is_square = table.source.storage == "memory" and table.source.n_rows == table.source.n_columns
+    if table is not X and is_square and (doubt := matrix_doubt(table.dense())):
+        warn(doubt, KarhunenWarning)
+    return table
+
+
+@stored("PCA")
+class PCA(Transformer):
+    """Principal component analysis of data in any storage, to a checked accuracy.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        A number of components, a share of the variance to exceed, Minka's choice, or all.
+    scale : bool
+        Divide each column by its standard deviation (its root mean square if not centred).
+    center : bool
+        Subtract each column's mean.
+    whiten : bool
+        Give scores of variance one. A component without variance gives zeros.
+    ddof : float
+        Variances divide by n - ddof. Zero gives FactoMineR's numbers.
+    svd_solver : str
+        "auto" takes the cheapest route that meets `tol`. The others are "covariance_eigh",
+        "gram", "full", "lanczos" (or "arpack"), "randomized", "power" and "nipals".
+    missing : None, "raise" or "impute"
+        "impute" estimates NaN cells by regularised iterative PCA. None raises, except with
+        svd_solver="nipals", whose regressions skip them.
+    column_weights : array or mapping
+        Multiplies each column's variance. Columns that a mapping leaves out have weight one.
+    rotation : None, "varimax", "quartimax", "promax" or "oblimin"
+        Rotate the components; the attributes and the scores are then the rotated ones.
+    kaiser_normalization : bool
+        Let every variable count equally in the rotation.
+    forgetting_factor : float
+        Each new row multiplies the weight of all earlier rows by this, so the model follows
+        about the last 1 / (1 - forgetting_factor) rows.
+    reorthogonalize : bool
+        Keep NIPALS's components orthogonal despite blanks. False gives the textbook algorithm.
+    tol : float
+        The relative error allowed in an eigenvalue. Zero means 1e-6, or 1e-3 for float32.
+    random_state : int, generator or None
+        Seeds the iterative solvers.
+    n_oversamples, iterated_power : int
+        The randomized solver's spare vectors (8 or more), and its least number of iterations.
+    copy, power_iteration_normalizer
+        Accepted for scikit-learn's sake. The input is never changed.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        The axes, as unit rows whose largest entry is positive.
+    loadings_ : array of shape (p, k)
+        The axes as columns, times their standard deviations. With scale=True, correlations.
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (k,)
+    mean_, scale_ : arrays of shape (p,)
+    noise_variance_ : float
+        The mean of the eigenvalues left out.
+    rotation_matrix_, factor_correlation_ : arrays of shape (k, k)
+        With a rotation: what multiplies the unrotated loadings, and the scores' correlations.
+    fit_info_ : FitInfo
+        The solver that ran, why, its passes over the data and its error.
+    n_components_, n_samples_, n_samples_seen_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> pca = kh.PCA(1).fit([[1, 1], [1, 2], [4, 4], [5, 4]])
+    >>> pca.explained_variance_.round(4), pca.components_.round(4)
+    (array([6.3333]), array([[0.8137, 0.5812]]))
+    """
+
+    components_: Any
+    loadings_: Any
+    mean_: Any
+    scale_: Any
+    explained_variance_ratio_: Any
+    n_samples_: int
+    fit_info_: FitInfo
+    explained_variance_: Any
+    singular_values_: Any
+    noise_variance_: float
+    rotation_matrix_: Any
+    factor_correlation_: Any
+    _fitted: Decomposition
+    _options: Options
+    _filler: Filler | None
+    _running: Running | None
+    _like: Any
+    # scikit-learn's PCA takes no weights, so those that a pipeline routes pass by unless requested.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        scale: bool = False,
+        center: bool = True,
+        whiten: bool = False,
+        ddof: float = 1,
+        svd_solver: str = "auto",
+        missing: str | None = None,
+        column_weights: Any = None,
+        rotation: str | None = None,
+        kaiser_normalization: bool = True,
+        forgetting_factor: float = 1.0,
+        reorthogonalize: bool = True,
+        tol: float = 0.0,
+        random_state: Any = 0,
+        n_oversamples: int = 10,
+        iterated_power: int | str = "auto",
+        power_iteration_normalizer: str = "auto",
+        copy: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.center = center
+        self.whiten = whiten
+        self.ddof = ddof
+        self.svd_solver = svd_solver
+        self.missing = missing
+        self.column_weights = column_weights
+        self.rotation = rotation
+        self.kaiser_normalization = kaiser_normalization
+        self.forgetting_factor = forgetting_factor
+        self.reorthogonalize = reorthogonalize
+        self.tol = tol
+        self.random_state = random_state
+        self.n_oversamples = n_oversamples
+        self.iterated_power = iterated_power
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.copy = copy
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute" or (
+            self.missing is None and self.svd_solver == "nipals"
+        )
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the model. A weight counts repeats of its row.
+
+        `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
+        array, `kh.scan(path)`, or an iterator of blocks of rows.
+        """
+        sample_weight = paired_weights(sample_weight, X)
+        if is_stream(X):
+            if isinstance(X, list | tuple) and (doubt := images_doubt(X)):
+                warn(doubt, KarhunenWarning)
+            state = None
+            for table, weights in batches(X, sample_weight):
+                options = options_of(self, table)
+                state = add_batch(state, table, weights, options)
+            assert state is not None
+            fitted, filler = running.solve(state, options.settings), None
+        else:
+            table, state = _doubted(X), None
+            options = options_of(self, table)
+            fitted, filler = fit_table(table, sample_weight, options)
+        solved = attributes_of(fitted, options, device_of(table.like), table.columns)
+        self._adopt(column_state(table) | solved | {"_like": table.like})
+        self._options, self._filler, self._running = options, filler, state
+        self.n_samples_ = fitted.moments.n_rows
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows. The answer is that of all rows so far, found when next read."""
+        sample_weight = paired_weights(sample_weight, X)
+        is_first = not self.__sklearn_is_fitted__()
+        table = as_table(X) if is_first else self._table(X)
+        columns = column_state(table) if is_first else {}
+        named = table if is_first else Table(table.source, self._columns)
+        options = options_of(self, named)
+        if (options.settings.count or 0) > table.source.n_columns:
+            raise ParameterError(
+                f"n_components={self.n_components} is more than the data's "
+                f"{table.source.n_columns:,} columns. Ask for fewer."
+            )
+        state = add_batch(None if is_first else self._state(), table, sample_weight, options)
+        self.__dict__.update(columns)
+        self._options, self._like = options, table.like
+        return self._continue_from(state)
+
+    def merge(self, other: "PCA") -> Self:
+        """Add the rows that another model has seen, as if by `partial_fit`. It is not changed."""
+        if not isinstance(other, PCA):
+            raise ParameterError(
+                f"Only a PCA can be merged into a PCA, not {type(other).__name__}."
+            )
+        self._check_fitted()
+        other._check_fitted()
+        order = self._order_of(other)
+        theirs = other._state() if order is None else running.reordered(other._state(), order)
+        return self._continue_from(running.merge(self._state(), theirs, self._options.settings))
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """`n_samples_`, by the name that scikit-learn's `IncrementalPCA` gives it."""
+        return self.n_samples_
+
+    def _describe(self, study: Study) -> Description:
+        return describe(self, study)
+
+    def _state(self) -> Running:
+        return self._running or running.resume(self._fitted, self._options.settings)
+
+    def _continue_from(self, state: Running) -> Self:
+        for name in SOLVED:
+            self.__dict__.pop(name, None)
+        self._running, self._filler, self.n_samples_ = state, None, state.n_rows
+        return self
+
+    def _solved(self, name: str) -> Any:
+        """Return an attribute, after solving for the batches so far if it needs that."""
+        state = self.__dict__.get("_running")
+        if name in SOLVED and state is not None and "_fitted" not in self.__dict__:
+            try:
+                fitted = running.solve(state, self._options.settings)
+            except (DataError, ParameterError) as error:
+                raise NotFittedError(f"The batches so far are not enough. {error}") from None
+            device = device_of(self._like)
+            self.__dict__.update(attributes_of(fitted, self._options, device, self._columns))
+        return object.__getattribute__(self, name)
+
+    locals()["__getattr__"] = _solved  # Out of sight of type checkers, which would allow any name.
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Learn the model and return the scores of the same rows."""
+        table = None if is_stream(X) else _doubted(X)
+        if table is None and iter(X) is X:
+            raise DataError(
+                "An iterator can be read only once, and fit_transform needs two passes. "
+                "Call fit, and then transform with a new iterator."
+            )
+        self._fit_for(X, y, sample_weight, table)
+        return self._scores(table or X)
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows. Those of a Dask collection are lazy."""
+        return self._scores(X)
+
+    def _scores(self, X: Any) -> Any:
+        """`transform`, without the conversion that `set_output` adds to it."""
+        if type(X) is np.ndarray and (scores := self._few_scores(X)) is not None:
+            return scores
+        if is_stream(X):
+            self._check_fitted()
+            parts = [self._scores(table) for table, _ in batches(X, None, self._columns)]
+            return device_of(parts[0]).xp.concat(parts)
+        table = self._table(X)
+        fitted, options = self._fitted, self._options
+        weights = self._axes().conj().T
+        if options.rotation or not (self._filler is None or options.reorthogonalize):
+            weights = np.linalg.pinv(self._axes())
+        weights = weights * self._gain()[:, None]
+        if self._whitens:
+            weights *= reciprocal(self._score_deviations)
+        prepare = self._blank_filler().stand_in if options.allows_blanks else None
+        with table.naming_cells():
+            dtype = self._result_type(table)
+            scores = project(table.source, self._centre(), fitted.spread, weights, dtype, prepare)
+        return table.in_kind(scores)
+
+    def _few_scores(self, X: Array) -> Array | None:
+        """Score a few ordinary rows with little overhead; return None for anything else."""
+        if "_fitted" not in self.__dict__ or X.shape[1:] != (self.n_features_in_,):
+            return None
+        fitted, options = self._fitted, self._options
+        is_plain = self._filler is None and self._like is None and not options.rotation
+        if not (
+            is_plain and 0 < X.size <= _FEW_CELLS and X.dtype == fitted.dtype and self.n_components_
+        ):
+            return None
+        if not math.isfinite(np.vdot(X, X).real):
+            return None
+        rows = X - self.mean_
+        rows -= fitted.lost_mean
+        if options.settings.scale or options.settings.column_weights is not None:
+            rows *= fitted.importance / self.scale_
+        scores: Array = rows.dot(self.components_.conj().T)
+        if self._whitens:
+            scores *= reciprocal(self._score_deviations)
+        return scores
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the rows, in the data's units, that have these scores."""
+        table = self._score_table(X)
+        matrix = self._axes() * reciprocal(self._gain())
+        if self._whitens:
+            matrix *= self._score_deviations[:, None]
+        with table.naming_cells():
+            rows = reconstruct(table.source, matrix, self._centre().value, self._result_type(table))
+        return table.in_kind(rows)
+
+    def impute(self, X: Any) -> Any:
+        """Return the rows with their NaN cells estimated. A frame comes back as a pandas frame."""
+        table = self._table(X)
+        source, filler = table.source, self._blank_filler()
+        with table.naming_cells():
+            fill = prepared(filler.completed, copy_rows)
+            values = source.map_rows(fill, source.n_columns, result_type(source.dtype))
+        return (
+            table.in_kind(values) if table.index is None else with_cells(X, table.columns, values)
+        )
+
+    def get_covariance(self) -> Any:
+        """Return the covariance matrix of the probabilistic model, in the data's units."""
+        return self._as_attribute(self._gaussian().covariance())
+
+    def get_precision(self) -> Any:
+        """Return the inverse of `get_covariance()`."""
+        return self._as_attribute(self._gaussian().precision())
+
+    def score_samples(self, X: Any) -> Any:
+        """Return each row's log-likelihood under the probabilistic model."""
+        table, gaussian = self._table(X), self._gaussian()
+        gaussian.check_invertible()
+        with table.naming_cells():
+            dtype = real_type(self._result_type(table))
+            prepare = self._blank_filler().completed if self._options.allows_blanks else None
+            densities = table.source.map_rows(prepared(prepare, gaussian.log_density), 1, dtype)
+        return table.in_kind(densities[:, 0])
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows."""
+        return float(np.mean(on_host(self.score_samples(X)), dtype=float))
+
+    # These read the public attributes, so that a user who flips an axis gets flipped scores.
+
+    def _axes(self) -> Array:
+        return on_host(self.components_).astype(double(self._fitted.dtype), copy=False)
+
+    def _gain(self) -> Array:
+        return np.asarray(self._fitted.importance / on_host(self.scale_))
+
+    def _centre(self) -> Centre:
+        lost = self._fitted.lost_mean
+        return Centre(on_host(self.mean_).astype(lost.dtype), lost)
+
+    @property
+    def _whitens(self) -> bool:
+        """As in scikit-learn, `whiten` may be changed after the fit."""
+        return flag("whiten", self.whiten)
+
+    @property
+    def _score_deviations(self) -> Array:
+        if self._options.rotation:
+            return np.asarray(np.hypot.reduce(on_host(self.loadings_), axis=0, dtype=float))
+        return np.asarray(self._fitted.deviations * ~self._fitted.is_null)
+
+    def _result_type(self, table: Table) -> DType:
+        dtype, given = self._fitted.dtype, result_type(table.source.dtype)
+        if given.kind == "c" and dtype.kind != "c":
+            raise DataError("The model was fitted on real data, and these rows are complex.")
+        return np.promote_types(dtype, given)
+
+    def _blank_filler(self) -> Filler:
+        return self._filler or Filler.of(self._fitted)
+
+    def _gaussian(self) -> Gaussian:
+        self._check_fitted()
+        return Gaussian.of(self._fitted)
+
+    def _as_attribute(self, matrix: Array) -> Any:
+        return device_of(self._like).put(matrix, self._fitted.dtype)

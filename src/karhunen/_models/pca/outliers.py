@@ -1,0 +1,100 @@
+"""Rows that stand out from a PCA, and the cell most to blame in each."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.fitted.residuals import Plane
+from karhunen._linalg.routes.decompose import decompose
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._results import limits
+from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.device import on_host
+from karhunen._sources.source import Block
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table
+
+FALSE_ALARMS = 0.05
+"""The chance of flagging any row at all of a normal table."""
+_BLAMED_CELLS = 10**7
+
+
+def distances(plane: Plane, table: Table) -> Array:
+    """Return each row's T², SPE and squared distance from the centre, as three rows."""
+    with table.naming_cells():
+        found: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
+    return found.T
+
+
+def rounding_spe(fitted: Decomposition) -> float:
+    """Return the SPE below which a residual is only rounding."""
+    levels = np.abs(fitted.moments.centre.value) * fitted.gain * (fitted.spread > 0)
+    return float((100 * epsilon(fitted.dtype) * (fitted.total + np.linalg.norm(levels))) ** 2)
+
+
+def alarm_table(t2: Array, spe: Array, bounds: dict[str, float], index: pd.Index) -> pd.DataFrame:
+    alarms = {"t2_alarm": t2 > bounds["t2_limit"], "spe_alarm": spe > bounds["spe_limit"]}
+    return pd.DataFrame({"t2": t2, "spe": spe, **alarms}, index)
+
+
+def residual_eigenvalues(fitted: Decomposition, whole: Decomposition) -> Array:
+    """Return the eigenvalues left out. Any that were not computed are taken to be equal."""
+    unknown = max(whole.rank - len(whole.axes), 0)
+    known = whole.deviations[len(fitted.axes) :] ** 2
+    return np.concatenate([known, np.full(unknown, whole.rest**2 / max(unknown, 1))])
+
+
+def training_limits(
+    fitted: Decomposition, whole: Decomposition, spe: Array, n: float
+) -> dict[str, float]:
+    alpha, k = FALSE_ALARMS / (2 * len(spe)), max(int(np.sum(~fitted.is_null)), 1)
+    spe_limit = limits.spe_among_outliers(spe, residual_eigenvalues(fitted, whole), alpha)
+    return {
+        "t2_limit": limits.t2_for_training_rows(n, k, alpha)
+        * fitted.divisor
+        / (fitted.moments.weight - 1),
+        "spe_limit": max(spe_limit, rounding_spe(fitted)),
+    }
+
+
+def flagged_rows(diagnostics: pd.DataFrame, bounds: dict[str, float]) -> Array:
+    """Return the positions of the rows with an alarm, the worst first."""
+    flagged = np.flatnonzero(diagnostics["t2_alarm"] | diagnostics["spe_alarm"])
+    excess = [
+        diagnostics[name].to_numpy()[flagged] / (bounds[f"{name}_limit"] or 1)
+        for name in ("t2", "spe")
+    ]
+    return np.asarray(flagged[np.argsort(-np.maximum(*excess), kind="stable")])
+
+
+def outlier_table(
+    plane: Plane, table: Table, diagnostics: pd.DataFrame, flagged: Array
+) -> pd.DataFrame:
+    """Return the flagged rows' statistics and, if they are in memory, their worst cells."""
+    found = diagnostics.iloc[flagged][["t2", "spe"]]
+    if not isinstance(table.source, DenseSource) or not table.source.device.is_host:
+        return found
+    rows = flagged[: max(_BLAMED_CELLS // table.source.n_columns, 1)]
+    values = Block(table.source.block.values[rows]).dense()
+    worst, predicted = plane.blame(Block(values))
+    cells = {"column": table.column_labels[worst], "value": values[np.arange(len(rows)), worst]}
+    causes = pd.DataFrame({**cells, "predicted": predicted}).reindex(range(len(found)))
+    return pd.concat([found, causes.set_axis(found.index)], axis=1)
+
+
+def without(
+    flagged: Array, plane: Plane, completed: Table, study: Study, settings: Settings
+) -> Plane:
+    """Return the model of the other rows: a wild cell bends a model towards itself."""
+    weights = np.ones(study.n_rows) if study.weights is None else study.weights.copy()
+    weights[flagged], k = 0, len(plane.fitted.axes)
+    is_enough = min(np.count_nonzero(weights), weights.sum()) > k + 2
+    if not (len(flagged) and is_enough and isinstance(completed.source, DenseSource)):
+        return plane
+    settings = replace(settings, n_components=k, solver="auto")
+    fitted = decompose(completed.weighted(weights).source, settings)
+    return Plane(fitted, Filler.of(fitted))

@@ -1,0 +1,83 @@
+"""The whole spectrum of a table, and how much of it stands above chance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.rank import leading
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.blanks.fit import mean_filled
+from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares
+from karhunen._linalg.routes.decompose import decompose, decompose_summary
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._sources.arrays import Array
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Source
+from karhunen._tables.names import plural
+from karhunen._tables.table import Table
+from karhunen.errors import DataError
+
+_WHOLE_SIDE = 2000
+_LEADING = 50
+
+
+def whole_spectrum(
+    source: Source, settings: Settings, fitted: Decomposition | None = None
+) -> Decomposition:
+    """Return every component; only the leading ones where both sides of the table are long.
+
+    The summary of an earlier fit to the same rows may save reading them again.
+    """
+    side = min(source.n_rows or source.n_columns, source.n_columns)
+    count = None if side <= _WHOLE_SIDE else max(_LEADING, settings.count or 0)
+    settings = replace(settings, n_components=count, solver="auto")
+    if fitted is not None and fitted.moments.scatter.ndim == 2:
+        whole = decompose_summary(fitted.summary, settings, fitted.dtype, fitted.info.reason)
+        if whole.info.error <= whole.info.tolerance:
+            return whole
+    return decompose(source, settings)
+
+
+@dataclass(frozen=True)
+class ParallelAnalysis:
+    fitted: Decomposition
+    source: Source
+    """The rows that were compared with chance, any blanks at their columns' means."""
+    chance: Array
+    """The share of the variance that each component has to pass."""
+
+    @property
+    def count(self) -> int:
+        return leading(self.fitted.shares[: len(self.chance)] > self.chance * (1 + 1e-9))
+
+    @property
+    def reason(self) -> str:
+        chance = f"{PERCENTILE}% of tables of unrelated columns"
+        if not self.count:
+            return (
+                f"Parallel analysis finds no structure: PC1 has no more variance than in {chance}."
+            )
+        first = "it alone has" if self.count == 1 else "each has"
+        return (
+            f"Parallel analysis recommends {plural(self.count, 'component')}: "
+            f"{first} more variance than in {chance}."
+        )
+
+
+def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -> ParallelAnalysis:
+    source, settings = table.weighted(weights).source, replace(settings, center=True)
+    with table.naming_cells():
+        try:
+            fitted = whole_spectrum(source, settings)
+        except CellError as error:
+            if not np.isnan(error.value):
+                raise
+            # Estimates from the components would build in the very structure that is tested for.
+            source = DenseSource(mean_filled(source).block)
+            fitted = whole_spectrum(source, settings)
+    if not fitted.total:
+        raise DataError("No column varies from row to row, so there are no components.")
+    is_plain = source.storage == "memory" and weights is None
+    chance = null_shares(fitted, source.collect().dense() if is_plain else None, settings.seed)
+    return ParallelAnalysis(fitted, source, chance[: min(fitted.rank, len(fitted.axes))])

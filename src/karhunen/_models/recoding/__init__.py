@@ -1,0 +1,1 @@
+"""Counts and mixed columns as a weighted PCA."""
