@@ -21,7 +21,7 @@ from karhunen._models.latent.factors.estimator import FactorAnalysis as FactorAn
 from karhunen._models.latent.probabilistic import ProbabilisticPCA as ProbabilisticPCA
 from karhunen._models.linear.monitor import PCAMonitor as PCAMonitor
 from karhunen._models.linear.pcr import PCR as PCR
-from karhunen._models.linear.sparse.estimator import SparsePCA as SparsePCA
+from karhunen._models.linear.sparse import SparsePCA as SparsePCA
 from karhunen._models.multitable.canonical_ca import CanonicalCA as CanonicalCA
 from karhunen._models.multitable.coinertia import Coinertia as Coinertia
 from karhunen._models.multitable.distatis import DISTATIS as DISTATIS

@@ -40,7 +40,7 @@ def test_large_tables(shape):
 @pytest.mark.parametrize("scale", [False, True])
 def test_wishart_draws_agree_with_shuffling(shape, scale):
     X = np.random.default_rng(0).standard_normal(shape) * np.linspace(1, 2, shape[1])
-    fitted = kh.PCA(scale=scale).fit(X)._fitted
+    fitted = kh.PCA(scale=scale).fit(X)._decomposition
     assert_allclose(
         parallel.null_shares(fitted, None, 0), parallel.null_shares(fitted, X, 0), rtol=0.15
     )

@@ -8,7 +8,7 @@ from sklearn.datasets import make_s_curve
 from truth import DATA, RCase, correlated
 
 import karhunen as kh
-from karhunen._models.nonlinear.curves.smoother import smoothed
+from karhunen._models.nonlinear.curves.principal_curve import smoothed
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 SHEET = make_s_curve(1200, noise=0.03, random_state=0)[0]

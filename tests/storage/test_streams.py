@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from truth import A, assert_same_model, correlated, low_rank, variances
 
 import karhunen as kh
-from karhunen._linalg.routes import streams as running
+from karhunen._linalg.routes import streams
 from karhunen.errors import AccuracyWarning, DataError, ParameterError
 
 
@@ -44,8 +44,8 @@ def test_one_row_at_a_time_from_a_reused_buffer(X):
 
 
 def test_it_solves_when_an_attribute_is_read(monkeypatch):
-    solves, solve = [], running.solve
-    monkeypatch.setattr(running, "solve", lambda *given: solves.append(1) or solve(*given))
+    solves, solve = [], streams.solve
+    monkeypatch.setattr(streams, "solve", lambda *given: solves.append(1) or solve(*given))
     pca = kh.PCA().partial_fit(A).partial_fit(A)
     assert not solves
     assert pca.components_.shape == pca.loadings_.shape

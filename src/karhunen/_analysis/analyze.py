@@ -12,6 +12,7 @@ from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._results.axes import axis_description
 from karhunen._results.description import Description
@@ -173,7 +174,7 @@ def _with_blanks_handled(study: Study, model: Estimator) -> tuple[Study, PCA | N
 
 
 def _add_intervals(found: Description, model: PCA, study: Study, resamples: int) -> None:
-    ends = intervals(model, study, resamples, 0.95, model._options.settings.seed)
+    ends = intervals(model, study, resamples, 0.95, Held(model).options.settings.seed)
     found.tables |= {
         "eigenvalue_intervals": ends.eigenvalues,
         "loadings_lower": ends.loadings_lower,

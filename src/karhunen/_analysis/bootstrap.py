@@ -10,6 +10,7 @@ from scipy import optimize, special
 from karhunen._models.base import parameters as check
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, reciprocal
@@ -85,14 +86,15 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
         check.whole("bootstrap resamples", n_resamples, 20),
         (1 - check.fraction("level", level)) / 2,
     )
-    if model._fitted.dtype.kind == "c":
+    held = Held(model)
+    if held.decomposition.dtype.kind == "c":
         raise ParameterError("The bootstrap needs real data: complex loadings have no order.")
-    k, rank = min(model.n_components_, model._fitted.rank), model._fitted.rank
+    k = min(model.n_components_, rank := held.decomposition.rank)
     loadings, values = on_host(model.loadings_)[:, :k], on_host(model.explained_variance_)[:k]
     reserve(
         16 * n_resamples * loadings.size, "The bootstrap", "Ask for fewer components or resamples."
     )
-    is_fixed = model.rotation or model._filler is not None  # Spare components would change these.
+    is_fixed = model.rotation or held.met_blanks  # Spare components would change these.
     other = clone(model).set_params(n_components=k if is_fixed else min(k + _SPARE, rank))
     rng, n = np.random.default_rng(seed), round(study.sample_size)
     drawn_values, drawn_loadings = (
@@ -102,7 +104,7 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
     for draw in range(n_resamples):
         other.fit(study.table, sample_weight=rng.multinomial(n, study.masses))
         drawn_values[draw] = on_host(other.explained_variance_)[:k]
-        drawn_loadings[draw] = _aligned(other, model._axes()[:k])
+        drawn_loadings[draw] = _aligned(other, held.axes[:k])
 
     # On a log scale a variance is nearly normal, and the bias of its rank can be taken off.
     logs = np.log(np.maximum(drawn_values * reciprocal(values), 1e-16))
@@ -117,9 +119,8 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
     bounds = (
         by_component(each, names) for each in np.quantile(drawn_loadings, [tail, 1 - tail], axis=0)
     )
-    spectrum = (
-        other.set_params(rotation=None).fit(study.table, sample_weight=study.weights)._fitted.shares
-    )
+    other.set_params(rotation=None).fit(study.table, sample_weight=study.weights)
+    spectrum = Held(other).decomposition.shares
     notes = [] if model.rotation else close_axes_notes(spectrum, k, n)
     return Intervals(
         pd.DataFrame(ends, component_names(k)),
@@ -132,7 +133,7 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
 
 def _aligned(resampled: PCA, axes: Array) -> Array:
     """Return the resample's loadings in the order, and with the signs, that best match the axes."""
-    cosines = axes @ resampled._axes().T
+    cosines = axes @ Held(resampled).axes.T
     own, matched = optimize.linear_sum_assignment(np.abs(cosines), maximize=True)
     return np.asarray(
         on_host(resampled.loadings_)[:, matched] * np.copysign(1, cosines[own, matched])

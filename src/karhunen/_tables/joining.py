@@ -1,4 +1,4 @@
-"""Tables that keep their row labels in a column, as files do, matched by that column."""
+"""Lining up a second table, or a column of values, with the rows of the first."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -7,14 +7,67 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._tables.alignment import aligned
+from karhunen._sources.device import on_host
 from karhunen._tables.categories import level_text
 from karhunen._tables.columns import assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import looks_like_counter
-from karhunen._tables.names import quoted
+from karhunen._tables.names import listing, quoted
 from karhunen._tables.study import Needs, Roles
 from karhunen.errors import DataError
+
+
+def is_labelled(index: pd.Index) -> bool:
+    return not index.equals(pd.RangeIndex(len(index)))
+
+
+def check_same_order(other: Any, data: Any, what: str) -> None:
+    """Refuse two pandas objects of the same row numbers, of which only one has been reordered.
+
+    Whether they pair by number or by position depends on whether an index was reset since.
+    """
+    is_indexed = isinstance(getattr(data, "index", None), pd.Index)
+    if not (is_indexed and isinstance(other, pd.Series | pd.DataFrame)):
+        return
+    first, second = data.index, other.index
+    is_numbered = first.dtype.kind in "iu" and second.dtype.kind in "iu"
+    if not is_numbered or is_labelled(first) == is_labelled(second):
+        return
+    if first.sort_values().equals(second.sort_values()):
+        raise DataError(
+            f"The table and {what} have the same row numbers in different orders. Pass "
+            f"{what}.loc[table.index] to match them by number, or {what}.to_numpy() by position."
+        )
+
+
+def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
+    """Return values in the order of these rows: by label if both have labels, else as they come."""
+    if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:
+        raise DataError(f"{what} must be a column or a table, with an entry for each row.")
+    if is_labelled(other.index) and is_labelled(index) and not other.index.equals(index):
+        lacking, spare = index.difference(other.index), other.index.difference(index)
+        if len(lacking) or len(spare):
+            parts = [f"lacks {listing(lacking)}"] if len(lacking) else []
+            parts += [f"has {listing(spare)}, which the table lacks"] if len(spare) else []
+            raise DataError(
+                f"The rows do not match: {what} {' and '.join(parts)}. Give both the same labels."
+            )
+        if not (index.is_unique and other.index.is_unique):
+            raise DataError(f"Row labels repeat, so {what} must be in the same order as the table.")
+        return other.loc[index]
+    if len(other) != len(index):
+        raise DataError(
+            f"{what} has {len(other):,} rows and the table has {len(index):,}. They must match."
+        )
+    return other.set_axis(index)
+
+
+def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:
+    if (frame := as_pandas(data)) is not None:
+        return frame
+    values = on_host(data)
+    return {1: pd.Series, 2: pd.DataFrame}[values.ndim](values) if values.ndim in (1, 2) else None
+
 
 PAIRED_IN_ORDER = "Not every table has row labels, so the rows were paired in their order."
 _FEWEST_ALIKE = 5

@@ -10,9 +10,9 @@ import pandas as pd
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.alignment import aligned, check_same_order
 from karhunen._tables.columns import Columns, assign_columns
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.joining import aligned, check_same_order
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of, looks_like_counter
 from karhunen._tables.lookalikes import matrix_doubt
 from karhunen._tables.names import listing, plural, positions, quoted

@@ -31,7 +31,7 @@ from karhunen._linalg.solvers.operator import Operator, Summary, column_moments,
 from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.verification import verified
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._linalg.summaries.scatter_root import Factor, factorise
+from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
 from karhunen._sources.blas import blas_for
@@ -109,7 +109,7 @@ def decompose_summary(
     summary: Summary, settings: Settings, dtype: DType, reason: str
 ) -> Decomposition:
     """Solve when the rows are gone, and only their summary is left."""
-    route = Route("full" if isinstance(summary, Factor) else "covariance_eigh", reason)
+    route = Route("full" if isinstance(summary, ScatterRoot) else "covariance_eigh", reason)
     return _finish(_attempt(None, summary, settings, route, dtype), settings, dtype, reason, 1)
 
 

@@ -14,7 +14,7 @@ from karhunen._linalg.basics.spectrum import product_error
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.solvers.operator import standardise
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._linalg.summaries.scatter_root import Factor
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import epsilon, reciprocal
 
 
@@ -22,7 +22,7 @@ def sketch_rows(count: int) -> int:
     return 2 * count + 32
 
 
-def truncated(factor: Factor, rows: int, settings: Settings) -> Factor:
+def truncated(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot:
     """Keep the strongest directions, as the analysis weighs the columns."""
     if len(factor.root) <= rows or not factor.columns.weight:
         return replace(factor, root=factor.root[:rows])
@@ -31,20 +31,20 @@ def truncated(factor: Factor, rows: int, settings: Settings) -> Factor:
     found = eigenpairs(scaled @ scaled.conj().T, rows + 1)
     dropped = found.values[rows] + 10 * epsilon(scaled.dtype) * found.values[0]
     slack = factor.slack + dropped * reciprocal(gain) ** 2
-    return Factor(factor.columns, found.vectors[:rows] @ factor.root, slack)
+    return ScatterRoot(factor.columns, found.vectors[:rows] @ factor.root, slack)
 
 
-def from_moments(moments: Moments) -> Factor:
+def from_moments(moments: Moments) -> ScatterRoot:
     """Return a root of the scatter matrix. The rounding of its products becomes slack."""
     norms = np.sqrt(moments.squares)
     inverse = reciprocal(norms)
     found = eigenpairs(moments.scatter * inverse * inverse[:, None], len(norms))
     root = np.sqrt(found.values)[:, None] * found.vectors * norms
     slack = product_error(moments.epsilon, found.values[0], len(norms)) * moments.squares
-    return Factor(replace(moments, scatter=moments.squares.copy()), root, slack)
+    return ScatterRoot(replace(moments, scatter=moments.squares.copy()), root, slack)
 
 
-def from_components(fitted: Decomposition) -> Factor:
+def from_components(fitted: Decomposition) -> ScatterRoot:
     """Return the sketch that a fit amounts to when it found only the leading components."""
     moments = fitted.moments
     size = fitted.total or 1.0
@@ -52,4 +52,4 @@ def from_components(fitted: Decomposition) -> Factor:
     to_units = np.sqrt(fitted.divisor) * reciprocal(gain)
     root = (fitted.deviations / size)[:, None] * fitted.axes * to_units
     dropped = fitted.deviations.min(initial=fitted.rest) / size
-    return Factor(moments, root, (dropped * to_units) ** 2)
+    return ScatterRoot(moments, root, (dropped * to_units) ** 2)

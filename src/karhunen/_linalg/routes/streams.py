@@ -20,10 +20,9 @@ from karhunen._linalg.routes.plan import allows_single_precision
 from karhunen._linalg.routes.routing import shape_of
 from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
 from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
-from karhunen._linalg.summaries import moments
-from karhunen._linalg.summaries import scatter_root as factor
+from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._linalg.summaries.scatter_root import Factor
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, DType, double, result_type
@@ -45,7 +44,7 @@ _MAX_WAITING_BLOCKS = 256
 
 @stored("Running")
 @dataclass(frozen=True)
-class Running:
+class StreamState:
     """Immutable, so that a batch that is rejected changes nothing."""
 
     n_columns: int
@@ -70,23 +69,23 @@ def _form_for(n_columns: int, dtype: DType, solver: str) -> Form:
     return "triangle" if is_narrow or solver == "full" else "moments"
 
 
-def start(n_columns: int, dtype: DType, settings: Settings) -> Running:
+def start(n_columns: int, dtype: DType, settings: Settings) -> StreamState:
     form = _form_for(n_columns, dtype, settings.solver)
-    return Running(n_columns, result_type(dtype), settings.center, form)
+    return StreamState(n_columns, result_type(dtype), settings.center, form)
 
 
-def resume(fitted: Decomposition, settings: Settings) -> Running:
+def resume(fitted: Decomposition, settings: Settings) -> StreamState:
     """Return the state that continues a finished fit."""
     summary, p = fitted.summary, len(fitted.scale)
-    form: Form = "triangle" if isinstance(summary, Factor) else "moments"
+    form: Form = "triangle" if isinstance(summary, ScatterRoot) else "moments"
     if isinstance(summary, Moments) and summary.scatter.ndim == 1:
         summary = sketch.from_components(fitted)
         is_exact = not summary.slack.any() and _form_for(p, fitted.dtype, "full") != "sketch"
         form = "triangle" if is_exact else "sketch"
-    return Running(p, fitted.dtype, settings.center, form, summary)
+    return StreamState(p, fitted.dtype, settings.center, form, summary)
 
 
-def _check_compatible(state: Running, dtype: DType, center: bool) -> DType:
+def _check_compatible(state: StreamState, dtype: DType, center: bool) -> DType:
     if center != state.center:
         raise ParameterError(
             f"The rows so far were fitted with center={state.center}, which cannot change now. "
@@ -103,7 +102,7 @@ def _bytes(block: Block) -> int:
     return int(cells * values.dtype.itemsize)
 
 
-def _waiting_room(state: Running) -> int:
+def _waiting_room(state: StreamState) -> int:
     p = state.n_columns
     if state.form == "sketch":
         return min(_SKETCH_BUFFER_BYTES, memory.available() // 16)
@@ -127,20 +126,20 @@ def _weights(block: Block) -> Array:
     return np.ones(block.values.shape[0]) if block.weights is None else block.weights
 
 
-def faded(state: Running, ratio: float) -> Running:
+def faded(state: StreamState, ratio: float) -> StreamState:
     """Multiply the weight of every row so far."""
     joined = [_stacked(state.waiting)] if state.waiting else []
     waiting = tuple(replace(block, weights=_weights(block) * ratio) for block in joined)
     return replace(state, summary=state.summary and state.summary.faded(ratio), waiting=waiting)
 
 
-def reordered(state: Running, order: list[int]) -> Running:
+def reordered(state: StreamState, order: list[int]) -> StreamState:
     waiting = tuple(replace(block, values=block.values[:, order]) for block in state.waiting)
     summary = state.summary and state.summary.reordered(order)
     return replace(state, summary=summary, waiting=waiting, checked_variances=None)
 
 
-def add(state: Running, batch: Source, settings: Settings) -> Running:
+def add(state: StreamState, batch: Source, settings: Settings) -> StreamState:
     """Return the state with a batch added."""
     state = replace(state, dtype=_check_compatible(state, batch.dtype, settings.center))
     if not (isinstance(batch, DenseSource) and batch.device.is_host):
@@ -153,7 +152,7 @@ def add(state: Running, batch: Source, settings: Settings) -> Running:
     return _wait(state, (Block(block.values.copy(), weights),), settings)
 
 
-def _wait(state: Running, blocks: tuple[Block, ...], settings: Settings) -> Running:
+def _wait(state: StreamState, blocks: tuple[Block, ...], settings: Settings) -> StreamState:
     waiting = state.waiting + blocks
     if len(waiting) > _MAX_WAITING_BLOCKS:
         waiting = (_stacked(waiting),)
@@ -162,13 +161,13 @@ def _wait(state: Running, blocks: tuple[Block, ...], settings: Settings) -> Runn
     return _flushed(state, settings) if is_full else state
 
 
-def _flushed(state: Running, settings: Settings) -> Running:
+def _flushed(state: StreamState, settings: Settings) -> StreamState:
     if not state.waiting:
         return state
     return _fold(replace(state, waiting=()), in_memory(_stacked(state.waiting)), settings)
 
 
-def _fold(state: Running, batch: Source, settings: Settings) -> Running:
+def _fold(state: StreamState, batch: Source, settings: Settings) -> StreamState:
     if state.form == "moments":
         earlier = column_moments(state.summary).n_rows if state.summary else 0
         if _may_use_single(state, batch, settings):
@@ -180,7 +179,7 @@ def _fold(state: Running, batch: Source, settings: Settings) -> Running:
         found = survey(batch, double(state.dtype), state.center, False, earlier)
         return _absorb(state, found, settings)
     if state.form == "triangle":
-        return _absorb(state, factor.factorise(batch, state.center), settings)
+        return _absorb(state, scatter_root.factorise(batch, state.center), settings)
     if isinstance(batch, StreamSource):
         for block in batch.blocks():
             state = _fold(state, DenseSource(block), settings)
@@ -189,11 +188,11 @@ def _fold(state: Running, batch: Source, settings: Settings) -> Running:
     step = max(_waiting_room(state) // (8 * state.n_columns), _sketch_rows(state, settings))
     for first in range(0, whole.n_rows, min(step, 2000)):
         block = whole.part(slice(first, min(first + min(step, 2000), whole.n_rows)))
-        state = _absorb(state, factor.factor_of(block, state.center), settings)
+        state = _absorb(state, scatter_root.factor_of(block, state.center), settings)
     return state
 
 
-def _may_use_single(state: Running, batch: Source, settings: Settings) -> bool:
+def _may_use_single(state: StreamState, batch: Source, settings: Settings) -> bool:
     if state.checked_variances is not None and not len(state.checked_variances):
         return False
     if state.dtype == double(state.dtype) or batch.storage != "memory" or not settings.count:
@@ -201,7 +200,7 @@ def _may_use_single(state: Running, batch: Source, settings: Settings) -> bool:
     return allows_single_precision(shape_of(batch, batch.count_rows()))
 
 
-def _checked_single(state: Running, settings: Settings) -> Running | None:
+def _checked_single(state: StreamState, settings: Settings) -> StreamState | None:
     """Return the state if its rounding is well within the tolerance, while a batch can be redone.
 
     The spectrum is looked at again only when the columns' variances have moved.
@@ -220,7 +219,7 @@ def _checked_single(state: Running, settings: Settings) -> Running | None:
     return replace(state, checked_variances=variances) if is_enough else None
 
 
-def _sketch_rows(state: Running, settings: Settings) -> int:
+def _sketch_rows(state: StreamState, settings: Settings) -> int:
     p = state.n_columns
     if settings.count is None:
         raise LimitError(
@@ -233,10 +232,12 @@ def _sketch_rows(state: Running, settings: Settings) -> int:
     return rows
 
 
-def _absorb(state: Running, new: Summary, settings: Settings) -> Running:
+def _absorb(state: StreamState, new: Summary, settings: Settings) -> StreamState:
     summary: Summary
     if state.form == "moments":
-        parts = [x.squared() if isinstance(x, Factor) else x for x in (state.summary, new) if x]
+        parts = [
+            x.squared() if isinstance(x, ScatterRoot) else x for x in (state.summary, new) if x
+        ]
         summary = parts[0] if len(parts) == 1 else moments.merge(*parts)
     else:
         roots = [
@@ -244,13 +245,13 @@ def _absorb(state: Running, new: Summary, settings: Settings) -> Running:
             for x in (state.summary, new)
             if x
         ]
-        summary = roots[0] if len(roots) == 1 else factor.merge(*roots)
+        summary = roots[0] if len(roots) == 1 else scatter_root.merge(*roots)
         if state.form == "sketch":
             summary = sketch.truncated(summary, _sketch_rows(state, settings), settings)
     return replace(state, summary=summary)
 
 
-def merge(a: Running, b: Running, settings: Settings) -> Running:
+def merge(a: StreamState, b: StreamState, settings: Settings) -> StreamState:
     """Return the state of the rows of both."""
     forms: tuple[Form, ...] = ("sketch", "moments", "triangle")
     form = next(form for form in forms if form in (a.form, b.form))
@@ -260,7 +261,7 @@ def merge(a: Running, b: Running, settings: Settings) -> Running:
     return _wait(state, b.waiting, settings)
 
 
-def solve(state: Running, settings: Settings) -> Decomposition:
+def solve(state: StreamState, settings: Settings) -> Decomposition:
     """Return the decomposition of all the rows so far."""
     if state.summary is None:
         nothing = Block(np.empty((0, state.n_columns), state.dtype))

@@ -4,14 +4,14 @@ import numpy as np
 
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._linalg.summaries.scatter_root import Factor
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import epsilon
 
 
 def full(operator: Operator, request: Request) -> Spectrum:
     """Solve from the factor, in double precision. Nothing is squared, so nothing is safer."""
     factor, gain, device = operator.summary, operator.summary_gain, operator.device
-    assert isinstance(factor, Factor)
+    assert isinstance(factor, ScatterRoot)
     # LAPACK is faster on the tall transpose.
     tall = device.put((factor.root * gain).T)
     axes, singular, _ = device.svd(tall)

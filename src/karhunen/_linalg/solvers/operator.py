@@ -14,19 +14,19 @@ from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, til
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.solvers import normal_product
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
-from karhunen._linalg.summaries.scatter_root import Factor
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
 
-Summary: TypeAlias = Moments | Factor
+Summary: TypeAlias = Moments | ScatterRoot
 
 _MAX_MEAN_SQUARE = 256
 """Means are taken off after a product until their square is this many times the variance."""
 
 
 def column_moments(summary: Summary) -> Moments:
-    return summary.columns if isinstance(summary, Factor) else summary
+    return summary.columns if isinstance(summary, ScatterRoot) else summary
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from karhunen._stored import stored
 
 @stored("Factor")
 @dataclass(frozen=True)
-class Factor:
+class ScatterRoot:
     """`rootᴴ root` is the scatter, in the units of `columns`, to within `diag(slack)`."""
 
     columns: Moments
@@ -31,11 +31,13 @@ class Factor:
     slack: Array
     """Zero unless weak directions have been dropped to save memory."""
 
-    def reordered(self, order: list[int]) -> "Factor":
-        return Factor(self.columns.reordered(order), self.root[:, order], self.slack[order])
+    def reordered(self, order: list[int]) -> "ScatterRoot":
+        return ScatterRoot(self.columns.reordered(order), self.root[:, order], self.slack[order])
 
-    def faded(self, factor: float) -> "Factor":
-        return Factor(self.columns.faded(factor), self.root * np.sqrt(factor), self.slack * factor)
+    def faded(self, factor: float) -> "ScatterRoot":
+        return ScatterRoot(
+            self.columns.faded(factor), self.root * np.sqrt(factor), self.slack * factor
+        )
 
     def squared(self) -> Moments:
         return replace(self.columns, scatter=self.root.conj().T @ self.root)
@@ -58,7 +60,7 @@ def _rows(n_columns: int) -> int:
     return max(tile_rows(n_columns, np.dtype(float)), 4 * n_columns)
 
 
-def factor_of(block: Block, center: bool) -> Factor:
+def factor_of(block: Block, center: bool) -> ScatterRoot:
     device, p = block.device, block.values.shape[1]
     wide = double(device.dtype_of(block.values))
     columns = moments_of(block, wide, center, diagonal=True)
@@ -71,19 +73,19 @@ def factor_of(block: Block, center: bool) -> Factor:
         if len(roots) * p > _rows(p):
             roots = [triangle(np.concatenate(roots))]
     root = roots[-1] if len(roots) == 2 and not len(roots[0]) else triangle(np.concatenate(roots))
-    return Factor(columns, root, np.zeros(p))
+    return ScatterRoot(columns, root, np.zeros(p))
 
 
-def merge(a: Factor, b: Factor) -> Factor:
+def merge(a: ScatterRoot, b: ScatterRoot) -> ScatterRoot:
     columns = moments.merge(a.columns, b.columns)
     ratios = [np.where(x.columns.squares > 0, x.columns.unit / columns.unit, 0) for x in (a, b)]
     gap = moments.between(a.columns, b.columns) / columns.unit
     stack = np.concatenate([a.root * ratios[0], b.root * ratios[1], gap[None]])
     slack = a.slack * ratios[0] * ratios[0] + b.slack * ratios[1] * ratios[1]
-    return Factor(columns, triangle(stack) if len(stack) > len(gap) else stack, slack)
+    return ScatterRoot(columns, triangle(stack) if len(stack) > len(gap) else stack, slack)
 
 
-def factorise(source: Source, center: bool) -> Factor:
+def factorise(source: Source, center: bool) -> ScatterRoot:
     """Return the factor of a source, in one pass."""
     p = source.n_columns
     scratch = 8 * p * min(3 * _rows(p), 2 * (source.n_rows or _rows(p)))

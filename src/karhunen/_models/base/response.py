@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._tables.alignment import aligned
 from karhunen._tables.frames import frame_values
+from karhunen._tables.joining import aligned
 from karhunen._tables.names import quoted
 from karhunen._tables.table import Table
 from karhunen.errors import DataError

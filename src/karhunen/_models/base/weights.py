@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from karhunen._models.base.warn import warn
-from karhunen._tables.alignment import aligned, check_same_order, is_labelled
+from karhunen._tables.joining import aligned, check_same_order, is_labelled
 from karhunen.errors import KarhunenWarning
 
 

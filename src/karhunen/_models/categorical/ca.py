@@ -1,27 +1,36 @@
 """Correspondence analysis."""
 
+import operator
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.weights import paired_weights
-from karhunen._models.categorical.ca_description import describe
+from karhunen._models.categorical.detrending import DISCONNECTED
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.counts import (
+    Margins,
     blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
     zero_filled,
 )
+from karhunen._results.axes import LEVEL
+from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array, reciprocal, result_type
+from karhunen._results.supplementary import variable_tables
+from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
+from karhunen._sources.source import Block
 from karhunen._stored import stored
+from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_table
 
@@ -109,3 +118,133 @@ class CA(Transformer):
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
+
+
+_FEW_EXPECTED, _FEW_CELLS = 5, 0.2
+"""Cochran's rule: the test needs this expected count in all but this share of the cells."""
+
+
+def describe(ca: "CA", study: Study) -> Description:
+    pca, names = ca._pca, study.table.column_labels
+    margins = margins_of(study.table, study.weights, warns=False)
+    masses, total = margins.column_masses, ca.total_inertia_
+    profiles = row_profiles(study.table, masses, study.weights)
+    spectrum = recoded.listed_eigenvalues(pca, profiles.source, margins.rank)
+    to_standard = reciprocal(np.sqrt(recoded.kept_eigenvalues(pca)))
+    columns = recoded.loadings(pca) * np.sqrt(reciprocal(masses))[:, None]
+    column_distances = (Held(pca).decomposition.spread * reciprocal(masses)) ** 2
+    tables = {
+        **recoded.spectrum_tables(spectrum, total, ca.n_components_),
+        **recoded.row_tables(pca, profiles, study.index, margins.row_masses),
+        **cloud("column", names, columns, column_distances, masses),
+        "column_standard_coordinates": by_component(columns * to_standard, names),
+    }
+    tables["row_standard_coordinates"] = standard = tables["row_coordinates"] * to_standard
+    for kind, index, own, distances in (
+        ("row", study.index, margins.row_masses, recoded.squared_distances(pca, profiles.source)),
+        ("column", names, masses, column_distances),
+    ):
+        inertia = {"mass": own, "inertia": own * distances / (total or np.inf)}
+        tables[f"{kind}_masses"] = pd.DataFrame(inertia, index)
+    if (extra := study.extra_rows) is not None:
+        tables |= recoded.row_tables(pca, new_profiles(extra, masses), extra.index, None)
+
+    def centre_distances(averages: Matrix) -> Array:
+        centres = averages @ profiles.source.collect().values
+        return recoded.squared_distances(pca, as_table(centres).source)
+
+    found = Description(
+        title="Correspondence analysis",
+        methods="Row and column profiles were compared in the chi-square metric, and both are "
+        "given in principal coordinates (Greenacre 1984).",
+        tables=tables,
+        statistics={"total_inertia": total},
+        measure="inertia",
+        masses=margins.row_masses,
+        centre_distances=centre_distances,
+    )
+    is_whole = not study.table.source.reduce(_has_fractions, operator.or_)
+    _add_chi_square(found, study, margins, is_whole)
+    _add_columns(found, study, standard.to_numpy(), margins.row_masses, is_whole)
+    for kind in ("row", "column"):
+        found.notes += _totals_notes(kind, tables[f"{kind}_masses"])
+    if spectrum[0] > DISCONNECTED:
+        found.notes.append(
+            "The table falls into blocks of rows that share (next to) no columns, and PC1 only "
+            "tells the blocks apart. Analyse each block by itself."
+        )
+    return found
+
+
+def _totals_notes(kind: str, masses: pd.DataFrame) -> list[str]:
+    """The sum of all the others has half the mass, and the average profile."""
+    is_total = ((masses["mass"] - 0.5).abs() < 1e-9) & (masses["inertia"] < 1e-12)
+    if not (is_total.any() and masses["inertia"].any()):
+        return []
+    name = listing(masses.index[is_total])
+    return [f"The {kind} {name} is the sum of the others, and distorts the axes. Leave it out."]
+
+
+def _has_fractions(block: Block) -> bool:
+    cells = block.values.data if sparse.issparse(block.values) else block.dense()
+    return cells.dtype.kind == "f" and bool(np.any(cells != np.floor(cells)))
+
+
+def _add_chi_square(found: Description, study: Study, margins: Margins, is_whole: bool) -> None:
+    spectrum, inertia = found.tables["eigenvalues"], found.statistics["total_inertia"]
+    split = spectrum.rename(columns={"eigenvalue": "chi_square"})
+    split["chi_square"] *= margins.total
+    chi_square, strength = inertia * margins.total, float(np.sqrt(inertia / margins.rank))
+    found.tables["chi_square"] = split
+    found.statistics |= {"chi_square": chi_square, "cramers_v": strength}
+    if not is_whole:
+        found.notes.append("Some cells are not whole counts, so independence was not tested.")
+        return
+    used, columns = margins.rows > 0, np.sort(margins.column_masses[margins.columns > 0])
+    repeats = np.ones(used.sum()) if study.weights is None else study.weights[used]
+    freedom = (max(float(repeats.sum()), len(repeats)) - 1) * (len(columns) - 1)
+    p_value = float(special.chdtrc(freedom, chi_square))
+    found.statistics |= {"df": freedom, "p_value": p_value}
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    test = (
+        f"chi-square {chi_square:,.1f} on {plural(round(freedom), 'degree')} of freedom, {chance}"
+    )
+    found.findings.append(
+        f"Rows and columns are associated ({test}; Cramér's V {strength:.2f})."
+        if p_value < LEVEL
+        else f"Rows and columns could be independent ({test}), so the axes may show only noise."
+    )
+    few = np.searchsorted(columns, _FEW_EXPECTED * repeats / margins.rows[used]) / len(columns)
+    if (share := np.average(few, weights=repeats)) > _FEW_CELLS:
+        found.notes.append(
+            f"In {share:.0%} of the cells the expected count is under {_FEW_EXPECTED}, so the "
+            "p-value of the chi-square is only a rough guide."
+        )
+
+
+def _add_columns(
+    found: Description, study: Study, standard: Array, masses: Array, is_whole: bool
+) -> None:
+    """Place supplementary counts by their profiles, and other numbers by their correlations."""
+    numbers = study.extra_numbers
+    if not numbers.shape[1]:
+        return
+    cells = numbers.fillna(0).to_numpy()
+    is_count = ((cells >= 0) & (cells < np.inf)).all(axis=0) & cells.any(axis=0)
+    if is_whole:
+        is_count &= (cells == np.floor(cells)).all(axis=0)
+    parts = []
+    if is_count.any():
+        counts = cells[:, is_count].T * study.masses * (masses > 0)
+        profiles = counts * reciprocal(counts.sum(axis=1))[:, None]
+        distances, names = (profiles - masses) ** 2 @ reciprocal(masses), numbers.columns[is_count]
+        parts.append(cloud("supplementary_column", names, profiles @ standard, distances, None))
+        found.notes.append(f"Placed as further columns of counts: {listing(names)}.")
+    if not is_count.all():
+        measured = numbers.loc[:, ~is_count]
+        parts.append(variable_tables(standard, measured, masses, study.sample_size, None))
+        found.notes.append(
+            f"Not counts, and so placed by correlation with the axes: {listing(measured)}."
+        )
+    for name in parts[-1]:
+        found.tables[name] = pd.concat([part[name] for part in parts if name in part])

@@ -1,4 +1,4 @@
-"""What MCA and FAMD share: a frame recoded by `Mixed`, and the tables that describe it."""
+"""What MCA and FAMD share: a frame recoded by `MixedCoding`, and the tables that describe it."""
 
 import unicodedata
 from abc import abstractmethod
@@ -9,10 +9,12 @@ import pandas as pd
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import USUAL_AXES
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
-from karhunen._models.recoding.mixed import MISSING, Mixed
+from karhunen._models.recoding.mixed import MISSING, MixedCoding
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
@@ -42,7 +44,7 @@ def _precision(frame: pd.DataFrame) -> DType:
     return result_type(np.result_type(*types)) if types else np.dtype(float)
 
 
-def rank_of(mixed: Mixed, column_weights: Array, n_rows: int, weights: Array | None) -> int:
+def rank_of(mixed: MixedCoding, column_weights: Array, n_rows: int, weights: Array | None) -> int:
     """Return how many axes there are: a variable with all its levels active has one fewer."""
     is_active, p = column_weights > 0, len(mixed.numbers)
     left_out = np.bincount(mixed.coding.owners, ~is_active[p:] & (mixed.shares > 0))
@@ -56,7 +58,7 @@ class Coded(Transformer):
     fit_info_: FitInfo
     explained_variance_ratio_: Array
     _pca: PCA
-    _mixed: Mixed
+    _mixed: MixedCoding
 
     def transform(self, X: Any) -> Array:
         """Return the principal coordinates of rows, coded with the levels and shares of the fit."""
@@ -84,7 +86,7 @@ class Coded(Transformer):
         return by_component(np.asarray(self.transform(frame)), frame.index)
 
     @staticmethod
-    def _state(frame: pd.DataFrame, mixed: Mixed, pca: PCA) -> dict[str, Any]:
+    def _state(frame: pd.DataFrame, mixed: MixedCoding, pca: PCA) -> dict[str, Any]:
         columns = column_state(labels_only(frame.index, list(frame.columns)))
         return columns | recoded.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
 
@@ -98,7 +100,8 @@ def coded_tables(
     if (extra := study.extra_data) is not None:
         tables |= recoded.row_tables(pca, as_table(model._matrix(extra)), extra.index, None)
     scores, p = tables["row_coordinates"].to_numpy(), len(mixed.numbers)
-    is_active, names = pca._fitted.importance > 0, pd.Index(mixed.names, tupleize_cols=False)
+    is_active = Held(pca).decomposition.importance > 0
+    names = pd.Index(mixed.names, tupleize_cols=False)
     parts = by_component(recoded.contributions(pca), names)
     by_variable = parts.groupby(mixed.owners).sum()
     tables["column_contributions"] = parts[is_active]
@@ -124,14 +127,14 @@ def coded_tables(
 def category_notes(model: Coded, study: Study) -> list[str]:
     """Say what became of blanks, and whether rare categories have taken over an axis."""
     pca, mixed, p = model._pca, model._mixed, len(model._mixed.numbers)
-    is_active, notes = pca._fitted.importance[p:] > 0, _look_alike_notes(mixed)
+    is_active, notes = Held(pca).decomposition.importance[p:] > 0, _look_alike_notes(mixed)
     if mixed.is_blank.any():
         count = int(study.data[mixed.coding.columns].isna().to_numpy().sum())
         cells = plural(count, "blank category was", "blank categories were")
         how = f'given the level "{MISSING}"' if is_active[mixed.is_blank].any() else "left out"
         notes += [f"{cells} {how}."] if count else []
     is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < _mean_shares(mixed) / 5)
-    made = recoded.contributions(pca)[p:, : recoded.USUAL_AXES][is_rare]
+    made = recoded.contributions(pca)[p:, :USUAL_AXES][is_rare]
     if (shares := made.sum(axis=0)).max() > _DOMINANT:
         axis = int(np.argmax(shares > _DOMINANT))
         names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-made[:, axis])]
@@ -142,7 +145,7 @@ def category_notes(model: Coded, study: Study) -> list[str]:
     return notes
 
 
-def _look_alike_notes(mixed: Mixed) -> list[str]:
+def _look_alike_notes(mixed: MixedCoding) -> list[str]:
     """Levels that differ only in case, width, or spaces and stops at the ends may be slips."""
     notes = []
     for column, levels in zip(mixed.coding.columns, mixed.coding.levels, strict=True):
@@ -158,7 +161,7 @@ def _look_alike_notes(mixed: Mixed) -> list[str]:
     return notes
 
 
-def _mean_shares(mixed: Mixed) -> Array:
+def _mean_shares(mixed: MixedCoding) -> Array:
     """Return the share that each level would have if its variable's levels were equally common."""
     owners = mixed.coding.owners
     return reciprocal(np.bincount(owners))[owners]

@@ -12,9 +12,9 @@ from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
 from karhunen._models.categorical.detrending import Axis, detrended_axes
-from karhunen._models.recoding.axes import axis_count
 from karhunen._models.recoding.counts import (
     blanks_as_zeros,
     margins_of,

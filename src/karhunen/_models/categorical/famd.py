@@ -17,8 +17,9 @@ from karhunen._models.categorical.coded import (
     training_frame,
 )
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
-from karhunen._models.recoding.mixed import Mixed
+from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlation_p_values
@@ -92,7 +93,7 @@ class FAMD(Coded):
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
         allows_blanks = check.choice("missing", self.missing, (None, "raise", "impute")) == "impute"
         codes = frame.columns[positions(as_names(self.categorical), frame.columns, "column")]
-        mixed, matrix = Mixed.learn(frame, weights, set(codes), allow_blanks=allows_blanks)
+        mixed, matrix = MixedCoding.learn(frame, weights, set(codes), allow_blanks=allows_blanks)
         imputer = None
         if _has_blanks(matrix):
             imputer = PCA(ddof=0, column_weights=mixed.weights, missing="impute")
@@ -124,11 +125,11 @@ class FAMD(Coded):
         def centre_distances(averages: Matrix) -> Array:
             return recoded.squared_distances(pca, as_table(averages @ matrix).source)
 
-        importance, p = pca._fitted.importance, len(mixed.numbers)
+        importance, p = Held(pca).decomposition.importance, len(mixed.numbers)
         rank = rank_of(mixed, importance, study.n_rows, study.weights)
         spectrum = recoded.listed_eigenvalues(pca, source_of(matrix, study.weights), rank)
         loadings = by_component(recoded.loadings(pca), mixed.names)
-        cos2 = loadings.mul(reciprocal(pca._fitted.spread * importance), axis=0) ** 2
+        cos2 = loadings.mul(reciprocal(Held(pca).decomposition.spread * importance), axis=0) ** 2
         found = Description(
             title="Factor analysis of mixed data",
             methods="Numbers were standardised, and each category's indicator was centred and "
@@ -160,13 +161,13 @@ def _dense(matrix: Matrix) -> Array:
     return as_table(matrix).dense()
 
 
-def _restandardising(mixed: Mixed, matrix: Array, weights: Array | None) -> Array:
+def _restandardising(mixed: MixedCoding, matrix: Array, weights: Array | None) -> Array:
     numbers = matrix[:, : len(mixed.numbers)]
     centred = numbers - np.average(numbers, 0, weights)
     return np.append(reciprocal(np.average(centred**2, 0, weights)), np.ones(len(mixed.shares)))
 
 
-def _add_estimates(found: Description, mixed: Mixed, study: Study, matrix: Array) -> None:
+def _add_estimates(found: Description, mixed: MixedCoding, study: Study, matrix: Array) -> None:
     rows, columns = np.nonzero(study.data[mixed.numbers].isna().to_numpy())
     estimates = mixed.means[columns] + mixed.deviations[columns] * matrix[rows, columns]
     cells = {"column": [mixed.numbers[j] for j in columns], "estimate": estimates}
@@ -176,7 +177,7 @@ def _add_estimates(found: Description, mixed: Mixed, study: Study, matrix: Array
     found.methods += f" {blanks} estimated by regularised iterative PCA (Josse and Husson 2012)."
 
 
-def _kinds(mixed: Mixed) -> str:
+def _kinds(mixed: MixedCoding) -> str:
     numbers, categories = (
         listing(each) or "none" for each in (mixed.numbers, mixed.coding.columns)
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.n_components import is_share
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -14,13 +15,13 @@ from karhunen._models.categorical.coded import (
     source_of,
     training_frame,
 )
-from karhunen._models.categorical.corrections import CORRECTIONS, corrected, correction_table
+from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
-from karhunen._models.recoding.mixed import Mixed
+from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
-from karhunen._tables.names import listing, percent
+from karhunen._tables.names import component_names, listing, percent
 from karhunen._tables.study import Needs, Study
 from karhunen.errors import ParameterError
 
@@ -89,13 +90,13 @@ class MCA(Coded):
 
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
         correction = check.choice("correction", self.correction, (None, *CORRECTIONS))
-        mixed, matrix = Mixed.learn(frame, weights, categorical=set(frame.columns))
+        mixed, matrix = MixedCoding.learn(frame, weights, categorical=set(frame.columns))
         is_active = self._active(mixed, len(frame) if weights is None else weights.sum())
         metric, source = mixed.weights * is_active / frame.shape[1], source_of(matrix, weights)
         rank = rank_of(mixed, metric, len(frame), weights)
         wanted: Any = self.n_components
         seed = self.random_state
-        by_corrected_share = bool(correction) and recoded.is_share(wanted)
+        by_corrected_share = bool(correction) and is_share(wanted)
         pca = recoded.fit_axes(source, metric, 1 if by_corrected_share else wanted, rank, seed)
         if not correction:
             self._adopt(self._state(frame, mixed, pca))
@@ -112,11 +113,11 @@ class MCA(Coded):
         self._adopt(state)
         return matrix
 
-    def _active(self, mixed: Mixed, n_rows: float) -> Array:
+    def _active(self, mixed: MixedCoding, n_rows: float) -> Array:
         """Return which levels shape the axes (Le Roux and Rouanet 2004, 5.1)."""
         skips = check.choice("missing", self.missing, ("level", "skip")) == "skip"
         least = 0 if self.min_frequency is None else self.min_frequency
-        if not recoded.is_share(least):
+        if not is_share(least):
             if not check.is_whole(least) or least < 0:
                 raise check.invalid("min_frequency", least, "a number of rows, or a share below 1")
             least /= n_rows
@@ -129,7 +130,7 @@ class MCA(Coded):
 
     def _describe(self, study: Study) -> Description:
         pca, mixed, matrix = self._pca, self._mixed, self._matrix(study.data)
-        is_active, inverse_masses = pca._fitted.importance > 0, reciprocal(study.masses)
+        is_active, inverse_masses = Held(pca).decomposition.importance > 0, reciprocal(study.masses)
 
         def centre_distances(averages: Matrix) -> Array:
             """The chi-square distance of a column of indicators, which is 1 / share - 1."""
@@ -163,7 +164,7 @@ class MCA(Coded):
 
     def _add_spectrum(self, found: Description, study: Study, matrix: Matrix) -> None:
         pca, mixed, kept = self._pca, self._mixed, self.n_components_
-        importance, source = pca._fitted.importance, source_of(matrix, study.weights)
+        importance, source = Held(pca).decomposition.importance, source_of(matrix, study.weights)
         rank = rank_of(mixed, importance, study.n_rows, study.weights)
         find = recoded.all_eigenvalues if self.correction else recoded.listed_eigenvalues
         raw = find(pca, source, rank)
@@ -182,3 +183,34 @@ class MCA(Coded):
                 "Coding alone creates inertia, so these shares understate the axes. By "
                 f"Greenacre's correction, PC1 holds {percent(both['greenacre'].iloc[0])}."
             )
+
+
+CORRECTIONS = {"benzecri": "Benzécri's (1979) method", "greenacre": "Greenacre's (1993) method"}
+
+
+def corrected(
+    eigenvalues: Array, mixed: MixedCoding, is_active: Array, correction: str
+) -> tuple[Array, float]:
+    """Given the whole spectrum, return it corrected, and the total of which it is a share."""
+    q, owners = len(mixed.variables), mixed.coding.owners
+    if q < 2:
+        raise ParameterError(
+            "A correction needs two variables, and there is 1 feature(s). Leave correction as None."
+        )
+    excess = eigenvalues - 1 / q
+    values = (q / (q - 1) * np.where(excess > 1e-12, excess, 0)) ** 2
+    if correction == "benzecri":
+        return values, float(values.sum())
+    # The Burt matrix's inertia, less its diagonal blocks': (J - Q) / Q² if every level is active.
+    left_out = 1 - np.bincount(owners, mixed.shares * is_active)
+    diagonal = (is_active.sum() - q + np.sum(left_out**2)) / q**2
+    return values, max(q / (q - 1) * float(np.sum(eigenvalues**2) - diagonal), float(values.sum()))
+
+
+def correction_table(eigenvalues: Array, mixed: MixedCoding, is_active: Array) -> pd.DataFrame:
+    """Return the axes that survive correction, with their shares by each method."""
+    columns = {"uncorrected": eigenvalues}
+    for name in CORRECTIONS:
+        values, total = corrected(eigenvalues, mixed, is_active, name)
+        columns |= {"eigenvalue": values, name: values / (total or 1)}
+    return pd.DataFrame(columns, component_names(len(eigenvalues)))[values > 0]

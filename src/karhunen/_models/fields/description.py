@@ -1,7 +1,8 @@
 """The tables and words of an EOF analysis."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import cell_labels, cell_table, step_labels, variable_title
 from karhunen._models.fields.fitting import Field
 from karhunen._models.fields.variables import is_dataset
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
@@ -19,16 +22,26 @@ from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 
-if TYPE_CHECKING:
-    from karhunen._models.fields.eof import EOF
-
 _BEYOND = 3
 """Eigenvalues to find past those kept. The last mode is judged against the next."""
 _DESCRIBED = 3
 _DOMINANT = 0.9
 
 
-def study_of(data: Any, roles: Roles, eof: "EOF") -> Study:
+@dataclass(frozen=True)
+class Modes:
+    pca: PCA
+    scores: Array
+    loadings: Array
+    """Both are of the snapshots and cells that hold data."""
+    is_analytic: bool
+    parameters: dict[str, Any]
+
+    def real(self, values: Array) -> Array:
+        return values.real if self.is_analytic else values
+
+
+def study_of(data: Any, roles: Roles, field_of: Callable[[Any], Field], weights: Any) -> Study:
     """`columns` and `exclude` choose among a Dataset's variables."""
     if roles.y is not None or roles.weights is not None:
         raise ParameterError("EOF takes no y or row weights. Give areas as cell_weights.")
@@ -39,80 +52,82 @@ def study_of(data: Any, roles: Roles, eof: "EOF") -> Study:
         # As coordinates, the others can still be named as weights.
         data = data.set_coords([name for at, name in enumerate(names) if at not in chosen])
         roles = replace(roles, columns=(), exclude=())
-    field = eof._field(data)
+    field = field_of(data)
     snapshots = field.snapshots
     cells = cell_labels(snapshots.grids, np.flatnonzero(snapshots.cells))
     study = Study.of_data(field, step_labels(snapshots.times)[snapshots.steps], cells, roles)
     used = [grid.name for grid in snapshots.grids]
-    if isinstance(eof.cell_weights, str):
-        used.append(eof.cell_weights)
+    if isinstance(weights, str):
+        used.append(weights)
     others = [name for name in getattr(data, "data_vars", ()) if name not in used]
     aside = f"Set aside, as they are not fields of snapshots: {listing(others)}."
     return replace(study, notes=(aside,) * bool(others))
 
 
-def describe(eof: "EOF", study: Study) -> Description:
+def describe(modes: Modes, study: Study) -> Description:
     field: Field = study.data
-    pca, snapshots = eof.pca_, field.snapshots
-    fitted, scores = pca._fitted, eof._scores[snapshots.steps]
-    deviations = _spectrum(eof, field)
+    pca, snapshots = modes.pca, field.snapshots
+    fitted, scores = Held(pca).decomposition, modes.scores
+    deviations = _spectrum(modes, field)
     labels = cell_labels(snapshots.grids, np.arange(len(snapshots.cells)))
-    loadings = np.full((len(labels), eof.n_components_), np.nan, eof._responses.dtype)
-    loadings[snapshots.cells] = eof._loadings().T
-    between = getattr(pca, "factor_correlation_", np.eye(eof.n_components_))
+    loadings = np.full((len(labels), pca.n_components_), np.nan, modes.loadings.dtype)
+    loadings[snapshots.cells] = modes.loadings.T
+    between = getattr(pca, "factor_correlation_", np.eye(pca.n_components_))
     used = loadings[snapshots.cells]
     held = np.sum((used @ between) * used.conj(), axis=1).real
     summary = {
         "weight": field.weights,
-        "mean": eof._real(pca.mean_),
-        "sd": fitted.spread / (2**0.5 if eof._is_analytic else 1),
+        "mean": modes.real(pca.mean_),
+        "sd": fitted.spread / (2**0.5 if modes.is_analytic else 1),
         "communality": held * reciprocal(fitted.spread**2),
     }
     tables = {
         "eigenvalues": variance_table(deviations**2, (deviations / fitted.total) ** 2),
         "components": variance_table(pca.explained_variance_, pca.explained_variance_ratio_),
-        "north": _north(eof, deviations**2, scores),
+        "north": _north(modes, deviations**2, scores),
         "patterns": by_component(loadings, labels),
         "cells": cell_table(snapshots.grids, labels),
         "cell_summary": pd.DataFrame(summary, labels[snapshots.cells]),
         **cloud("row", study.index, scores, None, study.masses),
     }
-    if eof.rotation:
+    if modes.pca.rotation:
         tables["factor_correlation"] = by_component(between, component_names(len(between)))
     numbers = fitting.variable_numbers(snapshots)
     shares = np.bincount(numbers, (fitted.spread * fitted.gain / fitted.total) ** 2)
     if len(snapshots.grids) > 1:
         is_own = numbers == np.arange(len(snapshots.grids))[:, None]
         titles = [variable_title(grid) for grid in snapshots.grids]
-        tables["variable_shares"] = by_component(is_own @ np.abs(pca._axes().T) ** 2, titles)
+        tables["variable_shares"] = by_component(is_own @ np.abs(Held(pca).axes.T) ** 2, titles)
     return Description(
-        title="Hilbert EOF analysis" if eof._is_analytic else "EOF analysis",
-        methods=_methods(eof, field),
+        title="Hilbert EOF analysis" if modes.is_analytic else "EOF analysis",
+        methods=_methods(modes, field),
         tables=tables,
-        notes=_notes(eof, field, shares),
-        findings=[*_centres(tables), *_separation(tables["north"], bool(eof.rotation))],
+        notes=_notes(modes, field, shares),
+        findings=[*_centres(tables), *_separation(tables["north"], bool(modes.pca.rotation))],
     )
 
 
-def _spectrum(eof: "EOF", field: Field) -> Array:
-    pca, fitted = eof.pca_, eof.pca_._fitted
-    if (count := min(eof.n_components_ + _BEYOND, fitted.rank)) <= eof.n_components_:
+def _spectrum(modes: Modes, field: Field) -> Array:
+    pca, fitted = modes.pca, Held(modes.pca).decomposition
+    if (count := min(pca.n_components_ + _BEYOND, fitted.rank)) <= pca.n_components_:
         return fitted.deviations
     if field.snapshots.n_gaps:
         rows = as_table(pca.impute(field.snapshots.source)).source
     else:
-        rows = fitting.signal(field.snapshots, eof._is_analytic)
-    more = decompose(rows, replace(pca._options.settings, n_components=count)).deviations
-    return np.concatenate([fitted.deviations, more[eof.n_components_ :]])
+        rows = fitting.signal(field.snapshots, modes.is_analytic)
+    more = decompose(rows, replace(Held(pca).options.settings, n_components=count)).deviations
+    return np.concatenate([fitted.deviations, more[pca.n_components_ :]])
 
 
-def _north(eof: "EOF", eigenvalues: Array, scores: Array) -> pd.DataFrame:
+def _north(modes: Modes, eigenvalues: Array, scores: Array) -> pd.DataFrame:
     """A mode is separated if its error bar meets neither neighbour's (North and others 1982)."""
     n, k = scores.shape
-    if eof.rotation:  # Back to the series of the eigenvalues.
-        scores = scores * reciprocal(eof.pca_._score_deviations) @ eof.pca_.rotation_matrix_.T
+    if modes.pca.rotation:  # Back to the series of the eigenvalues.
+        scores = (
+            scores * reciprocal(Held(modes.pca).score_deviations) @ modes.pca.rotation_matrix_.T
+        )
     # Even the analytic signal of white noise is correlated from step to step.
-    scores = eof._real(scores.astype(np.promote_types(scores.dtype, float)))
+    scores = modes.real(scores.astype(np.promote_types(scores.dtype, float)))
     lagged = np.abs(np.sum(scores[1:] * scores[:-1].conj(), axis=0))
     memory = (lagged * reciprocal(np.sum(np.abs(scores) ** 2, axis=0))) ** 2
     # The snapshots that count for a variance, under AR(1) (Bretherton and others 1999).
@@ -122,7 +137,7 @@ def _north(eof: "EOF", eigenvalues: Array, scores: Array) -> pd.DataFrame:
     columns = {
         "eigenvalue": eigenvalues[:k],
         "error": errors[:k],
-        "separated": (is_clear[:-1] & is_clear[1:])[:k] & ~eof.pca_._fitted.is_null,
+        "separated": (is_clear[:-1] & is_clear[1:])[:k] & ~Held(modes.pca).decomposition.is_null,
         "effective_snapshots": effective,
         "error_with_persistence": eigenvalues[:k] * np.sqrt(2 / effective),
     }
@@ -164,32 +179,36 @@ def _separation(north: pd.DataFrame, is_rotated: bool) -> list[str]:
     return sentences
 
 
-def _weighting(eof: "EOF", field: Field) -> str:
+def _weighting(modes: Modes, field: Field) -> str:
     parts = ["the cosine of its latitude"] * bool(field.latitudes)
-    parts += ["the weight given for it"] * (eof.cell_weights is not None)
+    parts += ["the weight given for it"] * (modes.parameters["cell_weights"] is not None)
     if not parts:
         return "Every cell counted the same, whatever its area."
     return f"Each cell's variance was multiplied by {' and by '.join(parts)}."
 
 
-def _scaling(eof: "EOF") -> str:
-    if eof.scale == "variable":
+def _scaling(modes: Modes) -> str:
+    if modes.parameters["scale"] == "variable":
         return "Each variable was scaled to a total variance of one."
-    return "Each cell was standardised." if eof.scale else "Cells were centred, not standardised."
+    return (
+        "Each cell was standardised."
+        if modes.parameters["scale"]
+        else "Cells were centred, not standardised."
+    )
 
 
-def _notes(eof: "EOF", field: Field, shares: Array) -> list[str]:
+def _notes(modes: Modes, field: Field, shares: Array) -> list[str]:
     snapshots = field.snapshots
     titles = [variable_title(grid) for grid in snapshots.grids]
     notes = [
         f"Rows are the snapshots along {quoted(snapshots.times.dims[0])}, and columns the cells "
         f"of {listing(titles)}.",
-        _weighting(eof, field),
-        f"{_scaling(eof)} No trend or seasonal cycle was removed.",
+        _weighting(modes, field),
+        f"{_scaling(modes)} No trend or seasonal cycle was removed.",
     ]
     if masked := np.count_nonzero(~snapshots.cells):
         why = "are blank throughout"
-        if eof.missing == "mask" and snapshots.n_patchy:
+        if modes.parameters["missing"] == "mask" and snapshots.n_patchy:
             why = f"are blank, {snapshots.n_patchy:,} of them at some steps only"
         notes.append(
             f"Left out: {masked:,} of {plural(len(snapshots.cells), 'cell')}, which {why}."
@@ -201,12 +220,12 @@ def _notes(eof: "EOF", field: Field, shares: Array) -> list[str]:
             f"{plural(snapshots.n_gaps, 'gap')} in {plural(snapshots.n_patchy, 'cell')} "
             f"{'was' if snapshots.n_gaps == 1 else 'were'} estimated from the modes."
         )
-    if len(shares) > 1 and eof.scale is False and shares.max() > _DOMINANT:
+    if len(shares) > 1 and modes.parameters["scale"] is False and shares.max() > _DOMINANT:
         notes.append(
             f"Variable {quoted(titles[int(shares.argmax())])} dominates, with {shares.max():.0%} "
             'of the variance. Unless the units are comparable, use scale="variable".'
         )
-    if eof._is_analytic:
+    if modes.is_analytic:
         notes.append(
             "The Hilbert transform takes the record as periodic, so the series are least reliable "
             "near its ends. The analytic signal has twice the field's variance."
@@ -214,12 +233,14 @@ def _notes(eof: "EOF", field: Field, shares: Array) -> list[str]:
     return notes
 
 
-def _methods(eof: "EOF", field: Field) -> str:
-    text = f"Rows were snapshots and columns grid cells. {_scaling(eof)} {_weighting(eof, field)}"
+def _methods(modes: Modes, field: Field) -> str:
+    text = (
+        f"Rows were snapshots and columns grid cells. {_scaling(modes)} {_weighting(modes, field)}"
+    )
     if field.snapshots.n_gaps:
         text += " Gaps were estimated by regularised iterative PCA (Josse and Husson 2012)."
-    if eof._is_analytic:
+    if modes.is_analytic:
         text += " Each cell's series was made complex by its Hilbert transform, without padding."
-    if eof.rotation:
-        text += f" The modes were rotated by {eof.rotation}, with Kaiser normalisation."
+    if modes.pca.rotation:
+        text += f" The modes were rotated by {modes.pca.rotation}, with Kaiser normalisation."
     return f"{text} Sampling errors follow North and others (1982)."

@@ -11,7 +11,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels
-from karhunen._models.fields.description import describe, study_of
+from karhunen._models.fields.description import Modes, describe, study_of
 from karhunen._models.fields.fitting import Field
 from karhunen._models.fields.grid import Grid, GridCoordinate, xarray
 from karhunen._models.fields.snapshots import snapshots_of
@@ -24,6 +24,7 @@ from karhunen._models.fields.variables import (
     sample_dimension,
 )
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, real_type
@@ -149,7 +150,7 @@ class EOF(Estimator):
             rotation=self.rotation,
             random_state=self.random_state,
         ).fit(rows)
-        fitted, scores = pca._fitted, np.asarray(pca._scores(rows))
+        fitted, scores = Held(pca).decomposition, np.asarray(Held(pca).scores(rows))
         if not (fitted.total and pca.n_components_):
             raise DataError("There are no modes: no cell varies, or none were asked for.")
         eigenvalues = (fitted.deviations**2).astype(real_type(fitted.dtype))
@@ -220,8 +221,10 @@ class EOF(Estimator):
             return self.transform(data.expand_dims([dim])).squeeze(dim)
         variables = matched_variables(data, self._grids, dim)
         snapshots = snapshots_of(variables, self._grids, dim, cells=self._cells)
-        rows = fitting.rows_for_pca(snapshots, self.pca_._options.allows_blanks, self._is_analytic)
-        scores = _padded(np.asarray(self.pca_._scores(rows)).T, snapshots.steps).T
+        rows = fitting.rows_for_pca(
+            snapshots, Held(self.pca_).options.allows_blanks, self._is_analytic
+        )
+        scores = _padded(np.asarray(Held(self.pca_).scores(rows)).T, snapshots.steps).T
         return self._modes().array(scores, snapshots.times)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -265,7 +268,7 @@ class EOF(Estimator):
         return Grid("scores", (MODE,), (self.n_components_,), {MODE: numbers}, {})
 
     def _loadings(self) -> Array:
-        loadings = self._responses * self.pca_._score_deviations[:, None]
+        loadings = self._responses * Held(self.pca_).score_deviations[:, None]
         return np.asarray(loadings, self._responses.dtype)
 
     def _real(self, values: Array) -> Array:
@@ -281,10 +284,12 @@ class EOF(Estimator):
         return xarray().Dataset({x.name: x for x in arrays}) if self._is_dataset else arrays[0]
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return study_of(as_xarray(data), roles, self)
+        return study_of(as_xarray(data), roles, self._field, self.cell_weights)
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        scores = self._scores[study.data.snapshots.steps]
+        modes = Modes(self.pca_, scores, self._loadings(), self._is_analytic, self.get_params())
+        return describe(modes, study)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         scores, dim = self.transform(X), self._times.dims[0]

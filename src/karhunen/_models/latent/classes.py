@@ -14,7 +14,7 @@ from karhunen._models.latent.rows import complete_rows
 from karhunen._models.latent.whitening import Whitening, scatter_root
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.alignment import aligned
+from karhunen._tables.joining import aligned
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError

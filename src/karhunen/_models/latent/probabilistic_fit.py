@@ -14,6 +14,7 @@ from karhunen._models.base.warn import warn
 from karhunen._models.latent.likelihood import LEAST_NOISE, isotropic_em
 from karhunen._models.latent.rows import Observed
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
 from karhunen._sources.arrays import Array, epsilon, result_type
@@ -72,12 +73,12 @@ def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
 
 
 def _leading(pca: PCA, table: Table, weights: Any) -> Decomposition:
-    fitted, p = pca.fit(table, sample_weight=weights)._fitted, table.source.n_columns
+    fitted, p = Held(pca.fit(table, sample_weight=weights)).decomposition, table.source.n_columns
     if not fitted.total:
         raise DataError("No column varies from row to row, so there are no components.")
     if len(fitted.axes) == p:  # A share of the variance took every direction.
         pca.n_components = p - 1
-        return pca.fit(table, sample_weight=weights)._fitted
+        return Held(pca.fit(table, sample_weight=weights)).decomposition
     return fitted
 
 

@@ -13,6 +13,7 @@ from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results import limits
@@ -99,14 +100,14 @@ class PCAMonitor(Transformer):
         settings = options_of(pca, table).settings
         if self.n_components is None:
             pca.n_components = max(parallel_analysis(table, None, settings).count, 1)
-        fitted = pca.fit(table)._fitted
+        fitted = Held(pca.fit(table)).decomposition
         n, k = pca.n_samples_, pca.n_components_
         if not 0 < k <= n - 3:
             raise ParameterError(
                 f"Limits for {plural(k, 'component')} need at least 1 component and 3 more rows "
                 f"than components, and there are {n:,}. Add good rows, or change n_components."
             )
-        completed = table if pca._filler is None else table.with_values(pca.impute(table.source))
+        completed = table.with_values(pca.impute(table.source)) if Held(pca).met_blanks else table
         residual = outliers.residual_eigenvalues(
             fitted, whole_spectrum(completed.source, settings, fitted)
         )
@@ -133,7 +134,7 @@ class PCAMonitor(Transformer):
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
         table = self._table(X)
-        return self.pca_._scores(table)
+        return Held(self.pca_).scores(table)
 
     def check(self, X: Any) -> pd.DataFrame:
         """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row. Blanks add no SPE."""
@@ -147,13 +148,13 @@ class PCAMonitor(Transformer):
         table = self._table(X)
         with table.naming_cells():
             scores, residuals = self._plane().parts(Block(table.dense()))
-        parts = residuals if statistic == "spe" else scores @ self.pca_._fitted.axes
+        parts = residuals if statistic == "spe" else scores @ Held(self.pca_).decomposition.axes
         names = self._columns or table.column_labels
         return pd.DataFrame(parts**2, table.row_labels(len(parts)), names)
 
     def _plane(self) -> Plane:
         least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
-        return Plane(self.pca_._fitted, self.pca_._blank_filler(), least_change)
+        return Plane(Held(self.pca_).decomposition, Held(self.pca_).filler, least_change)
 
     def _bounds(self) -> dict[str, float]:
         return {"t2_limit": self.t2_limit_, "spe_limit": self.spe_limit_}
@@ -171,7 +172,7 @@ class PCAMonitor(Transformer):
         return checked.join(causes.drop(columns=["t2", "spe"]))
 
     def _describe(self, study: Study) -> Description:
-        found = self.pca_._describe(study)
+        found = Held(self.pca_).describe(study)
         found.title = "PCA process monitoring"
         found.tables["diagnostics"], found.tables["outliers"] = self._alarms(study.table)
         found.tables["control_chart"] = found.tables["diagnostics"]
@@ -201,7 +202,7 @@ def _held_out_spe(pca: PCA, table: Table, completed: Table) -> Array:
     for fold in range(folds):
         is_held = np.arange(n) % folds == fold
         pca.fit(completed.source, sample_weight=~is_held)
-        plane = Plane(pca._fitted, pca._blank_filler())
+        plane = Plane(Held(pca).decomposition, Held(pca).filler)
         spe[is_held] = outliers.distances(plane, as_table(values[is_held]))[1]
     # Complete rows will have residuals in the cells that were blank here.
     return np.asarray(spe / (1 - np.isnan(values).mean(axis=1)))

@@ -13,12 +13,13 @@ from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clo
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
 from karhunen._stored import stored
-from karhunen._tables.alignment import check_same_order
+from karhunen._tables.joining import check_same_order
 from karhunen._tables.names import percent, plural, quoted
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
@@ -109,8 +110,8 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
             pca.n_components = int(np.argmax(relative <= relative.min() * (1 + 1e-9) + 1e-20))
             learnt["cv_errors_"] = response.shaped(np.sqrt(errors))
         _, slopes, level = _regress(pca, table, response.values, weights)
-        coefficients = (pca._axes() * pca._gain()).T @ slopes
-        intercept = level - pca._centre().value @ coefficients
+        coefficients = (Held(pca).axes * Held(pca).gain).T @ slopes
+        intercept = level - Held(pca).centre.value @ coefficients
         learnt |= {
             "coef_": response.shaped(coefficients).T,
             "intercept_": response.shaped(intercept)[()],
@@ -155,7 +156,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Return the predicted responses."""
         table = self._table(X)
-        scores = on_host(self.pca_._scores(table))
+        scores = on_host(Held(self.pca_).scores(table))
         return (scores @ self._slopes + self._level).astype(scores.dtype, copy=False)
 
     def _apply(self, X: Any) -> pd.DataFrame:
@@ -168,7 +169,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
             self._responses,
             numeric_response(study.y, study.table, study.n_rows).values,
         )
-        found = self.pca_._describe(study)
+        found = Held(self.pca_).describe(study)
         found.title = "Principal component regression"
         predicted = self._apply(study.table)
         errors = study.masses @ (observed - predicted.to_numpy()) ** 2
@@ -205,7 +206,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
 def _regress(pca: PCA, table: Table, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Fit the PCA. Return every row's scores, the slopes on them, and the mean response."""
     pca.fit(table, sample_weight=None if (weights == 1).all() else weights)
-    scores = on_host(pca._scores(table)).astype(float) * ~pca._fitted.is_null
+    scores = on_host(Held(pca).scores(table)).astype(float) * ~Held(pca).decomposition.is_null
     level = weights @ Y / weights.sum()
     # Scores are uncorrelated, so each slope stands alone. A second sweep removes their rounding.
     weighted, slopes = scores.T * weights, np.zeros((scores.shape[1], Y.shape[1]))

@@ -9,6 +9,7 @@ import pandas as pd
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.permutation import rv_p_value
@@ -108,7 +109,7 @@ class Coinertia(Transformer):
         left, values, right = spectra.singular_triples(x.T @ y, size)
         if not len(values):
             raise DataError("No column of X covaries with any of Y, so there are no axes.")
-        k = spectra.kept_count(self.n_components, values**2)
+        k = kept_count(self.n_components, values**2)
         dtype = result_type(table.source.dtype)
         x_axes = left.T[:k] if x_basis is None else left.T[:k] @ x_basis.T
         y_axes = right[:k] if y_basis is None else right[:k] @ y_basis.T

@@ -9,6 +9,7 @@ import pandas as pd
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows
 from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.distances import Stack, stack_of
@@ -117,7 +118,7 @@ class DISTATIS(Transformer):
         values, vectors = np.linalg.eigh(((weights * units) @ flattened).reshape(n, n))
         floor = 100 * epsilon(dtype) * np.abs(values).max()
         spectrum = values[values > floor][::-1]
-        k = spectra.kept_count(self.n_components, spectrum)
+        k = kept_count(self.n_components, spectrum)
         axes = vectors[:, ::-1][:, :k]
         axes = axes * spectra.signs_of(axes.T, dtype)
         learnt = {

@@ -11,6 +11,7 @@ import pandas as pd
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.groups import (
@@ -24,8 +25,8 @@ from karhunen._models.multitable.groups import (
 )
 from karhunen._models.multitable.likeness import cosines, inner_products, moments_for
 from karhunen._models.pca.estimator import PCA
-from karhunen._models.recoding.axes import axis_count, is_share
-from karhunen._models.recoding.mixed import Mixed
+from karhunen._models.pca.held import Held
+from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
@@ -48,7 +49,7 @@ class Grouped(Transformer):
     rv_: pd.DataFrame
     components_: Array
     _pca: PCA
-    _mixed: Mixed | None
+    _mixed: MixedCoding | None
     """None where all columns are numbers, which are then read where they lie."""
     _owners: Array
     """The group of each column of the recoded table."""
@@ -105,7 +106,7 @@ class Grouped(Transformer):
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
             with refusing_blanks(whole):
-                mixed, matrix = Mixed.learn(as_frame(frame, used), weights)
+                mixed, matrix = MixedCoding.learn(as_frame(frame, used), weights)
             table = replace(as_table(matrix), index=frame.index)
             names = [mixed.variables[place] for place in mixed.owners]
         else:
@@ -121,7 +122,7 @@ class Grouped(Transformer):
         self,
         table: Table,
         weights: Array | None,
-        mixed: Mixed | None,
+        mixed: MixedCoding | None,
         owners: Array,
         names: pd.Index,
     ) -> dict[str, Any]:
@@ -147,7 +148,7 @@ class Grouped(Transformer):
         wanted = self.n_components
         count = wanted if is_share(wanted) else axis_count(wanted, rank)
         pca = PCA(count, scale=True, ddof=0, column_weights=column_weights)
-        fitted = pca.fit(table, sample_weight=weights)._fitted
+        fitted = Held(pca.fit(table, sample_weight=weights)).decomposition
         values = fitted.deviations[~fitted.is_null] ** 2
         k = len(values) if is_share(wanted) else axis_count(wanted, len(values))
         dtype = result_type(table.source.dtype) if mixed is None else np.dtype(float)
@@ -176,7 +177,7 @@ class Grouped(Transformer):
 
     def _scores(self, table: Table) -> Any:
         with refusing_blanks(table):
-            return self._pca._scores(table)[:, : self.n_components_]
+            return Held(self._pca).scores(table)[:, : self.n_components_]
 
     def _recoded(self, X: Any) -> Table:
         self._check_fitted()
@@ -222,7 +223,7 @@ def _numbers(table: Table, used: list[Hashable]) -> Table:
     return replace(table, source=table.source.select(chosen), columns=used)
 
 
-def _inertias(spread: Array, is_scaled: Array, mixed: Mixed | None, owners: Array) -> Array:
+def _inertias(spread: Array, is_scaled: Array, mixed: MixedCoding | None, owners: Array) -> Array:
     """Return each column's variance in its group's own PCA, MCA or FAMD."""
     deviations = spread if mixed is None else mixed.deviations
     count = len(deviations)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -24,10 +25,10 @@ _TILE_CELLS = 2**20
 
 
 def describe(model: Grouped, study: Study, title: str, methods: str) -> Description:
-    fitted, k, masses = model._pca._fitted, model.n_components_, study.masses
+    fitted, k, masses = Held(model._pca).decomposition, model.n_components_, study.masses
     table, groups = model._recoded(study.data), model.rv_.index
     whole = whole_spectrum(
-        table.weighted(study.weights).source, model._pca._options.settings, fitted
+        table.weighted(study.weights).source, Held(model._pca).options.settings, fitted
     )
     listed = ~whole.is_null
     scores = np.asarray(model._scores(table), float)
@@ -96,7 +97,7 @@ def describe(model: Grouped, study: Study, title: str, methods: str) -> Descript
 
 
 def _centred_tiles(model: Grouped, table: Table) -> Iterator[tuple[slice, Array]]:
-    block, centre = table.source.collect(), model._pca._fitted.moments.centre
+    block, centre = table.source.collect(), Held(model._pca).decomposition.moments.centre
     step = max(_TILE_CELLS // len(centre.origin), 1)
     for start in range(0, block.values.shape[0], step):
         rows = slice(start, start + step)
@@ -109,12 +110,16 @@ def _correlations(model: Grouped, table: Table, standard: Array) -> Array:
     They come from the rows and not from the axes, which say nothing of a group of weight zero.
     """
     covariances = sum(tile.T @ standard[rows] for rows, tile in _centred_tiles(model, table))
-    return np.asarray(covariances * reciprocal(model._pca._fitted.spread)[:, None])
+    return np.asarray(covariances * reciprocal(Held(model._pca).decomposition.spread)[:, None])
 
 
 def _placed(model: Grouped, table: Table, slopes: Array) -> tuple[Array, Array]:
     """Return the rows' squared distances from the centre, and their partial points by group."""
-    n, count, gain = table.source.count_rows(), len(model._votes), model._pca._fitted.gain
+    n, count, gain = (
+        table.source.count_rows(),
+        len(model._votes),
+        Held(model._pca).decomposition.gain,
+    )
     reserve(4 * 8 * n * count * slopes.shape[1], "The partial points", "Ask for fewer components.")
     reach, partial = np.empty(n), np.empty((n, count, slopes.shape[1]))
     members = [np.flatnonzero(model._owners == group) for group in range(count)]

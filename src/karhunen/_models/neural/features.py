@@ -9,6 +9,7 @@ from karhunen._models.base.protocol import clone
 from karhunen._models.neural.alignment import best_matches, lined_up, peak_times, shifted
 from karhunen._models.neural.units import find_units, sample_of
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
@@ -45,9 +46,13 @@ def features_of(aligned: Array, pca: PCA) -> Features:
     reach = neighbours.fit(sample_of(centred, pca.random_state)).kneighbors(centred)[0][:, -1]
     is_typical = reach <= max(_LONELY * np.median(reach), np.quantile(reach, 1 - _MOST_STRAYS))
     pca = clone(pca).fit(rows[is_typical])
-    if pca._fitted.is_null.all():
+    if Held(pca).decomposition.is_null.all():
         raise DataError("The waveforms are all the same, or n_components is 0. Nothing sorts.")
-    return Features(pca, pca._scores(rows).astype(float) / pca._fitted.deviations[0], is_typical)
+    return Features(
+        pca,
+        Held(pca).scores(rows).astype(float) / Held(pca).decomposition.deviations[0],
+        is_typical,
+    )
 
 
 def first_templates(waveforms: Array, baseline: Array, pca: PCA, most: int) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._sources.arrays import Array
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table
@@ -19,7 +20,7 @@ class FlatView:
     names: list[str]
 
     def coordinates(self, table: Table) -> Array:
-        flat = table.dense() if self.pca is None else self.pca._scores(table)
+        flat = table.dense() if self.pca is None else Held(self.pca).scores(table)
         return np.asarray(flat, float)
 
     def frame(self, table: Table, index: pd.Index) -> pd.DataFrame:

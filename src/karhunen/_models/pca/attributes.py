@@ -14,11 +14,11 @@ from karhunen._sources.device import Device
 from karhunen._tables.names import listing
 from karhunen.errors import KarhunenWarning, ParameterError
 
-SOLVED = frozenset(
+ARRAYS = frozenset(
     "components_ explained_variance_ explained_variance_ratio_ singular_values_ loadings_ mean_ "
-    "scale_ noise_variance_ n_components_ fit_info_ rotation_matrix_ factor_correlation_ "
-    "_fitted".split()
+    "scale_ rotation_matrix_ factor_correlation_".split()
 )
+SOLVED = ARRAYS | {"noise_variance_", "n_components_", "fit_info_", "_decomposition"}
 """What exists only once the eigenproblem has been solved."""
 
 
@@ -113,5 +113,5 @@ def attributes_of(
         "noise_variance_": noise_variance,
         "n_components_": len(axes),
         "fit_info_": fitted.info,
-        "_fitted": fitted,
+        "_decomposition": fitted,
     }

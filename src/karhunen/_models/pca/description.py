@@ -1,13 +1,16 @@
 """The tables and words of a PCA."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.pca import outliers
+from karhunen._models.pca.options import Options
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -15,30 +18,35 @@ from karhunen._results.description import Description
 from karhunen._results.relations import near_constant_relations, variable_subset
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._sources.arrays import Array, Matrix, reciprocal
-from karhunen._sources.device import on_host
 from karhunen._tables.names import component_names, plural, quoted
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
-
-if TYPE_CHECKING:
-    from karhunen._models.pca.estimator import PCA
 
 _RELATED_COLUMNS = 500
 _SUBSET_WORK = 3 * 10**8
 
 
-def describe(pca: "PCA", study: Study) -> Description:
-    fitted, settings = pca._fitted, pca._options.settings
-    plane, names = Plane(fitted, pca._blank_filler()), study.table.column_labels
-    completed = study.table
-    if pca._filler is not None:
-        completed = study.table.with_values(pca.impute(study.table.source))
-    whole, is_nipals = fitted, pca._filler is not None and pca._filler.signal is None
+@dataclass(frozen=True)
+class Fit:
+    decomposition: Decomposition
+    options: Options
+    filler: Filler | None
+    """None if there were no blanks."""
+    attributes: dict[str, Array]
+    """The public ones, on the host. A user may have flipped an axis in them."""
+    scores: Callable[[Table], Array]
+    """Not whitened."""
+
+
+def describe(fit: Fit, study: Study, completed: Table) -> Description:
+    fitted, settings = fit.decomposition, fit.options.settings
+    plane, names = Plane(fitted, fit.filler or Filler.of(fitted)), study.table.column_labels
+    whole, is_nipals = fitted, fit.filler is not None and fit.filler.signal is None
     if len(fitted.axes) < fitted.rank and not is_nipals:
         whole = whole_spectrum(completed.weighted(study.weights).source, settings, fitted)
     listed = max(min(whole.rank, len(whole.axes)), len(fitted.axes))
     eigenvalues = variance_table(whole.deviations[:listed] ** 2, whole.shares[:listed])
-    shares = on_host(pca.explained_variance_ratio_)
+    shares = fit.attributes["explained_variance_ratio_"]
 
     t2, spe, distances = outliers.distances(plane, study.table)
     bounds = outliers.training_limits(fitted, whole, spe, study.sample_size)
@@ -47,15 +55,15 @@ def describe(pca: "PCA", study: Study) -> Description:
     clean = outliers.without(flagged, plane, completed, study, settings)
     tables = {
         "eigenvalues": eigenvalues,
-        "components": variance_table(on_host(pca.explained_variance_), shares),
-        **_column_tables(pca, names, study.sample_size),
-        **cloud("row", study.index, _scores(pca, study.table), distances, study.masses),
+        "components": variance_table(fit.attributes["explained_variance_"], shares),
+        **_column_tables(fit, names, study.sample_size),
+        **cloud("row", study.index, fit.scores(study.table), distances, study.masses),
         "diagnostics": diagnostics,
         "outliers": outliers.outlier_table(clean, study.table, diagnostics, flagged),
     }
     if (extra := study.extra_rows) is not None:
         reach = outliers.distances(plane, extra)[2]
-        tables |= cloud("supplementary_row", extra.index, _scores(pca, extra), reach, None)
+        tables |= cloud("supplementary_row", extra.index, fit.scores(extra), reach, None)
     if study.blank is not None:
         rows, columns = np.nonzero(study.blank)
         cells = {"column": names[columns], "estimate": completed.dense()[study.blank]}
@@ -67,42 +75,37 @@ def describe(pca: "PCA", study: Study) -> Description:
 
     description = Description(
         title="Principal component analysis",
-        methods=_methods(pca, study),
+        methods=_methods(fit, study),
         tables=tables,
         statistics=bounds,
-        notes=_notes(pca, study),
+        notes=_notes(fit, study),
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances,
     )
-    if not pca.rotation:
+    if not fit.options.rotation:
         kept = len(fitted.axes)
         description.notes += close_axes_notes(whole.shares, kept, study.sample_size)
     if settings.center and not is_nipals and fitted.dtype.kind != "c" and whole.total:
-        _add_last_components(description, whole, pca, study)
+        _add_last_components(description, whole, fit, study)
     return description
 
 
-def _scores(pca: "PCA", table: Table) -> Array:
-    scores = on_host(pca._scores(table))
-    return np.asarray(scores * pca._score_deviations if pca._whitens else scores)
-
-
-def _column_tables(pca: "PCA", names: pd.Index, n: float) -> dict[str, pd.DataFrame]:
-    fitted = pca._fitted
-    loadings = on_host(pca.loadings_) * reciprocal(fitted.importance)[:, None]
+def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFrame]:
+    fitted = fit.decomposition
+    loadings = fit.attributes["loadings_"] * reciprocal(fitted.importance)[:, None]
     spread = (fitted.spread / fitted.scale)[:, None]
-    if pca._filler is not None and pca._filler.signal is None and pca._options.settings.scale:
+    if fit.filler is not None and fit.filler.signal is None and fit.options.settings.scale:
         spread = np.sign(spread)  # NIPALS scales by the observed cells.
     structure, tables = loadings, {}
-    if pca._options.rotation:
-        between = on_host(pca.factor_correlation_)
+    if fit.options.rotation:
+        between = fit.attributes["factor_correlation_"]
         structure = loadings @ between
         tables["factor_correlation"] = by_component(between, component_names(len(between)))
     correlations = structure * reciprocal(spread)
     parts = (loadings * structure.conj()).real * reciprocal(spread**2)
     variances = by_component(parts * fitted.spread[:, None] ** 2, names)
     variances["residual"] = np.maximum(1 - parts.sum(axis=1), 0) * fitted.spread**2
-    axes = on_host(pca.components_).T
+    axes = fit.attributes["components_"].T
     return {
         "column_coordinates": by_component(loadings, names),
         "column_cos2": by_component(np.abs(correlations) ** 2, names),
@@ -124,7 +127,7 @@ def _column_tables(pca: "PCA", names: pd.Index, n: float) -> dict[str, pd.DataFr
 
 
 def _add_last_components(
-    description: Description, whole: Decomposition, pca: "PCA", study: Study
+    description: Description, whole: Decomposition, fit: Fit, study: Study
 ) -> None:
     names, side, p = study.table.column_labels, *whole.axes.shape
     if side < whole.rank:
@@ -138,7 +141,7 @@ def _add_last_components(
         if (n := int(is_complete.sum())) <= p + 2 or p > _RELATED_COLUMNS:
             return
         rows = as_table(study.table.dense()[is_complete]).source
-        whole = whole_spectrum(rows, pca._options.settings)
+        whole = whole_spectrum(rows, fit.options.settings)
     if not (1 < p <= _RELATED_COLUMNS and n > p + 2):
         return
     used = whole.spread * whole.gain > 0
@@ -154,9 +157,9 @@ def _add_last_components(
         )
 
 
-def _notes(pca: "PCA", study: Study) -> list[str]:
-    fitted, notes = pca._fitted, []
-    if pca._options.settings.scale:
+def _notes(fit: Fit, study: Study) -> list[str]:
+    fitted, notes = fit.decomposition, []
+    if fit.options.settings.scale:
         notes.append("Each column was standardised, so that its unit does not matter.")
     elif fitted.total and len(fitted.scale) > 1:
         notes.append("Columns were not standardised, so those that vary most weigh most.")
@@ -181,8 +184,8 @@ def _notes(pca: "PCA", study: Study) -> list[str]:
     return notes
 
 
-def _methods(pca: "PCA", study: Study) -> str:
-    options, settings = pca._options, pca._options.settings
+def _methods(fit: Fit, study: Study) -> str:
+    options, settings = fit.options, fit.options.settings
     steps = ["centred"] * settings.center + ["scaled to unit variance"] * settings.scale
     divisor = f"n - {settings.ddof:g}" if settings.ddof else "n"
     text = (

@@ -10,15 +10,15 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.gaussian import Gaussian
 from karhunen._linalg.fitted.projection import copy_rows, prepared, project, reconstruct
-from karhunen._linalg.routes import streams as running
+from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
-from karhunen._linalg.routes.streams import Running
+from karhunen._linalg.routes.streams import StreamState
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag
 from karhunen._models.base.warn import warn
 from karhunen._models.base.weights import paired_weights
-from karhunen._models.pca.attributes import SOLVED, attributes_of
-from karhunen._models.pca.description import describe
+from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
+from karhunen._models.pca.description import Fit, describe
 from karhunen._models.pca.fitting import add_batch, batches, fit_table
 from karhunen._models.pca.options import Options, options_of
 from karhunen._results.description import Description
@@ -43,7 +43,7 @@ def _doubted(X: Any) -> Table:
     return table
 
 
-@stored("PCA")
+@stored("PCA", _decomposition="_fitted")
 class PCA(Transformer):
     """Principal component analysis of data in any storage, to a checked accuracy.
 
@@ -121,10 +121,10 @@ class PCA(Transformer):
     noise_variance_: float
     rotation_matrix_: Any
     factor_correlation_: Any
-    _fitted: Decomposition
+    _decomposition: Decomposition
     _options: Options
     _filler: Filler | None
-    _running: Running | None
+    _running: StreamState | None
     _like: Any
     # scikit-learn's PCA takes no weights, so those that a pipeline routes pass by unless requested.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
@@ -195,7 +195,7 @@ class PCA(Transformer):
                 options = options_of(self, table)
                 state = add_batch(state, table, weights, options)
             assert state is not None
-            fitted, filler = running.solve(state, options.settings), None
+            fitted, filler = streams.solve(state, options.settings), None
         else:
             table, state = _doubted(X), None
             options = options_of(self, table)
@@ -233,8 +233,8 @@ class PCA(Transformer):
         self._check_fitted()
         other._check_fitted()
         order = self._order_of(other)
-        theirs = other._state() if order is None else running.reordered(other._state(), order)
-        return self._continue_from(running.merge(self._state(), theirs, self._options.settings))
+        theirs = other._state() if order is None else streams.reordered(other._state(), order)
+        return self._continue_from(streams.merge(self._state(), theirs, self._options.settings))
 
     @property
     def n_samples_seen_(self) -> int:
@@ -242,12 +242,20 @@ class PCA(Transformer):
         return self.n_samples_
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        def scores(table: Table) -> Array:
+            found = on_host(self._scores(table))
+            return np.asarray(found * self._score_deviations if self._whitens else found)
 
-    def _state(self) -> Running:
-        return self._running or running.resume(self._fitted, self._options.settings)
+        table, decomposition = study.table, self._decomposition
+        attributes = {name: on_host(x) for name, x in vars(self).items() if name in ARRAYS}
+        fit = Fit(decomposition, self._options, self._filler, attributes, scores)
+        completed = table if self._filler is None else table.with_values(self.impute(table.source))
+        return describe(fit, study, completed)
 
-    def _continue_from(self, state: Running) -> Self:
+    def _state(self) -> StreamState:
+        return self._running or streams.resume(self._decomposition, self._options.settings)
+
+    def _continue_from(self, state: StreamState) -> Self:
         for name in SOLVED:
             self.__dict__.pop(name, None)
         self._running, self._filler, self.n_samples_ = state, None, state.n_rows
@@ -256,9 +264,9 @@ class PCA(Transformer):
     def _solved(self, name: str) -> Any:
         """Return an attribute, after solving for the batches so far if it needs that."""
         state = self.__dict__.get("_running")
-        if name in SOLVED and state is not None and "_fitted" not in self.__dict__:
+        if name in SOLVED and state is not None and "_decomposition" not in self.__dict__:
             try:
-                fitted = running.solve(state, self._options.settings)
+                fitted = streams.solve(state, self._options.settings)
             except (DataError, ParameterError) as error:
                 raise NotFittedError(f"The batches so far are not enough. {error}") from None
             device = device_of(self._like)
@@ -291,7 +299,7 @@ class PCA(Transformer):
             parts = [self._scores(table) for table, _ in batches(X, None, self._columns)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
-        fitted, options = self._fitted, self._options
+        fitted, options = self._decomposition, self._options
         weights = self._axes().conj().T
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
@@ -306,9 +314,9 @@ class PCA(Transformer):
 
     def _few_scores(self, X: Array) -> Array | None:
         """Score a few ordinary rows with little overhead; return None for anything else."""
-        if "_fitted" not in self.__dict__ or X.shape[1:] != (self.n_features_in_,):
+        if "_decomposition" not in self.__dict__ or X.shape[1:] != (self.n_features_in_,):
             return None
-        fitted, options = self._fitted, self._options
+        fitted, options = self._decomposition, self._options
         is_plain = self._filler is None and self._like is None and not options.rotation
         if not (
             is_plain and 0 < X.size <= _FEW_CELLS and X.dtype == fitted.dtype and self.n_components_
@@ -371,13 +379,13 @@ class PCA(Transformer):
     # These read the public attributes, so that a user who flips an axis gets flipped scores.
 
     def _axes(self) -> Array:
-        return on_host(self.components_).astype(double(self._fitted.dtype), copy=False)
+        return on_host(self.components_).astype(double(self._decomposition.dtype), copy=False)
 
     def _gain(self) -> Array:
-        return np.asarray(self._fitted.importance / on_host(self.scale_))
+        return np.asarray(self._decomposition.importance / on_host(self.scale_))
 
     def _centre(self) -> Centre:
-        lost = self._fitted.lost_mean
+        lost = self._decomposition.lost_mean
         return Centre(on_host(self.mean_).astype(lost.dtype), lost)
 
     @property
@@ -389,20 +397,20 @@ class PCA(Transformer):
     def _score_deviations(self) -> Array:
         if self._options.rotation:
             return np.asarray(np.hypot.reduce(on_host(self.loadings_), axis=0, dtype=float))
-        return np.asarray(self._fitted.deviations * ~self._fitted.is_null)
+        return np.asarray(self._decomposition.deviations * ~self._decomposition.is_null)
 
     def _result_type(self, table: Table) -> DType:
-        dtype, given = self._fitted.dtype, result_type(table.source.dtype)
+        dtype, given = self._decomposition.dtype, result_type(table.source.dtype)
         if given.kind == "c" and dtype.kind != "c":
             raise DataError("The model was fitted on real data, and these rows are complex.")
         return np.promote_types(dtype, given)
 
     def _blank_filler(self) -> Filler:
-        return self._filler or Filler.of(self._fitted)
+        return self._filler or Filler.of(self._decomposition)
 
     def _gaussian(self) -> Gaussian:
         self._check_fitted()
-        return Gaussian.of(self._fitted)
+        return Gaussian.of(self._decomposition)
 
     def _as_attribute(self, matrix: Array) -> Any:
-        return device_of(self._like).put(matrix, self._fitted.dtype)
+        return device_of(self._like).put(matrix, self._decomposition.dtype)

@@ -9,10 +9,10 @@ import numpy as np
 from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.blanks.fit import by_imputation, by_nipals
-from karhunen._linalg.routes import streams as running
+from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.routes.streams import Running
+from karhunen._linalg.routes.streams import StreamState
 from karhunen._models.pca.options import Options
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.table import Table, as_table
@@ -43,14 +43,16 @@ def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decompositi
         return by_imputation(source, settings)
 
 
-def add_batch(state: Running | None, table: Table, weights: Any, options: Options) -> Running:
+def add_batch(
+    state: StreamState | None, table: Table, weights: Any, options: Options
+) -> StreamState:
     source, settings = table.source, options.settings
-    state = state or running.start(source.n_columns, source.dtype, settings)
+    state = state or streams.start(source.n_columns, source.dtype, settings)
     weighted, fading = _weighted(table, weights, options.forgetting)
     try:
         with table.naming_cells():
-            state = state if fading == 1 else running.faded(state, fading)
-            return running.add(state, weighted.source, settings)
+            state = state if fading == 1 else streams.faded(state, fading)
+            return streams.add(state, weighted.source, settings)
     except CellError as error:
         if not np.isnan(error.value):
             raise

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,38 +10,16 @@ from scipy import sparse
 
 from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
-from karhunen._models.base import parameters as check
+from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.clouds import cloud, variance_table
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import with_entries
 from karhunen._tables.table import Table
-from karhunen.errors import DataError, ParameterError
 
-USUAL_AXES = 5
 _WHOLE_SIDE = 2000
-
-
-def axis_count(n_components: Any, rank: int, usual: int = USUAL_AXES) -> int:
-    """Return the number of axes that is asked for, of the `rank` that a table has."""
-    if rank < 1:
-        raise DataError("No column varies from row to row, so there is nothing to analyse.")
-    if n_components is None:
-        return rank
-    if isinstance(n_components, str) and n_components == "auto":
-        return min(usual, rank)
-    if not check.is_whole(n_components) or n_components < 1:
-        raise check.invalid("n_components", n_components, "a number of axes, 'auto' or None")
-    if n_components > rank:
-        raise ParameterError(
-            f"n_components={n_components} is more than this table has. Ask for at most {rank:,}."
-        )
-    return int(n_components)
-
-
-def is_share(n_components: Any) -> bool:
-    return isinstance(n_components, Real) and 0 < float(n_components) < 1
 
 
 def fit_axes(
@@ -59,11 +36,11 @@ def fit_axes(
 
 def kept_eigenvalues(pca: PCA) -> Array:
     """Return the eigenvalues, with zero for those that are only rounding."""
-    return np.where(pca._fitted.is_null, 0, pca._fitted.deviations**2)
+    return np.where(Held(pca).decomposition.is_null, 0, Held(pca).decomposition.deviations ** 2)
 
 
 def total_inertia(pca: PCA) -> float:
-    return float(pca._fitted.total**2) if kept_eigenvalues(pca).any() else 0.0
+    return float(Held(pca).decomposition.total ** 2) if kept_eigenvalues(pca).any() else 0.0
 
 
 def axes_state(pca: PCA, dtype: DType) -> dict[str, Any]:
@@ -81,10 +58,10 @@ def axes_state(pca: PCA, dtype: DType) -> dict[str, Any]:
 
 def all_eigenvalues(pca: PCA, source: Source, rank: int) -> Array:
     """Return every eigenvalue, from the fit's summary if that is accurate enough."""
-    fitted = pca._fitted
+    fitted = Held(pca).decomposition
     if pca.n_components_ >= rank:
         return kept_eigenvalues(pca)
-    settings, whole = replace(pca._options.settings, n_components=rank), None
+    settings, whole = replace(Held(pca).options.settings, n_components=rank), None
     if fitted.moments.scatter.ndim == 2:
         whole = decompose_summary(fitted.summary, settings, fitted.dtype, fitted.info.reason)
     if whole is None or whole.info.error > whole.info.tolerance:
@@ -104,7 +81,7 @@ def spectrum_tables(eigenvalues: Array, total: float, kept: int) -> dict[str, pd
 
 def loadings(pca: PCA) -> Array:
     """Return the axes as columns, times the roots of their eigenvalues."""
-    return np.asarray(pca._fitted.axes.T * np.sqrt(kept_eigenvalues(pca)))
+    return np.asarray(Held(pca).decomposition.axes.T * np.sqrt(kept_eigenvalues(pca)))
 
 
 def contributions(pca: PCA) -> Array:
@@ -113,8 +90,8 @@ def contributions(pca: PCA) -> Array:
 
 def coordinates(pca: PCA, table: Table) -> Any:
     """Return the principal coordinates of recoded rows. Those of a Dask collection are lazy."""
-    scores = pca._scores(replace(table, like=None))
-    return scores * ~is_null if (is_null := pca._fitted.is_null).any() else scores
+    scores = Held(pca).scores(replace(table, like=None))
+    return scores * ~is_null if (is_null := Held(pca).decomposition.is_null).any() else scores
 
 
 def _distances(centre: Array, weights: Array, block: Block, out: Any) -> None:
@@ -133,7 +110,7 @@ def _distances(centre: Array, weights: Array, block: Block, out: Any) -> None:
 
 def squared_distances(pca: PCA, source: Source) -> Array:
     """Return how far each recoded row is from the centre, in the metric of the analysis."""
-    kernel = partial(_distances, pca.mean_, pca._fitted.importance**2)
+    kernel = partial(_distances, pca.mean_, Held(pca).decomposition.importance ** 2)
     return np.asarray(source.map_rows(kernel, 1, np.dtype(float)))[:, 0]
 
 

@@ -33,7 +33,7 @@ _MEASURED_LEVELS = 20
 
 @stored("Mixed")
 @dataclass(frozen=True)
-class Mixed:
+class MixedCoding:
     """The matrix holds the standardised numbers, and then an indicator of each level.
 
     A PCA of it with `weights` and ddof=0 is a FAMD. The rows' weights are in every average.

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
 from karhunen._models.robust.cells import training_cells
@@ -26,8 +28,11 @@ from karhunen._models.robust.reweighting import (
     root_spread,
     varying_plane,
 )
+from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.blas import blas_for
+from karhunen._tables.names import plural
+from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 KINDS = ("regular", "good leverage", "orthogonal", "bad leverage")
@@ -101,7 +106,7 @@ class Reweighted(Transformer):
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
         table = self._table(X)
-        return self._pca._scores(table)
+        return Held(self._pca).scores(table)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""
@@ -142,21 +147,22 @@ def _fit_weighted(
 
 
 def _distances(pca: PCA, table: Table) -> tuple[Array, Array]:
-    if table.source.dtype.kind == "c" or not pca._options.allows_blanks:
-        pca._scores(table)  # It refuses the cells that the distances would fill in silently.
+    held, fitted = Held(pca), Held(pca).decomposition
+    if table.source.dtype.kind == "c" or not held.options.allows_blanks:
+        held.scores(table)  # It refuses the cells that the distances would fill in silently.
     with np.errstate(over="ignore", invalid="ignore"):
-        t2, spe, whole = outliers.distances(varying_plane(pca._fitted, pca._filler), table)
+        t2, spe, whole = outliers.distances(varying_plane(fitted, held.filler), table)
         # A row far along the plane has rounding to match.
-        spe[np.isfinite(whole) & (spe < (10 * epsilon(pca._fitted.dtype)) ** 2 * whole)] = 0
+        spe[np.isfinite(whole) & (spe < (10 * epsilon(fitted.dtype)) ** 2 * whole)] = 0
     return np.sqrt(np.nan_to_num(t2, nan=np.inf)), np.sqrt(np.nan_to_num(spe, nan=np.inf))
 
 
 def _learnt(pca: PCA, table: Table, weights: Array, count: int, dtype: DType) -> dict[str, Any]:
     along, across = _distances(pca, table)
     middle, spread = root_spread(across**2, count)
-    rounding = outliers.rounding_spe(pca._fitted) ** 0.5
+    rounding = outliers.rounding_spe(Held(pca).decomposition) ** 0.5
     cutoffs = (
-        math.sqrt(special.chdtri(max(int(np.sum(~pca._fitted.is_null)), 1), TAIL)),
+        math.sqrt(special.chdtri(max(int(np.sum(~Held(pca).decomposition.is_null)), 1), TAIL)),
         max((middle + CUT * spread) ** 1.5, rounding),
     )
     with np.errstate(over="ignore"):
@@ -170,3 +176,61 @@ def _learnt(pca: PCA, table: Table, weights: Array, count: int, dtype: DType) ->
             "orthogonal_cutoff_": cutoffs[1],
             "_pca": pca,
         }
+
+
+_MEANINGS = ("far along the components", "far off them", "both")
+
+
+def describe(model: Reweighted, study: Study, title: str, methods: str) -> Description:
+    """Return the PCA's description, with the distances and cut-offs of the robust fit."""
+    pca, weights = model._pca, model.weights_.astype(float)
+    study = replace(study, table=study.table.with_values(study.table.dense()), weights=weights)
+    found = Held(pca).describe(study)
+    bounds = {"t2_limit": model.score_cutoff_**2, "spe_limit": model.orthogonal_cutoff_**2}
+    checked = model.check(study.table)
+    diagnostics = _squared(checked, bounds)
+    flagged = outliers.flagged_rows(diagnostics, bounds)
+    plane = Plane(Held(pca).decomposition, Held(pca).filler)
+    causes = outliers.outlier_table(plane, study.table, diagnostics, flagged)
+    checked = checked.drop(columns="outlier")
+    found.tables |= {
+        "row_weights": pd.DataFrame({"weight": weights}, study.index),
+        "row_distances": checked,
+        "diagnostics": diagnostics,
+        "outliers": pd.concat([checked.iloc[flagged], causes.drop(columns=["t2", "spe"])], axis=1),
+    }
+    if study.extra_rows is not None:
+        found.tables["new_row_diagnostics"] = _squared(model.check(study.extra_rows), bounds)
+    cutoffs = {"score_cutoff": model.score_cutoff_, "orthogonal_cutoff": model.orthogonal_cutoff_}
+    scaled = " and scaled to unit variance" * Held(pca).options.settings.scale
+    methods += (
+        f" Columns were centred{scaled} under those weights, and variances were made consistent "
+        f"for normal data. Both cut-offs are {1 - TAIL:.1%} points."
+    )
+    if study.blank is not None:
+        methods += " Missing cells were estimated from the same model."
+    if model.n_components is None:
+        kept = plural(model.n_components_, "component was", "components were")
+        found.notes.append(f"{kept} kept, by parallel analysis of the regular rows.")
+        methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+    found.findings.append(_tally(checked["kind"]))
+    found.notes.append("Variances, shares and correlations are those of the weighted rows.")
+    return replace(
+        found, title=title, methods=methods, statistics=cutoffs | bounds, masses=study.masses
+    )
+
+
+def _squared(checked: pd.DataFrame, bounds: dict[str, float]) -> pd.DataFrame:
+    t2, spe = np.square(checked[["score_distance", "orthogonal_distance"]].to_numpy().T)
+    return outliers.alarm_table(t2, spe, bounds, checked.index)
+
+
+def _tally(kinds: pd.Series) -> str:
+    counts = kinds.value_counts()
+    parts = [
+        f"{counts[kind]:,} {meaning} ({kind})"
+        for kind, meaning in zip(KINDS[1:], _MEANINGS, strict=True)
+        if kind in counts
+    ]
+    beyond = f"Rows beyond a cut-off: {', '.join(parts)}." if parts else "No row passes a cut-off."
+    return f"{beyond} By chance, about {TAIL:.1%} of regular rows pass each of the two."

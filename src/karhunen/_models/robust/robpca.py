@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from karhunen._models.robust.description import describe
-from karhunen._models.robust.reweighted import Reweighted
+from karhunen._models.robust.reweighted import Reweighted, describe
 from karhunen._models.robust.reweighting import Search, hard
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array

@@ -7,8 +7,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.warn import warn
-from karhunen._models.robust.description import describe
-from karhunen._models.robust.reweighted import Reweighted
+from karhunen._models.robust.reweighted import Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array

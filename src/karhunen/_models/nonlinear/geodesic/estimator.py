@@ -6,23 +6,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.orthogonal import random_extension
+from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.estimator import Transformer, column_state
-from karhunen._models.base.n_components import wanted_components
+from karhunen._models.base.n_components import Wanted, enough, wanted_components
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.geodesic import points as given
-from karhunen._models.nonlinear.geodesic.axes import tangent_axes
-from karhunen._models.nonlinear.geodesic.description import describe
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
-from karhunen._models.nonlinear.geodesic.manifolds import MANIFOLDS
 from karhunen._models.nonlinear.geodesic.mean import frechet_mean, tangents
+from karhunen._models.nonlinear.geodesic.points import MANIFOLDS
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
+from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.alignment import aligned
+from karhunen._tables.joining import aligned
+from karhunen._tables.names import component_names, listing
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
@@ -186,3 +190,84 @@ class PGA(Transformer):
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
+
+
+_BEYOND = 15
+"""Variances found beyond those asked for, so that a scree plot shows what was left out."""
+_NEGLIGIBLE = 1e-7
+"""Of the first standard deviation."""
+_TIE = 1e-5
+
+
+def tangent_axes(
+    manifold: Manifold, base: Array, vectors: Array, weights: Array, wanted: Wanted, noise: float
+) -> tuple[Array, Array, float]:
+    """Return the axes, the leading variances and their total. A spread under `noise` is none."""
+    normals = manifold.normals(base)
+    most = vectors.shape[1] - len(normals)
+    if isinstance(wanted, int) and wanted > most:
+        raise ParameterError(
+            f"n_components={wanted} is more than the {most} dimensions in which these "
+            f"{manifold.noun} can differ. Ask for fewer."
+        )
+    count = min(most, len(vectors), wanted + _BEYOND if isinstance(wanted, int) else most)
+    pca = PCA(count, center=False).fit(vectors, sample_weight=weights)
+    fitted = Held(pca).decomposition
+    deviations, total = fitted.deviations, float(fitted.total) ** 2
+    variances = deviations[deviations > noise + _NEGLIGIBLE * deviations[0]] ** 2
+    k = enough(variances, wanted, total)
+    axes = pca.components_[: min(k, len(variances))]
+    if k > len(axes):  # Axes without variance must still be tangent.
+        spare = random_extension(np.r_[normals, axes], k - len(axes), np.random.default_rng(0))
+        axes = np.r_[axes, spare * leading_phases(spare, _TIE)[:, None]]
+    return axes, np.pad(variances, (0, max(k - len(variances), 0))), total
+
+
+_TRACED = 10
+_STEPS = (-2, -1, 0, 1, 2)
+
+
+def describe(model: "PGA", study: Study) -> Description:
+    manifold, shape, axes = model._manifold, model._base.shape, model.components_
+    vectors = model._tangents(study.table if study.data is None else model._table(study.data))
+    squares = np.sum(vectors**2, axis=1)
+    names, entries = manifold.coordinate_names(shape), manifold.entry_names(shape)
+    if model.manifold_ == "sphere" and any(isinstance(x, str) for x in model._columns or ()):
+        names = entries = list(study.table.column_labels)
+    deviations = np.sqrt(model.explained_variance_)
+    tables = {
+        "eigenvalues": variance_table(model._variances, model._variances / (model._total or 1)),
+        "components": variance_table(model.explained_variance_, model.explained_variance_ratio_),
+        "frechet_mean": pd.DataFrame({"mean": model._base.ravel()}, entries),
+        "column_coordinates": by_component(axes.T * deviations, names),
+        "column_contributions": by_component(axes.T**2, names),
+        **cloud("row", study.index, vectors @ axes.T, squares, study.masses),
+    }
+    if (extra := study.extra_rows) is not None:
+        placed = model._tangents(extra)
+        reach = np.sum(placed**2, axis=1)
+        tables |= cloud("supplementary_row", extra.index, placed @ axes.T, reach, None)
+    traced = (axes * deviations[:, None])[:_TRACED]
+    along = manifold.exp(model._base, np.kron(traced, np.array(_STEPS)[:, None]))
+    index = [f"{name} {step:+d} SD" for name in component_names(len(traced)) for step in _STEPS]
+    tables[manifold.table] = pd.DataFrame(along.reshape(len(along), -1), index, entries)
+
+    spread = float(np.sqrt(study.masses @ squares))
+    unit = " radians" if np.isfinite(manifold.convex_radius) else ""
+    found = Description(
+        title="Principal geodesic analysis",
+        methods=f"Rows were taken as {manifold.noun}, with distance measured by {manifold.metric}. "
+        "They were mapped to the tangent space at their Fréchet mean, and analysed there by PCA "
+        "(Fletcher and others 2004). Variances divide by n - 1.",
+        tables=tables,
+        statistics={"rms_distance": spread},
+        findings=[f"The {manifold.noun} typically lie {spread:.3g}{unit} from their Fréchet mean."],
+    )
+    if model.manifold is None and model.n_dimensions is None:
+        found.notes.append(f"The rows were taken as {manifold.noun}. Set manifold if they are not.")
+    if len(far := study.index[squares > manifold.convex_radius**2]):
+        found.notes.append(
+            f"Over {np.degrees(manifold.convex_radius):.0f}° from the mean, where the map "
+            f"stretches distances: {listing(far)}."
+        )
+    return found

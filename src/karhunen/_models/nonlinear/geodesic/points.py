@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
-from karhunen._models.nonlinear.geodesic.manifolds import MANIFOLDS
+from karhunen._models.nonlinear.geodesic.matrices import PositiveDefinite, Rotations
+from karhunen._models.nonlinear.geodesic.spheres import Shapes, Sphere
 from karhunen._models.nonlinear.rows import finite_rows
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.names import listing
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
+
+MANIFOLDS: dict[str, Manifold] = {
+    "sphere": Sphere(),
+    "rotation": Rotations(),
+    "spd": PositiveDefinite(),
+    "shape": Shapes(),
+}
+
 
 Shape = tuple[int, ...]
 _COORDINATE = re.compile(r"(?<![a-z])[xyz](?![a-z])")

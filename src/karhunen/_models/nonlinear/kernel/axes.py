@@ -11,8 +11,11 @@ from karhunen._linalg.basics.products import CrossProducts
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.nonlinear.kernel.kernels import Kernel
-from karhunen._models.nonlinear.kernel.matrix import TiledMatrix
-from karhunen._models.nonlinear.kernel.spectrum import kernel_spectrum, single_precision_spectrum
+from karhunen._models.nonlinear.kernel.spectrum import (
+    TiledMatrix,
+    kernel_spectrum,
+    single_precision_spectrum,
+)
 from karhunen._models.nonlinear.rows import DOUBLE, dense_tiles, in_tiles
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.device import HOST

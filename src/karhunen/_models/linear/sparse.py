@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
@@ -15,16 +16,18 @@ from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
 from karhunen._models.base.weights import paired_weights
-from karhunen._models.linear.sparse.description import describe
 from karhunen._models.linear.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
+from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.blas import blas_for
+from karhunen._sources.device import on_host
 from karhunen._stored import stored
-from karhunen._tables.names import as_names
+from karhunen._tables.names import as_names, component_names, percent, plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
@@ -128,7 +131,7 @@ class SparsePCA(Transformer):
         table = real(as_table(X))
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
         counts = self._counts(pca, table, sample_weight)
-        whole, k = pca.fit(table, sample_weight=sample_weight)._fitted, len(counts)
+        whole, k = Held(pca.fit(table, sample_weight=sample_weight)).decomposition, len(counts)
         root = (whole.axes * np.sqrt(whole.shares)[:, None])[~whole.is_null]
         if alpha == 0:
             found = SparseAxes(whole.axes[:k], whole.shares[:k], 0.0)
@@ -142,7 +145,7 @@ class SparsePCA(Transformer):
                 f"{found.error:.1e}. Ask for fewer components, or for sparser ones."
             )
         self._adopt(column_state(table) | _learnt(found, root, whole))
-        self._filler = pca._blank_filler() if pca._options.allows_blanks else None
+        self._filler = Held(pca).filler if Held(pca).options.allows_blanks else None
         return self
 
     def _counts(self, pca: PCA, table: Table, weights: Any) -> list[int | None]:
@@ -218,3 +221,74 @@ def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, A
         "_total": whole.total,
         "_dense_shares": whole.shares[: len(found.axes)],
     }
+
+
+def describe(model: "SparsePCA", study: Study) -> Description:
+    names, axes = study.table.column_labels, model.components_.T
+    shares, components = model.explained_variance_ratio_, component_names(model.n_components_)
+    variances = variance_table(model.explained_variance_, shares)
+    gains = reciprocal(np.sqrt(model._score_covariance.diagonal()))
+    column_gains = model._total * reciprocal(model._spread / model.scale_)
+    cost = {"n_nonzero": model.n_nonzero_, "cumulative": np.cumsum(shares)}
+    tables = {
+        "eigenvalues": variances,
+        "components": variances,
+        "sparsity": pd.DataFrame(cost | {"pca": np.cumsum(model._dense_shares)}, components),
+        "column_coordinates": by_component(model.loadings_, names),
+        "column_contributions": by_component(axes**2, names),
+        "column_correlations": by_component(
+            model._column_covariance.T * gains * column_gains[:, None], names
+        ),
+        "axes": by_component(axes, names),
+        "score_correlation": by_component(
+            model._score_covariance * np.outer(gains, gains), components
+        ),
+        **cloud("row", study.index, on_host(model._scores(study.table)), None, study.masses),
+    }
+    if (extra := study.extra_rows) is not None:
+        tables |= cloud("supplementary_row", extra.index, model._scores(extra), None, None)
+    finding = (
+        f"The components use {int(axes.any(axis=1).sum()):,} of the "
+        f"{plural(len(names), 'column')}. As many ordinary components would hold "
+        f"{percent(model._dense_shares.sum())} of the variance."
+    )
+    return Description(
+        title="Sparse PCA",
+        methods=f"Columns were centred{' and scaled to unit variance' * model.scale}. Each "
+        f"component's columns were chosen by the generalised power method (Journée, Nesterov, "
+        f"Richtárik and Sepulchre 2010), {_rule(model)}, and their weights were not shrunk. "
+        "Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani 2006).",
+        tables=tables,
+        notes=_notes(model, study),
+        findings=[finding],
+        ddof=None if model.scale else 1,
+    )
+
+
+def _rule(model: "SparsePCA") -> str:
+    if model.n_nonzero is not None:
+        return "with their number fixed"
+    if model.alpha is None:
+        return "with a penalty of half its largest unpenalised loading"
+    return f"with an L1 penalty of {model.alpha:g}"
+
+
+def _notes(model: "SparsePCA", study: Study) -> list[str]:
+    notes = [
+        "Each column was standardised, so that its unit does not matter."
+        if model.scale
+        else "Columns were not standardised, so those that vary most are chosen first.",
+        "Each variance is what a component adds to those before it, as scores may be correlated.",
+    ]
+    if model.n_components is None and model.alpha != 0 and np.size(model.n_nonzero) == 1:
+        kept = plural(model.n_components_, "component was", "components were")
+        notes.append(f"{kept} kept, by parallel analysis.")
+    if model.n_nonzero is None and model.alpha is None:
+        notes.append(
+            "Each component's penalty was half its largest unpenalised loading. To choose the "
+            "sparsity, give the number of non-zero loadings or alpha."
+        )
+    if study.blank is not None:
+        cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
+        notes.append(f"{cells} estimated from the rest of the table.")
+    return notes

@@ -1,1 +1,0 @@
-"""Sparse principal component analysis."""

@@ -1,0 +1,59 @@
+"""What a method may know of the PCA that it holds, beyond the public attributes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.options import Options
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array
+from karhunen._tables.study import Study
+
+
+@dataclass(frozen=True)
+class Held:
+    pca: PCA
+
+    @property
+    def decomposition(self) -> Decomposition:
+        return self.pca._decomposition
+
+    @property
+    def options(self) -> Options:
+        return self.pca._options
+
+    @property
+    def met_blanks(self) -> bool:
+        return self.pca._filler is not None
+
+    @property
+    def filler(self) -> Filler:
+        return self.pca._blank_filler()
+
+    @property
+    def axes(self) -> Array:
+        """`components_` on the host, in double precision."""
+        return self.pca._axes()
+
+    @property
+    def gain(self) -> Array:
+        """What multiplies each centred column."""
+        return self.pca._gain()
+
+    @property
+    def centre(self) -> Centre:
+        return self.pca._centre()
+
+    @property
+    def score_deviations(self) -> Array:
+        return self.pca._score_deviations
+
+    def scores(self, rows: Any) -> Any:
+        """`transform`, whatever output scikit-learn has been set to give."""
+        return self.pca._scores(rows)
+
+    def describe(self, study: Study) -> Description:
+        return self.pca._describe(study)
