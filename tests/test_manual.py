@@ -12,7 +12,8 @@ import pytest
 from truth import DATA, correlated, dataset
 
 import karhunen as kh
-from karhunen._cli.main import METHODS, build_app, main
+from karhunen._catalogue import COMMANDS
+from karhunen._cli.main import build_app, main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,7 +59,9 @@ def run_command(words):
 
 def test_every_public_name_and_command_is_listed():
     listed = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "methods.md"))
-    assert [name for name in (*kh.__all__, *METHODS) if not re.search(f"`{name}[`(]", listed)] == []
+    assert [
+        name for name in (*kh.__all__, *COMMANDS) if not re.search(f"`{name}[`(]", listed)
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

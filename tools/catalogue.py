@@ -10,10 +10,16 @@ import importlib
 import inspect
 import json
 import pkgutil
+import re
 import sys
 from pathlib import Path
+from typing import get_args
+
+import docstring_parser
 
 import karhunen
+from karhunen._cli.inputs import INPUTS
+from karhunen._models.base.declarations import Flag
 from karhunen._models.base.estimator import Estimator
 from karhunen._stored import stored_name
 
@@ -40,13 +46,79 @@ def catalogue():
     ]
     classes = {stored_name(x): x for _, x in members if inspect.isclass(x) and stored_name(x)}
     estimators = {name: kind for name, kind in classes.items() if issubclass(kind, Estimator)}
-    from karhunen._cli.methods import METHODS
-
+    figures = {x.__name__: x for _, x in members if is_figure(x)}
+    commands = {kind._command.name: command(name, estimators) for name, kind in estimators.items()}
+    assert len(commands) == len(estimators), "Two methods have the same command."
     return {
         "estimators": {name: place(estimators[name]) for name in sorted(estimators)},
         "records": {name: place(classes[name]) for name in sorted(classes.keys() - estimators)},
-        "figures": {},
-        "commands": {name: {"estimator": kind.estimator} for name, kind in METHODS.items()},
+        "figures": {name: place(figures[name]) for name in sorted(figures)},
+        "commands": {name: commands[name] for name in sorted(commands)},
+    }
+
+
+def is_figure(value):
+    """A public function of a result that takes `ax` and `caption` joins `kh.plot`."""
+    if not inspect.isfunction(value) or value.__name__.startswith("_"):
+        return False
+    first, *others = [*inspect.signature(value).parameters] or [None]
+    return first == "result" and {"ax", "caption"} <= set(others)
+
+
+def documented(kind, parameter, estimators):
+    """Return the type line and the first line of the description, from the docstring."""
+    for entry in docstring_parser.parse(inspect.getdoc(kind)).params:
+        if entry.args[0] == "param" and parameter in entry.arg_name.split(", "):
+            line = (entry.description or "").partition("\n")[0]
+            if other := re.match(r"As in `(\w+)`", line):
+                return documented(estimators[other[1]], parameter, estimators)
+            return entry.type_name or "", line
+    return "", ""
+
+
+def converter(parameter):
+    """Return how a flag is read: as the first plain type that is annotated, or the default's."""
+    types = get_args(parameter.annotation) or [parameter.annotation]
+    if parameter.name == "n_components" and float in types:
+        return "count_or_share"
+    plain = [x for x in (*types, type(parameter.default)) if x in (bool, int, float, str)]
+    return plain[0].__name__ if plain else "str"
+
+
+def command(name, estimators):
+    kind = estimators[name]
+    declared, parameters = kind._command, inspect.signature(kind).parameters
+    assert declared.reads in INPUTS, f"{name} reads an unknown kind of input."
+    flags, helps = {}, {}
+    for flag in (Flag(x) if isinstance(x, str) else x for x in declared.flags):
+        types, line = documented(kind, key := flag.parameter, estimators)
+        helps[key] = flag.help or line
+        assert helps[key].endswith("."), f"{name}: describe {key} in a whole first line."
+        assert not re.search(r"`|\b(None|True|False)\b", helps[key]), (
+            f"{name}: {key} speaks Python."
+        )
+        if hasattr(INPUTS[declared.reads], key):
+            continue  # The input's own flag, in this method's words.
+        is_count = key == "n_components"
+        choices = [] if is_count else [*re.findall(r'"(\w+)"', types), *flag.words]
+        optional = {
+            "names": flag.names or ["--components", "-k"] * is_count,
+            "choices": choices,
+            "words": flag.words,
+        }
+        flags[key] = {
+            "reads": flag.reads or ("str" if choices else converter(parameters[key])),
+            "default": declared.defaults.get(key, parameters[key].default),
+            **{field: value for field, value in optional.items() if value},
+        }
+    assert declared.defaults.keys() <= flags.keys(), f"{name} has a default without a flag."
+    summary = inspect.getdoc(kind).partition("\n")[0].replace("`", "")
+    return {
+        "estimator": name,
+        "summary": summary,
+        "reads": declared.reads,
+        "flags": flags,
+        "help": helps,
     }
 
 
@@ -65,6 +137,7 @@ def files():
     return {
         PACKAGE / "_catalogue.json": json.dumps(listed, indent=1, ensure_ascii=False) + "\n",
         PACKAGE / "__init__.pyi": f"{HEADING}{packages}{top}\n__version__: str\n",
+        PACKAGE / "plot" / "__init__.pyi": HEADING + stub(listed["figures"].values()),
     }
 
 

@@ -166,8 +166,8 @@ def test_standard_input():
 
 def test_help_and_version_import_nothing_heavy():
     script = (
-        "import sys; from karhunen._cli.main import METHODS, main\n"
-        "for words in ['--version', '-h', 'reduce -h', *(f'{m} --help' for m in METHODS)]:\n"
+        "import sys; from karhunen._cli.main import COMMANDS, main\n"
+        "for words in ['--version', '-h', 'reduce -h', *(f'{m} --help' for m in COMMANDS)]:\n"
         "    assert main(words.split()) == 0\n"
         "assert not {'sklearn', 'pandas', 'numpy'} & set(sys.modules)"
     )

@@ -16,7 +16,6 @@ import karhunen as kh
 from karhunen._analysis.application import applied
 from karhunen._catalogue import ESTIMATORS
 from karhunen._cli.main import main
-from karhunen._cli.methods import METHODS
 
 EXAMPLES = all_examples()
 SAVED = Path(__file__).parent / "saved"
@@ -77,7 +76,7 @@ def test_a_file_of_format_1_still_opens(name, example):
 
 
 def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
-    command = next(command for command, kind in METHODS.items() if kind.estimator == name)
+    command = example.model._command.name
     file, model = str(example.write(tmp_path)), str(tmp_path / "model.npz")
     assert main([command, file, *example.flags, "--json", "--save", model]) == 0
     printed = json.loads(capsys.readouterr().out)

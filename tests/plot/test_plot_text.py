@@ -8,9 +8,9 @@ from drawn import assert_tidy, axes, lab, names, noise
 
 import karhunen as kh
 from karhunen import plot
+from karhunen._drawing import text as _text
+from karhunen._drawing.canvas import blank_figure
 from karhunen.errors import KarhunenWarning
-from karhunen.plot import _text
-from karhunen.plot._canvas import blank_figure
 
 TYPED = ["$x$", "_hidden", r"$\nonsense{$", "<b>&", "esc\x1b[31m\x00", "two\nlines"]
 SHOWN = {"$x$", "_hidden", r"$\nonsense{$", "<b>&", r"esc\x1b[31m\x00", "two lines"}

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import karhunen as kh
+from karhunen._drawing.style import PALETTE
 from karhunen._report import figures
-from karhunen.plot._style import PALETTE
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

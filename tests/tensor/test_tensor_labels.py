@@ -12,9 +12,9 @@ from scipy import sparse
 
 import karhunen as kh
 from karhunen._cli.main import main
+from karhunen._drawing.canvas import blank_figure
 from karhunen._files.tensors import read_tensor
 from karhunen.errors import DataError, FileError, ParameterError
-from karhunen.plot._canvas import blank_figure
 
 X = noisy(polyadic((6, 5, 4), 2)[0], 0.05)
 LABELS = {"sample": list("abcdef"), "nm": np.linspace(400, 300, 5), "assay": ["$x$", *"qrs"]}

@@ -1,6 +1,7 @@
 """The flags that commands share. `--help` imports this, so it stays light."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -24,20 +25,63 @@ def strictly(hint: Any, tokens: Sequence[Token]) -> Any:
     return expanded(value) if isinstance(value, Path) else value
 
 
+def _share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
 def _count_or_share(_: Any, tokens: Sequence[Token]) -> int | float | str:
     text = tokens[0].value.strip()
     if text.isdecimal() and int(text):
         return int(text)
-    if text in ("mle", "cv"):
+    if text in ("auto", "cv", "mle"):
         return text
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = 0
-    if not 0 < share < 1:
-        raise ValueError("Give a number of components, or a share of the variance such as 0.9.")
-    return share
+    with suppress(ValueError):
+        if 0 < (share := _share(text)) < 1:
+            return share
+    raise ValueError("Give a number of components, or a share of the variance such as 0.9.")
 
+
+def _frequency(_: Any, tokens: Sequence[Token]) -> int | float:
+    text = tokens[0].value.strip()
+    return int(text) if text.isdecimal() else _share(text)
+
+
+def _counts(_: Any, tokens: Sequence[Token]) -> tuple[int, ...]:
+    parts = [part.strip() for token in tokens for part in token.value.split(",")]
+    if not all(part.isdecimal() for part in parts):
+        raise ValueError("Give whole numbers, such as 4 or 5,3,2.")
+    return tuple(map(int, parts))
+
+
+def _ranks(_: Any, tokens: Sequence[Token]) -> Any:
+    text = tokens[0].value.strip()
+    parts = [part.strip() for part in text.lower().replace("x", ",").split(",")]
+    if all(part.isdecimal() for part in parts):
+        return tuple(map(int, parts)) if len(parts) > 1 else int(text)
+    try:
+        return _share(text)
+    except ValueError:
+        raise ValueError("Give a number, one for each mode such as 3,2,2, or a share.") from None
+
+
+def _modes(_: Any, tokens: Sequence[Token]) -> Any:
+    parts = [part.strip() for part in tokens[0].value.split(",")]
+    return tuple(int(part) if part.isdecimal() else part for part in parts)
+
+
+CONVERTERS: dict[str, tuple[Any, Parameter]] = {
+    "bool": (bool | None, Parameter()),
+    "int": (int | None, Parameter()),
+    "float": (float | None, Parameter()),
+    "str": (str | None, Parameter()),
+    "names": (tuple[str, ...] | None, Parameter()),
+    "counts": (tuple[int, ...] | None, Parameter(converter=_counts)),
+    "count_or_share": (str | None, Parameter(converter=_count_or_share, metavar="K")),
+    "frequency": (str | None, Parameter(converter=_frequency, metavar="N")),
+    "ranks": (str | None, Parameter(converter=_ranks, metavar="K")),
+    "modes": (str | None, Parameter(converter=_modes, metavar="MODES")),
+}
+"""How the text of a method's flag is read."""
 
 Components = Annotated[
     Any, Parameter(name=["--components", "-k"], converter=_count_or_share, n_tokens=1, metavar="K")

@@ -11,12 +11,12 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
+from karhunen._catalogue import COMMANDS
 from karhunen._cli.commands.demo import demo
 from karhunen._cli.commands.method import command_for
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
-from karhunen._cli.methods import METHODS
 from karhunen._cli.terminal import tell
 from karhunen.errors import KarhunenError
 
@@ -40,8 +40,8 @@ def build_app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, (name, kind) in enumerate(METHODS.items()):
-        app.command(command_for(kind), name=name, group="Methods", sort_key=order)
+    for name in COMMANDS:
+        app.command(command_for(name), name=name, group="Methods", sort_key=name != "pca")
     for command in (apply, impute, reduce, demo):
         app.command(command)
     return app

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def table_text(table: pd.DataFrame, most_rows: int = _ROWS) -> str:
     return "\n".join(lines)
 
 
-def as_text(result: Result, shown: dict[str, str], rows: int | None = None) -> str:
+def as_text(result: Result, shown: Mapping[str, str], rows: int | None = None) -> str:
     parts = [result.title]
     for name, heading in {"eigenvalues": "Variance", **shown}.items():
         if name in result.tables and not (table := result.tables[name]).empty:
@@ -73,7 +74,7 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def as_json(result: Result, shown: dict[str, str]) -> str:
+def as_json(result: Result, shown: Mapping[str, str]) -> str:
     tables = result.tables
     variances = tables.get("eigenvalues", pd.DataFrame())
     content = {

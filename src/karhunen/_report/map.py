@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._drawing.colouring import by_group
+from karhunen._drawing.style import FAINT, MAIN, SUPPLEMENTARY
 from karhunen._report.text import label
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import plural
-from karhunen.plot._colouring import by_group
-from karhunen.plot._style import FAINT, MAIN, SUPPLEMENTARY
 
 _POINTS = 20_000
 _AXES = 10

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from karhunen._results.captions.caption import Format
+from karhunen._results.captions import Format
 from karhunen._sources.arrays import Array
 
 BLANK = "–"

@@ -10,9 +10,16 @@ from markupsafe import escape
 
 from karhunen._report.numbers import BLANK, writer
 from karhunen._report.text import label
-from karhunen._results.captions.caption import Caption, Format, Relevance
-from karhunen._results.captions.names import FORMATS, TOPICS, caption_of, in_words, topic_of
-from karhunen._results.captions.tables import CAPTIONS
+from karhunen._results.captions import (
+    FORMATS,
+    TOPICS,
+    Caption,
+    Format,
+    Relevance,
+    captions_of,
+    in_words,
+    topic_of,
+)
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -62,12 +69,10 @@ class Excerpt:
 
 def excerpts(result: Result, budget: int) -> list[Excerpt]:
     """Return the tables that have something to say, main ones first, in so many bytes."""
-    names = [name for name in CAPTIONS if name in result.tables]
-    # A table without a caption is a method's own, so it leads the folded ones.
-    names = [name for name in result.tables if name not in CAPTIONS] + names
-    share, found = budget // (len(names) + 1), []
-    for name in names:
-        table, caption = result.tables[name], caption_of(name)
+    captions = captions_of(result.model, result.tables)
+    share, found = budget // (len(captions) + 1), []
+    for name, caption in captions.items():
+        table = result.tables[name]
         if not table.empty and not _repeats(table, caption, result):
             found.append(_excerpt(name, table, caption, share))
     if result.statistics:

@@ -7,11 +7,8 @@ from matplotlib.colors import Normalize
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from karhunen._results.result import Result
-from karhunen._sources.arrays import Array
-from karhunen.errors import ParameterError
-from karhunen.plot._canvas import add_colour_bar, finish, size_in_points, start
-from karhunen.plot._selection import (
+from karhunen._drawing.canvas import add_colour_bar, finish, size_in_points, start
+from karhunen._drawing.selection import (
     Choice,
     Components,
     axis_titles,
@@ -21,8 +18,11 @@ from karhunen.plot._selection import (
     strongest,
     table,
 )
-from karhunen.plot._style import ALARM, DIVERGING, INK, MAIN, SMALL, TINY
-from karhunen.plot._text import plain
+from karhunen._drawing.style import ALARM, DIVERGING, INK, MAIN, SMALL, TINY
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+from karhunen._sources.arrays import Array
+from karhunen.errors import ParameterError
 
 _HEAT_ROWS, _HEAT_COMPONENTS, _BARS = 30, 8, 20
 _MOST_NUMBERS = 400

@@ -8,15 +8,15 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from karhunen._drawing.canvas import add_legend, finish, make_room, start
+from karhunen._drawing.colouring import Group
+from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.points import draw_alike, key
+from karhunen._drawing.selection import Choice, strongest, table
+from karhunen._drawing.style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
-from karhunen.plot._canvas import add_legend, finish, make_room, start
-from karhunen.plot._colouring import Group
-from karhunen.plot._labels import NOTABLE, Labels
-from karhunen.plot._points import draw_alike, key
-from karhunen.plot._selection import Choice, strongest, table
-from karhunen.plot._style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 
 _STATISTICS = {"t2": ("T²", PALETTE[4], "o"), "spe": ("SPE", PALETTE[6], "s")}
 _NAMED, _STRETCHES, _MARKED = 8, 600, 400

@@ -7,15 +7,23 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
+from karhunen._drawing.arrows import arrow_scale, draw_arrows
+from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.colouring import Group
+from karhunen._drawing.labels import Labels
+from karhunen._drawing.points import MOST_MARKERS, draw_alike
+from karhunen._drawing.rows import draw_rows, rows_of
+from karhunen._drawing.selection import (
+    Choice,
+    Components,
+    View,
+    left_out,
+    strongest,
+    table,
+    view_of,
+)
+from karhunen._drawing.style import FAINT, MAP, MUTED
 from karhunen._results.result import Result
-from karhunen.plot._arrows import arrow_scale, draw_arrows
-from karhunen.plot._canvas import as_map, finish, make_room, start
-from karhunen.plot._colouring import Group
-from karhunen.plot._labels import Labels
-from karhunen.plot._points import MOST_MARKERS, draw_alike
-from karhunen.plot._rows import draw_rows, rows_of
-from karhunen.plot._selection import Choice, Components, View, left_out, strongest, table, view_of
-from karhunen.plot._style import FAINT, MAP, MUTED
 
 _ARROWS = 20
 _LONGEST = "with the longest arrows"

@@ -8,11 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from karhunen._drawing.canvas import add_legend, finish, size_in_points, start
+from karhunen._drawing.selection import MOST_NAMED, table
+from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, TINY
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
-from karhunen.plot._canvas import add_legend, finish, size_in_points, start
-from karhunen.plot._selection import MOST_NAMED, table
-from karhunen.plot._style import ALARM, FAINT, INK, MAIN, TINY
 
 _USUAL, _MOST_USUAL = 15, 60
 _BAR_WIDTH = 22

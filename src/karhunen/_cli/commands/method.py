@@ -1,19 +1,54 @@
 """The command that every method shares: read, analyse, print, write."""
 
 from collections.abc import Callable
+from dataclasses import field, make_dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from karhunen._catalogue import COMMANDS, ESTIMATORS, located
 from karhunen._cli import flags
-from karhunen._cli.methods.base import MethodFlags
+from karhunen._cli.inputs import INPUTS
+from karhunen._cli.inputs.tables import Input
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import together
 from karhunen._files.reading.options import ReadOptions
 
 
-def command_for(kind: type[MethodFlags]) -> Callable[..., None]:
+def _hint(flag: dict[str, Any]) -> Any:
+    hint, reading = flags.CONVERTERS[flag["reads"]]
+    if choices := flag.get("choices"):
+        hint = Literal[tuple(choices)] | None
+    is_switch = flag["reads"] == "bool" and flag["default"] is not False
+    shown = Parameter(
+        name=flag.get("names"),
+        negative_bool="no-" if is_switch else (),
+        show_default=flag["default"] is not None and flag["default"] is not False,
+    )
+    return Annotated[hint, reading, shown]
+
+
+def _flags_of(listed: dict[str, Any]) -> type[Input]:
+    """Return the dataclass of the input's flags and the method's. Its docstring is their help."""
+    own = [(name, _hint(x), field(default=x["default"])) for name, x in listed["flags"].items()]
+    kind = make_dataclass("Flags", own, bases=(INPUTS[listed["reads"]],), frozen=True, kw_only=True)
+    helps = (f"{name}\n    {text}" for name, text in listed["help"].items())
+    kind.__doc__ = "\n".join(["\nParameters", "----------", *helps])
+    kind.__module__ = __name__  # Or cyclopts takes it for a class of Python's own.
+    return kind
+
+
+def _model(listed: dict[str, Any], given: Input) -> Any:
+    parameters = {}
+    for name, flag in listed["flags"].items():
+        parameters[name] = dict(flag.get("words", ())).get(value := getattr(given, name), value)
+    return located(ESTIMATORS[listed["estimator"]])(**parameters)
+
+
+def command_for(name: str) -> Callable[..., None]:
+    kind = _flags_of(listed := COMMANDS[name])
+
     def command(
         file: str,
         /,
@@ -25,6 +60,7 @@ def command_for(kind: type[MethodFlags]) -> Callable[..., None]:
         reading: flags.Reading = None,
     ) -> None:
         run(
+            listed,
             file,
             method or kind(),
             layout or flags.LayoutFlags(),
@@ -34,39 +70,40 @@ def command_for(kind: type[MethodFlags]) -> Callable[..., None]:
         )
 
     command.__annotations__["method"] = Annotated[kind | None, Parameter(name="*", group="Method")]
-    for name in kind.unlisted:
-        hint = command.__annotations__[name]
-        command.__annotations__[name] = Annotated[hint, Parameter(show=False)]
-    summary = (kind.__doc__ or "").partition("\n")[0]
-    command.__doc__ = (
-        f"{summary}\n\nParameters\n----------\nfile\n    The data; - for standard input."
-    )
+    for group in kind.unlisted:
+        hint = command.__annotations__[group]
+        command.__annotations__[group] = Annotated[hint, Parameter(show=False)]
+    command.__doc__ = f"{listed['summary']}\n\nParameters\n----------\nfile\n    {kind.file_help}"
     return command
 
 
 def run(
+    listed: dict[str, Any],
     file: str,
-    method: MethodFlags,
+    method: Input,
     layout: flags.LayoutFlags,
     roles: flags.RoleFlags,
     output: flags.OutputFlags,
     reading: ReadOptions,
 ) -> None:
+    from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.outputs import check_outputs
     from karhunen._cli.tables import roles_of
     from karhunen._files.export import checked_suffix, is_workbook
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))
-    inputs = [file, *method.inputs()]
+    inputs = [file, *method.further_files()]
     workbook = output.out if output.out and is_workbook(output.out) else None
     check_outputs([output.report, output.save, workbook], inputs)
     data = method.read(file, layout, reading)
     read = partial(method.read, layout=layout, reading=reading)
-    deliver(method.analyse(data, roles_of(data, layout, roles), read), method, output, inputs)
+    model = _model(listed, method)
+    given = method.complete(model, data, roles_of(data, layout, roles), read)
+    deliver(analyze_with(data, model, given, **method.options(model)), method, output, inputs)
 
 
-def deliver(result: Any, method: MethodFlags, output: flags.OutputFlags, inputs: list[str]) -> None:
+def deliver(result: Any, method: Input, output: flags.OutputFlags, inputs: list[str]) -> None:
     """Write the files and then print, so that a closed pipe costs none of them."""
     import karhunen as kh
     from karhunen._cli.outputs import check_outputs
@@ -81,5 +118,5 @@ def deliver(result: Any, method: MethodFlags, output: flags.OutputFlags, inputs:
         written += method.write(result)
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)
-    shown, rows = method.shown, method.most_rows
+    shown, rows = result.model._command.prints, result.model._command.most_rows
     print(as_json(result, shown) if output.json else as_text(result, shown, rows))

@@ -33,14 +33,13 @@ def apply(
         Print one JSON object in place of CSV.
     """
     from karhunen._analysis.application import applied
-    from karhunen._cli.methods import METHODS
+    from karhunen._cli.inputs import INPUTS
     from karhunen._cli.tables import labelled
     from karhunen._files.models.archive import load
 
     _check(out, [file, str(model)])
     fitted, layout = load(model), layout or flags.LayoutFlags()
-    method = next(kind for kind in METHODS.values() if kind.estimator == type(fitted).__name__)
-    data = method().read(file, layout, reading or ReadOptions())
+    data = INPUTS[fitted._command.reads]().read(file, layout, reading or ReadOptions())
     notes = list(getattr(data, "attrs", {}).get("notes", ()))
     if hasattr(data, "columns"):
         data = labelled(data, layout.labels, fitted._label_column)

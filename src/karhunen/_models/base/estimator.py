@@ -1,7 +1,7 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -38,6 +40,11 @@ class Estimator(BaseEstimator, ABC):
     _blank_estimator: Any = None
     """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
     _needs: ClassVar[Needs] = Needs()
+    _command: ClassVar[Command]
+    _captions: ClassVar[Mapping[str, Caption]] = {}
+    """Of the tables that only this method has. Those of its bases count too."""
+    _figures: ClassVar[Sequence[Figure]] = GENERAL
+    """In reading order."""
     fit: ClassVar[Callable[..., Any]]
 
     def _study(self, data: Any, roles: Roles) -> Study:

@@ -1,7 +1,7 @@
 """Correspondence analysis."""
 
 import operator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,13 @@ from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    CONTRIBUTIONS,
+    ROW_MAP,
+    SCREE,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.categorical.detrending import DISCONNECTED
@@ -24,6 +31,7 @@ from karhunen._models.recoding.counts import (
     zero_filled,
 )
 from karhunen._results.axes import LEVEL
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description
 from karhunen._results.supplementary import variable_tables
@@ -34,6 +42,8 @@ from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_table
 
+JOINT_MAP = Figure("correspondence_map", "Map of rows and columns", ["row_coordinates"], 2)
+
 
 @stored("CA")
 class CA(Transformer):
@@ -42,7 +52,8 @@ class CA(Transformer):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of axes, a share of the inertia to exceed, up to five, or all.
+        A number of axes, or a share of the inertia to exceed. "auto" is up to five.
+        None keeps all.
     random_state : int, generator or None
         Seeds the iterative solver of large tables.
 
@@ -66,6 +77,46 @@ class CA(Transformer):
     """
 
     _needs = Needs(cells="counts")
+    _command = Command(
+        "ca",
+        flags=["n_components"],
+        defaults={"n_components": "auto"},
+        prints={
+            "eigenvalues": "Inertia",
+            "row_coordinates": "Rows (principal coordinates)",
+            "column_coordinates": "Columns (principal coordinates)",
+            "supplementary_row_coordinates": "Supplementary rows",
+            "supplementary_column_coordinates": "Supplementary columns",
+        },
+    )
+    _captions: ClassVar = {
+        "chi_square": Caption(
+            "Chi-square by axis", "Each axis's part of Pearson's statistic.", "even", is_main=True
+        ),
+        "column_standard_coordinates": Caption(
+            "Standard coordinates of the columns",
+            "Scaled to a weighted variance of one on each axis.",
+        ),
+        "row_masses": Caption(
+            "Masses of the rows", "Each row's share of the counts and of the inertia.", "percent"
+        ),
+        "row_standard_coordinates": Caption(
+            "Standard coordinates of the rows", "Scaled to a weighted variance of one on each axis."
+        ),
+    }
+    _figures = (
+        SCREE,
+        JOINT_MAP,
+        Figure(
+            "correspondence_map",
+            "Asymmetric map",
+            ["column_standard_coordinates"],
+            real_axes=2,
+            arguments={"scaling": "rows"},
+        ),
+        ROW_MAP,
+        CONTRIBUTIONS,
+    )
     eigenvalues_: Array
     total_inertia_: float
     chi_square_: float

@@ -2,7 +2,7 @@
 
 import unicodedata
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.mixed import MISSING, MixedCoding
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
@@ -53,6 +54,13 @@ def rank_of(mixed: MixedCoding, column_weights: Array, n_rows: int, weights: Arr
 
 
 class Coded(Transformer):
+    _captions: ClassVar = {
+        "variable_contributions": Caption(
+            "Contributions of the variables",
+            "Each variable's share in making each axis.",
+            "percent",
+        )
+    }
     eigenvalues_: Array
     total_inertia_: float
     fit_info_: FitInfo

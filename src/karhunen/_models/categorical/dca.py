@@ -1,6 +1,6 @@
 """Detrended correspondence analysis."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,16 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    CONTRIBUTIONS,
+    ROW_MAP,
+    SCREE,
+    Command,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
+from karhunen._models.categorical.ca import JOINT_MAP
 from karhunen._models.categorical.detrending import Axis, detrended_axes
 from karhunen._models.recoding.counts import (
     blanks_as_zeros,
@@ -22,6 +29,7 @@ from karhunen._models.recoding.counts import (
     row_profiles,
     zero_filled,
 )
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
@@ -46,7 +54,8 @@ class DCA(Transformer):
     Parameters
     ----------
     n_components : int, "auto" or None
-        A number of axes, up to four, or all.
+        A number of axes. "auto" is up to four.
+        None keeps all.
     segments : int
         How many segments of each earlier axis a later one is detrended in.
     rescaling_cycles : int
@@ -81,6 +90,25 @@ class DCA(Transformer):
     """
 
     _needs = Needs(cells="counts")
+    _command = Command(
+        "dca",
+        flags=["n_components", "segments", "rescaling_cycles", "downweight"],
+        prints={
+            "eigenvalues": "Detrended eigenvalues",
+            "axis_lengths": "Lengths of the axes, in standard deviations of turnover",
+            "row_coordinates": "Rows",
+            "column_coordinates": "Columns",
+        },
+    )
+    _captions: ClassVar = {
+        "axis_lengths": Caption(
+            "Lengths of the axes",
+            "In standard deviations of turnover, beside the eigenvalues before rescaling.",
+            "even",
+            is_main=True,
+        )
+    }
+    _figures = (SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS)
     eigenvalues_: Array
     decorana_values_: Array
     axis_lengths_: Array

@@ -8,6 +8,13 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    CATEGORY_MAPS,
+    MAPS,
+    SCREE,
+    Command,
+    Flag,
+)
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -37,7 +44,8 @@ class FAMD(Coded):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of axes, a share of the inertia to exceed, up to five, or all.
+        A number of axes, or a share of the inertia to exceed. "auto" is up to five.
+        None keeps all.
     categorical : column names
         Numeric columns that hold codes. Text, flags and categoricals are categories anyway.
     missing : None, "raise" or "impute"
@@ -62,6 +70,19 @@ class FAMD(Coded):
     """
 
     _needs = Needs(cells="mixed")
+    _command = Command(
+        "famd",
+        flags=["n_components", Flag("categorical", reads="names")],
+        defaults={"n_components": "auto"},
+        prints={
+            "eigenvalues": "Inertia",
+            "links": "Share of each axis that each variable explains (r squared or eta squared)",
+            "column_correlations": "Numbers (correlations)",
+            "category_coordinates": "Categories (centres of their rows)",
+        },
+        reads="mixed",
+    )
+    _figures = (SCREE, *CATEGORY_MAPS, *MAPS)
     _allows_blanks: bool
     _imputer: PCA | None
     """What estimated the blanks of the training rows, if they had any."""

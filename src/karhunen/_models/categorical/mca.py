@@ -1,11 +1,19 @@
 """Multiple correspondence analysis."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    CATEGORY_MAPS,
+    CONTRIBUTIONS,
+    ROW_MAP,
+    SCREE,
+    Command,
+    Flag,
+)
 from karhunen._models.base.n_components import is_share
 from karhunen._models.categorical.coded import (
     Coded,
@@ -18,6 +26,7 @@ from karhunen._models.categorical.coded import (
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.mixed import MixedCoding
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
@@ -33,7 +42,8 @@ class MCA(Coded):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of axes, a share of the inertia to exceed, up to five, or all.
+        A number of axes, or a share of the inertia to exceed. "auto" is up to five.
+        None keeps all.
     correction : None, "benzecri" or "greenacre"
         Correct the eigenvalues and their shares for the inertia that coding alone creates.
         The coordinates stay as they are.
@@ -61,6 +71,26 @@ class MCA(Coded):
     """
 
     _needs = Needs(cells="categories")
+    _command = Command(
+        "mca",
+        flags=["n_components", "correction", "missing", Flag("min_frequency", reads="frequency")],
+        defaults={"n_components": "auto"},
+        prints={
+            "eigenvalues": "Inertia",
+            "eta2": "Share of each axis that each variable explains (eta squared)",
+            "category_coordinates": "Categories (principal coordinates)",
+        },
+    )
+    _captions: ClassVar = {
+        "corrected_eigenvalues": Caption(
+            "Corrected eigenvalues",
+            "Less the inertia that coding alone creates, with Benzécri's and Greenacre's shares.",
+            "even",
+            formats={"benzecri": "percent", "greenacre": "percent"},
+            is_main=True,
+        )
+    }
+    _figures = (SCREE, *CATEGORY_MAPS, ROW_MAP, CONTRIBUTIONS)
 
     def __init__(
         self,

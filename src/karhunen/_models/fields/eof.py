@@ -2,12 +2,18 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels
@@ -25,6 +31,7 @@ from karhunen._models.fields.variables import (
 )
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, real_type
@@ -46,18 +53,21 @@ class EOF(Estimator):
     Parameters
     ----------
     n_components : int, float or None
-        A number of modes, a share of the variance to exceed, or None for up to 10.
+        A number of modes, or a share of the variance to exceed. By default, up to 10.
     dim : name or None
-        The dimension of the snapshots. By default "time", else one of dates, else the first that
-        has no spatial name, such as lat, x or depth.
+        The dimension of the snapshots. By default "time".
+        Failing that it is one of dates, or else the first that has no spatial name, such as lat, x
+        or depth.
     latitude_weights : bool or None
-        Weight each cell's variance by the cosine of its latitude. None does so on a grid of
-        latitudes by longitudes, unless there are `cell_weights`.
+        Weight each cell's variance by the cosine of its latitude. By default, on a lat-lon grid.
+        There is no such default with `cell_weights`.
     cell_weights : DataArray, array or name
-        Each cell's area or volume, or the variable or coordinate that holds them.
+        The variable or coordinate that holds each cell's area or volume.
+        An array gives them itself.
     scale : bool or "variable"
         Standardise each cell, or give each variable of a Dataset the same total variance.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
+        Rotate the modes towards local patterns.
     hilbert : bool
         Analyse the analytic signal, so that a travelling wave is one complex mode.
     missing : None, "raise", "impute" or "mask"
@@ -93,6 +103,53 @@ class EOF(Estimator):
     array([1.])
     """
 
+    _command = Command(
+        "eof",
+        flags=[
+            "n_components",
+            "dim",
+            "latitude_weights",
+            "cell_weights",
+            Flag("scale", words={"cell": True}),
+            "rotation",
+            "hilbert",
+            Flag(
+                "missing",
+                help="What to do about cells with gaps. By default, the gaps are estimated.",
+            ),
+        ],
+        prints={"north": "North's sampling errors"},
+        reads="field",
+    )
+    _captions: ClassVar = {
+        "north": Caption(
+            "Sampling errors",
+            "North's error of each eigenvalue, and whether it is clear of its neighbours'. The "
+            "last two columns allow for the persistence of the mode's series.",
+            is_main=True,
+        ),
+        "variable_shares": Caption(
+            "Shares of the variables", "Each variable's part of each mode.", "percent", is_main=True
+        ),
+        "patterns": Caption(
+            "Patterns",
+            "Each cell's change, in its own units, for one standard deviation of each series.",
+            "even",
+        ),
+        "cells": Caption(
+            "Cells", "Each cell's variable and coordinates.", "datum", has_users_columns=True
+        ),
+        "cell_summary": Caption(
+            "Summary of the cells",
+            "Communality is the share of a cell's variance that the kept modes hold.",
+            formats={"communality": "percent"},
+        ),
+    }
+    _figures = (
+        Figure("patterns", "Patterns and their series", ["patterns", "cells"]),
+        Figure("sampling_errors", "Sampling errors", ["north"]),
+        *GENERAL,
+    )
     pca_: PCA
     n_components_: int
     eigenvalues_: Array

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,12 @@ from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
@@ -19,6 +25,7 @@ from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.whitening import Whitening
 from karhunen._models.pca.estimator import PCA
+from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
@@ -34,6 +41,9 @@ from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
+_STRUCTURE = "Each column's correlation with its own table's canonical variates."
+_PER_DEVIATION = "The change in the score for one standard deviation more of each column."
+
 
 @stored("CanonicalCorrelation")
 class CanonicalCorrelation(Transformer):
@@ -44,8 +54,9 @@ class CanonicalCorrelation(Transformer):
     n_components : int or None
         How many pairs of variates. By default, all.
     regularization : float or pair of floats
-        A ridge added to the diagonal of each table's correlation matrix, or of X's and of Y's.
-        It is needed when the columns together are as many as the rows.
+        A ridge on each table's correlations, such as 0.1, for many columns and few rows.
+        It is added to the diagonal; a pair gives X's and Y's. It is needed when the columns
+        together are as many as the rows.
 
     Attributes
     ----------
@@ -67,6 +78,43 @@ class CanonicalCorrelation(Transformer):
     """
 
     _needs = Needs(response="table")
+    _command = Command(
+        "canonical-correlation",
+        flags=[
+            "n_components",
+            "regularization",
+            Flag(
+                "y",
+                help="The second set: the names of columns, or a second file with the same rows.",
+            ),
+        ],
+        prints={
+            "eigenvalues": "Squared canonical correlations",
+            "wilks_tests": "Tests that each correlation, and all after it, are zero",
+            "x_standardized": "Standardised coefficients, first set",
+            "y_standardized": "Standardised coefficients, second set",
+            "x_structure": "Structure correlations, first set",
+            "y_structure": "Structure correlations, second set",
+            "redundancy": "Shares of each set's variance, by its own variates and by the other's",
+        },
+        reads="response",
+    )
+    _captions: ClassVar = {
+        "x_structure": Caption("Structure, first table", _STRUCTURE, is_main=True),
+        "y_structure": Caption("Structure, second table", _STRUCTURE, is_main=True),
+        "x_standardized": Caption("Standardised coefficients, first table", _PER_DEVIATION),
+        "y_standardized": Caption("Standardised coefficients, second table", _PER_DEVIATION),
+        "x_coefficients": Caption("Coefficients, first table", PER_UNIT, "significant"),
+        "y_coefficients": Caption("Coefficients, second table", PER_UNIT, "significant"),
+        "redundancy": Caption(
+            "Redundancy",
+            "The share of each table's variance that its own variate holds, and the other table's.",
+            "percent",
+            is_main=True,
+        ),
+        "row_y_variates": Caption("Variates of the second table", "Each row's score on each."),
+    }
+    _figures = (Figure("variates", "First pair of variates", ["row_y_variates"]), *GENERAL)
     correlations_: Array
     x_loadings_: Array
     y_loadings_: Array

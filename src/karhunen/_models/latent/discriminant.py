@@ -1,7 +1,7 @@
 """Linear discriminant analysis (Fisher 1936; Rao 1948)."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,17 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, class_labels, classes_of, held_out_codes
+from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import category_tables, correlations_with
@@ -38,13 +43,13 @@ class LDA(ClassifierMixin, Transformer):
     Parameters
     ----------
     n_components : int or None
-        How many axes `transform` gives. By default all: one fewer than the classes, at most.
+        The number of axes. By default all: one fewer than the classes, at most.
         Prediction always uses all.
     priors : None, "equal", array or mapping
         How common each class is among the rows to predict. By default, as in the fit.
     regularization : float
-        A ridge added to the diagonal of the correlations within the classes. It is needed when
-        the columns are nearly as many as the rows.
+        A ridge on the correlations within the classes, such as 0.1, for many columns and few rows.
+        It is added to the diagonal, and is needed when the columns are nearly as many as the rows.
 
     Attributes
     ----------
@@ -69,6 +74,53 @@ class LDA(ClassifierMixin, Transformer):
     """
 
     _needs = Needs(response="labels")
+    _command = Command(
+        "lda",
+        flags=[
+            "n_components",
+            "priors",
+            "regularization",
+            Flag("y", help="The column of classes. Rows without one are classified."),
+        ],
+        prints={
+            "eigenvalues": "Scatter between the classes over that within them",
+            "wilks_tests": "Tests that an axis, and all after it, separate nothing",
+            "column_standardized": "Standardised coefficients",
+            "column_structure": "Structure matrix (correlations within the classes)",
+            "category_coordinates": "Centres of the groups",
+            "confusion": "Classes (down) and predictions (across)",
+            "new_row_classes": "Classes of the other rows",
+        },
+        reads="response",
+    )
+    _captions: ClassVar = {
+        "confusion": Caption(
+            "Classification",
+            "Classes down and predictions across. Without weights, each row is predicted by a fit "
+            "that left it out.",
+            "datum",
+            is_main=True,
+            has_users_columns=True,
+        ),
+        "new_row_classes": Caption(
+            "Classes of the other rows", "These rows took no part in the fit.", is_main=True
+        ),
+        "column_standardized": Caption(
+            "Standardised coefficients", "For one standard deviation more, within the classes."
+        ),
+        "column_coefficients": Caption("Discriminant coefficients", PER_UNIT, "significant"),
+        "column_structure": Caption(
+            "Structure matrix", "Each column's correlation with each axis, within the classes."
+        ),
+        "column_class_means": Caption("Means of the classes", has_users_columns=True),
+        "row_classes": Caption(
+            "Classes of the rows",
+            "As given, as predicted, and as predicted without the row itself.",
+        ),
+        "row_probabilities": Caption(
+            "Probabilities of the classes", format="aligned", keep="first", has_users_columns=True
+        ),
+    }
     classes_: Array
     means_: Array
     scalings_: Array

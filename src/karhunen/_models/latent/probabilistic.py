@@ -1,6 +1,6 @@
 """Probabilistic PCA (Tipping and Bishop 1999)."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
+from karhunen._models.base.declarations import (
+    Command,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
@@ -16,6 +19,7 @@ from karhunen._models.latent.likelihood import posteriors, predictive_variances
 from karhunen._models.latent.probabilistic_fit import fit_model, plain_pca
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType
@@ -38,12 +42,15 @@ class ProbabilisticPCA(Transformer):
     Parameters
     ----------
     n_components : int, float, "mle" or None
-        A number less than that of the columns, a share of the variance, Minka's choice, or None
-        for what parallel analysis recommends.
+        A number of components, or a share of the variance. By default, as recommended.
+        It must be less than the number of columns. "mle" is Minka's choice, and the recommendation
+        that of parallel analysis.
     scale : bool
         Standardise the columns.
-    tol, max_iter : float, int
-        EM stops when a step moves the parameters by less than `tol`, or warns at `max_iter`.
+    tol : float
+        EM stops when a step moves the parameters by less than this.
+    max_iter : int
+        The most steps of EM.
     random_state : int, generator or None
         Seeds parallel analysis, the iterative solvers and `sample`.
 
@@ -72,6 +79,22 @@ class ProbabilisticPCA(Transformer):
     (0.125, array([[4.  , 3.61]]), array([[0.  , 0.43]]))
     """
 
+    _command = Command(
+        "probabilistic-pca",
+        flags=["n_components", "scale", "max_iter"],
+        defaults={"scale": True},
+        prints={
+            "column_coordinates": (
+                "Loadings (axes times the root of their variance above the noise)"
+            ),
+            "estimated_cells": "Estimated cells",
+        },
+    )
+    _captions: ClassVar = {
+        "row_likelihood": Caption(
+            "Likelihood of the rows", "The log-density of each row's observed cells.", "even"
+        )
+    }
     loadings_: Array
     explained_variance_: Array
     explained_variance_ratio_: Array

@@ -1,7 +1,7 @@
 """Multivariate process monitoring."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,11 @@ import pandas as pd
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
@@ -17,6 +22,7 @@ from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results import limits
+from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
@@ -41,14 +47,16 @@ class PCAMonitor(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A number, a share of the variance, or None for what parallel analysis recommends.
+        A number of components, or a share of the variance. By default, as recommended.
+        The recommendation is that of parallel analysis.
     scale : bool
         Standardise the columns.
     alpha : float
         The share of good rows that each statistic should flag.
     limits : "cross_validated" or "classical"
-        Where the SPE limit comes from: residuals of rows left out of the fit, or Jackson and
-        Mudholkar's formula, which gives too many alarms after training on few rows.
+        Where the SPE limit comes from.
+        Either the residuals of rows left out of the fit, or Jackson and Mudholkar's formula, which
+        gives too many alarms after training on few rows.
 
     Attributes
     ----------
@@ -68,6 +76,20 @@ class PCAMonitor(Transformer):
     """
 
     _needs = Needs(watches_constants=True)
+    _command = Command(
+        "monitor",
+        flags=["n_components", "scale", "alpha", "limits"],
+        prints={"new_row_alarms": "Alarms among the new rows"},
+        reads="checked",
+    )
+    _captions: ClassVar = {
+        "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics")
+    }
+    _figures = (
+        Figure("control_chart", "Control chart of T²", ["control_chart"], 0, {"statistic": "t2"}),
+        Figure("control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}),
+        *GENERAL,
+    )
     pca_: PCA
     t2_limit_: float
     spe_limit_: float

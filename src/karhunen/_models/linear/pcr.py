@@ -1,6 +1,6 @@
 """Principal component regression."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,18 @@ from sklearn.model_selection import KFold, check_cv
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Estimator, column_state
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
@@ -35,14 +41,14 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     Parameters
     ----------
     n_components : int, float, "cv" or None
-        A number, a share of the variance, the number (up to 100) with the least cross-validated
-        error, or all.
+        A number of components, or a share of the variance. "cv" chooses by cross-validation.
+        It takes the number, up to 100, with the least error. None keeps all.
     scale : bool
         Standardise the predictors.
     missing : None, "raise" or "impute"
         As in PCA, for blanks among the predictors.
     cv : int or splitter
-        The folds for "cv". As many folds as rows leaves out one row at a time.
+        The number of folds. As many as there are rows leaves out one row at a time.
     random_state : int, generator or None
         Seeds the shuffling into folds.
 
@@ -65,6 +71,49 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     """
 
     _needs = Needs(response="numbers")
+    _command = Command(
+        "pcr",
+        flags=["n_components", "scale", "cv"],
+        defaults={"scale": True},
+        prints={"coefficients": "Coefficients, in the data's units", "fit": "Fit"},
+        reads="response",
+    )
+    _captions: ClassVar = {
+        "fit": Caption(
+            "Quality of fit",
+            "The share of each response's variance explained, and the root mean squared error.",
+            is_main=True,
+            leads=True,
+        ),
+        "coefficients": Caption(
+            "Coefficients",
+            "The change in the response for one unit more of each column.",
+            is_main=True,
+            leads=True,
+            has_users_columns=True,
+        ),
+        "new_row_predictions": Caption(
+            "Predictions for the new rows",
+            "These rows took no part in the fit.",
+            is_main=True,
+            leads=True,
+            has_users_columns=True,
+        ),
+        "cross_validation": Caption(
+            "Cross-validation",
+            "The root mean squared error on held-out rows, by number of components.",
+            has_users_columns=True,
+        ),
+        "observed": Caption("Observed responses", "As given.", "datum", has_users_columns=True),
+        "predictions": Caption(
+            "Fitted responses", "Predictions for the rows of the fit.", has_users_columns=True
+        ),
+    }
+    _figures = (
+        Figure("predictions", "Observed against predicted", ["predictions", "observed"]),
+        Figure("cross_validation", "Cross-validation", ["cross_validation"]),
+        *GENERAL,
+    )
     pca_: PCA
     coef_: Array
     intercept_: Any

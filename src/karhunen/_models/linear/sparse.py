@@ -1,6 +1,6 @@
 """Principal components that each use few columns."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,12 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.routing import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
@@ -21,6 +27,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal
@@ -43,13 +50,15 @@ class SparsePCA(Transformer):
     Parameters
     ----------
     n_components : int or None
-        None is one for each entry of an `n_nonzero` list, all if `alpha` is zero, and otherwise
-        what parallel analysis recommends.
+        The number of components. By default, as recommended.
+        That is one for each entry of an `n_nonzero` list, all if `alpha` is zero, and otherwise
+        what parallel analysis finds.
     n_nonzero : int or list of int
-        How many columns each component may use.
+        How many columns a component may use. A list such as 5,3,2 gives each its own.
     alpha : float
-        The L1 penalty, on scikit-learn's scale: a column is used if its loading exceeds
-        alpha / √(n - 1). Zero gives PCA. Each component keeps at least one column.
+        The L1 penalty, in place of a number of columns. Zero gives PCA.
+        It is on scikit-learn's scale: a column is used if its loading exceeds alpha / √(n - 1).
+        Each component keeps at least one column.
     scale : bool
         Standardise the columns.
     missing : None, "raise" or "impute"
@@ -78,6 +87,24 @@ class SparsePCA(Transformer):
     ([5, 6, 11], array([0.2 , 0.15]))
     """
 
+    _command = Command(
+        "sparse-pca",
+        flags=["n_components", Flag("n_nonzero", reads="counts"), "alpha", "scale"],
+        defaults={"scale": True},
+        prints={"axes": "Axes (unit vectors)", "sparsity": "Variance kept, beside PCA's"},
+    )
+    _captions: ClassVar = {
+        "sparsity": Caption(
+            "Sparsity and variance",
+            "The columns that each component uses, and the variance held so far, beside PCA's.",
+            formats={"pca": "percent"},
+            is_main=True,
+        ),
+        "score_correlation": Caption(
+            "Correlations between the scores", "The variances are adjusted for these.", keep="first"
+        ),
+    }
+    _figures = (Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]), *GENERAL)
     components_: Array
     loadings_: Array
     explained_variance_: Array

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import reserve_copies
-from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.base.declarations import (
+    Command,
+)
+from karhunen._models.multitable.constrained import (
+    CONSTRAINED_TABLES,
+    CONSTRAINTS_FLAG,
+    Constrained,
+)
 from karhunen._models.multitable.ordination import describe
 from karhunen._models.recoding.counts import (
     blanks_as_zeros,
@@ -32,9 +39,10 @@ class CanonicalCA(Constrained):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of axes, a share of the explained inertia to exceed, up to five, or all.
+        A number of axes, or a share of the explained inertia to exceed. "auto" is up to five.
+        None keeps all.
     n_permutations : int
-        For the tests in `analyze`. Zero leaves them out.
+        How many shuffles of the rows to test against. Zero leaves the tests out.
     random_state : int, generator or None
         Seeds the permutations.
 
@@ -58,6 +66,13 @@ class CanonicalCA(Constrained):
     """
 
     _needs = Needs(cells="counts", response="table")
+    _command = Command(
+        "canonical-ca",
+        flags=["n_components", "n_permutations", CONSTRAINTS_FLAG],
+        defaults={"n_components": "auto"},
+        prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},
+        reads="response",
+    )
     _column_masses: Array
     _total: float
 

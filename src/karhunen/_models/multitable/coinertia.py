@@ -1,13 +1,20 @@
 """Co-inertia analysis."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
+from karhunen._models.base.declarations import (
+    MAPS,
+    SCREE,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
@@ -15,6 +22,7 @@ from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.permutation import rv_p_value
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.axes import LEVEL
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
@@ -36,11 +44,14 @@ class Coinertia(Transformer):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of pairs of axes, a share of the co-inertia to exceed, up to five, or all.
-    scale_x, scale_y : bool
-        Standardise the columns of the first table, and of the second.
+        A number of pairs, or a share of the co-inertia to exceed. "auto" is up to five.
+        None keeps all.
+    scale_x : bool
+        Standardise the first table's columns.
+    scale_y : bool
+        Standardise the second table's columns.
     n_permutations : int
-        For the test of the RV coefficient in `analyze`. Zero leaves it out.
+        How many shuffles of the rows to test the RV coefficient against. Zero leaves the test out.
     random_state : int, generator or None
         Seeds the permutations.
 
@@ -65,6 +76,50 @@ class Coinertia(Transformer):
     """
 
     _needs = Needs(response="table")
+    _command = Command(
+        "coinertia",
+        flags=[
+            "n_components",
+            "scale_x",
+            "scale_y",
+            "n_permutations",
+            Flag("y", help="The second table: the names of columns, or a file with the same rows."),
+        ],
+        defaults={"n_components": "auto", "scale_x": True, "scale_y": True},
+        prints={
+            "eigenvalues": "Co-inertia",
+            "score_pairs": "Pairs of scores",
+            "axes": "Axes of the first table",
+            "y_axes": "Axes of the second table",
+        },
+        reads="response",
+    )
+    _captions: ClassVar = {
+        "score_pairs": Caption(
+            "Pairs of scores", "How the two tables' scores vary, and vary together.", is_main=True
+        ),
+        "y_column_coordinates": Caption(
+            "Coordinates of the second table's columns",
+            "Each one's covariance with the first table's scores.",
+            is_main=True,
+        ),
+        "y_column_contributions": Caption(
+            "Contributions of the second table's columns",
+            "Each one's share in each axis.",
+            "percent",
+        ),
+        "y_column_correlations": Caption(
+            "Correlations of the second table's columns", "Each one's with that table's scores."
+        ),
+        "y_axes": Caption("Axes of the second table", "Each as a vector of unit length."),
+        "row_y_coordinates": Caption("Coordinates in the second table", "Each row's scores there."),
+    }
+    _figures = (
+        SCREE,
+        Figure("paired_scores", "Paired scores", ["row_y_coordinates"], real_axes=2),
+        Figure("paired_columns", "Columns of both tables", ["y_column_correlations"], 2),
+        *MAPS,
+    )
     rv_: float
     components_: Array
     y_components_: Array

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,21 @@ from scipy import linalg
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
+from karhunen._models.base.declarations import (
+    CIRCLE,
+    CONTRIBUTIONS,
+    ROW_MAP,
+    SCREE,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.second import paired_study, second_table
+from karhunen._results.captions import Caption
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
@@ -29,6 +38,17 @@ from karhunen.errors import DataError, KarhunenWarning
 
 _COLLINEAR = 1e-7
 """A column with less than this of its length outside the earlier ones is left out, as in R."""
+
+CONSTRAINED_TABLES = {
+    "permutation_tests": "Permutation tests",
+    "constraint_tests": "Each constraint, given the others",
+    "constraint_coordinates": "Correlations of the constraints with the axes",
+    "constraint_centroids": "Centres of the constraints' categories",
+    "column_coordinates": "Scores of the columns",
+}
+CONSTRAINTS_FLAG = Flag(
+    "y", help="The constraints: the names of columns, or a second file with the same rows."
+)
 
 
 @stored("Constraints")
@@ -144,6 +164,51 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
 class Constrained(Transformer):
     """A method supplies centred rows, their weights, and the length that it gives row scores."""
 
+    _captions: ClassVar = {
+        "permutation_tests": Caption(
+            "Permutation tests",
+            "Whether the constraints explain more than chance: together, and on each axis in turn.",
+            is_main=True,
+        ),
+        "constraint_tests": Caption(
+            "Tests of the constraints", "What each explains beyond all the others.", is_main=True
+        ),
+        "constraint_coordinates": Caption(
+            "Correlations of the constraints", "Each one's with the fitted scores.", is_main=True
+        ),
+        "constraint_centroids": Caption(
+            "Centres of the constraints' categories",
+            "The mean score of each one's rows.",
+            is_main=True,
+        ),
+        "constraint_coefficients": Caption(
+            "Canonical coefficients",
+            "What gives the fitted scores from the standardised constraints.",
+        ),
+        "constraint_inflation": Caption(
+            "Variance inflation", "Above 20, a constraint nearly follows from the others."
+        ),
+        "fitted_correlations": Caption(
+            "Species-environment correlations", "Between the rows' scores and their fitted scores."
+        ),
+        "residual_eigenvalues": Caption(
+            "Residual eigenvalues", "The axes of what the constraints leave unexplained."
+        ),
+        "row_fitted_coordinates": Caption(
+            "Fitted coordinates of the rows", "Where the constraints put each row (LC scores)."
+        ),
+        "row_residual_coordinates": Caption(
+            "Residual coordinates of the rows", "On the first axes of what is left unexplained."
+        ),
+    }
+    _figures = (
+        SCREE,
+        Figure("triplot", "Triplot", ["row_fitted_coordinates", "row_residual_coordinates"]),
+        Figure("triplot", "Triplot", ["row_fitted_coordinates"], real_axes=2),
+        ROW_MAP,
+        CIRCLE,
+        CONTRIBUTIONS,
+    )
     n_components: int | float | str | None
     n_permutations: int
     random_state: Any

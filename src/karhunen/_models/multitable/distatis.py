@@ -8,12 +8,23 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows
+from karhunen._models.base.declarations import (
+    ROW_MAP,
+    SCREE,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.distances import Stack, stack_of
-from karhunen._models.multitable.likeness import compromise_weights, cosines
+from karhunen._models.multitable.likeness import (
+    GROUP_CAPTIONS,
+    GROUP_MAPS,
+    compromise_weights,
+    cosines,
+)
 from karhunen._results import agreement
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -35,7 +46,8 @@ class DISTATIS(Transformer):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of components, a share of the variance to exceed, up to five, or all.
+        A number of components, or a share of the variance to exceed. "auto" is up to five.
+        None keeps all.
     scale : bool
         Scale each table's cross-products to unit norm. A single table keeps its units.
     squared : bool
@@ -61,6 +73,26 @@ class DISTATIS(Transformer):
     array([-2., -1.,  3.])
     """
 
+    _command = Command(
+        "distatis",
+        flags=["n_components", "scale", "squared"],
+        defaults={"n_components": "auto"},
+        prints={
+            "group_summary": "Weights of the tables",
+            "rv": "RV coefficients",
+            "row_coordinates": "The compromise",
+        },
+        reads="distances",
+    )
+    _captions = GROUP_CAPTIONS
+    _figures = (
+        SCREE,
+        Figure(
+            "bootstrap_ellipses", "Compromise, with bootstrap ellipses", ["row_standard_errors"], 2
+        ),
+        *GROUP_MAPS,
+        ROW_MAP,
+    )
     embedding_: Array
     eigenvalues_: Array
     rv_: pd.DataFrame

@@ -10,6 +10,11 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
+from karhunen._models.base.declarations import (
+    CATEGORY_MAPS,
+    MAPS,
+    SCREE,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.base.weights import paired_weights
@@ -23,7 +28,13 @@ from karhunen._models.multitable.groups import (
     resolved,
     together,
 )
-from karhunen._models.multitable.likeness import cosines, inner_products, moments_for
+from karhunen._models.multitable.likeness import (
+    GROUP_CAPTIONS,
+    GROUP_MAPS,
+    cosines,
+    inner_products,
+    moments_for,
+)
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding.mixed import MixedCoding
@@ -38,11 +49,19 @@ from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError
 
+GROUP_TABLES = {
+    "group_summary": "Groups",
+    "rv": "RV coefficients",
+    "group_contributions": "Contributions of the groups",
+}
+
 
 class Grouped(Transformer):
     """A method supplies the weights of the groups."""
 
     _needs = Needs(cells="mixed")
+    _captions = GROUP_CAPTIONS
+    _figures = (SCREE, *GROUP_MAPS, *CATEGORY_MAPS, *MAPS)
     groups_: Groups
     eigenvalues_: Array
     explained_variance_ratio_: Array

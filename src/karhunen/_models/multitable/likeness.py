@@ -5,13 +5,51 @@ import numpy as np
 from karhunen._linalg.basics.eigen import eigenpairs
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import survey
+from karhunen._models.base.declarations import (
+    Figure,
+)
 from karhunen._models.multitable.cells import Standardiser
+from karhunen._results.captions import Caption
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Source
 
 _TIE = 1e-10
 _REMEDY = "Reduce each group to its leading components first."
+
+GROUP_CAPTIONS = {
+    "group_summary": Caption("Groups and tables", "Those that shaped the axes.", is_main=True),
+    "rv": Caption(
+        "RV coefficients",
+        "How alike two tables arrange the rows, from 0 (not at all) to 1 (the same).",
+        "aligned",
+        is_main=True,
+        has_users_columns=True,
+    ),
+    "lg": Caption(
+        "Lg coefficients",
+        "How many strong directions two groups share, or one group has.",
+        "aligned",
+        has_users_columns=True,
+    ),
+    "rv_eigenvalues": Caption("Eigenvalues of the RV matrix", "The first is what tables share."),
+    "rv_coordinates": Caption("Interstructure", "The tables, on the axes of the RV matrix."),
+    "group_contributions": Caption(
+        "Contributions of the groups", "Each one's share in each axis.", "percent", is_main=True
+    ),
+    "group_coordinates": Caption("Coordinates of the groups", "Each one's variance on each axis."),
+    "group_agreement": Caption(
+        "Agreement of the groups",
+        "The share of the partial points' variance that lies between rows.",
+        "percent",
+    ),
+    "row_partial_coordinates": Caption("Partial points", "Where each group alone puts each row."),
+    "row_standard_errors": Caption("Standard errors of the rows", "From resampling the tables."),
+}
+GROUP_MAPS = (
+    Figure("partial_points", "Partial points", ["row_coordinates", "row_partial_coordinates"], 2),
+    Figure("group_map", "Map of the groups", ["group_coordinates"], real_axes=2),
+)
 
 
 def moments_for(source: Source, n_groups: int) -> Moments:

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.base.declarations import (
+    Command,
+)
+from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.views import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -22,12 +25,14 @@ class MFA(Grouped):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of components, a share of the variance to exceed, up to five, or all.
+        A number of components, or a share of the variance to exceed. "auto" is up to five.
+        None keeps all.
     groups : mapping, list of sizes or None
         Each group's name and columns, or the sizes of consecutive groups. None groups columns by
         the first word or level of their names, or else makes each a group of its own.
     scale : bool or names of groups
-        Standardise the numeric columns, of all groups or of those named.
+        Standardise the numeric columns.
+        With names, only those of these groups.
 
     Attributes
     ----------
@@ -49,6 +54,13 @@ class MFA(Grouped):
     (array([1.823, 0.202]), 0.682)
     """
 
+    _command = Command(
+        "mfa",
+        flags=["n_components", "scale"],
+        defaults={"n_components": "auto"},
+        prints=GROUP_TABLES,
+        reads="groups",
+    )
     lg_: pd.DataFrame
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:

@@ -6,8 +6,15 @@ import numpy as np
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import held_cells
+from karhunen._models.base.declarations import (
+    Command,
+)
 from karhunen._models.multitable.cells import Standardiser
-from karhunen._models.multitable.constrained import Constrained
+from karhunen._models.multitable.constrained import (
+    CONSTRAINED_TABLES,
+    CONSTRAINTS_FLAG,
+    Constrained,
+)
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -26,11 +33,12 @@ class RDA(Constrained):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of axes, a share of the explained variance to exceed, up to five, or all.
+        A number of axes, or a share of the explained variance to exceed. "auto" is up to five.
+        None keeps all.
     scale : bool
-        Standardise the responses.
+        Standardise the responses. vegan's rda does not.
     n_permutations : int
-        For the tests in `analyze`. Zero leaves them out.
+        How many shuffles of the rows to test against. Zero leaves the tests out.
     random_state : int, generator or None
         Seeds the permutations.
 
@@ -53,6 +61,13 @@ class RDA(Constrained):
     """
 
     _needs = Needs(response="table")
+    _command = Command(
+        "rda",
+        flags=["n_components", "scale", "n_permutations", CONSTRAINTS_FLAG],
+        defaults={"n_components": "auto", "scale": True},
+        prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},
+        reads="response",
+    )
     _standardiser: Standardiser
     _divisor: int
 

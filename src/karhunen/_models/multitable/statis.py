@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.base.declarations import (
+    Command,
+)
+from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.likeness import compromise_weights
 from karhunen._models.multitable.views import describe
 from karhunen._results.agreement import add_interstructure
@@ -25,11 +28,13 @@ class STATIS(Grouped):
     Parameters
     ----------
     n_components : int, float, "auto" or None
-        A number of components, a share of the variance to exceed, up to five, or all.
+        A number of components, or a share of the variance to exceed. "auto" is up to five.
+        None keeps all.
     groups : mapping, list of sizes or None
         Each table's name and columns, as in `MFA`. Tables may also be passed one by one.
     scale : bool or names of groups
-        Standardise the numeric columns, of all tables or of those named.
+        Standardise the numeric columns.
+        With names, only those of these tables.
 
     Attributes
     ----------
@@ -54,6 +59,13 @@ class STATIS(Grouped):
     {'Ann': 0.71, 'Bo': 0.7, 'Cy': 0.13}
     """
 
+    _command = Command(
+        "statis",
+        flags=["n_components", "scale"],
+        defaults={"n_components": "auto"},
+        prints=GROUP_TABLES,
+        reads="groups",
+    )
     weights_: pd.Series
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:

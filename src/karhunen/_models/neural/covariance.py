@@ -1,6 +1,6 @@
 """Spike-triggered covariance analysis."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,10 @@ import pandas as pd
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
 from karhunen._models.neural.triggered import (
@@ -17,6 +21,7 @@ from karhunen._models.neural.triggered import (
     unit_rows,
     windows_of,
 )
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
@@ -40,15 +45,16 @@ class SpikeTriggeredCovariance(Transformer):
     Parameters
     ----------
     n_components : int or None
-        How many filters to keep. None keeps the significant ones, and at least two.
+        How many filters to keep. By default the significant ones, and at least two.
     window : int or None
-        The time bins that a filter spans, ending with the spike's own. None means 20 for a
-        stimulus of one channel, and otherwise 1: each row is then a whole stimulus.
+        The time bins that a filter spans. By default 20 for one channel, and otherwise 1.
+        They end with the spike's own. With 1, each row is a whole stimulus.
     whiten : bool
-        Correct for correlations in the stimulus. False gives the plain difference's eigenvectors.
+        Correct for correlations in the stimulus.
+        False gives the plain difference's eigenvectors.
     regularization : float or None
-        Damps the parts of a whitened filter that the stimulus hardly explored: a ridge, as a share
-        of its mean variance. None chooses it from the data. It has no part in the test.
+        The ridge on whitened filters, as a share of the mean variance. By default, from the data.
+        It damps what the stimulus hardly explored, and has no part in the test.
     alpha : float
         The chance that a cell which ignores the stimulus gets any significant filter.
     n_shifts : int
@@ -85,6 +91,32 @@ class SpikeTriggeredCovariance(Transformer):
     (array([ True, False]), np.float64(1.0))
     """
 
+    _command = Command(
+        "spike-triggered-covariance",
+        flags=["n_components", "window", "whiten", "regularization", "alpha", "n_shifts"],
+        prints={"filter_tests": "Filters"},
+        reads="stimulus",
+    )
+    _captions: ClassVar = {
+        "filter_tests": Caption(
+            "Tests of the filters",
+            "Each eigenvalue against shifted spike trains. P-values allow for the whole spectrum.",
+            is_main=True,
+        ),
+        "filters": Caption("Filters", "Each filter's weights, as a vector of unit length."),
+        "triggered_average": Caption(
+            "Spike-triggered average",
+            "Less the mean stimulus; and as a filter of unit length, after any whitening.",
+        ),
+        "filter_taps": Caption("Entries of the filters", "Lags are time bins before the spike."),
+        "triggered_spectrum": Caption(
+            "Whole spectrum", "Every eigenvalue, and the band of shifted spike trains.", "even"
+        ),
+    }
+    _figures = (
+        Figure("filters", "Filters", ["filters", "filter_taps"]),
+        Figure("null_band", "Eigenvalues against chance", ["triggered_spectrum"]),
+    )
     filters_: Array
     significant_: Array
     eigenvalues_: Array

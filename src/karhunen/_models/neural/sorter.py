@@ -1,13 +1,18 @@
 """Sorting spikes into units by their waveforms."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.warn import warn
 from karhunen._models.neural.alignment import baseline_of
@@ -16,6 +21,7 @@ from karhunen._models.neural.recording import Recording, check_same_shape, recor
 from karhunen._models.neural.units import UnitMixture, find_units, squared_distances
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -35,11 +41,11 @@ class SpikeSorter(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A number, a share of the variance, or None for 3 for each channel, up to 10.
+        A number of components, or a share of the variance. By default 3 a channel, up to 10.
     n_units : int or None
-        None chooses it.
+        The number of units. By default, it is chosen.
     max_units : int
-        The most that may be chosen.
+        The most units that may be chosen.
     align : bool
         Shift each waveform, to a fraction of a sample, onto the template that it matches best.
     random_state : int, generator or None
@@ -73,6 +79,32 @@ class SpikeSorter(Transformer):
     [80, 120]
     """
 
+    _command = Command(
+        "spike-sorter",
+        flags=["n_components", "n_units", "max_units", "align"],
+        prints={"units": "Units and their isolation"},
+        reads="waveforms",
+    )
+    _captions: ClassVar = {
+        "units": Caption(
+            "Units",
+            "A well-isolated unit has a large isolation distance and a small L-ratio. False "
+            "positives and negatives are what the mixture expects, and so a lower bound.",
+            formats={"false_positives": "percent", "false_negatives": "percent"},
+            is_main=True,
+        ),
+        "spikes": Caption(
+            "Spikes",
+            "Each spike's unit, the samples by which it was late, and whether it is far from its "
+            "unit.",
+            keep="alarms",
+        ),
+        "unit_waveforms": Caption(
+            "Waveforms of the units", "The mean, and the 10th and 90th percentiles.", "even"
+        ),
+        "mixture_choice": Caption("Choice of the mixture", "The lowest BIC was taken."),
+    }
+    _figures = (Figure("waveforms", "Waveforms by unit", ["unit_waveforms"]), *GENERAL)
     labels_: Array
     isolation_: pd.DataFrame
     templates_: Array

@@ -13,6 +13,10 @@ from karhunen._linalg.fitted.projection import copy_rows, prepared, project, rec
 from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag
 from karhunen._models.base.warn import warn
@@ -60,15 +64,17 @@ class PCA(Transformer):
     ddof : float
         Variances divide by n - ddof. Zero gives FactoMineR's numbers.
     svd_solver : str
-        "auto" takes the cheapest route that meets `tol`. The others are "covariance_eigh",
-        "gram", "full", "lanczos" (or "arpack"), "randomized", "power" and "nipals".
+        A solver by name. "auto" takes the cheapest route that is accurate enough.
+        The others are "covariance_eigh", "gram", "full", "lanczos" (or "arpack"), "randomized",
+        "power" and "nipals".
     missing : None, "raise" or "impute"
         "impute" estimates NaN cells by regularised iterative PCA. None raises, except with
         svd_solver="nipals", whose regressions skip them.
     column_weights : array or mapping
         Multiplies each column's variance. Columns that a mapping leaves out have weight one.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
-        Rotate the components; the attributes and the scores are then the rotated ones.
+        Rotate the components towards simple structure.
+        The attributes and the scores are then the rotated ones.
     kaiser_normalization : bool
         Let every variable count equally in the rotation.
     forgetting_factor : float
@@ -109,6 +115,26 @@ class PCA(Transformer):
     (array([6.3333]), array([[0.8137, 0.5812]]))
     """
 
+    _command = Command(
+        "pca",
+        flags=[
+            Flag(
+                "n_components",
+                help="How many components, or a share of the variance. By default, as recommended.",
+            ),
+            "scale",
+            "ddof",
+            "svd_solver",
+            "rotation",
+        ],
+        defaults={"scale": True},
+        prints={
+            "eigenvalue_intervals": "Eigenvalues, with 95% intervals",
+            "column_coordinates": "Loadings (axes times their standard deviations)",
+            "axes": "Axes (unit vectors, as in R's prcomp)",
+        },
+        reads="resampled",
+    )
     components_: Any
     loadings_: Any
     mean_: Any

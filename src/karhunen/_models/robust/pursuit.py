@@ -1,13 +1,18 @@
 """Principal component pursuit, for grossly corrupted cells."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
@@ -16,6 +21,7 @@ from karhunen._models.pca.options import options_of
 from karhunen._models.robust.cells import real_cells, training_cells
 from karhunen._models.robust.outlyingness import standardised
 from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
@@ -37,13 +43,15 @@ class PrincipalComponentPursuit(Transformer):
     Parameters
     ----------
     sparsity : float or None
-        λ. More of it leaves fewer cells in S, and a higher rank. None is 1 / √max(n, p), divided
-        by the root of the share of cells that are not blank.
+        λ, the cost of calling a cell corrupted. By default 1 / √(the longer side).
+        That is divided by the root of the share of cells that are not blank. More of it leaves
+        fewer cells in S, and a higher rank.
     scale : bool
         Work on columns less their medians and divided by their median absolute deviations.
     tol : float
         The relative misfit of L + S at which to stop.
     max_iter : int
+        The most iterations.
     random_state : int, generator or None
         Seeds the partial SVD.
 
@@ -70,6 +78,31 @@ class PrincipalComponentPursuit(Transformer):
     (2, [[3, 7]])
     """
 
+    _command = Command(
+        "pursuit",
+        flags=["sparsity", "scale", "tol", "max_iter"],
+        defaults={"scale": True},
+        prints={"corrupted_cells": "Cells furthest from the low-rank part"},
+    )
+    _captions: ClassVar = {
+        "corrupted_cells": Caption(
+            "Cells furthest from the low-rank part",
+            "Worst first, up to 1,000, with the low-rank part's value as the prediction.",
+            is_main=True,
+        ),
+        "low_rank": Caption(
+            "Low-rank part", "The table without its corruptions.", has_users_columns=True
+        ),
+        "sparse": Caption(
+            "Sparse part", "The data less the low-rank part.", has_users_columns=True
+        ),
+        "sparse_scaled": Caption(
+            "Sparse part, scaled",
+            "The same, in each column's median absolute deviations.",
+            has_users_columns=True,
+        ),
+    }
+    _figures = (Figure("corrupted_cells", "Corrupted cells", ["sparse"]), *GENERAL)
     low_rank_: Array
     sparse_: Array
     rank_: int

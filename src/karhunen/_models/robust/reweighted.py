@@ -28,6 +28,7 @@ from karhunen._models.robust.reweighting import (
     root_spread,
     varying_plane,
 )
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.blas import blas_for
@@ -41,8 +42,21 @@ _PILOT_COMPONENTS = 10
 _REFILLS = 2
 _COPIES = 5
 
+PRINTED = {
+    "column_coordinates": "Loadings (axes times their standard deviations)",
+    "outliers": "Rows that stand out",
+}
+
 
 class Reweighted(Transformer):
+    _captions: ClassVar = {
+        "row_distances": Caption(
+            "Robust distances of the rows",
+            "Along the components, in standard deviations, and off them.",
+            "even",
+            keep="largest",
+        )
+    }
     n_components: int | float | None
     scale: bool
     support_fraction: float

@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from karhunen._models.robust.reweighted import Reweighted, describe
+from karhunen._models.base.declarations import (
+    Command,
+)
+from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import Search, hard
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -19,8 +22,8 @@ class RobustPCA(Reweighted):
     Parameters
     ----------
     n_components : int, float or None
-        A number, a share of the regular rows' variance, or None for what parallel analysis
-        recommends.
+        A number of components, or a share of the variance. By default, as recommended.
+        The variance is that of the regular rows, and the recommendation that of parallel analysis.
     scale : bool
         Divide each column by its standard deviation among the regular rows.
     support_fraction : float
@@ -55,6 +58,12 @@ class RobustPCA(Reweighted):
     (array([[1., 0., 0.]]), True)
     """
 
+    _command = Command(
+        "robust-pca",
+        flags=["n_components", "scale", "support_fraction"],
+        defaults={"scale": True},
+        prints=PRINTED,
+    )
     _weight_of = hard
 
     def __init__(

@@ -1,14 +1,20 @@
 """PCA that estimates the relevance of each row."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Command,
+    Figure,
+)
 from karhunen._models.base.warn import warn
-from karhunen._models.robust.reweighted import Reweighted, describe
+from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
@@ -30,6 +36,7 @@ class WeightedPCA(Reweighted):
     tol : float
         The root mean square change of the weights at which to stop.
     max_iter : int
+        The most rounds of reweighting.
 
     Attributes
     ----------
@@ -51,6 +58,18 @@ class WeightedPCA(Reweighted):
     array([1., 0.])
     """
 
+    _command = Command(
+        "weighted-pca",
+        flags=["n_components", "scale", "support_fraction", "max_iter"],
+        defaults={"scale": True},
+        prints=PRINTED,
+    )
+    _captions: ClassVar = {
+        "row_relevance": Caption(
+            "Weights of the rows", "How much each row counts, from 0 to 1.", "even", keep="smallest"
+        )
+    }
+    _figures = (Figure("row_weights", "Weights of the rows", ["row_relevance"]), *GENERAL)
     n_iter_: int
     _weight_of = graded
 

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra.scaling import slice_counts
 from karhunen._models.tensor.algebra.search import Effort
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -81,6 +86,22 @@ def mode_counts(given: Any, tensor: Tensor, modes: range) -> list[int] | None:
 
 
 class TensorEstimator(Transformer):
+    _captions: ClassVar = {
+        "modes": Caption("Modes", "The size of each mode, and the components kept.", is_main=True),
+        **{
+            f"mode_{mode}_factors": Caption(f"Factors of mode {mode}", "Each has unit length.")
+            for mode in range(6)
+        },
+    }
+    _figures = (
+        Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
+        *(
+            Figure("mode_factors", f"Factors of mode {j}", [f"mode_{j}_factors"], 0, {"mode": j})
+            for j in range(6)
+        ),
+        Figure("core_entries", "Core", ["core"]),
+        *GENERAL,
+    )
     factors_: list[Array]
     explained_variance_: Array
     explained_variance_ratio_: Array

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from karhunen._models.tensor.algebra.ranks import residuals
 from karhunen._models.tensor.algebra.scaling import ModeScaling, centre, slice_sizes, standardise
 from karhunen._models.tensor.algebra.search import Effort, Target, solve
 from karhunen._models.tensor.base import TensorEstimator, check_slices, shrink, working_copy
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._tables.names import as_names, listing, plural
@@ -30,6 +31,15 @@ _PLACINGS = 1000
 
 
 class Factorisation(TensorEstimator):
+    _captions: ClassVar = {
+        "starts": Caption("Starts", "The share explained when the starts were compared.", "datum"),
+        "row_fit": Caption(
+            "Fit of the rows",
+            "Each sample's squared distance from the model, and the share of it explained.",
+            formats={"explained": "percent"},
+            keep="largest",
+        ),
+    }
     _scaling: ModeScaling
     _nonnegative: tuple[int, ...]
     _start_fits: Array

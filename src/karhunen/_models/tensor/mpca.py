@@ -1,11 +1,15 @@
 """Multilinear principal component analysis."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.tensor.algebra import modes, projections
@@ -13,6 +17,7 @@ from karhunen._models.tensor.algebra.descent import Descent
 from karhunen._models.tensor.algebra.ranks import ranks_for_share
 from karhunen._models.tensor.algebra.search import Effort
 from karhunen._models.tensor.base import TensorEstimator, mode_counts, shrink, working_copy
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import blas_for
@@ -39,14 +44,14 @@ class MPCA(TensorEstimator):
     Parameters
     ----------
     n_components : int, tuple, float or None
-        What to keep of each mode of a sample: one number, a number each, a share of its variance,
-        or all. For "uncorrelated", the number of scores or their share of the variance.
+        What to keep of each mode of a sample: 3, or 3,2, or a share of its variance.
+        None keeps all. For "uncorrelated", it is the number of scores or their share.
     variant : "standard", "uncorrelated", "nonnegative" or "robust"
-        Keep the most variance; or do so with uncorrelated scores, with no negative entry in the
-        factors, or with outlying samples weighted down.
+        Keep the most variance, or do so under a constraint.
+        That is with uncorrelated scores, with no negative entry in the factors, or with outlying
+        samples weighted down.
     tol, max_iter
-        Stop when a sweep moves the model by less than this share of the data's size, or warn
-        after so many.
+        As in `PARAFAC`.
     random_state : int, generator or None
         Seeds the starts of "nonnegative".
 
@@ -72,6 +77,22 @@ class MPCA(TensorEstimator):
     ([(8, 4), (8, 3)], (1797, 12))
     """
 
+    _command = Command(
+        "mpca",
+        flags=[Flag("n_components", reads="ranks"), "variant", "max_iter"],
+        prints={"modes": "Modes"},
+        reads="tensor",
+    )
+    _captions: ClassVar = {
+        "eigentensors": Caption(
+            "Make-up of the components", "The factor of each mode in each component.", keep="first"
+        ),
+        "row_robust_weights": Caption(
+            "Weights of the samples",
+            "From 1 for a regular one to 0 for an outlier.",
+            keep="smallest",
+        ),
+    }
     mean_: Array
     weights_: Array
     _mean: Array

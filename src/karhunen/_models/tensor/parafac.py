@@ -1,11 +1,15 @@
 """Parallel factor analysis."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
@@ -13,6 +17,7 @@ from karhunen._models.tensor.algebra.forms import Form, Polyadic
 from karhunen._models.tensor.algebra.modes import outer_rows
 from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
@@ -28,23 +33,30 @@ _DEGENERATE = -0.85
 
 @stored("PARAFAC")
 class PARAFAC(Factorisation):
-    """An array as a sum of outer products: the CP model. It needs the extra `tensor`.
+    """An array as a sum of outer products: the CP model.
+
+    It needs the extra `tensor`.
 
     Parameters
     ----------
     n_components : int or None
-        By default the most, up to 10, that stand above the noise and keep the core consistent.
+        The number of components. By default, chosen by core consistency.
+        That is the most, up to 10, that stand above the noise and keep the core consistent.
     center : bool, mode or modes
-        Centre across these modes, given by number from 0 or by name. True means the samples.
+        Centre across these modes, given by number or by name. 0 is the samples.
+        True means 0.
     scale : bool, mode or modes
-        Give each slice of these modes a mean square of one. True means mode 1.
+        Give each slice of these modes, such as 1,2, a mean square of one.
+        True means 1.
     nonnegative : bool, mode or modes
-        Keep these modes' factors from going below zero. True means all.
+        Keep the factors from going below zero.
+        With modes, only theirs.
     n_init : int
         How many starts to try: each mode's leading directions, then random ones.
-    tol, max_iter
-        Stop when a sweep moves the model by less than this share of the data's size, or warn
-        after so many.
+    tol : float
+        Stop when a sweep moves the model by less than this share of the data's size.
+    max_iter : int
+        The most sweeps to make.
     random_state : int, generator or None
 
     Attributes
@@ -69,6 +81,27 @@ class PARAFAC(Factorisation):
     (array([0.6, 0.8]), 16.0)
     """
 
+    _command = Command(
+        "parafac",
+        flags=[
+            Flag("n_components", reads="ranks"),
+            Flag("center", reads="modes"),
+            Flag("scale", reads="modes"),
+            "nonnegative",
+            "n_init",
+            "max_iter",
+        ],
+        prints={"parafac_trials": "Models tried", "modes": "Modes"},
+        reads="tensor",
+    )
+    _captions: ClassVar = {
+        "parafac_trials": Caption(
+            "Models tried",
+            "Core consistency is near 100% while the model suits the data, and then falls.",
+            formats={"explained": "percent", "core_consistency": "percent"},
+            is_main=True,
+        )
+    }
     weights_: Array
     core_consistency_: float
     _trials: Array | None

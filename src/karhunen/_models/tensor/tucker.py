@@ -1,12 +1,16 @@
 """Tucker's decomposition."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Cored, Form
@@ -14,6 +18,7 @@ from karhunen._models.tensor.algebra.modes import unit_columns
 from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.base import mode_counts
 from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
@@ -26,17 +31,19 @@ _LISTED = 1000
 
 @stored("Tucker")
 class Tucker(Factorisation):
-    """An array as a small core times a factor for each mode. It needs the extra `tensor`.
+    """An array as a small core times a factor for each mode.
+
+    It needs the extra `tensor`.
 
     Parameters
     ----------
     n_components : int, tuple, float or None
-        The core's size: in every mode, or in each; or the share of each mode's sum of squares to
-        keep. By default what stands above the noise, up to 10 a mode.
+        The core's size: 3, or 3,2,2, or a share. By default, what stands above the noise.
+        The share is of each mode's sum of squares, and the default is at most 10 a mode.
     nonnegative : bool
         Keep the core and the factors from going below zero. Otherwise factors are orthonormal.
     center, scale, n_init, tol, max_iter, random_state
-        As in PARAFAC.
+        As in `PARAFAC`.
 
     Attributes
     ----------
@@ -58,6 +65,24 @@ class Tucker(Factorisation):
     ((2, 2, 2), True)
     """
 
+    _command = Command(
+        "tucker",
+        flags=[
+            Flag("n_components", reads="ranks"),
+            Flag("center", reads="modes"),
+            Flag("scale", reads="modes"),
+            "nonnegative",
+            "n_init",
+            "max_iter",
+        ],
+        prints={"modes": "Modes", "core": "Largest entries of the core"},
+        reads="tensor",
+    )
+    _captions: ClassVar = {
+        "core": Caption(
+            "Largest entries of the core", "Each joins one component of every mode.", is_main=True
+        )
+    }
     core_: Array
 
     def _nonnegative_modes(self, tensor: Tensor) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Exploratory factor analysis."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,10 @@ from karhunen._linalg.blanks.covariance import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
@@ -22,6 +26,7 @@ from karhunen._models.latent.factors.statistics import (
     chance_eigenvalues,
     sampling_adequacy,
 )
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
@@ -49,16 +54,18 @@ class FactorAnalysis(Transformer):
     method : "ml", "principal_axis" or "minres"
         Maximum likelihood, iterated principal axes, or minimum residuals.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
+        Oblimin and promax let the factors correlate.
     kaiser_normalization : bool or None
-        Let every column count equally in the rotation, as SPSS does. None follows R, which
-        normalises varimax and the varimax step of promax, and nothing else.
+        Let every column count equally in the rotation, as SPSS does. By default, as in R.
+        R normalises varimax and the varimax step of promax, and nothing else.
     scores : "regression" or "bartlett"
-        The factor scores that `transform` gives.
+        The kind of factor scores.
     missing : None, "raise", "impute", "pairwise" or "listwise"
         "impute" estimates the correlations from all the observed cells, by EM. None raises.
     n_samples : int or None
-        If given, `X` is a matrix of correlations or covariances that came from so many rows.
+        The data is a matrix of correlations or covariances that came from so many rows.
     max_iter : int
+        The most steps of the extraction.
     random_state : int, generator or None
         Seeds parallel analysis.
 
@@ -84,6 +91,77 @@ class FactorAnalysis(Transformer):
     (array([0.7071, 0.7071, 0.7071]), 0.6923)
     """
 
+    _command = Command(
+        "factor-analysis",
+        flags=[
+            Flag("n_components", names=["--factors", "--components", "-k"]),
+            "method",
+            Flag("rotation", words={"none": None}),
+            "kaiser_normalization",
+            "scores",
+            Flag(
+                "missing",
+                help="By default, the correlations are estimated from all the observed cells.",
+            ),
+            "n_samples",
+            "max_iter",
+        ],
+        defaults={"rotation": "oblimin"},
+        prints={
+            "eigenvalues": "Initial eigenvalues",
+            "factor_extraction": "Variance of the factors before rotation",
+            "components": "Variance of the factors",
+            "column_coordinates": "Loadings (pattern matrix)",
+            "factor_pattern": "The same, sorted, without loadings under 0.3",
+            "factor_structure": "Structure matrix (correlations with the factors)",
+            "factor_correlation": "Correlations between the factors",
+            "column_communalities": "Communalities",
+            "factor_tests": "Tests",
+        },
+        most_rows=300,
+    )
+    _captions: ClassVar = {
+        "factor_pattern": Caption(
+            "Sorted loadings",
+            "The pattern matrix, by factor and then by size, without the loadings under 0.3.",
+            keep="first",
+            is_main=True,
+        ),
+        "factor_structure": Caption(
+            "Structure matrix",
+            "Each column's correlation with each factor, in the order of the sorted loadings.",
+            keep="first",
+        ),
+        "column_communalities": Caption(
+            "Communalities",
+            "The share of each column's variance that the other columns explain (initial), that "
+            "the factors explain, and that is its own. Complexity is how many factors it draws on.",
+            "aligned",
+            is_main=True,
+        ),
+        "factor_tests": Caption(
+            "Tests",
+            "Bartlett's test of sphericity, and the likelihood-ratio test of fit.",
+            formats={"chi_square": "aligned"},
+            is_main=True,
+        ),
+        "factor_extraction": Caption(
+            "Variance before rotation", "Each unrotated factor's sum of squared loadings."
+        ),
+        "column_unrotated": Caption("Unrotated loadings", "The factor matrix, as extracted."),
+        "column_score_weights": Caption(
+            "Factor score coefficients", "They turn standardised columns into factor scores."
+        ),
+        "column_intercorrelations": Caption(
+            "Correlation matrix", "What was factored.", "aligned", has_users_columns=True
+        ),
+        "column_residuals": Caption(
+            "Residual correlations",
+            "The correlations less those that the factors reproduce.",
+            "aligned",
+            has_users_columns=True,
+        ),
+    }
     loadings_: Array
     structure_: Array
     factor_correlation_: Array

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    GENERAL,
+    Figure,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface
 from karhunen._models.nonlinear.plane import flat_view, scaling_note
 from karhunen._models.pca.estimator import PCA
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, result_type
@@ -88,6 +93,29 @@ def start_of(X: Any, sample_weight: Any, scale: Any, directions: int, remedy: st
 
 
 class Projector(Transformer):
+    _captions: ClassVar = {
+        "curved_fit": Caption(
+            "Curved against straight",
+            "How far the rows lie from each, and the share of their variance that it holds.",
+            is_main=True,
+        ),
+        "nodes": Caption("Nodes", "In the data's units.", has_users_columns=True),
+        "node_plane": Caption("Nodes in the flat view", "Where the figure draws each node."),
+        "row_residuals": Caption(
+            "Residuals of the rows",
+            "Each row's distance from the curve or surface.",
+            keep="largest",
+        ),
+        "supplementary_row_residuals": Caption(
+            "Residuals of the supplementary rows",
+            "Their distances from a curve or surface that they did not shape.",
+            keep="largest",
+        ),
+    }
+    _figures = (
+        Figure("manifold", "Fitted curve or surface", ["node_plane", "row_plane"]),
+        *GENERAL,
+    )
     mean_: Array
     scale_: Array
     nodes_: Array

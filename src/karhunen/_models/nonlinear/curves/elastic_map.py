@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,17 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+    Flag,
+)
 from karhunen._models.base.warn import warn
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface, skirted
 from karhunen._models.nonlinear.rows import in_tiles
+from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.memory import reserve
@@ -41,13 +46,15 @@ class ElasticMap(Projector):
     Parameters
     ----------
     n_components : 1 or 2
-        A curve or a surface.
+        2 for a surface, or 1 for a curve.
     n_nodes : int, pair of int or None
-        Along each side. By default 30 for a curve, and about 200 in all for a surface, in the
-        proportions of the first two principal components.
-    stretching, bending : float
-        The moduli. They depend neither on the data's unit nor on the number of nodes. More
-        stretching shrinks the map, and more bending flattens it.
+        Nodes along each side. By default 30 for a curve, and about 200 in all for a surface.
+        The sides are then in the proportions of the first two principal components.
+    stretching : float
+        More shrinks the map.
+    bending : float
+        More flattens the map.
+        Neither modulus depends on the data's unit or on the number of nodes.
     softening : sequence of float
         A stage is run for each of these, with both moduli multiplied by it.
     scale : bool
@@ -55,7 +62,7 @@ class ElasticMap(Projector):
     tol : float
         A stage ends when the energy falls by less than this share.
     max_iter : int
-        For each stage.
+        The most iterations in each stage.
 
     Attributes
     ----------
@@ -79,6 +86,22 @@ class ElasticMap(Projector):
     np.float64(0.88)
     """
 
+    _command = Command(
+        "elastic-map",
+        flags=[
+            "n_components",
+            Flag("n_nodes", names=["--nodes", "--n-nodes"]),
+            "stretching",
+            "bending",
+            "scale",
+            "max_iter",
+        ],
+        defaults={"scale": True},
+        prints={"curved_fit": "Fit"},
+    )
+    _captions: ClassVar = {
+        "elastic_stages": Caption("Stages", "The moduli and the energy of each stage of softening.")
+    }
     energies_: list[Array]
     n_iter_: int
     _moduli: list[tuple[float, float]]

@@ -6,6 +6,9 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import (
+    Command,
+)
 from karhunen._models.base.warn import warn
 from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
@@ -33,8 +36,8 @@ class PrincipalCurve(Projector):
     closed : bool
         Fit a loop.
     degrees_of_freedom : float or None
-        Of each column's smoothing spline: 2 is a straight line, and more bends more. By default
-        5, or 9 for a loop.
+        2 is a straight line, and more bends more. By default 5, or 9 for a loop.
+        They are those of each column's smoothing spline.
     start : array, frame or None
         Points, in order and in the data's units, that sketch the curve. By default the first
         principal component, or for a loop an ellipse in the plane of the first two.
@@ -43,6 +46,7 @@ class PrincipalCurve(Projector):
     tol : float
         Stop when the mean squared distance changes by less than this share of itself.
     max_iter : int
+        The most iterations.
 
     Attributes
     ----------
@@ -63,6 +67,12 @@ class PrincipalCurve(Projector):
     (6.3, array([[0.7, 0.7]]))
     """
 
+    _command = Command(
+        "principal-curve",
+        flags=["closed", "degrees_of_freedom", "scale", "max_iter"],
+        defaults={"scale": True},
+        prints={"curved_fit": "Fit"},
+    )
     length_: float
     n_iter_: int
     _freedom: float

@@ -1,7 +1,7 @@
 """Principal geodesic analysis (Fletcher, Lu, Pizer and Joshi 2004)."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,13 @@ from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    MAPS,
+    SCREE,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
 from karhunen._models.base.weights import paired_weights
@@ -20,6 +27,7 @@ from karhunen._models.nonlinear.geodesic.mean import frechet_mean, tangents
 from karhunen._models.nonlinear.geodesic.points import MANIFOLDS
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
@@ -31,6 +39,8 @@ from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
+_KINDS = ("directions", "rotations", "matrices", "shapes")
+
 
 @stored("PGA")
 class PGA(Transformer):
@@ -39,16 +49,17 @@ class PGA(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A number, a share of the variance to exceed, or all that have variance.
+        A number, or a share of the variance to exceed. By default, all that have variance.
     manifold : "sphere", "rotation", "spd", "shape" or None
-        Unit vectors (n x d), rotation matrices or positive-definite matrices (n x d x d), or
-        Kendall shapes (n x landmarks x dimensions). None tells which from the data. With a name,
-        each point may also be one row of a table.
+        What the points are. By default told from the data; a table holds unit vectors.
+        They are unit vectors (n x d), rotation matrices or positive-definite matrices (n x d x d),
+        or Kendall shapes (n x landmarks x dimensions). With a name, each may be a row of a table.
     n_dimensions : int or None
         For shapes in a table: 2 if its columns are x1, y1, x2, y2 and so on, or 3.
     tol : float
         The mean is found when the points' mean tangent vector is shorter than this.
     max_iter : int
+        The most iterations for the mean.
 
     Attributes
     ----------
@@ -71,6 +82,39 @@ class PGA(Transformer):
     """
 
     _needs = Needs(cells="coordinates")
+    _command = Command(
+        "pga",
+        flags=[
+            "n_components",
+            "manifold",
+            Flag("n_dimensions", names=["--dimensions", "--n-dimensions"]),
+            "max_iter",
+        ],
+        prints={
+            "frechet_mean": "Fréchet mean",
+            "column_coordinates": "Loadings (tangent vectors times their standard deviations)",
+        },
+        reads="points",
+    )
+    _captions: ClassVar = {
+        "frechet_mean": Caption(
+            "Fréchet mean", "The point of least mean squared geodesic distance.", is_main=True
+        ),
+        **{
+            f"geodesic_{kind}": Caption(
+                f"{kind.capitalize()} along the geodesics",
+                "The points at up to two standard deviations from the mean.",
+                "aligned",
+                has_users_columns=True,
+            )
+            for kind in _KINDS
+        },
+    }
+    _figures = (
+        SCREE,
+        *(Figure("geodesics", "Principal geodesics", [f"geodesic_{kind}"]) for kind in _KINDS),
+        *MAPS,
+    )
     components_: Array
     explained_variance_: Array
     explained_variance_ratio_: Array

@@ -1,13 +1,21 @@
 """Kernel principal component analysis."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
+from karhunen._models.base.declarations import (
+    CIRCLE,
+    ROW_MAP,
+    SCREE,
+    Command,
+    Figure,
+    Flag,
+)
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.warn import warn
@@ -17,6 +25,7 @@ from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.plane import flat_view, scaling_note
+from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
@@ -38,14 +47,15 @@ class KernelPCA(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A number (at most the number of rows is kept), a share of the variance in feature space to
-        exceed, or all that have variance.
-    kernel : str or callable
-        "rbf", "laplacian", "poly", "sigmoid", "cosine" or "linear", as scikit-learn defines them;
-        a function of two rows; or "precomputed", where X holds kernel values with the fitted rows.
+        A number of components, or a share of the variance in feature space to exceed.
+        At most the number of rows is kept. None keeps all that have variance.
+    kernel : "rbf", "laplacian", "poly", "sigmoid", "cosine", "linear", "precomputed" or callable
+        The Gaussian is rbf. With precomputed, the table holds kernel values with the fitted rows.
+        The names are as scikit-learn defines them, and a function takes two rows.
     gamma : float or None
-        By default, one over the median squared distance between rows ("rbf"), the median
-        city-block distance ("laplacian"), or the rows' mean squared length ("poly", "sigmoid").
+        Larger values bring out finer structure. By default, set from the rows' spread.
+        That is one over the median squared distance between rows ("rbf"), the median city-block
+        distance ("laplacian"), or the rows' mean squared length ("poly", "sigmoid").
     degree, coef0 : int, float
         As in (gamma x·y + coef0) ** degree and tanh(gamma x·y + coef0).
     scale : bool
@@ -76,6 +86,34 @@ class KernelPCA(Transformer):
     2
     """
 
+    _command = Command(
+        "kernel-pca",
+        flags=[
+            "n_components",
+            "kernel",
+            "gamma",
+            "degree",
+            "coef0",
+            "scale",
+            Flag("n_landmarks", names=["--landmarks", "--n-landmarks"]),
+        ],
+        defaults={"n_components": 5, "scale": True},
+        prints={"column_correlations": "Correlations of the columns with the components"},
+        reads="kernel",
+    )
+    _captions: ClassVar = {
+        "kernel_contours": Caption(
+            "Contours of the components",
+            "The scores of a grid of points in the flat view.",
+            keep="first",
+        )
+    }
+    _figures = (
+        SCREE,
+        ROW_MAP,
+        Figure("kernel_contours", "Contours of PC1", ["kernel_contours", "row_plane"]),
+        CIRCLE,
+    )
     eigenvalues_: Array
     explained_variance_: Array
     explained_variance_ratio_: Array

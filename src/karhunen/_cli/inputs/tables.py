@@ -1,0 +1,114 @@
+"""One table, perhaps with a response or new rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from karhunen._cli.flags import LayoutFlags
+from karhunen._files.atomic import expanded
+from karhunen._files.reading.options import ReadOptions
+
+Reader = Callable[[str], Any]
+"""Reads a further file in the same way as the first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    file_help: ClassVar[str] = "The data; - for standard input."
+    unlisted: ClassVar[tuple[str, ...]] = ()
+    """Which of "layout", "roles" and "reading" the command refuses, and its help leaves out."""
+
+    def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
+        from karhunen._cli.tables import read
+
+        return read(file, layout, reading)
+
+    def further_files(self) -> list[str]:
+        """Return the other files that are read, which must not be written over."""
+        return []
+
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        """Set the model's parameters that depend on the data, and return the roles."""
+        return roles
+
+    def options(self, model: Any) -> dict[str, Any]:
+        """Return further arguments of `analyze_with`."""
+        return {}
+
+    def write(self, result: Any) -> list[Path]:
+        """Write any files that only this kind of input has, and return them."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampled(Input):
+    """
+    Parameters
+    ----------
+    bootstrap
+        Draw this many resamples, for confidence intervals.
+    """
+
+    bootstrap: int | None = None
+
+    def options(self, model: Any) -> dict[str, Any]:
+        return {"recommend": model.n_components is None, "bootstrap": self.bootstrap or 0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(Input):
+    """
+    Parameters
+    ----------
+    check
+        A file of new rows to check against the limits.
+    """
+
+    check: str | None = None
+
+    def further_files(self) -> list[str]:
+        return [] if self.check is None else [self.check]
+
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        return replace(roles, new_rows=None if self.check is None else read(self.check))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response(Input):
+    """
+    Parameters
+    ----------
+    y
+        The response: the names of columns, or a second file with the same rows.
+    y_columns
+        The only columns to take from a second file.
+    """
+
+    y: tuple[str, ...] = ()
+    y_columns: tuple[str, ...] = ()
+
+    def further_files(self) -> list[str]:
+        return [name for name in self.y if expanded(name).is_file()]
+
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        from karhunen._cli.tables import picked, response
+
+        y = response(self.y, data, read)
+        return replace(
+            roles, y=picked(y, self.y_columns, data, roles.labels) if self.y_columns else y
+        )
+
+
+class MixedColumns(Input):
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        from karhunen._cli.tables import split_names
+
+        model.categorical = list(split_names(model.categorical or (), data.columns)) or None
+        return roles
+
+
+class TableOrKernel(Input):
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        model.scale &= model.kernel != "precomputed"
+        return roles

@@ -1,0 +1,1 @@
+"""What figures are drawn with: the canvas, labels, colours and points."""

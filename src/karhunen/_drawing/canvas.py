@@ -1,0 +1,184 @@
+"""The first and last step of every figure: axes to draw on, then its key and caption."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from karhunen._drawing.style import CHART, FAINT, GRID, MUTED, SMALL, TEXT
+from karhunen._drawing.text import keep_as_text
+from karhunen._sources.arrays import Array
+from karhunen.errors import ParameterError
+
+_BLANK, _OURS, _CAPTION = "karhunen-blank", "karhunen-figure", "caption"
+_LEGEND_WIDTH = 0.9
+"""Inches. A figure of our own grows by what a legend beside the axes needs beyond this."""
+_MARGINS = np.array([-46.0, -36.0, 12.0, 20.0])
+"""Points that a figure without a layout engine leaves left of, below, right of and above axes."""
+_LETTER_WIDTH = 0.56
+"""Of prose, as a share of the type size."""
+
+
+def _layout() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)
+
+
+def blank_figure() -> tuple[Figure, Axes]:
+    """Return a figure unknown to pyplot, which will take the size that suits what is drawn."""
+    figure = Figure(layout=_layout())
+    figure.set_gid(_BLANK)
+    return figure, figure.add_subplot()
+
+
+def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None = "both") -> Axes:
+    """Return the given axes, or new ones, in the house style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout=_layout()).add_subplot()
+        ax.figure.set_gid(_OURS)
+    elif not isinstance(ax, Axes):
+        raise ParameterError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _BLANK:
+        ax.figure.set(size_inches=size, gid=_OURS)
+    ax.set(facecolor="white", axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(FAINT)
+    ax.tick_params(labelsize=SMALL, color=FAINT, length=3)
+    for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
+        axis.label.set_fontsize(TEXT)
+        axis.set_tick_params(gridOn=grid in (name, "both"), grid_color=GRID, grid_linewidth=0.7)
+    return ax
+
+
+def as_map(ax: Axes, titles: Sequence[str]) -> None:
+    """Give axes one scale, their titles, and lines through the origin."""
+    ax.set(xlabel=titles[0], ylabel=titles[1], xmargin=0.02, ymargin=0.02)
+    for line in (ax.axhline, ax.axvline):
+        line(0, color=FAINT, linewidth=0.8, linestyle=(0, (4, 3)), zorder=0.9)
+    equal_scales(ax)
+
+
+def equal_scales(ax: Axes) -> None:
+    is_shared = ax.get_shared_x_axes().joined(ax, ax) or ax.get_shared_y_axes().joined(ax, ax)
+    ax.set_aspect("equal", adjustable="box" if is_shared else "datalim")
+
+
+def make_room(ax: Axes, xy: Array, share: float = 0.02) -> None:
+    """Widen the view to hold the points, with a share of their span to spare."""
+    if len(xy):
+        low, high = np.array([(each.min(), each.max()) for each in xy.T], dtype=float).T
+        spare = share * (high - low)
+        ax.update_datalim([low - spare, high + spare])
+        ax.autoscale_view()
+
+
+def size_in_points(ax: Axes) -> Array:
+    return np.asarray(np.array(ax.bbox.size) * 72 / ax.figure.dpi)
+
+
+def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool = False) -> None:
+    """Name the keys by their labels: beside the axes, or `inside` if their top right is empty."""
+    if not keys:
+        return
+    legend = ax.legend(
+        keys,
+        [str(key.get_label()) for key in keys],
+        title=title or None,
+        ncols=int(np.ceil(1.55 * SMALL * (len(keys) + 1) / size_in_points(ax)[1])),
+        loc="upper right" if inside else "upper left",
+        bbox_to_anchor=(1, 1) if inside else (1.015, 1),
+        fontsize=SMALL,
+        title_fontsize=SMALL,
+        alignment="left",
+        frameon=False,
+        borderaxespad=0,
+        handletextpad=0.5,
+        handlelength=1.5,
+    )
+    legend.get_title().set_color(MUTED)
+
+
+def add_colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0.2, 0.028, 0.6)))
+    bar.set_label(title, fontsize=SMALL)
+    bar.ax.tick_params(labelsize=SMALL, color=FAINT, length=3)
+    bar.ax.spines[:].set_visible(False)
+
+
+def finish(
+    ax: Axes, sentences: Iterable[str], caption: bool = True, names: Iterable[Text] = ()
+) -> Axes:
+    """Write the caption, make all text safe, and fit it in. `names` are users' tick labels."""
+    if caption:
+        _add_caption(ax, " ".join(filter(None, sentences)))
+    texts = [ax.xaxis.label, ax.yaxis.label, *ax.texts, *names]
+    texts += [child.yaxis.label for child in ax.child_axes]
+    if legend := ax.get_legend():
+        texts += [legend.get_title(), *legend.get_texts()]
+    keep_as_text(texts)
+    figure = ax.get_figure(root=True)
+    if figure is not None and figure.get_layout_engine() is None:
+        _shrink_to_fit(ax)
+    elif figure is not None and figure.get_gid() == _OURS and legend:
+        beside = (legend.get_window_extent().x1 - ax.bbox.x1) / figure.dpi
+        figure.set_figwidth(figure.get_figwidth() + max(beside - _LEGEND_WIDTH, 0))
+    return ax
+
+
+def take_caption(ax: Axes) -> str:
+    """Remove the caption from the axes, and return its words."""
+    captions = [text for text in ax.texts if text.get_gid() == _CAPTION]
+    for text in captions:
+        text.remove()
+    return " ".join(str(text.get_label()) for text in captions)
+
+
+def _add_caption(ax: Axes, words: str) -> None:
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    width = box.width * 72 / ax.figure.dpi - _MARGINS[0]
+    ax.annotate(
+        textwrap.fill(words, max(int(width / (_LETTER_WIDTH * SMALL)), 20)),
+        (0, 0),
+        (0, -7),
+        xycoords=partial(_with_ticks_and_titles, ax),
+        textcoords="offset points",
+        va="top",
+        fontsize=SMALL,
+        linespacing=1.35,
+        color=MUTED,
+        annotation_clip=False,
+        gid=_CAPTION,
+        label=words,
+    )
+
+
+def _with_ticks_and_titles(ax: Axes, renderer: RendererBase) -> Bbox:
+    boxes = (axis.get_tightbbox(renderer) for axis in (ax.xaxis, ax.yaxis))
+    return Bbox.union([ax.bbox, *(box for box in boxes if box is not None)])
+
+
+def _shrink_to_fit(ax: Axes) -> None:
+    """Without a layout engine, the caption and the key must come out of the axes' own space."""
+    to_pixels, inwards = ax.figure.transSubfigure, np.array([1, 1, -1, -1])
+    box = ax.get_position(original=True).transformed(to_pixels).extents
+    room = box + _MARGINS * ax.figure.dpi / 72
+    page = ax.figure.bbox.padded(-2).extents
+    room = inwards * np.maximum(inwards * room, inwards * page)
+    for _ in range(4):
+        used = ax.get_tightbbox() or ax.bbox
+        excess = np.maximum(inwards * (room - used.extents), 0)
+        box = box + inwards * excess
+        if excess.max() < 1 or (box[2:] - box[:2]).min() < ax.figure.dpi / 2:
+            break
+        ax.set_position(Bbox.from_extents(*box).transformed(to_pixels.inverted()))
+        ax.set_in_layout(True)  # A later tight_layout should still move it.

@@ -1,0 +1,120 @@
+"""A cloud of rows: as markers or, where there are too many, as a density."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+
+from karhunen._drawing.canvas import add_colour_bar, make_room
+from karhunen._drawing.colouring import Colouring, Group
+from karhunen._drawing.style import FAINT, SEQUENTIAL
+from karhunen._sources.arrays import Array
+
+MOST_MARKERS = 3000
+_MOST_VECTOR_MARKERS = 1000
+"""More would make an SVG or PDF large and slow."""
+_STRAYS = 50
+"""So many rows on each side of a density may stay markers: a wild one would coarsen the cells."""
+_SHADES = 24
+_AREAS = {"o": 1.0, "s": 0.85, "D": 0.8, "*": 3.0}
+"""Factors that make markers look equally large."""
+
+
+def draw_points(
+    ax: Axes, xy: Array, colouring: Colouring, crowd: int = 0
+) -> tuple[list[Artist], str]:
+    """Draw the rows. Return the keys for a legend, and a sentence for the caption.
+
+    `crowd` counts all the points of a figure that draws them in parts.
+    """
+    scale, rows = _colour_scale(colouring), np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1]))
+    size, sentence = float(np.clip(330 / np.sqrt(max(len(rows), crowd, 1)), 6, 30)), ""
+    if len(rows) > MOST_MARKERS:
+        sentence = f"The {len(rows):,} rows are drawn as a density, darker where there are more."
+        if len(colouring.groups) > 1 or scale is not None:
+            whose = "its groups' colours, mixed" if scale is None else "its mean value's colour"
+            sentence += f" Each cell has {whose}."
+        rows = _draw_density(ax, xy, rows, colouring, scale)
+    make_room(ax, xy[rows])
+    for code, group in enumerate(colouring.groups):
+        own = rows[colouring.codes[rows] == code]
+        colours = to_rgba_array(group.colour)
+        if scale is not None and colouring.values is not None:
+            colours = scale.to_rgba(colouring.values[own])
+        ax.scatter(
+            xy[own, 0],
+            xy[own, 1],
+            size * _AREAS.get(group.marker, 1.25),
+            facecolors=colours,
+            marker=group.marker,
+            linewidths=0,
+            alpha=0.8,
+            zorder=2 if group.is_level else 1.9,
+            rasterized=len(rows) > _MOST_VECTOR_MARKERS,
+        )
+    if scale is not None:
+        add_colour_bar(ax, scale, colouring.title)
+    return [key(g.name, g.colour, g.marker) for g in colouring.groups if g.name], sentence
+
+
+def draw_alike(ax: Axes, xy: Array, group: Group, crowd: int = 0) -> tuple[list[Artist], str]:
+    """Draw points of one colour and marker."""
+    return draw_points(ax, xy, Colouring("", [group], np.zeros(len(xy), np.int8)), crowd)
+
+
+def key(name: str, colour: str, marker: str) -> Artist:
+    size = np.sqrt(36 * _AREAS.get(marker, 1.25))
+    return Line2D([], [], label=name, color=colour, marker=marker, ms=size, mew=0, ls="none")
+
+
+def _colour_scale(colouring: Colouring) -> ScalarMappable | None:
+    if colouring.values is None:
+        return None
+    span = Normalize(np.nanmin(colouring.values), np.nanmax(colouring.values))
+    return ScalarMappable(span, colormaps[SEQUENTIAL].with_extremes(bad=FAINT))
+
+
+def _draw_density(
+    ax: Axes, xy: Array, rows: Array, colouring: Colouring, scale: ScalarMappable | None
+) -> Array:
+    """Draw the bulk of the rows as an image, and return the others."""
+    side = int(np.clip(np.sqrt(len(rows)), 110, 220))
+    cells, is_stray, extent = np.zeros(len(rows), int), np.zeros(len(rows), bool), []
+    for values, stride in ((xy[rows, 0], 1), (xy[rows, 1], side)):
+        low, high = np.partition(values, [_STRAYS, -_STRAYS - 1])[[_STRAYS, -_STRAYS - 1]]
+        spare = (high - low) / 2
+        low, high = max(low - spare, values.min()), min(high + spare, values.max())
+        is_stray |= (values < low) | (values > high)
+        if low == high:
+            half = (np.ptp(xy[rows]) or 1) / 2
+            low, high = low - half, high + half
+        cells += stride * np.clip((values - low) * (side / (high - low)), 0, side - 1).astype(int)
+        extent += [low, high]
+    cells, bulk, k = cells[~is_stray], rows[~is_stray], len(colouring.groups)
+    counts = np.bincount(cells * k + colouring.codes[bulk], minlength=side**2 * k).reshape(-1, k)
+    total = counts.sum(axis=1)
+    mixture = np.rint(_SHADES * counts / np.maximum(total, 1)[:, None])
+    mixture /= np.maximum(mixture.sum(axis=1, keepdims=True), 1)
+    pixels = np.clip(mixture @ to_rgba_array([group.colour for group in colouring.groups]), 0, 1)
+    if scale is not None and colouring.values is not None:
+        is_known = np.isfinite(values := colouring.values[bulk])
+        sums, sizes = (np.bincount(cells[is_known], w, side**2) for w in (values[is_known], None))
+        pixels = scale.to_rgba(sums / np.where(sizes, sizes, np.nan))
+    # Few shades compress well, and a lone row must still show.
+    shade = np.rint(_SHADES * np.sqrt(np.maximum(total - 1, 0) / max(total.max() - 1, 1))) / _SHADES
+    faintest = 0.33 if scale is None else 0.6
+    pixels[:, 3] = faintest + (1 - faintest) * shade
+    pixels[total == 0] = 0
+    box = (extent[0], extent[1], extent[2], extent[3])
+    image = AxesImage(ax, origin="lower", interpolation="none", extent=box, zorder=1.5)
+    image.set_data(pixels.reshape(side, side, 4))
+    image.sticky_edges.x.clear()
+    image.sticky_edges.y.clear()
+    image.set_clip_path(ax.patch)
+    ax.add_image(image)
+    make_room(ax, np.reshape(extent, (2, 2)).T)
+    return np.asarray(rows[is_stray])

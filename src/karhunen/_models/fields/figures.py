@@ -1,0 +1,190 @@
+"""The modes of a field: maps with their series, and their eigenvalues' sampling errors."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+
+from karhunen._drawing.canvas import add_legend, finish, start
+from karhunen._drawing.insets import add_scale, add_title, insets, texts_of
+from karhunen._drawing.selection import (
+    Components,
+    axis_titles,
+    chosen_components,
+    is_complex,
+    places_of,
+    table,
+)
+from karhunen._drawing.style import ALARM, DIVERGING, FAINT, INK, MAIN, MUTED, SEQUENTIAL
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import as_names
+
+_MODES, _VARIABLES = 4, 2
+_MASKED = "#D5D8DC"
+_NEEDS_EOF = "Analyse a field with kh.EOF()."
+
+
+def patterns(
+    result: Result,
+    components: Components = None,
+    *,
+    variables: Any = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map the modes of an EOF analysis, in the data's units, each beside its series.
+
+    Parameters
+    ----------
+    components : numbers or names
+        By default the first four.
+    variables : names
+        Of a Dataset's variables. By default the first two, or the first for complex modes.
+    result, caption, ax
+        As for `scores`.
+    """
+    loadings, cells = table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
+    names, is_wave = chosen_components(components, loadings.columns, _MODES), is_complex(loadings)
+    titles = list(cells.iloc[:, 0].unique())
+    bare = [title.partition(" (")[0] for title in titles]
+    places = places_of(as_names(variables), bare, "variable") or range(1 if is_wave else _VARIABLES)
+    shown = [titles[place] for place in places if place < len(titles)]
+    parts = ("amplitude", "phase") if is_wave else ("",)
+    maps = [(variable, part) for variable in shown for part in parts]
+    widths = [3.2 if len(maps) == 1 else 2.3] * len(maps) + [2.7 if len(maps) == 1 else 2.1]
+    ax, rows = insets(ax, len(names), widths, 1.55 if len(maps) == 1 else 1.3, bars=len(maps))
+    series, typed = result.tables["row_coordinates"], list[Text]()
+    for name, title, charts in zip(names, axis_titles(result, names), rows, strict=True):
+        for (variable, part), chart in zip(maps, charts, strict=False):
+            is_own = (cells.iloc[:, 0] == variable).to_numpy()
+            positions = cells[is_own].iloc[:, 1:].dropna(axis=1, how="all")
+            where = _draw_map(chart, positions, loadings[name].to_numpy()[is_own], part, typed)
+            add_title(chart, f"{title}: {' '.join(filter(None, [plain(variable), part]))}{where}")
+        _draw_series(charts[-1], series[name], typed)
+    sentences = [
+        "Maps show each mode's amplitude, and its phase in degrees: crests travel towards lower "
+        "phase. The series is the real part, within its amplitude, in standard deviations."
+        if is_wave
+        else "Each map is the field's change, in its own units, when the series beside it rises "
+        "by one standard deviation.",
+        f"{'Hatched' if is_wave else 'Grey'} cells are masked."
+        if loadings.iloc[:, 0].isna().any()
+        else "",
+        f"Of {len(titles)} variables, the figure shows {len(shown)}." * (len(shown) < len(titles)),
+    ]
+    return finish(ax, sentences, caption, [*texts_of(rows), *typed])
+
+
+def _is_eastward(name: Hashable) -> bool:
+    return str(name).lower() == "x" or "lon" in str(name).lower()
+
+
+def _numbers(chart_axis: Any, values: pd.Index, typed: list[Text]) -> Array:
+    """Return where values stand along an axis. Text stands in order, with a few ticks."""
+    if values.dtype.kind in "iuf":
+        return np.asarray(values, float)
+    if isinstance(values, pd.DatetimeIndex):
+        locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        chart_axis.set_major_locator(locator)
+        chart_axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        return np.asarray(dates.date2num(values))  # type: ignore[no-untyped-call]
+    ticks = np.unique(np.linspace(0, len(values) - 1, 3).astype(int))
+    chart_axis.set_ticks(ticks, [plain(values[tick], 12) for tick in ticks])
+    typed += chart_axis.get_ticklabels()
+    return np.arange(len(values), dtype=float)
+
+
+def _draw_map(
+    chart: Axes, positions: pd.DataFrame, values: Array, part: str, typed: list[Text]
+) -> str:
+    """Draw the plane through the strongest cell, and return words that say which it is."""
+    where = ""
+    if len(levels := positions.columns[:-2]) and _is_lattice(positions):
+        strongest = positions[levels].iloc[int(np.nanargmax(np.abs(values)))]
+        is_shown = (positions[levels] == strongest).all(axis=1).to_numpy()
+        positions, values = positions[is_shown].iloc[:, -2:], values[is_shown]
+        where = "".join(f", {plain(dim)}={plain(at, 10)}" for dim, at in strongest.items())
+    if part:
+        values = np.abs(values) if part == "amplitude" else np.degrees(np.angle(values))
+    limit = 180 if part == "phase" else float(np.nanmax(np.abs(values))) or 1.0
+    colours: dict[str, Any] = {
+        "cmap": {"amplitude": SEQUENTIAL, "phase": "twilight", "": DIVERGING}[part],
+        "vmin": 0 if part == "amplitude" else -limit,
+        "vmax": limit,
+        "rasterized": True,
+    }
+    if positions.shape[1] == 1:
+        x = _numbers(chart.xaxis, pd.Index(positions.iloc[:, 0]), typed)
+        chart.axhline(0, color=FAINT, linewidth=0.8)
+        chart.plot(np.sort(x), values[np.argsort(x)], color=MAIN, linewidth=1.2)
+        chart.set_xlabel(plain(positions.columns[0]))
+        return where
+    up, across = sorted(positions.columns, key=_is_eastward)[-2:]
+    chart.set(xlabel=plain(across), ylabel=plain(up), facecolor=_MASKED)
+    if part == "phase":  # Every cyclic scale has a grey of its own.
+        chart.patch.set(hatch="////", edgecolor=MUTED, linewidth=0)
+    if _is_lattice(positions[[up, across]]):
+        plane = positions.set_index([up, across]).assign(value=values)["value"].unstack()
+        x, y = (
+            _numbers(chart.xaxis, plane.columns, typed),
+            _numbers(chart.yaxis, plane.index, typed),
+        )
+        add_scale(chart, chart.pcolormesh(x, y, plane.to_numpy(), shading="nearest", **colours))
+    else:
+        size = float(np.clip(12_000 / len(values), 0.5, 30))
+        points = chart.scatter(positions[across], positions[up], size, values, lw=0, **colours)
+        add_scale(chart, points)
+    return where
+
+
+def _is_lattice(positions: pd.DataFrame) -> bool:
+    is_full = np.prod(positions.nunique().to_numpy(float)) == len(positions)
+    return bool(is_full and not positions.duplicated().any())
+
+
+def _draw_series(chart: Axes, series: pd.Series, typed: list[Text]) -> None:
+    x, values = _numbers(chart.xaxis, series.index, typed), series.to_numpy()
+    values = values / (values.std(ddof=1) or 1)
+    chart.axhline(0, color=FAINT, linewidth=0.8)
+    if values.dtype.kind == "c":
+        chart.fill_between(x, -abs(values), abs(values), color=_MASKED, lw=0, rasterized=True)
+    chart.plot(x, values.real, color=INK, linewidth=0.8)
+    chart.set(xlabel=plain(series.index.name), ylabel=f"{series.name} / SD", xmargin=0)
+
+
+def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
+    """Draw an EOF analysis's eigenvalues with North's sampling errors.
+
+    Parameters
+    ----------
+    result, caption, ax
+        As for `scores`.
+    """
+    north = table(result, "north", _NEEDS_EOF)
+    beyond = result.tables["eigenvalues"]["eigenvalue"].iloc[len(north) :]
+    ax, x, keys = start(ax, grid="y"), np.arange(1, len(north) + 1), []
+    for is_separated, colour, label in ((True, MAIN, "separated"), (False, ALARM, "not separated")):
+        if (chosen := (north["separated"] == is_separated).to_numpy()).any():
+            values, errors = north["eigenvalue"][chosen], north["error"][chosen]
+            ax.errorbar(x[chosen], values, errors, fmt="none", ecolor=colour, capsize=3)
+            keys += ax.plot(
+                x[chosen], values, "o" if is_separated else "s", color=colour, ms=4, label=label
+            )
+    if len(beyond):
+        keys += ax.plot(len(x) + 1 + np.arange(len(beyond)), beyond, ".", c=MUTED, label="left out")
+    ax.set(xlabel="Mode", ylabel="Eigenvalue", ylim=(0, None))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    add_legend(ax, keys)
+    rotated = ", before rotation" if "factor_correlation" in result.tables else ""
+    sentences = [
+        f"Points are the eigenvalues{rotated}, and bars North's errors for independent snapshots.",
+        "Where neighbours' bars overlap, another sample could mix their patterns.",
+    ]
+    return finish(ax, sentences, caption)

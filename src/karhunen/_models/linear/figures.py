@@ -1,0 +1,144 @@
+"""How well a regression on the components predicts, and what sparse components cost."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from karhunen._drawing.canvas import add_legend, equal_scales, finish, make_room, start
+from karhunen._drawing.colouring import colouring
+from karhunen._drawing.labels import ROW, Labels
+from karhunen._drawing.points import draw_points
+from karhunen._drawing.selection import Choice, places_of, strongest, table
+from karhunen._drawing.style import ALARM, MAIN, MUTED, SMALL
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+from karhunen._tables.names import plural
+
+_NAMED = 5
+
+
+def predictions(
+    result: Result,
+    *,
+    response: Hashable | None = None,
+    color: Any = None,
+    labels: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a regression's observed values against its predictions.
+
+    Parameters
+    ----------
+    response : name
+        By default the first.
+    labels : number or row names
+        The rows to name, or how many of the worst predicted. By default 5.
+    result, color, caption, ax
+        As for `scores`.
+    """
+    predicted = table(result, "predictions", "Analyse with kh.PCR() and a response y.")
+    name, among = _response(predicted, response)
+    xy = np.c_[predicted[name], table(result, "observed")[name]].astype(float)
+    colours = colouring(result, color, predicted.index)
+    named = strongest(labels, predicted.index, np.abs(xy[:, 0] - xy[:, 1]), _NAMED, "row")
+    ax = start(ax, (6.4, 5.8))
+    ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
+    equal_scales(ax)
+    low, high = np.nanmin(xy), np.nanmax(xy)
+    ax.axline((low, low), slope=1, color=MUTED, linestyle="--", linewidth=1, zorder=1)
+    make_room(ax, np.array([[low, low], [high, high]]))
+    keys, density = draw_points(ax, xy, colours)
+    add_legend(ax, keys, colours.title)
+    names = Labels(ax)
+    names.avoid_points(xy)
+    names.add(xy[named], predicted.index[named], ROW)
+    sentences = [
+        "Points are the rows that the model was fitted on; on the dashed line it is exact."
+    ]
+    if "fit" in result.tables:
+        fit = result.tables["fit"].loc[name]
+        held_out = f" ({fit['cv_rmse']:.3g} in cross-validation)" if "cv_rmse" in fit else ""
+        sentences.append(
+            f"R² is {fit['r2']:.3f}, and the root mean squared error {fit['rmse']:.3g}{held_out}."
+        )
+    return finish(ax, [*sentences, density, among], caption)
+
+
+def cross_validation(
+    result: Result,
+    *,
+    response: Hashable | None = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a regression's error on held-out rows for each number of components.
+
+    Parameters
+    ----------
+    result, response, caption, ax
+        As for `predictions`.
+    """
+    remedy = "Analyse with kh.PCR(), leaving the number of components to cross-validation."
+    errors = table(result, "cross_validation", remedy)
+    name, among = _response(errors, response)
+    curve, chosen = errors[name], len(result.tables.get("components", ()))
+    ax = start(ax)
+    ax.plot(curve.index, curve, "o-", color=MAIN, markersize=3.5, linewidth=1.3)
+    if chosen in curve.index:
+        words = f"chosen: {plural(chosen, 'component')}"
+        ring = ax.plot(chosen, curve[chosen], "o", ms=10, c=ALARM, mfc="none", mew=1.6, label=words)
+        add_legend(ax, ring, inside=True)
+    ax.set(xlabel="Number of components", ylabel=f"Error in {plain(name)}")
+    ax.set_ylim(0, 1.12 * curve.max() or 1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    sentences = [
+        "The root mean squared error on held-out rows.",
+        "With no components, the prediction is the mean.",
+        among,
+    ]
+    return finish(ax, sentences, caption)
+
+
+def _response(frame: pd.DataFrame, response: Hashable | None) -> tuple[Hashable, str]:
+    """Return the response's name and, if there are others, a sentence that says so."""
+    place = 0 if response is None else places_of([response], list(frame), "response")[0]
+    return frame.columns[place], f"This is one of {frame.shape[1]} responses." * (
+        frame.shape[1] > 1
+    )
+
+
+_NUMBERED = 20
+
+
+def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
+    """Draw the cumulative variance of a `SparsePCA` beside that of ordinary components.
+
+    Parameters
+    ----------
+    result, caption, ax
+        As for `scores`.
+    """
+    cost = table(result, "sparsity", "Analyse with kh.SparsePCA().")
+    x, is_numbered = np.arange(1, len(cost) + 1), len(cost) <= _NUMBERED
+    ax = start(ax, grid="y")
+    keys = ax.plot(x, cost["pca"], "s--", color=MUTED, ms=4, lw=1.2, label="PCA")
+    keys += ax.plot(x, cost["cumulative"], "o-", color=MAIN, ms=5, label="sparse PCA")
+    if is_numbered:
+        for place, share, count in zip(x, cost["cumulative"], cost["n_nonzero"], strict=True):
+            text = ax.annotate(f"{count:,}", (place, share), (0, -7), textcoords="offset points")
+            text.set(ha="center", va="top", size=SMALL, color=MAIN)
+    ax.set(xlabel="Components", ylabel="Cumulative share of the variance", xlim=(0.5, len(x) + 0.5))
+    ax.set_ylim(0, 1.08 * cost["pca"].max() or 1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    add_legend(ax, keys)
+    sentences = [
+        "The gap between the lines is the variance given up for sparsity.",
+        "Numbers count the columns that each component uses." * is_numbered,
+    ]
+    return finish(ax, sentences, caption)

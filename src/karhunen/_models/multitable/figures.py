@@ -1,0 +1,223 @@
+"""The maps that show two tables: of a constrained ordination, and of a co-inertia analysis."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from karhunen._drawing.arrows import arrow_scale, draw_arrows
+from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.labels import CENTRE, NOTABLE, Labels
+from karhunen._drawing.rows import draw_rows, rows_of
+from karhunen._drawing.selection import Choice, Components, left_out, strongest, table, view_of
+from karhunen._drawing.style import ALARM, INK, MAP, MUTED
+from karhunen._results.result import Named, Result
+from karhunen._sources.arrays import Array
+from karhunen.errors import ParameterError
+
+_NAMED = 15
+_ROW_SIDE = (
+    *("row_coordinates", "row_fitted_coordinates", "constraint_coordinates"),
+    *("constraint_centroids", "supplementary_row_coordinates"),
+    "supplementary_row_fitted_coordinates",
+)
+
+
+def triplot(
+    result: Result,
+    components: Components = None,
+    *,
+    scaling: int = 2,
+    fitted: bool = False,
+    color: Any = None,
+    labels: Choice = None,
+    columns: Choice = None,
+    ellipses: str | None = None,
+    level: float = 0.95,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map the rows, columns and constraints of an `RDA` or a `CanonicalCA`.
+
+    With one constrained axis, the second is the first of the residuals.
+
+    Parameters
+    ----------
+    scaling : 1 or 2
+        As in vegan: 1 is true to the distances between rows, and 2 to the relations of columns.
+    fitted : bool
+        Draw the rows where the constraints predict them (LC scores), not where they are (WA).
+    columns : number or column names
+        The columns to name, or how many of those that contribute most. By default 15.
+    result, components, color, labels, ellipses, level, caption, ax
+        As for `scores`.
+    """
+    table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
+    if scaling not in (1, 2):
+        raise ParameterError(f"scaling must be 1 or 2, not {scaling!r}.")
+    are_lines = "column_correlations" in result.tables
+    scaled = _rescaled(result, scaling, are_lines)
+    name = "row_fitted_coordinates" if fitted else "row_coordinates"
+    view = view_of(scaled, name, components)
+    rows = rows_of(scaled, view, color, labels, ellipses, level, name)
+    places, shares = scaled.tables["column_coordinates"], scaled.tables["column_contributions"]
+    inertias = shares * result.tables["components"]["eigenvalue"]
+    strengths = inertias.reindex(columns=view.names).sum(axis=1).to_numpy()
+    shown, xy = strongest(columns, places.index, strengths, _NAMED, "column"), view.of(places)
+    ax = start(ax, MAP)
+    as_map(ax, view.titles)
+    names = Labels(ax)
+    kind = "crosses are the columns"
+    if are_lines:
+        scale = arrow_scale(0.75 * rows.active.xy, xy[shown])
+        xy, kind = scale * xy, f"lines are the columns, multiplied by {scale:g}"
+        _draw_lines(ax, names, xy[shown])
+    else:
+        ax.plot(*xy.T, "+", color=ALARM, ms=4.5, mew=0.9, zorder=1.8, rasterized=len(xy) > 1000)
+        make_room(ax, xy)
+        names.avoid_points(xy)
+    names.add(xy[shown], places.index[shown], NOTABLE, ALARM, outwards=True)
+    source = "predicted from the constraints (LC)" if fitted else "from the table itself (WA)"
+    sentences = [
+        f"Scaling {scaling}. Points are the rows' scores {source}, and orange {kind}.",
+        left_out(columns, len(shown), len(xy), "column", "that contribute most").replace(
+            "shows", "shows" if are_lines else "names"
+        ),
+    ]
+    if len(arrows := scaled.tables["constraint_coordinates"]):
+        tips = view.of(arrows)
+        longest = strongest(None, arrows.index, np.hypot(*tips.T), _NAMED, "constraint")
+        scale = arrow_scale(rows.active.xy, tips)
+        draw_arrows(ax, names, scale * tips[longest], arrows.index[longest])
+        meaning = "correlations with the axes" if scaling == 2 else "scaled correlations"
+        sentences += [
+            f"Arrows are the constraints' {meaning}, multiplied by {scale:g}.",
+            left_out(None, len(longest), len(tips), "constraint", "with the longest arrows"),
+        ]
+    if (centres := scaled.tables.get("constraint_centroids")) is not None:
+        ax.plot(*(xy := view.of(centres)).T, "s", mfc="white", mec=INK, mew=1.2, ms=6, zorder=4)
+        furthest = strongest(None, centres.index, np.hypot(*xy.T), 2 * _NAMED, "category")
+        names.add(xy[furthest], centres.index[furthest], replace(CENTRE, size=NOTABLE.size))
+        sentences.append("Squares are the centres of the constraints' categories.")
+    if "RES1" in view.names:
+        sentences.append("RES1 is the first axis of what the constraints leave unexplained.")
+    sentences += draw_rows(ax, names, rows)
+    names.make_room()
+    return finish(ax, sentences, caption)
+
+
+def _draw_lines(ax: Axes, names: Labels, tips: Array) -> None:
+    segments = np.stack([np.zeros_like(tips), tips], axis=1)
+    ax.plot(*segments.T, color=ALARM, linewidth=0.9, zorder=1.8)
+    make_room(ax, tips)
+    names.avoid_lines(segments)
+
+
+def _rescaled(result: Result, scaling: int, is_linear: bool) -> Result:
+    """Return the result in this scaling, and with a residual axis if it needs a second one."""
+    tables = dict(result.tables)
+    if len(tables["components"]) == 1 and "residual_eigenvalues" in tables:
+        spectra = [tables["components"], tables["residual_eigenvalues"].head(1)]
+        tables["components"] = pd.concat(spectra)
+        for name in (*_ROW_SIDE[:4], "column_coordinates"):
+            if name in tables:
+                residual = tables.get(f"{name.partition('_')[0]}_residual_coordinates")
+                tables[name]["RES1"] = 0.0 if residual is None else residual["RES1"].to_numpy()
+        for name in _ROW_SIDE[4:]:
+            tables.pop(name, None)
+    if scaling == 1:
+        factors = np.sqrt(tables["components"]["proportion" if is_linear else "eigenvalue"])
+        tables |= {name: tables[name] * factors for name in _ROW_SIDE if name in tables}
+        tables["column_coordinates"] /= factors
+    return replace(result, tables=Named(tables))
+
+
+_PAIRS, _ARROWS = 300, 15
+_SHAPE: dict[str, Any] = {"width": 0.0018, "headwidth": 5, "headlength": 7, "headaxislength": 6}
+_REMEDY = "It is for Coinertia."
+
+
+def paired_scores(
+    result: Result,
+    components: Components = (1, 2),
+    *,
+    color: Any = None,
+    labels: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw an arrow from each row's place in the first table to its place in the second.
+
+    Parameters
+    ----------
+    result, components, color, labels, caption, ax
+        As for `scores`.
+    """
+    pairs, second = table(result, "score_pairs", _REMEDY), result.tables["row_y_coordinates"]
+    view = view_of(result, "row_coordinates", components)
+    firsts = [x for x in ("row_coordinates", "supplementary_row_coordinates") if x in result.tables]
+    scaled = {name: result.tables[name] / pairs["x_sd"] for name in firsts}
+    standard = replace(result, tables=Named({**result.tables, **scaled}))
+    rows = rows_of(standard, view, color, labels, None, 0.95)
+    tails, heads = rows.active.xy, view.of(second / pairs["y_sd"])
+    shown = np.arange(len(tails))[:: (len(tails) - 1) // _PAIRS + 1]
+    tails, heads = tails[shown], heads[shown]
+    ax = start(ax, MAP)
+    as_map(ax, view.titles)
+    names = Labels(ax)
+    ax.quiver(
+        *tails.T, *(heads - tails).T, angles="xy", scale_units="xy", scale=1, color=MUTED, **_SHAPE
+    )
+    make_room(ax, heads)
+    names.avoid_lines(np.stack([tails, heads], axis=1))
+    agreement = " and ".join(f"{pairs['correlation'][x]:.2f} on {x}" for x in view.names)
+    sentences = [
+        "Each arrow runs from a row's standardised scores in the first table to those in the "
+        f"second: the shorter, the better the tables agree. The scores correlate at {agreement}.",
+        left_out(None, len(shown), len(second), "arrow", "taken at even steps"),
+        *draw_rows(ax, names, rows),
+    ]
+    return finish(ax, sentences, caption)
+
+
+def paired_columns(
+    result: Result,
+    components: Components = (1, 2),
+    *,
+    columns: int = _ARROWS,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the columns of both tables, each by its correlations with its own table's scores.
+
+    Parameters
+    ----------
+    columns : int
+        How many to draw of each table: those that contribute most.
+    result, components, caption, ax
+        As for `scores`.
+    """
+    second = table(result, "y_column_correlations", _REMEDY)
+    view, first = view_of(result, "column_correlations", components), result.columns.correlations
+    chosen = []
+    for prefix, each in (("", first), ("y_", second)):
+        strengths = np.hypot(*view.of(result.tables[f"{prefix}column_coordinates"]).T)
+        chosen.append(each.iloc[strongest(columns, each.index, strengths, _ARROWS, "column")])
+    ax = start(ax, MAP)
+    as_map(ax, view.titles)
+    ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
+    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
+    names = Labels(ax)
+    for is_second, each in zip((False, True), chosen, strict=True):
+        draw_arrows(ax, names, view.of(each), each.index, is_second)
+    shown, total = sum(map(len, chosen)), len(first) + len(second)
+    sentences = [
+        "Arrows are the columns' correlations with their own table's scores: solid for the first "
+        "table, and dashed for the second. Columns that point the same way go together.",
+        left_out(columns, shown, total, "column", "that contribute most in their tables"),
+    ]
+    names.make_room()
+    return finish(ax, sentences, caption)

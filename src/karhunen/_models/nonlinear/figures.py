@@ -1,0 +1,128 @@
+"""Curved components, drawn over the rows in a flat view."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+
+from karhunen._drawing.canvas import add_legend, equal_scales, finish, make_room, start
+from karhunen._drawing.colouring import colouring
+from karhunen._drawing.labels import ROW, Labels
+from karhunen._drawing.points import draw_points
+from karhunen._drawing.selection import Choice, axis_titles, chosen_components, strongest, table
+from karhunen._drawing.style import DIVERGING, INK, MAP, MUTED, SMALL
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+
+_NAMED = 3
+_BANDS = 14
+
+
+def _flat_view(
+    result: Result, plane: pd.DataFrame, color: Any, ax: Axes | None
+) -> tuple[Axes, str]:
+    colours = colouring(result, color, plane.index)
+    ax = start(ax, MAP)
+    ax.set(xlabel=plain(plane.columns[0]), ylabel=plain(plane.columns[1]))
+    # Two columns are drawn as they are, and may be in quite different units.
+    if (
+        len(result.active_columns) > 2
+        or np.ptp(plane, axis=0).max() < 3 * np.ptp(plane, axis=0).min()
+    ):
+        equal_scales(ax)
+    keys, density = draw_points(ax, plane.to_numpy(), colours)
+    add_legend(ax, keys, colours.title if colours.values is None else "")
+    return ax, density
+
+
+def _seen_on(result: Result) -> str:
+    return ", seen on the plane of the first two linear components" * (
+        len(result.active_columns) > 2
+    )
+
+
+def manifold(
+    result: Result,
+    *,
+    color: Any = None,
+    labels: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a principal curve or an elastic map among its rows.
+
+    Parameters
+    ----------
+    labels : number or row names
+        The rows to name, or how many of those furthest from it. By default 3.
+    result, color, caption, ax
+        As for `scores`.
+    """
+    remedy = "Analyse two or more columns with kh.PrincipalCurve() or kh.ElasticMap()."
+    nodes, plane = table(result, "node_plane", remedy), table(result, "row_plane")
+    distances = table(result, "row_residuals")["distance"].to_numpy()
+    named = strongest(labels, plane.index, distances, _NAMED, "row")
+    ax, density = _flat_view(result, plane, color, ax)
+    grid = nodes[["x", "y"]].to_numpy().reshape(nodes["line"].nunique(), -1, 2)
+    if len(grid) == 1:
+        ax.plot(*grid[0].T, color=INK, linewidth=2, zorder=3)
+        ax.plot(*grid[0, 0], "o", color=INK, mfc="white", mew=1.6, zorder=3)
+        opening = f"The curve among the rows{_seen_on(result)}. Scores rise from the open circle."
+    else:
+        lines = [*grid, *grid.swapaxes(0, 1)]
+        ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.7, alpha=0.75, zorder=3))
+        opening = f"The map's grid among the rows{_seen_on(result)}."
+    make_room(ax, grid.reshape(-1, 2))
+    names = Labels(ax)
+    names.avoid_points(plane.to_numpy())
+    names.add(plane.to_numpy()[named], plane.index[named], ROW)
+    hidden = "Bends out of this plane do not show." if _seen_on(result) else ""
+    furthest = "The named rows lie furthest from it." if labels is None else ""
+    return finish(ax, [opening, hidden, furthest, density], caption)
+
+
+def kernel_contours(
+    result: Result,
+    component: int | str = 1,
+    *,
+    color: Any = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the lines along which a kernel component is constant, among the rows.
+
+    Parameters
+    ----------
+    component : number or name
+        One of the first ten.
+    result, color, caption, ax
+        As for `scores`.
+    """
+    remedy = (
+        "Analyse two or more columns with kh.KernelPCA(), and a kernel that is not precomputed."
+    )
+    contours = table(result, "kernel_contours", remedy)
+    name = chosen_components([component], contours.columns[2:], 1)[0]
+    side = contours["x"].nunique()
+    x, y, heights = (contours[each].to_numpy().reshape(-1, side) for each in ("x", "y", name))
+    ax, density = _flat_view(result, table(result, "row_plane"), color, ax)
+    title = axis_titles(result, [name])[0]
+    if side > 1 and np.ptp(y) and np.ptp(heights):
+        reach = np.abs(heights).max()
+        pale = Normalize(-2.2 * reach, 2.2 * reach)
+        bands = ax.contourf(x, y, heights, _BANDS, zorder=0.5, cmap=DIVERGING, norm=pale)
+        lines = ax.contour(x, y, heights, bands.levels, colors=MUTED, linewidths=0.6, zorder=1)
+        ax.clabel(lines, list(bands.levels)[::2], fontsize=SMALL)
+        ax.grid(False)
+    sentences = [
+        f"Along each line, the score on {title} is constant; red is high and blue low.",
+        "The lines are those of the plane of the first two linear components, so a row that lies "
+        "off it can have another score."
+        if _seen_on(result)
+        else "",
+        density,
+    ]
+    return finish(ax, sentences, caption)

@@ -1,0 +1,107 @@
+"""What a robust fit set aside: the weights of rows, and corrupted cells."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from karhunen._drawing.canvas import add_colour_bar, add_legend, finish, start
+from karhunen._drawing.colouring import Group
+from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.points import draw_alike
+from karhunen._drawing.selection import Choice, strongest, table
+from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, SMALL
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+from karhunen._sources.arrays import Array
+
+_NAMED_ROWS, _NAMED_LINES, _PIXELS = 8, 30, 250
+
+
+def row_weights(
+    result: Result, *, labels: Choice = None, caption: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw the weight that a `WeightedPCA` found for each row.
+
+    Parameters
+    ----------
+    labels : number or row names
+        The rows to name, or how many of the lightest. By default up to 8 below one half.
+    result, caption, ax
+        As for `scores`.
+    """
+    weights = table(result, "row_relevance", "Analyse with kh.WeightedPCA().")["weight"]
+    xy, is_light = np.c_[np.arange(1, len(weights) + 1), weights], weights.to_numpy() < 0.5
+    usual = min(int(is_light.sum()), _NAMED_ROWS)
+    named = strongest(labels, weights.index, -xy[:, 1], usual, "row")
+    ax, keys = start(ax, (7.6, 4.0), grid="y"), []
+    for group, is_member in (
+        (Group("half or more", MAIN, "o"), ~is_light),
+        (Group("under half", ALARM, "D"), is_light),
+    ):
+        keys += draw_alike(ax, xy[is_member], group, len(xy))[0] if is_member.any() else []
+    ax.set(xlabel="Row number", ylabel="Weight", ylim=(-0.1, 1.05))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    names = Labels(ax)
+    names.avoid_points(xy)
+    names.add(xy[named], weights.index[named], NOTABLE)
+    add_legend(ax, keys if len(keys) > 1 else [])
+    sentences = [
+        "How much each row counts in the model: less, the further it lies from it.",
+        f"Under half weight: {is_light.sum():,} of {len(xy):,} rows.",
+    ]
+    return finish(ax, sentences, caption)
+
+
+def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
+    """Draw the sparse part of a `PrincipalComponentPursuit`, cell by cell.
+
+    Parameters
+    ----------
+    result, caption, ax
+        As for `scores`.
+    """
+    sparse = table(result, "sparse", "Analyse with kh.PrincipalComponentPursuit().")
+    is_scaled = "sparse_scaled" in result.tables
+    values = result.tables.get("sparse_scaled", sparse).to_numpy()
+    cells, (n, p) = _extremes(_extremes(values).T).T, values.shape
+    sizes = np.abs(cells[cells != 0])
+    # One wild cell would bleach all the others.
+    top = min(sizes.max(), 10 * np.quantile(sizes, 0.9)) if len(sizes) else 1.0
+    ax = start(ax, (7.2, 5.6), grid=None)
+    image = ax.imshow(
+        np.ma.masked_equal(cells, 0),
+        DIVERGING,
+        Normalize(-top, top),
+        aspect="auto",
+        interpolation="none",
+        extent=(0.5, p + 0.5, n + 0.5, 0.5),
+    )
+    add_colour_bar(ax, image, "Data less low-rank part" + ", in MADs" * is_scaled)
+    ax.spines[:].set(visible=True, color=FAINT)
+    names = []
+    for axis, index, what in (
+        (ax.xaxis, sparse.columns, "Column"),
+        (ax.yaxis, sparse.index, "Row"),
+    ):
+        if len(index) > _NAMED_LINES:
+            axis.set(label_text=f"{what} number", major_locator=MaxNLocator(6, integer=True))
+            continue
+        axis.set_ticks(np.arange(1, len(index) + 1), list(map(plain, index)), fontsize=SMALL)
+        axis.set_tick_params(labelrotation=90 * (axis is ax.xaxis))
+        names += axis.get_ticklabels()
+    sentences = [
+        "Red cells lie above the low-rank part and blue cells below it; white ones agree with it.",
+        f"Colours stop at ±{top:.3g}; the largest is {sizes.max():.3g}."
+        if top < sizes.max(initial=0)
+        else "",
+        "Each patch shows the most extreme of its cells." if cells.size < values.size else "",
+    ]
+    return finish(ax, sentences, caption, names)
+
+
+def _extremes(values: Array) -> Array:
+    """Pool the rows into stretches, keeping the value furthest from zero, so that none is lost."""
+    starts = np.linspace(0, len(values), min(len(values), _PIXELS), endpoint=False).astype(int)
+    high, low = (each.reduceat(values, starts) for each in (np.maximum, np.minimum))
+    return np.where(high >= -low, high, low)

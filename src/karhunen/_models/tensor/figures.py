@@ -1,0 +1,135 @@
+"""The factors of a tensor method, mode by mode, and how they combine."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from karhunen._drawing.canvas import add_colour_bar, add_legend, finish, start
+from karhunen._drawing.selection import Components, axis_titles, chosen_components, places_of, table
+from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, MARKERS, PALETTE, SMALL
+from karhunen._drawing.text import plain
+from karhunen._results.result import Result
+from karhunen.errors import ParameterError
+
+_CURVES = 6
+_NAMED = 30
+_ENTRIES = 15
+_IMAGES, _IMAGES_ACROSS = 8, 4
+
+
+def mode_factors(
+    result: Result,
+    mode: int | str = 1,
+    *,
+    components: Components = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each component's profile along one mode of an MPCA, Tucker or PARAFAC model.
+
+    Parameters
+    ----------
+    mode : int or name
+        Counted from 0, which is the samples.
+    components : numbers or names
+        By default the first 6.
+    result, caption, ax
+        As for `scores`.
+    """
+    modes = table(result, "modes", "Analyse with kh.MPCA(), kh.Tucker() or kh.PARAFAC().")
+    known = modes["name"] if isinstance(mode, str) else modes.index
+    number = modes.index[places_of([mode], known.tolist(), "mode")[0]]
+    factors = result.tables[f"mode_{number}_factors"]
+    names = chosen_components(components, factors.columns, _CURVES)
+    is_ordered = factors.index.dtype.kind in "iufM"
+    factors = factors.sort_index() if is_ordered else factors
+    x = factors.index.to_numpy() if is_ordered else np.arange(len(factors))
+    is_curve = is_ordered and (number > 0 or factors.index.dtype.kind in "fM")
+    # Only where every mode has the same components do their shares belong in the key.
+    is_shared = "core" not in result.tables and "eigentensors" not in result.tables
+    ax = start(ax, grid="y")
+    ax.axhline(0, color=FAINT, linewidth=0.8)
+    for j, (name, title) in enumerate(zip(names, axis_titles(result, names), strict=True)):
+        (line,) = ax.plot(x, factors[name], color=PALETTE[j % len(PALETTE)], lw=1.5 * is_curve)
+        line.set(label=title if is_shared else name, markersize=4.5 if len(x) <= 100 else 2)
+        line.set_marker("" if is_curve and len(x) > _NAMED else MARKERS[j % len(MARKERS)])
+    ticks = []
+    if not is_ordered:
+        step = -(-len(x) // _NAMED)
+        ax.set_xticks(x[::step], [plain(each, 20) for each in factors.index[::step]])
+        ax.tick_params("x", labelrotation=90 if len(x) > 5 else 0)
+        ticks = ax.get_xticklabels()
+    elif factors.index.dtype.kind in "iu":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel=plain(factors.index.name), ylabel="Factor")
+    add_legend(ax, ax.lines[-len(names) :])
+    sentences = [
+        f"Each component's profile along {plain(factors.index.name)}, scaled to unit length.",
+        f"This mode has {factors.shape[1]} components." * (len(names) < factors.shape[1]),
+    ]
+    return finish(ax, sentences, caption, ticks)
+
+
+def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
+    """Draw the largest entries of a Tucker model's core: which components act together.
+
+    Parameters
+    ----------
+    result, caption, ax
+        As for `scores`.
+    """
+    core, modes = table(result, "core", "Analyse with kh.Tucker()."), result.tables["modes"]
+    shown, has_shares = core.head(_ENTRIES), "proportion" in core
+    colours = [MAIN if entry >= 0 else ALARM for entry in shown["entry"]]
+    ax = start(ax, grid="x")
+    ax.barh(range(len(shown)), shown["proportion" if has_shares else "entry"], 0.7, color=colours)
+    joined = shown[[f"mode_{mode}" for mode in modes.index]].agg(" × ".join, axis=1)
+    ax.set_yticks(range(len(shown)), joined)
+    ax.set(xlabel="Share of the total" if has_shares else "Entry", ylim=(len(shown) - 0.4, -0.6))
+    ax.set_ylabel(" × ".join(plain(name, 16) for name in modes["name"]))
+    if has_shares:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    total = int(modes["components"].prod())
+    sentences = [
+        "Each entry of the core joins one component of every mode.",
+        "Blue entries are positive and orange ones negative." * (ALARM in colours),
+        f"These are the {len(shown)} largest of {total:,}." * (len(shown) < total),
+    ]
+    return finish(ax, sentences, caption)
+
+
+def eigentensors(
+    result: Result, components: Components = None, *, caption: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw the components of an MPCA as images over a sample's first two modes.
+
+    Parameters
+    ----------
+    components : numbers or names
+        By default the first 8.
+    result, caption, ax
+        As for `scores`.
+    """
+    picks = table(result, "eigentensors", "Analyse with kh.MPCA().")
+    if picks.shape[1] < 2:
+        raise ParameterError("These samples are vectors, not images. Use kh.plot.mode_factors.")
+    names = chosen_components(components, picks.index, _IMAGES)
+    down, along = (result.tables[f"mode_{mode}_factors"] for mode in (1, 2))
+    images = [np.outer(down[a], along[b]) for a, b, *_ in picks.loc[names].to_numpy()]
+    across, limit = min(len(names), _IMAGES_ACROSS), max(np.abs(each).max() for each in images)
+    rows = -(-len(names) // across)
+    ax = start(ax, (7.2, min(0.9 + 1.8 * rows, 9)), grid=None)
+    for j, (image, title) in enumerate(zip(images, axis_titles(result, names), strict=True)):
+        left, top = 1.1 * (j % across), 1.25 * (j // across)
+        box = (left, left + 1, top + 1, top)
+        drawn = ax.imshow(image, DIVERGING, vmin=-limit, vmax=limit, extent=box)
+        ax.text(left + 0.5, top - 0.04, title, ha="center", va="bottom", size=SMALL)
+    ax.set(xlim=(-0.03, 1.1 * across - 0.07), ylim=(1.25 * rows - 0.2, -0.2), xticks=[], yticks=[])
+    ax.set(xlabel=plain(along.index.name), ylabel=plain(down.index.name))
+    ax.spines[:].set_visible(False)
+    add_colour_bar(ax, drawn, "Weight")
+    sentences = [
+        "Each image is the outer product of one factor of each mode.",
+        "Further modes only multiply it, and are not shown." * (picks.shape[1] > 2),
+    ]
+    return finish(ax, sentences, caption)

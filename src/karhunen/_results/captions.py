@@ -1,0 +1,288 @@
+"""What is said of the tables, columns and statistics that methods share."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Format = Literal[
+    "aligned",  # The same decimals throughout, so that small values may show as 0.
+    "even",  # The same decimals, unless small values would be lost.
+    "significant",  # Four significant digits.
+    "datum",  # Up to seven, as a value was typed.
+    "percent",  # A fraction, shown as a percentage.
+    "p",  # A p-value.
+]
+Relevance = Literal["first", "largest", "smallest", "alarms"]
+
+
+@dataclass(frozen=True)
+class Caption:
+    heading: str
+    explanation: str = ""
+    format: Format | None = None
+    """By default "aligned" under a component, and "significant" elsewhere."""
+    formats: Mapping[str, Format] = field(default_factory=dict)
+    """Exceptions, by column."""
+    keep: Relevance | None = None
+    """The rows to show of a long table. By default the largest if it goes by component."""
+    is_main: bool = False
+    leads: bool = False
+    """Whether it comes even before the eigenvalues."""
+    has_users_columns: bool = False
+    """Whether the user named the columns, so that `HEADERS` and `FORMATS` do not apply."""
+    repeats: str | None = None
+    """A table whose first rows often say the same."""
+
+
+_COS2 = "How well each axis represents each {}, from 0 (not at all) to 1 (wholly)."
+_CORRELATION_P = "Two-sided tests of no correlation, not corrected for their number."
+PER_UNIT = "The change in the score for one unit more of each column."
+ALARMS = "T² is the distance along the components, and SPE the squared distance off them."
+_CAUSES = "Worst first, with the cell most to blame and what the other columns predict for it."
+
+# In the order of reading.
+CAPTIONS = {
+    "new_row_alarms": Caption("Alarms among the new rows", _CAUSES, is_main=True, leads=True),
+    "eigenvalues": Caption(
+        "Eigenvalues",
+        "Each axis's variance or inertia, and its share of the total.",
+        is_main=True,
+    ),
+    "components": Caption(
+        "Components kept",
+        "The variance of each kept component, after any rotation.",
+        is_main=True,
+        repeats="eigenvalues",
+    ),
+    "links": Caption(
+        "Ties of the variables to the axes",
+        "The share of each axis's variance that a variable explains: r², or η² for categories.",
+        "percent",
+        is_main=True,
+    ),
+    "row_weights": Caption("Row weights", "How many times each row counts.", "datum"),
+    "eigenvalue_intervals": Caption(
+        "Eigenvalue intervals", "95% bootstrap confidence intervals.", "even", is_main=True
+    ),
+    "column_coordinates": Caption(
+        "Coordinates of the columns",
+        "Where each column lies on each axis: in a PCA, its loadings.",
+        is_main=True,
+    ),
+    "wilks_tests": Caption(
+        "Wilks' tests",
+        "Each tests that this canonical correlation and all after it are zero, by Rao's F.",
+        is_main=True,
+    ),
+    "factor_correlation": Caption(
+        "Correlations between the components", "Zero unless the rotation is oblique.", keep="first"
+    ),
+    "outliers": Caption("Rows that stand out", _CAUSES, is_main=True),
+    "relations": Caption(
+        "Columns that follow from others",
+        "Linear relations that hold exactly or nearly.",
+        formats={"r2": "datum"},
+        is_main=True,
+    ),
+    "component_rules": Caption("How many components to keep", "What each rule would keep."),
+    "component_thresholds": Caption(
+        "Thresholds for keeping a component",
+        "Each eigenvalue beside what the rules hold it to.",
+        "even",
+    ),
+    "axis_description": Caption(
+        "What each axis is tied to",
+        "Columns and groups related to each axis at the 5% level, as a guide to reading it.",
+        formats={"value": "aligned"},
+    ),
+    "column_summary": Caption(
+        "Summary of the columns",
+        "Communality is the share of a column's variance that the kept components hold.",
+        formats={"mean": "datum", "communality": "percent"},
+    ),
+    "column_contributions": Caption(
+        "Contributions of the columns", "Each column's share in making each axis.", "percent"
+    ),
+    "column_correlations": Caption(
+        "Correlations of the columns", "Each column's correlation with each component."
+    ),
+    "column_p_value": Caption(
+        "P-values of the columns",
+        "Tests of no correlation. Only a guide, as the axes were made from these columns.",
+        "p",
+    ),
+    "column_cos2": Caption("Squared cosines of the columns", _COS2.format("column")),
+    "column_variance": Caption(
+        "Variance of the columns",
+        "Each column's variance in its own units, split by component.",
+        "significant",
+    ),
+    "column_masses": Caption(
+        "Masses of the columns", "Each column's share of the counts and of the inertia.", "percent"
+    ),
+    "loadings_lower": Caption("Loadings, lower ends", "Of 95% bootstrap confidence intervals."),
+    "loadings_upper": Caption("Loadings, upper ends", "Of 95% bootstrap confidence intervals."),
+    "axes": Caption("Axes", "The direction of each component, as a vector of unit length."),
+    "variable_subset": Caption(
+        "Columns that stand for the rest",
+        "Chosen one at a time, with the share of all the variance that each adds.",
+    ),
+    "eta2": Caption(
+        "Separation of the groups",
+        "The share of each axis's variance that lies between the groups (η²).",
+        "percent",
+    ),
+    "eta2_p_value": Caption(
+        "P-values of the separation", "F tests that the groups have the same centre.", "p"
+    ),
+    "category_members": Caption("Sizes of the categories", "The number of rows in each."),
+    "category_coordinates": Caption(
+        "Coordinates of the categories",
+        "Where each category lies on each axis.",
+        repeats="column_coordinates",
+    ),
+    "category_contributions": Caption(
+        "Contributions of the categories",
+        "Each active category's share in making each axis.",
+        "percent",
+        repeats="column_contributions",
+    ),
+    "category_v_test": Caption(
+        "V-tests of the categories",
+        "Each centre's distance from the origin in standard errors; beyond 2 is notable.",
+    ),
+    "category_p_value": Caption(
+        "P-values of the categories", "Tests that a category differs from the other rows.", "p"
+    ),
+    "category_cos2": Caption("Squared cosines of the categories", _COS2.format("category")),
+    "supplementary_column_coordinates": Caption(
+        "Coordinates of the supplementary columns", "Placed on axes that they did not shape."
+    ),
+    "supplementary_column_correlations": Caption(
+        "Correlations of the supplementary columns", "Each one's correlation with each component."
+    ),
+    "supplementary_column_p_value": Caption(
+        "P-values of the supplementary columns", _CORRELATION_P, "p"
+    ),
+    "supplementary_column_cos2": Caption(
+        "Squared cosines of the supplementary columns", _COS2.format("column")
+    ),
+    "row_coordinates": Caption("Coordinates of the rows", "Each row's score on each axis."),
+    "row_contributions": Caption(
+        "Contributions of the rows", "Each row's share in making each axis.", "percent"
+    ),
+    "row_cos2": Caption("Squared cosines of the rows", _COS2.format("row")),
+    "row_plane": Caption(
+        "Rows in the flat view", "Where the figure draws each row.", has_users_columns=True
+    ),
+    "diagnostics": Caption("Distances of the rows", ALARMS, keep="alarms"),
+    "new_row_diagnostics": Caption("Distances of the new rows", ALARMS, keep="alarms"),
+    "supplementary_row_coordinates": Caption(
+        "Coordinates of the supplementary rows", "Placed on axes that they did not shape."
+    ),
+    "supplementary_row_cos2": Caption(
+        "Squared cosines of the supplementary rows", _COS2.format("row")
+    ),
+    "estimated_cells": Caption(
+        "Estimated cells", "Each blank, and the value that stood in for it."
+    ),
+    "groups": Caption("Groups of the rows", "As given.", "datum", has_users_columns=True),
+    "supplementary_values": Caption(
+        "Supplementary values", "As given.", "datum", has_users_columns=True
+    ),
+}
+
+
+FORMATS: Mapping[Hashable, Format] = {
+    "proportion": "percent",
+    "cumulative": "percent",
+    "p_value": "p",
+    "eigenvalue": "even",
+    "t2": "even",
+    "spe": "even",
+    "value": "datum",
+}
+"""Columns that read the same in any table."""
+
+HEADERS: Mapping[Hashable, str] = {
+    "adjusted_r2": "Adjusted R²",
+    "benzecri": "Benzécri",
+    "cramers_v": "Cramér's V",
+    "bartlett_chi_square": "Bartlett's χ²",
+    "bartlett_df": "Bartlett's df",
+    "bartlett_p_value": "Bartlett's p-value",
+    "bic": "BIC",
+    "chi_square": "χ²",
+    "kmo": "KMO",
+    "n_samples": "Rows counted",
+    "rmsea": "RMSEA",
+    "rmsea_lower": "RMSEA, lower end (90%)",
+    "rmsea_upper": "RMSEA, upper end (90%)",
+    "rmsr": "RMS residual",
+    "tli": "TLI",
+    "wilks_lambda": "Wilks' Λ",
+    "cv_rmse": "Held-out RMSE",
+    "df": "df",
+    "average_p_value": "P-value of the average",
+    "l_ratio": "L-ratio",
+    "snr": "SNR",
+    "p_value": "P-value",
+    "n_nonzero": "Columns used",
+    "pca": "PCA",
+    "pseudo_f": "Pseudo-F",
+    "r2": "R²",
+    "residual_sd": "Residual SD",
+    "rmse": "RMSE",
+    "rv": "RV",
+    "sd": "SD",
+    "spe": "SPE",
+    "spe_alarm": "SPE alarm",
+    "spe_limit": "SPE limit",
+    "t2": "T²",
+    "t2_alarm": "T² alarm",
+    "t2_limit": "T² limit",
+    "vif": "VIF",
+    "x_sd": "SD in the first table",
+    "y_sd": "SD in the second",
+}
+"""Names of columns and statistics that need more than a capital letter."""
+
+TOPICS: Mapping[str, tuple[str, ...]] = {
+    "the model": (),
+    "the columns": ("column_", "supplementary_column_", "loadings_", "axes", "variable_", "links"),
+    "the groups": ("category_", "eta2", "groups"),
+    "the rows": (
+        *("row_", "supplementary_row_", "new_row_", "supplementary_values", "diagnostics"),
+        *("control_chart", "estimated_cells", "observed", "predictions"),
+    ),
+}
+"""What tables are about, by how their names begin. Any other is about the model."""
+
+
+def topic_of(name: str) -> str:
+    return next((topic for topic in TOPICS if name.startswith(TOPICS[topic])), "the model")
+
+
+def in_words(name: str) -> str:
+    words = name.replace("_", " ")
+    return HEADERS.get(name, words[:1].upper() + words[1:])
+
+
+def captions_of(model: Any, names: Iterable[str]) -> dict[str, Caption]:
+    """Return the captions of these tables, in the order of reading.
+
+    A model's own, with those of its bases, follow the variances. A table without a caption gets
+    what its name tells, and leads the folded ones.
+    """
+    own: dict[str, Caption] = {}
+    for kind in type(model).__mro__[::-1]:
+        own |= vars(kind).get("_captions", {})
+    known, names = CAPTIONS | own, list(names)
+    order = [*(x for x in names if x not in known), "eigenvalues", "components", *own, *CAPTIONS]
+    found = {
+        name: known.get(name)
+        or Caption(in_words(name), format="p" if name.endswith("p_value") else None)
+        for name in order
+        if name in names
+    }
+    return dict(sorted(found.items(), key=lambda item: not item[1].leads))

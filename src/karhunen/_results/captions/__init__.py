@@ -1,1 +1,0 @@
-"""How tables are introduced to a reader."""

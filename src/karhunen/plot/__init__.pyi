@@ -1,0 +1,36 @@
+"""Written by `make catalogue`."""
+
+from karhunen._models.categorical.figures import category_map as category_map
+from karhunen._models.categorical.figures import correspondence_map as correspondence_map
+from karhunen._models.categorical.figures import variable_map as variable_map
+from karhunen._models.fields.figures import patterns as patterns
+from karhunen._models.fields.figures import sampling_errors as sampling_errors
+from karhunen._models.latent.figures import variates as variates
+from karhunen._models.linear.figures import cross_validation as cross_validation
+from karhunen._models.linear.figures import predictions as predictions
+from karhunen._models.linear.figures import sparse_variance as sparse_variance
+from karhunen._models.multitable.figures import paired_columns as paired_columns
+from karhunen._models.multitable.figures import paired_scores as paired_scores
+from karhunen._models.multitable.figures import triplot as triplot
+from karhunen._models.multitable.group_figures import bootstrap_ellipses as bootstrap_ellipses
+from karhunen._models.multitable.group_figures import group_map as group_map
+from karhunen._models.multitable.group_figures import partial_points as partial_points
+from karhunen._models.neural.figures import filters as filters
+from karhunen._models.neural.figures import null_band as null_band
+from karhunen._models.neural.figures import waveforms as waveforms
+from karhunen._models.nonlinear.figures import kernel_contours as kernel_contours
+from karhunen._models.nonlinear.figures import manifold as manifold
+from karhunen._models.nonlinear.geodesic.figures import geodesics as geodesics
+from karhunen._models.robust.figures import corrupted_cells as corrupted_cells
+from karhunen._models.robust.figures import row_weights as row_weights
+from karhunen._models.tensor.figures import core_entries as core_entries
+from karhunen._models.tensor.figures import eigentensors as eigentensors
+from karhunen._models.tensor.figures import mode_factors as mode_factors
+from karhunen.plot._columns import contributions as contributions
+from karhunen.plot._columns import loadings as loadings
+from karhunen.plot._diagnostics import control_chart as control_chart
+from karhunen.plot._diagnostics import outlier_map as outlier_map
+from karhunen.plot._maps import biplot as biplot
+from karhunen.plot._maps import correlation_circle as correlation_circle
+from karhunen.plot._maps import scores as scores
+from karhunen.plot._scree import scree as scree
