@@ -18,7 +18,8 @@ from numpy.testing import assert_array_equal
 from truth import dataset
 
 from karhunen import read_table, scan
-from karhunen._files.reading import decoding, delimited, limits
+from karhunen._files.reading import limits
+from karhunen._files.reading.formats.text import decoding, delimited
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, LimitError, ParameterError
 

@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from karhunen import PCA, read_table, scan
-from karhunen._files.reading import decoding, delimited, parquet_stream, regular
+from karhunen._files.reading.formats import parquet_stream
+from karhunen._files.reading.formats.text import decoding, delimited, regular
 from karhunen._sources import stream
 from karhunen.errors import DataError, FileError
 

@@ -117,8 +117,8 @@ def test_a_table_without_a_caption_gets_general_formats(page_with):
 
 
 def test_users_columns_keep_their_names_and_units(page_with):
-    page = page_with({"coefficients": pd.DataFrame({"proportion": [0.5], "t2": [2.0]}, ["x"])})
-    assert cells(page, "coefficients") == [["", "proportion", "t2"], ["x", "0.5000", "2.000"]]
+    page = page_with({"row_plane": pd.DataFrame({"proportion": [0.5], "t2": [2.0]}, ["x"])})
+    assert cells(page, "row_plane") == [["", "proportion", "t2"], ["x", "0.5000", "2.000"]]
 
 
 def test_long_and_wide_tables_keep_what_matters(page_with):

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from karhunen._files.atomic import Location, expanded
+from karhunen._files.reading.formats.npy import read_header
 from karhunen._files.reading.inputs import input_at
-from karhunen._files.reading.npy import read_header
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import listing

@@ -98,3 +98,9 @@ def atomic(path: Location) -> Iterator[Path]:
         except BaseException:
             temporary.unlink(missing_ok=True)
             raise
+
+
+def checked_suffix(path: Location, allowed: tuple[str, ...]) -> str:
+    if (suffix := Path(path).suffix.lower()) not in allowed:
+        raise FileError(f"Cannot tell how to write {path}. End its name in {' or '.join(allowed)}.")
+    return suffix

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from karhunen._files.atomic import Location, atomic, expanded, make_folder, together
+from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, make_folder, together
 from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
 from karhunen._results.result import Result
@@ -67,15 +67,9 @@ def export(result: Result, path: Location) -> Path:
     return path
 
 
-def checked_suffix(path: Location, allowed: tuple[str, ...] = TABLE_SUFFIXES) -> str:
-    if (suffix := Path(path).suffix.lower()) not in allowed:
-        raise FileError(f"Cannot tell how to write {path}. End its name in {' or '.join(allowed)}.")
-    return suffix
-
-
 def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard = inert) -> None:
     """Write one table, in the format that the file's name gives."""
-    suffix = checked_suffix(path)
+    suffix = checked_suffix(path, TABLE_SUFFIXES)
     with atomic(path) as temporary:
         if suffix == ".xlsx":
             write_workbook({"table": table}, temporary, index)

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 import pandas as pd
+import pyarrow as pa
 
-from karhunen._files.reading.frames import read_frame
+from karhunen._files.reading.formats.registry import format_of
+from karhunen._files.reading.inference.frames import Written
+from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.shards import (
     Paths,
@@ -16,6 +19,18 @@ from karhunen._files.reading.shards import (
 )
 from karhunen._text import quoted
 from karhunen.errors import FileError
+
+
+def read_frame(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    frame = format_of(source, options).read(
+        source, options.without(source.partition), notes, written
+    )
+    for name, cell in source.partition.items():
+        if name not in frame:
+            frame[name] = pa.repeat(cell, len(frame)).to_pandas()
+    return frame
 
 
 def read_table(
@@ -87,10 +102,8 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
 
 
-def read_with(
-    path: Paths, options: ReadOptions, written: list[pd.DataFrame] | None = None
-) -> pd.DataFrame:
-    """Do what `read_table` does, with the options in one object. `written` is `read_frame`'s."""
+def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
+    """Do what `read_table` does, with the options in one object."""
     sources = inputs_at(find_paths(path), path)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
     frames = [read_frame(source, options, notes, written) for source in sources]

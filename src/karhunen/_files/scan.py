@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.reading.inputs import Input, format_of
-from karhunen._files.reading.numbers import blank_codes
+from karhunen._files.reading.formats.registry import format_of
+from karhunen._files.reading.inference.numbers import blank_codes
+from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parquet_stream import parquet_shard
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
@@ -21,13 +21,12 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
-from karhunen._files.reading.streaming import Shard, npy_shard, rows_per_block
-from karhunen._files.reading.text_stream import text_shard
+from karhunen._files.reading.streaming import Shard, rows_per_block
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
 from karhunen._text import quoted
-from karhunen.errors import FileError, ParameterError
+from karhunen.errors import FileError
 
 _BLOCKS_IN_A_PIECE = 8
 
@@ -88,18 +87,12 @@ def _open(
     source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
 ) -> Shard | None:
     kind = format_of(source, options)
-    if kind == "workbook" or options.sheet is not None:
+    if kind.scan is None:
         raise FileError(
-            f"{source.name} cannot be read in blocks as a workbook. Read it whole with "
+            f"{source.name} cannot be read in blocks as {kind.description}. Read it whole with "
             "`karhunen.read_table` or `karhunen pca`, or save it as CSV."
         )
-    if kind == "text":
-        return text_shard(source, options, first, notes)
-    if options.drop_rows:
-        raise ParameterError(
-            f"In blocks, --drop-rows suits only text files, and {source.name} is not one."
-        )
-    return npy_shard(source, options) if kind == "npy" else parquet_shard(source, options, notes)
+    return kind.scan(source, options.without(source.partition), first, notes)
 
 
 def _partitioned(shard: Shard, partition: Mapping[str, Any]) -> Shard:

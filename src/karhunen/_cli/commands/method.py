@@ -89,7 +89,8 @@ def run(
     from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.outputs import check_outputs
     from karhunen._cli.tables import roles_of
-    from karhunen._files.export import checked_suffix, is_workbook
+    from karhunen._files.atomic import checked_suffix
+    from karhunen._files.export import is_workbook
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))

@@ -47,7 +47,7 @@ def reduce(
     """
     from karhunen._cli.outputs import check_outputs
     from karhunen._cli.progress import watched
-    from karhunen._files.export import checked_suffix
+    from karhunen._files.atomic import checked_suffix
     from karhunen._files.models import archive
     from karhunen._files.scan import scan_with
     from karhunen._files.writing.scores import SCORE_SUFFIXES, write_scores

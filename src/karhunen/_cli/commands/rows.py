@@ -80,7 +80,7 @@ def impute(
 
     from karhunen._analysis.completion import completed_table
     from karhunen._cli.tables import read, roles_of
-    from karhunen._files.reading.written import restored
+    from karhunen._files.reading.inference.written import restored
     from karhunen._models.pca.estimator import PCA
 
     _check(out, [file])
@@ -100,10 +100,11 @@ def impute(
 
 def _check(out: Path | None, inputs: list[str]) -> None:
     from karhunen._cli.outputs import check_outputs
-    from karhunen._files.export import checked_suffix
+    from karhunen._files.atomic import checked_suffix
+    from karhunen._files.export import TABLE_SUFFIXES
 
     if out:
-        checked_suffix(out)
+        checked_suffix(out, TABLE_SUFFIXES)
         check_outputs([out], inputs)
 
 

@@ -9,12 +9,6 @@ from typing import Any, Self
 
 from karhunen.errors import ParameterError
 
-FORMATS = {
-    **dict.fromkeys(("csv", "tsv", "txt"), "text"),
-    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "workbook"),
-    "parquet": "parquet",
-    "npy": "npy",
-}
 _NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "none": ""}
 
 
@@ -87,8 +81,6 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name, value in self._tidied().items():
             object.__setattr__(self, name, value)
-        if self.format not in (None, *FORMATS):
-            raise _invalid("format", self.format, f"one of {', '.join(FORMATS)}")
         if self.sep is not None and not re.fullmatch(r"[\t\x01-\x08\x0e-!#-/:-@\[-`{-~]", self.sep):
             raise _invalid("sep", self.sep, 'one punctuation mark, "tab" or "space"')
         if self.decimal not in (None, ".", ","):

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.datasets import current_files, partitions
+from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.inputs import Input, input_at
 from karhunen._files.reading.wording import columns_named
 from karhunen._text import listed
@@ -19,7 +20,8 @@ from karhunen.errors import FileError, ParameterError
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_SHARD = re.compile(r"\.(npy|parquet|pq|csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
+_SUFFIXES = "|".join(suffix for kind in FORMATS for suffix in kind.suffixes)
+_SHARD = re.compile(rf"\.({_SUFFIXES})(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
 
 
 def _natural(path: Path) -> list[str | int]:

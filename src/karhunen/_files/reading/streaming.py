@@ -3,13 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.npy import open_npy
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
 from karhunen._sources import stream
@@ -74,21 +72,8 @@ def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[
         )
 
 
-def npy_shard(source: Input, options: ReadOptions) -> Shard:
-    file = open_npy(source)
-    if file.dtype.names:
-        raise FileError(
-            f"{source.name} holds records with named fields. Save a plain array of numbers, or "
-            "read it whole with `karhunen.read_table`."
-        )
-    if options.text or options.numeric:
+def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:
+    if options.drop_rows:
         raise ParameterError(
-            f"{source.name} has no column names, so leave out --text and --numeric."
+            f"In blocks, --drop-rows suits only text files, and {source.name} is not one."
         )
-    # Small integers become float64 later, and it is that block which must be of the usual size.
-    widest = (
-        np.dtype(np.float64) if file.dtype.kind in "biu" else np.promote_types(file.dtype, "f4")
-    )
-    step = rows_per_block(file.n_columns, widest)
-    read = partial(file.read, step)
-    return Shard(source.name, read, file.n_columns, file.dtype, file.n_rows, read_rows=read)

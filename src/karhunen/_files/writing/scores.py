@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from karhunen._files.atomic import atomic
-from karhunen._files.export import checked_suffix
+from karhunen._files.atomic import atomic, checked_suffix
 from karhunen._files.writing.text import inert
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names

@@ -1,7 +1,8 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,16 +12,22 @@ from sklearn.utils.validation import has_fit_parameter
 
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
+from karhunen._models.base.rows import batches, paired_weights
+from karhunen._models.base.warn import warn
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.names import component_names, matching, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
+
+_FEW_CELLS = 2**13
 
 
 def column_state(table: Table) -> dict[str, Any]:
@@ -83,6 +90,48 @@ class Estimator(BaseEstimator, ABC):
                 del self.__dict__[name]
             self.__dict__.pop("_blank_estimator", None)
         self.__dict__.update(state)
+
+    # The door: all rows that are a table enter a fit, or a fitted model, by these.
+
+    def _training(
+        self, data: Any, weights: Any = None, *, judged: bool = True
+    ) -> tuple[Table, Any]:
+        """Return the rows to fit, and any weights in their order.
+
+        If it is `judged`, a table that looks like correlations or distances gets a warning.
+        """
+        table = as_table(data)
+        source, takes_rows = table.source, self._needs.cells == "measurements" and judged
+        is_square = source.storage == "memory" and source.n_rows == source.n_columns
+        if (
+            is_square
+            and takes_rows
+            and table is not data
+            and (doubt := matrix_doubt(table.dense()))
+        ):
+            warn(doubt, KarhunenWarning)
+        return table, paired_weights(weights, data)
+
+    def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
+        """The same for rows that may hold text."""
+        weights = paired_weights(weights, frame := as_frame(data))
+        return frame, None if weights is None else checked_weights(weights, len(frame))
+
+    def _training_batches(self, blocks: Any, weights: Any) -> Iterator[tuple[Table, Any]]:
+        if isinstance(blocks, list | tuple) and (doubt := images_doubt(blocks)):
+            warn(doubt, KarhunenWarning)
+        return batches(blocks, weights)
+
+    def _batches(self, blocks: Any) -> Iterator[Table]:
+        self._check_fitted()
+        return (self._table(table) for table, _ in batches(blocks, None, self._columns))
+
+    def _few_rows(self, data: Any) -> Array | None:
+        """Return a small, finite NumPy array of new rows at once; None for anything else."""
+        if type(data) is not np.ndarray or data.dtype.kind not in "fc":
+            return None
+        is_few = 0 < data.size <= _FEW_CELLS and data.shape[1:] == (self.n_features_in_,)
+        return data if is_few and math.isfinite(np.vdot(data, data).real) else None
 
     def _table(self, data: Any) -> Table:
         """Return new rows, with their columns matched to the model's."""

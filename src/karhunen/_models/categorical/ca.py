@@ -17,7 +17,6 @@ from karhunen._models.base.declarations import (
     Figure,
 )
 from karhunen._models.base.estimator import Transformer, column_state
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.categorical.detrending import DISCONNECTED
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -140,8 +139,7 @@ class CA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from counts in an array, a frame, a sparse matrix or a scanned file."""
-        sample_weight = paired_weights(sample_weight, X)
-        table = as_table(X)
+        table, sample_weight = self._training(X, sample_weight)
         margins = margins_of(table, sample_weight)
         masses, dtype = margins.column_masses, result_type(table.source.dtype)
         profiles, metric = row_profiles(table, masses, sample_weight).source, reciprocal(masses)

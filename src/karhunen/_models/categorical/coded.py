@@ -10,7 +10,6 @@ import pandas as pd
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import USUAL_AXES
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
@@ -20,20 +19,13 @@ from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.source import Source
-from karhunen._sources.weights import checked_weights
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import listing, plural, quoted
 from karhunen._tables.study import Study
-from karhunen._tables.table import as_frame, as_table, labels_only
+from karhunen._tables.table import as_table, labels_only
 
 _RARE, _DOMINANT = 0.02, 0.2
 """A note is due when categories with under this share of the rows make this share of an axis."""
-
-
-def training_frame(X: Any, sample_weight: Any) -> tuple[pd.DataFrame, Array | None]:
-    frame = as_frame(X)
-    weights = paired_weights(sample_weight, frame)
-    return frame, None if weights is None else checked_weights(weights, len(frame))
 
 
 def source_of(matrix: Matrix, weights: Array | None) -> Source:
@@ -75,7 +67,7 @@ class Coded(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Learn the model and return the coordinates of the same rows, coding them only once."""
-        frame, weights = training_frame(X, sample_weight)
+        frame, weights = self._training_frame(X, sample_weight)
         return self._coordinates(self._fit(frame, weights), frame)
 
     @abstractmethod

@@ -141,7 +141,7 @@ class DCA(Transformer):
         """Learn the axes from abundances, which are held in memory as a sparse matrix."""
         segments = check.whole("segments", self.segments, at_least=2)
         cycles = check.whole("rescaling_cycles", self.rescaling_cycles, at_least=0)
-        table, rng = as_table(X), start_generator(check.seed(self.random_state))
+        table, rng = self._training(X)[0], start_generator(check.seed(self.random_state))
         margins = margins_of(table)
         count = axis_count(self.n_components, margins.rank, _USUAL_AXES)
         counts = sparse.vstack(table.source.reduce(_as_sparse, list.__add__), "csr")

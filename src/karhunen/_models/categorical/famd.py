@@ -21,7 +21,6 @@ from karhunen._models.categorical.coded import (
     coded_tables,
     rank_of,
     source_of,
-    training_frame,
 )
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -108,7 +107,7 @@ class FAMD(Coded):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes. A weight counts repeats of its row."""
-        self._fit(*training_frame(X, sample_weight))
+        self._fit(*self._training_frame(X, sample_weight))
         return self
 
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:

@@ -21,7 +21,6 @@ from karhunen._models.categorical.coded import (
     coded_tables,
     rank_of,
     source_of,
-    training_frame,
 )
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
@@ -115,7 +114,7 @@ class MCA(Coded):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes. Every column holds categories, and a weight counts repeats of its row."""
-        self._fit(*training_frame(X, sample_weight))
+        self._fit(*self._training_frame(X, sample_weight))
         return self
 
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:

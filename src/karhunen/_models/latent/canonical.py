@@ -21,7 +21,6 @@ from karhunen._models.base.declarations import (
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.whitening import Whitening
 from karhunen._models.pca.estimator import PCA
@@ -144,8 +143,8 @@ class CanonicalCorrelation(Transformer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
-        sample_weight = paired_weights(sample_weight, X)
-        table, ridges = real(as_table(X)), self._ridges()
+        table, sample_weight = self._training(X, sample_weight)
+        table, ridges = real(table), self._ridges()
         values, p, dtype = rows.complete_rows(table), table.source.n_columns, table.source.dtype
         response = numeric_response(y, table, len(values))
         both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)

@@ -18,7 +18,6 @@ from karhunen._models.base.declarations import (
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import Classes, class_labels, classes_of, held_out_codes
 from karhunen._results.captions import PER_UNIT, Caption
@@ -32,7 +31,7 @@ from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural, quoted
 from karhunen._tables.study import Needs, Roles, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 
@@ -151,8 +150,8 @@ class LDA(ClassifierMixin, Transformer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
-        sample_weight = paired_weights(sample_weight, X)
-        table, ridge = real(as_table(X)), check.number("regularization", self.regularization)
+        table, sample_weight = self._training(X, sample_weight)
+        table, ridge = real(table), check.number("regularization", self.regularization)
         with blas_for((table.source.n_rows or 0) * table.source.n_columns):
             classes = classes_of(table, y, sample_weight, ridge)
             _check_within(classes, table.column_labels)

@@ -13,7 +13,6 @@ from karhunen._models.base.declarations import (
     Command,
 )
 from karhunen._models.base.estimator import Transformer, column_state
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.likelihood import posteriors, predictive_variances
 from karhunen._models.latent.probabilistic_fit import fit_model, plain_pca
@@ -136,9 +135,8 @@ class ProbabilisticPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
-        sample_weight = paired_weights(sample_weight, X)
-        table = real(as_table(X))
-        self._adopt(column_state(table) | fit_model(self, table, sample_weight))
+        table, sample_weight = self._training(X, sample_weight)
+        self._adopt(column_state(table) | fit_model(self, real(table), sample_weight))
         return self
 
     def transform(self, X: Any) -> Any:

@@ -117,7 +117,7 @@ class PCAMonitor(Transformer):
         """Learn the model and its limits from rows known to be good. They may have blanks."""
         alpha = check.fraction("alpha", self.alpha)
         check.choice("limits", self.limits, ("cross_validated", "classical"))
-        table = real(as_table(X))
+        table = real(self._training(X)[0])
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
         settings = options_of(pca, table).settings
         if self.n_components is None:

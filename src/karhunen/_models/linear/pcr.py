@@ -16,7 +16,6 @@ from karhunen._models.base.declarations import (
 from karhunen._models.base.estimator import Estimator, column_state
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
 from karhunen._models.base.response import numeric_response
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.captions import Caption
@@ -28,7 +27,7 @@ from karhunen._stored import stored
 from karhunen._tables.joining import check_same_order
 from karhunen._tables.names import percent, plural, quoted
 from karhunen._tables.study import Needs, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 _MOST_TRIED = 100
@@ -145,10 +144,9 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the components and the regression on them."""
-        sample_weight = paired_weights(sample_weight, X)
         check_same_order(y, X, "y")
-        table = real(as_table(X))
-        n = table.source.count_rows()
+        table, sample_weight = self._training(X, sample_weight)
+        n = real(table).source.count_rows()
         response = numeric_response(y, table, n)
         weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
         pca, learnt = PCA(self.n_components, scale=self.scale, missing=self.missing), {}

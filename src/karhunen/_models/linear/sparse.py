@@ -21,7 +21,6 @@ from karhunen._models.base.declarations import (
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.linear.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -36,7 +35,7 @@ from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, component_names, percent, plural
 from karhunen._tables.study import Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 
@@ -151,13 +150,12 @@ class SparsePCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A weight counts repeats of its row."""
-        sample_weight = paired_weights(sample_weight, X)
         if self.alpha is not None and self.n_nonzero is not None:
             raise ParameterError("Give either alpha or n_nonzero: each of them sets the sparsity.")
         alpha = None if self.alpha is None else check.number("alpha", self.alpha)
-        table = real(as_table(X))
+        table, sample_weight = self._training(X, sample_weight)
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
-        counts = self._counts(pca, table, sample_weight)
+        counts = self._counts(pca, real(table), sample_weight)
         whole, k = Held(pca.fit(table, sample_weight=sample_weight)).decomposition, len(counts)
         root = (whole.axes * np.sqrt(whole.shares)[:, None])[~whole.is_null]
         if alpha == 0:

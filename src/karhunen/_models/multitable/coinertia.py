@@ -154,7 +154,7 @@ class Coinertia(Transformer):
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the axes of both tables."""
         check.whole("n_permutations", self.n_permutations, at_least=0)
-        table = as_table(X)
+        table = self._training(X)[0]
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)

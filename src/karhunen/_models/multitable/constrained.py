@@ -246,7 +246,7 @@ class Constrained(Transformer):
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the axes of X that the constraints in Y predict best."""
         check.whole("n_permutations", self.n_permutations, at_least=0)
-        table = as_table(X)
+        table = self._training(X)[0]
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)

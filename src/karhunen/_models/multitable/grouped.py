@@ -17,7 +17,6 @@ from karhunen._models.base.declarations import (
 )
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count, is_share
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.groups import (
     Groups,
@@ -111,10 +110,10 @@ class Grouped(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
-        sample_weight = paired_weights(sample_weight, X)
         X, given = together(X, self.groups)
         frame = as_pandas(X)
-        whole = as_table(X) if frame is None else labels_only(frame.index, list(frame.columns))
+        rows = X if frame is None else labels_only(frame.index, list(frame.columns))
+        whole, sample_weight = self._training(rows, sample_weight)
         groups = resolved(given, list(whole.column_labels))
         group_of = {name: place for place, own in enumerate(groups.values()) for name in own}
         used = [name for name in whole.column_labels if name in group_of]

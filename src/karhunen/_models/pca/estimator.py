@@ -1,6 +1,5 @@
 """Principal component analysis."""
 
-import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,32 +18,18 @@ from karhunen._models.base.declarations import (
 )
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag
-from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
 from karhunen._models.pca.description import Fit, describe
-from karhunen._models.pca.fitting import add_batch, batches, fit_table
+from karhunen._models.pca.fitting import add_batch, fit_table
 from karhunen._models.pca.options import Options, options_of
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
-from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.study import Study
-from karhunen._tables.table import Table, as_table, is_stream
-from karhunen.errors import DataError, KarhunenWarning, ParameterError
-
-_FEW_CELLS = 2**13
-
-
-def _doubted(X: Any) -> Table:
-    """Return the data as a table, with a warning if it does not look like observations."""
-    table = as_table(X)
-    is_square = table.source.storage == "memory" and table.source.n_rows == table.source.n_columns
-    if table is not X and is_square and (doubt := matrix_doubt(table.dense())):
-        warn(doubt, KarhunenWarning)
-    return table
+from karhunen._tables.table import Table, is_stream
+from karhunen.errors import DataError, ParameterError
 
 
 @stored("PCA", _decomposition="_fitted")
@@ -123,7 +108,7 @@ class PCA(Transformer):
                 help="How many components, or a share of the variance. By default, as recommended.",
             ),
             "scale",
-            "ddof",
+            Flag("ddof", reads="int"),
             "svd_solver",
             "rotation",
         ],
@@ -212,20 +197,17 @@ class PCA(Transformer):
         `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
         array, `kh.scan(path)`, or an iterator of blocks of rows.
         """
-        sample_weight = paired_weights(sample_weight, X)
         if is_stream(X):
-            if isinstance(X, list | tuple) and (doubt := images_doubt(X)):
-                warn(doubt, KarhunenWarning)
             state = None
-            for table, weights in batches(X, sample_weight):
+            for table, weights in self._training_batches(X, sample_weight):
                 options = options_of(self, table)
                 state = add_batch(state, table, weights, options)
             assert state is not None
             fitted, filler = streams.solve(state, options.settings), None
         else:
-            table, state = _doubted(X), None
+            (table, weights), state = self._training(X, sample_weight), None
             options = options_of(self, table)
-            fitted, filler = fit_table(table, sample_weight, options)
+            fitted, filler = fit_table(table, weights, options)
         solved = attributes_of(fitted, options, device_of(table.like), table.columns)
         self._adopt(column_state(table) | solved | {"_like": table.like})
         self._options, self._filler, self._running = options, filler, state
@@ -234,9 +216,9 @@ class PCA(Transformer):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The answer is that of all rows so far, found when next read."""
-        sample_weight = paired_weights(sample_weight, X)
         is_first = not self.__sklearn_is_fitted__()
-        table = as_table(X) if is_first else self._table(X)
+        rows = X if is_first else self._table(X)
+        table, weights = self._training(rows, sample_weight, judged=False)
         columns = column_state(table) if is_first else {}
         named = table if is_first else Table(table.source, self._columns)
         options = options_of(self, named)
@@ -245,7 +227,7 @@ class PCA(Transformer):
                 f"n_components={self.n_components} is more than the data's "
                 f"{table.source.n_columns:,} columns. Ask for fewer."
             )
-        state = add_batch(None if is_first else self._state(), table, sample_weight, options)
+        state = add_batch(None if is_first else self._state(), table, weights, options)
         self.__dict__.update(columns)
         self._options, self._like = options, table.like
         return self._continue_from(state)
@@ -303,7 +285,7 @@ class PCA(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the model and return the scores of the same rows."""
-        table = None if is_stream(X) else _doubted(X)
+        table = None if is_stream(X) else self._training(X)[0]
         if table is None and iter(X) is X:
             raise DataError(
                 "An iterator can be read only once, and fit_transform needs two passes. "
@@ -318,11 +300,10 @@ class PCA(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
-        if type(X) is np.ndarray and (scores := self._few_scores(X)) is not None:
+        if (scores := self._few_scores(X)) is not None:
             return scores
         if is_stream(X):
-            self._check_fitted()
-            parts = [self._scores(table) for table, _ in batches(X, None, self._columns)]
+            parts = [self._scores(table) for table in self._batches(X)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
         fitted, options = self._decomposition, self._options
@@ -338,17 +319,13 @@ class PCA(Transformer):
             scores = project(table.source, self._centre(), fitted.spread, weights, dtype, prepare)
         return table.in_kind(scores)
 
-    def _few_scores(self, X: Array) -> Array | None:
+    def _few_scores(self, X: Any) -> Array | None:
         """Score a few ordinary rows with little overhead; return None for anything else."""
-        if "_decomposition" not in self.__dict__ or X.shape[1:] != (self.n_features_in_,):
+        if "_decomposition" not in self.__dict__ or (X := self._few_rows(X)) is None:
             return None
         fitted, options = self._decomposition, self._options
         is_plain = self._filler is None and self._like is None and not options.rotation
-        if not (
-            is_plain and 0 < X.size <= _FEW_CELLS and X.dtype == fitted.dtype and self.n_components_
-        ):
-            return None
-        if not math.isfinite(np.vdot(X, X).real):
+        if not (is_plain and X.dtype == fitted.dtype and self.n_components_):
             return None
         rows = X - self.mean_
         rows -= fitted.lost_mean

@@ -1,7 +1,5 @@
 """From a table, or from batches of one, to a decomposition."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.streams import StreamState
 from karhunen._models.pca.options import Options
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError
 
 
@@ -61,27 +59,3 @@ def add_batch(
             'batch. Fit all the rows at once with missing="impute", or complete each batch first '
             "with a fitted model's impute."
         ) from None
-
-
-def batches(
-    blocks: Iterable[Any], weights: Any, columns: Sequence[Hashable] | None = None
-) -> Iterator[tuple[Table, Any]]:
-    """Yield each block with its weights, its columns matched to those of the first."""
-    weights = None if weights is None else checked_weights(weights, None)
-    width, seen = None, 0
-    for number, block in enumerate(blocks):
-        table = as_table(block, columns)
-        columns, width = columns or table.columns, width or table.source.n_columns
-        if table.source.n_columns != width:
-            raise DataError(
-                f"Block {number} has {table.source.n_columns:,} columns and block 0 has "
-                f"{width:,}. Every block needs the same columns."
-            )
-        start, seen = seen, seen + (0 if weights is None else table.source.count_rows())
-        if weights is not None and seen > len(weights):
-            raise DataError(f"sample_weight has {len(weights):,} weights, and there are more rows.")
-        yield replace(table, columns=columns), None if weights is None else weights[start:seen]
-    if width is None:
-        raise DataError("The iterator gave no blocks. If it has been used before, make a new one.")
-    if weights is not None:
-        checked_weights(weights, seen)

@@ -145,7 +145,7 @@ class PrincipalComponentPursuit(Transformer):
         """Split the table. NaN cells are blanks."""
         if self.sparsity is not None and not check.number("sparsity", self.sparsity):
             raise check.invalid("sparsity", self.sparsity, "a number above 0, or None")
-        table, seed = as_table(X), check.seed(self.random_state)
+        table, seed = self._training(X)[0], check.seed(self.random_state)
         pca, dtype = PCA(random_state=seed), result_type(table.source.dtype)
         # The rounding of the data is noise, which a closer fit would count as rank.
         tolerance = max(check.fraction("tol", self.tol), 4 * epsilon(dtype))
@@ -188,9 +188,9 @@ class PrincipalComponentPursuit(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the clean rows, in the data's units, that have these scores."""
-        self._check_fitted()
-        rows = as_table(self._pca.inverse_transform(X)).dense()
-        return self._as_given(rows * self._units + self._centre, as_table(X))
+        scores = self._score_table(X)
+        rows = as_table(self._pca.inverse_transform(scores.source)).dense()
+        return self._as_given(rows * self._units + self._centre, scores)
 
     def _as_given(self, values: Array, table: Table) -> Any:
         dtype = output_type(table, self.low_rank_.dtype)

@@ -94,7 +94,7 @@ class Reweighted(Transformer):
         share = check.number("support_fraction", self.support_fraction, 0.5, 1)
         if self.n_components == 0:
             raise check.invalid("n_components", 0, "1 or more, a share of the variance, or None")
-        table = as_table(X)
+        table = self._training(X)[0]
         seed, dtype = check.seed(self.random_state), result_type(table.source.dtype)
         pca = PCA(self.n_components, scale=self.scale, missing=self.missing, random_state=seed)
         options = options_of(pca, table)

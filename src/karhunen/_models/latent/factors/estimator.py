@@ -16,7 +16,6 @@ from karhunen._models.base.declarations import (
     Flag,
 )
 from karhunen._models.base.estimator import Transformer, column_state
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
 from karhunen._models.latent.factors.correlations import matrix_frame
@@ -36,7 +35,7 @@ from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import component_names, percent, plural
 from karhunen._tables.study import Roles, Study
-from karhunen._tables.table import Table, as_table, labels_only
+from karhunen._tables.table import Table, labels_only
 from karhunen.errors import ParameterError
 
 
@@ -214,14 +213,13 @@ class FactorAnalysis(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""
-        sample_weight = paired_weights(sample_weight, X)
         if self.n_samples is None:
-            table = real(as_table(X))
-            check_parameters(self, table.source.n_columns)
+            table, sample_weight = self._training(X, sample_weight)
+            check_parameters(self, real(table).source.n_columns)
             given = correlations.of_rows(table, sample_weight, self.missing)
         else:
             n = check.whole("n_samples", self.n_samples, at_least=3)
-            table = as_table(matrix_frame(X, Roles(weights=sample_weight)))
+            table = self._training(matrix_frame(X, Roles(weights=sample_weight)), judged=False)[0]
             table = replace(table, columns=None) if as_pandas(X) is None else table
             check_parameters(self, table.source.n_columns)
             given = correlations.of_matrix(table, n)

@@ -75,8 +75,8 @@ def _with_distances(shape: Polyline | Surface) -> Callable[[Array], Array]:
     return project
 
 
-def start_of(X: Any, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
-    table, scale = as_table(X), check.flag("scale", scale)
+def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
+    scale = check.flag("scale", scale)
     n, p = table.source.count_rows(), table.source.n_columns
     weights = shared.row_weights(sample_weight, n)
     reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")

@@ -17,7 +17,6 @@ from karhunen._models.base.declarations import (
     Flag,
 )
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface, skirted
@@ -129,12 +128,11 @@ class ElasticMap(Projector):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Lay a grid on the leading principal components, and let it settle stage by stage."""
-        sample_weight = paired_weights(sample_weight, X)
         if not check.is_whole(k := self.n_components) or k not in (1, 2):
             raise check.invalid("n_components", k, "1 for a curve or 2 for a surface")
         moduli = self._stages()
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
-        start = start_of(X, sample_weight, self.scale, k, "Use n_components=1.")
+        start = start_of(*self._training(X, sample_weight), self.scale, k, "Use n_components=1.")
         sides = self._sides(start)
         size, p = math.prod(sides), len(start.mean)
         reserve(size * (20_000 + 200 * p), f"A grid of {size:,} nodes", "Lower n_nodes.")

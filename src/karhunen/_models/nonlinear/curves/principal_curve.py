@@ -10,7 +10,6 @@ from karhunen._models.base.declarations import (
     Command,
 )
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline
@@ -96,12 +95,13 @@ class PrincipalCurve(Projector):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Smooth the columns against arc length and project the rows, in turn."""
-        sample_weight = paired_weights(sample_weight, X)
         closed, freedom = check.flag("closed", self.closed), self.degrees_of_freedom
         freedom = (_CLOSED_FREEDOM if closed else _OPEN_FREEDOM) if freedom is None else freedom
         freedom = check.number("degrees_of_freedom", freedom, 3 if closed else 2, _MOST_FREEDOM)
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
-        start = start_of(X, sample_weight, self.scale, 1 + closed, "Use closed=False.")
+        start = start_of(
+            *self._training(X, sample_weight), self.scale, 1 + closed, "Use closed=False."
+        )
         at = np.linspace(0, 1, _SEGMENTS_A_KNOT * knots_for(freedom) + 1)
         shares, distances = self._first_shares(start, closed), [np.inf]
         for _ in range(max_iter):

@@ -19,7 +19,6 @@ from karhunen._models.base.declarations import (
 )
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.geodesic import points as given
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
@@ -36,7 +35,7 @@ from karhunen._stored import stored
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import component_names, listing
 from karhunen._tables.study import Needs, Roles, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 _KINDS = ("directions", "rotations", "matrices", "shapes")
@@ -148,14 +147,14 @@ class PGA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mean, and the geodesics through it along which the points vary most."""
-        sample_weight = paired_weights(sample_weight, X)
         name = check.choice("manifold", self.manifold, (None, *MANIFOLDS))
         if self.n_dimensions is not None:
             check.whole("n_dimensions", self.n_dimensions, 2)
         wanted = wanted_components(self.n_components)
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
         stack = given.stack_of(X)
-        table = as_table(X) if stack is None else given.flattened(stack)
+        rows = X if stack is None else given.flattened(stack)
+        table, sample_weight = self._training(rows, sample_weight)
         n, p = table.source.count_rows(), table.source.n_columns
         weights = shared.row_weights(sample_weight, n)
         reserve(80 * n * p, f"Geodesic analysis of {n:,} points", "Fit on a sample of them.")

@@ -19,7 +19,6 @@ from karhunen._models.base.declarations import (
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.warn import warn
-from karhunen._models.base.weights import paired_weights
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
@@ -153,8 +152,8 @@ class KernelPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. With landmarks, the rows need not fit in memory."""
-        sample_weight = paired_weights(sample_weight, X)
-        table, scale = as_table(X), check.flag("scale", self.scale)
+        table, sample_weight = self._training(X, sample_weight, judged=self.kernel != "precomputed")
+        scale = check.flag("scale", self.scale)
         n, p = table.source.count_rows(), table.source.n_columns
         kernel, seed = self._kernel(), check.seed(self.random_state)
         wanted = wanted_components(self.n_components)
@@ -235,7 +234,8 @@ class KernelPCA(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the components and return the scores of the same rows."""
-        self._fit_for(X, y, sample_weight, table := as_table(X))
+        table = self._training(X, judged=self.kernel != "precomputed")[0]
+        self._fit_for(X, y, sample_weight, table)
         return self._own_scores(table)
 
     def _own_scores(self, table: Table) -> Any:

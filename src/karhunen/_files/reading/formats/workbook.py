@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -15,13 +16,18 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from karhunen._files.reading.cells import cells_from_rows, data_rows
+from karhunen._files.reading.formats.packages import (
+    check_package,
+    has_uncalculated_formulas,
+    locked,
+)
+from karhunen._files.reading.inference.cells import cells_from_rows, data_rows
+from karhunen._files.reading.inference.frames import Written, from_cells
+from karhunen._files.reading.inference.layout import find_layout
+from karhunen._files.reading.inference.notation import Table
+from karhunen._files.reading.inference.spellings import is_number
 from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.layout import find_layout
-from karhunen._files.reading.notation import Table
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.packages import check_package, has_uncalculated_formulas, locked
-from karhunen._files.reading.spellings import is_number
 from karhunen._sources.memory import reserve
 from karhunen._text import listed, quoted
 from karhunen.errors import ParameterError
@@ -107,7 +113,13 @@ def _load(stream: BinaryIO, name: str, options: ReadOptions, notes: list[str]) -
         return [] if sheet is None else _values(sheet, name, notes)
 
 
-def read_workbook(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+def read_workbook(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    return from_cells(_table(source, options, notes), notes, written)
+
+
+def _table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
     """Return the table on the chosen sheet, or None if that is blank."""
     try:
         with source.open() as stream:

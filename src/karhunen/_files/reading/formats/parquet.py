@@ -7,14 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inference.layout import (
+    ROW_NAMES,
+    unique_names,
+    unused,
+)
 from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import cell_place, columns_named
 from karhunen._sources.arrays import Array, DType
+from karhunen._sources.memory import reserve
 from karhunen._text import quoted
 from karhunen.errors import FileError, KarhunenError
 
@@ -127,3 +136,53 @@ def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Arr
     matrix = np.full((len(column), length), np.nan, np.result_type(values.dtype, np.float32))
     matrix[np.asarray(pc.is_valid(column))] = values
     return matrix
+
+
+def read_parquet(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    with open_parquet(source) as file:
+        check_width(source.name, file.metadata.num_columns)
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        stored = sum(group.total_byte_size for group in groups)
+        size = max(stored, 8 * file.metadata.num_rows * file.metadata.num_columns)
+        reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
+        vectors = chosen_vectors(file, options, notes)
+        table, index = file.read(), index_columns(file.schema_arrow)
+    names: list[str] = []
+    columns: list[Any] = []
+    nested = []
+    pairs = zip(table.column_names, table.columns, strict=True)
+    for name, column in sorted(pairs, key=lambda pair: pair[0] not in index):
+        if is_vector(column.type) and name not in vectors:
+            continue
+        if name in vectors and is_vector(column.type):
+            length = vectors[name]
+            check_width(source.name, len(names) + length)
+            names += vector_names(name, length)
+            columns += list(as_matrix(column, length, source.name, name, 0).T)
+            continue
+        if pa.types.is_nested(column.type):
+            nested.append(name)
+            continue
+        if name in index:
+            name = unused(ROW_NAMES, set(table.column_names)) if name.startswith("__") else name
+            if number_type(column.type) and name not in options.numeric:
+                column = pc.cast(column, pa.string())
+        names.append(name)
+        columns.append(_typed_column(column))
+    if nested:
+        notes.append(f"Left out {columns_named(nested)}, whose cells are not single values.")
+    names = unique_names(names, source.name, options, notes)
+    frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    lists = [field.name for field in table.schema if is_vector(field.type)]
+    return with_options(frame, source.name, options.without(lists))
+
+
+def _typed_column(column: Any) -> Any:
+    if number_type(column.type) is None:
+        return column.to_pandas(date_as_object=False)
+    values = as_numbers(column)
+    if pa.types.is_integer(column.type) and column.null_count and (abs(values) >= 2**53).any():
+        return pd.array(column.to_pylist())  # NaN would make floats of them, and round them.
+    return values

@@ -8,15 +8,19 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from karhunen._files.reading.cells import Cells, joined
-from karhunen._files.reading.delimited import TextTable
+from karhunen._files.reading.formats.text.delimited import TextTable, open_text
+from karhunen._files.reading.formats.text.regular import Expected
+from karhunen._files.reading.inference.cells import Cells, joined
+from karhunen._files.reading.inference.frames import Written, from_cells
+from karhunen._files.reading.inference.notation import Table, shared_decimal
+from karhunen._files.reading.inference.numbers import Numbers
+from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY
-from karhunen._files.reading.notation import Table, shared_decimal
-from karhunen._files.reading.numbers import Numbers
+from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import ahead
-from karhunen._files.reading.regular import Expected
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import available, format_bytes
 from karhunen.errors import LimitError
@@ -136,3 +140,12 @@ def gathered(text: TextTable, notes: list[str], keeps_text: bool) -> Table:
     if text.is_long and not keeps_text and (table := _quickly(text, notes)):
         return table
     return text.table(joined(list(_within_memory(text.read(notes), text.source.name, 24))))
+
+
+def read_text(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    if (text := open_text(source, options)) is None:
+        return pd.DataFrame()
+    notes += text.notes
+    return from_cells(gathered(text, notes, keeps_text=written is not None), notes, written)

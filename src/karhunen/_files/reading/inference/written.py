@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.columns import Column
-from karhunen._files.reading.notation import Table
-from karhunen._files.reading.spellings import SYMBOLS
+from karhunen._files.reading.inference.columns import Column
+from karhunen._files.reading.inference.notation import Table
+from karhunen._files.reading.inference.spellings import SYMBOLS
 
 _MAX_EXACT = 2**53
 

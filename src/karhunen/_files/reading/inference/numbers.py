@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import Strings, as_mask, blanked
-from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.spellings import (
+from karhunen._files.reading.inference.cells import Strings, as_mask, blanked
+from karhunen._files.reading.inference.spellings import (
     EITHER_WAY,
     LOOKALIKES,
     MISSING,
@@ -20,6 +19,7 @@ from karhunen._files.reading.spellings import (
     number_pattern,
     rough_value,
 )
+from karhunen._files.reading.options import ReadOptions
 from karhunen._sources.arrays import Array
 
 _PLAIN = {mark: re.compile(number_pattern(mark, "")) for mark in ".,"}

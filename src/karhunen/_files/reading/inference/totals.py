@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import as_mask
-from karhunen._files.reading.notation import Table
-from karhunen._files.reading.spellings import is_number
+from karhunen._files.reading.inference.cells import as_mask
+from karhunen._files.reading.inference.notation import Table
+from karhunen._files.reading.inference.spellings import is_number
 from karhunen._files.reading.wording import repeated
 from karhunen._sources.arrays import Array
 from karhunen._text import quoted

@@ -5,14 +5,21 @@ import math
 import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, BinaryIO
 
 import numpy as np
+import pandas as pd
 from numpy.lib import format as npy_format
 
+from karhunen._files.reading.inference.frames import Written, with_options
 from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
 from karhunen._sources.arrays import Array, DType
-from karhunen.errors import FileError
+from karhunen._sources.memory import reserve
+from karhunen.errors import FileError, ParameterError
 
 
 def fill(stream: BinaryIO, out: Array) -> bool:
@@ -92,3 +99,53 @@ def open_npy(source: Input) -> NpyFile:
             "several arrays are saved to one file. Save each to a file of its own."
         )
     return NpyFile(source, shape[0], math.prod(shape[1:]), dtype, by_column, offset)
+
+
+def read_npy(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    return with_options(_frame(source), source.name, options)
+
+
+def _frame(source: Input) -> pd.DataFrame:
+    file = open_npy(source)
+    check_width(source.name, file.n_columns)
+    size = file.n_rows * file.n_columns * file.dtype.itemsize
+    reserve(size, f"Reading {source.name}", TOO_LARGE_REMEDY)
+    blocks = list(file.read(max(file.n_rows, 1)))
+    values = blocks[0] if blocks else np.empty((0, file.n_columns), file.dtype)
+    if fields := file.dtype.names:
+        records = values[:, 0]
+        columns = {name: records[name] for name in fields if records[name].ndim == 1}
+        if len(columns) < len(fields):
+            raise source.damaged("has fields that are arrays themselves, so it is not a table")
+        return pd.DataFrame(
+            {
+                k: np.char.decode(v, "utf-8", "replace") if v.dtype.kind == "S" else v
+                for k, v in columns.items()
+            }
+        )
+    if values.dtype in (np.float16, np.bool_):
+        values = values.astype(np.float32)
+    return pd.DataFrame(values, columns=[f"V{j + 1}" for j in range(file.n_columns)], copy=False)
+
+
+def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: list[str]) -> Shard:
+    refuse_dropped_rows(source, options)
+    file = open_npy(source)
+    if file.dtype.names:
+        raise FileError(
+            f"{source.name} holds records with named fields. Save a plain array of numbers, or "
+            "read it whole with `karhunen.read_table`."
+        )
+    if options.text or options.numeric:
+        raise ParameterError(
+            f"{source.name} has no column names, so leave out --text and --numeric."
+        )
+    # Small integers become float64 later, and it is that block which must be of the usual size.
+    widest = (
+        np.dtype(np.float64) if file.dtype.kind in "biu" else np.promote_types(file.dtype, "f4")
+    )
+    step = rows_per_block(file.n_columns, widest)
+    read = partial(file.read, step)
+    return Shard(source.name, read, file.n_columns, file.dtype, file.n_rows, read_rows=read)

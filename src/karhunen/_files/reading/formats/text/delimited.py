@@ -10,22 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.reading.cells import Cells, cells_from_rows, data_rows
-from karhunen._files.reading.decoding import check_decoded, encoding_of, pieces
-from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.layout import Layout, find_layout
-from karhunen._files.reading.notation import Table
-from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.overlap import THREADS, ahead
-from karhunen._files.reading.regular import Expected, split_regular
-from karhunen._files.reading.separators import (
+from karhunen._files.reading.formats.text.decoding import check_decoded, encoding_of, pieces
+from karhunen._files.reading.formats.text.regular import Expected, split_regular
+from karhunen._files.reading.formats.text.separators import (
     DECLARATION,
     SEPARATORS,
     records,
     separator_of,
     split_rows,
 )
-from karhunen._files.reading.spellings import is_missing, is_number
+from karhunen._files.reading.inference.cells import Cells, cells_from_rows, data_rows
+from karhunen._files.reading.inference.layout import Layout, find_layout
+from karhunen._files.reading.inference.notation import Table
+from karhunen._files.reading.inference.spellings import is_missing, is_number
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.overlap import THREADS, ahead
 from karhunen._files.reading.wording import rows_numbered
 from karhunen._text import quoted
 from karhunen.errors import FileError

@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.cells import Strings, as_mask, blanked
-from karhunen._files.reading.dates import dates_from_numbers, read_dates
-from karhunen._files.reading.layout import check_named_columns
-from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.numbers import Numbers, given_decimal, without_missing
+from karhunen._files.reading.inference.cells import Strings, as_mask, blanked
+from karhunen._files.reading.inference.dates import dates_from_numbers, read_dates
+from karhunen._files.reading.inference.layout import check_named_columns
+from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.inference.numbers import Numbers, given_decimal, without_missing
+from karhunen._files.reading.inference.spellings import MISSING, NEVER_A_CATEGORY, is_number
+from karhunen._files.reading.inference.totals import check_labels
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
-from karhunen._files.reading.spellings import MISSING, NEVER_A_CATEGORY, is_number
-from karhunen._files.reading.totals import check_labels
 from karhunen._files.reading.wording import columns_named
 from karhunen._text import listed, quoted
 

@@ -11,15 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from karhunen._files.reading import parquet
+from karhunen._files.reading.formats import parquet
+from karhunen._files.reading.formats.npy import fill
+from karhunen._files.reading.inference.layout import ROW_NAMES, check_named_columns, unused
 from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.layout import ROW_NAMES, check_named_columns, unused
-from karhunen._files.reading.npy import fill
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.streaming import (
     Shard,
     is_key,
     note_left_out,
+    refuse_dropped_rows,
     regrouped,
     rows_per_block,
 )
@@ -139,8 +140,11 @@ def _measurements(
     return chosen
 
 
-def parquet_shard(source: Input, options: ReadOptions, notes: list[str]) -> Shard | None:
+def parquet_shard(
+    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard | None:
     """Return None for a file without rows."""
+    refuse_dropped_rows(source, options)
     with parquet.open_parquet(source) as file:
         schema, n_rows = file.schema_arrow, file.metadata.num_rows
         if not n_rows:

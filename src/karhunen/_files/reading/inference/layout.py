@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from karhunen._files.reading.header import Row, Shape, find_header
+from karhunen._files.reading.inference.header import Row, Shape, find_header
+from karhunen._files.reading.inference.spellings import is_number
 from karhunen._files.reading.limits import check_width
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.spellings import is_number
 from karhunen._files.reading.wording import repeated, rows_numbered
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError

@@ -8,15 +8,15 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.reading.columns import clean_text, is_blank, notes_on, read_columns
-from karhunen._files.reading.delimited import TextTable, open_text
+from karhunen._files.reading.formats.text.delimited import TextTable, open_text
+from karhunen._files.reading.formats.text.regular import Expected
+from karhunen._files.reading.inference.columns import clean_text, is_blank, notes_on, read_columns
+from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.inference.numbers import given_decimal
+from karhunen._files.reading.inference.totals import COLUMNS_SUMMED, check_labels, check_sums
 from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.numbers import given_decimal
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.regular import Expected
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
-from karhunen._files.reading.totals import COLUMNS_SUMMED, check_labels, check_sums
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.integers import long_type, loses_bits
 from karhunen.errors import FileError

@@ -1,0 +1,1 @@
+"""A module for each format. `registry.py` lists them."""

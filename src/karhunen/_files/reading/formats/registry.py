@@ -1,0 +1,125 @@
+"""The formats that can be read, and which one a file is in."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from karhunen._files.reading.formats.npy import npy_shard, read_npy
+from karhunen._files.reading.formats.parquet import read_parquet
+from karhunen._files.reading.formats.parquet_stream import parquet_shard
+from karhunen._files.reading.formats.text.gather import read_text
+from karhunen._files.reading.formats.text.stream import text_shard
+from karhunen._files.reading.formats.workbook import read_workbook
+from karhunen._files.reading.inference.frames import Written
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.streaming import Shard
+from karhunen.errors import FileError, ParameterError
+
+
+@dataclass(frozen=True)
+class Format:
+    description: str
+    names: tuple[str, ...]
+    """What `--format` calls it."""
+    suffixes: tuple[str, ...]
+    """Of the files that are taken from a folder."""
+    signatures: tuple[bytes, ...]
+    read: Callable[[Input, ReadOptions, list[str], Written], pd.DataFrame]
+    """Returns the table, which may be empty, and adds what was inferred to the notes."""
+    scan: Callable[[Input, ReadOptions, Shard | None, list[str]], Shard | None] | None = None
+    """Opens it for reading in blocks, given the first file's shard. None is a file without rows."""
+    has_sheets: bool = False
+
+
+_TEXT = Format(
+    "text", ("csv", "tsv", "txt"), ("csv", "tsv", "txt", "dat"), (), read_text, text_shard
+)
+FORMATS = (
+    _TEXT,
+    Format(
+        "a workbook",
+        ("xlsx", "xlsm", "xlsb", "xls", "ods"),
+        (),
+        (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+        read_workbook,
+        has_sheets=True,
+    ),
+    Format("Parquet", ("parquet",), ("parquet", "pq"), (b"PAR1\x15",), read_parquet, parquet_shard),
+    Format("an array", ("npy",), ("npy",), (b"\x93NUMPY",), read_npy, npy_shard),
+)
+_FOREIGN = {
+    (b"%pdf-",): "a PDF document",
+    (b"<!doctype html", b"<html", b"<table"): "a web page",
+    (b"<?xml",): "XML",
+    (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
+    (b"\x89hdf",): "an HDF5 file",
+    (b"\x89png", b"\xff\xd8\xff"): "a picture",
+    (b"(\xb5/\xfd",): "compressed with Zstandard",
+    (b"arrow1\x00",): "a Feather file",
+    (b"$fl2", b"$fl3"): "an SPSS file",
+    (b"matlab 5.0", b"matlab 7.3"): "a MATLAB file",
+    (b"rdx2\n", b"rdx3\n", b"x\n\x00\x00"): "an R data file",
+    (b"sqlite format 3\x00",): "an SQLite database",
+    (b"cdf\x01", b"cdf\x02", b"cdf\x05"): "a NetCDF file, for `karhunen eof`",
+    (b"<stata_dta>",): "a Stata file",
+    (b"\x80\x04\x95", b"\x80\x05\x95"): "a Python pickle",
+    (b"version https://git-lfs",): "a Git LFS pointer, not the data",
+}
+
+
+_NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]|\x00{6}")
+
+
+_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+
+
+_WIDE_DIGIT = re.compile(rb"[0-9.,;\t]\x00")
+
+
+def format_of(source: Input, options: ReadOptions) -> Format:
+    found = _recognised(source, options) if options.format is None else _named(options.format)
+    if options.sheet is not None and not found.has_sheets:
+        raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
+    return found
+
+
+def _named(name: str) -> Format:
+    known = {each: kind for kind in FORMATS for each in kind.names}
+    if name not in known:
+        raise ParameterError(f"--format is {name!r}. Give one of {', '.join(known)}.")
+    return known[name]
+
+
+def _recognised(source: Input, options: ReadOptions) -> Format:
+    """Many an `.xls` is really text, so the content decides."""
+    with source.open() as stream:
+        start = stream.read(4096)
+    for kind in FORMATS:
+        if start.startswith(kind.signatures):
+            return kind
+    for signatures, description in _FOREIGN.items():
+        if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(signatures):
+            raise FileError(
+                f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
+                "or, if it is delimited text after all, pass --format csv."
+            )
+    suffix = Path(source.name).suffix.lower().lstrip(".")
+    kind = next((each for each in FORMATS if suffix in each.suffixes), _TEXT)
+    if kind is _TEXT and not (options.encoding or options.sep) and _is_binary(start):
+        raise FileError(
+            f"{source.name} is not text, but a binary file of an unknown format. Save the table as "
+            "CSV, xlsx, Parquet or .npy; or, if it is delimited text after all, pass --format csv."
+        )
+    return kind
+
+
+def _is_binary(start: bytes) -> bool:
+    start = start.rstrip(b"\0")  # Some programs pad text.
+    odd = len(_NOT_TEXT.findall(start))
+    # The letters of UTF-16 and UTF-32 may hold any byte.
+    is_wide = start.startswith(_WIDE_MARKS) or len(_WIDE_DIGIT.findall(start)) > odd
+    return odd > 3 + len(start) / 50 and not is_wide

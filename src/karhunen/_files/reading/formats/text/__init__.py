@@ -1,0 +1,1 @@
+"""Delimited text: bytes to text, and text to cells."""

@@ -1,0 +1,1 @@
+"""What a table's text means: its header, numbers, dates and totals."""

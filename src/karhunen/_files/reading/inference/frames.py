@@ -1,0 +1,81 @@
+"""From cells, or from columns that have types already, to the frame that a reader returns."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from karhunen._files.reading.inference.columns import Column, notes_on, read_columns
+from karhunen._files.reading.inference.layout import check_named_columns
+from karhunen._files.reading.inference.notation import Table
+from karhunen._files.reading.inference.numbers import blank_codes
+from karhunen._files.reading.inference.totals import check_sums
+from karhunen._files.reading.inference.written import as_written
+from karhunen._files.reading.options import ReadOptions
+from karhunen._text import quoted
+from karhunen.errors import ParameterError
+
+Written = list[pd.DataFrame] | None
+"""If it is a list, a reader adds the cells to it as they stand in the file."""
+
+
+def _only_counts(first: Column, others: list[Column]) -> bool:
+    """Whether row names are pandas' 0, 1, 2, or R's 1, 2, 3 beside better labels."""
+    start = first.values[0] if len(first.values) and not first.is_numeric else None
+    if not isinstance(start, str) or start not in ("0", "1") or not others:
+        return False
+    counter = pc.cast(pa.array(np.arange(len(first.values)) + int(start)), pa.string())
+    if not counter.to_pandas().equals(first.values):
+        return False
+    return start == "0" or any(not c.is_numeric and c.values.is_unique for c in others)
+
+
+def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.DataFrame:
+    if table is None:
+        return pd.DataFrame()
+    columns = read_columns(table)
+    check_sums(table, [column.values for column in columns if column.is_numeric])
+    layout, options = table.layout, table.options
+    first = columns[0] if columns and columns[0].position == 0 else None
+    named = first is None or first.name in options.text + options.numeric
+    if first and not named and layout.header is not None and layout.is_unnamed(0):
+        if written is None and _only_counts(first, columns[1:]):
+            columns = columns[1:]
+            notes.append(
+                "Left out the first column, which has no name and only counts the rows "
+                f"(--text {first.name})."
+            )
+        else:
+            notes.append(
+                f"The first column has no name, so it holds labels and is called "
+                f"{quoted(first.name)} (--numeric {first.name})."
+            )
+    notes += notes_on(columns, options)
+    if written is not None:
+        written.append(as_written(table, columns))
+    # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
+    return pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
+
+
+def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
+    """Apply the options that also suit a file whose columns have types."""
+    check_named_columns(list(frame.columns), name, options)
+    if options.drop_rows:
+        frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
+    for column in frame.columns if options.na else ():
+        values = frame[column]
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+            frame[column] = blank_codes(values.to_numpy(), options)
+        else:
+            frame[column] = values.mask(values.isin(options.na))
+    for column in options.text:
+        frame[column] = frame[column].astype(str).mask(frame[column].isna())
+    for column in options.numeric:
+        try:
+            frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
+        except (ValueError, TypeError) as error:
+            raise ParameterError(
+                f"--numeric names {quoted(column)}, and in {name} it is not all numbers ({error}). "
+                "Correct the cell, or treat it as missing with --na."
+            ) from None
+    return frame
