@@ -82,3 +82,13 @@ def test_any_change_in_a_constant_column_is_an_alarm(level):
     checked = result.model._apply(new)
     assert checked["spe_alarm"].tolist() == [False, False, True]
     assert checked["column"].iloc[2] == result.model.contributions(new).iloc[2].idxmax() == "valve"
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_constant_is_blamed_if_it_moves_and_not_for_single_precision(k):
+    good = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3))).assign(valve=0.3)
+    good.columns = list("abcv")
+    monitor = kh.PCAMonitor(k).fit(good)
+    single = good.astype("f4")
+    assert monitor.check(single)["spe_alarm"].equals(monitor.check(good)["spe_alarm"])
+    assert monitor._apply(good[:5].assign(v=0.9))["column"].tolist() == ["v"] * 5

@@ -115,3 +115,34 @@ def test_weights_whose_labels_leave_a_doubt():
     with pytest.warns(KarhunenWarning, match="by position"):
         model = kh.PCA().fit(table.add_prefix("a", 0), sample_weight=weights.add_prefix("b"))
     assert_same_model(model, kh.PCA().fit(X, sample_weight=weights))
+
+
+@pytest.mark.parametrize("way", ["scipy", "arithmetic", "h5py"])
+def test_the_default_fill_is_known_without_the_usual_reader(way, tmp_path):
+    kind = "NETCDF3_CLASSIC" if way == "scipy" else "NETCDF4"
+    with netCDF4.Dataset(path := tmp_path / "t.nc", "w", format=kind) as file:
+        sizes = [file.createDimension(*each).name for each in (("time", 60), ("station", 4))]
+        file.createVariable("v", "f8", sizes)[:] = MASKED
+    if way == "h5py":
+        with h5py.File(path) as file, pytest.raises(DataError, match="missing"):
+            kh.PCA(2).fit(file["v"])
+        return
+    data = xr.load_dataarray(path, engine="scipy" if way == "scipy" else None)
+    with pytest.raises(DataError, match="missing"):
+        kh.PCA(2).fit(data if way == "scipy" else data.astype("f4") - 273)
+
+
+def test_a_saturated_reading_taken_for_the_default_fill_is_named(tmp_path):
+    cells = np.where(BLANK, 65535, 1000 + 10 * X).astype("u2")
+    xr.DataArray(cells, dims=["time", "x"]).to_netcdf(tmp_path / "t.nc")
+    data = xr.load_dataarray(tmp_path / "t.nc")
+    with pytest.warns(KarhunenWarning, match=r"65,535.*drop_encoding"):
+        kh.PCA(2, missing="impute").fit(data)
+    assert_same_model(kh.PCA(2).fit(data.drop_encoding()), kh.PCA(2).fit(cells))
+
+
+@pytest.mark.parametrize("name", ["SparsePCA", "ProbabilisticPCA", "RobustPCA", "PCAMonitor"])
+def test_every_method_says_once_that_it_was_given_a_matrix(name):
+    with pytest.warns(KarhunenWarning) as caught:
+        getattr(kh, name)(1).fit(np.cov(correlated(1, 50, 8).T))
+    assert sum("covariance matrix" in str(each.message) for each in caught) == 1

@@ -1,5 +1,6 @@
 """Long sums do not drift, low bits are kept, and rounding is never taken for variation."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +145,13 @@ def test_tiny_units_large_offsets_and_one_spike_still_vary():
     spiked = np.c_[X, np.full(5000, 1000)].astype("f")
     spiked[7, -1] += 0.01  # The deviation is about one epsilon of the mean, and the range is 80.
     assert kh.PCA(scale=True).fit(spiked).explained_variance_.sum() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("kind", ["dask", "objects", "lists"])
+def test_long_integers_in_any_container(kind):
+    rng = np.random.default_rng(0)
+    small = pd.DataFrame({"t": rng.integers(0, 100, 40), "x": 20 * rng.normal(size=40)})
+    frame = small.assign(t=small["t"] + 17 * 10**17)
+    cells = frame.astype(object).to_numpy()
+    data = {"dask": dd.from_pandas(frame, 2), "objects": cells, "lists": cells.tolist()}[kind]
+    assert_allclose(kh.PCA().fit(data).explained_variance_, variances(small.to_numpy()), 1e-9)

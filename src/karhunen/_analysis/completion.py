@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.pca.estimator import PCA
+from karhunen._tables.frames import completed_column
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles
@@ -21,7 +22,7 @@ def completed_table(
     for position in np.flatnonzero(blank.any(axis=0)):
         column = result[names[position]].to_numpy(values.dtype, copy=True, na_value=np.nan)
         column[rows] = values[:, position]
-        result[names[position]] = column
+        result[names[position]] = completed_column(frame[names[position]], column)
     notes = [
         *(note for note in study.notes if "supplementary groups" not in note),  # There are no axes.
         f"{plural(int(blank.sum()), 'missing cell was', 'missing cells were')} estimated.",

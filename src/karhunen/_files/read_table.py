@@ -104,7 +104,7 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
 
 def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
     """Do what `read_table` does, with the options in one object."""
-    sources = inputs_at(find_paths(path), path)
+    sources = inputs_at(find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
     frames = [read_frame(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
@@ -115,5 +115,5 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     for name in sources[0].partition:
         if name not in options.numeric:
             frame[name] = frame[name].astype("category")
-    frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources)))
+    frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources, options)))
     return frame

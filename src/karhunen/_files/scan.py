@@ -26,7 +26,7 @@ from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
 from karhunen._text import quoted
-from karhunen.errors import FileError
+from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8
 
@@ -176,7 +176,12 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     paths = find_paths(path)
     if any(str(each) == "-" or each.is_fifo() for each in paths):
         raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")
-    sources = inputs_at(paths, path)
+    sources = inputs_at(paths, path, options)
+    if measured := [name for name in options.numeric if name in sources[0].partition]:
+        raise ParameterError(
+            f"In blocks, the partition {quoted(measured[0])} can only be a label. Leave it out of "
+            "--numeric, or read the files whole."
+        )
     notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
     shards: list[Shard] = []
     for source in sources:
@@ -188,7 +193,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         _check_agrees(shard, shards[0])
     if not shards:
         raise FileError(f"{sources[0].name} has no rows of data. Check that it was saved whole.")
-    notes[:] = dict.fromkeys(notes + partition_notes(sources))
+    notes[:] = dict.fromkeys(notes + partition_notes(sources, options))
     first, counts = shards[0], [shard.n_rows for shard in shards]
     dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
     return FileSource(

@@ -1,11 +1,13 @@
 """Cells that their library or format calls missing, as NaN. `np.asarray` would drop the mask."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from karhunen._sources.arrays import Array
+from karhunen.errors import KarhunenWarning
 
 _NETCDF_FILLS = {
     "f4": 9.969209968386869e36,
@@ -50,7 +52,22 @@ def with_blanks(labelled: Any) -> Any:
     is_coded = _is_coded(labelled, labelled.data)
     if isinstance(is_coded, np.ndarray) and not is_coded.any():
         return labelled
+    if (
+        labelled.dtype.kind == "u"
+        and isinstance(is_coded, np.ndarray)
+        and not _is_declared(labelled)
+    ):
+        warnings.warn(
+            f"Cells of {labelled.values[is_coded][0]:,} were taken as missing, since NetCDF marks "
+            "unwritten cells so. If they are saturated readings, pass data.drop_encoding().",
+            KarhunenWarning,
+            stacklevel=2,
+        )
     return labelled.copy(data=np.where(is_coded, np.nan, labelled.data))
+
+
+def _is_declared(variable: Any) -> bool:
+    return bool({"_FillValue", "missing_value"} & set(variable.attrs))
 
 
 def _blanked(values: Array, is_blank: Any) -> Array:
@@ -78,8 +95,13 @@ def _codes(variable: Any) -> Iterator[tuple[Any, float]]:
         codes = np.ravel(attrs.get(name, ()))
         if codes.dtype.kind in "iuf":
             yield from ((code, 0.0) for code in codes[~np.isnan(codes)].tolist())
-    is_from_netcdf = "original_shape" in encoding and "dtype" in encoding
-    if is_from_netcdf and "_FillValue" not in {**attrs, **encoding}:
+    if "_FillValue" in {**attrs, **encoding} or not hasattr(variable, "attrs"):
+        return
+    if "dtype" not in encoding:  # Arithmetic drops the encoding, and HDF5 readers have none.
+        is_lazy = hasattr(getattr(variable, "data", None), "__dask_graph__")
+        if variable.dtype.str[1:] in ("f4", "f8") and not is_lazy:
+            yield _NETCDF_FILLS["f4"], 0.0
+    elif "chunks" not in encoding:  # Zarr has no default.
         fill, step = _NETCDF_FILLS.get(np.dtype(encoding["dtype"]).str[1:]), 0.0
         if fill is not None and {"scale_factor", "add_offset"} & set(encoding):
             scale = float(encoding.get("scale_factor", 1))

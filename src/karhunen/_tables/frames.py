@@ -45,8 +45,12 @@ def _column(series: pd.Series, wide: DType | None = None) -> Array:
     return np.asarray(series.to_numpy(wide or dtype, na_value=np.nan))
 
 
+def _is_long(dtype: Any) -> bool:
+    return bool(dtype.kind in "iu" and getattr(dtype, "itemsize", 0) == 8)
+
+
 def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
-    long = [each for each in dtypes if each.kind in "iu" and getattr(each, "itemsize", 0) == 8]
+    long = [each for each in dtypes if _is_long(each)]
     is_one_type = len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype)
     if not long or is_one_type or any(each.kind == "c" for each in dtypes):
         return False
@@ -82,7 +86,23 @@ def dask_values(frame: Any) -> Any:
                 "Leave it out, or convert it."
             )
     dtype = np.result_type(*(each for each in types.values() if each is not None))
+    if dtype.kind == "f" and any(_is_long(each) for each in frame.dtypes):
+        return frame.map_partitions(_partition_values, dtype, meta=np.empty((0, len(types)), dtype))
     return frame.astype(dtype).to_dask_array()
+
+
+def _partition_values(part: pd.DataFrame, dtype: DType) -> Array:
+    is_harmed = _needs_long_type(part, set(part.dtypes))
+    return np.asarray(frame_values(part) if is_harmed else part.astype(dtype))
+
+
+def completed_column(column: pd.Series, estimates: Array) -> Any:
+    """Return the column with its blanks estimated. Long integers stay whole, lest they round."""
+    if _is_long(column.dtype) and column.abs().max() >= 2**53:
+        blank, column = column.isna().to_numpy() & ~np.isnan(estimates), column.copy()
+        column[blank] = [int(each) for each in estimates[blank]]
+        return column
+    return estimates
 
 
 def with_cells(data: Any, columns: Any, values: Array) -> pd.DataFrame:
@@ -92,5 +112,5 @@ def with_cells(data: Any, columns: Any, values: Array) -> pd.DataFrame:
     frame = frame.copy()
     for name, cells in zip(columns, values.T, strict=True):
         if frame[name].isna().any():
-            frame[name] = cells
+            frame[name] = completed_column(frame[name], cells)
     return frame

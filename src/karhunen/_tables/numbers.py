@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._sources.integers import long_type, loses_bits
 from karhunen._sources.masks import unmasked
 from karhunen._tables.names import quoted
 from karhunen.errors import DataError
@@ -16,6 +17,15 @@ NUMERIC_KINDS = "biufc"
 
 class _NotANumberError(DataError, TypeError):
     """scikit-learn raises TypeError for a cell that is neither text nor a number."""
+
+
+def _unrounded(cells: Any, doubles: Array) -> Array:
+    """Python's long integers become doubles beside a float, so convert them again if that harms."""
+    if doubles.dtype != float or not (np.abs(doubles[:64]) > 2**53).any():
+        return doubles
+    exact = np.array(cells, np.longdouble)
+    is_harmed = loses_bits(exact[np.isfinite(exact).reshape(len(exact), -1).all(axis=1)]).any()
+    return exact.astype(long_type()) if is_harmed else doubles
 
 
 def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
@@ -29,7 +39,7 @@ def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None
     is_complex = any(isinstance(cell, complex | np.complexfloating) for cell in cells)
     dtype = complex if is_complex else float
     try:
-        return cells.astype(dtype)
+        return _unrounded(cells, cells.astype(dtype))
     except (TypeError, ValueError, OverflowError):
         pass
     for row, cell in enumerate(cells):
@@ -90,5 +100,5 @@ def as_numbers(data: Any) -> Array:
         check_even(array)
     check_shape(array.shape)
     if array.dtype.kind in NUMERIC_KINDS:
-        return array
+        return _unrounded(data, array) if isinstance(data, list | tuple) else array
     return np.column_stack([column_as_numbers(cells, j) for j, cells in enumerate(array.T)])

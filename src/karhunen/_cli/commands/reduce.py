@@ -13,6 +13,8 @@ from karhunen._files.atomic import expanded, together
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import DataError, ParameterError
 
+_LARGEST_MATRIX = 1000
+
 
 def reduce(
     source: str,
@@ -54,6 +56,7 @@ def reduce(
     from karhunen._models.pca.estimator import PCA
     from karhunen._sources.dense import DenseSource
     from karhunen._sources.scattered import ScatteredSource
+    from karhunen._tables.lookalikes import matrix_doubt
     from karhunen._tables.table import Table
 
     checked_suffix(out, SCORE_SUFFIXES)
@@ -75,6 +78,10 @@ def reduce(
             with watch.waiting("Fitting on the cluster"):
                 pca.fit(scattered)
             blocks = scattered.in_order(pca.transform, client)
+        if pca.n_samples_ == files.n_columns <= _LARGEST_MATRIX and (
+            doubt := matrix_doubt(files.collect().dense())
+        ):
+            tell("warning", [doubt])
         saved = [archive.save(pca, save)] if save else []
         labels = files.read_labels() if files.read_labels else None
         write_scores(watch.blocks(blocks, "Writing", pca.n_samples_), pca.n_samples_, labels, out)

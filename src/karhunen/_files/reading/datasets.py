@@ -9,10 +9,13 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError
 
 
-def partitions(paths: Sequence[Path], folder: Path | None) -> list[dict[str, Any]]:
+def partitions(
+    paths: Sequence[Path], folder: Path | None, options: ReadOptions
+) -> list[dict[str, Any]]:
     """Return, as Arrow scalars, the columns that folders such as `site=north` give each file."""
     places = [path.absolute().parent for path in paths]
     if not any("=" in str(place) for place in places):
@@ -30,15 +33,27 @@ def partitions(paths: Sequence[Path], folder: Path | None) -> list[dict[str, Any
             dataset.FileSystemFactoryOptions(partitioning=dataset.HivePartitioning.discover()),
         )
         schema = factory.inspect(fragments=0)
-        scheme = dataset.HivePartitioning(schema)
+        scheme = dataset.HivePartitioning(pa.schema((name, pa.string()) for name in schema.names))
         found = [dataset.get_partition_keys(scheme.parse(name)) for name in names]
+        columns = {
+            each.name: _typed(
+                pa.array([x.get(each.name) for x in found], pa.string()), each, options
+            )
+            for each in schema
+        }
     except pa.ArrowException as error:
         raise FileError(
             f"The partitions of {base} cannot be read ({error}). Rename them."
         ) from None
-    return [
-        {each.name: pa.scalar(keys.get(each.name), each.type) for each in schema} for keys in found
-    ]
+    return [{name: cells[i] for name, cells in columns.items()} for i in range(len(paths))]
+
+
+def _typed(text: pa.Array, inferred: pa.Field, options: ReadOptions) -> pa.Array:
+    """Take Arrow's type, unless it would change how a value is written, as with 007."""
+    typed = text.cast(inferred.type)
+    if inferred.name in options.numeric:
+        return typed if pa.types.is_integer(typed.type) else text.cast(pa.float64())
+    return text if inferred.name in options.text or typed.cast(pa.string()) != text else typed
 
 
 def current_files(folder: Path) -> list[Path] | None:

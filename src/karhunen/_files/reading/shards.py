@@ -14,6 +14,7 @@ from karhunen._files.atomic import expanded
 from karhunen._files.reading.datasets import current_files, partitions
 from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.inputs import Input, input_at
+from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
 from karhunen._text import listed
 from karhunen.errors import FileError, ParameterError
@@ -93,17 +94,17 @@ def find_paths(given: Paths) -> list[Path]:
     return paths
 
 
-def inputs_at(paths: Sequence[Path], given: Paths) -> list[Input]:
+def inputs_at(paths: Sequence[Path], given: Paths, options: ReadOptions) -> list[Input]:
     """Return the inputs, each called by its name, or by its path where names repeat."""
     uses = Counter(path.name for path in paths)
     sources = [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
     top = expanded(given) if isinstance(given, str | os.PathLike) else None
-    found = partitions(paths, top if top and top.is_dir() else None)
+    found = partitions(paths, top if top and top.is_dir() else None, options)
     return [replace(each, partition=own) for each, own in zip(sources, found, strict=True)]
 
 
-def partition_notes(sources: Sequence[Input]) -> list[str]:
-    names = list(sources[0].partition)
+def partition_notes(sources: Sequence[Input], options: ReadOptions) -> list[str]:
+    names = [name for name in sources[0].partition if name not in options.numeric]
     return [f"The folders' names give {columns_named(names)}, as categories."] * bool(names)
 
 

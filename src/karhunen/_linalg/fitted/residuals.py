@@ -33,11 +33,21 @@ class Plane:
         moves = (values - centre.origin) - centre.offset
         standard = moves * self.fitted.gain
         if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
-            rounding = reach(self.fitted.dtype) * np.abs(centre.value[constant])
-            least = np.where(np.abs(moves[:, constant]) > rounding, self.least_change, 0)
-            own = standard[:, constant]
-            standard[:, constant] = np.copysign(np.maximum(np.abs(own), least), own)
+            least, own = (
+                self.least_change * self._has_moved(values, constant),
+                standard[:, constant],
+            )
+            standard[:, constant] = np.copysign(np.maximum(np.abs(own), least), own) * (least > 0)
         return np.asarray(standard)
+
+    def _has_moved(self, values: Array, constant: Array) -> Array:
+        """Return which cells of constant columns differ by more than their rounding."""
+        cells, level = values[:, constant], self.fitted.moments.centre.value[constant]
+        change, size = np.abs(cells - level), np.abs(level)
+        # New rows may have been through single precision, whatever their type now.
+        with np.errstate(over="ignore"):
+            is_rounded = (cells == level.astype(np.float32)) & (change <= 2.0**-24 * size)
+        return np.asarray((change > reach(self.fitted.dtype) * size) & ~is_rounded)
 
     def parts(self, block: Block) -> tuple[Array, Array]:
         """Return scores of variance one, and residuals. A blank cell has no residual."""
@@ -73,6 +83,8 @@ class Plane:
         standard = self.standardised(filler.completed(Block(values)).values)
         misfit = standard - (standard @ shrunk.conj().T) @ shrunk
         scores = np.abs(misfit) ** 2 * reciprocal(1 - np.sum(np.abs(shrunk) ** 2, axis=0))
+        if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
+            scores[:, constant] = np.where(self._has_moved(values, constant), np.inf, 0)
         rows, worst = np.arange(len(values)), np.argmax(np.where(blank, -1, scores), axis=1)
         blank[rows, worst] = True
         values = values.astype(standard.dtype)

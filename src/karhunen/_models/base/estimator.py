@@ -19,6 +19,7 @@ from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
+from karhunen._sources.source import Source
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.names import component_names, matching, plural
@@ -106,7 +107,7 @@ class Estimator(BaseEstimator, ABC):
         if (
             is_square
             and takes_rows
-            and table is not data
+            and not isinstance(data, Table | Source)  # Those come from within.
             and (doubt := matrix_doubt(table.dense()))
         ):
             warn(doubt, KarhunenWarning)
@@ -183,7 +184,8 @@ class Transformer(TransformerMixin, Estimator):
         """Return what `inverse_transform` was given, if it has a column for each component."""
         self._check_fitted()
         names = component_names(count := self.n_components_)
-        is_named = set(names) <= set(getattr(scores, "columns", ()))
+        given = getattr(scores, "columns", None)
+        is_named = given is not None and set(names) <= set(given)
         table = as_table(scores, names if is_named else None)
         if table.source.n_columns != count:
             raise DataError(

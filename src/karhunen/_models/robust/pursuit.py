@@ -189,7 +189,7 @@ class PrincipalComponentPursuit(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """Return the clean rows, in the data's units, that have these scores."""
         scores = self._score_table(X)
-        rows = as_table(self._pca.inverse_transform(scores.source)).dense()
+        rows = as_table(self._pca.inverse_transform(scores)).dense()
         return self._as_given(rows * self._units + self._centre, scores)
 
     def _as_given(self, values: Array, table: Table) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from karhunen._text import quoted
 from karhunen.errors import FileError, KarhunenError
 
 _SAMPLED_LISTS = 256
+_SHORTEST_EMBEDDING = 8
 
 
 @contextmanager
@@ -52,9 +53,16 @@ def open_parquet(source: Input) -> Iterator[pq.ParquetFile]:
         raise source.damaged(f"is truncated, damaged or not Parquet ({detail})") from None
 
 
+def _is_whole_decimal(kind: pa.DataType) -> bool:
+    """Databases export their integers so."""
+    return bool(pa.types.is_decimal(kind) and kind.scale == 0)
+
+
 def number_type(kind: pa.DataType) -> DType | None:
     if pa.types.is_dictionary(kind):
         return None
+    if _is_whole_decimal(kind):
+        return np.dtype(np.int64)
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return np.dtype(np.float64)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -74,12 +82,17 @@ def index_columns(schema: pa.Schema) -> list[str]:
     return [each for each in named if isinstance(each, str) and each in schema.names]
 
 
+def _as_integers(column: Any) -> Any:
+    with suppress(pa.ArrowInvalid):  # Too long.
+        return pc.cast(column, pa.int64()) if _is_whole_decimal(column.type) else column
+    return column
+
+
 def as_numbers(column: Any) -> Array:
     """Return an Arrow column as NumPy's, with NaN for null."""
-    if pa.types.is_decimal(column.type):
-        column = pc.cast(
-            column, pa.string()
-        )  # The direct cast can be a unit in the last place off.
+    if pa.types.is_decimal((column := _as_integers(column)).type):
+        # The direct cast can be a unit in the last place off.
+        column = pc.cast(column, pa.string())
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         column = pc.cast(column, pa.float64())
     values: Array = column.to_numpy(zero_copy_only=False)
@@ -102,7 +115,11 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
     fields = [f for f in file.schema_arrow if is_vector(f.type) and f.name not in options.text]
     lengths = {f.name: _lengths(file, f.name) for f in fields}
     even = [f for f in fields if len(lengths[f.name]) == 1]
-    best = [f for f in even if not pa.types.is_integer(f.type.value_type)] or even or fields
+    fractions = [f for f in fields if not pa.types.is_integer(f.type.value_type)]
+    # An embedding with one short list must be refused, and not passed over for its tokens.
+    best = [f for f in fractions if f in even] or fractions or even or fields
+    if all(max(lengths[f.name]) < _SHORTEST_EMBEDDING for f in fractions):
+        best += [f for f in even if lengths[f.name][0] >= _SHORTEST_EMBEDDING]  # Quantised.
     chosen = [f.name for f in fields if f in best or f.name in options.numeric]
     if others := [each for each in lengths if each not in chosen]:
         notes.append(
@@ -180,6 +197,8 @@ def read_parquet(
 
 
 def _typed_column(column: Any) -> Any:
+    if _is_whole_decimal((column := _as_integers(column)).type):
+        column = pc.cast(column, pa.string())  # Only identifiers have so many digits.
     if number_type(column.type) is None:
         return column.to_pandas(date_as_object=False)
     values = as_numbers(column)

@@ -115,7 +115,7 @@ def _has_long_integers(file: pq.ParquetFile, dtypes: dict[str, DType]) -> bool:
     names = [name for name, dtype in dtypes.items() if dtype.kind in "iu" and dtype.itemsize == 8]
     first = next(file.iter_batches(64, columns=names, use_threads=False)).columns if names else []
     cells = (pc.list_flatten(each) if parquet.is_vector(each.type) else each for each in first)
-    return any(loses_bits(each.drop_null().to_numpy()) for each in cells)
+    return any(loses_bits(parquet.as_numbers(each.drop_null())) for each in cells)
 
 
 def _measurements(

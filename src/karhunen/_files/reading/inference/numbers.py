@@ -82,6 +82,10 @@ def _plain(text: Strings, decimal: str | None) -> Numbers | None:
     glance = [cell for cell in text[:_GLANCE].to_pylist() if cell is not None]
     if all(map(_WHOLE.fullmatch, glance)) and (values := _cast(text, pa.int64())) is not None:
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
+        if (
+            values.dtype.kind == "f" and (np.abs(values) >= 2**53).any()
+        ):  # Gaps made floats of them.
+            return Numbers(values, is_code=True, remarks=["digits after the 15th are lost"])
         return None if pc.any(padded).as_py() else Numbers(values)
     mark = decimal or ("," if any("," in cell for cell in glance) else ".")
     if not all(map(_PLAIN[mark].match, glance)):

@@ -10,6 +10,7 @@ from karhunen._files.reading.inference.notation import Table
 from karhunen._files.reading.inference.spellings import SYMBOLS
 
 _MAX_EXACT = 2**53
+_FLAGS = {"TRUE": True, "FALSE": False}
 
 
 def as_written(table: Table, columns: list[Column]) -> pd.DataFrame:
@@ -47,6 +48,8 @@ def restored(
         is_exact = column.dtype.kind in "iufM" and getattr(column.dtype, "tz", None) is None
         if not is_typed:
             table[name] = text.where(is_kept, column.astype(object))
+        elif text.notna().any() and text.dropna().isin(_FLAGS).all():
+            table[name] = text.map(_FLAGS)
         elif is_rounded or not is_exact:
             table[name] = text.where(is_kept, column.astype(object).map(str, na_action="ignore"))
     return table

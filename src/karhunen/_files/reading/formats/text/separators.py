@@ -31,19 +31,34 @@ def records(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
     if sep == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     if sep in " \t":
-        lines = (_with_stray_quotes_kept(line, sep) if '"' in line else line for line in lines)
+        lines = _with_stray_quotes_kept(lines, sep)
     return csv.reader(lines, delimiter=sep, skipinitialspace=True)
 
 
-def _with_stray_quotes_kept(line: str, sep: str) -> str:
+def _with_stray_quotes_kept(lines: Iterable[str], sep: str) -> Iterator[str]:
     """Programs that separate by tabs or spaces seldom quote, so a word may start with a quote.
 
-    One is stray if it is still open at the end of the line, and would swallow a number there.
+    One is stray if it is still open at the end of a line that is otherwise a row like the last.
     """
-    cells = line.rstrip("\n").split(sep)
-    if not (is_number(cells[-1].strip()) and _OPEN_QUOTE[sep].match(line)):
-        return line
-    return sep.join('"' + x.replace('"', '""') + '"' if '"' in x else x for x in cells) + "\n"
+    last = ""
+    for line in lines:
+        if '"' not in line:
+            last = line
+        elif _OPEN_QUOTE[sep].match(line) and _is_row_like(line, last, sep):
+            cells = line.rstrip("\n").split(sep)
+            line = (
+                sep.join('"' + x.replace('"', '""') + '"' if '"' in x else x for x in cells) + "\n"
+            )
+        yield line
+
+
+def _is_row_like(line: str, other: str, sep: str) -> bool:
+    cells, others = (text.rstrip("\n").split(sep.strip(" ") or None) for text in (line, other))
+    if not is_number(cells[-1].strip()):
+        return False
+    numbers = [x.strip() for x, y in zip(cells, others, strict=False) if is_number(y.strip())]
+    is_alike = all(is_number(x) or is_missing(x) or '"' in x for x in numbers)
+    return not numbers or (is_alike and len(cells) <= len(others))
 
 
 def _merit(sample: str, sep: str) -> tuple[float, float]:
