@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answers.py \
+	tests/analysis/test_tables.py -k "not (protocol or report_and_export or one_file)"
 
 .PHONY: demo test quick test-torch lint catalogue site wheel benchmark
 
@@ -9,6 +11,10 @@ demo: .venv/installed
 # OpenBLAS's idle threads would spin on the core that the other worker needs.
 test: .venv/installed-dev
 	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2
+
+# Between commits: R's answers, every estimator's example, and the two lists of names.
+quick: .venv/installed-dev
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 $(QUICK)
 
 # PyTorch is large, so `make test` skips its tests unless it is there.
 test-torch: .venv/installed-dev
@@ -25,7 +31,11 @@ lint: .venv/installed-dev
 catalogue: .venv/installed-dev
 	$(BIN)/python tools/catalogue.py
 	$(BIN)/python tests/test_public_interface.py
+	PYTHONPATH=tests $(BIN)/python tests/every/keep_model.py
 	$(BIN)/python tests/every/test_model_format.py
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 # Installs the wheel, without extras, outside the checkout, and makes a report from there.
 wheel: | $(BIN)/python

@@ -6,6 +6,7 @@ public_interface.txt has a line for each public name, parameter and flag. Lines 
 
 import dataclasses
 import inspect
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +67,12 @@ def test_nothing_has_been_taken_away_or_changed():
 
 def test_nothing_is_public_by_accident():
     assert sorted(interface() - set(SNAPSHOT.read_text("utf-8").splitlines())) == []
+
+
+def test_the_catalogue_is_up_to_date():
+    written = runpy.run_path(str(SNAPSHOT.parents[1] / "tools" / "catalogue.py"))["files"]()
+    stale = [path.name for path, text in written.items() if path.read_text("utf-8") != text]
+    assert stale == [], "Run `make catalogue`."
 
 
 def test_importing_is_light():

@@ -1,6 +1,6 @@
 """Write what must be known without importing an estimator: `_catalogue.json`, and the stubs.
 
-    python tools/catalogue.py [--check]
+    python tools/catalogue.py
 
 Importing an estimator loads scikit-learn, which takes seconds, so the commands' flags and help are
 derived here, ahead of time, from each constructor and its docstring.
@@ -11,7 +11,6 @@ import inspect
 import json
 import pkgutil
 import re
-import sys
 from pathlib import Path
 from typing import get_args
 
@@ -142,9 +141,5 @@ def files():
 
 
 if __name__ == "__main__":
-    wanted = files()
-    stale = [x for x, text in wanted.items() if not x.exists() or x.read_text("utf-8") != text]
-    if "--check" in sys.argv[1:]:
-        sys.exit(f"Run `make catalogue`: {', '.join(map(str, stale))}" if stale else 0)
-    for path in stale:
-        path.write_text(wanted[path], "utf-8", newline="\n")
+    for path, text in files().items():
+        path.write_text(text, "utf-8", newline="\n")

@@ -70,7 +70,7 @@ def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
 
 
 def test_a_file_of_format_1_still_opens(name, example):
-    """`keep_model.py` beside this writes the pair, once, when an estimator is added."""
+    """`make catalogue` writes the pair, once, when an estimator is added."""
     got = applied(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
     np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
 

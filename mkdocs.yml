@@ -1,0 +1,62 @@
+site_name: karhunen
+theme: readthedocs
+use_directory_urls: false  # So that the pages also open from disk.
+extra_css: [tables.css]
+hooks: [tools/site_pages.py]
+validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            # Types are in the signatures, and one entry may describe several parameters.
+            docstring_options: {warn_missing_types: false}
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 2
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - Using it:
+      - methods.md
+      - analysis.md
+      - monitoring.md
+      - conventions.md
+      - large-data.md
+      - plots.md
+      - report.md
+      - files.md
+      - model-files.md
+  - The families:
+      - categorical.md
+      - multitable.md
+      - latent.md
+      - pca-or-factors.md
+      - robust.md
+      - sparse-pca.md
+      - nonlinear.md
+      - tensors.md
+      - fields.md
+      - spikes.md
+  - Reference:
+      - command-line.md
+      - api.md
+      - estimators.md
+      - functions.md
+      - figures.md
+      - accuracy.md
+      - performance.md
+  - Development:
+      - contributing.md
+      - architecture.md
+      - glossary.md

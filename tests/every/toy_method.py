@@ -1,0 +1,72 @@
+"""A whole method in one file, as CONTRIBUTING.md shows it. A test copies it into the package."""
+
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from karhunen._models.base import parameters as check
+from karhunen._models.base.declarations import GENERAL, Command, Figure
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
+from karhunen._results.captions import Caption
+from karhunen._results.description import Description
+from karhunen._results.result import Result
+from karhunen._stored import stored
+from karhunen._tables.study import Study
+
+
+@stored("LevelledPCA", _held="_pca")
+class LevelledPCA(Transformer):
+    """PCA in which each column is weighted by a power of its spread.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number of components, or a share of the variance.
+    levelling : "pareto" or "none"
+        Divide each column's variance by its standard deviation, or leave it.
+    """
+
+    _command = Command(
+        "levelled-pca",
+        flags=["n_components", "levelling"],
+        defaults={"n_components": 2},
+        prints={"levels": "Weights of the columns"},
+    )
+    _captions: ClassVar = {"levels": Caption("Levels", "Each column's weight.", is_main=True)}
+    _figures = (Figure("levels", "Bars of the levels", ["levels"]), *GENERAL)
+    _held: PCA
+
+    def __init__(self, n_components: int | float | None = None, *, levelling: str = "pareto"):
+        self.n_components = n_components
+        self.levelling = levelling
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the components."""
+        is_pareto = check.choice("levelling", self.levelling, ("pareto", "none")) == "pareto"
+        table = self._training(X)[0]
+        weights = Held(PCA(1).fit(table)).decomposition.spread ** -float(is_pareto)
+        pca = PCA(self.n_components, column_weights=weights).fit(table)
+        self._adopt(column_state(table) | {"_held": pca, "n_components_": pca.n_components_})
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of rows."""
+        table = self._table(X)
+        return Held(self._held).scores(table)
+
+    def _describe(self, study: Study) -> Description:
+        found = Held(self._held).describe(study)
+        weights = {"weight": self._held.column_weights}
+        found.tables["levels"] = pd.DataFrame(weights, study.table.column_labels)
+        return found
+
+
+def levels(result: Result, *, caption: bool = True, ax: Any = None) -> Any:
+    """Draw the weight of each column."""
+    from karhunen._drawing.canvas import finish, start  # So that a fit loads no matplotlib.
+
+    weights = result.tables["levels"]["weight"]
+    (ax := start(ax)).bar(range(len(weights)), weights)
+    return finish(ax, ["A taller bar is a column of smaller spread."], caption)
