@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answers.py \
-	tests/analysis/test_tables.py -k "not (protocol or report_and_export or one_file)"
+	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
+	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
 .PHONY: demo test quick test-torch lint catalogue site wheel benchmark
 
@@ -10,7 +11,7 @@ demo: .venv/installed
 
 # OpenBLAS's idle threads would spin on the core that the other worker needs.
 test: .venv/installed-dev
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 
 # Between commits: R's answers, every estimator's example, and the two lists of names.
 quick: .venv/installed-dev

@@ -28,6 +28,7 @@ class LevelledPCA(Transformer):
         Divide each column's variance by its standard deviation, or leave it.
     """
 
+    _tags = ("sparse", "float32")
     _command = Command(
         "levelled-pca",
         flags=["n_components", "levelling"],

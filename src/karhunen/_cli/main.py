@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -13,7 +14,6 @@ from cyclopts import App, CycloptsError, Parameter
 
 from karhunen._catalogue import COMMANDS
 from karhunen._cli.commands.demo import demo
-from karhunen._cli.commands.method import command_for
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
@@ -23,6 +23,7 @@ from karhunen.errors import KarhunenError
 _MISUSE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
+@cache
 def build_app() -> App:
     plain = Parameter(
         converter=strictly,
@@ -40,8 +41,11 @@ def build_app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for name in COMMANDS:
-        app.command(command_for(name), name=name, group="Methods", sort_key=name != "pca")
+    for name, listed in COMMANDS.items():
+        place = f"karhunen._cli.commands.method:{name}"  # Built only if it is used.
+        app.command(
+            place, name=name, help=listed["summary"], group="Methods", sort_key=name != "pca"
+        )
     for command in (apply, impute, reduce, demo):
         app.command(command)
     return app

@@ -46,7 +46,10 @@ def _model(listed: dict[str, Any], given: Input) -> Any:
     return located(ESTIMATORS[listed["estimator"]])(**parameters)
 
 
-def command_for(name: str) -> Callable[..., None]:
+def __getattr__(name: str) -> Callable[..., None]:
+    """Return a method's command. cyclopts asks for it by name, as an attribute of this module."""
+    if name not in COMMANDS:
+        raise AttributeError(name)
     kind = _flags_of(listed := COMMANDS[name])
 
     def command(

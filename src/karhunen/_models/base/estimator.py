@@ -48,6 +48,8 @@ class Estimator(BaseEstimator, ABC):
     _blank_estimator: Any = None
     """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
     _needs: ClassVar[Needs] = Needs()
+    _tags: ClassVar[Sequence[str]] = ()
+    """scikit-learn's input and target tags that hold; and "float32" if scores keep that type."""
     _command: ClassVar[Command]
     _captions: ClassVar[Mapping[str, Caption]] = {}
     """Of the tables that only this method has. Those of its bases count too."""
@@ -76,6 +78,15 @@ class Estimator(BaseEstimator, ABC):
     @abstractmethod
     def _apply(self, X: Any) -> pd.DataFrame:
         """Return what the model has to say of new rows."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self, "missing", None) not in (None, "raise")
+        for name in self._tags:
+            if name != "float32":
+                group = tags.input_tags if hasattr(tags.input_tags, name) else tags.target_tags
+                setattr(group, name, True)
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
@@ -168,6 +179,12 @@ class Estimator(BaseEstimator, ABC):
 class Transformer(TransformerMixin, Estimator):
     n_components_: int
     transform: ClassVar[Callable[..., Any]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if "float32" in self._tags:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)

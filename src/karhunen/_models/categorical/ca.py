@@ -9,13 +9,7 @@ from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    CONTRIBUTIONS,
-    ROW_MAP,
-    SCREE,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.categorical.detrending import DISCONNECTED
 from karhunen._models.pca.estimator import PCA
@@ -75,6 +69,7 @@ class CA(Transformer):
     (array([0.25]), 20.0, array([[0.5]]))
     """
 
+    _tags = ("sparse", "positive_only", "float32")
     _needs = Needs(cells="counts")
     _command = Command(
         "ca",
@@ -130,12 +125,6 @@ class CA(Transformer):
     ) -> None:
         self.n_components = n_components
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from counts in an array, a frame, a sparse matrix or a scanned file."""

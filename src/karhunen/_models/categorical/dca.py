@@ -11,12 +11,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    CONTRIBUTIONS,
-    ROW_MAP,
-    SCREE,
-    Command,
-)
+from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
@@ -89,6 +84,7 @@ class DCA(Transformer):
     6.0
     """
 
+    _tags = ("sparse", "positive_only", "float32")
     _needs = Needs(cells="counts")
     _command = Command(
         "dca",
@@ -130,12 +126,6 @@ class DCA(Transformer):
         self.rescaling_cycles = rescaling_cycles
         self.downweight = downweight
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the axes from abundances, which are held in memory as a sparse matrix."""

@@ -8,13 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    CATEGORY_MAPS,
-    MAPS,
-    SCREE,
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -68,6 +62,7 @@ class FAMD(Coded):
     array([1.9487, 0.0513])
     """
 
+    _tags = ("string", "float32")
     _needs = Needs(cells="mixed")
     _command = Command(
         "famd",
@@ -98,12 +93,6 @@ class FAMD(Coded):
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.allow_nan = True, self.missing == "impute"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes. A weight counts repeats of its row."""

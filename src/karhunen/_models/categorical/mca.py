@@ -69,6 +69,7 @@ class MCA(Coded):
     array([0.7887, 0.2113])
     """
 
+    _tags = ("categorical", "string", "allow_nan", "float32")
     _needs = Needs(cells="categories")
     _command = Command(
         "mca",
@@ -105,12 +106,6 @@ class MCA(Coded):
         self.missing = missing
         self.min_frequency = min_frequency
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes. Every column holds categories, and a weight counts repeats of its row."""

@@ -8,12 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels

@@ -12,12 +12,7 @@ from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
@@ -76,6 +71,7 @@ class CanonicalCorrelation(Transformer):
     array([0.7956, 0.2006, 0.0726])
     """
 
+    _tags = ("sparse", "required", "multi_output", "float32")
     _needs = Needs(response="table")
     _command = Command(
         "canonical-correlation",
@@ -134,12 +130,6 @@ class CanonicalCorrelation(Transformer):
     ) -> None:
         self.n_components = n_components
         self.regularization = regularization
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""

@@ -11,10 +11,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import (
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
@@ -72,6 +69,7 @@ class LDA(ClassifierMixin, Transformer):
     (array([0.9912, 0.0088]), array([0, 1, 2]))
     """
 
+    _tags = ("sparse", "float32")
     _needs = Needs(response="labels")
     _command = Command(
         "lda",
@@ -141,12 +139,6 @@ class LDA(ClassifierMixin, Transformer):
         self.n_components = n_components
         self.priors = priors
         self.regularization = regularization
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""

@@ -9,9 +9,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.latent import rows
 from karhunen._models.latent.likelihood import posteriors, predictive_variances
@@ -78,6 +76,7 @@ class ProbabilisticPCA(Transformer):
     (0.125, array([[4.  , 3.61]]), array([[0.  , 0.43]]))
     """
 
+    _tags = ("allow_nan", "sparse", "float32")
     _command = Command(
         "probabilistic-pca",
         flags=["n_components", "scale", "max_iter"],
@@ -126,12 +125,6 @@ class ProbabilisticPCA(Transformer):
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""

@@ -9,11 +9,7 @@ import pandas as pd
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
@@ -75,6 +71,7 @@ class PCAMonitor(Transformer):
     [False, True]
     """
 
+    _tags = ("allow_nan", "sparse")
     _needs = Needs(watches_constants=True)
     _command = Command(
         "monitor",
@@ -107,11 +104,6 @@ class PCAMonitor(Transformer):
         self.scale = scale
         self.alpha = alpha
         self.limits = limits
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model and its limits from rows known to be good. They may have blanks."""

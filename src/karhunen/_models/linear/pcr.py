@@ -8,11 +8,7 @@ from sklearn.model_selection import KFold, check_cv
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Estimator, column_state
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
 from karhunen._models.base.response import numeric_response
@@ -69,6 +65,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     (array([2., 1.]), array([6.]))
     """
 
+    _tags = ("sparse",)
     _needs = Needs(response="numbers")
     _command = Command(
         "pcr",
@@ -136,11 +133,6 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
         self.missing = missing
         self.cv = cv
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
-        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the components and the regression on them."""

@@ -12,12 +12,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.routing import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
@@ -86,6 +81,7 @@ class SparsePCA(Transformer):
     ([5, 6, 11], array([0.2 , 0.15]))
     """
 
+    _tags = ("sparse", "float32")
     _command = Command(
         "sparse-pca",
         flags=["n_components", Flag("n_nonzero", reads="counts"), "alpha", "scale"],
@@ -140,13 +136,6 @@ class SparsePCA(Transformer):
         self.scale = scale
         self.missing = missing
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "impute"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A weight counts repeats of its row."""

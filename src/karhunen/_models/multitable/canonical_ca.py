@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import reserve_copies
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
@@ -65,6 +63,7 @@ class CanonicalCA(Constrained):
     (array([0.588]), 0.756)
     """
 
+    _tags = (*Constrained._tags, "positive_only")
     _needs = Needs(cells="counts", response="table")
     _command = Command(
         "canonical-ca",
@@ -86,11 +85,6 @@ class CanonicalCA(Constrained):
         self.n_components = n_components
         self.n_permutations = n_permutations
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
 
     def _learn(self, table: Table) -> dict[str, Any]:
         margins = margins_of(table)

@@ -8,13 +8,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.declarations import (
-    MAPS,
-    SCREE,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
@@ -75,6 +69,7 @@ class Coinertia(Transformer):
     (0.985, array([-2.34, -1.57,  1.25,  2.66]))
     """
 
+    _tags = ("sparse", "required", "multi_output", "float32")
     _needs = Needs(response="table")
     _command = Command(
         "coinertia",
@@ -144,12 +139,6 @@ class Coinertia(Transformer):
         self.scale_y = scale_y
         self.n_permutations = n_permutations
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the axes of both tables."""

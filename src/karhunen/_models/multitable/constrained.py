@@ -11,14 +11,7 @@ from scipy import linalg
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.declarations import (
-    CIRCLE,
-    CONTRIBUTIONS,
-    ROW_MAP,
-    SCREE,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
@@ -164,6 +157,7 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
 class Constrained(Transformer):
     """A method supplies centred rows, their weights, and the length that it gives row scores."""
 
+    _tags: ClassVar[tuple[str, ...]] = ("sparse", "required", "multi_output", "float32")
     _captions: ClassVar = {
         "permutation_tests": Caption(
             "Permutation tests",
@@ -236,12 +230,6 @@ class Constrained(Transformer):
     @abstractmethod
     def _row_length(self, total: float, n_rows: int) -> float:
         """Return the weighted length of the fitted scores on any axis."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the axes of X that the constraints in Y predict best."""

@@ -8,12 +8,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows
-from karhunen._models.base.declarations import (
-    ROW_MAP,
-    SCREE,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import ROW_MAP, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn

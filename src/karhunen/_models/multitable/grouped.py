@@ -10,11 +10,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
-from karhunen._models.base.declarations import (
-    CATEGORY_MAPS,
-    MAPS,
-    SCREE,
-)
+from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.multitable.cells import completed
@@ -58,6 +54,7 @@ GROUP_TABLES = {
 class Grouped(Transformer):
     """A method supplies the weights of the groups."""
 
+    _tags = ("sparse", "float32")
     _needs = Needs(cells="mixed")
     _captions = GROUP_CAPTIONS
     _figures = (SCREE, *GROUP_MAPS, *CATEGORY_MAPS, *MAPS)
@@ -93,12 +90,6 @@ class Grouped(Transformer):
         self.n_components = n_components
         self.groups = groups
         self.scale = scale
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     @abstractmethod
     def _sizes(self, firsts: Array, norms: Array) -> Array:

@@ -13,13 +13,7 @@ from scipy import sparse
 from karhunen._models.base import parameters as check
 from karhunen._models.multitable.second import in_memory
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import (
-    PAIRED_IN_ORDER,
-    aligned,
-    label_column,
-    labels_in,
-    shared_key,
-)
+from karhunen._tables.joining import PAIRED_IN_ORDER, aligned, label_column, labels_in, shared_key
 from karhunen._tables.names import as_names, listing, positions, quoted
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study

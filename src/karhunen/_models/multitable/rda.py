@@ -6,9 +6,7 @@ import numpy as np
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import held_cells
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,

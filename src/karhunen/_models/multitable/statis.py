@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.likeness import compromise_weights
 from karhunen._models.multitable.views import describe

@@ -8,10 +8,7 @@ import pandas as pd
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
 from karhunen._models.neural.triggered import (

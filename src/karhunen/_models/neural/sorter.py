@@ -8,11 +8,7 @@ import pandas as pd
 from scipy import special
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.warn import warn
 from karhunen._models.neural.alignment import baseline_of

@@ -12,10 +12,7 @@ from karhunen._linalg.fitted.projection import copy_rows, prepared, project, rec
 from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
-from karhunen._models.base.declarations import (
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
@@ -100,6 +97,7 @@ class PCA(Transformer):
     (array([6.3333]), array([[0.8137, 0.5812]]))
     """
 
+    _tags = ("sparse", "float32")
     _command = Command(
         "pca",
         flags=[
@@ -184,11 +182,7 @@ class PCA(Transformer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "impute" or (
-            self.missing is None and self.svd_solver == "nipals"
-        )
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan |= self.missing is None and self.svd_solver == "nipals"
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

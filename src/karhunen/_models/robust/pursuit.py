@@ -8,11 +8,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
@@ -78,6 +74,7 @@ class PrincipalComponentPursuit(Transformer):
     (2, [[3, 7]])
     """
 
+    _tags = ("allow_nan", "sparse", "float32")
     _command = Command(
         "pursuit",
         flags=["sparsity", "scale", "tol", "max_iter"],
@@ -134,12 +131,6 @@ class PrincipalComponentPursuit(Transformer):
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split the table. NaN cells are blanks."""

@@ -49,6 +49,7 @@ PRINTED = {
 
 
 class Reweighted(Transformer):
+    _tags = ("sparse", "float32")
     _captions: ClassVar = {
         "row_distances": Caption(
             "Robust distances of the rows",
@@ -81,13 +82,6 @@ class Reweighted(Transformer):
     @abstractmethod
     def _weigh(self, search: Search, k: int) -> tuple[Array, dict[str, Any]]:
         """Return the rows' weights for k components, and any attributes of the method's own."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "impute"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model of the bulk of the rows, and mark those that lie outside it."""

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import Search, hard
 from karhunen._results.description import Description

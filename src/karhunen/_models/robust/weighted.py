@@ -6,11 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Command,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.warn import warn
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded

@@ -9,10 +9,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra.scaling import slice_counts
@@ -86,6 +83,7 @@ def mode_counts(given: Any, tensor: Tensor, modes: range) -> list[int] | None:
 
 
 class TensorEstimator(Transformer):
+    _tags: ClassVar[tuple[str, ...]] = ("three_d_array", "float32")
     _captions: ClassVar = {
         "modes": Caption("Modes", "The size of each mode, and the components kept.", is_main=True),
         **{
@@ -112,12 +110,6 @@ class TensorEstimator(Transformer):
     _shape: tuple[int, ...]
     _names: list[Hashable | None]
     _labels: list[pd.Index | None]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _effort(self, starts: int) -> Effort:
         return Effort(

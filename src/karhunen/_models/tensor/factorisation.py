@@ -31,6 +31,7 @@ _PLACINGS = 1000
 
 
 class Factorisation(TensorEstimator):
+    _tags = (*TensorEstimator._tags, "allow_nan")
     _captions: ClassVar = {
         "starts": Caption("Starts", "The share explained when the starts were compared.", "datum"),
         "row_fit": Caption(
@@ -68,7 +69,7 @@ class Factorisation(TensorEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
+        tags.input_tags.two_d_array = False
         return tags
 
     @abstractmethod

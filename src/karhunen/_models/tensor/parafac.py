@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts

@@ -13,11 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from karhunen._files.reading.inference.frames import Written, with_options
-from karhunen._files.reading.inference.layout import (
-    ROW_NAMES,
-    unique_names,
-    unused,
-)
+from karhunen._files.reading.inference.layout import ROW_NAMES, unique_names, unused
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions

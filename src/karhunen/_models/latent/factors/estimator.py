@@ -11,10 +11,7 @@ from karhunen._linalg.blanks.covariance import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.declarations import (
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
@@ -90,6 +87,7 @@ class FactorAnalysis(Transformer):
     (array([0.7071, 0.7071, 0.7071]), 0.6923)
     """
 
+    _tags = ("sparse", "float32")
     _command = Command(
         "factor-analysis",
         flags=[
@@ -203,13 +201,6 @@ class FactorAnalysis(Transformer):
         self.n_samples = n_samples
         self.max_iter = max_iter
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing not in (None, "raise")
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""

@@ -9,10 +9,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    GENERAL,
-    Figure,
-)
+from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
@@ -93,6 +90,7 @@ def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, reme
 
 
 class Projector(Transformer):
+    _tags = ("sparse", "float32")
     _captions: ClassVar = {
         "curved_fit": Caption(
             "Curved against straight",
@@ -125,12 +123,6 @@ class Projector(Transformer):
     _is_scaled: bool
     _flat_distance: float
     _variance: float
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _settle(
         self, start: Start, shape: Polyline | Surface, nodes: Array, distance: float, **own: Any

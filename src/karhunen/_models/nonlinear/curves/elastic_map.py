@@ -12,10 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    Command,
-    Flag,
-)
+from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
 from karhunen._models.nonlinear.curves.polyline import Polyline

@@ -6,9 +6,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
-    Command,
-)
+from karhunen._models.base.declarations import Command
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.base import Projector, Start, start_of

@@ -10,13 +10,7 @@ from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    MAPS,
-    SCREE,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
 from karhunen._models.nonlinear import rows as shared
@@ -80,6 +74,7 @@ class PGA(Transformer):
     (array([1., 0., 0.]), array([1.]))
     """
 
+    _tags = ("three_d_array", "float32")
     _needs = Needs(cells="coordinates")
     _command = Command(
         "pga",
@@ -138,12 +133,6 @@ class PGA(Transformer):
         self.n_dimensions = n_dimensions
         self.tol = tol
         self.max_iter = max_iter
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the mean, and the geodesics through it along which the points vary most."""

@@ -8,14 +8,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import (
-    CIRCLE,
-    ROW_MAP,
-    SCREE,
-    Command,
-    Figure,
-    Flag,
-)
+from karhunen._models.base.declarations import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.warn import warn
@@ -85,6 +78,7 @@ class KernelPCA(Transformer):
     2
     """
 
+    _tags = ("sparse", "float32")
     _command = Command(
         "kernel-pca",
         flags=[
@@ -146,8 +140,7 @@ class KernelPCA(Transformer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.kernel == "precomputed"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

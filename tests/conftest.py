@@ -1,3 +1,4 @@
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -17,3 +18,10 @@ def run(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(out=out, err=err)
 
     return command
+
+
+def pytest_collection_finish():
+    """The libraries' objects are millions, and each full collection would walk them all."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
