@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import real
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.pca.estimator import PCA
@@ -12,6 +13,7 @@ from karhunen._models.pca.held import Held
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.result import Result
+from karhunen._sources.arrays import reciprocal
 from karhunen._stored import stored
 from karhunen._tables.study import Study
 
@@ -26,6 +28,11 @@ class LevelledPCA(Transformer):
         A number of components, or a share of the variance.
     levelling : "pareto" or "none"
         Divide each column's variance by its standard deviation, or leave it.
+
+    Examples
+    --------
+    >>> LevelledPCA(1).fit_transform([[0, 1], [4, 1], [8, 1]]).ravel()
+    array([-2.,  0.,  2.])
     """
 
     _tags = ("sparse", "float32")
@@ -46,8 +53,8 @@ class LevelledPCA(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the components."""
         is_pareto = check.choice("levelling", self.levelling, ("pareto", "none")) == "pareto"
-        table = self._training(X)[0]
-        weights = Held(PCA(1).fit(table)).decomposition.spread ** -float(is_pareto)
+        table = real(self._training(X)[0])
+        weights = reciprocal(Held(PCA(1).fit(table)).decomposition.spread) ** is_pareto
         pca = PCA(self.n_components, column_weights=weights).fit(table)
         self._adopt(column_state(table) | {"_held": pca, "n_components_": pca.n_components_})
         return self
