@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from karhunen._linalg.kernels import compiler
+from karhunen._linalg.kernels import compiler, store
 from karhunen._linalg.kernels.store import kept
 
 
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Number the builds, and keep them in a folder of their own."""
-    monkeypatch.setattr(sys, "pycache_prefix", str(tmp_path / "kept"))
+    monkeypatch.setattr(store, "user_cache_path", lambda _: tmp_path / "kept")
     numbers = itertools.count(1)
     return lambda: b"build %d" % next(numbers)
 
@@ -48,11 +48,13 @@ def test_a_second_process_compiles_nothing_and_agrees_to_the_bit(tmp_path):
     program = (
         "import sys, numpy, karhunen\n"
         "model = karhunen.PCA(2)\n"
-        "sys.pycache_prefix = sys.argv[1]\n"
         "model.fit(numpy.random.default_rng(0).random((20_000, 512)))\n"
         "print('karhunen._linalg.kernels.code' in sys.modules, model.components_.tobytes().hex())"
     )
-    command = [sys.executable, "-c", program, os.fspath(tmp_path)]
-    first, second = (subprocess.check_output(command, text=True).split() for _ in range(2))
+    command = [sys.executable, "-c", program]
+    environment = os.environ | {"XDG_CACHE_HOME": os.fspath(tmp_path)}
+    first, second = (
+        subprocess.check_output(command, text=True, env=environment).split() for _ in range(2)
+    )
     assert (first[0], second[0]) == ("True", "False")
     assert first[1] == second[1]

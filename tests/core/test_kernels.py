@@ -221,3 +221,25 @@ def test_where_kernels_run(switch, system, version, obstacle, monkeypatch):
     found = compiler._processor.__wrapped__()[1]
     assert found.startswith(obstacle)
     assert bool(found) == bool(obstacle)
+
+
+@pytest.mark.usefixtures("vectors")
+@pytest.mark.parametrize("stored", ["f2", "i1", "u1", "i2", "u2"])
+def test_narrow_types_are_read_exactly(stored):
+    ends = [-2048, 2048] if stored == "f2" else [np.iinfo(stored).min, np.iinfo(stored).max]
+    for shape in SHAPES:
+        exact = np.random.default_rng(0).choice(ends, shape, p=[0.02, 0.98])
+        # From the lowest value, the sums of bytes come nearest to leaving single precision.
+        origin, moved = np.full(shape[1], float(ends[0])), exact - ends[0]
+        for values in (exact.astype(stored), exact.astype(stored, order="F")):
+            sums, products = scatter.sums_and_products(values, origin, None, DOUBLE, False)
+            assert_array_equal(sums, moved.sum(axis=0))
+            assert_array_equal(products, moved.T @ moved)
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
+def test_images_give_the_answer_of_their_doubles(solver, calls):
+    images = np.clip(100 + 9 * correlated(0, 300, 70), 0, 255).astype("u1")
+    fitted = kh.PCA(3, svd_solver=solver).fit(images)
+    assert calls
+    assert_same_model(fitted, kh.PCA(3, svd_solver="full").fit(images.astype(float)))

@@ -189,3 +189,17 @@ def test_lanczos_gives_way_on_a_flat_spectrum():
     pca = kh.PCA(3).fit(X)
     assert "lanczos in float64 could only bound" in pca.fit_info_.reason
     assert_allclose(pca.explained_variance_, variances(X)[:3])
+
+
+@pytest.mark.parametrize("stored", ["f8", "f4", "f2", "u1"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("n", "offset"), [(900, 3), (9000, 3), (9000, 200)])
+def test_scores_whether_or_not_the_mean_can_wait(stored, order, n, offset):
+    X = np.clip(offset + correlated(0, n, 70) / 8, 0, 255).astype(stored, order=order)
+    pca = kh.PCA(0.9)
+    scores, centred = pca.fit_transform(X), X.astype(float) - X.mean(axis=0, dtype=float)
+    centred -= centred.mean(axis=0)  # NumPy sums down a column one term at a time.
+    values = np.linalg.svd(centred, compute_uv=False) ** 2
+    assert pca.n_components_ == np.count_nonzero(np.cumsum(values) <= 0.9 * values.sum()) + 1
+    error = np.abs(scores - centred @ pca.components_.T).max() / centred.std()
+    assert error < (1e-11 if scores.dtype == float else 2e-5)

@@ -15,6 +15,8 @@ from typing import Any
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
 from threadpoolctl import ThreadpoolController
 
+ONE_THREAD_CELLS = 2**19
+"""Up to here, waking a second thread costs more than it saves."""
 _lock = threading.Lock()
 _holds: dict[ExitStack, dict[str, int]] = {}
 """What undoes each hold, and the limits that it lowered, by the path of their library."""
@@ -78,4 +80,4 @@ def single_threaded_blas() -> Iterator[None]:
 
 def blas_for(cells: int) -> AbstractContextManager[None]:
     """Keep a small job on one thread: on a busy machine, waiting for others takes far longer."""
-    return single_threaded_blas() if 2**9 < cells <= 2**17 else nullcontext()
+    return single_threaded_blas() if 2**9 < cells <= ONE_THREAD_CELLS else nullcontext()

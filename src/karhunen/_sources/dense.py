@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from karhunen._sources.arrays import DType, Matrix
+from karhunen._sources.blas import ONE_THREAD_CELLS
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source, T
 from karhunen._sources.threads import in_parallel, split
@@ -28,7 +29,7 @@ class DenseSource(Source):
         return self.n_rows * self.n_columns
 
     def _slices(self, scratch: int) -> list[slice]:
-        if not self.device.is_host:
+        if not self.device.is_host or self.n_stored <= ONE_THREAD_CELLS:
             return [slice(0, self.n_rows)]
         return split(self.n_rows, self.n_stored * max(self.dtype.itemsize, 4), scratch)
 

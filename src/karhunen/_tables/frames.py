@@ -63,7 +63,7 @@ def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
 
 def frame_values(frame: pd.DataFrame) -> Matrix:
     """Return a frame's cells. One of a single type is not copied, and a sparse one stays so."""
-    dtypes = set(frame.dtypes)
+    dtypes = set(frame.dtypes.tolist())
     if len(dtypes) > 1 and not any(isinstance(each, pd.SparseDtype) for each in dtypes):
         reserve(8 * frame.size, "Joining columns of several types", "Give them all one type.")
     if _needs_long_type(frame, dtypes):

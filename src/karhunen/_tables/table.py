@@ -157,12 +157,10 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         check_shape((0, len(data.columns)))
         return Table(ClusterSource(dask_values(data)), list(data.columns))
     if (frame := as_pandas(data)) is not None:
-        kept = matching(fitted, list(frame.columns))
-        frame = frame if kept is None else frame.iloc[:, kept]
+        if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
+            frame, names = frame.iloc[:, kept], [names[each] for each in kept]
         check_shape(frame.shape)
-        return replace(
-            as_table(frame_values(frame)), columns=list(frame.columns), index=frame.index
-        )
+        return Table(as_table(frame_values(frame)).source, names, frame.index)
     return _unlabelled(with_blanks(data).data if hasattr(data, "coords") else data)
 
 

@@ -1,5 +1,7 @@
 """The leading eigenpairs of a dense Hermitian matrix, and no others."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
@@ -10,30 +12,36 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import HOST, Device
 
-_SMALL = 128
+_TINY, _SMALL = 32, 128
 _KRYLOV_SIZE = 1000
 _KRYLOV_RESIDUAL = 1e-13
 
 
-def eigenpairs(matrix: Array, count: int, device: Device = HOST) -> Spectrum:
-    """Return eigenpairs of a positive semi-definite matrix, which may be overwritten."""
+def eigenpairs(
+    matrix: Array, count: int, device: Device = HOST, enough: float | None = None
+) -> Spectrum:
+    """Return eigenpairs of a positive semi-definite matrix, which may be overwritten.
+
+    There may be fewer than `count`, if their sum passes `enough`.
+    """
     with blas_for(matrix.size):
-        return _eigenpairs(matrix, count, device)
+        return _eigenpairs(matrix, count, device, enough)
 
 
-def _eigenpairs(matrix: Array, count: int, device: Device) -> Spectrum:
+def _eigenpairs(matrix: Array, count: int, device: Device, enough: float | None) -> Spectrum:
     size = len(matrix)
     if not device.is_host and size > _SMALL:
         values, vectors = device.xp.linalg.eigh(device.put(matrix))
         values, vectors = device.get(values), device.get(vectors[:, size - count :])
-    elif size <= _SMALL or 2 * count > size:
+    elif size <= _TINY or (2 * count > size and enough is None):
         values, vectors = np.linalg.eigh(matrix)
     elif size >= _KRYLOV_SIZE and 40 * count <= size and (found := _by_krylov(matrix, count)):
         return found
     elif matrix.dtype.kind == "c":
         values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
     else:
-        values, vectors = _by_tridiagonal(matrix, count)
+        values, vectors = _by_tridiagonal(matrix, count, enough)
+        count = len(values)
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
     return Spectrum(np.maximum(values, 0), vectors.conj().T, np.zeros(count))
 
@@ -53,19 +61,31 @@ def _by_krylov(matrix: Array, count: int) -> Spectrum | None:
     return found if np.all(found.errors <= problem.targets(found.values)) else None
 
 
-def _by_tridiagonal(matrix: Array, count: int) -> tuple[Array, Array]:
+def _tridiagonal_pairs(diagonal: Array, beside: Array, count: int) -> tuple[Array, Array]:
     """Use MRRR for a subset. LAPACK's own driver turns to bisection there, at twice the cost."""
+    size = len(diagonal)
+    if count > max(size / 6, size * size / 5000):  # Divide and conquer then finds all sooner.
+        values, vectors = linalg.eigh_tridiagonal(diagonal, beside, check_finite=False)
+        return values[size - count :], vectors[:, size - count :]
+    solve = partial(linalg.eigh_tridiagonal, diagonal, beside, False, "i", (size - count, size - 1))
+    try:
+        values, vectors = solve(lapack_driver="stemr")
+    except linalg.LinAlgError:  # MRRR gives up on some tight clusters.
+        values, vectors = solve()
+    return values, vectors
+
+
+def _by_tridiagonal(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array]:
+    """Only the vectors that are wanted are found, and turned back."""
     size, lapack = len(matrix), linalg.lapack
     packed, diagonal, beside, tau, _ = lapack.dsytrd(
         matrix.T, lower=True, lwork=64 * size, overwrite_a=True
     )
-    wanted = (size - count, size - 1)
-    try:
-        values, vectors = linalg.eigh_tridiagonal(
-            diagonal, beside, select="i", select_range=wanted, lapack_driver="stemr"
-        )
-    except linalg.LinAlgError:  # MRRR gives up on some tight clusters.
-        values, vectors = linalg.eigh_tridiagonal(diagonal, beside, select="i", select_range=wanted)
+    if enough is not None:
+        sums = np.cumsum(linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")[::-1])
+        # The two solvers round differently, so the caller counts again, with one to spare.
+        count = min(int(np.count_nonzero(sums <= enough * (1 + 1e-9))) + 2, count)
+    values, vectors = _tridiagonal_pairs(diagonal, beside, count)
     vectors = vectors.copy(order="F")
     # The reflectors start one row down: the same memory, read from its second element.
     reflectors = packed.ravel(order="F")[1 : 1 + size * (size - 1)].reshape(size - 1, size).T

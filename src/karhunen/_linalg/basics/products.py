@@ -12,12 +12,13 @@ from functools import cache
 import numpy as np
 from scipy.linalg import cython_blas
 
-from karhunen._linalg.basics.tiles import MAX_TILE_ROWS, runs
+from karhunen._linalg.basics.tiles import MAX_TILE_ROWS, is_in_place, runs
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.device import Device
 
 _SMALL_TILE = 2**12
 """Cells. Below this, a call through ctypes costs more than it saves."""
+_BELOW = np.tri(64, k=-1, dtype=bool)
 DOUBLE_RUN = 2**16
 """Rows summed apart before they join the total, so that rounding builds up slowly."""
 
@@ -44,16 +45,17 @@ def _syrk(dtype: DType) -> Callable[..., None] | None:
 
 def _add_to_triangle(syrk: Callable[..., None], tile: Array, total: Array) -> None:
     n_rows, p = (ctypes.byref(ctypes.c_int(size)) for size in tile.shape)
-    one = ctypes.byref(np.ctypeslib.as_ctypes_type(tile.dtype)(1))
+    one = ctypes.byref(ctypes.c_float(1) if tile.itemsize == 4 else ctypes.c_double(1))
+    apart = ctypes.byref(ctypes.c_int(tile.strides[1] // tile.itemsize))
     # To Fortran a C matrix is its transpose, so its lower triangle is our upper one.
-    transpose, stride = (b"N", p) if tile.flags.c_contiguous else (b"T", n_rows)
+    transpose, stride = (b"N", p) if tile.flags.c_contiguous else (b"T", apart)
     syrk(b"L", transpose, p, n_rows, one, tile.ctypes.data, stride, one, total.ctypes.data, p)
 
 
 def mirror(matrix: Array) -> None:
     for band in runs(len(matrix), 64):
-        corner = np.triu(matrix[band, band])
-        matrix[band, band] = corner + np.triu(corner, 1).T
+        corner = matrix[band, band]
+        np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
         matrix[band.stop :, band] = matrix[band, band.stop :].T
 
 
@@ -73,7 +75,7 @@ class CrossProducts:
             self._earlier, self._rows = self._sum(), 0
             self._recent = device.zeros(self._recent.shape, precision)
         self._rows += tile.shape[0]
-        is_plain = device.is_host and tile.flags.forc and tile.dtype == precision
+        is_plain = device.is_host and is_in_place(tile, precision)
         if is_plain and tile.size > _SMALL_TILE and (syrk := _syrk(precision)):
             _add_to_triangle(syrk, tile, self._recent)
             self._is_triangle = True

@@ -49,19 +49,28 @@ def runs(length: int, step: int) -> Iterator[slice]:
         yield slice(start, min(start + step, length))
 
 
+def is_in_place(values: Matrix, dtype: DType) -> bool:
+    """Whether BLAS can read this as it lies: by rows or by columns, with gaps only between them."""
+    if not (isinstance(values, np.ndarray) and values.dtype == dtype and values.flags.aligned):
+        return False
+    (down, across), size = values.strides, values.itemsize
+    is_by_column = down == size and len(values) * size <= across < 2**31 and not across % size
+    return values.flags.c_contiguous or is_by_column
+
+
 def _host_tiles(
     values: Matrix, origin: Array | None, dtype: DType, rows: int
 ) -> Iterator[tuple[slice, Array]]:
     n_rows, n_columns = values.shape
     is_sparse = sparse.issparse(values)
-    if origin is None and not is_sparse and values.dtype == dtype and values.flags.c_contiguous:
+    if origin is None and is_in_place(values, dtype):
         yield from ((run, values[run]) for run in runs(n_rows, rows))
         return
     by_column = not is_sparse and abs(values.strides[0]) < abs(values.strides[1])
     buffer = np.empty(min(rows, n_rows) * n_columns, dtype)
     shift = np.zeros((1, n_columns), dtype) if origin is None else origin.astype(dtype)[None]
-    if n_columns < 64 and n_rows > rows and not by_column:
-        shift = np.tile(shift, (rows, 1))  # One long loop, where broadcasting makes one a row.
+    if n_columns < 256 and n_rows > 2 * rows and not by_column:
+        shift = shift.repeat(rows, axis=0)  # One long loop, where broadcasting makes one a row.
     is_long_integer = values.dtype.kind in "iu" and np.abs(shift).max() > 2**52
     for run in runs(n_rows, rows):
         part = row_view(values, run).toarray() if is_sparse else values[run]
@@ -71,6 +80,13 @@ def _host_tiles(
             low = part & 2047
             np.subtract(part - low, shift[: len(part)], out=tile)
             tile += low
+        elif origin is None:
+            np.copyto(tile, part)
+        elif (
+            part.itemsize < dtype.itemsize
+        ):  # Two plain loops beat one that converts through a buffer.
+            np.copyto(tile, part)
+            tile -= shift[: len(part)]
         else:
             np.subtract(part, shift[: len(part)], out=tile)
         yield run, tile

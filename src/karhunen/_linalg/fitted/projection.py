@@ -1,5 +1,6 @@
 """Scores of new rows, a tile at a time and without a centred copy."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,20 @@ from scipy import sparse
 from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.tiles import has_long_rows, runs, tile_rows, tiles
-from karhunen._sources.arrays import Array, DType, double
+from karhunen._sources.arrays import Array, DType, double, real_type
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
 from karhunen.errors import DataError
 
 _PREPARED_CELLS = 2**21
+_FEW_CELLS = 2**13
+_WIDE = 128
+_LARGE_MATRIX = 2**17
+_HARMLESS_MEAN = {4: 16, 8: 1024}
+"""How many standard deviations may be taken off after the product, by the bytes of a real.
+
+The rounding is then about that of the cells themselves: 2e-6 of the spread, or 2e-13.
+"""
 
 
 @dataclass(frozen=True)
@@ -31,21 +40,33 @@ class _Affine:
         if sparse.issparse(block.values) and has_long_rows(block.values):
             dtype = double(dtype)
         matrix, constant = device.put(self.matrix, dtype), device.put(self.constant)
-        step, out_type = tile_rows(len(self.matrix), dtype, 256), device.dtype_of(out)
+        if sparse.issparse(block.values):
+            matrix = np.ascontiguousarray(matrix)
+        (p, k), out_type = self.matrix.shape, device.dtype_of(out)
+        # BLAS copies the matrix for each tile, so a large one needs many rows to pay for that.
+        step = tile_rows(max(p, k), dtype, 256 if p * k < _LARGE_MATRIX else 2048)
+        is_direct = device.is_host and out_type == dtype and not sparse.issparse(block.values)
+        if is_direct and 1 < k < _WIDE and block.values.shape[0] > 64:
+            constant = constant[None].repeat(
+                min(step, len(out)), axis=0
+            )  # One loop, not one a row.
         if not self.matrix.size:  # No score could show a bad cell.
             check_finite(block)
         with np.errstate(all="ignore"):
             for rows, tile in tiles(block, self.origin, dtype, step, keep_sparse=True):
-                scores = tile @ matrix if sparse.issparse(tile) else device.dot(tile, matrix)
-                scores += constant
-                scores = device.cast(scores, out_type)
+                if is_direct:
+                    scores = np.matmul(tile, matrix, out=out[rows])
+                    scores += constant[: len(scores)] if constant.ndim == 2 else constant
+                else:
+                    scores = tile @ matrix if sparse.issparse(tile) else device.dot(tile, matrix)
+                    scores += constant
+                    out[rows, :] = scores = device.cast(scores, out_type)
                 if not device.xp.all(device.xp.isfinite(scores)):
                     check_finite(block)
                     raise DataError(
                         f"The result is too large for {out_type}. Look for a wild value from row "
                         f"{block.start + rows.start} on, or pass the data as float64."
                     )
-                out[rows, :] = scores
 
 
 @dataclass(frozen=True)
@@ -87,10 +108,15 @@ def project(
     """
     precision = _precision(source, matrix, dtype)
     centre = centre.rounded(precision)
+    is_large = (source.n_rows or math.inf) * source.n_columns > _FEW_CELLS
+    reach = _HARMLESS_MEAN[real_type(precision).itemsize] * spread
     if source.storage in ("sparse", "cluster"):  # A cluster's chunks may be sparse.
         centre = centre.rebased(np.where(np.abs(centre.origin) > 2 * spread, centre.origin, 0))
+    elif is_large and np.all(np.abs(centre.origin) <= reach):
+        centre = centre.rebased(np.zeros_like(centre.origin))
     constant = (-centre.offset @ matrix).astype(precision)
-    affine = _Affine(centre.origin, np.ascontiguousarray(matrix, precision), constant)
+    origin = centre.origin if centre.origin.any() else None
+    affine = _Affine(origin, np.asarray(matrix, precision), constant)
     return source.map_rows(prepared(prepare, affine), matrix.shape[1], dtype)
 
 

@@ -12,6 +12,7 @@ from karhunen._sources.source import Source, T
 DENSE_WORK = 25 * 10**8
 """Multiply-adds, with 32 for reading a cell. A smaller job is over before a kernel is compiled."""
 SPARSE_ENTRIES = 10**6
+READABLE = tuple(map(np.dtype, ("f8", "f4", "f2", "i1", "u1", "i2", "u2")))
 
 
 def suits(source: Source, earlier_rows: int = 0) -> bool:
@@ -52,6 +53,6 @@ def _would_gain(source: Source, earlier_rows: int) -> bool:
     if source.storage == "sparse":
         is_suited = source.n_stored >= SPARSE_ENTRIES and values.dtype.kind != "c"
     else:
-        is_readable = values.dtype in (np.float32, np.float64) and values.flags.aligned
+        is_readable = values.dtype in READABLE and values.flags.aligned
         is_suited = is_readable and _is_large(n_rows, p)
     return is_suited and source.n_rows > 0

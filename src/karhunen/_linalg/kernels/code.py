@@ -16,6 +16,10 @@ _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
 _ELEMENTS = {
     "float32": ir.FloatType(),
     "float64": ir.DoubleType(),
+    "float16": ir.HalfType(),
+    "int8": _BYTE,
+    "int16": ir.IntType(16),
+    "uint16": ir.IntType(16),
     "int32": _WORD,
     "int64": INDEX,
     "uint8": _BYTE,
@@ -89,6 +93,12 @@ class Pointer:
         builder, element = self.code.builder, _ELEMENTS[self.dtype.name]
         kind = element if lanes is None else ir.VectorType(element, lanes)
         raw = builder.load(self._to(kind), align=1)
+        if self.dtype.itemsize < 4:  # Cells of data, all of which a float32 holds exactly.
+            convert = {"f": builder.fpext, "i": builder.sitofp, "u": builder.uitofp}[
+                self.dtype.kind
+            ]
+            single = ir.FloatType() if lanes is None else ir.VectorType(ir.FloatType(), lanes)
+            return Value(self.code, convert(raw, single))
         return Value(self.code, builder.sext(raw, INDEX) if self.dtype.kind == "i" else raw)
 
     def store(self, vector: Value) -> None:

@@ -23,6 +23,7 @@ MAX_SIDE = 2048
 """Beyond this, BLAS is as fast."""
 _DOUBLE = np.dtype(np.float64)
 _TILE = 256
+"""With more rows, the products of bytes would not be exact in single precision."""
 _SQUARES_TILE = 8
 _CALL_WORK = 2**32
 """About twice the multiply-adds of one call, during which no interrupt is seen."""
@@ -45,6 +46,8 @@ def sums_and_products(
     values: Array, origin: Array, weights: Array | None, precision: DType, diagonal: bool
 ) -> tuple[Array, Array]:
     """Return the sums of w d and of w dᵀd (or its diagonal), where d = row - origin."""
+    if values.itemsize == 1 and weights is None and np.all(origin.astype(values.dtype) == origin):
+        precision = np.dtype(np.float32)  # A tile's sums are whole and under 2²⁴, and so exact.
     lanes = vector_bytes() // precision.itemsize
     variant = _Variant(values.dtype, precision, lanes, weights is not None, diagonal)
     shift = np.pad(origin.astype(precision), (0, lanes))

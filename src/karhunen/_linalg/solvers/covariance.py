@@ -13,7 +13,9 @@ from karhunen._sources.arrays import Array, epsilon
 
 def covariance_eigh(operator: Operator, request: Request) -> Spectrum:
     """Solve from the moments alone. Squaring costs the eigenvalues far below the largest."""
-    found = eigenpairs(standardised_scatter(operator), request.count, operator.device)
+    found = eigenpairs(
+        standardised_scatter(operator), request.count, operator.device, request.enough
+    )
     found = found.first(request.kept(found.values))
     return replace(found, errors=found.errors + rounding_error(operator, found.values[0]))
 

@@ -52,7 +52,7 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     matrix, *others = in_parallel(inner_products, parts)
     while others:
         matrix += others.pop()
-    found = eigenpairs(matrix, request.count, device)
+    found = eigenpairs(matrix, request.count, device, request.enough)
     found = found.first(request.kept(found.values))
     scores, axes = device.put(found.vectors, dtype), np.empty((len(found.values), p), wide)
 

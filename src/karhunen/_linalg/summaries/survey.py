@@ -29,7 +29,7 @@ SPARSE_PRODUCT_DENSITY = 0.03
 """Above this share of stored entries, BLAS on dense tiles beats a sparse product."""
 _MAX_CANCELLATION = 16
 _UNSHIFTED_CANCELLATION = 1024
-_LARGE_BLOCK = 10**7
+_LARGE_BLOCK = 2**16
 """Cells. In a larger block of doubles, a small mean is not worth the copy that shifts it."""
 _SINGLE_RANGE = (1e-12, 1e15)
 

@@ -304,9 +304,10 @@ class PCA(Transformer):
         weights = self._axes().conj().T
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
-        weights = weights * self._gain()[:, None]
+        if ((gain := self._gain()) != 1).any():  # The axes of a wide table are as large as it is.
+            weights = weights * gain[:, None]
         if self._whitens:
-            weights *= reciprocal(self._score_deviations)
+            weights = weights * reciprocal(self._score_deviations)
         prepare = self._blank_filler().stand_in if options.allows_blanks else None
         with table.naming_cells():
             dtype = self._result_type(table)
