@@ -52,11 +52,8 @@ def with_blanks(labelled: Any) -> Any:
     is_coded = _is_coded(labelled, labelled.data)
     if isinstance(is_coded, np.ndarray) and not is_coded.any():
         return labelled
-    if (
-        labelled.dtype.kind == "u"
-        and isinstance(is_coded, np.ndarray)
-        and not _is_declared(labelled)
-    ):
+    is_declared = {"_FillValue", "missing_value"} & set(labelled.attrs)
+    if labelled.dtype.kind == "u" and isinstance(is_coded, np.ndarray) and not is_declared:
         warnings.warn(
             f"Cells of {labelled.values[is_coded][0]:,} were taken as missing, since NetCDF marks "
             "unwritten cells so. If they are saturated readings, pass data.drop_encoding().",
@@ -64,10 +61,6 @@ def with_blanks(labelled: Any) -> Any:
             stacklevel=2,
         )
     return labelled.copy(data=np.where(is_coded, np.nan, labelled.data))
-
-
-def _is_declared(variable: Any) -> bool:
-    return bool({"_FillValue", "missing_value"} & set(variable.attrs))
 
 
 def _blanked(values: Array, is_blank: Any) -> Array:

@@ -208,7 +208,45 @@ class SparsePCA(Transformer):
         return output_type(table, self.components_.dtype)
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        names, axes = study.table.column_labels, self.components_.T
+        shares, components = self.explained_variance_ratio_, component_names(self.n_components_)
+        variances = variance_table(self.explained_variance_, shares)
+        gains = reciprocal(np.sqrt(self._score_covariance.diagonal()))
+        column_gains = self._total * reciprocal(self._spread / self.scale_)
+        cost = {"n_nonzero": self.n_nonzero_, "cumulative": np.cumsum(shares)}
+        tables = {
+            "eigenvalues": variances,
+            "components": variances,
+            "sparsity": pd.DataFrame(cost | {"pca": np.cumsum(self._dense_shares)}, components),
+            "column_coordinates": by_component(self.loadings_, names),
+            "column_contributions": by_component(axes**2, names),
+            "column_correlations": by_component(
+                self._column_covariance.T * gains * column_gains[:, None], names
+            ),
+            "axes": by_component(axes, names),
+            "score_correlation": by_component(
+                self._score_covariance * np.outer(gains, gains), components
+            ),
+            **cloud("row", study.index, on_host(self._scores(study.table)), None, study.masses),
+        }
+        if (extra := study.extra_rows) is not None:
+            tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
+        finding = (
+            f"The components use {int(axes.any(axis=1).sum()):,} of the "
+            f"{plural(len(names), 'column')}. As many ordinary components would hold "
+            f"{percent(self._dense_shares.sum())} of the variance."
+        )
+        return Description(
+            title="Sparse PCA",
+            methods=f"Columns were centred{' and scaled to unit variance' * self.scale}. Each "
+            f"component's columns were chosen by the generalised power method (Journée, Nesterov, "
+            f"Richtárik and Sepulchre 2010), {_rule(self)}, and their weights were not shrunk. "
+            "Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani 2006).",
+            tables=tables,
+            notes=_notes(self, study),
+            findings=[finding],
+            ddof=None if self.scale else 1,
+        )
 
 
 def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, Any]:
@@ -235,48 +273,6 @@ def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, A
         "_total": whole.total,
         "_dense_shares": whole.shares[: len(found.axes)],
     }
-
-
-def describe(model: "SparsePCA", study: Study) -> Description:
-    names, axes = study.table.column_labels, model.components_.T
-    shares, components = model.explained_variance_ratio_, component_names(model.n_components_)
-    variances = variance_table(model.explained_variance_, shares)
-    gains = reciprocal(np.sqrt(model._score_covariance.diagonal()))
-    column_gains = model._total * reciprocal(model._spread / model.scale_)
-    cost = {"n_nonzero": model.n_nonzero_, "cumulative": np.cumsum(shares)}
-    tables = {
-        "eigenvalues": variances,
-        "components": variances,
-        "sparsity": pd.DataFrame(cost | {"pca": np.cumsum(model._dense_shares)}, components),
-        "column_coordinates": by_component(model.loadings_, names),
-        "column_contributions": by_component(axes**2, names),
-        "column_correlations": by_component(
-            model._column_covariance.T * gains * column_gains[:, None], names
-        ),
-        "axes": by_component(axes, names),
-        "score_correlation": by_component(
-            model._score_covariance * np.outer(gains, gains), components
-        ),
-        **cloud("row", study.index, on_host(model._scores(study.table)), None, study.masses),
-    }
-    if (extra := study.extra_rows) is not None:
-        tables |= cloud("supplementary_row", extra.index, model._scores(extra), None, None)
-    finding = (
-        f"The components use {int(axes.any(axis=1).sum()):,} of the "
-        f"{plural(len(names), 'column')}. As many ordinary components would hold "
-        f"{percent(model._dense_shares.sum())} of the variance."
-    )
-    return Description(
-        title="Sparse PCA",
-        methods=f"Columns were centred{' and scaled to unit variance' * model.scale}. Each "
-        f"component's columns were chosen by the generalised power method (Journée, Nesterov, "
-        f"Richtárik and Sepulchre 2010), {_rule(model)}, and their weights were not shrunk. "
-        "Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani 2006).",
-        tables=tables,
-        notes=_notes(model, study),
-        findings=[finding],
-        ddof=None if model.scale else 1,
-    )
 
 
 def _rule(model: "SparsePCA") -> str:

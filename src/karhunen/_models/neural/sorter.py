@@ -231,7 +231,33 @@ class SpikeSorter(Transformer):
         return study_of(data, roles)
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        pca, labels, units = self.pca_, self.labels_, self.isolation_
+        aligned = self._aligned(study.data)[0]
+        scores = self.transform(study.data)
+        spikes = self._apply(study.data)[["unit", "probability", "shift"]].set_axis(study.index)
+        spikes["stray"] = self.outliers_
+        variances = variance_table(pca.explained_variance_, pca.explained_variance_ratio_)
+        names = pd.Categorical.from_codes(labels, [f"unit {unit}" for unit in units.index])
+        tables = {
+            "eigenvalues": variances,
+            "components": variances,
+            "units": units,
+            "unit_waveforms": _waveform_table(aligned, np.where(self.outliers_, -1, labels)),
+            "spikes": spikes,
+            "row_coordinates": by_component(scores, study.index),
+            "groups": pd.DataFrame({"unit": names}, study.index),
+        }
+        if self.n_units is None:
+            counts = pd.RangeIndex(1, len(self.bic_) + 1, name="gaussians")
+            tables["mixture_choice"] = pd.DataFrame({"BIC": self.bic_}, counts)
+        return Description(
+            title="Spike sorting",
+            methods=_methods(self),
+            tables=tables,
+            statistics={"units": self.n_units_},
+            notes=_notes(self),
+            findings=_findings(units, int(spikes["stray"].sum())),
+        )
 
 
 def _checked(recording: Recording, n_units: int) -> Array:
@@ -292,36 +318,6 @@ def _waveform_table(aligned: Array, labels: Array) -> pd.DataFrame:
         values = {"mean": own.mean(axis=0, dtype=float), "lower": lower, "upper": upper}
         parts.append(pd.DataFrame(places | values).sort_values(["channel", "sample"]))
     return pd.concat(parts).set_index("unit")
-
-
-def describe(model: "SpikeSorter", study: Study) -> Description:
-    pca, labels, units = model.pca_, model.labels_, model.isolation_
-    aligned = model._aligned(study.data)[0]
-    scores = model.transform(study.data)
-    spikes = model._apply(study.data)[["unit", "probability", "shift"]].set_axis(study.index)
-    spikes["stray"] = model.outliers_
-    variances = variance_table(pca.explained_variance_, pca.explained_variance_ratio_)
-    names = pd.Categorical.from_codes(labels, [f"unit {unit}" for unit in units.index])
-    tables = {
-        "eigenvalues": variances,
-        "components": variances,
-        "units": units,
-        "unit_waveforms": _waveform_table(aligned, np.where(model.outliers_, -1, labels)),
-        "spikes": spikes,
-        "row_coordinates": by_component(scores, study.index),
-        "groups": pd.DataFrame({"unit": names}, study.index),
-    }
-    if model.n_units is None:
-        counts = pd.RangeIndex(1, len(model.bic_) + 1, name="gaussians")
-        tables["mixture_choice"] = pd.DataFrame({"BIC": model.bic_}, counts)
-    return Description(
-        title="Spike sorting",
-        methods=_methods(model),
-        tables=tables,
-        statistics={"units": model.n_units_},
-        notes=_notes(model),
-        findings=_findings(units, int(spikes["stray"].sum())),
-    )
 
 
 def _findings(units: pd.DataFrame, strays: int) -> list[str]:

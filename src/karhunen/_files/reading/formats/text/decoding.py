@@ -69,10 +69,7 @@ def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool
     Lines end in a line feed. Bytes that the encoding lacks are kept as surrogates, so that
     `check_decoded` can give their row.
     """
-    with (
-        source.open() as raw,
-        io.TextIOWrapper(raw, encoding, errors="surrogateescape") as stream,
-    ):
+    with source.open() as raw, io.TextIOWrapper(raw, encoding, errors="surrogateescape") as stream:
         try:
             ahead, last = stream.read(1).removeprefix("\ufeff"), False
             while not last:

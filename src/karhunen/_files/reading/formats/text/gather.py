@@ -136,16 +136,12 @@ def _quickly(text: TextTable, notes: list[str]) -> Table | None:
         return _converted(text, _within_memory(parts, text.source.name, 10), groups, capacity)
 
 
-def gathered(text: TextTable, notes: list[str], keeps_text: bool) -> Table:
-    if text.is_long and not keeps_text and (table := _quickly(text, notes)):
-        return table
-    return text.table(joined(list(_within_memory(text.read(notes), text.source.name, 24))))
-
-
 def read_text(
     source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     if (text := open_text(source, options)) is None:
         return pd.DataFrame()
     notes += text.notes
-    return from_cells(gathered(text, notes, keeps_text=written is not None), notes, written)
+    if not (text.is_long and written is None and (table := _quickly(text, notes))):
+        table = text.table(joined(list(_within_memory(text.read(notes), source.name, 24))))
+    return from_cells(table, notes, written)
