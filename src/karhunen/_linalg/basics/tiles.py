@@ -82,9 +82,8 @@ def _host_tiles(
             tile += low
         elif origin is None:
             np.copyto(tile, part)
-        elif (
-            part.itemsize < dtype.itemsize
-        ):  # Two plain loops beat one that converts through a buffer.
+        elif part.itemsize < dtype.itemsize:
+            # Two plain loops beat one that converts through a buffer.
             np.copyto(tile, part)
             tile -= shift[: len(part)]
         else:

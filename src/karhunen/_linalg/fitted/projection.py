@@ -17,7 +17,8 @@ from karhunen._sources.sparse import in_memory
 from karhunen.errors import DataError
 
 _PREPARED_CELLS = 2**21
-_FEW_CELLS = 2**13
+FEW_CELLS = 2**13
+"""Up to here rows are always centred first, so that `PCA`'s short way gives the same bits."""
 _WIDE = 128
 _LARGE_MATRIX = 2**17
 _HARMLESS_MEAN = {4: 16, 8: 1024}
@@ -47,9 +48,8 @@ class _Affine:
         step = tile_rows(max(p, k), dtype, 256 if p * k < _LARGE_MATRIX else 2048)
         is_direct = device.is_host and out_type == dtype and not sparse.issparse(block.values)
         if is_direct and 1 < k < _WIDE and block.values.shape[0] > 64:
-            constant = constant[None].repeat(
-                min(step, len(out)), axis=0
-            )  # One loop, not one a row.
+            # One long loop, where broadcasting makes one a row.
+            constant = constant[None].repeat(min(step, len(out)), axis=0)
         if not self.matrix.size:  # No score could show a bad cell.
             check_finite(block)
         with np.errstate(all="ignore"):
@@ -108,7 +108,7 @@ def project(
     """
     precision = _precision(source, matrix, dtype)
     centre = centre.rounded(precision)
-    is_large = (source.n_rows or math.inf) * source.n_columns > _FEW_CELLS
+    is_large = (source.n_rows or math.inf) * source.n_columns > FEW_CELLS
     reach = _HARMLESS_MEAN[real_type(precision).itemsize] * spread
     if source.storage in ("sparse", "cluster"):  # A cluster's chunks may be sparse.
         centre = centre.rebased(np.where(np.abs(centre.origin) > 2 * spread, centre.origin, 0))

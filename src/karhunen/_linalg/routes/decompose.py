@@ -181,9 +181,8 @@ def _until_enough(
         at_least = lacking / max(spectrum.values[-1], lacking / request.count, 1e-300)
         count = min(count + max(count, math.ceil(1.5 * at_least)), request.count)
         if request.may_give_way and count > max(2 * FIRST_GUESS, request.count // 20):
-            return replace(
-                spectrum.below(math.inf), passes=passes
-            )  # The plan did not pay for more.
+            # The plan did not pay for more.
+            return replace(spectrum.below(math.inf), passes=passes)
         reserve_for("lanczos", shape_of(operator.source, operator.moments.n_rows), count)
 
 

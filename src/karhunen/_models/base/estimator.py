@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._linalg.fitted.projection import FEW_CELLS
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
@@ -27,8 +28,6 @@ from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
-
-_FEW_CELLS = 2**13
 
 
 def column_state(table: Table) -> dict[str, Any]:
@@ -142,7 +141,7 @@ class Estimator(BaseEstimator, ABC):
         """Return a small, finite NumPy array of new rows at once; None for anything else."""
         if type(data) is not np.ndarray or data.dtype.kind not in "fc":
             return None
-        is_few = 0 < data.size <= _FEW_CELLS and data.shape[1:] == (self.n_features_in_,)
+        is_few = 0 < data.size <= FEW_CELLS and data.shape[1:] == (self.n_features_in_,)
         return data if is_few and math.isfinite(np.vdot(data, data).real) else None
 
     def _table(self, data: Any) -> Table:
