@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from karhunen._cli.main import main
+from karhunen._linalg.kernels import machine
 
 
 @pytest.fixture
@@ -18,6 +19,17 @@ def run(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(out=out, err=err)
 
     return command
+
+
+@pytest.fixture
+def without_kernels(monkeypatch):
+    monkeypatch.setattr(machine, "_failure", "they are turned off")
+
+
+@pytest.fixture(params=["kernels", "twins"])
+def either_way(request):
+    if request.param == "twins":
+        request.getfixturevalue("without_kernels")
 
 
 def pytest_collection_finish():

@@ -7,49 +7,58 @@ import sys
 
 import pytest
 
-from karhunen._linalg.kernels import compiler, store
+from karhunen._linalg.kernels import machine, store
+from karhunen._linalg.kernels.programs import panels, program
 from karhunen._linalg.kernels.store import kept
+
+needs_kernels = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 
 
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Number the builds, and keep them in a folder of their own."""
-    monkeypatch.setattr(store, "user_cache_path", lambda _: tmp_path / "kept")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "kept")
     numbers = itertools.count(1)
     return lambda: b"build %d" % next(numbers)
 
 
-def test_other_sources_or_settings_are_built_anew(build, tmp_path):
-    source = tmp_path / "source.py"
-    source.write_text("one")
-    assert kept(build, [source], "avx2") == kept(build, [source], "avx2") == b"build 1"
-    assert kept(build, [source], "avx512") == b"build 2"
-    source.write_text("two")
-    assert kept(build, [source], "avx2") == b"build 3"
-    source.unlink()
-    assert [kept(build, [source], "avx2") for _ in range(2)] == [b"build 4", b"build 5"]
+def test_other_sources_variants_or_processors_have_other_names(monkeypatch):
+    def names():
+        return {panels.fill.file_name(x, size) for x in panels.fill.variants for size in (32, 64)}
+
+    before = names()
+    monkeypatch.setattr(program, "_sources", lambda: b"changed")
+    assert len(before | names()) == 4 * len(panels.fill.variants)
+
+
+def test_the_package_comes_before_the_cache(build, tmp_path, monkeypatch):
+    assert [kept(name, build) for name in "aba"] == [b"build 1", b"build 2", b"build 1"]
+    monkeypatch.setattr(store, "BUILT", tmp_path)
+    (tmp_path / "a").write_bytes(program.sealed("a", b"shipped"))
+    assert kept("a", build) == b"shipped"
 
 
 @pytest.mark.parametrize("length", [0, 10, -1])
 def test_a_file_cut_short_is_replaced(build, tmp_path, length):
-    kept(build, [], "")
-    (path,) = tmp_path.rglob("*.kernel")
+    kept("a", build)
+    path = tmp_path / "kept" / "a"
     path.write_bytes(path.read_bytes()[:length])
-    assert kept(build, [], "") == kept(build, [], "") == b"build 2"
+    assert kept("a", build) == kept("a", build) == b"build 2"
 
 
 def test_nowhere_to_write(build, tmp_path):
     (tmp_path / "kept").touch()
-    assert [kept(build, [], "") for _ in range(2)] == [b"build 1", b"build 2"]
+    assert [kept("a", build) for _ in range(2)] == [b"build 1", b"build 2"]
 
 
-@pytest.mark.skipif(bool(compiler.obstacle()), reason=compiler.obstacle())
-def test_a_second_process_compiles_nothing_and_agrees_to_the_bit(tmp_path):
+@needs_kernels
+def test_without_built_kernels_only_the_first_process_compiles(tmp_path):
     program = (
-        "import sys, numpy, karhunen\n"
-        "model = karhunen.PCA(2)\n"
-        "model.fit(numpy.random.default_rng(0).random((20_000, 512)))\n"
-        "print('karhunen._linalg.kernels.code' in sys.modules, model.components_.tobytes().hex())"
+        "import sys, numpy, pathlib, karhunen\n"
+        "from karhunen._linalg.kernels import store\n"
+        f"store.BUILT = pathlib.Path({str(tmp_path)!r})\n"
+        "model = karhunen.PCA(2).fit(numpy.random.default_rng(0).random((20_000, 12)))\n"
+        "print('llvmlite' in sys.modules, model.components_.tobytes().hex())"
     )
     command = [sys.executable, "-c", program]
     environment = os.environ | {"XDG_CACHE_HOME": os.fspath(tmp_path)}

@@ -1,245 +1,228 @@
-"""The compiled kernels give what NumPy gives, in any layout and with vectors of either size."""
+"""The kernels give what NumPy gives, at ragged sizes, in any layout, for each instruction set."""
 
-import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from types import SimpleNamespace
+import mmap
+from ctypes import CDLL, c_size_t, c_void_p
 
-import accuracy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from truth import assert_same_model, correlated
 
-import karhunen as kh
-from karhunen._linalg.kernels import choice, compiler, scatter, thin
-from karhunen._linalg.routes import decompose
-from karhunen.errors import DataError
+from karhunen._linalg.kernels import machine, spectrum
+from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.kernels.machine import Processor
+from karhunen._linalg.kernels.product import write_product
+from karhunen._linalg.kernels.programs.panels import fill
+from karhunen._linalg.kernels.scatter import grain_error, sums_and_products
+from karhunen._linalg.kernels.shifted import Shifted, Side
 
-pytestmark = pytest.mark.skipif(bool(compiler.obstacle()), reason=compiler.obstacle())
+pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
-SHAPES = [(1, 1), (3, 7), (257, 16), (70, 25), (600, 49), (40, 301)]
+SHAPES = [(1, 1), (3, 7), (257, 16), (70, 25), (600, 49), (40, 301), (530, 210)]
+HERE = machine.processor()
+PROCESSORS = sorted({Processor(32), Processor(HERE.vector_bytes), HERE})
 
 
-@pytest.fixture(params=[32, 64])
-def vectors(request, monkeypatch):
-    """LLVM splits a vector that is too long for the processor, so both sizes run on any."""
-    for module in (scatter, thin):
-        monkeypatch.setattr(module, "vector_bytes", lambda: request.param)
+@pytest.fixture(params=PROCESSORS, ids=str, autouse=True)
+def processor(request, monkeypatch):
+    monkeypatch.setattr(machine, "processor", lambda: request.param)
 
 
-@pytest.fixture
-def calls(monkeypatch):
-    """Send jobs of any size to the kernels, and list the calls."""
-    found = []
-
-    def counted(*arguments):
-        found.append(arguments[0])
-        compiler.run(*arguments)
-
-    monkeypatch.setattr(choice, "DENSE_WORK", 0)
-    monkeypatch.setattr(choice, "SPARSE_ENTRIES", 0)
-    monkeypatch.setattr(decompose, "decompose_small", lambda *_: None)
-    for module in (scatter, thin):
-        monkeypatch.setattr(module, "run", counted)
-    return found
+@pytest.fixture(params=[1, 3])
+def threads(request, monkeypatch):
+    """Also cut the work into many calls."""
+    monkeypatch.setattr(machine, "threads_for", lambda _: request.param)
+    monkeypatch.setattr(machine, "CALL_WORK", 10**12 if request.param == 1 else 10**6)
 
 
 def whole_numbers(shape, dtype=DOUBLE, seed=0):
     """Their products and sums are exact in either precision, in any order."""
-    return np.random.default_rng(seed).integers(-9, 10, shape).astype(dtype)
+    return np.random.default_rng(seed).integers(0, 10, shape).astype(dtype)
 
 
 def layouts(values):
     """Yield the same numbers as they may lie in memory, some of them among NaNs."""
     yield values
     yield np.asfortranarray(values)
-    yield values[::-1, ::-1].copy()[::-1, ::-1]
-    for step in (1, 2):
+    yield values[::-1].copy()[::-1]
+    for step, order in ((1, "C"), (1, "F"), (2, "C")):
         n, p = values.shape
-        room = np.full((step * n + 2, step * p + 2), np.nan, values.dtype)
+        junk = np.nan if values.dtype.kind == "f" else 99
+        room = np.full((step * n + 2, step * p + 2), junk, values.dtype, order)
         room[1:-1:step, 1:-1:step] = values
         yield room[1:-1:step, 1:-1:step]
 
 
-@pytest.mark.usefixtures("vectors")
-@pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize(
-    ("dtype", "precision", "diagonal"),
-    [(DOUBLE, DOUBLE, False), (SINGLE, SINGLE, False), (SINGLE, DOUBLE, True)],
-)
-def test_sums_and_products(dtype, precision, diagonal, is_weighted):
-    for n, p in [*SHAPES, (70_000, 3)]:
-        values, origin = whole_numbers((n, p), dtype), whole_numbers(p, seed=1)
-        weights = (np.arange(n) % 3.0) ** 2 if is_weighted else np.ones(n)
-        shifted = values - origin
-        expected = shifted.T * weights @ shifted
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("is_scaled", [False, True])
+def test_sums_and_products(is_scaled):
+    for n, p in [*SHAPES, (140_000, 3)]:
+        values, (origin, gain) = whole_numbers((n, p)), whole_numbers((2, p), seed=1)
+        roots = np.arange(n) % 3.0 if is_scaled else np.ones(n)
+        sides = (Side(None, roots), Side(origin, gain)) if is_scaled else (Side(), Side(origin))
+        shifted = (values - origin) * roots[:, None] * (gain if is_scaled else 1)
         for laid in layouts(values):
-            given = weights if is_weighted else None
-            sums, products = scatter.sums_and_products(laid, origin, given, precision, diagonal)
-            assert_array_equal(sums, weights @ shifted)
-            assert_array_equal(products, expected.diagonal() if diagonal else expected)
+            found = sums_and_products(Shifted(laid, *sides))
+            assert_array_equal(found.sums, roots @ shifted)
+            assert_array_equal(found.products, shifted.T @ shifted)
+            squares = sums_and_products(Shifted(laid, *sides), diagonal=True).products
+            assert_array_equal(squares, found.products.diagonal())
+        if n < 1000:
+            turned = sums_and_products(Shifted(values, *sides).T)
+            assert_array_equal(turned.products, shifted @ shifted.T)
 
 
-@pytest.mark.usefixtures("vectors")
+def test_threads_that_share_a_triangle_over_several_runs(monkeypatch):
+    monkeypatch.setattr(machine, "threads_for", lambda _: 3)
+    monkeypatch.setattr("karhunen._linalg.kernels.scatter.DOUBLE_RUN", 100)
+    values = whole_numbers((350, 205))
+    assert_array_equal(sums_and_products(Shifted(values)).products, values.T @ values)
+
+
+@pytest.mark.parametrize(("stored", "precision"), fill.variants, ids=str)
+def test_every_type_is_read_exactly(stored, precision):
+    limits = np.iinfo(stored) if stored.kind != "f" else np.iinfo("i1")
+    ends = np.clip([limits.min, limits.max], -(2**17), 2**17)
+    for n, p in SHAPES:
+        exact = np.random.default_rng(0).choice(ends, (n, p), p=[0.02, 0.98])
+        # From the lowest value, the sums of bytes come nearest to leaving their range.
+        origin, moved = np.full(p, float(ends[0])), exact - ends[0]
+        for values in (exact.astype(stored), exact.astype(stored, order="F")):
+            matrix, out = Shifted(values, columns=Side(origin)), np.empty((n, p), precision)
+            assert write_product(matrix, Shifted(np.eye(p, dtype=precision)), out)
+            assert_array_equal(out, moved)
+            assert_array_equal(sums_and_products(matrix).products, moved.T @ (1.0 * moved))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+def test_nothing_past_the_last_cell_is_read(dtype, order):
+    """The next page is forbidden, so a stray load would end the process."""
+    pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.uint8)
+    fence = c_void_p(pages.ctypes.data + 2 * mmap.PAGESIZE)
+    assert CDLL(None).mprotect(fence, c_size_t(mmap.PAGESIZE), 0) == 0
+    values = pages[: 2 * mmap.PAGESIZE].view(dtype)[-37 * 19 :].reshape((37, 19), order=order)
+    values[:] = exact = whole_numbers((37, 19))
+    assert_array_equal(sums_and_products(Shifted(values)).products, exact.T @ exact)
+    out = np.empty((37, 19), np.promote_types(dtype, "f4"))
+    write_product(Shifted(values), Shifted(np.eye(19, dtype=out.dtype)), out)
+    assert_array_equal(out, exact)
+
+
+@pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
-def test_inner_products(dtype):
-    for p, n in [*SHAPES, (70_000, 3)]:
-        values, (origin, offset, gain) = whole_numbers((n, p), dtype), whole_numbers((3, p), seed=1)
-        standard = (values - origin - offset) * gain
+def test_products(dtype):
+    for (n, p), k in zip(
+        [*SHAPES, (9, 1100), (7000, 5)], [1, 2, 17, 500, 49, 3, 200, 5, 9], strict=True
+    ):
+        values, factor = whole_numbers((n, p), dtype), whole_numbers((p, k), dtype, 1)
+        (origin, gain), constant = whole_numbers((2, p), seed=2), np.arange(k)
         for laid in layouts(values):
-            found = scatter.inner_products(laid, origin, offset, gain, dtype)
-            assert_array_equal(found, standard @ standard.T)
+            out = np.empty((n, k), dtype)
+            assert write_product(Shifted(laid), Shifted(factor), out)
+            assert_array_equal(out, values @ factor)
+            right = Shifted(np.asfortranarray(factor), Side(factors=gain))
+            assert write_product(Shifted(laid, columns=Side(origin)), right, out, constant)
+            assert_array_equal(out, (values - origin) * gain @ factor + constant)
+        values[-1, -1] = np.inf
+        assert not write_product(Shifted(values), Shifted(factor), out)
 
 
-@pytest.mark.usefixtures("vectors")
-@pytest.mark.parametrize(("dtype", "width"), [(SINGLE, 5), (SINGLE, 32), (DOUBLE, 20)])
-def test_thin_products(dtype, width):
-    for n, p in [*SHAPES, (9, 1100)]:
+def rounded_cases():
+    rng = np.random.default_rng(0)
+    mixed = rng.standard_normal((3000, 40)) @ (rng.standard_normal((40, 40)) * 0.9 ** np.c_[:40])
+    yield "mixed", mixed
+    yield "units", mixed * 10 ** rng.uniform(-3, 3, 40)
+    yield "one-hot", (np.arange(20_000)[:, None] % 64 == np.arange(64)) * 0.3
+    yield "repeated", np.tile(mixed[:64], (200, 1))
+    yield "copies", mixed[:, [0] * 33]
+    yield "wild", np.r_[mixed, 1e4 * mixed[:1]]
+    yield "tiny then ordinary", np.r_[mixed * 1e-21, mixed * 1e-27, mixed]
+
+
+@pytest.mark.usefixtures("threads")
+def test_rounding_to_integers_stays_within_its_bound():
+    for name, cells in rounded_cases():
+        values = cells.astype(SINGLE)
+        exact = values.T.astype(float) @ values
+        found = sums_and_products(Shifted(values), seed=0)
+        truth, estimates = (np.linalg.eigvalsh(each).clip(0) for each in (exact, found.products))
+        bound = grain_error(estimates, found.grain, found.products.diagonal())
+        assert np.all(abs(estimates - truth) <= bound), name
+        assert 0 < abs(estimates[-1] - truth[-1]) < 2e-4 * truth[-1], name
+        assert_allclose(found.sums, values.sum(0, float), atol=1e-6 * abs(values).sum(0).max())
+
+
+def test_rounding_has_no_bias_and_differs_with_the_seed():
+    """Rounding to the nearest would be off the same way in every tile of these columns."""
+    values = np.tile(np.linspace(0.1, 0.9, 17, dtype=SINGLE), (100_000, 1))
+    first, second = (sums_and_products(Shifted(values), seed=seed) for seed in (0, 100_000))
+    errors = [each.rounded_sums - values.sum(0, float) for each in (first, second)]
+    assert np.all(np.abs(errors) < 5 * first.grain * len(values) ** 0.5 + 0.02)
+    assert not np.array_equal(*errors)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
+def test_sparse_products(dtype, index_type):
+    for (n, p), k in zip([*SHAPES, (9, 1100)], [1, 2, 17, 33, 49, 64, 70, 5], strict=True):
         values = whole_numbers((n, p), dtype) * (whole_numbers((n, p), dtype, 1) > 3)
-        factor = thin.zeros(p, width, dtype)
-        factor[:, :width] = whole_numbers((p, width), seed=2)
-        long = sparse.csc_array(values)
-        long.indices, long.indptr = long.indices.astype(np.int64), long.indptr.astype(np.int64)
-        for matrix in [*layouts(values), sparse.csr_array(values), long]:
-            total = thin.zeros(n, width, dtype)
-            total += 1
-            thin.add_product(total, matrix, factor)
-            assert_array_equal(total, 1 + values @ factor)
+        matrix, factor = sparse.csr_array(values), whole_numbers((p, k), seed=2)
+        matrix.indices, matrix.indptr = (
+            x.astype(index_type) for x in (matrix.indices, matrix.indptr)
+        )
+        sparse_kernel.write_product(matrix, factor, out := np.empty((n, k), dtype), np.arange(k))
+        assert_array_equal(out, values @ factor + np.arange(k))
+        assert_array_equal(sparse_kernel.transposed_product(matrix, out % 7), values.T @ (out % 7))
+        assert_array_equal(sparse_kernel.cross_products(matrix), values.T @ values)
 
 
-@pytest.mark.parametrize("name", accuracy.BUILDERS)
-def test_hard_cases(name, calls):
-    case = accuracy.make(name, seed=7)
-    for solver in ("auto", "lanczos"):
-        assert accuracy.run(case, partial(kh.PCA, svd_solver=solver)) == ("ok", "")
-    assert calls or case.X.dtype not in (SINGLE, DOUBLE)
-
-
-@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos", "randomized"])
-@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sparse.csr_array])
-def test_weights_and_scaling(solver, convert, calls):
-    X, weights = correlated(0, 300, 40), np.arange(300) % 4
-    expected = kh.PCA(3, scale=True, svd_solver="full").fit(np.repeat(X, weights, axis=0))
-    model = kh.PCA(3, scale=True, svd_solver=solver).fit(convert(X), sample_weight=weights)
-    assert_same_model(model, expected)
-    assert calls or convert is sparse.csr_array
-
-
-def test_repeated_values_in_single_precision(calls):
-    """They round the same way in every sum, which is the worst case for the bound."""
-    X = np.tile(correlated(0, 100, 70).astype(SINGLE), (1000, 1))
-    model = kh.PCA(5).fit(X)
-    truth = np.linalg.eigvalsh(np.cov(X.T))[::-1][:5]
-    assert model.fit_info_.precision == "float32"
-    assert_allclose(model.explained_variance_, truth, rtol=model.fit_info_.error)
-
-
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
-def test_a_bad_cell_is_named(bad, solver, calls):
-    X = correlated(0, 300, 21)
-    X[299, 20] = bad
-    with pytest.raises(DataError, match=r"299.*20"):
-        kh.PCA(2, svd_solver=solver).fit(X)
-    assert calls
-
-
-def test_arrays_that_a_kernel_cannot_read_go_to_blas(calls):
-    X = correlated(0, 300, 8).round()
-    records = np.zeros(300, [("flag", "u1"), ("row", "f8", 8)])
-    records["row"] = X
-    for unusual in (X.astype(">f8"), X.astype(int), records["row"]):
-        assert_same_model(kh.PCA(3).fit(unusual), kh.PCA(3, svd_solver="full").fit(X))
-    assert not calls
-
-
-def test_fits_at_once_repeat_to_the_bit(calls):
-    X = correlated(0, 3000, 300)
-    with ThreadPoolExecutor(4) as pool:
-        first, *others = pool.map(lambda _: kh.PCA(3).fit(X).components_, range(8))
-    assert all(np.array_equal(first, other) for other in others)
-    assert calls
-
-
-@pytest.mark.parametrize(
-    ("rows", "switch", "is_loaded"), [(9, "", False), (20_000, "", True), (20_000, "0", False)]
-)
-def test_the_compiler_is_not_loaded_for_small_jobs_or_when_switched_off(rows, switch, is_loaded):
-    program = (
-        "import sys, numpy, karhunen\n"
-        f"karhunen.PCA(2).fit(numpy.eye({rows}, 512))\n"
-        "print('llvmlite' in sys.modules)"
-    )
-    environment = {**os.environ, "KARHUNEN_KERNELS": switch}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert printed.strip() == str(is_loaded)
+def test_sparse_entries_may_be_out_of_order_or_repeated():
+    matrix = sparse.csr_array(([1.0, 2, 3, 4], [2, 0, 2, 1], [0, 3, 4]))
+    expected = matrix.toarray().T @ matrix.toarray()
+    assert_array_equal(sparse_kernel.cross_products(matrix), expected)
 
 
 def test_sums_of_a_sparse_column_are_joined_in_double_precision():
     """Each of these terms would be lost on a total of 2²⁴ in single precision."""
     column = np.r_[2.0**24, np.zeros(255), np.ones(1000)].astype(SINGLE)
-    matrix = sparse.csc_array((column, np.zeros(1256, int), np.arange(1257)))
-    factor, total = np.ones((1256, 16), SINGLE), thin.zeros(1, 16, DOUBLE)
-    thin.add_product(total, matrix, factor)
-    assert_array_equal(total, 2**24 + 1000)
+    matrix = sparse.csr_array((column, np.zeros(1256, int), np.arange(1257)))
+    assert sparse_kernel.transposed_product(matrix, np.ones((1256, 1))) == 2**24 + 1000
 
 
-@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
-@pytest.mark.usefixtures("calls")
-def test_the_twin_runs_if_a_kernel_cannot_be_built(solver, convert, monkeypatch):
-    def changed(*_):
-        raise AttributeError("module 'llvmlite.binding' has no attribute 'Target'")
-
-    X = correlated(0, 300, 40)
-    expected = kh.PCA(3, svd_solver="full").fit(X)
-    monkeypatch.setattr(compiler, "_failure", "")
-    monkeypatch.setattr(compiler, "_loaded", changed)
-    model = kh.PCA(3, svd_solver=solver).fit(convert(X))
-    assert_same_model(model, expected)
-    is_tried = solver == "lanczos" or convert is np.asarray
-    assert ("llvmlite failed with AttributeError" in model.fit_info_.reason) == is_tried
+def planted(values, seed=0):
+    axes = np.linalg.qr(np.random.default_rng(seed).standard_normal((len(values),) * 2))[0]
+    return axes * values @ axes.T
 
 
-@pytest.mark.parametrize(
-    ("switch", "system", "version", "obstacle"),
-    [
-        ("", "win32", "0.45.0", "they have not been tested on win32"),
-        ("1", "win32", "0.45.0", ""),
-        ("1", "linux", "0.44.1", "llvmlite 0.44.1 is too old"),
-        ("0", "linux", "0.45.0", "KARHUNEN_KERNELS is 0"),
-    ],
-)
-def test_where_kernels_run(switch, system, version, obstacle, monkeypatch):
-    monkeypatch.setenv("KARHUNEN_KERNELS", switch)
-    monkeypatch.setattr(compiler, "sys", SimpleNamespace(platform=system))
-    monkeypatch.setattr("llvmlite.__version__", version)
-    found = compiler._processor.__wrapped__()[1]
-    assert found.startswith(obstacle)
-    assert bool(found) == bool(obstacle)
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 33, 100, 150])
+def test_eigenpairs(size, monkeypatch):
+    monkeypatch.setattr(spectrum, "_CACHED_SIZE", 120)
+    falling = np.linspace(2, 1, size)
+    matrices = [
+        planted(falling),
+        planted(falling - 1.6) * 1e60,
+        planted(np.geomspace(1, 1e-6, size)),
+        np.diag(falling),
+        np.kron(np.diag([1, 0.1]), planted(falling)),
+    ]
+    for matrix in matrices:
+        truth, norm = np.linalg.eigvalsh(matrix)[::-1], np.linalg.norm(matrix, 2)
+        for count in {1, len(matrix)}:
+            values, vectors = spectrum.leading_pairs(matrix, count, None)
+            assert_allclose(values, truth[:count], 0, 1e-14 * norm)
+            assert_allclose(vectors @ vectors.T, np.eye(count), 0, 2e-14)
+            assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 2e-14 * norm)
 
 
-@pytest.mark.usefixtures("vectors")
-@pytest.mark.parametrize("stored", ["f2", "i1", "u1", "i2", "u2"])
-def test_narrow_types_are_read_exactly(stored):
-    ends = [-2048, 2048] if stored == "f2" else [np.iinfo(stored).min, np.iinfo(stored).max]
-    for shape in SHAPES:
-        exact = np.random.default_rng(0).choice(ends, shape, p=[0.02, 0.98])
-        # From the lowest value, the sums of bytes come nearest to leaving single precision.
-        origin, moved = np.full(shape[1], float(ends[0])), exact - ends[0]
-        for values in (exact.astype(stored), exact.astype(stored, order="F")):
-            sums, products = scatter.sums_and_products(values, origin, None, DOUBLE, False)
-            assert_array_equal(sums, moved.sum(axis=0))
-            assert_array_equal(products, moved.T @ moved)
+def test_only_the_eigenpairs_that_pass_a_sum_are_found():
+    values, vectors = spectrum.leading_pairs(planted(np.arange(50.0, 0, -1)), 50, 100)
+    assert_allclose(values, [50, 49, 48])
+    assert len(vectors) == 3
 
 
-@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
-def test_images_give_the_answer_of_their_doubles(solver, calls):
-    images = np.clip(100 + 9 * correlated(0, 300, 70), 0, 255).astype("u1")
-    fitted = kh.PCA(3, svd_solver=solver).fit(images)
-    assert calls
-    assert_same_model(fitted, kh.PCA(3, svd_solver="full").fit(images.astype(float)))
+@pytest.mark.parametrize("matrix", [np.eye(30), np.zeros((30, 30)), planted(np.arange(30) // 2)])
+def test_tied_eigenvalues_are_left_to_lapack(matrix):
+    assert spectrum.leading_pairs(matrix, 5, None) is None

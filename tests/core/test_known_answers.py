@@ -103,7 +103,7 @@ def test_a_solver_that_stops_short_gives_the_error_it_reached():
 
 
 def test_auto_moves_to_a_safer_route_and_says_why():
-    X = correlated(0, 500, 6) * np.logspace(0, -9, 6)
+    X = correlated(0, 500, 6) * [1, 1, 1, 3e-5, 1e-8, 1e-13]
     pca = kh.PCA().fit(X)
     assert pca.fit_info_.solver == "full"
     assert "covariance_eigh in float64 could only bound its error" in pca.fit_info_.reason
@@ -111,10 +111,11 @@ def test_auto_moves_to_a_safer_route_and_says_why():
 
 
 @pytest.mark.parametrize(("smallest", "precision"), [(0.3, "float32"), (1e-3, "float64")])
+@pytest.mark.usefixtures("either_way")
 def test_single_precision_products_are_kept_only_where_they_are_enough(smallest, precision):
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((80, 80)))[0]
-    X = (rng.standard_normal((5000, 80)) * np.geomspace(1, smallest, 80) @ axes + 5).astype("f")
+    X = (rng.standard_normal((40_000, 80)) * np.geomspace(1, smallest, 80) @ axes + 5).astype("f")
     for data in (X, iter([X[:4000], X[4000:]])):
         pca = kh.PCA(79).fit(data)
         assert_allclose(pca.explained_variance_, variances(X)[:79], rtol=1e-3)
@@ -150,8 +151,9 @@ def test_axes_at_the_noise_floor_stay_orthonormal_beside_constant_columns(solver
     assert_allclose(axes @ axes.T, np.eye(12), atol=1e-6)
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_single_precision_is_verified_where_its_bound_is_too_cautious():
-    X = correlated(0, 5000, 200, np.float32)
+    X = correlated(0, 5000, 200, np.float32).round(1)
     pca = kh.PCA(40).fit(X)
     assert (pca.fit_info_.precision, pca.fit_info_.passes) == ("float32", 2)
     assert np.abs(pca.explained_variance_ / variances(X)[:40] - 1).max() <= pca.fit_info_.error
@@ -160,15 +162,16 @@ def test_single_precision_is_verified_where_its_bound_is_too_cautious():
 @pytest.mark.parametrize(
     ("shape", "decay", "scale", "precision"),
     [
-        ((6000, 100), 0.5, False, "float32"),
-        ((6000, 100), 3, False, "float64"),
-        ((6000, 100), 3, True, "float32"),
-        ((100, 6000), 3, False, "float64"),
+        ((20_000, 100), 0.5, False, "float32"),
+        ((20_000, 100), 3, False, "float64"),
+        ((20_000, 100), 3, True, "float32"),
+        ((100, 20_000), 3, False, "float64"),
     ],
 )
+@pytest.mark.usefixtures("either_way")
 def test_a_steep_spectrum_is_not_first_tried_in_single_precision(shape, decay, scale, precision):
     sizes = np.arange(1.0, 101) ** -decay
-    X = np.random.default_rng(0).standard_normal((6000, 100)) * sizes + 0.1
+    X = np.random.default_rng(0).standard_normal((20_000, 100)) * sizes + 0.1
     X = (X if X.shape == shape else X.T).astype("f")
     pca = kh.PCA(20, scale=scale).fit(X)
     assert pca.fit_info_.precision == precision

@@ -9,13 +9,7 @@ from scipy import sparse
 from truth import correlated, variances
 
 import karhunen as kh
-from karhunen._linalg.kernels import choice
 from karhunen.errors import AccuracyWarning, KarhunenWarning
-
-
-@pytest.fixture(params=["kernel", "twin"])
-def _either_way(request, monkeypatch):
-    monkeypatch.setattr(choice, "SPARSE_ENTRIES", 0 if request.param == "kernel" else np.inf)
 
 
 def one_hot(n_rows, n_columns, per_row=1):
@@ -29,7 +23,7 @@ def one_hot(n_rows, n_columns, per_row=1):
     return sparse.hstack([X] * per_row, format="csr"), values * per_row
 
 
-@pytest.mark.usefixtures("_either_way")
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize(("n_rows", "per_row"), [(600_000, 1), (60_000, 40)])
 def test_sums_down_sparse_columns(n_rows, per_row):
     X, expected = one_hot(n_rows, 64, per_row)
@@ -38,7 +32,7 @@ def test_sums_down_sparse_columns(n_rows, per_row):
     assert_allclose(model.explained_variance_, expected[:2], rtol=min(model.fit_info_.error, 2e-5))
 
 
-@pytest.mark.usefixtures("_either_way")
+@pytest.mark.usefixtures("either_way")
 def test_sums_along_sparse_rows():
     X = sparse.csr_array(np.outer([0.1, 0, 0, 0.3, 0], np.ones(400_000)).astype("f"))
     model = kh.PCA(1).fit(X)

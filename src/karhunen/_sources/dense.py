@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from karhunen._sources.arrays import DType, Matrix
 from karhunen._sources.blas import ONE_THREAD_CELLS
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block, Source, T
+from karhunen._sources.source import UNSPLIT, Block, Source, T
 from karhunen._sources.threads import in_parallel, split
 from karhunen._sources.weights import checked_weights
 
@@ -29,7 +31,7 @@ class DenseSource(Source):
         return self.n_rows * self.n_columns
 
     def _slices(self, scratch: int) -> list[slice]:
-        if not self.device.is_host or self.n_stored <= ONE_THREAD_CELLS:
+        if not self.device.is_host or self.n_stored <= ONE_THREAD_CELLS or scratch == UNSPLIT:
             return [slice(0, self.n_rows)]
         return split(self.n_rows, self.n_stored * max(self.dtype.itemsize, 4), scratch)
 
@@ -53,20 +55,22 @@ class DenseSource(Source):
         with self.device.current():
             return functools.reduce(merge, in_parallel(summarise, parts))
 
-    def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Matrix:
+    def map_rows(
+        self, function: Callable[[Block, Any], None], width: int, dtype: DType, scratch: int = 0
+    ) -> Matrix:
         if self.device.is_host:
             reserve(
                 self.n_rows * width * dtype.itemsize,
                 f"A result of {self.n_rows:,} x {width:,}",
                 "Pass fewer rows at a time, or write the scores to a file with `karhunen reduce`.",
             )
-        out = self.device.zeros((self.n_rows, width), dtype)
-        self.fill(function, out)
+        out = (np.empty if self.device.is_host else self.device.zeros)((self.n_rows, width), dtype)
+        self.fill(function, out, scratch)
         return out
 
-    def fill(self, function: Callable[[Block, Any], None], out: Matrix) -> None:
+    def fill(self, function: Callable[[Block, Any], None], out: Matrix, scratch: int = 0) -> None:
         """Have `function(block, out)` fill in the rows of an existing matrix."""
-        slices = self._slices(0)
+        slices = self._slices(scratch)
         if len(slices) == 1:
             with self.device.current():
                 function(self.block, out)

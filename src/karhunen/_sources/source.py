@@ -14,6 +14,8 @@ from karhunen._stored import stored
 
 T = TypeVar("T")
 Storage = Literal["memory", "sparse", "device", "file", "cluster"]
+UNSPLIT = 2**62
+"""As `scratch`: so much that each block is summarised whole."""
 
 
 @stored("Block")

@@ -32,6 +32,8 @@ def _view(kind: Any, shape: tuple[int, int], data: Array, indices: Array, starts
 
 
 def row_view(matrix: Matrix, rows: slice) -> Matrix:
+    if (rows.start, rows.stop) == (0, matrix.shape[0]):
+        return matrix
     starts = matrix.indptr[rows.start : rows.stop + 1]
     stored = slice(starts[0], starts[-1])
     shape = (len(starts) - 1, matrix.shape[1])
@@ -45,11 +47,15 @@ def transposed_view(matrix: Matrix) -> Matrix:
 
 def with_entries(matrix: Matrix, data: Array) -> Matrix:
     """Return a matrix of the same pattern with other entries."""
+    if data is matrix.data:
+        return matrix
     return _view(sparse.csr_array, matrix.shape, data, matrix.indices, matrix.indptr)
 
 
 def balanced_slices(matrix: Matrix, count: int) -> list[slice]:
     """Cut the rows into at most `count` runs that hold about as many entries each."""
+    if count == 1:
+        return [slice(0, matrix.shape[0])]
     inner = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
     edges = np.unique([0, *inner, matrix.shape[0]])
     runs = [slice(int(a), int(b)) for a, b in pairwise(edges)]

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -28,22 +29,31 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def in_parallel(function: Callable[[T], R], items: Sequence[T], uses_blas: bool = True) -> list[R]:
     """Call the function on each item, a thread each. The first item's error comes first."""
-    if (
-        len(items) == 1 or _ABANDONED.get()
-    ):  # Workers that waited for workers could use up the pool.
+    # Workers that waited for workers could use up the pool.
+    if len(items) == 1 or _ABANDONED.get():
         return [function(item) for item in items]
     abandoned, others = threading.Event(), []
-    with single_threaded_blas():
+    hold = single_threaded_blas if uses_blas else nullcontext
+
+    def as_worker(item: T) -> R:
+        token = _ABANDONED.set(abandoned)
+        try:
+            with hold():
+                return function(item)
+        finally:
+            _ABANDONED.reset(token)
+
+    with hold():
         try:
             for item in items[1:]:
-                others.append(_pool().submit(_as_worker, function, item, abandoned))
-            first = _as_worker(function, items[0], abandoned)
-            return [first, *(future.result() for future in others)]
-        finally:
+                others.append(_pool().submit(as_worker, item))
+            return [as_worker(items[0]), *(future.result() for future in others)]
+        except BaseException:
             abandoned.set()
             wait([future for future in others if not future.cancel()])
+            raise
 
 
 @cache
@@ -56,20 +66,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def _as_worker(function: Callable[[T], R], item: T, abandoned: threading.Event) -> R:
-    token = _ABANDONED.set(abandoned)
-    try:
-        with single_threaded_blas():
-            return function(item)
-    finally:
-        _ABANDONED.reset(token)
+def even_parts(length: int, count: int, unit: int = 1) -> list[range]:
+    """Cut a range into at most `count` parts, at multiples of `unit`."""
+    step = max(-(-length // (count * unit)), 1) * unit
+    return [range(start, min(start + step, length)) for start in range(0, max(length, 1), step)]
+
+
+def affordable_parts(size: int, scratch: int) -> int:
+    """Return how many threads may each hold so much scratch, for `size` bytes of data."""
+    return max(max(size // 10, 3 * 2**22) // max(scratch, 1), 1)
 
 
 def split(length: int, size: int, scratch: int = 0) -> list[slice]:
     """Cut a range that covers `size` bytes of data into a slice for each thread worth starting."""
     parts = min(size // 2**20, length)
     parts = min(parts, thread_count()) if parts > 1 else 1
-    affordable = max(size // 10, 3 * 2**22) // max(scratch, 1)
+    affordable = affordable_parts(size, scratch)
     if affordable < parts:
         # Products with that much scratch are large enough for BLAS's own threads.
         parts = affordable if affordable >= 8 else 1

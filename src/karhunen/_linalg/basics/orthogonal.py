@@ -69,4 +69,5 @@ def extension(
 
 def random_extension(basis: Array, count: int, rng: np.random.Generator) -> Array:
     vectors = random_vectors(rng, count, basis.shape[1], basis.dtype)
-    return extension(project_off(vectors, basis), basis, rng)
+    length = float(np.linalg.norm(vectors, axis=1).max(initial=0))
+    return extension(project_off(vectors, basis), basis, rng, length * _MILD_CANCELLATION / 2)

@@ -24,6 +24,11 @@ def product_error(eps: float, largest: float, total: float) -> float:
     return 10 * eps * math.sqrt(max(largest, 0) * total)
 
 
+def count_to_pass(values: Array, enough: float) -> int:
+    """Return how many leading values it takes to pass a sum: one more than all, if they do not."""
+    return int(values.cumsum().searchsorted(enough, "right")) + 1
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """Leading eigenvalues of ZᴴZ, largest first, with their vectors as rows."""
@@ -66,7 +71,7 @@ class Request:
         """Return how many of these leading eigenvalues are wanted."""
         if self.enough is None:
             return self.count
-        return min(int(np.searchsorted(np.cumsum(values), self.enough, "right")) + 1, self.count)
+        return min(count_to_pass(values, self.enough), self.count)
 
     def allowed(self, values: Array, largest: float) -> Array:
         """Return the error that each eigenvalue may have."""

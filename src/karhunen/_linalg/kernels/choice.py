@@ -1,58 +1,53 @@
-"""Which jobs go to a kernel. Size and layout alone decide, so that a fit repeats to the bit."""
+"""Which jobs go to a kernel. Size and type alone decide, so that a fit repeats to the bit."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from scipy import sparse
 
-from karhunen._linalg.kernels.compiler import KernelError, obstacle
-from karhunen._sources.dense import DenseSource
+from karhunen._linalg.kernels.machine import KernelError, obstacle
+from karhunen._linalg.kernels.programs.panels import fill
+from karhunen._linalg.kernels.programs.program import DOUBLE
+from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.source import Source, T
 
-DENSE_WORK = 25 * 10**8
-"""Multiply-adds, with 32 for reading a cell. A smaller job is over before a kernel is compiled."""
-SPARSE_ENTRIES = 10**6
-READABLE = tuple(map(np.dtype, ("f8", "f4", "f2", "i1", "u1", "i2", "u2")))
+FEWEST_CELLS = 2**13
+"""For no more than these, preparing the call takes longer than BLAS or SciPy would."""
+_NOTICEABLE_CELLS = 10**6
+_READABLE = frozenset(fill.variants)
 
 
-def suits(source: Source, earlier_rows: int = 0) -> bool:
-    """Whether to use the kernels on a source, which may continue a stream of so many rows."""
-    return _would_gain(source, earlier_rows) and not obstacle()
+def reads(values: Matrix, precision: DType = DOUBLE, origin: Array | None = None) -> bool:
+    """Whether a kernel is to read this matrix in this precision, less an origin."""
+    if isinstance(values, np.ndarray):
+        # A double would have no room for the low bits of such integers.
+        is_long = values.dtype.kind == "i" and origin is not None and np.abs(origin).max() > 2**52
+        return values.size > FEWEST_CELLS and reads_type(values.dtype, precision) and not is_long
+    is_large = sparse.issparse(values) and values.nnz > FEWEST_CELLS
+    return is_large and values.dtype.kind != "c" and reads_type(precision, precision)
 
 
-def remark(source: Source) -> str:
-    """Return a clause for `fit_info_.reason`, if the kernels would have been used but could not."""
-    return _missed() if _would_gain(source, 0) else ""
+def reads_type(stored: DType, precision: DType = DOUBLE) -> bool:
+    return (stored, precision) in _READABLE and not obstacle()
 
 
-def stream_remark(n_rows: int, n_columns: int) -> str:
-    """The same, for the batches of a stream."""
-    return _missed() if _is_large(n_rows, n_columns) else ""
+def suits(source: Source) -> bool:
+    """Whether kernels will read the source's blocks, as far as can be told beforehand."""
+    if source.storage in ("memory", "sparse"):
+        return reads(source.collect().values)
+    return source.storage != "device" and reads_type(source.dtype)
 
 
-def _missed() -> str:
-    return obstacle() and f"; BLAS and SciPy ran in place of the kernels, as {obstacle()}"
+def remark(n_cells: int) -> str:
+    """Return a clause for `fit_info_.reason`, if a large job had to do without the kernels."""
+    if n_cells < _NOTICEABLE_CELLS or not obstacle():
+        return ""
+    return f"; BLAS and SciPy ran in place of the kernels, as {obstacle()}"
 
 
-def _is_large(n_rows: int, p: int) -> bool:
-    return n_rows * p * (min(n_rows, p, 512) / 2 + 32) >= DENSE_WORK
-
-
-def kernel_or_twin(is_compiled: bool, kernel: Callable[[], T], twin: Callable[[], T]) -> T:
-    with suppress(KernelError):
-        if is_compiled and not obstacle():
+def kernel_or_twin(is_suited: bool, kernel: Callable[[], T], twin: Callable[[], T]) -> T:
+    if is_suited:
+        with suppress(KernelError):
             return kernel()
     return twin()
-
-
-def _would_gain(source: Source, earlier_rows: int) -> bool:
-    """Files and clusters wait for their rows, and would not."""
-    if not isinstance(source, DenseSource) or not source.device.is_host:
-        return False
-    values, n_rows, p = source.block.values, source.n_rows + earlier_rows, source.n_columns
-    if source.storage == "sparse":
-        is_suited = source.n_stored >= SPARSE_ENTRIES and values.dtype.kind != "c"
-    else:
-        is_readable = values.dtype in READABLE and values.flags.aligned
-        is_suited = is_readable and _is_large(n_rows, p)
-    return is_suited and source.n_rows > 0

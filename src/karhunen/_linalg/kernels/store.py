@@ -1,35 +1,34 @@
-"""Machine code kept in the user's cache folder, so that only the first process compiles it."""
+"""Machine code from disk: as the package's build left it, or else from the user's cache folder."""
 
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
-_DIGEST_BYTES = hashlib.sha256().digest_size
+from karhunen._linalg.kernels.programs.program import BUILT, sealed
 
 
-def kept(build: Callable[[], bytes], sources: Iterable[Path], settings: str) -> bytes:
-    """Return what `build` makes of these source files and settings, from disk if it is there."""
-    try:
-        key = _digest(settings.encode(), *(source.read_bytes() for source in sources))
-    except OSError:  # A frozen program has no sources to tell its versions apart.
-        return build()
-    path = user_cache_path("karhunen") / f"{key.hex()[:32]}.kernel"
+def kept(name: str, build: Callable[[], bytes]) -> bytes:
+    """Return the content of this name. If it has to be built, later processes will find it."""
+    if content := _read(BUILT / name):
+        return content
+    from platformdirs import user_cache_path
+
+    path = user_cache_path("karhunen") / name
     if not path.is_absolute():  # The user has no home.
         return build()
-    with suppress(OSError):
-        stored = path.read_bytes()
-        seal, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        if seal == _digest(key, content):  # Another process may be half-way through writing it.
-            return content
+    if content := _read(path):
+        return content
     content = build()
     with suppress(OSError):  # The folder may be read-only.
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(_digest(key, content) + content)
+        path.write_bytes(sealed(name, content))
     return content
 
 
-def _digest(*parts: bytes) -> bytes:
-    return hashlib.sha256(b"\0".join(parts)).digest()
+def _read(path: Path) -> bytes:
+    """Return nothing unless the file is whole: another process may be half-way through it."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored == sealed(path.name, content := stored[len(sealed("", b"")) :]):
+            return content
+    return b""

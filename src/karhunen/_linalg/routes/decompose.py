@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from karhunen._linalg.basics.rank import minka_rank
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import DOUBLE_TIE, SINGLE_TIE, canonical_axes
+from karhunen._linalg.basics.signs import canonical_axes, tie_for
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
@@ -21,20 +22,23 @@ from karhunen._linalg.routes.routing import (
     routes_for,
     shape_of,
 )
-from karhunen._linalg.routes.small import decompose_small
+from karhunen._linalg.routes.small import REASON as SMALL
+from karhunen._linalg.routes.small import decompose_small, small_moments
 from karhunen._linalg.solvers.covariance import covariance_eigh
+from karhunen._linalg.solvers.eigen import THREADED_SIZE
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
 from karhunen._linalg.solvers.lanczos import lanczos, randomized
 from karhunen._linalg.solvers.nipals import nipals
 from karhunen._linalg.solvers.operator import Operator, Summary, column_moments, standardise
 from karhunen._linalg.solvers.power import power
+from karhunen._linalg.solvers.refinement import refined
 from karhunen._linalg.solvers.verification import verified
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, epsilon, result_type
-from karhunen._sources.blas import blas_for
+from karhunen._sources.blas import blas_for, is_blas_held, single_threaded_blas
 from karhunen._sources.source import Source
 from karhunen._sources.weights import check_some_weight
 from karhunen.errors import DataError
@@ -62,31 +66,35 @@ class _Attempt:
     request: Request
     spectrum: Spectrum
     error: float
+    is_refined: bool = False
 
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
-    block = source.collect() if source.storage == "memory" else None
-    if block and block.weights is None and (fitted := decompose_small(block.values, settings)):
+    moments = small_moments(source, settings)
+    if moments and (fitted := decompose_small(moments, settings, source.dtype)):
         return fitted
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
-        return _by_routes(source, settings)
+        return _by_routes(source, settings, moments)
 
 
-def _by_routes(source: Source, settings: Settings) -> Decomposition:
-    dtype = result_type(source.dtype)
-    summary: Summary | None = None
-    n_rows, passes = source.n_rows, 0
-    if n_rows is None and source.n_columns > _ASSUMED_TALL:
-        summary = survey(source, double(dtype), settings.center, diagonal=True)
-        n_rows, passes = summary.n_rows, 1
+def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> Decomposition:
+    dtype, n_rows, passes = result_type(source.dtype), source.n_rows, int(summary is not None)
+    if summary is not None:
+        routes = [Route("covariance_eigh", SMALL), Route("full", SMALL)]
+    else:
+        if n_rows is None and source.n_columns > _ASSUMED_TALL:
+            summary = survey(source, double(dtype), settings.center, diagonal=True)
+            n_rows, passes = summary.n_rows, 1
+        routes = routes_for(source, n_rows, settings)
     attempts: list[_Attempt] = []
-    for route in routes_for(source, n_rows, settings):
+    for route in routes:
         precision = dtype if route.single_precision else double(dtype)
-        if summary is None or route.solver in ("covariance_eigh", "full"):
+        if summary is None or not _serves(summary, route):
             summary = _summarise(source, route.solver, precision, settings.center)
             passes += 1
-        attempts.append(_attempt(source, summary, settings, route, dtype))
+        with _threads_for(source, route):
+            attempts.append(_attempt(source, summary, settings, route, dtype))
         passes += attempts[-1].spectrum.passes
         if attempts[-1].error <= attempts[-1].request.tolerance:
             break
@@ -97,12 +105,37 @@ def _by_routes(source: Source, settings: Settings) -> Decomposition:
             f"; {failed.route.solver} in {failed.operator.precision} could only bound its error "
             f"by {failed.error:.0e}, so {safer.route.solver} ran in {safer.operator.precision}"
         )
-    fitted = _finish(best, settings, dtype, reason + choice.remark(source), passes)
+    if best.is_refined:
+        reason += "; the weakest eigenvalues were refined in one more pass"
+    reason += choice.remark(best.operator.moments.n_rows * source.n_columns)
+    with _threads_for(source, best.route):
+        fitted = _finish(best, settings, dtype, reason, passes)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
     moments = fitted.moments
     if moments.n_rows < source.n_columns > _KEPT_COLUMNS:
         return replace(fitted, summary=replace(moments, scatter=moments.squares.copy()))
     return fitted
+
+
+def _threads_for(source: Source, route: Route) -> AbstractContextManager[None]:
+    """BLAS's threads spin for a while after each call, on the cores that the next pass needs."""
+    if source.storage in ("cluster", "device") or is_blas_held():
+        return nullcontext()
+    if route.solver == "covariance_eigh":
+        is_held = source.n_columns <= THREADED_SIZE
+    else:
+        is_small = route.solver != "gram" or (source.n_rows or 0) <= THREADED_SIZE
+        is_held = route.solver in ("gram", "lanczos") and is_small and choice.suits(source)
+    return single_threaded_blas() if is_held else nullcontext()
+
+
+def _serves(summary: Summary, route: Route) -> bool:
+    """Whether a route can start from an earlier one's summary."""
+    if route.solver != "covariance_eigh":
+        return route.solver != "full"
+    is_square = isinstance(summary, Moments) and summary.scatter.ndim == 2
+    moments = column_moments(summary)
+    return is_square and moments.grain is None and moments.epsilon < 1e-9
 
 
 def decompose_summary(
@@ -159,11 +192,20 @@ def _attempt(
         )
     elif request.enough is None or route.solver in _DIRECT:
         spectrum = SOLVERS[route.solver](operator, request)
-        if route.single_precision and route.solver in _DIRECT:
+        if route.single_precision and route.solver in _DIRECT and not choice.suits(operator.source):
             spectrum = verified(spectrum, operator, request)
     else:
         spectrum = _until_enough(SOLVERS[route.solver], operator, request)
-    return _Attempt(route, operator, request, spectrum, request.relative_error(spectrum))
+    error = request.relative_error(spectrum)
+    may_refine = source and route.solver == "covariance_eigh" and settings.solver == "auto"
+    if (
+        error > request.tolerance
+        and may_refine
+        and (better := refined(spectrum, operator, request))
+    ):
+        spectrum, operator = better[0], replace(operator, summary=better[1])
+        return _Attempt(route, operator, request, spectrum, request.relative_error(spectrum), True)
+    return _Attempt(route, operator, request, spectrum, error)
 
 
 def _until_enough(
@@ -232,9 +274,7 @@ def _finish(
         precision=str(operator.precision),
     )
     return Decomposition(
-        axes=canonical_axes(
-            axes, count, varies, DOUBLE_TIE if dtype == double(dtype) else SINGLE_TIE
-        ),
+        axes=canonical_axes(axes, count, varies, tie_for(dtype)),
         deviations=deviations,
         rest=math.sqrt(rest if rest > null else 0.0) * operator.magnitude,
         total=math.sqrt(operator.total) * operator.magnitude,

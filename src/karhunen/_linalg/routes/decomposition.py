@@ -82,7 +82,7 @@ class Decomposition:
         """What each centred column is multiplied by before it meets the axes."""
         return np.asarray(self.importance / self.scale)
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         """Each column's standard deviation, in the data's units."""
         moments = self.moments

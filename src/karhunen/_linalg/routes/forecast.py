@@ -3,38 +3,70 @@
 A wrong forecast costs only time, since every route bounds its own error.
 """
 
+from functools import cache
+
 import numpy as np
 
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import product_error
-from karhunen._sources.arrays import double, epsilon, result_type
-from karhunen._sources.source import Source
+from karhunen._linalg.basics.spectrum import count_to_pass, product_error
+from karhunen._linalg.kernels.scatter import expected_grain, grain_error
+from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
+from karhunen._sources.arrays import Array, double, epsilon, result_type
+from karhunen._sources.blas import blas_for
 
-_CELLS_PER_ENTRY = 100
-"""With so many cells for each entry of the sample's products, they take about 2% of a fit."""
+_SAMPLE = 40
 
 
-def single_shortfall(source: Source, settings: Settings, count: int) -> float:
-    """Return by how many times single precision will miss the tolerance; zero if unknown."""
-    n, p, size = source.n_rows or 0, source.n_columns, 2 * count + 32
-    if source.storage != "memory" or n * p < _CELLS_PER_ENTRY * size * size:
-        return 0.0
-    # Evenly spaced rows could fall in step with a period in the data.
-    dtype, some = result_type(source.dtype), np.random.default_rng(0).integers(max(n, p), size=size)
+@cache
+def _places() -> Array:
+    """Evenly spaced rows could fall in step with a period in the data."""
+    return np.random.default_rng(0).random(_SAMPLE)
+
+
+def shortfalls(values: Array, length: int, settings: Settings) -> tuple[float, float]:
+    """Return by how many times floats, and 16-bit integers, will miss the tolerance; or zeros.
+
+    `values` may be only part of the longer side, whose whole `length` is given.
+    """
+    (n, p), dtype = values.shape, result_type(values.dtype)
+    some = (_places() * max(n, p)).astype(int)
     rows, columns = (some, slice(None)) if n >= p else (slice(None), some)
-    sample = source.collect().values[rows, columns].astype(double(dtype))
-    with np.errstate(all="ignore"):
+    sample = values[rows, columns].astype(double(dtype))
+    with np.errstate(all="ignore"), blas_for(sample.size):
         if settings.center:
             sample -= sample.mean(axis=0)
-        if settings.scale:
+        if settings.scale or n < p:  # Among many columns, no few are as large as in a sample.
             lengths = np.linalg.norm(sample, axis=0)
             sample /= np.where(lengths > 0, lengths, 1)
-        sample *= settings.importance(p)[columns]
-        sample = min(sample, sample.T, key=len)
+        if settings.column_weights is not None:
+            sample *= settings.importance(p)[columns]
+        sample = sample if n >= p else sample.T
         products = sample @ sample.conj().T
-    if not np.isfinite(products).all() or not products.any():
-        return 0.0
+        squares = np.einsum("ij,ij->j", sample, sample.conj()).real
+    if not 0 < (total := squares.sum()) < np.inf:
+        return 0.0, 0.0
     spectrum = np.linalg.eigvalsh(products)[::-1]
-    allowed = settings.tolerance_for(dtype) * spectrum[count - 1]
-    error = product_error(epsilon(dtype), spectrum[0], spectrum.sum())
-    return float(error / allowed) if allowed > 0 else np.inf
+    if (last := _last_wanted(spectrum, squares, settings)) <= 0:
+        return np.inf, np.inf
+    allowed, growth = settings.tolerance_for(dtype) * last, length / _SAMPLE
+    grain = expected_grain(np.sqrt(squares / _SAMPLE))
+    of_integers = grain_error(np.array(last * growth), grain, squares * growth) / growth
+    of_floats = product_error(epsilon(dtype) / CONTINUOUS_GAIN, spectrum[0], total)
+    return of_floats / allowed, float(of_integers / allowed)
+
+
+def _last_wanted(spectrum: Array, squares: Array, settings: Settings) -> float:
+    """Estimate the smallest eigenvalue that is wanted. The sample resolves only the first few."""
+    side, total = len(squares), squares.sum()
+    count, half = min(settings.count or side, side), min(_SAMPLE, side) // 2
+    if settings.share is not None:
+        count = count_to_pass(spectrum, settings.share * total)
+        if 2 * count > half:  # The mean of those left out is a lower bound.
+            return float(2 * (1 - settings.share) * total / side)
+    # The first half of a sample's own axes take more than their share of the rest.
+    floor = 2.5 * spectrum[half:].sum() / (side - half)
+    if count <= half:
+        return float(max(spectrum[count - 1] - floor * side / _SAMPLE, floor))
+    # The rest fall about as one over their rank.
+    # Columns in unlike units have eigenvalues that follow their variances.
+    return float(min(floor * min(side / (5 * count), 3), np.sort(squares)[-count] / 2))

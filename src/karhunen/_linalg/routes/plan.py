@@ -4,25 +4,22 @@ import math
 from dataclasses import dataclass
 
 from karhunen._linalg.basics.krylov import basis_size
+from karhunen._linalg.kernels.scatter import PAIR_GAIN
 from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
-from karhunen._linalg.summaries.survey import SPARSE_PRODUCT_DENSITY
+from karhunen._linalg.summaries.survey import sparse_product_work
 from karhunen._sources.source import Storage
 from karhunen._sources.stream import BLOCK_BYTES
 
 MAX_PASSES = 1000
-_SINGLE_PRECISION_WORK = 2 * 10**7
-"""Below this many operations, double precision costs no time that anyone notices."""
-_SINGLE_PRECISION_SIDE = 64
+SINGLE_PRECISION_WORK = {False: 2 * 10**7, True: 10**8}
+"""Below this many operations, by BLAS or by a kernel, double precision is as quick."""
+_SINGLE_PRECISION_SIDE = {False: 64, True: 24}
 """BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
-_BEARABLE_SHORTFALL = {False: 1.5, True: 10}
-"""For a direct route and an iterative one, whose products are shorter and cheaper to verify."""
 _COLLECTED_FILE_BYTES = 2**27
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
 _SPARSE_MULTIPLY = 7
-_SPARSE_PAIR = 250
-_FILL_CELL = 250
 _SINGLE_GAIN = 1.8
 _TYPICAL_PASSES = {False: 11, True: 7}
 """For a few components, in double and in single precision."""
@@ -37,8 +34,10 @@ class Shape:
     is_single: bool
     is_complex: bool = False
     n_threads: int = 1
-    shortfall: float = 0.0
-    """By how many times single-precision products are expected to miss the tolerance."""
+    is_compiled: bool = False
+    is_bytes: bool = False
+    shortfalls: tuple[float, float] = (0.0, 0.0)
+    """By how many times products of floats, and of integers, are expected to miss the tolerance."""
 
     @property
     def double_size(self) -> int:
@@ -77,13 +76,15 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
 
 
 def _eigen_cost(size: int, count: int) -> float:
-    direct = size * size * (2 * size + 10 * count)
-    return min(direct, 1500 * size * size + 6e7 * count) if 40 * count <= size else direct
+    direct = size * size * (3.5 * size + 6 * count)
+    return min(direct, 400 * size * size + 5e8 + 6e7 * count) if 40 * count <= size else direct
 
 
 def _gain(shape: Shape, is_iterative: bool = False) -> float:
-    is_single = shape.storage == "memory" and allows_single_precision(shape, is_iterative)
-    return _SINGLE_GAIN if is_single else 1.0
+    is_single = shape.storage != "sparse" and allows_single_precision(shape, is_iterative)
+    if shape.is_compiled and not is_iterative and shape.storage != "sparse":
+        return PAIR_GAIN if is_single or shape.is_bytes else 1.0
+    return _SINGLE_GAIN if is_single and shape.storage == "memory" else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
@@ -97,11 +98,12 @@ def _pass_cost(shape: Shape, count: int) -> float:
 
 def _costs(shape: Shape, count: int) -> dict[str, float]:
     n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
-    filling = n * p * _FILL_CELL * (shape.storage == "sparse")
-    products = filling + n * p * (p / 2 + 20)
-    if shape.n_stored < SPARSE_PRODUCT_DENSITY * n * p:
-        products = _SPARSE_PAIR * shape.n_stored**2 / n
-    inner_products = filling + n * p * (n / 2 + 60 + count)
+    products, inner_products = n * p * (p / 2 + 20), n * p * (n / 2 + 60 + count)
+    if shape.storage == "sparse":
+        products = min(sparse_product_work(shape.n_stored, n, p, shape.is_compiled))
+        by_pairs, by_tiles = sparse_product_work(shape.n_stored, p, n, True)
+        by_tiles += n * p * (60 + count)
+        inner_products = min(by_pairs + 8 * reading, by_tiles) if shape.is_compiled else by_tiles
     width, depth = block_shape(count, p, shape.storage)
     costs = {
         "covariance_eigh": (reading + products) / _gain(shape) + _eigen_cost(p, count),
@@ -126,7 +128,7 @@ _REASONS = {
 }
 
 
-def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[Route]:
+def plan(shape: Shape, count: int, memory: float) -> list[Route]:
     """Return the routes that fit in memory: the cheapest, then ever safer ones.
 
     `count` is the number of components, or a first guess at it.
@@ -147,8 +149,8 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
         passes, single = int(min(budget, MAX_PASSES)), allows_single_precision(shape, True)
         routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
-        # The smallest eigenvalues seldom survive single precision, and a file is read only once.
-        if allows_single_precision(shape) and is_exact_count and shape.storage == "memory":
+        # Without a forecast the rows might have to be read twice.
+        if allows_single_precision(shape) and (shape.storage == "memory" or any(shape.shortfalls)):
             routes.append(Route(direct, reasons[direct], single_precision=True))
         routes.append(Route(direct, reasons[direct]))
     if memory_needed("full", shape, count) <= memory:
@@ -158,8 +160,13 @@ def plan(shape: Shape, count: int, is_exact_count: bool, memory: float) -> list[
 
 def allows_single_precision(shape: Shape, is_iterative: bool = False) -> bool:
     """A device always works in double precision, where no product is silently reduced (TF32)."""
-    if shape.shortfall > _BEARABLE_SHORTFALL[is_iterative]:
+    is_rounded = shape.is_compiled and not is_iterative
+    # An iteration's products are shorter, and floats' errors can be measured afterwards.
+    if shape.shortfalls[is_rounded] > (10 if is_iterative else 0.8 if is_rounded else 1.5):
         return False
     side = min(shape.n_rows, shape.n_columns)
-    is_worth_it = side >= _SINGLE_PRECISION_SIDE and shape.n_stored * side > _SINGLE_PRECISION_WORK
+    is_worth_it = side >= _SINGLE_PRECISION_SIDE[is_rounded]
+    is_worth_it &= shape.n_stored * side > SINGLE_PRECISION_WORK[is_rounded]
+    if is_rounded:  # The rounding averages out over the longer side.
+        is_worth_it &= shape.n_stored >= 6 * side * side
     return shape.is_single and shape.storage != "device" and is_worth_it

@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.routes.forecast import single_shortfall
+from karhunen._linalg.kernels.choice import suits
+from karhunen._linalg.routes.forecast import shortfalls
 from karhunen._linalg.routes.plan import Route, Shape, allows_single_precision, memory_needed, plan
 from karhunen._sources import memory
 from karhunen._sources.arrays import double, result_type
@@ -42,9 +43,17 @@ def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
 def shape_of(source: Source, n_rows: int) -> Shape:
     stored = source.n_stored if isinstance(source, DenseSource) else n_rows * source.n_columns
     is_single = result_type(source.dtype) != double(source.dtype)
-    threads = len(split(n_rows, 4 * stored))
-    is_complex = source.dtype.kind == "c"
-    return Shape(n_rows, source.n_columns, stored, source.storage, is_single, is_complex, threads)
+    return Shape(
+        n_rows,
+        source.n_columns,
+        stored,
+        source.storage,
+        is_single,
+        is_complex=source.dtype.kind == "c",
+        n_threads=len(split(n_rows, 4 * stored)),
+        is_compiled=suits(source),
+        is_bytes=source.dtype.itemsize == 1,
+    )
 
 
 def reserve_for(solver: str, shape: Shape, count: int) -> None:
@@ -62,15 +71,20 @@ def routes_for(source: Source, n_rows: int | None, settings: Settings) -> list[R
     if settings.share is not None:
         count = min(max(FIRST_GUESS, count // 20), count)
     may_be_single = settings.solver in ("auto", "lanczos", "randomized")
-    if may_be_single and settings.count and allows_single_precision(shape):
-        shape = replace(shape, shortfall=single_shortfall(source, settings, count))
+    if settings.n_components == "mle":  # It weighs the very smallest eigenvalues.
+        shape = replace(shape, shortfalls=(math.inf, math.inf))
+    elif may_be_single and source.storage == "memory" and allows_single_precision(shape):
+        length = max(shape.n_rows, p)
+        shape = replace(shape, shortfalls=shortfalls(source.collect().values, length, settings))
     if settings.solver != "auto":
         reserve_for(settings.solver, shape, count)
         single = may_be_single and allows_single_precision(shape, True)
         return [Route(settings.solver, "it was asked for by name", single)]
-    is_trivial = memory.is_trivial(memory_needed("full", shape, count) + 32 * p * p)
+    is_trivial = memory.is_trivial(
+        memory_needed("full", shape, count) + 32 * p * min(p, shape.n_rows)
+    )
     free = math.inf if is_trivial else memory.available()
-    routes = plan(shape, count, settings.n_components not in (None, "mle"), free)
+    routes = plan(shape, count, free)
     if not routes:
         solvers = ("lanczos", "covariance_eigh", "gram")
         leanest = min(solvers, key=lambda solver: memory_needed(solver, shape, count))

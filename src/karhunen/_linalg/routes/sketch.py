@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.eigen import eigenpairs
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import product_error
 from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.solvers.covariance import rounding_error
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import standardise
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -31,7 +31,7 @@ def truncated(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot
     found = eigenpairs(scaled @ scaled.conj().T, rows + 1)
     dropped = found.values[rows] + 10 * epsilon(scaled.dtype) * found.values[0]
     slack = factor.slack + dropped * reciprocal(gain) ** 2
-    return ScatterRoot(factor.columns, found.vectors[:rows] @ factor.root, slack)
+    return replace(factor, root=found.vectors[:rows] @ factor.root, slack=slack)
 
 
 def from_moments(moments: Moments) -> ScatterRoot:
@@ -40,7 +40,7 @@ def from_moments(moments: Moments) -> ScatterRoot:
     inverse = reciprocal(norms)
     found = eigenpairs(moments.scatter * inverse * inverse[:, None], len(norms))
     root = np.sqrt(found.values)[:, None] * found.vectors * norms
-    slack = product_error(moments.epsilon, found.values[0], len(norms)) * moments.squares
+    slack = rounding_error(moments, inverse, found.values[:1]) * moments.squares
     return ScatterRoot(replace(moments, scatter=moments.squares.copy()), root, slack)
 
 

@@ -1,70 +1,127 @@
-"""The covariance route for a small, ordinary matrix, where Python's own overhead is the cost."""
+"""The covariance route for a modest, ordinary matrix, where Python's own overhead is the cost."""
 
 import math
 
 import numpy as np
-from scipy.linalg import lapack
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import DOUBLE_TIE, SINGLE_TIE, leading_phases
-from karhunen._linalg.basics.spectrum import product_error
+from karhunen._linalg.basics.signs import leading_phases, tie_for
+from karhunen._linalg.basics.spectrum import count_to_pass, product_error
+from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.scatter import sums_and_products
+from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
+from karhunen._linalg.routes.plan import SINGLE_PRECISION_WORK, allows_single_precision
+from karhunen._linalg.routes.routing import shape_of
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.summaries.constancy import reach
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
-from karhunen._sources.arrays import Array, epsilon, result_type
+from karhunen._linalg.summaries.survey import survey
+from karhunen._sources import memory
+from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.blas import blas_for
+from karhunen._sources.source import Source
 
-_MAX_CELLS = 2**18
-_MAX_COLUMNS = 100
-_UNTHREADED_CELLS = 2**13
+REASON = "the p x p matrix is the cheapest route for a small matrix"
+_MAX_CELLS = 2**23
+_MAX_COLUMNS = 320
+_COPIED_CELLS = {True: 2**14, False: 2**16}
+"""Where a kernel could read them, and where none could."""
+_UNTHREADED_WORK = 2**18
 _DOUBLE = np.dtype(np.float64)
 _EPSILON = epsilon(_DOUBLE)
-_REASON = "the p x p matrix is the cheapest route for a small matrix"
 
 
-def decompose_small(values: Array, settings: Settings) -> Decomposition | None:
-    """Return None at the first sign of anything unusual, which `decompose` then deals with."""
-    n, p = values.shape
-    count, divisor = p if settings.n_components is None else settings.count, n - settings.ddof
+def small_moments(source: Source, settings: Settings) -> Moments | None:
+    """Return the moments in double precision, if this job needs no plan."""
+    n, p, dtype = source.n_rows or 0, source.n_columns, source.dtype
     is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
-    is_small = p <= _MAX_COLUMNS and p < n <= _MAX_CELLS // p
-    is_small &= values.dtype == _DOUBLE or (values.dtype.kind in "iuf" and values.itemsize < 8)
-    if not (is_plain and is_small and count and count <= p and divisor >= 1):
+    is_small = source.storage == "memory" and p <= _MAX_COLUMNS and p < n <= _MAX_CELLS // p
+    if not (is_plain and is_small and dtype.kind in "iuf" and n >= settings.ddof + 1):
         return None
-    with blas_for(values.size if values.size > _UNTHREADED_CELLS else 0):
-        return _solved(values, settings, count, divisor)
+    block = source.collect()
+    if block.weights is not None or not memory.is_trivial(48 * p * p):
+        return None
+    may_be_single = (
+        n * p * p > min(SINGLE_PRECISION_WORK.values()) and result_type(dtype) != _DOUBLE
+    )
+    if may_be_single and allows_single_precision(shape_of(source, n)):
+        return None
+    values, found = block.values, None
+    if dtype == _DOUBLE or dtype.itemsize < 8:
+        is_large = n * p > _COPIED_CELLS[reads(values)]
+        way = kernel_or_twin(is_large and reads(values), lambda: _by_kernel(values), lambda: None)
+        found = way if is_large else _by_copy(values)
+    if found and (moments := _if_ordinary(values, *found)):
+        return moments
+    with blas_for(n * p):
+        return survey(source, _DOUBLE, center=True, diagonal=False)
 
 
-def _solved(values: Array, settings: Settings, count: int, divisor: float) -> Decomposition | None:
-    (n, p), dtype = values.shape, result_type(values.dtype)
+def _by_copy(values: Array) -> tuple[Centre, Array, Array]:
+    """Return the centre, the scatter matrix, and what cancelled on its diagonal."""
+    n, p = values.shape
     centred = np.array(values.T, float, order="C")  # NumPy's loops are quick only along long rows.
-    origin, ones = centred[:, 0].copy(), np.ones(p)
-    with np.errstate(all="ignore"):
+    origin = centred[:, 0].copy()
+    with np.errstate(all="ignore"), blas_for(n * p if n * p * p > _UNTHREADED_WORK else 0):
         centred -= origin[:, None]
         offset = np.add.reduce(centred, 1) / n
         centred -= offset[:, None]
-        scatter = centred.dot(centred.T)
-    squares = scatter.diagonal()
+        return Centre(origin, offset), centred.dot(centred.T), np.zeros(p)
+
+
+def _by_kernel(values: Array) -> tuple[Centre, Array, Array]:
+    n, some = len(values), values[:: 1 + len(values) // 16]
+    with np.errstate(all="ignore"):
+        origin = np.add.reduce(some, 0, float) / len(some)
+        origin = origin if values.dtype.kind == "f" else np.rint(origin)
+        sums, scatter, *_ = sums_and_products(Shifted(values, columns=Side(origin)))
+        offset = sums / n
+        scatter -= sums[:, None] * offset
+        return Centre(origin, offset), scatter, sums * offset
+
+
+def _if_ordinary(values: Array, centre: Centre, scatter: Array, excess: Array) -> Moments | None:
+    """Return None if a column is extreme, not finite, far from its origin, or perhaps constant."""
+    (n, p), squares = values.shape, scatter.diagonal()
     listed = squares.tolist()
     if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
         return None
-    if math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * max(map(abs, origin.tolist())):
-        return None  # It may be rounding.
-    scale = np.sqrt(squares / divisor) if settings.scale else ones
-    matrix = scatter / (scale * scale[:, None]) if settings.scale else scatter
-    eigenvalues, vectors, failed = (lapack.dsyevd if p > 24 else lapack.dsyev)(matrix)
-    spectrum, tolerance = eigenvalues.tolist()[::-1], settings.tolerance_for(dtype)
-    total, rest = sum(spectrum), sum(spectrum[count:])
-    rounding = product_error(4 * _EPSILON, spectrum[0], total)
-    if failed or rounding > tolerance * min(spectrum[count - 1], rest if count < p else total):
+    level = max(map(abs, centre.origin.tolist()))
+    if math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * level or (excess > squares).any():
         return None
-    axes = vectors.T[::-1][:count]
-    centre, zeros = Centre(origin, offset), np.zeros(p)
-    error = rounding / spectrum[count - 1]
+    rounding = _EPSILON * (squares + excess)
+    return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
+
+
+def decompose_small(moments: Moments, settings: Settings, stored: DType) -> Decomposition | None:
+    """Return None at the first sign of anything unusual, which `decompose` then deals with."""
+    squares, ones, dtype = moments.squares, moments.unit, result_type(stored)
+    p, divisor, listed = len(ones), moments.weight - settings.ddof, squares.tolist()
+    count = p if settings.count is None else settings.count
+    is_in_range = SAFE_RANGE[0] < min(listed) and sum(listed) < SAFE_RANGE[1]
+    is_ordinary = is_in_range and moments.band is None and set(ones.tolist()) == {1}
+    if not (is_ordinary and 0 < count <= p and settings.n_components != "mle"):
+        return None
+    if settings.scale:
+        scale, total = np.sqrt(squares / divisor), p * divisor
+        matrix, excess = moments.scatter / (scale * scale[:, None]), moments.excess @ scale**-2
+    else:
+        scale, total = ones, sum(listed)
+        matrix, excess = moments.scatter.copy(), sum(moments.excess.tolist())
+    enough = settings.share and settings.share * total
+    found = eigenpairs(matrix, count, enough=enough)
+    count = count if enough is None else min(count_to_pass(found.values, enough), p)
+    values, axes = found.values[:count], found.vectors[:count]
+    spectrum, tolerance = values.tolist(), settings.tolerance_for(dtype)
+    rest = total - math.fsum(spectrum) if count < p else 0.0
+    rounding = product_error(4 * _EPSILON, spectrum[0] + excess, total + excess)
+    if rounding > tolerance * min(spectrum[-1], rest if count < p else total):
+        return None
     return Decomposition(
-        axes=axes * leading_phases(axes, DOUBLE_TIE if dtype == _DOUBLE else SINGLE_TIE)[:, None],
-        deviations=np.sqrt(eigenvalues[::-1][:count] / divisor),
+        axes=axes * leading_phases(axes, tie_for(dtype))[:, None],
+        deviations=np.sqrt(values / divisor),
         rest=math.sqrt(rest / divisor),
         total=math.sqrt(total / divisor),
         rank=p,
@@ -72,6 +129,6 @@ def _solved(values: Array, settings: Settings, count: int, divisor: float) -> De
         importance=ones,
         divisor=divisor,
         dtype=dtype,
-        summary=Moments(n, n, float(n), centre, ones, scatter, _EPSILON, zeros, _EPSILON * squares),
-        info=FitInfo("covariance_eigh", _REASON, 1, error, tolerance, "float64"),
+        summary=moments,
+        info=FitInfo("covariance_eigh", REASON, 1, rounding / spectrum[-1], tolerance, "float64"),
     )

@@ -214,8 +214,9 @@ def _checked_single(state: StreamState, settings: Settings) -> StreamState | Non
         return state
     operator = standardise(None, summary, settings, state.dtype)
     values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
-    allowed = settings.tolerance_for(state.dtype) * values[-count] / 2
-    is_enough = rounding_error(operator, values[-1]) <= allowed
+    wanted = np.maximum(values[[-1, -count]], 0).astype(float)
+    errors = rounding_error(summary, operator.summary_gain, wanted)
+    is_enough = errors[1] <= settings.tolerance_for(state.dtype) * wanted[1] / 2
     return replace(state, checked_variances=variances) if is_enough else None
 
 
@@ -257,8 +258,17 @@ def merge(a: StreamState, b: StreamState, settings: Settings) -> StreamState:
     form = next(form for form in forms if form in (a.form, b.form))
     state = replace(a, dtype=_check_compatible(a, b.dtype, b.center), form=form)
     if b.summary is not None:
-        state = _absorb(state, b.summary, settings)
+        state = _absorb(state, _as_if_correlated(b.summary, a.summary), settings)
     return _wait(state, b.waiting, settings)
+
+
+def _as_if_correlated(new: Summary, old: Summary | None) -> Summary:
+    """Two fits draw the same random numbers, so rows that they share are rounded alike."""
+    if not (isinstance(new, Moments) and isinstance(old, Moments)):
+        return new
+    if new.grain is None or old.grain is None:
+        return new
+    return replace(new, grain=np.hypot(new.grain, old.grain * old.unit / new.unit))
 
 
 def solve(state: StreamState, settings: Settings) -> Decomposition:
@@ -272,7 +282,7 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
     if state.form != "sketch":
         reason = f"the batches were summarised exactly, by their {state.form}"
         if state.form == "moments":
-            reason += choice.stream_remark(state.n_rows, state.n_columns)
+            reason += choice.remark(state.n_rows * state.n_columns)
         return decompose_summary(summary, settings, state.dtype, reason)
     reason = (
         f"only a sketch of the {state.n_columns:,} columns' strongest directions was kept, "

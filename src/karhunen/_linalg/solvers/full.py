@@ -18,7 +18,7 @@ def full(operator: Operator, request: Request) -> Spectrum:
     axes, singular = device.get(axes).T, device.get(singular)
     values = singular**2
     noise = 5 * epsilon(values.dtype) * singular[0]
-    errors, rest = noise * (2 * singular + noise), 0.0
+    errors, rest = noise * (2 * singular + noise) + factor.looseness * values, 0.0
     if factor.slack.any():
         rest = max(operator.total - float(values.sum()), 0.0)
         errors += min(rest, np.max(factor.slack * gain * gain))

@@ -1,4 +1,4 @@
-"""A block's part of one pass of an iterative solver: both products on a tile, while it is in cache.
+"""A block's part of one pass of an iterative solver.
 
 The result is `(T Y)ᵀ` and, as a last row, T's row sums. Y is the shifted block, and T holds its
 weighted scores along the vectors, less the offsets.
@@ -11,26 +11,27 @@ from scipy import sparse
 
 from karhunen._linalg.basics.tiles import (
     LONGEST_RUN,
-    MAX_TILE_ROWS,
     has_long_rows,
     runs,
     tile_rows,
     tiles,
 )
-from karhunen._linalg.kernels import thin
-from karhunen._linalg.kernels.choice import kernel_or_twin
+from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.product import write_product
+from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._sources.arrays import Array, Matrix, double, real_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import transposed_view
 
-_KERNEL_TILE_ROWS = 144
+_KERNEL_ROWS = 2**15
+"""With more, the kernel would add too many partial sums in single precision."""
 
 
-def of_block(
-    block: Block, vectors: Array, origin: Array | None, offsets: Array, is_compiled: bool
-) -> Array:
-    ways = (partial(way, block, vectors, origin, offsets) for way in (_by_kernel, _by_library))
-    return kernel_or_twin(is_compiled and len(vectors) <= thin.MAX_WIDTH, *ways)
+def of_block(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
+    kernel = _by_sparse_kernel if sparse.issparse(block.values) else _by_dense_kernel
+    ways = (partial(way, block, vectors, origin, offsets) for way in (kernel, _by_library))
+    return kernel_or_twin(reads(block.values, vectors.dtype, origin), *ways)
 
 
 def _by_library(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
@@ -60,30 +61,32 @@ def _suits_runs(matrix: Matrix) -> bool:
     return is_full and not has_long_rows(matrix)
 
 
-def _by_kernel(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
-    values, dtype, (count, p) = block.values, vectors.dtype, vectors.shape
-    is_sparse, n_rows = sparse.issparse(values), values.shape[0]
-    step = tile_rows(p, dtype, _KERNEL_TILE_ROWS)
-    if is_sparse or origin is not None or values.dtype != dtype:
-        pieces = tiles(block, origin, dtype, step, keep_sparse=True)
-    else:  # Any layout is read in place. Columns that lie together are read in long runs.
-        step = MAX_TILE_ROWS if abs(values.strides[0]) < abs(values.strides[1]) else step
-        pieces = ((run, values[run]) for run in runs(n_rows, step))
-    factor = thin.zeros(p, count, dtype)
-    factor[:, :count] = vectors.T
-    total, summed = thin.zeros(p + 1, factor.shape[1], double(dtype)), 0
-    recent = total[:p] if is_sparse else thin.zeros(p, count, dtype)
-    for rows, tile in pieces:
-        scores = thin.zeros(tile.shape[0], factor.shape[1], double(dtype))
-        thin.add_product(scores, tile, factor)
-        used = scores[:, :count]
-        used -= offsets
-        if block.weights is not None:
-            used *= block.weights[rows, None]
-        turned = transposed_view(tile) if is_sparse else tile.T
-        thin.add_product(recent, turned, scores.astype(dtype, copy=False))
-        total[p] += np.einsum("ij->j", scores)
-        if not is_sparse and (rows.stop == n_rows or rows.stop - summed + step > MAX_TILE_ROWS):
-            total[:p] += recent
-            recent[:], summed = 0, rows.stop
-    return total[:, :count]
+def _by_dense_kernel(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
+    (count, p), dtype = vectors.shape, vectors.dtype
+    total, image = np.zeros((p + 1, count)), np.empty((p, count), dtype)
+    for rows in runs(len(block.values), _KERNEL_ROWS):
+        tile = Shifted(block.values[rows], columns=Side(origin))
+        scores = np.empty((len(tile.values), count), dtype)
+        write_product(tile, Shifted(vectors.T), scores, -offsets)
+        total[p] += _weighted_sums(block, rows, scores)
+        write_product(tile.T, Shifted(scores), image)
+        total[:p] += image
+    return total
+
+
+def _by_sparse_kernel(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
+    (count, p), dtype = vectors.shape, vectors.dtype
+    total = np.zeros((p + 1, count))
+    for rows, tile in tiles(block, origin, dtype, 0, keep_sparse=True):
+        scores = np.empty((tile.shape[0], count), dtype)
+        sparse_kernel.write_product(tile, vectors.T, scores, -offsets)
+        total[p] += _weighted_sums(block, rows, scores)
+        total[:p] += sparse_kernel.transposed_product(tile, scores)
+    return total
+
+
+def _weighted_sums(block: Block, rows: slice, scores: Array) -> Array:
+    """Weight the scores in place, and return their sums."""
+    if block.weights is not None:
+        scores *= block.weights[rows, None]
+    return np.asarray(np.einsum("ij->j", scores, dtype=float))

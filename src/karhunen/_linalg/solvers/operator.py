@@ -11,7 +11,6 @@ from scipy import sparse
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
-from karhunen._linalg.kernels import choice
 from karhunen._linalg.solvers import normal_product
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -86,10 +85,6 @@ class Operator:
         """The squared norm of what the offset cancels after a product."""
         return self.moments.weight * float(np.sum(np.abs(self.centre.offset * self.gain) ** 2))
 
-    @cached_property
-    def is_compiled(self) -> bool:
-        return choice.suits(self.source)
-
     def with_care(self) -> "Operator":
         return replace(self, precision=double(self.precision), careful=True)
 
@@ -99,7 +94,6 @@ class Operator:
         scaled = vectors * self.gain
         kernel = partial(
             normal_product.of_block,
-            is_compiled=self.is_compiled,
             vectors=scaled.astype(self.precision, copy=False),
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),

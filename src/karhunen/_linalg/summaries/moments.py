@@ -36,6 +36,8 @@ class Moments:
     """All that was summed on the diagonal, each part times the epsilon of its products."""
     band: Array | None = None
     """The numbers of which all a column's values could be roundings; None if there are none."""
+    grain: Array | None = None
+    """If cells were rounded to integers for the products: the spread of that, in each column."""
 
     @property
     def squares(self) -> Array:
@@ -62,8 +64,11 @@ class Moments:
         ratio = np.where(self.squares > 0, self.unit / unit, 0)
         by_row = ratio if self.scatter.ndim == 1 else ratio[:, None]
         excess, rounding = self.excess * ratio * ratio, self.rounding * ratio * ratio
-        scatter = self.scatter * ratio * by_row
-        return replace(self, unit=unit, scatter=scatter, excess=excess, rounding=rounding)
+        scaled = replace(self.coarsened(ratio), scatter=self.scatter * ratio * by_row)
+        return replace(scaled, unit=unit, excess=excess, rounding=rounding)
+
+    def coarsened(self, factor: Array | float) -> "Moments":
+        return self if self.grain is None else replace(self, grain=self.grain * factor)
 
     def reordered(self, order: list[int]) -> "Moments":
         return replace(
@@ -74,18 +79,20 @@ class Moments:
             excess=self.excess[order],
             rounding=self.rounding[order],
             band=None if self.band is None else self.band[:, order],
+            grain=None if self.grain is None else self.grain[order],
         )
 
     def faded(self, factor: float) -> "Moments":
         """Return the moments with every weight multiplied by a factor."""
         weight, scatter = self.weight * factor, self.scatter * factor
         excess, rounding = self.excess * factor, self.rounding * factor
-        return replace(self, weight=weight, scatter=scatter, excess=excess, rounding=rounding)
+        faded = self.coarsened(factor**0.5)
+        return replace(faded, weight=weight, scatter=scatter, excess=excess, rounding=rounding)
 
 
 def power_of_two(sizes: Array) -> Array:
     """Return a power of two near each size: dividing by one rounds nothing."""
-    return np.asarray(np.ldexp(1.0, np.clip(np.frexp(sizes)[1], -1000, 1000)))
+    return np.asarray(np.ldexp(1.0, np.minimum(np.maximum(np.frexp(sizes)[1], -1000), 1000)))
 
 
 def units_for(sizes: Array) -> Array:
@@ -123,6 +130,7 @@ def merge(a: Moments, b: Moments) -> Moments:
     else:
         add_outer(scatter, gap.conj(), gap)
     offset = a.centre.offset + b.centre.minus(a.centre) * (b.weight / weight)
+    grains = [each.grain for each in (a, b) if each.grain is not None]
     return Moments(
         n_rows=a.n_rows + b.n_rows,
         n_weighted=a.n_weighted + b.n_weighted,
@@ -134,4 +142,5 @@ def merge(a: Moments, b: Moments) -> Moments:
         excess=a.excess + b.excess,
         rounding=a.rounding + b.rounding,
         band=None if a.band is None or b.band is None else constancy.common(a.band, b.band),
+        grain=np.max(grains, axis=0) if grains else None,
     )

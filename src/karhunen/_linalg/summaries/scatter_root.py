@@ -30,14 +30,16 @@ class ScatterRoot:
     """At most p rows."""
     slack: Array
     """Zero unless weak directions have been dropped to save memory."""
+    looseness: float = 0.0
+    """The relative error along any direction, if the root was made from the scatter matrix."""
 
     def reordered(self, order: list[int]) -> "ScatterRoot":
-        return ScatterRoot(self.columns.reordered(order), self.root[:, order], self.slack[order])
+        columns, root = self.columns.reordered(order), self.root[:, order]
+        return replace(self, columns=columns, root=root, slack=self.slack[order])
 
     def faded(self, factor: float) -> "ScatterRoot":
-        return ScatterRoot(
-            self.columns.faded(factor), self.root * np.sqrt(factor), self.slack * factor
-        )
+        columns, root = self.columns.faded(factor), self.root * np.sqrt(factor)
+        return replace(self, columns=columns, root=root, slack=self.slack * factor)
 
     def squared(self) -> Moments:
         return replace(self.columns, scatter=self.root.conj().T @ self.root)
@@ -82,7 +84,8 @@ def merge(a: ScatterRoot, b: ScatterRoot) -> ScatterRoot:
     gap = moments.between(a.columns, b.columns) / columns.unit
     stack = np.concatenate([a.root * ratios[0], b.root * ratios[1], gap[None]])
     slack = a.slack * ratios[0] * ratios[0] + b.slack * ratios[1] * ratios[1]
-    return ScatterRoot(columns, triangle(stack) if len(stack) > len(gap) else stack, slack)
+    root = triangle(stack) if len(stack) > len(gap) else stack
+    return ScatterRoot(columns, root, slack, max(a.looseness, b.looseness))
 
 
 def factorise(source: Source, center: bool) -> ScatterRoot:

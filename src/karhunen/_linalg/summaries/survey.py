@@ -4,7 +4,8 @@ Each block is shifted by the median of a few of its rows while it is in cache, w
 nothing. Everything else is read off the sums: a poor shift, squares out of range, a NaN.
 """
 
-import math
+import os
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,20 +18,22 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.products import CrossProducts, product_rows
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels import scatter as kernel
+from karhunen._linalg.kernels.scatter import Sums, sums_and_products
+from karhunen._linalg.kernels.shifted import Shifted, Side
+from karhunen._linalg.kernels.sparse import PAIR_WORK, cross_products
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
+from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN, TOLERABLE_CANCELLATION, origin_of
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import UNSPLIT, Block, Source
 from karhunen._sources.sparse import transposed_view, with_entries
 from karhunen.errors import DataError
 
-SPARSE_PRODUCT_DENSITY = 0.03
-"""Above this share of stored entries, BLAS on dense tiles beats a sparse product."""
+_PAIR_WORK = {False: 500, True: PAIR_WORK}
+"""In dense multiply-adds: a product of two stored entries, by SciPy and by a kernel."""
+_FILL_WORK = 250
+"""And making a cell dense."""
 _MAX_CANCELLATION = 16
-_UNSHIFTED_CANCELLATION = 1024
-_LARGE_BLOCK = 2**16
-"""Cells. In a larger block of doubles, a small mean is not worth the copy that shifts it."""
 _SINGLE_RANGE = (1e-12, 1e15)
 
 
@@ -39,13 +42,16 @@ def survey(
 ) -> Moments:
     """Return the moments of a source, about its mean or about zero."""
     p = source.n_columns
-    compiled = source.storage == "memory" and (diagonal or p <= kernel.MAX_SIDE)
-    compiled = compiled and choice.suits(source, earlier_rows)
     scratch = _rows(p, precision, diagonal) * p * precision.itemsize
     if not diagonal:
         scratch += p * p * (precision.itemsize + double(precision).itemsize)
+    by_pairs = (
+        source.storage == "sparse" and not diagonal and is_very_sparse(source.collect().values)
+    )
+    if choice.suits(source) and (by_pairs or source.storage != "sparse"):
+        scratch = UNSPLIT  # A kernel shares out its own work.
     summarise = partial(
-        moments_of, precision=precision, center=center, diagonal=diagonal, compiled=compiled
+        moments_of, precision=precision, center=center, diagonal=diagonal, earlier_rows=earlier_rows
     )
     return source.reduce(summarise, merge, scratch)
 
@@ -55,50 +61,70 @@ def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
 
 
 def moments_of(
-    block: Block, precision: DType, center: bool, diagonal: bool, compiled: bool = False
+    block: Block, precision: DType, center: bool, diagonal: bool, earlier_rows: int = 0
 ) -> Moments:
     n_rows, p = block.values.shape
     weight = float(n_rows if block.weights is None else block.weights.sum())
     n_weighted = n_rows if block.weights is None else int(np.count_nonzero(block.weights))
     centred = center and weight > 0
-    wide, unit = double(precision), np.ones(p)
+    wide, unit, is_rescaled = double(precision), np.ones(p), False
+    reach = constancy.reach(block.device.dtype_of(block.values))
     with np.errstate(all="ignore"):
-        origin = _origin(block, precision, compiled).astype(wide) if centred else np.zeros(p, wide)
-        limit = _MAX_CANCELLATION if origin.any() or precision != wide else _UNSHIFTED_CANCELLATION
+        origin, is_continuous = (
+            origin_of(block, precision, diagonal) if centred else (np.zeros(p), False)
+        )
+        origin = origin.astype(wide)
+        is_tolerant = precision == wide and (diagonal or not origin.any())
+        limit = TOLERABLE_CANCELLATION if is_tolerant else _MAX_CANCELLATION
         for corrections_left in range(4, -1, -1):
-            sums, scatter = choice.kernel_or_twin(
-                compiled and bool((unit == 1).all()),
-                partial(
-                    kernel.sums_and_products,
-                    block.values,
-                    origin,
-                    block.weights,
-                    precision,
-                    diagonal,
-                ),
-                partial(_accumulate, block, origin, unit, precision, diagonal),
+            found, eps = choice.kernel_or_twin(
+                not (is_rescaled or sparse.issparse(block.values))
+                and choice.reads(block.values, precision, origin),
+                partial(_by_kernel, block, origin, precision, diagonal, earlier_rows),
+                partial(_by_library, block, origin, unit, precision, diagonal),
             )
+            scatter = found.products
             squares = scatter if diagonal else scatter.diagonal().real
-            mean = sums / weight if centred else np.zeros(p, wide)
-            excess = weight * np.abs(mean) ** 2
-            peaks = _peaks_out_of_range(block, origin, squares, precision)
-            far = excess > limit * (squares - excess)
+            mean = found.sums / weight if centred else np.zeros(p, wide)
+            excess = (mean * found.sums.conj()).real
+            # What a column must have, beyond any that cancels, for no closer look to be needed.
+            least = weight * (2 * reach * np.abs(origin).max()) ** 2 + _SINGLE_RANGE[0] ** 2
+            margins = squares - excess * (1 + 1 / limit)
+            if is_ordinary := margins.min() > least and squares.max() < _SINGLE_RANGE[1] ** 2:
+                break
+            peaks, far = _peaks_out_of_range(block, origin, squares, precision), margins < 0
             if not corrections_left or not (peaks.any() or far.any()):
                 break
-            if peaks.any():
+            if is_rescaled := is_rescaled or bool(peaks.any()):
                 precision, unit = wide, np.where(peaks > 0, power_of_two(peaks), unit)
-            else:
-                nearer = (origin + mean * unit).astype(precision)
-                origin = np.where(far, nearer, origin)
-        eps = epsilon(precision) * (1 if diagonal else _drift(block))
+            if not peaks.any():
+                origin = np.where(far, (origin + mean * unit).astype(precision), origin)
+        if is_continuous and eps == epsilon(precision) > epsilon(wide):
+            eps /= CONTINUOUS_GAIN
         rounding = eps * squares
         if diagonal:
             scatter -= excess
-        else:
-            add_outer(scatter, mean.conj() * -weight, mean)
+        elif centred:
+            sums = found.sums if found.rounded_sums is None else found.rounded_sums
+            add_outer(scatter, sums.conj() / -weight, sums)
     centre = Centre(origin, mean * unit)
-    found = Moments(n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding)
-    return replace(found, band=_band(block, found)) if centred else found
+    moments = Moments(
+        n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding, grain=found.grain
+    )
+    if (is_ordinary and not is_rescaled) or not centred:
+        return moments
+    return replace(moments, band=_band(block, moments))
+
+
+def _by_kernel(
+    block: Block, origin: Array, precision: DType, diagonal: bool, earlier_rows: int
+) -> tuple[Sums, float]:
+    """Return the sums, and the precision of their products."""
+    seed, roots = None, None if block.weights is None else np.sqrt(block.weights)
+    if precision != double(precision) and roots is None:
+        seed = earlier_rows + block.start + zlib.crc32(os.fsencode(block.place))
+    matrix = Shifted(block.values, Side(factors=roots), Side(origin))
+    return sums_and_products(matrix, diagonal, seed), epsilon(double(precision))
 
 
 def _band(block: Block, moments: Moments) -> Array | None:
@@ -129,51 +155,35 @@ def _columns_by_tiles(block: Block, columns: Array, dtype: DType) -> Iterator[Bl
         yield replace(block, values=tile, weights=weights)
 
 
-def _origin(block: Block, precision: DType, is_shift_free: bool) -> Array:
-    """Return medians of a few rows. They are values of the data, so a constant column vanishes."""
-    values, device = block.values, block.device
-    n_rows, p = values.shape
-    usable = None if block.weights is None else np.flatnonzero(block.weights)
-    population = n_rows if usable is None else len(usable)
-    count = min(population, 63 if p <= 4096 else 5)
-    rows = np.arange(1, 2 * count, 2) * population // (2 * count)
-    rows = rows if usable is None else usable[rows]
-    if not device.is_host:
-        sample = device.get(device.xp.take(values, device.put(rows), axis=0))
-    elif sparse.issparse(values):
-        sample = values[rows].toarray()
-        sample[:, ~sample.all(axis=0)] = 0  # A shift would fill in these columns.
-    else:
-        sample = values[rows]
-    ordered = np.sort(sample, axis=0)
-    median = ordered[count // 2]
-    is_shift_dear = not is_shift_free and n_rows * p > _LARGE_BLOCK
-    if is_shift_dear and sample.dtype == precision == np.float64:
-        spread = ordered[3 * count // 4] - ordered[count // 4]
-        if np.all(np.abs(median) <= 12 * spread) and median @ median <= 4 * (spread @ spread):
-            return np.zeros(p)
-    return np.asarray(median)
+def sparse_product_work(
+    n_stored: int, length: int, side: int, is_compiled: bool
+) -> tuple[float, float]:
+    """Return the work of a `side` x `side` product: by pairs of entries, and by dense tiles."""
+    by_pairs = _PAIR_WORK[is_compiled] * n_stored**2 / (2 * max(length, 1))
+    return by_pairs, length * side * (_FILL_WORK + side / 2)
 
 
-def _is_very_sparse(block: Block) -> bool:
-    values = block.values
-    limit = SPARSE_PRODUCT_DENSITY * math.prod(values.shape)
-    return bool(sparse.issparse(values) and values.nnz < limit)
+def is_very_sparse(values: Matrix) -> bool:
+    """Whether the columns' products are quicker by pairs of stored entries."""
+    if not sparse.issparse(values):
+        return False
+    by_pairs, by_tiles = sparse_product_work(
+        values.nnz, values.shape[0], values.shape[1], choice.reads(values)
+    )
+    return by_pairs < by_tiles
 
 
-def _drift(block: Block) -> float:
-    """Return how many times as coarse as BLAS's the sums are: SciPy adds their terms one by one."""
-    if not _is_very_sparse(block):
-        return 1.0
-    return max(1.0, float(np.bincount(block.values.indices).max(initial=0)) / 64)
+def drift_of(values: Matrix) -> float:
+    """Return how many times as coarse as BLAS's the sums of a sparse product are."""
+    return max(1.0, float(np.bincount(values.indices).max(initial=0)) / 64)
 
 
-def _accumulate(
+def _by_library(
     block: Block, origin: Array, unit: Array, precision: DType, diagonal: bool
-) -> tuple[Array, Array]:
-    """Return the weighted sums and cross-products of `(values - origin) / unit`."""
+) -> tuple[Sums, float]:
+    """The same for `(values - origin) / unit`, in any storage."""
     device, p, wide = block.device, block.values.shape[1], double(precision)
-    keep_sparse = sparse.issparse(block.values) and (diagonal or _is_very_sparse(block))
+    keep_sparse = sparse.issparse(block.values) and (diagonal or is_very_sparse(block.values))
     gain = None if (unit == 1).all() else device.put(1 / unit)
     # An unshifted tile may be the data itself, which must not be rescaled.
     is_plain = device.is_host and gain is None and block.weights is None
@@ -182,7 +192,7 @@ def _accumulate(
     squares = device.zeros((p,), real_type(wide))
     products = CrossProducts(0 if diagonal or keep_sparse else p, precision, device)
     pairs = np.zeros((p, p), wide) if keep_sparse and not diagonal else None
-    ones = device.zeros((0,), precision)
+    ones, drift = device.zeros((0,), precision), 1.0
     for rows, tile in tiles(block, shift, precision, _rows(p, precision, diagonal), keep_sparse):
         roots = root_weights(block, rows, precision)
         tile = rescaled(tile, roots, gain)
@@ -191,12 +201,19 @@ def _accumulate(
         if diagonal:
             squares += _squares(block, tile)
         elif pairs is not None:
-            pairs += (tile.T.conj() @ tile).toarray()
+            pairs += _sparse_products(tile)
+            drift = max(drift, drift_of(tile))
         else:
             products.add(tile)
         sums += _combination(block, ones if roots is None else roots[:, 0], tile)
     scatter = device.get(squares) if diagonal else products.total() if pairs is None else pairs
-    return device.get(sums), scatter
+    return Sums(device.get(sums), scatter), epsilon(precision) * drift
+
+
+def _sparse_products(tile: Matrix) -> Array:
+    return choice.kernel_or_twin(
+        choice.reads(tile), partial(cross_products, tile), lambda: (tile.T.conj() @ tile).toarray()
+    )
 
 
 def _combination(block: Block, multiples: Matrix, tile: Matrix) -> Matrix:

@@ -1,6 +1,5 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -10,7 +9,6 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
-from karhunen._linalg.fitted.projection import FEW_CELLS
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
@@ -136,13 +134,6 @@ class Estimator(BaseEstimator, ABC):
     def _batches(self, blocks: Any) -> Iterator[Table]:
         self._check_fitted()
         return (self._table(table) for table, _ in batches(blocks, None, self._columns))
-
-    def _few_rows(self, data: Any) -> Array | None:
-        """Return a small, finite NumPy array of new rows at once; None for anything else."""
-        if type(data) is not np.ndarray or data.dtype.kind not in "fc":
-            return None
-        is_few = 0 < data.size <= FEW_CELLS and data.shape[1:] == (self.n_features_in_,)
-        return data if is_few and math.isfinite(np.vdot(data, data).real) else None
 
     def _table(self, data: Any) -> Table:
         """Return new rows, with their columns matched to the model's."""

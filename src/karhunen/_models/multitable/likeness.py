@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from karhunen._linalg.basics.eigen import eigenpairs
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.declarations import Figure

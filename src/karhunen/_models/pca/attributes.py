@@ -87,7 +87,7 @@ def attributes_of(
     with np.errstate(over="ignore", under="ignore"):
         numbers = {
             "components_": axes,
-            "loadings_": axes.T * lengths,
+            "loadings_": np.multiply(axes, lengths[:, None], out=np.empty(axes.shape, dtype)).T,
             "explained_variance_": deviations * deviations,
             "explained_variance_ratio_": shares,
             "singular_values_": deviations * fitted.divisor**0.5,
@@ -97,7 +97,7 @@ def attributes_of(
         }
         if dtype != axes.dtype:
             numbers = {
-                name: x.astype(dtype if x.dtype.kind == "c" else real)
+                name: x.astype(dtype if x.dtype.kind == "c" else real, copy=False)
                 for name, x in numbers.items()
             }
         noise = fitted.noise

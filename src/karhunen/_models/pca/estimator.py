@@ -8,7 +8,13 @@ from sklearn.exceptions import NotFittedError
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.gaussian import Gaussian
-from karhunen._linalg.fitted.projection import copy_rows, prepared, project, reconstruct
+from karhunen._linalg.fitted.projection import (
+    copy_rows,
+    prepared,
+    project,
+    project_few,
+    reconstruct,
+)
 from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
@@ -294,40 +300,40 @@ class PCA(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
-        if (scores := self._few_scores(X)) is not None:
+        if (scores := self._quick_scores(X)) is not None:
             return scores
         if is_stream(X):
             parts = [self._scores(table) for table in self._batches(X)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
-        fitted, options = self._decomposition, self._options
-        weights = self._axes().conj().T
+        fitted, options, source = self._decomposition, self._options, table.source
+        is_unwrapped = source.storage == "memory" and type(X) is not np.ndarray
+        if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
+            return scores
+        weights, gain = on_host(self.components_).conj().T, self._gain()
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
-        if ((gain := self._gain()) != 1).any():  # The axes of a wide table are as large as it is.
-            weights = weights * gain[:, None]
         if self._whitens:
             weights = weights * reciprocal(self._score_deviations)
         prepare = self._blank_filler().stand_in if options.allows_blanks else None
+        centre, factors = self._centre(), gain if (gain != 1).any() else None
         with table.naming_cells():
             dtype = self._result_type(table)
-            scores = project(table.source, self._centre(), fitted.spread, weights, dtype, prepare)
+            scores = project(source, centre, fitted.spread, weights, dtype, prepare, factors)
         return table.in_kind(scores)
 
-    def _few_scores(self, X: Any) -> Array | None:
-        """Score a few ordinary rows with little overhead; return None for anything else."""
-        if "_decomposition" not in self.__dict__ or (X := self._few_rows(X)) is None:
+    def _quick_scores(self, X: Any) -> Array | None:
+        """Score a modest array of ordinary rows with little overhead; else return None."""
+        if type(X) is not np.ndarray or "_decomposition" not in self.__dict__:
             return None
         fitted, options = self._decomposition, self._options
-        is_plain = self._filler is None and self._like is None and not options.rotation
-        if not (is_plain and X.dtype == fitted.dtype and self.n_components_):
+        if not (self._filler is None and self._like is None and not options.rotation):
             return None
-        rows = X - self.mean_
-        rows -= fitted.lost_mean
-        if options.settings.scale or options.settings.column_weights is not None:
-            rows *= fitted.importance / self.scale_
-        scores: Array = rows.dot(self.components_.conj().T)
-        if self._whitens:
+        is_scaled = options.settings.scale or options.settings.column_weights is not None
+        gain = fitted.importance / self.scale_ if is_scaled else None
+        centre = Centre(self.mean_, fitted.lost_mean)
+        scores = project_few(X, centre, fitted.spread, self.components_.conj().T, gain)
+        if scores is not None and self._whitens:
             scores *= reciprocal(self._score_deviations)
         return scores
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karhunen._linalg.basics.eigen import eigenpairs
 from karhunen._linalg.basics.orthogonal import orthonormal, random_vectors
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array
 
 _SPARE = 10

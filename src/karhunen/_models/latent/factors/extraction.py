@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 from scipy import optimize
 
-from karhunen._linalg.basics.eigen import eigenpairs
 from karhunen._linalg.basics.iteration import fixed_point
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.eigen import eigenpairs
 from karhunen._linalg.basics.products import CrossProducts
 from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.kernel.spectrum import (

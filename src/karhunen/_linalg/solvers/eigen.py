@@ -1,5 +1,7 @@
 """The leading eigenpairs of a dense Hermitian matrix, and no others."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,13 +9,18 @@ from scipy import linalg
 
 from karhunen._linalg.basics.ceiling import start_generator
 from karhunen._linalg.basics.krylov import Problem, block_lanczos
-from karhunen._linalg.basics.spectrum import Spectrum
+from karhunen._linalg.basics.spectrum import Spectrum, count_to_pass
+from karhunen._linalg.kernels import spectrum as kernel
+from karhunen._linalg.kernels.choice import kernel_or_twin, reads, reads_type
+from karhunen._linalg.kernels.product import product_of
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
+from karhunen._sources.blas import blas_for, single_threaded_blas
 from karhunen._sources.device import HOST, Device
 
-_TINY, _SMALL = 32, 128
-_KRYLOV_SIZE = 1000
+_TINY, _SMALL = 22, 128
+THREADED_SIZE = 900
+"""From here on, LAPACK gains from its own threads."""
+_KRYLOV_SIZE = 640
 _KRYLOV_RESIDUAL = 1e-13
 
 
@@ -24,32 +31,44 @@ def eigenpairs(
 
     There may be fewer than `count`, if their sum passes `enough`.
     """
-    with blas_for(matrix.size):
-        return _eigenpairs(matrix, count, device, enough)
+    size, found = len(matrix), None
+    if device.is_host and size >= _KRYLOV_SIZE and 40 * count <= size:
+        found = _by_krylov(matrix, count)
+    if found is None and device.is_host and size > _TINY and reads_type(matrix.dtype):
+        pairs = kernel_or_twin(
+            True, partial(kernel.leading_pairs, matrix, count, enough), lambda: None
+        )
+        found = pairs and _spectrum(*pairs)
+    return found or _by_lapack(matrix, count, device, enough)
 
 
-def _eigenpairs(matrix: Array, count: int, device: Device, enough: float | None) -> Spectrum:
+def _spectrum(values: Array, vectors: Array) -> Spectrum:
+    return Spectrum(np.maximum(values, 0), vectors, np.zeros(len(values)))
+
+
+def _by_lapack(matrix: Array, count: int, device: Device, enough: float | None) -> Spectrum:
     size = len(matrix)
-    if not device.is_host and size > _SMALL:
-        values, vectors = device.xp.linalg.eigh(device.put(matrix))
-        values, vectors = device.get(values), device.get(vectors[:, size - count :])
-    elif size <= _TINY or (2 * count > size and enough is None):
-        values, vectors = np.linalg.eigh(matrix)
-    elif size >= _KRYLOV_SIZE and 40 * count <= size and (found := _by_krylov(matrix, count)):
-        return found
-    elif matrix.dtype.kind == "c":
-        values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
-    else:
-        values, vectors = _by_tridiagonal(matrix, count, enough)
-        count = len(values)
-    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
-    return Spectrum(np.maximum(values, 0), vectors.conj().T, np.zeros(count))
+    if size <= _TINY and matrix.dtype == np.float64:  # NumPy's checks would take as long again.
+        values, vectors, failed = linalg.lapack.dsyev(matrix, lower=True)
+        if not failed:
+            return _spectrum(values[::-1][:count], vectors.T[::-1][:count])
+    with blas_for(matrix.size):
+        if not device.is_host and size > _SMALL:
+            values, vectors = device.xp.linalg.eigh(device.put(matrix))
+            values, vectors = device.get(values), device.get(vectors[:, size - count :])
+        elif size <= _TINY or (2 * count > size and enough is None):
+            values, vectors = np.linalg.eigh(matrix)
+        elif matrix.dtype.kind == "c":
+            values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+        else:
+            values, vectors = _by_tridiagonal(matrix, count, enough)
+    return _spectrum(values[::-1][:count], vectors[:, ::-1][:, :count].conj().T)
 
 
 def _by_krylov(matrix: Array, count: int) -> Spectrum | None:
     """Try Lanczos, to the accuracy of a direct method and for at most the time of one."""
     problem = Problem(
-        apply=lambda vectors: vectors @ matrix,
+        apply=lambda vectors: product_of(matrix, vectors.conj().T).conj().T,
         locked=matrix[:0],
         count=count,
         targets=lambda values: np.full(len(values), _KRYLOV_RESIDUAL * values[0]),
@@ -57,8 +76,10 @@ def _by_krylov(matrix: Array, count: int) -> Spectrum | None:
         rng=start_generator(0),
         may_give_way=True,
     )
-    found = block_lanczos(problem, width=16, depth=12)
-    return found if np.all(found.errors <= problem.targets(found.values)) else None
+    with single_threaded_blas() if reads(matrix) else nullcontext():
+        found = block_lanczos(problem, width=16, depth=12)
+    is_exact = np.all(found.errors <= problem.targets(found.values))
+    return replace(found, passes=0) if is_exact else None
 
 
 def _tridiagonal_pairs(diagonal: Array, beside: Array, count: int) -> tuple[Array, Array]:
@@ -82,9 +103,9 @@ def _by_tridiagonal(matrix: Array, count: int, enough: float | None) -> tuple[Ar
         matrix.T, lower=True, lwork=64 * size, overwrite_a=True
     )
     if enough is not None:
-        sums = np.cumsum(linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")[::-1])
+        values = linalg.eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")[::-1]
         # The two solvers round differently, so the caller counts again, with one to spare.
-        count = min(int(np.count_nonzero(sums <= enough * (1 + 1e-9))) + 2, count)
+        count = min(count_to_pass(values, enough * (1 + 1e-9)) + 1, count)
     values, vectors = _tridiagonal_pairs(diagonal, beside, count)
     vectors = vectors.copy(order="F")
     # The reflectors start one row down: the same memory, read from its second element.

@@ -1,0 +1,18 @@
+"""Compiles every kernel while the package is built, so that no fit has to wait for that."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class KernelsHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        # Where kernels do not run, the build does not ask for llvmlite.
+        if importlib.util.find_spec("llvmlite") and importlib.util.find_spec("numpy"):
+            sys.path.insert(0, str(Path(self.root, "src")))
+            from karhunen._linalg.kernels.programs.build import build_all
+
+            build_all()

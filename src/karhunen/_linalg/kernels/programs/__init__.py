@@ -1,0 +1,1 @@
+"""What the kernels do, as Python functions that write LLVM code. They need only NumPy to load."""

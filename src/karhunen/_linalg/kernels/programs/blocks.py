@@ -1,0 +1,102 @@
+"""One block of a product of panels, summed in registers (Goto and van de Geijn 2008)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from karhunen._linalg.kernels.programs.panels import Tile, view_of
+from karhunen._linalg.kernels.programs.program import INDEX, LINE
+
+if TYPE_CHECKING:
+    from karhunen._linalg.kernels.programs.code import Code, Pointer
+    from karhunen._linalg.kernels.programs.values import Operand, Value
+
+STRIP = 3
+"""Panels multiplied at once: with them, a block's sums fill three quarters of the registers."""
+_UNROLLED = 4
+
+
+def block_rows(code: Code) -> int:
+    return code.vector_bytes // 8
+
+
+class Lookahead:
+    """Fetches the next tile a little at a time, all through the products of this one."""
+
+    def __init__(self, code: Code, tile: Tile, n_steps: Value) -> None:
+        view, self._code = view_of(code, tile.view_at), code
+        is_by_row = view.across.equals(view.cell_bytes)
+        n_lines = is_by_row.choose(tile.height, tile.width).at_least(0)
+        length = is_by_row.choose(tile.width, tile.height).at_least(0) * view.cell_bytes + LINE
+        self._apart = is_by_row.choose(view.down, view.across)
+        is_joined = (self._apart > 0) & (self._apart <= length)
+        size = n_lines * is_joined.choose(self._apart, length)
+        self._length = is_joined.choose(size, length)
+        # A little haste makes up for what is fetched beyond the ends of the lines.
+        self._pace = ((size + size // 4) // (n_steps + 1) + 1).at_most(LINE)
+        corner = view.cells + tile.top * view.down + tile.left * view.across
+        self._line, self._offset = code.variable(corner), code.variable()
+
+    def advance(self) -> None:
+        offset = self._offset.value
+        for step in range(_UNROLLED):
+            self._code.pointer(self._line.value + offset + self._pace * step, INDEX).prefetch()
+        is_inside = (offset := offset + self._pace * _UNROLLED) < self._length
+        self._line.add(is_inside.choose(offset.like(0), self._apart))
+        self._offset.set(is_inside.choose(offset, 0))
+
+
+def strip_widths(code: Code, n_panels: Value) -> Iterator[int]:
+    """Write the loop's body once for each width, and run the one for this many panels."""
+    for count in range(1, STRIP + 1):
+        with code.when(n_panels.at_most(STRIP).equals(count)):
+            yield count
+
+
+def panel_columns(code: Code, panels: Pointer, first: Value, depth: Value) -> list[Pointer]:
+    """Return the tops of a block's columns, from the `first`."""
+    lanes = code.lanes(panels.dtype)
+    top = panels + (first & -lanes) * depth + (first & (lanes - 1))
+    return [top + i for i in range(block_rows(code))]
+
+
+def block_product(
+    code: Code,
+    columns: list[Pointer],
+    step: Operand,
+    panels: list[Pointer],
+    n_rows: Value,
+    ahead: Lookahead,
+) -> list[list[Value]]:
+    """Return the products of a few columns, whose cells are `step` apart, with a few panels."""
+    dtype, lanes = panels[0].dtype, code.lanes(panels[0].dtype)
+    block = [[code.variable(0, dtype, lanes) for _ in panels] for _ in columns]
+
+    def add(top: Value, count: int) -> None:
+        for row in range(count):
+            vectors = [(panel + top * lanes + row * lanes).load(lanes) for panel in panels]
+            for column, sums in zip(columns, block, strict=True):
+                cell = (column + top * step + row * step).load().repeated(lanes)
+                for each, vector in zip(sums, vectors, strict=True):
+                    each.set(_multiply_add(code, each.value, cell, vector))
+
+    for top in code.range(0, n_rows & -_UNROLLED, _UNROLLED):
+        ahead.advance()
+        add(top, _UNROLLED)
+    for top in code.range(n_rows & -_UNROLLED, n_rows):
+        add(top, 1)
+    return [[each.value for each in sums] for sums in block]
+
+
+def _multiply_add(code: Code, total: Value, a: Value, b: Value) -> Value:
+    if total.is_real:
+        return total + a * b
+    if code.features:  # This form saturates, but no sum is that large. LLVM would split the other.
+        name = f"llvm.x86.avx512.vpdpwssds.{8 * code.vector_bytes}"
+        return total.call(name, total.raw.type, total.raw, a.raw, b.raw)
+    halves = [each.as_bits(np.dtype("i2"), code.vector_bytes // 2).raw for each in (a, b)]
+    name = "avx2.pmadd.wd" if code.vector_bytes == 32 else "avx512.pmaddw.d.512"
+    return total + total.call(f"llvm.x86.{name}", total.raw.type, *halves)

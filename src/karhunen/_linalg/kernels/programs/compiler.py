@@ -1,0 +1,45 @@
+"""From a program to machine code that runs wherever it is put, through llvmlite."""
+
+import re
+from typing import Any
+
+from llvmlite import binding
+
+from karhunen._linalg.kernels.programs.code import Code
+from karhunen._linalg.kernels.programs.program import LEVELS, Program, Variant
+
+# With these, LLVM neither calls the C library nor halves the vectors.
+_ATTRIBUTES = 'nounwind "no-builtins" "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+_CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
+
+
+def machine_code(program: Program, variant: Variant, vector_bytes: int) -> bytes:
+    """Return code that starts with its entry and holds its constants, and so needs no linker."""
+    code = Code(program.n_arguments, vector_bytes)
+    program.describe(code, *variant, *code.arguments)
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
+    machine = binding.Target.from_triple("x86_64-unknown-linux-gnu").create_target_machine(
+        LEVELS[vector_bytes], ",".join(sorted(code.features)), opt=2, reloc="pic", codemodel="small"
+    )
+    module = _parsed(code.finished().replace(")\n{", f") {_ATTRIBUTES}\n{{", 1), machine)
+    tuning = binding.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_unrolling = False
+    passes = binding.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    # The assembler itself resolves references within a section, so the constants join the code's.
+    lines = _CONSTANTS.sub(".text 1", machine.emit_assembly(module)).replace('"', r"\22")
+    joined = _parsed("\n".join(f'module asm "{line}"' for line in lines.splitlines()), machine)
+    built = binding.ObjectFileRef.from_data(content := machine.emit_object(joined))
+    sections = {each.name(): each.data() for each in built.sections() if each.is_text()}
+    if b".rela.text" in content:
+        raise LookupError(f"{program.describe.__name__} refers to something outside itself")
+    return bytes(sections[b".text"])
+
+
+def _parsed(text: str, machine: Any) -> Any:
+    module = binding.parse_assembly(text, binding.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return module

@@ -1,0 +1,78 @@
+"""A sparse matrix times a few vectors, or times itself. SciPy keeps no sum in registers."""
+
+from typing import Any
+
+import numpy as np
+
+from karhunen._linalg.basics.products import mirror
+from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels.machine import aligned
+from karhunen._linalg.kernels.programs import sparse
+from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, Program
+from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.sparse import canonical
+from karhunen._sources.threads import in_parallel, stop_if_abandoned
+
+PAIR_WORK = 80
+"""The dense multiply-adds that take as long as one product of two stored entries."""
+_BAND_CELLS = 2**16
+
+
+def _bound(program: Program, matrix: Matrix) -> Any:
+    """Return a function of the arguments that follow the matrix's own."""
+    index_type = matrix.indices.dtype
+    starts = np.ascontiguousarray(matrix.indptr, index_type)
+    arrays = starts, np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.data)
+    run = machine.kernel(program, matrix.dtype, index_type).run
+    return lambda *others: run(len(starts) - 1, *(each.ctypes.data for each in arrays), *others)
+
+
+def _in_lines(factor: Array, dtype: DType) -> tuple[Array, int]:
+    width = machine.rounded_up(factor.shape[1], LINE // dtype.itemsize)
+    padded, address = aligned((len(factor), width), dtype)
+    padded[:, : factor.shape[1]] = factor
+    return padded, address
+
+
+def write_product(matrix: Matrix, factor: Array, out: Array, constant: Array) -> None:
+    """Write `matrix @ factor + constant`, where `out` has the matrix's type."""
+    # A kernel trusts its addresses.
+    assert (*out.shape, len(factor)) == (matrix.shape[0], factor.shape[1], matrix.shape[1])
+    assert out.flags.c_contiguous
+    assert out.dtype == matrix.dtype
+    run, (padded, factor_at) = _bound(sparse.gather, matrix), _in_lines(factor, out.dtype)
+    added, added_at = aligned(padded.shape[1:], DOUBLE)
+    added[: out.shape[1]] = constant
+    run(factor_at, len(added), added_at, out.ctypes.data, out.shape[1])
+
+
+def transposed_product(matrix: Matrix, factor: Array) -> Array:
+    """Return `matrixᵀ @ factor`, in double precision."""
+    assert len(factor) == matrix.shape[0]
+    run, (padded, factor_at) = _bound(sparse.spread, matrix), _in_lines(factor, matrix.dtype)
+    shape = matrix.shape[1], padded.shape[1]
+    (recent, recent_at), (total, total_at) = aligned(shape, matrix.dtype), aligned(shape, DOUBLE)
+    counts = np.zeros(len(total), np.uint8)
+    run(factor_at, shape[1], recent_at, counts.ctypes.data, total_at)
+    total += recent
+    return total[:, : factor.shape[1]]
+
+
+def cross_products(matrix: Matrix) -> Array:
+    """Return `matrixᵀ @ matrix`, in double precision."""
+    matrix = canonical(matrix)
+    run, (n, p) = _bound(sparse.add_pairs, matrix), matrix.shape
+    products = np.zeros((p, p))
+    n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1))
+    # A band stays in cache. Threads take turns, since the first bands have the most pairs.
+    height = max(1, min(_BAND_CELLS // p, p if n_threads == 1 else p // (4 * n_threads)))
+
+    def add_bands(share: int) -> None:
+        cursors = matrix.indptr.astype(INDEX)
+        for first in range(share * height, p, n_threads * height):
+            stop_if_abandoned()
+            run(cursors.ctypes.data, first, first + height, products.ctypes.data, p)
+
+    in_parallel(add_bands, range(n_threads), uses_blas=False)
+    mirror(products)
+    return products

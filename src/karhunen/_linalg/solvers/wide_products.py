@@ -1,0 +1,123 @@
+"""The two passes over a wide matrix Z: for ZZᴴ, and for combinations of its rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._linalg.basics.products import CrossProducts, product_rows
+from karhunen._linalg.basics.tiles import rescaled, root_weights, runs, tile_rows, tiles
+from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.kernels.product import write_product
+from karhunen._linalg.kernels.scatter import sums_and_products
+from karhunen._linalg.kernels.shifted import Shifted, Side
+from karhunen._linalg.solvers.operator import Operator
+from karhunen._linalg.summaries.survey import drift_of, is_very_sparse
+from karhunen._sources.arrays import Array, Matrix, double, epsilon
+from karhunen._sources.source import Block
+from karhunen._sources.threads import in_parallel, split
+
+
+class InnerProducts(NamedTuple):
+    matrix: Array
+    epsilon: float
+    uncentred: float = 0.0
+    """The squared norm of any part of the mean that is still in the rows."""
+    grain: Array | None = None
+
+
+def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
+    values, moments, gain = block.values, operator.moments, operator.gain
+    eps = epsilon(double(operator.precision))
+    if sparse.issparse(values):
+        if not is_very_sparse(values.T):
+            return inner_by_library(operator, block)
+        turned = sparse.vstack(list(_sparse_tiles(operator, block))).T.tocsr()
+        products = sparse_kernel.cross_products(turned)
+        return InnerProducts(products, eps * drift_of(turned), operator.uncentred)
+    # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
+    is_whole = values.itemsize == 1 and np.ptp(gain[moments.squares > 0]) == 0
+    centre = moments.centre.rounded(operator.precision)
+    centre = centre.rebased(np.rint(centre.origin)) if is_whole else centre
+    shifted = Shifted(values, _row_side(block), Side(centre.origin, None if is_whole else gain))
+    is_single = operator.precision != double(operator.precision)
+    found = sums_and_products(shifted.T, seed=0 if is_single else None)
+    matrix = found.products * gain.max() ** 2 if is_whole else found.products
+    uncentred = moments.weight * float(np.sum((centre.offset * gain) ** 2))
+    return InnerProducts(matrix, eps, uncentred, found.grain)
+
+
+def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Array:
+    """Return `multiples @ Z`, for multiples that cancel any mean."""
+    if sparse.issparse(block.values):
+        turned = sparse.vstack(list(_sparse_tiles(operator, block))).T.tocsr()
+        axes = np.empty((turned.shape[0], len(multiples)))
+        sparse_kernel.write_product(turned, multiples.T, axes, np.zeros(len(multiples)))
+        return axes.T
+    dtype = operator.precision
+    columns = Side(operator.moments.centre.rounded(dtype).origin, operator.gain)
+    axes = np.empty((len(multiples), len(operator.gain)), dtype)
+    left = Shifted(multiples.astype(dtype, copy=False))
+    write_product(left, Shifted(block.values, _row_side(block), columns), axes)
+    return axes
+
+
+def _row_side(block: Block) -> Side:
+    return Side(factors=None if block.weights is None else np.sqrt(block.weights))
+
+
+def _sparse_tiles(operator: Operator, block: Block) -> Iterator[Matrix]:
+    wide = double(operator.precision)
+    for rows, tile in tiles(block, operator.centre.origin, wide, 0, keep_sparse=True):
+        yield rescaled(tile, root_weights(block, rows, wide), operator.gain)
+
+
+class _Bands:
+    """The columns, in a part for each thread, and those in bands that fit the cache."""
+
+    def __init__(self, operator: Operator, block: Block) -> None:
+        if sparse.issparse(block.values):
+            block = replace(block, values=block.values.tocsc())
+        (n, p), dtype, is_host = block.values.shape, operator.precision, block.device.is_host
+        self.block = block
+        self._step = tile_rows(n, dtype, product_rows(n)) if is_host else max(1, 2**24 // n)
+        scratch = n * (2 * n + self._step) * double(dtype).itemsize
+        self.parts = split(p, n * p * dtype.itemsize, scratch) if is_host else [slice(0, p)]
+
+    def of(self, part: slice, widening: int = 1) -> Iterator[slice]:
+        for run in runs(part.stop - part.start, widening * self._step):
+            yield slice(part.start + run.start, part.start + run.stop)
+
+
+def inner_by_library(operator: Operator, block: Block) -> InnerProducts:
+    bands, device, dtype = _Bands(operator, block), block.device, operator.precision
+
+    def of_part(part: slice) -> Array:
+        products = CrossProducts(block.values.shape[0], dtype, device)
+        for columns in bands.of(part):
+            products.add(device.conj(operator.dense_columns(bands.block, columns)).T)
+        return products.total()
+
+    matrix, *others = in_parallel(of_part, bands.parts)
+    while others:
+        matrix += others.pop()
+    return InnerProducts(matrix, epsilon(dtype))
+
+
+def combined_by_library(operator: Operator, block: Block, multiples: Array) -> Array:
+    bands, device, dtype = _Bands(operator, block), block.device, operator.precision
+    placed = device.put(multiples, dtype)
+    axes = np.empty((len(multiples), len(operator.gain)), double(dtype))
+
+    def fill(part: slice) -> None:
+        if operator.can_centre_afterwards(block):
+            for columns in bands.of(part, 16):
+                axes[:, columns] = operator.combine_rows(block, placed, columns)
+            return
+        for columns in bands.of(part):
+            axes[:, columns] = device.get(placed @ operator.dense_columns(bands.block, columns))
+
+    in_parallel(fill, bands.parts)
+    return axes

@@ -1,0 +1,51 @@
+"""What a block is shifted by before any product, from a look at a few of its rows."""
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._linalg.kernels.choice import reads
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.source import Block
+
+TOLERABLE_CANCELLATION = 1024
+"""In double precision, where it saves a shift or the sorting of a sample."""
+CONTINUOUS_GAIN = 4
+"""How many times smaller the error of a long sum is, if its terms do not repeat."""
+_SAMPLE = 63
+_LARGE_BLOCK = 2**16
+"""Cells. In a larger block of doubles, a small mean is not worth the copy that shifts it."""
+
+
+def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, bool]:
+    """Return medians of a few rows, and whether those rows show no value to be a common one.
+
+    The medians are values of the data, so a constant column vanishes.
+    """
+    values, device = block.values, block.device
+    n_rows, p = values.shape
+    usable = None if block.weights is None else np.flatnonzero(block.weights)
+    population = n_rows if usable is None else len(usable)
+    is_shift_free = reads(values) and not sparse.issparse(values)
+    if is_shift_free and diagonal and population <= TOLERABLE_CANCELLATION:
+        # No row is further from the mean than that.
+        return values[0 if usable is None else usable[0]], False
+    count = min(population, _SAMPLE if p <= 4096 else 5)
+    rows = np.arange(1, 2 * count, 2) * population // (2 * count)
+    rows = rows if usable is None else usable[rows]
+    if not device.is_host:
+        sample = device.get(device.xp.take(values, device.put(rows), axis=0))
+    elif sparse.issparse(values):
+        sample = values[rows].toarray()
+        sample[:, ~sample.all(axis=0)] = 0  # A shift would fill in these columns.
+    else:
+        sample = values[rows]
+    ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
+    median = ordered[count // 2]
+    if precision != np.float64:
+        return median, count == _SAMPLE and not (ordered[2:] == ordered[:-2]).any()
+    if n_rows * p > _LARGE_BLOCK and not is_shift_free:
+        lower, middle, upper = ordered[[count // 4, count // 2, 3 * count // 4]].astype(float)
+        spread = upper - lower
+        if np.all(np.abs(middle) <= 12 * spread) and middle @ middle <= 6 * (spread @ spread):
+            return np.zeros(p), False
+    return median, False

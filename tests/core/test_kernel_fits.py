@@ -1,0 +1,168 @@
+"""A fit gives the same answer by the kernels as by their twins, and says when it had none."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
+
+import accuracy
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from truth import assert_same_model, correlated
+
+import karhunen as kh
+from karhunen._linalg.kernels import choice, machine
+from karhunen._linalg.routes import small
+from karhunen.errors import DataError
+
+pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Send jobs of any size to the kernels, and list those that ran."""
+    found, load = [], machine._loaded
+
+    def counted(program, variant, level):
+        found.append(program.describe.__name__)
+        return load(program, variant, level)
+
+    monkeypatch.setattr(choice, "FEWEST_CELLS", 0)
+    monkeypatch.setitem(small._COPIED_CELLS, True, 0)
+    monkeypatch.setattr(machine, "_loaded", counted)
+    return found
+
+
+@pytest.mark.parametrize("name", accuracy.BUILDERS)
+def test_hard_cases(name, calls):
+    case = accuracy.make(name, seed=7)
+    for solver in ("auto", "lanczos"):
+        assert accuracy.run(case, partial(kh.PCA, svd_solver=solver)) == ("ok", "")
+    assert calls or case.X.dtype.char not in "fd"
+
+
+@pytest.mark.parametrize("name", accuracy.BUILDERS)
+@pytest.mark.usefixtures("without_kernels")
+def test_hard_cases_without_kernels(name):
+    case = accuracy.make(name, seed=7)
+    for solver in ("auto", "lanczos"):
+        assert accuracy.run(case, partial(kh.PCA, svd_solver=solver)) == ("ok", "")
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos", "randomized"])
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("cut", [-np.inf, 1.3])
+def test_weights_and_scaling(solver, convert, cut, calls):
+    X, weights = correlated(0, 300, 40), np.arange(300) % 4
+    X = np.where((X - X.mean(axis=0)) / X.std(axis=0) > cut, X, 0)
+    X[:, 0] += 1e6
+    expected = kh.PCA(3, scale=True, svd_solver="full").fit(np.repeat(X, weights, axis=0))
+    calls.clear()
+    model = kh.PCA(3, scale=True, svd_solver=solver).fit(convert(X), sample_weight=weights)
+    assert_same_model(model, expected)
+    assert calls
+    assert_allclose(model.transform(convert(X)), expected.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_repeated_values_in_single_precision(is_wide):
+    """They would round the same way in every sum, which is the worst case for a bound."""
+    X = np.tile(correlated(0, 100, 70).astype("f"), (1000, 1))
+    X = X.T if is_wide else X
+    model = kh.PCA(5).fit(X)
+    truth = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:5] ** 2 / (len(X) - 1)
+    assert (model.fit_info_.precision, model.fit_info_.passes) == ("float32", 3 if is_wide else 1)
+    assert_allclose(model.explained_variance_, truth, rtol=model.fit_info_.error)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(5), atol=1e-6)
+
+
+def test_a_model_merged_with_itself_claims_no_more_accuracy():
+    X = correlated(0, 30_000, 70).astype("f")
+    model = kh.PCA(5).fit(X)
+    assert model.fit_info_.precision == "float32"
+    before, variances = model.fit_info_.error, model.explained_variance_
+    for _ in range(4):
+        model.merge(model)
+    assert model.fit_info_.error == pytest.approx(before, rel=0.1)
+    assert_allclose(model.explained_variance_, variances, rtol=1e-4)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "gram", "lanczos"])
+def test_a_bad_cell_is_named(bad, solver, calls):
+    X = correlated(0, 300, 21)
+    model = kh.PCA(2, svd_solver=solver).fit(X)
+    X[299, 20] = bad
+    for method in (model.transform, model.fit):
+        with pytest.raises(DataError, match=r"299.*20"):
+            method(X)
+    assert calls
+
+
+@pytest.mark.parametrize("bad", [np.nan, 1e25])
+def test_a_cell_that_cannot_be_rounded_to_an_integer(bad):
+    X = correlated(0, 30_000, 70).astype("f")
+    X[29_999, 20] = bad
+    if np.isnan(bad):
+        with pytest.raises(DataError, match=r"29999.*20"):
+            kh.PCA(2).fit(X)
+    else:
+        assert_same_model(
+            kh.PCA(2, scale=True).fit(X), kh.PCA(2, scale=True).fit(X.astype(float)), 1e-4
+        )
+
+
+def test_arrays_that_a_kernel_cannot_read_go_to_blas(calls):
+    X = correlated(0, 300, 8).round()
+    expected = kh.PCA(3, svd_solver="full").fit(X)
+    calls.clear()
+    for unusual in (X.astype(">f8"), X.astype(np.longdouble), X.astype(int) + 2**60):
+        assert_allclose(kh.PCA(3).fit(unusual).components_, expected.components_, atol=1e-9)
+    assert not calls
+
+
+def test_fits_at_once_repeat_to_the_bit():
+    X = correlated(0, 3000, 300).astype("f")
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(lambda _: kh.PCA(3).fit_transform(X), range(8))
+    assert all(np.array_equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
+@pytest.mark.usefixtures("calls")
+def test_the_twin_runs_if_a_kernel_cannot_be_loaded(solver, convert, monkeypatch):
+    def refused(*_):
+        raise OSError("Permission denied")
+
+    X = correlated(0, 300, 40)
+    expected = kh.PCA(3, svd_solver="full").fit(X)
+    monkeypatch.setattr(choice, "_NOTICEABLE_CELLS", 0)
+    monkeypatch.setattr(machine, "_failure", "")
+    monkeypatch.setattr(machine, "_loaded", refused)
+    model = kh.PCA(3, svd_solver=solver).fit(convert(X))
+    assert_same_model(model, expected)
+    assert "loading one failed with OSError: Permission denied" in model.fit_info_.reason
+
+
+@pytest.mark.parametrize(
+    ("switch", "system", "obstacle"),
+    [
+        ("", "linux", ""),
+        ("", "win32", "they are written for Linux on x86-64"),
+        ("0", "linux", "KARHUNEN_KERNELS is 0"),
+    ],
+)
+def test_where_kernels_run(switch, system, obstacle, monkeypatch):
+    monkeypatch.setenv("KARHUNEN_KERNELS", switch)
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=system, maxsize=2**63 - 1))
+    assert machine.processor.__wrapped__().obstacle == obstacle
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])
+def test_images_give_the_answer_of_their_doubles(solver, calls):
+    images = np.clip(100 + 9 * correlated(0, 300, 70), 0, 255).astype("u1")
+    fitted = kh.PCA(3, svd_solver=solver).fit(images)
+    assert calls
+    assert_same_model(fitted, kh.PCA(3, svd_solver="full").fit(images.astype(float)))
