@@ -1,5 +1,6 @@
 """The `karhunen` command: a user's mistake gets a short message and a status, and no traceback."""
 
+import gc
 import io
 import os
 import signal
@@ -17,6 +18,7 @@ from karhunen._cli.commands.demo import demo
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
+from karhunen._cli.startup import hasten
 from karhunen._cli.terminal import tell
 from karhunen.errors import KarhunenError
 
@@ -79,8 +81,11 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def run() -> None:
-    """The entry point, which alone changes the process's streams and signals."""
+    """The entry point, which alone changes the process's streams, signals and imports."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main())
+    hasten()
+    status = main()
+    gc.freeze()  # Or the interpreter would look through every object on its way out.
+    sys.exit(status)

@@ -146,6 +146,11 @@ def _blocks(
         start += len(values)
 
 
+def _mapped(shard: Shard) -> Block | None:
+    values = shard.mapped() if shard.mapped else None
+    return None if values is None else Block(values, place=shard.name)
+
+
 def _pieces(shards: list[Shard], dtype: DType, options: ReadOptions) -> list[StreamSource]:
     first, pieces = shards[0], []
     step = _BLOCKS_IN_A_PIECE * rows_per_block(first.n_columns, dtype)
@@ -203,6 +208,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         None if None in counts else sum(filter(None, counts)),
         first.columns,
         locate=partial(_row_number, shards),
+        mapped=partial(_mapped, first) if len(shards) == 1 and not options.na else None,
         notes=notes,
         paths=paths,
         pieces=partial(_pieces, shards, dtype, options),

@@ -1,7 +1,6 @@
 """Dask collections, reduced where their chunks live."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
@@ -16,6 +15,7 @@ from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked
 from karhunen._sources.source import Block, Source, T
 from karhunen._sources.sparse import canonical
+from karhunen._sources.threads import alone
 from karhunen._sources.weights import checked_weights
 from karhunen.errors import DataError
 
@@ -32,8 +32,7 @@ def _block(values: Any, weights: Any, start: int | None, index: int) -> Block:
 
 def _apply(function: Callable[[Block], T], block: Block) -> T:
     # Dask's threads in this process take part in its hold. A cluster's workers keep their limits.
-    with single_threaded_blas() if is_blas_held() else nullcontext():
-        return function(block)
+    return alone(function, block) if is_blas_held() else function(block)
 
 
 def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:

@@ -75,6 +75,10 @@ class Source(ABC):
     def collect(self) -> Block:
         """Return all the rows as one block."""
 
+    def nearest(self) -> "Source":
+        """Return the same rows as an array in memory, if that takes no copy."""
+        return self
+
     def count_rows(self) -> int:
         """Return the number of rows, with a pass if it takes one."""
         return self.reduce(_length, operator.add) if self.n_rows is None else self.n_rows

@@ -11,13 +11,15 @@ import numpy as np
 
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.dense import DenseSource
-from karhunen._sources.memory import reserve
+from karhunen._sources.memory import fits, reserve
 from karhunen._sources.source import Block, Source, Storage, T
 from karhunen._sources.weights import checked_weights
 from karhunen.errors import DataError
 
 BLOCK_BYTES = 2**25
 """The size to aim for when reading: a few such blocks are in memory at once."""
+_FEW_ROWS = 2000
+"""Of a wide table, whose n x n matrix saves many passes and needs all the rows at once."""
 
 
 def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -42,6 +44,18 @@ class StreamSource(Source):
     weights: Array | None = field(default=None, repr=False)
     storage: Storage = field(default="file", repr=False)
     locate: Callable[[str, int], int] | None = field(default=None, repr=False)
+    mapped: Callable[[], Block | None] | None = field(default=None, repr=False)
+    """Returns the same rows as one block that stays in its file."""
+
+    def nearest(self) -> Source:
+        """An array is read as often as is cheapest, which only the system's cache can bear."""
+        if self.mapped is None or (block := self.mapped()) is None:
+            return self
+        n_rows, n_columns = block.values.shape
+        is_wide = n_rows <= min(n_columns, _FEW_ROWS)
+        if is_wide or fits(2 * block.values.nbytes):
+            return DenseSource(replace(block, weights=self.weights))
+        return self
 
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""
@@ -95,7 +109,7 @@ class StreamSource(Source):
                 yield replace(block, values=block.values[:, list(positions)])
 
         names = None if self.columns is None else [self.columns[i] for i in positions]
-        return replace(self, read=read, n_columns=len(positions), columns=names)
+        return replace(self, read=read, n_columns=len(positions), columns=names, mapped=None)
 
     def collect(self) -> Block:
         return Block(np.concatenate([block.values for block in self.blocks()]), self.weights)

@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from karhunen._sources.blas import single_threaded_blas, thread_count
@@ -36,15 +36,7 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], uses_blas: bool 
         return [function(item) for item in items]
     abandoned, others = threading.Event(), []
     hold = single_threaded_blas if uses_blas else nullcontext
-
-    def as_worker(item: T) -> R:
-        token = _ABANDONED.set(abandoned)
-        try:
-            with hold():
-                return function(item)
-        finally:
-            _ABANDONED.reset(token)
-
+    as_worker = partial(_as_worker, function, abandoned, hold)
     with hold():
         try:
             for item in items[1:]:
@@ -54,6 +46,25 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], uses_blas: bool 
             abandoned.set()
             wait([future for future in others if not future.cancel()])
             raise
+
+
+def alone(function: Callable[[T], R], item: T) -> R:
+    """Call the function as one of several workers, which starts no threads of its own."""
+    return _as_worker(function, threading.Event(), single_threaded_blas, item)
+
+
+def _as_worker(
+    function: Callable[[T], R],
+    abandoned: threading.Event,
+    hold: Callable[[], AbstractContextManager[None]],
+    item: T,
+) -> R:
+    token = _ABANDONED.set(abandoned)
+    try:
+        with hold():
+            return function(item)
+    finally:
+        _ABANDONED.reset(token)
 
 
 @cache

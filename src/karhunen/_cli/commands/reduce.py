@@ -1,6 +1,7 @@
 """Scores for a file of any size."""
 
 import cmath
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -67,9 +68,7 @@ def reduce(
     pca = PCA(n_components, scale=scale, whiten=whiten)
     with together(), _connected(scheduler) as client, watched() as watch, _without_blanks():
         if client is None:
-            pca.fit(
-                replace(files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows))
-            )
+            _fit_here(pca, files, watch)
             blocks: Any = (
                 pca.transform(Table(DenseSource(block), files.columns)) for block in files.blocks()
             )
@@ -92,6 +91,19 @@ def reduce(
         f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
         f"{pca.n_components_:,}, which hold {share:.2%} of the variance."
     )
+
+
+def _fit_here(pca: Any, files: Any, watch: Any) -> None:
+    """A wide file is mapped, which saves passes. A tall one takes less memory in blocks."""
+    if (files.n_rows or math.inf) < files.n_columns and files.nearest() is not files:
+        with watch.waiting("Fitting"):
+            pca.fit(files)
+    else:
+        pca.fit(
+            replace(
+                files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows), mapped=None
+            )
+        )
 
 
 @contextmanager

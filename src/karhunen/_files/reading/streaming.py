@@ -31,6 +31,8 @@ class Shard:
     read_labels: Callable[[], Iterable[pa.Table]] = tuple
     read_rows: Callable[[range], Iterable[Array]] | None = None
     """Reads some of the rows, where they can be found without reading the others."""
+    mapped: Callable[[], Array | None] | None = None
+    """Returns all the numbers in place, where the format and the system allow."""
     row_number: Callable[[int], int] = (1).__add__
     """From the position of a row of data to its number, as a spreadsheet would count."""
 

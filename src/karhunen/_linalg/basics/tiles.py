@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, real_type
+from karhunen._sources.pages import RESIDENT_BYTES, Pages, pages_of
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import balanced_slices, row_view, with_entries
 from karhunen._sources.threads import stop_if_abandoned
@@ -39,7 +40,18 @@ def tiles(
         return _device_tiles(block, origin, dtype)
     if keep_sparse and sparse.issparse(block.values):
         return _sparse_tiles(block.values, origin, dtype, sparse_rows)
-    return _host_tiles(block.values, origin, dtype, rows)
+    found = _host_tiles(block.values, origin, dtype, rows)
+    return _releasing(found, pages) if (pages := pages_of(block.values)) else found
+
+
+def _releasing(found: Iterator[tuple[slice, Array]], pages: Pages) -> Iterator[tuple[slice, Array]]:
+    resident = 0
+    for rows, tile in found:
+        yield rows, tile
+        if (resident := resident + tile.nbytes) > RESIDENT_BYTES:
+            pages.release()
+            resident = 0
+    pages.release()
 
 
 def runs(length: int, step: int) -> Iterator[slice]:

@@ -158,6 +158,7 @@ def project(
 
     `spread` is each column's standard deviation, which tells where centring can wait.
     """
+    source = source.nearest()
     precision, k = _precision(source, matrix, dtype, gain), matrix.shape[1]
     centre, n_rows = centre.rounded(precision), source.n_rows or math.inf
     sizes = np.abs(centre.origin)

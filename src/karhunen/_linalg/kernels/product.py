@@ -16,6 +16,7 @@ from karhunen._linalg.kernels.programs.product import DEPTH, WIDTH, multiply
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._linalg.kernels.shifted import Reading, Shifted
 from karhunen._sources.arrays import Array
+from karhunen._sources.pages import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
 
 _SMALL_PRODUCT = 2**18
@@ -49,6 +50,9 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     band_rows = 96 if depth > 64 else 384
     room = min(depth + 15, DEPTH) * (band_rows + min(k + 15, WIDTH))
     work = (depth * (m * k + READ_WORK * (m + k)) + READ_WORK * m * k) * dtype.itemsize / 8
+    n_calls = work / machine.CALL_WORK
+    if pages := pages_of(left.values) or pages_of(right.values):
+        n_calls = max(n_calls, (left.values.nbytes + right.values.nbytes) / RESIDENT_BYTES)
 
     def write(rows: range, columns: range, terms: range) -> tuple[Array, bool]:
         target = np.empty_like(out) if terms.start else out
@@ -56,9 +60,11 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
         scratch[room:] = 0 if terms.start or constant is None else constant
         places = scratch_at + room * dtype.itemsize, target.ctypes.data, k, scratch_at
         is_finite = True
-        for piece in _pieces(rows, columns, work * len(terms) / (m * k * depth)):
+        for piece in _pieces(rows, columns, n_calls * len(terms) / (m * k * depth)):
             run(lefts.address, rights.address, *piece, terms.start, terms.stop, band_rows, *places)
             is_finite &= math.isfinite(scratch[0])
+            if pages:
+                pages.release()
         return target, is_finite
 
     ranges = [range(m), range(k), range(depth)]
@@ -76,10 +82,12 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     return all(is_finite for _, is_finite in found)
 
 
-def _pieces(rows: range, columns: range, cell_work: float) -> Iterator[tuple[int, int, int, int]]:
+def _pieces(
+    rows: range, columns: range, calls_a_cell: float
+) -> Iterator[tuple[int, int, int, int]]:
     """Cut the longer side of a part of the result, so that an interrupt is soon seen."""
     longer, shorter = (rows, columns) if len(rows) > len(columns) else (columns, rows)
-    step = WIDTH * int(1 + machine.CALL_WORK / (WIDTH * len(shorter) * cell_work))
+    step = WIDTH * int(1 + 1 / (WIDTH * len(shorter) * calls_a_cell))
     for start in longer[::step]:
         stop_if_abandoned()
         piece, whole = (start, min(start + step, longer.stop)), (shorter.start, shorter.stop)

@@ -14,6 +14,7 @@ from karhunen._linalg.kernels.programs import scatter
 from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
 from karhunen._linalg.kernels.shifted import Reading, Shifted
 from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.pages import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import affordable_parts, even_parts, in_parallel, stop_if_abandoned
 
 _BYTE = np.dtype(np.uint8)
@@ -50,6 +51,8 @@ def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None 
     padded, tile = machine.rounded_up(p, machine.lanes_of(element)), scatter.TILE << is_paired
     row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_GAIN**is_paired))
     step = tile * int(1 + machine.CALL_WORK / (tile * row_work))
+    if pages := pages_of(matrix.values):
+        step = min(step, tile * (1 + RESIDENT_BYTES // (tile * p * matrix.values.itemsize)))
     # Doubles are summed apart in runs, so that their rounding builds up slowly.
     apart = n if is_paired else DOUBLE_RUN
     columns_held = scatter.BAND if diagonal else padded + 2 * scatter.BAND * is_paired
@@ -67,6 +70,8 @@ def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None 
                 stop_if_abandoned()
                 extent = start, min(start + step, last), p, share, n_shares
                 run(reading.address, *extent, is_whole, seed or 0, *places)
+                if pages:
+                    pages.release()
             totals = latest if totals is None else totals + latest
             if recent is not triangle:
                 own = slice(share, None, n_shares)

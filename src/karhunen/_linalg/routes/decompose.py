@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,7 @@ from karhunen._linalg.routes.routing import (
     reserve_for,
     routes_for,
     shape_of,
+    suits_single,
 )
 from karhunen._linalg.routes.small import REASON as SMALL
 from karhunen._linalg.routes.small import decompose_small, small_moments
@@ -71,7 +73,7 @@ class _Attempt:
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
-    moments = small_moments(source, settings)
+    moments = small_moments(source := source.nearest(), settings)
     if moments and (fitted := decompose_small(moments, settings, source.dtype)):
         return fitted
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
@@ -91,8 +93,10 @@ def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> D
     for route in routes:
         precision = dtype if route.single_precision else double(dtype)
         if summary is None or not _serves(summary, route):
-            summary = _summarise(source, route.solver, precision, settings.center)
+            summary = _summarise(source, route.solver, precision, settings)
             passes += 1
+        if route.single_precision and route.solver == "covariance_eigh" and _serves(summary, route):
+            continue  # No block took up the offer, and the next route is this one in doubles.
         with _threads_for(source, route):
             attempts.append(_attempt(source, summary, settings, route, dtype))
         passes += attempts[-1].spectrum.passes
@@ -146,11 +150,16 @@ def decompose_summary(
     return _finish(_attempt(None, summary, settings, route, dtype), settings, dtype, reason, 1)
 
 
-def _summarise(source: Source, solver: str, precision: DType, center: bool) -> Summary:
+def _summarise(source: Source, solver: str, precision: DType, settings: Settings) -> Summary:
+    center = settings.center
     if solver == "full":
         return factorise(source, center)
     if solver == "covariance_eigh" and source.storage != "sparse":
-        return survey(source, precision, center, diagonal=False)
+        # Rows that are kept elsewhere cannot be sampled beforehand, so each block is judged.
+        judge = (
+            None if source.storage == "memory" else partial(suits_single, source.n_rows, settings)
+        )
+        return survey(source, precision, center, diagonal=False, judge=judge)
     return survey(source, double(precision), center, diagonal=solver != "covariance_eigh")
 
 

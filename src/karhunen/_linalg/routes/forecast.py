@@ -23,13 +23,13 @@ def _places() -> Array:
     return np.random.default_rng(0).random(_SAMPLE)
 
 
-def shortfalls(values: Array, length: int, settings: Settings) -> tuple[float, float]:
+def shortfalls(values: Array, n: int, settings: Settings) -> tuple[float, float]:
     """Return by how many times floats, and 16-bit integers, will miss the tolerance; or zeros.
 
-    `values` may be only part of the longer side, whose whole `length` is given.
+    `values` may be only some of a tall table's `n` rows.
     """
-    (n, p), dtype = values.shape, result_type(values.dtype)
-    some = (_places() * max(n, p)).astype(int)
+    p, dtype = values.shape[1], result_type(values.dtype)
+    some = (_places() * (len(values) if n >= p else p)).astype(int)
     rows, columns = (some, slice(None)) if n >= p else (slice(None), some)
     sample = values[rows, columns].astype(double(dtype))
     with np.errstate(all="ignore"), blas_for(sample.size):
@@ -48,7 +48,7 @@ def shortfalls(values: Array, length: int, settings: Settings) -> tuple[float, f
     spectrum = np.linalg.eigvalsh(products)[::-1]
     if (last := _last_wanted(spectrum, squares, settings)) <= 0:
         return np.inf, np.inf
-    allowed, growth = settings.tolerance_for(dtype) * last, length / _SAMPLE
+    allowed, growth = settings.tolerance_for(dtype) * last, max(n, p) / _SAMPLE
     grain = expected_grain(np.sqrt(squares / _SAMPLE))
     of_integers = grain_error(np.array(last * growth), grain, squares * growth) / growth
     of_floats = product_error(epsilon(dtype) / CONTINUOUS_GAIN, spectrum[0], total)

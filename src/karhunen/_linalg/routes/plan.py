@@ -149,8 +149,8 @@ def plan(shape: Shape, count: int, memory: float) -> list[Route]:
         passes, single = int(min(budget, MAX_PASSES)), allows_single_precision(shape, True)
         routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
-        # Without a forecast the rows might have to be read twice.
-        if allows_single_precision(shape) and (shape.storage == "memory" or any(shape.shortfalls)):
+        is_judged = direct == "covariance_eigh" and shape.storage != "sparse"
+        if allows_single_precision(shape) and (is_judged or shape.storage == "memory"):
             routes.append(Route(direct, reasons[direct], single_precision=True))
         routes.append(Route(direct, reasons[direct]))
     if memory_needed("full", shape, count) <= memory:

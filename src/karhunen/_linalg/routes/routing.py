@@ -10,7 +10,8 @@ from karhunen._linalg.routes.plan import Route, Shape, allows_single_precision, 
 from karhunen._sources import memory
 from karhunen._sources.arrays import double, result_type
 from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import Source
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import split
 from karhunen.errors import DataError, ParameterError
 
@@ -56,6 +57,16 @@ def shape_of(source: Source, n_rows: int) -> Shape:
     )
 
 
+def suits_single(n_rows: int | None, settings: Settings, block: Block) -> bool:
+    """Whether single precision is likely to do for a tall table whose rows are like these."""
+    source = in_memory(block)
+    if source.storage != "memory" or source.n_rows < 2:
+        return False
+    n_rows = max(n_rows or source.n_rows, source.n_columns)
+    found = shortfalls(block.values, n_rows, settings)
+    return allows_single_precision(replace(shape_of(source, n_rows), shortfalls=found))
+
+
 def reserve_for(solver: str, shape: Shape, count: int) -> None:
     purpose = f"Finding {count:,} components of {shape.n_rows:,} x {shape.n_columns:,} by {solver}"
     memory.reserve(memory_needed(solver, shape, count), purpose, _REMEDY)
@@ -74,8 +85,8 @@ def routes_for(source: Source, n_rows: int | None, settings: Settings) -> list[R
     if settings.n_components == "mle":  # It weighs the very smallest eigenvalues.
         shape = replace(shape, shortfalls=(math.inf, math.inf))
     elif may_be_single and source.storage == "memory" and allows_single_precision(shape):
-        length = max(shape.n_rows, p)
-        shape = replace(shape, shortfalls=shortfalls(source.collect().values, length, settings))
+        found = shortfalls(source.collect().values, shape.n_rows, settings)
+        shape = replace(shape, shortfalls=found)
     if settings.solver != "auto":
         reserve_for(settings.solver, shape, count)
         single = may_be_single and allows_single_precision(shape, True)

@@ -6,7 +6,7 @@ nothing. Everything else is read off the sums: a poor shift, squares out of rang
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -38,9 +38,17 @@ _SINGLE_RANGE = (1e-12, 1e15)
 
 
 def survey(
-    source: Source, precision: DType, center: bool, diagonal: bool, earlier_rows: int = 0
+    source: Source,
+    precision: DType,
+    center: bool,
+    diagonal: bool,
+    earlier_rows: int = 0,
+    judge: Callable[[Block], bool] | None = None,
 ) -> Moments:
-    """Return the moments of a source, about its mean or about zero."""
+    """Return the moments of a source, about its mean or about zero.
+
+    A `judge` says which blocks may be multiplied in single precision.
+    """
     p = source.n_columns
     scratch = _rows(p, precision, diagonal) * p * precision.itemsize
     if not diagonal:
@@ -50,10 +58,18 @@ def survey(
     )
     if choice.suits(source) and (by_pairs or source.storage != "sparse"):
         scratch = UNSPLIT  # A kernel shares out its own work.
-    summarise = partial(
-        moments_of, precision=precision, center=center, diagonal=diagonal, earlier_rows=earlier_rows
-    )
-    return source.reduce(summarise, merge, scratch)
+    summarise = partial(moments_of, center=center, diagonal=diagonal, earlier_rows=earlier_rows)
+    return source.reduce(partial(_judged, summarise, precision, judge), merge, scratch)
+
+
+def _judged(
+    summarise: Callable[[Block, DType], Moments],
+    precision: DType,
+    judge: Callable[[Block], bool] | None,
+    block: Block,
+) -> Moments:
+    is_refused = precision != double(precision) and judge and not judge(block)
+    return summarise(block, double(precision) if is_refused else precision)
 
 
 def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:

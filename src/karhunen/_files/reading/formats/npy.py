@@ -1,4 +1,4 @@
-"""NumPy's .npy, by plain reads: a memory map would count against resident memory."""
+"""NumPy's .npy: in blocks by plain reads, or mapped whole."""
 
 import io
 import math
@@ -19,6 +19,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
+from karhunen._sources.pages import mapped_array
 from karhunen.errors import FileError, ParameterError
 
 
@@ -57,6 +58,13 @@ class NpyFile:
                         f"is truncated: it ends before row {start + shape[0]:,}"
                     )
                 yield values.astype(self.dtype.newbyteorder("="), copy=False)
+
+    def mapped(self) -> Array | None:
+        with self.source.open() as stream:
+            if not (isinstance(stream, io.BufferedReader) and self.dtype.isnative):
+                return None
+            shape = self.n_rows, self.n_columns
+            return mapped_array(stream, self.offset, shape, self.dtype, self.by_column)
 
 
 def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
@@ -148,4 +156,12 @@ def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: l
     )
     step = rows_per_block(file.n_columns, widest)
     read = partial(file.read, step)
-    return Shard(source.name, read, file.n_columns, file.dtype, file.n_rows, read_rows=read)
+    return Shard(
+        source.name,
+        read,
+        file.n_columns,
+        file.dtype,
+        file.n_rows,
+        read_rows=read,
+        mapped=file.mapped,
+    )
