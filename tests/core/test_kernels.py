@@ -199,7 +199,8 @@ def planted(values, seed=0):
 @pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("size", [1, 2, 7, 8, 33, 100, 150])
 def test_eigenpairs(size, monkeypatch):
-    monkeypatch.setattr(spectrum, "_CACHED_SIZE", 120)
+    monkeypatch.setattr(spectrum, "LARGE_SIZE", 120)
+    monkeypatch.setattr(spectrum, "TINY_SIZE", 0)
     falling = np.linspace(2, 1, size)
     matrices = [
         planted(falling),
@@ -215,6 +216,17 @@ def test_eigenpairs(size, monkeypatch):
             assert_allclose(values, truth[:count], 0, 1e-14 * norm)
             assert_allclose(vectors @ vectors.T, np.eye(count), 0, 2e-14)
             assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 2e-14 * norm)
+
+
+@pytest.mark.parametrize("floor", [0, 0.2])
+def test_a_reduction_that_stops_early_misses_nothing(floor):
+    """The reduction starts from the first column, and cannot reach the other block for long."""
+    falling = planted(np.maximum(1 / np.arange(1, 151) ** 1.5, floor * np.linspace(1, 0.9, 150)))
+    for hidden in (0.01, 0.5, 5):
+        matrix = np.kron(np.diag([1, hidden]), falling)
+        values, vectors = spectrum.leading_pairs(matrix, 2)
+        assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1][:2], 1e-13)
+        assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 1e-13 * values[0])
 
 
 def test_only_the_eigenpairs_that_pass_a_sum_are_found():

@@ -7,7 +7,7 @@ from scipy import sparse
 from truth import variances
 
 import karhunen as kh
-from karhunen._linalg.basics import ceiling, krylov
+from karhunen._linalg.solvers import ceiling, krylov
 from karhunen._models.robust import splitting as pursuit
 from karhunen.errors import AccuracyWarning
 

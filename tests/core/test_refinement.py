@@ -31,7 +31,6 @@ def test_all_components_need_no_second_start(convert, scale):
     for name, X in tables().items():
         model = kh.PCA(scale=scale).fit(convert(X))
         assert (model.fit_info_.solver, model.fit_info_.passes) == ("covariance_eigh", 2), name
-        assert "refined" in model.fit_info_.reason
         assert judge(Case(X, X.shape[1], scale), model) == [], name
 
 

@@ -1,12 +1,14 @@
 """A SciPy sparse matrix, kept sparse."""
 
+from copy import copy
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from karhunen._sources.arrays import Array, Matrix
+from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
@@ -14,6 +16,8 @@ from karhunen._sources.source import Block
 
 def canonical(matrix: Any) -> Matrix:
     """Return a CSR array without duplicate entries, copying only if the input is not one."""
+    if type(matrix) is sparse.csr_array and matrix.has_canonical_format:
+        return matrix
     if matrix.format != "csr":
         size = 2 * matrix.nnz * (matrix.dtype.itemsize + 4)
         reserve(size, "Converting the matrix to CSR", "Pass it in CSR form, or in batches.")
@@ -24,9 +28,17 @@ def canonical(matrix: Any) -> Matrix:
     return result
 
 
+@lru_cache(16)
+def _empty(kind: Any, shape: tuple[int, int], dtype: DType) -> Matrix:
+    """Return a pattern to copy, which is many times quicker than the constructor's checks."""
+    empty = kind(shape, dtype=dtype)
+    empty.indptr = None
+    return empty
+
+
 def _view(kind: Any, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Matrix:
     # SciPy's constructor copies arrays that are views of less than half of their base.
-    view = kind(shape, dtype=data.dtype)
+    view = copy(_empty(kind, shape, data.dtype))
     view.data, view.indices, view.indptr = data, indices, starts
     return view
 
@@ -49,7 +61,9 @@ def with_entries(matrix: Matrix, data: Array) -> Matrix:
     """Return a matrix of the same pattern with other entries."""
     if data is matrix.data:
         return matrix
-    return _view(sparse.csr_array, matrix.shape, data, matrix.indices, matrix.indptr)
+    changed = copy(matrix)
+    changed.data = data
+    return changed
 
 
 def balanced_slices(matrix: Matrix, count: int) -> list[slice]:

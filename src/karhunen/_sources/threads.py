@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
+from itertools import pairwise
 from typing import TypeVar
 
 from karhunen._sources.blas import single_threaded_blas, thread_count
@@ -77,10 +78,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def even_parts(length: int, count: int, unit: int = 1) -> list[range]:
-    """Cut a range into at most `count` parts, at multiples of `unit`."""
-    step = max(-(-length // (count * unit)), 1) * unit
-    return [range(start, min(start + step, length)) for start in range(0, max(length, 1), step)]
+def even_parts(length: int, count: int, unit: int, lead: float = 0.0) -> list[range]:
+    """Cut a range into at most `count` parts, at multiples of `unit`.
+
+    The first part is longer by `lead`, a share of the whole: its thread need not wake.
+    """
+    cuts = (length * (lead + (1 - lead) * i / count) for i in range(1, count))
+    edges = sorted({0, length, *(min(round(cut / unit) * unit, length) for cut in cuts)})
+    return [range(*pair) for pair in pairwise(edges)]
 
 
 def affordable_parts(size: int, scratch: int) -> int:

@@ -1,8 +1,11 @@
 """Keeping sets of row vectors orthonormal."""
 
-from functools import reduce
+import math
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._sources.blas import is_blas_held
@@ -23,7 +26,10 @@ def project_off(vectors: Array, basis: Array) -> Array:
 
 def remove_overlaps(vectors: Array, basis: Array) -> Array:
     """Project vectors off an orthonormal basis in place, and return what they had along it."""
-    parts = split(basis.shape[1], basis.nbytes) if is_blas_held() else [slice(None)]
+    if not is_blas_held() or len(parts := split(basis.shape[1], basis.nbytes)) == 1:
+        found: Array = vectors @ basis.conj().T
+        vectors -= found @ basis
+        return found
     products = in_parallel(lambda part: vectors[:, part] @ basis[:, part].conj().T, parts)
     overlaps: Array = reduce(np.add, products)
 
@@ -34,16 +40,29 @@ def remove_overlaps(vectors: Array, basis: Array) -> Array:
     return overlaps
 
 
+@cache
+def _cholesky(dtype: DType) -> Any:
+    """NumPy's checks would take longer than these routines do on a block of vectors."""
+    return get_lapack_funcs(("potrf", "trtri"), dtype=dtype)
+
+
+def _bound_on_norm(matrix: Array) -> float:
+    sizes = np.abs(matrix)
+    return math.sqrt(float(sizes.sum(axis=0).max()) * float(sizes.sum(axis=1).max()))
+
+
 def orthonormal(vectors: Array) -> tuple[Array, Array]:
     """Orthonormalise rows in order. Also return how much of each was new."""
     gram = vectors @ vectors.conj().T
     lengths = np.sqrt(gram.diagonal().real)
     if lengths.min() > 1e-15:
         # Cholesky is several times faster than QR, and as good on rows far from dependent.
-        cosines = gram / np.outer(lengths, lengths)
-        if np.linalg.eigvalsh(cosines)[0] > epsilon(vectors.dtype) ** 0.3:
-            lower = np.linalg.cholesky(cosines) * lengths[:, None]
-            return np.linalg.inv(lower) @ vectors, lower.diagonal().real
+        factorise, invert = _cholesky(gram.dtype)
+        lower, failed = factorise(gram / (lengths * lengths[:, None]), lower=True)
+        if not failed:
+            inverse, _ = invert(lower, lower=True)
+            if _bound_on_norm(inverse) ** -2 > epsilon(vectors.dtype) ** 0.3:
+                return (inverse / lengths) @ vectors, lower.diagonal().real * lengths
     q, r = np.linalg.qr(vectors.T)
     return np.ascontiguousarray(q.T), np.abs(r.diagonal())
 

@@ -150,7 +150,7 @@ def rescaled(tile: Matrix, by_row: Matrix | None, by_column: Matrix | None) -> M
     if sparse.issparse(tile):
         data = tile.data
         if by_column is not None:
-            data = data * by_column[tile.indices]
+            data = data * by_column.take(tile.indices)
         if by_row is not None:
             data = data * np.repeat(by_row[:, 0], np.diff(tile.indptr))
         return with_entries(tile, data)

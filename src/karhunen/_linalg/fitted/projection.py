@@ -241,7 +241,7 @@ def _mapped(
 def _precision(source: Source, matrix: Array, dtype: DType, gain: Array | None = None) -> DType:
     if dtype == double(dtype) or source.storage == "device":
         return double(dtype)
-    parts = matrix if matrix.dtype.kind == "f" else np.abs(matrix)
-    largest = max(float(parts.max(initial=0)), -float(parts.min(initial=0)))
+    # What is held in single precision already is in its range.
+    largest = 1.0 if matrix.dtype == dtype else float(np.abs(matrix).max(initial=0))
     sizes = [largest] if gain is None else [float(gain.max()), largest * float(gain.max())]
     return dtype if min(sizes) > 1e-30 and max(sizes) < 1e30 else double(dtype)

@@ -130,3 +130,8 @@ def aligned(shape: tuple[int, ...], dtype: DType, is_zero: bool = True) -> tuple
 def threads_for(work: float) -> int:
     """Return how many threads are worth waking for so many multiply-adds of doubles."""
     return 1 if work < 2 * _THREAD_WORK else min(idle_threads(), int(work / _THREAD_WORK))
+
+
+def lead_for(work: float) -> float:
+    """Return the share of the work that is done while another thread wakes."""
+    return min(_THREAD_WORK / 2 / work, 0.25)

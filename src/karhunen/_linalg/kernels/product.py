@@ -72,7 +72,7 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
         return write(*ranges)[1]
     # Threads share out the longest side. If that is the inner one, their results are added.
     longest = (sides := [m, k, depth // 4]).index(max(sides))
-    parts = even_parts(len(ranges[longest]), n_threads, 16)
+    parts = even_parts(len(ranges[longest]), n_threads, 16, machine.lead_for(work))
     jobs = [[*ranges[:longest], part, *ranges[longest + 1 :]] for part in parts]
     found = in_parallel(lambda job: write(*job), jobs, uses_blas=False)
     if others := [target for target, _ in found if target is not out]:

@@ -84,7 +84,8 @@ def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None 
         found = [add_up(range(n), 0, 1, triangles[0])]
     else:  # Threads take rows of their own, if those are many and there is room for the triangles.
         room_for = affordable_parts(matrix.values.nbytes, triangles[0][0].nbytes)
-        parts = even_parts(n, min(n_threads, room_for, max(n // max(4 * shape[0], 16), 1)), 16)
+        n_parts = min(n_threads, room_for, max(n // max(4 * shape[0], 16), 1))
+        parts = even_parts(n, n_parts, 16, machine.lead_for(n * row_work))
         n_shares = 1 if diagonal else min(n_threads // len(parts), 1 + p // 64)
         triangles += [aligned(shape, DOUBLE) for _ in parts[1:]]
         jobs = [(parts[j], i, n_shares, triangles[j]) for i, j in np.ndindex(n_shares, len(parts))]

@@ -1,5 +1,6 @@
 """A sparse matrix times a few vectors, or times itself. SciPy keeps no sum in registers."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.sparse import canonical
 from karhunen._sources.threads import in_parallel, stop_if_abandoned
 
-PAIR_WORK = 80
+PAIR_WORK = 55
 """The dense multiply-adds that take as long as one product of two stored entries."""
-_BAND_CELLS = 2**16
+_BAND_CELLS = 2**17
+"""Of the rows of the product that are in cache at once; about half of them are touched."""
 
 
 def _bound(program: Program, matrix: Matrix) -> Any:
@@ -64,15 +66,16 @@ def cross_products(matrix: Matrix) -> Array:
     run, (n, p) = _bound(sparse.add_pairs, matrix), matrix.shape
     products = np.zeros((p, p))
     n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1))
-    # A band stays in cache. Threads take turns, since the first bands have the most pairs.
-    height = max(1, min(_BAND_CELLS // p, p if n_threads == 1 else p // (4 * n_threads)))
+    # The rows of a triangle get shorter.
+    edges = [round(p - p * (1 - i / n_threads) ** 0.5) for i in range(n_threads + 1)]
 
-    def add_bands(share: int) -> None:
+    def add_bands(part: range) -> None:
         cursors = matrix.indptr.astype(INDEX)
-        for first in range(share * height, p, n_threads * height):
+        for first in part[:: 1 + _BAND_CELLS // p]:
             stop_if_abandoned()
-            run(cursors.ctypes.data, first, first + height, products.ctypes.data, p)
+            stop = min(first + 1 + _BAND_CELLS // p, part.stop)
+            run(cursors.ctypes.data, first, stop, products.ctypes.data, p)
 
-    in_parallel(add_bands, range(n_threads), uses_blas=False)
+    in_parallel(add_bands, [range(*pair) for pair in pairwise(edges)], uses_blas=False)
     mirror(products)
     return products

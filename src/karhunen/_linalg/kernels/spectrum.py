@@ -7,99 +7,141 @@ from scipy.linalg import lapack
 
 from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
 from karhunen._linalg.kernels.machine import aligned
 from karhunen._linalg.kernels.product import product_of
 from karhunen._linalg.kernels.programs import spectrum
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._sources.arrays import Array
+from karhunen._sources.blas import blas_for
 from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
 
-_CACHED_SIZE = 480
-"""A larger matrix does not stay in cache, and LAPACK's reduction by blocks is then quicker."""
+TINY_SIZE = 22
+"""Up to here, LAPACK is done before the kernels' arrays are ready."""
+LARGE_SIZE = 900
+"""Beyond this, LAPACK's reduction by blocks and on threads is the quicker."""
 _RESIDUAL = 5e-14
 _OVERLAP = 1e-7
 """Vectors that overlap by less are orthogonal to rounding after one correction."""
 
 
-def leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array] | None:
-    """Return eigenvalues, largest first, and their vectors as rows; or None if some are tied.
+def leading_pairs(
+    matrix: Array, count: int, enough: float | None = None
+) -> tuple[Array, Array] | None:
+    """Return eigenvalues, largest first, and their vectors as rows; or None to leave it to LAPACK.
 
     There may be fewer than `count`, if their sum passes `enough`.
     """
-    squares = float(np.einsum("ij,ij", matrix, matrix))
+    is_suited = len(matrix) > TINY_SIZE and reads_type(matrix.dtype)
+    return kernel_or_twin(is_suited, lambda: _leading_pairs(matrix, count, enough), lambda: None)
+
+
+def _leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array] | None:
+    size, squares = len(matrix), float(np.einsum("ij,ij", matrix, matrix))
     if not 1e-200 < squares < 1e200:
         return None
     norm = 2.0 ** math.frexp(math.sqrt(squares))[1]
     reduced = _Tridiagonal(matrix, norm)
-    values = reduced.eigenvalues(count)
-    if enough is not None:
-        count = min(count_to_pass(values[:count] * norm, enough), count)
-    vectors, residuals = reduced.eigenvectors(values, count)
-    if not residuals.max() <= _RESIDUAL * abs(values[0]):
-        return None
-    # Close eigenvalues' vectors overlap. Each gives up half of that (Löwdin 1950).
+    # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
+    early = machine.rounded_up(26 + 3 * count, spectrum.RUN) if size <= LARGE_SIZE else size
+    for steps in [*(each for each in (early, early + 16) if 3 * each <= size), size]:
+        reduced.extend(steps)
+        values = reduced.eigenvalues(count + (steps < size))
+        if enough is not None:
+            count = min(count_to_pass(values[:count] * norm, enough), count)
+        if (vectors := reduced.eigenvectors(values, count)) is not None:
+            values = values[:steps] * norm
+            if steps == size or _are_leading(matrix, squares, values, vectors):
+                return values[:count], vectors
+    return None
+
+
+def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -> bool:
+    """Whether no other eigenvalue passes those of these vectors. `values` are Ritz values."""
+    count, last = len(vectors), float(values[len(vectors) - 1])
+    # Each eigenvalue is at least its Ritz value, and the squares of all have a known sum.
+    others = np.maximum(np.delete(values, count), 0)
+    if last > 0 and squares * (1 + 1e-12) - others @ others < last * last:
+        return True
+    with blas_for(matrix.size):
+        room = (vectors.T * values[:count]) @ vectors
+        room -= matrix
+        room.ravel()[:: len(room) + 1] += last
+        return bool(lapack.dpotrf(room.T, lower=True, clean=False, overwrite_a=True)[1] == 0)
+
+
+def _orthonormal(vectors: Array) -> Array | None:
+    """Close eigenvalues' vectors overlap, and each gives up half of that (Löwdin 1950).
+
+    Those of tied eigenvalues come out the same, and cannot be mended.
+    """
     overlaps = product_of(vectors, vectors.T)
-    overlaps.ravel()[:: count + 1] -= 1
+    overlaps.ravel()[:: len(vectors) + 1] -= 1
     worst = np.einsum("ij,ij->i", overlaps, overlaps).max() ** 0.5
-    if not worst < _OVERLAP:
-        return None
-    if worst > 1e-14:
+    if 1e-14 < worst < _OVERLAP:
         overlaps *= -0.5
         vectors += product_of(overlaps, vectors)
-    return values[:count] * norm, vectors
+    return vectors if worst < _OVERLAP else None
 
 
 class _Tridiagonal:
-    """The matrix over its `norm`, reduced by reflections."""
+    """The matrix over its `norm`, whose first rows have been reduced by reflections."""
 
     def __init__(self, matrix: Array, norm: float) -> None:
         self._size = size = len(matrix)
+        self._steps = 0
         self._padded = padded = machine.rounded_up(size + 1, spectrum.RUN)
         self._group = spectrum.VECTORS * machine.lanes_of(DOUBLE)
         self._bands, self._bands_at = aligned((7, padded), DOUBLE)
         self._bands[0, size:] = 2  # Above every eigenvalue.
-        if size <= _CACHED_SIZE:
-            self._reflections, self._at = aligned((padded, padded), DOUBLE)
+        if size <= LARGE_SIZE:
+            self._reflections, self._at = aligned((padded, padded), DOUBLE, is_zero=False)
+            self._reflections[size:], self._reflections[:, size:] = 0, 0
             np.multiply(matrix, 1 / norm, out=self._reflections[:size, :size])
-            scratch_at = self._bands_at + 3 * 8 * padded
-            machine.kernel(spectrum.reduce).run(self._at, size, padded, self._bands_at, scratch_at)
         else:
             scaled = np.multiply(matrix, 1 / norm, order="C").T
             packed, *bands, _ = lapack.dsytrd(scaled, True, 64 * size, overwrite_a=True)
-            self._reflections, self._at = packed.T, packed.ctypes.data
+            self._reflections, self._at, self._steps = packed.T, packed.ctypes.data, size
             for band, found in zip(self._bands, bands, strict=False):
                 band[: len(found)] = found
 
+    def extend(self, steps: int) -> None:
+        run = machine.kernel(spectrum.reduce).run
+        run(self._at, self._size, self._padded, self._steps, steps, self._bands_at)
+        self._steps = steps
+
     def _parts(self, count: int, work: float) -> list[range]:
-        return even_parts(count, machine.threads_for(count * work), self._group)
+        n_threads = machine.threads_for(count * work)
+        return [range(count)] if n_threads == 1 else even_parts(count, n_threads, self._group)
 
     def eigenvalues(self, count: int) -> Array:
         """Return at least so many, to fill whole groups."""
-        run, size = machine.kernel(spectrum.bisect).run, self._size
+        run, steps = machine.kernel(spectrum.bisect).run, self._steps
         values, values_at = aligned((machine.rounded_up(count, self._group),), DOUBLE)
 
         def find(part: range) -> None:
-            run(self._bands_at, size, self._padded, part.start, part.stop, values_at)
+            run(self._bands_at, steps, self._padded, part.start, part.stop, values_at)
 
-        in_parallel(find, self._parts(count, 400 * size), uses_blas=False)
-        values[size:] = values[min(size, len(values)) - 1]
+        in_parallel(find, self._parts(count, 400 * steps), uses_blas=False)
+        values[steps:] = values[min(steps, len(values)) - 1]
         return values
 
-    def eigenvectors(self, values: Array, count: int) -> tuple[Array, Array]:
-        """Return the vectors as rows, and the norms of their residuals."""
+    def eigenvectors(self, values: Array, count: int) -> Array | None:
+        """Return the vectors as rows, if they are exact to rounding."""
         run, size, group = machine.kernel(spectrum.eigenvectors).run, self._size, self._group
-        reduced = self._at, self._reflections.shape[1], self._bands_at, size, self._padded
-        vectors, residuals = np.empty((count, size)), np.empty(count)
-        values_at = values.ctypes.data
+        reduced = self._at, self._reflections.shape[1], self._bands_at, self._padded
+        vectors, values_at = np.empty((count, size)), values.ctypes.data
 
-        def find(part: range) -> None:
+        def find(part: range) -> bool:
             found, found_at = aligned((3 * size + 1, group), DOUBLE, is_zero=False)
             scratch_at = found_at + 8 * group * (size + 1)
             for first in part[::group]:
                 stop_if_abandoned()
-                run(*reduced, values_at + 8 * first, found_at, scratch_at)
-                kept, width = slice(first, first + group), count - first
-                vectors[kept], residuals[kept] = found[:size, :width].T, found[size, :width]
+                run(*reduced, self._steps, size, values_at + 8 * first, found_at, scratch_at)
+                vectors[first : first + group] = found[:size, : count - first].T
+                if not found[size, : count - first].max() <= _RESIDUAL * abs(values[0]):
+                    return False
+            return True
 
-        in_parallel(find, self._parts(count, size * (2 * size + 200)), uses_blas=False)
-        return vectors, residuals
+        parts = self._parts(count, self._steps * (2 * size + 200))
+        return _orthonormal(vectors) if all(in_parallel(find, parts, uses_blas=False)) else None

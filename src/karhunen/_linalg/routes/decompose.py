@@ -14,6 +14,7 @@ from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.signs import canonical_axes, tie_for
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import choice
+from karhunen._linalg.kernels.spectrum import LARGE_SIZE
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import Route
 from karhunen._linalg.routes.routing import (
@@ -27,7 +28,6 @@ from karhunen._linalg.routes.routing import (
 from karhunen._linalg.routes.small import REASON as SMALL
 from karhunen._linalg.routes.small import decompose_small, small_moments
 from karhunen._linalg.solvers.covariance import covariance_eigh
-from karhunen._linalg.solvers.eigen import THREADED_SIZE
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
 from karhunen._linalg.solvers.lanczos import lanczos, randomized
@@ -74,7 +74,7 @@ class _Attempt:
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
     moments = small_moments(source := source.nearest(), settings)
-    if moments and (fitted := decompose_small(moments, settings, source.dtype)):
+    if moments and (fitted := decompose_small(source.collect().values, moments, settings)):
         return fitted
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
         return _by_routes(source, settings, moments)
@@ -126,9 +126,9 @@ def _threads_for(source: Source, route: Route) -> AbstractContextManager[None]:
     if source.storage in ("cluster", "device") or is_blas_held():
         return nullcontext()
     if route.solver == "covariance_eigh":
-        is_held = source.n_columns <= THREADED_SIZE
+        is_held = source.n_columns <= LARGE_SIZE
     else:
-        is_small = route.solver != "gram" or (source.n_rows or 0) <= THREADED_SIZE
+        is_small = route.solver != "gram" or (source.n_rows or 0) <= LARGE_SIZE
         is_held = route.solver in ("gram", "lanczos") and is_small and choice.suits(source)
     return single_threaded_blas() if is_held else nullcontext()
 
@@ -271,7 +271,9 @@ def _finish(
         count = min(moments.n_rows, p) if settings.count is None else settings.count
     spectrum, values = spectrum.first(count), values[:count]
     rest, extra_passes = _remaining_variance(attempt, spectrum)
-    axes = spectrum.vectors[: len(values)].astype(double(dtype), copy=False)
+    # A single null axis is what the others leave, and need not be found again.
+    is_determined = len(spectrum.values) == len(values) + 1 == np.count_nonzero(varies)
+    axes = spectrum.vectors[: len(values) + is_determined].astype(double(dtype), copy=False)
     deviations = np.zeros(count)
     deviations[: len(values)] = np.sqrt(values) * operator.magnitude
     info = FitInfo(

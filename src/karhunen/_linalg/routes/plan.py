@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from karhunen._linalg.basics.krylov import basis_size
 from karhunen._linalg.kernels.scatter import PAIR_GAIN
+from karhunen._linalg.kernels.spectrum import LARGE_SIZE
+from karhunen._linalg.solvers.krylov import basis_size
 from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
 from karhunen._linalg.summaries.survey import sparse_product_work
 from karhunen._sources.source import Storage
@@ -75,8 +76,10 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
     return (entries + 4 * count * p) * shape.double_size + reading
 
 
-def _eigen_cost(size: int, count: int) -> float:
+def _eigen_cost(size: int, count: int, is_compiled: bool) -> float:
     direct = size * size * (3.5 * size + 6 * count)
+    if is_compiled and 3 * (32 + 3 * count) <= size <= LARGE_SIZE:  # The reduction stops early.
+        return size * size * (400 + 30 * count)
     return min(direct, 400 * size * size + 5e8 + 6e7 * count) if 40 * count <= size else direct
 
 
@@ -106,8 +109,10 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         inner_products = min(by_pairs + 8 * reading, by_tiles) if shape.is_compiled else by_tiles
     width, depth = block_shape(count, p, shape.storage)
     costs = {
-        "covariance_eigh": (reading + products) / _gain(shape) + _eigen_cost(p, count),
-        "gram": (3 * reading + inner_products) / _gain(shape) + _eigen_cost(n, count),
+        "covariance_eigh": (reading + products) / _gain(shape)
+        + _eigen_cost(p, count, shape.is_compiled),
+        "gram": (3 * reading + inner_products) / _gain(shape)
+        + _eigen_cost(n, count, shape.is_compiled),
         "lanczos": (_TYPICAL_PASSES[shape.is_single] + 3 * count / width)
         * _pass_cost(shape, count),
     }

@@ -1,31 +1,37 @@
 """The covariance route for a modest, ordinary matrix, where Python's own overhead is the cost."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.signs import leading_phases, tie_for
-from karhunen._linalg.basics.spectrum import count_to_pass, product_error
+from karhunen._linalg.basics.spectrum import NOISE_FLOOR, count_to_pass, product_error
+from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import SINGLE_PRECISION_WORK, allows_single_precision
 from karhunen._linalg.routes.routing import shape_of
 from karhunen._linalg.solvers.eigen import eigenpairs
+from karhunen._linalg.solvers.operator import Summary
 from karhunen._linalg.summaries.constancy import reach
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
-from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.arrays import Array, Matrix, epsilon, result_type
 from karhunen._sources.blas import blas_for
-from karhunen._sources.source import Source
+from karhunen._sources.source import Block, Source
 
 REASON = "the p x p matrix is the cheapest route for a small matrix"
-_MAX_CELLS = 2**23
-_MAX_COLUMNS = 320
+_MAX_CELLS = {"memory": 2**23, "sparse": 2**21}
+_MAX_COLUMNS = 420
 _COPIED_CELLS = {True: 2**14, False: 2**16}
 """Where a kernel could read them, and where none could."""
 _UNTHREADED_WORK = 2**18
@@ -37,12 +43,14 @@ def small_moments(source: Source, settings: Settings) -> Moments | None:
     """Return the moments in double precision, if this job needs no plan."""
     n, p, dtype = source.n_rows or 0, source.n_columns, source.dtype
     is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
-    is_small = source.storage == "memory" and p <= _MAX_COLUMNS and p < n <= _MAX_CELLS // p
+    is_small = p <= _MAX_COLUMNS and p < n <= _MAX_CELLS.get(source.storage, 0) // p
     if not (is_plain and is_small and dtype.kind in "iuf" and n >= settings.ddof + 1):
         return None
     block = source.collect()
-    if block.weights is not None or not memory.is_trivial(48 * p * p):
+    if block.weights is not None or not memory.is_trivial(40 * p * p):
         return None
+    if source.storage == "sparse":
+        return survey(source, _DOUBLE, center=True, diagonal=False)
     may_be_single = (
         n * p * p > min(SINGLE_PRECISION_WORK.values()) and result_type(dtype) != _DOUBLE
     )
@@ -95,12 +103,13 @@ def _if_ordinary(values: Array, centre: Centre, scatter: Array, excess: Array) -
     return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
 
 
-def decompose_small(moments: Moments, settings: Settings, stored: DType) -> Decomposition | None:
+def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Decomposition | None:
     """Return None at the first sign of anything unusual, which `decompose` then deals with."""
-    squares, ones, dtype = moments.squares, moments.unit, result_type(stored)
+    squares, ones, dtype = moments.squares, moments.unit, result_type(cells.dtype)
     p, divisor, listed = len(ones), moments.weight - settings.ddof, squares.tolist()
     count = p if settings.count is None else settings.count
-    is_in_range = SAFE_RANGE[0] < min(listed) and sum(listed) < SAFE_RANGE[1]
+    varying = listed if settings.scale else [each for each in listed if each]
+    is_in_range = SAFE_RANGE[0] < min(varying, default=0) and sum(listed) < SAFE_RANGE[1]
     is_ordinary = is_in_range and moments.band is None and set(ones.tolist()) == {1}
     if not (is_ordinary and 0 < count <= p and settings.n_components != "mle"):
         return None
@@ -116,19 +125,58 @@ def decompose_small(moments: Moments, settings: Settings, stored: DType) -> Deco
     values, axes = found.values[:count], found.vectors[:count]
     spectrum, tolerance = values.tolist(), settings.tolerance_for(dtype)
     rest = total - math.fsum(spectrum) if count < p else 0.0
-    rounding = product_error(4 * _EPSILON, spectrum[0] + excess, total + excess)
-    if rounding > tolerance * min(spectrum[-1], rest if count < p else total):
+    rounding = product_error(
+        max(4 * _EPSILON, moments.epsilon), spectrum[0] + excess, total + excess
+    )
+    summary: Summary = moments
+    least, passes = spectrum[-1], 1
+    if len(varying) < p:  # Columns of zeros.
+        axes = axes * (squares > 0)
+    elif (
+        count == p > 1 and not sparse.issparse(cells) and rounding > tolerance * least
+    ):  # One column may follow from the others.
+        least, floor = spectrum[-2], (NOISE_FLOOR * epsilon(dtype)) ** 2 * spectrum[0]
+        if rounding > floor and 2 * rounding <= tolerance * least:
+            if not _squares_along(cells, moments.centre, axes[-1] / scale) <= floor:
+                return None
+            values[-1], passes, columns = 0, 2, replace(moments, scatter=squares.copy())
+            root = np.sqrt(values)[:, None] * axes * scale
+            summary = ScatterRoot(columns, root, np.zeros(p), rounding / least)
+        elif rounding > floor:
+            return None
+    if rounding > tolerance * min(least, rest if count < p else total):
         return None
     return Decomposition(
         axes=axes * leading_phases(axes, tie_for(dtype))[:, None],
         deviations=np.sqrt(values / divisor),
         rest=math.sqrt(rest / divisor),
         total=math.sqrt(total / divisor),
-        rank=p,
+        rank=len(varying),
         scale=scale,
         importance=ones,
         divisor=divisor,
         dtype=dtype,
-        summary=moments,
-        info=FitInfo("covariance_eigh", REASON, 1, rounding / spectrum[-1], tolerance, "float64"),
+        summary=summary,
+        info=FitInfo("covariance_eigh", REASON, passes, rounding / least, tolerance, "float64"),
     )
+
+
+def _squares_along(cells: Array, centre: Centre, direction: Array) -> float:
+    """Return the scores' sum of squares, which the least eigenvalue cannot pass."""
+    scores, factor = np.empty((len(cells), 1)), direction[:, None]
+
+    def by_kernel() -> None:
+        write_product(Shifted(cells, columns=Side(centre.origin)), Shifted(factor), scores)
+
+    def by_library() -> None:
+        for rows, tile in tiles(
+            Block(cells),
+            centre.origin if centre.origin.any() else None,
+            _DOUBLE,
+            tile_rows(len(factor), _DOUBLE),
+        ):
+            scores[rows] = np.einsum("ij,jk", tile, factor)
+
+    kernel_or_twin(reads(cells, _DOUBLE, centre.origin), by_kernel, by_library)
+    scores -= centre.offset @ direction
+    return float(np.einsum("ij,ij", scores, scores))

@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.ceiling import start_generator
-from karhunen._linalg.basics.krylov import Problem, block_lanczos
 from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.solvers.ceiling import start_generator
+from karhunen._linalg.solvers.krylov import Problem, block_lanczos
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.verification import drift, product_noise, verified
 from karhunen._sources.arrays import Array
 
 _SMALL_JOB = 10**6
-"""Cells. Below this, more digits than were promised cost no time that anyone notices."""
+"""Cells. Below this, a solver that is asked for by name gives more digits than were promised."""
 _LOCKED_RANGE = 1e-2
 
 
@@ -64,7 +64,7 @@ def in_stages(
 ) -> Spectrum:
     """Run an iteration until every wanted eigenvalue is clear of the noise."""
     rng, p = start_generator(request.seed), len(operator.gain)
-    is_small = operator.moments.n_rows * p <= _SMALL_JOB
+    is_small = operator.moments.n_rows * p <= _SMALL_JOB and not request.may_give_way
     aim = request.tolerance * (1e-4 if is_small else 0.8)
     stages: list[Spectrum] = []
     passes = 0

@@ -7,19 +7,17 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from karhunen._linalg.basics.ceiling import start_generator
-from karhunen._linalg.basics.krylov import Problem, block_lanczos
 from karhunen._linalg.basics.spectrum import Spectrum, count_to_pass
-from karhunen._linalg.kernels import spectrum as kernel
-from karhunen._linalg.kernels.choice import kernel_or_twin, reads, reads_type
+from karhunen._linalg.kernels.choice import reads, reads_type
 from karhunen._linalg.kernels.product import product_of
+from karhunen._linalg.kernels.spectrum import LARGE_SIZE, TINY_SIZE, leading_pairs
+from karhunen._linalg.solvers.ceiling import start_generator
+from karhunen._linalg.solvers.krylov import Problem, block_lanczos
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for, single_threaded_blas
 from karhunen._sources.device import HOST, Device
 
-_TINY, _SMALL = 22, 128
-THREADED_SIZE = 900
-"""From here on, LAPACK gains from its own threads."""
+_SMALL = 128
 _KRYLOV_SIZE = 640
 _KRYLOV_RESIDUAL = 1e-13
 
@@ -31,15 +29,13 @@ def eigenpairs(
 
     There may be fewer than `count`, if their sum passes `enough`.
     """
-    size, found = len(matrix), None
-    if device.is_host and size >= _KRYLOV_SIZE and 40 * count <= size:
-        found = _by_krylov(matrix, count)
-    if found is None and device.is_host and size > _TINY and reads_type(matrix.dtype):
-        pairs = kernel_or_twin(
-            True, partial(kernel.leading_pairs, matrix, count, enough), lambda: None
-        )
-        found = pairs and _spectrum(*pairs)
-    return found or _by_lapack(matrix, count, device, enough)
+    size, is_compiled = len(matrix), reads_type(matrix.dtype)
+    is_few = size > (LARGE_SIZE if is_compiled else _KRYLOV_SIZE) and 40 * count <= size
+    if device.is_host and is_few and (found := _by_krylov(matrix, count)):
+        return found
+    if device.is_host and (pairs := leading_pairs(matrix, count, enough)):
+        return _spectrum(*pairs)
+    return _by_lapack(matrix, count, device, enough)
 
 
 def _spectrum(values: Array, vectors: Array) -> Spectrum:
@@ -48,7 +44,7 @@ def _spectrum(values: Array, vectors: Array) -> Spectrum:
 
 def _by_lapack(matrix: Array, count: int, device: Device, enough: float | None) -> Spectrum:
     size = len(matrix)
-    if size <= _TINY and matrix.dtype == np.float64:  # NumPy's checks would take as long again.
+    if size <= TINY_SIZE and matrix.dtype == np.float64:  # NumPy's checks would take as long again.
         values, vectors, failed = linalg.lapack.dsyev(matrix, lower=True)
         if not failed:
             return _spectrum(values[::-1][:count], vectors.T[::-1][:count])
@@ -56,7 +52,7 @@ def _by_lapack(matrix: Array, count: int, device: Device, enough: float | None) 
         if not device.is_host and size > _SMALL:
             values, vectors = device.xp.linalg.eigh(device.put(matrix))
             values, vectors = device.get(values), device.get(vectors[:, size - count :])
-        elif size <= _TINY or (2 * count > size and enough is None):
+        elif size <= TINY_SIZE or (2 * count > size and enough is None):
             values, vectors = np.linalg.eigh(matrix)
         elif matrix.dtype.kind == "c":
             values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))

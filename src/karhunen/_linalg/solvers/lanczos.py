@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
-from karhunen._linalg.basics.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.solvers.deflation import in_stages
+from karhunen._linalg.solvers.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.source import Storage

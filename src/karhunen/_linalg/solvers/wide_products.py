@@ -14,9 +14,10 @@ from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._linalg.summaries.survey import drift_of, is_very_sparse
+from karhunen._linalg.summaries.survey import drift, is_very_sparse
 from karhunen._sources.arrays import Array, Matrix, double, epsilon
 from karhunen._sources.source import Block
+from karhunen._sources.sparse import transposed_view
 from karhunen._sources.threads import in_parallel, split
 
 
@@ -32,11 +33,12 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
     values, moments, gain = block.values, operator.moments, operator.gain
     eps = epsilon(double(operator.precision))
     if sparse.issparse(values):
-        if not is_very_sparse(values.T):
+        if not is_very_sparse(transposed_view(values)):
             return inner_by_library(operator, block)
-        turned = sparse.vstack(list(_sparse_tiles(operator, block))).T.tocsr()
-        products = sparse_kernel.cross_products(turned)
-        return InnerProducts(products, eps * drift_of(turned), operator.uncentred)
+        parts = list(_sparse_tiles(operator, block))
+        scaled = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+        products = sparse_kernel.cross_products(transposed_view(scaled).tocsr())
+        return InnerProducts(products, eps * drift(np.diff(scaled.indptr)), operator.uncentred)
     # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
     is_whole = values.itemsize == 1 and np.ptp(gain[moments.squares > 0]) == 0
     centre = moments.centre.rounded(operator.precision)
@@ -52,10 +54,10 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
 def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Array:
     """Return `multiples @ Z`, for multiples that cancel any mean."""
     if sparse.issparse(block.values):
-        turned = sparse.vstack(list(_sparse_tiles(operator, block))).T.tocsr()
-        axes = np.empty((turned.shape[0], len(multiples)))
-        sparse_kernel.write_product(turned, multiples.T, axes, np.zeros(len(multiples)))
-        return axes.T
+        factor = (multiples if block.weights is None else multiples * np.sqrt(block.weights)).T
+        parts = tiles(block, operator.centre.origin, operator.precision, 0, keep_sparse=True)
+        total = sum(sparse_kernel.transposed_product(tile, factor[rows]) for rows, tile in parts)
+        return np.ascontiguousarray(np.transpose(total) * operator.gain)
     dtype = operator.precision
     columns = Side(operator.moments.centre.rounded(dtype).origin, operator.gain)
     axes = np.empty((len(multiples), len(operator.gain)), dtype)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.kernels.choice import reads
-from karhunen._sources.arrays import Array, DType
+from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.source import Block
 
 TOLERABLE_CANCELLATION = 1024
@@ -29,14 +29,13 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, bo
     if is_shift_free and diagonal and population <= TOLERABLE_CANCELLATION:
         # No row is further from the mean than that.
         return values[0 if usable is None else usable[0]], False
-    count = min(population, _SAMPLE if p <= 4096 else 5)
+    count = min(population, 5 if p > 4096 or sparse.issparse(values) else _SAMPLE)
     rows = np.arange(1, 2 * count, 2) * population // (2 * count)
     rows = rows if usable is None else usable[rows]
     if not device.is_host:
         sample = device.get(device.xp.take(values, device.put(rows), axis=0))
     elif sparse.issparse(values):
-        sample = values[rows].toarray()
-        sample[:, ~sample.all(axis=0)] = 0  # A shift would fill in these columns.
+        return _of_sparse_rows(values, rows), False
     else:
         sample = values[rows]
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
@@ -49,3 +48,13 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, bo
         if np.all(np.abs(middle) <= 12 * spread) and middle @ middle <= 6 * (spread @ spread):
             return np.zeros(p), False
     return median, False
+
+
+def _of_sparse_rows(values: Matrix, rows: Array) -> Array:
+    """A shift would fill a column in, so only those that are far from zero get one."""
+    sample = np.zeros((len(rows), values.shape[1]), values.dtype)
+    for line, row in zip(sample, rows, strict=True):
+        stored = slice(*values.indptr[row : row + 2])
+        line[values.indices[stored]] = values.data[stored]
+    spread = np.abs(sample - sample[0].astype(double(values.dtype))).max(axis=0)
+    return np.where(np.abs(sample[0]) > 16 * spread, sample[0], 0)

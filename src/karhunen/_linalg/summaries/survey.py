@@ -150,7 +150,8 @@ def _band(block: Block, moments: Moments) -> Array | None:
     widths = constancy.reach(stored) * np.abs(level)
     # A variance this small may have come out below zero.
     is_narrow = np.sqrt(np.abs(moments.squares) / moments.weight) <= widths / moments.unit
-    if not (constancy.reach(stored) and is_narrow.any()):
+    # Nothing but zero is a rounding of zero.
+    if not (constancy.reach(stored) and (is_narrow & (level != 0)).any()):
         return None
     band = np.where(is_narrow, constancy.band_of(level[None], stored), [[np.inf], [-np.inf]])
     if len(columns := np.flatnonzero(is_narrow & (moments.squares != 0))):
@@ -189,9 +190,9 @@ def is_very_sparse(values: Matrix) -> bool:
     return by_pairs < by_tiles
 
 
-def drift_of(values: Matrix) -> float:
-    """Return how many times as coarse as BLAS's the sums of a sparse product are."""
-    return max(1.0, float(np.bincount(values.indices).max(initial=0)) / 64)
+def drift(n_terms: Array) -> float:
+    """Return how many times as coarse as BLAS's a sparse product is, whose sums have so many."""
+    return max(1.0, float(n_terms.max(initial=0)) / 64)
 
 
 def _by_library(
@@ -207,8 +208,8 @@ def _by_library(
     sums = device.zeros((p,), wide)
     squares = device.zeros((p,), real_type(wide))
     products = CrossProducts(0 if diagonal or keep_sparse else p, precision, device)
-    pairs = np.zeros((p, p), wide) if keep_sparse and not diagonal else None
-    ones, drift = device.zeros((0,), precision), 1.0
+    pairs = None
+    ones, coarseness = device.zeros((0,), precision), 1.0
     for rows, tile in tiles(block, shift, precision, _rows(p, precision, diagonal), keep_sparse):
         roots = root_weights(block, rows, precision)
         tile = rescaled(tile, roots, gain)
@@ -216,14 +217,14 @@ def _by_library(
             ones = device.put(np.ones(tile.shape[0], precision))
         if diagonal:
             squares += _squares(block, tile)
-        elif pairs is not None:
-            pairs += _sparse_products(tile)
-            drift = max(drift, drift_of(tile))
+        elif keep_sparse:
+            pairs = _sparse_products(tile) if pairs is None else pairs + _sparse_products(tile)
+            coarseness = max(coarseness, drift(np.bincount(tile.indices)))
         else:
             products.add(tile)
         sums += _combination(block, ones if roots is None else roots[:, 0], tile)
     scatter = device.get(squares) if diagonal else products.total() if pairs is None else pairs
-    return Sums(device.get(sums), scatter), epsilon(precision) * drift
+    return Sums(device.get(sums), scatter), epsilon(precision) * coarseness
 
 
 def _sparse_products(tile: Matrix) -> Array:
@@ -255,8 +256,9 @@ def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: 
     """Return the largest deviation of each column whose squares cannot be trusted; else zero."""
     low, high = SAFE_RANGE if precision == double(precision) else _SINGLE_RANGE
     peaks = np.zeros(len(origin))
-    # Next to an origin of ordinary size, any other value would have left a square.
-    constant = (squares == 0) & (np.abs(origin) * epsilon(precision) > low)
+    # In a coarser type, or next to an origin of ordinary size, any other value leaves a square.
+    is_coarse = low == SAFE_RANGE[0] and block.device.dtype_of(block.values).char not in "dDgG"
+    constant = (squares == 0) & (is_coarse | (np.abs(origin) * epsilon(precision) > low))
     doubtful = np.flatnonzero(~(((squares > low**2) & (squares < high**2)) | constant))
     if not len(doubtful):
         return peaks

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.basics.ceiling import start_generator
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
+from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command

@@ -12,13 +12,14 @@ from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, SINGL
 from karhunen._sources.arrays import DType
 
 if TYPE_CHECKING:
-    from karhunen._linalg.kernels.programs.code import Code
+    from karhunen._linalg.kernels.programs.code import Code, Pointer
     from karhunen._linalg.kernels.programs.values import Value
 
 _TYPES = tuple(product((SINGLE, DOUBLE), (np.dtype("i4"), INDEX)))
 _BYTE = np.dtype("u1")
 _TERMS = 256
 """Summed apart before they join the total, so that rounding builds up as slowly as BLAS's."""
+_TOGETHER = 4
 _LINES = 4
 """Of a dense row, that are held in registers."""
 
@@ -124,6 +125,14 @@ def add_pairs(
     starts, indices = code.pointer(starts_at, index_type), code.pointer(indices_at, index_type)
     data, cursors = code.pointer(data_at, dtype), code.pointer(cursors_at, INDEX)
     products = code.pointer(products_at, DOUBLE)
+
+    def add(line: Pointer, value: Value, place: Value, count: int) -> None:
+        """All the loads come first, so that none has to wait for the address of a store."""
+        targets = [line + (indices + place + i).read(INDEX) for i in range(count)]
+        sums = [x.load() + (data + place + i).read(DOUBLE) * value for i, x in enumerate(targets)]
+        for target, found in zip(targets, sums, strict=True):
+            target.store(found)
+
     for row in code.range(0, n_rows):
         end, cursor = (starts + row + 1).read(INDEX), code.variable((cursors + row).load())
         limit = code.variable(end)
@@ -133,6 +142,9 @@ def add_pairs(
             cursor.set((column < stop).choose(place + 1, place))
             with code.when((column >= first) & (column < stop)):
                 line, value = products + column * p, (data + place).read(DOUBLE)
-                for other in code.range(place, end):
-                    (line + (indices + other).read(INDEX)).add((data + other).read(DOUBLE) * value)
+                even = place + ((end - place) & -_TOGETHER)
+                for other in code.range(place, even, _TOGETHER):
+                    add(line, value, other, _TOGETHER)
+                for other in code.range(even, end):
+                    add(line, value, other, 1)
         (cursors + row).store(cursor.value)

@@ -26,16 +26,22 @@ _EXPONENT = 0x7FF << 52
 
 @program()
 def reduce(
-    code: Code, matrix_at: Value, size: Value, padded: Value, bands_at: Value, scratch_at: Value
+    code: Code,
+    matrix_at: Value,
+    size: Value,
+    padded: Value,
+    first: Value,
+    stop: Value,
+    bands_at: Value,
 ) -> None:
-    """Householder's reduction, with the results where LAPACK's `dsytrd` puts them.
+    """Some steps of Householder's reduction, with the results where LAPACK's `dsytrd` puts them.
 
-    One sweep both applies a reflection and multiplies by the next. `bands` gets three rows: the
-    diagonal, the one beside it, and the reflections' factors.
+    One sweep both applies a reflection and multiplies by the next. `bands` has seven rows: the
+    diagonal, the one beside it, the reflections' factors, and what one step leaves for the next.
     """
     lanes = code.lanes(DOUBLE)
-    matrix, bands, v = (code.pointer(at, DOUBLE) for at in (matrix_at, bands_at, scratch_at))
-    w, u, y = (v + padded * i for i in (1, 2, 3))
+    matrix, bands = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
+    v, w, u, y = (bands + padded * i for i in range(3, 7))
     zero = code.number(0, DOUBLE, lanes)
 
     def beyond(last: Value, at: Value, vector: Value) -> Value:
@@ -55,7 +61,7 @@ def reduce(
         (y + at).store(image)
         return rows
 
-    for j in code.range(0, size):
+    for j in code.range(first, stop):
         row, start, tail = matrix + j * padded, j & -lanes, code.variable(0, DOUBLE, lanes)
         for at in code.range(start, padded, lanes):
             (row + at).store(cells := updated(j, at))
@@ -139,15 +145,17 @@ def eigenvectors(
     matrix_at: Value,
     row_length: Value,
     bands_at: Value,
-    size: Value,
     padded: Value,
+    steps: Value,
+    size: Value,
     values_at: Value,
     out_at: Value,
     scratch_at: Value,
 ) -> None:
     """Write a group's unit eigenvectors as columns, and after them the norms of their residuals.
 
-    Each comes from a twisted factorisation (Parlett and Dhillon 1997), and is then reflected back.
+    Each comes from a twisted factorisation (Parlett and Dhillon 1997) of the rows that have been
+    reduced, and is then reflected back.
     """
     lanes = VECTORS * code.lanes(DOUBLE)
     matrix, diagonal = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
@@ -165,33 +173,36 @@ def eigenvectors(
         return ratio * link
 
     carried = code.variable(0, DOUBLE, lanes)
-    for row in code.range(0, size):
+    for row in code.range(0, steps):
         (out + row * lanes).store(carried.value)
         carried.set(eliminate(row, carried.value, (beside + row).load(), upward))
     carried, least = code.variable(0, DOUBLE, lanes), code.variable(1e300, DOUBLE, lanes)
     twist = code.variable(0, INDEX, lanes)
-    for row in (size - 1 - i for i in code.range(0, size)):
+    for row in (steps - 1 - i for i in code.range(0, steps)):
         gamma = abs(values.like((diagonal + row).load()) - values + at(out, row) + carried.value)
         twist.set((gamma < least.value).choose(twist.value.like(row), twist.value))
         least.set(gamma.at_most(least.value))
         carried.set(eliminate(row, carried.value, (beside + (row - 1)).load(), downward))
     entry, squares = code.variable(0, DOUBLE, lanes), code.variable(0, DOUBLE, lanes)
-    for row in (size - 1 - i for i in code.range(0, size)):
+    for row in (steps - 1 - i for i in code.range(0, steps)):
         entry.set(twist.value.equals(row).choose(values.like(1), entry.value * at(upward, row)))
         (out + row * lanes).store(entry.value)
-    for row in code.range(0, size):
+    for row in code.range(0, steps):
         entry.set((twist.value < row).choose(entry.value * at(downward, row), at(out, row)))
         (out + row * lanes).store(entry.value)
         squares.add(entry.value * entry.value)
     shrink = values.like(1) / squares.value.root()
-    (out + size * lanes).store(least.value * shrink)
-    for row in code.range(0, size):
+    leak = abs(entry.value * (beside + (steps - 1)).load())
+    (out + size * lanes).store((least.value + leak) * shrink)
+    for row in code.range(0, steps):
         found = at(out, row) * shrink  # Entries near underflow would slow the products.
         (out + row * lanes).store((abs(found) < _NEGLIGIBLE**2).choose(found.like(0), found))
+    for row in code.range(steps, size):
+        (out + row * lanes).store(values.like(0))
 
     # One sweep both applies reflection j and multiplies by the one before it.
     overlap = code.variable(0, DOUBLE, lanes)
-    for j in (size - 2 - i for i in code.range(0, size - 1)):
+    for j in (steps - 2 - i for i in code.range(0, steps - 1)):
         normal = matrix + j * row_length
         following = matrix + (j - 1).at_least(0) * row_length
         along = (overlap.value + at(out, j + 1)) * (factors + j).load()

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.ceiling import start_generator
-from karhunen._linalg.basics.krylov import Problem, basis_size, block_lanczos
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
 from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._linalg.solvers.eigen import eigenpairs
+from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.base.warn import warn
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal

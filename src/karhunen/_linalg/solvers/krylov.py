@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.ceiling import SPARE_VECTORS, Cycle, ceiling_of, fills_block
 from karhunen._linalg.basics.orthogonal import extension, random_extension, remove_overlaps
 from karhunen._linalg.basics.spectrum import Spectrum
+from karhunen._linalg.kernels.spectrum import leading_pairs
+from karhunen._linalg.solvers.ceiling import SPARE_VECTORS, Cycle, ceiling_of, fills_block
 from karhunen._sources.arrays import Array, double, epsilon
 
 MIN_WIDTH = 2 * SPARE_VECTORS
@@ -85,15 +86,14 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
         overlaps = remove_overlaps(remainder, known)
         overlaps[:, first + coupled :] += large
         coupled = newest.start
-        projected[newest, :size] = overlaps[:, first:]  # The lower triangle is all `eigh` reads.
+        projected[newest, :size] = overlaps[:, first:]
         own = projected[newest, newest]
         asymmetry = max(asymmetry, float(np.abs(own - own.conj().T).max()))
 
         is_last = size == dimension or passes >= deadline
         is_full = size + min(width, dimension - size) > capacity
         if size >= count and (is_last or is_full or passes >= next_check):
-            poles, mixtures = np.linalg.eigh(projected[:size, :size])
-            poles, mixtures = poles[::-1], mixtures[:, ::-1].conj().T
+            poles, mixtures = _ritz_pairs(projected[:size, :size])
             values, wanted = np.maximum(poles[:count], 0), mixtures[:count]
             if size == dimension:
                 return Spectrum(values, wanted.astype(dtype) @ basis, 0 * values, passes), False
@@ -132,6 +132,14 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
             basis[:kept] = mixtures[:kept].astype(dtype) @ basis[:size]
             projected[:kept, :kept], size, coupled = np.diag(poles[:kept]), kept, 0
             opening = slice(kept, kept + width)
+
+
+def _ritz_pairs(lower: Array) -> tuple[Array, Array]:
+    """Return all the eigenpairs, largest first, of the matrix with this lower triangle."""
+    if found := leading_pairs(np.where(np.tri(len(lower), dtype=bool), lower, lower.T), len(lower)):
+        return found
+    values, vectors = np.linalg.eigh(lower)
+    return values[::-1], vectors[:, ::-1].conj().T
 
 
 def _is_hopeless(history: list[tuple[int, float]], max_passes: int) -> bool:
