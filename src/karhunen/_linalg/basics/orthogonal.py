@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._sources.arrays import Array, DType, epsilon, real_type
 from karhunen._sources.blas import is_blas_held
 from karhunen._sources.threads import in_parallel, split
 
@@ -16,7 +16,7 @@ _MILD_CANCELLATION = 50
 
 def random_vectors(rng: np.random.Generator, count: int, length: int, dtype: DType) -> Array:
     """Return Gaussian rows. Real ones serve as a start for complex problems too."""
-    return rng.standard_normal((count, length)).astype(dtype, copy=False)
+    return rng.standard_normal((count, length), real_type(dtype)).astype(dtype, copy=False)
 
 
 def project_off(vectors: Array, basis: Array) -> Array:
@@ -48,7 +48,8 @@ def _cholesky(dtype: DType) -> Any:
 
 def _bound_on_norm(matrix: Array) -> float:
     sizes = np.abs(matrix)
-    return math.sqrt(float(sizes.sum(axis=0).max()) * float(sizes.sum(axis=1).max()))
+    by_sums = float(sizes.sum(axis=0).max()) * float(sizes.sum(axis=1).max())
+    return math.sqrt(min(by_sums, float(np.vdot(sizes, sizes))))
 
 
 def orthonormal(vectors: Array) -> tuple[Array, Array]:

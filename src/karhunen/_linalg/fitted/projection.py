@@ -17,7 +17,6 @@ from karhunen._linalg.kernels import sparse as sparse_kernel
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._sources.arrays import Array, DType, Matrix, double, real_type, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import UNSPLIT, Block, Source
 from karhunen._sources.sparse import in_memory
@@ -205,7 +204,7 @@ def project_few(
         return write_product(shifted, Shifted(matrix, Side(factors=gain)), out, constant)
 
     def by_library() -> bool:
-        with np.errstate(all="ignore"), blas_for(rows.size if rows.size * k > 2**18 else 0):
+        with np.errstate(all="ignore"):
             whole = matrix if gain is None else np.multiply(matrix, gain[:, None], dtype=dtype)
             np.matmul(rows.astype(dtype, copy=False) if is_near else rows - mean, whole, out=out)
             _add_to_rows(out, constant.astype(dtype))

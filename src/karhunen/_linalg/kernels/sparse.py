@@ -31,7 +31,7 @@ def _bound(program: Program, matrix: Matrix) -> Any:
 
 def _in_lines(factor: Array, dtype: DType) -> tuple[Array, int]:
     width = machine.rounded_up(factor.shape[1], LINE // dtype.itemsize)
-    padded, address = aligned((len(factor), width), dtype)
+    padded, address = aligned((len(factor), width), dtype, is_zero=width > factor.shape[1])
     padded[:, : factor.shape[1]] = factor
     return padded, address
 
@@ -58,6 +58,13 @@ def transposed_product(matrix: Matrix, factor: Array) -> Array:
     run(factor_at, shape[1], recent_at, counts.ctypes.data, total_at)
     total += recent
     return total[:, : factor.shape[1]]
+
+
+def sums_and_squares(matrix: Matrix) -> Array:
+    """Return those of the columns, as two rows."""
+    totals = np.zeros((matrix.shape[1], 2))
+    _bound(sparse.add_columns, matrix)(totals.ctypes.data)
+    return totals.T
 
 
 def cross_products(matrix: Matrix) -> Array:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.kernels import machine
@@ -64,8 +64,8 @@ def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -
     if last > 0 and squares * (1 + 1e-12) - others @ others < last * last:
         return True
     with blas_for(matrix.size):
-        room = (vectors.T * values[:count]) @ vectors
-        room -= matrix
+        scaled = vectors.T * values[:count]
+        room = blas.dgemm(1, scaled, vectors, -1, matrix.T).T
         room.ravel()[:: len(room) + 1] += last
         return bool(lapack.dpotrf(room.T, lower=True, clean=False, overwrite_a=True)[1] == 0)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from karhunen._linalg.kernels.scatter import PAIR_GAIN
 from karhunen._linalg.kernels.spectrum import LARGE_SIZE
 from karhunen._linalg.solvers.krylov import basis_size
-from karhunen._linalg.solvers.lanczos import block_shape, randomized_shape
-from karhunen._linalg.summaries.survey import sparse_product_work
+from karhunen._linalg.solvers.lanczos import block_shape, is_solved_turned, randomized_shape
+from karhunen._linalg.summaries.sums import sparse_product_work
 from karhunen._sources.source import Storage
 from karhunen._sources.stream import BLOCK_BYTES
 
 MAX_PASSES = 1000
-SINGLE_PRECISION_WORK = {False: 2 * 10**7, True: 10**8}
+SINGLE_PRECISION_WORK = {False: 3 * 10**7, True: 10**8}
 """Below this many operations, by BLAS or by a kernel, double precision is as quick."""
 _SINGLE_PRECISION_SIDE = {False: 64, True: 24}
 """BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
@@ -20,10 +20,10 @@ _COLLECTED_FILE_BYTES = 2**27
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
-_SPARSE_MULTIPLY = 7
+_SPARSE_MULTIPLY = {False: 7, True: 2}
 _SINGLE_GAIN = 1.8
-_TYPICAL_PASSES = {False: 11, True: 7}
-"""For a few components, in double and in single precision."""
+_TYPICAL_PASSES = {False: 8, True: 5}
+"""For the first component, in double and in single precision."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
 
 
 def _eigen_cost(size: int, count: int, is_compiled: bool) -> float:
-    direct = size * size * (3.5 * size + 6 * count)
+    direct = size * size * (3.5 * size + 6 * count + 500)
     if is_compiled and 3 * (32 + 3 * count) <= size <= LARGE_SIZE:  # The reduction stops early.
-        return size * size * (400 + 30 * count)
+        return size * size * (1200 + 30 * count)
     return min(direct, 400 * size * size + 5e8 + 6e7 * count) if 40 * count <= size else direct
 
 
@@ -91,10 +91,11 @@ def _gain(shape: Shape, is_iterative: bool = False) -> float:
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
-    p = shape.n_columns
+    n, p = shape.n_rows, shape.n_columns
+    p = n if is_solved_turned(shape.storage, n, p, shape.is_compiled) else p
     width, depth = block_shape(count, p, shape.storage)
     size = min(basis_size(count, width, depth), p)
-    per_cell = 2 * width * (_SPARSE_MULTIPLY if shape.storage == "sparse" else 1)
+    per_cell = 2 * width * (_SPARSE_MULTIPLY[shape.is_compiled] if shape.storage == "sparse" else 1)
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
     return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
 
@@ -113,7 +114,7 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         + _eigen_cost(p, count, shape.is_compiled),
         "gram": (3 * reading + inner_products) / _gain(shape)
         + _eigen_cost(n, count, shape.is_compiled),
-        "lanczos": (_TYPICAL_PASSES[shape.is_single] + 3 * count / width)
+        "lanczos": (_TYPICAL_PASSES[shape.is_single] + min(count, 16) / 6 + 3 * count / width)
         * _pass_cost(shape, count),
     }
     if 4 * count > min(n, p):

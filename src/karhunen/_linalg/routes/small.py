@@ -13,28 +13,23 @@ from karhunen._linalg.basics.spectrum import NOISE_FLOOR, count_to_pass, product
 from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
 from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import SINGLE_PRECISION_WORK, allows_single_precision
 from karhunen._linalg.routes.routing import shape_of
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Summary
-from karhunen._linalg.summaries.constancy import reach
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
+from karhunen._linalg.summaries.quick import quick_moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, Matrix, epsilon, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.source import Block, Source
 
 REASON = "the p x p matrix is the cheapest route for a small matrix"
 _MAX_CELLS = {"memory": 2**23, "sparse": 2**21}
 _MAX_COLUMNS = 420
-_COPIED_CELLS = {True: 2**14, False: 2**16}
-"""Where a kernel could read them, and where none could."""
-_UNTHREADED_WORK = 2**18
 _DOUBLE = np.dtype(np.float64)
 _EPSILON = epsilon(_DOUBLE)
 
@@ -51,56 +46,11 @@ def small_moments(source: Source, settings: Settings) -> Moments | None:
         return None
     if source.storage == "sparse":
         return survey(source, _DOUBLE, center=True, diagonal=False)
-    may_be_single = (
-        n * p * p > min(SINGLE_PRECISION_WORK.values()) and result_type(dtype) != _DOUBLE
-    )
-    if may_be_single and allows_single_precision(shape_of(source, n)):
+    if n * p * p > min(SINGLE_PRECISION_WORK.values()) and allows_single_precision(
+        shape_of(source, n)
+    ):
         return None
-    values, found = block.values, None
-    if dtype == _DOUBLE or dtype.itemsize < 8:
-        is_large = n * p > _COPIED_CELLS[reads(values)]
-        way = kernel_or_twin(is_large and reads(values), lambda: _by_kernel(values), lambda: None)
-        found = way if is_large else _by_copy(values)
-    if found and (moments := _if_ordinary(values, *found)):
-        return moments
-    with blas_for(n * p):
-        return survey(source, _DOUBLE, center=True, diagonal=False)
-
-
-def _by_copy(values: Array) -> tuple[Centre, Array, Array]:
-    """Return the centre, the scatter matrix, and what cancelled on its diagonal."""
-    n, p = values.shape
-    centred = np.array(values.T, float, order="C")  # NumPy's loops are quick only along long rows.
-    origin = centred[:, 0].copy()
-    with np.errstate(all="ignore"), blas_for(n * p if n * p * p > _UNTHREADED_WORK else 0):
-        centred -= origin[:, None]
-        offset = np.add.reduce(centred, 1) / n
-        centred -= offset[:, None]
-        return Centre(origin, offset), centred.dot(centred.T), np.zeros(p)
-
-
-def _by_kernel(values: Array) -> tuple[Centre, Array, Array]:
-    n, some = len(values), values[:: 1 + len(values) // 16]
-    with np.errstate(all="ignore"):
-        origin = np.add.reduce(some, 0, float) / len(some)
-        origin = origin if values.dtype.kind == "f" else np.rint(origin)
-        sums, scatter, *_ = sums_and_products(Shifted(values, columns=Side(origin)))
-        offset = sums / n
-        scatter -= sums[:, None] * offset
-        return Centre(origin, offset), scatter, sums * offset
-
-
-def _if_ordinary(values: Array, centre: Centre, scatter: Array, excess: Array) -> Moments | None:
-    """Return None if a column is extreme, not finite, far from its origin, or perhaps constant."""
-    (n, p), squares = values.shape, scatter.diagonal()
-    listed = squares.tolist()
-    if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
-        return None
-    level = max(map(abs, centre.origin.tolist()))
-    if math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * level or (excess > squares).any():
-        return None
-    rounding = _EPSILON * (squares + excess)
-    return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
+    return quick_moments(block.values) or survey(source, _DOUBLE, center=True, diagonal=False)
 
 
 def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Decomposition | None:

@@ -63,8 +63,10 @@ def in_stages(
     iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
 ) -> Spectrum:
     """Run an iteration until every wanted eigenvalue is clear of the noise."""
-    rng, p = start_generator(request.seed), len(operator.gain)
-    is_small = operator.moments.n_rows * p <= _SMALL_JOB and not request.may_give_way
+    rng, p = start_generator(request.seed), operator.dimension
+    is_small = (
+        operator.moments.n_rows * len(operator.gain) <= _SMALL_JOB and not request.may_give_way
+    )
     aim = request.tolerance * (1e-4 if is_small else 0.8)
     stages: list[Spectrum] = []
     passes = 0

@@ -48,11 +48,11 @@ def _by_lapack(matrix: Array, count: int, device: Device, enough: float | None) 
         values, vectors, failed = linalg.lapack.dsyev(matrix, lower=True)
         if not failed:
             return _spectrum(values[::-1][:count], vectors.T[::-1][:count])
-    with blas_for(matrix.size):
+    with blas_for(matrix.size if size > 64 else 0):
         if not device.is_host and size > _SMALL:
             values, vectors = device.xp.linalg.eigh(device.put(matrix))
             values, vectors = device.get(values), device.get(vectors[:, size - count :])
-        elif size <= TINY_SIZE or (2 * count > size and enough is None):
+        elif size <= TINY_SIZE or (2 * count > size and (enough is None or size <= 64)):
             values, vectors = np.linalg.eigh(matrix)
         elif matrix.dtype.kind == "c":
             values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))

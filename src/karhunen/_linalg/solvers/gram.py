@@ -1,5 +1,7 @@
 """Eigenvectors of the n x n matrix of the rows' inner products, for wide data."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +13,9 @@ from karhunen._linalg.kernels.scatter import grain_error
 from karhunen._linalg.solvers import wide_products
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
+from karhunen._linalg.summaries.moments import add_outer
 from karhunen._sources.arrays import Array, double, epsilon, result_type
+from karhunen._sources.source import Block, T
 
 _UNSEEN_OVERLAP = 1e5
 """Epsilons. With a bound this small, axes overlap by about as much as a long sum is rounded."""
@@ -20,41 +24,49 @@ _UNSEEN_OVERLAP = 1e5
 def gram(operator: Operator, request: Request) -> Spectrum:
     """Find the scores from ZZᴴ in one pass, and the axes from the scores in a second."""
     block = operator.source.collect()
-    is_compiled = reads(block.values, operator.precision, operator.moments.centre.origin)
-    inner = kernel_or_twin(
-        is_compiled,
-        partial(wide_products.inner_by_kernel, operator, block),
-        partial(wide_products.inner_by_library, operator, block),
-    )
-    matrix, roots = inner.matrix, np.ones(len(inner.matrix))
-    roots = roots if block.weights is None else np.sqrt(block.weights)
-    mean = roots / np.linalg.norm(roots) if inner.uncentred else None
-    squares = matrix.diagonal().real.copy()
-    if mean is not None:
-        _project_off(matrix, mean)
+    ways = wide_products.inner_by_kernel, wide_products.inner_by_library
+    inner = _either(operator, block, *ways)
+    matrix, squares = inner.matrix, inner.matrix.diagonal().real.copy()
+    if inner.uncentred:
+        _project_off(matrix, _along_mean(block))
     found = eigenpairs(matrix, request.count, block.device, request.enough)
     found = found.first(request.kept(found.values))
-    values, scores = found.values, found.vectors
-    errors = found.errors + product_error(inner.epsilon, values[0] + inner.uncentred, squares.sum())
+    largest = found.values[0] + inner.uncentred
+    errors = found.errors + product_error(inner.epsilon, largest, squares.sum())
     if inner.grain is not None:
-        errors += grain_error(values, inner.grain, squares)
-    if mean is not None:
-        scores = scores - np.outer(scores @ mean, mean)
+        errors += grain_error(found.values, inner.grain, squares)
+    return with_axes(replace(found, errors=errors, passes=1), operator, block)
+
+
+def with_axes(found: Spectrum, operator: Operator, block: Block) -> Spectrum:
+    """Turn the eigenvectors of ZZᴴ into those of ZᴴZ, in one pass."""
+    scores, values, errors = found.vectors, found.values, found.errors
+    if operator.moments.centre.value.any():
+        scores = scores - np.outer(scores @ (mean := _along_mean(block)), mean)
     multiples = scores / np.sqrt(np.maximum(values, errors))[:, None]
-    axes = kernel_or_twin(
-        is_compiled,
-        partial(wide_products.combined_by_kernel, operator, block, multiples),
-        partial(wide_products.combined_by_library, operator, block, multiples),
-    )
+    ways = wide_products.combined_by_kernel, wide_products.combined_by_library
+    axes = _either(operator, block, *(partial(way, multiples=multiples) for way in ways))
     axes = axes.astype(double(axes.dtype), copy=False)
     unseen = min(_UNSEEN_OVERLAP * epsilon(result_type(operator.source.dtype)), 1e-5)
     if np.any(errors > unseen * values):
         axes = orthonormal(axes)[0]
-    return Spectrum(values, axes, errors, passes=2)
+    return replace(found, vectors=axes, passes=found.passes + 1)
+
+
+def _either(operator: Operator, block: Block, *ways: Callable[[Operator, Block], T]) -> T:
+    is_suited = reads(block.values, operator.precision, operator.moments.centre.origin)
+    return kernel_or_twin(is_suited, *(partial(way, operator, block) for way in ways))
+
+
+def _along_mean(block: Block) -> Array:
+    """Return the unit vector to which every centred column is orthogonal."""
+    roots = np.ones(block.values.shape[0]) if block.weights is None else np.sqrt(block.weights)
+    return np.asarray(roots / np.linalg.norm(roots))
 
 
 def _project_off(matrix: Array, vector: Array) -> None:
     """Make it (I - vvᵀ) matrix (I - vvᵀ), which centres the columns that it came from."""
     image = matrix @ vector
     image -= vector * (image @ vector / 2)
-    matrix -= np.column_stack([image, vector]) @ np.stack([vector, image.conj()])
+    add_outer(matrix, -image, vector)
+    add_outer(matrix, -vector, image.conj())

@@ -4,7 +4,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.kernels.choice import suits
 from karhunen._linalg.solvers.deflation import in_stages
+from karhunen._linalg.solvers.gram import with_axes
 from karhunen._linalg.solvers.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.blas import single_threaded_blas
@@ -31,8 +33,16 @@ def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
 
 
 def lanczos(operator: Operator, request: Request) -> Spectrum:
-    shape = block_shape(request.count, len(operator.gain), operator.source.storage)
-    return _solve(operator, request, *shape)
+    source, p = operator.source, len(operator.gain)
+    is_turned = is_solved_turned(source.storage, operator.moments.n_rows, p, suits(source))
+    side = replace(operator, is_turned=True) if is_turned else operator
+    found = _solve(side, request, *block_shape(request.count, side.dimension, source.storage))
+    return with_axes(found, operator, source.collect()) if is_turned else found
+
+
+def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, is_compiled: bool) -> bool:
+    """With few entries in a column, keeping long vectors orthogonal would cost the most."""
+    return storage == "sparse" and is_compiled and 2 * n_rows < n_columns
 
 
 def randomized(operator: Operator, request: Request) -> Spectrum:

@@ -4,11 +4,15 @@ The result is `(T Y)ᵀ` and, as a last row, T's row sums. Y is the shifted bloc
 weighted scores along the vectors, less the offsets.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import iadd
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.tiles import (
     LONGEST_RUN,
     has_long_rows,
@@ -20,9 +24,10 @@ from karhunen._linalg.kernels import sparse as sparse_kernel
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.shifted import Shifted, Side
-from karhunen._sources.arrays import Array, Matrix, double, real_type
+from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
 from karhunen._sources.source import Block
-from karhunen._sources.sparse import transposed_view
+from karhunen._sources.sparse import balanced_slices, row_view, transposed_view
+from karhunen._sources.threads import in_parallel, split
 
 _KERNEL_ROWS = 2**15
 """With more, the kernel would add too many partial sums in single precision."""
@@ -90,3 +95,33 @@ def _weighted_sums(block: Block, rows: slice, scores: Array) -> Array:
     if block.weights is not None:
         scores *= block.weights[rows, None]
     return np.asarray(np.einsum("ij->j", scores, dtype=float))
+
+
+def turned(block: Block, vectors: Array, centre: Centre, gain: Array, dtype: DType) -> Array:
+    """Return `vectors @ ZZᵀ` for all of a sparse Z, which is centred by a projection each side."""
+    roots = np.ones(vectors.shape[1]) if block.weights is None else np.sqrt(block.weights)
+    mean = roots / np.linalg.norm(roots) if centre.offset.any() else 0 * roots
+    factor = ((vectors - np.outer(vectors @ mean, mean)) * roots).T
+    scores, n_parts = np.empty(factor.shape, dtype), len(split(len(roots), 2 * block.values.nnz))
+    parts = balanced_slices(block.values, n_parts)
+
+    def each_tile(function: Callable[[slice, Matrix], Any]) -> list[Any]:
+        def of_part(part: slice) -> list[Any]:
+            found = tiles(Block(row_view(block.values, part)), centre.origin, dtype, 0, True)
+            return [function(slice(part.start + x.start, part.start + x.stop), y) for x, y in found]
+
+        return [each for found in in_parallel(of_part, parts, uses_blas=False) for each in found]
+
+    def combine(rows: slice, tile: Matrix) -> Array:
+        kernel = partial(sparse_kernel.transposed_product, tile, factor[rows])
+        return kernel_or_twin(reads(tile, dtype), kernel, lambda: tile.T @ factor[rows])
+
+    def score(rows: slice, tile: Matrix) -> None:
+        kernel = partial(sparse_kernel.write_product, tile, axes, scores[rows], np.zeros(1))
+        kernel_or_twin(reads(tile, dtype), kernel, lambda: np.copyto(scores[rows], tile @ axes))
+
+    axes = reduce(iadd, each_tile(combine))
+    axes *= (gain * gain)[:, None]
+    each_tile(score)
+    image = scores.T * roots
+    return np.asarray(image - np.outer(image @ mean, mean), vectors.dtype)

@@ -43,6 +43,8 @@ class Operator:
     precision: DType
     careful: bool = False
     """Whether to centre before every product, even where doing so afterwards loses little."""
+    is_turned: bool = False
+    """Whether `apply` is to take ZZᴴ, which has the same eigenvalues, for a sparse Z in memory."""
 
     @property
     def source(self) -> Source:
@@ -85,12 +87,19 @@ class Operator:
         """The squared norm of what the offset cancels after a product."""
         return self.moments.weight * float(np.sum(np.abs(self.centre.offset * self.gain) ** 2))
 
+    @property
+    def dimension(self) -> int:
+        return self.moments.n_rows if self.is_turned else len(self.gain)
+
     def with_care(self) -> "Operator":
         return replace(self, precision=double(self.precision), careful=True)
 
     def apply(self, vectors: Array) -> Array:
         """Return `vectors @ ZᴴZ`, in one pass."""
         centre = self.centre
+        if self.is_turned:
+            block = self.source.collect()
+            return normal_product.turned(block, vectors, centre, self.gain, self.precision)
         scaled = vectors * self.gain
         kernel = partial(
             normal_product.of_block,
@@ -99,10 +108,10 @@ class Operator:
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
         product: Array = self.source.reduce(kernel, operator.iadd)
-        product, sums = product[:-1], product[-1]
-        add_outer(product, centre.offset, -sums)
-        product *= self.gain[:, None]
-        return np.ascontiguousarray(product.T, vectors.dtype)
+        product, sums = np.ascontiguousarray(product[:-1].T), product[-1]
+        add_outer(product, -sums, centre.offset)
+        product *= self.gain
+        return product.astype(vectors.dtype, copy=False)
 
     def energy_outside(self, axes: Array) -> float:
         """Return the variance that orthonormal axes leave, in one pass and without cancelling."""

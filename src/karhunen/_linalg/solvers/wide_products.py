@@ -14,7 +14,7 @@ from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._linalg.summaries.survey import drift, is_very_sparse
+from karhunen._linalg.summaries.sums import drift, is_very_sparse
 from karhunen._sources.arrays import Array, Matrix, double, epsilon
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import transposed_view
@@ -37,8 +37,8 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
             return inner_by_library(operator, block)
         parts = list(_sparse_tiles(operator, block))
         scaled = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-        products = sparse_kernel.cross_products(transposed_view(scaled).tocsr())
-        return InnerProducts(products, eps * drift(np.diff(scaled.indptr)), operator.uncentred)
+        products = sparse_kernel.cross_products(turned := transposed_view(scaled).tocsr())
+        return InnerProducts(products, eps * drift(turned), operator.uncentred)
     # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
     is_whole = values.itemsize == 1 and np.ptp(gain[moments.squares > 0]) == 0
     centre = moments.centre.rounded(operator.precision)

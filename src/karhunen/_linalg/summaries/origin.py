@@ -56,5 +56,11 @@ def _of_sparse_rows(values: Matrix, rows: Array) -> Array:
     for line, row in zip(sample, rows, strict=True):
         stored = slice(*values.indptr[row : row + 2])
         line[values.indices[stored]] = values.data[stored]
-    spread = np.abs(sample - sample[0].astype(double(values.dtype))).max(axis=0)
-    return np.where(np.abs(sample[0]) > 16 * spread, sample[0], 0)
+    full = np.flatnonzero(sample.all(axis=0))
+    some, origin = (
+        sample[:, full].astype(double(values.dtype)),
+        np.zeros(values.shape[1], values.dtype),
+    )
+    far = full[np.abs(some[0]) > 16 * np.abs(some - some[0]).max(axis=0)]
+    origin[far] = sample[0, far]
+    return origin

@@ -4,8 +4,6 @@ Each block is shifted by the median of a few of its rows while it is in cache, w
 nothing. Everything else is read off the sums: a poor shift, squares out of range, a NaN.
 """
 
-import os
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,24 +13,16 @@ from scipy import sparse
 
 from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.products import CrossProducts, product_rows
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels.scatter import Sums, sums_and_products
-from karhunen._linalg.kernels.shifted import Shifted, Side
-from karhunen._linalg.kernels.sparse import PAIR_WORK, cross_products
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
 from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN, TOLERABLE_CANCELLATION, origin_of
-from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
+from karhunen._linalg.summaries.sums import is_very_sparse, rows_in_tile, sums_of
+from karhunen._sources.arrays import Array, DType, double, epsilon
 from karhunen._sources.source import UNSPLIT, Block, Source
-from karhunen._sources.sparse import transposed_view, with_entries
 from karhunen.errors import DataError
 
-_PAIR_WORK = {False: 500, True: PAIR_WORK}
-"""In dense multiply-adds: a product of two stored entries, by SciPy and by a kernel."""
-_FILL_WORK = 250
-"""And making a cell dense."""
 _MAX_CANCELLATION = 16
 _SINGLE_RANGE = (1e-12, 1e15)
 
@@ -50,7 +40,7 @@ def survey(
     A `judge` says which blocks may be multiplied in single precision.
     """
     p = source.n_columns
-    scratch = _rows(p, precision, diagonal) * p * precision.itemsize
+    scratch = rows_in_tile(p, precision, diagonal) * p * precision.itemsize
     if not diagonal:
         scratch += p * p * (precision.itemsize + double(precision).itemsize)
     by_pairs = (
@@ -72,10 +62,6 @@ def _judged(
     return summarise(block, double(precision) if is_refused else precision)
 
 
-def _rows(n_columns: int, precision: DType, diagonal: bool) -> int:
-    return tile_rows(n_columns, precision, 4 if diagonal else product_rows(n_columns))
-
-
 def moments_of(
     block: Block, precision: DType, center: bool, diagonal: bool, earlier_rows: int = 0
 ) -> Moments:
@@ -93,12 +79,8 @@ def moments_of(
         is_tolerant = precision == wide and (diagonal or not origin.any())
         limit = TOLERABLE_CANCELLATION if is_tolerant else _MAX_CANCELLATION
         for corrections_left in range(4, -1, -1):
-            found, eps = choice.kernel_or_twin(
-                not (is_rescaled or sparse.issparse(block.values))
-                and choice.reads(block.values, precision, origin),
-                partial(_by_kernel, block, origin, precision, diagonal, earlier_rows),
-                partial(_by_library, block, origin, unit, precision, diagonal),
-            )
+            gain = 1 / unit if is_rescaled else None
+            found, eps = sums_of(block, origin, gain, precision, diagonal, earlier_rows)
             scatter = found.products
             squares = scatter if diagonal else scatter.diagonal().real
             mean = found.sums / weight if centred else np.zeros(p, wide)
@@ -132,17 +114,6 @@ def moments_of(
     return replace(moments, band=_band(block, moments))
 
 
-def _by_kernel(
-    block: Block, origin: Array, precision: DType, diagonal: bool, earlier_rows: int
-) -> tuple[Sums, float]:
-    """Return the sums, and the precision of their products."""
-    seed, roots = None, None if block.weights is None else np.sqrt(block.weights)
-    if precision != double(precision) and roots is None:
-        seed = earlier_rows + block.start + zlib.crc32(os.fsencode(block.place))
-    matrix = Shifted(block.values, Side(factors=roots), Side(origin))
-    return sums_and_products(matrix, diagonal, seed), epsilon(double(precision))
-
-
 def _band(block: Block, moments: Moments) -> Array | None:
     """Look again at the columns whose spread is small enough to be nothing but rounding."""
     device, level = block.device, moments.centre.value
@@ -170,86 +141,6 @@ def _columns_by_tiles(block: Block, columns: Array, dtype: DType) -> Iterator[Bl
             tile = device.xp.take(tile, device.put(columns), axis=1)
         weights = None if block.weights is None else block.weights[rows]
         yield replace(block, values=tile, weights=weights)
-
-
-def sparse_product_work(
-    n_stored: int, length: int, side: int, is_compiled: bool
-) -> tuple[float, float]:
-    """Return the work of a `side` x `side` product: by pairs of entries, and by dense tiles."""
-    by_pairs = _PAIR_WORK[is_compiled] * n_stored**2 / (2 * max(length, 1))
-    return by_pairs, length * side * (_FILL_WORK + side / 2)
-
-
-def is_very_sparse(values: Matrix) -> bool:
-    """Whether the columns' products are quicker by pairs of stored entries."""
-    if not sparse.issparse(values):
-        return False
-    by_pairs, by_tiles = sparse_product_work(
-        values.nnz, values.shape[0], values.shape[1], choice.reads(values)
-    )
-    return by_pairs < by_tiles
-
-
-def drift(n_terms: Array) -> float:
-    """Return how many times as coarse as BLAS's a sparse product is, whose sums have so many."""
-    return max(1.0, float(n_terms.max(initial=0)) / 64)
-
-
-def _by_library(
-    block: Block, origin: Array, unit: Array, precision: DType, diagonal: bool
-) -> tuple[Sums, float]:
-    """The same for `(values - origin) / unit`, in any storage."""
-    device, p, wide = block.device, block.values.shape[1], double(precision)
-    keep_sparse = sparse.issparse(block.values) and (diagonal or is_very_sparse(block.values))
-    gain = None if (unit == 1).all() else device.put(1 / unit)
-    # An unshifted tile may be the data itself, which must not be rescaled.
-    is_plain = device.is_host and gain is None and block.weights is None
-    shift = None if is_plain and not origin.any() else origin
-    sums = device.zeros((p,), wide)
-    squares = device.zeros((p,), real_type(wide))
-    products = CrossProducts(0 if diagonal or keep_sparse else p, precision, device)
-    pairs = None
-    ones, coarseness = device.zeros((0,), precision), 1.0
-    for rows, tile in tiles(block, shift, precision, _rows(p, precision, diagonal), keep_sparse):
-        roots = root_weights(block, rows, precision)
-        tile = rescaled(tile, roots, gain)
-        if ones.shape[0] != tile.shape[0]:
-            ones = device.put(np.ones(tile.shape[0], precision))
-        if diagonal:
-            squares += _squares(block, tile)
-        elif keep_sparse:
-            pairs = _sparse_products(tile) if pairs is None else pairs + _sparse_products(tile)
-            coarseness = max(coarseness, drift(np.bincount(tile.indices)))
-        else:
-            products.add(tile)
-        sums += _combination(block, ones if roots is None else roots[:, 0], tile)
-    scatter = device.get(squares) if diagonal else products.total() if pairs is None else pairs
-    return Sums(device.get(sums), scatter), epsilon(precision) * coarseness
-
-
-def _sparse_products(tile: Matrix) -> Array:
-    return choice.kernel_or_twin(
-        choice.reads(tile), partial(cross_products, tile), lambda: (tile.T.conj() @ tile).toarray()
-    )
-
-
-def _combination(block: Block, multiples: Matrix, tile: Matrix) -> Matrix:
-    device = block.device
-    if sparse.issparse(tile):
-        return transposed_view(tile) @ multiples
-    if device.is_host and tile.shape[1] > 256:  # NumPy's BLAS threads would compete with SciPy's.
-        return np.einsum("i,ij->j", multiples, tile)
-    return device.dot(device.cast(multiples, device.dtype_of(tile)), tile)
-
-
-def _squares(block: Block, tile: Matrix) -> Matrix:
-    if sparse.issparse(tile):
-        squared = with_entries(tile, (tile.data.conj() * tile.data).real)
-        return transposed_view(squared) @ np.ones(tile.shape[0], squared.dtype)
-    if block.device.is_host:
-        return np.einsum("ij,ij->j", tile.conj(), tile).real
-    xp = block.device.xp
-    return xp.sum(xp.abs(tile) ** 2, axis=0)
 
 
 def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: DType) -> Array:

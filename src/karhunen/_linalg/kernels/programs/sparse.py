@@ -104,6 +104,25 @@ def spread(
 
 
 @program(_TYPES)
+def add_columns(
+    code: Code,
+    dtype: DType,
+    index_type: DType,
+    n_rows: Value,
+    starts_at: Value,
+    indices_at: Value,
+    data_at: Value,
+    totals_at: Value,
+) -> None:
+    """Add to each column's sum, and to its sum of squares, which stands beside it."""
+    starts, indices = code.pointer(starts_at, index_type), code.pointer(indices_at, index_type)
+    data, totals = code.pointer(data_at, dtype), code.pointer(totals_at, DOUBLE)
+    for place in code.range(starts.read(INDEX), (starts + n_rows).read(INDEX)):
+        cell = (data + place).read(DOUBLE).repeated(2)
+        (totals + (indices + place).read(INDEX) * 2).add(cell.shuffled([0, 2], cell * cell))
+
+
+@program(_TYPES)
 def add_pairs(
     code: Code,
     dtype: DType,
