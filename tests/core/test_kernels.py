@@ -201,6 +201,7 @@ def planted(values, seed=0):
 def test_eigenpairs(size, monkeypatch):
     monkeypatch.setattr(spectrum, "LARGE_SIZE", 120)
     monkeypatch.setattr(spectrum, "TINY_SIZE", 0)
+    monkeypatch.setattr(spectrum, "_BLOCK", 48)
     falling = np.linspace(2, 1, size)
     matrices = [
         planted(falling),

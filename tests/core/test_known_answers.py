@@ -172,6 +172,7 @@ def test_single_precision_is_verified_where_its_bound_is_too_cautious():
 def test_a_steep_spectrum_is_not_first_tried_in_single_precision(shape, decay, scale, precision):
     sizes = np.arange(1.0, 101) ** -decay
     X = np.random.default_rng(0).standard_normal((20_000, 100)) * sizes + 0.1
+    X = X if scale else X @ np.linalg.qr(X[:100])[0]
     X = (X if X.shape == shape else X.T).astype("f")
     pca = kh.PCA(20, scale=scale).fit(X)
     assert pca.fit_info_.precision == precision

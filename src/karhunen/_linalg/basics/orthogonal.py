@@ -1,6 +1,7 @@
 """Keeping sets of row vectors orthonormal."""
 
 import math
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
 
@@ -52,9 +53,11 @@ def _bound_on_norm(matrix: Array) -> float:
     return math.sqrt(min(by_sums, float(np.vdot(sizes, sizes))))
 
 
-def orthonormal(vectors: Array) -> tuple[Array, Array]:
+def orthonormal(
+    vectors: Array, product: Callable[[Array, Array], Array] = np.matmul
+) -> tuple[Array, Array]:
     """Orthonormalise rows in order. Also return how much of each was new."""
-    gram = vectors @ vectors.conj().T
+    gram = product(vectors, vectors.conj().T)
     lengths = np.sqrt(gram.diagonal().real)
     if lengths.min() > 1e-15:
         # Cholesky is several times faster than QR, and as good on rows far from dependent.
@@ -63,7 +66,7 @@ def orthonormal(vectors: Array) -> tuple[Array, Array]:
         if not failed:
             inverse, _ = invert(lower, lower=True)
             if _bound_on_norm(inverse) ** -2 > epsilon(vectors.dtype) ** 0.3:
-                return (inverse / lengths) @ vectors, lower.diagonal().real * lengths
+                return product(inverse / lengths, vectors), lower.diagonal().real * lengths
     q, r = np.linalg.qr(vectors.T)
     return np.ascontiguousarray(q.T), np.abs(r.diagonal())
 

@@ -12,13 +12,15 @@ import numpy as np
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
 from karhunen._linalg.kernels.machine import READ_WORK
-from karhunen._linalg.kernels.programs.product import DEPTH, WIDTH, multiply
+from karhunen._linalg.kernels.programs.product import WIDTH_BYTES, multiply
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._linalg.kernels.shifted import Reading, Shifted
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, DType
 from karhunen._sources.pages import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
 
+_PIECE = 384
+"""Whole tiles, either way."""
 _SMALL_PRODUCT = 2**18
 """Multiply-adds, which BLAS does on one thread."""
 
@@ -42,13 +44,10 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     assert (out.shape, len(right.values)) == ((m, k), depth)
     assert out.flags.c_contiguous
     assert m * k * depth
-    is_in_place = left.values.dtype == dtype and left.values.flags.aligned and left.is_plain
-    # Long rows whose cells lie apart, or that are read many times, are quicker from panels.
-    is_in_place &= k <= WIDTH and (depth <= 64 or left.values.strides[1] == dtype.itemsize)
+    is_in_place, n_terms, band_rows = _tiling(left, k, dtype)
     run = machine.kernel(multiply, dtype, is_in_place).run
     lefts, rights = Reading(left.T, dtype), Reading(right, dtype)
-    band_rows = 96 if depth > 64 else 384
-    room = min(depth + 15, DEPTH) * (band_rows + min(k + 15, WIDTH))
+    room = min(depth + 15, n_terms) * (band_rows + min(k + 15, WIDTH_BYTES // dtype.itemsize))
     work = (depth * (m * k + READ_WORK * (m + k)) + READ_WORK * m * k) * dtype.itemsize / 8
     n_calls = work / machine.CALL_WORK
     if pages := pages_of(left.values) or pages_of(right.values):
@@ -61,7 +60,16 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
         places = scratch_at + room * dtype.itemsize, target.ctypes.data, k, scratch_at
         is_finite = True
         for piece in _pieces(rows, columns, n_calls * len(terms) / (m * k * depth)):
-            run(lefts.address, rights.address, *piece, terms.start, terms.stop, band_rows, *places)
+            run(
+                lefts.address,
+                rights.address,
+                *piece,
+                terms.start,
+                terms.stop,
+                n_terms,
+                band_rows,
+                *places,
+            )
             is_finite &= math.isfinite(scratch[0])
             if pages:
                 pages.release()
@@ -82,12 +90,24 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     return all(is_finite for _, is_finite in found)
 
 
+def _tiling(left: Shifted, k: int, dtype: DType) -> tuple[bool, int, int]:
+    """Return whether to read `left` in place, and the terms and rows in one of its tiles."""
+    values, depth = left.values, left.values.shape[1]
+    is_plain = values.dtype == dtype and values.flags.aligned and left.is_plain
+    # Memory is read best in long lines. Where those are columns, a thin product takes few at once.
+    if depth <= 64 or (k <= 32 and depth <= 2**16 and values.strides[1] != values.itemsize):
+        return is_plain, 64, 384
+    return (
+        (True, 384, 48) if is_plain and values.strides[1] == values.itemsize else (False, 256, 96)
+    )
+
+
 def _pieces(
     rows: range, columns: range, calls_a_cell: float
 ) -> Iterator[tuple[int, int, int, int]]:
     """Cut the longer side of a part of the result, so that an interrupt is soon seen."""
     longer, shorter = (rows, columns) if len(rows) > len(columns) else (columns, rows)
-    step = WIDTH * int(1 + 1 / (WIDTH * len(shorter) * calls_a_cell))
+    step = _PIECE * int(1 + 1 / (_PIECE * len(shorter) * calls_a_cell))
     for start in longer[::step]:
         stop_if_abandoned()
         piece, whole = (start, min(start + step, longer.stop)), (shorter.start, shorter.stop)

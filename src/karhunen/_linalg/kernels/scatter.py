@@ -18,8 +18,10 @@ from karhunen._sources.pages import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import affordable_parts, even_parts, in_parallel, stop_if_abandoned
 
 _BYTE = np.dtype(np.uint8)
-_DEVIATIONS = 6
-"""A margin that the norm of a random matrix passes with a chance of about 10⁻⁸."""
+DEVIATIONS = 6
+"""A margin, in standard deviations, that is passed with a chance of about 10⁻⁸."""
+GRAIN_SHARE = 2 * scatter.TILE / (2 * scatter.PEAK) ** 2
+"""The most that rounding adds to a column's sum of squares, relative to that."""
 PAIR_GAIN = 3
 """How many times as quick as those of doubles the products of 16-bit integers are."""
 
@@ -109,9 +111,9 @@ def grain_error(eigenvalues: Array, grain: Array, squares: Array) -> Array:
     square random matrix, whose norm is about the sum of those of its longest row and column
     (Bandeira and van Handel 2016). That moves the singular values, and EᵀE the eigenvalues.
     """
-    inside = (len(grain) ** 0.5 + _DEVIATIONS) * grain.max() + np.linalg.norm(grain)
+    inside = (len(grain) ** 0.5 + DEVIATIONS) * grain.max() + np.linalg.norm(grain)
     inside += epsilon(SINGLE) * squares.sum() ** 0.5  # Shifting and scaling round too.
-    whole = inside + (2 * scatter.TILE * squares.max()) ** 0.5 / (2 * scatter.LENGTH)
+    whole = inside + (GRAIN_SHARE * squares.max()) ** 0.5
     return np.asarray(2 * np.sqrt(eigenvalues) * inside + whole**2)
 
 

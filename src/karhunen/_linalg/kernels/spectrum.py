@@ -12,6 +12,8 @@ from karhunen._linalg.kernels.machine import aligned
 from karhunen._linalg.kernels.product import product_of
 from karhunen._linalg.kernels.programs import spectrum
 from karhunen._linalg.kernels.programs.program import DOUBLE
+from karhunen._linalg.kernels.scatter import sums_and_products
+from karhunen._linalg.kernels.shifted import Shifted
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
 from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
@@ -20,6 +22,7 @@ TINY_SIZE = 22
 """Up to here, LAPACK is done before the kernels' arrays are ready."""
 LARGE_SIZE = 900
 """Beyond this, LAPACK's reduction by blocks and on threads is the quicker."""
+_BLOCK = 192
 _RESIDUAL = 5e-14
 _OVERLAP = 1e-7
 """Vectors that overlap by less are orthogonal to rounding after one correction."""
@@ -75,7 +78,12 @@ def _orthonormal(vectors: Array) -> Array | None:
 
     Those of tied eigenvalues come out the same, and cannot be mended.
     """
-    overlaps = product_of(vectors, vectors.T)
+    is_many = len(vectors) >= _BLOCK
+    overlaps = (
+        sums_and_products(Shifted(vectors.T)).products
+        if is_many
+        else product_of(vectors, vectors.T)
+    )
     overlaps.ravel()[:: len(vectors) + 1] -= 1
     worst = np.einsum("ij,ij->i", overlaps, overlaps).max() ** 0.5
     if 1e-14 < worst < _OVERLAP:
@@ -129,7 +137,13 @@ class _Tridiagonal:
     def eigenvectors(self, values: Array, count: int) -> Array | None:
         """Return the vectors as rows, if they are exact to rounding."""
         run, size, group = machine.kernel(spectrum.eigenvectors).run, self._size, self._group
-        reduced = self._at, self._reflections.shape[1], self._bands_at, self._padded
+        is_blocked = size > LARGE_SIZE and count >= _BLOCK
+        reduced = (
+            0 if is_blocked else self._at,
+            self._reflections.shape[1],
+            self._bands_at,
+            self._padded,
+        )
         vectors, values_at = np.empty((count, size)), values.ctypes.data
 
         def find(part: range) -> bool:
@@ -144,4 +158,22 @@ class _Tridiagonal:
             return True
 
         parts = self._parts(count, self._steps * (2 * size + 200))
-        return _orthonormal(vectors) if all(in_parallel(find, parts, uses_blas=False)) else None
+        if not all(in_parallel(find, parts, uses_blas=False)) or _orthonormal(vectors) is None:
+            return None
+        for first in reversed(range(0, size - 1, _BLOCK) if is_blocked else ()):
+            self._reflect(vectors, first, min(first + _BLOCK, size - 1))
+        return vectors
+
+    def _reflect(self, vectors: Array, first: int, stop: int) -> None:
+        """Apply a block of reflections at once (Joffrain and others 2006)."""
+        normals, factors = (
+            np.triu(self._reflections[first:stop, first + 1 :]),
+            self._bands[2, first:stop],
+        )
+        np.fill_diagonal(normals, 1)
+        inverse = np.triu(product_of(normals, normals.T), 1) * factors[:, None]
+        np.fill_diagonal(inverse, 1)
+        with blas_for(inverse.size):
+            mixing = lapack.dtrtri(inverse)[0] * factors
+        tail = vectors[:, first + 1 :]
+        tail -= product_of(product_of(product_of(tail, normals.T), mixing.T), normals)

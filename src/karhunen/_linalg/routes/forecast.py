@@ -9,12 +9,13 @@ import numpy as np
 
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import count_to_pass, product_error
-from karhunen._linalg.kernels.scatter import expected_grain, grain_error
+from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
 from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
-from karhunen._sources.arrays import Array, double, epsilon, result_type
+from karhunen._sources.arrays import Array, double, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 
 _SAMPLE = 40
+_SINGLE = epsilon(np.dtype(np.float32))
 
 
 @cache
@@ -41,18 +42,37 @@ def shortfalls(values: Array, n: int, settings: Settings) -> tuple[float, float]
         if settings.column_weights is not None:
             sample *= settings.importance(p)[columns]
         sample = sample if n >= p else sample.T
-        products = sample @ sample.conj().T
-        squares = np.einsum("ij,ij->j", sample, sample.conj()).real
-    if not 0 < (total := squares.sum()) < np.inf:
-        return 0.0, 0.0
-    spectrum = np.linalg.eigvalsh(products)[::-1]
-    if (last := _last_wanted(spectrum, squares, settings)) <= 0:
-        return np.inf, np.inf
-    allowed, growth = settings.tolerance_for(dtype) * last, max(n, p) / _SAMPLE
+        tolerance, length = settings.tolerance_for(dtype), max(n, p)
+        found = np.array(_by_norms(sample, length, settings)) / tolerance
+        if n >= p and found.max() > 0.5:
+            found = np.fmin(found, np.array(_by_eigenvalue(sample, length, settings)) / tolerance)
+    return (float(found[0]), float(found[1])) if not np.isnan(found).any() else (0.0, 0.0)
+
+
+def _spectrum(sample: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues, and the columns' sums of squares."""
+    squares = np.einsum("ij,ij->j", sample, sample.conj()).real
+    if not 0 < squares.sum() < np.inf:
+        return np.full(len(sample), np.nan), squares
+    return np.linalg.eigvalsh(sample @ sample.conj().T)[::-1], squares
+
+
+def _by_norms(sample: Array, length: int, settings: Settings) -> tuple[float, float]:
+    """Foretell `rounding_error`, relative to the last eigenvalue."""
+    spectrum, squares = _spectrum(sample)
+    last, growth = np.maximum(_last_wanted(spectrum, squares, settings), 0), length / _SAMPLE
     grain = expected_grain(np.sqrt(squares / _SAMPLE))
-    of_integers = grain_error(np.array(last * growth), grain, squares * growth) / growth
-    of_floats = product_error(epsilon(dtype) / CONTINUOUS_GAIN, spectrum[0], total)
-    return of_floats / allowed, float(of_integers / allowed)
+    of_integers = grain_error(last * growth, grain, squares * growth) / growth
+    of_floats = product_error(_SINGLE / CONTINUOUS_GAIN, spectrum[0], squares.sum())
+    return of_floats / last, of_integers / last
+
+
+def _by_eigenvalue(sample: Array, length: int, settings: Settings) -> tuple[float, float]:
+    """Foretell `random_error`, which does not depend on the columns' units."""
+    spectrum, squares = _spectrum(sample * reciprocal(np.linalg.norm(sample, axis=0)))
+    last = np.maximum(_last_wanted(spectrum, squares, settings), 0)
+    of_integers = 3 * DEVIATIONS * expected_grain(1 / np.sqrt(length * last)) + GRAIN_SHARE / last
+    return 3 * DEVIATIONS * _SINGLE / last, float(of_integers)
 
 
 def _last_wanted(spectrum: Array, squares: Array, settings: Settings) -> float:

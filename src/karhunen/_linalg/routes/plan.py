@@ -156,7 +156,9 @@ def plan(shape: Shape, count: int, memory: float) -> list[Route]:
         routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
         is_judged = direct == "covariance_eigh" and shape.storage != "sparse"
-        if allows_single_precision(shape) and (is_judged or shape.storage == "memory"):
+        # Many axes from rounded products would take longer to make orthogonal than was saved.
+        is_few = direct == "gram" and shape.storage == "memory" and 3 * count <= n
+        if allows_single_precision(shape) and (is_judged or is_few):
             routes.append(Route(direct, reasons[direct], single_precision=True))
         routes.append(Route(direct, reasons[direct]))
     if memory_needed("full", shape, count) <= memory:

@@ -18,14 +18,16 @@ from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import allows_single_precision
 from karhunen._linalg.routes.routing import shape_of
-from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
+from karhunen._linalg.solvers.covariance import standardised_scatter
 from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
+from karhunen._linalg.solvers.rounding import rounding_error
 from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, DType, double, result_type
+from karhunen._sources.blas import blas_for
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
@@ -213,10 +215,13 @@ def _checked_single(state: StreamState, settings: Settings) -> StreamState | Non
     if checked is not None and np.all(np.abs(variances - checked) <= checked / 3):
         return state
     operator = standardise(None, summary, settings, state.dtype)
-    values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
+    with blas_for(len(variances) ** 2 // 2):
+        values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
     wanted = np.maximum(values[[-1, -count]], 0).astype(float)
     errors = rounding_error(summary, operator.summary_gain, wanted)
-    is_enough = errors[1] <= settings.tolerance_for(state.dtype) * wanted[1] / 2
+    # Rounding to integers averages out as rows arrive, and so needs no margin for them.
+    margin = 2 if summary.grain is None else 1.1
+    is_enough = margin * errors[1] <= settings.tolerance_for(state.dtype) * wanted[1]
     return replace(state, checked_variances=variances) if is_enough else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from karhunen._linalg.basics.orthogonal import orthonormal
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.product import product_of
 from karhunen._linalg.kernels.scatter import grain_error
 from karhunen._linalg.solvers import wide_products
 from karhunen._linalg.solvers.eigen import eigenpairs
@@ -49,7 +50,7 @@ def with_axes(found: Spectrum, operator: Operator, block: Block) -> Spectrum:
     axes = axes.astype(double(axes.dtype), copy=False)
     unseen = min(_UNSEEN_OVERLAP * epsilon(result_type(operator.source.dtype)), 1e-5)
     if np.any(errors > unseen * values):
-        axes = orthonormal(axes)[0]
+        axes = orthonormal(axes, product_of)[0]
     return replace(found, vectors=axes, passes=found.passes + 1)
 
 

@@ -11,10 +11,10 @@ from operator import add
 import numpy as np
 
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.rank import leading
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
-from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -38,14 +38,15 @@ def refined(
     n_strong = leading(_MARGIN * found.errors <= request.tolerance * found.values)
     is_cheap = operator.precision == wide or _FEW * (size - n_strong) <= size
     # A column of weight zero would be missing from the summary.
-    if not (is_cheap and 0 < n_strong < size == np.count_nonzero(moments.squares)):
+    if not (
+        is_cheap and 0 < n_strong < len(found.values) <= size == np.count_nonzero(moments.squares)
+    ):
         return None
-    if len(found.values) < len(gain):
-        some = eigenpairs(standardised_scatter(operator)[np.ix_(varies, varies)], size)
-        vectors = np.zeros((size, len(gain)), wide)
-        vectors[:, varies] = some.vectors
-        found = Spectrum(some.values, vectors, rounding_error(moments, gain, some.values))
     strong, weak = found.first(n_strong), found.vectors[n_strong:]
+    if len(found.values) < len(gain):  # Any basis will do for what the strong ones leave.
+        weak, rng = np.zeros((size - n_strong, len(gain)), wide), np.random.default_rng(0)
+        strong = replace(strong, vectors=strong.vectors * varies)
+        weak[:, varies] = random_extension(strong.vectors[:, varies], len(weak), rng)
     centre, scaled = moments.centre.rounded(wide), (weak * operator.gain).conj().T
     level = moments.weight * float(np.sum(np.abs(centre.origin * operator.gain) ** 2))
     if level + operator.total <= _UNSHIFTED * strong.values[0]:

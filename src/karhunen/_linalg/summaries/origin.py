@@ -10,16 +10,17 @@ from karhunen._sources.source import Block
 TOLERABLE_CANCELLATION = 1024
 """In double precision, where it saves a shift or the sorting of a sample."""
 CONTINUOUS_GAIN = 4
-"""How many times smaller the error of a long sum is, if its terms do not repeat."""
+"""By how much the error of a long sum is smaller, if its terms neither repeat nor dwarf others."""
 _SAMPLE = 63
 _LARGE_BLOCK = 2**16
 """Cells. In a larger block of doubles, a small mean is not worth the copy that shifts it."""
 
 
-def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, bool]:
-    """Return medians of a few rows, and whether those rows show no value to be a common one.
+def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Array | None]:
+    """Return medians of a few rows, and in single precision, their interquartile ranges.
 
-    The medians are values of the data, so a constant column vanishes.
+    The medians are values of the data, so a constant column vanishes. There are no ranges if some
+    value is a common one.
     """
     values, device = block.values, block.device
     n_rows, p = values.shape
@@ -28,26 +29,27 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, bo
     is_shift_free = reads(values) and not sparse.issparse(values)
     if is_shift_free and diagonal and population <= TOLERABLE_CANCELLATION:
         # No row is further from the mean than that.
-        return values[0 if usable is None else usable[0]], False
+        return values[0 if usable is None else usable[0]], None
     count = min(population, 5 if p > 4096 or sparse.issparse(values) else _SAMPLE)
     rows = np.arange(1, 2 * count, 2) * population // (2 * count)
     rows = rows if usable is None else usable[rows]
     if not device.is_host:
         sample = device.get(device.xp.take(values, device.put(rows), axis=0))
     elif sparse.issparse(values):
-        return _of_sparse_rows(values, rows), False
+        return _of_sparse_rows(values, rows), None
     else:
         sample = values[rows]
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
     median = ordered[count // 2]
     if precision != np.float64:
-        return median, count == _SAMPLE and not (ordered[2:] == ordered[:-2]).any()
+        is_varied = count == _SAMPLE and not (ordered[2:] == ordered[:-2]).any()
+        return median, np.abs(ordered[3 * count // 4] - ordered[count // 4]) if is_varied else None
     if n_rows * p > _LARGE_BLOCK and not is_shift_free:
         lower, middle, upper = ordered[[count // 4, count // 2, 3 * count // 4]].astype(float)
         spread = upper - lower
         if np.all(np.abs(middle) <= 12 * spread) and middle @ middle <= 6 * (spread @ spread):
-            return np.zeros(p), False
-    return median, False
+            return np.zeros(p), None
+    return median, None
 
 
 def _of_sparse_rows(values: Matrix, rows: Array) -> Array:

@@ -24,6 +24,8 @@ from karhunen._sources.source import UNSPLIT, Block, Source
 from karhunen.errors import DataError
 
 _MAX_CANCELLATION = 16
+_LIGHT_TAILS = 4
+"""A larger variance, for the square of its interquartile range, comes from a few rows."""
 _SINGLE_RANGE = (1e-12, 1e15)
 
 
@@ -72,9 +74,7 @@ def moments_of(
     wide, unit, is_rescaled = double(precision), np.ones(p), False
     reach = constancy.reach(block.device.dtype_of(block.values))
     with np.errstate(all="ignore"):
-        origin, is_continuous = (
-            origin_of(block, precision, diagonal) if centred else (np.zeros(p), False)
-        )
+        origin, ranges = origin_of(block, precision, diagonal) if centred else (np.zeros(p), None)
         origin = origin.astype(wide)
         is_tolerant = precision == wide and (diagonal or not origin.any())
         limit = TOLERABLE_CANCELLATION if is_tolerant else _MAX_CANCELLATION
@@ -97,8 +97,9 @@ def moments_of(
                 precision, unit = wide, np.where(peaks > 0, power_of_two(peaks), unit)
             if not peaks.any():
                 origin = np.where(far, (origin + mean * unit).astype(precision), origin)
-        if is_continuous and eps == epsilon(precision) > epsilon(wide):
-            eps /= CONTINUOUS_GAIN
+        if ranges is not None and eps == epsilon(precision) > epsilon(wide):
+            is_even = (squares <= _LIGHT_TAILS * weight * ranges.astype(float) ** 2).all()
+            eps /= CONTINUOUS_GAIN if is_even and block.weights is None else 1
         rounding = eps * squares
         if diagonal:
             scatter -= excess

@@ -75,19 +75,25 @@ def block_product(
     dtype, lanes = panels[0].dtype, code.lanes(panels[0].dtype)
     block = [[code.variable(0, dtype, lanes) for _ in panels] for _ in columns]
 
-    def add(top: Value, count: int) -> None:
+    place, offset = code.variable(), code.variable()
+
+    def add(count: int) -> None:
         for row in range(count):
-            vectors = [(panel + top * lanes + row * lanes).load(lanes) for panel in panels]
+            # Left to itself, LLVM would start every load at once, and run out of registers.
+            at = offset.value.pinned()
+            vectors = [(panel + place.value + row * lanes).load(lanes) for panel in panels]
             for column, sums in zip(columns, block, strict=True):
-                cell = (column + top * step + row * step).load().repeated(lanes)
+                cell = (column + at).load().repeated(lanes)
                 for each, vector in zip(sums, vectors, strict=True):
                     each.set(_multiply_add(code, each.value, cell, vector))
+            offset.set(at + step)
+        place.add(count * lanes)
 
-    for top in code.range(0, n_rows & -_UNROLLED, _UNROLLED):
+    for _ in code.range(0, n_rows & -_UNROLLED, _UNROLLED):
         ahead.advance()
-        add(top, _UNROLLED)
-    for top in code.range(n_rows & -_UNROLLED, n_rows):
-        add(top, 1)
+        add(_UNROLLED)
+    for _ in code.range(n_rows & -_UNROLLED, n_rows):
+        add(1)
     return [[each.value for each in sums] for sums in block]
 
 

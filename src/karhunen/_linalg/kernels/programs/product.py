@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING
 
 from karhunen._linalg.kernels.programs.blocks import (
@@ -13,17 +14,15 @@ from karhunen._linalg.kernels.programs.blocks import (
     strip_widths,
 )
 from karhunen._linalg.kernels.programs.panels import Tile, view_of
-from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE, program
+from karhunen._linalg.kernels.programs.program import DOUBLE, LINE, SINGLE, program
 from karhunen._sources.arrays import DType
 
 if TYPE_CHECKING:
     from karhunen._linalg.kernels.programs.code import Code, Pointer
     from karhunen._linalg.kernels.programs.values import Operand, Value
 
-DEPTH = 256
-"""Terms that are summed apart, before they join the result."""
-WIDTH = 192
-"""Columns of the result whose factor is in panels at once."""
+WIDTH_BYTES = 1536
+"""Of the columns of the result whose factor is in panels at once."""
 _BANDS = 16
 """Bands of rows that use those panels before they are filled again."""
 
@@ -41,6 +40,7 @@ def multiply(
     last_column: Value,
     first_term: Value,
     last_term: Value,
+    n_terms: Value,
     band_rows: Value,
     constant_at: Value,
     out_at: Value,
@@ -49,12 +49,14 @@ def multiply(
 ) -> None:
     """Write part of `leftᵀ right + constant`. The scratch then starts with NaN if it overflowed.
 
-    A `left` that needs no shifting or converting can be read in place.
+    A `left` that needs no shifting or converting can be read in place. Its tiles have `band_rows`
+    rows of the result, and `n_terms` that are summed apart before they join it.
     """
     lanes, rows_in_block = code.lanes(precision), block_rows(code)
+    width = WIDTH_BYTES // precision.itemsize
     out, constant = code.pointer(out_at, precision), code.pointer(constant_at, precision)
     lefts = code.pointer(scratch_at, precision)
-    rights = lefts + band_rows * (last_term - first_term).rounded_up(lanes).at_most(DEPTH)
+    rights = lefts + band_rows * (last_term - first_term).rounded_up(lanes).at_most(n_terms)
     view = view_of(code, left_at)
     zero, alarm = code.number(0, precision, lanes), code.variable(0, precision, lanes)
 
@@ -75,7 +77,7 @@ def multiply(
 
     def upcoming(left: Tile, right: Tile, chunk: Value, chunk_end: Value) -> Tile:
         """Return the next tile of whichever matrix is the larger."""
-        is_last_band, term = left.left + band_rows >= chunk_end, left.top + DEPTH
+        is_last_band, term = left.left + band_rows >= chunk_end, left.top + n_terms
         is_last_term = term >= last_term
         top = is_last_term.choose(first_term, term)
         row = is_last_band.choose(is_last_term.choose(chunk_end, chunk), left.left + band_rows)
@@ -83,7 +85,7 @@ def multiply(
             (left_at, right_at),
             (is_last_band.choose(top, left.top), top),
             (left.height, right.height),
-            (row, is_last_term.choose(right.left + WIDTH, right.left)),
+            (row, is_last_term.choose(right.left + width, right.left)),
             (left.width, right.width),
         ]
         is_left = last_row - first_row >= last_column - first_column
@@ -103,6 +105,13 @@ def multiply(
         for strip in code.range(0, right.width, STRIP * lanes):
             for count in strip_widths(code, (right.width - strip + (lanes - 1)) // lanes):
                 for first in code.range(0, left.width, rows_in_block):
+                    with code.when(left.height >= 64):  # Time enough for the result to arrive.
+                        corner = out + (left.left + first) * out_width + right.left + strip
+                        for i, j in product(
+                            range(rows_in_block),
+                            range(0, count * lanes + 1, LINE // precision.itemsize),
+                        ):
+                            (corner + out_width * i + j).prefetch()
                     panels = [rights + (strip + j * lanes) * depth for j in range(count)]
                     block = block_product(
                         code, *columns(left, first, depth), panels, left.height, ahead
@@ -111,11 +120,11 @@ def multiply(
 
     for chunk in code.range(first_row, last_row, band_rows * _BANDS):
         chunk_end = (chunk + band_rows * _BANDS).at_most(last_row)
-        for column in code.range(first_column, last_column, WIDTH):
-            for term in code.range(first_term, last_term, DEPTH):
-                height = (last_term - term).at_most(DEPTH)
+        for column in code.range(first_column, last_column, width):
+            for term in code.range(first_term, last_term, n_terms):
+                height = (last_term - term).at_most(n_terms)
                 depth = height.rounded_up(lanes)
-                right = Tile(right_at, term, height, column, (last_column - column).at_most(WIDTH))
+                right = Tile(right_at, term, height, column, (last_column - column).at_most(width))
                 right.read(code, rights, depth)
                 for row in code.range(chunk, chunk_end, band_rows):
                     left = Tile(left_at, term, height, row, (chunk_end - row).at_most(band_rows))

@@ -26,8 +26,8 @@ BAND = 192
 """Columns that are read at once, and whose panels stay in the second cache."""
 SUMS, SQUARES, ROUNDED_SUMS, STEPS = range(4)
 """The rows of the table of totals. The last two are kept only for pairs."""
-LENGTH = 32700
-"""Of a tile's column, in steps. No cell can then pass 2¹⁵, and no sum of products 2³¹."""
+LENGTH, PEAK = 46300, 32700
+"""Of a tile's column and of its cells, in steps, so that no sum of products can pass 2³¹."""
 
 
 @program([(DOUBLE, False), (PAIR, False), (PAIR, True)])
@@ -73,12 +73,10 @@ def add_products(
             (column + padded * SUMS).add((sums + at).load(lanes))
             (column + padded * SQUARES).add(squares)
             if is_paired:
-                # The floor makes up for squares that underflow.
-                scale = squares.like(LENGTH) / (squares + 1e-35).root()
-                scale = is_whole.equals(0).choose(scale, 1)
+                source, target = unrounded + at * depth * 2, place + at * depth
+                scale = is_whole.equals(0).choose(_finest_scale(code, source, depth, squares), 1)
                 step = scale.converted(DOUBLE).like(1) / scale.converted(DOUBLE)
                 (steps + left + at).store(step)
-                source, target = unrounded + at * depth * 2, place + at * depth
                 total = _round_to_pairs(code, source, target, depth, scale, noise)
                 (column + padded * ROUNDED_SUMS).add(total.converted(DOUBLE) * step)
                 coarsest = column + padded * STEPS
@@ -117,6 +115,18 @@ def add_products(
                     second = strip.at_least(first & -lanes)  # A strip narrows at the diagonal.
                     for count in strip_widths(code, (end - second) // lanes):
                         multiply(first, second, count, depth, ahead)
+
+
+def _finest_scale(code: Code, source: Pointer, depth: Value, squares: Value) -> Value:
+    lanes = code.lanes(SINGLE)
+    peaks = [code.variable(0, SINGLE, lanes) for _ in range(4)]
+    for row in code.range(0, depth * 2, len(peaks)):
+        for i, peak in enumerate(peaks):
+            peak.set(abs((source + (row + i) * lanes).load(lanes)).at_least(peak.value))
+    needed = (squares + 1e-35).root() * (1 / LENGTH)  # The floor makes up for any underflow.
+    for peak in peaks:
+        needed = (peak.value * (1 / PEAK)).at_least(needed)
+    return needed.like(1) / needed
 
 
 def _round_to_pairs(

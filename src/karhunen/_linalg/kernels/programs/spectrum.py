@@ -155,7 +155,7 @@ def eigenvectors(
     """Write a group's unit eigenvectors as columns, and after them the norms of their residuals.
 
     Each comes from a twisted factorisation (Parlett and Dhillon 1997) of the rows that have been
-    reduced, and is then reflected back.
+    reduced, and is then reflected back, if there is a matrix.
     """
     lanes = VECTORS * code.lanes(DOUBLE)
     matrix, diagonal = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
@@ -202,7 +202,7 @@ def eigenvectors(
 
     # One sweep both applies reflection j and multiplies by the one before it.
     overlap = code.variable(0, DOUBLE, lanes)
-    for j in (steps - 2 - i for i in code.range(0, steps - 1)):
+    for j in (steps - 2 - i for i in code.range(0, matrix_at.differs(0).choose(steps - 1, 0))):
         normal = matrix + j * row_length
         following = matrix + (j - 1).at_least(0) * row_length
         along = (overlap.value + at(out, j + 1)) * (factors + j).load()

@@ -128,6 +128,11 @@ class Value:
     def as_bits(self, dtype: DType, lanes: int | None = None) -> "Value":
         return self._new(self.builder.bitcast(self.raw, type_of(dtype, lanes or self.lanes)))
 
+    def pinned(self) -> "Value":
+        """Return this integer, hidden from the optimiser, which also moves no load past it."""
+        signature = ir.FunctionType(self.raw.type, [self.raw.type])
+        return self._new(self.builder.asm(signature, "", "=r,0,~{memory}", [self.raw], True))
+
     def __abs__(self) -> "Value":
         return self.intrinsic("fabs", self.raw)
 
