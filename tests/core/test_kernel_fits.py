@@ -77,8 +77,18 @@ def test_repeated_values_in_single_precision(is_wide):
     assert_allclose(model.components_ @ model.components_.T, np.eye(5), atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("center", [True, False])
+def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center):
+    X, weights = np.maximum(30 * correlated(0, 150, 2000) - 45, 0).astype(dtype), np.arange(150) % 3
+    X[:, 0] += 1e3
+    expected = kh.PCA(4, center=center, svd_solver="full").fit(X.astype(float), None, weights)
+    model = kh.PCA(4, center=center, svd_solver="lanczos").fit(sparse.csr_array(X), None, weights)
+    assert_same_model(model, expected, 1e-4 if dtype == "f4" else 1e-8)
+
+
 def test_a_model_merged_with_itself_claims_no_more_accuracy():
-    X = correlated(0, 30_000, 70).astype("f")
+    X = correlated(0, 70_000, 70).astype("f")
     model = kh.PCA(5).fit(X)
     assert model.fit_info_.precision == "float32"
     before, variances = model.fit_info_.error, model.explained_variance_
@@ -102,10 +112,10 @@ def test_a_bad_cell_is_named(bad, solver, calls):
 
 @pytest.mark.parametrize("bad", [np.nan, 1e25])
 def test_a_cell_that_cannot_be_rounded_to_an_integer(bad):
-    X = correlated(0, 30_000, 70).astype("f")
-    X[29_999, 20] = bad
+    X = correlated(0, 70_000, 70).astype("f")
+    X[69_999, 20] = bad
     if np.isnan(bad):
-        with pytest.raises(DataError, match=r"29999.*20"):
+        with pytest.raises(DataError, match=r"69999.*20"):
             kh.PCA(2).fit(X)
     else:
         assert_same_model(

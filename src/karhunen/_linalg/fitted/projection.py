@@ -3,120 +3,28 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.tiles import has_long_rows, runs, tile_rows, tiles
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.fitted.affine import Affine, add_to_rows
 from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels import sparse as sparse_kernel
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.shifted import Shifted, Side
-from karhunen._sources.arrays import Array, DType, Matrix, double, real_type, result_type
+from karhunen._sources.arrays import Array, DType, double, real_type, result_type
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import UNSPLIT, Block, Source
 from karhunen._sources.sparse import in_memory
-from karhunen.errors import DataError
 
 _PREPARED_CELLS = 2**21
 _QUICK_CELLS = 2**19
-_LONG_LOOP = 512
-_LARGE_MATRIX = 2**17
 _HARMLESS_MEAN = {4: 16, 8: 1024}
 """How many standard deviations may be taken off after the product, by the bytes of a real.
 
 The rounding is then about that of the cells themselves: 2e-6 of the spread, or 2e-13.
 """
-
-
-@dataclass(frozen=True)
-class _Affine:
-    """`(rows - origin) @ diag(gain) @ matrix + constant`."""
-
-    origin: Array | None
-    gain: Array | None
-    matrix: Array
-    constant: Array
-    precision: DType
-
-    def __call__(self, block: Block, out: Any) -> None:
-        is_suited = choice.reads(block.values, self.precision, self.origin) and self.matrix.size > 0
-        is_suited = is_suited and out.dtype == self.precision and out.flags.c_contiguous
-        kernel = self._by_sparse_kernel if sparse.issparse(block.values) else self._by_kernel
-        ways = partial(kernel, block, out), partial(self._by_library, block, out)
-        if not choice.kernel_or_twin(is_suited, *ways):
-            check_finite(block)
-            device = block.device
-            row = np.flatnonzero(~np.isfinite(device.get(out)).all(axis=1))[0]
-            raise DataError(
-                f"The result is too large for {device.dtype_of(out)}. Look for a wild value from "
-                f"row {block.start + row} on, or pass the data as float64."
-            )
-
-    @cached_property
-    def _whole_matrix(self) -> Array:
-        matrix = self.matrix if self.gain is None else self.matrix * self.gain[:, None]
-        return np.asarray(matrix, self.precision)
-
-    # Each way returns whether the result is finite.
-
-    def _by_kernel(self, block: Block, out: Array) -> bool:
-        is_readable = choice.reads_type(self.matrix.dtype, self.precision)
-        factor = (
-            Shifted(self.matrix, Side(factors=self.gain))
-            if is_readable
-            else Shifted(self._whole_matrix)
-        )
-        return write_product(
-            Shifted(block.values, columns=Side(self.origin)), factor, out, self.constant
-        )
-
-    def _by_sparse_kernel(self, block: Block, out: Array) -> bool:
-        for rows, tile in tiles(block, self.origin, self.precision, 0, keep_sparse=True):
-            sparse_kernel.write_product(tile, self._whole_matrix, out[rows], self.constant)
-        return bool(np.isfinite(out).all())
-
-    def _by_library(self, block: Block, out: Any) -> bool:
-        device, dtype, is_sparse = block.device, self.precision, sparse.issparse(block.values)
-        if is_sparse and has_long_rows(block.values):
-            dtype = double(dtype)
-        matrix = device.put(self._whole_matrix, dtype)
-        constant = device.put(self.constant, self.precision)
-        if is_sparse and matrix.shape[1] != 2:
-            matrix = np.ascontiguousarray(matrix)
-        (p, k), out_type = self.matrix.shape, device.dtype_of(out)
-        # BLAS copies the matrix for each tile, so a large one needs many rows to pay for that.
-        step = tile_rows(max(p, k), dtype, 256 if p * k < _LARGE_MATRIX else 2048)
-        is_direct = device.is_host and out_type == dtype and not is_sparse
-        if not k:  # No score could show a bad cell.
-            check_finite(block)
-            return True
-        with np.errstate(all="ignore"):
-            for rows, tile in tiles(block, self.origin, dtype, step, keep_sparse=True):
-                if is_direct:
-                    _add_to_rows(scores := np.matmul(tile, matrix, out=out[rows]), constant)
-                else:
-                    scores = (
-                        _sparse_product(tile, matrix) if is_sparse else device.dot(tile, matrix)
-                    )
-                    scores += constant
-                    out[rows, :] = scores = device.cast(scores, out_type)
-                if not device.xp.all(device.xp.isfinite(scores)):
-                    return False
-        return True
-
-
-def _sparse_product(tile: Matrix, matrix: Array) -> Matrix:
-    """SciPy multiplies by one vector over twice as fast as by two."""
-    return (
-        np.column_stack([tile @ each for each in matrix.T])
-        if matrix.shape[1] == 2
-        else tile @ matrix
-    )
 
 
 @dataclass(frozen=True)
@@ -171,9 +79,8 @@ def project(
     offset = centre.offset if gain is None else centre.offset * gain
     # BLAS would wake threads, which go on spinning.
     constant = -np.einsum("i,ij->j", offset, matrix) if offset.any() else np.zeros(k)
-    affine = _Affine(
-        centre.origin if centre.origin.any() else None, gain, matrix, constant, precision
-    )
+    origin = centre.origin if centre.origin.any() else None
+    affine = Affine(origin, gain, matrix, constant, precision)
     return _mapped(source, prepared(prepare, affine), k, dtype)
 
 
@@ -207,31 +114,22 @@ def project_few(
         with np.errstate(all="ignore"):
             whole = matrix if gain is None else np.multiply(matrix, gain[:, None], dtype=dtype)
             np.matmul(rows.astype(dtype, copy=False) if is_near else rows - mean, whole, out=out)
-            _add_to_rows(out, constant.astype(dtype))
+            add_to_rows(out, constant.astype(dtype))
         return bool(np.isfinite(out).all())
 
     return out if choice.kernel_or_twin(choice.reads(rows, dtype), by_kernel, by_library) else None
 
 
-def _add_to_rows(matrix: Array, row: Array) -> None:
-    """Broadcasting would make a loop of each row, which is slow if they are short."""
-    together = _LONG_LOOP // len(row) if matrix.flags.c_contiguous else 0
-    even = len(matrix) // together * together if 1 < together < len(matrix) else 0
-    if even:
-        matrix[:even].reshape(-1, together * len(row))[...] += row[None].repeat(together, 0).ravel()
-    matrix[even:] += row
-
-
 def reconstruct(scores: Source, matrix: Array, mean: Array, dtype: DType) -> Any:
     """Return `scores @ matrix + mean`."""
-    affine = _Affine(None, None, matrix, mean, _precision(scores, matrix, dtype))
+    affine = Affine(None, None, matrix, mean, _precision(scores, matrix, dtype))
     return _mapped(scores, affine, len(mean), dtype)
 
 
 def _mapped(
     source: Source, function: Callable[[Block, Any], None], width: int, dtype: DType
 ) -> Any:
-    is_plain = source.storage == "memory" and isinstance(function, _Affine)
+    is_plain = source.storage == "memory" and isinstance(function, Affine)
     if is_plain and isinstance(source, DenseSource) and choice.suits(source):
         return source.map_rows(function, width, dtype, UNSPLIT)  # A kernel shares out its own work.
     return source.map_rows(function, width, dtype)

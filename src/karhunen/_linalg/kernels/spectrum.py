@@ -62,9 +62,13 @@ def _leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Arr
 def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -> bool:
     """Whether no other eigenvalue passes those of these vectors. `values` are Ritz values."""
     count, last = len(vectors), float(values[len(vectors) - 1])
-    # Each eigenvalue is at least its Ritz value, and the squares of all have a known sum.
-    others = np.maximum(np.delete(values, count), 0)
-    if last > 0 and squares * (1 + 1e-12) - others @ others < last * last:
+    # Each eigenvalue is at least its Ritz value, and all their squared distances from any level
+    # have a known sum. The best level is about the mean of those left.
+    trace, size = float(matrix.trace()), len(matrix)
+    level = (trace - float(values[:count].sum())) / (size - count)
+    whole = squares * (1 + 1e-12) - 2 * level * trace + size * level * level
+    others = np.maximum(np.delete(values, count) - level, 0)
+    if level + math.sqrt(max(whole - others @ others, 0)) < last:
         return True
     with blas_for(matrix.size):
         scaled = vectors.T * values[:count]

@@ -1,74 +1,33 @@
 """From a source to its principal axes: try the routes in turn until one is accurate enough."""
 
-import math
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
-
-from karhunen._linalg.basics.rank import minka_rank
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import canonical_axes, tie_for
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.kernels.spectrum import LARGE_SIZE
-from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
+from karhunen._linalg.routes.attempt import Attempt, attempted, finished
+from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import Route
 from karhunen._linalg.routes.routing import (
-    FIRST_GUESS,
-    check_size,
-    reserve_for,
     routes_for,
-    shape_of,
     suits_single,
 )
 from karhunen._linalg.routes.small import REASON as SMALL
 from karhunen._linalg.routes.small import decompose_small, small_moments
-from karhunen._linalg.solvers.covariance import covariance_eigh
-from karhunen._linalg.solvers.full import full
-from karhunen._linalg.solvers.gram import gram
-from karhunen._linalg.solvers.lanczos import lanczos, randomized
-from karhunen._linalg.solvers.nipals import nipals
-from karhunen._linalg.solvers.operator import Operator, Summary, column_moments, standardise
-from karhunen._linalg.solvers.power import power
-from karhunen._linalg.solvers.refinement import refined
-from karhunen._linalg.solvers.verification import verified
+from karhunen._linalg.solvers.operator import Summary
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources.arrays import DType, double, epsilon, result_type
+from karhunen._sources.arrays import DType, double, result_type
 from karhunen._sources.blas import blas_for, is_blas_held, single_threaded_blas
 from karhunen._sources.source import Source
-from karhunen._sources.weights import check_some_weight
-from karhunen.errors import DataError
 
-SOLVERS: dict[str, Callable[[Operator, Request], Spectrum]] = {
-    "covariance_eigh": covariance_eigh,
-    "gram": gram,
-    "full": full,
-    "lanczos": lanczos,
-    "randomized": randomized,
-    "power": power,
-    "nipals": nipals,
-}
-_DIRECT = ("covariance_eigh", "gram", "full")
 _ASSUMED_TALL = 4096
 """Up to this many columns, rows that have not been counted are taken to be many."""
-_AFFORDABLE_CELLS = 10**8
 _KEPT_COLUMNS = 64
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    route: Route
-    operator: Operator
-    request: Request
-    spectrum: Spectrum
-    error: float
-    is_refined: bool = False
 
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
@@ -89,7 +48,7 @@ def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> D
             summary = survey(source, double(dtype), settings.center, diagonal=True)
             n_rows, passes = summary.n_rows, 1
         routes = routes_for(source, n_rows, settings)
-    attempts: list[_Attempt] = []
+    attempts: list[Attempt] = []
     for route in routes:
         precision = dtype if route.single_precision else double(dtype)
         if summary is None or not _serves(summary, route):
@@ -98,7 +57,7 @@ def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> D
         if route.single_precision and route.solver == "covariance_eigh" and _serves(summary, route):
             continue  # No block took up the offer, and the next route is this one in doubles.
         with _threads_for(source, route):
-            attempts.append(_attempt(source, summary, settings, route, dtype))
+            attempts.append(attempted(source, summary, settings, route, dtype))
         passes += attempts[-1].spectrum.passes
         if attempts[-1].error <= attempts[-1].request.tolerance:
             break
@@ -113,7 +72,7 @@ def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> D
         reason += "; the weakest eigenvalues were refined in one more pass"
     reason += choice.remark(best.operator.moments.n_rows * source.n_columns)
     with _threads_for(source, best.route):
-        fitted = _finish(best, settings, dtype, reason, passes)
+        fitted = finished(best, settings, dtype, reason, passes)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
     moments = fitted.moments
     if moments.n_rows < source.n_columns > _KEPT_COLUMNS:
@@ -137,9 +96,7 @@ def _serves(summary: Summary, route: Route) -> bool:
     """Whether a route can start from an earlier one's summary."""
     if route.solver != "covariance_eigh":
         return route.solver != "full"
-    is_square = isinstance(summary, Moments) and summary.scatter.ndim == 2
-    moments = column_moments(summary)
-    return is_square and moments.grain is None and moments.epsilon < 1e-9
+    return isinstance(summary, Moments) and summary.scatter.ndim == 2 and not summary.is_single
 
 
 def decompose_summary(
@@ -147,7 +104,7 @@ def decompose_summary(
 ) -> Decomposition:
     """Solve when the rows are gone, and only their summary is left."""
     route = Route("full" if isinstance(summary, ScatterRoot) else "covariance_eigh", reason)
-    return _finish(_attempt(None, summary, settings, route, dtype), settings, dtype, reason, 1)
+    return finished(attempted(None, summary, settings, route, dtype), settings, dtype, reason, 1)
 
 
 def _summarise(source: Source, solver: str, precision: DType, settings: Settings) -> Summary:
@@ -156,144 +113,6 @@ def _summarise(source: Source, solver: str, precision: DType, settings: Settings
         return factorise(source, center)
     if solver == "covariance_eigh" and source.storage != "sparse":
         # Rows that are kept elsewhere cannot be sampled beforehand, so each block is judged.
-        judge = (
-            None if source.storage == "memory" else partial(suits_single, source.n_rows, settings)
-        )
-        return survey(source, precision, center, diagonal=False, judge=judge)
+        judge, is_near = partial(suits_single, source.n_rows, settings), source.storage == "memory"
+        return survey(source, precision, center, diagonal=False, judge=None if is_near else judge)
     return survey(source, double(precision), center, diagonal=solver != "covariance_eigh")
-
-
-def _check_weight(moments: Moments, ddof: float) -> None:
-    check_some_weight(moments.weight)
-    if not math.isfinite(moments.weight):
-        raise DataError("sample_weight sums to more than a float64 can hold. Scale it down.")
-    if moments.weight <= ddof * (1 + 1e-6):
-        raise DataError(
-            f"The rows' weights sum to {moments.weight:g}, which leaves nothing to divide by with "
-            f"ddof={ddof:g}. A weight counts repeats of its row; for shares, use ddof=0."
-        )
-
-
-def _attempt(
-    source: Source | None, summary: Summary, settings: Settings, route: Route, dtype: DType
-) -> _Attempt:
-    moments, p = column_moments(summary), len(column_moments(summary).unit)
-    check_size(moments.n_rows, p, settings)
-    _check_weight(moments, settings.ddof)
-    precision = dtype if route.single_precision else double(dtype)
-    operator = standardise(source, summary, settings, precision)
-    # Beyond this rank the eigenvalues are exactly zero, and no solver need look for them.
-    rank = min(moments.n_weighted - settings.center, int(np.count_nonzero(operator.gain)))
-    request = Request(
-        count=rank if settings.count is None else min(settings.count, rank),
-        enough=None if settings.share is None else settings.share * operator.total,
-        tolerance=settings.tolerance_for(dtype),
-        floor=NOISE_FLOOR * epsilon(dtype),
-        max_passes=route.max_passes,
-        seed=settings.seed,
-        oversamples=settings.oversamples,
-        min_iterations=settings.min_iterations,
-        may_give_way=route.may_give_way,
-    )
-    if request.count == 0:
-        spectrum = Spectrum(
-            np.zeros(0), np.zeros((0, p), precision), np.zeros(0), 0, operator.total
-        )
-    elif request.enough is None or route.solver in _DIRECT:
-        spectrum = SOLVERS[route.solver](operator, request)
-        if route.single_precision and route.solver in _DIRECT and not choice.suits(operator.source):
-            spectrum = verified(spectrum, operator, request)
-    else:
-        spectrum = _until_enough(SOLVERS[route.solver], operator, request)
-    error = request.relative_error(spectrum)
-    may_refine = source and route.solver == "covariance_eigh" and settings.solver == "auto"
-    if (
-        error > request.tolerance
-        and may_refine
-        and (better := refined(spectrum, operator, request))
-    ):
-        spectrum, operator = better[0], replace(operator, summary=better[1])
-        return _Attempt(route, operator, request, spectrum, request.relative_error(spectrum), True)
-    return _Attempt(route, operator, request, spectrum, error)
-
-
-def _until_enough(
-    solver: Callable[[Operator, Request], Spectrum], operator: Operator, request: Request
-) -> Spectrum:
-    """Ask an iterative solver for more and more components, until they reach the share."""
-    assert request.enough is not None
-    count, passes = min(FIRST_GUESS, request.count), 0
-    while True:
-        spectrum = solver(operator, replace(request, count=count))
-        passes += spectrum.passes
-        lacking = request.enough - spectrum.values.sum()
-        if lacking < 0 or count == request.count:
-            return replace(spectrum.first(request.kept(spectrum.values)), passes=passes)
-        at_least = lacking / max(spectrum.values[-1], lacking / request.count, 1e-300)
-        count = min(count + max(count, math.ceil(1.5 * at_least)), request.count)
-        if request.may_give_way and count > max(2 * FIRST_GUESS, request.count // 20):
-            # The plan did not pay for more.
-            return replace(spectrum.below(math.inf), passes=passes)
-        reserve_for("lanczos", shape_of(operator.source, operator.moments.n_rows), count)
-
-
-def _remaining_variance(attempt: _Attempt, spectrum: Spectrum) -> tuple[float, int]:
-    """Return the sum of the eigenvalues left out, and the passes that it took."""
-    operator, moments = attempt.operator, attempt.operator.moments
-    if spectrum.rest is not None:
-        return spectrum.rest, 0
-    rest = max(operator.total - float(spectrum.values.sum()), 0.0)
-    rounding = 10 * max(moments.epsilon, epsilon(operator.precision)) * operator.total
-    if operator.rows is None or rounding <= attempt.request.tolerance * rest:
-        return rest, 0
-    if operator.rows.storage == "sparse" and moments.n_rows * len(moments.unit) > _AFFORDABLE_CELLS:
-        return rest, 0
-    return operator.energy_outside(spectrum.vectors), 1
-
-
-def _finish(
-    attempt: _Attempt, settings: Settings, dtype: DType, reason: str, passes: int
-) -> Decomposition:
-    operator, spectrum, moments = attempt.operator, attempt.spectrum, attempt.operator.moments
-    p, varies = len(operator.gain), operator.gain > 0
-    values = spectrum.values
-    rank = min(moments.n_weighted - settings.center, int(varies.sum()))
-    if len(values) == rank:
-        spectrum = replace(spectrum, rest=spectrum.rest or 0.0)
-    # What double precision cannot tell from zero is zero, whichever solver ran.
-    null = (NOISE_FLOOR * epsilon(double(dtype))) ** 2 * values.max(initial=0)
-    values = values[values > null]
-    if settings.n_components == "mle":
-        count = minka_rank(np.pad(values, (0, p - len(values))), moments.weight)
-    elif settings.share is not None:
-        count = max(len(spectrum.values), 1)
-    else:
-        count = min(moments.n_rows, p) if settings.count is None else settings.count
-    spectrum, values = spectrum.first(count), values[:count]
-    rest, extra_passes = _remaining_variance(attempt, spectrum)
-    # A single null axis is what the others leave, and need not be found again.
-    is_determined = len(spectrum.values) == len(values) + 1 == np.count_nonzero(varies)
-    axes = spectrum.vectors[: len(values) + is_determined].astype(double(dtype), copy=False)
-    deviations = np.zeros(count)
-    deviations[: len(values)] = np.sqrt(values) * operator.magnitude
-    info = FitInfo(
-        solver=attempt.route.solver,
-        reason=reason,
-        passes=passes + extra_passes,
-        error=attempt.error,
-        tolerance=attempt.request.tolerance,
-        precision=str(operator.precision),
-    )
-    return Decomposition(
-        axes=canonical_axes(axes, count, varies, tie_for(dtype)),
-        deviations=deviations,
-        rest=math.sqrt(rest if rest > null else 0.0) * operator.magnitude,
-        total=math.sqrt(operator.total) * operator.magnitude,
-        rank=rank,
-        scale=operator.scale,
-        importance=settings.importance(p),
-        divisor=moments.weight - settings.ddof,
-        dtype=dtype,
-        summary=operator.summary,
-        info=info,
-    )

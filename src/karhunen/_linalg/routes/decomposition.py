@@ -30,7 +30,7 @@ class FitInfo:
     tolerance : float
         The error that was acceptable.
     precision : str
-        The type in which products were taken.
+        The type in which rows were multiplied. Kernels may round float32 further, within `error`.
     """
 
     solver: str

@@ -12,7 +12,7 @@ from karhunen._sources.source import Storage
 from karhunen._sources.stream import BLOCK_BYTES
 
 MAX_PASSES = 1000
-SINGLE_PRECISION_WORK = {False: 3 * 10**7, True: 10**8}
+SINGLE_PRECISION_WORK = {False: 3 * 10**7, True: 3 * 10**8}
 """Below this many operations, by BLAS or by a kernel, double precision is as quick."""
 _SINGLE_PRECISION_SIDE = {False: 64, True: 24}
 """BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
@@ -97,6 +97,7 @@ def _pass_cost(shape: Shape, count: int) -> float:
     size = min(basis_size(count, width, depth), p)
     per_cell = 2 * width * (_SPARSE_MULTIPLY[shape.is_compiled] if shape.storage == "sparse" else 1)
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
+    upkeep += 500 * width * (shape.n_columns - p)  # The long vectors are still made and scaled.
     return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
 
 
@@ -107,7 +108,7 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         products = min(sparse_product_work(shape.n_stored, n, p, shape.is_compiled))
         by_pairs, by_tiles = sparse_product_work(shape.n_stored, p, n, True)
         by_tiles += n * p * (60 + count)
-        inner_products = min(by_pairs + 8 * reading, by_tiles) if shape.is_compiled else by_tiles
+        inner_products = min(by_pairs + 3 * reading, by_tiles) if shape.is_compiled else by_tiles
     width, depth = block_shape(count, p, shape.storage)
     costs = {
         "covariance_eigh": (reading + products) / _gain(shape)

@@ -46,9 +46,8 @@ def small_moments(source: Source, settings: Settings) -> Moments | None:
         return None
     if source.storage == "sparse":
         return survey(source, _DOUBLE, center=True, diagonal=False)
-    if n * p * p > min(SINGLE_PRECISION_WORK.values()) and allows_single_precision(
-        shape_of(source, n)
-    ):
+    is_long = n * p * p > min(SINGLE_PRECISION_WORK.values())
+    if is_long and allows_single_precision(shape_of(source, n)):
         return None
     return quick_moments(block.values) or survey(source, _DOUBLE, center=True, diagonal=False)
 
@@ -75,27 +74,24 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
     values, axes = found.values[:count], found.vectors[:count]
     spectrum, tolerance = values.tolist(), settings.tolerance_for(dtype)
     rest = total - math.fsum(spectrum) if count < p else 0.0
-    rounding = product_error(
-        max(4 * _EPSILON, moments.epsilon), spectrum[0] + excess, total + excess
-    )
-    summary: Summary = moments
-    least, passes = spectrum[-1], 1
-    if len(varying) < p:  # Columns of zeros.
-        axes = axes * (squares > 0)
-    elif (
-        count == p > 1 and not sparse.issparse(cells) and rounding > tolerance * least
-    ):  # One column may follow from the others.
-        least, floor = spectrum[-2], (NOISE_FLOOR * epsilon(dtype)) ** 2 * spectrum[0]
-        if rounding > floor and 2 * rounding <= tolerance * least:
-            if not _squares_along(cells, moments.centre, axes[-1] / scale) <= floor:
-                return None
-            values[-1], passes, columns = 0, 2, replace(moments, scatter=squares.copy())
-            root = np.sqrt(values)[:, None] * axes * scale
-            summary = ScatterRoot(columns, root, np.zeros(p), rounding / least)
-        elif rounding > floor:
-            return None
-    if rounding > tolerance * min(least, rest if count < p else total):
+    eps = max(4 * _EPSILON, moments.epsilon)
+    rounding = product_error(eps, spectrum[0] + excess, total + excess)
+    # If one column follows from the others, the last eigenvalue need only be shown to be nothing.
+    may_be_null = 1 < count == len(varying) == p and rounding > tolerance * spectrum[-1]
+    least, floor = spectrum[-1 - may_be_null], (NOISE_FLOOR * epsilon(dtype)) ** 2 * spectrum[0]
+    if rounding * (1 + may_be_null) > tolerance * min(least, rest if count < p else total):
         return None
+    summary: Summary = moments
+    if is_measured := may_be_null and rounding > floor:
+        if (
+            sparse.issparse(cells)
+            or _squares_along(cells, moments.centre, axes[-1] / scale) > floor
+        ):
+            return None
+        values[-1], columns = 0, replace(moments, scatter=squares.copy())
+        root = np.sqrt(values)[:, None] * axes * scale
+        summary = ScatterRoot(columns, root, np.zeros(p), rounding / least)
+    axes = axes if len(varying) == p else axes * (squares > 0)
     return Decomposition(
         axes=axes * leading_phases(axes, tie_for(dtype))[:, None],
         deviations=np.sqrt(values / divisor),
@@ -107,7 +103,9 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
         divisor=divisor,
         dtype=dtype,
         summary=summary,
-        info=FitInfo("covariance_eigh", REASON, passes, rounding / least, tolerance, "float64"),
+        info=FitInfo(
+            "covariance_eigh", REASON, 1 + is_measured, rounding / least, tolerance, "float64"
+        ),
     )
 
 
@@ -119,12 +117,8 @@ def _squares_along(cells: Array, centre: Centre, direction: Array) -> float:
         write_product(Shifted(cells, columns=Side(centre.origin)), Shifted(factor), scores)
 
     def by_library() -> None:
-        for rows, tile in tiles(
-            Block(cells),
-            centre.origin if centre.origin.any() else None,
-            _DOUBLE,
-            tile_rows(len(factor), _DOUBLE),
-        ):
+        origin = centre.origin if centre.origin.any() else None
+        for rows, tile in tiles(Block(cells), origin, _DOUBLE, tile_rows(len(factor), _DOUBLE)):
             scores[rows] = np.einsum("ij,jk", tile, factor)
 
     kernel_or_twin(reads(cells, _DOUBLE, centre.origin), by_kernel, by_library)

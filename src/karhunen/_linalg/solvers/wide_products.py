@@ -37,8 +37,10 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
             return inner_by_library(operator, block)
         parts = list(_sparse_tiles(operator, block))
         scaled = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-        products = sparse_kernel.cross_products(turned := transposed_view(scaled).tocsr())
-        return InnerProducts(products, eps * drift(turned), operator.uncentred)
+        products = sparse_kernel.cross_products(transposed_view(scaled).tocsr())
+        return InnerProducts(
+            products, eps * drift(np.diff(scaled.indptr).max()), operator.uncentred
+        )
     # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
     is_whole = values.itemsize == 1 and np.ptp(gain[moments.squares > 0]) == 0
     centre = moments.centre.rounded(operator.precision)

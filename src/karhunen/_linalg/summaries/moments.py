@@ -46,6 +46,11 @@ class Moments:
         return self.scatter if self.scatter.ndim == 1 else self.scatter.diagonal().real
 
     @property
+    def is_single(self) -> bool:
+        """Whether any of the products were taken in less than double precision."""
+        return self.grain is not None or self.epsilon > 1e-9
+
+    @property
     def norms(self) -> Array:
         """The length of each centred column, in the data's units."""
         return np.asarray(self.unit * np.sqrt(self.squares))

@@ -101,7 +101,7 @@ def _of_sparse(
             found = kernel_or_twin(reads(tile), *ways)
             pairs, coarseness = (
                 found if pairs is None else pairs + found,
-                max(coarseness, drift(tile)),
+                max(coarseness, drift(_longest_column(tile))),
             )
     return Sums(columns[0], columns[1].real if pairs is None else pairs), epsilon(wide) * coarseness
 
@@ -136,9 +136,12 @@ def is_very_sparse(values: Matrix) -> bool:
     return by_pairs < by_tiles
 
 
-def drift(values: Matrix) -> float:
-    """Return how many times as coarse as BLAS's a product by pairs is, which adds one by one."""
-    n_terms = values.shape[0]
-    if n_terms > 2**13:  # It is then worth counting them.
-        n_terms = np.bincount(values.indices).max(initial=0)
+def drift(n_terms: float) -> float:
+    """Return how many times as coarse as BLAS's a sum is that adds so many terms one by one."""
     return max(1.0, float(n_terms) / 64)
+
+
+def _longest_column(tile: Matrix) -> int:
+    """Return a bound, unless it is large enough for the count to be worth its time."""
+    n_rows = tile.shape[0]
+    return int(n_rows if n_rows <= 2**13 else np.bincount(tile.indices).max(initial=0))

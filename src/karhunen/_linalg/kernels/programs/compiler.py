@@ -8,8 +8,11 @@ from llvmlite import binding
 from karhunen._linalg.kernels.programs.code import Code
 from karhunen._linalg.kernels.programs.program import LEVELS, Program, Variant
 
-# With these, LLVM neither calls the C library, nor halves a vector, nor spills one across two pages.
-_ATTRIBUTES = 'nounwind alignstack(64) "no-builtins" "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+# With these, LLVM calls no library, halves no vector, and spills none across two pages.
+_ATTRIBUTES = (
+    'nounwind alignstack(64) "no-builtins" '
+    '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+)
 _CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
 
 
