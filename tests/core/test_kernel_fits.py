@@ -87,6 +87,22 @@ def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center):
     assert_same_model(model, expected, 1e-4 if dtype == "f4" else 1e-8)
 
 
+def test_a_distant_batch_does_not_swell_the_bound_on_earlier_rounding():
+    X = np.random.default_rng(0).standard_normal((22_000, 128), "f")
+    model = kh.PCA(5).fit(X)
+    assert model.fit_info_.precision == "float32"
+    truth = np.linalg.eigvalsh(np.cov(np.r_[X, X[:300] + 1e5].T))[::-1][:5]
+    assert_allclose(model.partial_fit(X[:300] + 1e5).explained_variance_, truth, 1e-4)
+
+
+def test_whitened_scores_that_overflow_are_refused():
+    X = correlated(0, 500, 30).astype("f")
+    model = kh.PCA(3, whiten=True).fit(X * 1e-6)
+    X[3, 3] = 1e36
+    with pytest.raises(DataError, match="too large for float32"):
+        model.transform(X)
+
+
 def test_a_model_merged_with_itself_claims_no_more_accuracy():
     X = correlated(0, 70_000, 70).astype("f")
     model = kh.PCA(5).fit(X)

@@ -61,3 +61,10 @@ def test_single_precision_products_are_kept_for_the_strong_components():
     model = kh.PCA().fit(X)
     assert (model.fit_info_.precision, model.fit_info_.passes) == ("float32", 2)
     assert judge(Case(X, 80), model) == []
+
+
+@pytest.mark.parametrize("sizes", [[1e17, 1], [1, 1, 1e-10, 1e-22]])
+def test_a_tiny_column_survives_for_a_later_standardisation(sizes):
+    X = correlated(0, 3000, len(sizes)) * sizes
+    model = kh.PCA().fit(X[:2000]).set_params(scale=True).partial_fit(X[2000:])
+    assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.corrcoef(X.T))[::-1], 1e-6)

@@ -35,6 +35,17 @@ def test_limits_survive_overlapping_and_failing_fits():
         assert limits() == before
 
 
+@pytest.mark.parametrize("shape", [(900, 31), (2000, 200)])
+def test_another_threads_hold_changes_no_bit(shape):
+    rows, weights = correlated(0, *shape), np.arange(shape[0]) % 3
+    expected = kh.PCA(5).fit(rows, None, weights).components_
+    with ThreadPoolExecutor(1) as other:
+        other.submit((hold := blas.single_threaded_blas()).__enter__).result()
+        found = kh.PCA(5).fit(rows, None, weights).components_
+        other.submit(hold.__exit__, None, None, None).result()
+    assert np.array_equal(found, expected)
+
+
 def test_a_limit_of_one_starts_no_threads(monkeypatch):
     monkeypatch.setattr(threads, "_pool", None)
     with threadpool_limits(1):

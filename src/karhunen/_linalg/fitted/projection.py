@@ -102,6 +102,8 @@ def project_few(
         if gain is not None:
             centred *= gain
         return np.asarray(centred.dot(matrix))
+    if gain is not None and not 1e-30 < gain.max() < 1e30:
+        return None
     is_near = (np.abs(mean) <= _HARMLESS_MEAN[dtype.itemsize] * spread).all()
     out, offset = np.empty((len(rows), k), dtype), mean + lost if is_near else lost
     constant = np.einsum("i,ij", -offset if gain is None else -offset * gain, matrix)

@@ -22,7 +22,7 @@ from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, result_type
-from karhunen._sources.blas import blas_for, is_blas_held, single_threaded_blas
+from karhunen._sources.blas import blas_for, single_threaded_blas
 from karhunen._sources.source import Source
 
 _ASSUMED_TALL = 4096
@@ -82,7 +82,7 @@ def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> D
 
 def _threads_for(source: Source, route: Route) -> AbstractContextManager[None]:
     """BLAS's threads spin for a while after each call, on the cores that the next pass needs."""
-    if source.storage in ("cluster", "device") or is_blas_held():
+    if source.storage in ("cluster", "device"):
         return nullcontext()
     if route.solver == "covariance_eigh":
         is_held = source.n_columns <= LARGE_SIZE

@@ -64,7 +64,8 @@ def suits_single(n_rows: int | None, settings: Settings, block: Block) -> bool:
         return False
     n_rows = max(n_rows or source.n_rows, source.n_columns)
     found = shortfalls(block.values, n_rows, settings)
-    return allows_single_precision(replace(shape_of(source, n_rows), shortfalls=found))
+    whole = replace(shape_of(source, n_rows), n_stored=n_rows * source.n_columns, shortfalls=found)
+    return allows_single_precision(whole)
 
 
 def reserve_for(solver: str, shape: Shape, count: int) -> None:

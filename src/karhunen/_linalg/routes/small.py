@@ -83,6 +83,9 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
         return None
     summary: Summary = moments
     if is_measured := may_be_null and rounding > floor:
+        # A column that is merely tiny must stay in the summary, which may yet be standardised.
+        if not settings.scale and rounding > tolerance * min(listed):
+            return None
         if (
             sparse.issparse(cells)
             or _squares_along(cells, moments.centre, axes[-1] / scale) > floor

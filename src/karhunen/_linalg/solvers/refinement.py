@@ -63,10 +63,14 @@ def refined(
     looseness, leak = float(np.max(strong.errors / strong.values)), float(taken.trace().real)
     eps, (first, last), whole = epsilon(wide), strong.values[[0, -1]], float(inner.trace().real)
     noise = eps * max(5 * first**0.5, (operator.total + level) ** 0.5 / 2)
-    errors = noise * (2 * np.sqrt(small.values) + noise) + product_error(4 * eps, whole, whole)
+    coarseness = product_error(4 * eps, whole, whole) + leak * looseness
+    # The summary may yet be standardised, so it must resolve the tiniest column too.
+    if coarseness > request.tolerance * np.min((moments.squares * gain * gain)[varies]):
+        return None
+    errors = noise * (2 * np.sqrt(small.values) + noise) + coarseness
     # The complement is that for an eigenvalue of zero, and is less exact near the strong ones.
     nearness = small.values / np.maximum(last - small.values, eps * last)
-    errors += leak * looseness + np.minimum(leak * nearness, np.linalg.norm(couplings))
+    errors += np.minimum(leak * nearness, np.linalg.norm(couplings))
 
     values = np.concatenate([strong.values, small.values])
     vectors = np.concatenate([strong.vectors + leans @ weak, small.vectors @ weak])

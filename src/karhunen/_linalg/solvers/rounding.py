@@ -3,7 +3,7 @@
 import numpy as np
 
 from karhunen._linalg.basics.spectrum import Spectrum, product_error
-from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, grain_error
+from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, epsilon
@@ -20,12 +20,19 @@ def rounding_error(moments: Moments, gain: Array, values: Array) -> Array:
     of_products = product_error(moments.epsilon, min(largest, coarse), coarse)
     errors = np.full(len(values), max(of_products, _of_doubles(moments, largest, squares)))
     if moments.grain is not None:
-        errors += grain_error(values, moments.grain * gain, squares)
+        errors += grain_error(values, moments.grain * gain, _rounded_squares(moments, gain))
     return errors
 
 
 def _squares(moments: Moments, gain: Array) -> Array:
     return np.asarray((moments.squares + moments.excess) * gain * gain)
+
+
+def _rounded_squares(moments: Moments, gain: Array) -> Array:
+    """Bound the part that went through integers: a tile's steps show how large its cells were."""
+    assert moments.grain is not None
+    deviations = 2 * moments.grain * gain / expected_grain(np.ones(1))
+    return np.asarray(np.minimum(_squares(moments, gain), moments.n_rows * deviations**2))
 
 
 def _of_doubles(moments: Moments, largest: float, squares: Array) -> float:
@@ -49,15 +56,16 @@ def random_error(moments: Moments, gain: Array, found: Spectrum) -> Array:
     """
     squares, values = _squares(moments, gain), found.values
     weights = np.abs(found.vectors) ** 2
-    along, largest = weights @ squares, values[0] + float((moments.excess * gain) @ gain)
+    largest = values[0] + float((moments.excess * gain) @ gain)
     if moments.grain is None:  # Entry (i, j) of the matrix is off by about eps √(SᵢᵢSⱼⱼ).
-        a, by_column, bias = _SINGLE * along, _SINGLE * squares, 0.0
+        a, by_column, bias = _SINGLE * (weights @ squares), _SINGLE * squares, 0.0
         a_beyond = max(by_column.sum() - a.sum(), 0)
     else:
         a, by_column = values, (moments.grain * gain) ** 2
         a_beyond = min(values[-1] * (len(gain) - len(values)), max(squares.sum() - values.sum(), 0))
-        shifting = _SINGLE * (np.sqrt(weights) @ np.sqrt(squares))
-        bias = GRAIN_SHARE * along + shifting * (2 * np.sqrt(values) + shifting)
+        rounded = _rounded_squares(moments, gain)
+        shifting = _SINGLE * (np.sqrt(weights) @ np.sqrt(rounded))
+        bias = GRAIN_SHARE * (weights @ rounded) + shifting * (2 * np.sqrt(values) + shifting)
     b = weights @ by_column
     variances = np.outer(a, b)
     variances = variances + variances.T + 1e-300

@@ -9,7 +9,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries import constancy
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import is_blas_held
+from karhunen._sources.blas import single_threaded_blas
 from karhunen._stored import stored
 
 SAFE_RANGE = (1e-100, 1e100)
@@ -110,8 +110,9 @@ def units_for(sizes: Array) -> Array:
 
 def add_outer(matrix: Array, left: Array, right: Array) -> None:
     """Add an outer product in place, without a second matrix."""
-    if matrix.dtype == np.float64 and matrix.flags.c_contiguous and is_blas_held():
-        blas.dger(1, right, left, a=matrix.T, overwrite_a=True)  # It would otherwise wake threads.
+    if matrix.dtype == np.float64 and matrix.flags.c_contiguous and matrix.size > 2**15:
+        with single_threaded_blas():
+            blas.dger(1, right, left, a=matrix.T, overwrite_a=True)
         return
     for rows in runs(len(left), max(1, 2**15 // len(right))):
         matrix[rows] += left[rows, None] * right

@@ -333,9 +333,11 @@ class PCA(Transformer):
         gain = fitted.importance / self.scale_ if is_scaled else None
         centre = Centre(self.mean_, fitted.lost_mean)
         scores = project_few(X, centre, fitted.spread, self.components_.conj().T, gain)
-        if scores is not None and self._whitens:
+        if scores is None or not self._whitens:
+            return scores
+        with np.errstate(over="ignore"):
             scores *= reciprocal(self._score_deviations)
-        return scores
+        return scores if np.isfinite(scores).all() else None
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""
