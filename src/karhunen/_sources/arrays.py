@@ -12,11 +12,13 @@ Matrix: TypeAlias = Any
 """A NumPy array, a SciPy CSR array, or an array on a device."""
 
 
+@cache
 def double(dtype: DType) -> DType:
     """Return the double-precision type that holds values of this kind."""
     return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
 
 
+@cache
 def result_type(dtype: DType) -> DType:
     """Return the type of the results for such input: single precision stays single."""
     if dtype.kind == "f" and dtype.itemsize <= 4:

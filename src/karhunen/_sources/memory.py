@@ -21,7 +21,7 @@ def available() -> int:
 
 def is_trivial(size: float) -> bool:
     """Whether to grant a request without asking the system, which would slow small fits."""
-    return size <= (2**20 if "KARHUNEN_MEMORY_MB" in os.environ else 2**25)
+    return size <= 2**20 or (size <= 2**25 and "KARHUNEN_MEMORY_MB" not in os.environ)
 
 
 def fits(size: float) -> bool:

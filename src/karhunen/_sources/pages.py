@@ -4,7 +4,7 @@ The system's cache is then read in place, and the resident memory still stays sm
 """
 
 import mmap
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -38,3 +38,11 @@ def pages_of(values: Matrix) -> Pages | None:
     while isinstance(values, np.ndarray):
         values = values.base
     return values if isinstance(values, Pages) else None
+
+
+def sampled(values: Array, *index: Any) -> Array:
+    """Return a copy of scattered cells, each of which may have brought in a huge page."""
+    found: Array = values[index]
+    if pages := pages_of(values):
+        pages.release()
+    return found

@@ -1,7 +1,6 @@
 """Scores for a file of any size."""
 
 import cmath
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -94,16 +93,12 @@ def reduce(
 
 
 def _fit_here(pca: Any, files: Any, watch: Any) -> None:
-    """A wide file is mapped, which saves passes. A tall one takes less memory in blocks."""
-    if (files.n_rows or math.inf) < files.n_columns and files.nearest() is not files:
+    """A file that is read in place has no blocks to count."""
+    if files.nearest() is not files:
         with watch.waiting("Fitting"):
             pca.fit(files)
     else:
-        pca.fit(
-            replace(
-                files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows), mapped=None
-            )
-        )
+        pca.fit(replace(files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows)))
 
 
 @contextmanager

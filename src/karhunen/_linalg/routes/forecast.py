@@ -13,6 +13,7 @@ from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_g
 from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, double, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for
+from karhunen._sources.pages import sampled
 
 _SAMPLE = 40
 _SINGLE = epsilon(np.dtype(np.float32))
@@ -32,7 +33,7 @@ def shortfalls(values: Array, n: int, settings: Settings) -> tuple[float, float]
     p, dtype = values.shape[1], result_type(values.dtype)
     some = (_places() * (len(values) if n >= p else p)).astype(int)
     rows, columns = (some, slice(None)) if n >= p else (slice(None), some)
-    sample = values[rows, columns].astype(double(dtype))
+    sample = sampled(values, rows, columns).astype(double(dtype))
     with np.errstate(all="ignore"), blas_for(sample.size):
         if settings.center:
             sample -= sample.mean(axis=0)

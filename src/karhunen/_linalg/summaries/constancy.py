@@ -5,6 +5,8 @@ numbers, and a column is constant if one number lies in all its values' bands. B
 so no unit is too small; and they merge, so the answer does not depend on how the rows arrive.
 """
 
+from functools import cache
+
 import numpy as np
 
 from karhunen._sources.arrays import Array, DType, double, epsilon, result_type
@@ -13,6 +15,7 @@ _HALF_WIDTH = 8
 """Epsilons: the last four bits or so."""
 
 
+@cache
 def reach(dtype: DType) -> float:
     """Return how far apart, for their size, two roundings of one number can be."""
     is_exact = dtype.kind not in "fc" or dtype.char in "gG"  # Long doubles hold long integers.

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from karhunen._linalg.kernels.choice import reads
 from karhunen._sources.arrays import Array, DType, Matrix, double
+from karhunen._sources.pages import sampled
 from karhunen._sources.source import Block
 
 TOLERABLE_CANCELLATION = 1024
@@ -38,7 +39,7 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Ar
     elif sparse.issparse(values):
         return _of_sparse_rows(values, rows), None
     else:
-        sample = values[rows]
+        sample = sampled(values, rows)
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
     median = ordered[count // 2]
     if precision != np.float64:

@@ -37,8 +37,7 @@ def quick_moments(values: Array) -> Moments | None:
         if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
             return None
         level = max(map(abs, centre.origin.tolist()))
-        is_narrow = math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * level
-        if is_narrow or (excess > 4 * _SMALL_MEAN * squares).any():
+        if math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * level:
             return None
     rounding = _EPSILON * (squares + excess)
     return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
@@ -77,7 +76,8 @@ def _by_library(values: Array, origin: Array, some: Array) -> _Found | None:
     return _centred(origin, np.ones(len(cells)) @ cells, cells.T @ cells, len(cells))
 
 
-def _centred(origin: Array, sums: Array, products: Array, n_rows: int) -> _Found:
+def _centred(origin: Array, sums: Array, products: Array, n_rows: int) -> _Found | None:
     offset = sums / n_rows
     products -= sums[:, None] * offset
-    return Centre(origin, offset), products, sums * offset
+    is_near = ((excess := sums * offset) <= 4 * _SMALL_MEAN * products.diagonal()).all()
+    return (Centre(origin, offset), products, excess) if is_near else None
