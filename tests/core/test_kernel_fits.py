@@ -14,6 +14,7 @@ from truth import assert_same_model, correlated
 import karhunen as kh
 from karhunen._linalg.kernels import choice, machine
 from karhunen._linalg.summaries import quick
+from karhunen._sources.sparse import transposed
 from karhunen.errors import DataError
 
 pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
@@ -79,12 +80,17 @@ def test_repeated_values_in_single_precision(is_wide):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("center", [True, False])
-def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center):
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center, offset):
     X, weights = np.maximum(30 * correlated(0, 150, 2000) - 45, 0).astype(dtype), np.arange(150) % 3
-    X[:, 0] += 1e3
+    X[:, 0] += offset
     expected = kh.PCA(4, center=center, svd_solver="full").fit(X.astype(float), None, weights)
     model = kh.PCA(4, center=center, svd_solver="lanczos").fit(sparse.csr_array(X), None, weights)
     assert_same_model(model, expected, 1e-4 if dtype == "f4" else 1e-8)
+    X[:, 1:] *= np.random.default_rng(0).random((150, 1999)) < 0.5
+    expected = kh.PCA(4, center=center, svd_solver="full").fit(X.astype(float))
+    model = kh.PCA(4, center=center, svd_solver="gram").fit(sparse.csr_array(X))
+    assert_same_model(model, expected, 1e-6 if dtype == "f4" else 1e-9)
 
 
 def test_a_distant_batch_does_not_swell_the_bound_on_earlier_rounding():
@@ -192,3 +198,13 @@ def test_images_give_the_answer_of_their_doubles(solver, calls):
     fitted = kh.PCA(3, svd_solver=solver).fit(images)
     assert calls
     assert_same_model(fitted, kh.PCA(3, svd_solver="full").fit(images.astype(float)))
+
+
+@pytest.mark.parametrize("shape", [(3, 5000), (40, 900), (900, 40)])
+def test_a_sparse_matrix_is_transposed_by_bands(shape, monkeypatch):
+    monkeypatch.setattr("karhunen._sources.sparse._BAND_ENTRIES", 700)
+    X = np.maximum(np.random.default_rng(0).standard_normal(shape), 0)
+    X[1], X[:, :30] = 0, 0
+    turned = transposed(sparse.csr_array(X))
+    assert turned.format == "csr"
+    assert np.array_equal(turned.toarray(), X.T)

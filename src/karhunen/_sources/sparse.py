@@ -12,6 +12,9 @@ from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
+from karhunen._sources.threads import in_parallel, split
+
+_BAND_ENTRIES = 2**17
 
 
 def canonical(matrix: Any) -> Matrix:
@@ -55,6 +58,31 @@ def row_view(matrix: Matrix, rows: slice) -> Matrix:
 
 def transposed_view(matrix: Matrix) -> Matrix:
     return _view(sparse.csc_array, matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    """Return the transpose as CSR. Done all at once, every entry of a wide one misses the cache."""
+    (n, p), n_bands = matrix.shape, 1 + matrix.nnz // _BAND_ENTRIES
+    if n_bands == 1 or n * n_bands > matrix.nnz // 8:
+        return transposed_view(matrix).tocsr()
+    matrix, edges = canonical(matrix), np.arange(n_bands + 1) * p // n_bands
+    cuts = [a + matrix.indices[a:b].searchsorted(edges[:-1]) for a, b in pairwise(matrix.indptr)]
+    # The same entries, with each row cut into one for each band.
+    starts = np.append(cuts, matrix.nnz).astype(matrix.indptr.dtype)
+    pieces = _view(sparse.csr_array, (n * n_bands, p), matrix.data, matrix.indices, starts)
+
+    def turned(band: int) -> Matrix:
+        part, (left, right) = pieces[np.arange(band, n * n_bands, n_bands)], edges[band : band + 2]
+        indices = part.indices - part.indices.dtype.type(left)
+        return _view(
+            sparse.csc_array, (int(right - left), n), part.data, indices, part.indptr
+        ).tocsr()
+
+    shares = split(n_bands, matrix.data.nbytes)
+    found = in_parallel(
+        lambda share: list(map(turned, range(n_bands)[share])), shares, uses_blas=False
+    )
+    return sparse.vstack([each for share in found for each in share], format="csr")
 
 
 def with_entries(matrix: Matrix, data: Array) -> Matrix:

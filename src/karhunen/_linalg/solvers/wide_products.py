@@ -15,9 +15,9 @@ from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.sums import drift, is_very_sparse
-from karhunen._sources.arrays import Array, Matrix, double, epsilon
+from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.source import Block
-from karhunen._sources.sparse import transposed_view
+from karhunen._sources.sparse import transposed, transposed_view
 from karhunen._sources.threads import in_parallel, split
 
 
@@ -33,16 +33,10 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
     values, moments, gain = block.values, operator.moments, operator.gain
     eps = epsilon(double(operator.precision))
     if sparse.issparse(values):
-        if not is_very_sparse(transposed_view(values)):
-            return inner_by_library(operator, block)
-        parts = list(_sparse_tiles(operator, block))
-        scaled = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-        products = sparse_kernel.cross_products(transposed_view(scaled).tocsr())
-        return InnerProducts(
-            products, eps * drift(np.diff(scaled.indptr).max()), operator.uncentred
-        )
+        is_by_pairs = is_very_sparse(transposed_view(values))
+        return (_by_pairs if is_by_pairs else inner_by_library)(operator, block)
     # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
-    is_whole = values.itemsize == 1 and np.ptp(gain[moments.squares > 0]) == 0
+    is_whole = values.itemsize == 1 and _is_scaled_alike(operator)
     centre = moments.centre.rounded(operator.precision)
     centre = centre.rebased(np.rint(centre.origin)) if is_whole else centre
     shifted = Shifted(values, _row_side(block), Side(centre.origin, None if is_whole else gain))
@@ -51,6 +45,24 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
     matrix = found.products * gain.max() ** 2 if is_whole else found.products
     uncentred = moments.weight * float(np.sum((centre.offset * gain) ** 2))
     return InnerProducts(matrix, eps, uncentred, found.grain)
+
+
+def _is_scaled_alike(operator: Operator) -> bool:
+    return bool(np.ptp(operator.gain[operator.moments.squares > 0]) == 0)
+
+
+def _by_pairs(operator: Operator, block: Block) -> InnerProducts:
+    scaled, factor, wide = block.values, operator.gain.max() ** 2, double(operator.precision)
+    is_plain = block.weights is None and not operator.centre.origin.any()
+    # Products of float32 cannot leave the range of doubles, so their scaling can wait.
+    if not (is_plain and scaled.dtype == np.float32 and _is_scaled_alike(operator)):
+        found = tiles(block, operator.centre.origin, wide, 0, keep_sparse=True)
+        parts = [rescaled(x, root_weights(block, rows, wide), operator.gain) for rows, x in found]
+        scaled, factor = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr"), 1
+    products = sparse_kernel.cross_products(transposed(scaled))
+    products *= factor
+    eps = epsilon(wide) * drift(np.diff(scaled.indptr).max())
+    return InnerProducts(products, eps, operator.uncentred)
 
 
 def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Array:
@@ -70,12 +82,6 @@ def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Ar
 
 def _row_side(block: Block) -> Side:
     return Side(factors=None if block.weights is None else np.sqrt(block.weights))
-
-
-def _sparse_tiles(operator: Operator, block: Block) -> Iterator[Matrix]:
-    wide = double(operator.precision)
-    for rows, tile in tiles(block, operator.centre.origin, wide, 0, keep_sparse=True):
-        yield rescaled(tile, root_weights(block, rows, wide), operator.gain)
 
 
 class _Bands:
