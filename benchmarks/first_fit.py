@@ -1,6 +1,6 @@
 """The first `fit` of a process, which loads the kernels, on the workloads of speed.py.
 
-python benchmarks/first_fit.py [WORKLOAD ...]    # the first run after installing also compiles
+python benchmarks/first_fit.py [WORKLOAD ...]
 """
 
 import statistics

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 _UPKEEP = 2**27
-"""Bytes that no estimate counts: the kernels' compiler, BLAS's buffers and threads' stacks."""
+"""Bytes that no estimate counts: the kernels' panels, BLAS's buffers and threads' stacks."""
 
 
 @dataclass(frozen=True)
