@@ -99,7 +99,7 @@ def test_stopping_short_is_reported(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*(empty|falls into blocks)")
 def test_small_and_sparse_tables_give_finite_scores():
     rng = np.random.default_rng(0)
-    for _ in range(25):
+    for _ in range(60):
         counts = rng.poisson(rng.choice([0.3, 1]), rng.integers(2, 12, 2))
         counts[[0, 1], [0, 1]] += 1
         assert np.isfinite(kh.DCA().fit_transform(counts)).all()

@@ -15,6 +15,8 @@ DISCONNECTED = 0.999
 """An eigenvalue of one means that the table falls into blocks."""
 _RESIDUAL, _NULL, _MAX_PASSES = 1e-11, 1e-7, 2000
 _TIE = 1e-5
+_COLLAPSED = 1e-10
+"""The variance within rows, for the square of an axis's length."""
 
 
 @dataclass(frozen=True)
@@ -134,5 +136,9 @@ def _rescaled(profiles: Matrix, scores: Array, cycles: int) -> Array:
         widths *= length / widths.sum()
         places = scores * (count / length)
         segment = np.clip(places.astype(int), 0, count - 1)
-        scores = standardised(np.cumsum(widths)[segment] + widths[segment] * (places - segment - 1))
+        moved = np.cumsum(widths)[segment] + widths[segment] * (places - segment - 1)
+        # In a table of a few counts, the columns that share rows may be squeezed into one point.
+        if not local_variances(moved, 20).mean() > _COLLAPSED * np.ptp(moved) ** 2:
+            break
+        scores = standardised(moved)
     return scores
