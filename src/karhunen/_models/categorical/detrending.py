@@ -63,7 +63,8 @@ def detrended_axes(
         if eigenvalue < _NULL:
             return axes + [Axis(np.zeros(len(scores)), 0.0, 0.0)] * (count - len(axes))
         scores = _signed(scores)  # The rescaling is not quite the same from either end.
-        if eigenvalue > DISCONNECTED:
+        is_collapsed = masses @ _spreads(profiles, scores) <= _COLLAPSED * np.ptp(scores) ** 2
+        if eigenvalue > DISCONNECTED or is_collapsed:
             scores /= scores.max()
         elif not cycles:
             scores /= np.sqrt(masses @ _spreads(profiles, scores))
