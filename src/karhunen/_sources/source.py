@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, double
@@ -28,6 +29,11 @@ class Block:
     start: int = 0
     place: str = ""
     device: Device = HOST
+
+    @property
+    def roots(self) -> Array | None:
+        """What each row is multiplied by, if the rows have weights."""
+        return None if self.weights is None else np.sqrt(self.weights)
 
     def dense(self) -> Array:
         """Return the values as an array that LAPACK can take, which may share their memory."""

@@ -10,6 +10,7 @@ from scipy.linalg import get_lapack_funcs
 
 from karhunen._sources.arrays import Array, DType, epsilon, real_type
 from karhunen._sources.blas import is_blas_held
+from karhunen._sources.source import Block
 from karhunen._sources.threads import in_parallel, split
 
 _MILD_CANCELLATION = 50
@@ -23,6 +24,12 @@ def random_vectors(rng: np.random.Generator, count: int, length: int, dtype: DTy
 def project_off(vectors: Array, basis: Array) -> Array:
     """Return what is left of the vectors outside the span of an orthonormal basis."""
     return vectors - (vectors @ basis.conj().T) @ basis if len(basis) else vectors
+
+
+def along_mean(block: Block) -> Array:
+    """Return the unit vector to which every centred column is orthogonal."""
+    roots = np.ones(block.values.shape[0]) if block.roots is None else block.roots
+    return np.asarray(roots / np.linalg.norm(roots))
 
 
 def remove_overlaps(vectors: Array, basis: Array) -> Array:

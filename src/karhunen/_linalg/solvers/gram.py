@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import orthonormal
+from karhunen._linalg.basics.orthogonal import along_mean, orthonormal, project_off
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
 from karhunen._linalg.kernels.product import product_of
@@ -29,7 +29,7 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     inner = _either(operator, block, *ways)
     matrix, squares = inner.matrix, inner.matrix.diagonal().real.copy()
     if inner.uncentred:
-        _project_off(matrix, _along_mean(block))
+        _project_off(matrix, along_mean(block))
     found = eigenpairs(matrix, request.count, block.device, request.enough)
     found = found.first(request.kept(found.values))
     largest = found.values[0] + inner.uncentred
@@ -43,7 +43,7 @@ def with_axes(found: Spectrum, operator: Operator, block: Block) -> Spectrum:
     """Turn the eigenvectors of ZZᴴ into those of ZᴴZ, in one pass."""
     scores, values, errors = found.vectors, found.values, found.errors
     if operator.moments.centre.value.any():
-        scores = scores - np.outer(scores @ (mean := _along_mean(block)), mean)
+        scores = project_off(scores, along_mean(block)[None])
     multiples = scores / np.sqrt(np.maximum(values, errors))[:, None]
     ways = wide_products.combined_by_kernel, wide_products.combined_by_library
     axes = _either(operator, block, *(partial(way, multiples=multiples) for way in ways))
@@ -57,12 +57,6 @@ def with_axes(found: Spectrum, operator: Operator, block: Block) -> Spectrum:
 def _either(operator: Operator, block: Block, *ways: Callable[[Operator, Block], T]) -> T:
     is_suited = reads(block.values, operator.precision, operator.moments.centre.origin)
     return kernel_or_twin(is_suited, *(partial(way, operator, block) for way in ways))
-
-
-def _along_mean(block: Block) -> Array:
-    """Return the unit vector to which every centred column is orthogonal."""
-    roots = np.ones(block.values.shape[0]) if block.weights is None else np.sqrt(block.weights)
-    return np.asarray(roots / np.linalg.norm(roots))
 
 
 def _project_off(matrix: Array, vector: Array) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.orthogonal import along_mean, project_off
 from karhunen._linalg.basics.tiles import (
     LONGEST_RUN,
     has_long_rows,
@@ -99,9 +100,9 @@ def _weighted_sums(block: Block, rows: slice, scores: Array) -> Array:
 
 def turned(block: Block, vectors: Array, centre: Centre, gain: Array, dtype: DType) -> Array:
     """Return `vectors @ ZZᵀ` for all of a sparse Z, which is centred by a projection each side."""
-    roots = np.ones(vectors.shape[1]) if block.weights is None else np.sqrt(block.weights)
-    mean = roots / np.linalg.norm(roots) if centre.offset.any() else 0 * roots
-    factor = ((vectors - np.outer(vectors @ mean, mean)) * roots).T
+    roots = np.ones(vectors.shape[1]) if block.roots is None else block.roots
+    mean = along_mean(block)[None] if centre.offset.any() else np.empty((0, len(roots)))
+    factor = (project_off(vectors, mean) * roots).T
     scores, n_parts = np.empty(factor.shape, dtype), len(split(len(roots), 2 * block.values.nnz))
     parts = balanced_slices(block.values, n_parts)
 
@@ -123,5 +124,4 @@ def turned(block: Block, vectors: Array, centre: Centre, gain: Array, dtype: DTy
     axes = reduce(iadd, each_tile(combine))
     axes *= (gain * gain)[:, None]
     each_tile(score)
-    image = scores.T * roots
-    return np.asarray(image - np.outer(image @ mean, mean), vectors.dtype)
+    return np.asarray(project_off(scores.T * roots, mean), vectors.dtype)

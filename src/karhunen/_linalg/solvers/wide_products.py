@@ -39,7 +39,9 @@ def inner_by_kernel(operator: Operator, block: Block) -> InnerProducts:
     is_whole = values.itemsize == 1 and _is_scaled_alike(operator)
     centre = moments.centre.rounded(operator.precision)
     centre = centre.rebased(np.rint(centre.origin)) if is_whole else centre
-    shifted = Shifted(values, _row_side(block), Side(centre.origin, None if is_whole else gain))
+    shifted = Shifted(
+        values, Side(factors=block.roots), Side(centre.origin, None if is_whole else gain)
+    )
     is_single = operator.precision != double(operator.precision)
     found = sums_and_products(shifted.T, seed=0 if is_single else None)
     matrix = found.products * gain.max() ** 2 if is_whole else found.products
@@ -68,7 +70,7 @@ def _by_pairs(operator: Operator, block: Block) -> InnerProducts:
 def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Array:
     """Return `multiples @ Z`, for multiples that cancel any mean."""
     if sparse.issparse(block.values):
-        factor = (multiples if block.weights is None else multiples * np.sqrt(block.weights)).T
+        factor = (multiples if (roots := block.roots) is None else multiples * roots).T
         parts = tiles(block, operator.centre.origin, operator.precision, 0, keep_sparse=True)
         total = sum(sparse_kernel.transposed_product(tile, factor[rows]) for rows, tile in parts)
         return np.ascontiguousarray(np.transpose(total) * operator.gain)
@@ -76,12 +78,8 @@ def combined_by_kernel(operator: Operator, block: Block, multiples: Array) -> Ar
     columns = Side(operator.moments.centre.rounded(dtype).origin, operator.gain)
     axes = np.empty((len(multiples), len(operator.gain)), dtype)
     left = Shifted(multiples.astype(dtype, copy=False))
-    write_product(left, Shifted(block.values, _row_side(block), columns), axes)
+    write_product(left, Shifted(block.values, Side(factors=block.roots), columns), axes)
     return axes
-
-
-def _row_side(block: Block) -> Side:
-    return Side(factors=None if block.weights is None else np.sqrt(block.weights))
 
 
 class _Bands:

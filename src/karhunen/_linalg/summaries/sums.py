@@ -43,7 +43,7 @@ def sums_of(
 def _by_kernel(
     block: Block, origin: Array, precision: DType, diagonal: bool, earlier: int
 ) -> tuple[Sums, float]:
-    seed, roots = None, None if block.weights is None else np.sqrt(block.weights)
+    seed, roots = None, block.roots
     if precision != double(precision) and roots is None:
         seed = earlier + block.start + zlib.crc32(os.fsencode(block.place))
     matrix = Shifted(block.values, Side(factors=roots), Side(origin))
