@@ -11,6 +11,7 @@ import inspect
 import json
 import pkgutil
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -89,7 +90,8 @@ def command(name, estimators):
     declared, parameters = kind._command, inspect.signature(kind).parameters
     assert declared.reads in INPUTS, f"{name} reads an unknown kind of input."
     flags, helps = {}, {}
-    for flag in (Flag(x) if isinstance(x, str) else x for x in declared.flags):
+    shared = [Flag("preprocess", reads="names")] * ("preprocess" in parameters)
+    for flag in (Flag(x) if isinstance(x, str) else x for x in (*declared.flags, *shared)):
         types, line = documented(kind, key := flag.parameter, estimators)
         helps[key] = flag.help or line
         assert helps[key].endswith("."), f"{name}: describe {key} in a whole first line."
@@ -98,6 +100,9 @@ def command(name, estimators):
         )
         if hasattr(INPUTS[declared.reads], key):
             continue  # The input's own flag, in this method's words.
+        if types == 'bool or "pareto"':
+            flag, types = replace(flag, reads="scaling"), ""
+            helps[key] += " Follow it with pareto to divide by the root of that spread."
         is_count = key == "n_components"
         choices = [] if is_count else [*re.findall(r'"(\w+)"', types), *flag.words]
         optional = {

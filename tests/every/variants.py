@@ -23,6 +23,9 @@ VARIANTS = {
         {"bootstrap": 20, "supplementary_rows": ["Texas"], "supplementary": ["Rape"]},
     ),
     "PCA-nipals": Example(kh.PCA(2, scale=True, svd_solver="nipals", missing=None), AIR),
+    "PCA-preprocessed": Example(
+        kh.PCA(2, scale="pareto", preprocess=["total", "msc", "smooth:3", "top:5"]), AIR
+    ),
     "PCAMonitor-constant": Example(kh.PCAMonitor(2), ARRESTS.assign(valve=5.0)),
     "SparsePCA-blanks": Example(kh.SparsePCA(2, n_nonzero=2, scale=True), AIR),
     "KernelPCA-blanks": Example(kh.KernelPCA(2, scale=True, n_landmarks=15), AIR),

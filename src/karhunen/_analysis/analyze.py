@@ -1,13 +1,14 @@
 """The whole analysis of a table."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
+from karhunen._analysis.readying import ready_study
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import collected_warnings
@@ -19,13 +20,17 @@ from karhunen._results.description import Description
 from karhunen._results.findings import findings
 from karhunen._results.result import Named, Result
 from karhunen._results.supplementary import category_tables, variable_tables
-from karhunen._tables.joining import paired_roles
+from karhunen._sources.arrays import Array
+from karhunen._sources.source import Block
 from karhunen._tables.names import as_names, listing, percent, plural
+from karhunen._tables.preprocessing.advice import advice
+from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
 _MAP_AXES = 2
+_GLANCE = 10**6
 
 
 def analyze(
@@ -97,10 +102,7 @@ def analyze_with(
     if bootstrap:
         check_resamplable(model)
     model = clone(model)
-    roles, pairing_notes = paired_roles(table, roles)
-    study = model._study(table, roles)
-    study = replace(study, notes=(*study.notes, *pairing_notes))
-    study, imputer = _with_blanks_handled(study, model)
+    study, imputer = ready_study(table, model, roles)
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
@@ -111,6 +113,7 @@ def analyze_with(
             model._blank_estimator = imputer
         found = model._describe(study)
     found.notes += dict.fromkeys(warnings)
+    _add_steps(found, model, study)
     if choice is not None:
         _add_choice(
             found, choice, model.n_components if recommend else None, study.blank is not None
@@ -146,31 +149,23 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
             )
 
 
-def _with_blanks_handled(study: Study, model: Estimator) -> tuple[Study, PCA | None]:
-    """Let the model deal with blanks if it can, or else estimate them, and return what did."""
-    if model._needs.cells != "measurements":
-        return study, None
-    parameters = model.get_params()
-    if parameters.get("missing", "") is None:
-        model.set_params(missing="impute")
-    takes_blanks = "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
-    if takes_blanks:
-        return study, None
-    count = 0 if study.blank is None else int(study.blank.sum())
-    count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
-    if not count:
-        return study, None
-    pca = PCA(scale=True, missing="impute").fit(study.table, sample_weight=study.weights)
-    table, extra = (
-        each and each.with_values(pca.impute(each.source))
-        for each in (study.table, study.extra_rows)
-    )
-    cells = plural(count, "missing cell was", "missing cells were")
-    note = f"{cells} estimated beforehand, by regularised iterative PCA."
-    filled = replace(
-        study, table=table or study.table, extra_rows=extra, blank=None, notes=(*study.notes, note)
-    )
-    return filled, pca
+def _add_steps(found: Description, model: Estimator, study: Study) -> None:
+    """Name the steps that were taken, or else any that the numbers call for."""
+    if steps := asked_for(model._steps):
+        words = "; then ".join(f"{step.words} ({step})" for step in steps)
+        found.methods = (
+            f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
+            f"{words}. {found.methods}"
+        )
+    elif hasattr(model, "preprocess") and study.data is None and (rows := _some_rows(study)).size:
+        found.notes += filter(None, [advice(rows, study.table.column_labels)])
+
+
+def _some_rows(study: Study) -> Array:
+    source = study.table.source
+    if source.storage == "sparse":
+        return Block(source.collect().values[: max(_GLANCE // source.n_columns, 20)]).dense()
+    return study.table.dense() if source.storage == "memory" else np.empty(0)
 
 
 def _add_intervals(found: Description, model: PCA, study: Study, resamples: int) -> None:

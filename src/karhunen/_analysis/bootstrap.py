@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from karhunen._analysis.readying import ready_study
 from karhunen._models.base import parameters as check
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.estimator import PCA
@@ -17,8 +18,7 @@ from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import component_names
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
 _SPARE = 2
@@ -69,10 +69,10 @@ def bootstrap(
         Repeats of each row.
     random_state : int, generator or None
     """
-    study = prepare(X, Roles(weights=weights), Needs())
     model = PCA(scale=True) if model is None else clone(model)
     check_resamplable(model)
-    model.set_params(missing=model.missing or "impute")._fit_study(study)
+    study = ready_study(X, model, Roles(weights=weights))[0]
+    model._fit_study(study)
     return intervals(model, study, n_resamples, level, check.seed(random_state))
 
 

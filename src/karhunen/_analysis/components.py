@@ -1,11 +1,13 @@
 """How many components to keep."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from karhunen._analysis.readying import ready_study
 from karhunen._linalg.basics import rank
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.routes.decompose import decompose
@@ -18,8 +20,7 @@ from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Block
 from karhunen._tables.names import plural
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
 RULES = {
@@ -64,11 +65,12 @@ class Choice:
 def choose_components(
     X: Any,
     *,
-    scale: bool = False,
+    scale: bool | str = False,
     rule: str = "parallel_analysis",
     share: float = 0.9,
     weights: Any = None,
     random_state: Any = 0,
+    preprocess: Sequence[str] | None = None,
 ) -> Choice:
     """Recommend a number of components, beside what the other rules would keep.
 
@@ -76,7 +78,7 @@ def choose_components(
     ----------
     X : table
         Its numeric columns are used, and may have blanks.
-    scale : bool
+    scale : bool or "pareto"
         Whether the PCA will standardise the columns.
     rule : str
         Which rule recommends: "parallel_analysis", "cumulative_share", "kaiser", "broken_stick",
@@ -87,10 +89,13 @@ def choose_components(
     weights : column name or array
         Repeats of each row.
     random_state : int, generator or None
+    preprocess : list of str or None
+        The steps that the PCA will take first.
     """
     check.choice("rule", rule, RULES)
-    study = prepare(X, Roles(weights=weights), Needs())
-    settings = options_of(PCA(scale=scale, random_state=random_state), study.table).settings
+    pca = PCA(scale=scale, random_state=random_state, preprocess=preprocess)
+    study = ready_study(X, pca, Roles(weights=weights))[0]
+    settings = options_of(pca, study.table).settings
     validate = rule == "cross_validation" or is_affordable(study)
     return choose(study, settings, rule, check.fraction("share", share), validate)
 

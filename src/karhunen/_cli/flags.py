@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import Parameter, Token, convert
 
@@ -71,6 +71,7 @@ def _modes(_: Any, tokens: Sequence[Token]) -> Any:
 
 CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "bool": (bool | None, Parameter()),
+    "scaling": (bool | Literal["pareto"] | None, Parameter(metavar="[pareto]", show_choices=False)),
     "int": (int | None, Parameter()),
     "float": (float | None, Parameter()),
     "str": (str | None, Parameter()),

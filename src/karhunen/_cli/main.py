@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
+from itertools import zip_longest
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
@@ -55,7 +56,7 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     given = sys.argv[1:] if arguments is None else arguments
-    arguments = [LONE_HYPHEN if text == "-" else text for text in given]
+    arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -74,6 +75,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("error", ["Interrupted."])
         return _INTERRUPTED
     return 0
+
+
+def _with_switches_closed(arguments: list[str]) -> list[str]:
+    """--scale may be followed by "pareto", and must not take the name of a file for its value."""
+    command = COMMANDS.get(arguments[0], {}) if arguments else {}
+    names = [name for name, x in command.get("flags", {}).items() if x["reads"] == "scaling"]
+    names += ["scale"] * (arguments[:1] == ["reduce"])
+    switches = {f"--{name.replace('_', '-')}" for name in names}
+    pairs = zip_longest(arguments, arguments[1:])
+    return [f"{x}=true" if x in switches and after != "pareto" else x for x, after in pairs]
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

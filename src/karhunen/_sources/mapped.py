@@ -34,7 +34,7 @@ def _columns(positions: list[int], block: Block) -> Block:
 class _Mapped(Source):
     def __init__(self, source: Source, change: Change, n_columns: int, dtype: DType) -> None:
         self._source, self._change = source, change
-        self.storage, self.n_rows = source.storage, source.n_rows
+        self.storage, self.n_rows, self.locate = source.storage, source.n_rows, source.locate
         self.n_columns, self.dtype = n_columns, dtype
 
     def reduce(

@@ -203,6 +203,8 @@ def _usable(
     if needs.watches_constants and (watched := constant & ~empty).any():
         notes.append(f"Constant, so any change is an alarm: {listing(cells.columns[watched])}.")
         constant = empty
+    elif roles.keeps_constants:
+        constant = empty
     for why, which in (("empty", empty), ("constant", constant & ~empty)):
         if which.any():
             notes.append(f"Set aside as {why}: {listing(cells.columns[which])}.")

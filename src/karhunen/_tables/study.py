@@ -1,7 +1,7 @@
 """A user's table, sorted into what is analysed and what only helps to read the result."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -43,6 +43,8 @@ class Roles:
     y: Any = None
     new_rows: Any = None
     """A second frame of supplementary rows."""
+    keeps_constants: bool = False
+    """Whether a constant column stays for now, as a part of each row's total or curve."""
 
     @property
     def names_any(self) -> bool:
@@ -80,6 +82,9 @@ class Study:
         if roles.names_any or roles.weights is not None:
             raise ParameterError("This method takes its data whole, with no roles or weights.")
         return cls(labels_only(pd.Index(index), columns), len(index), y=roles.y, data=data)
+
+    def noted(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
 
     @property
     def index(self) -> pd.Index:

@@ -1,7 +1,7 @@
 """Whatever a user passes as data, as a source of rows with its labels."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -83,15 +83,25 @@ class Table:
             raise self.named(error) from None
 
     def named(self, error: CellError) -> CellError:
-        row, column = error.row, error.column
-        if self.source.locate and isinstance(row, int) and error.place:
-            row = str(self.source.locate(error.place, row))
-            column = (
-                quoted(f"V{column + 1}") if isinstance(column, int) and not self.columns else column
-            )
-        row = self.row_name(row) if isinstance(row, int) else row
-        column = self.column_name(column) if isinstance(column, int) else column
-        return type(error)(error.place, row, column, error.value)
+        return named_cell(error, self.columns, self.index, self.source.locate)
+
+
+def named_cell(
+    error: CellError,
+    columns: Sequence[Hashable] | None,
+    index: Any,
+    locate: Callable[[str, int], int] | None,
+) -> CellError:
+    """Return the error with labels in place of positions."""
+    row, column = error.row, error.column
+    if locate and isinstance(row, int) and error.place:
+        row = str(locate(error.place, row))
+        column = quoted(f"V{column + 1}") if isinstance(column, int) and not columns else column
+    if isinstance(row, int):
+        row = quoted(row if index is None else index[row])
+    if isinstance(column, int):
+        column = quoted(column if columns is None else columns[column])
+    return type(error)(error.place, row, column, error.value)
 
 
 def labels_only(index: pd.Index, columns: Sequence[Hashable]) -> Table:

@@ -20,7 +20,7 @@ def _hint(flag: dict[str, Any]) -> Any:
     hint, reading = flags.CONVERTERS[flag["reads"]]
     if choices := flag.get("choices"):
         hint = Literal[tuple(choices)] | None
-    is_switch = flag["reads"] == "bool" and flag["default"] is not False
+    is_switch = flag["reads"] in ("bool", "scaling") and flag["default"] is not False
     shown = Parameter(
         name=flag.get("names"),
         negative_bool="no-" if is_switch else (),

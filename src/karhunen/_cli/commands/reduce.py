@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from karhunen._cli import flags
 from karhunen._cli.terminal import tell
@@ -22,7 +22,8 @@ def reduce(
     /,
     *,
     n_components: flags.Components,
-    scale: bool = False,
+    scale: Annotated[bool | Literal["pareto"], flags.CONVERTERS["scaling"][1]] = False,
+    preprocess: tuple[str, ...] = (),
     whiten: bool = False,
     save: Path | None = None,
     scheduler: str | None = None,
@@ -39,7 +40,9 @@ def reduce(
     n_components
         A number of components, or a share of the variance.
     scale
-        Standardise the columns. By default they are only centred.
+        Standardise the columns. By default they are only centred. Takes pareto too.
+    preprocess
+        Steps that each row goes through first, in order, such as cpm,log1p,top:500 or snv.
     whiten
         Give the scores variance one.
     save
@@ -57,20 +60,17 @@ def reduce(
     from karhunen._sources.dense import DenseSource
     from karhunen._sources.scattered import ScatteredSource
     from karhunen._tables.lookalikes import matrix_doubt
-    from karhunen._tables.table import Table
 
     checked_suffix(out, SCORE_SUFFIXES)
     check_outputs([out, save], [source])
     files = scan_with(
         str(expanded(source).absolute()) if scheduler else source, reading or ReadOptions()
     )
-    pca = PCA(n_components, scale=scale, whiten=whiten)
+    pca = PCA(n_components, scale=scale, whiten=whiten, preprocess=preprocess or None)
     with together(), _connected(scheduler) as client, watched() as watch, _without_blanks():
         if client is None:
             _fit_here(pca, files, watch)
-            blocks: Any = (
-                pca.transform(Table(DenseSource(block), files.columns)) for block in files.blocks()
-            )
+            blocks: Any = (pca.transform(DenseSource(block)) for block in files.blocks())
         else:
             scattered = ScatteredSource.of(files, files.pieces())
             with watch.waiting("Fitting on the cluster"):

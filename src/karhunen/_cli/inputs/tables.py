@@ -110,5 +110,5 @@ class MixedColumns(Input):
 
 class TableOrKernel(Input):
     def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
-        model.scale &= model.kernel != "precomputed"
+        model.scale = model.kernel != "precomputed" and model.scale
         return roles

@@ -9,6 +9,15 @@ from karhunen._linalg.basics.spectrum import default_tolerance
 from karhunen._sources.arrays import Array, DType
 from karhunen._stored import stored
 
+Scale = bool | Literal["pareto"]
+
+
+def divisors(spread: Array, scale: Scale) -> Array:
+    """Return what each column is divided by. One without spread is left as it is."""
+    if not scale:
+        return np.ones(len(spread))
+    return np.where(spread > 0, np.sqrt(spread) if scale == "pareto" else spread, 1.0)
+
 
 @stored("Settings")
 @dataclass(frozen=True)
@@ -17,7 +26,7 @@ class Settings:
 
     n_components: int | float | Literal["mle"] | None
     center: bool
-    scale: bool
+    scale: Scale
     ddof: float
     column_weights: Array | None
     solver: str

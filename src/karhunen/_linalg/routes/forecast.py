@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.basics.spectrum import count_to_pass, product_error
 from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
 from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
@@ -39,7 +39,7 @@ def shortfalls(values: Array, n: int, settings: Settings) -> tuple[float, float]
             sample -= sample.mean(axis=0)
         if settings.scale or n < p:  # Among many columns, no few are as large as in a sample.
             lengths = np.linalg.norm(sample, axis=0)
-            sample /= np.where(lengths > 0, lengths, 1)
+            sample /= divisors(lengths, settings.scale if n >= p else True)
         if settings.column_weights is not None:
             sample *= settings.importance(p)[columns]
         sample = sample if n >= p else sample.T

@@ -64,6 +64,8 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
         return None
     if settings.scale:
         scale, total = np.sqrt(squares / divisor), p * divisor
+        if settings.scale == "pareto":
+            scale, total = np.sqrt(scale), float(scale.sum()) * divisor
         matrix, excess = moments.scatter / (scale * scale[:, None]), moments.excess @ scale**-2
     else:
         scale, total = ones, sum(listed)
@@ -84,7 +86,7 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
     summary: Summary = moments
     if is_measured := may_be_null and rounding > floor:
         # A column that is merely tiny must stay in the summary, which may yet be standardised.
-        if not settings.scale and rounding > tolerance * min(listed):
+        if settings.scale is not True and rounding > tolerance * min(listed):
             return None
         if (
             sparse.issparse(cells)

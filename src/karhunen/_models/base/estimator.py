@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,26 +21,46 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Source
 from karhunen._sources.weights import checked_weights
+from karhunen._tables.frames import with_cells
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.names import component_names, matching, plural
 from karhunen._tables.preparation import prepare
+from karhunen._tables.preprocessing.recipe import (
+    Preprocessed,
+    lasting_step,
+    learnt,
+    repeated,
+    undone,
+    unmarked,
+)
+from karhunen._tables.preprocessing.steps import Step, Steps, parsed
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table
+from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 
 def column_state(table: Table) -> dict[str, Any]:
-    """Return the attributes by which an estimator remembers its columns."""
-    state: dict[str, Any] = {"n_features_in_": table.source.n_columns, "_columns": table.columns}
+    """Return the attributes by which an estimator remembers its columns, and their steps."""
+    state: dict[str, Any] = {}
+    if isinstance(table, Preprocessed):
+        state["_steps"], table = table.steps, table.raw
+    state |= {"n_features_in_": table.source.n_columns, "_columns": table.columns}
     if table.columns is not None and all(isinstance(name, str) for name in table.columns):
         state["feature_names_in_"] = np.array(table.columns, dtype=object)
     return state
+
+
+def _identity(step: Step) -> tuple[str, bytes]:
+    return str(step), b"" if step.learnt is None else step.learnt.tobytes()
 
 
 class Estimator(BaseEstimator, ABC):
     n_features_in_: int
     feature_names_in_: Array
     _columns: Sequence[Hashable] | None
+    _steps: Steps = ()
+    """What `preprocess` asked for, as learnt in the fit."""
     _label_column: Hashable | None = None
     """The column that named the rows in `analyze`, and so will name new rows."""
     _blank_estimator: Any = None
@@ -97,7 +118,8 @@ class Estimator(BaseEstimator, ABC):
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
-            self.__dict__.pop("_blank_estimator", None)
+            for name in ("_blank_estimator", "_steps"):
+                self.__dict__.pop(name, None)
         self.__dict__.update(state)
 
     # The door: all rows that are a table enter a fit, or a fitted model, by these.
@@ -105,7 +127,7 @@ class Estimator(BaseEstimator, ABC):
     def _training(
         self, data: Any, weights: Any = None, *, judged: bool = True
     ) -> tuple[Table, Any]:
-        """Return the rows to fit, and any weights in their order.
+        """Return the rows to fit, preprocessed, and any weights in their order.
 
         If it is `judged`, a table that looks like correlations or distances gets a warning.
         """
@@ -119,7 +141,20 @@ class Estimator(BaseEstimator, ABC):
             and (doubt := matrix_doubt(table.dense()))
         ):
             warn(doubt, KarhunenWarning)
-        return table, paired_weights(weights, data)
+        weights, steps = paired_weights(weights, data), self._asked_steps()
+        if isinstance(table, Preprocessed):  # A model that another holds knows of no steps.
+            return table if steps else unmarked(table), weights
+        return learnt(table, steps, weights) if steps else table, weights
+
+    def _asked_steps(self) -> Steps:
+        return parsed(getattr(self, "preprocess", None))
+
+    def _check_batchwise(self) -> None:
+        if learner := next((step for step in self._asked_steps() if step.rule.learns), None):
+            raise ParameterError(
+                f"The step {quoted(str(learner))} learns from all the rows, and so cannot go batch "
+                "by batch. Pass them to fit at once: as an array, a Dask array or kh.scan(path)."
+            )
 
     def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
         """The same for rows that may hold text."""
@@ -129,18 +164,48 @@ class Estimator(BaseEstimator, ABC):
     def _training_batches(self, blocks: Any, weights: Any) -> Iterator[tuple[Table, Any]]:
         if isinstance(blocks, list | tuple) and (doubt := images_doubt(blocks)):
             warn(doubt, KarhunenWarning)
-        return batches(blocks, weights)
+        self._check_batchwise()
+        return (self._training(*batch, judged=False) for batch in batches(blocks, weights))
 
     def _batches(self, blocks: Any) -> Iterator[Table]:
         self._check_fitted()
-        return (self._table(table) for table, _ in batches(blocks, None, self._columns))
+        return (self._admitted(table) for table, _ in batches(blocks, None, self._columns))
 
     def _table(self, data: Any) -> Table:
-        """Return new rows, with their columns matched to the model's."""
+        """Return new rows, matched to the model's columns and preprocessed. A `Table` has been."""
         self._check_fitted()
-        table = as_table(data, self._columns)
+        return data if isinstance(data, Table) else self._admitted(as_table(data, self._columns))
+
+    def _admitted(self, table: Table) -> Table:
         self._check_width(table.source.n_columns)
-        return table
+        if not self._steps:
+            return table
+        return repeated(replace(table, columns=table.columns or self._columns), self._steps)
+
+    def _restored(self, rows: Any) -> Any:
+        """Return rows that the model has made, in the data's units if the steps can be undone."""
+        if lasting := lasting_step(self._steps):
+            warn(
+                f"The step {quoted(str(lasting))} cannot be undone, so these rows are in the "
+                "units of the preprocessed data.",
+                KarhunenWarning,
+            )
+        return undone(rows, self._steps) if self._steps and not lasting else rows
+
+    def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
+        """Return the rows in the data's units, given what estimates blanks in the model's."""
+        if lasting := lasting_step(self._steps):
+            raise ParameterError(
+                f"The step {quoted(str(lasting))} cannot be undone, so estimates would not be in "
+                "the data's units. Impute with a model that does not have it."
+            )
+        table = self._table(data)
+        values = self._restored(estimate(table))
+        return (
+            table.in_kind(values)
+            if table.index is None
+            else with_cells(data, table.columns, values)
+        )
 
     def _frame(self, data: Any) -> pd.DataFrame:
         """Return new rows that may hold text, under the model's column names."""
@@ -154,6 +219,16 @@ class Estimator(BaseEstimator, ABC):
             raise DataError(
                 f"X has {n_columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
+            )
+
+    def _check_same_steps(self, steps: Steps, is_in_order: bool = True) -> None:
+        """Refuse to add rows that have been preprocessed in another way than the model's."""
+        is_same = list(map(_identity, steps)) == list(map(_identity, self._steps))
+        goes_by_place = any(step.rule.learns or step.rule.number == "window" for step in steps)
+        if not is_same or (goes_by_place and not is_in_order):
+            raise ParameterError(
+                "The rows were not all preprocessed alike. Give the same steps, which must learn "
+                "nothing from the rows, and the columns in one order."
             )
 
     def _order_of(self, other: "Estimator") -> list[int] | None:

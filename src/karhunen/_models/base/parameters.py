@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from karhunen._linalg.basics.settings import Scale
 from karhunen.errors import ParameterError
 
 T = TypeVar("T")
@@ -19,6 +20,14 @@ def invalid(name: str, value: Any, expected: str) -> ParameterError:
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise invalid(name, value, "True or False")
+    return bool(value)
+
+
+def scale(value: Any, name: str = "scale") -> Scale:
+    if isinstance(value, str) and value == "pareto":
+        return "pareto"
+    if not isinstance(value, (bool, np.bool_)):
+        raise invalid(name, value, 'True or False, or "pareto"')
     return bool(value)
 
 

@@ -51,6 +51,8 @@ class CanonicalCorrelation(Transformer):
         A ridge on each table's correlations, such as 0.1, for many columns and few rows.
         It is added to the diagonal; a pair gives X's and Y's. It is needed when the columns
         together are as many as the rows.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -126,10 +128,15 @@ class CanonicalCorrelation(Transformer):
     _dtype: DType
 
     def __init__(
-        self, n_components: int | None = None, *, regularization: float | Sequence[float] = 0.0
+        self,
+        n_components: int | None = None,
+        *,
+        regularization: float | Sequence[float] = 0.0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.regularization = regularization
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""

@@ -16,8 +16,11 @@ from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import listing, quoted
+from karhunen._tables.preprocessing.recipe import for_fold
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
+
+_FOLDS = 10
 
 
 def class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
@@ -108,3 +111,17 @@ def held_out_codes(classes: Classes, priors: Array) -> Array:
     left = np.maximum(freedom / stretch - own, 1e-12)[:, None]
     distances = (squares + products**2 / left) * (freedom - 1) / freedom
     return np.asarray(np.argmin(distances - 2 * np.log(priors), axis=1))
+
+
+def refitted_codes(table: Table, labels: pd.Series, classes: Classes, priors: Array) -> Array:
+    """Classify each row by a fit, steps and all, without its tenth of every class."""
+    folds, codes = np.empty_like(classes.codes), np.empty_like(classes.codes)
+    folds[np.argsort(classes.codes, kind="stable")] = np.arange(len(folds)) % _FOLDS
+    for fold in range(min(_FOLDS, len(folds))):
+        rows = for_fold(table, weights := (folds != fold).astype(float))
+        own = classes_of(rows, labels, weights, classes.within.ridge)
+        places = pd.Index(classes.names).get_indexer(own.names)
+        held = own.whitened(rows.dense()[folds == fold] - own.centre.value)
+        distances = np.sum((held[:, None] - own.whitened(own.offsets)) ** 2, axis=2)
+        codes[folds == fold] = places[np.argmin(distances - 2 * np.log(priors[places]), axis=1)]
+    return codes

@@ -1,6 +1,6 @@
 """Linear discriminant analysis (Fisher 1936; Rao 1948)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,13 @@ from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
-from karhunen._models.latent.classes import Classes, class_labels, classes_of, held_out_codes
+from karhunen._models.latent.classes import (
+    Classes,
+    class_labels,
+    classes_of,
+    held_out_codes,
+    refitted_codes,
+)
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -27,6 +33,7 @@ from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural, quoted
+from karhunen._tables.preprocessing.recipe import asked_for, learns
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
@@ -46,6 +53,8 @@ class LDA(ClassifierMixin, Transformer):
     regularization : float
         A ridge on the correlations within the classes, such as 0.1, for many columns and few rows.
         It is added to the diagonal, and is needed when the columns are nearly as many as the rows.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -134,11 +143,17 @@ class LDA(ClassifierMixin, Transformer):
     _dtype: DType
 
     def __init__(
-        self, n_components: int | None = None, *, priors: Any = None, regularization: float = 0.0
+        self,
+        n_components: int | None = None,
+        *,
+        priors: Any = None,
+        regularization: float = 0.0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.priors = priors
         self.regularization = regularization
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
@@ -333,10 +348,14 @@ def _add_classification(
     accuracy = float(study.masses[used] @ (codes == classes.codes))
     found.statistics["training_accuracy"], how = accuracy, "by the model that was fitted on them"
     if study.weights is None:
-        codes = held_out_codes(classes, model._priors)
+        if is_refitted := learns(asked_for(model._steps)):
+            codes = refitted_codes(study.table, labels, classes, model._priors)
+        else:
+            codes = held_out_codes(classes, model._priors)
         rows["held_out"], accuracy = names[codes], float(np.mean(codes == classes.codes))
         found.statistics["held_out_accuracy"], how = accuracy, "when each is left out of the fit"
-        found.methods += " Accuracy was estimated by leaving out one row at a time."
+        part = "a tenth of the rows" if is_refitted else "one row"
+        found.methods += f" Accuracy was estimated by leaving out {part} at a time."
     else:
         weights = study.weights[used]
     counts = np.bincount(classes.codes * g + codes, weights, g * g).reshape(g, g)

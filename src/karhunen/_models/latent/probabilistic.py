@@ -1,5 +1,6 @@
 """Probabilistic PCA (Tipping and Bishop 1999)."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,11 +20,11 @@ from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._results.scaling import and_scaled, scaled, scaling_note
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.frames import with_cells
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
@@ -42,7 +43,7 @@ class ProbabilisticPCA(Transformer):
         A number of components, or a share of the variance. By default, as recommended.
         It must be less than the number of columns. "mle" is Minka's choice, and the recommendation
         that of parallel analysis.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns.
     tol : float
         EM stops when a step moves the parameters by less than this.
@@ -50,6 +51,8 @@ class ProbabilisticPCA(Transformer):
         The most steps of EM.
     random_state : int, generator or None
         Seeds parallel analysis, the iterative solvers and `sample`.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -115,16 +118,18 @@ class ProbabilisticPCA(Transformer):
         self,
         n_components: int | float | str | None = None,
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         tol: float = 1e-8,
         max_iter: int = 1000,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
@@ -152,7 +157,8 @@ class ProbabilisticPCA(Transformer):
         table = self._score_table(X)
         matrix, dtype = self._loadings.T / self._gain, output_type(table, self._dtype)
         with refusing_blanks(table):
-            return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))
+            found = reconstruct(table.source, matrix, self._centre.value, dtype)
+        return self._restored(table.in_kind(found))
 
     def score_samples(self, X: Any) -> Any:
         """Return the log-likelihood of each row's observed cells."""
@@ -167,7 +173,7 @@ class ProbabilisticPCA(Transformer):
     def get_covariance(self) -> Array:
         """Return the model's covariance matrix, in the data's units."""
         self._check_fitted()
-        p = self.n_features_in_
+        p = len(self._gain)
         reserve(24 * p * p, f"A {p:,} x {p:,} matrix", "Work from loadings_ instead.")
         matrix = self._loadings @ self._loadings.T + np.diag(self._noise)
         return np.asarray(matrix / self._gain / self._gain[:, None], self._dtype)
@@ -186,31 +192,33 @@ class ProbabilisticPCA(Transformer):
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         """Return the rows with each NaN at its mean given the rest of its row.
 
-        With `return_std`, also return the standard error of each cell: zero if it was observed.
-        A frame comes back as a pandas frame.
+        With `return_std`, also return the standard error of each cell, in the units of any
+        `preprocess`: zero if it was observed. A frame comes back as a pandas frame.
         """
-        table = self._table(X)
-        p, dtype = self.n_features_in_, output_type(table, np.dtype(np.float32))
-
-        def filled(values: Array) -> Array:
-            means = np.concatenate([found.means for _, found in self._posteriors(values)])
-            expected = means @ self._loadings.T / self._gain + self._centre.value
-            return np.where(np.isnan(values), expected, values)
-
-        def errors(values: Array) -> Array:
-            variances = [
-                predictive_variances(found, self._loadings, self._noise)
-                for _, found in self._posteriors(values)
-            ]
-            return np.where(np.isnan(values), np.sqrt(np.concatenate(variances)) / self._gain, 0)
-
-        cells, is_frame = rows.by_rows(table, filled, p, dtype), table.index is not None
-        cells = with_cells(X, table.columns, cells) if is_frame else table.in_kind(cells)
+        cells = self._imputed(X, lambda table: self._of_cells(table, self._filled))
         if not return_std:
             return cells
-        std = rows.by_rows(table, errors, p, dtype)
-        labelled = pd.DataFrame(std, table.index, table.column_labels) if is_frame else None
-        return cells, table.in_kind(std) if labelled is None else labelled
+        std = self._of_cells(table := self._table(X), self._errors)
+        is_frame = table.index is not None
+        return cells, pd.DataFrame(std, table.index, table.columns) if is_frame else table.in_kind(
+            std
+        )
+
+    def _of_cells(self, table: Table, function: Callable[[Array], Array]) -> Any:
+        dtype = output_type(table, np.dtype(np.float32))
+        return rows.by_rows(table, function, len(self._gain), dtype)
+
+    def _filled(self, values: Array) -> Array:
+        means = np.concatenate([found.means for _, found in self._posteriors(values)])
+        expected = means @ self._loadings.T / self._gain + self._centre.value
+        return np.where(np.isnan(values), expected, values)
+
+    def _errors(self, values: Array) -> Array:
+        variances = [
+            predictive_variances(found, self._loadings, self._noise)
+            for _, found in self._posteriors(values)
+        ]
+        return np.where(np.isnan(values), np.sqrt(np.concatenate(variances)) / self._gain, 0)
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
@@ -225,7 +233,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
     likelihoods = {"log_likelihood": on_host(model.score_samples(table))}
     found = Description(
         title="Probabilistic PCA",
-        methods=f"Columns were centred{' and scaled to unit variance' * model.scale}. The model "
+        methods=f"Columns were centred{and_scaled(model.scale)}. The model "
         "of Tipping and Bishop (1999) was fitted by maximum likelihood, so variances divide by n.",
         tables={
             "eigenvalues": kept,
@@ -236,7 +244,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
             **cloud("row", study.index, on_host(model._scores(table)), None, study.masses),
             "row_likelihood": pd.DataFrame(likelihoods, study.index),
         },
-        notes=["Each column was standardised, so that its unit does not matter."] * model.scale,
+        notes=[scaling_note(model.scale)] if model.scale else [],
         ddof=None if model.scale else 0,
     )
     if (extra := study.extra_rows) is not None:
@@ -254,6 +262,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
         found.findings.append(horn.reason)
         found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
         found.statistics["recommended_components"] = horn.count
+    column = f"{scaled(model.scale)} column" if model.scale else "column"
     parameters = p * k - k * (k - 1) / 2 + 1 + p
     found.statistics |= {
         "noise_variance": noise,
@@ -262,7 +271,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
         "bic": float(parameters * np.log(study.sample_size) - 2 * model.log_likelihood_),
     }
     found.findings.append(
-        f"The noise has a variance of {noise:.4g} in each {'standardised ' * model.scale}column. "
+        f"The noise has a variance of {noise:.4g} in each {column}. "
         f"A row's scores carry {model.mutual_information_ / np.log(2):.2f} bits about its signal. "
         f"The log-likelihood is {model.log_likelihood_:,.2f}."
     )
@@ -276,7 +285,7 @@ def _add_blanks(found: Description, model: "ProbabilisticPCA", study: Study) -> 
     found.tables["eigenvalues"] = variance_table(spectrum, spectrum / spectrum.sum())[:listed]
     values = study.table.dense()
     rows, columns = np.nonzero(np.isnan(values))
-    filled, errors = model.impute(as_table(values), return_std=True)
+    filled, errors = (model._of_cells(as_table(values), x) for x in (model._filled, model._errors))
     cells = {
         "column": study.table.column_labels[columns],
         "estimate": filled[rows, columns],

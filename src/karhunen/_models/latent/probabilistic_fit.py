@@ -7,6 +7,7 @@ import numpy as np
 
 from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.settings import divisors
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.base import parameters as check
@@ -99,7 +100,7 @@ def _closed_form(fitted: Decomposition) -> _Fit:
 def _by_em(pca: PCA, table: Table, tolerance: float, limit: int) -> _Fit:
     data = Observed.of(table)
     spread, p = data.spread, table.source.n_columns
-    scale = np.where(spread > 0, spread, 1) if pca.scale else np.ones(p)
+    scale = divisors(spread, check.scale(pca.scale))
     unit = float(np.hypot.reduce(spread / scale)) / p**0.5 or 1.0
     values = np.divide(data.centred, scale * unit, out=data.centred)
     first = _leading(pca.set_params(scale=False), table.with_values(values), data.weights)

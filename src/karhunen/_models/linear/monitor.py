@@ -1,5 +1,6 @@
 """Multivariate process monitoring."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -24,6 +25,7 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._stored import stored
 from karhunen._tables.names import plural
+from karhunen._tables.preprocessing.recipe import for_fold, names_after
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import ParameterError
@@ -45,7 +47,7 @@ class PCAMonitor(Transformer):
     n_components : int, float or None
         A number of components, or a share of the variance. By default, as recommended.
         The recommendation is that of parallel analysis.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns.
     alpha : float
         The share of good rows that each statistic should flag.
@@ -53,6 +55,8 @@ class PCAMonitor(Transformer):
         Where the SPE limit comes from.
         Either the residuals of rows left out of the fit, or Jackson and Mudholkar's formula, which
         gives too many alarms after training on few rows.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -96,14 +100,16 @@ class PCAMonitor(Transformer):
         self,
         n_components: int | float | None = None,
         *,
-        scale: bool = True,
+        scale: bool | str = True,
         alpha: float = 0.05,
         limits: str = "cross_validated",
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.alpha = alpha
         self.limits = limits
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model and its limits from rows known to be good. They may have blanks."""
@@ -121,7 +127,7 @@ class PCAMonitor(Transformer):
                 f"Limits for {plural(k, 'component')} need at least 1 component and 3 more rows "
                 f"than components, and there are {n:,}. Add good rows, or change n_components."
             )
-        completed = table.with_values(pca.impute(table.source)) if Held(pca).met_blanks else table
+        completed = Held(pca).completed(table)
         residual = outliers.residual_eigenvalues(
             fitted, whole_spectrum(completed.source, settings, fitted)
         )
@@ -163,7 +169,7 @@ class PCAMonitor(Transformer):
         with table.naming_cells():
             scores, residuals = self._plane().parts(Block(table.dense()))
         parts = residuals if statistic == "spe" else scores @ Held(self.pca_).decomposition.axes
-        names = self._columns or table.column_labels
+        names = names_after(self._steps, self._columns) or table.column_labels
         return pd.DataFrame(parts**2, table.row_labels(len(parts)), names)
 
     def _plane(self) -> Plane:
@@ -178,7 +184,7 @@ class PCAMonitor(Transformer):
         table = self._table(X)
         checked = self.check(table)
         flagged = outliers.flagged_rows(checked, self._bounds())
-        named = replace(table, columns=self._columns or table.columns)
+        named = replace(table, columns=names_after(self._steps, self._columns) or table.columns)
         return checked, outliers.outlier_table(self._plane(), named, checked, flagged)
 
     def _apply(self, X: Any) -> pd.DataFrame:
@@ -212,11 +218,15 @@ class PCAMonitor(Transformer):
 def _held_out_spe(pca: PCA, table: Table, completed: Table) -> Array:
     """Return each row's SPE under a model fitted without it."""
     values, n = table.dense(), table.source.count_rows()
+    seen = np.empty(n)
     folds, spe = (n if n <= _LEAVE_ONE_OUT_ROWS else _FOLDS), np.empty(n)
     for fold in range(folds):
         is_held = np.arange(n) % folds == fold
+        if (own := for_fold(table, ~is_held)) is not table:
+            values, completed = own.dense(), own
         pca.fit(completed.source, sample_weight=~is_held)
         plane = Plane(Held(pca).decomposition, Held(pca).filler)
         spe[is_held] = outliers.distances(plane, as_table(values[is_held]))[1]
+        seen[is_held] = 1 - np.isnan(values[is_held]).mean(axis=1)
     # Complete rows will have residuals in the cells that were blank here.
-    return np.asarray(spe / (1 - np.isnan(values).mean(axis=1)))
+    return np.asarray(spe / seen)

@@ -1,5 +1,6 @@
 """Principal component regression."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from karhunen._sources.weights import checked_weights
 from karhunen._stored import stored
 from karhunen._tables.joining import check_same_order
 from karhunen._tables.names import percent, plural, quoted
+from karhunen._tables.preprocessing.recipe import for_fold
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
@@ -38,7 +40,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
     n_components : int, float, "cv" or None
         A number of components, or a share of the variance. "cv" chooses by cross-validation.
         It takes the number, up to 100, with the least error. None keeps all.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the predictors.
     missing : None, "raise" or "impute"
         As in PCA, for blanks among the predictors.
@@ -46,6 +48,8 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
         The number of folds. As many as there are rows leaves out one row at a time.
     random_state : int, generator or None
         Seeds the shuffling into folds.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -123,16 +127,18 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
         self,
         n_components: int | float | str | None = "cv",
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         missing: str | None = None,
         cv: Any = 10,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.missing = missing
         self.cv = cv
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the components and the regression on them."""
@@ -184,7 +190,7 @@ class PCR(RegressorMixin, MultiOutputMixin, Estimator):
         errors = np.zeros((count + 1, Y.shape[1]))
         for training, held in splits:
             seen = weights * np.bincount(training, minlength=len(Y))
-            scores, slopes, level = _regress(pca, table, Y, seen)
+            scores, slopes, level = _regress(pca, for_fold(table, seen), Y, seen)
             residuals, total = Y[held] - level, total + weights[held].sum()
             for k in range(count + 1):
                 errors[k] += weights[held] @ residuals**2

@@ -1,5 +1,6 @@
 """Principal components that each use few columns."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from karhunen._models.pca.spectrum import parallel_analysis
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
@@ -53,12 +55,14 @@ class SparsePCA(Transformer):
         The L1 penalty, in place of a number of columns. Zero gives PCA.
         It is on scikit-learn's scale: a column is used if its loading exceeds alpha / √(n - 1).
         Each component keeps at least one column.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns.
     missing : None, "raise" or "impute"
         As in `PCA`.
     random_state : int, generator or None
         Seeds parallel analysis. The search for columns is not random.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -126,9 +130,10 @@ class SparsePCA(Transformer):
         *,
         n_nonzero: Any = None,
         alpha: float | None = None,
-        scale: bool = False,
+        scale: bool | str = False,
         missing: str | None = None,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_nonzero = n_nonzero
@@ -136,6 +141,7 @@ class SparsePCA(Transformer):
         self.scale = scale
         self.missing = missing
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A weight counts repeats of its row."""
@@ -200,7 +206,8 @@ class SparsePCA(Transformer):
         table = self._score_table(X)
         matrix, dtype = self._pattern * self.scale_, self._result_type(table)
         with table.naming_cells():
-            return table.in_kind(reconstruct(table.source, matrix, self._centre.value, dtype))
+            rows = reconstruct(table.source, matrix, self._centre.value, dtype)
+        return self._restored(table.in_kind(rows))
 
     def _result_type(self, table: Table) -> DType:
         if table.source.dtype.kind == "c":
@@ -238,7 +245,7 @@ class SparsePCA(Transformer):
         )
         return Description(
             title="Sparse PCA",
-            methods=f"Columns were centred{' and scaled to unit variance' * self.scale}. Each "
+            methods=f"Columns were centred{and_scaled(self.scale)}. Each "
             f"component's columns were chosen by the generalised power method (Journée, Nesterov, "
             f"Richtárik and Sepulchre 2010), {_rule(self)}, and their weights were not shrunk. "
             "Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani 2006).",
@@ -285,7 +292,7 @@ def _rule(model: "SparsePCA") -> str:
 
 def _notes(model: "SparsePCA", study: Study) -> list[str]:
     notes = [
-        "Each column was standardised, so that its unit does not matter."
+        scaling_note(model.scale)
         if model.scale
         else "Columns were not standardised, so those that vary most are chosen first.",
         "Each variance is what a component adds to those before it, as scores may be correlated.",

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.pca.estimator import PCA
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
@@ -28,11 +29,11 @@ class Standardiser:
     """Zero for a constant column."""
 
     @classmethod
-    def of(cls, values: Array, scale: bool, ddof: int = 0, masses: Array | None = None) -> Self:
+    def of(cls, values: Array, scale: Scale, ddof: int = 0, masses: Array | None = None) -> Self:
         source = as_table(values).weighted(None if masses is None else masses * len(masses)).source
         moments = survey(source, np.dtype(float), center=True, diagonal=True)
         spread = moments.true_norms / np.sqrt(len(values) - ddof)
-        return cls(moments.centre, reciprocal(spread) if scale else np.sign(spread))
+        return cls(moments.centre, np.sign(spread) / divisors(spread, scale))
 
     def __call__(self, values: Array) -> Array:
         result = np.subtract(values, self.centre.origin, dtype=float)

@@ -1,11 +1,13 @@
 """Co-inertia analysis."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
 from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure, Flag
@@ -19,6 +21,7 @@ from karhunen._results.axes import LEVEL
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._results.scaling import scaled
 from karhunen._results.supplementary import correlations_with
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._stored import stored
@@ -40,14 +43,16 @@ class Coinertia(Transformer):
     n_components : int, float, "auto" or None
         A number of pairs, or a share of the co-inertia to exceed. "auto" is up to five.
         None keeps all.
-    scale_x : bool
+    scale_x : bool or "pareto"
         Standardise the first table's columns.
-    scale_y : bool
+    scale_y : bool or "pareto"
         Standardise the second table's columns.
     n_permutations : int
         How many shuffles of the rows to test the RV coefficient against. Zero leaves the test out.
     random_state : int, generator or None
         Seeds the permutations.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -129,16 +134,18 @@ class Coinertia(Transformer):
         self,
         n_components: int | float | str | None = None,
         *,
-        scale_x: bool = False,
-        scale_y: bool = False,
+        scale_x: bool | str = False,
+        scale_y: bool | str = False,
         n_permutations: int = 999,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale_x = scale_x
         self.scale_y = scale_y
         self.n_permutations = n_permutations
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the axes of both tables."""
@@ -147,8 +154,8 @@ class Coinertia(Transformer):
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)
-        first, x, x_basis = _reduced(table, check.flag("scale_x", self.scale_x), "X")
-        second, y, y_basis = _reduced(as_table(frame), check.flag("scale_y", self.scale_y), "Y")
+        first, x, x_basis = _reduced(table, check.scale(self.scale_x, "scale_x"), "X")
+        second, y, y_basis = _reduced(as_table(frame), check.scale(self.scale_y, "scale_y"), "Y")
         size = float(np.linalg.norm(x) * np.linalg.norm(y))
         left, values, right = spectra.singular_triples(x.T @ y, size)
         if not len(values):
@@ -243,7 +250,7 @@ class Coinertia(Transformer):
             if study.extra_y is not None and len(known := study.extra_y.dropna()):
                 paired = by_component(self._placed(1, as_table(known))[1], known.index)
                 tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)
-        first, second = ("standardised" if x else "centred" for x in (self.scale_x, self.scale_y))
+        first, second = scaled(self.scale_x), scaled(self.scale_y)
         prepared = f"The first table was {first}, and the second {second}"
         prepared = f"Both tables were {first}" if first == second else prepared
         methods = (
@@ -266,7 +273,7 @@ class Coinertia(Transformer):
         return found
 
 
-def _reduced(table: Table, scale: bool, what: str) -> tuple[Standardiser, Array, Array | None]:
+def _reduced(table: Table, scale: Scale, what: str) -> tuple[Standardiser, Array, Array | None]:
     """Return the rows over √n: if they are wide, in an orthonormal basis that comes last."""
     values = held_cells(table, what)
     standardiser = Standardiser.of(values, scale)

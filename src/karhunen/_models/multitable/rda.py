@@ -1,5 +1,6 @@
 """Redundancy analysis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from karhunen._models.multitable.constrained import (
 )
 from karhunen._models.multitable.ordination import describe
 from karhunen._results.description import Description
+from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.study import Needs, Study
@@ -33,12 +35,14 @@ class RDA(Constrained):
     n_components : int, float, "auto" or None
         A number of axes, or a share of the explained variance to exceed. "auto" is up to five.
         None keeps all.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the responses. vegan's rda does not.
     n_permutations : int
         How many shuffles of the rows to test against. Zero leaves the tests out.
     random_state : int, generator or None
         Seeds the permutations.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -73,18 +77,20 @@ class RDA(Constrained):
         self,
         n_components: int | float | str | None = None,
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         n_permutations: int = 999,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.n_permutations = n_permutations
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def _learn(self, table: Table) -> dict[str, Any]:
         values = held_cells(table)
-        standardiser = Standardiser.of(values, check.flag("scale", self.scale), ddof=1)
+        standardiser = Standardiser.of(values, check.scale(self.scale), ddof=1)
         return {"_standardiser": standardiser, "_divisor": len(values) - 1}
 
     def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
@@ -95,9 +101,8 @@ class RDA(Constrained):
         return float((total / (n_rows - 1)) ** 0.25)
 
     def _describe(self, study: Study) -> Description:
-        how = "centred and scaled to unit variance" if self.scale else "centred"
-        methods = f"Responses were {how}; variances divide by n - 1."
-        unit = np.full(self.n_features_in_, 1 / self._row_length(self.total_inertia_, study.n_rows))
+        methods = f"Responses were centred{and_scaled(self.scale)}; variances divide by n - 1."
+        unit = np.full(self._axes.shape[1], 1 / self._row_length(self.total_inertia_, study.n_rows))
         found = describe(self, study, "Redundancy analysis", methods, unit)
         tables, r2 = found.tables, found.statistics["r2"]
         signs = np.sign(tables["column_coordinates"])
@@ -105,10 +110,5 @@ class RDA(Constrained):
         if (freedom := study.n_rows - 1 - int(self._constraints.used.sum())) > 0:
             adjusted = found.statistics["adjusted_r2"] = 1 - (1 - r2) * (study.n_rows - 1) / freedom
             found.findings[0] = f"{found.findings[0][:-1]} (adjusted R² {adjusted:.3f})."
-        found.notes.insert(
-            0,
-            "Each response was standardised, so that its unit does not matter."
-            if self.scale
-            else "Responses were not standardised, so those that vary most weigh most.",
-        )
+        found.notes.insert(0, scaling_note(self.scale, "response"))
         return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.settings import Scale
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._sources.arrays import Array
@@ -30,16 +31,10 @@ class FlatView:
         return coordinates if self.pca is None else self.pca.inverse_transform(coordinates)
 
 
-def flat_view(study: Study, scale: bool) -> FlatView | None:
+def flat_view(study: Study, scale: Scale) -> FlatView | None:
     labels = study.table.column_labels
     if len(labels) <= 2:
         return FlatView(None, list(map(str, labels))) if len(labels) == 2 else None
     pca = PCA(2, scale=scale).fit(study.table, sample_weight=study.weights)
     shares = enumerate(pca.explained_variance_ratio_, 1)
     return FlatView(pca, [f"Linear PC{number} ({share:.1%})" for number, share in shares])
-
-
-def scaling_note(scale: bool) -> str:
-    if scale:
-        return "Each column was standardised, so that its unit does not matter."
-    return "Columns were not standardised, so those that vary most weigh most."

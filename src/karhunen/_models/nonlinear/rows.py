@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.survey import survey
@@ -43,7 +44,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def mean_and_scale(table: Table, weights: Array, scale: bool) -> tuple[Array, Array]:
+def mean_and_scale(table: Table, weights: Array, scale: Scale) -> tuple[Array, Array]:
     """Return the columns' means, and what each is divided by."""
     source = table.source if (weights == 1).all() else table.source.weighted(weights)
     with refusing_blanks(table):
@@ -54,7 +55,7 @@ def mean_and_scale(table: Table, weights: Array, scale: bool) -> tuple[Array, Ar
             f"Column {table.column_name(int(spread.argmax()))} varies by {spread.max():.0e}, so "
             "squared distances are out of range. Change its unit, or use scale=True."
         )
-    return moments.centre.value, np.where(scale & (spread > 0), spread, 1.0)
+    return moments.centre.value, divisors(spread, scale)
 
 
 def dense_tiles(block: Block, cost: int) -> Iterator[tuple[slice, Array]]:

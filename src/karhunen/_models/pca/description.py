@@ -16,6 +16,7 @@ from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.relations import near_constant_relations, variable_subset
+from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._tables.names import component_names, plural, quoted
@@ -94,8 +95,9 @@ def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFram
     fitted = fit.decomposition
     loadings = fit.attributes["loadings_"] * reciprocal(fitted.importance)[:, None]
     spread = (fitted.spread / fitted.scale)[:, None]
-    if fit.filler is not None and fit.filler.signal is None and fit.options.settings.scale:
-        spread = np.sign(spread)  # NIPALS scales by the observed cells.
+    if fit.filler is not None and fit.filler.signal is None and (by := fit.options.settings.scale):
+        # NIPALS scales by the observed cells.
+        spread = np.sign(spread) * (fitted.scale[:, None] if by == "pareto" else 1)
     structure, tables = loadings, {}
     if fit.options.rotation:
         between = fit.attributes["factor_correlation_"]
@@ -158,11 +160,10 @@ def _add_last_components(
 
 
 def _notes(fit: Fit, study: Study) -> list[str]:
-    fitted, notes = fit.decomposition, []
-    if fit.options.settings.scale:
-        notes.append("Each column was standardised, so that its unit does not matter.")
-    elif fitted.total and len(fitted.scale) > 1:
-        notes.append("Columns were not standardised, so those that vary most weigh most.")
+    fitted, scale = fit.decomposition, fit.options.settings.scale
+    has_weights = bool(fitted.total) and len(fitted.scale) > 1
+    notes = [scaling_note(scale)] if scale or has_weights else []
+    if has_weights and scale is not True:
         shares = (fitted.spread * fitted.gain / fitted.total) ** 2
         if shares.max() > (0.9 if len(shares) == 2 else 0.7):
             name = quoted(study.table.column_labels[int(np.argmax(shares))])
@@ -186,11 +187,9 @@ def _notes(fit: Fit, study: Study) -> list[str]:
 
 def _methods(fit: Fit, study: Study) -> str:
     options, settings = fit.options, fit.options.settings
-    steps = ["centred"] * settings.center + ["scaled to unit variance"] * settings.scale
+    steps = ("centred" * settings.center + and_scaled(settings.scale)).removeprefix(" and ")
     divisor = f"n - {settings.ddof:g}" if settings.ddof else "n"
-    text = (
-        f"Columns were {' and '.join(steps) or 'left as they were'}; variances divide by {divisor}."
-    )
+    text = f"Columns were {steps or 'left as they were'}; variances divide by {divisor}."
     if study.blank is not None:
         how = "estimated by regularised iterative PCA (Josse and Husson 2012)"
         how = "left out of the regressions of NIPALS" if settings.solver == "nipals" else how

@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,7 +30,6 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
-from karhunen._tables.frames import with_cells
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, is_stream
 from karhunen.errors import DataError, ParameterError
@@ -43,8 +43,9 @@ class PCA(Transformer):
     ----------
     n_components : int, float, "mle" or None
         A number of components, a share of the variance to exceed, Minka's choice, or all.
-    scale : bool
+    scale : bool or "pareto"
         Divide each column by its standard deviation (its root mean square if not centred).
+        "pareto" divides by the root of that.
     center : bool
         Subtract each column's mean.
     whiten : bool
@@ -78,6 +79,9 @@ class PCA(Transformer):
         The randomized solver's spare vectors (8 or more), and its least number of iterations.
     copy, power_iteration_normalizer
         Accepted for scikit-learn's sake. The input is never changed.
+    preprocess : list of str or None
+        Steps that each row goes through first, in order, such as cpm,log1p,top:500 or snv.
+        They are saved with the model, whose attributes are those of the columns that they give.
 
     Attributes
     ----------
@@ -149,7 +153,7 @@ class PCA(Transformer):
         self,
         n_components: int | float | str | None = None,
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         center: bool = True,
         whiten: bool = False,
         ddof: float = 1,
@@ -166,6 +170,7 @@ class PCA(Transformer):
         iterated_power: int | str = "auto",
         power_iteration_normalizer: str = "auto",
         copy: bool = True,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -185,6 +190,7 @@ class PCA(Transformer):
         self.iterated_power = iterated_power
         self.power_iteration_normalizer = power_iteration_normalizer
         self.copy = copy
+        self.preprocess = preprocess
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -216,7 +222,10 @@ class PCA(Transformer):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The answer is that of all rows so far, found when next read."""
+        self._check_batchwise()
         is_first = not self.__sklearn_is_fitted__()
+        if not is_first:
+            self._check_same_steps(self._asked_steps())
         rows = X if is_first else self._table(X)
         table, weights = self._training(rows, sample_weight, judged=False)
         columns = column_state(table) if is_first else {}
@@ -241,6 +250,7 @@ class PCA(Transformer):
         self._check_fitted()
         other._check_fitted()
         order = self._order_of(other)
+        self._check_same_steps(other._steps, order is None)
         theirs = other._state() if order is None else streams.reordered(other._state(), order)
         return self._continue_from(streams.merge(self._state(), theirs, self._options.settings))
 
@@ -257,7 +267,7 @@ class PCA(Transformer):
         table, decomposition = study.table, self._decomposition
         attributes = {name: on_host(x) for name, x in vars(self).items() if name in ARRAYS}
         fit = Fit(decomposition, self._options, self._filler, attributes, scores)
-        completed = table if self._filler is None else table.with_values(self.impute(table.source))
+        completed = table if self._filler is None else table.with_values(self._filled(table))
         return describe(fit, study, completed)
 
     def _state(self) -> StreamState:
@@ -285,7 +295,7 @@ class PCA(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the model and return the scores of the same rows."""
-        table = None if is_stream(X) else self._training(X)[0]
+        table = None if is_stream(X) else self._training(X, sample_weight)[0]
         if table is None and iter(X) is X:
             raise DataError(
                 "An iterator can be read only once, and fit_transform needs two passes. "
@@ -300,14 +310,14 @@ class PCA(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
-        if (scores := self._quick_scores(X)) is not None:
+        if not self._steps and (scores := self._quick_scores(X)) is not None:
             return scores
         if is_stream(X):
             parts = [self._scores(table) for table in self._batches(X)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
         fitted, options, source = self._decomposition, self._options, table.source
-        is_unwrapped = source.storage == "memory" and type(X) is not np.ndarray
+        is_unwrapped = source.storage == "memory" and (self._steps or type(X) is not np.ndarray)
         if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
             return scores
         weights, gain = on_host(self.components_).conj().T, self._gain()
@@ -347,18 +357,16 @@ class PCA(Transformer):
             matrix *= self._score_deviations[:, None]
         with table.naming_cells():
             rows = reconstruct(table.source, matrix, self._centre().value, self._result_type(table))
-        return table.in_kind(rows)
+        return self._restored(table.in_kind(rows))
 
     def impute(self, X: Any) -> Any:
         """Return the rows with their NaN cells estimated. A frame comes back as a pandas frame."""
-        table = self._table(X)
-        source, filler = table.source, self._blank_filler()
+        return self._imputed(X, self._filled)
+
+    def _filled(self, table: Table) -> Any:
+        source, fill = table.source, prepared(self._blank_filler().completed, copy_rows)
         with table.naming_cells():
-            fill = prepared(filler.completed, copy_rows)
-            values = source.map_rows(fill, source.n_columns, result_type(source.dtype))
-        return (
-            table.in_kind(values) if table.index is None else with_cells(X, table.columns, values)
-        )
+            return source.map_rows(fill, source.n_columns, result_type(source.dtype))
 
     def get_covariance(self) -> Any:
         """Return the covariance matrix of the probabilistic model, in the data's units."""

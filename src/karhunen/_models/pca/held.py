@@ -11,6 +11,7 @@ from karhunen._models.pca.options import Options
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._tables.study import Study
+from karhunen._tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Held:
     def scores(self, rows: Any) -> Any:
         """`transform`, whatever output scikit-learn has been set to give."""
         return self.pca._scores(rows)
+
+    def completed(self, table: Table) -> Table:
+        return table.with_values(self.pca._filled(table)) if self.met_blanks else table
 
     def describe(self, study: Study) -> Description:
         return self.pca._describe(study)

@@ -51,7 +51,7 @@ def options_of(pca: Any, table: Table) -> Options:
     settings = Settings(
         n_components=checked_components(pca.n_components),
         center=check.flag("center", pca.center),
-        scale=check.flag("scale", pca.scale),
+        scale=check.scale(pca.scale),
         ddof=check.number("ddof", pca.ddof),
         column_weights=_column_weights(pca.column_weights, table),
         solver="lanczos" if solver == "arpack" else solver,

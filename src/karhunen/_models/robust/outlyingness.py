@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
 
@@ -15,11 +16,11 @@ _FARTHEST = 1e50
 """In robust standard deviations. Squares of this, and their ratios, stay in range."""
 
 
-def standardised(values: Array, by_column: bool) -> tuple[Array, Array, Array]:
+def standardised(values: Array, by_column: Scale) -> tuple[Array, Array, Array]:
     """Return the rows in robust units, the columns' medians, and the units. Blanks stay blank.
 
     The unit is the median absolute deviation; where most cells of a column tie, that of the rest.
-    Unless `by_column`, all columns share the largest.
+    Unless `by_column`, all columns share the largest. Pareto scaling takes its root.
     """
     median = np.nanmedian if np.isnan(values).any() else np.median
     centre = median(values, axis=0)
@@ -29,8 +30,7 @@ def standardised(values: Array, by_column: bool) -> tuple[Array, Array, Array]:
         for column in np.flatnonzero(units == 0):
             sizes = np.abs(centred[:, column])
             units[column] = np.median(sizes[sizes > 0]) if (sizes > 0).any() else 0
-    units = units if by_column else np.full(len(units), units.max())
-    units[units == 0] = 1
+    units = divisors(units, by_column) if by_column else np.full(len(units), units.max() or 1)
     with np.errstate(over="ignore"):
         centred /= units
     return np.clip(centred, -_FARTHEST, _FARTHEST, out=centred), centre, units

@@ -1,5 +1,6 @@
 """Principal component pursuit, for grossly corrupted cells."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -42,7 +43,7 @@ class PrincipalComponentPursuit(Transformer):
         λ, the cost of calling a cell corrupted. By default 1 / √(the longer side).
         That is divided by the root of the share of cells that are not blank. More of it leaves
         fewer cells in S, and a higher rank.
-    scale : bool
+    scale : bool or "pareto"
         Work on columns less their medians and divided by their median absolute deviations.
     tol : float
         The relative misfit of L + S at which to stop.
@@ -50,6 +51,8 @@ class PrincipalComponentPursuit(Transformer):
         The most iterations.
     random_state : int, generator or None
         Seeds the partial SVD.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -121,16 +124,18 @@ class PrincipalComponentPursuit(Transformer):
         self,
         *,
         sparsity: float | None = None,
-        scale: bool = False,
+        scale: bool | str = False,
         tol: float = 1e-7,
         max_iter: int = 10_000,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.sparsity = sparsity
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split the table. NaN cells are blanks."""
@@ -143,8 +148,8 @@ class PrincipalComponentPursuit(Transformer):
         stop = tolerance, check.whole("max_iter", self.max_iter)
         values = training_cells(table, options_of(pca, table).settings, True, _COPIES)
         cells, centre, units = values, np.zeros(values.shape[1]), np.ones(values.shape[1])
-        if check.flag("scale", self.scale):
-            cells, centre, units = standardised(values, by_column=True)
+        if scale := check.scale(self.scale):
+            cells, centre, units = standardised(values, scale)
         penalty = float(self.sparsity or (max(cells.shape) * np.mean(~np.isnan(cells))) ** -0.5)
         size = typical_size(cells)
         with blas_for(cells.size):
@@ -181,7 +186,7 @@ class PrincipalComponentPursuit(Transformer):
         """Return the clean rows, in the data's units, that have these scores."""
         scores = self._score_table(X)
         rows = as_table(self._pca.inverse_transform(scores)).dense()
-        return self._as_given(rows * self._units + self._centre, scores)
+        return self._restored(self._as_given(rows * self._units + self._centre, scores))
 
     def _as_given(self, values: Array, table: Table) -> Any:
         dtype = output_type(table, self.low_rank_.dtype)
@@ -244,8 +249,9 @@ def describe(
     )
     if model.scale:
         tables["sparse_scaled"] = sizes
-        scaling = "Each column was centred on its median and scaled by its MAD"
-        notes.append(f"{scaling}, so that its unit does not matter.")
+        by = "the root of " * (is_pareto := model.scale == "pareto")
+        scaling = f"Each column was centred on its median and scaled by {by}its MAD"
+        notes.append(f"{scaling}{'' if is_pareto else ', so that its unit does not matter'}.")
         methods = f"{scaling} (median absolute deviation). {methods}"
     count, seen = int(np.count_nonzero(sparse)), sparse.size
     if study.blank is not None:

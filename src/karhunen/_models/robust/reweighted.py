@@ -30,6 +30,7 @@ from karhunen._models.robust.reweighting import (
 )
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._results.scaling import and_scaled
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._tables.names import plural
@@ -59,7 +60,7 @@ class Reweighted(Transformer):
         )
     }
     n_components: int | float | None
-    scale: bool
+    scale: bool | str
     support_fraction: float
     missing: str | None
     random_state: Any
@@ -99,7 +100,8 @@ class Reweighted(Transformer):
             rows[blank] = 0
             rounding = 10 * epsilon(dtype) * float(np.linalg.norm(1 + np.abs(centre) / units))
             count = min(max(math.ceil(share * len(rows)), len(rows) // 2 + 1), len(rows))
-            search = Search(rows, options.settings, count, rounding)
+            settings = replace(options.settings, scale=options.settings.scale is True)
+            search = Search(rows, settings, count, rounding)
             k = pca.n_components = options.settings.count or _chosen(search)
             search = replace(search, count=min(max(count, k + 2), len(rows)))
             for _ in range(_REFILLS * bool(blank.any())):
@@ -119,7 +121,7 @@ class Reweighted(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""
         self._check_fitted()
-        return self._pca.inverse_transform(X)
+        return self._restored(self._pca.inverse_transform(X))
 
     def check(self, X: Any) -> pd.DataFrame:
         """Return each row's `score_distance`, `orthogonal_distance`, `outlier` and `kind`."""
@@ -210,7 +212,7 @@ def describe(model: Reweighted, study: Study, title: str, methods: str) -> Descr
     if study.extra_rows is not None:
         found.tables["new_row_diagnostics"] = _squared(model.check(study.extra_rows), bounds)
     cutoffs = {"score_cutoff": model.score_cutoff_, "orthogonal_cutoff": model.orthogonal_cutoff_}
-    scaled = " and scaled to unit variance" * Held(pca).options.settings.scale
+    scaled = and_scaled(Held(pca).options.settings.scale)
     methods += (
         f" Columns were centred{scaled} under those weights, and variances were made consistent "
         f"for normal data. Both cut-offs are {1 - TAIL:.1%} points."

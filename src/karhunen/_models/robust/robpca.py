@@ -1,5 +1,6 @@
 """Robust PCA, for outlying rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from karhunen._models.base.declarations import Command
@@ -22,7 +23,7 @@ class RobustPCA(Reweighted):
     n_components : int, float or None
         A number of components, or a share of the variance. By default, as recommended.
         The variance is that of the regular rows, and the recommendation that of parallel analysis.
-    scale : bool
+    scale : bool or "pareto"
         Divide each column by its standard deviation among the regular rows.
     support_fraction : float
         The share of the rows known to be regular, from 0.5 to 1. The rest may lie anywhere.
@@ -30,6 +31,8 @@ class RobustPCA(Reweighted):
         "impute" estimates NaN cells from the robust model.
     random_state : int, generator or None
         Seeds the directions along which outliers are sought.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -68,16 +71,18 @@ class RobustPCA(Reweighted):
         self,
         n_components: int | float | None = None,
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         support_fraction: float = 0.75,
         missing: str | None = None,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.support_fraction = support_fraction
         self.missing = missing
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def _weigh(self, search: Search, k: int) -> tuple[Array, dict[str, Any]]:
         return search.regular_rows(k).astype(float), {}

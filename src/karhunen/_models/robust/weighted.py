@@ -1,5 +1,6 @@
 """PCA that estimates the relevance of each row."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,6 +34,8 @@ class WeightedPCA(Reweighted):
         The root mean square change of the weights at which to stop.
     max_iter : int
         The most rounds of reweighting.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -73,12 +76,13 @@ class WeightedPCA(Reweighted):
         self,
         n_components: int | float | None = None,
         *,
-        scale: bool = False,
+        scale: bool | str = False,
         support_fraction: float = 0.75,
         missing: str | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -87,6 +91,7 @@ class WeightedPCA(Reweighted):
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def _weigh(self, search: Search, k: int) -> tuple[Array, dict[str, Any]]:
         tolerance, limit = check.fraction("tol", self.tol), check.whole("max_iter", self.max_iter)

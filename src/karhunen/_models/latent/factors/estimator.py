@@ -1,5 +1,6 @@
 """Exploratory factor analysis."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -64,6 +65,8 @@ class FactorAnalysis(Transformer):
         The most steps of the extraction.
     random_state : int, generator or None
         Seeds parallel analysis.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -191,6 +194,7 @@ class FactorAnalysis(Transformer):
         n_samples: int | None = None,
         max_iter: int = 2000,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.method = method
@@ -201,6 +205,7 @@ class FactorAnalysis(Transformer):
         self.n_samples = n_samples
         self.max_iter = max_iter
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.declarations import GENERAL, Figure
@@ -14,11 +15,12 @@ from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface
-from karhunen._models.nonlinear.plane import flat_view, scaling_note
+from karhunen._models.nonlinear.plane import flat_view
 from karhunen._models.pca.estimator import PCA
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
+from karhunen._results.scaling import scaled, scaling_note
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
@@ -42,7 +44,7 @@ class Start:
     masses: Array
     mean: Array
     scale: Array
-    is_scaled: bool
+    is_scaled: Scale
     axes: Array
     deviations: Array
 
@@ -73,7 +75,7 @@ def _with_distances(shape: Polyline | Surface) -> Callable[[Array], Array]:
 
 
 def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
-    scale = check.flag("scale", scale)
+    scale = check.scale(scale)
     n, p = table.source.count_rows(), table.source.n_columns
     weights = shared.row_weights(sample_weight, n)
     reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")
@@ -120,7 +122,7 @@ class Projector(Transformer):
     explained_variance_ratio_: float
     mean_squared_distance_: float
     _shape: Polyline | Surface
-    _is_scaled: bool
+    _is_scaled: Scale
     _flat_distance: float
     _variance: float
 
@@ -161,7 +163,8 @@ class Projector(Transformer):
         """Return the points at these coordinates, in the data's units."""
         table = self._score_table(X)
         shape, mean, scale = self._shape, self.mean_, self.scale_
-        return self._mapped(table, lambda places: shape.points_at(places) * scale + mean, len(mean))
+        rows = self._mapped(table, lambda places: shape.points_at(places) * scale + mean, len(mean))
+        return self._restored(rows)
 
     def _placed(self, kind: str, table: Table, index: pd.Index) -> dict[str, pd.DataFrame]:
         project = self._of_scaled(_with_distances(self._shape))
@@ -182,7 +185,7 @@ class Projector(Transformer):
             {"mean_squared_distance": distances, "proportion": shares}, [curved, f"PCA {flat}"]
         )
         grid = self.nodes_.shape[:-1]
-        nodes = self.nodes_.reshape(-1, self.n_features_in_)
+        nodes = self.nodes_.reshape(-1, len(self.mean_))
         numbers = np.indices(grid).reshape(len(grid), -1) + 1
         index = pd.Index([", ".join(map(str, each)) for each in numbers.T], name="node")
         tables["nodes"] = pd.DataFrame(nodes, index, study.table.column_labels)
@@ -202,10 +205,9 @@ class Projector(Transformer):
             )
         if self.n_components_ == 1:
             findings += _stragglers(tables["row_coordinates"]["PC1"][study.masses > 0])
-        steps = "standardised" if self._is_scaled else "centred"
         return Description(
             title=title,
-            methods=f"Columns were {steps}. {methods}",
+            methods=f"Columns were {scaled(self._is_scaled)}. {methods}",
             tables=tables,
             statistics={"explained_variance_ratio": self.explained_variance_ratio_},
             notes=[scaling_note(self._is_scaled)],

@@ -53,12 +53,14 @@ class ElasticMap(Projector):
         Neither modulus depends on the data's unit or on the number of nodes.
     softening : sequence of float
         A stage is run for each of these, with both moduli multiplied by it.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns.
     tol : float
         A stage ends when the energy falls by less than this share.
     max_iter : int
         The most iterations in each stage.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -110,9 +112,10 @@ class ElasticMap(Projector):
         stretching: float = 1e-4,
         bending: float = 2e-5,
         softening: Sequence[float] = (1000, 100, 10, 1),
-        scale: bool = False,
+        scale: bool | str = False,
         tol: float = 1e-4,
         max_iter: int = 300,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_nodes = n_nodes
@@ -122,6 +125,7 @@ class ElasticMap(Projector):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Lay a grid on the leading principal components, and let it settle stage by stage."""

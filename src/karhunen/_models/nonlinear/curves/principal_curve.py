@@ -1,5 +1,6 @@
 """Principal curves (Hastie and Stuetzle 1989)."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
+from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
 from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
@@ -38,12 +40,14 @@ class PrincipalCurve(Projector):
     start : array, frame or None
         Points, in order and in the data's units, that sketch the curve. By default the first
         principal component, or for a loop an ellipse in the plane of the first two.
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns.
     tol : float
         Stop when the mean squared distance changes by less than this share of itself.
     max_iter : int
         The most iterations.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -80,9 +84,10 @@ class PrincipalCurve(Projector):
         closed: bool = False,
         degrees_of_freedom: float | None = None,
         start: Any = None,
-        scale: bool = False,
+        scale: bool | str = False,
         tol: float = 1e-4,
         max_iter: int = 200,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.closed = closed
         self.degrees_of_freedom = degrees_of_freedom
@@ -90,6 +95,7 @@ class PrincipalCurve(Projector):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Smooth the columns against arc length and project the rows, in turn."""
@@ -131,7 +137,12 @@ class PrincipalCurve(Projector):
             if closed:
                 return np.asarray(np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi) % 1)
             return np.asarray((scores[:, 0] - scores.min()) / np.ptp(scores))
-        points = shared.finite_rows(as_table(self.start, start.table.columns))
+        if isinstance(table := start.table, Preprocessed):
+            given = as_table(self.start, table.raw.columns)
+            is_whole = given.source.n_columns == table.raw.source.n_columns
+            points = shared.finite_rows(repeated(given, table.steps) if is_whole else given)
+        else:
+            points = shared.finite_rows(as_table(self.start, table.columns))
         if points.shape[1] != len(start.mean) or len(np.unique(points, axis=0)) < 2 + closed:
             raise ParameterError(
                 f"start has the shape {points.shape}. Give {2 + closed} or more different points, "

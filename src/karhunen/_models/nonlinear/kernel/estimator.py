@@ -1,11 +1,13 @@
 """Kernel principal component analysis."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.declarations import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag
@@ -16,10 +18,11 @@ from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
-from karhunen._models.nonlinear.plane import flat_view, scaling_note
+from karhunen._models.nonlinear.plane import flat_view
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._results.scaling import scaled, scaling_note
 from karhunen._results.supplementary import correlations_with
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.device import on_host
@@ -50,12 +53,14 @@ class KernelPCA(Transformer):
         distance ("laplacian"), or the rows' mean squared length ("poly", "sigmoid").
     degree, coef0 : int, float
         As in (gamma x·y + coef0) ** degree and tanh(gamma x·y + coef0).
-    scale : bool
+    scale : bool or "pareto"
         Standardise the columns first.
     n_landmarks : int or None
         Approximate from so many random rows (Nyström), in time linear in the number of rows.
     random_state : int, generator or None
         Seeds the choice of landmarks, and of the 1,000 rows that set the default gamma.
+    preprocess : list of str or None
+        As in `PCA`.
 
     Attributes
     ----------
@@ -115,7 +120,7 @@ class KernelPCA(Transformer):
     _axes: KernelAxes
     _origin: Array
     _scale: Array
-    _is_scaled: bool
+    _is_scaled: Scale
 
     def __init__(
         self,
@@ -125,9 +130,10 @@ class KernelPCA(Transformer):
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
-        scale: bool = False,
+        scale: bool | str = False,
         n_landmarks: int | None = None,
         random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -137,6 +143,7 @@ class KernelPCA(Transformer):
         self.scale = scale
         self.n_landmarks = n_landmarks
         self.random_state = random_state
+        self.preprocess = preprocess
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -146,7 +153,7 @@ class KernelPCA(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. With landmarks, the rows need not fit in memory."""
         table, sample_weight = self._training(X, sample_weight, judged=self.kernel != "precomputed")
-        scale = check.flag("scale", self.scale)
+        scale = check.scale(self.scale)
         n, p = table.source.count_rows(), table.source.n_columns
         kernel, seed = self._kernel(), check.seed(self.random_state)
         wanted = wanted_components(self.n_components)
@@ -158,19 +165,19 @@ class KernelPCA(Transformer):
         if kernel.name != "precomputed":
             mean, divisors = shared.mean_and_scale(table, weights, scale)
             origin = mean if scale or kernel.ignores_origin else origin
-        scaled = partial(_scaled, origin, divisors)
+        standard = partial(_scaled, origin, divisors)
         if kernels.takes_gamma(kernel.name) and kernel.gamma is None:
             sample, repeats = shared.random_rows(table, weights, kernels.BANDWIDTH_ROWS, rng)
-            gamma = kernels.default_gamma(kernel.name, scaled(sample), repeats)
+            gamma = kernels.default_gamma(kernel.name, standard(sample), repeats)
             kernel = kernels.Kernel(kernel.name, gamma, kernel.degree, kernel.coef0)
         if m is None:
             rows = shared.finite_rows(table)
-            rows = rows if kernel.name == "precomputed" else scaled(rows)
+            rows = rows if kernel.name == "precomputed" else standard(rows)
             axes = exact_axes(kernel, rows, weights, wanted, dtype, seed)
         else:
-            landmarks = scaled(shared.random_rows(table, weights, m, rng)[0])
+            landmarks = standard(shared.random_rows(table, weights, m, rng)[0])
             source = table.weighted(sample_weight).source
-            axes = landmark_axes(kernel, landmarks, source, scaled, wanted)
+            axes = landmark_axes(kernel, landmarks, source, standard, wanted)
             if isinstance(wanted, float) and axes.coverage <= wanted:
                 warn(
                     f"The landmarks span only {axes.coverage:.1%} of the variance, not the "
@@ -205,6 +212,8 @@ class KernelPCA(Transformer):
         if self.kernel == "precomputed":
             if self.scale or m is not None:
                 raise ParameterError("A precomputed kernel takes neither scale nor n_landmarks.")
+            if self._asked_steps():
+                raise ParameterError("A precomputed kernel has no rows to preprocess.")
             if n != p:
                 raise DataError(
                     f"A precomputed kernel must be square, and this is {n:,} x {p:,}. Give the "
@@ -227,7 +236,7 @@ class KernelPCA(Transformer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the components and return the scores of the same rows."""
-        table = self._training(X, judged=self.kernel != "precomputed")[0]
+        table = self._training(X, sample_weight, judged=self.kernel != "precomputed")[0]
         self._fit_for(X, y, sample_weight, table)
         return self._own_scores(table)
 
@@ -244,9 +253,9 @@ class KernelPCA(Transformer):
         return self._mapped(table, self._axes.scorer(), self.n_components_)
 
     def _mapped(self, table: Table, function: Any, width: int) -> Any:
-        scaled, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
+        standard, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
         dtype = self._result_type(table)
-        return shared.mapped_rows(table, lambda rows: function(scaled(rows)), width, dtype, cost)
+        return shared.mapped_rows(table, lambda rows: function(standard(rows)), width, dtype, cost)
 
     def _result_type(self, table: Table) -> DType:
         return output_type(table, self.eigenvalues_.dtype)
@@ -263,7 +272,7 @@ class KernelPCA(Transformer):
                 "kernel's name or function."
             )
         scores = shared.finite_rows(table)
-        shape = len(scores), self.n_features_in_ + 1
+        shape = len(scores), len(self._origin) + 1
         reserve(16 * shape[0] * shape[1], "The pre-images", "Pass fewer rows at a time.")
         find = partial(preimage.preimages, axes)
         found = shared.in_tiles(find, scores, np.empty(shape), len(axes.reference))
@@ -274,7 +283,7 @@ class KernelPCA(Transformer):
                 "components, or a smaller gamma."
             )
         rows = found[:, :-1] * self._scale + self._origin
-        return table.in_kind(rows.astype(self._result_type(table), copy=False))
+        return self._restored(table.in_kind(rows.astype(self._result_type(table), copy=False)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = prepare(data, roles, Needs(takes_matrix=self.kernel == "precomputed"))
@@ -326,9 +335,10 @@ def describe(model: "KernelPCA", study: Study) -> Description:
         tables |= cloud("supplementary_row", extra.index, placed, distances(extra), None)
     formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
     formula = formula.format_map(vars(kernel))
+    columns = f" on {scaled(model._is_scaled)} columns" if model._is_scaled else ""
     found = Description(
         title="Kernel principal component analysis",
-        methods=f"It used {formula}{' on standardised columns' * model._is_scaled}, centred in "
+        methods=f"It used {formula}{columns}, centred in "
         "feature space (Schölkopf, Smola and Müller 1998). Variances divide by n - 1.",
         tables=tables,
         statistics={} if kernel.gamma is None else {"gamma": kernel.gamma},

@@ -1,0 +1,74 @@
+"""A user's table made ready for a model: roles given, blanks estimated and steps taken."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models.base.estimator import Estimator
+from karhunen._models.pca.estimator import PCA
+from karhunen._tables.joining import paired_roles
+from karhunen._tables.kinds import constant_columns
+from karhunen._tables.names import listing, plural
+from karhunen._tables.preprocessing.recipe import learnt, narrowed, reads_rows, repeated
+from karhunen._tables.preprocessing.steps import Steps
+from karhunen._tables.study import Roles, Study
+from karhunen.errors import DataError
+
+
+def ready_study(data: Any, model: Estimator, roles: Roles) -> tuple[Study, PCA | None]:
+    """Return the study, and what estimated its blanks if the model itself will not."""
+    steps = model._asked_steps()
+    roles, notes = paired_roles(data, replace(roles, keeps_constants=reads_rows(steps)))
+    study, imputer = model._study(data, roles).noted(*notes), None
+    if model._needs.cells == "measurements" and (not takes_blanks(model) or reads_rows(steps)):
+        study, imputer = with_blanks_estimated(study, steps)
+    return _preprocessed(study, steps, model) if steps else study, imputer
+
+
+def takes_blanks(model: Estimator) -> bool:
+    """Let the model deal with blanks, if it can."""
+    parameters = model.get_params()
+    if parameters.get("missing", "") is None:
+        model.set_params(missing="impute")
+    return "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
+
+
+def with_blanks_estimated(study: Study, steps: Steps = ()) -> tuple[Study, PCA | None]:
+    count = 0 if study.blank is None else int(study.blank.sum())
+    count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
+    if not count:
+        return study, None
+    tables, within = [study.table, study.extra_rows], None
+    if any(step.rule.needs_positive for step in steps):  # So must the estimates be.
+        least = min(np.nanmin(each.dense()) for each in tables if each)
+        within = ["log"] if least > 0 else ["sqrt"] if least == 0 else None
+    pca = PCA(scale=True, missing="impute", preprocess=within)
+    pca.fit(study.table, sample_weight=study.weights)
+    table, extra = (
+        each and each.with_values(np.where(np.isnan(x := each.dense()), pca.impute(x), x))
+        for each in tables
+    )
+    cells = plural(count, "missing cell was", "missing cells were")
+    filled = replace(study, table=table or study.table, extra_rows=extra, blank=None)
+    return filled.noted(f"{cells} estimated beforehand, by regularised iterative PCA."), pca
+
+
+def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
+    table, blank = learnt(study.table, steps, study.weights), None
+    study = study.noted(
+        f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
+        f"{'that step' if len(steps) == 1 else 'those steps'}."
+    )
+    if table.source.storage == "memory" and not model._needs.watches_constants:
+        values = table.dense()
+        if (constant := constant_columns(values, [values.dtype] * values.shape[1])).all():
+            raise DataError("After preprocessing, no column varies from row to row.")
+        if constant.any():
+            study = study.noted(f"Set aside as constant: {listing(table.column_labels[constant])}.")
+            table = narrowed(table, np.flatnonzero(~constant))
+    if study.blank is not None and not (blank := np.isnan(table.dense())).any():
+        blank = None
+    extra = study.extra_rows and repeated(study.extra_rows, table.steps)
+    return replace(study, table=table, extra_rows=extra, blank=blank)

@@ -1,0 +1,115 @@
+"""Steps that a table's numbers seem to call for. They are suggested, and never taken."""
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import listing
+
+_SAMPLE = 2000
+_FEWEST_ROWS = 5
+_FEWEST_SKEWED_ROWS = 20
+_FEWEST_SPECIES = 8
+_FEWEST_GENES = 200
+_FEWEST_POINTS = 30
+_LONGEST_SCALE = 10
+"""Whole numbers up to this are more often ratings than counts."""
+
+
+def advice(values: Array, names: pd.Index) -> str | None:
+    """Return a sentence if the cells look like counts, compositions, spectra or skewed amounts."""
+    if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS or values.shape[1] < 2:
+        return None
+    most = min(_SAMPLE, max(_SAMPLE**2 // values.shape[1], _FEWEST_SKEWED_ROWS))
+    rows = values[:: -(-len(values) // most)].astype(float)
+    if np.isinf(rows).any() or np.isnan(rows).all(axis=0).any():
+        return None
+    with np.errstate(all="ignore"):
+        rows = rows if 1e-50 < (size := np.nanmax(np.abs(rows))) < 1e50 else rows / size
+        return _spectra(rows) or _composition(rows) or _counts(rows) or _skew(rows, names)
+
+
+def _flags(steps: str, scale: bool = False) -> str:
+    return f"--preprocess {steps}{'' if scale else ' --no-scale'}"
+
+
+def _spectra(rows: Array) -> str | None:
+    if rows.shape[1] < _FEWEST_POINTS or not is_smooth(rows):
+        return None
+    return (
+        "The rows look like spectra or other curves. If their baseline or height is a nuisance, "
+        f"as from scatter, try {_flags('snv')}, or the steps msc and derivative:11."
+    )
+
+
+def is_smooth(rows: Array) -> bool:
+    """Whether a typical row's neighbouring cells differ far less than its cells do at large."""
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if not len(rows):
+        return False
+    steps, spreads = np.mean(np.diff(rows) ** 2, axis=1), rows.var(axis=1)
+    return bool(np.median(steps - 0.1 * spreads) < 0)
+
+
+def _composition(rows: Array) -> str | None:
+    sums, p = rows[~np.isnan(rows).any(axis=1)].sum(axis=1), rows.shape[1]
+    is_ranks = np.nanmax(rows) <= p and _is_whole(rows)
+    if p < 3 or len(sums) < _FEWEST_ROWS or np.nanmin(rows) < 0 or is_ranks:
+        return None
+    low, middle, high = np.quantile(sums, [0.05, 0.5, 0.95])
+    # Analyses in per cent seldom add up exactly, yet far more closely than free columns would.
+    is_near_whole = any(0.95 * whole < low and high < 1.03 * whole for whole in (1, 100))
+    is_bound = high - low < 0.5 * np.sqrt(np.nanvar(rows, axis=0).sum()) * 3.3
+    if not (is_bound and (high - low < 1e-3 * middle or is_near_whole)):
+        return None
+    return (
+        f"Every row sums to about {middle:,.4g}, as the parts of a composition do, which forces "
+        f"negative correlations. Try {_flags('hellinger' if (rows == 0).any() else 'clr')}."
+    ).replace("1e+06", "a million")
+
+
+def _is_whole(rows: Array) -> bool:
+    return not np.any(rows % 1 > 0)
+
+
+def _counts(rows: Array) -> str | None:
+    p, tops = rows.shape[1], np.nanmax(rows, axis=0)
+    if p < _FEWEST_SPECIES or np.nanmin(rows) < 0 or not _is_whole(rows):
+        return None
+    is_lopsided = np.nanmean(rows) > 1.5 * np.nanmedian(rows)
+    if p >= _FEWEST_GENES and is_lopsided and tops.max() > _LONGEST_SCALE:
+        return (
+            "The cells look like counts, as from sequencing, where the depth of each sample and "
+            f"the commonest columns shape the axes. Try {_flags('cpm,log1p,top:500')}."
+        )
+    zeros = np.mean(rows == 0, axis=0)
+    # Ratings all end at the same point, and most codes at 1.
+    is_open_ended = len(np.unique(tops)) > 4 and np.median(tops) > 2
+    if np.median(zeros) < 0.25 or not is_open_ended:
+        return None
+    return (
+        "The cells look like counts with many zeros, as of species, where shared absences make "
+        f"rows seem alike. Try {_flags('hellinger')}."
+    )
+
+
+def _skew(rows: Array, names: pd.Index) -> str | None:
+    """A long tail must show in the quantiles too, or it may be one wild cell."""
+    if len(rows) < _FEWEST_SKEWED_ROWS:
+        return None
+    quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
+    least, low, middle, high, top = quantile(rows, [0, 0.1, 0.5, 0.9, 1], axis=0)
+    centred = rows - np.nanmean(rows, axis=0)
+    moment = np.nanmean(centred**3, axis=0) / np.nanmean(centred**2, axis=0) ** 1.5
+    lean = (high + low - 2 * middle) / (high - low)
+    is_amount = (least >= 0) & (middle > least) & (top > 4 * middle)
+    is_amount &= (top > _LONGEST_SCALE) | np.any(rows % 1 > 0, axis=0)
+    skewed = is_amount & (moment > 1.2) & (lean > 0.25)
+    if skewed.sum() < max(rows.shape[1] / 3, 2):
+        return None
+    step = "log" if least.min() > 0 else "log1p" if least.min() == 0 else None
+    remedy = f"Try {_flags(step, scale=True)}." if step else "Take their logarithms first."
+    return (
+        f"Columns {listing(names[skewed])} are skewed, so their few largest values shape the "
+        f"axes. {remedy}"
+    )

@@ -1,0 +1,215 @@
+"""Steps learnt from a table and applied to any other, block by block and in every storage."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.summaries.survey import survey
+from karhunen._sources.arrays import Array, DType, Matrix, result_type
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.mapped import mapped
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import row_view, with_entries
+from karhunen._tables.names import plural
+from karhunen._tables.preprocessing.arithmetic import Refusal
+from karhunen._tables.preprocessing.steps import Step, Steps
+from karhunen._tables.table import Table, as_table, named_cell
+from karhunen._text import quoted
+from karhunen.errors import DataError, ParameterError
+
+_TILE_CELLS = 2**17
+Names = Sequence[Hashable] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessed(Table):
+    """Rows that have been through their steps, and so must not go through them again."""
+
+    raw: Table
+    steps: Steps
+
+
+def learns(steps: Steps) -> bool:
+    return any(step.rule.learns for step in steps)
+
+
+def asked_for(steps: Steps) -> Steps:
+    """Return the steps without any that `narrowed` has added."""
+    return tuple(step for step in steps if step.name != "top" or step.number)
+
+
+def reads_rows(steps: Steps) -> bool:
+    return any(step.rule.reads_row for step in steps)
+
+
+def names_after(steps: Steps, names: Names) -> Names:
+    """Return the names of the columns that are left. Those without names keep their positions."""
+    for step in steps:
+        if step.rule.learns == "columns" and step.learnt is not None:
+            kept = step.learnt.tolist()
+            names = kept if names is None else [names[position] for position in kept]
+    return names
+
+
+def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
+    """Return the rows after the steps, each of which learns from what the earlier ones give."""
+    found, done, changed = list(steps), 0, table
+    for place, step in enumerate(steps):
+        if step.rule.learns:
+            changed, done = _changed(changed, tuple(found[:place]), done), place
+            found[place] = _learn(step, changed, weights)
+    return _marked(_changed(changed, tuple(found), done), table, tuple(found))
+
+
+def for_fold(table: Table, weights: Array) -> Table:
+    """Return all the rows, after steps that have learnt from only those with weight."""
+    if not (isinstance(table, Preprocessed) and learns(asked := asked_for(table.steps))):
+        return table
+    return learnt(table.raw, asked, weights)
+
+
+def repeated(table: Table, steps: Steps) -> Preprocessed:
+    """Return other rows after steps that have been learnt."""
+    return _marked(_changed(table, steps), table, steps)
+
+
+def narrowed(table: Preprocessed, positions: Array) -> Preprocessed:
+    """Return only some columns, of these rows and of any that the steps meet later."""
+    steps = (*table.steps, Step("top", None, positions))
+    return _marked(_changed(table, steps, len(table.steps)), table.raw, steps)
+
+
+def unmarked(table: Table) -> Table:
+    return Table(table.source, table.columns, table.index, table.like)
+
+
+def _marked(table: Table, raw: Table, steps: Steps) -> Preprocessed:
+    return Preprocessed(table.source, table.columns, table.index, table.like, raw=raw, steps=steps)
+
+
+def _learn(step: Step, table: Table, weights: Any) -> Step:
+    mean, spread = _mean_and_spread(table, weights)
+    if step.rule.learns == "mean":
+        return replace(step, learnt=mean)
+    # Spreads that differ only by rounding tie, so that every storage keeps the same columns.
+    fractions, exponents = np.frexp(spread)
+    order = np.argsort(-np.ldexp(fractions.round(11), exponents), kind="stable")
+    return replace(step, learnt=np.sort(order[: int(step.number or 0)]))
+
+
+def _mean_and_spread(table: Table, weights: Any) -> tuple[Array, Array]:
+    """Those of the cells that are not blank."""
+    source = table.weighted(weights).source
+    try:
+        moments = survey(source, np.dtype(float), center=True, diagonal=True)
+        return moments.centre.value, moments.true_norms
+    except CellError as error:
+        if not np.isnan(error.value):
+            raise table.named(error) from None
+    cells = np.ma.masked_invalid(table.dense().astype(float, copy=False))
+    repeats = source.collect().weights
+    repeats = np.ones(len(cells)) if repeats is None else repeats
+    mean: Any = np.ma.average(cells, 0, repeats)
+    squares = repeats @ ((cells - mean) ** 2).filled(0)
+    return mean.filled(0), np.sqrt(squares / np.maximum(repeats @ ~cells.mask - 1, 1e-300))
+
+
+def _changed(table: Table, steps: Steps, done: int = 0) -> Table:
+    """Return the rows after the steps, of which they have been through the first `done`."""
+    if done == len(steps):
+        return table
+    source, width = table.source, table.source.n_columns
+    if source.dtype.kind == "c":
+        raise DataError("Complex data not supported by preprocess. Leave it as None.")
+    for step in steps[done:]:
+        if step.rule.number == "window" and (step.number or 0) > width:
+            raise ParameterError(
+                f"The window of {quoted(str(step))} is wider than the data's "
+                f"{plural(width, 'column')}. Give a narrower one."
+            )
+        width = width if step.learnt is None else len(step.learnt)
+    namer = partial(named_cell, index=table.index, locate=source.locate)
+    change = _Change(steps, done, table.columns, namer, width, result_type(source.dtype))
+    columns = names_after(steps[done:], table.columns)
+    return Table(change.of(source), columns, table.index, table.like)
+
+
+@dataclass(frozen=True)
+class _Change:
+    """It holds no rows, as it may travel to a cluster's workers."""
+
+    steps: Steps
+    done: int
+    columns: Names
+    namer: Callable[..., CellError]
+    width: int
+    dtype: DType
+
+    def of(self, source: Source) -> Source:
+        if not isinstance(source, DenseSource) or self._stays_sparse(source.block):
+            return mapped(source, self, self.width, self.dtype)
+        values = source.map_rows(self._fill, self.width, self.dtype)
+        return DenseSource(replace(source.block, values=values))
+
+    def _stays_sparse(self, block: Block) -> bool:
+        steps = self.steps[self.done :]
+        return sparse.issparse(block.values) and all(step.rule.keeps_zeros for step in steps)
+
+    def __call__(self, block: Block) -> Block:
+        if self._stays_sparse(block):
+            rows = self._through(with_entries(block.values, block.values.data.astype(float)), block)
+            return replace(
+                block, values=with_entries(rows, rows.data.astype(self.dtype, copy=False))
+            )
+        out = np.empty((block.values.shape[0], self.width), self.dtype)
+        self._fill(block, out)
+        return replace(block, values=out)
+
+    def _fill(self, block: Block, out: Any) -> None:
+        values = block.values
+        for rows in runs(values.shape[0], max(_TILE_CELLS // values.shape[1], 1)):
+            part = row_view(values, rows) if sparse.issparse(values) else values[rows, :]
+            tile = replace(block, values=part, start=block.start + rows.start)
+            changed = self._through(tile.dense().astype(float, order="C"), tile)
+            out[rows, :] = block.device.put(changed, self.dtype)
+
+    def _through(self, rows: Matrix, block: Block) -> Matrix:
+        for place in range(self.done, len(self.steps)):
+            try:
+                rows = self.steps[place](rows)
+            except Refusal as refusal:
+                raise self._error(refusal, place, block) from None
+        return rows
+
+    def _error(self, refusal: Refusal, place: int, block: Block) -> DataError:
+        cell = CellError(block.place, block.start + refusal.row, refusal.column)
+        where = self.namer(cell, names_after(self.steps[self.done : place], self.columns)).where
+        step, earlier = quoted(str(self.steps[place])), self.steps[:place]
+        after = f"after {quoted(str(earlier[-1]))}, " if earlier else ""
+        return DataError(f"{where}: {after}{step} cannot take {refusal.what}. {refusal.remedy}")
+
+
+def lasting_step(steps: Steps) -> Step | None:
+    """Return the first step that cannot be undone."""
+    return next((step for step in steps if step.rule.undo is None), None)
+
+
+def undone(rows: Any, steps: Steps) -> Any:
+    """Return an array of any kind in the units that it had before steps that can be undone."""
+    table = as_table(rows)
+    source = table.source
+    return table.in_kind(source.map_rows(partial(_undo, steps), source.n_columns, source.dtype))
+
+
+def _undo(steps: Steps, block: Block, out: Any) -> None:
+    values = block.dense()
+    for step in steps[::-1]:
+        assert step.rule.undo is not None
+        values = step.rule.undo(values)
+    out[:, :] = block.device.put(values, values.dtype)

@@ -1,0 +1,141 @@
+"""The steps that there are, and how a user names them."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from karhunen._sources.arrays import Array, Matrix
+from karhunen._stored import stored
+from karhunen._tables.preprocessing import arithmetic
+from karhunen._text import listed, quoted
+from karhunen.errors import ParameterError
+
+
+@dataclass(frozen=True)
+class Rule:
+    change: Callable[..., Matrix]
+    """Given the rows, and then what the step has learnt or else its number, if it has either."""
+    words: str
+    """For the Methods paragraph."""
+    number: Literal["window", "count", "pseudocount"] | None = None
+    reads_row: bool = True
+    """Whether a cell's new value depends on the other cells of its row."""
+    keeps_zeros: bool = False
+    needs_positive: bool = False
+    learns: Literal["mean", "columns"] | None = None
+    undo: Callable[[Array], Array] | None = None
+
+
+def _of_cells(change: Any, words: str, undo: Any, keeps_zeros: bool = True) -> Rule:
+    return Rule(change, words, None, False, keeps_zeros, needs_positive=True, undo=undo)
+
+
+def _of_shares(change: Any, words: str) -> Rule:
+    return Rule(change, words, keeps_zeros=True, needs_positive=True)
+
+
+def _filter(derivative: int, what: str) -> Rule:
+    words = f"Savitzky-Golay {what}, of order 2 over {{:.0f}} points"
+    return Rule(partial(arithmetic.filtered, derivative), words, "window")
+
+
+def _square(roots: Array) -> Array:
+    return np.asarray(np.maximum(roots, 0) ** 2)
+
+
+RULES = {
+    "log": _of_cells(arithmetic.log, "natural logarithms", np.exp, keeps_zeros=False),
+    "log1p": _of_cells(arithmetic.log1p, "natural logarithms of one plus each value", np.expm1),
+    "sqrt": _of_cells(arithmetic.sqrt, "square roots", _square),
+    "total": _of_shares(arithmetic.total, "each row divided by its total"),
+    "cpm": _of_shares(partial(arithmetic.total, amount=1e6), "counts per million"),
+    "hellinger": _of_shares(arithmetic.hellinger, "square roots of each row's shares"),
+    "clr": Rule(arithmetic.clr, "centred log-ratios", "pseudocount", needs_positive=True),
+    "snv": Rule(arithmetic.snv, "standard normal variates"),
+    "msc": Rule(arithmetic.msc, "multiplicative scatter correction", learns="mean"),
+    "smooth": _filter(0, "smoothing"),
+    "derivative": _filter(1, "first derivatives"),
+    "derivative2": _filter(2, "second derivatives"),
+    "top": Rule(
+        arithmetic.chosen,
+        "the {:,.0f} columns of largest variance",
+        "count",
+        reads_row=False,
+        keeps_zeros=True,
+        learns="columns",
+    ),
+}
+_NUMBERS: dict[str, tuple[Callable[[float], bool], str]] = {
+    "window": (lambda x: x >= 3 and x % 2 == 1, "an odd window of 3 or more, as in {}:11"),
+    "count": (lambda x: x >= 1 and x % 1 == 0, "a number of columns, as in {}:500"),
+    "pseudocount": (lambda x: 0 < x < math.inf, "no number or a positive one, as in {}:0.5"),
+}
+
+
+@stored("Step")
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    number: float | None = None
+    learnt: Array | None = None
+    """The mean row, or the positions of the columns that are kept."""
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.name]
+
+    @property
+    def words(self) -> str:
+        if self.rule.number == "pseudocount" and self.number:
+            return f"{self.rule.words} after adding {self.number:g}"
+        return self.rule.words.format(self.number)
+
+    def __str__(self) -> str:
+        return self.name if self.number is None else f"{self.name}:{self.number:.12g}"
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        if self.rule.reads_row:
+            arithmetic.check_complete(rows)
+        given = self.number if self.learnt is None else self.learnt
+        return self.rule.change(rows) if given is None else self.rule.change(rows, given)
+
+
+Steps = tuple[Step, ...]
+
+
+def parsed(given: Any) -> Steps:
+    """Return the steps of a list of names, or of one text with commas."""
+    if given is None:
+        return ()
+    texts = [given] if isinstance(given, str) else given
+    is_ordered = isinstance(texts, Iterable) and not isinstance(texts, set | frozenset)
+    if not (
+        is_ordered and all(isinstance(text, str) for text in texts) and iter(texts) is not texts
+    ):
+        raise ParameterError(
+            f'preprocess={given!r} is not valid. Give a list of steps, such as ["cpm", "log1p"].'
+        )
+    return tuple(_step(part) for text in texts for part in text.split(",") if part.strip())
+
+
+def _step(text: str) -> Step:
+    name, colon, digits = (part.strip() for part in text.lower().partition(":"))
+    if name not in RULES:
+        marks = {"window": ":W", "count": ":N"}
+        known = [each + marks.get(rule.number or "", "") for each, rule in RULES.items()]
+        raise ParameterError(
+            f"There is no preprocessing step {quoted(text.strip())}. The steps are "
+            f"{listed(known, len(known))}."
+        )
+    kind = RULES[name].number
+    if not colon and kind in (None, "pseudocount"):
+        return Step(name)
+    is_valid, wanted = _NUMBERS[kind] if kind else (lambda _: False, "no number, as in {}")
+    number = float(digits) if digits.replace(".", "", 1).isdecimal() else math.nan
+    if not is_valid(number):
+        raise ParameterError(f"The step {quoted(text.strip())} takes {wanted.format(name)}.")
+    return Step(name, number)
