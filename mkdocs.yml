@@ -30,6 +30,8 @@ nav:
   - Using it:
       - methods.md
       - analysis.md
+      - roles.md
+      - preprocessing.md
       - monitoring.md
       - conventions.md
       - large-data.md

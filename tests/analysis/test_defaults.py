@@ -64,7 +64,7 @@ def test_each_kind_of_column_gets_its_role(table, convert):
 
 def test_a_counter_and_a_dominant_column_are_pointed_out(table):
     assert "counter" not in notes(kh.analyze(table))
-    assert '"run" looks like a row counter' in notes(kh.analyze(table.assign(run=range(7, 57))))
+    assert '"step" looks like a row counter' in notes(kh.analyze(table.assign(step=range(7, 57))))
     assert '"Assault" dominates' in notes(kh.analyze(table, kh.PCA(2)))
     assert "dominates" not in notes(kh.analyze(dataset("iris"), kh.PCA(2)))
 

@@ -141,6 +141,7 @@ def test_batches_take_steps_that_learn_nothing():
 
 
 TAKERS = [n for n in ESTIMATORS if "preprocess" in inspect.signature(getattr(kh, n)).parameters]
+TAKERS = [name for name in TAKERS if name not in ("MFA", "STATIS")]
 SETTINGS = {
     "ElasticMap": {"n_components": 1, "n_nodes": 5},
     "PrincipalComponentPursuit": {},
@@ -182,6 +183,19 @@ def test_rows_come_back_in_the_datas_units(name):
     model, logs = clone(plain).set_params(preprocess=["log"]).fit(X), np.log(X)
     scores = plain.fit(logs).transform(logs)[:5]
     assert_allclose(model.inverse_transform(scores), np.exp(plain.inverse_transform(scores)), 1e-6)
+
+
+@pytest.mark.parametrize("method", [kh.MFA, kh.STATIS])
+def test_each_group_goes_through_the_steps_alone(method, tmp_path):
+    X = amounts().to_numpy()
+    changed = np.c_[FORMULAS["clr"](X[:, :4]), FORMULAS["clr"](X[:, 4:])]
+    expected = method(2, groups=[4, 5]).fit_transform(changed)
+    model = method(2, groups=[4, 5], preprocess="clr")
+    assert_allclose(model.fit(X).transform(X), expected, atol=1e-9)
+    result = kh.analyze(amounts(), model)
+    assert "centred log-ratios" in result.methods
+    saved = kh.load(kh.save(result, tmp_path / "model.npz"))
+    assert_allclose(saved.transform(amounts()), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("model", [kh.PCA(2, missing="impute"), kh.ProbabilisticPCA(2)])

@@ -107,9 +107,9 @@ def test_bad_columns(column, words):
         kh.FAMD(missing="impute").fit(WINE.assign(x=column))
 
 
-def test_a_row_counter_is_pointed_out():
+def test_a_row_counter_is_set_aside():
     notes = kh.analyze(WINE.assign(no=range(21)), kh.FAMD(2)).notes
-    assert any('"no" looks like a row counter' in note for note in notes)
+    assert any('Set aside as identifiers: "no"' in note for note in notes)
 
 
 def test_codes_are_categories_when_named(tmp_path, capsys):

@@ -144,8 +144,7 @@ def test_every_way_of_saving_gives_the_clean_table(read, tmp_path, way):
         (CLEAN.replace("\na", "\nno,g,n,mm\na"), "units.*--drop-rows 2", {"drop_rows": 2}, NUMBERS),
         (CLEAN.replace("\na", "\n,-,-,-\na"), "units.*--drop-rows 2", {"drop_rows": 2}, NUMBERS),
         ("A,B,C,D\n" + CLEAN, "--header 2", {"header": 2}, NUMBERS),
-        (CLEAN + "Total,,14552,\n", "row 6.*--drop-rows 6", {"drop_rows": [6]}, NUMBERS),
-        (CLEAN + ",8.25,14552,4.25\n", "row 6.*sums", {"drop_rows": 6}, NUMBERS),
+        (CLEAN + "Total,,15000,\n", "row 6.*--drop-rows 6", {"drop_rows": [6]}, NUMBERS),
         (CLEAN + "Mean,2.06,3638,1.06\n", "row 6.*means", {"drop_rows": 6}, NUMBERS),
         (CLEAN.replace("\nd,", "\nTotal,"), "--keep-rows 5", {"keep_rows": 5}, NUMBERS),
         (
@@ -433,7 +432,7 @@ def test_a_bad_cell_in_the_middle_of_a_long_file_is_named(read, tmp_path, small_
 
 def test_every_option_is_a_keyword():
     options = {field.name: field.default for field in fields(ReadOptions)}
-    for function, lacks in ((read_table, set()), (scan, {"sheet", "date_format"})):
+    for function, lacks in ((read_table, set()), (scan, {"sheet", "date_format", "levels"})):
         _, *keywords = inspect.signature(function).parameters.values()
         assert {k.name: k.default for k in keywords} == {
             k: options[k] for k in options.keys() - lacks

@@ -165,8 +165,8 @@ def test_tables_with_a_column_of_labels_are_matched_by_it():
     assert_allclose(analysed(kh.RDA, Y, X, labels="id").model.eigenvalues_, expected)
     for first, second in ((X, Y), (X.set_index("id"), Y), (X, Y.set_index("id"))):
         assert_allclose(analysed(kh.RDA, second, first).model.eigenvalues_, expected)
-    with pytest.raises(DataError, match='Both tables have a column "plot"'):
-        analysed(kh.RDA, *(each.rename(columns={"id": "plot"}) for each in (Y, X)))
+    with pytest.raises(DataError, match='Both tables have a column "rank"'):
+        analysed(kh.RDA, *(each.rename(columns={"id": "rank"}) for each in (Y, X)))
     with pytest.raises(DataError, match='second table lacks "21"'):
         analysed(kh.RDA, Y[1:], X, labels="id")
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
+from karhunen._analysis.pipelines import earlier_steps
 from karhunen._analysis.readying import ready_study
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
@@ -17,14 +18,15 @@ from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._results.axes import axis_description
 from karhunen._results.description import Description
-from karhunen._results.findings import findings
-from karhunen._results.result import Named, Result
+from karhunen._results.findings import findings, shapes_an_axis
+from karhunen._results.result import Named, Result, last_step
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.names import as_names, listing, percent, plural
 from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
+from karhunen._tables.preprocessing.steps import in_words
 from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
@@ -45,29 +47,38 @@ def analyze(
     supplementary_rows: Names = None,
     weights: Any = None,
     bootstrap: int = 0,
+    samples: Any = None,
+    n_samples: int | None = None,
 ) -> Result:
     """Fit a model to a table, and return the labelled tables that interpret it.
 
-    Text of distinct values becomes the row labels, and other text supplementary groups. Dates and
-    constant columns are set aside, and blanks are estimated. `notes` states each choice.
+    Text of distinct values becomes the row labels; other text, and codes for classes, become
+    supplementary groups. Dates, totals and constant columns are set aside, and blanks are
+    estimated. `notes` states each choice.
 
     Parameters
     ----------
     table : frame, array or any other data that the model takes
-    model : estimator
+    model : estimator, or a scikit-learn pipeline that ends in one
         It is cloned. By default a standardised PCA of the recommended number of components.
     y : column name, names or table
         The response or second table, for a method that has one.
     labels : column name
         The column that names the rows.
     columns, exclude : column names
-        The only columns to analyse, or columns to leave out.
+        The only columns to analyse, or columns to leave out. Here and in `supplementary`,
+        "Q1:Q25" is a range and "Q*" a pattern.
     supplementary, supplementary_rows : names
         Columns and rows to place on the axes without letting them shape the axes.
     weights : column name or array
         Repeats of each row.
     bootstrap : int
         How many resamples to draw for 95% intervals of a PCA's eigenvalues and loadings.
+    samples : frame
+        It describes the rows, and is matched to them by label; its columns are supplementary. If
+        it names the table's columns, the table is transposed.
+    n_samples : int
+        The table is a matrix of correlations or covariances that came from so many rows.
 
     Examples
     --------
@@ -85,6 +96,8 @@ def analyze(
         supplementary_rows=tuple(as_names(supplementary_rows)),
         weights=weights,
         y=y,
+        samples=samples,
+        n_samples=n_samples,
     )
     return analyze_with(
         table, PCA(scale=True) if model is None else model, roles, model is None, bootstrap
@@ -95,14 +108,18 @@ def analyze_with(
     table: Any, model: Any, roles: Roles, recommend: bool = False, bootstrap: int = 0
 ) -> Result:
     """With `recommend`, a PCA's number of components is chosen for it."""
-    if not isinstance(model, Estimator):
+    if not isinstance(last_step(model), Estimator):
         raise ParameterError(
-            f"model must be one of karhunen's estimators, such as kh.PCA(), not {model!r}."
+            "model must be one of karhunen's estimators, such as kh.PCA(), or a pipeline that ends "
+            f"in one, not {model!r}."
         )
+    whole = clone(model)
+    model = last_step(whole)
     if bootstrap:
         check_resamplable(model)
-    model = clone(model)
-    study, imputer = ready_study(table, model, roles)
+        if roles.n_samples is not None:
+            raise ParameterError("The bootstrap resamples rows, and a matrix has none.")
+    study, imputer = ready_study(table, whole, roles)
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
@@ -113,7 +130,7 @@ def analyze_with(
             model._blank_estimator = imputer
         found = model._describe(study)
     found.notes += dict.fromkeys(warnings)
-    _add_steps(found, model, study)
+    _add_steps(found, model, study, earlier_steps(whole))
     if choice is not None:
         _add_choice(
             found, choice, model.n_components if recommend else None, study.blank is not None
@@ -121,7 +138,15 @@ def analyze_with(
     if bootstrap:
         _add_intervals(found, model, study, bootstrap)
     _add_supplementary(found, study)
-    return _result(model, study, found)
+    if described := {
+        x: study.descriptions[x] for x in _columns_used(study) if x in study.descriptions
+    }:
+        found.tables["variable_labels"] = pd.DataFrame({"label": described})
+    return _result(whole, study, found)
+
+
+def _columns_used(study: Study) -> list[Hashable]:
+    return [*study.table.column_labels, *study.extra_numbers, *study.groups]
 
 
 def _choice_for(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
@@ -149,15 +174,19 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
             )
 
 
-def _add_steps(found: Description, model: Estimator, study: Study) -> None:
+def _add_steps(found: Description, model: Estimator, study: Study, earlier: list[Any]) -> None:
     """Name the steps that were taken, or else any that the numbers call for."""
     if steps := asked_for(model._steps):
-        words = "; then ".join(f"{step.words} ({step})" for step in steps)
         found.methods = (
             f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
-            f"{words}. {found.methods}"
+            f"{in_words(steps)}. {found.methods}"
         )
-    elif hasattr(model, "preprocess") and study.data is None and (rows := _some_rows(study)).size:
+    if earlier:
+        steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
+        found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
+    is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
+    is_plain &= study.data is None
+    if is_plain and (rows := _some_rows(study)).size:
         found.notes += filter(None, [advice(rows, study.table.column_labels)])
 
 
@@ -204,9 +233,10 @@ def _add_supplementary(found: Description, study: Study) -> None:
         found.methods += f" The model was fitted without {rows}."
 
 
-def _result(model: Estimator, study: Study, found: Description) -> Result:
+def _result(model: Any, study: Study, found: Description) -> Result:
     names = tuple(study.table.column_labels)
-    size = f"{plural(study.n_rows, 'row')} and {plural(len(names), 'column')}"
+    n_rows = study.n_samples or study.n_rows
+    size = f"{plural(n_rows, 'row')} and {plural(len(names), 'column')}"
     summary = f"{size} were analysed."
     if found.held is not None:
         summary += f" {found.held}"
@@ -216,14 +246,15 @@ def _result(model: Estimator, study: Study, found: Description) -> Result:
     ):
         kept = plural(len(shares), "component holds", "components hold")
         summary += f" {kept} {percent(shares.sum())} of the {found.measure}."
+    weighty = [doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, found.tables)]
     return Result(
         model=model,
         tables=Named(found.tables),
         statistics=Named(found.statistics),
-        notes=(*study.notes, *found.notes),
-        findings=(summary, *found.findings, *findings(found.tables)),
+        notes=(*study.notes, *(doubt.text for doubt in study.doubts), *found.notes),
+        findings=(summary, *weighty, *found.findings, *findings(found.tables)),
         title=found.title,
         methods=f"{found.title} was run on {size}. {found.methods}",
-        n_rows=study.n_rows,
+        n_rows=n_rows,
         active_columns=names,
     )

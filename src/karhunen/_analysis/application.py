@@ -1,20 +1,28 @@
 """A saved model applied to new rows, as they come in a file."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
 from karhunen._models.base.estimator import Estimator
+from karhunen._tables.categories import level_text
+from karhunen._tables.levels import scored
 from karhunen._tables.names import listing, plural
+from karhunen._tables.transposing import transposed
 
 
 def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     """Return the model's table for the rows, and the notes. An empty row stays empty."""
     names = list(model._columns or ())
+    if isinstance(data, pd.DataFrame) and _lists_down(data, names):
+        table, notes = applied(model, transposed(data.reset_index(drop=data.index.name in data)))
+        return table, ["The table was transposed, as its rows are the model's columns.", *notes]
     if isinstance(data, pd.DataFrame) and set(map(str, names)) <= set(data.columns):
         data = data.rename(columns={str(name): name for name in names})  # A file's are all text.
     if not (isinstance(data, pd.DataFrame) and names and set(names) <= set(data.columns)):
         return model._apply(_by_position(model, data)), []
+    data = scored(data, model._levels or {})
     blank = data[names].isna()
     is_empty = blank.all(axis=1) & ~blank.all(axis=None)
     rows, imputer = data[~is_empty], model._blank_estimator
@@ -29,6 +37,12 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     for name in [name for name in table if str(name).endswith("_alarm")]:
         notes.append(f"{name}: {int(table[name].sum()):,} of {plural(len(table), 'row')}.")
     return table, notes
+
+
+def _lists_down(frame: pd.DataFrame, names: list[Hashable]) -> bool:
+    """Whether a file has the model's columns down its rows, as a table of genes does."""
+    is_named = bool(names) and isinstance(names[0], str) and names[0] not in frame.columns
+    return is_named and set(names) <= set(map(level_text, frame.index))
 
 
 def _by_position(model: Estimator, data: Any) -> Any:

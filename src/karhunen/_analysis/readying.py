@@ -6,25 +6,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._analysis.pipelines import by_columns, earlier_steps, through
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.pca.estimator import PCA
+from karhunen._results.result import last_step
 from karhunen._tables.joining import paired_roles
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.recipe import learnt, narrowed, reads_rows, repeated
 from karhunen._tables.preprocessing.steps import Steps
+from karhunen._tables.samples import with_samples
+from karhunen._tables.selection import spelled_out
 from karhunen._tables.study import Roles, Study
-from karhunen.errors import DataError
+from karhunen.errors import DataError, ParameterError
 
 
-def ready_study(data: Any, model: Estimator, roles: Roles) -> tuple[Study, PCA | None]:
-    """Return the study, and what estimated its blanks if the model itself will not."""
+def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]:
+    """Return the study, and what estimated its blanks if the model itself will not.
+
+    Any steps of a pipeline are fitted on the way.
+    """
+    model, earlier = last_step(whole), earlier_steps(whole)
     steps = model._asked_steps()
-    roles, notes = paired_roles(data, replace(roles, keeps_constants=reads_rows(steps)))
+    if earlier and (model._needs.takes_text or roles.n_samples is not None):
+        raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
+    if roles.n_samples is not None:
+        return model._matrix_study(data, roles), None
+    if roles.samples is not None:
+        data, roles = with_samples(data, roles)
+    if isinstance(data, pd.DataFrame):
+        roles = spelled_out(roles, data, model._needs.takes_text or "groups" in model.get_params())
+        if earlier and hasattr(earlier[0], "transformers"):
+            data, roles = by_columns(earlier.pop(0), data, roles)
+    roles, notes = paired_roles(
+        data, replace(roles, keeps_constants=bool(earlier) or reads_rows(steps))
+    )
     study, imputer = model._study(data, roles).noted(*notes), None
+    if earlier:
+        study = _through_pipeline(earlier, study)
     if model._needs.cells == "measurements" and (not takes_blanks(model) or reads_rows(steps)):
         study, imputer = with_blanks_estimated(study, steps)
     return _preprocessed(study, steps, model) if steps else study, imputer
+
+
+def _through_pipeline(steps: list[Any], study: Study) -> Study:
+    """A step may estimate blanks, pass them on or refuse them, and only trying tells which."""
+    if study.data is not None:
+        raise ParameterError("This method takes no table from a pipeline. Pass it alone.")
+    is_named = all(isinstance(name, str) for name in study.table.columns or [0])
+    try:
+        return through(steps, study, is_named)
+    except ValueError:
+        if study.blank is None:
+            raise
+    return through(steps, with_blanks_estimated(study)[0], is_named)
 
 
 def takes_blanks(model: Estimator) -> bool:

@@ -112,7 +112,7 @@ class RoleFlags:
     Parameters
     ----------
     columns
-        The only columns to analyse. Repeat the flag, or separate names with commas.
+        The only columns to analyse. Separate names with commas; Q1:Q25 is a range, Q* a pattern.
     exclude
         Columns to leave out.
     supplementary
@@ -121,6 +121,8 @@ class RoleFlags:
         Rows, by label, to place in the same way.
     weights
         The column that counts repeats of each row.
+    samples
+        A sheet that describes the rows, matched by their labels. Its columns are supplementary.
     """
 
     columns: tuple[str, ...] = ()
@@ -128,6 +130,7 @@ class RoleFlags:
     supplementary: tuple[str, ...] = ()
     supplementary_rows: tuple[str, ...] = ()
     weights: str | None = None
+    samples: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """From files and flags to the tables and roles that `analyze` takes."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,13 +10,16 @@ from karhunen._cli.flags import LayoutFlags, RoleFlags
 from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
 from karhunen._files.reading.options import ReadOptions
-from karhunen._tables.columns import assign_columns
-from karhunen._tables.joining import label_column, shared_column
+from karhunen._tables.attached import with_notes
+from karhunen._tables.columns import label_column
+from karhunen._tables.joining import differently_headed, shared_column
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import listing, positions, quoted
+from karhunen._tables.names import positions
 from karhunen._tables.preparation import labelled_by
-from karhunen._tables.study import Needs, Roles
-from karhunen.errors import DataError, ParameterError
+from karhunen._tables.selection import selected, split_names
+from karhunen._tables.study import Roles
+from karhunen._tables.transposing import transposed
+from karhunen.errors import ParameterError
 
 
 def read(
@@ -24,53 +28,23 @@ def read(
     """Return a file's table. Rows without labels are numbered from 1."""
     frame = read_with(file, reading, None if layout.transpose else written)
     if layout.transpose:
-        frame = _transposed(frame)
+        turned = transposed(frame)
+        frame = with_notes(turned.reset_index(), turned)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _transposed(frame: pd.DataFrame) -> pd.DataFrame:
-    """The first column of text names the variables, and the header labels the observations."""
-    words = [name for name, column in frame.items() if kind_of(column) != "number"]
-    notes = list(frame.attrs.get("notes", ()))
-    first = frame.columns[0]
-    # Spectra are often stored with their wavelengths, in order, down the first column.
-    is_axis = frame[first].is_monotonic_increasing or frame[first].is_monotonic_decreasing
-    heading = (
-        words[0]
-        if words
-        else first
-        if is_axis and frame[first].is_unique and len(frame) > 9
-        else None
+def read_samples(file: str | None, reading: ReadOptions) -> tuple[Any, ReadOptions]:
+    """Return any sample sheet, and the table's options without those about the sheet's columns."""
+    if file is None:
+        return None, reading
+    own = ReadOptions(na=tuple(x for x in reading.na if "=" not in x))
+    sheet = read(file, LayoutFlags(), own)
+    text, numeric = (
+        tuple(x for x in each if x in sheet) for each in (reading.text, reading.numeric)
     )
-    if heading is None:
-        names = [f"row {number}" for number in range(1, len(frame) + 1)]
-    else:
-        if frame[heading].isna().any():
-            raise DataError(
-                f"Column {quoted(heading)} has to name every variable, and has a blank."
-            )
-        names = [f"{name:g}" if isinstance(name, float) else str(name) for name in frame[heading]]
-        notes.append(f"Transposed, with column {quoted(heading)} naming the variables.")
-    if words[1:]:
-        notes.append(
-            f"Set aside before transposing, as they are not numbers: {listing(words[1:])}."
-        )
-    result = frame.drop(columns=words or ([] if heading is None else [heading])).T.set_axis(
-        names, axis=1
-    )
-    result = result.rename_axis(
-        "observation" if "observation" not in names else "observation_"
-    ).reset_index()
-    result.attrs["notes"] = notes
-    return result
-
-
-def split_names(given: Iterable[str], known: Iterable[Any]) -> tuple[Hashable, ...]:
-    """Split lists at their commas, unless the whole is itself a name."""
-    given = list(given)
-    whole = {str(name) for name in known} if any("," in text for text in given) else set()
-    parts = ([text] if text in whole else map(str.strip, text.split(",")) for text in given)
-    return tuple(name for names in parts for name in names if name)
+    if text or numeric:
+        sheet = read(file, LayoutFlags(), replace(own, text=text, numeric=numeric))
+    return sheet, reading.without([*text, *numeric])
 
 
 def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
@@ -92,7 +66,7 @@ def labelled(frame: pd.DataFrame, *choices: Hashable | None) -> pd.DataFrame:
     if choices and choices[0] is not None:
         positions([choices[0]], frame.columns, "column")
     column = next((name for name in choices if name in frame.columns), None)
-    column = assign_columns(frame, Roles(), Needs()).labels if column is None else column
+    column = label_column(frame, column)
     if column is None:
         column = next((name for name in frame if kind_of(frame[name]) == "date"), None)
     return labelled_by(frame, column)
@@ -115,6 +89,8 @@ def picked(second: Any, names: tuple[str, ...], data: Any, labels: Hashable | No
     """Return some columns of a second file. Its labels stay, or rows would pair in their order."""
     if not isinstance(second, pd.DataFrame):
         raise ParameterError("--y-columns picks from a second file. Give that file with --y.")
-    places = positions(split_names(names, second.columns), second.columns, "column")
+    chosen = selected(split_names(names, second.columns), list(second.columns))
     key = label_column(second, shared_column([data, second]) if labels is None else labels)
-    return second[list(dict.fromkeys([*(x for x in second if x == key), *second.columns[places]]))]
+    if match := differently_headed(data, second, Roles(labels=labels)):
+        key = match[1].column
+    return second[list(dict.fromkeys([*(x for x in second if x == key), *chosen]))]

@@ -1,14 +1,17 @@
 """A table from a file, as people save them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.inference.frames import Written
+from karhunen._files.reading.inference.recoding import recoded
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.printed_matrix import printed_matrix
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
@@ -17,6 +20,7 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
+from karhunen._tables.attached import LABELS, attach, attached
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
@@ -47,12 +51,13 @@ def read_table(
     keep_rows: int | Sequence[int] = (),
     pad_rows: bool = False,
     rename_duplicates: bool = False,
-    na: str | float | Sequence[str | float] = (),
+    na: str | float | Sequence[str | float] | Mapping[str, Any] = (),
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     date_format: str | None = None,
+    levels: str | Sequence[str] | Sequence[Sequence[str]] = (),
 ) -> pd.DataFrame:
-    """Read delimited text, a workbook, Parquet or .npy into a data frame.
+    """Read delimited text, a workbook, Parquet, .npy or an SPSS, Stata or SAS file into a frame.
 
     Whatever is left out is inferred, and each inference is a sentence in `frame.attrs["notes"]`.
     Where a file is ambiguous, the error names the command-line flag that settles it: for
@@ -63,7 +68,8 @@ def read_table(
     path
         A file, "-" for standard input, or a folder, pattern or list of files to stack.
     format
-        csv, tsv, txt, xlsx, xls, ods, parquet or npy. By default the content decides.
+        csv, tsv, txt, xlsx, xls, ods, parquet, npy, sav, dta, sas7bdat or xpt. By default the
+        content decides.
     sheet
         The name of a workbook's sheet, or its position from 1.
     encoding, sep, decimal, thousands, date_format
@@ -77,9 +83,12 @@ def read_table(
     rename_duplicates
         Number columns that share a name.
     na
-        Further spellings of a missing cell.
+        Further spellings of a missing cell. A mapping limits them to columns: `{"Q1:Q25": 99}`.
     text, numeric
         Columns to read as text, or as numbers.
+    levels
+        Answers in words from lowest to highest, or several such lists. The columns that hold them
+        become ordered categoricals, which are scored from 1.
 
     Examples
     --------
@@ -112,8 +121,19 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
         problem = "has a header and no rows of data" if len(frames[0].columns) else "is empty"
         raise FileError(f"{sources[0].name} {problem}. Check that it was saved or exported whole.")
     frame = _stacked(filled)
+    attach(frame, LABELS, attached(filled[0][1], LABELS))
+    frame = recoded(frame, sources[0].name, options)
     for name in sources[0].partition:
         if name not in options.numeric:
             frame[name] = frame[name].astype("category")
     frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources, options)))
     return frame
+
+
+def read_matrix(path: Paths, options: ReadOptions) -> pd.DataFrame:
+    """Read correlations or covariances, which in text or a workbook may be a triangle."""
+    source, *others = inputs_at(find_paths(path), path, options)
+    kind = format_of(source, options)
+    if others or not (kind.has_sheets or "csv" in kind.names):
+        return read_with(path, options)
+    return printed_matrix(source, options, kind.has_sheets)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.inference.numbers import blank_codes
+from karhunen._files.reading.inference.recoding import own_options
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.shards import (
@@ -57,7 +58,7 @@ def scan(
     keep_rows: int | Sequence[int] = (),
     pad_rows: bool = False,
     rename_duplicates: bool = False,
-    na: str | float | Sequence[str | float] = (),
+    na: str | float | Sequence[str | float] | Mapping[str, Any] = (),
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
 ) -> FileSource:
@@ -138,8 +139,14 @@ def _blocks(
     if shard.columns != first.columns:
         positions = {name: j for j, name in enumerate(shard.columns or ())}
         order = [positions[name] for name in first.columns or ()]
+    names = first.columns or [f"V{j + 1}" for j in range(first.n_columns * bool(options.own_na))]
+    own = own_options([*names, *first.labels], options)
+    coded = [(j, own[name]) for j, name in enumerate(names if own else ()) if name in own]
     for values in shard.read_rows(rows) if rows and shard.read_rows else shard.read():
         values = blank_codes(values if order is None else values[:, order], options)
+        values = values.astype(np.result_type(values, dtype)) if coded else values
+        for j, codes in coded:
+            values[:, j] = blank_codes(values[:, j], codes)
         is_long = values.dtype.itemsize >= 8  # Long integers are shifted before they are rounded.
         kept = values if is_long and dtype == np.float64 else values.astype(dtype, copy=False)
         yield Block(kept, start=start, place=shard.name)
@@ -178,6 +185,8 @@ def _labels(shards: list[Shard]) -> Iterator[pa.Table]:
 
 def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     """Do what `scan` does, with the options in one object."""
+    if options.levels:
+        raise ParameterError("In blocks, words cannot be scored. Leave out --levels, or use `pca`.")
     paths = find_paths(path)
     if any(str(each) == "-" or each.is_fifo() for each in paths):
         raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")

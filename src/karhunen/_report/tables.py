@@ -20,7 +20,7 @@ from karhunen._results.captions import (
     in_words,
     topic_of,
 )
-from karhunen._results.result import Result
+from karhunen._results.result import Result, last_step
 from karhunen._sources.arrays import Array
 
 _MAIN_ROWS = (40, 20)
@@ -69,7 +69,7 @@ class Excerpt:
 
 def excerpts(result: Result, budget: int) -> list[Excerpt]:
     """Return the tables that have something to say, main ones first, in so many bytes."""
-    captions = captions_of(result.model, result.tables)
+    captions = captions_of(last_step(result.model), result.tables)
     share, found = budget // (len(captions) + 1), []
     for name, caption in captions.items():
         table = result.tables[name]

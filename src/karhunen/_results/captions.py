@@ -54,6 +54,9 @@ CAPTIONS = {
         is_main=True,
         repeats="eigenvalues",
     ),
+    "variable_labels": Caption(
+        "What the columns are", "As the file describes them.", keep="first", is_main=True
+    ),
     "links": Caption(
         "Ties of the variables to the axes",
         "The share of each axis's variance that a variable explains: r², or η² for categories.",

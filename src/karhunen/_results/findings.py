@@ -1,6 +1,6 @@
 """The shared tables, put into plain sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
@@ -10,6 +10,8 @@ from karhunen._tables.names import listing, plural, quoted
 _AXES = 5
 _NAMED = 4
 _ROWS = 5
+_STRONG = 0.8
+"""Of an equal share in an axis."""
 
 
 def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -33,21 +35,29 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     return sentences
 
 
+def shapes_an_axis(columns: Collection[Hashable], tables: Mapping[str, pd.DataFrame]) -> bool:
+    """Whether any of these columns has about an equal share in some axis. None means all."""
+    if not columns or "column_coordinates" not in tables:
+        return True
+    strengths = _strengths(tables)
+    return bool((strengths.reindex(list(columns)) >= _STRONG * strengths.mean()).any(axis=None))
+
+
+def _strengths(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    if "column_contributions" in tables:
+        return tables["column_contributions"]
+    return tables["column_coordinates"].abs() ** 2
+
+
 def _axes(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    coordinates = tables["column_coordinates"]
-    strengths = (
-        tables["column_contributions"]
-        if "column_contributions" in tables
-        else coordinates.abs() ** 2
-    )
+    coordinates, strengths = tables["column_coordinates"], _strengths(tables)
     shares = tables["components"]["proportion"]
     sentences = []
     for axis in coordinates.columns[:_AXES]:
         strength = strengths[axis]
         if not strength.max() > 0:
             continue
-        # Those that contribute about an equal share or more.
-        strong = strength[strength >= 0.8 * strength.mean()].sort_values(ascending=False).index
+        strong = strength[strength >= _STRONG * strength.mean()].sort_values(ascending=False).index
         is_high = coordinates[axis][strong].to_numpy().real > 0
         high, low = listing(strong[is_high], _NAMED), listing(strong[~is_high], _NAMED)
         verb = f"contrasts {high} (high) with {low} (low)"

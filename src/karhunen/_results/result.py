@@ -13,6 +13,11 @@ T = TypeVar("T")
 _SHOWN = 10
 
 
+def last_step(model: Any) -> Any:
+    """Return the estimator that ends a scikit-learn pipeline, or else the model itself."""
+    return last_step(model.steps[-1][1]) if getattr(model, "steps", None) else model
+
+
 class Named(Mapping[str, T]):
     """A read-only mapping. Tables are handed out as copies."""
 
@@ -70,7 +75,7 @@ class Result:
     Attributes
     ----------
     model
-        A fitted clone of the estimator.
+        A fitted clone of the estimator, or of the pipeline.
     tables : mapping
         Every table by name, as pandas frames.
     statistics : mapping

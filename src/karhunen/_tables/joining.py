@@ -9,11 +9,12 @@ import pandas as pd
 
 from karhunen._sources.device import on_host
 from karhunen._tables.categories import level_text
-from karhunen._tables.columns import assign_columns
+from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.keys import Key, best_match, keys_of
 from karhunen._tables.kinds import looks_like_counter
 from karhunen._tables.names import listing, quoted
-from karhunen._tables.study import Needs, Roles
+from karhunen._tables.study import Roles
 from karhunen.errors import DataError
 
 
@@ -72,11 +73,6 @@ def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:
 PAIRED_IN_ORDER = "Not every table has row labels, so the rows were paired in their order."
 _FEWEST_ALIKE = 5
 """So many ranks seldom fall in the same order by chance."""
-
-
-def label_column(frame: pd.DataFrame, given: Hashable | None) -> Hashable | None:
-    """Return the column that names a frame's rows: the given one, or text of distinct values."""
-    return given if given in frame.columns else assign_columns(frame, Roles(), Needs()).labels
 
 
 def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
@@ -141,15 +137,38 @@ def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[
     return aligned(second, index, "the second table").set_axis(first.index), [note]
 
 
+def differently_headed(
+    first: pd.DataFrame, second: pd.DataFrame, roles: Roles
+) -> tuple[Key, Key] | None:
+    """Return keys that hold the same labels under different headings."""
+    named = (*roles.columns, *roles.exclude, *roles.supplementary)
+    first = first.drop(columns=list(named), errors="ignore")
+    own, theirs = label_column(first, roles.labels), label_column(second, None)
+    keys = [Key.of(own, first[own])] if roles.labels in first else keys_of(first, [own, theirs])
+    match = best_match(keys, keys_of(second, [theirs, own]))
+    if match is None or match[0].column == match[1].column:
+        return None
+    return match if all(key.labels.is_unique for key in match) else None
+
+
 def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
     """Return the roles, with a frame given as `y` in the order of the rows, and the notes."""
-    first, second, notes = as_pandas(data), as_pandas(roles.y), list[str]()
-    if first is None or second is None:
+    notes: list[str] = []
+    if (second := as_pandas(roles.y)) is None or (first := as_pandas(data)) is None:
         return roles, notes
+    read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
     key = shared_key([first, second]) if roles.labels is None else None
+    match = differently_headed(first, second, roles) if key is None else None
+    key = match[0].column if match and roles.labels is None else key
     if key in first and key not in (*roles.columns, *roles.exclude, *roles.supplementary):
         roles = replace(roles, labels=key)
         notes.append(f"Column {quoted(key)} gives the row labels.")
-    read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
-    second, matched = _lined_up(first, second, roles)
+    if match:
+        own, theirs = match
+        second = aligned(theirs.labelling(second), own.labels, "the second table").set_axis(
+            first.index
+        )
+        matched = [f"The rows of the second table were matched by its {theirs.place}."]
+    else:
+        second, matched = _lined_up(first, second, roles)
     return replace(roles, y=second), [*notes, *matched, *(f"Second table: {x}" for x in read)]

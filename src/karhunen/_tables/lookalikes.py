@@ -31,8 +31,8 @@ def matrix_doubt(values: Array) -> str | None:
     elif diagonal.min() > 0 and np.all(np.abs(corner) <= 1.001 * np.outer(*[diagonal**0.5] * 2)):
         kind = "correlation" if np.allclose(diagonal, 1) else "covariance"
         remedy = (
-            "Pass the rows that it came from. With only the matrix, use "
-            "kh.FactorAnalysis(n_samples=N) or `karhunen factor-analysis --n-samples N`."
+            "Pass the rows that it came from. With only the matrix, use fit_matrix(matrix, N) of "
+            "PCA or FactorAnalysis, or --matrix N."
         )
     else:
         return None

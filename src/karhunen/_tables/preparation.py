@@ -10,14 +10,20 @@ import pandas as pd
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
+from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached
 from karhunen._tables.columns import Columns, assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
-from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of, looks_like_counter
+from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of
+from karhunen._tables.levels import scored
 from karhunen._tables.lookalikes import matrix_doubt
+from karhunen._tables.missing_codes import code_doubts
 from karhunen._tables.names import listing, plural, positions, quoted
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.selection import spelled_out
+from karhunen._tables.study import Doubt, Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
+from karhunen._tables.totals import COLUMNS_SUMMED, labelled_totals, total_rows
+from karhunen._tables.transposing import orientation_doubt
 from karhunen.errors import DataError, ParameterError
 
 _FEWEST_SAME = 5
@@ -38,12 +44,13 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         if table.source.storage not in ("memory", "device"):
             return _as_stored(table, roles)
         frame = pd.DataFrame(_exact(table), copy=False)
-    study = _from_frame(frame, roles, needs)
+    study = _from_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
     if roles.new_rows is None:
         return study
     if roles.supplementary_rows:
         raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
-    extra = as_table(labelled_by(roles.new_rows, study.label_column), study.table.columns)
+    new_rows = scored(labelled_by(roles.new_rows, study.label_column), study.table.levels or {})
+    extra = as_table(new_rows, study.table.columns)
     return replace(study, extra_rows=extra)
 
 
@@ -95,8 +102,9 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     notes = [*original.attrs.get("notes", ()), *columns.notes]
     if not columns.active:
         kind = "column of categories" if needs.takes_text else "numeric column"
-        raise DataError(f"The table has no {kind} to analyse, only {listing(original.columns)}.")
-    frame = _labelled(original, columns)
+        only = f"The table has no {kind} to analyse, only {listing(original.columns)}."
+        raise DataError(" ".join([only, *(doubt.text for doubt in columns.doubts)]))
+    frame = scored(_labelled(original, columns), columns.levels)
     y = weights = None
     if columns.response:
         y = frame[columns.response if len(columns.response) > 1 else columns.response[0]]
@@ -122,7 +130,13 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     takes_rows = needs.cells == "measurements" and not needs.takes_matrix
     if takes_rows and (doubt := matrix_doubt(values)):
         notes.append(doubt)
-    kept_rows, kept_columns = _usable(cells, values, ~is_extra, roles, needs, notes)
+    rows, is_summed = (
+        ~is_extra,
+        (takes_rows or needs.cells == "counts") and not original.attrs.get(KEEPS_ROWS),
+    )
+    if is_summed and isinstance(cells.columns[0], str):  # The rows of an array are all meant.
+        rows &= ~_totals(values, labels, rows, notes)
+    kept_rows, kept_columns = _usable(cells, values, rows, roles, needs, notes)
     is_extra[is_extra] = ~np.isnan(values[is_extra][:, kept_columns]).all(axis=1)
     names = list(cells.columns[kept_columns])
 
@@ -135,12 +149,13 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
             return labels_only(labels[rows], names)
         return replace(as_table(kept(rows)), columns=names, index=labels[rows])
 
-    active = table_of(kept_rows)
+    active = replace(table_of(kept_rows), levels=columns.levels or None)
     blank = np.isnan(kept(kept_rows) if needs.takes_text else active.dense())
-    if not needs.takes_text:
-        notes += _counter_notes(active)
+    doubts = columns.doubts
+    if takes_rows or needs.cells == "counts":
+        doubts += _doubts(active)
     elif needs.cells == "mixed" and (numbers := cells.select_dtypes("number")).shape[1]:
-        notes += _counter_notes(as_table(numbers))
+        doubts += _doubts(as_table(numbers))
     return Study(
         table=active,
         n_rows=int(kept_rows.sum()),
@@ -157,6 +172,8 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         else None,
         label_column=columns.labels,
         notes=tuple(notes),
+        doubts=tuple(doubts),
+        descriptions=attached(original, LABELS),
     )
 
 
@@ -231,18 +248,21 @@ def _bookkeeping(names: pd.Index, counts: Array, roles: Roles, notes: list[str])
     return np.asarray(aside)
 
 
-def _counter_notes(table: Table) -> list[str]:
+def _doubts(table: Table) -> list[Doubt]:
     values = table.dense()
-    is_whole = np.all(values[:5] == np.round(values[:5]), axis=0) & (values[0] != values[1])
-    names = table.column_labels
-    counters = [
-        names[j] for j in np.flatnonzero(is_whole) if looks_like_counter(names[j], values[:, j])
-    ]
-    return [
-        f"Column {quoted(name)} looks like a row counter or an identifier, but was analysed. "
-        "If it is not a measurement, exclude it or make it the labels."
-        for name in counters[:5]
-    ]
+    turned = orientation_doubt(values, table.row_labels(len(values)))
+    return [*code_doubts(values, table.column_labels), *([Doubt(turned)] if turned else [])]
+
+
+def _totals(values: Array, labels: pd.Index, rows: Array, notes: list[str]) -> Array:
+    """Return which of these rows sum the others."""
+    places = np.flatnonzero(rows)
+    is_total = np.zeros(len(rows), bool)
+    cells = values[:, :COLUMNS_SUMMED] if rows.all() else values[rows, :COLUMNS_SUMMED]
+    is_total[places[total_rows(list(cells.T), labelled_totals(labels[rows]))]] = True
+    if is_total.any():
+        notes.append(f"Rows set aside as totals of the others: {listing(labels[is_total])}.")
+    return is_total
 
 
 def _weights(given: pd.Series, notes: list[str]) -> Array:

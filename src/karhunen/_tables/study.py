@@ -1,6 +1,6 @@
 """A user's table, sorted into what is analysed and what only helps to read the result."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -43,6 +43,12 @@ class Roles:
     y: Any = None
     new_rows: Any = None
     """A second frame of supplementary rows."""
+    samples: Any = None
+    """A frame that describes the rows, until it has been joined to them."""
+    passive: tuple[Hashable, ...] = ()
+    """Its columns, which shape the axes only if they are named for that."""
+    n_samples: int | None = None
+    """The number of rows behind the table, if that is a matrix of correlations or covariances."""
     keeps_constants: bool = False
     """Whether a constant column stays for now, as a part of each row's total or curve."""
 
@@ -50,6 +56,15 @@ class Roles:
     def names_any(self) -> bool:
         named = self.columns + self.exclude + self.supplementary + self.supplementary_rows
         return bool(named) or self.labels is not None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that was analysed, and perhaps should not have been."""
+
+    text: str
+    columns: tuple[Hashable, ...] = ()
+    """Those that it concerns; none if it concerns the whole table."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,11 @@ class Study:
     notes: tuple[str, ...] = ()
     extra_y: pd.DataFrame | pd.Series | None = None
     """The supplementary rows of `y`."""
+    n_samples: int | None = None
+    """The number of rows behind a matrix, where `table` only stands in for them."""
+    doubts: tuple[Doubt, ...] = ()
+    descriptions: Mapping[Hashable, str] = field(default_factory=dict)
+    """What the file says of its columns."""
 
     @classmethod
     def of_data(cls, data: Any, index: Sequence[Any], columns: Sequence[Any], roles: Roles) -> Self:

@@ -1,7 +1,7 @@
 """Whatever a user passes as data, as a source of rows with its labels."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,6 +34,8 @@ class Table:
     """The labels of the rows, as a pandas index."""
     like: Any = None
     """An empty array of the kind that results should be, if that is not NumPy's."""
+    levels: Mapping[Hashable, list[str]] | None = None
+    """For each column that held answers in words, their order."""
 
     def weighted(self, weights: Any) -> "Table":
         return self if weights is None else replace(self, source=self.source.weighted(weights))

@@ -13,7 +13,7 @@ from karhunen._catalogue import FIGURES, located
 from karhunen._drawing.canvas import blank_figure, take_caption
 from karhunen._drawing.selection import is_complex
 from karhunen._models.base import declarations
-from karhunen._results.result import Result
+from karhunen._results.result import Result, last_step
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Exhibit:
 def gallery(result: Result) -> list[Exhibit]:
     """Return the model's figures whose tables the result has. None is drawn until rendered."""
     found: dict[str, Exhibit] = {}
-    for entry in getattr(result.model, "_figures", declarations.GENERAL):
+    for entry in getattr(last_step(result.model), "_figures", declarations.GENERAL):
         if entry.title not in found and _suits(entry, result):
             draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
             draw = partial(draw, result, **entry.arguments)

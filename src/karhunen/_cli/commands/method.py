@@ -1,7 +1,7 @@
 """The command that every method shares: read, analyse, print, write."""
 
 from collections.abc import Callable
-from dataclasses import field, make_dataclass
+from dataclasses import field, make_dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -91,19 +91,22 @@ def run(
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.outputs import check_outputs
-    from karhunen._cli.tables import roles_of
+    from karhunen._cli.tables import read_samples, roles_of
     from karhunen._files.atomic import checked_suffix
     from karhunen._files.export import is_workbook
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))
-    inputs = [file, *method.further_files()]
+    inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
     workbook = output.out if output.out and is_workbook(output.out) else None
     check_outputs([output.report, output.save, workbook], inputs)
+    samples, reading = read_samples(roles.samples, reading)
     data = method.read(file, layout, reading)
     read = partial(method.read, layout=layout, reading=reading)
     model = _model(listed, method)
-    given = method.complete(model, data, roles_of(data, layout, roles), read)
+    given = method.complete(
+        model, data, replace(roles_of(data, layout, roles), samples=samples), read
+    )
     deliver(analyze_with(data, model, given, **method.options(model)), method, output, inputs)
 
 

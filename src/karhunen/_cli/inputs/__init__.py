@@ -4,6 +4,7 @@ from karhunen._cli.inputs import arrays, groups, recordings, tables
 
 INPUTS: dict[str, type[tables.Input]] = {
     "table": tables.Input,
+    "table_or_matrix": tables.TableOrMatrix,
     "resampled": tables.Resampled,
     "checked": tables.Checked,
     "response": tables.Response,

@@ -43,6 +43,8 @@ class Groups(Input):
         return tables if len(tables) > 1 else next(iter(tables.values()))
 
     def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        from karhunen._tables.selection import selected, split_names
+
         groups: dict[str, list[Hashable]] = {}
         for text in self.group:
             name, _, members = text.partition("=")
@@ -50,27 +52,10 @@ class Groups(Input):
                 raise ParameterError(
                     f'--group "{text}" needs a name and columns, as in --group taste=acid,sweet.'
                 )
-            groups.setdefault(name.strip(), []).extend(_members(members, list(data.columns)))
+            own = selected(split_names([members], data.columns), list(data.columns))
+            groups.setdefault(name.strip(), []).extend(own)
         model.groups = groups or None
         return roles
-
-
-def _members(text: str, columns: list[Hashable]) -> list[Hashable]:
-    from fnmatch import fnmatchcase
-
-    from karhunen._cli.tables import split_names
-    from karhunen._tables.names import positions
-
-    found: list[Hashable] = []
-    for part in map(str, split_names([text], columns)):
-        if part in columns:
-            found.append(part)
-        elif part.count(":") == 1:
-            first, last = sorted(positions(map(str.strip, part.split(":")), columns, "column"))
-            found += columns[first : last + 1]
-        else:
-            found += [name for name in columns if fnmatchcase(str(name), part)] or [part]
-    return found
 
 
 class Distances(Input):

@@ -42,7 +42,29 @@ class Input:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resampled(Input):
+class TableOrMatrix(Input):
+    """
+    Parameters
+    ----------
+    matrix
+        The file holds the correlations or covariances of so many rows: whole, or one triangle.
+    """
+
+    matrix: int | None = None
+
+    def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
+        from karhunen._files.read_table import read_matrix
+
+        if self.matrix is None:
+            return super().read(file, layout, reading)
+        return read_matrix(file, reading)
+
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        return replace(roles, n_samples=self.matrix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampled(TableOrMatrix):
     """
     Parameters
     ----------
@@ -102,7 +124,7 @@ class Response(Input):
 
 class MixedColumns(Input):
     def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
-        from karhunen._cli.tables import split_names
+        from karhunen._tables.selection import split_names
 
         model.categorical = list(split_names(model.categorical or (), data.columns)) or None
         return roles

@@ -11,6 +11,9 @@ from karhunen.errors import ParameterError
 
 _NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "none": ""}
 
+_LIMITED = re.compile(r"(.*[^<>=!\s])\s*=(.+)")
+"""age=99, but not <=0.5."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -19,7 +22,8 @@ class ReadOptions:
     Parameters
     ----------
     format
-        csv, tsv, txt, xlsx, xls, ods, parquet or npy. By default the content decides.
+        csv, tsv, txt, xlsx, xls, ods, parquet, npy, sav, dta, sas7bdat or xpt.
+        By default the content decides.
     sheet
         The name of a workbook's sheet, or its position from 1.
     encoding
@@ -41,13 +45,15 @@ class ReadOptions:
     rename_duplicates
         Number columns that share a name: x, x_2, x_3.
     na
-        Further spellings of a missing cell, such as -999.
+        Further spellings of a missing cell, such as -999; or Q1:Q25=99 for only some columns.
     text
         Columns to read as text, whatever they hold.
     numeric
-        Columns to read as numbers, although they look like identifiers or dates.
+        Columns to read as numbers, although they look like identifiers, codes, totals or dates.
     date_format
         How dates are written, such as %d/%m/%Y.
+    levels
+        Answers in words from lowest to highest, as in "Never,Sometimes,Often", to score from 1.
     """
 
     format: str | None = None
@@ -65,6 +71,20 @@ class ReadOptions:
     text: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     date_format: str | None = None
+    levels: tuple[str, ...] = ()
+
+    @property
+    def own_na(self) -> list[tuple[str, str]]:
+        """The entries of `na` that are limited to some columns, as those columns and a spelling."""
+        found = map(_LIMITED.fullmatch, self.na)
+        return [(match[1].strip(), match[2].strip()) for match in found if match]
+
+    @property
+    def scales(self) -> list[list[str]]:
+        """Each entry of `levels` is a scale with commas, unless any is one answer alone."""
+        if all("," in entry for entry in self.levels):
+            return [[word.strip() for word in entry.split(",")] for entry in self.levels]
+        return [list(self.levels)]
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -94,6 +114,9 @@ class ReadOptions:
         for flag, rows in (("drop-rows", self.drop_rows), ("keep-rows", self.keep_rows)):
             if not all(_is_count(row, 1) for row in rows):
                 raise _invalid(flag, rows, "the numbers of rows, counted from 1")
+        for scale in self.scales:
+            if len({word.casefold() for word in scale} - {""}) < max(len(scale), 2):
+                raise _invalid("levels", ",".join(scale), "two or more different answers")
         if both := set(self.text) & set(self.numeric):
             raise _invalid("numeric", min(both), "only columns that --text does not name")
         if self.encoding is not None:
@@ -105,10 +128,12 @@ class ReadOptions:
     def _tidied(self) -> dict[str, object]:
         """Return the fields that can be typed in several ways, each in one form."""
         tidy: dict[str, object] = {}
-        for name in ("drop_rows", "keep_rows", "na", "text", "numeric"):
-            given = getattr(self, name)
-            many = hasattr(given, "__iter__") and not isinstance(given, str)
-            values = tuple(given) if many else () if given is None else (given,)
+        for name in ("drop_rows", "keep_rows", "na", "text", "numeric", "levels"):
+            values = _several(given := getattr(self, name))
+            if name == "na" and isinstance(given, Mapping):
+                values = tuple(f"{x}={code}" for x in given for code in _several(given[x]))
+            if name == "levels":
+                values = tuple(",".join(map(str, _several(scale))) for scale in values)
             tidy[name] = values if name.endswith("rows") else tuple(str(v).strip() for v in values)
         if self.format is not None:
             tidy["format"] = str(self.format).lower().lstrip(".")
@@ -118,6 +143,11 @@ class ReadOptions:
             if (mark := getattr(self, name)) is not None:
                 tidy[name] = _NAMED_MARKS.get(str(mark).lower(), str(mark))
         return tidy
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    many = hasattr(given, "__iter__") and not isinstance(given, str)
+    return tuple(given) if many else () if given is None else (given,)
 
 
 def _is_count(value: object, least: int) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._models.base import parameters as check
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
@@ -21,8 +22,10 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Source
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.frames import with_cells
+from karhunen._tables.frames import as_pandas, with_cells
+from karhunen._tables.levels import Levels, levels_in, scored
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
+from karhunen._tables.matrices import matrix_table
 from karhunen._tables.names import component_names, matching, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.preprocessing.recipe import (
@@ -46,6 +49,8 @@ def column_state(table: Table) -> dict[str, Any]:
     if isinstance(table, Preprocessed):
         state["_steps"], table = table.steps, table.raw
     state |= {"n_features_in_": table.source.n_columns, "_columns": table.columns}
+    if table.levels:
+        state["_levels"] = dict(table.levels)
     if table.columns is not None and all(isinstance(name, str) for name in table.columns):
         state["feature_names_in_"] = np.array(table.columns, dtype=object)
     return state
@@ -61,6 +66,10 @@ class Estimator(BaseEstimator, ABC):
     _columns: Sequence[Hashable] | None
     _steps: Steps = ()
     """What `preprocess` asked for, as learnt in the fit."""
+    _levels: Levels | None = None
+    """The order of the answers, in each column that held words."""
+    _knows_means: bool = True
+    """False after a fit to a matrix of correlations or covariances."""
     _label_column: Hashable | None = None
     """The column that named the rows in `analyze`, and so will name new rows."""
     _blank_estimator: Any = None
@@ -78,6 +87,12 @@ class Estimator(BaseEstimator, ABC):
     def _study(self, data: Any, roles: Roles) -> Study:
         """Sort what `analyze` was given. A method whose data is not a table overrides this."""
         return prepare(data, roles, self._needs)
+
+    def _matrix_study(self, data: Any, roles: Roles) -> Study:
+        """The same for a matrix of correlations or covariances."""
+        raise ParameterError(
+            f"{type(self).__name__} needs the rows, and cannot work from a matrix."
+        )
 
     def _fit_study(self, study: Study) -> None:
         """Fit on what `analyze` has made of the user's table."""
@@ -118,7 +133,7 @@ class Estimator(BaseEstimator, ABC):
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
-            for name in ("_blank_estimator", "_steps"):
+            for name in ("_blank_estimator", "_steps", "_levels", "_knows_means"):
                 self.__dict__.pop(name, None)
         self.__dict__.update(state)
 
@@ -131,7 +146,13 @@ class Estimator(BaseEstimator, ABC):
 
         If it is `judged`, a table that looks like correlations or distances gets a warning.
         """
-        table = as_table(data)
+        try:
+            table = as_table(data)
+        except DataError:  # Found at no cost, so numbers pay nothing for this.
+            is_scored = self._needs.cells == "measurements" and isinstance(data, pd.DataFrame)
+            if not (is_scored and (levels := levels_in(data))):
+                raise
+            table = replace(as_table(scored(data, levels)), levels=levels)
         source, takes_rows = table.source, self._needs.cells == "measurements" and judged
         is_square = source.storage == "memory" and source.n_rows == source.n_columns
         if (
@@ -145,6 +166,13 @@ class Estimator(BaseEstimator, ABC):
         if isinstance(table, Preprocessed):  # A model that another holds knows of no steps.
             return table if steps else unmarked(table), weights
         return learnt(table, steps, weights) if steps else table, weights
+
+    def _training_matrix(self, data: Any, n_samples: Any) -> tuple[Table, int]:
+        """Return the whole square of correlations or covariances, and the number of its rows."""
+        if self._asked_steps():
+            raise ParameterError("A matrix has no rows to preprocess. Leave preprocess as None.")
+        n = check.whole("n_samples", n_samples, at_least=3)
+        return data if isinstance(data, Table) else matrix_table(data, Roles()), n
 
     def _asked_steps(self) -> Steps:
         return parsed(getattr(self, "preprocess", None))
@@ -174,9 +202,21 @@ class Estimator(BaseEstimator, ABC):
     def _table(self, data: Any) -> Table:
         """Return new rows, matched to the model's columns and preprocessed. A `Table` has been."""
         self._check_fitted()
-        return data if isinstance(data, Table) else self._admitted(as_table(data, self._columns))
+        if isinstance(data, Table):
+            return data
+        if self._levels and (frame := as_pandas(data)) is not None:
+            data = scored(frame, self._levels)
+        return self._admitted(as_table(data, self._columns))
+
+    def _check_knows_means(self) -> None:
+        if not self._knows_means:
+            raise ParameterError(
+                "A model of a correlation or covariance matrix knows no means, so it cannot take "
+                "rows. Fit it on the rows, or multiply standardised rows by its axes or weights."
+            )
 
     def _admitted(self, table: Table) -> Table:
+        self._check_knows_means()
         self._check_width(table.source.n_columns)
         if not self._steps:
             return table
@@ -201,6 +241,9 @@ class Estimator(BaseEstimator, ABC):
             )
         table = self._table(data)
         values = self._restored(estimate(table))
+        data = (
+            scored(data, self._levels) if self._levels and isinstance(data, pd.DataFrame) else data
+        )
         return (
             table.in_kind(values)
             if table.index is None

@@ -13,8 +13,9 @@ from karhunen._models.multitable.groups import named_tables
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.categories import level_text
+from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned, label_column, labels_in
+from karhunen._tables.joining import aligned, labels_in
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError

@@ -1,7 +1,7 @@
 """What MFA and STATIS share: a PCA in which each group of columns has one weight."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.multitable.cells import completed
+from karhunen._models.multitable.group_steps import learnt_by_group, stepped
 from karhunen._models.multitable.groups import (
     Groups,
     among,
@@ -30,6 +31,7 @@ from karhunen._models.multitable.likeness import (
     inner_products,
     moments_for,
 )
+from karhunen._models.multitable.second import in_memory
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding.mixed import MixedCoding
@@ -40,6 +42,8 @@ from karhunen._sources.weights import check_some_weight, checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
+from karhunen._tables.preprocessing.recipe import reads_rows
+from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError
@@ -79,6 +83,7 @@ class Grouped(Transformer):
     """For `analyze`: each supplementary group, its columns, and whether it is standardised."""
     _used: list[Hashable]
     """The columns that are in a group."""
+    _group_steps: dict[Hashable, Steps] | None = None
 
     def __init__(
         self,
@@ -86,10 +91,16 @@ class Grouped(Transformer):
         *,
         groups: Any = None,
         scale: Any = True,
+        preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.groups = groups
         self.scale = scale
+        self.preprocess = preprocess
+
+    def _asked_steps(self) -> Steps:
+        """None goes across the groups."""
+        return ()
 
     @abstractmethod
     def _sizes(self, firsts: Array, norms: Array) -> Array:
@@ -102,7 +113,8 @@ class Grouped(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
         X, given = together(X, self.groups)
-        frame = as_pandas(X)
+        frame, steps, group_steps = as_pandas(X), parsed(self.preprocess), None
+        frame = in_memory(X) if steps and frame is None else frame
         rows = X if frame is None else labels_only(frame.index, list(frame.columns))
         whole, sample_weight = self._training(rows, sample_weight)
         groups = resolved(given, list(whole.column_labels))
@@ -112,6 +124,9 @@ class Grouped(Transformer):
         check_rows(n)
         weights = None if sample_weight is None else checked_weights(sample_weight, n)
         check_some_weight(weights)
+        if steps:
+            group_steps = learnt_by_group(frame, groups, steps, weights)
+            frame = stepped(frame, groups, group_steps)
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
             with refusing_blanks(whole):
@@ -124,6 +139,7 @@ class Grouped(Transformer):
         index = pd.Index(list(groups), tupleize_cols=False)
         learnt = self._solve(table, weights, mixed, owners, index)
         columns = column_state(whole if frame is None else labels_only(frame.index, used))
+        learnt["_group_steps"] = group_steps
         self._adopt(columns | learnt | {"groups_": groups, "_mixed": mixed, "_used": used})
         return self
 
@@ -194,6 +210,9 @@ class Grouped(Transformer):
             if not isinstance(X, dict) and len(tables) == len(self.groups_):
                 tables = dict(zip(self.groups_, tables.values(), strict=True))
             X = joined(tables, self._label_column, self._used)[0]
+        if self._group_steps:
+            rows = self._frame(in_memory(X) if as_pandas(X) is None else X)
+            X = stepped(rows, self.groups_, self._group_steps)
         if self._mixed is None:
             return _numbers(self._table(X), self._used)
         frame = self._frame(X)
@@ -205,6 +224,7 @@ class Grouped(Transformer):
         return by_component(scores, table.row_labels(len(scores)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
+        roles = replace(roles, keeps_constants=reads_rows(parsed(self.preprocess)))
         study, groups = grouped_study(data, self.groups, roles)
         scaled = dict(zip(groups, self._scaled(list(groups)).tolist(), strict=True))
         self.groups = among(groups, study.data.columns)

@@ -12,10 +12,19 @@ from scipy import sparse
 
 from karhunen._models.base import parameters as check
 from karhunen._models.multitable.second import in_memory
+from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import PAIRED_IN_ORDER, aligned, label_column, labels_in, shared_key
+from karhunen._tables.joining import (
+    PAIRED_IN_ORDER,
+    aligned,
+    differently_headed,
+    labels_in,
+    shared_key,
+)
+from karhunen._tables.keys import Key
 from karhunen._tables.names import as_names, listing, positions, quoted
 from karhunen._tables.preparation import prepare
+from karhunen._tables.selection import spelled_out
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_frame, is_stream
 from karhunen.errors import DataError, ParameterError
@@ -46,7 +55,11 @@ def joined(
     """
     frames = {name: as_frame(each) for name, each in tables.items()}
     key = shared_key(list(frames.values())) if labels is None else None
-    frames = {name: _labelled(each, key or labels) for name, each in frames.items()}
+    keys = {} if key or labels else _matching_keys(frames)
+    frames = {
+        name: keys[name].labelling(each) if name in keys else _labelled(each, key or labels)
+        for name, each in frames.items()
+    }
     # Tables without labels go by position, so they cannot set the order for those with them.
     index = next(
         (each.index for each in frames.values() if not isinstance(each.index, pd.RangeIndex)),
@@ -66,6 +79,16 @@ def joined(
         notes.append(f"The rows of the tables were matched by {quoted(key)}.")
     frame.attrs = {"notes": notes}
     return frame, groups
+
+
+def _matching_keys(frames: Mapping[Hashable, pd.DataFrame]) -> dict[Hashable, Key]:
+    """Return the columns that hold the first table's labels under other headings."""
+    (name, first), *others = frames.items()
+    keys: dict[Hashable, Key] = {}
+    for other, frame in others:
+        if match := differently_headed(first, frame, Roles()):
+            keys |= {name: match[0], other: match[1]}
+    return keys
 
 
 def _labelled(frame: pd.DataFrame, given: Hashable | None) -> pd.DataFrame:
@@ -145,7 +168,7 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
         roles = replace(roles, labels=roles.labels if roles.labels in data.columns else None)
     if (frame := as_pandas(data)) is None:
         frame = as_frame(data) if isinstance(data, list | np.ndarray) else in_memory(data)
-    notes = []
+    notes, roles = [], spelled_out(roles, frame, takes_text=True)
     if isinstance(groups, Mapping):
         columns = list(frame.columns)
         chosen = resolved(groups, columns)
@@ -159,6 +182,7 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
         if not grouped:
             raise ParameterError("No column of any group is left to analyse. Keep some active.")
         taken |= set(grouped)
+        taken |= set(roles.passive)
         spare = [name for name in frame.select_dtypes("number") if name not in taken]
         if spare := [] if roles.columns else spare:
             notes.append(f"In no group, and so taken as supplementary: {listing(spare)}.")

@@ -31,6 +31,8 @@ class MFA(Grouped):
     scale : bool or names of groups
         Standardise the numeric columns.
         With names, only those of these groups.
+    preprocess : list of str or None
+        Steps that the numbers of each group go through first, in order, such as log or clr.
 
     Attributes
     ----------

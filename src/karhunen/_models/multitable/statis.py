@@ -33,6 +33,8 @@ class STATIS(Grouped):
     scale : bool or names of groups
         Standardise the numeric columns.
         With names, only those of these tables.
+    preprocess : list of str or None
+        Steps that the numbers of each group go through first, in order, such as log or clr.
 
     Attributes
     ----------

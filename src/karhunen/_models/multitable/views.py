@@ -18,6 +18,7 @@ from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
+from karhunen._tables.preprocessing.steps import in_words, parsed
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
@@ -27,6 +28,8 @@ _TILE_CELLS = 2**20
 def describe(model: Grouped, study: Study, title: str, methods: str) -> Description:
     fitted, k, masses = Held(model._pca).decomposition, model.n_components_, study.masses
     table, groups = model._recoded(study.data), model.rv_.index
+    if steps := parsed(model.preprocess):
+        methods = f"The numbers of each group were first preprocessed: {in_words(steps)}. {methods}"
     whole = whole_spectrum(
         table.weighted(study.weights).source, Held(model._pca).options.settings, fitted
     )

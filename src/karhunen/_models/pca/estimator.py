@@ -22,15 +22,18 @@ from karhunen._linalg.routes.streams import StreamState
 from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag
+from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
 from karhunen._models.pca.description import Fit, describe
 from karhunen._models.pca.fitting import add_batch, fit_table
+from karhunen._models.pca.matrix import stand_ins, without_rows
 from karhunen._models.pca.options import Options, options_of
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
-from karhunen._tables.study import Study
+from karhunen._tables.matrices import matrix_notes, matrix_table
+from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, is_stream
 from karhunen.errors import DataError, ParameterError
 
@@ -220,6 +223,39 @@ class PCA(Transformer):
         self.n_samples_ = fitted.moments.n_rows
         return self
 
+    def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
+        """Learn the axes from the correlations or covariances of so many rows.
+
+        The matrix is whole, or one triangle with or without a diagonal of ones. With `scale=True`
+        covariances become correlations. The model knows no means, and so cannot score rows.
+        """
+        return self._fit_stand_ins(*self._stand_ins(matrix, n_samples))
+
+    def _stand_ins(self, matrix: Any, n_samples: Any) -> tuple[Table, Array]:
+        table, n = self._training_matrix(matrix, n_samples)
+        options = options_of(self, table)
+        if options.forgetting != 1:
+            raise ParameterError("A matrix has no earlier rows to forget. Leave forgetting_factor.")
+        return stand_ins(table, n, options.settings.ddof)
+
+    def _fit_stand_ins(self, rows: Table, weights: Array) -> Self:
+        self.fit(rows, sample_weight=weights)
+        self.n_samples_, self._knows_means = round(weights.sum()), False
+        return self
+
+    def _matrix_study(self, data: Any, roles: Roles) -> Study:
+        with collected_warnings() as warnings:
+            rows, weights = self._stand_ins(matrix_table(data, roles), roles.n_samples)
+        n = round(weights.sum())
+        notes = (*matrix_notes(data, n), *warnings)
+        return Study(rows, len(weights), weights=weights, notes=notes, n_samples=n)
+
+    def _fit_study(self, study: Study) -> None:
+        if study.n_samples is None or study.weights is None:
+            super()._fit_study(study)
+        else:
+            self._fit_stand_ins(study.table, study.weights)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The answer is that of all rows so far, found when next read."""
         self._check_batchwise()
@@ -249,6 +285,8 @@ class PCA(Transformer):
             )
         self._check_fitted()
         other._check_fitted()
+        self._check_knows_means()
+        other._check_knows_means()
         order = self._order_of(other)
         self._check_same_steps(other._steps, order is None)
         theirs = other._state() if order is None else streams.reordered(other._state(), order)
@@ -268,7 +306,8 @@ class PCA(Transformer):
         attributes = {name: on_host(x) for name, x in vars(self).items() if name in ARRAYS}
         fit = Fit(decomposition, self._options, self._filler, attributes, scores)
         completed = table if self._filler is None else table.with_values(self._filled(table))
-        return describe(fit, study, completed)
+        found = describe(fit, study, completed)
+        return found if self._knows_means else without_rows(found)
 
     def _state(self) -> StreamState:
         return self._running or streams.resume(self._decomposition, self._options.settings)
@@ -310,7 +349,7 @@ class PCA(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
-        if not self._steps and (scores := self._quick_scores(X)) is not None:
+        if self._knows_means and not self._steps and (scores := self._quick_scores(X)) is not None:
             return scores
         if is_stream(X):
             parts = [self._scores(table) for table in self._batches(X)]

@@ -85,7 +85,7 @@ def _counts(rows: Array) -> str | None:
     zeros = np.mean(rows == 0, axis=0)
     # Ratings all end at the same point, and most codes at 1.
     is_open_ended = len(np.unique(tops)) > 4 and np.median(tops) > 2
-    if np.median(zeros) < 0.25 or not is_open_ended:
+    if np.median(zeros) < 0.25 or np.mean(zeros > 0) < 0.8 or not is_open_ended:
         return None
     return (
         "The cells look like counts with many zeros, as of species, where shared absences make "

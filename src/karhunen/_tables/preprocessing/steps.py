@@ -122,6 +122,10 @@ def parsed(given: Any) -> Steps:
     return tuple(_step(part) for text in texts for part in text.split(",") if part.strip())
 
 
+def in_words(steps: Steps) -> str:
+    return "; then ".join(f"{step.words} ({step})" for step in steps)
+
+
 def _step(text: str) -> Step:
     name, colon, digits = (part.strip() for part in text.lower().partition(":"))
     if name not in RULES:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from karhunen._files.reading.formats.labelled import read_labelled
 from karhunen._files.reading.formats.npy import npy_shard, read_npy
 from karhunen._files.reading.formats.parquet import read_parquet
 from karhunen._files.reading.formats.parquet_stream import parquet_shard
@@ -35,6 +37,11 @@ class Format:
     has_sheets: bool = False
 
 
+def _labelled(description: str, kind: str, names: tuple[str, ...], *signatures: bytes) -> Format:
+    return Format(description, names, (), signatures, partial(read_labelled, kind))
+
+
+_OLD_STATA = [bytes([release, order, 1]) for release in range(104, 116) for order in (1, 2)]
 _TEXT = Format(
     "text", ("csv", "tsv", "txt"), ("csv", "tsv", "txt", "dat"), (), read_text, text_shard
 )
@@ -50,6 +57,10 @@ FORMATS = (
     ),
     Format("Parquet", ("parquet",), ("parquet", "pq"), (b"PAR1\x15",), read_parquet, parquet_shard),
     Format("an array", ("npy",), ("npy",), (b"\x93NUMPY",), read_npy, npy_shard),
+    _labelled("an SPSS file", "sav", ("sav", "zsav"), b"$FL2", b"$FL3"),
+    _labelled("a Stata file", "dta", ("dta",), b"<stata_dta>", *_OLD_STATA),
+    _labelled("a SAS file", "sas7bdat", ("sas7bdat",), bytes(12) + b"\xc2\xea\x81\x60"),
+    _labelled("a SAS file", "xport", ("xpt",), b"HEADER RECORD*******LIB"),
 )
 _FOREIGN = {
     (b"%pdf-",): "a PDF document",
@@ -60,12 +71,10 @@ _FOREIGN = {
     (b"\x89png", b"\xff\xd8\xff"): "a picture",
     (b"(\xb5/\xfd",): "compressed with Zstandard",
     (b"arrow1\x00",): "a Feather file",
-    (b"$fl2", b"$fl3"): "an SPSS file",
     (b"matlab 5.0", b"matlab 7.3"): "a MATLAB file",
     (b"rdx2\n", b"rdx3\n", b"x\n\x00\x00"): "an R data file",
     (b"sqlite format 3\x00",): "an SQLite database",
     (b"cdf\x01", b"cdf\x02", b"cdf\x05"): "a NetCDF file, for `karhunen eof`",
-    (b"<stata_dta>",): "a Stata file",
     (b"\x80\x04\x95", b"\x80\x05\x95"): "a Python pickle",
     (b"version https://git-lfs",): "a Git LFS pointer, not the data",
 }

@@ -119,11 +119,14 @@ def read_workbook(
     return from_cells(_table(source, options, notes), notes, written)
 
 
-def _table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
-    """Return the table on the chosen sheet, or None if that is blank."""
+def sheet_rows(source: Input, options: ReadOptions, notes: list[str]) -> list[list[str]]:
+    return [[_as_text(cell) for cell in row] for row in _sheet(source, options, notes)]
+
+
+def _sheet(source: Input, options: ReadOptions, notes: list[str]) -> list[list[Any]]:
     try:
         with source.open() as stream:
-            values = _load(stream, source.name, options, notes)
+            return _load(stream, source.name, options, notes)
     except PasswordError:
         raise locked(source.name) from None
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
@@ -133,6 +136,11 @@ def _table(source: Input, options: ReadOptions, notes: list[str]) -> Table | Non
         if type(error).__name__ != "PanicException":
             raise
         raise source.damaged("is damaged") from None
+
+
+def _table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+    """Return the table on the chosen sheet, or None if that is blank."""
+    values = _sheet(source, options, notes)
     rows = [[_as_text(cell) for cell in row] for row in values]
     layout = find_layout(rows, source.name, options)
     if layout is None:

@@ -18,7 +18,6 @@ from karhunen._files.reading.inference.layout import check_named_columns
 from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.inference.numbers import Numbers, given_decimal, without_missing
 from karhunen._files.reading.inference.spellings import MISSING, NEVER_A_CATEGORY, is_number
-from karhunen._files.reading.inference.totals import check_labels
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.wording import columns_named
@@ -127,7 +126,6 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
     """
     layout, options = table.layout, table.options
     check_named_columns(layout.names, table.name, options)
-    check_labels(table)
     forced = {j for j, name in enumerate(layout.names) if name in (*options.text, *labels)}
     row_names = layout.header is not None and layout.is_unnamed(0)
     if row_names and layout.names[0] not in options.numeric:

@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 from karhunen._files.reading.inference.columns import Column, notes_on, read_columns
 from karhunen._files.reading.inference.layout import check_named_columns
 from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.numbers import blank_codes
-from karhunen._files.reading.inference.totals import check_sums
+from karhunen._files.reading.inference.recoding import blanked_column
+from karhunen._files.reading.inference.totals import check_labels, check_sums, without_totals
 from karhunen._files.reading.inference.written import as_written
 from karhunen._files.reading.options import ReadOptions
+from karhunen._tables.attached import LABELS, attach
 from karhunen._text import quoted
 from karhunen.errors import ParameterError
 
@@ -33,8 +34,12 @@ def _only_counts(first: Column, others: list[Column]) -> bool:
 def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.DataFrame:
     if table is None:
         return pd.DataFrame()
-    columns = read_columns(table)
-    check_sums(table, [column.values for column in columns if column.is_numeric])
+    if written is None:
+        table, columns = without_totals(table, notes)
+    else:  # The table is to be written back whole.
+        check_labels(table)
+        columns = read_columns(table)
+        check_sums(table, [column.values for column in columns if column.is_numeric])
     layout, options = table.layout, table.options
     first = columns[0] if columns and columns[0].position == 0 else None
     named = first is None or first.name in options.text + options.numeric
@@ -54,7 +59,9 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
     if written is not None:
         written.append(as_written(table, columns))
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
-    return pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
+    frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
+    attach(frame, LABELS, layout.labels)
+    return frame
 
 
 def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
@@ -63,11 +70,7 @@ def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Dat
     if options.drop_rows:
         frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
     for column in frame.columns if options.na else ():
-        values = frame[column]
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
-            frame[column] = blank_codes(values.to_numpy(), options)
-        else:
-            frame[column] = values.mask(values.isin(options.na))
+        frame[column] = blanked_column(frame[column], options)
     for column in options.text:
         frame[column] = frame[column].astype(str).mask(frame[column].isna())
     for column in options.numeric:

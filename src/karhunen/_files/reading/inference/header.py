@@ -78,6 +78,8 @@ class Shape:
             return False
         if words and not numbers and row.filled >= self.length:
             return True  # Even if some names, such as Na, also spell "missing".
+        if self.numeric == [0] and not row.cells[0] and row.filled == self.length - 1 > 0:
+            return True  # Text beside row numbers, as pandas and R write it.
         if len(row.cells) == self.length - 1 > 0 and row.filled == len(row.cells):
             numbers, words = self.tally(Row(row.number, ["", *row.cells]))
             return words >= max(numbers, 1) and 2 * (words + numbers) >= len(self.numeric)

@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from karhunen._files.reading.inference.header import Row, Shape, find_header
+from karhunen._files.reading.inference.questions import named_by_questions, question_rows
 from karhunen._files.reading.inference.spellings import is_number
 from karhunen._files.reading.limits import check_width
 from karhunen._files.reading.options import ReadOptions
@@ -30,6 +31,8 @@ class Layout:
     header: list[str] | None
     """The header's cells as written: empty above a column that has no name."""
     notes: list[str]
+    labels: dict[str, str] = field(default_factory=dict)
+    """The wording of each column's question, where a row has that."""
 
     def is_unnamed(self, position: int) -> bool:
         return self.header is None or not self.header[position]
@@ -147,7 +150,16 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
         return None
     shape = Shape(head, options)
     notes = []
-    if options.header is None:
+    header: Row | None
+    asked = [] if options.header == 0 else question_rows(head, shape)
+    if asked := [row for row in asked if row.number not in options.keep_rows]:
+        top = header = head[0]
+        head = [row for row in head if row not in asked]
+        notes.append(
+            f"Took {rows_numbered([row.number for row in asked])} for the wording of the "
+            "questions, and not for answers (--keep-rows)."
+        )
+    elif options.header is None:
         header, top = find_header(head, shape)
         if skipped := [row for row in head if row.number < top.number]:
             notes.append(
@@ -170,7 +182,7 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     if header is None:
         return Layout([f"V{j + 1}" for j in range(shape.length)], top.number, None, notes)
     below = [row for row in head if row.number > header.number]
-    start = header.number + 1
+    start = [header, *asked][-1].number + 1
     if below and all(_RULE.fullmatch(cell) for cell in below[0].cells if cell):
         start = below.pop(0).number + 1
     labels = {j for j, cell in enumerate(header.cells) if cell in options.text}
@@ -178,8 +190,9 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     if shape.numeric:
         _check_units(header, [header, *below], shape, name, options.keep_rows)
     cells = _aligned(header, below, shape.length)
+    cells, wordings = named_by_questions(cells, asked[0]) if asked else (cells, {})
     given = [" ".join(unicodedata.normalize("NFC", c).lstrip("\ufeff").split()) for c in cells]
     given[0] = given[0].removeprefix("# ")  # As from NumPy's savetxt.
     taken = set(given)
     names = [each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)]
-    return Layout(unique_names(names, name, options, notes), start, cells, notes)
+    return Layout(unique_names(names, name, options, notes), start, cells, notes, wordings)

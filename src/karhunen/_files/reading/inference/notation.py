@@ -1,6 +1,8 @@
 """The decimal mark of a whole table, which settles the columns whose own cells cannot."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from karhunen._files.reading.inference.numbers import (
     given_decimal,
     read_numbers,
 )
+from karhunen._files.reading.inference.recoding import own_options
 from karhunen._files.reading.inference.spellings import OTHER_MARK
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import cell_place, repeated
@@ -51,7 +54,12 @@ class Table:
         if j in self.converted:
             return self.converted[j]
         mark = given_decimal(self.options) or decimal
-        return read_numbers(self.cells.columns[j], self.cells.stored.get(j), self.options, mark)
+        options = self._own_options.get(self.layout.names[j], self.options)
+        return read_numbers(self.cells.columns[j], self.cells.stored.get(j), options, mark)
+
+    @cached_property
+    def _own_options(self) -> dict[Hashable, ReadOptions]:
+        return own_options(self.layout.names, self.options)
 
     def place(self, i: int, j: int) -> str:
         where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])

@@ -2,29 +2,77 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.cells import as_mask
+from karhunen._files.reading.inference.cells import as_mask, blanked
+from karhunen._files.reading.inference.columns import Column, read_columns
 from karhunen._files.reading.inference.notation import Table
 from karhunen._files.reading.inference.spellings import is_number
-from karhunen._files.reading.wording import repeated
+from karhunen._files.reading.wording import repeated, rows_numbered
 from karhunen._sources.arrays import Array
+from karhunen._tables.totals import (
+    COLUMNS_SUMMED,
+    MEAN_WORDS,
+    TOTAL_LABEL,
+    TOTAL_WORDS,
+    sum_of,
+    total_rows,
+)
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
-_TOTAL = (
-    r"(?i)^\s*(grand ?|sub-?)?(totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|"
-    r"total général|somme|suma|soma|итого|всего|합계|총계|소계|合計|合计|总计|総計|小計|σ)\s*:?\s*$"
-)
-_MEAN = re.compile(
-    r"(means?|average|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|среднее|평균|"
-    r"平均值?)\.?\s*:?",
-    re.IGNORECASE,
-)
+_TOTAL = rf"(?i)^\s*{TOTAL_WORDS}\s*:?\s*$"
+_MEAN = re.compile(rf"{MEAN_WORDS}\.?\s*:?", re.IGNORECASE)
 _LAST_ROWS = 8
-COLUMNS_SUMMED = 100
+_LABELS_SEARCHED = 100_000
+
+
+def without_totals(table: Table, notes: list[str]) -> tuple[Table, list[Column]]:
+    """Return the table and its columns, without the rows that are shown to sum others.
+
+    Any that only claims to is refused.
+    """
+    labelled, cells = _labelled(table), table.cells
+    texts = list(cells.columns)
+    for i, j in labelled:  # Below numbered samples, the word would be a bad cell.
+        if is_number(cells.text(i - 1 if i else 1, j)):
+            texts[j] = blanked(texts[j], np.arange(len(cells.rows)) == i)
+    draft = replace(table, cells=replace(cells, columns=texts))
+    _check_mean_labels(table)
+    try:
+        columns = read_columns(draft)
+    except FileError:
+        check_labels(table)
+        raise
+    found = total_rows([x.values for x in columns if x.is_numeric], [i for i, _ in labelled])
+    if found := [i for i in found if cells.rows[i] not in table.options.keep_rows]:
+        keep = ~np.isin(np.arange(len(cells.rows)), found)
+        label = next((x.values.iloc[found[0]] for x in columns if x.values.dtype.kind == "O"), None)
+        named = f", starting {quoted(label)}" if isinstance(label, str) else ""
+        notes.append(
+            f"Left out {rows_numbered(cells.rows[found].tolist())}{named}, as the "
+            f"total{'s' * (len(found) > 1)} of other rows (--keep-rows)."
+        )
+        converted = {j: replace(x, values=x.values[keep]) for j, x in table.converted.items()}
+        table = replace(table, cells=cells.take(keep), converted=converted)
+    check_labels(table)
+    if found or any(new is not old for new, old in zip(texts, cells.columns, strict=True)):
+        columns = read_columns(table)
+    check_sums(table, [column.values for column in columns if column.is_numeric])
+    return table, columns
+
+
+def _labelled(table: Table) -> list[tuple[int, int]]:
+    """Return the row and column of labels such as "Total" and "North total"."""
+    found = []
+    for j, column in enumerate(table.cells.columns[:3] if len(table.cells.rows) > 2 else ()):
+        start = 0 if len(column) <= _LABELS_SEARCHED else len(column) - _LAST_ROWS
+        matches = as_mask(pc.match_substring_regex(column[start:], TOTAL_LABEL))
+        found += [(start + i, j) for i in np.flatnonzero(matches).tolist()]
+    return found if 2 * len(found) < len(table.cells.rows) else []
 
 
 def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
@@ -37,16 +85,23 @@ def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
         )
 
 
-def check_labels(table: Table) -> None:
-    """Refuse a row labelled "Total", unless the word recurs as a category would."""
+def _check_mean_labels(table: Table) -> None:
     cells, n = table.cells, len(table.cells.rows)
     for i in range(max(n - _LAST_ROWS, 1), n):
         # Below samples that are numbered, the word would otherwise be reported as a bad cell.
         if _MEAN.fullmatch(label := cells.text(i, 0)) and is_number(cells.text(i - 1, 0)):
             _refuse(table, range(i, n), f"means: it is labelled {quoted(label)}")
+
+
+def check_labels(table: Table) -> None:
+    """Refuse a row labelled "Total", unless the word recurs as a category would."""
+    _check_mean_labels(table)
+    cells = table.cells
     for j, column in enumerate(cells.columns[:3]):
         # Subtotals may be anywhere in the first column; other labels only near the ends.
-        start = 0 if j == 0 and len(column) <= 100_000 else max(len(column) - _LAST_ROWS, 0)
+        start = (
+            0 if j == 0 and len(column) <= _LABELS_SEARCHED else max(len(column) - _LAST_ROWS, 0)
+        )
         if not as_mask(pc.match_substring_regex(column[start:], _TOTAL)).any():
             continue
         found = np.flatnonzero(as_mask(pc.match_substring_regex(column, _TOTAL))).tolist()
@@ -55,11 +110,6 @@ def check_labels(table: Table) -> None:
             if found:
                 label = quoted(cells.text(found[0], j))
                 _refuse(table, found, f"totals: it is labelled {label}")
-
-
-def _sum(values: Array) -> float:
-    total = values.sum(dtype=float)  # Quicker than nansum, which copies.
-    return float(np.nansum(values) if np.isnan(total) else total)
 
 
 def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = None) -> None:
@@ -74,7 +124,7 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     with np.errstate(all="ignore"):
         last = np.array([values[-1] for values in columns], dtype=float)
         known = np.flatnonzero(np.isfinite(last) & (last != 0))
-        sums = np.array([_sum(columns[j][:-1]) for j in known.tolist()])
+        sums = np.array([sum_of(columns[j][:-1]) for j in known.tolist()])
         sums += 0 if earlier is None else earlier[known]
         agree = np.isclose(last[known], sums, rtol=1e-3, atol=0).sum()
         # Small whole numbers add up by chance, so a short table needs more columns to agree.

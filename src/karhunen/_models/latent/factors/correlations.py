@@ -1,11 +1,9 @@
 """From rows, or from a matrix as it was printed, to the correlations that are factored."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from karhunen._linalg.basics.cells import CellError, check_finite
 from karhunen._linalg.basics.centre import Centre
@@ -19,16 +17,13 @@ from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.columns import assign_columns
-from karhunen._tables.frames import as_pandas
+from karhunen._tables.matrices import mirrored, standardised
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Needs, Roles
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 _FEWEST_ROWS = 3
 _MATRICES = 12
-_ASYMMETRY = 1e-6
 _VANISHING = 1e-7
 
 
@@ -49,7 +44,7 @@ def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:
     if table.source.n_rows == p and looks_like_correlations(table.dense()):
         raise ParameterError(
             "The table looks like a correlation matrix, and not like rows of data. Give the "
-            "number of rows that it came from as n_samples (--n-samples)."
+            "number of rows that it came from as n_samples, to fit_matrix or with --matrix."
         )
     table = table.weighted(weights)
     try:
@@ -152,69 +147,10 @@ def _check_varying(table: Table, sizes: Array) -> None:
 
 
 def of_matrix(table: Table, n: int) -> Correlations:
-    values = table.dense()
-    with table.naming_cells():
-        check_finite(Block(values), allow_missing=True)
-    _check_varying(table, values.diagonal())
-    matrix = _unit_diagonal(values)
-    faults = {
-        "is blank": np.isnan(matrix),
-        "differs from its mirror image": np.abs(matrix - matrix.T) > _ASYMMETRY,
-        "is beyond -1 to 1": np.abs(matrix) > 1 + _ASYMMETRY,
-    }
-    for fault, cells in faults.items():
-        if cells.any():
-            a, b = (table.column_name(int(j)) for j in np.argwhere(cells)[0])
-            raise DataError(f"The correlation of {a} and {b} {fault}. Correct the matrix.")
-    return Correlations((matrix + matrix.T) / 2, n, np.sqrt(values.diagonal()), None)
-
-
-def _mirrored(values: Array) -> Array:
-    """Papers print one triangle, often without the diagonal. The other is blank, or zero."""
-    if values.dtype.kind == "c":
-        raise DataError("Complex data not supported in a correlation matrix.")
-    values = values.astype(float)
-    for above in (np.triu_indices(len(values), 1), np.tril_indices(len(values), -1)):
-        if not np.nan_to_num(values[above]).any() and not np.isnan(values.T[above]).all():
-            values[above] = values.T[above]
-    values = np.where(np.isnan(values), values.T, values)
-    if np.isnan(values.diagonal()).all():
-        np.fill_diagonal(values, 1)
-    return values
+    matrix, spread = standardised(table)
+    return Correlations(matrix, n, spread, None)
 
 
 def looks_like_correlations(values: Array) -> bool:
-    values = _mirrored(values)
+    values = mirrored(values)
     return bool(np.allclose(values.diagonal(), 1) and np.allclose(values, values.T))
-
-
-def _check_square(shape: Sequence[int]) -> None:
-    if shape[0] != shape[1]:
-        raise DataError(
-            f"With n_samples the data must be a square matrix of correlations or covariances, and "
-            f"it has {shape[0]:,} rows and {shape[1]:,} columns of numbers. For rows of data, "
-            "leave n_samples out."
-        )
-
-
-def matrix_frame(data: Any, roles: Roles) -> pd.DataFrame:
-    """Return the chosen part of a matrix, whose rows may be named by a column of text."""
-    if roles.supplementary or roles.supplementary_rows or roles.weights is not None:
-        raise ParameterError(
-            "A correlation matrix has no rows to weigh, and nothing supplementary."
-        )
-    frame = as_pandas(data)
-    frame = pd.DataFrame(as_table(data).dense()) if frame is None else frame
-    text = [name for name, x in frame.items() if x.dtype.kind not in "iufc" and x.notna().any()]
-    labels = next(iter(text), None) if roles.labels is None else roles.labels
-    if labels in frame.columns:
-        frame = frame.set_index(labels)
-    _check_square(frame.shape)
-    names: list[Hashable] = list(frame.columns)
-    is_named = frame.index.is_unique and set(frame.index) == set(names)
-    frame = frame.loc[names] if is_named else frame.set_axis(names)
-    frame = pd.DataFrame(_mirrored(as_table(frame).dense()), names, names)
-    kept = assign_columns(
-        frame, Roles(columns=roles.columns, exclude=roles.exclude), Needs()
-    ).active
-    return frame.loc[kept, kept]

@@ -16,7 +16,6 @@ from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
-from karhunen._models.latent.factors.correlations import matrix_frame
 from karhunen._models.latent.factors.fitting import check_parameters, fit_factors, recommended
 from karhunen._models.latent.factors.statistics import (
     Inspection,
@@ -30,7 +29,7 @@ from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
-from karhunen._tables.frames import as_pandas
+from karhunen._tables.matrices import matrix_frame, matrix_notes, matrix_table
 from karhunen._tables.names import component_names, percent, plural
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, labels_only
@@ -118,6 +117,7 @@ class FactorAnalysis(Transformer):
             "column_communalities": "Communalities",
             "factor_tests": "Tests",
         },
+        reads="table_or_matrix",
         most_rows=300,
     )
     _captions: ClassVar = {
@@ -209,16 +209,22 @@ class FactorAnalysis(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors. A weight counts repeats of its row."""
-        if self.n_samples is None:
-            table, sample_weight = self._training(X, sample_weight)
-            check_parameters(self, real(table).source.n_columns)
-            given = correlations.of_rows(table, sample_weight, self.missing)
-        else:
-            n = check.whole("n_samples", self.n_samples, at_least=3)
-            table = self._training(matrix_frame(X, Roles(weights=sample_weight)), judged=False)[0]
-            table = replace(table, columns=None) if as_pandas(X) is None else table
-            check_parameters(self, table.source.n_columns)
-            given = correlations.of_matrix(table, n)
+        if self.n_samples is not None:
+            return self.fit_matrix(matrix_table(X, Roles(weights=sample_weight)), self.n_samples)
+        table, sample_weight = self._training(X, sample_weight)
+        check_parameters(self, real(table).source.n_columns)
+        return self._factor(table, correlations.of_rows(table, sample_weight, self.missing))
+
+    def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
+        """Learn the factors from the correlations or covariances of so many rows.
+
+        The matrix is whole, or one triangle with or without a diagonal of ones.
+        """
+        table, n = self._training_matrix(matrix, n_samples)
+        check_parameters(self, table.source.n_columns)
+        return self._factor(table, correlations.of_matrix(table, n))
+
+    def _factor(self, table: Table, given: correlations.Correlations) -> Self:
         with blas_for(given.matrix.size):
             learnt = fit_factors(self, table, given, result_type(table.source.dtype))
         self._adopt(column_state(table) | learnt)
@@ -264,10 +270,12 @@ class FactorAnalysis(Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         if self.n_samples is None:
             return super()._study(data, roles)
-        n = check.whole("n_samples", self.n_samples, at_least=3)
-        frame = matrix_frame(data, roles)
-        note = f"The table was taken as the correlations or covariances of {n:,} rows."
-        return Study(labels_only(pd.RangeIndex(n), frame.columns), n, data=frame, notes=(note,))
+        return self._matrix_study(data, replace(roles, n_samples=self.n_samples))
+
+    def _matrix_study(self, data: Any, roles: Roles) -> Study:
+        frame, n = matrix_frame(data, roles), check.whole("n_samples", roles.n_samples, at_least=3)
+        table, self.n_samples = labels_only(pd.RangeIndex(n), frame.columns), n
+        return Study(table, n, data=frame, notes=matrix_notes(data, n))
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)

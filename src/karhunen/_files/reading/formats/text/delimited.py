@@ -18,6 +18,8 @@ from karhunen._files.reading.formats.text.separators import (
     records,
     separator_of,
     split_rows,
+    stray_mark,
+    without_strays,
 )
 from karhunen._files.reading.inference.cells import Cells, cells_from_rows, data_rows
 from karhunen._files.reading.inference.layout import Layout, find_layout
@@ -47,6 +49,8 @@ class TextTable:
     layout: Layout
     characters_per_cell: float
     notes: list[str]
+    stray: str = ""
+    """A mark to take off the ends of the lines."""
 
     def read(
         self, notes: list[str], expected: Expected | None = None
@@ -60,6 +64,9 @@ class TextTable:
         size = int(PIECE_CHARACTERS * min(self.characters_per_cell / 8, 1))
         depth = THREADS if width < 1500 else 1
 
+        def tidied(piece: tuple[str, bool]) -> tuple[str, bool]:
+            return without_strays(piece[0], self.stray), piece[1]
+
         def split(piece: tuple[int, tuple[str, bool]]) -> "pa.Table | None":
             position, (text, last) = piece
             # The first piece has the header, and the last may have totals and footnotes.
@@ -67,7 +74,7 @@ class TextTable:
 
         with (
             closing(pieces(self.source, self.encoding, size)) as texts,
-            closing(ahead(split, enumerate(texts), depth)) as splits,
+            closing(ahead(split, enumerate(map(tidied, texts)), depth)) as splits,
         ):
             for (_, (text, last)), table in splits:
                 check_decoded(text, self.source.name, self.encoding, row)
@@ -243,6 +250,7 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
         if sep is None and declared[1].isascii() and declared[1] != '"':
             sep = declared[1]
             notes.append(f"Cells are separated by {_called(sep)}, as the first line says (--sep).")
+    head = without_strays(head, stray := stray_mark(head, sep))
     if sep is None:
         sep = separator_of(head)
         if sep != ("\t" if ".tsv" in source.name.lower() else ","):
@@ -255,4 +263,14 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
     if sep == " " and layout.header and len(layout.names[0]) > 1:
         layout.names[0] = layout.names[0].removeprefix("#")
     per_cell = max(len(head) / (len(layout.names) * (head.count("\n") + 1)), 2)
-    return TextTable(source, options, encoding, sep, layout, per_cell, notes + layout.notes)
+    return TextTable(source, options, encoding, sep, layout, per_cell, notes + layout.notes, stray)
+
+
+def text_rows(source: Input, options: ReadOptions) -> Iterator[list[str]]:
+    """Yield the rows of a small file whose rows differ in length, so that no separator is even."""
+    encoding = options.encoding or encoding_of(source)
+    text = "".join(piece for piece, _ in pieces(source, encoding, PIECE_CHARACTERS))
+    check_decoded(text, source.name, encoding, 1)
+    lines = [line for line in text.split("\n") if line.strip()]
+    usual = (sep for sep in SEPARATORS if 2 * sum(sep in line for line in lines) >= len(lines))
+    return _head_rows(text, options.sep or next(usual, " "), source.name)

@@ -79,6 +79,38 @@ def _merit(sample: str, sep: str) -> tuple[float, float]:
     return (lengths[usual] + near / 2) / len(rows), numbers / len(cells)
 
 
+def _tabs_are_spacing(lines: list[str]) -> bool:
+    """Whether tabs only line up columns: some rows have more of them, or spaces in their place."""
+    try:
+        by_tabs, by_spaces = (list(split_rows("".join(lines), sep)) for sep in "\t ")
+    except csv.Error:
+        return False
+    lengths = [Counter(map(len, rows)) for rows in (by_tabs, by_spaces)]
+    cells = (cell for row in by_tabs[-20:] for cell in row[:50] if " " in cell)
+    has_runs = any(all(map(is_number, cell.split())) and not is_number(cell) for cell in cells)
+    if has_runs:
+        return lengths[1].most_common(1)[0][1] > 0.7 * len(by_spaces)
+    return len(lengths[1]) == 1 < len(lengths[0]) and min(lengths[1]) == min(lengths[0]) > 1
+
+
+def without_strays(text: str, mark: str) -> str:
+    """Take a mark off the ends of the lines."""
+    return "\n".join(line.rstrip(mark + " ") for line in text.split("\n")) if mark else text
+
+
+def stray_mark(head: str, given: str | None) -> str:
+    """Return a separator that only ends lines, as left by a spreadsheet that uses another."""
+    lines = [line.rstrip(" ") for line in islice(filter(str.strip, head.split("\n")), 200)]
+    for mark in ";,\t":
+        ended = [line.rstrip(mark) for line in lines if line.endswith(mark)]
+        is_noise = len(ended) == len(lines) or 2 * sum(x[-1:].isdigit() for x in ended) > len(ended)
+        if ended and is_noise and mark != given:
+            rest = without_strays("\n".join(lines), mark)
+            if (sep := given or separator_of(rest)) != mark and _merit(rest, sep)[0] > 0.7:
+                return mark
+    return ""
+
+
 def separator_of(head: str) -> str:
     """Return the separator that gives the most even rows and the most numbers."""
     lines = (line for line in io.StringIO(head, newline="\n") if line.strip())
@@ -88,6 +120,8 @@ def separator_of(head: str) -> str:
     # In a long sample, the later lines are the table's rather than a preamble's.
     text = "".join(sample[-100:] if all(line.count('"') % 2 == 0 for line in sample) else sample)
     merits = {sep: _merit(text, sep) for sep in SEPARATORS if sep in text}
+    if "\t" in merits and _tabs_are_spacing(sample):
+        return " "
     if any(merits.get(sep, (0, 0))[0] > 0.7 for sep in "\t;|") or merits.get(" ", (0, 0))[0] < 0.5:
         merits.pop(" ", None)
     scores = {sep: even * (0.5 + numbers) for sep, (even, numbers) in merits.items() if even}

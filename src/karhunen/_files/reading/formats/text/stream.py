@@ -13,12 +13,13 @@ from karhunen._files.reading.formats.text.regular import Expected
 from karhunen._files.reading.inference.columns import clean_text, is_blank, notes_on, read_columns
 from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.inference.numbers import given_decimal
-from karhunen._files.reading.inference.totals import COLUMNS_SUMMED, check_labels, check_sums
+from karhunen._files.reading.inference.totals import check_labels, check_sums
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.integers import long_type, loses_bits
+from karhunen._tables.totals import COLUMNS_SUMMED
 from karhunen.errors import FileError
 
 _DOUBLE = np.dtype(np.float64)
@@ -104,6 +105,7 @@ def text_shard(
     text = open_text(source, options)
     if text is None or (sample := text.sample()) is None:
         return None
+    check_labels(sample)
     columns = read_columns(sample, first.labels if first else ())
     numeric = [c for c in columns if c.is_numeric]
     if first is None:

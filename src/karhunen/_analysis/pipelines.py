@@ -1,0 +1,75 @@
+"""The steps of a scikit-learn pipeline that come before one of our estimators."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._results.result import last_step
+from karhunen._tables.kinds import kind_of
+from karhunen._tables.names import as_names
+from karhunen._tables.selection import names_columns
+from karhunen._tables.study import Roles, Study
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+def earlier_steps(model: Any) -> list[Any]:
+    if last_step(model) is model:
+        return []
+    *before, (_, last) = model.steps
+    return [step for _, step in before if step not in (None, "passthrough")] + earlier_steps(last)
+
+
+def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles]:
+    """A step that picks its own columns sees the user's table, less those that have a role."""
+    if roles.columns or roles.supplementary_rows or roles.new_rows is not None:
+        raise ParameterError(
+            "A ColumnTransformer picks the columns, and is fitted on every row. Leave out columns "
+            "and supplementary_rows."
+        )
+    named = [as_names(x) for x in (roles.y, roles.weights) if names_columns(x)]
+    aside = {*roles.exclude, *roles.supplementary, *roles.passive, roles.labels, *chain(*named)}
+    y = frame[roles.y] if names_columns(roles.y) else roles.y
+    values = step.fit_transform(frame[[name for name in frame if name not in aside]], y)
+    made = pd.DataFrame(as_table(values).dense(), frame.index, step.get_feature_names_out())
+    others = [x for x in frame if x not in made and (x in aside or kind_of(frame[x]) != "number")]
+    return pd.concat([made, frame[others]], axis=1), replace(roles, columns=tuple(made.columns))
+
+
+def through(steps: list[Any], study: Study, is_named: bool) -> Study:
+    """Fit the steps on the active rows, and return the study of what they give."""
+    tables = [study.table, study.extra_rows]
+    rows, extra = (each and _for_sklearn(each, is_named) for each in tables)
+    names = np.array(study.table.column_labels, object) if is_named else None
+    for step in steps:
+        rows = step.fit_transform(rows, study.y)
+        extra = None if extra is None else step.transform(extra)
+        names = _names_after(step, names, np.shape(rows)[1])
+    table, extra_rows = (
+        given
+        and replace(
+            as_table(values), columns=None if names is None else list(names), index=given.index
+        )
+        for given, values in zip(tables, (rows, extra), strict=True)
+    )
+    assert table is not None
+    if table.source.count_rows() != study.n_rows:
+        raise DataError("A step of the pipeline changed the number of rows. Leave it out.")
+    blank = np.isnan(table.dense()) if table.source.storage == "memory" else np.zeros(0, bool)
+    return replace(study, table=table, extra_rows=extra_rows, blank=blank if blank.any() else None)
+
+
+def _for_sklearn(table: Table, is_named: bool) -> Any:
+    values = (
+        table.whole().values if table.source.storage != "sparse" else table.source.collect().values
+    )
+    return pd.DataFrame(values, table.index, table.column_labels) if is_named else values
+
+
+def _names_after(step: Any, names: Any, width: int) -> Any:
+    if names is not None and hasattr(step, "get_feature_names_out"):
+        return step.get_feature_names_out(names)
+    return names if names is not None and len(names) == width else None

@@ -1,0 +1,135 @@
+"""Files of SPSS, Stata and SAS, whose variables and values carry labels."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.wording import columns_named
+from karhunen._sources.extras import require
+from karhunen._sources.memory import reserve
+from karhunen._tables.attached import LABELS, attach
+from karhunen._tables.categories import level_text
+from karhunen._tables.levels import BATTERY, is_rating
+from karhunen._text import listed, quoted
+
+ValueLabels = Mapping[str, Mapping[Any, str]]
+_NO_ANSWER = re.compile(
+    r"(i )?(don.?t|do not) know|dk(/\w+)?|refus(ed|al)|no (answer|response)|not (applicable|asked|"
+    r"answered|stated)|n/?a|missing|inapplicable|prefer not to (say|answer)|keine angabe|"
+    r"wei(ß|ss) nicht",
+    re.IGNORECASE,
+)
+_BYTES_PER_CELL = 24
+
+
+def read_labelled(
+    kind: str, source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    frame, meta = _load(kind, source, options)
+    for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+        frame[name] = frame[name].mask(frame[name].isin([""])).infer_objects()
+    declared = [name for name, ranges in meta.missing_ranges.items() if ranges]
+    if declared:
+        notes.append(f"In {columns_named(declared)}, values that are declared missing are blanks.")
+    frame = with_options(frame, source.name, options)
+    named = (*options.numeric, *options.text)
+    values: ValueLabels = {
+        x: own for x, own in meta.variable_value_labels.items() if x in frame and x not in named
+    }
+    values = _without_non_answers(frame, values, notes)
+    items = _items(values)
+    wordings = {name: text for name, text in meta.column_names_to_labels.items() if text}
+    for name, labels in values.items():
+        if name in items and frame[name].dtype.kind in "iuf":
+            scale = ", ".join(
+                f"{level_text(code)} = {label}" for code, label in sorted(labels.items())
+            )
+            wordings[name] = f"{wordings.get(name, '')} ({scale})".strip()
+        elif _is_covered(frame[name], labels):
+            is_ordered = name in items or meta.variable_measure.get(name) == "ordinal"
+            order = sorted(labels) if frame[name].dtype.kind in "iuf" else labels
+            levels = list(dict.fromkeys(labels[code] for code in order))
+            frame[name] = pd.Categorical(frame[name].map(labels), levels, ordered=is_ordered)
+    if classes := [name for name in values if frame[name].dtype == "category"]:
+        notes.append(f"In {columns_named(classes)}, labels stand for the codes (--numeric).")
+    attach(frame, LABELS, wordings)
+    return frame
+
+
+def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame, Any]:
+    pyreadstat = require("pyreadstat", "stats")
+    read = getattr(pyreadstat, f"read_{kind}")
+    with source.open() as stream:
+        content = stream.read()
+    try:
+        # Only this way does it give SPSS's declarations.
+        asked = {"user_missing": True} if kind == "sav" else {}
+        meta = read(io.BytesIO(content), metadataonly=True, encoding=options.encoding, **asked)[1]
+        cells = (meta.number_rows or 0) * meta.number_columns
+        reserve(_BYTES_PER_CELL * cells, f"Reading {source.name}", "Save it as CSV or Parquet.")
+        frame = read(io.BytesIO(content), dates_as_pandas_datetime=True, encoding=options.encoding)[
+            0
+        ]
+    except (
+        pyreadstat.ReadstatError,
+        pyreadstat.PyreadstatError,
+        ValueError,
+        OverflowError,
+    ) as error:
+        raise source.damaged(f"is truncated, damaged or needs --encoding ({error})") from None
+    for name, ranges in meta.missing_ranges.items():
+        labels = meta.variable_value_labels.get(name, {})
+        meta.variable_value_labels[name] = {
+            code: label
+            for code, label in labels.items()
+            if not any(each["lo"] <= code <= each["hi"] for each in ranges)
+        }
+    return frame, meta
+
+
+def _without_non_answers(frame: pd.DataFrame, values: ValueLabels, notes: list[str]) -> ValueLabels:
+    """Blank the codes that are labelled "Don't know" and the like, though not declared missing."""
+    kept, met = {}, dict[str, list[str]]()
+    for name, labels in values.items():
+        is_numeric = frame[name].dtype.kind in "iuf"
+        labels = {code: x for code, x in labels.items() if isinstance(code, str) != is_numeric}
+        codes = [code for code, label in labels.items() if _NO_ANSWER.fullmatch(label.strip())]
+        for code in [code for code in codes if (frame[name] == code).any()]:
+            frame[name] = frame[name].mask(frame[name] == code)
+            met.setdefault(labels[code], []).append(name)
+        if labels := {code: label for code, label in labels.items() if code not in codes}:
+            kept[name] = labels
+    if met:
+        names = list(dict.fromkeys(name for own in met.values() for name in own))
+        notes.append(
+            f"In {columns_named(names)}, read {listed(map(quoted, met))} as missing (--numeric)."
+        )
+    return kept
+
+
+def _is_covered(column: pd.Series, labels: Mapping[Any, str]) -> bool:
+    return bool(column.notna().any() and column.dropna().isin(list(labels)).all())
+
+
+def _items(values: ValueLabels) -> set[str]:
+    """Return the labelled columns whose codes are scores: ratings, and any battery of questions.
+
+    The level of measurement that a file declares is too often its program's default to go by.
+    """
+
+    def marks(name: str) -> list[object]:
+        return [tuple(values[name].items()), (re.sub(r"[\d_]+[a-z]?$", "", name), *values[name])]
+
+    sharing = Counter(mark for name in values for mark in marks(name))
+    return {
+        name
+        for name, labels in values.items()
+        if max(sharing[mark] for mark in marks(name)) >= BATTERY or is_rating(labels.values())
+    }

@@ -1,0 +1,119 @@
+"""Answers in words, such as "Disagree" and "Agree", as scores from 1."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from karhunen._tables.categories import level_text
+from karhunen._tables.kinds import kind_of
+from karhunen._tables.names import listing
+from karhunen._text import quoted
+from karhunen.errors import DataError
+
+Levels = Mapping[Hashable, list[str]]
+"""For each column, its answers from the lowest to the highest."""
+BATTERY = 3
+"""So many columns on one scale are the items of a questionnaire, and not groups."""
+_RUNGS = [
+    r"(strongly|completely|totally|very|extremely) (dis|un|in)\w+|never|not at all|very poor",
+    r"(dis|un|in)(agree|satisfied|likely|accurate|important)|rarely|seldom|poor",
+    r"(somewhat|slightly|moderately|tend to) (dis|un|in)\w+|a little",
+    r"neutral|neither.*|undecided|sometimes|fair",
+    r"(somewhat|slightly|moderately|tend to) \w+",
+    r"agree|satisfied|likely|accurate|important|often|good",
+    r"(strongly|completely|totally|very|extremely) \w+|always|excellent",
+]
+"""The usual English answers. They only propose an order, for the user to confirm."""
+
+
+def folded(level: object) -> str:
+    return " ".join(level_text(level).casefold().split())
+
+
+def ordered_levels(column: pd.Series) -> list[str] | None:
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
+    return list(map(level_text, column.dtype.categories)) if is_ordered else None
+
+
+def can_be_scored(column: pd.Series) -> bool:
+    return kind_of(column) in ("number", "flag") or ordered_levels(column) is not None
+
+
+def levels_in(frame: pd.DataFrame) -> dict[Hashable, list[str]]:
+    """Return the levels of the ordered categoricals."""
+    names = [name for name, x in frame.dtypes.items() if getattr(x, "ordered", False)]
+    return {name: ordered_levels(frame[name]) or [] for name in names}
+
+
+def items_among(levels: Levels, has_numbers: bool) -> list[Hashable]:
+    """Return the ordered columns that are there to be analysed. One alone is a group."""
+    sharing = Counter(map(tuple, levels.values()))
+    items = [name for name, own in levels.items() if sharing[tuple(own)] >= BATTERY]
+    return items if items or has_numbers else list(levels)
+
+
+def _scale(levels: Sequence[str]) -> dict[str, float]:
+    """Levels that are all numbers stand for themselves."""
+    numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
+    scores = numbers if numbers.notna().all() else range(1, len(levels) + 1)
+    return dict(zip(map(folded, levels), map(float, scores), strict=True))
+
+
+def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
+    """Return the frame with scores in place of these columns' words. Numbers are left alone."""
+    names = [name for name in levels if name in frame and kind_of(frame[name]) == "text"]
+    frame = frame.copy(deep=False) if names else frame
+    for name in names:
+        (codes, found), scale = pd.factorize(frame[name]), _scale(levels[name])
+        if unknown := [place for place, word in enumerate(found) if folded(word) not in scale]:
+            row = frame.index[int(np.argmax(codes == unknown[0]))]
+            raise DataError(
+                f"Row {quoted(row)}, column {quoted(name)}: {quoted(found[unknown[0]])} is not "
+                f"among {listing(levels[name], 9)}. Correct it, or treat it as missing with --na."
+            )
+        frame[name] = np.array([*(scale[folded(word)] for word in found), np.nan])[codes]
+    return frame
+
+
+def scoring_notes(levels: Levels) -> list[str]:
+    scales: dict[tuple[str, ...], list[Hashable]] = {}
+    for name, own in levels.items():
+        scales.setdefault(tuple(own), []).append(name)
+    notes = []
+    for words, names in scales.items():
+        scores = zip(_scale(words).values(), words, strict=False)
+        scale = ", ".join(f"{score:g} for {quoted(word)}" for score, word in list(scores)[:11])
+        notes.append(f"Scored {listing(names)} as {scale} (--supplementary).")
+    return notes
+
+
+def _rung(word: str) -> int | None:
+    return next((i for i, rung in enumerate(_RUNGS) if re.fullmatch(rung, folded(word))), None)
+
+
+def is_rating(words: Iterable[str]) -> bool:
+    return len({_rung(word) for word in words} - {None}) >= 3
+
+
+def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str | None:
+    """Return a sentence if several of these columns of text hold answers on one scale."""
+    words = {name: list(map(str, frame[name].dropna().unique()[:13])) for name in names}
+    words = {name: own for name, own in words.items() if len(own) <= 12}
+    uses = Counter(word for own in words.values() for word in own)
+    common = {word for word, count in uses.items() if count >= BATTERY}
+    items = [x for x, own in words.items() if len(common & set(own)) >= 3 or is_rating(own)]
+    if len(items) < BATTERY:
+        return None
+    scale = sorted({word for name in items for word in words[name]})
+    rungs = {word: rung for word in scale if (rung := _rung(word)) is not None}
+    if len(set(rungs.values())) == len(rungs) >= 3:
+        how = f'--levels "{",".join(sorted(rungs, key=rungs.__getitem__))}"'
+    else:
+        how = f"--levels, from among {listing(scale, 9)}"
+    return (
+        f"Columns {listing(items)} hold answers in words, and were not analysed. To score them, "
+        f"give the order from lowest to highest with {how}."
+    )

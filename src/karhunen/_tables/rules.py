@@ -1,0 +1,210 @@
+"""Which columns of numbers are not measurements. docs/roles.md has the same rules as a table.
+
+A heading and the values under it must agree before a column is set aside. One of the two alone
+raises a doubt at most.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._tables.exports import export_columns
+from karhunen._tables.totals import total_columns
+from karhunen._tables.transposing import is_spectral_axis
+
+Role = Literal["bookkeeping", "identifier", "code", "total", "axis", "doubt"]
+
+_IDENTIFIER = set(
+    "id ids identifier uid uuid key barcode seqn rowid caseid userid sampleid".split()
+)
+_NUMBERED = set("no nr num number code index idx # n°".split())
+_UNITS = set(
+    "sample specimen subject subj participant respondent patient person individual case record row "
+    "obs observation entry serial animal mouse student household item site station plot quadrat "
+    "transect plate well batch lot replicate replication rep block run trial session wave visit "
+    "lane cage tank chip slide assessor panelist judge rater operator injection".split()
+)
+_CLASSES = set(
+    "class classe klasse clase group grp gruppe groupe grupo type category cluster label target "
+    "species cultivar variety breed strain genotype treatment trt condition cohort arm diagnosis "
+    "outcome sex gender race ethnicity region country origin location channel season zip zipcode "
+    "postcode".split()
+)
+_BACKGROUND = set("age alter edad education educ income birth born yob tenure weight wt".split())
+_FEWEST_ITEMS, _LONGEST_SCALE = 6, 10
+_NAMELESS = re.compile(r"unnamed.*|#|no|nr|index|idx|x|v1|row ?names?")
+_MOST_CLASSES = 30
+_GLANCE = 50
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    role: Role
+    reason: str
+    """What the column is taken for, or looks like."""
+
+
+def words_of(name: Hashable) -> list[str]:
+    """Split a heading at its marks and capitals, and leave off any key such as "(1=male)"."""
+    text = re.sub(r"(?<=\S)\s*[(\[].*", "", name) if isinstance(name, str) else ""
+    return re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """A column of whole numbers, without its blanks."""
+
+    words: list[str]
+    values: Array
+    is_first: bool
+    stands_out: bool
+    """Whether most of the other columns hold fractions."""
+
+    @cached_property
+    def counts(self) -> pd.Series:
+        return pd.Series(self.values).value_counts().sort_index()
+
+    @property
+    def is_distinct(self) -> bool:
+        return len(self.counts) == len(self.values)
+
+    @property
+    def is_gapless(self) -> bool:
+        return bool(self.counts.index[-1] - self.counts.index[0] + 1 == len(self.counts))
+
+    @property
+    def is_numbering(self) -> bool:
+        """Whether the values are 1, 2, 3 or 0, 1, 2, in any order and with any repeats."""
+        return self.is_gapless and self.counts.index[0] in (0, 1)
+
+    @property
+    def counts_rows(self) -> bool:
+        return (
+            bool(np.mean(np.diff(self.values) == 1) > 0.8) and len(self.counts) > _FEWEST_ROWS - 1
+        )
+
+    @property
+    def is_laid_out(self) -> bool:
+        """Whether each value fills one run of rows, or all recur equally often, as by design."""
+        is_even = self.counts.min() == self.counts.max() > 2
+        in_runs = np.count_nonzero(np.diff(self.values)) + 1 == len(self.counts)
+        return 2 * len(self.counts) <= len(self.values) and bool(is_even or in_runs)
+
+    def ends_with(self, words: set[str]) -> bool:
+        return bool(self.words) and self.words[-1] in words
+
+
+def _named_identifier(column: _Whole) -> bool:
+    """ "batch_id" and "Plate No.", but not "leaf number"; and "ID", unless it is a few scores."""
+    if column.words[:1] in (["id"], ["#"]) and set(column.words[1:]) & (_UNITS | _NUMBERED):
+        return True
+    is_numbered = column.ends_with(_NUMBERED) and set(column.words[-2:-1]) & (_UNITS | _CLASSES)
+    return column.ends_with(_IDENTIFIER) or bool(is_numbered) or column.words[1:][-1:] == ["code"]
+
+
+def _numbered_unit(column: _Whole) -> bool:
+    """ "Replicate" of 1, 2, 3, 1, 2, 3, but not "run" among a cricketer's figures."""
+    if not column.ends_with(_UNITS) or {"per", "of", "n", "mean"} & set(column.words):
+        return False
+    is_sorted = bool(np.all(np.diff(column.values) >= 0))
+    is_listed = column.is_distinct and (column.is_first or is_sorted)
+    is_coded = column.is_gapless and len(column.words) == 1 and column.counts.index[0] > 0
+    return is_listed or is_coded or column.is_laid_out
+
+
+def _row_counter(column: _Whole) -> bool:
+    is_nameless = bool(_NAMELESS.fullmatch(" ".join(column.words)))
+    is_rising = bool(np.all(np.diff(column.values) > 0))
+    return is_rising and is_nameless and (column.counts_rows or column.words[0] not in ("x", "v1"))
+
+
+def _named_class(column: _Whole) -> bool:
+    """ "Class" and "soil type", but not "species" where it counts them."""
+    if not column.ends_with(_CLASSES) or {"per", "of", "n", "no", "num"} & set(column.words):
+        return False
+    is_few = len(column.counts) <= min(_MOST_CLASSES, len(column.values) / 2)
+    is_coded = column.is_numbering or column.is_laid_out or len(column.counts) <= 4
+    return (is_few and is_coded) or column.words[-1].startswith(("zip", "post"))
+
+
+def _like_a_counter(column: _Whole) -> bool:
+    return column.counts_rows or (
+        column.ends_with(_NUMBERED) and column.is_first and column.is_distinct
+    )
+
+
+def _like_a_class(column: _Whole) -> bool:
+    """Ratings are neither sorted nor balanced, and cylinders are not numbered from 1."""
+    if not (column.stands_out and 2 <= len(column.counts) <= 12 and column.is_numbering):
+        return False
+    return column.is_laid_out or (len(column.counts) == 3 and column.counts.index[0] == 1)
+
+
+_RULES: list[tuple[Callable[[_Whole], bool], Verdict]] = [
+    (_named_identifier, Verdict("identifier", "an identifier")),
+    (_row_counter, Verdict("identifier", "an identifier")),
+    (_numbered_unit, Verdict("identifier", "an identifier")),
+    (_named_class, Verdict("code", "a code for classes")),
+    (_like_a_counter, Verdict("doubt", "a row counter or an identifier")),
+    (_like_a_class, Verdict("doubt", "a code for classes")),
+]
+"""The first that holds decides."""
+
+
+def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
+    glance = numbers.iloc[:_GLANCE].to_numpy(float, na_value=np.nan)
+    with np.errstate(invalid="ignore"):
+        is_whole = ~np.any(glance % 1 > 0, axis=0)
+        rises = np.mean(np.diff(glance, axis=0) == 1, axis=0) > 0.5
+    stands_out = bool(2 * is_whole.sum() < len(is_whole))
+    telling = _IDENTIFIER | _NUMBERED | _UNITS | _CLASSES | {"unnamed"}
+    for place in np.flatnonzero(is_whole).tolist():
+        words = words_of(name := numbers.columns[place])
+        if stands_out or rises[place] or not telling.isdisjoint(words):  # Or no rule could hold.
+            values = numbers.iloc[:, place].dropna().to_numpy()
+            is_usable = len(values) >= _FEWEST_ROWS and np.isfinite(values).all()
+            if is_usable and not np.any(values % 1) and values.min() < values.max():
+                yield name, _Whole(words, values, place == 0, stands_out)
+
+
+def _beside_items(frame: pd.DataFrame, names: list[Hashable], n_items: int) -> list[Hashable]:
+    """Return columns such as age, if most of the others are ratings on one scale."""
+    background = [name for name in names if _BACKGROUND.intersection(words_of(name))]
+    if not background:
+        return []
+    cells = frame[[name for name in names if name not in background]].iloc[:_GLANCE]
+    is_rating = (cells.isin(range(_LONGEST_SCALE + 1)) | cells.isna()).mean() > 0.8
+    n_ratings = n_items + int(is_rating.sum())
+    return background if n_ratings >= max(_FEWEST_ITEMS, 0.8 * (n_items + cells.shape[1])) else []
+
+
+def verdicts(
+    frame: pd.DataFrame, names: Sequence[Hashable], n_items: int
+) -> dict[Hashable, Verdict]:
+    """Judge these columns of real numbers, which stand beside so many items in words.
+
+    Those that are left out are measurements.
+    """
+    program, added = export_columns(frame.columns)
+    found = dict.fromkeys(set(added) & set(names), Verdict("bookkeeping", f"added by {program}"))
+    if len(frame) < 3 or not names:
+        return found
+    numbers = frame if len(names) == frame.shape[1] else frame[list(names)]
+    if is_spectral_axis(numbers.iloc[:, 0]):
+        found[names[0]] = Verdict("axis", "the axis of a spectrum")
+    for name, column in _whole_columns(numbers):
+        if verdict := next((verdict for holds, verdict in _RULES if holds(column)), None):
+            found.setdefault(name, verdict)
+    others = [name for name in names if name not in found or found[name].role == "doubt"]
+    totals = total_columns(numbers if len(others) == len(names) else frame[others])
+    found |= dict.fromkeys(totals, Verdict("total", "the sum or mean of other columns"))
+    for name in _beside_items(frame, [name for name in names if name not in found], n_items):
+        found[name] = Verdict("doubt", "background beside the items of a questionnaire")
+    return found

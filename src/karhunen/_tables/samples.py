@@ -1,0 +1,109 @@
+"""A sample sheet joined to the table that it describes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from karhunen._tables.attached import LABELS, MEASURED, attach, attached, with_notes
+from karhunen._tables.columns import label_column
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.joining import PAIRED_IN_ORDER
+from karhunen._tables.keys import Key, best_match, keys_of, overlap
+from karhunen._tables.names import check_distinct, listing, plural
+from karhunen._tables.study import Roles
+from karhunen._tables.table import as_frame
+from karhunen._tables.transposing import transposed
+from karhunen.errors import DataError, ParameterError
+
+
+def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+    """Return the table with the sheet's columns added, and roles that keep them passive."""
+    given = roles.samples.to_frame() if isinstance(roles.samples, pd.Series) else roles.samples
+    if (sheet := as_pandas(given)) is None:
+        raise ParameterError("samples must be a frame, with a row for each sample.")
+    check_distinct(sheet.columns)
+    check_distinct((frame := as_frame(data)).columns)
+    chosen = roles.labels if roles.labels in frame.columns else None
+    own, theirs = label_column(frame, chosen), label_column(sheet, None)
+    rows = list(keys_of(frame, [own, theirs])) if chosen is None else [Key.of(own, frame[own])]
+    keys = list(keys_of(sheet, [theirs, own]))
+    match, across = best_match(rows, keys), best_match([Key.of(None, frame.columns)], keys)
+    if across and isinstance(frame.columns[-1], str) and _is_better(across, match):
+        frame = transposed(frame, chosen)
+        match = best_match([Key.of(frame.index.name, frame.index)], keys)
+        note = "The table was transposed, as the sample sheet names its columns."
+        frame = with_notes(frame.reset_index(), frame, note)
+    if match is None and not sheet.index.equals(frame.index) and _have_same_numbers(sheet, frame):
+        match = Key.of(None, frame.index), Key.of(None, sheet.index)
+    if match is None:
+        beside, notes = _without_key(sheet, frame, rows, keys)
+    else:
+        beside, notes = _by_key(sheet, frame, *match)
+        roles = roles if match[0].column is None else replace(roles, labels=match[0].column)
+    beside = beside.rename(columns=lambda x: f"{x} (samples)" if x in frame.columns else x)
+    notes = [f"Sample sheet: {note}" for note in sheet.attrs.get("notes", ())] + notes
+    joined = with_notes(pd.concat([frame, beside.set_axis(frame.index)], axis=1), frame, *notes)
+    for key in (LABELS, MEASURED):
+        attach(joined, key, attached(sheet, key))
+    return joined, replace(roles, samples=None, passive=tuple(beside.columns))
+
+
+def _is_better(across: tuple[Key, Key], down: tuple[Key, Key] | None) -> bool:
+    return down is None or overlap(*across) > overlap(*down)
+
+
+def _by_key(
+    sheet: pd.DataFrame, frame: pd.DataFrame, own: Key, theirs: Key
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the sheet's row for each row of the table."""
+    written = sheet.index if theirs.column is None else pd.Index(sheet[theirs.column])
+    cells = sheet if theirs.column is None else sheet.drop(columns=theirs.column)
+    is_used = (
+        ~written.isna() & ~cells.astype(str).assign(**{"": theirs.labels}).duplicated().to_numpy()
+    )
+    keys, written = theirs.labels[is_used], written[is_used]
+    if not keys.is_unique:
+        repeated = listing(written[keys.duplicated()].unique())
+        raise DataError(
+            f"The sample sheet repeats {repeated} in its {theirs.place}, with different details. "
+            "Give each sample one row."
+        )
+    places = keys.get_indexer(own.labels)
+    notes = [f"The sample sheet was joined by its {theirs.place}."]
+    if (places < 0).any():
+        labels = frame.index if own.column is None else frame[own.column]
+        notes.append(
+            f"The sample sheet lacks {plural(int(np.sum(places < 0)), 'row')} of the table, "
+            f"analysed all the same: {listing(labels[places < 0], 10)}."
+        )
+    if len(spare := written[~keys.isin(own.labels)]):
+        notes.append(
+            f"The table lacks {len(spare):,} of the sheet's samples: {listing(spare, 10)}."
+        )
+    return cells[is_used].reset_index(drop=True).reindex(places), notes
+
+
+def _have_same_numbers(sheet: pd.DataFrame, frame: pd.DataFrame) -> bool:
+    """Whether the table's rows were picked or reordered from those that the sheet describes."""
+    is_numbered = not (
+        isinstance(sheet.index, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex)
+    )
+    return is_numbered and bool(frame.index.isin(sheet.index).all())
+
+
+def _without_key(
+    sheet: pd.DataFrame, frame: pd.DataFrame, rows: list[Key], keys: list[Key]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Rows pair in their order only where one of the tables has nothing to name them by."""
+    has_labels = (
+        label_column(each, None) is not None or not isinstance(each.index, pd.RangeIndex)
+        for each in (sheet, frame)
+    )
+    if len(sheet) == len(frame) and not all(has_labels):
+        return sheet, [PAIRED_IN_ORDER]
+    theirs, own = (listing(each[0].labels, 3) if each else "nothing" for each in (keys, rows))
+    raise DataError(
+        f"The sample sheet names {theirs}, and the table's rows are named by {own} and its columns "
+        f"by {listing(frame.columns, 3)}. Give the samples the same names in both."
+    )

@@ -1,0 +1,157 @@
+"""Rows and columns that sum others, and would pass for one more observation or variable."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+
+TOTAL_WORDS = (
+    r"(grand ?|sub-? ?)?(totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|"
+    r"total général|somme|suma|soma|итого|всего|합계|총계|소계|合計|合计|总计|総計|小計|σ)"
+)
+MEAN_WORDS = (
+    r"(means?|average|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|среднее|"
+    r"평균|平均值?)"
+)
+COLUMNS_SUMMED = 100
+_HEADING = re.compile(rf"(?<![^\W_])({TOTAL_WORDS}|{MEAN_WORDS}|tot|score|all|overall)(?![^\W\d_])")
+TOTAL_LABEL = rf"(?i)(^|[ (_-]){TOTAL_WORDS}($|[ :)_-])|^(all|overall)($| )"
+"""For Python's `re` and Arrow's RE2 alike."""
+_ROUNDING = 1e-3
+_SAMPLED_ROWS = 200
+_MOST_SEARCHED = 300
+_MOST_SUBTOTALLED, _MOST_UNLABELLED = 20_000, 2000
+
+
+def agreement(row: Array, sums: Array) -> tuple[int, int]:
+    """Return in how many columns a row has these sums, and in how many it could have."""
+    known = np.isfinite(row) & np.isfinite(sums) & (sums != 0)
+    return int(np.isclose(row[known], sums[known], _ROUNDING, 0).sum()), int(known.sum())
+
+
+def is_enough(agree: int, known: int, n_rows: int) -> bool:
+    """Small whole numbers add up by chance, and a row of totals may hold rates as well."""
+    return agree >= max(2 if n_rows > 8 else 3, (0.3 if n_rows > 15 else 0.75) * known)
+
+
+def labelled_totals(labels: pd.Index) -> list[int]:
+    """Return the positions of labels such as "Total", "North total" and "All"."""
+    if labels.dtype.kind in "iufM" or len(labels) > _MOST_SUBTOTALLED:
+        return []
+    return [place for place, label in enumerate(labels) if re.search(TOTAL_LABEL, str(label))]
+
+
+def total_rows(columns: Sequence[Array], labelled: Sequence[int] = ()) -> list[int]:
+    """Return the positions of the rows that sum all the others, or a run of rows beside them.
+
+    Less is asked of those that are `labelled` as totals.
+    """
+    columns = [x for x in columns[:COLUMNS_SUMMED] if x.dtype.kind in "iuf"]
+    if not columns or (n := len(columns[0])) < 4 - bool(labelled):
+        return []
+    with np.errstate(all="ignore"):
+        is_short = n <= (_MOST_SUBTOTALLED if labelled else _MOST_UNLABELLED)
+        found = _subtotals(columns, set(labelled)) if is_short else []
+        return sorted({*found, *_grand_total(columns, found, labelled)})
+
+
+def _grand_total(columns: list[Array], subtotals: list[int], labelled: Sequence[int]) -> list[int]:
+    sums = np.array([sum_of(values) - sum_of(values[subtotals]) for values in columns])
+    n, likely = len(columns[0]), set(labelled[:20])
+    for values in columns[:10]:
+        likely.add(int(np.argmax(np.fmax(values, 0) if values.dtype.kind == "f" else values)))
+    for position in sorted(likely - set(subtotals)):
+        row = np.array([values[position] for values in columns], float)
+        agree, known = agreement(row, sums - row)
+        if position in labelled:
+            if agree >= max(1, known / 4):
+                return [position]
+        elif is_enough(agree, known, n):
+            # Where a column has two or three entries, one is the sum of the rest quite often.
+            full = [np.count_nonzero(np.nan_to_num(values)) >= min(n, 5) for values in columns]
+            if is_enough(agreement(row[full], (sums - row)[full])[0], known, n):
+                return [position]
+    return []
+
+
+def sum_of(values: Array) -> float:
+    total = values.sum(dtype=float)  # Quicker than nansum, which copies.
+    return float(np.nansum(values) if np.isnan(total) else total)
+
+
+def _subtotals(columns: list[Array], labelled: set[int]) -> list[int]:
+    """Return the rows that each sum the run of rows above them, or each the run below."""
+    cells = np.nan_to_num(np.array(columns[:20], float).T)
+    cells, n = cells[:, cells.any(axis=0)], len(cells)
+    for order in (np.arange(n), np.arange(n)[::-1]):
+        rows, found, start = cells[order], list[int](), 0
+        before = np.r_[np.zeros((1, rows.shape[1])), np.cumsum(rows, axis=0)]
+        is_labelled = np.isin(order, list(labelled))
+        while start < n - 1 and (len(found) > 1 or start < n - 2):
+            agree = np.isclose(rows[start:], before[start:-1] - before[start], _ROUNDING, 0)
+            agree = (agree & (rows[start:] != 0)).sum(axis=1)
+            filled = np.count_nonzero(rows[start:], axis=1)
+            is_sum = np.where(is_labelled[start:], 4 * agree >= filled, 4 * agree >= 3 * filled)
+            is_sum &= agree >= np.where(is_labelled[start:], 1, 3)
+            if not is_sum.any() or len(found) > 1000:
+                break
+            found.append(start := start + int(np.argmax(is_sum)))
+            start += 1
+        is_named = is_labelled[found].all()
+        # Unlabelled ones must account for every row but a grand total, and not merely repeat rows.
+        if len(found) > 1 and (is_named or (start >= n - 1 and n >= 3 * len(found))):
+            return [int(position) for position in order[found]]
+    return []
+
+
+def total_columns(numbers: pd.DataFrame) -> list[Hashable]:
+    """Return the columns that sum three or more beside them; or, if so headed, any run of two."""
+    (n, p), found = numbers.shape, list[Hashable]()
+    cells = numbers.iloc[:: max(n // _SAMPLED_ROWS, 1)].to_numpy(float, na_value=np.nan)
+    is_complete = ~np.isnan(cells).any(axis=1)
+    cells = cells[is_complete] if is_complete.sum() >= min(len(cells), 10) else np.nan_to_num(cells)
+    if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
+        return found
+    names = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower() for name in numbers.columns]
+    headed = {j for j, name in enumerate(names) if _HEADING.search(name)}
+    left = list(range(p))
+    for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted({0, p - 1} - headed)] * 2:
+        if j in left and len(left) > 2:
+            others = cells[:, [each for each in left if each != j]]
+            if _is_total(cells[:, j], others, j in headed):
+                left.remove(j)
+                found.append(numbers.columns[j])
+    return found
+
+
+def _is_total(column: Array, others: Array, is_headed: bool) -> bool:
+    p = others.shape[1]
+    if np.count_nonzero(column) < (3 if is_headed else 5) or (not is_headed and p < 3):
+        return False
+    before = np.c_[np.zeros(len(others)), np.cumsum(others, axis=1)]
+    starts, ends = np.triu_indices(p + 1, 2) if is_headed and p <= _MOST_SEARCHED else ([0], [p])
+    starts, ends, means = np.array(starts), np.array(ends), before.mean(axis=0)
+    for divisors in (np.ones(len(starts)), ends - starts)[: 1 + is_headed]:
+        gaps = np.abs((means[ends] - means[starts]) / divisors - column.mean())
+        for run in np.argsort(gaps)[:20]:
+            errors = (before[:, ends[run]] - before[:, starts[run]]) / divisors[run] - column
+            # The second part must matter, or a column would be the total of its near copy.
+            parts = others[:, starts[run] : ends[run]]
+            second = np.sort(parts.std(axis=0))[-2] / divisors[run]
+            error, count = np.sqrt(np.mean(errors**2)), parts.shape[1]
+            if error < 0.2 * second and (
+                error <= _rounding(column) + _rounding(parts) * count**0.5 / divisors[run]
+            ):
+                return True
+    return False
+
+
+def _rounding(values: Array) -> float:
+    """Return half a unit in the last place that these numbers were written to."""
+    for unit in 10.0 ** -np.arange(7):
+        if np.allclose(values / unit, np.round(values / unit), 0, 1e-4):
+            return float(unit / 2)
+    return float(1e-6 * np.abs(values).max())
