@@ -22,7 +22,7 @@ from pyarrow import csv
 
 import karhunen as kh
 
-TIME_RATIO = 1.3
+TIME_RATIO = 1.2
 PEAK_MEGABYTES = 400
 WIDTH = 768
 

@@ -1,7 +1,9 @@
 """The columns that well-known programs add to the tables that they export."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
+
+from karhunen._tables.names import at_the_ends
 
 _FEWEST = 3
 """One or two such names could be anyone's."""
@@ -31,9 +33,10 @@ _TELLING = set(
 _TIMERS = re.compile(r".*(firstclick|lastclick|pagesubmit|clickcount)|time\d{3}")
 
 
-def export_columns(names: Iterable[Hashable]) -> tuple[str, list[Hashable]]:
+def export_columns(names: Sequence[Hashable]) -> tuple[str, list[Hashable]]:
     """Return the program that wrote these columns, and its own among them; or nothing."""
-    plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in names}
+    outer = (names[place] for place in at_the_ends(len(names)))
+    plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in outer}
     present = set(plain.values())
     found = {program: present.intersection(own.split()) for program, own in _COLUMNS.items()}
     found = {program: own for program, own in found.items() if own & _TELLING}

@@ -12,7 +12,7 @@ from karhunen._tables.study import Doubt
 _USUAL: list[float] = [9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999]
 _USUAL += [99999, 999999, 9999999, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 65535]
 _CODES = np.array([*_USUAL, *np.negative(_USUAL), -1, -2, -7, -8, -66, -100, -200, -1000, -32768])
-_MOST_CELLS = 10**7
+_MOST_CELLS, _MOST_COLUMNS = 10**7, 3000
 _MOST_CODES = 3
 _HEAP = 3
 _FEWEST_ROWS = 8
@@ -60,23 +60,27 @@ def code_doubts(values: Array, names: pd.Index) -> Iterator[Doubt]:
     if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS:
         return
     sample = values[:: 1 + values.size // _MOST_CELLS if len(values) > 1000 else 1].astype(float)
-    places: dict[float, list[int]] = {}
+    places, step = dict[float, list[int]](), 1 + len(names) // _MOST_COLUMNS
     with np.errstate(all="ignore"):
-        for j in _suspects(sample).tolist():
+        for j in (step * _suspects(sample[:, ::step])).tolist():
             levels, counts = np.unique(sample[np.isfinite(sample[:, j]), j], return_counts=True)
             for code in _far_ends(levels, counts, 1) + _far_ends(-levels[::-1], counts[::-1], -1):
                 places.setdefault(code, []).append(j)
         for code, columns in sorted(places.items(), key=lambda item: -len(item[1]))[:_MOST_CODES]:
-            if doubt := _doubt(values, names, code, columns):
+            if doubt := _doubt(values, names, code, columns, step):
                 yield doubt
 
 
-def _doubt(values: Array, names: pd.Index, code: float, columns: list[int]) -> Doubt | None:
+def _doubt(
+    values: Array, names: pd.Index, code: float, columns: list[int], step: int
+) -> Doubt | None:
     cells = np.count_nonzero(values == code, axis=0)
     if code > 0 and np.isin([code - 1, code + 1], values).all():  # Then it is also a reading.
         columns = [j for j in columns if cells[j] >= _HEAP]
     # Among thousands of counts, some column ends in a 99 by chance; the others then have it too.
-    if not columns or (len(names) > 50 and cells[columns].sum() < max(cells.sum() / 2, _HEAP)):
+    if not columns or (
+        len(names) > 50 and cells[columns].sum() < max(cells[::step].sum() / 2, _HEAP)
+    ):
         return None
     for j in np.setdiff1d(np.flatnonzero(cells), columns).tolist():
         rest = values[values[:, j] != code, j].astype(float)

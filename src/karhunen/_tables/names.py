@@ -32,6 +32,11 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
 
 
+def at_the_ends(count: int, reach: int = 1000) -> list[int]:
+    """Return the positions worth a closer look: in a wide table, what is not data is at an end."""
+    return [*range(min(reach, count)), *range(max(count - reach, reach), count)]
+
+
 def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._tables.exports import export_columns
+from karhunen._tables.names import at_the_ends
 from karhunen._tables.totals import total_columns
 from karhunen._tables.transposing import is_spectral_axis
 
@@ -165,7 +166,7 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
         rises = np.mean(np.diff(glance, axis=0) == 1, axis=0) > 0.5
     stands_out = bool(2 * is_whole.sum() < len(is_whole))
     telling = _IDENTIFIER | _NUMBERED | _UNITS | _CLASSES | {"unnamed"}
-    for place in np.flatnonzero(is_whole).tolist():
+    for place in filter(is_whole.__getitem__, at_the_ends(len(is_whole))):
         words = words_of(name := numbers.columns[place])
         if stands_out or rises[place] or not telling.isdisjoint(words):  # Or no rule could hold.
             values = numbers.iloc[:, place].dropna().to_numpy()
@@ -176,7 +177,8 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
 
 def _beside_items(frame: pd.DataFrame, names: list[Hashable], n_items: int) -> list[Hashable]:
     """Return columns such as age, if most of the others are ratings on one scale."""
-    background = [name for name in names if _BACKGROUND.intersection(words_of(name))]
+    outer = (names[place] for place in at_the_ends(len(names)))
+    background = [name for name in outer if _BACKGROUND.intersection(words_of(name))]
     if not background:
         return []
     cells = frame[[name for name in names if name not in background]].iloc[:_GLANCE]

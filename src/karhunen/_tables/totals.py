@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._tables.names import at_the_ends
 
 TOTAL_WORDS = (
     r"(grand ?|sub-? ?)?(totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|"
@@ -59,11 +60,16 @@ def total_rows(columns: Sequence[Array], labelled: Sequence[int] = ()) -> list[i
 
 
 def _grand_total(columns: list[Array], subtotals: list[int], labelled: Sequence[int]) -> list[int]:
-    sums = np.array([sum_of(values) - sum_of(values[subtotals]) for values in columns])
     n, likely = len(columns[0]), set(labelled[:20])
-    for values in columns[:10]:
-        likely.add(int(np.argmax(np.fmax(values, 0) if values.dtype.kind == "f" else values)))
-    for position in sorted(likely - set(subtotals)):
+    for values in columns[: 10 if n <= _MOST_SUBTOTALLED else 3]:
+        top = int(np.argmax(values))
+        top = int(np.argmax(np.fmax(values, 0))) if np.isnan(values[top]) else top
+        rest = sum_of(values) - sum_of(values[subtotals]) - values[top]
+        likely.update([top] * bool(np.isclose(values[top], rest, _ROUNDING, 0)))
+    if not (likely := likely - set(subtotals)):
+        return []
+    sums = np.array([sum_of(values) - sum_of(values[subtotals]) for values in columns])
+    for position in sorted(likely):
         row = np.array([values[position] for values in columns], float)
         agree, known = agreement(row, sums - row)
         if position in labelled:
@@ -115,8 +121,10 @@ def total_columns(numbers: pd.DataFrame) -> list[Hashable]:
     cells = cells[is_complete] if is_complete.sum() >= min(len(cells), 10) else np.nan_to_num(cells)
     if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
         return found
-    names = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower() for name in numbers.columns]
-    headed = {j for j, name in enumerate(names) if _HEADING.search(name)}
+    names = {
+        j: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(numbers.columns[j])) for j in at_the_ends(p)
+    }
+    headed = {j for j, name in names.items() if _HEADING.search(name.lower())}
     left = list(range(p))
     for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted({0, p - 1} - headed)] * 2:
         if j in left and len(left) > 2:

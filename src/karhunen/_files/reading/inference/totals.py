@@ -61,7 +61,7 @@ def without_totals(table: Table, notes: list[str]) -> tuple[Table, list[Column]]
     check_labels(table)
     if found or any(new is not old for new, old in zip(texts, cells.columns, strict=True)):
         columns = read_columns(table)
-    check_sums(table, [column.values for column in columns if column.is_numeric])
+    _check_means(table, [column.values for column in columns if column.is_numeric])
     return table, columns
 
 
@@ -130,6 +130,12 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
         # Small whole numbers add up by chance, so a short table needs more columns to agree.
         if agree >= max(2 if n > 8 else 3, 0.75 * len(known)):
             _refuse(table, [n - 1], "totals: its numbers are the sums of those above")
+    _check_means(table, columns)
+
+
+def _check_means(table: Table, columns: Sequence[Array]) -> None:
+    n, columns = len(table.cells.rows), columns[:COLUMNS_SUMMED]
+    with np.errstate(all="ignore"):
         for i in range(max(n - _LAST_ROWS, 3), n):
             labels = (table.cells.text(i, j) for j in range(min(len(table.cells.columns), 3)))
             if not (label := next(filter(_MEAN.fullmatch, labels), None)):

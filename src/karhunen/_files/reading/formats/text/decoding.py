@@ -51,16 +51,17 @@ def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
     return line
 
 
-def _whole_rows(stream: io.TextIOWrapper, parts: list[str], name: str) -> str:
+def _whole_rows(stream: io.TextIOWrapper, size: int, name: str) -> str:
     """Read on to the end of the line, and further if that is inside quotes."""
-    parts.append(_rest_of_line(stream, name))
-    quotes = sum(part.count('"') for part in parts if '"' in part)
-    extra = 0
-    while quotes % 2 and len(parts) < _LINES_IN_A_CELL and extra < 2**20:
-        parts.append(_rest_of_line(stream, name))
-        quotes += parts[-1].count('"')
-        extra += len(parts[-1])
-    return "".join(parts)
+    text = stream.read(size)
+    text += _rest_of_line(stream, name)  # Grows in place, where joining would copy it.
+    quotes, limit = text.count('"') if '"' in text else 0, len(text) + 2**20
+    for _ in range(_LINES_IN_A_CELL):
+        if not quotes % 2 or len(text) > limit:
+            break
+        text += (line := _rest_of_line(stream, name))
+        quotes += line.count('"')
+    return text
 
 
 def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool], None, None]:
@@ -71,11 +72,10 @@ def pieces(source: Input, encoding: str, size: int) -> Generator[tuple[str, bool
     """
     with source.open() as raw, io.TextIOWrapper(raw, encoding, errors="surrogateescape") as stream:
         try:
-            ahead, last = stream.read(1).removeprefix("\ufeff"), False
+            ahead, last = _whole_rows(stream, size, source.name).removeprefix("\ufeff"), False
             while not last:
-                text = _whole_rows(stream, [ahead, stream.read(size)], source.name)
+                text, ahead = ahead, _whole_rows(stream, max(size, _TAIL_CHARACTERS), source.name)
                 # A short end joins this piece, so that totals and footnotes stay with the table.
-                ahead = stream.read(_TAIL_CHARACTERS)
                 if last := len(ahead) < _TAIL_CHARACTERS:
                     text = (text + ahead).rstrip("\x1a")
                 yield text.replace("\0", "") if "\0" in text else text, last

@@ -21,7 +21,7 @@ from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import ahead
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import available, format_bytes
 from karhunen.errors import LimitError
 
@@ -79,18 +79,26 @@ class _Matrix:
         self.missing: set[str] = set()
 
     def extend(self, numbers: Numbers) -> None:
-        end, dtype = (
-            self.length + numbers.values.shape[1],
-            np.result_type(self.store, numbers.values),
-        )
+        self._next(numbers.values.shape, numbers.values.dtype)[:] = numbers.values
+        self.missing |= numbers.missing
+
+    def extend_by(self, columns: list["pa.ChunkedArray"]) -> None:
+        """Take numbers straight from Arrow, as stacking them first would copy them twice."""
+        is_whole = all(pa.types.is_integer(x.type) and not x.null_count for x in columns)
+        rows = self._next((len(columns), len(columns[0])), np.dtype("q" if is_whole else "d"))
+        for row, column in zip(rows, columns, strict=True):
+            np.concatenate([x.to_numpy(zero_copy_only=False) for x in column.chunks], out=row)
+
+    def _next(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        """Return the place for further numbers."""
+        start, end, dtype = self.length, self.length + shape[1], np.result_type(self.store, dtype)
         if end >= self.store.shape[1] or dtype != self.store.dtype:
             self.capacity = self.capacity if end < self.capacity else 2 * end + 1
-            old, self.store = self.store, np.empty((len(numbers.values), self.capacity), dtype)
-            if self.length:
-                self.store[:, : self.length] = old[:, : self.length]
-        self.store[:, self.length : end] = numbers.values
+            old, self.store = self.store, np.empty((shape[0], self.capacity), dtype)
+            if start:
+                self.store[:, :start] = old[:, :start]
         self.length = end
-        self.missing |= numbers.missing
+        return self.store[:, start:end]
 
 
 def _converted(
@@ -98,7 +106,12 @@ def _converted(
 ) -> Table | None:
     """Return None if any of these columns turns out not to be plain after all."""
 
-    def convert(cells: Cells) -> list[Numbers | None]:
+    def convert(cells: Cells) -> list[Numbers | None] | None:
+        is_typed = len(cells.rows) and not any(
+            pa.types.is_string(cells.columns[j].type) for j in plain
+        )
+        if is_typed and not text.options.na:
+            return None
         return [text.table(cells).together(group, mark) for (mark, _), group in groups.items()]
 
     plain = set(chain.from_iterable(groups.values()))
@@ -106,10 +119,13 @@ def _converted(
     kept, matrices = [], [_Matrix(capacity) for _ in groups]
     with closing(ahead(convert, parts, 2)) as results:
         for cells, readings in results:
-            for matrix, numbers in zip(matrices, readings, strict=True):
-                if numbers is None:
+            for place, (matrix, group) in enumerate(zip(matrices, groups.values(), strict=True)):
+                if readings is None:
+                    matrix.extend_by([cells.columns[j] for j in group])
+                elif (numbers := readings[place]) is None:
                     return None
-                matrix.extend(numbers)
+                else:
+                    matrix.extend(numbers)
             kept.append(Cells([cells.columns[j] for j in others], cells.rows))
     converted = {}
     for ((mark, whole), group), matrix in zip(groups.items(), matrices, strict=True):
