@@ -32,13 +32,17 @@ nav:
       - analysis.md
       - roles.md
       - preprocessing.md
-      - monitoring.md
       - conventions.md
       - large-data.md
       - plots.md
       - report.md
       - files.md
       - model-files.md
+  - Four jobs:
+      - questionnaire.md
+      - calibration.md
+      - monitoring.md
+      - survey.md
   - The families:
       - categorical.md
       - multitable.md
@@ -57,6 +61,7 @@ nav:
       - functions.md
       - figures.md
       - accuracy.md
+      - rates.md
       - performance.md
   - Development:
       - contributing.md

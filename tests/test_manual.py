@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import matplotlib
@@ -29,6 +30,12 @@ def files(tmp_path, monkeypatch):
     sheet.drop(20).dropna().to_csv("good_rows.csv", index=False)
     sheet[18:22].to_csv("new_rows.csv", index=False)
     dataset("bfi").to_csv("answers.csv")
+    dataset("gasoline")[:50].to_csv("gasoline.csv")
+    dataset("gasoline")[50:].to_csv("gasoline_test.csv")
+    for name in ("dune", "dune_env"):
+        dataset(name).to_csv(f"{name}.csv")
+    for name in ("plant_good.csv", "plant_new.csv"):
+        shutil.copy(DATA / name, name)
     np.save("embeddings.npy", correlated(0, 300, 140, np.float32))
     matplotlib.use("agg")
     yield

@@ -21,6 +21,7 @@ from karhunen._models.latent.factors.estimator import FactorAnalysis as FactorAn
 from karhunen._models.latent.probabilistic import ProbabilisticPCA as ProbabilisticPCA
 from karhunen._models.linear.monitor import PCAMonitor as PCAMonitor
 from karhunen._models.linear.pcr import PCR as PCR
+from karhunen._models.linear.pls import PLS as PLS
 from karhunen._models.linear.sparse import SparsePCA as SparsePCA
 from karhunen._models.multitable.canonical_ca import CanonicalCA as CanonicalCA
 from karhunen._models.multitable.coinertia import Coinertia as Coinertia
@@ -34,6 +35,7 @@ from karhunen._models.nonlinear.curves.elastic_map import ElasticMap as ElasticM
 from karhunen._models.nonlinear.curves.principal_curve import PrincipalCurve as PrincipalCurve
 from karhunen._models.nonlinear.geodesic.estimator import PGA as PGA
 from karhunen._models.nonlinear.kernel.estimator import KernelPCA as KernelPCA
+from karhunen._models.nonlinear.kernel.pcoa import PCoA as PCoA
 from karhunen._models.pca.estimator import PCA as PCA
 from karhunen._models.robust.pursuit import PrincipalComponentPursuit as PrincipalComponentPursuit
 from karhunen._models.robust.robpca import RobustPCA as RobustPCA

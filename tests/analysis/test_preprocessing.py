@@ -143,6 +143,7 @@ def test_batches_take_steps_that_learn_nothing():
 TAKERS = [n for n in ESTIMATORS if "preprocess" in inspect.signature(getattr(kh, n)).parameters]
 TAKERS = [name for name in TAKERS if name not in ("MFA", "STATIS")]
 SETTINGS = {
+    "PCoA": {"n_components": 2, "metric": "cityblock"},
     "ElasticMap": {"n_components": 1, "n_nodes": 5},
     "PrincipalComponentPursuit": {},
     "PrincipalCurve": {},

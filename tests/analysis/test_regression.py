@@ -55,7 +55,7 @@ def test_analysis_with_blanks_and_rows_to_predict():
     with pytest.raises(DataError, match='Row "5", response "Ozone"'):
         kh.analyze(air, kh.PCR(), y="Ozone")
     unknown = air.index[air["Ozone"].isna()]
-    result = kh.analyze(air, kh.PCR(scale=True), y="Ozone", supplementary_rows=unknown)
+    result = kh.analyze(air, kh.PCR(5, scale=True), y="Ozone", supplementary_rows=unknown)
     assert list(result.tables["new_row_predictions"].index) == list(unknown)
     assert 0.55 < result.tables["fit"].loc["Ozone", "r2"] < 0.65
 
@@ -72,7 +72,7 @@ def test_a_response_that_no_component_predicts(tmp_path):
 def test_a_splitter_that_needs_groups():
     X, groups = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 3
     y, splitter = X @ [1, 2, 3], GroupKFold(3)
-    with pytest.raises(ParameterError, match="the folds themselves"):
+    with pytest.raises(ParameterError, match="groups to fit"):
         kh.PCR(cv=splitter).fit(X, y)
     assert_allclose(kh.PCR(cv=list(splitter.split(X, y, groups))).fit(X, y).coef_, [1, 2, 3])
 

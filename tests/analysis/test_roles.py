@@ -32,6 +32,8 @@ def analysed(table, **roles):
         ("Plate No.", RNG.choice([7, 12, 31], 60), "group"),
         ("PatientID", RNG.permutation(1000)[:60], "labels"),
         ("Unnamed: 0", np.arange(60), "labels"),
+        ("SUBJID", np.repeat(np.arange(5001, 5013), 5), "group"),
+        ("Type of glass", RNG.choice([1, 2, 3, 5, 7], 60), "group"),
         ("subject", np.arange(101, 161), "labels"),
         ("id", np.r_[1, 1, 2, 2, 3:59], "aside"),
     ],
@@ -53,6 +55,9 @@ def test_codes_and_identifiers_are_not_measurements(name, values, role):
         ("cylinders", np.repeat([4, 6, 8], 20)),
         ("leaf number", RNG.poisson(9, 60)),
         ("UV index", RNG.integers(0, 11, 60)),
+        ("Lines of code", RNG.permutation(9000)[:60]),
+        ("Site index", RNG.integers(40, 140, 60)),
+        ("Body condition", np.clip(np.round((CLEAN["mass"] - 75) / 8 + 3), 1, 5)),
         ("NO", RNG.poisson(30, 60)),
         ("species", RNG.poisson(20, 60)),
         ("seeds per plot", RNG.integers(1, 9, 60)),
@@ -87,6 +92,24 @@ def test_a_doubt_is_a_finding_if_its_column_shapes_an_axis():
     assert not any('"cv"' in line for line in idle.findings)
 
 
+def test_an_item_is_not_judged_by_its_heading():
+    items = answers().rename(columns={"Q1": "Location", "Q2": "I speak up in class", "Q3": "group"})
+    assert_allclose(eigenvalues(analysed(items)), spectrum(items))
+
+
+def test_a_row_counter_gives_way_to_a_key():
+    table = CLEAN.assign(No=range(1, 61), plot=np.arange(7001, 7241, 4))
+    second = pd.DataFrame({"wet": CLEAN["mass"], "releve": table["plot"]})[::-1]
+    second = second.assign(No=range(1, 61)).reset_index(drop=True)
+    assert list(analysed(table, samples=second).tables["supplementary_values"]["wet"]) == list(
+        CLEAN["mass"]
+    )
+    expected = kh.RDA().fit(CLEAN, CLEAN[["mass"]]).eigenvalues_
+    assert_allclose(
+        kh.analyze(table, kh.RDA(n_permutations=0), y=second).model.eigenvalues_, expected
+    )
+
+
 def test_background_beside_a_questionnaire_is_named():
     assert '"Age" looks like background' in notes(analysed(answers(60).assign(Age=CLEAN["length"])))
     assert "Age" not in notes(analysed(CLEAN.assign(Age=RNG.integers(20, 60, 60))))
@@ -102,6 +125,8 @@ def test_background_beside_a_questionnaire_is_named():
         (answers(), 99),
         (answers(), 9),
         (answers(), -1),
+        (answers(), 66),
+        (CLEAN, -999.25),
     ],
 )
 def test_a_code_for_missing_is_named(clean, code):

@@ -111,7 +111,7 @@ def test_supplementary_copies_fall_on_their_originals():
     assert_allclose(result.tables["links"].loc["age"], [1, 0, 0], atol=1e-12)
     assert result.categories.members.loc["copy=green", "role"] == "supplementary"
     groups = [line.split('"')[1] for line in result.findings if line.startswith("The groups")]
-    assert groups == ["copy", "code"]
+    assert sorted(groups) == ["code", "copy"]
 
 
 def test_weights_are_repeats():

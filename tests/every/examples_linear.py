@@ -17,4 +17,5 @@ EXAMPLES = [
         {"y": "Fertility"},
         ("--y", "Fertility"),
     ),
+    Example(kh.PLS(scale=True), dataset("swiss"), {"y": "Fertility"}, ("--y", "Fertility")),
 ]

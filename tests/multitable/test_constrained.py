@@ -134,7 +134,7 @@ def test_partial_tests_keep_their_level_under_unequal_masses():
         table = (3 * given + rng.normal(size=(30, 3))) * roots
         basis = np.linalg.qr(np.c_[roots, given * roots])[0]
         tested = (given + other) * roots
-        p_values.append(f_test(table, roots[:, 0], basis, tested, False, 39, seed)[1])
+        p_values.append(f_test(table, roots[:, 0], basis, tested, False, 39, seed, None)[1])
     assert 0.05 < np.mean(np.array(p_values) <= 0.1) < 0.16
 
 

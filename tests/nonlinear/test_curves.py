@@ -32,7 +32,7 @@ def error(model, rows):
 
 def test_princurve():
     case = RCase("principal_curve")
-    result = kh.analyze(case.X, kh.PrincipalCurve())
+    result = kh.analyze(case.X, kh.PrincipalCurve(degrees_of_freedom=5))
     totals = result.tables["curved_fit"]["mean_squared_distance"] * len(case.X)
     case.check(
         total_squared_distance=totals["curve"],
@@ -91,7 +91,7 @@ def test_a_sketch_unrolls_a_spiral():
 
 @pytest.mark.parametrize("k", [1, 2])
 def test_energy_never_rises_within_a_stage(k):
-    model = kh.ElasticMap(k).fit(SHEET)
+    model = kh.ElasticMap(k, n_folds=None).fit(SHEET)
     assert len(model.energies_) == 4
     for energies in model.energies_:
         assert (np.diff(energies) <= 1e-12 * energies[0]).all()

@@ -60,8 +60,10 @@ def test_pooled_contributions_are_shares_of_the_planes_variance():
 def test_the_outlier_map_names_the_slip():
     ax = plot.outlier_map(lab(), ax=axes())
     assert_tidy(ax)
-    assert names(ax) == list(lab().tables["outliers"].index)
-    np.testing.assert_allclose(points(ax)[-2:] ** 2, lab().tables["outliers"][["t2", "spe"]])
+    assert sorted(names(ax)) == sorted(lab().tables["outliers"].index)
+    np.testing.assert_allclose(
+        points(ax)[-4:] ** 2, lab().tables["outliers"].sort_index()[["t2", "spe"]]
+    )
     limits = ax.lines[0].get_xdata()[0] ** 2, ax.lines[1].get_ydata()[0] ** 2
     assert limits == pytest.approx((lab().statistics["t2_limit"], lab().statistics["spe_limit"]))
 
@@ -84,6 +86,7 @@ def test_new_rows_follow_the_models_own_in_a_control_chart():
 def test_a_long_control_chart_keeps_a_single_spike():
     checks = pd.DataFrame(np.random.default_rng(0).random((200_000, 2)), columns=["t2", "spe"])
     checks.loc[123_456, "t2"] = 99
+    checks["t2_alarm"] = checks["t2"] > 1
     ax = plot.control_chart(with_tables(lab(), diagnostics=checks), statistic="t2", ax=axes())
     drawn = line(ax, "T²").get_xydata().tolist()
     assert len(drawn) <= 1200
@@ -98,7 +101,7 @@ def test_regression_figures():
     np.testing.assert_allclose(points(ax), np.c_[result.model.predict(table), table["octane"]])
     curve, chosen = plot.cross_validation(result, response="octane", ax=axes()).lines
     np.testing.assert_allclose(curve.get_ydata(), result.model.cv_errors_)
-    assert chosen.get_xdata()[0] == np.argmin(result.model.cv_errors_)
+    assert chosen.get_xdata()[0] == result.model.n_components_
     with pytest.raises(ParameterError, match='Did you mean "octane"'):
         plot.predictions(result, response="octan")
 

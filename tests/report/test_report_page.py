@@ -62,10 +62,10 @@ def test_the_lab_sheet_reads_in_order(lab, lab_file):
     assert f"{lab.methods} The analysis was done with karhunen {kh.__version__}." in unescape(page)
     assert page.count('<img src="data:image/') == page.count("<b>Figure ") >= 4
     opened = re.findall(r'id="table-(\w+)" open', page)
-    assert opened == ["eigenvalues", "column_coordinates", "outliers"]
+    assert opened == ["eigenvalues", "group_tests", "column_coordinates", "outliers"]
     assert "table-relations" not in page  # It is empty.
     assert cells(page, "eigenvalues")[1] == ["PC1", "4.661", "35.9%", "35.9%"]
-    assert cells(page, "outliers")[1][3:] == ["magnesium", "1260", "105.3"]
+    assert cells(page, "outliers")[1][3:] == ["magnesium", "1260", "103.5"]
     assert len(cells(page, "row_coordinates")) == 1 + 178
 
 

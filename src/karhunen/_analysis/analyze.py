@@ -17,13 +17,15 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._results.axes import axis_description
+from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.findings import findings, shapes_an_axis
-from karhunen._results.result import Named, Result, last_step
+from karhunen._results.group_tests import Geometry, arrow_tests, group_findings, group_tests
+from karhunen._results.result import Named, Result, is_rotated, last_step
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
-from karhunen._tables.names import as_names, listing, percent, plural
+from karhunen._tables.names import as_names, listing, percent, plural, positions_in
 from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.preprocessing.steps import in_words
@@ -49,6 +51,7 @@ def analyze(
     bootstrap: int = 0,
     samples: Any = None,
     n_samples: int | None = None,
+    groups: Any = None,
 ) -> Result:
     """Fit a model to a table, and return the labelled tables that interpret it.
 
@@ -79,6 +82,8 @@ def analyze(
         it names the table's columns, the table is transposed.
     n_samples : int
         The table is a matrix of correlations or covariances that came from so many rows.
+    groups : column name or array
+        For a regression: rows with the same label, such as replicates, are held out together.
 
     Examples
     --------
@@ -98,6 +103,7 @@ def analyze(
         y=y,
         samples=samples,
         n_samples=n_samples,
+        fold_groups=groups,
     )
     return analyze_with(
         table, PCA(scale=True) if model is None else model, roles, model is None, bootstrap
@@ -142,6 +148,9 @@ def analyze_with(
         x: study.descriptions[x] for x in _columns_used(study) if x in study.descriptions
     }:
         found.tables["variable_labels"] = pd.DataFrame({"label": described})
+    names = study.table.column_labels
+    if (places := positions_in(names)) is not None:
+        found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
     return _result(whole, study, found)
 
 
@@ -166,7 +175,7 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
         found.methods += " For parallel analysis, blanks stood at their columns' means."
     found.findings.insert(0, choice.reason)
     if kept is not None:
-        found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+        found.methods += f" {count_sentence(choice.recommended, kept)}"
         if kept > choice.recommended:
             found.notes.append(
                 f"Keeping {plural(kept, 'component')}, more than the {choice.recommended} "
@@ -183,6 +192,11 @@ def _add_steps(found: Description, model: Estimator, study: Study, earlier: list
         )
     if earlier:
         steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
+        if hasattr(model, "cv_errors_") or "held_out_accuracy" in found.statistics:
+            found.findings.append(
+                "The pipeline's steps learnt from all the rows, so the held-out figures flatter it "
+                "if a step chooses columns. Judge it with scikit-learn's cross_val_score."
+            )
         found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
     is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
     is_plain &= study.data is None
@@ -204,7 +218,10 @@ def _add_intervals(found: Description, model: PCA, study: Study, resamples: int)
         "loadings_lower": ends.loadings_lower,
         "loadings_upper": ends.loadings_upper,
     }
-    found.methods += f" The 95% confidence intervals come from {resamples:,} bootstrap resamples."
+    found.methods += (
+        f" The 95% confidence intervals are symmetric bootstrap-t intervals (Hall 1988), from "
+        f"{resamples:,} resamples."
+    )
 
 
 def _add_supplementary(found: Description, study: Study) -> None:
@@ -224,6 +241,8 @@ def _add_supplementary(found: Description, study: Study) -> None:
         tables["groups"] = study.groups if own is None else pd.concat([own, study.groups], axis=1)
         if "category_coordinates" not in tables:
             tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
+    if found.geometry is not None and study.weights is None:
+        _add_tests(found, found.geometry, study)
     if (description := axis_description(tables)) is not None:
         tables["axis_description"] = description
     if extra := [*study.extra_numbers, *study.groups]:
@@ -231,6 +250,18 @@ def _add_supplementary(found: Description, study: Study) -> None:
     if study.extra_rows is not None:
         rows = plural(len(study.extra_rows.index), "supplementary row")
         found.methods += f" The model was fitted without {rows}."
+
+
+def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
+    if (tests := group_tests(geometry, study.groups)) is not None:
+        found.tables["group_tests"] = tests
+        found.closing += group_findings(tests)
+        found.methods += (
+            " Supplementary groups were compared by PERMANOVA (Anderson 2001), and their spreads "
+            "by the distances from their centres (Anderson 2006)."
+        )
+    if (arrows := arrow_tests(found.tables["row_coordinates"], study.extra_numbers)) is not None:
+        found.tables["arrow_tests"] = arrows
 
 
 def _result(model: Any, study: Study, found: Description) -> Result:
@@ -246,13 +277,14 @@ def _result(model: Any, study: Study, found: Description) -> Result:
     ):
         kept = plural(len(shares), "component holds", "components hold")
         summary += f" {kept} {percent(shares.sum())} of the {found.measure}."
+    shared = findings(found.tables, is_rotated(model))
     weighty = [doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, found.tables)]
     return Result(
         model=model,
         tables=Named(found.tables),
         statistics=Named(found.statistics),
         notes=(*study.notes, *(doubt.text for doubt in study.doubts), *found.notes),
-        findings=(summary, *weighty, *found.findings, *findings(found.tables)),
+        findings=(summary, *weighty, *found.findings, *shared, *found.closing),
         title=found.title,
         methods=f"{found.title} was run on {size}. {found.methods}",
         n_rows=n_rows,

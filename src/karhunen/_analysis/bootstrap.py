@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize
 
 from karhunen._analysis.readying import ready_study
+from karhunen._linalg.fitted.influence import standard_errors
 from karhunen._models.base import parameters as check
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.estimator import PCA
@@ -19,10 +20,15 @@ from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import component_names
 from karhunen._tables.study import Roles, Study
+from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
 
 _SPARE = 2
 """Further components found in each resample, in case a kept one has changed places with them."""
+_STUDENTISED_WORK = 2 * 10**7
+"""Beyond it, the loadings' own standard errors cost much and add little."""
+_LONGEST_REACH = 37
+"""In logarithms: the span of double precision."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +88,9 @@ def check_resamplable(model: Any) -> None:
 
 
 def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: int) -> Intervals:
-    n_resamples, tail = (
-        check.whole("bootstrap resamples", n_resamples, 20),
-        (1 - check.fraction("level", level)) / 2,
-    )
+    """Symmetric bootstrap-t intervals (Hall 1988), on a log scale for the eigenvalues."""
+    n_resamples = check.whole("bootstrap resamples", n_resamples, 20)
+    level = check.fraction("level", level)
     held = Held(model)
     if held.decomposition.dtype.kind == "c":
         raise ParameterError("The bootstrap needs real data: complex loadings have no order.")
@@ -96,45 +101,71 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
     )
     is_fixed = model.rotation or held.met_blanks  # Spare components would change these.
     other = clone(model).set_params(n_components=k if is_fixed else min(k + _SPARE, rank))
+    if held.options.settings.validates_fill and held.met_blanks:  # Its count is not chosen again.
+        count = k if model.rotation else max(k, len(held.filler.axes))
+        other.set_params(n_components=count, missing="impute")
     rng, n = np.random.default_rng(seed), round(study.sample_size)
-    drawn_values, drawn_loadings = (
-        np.empty((n_resamples, k)),
-        np.empty((n_resamples, *loadings.shape)),
-    )
+    of_logs, of_loadings = _errors(model, study.table, study.masses * n, k)
+    log_ratios, ratios = np.empty((n_resamples, k)), np.empty((n_resamples, *loadings.shape))
     for draw in range(n_resamples):
-        other.fit(study.table, sample_weight=rng.multinomial(n, study.masses))
-        drawn_values[draw] = on_host(other.explained_variance_)[:k]
-        drawn_loadings[draw] = _aligned(other, held.axes[:k])
-
-    # On a log scale a variance is nearly normal, and the bias of its rank can be taken off.
-    logs = np.log(np.maximum(drawn_values * reciprocal(values), 1e-16))
-    reach = special.stdtrit(max(n - 1, 1), 1 - tail) * logs.std(axis=0, ddof=1)
-    lower, upper = values * np.exp(-logs.mean(axis=0) + np.outer([-1, 1], reach))
+        other.fit(study.table, sample_weight=(repeats := rng.multinomial(n, study.masses)))
+        own = _errors(other, study.table, repeats, k)
+        logs = np.log(
+            np.maximum(on_host(other.explained_variance_)[:k] * reciprocal(values), 1e-16)
+        )
+        log_ratios[draw] = np.abs(logs) * _ratio(of_logs[:k], own[0][:k])
+        matched, signs = _matched(other, held.axes[:k])
+        gaps = on_host(other.loadings_)[:, matched] * signs - loadings
+        ratios[draw] = np.abs(gaps) * _ratio(of_loadings[:, :k], own[1][:, matched])
+    reach, width = (np.quantile(x, level, axis=0, method="weibull") for x in (log_ratios, ratios))
+    lower, upper = values * np.exp(np.outer([-1, 1], np.minimum(reach, _LONGEST_REACH)))
+    most: Any = np.inf
+    if model.scale is True and model.rotation not in (
+        "promax",
+        "oblimin",
+    ):  # They are correlations.
+        most, upper = (
+            held.decomposition.importance[:, None],
+            np.minimum(upper, held.decomposition.total**2),
+        )
     ends = {
         "eigenvalue": values,
         "lower": np.minimum(lower, values),
         "upper": np.maximum(upper, values),
     }
     names = study.table.column_labels
-    bounds = (
-        by_component(each, names) for each in np.quantile(drawn_loadings, [tail, 1 - tail], axis=0)
-    )
+    least, greatest = np.maximum(loadings - width, -most), np.minimum(loadings + width, most)
+    bounds = np.minimum(least, loadings), np.maximum(greatest, loadings)
     other.set_params(rotation=None).fit(study.table, sample_weight=study.weights)
     spectrum = Held(other).decomposition.shares
     notes = [] if model.rotation else close_axes_notes(spectrum, k, n)
     return Intervals(
         pd.DataFrame(ends, component_names(k)),
         by_component(loadings, names),
-        next(bounds),
-        next(bounds),
+        by_component(bounds[0], names),
+        by_component(bounds[1], names),
         tuple(notes),
     )
 
 
-def _aligned(resampled: PCA, axes: Array) -> Array:
-    """Return the resample's loadings in the order, and with the signs, that best match the axes."""
+def _errors(model: PCA, table: Table, weights: Array, k: int) -> tuple[Array, Array]:
+    """Return the standard errors of log eigenvalues and of loadings; ones where there are none."""
+    held, ones = Held(model), np.ones(model.loadings_.shape)
+    if model.rotation or table.source.storage != "memory":
+        return ones[0], ones
+    values, settings = held.completed(table).dense(), held.options.settings
+    is_cheap = values.size * min(values.shape) * k <= _STUDENTISED_WORK
+    of_logs, found = standard_errors(values, weights, held.decomposition, settings.scale, is_cheap)
+    return of_logs, ones if found is None else found
+
+
+def _ratio(original: Array, resampled: Array) -> Array:
+    """A resample of very few rows may have no spread at all."""
+    return np.asarray(original * reciprocal(np.maximum(resampled, 1e-3 * original)))
+
+
+def _matched(resampled: PCA, axes: Array) -> tuple[Array, Array]:
+    """Return the resample's axes that best match these, and their signs."""
     cosines = axes @ Held(resampled).axes.T
     own, matched = optimize.linear_sum_assignment(np.abs(cosines), maximize=True)
-    return np.asarray(
-        on_host(resampled.loadings_)[:, matched] * np.copysign(1, cosines[own, matched])
-    )
+    return matched, np.copysign(1, cosines[own, matched])

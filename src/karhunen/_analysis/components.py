@@ -24,7 +24,7 @@ from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
 RULES = {
-    "parallel_analysis": "eigenvalues above those of unrelated columns",
+    "parallel_analysis": "eigenvalues above those of unrelated columns, or clear of the noise left",
     "cumulative_share": "the fewest components that reach the share of variance",
     "kaiser": "eigenvalues above their mean",
     "broken_stick": "shares above those of a stick broken at random",

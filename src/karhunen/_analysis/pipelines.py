@@ -34,7 +34,8 @@ def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles
     aside = {*roles.exclude, *roles.supplementary, *roles.passive, roles.labels, *chain(*named)}
     y = frame[roles.y] if names_columns(roles.y) else roles.y
     values = step.fit_transform(frame[[name for name in frame if name not in aside]], y)
-    made = pd.DataFrame(as_table(values).dense(), frame.index, step.get_feature_names_out())
+    made = pd.DataFrame(as_table(values).dense(), frame.index, _names_after(step, None, values))
+    made = made.rename(columns=lambda name: name if isinstance(name, str) else f"x{name}")
     others = [x for x in frame if x not in made and (x in aside or kind_of(frame[x]) != "number")]
     return pd.concat([made, frame[others]], axis=1), replace(roles, columns=tuple(made.columns))
 
@@ -47,7 +48,7 @@ def through(steps: list[Any], study: Study, is_named: bool) -> Study:
     for step in steps:
         rows = step.fit_transform(rows, study.y)
         extra = None if extra is None else step.transform(extra)
-        names = _names_after(step, names, np.shape(rows)[1])
+        names = _names_after(step, names, rows)
     table, extra_rows = (
         given
         and replace(
@@ -69,7 +70,12 @@ def _for_sklearn(table: Table, is_named: bool) -> Any:
     return pd.DataFrame(values, table.index, table.column_labels) if is_named else values
 
 
-def _names_after(step: Any, names: Any, width: int) -> Any:
-    if names is not None and hasattr(step, "get_feature_names_out"):
-        return step.get_feature_names_out(names)
-    return names if names is not None and len(names) == width else None
+def _names_after(step: Any, names: Any, rows: Any) -> Any:
+    """Return None where a step does not say which column is which."""
+    if hasattr(rows, "columns"):
+        return np.array(rows.columns, object)
+    try:
+        is_named = names is not None or hasattr(step, "feature_names_in_")
+        return step.get_feature_names_out(names) if is_named else None
+    except AttributeError:
+        return None

@@ -17,7 +17,7 @@ from karhunen._tables.preprocessing.recipe import learnt, narrowed, reads_rows, 
 from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.samples import with_samples
 from karhunen._tables.selection import spelled_out
-from karhunen._tables.study import Roles, Study
+from karhunen._tables.study import Doubt, Roles, Study
 from karhunen.errors import DataError, ParameterError
 
 
@@ -41,7 +41,15 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
     roles, notes = paired_roles(
         data, replace(roles, keeps_constants=bool(earlier) or reads_rows(steps))
     )
-    study, imputer = model._study(data, roles).noted(*notes), None
+    by_position = (getattr(model, name, None) for name in ("column_weights", "groups"))
+    roles = replace(
+        roles, only_doubts=any(isinstance(x, list | tuple | np.ndarray) for x in by_position)
+    )
+    study, count = model._study(data, roles), getattr(model, "n_components", None)
+    is_plain = study.data is None and not (earlier or roles.only_doubts)
+    if is_plain and isinstance(count, int) and count > study.table.source.n_columns:
+        study = model._study(data, replace(roles, only_doubts=True))
+    study, imputer = study.noted(*notes), None
     if earlier:
         study = _through_pipeline(earlier, study)
     if model._needs.cells == "measurements" and (not takes_blanks(model) or reads_rows(steps)):
@@ -66,7 +74,7 @@ def takes_blanks(model: Estimator) -> bool:
     """Let the model deal with blanks, if it can."""
     parameters = model.get_params()
     if parameters.get("missing", "") is None:
-        model.set_params(missing="impute")
+        model.set_params(missing="impute_cv" if isinstance(model, PCA) else "impute")
     return "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
 
 
@@ -79,7 +87,7 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> tuple[Study, PCA |
     if any(step.rule.needs_positive for step in steps):  # So must the estimates be.
         least = min(np.nanmin(each.dense()) for each in tables if each)
         within = ["log"] if least > 0 else ["sqrt"] if least == 0 else None
-    pca = PCA(scale=True, missing="impute", preprocess=within)
+    pca = PCA(scale=True, missing="impute_cv", preprocess=within)
     pca.fit(study.table, sample_weight=study.weights)
     table, extra = (
         each and each.with_values(np.where(np.isnan(x := each.dense()), pca.impute(x), x))
@@ -92,6 +100,14 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> tuple[Study, PCA |
 
 def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
     table, blank = learnt(study.table, steps, study.weights), None
+    names = study.table.column_labels
+    is_point = np.array([str(name)[:1].isdigit() for name in names])
+    if reads_rows(steps) and 0.8 < is_point.mean() < 1:
+        text = (
+            f"The steps took {listing(names[~is_point])} for part of each row's spectrum. If that "
+            "is another variable, pass it to --supplementary or --exclude."
+        )
+        study = replace(study, doubts=(*study.doubts, Doubt(text)))
     study = study.noted(
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."

@@ -13,11 +13,12 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._tables.attached import with_notes
 from karhunen._tables.columns import label_column
 from karhunen._tables.joining import differently_headed, shared_column
-from karhunen._tables.kinds import kind_of
+from karhunen._tables.kinds import distinct_labels
 from karhunen._tables.names import positions
 from karhunen._tables.preparation import labelled_by
 from karhunen._tables.selection import selected, split_names
 from karhunen._tables.study import Roles
+from karhunen._tables.times import times_in
 from karhunen._tables.transposing import transposed
 from karhunen.errors import ParameterError
 
@@ -67,8 +68,8 @@ def labelled(frame: pd.DataFrame, *choices: Hashable | None) -> pd.DataFrame:
         positions([choices[0]], frame.columns, "column")
     column = next((name for name in choices if name in frame.columns), None)
     column = label_column(frame, column)
-    if column is None:
-        column = next((name for name in frame if kind_of(frame[name]) == "date"), None)
+    if column is None and (times := times_in(frame)[0]) is not None:
+        return frame.set_axis(distinct_labels(pd.Index(times)))
     return labelled_by(frame, column)
 
 

@@ -1,7 +1,7 @@
 """A result's tables, cut to size and written out as text."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,6 +44,8 @@ class Column:
     header: str
     cells: list[str]
     is_numeric: bool = False
+    faint: Container[int] = ()
+    """The positions of cells that matter little."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,9 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
         found = Column(_label(name), _cells(column, writers.get(format)), _is_numeric(column))
         if not caption.has_users_columns and _OWN_NAME.fullmatch(found.header):
             found = replace(found, header=in_words(found.header))
+        if caption.faint_below and _is_component(name, caption):
+            is_small = np.abs(_numbers(column)) < caption.faint_below
+            found = replace(found, faint=set(np.flatnonzero(is_small).tolist()))
         columns.append(found)
     return columns
 

@@ -30,6 +30,8 @@ class Caption:
     """Whether it comes even before the eigenvalues."""
     has_users_columns: bool = False
     """Whether the user named the columns, so that `HEADERS` and `FORMATS` do not apply."""
+    faint_below: float = 0
+    """The size under which a value that goes by component is printed faint."""
     repeats: str | None = None
     """A table whose first rows often say the same."""
 
@@ -57,6 +59,26 @@ CAPTIONS = {
     "variable_labels": Caption(
         "What the columns are", "As the file describes them.", keep="first", is_main=True
     ),
+    "group_tests": Caption(
+        "Tests of the groups",
+        "PERMANOVA over all dimensions, and a test that the groups are equally spread. With no "
+        "permutations, the rows were enough for the F distribution.",
+        formats={"dispersion_p_value": "p", "r2": "percent"},
+        is_main=True,
+    ),
+    "arrow_tests": Caption(
+        "Supplementary numbers on the map",
+        "The direction in which each rises fastest on the first two axes, the share of its "
+        "variance that they explain, and a permutation test of that.",
+        formats={"r2": "percent"},
+        is_main=True,
+    ),
+    "negative_eigenvalues": Caption(
+        "Negative eigenvalues", "The part of the distances that no map can hold."
+    ),
+    "column_positions": Caption("Positions of the columns", "The numbers in their names.", "datum"),
+    "new_row_times": Caption("Times of the new rows", "When each was recorded."),
+    "times": Caption("Times", "When each row was recorded."),
     "links": Caption(
         "Ties of the variables to the axes",
         "The share of each axis's variance that a variable explains: r², or η² for categories.",
@@ -236,6 +258,13 @@ HEADERS: Mapping[Hashable, str] = {
     "r2": "R²",
     "residual_sd": "Residual SD",
     "rmse": "RMSE",
+    "rmsep": "RMSEP",
+    "vip": "VIP",
+    "f": "Pseudo-F",
+    "dispersion_f": "Dispersion F",
+    "dispersion_p_value": "Dispersion p-value",
+    "n_items": "Count",
+    "item_rest": "Item-rest correlation",
     "rv": "RV",
     "sd": "SD",
     "spe": "SPE",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from karhunen._results.group_tests import Geometry
 from karhunen._sources.arrays import Array, Matrix
 
 
@@ -21,6 +22,10 @@ class Description:
     """Choices made for the user."""
     findings: list[str] = field(default_factory=list)
     """What the method found, beyond what the shared tables show."""
+    closing: list[str] = field(default_factory=list)
+    """Findings that follow those of the shared tables."""
+    geometry: Geometry | None = None
+    """The rows as the method sees them, if supplementary columns are to be tested there."""
     held: str | None = None
     """The sentence on what the kept axes hold, where that is not a share of the variance."""
     measure: str = "variance"

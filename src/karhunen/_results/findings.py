@@ -4,8 +4,8 @@ from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
-from karhunen._results.axes import LEVEL
-from karhunen._tables.names import listing, plural, quoted
+from karhunen._results.ties import real_axes, ties
+from karhunen._tables.names import listing, percent, plural, quoted
 
 _AXES = 5
 _NAMED = 4
@@ -14,12 +14,9 @@ _STRONG = 0.8
 """Of an equal share in an axis."""
 
 
-def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    sentences = _axes(tables) if "column_coordinates" in tables else []
-    if "eta2" in tables:
-        sentences += [_group(tables, name) for name in _outside_groups(tables)[:_AXES]]
-    if "supplementary_column_correlations" in tables:
-        sentences += _followers(tables)
+def findings(tables: Mapping[str, pd.DataFrame], is_rotated: bool) -> list[str]:
+    sentences = _axes(tables, is_rotated) if "column_coordinates" in tables else []
+    sentences += ties(tables)
     # A monitor's training rows raise some alarms by design; it is the new rows that matter.
     if "new_row_alarms" in tables:
         sentences += _causes(tables["new_row_alarms"])
@@ -49,11 +46,11 @@ def _strengths(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return tables["column_coordinates"].abs() ** 2
 
 
-def _axes(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+def _axes(tables: Mapping[str, pd.DataFrame], is_rotated: bool) -> list[str]:
     coordinates, strengths = tables["column_coordinates"], _strengths(tables)
     shares = tables["components"]["proportion"]
     sentences = []
-    for axis in coordinates.columns[:_AXES]:
+    for axis in real_axes(tables, coordinates.columns)[:_AXES]:
         strength = strengths[axis]
         if not strength.max() > 0:
             continue
@@ -62,45 +59,10 @@ def _axes(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         high, low = listing(strong[is_high], _NAMED), listing(strong[~is_high], _NAMED)
         verb = f"contrasts {high} (high) with {low} (low)"
         verb = verb if high and low else f"rises with {high}" if high else f"falls with {low}"
-        share = f" ({shares[axis]:.1%})" if pd.notna(shares.get(axis)) else ""
+        share = ""
+        if pd.notna(shares.get(axis)):
+            share = f" ({percent(shares[axis])}{' after rotation' * is_rotated})"
         sentences.append(f"{axis}{share} {verb}.")
-    return sentences
-
-
-def _outside_groups(tables: Mapping[str, pd.DataFrame]) -> pd.Index:
-    """Categories that made the axes separate on them by construction, which is no finding."""
-    names, members = tables["eta2"].index, tables.get("category_members", {})
-    if "role" not in members:
-        return names
-    return names[~names.isin(members["variable"][members["role"] != "supplementary"])]
-
-
-def _group(tables: Mapping[str, pd.DataFrame], name: object) -> str:
-    eta2, p_values = tables["eta2"].loc[name], tables["eta2_p_value"].loc[name]
-    # Several axes are looked at, so each is held to a stricter level.
-    clear = eta2[p_values < LEVEL / len(eta2)].nlargest(2)
-    if not len(clear):
-        return f"The groups of {quoted(name)} do not separate on these components."
-    members = tables["category_members"]
-    members = members[members["variable"] == name]
-    parts = []
-    for axis, share in clear.items():
-        centres = tables["category_coordinates"].loc[members.index, axis].to_numpy().real
-        low, high = (
-            quoted(str(members["level"].iloc[j])) for j in (centres.argmin(), centres.argmax())
-        )
-        parts.append(f"on {axis}, from {low} to {high} ({share:.0%} of its variance)")
-    verb = "separate" if clear.iloc[0] >= 0.25 else "overlap, but differ"
-    return f"The groups of {quoted(name)} {verb} {', and '.join(parts)}."
-
-
-def _followers(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    sentences = []
-    for name, row in tables["supplementary_column_correlations"].dropna().head(_AXES).iterrows():
-        axis = row.abs().idxmax()
-        if tables["supplementary_column_p_value"].loc[name][axis] < LEVEL / len(row):
-            verb = "rises" if row[axis].real > 0 else "falls"
-            sentences.append(f"{quoted(name)} {verb} along {axis} (correlation {row[axis]:.2f}).")
     return sentences
 
 
@@ -115,7 +77,9 @@ def _causes(outliers: pd.DataFrame) -> list[str]:
     if "predicted" not in outliers:
         return []
     return [
-        f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
+        f"Row {quoted(label)} is mostly blank, and so cannot be passed as in control."
+        if pd.isna(row.get("spe", 0))
+        else f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
         f"other columns predict {row['predicted']:.4g}."
         for label, row in outliers.head(_ROWS).iterrows()
     ]

@@ -18,6 +18,11 @@ def last_step(model: Any) -> Any:
     return last_step(model.steps[-1][1]) if getattr(model, "steps", None) else model
 
 
+def is_rotated(model: Any) -> bool:
+    model = last_step(model)
+    return bool(getattr(model, "rotation", None)) and getattr(model, "n_components_", 2) > 1
+
+
 class Named(Mapping[str, T]):
     """A read-only mapping. Tables are handed out as copies."""
 
@@ -137,7 +142,8 @@ class Result:
         styles = {
             name: "{:.1%}" if name in ("proportion", "cumulative") else "{:.5g}" for name in shown
         }
-        return pd.DataFrame({name: shown[name].map(style.format) for name, style in styles.items()})
+        table = pd.DataFrame({name: shown[name].map(form.format) for name, form in styles.items()})
+        return table.rename_axis(columns="before rotation" if is_rotated(self.model) else None)
 
     def __repr__(self) -> str:
         variances = self._variance_table().to_string() if "eigenvalues" in self.tables else ""

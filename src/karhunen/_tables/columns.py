@@ -158,7 +158,9 @@ def _judged(
         is_category = needs.cells == "mixed" and verdict.role == "code"
         if name in passive and verdict.role in ("doubt", "total", "axis"):
             del found[name]
-        elif name not in passive and (is_unnamed or is_category or left - len(acted) < 2):
+        elif name not in passive and (
+            is_unnamed or is_category or roles.only_doubts or left - len(acted) < 2
+        ):
             found[name] = Verdict("doubt", verdict.reason)
     return found
 

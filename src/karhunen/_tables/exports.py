@@ -22,15 +22,29 @@ _COLUMNS = {
     "quizfeedback",
     "SoSci Survey": "case serial ref questnnr mode started mailsent lastdata finished qviewer "
     "lastpage maxpage missing missrel timesum timersi degtime",
+    "REDCap": "recordid redcapeventname redcaprepeatinstrument redcaprepeatinstance "
+    "redcapsurveyidentifier redcapdataaccessgroup",
+    "KoboToolbox": "start end today deviceid id uuid index submissiontime validationstatus status "
+    "submittedby version gpslatitude gpslongitude gpsaltitude gpsprecision",
+    "Unipark": "lfdn externallfdn tester dispcode lastpage quality duration",
+    "Mechanical Turk": "hitid hittypeid assignmentid workerid assignmentstatus accepttime "
+    "submittime worktimeinseconds reward maxassignments lifetimeinseconds "
+    "assignmentdurationinseconds autoapprovaldelayinseconds",
     "featureCounts": "geneid chr start end strand length",
 }
 _TELLING = set(
     "responseid recordeddate ipaddress durationinseconds locationlatitude distributionchannel "
-    "userlanguage progress collectorid lastpage startlanguage completiontime questnnr "
-    "strand".split()
+    "userlanguage collectorid lastpage startlanguage completiontime questnnr "
+    "strand submissiontime gpslatitude dispcode".split()
 )
 """Without one of these, columns such as "status" and "start date" are the user's own."""
-_TIMERS = re.compile(r".*(firstclick|lastclick|pagesubmit|clickcount)|time\d{3}")
+_UNMISTAKABLE = {"durationinseconds", "worktimeinseconds", "redcapeventname"}
+_UNMISTAKABLE |= {"redcaprepeatinstance", "redcapsurveyidentifier"}
+_NUMBERED = re.compile(
+    r"(?i:.*(first.?click|last.?click|page.?submit|click.?count))|TIME\d{3}|SC\d+|.*_DO(_\w+)?|"
+    r".*_complete|.*_(latitude|longitude|altitude|precision)"
+)
+"""Timers, scores, display orders and the like, of which a program adds any number."""
 
 
 def export_columns(names: Sequence[Hashable]) -> tuple[str, list[Hashable]]:
@@ -39,8 +53,10 @@ def export_columns(names: Sequence[Hashable]) -> tuple[str, list[Hashable]]:
     plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in outer}
     present = set(plain.values())
     found = {program: present.intersection(own.split()) for program, own in _COLUMNS.items()}
-    found = {program: own for program, own in found.items() if own & _TELLING}
+    found = {program: own for program, own in found.items() if own & (_TELLING | _UNMISTAKABLE)}
     program = max(found, key=lambda each: len(found[each]), default="")
-    if len(own := found.get(program, set())) < _FEWEST:
+    if len(own := found.get(program, set())) < _FEWEST and not own & _UNMISTAKABLE:
         return "", []
-    return program, [name for name, text in plain.items() if text in own or _TIMERS.fullmatch(text)]
+    return program, [
+        name for name, text in plain.items() if text in own or _NUMBERED.fullmatch(str(name))
+    ]

@@ -11,7 +11,7 @@ from karhunen._sources.device import on_host
 from karhunen._tables.categories import level_text
 from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.keys import Key, best_match, keys_of
+from karhunen._tables.keys import Key, best_match, keys_of, order_by_shared_columns
 from karhunen._tables.kinds import looks_like_counter
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.study import Roles
@@ -146,7 +146,8 @@ def differently_headed(
     own, theirs = label_column(first, roles.labels), label_column(second, None)
     keys = [Key.of(own, first[own])] if roles.labels in first else keys_of(first, [own, theirs])
     match = best_match(keys, keys_of(second, [theirs, own]))
-    if match is None or match[0].column == match[1].column:
+    is_usual = match and match[0].column == match[1].column
+    if match is None or (is_usual and (match[0].is_weak or own in (match[0].column, None))):
         return None
     return match if all(key.labels.is_unique for key in match) else None
 
@@ -158,7 +159,16 @@ def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
         return roles, notes
     read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
     key = shared_key([first, second]) if roles.labels is None else None
-    match = differently_headed(first, second, roles) if key is None else None
+    match = differently_headed(first, second, roles)
+    if (
+        match
+        and key is not None
+        and match[0].column != key
+        and Key.of(key, second.get(key, ())).counts_rows
+    ):
+        second = second.drop(columns=[key], errors="ignore")
+    elif key is not None:
+        match = None
     key = match[0].column if match and roles.labels is None else key
     if key in first and key not in (*roles.columns, *roles.exclude, *roles.supplementary):
         roles = replace(roles, labels=key)
@@ -171,4 +181,7 @@ def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
         matched = [f"The rows of the second table were matched by its {theirs.place}."]
     else:
         second, matched = _lined_up(first, second, roles)
+    if matched == [PAIRED_IN_ORDER] and (shared := order_by_shared_columns(first, second)):
+        second = second.iloc[shared[1]].drop(columns=shared[0]).reset_index(drop=True)
+        matched = [f"The rows of the second table were matched by {listing(shared[0])}."]
     return replace(roles, y=second), [*notes, *matched, *(f"Second table: {x}" for x in read)]

@@ -98,6 +98,12 @@ def is_rating(words: Iterable[str]) -> bool:
     return len({_rung(word) for word in words} - {None}) >= 3
 
 
+def is_in_order(words: Iterable[str]) -> bool:
+    """False if known answers are out of order, as when a program has numbered them from A to Z."""
+    rungs = [rung for rung in map(_rung, words) if rung is not None]
+    return len(set(rungs)) < 4 or rungs in (sorted(rungs), sorted(rungs, reverse=True))
+
+
 def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str | None:
     """Return a sentence if several of these columns of text hold answers on one scale."""
     words = {name: list(map(str, frame[name].dropna().unique()[:13])) for name in names}

@@ -12,8 +12,8 @@ from karhunen._tables.study import Doubt
 _USUAL: list[float] = [9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999]
 _USUAL += [99999, 999999, 9999999, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 65535]
 _CODES = np.array([*_USUAL, *np.negative(_USUAL), -1, -2, -7, -8, -66, -100, -200, -1000, -32768])
-_MOST_CELLS, _MOST_COLUMNS = 10**7, 3000
-_MOST_CODES = 3
+_MOST_CELLS, _MOST_COLUMNS = 3 * 10**6, 1000
+_MOST_CODES = 4
 _HEAP = 3
 _FEWEST_ROWS = 8
 
@@ -29,9 +29,11 @@ def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
         gap, reach = ends[0] - rest[-1], rest[-1] - rest[0]
         step = np.diff(rest[-6:]).mean()
         if not _is_usual(sign * ends).all():
-            is_round = ends[0] % 1 == 0 and sign * ends[0] != 1
-            is_far = size == 1 and is_round and repeats[0] >= _HEAP and len(rest) >= 10
-            is_far &= gap > 3 * reach
+            is_heap = repeats.sum() >= max(_HEAP, 2 * size) and 1 not in sign * ends
+            # Ratings fill every step of a short scale, and do not thin out towards its end.
+            is_scale = 3 <= len(rest) == reach + 1 <= 11 and counts[-size - 1] > 0.02 * counts.sum()
+            is_beyond = gap >= (2 if sign * ends[0] < 0 <= sign * rest[-1] else 3)
+            is_far = is_heap and (is_beyond if is_scale else len(rest) >= 10 and gap > 3 * reach)
         elif sign < 0 and ends[0] < 0:  # 9 may be a code above ratings, but hardly below ages.
             is_far = size == 1 and ends[0] <= -99 and repeats[0] > 1 and gap > reach
         elif sign < 0 and rest[-1] <= 0:  # Below readings that are never negative.
@@ -47,12 +49,13 @@ def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
 
 
 def _suspects(values: Array) -> Array:
-    """Return the columns whose least or greatest value is a usual code, or is far and repeated."""
+    """Return the columns whose least or greatest value is a usual code, or is far or repeated."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     inner = np.where((values == low) | (values == high), np.nan, values)
     inner_low, inner_high = np.fmin.reduce(inner), np.fmax.reduce(inner)
     is_far = np.fmax(inner_low - low, high - inner_high) > 3 * (inner_high - inner_low)
-    return np.flatnonzero(_is_usual(low) | _is_usual(high) | is_far)
+    is_heaped = np.sum((values == low) | (values == high), axis=0) > 2
+    return np.flatnonzero(_is_usual(low) | _is_usual(high) | is_far | is_heaped)
 
 
 def code_doubts(values: Array, names: pd.Index) -> Iterator[Doubt]:
@@ -77,6 +80,8 @@ def _doubt(
     cells = np.count_nonzero(values == code, axis=0)
     if code > 0 and np.isin([code - 1, code + 1], values).all():  # Then it is also a reading.
         columns = [j for j in columns if cells[j] >= _HEAP]
+    if len(columns) == 1 and not (_is_usual(np.array(code)) or _varies(values[:, columns[0]], 11)):
+        return None  # One gap in one short scale.
     # Among thousands of counts, some column ends in a 99 by chance; the others then have it too.
     if not columns or (
         len(names) > 50 and cells[columns].sum() < max(cells[::step].sum() / 2, _HEAP)
@@ -99,8 +104,8 @@ def _doubt(
     )
 
 
-def _varies(values: Array) -> bool:
-    return len(np.unique(values[:1000])) > _FEWEST_ROWS
+def _varies(values: Array, fewest: int = _FEWEST_ROWS) -> bool:
+    return len(np.unique(values[:1000])) > fewest
 
 
 def _in_ranges(names: pd.Index, places: list[int]) -> str:

@@ -1,5 +1,6 @@
 """Finding rows and columns by name."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
@@ -8,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._sources.arrays import Array
 from karhunen._text import listed
 from karhunen._text import quoted as quoted
 from karhunen.errors import DataError
 
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
+_POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6})?")
+_FEWEST_POINTS = 15
 _MIDNIGHT = " 00:00:00"
 
 
@@ -28,8 +32,25 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def percent(share: float) -> str:
-    """Return a share to one decimal, but never round up to the whole."""
+    """Return a share to one decimal, but never round up to the whole or down to nothing."""
+    if 1e-12 < share < 0.0005:
+        return "under 0.1%"
     return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+
+
+def positions_in(names: Sequence[Hashable]) -> Array | None:
+    """Return the wavelengths or the like that many columns are named by: "900 nm", "X902"."""
+    if len(names) < _FEWEST_POINTS or isinstance(names, range):
+        return None
+    if not all(_POINT.fullmatch(str(name)) for name in (names[0], names[-1])):
+        return None
+    found = [_POINT.fullmatch(str(name)) for name in names]
+    if not all(found) or len({(x[1], x[3]) for x in found if x}) > 1:
+        return None
+    numbers = np.array([float(x[2].replace(",", ".")) for x in found if x])
+    is_ordered = np.all(np.diff(numbers) > 0) or np.all(np.diff(numbers) < 0)
+    is_numbering = numbers[0] in (0, 1) and np.all(numbers % 1 == 0)  # As items and arrays have.
+    return numbers if is_ordered and not is_numbering else None
 
 
 def at_the_ends(count: int, reach: int = 1000) -> list[int]:

@@ -11,17 +11,18 @@ from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached
-from karhunen._tables.columns import Columns, assign_columns
+from karhunen._tables.columns import Columns, assign_columns, label_column
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of
 from karhunen._tables.levels import scored
 from karhunen._tables.lookalikes import matrix_doubt
 from karhunen._tables.missing_codes import code_doubts
-from karhunen._tables.names import listing, plural, positions, quoted
-from karhunen._tables.selection import spelled_out
+from karhunen._tables.names import as_names, listing, plural, positions, quoted
+from karhunen._tables.selection import names_columns, selected, spelled_out
 from karhunen._tables.study import Doubt, Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
+from karhunen._tables.times import times_in
 from karhunen._tables.totals import COLUMNS_SUMMED, labelled_totals, total_rows
 from karhunen._tables.transposing import orientation_doubt
 from karhunen.errors import DataError, ParameterError
@@ -51,7 +52,30 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
     new_rows = scored(labelled_by(roles.new_rows, study.label_column), study.table.levels or {})
     extra = as_table(new_rows, study.table.columns)
-    return replace(study, extra_rows=extra)
+    answers = [] if study.y is None else list(pd.DataFrame(study.y).columns)
+    has_y = answers and set(answers) <= set(new_rows.columns)
+    study = replace(study, extra_rows=extra, extra_y=new_rows[answers] if has_y else None)
+    if not needs.is_timed:
+        return study
+    times = times_in(new_rows, study.table.columns)[0]
+    if times is not None and isinstance(new_rows.index, pd.RangeIndex):
+        study = replace(study, extra_rows=replace(extra, index=distinct_labels(pd.Index(times))))
+    return replace(study, extra_times=times)
+
+
+def _timed(
+    frame: pd.DataFrame, roles: Roles
+) -> tuple[pd.DataFrame, Roles, pd.Series | None, list[str]]:
+    """Take out the columns that give the time, which labels the rows if nothing else does."""
+    times, names = times_in(frame, roles.columns)
+    if not names or any(name in (*roles.exclude, *roles.supplementary) for name in names):
+        return frame, roles, None if names else times, []
+    assert times is not None
+    rest = frame.drop(columns=[name for name in names if name != roles.labels])
+    is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
+    if is_numbered and not roles.supplementary_rows and label_column(rest, roles.labels) is None:
+        rest = rest.set_axis(pd.Index(times))
+    return rest, roles, times, [f"The rows were put in order of {listing(names)}."]
 
 
 def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
@@ -71,9 +95,8 @@ def _as_stored(table: Table, roles: Roles) -> Study:
     n_rows = table.source.count_rows()
     weights = None if roles.weights is None else checked_weights(roles.weights, n_rows)
     y = None if roles.y is None else aligned(roles.y, table.row_labels(n_rows), "y")
-    return Study(
-        table, n_rows, weights=weights, y=y, notes=tuple(getattr(table.source, "notes", ()))
-    )
+    notes = tuple(getattr(table.source, "notes", ()))
+    return Study(table, n_rows, weights=weights, y=y, notes=notes, fold_groups=roles.fold_groups)
 
 
 def _joined(label: Hashable) -> Hashable:
@@ -98,8 +121,16 @@ def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
 
 
 def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
+    times, timing = None, list[str]()
+    if needs.is_timed:
+        original, roles, times, timing = _timed(original, roles)
+    folds = roles.fold_groups
+    if names_columns(folds) and len(as_names(folds)) == 1:
+        folds = original[selected(as_names(folds), list(original.columns))[0]]
+        roles = replace(roles, passive=(*roles.passive, folds.name))
+        folds = folds.to_numpy()
     columns = assign_columns(original, roles, needs)
-    notes = [*original.attrs.get("notes", ()), *columns.notes]
+    notes = [*original.attrs.get("notes", ()), *timing, *columns.notes]
     if not columns.active:
         kind = "column of categories" if needs.takes_text else "numeric column"
         only = f"The table has no {kind} to analyse, only {listing(original.columns)}."
@@ -114,6 +145,8 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         weights = frame[columns.weights]
     elif roles.weights is not None:
         weights = _beside(roles.weights, original.index, frame.index, "weights")
+    if folds is not None:
+        folds = _beside(folds, original.index, frame.index, "groups")
     if (labels := distinct_labels(frame.index)) is not frame.index:
         notes.append("Some row labels were blank or repeated, and have been numbered.")
         frame = frame.set_axis(labels)
@@ -173,6 +206,9 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         label_column=columns.labels,
         notes=tuple(notes),
         doubts=tuple(doubts),
+        times=None if times is None else times.set_axis(labels)[kept_rows],
+        extra_times=None if times is None else times.set_axis(labels)[is_extra],
+        fold_groups=None if folds is None else folds.set_axis(labels)[kept_rows],
         descriptions=attached(original, LABELS),
     )
 
@@ -250,7 +286,7 @@ def _bookkeeping(names: pd.Index, counts: Array, roles: Roles, notes: list[str])
 
 def _doubts(table: Table) -> list[Doubt]:
     values = table.dense()
-    turned = orientation_doubt(values, table.row_labels(len(values)))
+    turned = orientation_doubt(values, table.row_labels(len(values)), table.column_labels[0])
     return [*code_doubts(values, table.column_labels), *([Doubt(turned)] if turned else [])]
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._tables.exports import export_columns
+from karhunen._tables.levels import BATTERY
 from karhunen._tables.names import at_the_ends
 from karhunen._tables.totals import total_columns
 from karhunen._tables.transposing import is_spectral_axis
@@ -31,6 +32,7 @@ _UNITS = set(
     "transect plate well batch lot replicate replication rep block run trial session wave visit "
     "lane cage tank chip slide assessor panelist judge rater operator injection".split()
 )
+_SHORTENED = set("p s u pt hh fam resp cust user usubj".split())
 _CLASSES = set(
     "class classe klasse clase group grp gruppe groupe grupo type category cluster label target "
     "species cultivar variety breed strain genotype treatment trt condition cohort arm diagnosis "
@@ -39,6 +41,10 @@ _CLASSES = set(
 )
 _BACKGROUND = set("age alter edad education educ income birth born yob tenure weight wt".split())
 _FEWEST_ITEMS, _LONGEST_SCALE = 6, 10
+_COUNTING = {"per", "of", "n", "no", "num", "mean", "in"}
+_RATED = {"condition", "location", "outcome", "species"}
+"""As often rated or counted as coded."""
+_LONGEST_HEADING = 3
 _NAMELESS = re.compile(r"unnamed.*|#|no|nr|index|idx|x|v1|row ?names?")
 _MOST_CLASSES = 30
 _GLANCE = 50
@@ -53,9 +59,15 @@ class Verdict:
 
 
 def words_of(name: Hashable) -> list[str]:
-    """Split a heading at its marks and capitals, and leave off any key such as "(1=male)"."""
-    text = re.sub(r"(?<=\S)\s*[(\[].*", "", name) if isinstance(name, str) else ""
-    return re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    """Split a heading at its marks and capitals, without any key such as "(1=male)".
+
+    A sentence is a question, whatever its last word, and has none.
+    """
+    text = re.sub(r"(?<=\S)\s*[(\[].*[=:].*", "", name) if isinstance(name, str) else ""
+    words = re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    if len(words) == 1 and words[0].endswith("id") and words[0][:-2] in _UNITS | _SHORTENED:
+        return [words[0][:-2], "id"]
+    return words if len(words) <= _LONGEST_HEADING + ("unnamed" in words) else []
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,10 @@ class _Whole:
     @property
     def is_distinct(self) -> bool:
         return len(self.counts) == len(self.values)
+
+    @property
+    def has_few_levels(self) -> bool:
+        return len(self.counts) <= min(12, len(self.values) / 3)
 
     @property
     def is_gapless(self) -> bool:
@@ -102,22 +118,32 @@ class _Whole:
         return bool(self.words) and self.words[-1] in words
 
 
+def names_units(name: Hashable) -> bool:
+    """Whether a heading is that of identifiers, or of the units of a design."""
+    return not (_IDENTIFIER | _UNITS).isdisjoint(words_of(name))
+
+
 def _named_identifier(column: _Whole) -> bool:
-    """ "batch_id" and "Plate No.", but not "leaf number"; and "ID", unless it is a few scores."""
+    """Such as batch_id and Plate No., but not leaf number or lines of code."""
+    *before, last = column.words or [""]
     if column.words[:1] in (["id"], ["#"]) and set(column.words[1:]) & (_UNITS | _NUMBERED):
         return True
-    is_numbered = column.ends_with(_NUMBERED) and set(column.words[-2:-1]) & (_UNITS | _CLASSES)
-    return column.ends_with(_IDENTIFIER) or bool(is_numbered) or column.words[1:][-1:] == ["code"]
+    if last in _NUMBERED and last != "code":
+        is_listed = column.is_numbering or column.has_few_levels
+        return bool(set(before) & _UNITS and (last != "index" or is_listed)) or bool(
+            set(before) & _CLASSES and is_listed
+        )
+    return last in _IDENTIFIER or (last == "code" and len(before) == 1)
 
 
 def _numbered_unit(column: _Whole) -> bool:
-    """ "Replicate" of 1, 2, 3, 1, 2, 3, but not "run" among a cricketer's figures."""
-    if not column.ends_with(_UNITS) or {"per", "of", "n", "mean"} & set(column.words):
+    """Such as replicates 1, 2, 3, 1, 2, 3, but not the runs among a cricketer's figures."""
+    if not column.ends_with(_UNITS) or _COUNTING & set(column.words):
         return False
     is_sorted = bool(np.all(np.diff(column.values) >= 0))
     is_listed = column.is_distinct and (column.is_first or is_sorted)
-    is_coded = column.is_gapless and len(column.words) == 1 and column.counts.index[0] > 0
-    return is_listed or is_coded or column.is_laid_out
+    is_coded = column.has_few_levels or (column.is_gapless and len(column.words) == 1)
+    return is_listed or (is_coded and column.counts.index[0] > 0) or column.is_laid_out
 
 
 def _row_counter(column: _Whole) -> bool:
@@ -127,12 +153,22 @@ def _row_counter(column: _Whole) -> bool:
 
 
 def _named_class(column: _Whole) -> bool:
-    """ "Class" and "soil type", but not "species" where it counts them."""
-    if not column.ends_with(_CLASSES) or {"per", "of", "n", "no", "num"} & set(column.words):
+    """Such as Class, soil type and type of glass, but not species where it counts them."""
+    words = column.words[:1] if column.words[1:2] == ["of"] else column.words
+    if not words or words[-1] not in _CLASSES or _COUNTING & set(words):
+        return False
+    if words[-1] in _RATED and not (
+        len(words) == 1 and (column.is_laid_out or len(column.counts) < 5)
+    ):
         return False
     is_few = len(column.counts) <= min(_MOST_CLASSES, len(column.values) / 2)
-    is_coded = column.is_numbering or column.is_laid_out or len(column.counts) <= 4
-    return (is_few and is_coded) or column.words[-1].startswith(("zip", "post"))
+    is_coded = column.is_numbering or column.is_laid_out or column.has_few_levels
+    return (is_few and is_coded) or words[-1].startswith(("zip", "post"))
+
+
+def _headed_like_a_class(column: _Whole) -> bool:
+    is_headed = set(column.words) & (_CLASSES | _IDENTIFIER) and not _COUNTING & set(column.words)
+    return bool(is_headed) and column.has_few_levels and len(column.words) == 1
 
 
 def _like_a_counter(column: _Whole) -> bool:
@@ -154,6 +190,7 @@ _RULES: list[tuple[Callable[[_Whole], bool], Verdict]] = [
     (_numbered_unit, Verdict("identifier", "an identifier")),
     (_named_class, Verdict("code", "a code for classes")),
     (_like_a_counter, Verdict("doubt", "a row counter or an identifier")),
+    (_headed_like_a_class, Verdict("doubt", "a code for classes")),
     (_like_a_class, Verdict("doubt", "a code for classes")),
 ]
 """The first that holds decides."""
@@ -172,7 +209,19 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
             values = numbers.iloc[:, place].dropna().to_numpy()
             is_usable = len(values) >= _FEWEST_ROWS and np.isfinite(values).all()
             if is_usable and not np.any(values % 1) and values.min() < values.max():
-                yield name, _Whole(words, values, place == 0, stands_out)
+                column = _Whole(words, values, place == 0, stands_out)
+                if not _is_an_item(column, glance):
+                    yield name, column
+
+
+def _is_an_item(column: _Whole, glance: Array) -> bool:
+    """Whether a column is a rating like its neighbours, whatever its heading."""
+    low, high = column.counts.index[[0, -1]]
+    if len(column.counts) < 4 or high - low > _LONGEST_SCALE or column.is_laid_out:
+        return False
+    ends = np.fmin.reduce(glance), np.fmax.reduce(glance)
+    alike = (np.abs(ends[0] - low) <= 1) & (ends[1] == high) & ~np.any(glance % 1 > 0, axis=0)
+    return bool(alike.sum() > BATTERY) and not column.ends_with(_IDENTIFIER | _NUMBERED)
 
 
 def _beside_items(frame: pd.DataFrame, names: list[Hashable], n_items: int) -> list[Hashable]:
@@ -205,7 +254,8 @@ def verdicts(
         if verdict := next((verdict for holds, verdict in _RULES if holds(column)), None):
             found.setdefault(name, verdict)
     others = [name for name in names if name not in found or found[name].role == "doubt"]
-    totals = total_columns(numbers if len(others) == len(names) else frame[others])
+    totals, like_totals = total_columns(numbers if len(others) == len(names) else frame[others])
+    found |= dict.fromkeys(like_totals, Verdict("doubt", "a total of other columns"))
     found |= dict.fromkeys(totals, Verdict("total", "the sum or mean of other columns"))
     for name in _beside_items(frame, [name for name in names if name not in found], n_items):
         found[name] = Verdict("doubt", "background beside the items of a questionnaire")

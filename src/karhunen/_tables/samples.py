@@ -1,5 +1,6 @@
 """A sample sheet joined to the table that it describes."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from karhunen._tables.attached import LABELS, MEASURED, attach, attached, with_n
 from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import PAIRED_IN_ORDER
-from karhunen._tables.keys import Key, best_match, keys_of, overlap
+from karhunen._tables.keys import Key, best_match, keys_of, order_by_shared_columns, overlap
 from karhunen._tables.names import check_distinct, listing, plural
 from karhunen._tables.study import Roles
 from karhunen._tables.table import as_frame
@@ -26,27 +27,38 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     check_distinct((frame := as_frame(data)).columns)
     chosen = roles.labels if roles.labels in frame.columns else None
     own, theirs = label_column(frame, chosen), label_column(sheet, None)
-    rows = list(keys_of(frame, [own, theirs])) if chosen is None else [Key.of(own, frame[own])]
+    rows = (
+        list(keys_of(frame, [own, theirs], repeats=True))
+        if chosen is None
+        else [Key.of(own, frame[own])]
+    )
     keys = list(keys_of(sheet, [theirs, own]))
     match, across = best_match(rows, keys), best_match([Key.of(None, frame.columns)], keys)
     if across and isinstance(frame.columns[-1], str) and _is_better(across, match):
-        frame = transposed(frame, chosen)
+        frame = transposed(frame, chosen, int(np.argmax(across[0].labels.isin(across[1].labels))))
         match = best_match([Key.of(frame.index.name, frame.index)], keys)
         note = "The table was transposed, as the sample sheet names its columns."
         frame = with_notes(frame.reset_index(), frame, note)
     if match is None and not sheet.index.equals(frame.index) and _have_same_numbers(sheet, frame):
         match = Key.of(None, frame.index), Key.of(None, sheet.index)
-    if match is None:
+    passive: tuple[Hashable, ...] = ()
+    is_whole = match and match[1].labels.is_unique
+    if not is_whole and (shared := order_by_shared_columns(frame, sheet)):
+        beside = sheet.iloc[shared[1]].drop(columns=shared[0])
+        notes = [f"The sample sheet was joined by {listing(shared[0])}."]
+    elif match is None:
         beside, notes = _without_key(sheet, frame, rows, keys)
     else:
         beside, notes = _by_key(sheet, frame, *match)
-        roles = roles if match[0].column is None else replace(roles, labels=match[0].column)
+        is_label = match[0].column is not None and match[0].labels.is_unique
+        roles = replace(roles, labels=match[0].column) if is_label else roles
+        passive = () if is_label else (match[0].column,)
     beside = beside.rename(columns=lambda x: f"{x} (samples)" if x in frame.columns else x)
     notes = [f"Sample sheet: {note}" for note in sheet.attrs.get("notes", ())] + notes
     joined = with_notes(pd.concat([frame, beside.set_axis(frame.index)], axis=1), frame, *notes)
     for key in (LABELS, MEASURED):
         attach(joined, key, attached(sheet, key))
-    return joined, replace(roles, samples=None, passive=tuple(beside.columns))
+    return joined, replace(roles, samples=None, passive=(*passive, *beside.columns))
 
 
 def _is_better(across: tuple[Key, Key], down: tuple[Key, Key] | None) -> bool:

@@ -22,6 +22,8 @@ class Needs:
     """What `y` must hold, if there must be one."""
     watches_constants: bool = False
     """Whether a constant column stays, since it may change in new rows."""
+    is_timed: bool = False
+    """Whether a date or time column orders the rows."""
     takes_matrix: bool = False
     """Whether the table is meant to be symmetric."""
 
@@ -43,12 +45,16 @@ class Roles:
     y: Any = None
     new_rows: Any = None
     """A second frame of supplementary rows."""
+    fold_groups: Any = None
+    """The column, or the labels, of rows that cross-validation holds out together."""
     samples: Any = None
     """A frame that describes the rows, until it has been joined to them."""
     passive: tuple[Hashable, ...] = ()
     """Its columns, which shape the axes only if they are named for that."""
     n_samples: int | None = None
     """The number of rows behind the table, if that is a matrix of correlations or covariances."""
+    only_doubts: bool = False
+    """Whether the model's parameters count on every column, so that no rule may set one aside."""
     keeps_constants: bool = False
     """Whether a constant column stays for now, as a part of each row's total or curve."""
 
@@ -92,6 +98,9 @@ class Study:
     """The supplementary rows of `y`."""
     n_samples: int | None = None
     """The number of rows behind a matrix, where `table` only stands in for them."""
+    fold_groups: pd.Series | None = None
+    times: pd.Series | None = None
+    extra_times: pd.Series | None = None
     doubts: tuple[Doubt, ...] = ()
     descriptions: Mapping[Hashable, str] = field(default_factory=dict)
     """What the file says of its columns."""

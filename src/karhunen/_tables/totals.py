@@ -23,14 +23,16 @@ TOTAL_LABEL = rf"(?i)(^|[ (_-]){TOTAL_WORDS}($|[ :)_-])|^(all|overall)($| )"
 """For Python's `re` and Arrow's RE2 alike."""
 _ROUNDING = 1e-3
 _SAMPLED_ROWS = 200
-_MOST_SEARCHED = 300
+_MOST_SEARCHED, _MOST_UNHEADED = 300, 60
+_LOOSELY = 0.02
+"""Among enough rows, nothing but their total comes so near to it."""
 _MOST_SUBTOTALLED, _MOST_UNLABELLED = 20_000, 2000
 
 
-def agreement(row: Array, sums: Array) -> tuple[int, int]:
+def agreement(row: Array, sums: Array, slack: float = _ROUNDING) -> tuple[int, int]:
     """Return in how many columns a row has these sums, and in how many it could have."""
     known = np.isfinite(row) & np.isfinite(sums) & (sums != 0)
-    return int(np.isclose(row[known], sums[known], _ROUNDING, 0).sum()), int(known.sum())
+    return int(np.isclose(row[known], sums[known], slack, 0).sum()), int(known.sum())
 
 
 def is_enough(agree: int, known: int, n_rows: int) -> bool:
@@ -61,25 +63,31 @@ def total_rows(columns: Sequence[Array], labelled: Sequence[int] = ()) -> list[i
 
 def _grand_total(columns: list[Array], subtotals: list[int], labelled: Sequence[int]) -> list[int]:
     n, likely = len(columns[0]), set(labelled[:20])
+    slack = _LOOSELY if n > 10 and len(columns) > 2 else _ROUNDING
     for values in columns[: 10 if n <= _MOST_SUBTOTALLED else 3]:
         top = int(np.argmax(values))
         top = int(np.argmax(np.fmax(values, 0))) if np.isnan(values[top]) else top
-        rest = sum_of(values) - sum_of(values[subtotals]) - values[top]
-        likely.update([top] * bool(np.isclose(values[top], rest, _ROUNDING, 0)))
+        whole = sum_of(values) - sum_of(values[subtotals])
+        likely.update(
+            [top] * bool(np.isclose(whole, [2 * values[top], 3 * values[top]], slack).any())
+        )
     if not (likely := likely - set(subtotals)):
         return []
     sums = np.array([sum_of(values) - sum_of(values[subtotals]) for values in columns])
+    # Where a column has two or three entries, one is the sum of the rest quite often.
+    is_full = np.array([np.count_nonzero(np.nan_to_num(x)) >= min(n, 5) for x in columns])
     for position in sorted(likely):
         row = np.array([values[position] for values in columns], float)
-        agree, known = agreement(row, sums - row)
-        if position in labelled:
-            if agree >= max(1, known / 4):
-                return [position]
-        elif is_enough(agree, known, n):
-            # Where a column has two or three entries, one is the sum of the rest quite often.
-            full = [np.count_nonzero(np.nan_to_num(values)) >= min(n, 5) for values in columns]
-            if is_enough(agreement(row[full], (sums - row)[full])[0], known, n):
-                return [position]
+        copies = [x for x in {0, position, n - 1} if all(v[x] == v[position] for v in columns)]
+        rest = sums - row * max(len(copies), 1)
+        agree, known = agreement(row, rest)
+        near = agreement(row[is_full], rest[is_full], slack)[0]
+        if (
+            (position in labelled and agree >= max(1, known / 4))
+            or is_enough(agreement(row[is_full], rest[is_full])[0], known, n)
+            or near >= max(3, 0.75 * known)
+        ):
+            return copies or [position]
     return []
 
 
@@ -113,42 +121,67 @@ def _subtotals(columns: list[Array], labelled: set[int]) -> list[int]:
     return []
 
 
-def total_columns(numbers: pd.DataFrame) -> list[Hashable]:
-    """Return the columns that sum three or more beside them; or, if so headed, any run of two."""
+def total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable]]:
+    """Return the columns that sum three or more beside them, or if so headed any run of two.
+
+    Those that are so headed, and only nearly follow from the others, come second.
+    """
     (n, p), found = numbers.shape, list[Hashable]()
     cells = numbers.iloc[:: max(n // _SAMPLED_ROWS, 1)].to_numpy(float, na_value=np.nan)
     is_complete = ~np.isnan(cells).any(axis=1)
     cells = cells[is_complete] if is_complete.sum() >= min(len(cells), 10) else np.nan_to_num(cells)
     if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
-        return found
+        return found, []
     names = {
         j: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(numbers.columns[j])) for j in at_the_ends(p)
     }
     headed = {j for j, name in names.items() if _HEADING.search(name.lower())}
     left = list(range(p))
-    for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted({0, p - 1} - headed)] * 2:
+    unheaded = set(range(p) if p <= _MOST_UNHEADED else (0, p - 1)) - headed
+    for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted(unheaded)] * 2:
         if j in left and len(left) > 2:
             others = cells[:, [each for each in left if each != j]]
-            if _is_total(cells[:, j], others, j in headed):
+            if _is_total(cells[:, j], others, None if j in headed else left.index(j)):
                 left.remove(j)
                 found.append(numbers.columns[j])
-    return found
+    parts = cells[:, [j for j in left if j not in headed]]
+    doubtful = [j for j in sorted(headed) if j in left and re.search(TOTAL_LABEL, names[j])][:20]
+    return found, [numbers.columns[j] for j in doubtful if _follows(cells[:, j], parts)]
 
 
-def _is_total(column: Array, others: Array, is_headed: bool) -> bool:
-    p = others.shape[1]
+def _follows(column: Array, parts: Array) -> bool:
+    """Whether most rows follow from two or more parts, each with a weight of about 1 or -1."""
+    if not 1 < parts.shape[1] < len(parts) / 3 or not column.std():
+        return False
+    design, rows = np.c_[parts, np.ones(len(parts))], np.arange(len(parts))
+    for _ in range(2):  # The second fit is without any slips.
+        slopes = np.linalg.lstsq(design[rows], column[rows])[0]
+        errors = np.abs(design @ slopes - column)
+        rows = np.argsort(errors)[: int(0.9 * len(errors))]
+    ones = np.sum(np.abs(np.abs(slopes[:-1]) - 1) < 0.15)
+    return bool(
+        ones > 1 and np.median(errors) < 0.1 * np.median(np.abs(column - np.median(column)))
+    )
+
+
+def _is_total(column: Array, others: Array, place: int | None) -> bool:
+    """A column that has no such heading must stand in this `place` beside its parts."""
+    p, is_headed = others.shape[1], place is None
     if np.count_nonzero(column) < (3 if is_headed else 5) or (not is_headed and p < 3):
         return False
     before = np.c_[np.zeros(len(others)), np.cumsum(others, axis=1)]
     starts, ends = np.triu_indices(p + 1, 2) if is_headed and p <= _MOST_SEARCHED else ([0], [p])
+    if place is not None and p < _MOST_UNHEADED:
+        left, right = list(range(place - 2)), list(range(place + 3, p + 1))
+        starts, ends = [0, *left, *[place] * len(right)], [p, *[place] * len(left), *right]
     starts, ends, means = np.array(starts), np.array(ends), before.mean(axis=0)
     for divisors in (np.ones(len(starts)), ends - starts)[: 1 + is_headed]:
         gaps = np.abs((means[ends] - means[starts]) / divisors - column.mean())
-        for run in np.argsort(gaps)[:20]:
+        for run in np.argsort(gaps)[: 20 if is_headed else 1]:
             errors = (before[:, ends[run]] - before[:, starts[run]]) / divisors[run] - column
-            # The second part must matter, or a column would be the total of its near copy.
+            # The least of so many parts must matter, or a near copy would be a total.
             parts = others[:, starts[run] : ends[run]]
-            second = np.sort(parts.std(axis=0))[-2] / divisors[run]
+            second = np.sort(parts.std(axis=0))[-2 if is_headed else -3] / divisors[run]
             error, count = np.sqrt(np.mean(errors**2)), parts.shape[1]
             if error < 0.2 * second and (
                 error <= _rounding(column) + _rounding(parts) * count**0.5 / divisors[run]

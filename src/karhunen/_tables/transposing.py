@@ -10,7 +10,7 @@ from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS
 from karhunen._tables.categories import level_text
 from karhunen._tables.exports import export_columns
-from karhunen._tables.kinds import kind_of
+from karhunen._tables.kinds import distinct_labels, kind_of
 from karhunen._tables.names import listing, plural
 from karhunen._text import quoted
 from karhunen.errors import DataError
@@ -23,8 +23,12 @@ _FEATURE = re.compile(
     r"(?<![a-z])(gene|probe|transcript|feature|otu|asv|protein|peptide|metabolite|ensembl|symbol)"
 )
 _FEATURE_NAME = re.compile(r"ENS[A-Z]*[GT]\d{6}|(OTU|ASV|gene)[ _]?\d|\d+(_[a-z])?_at$|ILMN_", re.I)
+_TIME = re.compile(r"time|date|day|hour|week|month|year|depth|age|^t$", re.IGNORECASE)
+_KEY = re.compile(r"(?i:entrez|(^|[\W_])id$)|[a-z]I[dD]$")
 _FEWEST_POINTS = 20
 _MANY_ROWS = 500
+_TALLIES = ("__", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
+"""What HTSeq and STAR list among the genes."""
 
 
 def _is_axis(values: pd.Series | pd.Index, fewest: int) -> bool:
@@ -50,13 +54,13 @@ def _are_curves(values: Array) -> bool:
     return bool(np.median(np.mean(np.diff(cells, axis=0) ** 2, axis=0) / cells.var(axis=0)) < 0.05)
 
 
-def orientation_doubt(values: Array, labels: pd.Index) -> str | None:
+def orientation_doubt(values: Array, labels: pd.Index, first: Hashable) -> str | None:
     """Return a sentence if the rows look like wavelengths or genes."""
     (n, p), kind = values.shape, None
     if n < _FEWEST_POINTS or p < 2:
         return None
     with np.errstate(all="ignore"):
-        if is_spectral_axis(labels) or _has_unnamed_axis(values, labels):
+        if is_spectral_axis(labels) or _has_unnamed_axis(values, labels, first):
             kind = "the points of spectra"
         elif n > 2 * p and _are_features(values, labels):
             kind = "genes or other features"
@@ -68,16 +72,19 @@ def orientation_doubt(values: Array, labels: pd.Index) -> str | None:
     )
 
 
-def _has_unnamed_axis(values: Array, labels: pd.Index) -> bool:
-    for axis, rest in ((labels[:2000], values), (values[:2000, 0].real, values[:, 1:])):
-        points = pd.to_numeric(pd.Series(axis, dtype=object), errors="coerce").astype(float)
+def _has_unnamed_axis(values: Array, labels: pd.Index, first: Hashable) -> bool:
+    """Curves that are all alike, over points that are not times."""
+    written = pd.Series(labels[:2000].astype(str)).str.extract(r"^(\d+(?:\.\d+)?) ?\D{0,6}1?$")[0]
+    for axis, name, rest in (
+        (written, labels.name, values),
+        (values[:2000, 0].real, first, values[:, 1:]),
+    ):
+        points = pd.Series(axis).astype(float)
         is_years = points.min() > 1700 and points.max() < 2100
-        if (
-            100 <= points.min() < 20_000
-            and not is_years
-            and _is_axis(points, 50)
-            and rest.shape[1] > 2
-        ):
+        is_time = (
+            is_years or points.min() in (0, 1) or points.min() > 1e7 or _TIME.search(str(name))
+        )
+        if not is_time and _is_axis(points, 50) and rest.shape[1] > 2:
             return _are_curves(rest) and _columns_are_alike(rest)
     return False
 
@@ -94,19 +101,21 @@ def _are_features(values: Array, labels: pd.Index) -> bool:
     return bool(is_lopsided and is_named and _columns_are_alike(values))
 
 
-def transposed(frame: pd.DataFrame, heading: Hashable | None = None) -> pd.DataFrame:
+def transposed(
+    frame: pd.DataFrame, heading: Hashable | None = None, start: int = 0
+) -> pd.DataFrame:
     """Return the table turned, with the old header as its index.
 
     The variables are named by the `heading`, a labelled index, the first column of text, or the
-    wavelengths that spectra have down their first column.
+    wavelengths that spectra have down their first column. Columns before `start` describe them.
     """
     words = [name for name, column in frame.items() if kind_of(column) != "number"]
     first, notes = frame.iloc[:, 0], list(frame.attrs.get("notes", ()))
     is_indexed = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     if heading is None and not is_indexed:
-        is_named = _FEATURE.search(str(first.name).lower()) and not np.any(
-            pd.to_numeric(first, errors="coerce") % 1 > 0
-        )
+        is_named = start or _FEATURE.search(str(first.name).lower()) or _KEY.search(str(first.name))
+        is_named = is_named and not np.any(pd.to_numeric(first, errors="coerce") % 1 > 0)
+        is_named = is_named and (first.is_unique or first.name in words)
         if is_named or not words:
             heading = first.name if is_named or _is_axis(first, 10) else None
         else:
@@ -127,8 +136,18 @@ def transposed(frame: pd.DataFrame, heading: Hashable | None = None) -> pd.DataF
         notes.append(f"Set aside before transposing, as they are not numbers: {listing(words)}.")
     if added := [name for name in added if name != heading and name not in words]:
         notes.append(f"Set aside before transposing, as added by {program}: {listing(added)}.")
-    cells = frame.drop(columns=[*words, *added, *[heading] * (heading is not None)])
-    result = cells.T.set_axis(names, axis=1)
+    aside = [*words, *added, *[heading] * (heading is not None)]
+    if before := [
+        x for x in frame.columns[:start] if x not in aside and start < frame.shape[1] / 2 + 1
+    ]:
+        notes.append(f"Set aside before transposing, as the sheet lacks them: {listing(before)}.")
+    result = frame.drop(columns=[*aside, *before]).T.set_axis(names, axis=1)
+    if tallies := [name for name in names if str(name).startswith(_TALLIES)]:
+        result = result.drop(columns=tallies)
+        notes.append(f"Set aside as reads that belong to no gene: {listing(tallies)}.")
+    if len(repeated := result.columns[result.columns.duplicated()].unique()):
+        result = result.set_axis(distinct_labels(result.columns), axis=1)
+        notes.append(f"Numbered the variables that share a name: {listing(repeated)}.")
     result.attrs = {"notes": notes, KEEPS_ROWS: frame.attrs.get(KEEPS_ROWS, False)}
     return result.rename_axis("observation" if "observation" not in names else "observation_")
 

@@ -7,6 +7,7 @@ from karhunen._models.fields.figures import patterns as patterns
 from karhunen._models.fields.figures import sampling_errors as sampling_errors
 from karhunen._models.latent.figures import variates as variates
 from karhunen._models.linear.figures import cross_validation as cross_validation
+from karhunen._models.linear.figures import episode_causes as episode_causes
 from karhunen._models.linear.figures import predictions as predictions
 from karhunen._models.linear.figures import sparse_variance as sparse_variance
 from karhunen._models.multitable.figures import paired_columns as paired_columns
@@ -18,6 +19,7 @@ from karhunen._models.multitable.group_figures import partial_points as partial_
 from karhunen._models.neural.figures import filters as filters
 from karhunen._models.neural.figures import null_band as null_band
 from karhunen._models.neural.figures import waveforms as waveforms
+from karhunen._models.nonlinear.figures import arrow_map as arrow_map
 from karhunen._models.nonlinear.figures import kernel_contours as kernel_contours
 from karhunen._models.nonlinear.figures import manifold as manifold
 from karhunen._models.nonlinear.geodesic.figures import geodesics as geodesics
@@ -30,6 +32,7 @@ from karhunen.plot._columns import contributions as contributions
 from karhunen.plot._columns import loadings as loadings
 from karhunen.plot._diagnostics import control_chart as control_chart
 from karhunen.plot._diagnostics import outlier_map as outlier_map
+from karhunen.plot._lines import lines as lines
 from karhunen.plot._maps import biplot as biplot
 from karhunen.plot._maps import correlation_circle as correlation_circle
 from karhunen.plot._maps import scores as scores

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from karhunen._drawing.canvas import add_legend, finish, make_room, start
@@ -13,13 +14,15 @@ from karhunen._drawing.colouring import Group
 from karhunen._drawing.labels import NOTABLE, Labels
 from karhunen._drawing.points import draw_alike, key
 from karhunen._drawing.selection import Choice, strongest, table
-from karhunen._drawing.style import ALARM, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
+from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
+from karhunen._tables.times import in_order
 from karhunen.errors import ParameterError
 
 _STATISTICS = {"t2": ("T²", PALETTE[4], "o"), "spe": ("SPE", PALETTE[6], "s")}
 _NAMED, _STRETCHES, _MARKED = 8, 600, 400
+_DATED, _HATCHED = "Time", 200
 _LOGARITHMIC = 12
 """Past so many times the limit, a linear scale would flatten the ordinary rows."""
 
@@ -32,30 +35,32 @@ class _Checks:
     values: Array
     limits: Array
     n_own: int
+    is_alarm: Array
 
     @property
     def excess(self) -> Array:
         return np.asarray(self.values / np.where(self.limits > 0, self.limits, 1))
 
-    @property
-    def is_alarm(self) -> Array:
-        return np.asarray((self.values > self.limits).any(axis=1))
-
     def named(self, labels: Choice) -> Array:
         usual = min(int(self.is_alarm.sum()), _NAMED)
-        return strongest(labels, self.index, self.excess.max(axis=1), usual, "row")
+        excess = np.nan_to_num(self.excess).max(axis=1)
+        order = np.where(self.is_alarm, excess, -1 / (1 + excess))
+        return strongest(labels, self.index, order, usual, "row")
 
     def count(self) -> str:
         alarms, n = self.is_alarm, self.n_own
         new = f", and {alarms[n:].sum():,} of {len(alarms) - n:,} new rows" * (n < len(alarms))
-        return f"Beyond a limit: {alarms[:n].sum():,} of {n:,} rows{new}."
+        return f"With an alarm: {alarms[:n].sum():,} of {n:,} rows{new}."
 
 
 def _checks(result: Result, name: str, statistics: list[str]) -> _Checks:
     own = table(result, name)
     rows = pd.concat([own, result.tables.get("new_row_diagnostics", own.iloc[:0])])
     limits = np.array([result.statistics.get(f"{each}_limit", np.nan) for each in statistics])
-    return _Checks(rows.index, rows[statistics].to_numpy(float), limits, len(own))
+    is_alarm = np.array(rows[[f"{each}_alarm" for each in statistics]].any(axis=1))
+    if len(statistics) > 1 and "outliers" in result.tables:  # With any from the second look.
+        is_alarm[: len(own)] |= own.index.isin(result.tables["outliers"].index)
+    return _Checks(rows.index, rows[statistics].to_numpy(float), limits, len(own), is_alarm)
 
 
 def outlier_map(
@@ -71,7 +76,7 @@ def outlier_map(
         As for `scores`.
     """
     checks = _checks(result, "diagnostics", list(_STATISTICS))
-    xy, corner = np.sqrt(np.maximum(checks.values, 0)), np.sqrt(checks.limits)
+    xy, corner = np.sqrt(np.fmax(checks.values, 0)), np.sqrt(checks.limits)
     named, is_alarm = checks.named(labels), checks.is_alarm
     is_exact = _leaves_nothing(result) and not (xy[:, 1] > corner[1]).any()
     ax = start(ax, (7.6, 5.0))
@@ -100,6 +105,8 @@ def outlier_map(
     sentences = [
         "Dashed lines are the limits. Rows to the right are extreme along the components.",
         "The components fit every row exactly." if is_exact else "Rows above do not fit them.",
+        "A marked row within them was found by the robust second look."
+        * bool((is_alarm & (checks.excess <= 1).all(axis=1)).any()),
         checks.count(),
         density,
     ]
@@ -136,33 +143,44 @@ def control_chart(
     statistics = [statistic] if statistic else list(_STATISTICS)
     has_chart = isinstance(result, Result) and "control_chart" in result.tables
     checks = _checks(result, "control_chart" if has_chart else "diagnostics", statistics)
-    named, n = checks.named(labels), len(checks.index)
+    n, (x, breaks, title) = len(checks.index), _time_axis(result, checks)
+    named = checks.named(labels) if labels is not None or title is None else np.arange(0)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
     ax = start(ax, (8.0, 4.0), grid="y")
     names, keys = Labels(ax), list[Artist]()
     for name, series in zip(statistics, heights.T, strict=True):
-        title, colour, marker = _STATISTICS[name]
-        rows = _peaks_and_troughs(series)
-        size = 2.6 if n <= _MARKED else 0
-        keys += ax.plot(
-            rows + 1, series[rows], c=colour, lw=0.8, marker=marker, ms=size, label=title
-        )
-        above = rows[series[rows] > limit]
-        ax.plot(above + 1, series[above], marker, c=ALARM, ms=5 if size else 2.5, mew=0)
-        names.avoid_points(np.c_[rows + 1, series[rows]])
+        words, colour, marker = _STATISTICS[name]
+        rows = np.union1d(_peaks_and_troughs(series), named)
+        size, cuts = 2.6 if n <= _MARKED else 0, np.unique(rows.searchsorted(breaks))
+        line = (np.insert(each[rows].astype(float), cuts, np.nan) for each in (x, series))
+        keys += ax.plot(*line, c=colour, lw=0.8, marker=marker, ms=size, label=words)
+        above = rows[(series[rows] > limit) & checks.is_alarm[rows]]
+        ax.plot(x[above], series[above], marker, c=ALARM, ms=5 if size else 2.5, mew=0)
+        names.avoid_points(np.c_[x[rows], np.nan_to_num(series[rows])])
     keys.append(ax.axhline(limit, color=INK, linestyle="--", linewidth=1, label="limit"))
     keys += [key("alarm", ALARM, "o")] * bool(checks.is_alarm.any())
-    names.add(np.c_[named + 1, heights[named].max(axis=1)], checks.index[named], NOTABLE)
+    names.add(
+        np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)], checks.index[named], NOTABLE
+    )
+
     what = _STATISTICS[statistic][0] if statistic else "T² and SPE"
-    ax.set(xlabel="Row number", ylabel=what if statistic else "Statistic / limit")
+    ax.set(xlabel=title or "Row number", ylabel=what if statistic else "Statistic / limit")
     ax.margins(0.02, 0.1)
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    if title == _DATED:
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif title is None:
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     against = f"with its limit of {limit:.4g}" if statistic else "each divided by its limit"
     sentences = [f"{what} of each row, {against}.", checks.count()]
+    for row in breaks[:_HATCHED]:
+        ax.axvspan(x[row - 1], x[row], fill=False, hatch="////", ec=FAINT, linewidth=0, zorder=0)
+    sentences.append("Hatching marks gaps in the record." * bool(len(breaks)))
     if checks.n_own < n:
-        ax.axvspan(checks.n_own + 0.5, n + 0.5, color=MUTED, alpha=0.09, linewidth=0, zorder=0)
+        half = 0 if title else 0.5
+        ax.axvspan(x[checks.n_own] - half, x[-1] + half, color=MUTED, alpha=0.09, lw=0, zorder=0)
         sentences.append("New rows, which did not shape the model, are shaded.")
     if limit > 0 and np.nanmax(heights) > _LOGARITHMIC * limit:
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(limit)))
@@ -173,6 +191,26 @@ def control_chart(
         sentences.append(f"The line joins the extremes of each of {_STRETCHES} stretches of rows.")
     add_legend(ax, keys)
     return finish(ax, sentences, caption)
+
+
+def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | None]:
+    """Return each row's place, the rows that follow a gap, and a title if the places are times."""
+    parts = [
+        result.tables[name]["time"] for name in ("times", "new_row_times") if name in result.tables
+    ]
+    times, n = pd.concat(parts) if parts else pd.Series(), len(checks.index)
+    if (
+        len(times) != n
+        or times.dtype.kind == "O"
+        or not (times := times.ffill().bfill()).is_monotonic_increasing
+    ):
+        return np.arange(1, n + 1), np.arange(0), None
+    breaks = np.flatnonzero(in_order(times, n)[1])
+    if times.dtype.kind == "M":
+        return date2num(times.dt.tz_localize(None).to_numpy()), breaks, _DATED
+    if times.dtype.kind == "m":
+        return times.dt.total_seconds().to_numpy() / 3600, breaks, "Time (hours)"
+    return times.to_numpy(float), breaks, "Elapsed time"
 
 
 def _peaks_and_troughs(series: Array) -> Array:

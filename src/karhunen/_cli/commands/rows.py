@@ -7,6 +7,7 @@ from typing import Any
 from karhunen._cli import flags
 from karhunen._cli.terminal import print_csv, tell
 from karhunen._files.reading.options import ReadOptions
+from karhunen._text import printable
 
 
 def apply(
@@ -15,6 +16,7 @@ def apply(
     /,
     *,
     out: Path | None = None,
+    report: Path | None = None,
     json: bool = False,
     layout: flags.Layout = None,
     reading: flags.Reading = None,
@@ -29,22 +31,36 @@ def apply(
         The new rows; - for standard input. Columns are matched by name.
     out
         Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output.
+    report
+        For a monitor: write the control charts, and each episode of alarms with its causes, to
+        this HTML file.
     json
         Print one JSON object in place of CSV.
     """
-    from karhunen._analysis.application import applied
+    import karhunen as kh
+    from karhunen._analysis.application import applied, checked_result
     from karhunen._cli.inputs import INPUTS
+    from karhunen._cli.outputs import check_outputs
     from karhunen._cli.tables import labelled
     from karhunen._files.models.archive import load
 
     _check(out, [file, str(model)])
+    check_outputs([out, report], [file, str(model)])
     fitted, layout = load(model), layout or flags.LayoutFlags()
     data = INPUTS[fitted._command.reads]().read(file, layout, reading or ReadOptions())
     notes = list(getattr(data, "attrs", {}).get("notes", ()))
     if hasattr(data, "columns"):
         data = labelled(data, layout.labels, fitted._label_column)
     table, own_notes = applied(fitted, data)
-    _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json)
+    if report:
+        result = checked_result(fitted, data, notes)
+        tell("wrote", [kh.report(result, report)])
+        own_notes += result.findings[1:]
+    if out or json or not report:
+        _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json)
+    else:
+        tell("note", notes)
+        print(*map(printable, result.findings), sep="\n")
 
 
 def impute(
@@ -66,7 +82,7 @@ def impute(
     file
         The table; - for standard input.
     n_components
-        How many components to estimate from. By default, those that stand above the noise.
+        How many components to estimate from. By default, as many as best predict known cells.
     scale
         Standardise the columns.
     exclude
@@ -87,7 +103,7 @@ def impute(
     layout = layout or flags.LayoutFlags()
     written: list[pd.DataFrame] = []
     frame = read(file, layout, reading or ReadOptions(), written)
-    model = PCA(n_components, scale=bool(scale), missing="impute")
+    model = PCA(n_components, scale=bool(scale), missing="impute" if n_components else "impute_cv")
     table, notes = completed_table(
         frame, model, roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
     )

@@ -8,6 +8,7 @@ INPUTS: dict[str, type[tables.Input]] = {
     "resampled": tables.Resampled,
     "checked": tables.Checked,
     "response": tables.Response,
+    "calibration": tables.Calibration,
     "mixed": tables.MixedColumns,
     "kernel": tables.TableOrKernel,
     "groups": groups.Groups,

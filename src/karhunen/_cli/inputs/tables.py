@@ -122,6 +122,37 @@ class Response(Input):
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Response):
+    """
+    Parameters
+    ----------
+    groups
+        The column whose labels keep replicates in one fold of the cross-validation.
+    test
+        A file of new rows with their responses, for RMSEP, bias and R².
+    """
+
+    groups: str | None = None
+    test: str | None = None
+
+    def further_files(self) -> list[str]:
+        return [*super().further_files(), *filter(None, [self.test])]
+
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        from karhunen._tables.names import positions
+
+        roles = replace(super().complete(model, data, roles, read), fold_groups=self.groups)
+        if self.test is None:
+            return roles
+        new_rows = read(self.test)
+        if isinstance(roles.y, list):
+            positions(
+                [x for x in roles.y if x in data], new_rows.columns, f"column in {self.test} called"
+            )
+        return replace(roles, new_rows=new_rows)
+
+
 class MixedColumns(Input):
     def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
         from karhunen._tables.selection import split_names

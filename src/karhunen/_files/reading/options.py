@@ -135,6 +135,7 @@ class ReadOptions:
             if name == "levels":
                 values = tuple(",".join(map(str, _several(scale))) for scale in values)
             tidy[name] = values if name.endswith("rows") else tuple(str(v).strip() for v in values)
+        tidy["na"] = tuple(code for entry in tidy["na"] for code in _codes(entry))  # type: ignore[attr-defined]
         if self.format is not None:
             tidy["format"] = str(self.format).lower().lstrip(".")
         if self.sheet is not None:
@@ -143,6 +144,18 @@ class ReadOptions:
             if (mark := getattr(self, name)) is not None:
                 tidy[name] = _NAMED_MARKS.get(str(mark).lower(), str(mark))
         return tidy
+
+
+def _codes(entry: str) -> list[str]:
+    """98,99 is two codes, where 99,9 and 99,99 have a decimal comma."""
+    columns, equals, listed = entry.rpartition("=")
+    codes = [code.strip() for code in listed.split(",")]
+    if len(codes) < 2 or not all(re.fullmatch(r"-?\d+", code) for code in codes):
+        return [entry]
+    whole, fraction = codes[0].lstrip("-"), codes[1]
+    is_next = len(whole) == len(fraction) and whole != fraction and whole[0] == fraction[0]
+    is_decimal = len(codes) == 2 and fraction[0] != "-" and not is_next
+    return [entry] if is_decimal else [f"{columns}{equals}{code}" for code in codes]
 
 
 def _several(given: Any) -> tuple[Any, ...]:

@@ -17,6 +17,8 @@ from karhunen._text import listed, quoted
 from karhunen.errors import FileError
 
 _SUMMARY = re.compile(r"m|mean|s\.?d\.?|std\.? ?dev\w*|n|α|alpha", re.IGNORECASE)
+_TITLE = re.compile(r"table\b|correlations?\b|covariances?\b", re.IGNORECASE)
+_NOTE = re.compile(r"(notes?|source)\b|\*|n ?=", re.IGNORECASE)
 _NUMBERING = re.compile(r"^\(?\d+[.)] *")
 _SIGNS = str.maketrans(LOOKALIKES)
 
@@ -40,6 +42,7 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
     if len(rows) < 2:
         raise FileError(f"{source.name} holds no matrix. Give a row of numbers for each variable.")
     is_labelled = any(_is_word(row[0]) for row in rows.values()) or header[:1] == [""]
+    is_labelled |= len(rows) > 2 and _is_counting([row[0] for row in rows.values()])
     labels = [_NUMBERING.sub("", row[0]) or row[0] for row in rows.values()] if is_labelled else []
     body = [row[is_labelled:] for row in rows.values()]
     for number, row in zip(rows, body, strict=True):
@@ -48,7 +51,9 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
                 f"{source.name}, row {number}: {quoted(word)} is not a number. Correct the cell, "
                 f"or leave the row out with --drop-rows {number}."
             )
-    has_corner = is_labelled and header and (header[0] not in labels and header[0] != "1")
+    has_corner = (
+        is_labelled and header and (header[0] not in labels and header[0].strip("().") != "1")
+    )
     header = header[bool(has_corner) :]
     if extra := [
         j for j, x in enumerate(header) if _SUMMARY.fullmatch(x) and x not in labels and labels
@@ -67,10 +72,17 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
     names = labels if len(labels) >= len(header) else header
     if len(labels) == len(header) and labels[:-1] == header[1:] != []:  # No diagonal, as R prints.
         names = [header[0], *labels]
+    elif len(labels) == len(header) and labels[1:] == header[:-1] != []:
+        names, body = [*labels, header[-1]], [*(["", *row] for row in body), []]
     values = _square([list(map(_value, row)) for row in body], len(names) or None)
     if len(names) != len(values):
         names = [f"V{j + 1}" for j in range(len(values))]
     frame = pd.DataFrame(values, names, header if sorted(header) == sorted(names) else names)
+    if np.nanmax(np.abs(values)) <= 1 and np.any(values.diagonal() < 1):
+        notes.append(
+            "The diagonal is not 1, so the numbers were taken for covariances. If it holds "
+            "reliabilities, put them in brackets."
+        )
     frame.attrs["notes"] = notes
     return frame
 
@@ -82,24 +94,39 @@ def _trimmed(row: Iterable[str]) -> list[str]:
     return cells
 
 
+def _is_counting(row: list[str]) -> bool:
+    digits = [cell.strip("().") for cell in row if cell.strip("().").isdecimal() and cell[0] != "."]
+    return len(digits) > 1 and digits in ([str(i + j) for j in range(len(digits))] for i in (0, 1))
+
+
+def _with_one_label(row: list[str]) -> list[str]:
+    """Between spaces, "1. Trait anxiety" has come apart."""
+    start = int(len(row) > 1 and bool(_NUMBERING.fullmatch(row[0])))
+    end = next((j for j in range(start, len(row)) if not _is_word(row[j])), len(row))
+    return [" ".join(row[:end]), *row[end:]] if end > start else row
+
+
 def _parted(
     rows: list[tuple[int, list[str]]], options: ReadOptions
 ) -> tuple[list[str], dict[int, list[str]]]:
     """Return any header, and the rows by number without a title above or a note below."""
-    while (
-        rows and all(map(_is_word, rows[-1][1])) and " " in rows[-1][1][0] and len(rows[-1][1]) == 1
-    ):
-        rows.pop()
+    notes = (i for i, (_, row) in enumerate(rows) if i > 1 and _NOTE.match(" ".join(row)))
+    rows = rows[: next(notes, len(rows))]
     if options.header is not None:
-        return dict(rows).get(options.header, []), {i: x for i, x in rows if i > options.header}
-    for place, (_, row) in enumerate(rows[:5]):
-        digits = [cell for cell in row if cell.isdecimal()]
-        counts = len(digits) > 1 and digits in (
-            [str(i + j) for j in range(len(digits))] for i in (0, 1)
+        header, rows = (
+            dict(rows).get(options.header, []),
+            [x for x in rows if x[0] > options.header],
         )
-        if counts or sum(map(_is_word, row)) > 1:
-            return row, dict(rows[place + 1 :])
-    return [], dict(rows)
+    else:
+        header = []
+        while rows and not _is_counting(header):
+            row = rows[0][1]
+            if not (_is_counting(row) or sum(map(_is_word, row)) > 1 or _TITLE.match(row[0])):
+                break
+            if not _is_counting(row) and not _TITLE.match(row[0]) and not _is_word(row[-1]):
+                break
+            header, rows = [] if _TITLE.match(row[0]) else row, rows[1:]
+    return header, {number: _with_one_label(row) for number, row in rows}
 
 
 def _square(rows: list[list[float]], size: int | None) -> Array:

@@ -35,6 +35,8 @@ class Settings:
     seed: int
     oversamples: int
     min_iterations: int
+    validates_fill: bool = False
+    """Whether blanks are estimated from as many components as best predict hidden cells."""
 
     @property
     def count(self) -> int | None:

@@ -27,6 +27,10 @@ from karhunen.errors import ParameterError
 _MAX_ITERATIONS = 1000
 _COPIES = 4
 _NARROW = 400
+_FOLDS, _MOST_TRIED, _PATIENCE = 20, 40, 3
+_SAMPLED_CELLS, _SAMPLED_COLUMNS, _TESTED_CELLS = 100_000, 500, 400
+_ROUGHLY = 0.02, 12
+"""The change, in standard deviations, and the iterations at which a trial of a count stops."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,10 @@ def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Fi
     count, outcome, passes = 0, None, 0
     # As many components as the data has would reproduce any estimate, and so improve none.
     is_chosen = settings.count is None or settings.count >= fitted.rank
+    fixed = _validated_rank(data, settings) if settings.validates_fill else None
+    is_chosen, fixed = is_chosen and fixed is None, fixed or settings.count or 0
     while outcome is None or is_chosen:
-        wanted = _fill_rank(data, settings) if is_chosen else settings.count or 0
+        wanted = _fill_rank(data, settings) if is_chosen else fixed
         if outcome is not None and wanted <= count:
             break
         count, outcome = wanted, _fill(data, replace(settings, n_components=wanted), fitted)
@@ -101,7 +107,49 @@ def _fill_rank(data: Incomplete, settings: Settings) -> int:
     return min(max(above_noise, int(np.sum(values > values.mean())), 1), fitted.rank - 1)
 
 
-def _fill(data: Incomplete, settings: Settings, first: Decomposition) -> Outcome[Filler]:
+def _validated_rank(data: Incomplete, settings: Settings) -> int | None:
+    """Hide known cells, and return the count that predicts them best (Josse and Husson 2012).
+
+    None where there are too few cells to tell.
+    """
+    rng, (n, p) = np.random.default_rng(settings.seed), data.blank.shape
+    columns = np.sort(rng.permutation(p)[:_SAMPLED_COLUMNS])
+    rows = np.arange(n) if data.block.weights is None else np.flatnonzero(data.block.weights)
+    rows = np.sort(rng.permutation(rows)[: _SAMPLED_CELLS // len(columns)])
+    truth, blank = (each[np.ix_(rows, columns)] for each in (data.block.values, data.blank))
+    weights = None if data.block.weights is None else data.block.weights[rows]
+    if (most := min(len(rows) - 2, len(columns) - 1, _MOST_TRIED)) < 2 or np.sum(~blank) < 50:
+        return None
+    own = None if settings.column_weights is None else settings.column_weights[columns]
+    settings = replace(settings, column_weights=own, solver="auto", tolerance=0.0)
+    folds = rng.integers(_FOLDS, size=truth.shape)
+    hidden = [
+        (folds == x) & ~blank
+        for x in range(min(1 + _TESTED_CELLS * _FOLDS // truth.size, _FOLDS // 2))
+    ]
+    means = truth.mean(axis=0)
+    trials = [
+        Incomplete(Block(np.where(x, means, truth), weights), x | blank, False) for x in hidden
+    ]
+    first = decompose(DenseSource(Block(truth, weights)), replace(settings, n_components=1))
+    errors: list[float] = []
+    while len(errors) < most and len(errors) - np.argmin(errors or [0]) <= _PATIENCE:
+        counted, error = replace(settings, n_components=len(errors) + 1), 0.0
+        for trial, cells in zip(trials, hidden, strict=True):  # Each starts from the last count's.
+            _fill(trial, counted, first, rough=True)
+            error += float(
+                np.sum(
+                    np.abs(((trial.block.values - truth) * first.gain)[cells] / (first.total or 1))
+                    ** 2
+                )
+            )
+        errors.append(error)
+    return int(np.argmin(errors)) + 1
+
+
+def _fill(
+    data: Incomplete, settings: Settings, first: Decomposition, rough: bool = False
+) -> Outcome[Filler]:
     values, blank = data.block.values, data.blank
     cells = np.flatnonzero(blank)
     columns = cells % blank.shape[1]
@@ -119,7 +167,8 @@ def _fill(data: Incomplete, settings: Settings, first: Decomposition) -> Outcome
     start = (values.ravel()[cells] - mean) / unit
     # BLAS's threads keep spinning after a call, and would slow the pass that follows it.
     with single_threaded_blas() if min(blank.shape) <= _NARROW else nullcontext():
-        outcome = fixed_point(step, start, tolerance, _MAX_ITERATIONS, history=5)
+        stop = _ROUGHLY if rough else (tolerance, _MAX_ITERATIONS)
+        outcome = fixed_point(step, start, *stop, history=5)
     values.ravel()[cells] = mean + outcome.point * spread
     return outcome
 

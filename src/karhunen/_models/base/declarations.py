@@ -53,9 +53,10 @@ CIRCLE = Figure("correlation_circle", "Correlation circle", ["column_correlation
 CONTRIBUTIONS = Figure(
     "contributions", "Contributions", ["column_contributions"], arguments={"components": None}
 )
+LOADING_LINES = Figure("lines", "Loadings", ["column_coordinates", "column_positions"], 1)
 LOADINGS = Figure("loadings", "Loadings", ["column_coordinates"])
 OUTLIER_MAP = Figure("outlier_map", "Outlier map", ["diagnostics"])
-MAPS = (BIPLOT, ROW_MAP, CIRCLE, LOADINGS, CONTRIBUTIONS, OUTLIER_MAP)
+MAPS = (BIPLOT, ROW_MAP, CIRCLE, LOADING_LINES, LOADINGS, CONTRIBUTIONS, OUTLIER_MAP)
 GENERAL = (SCREE, *MAPS)
 """What a method gets if it declares no figures."""
 CATEGORY_MAPS = (

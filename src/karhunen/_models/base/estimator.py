@@ -96,6 +96,8 @@ class Estimator(BaseEstimator, ABC):
 
     def _fit_study(self, study: Study) -> None:
         """Fit on what `analyze` has made of the user's table."""
+        if study.fold_groups is not None:
+            raise ParameterError(f"{type(self).__name__} holds out no groups. Leave them out.")
         data = study.table if study.data is None else study.data
         if study.weights is None:
             self.fit(data, study.y)

@@ -91,10 +91,10 @@ def _numbers(chart_axis: Any, values: pd.Index, typed: list[Text]) -> Array:
     if values.dtype.kind in "iuf":
         return np.asarray(values, float)
     if isinstance(values, pd.DatetimeIndex):
-        locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=2, maxticks=6)
         chart_axis.set_major_locator(locator)
-        chart_axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        return np.asarray(dates.date2num(values))  # type: ignore[no-untyped-call]
+        chart_axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        return np.asarray(dates.date2num(values))
     ticks = np.unique(np.linspace(0, len(values) - 1, 3).astype(int))
     chart_axis.set_ticks(ticks, [plain(values[tick], 12) for tick in ticks])
     typed += chart_axis.get_ticklabels()

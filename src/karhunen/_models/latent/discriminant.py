@@ -33,7 +33,7 @@ from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural, quoted
-from karhunen._tables.preprocessing.recipe import asked_for, learns
+from karhunen._tables.preprocessing.recipe import learns_from
 from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
@@ -348,7 +348,7 @@ def _add_classification(
     accuracy = float(study.masses[used] @ (codes == classes.codes))
     found.statistics["training_accuracy"], how = accuracy, "by the model that was fitted on them"
     if study.weights is None:
-        if is_refitted := learns(asked_for(model._steps)):
+        if is_refitted := learns_from(study.table):
             codes = refitted_codes(study.table, labels, classes, model._priors)
         else:
             codes = held_out_codes(classes, model._priors)

@@ -19,6 +19,7 @@ from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaled, scaling_note
 from karhunen._sources.arrays import Array, DType
@@ -64,6 +65,9 @@ class ProbabilisticPCA(Transformer):
     noise_variance_ : float
     mutual_information_ : float
         Between a row's noiseless signal and its scores, in nats.
+    information_loss_bound_ : float
+        The most that the scores can have lost of a row's information on its signal, in nats.
+        It holds for any signal in Gaussian noise. NaN with blanks, or if wide or over 500 columns.
     log_likelihood_ : float
         Summed over the rows, in the data's units.
     log_likelihoods_ : array of shape (n_iter_,)
@@ -101,6 +105,7 @@ class ProbabilisticPCA(Transformer):
     explained_variance_ratio_: Array
     noise_variance_: float
     mutual_information_: float
+    information_loss_bound_: float = np.nan
     log_likelihood_: float
     scale_: Array
     n_iter_: int
@@ -260,8 +265,11 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
     if model.n_components is None:
         horn = parallel_analysis(table, study.weights, settings)
         found.findings.append(horn.reason)
-        found.methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+        found.methods += f" {count_sentence(horn.count, k)}"
         found.statistics["recommended_components"] = horn.count
+    bits = model.information_loss_bound_ / np.log(2)
+    lost = f"Whatever its distribution, they lose at most {bits:.2f}. " * bool(np.isfinite(bits))
+    found.statistics |= {"information_loss_bound": model.information_loss_bound_} if lost else {}
     column = f"{scaled(model.scale)} column" if model.scale else "column"
     parameters = p * k - k * (k - 1) / 2 + 1 + p
     found.statistics |= {
@@ -273,7 +281,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
     found.findings.append(
         f"The noise has a variance of {noise:.4g} in each {column}. "
         f"A row's scores carry {model.mutual_information_ / np.log(2):.2f} bits about its signal. "
-        f"The log-likelihood is {model.log_likelihood_:,.2f}."
+        f"{lost}The log-likelihood is {model.log_likelihood_:,.2f}."
     )
     return found
 

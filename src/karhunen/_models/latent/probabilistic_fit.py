@@ -7,7 +7,7 @@ import numpy as np
 
 from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.settings import divisors
+from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.base import parameters as check
@@ -17,13 +17,15 @@ from karhunen._models.latent.rows import Observed
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
-from karhunen._models.pca.spectrum import parallel_analysis
+from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
+
+_BOUNDED_COLUMNS = 500
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,10 @@ def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
         )
     if model.n_components is None:
         pca.n_components = max(parallel_analysis(table, weights, settings).count, 1)
+    bound = np.nan
     try:
-        fit = _closed_form(_leading(pca, table, weights))
+        fit = _closed_form(fitted := _leading(pca, table, weights))
+        bound = _loss_bound(table.weighted(weights), settings, fitted)
     except CellError as error:
         if not np.isnan(error.value):
             raise
@@ -70,7 +74,21 @@ def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
             "matrix is singular and the likelihood has no maximum. Scores and estimates hold, but "
             "not the likelihood, information or standard errors. For those, keep fewer components."
         )
-    return _attributes(fit, result_type(table.source.dtype))
+    return _attributes(fit, result_type(table.source.dtype)) | {"information_loss_bound_": bound}
+
+
+def _loss_bound(table: Table, settings: Settings, fitted: Decomposition) -> float:
+    """Return ½ Σ log(eigenvalue / noise) over those left out (Geiger and Kubin 2012).
+
+    What is left out tells most if it is Gaussian, and least if it is the last components. The noise
+    is taken as the least eigenvalue, since the mean of those left out may include some signal.
+    """
+    p = table.source.n_columns
+    if p > _BOUNDED_COLUMNS or fitted.rank < p:
+        return np.nan
+    whole = whole_spectrum(table.source, settings, fitted)
+    left = whole.deviations[len(fitted.axes) :][~whole.is_null[len(fitted.axes) :]]
+    return float(np.log(left / left[-1]).sum()) if len(left) else 0.0
 
 
 def _leading(pca: PCA, table: Table, weights: Any) -> Decomposition:

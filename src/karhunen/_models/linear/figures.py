@@ -9,14 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from karhunen._drawing.canvas import add_legend, equal_scales, finish, make_room, start
-from karhunen._drawing.colouring import colouring
+from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import ROW, Labels
-from karhunen._drawing.points import draw_points
+from karhunen._drawing.points import draw_alike, draw_points
 from karhunen._drawing.selection import Choice, places_of, strongest, table
-from karhunen._drawing.style import ALARM, MAIN, MUTED, SMALL
+from karhunen._drawing.style import ALARM, MAIN, MUTED, SMALL, SUPPLEMENTARY
 from karhunen._drawing.text import plain
 from karhunen._results.result import Result
 from karhunen._tables.names import plural
+from karhunen.errors import ParameterError
 
 _NAMED = 5
 
@@ -49,16 +50,25 @@ def predictions(
     ax = start(ax, (6.4, 5.8))
     ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
     equal_scales(ax)
-    low, high = np.nanmin(xy), np.nanmax(xy)
+    new = np.empty((0, 2))
+    if "new_row_observed" in result.tables:
+        new = np.c_[
+            result.tables["new_row_predictions"][name], result.tables["new_row_observed"][name]
+        ]
+        new = new[np.isfinite(new).all(axis=1)]
+    low, high = np.nanmin(np.r_[xy, new]), np.nanmax(np.r_[xy, new])
     ax.axline((low, low), slope=1, color=MUTED, linestyle="--", linewidth=1, zorder=1)
     make_room(ax, np.array([[low, low], [high, high]]))
     keys, density = draw_points(ax, xy, colours)
+    if len(new):
+        keys += draw_alike(ax, new, Group("new rows", SUPPLEMENTARY, "*"), len(xy))[0]
     add_legend(ax, keys, colours.title)
     names = Labels(ax)
-    names.avoid_points(xy)
+    names.avoid_points(np.r_[xy, new])
     names.add(xy[named], predicted.index[named], ROW)
     sentences = [
-        "Points are the rows that the model was fitted on; on the dashed line it is exact."
+        "Points are the rows that the model was fitted on; on the dashed line it is exact.",
+        "Stars are new rows." * bool(len(new)),
     ]
     if "fit" in result.tables:
         fit = result.tables["fit"].loc[name]
@@ -142,3 +152,36 @@ def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = N
         "Numbers count the columns that each component uses." * is_numbered,
     ]
     return finish(ax, sentences, caption)
+
+
+_CAUSES = 10
+
+
+def episode_causes(
+    result: Result, *, episode: int | None = None, caption: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw the columns that drove an episode of a monitor's alarms.
+
+    Parameters
+    ----------
+    episode : int
+        Its number in the table "episodes". By default the longest.
+    result, caption, ax
+        As for `scores`.
+    """
+    episodes = table(result, "episodes", "Analyse with kh.PCAMonitor() and new rows.")
+    if episodes.empty:
+        raise ParameterError("There was no alarm, and so no episode to draw.")
+    longest = episodes.sort_values(["length", "peak"]).index[-1]
+    chosen = episodes.iloc[places_of([episode or longest], list(episodes.index), "episode")[0]]
+    shares = result.tables["episode_contributions"].loc[chosen.name].nlargest(_CAUSES)[::-1]
+    ax = start(ax, (6.4, 1.4 + 0.3 * len(shares)), grid="x")
+    ax.barh(range(len(shares)), shares, color=[MAIN] * (len(shares) - 1) + [ALARM])
+    ax.set_yticks(range(len(shares)), [plain(name) for name in shares.index])
+    ax.set(xlabel="Share of the reconstruction-based contributions")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    sentence = (
+        f"The episode of {plural(chosen['length'], 'row')} from {plain(chosen['start'])}. "
+        "Correcting the top column would do most to end it."
+    )
+    return finish(ax, [sentence], caption, ax.get_yticklabels())

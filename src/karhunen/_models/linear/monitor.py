@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
@@ -13,6 +14,14 @@ from karhunen._models.base.cells import real
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.protocol import clone
+from karhunen._models.linear.episodes import (
+    episode_findings,
+    episode_tables,
+    episodes_of,
+    reconstruction,
+)
+from karhunen._models.linear.held_out import autocorrelation, held_out
+from karhunen._models.linear.history import History
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -21,17 +30,17 @@ from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results import limits
 from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array
+from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
+from karhunen._sources.sparse import with_entries
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.preprocessing.recipe import for_fold, names_after
+from karhunen._tables.preprocessing.recipe import names_after
 from karhunen._tables.study import Needs, Study
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.times import times_in
 from karhunen.errors import ParameterError
 
-_LEAVE_ONE_OUT_ROWS = 100
-_FOLDS = 10
+_MOSTLY, _BLANK = 0.5, "(mostly blank)"
 _CHANGE_OVER_LIMIT = 10
 """A column that was constant adds at least so many times the limit to SPE when it changes."""
 
@@ -55,12 +64,18 @@ class PCAMonitor(Transformer):
         Where the SPE limit comes from.
         Either the residuals of rows left out of the fit, or Jackson and Mudholkar's formula, which
         gives too many alarms after training on few rows.
+    lags : int
+        Put so many earlier rows beside each, for a process with dynamics.
+    consecutive : int
+        Raise an alarm only when so many rows in a row are beyond a limit.
     preprocess : list of str or None
         As in `PCA`.
 
     Attributes
     ----------
     t2_limit_, spe_limit_ : float
+    autocorrelation_ : float
+        Of successive rows; zero if it could be chance. Otherwise blocks of time set both limits.
     classical_limits_ : dict
         T² limits for new rows, training rows and a known mean, and the classical SPE limit.
     pca_ : PCA
@@ -76,25 +91,42 @@ class PCAMonitor(Transformer):
     """
 
     _tags = ("allow_nan", "sparse")
-    _needs = Needs(watches_constants=True)
+    _needs = Needs(watches_constants=True, is_timed=True)
     _command = Command(
         "monitor",
-        flags=["n_components", "scale", "alpha", "limits"],
-        prints={"new_row_alarms": "Alarms among the new rows"},
+        flags=["n_components", "scale", "alpha", "limits", "lags", "consecutive"],
+        prints={"new_row_alarms": "Alarms among the new rows", "episodes": "Episodes of alarms"},
         reads="checked",
     )
     _captions: ClassVar = {
-        "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics")
+        "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
+        "episodes": Caption(
+            "Episodes of alarms",
+            "Each unbroken run, its peak as a multiple of the limit, and the column whose "
+            "correction would best end it (reconstruction-based contributions).",
+            keep="largest",
+            is_main=True,
+            leads=True,
+        ),
+        "episode_contributions": Caption(
+            "Contributions to the episodes",
+            "Each column's share.",
+            "percent",
+            has_users_columns=True,
+        ),
     }
     _figures = (
         Figure("control_chart", "Control chart of T²", ["control_chart"], 0, {"statistic": "t2"}),
         Figure("control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}),
+        Figure("episode_causes", "What drove the main episode", ["episodes"]),
         *GENERAL,
     )
     pca_: PCA
+    autocorrelation_: float = 0.0
     t2_limit_: float
     spe_limit_: float
     classical_limits_: dict[str, float]
+    _lags: int = 0
 
     def __init__(
         self,
@@ -103,19 +135,36 @@ class PCAMonitor(Transformer):
         scale: bool | str = True,
         alpha: float = 0.05,
         limits: str = "cross_validated",
+        lags: int = 0,
+        consecutive: int = 1,
         preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.alpha = alpha
         self.limits = limits
+        self.lags = lags
+        self.consecutive = consecutive
         self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the model and its limits from rows known to be good. They may have blanks."""
+        """Learn the model and its limits from rows known to be good. They may have blanks.
+
+        A column or index of dates or times orders the rows, here and in `check`.
+        """
         alpha = check.fraction("alpha", self.alpha)
         check.choice("limits", self.limits, ("cross_validated", "classical"))
-        table = real(self._training(X)[0])
+        check.whole("consecutive", self.consecutive)
+        lags, times = check.whole("lags", self.lags, at_least=0), None
+        if isinstance(X, History):
+            X, times = X.table, X.times
+        elif isinstance(X, pd.DataFrame):
+            times, names = times_in(X)
+            X = X.drop(columns=names) if names else X
+        history = History(given := real(self._training(X)[0]), times).sorted()
+        if lags and np.count_nonzero(history.runs(np.ones(len(history.order), bool)) > lags) < 4:
+            raise ParameterError(f"lags={lags} leaves too few rows with a whole past. Take fewer.")
+        table = history.training(lags)
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
         settings = options_of(pca, table).settings
         if self.n_components is None:
@@ -137,40 +186,93 @@ class PCAMonitor(Transformer):
             "t2_known_mean": limits.t2_about_known_mean(n, k, alpha),
             "spe": limits.jackson_mudholkar(residual, alpha),
         }
-        spe_limit = classical["spe"]
+        t2_limit, spe_limit = classical["t2_new"], classical["spe"]
+        memory = autocorrelation(Plane(fitted, Held(pca).filler), completed)
         if self.limits == "cross_validated":
-            spe = _held_out_spe(clone(pca).set_params(n_components=k), table, completed)
+            t2, spe = held_out(
+                clone(pca).set_params(n_components=k), history, completed, memory, lags
+            )
+            if memory or lags:
+                t2_limit = limits.scaled_chi_square(t2.mean(), t2.var(ddof=1), alpha)
             spe_limit = limits.scaled_chi_square(spe.mean(), spe.var(ddof=1), alpha)
         learnt = {
             "pca_": pca,
             "n_components_": k,
-            "t2_limit_": classical["t2_new"],
+            "t2_limit_": t2_limit,
+            "autocorrelation_": memory,
             "spe_limit_": max(spe_limit, outliers.rounding_spe(fitted)),
             "classical_limits_": classical,
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(column_state(given) | learnt | {"_lags": lags})
         return self
+
+    def _fit_study(self, study: Study) -> None:
+        super()._fit_study(replace(study, data=History(study.table, study.times)))
+
+    def _history(self, X: Any) -> History:
+        if isinstance(X, History):
+            return X
+        table = self._table(X)
+        table = replace(table, columns=names_after(self._steps, self._columns) or table.columns)
+        is_frame = isinstance(X, pd.DataFrame) and self._columns is not None
+        return History(table, times_in(X, self._columns)[0] if is_frame else None)
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
-        table = self._table(X)
+        table = self._history(X).lagged(self._lags)
         return Held(self.pca_).scores(table)
 
     def check(self, X: Any) -> pd.DataFrame:
-        """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row. Blanks add no SPE."""
-        table = self._table(X)
-        t2, spe, _ = outliers.distances(self._plane(), table)
-        return outliers.alarm_table(t2, spe, self._bounds(), table.row_labels(len(t2)))
+        """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row.
+
+        Blanks add no SPE. A row that is mostly blank has no SPE at all, and raises that alarm.
+        """
+        history = self._history(X)
+        t2, spe, _ = outliers.distances(self._plane(), history.lagged(self._lags))
+        checked = outliers.alarm_table(t2, spe, self._bounds(), history.table.row_labels(len(t2)))
+        if (needed := check.whole("consecutive", self.consecutive)) > 1:
+            order, places = history.order, np.argsort(history.order)
+            for name in ("t2_alarm", "spe_alarm"):
+                checked[name] = (history.runs(checked[name].to_numpy()[order]) >= needed)[places]
+        blank = on_host(history.table.source.map_rows(_blank_share, 1, np.dtype(float)))[:, 0]
+        checked.loc[blank > _MOSTLY, ["spe", "spe_alarm"]] = np.nan, True
+        return checked
 
     def contributions(self, X: Any, statistic: str = "spe") -> pd.DataFrame:
         """Return each column's part of "spe" or "t2". A row's parts add up to its statistic."""
         check.choice("statistic", statistic, ("spe", "t2"))
-        table = self._table(X)
-        with table.naming_cells():
+        history = self._history(X)
+        with (table := history.lagged(self._lags)).naming_cells():
             scores, residuals = self._plane().parts(Block(table.dense()))
         parts = residuals if statistic == "spe" else scores @ Held(self.pca_).decomposition.axes
-        names = names_after(self._steps, self._columns) or table.column_labels
-        return pd.DataFrame(parts**2, table.row_labels(len(parts)), names)
+        squares = np.sum(parts.reshape(len(parts), self._lags + 1, -1) ** 2, axis=1)
+        return pd.DataFrame(squares, table.row_labels(len(parts)), history.table.column_labels)
+
+    def episodes(self, X: Any) -> pd.DataFrame:
+        """Return each run of alarms: its `start`, `end`, `length` and `peak`, and its `column`.
+
+        That is the column whose correction would best end it. `other_columns` would do nearly as
+        well, and `peak` is a multiple of the limit.
+        """
+        history = self._history(X)
+        return self._episodes(history, self.check(history))[0]
+
+    def _episodes(
+        self, history: History, checked: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        bounds = self.t2_limit_, self.spe_limit_
+        excess = np.maximum(*(checked[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300)).T)
+        found, names = episodes_of(history, checked, excess), history.table.column_labels
+        parts = np.zeros((len(found), len(names)))
+        if found:
+            rows = history.lagged(self._lags).whole().values
+            cells = Block(rows[np.concatenate(found), :]).dense()
+            each = reconstruction(self._plane(), cells, bounds, self._lags)
+            parts = np.add.reduceat(each, np.cumsum([0, *map(len, found[:-1])]))
+        labels = checked.index if history.times is None else pd.Index(history.times)
+        table, shares = episode_tables(found, labels, excess, parts, names)
+        table["column"] = table["column"].astype(object).mask(table["peak"].isna(), _BLANK)
+        return table, shares
 
     def _plane(self) -> Plane:
         least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
@@ -181,52 +283,110 @@ class PCAMonitor(Transformer):
 
     def _alarms(self, X: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the check of every row, and the causes of the alarms."""
-        table = self._table(X)
-        checked = self.check(table)
+        checked = self.check(history := self._history(X))
         flagged = outliers.flagged_rows(checked, self._bounds())
-        named = replace(table, columns=names_after(self._steps, self._columns) or table.columns)
-        return checked, outliers.outlier_table(self._plane(), named, checked, flagged)
+        causes = outliers.outlier_table(self._plane(), history.lagged(self._lags), checked, flagged)
+        if (is_blank := causes["spe"].isna()).any() and "column" in causes:
+            causes["column"] = causes["column"].astype(object).mask(is_blank, _BLANK)
+            causes.loc[is_blank, ["value", "predicted"]] = np.nan
+        return checked, causes
 
     def _apply(self, X: Any) -> pd.DataFrame:
         checked, causes = self._alarms(X)
         return checked.join(causes.drop(columns=["t2", "spe"]))
 
+    def _describe_new(self, X: Any) -> Description:
+        """Return what a report says of new rows alone."""
+        history = self._history(X)
+        checked, causes = self._alarms(history)
+        methods = "The rows were checked against a saved model of good rows. " + self._methods()
+        found = Description("PCA process monitoring", methods, {}, self._bounds())
+        found.tables |= {"control_chart": checked.iloc[history.order], **_times(history)}
+        self._add_episodes(found, history, checked)
+        found.findings.insert(
+            0, f"{len(causes):,} of {plural(len(checked), 'row')} raised an alarm."
+        )
+        return found
+
+    def _add_episodes(self, found: Description, history: History, checked: pd.DataFrame) -> None:
+        table, found.tables["episode_contributions"] = self._episodes(history, checked)
+        found.tables["episodes"] = table
+        found.findings += episode_findings(table, len(checked), self.alpha, self.consecutive)
+        if gaps := int(history.follows_gap.sum()):
+            found.notes.append(f"The record has {plural(gaps, 'gap')} in time.")
+
     def _describe(self, study: Study) -> Description:
-        found = Held(self.pca_).describe(study)
+        own, held = History(study.table, study.times), Held(self.pca_)
+        new = History(study.extra_rows, study.extra_times) if study.extra_rows else None
+        if self._lags:
+            wide, extra = (
+                held.completed(x.lagged(self._lags), always=True) if x else None for x in (own, new)
+            )
+            study = replace(study, table=wide or study.table, extra_rows=extra, blank=None)
+        found = held.describe(study)
         found.title = "PCA process monitoring"
-        found.tables["diagnostics"], found.tables["outliers"] = self._alarms(study.table)
-        found.tables["control_chart"] = found.tables["diagnostics"]
-        if study.extra_rows is not None:
-            checked, causes = self._alarms(study.extra_rows)
-            found.tables |= {"new_row_diagnostics": checked, "new_row_alarms": causes}
+        found.tables["diagnostics"], found.tables["outliers"] = self._alarms(own)
+        found.tables["control_chart"] = found.tables["diagnostics"].iloc[own.order]
+        found.tables |= _times(own)
+        if new is not None:
+            checked, causes = self._alarms(new)
+            found.tables |= {
+                "new_row_diagnostics": checked.iloc[new.order],
+                "new_row_alarms": causes,
+            }
+            found.tables |= _times(new, "new_row_times")
             found.findings.append(
                 f"{len(causes):,} of {plural(len(checked), 'new row')} raised an alarm."
             )
+            self._add_episodes(found, new, checked)
         found.statistics |= self._bounds()
         found.findings.append(
             f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE. "
             f"About {100 * self.alpha:g}% of good rows exceed each by chance."
         )
-        origin = "a scaled chi-square fitted to cross-validated residuals"
-        origin = "Jackson and Mudholkar's formula" if self.limits == "classical" else origin
-        found.methods += (
-            f" The T² limit came from the F distribution, and the SPE limit from {origin}."
-        )
+        found.methods += f" {self._methods()}"
+        if memory := self.autocorrelation_:
+            effect = "The limits allow for that, and alarms will come in runs."
+            if self.limits == "classical":
+                effect = "Classical limits assume that they are not, and will give too many alarms."
+            found.findings.append(f"Successive rows are autocorrelated ({memory:.2f}). {effect}")
         return found
 
+    def _methods(self) -> str:
+        sentences = [self._origin_of_limits()]
+        if self._lags:
+            earlier = plural(self._lags, "row")
+            sentences.append(
+                f"Each row was joined with the {earlier} before it (Ku and others 1995)."
+            )
+        if self.consecutive > 1:
+            sentences.append(f"An alarm took {self.consecutive} rows in a row beyond a limit.")
+        return " ".join(sentences)
 
-def _held_out_spe(pca: PCA, table: Table, completed: Table) -> Array:
-    """Return each row's SPE under a model fitted without it."""
-    values, n = table.dense(), table.source.count_rows()
-    seen = np.empty(n)
-    folds, spe = (n if n <= _LEAVE_ONE_OUT_ROWS else _FOLDS), np.empty(n)
-    for fold in range(folds):
-        is_held = np.arange(n) % folds == fold
-        if (own := for_fold(table, ~is_held)) is not table:
-            values, completed = own.dense(), own
-        pca.fit(completed.source, sample_weight=~is_held)
-        plane = Plane(Held(pca).decomposition, Held(pca).filler)
-        spe[is_held] = outliers.distances(plane, as_table(values[is_held]))[1]
-        seen[is_held] = 1 - np.isnan(values[is_held]).mean(axis=1)
-    # Complete rows will have residuals in the cells that were blank here.
-    return np.asarray(spe / seen)
+    def _origin_of_limits(self) -> str:
+        if self.limits == "classical":
+            origin = "Jackson and Mudholkar's formula"
+        elif self.autocorrelation_ or self._lags:
+            return (
+                "Both limits came from scaled chi-squares fitted to blocks of time that were held "
+                "out, with a gap on each side (Racine 2000)."
+            )
+        else:
+            origin = "a scaled chi-square fitted to cross-validated residuals"
+        return f"The T² limit came from the F distribution, and the SPE limit from {origin}."
+
+
+def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:
+    if history.times is None:
+        return {}
+    times = history.times.set_axis(history.table.row_labels(len(history.times)))
+    return {name: times.iloc[history.order].to_frame("time")}
+
+
+def _blank_share(block: Block, out: Any) -> None:
+    values, p = block.values, block.values.shape[1]
+    if sparse.issparse(values):
+        counts = with_entries(values, np.isnan(values.data).astype(float)).sum(axis=1)
+    else:
+        counts = np.count_nonzero(np.isnan(block.dense()), axis=1)
+    out[:, :] = block.device.put(counts[:, None] / p)

@@ -10,6 +10,7 @@ from karhunen._models.base.declarations import Command
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
+    DESIGN_FLAGS,
     Constrained,
 )
 from karhunen._models.multitable.ordination import describe
@@ -39,6 +40,10 @@ class CanonicalCA(Constrained):
     n_components : int, float, "auto" or None
         A number of axes, or a share of the explained inertia to exceed. "auto" is up to five.
         None keeps all.
+    conditions : names or None
+        Columns of the second table to partial out before the others are fitted.
+    strata : name, labels or None
+        The column of the second table within whose groups the rows are permuted.
     n_permutations : int
         How many shuffles of the rows to test against. Zero leaves the tests out.
     random_state : int, generator or None
@@ -67,7 +72,7 @@ class CanonicalCA(Constrained):
     _needs = Needs(cells="counts", response="table")
     _command = Command(
         "canonical-ca",
-        flags=["n_components", "n_permutations", CONSTRAINTS_FLAG],
+        flags=["n_components", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
         defaults={"n_components": "auto"},
         prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},
         reads="response",
@@ -79,10 +84,14 @@ class CanonicalCA(Constrained):
         self,
         n_components: int | float | str | None = None,
         *,
+        conditions: Any = None,
+        strata: Any = None,
         n_permutations: int = 999,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
+        self.conditions = conditions
+        self.strata = strata
         self.n_permutations = n_permutations
         self.random_state = random_state
 
@@ -105,7 +114,7 @@ class CanonicalCA(Constrained):
         return 1.0
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        return super()._apply(zero_filled(self._table(X))[0])
+        return self._applied(X, zero_filled(self._table(X))[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return blanks_as_zeros(super()._study(data, roles))

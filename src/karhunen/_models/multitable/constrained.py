@@ -1,7 +1,7 @@
 """What RDA and canonical CA share: a PCA of the part of a table that constraints predict."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,15 +19,19 @@ from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.captions import Caption
+from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding
+from karhunen._tables.joining import aligned
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
-from karhunen._tables.names import listing, quoted
+from karhunen._tables.names import as_names, listing, quoted
+from karhunen._tables.selection import selected, split_names
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError, KarhunenWarning
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _COLLINEAR = 1e-7
 """A column with less than this of its length outside the earlier ones is left out, as in R."""
@@ -39,6 +43,7 @@ CONSTRAINED_TABLES = {
     "constraint_centroids": "Centres of the constraints' categories",
     "column_coordinates": "Scores of the columns",
 }
+DESIGN_FLAGS = (Flag("conditions", reads="names"), "strata")
 CONSTRAINTS_FLAG = Flag(
     "y", help="The constraints: the names of columns, or a second file with the same rows."
 )
@@ -212,12 +217,18 @@ class Constrained(Transformer):
     explained_variance_ratio_: Array
     _spectrum: Array
     _constraints: Constraints
+    conditions: Any
+    strata: Any
     _axes: Array
     _slopes: Array
     """From the standardised constraints to the fitted rows' places on the axes."""
     _stretch: Array
     """From places on the axes to vegan's row scores."""
     _dtype: DType
+    _conditions: Sequence[Hashable] = ()
+    """The first of the constraints' columns, which were partialled out."""
+    _of_conditions: Array | None = None
+    """From their standardised columns to the recoded table."""
 
     @abstractmethod
     def _learn(self, table: Table) -> dict[str, Any]:
@@ -238,17 +249,26 @@ class Constrained(Transformer):
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)
+        frame, conditions, _ = self._parted(frame)
         draft = type(self)(**self.get_params())
         draft.__dict__.update(learnt := self._learn(table))
         weighted, weights = draft._centred(table)
         weighted *= (roots := np.sqrt(weights)[:, None])
         total = inertia_of(weighted)
         constraints = Constraints.of(frame, weights / weights.sum())
-        basis, triangle = np.linalg.qr(constraints.matrix(frame)[:, constraints.used] * roots)
+        design = constraints.matrix(frame)[:, constraints.used] * roots
+        is_given = constraints.owners[constraints.used] < len(conditions)
+        if is_given.all():
+            raise DataError("The constraints follow from the conditions, so there are no axes.")
+        known = np.linalg.pinv(given := design[:, is_given])
+        of_table, of_design = known @ weighted, known @ design[:, ~is_given]
+        if len(of_table):
+            weighted -= given @ of_table
+        basis, triangle = np.linalg.qr(design[:, ~is_given] - given @ of_design)
         left, values, axes = spectra.singular_triples(basis.T @ weighted, np.sqrt(total))
         if not len(values):
             raise DataError("The constraints explain nothing of the table, so there are no axes.")
-        if len(triangle) >= n - 1:
+        if len(is_given) >= n - 1:
             warn(
                 f"The constraints fit the {n:,} rows exactly, whatever the table holds, so the "
                 "axes are in effect unconstrained. Use fewer constraints.",
@@ -258,6 +278,9 @@ class Constrained(Transformer):
         dtype = result_type(table.source.dtype)
         signs = spectra.signs_of(axes[:k], dtype)
         axes = axes[:k] * signs[:, None]
+        slopes = np.empty((len(is_given), k))
+        slopes[~is_given] = linalg.solve_triangular(triangle, left[:, :k] * (values[:k] * signs))
+        slopes[is_given] = -of_design @ slopes[~is_given]
         learnt |= {
             "components_": axes.astype(dtype),
             "eigenvalues_": (values[:k] ** 2).astype(dtype),
@@ -267,7 +290,9 @@ class Constrained(Transformer):
             "_spectrum": values**2,
             "_constraints": constraints,
             "_axes": axes,
-            "_slopes": linalg.solve_triangular(triangle, left[:, :k] * (values[:k] * signs)),
+            "_slopes": slopes,
+            "_conditions": conditions,
+            "_of_conditions": of_table if len(of_table) else None,
             "_stretch": self._row_length(total, n) / values[:k],
             "_dtype": dtype,
         }
@@ -277,12 +302,63 @@ class Constrained(Transformer):
     def transform(self, X: Any, Y: Any = None) -> Any:
         """Return the rows' scores; given Y, a pair of those and the scores that Y predicts."""
         table = self._table(X)
-        dtype = output_type(table, self._dtype)
-        scores = (self._centred(table, is_new=True)[0] @ self._axes.T * self._stretch).astype(dtype)
-        if Y is None:
-            return scores
-        frame = second_table(Y, table.row_labels(len(scores)), self._constraints.columns)
-        return scores, self._fitted_scores(frame).astype(dtype)
+        dtype, rows = output_type(table, self._dtype), self._centred(table, is_new=True)[0]
+        frame = None
+        if Y is not None:
+            frame = second_table(Y, table.row_labels(len(rows)), self._constraints.columns)
+        scores = (self._partial(rows, frame) @ self._axes.T * self._stretch).astype(dtype)
+        return scores if frame is None else (scores, self._fitted_scores(frame).astype(dtype))
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Any:
+        """Learn the axes and return the scores of the same rows."""
+        self.fit(X, y, **arguments)
+        return self.transform(X) if self._of_conditions is None else self.transform(X, y)[0]
+
+    def _parted(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable], Array | None]:
+        """Return the conditions and then the constraints, the former's names, and the strata."""
+        columns, strata, codes = list(frame.columns), self.strata, None
+        given = as_names(self.conditions)
+        conditions = selected(
+            [y for x in given for y in (split_names([x], columns) if isinstance(x, str) else [x])],
+            columns,
+        )
+        if strata is not None:
+            is_named = np.ndim(strata) == 0
+            labels = (
+                frame[selected([strata], columns)[0]]
+                if is_named
+                else aligned(strata, frame.index, "strata")
+            )
+            columns = [x for x in columns if not is_named or x != labels.name]
+            codes = pd.factorize(labels, use_na_sentinel=False)[0]
+        if not (others := [name for name in columns if name not in conditions]):
+            raise ParameterError("The conditions and strata take every column. Leave a constraint.")
+        return frame[[*conditions, *others]], conditions, codes
+
+    def _partial(self, rows: Array, frame: pd.DataFrame | None) -> Array:
+        """Return recoded rows less what the conditions explain."""
+        if self._of_conditions is None:
+            return rows
+        if frame is None:
+            raise ParameterError(
+                f"The scores are those left after {listing(self._conditions)}, and so need the "
+                "second table too. Pass it: transform(X, Y)."
+            )
+        design = self._constraints.matrix(frame)[:, self._constraints.used]
+        return np.asarray(rows - design[:, self._is_given] @ self._of_conditions)
+
+    @property
+    def _is_given(self) -> Array:
+        return np.asarray(self._constraints.owners[self._constraints.used] < len(self._conditions))
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        return self._applied(X, self._table(X))
+
+    def _applied(self, X: Any, table: Table) -> pd.DataFrame:
+        """With conditions, a file of new rows has the second table's columns beside its own."""
+        is_whole = self._of_conditions is not None and isinstance(X, pd.DataFrame)
+        scores = self.transform(table, X)[0] if is_whole else self.transform(table)
+        return by_component(on_host(scores), table.row_labels(len(scores)))
 
     def _fitted_scores(self, frame: pd.DataFrame) -> Array:
         matrix = self._constraints.matrix(frame)[:, self._constraints.used]

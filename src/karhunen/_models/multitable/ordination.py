@@ -26,6 +26,7 @@ _TEST_WORK = 10**11
 """Multiplications that the tests of single axes and constraints may take."""
 _INFLATED = 20
 _RESIDUAL_AXES = 2
+_ALIASED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class _Fit:
     table: Array
     roots: Array
     design: Array
-    owners: Array
-    """The constraint to which each column of the design belongs."""
+    whole: Array
+    """The design with every column of every constraint, those that follow from others too."""
 
     @property
     def freedom(self) -> int:
@@ -48,15 +49,17 @@ def describe(
     model: Constrained, study: Study, title: str, methods: str, unit: Array
 ) -> Description:
     """`unit` turns the columns' loadings into their scores."""
-    constraints, total, frame = model._constraints, model.total_inertia_, study.y
+    constraints, total = model._constraints, model.total_inertia_
+    frame, conditions, strata = model._parted(study.y)
     k, names = model.n_components_, study.table.column_labels
     rows, weights = model._centred(study.table)
+    rows = model._partial(rows, frame)
     masses, roots, matrix = weights / weights.sum(), np.sqrt(weights), constraints.matrix(frame)
     places, fitted = rows @ model._axes.T, model._fitted_scores(frame)
     scores, reach = places * model._stretch, np.einsum("ij,ij->i", rows, rows)
     rows *= roots[:, None]
     design = matrix[:, constraints.used] * roots[:, None]
-    fit = _Fit(model, rows, roots, design, constraints.owners[constraints.used])
+    fit = _Fit(model, rows, roots, design, matrix * roots[:, None])
     loadings, eigenvalues = model._axes.T * np.sqrt(model._spectrum[:k]), model._spectrum
     spread = reciprocal(np.einsum("ij,ij->j", rows, rows))[:, None]
     agreement = np.diag(correlations_with(scores, fitted, masses))
@@ -76,9 +79,14 @@ def describe(
     r2 = min(float(eigenvalues.sum()) / total, 1.0)
     found = Description(title, methods, tables, {"total_inertia": total, "r2": r2}, masses=masses)
     found.methods += (
-        f" The constraints were {listing(constraints.columns, 20)}. Scores are in scaling 2, and "
-        "those of the rows come from the table itself (WA scores)."
+        f" The constraints were {listing(constraints.columns[len(conditions) :], 20)}. Scores are "
+        "in scaling 2, and those of the rows come from the table itself (WA scores)."
     )
+    after = ""
+    if conditions:
+        share = found.statistics["conditioned_r2"] = 1 - float(np.sum(rows**2)) / total
+        found.methods += f" The effects of {listing(conditions, 20)} were partialled out first."
+        after = f", beyond the {percent(share)} that {listing(conditions)} can"
     if constraints.coding.columns:
         found.notes.append(
             f"Constraints taken as categories: {listing(constraints.coding.columns)}."
@@ -90,9 +98,11 @@ def describe(
             "Their separate effects cannot be told apart."
         )
     _add_extra_rows(found, model, study)
-    found.findings.append(f"The constraints explain {percent(r2)} of the variation in the table.")
+    found.findings.append(
+        f"The constraints explain {percent(r2)} of the variation in the table{after}."
+    )
     if fit.freedom > 0 and model.n_permutations:
-        _add_tests(found, fit, fitted)
+        _add_tests(found, fit, fitted, strata)
     found.findings += _gradients(tables) if design.shape[1] > 1 else []
     return found
 
@@ -102,18 +112,19 @@ def _constraint_tables(
 ) -> dict[str, pd.DataFrame]:
     constraints = fit.model._constraints
     names, count = constraints.names, len(constraints.numbers)
+    is_own = constraints.owners >= len(fit.model._conditions)
     correlations = correlations_with(fitted, matrix, masses)
     triangle = np.asarray(np.linalg.qr(fit.design, "r"))
     inflation = np.sum(np.linalg.inv(triangle) ** 2, axis=1) * np.sum(triangle**2, axis=0)
     tables = {
-        "constraint_coordinates": by_component(correlations[:count], names[:count]),
+        "constraint_coordinates": by_component(correlations[:count], names[:count])[is_own[:count]],
         "constraint_coefficients": by_component(
             fit.model._slopes * fit.model._stretch, names[constraints.used]
         ),
         "constraint_inflation": pd.DataFrame({"vif": inflation}, names[constraints.used]),
     }
-    if constraints.coding.columns:
-        varies = constraints.standardiser.gain[count:] > 0
+    if is_own[count:].any():
+        varies = (constraints.standardiser.gain[count:] > 0) & is_own[count:]
         members = (matrix[:, count:][:, varies] > 0) * masses[:, None]
         centres = members.T @ fitted / members.sum(axis=0)[:, None]
         tables["constraint_centroids"] = by_component(centres, names[count:][varies])
@@ -144,7 +155,10 @@ def _residual_tables(fit: _Fit, study: Study, unit: Array) -> dict[str, pd.DataF
 def _add_extra_rows(found: Description, model: Constrained, study: Study) -> None:
     if (extra := study.extra_rows) is None:
         return
-    rows = model._centred(extra, is_new=True)[0]
+    if model._conditions and (study.extra_y is None or study.extra_y.isna().any(axis=None)):
+        found.notes.append("The supplementary rows lack conditions, and so were not placed.")
+        return
+    rows = model._partial(model._centred(extra, is_new=True)[0], study.extra_y)
     places, reach = rows @ model._axes.T, np.einsum("ij,ij->i", rows, rows)
     found.tables |= cloud("supplementary_row", extra.index, places, reach, None)
     found.tables["supplementary_row_coordinates"] *= model._stretch
@@ -158,23 +172,29 @@ def _add_extra_rows(found: Description, model: Constrained, study: Study) -> Non
             found.tables["supplementary_row_fitted_coordinates"] = by_component(fitted, extra.index)
 
 
-def _add_tests(found: Description, fit: _Fit, fitted: Array) -> None:
-    model, total = fit.model, fit.model.total_inertia_
+def _add_tests(found: Description, fit: _Fit, fitted: Array, strata: Array | None) -> None:
+    model, total = fit.model, float(np.sum(fit.table**2))
     count, seed = model.n_permutations, check.seed(model.random_state)
     table, constant = compact(fit.table), fit.roots[:, None]
     noise = max(total - float(model._spectrum.sum()), 0.0) / fit.freedom
 
     def test(given: Array, tested: Array, is_axis: bool = False) -> dict[str, float]:
+        if not tested.shape[1]:
+            return {"df": 0, "inertia": 0, "pseudo_f": np.nan, "p_value": np.nan}
         basis = np.linalg.qr(np.c_[constant, given])[0]
-        inertia, p = f_test(table, fit.roots, basis, tested, is_axis, count, seed)
+        inertia, p = f_test(table, fit.roots, basis, tested, is_axis, count, seed, strata)
         freedom = 1 if is_axis else tested.shape[1]
         ratio = inertia / freedom / noise if noise > 1e-15 * total else np.inf
         return {"df": freedom, "inertia": inertia, "pseudo_f": ratio, "p_value": p}
 
-    overall = test(fit.design[:, :0], fit.design)
+    given, own = fit.design[:, model._is_given], fit.design[:, ~model._is_given]
+    overall = test(given, own)
     tests = {"all constraints": overall}
     found.statistics |= {name: overall[name] for name in ("pseudo_f", "p_value")}
-    found.methods += f" Significance was tested with {plural(count, 'permutation')} of the rows."
+    within = "" if strata is None else f", within {plural(strata.max() + 1, 'stratum', 'strata')}"
+    found.methods += (
+        f" Significance was tested with {plural(count, 'permutation')} of the rows{within}."
+    )
     p = overall["p_value"]
     verdict = "more than" if p <= LEVEL else "no more than could come by"
     found.findings.append(
@@ -189,19 +209,33 @@ def _add_tests(found: Description, fit: _Fit, fitted: Array) -> None:
         )
     else:
         # Each axis is tested given the earlier ones (Legendre, Oksanen and ter Braak 2011).
-        basis = np.linalg.qr(fit.design)[0]
-        turned = basis @ np.linalg.qr(basis.T @ (fitted * constant), mode="complete")[0]
+        basis = np.linalg.qr(np.c_[given, own])[0]
+        free = basis[:, given.shape[1] :]
+        turned = free @ np.linalg.qr(free.T @ (fitted * constant), mode="complete")[0]
         worst = 0.0
         for j, name in enumerate(component_names(axes)):
-            tests[name] = test(turned[:, :j], turned[:, j:], is_axis=True)
+            tests[name] = test(np.c_[given, turned[:, :j]], turned[:, j:], is_axis=True)
             worst = tests[name]["p_value"] = max(worst, tests[name]["p_value"])
-        owners = np.unique(fit.owners)
-        alone = [
-            test(fit.design[:, fit.owners != j], fit.design[:, fit.owners == j]) for j in owners
-        ]
-        names = pd.Index(model._constraints.columns, tupleize_cols=False)[owners]
-        found.tables["constraint_tests"] = pd.DataFrame(alone, names)
+        names, first = (
+            pd.Index(model._constraints.columns, tupleize_cols=False),
+            len(model._conditions),
+        )
+        alone = [test(*_given_the_others(fit, basis, j)) for j in range(first, len(names))]
+        found.tables["constraint_tests"] = pd.DataFrame(alone, names[first:])
     found.tables["permutation_tests"] = pd.DataFrame(tests.values(), list(tests))
+
+
+def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, Array]:
+    """Split the model's basis into all that the other constraints span, and what this one adds.
+
+    A level that two factors share then belongs to neither, whichever comes first.
+    """
+    others = basis.T @ fit.whole[:, fit.model._constraints.owners != constraint]
+    if not others.size:
+        return basis[:, :0], basis
+    left, sizes, _ = np.linalg.svd(others)
+    rank = int(np.sum(sizes > _ALIASED * sizes[0]))
+    return basis @ left[:, :rank], basis @ left[:, rank:]
 
 
 def _gradients(tables: dict[str, pd.DataFrame]) -> list[str]:

@@ -1,28 +1,9 @@
 """Tests that two tables are unrelated, by shuffling the rows of one."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from karhunen._results.permutation import p_value
 from karhunen._sources.arrays import Array
-
-_BATCH_CELLS = 2**20
-_TIE = 1e-9
-
-
-def p_value(
-    statistic: Callable[[Array], Array], n_rows: int, cells: int, count: int, seed: int
-) -> float:
-    """Return the share of orders of the rows, the given one included, that do as well as it.
-
-    `statistic` takes a stack of orders, and holds so many `cells` for each.
-    """
-    rng, rows = np.random.default_rng(seed), np.arange(n_rows)
-    observed, reached, batch = statistic(rows[None])[0], 0, max(_BATCH_CELLS // cells, 1)
-    for start in range(0, count, batch):
-        orders = rng.permuted(np.tile(rows, (min(batch, count - start), 1)), axis=1)
-        reached += int(np.count_nonzero(statistic(orders) >= observed * (1 - _TIE)))
-    return (reached + 1) / (count + 1)
 
 
 def compact(table: Array) -> Array:
@@ -43,17 +24,27 @@ def rv_p_value(x: Array, y: Array, count: int, seed: int) -> float:
 
 
 def f_test(
-    table: Array, roots: Array, given: Array, tested: Array, first_axis: bool, count: int, seed: int
+    table: Array,
+    roots: Array,
+    given: Array,
+    tested: Array,
+    first_axis: bool,
+    count: int,
+    seed: int,
+    strata: Array | None,
 ) -> tuple[float, float]:
     """Return the inertia that `tested` explains beyond `given`, and the p-value of its pseudo-F.
 
     All are weighted by the `roots` of the masses. `given` is orthonormal and holds the constant.
-    It is the residuals of the constraints that are shuffled, and then weighted anew, which keeps
-    the test valid when the masses differ widely (ter Braak and te Beest 2022).
+    With equal masses, the residuals of the reduced model are shuffled (Freedman and Lane 1983).
+    Otherwise it is those of the constraints, which are then weighted anew: that keeps the test
+    valid when the masses differ widely (ter Braak and te Beest 2022).
     """
     table = table - given @ (given.T @ table)
     total = np.einsum("ij,ij->", table, table)
     residuals = np.linalg.qr(tested - given @ (given.T @ tested))[0] / roots[:, None]
+
+    is_reduced = given.shape[1] > 1 and np.ptp(roots) == 0
 
     def explained(orders: Array) -> tuple[Array, Array]:
         shuffled = residuals[orders].transpose(0, 2, 1) * roots
@@ -70,8 +61,16 @@ def f_test(
         return whole, whole
 
     def pseudo_f(orders: Array) -> Array:
-        part, whole = explained(orders)
+        if is_reduced:  # Moving the model's rows one way is moving the residuals the other.
+            moved = np.c_[given, residuals * roots[:, None]][orders].transpose(0, 2, 1) @ table
+            own, whole = moved[:, given.shape[1] :], np.einsum("bij,bij->b", moved, moved)
+            squares = own @ own.transpose(0, 2, 1)
+            part = (
+                np.linalg.eigvalsh(squares)[:, -1] if first_axis else np.einsum("bii->b", squares)
+            )
+        else:
+            part, whole = explained(orders)
         return np.asarray(part / np.maximum(total - whole, 1e-12 * total))
 
     observed = float(explained(np.arange(len(table))[None])[0][0])
-    return observed, p_value(pseudo_f, len(table), residuals.size, count, seed)
+    return observed, p_value(pseudo_f, len(table), residuals.size + given.size, count, seed, strata)

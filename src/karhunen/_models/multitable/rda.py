@@ -12,6 +12,7 @@ from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
+    DESIGN_FLAGS,
     Constrained,
 )
 from karhunen._models.multitable.ordination import describe
@@ -37,6 +38,10 @@ class RDA(Constrained):
         None keeps all.
     scale : bool or "pareto"
         Standardise the responses. vegan's rda does not.
+    conditions : names or None
+        Columns of the second table to partial out before the others are fitted.
+    strata : name, labels or None
+        The column of the second table within whose groups the rows are permuted.
     n_permutations : int
         How many shuffles of the rows to test against. Zero leaves the tests out.
     random_state : int, generator or None
@@ -65,7 +70,7 @@ class RDA(Constrained):
     _needs = Needs(response="table")
     _command = Command(
         "rda",
-        flags=["n_components", "scale", "n_permutations", CONSTRAINTS_FLAG],
+        flags=["n_components", "scale", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
         defaults={"n_components": "auto", "scale": True},
         prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},
         reads="response",
@@ -78,12 +83,16 @@ class RDA(Constrained):
         n_components: int | float | str | None = None,
         *,
         scale: bool | str = False,
+        conditions: Any = None,
+        strata: Any = None,
         n_permutations: int = 999,
         random_state: Any = 0,
         preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
+        self.conditions = conditions
+        self.strata = strata
         self.n_permutations = n_permutations
         self.random_state = random_state
         self.preprocess = preprocess
@@ -107,8 +116,11 @@ class RDA(Constrained):
         tables, r2 = found.tables, found.statistics["r2"]
         signs = np.sign(tables["column_coordinates"])
         tables["column_correlations"] = signs * np.sqrt(tables["column_cos2"])
-        if (freedom := study.n_rows - 1 - int(self._constraints.used.sum())) > 0:
-            adjusted = found.statistics["adjusted_r2"] = 1 - (1 - r2) * (study.n_rows - 1) / freedom
+        given, n = int(self._is_given.sum()), study.n_rows
+        if (freedom := n - 1 - len(self._is_given)) > 0:
+            left = 1 - found.statistics.get("conditioned_r2", 0)
+            adjusted = (n - 1) * (left / (n - 1 - given) - (left - r2) / freedom)
+            found.statistics["adjusted_r2"] = adjusted
             found.findings[0] = f"{found.findings[0][:-1]} (adjusted R² {adjusted:.3f})."
         found.notes.insert(0, scaling_note(self.scale, "response"))
         return found

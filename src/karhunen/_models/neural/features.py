@@ -6,7 +6,13 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from karhunen._models.base.protocol import clone
-from karhunen._models.neural.alignment import best_matches, lined_up, peak_times, shifted
+from karhunen._models.neural.alignment import (
+    baseline_of,
+    best_matches,
+    lined_up,
+    peak_times,
+    shifted,
+)
 from karhunen._models.neural.units import find_units, sample_of
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -37,6 +43,21 @@ class Features:
     """Of every spike, in standard deviations of PC1."""
     is_typical: Array
     """The others took no part: a few artefacts would claim the axes for themselves."""
+    shape: tuple[int, ...]
+
+    def blur(self, scores: Array) -> Array:
+        """Return the covariance that timing alone adds to the waveform with these scores.
+
+        A sharp spike cannot be interpolated exactly. Shifting it half a sample and back shows the
+        size of the error, which may fall on either side of the peak.
+        """
+        unit = Held(self.pca).decomposition.deviations[0]
+        waveform = self.pca.inverse_transform(scores[None] * unit).reshape(1, *self.shape)
+        level, half = baseline_of(waveform), np.array([0.5])
+        error = shifted(shifted(waveform, half, level), -half, level) - waveform
+        errors = np.concatenate([np.roll(error, step, axis=1) for step in (-1, 0, 1)])
+        along = errors.reshape(3, -1) @ Held(self.pca).axes.T / unit
+        return np.asarray(along.T @ along)
 
 
 def features_of(aligned: Array, pca: PCA) -> Features:
@@ -52,6 +73,7 @@ def features_of(aligned: Array, pca: PCA) -> Features:
         pca,
         Held(pca).scores(rows).astype(float) / Held(pca).decomposition.deviations[0],
         is_typical,
+        aligned.shape[1:],
     )
 
 
@@ -62,7 +84,7 @@ def first_templates(waveforms: Array, baseline: Array, pca: PCA, most: int) -> A
     rough = shifted(waveforms, peaks - np.median(peaks), baseline)
     found = features_of(rough, pca)
     rough, scores = rough[found.is_typical] - baseline, found.scores[found.is_typical]
-    mixture = find_units(scores, None, most, pca.random_state).mixture
+    mixture = find_units(scores, None, most, pca.random_state, found.blur).mixture
     labels = mixture.probabilities(scores).argmax(axis=1)
     units, counts = np.unique(labels, return_counts=True)
     by_size = units[np.argsort(-counts, kind="stable")]

@@ -143,7 +143,8 @@ class SpikeSorter(Transformer):
         aligned, shifts = aligned_on(guides, waveforms, baseline)
         features = features_of(aligned, pca)
         pca, scores, is_typical = features.pca, features.scores, features.is_typical
-        clustering = find_units(scores[is_typical], n_units, most, seed)
+        blur = features.blur if guides is not None else lambda x: np.diag(0 * x)
+        clustering = find_units(scores[is_typical], n_units, most, seed, blur)
         if clustering.change:
             warn(
                 "The mixture had not settled: the log-likelihood of a spike last changed by "

@@ -1,6 +1,7 @@
 """From the scores of waveforms to units: a Gaussian mixture, with its close parts joined."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,22 +72,31 @@ class Clustering:
     """In the log-likelihood of a spike at the last iteration; zero if that had settled."""
 
 
-def find_units(scores: Array, n_units: int | None, most: int, seed: int) -> Clustering:
-    """Return the units of scores that are of order one."""
+def find_units(
+    scores: Array, n_units: int | None, most: int, seed: int, blur: Callable[[Array], Array]
+) -> Clustering:
+    """Return the units of scores that are of order one.
+
+    `blur` gives the covariance of the errors that alignment leaves at some scores.
+    """
     scores = sample_of(scores, seed)
     tried: list[tuple[float, Any]] = []
-    for count in [n_units] if n_units else range(1, min(2 * most, len(scores) // 2) + 1):
+    for count in range(1, (n_units or min(2 * most, len(scores) // 2)) + 1):
         # Noise alone would give every unit the same covariance, which few spikes can estimate.
         fits = [_fitted(scores, count, kind, seed) for kind in ("tied", "full")]
+        if tried:
+            start = _split(tried[-1][1], scores)
+            fits += [_fitted(scores, count, kind, seed, start) for kind in ("tied", "full")]
         tried.append(min(fits, key=lambda fit: fit[0]))
-        if len(tried) - 1 - np.argmin([bic for bic, _ in tried]) >= _PATIENCE:
+        if not n_units and len(tried) - 1 - np.argmin([bic for bic, _ in tried]) >= _PATIENCE:
             break
+    tried = tried[-1:] if n_units else tried
     best = min(tried, key=lambda fit: fit[0])[1]
     count, size = best.means_.shape
     covariances = np.broadcast_to(best.covariances_, (count, size, size)).copy()
     mixture = UnitMixture(best.weights_, best.means_, covariances, np.arange(count))
     if not n_units:
-        mixture = _joined(_without_strays(mixture, len(scores)), most)
+        mixture = _joined(_without_strays(mixture, len(scores)), most, blur)
     change = 0.0
     if not best.converged_:  # One more iteration shows how far it still moves.
         reached = best.score(scores)
@@ -96,21 +106,50 @@ def find_units(scores: Array, n_units: int | None, most: int, seed: int) -> Clus
     return Clustering(mixture, np.array([bic for bic, _ in tried]), change)
 
 
-def _fitted(scores: Array, count: int, kind: str, seed: int) -> tuple[float, Any]:
+def _fitted(
+    scores: Array, count: int, kind: str, seed: int, means: Array | None = None
+) -> tuple[float, Any]:
     model = GaussianMixture(
         count,
         covariance_type=kind,
-        n_init=_STARTS if count > 1 else 1,
+        n_init=_STARTS if count > 1 and means is None else 1,
         max_iter=_MAX_ITERATIONS,
         init_params="k-means++",
         random_state=seed % 2**32,
     )
+    if means is not None:
+        nearest = np.argmin(np.sum(means**2, axis=1) - 2 * scores @ means.T, axis=1)
+        noise = np.atleast_2d(np.cov((scores - means[nearest]).T)) + 1e-6 * np.eye(means.shape[1])
+        shared, sizes = np.linalg.inv(noise), np.bincount(nearest, minlength=count) + 1
+        precisions = shared if kind == "tied" else np.tile(shared, (count, 1, 1))
+        model.set_params(
+            means_init=means, weights_init=sizes / sizes.sum(), precisions_init=precisions
+        )
     with warnings.catch_warnings(), single_threaded_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Only the chosen fit's matters.
         model.fit(scores)
         # A Gaussian on too few spikes to span the space has a likelihood without meaning.
         is_flat = kind == "full" and model.weights_.min() * len(scores) < scores.shape[1] + 2
         return np.inf if is_flat else float(model.bic(scores)), model
+
+
+def _split(model: Any, scores: Array) -> Array:
+    """Return a mixture's means, with the Gaussian that gains most by it cut in two.
+
+    Random starts often leave two near units in one Gaussian, and spend the next on a far one.
+    """
+    labels, best = model.predict(scores), (-np.inf, 0, model.means_[[0, 0]])
+    for place in np.flatnonzero(np.bincount(labels) > 3).tolist():
+        own = scores[labels == place]
+        centred = own - own.mean(axis=0)
+        along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        order, sizes = np.argsort(along), np.arange(1, len(own))
+        gains = np.cumsum(along[order])[:-1] ** 2 / (sizes * sizes[::-1]) * len(own)
+        cut = int(np.argmax(gains)) + 1
+        # Cutting a normal cloud takes 2 / π of its scatter, which shows nothing.
+        if (gain := float(gains.max() - 2 / np.pi * (along @ along))) > best[0]:
+            best = gain, place, np.array([own[x].mean(axis=0) for x in np.split(order, [cut])])
+    return np.concatenate([np.delete(model.means_, best[1], axis=0), best[2]])
 
 
 def _without_strays(mixture: UnitMixture, n: int) -> UnitMixture:
@@ -134,11 +173,12 @@ def _valley(mixture: UnitMixture, pair: list[int]) -> float:
     return float(density.min() / min(density[0], density[-1]))
 
 
-def _joined(mixture: UnitMixture, most: int) -> UnitMixture:
+def _joined(mixture: UnitMixture, most: int, blur: Callable[[Array], Array]) -> UnitMixture:
     """Join each Gaussian to one denser neighbour at most, so that a wide one bridges no units."""
     order, owners = np.argsort(-mixture.log_peaks), mixture.owners.copy()
+    blurred = replace(mixture, covariances=mixture.covariances + list(map(blur, mixture.means)))
     links = {
-        own: max((_valley(mixture, [own, other]), other) for other in order[:place])
+        own: max((_valley(blurred, [own, other]), other) for other in order[:place])
         for place, own in enumerate(order)
         if place
     }

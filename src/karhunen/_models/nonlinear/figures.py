@@ -8,17 +8,27 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
-from karhunen._drawing.canvas import add_legend, equal_scales, finish, make_room, start
+from karhunen._drawing.arrows import arrow_scale, draw_arrows
+from karhunen._drawing.canvas import add_legend, as_map, equal_scales, finish, make_room, start
 from karhunen._drawing.colouring import colouring
 from karhunen._drawing.labels import ROW, Labels
 from karhunen._drawing.points import draw_points
-from karhunen._drawing.selection import Choice, axis_titles, chosen_components, strongest, table
+from karhunen._drawing.rows import draw_rows, rows_of
+from karhunen._drawing.selection import (
+    Choice,
+    axis_titles,
+    chosen_components,
+    strongest,
+    table,
+    view_of,
+)
 from karhunen._drawing.style import DIVERGING, INK, MAP, MUTED, SMALL
 from karhunen._drawing.text import plain
 from karhunen._results.result import Result
 
 _NAMED = 3
 _BANDS = 14
+_ARROWS = 15
 
 
 def _flat_view(
@@ -126,3 +136,32 @@ def kernel_contours(
         density,
     ]
     return finish(ax, sentences, caption)
+
+
+def arrow_map(
+    result: Result,
+    *,
+    color: Any = None,
+    labels: Choice = None,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows on the first two axes, with an arrow for each supplementary number.
+
+    Parameters
+    ----------
+    result, color, labels, caption, ax
+        As for `scores`.
+    """
+    tests = table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
+    view = view_of(result, "row_coordinates", (1, 2))
+    rows, tests = rows_of(result, view, color, labels, None, 0.95), tests.nlargest(_ARROWS, "r2")
+    tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
+    ax = start(ax, MAP)
+    as_map(ax, view.titles)
+    names = Labels(ax)
+    sentences = draw_rows(ax, names, rows)
+    draw_arrows(ax, names, tips * arrow_scale(rows.active.xy, tips), tests.index, is_extra=True)
+    names.make_room()
+    meaning = "Each number rises fastest along its arrow, whose length goes with its correlation."
+    return finish(ax, [meaning, *sentences], caption)

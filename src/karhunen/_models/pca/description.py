@@ -15,6 +15,7 @@ from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._results.group_tests import Geometry
 from karhunen._results.relations import near_constant_relations, variable_subset
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
@@ -39,7 +40,7 @@ class Fit:
     """Not whitened."""
 
 
-def describe(fit: Fit, study: Study, completed: Table) -> Description:
+def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Description:
     fitted, settings = fit.decomposition, fit.options.settings
     plane, names = Plane(fitted, fit.filler or Filler.of(fitted)), study.table.column_labels
     whole, is_nipals = fitted, fit.filler is not None and fit.filler.signal is None
@@ -53,6 +54,9 @@ def describe(fit: Fit, study: Study, completed: Table) -> Description:
     bounds = outliers.training_limits(fitted, whole, spe, study.sample_size)
     diagnostics = outliers.alarm_table(t2, spe, bounds, study.index)
     flagged = outliers.flagged_rows(diagnostics, bounds)
+    closing: list[str] = []
+    if looks_again:
+        flagged, closing = outliers.looked_at_again(flagged, completed, study, fitted, settings)
     clean = outliers.without(flagged, plane, completed, study, settings)
     tables = {
         "eigenvalues": eigenvalues,
@@ -82,7 +86,11 @@ def describe(fit: Fit, study: Study, completed: Table) -> Description:
         notes=_notes(fit, study),
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances,
+        closing=closing,
     )
+    is_plain = completed.source.storage == "memory" and fitted.dtype.kind != "c"
+    if looks_again and is_plain and (study.groups.shape[1] or study.extra_numbers.shape[1]):
+        description.geometry = Geometry(plane.standardised(completed.dense()) / (fitted.total or 1))
     if not fit.options.rotation:
         kept = len(fitted.axes)
         description.notes += close_axes_notes(whole.shares, kept, study.sample_size)
@@ -192,6 +200,9 @@ def _methods(fit: Fit, study: Study) -> str:
     text = f"Columns were {steps or 'left as they were'}; variances divide by {divisor}."
     if study.blank is not None:
         how = "estimated by regularised iterative PCA (Josse and Husson 2012)"
+        if fit.filler is not None:
+            chosen = ", as cross-validation chose" * settings.validates_fill
+            how += f" from {plural(len(fit.filler.axes), 'component')}{chosen}"
         how = "left out of the regressions of NIPALS" if settings.solver == "nipals" else how
         text += f" Missing cells ({study.blank.sum():,}, or {study.blank.mean():.1%}) were {how}."
     if options.rotation:

@@ -59,9 +59,10 @@ class PCA(Transformer):
         A solver by name. "auto" takes the cheapest route that is accurate enough.
         The others are "covariance_eigh", "gram", "full", "lanczos" (or "arpack"), "randomized",
         "power" and "nipals".
-    missing : None, "raise" or "impute"
-        "impute" estimates NaN cells by regularised iterative PCA. None raises, except with
-        svd_solver="nipals", whose regressions skip them.
+    missing : None, "raise", "impute" or "impute_cv"
+        "impute" estimates NaN cells by regularised iterative PCA, from the components that are
+        kept; "impute_cv" from as many as best predict known cells that it hides. None raises,
+        except with svd_solver="nipals", whose regressions skip them.
     column_weights : array or mapping
         Multiplies each column's variance. Columns that a mapping leaves out have weight one.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
@@ -128,6 +129,8 @@ class PCA(Transformer):
             "eigenvalue_intervals": "Eigenvalues, with 95% intervals",
             "column_coordinates": "Loadings (axes times their standard deviations)",
             "axes": "Axes (unit vectors, as in R's prcomp)",
+            "group_tests": "PERMANOVA",
+            "arrow_tests": "Supplementary numbers on the map",
         },
         reads="resampled",
     )
@@ -297,7 +300,7 @@ class PCA(Transformer):
         """`n_samples_`, by the name that scikit-learn's `IncrementalPCA` gives it."""
         return self.n_samples_
 
-    def _describe(self, study: Study) -> Description:
+    def _describe(self, study: Study, looks_again: bool = True) -> Description:
         def scores(table: Table) -> Array:
             found = on_host(self._scores(table))
             return np.asarray(found * self._score_deviations if self._whitens else found)
@@ -306,7 +309,7 @@ class PCA(Transformer):
         attributes = {name: on_host(x) for name, x in vars(self).items() if name in ARRAYS}
         fit = Fit(decomposition, self._options, self._filler, attributes, scores)
         completed = table if self._filler is None else table.with_values(self._filled(table))
-        found = describe(fit, study, completed)
+        found = describe(fit, study, completed, looks_again)
         return found if self._knows_means else without_rows(found)
 
     def _state(self) -> StreamState:

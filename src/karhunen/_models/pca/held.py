@@ -56,8 +56,10 @@ class Held:
         """`transform`, whatever output scikit-learn has been set to give."""
         return self.pca._scores(rows)
 
-    def completed(self, table: Table) -> Table:
-        return table.with_values(self.pca._filled(table)) if self.met_blanks else table
+    def completed(self, table: Table, always: bool = False) -> Table:
+        """The rows of the fit can have blanks only if it met some; others `always` may."""
+        return table.with_values(self.pca._filled(table)) if always or self.met_blanks else table
 
-    def describe(self, study: Study) -> Description:
-        return self.pca._describe(study)
+    def describe(self, study: Study, looks_again: bool = False) -> Description:
+        """Only a method without its own view of outliers needs the second look for them."""
+        return self.pca._describe(study, looks_again)

@@ -38,7 +38,7 @@ class Options:
 
 def options_of(pca: Any, table: Table) -> Options:
     solver = check.choice("svd_solver", pca.svd_solver, ("auto", *SOLVERS, "arpack"))
-    missing = check.choice("missing", pca.missing, (None, "raise", "impute"))
+    missing = check.choice("missing", pca.missing, (None, "raise", "impute", "impute_cv"))
     rotation = check.choice("rotation", pca.rotation, (None, *ROTATIONS))
     if rotation and table.source.dtype.kind == "c":
         raise ParameterError("Rotation needs real data. Leave rotation as None.")
@@ -59,11 +59,13 @@ def options_of(pca: Any, table: Table) -> Options:
         seed=check.seed(pca.random_state),
         oversamples=check.whole("n_oversamples", pca.n_oversamples),
         min_iterations=check.whole("iterated_power", powers, at_least=0),
+        validates_fill=missing == "impute_cv",
     )
     return Options(
         settings=settings,
         whiten=check.flag("whiten", pca.whiten),
-        allows_blanks=missing == "impute" or (missing is None and solver == "nipals"),
+        allows_blanks=missing in ("impute", "impute_cv")
+        or (missing is None and solver == "nipals"),
         reorthogonalize=check.flag("reorthogonalize", pca.reorthogonalize),
         rotation=rotation,
         kaiser=check.flag("kaiser_normalization", pca.kaiser_normalization),

@@ -7,19 +7,24 @@ import pandas as pd
 
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.fitted import second_look
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._results import limits
-from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
+from karhunen._tables.names import listing, plural
+from karhunen._tables.preprocessing.advice import skewed_columns
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 FALSE_ALARMS = 0.05
 """The chance of flagging any row at all of a normal table."""
+_SECOND_ALARMS = 0.02
+_SAMPLED_ROWS = 2000
 _BLAMED_CELLS = 10**7
 
 
@@ -68,7 +73,48 @@ def flagged_rows(diagnostics: pd.DataFrame, bounds: dict[str, float]) -> Array:
         diagnostics[name].to_numpy()[flagged] / (bounds[f"{name}_limit"] or 1)
         for name in ("t2", "spe")
     ]
-    return np.asarray(flagged[np.argsort(-np.maximum(*excess), kind="stable")])
+    return np.asarray(flagged[np.argsort(-np.fmax(*excess), kind="stable")])
+
+
+def looked_at_again(
+    flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
+) -> tuple[Array, list[str]]:
+    """Return the rows that stand out after a robust second look, and what to say of that."""
+    source, names = completed.source, study.table.column_labels
+    is_plain = source.storage == "memory" and source.dtype.kind != "c" and study.weights is None
+    if not (is_plain and second_look.is_within_reach(study.n_rows, source.n_columns)):
+        return flagged, []
+    values = completed.dense().astype(float, copy=False)
+    skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])
+    scale, rounding = bool(skewed.any()) or settings.scale, epsilon(fitted.dtype)
+    excess = second_look.outlying(_unskewed(values, skewed), scale, _SECOND_ALARMS, rounding)
+    found, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
+    sizes = np.abs(values[flagged] - fitted.moments.centre.value) * reciprocal(fitted.spread)
+    if (in_tail := skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, found)).any():
+        sentences.append(
+            f"{plural(int(in_tail.sum()), 'row lies', 'rows lie')} far out only in the long tail "
+            f"of skewed columns ({listing(names[skewed])}), and would not after a transformation "
+            "such as the logarithm."
+        )
+    if len(hidden := found[~np.isin(found, flagged)]):
+        sentences.append(
+            f"A robust second look found {len(hidden):,} of them, which T² and SPE miss because "
+            "outliers bend the axes towards themselves. Compare with robust PCA."
+        )
+    return np.r_[flagged[~in_tail], hidden], sentences
+
+
+def _unskewed(values: Array, skewed: Array) -> Array:
+    """Take logarithms of amounts from their own zero, and of others from just below their least."""
+    if not skewed.any():
+        return values
+    values, tails = values.copy(), values[:, skewed]
+    least, middle = tails.min(axis=0), np.median(tails, axis=0)
+    margin = np.maximum(middle - least, tails.std(axis=0) / 10) / 5
+    values[:, skewed] = np.log(
+        tails - np.where((least > 0) & (least < middle / 2), 0, least - margin)
+    )
+    return values
 
 
 def outlier_table(
@@ -91,8 +137,11 @@ def without(
 ) -> Plane:
     """Return the model of the other rows: a wild cell bends a model towards itself."""
     weights = np.ones(study.n_rows) if study.weights is None else study.weights.copy()
-    weights[flagged], k = 0, len(plane.fitted.axes)
-    is_enough = min(np.count_nonzero(weights), weights.sum()) > k + 2
+    weights[flagged] = 0
+    # With as many components as the rows allow, every cell would predict itself.
+    left, k = min(np.count_nonzero(weights), weights.sum()), len(plane.fitted.axes)
+    k = k if k + 2 < left and k < plane.fitted.rank else min(k // 2 or k, int(left) // 4, 10)
+    is_enough = k > 0
     if not (len(flagged) and is_enough and isinstance(completed.source, DenseSource)):
         return plane
     settings = replace(settings, n_components=k, solver="auto")

@@ -8,7 +8,7 @@ from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.rank import leading
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.fit import mean_filled
-from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares
+from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares, revised
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array
@@ -46,6 +46,8 @@ class ParallelAnalysis:
     """The rows that were compared with chance, any blanks at their columns' means."""
     chance: Array
     """The share of the variance that each component has to pass."""
+    first_count: int
+    """How many pass that of unrelated columns."""
 
     @property
     def count(self) -> int:
@@ -57,6 +59,12 @@ class ParallelAnalysis:
         if not self.count:
             return (
                 f"Parallel analysis finds no structure: PC1 has no more variance than in {chance}."
+            )
+        if hidden := self.count - self.first_count:
+            return (
+                f"Parallel analysis recommends {plural(self.count, 'component')}: "
+                f"{plural(self.first_count, 'has', 'have')} more variance than in {chance}, and "
+                f"{plural(hidden, 'more stands', 'more stand')} clear of the noise that is left."
             )
         first = "it alone has" if self.count == 1 else "each has"
         return (
@@ -80,4 +88,12 @@ def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -
         raise DataError("No column varies from row to row, so there are no components.")
     is_plain = source.storage == "memory" and weights is None
     chance = null_shares(fitted, source.collect().dense() if is_plain else None, settings.seed)
-    return ParallelAnalysis(fitted, source, chance[: min(fitted.rank, len(fitted.axes))])
+    chance, moments = chance[: min(fitted.rank, len(fitted.axes))], fitted.moments
+    first = leading(fitted.shares[: len(chance)] > chance * (1 + 1e-9))
+    if len(chance) == fitted.rank:
+        shares, n = (
+            (fitted.shares * ~fitted.is_null)[: len(chance)],
+            max(moments.weight, moments.n_weighted),
+        )
+        chance = revised(chance, shares, fitted.axes, n, settings.seed)
+    return ParallelAnalysis(fitted, source, chance, first)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer, column_state
@@ -222,7 +223,9 @@ def describe(model: Reweighted, study: Study, title: str, methods: str) -> Descr
     if model.n_components is None:
         kept = plural(model.n_components_, "component was", "components were")
         found.notes.append(f"{kept} kept, by parallel analysis of the regular rows.")
-        methods += " The number of components was chosen by parallel analysis (Horn 1965)."
+        methods += (
+            f" The components are those, at least one, that {CITATION} finds in the regular rows."
+        )
     found.findings.append(_tally(checked["kind"]))
     found.notes.append("Variances, shares and correlations are those of the weighted rows.")
     return replace(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import listing
 
 _SAMPLE = 2000
@@ -93,22 +93,33 @@ def _counts(rows: Array) -> str | None:
     )
 
 
-def _skew(rows: Array, names: pd.Index) -> str | None:
-    """A long tail must show in the quantiles too, or it may be one wild cell."""
+def skewed_columns(rows: Array) -> Array:
+    """Return which columns have a long upper tail, and not merely a wild cell or two."""
     if len(rows) < _FEWEST_SKEWED_ROWS:
-        return None
-    quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
-    least, low, middle, high, top = quantile(rows, [0, 0.1, 0.5, 0.9, 1], axis=0)
+        return np.zeros(rows.shape[1], bool)
+    with np.errstate(all="ignore"):
+        quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
+        low, middle, high, top = quantile(rows, [0.1, 0.5, 0.9, 0.98 - 1 / len(rows)], axis=0)
+        is_leaning = (high + low - 2 * middle > 0.25 * (high - low)) & (high > middle)
+        is_rating = ~np.any(rows % 1 > 0, axis=0) & (np.fmax.reduce(rows) <= _LONGEST_SCALE)
+        is_skewed = (_skewness(rows) > 1.2) & (_skewness(np.minimum(rows, top)) > 0.8)
+    return np.asarray(is_leaning & is_skewed & ~is_rating)
+
+
+def _skewness(rows: Array) -> Array:
     centred = rows - np.nanmean(rows, axis=0)
-    moment = np.nanmean(centred**3, axis=0) / np.nanmean(centred**2, axis=0) ** 1.5
-    lean = (high + low - 2 * middle) / (high - low)
-    is_amount = (least >= 0) & (middle > least) & (top > 4 * middle)
-    is_amount &= (top > _LONGEST_SCALE) | np.any(rows % 1 > 0, axis=0)
-    skewed = is_amount & (moment > 1.2) & (lean > 0.25)
-    if skewed.sum() < max(rows.shape[1] / 3, 2):
+    centred *= reciprocal(np.fmax.reduce(np.abs(centred)))
+    squares = centred * centred
+    return np.asarray(np.nanmean(squares * centred, axis=0) / np.nanmean(squares, axis=0) ** 1.5)
+
+
+def _skew(rows: Array, names: pd.Index) -> str | None:
+    if (skewed := skewed_columns(rows)).sum() < max(rows.shape[1] / 3, 2):
         return None
-    step = "log" if least.min() > 0 else "log1p" if least.min() == 0 else None
-    remedy = f"Try {_flags(step, scale=True)}." if step else "Take their logarithms first."
+    least, is_wide = np.nanmin(rows), np.nanmax(rows, axis=0) > 3 * np.nanmedian(rows, axis=0)
+    remedy = "Transform them first, as scikit-learn's PowerTransformer does in a pipeline."
+    if least >= 0 and is_wide[skewed].mean() > 0.5:
+        remedy = f"Try {_flags('log' if least else 'log1p', scale=True)}."
     return (
         f"Columns {listing(names[skewed])} are skewed, so their few largest values shape the "
         f"axes. {remedy}"

@@ -35,8 +35,9 @@ class Preprocessed(Table):
     steps: Steps
 
 
-def learns(steps: Steps) -> bool:
-    return any(step.rule.learns for step in steps)
+def learns_from(table: Table) -> bool:
+    """Whether these rows went through a step that learnt from them."""
+    return isinstance(table, Preprocessed) and any(x.rule.learns for x in asked_for(table.steps))
 
 
 def asked_for(steps: Steps) -> Steps:
@@ -69,9 +70,9 @@ def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
 
 def for_fold(table: Table, weights: Array) -> Table:
     """Return all the rows, after steps that have learnt from only those with weight."""
-    if not (isinstance(table, Preprocessed) and learns(asked := asked_for(table.steps))):
+    if not (isinstance(table, Preprocessed) and learns_from(table)):
         return table
-    return learnt(table.raw, asked, weights)
+    return learnt(table.raw, asked_for(table.steps), weights)
 
 
 def repeated(table: Table, steps: Steps) -> Preprocessed:

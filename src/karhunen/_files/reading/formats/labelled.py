@@ -16,14 +16,15 @@ from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
 from karhunen._tables.attached import LABELS, attach
 from karhunen._tables.categories import level_text
-from karhunen._tables.levels import BATTERY, is_rating
+from karhunen._tables.levels import BATTERY, folded, is_in_order, is_rating
 from karhunen._text import listed, quoted
 
 ValueLabels = Mapping[str, Mapping[Any, str]]
 _NO_ANSWER = re.compile(
-    r"(i )?(don.?t|do not) know|dk(/\w+)?|refus(ed|al)|no (answer|response)|not (applicable|asked|"
-    r"answered|stated)|n/?a|missing|inapplicable|prefer not to (say|answer)|keine angabe|"
-    r"wei(ß|ss) nicht",
+    r"\b((don.?t|do not) know|refus(ed|al)|no (answer|response|opinion)|can.?(no)?t (choose|say)|"
+    r"not (applicable|asked|answered|stated|sure)|does ?n.?t apply|does not apply|inapplicable|"
+    r"prefer not to|keine angabe|wei(ß|ss) nicht|ne sait pas|no sabe)\b|"
+    r"^(dk|n/?a|missing|skipped)$",
     re.IGNORECASE,
 )
 _BYTES_PER_CELL = 24
@@ -38,25 +39,33 @@ def read_labelled(
     declared = [name for name, ranges in meta.missing_ranges.items() if ranges]
     if declared:
         notes.append(f"In {columns_named(declared)}, values that are declared missing are blanks.")
-    frame = with_options(frame, source.name, options)
-    named = (*options.numeric, *options.text)
+    named, worded = options.numeric, [x for x in options.text if meta.variable_value_labels.get(x)]
+    frame = with_options(frame, source.name, options.without(worded))
     values: ValueLabels = {
         x: own for x, own in meta.variable_value_labels.items() if x in frame and x not in named
     }
     values = _without_non_answers(frame, values, notes)
-    items = _items(values)
+    items, scored = _items(values), list[str]()
     wordings = {name: text for name, text in meta.column_names_to_labels.items() if text}
     for name, labels in values.items():
-        if name in items and frame[name].dtype.kind in "iuf":
+        order = sorted(labels) if frame[name].dtype.kind in "iuf" else labels
+        words = list(dict.fromkeys(labels[code] for code in order))
+        is_given = any(
+            2 * len({*map(folded, x)} & {*map(folded, words)}) > len(words) for x in options.scales
+        )
+        if is_given or name in options.text or not is_in_order(words):
+            frame[name] = frame[name].map(lambda x, own=labels: own.get(x, x), na_action="ignore")
+        elif name in items and frame[name].dtype.kind in "iuf":
+            scored += [name] * (not is_rating(words))
             scale = ", ".join(
                 f"{level_text(code)} = {label}" for code, label in sorted(labels.items())
             )
             wordings[name] = f"{wordings.get(name, '')} ({scale})".strip()
         elif _is_covered(frame[name], labels):
             is_ordered = name in items or meta.variable_measure.get(name) == "ordinal"
-            order = sorted(labels) if frame[name].dtype.kind in "iuf" else labels
-            levels = list(dict.fromkeys(labels[code] for code in order))
-            frame[name] = pd.Categorical(frame[name].map(labels), levels, ordered=is_ordered)
+            frame[name] = pd.Categorical(frame[name].map(labels), words, ordered=is_ordered)
+    if scored:
+        notes.append(f"In {columns_named(scored)}, the codes are taken for scores (--text).")
     if classes := [name for name in values if frame[name].dtype == "category"]:
         notes.append(f"In {columns_named(classes)}, labels stand for the codes (--numeric).")
     attach(frame, LABELS, wordings)
@@ -100,7 +109,14 @@ def _without_non_answers(frame: pd.DataFrame, values: ValueLabels, notes: list[s
     for name, labels in values.items():
         is_numeric = frame[name].dtype.kind in "iuf"
         labels = {code: x for code, x in labels.items() if isinstance(code, str) != is_numeric}
-        codes = [code for code, label in labels.items() if _NO_ANSWER.fullmatch(label.strip())]
+        codes = [code for code, label in labels.items() if _NO_ANSWER.search(label.strip())]
+        answers = [code for code in labels if code not in codes]
+        if is_numeric and answers:  # In the middle of a scale, "Not sure" is a point on it.
+            is_inner = [min(answers) < code < max(answers) for code in codes]
+            is_point = is_in_order(labels[code] for code in sorted(answers))
+            codes = [
+                x for x, inner in zip(codes, is_inner, strict=True) if not (inner and is_point)
+            ]
         for code in [code for code in codes if (frame[name] == code).any()]:
             frame[name] = frame[name].mask(frame[name] == code)
             met.setdefault(labels[code], []).append(name)
@@ -127,7 +143,8 @@ def _items(values: ValueLabels) -> set[str]:
     def marks(name: str) -> list[object]:
         return [tuple(values[name].items()), (re.sub(r"[\d_]+[a-z]?$", "", name), *values[name])]
 
-    sharing = Counter(mark for name in values for mark in marks(name))
+    sharing = Counter(marks(name)[0] for name in values)
+    sharing.update([marks(name)[1] for name in values if sharing[marks(name)[0]] < BATTERY])
     return {
         name
         for name, labels in values.items()

@@ -87,7 +87,7 @@ def _textual(table: Table, j: int, remarks: list[str]) -> Column:
             remarks.append(
                 f"each number ends in {quoted(unit)} and so is text; remove that to analyse it"
             )
-        if spellings:
+        if spellings and not options.levels:
             first = quoted(min(spellings))
             remarks.append(f"{first} is kept as text; if it means missing, pass --na {first}")
     column.values = text.to_pandas()

@@ -132,6 +132,7 @@ def check_named_columns(names: Sequence[str], name: str, options: ReadOptions) -
         for column in sorted(set(wanted).difference(names)):
             near = difflib.get_close_matches(column, names[:5000], 1)
             hint = f"Did you mean {quoted(near[0])}?" if near else ""
+            hint = "Repeat the flag for each column." if "," in column else hint
             raise ParameterError(
                 f"{flag} names {quoted(column)}, and {name} has no such column. "
                 + (hint or f"Its columns are {listed(map(quoted, names), 10)}.")

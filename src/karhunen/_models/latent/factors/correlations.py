@@ -1,6 +1,6 @@
 """From rows, or from a matrix as it was printed, to the correlations that are factored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from karhunen._linalg.blanks.covariance import normal_em, pairwise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.cells import check_rows
 from karhunen._models.base.warn import warn
+from karhunen._models.latent.factors.polychoric import Items
 from karhunen._models.latent.rows import Observed
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
@@ -20,11 +21,12 @@ from karhunen._sources.weights import checked_weights
 from karhunen._tables.matrices import mirrored, standardised
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _FEWEST_ROWS = 3
 _MATRICES = 12
 _VANISHING = 1e-7
+_LEAST_EIGENVALUE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,28 @@ class Correlations:
     spread: Array
     centre: Centre | None
     """None where only the matrix was given."""
+    items: Items | None = None
+    """The answers, where the correlations are polychoric."""
+
+
+def of_items(table: Table, weights: Any, missing: str | None) -> Correlations:
+    values, is_listwise = table.dense().astype(float, copy=False), missing == "listwise"
+    given = of_rows(table, weights, missing if missing in ("raise", "listwise") else "pairwise")
+    weights = np.ones(len(values)) if weights is None else checked_weights(weights, len(values))
+    items = Items.of(
+        table, values, weights * ~np.isnan(values).any(axis=1) if is_listwise else weights
+    )
+    values, vectors = np.linalg.eigh(matrix := items.correlations())
+    if values[0] < _LEAST_EIGENVALUE:
+        repaired = _unit_diagonal((vectors * np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T)
+        warn(
+            f"The polychoric correlations were not positive definite (an eigenvalue was "
+            f"{values[0]:.2g}), and were repaired: none moved by more than "
+            f"{np.abs(repaired - matrix).max():.2g}. Rare answers are the usual cause.",
+            KarhunenWarning,
+        )
+        matrix = repaired
+    return replace(given, matrix=matrix, items=items)
 
 
 def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:

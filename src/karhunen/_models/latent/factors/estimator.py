@@ -16,21 +16,15 @@ from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
-from karhunen._models.latent.factors.fitting import check_parameters, fit_factors, recommended
-from karhunen._models.latent.factors.statistics import (
-    Inspection,
-    chance_eigenvalues,
-    sampling_adequacy,
-)
+from karhunen._models.latent.factors.description import describe
+from karhunen._models.latent.factors.fitting import check_parameters, fit_factors
 from karhunen._results.captions import Caption
-from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.matrices import matrix_frame, matrix_notes, matrix_table
-from karhunen._tables.names import component_names, percent, plural
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import ParameterError
@@ -54,6 +48,9 @@ class FactorAnalysis(Transformer):
     kaiser_normalization : bool or None
         Let every column count equally in the rotation, as SPSS does. By default, as in R.
         R normalises varimax and the varimax step of promax, and nothing else.
+    correlation : "pearson" or "polychoric"
+        Polychoric correlations suit ordered items with few levels, binary ones included.
+        They take blanks pairwise.
     scores : "regression" or "bartlett"
         The kind of factor scores.
     missing : None, "raise", "impute", "pairwise" or "listwise"
@@ -97,6 +94,7 @@ class FactorAnalysis(Transformer):
             "method",
             Flag("rotation", words={"none": None}),
             "kaiser_normalization",
+            "correlation",
             "scores",
             Flag(
                 "missing",
@@ -112,6 +110,8 @@ class FactorAnalysis(Transformer):
             "components": "Variance of the factors",
             "column_coordinates": "Loadings (pattern matrix)",
             "factor_pattern": "The same, sorted, without loadings under 0.3",
+            "reliability": "Reliability of each factor's items as a scale (- marks reversed ones)",
+            "item_reliability": "Items in their scales",
             "factor_structure": "Structure matrix (correlations with the factors)",
             "factor_correlation": "Correlations between the factors",
             "column_communalities": "Communalities",
@@ -121,11 +121,30 @@ class FactorAnalysis(Transformer):
         most_rows=300,
     )
     _captions: ClassVar = {
-        "factor_pattern": Caption(
+        "sorted_loadings": Caption(
             "Sorted loadings",
-            "The pattern matrix, by factor and then by size, without the loadings under 0.3.",
+            "The pattern matrix, by factor and then by size. Loadings under 0.3 are faint, and an "
+            "item with two that are not is marked as cross-loading.",
+            formats={"communality": "aligned"},
             keep="first",
             is_main=True,
+            faint_below=words.SALIENT,
+        ),
+        "reliability": Caption(
+            "Reliability",
+            "Each factor's items summed to a scale, with those marked - reversed: Cronbach's alpha "
+            "and McDonald's omega total.",
+            "aligned",
+            is_main=True,
+        ),
+        "item_reliability": Caption(
+            "Items in their scales",
+            "Each item's correlation with the sum of the others, and the scale's alpha without it.",
+            "aligned",
+            is_main=True,
+        ),
+        "factor_pattern": Caption(
+            "Salient loadings", "The sorted loadings, without those under 0.3.", keep="first"
         ),
         "factor_structure": Caption(
             "Structure matrix",
@@ -175,6 +194,8 @@ class FactorAnalysis(Transformer):
     n_iter_: int
     _correlation: Array
     _precision: Array
+    _chance: Array | None = None
+    """The eigenvalues of parallel analysis, if it chose the count."""
     _centre: Centre | None
     _spread: Array
     _unrotated: Array
@@ -189,6 +210,7 @@ class FactorAnalysis(Transformer):
         method: str = "ml",
         rotation: str | None = None,
         kaiser_normalization: bool | None = None,
+        correlation: str = "pearson",
         scores: str = "regression",
         missing: str | None = None,
         n_samples: int | None = None,
@@ -200,6 +222,7 @@ class FactorAnalysis(Transformer):
         self.method = method
         self.rotation = rotation
         self.kaiser_normalization = kaiser_normalization
+        self.correlation = correlation
         self.scores = scores
         self.missing = missing
         self.n_samples = n_samples
@@ -213,7 +236,17 @@ class FactorAnalysis(Transformer):
             return self.fit_matrix(matrix_table(X, Roles(weights=sample_weight)), self.n_samples)
         table, sample_weight = self._training(X, sample_weight)
         check_parameters(self, real(table).source.n_columns)
-        return self._factor(table, correlations.of_rows(table, sample_weight, self.missing))
+        correlate = correlations.of_items if self._is_polychoric else correlations.of_rows
+        return self._factor(table, correlate(table, sample_weight, self.missing))
+
+    @property
+    def _is_polychoric(self) -> bool:
+        return self.correlation == "polychoric"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self._is_polychoric and self.missing is None
+        return tags
 
     def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
         """Learn the factors from the correlations or covariances of so many rows.
@@ -237,7 +270,7 @@ class FactorAnalysis(Transformer):
 
     def _scores(self, table: Table) -> Any:
         centre, dtype = self._known_centre(), output_type(table, self._dtype)
-        if self.missing in (None, "raise"):
+        if self.missing == "raise" or (self.missing is None and not self._is_polychoric):
             with table.naming_cells():
                 weights = self._weights / self._spread[:, None]
                 return project(table.source, centre, self._spread, weights, dtype)
@@ -279,93 +312,3 @@ class FactorAnalysis(Transformer):
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
-
-
-_LISTED_COLUMNS = 500
-
-
-def describe(model: "FactorAnalysis", study: Study) -> Description:
-    names, (p, k), statistics = study.table.column_labels, model.loadings_.shape, model.statistics_
-    seen, shares = Inspection.of(model._correlation), model.explained_variance_ratio_
-    chance = chance_eigenvalues(p, statistics["n_samples"], check.seed(model.random_state))
-    eigenvalues = variance_table(seen.values, seen.values / p)
-    tables = {
-        "eigenvalues": eigenvalues,
-        "components": variance_table(shares * p, shares),
-        "component_thresholds": eigenvalues.assign(parallel_analysis=chance),
-        "factor_tests": _tests(statistics),
-        "factor_pattern": _sorted_pattern(by_component(model.loadings_, names)),
-        "column_coordinates": by_component(model.loadings_, names),
-        "column_correlations": by_component(model.structure_, names),
-        "column_communalities": _communalities(model, seen).set_axis(names),
-        "column_score_weights": by_component(model._weights, names),
-    }
-    if model.rotation and k > 1:
-        extracted = np.sum(model._unrotated**2, axis=0)
-        tables["factor_extraction"] = variance_table(extracted, extracted / p)
-        tables["column_unrotated"] = by_component(model._unrotated, names)
-    if model.rotation in ("promax", "oblimin") and k > 1:
-        tables["factor_correlation"] = by_component(model.factor_correlation_, component_names(k))
-        tables["factor_structure"] = tables["column_correlations"].loc[
-            tables["factor_pattern"].index
-        ]
-    residuals = model._correlation - model._unrotated @ model._unrotated.T
-    np.fill_diagonal(residuals, 0)
-    if p <= _LISTED_COLUMNS:
-        tables["column_intercorrelations"] = pd.DataFrame(model._correlation, names, names)
-        tables["column_residuals"] = pd.DataFrame(residuals, names, names)
-    if model._centre is not None:
-        scores = on_host(model._scores(study.table))
-        tables |= cloud("row", study.index, scores, None, None)
-        if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, model._scores(extra), None, None)
-    count = recommended(seen.values, chance)
-    return Description(
-        title="Factor analysis",
-        methods=words.methods(model, study),
-        tables=tables,
-        statistics=statistics | {"recommended_components": count},
-        notes=words.notes(model, study),
-        held=f"{plural(k, 'factor explains', 'factors explain')} {percent(shares.sum())} "
-        "of the variance.",
-        findings=[
-            words.recommendation(model, count),
-            *words.adequacy(statistics, tables["column_communalities"]),
-            *words.fit(statistics, residuals),
-            *words.loose_columns(tables["factor_pattern"]),
-        ],
-    )
-
-
-def _tests(statistics: dict[str, float]) -> pd.DataFrame:
-    tests = {"Bartlett: no correlations": "bartlett_", "Fit: these factors suffice": ""}
-    rows = {
-        test: [statistics[prefix + name] for name in ("chi_square", "df", "p_value")]
-        for test, prefix in tests.items()
-        if f"{prefix}p_value" in statistics
-    }
-    table = pd.DataFrame.from_dict(rows, "index", float, ["chi_square", "df", "p_value"])
-    return table.astype({"df": int})
-
-
-def _sorted_pattern(pattern: pd.DataFrame) -> pd.DataFrame:
-    """Put each column under the factor it loads on most, and blank the small loadings."""
-    sizes = pattern.abs().to_numpy()
-    order = np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))
-    return pattern.where(sizes >= words.SALIENT).iloc[order]
-
-
-def _communalities(model: "FactorAnalysis", seen: Inspection) -> pd.DataFrame:
-    squares = model.loadings_.astype(float) ** 2
-    table = pd.DataFrame(
-        {
-            "communality": np.sum(model._unrotated**2, axis=1),
-            "uniqueness": model._noise,
-            # The number of factors that a column needs (Hofmann 1978).
-            "complexity": squares.sum(axis=1) ** 2 * reciprocal(np.sum(squares**2, axis=1)),
-        }
-    )
-    if seen.inverse is not None:
-        table.insert(0, "initial", 1 - 1 / seen.inverse.diagonal())
-        table["kmo"] = sampling_adequacy(model._correlation, seen.inverse)[1]
-    return table

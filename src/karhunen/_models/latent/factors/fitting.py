@@ -31,6 +31,7 @@ def check_parameters(model: Any, p: int) -> None:
     check.choice("rotation", model.rotation, (None, *rotation.ROTATIONS))
     check.choice("scores", model.scores, ("regression", "bartlett"))
     check.choice("missing", model.missing, (None, "raise", "impute", "pairwise", "listwise"))
+    check.choice("correlation", model.correlation, ("pearson", "polychoric"))
     check.whole("max_iter", model.max_iter)
     if model.kaiser_normalization is not None:
         check.flag("kaiser_normalization", model.kaiser_normalization)
@@ -59,8 +60,9 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
     seen = Inspection.of(matrix)
     if seen.inverse is None:
         _report_singular(seen, table, given.n, model.method)
+    chance = None
     if count is None:
-        chance = chance_eigenvalues(p, given.n, check.seed(model.random_state))
+        chance = chance_eigenvalues(matrix, given.n, check.seed(model.random_state), given.items)
         count = max(min(recommended(seen.values, chance), most_factors(p)), 1)
     extract = partial(
         extraction.extract, matrix, seen.unexplained, method=model.method, limit=model.max_iter
@@ -97,6 +99,7 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
         "n_iter_": found.iterations,
         "_correlation": matrix,
         "_precision": precision,
+        "_chance": chance,
         "_centre": given.centre,
         "_spread": given.spread,
         "_unrotated": loadings,

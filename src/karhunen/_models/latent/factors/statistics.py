@@ -7,9 +7,10 @@ from scipy import optimize, special
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.fitted.parallel_analysis import null_shares
+from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, revised
 from karhunen._linalg.routes.decompose import decompose_summary
 from karhunen._linalg.summaries.moments import Moments
+from karhunen._models.latent.factors.polychoric import Items
 from karhunen._sources.arrays import Array, reciprocal
 
 _SINGULAR = 1e-12
@@ -42,13 +43,19 @@ class Inspection:
         return None if self.inverse is None else 1 / self.inverse.diagonal()
 
 
-def chance_eigenvalues(p: int, n: float, seed: int) -> Array:
-    """Return what the eigenvalues of so many unrelated normal columns would seldom pass."""
+def chance_eigenvalues(matrix: Array, n: float, seed: int, items: Items | None) -> Array:
+    """Return what the eigenvalues of these correlations would seldom pass by chance."""
+    p, (values, vectors) = len(matrix), np.linalg.eigh(matrix)
     zeros, rows = np.zeros(p), int(n)
     unrelated = Moments(rows, rows, n, Centre(zeros, zeros), zeros + 1, np.eye(p), 0, zeros, zeros)
     settings = Settings(0, True, False, 1, None, "auto", 0, seed, 1, 0)
     fitted = decompose_summary(unrelated, settings, np.dtype(float), "")
-    shares = null_shares(fitted, None, seed)
+    chance = (
+        null_shares(fitted, None, seed)
+        if items is None
+        else percentile(items.null_eigenvalues(seed)) / p
+    )
+    shares = revised(chance, values[::-1] / p, vectors.T[::-1], n, seed)
     return np.pad(shares * p, (0, p - len(shares)), constant_values=np.nan)
 
 

@@ -7,12 +7,14 @@ import pandas as pd
 
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
 from karhunen._results.axes import LEVEL
+from karhunen._results.counting import count_sentence
 from karhunen._results.wilks import p_words
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Study
 
 SALIENT = 0.3
+_FEW_LEVELS = 7
 _LARGE_RESIDUAL = 0.05
 _METHODS = {
     "ml": "maximum likelihood",
@@ -29,7 +31,8 @@ _GRADES = {0.9: "excellent", 0.8: "good", 0.7: "fair", 0.6: "mediocre", 0.5: "po
 
 def _extraction(model: Any) -> str:
     factors = plural(model.n_components_, "factor was", "factors were")
-    text = f"{factors} extracted from the correlations by {_METHODS[model.method]}"
+    kind = "polychoric " * model._is_polychoric
+    text = f"{factors} extracted from the {kind}correlations by {_METHODS[model.method]}"
     if not model.rotation or model.n_components_ == 1:
         return f"{text}, and not rotated."
     kaiser = model.kaiser_normalization
@@ -47,20 +50,31 @@ def _blanks(model: Any, study: Study) -> list[str]:
     cells = plural(int(study.blank.sum()), "cell was", "cells were")
     n = f"{model.statistics_['n_samples']:,.0f} rows"
     n += "" if model.missing == "listwise" else ", the harmonic mean over the pairs of columns"
-    return [
-        f"{cells} missing ({study.blank.mean():.1%}), and {_BLANKS[model.missing]}. "
-        f"The tests count {n}."
-    ]
+    how = "pairwise" if model._is_polychoric and model.missing != "listwise" else model.missing
+    return [f"{cells} missing ({study.blank.mean():.1%}), and {_BLANKS[how]}. The tests count {n}."]
 
 
 def notes(model: Any, study: Study) -> list[str]:
     return [_extraction(model), *_blanks(model, study)]
 
 
-def methods(model: Any, study: Study) -> str:
+def on_correlations(model: Any, values: Array | None) -> list[str]:
+    if model._is_polychoric:
+        return ["The tests assume Pearson's correlations, and are only a rough guide with these."]
+    if values is None or np.any(values[:200] % 1 > 0):
+        return []
+    levels = max(len(np.unique(column[~np.isnan(column)])) for column in values[:2000].T)
+    sentence = (
+        f"The items have at most {levels} levels, so Pearson's correlations understate their "
+        "ties. Try --correlation polychoric."
+    )
+    return [sentence] * (levels <= _FEW_LEVELS)
+
+
+def methods(model: Any, study: Study, count: int) -> str:
     sentences = notes(model, study)
     if model.n_components is None:
-        sentences.append("The number of factors was chosen by parallel analysis (Horn 1965).")
+        sentences.append(count_sentence(count, model.n_components_, "factors"))
     if model._centre is not None:
         kind = "Bartlett's" if model.scores == "bartlett" else "the regression"
         sentences.append(f"Factor scores were computed by {kind} method.")
@@ -70,7 +84,7 @@ def methods(model: Any, study: Study) -> str:
 def recommendation(model: Any, count: int) -> str:
     chance = f"those of {PERCENTILE}% of tables of unrelated columns"
     text = f"Parallel analysis recommends {plural(count, 'factor')}, by the eigenvalues that "
-    text += f"exceed {chance}."
+    text += f"exceed {chance} or stand clear of the noise that earlier factors leave."
     if not count:
         text = f"Parallel analysis finds no factor: no eigenvalue is above {chance}."
     if model.n_components is None and count > model.n_components_:

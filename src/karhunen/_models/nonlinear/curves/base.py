@@ -1,94 +1,37 @@
 """What a principal curve and an elastic map share: rows go to their nearest point, and back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
-from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.start import Start, start_of, with_distances
 from karhunen._models.nonlinear.curves.surface import Surface
+from karhunen._models.nonlinear.curves.validation import Validation, local_distance, validated
 from karhunen._models.nonlinear.plane import flat_view
-from karhunen._models.pca.estimator import PCA
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.scaling import scaled, scaling_note
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
-from karhunen._sources.memory import reserve
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import DataError
 
 _FURTHEST = 3
 _MANY_ROWS, _LONG_GAP = 30, 0.25
-_FLAT = 1e-7
-"""A direction with less than this share of the first one's deviation holds only rounding."""
-
-
-@dataclass(frozen=True)
-class Start:
-    """The rows that count, centred and scaled, with the linear components that begin a fit."""
-
-    table: Table
-    rows: Array
-    masses: Array
-    mean: Array
-    scale: Array
-    is_scaled: Scale
-    axes: Array
-    deviations: Array
-
-    @property
-    def scores(self) -> Array:
-        return np.asarray(self.rows @ self.axes.T)
-
-    @property
-    def variance(self) -> float:
-        return float(self.masses @ np.einsum("ij,ij->i", self.rows, self.rows))
-
-    def projected(self, shape: Polyline | Surface) -> tuple[Array, float]:
-        """Return the rows' coordinates, and their mean squared distance."""
-        out = np.empty((len(self.rows), shape.nodes.ndim))
-        shared.in_tiles(_with_distances(shape), self.rows, out, shape.n_pieces)
-        return out[:, :-1], float(self.masses @ out[:, -1])
-
-
-def _with_distances(shape: Polyline | Surface) -> Callable[[Array], Array]:
-    locate = shape.locator()
-
-    def project(rows: Array) -> Array:
-        places = locate(rows)
-        residuals = rows - shape.points_at(places)
-        return np.column_stack([places, np.einsum("ij,ij->i", residuals, residuals)])
-
-    return project
-
-
-def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
-    scale = check.scale(scale)
-    n, p = table.source.count_rows(), table.source.n_columns
-    weights = shared.row_weights(sample_weight, n)
-    reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")
-    mean, divisors = shared.mean_and_scale(table, weights, scale)
-    rows, weights = (shared.finite_rows(table)[weights > 0] - mean) / divisors, weights[weights > 0]
-    if not np.ptp(rows, axis=0).any():
-        raise DataError("No column varies from row to row, so there is nothing to fit.")
-    pca = PCA(min(directions, p), ddof=0).fit(rows, sample_weight=weights)
-    deviations = np.sqrt(pca.explained_variance_)
-    if np.sum(deviations > _FLAT * deviations[0]) < directions:
-        raise DataError(f"The rows, of {p} feature(s), lie on one straight line. {remedy}")
-    masses = weights / weights.sum()
-    return Start(table, rows, masses, mean, divisors, scale, pca.components_, deviations)
+_CUT_ACROSS = 8
+"""So many times the rows' squared distance from their own neighbours' plane."""
+FOLDS = 4
 
 
 class Projector(Transformer):
@@ -125,6 +68,12 @@ class Projector(Transformer):
     _is_scaled: Scale
     _flat_distance: float
     _variance: float
+    _validation: Validation | None = None
+    """None unless it chose the stiffness."""
+
+    @abstractmethod
+    def _path(self, start: Start) -> Iterator[Polyline | Surface]:
+        """Yield rough fits, ever more supple, up to the stiffness that is given or allowed."""
 
     def _settle(
         self, start: Start, shape: Polyline | Surface, nodes: Array, distance: float, **own: Any
@@ -145,6 +94,9 @@ class Projector(Transformer):
             "_flat_distance": max(start.variance - float(np.sum(start.deviations[:k] ** 2)), 0.0),
         }
         self._adopt(column_state(start.table) | learnt | own)
+
+    def _directions(self) -> int:
+        return self.n_components_
 
     def _mapped(self, table: Table, function: Callable[[Array], Array], width: int) -> Any:
         dtype = output_type(table, self.nodes_.dtype)
@@ -167,7 +119,7 @@ class Projector(Transformer):
         return self._restored(rows)
 
     def _placed(self, kind: str, table: Table, index: pd.Index) -> dict[str, pd.DataFrame]:
-        project = self._of_scaled(_with_distances(self._shape))
+        project = self._of_scaled(with_distances(self._shape))
         found = on_host(self._mapped(table, project, self.n_components_ + 1))
         return {
             f"{kind}_coordinates": by_component(found[:, :-1], index),
@@ -184,6 +136,12 @@ class Projector(Transformer):
         tables["curved_fit"] = pd.DataFrame(
             {"mean_squared_distance": distances, "proportion": shares}, [curved, f"PCA {flat}"]
         )
+        k = self.n_components_
+        start = start_of(study.table, study.weights, self._is_scaled, self._directions(), "")
+        if tested := self._validation or validated(start, self._path, k, FOLDS, chooses=False):
+            unseen = np.array([tested.distance, tested.flat_distance])
+            tables["curved_fit"]["held_out_distance"] = unseen
+            tables["curved_fit"]["held_out_proportion"] = kept = 1 - unseen / tested.variance
         grid = self.nodes_.shape[:-1]
         nodes = self.nodes_.reshape(-1, len(self.mean_))
         numbers = np.indices(grid).reshape(len(grid), -1) + 1
@@ -198,6 +156,20 @@ class Projector(Transformer):
             f"The {curved} holds {percent(shares[0])} of the variance of these rows, where the "
             f"best straight {flat} holds {percent(shares[1])}."
         ]
+        statistics = {"explained_variance_ratio": self.explained_variance_ratio_}
+        if tested:
+            statistics["held_out_explained_variance_ratio"] = kept[0]
+            findings[0] = (
+                f"The {curved} holds {percent(kept[0])} of the variance of held-out rows, where "
+                f"the best straight {flat} holds {percent(kept[1])}. Of its own rows it holds "
+                f"{percent(shares[0])}."
+            )
+        if distances[0] > max(_CUT_ACROSS * local_distance(start, k), 0.01 * self._variance):
+            findings.append(
+                f"The rows lie on a much thinner {'strand' if k == 1 else 'sheet'} than the "
+                f"{curved} has found, so it cuts across their folds and its scores mix distant "
+                "parts. It bends from a flat start, and cannot unroll a spiral; Isomap can."
+            )
         if shares[0] < 1 - 1e-9:
             furthest = tables["row_residuals"]["distance"].nlargest(_FURTHEST).index
             findings.append(
@@ -205,11 +177,12 @@ class Projector(Transformer):
             )
         if self.n_components_ == 1:
             findings += _stragglers(tables["row_coordinates"]["PC1"][study.masses > 0])
+        chosen = " That stiffness was chosen on held-out rows." * bool(self._validation)
         return Description(
             title=title,
-            methods=f"Columns were {scaled(self._is_scaled)}. {methods}",
+            methods=f"Columns were {scaled(self._is_scaled)}. {methods}{chosen}",
             tables=tables,
-            statistics={"explained_variance_ratio": self.explained_variance_ratio_},
+            statistics=statistics,
             notes=[scaling_note(self._is_scaled)],
             findings=findings,
         )

@@ -1,26 +1,25 @@
 """Elastic maps (Gorban and Zinovyev 2005)."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.warn import warn
-from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
+from karhunen._models.nonlinear.curves.base import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.springs import Stage, relax, springs_for
+from karhunen._models.nonlinear.curves.start import Start, start_of
 from karhunen._models.nonlinear.curves.surface import Surface, skirted
-from karhunen._models.nonlinear.rows import in_tiles
+from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array, Matrix
+from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import plural
@@ -31,6 +30,7 @@ _CHAIN, _SIDE, _MOST_OBLONG = 30, 14, 4
 _REACH = 2.0
 """Standard deviations from the middle of the first grid to its sides."""
 _LARGEST_MODULUS = 1e12
+_STRETCHING, _BENDING, _SOFTENING, _SOFTEST = 1e-4, 2e-5, (1000, 100, 10, 1), 0.1
 
 
 @stored("ElasticMap")
@@ -53,6 +53,9 @@ class ElasticMap(Projector):
         Neither modulus depends on the data's unit or on the number of nodes.
     softening : sequence of float
         A stage is run for each of these, with both moduli multiplied by it.
+    n_folds : int or None
+        So many folds choose the stage to stop at, unless the moduli or the stages are changed.
+        They may also choose a further one, ten times softer. None runs every stage.
     scale : bool or "pareto"
         Standardise the columns.
     tol : float
@@ -109,9 +112,10 @@ class ElasticMap(Projector):
         n_components: int = 2,
         *,
         n_nodes: int | Sequence[int] | None = None,
-        stretching: float = 1e-4,
-        bending: float = 2e-5,
-        softening: Sequence[float] = (1000, 100, 10, 1),
+        stretching: float = _STRETCHING,
+        bending: float = _BENDING,
+        softening: Sequence[float] = _SOFTENING,
+        n_folds: int | None = FOLDS,
         scale: bool | str = False,
         tol: float = 1e-4,
         max_iter: int = 300,
@@ -122,6 +126,7 @@ class ElasticMap(Projector):
         self.stretching = stretching
         self.bending = bending
         self.softening = softening
+        self.n_folds = n_folds
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
@@ -137,25 +142,45 @@ class ElasticMap(Projector):
         sides = self._sides(start)
         size, p = math.prod(sides), len(start.mean)
         reserve(size * (20_000 + 200 * p), f"A grid of {size:,} nodes", "Lower n_nodes.")
-        lines = np.meshgrid(*(np.linspace(-_REACH, _REACH, side) for side in sides), indexing="ij")
-        nodes = (np.stack(lines, axis=-1).reshape(size, k) * start.deviations) @ start.axes
-        springs, energies = Springs(sides), []
-        for each in moduli:
-            stage = relax(springs, nodes, start.rows, start.masses, each, tol, max_iter)
-            nodes = stage.nodes
-            energies.append(stage.energies)
+        tested = None
+        if self._chooses():
+            tested = validated(
+                start, self._path, k, check.whole("n_folds", self.n_folds, 2), chooses=True
+            )
+            moduli = moduli[: 1 + tested.stage] if tested else moduli[:-1]
+        stages = list(self._relaxed(start, moduli, tol, max_iter))
+        stage, energies = stages[-1], [each.energies for each in stages]
         if stage.change > tol:
             warn(
                 f"The map did not converge in {max_iter} iterations: its energy last fell by "
                 f"{stage.change:.1e} of itself, and tol is {tol:g}. Raise max_iter."
             )
-        nodes = nodes.reshape(*sides, p)
-        shape = Polyline(nodes, False) if k == 1 else skirted(nodes, start.rows, stage.owners)
+        nodes, shape = stage.nodes.reshape(*sides, p), _shape_of(stage, sides, start)
         places, distance = start.projected(shape)
         own = {"energies_": energies, "n_iter_": sum(len(each) - 1 for each in energies)}
         shape = _centred(shape, start.masses @ places)
-        self._settle(start, shape, nodes, distance, _moduli=moduli, **own)
+        self._settle(start, shape, nodes, distance, _moduli=moduli, _validation=tested, **own)
         return self
+
+    def _chooses(self) -> bool:
+        """Moduli or stages of the user's own are followed to the letter."""
+        given = self.stretching, self.bending, *np.ravel(self.softening)
+        return self.n_folds is not None and given == (_STRETCHING, _BENDING, *_SOFTENING)
+
+    def _relaxed(
+        self, start: Start, moduli: list[tuple[float, float]], tol: float, max_iter: int
+    ) -> Iterator[Stage]:
+        sides = self._sides(start)
+        lines = np.meshgrid(*(np.linspace(-_REACH, _REACH, side) for side in sides), indexing="ij")
+        nodes = (np.stack(lines, axis=-1).reshape(-1, len(sides)) * start.deviations) @ start.axes
+        for each in moduli:
+            stage = relax(springs_for(sides), nodes, start.rows, start.masses, each, tol, max_iter)
+            nodes = stage.nodes
+            yield stage
+
+    def _path(self, start: Start) -> Iterator[Polyline | Surface]:
+        for stage in self._relaxed(start, self._stages(), ROUGHLY, self.max_iter):
+            yield _shape_of(stage, self._sides(start), start)
 
     def _stages(self) -> list[tuple[float, float]]:
         stretching = check.number("stretching", self.stretching, at_most=_LARGEST_MODULUS)
@@ -170,6 +195,7 @@ class ElasticMap(Projector):
             raise check.invalid(
                 "softening", self.softening, "factors above 0, such as (100, 10, 1)"
             )
+        factors += [_SOFTEST] * self._chooses()
         return [(stretching * factor, bending * factor) for factor in factors]
 
     def _sides(self, start: Start) -> tuple[int, ...]:
@@ -199,118 +225,15 @@ class ElasticMap(Projector):
             ["stretching", "bending", "iterations", "first_energy", "last_energy"],
         )
         found.findings.insert(1, "Scores are distances along the map, measured from its middle.")
-        found.notes.append(
-            "A softer map always lies nearer its own rows. Judge it on supplementary rows, and "
-            "raise bending if they lie much further off."
-        )
         return found
+
+
+def _shape_of(stage: Stage, sides: tuple[int, ...], start: Start) -> Polyline | Surface:
+    nodes = stage.nodes.reshape(*sides, -1)
+    return Polyline(nodes, False) if len(sides) == 1 else skirted(nodes, start.rows, stage.owners)
 
 
 def _centred(shape: Polyline | Surface, middle: Array) -> Polyline | Surface:
     if isinstance(shape, Polyline):
         return replace(shape, first=-float(middle[0]))
     return replace(shape, ticks=(shape.ticks[0] - middle[0], shape.ticks[1] - middle[1]))
-
-
-_ANCHOR = 1e-12
-"""Ties each node to where it was, so that one that nothing else holds stays put."""
-
-
-def _differences(shape: tuple[int, ...], orders: tuple[int, ...]) -> Matrix:
-    """Return the matrix that takes differences of these orders along the sides of a grid."""
-    factors = []
-    for size, order in zip(shape, orders, strict=True):
-        factor = sparse.eye_array(size, format="csr")
-        for _ in range(order):
-            factor = factor[1:] - factor[:-1]
-        factors.append(factor)
-    return reduce(sparse.kron, factors)
-
-
-class Springs:
-    """Edges resist stretching, ribs bending and cells twisting.
-
-    The sums are scaled to integrals over a grid of unit size, so that a modulus means the same
-    whatever the number of nodes. Without twisting, a saddle would cost no more than a plane.
-    """
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        d, size = len(shape), math.prod(shape)
-        spacing = math.prod(side - 1 for side in shape) ** (-1 / d)
-        edges = [_differences(shape, tuple(orders)) for orders in np.eye(d, dtype=int)]
-        ribs = [_differences(shape, tuple(orders)) for orders in 2 * np.eye(d, dtype=int)]
-        ribs += [_differences(shape, (1, 1)) * math.sqrt(2)] if d == 2 else []
-        self.edges = sparse.vstack(edges, "csr") * spacing ** (d / 2 - 1)
-        self.ribs = sparse.vstack(ribs, "csr") * spacing ** (d / 2 - 2)
-        # The unknowns are a flat grid and the offsets from it of all but its corners. Only the
-        # offsets meet the bending modulus, so however large that is, it cannot swamp the rows.
-        flat = np.c_[np.ones(size), np.indices(shape).reshape(d, -1).T * spacing]
-        corners = [0, size - 1, shape[-1] - 1][: d + 1]
-        offsets = sparse.eye_array(size, format="csc")[:, np.delete(np.arange(size), corners)]
-        self.basis = sparse.hstack([offsets, sparse.csc_array(flat)], "csc")
-        unbent = sparse.csc_array((self.ribs.shape[0], d + 1))
-        self._bends = sparse.hstack([self.ribs @ offsets, unbent], "csc")
-        self._stretches = self.edges @ self.basis
-
-    def stiffness(self, stretching: float, bending: float) -> Matrix:
-        edges, ribs = self._stretches, self._bends
-        return stretching * (edges.T @ edges) + bending * (ribs.T @ ribs)
-
-    def energy(self, nodes: Array, stretching: float, bending: float) -> float:
-        edges, ribs = self.edges @ nodes, self.ribs @ nodes
-        return float(stretching * np.vdot(edges, edges) + bending * np.vdot(ribs, ribs))
-
-
-@dataclass(frozen=True)
-class Stage:
-    nodes: Array
-    owners: Array
-    """Each row's nearest node."""
-    energies: Array
-    """At the start, and after each iteration."""
-
-    @property
-    def change(self) -> float:
-        """The last fall in energy, as a share."""
-        return float(1 - self.energies[-1] / self.energies[-2]) if self.energies[-2] else 0.0
-
-
-def _nearest_nodes(rows: Array, nodes: Array) -> tuple[Array, Array]:
-    sizes, doubled = np.einsum("ij,ij->i", nodes, nodes), -2 * nodes.T
-
-    def nearest(tile: Array) -> Array:
-        distances = tile @ doubled
-        distances += sizes
-        owners = distances.argmin(axis=1)
-        residuals = tile - nodes[owners]
-        return np.column_stack([owners, np.einsum("ij,ij->i", residuals, residuals)])
-
-    owners, distances = in_tiles(nearest, rows, np.empty((len(rows), 2)), len(nodes)).T
-    return owners.astype(int), distances
-
-
-def relax(
-    springs: Springs,
-    nodes: Array,
-    rows: Array,
-    masses: Array,
-    moduli: tuple[float, float],
-    tolerance: float,
-    max_iterations: int,
-) -> Stage:
-    """Give each row to its nearest node and solve for the nodes, in turn. Neither raises energy."""
-    basis, stiffness = springs.basis, springs.stiffness(*moduli)
-    energies: list[float] = []
-    while True:
-        owners, distances = _nearest_nodes(rows, nodes)
-        energies.append(float(masses @ distances) + springs.energy(nodes, *moduli))
-        stage = Stage(nodes, owners, np.array(energies))
-        if len(energies) > 1 and (stage.change <= tolerance or len(energies) > max_iterations):
-            return stage
-        shares = sparse.csc_array(
-            (masses, owners, np.arange(len(rows) + 1)), (len(nodes), len(rows))
-        )
-        loads = np.bincount(owners, masses, len(nodes)) + _ANCHOR
-        system = sparse.csc_array(basis.T @ basis.multiply(loads[:, None]) + stiffness)
-        solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        nodes = basis @ solver.solve(basis.T @ (shares @ rows + _ANCHOR * nodes))

@@ -1,6 +1,7 @@
 """Principal curves (Hastie and Stuetzle 1989)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,10 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.declarations import Command
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
-from karhunen._models.nonlinear.curves.base import Projector, Start, start_of
+from karhunen._models.nonlinear.curves.base import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
+from karhunen._models.nonlinear.curves.start import Start, start_of
+from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
@@ -20,7 +23,8 @@ from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 
-_OPEN_FREEDOM, _CLOSED_FREEDOM, _MOST_FREEDOM = 5.0, 9.0, 200
+_OPEN_FREEDOMS, _CLOSED_FREEDOMS = (5.0, 7.0, 10.0, 14.0, 20.0, 28.0), (9.0, 13.0, 18.0, 25.0, 36.0)
+_MOST_FREEDOM, _ROWS_A_FREEDOM = 200, 8
 _SEGMENTS_A_KNOT = 3
 _NEGLIGIBLE = 1e-8
 """A share of the variance. Changes in a smaller distance are judged against this."""
@@ -35,8 +39,8 @@ class PrincipalCurve(Projector):
     closed : bool
         Fit a loop.
     degrees_of_freedom : float or None
-        2 is a straight line, and more bends more. By default 5, or 9 for a loop.
-        They are those of each column's smoothing spline.
+        2 is a straight line, and more bends more. By default, held-out rows choose.
+        They then start from 5, or 9 for a loop. They are those of each column's smoothing spline.
     start : array, frame or None
         Points, in order and in the data's units, that sketch the curve. By default the first
         principal component, or for a loop an ellipse in the plane of the first two.
@@ -99,37 +103,48 @@ class PrincipalCurve(Projector):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Smooth the columns against arc length and project the rows, in turn."""
-        closed, freedom = check.flag("closed", self.closed), self.degrees_of_freedom
-        freedom = (_CLOSED_FREEDOM if closed else _OPEN_FREEDOM) if freedom is None else freedom
-        freedom = check.number("degrees_of_freedom", freedom, 3 if closed else 2, _MOST_FREEDOM)
+        closed = check.flag("closed", self.closed)
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
         start = start_of(
             *self._training(X, sample_weight), self.scale, 1 + closed, "Use closed=False."
         )
-        at = np.linspace(0, 1, _SEGMENTS_A_KNOT * knots_for(freedom) + 1)
-        shares, distances = self._first_shares(start, closed), [np.inf]
-        for _ in range(max_iter):
-            curve = Polyline(
-                smoothed(shares, start.rows, start.masses, freedom, closed, at), closed
-            )
-            places, distance = start.projected(curve)
-            shares = _shares(places[:, 0], curve)
-            change = abs(distances[-1] - distance) / max(distance, _NEGLIGIBLE * start.variance)
-            distances.append(distance)
-            if change <= tol:
-                break
-        else:
+        freedoms, tested = self._freedoms(start.distinct()), None
+        if len(freedoms) > 1:
+            tested = validated(start, self._path, 1, FOLDS, chooses=True)
+        *earlier, freedom = freedoms[: 1 + (tested.stage if tested else 0)]
+        shares = self._first_shares(start, closed)
+        for each in earlier:
+            shares = _relaxed(start, shares, each, closed, ROUGHLY, max_iter).shares
+        found = _relaxed(start, shares, freedom, closed, tol, max_iter)
+        if found.change > tol:
             warn(
                 f"The curve did not converge in {max_iter} iterations: its mean squared distance "
-                f"last changed by {min(change, 1):.1e} of itself, and tol is {tol:g}. Raise "
+                f"last changed by {min(found.change, 1):.1e} of itself, and tol is {tol:g}. Raise "
                 "max_iter, or change degrees_of_freedom."
             )
-        if not closed:
-            curve = curve.between(places.min(), places.max())
-            distance = start.projected(curve)[1]
-        own = {"length_": float(curve.ticks[-1]), "n_iter_": len(distances) - 1}
-        self._settle(start, curve, curve.nodes, distance, _freedom=freedom, **own)
+        curve = found.curve
+        own = {"length_": float(curve.ticks[-1]), "n_iter_": found.iterations, "_freedom": freedom}
+        self._settle(
+            start, curve, curve.nodes, start.projected(curve)[1], _validation=tested, **own
+        )
         return self
+
+    def _freedoms(self, start: Start) -> list[float]:
+        least = 3 if self.closed else 2
+        if (given := self.degrees_of_freedom) is not None:
+            return [check.number("degrees_of_freedom", given, least, _MOST_FREEDOM)]
+        first, *others = _CLOSED_FREEDOMS if self.closed else _OPEN_FREEDOMS
+        return [first, *(each for each in others if _ROWS_A_FREEDOM * each <= start.n_rows)]
+
+    def _directions(self) -> int:
+        return 1 + bool(self.closed)
+
+    def _path(self, start: Start) -> Iterator[Polyline]:
+        shares = self._first_shares(start, self.closed)
+        for freedom in self._freedoms(start):
+            found = _relaxed(start, shares, freedom, self.closed, ROUGHLY, self.max_iter)
+            shares = found.shares
+            yield found.curve
 
     def _first_shares(self, start: Start, closed: bool) -> Array:
         if self.start is None:
@@ -164,6 +179,31 @@ class PrincipalCurve(Projector):
         where = "round the loop, whose two ends meet" if closed else "from one end"
         found.findings.insert(1, f"PC1 is the arc length {where}: from 0 to {self.length_:.4g}.")
         return found
+
+
+@dataclass(frozen=True)
+class _Relaxed:
+    curve: Polyline
+    shares: Array
+    """Where each row lies along it."""
+    iterations: int
+    change: float
+
+
+def _relaxed(
+    start: Start, shares: Array, freedom: float, closed: bool, tol: float, max_iter: int
+) -> _Relaxed:
+    at, distances = np.linspace(0, 1, _SEGMENTS_A_KNOT * knots_for(freedom) + 1), [np.inf]
+    for _ in range(max_iter):
+        curve = Polyline(smoothed(shares, start.rows, start.masses, freedom, closed, at), closed)
+        places, distance = start.projected(curve)
+        shares = _shares(places[:, 0], curve)
+        change = abs(distances[-1] - distance) / max(distance, _NEGLIGIBLE * start.variance)
+        distances.append(distance)
+        if change <= tol:
+            break
+    curve = curve if closed else curve.between(places.min(), places.max())
+    return _Relaxed(curve, shares, len(distances) - 1, change)
 
 
 def _shares(places: Array, curve: Polyline) -> Array:

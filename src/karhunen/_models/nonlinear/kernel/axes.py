@@ -110,9 +110,15 @@ def _matrix(kernel: Kernel, rows: Array, dtype: DType) -> TiledMatrix:
 
 
 def exact_axes(
-    kernel: Kernel, rows: Array, weights: Array, wanted: Wanted, dtype: DType, seed: int
+    kernel: Kernel,
+    rows: Array,
+    weights: Array,
+    wanted: Wanted,
+    dtype: DType,
+    seed: int,
+    total: float | None = None,
 ) -> KernelAxes:
-    """`dtype` is the precision in which the data came."""
+    """`dtype` is the precision in which the data came, and `total` as for `kernel_spectrum`."""
     masses, found = weights / weights.sum(), None
     if dtype != DOUBLE and kernel.name == "rbf" and isinstance(wanted, int):
         build = partial(_matrix, kernel, rows, dtype)
@@ -120,7 +126,7 @@ def exact_axes(
     if found is None:
         eps = epsilon(dtype if kernel.name == "precomputed" else DOUBLE)
         matrix = _matrix(kernel, rows, DOUBLE)
-        found = kernel_spectrum(matrix, weights, wanted, kernel.is_definite, eps, seed)
+        found = kernel_spectrum(matrix, weights, wanted, kernel.is_definite, eps, seed, total)
     roots, lengths = np.sqrt(weights)[:, None], np.sqrt(found.values)
     mixtures = found.vectors * roots * reciprocal(lengths)
     mixtures -= np.outer(masses, mixtures.sum(axis=0))

@@ -177,13 +177,23 @@ class _Centred:
 
 
 def kernel_spectrum(
-    matrix: TiledMatrix, weights: Array, wanted: Wanted, is_definite: bool, eps: float, seed: int
+    matrix: TiledMatrix,
+    weights: Array,
+    wanted: Wanted,
+    is_definite: bool,
+    eps: float,
+    seed: int,
+    total: float | None = None,
 ) -> KernelSpectrum:
-    """`is_definite` says that no eigenvalue can be negative, and `eps` how exact the cells are."""
+    """`is_definite` says that no eigenvalue can be negative, and `eps` how exact the cells are.
+
+    A caller that gives the `total` of which shares are taken has seen to the negative ones itself.
+    """
     centred, size = _Centred(matrix, weights, eps, seed), matrix.size
-    count, total = _first_count(wanted, size), centred.trace
+    count, is_settled = _first_count(wanted, size), is_definite or total is not None
+    total = centred.trace if total is None else total
     found = centred.leading(count)
-    if not is_definite:
+    if not is_settled:
         floor = max(_NEGATIVE_SHARE * found.values[0], centred.noise)
         negative = centred.negative(count, floor)
         total += float(negative.sum())

@@ -131,6 +131,8 @@ class TextTable:
                     folded.append(number)
                 if not any(row) or number in options.drop_rows:
                     row = [""] * width
+                elif len(row) != width and self._is_spaced(spaced := " ".join(row).split()):
+                    row = spaced
                 elif len(row) != width:
                     if self._is_remark(row) and number not in options.keep_rows:
                         remarks.append((number, self.sep.join(row)))
@@ -174,6 +176,11 @@ class TextTable:
     def _has_lines_of_numbers(self, cell: str) -> bool:
         lines = cell.split("\n") if "\n" in cell else ()
         return any(self.sep in line and any(map(is_number, line.split(self.sep))) for line in lines)
+
+    def _is_spaced(self, words: list[str]) -> bool:
+        """Whether a line among those with tabs was typed with spaces."""
+        is_whole = self.sep == "\t" and len(words) == len(self.layout.names)
+        return is_whole and 2 * sum(map(is_number, words)) > len(words)
 
     def _is_remark(self, row: list[str]) -> bool:
         if row[0].startswith("#") and not is_missing(row[0]) and not any(map(is_number, row[-1:])):

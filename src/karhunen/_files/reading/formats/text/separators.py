@@ -29,10 +29,22 @@ def split_rows(text: str, sep: str) -> Iterator[list[str]]:
 def records(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
     """Read no further than the record yielded. A space stands for any run of white space."""
     if sep == " ":
-        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+        lines = (_spaced(line).strip(" \n") + "\n" for line in lines)
     if sep in " \t":
         lines = _with_stray_quotes_kept(lines, sep)
     return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+
+
+def _spaced(line: str) -> str:
+    """Beside a run of numbers, a name that tabs set off is one cell whatever spaces it has."""
+    if "\t" not in line or '"' in line:
+        return line.replace("\t", " ")
+    parts = [part.split() for part in line.split("\t")]
+    is_run = [all(is_number(x) or is_missing(x) for x in part) for part in parts]
+    if not any(run and len(part) > 1 for run, part in zip(is_run, parts, strict=True)):
+        return line.replace("\t", " ")
+    texts = zip(map(" ".join, parts), is_run, strict=True)
+    return " ".join(text if run else f'"{text}"' for text, run in texts)
 
 
 def _with_stray_quotes_kept(lines: Iterable[str], sep: str) -> Iterator[str]:
@@ -101,12 +113,14 @@ def without_strays(text: str, mark: str) -> str:
 def stray_mark(head: str, given: str | None) -> str:
     """Return a separator that only ends lines, as left by a spreadsheet that uses another."""
     lines = [line.rstrip(" ") for line in islice(filter(str.strip, head.split("\n")), 200)]
-    for mark in ";,\t":
-        ended = [line.rstrip(mark) for line in lines if line.endswith(mark)]
+    for mark in (";,", ";", ",", "\t", "|"):
+        ended = [line.rstrip(mark) for line in lines if line.endswith(tuple(mark))]
         is_noise = len(ended) == len(lines) or 2 * sum(x[-1:].isdigit() for x in ended) > len(ended)
         if ended and is_noise and mark != given:
             rest = without_strays("\n".join(lines), mark)
-            if (sep := given or separator_of(rest)) != mark and _merit(rest, sep)[0] > 0.7:
+            is_mixed = len(mark) > 1 and all(line[-2:] in (mark, mark[::-1]) for line in lines)
+            sep = given or separator_of(rest)
+            if (is_mixed or sep not in mark) and _merit(rest, sep)[0] > 0.7:
                 return mark
     return ""
 

@@ -1,0 +1,81 @@
+"""Rows in their order of time, each beside those just before it (Ku, Storer and Georgakis 1995)."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.memory import reserve
+from karhunen._tables.preprocessing.recipe import Preprocessed
+from karhunen._tables.table import Table
+from karhunen._tables.times import in_order
+
+
+@dataclass(frozen=True)
+class History:
+    table: Table
+    times: pd.Series | None
+
+    @cached_property
+    def _sequence(self) -> tuple[Array, Array]:
+        return in_order(self.times, self.table.source.count_rows())
+
+    @property
+    def order(self) -> Array:
+        """The positions of the rows, from first to last."""
+        return self._sequence[0]
+
+    @property
+    def follows_gap(self) -> Array:
+        """In that order."""
+        return self._sequence[1]
+
+    def runs(self, is_member: Array) -> Array:
+        """Return for each row in that order how many in a row, up to it, are members."""
+        steps = np.arange(len(is_member))
+        starts = np.where(is_member, np.where(self.follows_gap, steps, 0), steps + 1)
+        return np.asarray(steps + 1 - np.maximum.accumulate(starts))
+
+    def sorted(self) -> "History":
+        if self.times is None or np.all(np.diff(self.order) > 0):
+            return self
+        return History(_rows_of(self.table, self.order), self.times.iloc[self.order])
+
+    def lagged(self, lags: int, table: Table | None = None) -> Table:
+        """Return each row followed by those before it, which are blank beyond a gap."""
+        table = table or self.table
+        if not lags:
+            return table
+        n, p = table.source.count_rows(), table.source.n_columns
+        reserve(24 * n * p * (lags + 1), f"{lags:,} lags of {n:,} x {p:,}", "Take fewer lags.")
+        values, depth = table.dense(), self.runs(np.ones(n, bool))
+        wide = np.full((n, lags + 1, p), np.nan, result_type(values.dtype))
+        for lag in range(lags + 1):
+            steps = np.flatnonzero(depth > lag)
+            wide[self.order[steps], lag] = values[self.order[steps - lag]]
+        wider = table.with_values(wide.reshape(n, -1))
+        return Table(
+            wider.source, lagged_names(list(table.column_labels), lags), table.index, table.like
+        )
+
+    def training(self, lags: int, table: Table | None = None) -> Table:
+        """The same for sorted rows, without those whose past is not all known."""
+        if not lags:
+            return table or self.table
+        is_known = self.runs(np.ones(len(self.order), bool)) > lags
+        return _rows_of(self.lagged(lags, table), np.flatnonzero(is_known))
+
+
+def lagged_names(names: Sequence[Hashable], lags: int) -> list[Hashable]:
+    return [*names, *(f"{name} (t-{lag})" for lag in range(1, lags + 1) for name in names)]
+
+
+def _rows_of(table: Table, rows: Array) -> Table:
+    index = None if table.index is None else table.index[rows]
+    table = replace(table.with_values(table.dense()[rows]), index=index)
+    return (
+        replace(table, raw=_rows_of(table.raw, rows)) if isinstance(table, Preprocessed) else table
+    )

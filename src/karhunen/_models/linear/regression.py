@@ -1,0 +1,269 @@
+"""What regressions on components share: the choice of their number, predictions and tables."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from karhunen._models.base.cells import real
+from karhunen._models.base.declarations import GENERAL, Figure
+from karhunen._models.base.estimator import Estimator, column_state
+from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
+from karhunen._models.base.response import numeric_response
+from karhunen._models.base.warn import warn
+from karhunen._models.linear.calibrated_range import CalibratedRange
+from karhunen._models.linear.folds import Folds, folds_of
+from karhunen._results.captions import Caption
+from karhunen._results.description import Description
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.weights import checked_weights
+from karhunen._tables.joining import check_same_order
+from karhunen._tables.names import listing, percent, plural
+from karhunen._tables.study import Needs, Study
+from karhunen._tables.table import Table, as_table
+from karhunen._text import quoted
+from karhunen.errors import KarhunenWarning
+
+PRINTED = {
+    "coefficients": "Coefficients, in the data's units",
+    "fit": "Fit",
+    "test": "Test on new rows",
+}
+
+
+class Regression(RegressorMixin, MultiOutputMixin, Estimator):
+    _tags: ClassVar[Sequence[str]] = ("sparse",)
+    _needs = Needs(response="numbers")
+    _captions: ClassVar = {
+        "fit": Caption(
+            "Quality of fit",
+            "The share of each response's variance explained, and the root mean squared error.",
+            is_main=True,
+            leads=True,
+        ),
+        "test": Caption(
+            "Test on new rows",
+            "The root mean squared error of prediction, the mean error (predicted less measured), "
+            "and the share of the new rows' own variance explained.",
+            is_main=True,
+            leads=True,
+        ),
+        "coefficients": Caption(
+            "Coefficients",
+            "The change in the response for one unit more of each column.",
+            is_main=True,
+            leads=True,
+            has_users_columns=True,
+        ),
+        "new_row_predictions": Caption(
+            "Predictions for the new rows",
+            "These rows took no part in the fit.",
+            is_main=True,
+            leads=True,
+            has_users_columns=True,
+        ),
+        "cross_validation": Caption(
+            "Cross-validation",
+            "The root mean squared error on held-out rows, by number of components.",
+            has_users_columns=True,
+        ),
+        "new_row_observed": Caption(
+            "Observed responses of the new rows", "As given.", "datum", has_users_columns=True
+        ),
+        "observed": Caption("Observed responses", "As given.", "datum", has_users_columns=True),
+        "predictions": Caption(
+            "Fitted responses", "Predictions for the rows of the fit.", has_users_columns=True
+        ),
+    }
+    _figures = (
+        Figure("predictions", "Observed against predicted", ["predictions", "observed"]),
+        Figure("cross_validation", "Cross-validation", ["cross_validation"]),
+        Figure(
+            "lines",
+            "Coefficients",
+            ["coefficients", "column_positions"],
+            0,
+            {"table": "coefficients"},
+        ),
+        *GENERAL,
+    )
+    coef_: Array
+    intercept_: Any
+    n_components_: int
+    cv_errors_: Array
+    _slopes: Array
+    _level: Array
+    _responses: list[str]
+    _range: CalibratedRange | None = None
+    _folds: str = ""
+    """How the rows were held out, in words."""
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = "cv",
+        *,
+        scale: bool | str = False,
+        missing: str | None = None,
+        cv: Any = 10,
+        random_state: Any = 0,
+        preprocess: Sequence[str] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.missing = missing
+        self.cv = cv
+        self.random_state = random_state
+        self.preprocess = preprocess
+
+    @abstractmethod
+    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> "Learnt":
+        """Fit, with the count that these folds choose if there are any."""
+
+    @abstractmethod
+    def _scores(self, table: Table) -> Array:
+        """Return the scores, on the host."""
+
+    @abstractmethod
+    def _describe_components(self, study: Study) -> Description: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn the components and the regression on them.
+
+        Rows with the same label in `groups`, such as replicates, are held out together.
+        """
+        check_same_order(y, X, "y")
+        check_same_order(groups, X, "groups")
+        table, sample_weight = self._training(X, sample_weight)
+        n = real(table).source.count_rows()
+        response = numeric_response(y, table, n)
+        weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
+        folds = None
+        if isinstance(self.n_components, str) and self.n_components == "cv":
+            folds = folds_of(self.cv, response.values, groups, table, self.random_state)
+        found = self._learn(table, response.values, weights, folds)
+        coefficients = (found.range.rotations * found.range.gain).T @ found.slopes
+        intercept = found.level - found.range.centre @ coefficients
+        learnt = found.own | {
+            "coef_": response.shaped(coefficients).T,
+            "intercept_": response.shaped(intercept)[()],
+            "n_components_": len(found.slopes),
+            "_slopes": response.shaped(found.slopes),
+            "_level": response.shaped(found.level),
+            "_responses": response.names,
+            "_range": found.range,
+            "_folds": folds.words if folds else "",
+        }
+        if found.errors is not None:
+            learnt["cv_errors_"] = response.shaped(np.sqrt(found.errors))
+        self._adopt(column_state(table) | learnt)
+        return self
+
+    def _fit_study(self, study: Study) -> None:
+        given = {"sample_weight": study.weights, "groups": study.fold_groups}
+        self.fit(study.table, study.y, **{name: x for name, x in given.items() if x is not None})
+
+    def predict(self, X: Any) -> Any:
+        """Return the predicted responses, with a warning for rows unlike those of the fit."""
+        predicted, is_far = self._predicted(table := self._table(X))
+        if is_far.any():
+            warn(far_sentence(table.row_labels(len(is_far))[is_far]), KarhunenWarning)
+        return predicted
+
+    def _predicted(self, table: Table) -> tuple[Array, Array]:
+        scores = self._scores(table)
+        is_far = (
+            np.zeros(len(scores), bool)
+            if self._range is None
+            else self._range.is_beyond(table, scores)
+        )
+        return (scores @ self._slopes + self._level).astype(scores.dtype, copy=False), is_far
+
+    def _predictions(self, table: Table) -> tuple[pd.DataFrame, Array]:
+        predicted, is_far = self._predicted(table)
+        return pd.DataFrame(predicted, table.row_labels(len(predicted)), self._responses), is_far
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table, is_far = self._predictions(self._table(X))
+        table.attrs["notes"] = [far_sentence(table.index[is_far])] if is_far.any() else []
+        return table.assign(extrapolated=is_far) if is_far.any() else table
+
+    def _describe(self, study: Study) -> Description:
+        names, found = self._responses, self._describe_components(study)
+        observed = numeric_response(study.y, study.table, study.n_rows).values
+        predicted = self._predictions(study.table)[0]
+        errors = study.masses @ (observed - predicted.to_numpy()) ** 2
+        r2 = 1 - errors * reciprocal(study.masses @ (observed - study.masses @ observed) ** 2)
+        quality = pd.DataFrame({"r2": r2, "rmse": np.sqrt(errors)}, names)
+        coefficients = np.c_[np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)].T
+        terms = ["(intercept)", *study.table.column_labels]
+        found.tables |= {
+            "coefficients": pd.DataFrame(coefficients, terms, names),
+            "fit": quality,
+            "observed": pd.DataFrame(observed, study.index, names),
+            "predictions": predicted,
+        }
+        if hasattr(self, "cv_errors_"):
+            curve = pd.DataFrame(self.cv_errors_, columns=names).rename_axis("components")
+            found.tables["cross_validation"] = curve
+            quality["cv_rmse"] = curve.loc[self.n_components_]
+            found.notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
+            found.methods += (
+                " The number of components is the least whose error was within one standard error "
+                f"of the minimum (Breiman and others 1984), in cross-validation over {self._folds}."
+            )
+        tested = "held-out" if "cv_rmse" in quality else "these"
+        found.findings += [
+            f"The regression explains {percent(row['r2'])} of the variance of {quoted(name)} in "
+            f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
+            for name, row in quality.head(5).iterrows()
+        ]
+        if study.extra_rows is not None:
+            self._add_new_rows(found, study.extra_rows, study.extra_y)
+        return found
+
+    def _add_new_rows(self, found: Description, rows: Table, y: Any) -> None:
+        predicted, is_far = self._predictions(rows)
+        found.tables["new_row_predictions"] = predicted
+        if y is not None:
+            observed = pd.DataFrame(
+                as_table(pd.DataFrame(y)).dense(), predicted.index, predicted.columns
+            )
+            errors = (predicted - observed).dropna(axis=1, how="all")
+            squares = (errors**2).mean()
+            test = {"rmsep": squares**0.5, "bias": errors.mean()}
+            test |= {
+                "r2": 1 - squares / observed[errors.columns].var(ddof=0).replace(0, np.nan),
+                "n": errors.count(),
+            }
+            if errors.shape[1]:
+                found.tables |= {"test": pd.DataFrame(test), "new_row_observed": observed}
+            found.findings += [
+                f"On {plural(int(row['n']), 'new row')}, {quoted(name)} is predicted with an RMSEP "
+                f"of {row['rmsep']:.4g} and a bias of {row['bias']:.3g}"
+                + (f" (R² {row['r2']:.3f})." if pd.notna(row["r2"]) else ".")
+                for name, row in pd.DataFrame(test).head(5).iterrows()
+            ]
+        if is_far.any():
+            found.findings.append(far_sentence(predicted.index[is_far]))
+
+
+@dataclass(frozen=True)
+class Learnt:
+    range: CalibratedRange
+    slopes: Array
+    """Of each response on each score."""
+    level: Array
+    errors: Array | None
+    """Mean squares on held-out rows, with 0, 1, 2, ... components."""
+    own: dict[str, Any]
+    """The method's own attributes."""
+
+
+def far_sentence(labels: pd.Index) -> str:
+    return (
+        f"{plural(len(labels), 'row lies', 'rows lie')} far outside the calibration data, where "
+        f"predictions cannot be trusted: {listing(labels)}."
+    )

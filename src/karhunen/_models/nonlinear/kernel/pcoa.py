@@ -1,0 +1,314 @@
+"""Principal coordinates analysis (Gower 1966)."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.spatial import distance
+
+from karhunen._linalg.basics.tiles import runs
+from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import check_rows, output_type
+from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure
+from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.n_components import wanted_components
+from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
+from karhunen._models.nonlinear.kernel.distances import distance_study
+from karhunen._models.nonlinear.kernel.kernels import Kernel
+from karhunen._models.nonlinear.rows import DOUBLE, finite_rows
+from karhunen._results.clouds import by_component, cloud, variance_table
+from karhunen._results.description import Description
+from karhunen._results.group_tests import Geometry
+from karhunen._results.supplementary import correlations_with
+from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.memory import reserve
+from karhunen._sources.threads import in_parallel
+from karhunen._stored import stored
+from karhunen._tables.names import listing, percent, plural
+from karhunen._tables.preparation import prepare
+from karhunen._tables.study import Roles, Study
+from karhunen._tables.table import Table
+from karhunen.errors import DataError, ParameterError
+
+_WHOLE_SPECTRUM = 6000
+_USUAL_AXES = 5
+_BAND = 256
+_ROUNDING = 1e-6
+_METRICS = {"braycurtis": "Bray-Curtis dissimilarities", "precomputed": "the given distances"}
+_ALIASES = {"bray": "braycurtis", "manhattan": "cityblock"}
+_OF_AMOUNTS = ("braycurtis", "jensenshannon")
+
+
+@stored("PCoA")
+class PCoA(Transformer):
+    """Map the rows so that their distances match any measure of how unlike they are.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number of axes, or a share of the positive eigenvalues. By default, up to five.
+    metric : str or function
+        One of SciPy's distances, such as jaccard; or precomputed, for a matrix of them.
+        New rows are then given by their distances from the rows of the fit.
+    preprocess : list of str or None
+        As in `PCA`.
+
+    Attributes
+    ----------
+    eigenvalues_ : array of shape (n,)
+        All of them, negative ones included, as R's `cmdscale` gives them. Beyond 6,000 rows,
+        those after the axes are NaN.
+    explained_variance_ratio_ : array of shape (k,)
+        Shares of the sum of the positive eigenvalues; beyond 6,000 rows, of all of them.
+    n_components_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import karhunen as kh
+    >>> pcoa = kh.PCoA(2).fit([[4, 0, 1], [3, 1, 1], [0, 5, 2], [0, 2, 6]])
+    >>> pcoa.eigenvalues_[:2].round(4)
+    array([0.5337, 0.1089])
+    """
+
+    _tags = ("sparse",)
+    _command = Command(
+        "pcoa",
+        flags=["n_components", "metric"],
+        prints={"group_tests": "PERMANOVA", "arrow_tests": "Supplementary numbers on the map"},
+    )
+    _figures = (
+        SCREE,
+        Figure("arrow_map", "Supplementary numbers", ["row_coordinates", "arrow_tests"], 2),
+        *MAPS,
+    )
+
+    eigenvalues_: Array
+    explained_variance_ratio_: Array
+    _axes: KernelAxes
+    _rows: Array
+    """Those of the fit; without columns if the distances were given."""
+    _metric: Any
+    _settings: dict[str, Array]
+    """What a metric would otherwise learn afresh from each set of rows."""
+    _dtype: DType
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        metric: Any = "braycurtis",
+        preprocess: Sequence[str] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.preprocess = preprocess
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.positive_only = self.metric in ("precomputed", *_OF_AMOUNTS)
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the axes from rows, or from a square matrix of their distances."""
+        metric = (
+            _ALIASES.get(self.metric, self.metric) if isinstance(self.metric, str) else self.metric
+        )
+        if metric == "precomputed" and self._asked_steps():
+            raise ParameterError("Precomputed distances have no rows to preprocess.")
+        table = self._training(X, judged=metric != "precomputed")[0]
+        check_rows(n := table.source.count_rows())
+        reserve(
+            28 * n * n, f"The distances of {n:,} rows", "Pass a sample, and transform the rest."
+        )
+        rows, wanted = _checked(table, metric), wanted_components(self.n_components)
+        settings = _settings(rows, metric)
+        products = _products(table, rows, rows, metric, settings)
+        if not products.any():
+            raise DataError("Every distance is zero, so there is nothing to map.")
+        count = min(_USUAL_AXES if wanted is None else wanted, n)
+        axes, spectrum = _solved(products, count)
+        if (k := int(np.count_nonzero(axes.eigenvalues))) < count and isinstance(wanted, int):
+            raise ParameterError(
+                f"n_components={wanted} is too many: the distances of these {n:,} samples have "
+                f"{plural(k, 'positive eigenvalue')} (n_features={rows.shape[1]}). Ask for fewer."
+            )
+        learnt = {
+            "eigenvalues_": spectrum,
+            "explained_variance_ratio_": axes.eigenvalues[:k] / axes.total,
+            "n_components_": k,
+            "_axes": axes,
+            "_rows": np.zeros((n, 0)) if metric == "precomputed" else rows.copy(),
+            "_metric": metric,
+            "_settings": settings,
+            "_dtype": result_type(table.source.dtype),
+        }
+        self._adopt(column_state(table) | learnt)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Learn the axes and return the coordinates of the same rows."""
+        self.fit(X, y)
+        return self._axes.reference_scores[:, : self.n_components_].astype(self._dtype)
+
+    def transform(self, X: Any) -> Any:
+        """Return the coordinates of rows, by Gower's (1968) formula for adding a point."""
+        table = self._table(X)
+        return table.in_kind(self._placed(table).astype(output_type(table, self._dtype)))
+
+    def _placed(self, table: Table) -> Array:
+        rows, score = _checked(table, self._metric, is_square=False), self._axes.scorer()
+        parts = [
+            score(
+                _products(table, rows[some], self._rows, self._metric, self._settings, some.start)
+            )
+            for some in runs(len(rows), max(2**22 // len(self._rows), 1))
+        ]
+        return np.concatenate(parts)[:, : self.n_components_]
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        if self.metric != "precomputed":
+            return prepare(data, roles, self._needs)
+        return distance_study(data, roles)
+
+    def _describe(self, study: Study) -> Description:
+        k, values, table = self.n_components_, self.eigenvalues_, study.table
+        rows, scores = _checked(table, self._metric), self._axes.reference_scores[:, :k]
+        products = _centred(_products(table, rows, rows, self._metric, self._settings))
+        positive = values[values > _ROUNDING * values[0]]
+        tables = {
+            "eigenvalues": variance_table(positive, positive / self._axes.total),
+            "components": variance_table(values[:k], self.explained_variance_ratio_),
+            **cloud("row", study.index, scores, None, study.masses),
+        }
+        if self._metric != "precomputed":
+            correlations = by_component(
+                correlations_with(scores, rows, study.masses), table.column_labels
+            )
+            tables |= {"column_coordinates": correlations, "column_correlations": correlations}
+        if (extra := study.extra_rows) is not None:
+            tables |= cloud("supplementary_row", extra.index, self._placed(extra), None, None)
+        name = getattr(self._metric, "__name__", self._metric)
+        measure = _METRICS.get(name, f"{name} distances")
+        found = Description(
+            title="Principal coordinates analysis",
+            methods=f"It used {measure} (Gower 1966), with no correction for negative eigenvalues.",
+            tables=tables,
+            measure="positive eigenvalues",
+            notes=[f"The rows were compared by {measure}."],
+            geometry=Geometry(products, is_gram=True),
+        )
+        if self._metric in _OF_AMOUNTS and len(empty := study.index[~rows.any(axis=1)]):
+            found.findings.append(
+                "An empty row is as far as can be from all that are not, which may shape the map. "
+                f"Consider leaving out {listing(empty)}."
+            )
+        if len(negative := values[values < -_ROUNDING * values[0]][::-1]):
+            tables["negative_eigenvalues"] = pd.DataFrame(
+                {"eigenvalue": negative}, range(1, len(negative) + 1)
+            )
+            share = found.statistics["negative_share"] = -negative.sum() / self._axes.total
+            larger = ", and the largest outweighs the last axis" * bool(
+                -negative[0] > values[k - 1]
+            )
+            some = plural(len(negative), "eigenvalue is", "eigenvalues are")
+            found.findings.append(
+                f"No map can hold these distances exactly: {some} "
+                f"negative, amounting to {percent(share)} of the positive ones{larger}."
+            )
+        return found
+
+
+def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
+    rows = finite_rows(table)
+    if metric in ("precomputed", *_OF_AMOUNTS) and rows.min() < 0:
+        row, column = np.argwhere(rows < 0)[0].tolist()
+        what = "Distances" if metric == "precomputed" else f"The cells for {metric}"
+        raise DataError(
+            f"Negative values in data: row {table.row_name(row)}, column "
+            f"{table.column_name(column)}. {what} cannot be negative. Correct it, or use "
+            "another metric."
+        )
+    is_hollow = len(set(rows.shape)) == 1 and np.all(rows.diagonal() <= _ROUNDING * rows.max())
+    if metric == "precomputed" and is_square and not is_hollow:
+        raise DataError(
+            "Precomputed distances must be a square matrix with zeros on its diagonal. For "
+            "similarities, pass 1 - similarity; for SciPy's pdist, pass its squareform."
+        )
+    return rows
+
+
+def _settings(rows: Array, metric: Any) -> dict[str, Array]:
+    if metric == "seuclidean":
+        return {"V": np.where(np.ptp(rows, axis=0), rows.var(axis=0, ddof=1), 1)}
+    if metric == "mahalanobis":
+        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(rows.T)), hermitian=True)}
+    return {}
+
+
+def _products(
+    table: Table,
+    rows: Array,
+    others: Array,
+    metric: Any,
+    settings: dict[str, Array],
+    start: int = 0,
+) -> Array:
+    """Return minus half the squared distances, which serve as a kernel."""
+    if metric == "precomputed":
+        return np.asarray(-0.5 * rows**2)
+    found, is_own = np.empty((len(rows), len(others))), rows is others
+
+    def fill(band: slice) -> None:
+        end = band.stop if is_own else len(others)
+        tile = distance.cdist(rows[band], others[:end], metric, **settings)
+        found[band, :end] = tile = -0.5 * tile**2
+        if is_own:
+            found[:end, band] = tile.T
+
+    try:
+        bands = list(runs(len(rows), _BAND))
+        in_parallel(
+            lambda share: list(map(fill, share)), [bands[::2], bands[1::2]], uses_blas=False
+        )
+    except (ValueError, TypeError) as error:
+        raise check.invalid(
+            "metric", metric, f'one of SciPy\'s, or "precomputed" ({error})'
+        ) from None
+    if is_own:
+        np.fill_diagonal(found, 0)
+    if not np.isfinite(found.sum()):
+        is_empty = np.outer(~rows.any(axis=1), ~others.any(axis=1))
+        found[is_empty] = 0  # Two empty rows are alike, though many formulas give 0 / 0.
+    if not np.isfinite(found.sum()):
+        row = int(np.argmax(np.sum(~np.isfinite(found), axis=1)))
+        raise DataError(
+            f"Row {table.row_name(start + row)} has no {getattr(metric, '__name__', metric)} "
+            "distance from some others, as happens with an empty row. Drop it, or use "
+            "another metric."
+        )
+    return found
+
+
+def _centred(products: Array) -> Array:
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1)[:, None]
+    return products
+
+
+def _solved(products: Array, count: int | float) -> tuple[KernelAxes, Array]:
+    """Return the axes and the whole spectrum."""
+    n, kernel = len(products), Kernel("precomputed", None, 1, 0)
+    spectrum, total = np.full(n, np.nan), float(np.trace(products) - products.sum() / n)
+    if n <= _WHOLE_SPECTRUM:
+        spectrum = linalg.eigvalsh(
+            _centred(products.copy()).T, overwrite_a=True, check_finite=False
+        )[::-1]
+        total = float(spectrum[spectrum > 0].sum())
+    axes = exact_axes(kernel, products, np.ones(n), count, DOUBLE, 0, total)
+    spectrum[: len(axes.eigenvalues)] = np.where(
+        axes.eigenvalues > 0, axes.eigenvalues, spectrum[: len(axes.eigenvalues)]
+    )
+    return axes, spectrum

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import signal
+from truth import DATA
+
+import karhunen as kh
+from karhunen._cli.main import main
+
+
+def plant(seed, n=700, p=12, memory=0.7):
+    rng = np.random.default_rng(seed)
+    drivers = signal.lfilter([(1 - memory**2) ** 0.5], [1, -memory], rng.normal(size=(n, 3)), 0)
+    values = drivers @ rng.normal(size=(3, p)) + rng.normal(0, 0.3, (n, p))
+    times = pd.date_range("2026-01-01", periods=n, freq="10min")
+    return pd.DataFrame(values, times).add_prefix("s")
+
+
+@pytest.mark.parametrize("lags", [0, 2])
+def test_the_faulty_sensor_comes_first(lags):
+    right = 0
+    for seed in range(20):
+        rows, sensor = plant(seed), f"s{seed % 12}"
+        monitor = kh.PCAMonitor(lags=lags, alpha=0.01).fit(rows[:500])
+        rows.loc[rows.index[600:640], sensor] += 3 * rows[sensor].std()
+        episodes = monitor.episodes(rows[500:])
+        right += episodes.loc[episodes["length"].idxmax(), "column"] == sensor
+    assert right >= 18
+
+
+def test_times_order_the_rows_and_a_gap_ends_an_episode():
+    rows = plant(0)
+    rows.iloc[600:640, 4] += 20
+    good, new = rows[:500], rows[500:].drop(rows.index[620:630])
+    model = kh.PCAMonitor(3, lags=1, alpha=0.001, consecutive=3)
+    expected = model.fit(good).check(new)
+    found = model.fit(good.sample(frac=1, random_state=0)).check(new[::-1])
+    pd.testing.assert_frame_equal(found[::-1], expected, check_freq=False)
+    episodes = model.episodes(new)
+    assert episodes["start"].tolist() == rows.index[[600, 630]].tolist()
+    assert episodes["length"].tolist() == [20, 11]
+    assert expected["spe_alarm"][rows.index[600:604]].tolist() == [False, False, True, True]
+
+
+def test_lags_equal_a_table_widened_by_hand():
+    rows = plant(1).to_numpy()
+    wide = np.c_[rows[1:], rows[:-1]]
+    lagged, plain = kh.PCAMonitor(4, lags=1).fit(rows), kh.PCAMonitor(4).fit(wide)
+    np.testing.assert_allclose(
+        lagged.check(rows)[["t2", "spe"]][1:], plain.check(wide)[["t2", "spe"]]
+    )
+
+
+def test_a_mostly_blank_row_is_not_in_control():
+    rows = plant(2)
+    new = rows[500:502].copy()
+    new.iloc[1, 2:] = np.nan
+    assert kh.PCAMonitor(alpha=1e-4).fit(rows[:500]).check(new)["spe_alarm"].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_the_report_of_a_saved_monitor_names_the_cause(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["monitor", str(DATA / "plant_good.csv"), "--save", "m.npz"]) == 0
+    assert "autocorrelated" in capsys.readouterr().out
+    assert main(["apply", "m.npz", str(DATA / "plant_new.csv"), "--report", "r.html"]) == 0
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "driven by &#34;Reactor coolant valve&#34;" in page
+    assert "Control chart of SPE" in page

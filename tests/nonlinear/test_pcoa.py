@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from truth import RCase, correlated, dataset
+
+import karhunen as kh
+from karhunen.errors import KarhunenError
+
+
+def test_against_cmdscale_and_vegan():
+    case = RCase("pcoa")
+    result = kh.analyze(case.X, kh.PCoA(2), samples=case.tables[1])
+    test, arrow = result.tables["group_tests"].loc[["Management"]], result.tables["arrow_tests"]
+    case.check(
+        eigenvalues=result.model.eigenvalues_,
+        points=result.rows.coordinates,
+        arrow=arrow.iloc[:, :2],
+        arrow_r2=arrow["r2"][["A1"]],
+        **test[["r2", "f", "dispersion_f"]],
+    )
+    assert test["p_value"].item() == pytest.approx(case["p_value"].item(), abs=0.006)
+    assert arrow["p_value"]["A1"] == pytest.approx(case["arrow_p_value"].item(), abs=0.016)
+    assert len(result.tables["negative_eigenvalues"]) == np.sum(case["eigenvalues"] < -1e-9)
+    flat = kh.analyze(case.X, kh.PCA(2, scale=True), samples=case.tables[1])
+    case.check(pca_f=flat.tables["group_tests"]["f"][["Management"]])
+
+
+def test_euclidean_distances_give_pca_for_new_rows_too():
+    X = correlated(0, 60, 5)
+    ours = kh.PCoA(3, metric="euclidean").fit(X[:40]).transform(X)
+    np.testing.assert_allclose(abs(ours), abs(kh.PCA(3).fit(X[:40]).transform(X)), atol=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "jaccard", "canberra", "cosine"])
+def test_precomputed_distances_give_the_same(metric):
+    X = dataset("dune").to_numpy(float)
+    own = kh.PCoA(3, metric=metric).fit(X[:15])
+    given = kh.PCoA(3, metric="precomputed").fit(cdist(X[:15], X[:15], metric))
+    np.testing.assert_allclose(
+        own.transform(X), given.transform(cdist(X, X[:15], metric)), atol=1e-9
+    )
+
+
+def test_a_triangle_of_distances_is_enough():
+    X = dataset("usarrests")[:12]
+    whole = pd.DataFrame(cdist(X, X), X.index, X.index)
+    result = kh.analyze(whole.where(np.tri(12, k=-1, dtype=bool)), kh.PCoA(2, metric="precomputed"))
+    np.testing.assert_allclose(
+        result.model.eigenvalues_[:2], 11 * kh.PCA(2).fit(X).explained_variance_
+    )
+
+
+def test_empty_rows_lie_together_and_are_named():
+    table = dataset("dune")
+    table.iloc[:2] = 0
+    result = kh.analyze(table, kh.PCoA(2))
+    np.testing.assert_allclose(*result.rows.coordinates.to_numpy()[:2])
+    assert 'leaving out "1" and "2"' in " ".join(result.findings)
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "message"),
+    [
+        ([[1, 2], [0, 0], [0, 0], [3, 1]], "cosine", "empty row"),
+        ([[1, 2], [-1, 0], [3, 1]], "braycurtis", "cannot be negative"),
+        ([[1, 2], [2, 0], [3, 1]], "unifrac", "SciPy"),
+        ([[1, 0.5], [0.5, 1]], "precomputed", "zeros on its diagonal"),
+        ([[0, 1, 2], [3, 0, 1], [2, 1, 0]], "precomputed", "symmetric"),
+    ],
+)
+def test_bad_input(rows, metric, message):
+    with pytest.raises(KarhunenError, match=message):
+        kh.PCoA(1, metric=metric).fit(rows)
