@@ -10,6 +10,7 @@ _PLACES = {
     **_catalogue.ESTIMATORS,
     "Result": "_results.result:Result",
     "analyze": "_analysis.analyze:analyze",
+    "annotate": "_analysis.annotation:annotate",
     "bootstrap": "_analysis.bootstrap:bootstrap",
     "choose_components": "_analysis.components:choose_components",
     "export": "_files.export:export",

@@ -3,6 +3,7 @@
 from karhunen import errors as errors
 from karhunen import plot as plot
 from karhunen._analysis.analyze import analyze as analyze
+from karhunen._analysis.annotation import annotate as annotate
 from karhunen._analysis.bootstrap import bootstrap as bootstrap
 from karhunen._analysis.components import choose_components as choose_components
 from karhunen._files.export import export as export

@@ -69,3 +69,37 @@ def test_the_report_of_a_saved_monitor_names_the_cause(tmp_path, monkeypatch, ca
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "driven by &#34;Reactor coolant valve&#34;" in page
     assert "Control chart of SPE" in page
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda rows: rows.set_axis(rows.index.astype(str)),
+        lambda rows: rows.assign(when=rows.index.strftime("%d/%m/%Y %H:%M")).reset_index(drop=True),
+        lambda rows: rows.assign(when=rows.index.strftime("%m/%d/%Y %H:%M")).reset_index(drop=True),
+        lambda rows: (
+            rows.rename_axis("timestamp")
+            .set_axis(pd.Index(rows.index.as_unit("s").astype(int), name="timestamp"))
+            .reset_index()
+        ),
+    ],
+)
+def test_times_as_users_keep_them(written):
+    rows = plant(3).shift(3, "D")
+    rows.iloc[600:640, 4] += 20
+    good, new = (written(x.sample(frac=1, random_state=0)) for x in (rows[:500], rows[500:]))
+    episodes = kh.PCAMonitor(3, alpha=0.001, consecutive=3).fit(good).episodes(new)
+    assert episodes[["start", "length", "column"]].to_numpy().tolist() == [
+        [rows.index[600], 40, "s4"]
+    ]
+
+
+def test_weekends_are_no_gaps_and_missing_days_are():
+    rows = plant(4)
+    rows.iloc[600:640, 4] += 20
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(
+        np.arange(700) // 20 + 4 * (np.arange(700) >= 620), "D"
+    )
+    for index, lengths in ((pd.bdate_range("2020", periods=700), [40]), (days, [20, 20])):
+        monitor = kh.PCAMonitor(3, alpha=0.001, consecutive=3).fit(rows.set_axis(index)[:500])
+        assert monitor.episodes(rows.set_axis(index)[500:])["length"].tolist() == lengths

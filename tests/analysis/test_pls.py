@@ -5,9 +5,10 @@ import pytest
 from scipy import sparse
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GroupKFold, LeaveOneOut, ShuffleSplit
-from truth import RCase, correlated
+from truth import RCase, correlated, dataset
 
 import karhunen as kh
+from karhunen._cli.main import main
 from karhunen.errors import KarhunenWarning
 
 
@@ -90,3 +91,14 @@ def test_new_rows_are_scored_and_far_ones_named(method):
     np.testing.assert_allclose(result.tables["test"].loc["y", ["rmsep", "bias", "r2"]], expected)
     with pytest.warns(KarhunenWarning, match="1 row lies far outside"):
         result.model.predict(table.iloc[:2, :6] * np.c_[[1, 30]])
+
+
+def test_the_responses_of_a_test_file_may_be_in_the_sample_sheet(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    spectra = dataset("gasoline").rename(index="s{}".format)
+    spectra.pop("octane").to_csv("octane.csv")
+    spectra[:50].to_csv("own.csv")
+    spectra[50:].to_csv("new.csv")
+    words = "pls own.csv --samples octane.csv --y octane -k 2 --no-scale --test new.csv"
+    assert main(words.split()) == 0
+    assert "RMSEP of 0.2445" in capsys.readouterr().out  # As in the vignette of R's pls.

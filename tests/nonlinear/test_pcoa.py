@@ -45,10 +45,20 @@ def test_precomputed_distances_give_the_same(metric):
 def test_a_triangle_of_distances_is_enough():
     X = dataset("usarrests")[:12]
     whole = pd.DataFrame(cdist(X, X), X.index, X.index)
-    result = kh.analyze(whole.where(np.tri(12, k=-1, dtype=bool)), kh.PCoA(2, metric="precomputed"))
-    np.testing.assert_allclose(
-        result.model.eigenvalues_[:2], 11 * kh.PCA(2).fit(X).explained_variance_
-    )
+    sheet = X[["Murder", "Rape"]].mask(np.eye(12, 2, -10, bool))
+    expected = kh.analyze(X, kh.PCoA(2, metric="euclidean"), samples=sheet.add_suffix("!"))
+    lower, model = whole.where(np.tri(12, k=-1, dtype=bool)), kh.PCoA(2, metric="precomputed")
+    for given in (whole, lower, lower.T, lower.iloc[1:, :-1], lower.iloc[1:, :-1].reset_index()):
+        result = kh.analyze(given, model, samples=sheet)
+        np.testing.assert_allclose(result.rows.coordinates, expected.rows.coordinates)
+        np.testing.assert_allclose(result.tables["arrow_tests"], expected.tables["arrow_tests"])
+    np.testing.assert_allclose(model.fit_transform(lower), expected.rows.coordinates)
+
+
+def test_blank_counts_are_absences_and_constant_ones_count():
+    table = dataset("dune").assign(everywhere=3)
+    result = kh.analyze(table.mask(table == 0), kh.PCoA(2))
+    np.testing.assert_allclose(result.rows.coordinates, kh.PCoA(2).fit_transform(table))
 
 
 def test_empty_rows_lie_together_and_are_named():

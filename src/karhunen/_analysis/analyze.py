@@ -25,6 +25,7 @@ from karhunen._results.result import Named, Result, is_rotated, last_step
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
+from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import as_names, listing, percent, plural, positions_in
 from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
@@ -106,8 +107,16 @@ def analyze(
         fold_groups=groups,
     )
     return analyze_with(
-        table, PCA(scale=True) if model is None else model, roles, model is None, bootstrap
+        table,
+        PCA(scale=usual_scale(table)) if model is None else model,
+        roles,
+        model is None,
+        bootstrap,
     )
+
+
+def usual_scale(data: Any) -> bool | str:
+    return alleles_of(data) is None or "binomial"
 
 
 def analyze_with(
@@ -199,7 +208,7 @@ def _add_steps(found: Description, model: Estimator, study: Study, earlier: list
             )
         found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
     is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
-    is_plain &= study.data is None
+    is_plain &= study.data is None and not hasattr(model, "metric")
     if is_plain and (rows := _some_rows(study)).size:
         found.notes += filter(None, [advice(rows, study.table.column_labels)])
 

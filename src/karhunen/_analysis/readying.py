@@ -10,6 +10,7 @@ from karhunen._analysis.pipelines import by_columns, earlier_steps, through
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.pca.estimator import PCA
 from karhunen._results.result import last_step
+from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.joining import paired_roles
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.names import listing, plural
@@ -17,6 +18,7 @@ from karhunen._tables.preprocessing.recipe import learnt, narrowed, reads_rows, 
 from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.samples import with_samples
 from karhunen._tables.selection import spelled_out
+from karhunen._tables.stored_study import about_rows
 from karhunen._tables.study import Doubt, Roles, Study
 from karhunen.errors import DataError, ParameterError
 
@@ -32,7 +34,13 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
         raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
     if roles.n_samples is not None:
         return model._matrix_study(data, roles), None
-    if roles.samples is not None:
+    data = model._arranged(data, roles)
+    if isinstance(model, PCA) and model.missing is None and alleles_of(data) is not None:
+        model.missing = "mean"
+    if roles.samples is not None and (about := about_rows(data)) is not None:
+        joined = with_samples(about, roles)[0]
+        roles = replace(roles, samples=joined)
+    elif roles.samples is not None:
         data, roles = with_samples(data, roles)
     if isinstance(data, pd.DataFrame):
         roles = spelled_out(roles, data, model._needs.takes_text or "groups" in model.get_params())

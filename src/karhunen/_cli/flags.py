@@ -71,7 +71,10 @@ def _modes(_: Any, tokens: Sequence[Token]) -> Any:
 
 CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "bool": (bool | None, Parameter()),
-    "scaling": (bool | Literal["pareto"] | None, Parameter(metavar="[pareto]", show_choices=False)),
+    "scaling": (
+        bool | Literal["pareto", "binomial"] | None,
+        Parameter(metavar="[pareto]", show_choices=False),
+    ),
     "int": (int | None, Parameter()),
     "float": (float | None, Parameter()),
     "str": (str | None, Parameter()),
@@ -158,3 +161,21 @@ Layout = Annotated[LayoutFlags | None, Parameter(name="*", group="Rows and colum
 Roles = Annotated[RoleFlags | None, Parameter(name="*", group="Rows and columns")]
 Output = Annotated[OutputFlags | None, Parameter(name="*", group="Output")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the file")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreFlags:
+    """
+    Parameters
+    ----------
+    keep
+        The only columns to carry through beside the scores, such as an id.
+    dtype
+        The type in which to write the scores.
+    """
+
+    keep: tuple[str, ...] = ()
+    dtype: Literal["float16", "float32", "float64"] | None = None
+
+
+Scores = Annotated[ScoreFlags | None, Parameter(name="*", group="Scores")]

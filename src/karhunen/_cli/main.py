@@ -16,6 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from karhunen._catalogue import COMMANDS
 from karhunen._cli.commands.demo import demo
+from karhunen._cli.commands.export import export
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
@@ -49,7 +50,7 @@ def build_app() -> App:
         app.command(
             place, name=name, help=listed["summary"], group="Methods", sort_key=name != "pca"
         )
-    for command in (apply, impute, reduce, demo):
+    for command in (apply, impute, reduce, export, demo):
         app.command(command)
     return app
 
@@ -84,7 +85,10 @@ def _with_switches_closed(arguments: list[str]) -> list[str]:
     names += ["scale"] * (arguments[:1] == ["reduce"])
     switches = {f"--{name.replace('_', '-')}" for name in names}
     pairs = zip_longest(arguments, arguments[1:])
-    return [f"{x}=true" if x in switches and after != "pareto" else x for x, after in pairs]
+    return [
+        f"{x}=true" if x in switches and after not in ("pareto", "binomial") else x
+        for x, after in pairs
+    ]
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

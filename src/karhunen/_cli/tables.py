@@ -49,7 +49,7 @@ def read_samples(file: str | None, reading: ReadOptions) -> tuple[Any, ReadOptio
 
 
 def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
-    names = list(getattr(data, "columns", ()))
+    names = list(getattr(data, "columns", ()) if hasattr(data, "index") else ())
     is_labelled = flags.supplementary_rows and isinstance(data, pd.DataFrame)
     labels = data.select_dtypes(exclude="number").to_numpy().ravel() if is_labelled else ()
     return Roles(

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, make_folder, together
+from karhunen._files.serving import MODEL_SUFFIXES, export_model
 from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
 from karhunen._results.result import Result
@@ -42,12 +44,17 @@ def exported_files(result: Result, path: Location) -> list[Path]:
     return [Path(path)] if is_workbook(path) else [Path(path, f"{name}.csv") for name in names]
 
 
-def export(result: Result, path: Location) -> Path:
+def export(result: Result | Any, path: Location) -> Path:
     """Write every table of a result: to one .xlsx workbook, or as CSV files in a folder.
 
     The findings, notes and methods go into a table of their own, `notes`.
+
+    To a name that ends in .onnx or .safetensors, write instead a linear model, or a result's, as
+    the `W` and `b` of its `as_affine`.
     """
-    path = expanded(path)
+    path, model = expanded(path), result.model if isinstance(result, Result) else result
+    if hasattr(model, "as_affine") and (model is result or path.suffix.lower() in MODEL_SUFFIXES):
+        return export_model(model, path)
     if not isinstance(result, Result):
         raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
     lines = [("finding", line) for line in result.findings] + [

@@ -1,7 +1,8 @@
 """Files of any size as a source of blocks of rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from karhunen._files.atomic import expanded
+from karhunen._files.cells import open_cells
+from karhunen._files.file_source import FileSource
+from karhunen._files.plink import open_plink
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.inference.numbers import blank_codes
 from karhunen._files.reading.inference.recoding import own_options
@@ -30,19 +35,7 @@ from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8
-
-
-@dataclass
-class FileSource(StreamSource):
-    """What `scan` returns. No file is held open between passes."""
-
-    notes: list[str] = field(default_factory=list, repr=False)
-    """Each inference, in plain words. A pass may add to them."""
-    paths: list[Path] = field(default_factory=list, repr=False)
-    read_labels: Callable[[], Iterable[pa.Table]] | None = field(default=None, repr=False)
-    """Starts a pass over the columns that are left out, in tables of one schema and any length."""
-    pieces: Callable[[], list[StreamSource]] = field(default=list, repr=False)
-    """Returns the same rows in parts that can be read apart, as by a cluster's workers."""
+_ANNOTATED = {".bed": open_plink, ".h5ad": open_cells, ".zarr": open_cells}
 
 
 def scan(
@@ -61,9 +54,11 @@ def scan(
     na: str | float | Sequence[str | float] | Mapping[str, Any] = (),
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
+    vector: str | None = None,
 ) -> FileSource:
-    """Open .npy, delimited text or Parquet of any size, for an estimator to read in blocks.
+    """Open a file of any size, for an estimator to read in blocks.
 
+    It may be .npy, delimited text, Parquet, safetensors, PLINK's .bed, .h5ad or Zarr.
     Columns of text and identifiers are left out. That and every other inference is a sentence in
     the result's `notes`.
 
@@ -76,6 +71,8 @@ def scan(
         As for `read_table`.
     rename_duplicates, na, text, numeric
         As for `read_table`.
+    vector
+        The list column, tensor or layer to read, where the file has several.
 
     Examples
     --------
@@ -183,8 +180,21 @@ def _labels(shards: list[Shard]) -> Iterator[pa.Table]:
                 raise disagreement(shard.name, shards[0].name, difference) from None
 
 
+def is_annotated(path: Paths) -> bool:
+    """Whether this is of a format that is read whole, with its own labels, and only in blocks."""
+    return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _ANNOTATED
+
+
 def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     """Do what `scan` does, with the options in one object."""
+    if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
+        if replace(options, vector=None) != ReadOptions():
+            raise ParameterError(
+                f"{path} is read as it is stored, so leave out the reading options."
+            )
+        if not expanded(path).exists():
+            raise FileError(f"There is no file {path}. Check its name.")
+        return _ANNOTATED[Path(path).suffix.lower()](expanded(path), options.vector)
     if options.levels:
         raise ParameterError("In blocks, words cannot be scored. Leave out --levels, or use `pca`.")
     paths = find_paths(path)

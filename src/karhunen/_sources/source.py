@@ -52,6 +52,8 @@ class Source(ABC):
     dtype: DType
     columns: Sequence[Hashable] | None = None
     """Carried for the layers above; nothing numerical reads it."""
+    about_rows: Any = None
+    """Likewise: a frame of what the data's own format says of each row, under its label."""
     device: Device = HOST
     locate: Callable[[str, int], int] | None = None
     """From a block's `place` and the position of a row there, to the row's number in its file."""

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.memory import fits, reserve
 from karhunen._sources.source import Block, Source, Storage, T
+from karhunen._sources.sparse import in_memory
 from karhunen._sources.weights import checked_weights
 from karhunen.errors import DataError
 
@@ -22,7 +24,7 @@ _FEW_ROWS = 2000
 """Of a wide table, whose n x n matrix saves many passes and needs all the rows at once."""
 
 
-def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
+def read_ahead(blocks: Iterable[T]) -> Iterator[T]:
     """Read the next block on another thread while this one is worked on."""
     iterator = iter(blocks)
     with ThreadPoolExecutor(1) as reader:
@@ -34,7 +36,7 @@ def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
 
 @dataclass
 class StreamSource(Source):
-    """`read()` starts a pass, and yields dense NumPy blocks of `n_columns` columns."""
+    """`read()` starts a pass, and yields NumPy or CSR blocks of `n_columns` columns."""
 
     read: Callable[[], Iterable[Block]] = field(repr=False)
     n_columns: int = field()
@@ -44,8 +46,13 @@ class StreamSource(Source):
     weights: Array | None = field(default=None, repr=False)
     storage: Storage = field(default="file", repr=False)
     locate: Callable[[str, int], int] | None = field(default=None, repr=False)
+    about_rows: Any = field(default=None, repr=False)
     mapped: Callable[[], Block | None] | None = field(default=None, repr=False)
     """Returns the same rows as one block that stays in its file."""
+    read_columns: Callable[[], Iterable[Array]] | None = field(default=None, repr=False)
+    """Starts a pass over bands of whole columns, which may be overwritten, if that is cheaper."""
+    subset: Callable[[Sequence[int]], Any] | None = field(default=None, repr=False)
+    """Returns the source of only these columns, where the others need not be read."""
 
     def nearest(self) -> Source:
         """An array is read as often as is cheapest, which only the system's cache can bear."""
@@ -60,8 +67,8 @@ class StreamSource(Source):
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""
         seen = 0
-        for block in _read_ahead(self.read()):
-            rows = slice(seen, seen + len(block.values))
+        for block in read_ahead(self.read()):
+            rows = slice(seen, seen + block.values.shape[0])
             seen = rows.stop
             if self.weights is None:
                 yield block
@@ -82,28 +89,31 @@ class StreamSource(Source):
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
     ) -> T:
         with closing(self.blocks()) as blocks:
-            parts = (DenseSource(block).reduce(summarise, merge, scratch) for block in blocks)
+            parts = (in_memory(block).reduce(summarise, merge, scratch) for block in blocks)
             return functools.reduce(merge, parts)
 
     def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Array:
         remedy = "Write the scores to a file with `karhunen reduce`."
         if self.n_rows is None:
-            parts = [DenseSource(block).map_rows(function, width, dtype) for block in self.blocks()]
+            parts = [in_memory(block).map_rows(function, width, dtype) for block in self.blocks()]
             reserve(sum(part.nbytes for part in parts), "The result", remedy)
             return np.concatenate(parts)
         reserve(self.n_rows * width * dtype.itemsize, "The result", remedy)
         out, start = np.empty((self.n_rows, width), dtype), 0
         for block in self.blocks():
-            rows = slice(start, start + len(block.values))
+            rows = slice(start, start + block.values.shape[0])
             start = rows.stop
             if rows.stop <= len(out):  # Otherwise the pass ends by reporting the extra rows.
-                DenseSource(block).fill(function, out[rows])
+                in_memory(block).fill(function, out[rows])
         return out
 
     def weighted(self, weights: Any) -> Self:
         return replace(self, weights=checked_weights(weights, self.n_rows))
 
     def select(self, positions: Sequence[int]) -> Self:
+        if self.subset is not None:
+            return replace(self.subset(positions), weights=self.weights)  # type: ignore[no-any-return]
+
         def read() -> Iterator[Block]:
             for block in self.read():
                 yield replace(block, values=block.values[:, list(positions)])
@@ -112,7 +122,11 @@ class StreamSource(Source):
         return replace(self, read=read, n_columns=len(positions), columns=names, mapped=None)
 
     def collect(self) -> Block:
-        return Block(np.concatenate([block.values for block in self.blocks()]), self.weights)
+        parts = [block.values for block in self.blocks()]
+        is_sparse = sparse.issparse(parts[0])
+        return Block(
+            sparse.vstack(parts, "csr") if is_sparse else np.concatenate(parts), self.weights
+        )
 
 
 def sliced_source(array: Any, get: Callable[[Any], Array]) -> StreamSource:

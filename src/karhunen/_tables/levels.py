@@ -120,6 +120,6 @@ def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str |
     else:
         how = f"--levels, from among {listing(scale, 9)}"
     return (
-        f"Columns {listing(items)} hold answers in words, and were not analysed. To score them, "
-        f"give the order from lowest to highest with {how}."
+        f"Columns {listing(items)} hold answers in words, and did not shape the axes. To score "
+        f"them, give the order from lowest to highest with {how}."
     )

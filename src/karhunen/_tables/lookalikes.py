@@ -27,7 +27,13 @@ def matrix_doubt(values: Array) -> str | None:
     if not (np.isfinite(corner).all() and np.allclose(corner, corner.T, 1e-5, 0) and np.ptp(pairs)):
         return None
     if not diagonal.any() and pairs.min() >= 0:
-        kind, remedy = "distance", "To map the distances, use kh.DISTATIS (`karhunen distatis`)."
+        kind, remedy = (
+            "distance",
+            (
+                "To map the distances, use `karhunen pcoa --metric precomputed` (kh.PCoA); for "
+                "several such matrices, kh.DISTATIS."
+            ),
+        )
     elif diagonal.min() > 0 and np.all(np.abs(corner) <= 1.001 * np.outer(*[diagonal**0.5] * 2)):
         kind = "correlation" if np.allclose(diagonal, 1) else "covariance"
         remedy = (

@@ -9,7 +9,6 @@ import pandas as pd
 
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
-from karhunen._sources.weights import checked_weights
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached
 from karhunen._tables.columns import Columns, assign_columns, label_column
 from karhunen._tables.frames import as_pandas
@@ -20,6 +19,7 @@ from karhunen._tables.lookalikes import matrix_doubt
 from karhunen._tables.missing_codes import code_doubts
 from karhunen._tables.names import as_names, listing, plural, positions, quoted
 from karhunen._tables.selection import names_columns, selected, spelled_out
+from karhunen._tables.stored_study import about_rows, stored_study
 from karhunen._tables.study import Doubt, Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen._tables.times import times_in
@@ -41,9 +41,9 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
     check_same_order(roles.weights, data, "weights")
     frame = as_frame(data) if needs.takes_text else as_pandas(data)
     if frame is None:
-        table = as_table(data)
-        if table.source.storage not in ("memory", "device"):
-            return _as_stored(table, roles)
+        table, about = as_table(data), about_rows(data) if roles.samples is None else roles.samples
+        if about is not None or table.source.storage not in ("memory", "device"):
+            return stored_study(table, about, roles)
         frame = pd.DataFrame(_exact(table), copy=False)
     study = _from_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
     if roles.new_rows is None:
@@ -83,20 +83,6 @@ def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
     if column is None or column not in frame.columns:
         return frame
     return frame.set_axis(distinct_labels(pd.Index(frame[column])))
-
-
-def _as_stored(table: Table, roles: Roles) -> Study:
-    """Sparse and out-of-core data is all numbers, and is analysed where it lies."""
-    if roles.names_any:
-        raise ParameterError(
-            "Rows and columns can be given roles only in a frame or a dense array. "
-            "Select them first, or read the table with kh.read_table."
-        )
-    n_rows = table.source.count_rows()
-    weights = None if roles.weights is None else checked_weights(roles.weights, n_rows)
-    y = None if roles.y is None else aligned(roles.y, table.row_labels(n_rows), "y")
-    notes = tuple(getattr(table.source, "notes", ()))
-    return Study(table, n_rows, weights=weights, y=y, notes=notes, fold_groups=roles.fold_groups)
 
 
 def _joined(label: Hashable) -> Hashable:

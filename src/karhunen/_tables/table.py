@@ -20,9 +20,11 @@ from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
+from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
 from karhunen._tables.frames import as_pandas, dask_values, frame_values
 from karhunen._tables.names import matching, quoted
 from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_even, check_shape
+from karhunen._tables.vectors import vectors_in
 from karhunen.errors import DataError
 
 
@@ -117,7 +119,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
     if (frame := as_pandas(data)) is None:
         if sparse.issparse(data):
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
-        if isinstance(data, Source) or is_stream(data):
+        if isinstance(data, Source) or is_anndata(data) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
         if hasattr(data, "__array__"):
             if (cells := unmasked(data)).ndim == 1 and cells.dtype == object:
@@ -153,7 +155,9 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     if isinstance(data, Source):
         chosen = None if data.columns is None else matching(fitted, data.columns)
         source = data if chosen is None else data.select(chosen)
-        return Table(source, source.columns)
+        return Table(source, source.columns, getattr(data.about_rows, "index", None))
+    if is_anndata(data):
+        return annotated_table(data, None, fitted)
     if isinstance(data, str | os.PathLike):
         raise DataError(
             f"{str(data)!r} is a path, not data. Pass kh.read_table(path), or kh.scan(path) for a "
@@ -168,12 +172,44 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         )
         check_shape((0, len(data.columns)))
         return Table(ClusterSource(dask_values(data)), list(data.columns))
+    if isinstance(data, pd.DataFrame):
+        try:
+            return _of_frame(data, fitted)
+        except DataError:  # Found at no cost, so numbers pay nothing for lists.
+            if (table := _of_vectors(data, fitted)) is None:
+                raise
+            return replace(table, index=data.index)
+    if (table := _of_vectors(data, fitted)) is not None:
+        return table
     if (frame := as_pandas(data)) is not None:
-        if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
-            frame, names = frame.iloc[:, kept], [names[each] for each in kept]
-        check_shape(frame.shape)
-        return Table(as_table(frame_values(frame)).source, names, frame.index)
+        return _of_frame(frame, fitted)
     return _unlabelled(with_blanks(data).data if hasattr(data, "coords") else data)
+
+
+def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
+    if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
+        frame, names = frame.iloc[:, kept], [names[each] for each in kept]
+    check_shape(frame.shape)
+    return Table(as_table(frame_values(frame)).source, names, frame.index)
+
+
+def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
+    """A model of plain columns takes those, and leaves any lists beside them alone."""
+    if fitted and set(fitted) <= set(getattr(data, "column_names", getattr(data, "columns", ()))):
+        return None
+    found = vectors_in(data)
+    return found and _chosen(as_table(found[0]).source, found[1], fitted)
+
+
+def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | None) -> Table:
+    source = as_table(matrix_of(data, layer)).source
+    return replace(_chosen(source, gene_names(data.var_names), fitted), index=data.obs_names)
+
+
+def _chosen(source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None) -> Table:
+    if names is None or (kept := matching(fitted, names)) is None:
+        return Table(source, names)
+    return Table(source.select(kept), [names[each] for each in kept])
 
 
 def _unlabelled(data: Any) -> Table:

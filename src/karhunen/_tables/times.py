@@ -1,7 +1,9 @@
 """The column that says when each row was recorded."""
 
 import re
+import warnings
 from collections.abc import Collection, Hashable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,10 @@ _CLOCK = r"\d\d?[:.]\d\d(?:[:.]\d\d)?"
 _ELAPSED = re.compile(
     r"(elapsed[ _])?(time|timestamp|t)([ _(\[].{1,9})?|seconds|minutes|hours", re.I
 )
+_DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}(?:[ T]\d.*)?"
+_EPOCH = 5 * 10**8
+"""Seconds from 1970 to 1985. No sensor called "time" reads more."""
+_DAY_SECONDS = 86_400
 _REGULAR_GAP, _IRREGULAR_GAP = 1.75, 10
 """So many times the usual step."""
 
@@ -30,6 +36,19 @@ def _clock(column: pd.Series) -> pd.Series | None:
     return spans if (spans := pd.to_timedelta(text, errors="coerce")).notna().any() else None
 
 
+def _written(column: pd.Series) -> pd.Series | None:
+    """Return dates that are still text. Day and month go the way that gives the shorter record."""
+    if column.dtype.kind != "O" or not len(text := column.dropna().astype(str)):
+        return None
+    if not text.head(20).str.fullmatch(_DAY).all():
+        return None
+    ways, found = [False] if text.iloc[0][:4].isdecimal() else [True, False], []
+    for is_day_first in ways:
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            found.append(pd.to_datetime(column, dayfirst=is_day_first))
+    return min(found, key=lambda days: days.max() - days.min(), default=None)
+
+
 def times_in(
     frame: pd.DataFrame, taken: Collection[Hashable] | None = None
 ) -> tuple[pd.Series | None, list[Hashable]]:
@@ -39,10 +58,11 @@ def times_in(
     """
     others = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iufcb"]
     clocks = {name: found for name in others if (found := _clock(frame[name])) is not None}
-    dates = [name for name in others if name not in clocks and kind_of(frame[name]) == "date"]
+    written = {name: found for name in others if (found := _written(frame[name])) is not None}
+    dates = [x for x in others if x in written or (x not in clocks and kind_of(frame[x]) == "date")]
     clock = next(iter(clocks), None)
     if dates:
-        days = frame[dates[0]]
+        days = written.get(dates[0], frame[dates[0]])
         days = (
             days if days.dtype.kind in "mM" else pd.to_datetime(days.astype(str), errors="coerce")
         )
@@ -55,15 +75,23 @@ def times_in(
         return (days + clocks[clock]).rename(dates[0]), [dates[0], clock]
     if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return frame.index.to_series(), []
+    if frame.index.nlevels == 1 and (days := _written(frame.index.to_series())) is not None:
+        return days, []
     if clock is not None:  # A clock that falls back has passed midnight.
         spans = clocks[clock]
         return spans + pd.to_timedelta((spans.diff() < -pd.Timedelta(hours=12)).cumsum(), "D"), [
             clock
         ]
-    for name in () if taken is None else frame.columns[:3]:
-        is_named = _ELAPSED.fullmatch(str(name)) and name not in (taken or ())
-        if is_named and frame[name].dtype.kind in "iuf" and frame[name].is_monotonic_increasing:
-            return frame[name], [name]
+    for name, column in frame.iloc[:, :3].items():
+        if (
+            _ELAPSED.fullmatch(str(name))
+            and name not in (taken or ())
+            and column.dtype.kind in "iuf"
+        ):
+            if _EPOCH < (first := column.min()) <= column.max() < 10**4 * _EPOCH:
+                return pd.to_datetime(column, unit="ms" if first > 100 * _EPOCH else "s"), [name]
+            if taken is not None and column.is_monotonic_increasing:
+                return column, [name]
     return None, []
 
 
@@ -83,5 +111,10 @@ def in_order(times: pd.Series | None, n: int) -> tuple[Array, Array]:
     if not (steps := np.diff(seconds[order])).any():
         return order, np.zeros(n, bool)
     usual = np.median(steps[steps > 0])
-    is_regular = np.mean(np.abs(steps - usual) <= 0.15 * usual) > 0.7
+    if times.dtype.kind == "M" and usual == _DAY_SECONDS and not (times.dt.dayofweek > 4).any():
+        days = times.ffill().bfill().dt.tz_localize(None).to_numpy("M8[D]")[order]
+        steps = (
+            np.busday_count(days[:-1], days[1:]) * usual
+        )  # A weekend is no gap in such a record.
+    is_regular = np.mean(np.abs(steps[steps > 0] - usual) <= 0.15 * usual) > 0.7
     return order, np.r_[False, steps > usual * (_REGULAR_GAP if is_regular else _IRREGULAR_GAP)]

@@ -17,11 +17,12 @@ from karhunen._drawing.selection import Choice, strongest, table
 from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
-from karhunen._tables.times import in_order
+from karhunen._tables.times import as_numbers, in_order
 from karhunen.errors import ParameterError
 
 _STATISTICS = {"t2": ("T²", PALETTE[4], "o"), "spe": ("SPE", PALETTE[6], "s")}
 _NAMED, _STRETCHES, _MARKED = 8, 600, 400
+_CLOSED = "Time, with the gaps shortened"
 _DATED, _HATCHED = "Time", 200
 _LOGARITHMIC = 12
 """Past so many times the limit, a linear scale would flatten the ordinary rows."""
@@ -170,6 +171,9 @@ def control_chart(
     if title == _DATED:
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif title == _CLOSED:
+        times = _times(result).astype(str).str.replace(" ", "\n").to_numpy()
+        ax.set_xticks(x[ticks := np.linspace(0, n - 1, 6).astype(int)], times[ticks])
     elif title is None:
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -184,7 +188,7 @@ def control_chart(
         sentences.append("New rows, which did not shape the model, are shaded.")
     if limit > 0 and np.nanmax(heights) > _LOGARITHMIC * limit:
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(limit)))
-        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
         sentences.append("The scale is logarithmic, except in its lowest step.")
     ax.set_ylim(bottom=0)
     if n > 2 * _STRETCHES:
@@ -193,12 +197,14 @@ def control_chart(
     return finish(ax, sentences, caption)
 
 
+def _times(result: Result) -> pd.Series:
+    parts = [result.tables[x]["time"] for x in ("times", "new_row_times") if x in result.tables]
+    return pd.concat(parts) if parts else pd.Series()
+
+
 def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | None]:
     """Return each row's place, the rows that follow a gap, and a title if the places are times."""
-    parts = [
-        result.tables[name]["time"] for name in ("times", "new_row_times") if name in result.tables
-    ]
-    times, n = pd.concat(parts) if parts else pd.Series(), len(checks.index)
+    times, n = _times(result), len(checks.index)
     if (
         len(times) != n
         or times.dtype.kind == "O"
@@ -206,6 +212,13 @@ def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | Non
     ):
         return np.arange(1, n + 1), np.arange(0), None
     breaks = np.flatnonzero(in_order(times, n)[1])
+    lengths = np.diff(as_numbers(times))
+    if lengths[breaks - 1].sum() > 0.6 * lengths.sum():
+        return (
+            np.arange(n) + breaks.searchsorted(np.arange(n), "right") * n / 20 / len(breaks),
+            breaks,
+            _CLOSED,
+        )
     if times.dtype.kind == "M":
         return date2num(times.dt.tz_localize(None).to_numpy()), breaks, _DATED
     if times.dtype.kind == "m":

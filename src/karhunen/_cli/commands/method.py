@@ -1,6 +1,7 @@
 """The command that every method shares: read, analyse, print, write."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import field, make_dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -91,6 +92,7 @@ def run(
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.progress import watched
     from karhunen._cli.tables import read_samples, roles_of
     from karhunen._files.atomic import checked_suffix
     from karhunen._files.export import is_workbook
@@ -107,7 +109,10 @@ def run(
     given = method.complete(
         model, data, replace(roles_of(data, layout, roles), samples=samples), read
     )
-    deliver(analyze_with(data, model, given, **method.options(model)), method, output, inputs)
+    with watched() if hasattr(data, "read_columns") else nullcontext() as watch:
+        rows = watch.over(data, "Reading") if watch else data
+        result = analyze_with(rows, model, given, **method.options(model))
+    deliver(result, method, output, inputs)
 
 
 def deliver(result: Any, method: Input, output: flags.OutputFlags, inputs: list[str]) -> None:

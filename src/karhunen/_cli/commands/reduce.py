@@ -1,17 +1,17 @@
 """Scores for a file of any size."""
 
-import cmath
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from karhunen._cli import flags
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import expanded, together
 from karhunen._files.reading.options import ReadOptions
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import ParameterError
 
 _LARGEST_MATRIX = 1000
 
@@ -22,11 +22,18 @@ def reduce(
     /,
     *,
     n_components: flags.Components,
-    scale: Annotated[bool | Literal["pareto"], flags.CONVERTERS["scaling"][1]] = False,
+    scale: Annotated[
+        bool | Literal["pareto", "binomial"] | None, flags.CONVERTERS["scaling"][1]
+    ] = None,
+    center: Annotated[bool, Parameter(negative_bool="no-")] = True,
+    missing: Literal["mean"] | None = None,
+    clip: float | None = None,
     preprocess: tuple[str, ...] = (),
     whiten: bool = False,
+    normalize: bool = False,
     save: Path | None = None,
     scheduler: str | None = None,
+    scores: flags.Scores = None,
     reading: flags.Reading = None,
 ) -> None:
     """Reduce a file of any size to its leading components, reading it in blocks.
@@ -34,55 +41,72 @@ def reduce(
     Parameters
     ----------
     source
-        A .npy, CSV or Parquet file, or a folder or pattern of them.
+        A .npy, CSV, Parquet or safetensors file, or a folder or pattern of them; or a .bed, .h5ad
+        or .zarr.
     out
-        Where the scores go: a .npy, .parquet or .csv file.
+        Where the scores go: a .npy, .safetensors, .parquet or .csv file.
     n_components
         A number of components, or a share of the variance.
     scale
-        Standardise the columns. By default they are only centred. Takes pareto too.
+        Standardise the columns. By default they are only centred. Takes pareto too, and binomial,
+        which is the default for genotypes.
+    center
+        Subtract each column's mean.
+    missing
+        Put blanks at their columns' means, as is always done for genotypes.
+    clip
+        With --scale, hold each standardised value within so much of zero.
     preprocess
         Steps that each row goes through first, in order, such as cpm,log1p,top:500 or snv.
     whiten
         Give the scores variance one.
+    normalize
+        Give each row's scores length one, for a search by cosine.
     save
         Write the model to this .npz file.
     scheduler
         The address of a running Dask cluster, whose workers see the files at the same paths.
     """
+    from karhunen._analysis.neighbours import NEIGHBOURS, Sample
     from karhunen._cli.outputs import check_outputs
     from karhunen._cli.progress import watched
-    from karhunen._files.atomic import checked_suffix
+    from karhunen._cli.streaming import Job, without_blanks
     from karhunen._files.models import archive
-    from karhunen._files.scan import scan_with
-    from karhunen._files.writing.scores import SCORE_SUFFIXES, write_scores
     from karhunen._models.pca.estimator import PCA
-    from karhunen._sources.dense import DenseSource
     from karhunen._sources.scattered import ScatteredSource
     from karhunen._tables.lookalikes import matrix_doubt
 
-    checked_suffix(out, SCORE_SUFFIXES)
     check_outputs([out, save], [source])
-    files = scan_with(
-        str(expanded(source).absolute()) if scheduler else source, reading or ReadOptions()
-    )
-    pca = PCA(n_components, scale=scale, whiten=whiten, preprocess=preprocess or None)
-    with together(), _connected(scheduler) as client, watched() as watch, _without_blanks():
+    source = str(expanded(source).absolute()) if scheduler else source
+    files = (
+        job := Job.of(source, out, scores or flags.ScoreFlags(), reading or ReadOptions())
+    ).files
+    if scheduler and not files.pieces():
+        raise ParameterError(f"{source} cannot be shared out to a cluster. Leave out --scheduler.")
+    if files.variants is not None:
+        scale, missing = "binomial" if scale is None else scale, "mean"
+    pca = PCA(n_components, scale=scale or False, center=center, whiten=whiten, missing=missing)
+    pca.set_params(preprocess=preprocess or None, clip=clip, normalize=normalize)
+    with together(), _connected(scheduler) as client, watched() as watch, without_blanks("reduce"):
         if client is None:
-            _fit_here(pca, files, watch)
-            blocks: Any = (pca.transform(DenseSource(block)) for block in files.blocks())
+            with watch.waiting("Fitting") if files.nearest() is not files else nullcontext():
+                pca.fit(watch.over(files, "Fitting"))
         else:
-            scattered = ScatteredSource.of(files, files.pieces())
             with watch.waiting("Fitting on the cluster"):
-                pca.fit(scattered)
-            blocks = scattered.in_order(pca.transform, client)
+                pca.fit(scattered := ScatteredSource.of(files, files.pieces()))
+        sample = Sample(pca.n_samples_, files.n_columns)
         if pca.n_samples_ == files.n_columns <= _LARGEST_MATRIX and (
             doubt := matrix_doubt(files.collect().dense())
         ):
             tell("warning", [doubt])
         saved = [archive.save(pca, save)] if save else []
-        labels = files.read_labels() if files.read_labels else None
-        write_scores(watch.blocks(blocks, "Writing", pca.n_samples_), pca.n_samples_, labels, out)
+        # Neighbours in the file's own units mean little once those have been changed.
+        blocks = (
+            job.scores(pca, watch, None if scale or preprocess else sample)
+            if client is None
+            else scattered.in_order(pca.transform, client)
+        )
+        job.write(blocks, pca.n_samples_, watch)
     tell("note", files.notes)
     tell("wrote", [out, *saved])
     share = pca.explained_variance_ratio_.sum()
@@ -90,15 +114,12 @@ def reduce(
         f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
         f"{pca.n_components_:,}, which hold {share:.2%} of the variance."
     )
-
-
-def _fit_here(pca: Any, files: Any, watch: Any) -> None:
-    """A file that is read in place has no blocks to count."""
-    if files.nearest() is not files:
-        with watch.waiting("Fitting"):
-            pca.fit(files)
-    else:
-        pca.fit(replace(files, read=lambda: watch.blocks(files.read(), "Fitting", files.n_rows)))
+    if kept := sample.survival(by_cosine=normalize):
+        shares = ", ".join(f"{share:.0%} at k = {count:,}" for count, share in kept.items())
+        print(
+            f"Of the {NEIGHBOURS} nearest neighbours by {'cosine' if normalize else 'distance'}, "
+            f"among {sample.size:,} rows, these survive: {shares}."
+        )
 
 
 @contextmanager
@@ -115,17 +136,3 @@ def _connected(address: str | None) -> Iterator[Any]:
         raise ParameterError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
         yield client
-
-
-@contextmanager
-def _without_blanks() -> Iterator[None]:
-    from karhunen._linalg.basics.cells import CellError
-
-    try:
-        yield
-    except CellError as error:
-        cell = "blank" if cmath.isnan(error.value) else error.value
-        raise DataError(
-            f"{error.where}: the cell is {cell}, and reduce needs a "
-            "number in every cell. Correct it, or estimate blanks first with `karhunen impute`."
-        ) from None

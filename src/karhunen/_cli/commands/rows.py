@@ -8,6 +8,9 @@ from karhunen._cli import flags
 from karhunen._cli.terminal import print_csv, tell
 from karhunen._files.reading.options import ReadOptions
 from karhunen._text import printable
+from karhunen.errors import ParameterError
+
+_LARGE_FILE = 2**28
 
 
 def apply(
@@ -17,7 +20,9 @@ def apply(
     *,
     out: Path | None = None,
     report: Path | None = None,
+    samples: str | None = None,
     json: bool = False,
+    scores: flags.Scores = None,
     layout: flags.Layout = None,
     reading: flags.Reading = None,
 ) -> None:
@@ -30,10 +35,13 @@ def apply(
     file
         The new rows; - for standard input. Columns are matched by name.
     out
-        Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output.
+        Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output. A large
+        file's scores are written block by block, also as .npy or .safetensors.
     report
         For a monitor: write the control charts, and each episode of alarms with its causes, to
         this HTML file.
+    samples
+        A second file with further columns that the model needs, matched by row label.
     json
         Print one JSON object in place of CSV.
     """
@@ -41,15 +49,34 @@ def apply(
     from karhunen._analysis.application import applied, checked_result
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.outputs import check_outputs
-    from karhunen._cli.tables import labelled
+    from karhunen._cli.tables import labelled, read_samples
     from karhunen._files.models.archive import load
+    from karhunen._files.writing.scores import BARE_SUFFIXES
+    from karhunen._models.base.estimator import Transformer
+    from karhunen._tables.samples import with_samples
+    from karhunen._tables.study import Roles
 
-    _check(out, [file, str(model)])
     check_outputs([out, report], [file, str(model)])
     fitted, layout = load(model), layout or flags.LayoutFlags()
-    data = INPUTS[fitted._command.reads]().read(file, layout, reading or ReadOptions())
+    scores, reading = scores or flags.ScoreFlags(), reading or ReadOptions()
+    can_stream = type(fitted)._apply is Transformer._apply and not fitted._needs.takes_text
+    can_stream &= bool(out) and not (json or report or samples or layout.transpose)
+    is_asked = scores != flags.ScoreFlags() or (out and out.suffix.lower() in BARE_SUFFIXES)
+    if out and can_stream and (is_asked or _suits_blocks(file, out, reading)):
+        _stream(fitted, file, out, scores, reading)
+        return
+    if is_asked:
+        raise ParameterError(
+            "--keep, --dtype, .npy and .safetensors are for the scores of a table of numbers, "
+            "written with --out and without --json, --report or --transpose."
+        )
+    _check(out, [file, str(model)])
+    data = INPUTS[fitted._command.reads]().read(file, layout, reading)
     notes = list(getattr(data, "attrs", {}).get("notes", ()))
-    if hasattr(data, "columns"):
+    if samples:
+        sheet = read_samples(samples, ReadOptions())[0]
+        data = with_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
+    if hasattr(data, "set_axis"):
         data = labelled(data, layout.labels, fitted._label_column)
     table, own_notes = applied(fitted, data)
     if report:
@@ -61,6 +88,31 @@ def apply(
     else:
         tell("note", notes)
         print(*map(printable, result.findings), sep="\n")
+
+
+def _suits_blocks(file: str, out: Path, reading: ReadOptions) -> bool:
+    from karhunen._files.atomic import expanded
+    from karhunen._files.reading.shards import find_paths
+    from karhunen._files.scan import is_annotated
+
+    if file == "-" or out.suffix.lower() == ".xlsx":
+        return False
+    if is_annotated(file) or reading.vector is not None:
+        return True
+    return sum(expanded(each).stat().st_size for each in find_paths(file)) > _LARGE_FILE
+
+
+def _stream(
+    model: Any, file: str, out: Path, scores: flags.ScoreFlags, reading: ReadOptions
+) -> None:
+    from karhunen._cli.progress import watched
+    from karhunen._cli.streaming import Job, without_blanks
+
+    job = Job.of(file, out, scores, reading)
+    with watched() as watch, without_blanks("this model"):
+        job.write(job.scores(model, watch), job.files.count_rows(), watch)
+    tell("note", job.files.notes)
+    tell("wrote", [out])
 
 
 def impute(

@@ -21,7 +21,10 @@ class Input:
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._cli.tables import read
+        from karhunen._files.scan import is_annotated, scan_with
 
+        if is_annotated(file) and reading.format is None and not layout.transpose:
+            return scan_with(file, reading)
         return read(file, layout, reading)
 
     def further_files(self) -> list[str]:
@@ -74,6 +77,12 @@ class Resampled(TableOrMatrix):
 
     bootstrap: int | None = None
 
+    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+        from karhunen._analysis.analyze import usual_scale
+
+        model.scale = usual_scale(data) if model.scale is True else model.scale
+        return super().complete(model, data, roles, read)
+
     def options(self, model: Any) -> dict[str, Any]:
         return {"recommend": model.n_components is None, "bootstrap": self.bootstrap or 0}
 
@@ -117,8 +126,11 @@ class Response(Input):
         from karhunen._cli.tables import picked, response
 
         y = response(self.y, data, read)
+        if not self.y_columns:
+            return replace(roles, y=y)
+        design = [*(getattr(model, "conditions", None) or ()), getattr(model, "strata", None)]
         return replace(
-            roles, y=picked(y, self.y_columns, data, roles.labels) if self.y_columns else y
+            roles, y=picked(y, (*self.y_columns, *filter(None, design)), data, roles.labels)
         )
 
 
@@ -141,15 +153,17 @@ class Calibration(Response):
 
     def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
         from karhunen._tables.names import positions
+        from karhunen._tables.samples import with_samples
 
         roles = replace(super().complete(model, data, roles, read), fold_groups=self.groups)
         if self.test is None:
             return roles
         new_rows = read(self.test)
         if isinstance(roles.y, list):
-            positions(
-                [x for x in roles.y if x in data], new_rows.columns, f"column in {self.test} called"
-            )
+            own = [x for x in roles.y if x in data]
+            positions(own, new_rows.columns, f"column in {self.test} called")
+            if roles.samples is not None and not set(roles.y) <= set(new_rows.columns):
+                new_rows = with_samples(new_rows, roles)[0]
         return replace(roles, new_rows=new_rows)
 
 

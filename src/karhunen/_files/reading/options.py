@@ -54,6 +54,8 @@ class ReadOptions:
         How dates are written, such as %d/%m/%Y.
     levels
         Answers in words from lowest to highest, as in "Never,Sometimes,Often", to score from 1.
+    vector
+        The list column, tensor or layer to read, where the file has several.
     """
 
     format: str | None = None
@@ -72,6 +74,7 @@ class ReadOptions:
     numeric: tuple[str, ...] = ()
     date_format: str | None = None
     levels: tuple[str, ...] = ()
+    vector: str | None = None
 
     @property
     def own_na(self) -> list[tuple[str, str]]:

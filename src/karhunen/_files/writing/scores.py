@@ -1,6 +1,8 @@
 """Scores written a block at a time, so that memory does not grow with the rows."""
 
+import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -14,26 +16,39 @@ from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names
 from karhunen.errors import FileError
 
-SCORE_SUFFIXES = (".npy", ".parquet", ".csv")
+BARE_SUFFIXES = (".npy", ".safetensors")
+SCORE_SUFFIXES = (*BARE_SUFFIXES, ".parquet", ".csv")
 
 
 def write_scores(
-    blocks: Iterable[Array], n_rows: int, labels: Iterable[pa.Table] | None, path: Path
+    blocks: Iterable[Array],
+    n_rows: int,
+    labels: Iterable[pa.Table] | None,
+    path: Path,
+    vector: str | None = None,
 ) -> None:
-    """In Parquet and CSV, the columns of `labels` come before the scores."""
+    """In Parquet and CSV, the columns of `labels` come before the scores.
+
+    `vector` names a safetensors file's matrix, or the one list column of a Parquet file's scores.
+    """
     suffix, counted = checked_suffix(path, SCORE_SUFFIXES), _counted(blocks, n_rows)
     first = next(counted)
-    blocks = chain([first], counted)
+    blocks, shape = chain([first], counted), (n_rows, first.shape[1])
     with atomic(path) as temporary, temporary.open("wb") as file:
         if suffix == ".npy":
             header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(first))
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, first.shape[1])})
+            np.lib.format.write_array_header_1_0(file, header | {"shape": shape})
+        elif suffix == ".safetensors" and first.dtype.kind == "f":
+            file.write(_tensor_header(vector or "scores", shape, first.itemsize))
+        if file.tell():
             for block in blocks:
                 file.write(np.ascontiguousarray(block).data)
             return
         if first.dtype.kind == "c":
             raise FileError(f"{path} cannot hold complex scores. Write them as .npy.")
-        tables = _tables(blocks, labels)
+        if suffix == ".csv" and first.dtype == np.float16:  # Arrow writes no text of these.
+            blocks = chain(map(partial(np.asarray, dtype=np.float32), blocks))
+        tables = _tables(blocks, labels, vector if suffix == ".parquet" else None)
         tables = map(_inert_table, tables) if suffix == ".csv" else tables
         head = next(tables)
         if suffix == ".csv":
@@ -44,6 +59,16 @@ def write_scores(
         with writer:
             for table in chain([head], tables):
                 writer.write_table(table)
+
+
+def _tensor_header(name: str, shape: tuple[int, int], itemsize: int) -> bytes:
+    """The library writes only whole arrays. This is a length, and JSON padded to eight bytes."""
+    offsets = [0, shape[0] * shape[1] * itemsize]
+    text = json.dumps(
+        {name: {"dtype": f"F{8 * itemsize}", "shape": shape, "data_offsets": offsets}}
+    )
+    text += " " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text.encode()
 
 
 def _counted(blocks: Iterable[Array], n_rows: int) -> Iterator[Array]:
@@ -57,11 +82,17 @@ def _counted(blocks: Iterable[Array], n_rows: int) -> Iterator[Array]:
         )
 
 
-def _tables(blocks: Iterable[Array], labels: Iterable[pa.Table] | None) -> Iterator[pa.Table]:
+def _tables(
+    blocks: Iterable[Array], labels: Iterable[pa.Table] | None, vector: str | None
+) -> Iterator[pa.Table]:
     pending = iter(labels or ())
     ahead = next(pending, None)
     for block in blocks:
-        names, columns = component_names(block.shape[1]), list(np.ascontiguousarray(block.T))
+        if vector is None:
+            names, columns = component_names(block.shape[1]), list(np.ascontiguousarray(block.T))
+        else:
+            lists = pa.FixedSizeListArray.from_arrays(pa.array(block.ravel()), block.shape[1])
+            names, columns = [vector], [lists]
         if ahead is not None:
             while len(ahead) < len(block):
                 ahead = pa.concat_tables([ahead, next(pending)])

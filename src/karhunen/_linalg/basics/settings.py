@@ -8,8 +8,9 @@ import numpy as np
 from karhunen._linalg.basics.spectrum import default_tolerance
 from karhunen._sources.arrays import Array, DType
 from karhunen._stored import stored
+from karhunen.errors import DataError
 
-Scale = bool | Literal["pareto"]
+Scale = bool | Literal["pareto", "binomial"]
 
 
 def divisors(spread: Array, scale: Scale) -> Array:
@@ -37,6 +38,10 @@ class Settings:
     min_iterations: int
     validates_fill: bool = False
     """Whether blanks are estimated from as many components as best predict hidden cells."""
+    fills_mean: bool = False
+    """Whether a blank stands at its column's mean."""
+    given_scale: Array | None = None
+    """What to divide by, where that is not the spread of these very rows."""
 
     @property
     def count(self) -> int | None:
@@ -46,6 +51,20 @@ class Settings:
     @property
     def share(self) -> float | None:
         return self.n_components if isinstance(self.n_components, float) else None
+
+    def divisors(self, spread: Array, mean: Array) -> Array:
+        """Return what each column is divided by."""
+        if self.given_scale is not None:
+            return divisors(self.given_scale, True)
+        if self.scale != "binomial":
+            return divisors(spread, self.scale)
+        # Counts from 0 to 2 have a variance of at most mean (2 - mean), or twice that from n - 1.
+        if mean.dtype.kind == "c" or np.any(spread**2 > 2.001 * mean * (2 - mean) + 1e-9):
+            raise DataError(
+                'scale="binomial" is for counts of an allele, from 0 to 2, and some column holds '
+                "other numbers. Make any code for a missing call a blank, or use scale=True."
+            )
+        return divisors(np.sqrt(np.maximum(mean * (1 - mean / 2), 0)) * (spread > 0), True)
 
     def tolerance_for(self, dtype: DType) -> float:
         return self.tolerance or default_tolerance(dtype)

@@ -18,6 +18,8 @@ _TILE_CELLS = 2**16
 _GATHERED_ENTRIES = 2**17
 _LEAST_NOISE = 1e-10
 """As a share of the last eigenvalue. It keeps a row with too few cells solvable."""
+UNSHRUNK = 1 - 1e-9
+"""As a signal, it gives least squares; and the shortest scores, to a row with too few cells."""
 
 
 @stored("Filler")
@@ -44,6 +46,11 @@ class Filler:
         return cls(
             fitted.moments.centre.value, gain / (fitted.total or 1.0), fitted.axes[:k], signal
         )
+
+    @classmethod
+    def by_least_squares(cls, fitted: Decomposition) -> "Filler":
+        axes = fitted.axes[~fitted.is_null]
+        return replace(cls.of(fitted), axes=axes, signal=np.full(len(axes), UNSHRUNK))
 
     def estimates(self, values: Array, blank: Array) -> Array:
         """Return the blank cells' values, in the order of `values[blank]`."""

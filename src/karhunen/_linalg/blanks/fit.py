@@ -8,7 +8,7 @@ import numpy as np
 from karhunen._linalg.basics.cells import EmptyError
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
 from karhunen._linalg.basics.rank import gavish_donoho_rank
-from karhunen._linalg.basics.settings import Settings, divisors
+from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decompose import decompose
@@ -186,7 +186,7 @@ def by_nipals(
     spread = fitted.moments.true_norms / np.sqrt(
         np.maximum(weights @ observed - settings.ddof, 1e-300)
     )
-    scale = divisors(spread, settings.scale)
+    scale = settings.divisors(spread, fitted.moments.centre.value)
     total = float(np.hypot.reduce(spread * fitted.importance / scale))
     mean, gain = fitted.moments.centre.value, fitted.importance / scale / (total or 1.0)
     residual = (data.block.values - mean) * gain * observed

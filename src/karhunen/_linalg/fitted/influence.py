@@ -19,7 +19,7 @@ def standard_errors(
 ) -> tuple[Array, Array | None]:
     """Return those of the logarithms of the eigenvalues, and those of the p x k loadings."""
     values, weights = values[weights > 0], weights[weights > 0]
-    shares, power = weights / weights.sum(), 0.5 if scale == "pareto" else float(scale)
+    shares, power = weights / weights.sum(), 0.5 if scale == "pareto" else float(bool(scale))
     rows = (values - fitted.moments.centre.value) * (fitted.gain * fitted.moments.varies)
     rows /= fitted.total or 1
     axes, squares = fitted.axes, rows**2

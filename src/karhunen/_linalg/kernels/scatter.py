@@ -3,6 +3,7 @@
 BLAS would need a shifted copy to copy again, and one more sweep for the sums.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +39,16 @@ class Sums(NamedTuple):
     """And for each column, half its largest step, which bounds the spread of that rounding."""
 
 
-def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None = None) -> Sums:
+def sums_and_products(
+    matrix: Shifted,
+    diagonal: bool = False,
+    seed: int | None = None,
+    into: tuple[Array, int] | None = None,
+) -> Sums:
     """Multiply in double precision, or as 16-bit integers if that is exact or there is a `seed`.
 
     The rounding is then random. Give each block of a table the number of its first row as a seed.
+    With `into`, the products are added to that padded triangle, which is returned as it is.
     """
     n, p = matrix.values.shape
     is_whole = not diagonal and p > 16 and _is_whole(matrix)
@@ -81,7 +88,7 @@ def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None 
         assert totals is not None
         return totals[:, :p]
 
-    triangles = [aligned(shape, DOUBLE)]
+    triangles = [into or aligned(shape, DOUBLE)]
     if n_threads == 1:
         found = [add_up(range(n), 0, 1, triangles[0])]
     else:  # Threads take rows of their own, if those are many and there is room for the triangles.
@@ -97,11 +104,24 @@ def sums_and_products(matrix: Shifted, diagonal: bool = False, seed: int | None 
         return Sums(totals[scatter.SUMS], totals[scatter.SQUARES])
     for other, _ in triangles[1:]:
         products += other
-    mirror(products := np.ascontiguousarray(products[:p, :p]))
+    if into is None:
+        mirror(products := np.ascontiguousarray(products[:p, :p]))
     if is_whole or not is_paired:
         return Sums(totals[scatter.SUMS], products)
     grain = np.max([each[scatter.STEPS] for each in found], axis=0) / 2
     return Sums(totals[scatter.SUMS], products, totals[scatter.ROUNDED_SUMS], grain)
+
+
+def products_of_blocks(blocks: Iterable[Array], p: int) -> tuple[Array, Array | None]:
+    """Return the cross-products of blocks of float32 rows, and the grain of their rounding."""
+    padded, grain, start = machine.rounded_up(p, machine.lanes_of(PAIR)), np.zeros(p), 0
+    triangle = aligned((padded, padded), DOUBLE)
+    for values in blocks:
+        found = sums_and_products(Shifted(values), seed=start, into=triangle)
+        assert found.grain is not None
+        grain, start = np.maximum(grain, found.grain), start + len(values)
+    mirror(products := np.ascontiguousarray(triangle[0][:p, :p]))
+    return products, grain
 
 
 def grain_error(eigenvalues: Array, grain: Array, squares: Array) -> Array:

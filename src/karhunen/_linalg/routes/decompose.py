@@ -5,10 +5,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
+
+from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.kernels.spectrum import LARGE_SIZE
 from karhunen._linalg.routes.attempt import Attempt, attempted, finished
+from karhunen._linalg.routes.by_columns import decompose_by_columns, is_by_columns
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import Route
 from karhunen._linalg.routes.routing import (
@@ -18,11 +22,13 @@ from karhunen._linalg.routes.routing import (
 from karhunen._linalg.routes.small import REASON as SMALL
 from karhunen._linalg.routes.small import decompose_small, small_moments
 from karhunen._linalg.solvers.operator import Summary
+from karhunen._linalg.summaries.mean_filled import mean_filled_moments, with_fill
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, result_type
 from karhunen._sources.blas import blas_for, single_threaded_blas
+from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Source
 
 _ASSUMED_TALL = 4096
@@ -32,18 +38,46 @@ _KEPT_COLUMNS = 64
 
 def decompose(source: Source, settings: Settings) -> Decomposition:
     """Return the most accurate answer reached. Its `info` says whether that met the tolerance."""
-    moments = small_moments(source := source.nearest(), settings)
+    source, is_usual = source.nearest(), settings.center and settings.solver == "auto"
+    if is_usual and settings.n_components not in (0, "mle") and is_by_columns(source):
+        return decompose_by_columns(source, settings, decompose)
+    if settings.fills_mean:
+        return _with_means(source, replace(settings, fills_mean=False))
+    moments = small_moments(source, settings)
     if moments and (fitted := decompose_small(source.collect().values, moments, settings)):
         return fitted
+    routes = [Route("covariance_eigh", SMALL), Route("full", SMALL)] if moments else None
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
-        return _by_routes(source, settings, moments)
+        return _by_routes(source, settings, moments, routes)
 
 
-def _by_routes(source: Source, settings: Settings, summary: Summary | None) -> Decomposition:
+def _with_means(source: Source, settings: Settings) -> Decomposition:
+    """The pass that finds the means also gives the summary that the first route needs."""
+    if is_near := source.storage not in ("file", "cluster"):
+        try:
+            return decompose(source, settings)
+        except CellError as error:
+            if not np.isnan(error.value):
+                raise
+    is_counted = source.n_rows is not None or source.n_columns <= _ASSUMED_TALL
+    routes = routes_for(source, source.n_rows, settings) if is_counted else []
+    is_tall = bool(routes) and routes[0].solver == "covariance_eigh"
+    moments = mean_filled_moments(source, diagonal=is_near or not is_tall)
+    source = mapped(
+        source, partial(with_fill, moments.centre.value), source.n_columns, source.dtype
+    )
+    if is_near or not settings.center:
+        return decompose(source, settings)
+    return _by_routes(
+        source, settings, moments, routes or routes_for(source, moments.n_rows, settings)
+    )
+
+
+def _by_routes(
+    source: Source, settings: Settings, summary: Summary | None, routes: list[Route] | None
+) -> Decomposition:
     dtype, n_rows, passes = result_type(source.dtype), source.n_rows, int(summary is not None)
-    if summary is not None:
-        routes = [Route("covariance_eigh", SMALL), Route("full", SMALL)]
-    else:
+    if routes is None:
         if n_rows is None and source.n_columns > _ASSUMED_TALL:
             summary = survey(source, double(dtype), settings.center, diagonal=True)
             n_rows, passes = summary.n_rows, 1

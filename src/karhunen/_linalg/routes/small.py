@@ -38,6 +38,7 @@ def small_moments(source: Source, settings: Settings) -> Moments | None:
     """Return the moments in double precision, if this job needs no plan."""
     n, p, dtype = source.n_rows or 0, source.n_columns, source.dtype
     is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
+    is_plain &= settings.scale != "binomial" and settings.given_scale is None
     is_small = p <= _MAX_COLUMNS and p < n <= _MAX_CELLS.get(source.storage, 0) // p
     if not (is_plain and is_small and dtype.kind in "iuf" and n >= settings.ddof + 1):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.settings import Settings, divisors
+from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._linalg.solvers import normal_product
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
@@ -156,7 +156,7 @@ def standardise(
     root_divisor = np.sqrt(moments.weight - settings.ddof)
     deviations = moments.unit * (np.sqrt(moments.squares) / root_divisor)
     varies = (deviations > 0) & (moments.varies | (not settings.scale))
-    scale = divisors(deviations * varies, settings.scale)
+    scale = settings.divisors(deviations * varies, moments.centre.value)
     importance = settings.importance(len(scale))
     magnitude = float(power_of_two(np.max(deviations / scale * importance)))
     gain = varies * importance / (scale * magnitude) / root_divisor

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.affine import probed
 from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
@@ -23,6 +25,7 @@ from karhunen._sources.device import on_host
 from karhunen._sources.source import Source
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.frames import as_pandas, with_cells
+from karhunen._tables.genotypes import aligned_variants, alleles_of
 from karhunen._tables.levels import Levels, levels_in, scored
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.matrices import matrix_table
@@ -49,6 +52,8 @@ def column_state(table: Table) -> dict[str, Any]:
     if isinstance(table, Preprocessed):
         state["_steps"], table = table.steps, table.raw
     state |= {"n_features_in_": table.source.n_columns, "_columns": table.columns}
+    if (alleles := alleles_of(table.source)) is not None:
+        state["_alleles"] = alleles
     if table.levels:
         state["_levels"] = dict(table.levels)
     if table.columns is not None and all(isinstance(name, str) for name in table.columns):
@@ -68,6 +73,8 @@ class Estimator(BaseEstimator, ABC):
     """What `preprocess` asked for, as learnt in the fit."""
     _levels: Levels | None = None
     """The order of the answers, in each column that held words."""
+    _alleles: Array | None = None
+    """For genotypes: the allele that each column counts, and the other."""
     _knows_means: bool = True
     """False after a fit to a matrix of correlations or covariances."""
     _label_column: Hashable | None = None
@@ -83,6 +90,10 @@ class Estimator(BaseEstimator, ABC):
     _figures: ClassVar[Sequence[Figure]] = GENERAL
     """In reading order."""
     fit: ClassVar[Callable[..., Any]]
+
+    def _arranged(self, data: Any, roles: Roles) -> Any:
+        """Return what `analyze` was given, in the form to which a sample sheet can be joined."""
+        return data
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Sort what `analyze` was given. A method whose data is not a table overrides this."""
@@ -135,9 +146,44 @@ class Estimator(BaseEstimator, ABC):
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
-            for name in ("_blank_estimator", "_steps", "_levels", "_knows_means"):
+            for name in ("_blank_estimator", "_steps", "_levels", "_alleles", "_knows_means"):
                 self.__dict__.pop(name, None)
         self.__dict__.update(state)
+
+    def as_affine(self) -> tuple[Array, Array]:
+        """Return `W` and `b` such that `X @ W + b` is `transform(X)`, or else `predict(X)`.
+
+        The rows of `W` are in the order of the model's columns, and `X` may have no blanks. A
+        model that is not linear raises an error that says why.
+        """
+        if getattr(self, "normalize", False):
+            raise ParameterError(
+                "Scores of length one are not linear. Set normalize=False, and divide each row "
+                "of X @ W + b by its length."
+            )
+        return self._unnormalised_affine()
+
+    def _unnormalised_affine(self) -> tuple[Array, Array]:
+        self._check_fitted()
+        self._check_knows_means()
+        if step := next((x for x in self._steps if not x.rule.is_linear), None):
+            raise ParameterError(
+                f"The step {quoted(str(step))} is not linear, so no matrix gives this model's "
+                "scores. Take that step apart, and fit a model without it."
+            )
+        return Estimator._affine(self) if self._steps else self._affine()
+
+    def _affine(self) -> tuple[Array, Array]:
+        model = copy(self)
+        vars(model).update({"normalize": False} if hasattr(self, "normalize") else {})
+        function = getattr(model, "transform", None) or getattr(model, "predict", None)
+        is_flat = function and not self._needs.takes_text and not getattr(self, "_lags", 0)
+        if not (found := is_flat and probed(function, self.n_features_in_)):  # type: ignore[arg-type]
+            raise ParameterError(
+                f"The scores of this {type(self).__name__} are not a linear function of one row of "
+                "numbers, so no matrix gives them. Save it with kh.save instead."
+            )
+        return found
 
     # The door: all rows that are a table enter a fit, or a fitted model, by these.
 
@@ -208,6 +254,10 @@ class Estimator(BaseEstimator, ABC):
             return data
         if self._levels and (frame := as_pandas(data)) is not None:
             data = scored(frame, self._levels)
+        if self._alleles is not None and alleles_of(data) is not None:
+            data, notes = aligned_variants(data, self._columns or (), self._alleles)
+            for note in notes:
+                warn(note, KarhunenWarning)
         return self._admitted(as_table(data, self._columns))
 
     def _check_knows_means(self) -> None:

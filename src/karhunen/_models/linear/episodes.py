@@ -66,6 +66,10 @@ def episode_tables(
 
 
 def episode_findings(episodes: pd.DataFrame, n: int, alpha: float, consecutive: int) -> list[str]:
+    if (is_blank := episodes["peak"].isna()).any():
+        starts = listing(episodes["start"][is_blank])
+        said = f"The rows are mostly blank, and cannot be judged, from {starts}."
+        return [*episode_findings(episodes[~is_blank], n, alpha, consecutive), said]
     if episodes.empty:
         return []
     # The length or height that so many good rows, were they independent, would seldom reach.

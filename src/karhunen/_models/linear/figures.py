@@ -46,17 +46,19 @@ def predictions(
     name, among = _response(predicted, response)
     xy = np.c_[predicted[name], table(result, "observed")[name]].astype(float)
     colours = colouring(result, color, predicted.index)
-    named = strongest(labels, predicted.index, np.abs(xy[:, 0] - xy[:, 1]), _NAMED, "row")
     ax = start(ax, (6.4, 5.8))
     ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
     equal_scales(ax)
-    new = np.empty((0, 2))
+    new, rows = np.empty((0, 2)), predicted.index
     if "new_row_observed" in result.tables:
         new = np.c_[
             result.tables["new_row_predictions"][name], result.tables["new_row_observed"][name]
         ]
-        new = new[np.isfinite(new).all(axis=1)]
-    low, high = np.nanmin(np.r_[xy, new]), np.nanmax(np.r_[xy, new])
+        is_known = np.isfinite(new).all(axis=1)
+        new, rows = new[is_known], rows.append(result.tables["new_row_observed"].index[is_known])
+    both = np.r_[xy, new]
+    named = strongest(labels, rows, np.abs(both[:, 0] - both[:, 1]), _NAMED, "row")
+    low, high = np.nanmin(both), np.nanmax(both)
     ax.axline((low, low), slope=1, color=MUTED, linestyle="--", linewidth=1, zorder=1)
     make_room(ax, np.array([[low, low], [high, high]]))
     keys, density = draw_points(ax, xy, colours)
@@ -64,11 +66,10 @@ def predictions(
         keys += draw_alike(ax, new, Group("new rows", SUPPLEMENTARY, "*"), len(xy))[0]
     add_legend(ax, keys, colours.title)
     names = Labels(ax)
-    names.avoid_points(np.r_[xy, new])
-    names.add(xy[named], predicted.index[named], ROW)
+    names.avoid_points(both)
+    names.add(both[named], rows[named], ROW)
     sentences = [
         "Points are the rows that the model was fitted on; on the dashed line it is exact.",
-        "Stars are new rows." * bool(len(new)),
     ]
     if "fit" in result.tables:
         fit = result.tables["fit"].loc[name]
@@ -76,6 +77,9 @@ def predictions(
         sentences.append(
             f"R² is {fit['r2']:.3f}, and the root mean squared error {fit['rmse']:.3g}{held_out}."
         )
+    if len(new):
+        error = np.sqrt(np.mean((new[:, 0] - new[:, 1]) ** 2))
+        sentences.append(f"Stars are new rows, whose error is {error:.3g}.")
     return finish(ax, [*sentences, density, among], caption)
 
 
@@ -104,7 +108,11 @@ def cross_validation(
         ring = ax.plot(chosen, curve[chosen], "o", ms=10, c=ALARM, mfc="none", mew=1.6, label=words)
         add_legend(ax, ring, inside=True)
     ax.set(xlabel="Number of components", ylabel=f"Error in {plain(name)}")
-    ax.set_ylim(0, 1.12 * curve.max() or 1)
+    if curve.max() > 20 * curve.min() > 0:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:,.12g}")
+    else:
+        ax.set_ylim(0, 1.12 * curve.max() or 1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     sentences = [
         "The root mean squared error on held-out rows.",

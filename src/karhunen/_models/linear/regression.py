@@ -220,6 +220,12 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
+        if len(names) > 5:
+            found.findings.append(f'The table "fit" has all {len(names):,} responses.')
+        if study.fold_groups is not None and "cv_rmse" not in quality:
+            found.notes.append(
+                "The groups were not used, as no number of components was left to choose."
+            )
         if study.extra_rows is not None:
             self._add_new_rows(found, study.extra_rows, study.extra_y)
         return found

@@ -20,6 +20,8 @@ from karhunen._results.relations import near_constant_relations, variable_subset
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._sources.dense import DenseSource
+from karhunen._sources.source import Block
 from karhunen._tables.names import component_names, plural, quoted
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
@@ -75,7 +77,8 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
 
     def centre_distances(averages: Matrix) -> Array:
-        centres = plane.standardised(averages @ completed.dense())
+        sums = averages @ completed.source.collect().values
+        centres = plane.standardised(Block(sums).dense())
         return np.asarray(np.sum(np.abs(centres) ** 2, axis=1))
 
     description = Description(
@@ -85,7 +88,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         statistics=bounds,
         notes=_notes(fit, study),
         ddof=None if settings.scale else settings.ddof,
-        centre_distances=centre_distances,
+        centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         closing=closing,
     )
     is_plain = completed.source.storage == "memory" and fitted.dtype.kind != "c"
@@ -186,6 +189,7 @@ def _notes(fit: Fit, study: Study) -> list[str]:
             if fitted.info.solver == "nipals"
             else "estimated from the rest of the table"
         )
+        how = "put at the mean of the column" if fit.options.settings.fills_mean else how
         notes.append(f"{cells} {how}.")
         if (blank := study.blank.mean(axis=0)).max() > 0.3:
             name = quoted(study.table.column_labels[int(np.argmax(blank))])
@@ -200,11 +204,15 @@ def _methods(fit: Fit, study: Study) -> str:
     text = f"Columns were {steps or 'left as they were'}; variances divide by {divisor}."
     if study.blank is not None:
         how = "estimated by regularised iterative PCA (Josse and Husson 2012)"
-        if fit.filler is not None:
+        if settings.fills_mean:
+            how = "put at their columns' means, and the rows were scored by least squares"
+        elif fit.filler is not None:
             chosen = ", as cross-validation chose" * settings.validates_fill
             how += f" from {plural(len(fit.filler.axes), 'component')}{chosen}"
         how = "left out of the regressions of NIPALS" if settings.solver == "nipals" else how
         text += f" Missing cells ({study.blank.sum():,}, or {study.blank.mean():.1%}) were {how}."
+    elif settings.fills_mean:
+        text += " Any blanks stood at their columns' means, and rows were scored by least squares."
     if options.rotation:
         kaiser = "with" if options.kaiser else "without"
         text += (

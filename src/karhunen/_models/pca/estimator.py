@@ -1,6 +1,8 @@
 """Principal component analysis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.gaussian import Gaussian
+from karhunen._linalg.fitted.least_squares import MOST_PRODUCTS, scores_by_columns
 from karhunen._linalg.fitted.projection import (
     copy_rows,
     prepared,
@@ -17,11 +20,13 @@ from karhunen._linalg.fitted.projection import (
     reconstruct,
 )
 from karhunen._linalg.routes import streams
+from karhunen._linalg.routes.by_columns import is_by_columns
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
+from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
-from karhunen._models.base.parameters import flag
+from karhunen._models.base.parameters import flag, number
 from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
 from karhunen._models.pca.description import Fit, describe
@@ -31,8 +36,10 @@ from karhunen._models.pca.options import Options, options_of
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
+from karhunen._sources.mapped import mapped
 from karhunen._stored import stored
 from karhunen._tables.matrices import matrix_notes, matrix_table
+from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, is_stream
 from karhunen.errors import DataError, ParameterError
@@ -46,9 +53,9 @@ class PCA(Transformer):
     ----------
     n_components : int, float, "mle" or None
         A number of components, a share of the variance to exceed, Minka's choice, or all.
-    scale : bool or "pareto"
+    scale : bool, "pareto" or "binomial"
         Divide each column by its standard deviation (its root mean square if not centred).
-        "pareto" divides by the root of that.
+        "pareto" divides by the root of that, and "binomial" genotypes by √(2f(1 - f)).
     center : bool
         Subtract each column's mean.
     whiten : bool
@@ -59,10 +66,11 @@ class PCA(Transformer):
         A solver by name. "auto" takes the cheapest route that is accurate enough.
         The others are "covariance_eigh", "gram", "full", "lanczos" (or "arpack"), "randomized",
         "power" and "nipals".
-    missing : None, "raise", "impute" or "impute_cv"
+    missing : None, "raise", "impute", "impute_cv" or "mean"
         "impute" estimates NaN cells by regularised iterative PCA, from the components that are
         kept; "impute_cv" from as many as best predict known cells that it hides. None raises,
-        except with svd_solver="nipals", whose regressions skip them.
+        except with svd_solver="nipals", whose regressions skip them. "mean" fits with blanks at
+        their columns' means, in any storage, and scores each row by least squares on its cells.
     column_weights : array or mapping
         Multiplies each column's variance. Columns that a mapping leaves out have weight one.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
@@ -86,6 +94,10 @@ class PCA(Transformer):
     preprocess : list of str or None
         Steps that each row goes through first, in order, such as cpm,log1p,top:500 or snv.
         They are saved with the model, whose attributes are those of the columns that they give.
+    clip : float or None
+        With scale=True, hold each standardised value within so much of zero, as scanpy does.
+    normalize : bool
+        Give each row's scores length one, for a search by cosine.
 
     Attributes
     ----------
@@ -151,6 +163,8 @@ class PCA(Transformer):
     _filler: Filler | None
     _running: StreamState | None
     _like: Any
+    clip: float | None = None
+    normalize: bool = False
     # scikit-learn's PCA takes no weights, so those that a pipeline routes pass by unless requested.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
@@ -177,6 +191,8 @@ class PCA(Transformer):
         power_iteration_normalizer: str = "auto",
         copy: bool = True,
         preprocess: Sequence[str] | None = None,
+        clip: float | None = None,
+        normalize: bool = False,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -197,6 +213,15 @@ class PCA(Transformer):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.copy = copy
         self.preprocess = preprocess
+        self.clip = clip
+        self.normalize = normalize
+
+    def _asked_steps(self) -> Steps:
+        if self.clip is None:
+            return super()._asked_steps()
+        if not (number("clip", self.clip) and self.scale is True and self.center):
+            raise ParameterError("clip must be above 0, and needs scale=True and center=True.")
+        return (*super()._asked_steps(), Step("clip", float(self.clip)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -309,6 +334,14 @@ class PCA(Transformer):
         attributes = {name: on_host(x) for name, x in vars(self).items() if name in ARRAYS}
         fit = Fit(decomposition, self._options, self._filler, attributes, scores)
         completed = table if self._filler is None else table.with_values(self._filled(table))
+        if self._options.settings.fills_mean:
+            source, fill = table.source, partial(with_fill, decomposition.moments.centre.value)
+            is_kept = is_by_columns(source)  # It is filled as it is read.
+            filled = source if is_kept else mapped(source, fill, source.n_columns, source.dtype)
+            fit, completed = (
+                replace(fit, filler=self._blank_filler()),
+                replace(table, source=filled),
+            )
         found = describe(fit, study, completed, looks_again)
         return found if self._knows_means else without_rows(found)
 
@@ -344,11 +377,17 @@ class PCA(Transformer):
                 "Call fit, and then transform with a new iterator."
             )
         self._fit_for(X, y, sample_weight, table)
-        return self._scores(table or X)
+        return self._finished(self._scores(table or X))
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows. Those of a Dask collection are lazy."""
-        return self._scores(X)
+        return self._finished(self._scores(X))
+
+    def _finished(self, scores: Any) -> Any:
+        if not self.normalize:
+            return scores
+        lengths = (abs(scores) ** 2).sum(1)[:, None] ** 0.5
+        return scores / (lengths + (lengths == 0))
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
@@ -362,17 +401,29 @@ class PCA(Transformer):
         is_unwrapped = source.storage == "memory" and (self._steps or type(X) is not np.ndarray)
         if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
             return scores
-        weights, gain = on_host(self.components_).conj().T, self._gain()
-        if options.rotation or not (self._filler is None or options.reorthogonalize):
-            weights = np.linalg.pinv(self._axes())
-        if self._whitens:
-            weights = weights * reciprocal(self._score_deviations)
+        weights, gain = self._weights(), self._gain()
+        is_few = (source.n_rows or 0) * len(fitted.axes) ** 2 <= MOST_PRODUCTS
+        if options.settings.fills_mean and is_few and is_by_columns(source):
+            with table.naming_cells():
+                scores = scores_by_columns(source, self._centre().value, gain, fitted.axes)
+            return (scores @ (fitted.axes @ weights)).astype(self._result_type(table))
         prepare = self._blank_filler().stand_in if options.allows_blanks else None
         centre, factors = self._centre(), gain if (gain != 1).any() else None
         with table.naming_cells():
             dtype = self._result_type(table)
             scores = project(source, centre, fitted.spread, weights, dtype, prepare, factors)
         return table.in_kind(scores)
+
+    def _weights(self) -> Array:
+        """Return what multiplies the standardised rows."""
+        weights, options = on_host(self.components_).conj().T, self._options
+        if options.rotation or not (self._filler is None or options.reorthogonalize):
+            weights = np.linalg.pinv(self._axes())
+        return weights * reciprocal(self._score_deviations) if self._whitens else weights
+
+    def _affine(self) -> tuple[Array, Array]:
+        matrix, dtype = self._weights() * self._gain()[:, None], self._decomposition.dtype
+        return matrix.astype(dtype), (-self._centre().value @ matrix).astype(dtype)
 
     def _quick_scores(self, X: Any) -> Array | None:
         """Score a modest array of ordinary rows with little overhead; else return None."""
@@ -462,6 +513,8 @@ class PCA(Transformer):
         return np.promote_types(dtype, given)
 
     def _blank_filler(self) -> Filler:
+        if self._options.settings.fills_mean:
+            return Filler.by_least_squares(self._decomposition)
         return self._filler or Filler.of(self._decomposition)
 
     def _gaussian(self) -> Gaussian:

@@ -33,7 +33,7 @@ def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decompositi
     try:
         return decompose(source, settings), None
     except CellError as error:  # Found at no cost, so complete data pays nothing for this.
-        if not (options.allows_blanks and np.isnan(error.value)):
+        if settings.fills_mean or not (options.allows_blanks and np.isnan(error.value)):
             raise table.named(error) from None
     with table.naming_cells():
         if settings.solver == "nipals":

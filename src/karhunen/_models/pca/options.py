@@ -15,6 +15,7 @@ from karhunen._models.base import parameters as check
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.names import positions
+from karhunen._tables.preprocessing.recipe import spread_before_clipping
 from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
 
@@ -38,7 +39,7 @@ class Options:
 
 def options_of(pca: Any, table: Table) -> Options:
     solver = check.choice("svd_solver", pca.svd_solver, ("auto", *SOLVERS, "arpack"))
-    missing = check.choice("missing", pca.missing, (None, "raise", "impute", "impute_cv"))
+    missing = check.choice("missing", pca.missing, (None, "raise", "impute", "impute_cv", "mean"))
     rotation = check.choice("rotation", pca.rotation, (None, *ROTATIONS))
     if rotation and table.source.dtype.kind == "c":
         raise ParameterError("Rotation needs real data. Leave rotation as None.")
@@ -47,11 +48,14 @@ def options_of(pca: Any, table: Table) -> Options:
     forgetting = check.number("forgetting_factor", pca.forgetting_factor, at_most=1)
     if not forgetting:
         raise check.invalid("forgetting_factor", forgetting, "a number above 0, and at most 1")
+    if (is_binomial := isinstance(pca.scale, str) and pca.scale == "binomial") and not pca.center:
+        raise ParameterError('scale="binomial" needs center=True.')
+    check.flag("normalize", pca.normalize)
     powers = 0 if pca.iterated_power == "auto" else pca.iterated_power
     settings = Settings(
         n_components=checked_components(pca.n_components),
         center=check.flag("center", pca.center),
-        scale=check.scale(pca.scale),
+        scale="binomial" if is_binomial else check.scale(pca.scale),
         ddof=check.number("ddof", pca.ddof),
         column_weights=_column_weights(pca.column_weights, table),
         solver="lanczos" if solver == "arpack" else solver,
@@ -60,11 +64,13 @@ def options_of(pca: Any, table: Table) -> Options:
         oversamples=check.whole("n_oversamples", pca.n_oversamples),
         min_iterations=check.whole("iterated_power", powers, at_least=0),
         validates_fill=missing == "impute_cv",
+        fills_mean=missing == "mean",
+        given_scale=spread_before_clipping(table),
     )
     return Options(
         settings=settings,
         whiten=check.flag("whiten", pca.whiten),
-        allows_blanks=missing in ("impute", "impute_cv")
+        allows_blanks=missing in ("impute", "impute_cv", "mean")
         or (missing is None and solver == "nipals"),
         reorthogonalize=check.flag("reorthogonalize", pca.reorthogonalize),
         rotation=rotation,

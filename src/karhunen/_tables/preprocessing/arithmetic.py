@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, Matrix
+from karhunen._sources.sparse import canonical, with_entries
 
 _ORDER = 2
 _FLAT = 1e-14
@@ -124,3 +125,17 @@ def filtered(derivative: int, rows: Array, window: float) -> Array:
 
 def chosen(rows: Matrix, positions: Array) -> Matrix:
     return rows[:, positions]
+
+
+def clipped(rows: Matrix, bounds: Array) -> Matrix:
+    """A sparse column fills in only if zero is beyond its bounds, and so it is nearly full."""
+    low, high = np.ascontiguousarray(bounds.T)
+    if not sparse.issparse(rows):
+        return np.clip(rows, low, high)
+    cells = np.minimum(rows.data, high[rows.indices])
+    if cells.min(initial=0) < low.max():
+        cells = np.maximum(cells, low[rows.indices])
+    if not (zero := np.clip(0, low, high)).any():
+        return with_entries(rows, cells)
+    filling = sparse.csr_array(np.ones((rows.shape[0], 1))) @ sparse.csr_array(zero[None])
+    return canonical(with_entries(rows, cells - zero[rows.indices]) + filling)

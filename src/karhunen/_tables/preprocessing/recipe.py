@@ -45,6 +45,16 @@ def asked_for(steps: Steps) -> Steps:
     return tuple(step for step in steps if step.name != "top" or step.number)
 
 
+def spread_before_clipping(table: Table) -> Array | None:
+    spread = None
+    for step in table.steps if isinstance(table, Preprocessed) else ():
+        if step.name == "clip" and step.learnt is not None:
+            spread = np.ptp(step.learnt, axis=1) / (2 * (step.number or 1))
+        elif spread is not None:
+            spread = spread[step.learnt]
+    return spread
+
+
 def reads_rows(steps: Steps) -> bool:
     return any(step.rule.reads_row for step in steps)
 
@@ -98,6 +108,8 @@ def _learn(step: Step, table: Table, weights: Any) -> Step:
     mean, spread = _mean_and_spread(table, weights)
     if step.rule.learns == "mean":
         return replace(step, learnt=mean)
+    if step.rule.learns == "bounds":
+        return replace(step, learnt=mean[:, None] + np.outer(spread, [-1, 1]) * (step.number or 0))
     # Spreads that differ only by rounding tie, so that every storage keeps the same columns.
     fractions, exponents = np.frexp(spread)
     order = np.argsort(-np.ldexp(fractions.round(11), exponents), kind="stable")
@@ -109,7 +121,7 @@ def _mean_and_spread(table: Table, weights: Any) -> tuple[Array, Array]:
     source = table.weighted(weights).source
     try:
         moments = survey(source, np.dtype(float), center=True, diagonal=True)
-        return moments.centre.value, moments.true_norms
+        return moments.centre.value, moments.true_norms / max(moments.weight - 1, 1e-300) ** 0.5
     except CellError as error:
         if not np.isnan(error.value):
             raise table.named(error) from None

@@ -26,7 +26,8 @@ class Rule:
     """Whether a cell's new value depends on the other cells of its row."""
     keeps_zeros: bool = False
     needs_positive: bool = False
-    learns: Literal["mean", "columns"] | None = None
+    is_linear: bool = False
+    learns: Literal["mean", "columns", "bounds"] | None = None
     undo: Callable[[Array], Array] | None = None
 
 
@@ -40,7 +41,7 @@ def _of_shares(change: Any, words: str) -> Rule:
 
 def _filter(derivative: int, what: str) -> Rule:
     words = f"Savitzky-Golay {what}, of order 2 over {{:.0f}} points"
-    return Rule(partial(arithmetic.filtered, derivative), words, "window")
+    return Rule(partial(arithmetic.filtered, derivative), words, "window", is_linear=True)
 
 
 def _square(roots: Array) -> Array:
@@ -66,9 +67,19 @@ RULES = {
         "count",
         reads_row=False,
         keeps_zeros=True,
+        is_linear=True,
         learns="columns",
     ),
 }
+CLIP = Rule(
+    arithmetic.clipped,
+    "each value held within {:g} standard deviations of its column's mean",
+    reads_row=False,
+    keeps_zeros=True,
+    learns="bounds",
+    undo=np.asarray,
+)
+"""The last step of a PCA with `clip`."""
 _NUMBERS: dict[str, tuple[Callable[[float], bool], str]] = {
     "window": (lambda x: x >= 3 and x % 2 == 1, "an odd window of 3 or more, as in {}:11"),
     "count": (lambda x: x >= 1 and x % 1 == 0, "a number of columns, as in {}:500"),
@@ -82,11 +93,11 @@ class Step:
     name: str
     number: float | None = None
     learnt: Array | None = None
-    """The mean row, or the positions of the columns that are kept."""
+    """The mean row, each column's bounds, or the positions of the columns that are kept."""
 
     @property
     def rule(self) -> Rule:
-        return RULES[self.name]
+        return CLIP if self.name == "clip" else RULES[self.name]
 
     @property
     def words(self) -> str:

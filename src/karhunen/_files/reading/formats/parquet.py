@@ -1,7 +1,7 @@
 """Parquet: columns that have types already, some of which may be lists of numbers."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import cell_place, columns_named
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
-from karhunen._text import quoted
+from karhunen._tables.vectors import vector_names
+from karhunen._text import listed, quoted
 from karhunen.errors import FileError, KarhunenError
 
 _SAMPLED_LISTS = 256
@@ -109,6 +110,11 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
     Beside an embedding, lists of whole numbers or of any length are tokens, and describe the rows.
     """
     fields = [f for f in file.schema_arrow if is_vector(f.type) and f.name not in options.text]
+    if options.vector is not None:
+        if options.vector not in (names := [f.name for f in fields]):
+            there = f"Those there are {listed(map(quoted, names))}" if names else "It has none"
+            raise FileError(f"The file has no list column {quoted(options.vector)}. {there}.")
+        return {options.vector: _lengths(file, options.vector)[0]}
     lengths = {f.name: _lengths(file, f.name) for f in fields}
     even = [f for f in fields if len(lengths[f.name]) == 1]
     fractions = [f for f in fields if not pa.types.is_integer(f.type.value_type)]
@@ -128,10 +134,6 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
             f"one out, pass --text {quoted(chosen[-1])}."
         )
     return {each: lengths[each][0] for each in chosen}
-
-
-def vector_names(name: str, length: int) -> Sequence[str]:
-    return [f"{name}_{j}" for j in range(length)]
 
 
 def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Array:

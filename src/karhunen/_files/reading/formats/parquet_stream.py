@@ -26,6 +26,7 @@ from karhunen._files.reading.streaming import (
 )
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import long_type, loses_bits
+from karhunen._tables.vectors import vector_names
 from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
@@ -161,7 +162,7 @@ def parquet_shard(
     names = [
         each
         for name in dtypes
-        for each in (parquet.vector_names(name, vectors[name]) if name in vectors else [name])
+        for each in (vector_names(name, vectors[name]) if name in vectors else [name])
     ]
     stored = [name for name in schema.names if name not in dtypes]
     labels = [

@@ -12,6 +12,7 @@ from karhunen._files.reading.formats.labelled import read_labelled
 from karhunen._files.reading.formats.npy import npy_shard, read_npy
 from karhunen._files.reading.formats.parquet import read_parquet
 from karhunen._files.reading.formats.parquet_stream import parquet_shard
+from karhunen._files.reading.formats.safetensors import read_safetensors, safetensors_shard
 from karhunen._files.reading.formats.text.gather import read_text
 from karhunen._files.reading.formats.text.stream import text_shard
 from karhunen._files.reading.formats.workbook import read_workbook
@@ -57,6 +58,9 @@ FORMATS = (
     ),
     Format("Parquet", ("parquet",), ("parquet", "pq"), (b"PAR1\x15",), read_parquet, parquet_shard),
     Format("an array", ("npy",), ("npy",), (b"\x93NUMPY",), read_npy, npy_shard),
+    Format(
+        "safetensors", ("safetensors",), ("safetensors",), (), read_safetensors, safetensors_shard
+    ),
     _labelled("an SPSS file", "sav", ("sav", "zsav"), b"$FL2", b"$FL3"),
     _labelled("a Stata file", "dta", ("dta",), b"<stata_dta>", *_OLD_STATA),
     _labelled("a SAS file", "sas7bdat", ("sas7bdat",), bytes(12) + b"\xc2\xea\x81\x60"),
@@ -67,7 +71,8 @@ _FOREIGN = {
     (b"<!doctype html", b"<html", b"<table"): "a web page",
     (b"<?xml",): "XML",
     (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
-    (b"\x89hdf",): "an HDF5 file",
+    (b"\x89hdf",): "an HDF5 file; an .h5ad is read by `kh.scan`",
+    (b"l\x1b\x01",): "a PLINK file, for `kh.scan`",
     (b"\x89png", b"\xff\xd8\xff"): "a picture",
     (b"(\xb5/\xfd",): "compressed with Zstandard",
     (b"arrow1\x00",): "a Feather file",
@@ -93,6 +98,8 @@ def format_of(source: Input, options: ReadOptions) -> Format:
     found = _recognised(source, options) if options.format is None else _named(options.format)
     if options.sheet is not None and not found.has_sheets:
         raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
+    if options.vector is not None and found.names[0] not in ("parquet", "safetensors"):
+        raise ParameterError(f"{source.name} has no list columns, so leave out --vector.")
     return found
 
 

@@ -1,6 +1,7 @@
 """Principal coordinates analysis (Gower 1966)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import wanted_components
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
-from karhunen._models.nonlinear.kernel.distances import distance_study
+from karhunen._models.nonlinear.kernel.distances import distance_study, whole_square, with_diagonal
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.rows import DOUBLE, finite_rows
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -168,10 +169,22 @@ class PCoA(Transformer):
         ]
         return np.concatenate(parts)[:, : self.n_components_]
 
+    def _arranged(self, data: Any, roles: Roles) -> Any:
+        return with_diagonal(data, roles) if self.metric == "precomputed" else data
+
     def _study(self, data: Any, roles: Roles) -> Study:
-        if self.metric != "precomputed":
-            return prepare(data, roles, self._needs)
-        return distance_study(data, roles)
+        if self.metric == "precomputed":
+            return distance_study(data, roles)
+        study = prepare(data, replace(roles, keeps_constants=True), self._needs)
+        if self.metric not in ("bray", "jaccard", "dice", *_OF_AMOUNTS) or study.blank is None:
+            return study
+        table, extra = (
+            x and x.with_values(np.where(np.isnan(x.dense()), 0, x.dense()))
+            for x in (study.table, study.extra_rows)
+        )
+        cells = plural(int(study.blank.sum()), "blank cell was", "blank cells were")
+        study = replace(study, table=table or study.table, extra_rows=extra, blank=None)
+        return study.noted(f"{cells} taken as 0, an absence.")
 
     def _describe(self, study: Study) -> Description:
         k, values, table = self.n_components_, self.eigenvalues_, study.table
@@ -222,6 +235,8 @@ class PCoA(Transformer):
 
 
 def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
+    if metric == "precomputed" and is_square and table.source.n_rows == table.source.n_columns:
+        table = table.with_values(whole_square(table.dense()))
     rows = finite_rows(table)
     if metric in ("precomputed", *_OF_AMOUNTS) and rows.min() < 0:
         row, column = np.argwhere(rows < 0)[0].tolist()

@@ -1,0 +1,93 @@
+"""What `reduce` and `apply` share: a file read in blocks, and its scores written in blocks."""
+
+import cmath
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from karhunen._analysis.neighbours import Sample
+from karhunen._cli.flags import ScoreFlags
+from karhunen._cli.progress import Watch
+from karhunen._files.atomic import checked_suffix
+from karhunen._files.file_source import FileSource
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.scan import is_annotated, scan_with
+from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
+from karhunen._linalg.basics.cells import CellError
+from karhunen._sources.arrays import Array
+from karhunen._sources.sparse import in_memory
+from karhunen._tables.names import positions
+from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+
+@dataclass(frozen=True)
+class Job:
+    files: FileSource
+    out: Path
+    flags: ScoreFlags
+    vector: str | None
+
+    @classmethod
+    def of(cls, source: str, out: Path, flags: ScoreFlags, reading: ReadOptions) -> "Job":
+        keep = tuple(name for each in flags.keep for name in each.split(","))
+        if checked_suffix(out, SCORE_SUFFIXES) in BARE_SUFFIXES and keep:
+            raise ParameterError(
+                f"{out} can hold only numbers. For --keep, write .parquet or .csv."
+            )
+        if is_annotated(source):
+            job = cls(scan_with(source, reading), out, replace(flags, keep=keep), None)
+        else:
+            files = scan_with(source, replace(reading, text=(*reading.text, *keep)))
+            job = cls(files, out, replace(flags, keep=keep), reading.vector)
+        if keep:
+            first = next(iter(job.files.read_labels())) if job.files.read_labels else None
+            positions(keep, first.column_names if first else [], "column")
+        return job
+
+    def write(self, blocks: Iterable[Array], n_rows: int, watch: Watch) -> None:
+        labels = self.files.read_labels() if self.files.read_labels else None
+        if labels and self.flags.keep:
+            labels = (table.select(list(self.flags.keep)) for table in labels)
+        blocks = watch.blocks(map(self._typed, blocks), "Writing", n_rows)
+        write_scores(blocks, n_rows, labels, self.out, self.vector)
+
+    def _typed(self, scores: Array) -> Array:
+        if (dtype := self.flags.dtype) is None:
+            return scores
+        if scores.dtype.kind == "c" or np.abs(scores).max(initial=0) > np.finfo(dtype).max:
+            raise DataError(
+                f"These scores do not fit in {dtype}. Leave out --dtype, or use --whiten."
+            )
+        return scores.astype(dtype)
+
+    def scores(self, model: Any, watch: Watch, sample: Sample | None = None) -> Iterator[Array]:
+        if self.files.variants is not None:  # Its rows are few, and best read by column.
+            yield model.transform(watch.over(self.files, "Scoring"))
+            return
+        source: Any = as_table(self.files, model._columns).source
+        for block in source.blocks():
+            (own := in_memory(block)).locate = source.locate
+            table = model._admitted(Table(own, source.columns))
+            yield (scores := np.asarray(model.transform(table)))
+            if sample is not None:
+                sample.add(block, scores)
+
+
+@contextmanager
+def without_blanks(command: str) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        if type(error) is not CellError:
+            raise
+        cell = "blank" if cmath.isnan(error.value) else error.value
+        raise DataError(
+            f"{error.where}: the cell is {cell}, and {command} needs a number in every cell. "
+            "Correct it, fit with `reduce --missing mean`, or estimate blanks first with "
+            "`karhunen impute`."
+        ) from None

@@ -1,0 +1,67 @@
+"""AnnData in .h5ad and Zarr files. Only the matrix and its labels are read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from karhunen._files.file_source import FileSource
+from karhunen._sources.extras import require
+from karhunen._tables.annotated import backed_source, gene_names
+from karhunen._tables.names import listing, quoted
+from karhunen.errors import FileError, KarhunenError
+
+
+@contextmanager
+def _root(path: Path) -> Iterator[Any]:
+    is_zarr = path.suffix.lower() == ".zarr"
+    library = require("zarr" if is_zarr else "h5py", "anndata")
+    try:
+        with nullcontext(library.open(path, mode="r")) if is_zarr else library.File(path) as root:
+            yield root
+    except KarhunenError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise FileError(f"{path} is truncated, damaged or not AnnData ({error}).") from None
+
+
+@contextmanager
+def _matrix(path: Path, layer: str | None) -> Iterator[Any]:
+    with _root(path) as root:
+        if hasattr(root, "shape"):  # A plain Zarr array.
+            matrix = root
+        elif (key := "X" if layer is None else f"layers/{layer}") in root:
+            matrix = root[key]
+        else:
+            layers = listing(root["layers"]) if "layers" in root else ""
+            raise FileError(
+                f"{path} has no {'matrix X' if layer is None else f'layer {quoted(layer)}'}. "
+                f"Its layers, for --vector, are: {layers or 'none'}."
+            )
+        if not hasattr(matrix, "shape"):
+            matrix = require("anndata.io", "anndata").sparse_dataset(matrix)
+        if len(matrix.shape) != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
+            raise FileError(
+                f"{path} holds {matrix.dtype} of shape {matrix.shape}, and not a table of numbers."
+            )
+        yield matrix
+
+
+def open_cells(path: Path, layer: str | None) -> FileSource:
+    source: FileSource = backed_source(partial(_matrix, path, layer), FileSource)
+    with _root(path) as root:
+        if hasattr(root, "shape"):
+            return replace(source, paths=[path])
+        obs, var = (require("anndata.io", "anndata").read_elem(root[x]) for x in ("obs", "var"))
+    labels = obs.rename_axis("cell" if "cell" not in obs else "obs_name").reset_index
+    return replace(
+        source,
+        columns=gene_names(var.index),
+        about_rows=obs,
+        paths=[path],
+        read_labels=lambda: [pa.Table.from_pandas(labels(), preserve_index=False)],
+    )

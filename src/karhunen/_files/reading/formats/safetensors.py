@@ -1,0 +1,76 @@
+"""One matrix of a safetensors file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.extras import require
+from karhunen._sources.memory import reserve
+from karhunen._text import listed, quoted
+from karhunen.errors import FileError
+
+
+@contextmanager
+def _opened(source: Input) -> Iterator[Any]:
+    library = require("safetensors", "safetensors")
+    require("ml_dtypes", "safetensors")  # It teaches NumPy bfloat16.
+    if not isinstance(source.content, Path):
+        raise FileError("Safetensors cannot be read from a pipe. Name the file.")
+    try:
+        with library.safe_open(source.content, "np") as file:
+            yield file
+    except (library.SafetensorError, OSError) as error:
+        raise source.damaged(f"is truncated, damaged or not safetensors ({error})") from None
+
+
+def _read(
+    source: Input, name: str, step: int, n: int, rows: range | None = None
+) -> Iterator[Array]:
+    rows = range(n) if rows is None else rows
+    for start in rows[::step]:
+        with _opened(source) as file:  # Afresh, so that its mapped pages are let go.
+            values = file.get_slice(name)[start : min(start + step, rows.stop)]
+        yield values.astype(np.float32) if values.dtype.kind == "V" else values
+
+
+def safetensors_shard(
+    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard | None:
+    refuse_dropped_rows(source, options)
+    with _opened(source) as file:
+        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    names = [name for name, shape in shapes.items() if len(shape) == 2 and shape[1]]
+    if (name := options.vector or (names[0] if len(names) == 1 else "")) not in names:
+        raise FileError(
+            f"The matrices in {source.name} are: {listed(map(quoted, names)) or 'none'}. "
+            "Name one with --vector."
+        )
+    n, p = shapes[name]
+    if not n:
+        return None
+    dtype = next(_read(source, name, 1, 1)).dtype
+    read = partial(_read, source, name, rows_per_block(p, result_type(dtype)), n)
+    return Shard(source.name, read, p, dtype, n, read_rows=read)
+
+
+def read_safetensors(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    if (shard := safetensors_shard(source, options, None, notes)) is None:
+        return pd.DataFrame()
+    check_width(source.name, p := shard.n_columns)
+    reserve(16 * (shard.n_rows or 0) * p, f"Reading {source.name}", TOO_LARGE_REMEDY)
+    values = np.concatenate(list(shard.read()), dtype=result_type(shard.dtype))
+    frame = pd.DataFrame(values, columns=[f"V{j + 1}" for j in range(p)], copy=False)
+    return with_options(frame, source.name, options)

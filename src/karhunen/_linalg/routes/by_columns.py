@@ -1,0 +1,148 @@
+"""A wide table that is stored column by column, as genotypes are.
+
+Each band of columns holds all that is needed to standardise it. So one pass gives the n x n matrix
+of the rows, and a second turns its eigenvectors into axes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.orthogonal import orthonormal
+from karhunen._linalg.basics.products import CrossProducts
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.signs import canonical_axes, tie_for
+from karhunen._linalg.basics.spectrum import product_error
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
+from karhunen._linalg.kernels.scatter import grain_error, products_of_blocks
+from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
+from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.solvers.eigen import eigenpairs
+from karhunen._linalg.summaries.moments import Moments
+from karhunen._sources import memory
+from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.device import HOST
+from karhunen._sources.source import Block, Source
+from karhunen._sources.stream import StreamSource, read_ahead
+
+_SINGLE = np.dtype(np.float32)
+_TILE_CELLS = 2**17
+_LONGEST_SIDE = 20_000
+"""Beyond it, a few dozen passes cost less than the n x n matrix."""
+_REASON = "the table is wide, and stored by column"
+
+
+def is_by_columns(source: Source) -> bool:
+    is_stored = isinstance(source, StreamSource) and source.read_columns and source.weights is None
+    return bool(is_stored) and (source.n_rows or 0) < source.n_columns
+
+
+def bands(source: Source) -> Iterator[tuple[slice, Array]]:
+    """Yield where each band's columns stand, and those columns as rows."""
+    assert isinstance(source, StreamSource)
+    assert source.read_columns
+    start = 0
+    for band in source.read_columns():
+        yield slice(start, start := start + band.shape[1]), band.T
+
+
+@dataclass
+class _Turned:
+    """The standardised columns as rows. The first pass learns how to standardise them."""
+
+    source: Source
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        self.mean, self.squares, self.scale, self.gain = np.zeros((4, self.source.n_columns))
+        self.importance, self.passes = self.settings.importance(len(self.mean)), 0
+
+    def __iter__(self) -> Iterator[Array]:
+        for columns, band in bands(self.source):
+            for some in runs(len(band), max(_TILE_CELLS // band.shape[1], 1)):
+                own = slice(columns.start + some.start, columns.start + some.stop)
+                self._standardise(band[some], own)
+            yield band
+        self.passes += 1
+
+    def _standardise(self, tile: Array, own: slice) -> None:
+        blanks, n = np.flatnonzero(np.isnan(tile)), tile.shape[1]
+        if len(blanks) and not self.settings.fills_mean:
+            raise CellError("", int(blanks[0] % n), own.start + int(blanks[0] // n), np.nan)
+        if not self.passes:
+            tile.flat[blanks] = 0  # Sums of small whole numbers are exact.
+            known = np.maximum(n - np.bincount(blanks // n, minlength=len(tile)), 1)
+            sums, squares = tile.sum(axis=1).astype(float), np.einsum("ij,ij->i", tile, tile)
+            self.mean[own], self.squares[own] = sums / known, squares - sums * sums / known
+            spread = np.sqrt(self.squares[own] / (n - self.settings.ddof))
+            self.scale[own] = self.settings.divisors(spread, self.mean[own])
+            self.gain[own] = (spread > 0) * self.importance[own] / self.scale[own]
+        tile -= self.mean[own, None].astype(_SINGLE)
+        tile *= self.gain[own, None].astype(_SINGLE)
+        tile.flat[blanks] = 0
+
+
+def _by_library(turned: _Turned, n: int) -> tuple[Array, Array | None]:
+    products = CrossProducts(n, _SINGLE, HOST)
+    for band in read_ahead(turned):
+        for some in runs(len(band), 1024):
+            products.add(band[some])
+    return products.total(), None
+
+
+def _by_matrix(turned: _Turned, n: int, count: int) -> tuple[Array, Array, float]:
+    """Return the leading eigenvalues and eigenvectors of the rows' matrix, and their error."""
+    ways = lambda: products_of_blocks(read_ahead(turned), n), partial(_by_library, turned, n)
+    matrix, grain = kernel_or_twin(reads_type(_SINGLE, _SINGLE), *ways)
+    squares, found = matrix.diagonal().copy(), eigenpairs(matrix, count)
+    errors = found.errors + product_error(epsilon(_SINGLE), found.values[0], squares.sum())
+    errors += 0 if grain is None else grain_error(found.values, grain, squares)
+    return found.values, found.vectors, float(np.max(errors / np.maximum(found.values, 1e-300)))
+
+
+def decompose_by_columns(
+    source: Source, settings: Settings, decompose: Callable[[Source, Settings], Decomposition]
+) -> Decomposition:
+    """The cells must be small whole numbers, in float32, and the columns are centred."""
+    n, p, turned = source.count_rows(), source.n_columns, _Turned(source, settings)
+    check_size(n, p, settings)
+    count, tolerance = (
+        n if settings.count is None else settings.count,
+        settings.tolerance_for(_SINGLE),
+    )
+    solver, error = "gram", np.inf
+    if settings.count and count < n - 1 and n <= _LONGEST_SIDE and memory.fits(10 * n * n):
+        values, vectors, error = _by_matrix(turned, n, count)
+    if error > tolerance:
+        rows = StreamSource(lambda: map(Block, turned), n, _SINGLE, p)
+        plain = replace(settings, center=False, scale=False, ddof=0, column_weights=None)
+        fitted = decompose(rows, replace(plain, fills_mean=False))
+        kept, count = ~fitted.is_null, len(fitted.axes)
+        kept[n - 1 :] = False
+        values, vectors = p * fitted.deviations[kept] ** 2, fitted.axes[kept]
+        solver, error = fitted.info.solver.replace("covariance_eigh", "gram"), fitted.info.error
+    single = vectors.T.astype(_SINGLE)
+    axes = np.concatenate([band @ single for band in turned], dtype=float).T
+    # The lengths are free of any rounding of the products, to first order.
+    values = np.minimum.accumulate(np.einsum("ij,ij->i", axes, axes))
+    total, divisor = float(turned.squares @ turned.gain**2), n - settings.ddof
+    zeros, varies = np.zeros(p), turned.gain > 0
+    centre = Centre(turned.mean, zeros)
+    return Decomposition(
+        axes=canonical_axes(orthonormal(axes)[0], count, varies, tie_for(_SINGLE)),
+        deviations=np.sqrt(np.pad(values, (0, count - len(values))) / divisor),
+        rest=(max(total - values.sum(), 0) / divisor) ** 0.5,
+        total=(total / divisor) ** 0.5,
+        rank=min(n - 1, int(varies.sum())),
+        scale=turned.scale,
+        importance=turned.importance,
+        divisor=divisor,
+        dtype=_SINGLE,
+        summary=Moments(n, n, n, centre, zeros + 1, turned.squares, epsilon(_SINGLE), zeros, zeros),
+        info=FitInfo(solver, _REASON, turned.passes, error, tolerance, "float32"),
+    )

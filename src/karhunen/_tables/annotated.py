@@ -1,0 +1,57 @@
+"""AnnData's matrices as sources, in memory or left in their files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._sources import stream
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import canonical
+from karhunen._sources.stream import StreamSource
+from karhunen._tables.names import listing, quoted
+from karhunen.errors import DataError
+
+Opener = Callable[[], AbstractContextManager[Any]]
+
+
+def is_anndata(data: Any) -> bool:
+    return hasattr(type(data), "obs_names") and hasattr(type(data), "varm")
+
+
+def gene_names(names: pd.Index) -> list[str]:
+    """Symbols often repeat, and are then numbered as by `var_names_make_unique`."""
+    repeats = pd.Series(0, names).groupby(level=0, sort=False, dropna=False).cumcount()
+    return [f"{name}-{count}" if count else name for name, count in repeats.items()]
+
+
+def matrix_of(data: Any, layer: str | None) -> Any:
+    if layer is not None and layer not in data.layers:
+        known = listing(filter(None, data.layers)) or "none"
+        raise DataError(f"The AnnData has no layer {quoted(layer)}. Its layers are: {known}.")
+    if (matrix := data.X if layer is None else data.layers[layer]) is None:
+        raise DataError("The AnnData has no X. Set it, or give kh.annotate a layer.")
+    return backed_source(lambda: nullcontext(matrix)) if hasattr(matrix, "to_memory") else matrix
+
+
+def backed_source(opened: Opener, kind: type[StreamSource] = StreamSource) -> Any:
+    """Return the source of a stored matrix, dense or sparse, that `opened` gives for each pass."""
+    with opened() as matrix:
+        (n, p), dtype, layout = matrix.shape, np.dtype(matrix.dtype), getattr(matrix, "format", "")
+        stored = int(matrix.group["data"].shape[0]) if layout else n * p
+    step = max(stream.BLOCK_BYTES * n // max(stored * (dtype.itemsize + 4 * bool(layout)), 1), 1)
+
+    def read() -> Iterator[Block]:
+        with opened() as matrix:
+            if layout == "csc":  # Any rows would take reading all the columns.
+                reserve(32 * stored, "Reading a CSC matrix", "Store it as CSR.")
+                matrix = canonical(matrix.to_memory())
+            for start in range(0, n, step):
+                values = matrix[start : min(start + step, n)]
+                yield Block(canonical(values) if sparse.issparse(values) else values, start=start)
+
+    return kind(read, p, dtype, n)

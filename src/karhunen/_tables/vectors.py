@@ -1,0 +1,83 @@
+"""Columns whose cells are lists of numbers, as embeddings are kept in Arrow, polars and pandas."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from karhunen._sources.arrays import Array
+from karhunen._text import quoted
+from karhunen.errors import DataError
+
+
+def vector_names(name: str, length: int) -> list[str]:
+    return [f"{name}_{j}" for j in range(length)]
+
+
+def vectors_in(data: Any) -> tuple[Array, list[str] | None] | None:
+    """Return the rows and any names. Beside lists of fractions, other columns describe the rows."""
+    if not (columns := _list_columns(data)):
+        return None
+    matrices = {name: _matrix(name, column) for name, column in columns.items()}
+    chosen = {name: x for name, x in matrices.items() if x is not None and x.dtype.kind == "f"}
+    if not (chosen := chosen or {name: x for name, x in matrices.items() if x is not None}):
+        return None
+    names = [each for name, x in chosen.items() for each in vector_names(name, x.shape[1])]
+    values = np.hstack(list(chosen.values())) if len(chosen) > 1 else next(iter(chosen.values()))
+    return values, None if "" in chosen else names
+
+
+def _list_columns(data: Any) -> dict[str, Any]:
+    library = type(data).__module__.partition(".")[0]
+    if library not in ("pandas", "polars", "pyarrow"):
+        return {}
+    import pyarrow as pa
+
+    if isinstance(data, pa.RecordBatch):
+        data = pa.table(data)
+    given = nw.from_native(
+        pa.chunked_array([data]) if isinstance(data, pa.Array) else data,
+        allow_series=True,
+        pass_through=True,
+    )
+    if isinstance(data, pd.Series | pd.DataFrame):
+        columns = {"": data} if isinstance(data, pd.Series) else dict(data.items())
+        firsts = {
+            name: next(iter(x.dropna()), None) for name, x in columns.items() if x.dtype.kind == "O"
+        }
+        listed = [name for name, first in firsts.items() if isinstance(first, list | np.ndarray)]
+        try:
+            return {str(name): pa.array(columns[name], from_pandas=True) for name in listed}
+        except pa.ArrowException:
+            return {}
+    if not isinstance(given, nw.Series | nw.DataFrame):
+        return {}
+    series = (
+        {"": given} if isinstance(given, nw.Series) else {x.name: x for x in given.iter_columns()}
+    )
+    return {
+        name: x.to_arrow() for name, x in series.items() if isinstance(x.dtype, nw.List | nw.Array)
+    }
+
+
+def _matrix(name: str, column: Any) -> Array | None:
+    """A null list is a row of blanks. Uneven lists of whole numbers are tokens, and give None."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    is_float = pa.types.is_floating(kind := column.type.value_type)
+    lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
+    if is_float and len(lengths) > 1:
+        raise DataError(
+            f"The lists{f' in {quoted(name)}' * bool(name)} have from {min(lengths):,} to "
+            f"{max(lengths):,} numbers. Make them the same length."
+        )
+    if not (is_float or pa.types.is_integer(kind)) or len(lengths) != 1:
+        return None
+    values = pc.list_flatten(column).to_numpy(zero_copy_only=False).reshape(-1, lengths[0])
+    if not column.null_count:
+        return np.asarray(values)
+    matrix = np.full((len(column), lengths[0]), np.nan, np.result_type(values.dtype, np.float32))
+    matrix[np.asarray(pc.is_valid(column))] = values
+    return matrix

@@ -1,0 +1,143 @@
+import re
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from safetensors.numpy import load_file, save_file
+from sklearn.neighbors import NearestNeighbors
+from truth import correlated, dataset
+
+import karhunen as kh
+from karhunen._cli.main import main
+from karhunen._sources import stream
+from karhunen.errors import ParameterError
+
+X = correlated(0, 300, 24, np.float32)
+TABLE = pa.table(
+    {
+        "number": np.arange(300),
+        "text": [f"line {i}" for i in range(300)],
+        "vector": pa.array(list(X)),
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 2**13)
+    pq.write_table(TABLE.append_column("other", pa.array(list(X[::-1]))), "in.parquet")
+    save_file({"vector": X, "ids": np.arange(300)}, "in.safetensors")
+
+
+def test_one_list_column_in_and_out():
+    flags = ["--vector", "vector", "--keep", "number", "--dtype", "float16"]
+    fitting = ["-k", "4", "--no-center", "--normalize", "--save", "model.npz"]
+    assert main(["reduce", "in.parquet", "out.parquet", *flags, *fitting]) == 0
+    assert main(["apply", "model.npz", "in.parquet", "--out", "again.parquet", *flags]) == 0
+    out = pq.read_table("out.parquet")
+    assert out.equals(pq.read_table("again.parquet"))
+    assert out.schema.types == [pa.int64(), pa.list_(pa.float16(), 4)]
+    expected = kh.PCA(4, center=False).fit_transform(X)
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    np.testing.assert_allclose(np.stack(out["vector"].to_numpy()), expected, atol=1e-3)
+    np.testing.assert_allclose(kh.load("model.npz").transform(X), expected, atol=1e-4)
+
+
+def test_safetensors_and_the_neighbours_that_survive(capsys):
+    assert main(["reduce", "in.safetensors", "out.safetensors", "-k", "8"]) == 0
+    scores = load_file("out.safetensors")["scores"]
+    np.testing.assert_allclose(scores, kh.PCA(8).fit_transform(X), atol=1e-4)
+    said = {int(k): int(x) for x, k in re.findall(r"(\d+)% at k = (\d+)", capsys.readouterr().out)}
+    graphs = [
+        NearestNeighbors(n_neighbors=10).fit(x).kneighbors_graph() for x in (X, scores[:, :4])
+    ]
+    assert list(said) == [8, 4, 2, 1]
+    assert said[4] == pytest.approx(graphs[0].multiply(graphs[1]).sum() / 30, abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("in.parquet out.npy --keep number", "only numbers"),
+        ("in.parquet out.csv --vector vectors", '"vector" and "other"'),
+        ("in.parquet out.csv --keep id", '"id"'),
+        ("in.safetensors out.npy --vector ids", '"vector"'),
+    ],
+)
+def test_bad_requests_leave_nothing(words, message, tmp_path, capsys):
+    assert main(["reduce", *words.split(), "-k", "2"]) == 1
+    assert message in capsys.readouterr().err
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_list_columns_in_memory():
+    expected, polars = kh.PCA(3).fit_transform(X), pl.from_arrow(TABLE)
+    fixed = polars.with_columns(pl.col("vector").list.to_array(24))
+    frames = TABLE, polars, fixed, TABLE.to_pandas(), TABLE.to_pandas(types_mapper=pd.ArrowDtype)
+    for data in (*frames, *(each["vector"] for each in frames), TABLE["vector"].chunk(0)):
+        np.testing.assert_allclose(kh.PCA(3).fit(data).transform(data), expected, atol=1e-4)
+
+
+LINEAR = [
+    kh.PCA(2, scale=True, whiten=True),
+    kh.PCA(2, rotation="promax"),
+    kh.PCA(2, preprocess=["smooth:3", "top:3"]),
+    kh.ProbabilisticPCA(2),
+    kh.FactorAnalysis(1),
+    kh.RobustPCA(2),
+    kh.SparsePCA(2),
+    kh.PCAMonitor(2),
+    kh.PLS(2),
+    kh.PCR(2),
+    kh.LDA(),
+    kh.KernelPCA(2, kernel="linear"),
+]
+
+
+@pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
+@pytest.mark.parametrize("model", LINEAR, ids=repr)
+def test_linear_methods_are_served_without_karhunen(model):
+    rows = dataset("iris").select_dtypes("number").to_numpy() + 1000
+    model.fit(rows, np.arange(150) // 50)
+    expected = getattr(model, "transform", getattr(model, "predict", None))(rows).reshape(150, -1)
+    W, b = model.as_affine()
+    np.testing.assert_allclose(rows @ W + b, expected, atol=1e-7)
+    kh.export(model, "model.onnx")
+    served = onnxruntime.InferenceSession("model.onnx").run(["scores"], {"X": rows})[0]
+    np.testing.assert_allclose(served, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (kh.PCA(2, normalize=True), "length one"),
+        (kh.PCA(2, preprocess=["log"]), '"log" is not linear'),
+        (kh.PCA(2, scale=True, clip=2), "clip"),
+        (kh.KernelPCA(2), "not a linear function"),
+        (kh.PrincipalCurve(), "not a linear function"),
+        (kh.CA(2), "not a linear function"),
+        (kh.PCoA(2), "not a linear function"),
+        (kh.PCAMonitor(2, lags=1), "one row"),
+    ],
+)
+def test_others_say_why_not(model, message):
+    with pytest.raises(ParameterError, match=message):
+        model.fit(dataset("usarrests").to_numpy()).as_affine()
+
+
+def test_the_export_command():
+    kh.save(model := kh.PCA(3, normalize=True).fit(X), "model.npz")
+    assert (
+        main(["export", "model.npz", "model.onnx"])
+        == main(["export", "model.npz", "m.safetensors"])
+        == 0
+    )
+    served = onnxruntime.InferenceSession("model.onnx").run(None, {"X": X})[0]
+    np.testing.assert_allclose(served, model.transform(X), atol=1e-5)
+    parts = load_file("m.safetensors")
+    np.testing.assert_allclose(X @ parts["W"] + parts["b"], kh.PCA(3).fit_transform(X), atol=1e-4)
