@@ -1,6 +1,7 @@
 import tracemalloc
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,6 +72,7 @@ def test_layers_and_masks(cells):
     np.testing.assert_allclose(
         model.explained_variance_, 4 * kh.PCA(2).fit(cells).explained_variance_
     )
+    np.testing.assert_allclose(model.transform(cells), cells.obsm["X_pca"], atol=1e-5)
     for given, message in (({"layer": "raw"}, "twice"), ({"mask_var": "hv"}, "highly_variable")):
         with pytest.raises(KarhunenError, match=message):
             kh.annotate(cells, **given)
@@ -94,8 +96,23 @@ def test_commands(cells, tmp_path, capsys):
     scores = pd.read_parquet("pcs.parquet")
     assert scores.columns.tolist() == ["cell", "kind", "PC1", "PC2"]
     np.testing.assert_allclose(scores[["PC1", "PC2"]], kh.PCA(2).fit_transform(cells), atol=1e-6)
+    cells.layers["twice"] = 2 * cells.X
+    cells.write_zarr("cells.zarr")
+    assert main("reduce cells.zarr a.npy -k 2 --vector twice --save m.npz".split()) == 0
+    assert main("apply m.npz cells.zarr --out b.npy".split()) == 0
+    for name in ("a.npy", "b.npy"):
+        np.testing.assert_allclose(np.load(name), 2 * scores[["PC1", "PC2"]], atol=1e-6)
     assert main(["pca", "cells.h5ad", "--exclude", "depth,g5", "--report", "r.html"]) == 0
     assert "300 rows and 59 columns" in capsys.readouterr().out
     (tmp_path / "cut.h5ad").write_bytes((tmp_path / "cells.h5ad").read_bytes()[:5000])
     with pytest.raises(FileError, match=r"cut\.h5ad is truncated"):
         kh.scan("cut.h5ad")
+
+
+@pytest.mark.parametrize("index", [70, 50_000_000])
+def test_a_damaged_index_is_refused(cells, index):
+    cells.write_h5ad("cells.h5ad")
+    with h5py.File("cells.h5ad", "r+") as file:
+        file["X/indices"][5] = index
+    with pytest.raises(FileError, match=r"cells\.h5ad is truncated, damaged"):
+        kh.PCA(2).fit(kh.scan("cells.h5ad"))

@@ -61,3 +61,11 @@ def test_binomial_scaling():
     np.testing.assert_allclose(kh.PCA(3, scale="binomial").fit_transform(X), expected, atol=1e-9)
     with pytest.raises(DataError, match="from 0 to 2"):
         kh.PCA(3, scale="binomial").fit(np.where(X == 2, 9, X))
+
+
+def test_intervals_with_blanks_hold_the_estimate():
+    X = blanked(0, 60, 5)[0]
+    ends = kh.bootstrap(X, model := kh.PCA(2, missing="mean"), n_resamples=20).eigenvalues
+    assert np.all(
+        (ends["lower"] < (own := model.fit(X).explained_variance_)) & (own < ends["upper"])
+    )

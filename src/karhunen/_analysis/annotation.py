@@ -41,6 +41,8 @@ def annotate(
     """
     if not is_anndata(adata) or not isinstance(model, PCA | None):
         raise ParameterError("annotate takes an AnnData, and then a kh.PCA.")
+    if adata.isbacked and adata.is_view:
+        raise ParameterError("A view of a backed AnnData cannot be added to. Call its to_memory().")
     if mask_var is ...:
         mask_var = _USUAL_MASK if _USUAL_MASK in adata.var else None
     genes = pd.Index(gene_names(adata.var_names))
@@ -49,6 +51,7 @@ def annotate(
         model = PCA(min(_USUAL_COUNT, adata.n_obs - 1, max(len(chosen) - 1, 1)))
     table = model._training(annotated_table(adata, layer, chosen))[0]
     scores = on_host(model.fit(table)._finished(Held(model).scores(table)))
+    model._vector = layer
     axes = np.zeros((len(genes), model.n_components_), model.components_.dtype)
     axes[genes.get_indexer(names_after(model._steps, chosen))] = model.components_.T
     params = {

@@ -21,6 +21,11 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     if isinstance(data, pd.DataFrame) and _lists_down(data, names):
         table, notes = applied(model, transposed(data.reset_index(drop=data.index.name in data)))
         return table, ["The table was transposed, as its rows are the model's columns.", *notes]
+    is_bare = isinstance(data, pd.DataFrame) and list(data.columns) == [
+        f"V{j + 1}" for j in range(len(names))
+    ]
+    if model._vector is not None and is_bare:  # An array of the same vectors.
+        data = data.set_axis(names, axis=1)
     if isinstance(data, pd.DataFrame) and set(map(str, names)) <= set(data.columns):
         data = data.rename(columns={str(name): name for name in names})  # A file's are all text.
     if not (isinstance(data, pd.DataFrame) and names and set(names) <= set(data.columns)):

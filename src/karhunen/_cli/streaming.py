@@ -49,6 +49,13 @@ class Job:
             positions(keep, first.column_names if first else [], "column")
         return job
 
+    @property
+    def notes(self) -> list[str]:
+        """Those who name the columns to keep know what was left out."""
+        return [
+            x for x in self.files.notes if not (self.flags.keep and x.startswith("Left out col"))
+        ]
+
     def write(self, blocks: Iterable[Array], n_rows: int, watch: Watch) -> None:
         labels = self.files.read_labels() if self.files.read_labels else None
         if labels and self.flags.keep:

@@ -38,6 +38,12 @@ def matrix_of(data: Any, layer: str | None) -> Any:
     return backed_source(lambda: nullcontext(matrix)) if hasattr(matrix, "to_memory") else matrix
 
 
+def _checked(matrix: Any) -> Any:
+    """SciPy trusts the indices, and a damaged one would point outside the arrays."""
+    matrix.check_format(full_check=True)
+    return canonical(matrix)
+
+
 def backed_source(opened: Opener, kind: type[StreamSource] = StreamSource) -> Any:
     """Return the source of a stored matrix, dense or sparse, that `opened` gives for each pass."""
     with opened() as matrix:
@@ -49,9 +55,9 @@ def backed_source(opened: Opener, kind: type[StreamSource] = StreamSource) -> An
         with opened() as matrix:
             if layout == "csc":  # Any rows would take reading all the columns.
                 reserve(32 * stored, "Reading a CSC matrix", "Store it as CSR.")
-                matrix = canonical(matrix.to_memory())
+                matrix = _checked(matrix.to_memory())
             for start in range(0, n, step):
                 values = matrix[start : min(start + step, n)]
-                yield Block(canonical(values) if sparse.issparse(values) else values, start=start)
+                yield Block(_checked(values) if sparse.issparse(values) else values, start=start)
 
     return kind(read, p, dtype, n)

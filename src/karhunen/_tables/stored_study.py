@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from karhunen._sources.weights import checked_weights
@@ -65,7 +66,9 @@ def _described(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, 
     return replace(
         study,
         table=replace(table, index=about.index),
-        extra_numbers=about.select_dtypes("number").astype(float),
+        extra_numbers=about.select_dtypes("number")
+        .astype(float)
+        .replace([np.inf, -np.inf], np.nan),
         groups=about.select_dtypes(exclude="number").astype(object).astype("category"),
         notes=tuple(notes),
     ), roles

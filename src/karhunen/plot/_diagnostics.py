@@ -213,7 +213,7 @@ def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | Non
         return np.arange(1, n + 1), np.arange(0), None
     breaks = np.flatnonzero(in_order(times, n)[1])
     lengths = np.diff(as_numbers(times))
-    if lengths[breaks - 1].sum() > 0.6 * lengths.sum():
+    if lengths[breaks - 1].sum() > 0.4 * lengths.sum():
         return (
             np.arange(n) + breaks.searchsorted(np.arange(n), "right") * n / 20 / len(breaks),
             breaks,

@@ -112,6 +112,7 @@ def run(
     with watched() if hasattr(data, "read_columns") else nullcontext() as watch:
         rows = watch.over(data, "Reading") if watch else data
         result = analyze_with(rows, model, given, **method.options(model))
+    result.model._vector = reading.vector
     deliver(result, method, output, inputs)
 
 

@@ -99,6 +99,7 @@ def reduce(
             doubt := matrix_doubt(files.collect().dense())
         ):
             tell("warning", [doubt])
+        pca._vector = reading.vector if reading else None
         saved = [archive.save(pca, save)] if save else []
         # Neighbours in the file's own units mean little once those have been changed.
         blocks = (
@@ -107,7 +108,7 @@ def reduce(
             else scattered.in_order(pca.transform, client)
         )
         job.write(blocks, pca.n_samples_, watch)
-    tell("note", files.notes)
+    tell("note", job.notes)
     tell("wrote", [out, *saved])
     share = pca.explained_variance_ratio_.sum()
     print(

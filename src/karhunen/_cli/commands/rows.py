@@ -1,6 +1,7 @@
 """Commands whose result is one table with a row for each row of the file."""
 
 import json as jsonlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,8 @@ def apply(
     check_outputs([out, report], [file, str(model)])
     fitted, layout = load(model), layout or flags.LayoutFlags()
     scores, reading = scores or flags.ScoreFlags(), reading or ReadOptions()
+    if reading.vector is None and Path(file).suffix.lower() in (".parquet", ".h5ad", ".zarr"):
+        reading = replace(reading, vector=fitted._vector)
     can_stream = type(fitted)._apply is Transformer._apply and not fitted._needs.takes_text
     can_stream &= bool(out) and not (json or report or samples or layout.transpose)
     is_asked = scores != flags.ScoreFlags() or (out and out.suffix.lower() in BARE_SUFFIXES)
@@ -111,7 +114,7 @@ def _stream(
     job = Job.of(file, out, scores, reading)
     with watched() as watch, without_blanks("this model"):
         job.write(job.scores(model, watch), job.files.count_rows(), watch)
-    tell("note", job.files.notes)
+    tell("note", job.notes)
     tell("wrote", [out])
 
 

@@ -16,8 +16,11 @@ MOST_PRODUCTS = 2**24
 """Each row holds a k x k matrix."""
 
 
-def scores_by_columns(source: Source, mean: Array, gain: Array, axes: Array) -> Array:
-    """With B the axes at a row's blanks, and t the scores of its other cells: (I - BBᵀ)⁻¹ t."""
+def scores_by_columns(source: Source, mean: Array, gain: Array, axes: Array) -> tuple[Array, Array]:
+    """With B the axes at a row's blanks, and t the scores of its other cells: (I - BBᵀ)⁻¹ t.
+
+    Return those, and how many cells each row has.
+    """
     n, k = source.count_rows(), len(axes)
     scores, lost, counts = np.zeros((n, k)), np.zeros((n, k * k)), np.zeros(n)
     for columns, band in read_ahead(bands(source)):
@@ -36,4 +39,4 @@ def scores_by_columns(source: Source, mean: Array, gain: Array, axes: Array) -> 
     if (counts == len(mean)).any():
         raise EmptyError("", int(np.argmax(counts)), None)
     normal = np.eye(k) - UNSHRUNK * lost.reshape(n, k, k)
-    return np.linalg.solve(normal, scores[..., None])[..., 0]
+    return np.linalg.solve(normal, scores[..., None])[..., 0], len(mean) - counts

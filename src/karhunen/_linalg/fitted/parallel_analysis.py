@@ -18,7 +18,7 @@ CLEAR = 4
 """A component behind stronger ones needs so many times the median variance of those after it."""
 _NOTABLE = 0.01
 """The last of them needs this share, or else `CLEAR` times the variance of the very next."""
-_REVISED_DRAWS = 40
+_REVISED_DRAWS, _MOST_TESTS = 40, 6
 _FACTOR_STEPS = 25
 CITATION = "parallel analysis (Horn 1965; Green and others 2012)"
 
@@ -65,19 +65,25 @@ def revised(chance: Array, shares: Array, axes: Array, n: float, seed: int) -> A
     rank, rng, found = int(np.sum(shares > 1e-20)), np.random.default_rng(seed), chance.copy()
     while 0 < count < min(rank - 1, len(chance)) and axes.dtype.kind != "c":
         floor = CLEAR * float(np.median(shares[count + 1 : rank]))
-        if shares[count] > floor:
-            root = axes[:rank] * np.sqrt(shares[:rank, None])
-            floor = max(floor, _next_share(root, count, n, rng))
-        if shares[count] <= floor:
-            found[count] = floor if count > first else found[count]
+        if shares[count] <= floor and count == first:
             break
-        found[count], count = floor, count + 1
-        found[count:] = np.nan
-    # Smooth curves have no floor of noise, and each small component is clear of the next ones.
-    while count > first and shares[count - 1] <= (least := min(_NOTABLE, CLEAR * shares[count])):
+        found[count], found[count + 1 :] = floor, np.nan
+        if shares[count] <= floor:
+            break
+        count += 1
+    # From the last back: if that one passes, so do the stronger ones before it.
+    root, tests = axes[:rank] * np.sqrt(shares[:rank, None]), 0
+    while count > first:
+        # Smooth curves have no floor of noise, and each small component is clear of the next ones.
+        if shares[count - 1] > (least := min(_NOTABLE, CLEAR * shares[count])):
+            tests += 1
+            least = _next_share(root, count - 1, n, rng) if tests <= _MOST_TESTS else np.nan
+            if shares[count - 1] > least:
+                found[count - 1] = max(found[count - 1], least)
+                break
         count -= 1
         found[count], found[count + 1 :] = least, np.nan
-    return found
+    return found if count > first else chance
 
 
 def _next_share(root: Array, count: int, n: float, rng: np.random.Generator) -> float:

@@ -24,6 +24,7 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Source
 from karhunen._sources.weights import checked_weights
+from karhunen._tables.annotated import is_anndata
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.genotypes import aligned_variants, alleles_of
 from karhunen._tables.levels import Levels, levels_in, scored
@@ -41,7 +42,7 @@ from karhunen._tables.preprocessing.recipe import (
 )
 from karhunen._tables.preprocessing.steps import Step, Steps, parsed
 from karhunen._tables.study import Needs, Roles, Study
-from karhunen._tables.table import Table, as_frame, as_table
+from karhunen._tables.table import Table, annotated_table, as_frame, as_table
 from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
@@ -75,6 +76,8 @@ class Estimator(BaseEstimator, ABC):
     """The order of the answers, in each column that held words."""
     _alleles: Array | None = None
     """For genotypes: the allele that each column counts, and the other."""
+    _vector: str | None = None
+    """The layer, list column or tensor that was fitted, and so is read of new rows."""
     _knows_means: bool = True
     """False after a fit to a matrix of correlations or covariances."""
     _label_column: Hashable | None = None
@@ -146,7 +149,14 @@ class Estimator(BaseEstimator, ABC):
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
-            for name in ("_blank_estimator", "_steps", "_levels", "_alleles", "_knows_means"):
+            for name in (
+                "_blank_estimator",
+                "_steps",
+                "_levels",
+                "_alleles",
+                "_vector",
+                "_knows_means",
+            ):
                 self.__dict__.pop(name, None)
         self.__dict__.update(state)
 
@@ -254,6 +264,10 @@ class Estimator(BaseEstimator, ABC):
             return data
         if self._levels and (frame := as_pandas(data)) is not None:
             data = scored(frame, self._levels)
+        if self._vector is not None and is_anndata(data):
+            return self._admitted(annotated_table(data, self._vector, self._columns))
+        if self._vector is not None and getattr(data, "__dict__", {}).get("layer") == "":
+            raise DataError(f"The model is of a layer. Scan with vector={quoted(self._vector)}.")
         if self._alleles is not None and alleles_of(data) is not None:
             data, notes = aligned_variants(data, self._columns or (), self._alleles)
             for note in notes:

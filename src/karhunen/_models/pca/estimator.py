@@ -27,7 +27,7 @@ from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag, number
-from karhunen._models.base.warn import collected_warnings
+from karhunen._models.base.warn import collected_warnings, warn
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
 from karhunen._models.pca.description import Fit, describe
 from karhunen._models.pca.fitting import add_batch, fit_table
@@ -39,10 +39,11 @@ from karhunen._sources.device import device_of, on_host
 from karhunen._sources.mapped import mapped
 from karhunen._stored import stored
 from karhunen._tables.matrices import matrix_notes, matrix_table
+from karhunen._tables.names import listing
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, is_stream
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 
 @stored("PCA", _decomposition="_fitted")
@@ -97,7 +98,8 @@ class PCA(Transformer):
     clip : float or None
         With scale=True, hold each standardised value within so much of zero, as scanpy does.
     normalize : bool
-        Give each row's scores length one, for a search by cosine.
+        Give each row's scores length one, for a search by cosine. `inverse_transform` cannot
+        undo that.
 
     Attributes
     ----------
@@ -405,7 +407,13 @@ class PCA(Transformer):
         is_few = (source.n_rows or 0) * len(fitted.axes) ** 2 <= MOST_PRODUCTS
         if options.settings.fills_mean and is_few and is_by_columns(source):
             with table.naming_cells():
-                scores = scores_by_columns(source, self._centre().value, gain, fitted.axes)
+                scores, known = scores_by_columns(source, self._centre().value, gain, fitted.axes)
+            if (is_thin := known < min(10 * len(fitted.axes), source.n_columns / 2)).any():
+                rows = listing(table.row_labels(len(known))[is_thin])
+                warn(
+                    f"Too few cells are known for the scores to be trusted, in {rows}.",
+                    KarhunenWarning,
+                )
             return (scores @ (fitted.axes @ weights)).astype(self._result_type(table))
         prepare = self._blank_filler().stand_in if options.allows_blanks else None
         centre, factors = self._centre(), gain if (gain != 1).any() else None

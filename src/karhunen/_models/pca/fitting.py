@@ -56,6 +56,6 @@ def add_batch(
             raise
         raise DataError(
             f"{error.where}: the cell is missing (NaN), and blanks cannot be estimated batch by "
-            'batch. Fit all the rows at once with missing="impute", or complete each batch first '
-            "with a fitted model's impute."
+            'batch. Fit all the rows at once with missing="impute" or "mean", or complete each '
+            "batch first with a fitted model's impute."
         ) from None

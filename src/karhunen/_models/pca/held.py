@@ -58,7 +58,8 @@ class Held:
 
     def completed(self, table: Table, always: bool = False) -> Table:
         """The rows of the fit can have blanks only if it met some; others `always` may."""
-        return table.with_values(self.pca._filled(table)) if always or self.met_blanks else table
+        may_have = always or self.met_blanks or self.options.settings.fills_mean
+        return table.with_values(self.pca._filled(table)) if may_have else table
 
     def describe(self, study: Study, looks_again: bool = False) -> Description:
         """Only a method without its own view of outliers needs the second look for them."""
