@@ -100,7 +100,7 @@ def command(name, estimators):
         )
         if hasattr(INPUTS[declared.reads], key):
             continue  # The input's own flag, in this method's words.
-        if types == 'bool or "pareto"':
+        if types in ('bool or "pareto"', 'bool, "pareto" or "binomial"'):
             flag, types = replace(flag, reads="scaling"), ""
             helps[key] += " Follow it with pareto to divide by the root of that spread."
         is_count = key == "n_components"

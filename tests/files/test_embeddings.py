@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from truth import correlated, dataset
 
 import karhunen as kh
+from karhunen._cli.commands import rows as rows_command
 from karhunen._cli.main import main
 from karhunen._sources import stream
 from karhunen.errors import ParameterError
@@ -141,3 +142,16 @@ def test_the_export_command():
     np.testing.assert_allclose(served, model.transform(X), atol=1e-5)
     parts = load_file("m.safetensors")
     np.testing.assert_allclose(X @ parts["W"] + parts["b"], kh.PCA(3).fit_transform(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_apply_writes_the_same_table_when_it_reads_in_blocks(has_labels, monkeypatch):
+    table = pd.DataFrame(X.astype(float)).add_prefix("x")
+    kh.save(kh.PCA(2).fit(table), "model.npz")
+    table.assign(kind="a", **{"name": TABLE["text"]} if has_labels else {}).to_csv(
+        "rows.csv", index=False
+    )
+    assert main(["apply", "model.npz", "rows.csv", "--out", "whole.csv"]) == 0
+    monkeypatch.setattr(rows_command, "_LARGE_FILE", 0)
+    assert main(["apply", "model.npz", "rows.csv", "--out", "blocks.csv"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("blocks.csv"), pd.read_csv("whole.csv"))

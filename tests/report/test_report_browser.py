@@ -105,7 +105,7 @@ def marks(page, level):
 
 def test_users_text_stays_text(page):
     assert page.title() == page.inner_text("h1") == TITLE
-    assert page.locator("script").count() == 2
+    assert page.locator("script").count() == 4
     assert page.locator("i, u, s, img:not([src^='data:'])").count() == 0
     assert COLUMN in page.inner_text("#findings")
     assert LABEL in page.text_content("#table-row_coordinates")
@@ -149,7 +149,7 @@ def test_every_control_changes_the_picture(page):
         act()
         assert picture(page) not in seen
         seen.append(picture(page))
-    assert page.inner_text("#map-found").startswith("11 found")
+    assert page.inner_text("#map-found") == "6 found on the map, and 5 hidden or out of view."
     page.click("#map-reset")
     assert picture(page) == seen[-2]
 
@@ -180,3 +180,64 @@ def test_one_component_is_drawn_against_row_order(tab, table, tmp_path, monkeypa
     with opened(tab, kh.report(result, tmp_path / "one.html")) as page:
         assert page.input_value("#map-y") == "Row number"
         assert np.ptp(marks(page, 0), axis=1).min() > 300
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value.path()
+
+
+def test_a_table_comes_out_whole_sorted_and_unrounded(tab, tmp_path):
+    names = ["=1+1", 'a, "b"', *(f"x{j}" for j in range(2, 60))]
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(70, 60)), columns=names)
+    result = kh.analyze(rows, kh.PCA(2))
+    expected = result.columns.coordinates.rename({"=1+1": "'=1+1"})
+    with opened(tab, kh.report(result, tmp_path / "wide.html")) as page:
+        section = page.locator("#table-column_coordinates")
+        assert section.locator("thead th").all_inner_texts() == ["Name", "PC1", "PC2"]
+        assert section.locator("tbody tr").count() == 20
+        section.get_by_role("button", name="Show all").click()
+        assert section.locator("tbody tr").count() == 60
+        section.get_by_role("button", name="PC2").click()
+        file = downloaded(page, section.get_by_role("button", name="Download"))
+        found = pd.read_csv(file, index_col=0, float_precision="round_trip").rename_axis(None)
+        assert found.equals(expected.sort_values("PC2", ascending=False))
+        section.get_by_role("searchbox").fill("X5")
+        assert section.locator("tbody tr").count() == 11
+
+
+def test_figures_and_the_map_are_saved(page):
+    figure = page.locator("#figures figure").first
+    assert b"<svg" in downloaded(page, figure.get_by_text("Save as SVG")).read_bytes()
+    for holder in (figure, page.locator("#map-figure")):
+        assert downloaded(page, holder.get_by_text("Save as PNG")).read_bytes()[1:4] == b"PNG"
+
+
+def test_the_map_by_keyboard(page):
+    canvas, whole, read = page.locator("#map-canvas"), picture(page), []
+    canvas.press("+")
+    assert picture(page) != whole
+    canvas.press("Escape")
+    assert picture(page) == whole
+    for _ in range(3):
+        canvas.press("ArrowRight")
+        read.append(float(page.locator("#map-tip div", has_text="PC1").inner_text().split()[-1]))
+    assert read[0] < read[1] < read[2]
+
+
+def test_the_map_by_touch(page):
+    page.locator("#map-canvas").scroll_into_view_if_needed()
+    box, device = page.locator("#map-canvas").bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    for kind, reach in (("touchStart", 30), ("touchMove", 60), ("touchMove", 90), ("touchEnd", 0)):
+        points = [{"x": x + side * reach, "y": y, "id": side + 1} for side in (-1, 1) if reach]
+        device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    playwright.expect(page.locator("#map-reset")).to_be_enabled()
+
+
+def test_find_tells_of_matches_that_are_hidden(page):
+    page.fill("#map-find", "row 39")
+    assert page.inner_text("#map-found") == "1 found on the map."
+    page.locator("#map-legend").get_by_text("(missing)").click()
+    assert page.inner_text("#map-found") == "0 found on the map, and 1 hidden or out of view."

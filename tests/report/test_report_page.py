@@ -11,8 +11,10 @@ import pytest
 from truth import DATA
 
 import karhunen as kh
+from karhunen._cli.main import main
 from karhunen._report import figures
 from karhunen._report.numbers import writer
+from karhunen._report.text import labels
 from karhunen._results.clouds import by_component
 from karhunen._results.result import Named
 from karhunen.errors import FileError, ParameterError
@@ -113,12 +115,12 @@ def test_a_table_without_a_caption_gets_general_formats(page_with):
         ["a / 1", "67.35", "3", "< 0.001", "yes"],
         ["a / 2", "–", "–", "0.250", "no"],
     ]
-    assert "<script" not in page  # No row coordinates, no map.
+    assert "map-data" not in page  # No row coordinates, no map.
 
 
 def test_users_columns_keep_their_names_and_units(page_with):
     page = page_with({"row_plane": pd.DataFrame({"proportion": [0.5], "t2": [2.0]}, ["x"])})
-    assert cells(page, "row_plane") == [["", "proportion", "t2"], ["x", "0.5000", "2.000"]]
+    assert cells(page, "row_plane") == [["Name", "proportion", "t2"], ["x", "0.5000", "2.000"]]
 
 
 def test_long_and_wide_tables_keep_what_matters(page_with):
@@ -206,3 +208,20 @@ def test_mistakes_are_named_and_nothing_is_lost(lab, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         kh.report(lab, old)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+def test_long_names_that_differ_in_the_middle_stay_apart():
+    names = [f"{'a' * 90} {word} {'z' * 90}" for word in ("north", "south")]
+    assert [("north" in x, len(x) <= 28) for x in labels(names, 28)] == [
+        (True, True),
+        (False, True),
+    ]
+
+
+def test_a_commands_report_names_the_file_and_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my wines.csv").write_bytes((DATA / "lab_sheet.csv").read_bytes())
+    assert main(["pca", "my wines.csv", "-k", "2", "--report", "r.html"]) == 0
+    page = unescape((tmp_path / "r.html").read_text("utf-8"))
+    assert "<title>my wines.csv</title>" in page
+    assert "karhunen pca 'my wines.csv' -k 2 --report r.html</pre>" in page

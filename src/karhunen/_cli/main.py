@@ -20,6 +20,7 @@ from karhunen._cli.commands.export import export
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
+from karhunen._cli.reporting import ARGUMENTS
 from karhunen._cli.startup import hasten
 from karhunen._cli.terminal import tell
 from karhunen.errors import KarhunenError
@@ -57,6 +58,7 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     given = sys.argv[1:] if arguments is None else arguments
+    ARGUMENTS.set(tuple(given))
     arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
     try:
         with warnings.catch_warnings():

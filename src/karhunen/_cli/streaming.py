@@ -1,13 +1,15 @@
 """What `reduce` and `apply` share: a file read in blocks, and its scores written in blocks."""
 
 import cmath
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from karhunen._analysis.neighbours import Sample
 from karhunen._cli.flags import ScoreFlags
@@ -20,9 +22,12 @@ from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_
 from karhunen._linalg.basics.cells import CellError
 from karhunen._sources.arrays import Array
 from karhunen._sources.sparse import in_memory
+from karhunen._tables.columns import label_column
 from karhunen._tables.names import positions
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
+
+_NUMBERED = 2**16
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,18 @@ class Job:
         return [
             x for x in self.files.notes if not (self.flags.keep and x.startswith("Left out col"))
         ]
+
+    def labelled_once(self, *choices: Hashable | None) -> "Job":
+        """Name the rows by one column, or else by number, as when the file is read whole."""
+        first = next(iter(self.files.read_labels())) if self.files.read_labels else pa.table({})
+        named = next((name for name in choices if name in first.column_names), None)
+        if (column := label_column(first.to_pandas(), named)) is not None:
+            return replace(self, flags=replace(self.flags, keep=(str(column),)))
+
+        def numbers() -> Iterator[pa.Table]:
+            return (pa.table({"row": np.arange(x, x + _NUMBERED)}) for x in count(1, _NUMBERED))
+
+        return replace(self, files=replace(self.files, read_labels=numbers))
 
     def write(self, blocks: Iterable[Array], n_rows: int, watch: Watch) -> None:
         labels = self.files.read_labels() if self.files.read_labels else None

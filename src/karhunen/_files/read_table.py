@@ -56,6 +56,7 @@ def read_table(
     numeric: str | Sequence[str] = (),
     date_format: str | None = None,
     levels: str | Sequence[str] | Sequence[Sequence[str]] = (),
+    vector: str | None = None,
 ) -> pd.DataFrame:
     """Read delimited text, a workbook, Parquet, .npy or an SPSS, Stata or SAS file into a frame.
 
@@ -89,6 +90,8 @@ def read_table(
     levels
         Answers in words from lowest to highest, or several such lists. The columns that hold them
         become ordered categoricals, which are scored from 1.
+    vector
+        The list column of Parquet, or the matrix of safetensors, where the file has several.
 
     Examples
     --------

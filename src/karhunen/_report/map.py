@@ -1,6 +1,5 @@
 """The data behind the interactive map."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +8,14 @@ import pandas as pd
 
 from karhunen._drawing.colouring import by_group
 from karhunen._drawing.style import FAINT, MAIN, SUPPLEMENTARY
-from karhunen._report.text import label
+from karhunen._report.text import as_script, label, labels
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import plural
 
 _POINTS = 20_000
 _AXES = 10
+_DRAWN_LABEL = 28
 _COLOURINGS = 12
 """Of each kind."""
 _NOTICEABLE = 0.01
@@ -91,8 +91,7 @@ def interactive_map(result: Result, budget: int) -> Map | None:
             *(_levels(column, samples[0]) for _, column in groups.iloc[:, :_COLOURINGS].items()),
             *(_gradient(*item) for item in values.iloc[samples[0], :_COLOURINGS].items()),
         ]
-        # With no "<" in it, no label can close the element or open a comment.
-        text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+        text = as_script(data)
         if (size := len(text.encode())) <= budget or count == 1:
             remarks = [cloud.remark(count) for cloud in clouds if len(cloud.coordinates) > count]
             return Map(text, remarks + limits)
@@ -134,8 +133,11 @@ def _points(clouds: list[_Cloud], samples: list[Array], shares: Any) -> dict[str
         name = "Row number"
         axes.append({"name": name, "title": name, "values": order.tolist(), "isOrder": True})
     is_flagged = [np.isin(rows, cloud.flagged) for cloud, rows in zip(clouds, samples, strict=True)]
+    rows = [name for part in parts for name in part.index.tolist()]
+    whole, short = labels(rows), labels(rows, _DRAWN_LABEL)
     return {
-        "labels": [label(name) for part in parts for name in part.index.tolist()],
+        "labels": whole,
+        "short": None if short == whole else short,
         "active": len(samples[0]),
         "flagged": np.flatnonzero(np.concatenate(is_flagged)).tolist(),
         "axes": axes,

@@ -11,16 +11,18 @@ from jinja2 import Environment, StrictUndefined
 from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._report.figures import pictures
 from karhunen._report.map import interactive_map
-from karhunen._report.tables import excerpts
+from karhunen._report.tables import excerpts, table_data
 from karhunen._report.text import prose, sentences
 from karhunen._results.result import Result
 from karhunen._tables.names import plural
+from karhunen._text import printable
 from karhunen.errors import ParameterError
 
 # In bytes. Figures take what the rest leaves.
 _PAGE = 7_500_000
 _MAP = 2_500_000
 _TABLES = 1_500_000
+_TABLE_DATA = 1_500_000
 _TITLE = 300
 _METHODS = 10_000
 _SCRIPTS = ("colours.js", "drawing.js", "controls.js")
@@ -45,6 +47,11 @@ def report(result: Result, path: Location, *, title: str | None = None) -> Path:
     >>> kh.report(result, "wines.html", title="Wines of Piedmont").name  # doctest: +SKIP
     'wines.html'
     """
+    return write_report(result, path, title)
+
+
+def write_report(result: Result, path: Location, title: str | None, command: str = "") -> Path:
+    """`command` is the one that repeats the analysis."""
     if not isinstance(result, Result):
         raise ParameterError(
             f"report takes what kh.analyze returns, not a {type(result).__name__}. "
@@ -56,11 +63,11 @@ def report(result: Result, path: Location, *, title: str | None = None) -> Path:
             "For a PDF, print the page from a browser."
         )
     with atomic(path) as temporary:
-        temporary.write_bytes(_page(result, title))
+        temporary.write_bytes(_page(result, title, command))
     return expanded(path)
 
 
-def _page(result: Result, title: str | None) -> bytes:
+def _page(result: Result, title: str | None, command: str) -> bytes:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -74,14 +81,17 @@ def _page(result: Result, title: str | None) -> bytes:
         "findings": sentences(result.findings),
         "notes": sentences([note for note in result.notes if note not in result.findings]),
         "map": interactive_map(result, _MAP),
-        "tables": excerpts(result, _TABLES),
+        "tables": (shown := excerpts(result, _TABLES)),
+        "table_data": table_data(result, shown, _TABLE_DATA),
+        "command": printable(command) if len(command) <= _METHODS else "",
+        "tools": (tools := _asset("tools.js")),
         "methods": f"{prose(result.methods, _METHODS)} The analysis was done with {software}.",
         "software": software,
         "style": style,
         "script": script,
         # Only the page's own style and script may run, and nothing may be fetched or sent.
         "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; "
-        f"script-src {_digest(script)}; base-uri 'none'; form-action 'none'",
+        f"script-src {_digest(script)} {_digest(tools)}; base-uri 'none'; form-action 'none'",
     }
     room = _PAGE - len(template.render(parts, pictures=[]).encode())
     return template.render(parts, pictures=pictures(result, room)).encode()

@@ -1,15 +1,16 @@
 """A result's tables, cut to size and written out as text."""
 
 import re
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from markupsafe import escape
 
+from karhunen._files.writing.text import inert
 from karhunen._report.numbers import BLANK, writer
-from karhunen._report.text import label
+from karhunen._report.text import as_script, label, labels
 from karhunen._results.captions import (
     FORMATS,
     TOPICS,
@@ -22,6 +23,7 @@ from karhunen._results.captions import (
 )
 from karhunen._results.result import Result, last_step
 from karhunen._sources.arrays import Array
+from karhunen._text import printable
 
 _MAIN_ROWS = (40, 20)
 _FOLDED_ROWS = (200, 50)
@@ -29,6 +31,8 @@ _FOLDED_ROWS = (200, 50)
 _COLUMNS = 10
 _CELL = 300
 _CELL_MARKUP = 24
+_LEAST_CELL = 20
+"""Bytes of JSON, for a number and its text."""
 _COMPONENT = re.compile(r"[A-Z]{1,4}\d+")
 _OWN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _KEPT: dict[Relevance, str] = {
@@ -44,7 +48,7 @@ class Column:
     header: str
     cells: list[str]
     is_numeric: bool = False
-    faint: Container[int] = ()
+    faint: Collection[int] = ()
     """The positions of cells that matter little."""
 
 
@@ -57,6 +61,8 @@ class Excerpt:
     columns: list[Column]
     cut: str
     """What is shown, if not all."""
+    table: pd.DataFrame
+    """The cells that are shown, unrounded."""
 
     @property
     def topic(self) -> str | None:
@@ -84,6 +90,58 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
     return sorted(found, key=lambda each: [None, *TOPICS].index(each.topic))
 
 
+def table_data(result: Result, shown: list[Excerpt], budget: int) -> str:
+    """Return what the page sorts, searches and copies: whole tables, the smallest first."""
+    found = {}
+    wholes = {each.name: result.tables.get(each.name, each.table) for each in shown}
+    for excerpt in sorted(
+        shown, key=lambda each: (not each.caption.is_main, wholes[each.name].size)
+    ):
+        for table in (wholes[excerpt.name], excerpt.table):
+            if table.size * _LEAST_CELL > budget / 2:
+                continue
+            data = _data(table, excerpt.caption) | {
+                "isWhole": table.size == wholes[excerpt.name].size
+            }
+            if (size := len(as_script(data).encode())) <= budget / 2:
+                found[excerpt.name], budget = data, budget - size
+                break
+    return as_script(found)
+
+
+def _data(table: pd.DataFrame, caption: Caption) -> dict[str, object]:
+    """`values` may go to a spreadsheet, where text must not become a formula."""
+
+    def exact(column: pd.Series) -> list[object]:
+        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+        return [None if blank else x if _is_plain(x) else _exact_text(x) for x, blank in cells]
+
+    columns, table = _columns(table, caption), table.infer_objects()
+    values = [[_exact_text(_name(x)) for x in table.index], *(exact(x) for _, x in table.items())]
+    names = [columns[0].header, *map(_name, table.columns)]
+    return {
+        "columns": [
+            {
+                "header": each.header,
+                "name": _exact_text(name),
+                "cells": each.cells,
+                "values": own,
+                "isNumeric": each.is_numeric,
+                "faint": sorted(each.faint),
+            }
+            for each, name, own in zip(columns, names, values, strict=True)
+        ]
+    }
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and bool(np.isfinite(value)))
+
+
+def _exact_text(value: object) -> str:
+    return inert(printable(str(value)))
+
+
 def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
     if caption.repeats is None or caption.repeats not in result.tables:
         return False
@@ -103,7 +161,7 @@ def _excerpt(name: str, table: pd.DataFrame, caption: Caption, budget: int) -> E
     while True:
         cuts = [_KEPT[keep].format(len(table), n)] * (len(table) < n)
         cuts += [f"the first {_COLUMNS} of {p:,} columns"] * (p > _COLUMNS)
-        excerpt = Excerpt(name, caption, _columns(table, caption), ", and ".join(cuts))
+        excerpt = Excerpt(name, caption, _columns(table, caption), ", and ".join(cuts), table)
         if excerpt.size <= budget or len(table) == 1:
             return excerpt
         table = table.iloc[_leading(table, keep, len(table) // 2)]
@@ -153,9 +211,10 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
             peers.setdefault(format, []).append(_numbers(column))
     writers = {format: writer(format, np.concatenate(each)) for format, each in peers.items()}
     corner = " / ".join(str(name) for name in table.index.names if name is not None)
-    columns = [Column(label(corner), [_label(name) for name in table.index])]
+    # Copied without a corner, the headings would all move one column to the left.
+    columns = [Column(label(corner or "Name"), labels(map(_name, table.index)))]
     for format, (name, column) in zip(formats, table.items(), strict=True):
-        found = Column(_label(name), _cells(column, writers.get(format)), _is_numeric(column))
+        found = Column(label(_name(name)), _cells(column, writers.get(format)), _is_numeric(column))
         if not caption.has_users_columns and _OWN_NAME.fullmatch(found.header):
             found = replace(found, header=in_words(found.header))
         if caption.faint_below and _is_component(name, caption):
@@ -171,8 +230,8 @@ def _format(name: Hashable, caption: Caption) -> Format:
     return caption.formats.get(str(name)) or usual or caption.format or general
 
 
-def _label(name: Hashable) -> str:
-    return label(" / ".join(map(str, name)) if isinstance(name, tuple) else name)
+def _name(name: Hashable) -> str:
+    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _cells(column: pd.Series, write: Callable[[complex], str] | None) -> list[str]:

@@ -34,13 +34,6 @@ def _list_columns(data: Any) -> dict[str, Any]:
         return {}
     import pyarrow as pa
 
-    if isinstance(data, pa.RecordBatch):
-        data = pa.table(data)
-    given = nw.from_native(
-        pa.chunked_array([data]) if isinstance(data, pa.Array) else data,
-        allow_series=True,
-        pass_through=True,
-    )
     if isinstance(data, pd.Series | pd.DataFrame):
         columns = {"": data} if isinstance(data, pd.Series) else dict(data.items())
         firsts = {
@@ -51,6 +44,13 @@ def _list_columns(data: Any) -> dict[str, Any]:
             return {str(name): pa.array(columns[name], from_pandas=True) for name in listed}
         except pa.ArrowException:
             return {}
+    if isinstance(data, pa.RecordBatch):
+        data = pa.table(data)
+    given = nw.from_native(
+        pa.chunked_array([data]) if isinstance(data, pa.Array) else data,
+        allow_series=True,
+        pass_through=True,
+    )
     if not isinstance(given, nw.Series | nw.DataFrame):
         return {}
     series = (

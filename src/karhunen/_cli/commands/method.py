@@ -12,6 +12,7 @@ from karhunen._catalogue import COMMANDS, ESTIMATORS, located
 from karhunen._cli import flags
 from karhunen._cli.inputs import INPUTS
 from karhunen._cli.inputs.tables import Input
+from karhunen._cli.reporting import report_of
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import together
 from karhunen._files.reading.options import ReadOptions
@@ -125,9 +126,11 @@ def deliver(result: Any, method: Input, output: flags.OutputFlags, inputs: list[
 
     if output.out and output.out.is_dir():
         check_outputs([output.report, output.save, *exported_files(result, output.out)], inputs)
-    writers = ((output.out, "export"), (output.save, "save"), (output.report, "report"))
+    writers = ((output.out, "export"), (output.save, "save"))
     with together():
         written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
+        if output.report:
+            written.append(report_of(result, output.report, next(iter(inputs), None)))
         written += method.write(result)
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)

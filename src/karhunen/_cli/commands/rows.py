@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from karhunen._cli import flags
+from karhunen._cli.reporting import report_of
 from karhunen._cli.terminal import print_csv, tell
 from karhunen._files.reading.options import ReadOptions
 from karhunen._text import printable
 from karhunen.errors import ParameterError
 
 _LARGE_FILE = 2**28
+_IN_BLOCKS = (".csv", ".tsv", ".gz", ".npy", ".parquet", ".safetensors")
 
 
 def apply(
@@ -46,12 +48,14 @@ def apply(
     json
         Print one JSON object in place of CSV.
     """
-    import karhunen as kh
     from karhunen._analysis.application import applied, checked_result
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.progress import watched
+    from karhunen._cli.streaming import Job, without_blanks
     from karhunen._cli.tables import labelled, read_samples
     from karhunen._files.models.archive import load
+    from karhunen._files.scan import is_annotated
     from karhunen._files.writing.scores import BARE_SUFFIXES
     from karhunen._models.base.estimator import Transformer
     from karhunen._tables.samples import with_samples
@@ -65,8 +69,14 @@ def apply(
     can_stream = type(fitted)._apply is Transformer._apply and not fitted._needs.takes_text
     can_stream &= bool(out) and not (json or report or samples or layout.transpose)
     is_asked = scores != flags.ScoreFlags() or (out and out.suffix.lower() in BARE_SUFFIXES)
-    if out and can_stream and (is_asked or _suits_blocks(file, out, reading)):
-        _stream(fitted, file, out, scores, reading)
+    is_new = is_asked or is_annotated(file) or reading.vector is not None
+    if out and can_stream and out.suffix.lower() != ".xlsx" and (is_new or _is_large(file, fitted)):
+        job = Job.of(file, out, scores, reading)
+        job = job if is_new else job.labelled_once(layout.labels, fitted._label_column)
+        with watched() as watch, without_blanks("this model"):
+            job.write(job.scores(fitted, watch), job.files.count_rows(), watch)
+        tell("note", job.notes)
+        tell("wrote", [out])
         return
     if is_asked:
         raise ParameterError(
@@ -84,7 +94,7 @@ def apply(
     table, own_notes = applied(fitted, data)
     if report:
         result = checked_result(fitted, data, notes)
-        tell("wrote", [kh.report(result, report)])
+        tell("wrote", [report_of(result, report, file)])
         own_notes += result.findings[1:]
     if out or json or not report:
         _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json)
@@ -93,29 +103,14 @@ def apply(
         print(*map(printable, result.findings), sep="\n")
 
 
-def _suits_blocks(file: str, out: Path, reading: ReadOptions) -> bool:
-    from karhunen._files.atomic import expanded
+def _is_large(file: str, model: Any) -> bool:
+    """Blanks that are estimated beforehand, and answers in words, need the file read whole."""
     from karhunen._files.reading.shards import find_paths
-    from karhunen._files.scan import is_annotated
 
-    if file == "-" or out.suffix.lower() == ".xlsx":
+    if file == "-" or model._blank_estimator is not None or model._levels:
         return False
-    if is_annotated(file) or reading.vector is not None:
-        return True
-    return sum(expanded(each).stat().st_size for each in find_paths(file)) > _LARGE_FILE
-
-
-def _stream(
-    model: Any, file: str, out: Path, scores: flags.ScoreFlags, reading: ReadOptions
-) -> None:
-    from karhunen._cli.progress import watched
-    from karhunen._cli.streaming import Job, without_blanks
-
-    job = Job.of(file, out, scores, reading)
-    with watched() as watch, without_blanks("this model"):
-        job.write(job.scores(model, watch), job.files.count_rows(), watch)
-    tell("note", job.notes)
-    tell("wrote", [out])
+    paths = [path for path in find_paths(file) if path.suffix.lower() in _IN_BLOCKS]
+    return sum(path.stat().st_size for path in paths) > _LARGE_FILE
 
 
 def impute(

@@ -8,12 +8,19 @@ const LABELLED_ROWS = 60;
 const view = { hidden: new Set(), zoom: null, found: null };
 let drawn = null;
 let dragStart = null;
+const fingers = new Map();
 
 function redraw() {
   view.hasLabels = part("labels").checked;
   part("reset").disabled = !view.zoom;
   tip.hidden = true;
+  canvas.classList.toggle("zoomed", Boolean(view.zoom));
   if (canvas.clientWidth) drawn = draw(canvas, view);
+  if (!drawn) return;
+  const shown = drawn.points.filter(({ row }) => view.found?.has(row)).length;
+  const [seen, unseen] = [shown, view.found?.size - shown].map((count) => count.toLocaleString("en"));
+  const others = view.found?.size > shown ? `, and ${unseen} hidden or out of view` : "";
+  part("found").textContent = view.found ? `${seen} found on the map${others}.` : "";
 }
 
 function chooseAxes() {
@@ -34,7 +41,6 @@ function find() {
   const wanted = folded(part("find").value.trim());
   const rows = [...data.labels.keys()].filter((row) => folded(data.labels[row]).includes(wanted));
   view.found = wanted ? new Set(rows) : null;
-  part("found").textContent = wanted ? `${rows.length.toLocaleString("en")} found on the map.` : "";
 }
 
 function description(row) {
@@ -57,6 +63,10 @@ function hover({ offsetX, offsetY }) {
     const distance = Math.hypot(point.x - offsetX, point.y - offsetY);
     if (distance <= least) [nearest, least] = [point, distance];
   }
+  describe(nearest);
+}
+
+function describe(nearest) {
   tip.hidden = !nearest;
   if (!nearest) return;
   tip.replaceChildren(...description(nearest.row).map((line) => element("div", line)));
@@ -72,13 +82,71 @@ function dragged({ offsetX, offsetY }) {
   return Math.min(right - left, bottom - top) < DRAG_PIXELS ? null : { left, right, top, bottom };
 }
 
+// Magnify so that what lay under one pixel comes to lie under another; by default, the middle.
+function magnify(factor, from, to) {
+  const { left, right, top, bottom, across, up } = drawn.frame;
+  const middle = [(left + right) / 2, (top + bottom) / 2];
+  view.zoom = [[across, left, right], [up, bottom, top]].map(([axis, ...ends], j) =>
+    ends.map((end) => axis.valueAt((from ?? middle)[j] + (end - (to ?? middle)[j]) / factor)));
+  redraw();
+}
+
+const currentPoint = () => drawn.points.find(({ row }) => row === view.current);
+
+// Go to the nearest row in a direction, where a step aside counts double.
+function step([dx, dy]) {
+  const { left, right, top, bottom } = drawn.frame;
+  const from = currentPoint();
+  const { x, y } = from ?? { x: (left + right) / 2, y: (top + bottom) / 2 };
+  let [next, least] = [from, Infinity];
+  for (const point of drawn.points) {
+    const [ahead, aside] = [(point.x - x) * dx + (point.y - y) * dy, (point.x - x) * dy - (point.y - y) * dx];
+    const distance = Math.hypot(ahead, 2 * aside);
+    const isWanted = (ahead > 0 || !from) && (!view.found || view.found.has(point.row));
+    if (isWanted && distance < least) [next, least] = [point, distance];
+  }
+  view.current = next?.row;
+  redraw();
+}
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const FACTORS = { "+": 2, "=": 2, "-": 0.5 };
+canvas.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const [arrow, factor, point] = [ARROWS[event.key], FACTORS[event.key], currentPoint()];
+  if (arrow && event.shiftKey) magnify(1, arrow.map((each) => 80 * each), [0, 0]);
+  else if (arrow) step(arrow);
+  else if (factor) magnify(factor, point && [point.x, point.y]);
+  else if (event.key === "Escape") part("reset").click();
+  else return;
+  event.preventDefault();
+  describe(currentPoint());
+});
+
+// Two fingers zoom. One moves a zoomed map, and otherwise scrolls the page.
+function moveFinger({ pointerId, offsetX, offsetY }) {
+  const grip = () => {
+    const [a, b = a] = fingers.values();
+    return { middle: [0, 1].map((j) => (a[j] + b[j]) / 2), span: Math.hypot(a[0] - b[0], a[1] - b[1]) || 1 };
+  };
+  const before = grip();
+  fingers.set(pointerId, [offsetX, offsetY]);
+  const after = grip();
+  if (fingers.size > 1 || view.zoom) magnify(after.span / before.span, before.middle, after.middle);
+}
+
+for (const name of ["pointerup", "pointercancel"]) {
+  canvas.addEventListener(name, ({ pointerId }) => fingers.delete(pointerId));
+}
 canvas.addEventListener("pointerdown", (event) => {
   hover(event);
-  if (event.pointerType === "touch" || event.button) return; // A finger scrolls the page.
+  if (event.pointerType === "touch") fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
+  if (event.pointerType === "touch" || event.button) return;
   dragStart = [event.offsetX, event.offsetY];
   canvas.setPointerCapture(event.pointerId);
 });
 canvas.addEventListener("pointermove", (event) => {
+  if (fingers.has(event.pointerId)) return moveFinger(event);
   const area = dragged(event);
   box.hidden = !area;
   if (!area) return hover(event);
@@ -103,6 +171,8 @@ for (const [name, event, act] of [
   ["x", "change", chooseAxes],
   ["y", "change", chooseAxes],
   ["reset", "click", chooseAxes],
+  ["in", "click", () => magnify(2)],
+  ["out", "click", () => magnify(0.5)],
   ["colour", "change", chooseColouring],
   ["find", "input", find],
   ["labels", "change", null],

@@ -4,7 +4,6 @@ const FONT = getComputedStyle(document.documentElement).getPropertyValue("--sans
 const MARGIN = { left: 62, right: 10, top: 8, bottom: 46 };
 const MOST_LABELS = 150;
 const MOST_LABEL_TRIES = 2000;
-const LABEL_LENGTH = 28;
 const MOST_NAMED_RINGS = 30;
 const MOST_BOLD_RINGS = 300;
 const flagged = new Set(data.flagged);
@@ -31,8 +30,8 @@ function frameOf(width, height, { x, y, zoom }) {
   return { left, right, top, bottom, across, up };
 }
 
-function ticks({ low, high, perPixel }, isWhole) {
-  const least = Math.max(60 * perPixel, isWhole ? 1 : 0);
+function ticks({ low, high, perPixel }, isWhole, apart = 60) {
+  const least = Math.max(apart * perPixel, isWhole ? 1 : 0);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
   const first = Math.ceil(low / step);
@@ -54,7 +53,8 @@ function drawAxes(pen, { left, right, top, bottom, across, up }, { x, y }) {
   pen.font = `12px ${FONT}`;
   pen.textBaseline = "middle";
   pen.textAlign = "center";
-  for (const value of ticks(across, x.isOrder)) {
+  const widest = Math.max(...ticks(across, x.isOrder).map((value) => pen.measureText(tickText(value)).width));
+  for (const value of ticks(across, x.isOrder, Math.max(widest + 16, 60))) {
     rule(value, across.pixelOf(value) - 0.5, top, 1, bottom - top);
     pen.fillText(tickText(value), across.pixelOf(value), bottom + 13);
   }
@@ -95,9 +95,7 @@ function drawLabels(pen, frame, points, obstacles, gap) {
   Object.assign(pen, { font: `11.5px ${FONT}`, textAlign: "left", lineWidth: 3, lineJoin: "round" });
   Object.assign(pen, { fillStyle: INK, strokeStyle: "#ffffffd9" });
   for (const { row, x, y } of points.slice(0, MOST_LABEL_TRIES)) {
-    const letters = [...data.labels[row]];
-    if (letters.length > LABEL_LENGTH) letters.splice(LABEL_LENGTH - 9, letters.length - LABEL_LENGTH + 1, "…");
-    const text = letters.join("");
+    const text = (data.short ?? data.labels)[row];
     const { width } = pen.measureText(text);
     const box = [[gap, 0], [-gap - width, 0], [-width / 2, -gap - 5], [-width / 2, gap + 6]]
       .map(([dx, dy]) => [x + dx, y + dy - 6, x + dx + width, y + dy + 6])
@@ -143,6 +141,8 @@ function draw(canvas, view) {
     const unhindered = points.length > MOST_LABEL_TRIES;
     drawLabels(pen, frame, queue, unhindered ? [] : points, radius + 5);
   } else drawLabels(pen, frame, named, [], radius + 6);
+  const current = points.find(({ row }) => row === view.current);
+  if (current) mark(pen, RING, current.x, current.y, radius + 7);
   return { frame, points };
 }
 
