@@ -96,6 +96,9 @@ LINEAR = [
     kh.PLS(2),
     kh.PCR(2),
     kh.LDA(),
+    kh.MFA(2, groups=[2, 2]),
+    kh.STATIS(2, groups=[2, 2]),
+    kh.FAMD(2),
     kh.KernelPCA(2, kernel="linear"),
 ]
 
@@ -129,6 +132,11 @@ def test_linear_methods_are_served_without_karhunen(model):
 def test_others_say_why_not(model, message):
     with pytest.raises(ParameterError, match=message):
         model.fit(dataset("usarrests").to_numpy()).as_affine()
+
+
+def test_categories_have_no_matrix():
+    with pytest.raises(ParameterError, match="categories"):
+        kh.FAMD(2).fit(dataset("iris")).as_affine()
 
 
 def test_the_export_command():

@@ -183,15 +183,23 @@ class Estimator(BaseEstimator, ABC):
             )
         return Estimator._affine(self) if self._steps else self._affine()
 
+    @property
+    def _codes_categories(self) -> bool:
+        if "_mixed" not in vars(self):
+            return self._needs.takes_text
+        mixed = vars(self)["_mixed"]
+        return mixed is not None and len(mixed.numbers) < self.n_features_in_
+
     def _affine(self) -> tuple[Array, Array]:
         model = copy(self)
         vars(model).update({"normalize": False} if hasattr(self, "normalize") else {})
         function = getattr(model, "transform", None) or getattr(model, "predict", None)
-        is_flat = function and not self._needs.takes_text and not getattr(self, "_lags", 0)
+        is_flat = function and not self._codes_categories and not getattr(self, "_lags", 0)
         if not (found := is_flat and probed(function, self.n_features_in_)):  # type: ignore[arg-type]
             raise ParameterError(
                 f"The scores of this {type(self).__name__} are not a linear function of one row of "
-                "numbers, so no matrix gives them. Save it with kh.save instead."
+                "numbers: it takes categories, counts, grids or earlier rows, or it bends. "
+                "Save it with kh.save instead."
             )
         return found
 
