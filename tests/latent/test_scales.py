@@ -74,4 +74,4 @@ def test_loadings_as_journals_print_them(tmp_path):
     assert table["cross_loading"].equals((sizes >= 0.3).sum(axis=1) > 1)
     kh.report(result, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert page.count('class="faint"') == (sizes < 0.3).sum(axis=None).sum()
+    assert page.count('class="faint"') == np.count_nonzero(sizes < 0.3)
