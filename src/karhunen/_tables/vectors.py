@@ -62,7 +62,7 @@ def _list_columns(data: Any) -> dict[str, Any]:
 
 
 def _matrix(name: str, column: Any) -> Array | None:
-    """A null list is a row of blanks. Uneven lists of whole numbers are tokens, and give None."""
+    """Uneven lists of whole numbers are tokens, and give None."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -75,9 +75,14 @@ def _matrix(name: str, column: Any) -> Array | None:
         )
     if not (is_float or pa.types.is_integer(kind)) or len(lengths) != 1:
         return None
-    values = pc.list_flatten(column).to_numpy(zero_copy_only=False).reshape(-1, lengths[0])
+    return rows_of_lists(column, pc.list_flatten(column).to_numpy(zero_copy_only=False), lengths[0])
+
+
+def rows_of_lists(column: Any, cells: Array, length: int) -> Array:
+    """`cells` are those of an Arrow column's lists, end to end. A null list is a row of blanks."""
+    values = cells.reshape(len(column) - column.null_count, length)
     if not column.null_count:
-        return np.asarray(values)
-    matrix = np.full((len(column), lengths[0]), np.nan, np.result_type(values.dtype, np.float32))
-    matrix[np.asarray(pc.is_valid(column))] = values
+        return values
+    matrix = np.full((len(column), length), np.nan, np.result_type(values.dtype, np.float32))
+    matrix[np.asarray(column.is_valid())] = values
     return matrix

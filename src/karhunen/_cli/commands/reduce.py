@@ -78,9 +78,8 @@ def reduce(
 
     check_outputs([out, save], [source])
     source = str(expanded(source).absolute()) if scheduler else source
-    files = (
-        job := Job.of(source, out, scores or flags.ScoreFlags(), reading or ReadOptions())
-    ).files
+    job = Job.of(source, out, scores or flags.ScoreFlags(), reading or ReadOptions())
+    files = job.files
     if scheduler and not files.pieces():
         raise ParameterError(f"{source} cannot be shared out to a cluster. Leave out --scheduler.")
     if files.variants is not None:

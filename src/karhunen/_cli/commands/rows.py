@@ -54,6 +54,8 @@ def apply(
     from karhunen._cli.progress import watched
     from karhunen._cli.streaming import Job, without_blanks
     from karhunen._cli.tables import labelled, read_samples
+    from karhunen._files.atomic import checked_suffix
+    from karhunen._files.export import TABLE_SUFFIXES
     from karhunen._files.models.archive import load
     from karhunen._files.scan import is_annotated
     from karhunen._files.writing.scores import BARE_SUFFIXES
@@ -83,7 +85,8 @@ def apply(
             "--keep, --dtype, .npy and .safetensors are for the scores of a table of numbers, "
             "written with --out and without --json, --report or --transpose."
         )
-    _check(out, [file, str(model)])
+    if out:
+        checked_suffix(out, TABLE_SUFFIXES)
     data = INPUTS[fitted._command.reads]().read(file, layout, reading)
     notes = list(getattr(data, "attrs", {}).get("notes", ()))
     if samples:

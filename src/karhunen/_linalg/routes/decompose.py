@@ -28,7 +28,6 @@ from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, result_type
 from karhunen._sources.blas import blas_for, single_threaded_blas
-from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Source
 
 _ASSUMED_TALL = 4096
@@ -63,9 +62,7 @@ def _with_means(source: Source, settings: Settings) -> Decomposition:
     routes = routes_for(source, source.n_rows, settings) if is_counted else []
     is_tall = bool(routes) and routes[0].solver == "covariance_eigh"
     moments = mean_filled_moments(source, diagonal=is_near or not is_tall)
-    source = mapped(
-        source, partial(with_fill, moments.centre.value), source.n_columns, source.dtype
-    )
+    source = with_fill(source, moments.centre.value)
     if is_near or not settings.center:
         return decompose(source, settings)
     return _by_routes(

@@ -184,7 +184,7 @@ def _fold(state: StreamState, batch: Source, settings: Settings) -> StreamState:
         return _absorb(state, scatter_root.factorise(batch, state.center), settings)
     if isinstance(batch, StreamSource):
         for block in batch.blocks():
-            state = _fold(state, DenseSource(block), settings)
+            state = _fold(state, in_memory(block), settings)
         return state
     whole = in_memory(batch.collect())
     step = max(_waiting_room(state) // (8 * state.n_columns), _sketch_rows(state, settings))

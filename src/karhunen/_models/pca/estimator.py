@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,7 +35,6 @@ from karhunen._models.pca.options import Options, options_of
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
-from karhunen._sources.mapped import mapped
 from karhunen._stored import stored
 from karhunen._tables.matrices import matrix_notes, matrix_table
 from karhunen._tables.names import listing
@@ -337,13 +335,10 @@ class PCA(Transformer):
         fit = Fit(decomposition, self._options, self._filler, attributes, scores)
         completed = table if self._filler is None else table.with_values(self._filled(table))
         if self._options.settings.fills_mean:
-            source, fill = table.source, partial(with_fill, decomposition.moments.centre.value)
-            is_kept = is_by_columns(source)  # It is filled as it is read.
-            filled = source if is_kept else mapped(source, fill, source.n_columns, source.dtype)
-            fit, completed = (
-                replace(fit, filler=self._blank_filler()),
-                replace(table, source=filled),
-            )
+            fit = replace(fit, filler=self._blank_filler())
+            if not is_by_columns(table.source):  # That kind is filled as it is read.
+                mean = decomposition.moments.centre.value
+                completed = replace(table, source=with_fill(table.source, mean))
         found = describe(fit, study, completed, looks_again)
         return found if self._knows_means else without_rows(found)
 

@@ -20,7 +20,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import cell_place, columns_named
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
-from karhunen._tables.vectors import vector_names
+from karhunen._tables.vectors import rows_of_lists, vector_names
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError, KarhunenError
 
@@ -145,12 +145,7 @@ def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Arr
             f"numbers, and the first has {length:,}. Make them the same length, or leave the "
             f"column out with --text {quoted(name)}."
         )
-    values = as_numbers(pc.list_flatten(column)).reshape(len(column) - column.null_count, length)
-    if not column.null_count:
-        return values
-    matrix = np.full((len(column), length), np.nan, np.result_type(values.dtype, np.float32))
-    matrix[np.asarray(pc.is_valid(column))] = values
-    return matrix
+    return rows_of_lists(column, as_numbers(pc.list_flatten(column)), length)
 
 
 def read_parquet(
