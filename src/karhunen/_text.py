@@ -1,11 +1,13 @@
 """Users' text made fit to show in a message, a terminal, a figure or a page."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 
 _UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 _QUOTED_LETTERS = 60
+_CONTEXT = 4
 
 
 def printable(value: object) -> str:
@@ -38,3 +40,23 @@ def listed(items: Iterable[object], limit: int = 5) -> str:
     if len(items) > limit:
         words.append(f"{len(items) - limit:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def kept_apart(texts: Sequence[str], cut: Callable[[str], str], head: int) -> list[str]:
+    """Cut names short. Any that would then be alike show their head, and where they differ."""
+    alike: dict[str, set[str]] = {}
+    for text in texts:
+        alike.setdefault(cut(text), set()).add(text)
+    shown: dict[str, str] = {}
+    for short, group in alike.items():
+        if len(group) == 1:
+            shown[group.pop()] = short
+            continue
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
+        start = sum(1 for _ in shared) - _CONTEXT
+        if start <= head + 1:
+            shown |= dict.fromkeys(group, short)
+        else:  # Some may differ again further on.
+            joined = [f"{text[:head]}…{text[start:]}" for text in group]
+            shown |= zip(group, kept_apart(joined, cut, head + _CONTEXT + 3), strict=True)
+    return [shown[text] for text in texts]

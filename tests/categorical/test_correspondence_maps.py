@@ -60,7 +60,7 @@ def test_each_report_has_its_own_maps_and_no_biplot(ca, mca):
     dca = kh.analyze(RCase("dca").X, kh.DCA())
     for result, own in (
         (ca, {"map-of-rows-and-columns", "asymmetric-map"}),
-        (mca, {"map-of-the-categories", "map-of-the-variables"}),
+        (mca, {"map-of-the-categories", "map-of-the-variables", "map-of-rows-and-categories"}),
         (dca, {"map-of-rows-and-columns"}),
     ):
         shared = {"scree-plot", "map-of-the-rows", "contributions"}

@@ -92,7 +92,7 @@ def test_blocks_that_share_nothing_are_reported():
 
 def test_stopping_short_is_reported(monkeypatch):
     monkeypatch.setattr(detrending, "_MAX_PASSES", 3)
-    with pytest.warns(AccuracyWarning, match="PC1 stopped at a residual"):
+    with pytest.warns(AccuracyWarning, match="DCA1 stopped at a residual"):
         kh.DCA(1).fit(DUNE)
 
 

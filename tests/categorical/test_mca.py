@@ -165,7 +165,7 @@ def test_levels_that_look_alike_are_named(slip):
 def test_a_rare_category_that_makes_an_axis_is_named():
     table = FEW.copy()
     table.iloc[:2, :3] = "refused"
-    assert '"Tea=refused"' in next(x for x in kh.analyze(table, kh.MCA(2)).notes if "of PC1" in x)
+    assert '"Tea=refused"' in next(x for x in kh.analyze(table, kh.MCA(2)).notes if "of Dim 1" in x)
 
 
 @pytest.mark.parametrize(

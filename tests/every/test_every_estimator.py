@@ -1,6 +1,7 @@
 """What every estimator promises. A new one is picked up from the catalogue."""
 
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from jobs import all_examples
+from matplotlib.text import Text
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 from test_model_format import SNAPSHOT, written
@@ -16,6 +18,8 @@ import karhunen as kh
 from karhunen._analysis.application import applied
 from karhunen._catalogue import ESTIMATORS
 from karhunen._cli.main import main
+from karhunen._report import figures
+from karhunen._results.result import axis_names
 
 EXAMPLES = all_examples()
 SAVED = Path(__file__).parent / "saved"
@@ -53,11 +57,36 @@ def test_analysis_is_repeatable_and_leaves_the_model_unfitted(example, result):
         pd.testing.assert_frame_equal(table, again.tables[name], check_exact=True)
 
 
-def test_report_and_export(result, tmp_path):
+def test_report_and_export(name, result, tmp_path, monkeypatch):
+    drawn, save = [], figures._saved
+
+    def saved(figure, *how):
+        drawn.extend(text.get_text() for text in figure.findobj(Text))
+        return save(figure, *how)
+
+    monkeypatch.setattr(figures, "_saved", saved)
     page = kh.report(result, tmp_path / "report.html").read_text("utf-8")
     assert "<figure" in page
+    if axis_names(result.model).prefix != "PC":
+        words = re.sub('src="data:[^"]*"|"[A-Za-z0-9+/=]{40,}"', "", page) + " ".join(drawn)
+        assert not re.findall(r"(?<!Linear )\bPC\d.{0,40}", f"{words} {result!r}")
+    if "row_coordinates" in result.tables and name != "DISTATIS":  # Distances have no columns.
+        assert '"observed":"' in page
     sheets = pd.read_excel(kh.export(result, tmp_path / "tables.xlsx"), None, engine="calamine")
     assert [len(sheet) for sheet in sheets.values()][1:] == [len(x) for x in result.tables.values()]
+
+
+def test_the_methods_tell_of_blanks(name, example, result):
+    if not isinstance(example.data, pd.DataFrame) or name in (
+        "SpikeTriggeredCovariance",
+        "RobustPCA",
+    ):
+        pytest.skip("It takes no table with blanks.")
+    column = result.active_columns[0]
+    gappy = example.data.assign(
+        **{column: example.data[column].mask(np.arange(len(example.data)) == 3)}
+    )
+    assert re.search("issing|lank", kh.analyze(gappy, example.model, **example.roles).methods)
 
 
 def test_a_loaded_model_gives_identical_output(example, result, tmp_path):

@@ -100,7 +100,7 @@ def test_blanks_in_the_second_table():
 def test_the_figure_shows_one_pair():
     result = kh.analyze(X, kh.CanonicalCorrelation(), y=Y)
     ax = kh.plot.variates(result, 2, ax=Figure().add_subplot())
-    assert ax.get_ylabel() == "PC2 of the second table"
+    assert ax.get_ylabel() == "CV2 of the second table"
     with pytest.raises(ParameterError, match="one pair"):
         kh.plot.variates(result, (1, 2))
 

@@ -68,7 +68,7 @@ def test_a_threshold_is_not_reported_as_suppression():
     counts = outputs(values, gabors()[:1])[0] > 0.8
     result = kh.analyze(values, STC(window=6, **QUICK), y=counts)
     assert overlap([result.model.linear_filter_], gabors()[:1]) > 0.97
-    assert any("PC1 lies along that average" in line for line in result.findings)
+    assert any("Filter 1 lies along that average" in line for line in result.findings)
 
 
 @pytest.mark.parametrize(

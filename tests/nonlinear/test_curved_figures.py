@@ -53,7 +53,7 @@ def test_each_manifold_has_its_drawings(points, strokes):
     assert "principal-geodesics" in [each.name for each in gallery(result)]
     ax = kh.plot.geodesics(result, 2, ax=axes())
     assert len(ax.lines) == 5 * 2 * strokes
-    assert ax.get_yticklabels()[0].get_text().startswith("PC2 (")
+    assert ax.get_yticklabels()[0].get_text().startswith("PG2 (")
 
 
 @pytest.mark.parametrize("name", ["manifold", "kernel_contours", "geodesics"])

@@ -179,10 +179,10 @@ def test_of_many_columns_the_strongest_are_drawn():
 def test_axes_give_rotated_shares_or_none():
     result = kh.analyze(reference("decathlon"), kh.PCA(3, scale=True, rotation="promax"))
     ax, components = plot.biplot(result, ax=axes()), result.tables["components"]
-    assert ax.get_xlabel() == f"PC1 ({components['proportion'].iloc[0]:.1%})"
+    assert ax.get_xlabel() == f"RC1 ({components['proportion'].iloc[0]:.1%})"
     assert "are correlated" in caption(ax)
     unshared = with_tables(result, components=components.assign(proportion=np.nan))
-    assert plot.biplot(unshared, ax=axes()).get_xlabel() == "PC1"
+    assert plot.biplot(unshared, ax=axes()).get_xlabel() == "RC1"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,13 @@
 """The report as a reader sees it, in headless Chromium."""
 
+import json
+import shlex
 import shutil
+from collections import Counter
 from contextlib import contextmanager
+from io import StringIO
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -9,7 +15,7 @@ import pytest
 
 import karhunen as kh
 from karhunen._drawing.style import PALETTE
-from karhunen._report import figures
+from karhunen._report import report as page_module
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -40,7 +46,7 @@ MARKS = """(canvas, colour) => {
 def tab():
     with playwright.sync_playwright() as driver:
         chromium = driver.chromium.launch(executable_path=CHROMIUM)
-        page = chromium.new_page(offline=True)
+        page = chromium.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
         page.set_default_timeout(20_000)
         yield page
         chromium.close()
@@ -115,6 +121,10 @@ def test_users_text_stays_text(page):
     page.hover("#map-canvas", position={"x": x, "y": y})
     assert page.locator("#map-tip div").all_inner_texts()[:2] == [LABEL, f"{GROUP}: {LEVEL}"]
     assert page.locator("#map-tip div *").count() == 0
+    page.click("#map-canvas", position={"x": x, "y": y})
+    assert page.inner_text("#map-reasons h3") == f"Row {LABEL}"
+    assert COLUMN in page.inner_text("#map-reasons")
+    assert page.locator("i, u, s, img:not([src^='data:'])").count() == 0
 
 
 def test_the_policy_blocks_what_is_not_the_pages_own(tab, path, tmp_path):
@@ -138,7 +148,9 @@ def test_every_control_changes_the_picture(page):
 
     for act in (
         lambda: page.click("#map-legend button:text-is('y')"),
+        lambda: page.select_option("#map-palette", "tol"),
         lambda: page.select_option("#map-colour", "age"),
+        lambda: page.select_option("#map-shape", GROUP),
         lambda: page.select_option("#map-colour", "None"),
         lambda: page.select_option("#map-y", index=2),
         lambda: page.select_option("#map-x", index=1),
@@ -161,7 +173,7 @@ def test_the_map_has_equal_aspect_and_shares(page, result):
     across, up = pixels / np.ptp(rows[["PC1", "PC2"]].to_numpy(), axis=0)
     assert across == pytest.approx(up, rel=0.02)
     shares = [f"{name} ({share:.1%})" for name, share in result.eigenvalues["proportion"].items()]
-    assert page.locator("#map-x option").all_inner_texts() == shares[:3]
+    assert page.locator("#map-x option").all_inner_texts() == shares  # Three were kept.
 
 
 def test_it_fits_a_phone_and_paper(page):
@@ -174,9 +186,15 @@ def test_it_fits_a_phone_and_paper(page):
     assert page.is_hidden("#table-row_cos2")
 
 
-def test_one_component_is_drawn_against_row_order(tab, table, tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "gallery", lambda result: [])
-    result = kh.analyze(table[["b", "c"]], kh.PCA(1))
+@pytest.fixture
+def no_figures(monkeypatch):
+    """They are slow, and have their own tests."""
+    monkeypatch.setattr(page_module, "gallery", lambda *_: [])
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_one_component_is_drawn_against_row_order(tab, table, tmp_path):
+    result = kh.analyze(table[list("bcde")], kh.SparsePCA(1))
     with opened(tab, kh.report(result, tmp_path / "one.html")) as page:
         assert page.input_value("#map-y") == "Row number"
         assert np.ptp(marks(page, 0), axis=1).min() > 300
@@ -188,6 +206,13 @@ def downloaded(page, button):
     return download.value.path()
 
 
+def copied(page, holder, words):
+    holder.get_by_role("button", name=words).click()
+    holder.get_by_text("Copied.").wait_for()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_a_table_comes_out_whole_sorted_and_unrounded(tab, tmp_path):
     names = ["=1+1", 'a, "b"', *(f"x{j}" for j in range(2, 60))]
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(70, 60)), columns=names)
@@ -205,11 +230,21 @@ def test_a_table_comes_out_whole_sorted_and_unrounded(tab, tmp_path):
         assert found.equals(expected.sort_values("PC2", ascending=False))
         section.get_by_role("searchbox").fill("X5")
         assert section.locator("tbody tr").count() == 11
+        pasted = pd.read_csv(StringIO(copied(page, section, "Copy")), sep="\t", index_col=0)
+        assert np.allclose(pasted, expected.loc[pasted.index, list(pasted)], rtol=1e-14, atol=0)
+        assert pasted.shape == (11, 2)
 
 
 def test_figures_and_the_map_are_saved(page):
     figure = page.locator("#figures figure").first
     assert b"<svg" in downloaded(page, figure.get_by_text("Save as SVG")).read_bytes()
+    page.click("#map-legend button:text-is('z')")
+    drawing = ElementTree.parse(downloaded(page, page.locator("#map-svg")))
+    words = {each.text for each in drawing.findall(".//{*}text")}
+    assert {GROUP, LEVEL, "y", page.input_value("#map-x")} <= words
+    assert "z" not in words
+    fills = Counter(each.get("fill") for each in drawing.findall(".//{*}polygon"))
+    assert (fills[PALETTE[1]], fills[PALETTE[2]]) == (18 + 1, 0)  # The rows, and their key.
     for holder in (figure, page.locator("#map-figure")):
         assert downloaded(page, holder.get_by_text("Save as PNG")).read_bytes()[1:4] == b"PNG"
 
@@ -224,6 +259,11 @@ def test_the_map_by_keyboard(page):
         canvas.press("ArrowRight")
         read.append(float(page.locator("#map-tip div", has_text="PC1").inner_text().split()[-1]))
     assert read[0] < read[1] < read[2]
+    canvas.press("Enter")
+    assert page.inner_text("#map-reasons h3").startswith("Row ")
+    canvas.press("ArrowLeft")
+    canvas.press("Shift+Enter")
+    assert page.inner_text("#map-reasons h3").startswith("2 rows: ")
 
 
 def test_the_map_by_touch(page):
@@ -241,3 +281,99 @@ def test_find_tells_of_matches_that_are_hidden(page):
     assert page.inner_text("#map-found") == "1 found on the map."
     page.locator("#map-legend").get_by_text("(missing)").click()
     assert page.inner_text("#map-found") == "0 found on the map, and 1 hidden or out of view."
+
+
+def told(page):
+    """Return the tables on the selected rows, by heading."""
+    found = {}
+    for part in page.locator("#map-reasons > div:has(table)").all():
+        text = part.locator("table").inner_text().replace("−", "-")
+        found[part.locator("h4").inner_text()] = pd.read_csv(StringIO(text), sep="\t", index_col=0)
+    return found
+
+
+def choose(page, label):
+    page.fill("#map-find", label)
+    page.click("#map-take")
+
+
+@pytest.mark.parametrize("p", [8, 900], ids=["every cell", "leading cells"])
+@pytest.mark.usefixtures("no_figures")
+def test_a_row_is_explained_as_the_svd_would(tab, tmp_path, monkeypatch, p):
+    monkeypatch.setattr(page_module, "_REASONS", 250_000)
+    rng = np.random.default_rng(p)
+    values = rng.normal(size=(40, 3)) * [5, 3, 2] @ rng.normal(size=(3, p))
+    values = (1e6 + (values + rng.normal(size=(40, p))) * rng.uniform(1, 50, p)).round(2)
+    table = pd.DataFrame(values, [f"r{j:02}" for j in range(40)]).add_prefix("x")
+    standard = (table - table.mean()) / table.std()
+    axes = np.linalg.svd(standard, full_matrices=False)[2][:3]
+    axes *= np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
+    misses = standard.loc["r07"] - standard.loc["r07"] @ axes[:2].T @ axes[:2]
+    result = kh.analyze(table, kh.PCA(2, scale=True))
+    with opened(tab, kh.report(result, tmp_path / "r.html", components=(1, 3))) as page:
+        choose(page, "r07")
+        first, third, residual = told(page).values()
+        for found, axis in ((first, axes[0]), (third, axes[2])):
+            parts, listed = (
+                standard.loc["r07"] * axis,
+                found.drop(index="All else", errors="ignore"),
+            )
+            assert list(listed.index) == list(parts.abs().nlargest(len(listed)).index)
+            assert np.allclose(listed["Adds"], parts[listed.index], atol=parts.abs().max() / 100)
+            assert found["Adds"].sum() == pytest.approx(parts.sum(), abs=parts.abs().max() / 20)
+            assert list(listed["Observed"]) == list(table.loc["r07", listed.index])
+        names = residual.index
+        assert list(names) == list(misses.abs().nlargest(len(names)).index)
+        off = (residual["Observed"] - residual["Expected"]) / table.std()[names]
+        assert np.allclose(off, misses[names], atol=0.011)
+        choose(page, "r1")
+        means = told(page)["Means of the columns"]
+        assert ("no room for every cell" in page.inner_text("#map-reasons")) == (p == 900)
+        is_chosen = table.index.str.startswith("r1")
+        gaps = standard[is_chosen].mean() - standard[~is_chosen].mean()
+        assert np.allclose(means["Gap"], gaps[means.index], atol=0.02 if p == 8 else 0.2)
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_the_copied_command_sets_the_rows_aside(tab, run, table):
+    odd = ["-x, y", "it's $HOME " + "long " * 30 + "x"]
+    table.iloc[:, :5].set_axis([*odd, *table.index[2:]]).rename_axis("id").to_csv("my data.csv")
+    run("pca", "my data.csv", "--supplementary-rows", "row 9", "--report", "r.html", "--json")
+    with opened(tab, Path("r.html").resolve()) as page:
+        choose(page, "x")
+        command = shlex.split(copied(page, page.locator("#map-reasons"), "Copy the command"))
+    assert json.loads(run(*command[1:], "--out", "t").out)["n_rows"] == 37
+    aside = pd.read_csv("t/supplementary_row_coordinates.csv", index_col=0).index
+    assert [x.removeprefix("'") for x in aside] == [*odd, "row 9"]
+
+
+def test_a_box_selects_the_rows_in_it(page, result):
+    page.check("#map-select")
+    page.hover("#map-canvas", position={"x": 63, "y": 9})
+    page.mouse.down()
+    size = page.locator("#map-canvas").bounding_box()
+    page.hover("#map-canvas", position={"x": size["width"] - 11, "y": size["height"] - 47})
+    page.mouse.up()
+    assert page.inner_text("#map-reasons h3").startswith("40 rows: ")
+    argument = page.inner_text("#map-command").removeprefix("supplementary_rows=")
+    assert json.loads(argument) == list(result.rows.coordinates.index)
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_correspondence_map_has_its_columns_and_expects_counts(tab, tmp_path):
+    counts = pd.DataFrame(
+        np.random.default_rng(1).integers(1, 60, (7, 5)), list("ABCDEFG"), list("vwxyz")
+    )
+    result = kh.analyze(counts, kh.CA(2))
+    rows, columns = result.rows.coordinates, result.tables["column_standard_coordinates"]
+    independent = counts.loc["C"].sum() * counts.sum() / counts.sum().sum()
+    with opened(tab, kh.report(result, tmp_path / "ca.html")) as page:
+        assert page.input_value("#map-x").startswith("Dim 1 (")
+        drawing = ElementTree.parse(downloaded(page, page.locator("#map-svg")))
+        assert {*"vwxyzABCDEFG", "row", "column"} <= {x.text for x in drawing.findall(".//{*}text")}
+        page.click("#table-row_coordinates summary")
+        page.click("#table-row_coordinates tbody th:text-is('C')")
+        residual = told(page)["Its residual"]
+    assert list(residual["Observed"]) == list(counts.loc["C", residual.index])
+    reconstituted = independent * (1 + columns @ rows.loc["C"])
+    assert np.allclose(residual["Expected"], reconstituted[residual.index], atol=0.06)

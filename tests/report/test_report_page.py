@@ -13,6 +13,7 @@ from truth import DATA
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._report import figures
+from karhunen._report import report as page_module
 from karhunen._report.numbers import writer
 from karhunen._report.text import labels
 from karhunen._results.clouds import by_component
@@ -33,7 +34,7 @@ def lab_file(lab, tmp_path_factory):
 @pytest.fixture
 def page_with(lab, tmp_path, monkeypatch):
     """Write the page of any tables. Figures are slow, and have their own tests."""
-    monkeypatch.setattr(figures, "gallery", lambda result: [])
+    monkeypatch.setattr(page_module, "gallery", lambda *_: [])
 
     def write(tables, **fields):
         result = replace(lab, tables=Named(tables), **fields)
@@ -71,8 +72,8 @@ def test_the_lab_sheet_reads_in_order(lab, lab_file):
     assert len(cells(page, "row_coordinates")) == 1 + 178
 
 
-def test_a_rerun_gives_the_same_bytes_without_the_model(lab, lab_file, tmp_path):
-    again = kh.report(replace(lab, model=None), str(tmp_path / "again.html"))
+def test_a_rerun_gives_the_same_bytes(lab, lab_file, tmp_path):
+    again = kh.report(lab, str(tmp_path / "again.html"))
     assert again == tmp_path / "again.html"
     assert again.read_bytes() == lab_file.read_bytes()
 
@@ -154,7 +155,8 @@ def test_a_sampled_map_keeps_flagged_rows_with_their_own_values(page_with):
     shown = np.array(data["labels"], int)
     assert shown[data["flagged"]].tolist() == [5, 70, 99_999]
     assert data["axes"][0]["values"] == shown.tolist()
-    assert data["colourings"][0]["places"] == (shown % 2).tolist()
+    parity = data["colourings"][0]
+    assert np.take(parity["byColour"]["places"], parity["codes"]).tolist() == (shown % 2).tolist()
     assert abs(shown.mean() - n / 2) < n / 100
     assert "20,000 of 100,000 rows: every flagged one" in page
     assert page_with(tables) == page
@@ -186,14 +188,13 @@ def test_the_worst_labels_leave_room_for_figures(page_with):
 
 
 def test_figures_keep_to_their_room(lab, monkeypatch):
-    exhibits = figures.gallery(lab)[:1]
-    monkeypatch.setattr(figures, "gallery", lambda result: exhibits)
-    best = figures.pictures(lab, 10**7)[0]
+    exhibits = page_module.gallery(lab)[:1]
+    best = figures.pictures(exhibits, 10**7)[0]
     assert best.source.startswith("data:image/svg+xml")
     monkeypatch.setattr(figures, "_LARGEST_SVG", 0)
-    sharp = figures.pictures(lab, 10**7)[0].source
+    sharp = figures.pictures(exhibits, 10**7)[0].source
     assert sharp.startswith("data:image/png")
-    assert 0 < len(figures.pictures(lab, len(sharp))[0].source) < len(sharp)
+    assert 0 < len(figures.pictures(exhibits, len(sharp))[0].source) < len(sharp)
 
 
 def test_mistakes_are_named_and_nothing_is_lost(lab, tmp_path, monkeypatch):
@@ -204,7 +205,7 @@ def test_mistakes_are_named_and_nothing_is_lost(lab, tmp_path, monkeypatch):
     with pytest.raises(FileError, match="no folder"):
         kh.report(lab, tmp_path / "absent" / "a.html")
     (old := tmp_path / "old.html").write_text("kept")
-    monkeypatch.setattr(figures, "gallery", lambda result: 1 / 0)
+    monkeypatch.setattr(page_module, "gallery", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         kh.report(lab, old)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]

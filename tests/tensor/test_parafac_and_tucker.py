@@ -179,7 +179,7 @@ def test_a_degenerate_model_is_named():
     with pytest.warns(KarhunenWarning) as caught:
         kh.PARAFAC(2, n_init=2, max_iter=300).fit(X)
     assert "did not converge in 300 iterations" in str(caught[0].message)
-    assert "PC1 and PC2 largely cancel" in str(caught[1].message)
+    assert "Components 1 and 2 largely cancel" in str(caught[1].message)
 
 
 def test_preparation_that_stops_short_warns(monkeypatch):

@@ -8,29 +8,29 @@ import pandas as pd
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
+from karhunen._analysis.origin import origin_of
 from karhunen._analysis.pipelines import earlier_steps
 from karhunen._analysis.readying import ready_study
+from karhunen._analysis.supplementary import add_supplementary
+from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
-from karhunen._results.axes import axis_description
 from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.findings import findings, shapes_an_axis
-from karhunen._results.group_tests import Geometry, arrow_tests, group_findings, group_tests
-from karhunen._results.result import Named, Result, is_rotated, last_step
-from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.genotypes import alleles_of
-from karhunen._tables.names import as_names, listing, percent, plural, positions_in
+from karhunen._tables.names import as_names, percent, plural, positions_in
 from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.preprocessing.steps import in_words
-from karhunen._tables.study import Roles, Study
+from karhunen._tables.study import Roles, Study, Treatment
 from karhunen.errors import ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
@@ -152,7 +152,7 @@ def analyze_with(
         )
     if bootstrap:
         _add_intervals(found, model, study, bootstrap)
-    _add_supplementary(found, study)
+    add_supplementary(found, study)
     if described := {
         x: study.descriptions[x] for x in _columns_used(study) if x in study.descriptions
     }:
@@ -160,7 +160,7 @@ def analyze_with(
     names = study.table.column_labels
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
-    return _result(whole, study, found)
+    return _result(whole, study, found)._with_origin(origin_of(model, study, found))
 
 
 def _columns_used(study: Study) -> list[Hashable]:
@@ -180,16 +180,19 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
     found.tables |= {"component_rules": choice.table, "component_thresholds": choice.eigenvalues}
     found.statistics["recommended_components"] = choice.recommended
     found.notes.append(choice.reason)
-    if has_blanks:
-        found.methods += " For parallel analysis, blanks stood at their columns' means."
     found.findings.insert(0, choice.reason)
-    if kept is not None:
+    if kept is None:
+        advised = f"{CITATION} recommended {choice.recommended}"
+        found.methods += f" The number of components was set beforehand; {advised}."
+    else:
         found.methods += f" {count_sentence(choice.recommended, kept)}"
         if kept > choice.recommended:
             found.notes.append(
                 f"Keeping {plural(kept, 'component')}, more than the {choice.recommended} "
                 "recommended, so that there is a map."
             )
+    if has_blanks:
+        found.methods += " For parallel analysis, blanks stood at their columns' means."
 
 
 def _add_steps(found: Description, model: Estimator, study: Study, earlier: list[Any]) -> None:
@@ -233,46 +236,6 @@ def _add_intervals(found: Description, model: PCA, study: Study, resamples: int)
     )
 
 
-def _add_supplementary(found: Description, study: Study) -> None:
-    tables = found.tables
-    if "row_coordinates" not in tables or tables["row_coordinates"].empty:
-        return
-    scores, n = tables["row_coordinates"].to_numpy(), study.sample_size
-    masses = study.masses if found.masses is None else found.masses
-    if study.extra_numbers.shape[1] and "supplementary_column_coordinates" not in tables:
-        tables |= variable_tables(scores, study.extra_numbers, masses, n, found.ddof)
-    if study.weights is not None:
-        tables["row_weights"] = pd.DataFrame({"weight": study.weights}, study.index)
-    if study.extra_numbers.shape[1]:
-        tables["supplementary_values"] = study.extra_numbers
-    if study.groups.shape[1]:
-        own = tables.get("groups")  # A method's own groups come first, and so colour the maps.
-        tables["groups"] = study.groups if own is None else pd.concat([own, study.groups], axis=1)
-        if "category_coordinates" not in tables:
-            tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
-    if found.geometry is not None and study.weights is None:
-        _add_tests(found, found.geometry, study)
-    if (description := axis_description(tables)) is not None:
-        tables["axis_description"] = description
-    if extra := [*study.extra_numbers, *study.groups]:
-        found.methods += f" Supplementary columns ({listing(extra)}) did not shape the axes."
-    if study.extra_rows is not None:
-        rows = plural(len(study.extra_rows.index), "supplementary row")
-        found.methods += f" The model was fitted without {rows}."
-
-
-def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
-    if (tests := group_tests(geometry, study.groups)) is not None:
-        found.tables["group_tests"] = tests
-        found.closing += group_findings(tests)
-        found.methods += (
-            " Supplementary groups were compared by PERMANOVA (Anderson 2001), and their spreads "
-            "by the distances from their centres (Anderson 2006)."
-        )
-    if (arrows := arrow_tests(found.tables["row_coordinates"], study.extra_numbers)) is not None:
-        found.tables["arrow_tests"] = arrows
-
-
 def _result(model: Any, study: Study, found: Description) -> Result:
     names = tuple(study.table.column_labels)
     n_rows = study.n_samples or study.n_rows
@@ -286,16 +249,22 @@ def _result(model: Any, study: Study, found: Description) -> Result:
     ):
         kept = plural(len(shares), "component holds", "components hold")
         summary += f" {kept} {percent(shares.sum())} of the {found.measure}."
-    shared = findings(found.tables, is_rotated(model))
+    shared = findings(found.tables, axis_names(model), is_rotated(model))
     weighty = [doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, found.tables)]
+    notes = (*study.notes, *(doubt.text for doubt in study.doubts), *found.notes)
+    done: list[str] = [note for note in notes if isinstance(note, Treatment)]
+    if last_step(model)._levels:
+        done.insert(0, "Answers in words were scored from 1, in the order of their scale.")
+    if study.weights is not None and study.n_samples is None:
+        done.append("Rows were weighted, each weight counting as so many repeats.")
     return Result(
         model=model,
         tables=Named(found.tables),
         statistics=Named(found.statistics),
-        notes=(*study.notes, *(doubt.text for doubt in study.doubts), *found.notes),
+        notes=tuple(map(str, notes)),
         findings=(summary, *weighty, *found.findings, *shared, *found.closing),
         title=found.title,
-        methods=f"{found.title} was run on {size}. {found.methods}",
+        methods=" ".join([f"{found.title} was run on {size}.", *done, found.methods]),
         n_rows=n_rows,
         active_columns=names,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from cyclopts import Parameter, Token, convert
+from cyclopts import Parameter, Token, convert, validators
 
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
@@ -157,9 +157,43 @@ class OutputFlags:
     json: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class FigureFlags:
+    """
+    Parameters
+    ----------
+    figures
+        Write every figure, and their captions, to this folder.
+    figure_format
+        PDF and SVG keep their text as text.
+    figure_width
+        In millimetres: about 85 for one column of a journal, and 180 for two.
+    axes
+        The two axes of the maps, such as 2,3. This and the next three steer the report too.
+    color
+        The group or supplementary column that colours the rows. By default the first group.
+    shape
+        A second group, which the markers stand for.
+    palette
+        okabe-ito (the default), tol, tol-bright, viridis, cividis or grey, which are safe for
+        colour-blind readers.
+    """
+
+    figures: Path | None = None
+    figure_format: Literal["pdf", "svg", "png"] = "pdf"
+    figure_width: Annotated[
+        float, Parameter(validator=validators.Number(gte=60, lte=400), metavar="MM")
+    ] = 85
+    axes: Annotated[Any, Parameter(converter=_counts, n_tokens=1, metavar="X,Y")] = None
+    color: str | None = None
+    shape: str | None = None
+    palette: str | None = None
+
+
 Layout = Annotated[LayoutFlags | None, Parameter(name="*", group="Rows and columns")]
 Roles = Annotated[RoleFlags | None, Parameter(name="*", group="Rows and columns")]
 Output = Annotated[OutputFlags | None, Parameter(name="*", group="Output")]
+Figures = Annotated[FigureFlags | None, Parameter(name="*", group="Figures")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the file")]
 
 

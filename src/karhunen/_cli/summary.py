@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._results.result import Result, is_rotated
+from karhunen._results.result import Result, as_read, is_rotated
 from karhunen._text import printable, shortened
 
 _ROWS = 30
@@ -52,7 +52,7 @@ def as_text(result: Result, shown: Mapping[str, str], rows: int | None = None) -
     parts = [result.title]
     first = "Variance before rotation" if is_rotated(result.model) else "Variance"
     for name, heading in {"eigenvalues": first, **shown}.items():
-        if name in result.tables and not (table := result.tables[name]).empty:
+        if name in result.tables and not (table := as_read(result, name)).empty:
             most_rows = _VARIANCE_ROWS if name == "eigenvalues" else rows or _ROWS
             parts.append(f"{heading}\n{table_text(table, most_rows)}")
     return "\n\n".join([*parts, "\n".join(map(printable, result.findings))])

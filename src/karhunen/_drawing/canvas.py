@@ -1,11 +1,10 @@
-"""The first and last step of every figure: axes to draw on, then its key and caption."""
+"""The first and last step of every figure: axes to draw on, then its caption."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.cm import ScalarMappable
@@ -14,29 +13,40 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from karhunen._drawing.style import CHART, FAINT, GRID, MUTED, SMALL, TEXT
+from karhunen._drawing.style import CHART, FAINT, GRID, LETTER_WIDTH, MUTED, SMALL, TEXT
 from karhunen._drawing.text import keep_as_text
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
 _BLANK, _OURS, _CAPTION = "karhunen-blank", "karhunen-figure", "caption"
+_BLANK_COLUMN, _COLUMN = "karhunen-blank-column", "karhunen-column"
+_NARROW = 6.0
+"""Inches."""
 _LEGEND_WIDTH = 0.9
 """Inches. A figure of our own grows by what a legend beside the axes needs beyond this."""
 _MARGINS = np.array([-46.0, -36.0, 12.0, 20.0])
 """Points that a figure without a layout engine leaves left of, below, right of and above axes."""
-_LETTER_WIDTH = 0.56
-"""Of prose, as a share of the type size."""
 
 
 def _layout() -> ConstrainedLayoutEngine:
     return ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)
 
 
-def blank_figure() -> tuple[Figure, Axes]:
-    """Return a figure unknown to pyplot, which will take the size that suits what is drawn."""
-    figure = Figure(layout=_layout())
-    figure.set_gid(_BLANK)
+def blank_figure(width: float | None = None) -> tuple[Figure, Axes]:
+    """Return a figure unknown to pyplot, which will take the size that suits what is drawn.
+
+    It keeps any width that is given, in inches.
+    """
+    figure = Figure((width, width) if width else None, layout=_layout())
+    figure.set_gid(_BLANK_COLUMN if width else _BLANK)
     return figure, figure.add_subplot()
+
+
+def fixed_width(ax: Axes | None) -> float | None:
+    """Return the inches to which a blank figure is held, if any."""
+    if isinstance(ax, Axes) and ax.figure.get_gid() == _BLANK_COLUMN:
+        return ax.figure.bbox.width / ax.figure.dpi
+    return None
 
 
 def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None = "both") -> Axes:
@@ -50,6 +60,9 @@ def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None =
         raise ParameterError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _BLANK:
         ax.figure.set(size_inches=size, gid=_OURS)
+    elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _BLANK_COLUMN:
+        ratio = ax.figure.get_figwidth() / size[0]  # Type stays as large, so the height gives less.
+        ax.figure.set(figheight=size[1] * ratio**0.7, gid=_COLUMN)
     ax.set(facecolor="white", axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(FAINT)
@@ -86,26 +99,9 @@ def size_in_points(ax: Axes) -> Array:
     return np.asarray(np.array(ax.bbox.size) * 72 / ax.figure.dpi)
 
 
-def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool = False) -> None:
-    """Name the keys by their labels: beside the axes, or `inside` if their top right is empty."""
-    if not keys:
-        return
-    legend = ax.legend(
-        keys,
-        [str(key.get_label()) for key in keys],
-        title=title or None,
-        ncols=int(np.ceil(1.55 * SMALL * (len(keys) + 1) / size_in_points(ax)[1])),
-        loc="upper right" if inside else "upper left",
-        bbox_to_anchor=(1, 1) if inside else (1.015, 1),
-        fontsize=SMALL,
-        title_fontsize=SMALL,
-        alignment="left",
-        frameon=False,
-        borderaxespad=0,
-        handletextpad=0.5,
-        handlelength=1.5,
-    )
-    legend.get_title().set_color(MUTED)
+def is_narrow(ax: Axes) -> bool:
+    """Whether the figure is held to a width that leaves no room beside the axes."""
+    return ax.figure.get_gid() == _COLUMN and ax.figure.bbox.width < _NARROW * ax.figure.dpi
 
 
 def add_colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
@@ -132,6 +128,9 @@ def finish(
     elif figure is not None and figure.get_gid() == _OURS and legend:
         beside = (legend.get_window_extent().x1 - ax.bbox.x1) / figure.dpi
         figure.set_figwidth(figure.get_figwidth() + max(beside - _LEGEND_WIDTH, 0))
+    elif figure is not None and figure.get_gid() == _COLUMN and legend:
+        above = (legend.get_window_extent().y1 - ax.bbox.y1) / figure.dpi
+        figure.set_figheight(figure.get_figheight() + max(above, 0))
     return ax
 
 
@@ -147,7 +146,7 @@ def _add_caption(ax: Axes, words: str) -> None:
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
     width = box.width * 72 / ax.figure.dpi - _MARGINS[0]
     ax.annotate(
-        textwrap.fill(words, max(int(width / (_LETTER_WIDTH * SMALL)), 20)),
+        textwrap.fill(words, max(int(width / (LETTER_WIDTH * SMALL)), 20)),
         (0, 0),
         (0, -7),
         xycoords=partial(_with_ticks_and_titles, ax),

@@ -1,19 +1,24 @@
-"""What the colour of each row stands for: a group, or a number."""
+"""What the colour of each row stands for, a group or a number, and what its marker does."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._drawing.style import FAINT, MAIN, MARKERS, PALETTE
-from karhunen._drawing.text import plain
+from karhunen._drawing.palettes import USUAL, Palette, palette_of
+from karhunen._drawing.selection import table
+from karhunen._drawing.style import FAINT, MAIN, MARKERS, MUTED
+from karhunen._drawing.text import plain, plain_names
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing, quoted, suggestion
 from karhunen.errors import ParameterError
 
 _MOST_GROUPS = 20
+_SHAPES, _OTHER_SHAPES = (*MARKERS[:-1], "<", ">"), "p"
 _FEW_WHOLE_NUMBERS = 10
 """Up to so many different whole numbers, given row by row, are taken for the codes of groups."""
 
@@ -35,86 +40,133 @@ class Colouring:
     """Each row's place in `groups`."""
     values: Array | None = None
     """Each row's place on a colour scale, if there is one."""
+    palette: Palette = USUAL
+    shapes: "Colouring | None" = None
+    """A second grouping, whose markers take the place of those of the first."""
+
+    @property
+    def legend_title(self) -> str:
+        """A number's name stands on its colour bar."""
+        return self.title if self.values is None else ""
 
 
-def one_colour(n: int) -> Colouring:
-    return Colouring("", [Group("", MAIN, "o", is_level=False)], np.zeros(n, np.int8))
+def one_colour(n: int, palette: Palette = USUAL) -> Colouring:
+    colour = MAIN if isinstance(palette.colours, Mapping) else palette.of([""])[0]
+    return Colouring("", [Group("", colour, "o", is_level=False)], np.zeros(n, np.int8))
 
 
-def colouring(result: Result, color: Any, index: pd.Index) -> Colouring:
-    """Read the argument `color`: a column's name, a value for each row, None or False."""
-    groups = result.tables.get("groups", pd.DataFrame())
+def colouring(
+    result: Result, color: Any, shape: Any, palette: Any, index: pd.Index | None = None
+) -> Colouring:
+    """Read a figure's arguments. The first two take a column's name or a value for each row."""
+    index = table(result, "row_coordinates").index if index is None else index
+    groups, colours = result.tables.get("groups", pd.DataFrame()), palette_of(palette)
     if color is False or (color is None and groups.empty):
-        return one_colour(len(index))
-    if color is None:
-        return by_group(groups.iloc[:, 0])
-    if pd.api.types.is_scalar(color):
-        numbers = result.tables.get("supplementary_values", pd.DataFrame())
-        if color in groups:
-            return by_group(groups[color])
-        if color in numbers:
-            return by_number(numbers[color])
-        known = [*groups, *numbers]
+        found = one_colour(len(index), colours)
+    else:
+        first = color is None and (groups.iloc[:, 0], True)
+        values, is_group = first or row_values(result, color, index)
+        found = by_group(values, colours) if is_group else by_number(values, colours)
+    if shape is None or shape is False:
+        return found
+    values, is_group = row_values(result, shape, index, "shape")
+    if not is_group and (count := values.nunique()) > len(_SHAPES):
         raise ParameterError(
-            f"There is no group or supplementary column {quoted(color)} to colour by. "
-            + (f"{suggestion(color, known)} " if known else "")
-            + "color also takes a value for each row."
+            f"shape takes groups, and these are {count:,} different numbers. Give them as color, "
+            "or cut them into classes."
         )
-    values = _for_each_row(color, index)
+    shapes = by_shape(values)
+    is_same = shapes.title == found.title and np.array_equal(shapes.codes, found.codes)
+    return found if is_same else replace(found, shapes=shapes)
+
+
+def row_values(
+    result: Result, given: Any, index: pd.Index, argument: str = "color"
+) -> tuple[pd.Series, bool]:
+    """Return each row's value, and whether the values are groups."""
+    if pd.api.types.is_scalar(given):
+        groups, numbers = (
+            result.tables.get(name, pd.DataFrame()) for name in ("groups", "supplementary_values")
+        )
+        known = [*groups, *numbers]
+        if str(given) in (texts := list(map(str, known))):
+            is_group = (place := texts.index(str(given))) < groups.shape[1]
+            return (groups if is_group else numbers)[known[place]], is_group
+        advice = f"{suggestion(given, known)} " if known else ""
+        if given in result.active_columns:
+            advice = "That column was analysed; make it supplementary. "
+        raise ParameterError(
+            f"There is no group or supplementary column {quoted(given)} to "
+            f"{'colour' if argument == 'color' else 'mark'} by. {advice}In Python, {argument} "
+            "also takes a value for each row."
+        )
+    values = _for_each_row(given, index, argument)
     if values.dtype.kind == "c":
-        raise ParameterError("color cannot be complex. Give the modulus or the phase.")
+        raise ParameterError(f"{argument} cannot be complex. Give the modulus or the phase.")
     is_coded = values.dtype.kind in "iu" and values.nunique() <= _FEW_WHOLE_NUMBERS
-    return by_number(values) if values.dtype.kind in "iuf" and not is_coded else by_group(values)
+    return values, is_coded or values.dtype.kind not in "iuf"
 
 
-def _for_each_row(color: Any, index: pd.Index) -> pd.Series:
+def _for_each_row(given: Any, index: pd.Index, argument: str) -> pd.Series:
     """Match a series to the rows by label; anything else goes by position."""
-    if isinstance(color, pd.Series) and not color.index.equals(index):
-        is_known = index.isin(color.index)
-        if is_known.all() and color.index.is_unique:
-            return color.reindex(index)
-        if not color.index.equals(pd.RangeIndex(len(color))):
+    if isinstance(given, pd.Series) and not given.index.equals(index):
+        is_known = index.isin(given.index)
+        if is_known.all() and given.index.is_unique:
+            return given.reindex(index)
+        if not given.index.equals(pd.RangeIndex(len(given))):
             fault = f"lacks {listing(index[~is_known])}" if not is_known.all() else "has repeats"
             raise ParameterError(
-                f"color is matched to the rows by its index, which {fault}. "
-                "Give color.to_numpy() to match by position."
+                f"{argument} is matched to the rows by its index, which {fault}. "
+                f"Give {argument}.to_numpy() to match by position."
             )
-    if np.shape(color) != (len(index),):
+    if np.shape(given) != (len(index),):
         raise ParameterError(
-            f"color needs one value for each of the {len(index):,} active rows, and has the shape "
-            f"{np.shape(color)}."
+            f"{argument} needs one value for each of the {len(index):,} active rows, and has the "
+            f"shape {np.shape(given)}."
         )
-    return pd.Series(color, name=getattr(color, "name", None))
+    return pd.Series(given, name=getattr(given, "name", None))
 
 
 def _title(values: pd.Series) -> str:
     return "" if values.name is None else plain(values.name)
 
 
-def by_number(values: pd.Series) -> Colouring:
+def by_number(values: pd.Series, palette: Palette = USUAL) -> Colouring:
     numbers, plainly = values.to_numpy(float, na_value=np.nan), one_colour(len(values))
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     if np.isnan(numbers).all():
         return by_group(pd.Series(numbers, name=values.name))
-    return Colouring(_title(values), plainly.groups, plainly.codes, numbers)
+    return Colouring(_title(values), plainly.groups, plainly.codes, numbers, palette)
 
 
-def by_group(values: pd.Series) -> Colouring:
+def by_group(values: pd.Series, palette: Palette = USUAL) -> Colouring:
     """Give the largest groups a colour and marker each. The rest, and blanks, are grey."""
+    return _grouped(values, _MOST_GROUPS, palette.of, MARKERS, "o")
+
+
+def by_shape(values: pd.Series) -> Colouring:
+    return _grouped(values, len(_SHAPES), lambda x: [MUTED] * len(x), _SHAPES, _OTHER_SHAPES)
+
+
+def _grouped(
+    values: pd.Series,
+    most: int,
+    colours_of: Callable[[list[Hashable]], list[str]],
+    markers: Sequence[str],
+    other_marker: str,
+) -> Colouring:
     coded = pd.Categorical(values)
     counts = np.bincount(coded.codes.astype(int) + 1, minlength=len(coded.categories) + 1)
     blanks, counts = counts[0], counts[1:]
     present = np.count_nonzero(counts)
-    shown = present if present <= _MOST_GROUPS else _MOST_GROUPS - 1
+    shown = present if present <= most else most - 1
     kept = np.sort(np.argsort(-counts, kind="stable")[:shown])
-    groups = [
-        Group(plain(level), PALETTE[i % len(PALETTE)], MARKERS[i % len(MARKERS)])
-        for i, level in enumerate(coded.categories[kept])
-    ]
+    levels = list(coded.categories[kept])
+    groups = list(map(Group, plain_names(levels), colours_of(levels), cycle(markers)))
     places = np.full(len(counts) + 1, shown, np.int8)
     places[kept] = np.arange(shown)
     if shown < present:
-        groups.append(Group(f"{present - shown:,} other groups", FAINT, "o", is_level=False))
+        groups.append(Group(f"{present - shown:,} other groups", FAINT, other_marker, False))
     if blanks:
         places[-1] = len(groups)
         groups.append(Group("(missing)", FAINT, "X", is_level=False))

@@ -78,7 +78,8 @@ def draw_groups(
                 ax, centre, covariance * squared_radius(kind, level, n), group.colour, fill
             )
             drawn += 1
-        ax.plot(*centre, marker=group.marker, ms=8.5, c=group.colour, mec=INK, mew=0.9, zorder=4)
+        marker = "H" if colouring.shapes else group.marker  # The others now mean something else.
+        ax.plot(*centre, marker=marker, ms=8.5, c=group.colour, mec=INK, mew=0.9, zorder=4)
         labels.add(centre[None], [group.name], CENTRE, _darker(group.colour, 0.65))
     if not levels:
         return ""

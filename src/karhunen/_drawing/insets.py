@@ -7,11 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.text import Text
 
-from karhunen._drawing.canvas import start
+from karhunen._drawing.canvas import fixed_width, start
 from karhunen._drawing.style import FAINT, SMALL, TINY
 
 _LEFT, _BELOW, _ABOVE, _RIGHT = 0.62, 0.45, 0.26, 0.08
 """Inches around each chart, for its ticks and titles."""
+_BAR, _EDGES = 0.6, 0.2
+_SQUEEZE = 0.9
 
 
 def insets(
@@ -21,19 +23,26 @@ def insets(
 
     The first `bars` charts of a row have room for a colour bar.
     """
-    rooms = [_LEFT + width + _RIGHT + 0.6 * (j < bars) for j, width in enumerate(widths)]
-    across, step = sum(rooms), _BELOW + height + _ABOVE
-    ax = start(ax, (across + 0.2, n_rows * step + 0.4), grid=None)
+    margins = [_LEFT + _RIGHT + _BAR * (j < bars) for j in range(len(widths))]
+    across = fixed - _EDGES if (fixed := fixed_width(ax)) else sum(widths) + sum(margins)
+    # In a narrow figure a row of charts wraps, and only a chart that is too wide alone shrinks.
+    lines, used = [list[int]()], 0.0
+    for j, room in enumerate(np.add(widths, margins)):
+        if lines[-1] and used + room > across / _SQUEEZE:
+            lines, used = [*lines, []], 0.0
+        lines[-1].append(j)
+        used += room
+    step, n_lines = _BELOW + height + _ABOVE, n_rows * len(lines)
+    ax = start(ax, (across + _EDGES, n_lines * step + 0.4), grid=None)
     ax.set(xticks=[], yticks=[], frame_on=False)
-    rows = []
-    for row in range(n_rows):
-        bottom = (n_rows - 1 - row + _BELOW / step) / n_rows
-        lefts = np.cumsum([0, *rooms[:-1]]) + _LEFT
-        boxes = [
-            (left / across, bottom, width / across, height / step / n_rows)
-            for left, width in zip(lefts, widths, strict=True)
-        ]
-        rows.append([_small(start(ax.inset_axes(box), grid=None)) for box in boxes])
+    rows: list[list[Axes]] = [[] for _ in range(n_rows)]
+    for number, line in enumerate(lines * n_rows):
+        bottom, left = (n_lines - 1 - number + _BELOW / step) / n_lines, _LEFT
+        stretch = (across - sum(margins[j] for j in line)) / sum(widths[j] for j in line)
+        for j in line:
+            box = (left / across, bottom, stretch * widths[j] / across, height / step / n_lines)
+            rows[number // len(lines)].append(_small(start(ax.inset_axes(box), grid=None)))
+            left += stretch * widths[j] + margins[j]
     return ax, rows
 
 

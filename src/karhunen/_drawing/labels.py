@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from karhunen._drawing.canvas import make_room, size_in_points
 from karhunen._drawing.placement import NEAR, place
 from karhunen._drawing.style import INK, MUTED, SMALL, TINY
-from karhunen._drawing.text import plain, width_in_letters
+from karhunen._drawing.text import plain_names, width_in_letters
 from karhunen._sources.arrays import Array
 
 _PADDING = np.array([3.0, 2.0])
@@ -71,11 +71,11 @@ class Labels(Artist):
         outwards: bool = False,
     ) -> None:
         """Name points: above them, or `outwards` from the origin, where that is free."""
-        for point, name in zip(xy, names, strict=True):
+        for point, name in zip(xy, plain_names(names), strict=True):
             text = self._ax.text(
                 point[0],
                 point[1],
-                plain(name),
+                name,
                 fontsize=voice.size,
                 fontweight=voice.weight,
                 color=colour or voice.colour,

@@ -1,17 +1,20 @@
 """A cloud of rows: as markers or, where there are too many, as a density."""
 
+from collections.abc import Iterator
+
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from karhunen._drawing.canvas import add_colour_bar, make_room
 from karhunen._drawing.colouring import Colouring, Group
-from karhunen._drawing.style import FAINT, SEQUENTIAL
+from karhunen._drawing.legends import heading
+from karhunen._drawing.style import FAINT, MUTED
 from karhunen._sources.arrays import Array
 
 MOST_MARKERS = 3000
@@ -38,19 +41,19 @@ def draw_points(
         if len(colouring.groups) > 1 or scale is not None:
             whose = "its groups' colours, mixed" if scale is None else "its mean value's colour"
             sentence += f" Each cell has {whose}."
+        sentence += " A density shows no shapes." * bool(colouring.shapes)
         rows = _draw_density(ax, xy, rows, colouring, scale)
     make_room(ax, xy[rows])
-    for code, group in enumerate(colouring.groups):
-        own = rows[colouring.codes[rows] == code]
+    for group, marker, own in _alike(colouring, rows):
         colours = to_rgba_array(group.colour)
         if scale is not None and colouring.values is not None:
             colours = scale.to_rgba(colouring.values[own])
         ax.scatter(
             xy[own, 0],
             xy[own, 1],
-            size * _AREAS.get(group.marker, 1.25),
+            size * _AREAS.get(marker, 1.25),
             facecolors=colours,
-            marker=group.marker,
+            marker=marker,
             linewidths=0,
             alpha=0.8,
             zorder=2 if group.is_level else 1.9,
@@ -58,7 +61,26 @@ def draw_points(
         )
     if scale is not None:
         add_colour_bar(ax, scale, colouring.title)
-    return [key(g.name, g.colour, g.marker) for g in colouring.groups if g.name], sentence
+    return _keys(colouring), sentence
+
+
+def _alike(colouring: Colouring, rows: Array) -> Iterator[tuple[Group, str, Array]]:
+    """Yield the rows that share a group and a marker."""
+    for code, group in enumerate(colouring.groups):
+        own = rows[colouring.codes[rows] == code]
+        if (shapes := colouring.shapes) is None:
+            yield group, group.marker, own
+        else:
+            for place in np.unique(shapes.codes[own]):
+                yield group, shapes.groups[place].marker, own[shapes.codes[own] == place]
+
+
+def _keys(colouring: Colouring) -> list[Artist]:
+    if (shapes := colouring.shapes) is None:
+        return [key(g.name, g.colour, g.marker) for g in colouring.groups if g.name]
+    keys: list[Artist] = [Patch(color=g.colour, label=g.name) for g in colouring.groups if g.name]
+    keys += [heading(shapes.title)] * bool(shapes.title or keys)
+    return keys + [key(g.name, MUTED, g.marker) for g in shapes.groups]
 
 
 def draw_alike(ax: Axes, xy: Array, group: Group, crowd: int = 0) -> tuple[list[Artist], str]:
@@ -75,7 +97,7 @@ def _colour_scale(colouring: Colouring) -> ScalarMappable | None:
     if colouring.values is None:
         return None
     span = Normalize(np.nanmin(colouring.values), np.nanmax(colouring.values))
-    return ScalarMappable(span, colormaps[SEQUENTIAL].with_extremes(bad=FAINT))
+    return ScalarMappable(span, colouring.palette.scale.with_extremes(bad=FAINT))
 
 
 def _draw_density(

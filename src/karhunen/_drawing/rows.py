@@ -1,16 +1,15 @@
 """The rows of a map: points, groups, names and supplementary rows, with their legend."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import add_legend
-from karhunen._drawing.colouring import Colouring, Group, colouring
+from karhunen._drawing.colouring import Colouring, Group
 from karhunen._drawing.ellipses import check_ellipses, draw_groups
 from karhunen._drawing.labels import NOTABLE, ROW, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import MOST_MARKERS, draw_alike, draw_points
 from karhunen._drawing.selection import Choice, View, strongest
 from karhunen._drawing.style import MUTED, SUPPLEMENTARY
@@ -41,7 +40,7 @@ class Rows:
 def rows_of(
     result: Result,
     view: View,
-    color: Any,
+    colours: Colouring,
     labels: Choice,
     ellipses: str | None,
     level: float,
@@ -66,7 +65,7 @@ def rows_of(
     return Rows(
         Cloud(xy[:n], active.index, named[named < n]),
         Cloud(xy[n:], extra.index, named[named >= n] - n),
-        colouring(result, color, active.index),
+        colours,
         None if weights is None else weights.iloc[:, 0].to_numpy(float),
         ellipses,
         level,
@@ -98,5 +97,5 @@ def draw_rows(ax: Axes, labels: Labels, rows: Rows) -> list[str]:
         labels.add(cloud.xy[cloud.named], cloud.index[cloud.named], voice, colour)
         if len(cloud.xy) > MOST_MARKERS:  # In a density, a name needs a point to belong to.
             ax.plot(*cloud.xy[cloud.named].T, "o", color=colour or MUTED, markersize=2.5)
-    add_legend(ax, keys, rows.colouring.title if rows.colouring.values is None else "")
+    add_legend(ax, keys, rows.colouring.legend_title)
     return sentences

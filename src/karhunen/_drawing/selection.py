@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._drawing.text import plain
-from karhunen._results.result import Result
+from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import as_names, plural, positions
 from karhunen.errors import DataError, ParameterError
@@ -41,14 +40,17 @@ def places_of(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) 
         raise ParameterError(str(error)) from None
 
 
-def chosen_components(components: Components, known: pd.Index, usual: int) -> list[str]:
-    """Return the names of components given by number, from 1, or by name."""
+def chosen_components(
+    result: Result, components: Components, known: pd.Index, usual: int
+) -> list[str]:
+    """Return the labels of components given by number, from 1, by label or as they are read."""
     if components is None:
         return list(known[:usual])
     names = []
     for each in as_names(components):
         if isinstance(each, str):
-            names.append(known[places_of([each], list(known), "component")[0]])
+            words = list(known if each in known else known.map(axis_names(result.model)))
+            names.append(known[places_of([each], words, "component")[0]])
         elif isinstance(each, Integral) and 1 <= int(each) <= len(known):
             names.append(known[int(each) - 1])
         else:
@@ -67,6 +69,8 @@ class View:
 
     names: list[str]
     titles: list[str]
+    words: str
+    """The names, for a sentence."""
 
     def of(self, coordinates: pd.DataFrame) -> Array:
         return np.asarray(coordinates[self.names].to_numpy(dtype=float))
@@ -85,10 +89,10 @@ def view_of(result: Result, name: str, components: Components, fewest: int = 2) 
             f"This map needs {plural(fewest, 'component')}, and the analysis kept "
             f"{coordinates.shape[1]}. Analyse with n_components=2 or more, or use kh.plot.loadings."
         )
-    names = chosen_components(components, coordinates.columns, 2)
+    names = chosen_components(result, components, coordinates.columns, 2)
     if not fewest <= len(names) <= 2:
         raise ParameterError(f"A map takes two components, such as (1, 2), not {components!r}.")
-    return View(names, axis_titles(result, names))
+    return View(names, axis_titles(result, names), axis_names(result.model).listing(names))
 
 
 def is_complex(values: pd.DataFrame) -> bool:
@@ -99,8 +103,9 @@ def axis_titles(result: Result, names: Sequence[str]) -> list[str]:
     """Return each component's name, with its share of the variance if it has one."""
     source = "components" if "components" in result.tables else "eigenvalues"
     shares = result.tables.get(source, {}).get("proportion", {})
+    say = axis_names(result.model)
     return [
-        plain(name) + (f" ({share:.1%})" if pd.notna(share := shares.get(name)) else "")
+        say(name) + (f" ({share:.1%})" if pd.notna(share := shares.get(name)) else "")
         for name in names
     ]
 

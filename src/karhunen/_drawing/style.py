@@ -11,5 +11,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
 TEXT, SMALL, TINY = 10.0, 8.5, 7.5
 """Sizes of type, in points."""
+LETTER_WIDTH = 0.56
+"""Of prose, as a share of the type size."""
 MAP, CHART = (7.2, 6.0), (7.2, 4.4)
 """Sizes of figures, in inches."""

@@ -10,7 +10,7 @@ from functools import cache
 from matplotlib import font_manager
 from matplotlib.text import Text
 
-from karhunen._text import printable, shortened
+from karhunen._text import kept_apart, printable, shortened
 from karhunen.errors import KarhunenWarning
 
 _LONGEST = 32
@@ -21,10 +21,18 @@ _CJK_SCRIPTS = {"CJK", "Hangul", "Hiragana", "Katakana", "Ideographic", "Fullwid
 
 def plain(name: Hashable, longest: int = _LONGEST) -> str:
     """Return a name as one short line, with control characters written as their escapes."""
+    text = _one_line(name)
+    return shortened(text, max(longest * len(text) // max(width_in_letters(text), 1), 4))
+
+
+def plain_names(names: Iterable[Hashable]) -> list[str]:
+    return kept_apart(list(map(_one_line, names)), plain, _LONGEST // 4)
+
+
+def _one_line(name: Hashable) -> str:
     if isinstance(name, datetime):
         name = str(name).removesuffix(" 00:00:00")
-    text = printable(" ".join(unicodedata.normalize("NFC", str(name)).split()))
-    return shortened(text, max(longest * len(text) // max(width_in_letters(text), 1), 4))
+    return printable(" ".join(unicodedata.normalize("NFC", str(name)).split()))
 
 
 def width_in_letters(text: str) -> int:

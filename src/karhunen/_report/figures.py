@@ -9,8 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from karhunen._report.text import label, prose
-from karhunen._results.result import Result
-from karhunen.plot._gallery import gallery
+from karhunen.plot._gallery import Exhibit
 
 _LARGEST_SVG = 400_000
 _RESOLUTIONS = (200, 140, 100, 70)
@@ -30,9 +29,9 @@ class Picture:
     height: int
 
 
-def pictures(result: Result, budget: int) -> list[Picture]:
+def pictures(exhibits: list[Exhibit], budget: int) -> list[Picture]:
     """Return every figure at the best quality that fits in so many bytes."""
-    exhibits, found = gallery(result), []
+    found = []
     budget -= _WORDS * len(exhibits)
     for done, exhibit in enumerate(exhibits):
         figure, caption = exhibit.render()

@@ -1,4 +1,4 @@
-"""The data behind the interactive map."""
+"""The points of the interactive map."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,24 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._drawing.colouring import by_group
-from karhunen._drawing.style import FAINT, MAIN, SUPPLEMENTARY
-from karhunen._report.text import as_script, label, labels
-from karhunen._results.result import Result
+from karhunen._drawing.selection import axis_titles, chosen_components
+from karhunen._drawing.style import INK, SUPPLEMENTARY
+from karhunen._report.looks import Looks
+from karhunen._report.text import as_script, labels, rounded
+from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import plural
+from karhunen.plot._gallery import Steering
 
-_POINTS = 20_000
+_POINTS, _COLUMN_POINTS = 20_000, 2_000
 _AXES = 10
 _DRAWN_LABEL = 28
-_COLOURINGS = 12
-"""Of each kind."""
 _NOTICEABLE = 0.01
 _SEED = 0
-_KINDS = (
+_ROWS = (
     ("row", "row_coordinates", "outliers"),
     ("supplementary row", "supplementary_row_coordinates", "new_row_alarms"),
 )
+_MARKS = {
+    "supplementary row": (SUPPLEMENTARY, "*"),
+    "column": (INK, "^"),
+    "category": (INK, "^"),
+    "supplementary column": (SUPPLEMENTARY, "D"),
+    "passive category": (SUPPLEMENTARY, "D"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,11 @@ class Map:
     data: str
     """JSON that can stand inside a script element."""
     remarks: list[str]
-    """What was left out."""
+    """How to read it, and what was left out."""
+    samples: list[Array]
+    """The positions of the active and of the supplementary rows that it shows."""
+    axes: pd.Index
+    is_flagged: Array
 
 
 @dataclass(frozen=True)
@@ -63,39 +74,35 @@ class _Cloud:
         return f"The map shows {count:,} of {plural(len(self.coordinates), self.noun)}: {how}."
 
 
-def interactive_map(result: Result, budget: int) -> Map | None:
+def offered_axes(steering: Steering) -> int:
+    return max(_AXES, steering.last_axis)
+
+
+def interactive_map(result: Result, steering: Steering, budget: int) -> Map | None:
     """Return the map with as many points as fit in so many bytes, or None if there is none."""
-    clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _KINDS]
-    rows = clouds[0].coordinates
-    if rows.empty:
+    clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _ROWS]
+    if (rows := clouds[0].coordinates).empty:
         return None
-    groups, values = (
-        _beside(_table(result, name), rows.index) for name in ("groups", "supplementary_values")
-    )
-    values = values.select_dtypes("number")
-    shares = _table(result, "components").get("proportion", {})
-    limits = [
-        f"The first {limit} of {table.shape[1]:,} {what} are offered."
-        for table, limit, what in (
-            (rows, _AXES, "axes"),
-            (groups, _COLOURINGS, "groupings"),
-            (values, _COLOURINGS, "supplementary columns"),
-        )
-        if table.shape[1] > limit
-    ]
+    axes, looks = rows.columns[: offered_axes(steering)], Looks.of(result, steering)
+    columns, remarks = _column_points(result)
+    if len(axes) < rows.shape[1]:
+        remarks.append(f"The first {len(axes)} of {rows.shape[1]:,} axes are offered.")
+    start = axes.get_indexer(chosen_components(result, steering.components, axes, 2)).tolist()
     count = _POINTS
     while True:
         samples = [cloud.sample(count) for cloud in clouds]
-        data = _points(clouds, samples, shares)
-        data["colourings"] = [
-            *(_levels(column, samples[0]) for _, column in groups.iloc[:, :_COLOURINGS].items()),
-            *(_gradient(*item) for item in values.iloc[samples[0], :_COLOURINGS].items()),
-        ]
+        pairs = list(zip(clouds, samples, strict=True))
+        parts = {cloud.noun: cloud.coordinates.iloc[shown] for cloud, shown in pairs}
+        parts |= {noun: points.head(count) for noun, points in columns.items()}
+        is_flagged = np.concatenate([np.isin(shown, cloud.flagged) for cloud, shown in pairs])
+        order = np.r_[samples[0], len(rows) + samples[1]] + 1
+        data = _points(result, parts, axes, order) | looks.data(samples[0])
+        data |= {"flagged": np.flatnonzero(is_flagged).tolist(), "start": [*start, 1][:2]}
         text = as_script(data)
         if (size := len(text.encode())) <= budget or count == 1:
-            remarks = [cloud.remark(count) for cloud in clouds if len(cloud.coordinates) > count]
-            return Map(text, remarks + limits)
-        fitting = max(map(len, samples)) * 0.9 * budget / size
+            sampled = [cloud.remark(count) for cloud in clouds if len(cloud.coordinates) > count]
+            return Map(text, sampled + remarks + looks.remarks, samples, axes, is_flagged)
+        fitting = max(map(len, parts.values())) * 0.9 * budget / size
         count = max(int(float(f"{fitting:.2g}")), 1)
 
 
@@ -109,64 +116,61 @@ def _cloud(noun: str, coordinates: pd.DataFrame, flagged: pd.DataFrame) -> _Clou
     return _Cloud(noun, coordinates, places[np.argsort(ranks, kind="stable")])
 
 
-def _beside(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    return table if table.index.equals(index) else table.reindex(index)
+def _column_points(result: Result) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Return any columns or categories that are points among the rows, the strongest first."""
+    members, shares = _table(result, "category_members"), _table(result, "column_contributions")
+    is_unimodal = (
+        "row_fitted_coordinates" in result.tables and "column_correlations" not in result.tables
+    )
+    if "role" in members:
+        points = result.tables["category_coordinates"]
+        is_active = (members["role"] == "active").to_numpy()
+        found = {"category": points[is_active], "passive category": points[~is_active]}
+        reading = "Rows and categories that lie in one direction from the origin go together."
+    elif "column_masses" in result.tables or is_unimodal:
+        extra = _table(result, "supplementary_column_coordinates")
+        extra = extra.drop(index=_table(result, "supplementary_column_correlations").index)
+        found = {"column": result.tables["column_coordinates"], "supplementary column": extra}
+        reading = "Rows and columns that lie in one direction from the origin go together."
+    else:
+        return {}, []
+    remarks = [f"{reading} The distance from one kind of point to the other does not measure that."]
+    for noun, points in found.items():
+        strengths = shares.iloc[:, :2].sum(axis=1).reindex(points.index).to_numpy()
+        found[noun] = points.iloc[np.argsort(-strengths, kind="stable")[:_COLUMN_POINTS]]
+        if len(points) > _COLUMN_POINTS:
+            remarks.append(f"Of {len(points):,} {noun} points, the strongest are shown.")
+    return found, remarks
 
 
-def _points(clouds: list[_Cloud], samples: list[Array], shares: Any) -> dict[str, Any]:
-    """Return the active rows followed by the supplementary ones."""
-    names = clouds[0].coordinates.columns[:_AXES]
-    parts = [
-        cloud.coordinates.iloc[rows].reindex(columns=names)
-        for cloud, rows in zip(clouds, samples, strict=True)
-        if len(rows)
-    ]
+def _points(
+    result: Result, parts: dict[str, pd.DataFrame], names: pd.Index, order: Array
+) -> dict[str, Any]:
+    """Return the active rows, then the supplementary ones, and then any columns."""
+    parts = {noun: part.reindex(columns=names) for noun, part in parts.items() if len(part)}
     axes: list[dict[str, Any]] = []
-    for name in names:
-        values = np.concatenate([part[name].to_numpy() for part in parts])
-        title = label(name) + (f" ({shares[name]:.1%})" if pd.notna(shares.get(name)) else "")
+    for name, title in zip(names, axis_titles(result, names), strict=True):
+        values = np.concatenate([part[name].to_numpy() for part in parts.values()])
         sides = {", real part": values.real, ", imaginary part": values.imag}
         for side, each in (sides if values.dtype.kind == "c" else {"": values}).items():
-            axes.append({"name": label(name) + side, "title": title + side, "values": _short(each)})
+            words = axis_names(result.model)(name) + side
+            axes.append({"name": words, "title": title + side, "values": rounded(each)})
+    everyone = [name for part in parts.values() for name in part.index.tolist()]
     if len(axes) == 1:
-        order = np.r_[samples[0], len(clouds[0].coordinates) + samples[1]] + 1
-        name = "Row number"
-        axes.append({"name": name, "title": name, "values": order.tolist(), "isOrder": True})
-    is_flagged = [np.isin(rows, cloud.flagged) for cloud, rows in zip(clouds, samples, strict=True)]
-    rows = [name for part in parts for name in part.index.tolist()]
-    whole, short = labels(rows), labels(rows, _DRAWN_LABEL)
+        name, numbers = "Row number", order.tolist() + [0] * (len(everyone) - len(order))
+        axes.append({"name": name, "title": name, "values": numbers, "isOrder": True})
+    starts = np.cumsum([0, *map(len, parts.values())]).tolist()
+    whole, short = labels(everyone), labels(everyone, _DRAWN_LABEL)
     return {
         "labels": whole,
         "short": None if short == whole else short,
-        "active": len(samples[0]),
-        "flagged": np.flatnonzero(np.concatenate(is_flagged)).tolist(),
+        "active": starts[1],
+        "rows": len(order),
+        "areNumbered": parts["row"].index.dtype.kind in "iu",
+        "kinds": [
+            {"name": noun, "start": start, "colour": _MARKS[noun][0], "marker": _MARKS[noun][1]}
+            for noun, start in zip(parts, starts, strict=False)
+            if noun in _MARKS
+        ],
         "axes": axes,
-        "colours": {"plain": MAIN, "blank": FAINT, "supplementary": SUPPLEMENTARY},
     }
-
-
-def _short(values: Array, digits: int = 5) -> list[float | None]:
-    return [
-        float(f"{value:.{digits}g}") if is_known else None
-        for value, is_known in zip(values.tolist(), np.isfinite(values).tolist(), strict=True)
-    ]
-
-
-def _levels(column: pd.Series, rows: Array) -> dict[str, Any]:
-    """Return each row's level and its key, with the colours and markers of the figures."""
-    colouring, keys = by_group(column), []
-    for place, group in enumerate(colouring.groups):
-        name = column.iloc[np.argmax(colouring.codes == place)] if group.is_level else group.name
-        keys.append({"name": label(name), "colour": group.colour, "marker": group.marker})
-    codes, levels = pd.factorize(column.iloc[rows])
-    return {
-        "name": label(column.name),
-        "levels": [label(level) for level in levels],
-        "codes": codes.tolist(),
-        "keys": keys,
-        "places": colouring.codes[rows].tolist(),
-    }
-
-
-def _gradient(name: object, column: pd.Series) -> dict[str, Any]:
-    return {"name": label(name), "values": _short(column.to_numpy(float, na_value=np.nan), 10)}

@@ -5,30 +5,47 @@ from hashlib import sha256
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from karhunen._analysis.origin import widened
+from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._report.figures import pictures
-from karhunen._report.map import interactive_map
+from karhunen._report.map import interactive_map, offered_axes
+from karhunen._report.reasons import reasons
 from karhunen._report.tables import excerpts, table_data
 from karhunen._report.text import prose, sentences
 from karhunen._results.result import Result
 from karhunen._tables.names import plural
 from karhunen._text import printable
 from karhunen.errors import ParameterError
+from karhunen.plot._gallery import Steering, gallery
 
 # In bytes. Figures take what the rest leaves.
-_PAGE = 7_500_000
+_PAGE = 7_800_000
 _MAP = 2_500_000
 _TABLES = 1_500_000
 _TABLE_DATA = 1_500_000
+_REASONS = 3_300_000
+_LEAST_FIGURES = 1_500_000
 _TITLE = 300
 _METHODS = 10_000
-_SCRIPTS = ("colours.js", "drawing.js", "controls.js")
+_SCRIPTS = ("elements.js", "tools.js")
+_MAP_SCRIPTS = ("looks.js", "pens.js", "drawing.js", "reasons.js", "controls.js")
 
 
-def report(result: Result, path: Location, *, title: str | None = None) -> Path:
+def report(
+    result: Result,
+    path: Location,
+    *,
+    title: str | None = None,
+    components: Components = None,
+    color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
+) -> Path:
     """Write a result as one HTML file of under 8 MB that works offline, and return its path.
 
     Parameters
@@ -39,6 +56,8 @@ def report(result: Result, path: Location, *, title: str | None = None) -> Path:
         A name that ends in ".html". A file of that name is replaced.
     title : str
         The page's heading. By default the method's name.
+    components, color, shape, palette
+        As for `kh.plot.scores`. They steer the figures, and the map opens with them.
 
     Examples
     --------
@@ -47,10 +66,12 @@ def report(result: Result, path: Location, *, title: str | None = None) -> Path:
     >>> kh.report(result, "wines.html", title="Wines of Piedmont").name  # doctest: +SKIP
     'wines.html'
     """
-    return write_report(result, path, title)
+    return write_report(result, path, title, Steering(components, color, shape, palette))
 
 
-def write_report(result: Result, path: Location, title: str | None, command: str = "") -> Path:
+def write_report(
+    result: Result, path: Location, title: str | None, steering: Steering, command: str = ""
+) -> Path:
     """`command` is the one that repeats the analysis."""
     if not isinstance(result, Result):
         raise ParameterError(
@@ -63,16 +84,22 @@ def write_report(result: Result, path: Location, title: str | None, command: str
             "For a PDF, print the page from a browser."
         )
     with atomic(path) as temporary:
-        temporary.write_bytes(_page(result, title, command))
+        temporary.write_bytes(_page(result, title, steering, command))
     return expanded(path)
 
 
-def _page(result: Result, title: str | None, command: str) -> bytes:
+def _page(result: Result, title: str | None, steering: Steering, command: str) -> bytes:
+    exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
+    command = printable(command) if len(command) <= _METHODS else ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(_asset("report.html"))
-    style, script = _asset("style.css"), "\n".join(map(_asset, _SCRIPTS))
+    drawn = interactive_map(wide, steering, _MAP)
+    style, script = (
+        _asset("style.css"),
+        "\n".join(map(_asset, _SCRIPTS + _MAP_SCRIPTS * bool(drawn))),
+    )
     size = f"{plural(result.n_rows, 'row')} and {plural(len(result.active_columns), 'column')}"
     software = f"karhunen {version('karhunen')}"
     parts = {
@@ -80,21 +107,22 @@ def _page(result: Result, title: str | None, command: str) -> bytes:
         "subtitle": f"{result.title} of {size}" if title else size,
         "findings": sentences(result.findings),
         "notes": sentences([note for note in result.notes if note not in result.findings]),
-        "map": interactive_map(result, _MAP),
+        "map": drawn,
         "tables": (shown := excerpts(result, _TABLES)),
         "table_data": table_data(result, shown, _TABLE_DATA),
-        "command": printable(command) if len(command) <= _METHODS else "",
-        "tools": (tools := _asset("tools.js")),
+        "command": command,
         "methods": f"{prose(result.methods, _METHODS)} The analysis was done with {software}.",
         "software": software,
         "style": style,
         "script": script,
         # Only the page's own style and script may run, and nothing may be fetched or sent.
         "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; "
-        f"script-src {_digest(script)} {_digest(tools)}; base-uri 'none'; form-action 'none'",
+        f"script-src {_digest(script)}; base-uri 'none'; form-action 'none'",
     }
-    room = _PAGE - len(template.render(parts, pictures=[]).encode())
-    return template.render(parts, pictures=pictures(result, room)).encode()
+    room = _PAGE - len(template.render(parts, pictures=[], reasons="").encode())
+    told = reasons(result, wide, drawn, min(_REASONS, room - _LEAST_FIGURES)) if drawn else ""
+    room -= len(told.encode())
+    return template.render(parts, pictures=pictures(exhibits, room), reasons=told).encode()
 
 
 def _asset(name: str) -> str:

@@ -21,7 +21,7 @@ from karhunen._results.captions import (
     in_words,
     topic_of,
 )
-from karhunen._results.result import Result, last_step
+from karhunen._results.result import Result, as_read, last_step
 from karhunen._sources.arrays import Array
 from karhunen._text import printable
 
@@ -33,7 +33,7 @@ _CELL = 300
 _CELL_MARKUP = 24
 _LEAST_CELL = 20
 """Bytes of JSON, for a number and its text."""
-_COMPONENT = re.compile(r"[A-Z]{1,4}\d+")
+_COMPONENT = re.compile(r"[A-Z][A-Za-z]* ?\d+")
 _OWN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _KEPT: dict[Relevance, str] = {
     "first": "the first {:,} of {:,} rows",
@@ -70,6 +70,10 @@ class Excerpt:
         return None if self.caption.is_main else topic_of(self.name)
 
     @property
+    def is_of_rows(self) -> bool:
+        return self.name == "outliers" or topic_of(self.name) == "the rows"
+
+    @property
     def size(self) -> int:
         texts = (text for column in self.columns for text in (column.header, *column.cells))
         return sum(len(escape(text).encode()) + _CELL_MARKUP for text in texts)
@@ -80,9 +84,8 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
     captions = captions_of(last_step(result.model), result.tables)
     share, found = budget // (len(captions) + 1), []
     for name, caption in captions.items():
-        table = result.tables[name]
-        if not table.empty and not _repeats(table, caption, result):
-            found.append(_excerpt(name, table, caption, share))
+        if not (result.tables[name].empty or _repeats(result.tables[name], caption, result)):
+            found.append(_excerpt(name, as_read(result, name), caption, share))
     if result.statistics:
         values = pd.DataFrame({"value": dict(result.statistics)}).rename(index=in_words)
         caption = Caption("Statistics", "Limits and other single numbers.")
@@ -93,7 +96,9 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
 def table_data(result: Result, shown: list[Excerpt], budget: int) -> str:
     """Return what the page sorts, searches and copies: whole tables, the smallest first."""
     found = {}
-    wholes = {each.name: result.tables.get(each.name, each.table) for each in shown}
+    wholes = {
+        x.name: as_read(result, x.name) if x.name in result.tables else x.table for x in shown
+    }
     for excerpt in sorted(
         shown, key=lambda each: (not each.caption.is_main, wholes[each.name].size)
     ):

@@ -1,12 +1,14 @@
-"""Users' text, held to a length that a page can carry."""
+"""Users' text and numbers, held to a length that a page can carry."""
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from functools import partial
 
-from karhunen._text import printable, shortened
+import numpy as np
+
+from karhunen._sources.arrays import Array
+from karhunen._text import kept_apart, printable, shortened
 
 _LABEL = 80
 _SENTENCE = 1_000
@@ -19,18 +21,7 @@ def label(value: object, limit: int = _LABEL) -> str:
 
 
 def labels(values: Iterable[object], limit: int = _LABEL) -> list[str]:
-    """Names that would be cut to the same text show instead where they first differ."""
-    texts, alike = list(map(str, values)), defaultdict(set)
-    for text in texts:
-        alike[label(text, limit)].add(text)
-    shown = {}
-    for short, group in alike.items():
-        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
-        start, head = sum(1 for _ in shared) - 4 if len(group) > 1 else 0, limit // 4
-        for text in group:
-            differing = f"{text[:head]}…{text[start:]}" if start > head else text
-            shown[text] = label(differing, limit) if len(group) > 1 else short
-    return [shown[text] for text in texts]
+    return kept_apart(list(map(str, values)), partial(label, limit=limit), limit // 4)
 
 
 def as_script(data: object) -> str:
@@ -50,3 +41,10 @@ def sentences(lines: Sequence[str]) -> list[str]:
     if left := len(lines) - len(shown):
         shown.append(f"And {left:,} more, which --json prints.")
     return shown
+
+
+def rounded(values: Array, digits: int = 5) -> list[float | None]:
+    return [
+        float(f"{value:.{digits}g}") if is_known else None
+        for value, is_known in zip(values.tolist(), np.isfinite(values).tolist(), strict=True)
+    ]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.signs import leading_phases
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
@@ -49,7 +50,9 @@ def agreement_findings(tables: Mapping[str, pd.DataFrame], nouns: str) -> list[s
         if len(rv) == 2
         else f"The {nouns} most alike are {most}, and the least alike are {least}."
     ]
-    for axis, shares in tables["group_contributions"].iloc[:, :2].items():
+    for axis, shares in (
+        tables["group_contributions"].iloc[:, :2].rename(columns=DIMENSIONS).items()
+    ):
         leading = shares[shares >= 0.75 / len(rv)].sort_values(ascending=False)
         sentences.append(
             f"{axis} is common to all the {nouns}."

@@ -30,6 +30,10 @@ class Caption:
     """Whether it comes even before the eigenvalues."""
     has_users_columns: bool = False
     """Whether the user named the columns, so that `HEADERS` and `FORMATS` do not apply."""
+    is_by_axis: bool = False
+    """Whether its rows are axes."""
+    axis_cells: str = ""
+    """How the names begin of any columns whose cells name axes."""
     faint_below: float = 0
     """The size under which a value that goes by component is printed faint."""
     repeats: str | None = None
@@ -49,12 +53,14 @@ CAPTIONS = {
         "Eigenvalues",
         "Each axis's variance or inertia, and its share of the total.",
         is_main=True,
+        is_by_axis=True,
     ),
     "components": Caption(
         "Components kept",
         "The variance of each kept component, after any rotation.",
         is_main=True,
         repeats="eigenvalues",
+        is_by_axis=True,
     ),
     "variable_labels": Caption(
         "What the columns are", "As the file describes them.", keep="first", is_main=True
@@ -87,7 +93,11 @@ CAPTIONS = {
     ),
     "row_weights": Caption("Row weights", "How many times each row counts.", "datum"),
     "eigenvalue_intervals": Caption(
-        "Eigenvalue intervals", "95% bootstrap confidence intervals.", "even", is_main=True
+        "Eigenvalue intervals",
+        "95% bootstrap confidence intervals.",
+        "even",
+        is_main=True,
+        is_by_axis=True,
     ),
     "column_coordinates": Caption(
         "Coordinates of the columns",
@@ -98,9 +108,13 @@ CAPTIONS = {
         "Wilks' tests",
         "Each tests that this canonical correlation and all after it are zero, by Rao's F.",
         is_main=True,
+        is_by_axis=True,
     ),
     "factor_correlation": Caption(
-        "Correlations between the components", "Zero unless the rotation is oblique.", keep="first"
+        "Correlations between the components",
+        "Zero unless the rotation is oblique.",
+        keep="first",
+        is_by_axis=True,
     ),
     "outliers": Caption("Rows that stand out", _CAUSES, is_main=True),
     "relations": Caption(
@@ -114,11 +128,13 @@ CAPTIONS = {
         "Thresholds for keeping a component",
         "Each eigenvalue beside what the rules hold it to.",
         "even",
+        is_by_axis=True,
     ),
     "axis_description": Caption(
         "What each axis is tied to",
         "Columns and groups related to each axis at the 5% level, as a guide to reading it.",
         formats={"value": "aligned"},
+        is_by_axis=True,
     ),
     "column_summary": Caption(
         "Summary of the columns",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from karhunen._results.cells import Cells
 from karhunen._results.group_tests import Geometry
 from karhunen._sources.arrays import Array, Matrix
 
@@ -36,3 +37,7 @@ class Description:
     """Where columns are placed by covariance and not by correlation, its divisor's n - ddof."""
     centre_distances: Callable[[Matrix], Array] | None = None
     """Given each group's weights on the rows, its centre's squared distance from the origin."""
+    cells: Cells | None = None
+    """The cells behind the scores, if they are not the study's as they stand."""
+    widened: Callable[[int], "Description"] | None = None
+    """Describes so many axes, where a refit of the same estimator would move the first ones."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.ties import real_axes, ties
 from karhunen._tables.names import listing, percent, plural, quoted
 
@@ -14,12 +15,12 @@ _STRONG = 0.8
 """Of an equal share in an axis."""
 
 
-def findings(tables: Mapping[str, pd.DataFrame], is_rotated: bool) -> list[str]:
-    sentences = _axes(tables, is_rotated) if "column_coordinates" in tables else []
-    sentences += ties(tables)
+def findings(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) -> list[str]:
+    sentences = _axes(tables, say, is_rotated) if "column_coordinates" in tables else []
+    sentences += ties(tables, say)
     # A monitor's training rows raise some alarms by design; it is the new rows that matter.
     if "new_row_alarms" in tables:
-        sentences += _causes(tables["new_row_alarms"])
+        sentences += causes(tables["new_row_alarms"])
     elif "outliers" in tables:
         sentences += _outliers(tables["outliers"])
     if "relations" in tables:
@@ -46,7 +47,7 @@ def _strengths(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return tables["column_coordinates"].abs() ** 2
 
 
-def _axes(tables: Mapping[str, pd.DataFrame], is_rotated: bool) -> list[str]:
+def _axes(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) -> list[str]:
     coordinates, strengths = tables["column_coordinates"], _strengths(tables)
     shares = tables["components"]["proportion"]
     sentences = []
@@ -62,7 +63,7 @@ def _axes(tables: Mapping[str, pd.DataFrame], is_rotated: bool) -> list[str]:
         share = ""
         if pd.notna(shares.get(axis)):
             share = f" ({percent(shares[axis])}{' after rotation' * is_rotated})"
-        sentences.append(f"{axis}{share} {verb}.")
+        sentences.append(f"{say(axis)}{share} {verb}.")
     return sentences
 
 
@@ -70,10 +71,10 @@ def _outliers(outliers: pd.DataFrame) -> list[str]:
     if not len(outliers):
         return ["No row stands out from the others."]
     count = plural(len(outliers), "row stands", "rows stand")
-    return [f"{count} out: {listing(outliers.index)}.", *_causes(outliers)]
+    return [f"{count} out: {listing(outliers.index)}.", *causes(outliers)]
 
 
-def _causes(outliers: pd.DataFrame) -> list[str]:
+def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
     if "predicted" not in outliers:
         return []
     return [
@@ -81,5 +82,5 @@ def _causes(outliers: pd.DataFrame) -> list[str]:
         if pd.isna(row.get("spe", 0))
         else f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
         f"other columns predict {row['predicted']:.4g}."
-        for label, row in outliers.head(_ROWS).iterrows()
+        for label, row in outliers.head(count).iterrows()
     ]

@@ -3,14 +3,17 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
 
+from karhunen._results.axis_names import PRINCIPAL, AxisNames
+from karhunen._results.captions import captions_of
 from karhunen._tables.names import plural, suggestion
 
 T = TypeVar("T")
 _SHOWN = 10
+_BEFORE_ROTATION = ("eigenvalues", "component_thresholds")
 
 
 def last_step(model: Any) -> Any:
@@ -21,6 +24,25 @@ def last_step(model: Any) -> Any:
 def is_rotated(model: Any) -> bool:
     model = last_step(model)
     return bool(getattr(model, "rotation", None)) and getattr(model, "n_components_", 2) > 1
+
+
+def axis_names(model: Any, before_rotation: bool = False) -> AxisNames:
+    names: AxisNames = getattr(last_step(model), "_axis_names", PRINCIPAL)
+    if names != PRINCIPAL or before_rotation or not is_rotated(model):
+        return names
+    return AxisNames("RC", last=last_step(model).n_components_)
+
+
+def as_read(result: "Result", name: str) -> pd.DataFrame:
+    """Return a table with its axes in the method's own words. Users' names stay as they are."""
+    table, caption = result.tables[name], captions_of(last_step(result.model), [name])[name]
+    if (say := axis_names(result.model, name in _BEFORE_ROTATION)) == PRINCIPAL:
+        return table
+    for column in table.columns if caption.axis_cells else ():
+        if column.startswith(caption.axis_cells):
+            table[column] = table[column].map(say)
+    table = table.rename(index=say) if caption.is_by_axis else table
+    return table if caption.has_users_columns else table.rename(columns=say)
 
 
 class Named(Mapping[str, T]):
@@ -104,6 +126,16 @@ class Result:
     methods: str
     n_rows: int
     active_columns: tuple[Hashable, ...]
+    _origin: ClassVar[Any] = None
+    """Set by `analyze`. As it is no field, a result with other tables starts without it."""
+
+    def _with_origin(self, origin: Any) -> "Result":
+        object.__setattr__(self, "_origin", origin)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the tables, and never the data."""
+        return {name: value for name, value in vars(self).items() if name != "_origin"}
 
     @property
     def eigenvalues(self) -> pd.DataFrame:
@@ -138,7 +170,7 @@ class Result:
         return f"{self.title} of {plural(self.n_rows, 'row')} and {columns}"
 
     def _variance_table(self) -> pd.DataFrame:
-        shown = self.eigenvalues.head(_SHOWN).dropna(axis=1, how="all")
+        shown = as_read(self, "eigenvalues").head(_SHOWN).dropna(axis=1, how="all")
         styles = {
             name: "{:.1%}" if name in ("proportion", "cumulative") else "{:.5g}" for name in shown
         }

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from karhunen._results.axes import LEVEL
+from karhunen._results.axis_names import AxisNames
 from karhunen._tables.names import listing
 from karhunen._text import quoted
 
@@ -29,7 +30,7 @@ def real_axes(tables: Tables, names: pd.Index) -> pd.Index:
     return names[~(shares.abs() < _NULL_SHARE).to_numpy()]
 
 
-def ties(tables: Tables) -> list[str]:
+def ties(tables: Tables, say: AxisNames) -> list[str]:
     """Every column is looked at, so each is held to a level that allows for their number."""
     groups = _outside_groups(tables) if "eta2" in tables else pd.Index([])
     numbers = tables.get("supplementary_column_correlations", pd.DataFrame()).dropna()
@@ -37,7 +38,9 @@ def ties(tables: Tables) -> list[str]:
     if len(groups):
         clear = _clear(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count)
         tied += list(clear.index)
-        sentences += [_group(tables, name, clear.loc[name].dropna()) for name in tied[:_REPORTED]]
+        sentences += [
+            _group(tables, name, clear.loc[name].dropna(), say) for name in tied[:_REPORTED]
+        ]
         if tied[_REPORTED:]:
             sentences.append(f"The groups of {listing(tied[_REPORTED:])} differ too, but less.")
         if len(idle := groups[~groups.isin(tied)]):
@@ -51,7 +54,9 @@ def ties(tables: Tables) -> list[str]:
             verb = "rises" if r.real > 0 else "falls"
             verb += " only slightly" * bool(shares[axis] < _SLIGHT)
             digits = 2 if abs(r) >= 0.01 else 4
-            sentences.append(f"{quoted(name)} {verb} along {axis} (correlation {r:.{digits}f}).")
+            sentences.append(
+                f"{quoted(name)} {verb} along {say(axis)} (correlation {r:.{digits}f})."
+            )
         if len(clear) > _REPORTED:
             sentences.append(f"{listing(clear.index[_REPORTED:])} follow an axis too, but less.")
     return sentences + _confounded(tables, groups, tied)
@@ -80,11 +85,11 @@ def _outside_groups(tables: Tables) -> pd.Index:
     return names[~names.isin(members["variable"][members["role"] != "supplementary"])]
 
 
-def _group(tables: Tables, name: Hashable, shares: pd.Series) -> str:
+def _group(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) -> str:
     if not len(strong := shares[shares >= _SLIGHT].nlargest(2)):
         return (
-            f"The groups of {quoted(name)} differ only slightly, on {shares.idxmax()}: by less "
-            "than a hundredth of its variance."
+            f"The groups of {quoted(name)} differ only slightly, on {say(shares.idxmax())}: by "
+            "less than a hundredth of its variance."
         )
     members = tables["category_members"]
     members, parts = members[members["variable"] == name], []
@@ -94,7 +99,7 @@ def _group(tables: Tables, name: Hashable, shares: pd.Series) -> str:
             quoted(str(members["level"].iloc[j])) for j in (centres.argmin(), centres.argmax())
         )
         amount = "over 99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
-        parts.append(f"on {axis}, from {low} to {high} ({amount} of its variance)")
+        parts.append(f"on {say(axis)}, from {low} to {high} ({amount} of its variance)")
     verb = "separate" if strong.iloc[0] >= _SEPARATE else "overlap, but differ"
     return f"The groups of {quoted(name)} {verb} {', and '.join(parts)}."
 

@@ -64,6 +64,10 @@ class Roles:
         return bool(named) or self.labels is not None
 
 
+class Treatment(str):
+    """A note on what was done to the cells, which the Methods paragraph must give too."""
+
+
 @dataclass(frozen=True)
 class Doubt:
     """Something that was analysed, and perhaps should not have been."""

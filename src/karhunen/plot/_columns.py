@@ -19,13 +19,14 @@ from karhunen._drawing.selection import (
     table,
 )
 from karhunen._drawing.style import ALARM, DIVERGING, INK, MAIN, SMALL, TINY
-from karhunen._drawing.text import plain
-from karhunen._results.result import Result
+from karhunen._drawing.text import plain_names
+from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
 _HEAT_ROWS, _HEAT_COMPONENTS, _BARS = 30, 8, 20
 _MOST_NUMBERS = 400
+_LETTER = 0.62 * SMALL
 _LINE = 0.24
 """Inches for each name."""
 
@@ -50,7 +51,7 @@ def loadings(
         As for `scores`.
     """
     frame = table(result, "column_coordinates")
-    names = chosen_components(components, frame.columns, _HEAT_COMPONENTS)
+    names = chosen_components(result, components, frame.columns, _HEAT_COMPONENTS)
     is_modulus = is_complex(frame)
     values = frame[names].abs().to_numpy() if is_modulus else frame[names].to_numpy()
     sizes = np.nan_to_num(np.abs(values))
@@ -70,7 +71,9 @@ def loadings(
     add_colour_bar(ax, mesh, "Modulus of loading" if is_modulus else "Loading")
     width, height = _cell(ax, *values.shape)
     titles = [title.replace(" (", "\n").rstrip(")") for title in axis_titles(result, names)]
-    ax.set_xticks(range(len(names)), titles if width > 32 else names, rotation=90 * (width <= 32))
+    words = list(map(axis_names(result.model), names))
+    is_level = width > max(32, _LETTER * len(words[-1]))
+    ax.set_xticks(range(len(names)), titles if is_level else words, rotation=90 * (not is_level))
     if values.size <= _MOST_NUMBERS and width > 36 and height > TINY + 2:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.62 * top else INK
@@ -121,7 +124,7 @@ def contributions(
         raise ParameterError(f'of must be "columns" or "rows", not {of!r}.')
     kind = of.removesuffix("s")
     frame = table(result, f"{kind}_contributions")
-    names = chosen_components(components, frame.columns, 2)
+    names = chosen_components(result, components, frame.columns, 2)
     weights = np.ones(len(names))
     if len(names) > 1:
         source = "components" if "components" in result.tables else "eigenvalues"
@@ -134,7 +137,9 @@ def contributions(
     ax.axvline(1 / len(frame), color=ALARM, linestyle="--", linewidth=1.2)
     ax.xaxis.set_major_formatter(FuncFormatter(_percent))
     ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
-    which = " and ".join(names) if len(names) <= 2 else f"{len(names)} components"
+    which = (
+        axis_names(result.model).listing(names) if len(names) <= 2 else f"{len(names)} components"
+    )
     ax.set_xlabel(f"Contribution to {axis_titles(result, names)[0] if len(names) == 1 else which}")
     ax.tick_params(axis="y", length=0)
     pooled = ", each component weighted by its eigenvalue" if len(names) > 1 else ""
@@ -164,7 +169,7 @@ def _cell(ax: Axes, rows: int, columns: int) -> Array:
 def _name_lines(ax: Axes, names: pd.Index) -> list[Text]:
     """Name the lines from the top down, in type small enough not to overlap."""
     size = float(np.clip(0.72 * _cell(ax, len(names), 1)[1], 1, SMALL))
-    ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize=size)
+    ax.set_yticks(range(len(names)), plain_names(names), fontsize=size)
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax.get_yticklabels()
 

@@ -1,6 +1,6 @@
 """Rows that stand out: the outlier map and the control chart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,26 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from scipy.ndimage import maximum_filter1d
 
-from karhunen._drawing.canvas import add_legend, finish, make_room, start
+from karhunen._drawing.canvas import finish, is_narrow, make_room, size_in_points, start
 from karhunen._drawing.colouring import Group
 from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.legends import add_legend
+from karhunen._drawing.placement import NEAR
 from karhunen._drawing.points import draw_alike, key
 from karhunen._drawing.selection import Choice, strongest, table
-from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, MUTED, PALETTE, SUPPLEMENTARY
+from karhunen._drawing.style import (
+    ALARM,
+    FAINT,
+    INK,
+    LETTER_WIDTH,
+    MAIN,
+    MUTED,
+    PALETTE,
+    SUPPLEMENTARY,
+)
+from karhunen._drawing.text import plain
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.times import as_numbers, in_order
@@ -145,10 +158,13 @@ def control_chart(
     has_chart = isinstance(result, Result) and "control_chart" in result.tables
     checks = _checks(result, "control_chart" if has_chart else "diagnostics", statistics)
     n, (x, breaks, title) = len(checks.index), _time_axis(result, checks)
-    named = checks.named(labels) if labels is not None or title is None else np.arange(0)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
     ax = start(ax, (8.0, 4.0), grid="y")
+    if labels is None:
+        named = np.arange(0) if title else _peaks(checks, size_in_points(ax)[0])
+    else:
+        named = checks.named(labels)
     names, keys = Labels(ax), list[Artist]()
     for name, series in zip(statistics, heights.T, strict=True):
         words, colour, marker = _STATISTICS[name]
@@ -161,19 +177,28 @@ def control_chart(
         names.avoid_points(np.c_[x[rows], np.nan_to_num(series[rows])])
     keys.append(ax.axhline(limit, color=INK, linestyle="--", linewidth=1, label="limit"))
     keys += [key("alarm", ALARM, "o")] * bool(checks.is_alarm.any())
+    tops = np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)]
+    ax.scatter(
+        tops[:, 0], tops[:, 1], 42, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=3
+    )
     names.add(
-        np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)], checks.index[named], NOTABLE
+        tops, checks.index[named], replace(NOTABLE, reach=NEAR) if labels is None else NOTABLE
     )
 
     what = _STATISTICS[statistic][0] if statistic else "T² and SPE"
     ax.set(xlabel=title or "Row number", ylabel=what if statistic else "Statistic / limit")
-    ax.margins(0.02, 0.1)
+    ax.margins(0.02, 0.12)
     if title == _DATED:
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_locator(
+            locator := AutoDateLocator(minticks=3, maxticks=5 if is_narrow(ax) else 8)
+        )
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     elif title == _CLOSED:
         times = _times(result).astype(str).str.replace(" ", "\n").to_numpy()
-        ax.set_xticks(x[ticks := np.linspace(0, n - 1, 6).astype(int)], times[ticks])
+        ticks = np.linspace(0, n - 1, 3 if is_narrow(ax) else 6).astype(int)
+        ax.set_xticks(x[ticks], times[ticks])
+    elif title is None and checks.index.dtype.kind in "iu":
+        _tick_own_numbers(ax, checks.index.to_numpy())
     elif title is None:
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -195,6 +220,26 @@ def control_chart(
         sentences.append(f"The line joins the extremes of each of {_STRETCHES} stretches of rows.")
     add_legend(ax, keys)
     return finish(ax, sentences, caption)
+
+
+def _peaks(checks: _Checks, width: float) -> Array:
+    """Return the worst alarms among the rows that top their neighbours, and so have room."""
+    excess = np.nan_to_num(checks.excess).max(axis=1)
+    letters = max(len(plain(name)) for name in checks.index[[0, -1]])
+    reach = int(len(excess) * (letters + 1) * LETTER_WIDTH * NOTABLE.size / width / 2)
+    rows = np.flatnonzero(checks.is_alarm & (excess == maximum_filter1d(excess, 2 * reach + 1)))
+    return rows[np.argsort(-excess[rows], kind="stable")[:_NAMED]]
+
+
+def _tick_own_numbers(ax: Axes, numbers: Array) -> None:
+    """Rows may be numbered from 0, or new ones afresh; the axis must agree with their labels."""
+    least, n = int(numbers.min()), len(numbers)
+    step = int(np.diff(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(0, n))[0])
+    is_round = (numbers % step == 0) & ((numbers > least) | (np.arange(n) == 0))
+    places = np.flatnonzero(is_round)
+    if not 2 <= len(places) <= _NAMED or np.diff(places).min() < step / 2:
+        places = np.arange(0, n, step)
+    ax.set_xticks(places + 1, [f"{number:,}" for number in numbers[places]])
 
 
 def _times(result: Result) -> pd.Series:

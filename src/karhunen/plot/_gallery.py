@@ -5,15 +5,37 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from karhunen._analysis.origin import widened
 from karhunen._catalogue import FIGURES, located
 from karhunen._drawing.canvas import blank_figure, take_caption
-from karhunen._drawing.selection import is_complex
+from karhunen._drawing.colouring import colouring
+from karhunen._drawing.palettes import palette_of
+from karhunen._drawing.selection import Components, is_complex, view_of
 from karhunen._models.base import declarations
 from karhunen._results.result import Result, last_step
+from karhunen._tables.names import as_names
+from karhunen.errors import ParameterError
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The user's choices for every figure that can follow them."""
+
+    components: Components = None
+    color: Any = None
+    shape: Any = None
+    palette: Any = None
+
+    @property
+    def last_axis(self) -> int:
+        numbers = (re.search(r"\d+$", str(each)) for each in as_names(self.components))
+        return max((int(each[0]) for each in numbers if each), default=0)
 
 
 @dataclass(frozen=True)
@@ -23,21 +45,53 @@ class Exhibit:
     title: str
     _draw: Callable[..., Axes]
 
-    def render(self) -> tuple[Figure, str]:
+    def render(self, width: float | None = None) -> tuple[Figure, str]:
         """Return a new figure, unknown to pyplot and without title or caption, and the caption."""
-        figure, ax = blank_figure()
+        figure, ax = blank_figure(width)
         return figure, take_caption(self._draw(ax=ax))
 
 
-def gallery(result: Result) -> list[Exhibit]:
+def gallery(result: Result, steering: Steering | None = None) -> list[Exhibit]:
     """Return the model's figures whose tables the result has. None is drawn until rendered."""
+    _check(result, steering := steering or Steering())
+    wide = _holding(result, steering)
     found: dict[str, Exhibit] = {}
     for entry in getattr(last_step(result.model), "_figures", declarations.GENERAL):
-        if entry.title not in found and _suits(entry, result):
-            draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
-            draw = partial(draw, result, **entry.arguments)
+        draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
+        taken = signature(draw).parameters
+        chosen = {
+            x: value for x, value in vars(steering).items() if x in taken and value is not None
+        }
+        # A chart of one component after another is no map, and shows them all as before.
+        if not (entry.real_axes or "components" in entry.arguments):
+            chosen.pop("components", None)
+        shown = wide if "components" in chosen else result
+        if entry.title not in found and _suits(entry, shown):
+            draw = partial(draw, shown, **{**entry.arguments, **chosen})
             found[entry.title] = Exhibit(_slug(entry.title), entry.title, draw)
     return list(found.values())
+
+
+def _check(result: Result, steering: Steering) -> None:
+    """Refuse choices that no figure could follow, before any is drawn."""
+    palette_of(steering.palette)
+    is_for_maps = any(x is not None for x in (steering.components, steering.color, steering.shape))
+    if is_for_maps and "row_coordinates" not in result.tables:
+        raise ParameterError(
+            f"This {result.title} has no map of rows, and so no axes, colours or shapes to choose."
+        )
+    if is_for_maps:
+        colouring(result, steering.color, steering.shape, steering.palette)
+    if steering.components is not None and len(as_names(steering.components)) != 2:
+        raise ParameterError(f"A map takes two axes, such as 2,3, not {steering.components!r}.")
+
+
+def _holding(result: Result, steering: Steering) -> Result:
+    """Return the result, with any chosen axes that it did not keep."""
+    if (components := steering.components) is None:
+        return result
+    view_of(wide := widened(result, steering.last_axis), "row_coordinates", components)
+    return wide
 
 
 def _suits(entry: declarations.Figure, result: Result) -> bool:

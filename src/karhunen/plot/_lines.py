@@ -5,11 +5,12 @@ import re
 import numpy as np
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import add_legend, finish, start
+from karhunen._drawing.canvas import finish, start
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import table as table_of
 from karhunen._drawing.style import MUTED, PALETTE
 from karhunen._drawing.text import plain
-from karhunen._results.result import Result
+from karhunen._results.result import Result, as_read
 
 _MOST_LINES = 4
 _DASHES = ("-", "--", "-.", ":")
@@ -35,7 +36,8 @@ def lines(
         As for `scores`.
     """
     places = table_of(result, "column_positions", "The columns must be named by numbers, in order.")
-    values, x = table_of(result, table).loc[places.index], places["position"].to_numpy()
+    table_of(result, table)
+    values, x = as_read(result, table).loc[places.index], places["position"].to_numpy()
     steps = np.abs(np.diff(x))
     breaks = np.flatnonzero(steps > _GAP * np.median(steps)) + 1
     ax, keys = start(ax, (8.0, 4.0), grid="y"), []

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing.arrows import arrow_scale, draw_arrows
 from karhunen._drawing.canvas import as_map, finish, make_room, start
-from karhunen._drawing.colouring import Group
+from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import Labels
 from karhunen._drawing.points import MOST_MARKERS, draw_alike
 from karhunen._drawing.rows import draw_rows, rows_of
@@ -34,6 +34,8 @@ def scores(
     components: Components = None,
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     ellipses: str | None = "rows",
     level: float = 0.95,
@@ -49,6 +51,11 @@ def scores(
         Numbered from 1; by default the first two. A single one is drawn against row number.
     color : column name, a value for each row, or False
         A group or supplementary column. By default the first group.
+    shape : column name, or a value for each row
+        A second grouping, which the markers then stand for.
+    palette : name, list of colours, or a colour for each group
+        "okabe-ito" (default), "tol", "tol-bright", "viridis", "cividis" and "grey" are safe for
+        colour-blind readers. Any colour map of matplotlib is taken too.
     labels : number or row names
         The rows to name, or how many of those furthest out. By default all if few, else 5.
     ellipses : "rows", "mean" or None
@@ -60,14 +67,14 @@ def scores(
         By default, those of a new pyplot figure.
     """
     view = view_of(result, "row_coordinates", components, fewest=1)
-    rows = rows_of(result, view, color, labels, ellipses, level)
+    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
     ax = start(ax, MAP)
     if len(view.names) == 2:
         as_map(ax, view.titles)
     else:
         ax.set(xlabel=view.titles[0], ylabel="Row number")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    opening = f"Points are the rows' scores on {' and '.join(view.names)}."
+    opening = f"Points are the rows' scores on {view.words}."
     return finish(ax, [opening, *draw_rows(ax, Labels(ax), rows), _oblique(result, view)], caption)
 
 
@@ -76,6 +83,8 @@ def biplot(
     components: Components = (1, 2),
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     columns: Choice = None,
     ellipses: str | None = "rows",
@@ -89,7 +98,7 @@ def biplot(
     ----------
     columns : number or column names
         The arrows to draw, or how many of the longest. By default 20.
-    result, components, color, labels, ellipses, level, caption, ax
+    result, components, color, shape, palette, labels, ellipses, level, caption, ax
         As for `scores`.
 
     Examples
@@ -102,7 +111,7 @@ def biplot(
     'PC1 (36.2%)'
     """
     view = view_of(result, "row_coordinates", components)
-    rows = rows_of(result, view, color, labels, ellipses, level)
+    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
     loadings = table(result, "column_coordinates")
     tips = view.of(loadings)
     shown = strongest(columns, loadings.index, np.hypot(*tips.T), _ARROWS, "column")
@@ -166,7 +175,7 @@ def correlation_circle(
         "two such arrows, the cosine of the angle is close to their correlation."
     )
     sentences = [
-        f"Arrows are the columns' correlations with {' and '.join(view.names)}, unscaled.",
+        f"Arrows are the columns' correlations with {view.words}, unscaled.",
         "Dashed arrows are supplementary columns." if (shown >= p).any() else "",
         _oblique(result, view) or reading,
         left_out(columns, len(shown), len(tips), "column", _LONGEST),
@@ -181,7 +190,8 @@ def _oblique(result: Result, view: View) -> str:
     between = result.tables.get("factor_correlation", result.tables.get("score_correlation"))
     if between is None or len(view.names) < 2:
         return ""
-    correlation = between.loc[view.names[0], view.names[1]]
+    # An axis past those that were rotated is at right angles to them.
+    correlation = between.reindex(index=view.names, columns=view.names, fill_value=0).iloc[0, 1]
     if abs(correlation) < 0.005:
         return ""
     return (

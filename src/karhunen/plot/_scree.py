@@ -8,15 +8,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from karhunen._drawing.canvas import add_legend, finish, size_in_points, start
+from karhunen._drawing.canvas import finish, size_in_points, start
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import MOST_NAMED, table
 from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, TINY
-from karhunen._results.result import Result
+from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
 _USUAL, _MOST_USUAL = 15, 60
-_BAR_WIDTH = 22
-"""Points that a bar needs to carry its share as a number."""
+_BAR_WIDTHS = (16, 22)
+"""Points that a bar needs to carry its share, without and with a decimal."""
 
 
 def scree(
@@ -41,9 +42,9 @@ def scree(
         )
     shown = spectrum.head(n_components)
     x, heights = np.arange(1, len(shown) + 1), shown["eigenvalue"].to_numpy()
-    ax = start(ax, grid="y")
+    ax, noun = start(ax, grid="y"), axis_names(result.model).noun
     ax.bar(x, heights, 0.72, color=[MAIN if number <= kept else FAINT for number in x])
-    ax.set(xlabel="Component", ylabel="Eigenvalue", xlim=(0.4, len(x) + 0.6), ymargin=0.1)
+    ax.set(xlabel=noun.capitalize(), ylabel="Eigenvalue", xlim=(0.4, len(x) + 0.6), ymargin=0.1)
     step = 1 if len(x) <= 20 else 5 * (len(x) // 100 + 1)
     ax.set_xticks(np.unique([1, *x[step - 1 :: step]]))
     keys: list[Artist] = []
@@ -69,9 +70,11 @@ def scree(
             "The dashed line is what unrelated columns would reach by chance (parallel analysis)."
         )
     shares = shown.get("proportion", pd.Series([np.nan]))
-    if shares.notna().all() and size_in_points(ax)[0] >= _BAR_WIDTH * len(x):
+    if shares.notna().all() and (room := size_in_points(ax)[0] / len(x)) >= _BAR_WIDTHS[0]:
+        places = int(room >= _BAR_WIDTHS[1])
         for number, top, share in zip(x, tops, shares, strict=True):
-            words = f"{share:.1%}" if not 0 < share < 0.0005 else "<0.1%"
+            words = f"{share:.{places}%}"
+            words = f"<{10**-places}%" if 0 < share < 0.005 / 10**places else words
             text = ax.annotate(words, (number, top), (0, 5), textcoords="offset points")
             text.set(ha="center", size=TINY, bbox={"fc": "white", "lw": 0, "pad": 0.5})
         sentences.insert(1, "Percentages are their shares of the total.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from karhunen._cli.commands.method import deliver
-from karhunen._cli.flags import OutputFlags
+from karhunen._cli.flags import FigureFlags, OutputFlags
 from karhunen._cli.inputs.tables import Input
 from karhunen._cli.terminal import tell
 
@@ -24,4 +24,4 @@ def demo(*, report: Path = Path("karhunen-demo.html")) -> None:
     table = wine.data.assign(cultivar=wine.target.map(dict(enumerate("ABC"))))
     table.insert(0, "wine", [f"W{number:03}" for number in range(1, len(table) + 1)])
     tell("data", ["UCI Wine (Forina and others; CC BY 4.0), as shipped with scikit-learn."])
-    deliver(analyze(table), Input(), OutputFlags(report=report), [])
+    deliver(analyze(table), Input(), OutputFlags(report=report), FigureFlags(), [])

@@ -12,7 +12,7 @@ from karhunen._catalogue import COMMANDS, ESTIMATORS, located
 from karhunen._cli import flags
 from karhunen._cli.inputs import INPUTS
 from karhunen._cli.inputs.tables import Input
-from karhunen._cli.reporting import report_of
+from karhunen._cli.reporting import check_figures, figures_of, report_of
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import together
 from karhunen._files.reading.options import ReadOptions
@@ -62,6 +62,7 @@ def __getattr__(name: str) -> Callable[..., None]:
         layout: flags.Layout = None,
         roles: flags.Roles = None,
         output: flags.Output = None,
+        figures: flags.Figures = None,
         reading: flags.Reading = None,
     ) -> None:
         run(
@@ -71,6 +72,7 @@ def __getattr__(name: str) -> Callable[..., None]:
             layout or flags.LayoutFlags(),
             roles or flags.RoleFlags(),
             output or flags.OutputFlags(),
+            figures or flags.FigureFlags(),
             reading or ReadOptions(),
         )
 
@@ -89,6 +91,7 @@ def run(
     layout: flags.LayoutFlags,
     roles: flags.RoleFlags,
     output: flags.OutputFlags,
+    figures: flags.FigureFlags,
     reading: ReadOptions,
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
@@ -100,6 +103,7 @@ def run(
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))
+    check_figures(figures, output.report)
     inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
     workbook = output.out if output.out and is_workbook(output.out) else None
     check_outputs([output.report, output.save, workbook], inputs)
@@ -114,10 +118,16 @@ def run(
         rows = watch.over(data, "Reading") if watch else data
         result = analyze_with(rows, model, given, **method.options(model))
     result.model._vector = reading.vector
-    deliver(result, method, output, inputs)
+    deliver(result, method, output, figures, inputs)
 
 
-def deliver(result: Any, method: Input, output: flags.OutputFlags, inputs: list[str]) -> None:
+def deliver(
+    result: Any,
+    method: Input,
+    output: flags.OutputFlags,
+    figures: flags.FigureFlags,
+    inputs: list[str],
+) -> None:
     """Write the files and then print, so that a closed pipe costs none of them."""
     import karhunen as kh
     from karhunen._cli.outputs import check_outputs
@@ -130,7 +140,9 @@ def deliver(result: Any, method: Input, output: flags.OutputFlags, inputs: list[
     with together():
         written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
         if output.report:
-            written.append(report_of(result, output.report, next(iter(inputs), None)))
+            written.append(report_of(result, output.report, next(iter(inputs), None), figures))
+        if figures.figures:
+            written.append(figures_of(result, figures, figures.figures, inputs))
         written += method.write(result)
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)

@@ -26,13 +26,19 @@ def probed(function: Callable[[Array], Any], p: int) -> tuple[Array, Array] | No
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             offset, found = images(np.zeros((1, p)))[0], images(rows)
+            if not _is_close(images(-rows) + found, 2 * offset, np.abs(found) + np.abs(offset)):
+                return None
             parts = [
                 images(_STEP * np.eye(some.stop - some.start, p, some.start))
                 for some in runs(p, max(2**22 // p, 1))
             ]
             matrix = (np.concatenate(parts) - offset) / _STEP
-            allowed = 1e-5 * (np.abs(rows) @ np.abs(matrix) + np.abs(offset)).max(1, keepdims=True)
-            is_affine = np.all(np.abs(rows @ matrix + offset - found) <= allowed)
+            sizes = np.abs(rows) @ np.abs(matrix) + np.abs(offset)
+            is_affine = _is_close(rows @ matrix + offset, found, sizes)
     except (KarhunenError, TypeError, np.linalg.LinAlgError):
         return None
     return (matrix, offset) if is_affine and np.abs(matrix).max(initial=0) > 2**20 / _STEP else None
+
+
+def _is_close(first: Array, second: Array, sizes: Array) -> bool:
+    return bool(np.all(np.abs(first - second) <= 1e-5 * sizes.max(1, keepdims=True)))

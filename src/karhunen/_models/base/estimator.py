@@ -17,6 +17,7 @@ from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
 from karhunen._models.base.warn import warn
+from karhunen._results.axis_names import PRINCIPAL, AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
@@ -87,6 +88,9 @@ class Estimator(BaseEstimator, ABC):
     _needs: ClassVar[Needs] = Needs()
     _tags: ClassVar[Sequence[str]] = ()
     """scikit-learn's input and target tags that hold; and "float32" if scores keep that type."""
+    _axis_names: ClassVar[AxisNames] = PRINCIPAL
+    _is_nested: ClassVar[bool] = False
+    """Whether keeping more axes leaves the first as they are, so that a map can offer more."""
     _command: ClassVar[Command]
     _captions: ClassVar[Mapping[str, Caption]] = {}
     """Of the tables that only this method has. Those of its bases count too."""

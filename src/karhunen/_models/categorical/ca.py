@@ -24,6 +24,7 @@ from karhunen._models.recoding.counts import (
     zero_filled,
 )
 from karhunen._results.axes import LEVEL
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description
@@ -69,6 +70,8 @@ class CA(Transformer):
     (array([0.25]), 20.0, array([[0.5]]))
     """
 
+    _axis_names = DIMENSIONS
+    _is_nested = True
     _tags = ("sparse", "positive_only", "float32")
     _needs = Needs(cells="counts")
     _command = Command(
@@ -85,7 +88,11 @@ class CA(Transformer):
     )
     _captions: ClassVar = {
         "chi_square": Caption(
-            "Chi-square by axis", "Each axis's part of Pearson's statistic.", "even", is_main=True
+            "Chi-square by axis",
+            "Each axis's part of Pearson's statistic.",
+            "even",
+            is_main=True,
+            is_by_axis=True,
         ),
         "column_standard_coordinates": Caption(
             "Standard coordinates of the columns",
@@ -208,7 +215,7 @@ def describe(ca: "CA", study: Study) -> Description:
         found.notes += _totals_notes(kind, tables[f"{kind}_masses"])
     if spectrum[0] > DISCONNECTED:
         found.notes.append(
-            "The table falls into blocks of rows that share (next to) no columns, and PC1 only "
+            "The table falls into blocks of rows that share (next to) no columns, and Dim 1 only "
             "tells the blocks apart. Analyse each block by itself."
         )
     return found
@@ -243,6 +250,7 @@ def _add_chi_square(found: Description, study: Study, margins: Margins, is_whole
     freedom = (max(float(repeats.sum()), len(repeats)) - 1) * (len(columns) - 1)
     p_value = float(special.chdtrc(freedom, chi_square))
     found.statistics |= {"df": freedom, "p_value": p_value}
+    found.methods += " Independence was tested by Pearson's chi-square."
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     test = (
         f"chi-square {chi_square:,.1f} on {plural(round(freedom), 'degree')} of freedom, {chance}"

@@ -14,14 +14,16 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.mixed import MISSING, MixedCoding
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.captions import Caption
+from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import listing, plural, quoted
-from karhunen._tables.study import Study
+from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import as_table, labels_only
 
 _RARE, _DOMINANT = 0.02, 0.2
@@ -46,6 +48,8 @@ def rank_of(mixed: MixedCoding, column_weights: Array, n_rows: int, weights: Arr
 
 
 class Coded(Transformer):
+    _axis_names = DIMENSIONS
+    _is_nested = True
     _captions: ClassVar = {
         "variable_contributions": Caption(
             "Contributions of the variables",
@@ -124,6 +128,17 @@ def coded_tables(
     return tables | {"links": pd.concat(links)}
 
 
+def coded_cells(model: Coded, study: Study, matrix: Matrix) -> Cells:
+    names, extra = model._mixed.names, study.extra_data
+    return Cells(
+        table_of(matrix, names),
+        None if extra is None else as_table(model._matrix(extra)),
+        Held(model._pca).gain,
+        study.masses,
+        units=model._mixed.units,
+    )
+
+
 def category_notes(model: Coded, study: Study) -> list[str]:
     """Say what became of blanks, and whether rare categories have taken over an axis."""
     pca, mixed, p = model._pca, model._mixed, len(model._mixed.numbers)
@@ -132,7 +147,7 @@ def category_notes(model: Coded, study: Study) -> list[str]:
         count = int(study.data[mixed.coding.columns].isna().to_numpy().sum())
         cells = plural(count, "blank category was", "blank categories were")
         how = f'given the level "{MISSING}"' if is_active[mixed.is_blank].any() else "left out"
-        notes += [f"{cells} {how}."] if count else []
+        notes += [Treatment(f"{cells} {how}.")] if count else []
     is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < _mean_shares(mixed) / 5)
     made = recoded.contributions(pca)[p:, :USUAL_AXES][is_rare]
     if (shares := made.sum(axis=0)).max() > _DOMINANT:
@@ -140,7 +155,7 @@ def category_notes(model: Coded, study: Study) -> list[str]:
         names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-made[:, axis])]
         notes.append(
             f"Categories with under {_RARE:.0%} of the rows make {shares[axis]:.0%} of "
-            f"PC{axis + 1}: {listing(names)}. Merge them with others, or leave them out."
+            f"{DIMENSIONS.at(axis)}: {listing(names)}. Merge them with others, or leave them out."
         )
     return notes
 

@@ -24,6 +24,7 @@ from karhunen._models.recoding.counts import (
     row_profiles,
     zero_filled,
 )
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -84,6 +85,8 @@ class DCA(Transformer):
     6.0
     """
 
+    _axis_names = AxisNames("DCA", "axis")
+    _is_nested = True
     _tags = ("sparse", "positive_only", "float32")
     _needs = Needs(cells="counts")
     _command = Command(
@@ -102,6 +105,7 @@ class DCA(Transformer):
             "In standard deviations of turnover, beside the eigenvalues before rescaling.",
             "even",
             is_main=True,
+            is_by_axis=True,
         )
     }
     _figures = (SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS)
@@ -231,7 +235,8 @@ def _downweights(counts: Matrix, totals: Array) -> Array:
 
 
 def _warn_of_trouble(axes: list[Axis]) -> None:
-    for name, axis in zip(component_names(len(axes)), axes, strict=True):
+    for place, axis in enumerate(axes):
+        name = DCA._axis_names.at(place)
         if not axis.has_converged:
             warn(
                 f"{name} stopped at a residual of {axis.residual:.0e}, so it may be mixed with the "
@@ -251,4 +256,4 @@ def _gradient(length: float) -> str:
         advice = "a short gradient, which suits linear methods (PCA, RDA)"
     elif length > _LONG:
         advice = "its ends share few species, which calls for unimodal methods (CA, canonical CA)"
-    return f"PC1 is {length:.2f} standard deviations of turnover long: {advice}."
+    return f"DCA1 is {length:.2f} standard deviations of turnover long: {advice}."

@@ -12,6 +12,7 @@ from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE, Comma
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
+    coded_cells,
     coded_tables,
     rank_of,
     source_of,
@@ -152,6 +153,7 @@ class FAMD(Coded):
             statistics={"total_inertia": self.total_inertia_},
             notes=[_kinds(mixed), *category_notes(self, study)],
             measure="inertia",
+            cells=coded_cells(self, study, matrix),
         )
         if p:
             p_values = correlation_p_values(loadings[:p].to_numpy(), study.sample_size)

@@ -8,9 +8,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import add_legend, as_map, finish, make_room, start
-from karhunen._drawing.colouring import Group
+from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.legends import add_legend, heading, legend_keys
 from karhunen._drawing.points import draw_alike, key
 from karhunen._drawing.rows import draw_rows, rows_of
 from karhunen._drawing.selection import Choice, Components, strongest, table, view_of
@@ -46,6 +47,8 @@ def correspondence_map(
     *,
     scaling: str | None = None,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     columns: Choice = None,
     caption: bool = True,
@@ -60,7 +63,7 @@ def correspondence_map(
         "symmetric". A DCA has only "rows".
     columns : number or column names
         The columns to name, or how many of those that contribute most. By default 30.
-    result, components, color, labels, caption, ax
+    result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
     table(result, "column_masses", "Analyse with CA, DCA or MCA, or use kh.plot.biplot.")
@@ -73,7 +76,7 @@ def correspondence_map(
     inertias = tables["column_masses"][["mass"]].to_numpy() * view.of(active) ** 2
     roots = np.sqrt(inertias.sum(axis=0))
     to_standard = 1 / np.where(roots > 0, roots, np.inf)
-    rows = rows_of(result, view, color, labels, None, 0.95)
+    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95)
     if scaling == "columns":
         for cloud in (rows.active, rows.extra):
             cloud.xy[:] *= to_standard
@@ -88,15 +91,23 @@ def correspondence_map(
     ax = start(ax, MAP)
     as_map(ax, view.titles)
     names = Labels(ax)
-    sentences = [_DETRENDED if is_detrended else _SCALINGS[scaling], *draw_rows(ax, names, rows)]
-    keys: list[Any] = list(legend.legend_handles) if (legend := ax.get_legend()) else []
-    if is_plain := len(rows.colouring.groups) == 1 and rows.colouring.values is None:
-        keys.insert(0, key("rows", MAIN, "o"))
+    what, reading = "columns", _DETRENDED if is_detrended else _SCALINGS[scaling]
+    if "links" in tables:
+        what = "categories"
+        reading = reading.replace("columns", what).replace("Columns", "Categories")
+        reading = reading.replace("each column", "each category")
+    sentences = [reading, *draw_rows(ax, names, rows)]
+    keys = legend_keys(ax)
+    colours = rows.colouring
+    is_plain = len(colours.groups) == 1 and colours.values is None and not colours.shapes
+    if is_plain:
+        keys.insert(0, key("rows", colours.groups[0].colour, "o"))
     kinds = {
-        Group("columns", ALARM if is_plain else INK, "^"): ~is_extra,
+        Group(what, ALARM if is_plain else INK, "^"): ~is_extra,
         Group("supplementary columns", SUPPLEMENTARY, "D"): is_extra,
     }
-    add_legend(ax, keys + _draw_kinds(ax, names, xy, index, named, kinds))
+    keys += [heading("")] * (not is_plain and bool(keys))
+    add_legend(ax, keys + _draw_kinds(ax, names, xy, index, named, kinds), colours.legend_title)
     if len(measured):
         tips = view.of(measured)
         shown = strongest(None, measured.index, np.hypot(*tips.T), _ARROWS, "column")
@@ -104,7 +115,7 @@ def correspondence_map(
         draw_arrows(ax, names, scale * tips[shown], measured.index[shown], is_extra=True)
         sentences.append(f"Arrows are supplementary columns' correlations, times {scale:g}.")
     names.make_room()
-    return finish(ax, [*sentences, _unnamed(len(named), len(xy), "columns")], caption)
+    return finish(ax, [*sentences, _unnamed(len(named), len(xy), what)], caption)
 
 
 def category_map(

@@ -1,5 +1,6 @@
 """Multiple correspondence analysis."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,9 +16,11 @@ from karhunen._models.base.declarations import (
     Flag,
 )
 from karhunen._models.base.n_components import is_share
+from karhunen._models.categorical.ca import JOINT_MAP
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
+    coded_cells,
     coded_tables,
     rank_of,
     source_of,
@@ -88,9 +91,16 @@ class MCA(Coded):
             "even",
             formats={"benzecri": "percent", "greenacre": "percent"},
             is_main=True,
+            is_by_axis=True,
         )
     }
-    _figures = (SCREE, *CATEGORY_MAPS, ROW_MAP, CONTRIBUTIONS)
+    _figures = (
+        SCREE,
+        *CATEGORY_MAPS,
+        replace(JOINT_MAP, title="Map of rows and categories"),
+        ROW_MAP,
+        CONTRIBUTIONS,
+    )
 
     def __init__(
         self,
@@ -178,6 +188,7 @@ class MCA(Coded):
             statistics={"total_inertia": self.total_inertia_},
             notes=category_notes(self, study),
             measure="inertia",
+            cells=coded_cells(self, study, matrix),
         )
         if (roles == "left out").any():
             left_out = listing(roles.index[roles == "left out"])
@@ -205,7 +216,7 @@ class MCA(Coded):
         elif len(both):
             found.notes.append(
                 "Coding alone creates inertia, so these shares understate the axes. By "
-                f"Greenacre's correction, PC1 holds {percent(both['greenacre'].iloc[0])}."
+                f"Greenacre's correction, Dim 1 holds {percent(both['greenacre'].iloc[0])}."
             )
 
 

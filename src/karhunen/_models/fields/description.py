@@ -14,6 +14,8 @@ from karhunen._models.fields.fitting import Field
 from karhunen._models.fields.variables import is_dataset
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.axis_names import EOFS
+from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
@@ -103,6 +105,7 @@ def describe(modes: Modes, study: Study) -> Description:
         methods=_methods(modes, field),
         tables=tables,
         notes=_notes(modes, field, shares),
+        cells=Cells(table_of(snapshots.matrix, labels[snapshots.cells]), gain=Held(pca).gain),
         findings=[*_centres(tables), *_separation(tables["north"], bool(modes.pca.rotation))],
     )
 
@@ -157,7 +160,7 @@ def _centres(tables: dict[str, pd.DataFrame]) -> list[str]:
             words = f"contrasts {pattern.idxmax()} (high) with {pattern.idxmin()} (low)"
         else:
             words = f"is strongest at {pattern.abs().idxmax()}"
-        sentences.append(f"{name} ({share:.1%}) {words}.")
+        sentences.append(f"{EOFS(name)} ({share:.1%}) {words}.")
     return sentences
 
 
@@ -168,7 +171,7 @@ def _separation(north: pd.DataFrame, is_rotated: bool) -> list[str]:
     else:
         sentences = [
             f"By North's rule, these modes{before} are not separated from a neighbour, and "
-            f"another sample could mix their patterns: {listing(mixed)}."
+            f"another sample could mix their patterns: {EOFS.listing(mixed)}."
         ]
     widening = (north["error_with_persistence"] / north["error"])[north["separated"]]
     if widening.max() > 1.5:

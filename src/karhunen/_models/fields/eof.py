@@ -26,6 +26,7 @@ from karhunen._models.fields.variables import (
 )
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.axis_names import EOFS
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
@@ -98,6 +99,8 @@ class EOF(Estimator):
     array([1.])
     """
 
+    _axis_names = EOFS
+    _is_nested = True
     _command = Command(
         "eof",
         flags=[
@@ -122,6 +125,7 @@ class EOF(Estimator):
             "North's error of each eigenvalue, and whether it is clear of its neighbours'. The "
             "last two columns allow for the persistence of the mode's series.",
             is_main=True,
+            is_by_axis=True,
         ),
         "variable_shares": Caption(
             "Shares of the variables", "Each variable's part of each mode.", "percent", is_main=True

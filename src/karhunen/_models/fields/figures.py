@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import add_legend, finish, start
+from karhunen._drawing.canvas import finish, start
 from karhunen._drawing.insets import add_scale, add_title, insets, texts_of
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import (
     Components,
     axis_titles,
@@ -51,7 +52,10 @@ def patterns(
         As for `scores`.
     """
     loadings, cells = table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
-    names, is_wave = chosen_components(components, loadings.columns, _MODES), is_complex(loadings)
+    names, is_wave = (
+        chosen_components(result, components, loadings.columns, _MODES),
+        is_complex(loadings),
+    )
     titles = list(cells.iloc[:, 0].unique())
     bare = [title.partition(" (")[0] for title in titles]
     places = places_of(as_names(variables), bare, "variable") or range(1 if is_wave else _VARIABLES)
@@ -156,7 +160,7 @@ def _draw_series(chart: Axes, series: pd.Series, typed: list[Text]) -> None:
     if values.dtype.kind == "c":
         chart.fill_between(x, -abs(values), abs(values), color=_MASKED, lw=0, rasterized=True)
     chart.plot(x, values.real, color=INK, linewidth=0.8)
-    chart.set(xlabel=plain(series.index.name), ylabel=f"{series.name} / SD", xmargin=0)
+    chart.set(xlabel=plain(series.index.name), ylabel="Series / SD", xmargin=0)
 
 
 def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:

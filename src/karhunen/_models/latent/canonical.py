@@ -19,6 +19,7 @@ from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
 from karhunen._models.latent.whitening import Whitening
 from karhunen._models.pca.estimator import PCA
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -31,7 +32,7 @@ from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import component_names, listing, plural
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Needs, Roles, Study, Treatment
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -73,6 +74,8 @@ class CanonicalCorrelation(Transformer):
     array([0.7956, 0.2006, 0.0726])
     """
 
+    _axis_names = AxisNames("CV", "pair of variates")
+    _is_nested = True
     _tags = ("sparse", "required", "multi_output", "float32")
     _needs = Needs(response="table")
     _command = Command(
@@ -108,6 +111,7 @@ class CanonicalCorrelation(Transformer):
             "The share of each table's variance that its own variate holds, and the other table's.",
             "percent",
             is_main=True,
+            is_by_axis=True,
         ),
         "row_y_variates": Caption("Variates of the second table", "Each row's score on each."),
     }
@@ -225,7 +229,7 @@ class CanonicalCorrelation(Transformer):
         pca = PCA(scale=True, missing="impute").fit(second, sample_weight=study.weights)
         cells = plural(count, "missing cell of y was", "missing cells of y were")
         note = f"{cells} estimated beforehand from the rest of y, by regularised iterative PCA."
-        return replace(study, y=pca.impute(study.y), notes=(*study.notes, note))
+        return replace(study, y=pca.impute(study.y), notes=(*study.notes, Treatment(note)))
 
     def _describe(self, study: Study) -> Description:
         response, k = numeric_response(study.y, study.table, study.n_rows), self.n_components_

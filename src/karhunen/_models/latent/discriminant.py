@@ -23,6 +23,7 @@ from karhunen._models.latent.classes import (
     held_out_codes,
     refitted_codes,
 )
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -78,6 +79,8 @@ class LDA(ClassifierMixin, Transformer):
     (array([0.9912, 0.0088]), array([0, 1, 2]))
     """
 
+    _axis_names = AxisNames("LD", "discriminant")
+    _is_nested = True
     _tags = ("sparse", "float32")
     _needs = Needs(response="labels")
     _command = Command(
@@ -318,6 +321,7 @@ def describe(model: "LDA", study: Study) -> Description:
     else:
         tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
         found.tables["wilks_tests"] = tests
+        found.methods += " The axes were tested in turn by Wilks' lambda, with Rao's F."
         found.findings.append(wilks_finding(tests, "axis", "axes"))
     _add_classification(found, model, classes, labels, study)
     if (extra := study.extra_rows) is not None:

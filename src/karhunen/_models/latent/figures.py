@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import add_legend, as_map, finish, make_room, start
+from karhunen._drawing.canvas import as_map, finish, make_room, start
 from karhunen._drawing.colouring import colouring
 from karhunen._drawing.labels import ROW, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_points
 from karhunen._drawing.selection import Choice, chosen_components, strongest, table
-from karhunen._results.result import Result
+from karhunen._results.result import Result, axis_names
 from karhunen._results.supplementary import correlations_with
 from karhunen.errors import ParameterError
 
@@ -22,6 +23,8 @@ def variates(
     component: int | str = 1,
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
@@ -34,24 +37,24 @@ def variates(
         Which pair.
     labels : number or row names
         The rows to name, or how many of those whose variates differ most. By default 5.
-    result, color, caption, ax
+    result, color, shape, palette, caption, ax
         As for `scores`.
     """
     second = table(result, "row_y_variates", "Analyse with kh.CanonicalCorrelation() and a y.")
-    name, *others = chosen_components(component, second.columns, 1)
+    name, *others = chosen_components(result, component, second.columns, 1)
     if others:
         raise ParameterError(f"This figure shows one pair of variates, not {component!r}.")
     xy = np.c_[result.tables["row_coordinates"][name], second[name]].astype(float)
-    colours = colouring(result, color, second.index)
+    colours = colouring(result, color, shape, palette, second.index)
     named = strongest(labels, second.index, np.abs(xy[:, 0] - xy[:, 1]), _NAMED, "row")
     weights = np.ones(len(xy)) * result.tables.get("row_weights", {}).get("weight", 1)
     shares = np.asarray(weights / weights.sum())
     correlation = correlations_with(xy[:, :1], xy[:, 1:], shares).item()
     ax = start(ax, (6.4, 5.8))
-    as_map(ax, [f"{name} of the first table", f"{name} of the second table"])
+    as_map(ax, [f"{axis_names(result.model)(name)} of the {x} table" for x in ("first", "second")])
     make_room(ax, xy)
     keys, density = draw_points(ax, xy, colours)
-    add_legend(ax, keys, colours.title)
+    add_legend(ax, keys, colours.legend_title)
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], second.index[named], ROW)

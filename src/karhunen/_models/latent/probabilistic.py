@@ -84,6 +84,7 @@ class ProbabilisticPCA(Transformer):
     """
 
     _tags = ("allow_nan", "sparse", "float32")
+    _is_nested = True
     _command = Command(
         "probabilistic-pca",
         flags=["n_components", "scale", "max_iter"],

@@ -25,7 +25,7 @@ from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Needs, Roles, Study, Treatment
 from karhunen._tables.table import Table
 
 
@@ -114,4 +114,4 @@ def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
         f"{plural(len(unknown), 'row has', 'rows have')} no y, and took no part in the fit: "
         f"{listing(unknown)}."
     )
-    return replace(study, notes=(*study.notes, note))
+    return study.noted(Treatment(note))

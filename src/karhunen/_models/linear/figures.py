@@ -8,13 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from karhunen._drawing.canvas import add_legend, equal_scales, finish, make_room, start
+from karhunen._drawing.canvas import equal_scales, finish, make_room, start
 from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import ROW, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_alike, draw_points
 from karhunen._drawing.selection import Choice, places_of, strongest, table
 from karhunen._drawing.style import ALARM, MAIN, MUTED, SMALL, SUPPLEMENTARY
-from karhunen._drawing.text import plain
+from karhunen._drawing.text import plain, plain_names
 from karhunen._results.result import Result
 from karhunen._tables.names import plural
 from karhunen.errors import ParameterError
@@ -27,6 +28,8 @@ def predictions(
     *,
     response: Hashable | None = None,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
@@ -39,13 +42,13 @@ def predictions(
         By default the first.
     labels : number or row names
         The rows to name, or how many of the worst predicted. By default 5.
-    result, color, caption, ax
+    result, color, shape, palette, caption, ax
         As for `scores`.
     """
     predicted = table(result, "predictions", "Analyse with kh.PCR() and a response y.")
     name, among = _response(predicted, response)
     xy = np.c_[predicted[name], table(result, "observed")[name]].astype(float)
-    colours = colouring(result, color, predicted.index)
+    colours = colouring(result, color, shape, palette, predicted.index)
     ax = start(ax, (6.4, 5.8))
     ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
     equal_scales(ax)
@@ -64,7 +67,7 @@ def predictions(
     keys, density = draw_points(ax, xy, colours)
     if len(new):
         keys += draw_alike(ax, new, Group("new rows", SUPPLEMENTARY, "*"), len(xy))[0]
-    add_legend(ax, keys, colours.title)
+    add_legend(ax, keys, colours.legend_title)
     names = Labels(ax)
     names.avoid_points(both)
     names.add(both[named], rows[named], ROW)
@@ -185,7 +188,7 @@ def episode_causes(
     shares = result.tables["episode_contributions"].loc[chosen.name].nlargest(_CAUSES)[::-1]
     ax = start(ax, (6.4, 1.4 + 0.3 * len(shares)), grid="x")
     ax.barh(range(len(shares)), shares, color=[MAIN] * (len(shares) - 1) + [ALARM])
-    ax.set_yticks(range(len(shares)), [plain(name) for name in shares.index])
+    ax.set_yticks(range(len(shares)), plain_names(shares.index))
     ax.set(xlabel="Share of the reconstruction-based contributions")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     sentence = (

@@ -24,6 +24,7 @@ from karhunen._models.linear.regression import PRINTED, Learnt, Regression
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -89,6 +90,8 @@ class PLS(Regression, Transformer):
     (array([2., 1.]), array([6.]))
     """
 
+    _axis_names = AxisNames("LV")
+    _is_nested = True
     _command = Command(
         "pls",
         flags=["n_components", "scale", "cv"],

@@ -31,7 +31,7 @@ from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, component_names, percent, plural
-from karhunen._tables.study import Study
+from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -98,9 +98,13 @@ class SparsePCA(Transformer):
             "The columns that each component uses, and the variance held so far, beside PCA's.",
             formats={"pca": "percent"},
             is_main=True,
+            is_by_axis=True,
         ),
         "score_correlation": Caption(
-            "Correlations between the scores", "The variances are adjusted for these.", keep="first"
+            "Correlations between the scores",
+            "The variances are adjusted for these.",
+            keep="first",
+            is_by_axis=True,
         ),
     }
     _figures = (Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]), *GENERAL)
@@ -307,5 +311,5 @@ def _notes(model: "SparsePCA", study: Study) -> list[str]:
         )
     if study.blank is not None:
         cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
-        notes.append(f"{cells} estimated from the rest of the table.")
+        notes.append(Treatment(f"{cells} estimated from the rest of the table."))
     return notes

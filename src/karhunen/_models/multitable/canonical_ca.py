@@ -21,6 +21,7 @@ from karhunen._models.recoding.counts import (
     row_profiles,
     zero_filled,
 )
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._stored import stored
@@ -68,6 +69,8 @@ class CanonicalCA(Constrained):
     (array([0.588]), 0.756)
     """
 
+    _axis_names = AxisNames("CCA", "axis")
+    _is_nested = True
     _tags = (*Constrained._tags, "positive_only")
     _needs = Needs(cells="counts", response="table")
     _command = Command(

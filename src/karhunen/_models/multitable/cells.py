@@ -15,6 +15,7 @@ from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import plural
+from karhunen._tables.study import Treatment
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 
@@ -78,4 +79,5 @@ def completed(
         filled.append(with_cells(frame, numbers, values))
     cells = plural(count, "missing number", "missing numbers")
     verb = "was" if count == 1 else "were"
-    return filled, [f"{cells} in {what} {verb} estimated beforehand, by regularised iterative PCA."]
+    note = f"{cells} in {what} {verb} estimated beforehand, by regularised iterative PCA."
+    return filled, [Treatment(note)]

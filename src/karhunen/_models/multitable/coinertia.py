@@ -18,6 +18,7 @@ from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.permutation import rv_p_value
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.axes import LEVEL
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -74,6 +75,8 @@ class Coinertia(Transformer):
     (0.985, array([-2.34, -1.57,  1.25,  2.66]))
     """
 
+    _axis_names = AxisNames("Axis ", "axis")
+    _is_nested = True
     _tags = ("sparse", "required", "multi_output", "float32")
     _needs = Needs(response="table")
     _command = Command(
@@ -96,7 +99,10 @@ class Coinertia(Transformer):
     )
     _captions: ClassVar = {
         "score_pairs": Caption(
-            "Pairs of scores", "How the two tables' scores vary, and vary together.", is_main=True
+            "Pairs of scores",
+            "How the two tables' scores vary, and vary together.",
+            is_main=True,
+            is_by_axis=True,
         ),
         "y_column_coordinates": Caption(
             "Coordinates of the second table's columns",
@@ -268,7 +274,7 @@ class Coinertia(Transformer):
             found.methods += f" The RV coefficient was tested with {plural(count, 'permutation')}."
         found.findings += [
             f"{likeness}.",
-            f"Their scores on PC1 correlate at {correlations[0]:.2f}.",
+            f"Their scores on {self._axis_names.at(0)} correlate at {correlations[0]:.2f}.",
         ]
         return found
 

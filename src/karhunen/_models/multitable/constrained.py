@@ -168,6 +168,7 @@ class Constrained(Transformer):
             "Permutation tests",
             "Whether the constraints explain more than chance: together, and on each axis in turn.",
             is_main=True,
+            is_by_axis=True,
         ),
         "constraint_tests": Caption(
             "Tests of the constraints", "What each explains beyond all the others.", is_main=True

@@ -21,6 +21,7 @@ from karhunen._models.multitable.likeness import (
     cosines,
 )
 from karhunen._results import agreement
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
@@ -68,6 +69,8 @@ class DISTATIS(Transformer):
     array([-2., -1.,  3.])
     """
 
+    _axis_names = DIMENSIONS
+    _is_nested = True
     _command = Command(
         "distatis",
         flags=["n_components", "scale", "squared"],

@@ -10,11 +10,12 @@ from matplotlib.patches import Circle
 
 from karhunen._drawing.arrows import arrow_scale, draw_arrows
 from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.colouring import colouring
 from karhunen._drawing.labels import CENTRE, NOTABLE, Labels
 from karhunen._drawing.rows import draw_rows, rows_of
 from karhunen._drawing.selection import Choice, Components, left_out, strongest, table, view_of
 from karhunen._drawing.style import ALARM, INK, MAP, MUTED
-from karhunen._results.result import Named, Result
+from karhunen._results.result import Named, Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
@@ -33,6 +34,8 @@ def triplot(
     scaling: int = 2,
     fitted: bool = False,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     columns: Choice = None,
     ellipses: str | None = None,
@@ -52,7 +55,7 @@ def triplot(
         Draw the rows where the constraints predict them (LC scores), not where they are (WA).
     columns : number or column names
         The columns to name, or how many of those that contribute most. By default 15.
-    result, components, color, labels, ellipses, level, caption, ax
+    result, components, color, shape, palette, labels, ellipses, level, caption, ax
         As for `scores`.
     """
     table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
@@ -62,7 +65,9 @@ def triplot(
     scaled = _rescaled(result, scaling, are_lines)
     name = "row_fitted_coordinates" if fitted else "row_coordinates"
     view = view_of(scaled, name, components)
-    rows = rows_of(scaled, view, color, labels, ellipses, level, name)
+    rows = rows_of(
+        scaled, view, colouring(result, color, shape, palette), labels, ellipses, level, name
+    )
     places, shares = scaled.tables["column_coordinates"], scaled.tables["column_contributions"]
     inertias = shares * result.tables["components"]["eigenvalue"]
     strengths = inertias.reindex(columns=view.names).sum(axis=1).to_numpy()
@@ -145,6 +150,8 @@ def paired_scores(
     components: Components = (1, 2),
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
@@ -153,7 +160,7 @@ def paired_scores(
 
     Parameters
     ----------
-    result, components, color, labels, caption, ax
+    result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
     pairs, second = table(result, "score_pairs", _REMEDY), result.tables["row_y_coordinates"]
@@ -161,7 +168,7 @@ def paired_scores(
     firsts = [x for x in ("row_coordinates", "supplementary_row_coordinates") if x in result.tables]
     scaled = {name: result.tables[name] / pairs["x_sd"] for name in firsts}
     standard = replace(result, tables=Named({**result.tables, **scaled}))
-    rows = rows_of(standard, view, color, labels, None, 0.95)
+    rows = rows_of(standard, view, colouring(result, color, shape, palette), labels, None, 0.95)
     tails, heads = rows.active.xy, view.of(second / pairs["y_sd"])
     shown = np.arange(len(tails))[:: (len(tails) - 1) // _PAIRS + 1]
     tails, heads = tails[shown], heads[shown]
@@ -173,7 +180,8 @@ def paired_scores(
     )
     make_room(ax, heads)
     names.avoid_lines(np.stack([tails, heads], axis=1))
-    agreement = " and ".join(f"{pairs['correlation'][x]:.2f} on {x}" for x in view.names)
+    say = axis_names(result.model)
+    agreement = " and ".join(f"{pairs['correlation'][x]:.2f} on {say(x)}" for x in view.names)
     sentences = [
         "Each arrow runs from a row's standardised scores in the first table to those in the "
         f"second: the shorter, the better the tables agree. The scores correlate at {agreement}.",

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from karhunen._drawing.canvas import add_legend, as_map, finish, make_room, start
+from karhunen._drawing.canvas import as_map, finish, make_room, start
 from karhunen._drawing.colouring import by_group
 from karhunen._drawing.ellipses import check_ellipses, draw_ellipse
 from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_points
 from karhunen._drawing.selection import (
     Choice,

@@ -35,6 +35,7 @@ from karhunen._models.multitable.second import in_memory
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding.mixed import MixedCoding
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
@@ -58,6 +59,8 @@ GROUP_TABLES = {
 class Grouped(Transformer):
     """A method supplies the weights of the groups."""
 
+    _axis_names = DIMENSIONS
+    _is_nested = True
     _tags = ("sparse", "float32")
     _needs = Needs(cells="mixed")
     _captions = GROUP_CAPTIONS

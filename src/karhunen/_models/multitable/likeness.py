@@ -30,7 +30,9 @@ GROUP_CAPTIONS = {
         "aligned",
         has_users_columns=True,
     ),
-    "rv_eigenvalues": Caption("Eigenvalues of the RV matrix", "The first is what tables share."),
+    "rv_eigenvalues": Caption(
+        "Eigenvalues of the RV matrix", "The first is what tables share.", is_by_axis=True
+    ),
     "rv_coordinates": Caption("Interstructure", "The tables, on the axes of the RV matrix."),
     "group_contributions": Caption(
         "Contributions of the groups", "Each one's share in each axis.", "percent", is_main=True

@@ -12,6 +12,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.axes import LEVEL
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
@@ -103,7 +104,7 @@ def describe(
     )
     if fit.freedom > 0 and model.n_permutations:
         _add_tests(found, fit, fitted, strata)
-    found.findings += _gradients(tables) if design.shape[1] > 1 else []
+    found.findings += _gradients(tables, model._axis_names) if design.shape[1] > 1 else []
     return found
 
 
@@ -238,14 +239,14 @@ def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, 
     return basis @ left[:, :rank], basis @ left[:, rank:]
 
 
-def _gradients(tables: dict[str, pd.DataFrame]) -> list[str]:
+def _gradients(tables: dict[str, pd.DataFrame], say: AxisNames) -> list[str]:
     """Say which constraint each of the first axes follows."""
     sentences = []
     for axis, correlations in tables["constraint_coordinates"].iloc[:, :2].items():
         if correlations.abs().max() >= 0.5:
             name = correlations.abs().idxmax()
             sentences.append(
-                f"Among the numeric constraints, {axis} follows {quoted(name)} most closely "
+                f"Among the numeric constraints, {say(axis)} follows {quoted(name)} most closely "
                 f"(correlation {correlations[name]:.2f})."
             )
     return sentences

@@ -16,6 +16,7 @@ from karhunen._models.multitable.constrained import (
     Constrained,
 )
 from karhunen._models.multitable.ordination import describe
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._sources.arrays import Array
@@ -67,6 +68,8 @@ class RDA(Constrained):
     (array([6.1667]), 6.5)
     """
 
+    _axis_names = AxisNames("RDA", "axis")
+    _is_nested = True
     _needs = Needs(response="table")
     _command = Command(
         "rda",

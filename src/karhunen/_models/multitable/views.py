@@ -1,6 +1,7 @@
 """The tables and words of an analysis in which each group of columns has its view of the rows."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from karhunen._models.multitable.grouped import Grouped
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
+from karhunen._results.cells import Cells
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import category_tables, correlation_p_values
@@ -19,7 +21,7 @@ from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.steps import in_words, parsed
-from karhunen._tables.study import Study
+from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 
 _TILE_CELLS = 2**20
@@ -93,8 +95,15 @@ def describe(model: Grouped, study: Study, title: str, methods: str) -> Descript
     if mixed is not None:
         notes.append(f"Taken as categories: {listing(mixed.coding.columns)}.")
         if mixed.is_blank.any():
-            notes.append("Blank cells among the categories were given a level of their own.")
+            notes.append(Treatment("Blank categories were given a level of their own."))
     found = Description(title, methods, tables, notes=notes, centre_distances=centre_distances)
+    found.cells = Cells(
+        replace(table, columns=list(mixed.names if mixed else study.table.column_labels)),
+        None if study.extra_data is None else extra,
+        fitted.gain,
+        masses,
+        units=mixed.units if mixed else None,
+    )
     found.findings += agreement_findings(tables, "groups")
     return found
 

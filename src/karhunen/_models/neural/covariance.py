@@ -18,6 +18,7 @@ from karhunen._models.neural.triggered import (
     unit_rows,
     windows_of,
 )
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
@@ -25,8 +26,9 @@ from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import thread_count
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.names import component_names, listing, plural
+from karhunen._tables.names import component_names, plural
 from karhunen._tables.study import Roles, Study
+from karhunen._text import listed
 from karhunen.errors import DataError, ParameterError
 
 _USUAL_WINDOW = 20
@@ -88,6 +90,7 @@ class SpikeTriggeredCovariance(Transformer):
     (array([ True, False]), np.float64(1.0))
     """
 
+    _axis_names = AxisNames("Filter ", "filter")
     _command = Command(
         "spike-triggered-covariance",
         flags=["n_components", "window", "whiten", "regularization", "alpha", "n_shifts"],
@@ -99,6 +102,7 @@ class SpikeTriggeredCovariance(Transformer):
             "Tests of the filters",
             "Each eigenvalue against shifted spike trains. P-values allow for the whole spectrum.",
             is_main=True,
+            is_by_axis=True,
         ),
         "filters": Caption("Filters", "Each filter's weights, as a vector of unit length."),
         "triggered_average": Caption(
@@ -328,13 +332,14 @@ def _taps(model: "SpikeTriggeredCovariance", study: Study) -> pd.DataFrame:
 
 
 def _findings(model: "SpikeTriggeredCovariance", tests: pd.DataFrame) -> list[str]:
+    say = model._axis_names
     real, level = tests[tests["significant"]], f"at the {100 * model.alpha:g}% level"
     sentences = [] if len(real) else [f"No filter is significant {level}."]
     for kind, verb in (("excitatory", "more"), ("suppressive", "less")):
         if len(names := real.index[real["kind"] == kind]):
             sentences.append(
                 f"{plural(len(names), f'{kind} filter is', f'{kind} filters are')} significant "
-                f"{level}: the stimulus varies {verb} along {listing(names)} before spikes."
+                f"{level}: the stimulus varies {verb} along {say.listing(names)} before spikes."
             )
     low, high = model.null_band_
     outside = int(np.sum((model.spectrum_ < low) | (model.spectrum_ > high)))
@@ -348,8 +353,8 @@ def _findings(model: "SpikeTriggeredCovariance", tests: pd.DataFrame) -> list[st
     same = real[(real["cosine_with_average"] > _ALIGNED) & (real["kind"] == "suppressive")]
     if has_average and len(same):
         sentences.append(
-            f"{same.index[0]} lies along that average. A threshold on the linear filter narrows "
-            "the stimuli in this direction, so it need not be a separate suppressive input."
+            f"{say(same.index[0])} lies along that average. A threshold on the linear filter "
+            "narrows the stimuli in this direction, so it need not be a separate suppressive input."
         )
     return sentences
 
@@ -371,8 +376,8 @@ def _notes(model: "SpikeTriggeredCovariance", counts: Array) -> list[str]:
             f"{_SPIKES_PER_DIMENSION} for each value, weak filters are missed and others are noisy."
         )
     if not model.significant_.all():
-        names = np.array(component_names(model.n_components_))[~model.significant_].tolist()
-        notes.append(f"Kept for comparison, though not significant: {listing(names)}.")
+        names = listed(map(model._axis_names.at, np.flatnonzero(~model.significant_).tolist()))
+        notes.append(f"Kept for comparison, though not significant: {names}.")
     return notes
 
 

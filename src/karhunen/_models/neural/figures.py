@@ -9,11 +9,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import add_legend, finish, start
+from karhunen._drawing.canvas import finish, start
 from karhunen._drawing.insets import add_title, insets
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import Components, chosen_components, table
 from karhunen._drawing.style import ALARM, DIVERGING, FAINT, GRID, INK, MAIN, MUTED, PALETTE
-from karhunen._results.result import Result
+from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import plural
 
@@ -48,13 +49,14 @@ def filters(
     weights, taps = table(result, "filters", _NEEDS_STC), result.tables["filter_taps"]
     tests, names = (
         result.tables["filter_tests"],
-        chosen_components(components, weights.columns, _FILTERS),
+        chosen_components(result, components, weights.columns, _FILTERS),
     )
     p_value = result.statistics["average_p_value"]
     shown = {f"Average (p = {p_value:.2g})": result.tables["triggered_average"]["average"]}
     for name, test in tests.loc[names].iterrows():
         kind = test["kind"] if test["significant"] else "not significant"
-        shown[f"{name}: {kind} ({test['eigenvalue']:+.2g})"] = weights[name]
+        title = f"{axis_names(result.model)(name)}: {kind} ({test['eigenvalue']:+.2g})"
+        shown[title] = weights[name]
     shape = tuple(taps.max() + 1)
     is_movie = len(shape) == 3 and shape[0] > 1
     layout = (1, (6.3, 0.8)) if is_movie else (_ACROSS, (1.75, 1.5))

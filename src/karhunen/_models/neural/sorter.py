@@ -18,6 +18,7 @@ from karhunen._models.neural.units import UnitMixture, find_units, squared_dista
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.captions import Caption
+from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -255,6 +256,7 @@ class SpikeSorter(Transformer):
             title="Spike sorting",
             methods=_methods(self),
             tables=tables,
+            cells=Cells(table_of(aligned.reshape(len(aligned), -1), study.table.column_labels)),
             statistics={"units": self.n_units_},
             notes=_notes(self),
             findings=_findings(units, int(spikes["stray"].sum())),

@@ -9,9 +9,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
 from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import add_legend, as_map, equal_scales, finish, make_room, start
-from karhunen._drawing.colouring import colouring
+from karhunen._drawing.canvas import as_map, equal_scales, finish, make_room, start
+from karhunen._drawing.colouring import Colouring, colouring
 from karhunen._drawing.labels import ROW, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_points
 from karhunen._drawing.rows import draw_rows, rows_of
 from karhunen._drawing.selection import (
@@ -32,9 +33,8 @@ _ARROWS = 15
 
 
 def _flat_view(
-    result: Result, plane: pd.DataFrame, color: Any, ax: Axes | None
+    result: Result, plane: pd.DataFrame, colours: Colouring, ax: Axes | None
 ) -> tuple[Axes, str]:
-    colours = colouring(result, color, plane.index)
     ax = start(ax, MAP)
     ax.set(xlabel=plain(plane.columns[0]), ylabel=plain(plane.columns[1]))
     # Two columns are drawn as they are, and may be in quite different units.
@@ -44,7 +44,7 @@ def _flat_view(
     ):
         equal_scales(ax)
     keys, density = draw_points(ax, plane.to_numpy(), colours)
-    add_legend(ax, keys, colours.title if colours.values is None else "")
+    add_legend(ax, keys, colours.legend_title)
     return ax, density
 
 
@@ -58,6 +58,8 @@ def manifold(
     result: Result,
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
@@ -68,14 +70,14 @@ def manifold(
     ----------
     labels : number or row names
         The rows to name, or how many of those furthest from it. By default 3.
-    result, color, caption, ax
+    result, color, shape, palette, caption, ax
         As for `scores`.
     """
     remedy = "Analyse two or more columns with kh.PrincipalCurve() or kh.ElasticMap()."
     nodes, plane = table(result, "node_plane", remedy), table(result, "row_plane")
     distances = table(result, "row_residuals")["distance"].to_numpy()
     named = strongest(labels, plane.index, distances, _NAMED, "row")
-    ax, density = _flat_view(result, plane, color, ax)
+    ax, density = _flat_view(result, plane, colouring(result, color, shape, palette), ax)
     grid = nodes[["x", "y"]].to_numpy().reshape(nodes["line"].nunique(), -1, 2)
     if len(grid) == 1:
         ax.plot(*grid[0].T, color=INK, linewidth=2, zorder=3)
@@ -99,6 +101,8 @@ def kernel_contours(
     component: int | str = 1,
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -108,17 +112,18 @@ def kernel_contours(
     ----------
     component : number or name
         One of the first ten.
-    result, color, caption, ax
+    result, color, shape, palette, caption, ax
         As for `scores`.
     """
     remedy = (
         "Analyse two or more columns with kh.KernelPCA(), and a kernel that is not precomputed."
     )
     contours = table(result, "kernel_contours", remedy)
-    name = chosen_components([component], contours.columns[2:], 1)[0]
+    name = chosen_components(result, [component], contours.columns[2:], 1)[0]
     side = contours["x"].nunique()
     x, y, heights = (contours[each].to_numpy().reshape(-1, side) for each in ("x", "y", name))
-    ax, density = _flat_view(result, table(result, "row_plane"), color, ax)
+    colours = colouring(result, color, shape, palette)
+    ax, density = _flat_view(result, table(result, "row_plane"), colours, ax)
     title = axis_titles(result, [name])[0]
     if side > 1 and np.ptp(y) and np.ptp(heights):
         reach = np.abs(heights).max()
@@ -142,6 +147,8 @@ def arrow_map(
     result: Result,
     *,
     color: Any = None,
+    shape: Any = None,
+    palette: Any = None,
     labels: Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
@@ -150,12 +157,15 @@ def arrow_map(
 
     Parameters
     ----------
-    result, color, labels, caption, ax
+    result, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
     tests = table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
     view = view_of(result, "row_coordinates", (1, 2))
-    rows, tests = rows_of(result, view, color, labels, None, 0.95), tests.nlargest(_ARROWS, "r2")
+    rows, tests = (
+        rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95),
+        tests.nlargest(_ARROWS, "r2"),
+    )
     tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
     ax = start(ax, MAP)
     as_map(ax, view.titles)

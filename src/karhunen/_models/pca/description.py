@@ -91,6 +91,8 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         closing=closing,
     )
+    if looks_again:
+        description.methods += f" {outliers.methods(completed, study)}"
     is_plain = completed.source.storage == "memory" and fitted.dtype.kind != "c"
     if looks_again and is_plain and (study.groups.shape[1] or study.extra_numbers.shape[1]):
         description.geometry = Geometry(plane.standardised(completed.dense()) / (fitted.total or 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,12 +27,14 @@ from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.parameters import flag, number
+from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import collected_warnings, warn
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
 from karhunen._models.pca.description import Fit, describe
 from karhunen._models.pca.fitting import add_batch, fit_table
 from karhunen._models.pca.matrix import stand_ins, without_rows
 from karhunen._models.pca.options import Options, options_of
+from karhunen._results.cells import Cells
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
@@ -340,7 +343,15 @@ class PCA(Transformer):
                 mean = decomposition.moments.centre.value
                 completed = replace(table, source=with_fill(table.source, mean))
         found = describe(fit, study, completed, looks_again)
+        found.cells = Cells(completed, study.extra_rows, self._gain(), study.masses, study.table)
+        found.widened = partial(self._widened, replace(study, table=completed, blank=None))
         return found if self._knows_means else without_rows(found)
+
+    def _widened(self, study: Study, count: int) -> Description:
+        """The blanks keep their estimates, and the axes are not rotated."""
+        wider = clone(self).set_params(n_components=count, rotation=None, svd_solver="auto")
+        wider.fit(study.table, sample_weight=study.weights)
+        return wider._describe(study, looks_again=False)
 
     def _state(self) -> StreamState:
         return self._running or streams.resume(self._decomposition, self._options.settings)

@@ -76,13 +76,26 @@ def flagged_rows(diagnostics: pd.DataFrame, bounds: dict[str, float]) -> Array:
     return np.asarray(flagged[np.argsort(-np.fmax(*excess), kind="stable")])
 
 
+def _can_look_again(completed: Table, study: Study) -> bool:
+    source = completed.source
+    is_plain = source.storage == "memory" and source.dtype.kind != "c" and study.weights is None
+    return is_plain and second_look.is_within_reach(study.n_rows, source.n_columns)
+
+
+def methods(completed: Table, study: Study) -> str:
+    again = ", and then by a robust fit" * _can_look_again(completed, study)
+    return (
+        "Rows were checked by Hotelling's T² and the squared prediction error, against limits "
+        f"that flag some row of a normal table with a chance of {FALSE_ALARMS:.0%}{again}."
+    )
+
+
 def looked_at_again(
     flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
 ) -> tuple[Array, list[str]]:
     """Return the rows that stand out after a robust second look, and what to say of that."""
-    source, names = completed.source, study.table.column_labels
-    is_plain = source.storage == "memory" and source.dtype.kind != "c" and study.weights is None
-    if not (is_plain and second_look.is_within_reach(study.n_rows, source.n_columns)):
+    names = study.table.column_labels
+    if not _can_look_again(completed, study):
         return flagged, []
     values = completed.dense().astype(float, copy=False)
     skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])

@@ -58,7 +58,8 @@ class ParallelAnalysis:
         chance = f"{PERCENTILE}% of tables of unrelated columns"
         if not self.count:
             return (
-                f"Parallel analysis finds no structure: PC1 has no more variance than in {chance}."
+                "Parallel analysis finds no structure: the first component has no more variance "
+                f"than in {chance}."
             )
         if hidden := self.count - self.first_count:
             return (

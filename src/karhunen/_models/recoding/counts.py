@@ -17,7 +17,7 @@ from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._sources.weights import check_some_weight, checked_weights
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Study
+from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, KarhunenWarning
 
@@ -173,4 +173,4 @@ def blanks_as_zeros(study: Study) -> Study:
     if not count + more:
         return study
     note = f"{plural(count + more, 'blank cell was', 'blank cells were')} read as a count of 0."
-    return replace(study, table=active, extra_rows=extra, blank=None, notes=(*study.notes, note))
+    return replace(study, table=active, extra_rows=extra, blank=None).noted(Treatment(note))

@@ -94,6 +94,12 @@ class MixedCoding:
         return np.concatenate([self.deviations > 0, reciprocal(self.shares)])
 
     @property
+    def units(self) -> tuple[Array, Array]:
+        """The offset and factor that take each column of the matrix back to the data's units."""
+        levels = np.ones(len(self.shares))
+        return np.r_[self.means, 0 * levels], np.r_[self.deviations, levels]
+
+    @property
     def is_blank(self) -> Array:
         """Which levels stand for blank cells."""
         return np.array([each == MISSING for part in self.coding.levels for each in part], bool)

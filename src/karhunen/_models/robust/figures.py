@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import add_colour_bar, add_legend, finish, start
+from karhunen._drawing.canvas import add_colour_bar, finish, start
 from karhunen._drawing.colouring import Group
 from karhunen._drawing.labels import NOTABLE, Labels
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_alike
 from karhunen._drawing.selection import Choice, strongest, table
 from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, SMALL

@@ -19,6 +19,7 @@ from karhunen._models.robust.cells import real_cells, training_cells
 from karhunen._models.robust.outlyingness import standardised
 from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
 from karhunen._results.captions import Caption
+from karhunen._results.cells import Cells
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
@@ -211,7 +212,10 @@ class PrincipalComponentPursuit(Transformer):
             pd.DataFrame(part, study.index, study.table.column_labels)
             for part in (self.low_rank_, self.sparse_)
         )
-        return describe(self, Held(self._pca).describe(clean), study, low_rank, sparse)
+        found = describe(self, Held(self._pca).describe(clean), study, low_rank, sparse)
+        fit, gain = study.table.with_values(self.low_rank_), np.ones(cells.shape[1]) / self._units
+        found.cells = Cells(fit, extra, gain, observed=study.table, is_cleaned=True)
+        return found
 
 
 def _report(error: float, stop: tuple[float, int]) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra.scaling import slice_counts
 from karhunen._models.tensor.algebra.search import Effort
 from karhunen._results.captions import Caption
+from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -182,4 +184,6 @@ class TensorEstimator(Transformer):
         named = f" ({' x '.join(map(str, tensor.names))})" * (None not in tensor.names)
         layout = f"The array is {dimensions(shape)}{named}: each row is one sample of it."
         methods = f"They form a {dimensions(shape)} array{named}. {methods}"
-        return Description(title, methods, tables, findings=[layout])
+        places = product(*(map(str, tensor.index(mode)) for mode in range(1, len(shape))))
+        cells = Cells(table_of(tensor.values.reshape(shape[0], -1), map(", ".join, places)))
+        return Description(title, methods, tables, findings=[layout], cells=cells)

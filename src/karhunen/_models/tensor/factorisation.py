@@ -19,6 +19,7 @@ from karhunen._models.tensor.algebra.ranks import residuals
 from karhunen._models.tensor.algebra.scaling import ModeScaling, centre, slice_sizes, standardise
 from karhunen._models.tensor.algebra.search import Effort, Target, solve
 from karhunen._models.tensor.base import TensorEstimator, check_slices, shrink, working_copy
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
@@ -31,6 +32,7 @@ _PLACINGS = 1000
 
 
 class Factorisation(TensorEstimator):
+    _axis_names = AxisNames("Component ")
     _tags = (*TensorEstimator._tags, "allow_nan")
     _captions: ClassVar = {
         "starts": Caption("Starts", "The share explained when the starts were compared.", "datum"),

@@ -4,11 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from karhunen._drawing.canvas import add_colour_bar, add_legend, finish, start
+from karhunen._drawing.canvas import add_colour_bar, finish, fixed_width, start
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import Components, axis_titles, chosen_components, places_of, table
 from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, MARKERS, PALETTE, SMALL
 from karhunen._drawing.text import plain
-from karhunen._results.result import Result
+from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
 _CURVES = 6
@@ -40,7 +41,7 @@ def mode_factors(
     known = modes["name"] if isinstance(mode, str) else modes.index
     number = modes.index[places_of([mode], known.tolist(), "mode")[0]]
     factors = result.tables[f"mode_{number}_factors"]
-    names = chosen_components(components, factors.columns, _CURVES)
+    names = chosen_components(result, components, factors.columns, _CURVES)
     is_ordered = factors.index.dtype.kind in "iufM"
     factors = factors.sort_index() if is_ordered else factors
     x = factors.index.to_numpy() if is_ordered else np.arange(len(factors))
@@ -51,7 +52,10 @@ def mode_factors(
     ax.axhline(0, color=FAINT, linewidth=0.8)
     for j, (name, title) in enumerate(zip(names, axis_titles(result, names), strict=True)):
         (line,) = ax.plot(x, factors[name], color=PALETTE[j % len(PALETTE)], lw=1.5 * is_curve)
-        line.set(label=title if is_shared else name, markersize=4.5 if len(x) <= 100 else 2)
+        line.set(
+            label=title if is_shared else axis_names(result.model)(name),
+            markersize=4.5 if len(x) <= 100 else 2,
+        )
         line.set_marker("" if is_curve and len(x) > _NAMED else MARKERS[j % len(MARKERS)])
     ticks = []
     if not is_ordered:
@@ -84,14 +88,14 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     ax = start(ax, grid="x")
     ax.barh(range(len(shown)), shown["proportion" if has_shares else "entry"], 0.7, color=colours)
     joined = shown[[f"mode_{mode}" for mode in modes.index]].agg(" × ".join, axis=1)
-    ax.set_yticks(range(len(shown)), joined)
+    ax.set_yticks(range(len(shown)), joined.str.replace("PC", ""))
     ax.set(xlabel="Share of the total" if has_shares else "Entry", ylim=(len(shown) - 0.4, -0.6))
     ax.set_ylabel(" × ".join(plain(name, 16) for name in modes["name"]))
     if has_shares:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     total = int(modes["components"].prod())
     sentences = [
-        "Each entry of the core joins one component of every mode.",
+        "Each entry of the core joins one component of every mode, given by its number.",
         "Blue entries are positive and orange ones negative." * (ALARM in colours),
         f"These are the {len(shown)} largest of {total:,}." * (len(shown) < total),
     ]
@@ -113,12 +117,13 @@ def eigentensors(
     picks = table(result, "eigentensors", "Analyse with kh.MPCA().")
     if picks.shape[1] < 2:
         raise ParameterError("These samples are vectors, not images. Use kh.plot.mode_factors.")
-    names = chosen_components(components, picks.index, _IMAGES)
+    names = chosen_components(result, components, picks.index, _IMAGES)
     down, along = (result.tables[f"mode_{mode}_factors"] for mode in (1, 2))
     images = [np.outer(down[a], along[b]) for a, b, *_ in picks.loc[names].to_numpy()]
-    across, limit = min(len(names), _IMAGES_ACROSS), max(np.abs(each).max() for each in images)
+    width, limit = fixed_width(ax) or 7.2, max(np.abs(each).max() for each in images)
+    across = min(len(names), _IMAGES_ACROSS, int(width / 1.6))
     rows = -(-len(names) // across)
-    ax = start(ax, (7.2, min(0.9 + 1.8 * rows, 9)), grid=None)
+    ax = start(ax, (width, min(0.9 + 1.8 * rows, 9)), grid=None)
     for j, (image, title) in enumerate(zip(images, axis_titles(result, names), strict=True)):
         left, top = 1.1 * (j % across), 1.25 * (j // across)
         box = (left, left + 1, top + 1, top)

@@ -82,7 +82,10 @@ class MPCA(TensorEstimator):
     )
     _captions: ClassVar = {
         "eigentensors": Caption(
-            "Make-up of the components", "The factor of each mode in each component.", keep="first"
+            "Make-up of the components",
+            "The factor of each mode in each component.",
+            keep="first",
+            is_by_axis=True,
         ),
         "row_robust_weights": Caption(
             "Weights of the samples",

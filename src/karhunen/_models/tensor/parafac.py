@@ -123,7 +123,7 @@ class PARAFAC(Factorisation):
         if cosines.min() < _DEGENERATE:
             first, second = sorted(divmod(int(cosines.argmin()), len(cosines)))
             warn(
-                f"PC{first + 1} and PC{second + 1} largely cancel each other (cosine "
+                f"Components {first + 1} and {second + 1} largely cancel each other (cosine "
                 f"{cosines.min():.2f}): the model is degenerate, and they mean nothing apart. Fit "
                 "fewer components, make them non-negative, or use Tucker.",
                 KarhunenWarning,

@@ -77,7 +77,10 @@ class Tucker(Factorisation):
     )
     _captions: ClassVar = {
         "core": Caption(
-            "Largest entries of the core", "Each joins one component of every mode.", is_main=True
+            "Largest entries of the core",
+            "Each joins one component of every mode.",
+            is_main=True,
+            axis_cells="mode_",
         )
     }
     core_: Array
@@ -133,7 +136,9 @@ class Tucker(Factorisation):
                 squares[places] / squares.sum() * found.statistics["explained_variance_ratio"]
             )
             table["cumulative"] = table["proportion"].cumsum()
-            parts = (f"PC{j[0] + 1} of {tensor.name(mode)}" for mode, j in enumerate(places))
+            parts = (
+                f"component {j[0] + 1} of {tensor.name(mode)}" for mode, j in enumerate(places)
+            )
             found.findings[-1] += (
                 f" Its largest entry joins {', '.join(parts)}, and holds "
                 f"{percent(table['proportion'].iloc[0])} of the {found.measure}."

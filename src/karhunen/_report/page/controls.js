@@ -5,7 +5,7 @@ const [canvas, tip, box] = ["canvas", "tip", "box"].map(part);
 const HOVER_PIXELS = 14;
 const DRAG_PIXELS = 8;
 const LABELLED_ROWS = 60;
-const view = { hidden: new Set(), zoom: null, found: null };
+const view = { hidden: new Set(), selected: new Set(), zoom: null, found: null };
 let drawn = null;
 let dragStart = null;
 const fingers = new Map();
@@ -14,11 +14,16 @@ function redraw() {
   view.hasLabels = part("labels").checked;
   part("reset").disabled = !view.zoom;
   tip.hidden = true;
-  canvas.classList.toggle("zoomed", Boolean(view.zoom));
-  if (canvas.clientWidth) drawn = draw(canvas, view);
-  if (!drawn) return;
+  canvas.classList.toggle("gripped", Boolean(view.zoom) || part("select").checked);
+  const width = canvas.clientWidth;
+  if (!width) return;
+  const pen = canvasPen(canvas, width, mapHeight(width), Math.max(devicePixelRatio, 2)); // Enough for print.
+  drawn = draw(pen, width, view);
+  const current = currentPoint();
+  if (current) pen.mark(RING, current.x, current.y, drawn.radius + 7);
+  part("take").hidden = !view.found?.size;
   const shown = drawn.points.filter(({ row }) => view.found?.has(row)).length;
-  const [seen, unseen] = [shown, view.found?.size - shown].map((count) => count.toLocaleString("en"));
+  const [seen, unseen] = [shown, view.found?.size - shown].map(counted);
   const others = view.found?.size > shown ? `, and ${unseen} hidden or out of view` : "";
   part("found").textContent = view.found ? `${seen} found on the map${others}.` : "";
 }
@@ -26,50 +31,60 @@ function redraw() {
 function chooseAxes() {
   [view.x, view.y] = ["x", "y"].map((name) => data.axes[part(name).selectedIndex]);
   view.zoom = null;
+  explain();
 }
 
-function chooseColouring() {
-  view.colouring = data.colourings[part("colour").selectedIndex];
-  const chosen = scheme(view.colouring);
-  view.looks = chosen.looks;
-  view.hidden.clear();
-  part("legend").replaceChildren(...legend(view.colouring, chosen, view.hidden, redraw));
+const explain = () => part("reasons").replaceChildren(...reasons(view, () => select([])));
+
+// Select these rows alone or, with `adds`, as well. A row that is added again is let go.
+function select(points, adds = false) {
+  const rows = points.filter((point) => point < data.rows);
+  if (!adds) view.selected.clear();
+  if (rows.length > 1 || !view.selected.delete(rows[0])) rows.forEach((row) => view.selected.add(row));
+  explain();
+  redraw();
+}
+
+const isAdding = ({ shiftKey, ctrlKey, metaKey }) => shiftKey || ctrlKey || metaKey || part("select").checked;
+
+function chooseLooks() {
+  [view.colouring, view.shaping] = ["colour", "shape"].map((name) => data.colourings[part(name).value]);
+  Object.assign(view, scheme(view.colouring, view.shaping, part("palette").selectedIndex));
+  part("legend").replaceChildren(...legend(view, redraw));
 }
 
 function find() {
-  const folded = (text) => text.normalize().toLowerCase();
   const wanted = folded(part("find").value.trim());
   const rows = [...data.labels.keys()].filter((row) => folded(data.labels[row]).includes(wanted));
   view.found = wanted ? new Set(rows) : null;
 }
 
-function description(row) {
-  const { x, y, colouring } = view;
-  const lines = [data.labels[row]];
-  if (row >= data.active) lines.push("Supplementary row");
-  else if (colouring) {
-    const value = colouring.values ? colouring.values[row] : colouring.levels[colouring.codes[row]];
-    lines.push(`${colouring.name}: ${value ?? BLANK.name}`);
+function description({ row, stack }) {
+  const [lines, kind] = [[data.labels[row]], kindOf(row)?.name];
+  if (kind) lines.push(kind[0].toUpperCase() + kind.slice(1));
+  for (const { name, values, levels, codes } of kind ? [] : new Set([view.colouring, view.shaping].filter(Boolean))) {
+    lines.push(`${name}: ${(values ? values[row] : levels[codes[row]]) ?? BLANK.name}`);
   }
-  for (const { name, values, isOrder } of [x, y]) {
-    lines.push(`${name}: ${isOrder ? values[row] : written(values[row], 4)}`);
+  for (const { name, values, isOrder } of [view.x, view.y]) {
+    if (!isOrder || row < data.rows) lines.push(`${name}: ${isOrder ? values[row] : written(values[row], 4)}`);
   }
+  if (stack.length > 1) lines.push(`One of ${counted(stack.length)} rows at this place`);
   return flagged.has(row) ? [...lines, "Flagged"] : lines;
 }
 
-function hover({ offsetX, offsetY }) {
+function pointAt({ offsetX, offsetY }) {
   let [nearest, least] = [null, HOVER_PIXELS];
   for (const point of drawn.points) {
     const distance = Math.hypot(point.x - offsetX, point.y - offsetY);
-    if (distance <= least) [nearest, least] = [point, distance];
+    if (distance < least) [nearest, least] = [point, distance];
   }
-  describe(nearest);
+  return nearest;
 }
 
 function describe(nearest) {
   tip.hidden = !nearest;
   if (!nearest) return;
-  tip.replaceChildren(...description(nearest.row).map((line) => element("div", line)));
+  tip.replaceChildren(...description(nearest).map((line) => element("div", {}, line)));
   const beside = (place, size, room) => `${place < room / 2 ? place + 10 : place - size - 10}px`;
   tip.style.left = beside(nearest.x, tip.offsetWidth, canvas.clientWidth);
   tip.style.top = beside(nearest.y, tip.offsetHeight, canvas.clientHeight);
@@ -112,11 +127,12 @@ function step([dx, dy]) {
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const FACTORS = { "+": 2, "=": 2, "-": 0.5 };
 canvas.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || !drawn) return;
   const [arrow, factor, point] = [ARROWS[event.key], FACTORS[event.key], currentPoint()];
   if (arrow && event.shiftKey) magnify(1, arrow.map((each) => 80 * each), [0, 0]);
   else if (arrow) step(arrow);
   else if (factor) magnify(factor, point && [point.x, point.y]);
+  else if (point && ["Enter", " "].includes(event.key)) select([point.row], isAdding(event));
   else if (event.key === "Escape") part("reset").click();
   else return;
   event.preventDefault();
@@ -135,21 +151,19 @@ function moveFinger({ pointerId, offsetX, offsetY }) {
   if (fingers.size > 1 || view.zoom) magnify(after.span / before.span, before.middle, after.middle);
 }
 
-for (const name of ["pointerup", "pointercancel"]) {
-  canvas.addEventListener(name, ({ pointerId }) => fingers.delete(pointerId));
-}
 canvas.addEventListener("pointerdown", (event) => {
-  hover(event);
-  if (event.pointerType === "touch") fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
-  if (event.pointerType === "touch" || event.button) return;
-  dragStart = [event.offsetX, event.offsetY];
-  canvas.setPointerCapture(event.pointerId);
+  describe(pointAt(event));
+  if (event.button) return;
+  const isFinger = event.pointerType === "touch" && !part("select").checked;
+  if (isFinger) fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
+  else canvas.setPointerCapture(event.pointerId);
+  dragStart = fingers.size > 1 ? null : [event.offsetX, event.offsetY];
 });
 canvas.addEventListener("pointermove", (event) => {
   if (fingers.has(event.pointerId)) return moveFinger(event);
   const area = dragged(event);
   box.hidden = !area;
-  if (!area) return hover(event);
+  if (!area) return describe(pointAt(event));
   const { left, right, top, bottom } = area;
   tip.hidden = true;
   for (const [name, pixels] of Object.entries({ left, top, width: right - left, height: bottom - top })) {
@@ -157,11 +171,24 @@ canvas.addEventListener("pointermove", (event) => {
   }
 });
 canvas.addEventListener("pointerup", (event) => {
-  const [area, { across, up }] = [dragged(event), drawn.frame];
+  const [area, { across, up }] = [!fingers.delete(event.pointerId) && dragged(event), drawn.frame];
+  const isClick = dragStart && Math.hypot(event.offsetX - dragStart[0], event.offsetY - dragStart[1]) < DRAG_PIXELS;
   [dragStart, box.hidden] = [null, true];
-  if (!area) return;
-  view.zoom = [[area.left, area.right].map(across.valueAt), [area.bottom, area.top].map(up.valueAt)];
-  redraw();
+  if (isClick) {
+    const point = pointAt(event);
+    if (point?.row < data.rows) select([point.row], isAdding(event));
+    describe(point);
+  } else if (area && isAdding(event)) {
+    const inside = drawn.points.filter(({ x, y }) => x >= area.left && x <= area.right && y >= area.top && y <= area.bottom);
+    select(inside.map(({ row }) => row).filter((row) => !view.selected.has(row)), true);
+  } else if (area) {
+    view.zoom = [[area.left, area.right].map(across.valueAt), [area.bottom, area.top].map(up.valueAt)];
+    redraw();
+  }
+});
+canvas.addEventListener("pointercancel", ({ pointerId }) => {
+  fingers.delete(pointerId);
+  [dragStart, box.hidden] = [null, true];
 });
 canvas.addEventListener("pointerleave", (event) => {
   if (event.pointerType !== "touch") tip.hidden = true;
@@ -173,7 +200,9 @@ for (const [name, event, act] of [
   ["reset", "click", chooseAxes],
   ["in", "click", () => magnify(2)],
   ["out", "click", () => magnify(0.5)],
-  ["colour", "change", chooseColouring],
+  ...["colour", "shape", "palette"].map((name) => [name, "change", chooseLooks]),
+  ["take", "click", () => select([...view.found])],
+  ["select", "change", null],
   ["find", "input", find],
   ["labels", "change", null],
 ]) {
@@ -183,13 +212,39 @@ for (const [name, event, act] of [
   });
 }
 
-for (const name of ["x", "y"]) part(name).append(...data.axes.map(({ title }) => new Option(title)));
-part("y").selectedIndex = 1;
-part("colour").append(...data.colourings.map(({ name }) => new Option(name)), new Option("None"));
-part("colour").parentElement.hidden = !data.colourings.length;
-part("labels").checked = data.labels.length <= LABELLED_ROWS;
+part("svg").onclick = () => saveText("map.svg", "image/svg+xml", drawWhole(svgPen, canvas.clientWidth, view).file());
+part("png").onclick = () => {
+  const sheet = element("canvas", {});
+  drawWhole((width, height) => canvasPen(sheet, width, height, PRINT_SCALE), canvas.clientWidth, view);
+  save("map.png", sheet.toDataURL());
+};
+
+// A row's name in a table leads to its place on the map.
+for (const section of document.querySelectorAll(".of-rows")) {
+  section.addEventListener("click", ({ target }) => {
+    const row = target.matches("tbody th") ? data.labels.indexOf(target.textContent) : -1;
+    if (row < 0) return;
+    select([row]);
+    part("figure").scrollIntoView();
+  });
+}
+
+["x", "y"].forEach((name, j) => {
+  part(name).append(...data.axes.map(({ title }) => new Option(title)));
+  part(name).selectedIndex = data.start[j];
+});
+for (const name of ["colour", "shape"]) {
+  const options = data.colourings.flatMap((each, j) => (name === "colour" || each.codes ? [new Option(each.name, j)] : []));
+  part(name).append(...options, new Option("None"));
+  part(name).value = data.chosen[name] ?? "None";
+  part(name).parentElement.hidden = !options.length;
+}
+part("palette").append(...data.palettes.map(({ name }) => new Option(name)));
+part("palette").selectedIndex = data.chosen.palette;
+// Beside named columns, rows that are only numbered are clutter.
+part("labels").checked = data.rows <= LABELLED_ROWS && !(data.areNumbered && data.labels.length > data.rows);
 [part("absent").hidden, part("figure").hidden] = [true, false];
 chooseAxes();
-chooseColouring();
+chooseLooks();
 redraw();
 addEventListener("resize", redraw);

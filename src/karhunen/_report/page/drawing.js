@@ -1,10 +1,11 @@
-// The map on its canvas.
+// The map, drawn with either pen.
 
-const FONT = getComputedStyle(document.documentElement).getPropertyValue("--sans");
 const MARGIN = { left: 62, right: 10, top: 8, bottom: 46 };
 const MOST_LABELS = 150;
 const MOST_LABEL_TRIES = 2000;
-const MOST_NAMED_RINGS = 30;
+const MOST_NAMED = 30;
+const MOST_NAMED_COLUMNS = 60;
+const CHOSEN = { colour: "#c2185b", isHollow: true, weight: 1.8 };
 const MOST_BOLD_RINGS = 300;
 const flagged = new Set(data.flagged);
 
@@ -16,10 +17,10 @@ function scale(centre, perPixel, from, to) {
   return { pixelOf, valueAt, perPixel, low: valueAt(from), high: valueAt(to) };
 }
 
-function frameOf(width, height, { x, y, zoom }) {
+function frameOf(width, height, { x, y, zoom, hidden }) {
   const [left, right] = [MARGIN.left, width - MARGIN.right];
   const [top, bottom] = [MARGIN.top, height - MARGIN.bottom];
-  const ranges = zoom ?? [extent(x.values), extent(y.values)];
+  const ranges = zoom ?? [x, y].map(({ values }) => extent(values.filter((_, point) => !hidden.has(kindOf(point)))));
   const padding = zoom ? 1 : 1.12;
   let steps = [right - left, bottom - top].map(
     (pixels, j) => (padding * (ranges[j][1] - ranges[j][0])) / pixels);
@@ -45,108 +46,110 @@ function tickText(value) {
 }
 
 function drawAxes(pen, { left, right, top, bottom, across, up }, { x, y }) {
-  const rule = (value, ...box) => {
-    pen.fillStyle = value ? "#eef0f3" : "#b9c0c8";
-    pen.fillRect(...box);
-    pen.fillStyle = "#59636e";
-  };
-  pen.font = `12px ${FONT}`;
-  pen.textBaseline = "middle";
-  pen.textAlign = "center";
-  const widest = Math.max(...ticks(across, x.isOrder).map((value) => pen.measureText(tickText(value)).width));
+  const [rule, type] = [(value) => (value ? "#eef0f3" : "#b9c0c8"), { size: 12, colour: SOFT }];
+  const widest = Math.max(...ticks(across, x.isOrder).map((value) => measured(tickText(value), type)));
   for (const value of ticks(across, x.isOrder, Math.max(widest + 16, 60))) {
-    rule(value, across.pixelOf(value) - 0.5, top, 1, bottom - top);
-    pen.fillText(tickText(value), across.pixelOf(value), bottom + 13);
+    pen.box(across.pixelOf(value) - 0.5, top, 1, bottom - top, rule(value));
+    pen.text(tickText(value), across.pixelOf(value), bottom + 13, { ...type, anchor: "middle" });
   }
-  pen.textAlign = "right";
   for (const value of ticks(up, y.isOrder)) {
-    rule(value, left, up.pixelOf(value) - 0.5, right - left, 1);
-    pen.fillText(tickText(value), left - 6, up.pixelOf(value));
+    pen.box(left, up.pixelOf(value) - 0.5, right - left, 1, rule(value));
+    pen.text(tickText(value), left - 6, up.pixelOf(value), { ...type, anchor: "end" });
   }
-  pen.strokeStyle = "#b9c0c8";
-  pen.strokeRect(left, top, right - left, bottom - top);
-  pen.font = `13px ${FONT}`;
-  pen.fillStyle = INK;
-  pen.textAlign = "center";
-  pen.fillText(x.title, (left + right) / 2, bottom + 35);
-  pen.save();
-  pen.rotate(-Math.PI / 2);
-  pen.fillText(y.title, -(top + bottom) / 2, 10);
-  pen.restore();
+  const box = [[left, top], [right, top], [right, bottom], [left, bottom]];
+  box.forEach((corner, j) => pen.line(corner, box.at(j - 1), rule(0)));
+  pen.text(x.title, (left + right) / 2, bottom + 35, { size: 13, anchor: "middle" });
+  pen.text(y.title, 10, (top + bottom) / 2, { size: 13, anchor: "middle", isUpright: true });
 }
 
+// Each point knows of the others at its very place, such as rows that gave the same answers.
 function visiblePoints(frame, { x, y, looks, hidden }) {
-  return data.labels.flatMap((_, row) => {
-    const look = looks[row] ?? SUPPLEMENTARY;
-    if (x.values[row] === null || y.values[row] === null || hidden.has(look)) return [];
+  const stacks = new Map();
+  return looks.flatMap((look, row) => {
+    if (x.values[row] === null || y.values[row] === null || look.keys.some((key) => hidden.has(key))) return [];
     const point = { row, look, x: frame.across.pixelOf(x.values[row]), y: frame.up.pixelOf(y.values[row]) };
-    const isInside =
-      point.x >= frame.left && point.x <= frame.right && point.y >= frame.top && point.y <= frame.bottom;
-    return isInside ? [point] : [];
+    if (point.x < frame.left || point.x > frame.right || point.y < frame.top || point.y > frame.bottom) return [];
+    const place = `${x.values[row]} ${y.values[row]} ${row < data.rows || row}`;
+    point.stack = stacks.get(place) ?? [];
+    stacks.set(place, point.stack);
+    point.stack.push(row);
+    return [point];
   });
 }
 
-// Label the points in turn, each on the first of its sides that is free.
-function drawLabels(pen, frame, points, obstacles, gap) {
-  const taken = obstacles.map(({ x, y }) => [x - 3, y - 3, x + 3, y + 3]);
+// Label the points in turn. A label that would be nearer to another point gets a line to its own.
+function drawLabels(pen, frame, wanted, optional, points, gap) {
+  const [type, taken, done] = [{ size: 11.5, hasHalo: true }, [], new Set()];
   const isFree = ([left, top, right, bottom]) =>
     left > frame.left && right < frame.right && top > frame.top && bottom < frame.bottom &&
     taken.every((box) => right < box[0] || left > box[2] || bottom < box[1] || top > box[3]);
-  Object.assign(pen, { font: `11.5px ${FONT}`, textAlign: "left", lineWidth: 3, lineJoin: "round" });
-  Object.assign(pen, { fillStyle: INK, strokeStyle: "#ffffffd9" });
-  for (const { row, x, y } of points.slice(0, MOST_LABEL_TRIES)) {
-    const text = (data.short ?? data.labels)[row];
-    const { width } = pen.measureText(text);
-    const box = [[gap, 0], [-gap - width, 0], [-width / 2, -gap - 5], [-width / 2, gap + 6]]
-      .map(([dx, dy]) => [x + dx, y + dy - 6, x + dx + width, y + dy + 6])
-      .find(isFree);
+  const isClear = ([left, top, right, bottom], reach, own) => points.every(({ x, y, stack }) =>
+    stack === own || x < left - reach || x > right + reach || y < top - reach || y > bottom + reach);
+  for (const [turn, { row, x, y, look, stack }] of [...wanted, ...optional].slice(0, MOST_LABEL_TRIES).entries()) {
+    if (done.has(stack) || taken.length >= MOST_LABELS) continue;
+    const text = (data.short ?? data.labels)[row] + (stack.length > 1 ? ` +${counted(stack.length - 1)}` : "");
+    const width = measured(text, type);
+    const boxes = (reach, sides) => sides.map(([dx, dy]) => {
+      const [left, top] = [x + dx * reach + ((dx - 1) * width) / 2, y + dy * reach + (dy - 1) * 6];
+      return [left, top, left + width, top + 12];
+    }).filter(isFree);
+    const sides = [[1, 0], [-1, 0], [0, -1], [0, 1]];
+    let box = boxes(gap, sides).find((each) => isClear(each, gap - 1, stack));
+    if (!box && turn < wanted.length) {
+      const further = [12, 24, 38].flatMap((reach) => boxes(reach + gap / 2, [[1, -1], [-1, -1], [1, 1], [-1, 1], ...sides]));
+      box = further.find((each) => isClear(each, 3, stack)) ?? further[0];
+      if (box) pen.line([x, y], [x, y].map((each, j) => Math.min(Math.max(each, box[j] - 1), box[j + 2] + 1)), SOFT);
+    }
     if (!box) continue;
-    pen.strokeText(text, box[0], box[1] + 6);
-    pen.fillText(text, box[0], box[1] + 6);
-    if (taken.push(box) >= obstacles.length + MOST_LABELS) return;
+    pen.text(text, box[0], box[1] + 6, { ...type, colour: row < data.rows ? SOFT : look.colour });
+    taken.push(box);
+    done.add(stack);
   }
 }
 
+const mapHeight = (width) => Math.round(Math.max(0.68 * width, 320));
+
 // Draw the map, and return where everything went.
-function draw(canvas, view) {
-  const width = canvas.clientWidth;
-  const height = Math.round(Math.max(0.68 * width, 320));
-  const sharpness = Math.max(devicePixelRatio, 2); // Enough for print.
-  Object.assign(canvas, { width: width * sharpness, height: height * sharpness });
-  const pen = canvas.getContext("2d");
-  pen.scale(sharpness, sharpness);
-  pen.fillStyle = "#fff"; // Transparent pixels print with dark edges.
-  pen.fillRect(0, 0, width, height);
-  const frame = frameOf(width, height, view);
+function draw(pen, width, view) {
+  pen.box(0, 0, width, mapHeight(width), "#fff"); // Transparent pixels print with dark edges.
+  const frame = frameOf(width, mapHeight(width), view);
   drawAxes(pen, frame, view);
 
   const points = visiblePoints(frame, view);
   const crowding = Math.max(Math.log10(points.length / 200), 0);
   const radius = Math.max(4 - 1.3 * crowding, 1.5);
-  const found = points.filter(({ row }) => view.found?.has(row));
-  const ringed = view.hidden.has(RING) ? [] : points.filter(({ row }) => flagged.has(row));
+  const among = (rows) => points.filter(({ row }) => rows?.has(row));
+  const [found, selected, ringed] = [view.found, view.selected, view.hidden.has(RING) ? null : flagged].map(among);
+  const columns = points.filter(({ row }) => row >= data.rows);
   const isBold = ringed.length <= MOST_BOLD_RINGS;
-  pen.globalAlpha = view.found ? 0.12 : Math.max(0.85 - 0.2 * crowding, 0.4);
-  pen.lineWidth = 1.4;
-  for (const { look, x, y } of points) mark(pen, look, x, y, radius);
-  pen.lineWidth = isBold ? 1 : 0.4;
-  if (isBold && !view.found) pen.globalAlpha = 1;
-  for (const { x, y } of ringed) mark(pen, RING, x, y, radius + (isBold ? 4 : 1.5));
-  pen.globalAlpha = pen.lineWidth = 1;
-  for (const { look, x, y } of found) mark(pen, look, x, y, radius + 1.5);
+  const opacity = view.found ? 0.12 : Math.max(0.85 - 0.2 * crowding, 0.4);
+  for (const { row, look, x, y } of points) {
+    pen.mark(look, x, y, row >= data.rows && columns.length <= MOST_BOLD_RINGS ? 4.5 : radius, opacity);
+  }
+  const ring = { ...RING, weight: isBold ? 1 : 0.4 };
+  for (const { x, y } of ringed) pen.mark(ring, x, y, radius + (isBold ? 4 : 1.5), isBold && !view.found ? 1 : opacity);
+  for (const { look, x, y } of found) pen.mark(look, x, y, radius + 1.5);
+  for (const { x, y } of selected) pen.mark(CHOSEN, x, y, radius + 2.5);
 
-  const named = view.found ? found : ringed.length <= MOST_NAMED_RINGS ? ringed : [];
-  if (view.hasLabels && !view.found) {
-    const queue = [...named, ...outermost(points, named, frame)];
-    const unhindered = points.length > MOST_LABEL_TRIES;
-    drawLabels(pen, frame, queue, unhindered ? [] : points, radius + 5);
-  } else drawLabels(pen, frame, named, [], radius + 6);
-  const current = points.find(({ row }) => row === view.current);
-  if (current) mark(pen, RING, current.x, current.y, radius + 7);
-  return { frame, points };
+  const few = (some) => (some.length <= MOST_NAMED ? some : []);
+  const named = columns.slice(0, Math.min(MOST_NAMED_COLUMNS, width / 15));
+  const wanted = [...few(selected), ...(view.found ? found.slice(0, MOST_LABELS) : [...named, ...few(ringed)])];
+  drawLabels(pen, frame, wanted, view.hasLabels && !view.found ? outermost(points, frame) : [], points, radius + 5);
+  return { frame, points, radius };
 }
 
-function outermost(points, skipped, { across, up }) {
+function outermost(points, { across, up }) {
   const reach = ({ x, y }) => Math.hypot(x - across.pixelOf(0), y - up.pixelOf(0));
-  return points.filter((point) => !skipped.includes(point)).sort((a, b) => reach(b) - reach(a));
+  return [...points].sort((a, b) => reach(b) - reach(a));
+}
+
+// Draw the map above its legend, with the pen that `penOf` makes for that size.
+function drawWhole(penOf, width, view) {
+  const withLegend = (pen) => drawLegend(pen, view, MARGIN.left, mapHeight(width), width - MARGIN.right);
+  const height = mapHeight(width) + withLegend(svgPen(0, 0));
+  const pen = penOf(width, height);
+  pen.box(0, 0, width, height, "#fff");
+  draw(pen, width, view);
+  withLegend(pen);
+  return pen;
 }

@@ -1,20 +1,9 @@
 // Taking things out of the page: figures as files, and tables sorted, searched and copied.
 
-const tables = JSON.parse(document.getElementById("table-data").textContent);
+const tables = json("table-data");
 const MOST_ROWS = 2000;
 const PRINT_SCALE = 300 / 96;
 const inOrder = new Intl.Collator("en", { numeric: true }).compare;
-const counted = (count) => count.toLocaleString("en");
-
-// Strings given to append become text nodes, so a label is never read as markup.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const button = (words, onclick) => element("button", { type: "button", onclick }, words);
-const save = (download, href) => element("a", { download, href }).click();
 
 function asPng(image) {
   const [width, height] = ["width", "height"].map((side) => PRINT_SCALE * image.getAttribute(side));
@@ -30,9 +19,6 @@ for (const figure of document.querySelectorAll("figure:has(> img)")) {
   if (isDrawing) buttons.unshift(button("Save as SVG", () => save(`${name}.svg`, image.src)));
   figure.append(element("div", { className: "tools" }, ...buttons));
 }
-const map = document.getElementById("map-figure");
-const saveMap = () => save("map.png", map.querySelector("canvas").toDataURL());
-map?.append(element("div", { className: "tools" }, button("Save as PNG", saveMap)));
 
 function delimited(columns, rows, mark) {
   const written = (value) =>
@@ -57,8 +43,8 @@ function equip(name, { columns, isWhole }) {
   let [by, direction] = [null, 0];
 
   function chosen() {
-    const wanted = search.value.trim().normalize().toLowerCase();
-    const has = (row) => columns.some(({ cells }) => cells[row].normalize().toLowerCase().includes(wanted));
+    const wanted = folded(search.value.trim());
+    const has = (row) => columns.some(({ cells }) => folded(cells[row]).includes(wanted));
     const rows = wanted ? all.filter(has) : all;
     return by ? sorted(rows, by, direction) : rows;
   }
@@ -85,14 +71,9 @@ function equip(name, { columns, isWhole }) {
   }
 
   const more = Object.assign(button("Show all", show), { hidden: !(cut && isWhole) });
-  const copy = button("Copy", () =>
-    navigator.clipboard.writeText(delimited(columns, chosen(), "\t")).then(
-      () => (status.textContent = "Copied."),
-      () => (status.textContent = "The browser refused. Download it instead.")));
-  const download = button("Download", () => {
-    const file = new Blob(["\ufeff", delimited(columns, chosen(), ",")], { type: "text/csv" });
-    save(`${name}.csv`, URL.createObjectURL(file));
-  });
+  const copy = copyButton("Copy", () => delimited(columns, chosen(), "\t"), status);
+  const download = button("Download", () =>
+    saveText(`${name}.csv`, "text/csv", "\ufeff", delimited(columns, chosen(), ",")));
   search.oninput = show;
   search.hidden = all.length < 10;
   head.replaceChildren(...columns.slice(0, head.children.length).map(heading));

@@ -74,7 +74,7 @@ def describe(model: Any, study: Study) -> Description:
     count = recommended(seen.values, chance)
     return Description(
         title="Factor analysis",
-        methods=words.methods(model, study, count),
+        methods=words.methods(model, study, count, tables),
         tables=tables,
         statistics=statistics | {"recommended_components": count},
         notes=words.notes(model, study) + words.on_correlations(model, values),

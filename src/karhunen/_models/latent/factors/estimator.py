@@ -18,6 +18,7 @@ from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
 from karhunen._models.latent.factors.description import describe
 from karhunen._models.latent.factors.fitting import check_parameters, fit_factors
+from karhunen._results.axis_names import FACTORS
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, DType, result_type
@@ -86,6 +87,7 @@ class FactorAnalysis(Transformer):
     (array([0.7071, 0.7071, 0.7071]), 0.6923)
     """
 
+    _axis_names = FACTORS
     _tags = ("sparse", "float32")
     _command = Command(
         "factor-analysis",
@@ -136,12 +138,14 @@ class FactorAnalysis(Transformer):
             "and McDonald's omega total.",
             "aligned",
             is_main=True,
+            is_by_axis=True,
         ),
         "item_reliability": Caption(
             "Items in their scales",
             "Each item's correlation with the sum of the others, and the scale's alpha without it.",
             "aligned",
             is_main=True,
+            axis_cells="factor",
         ),
         "factor_pattern": Caption(
             "Salient loadings", "The sorted loadings, without those under 0.3.", keep="first"
@@ -165,7 +169,9 @@ class FactorAnalysis(Transformer):
             is_main=True,
         ),
         "factor_extraction": Caption(
-            "Variance before rotation", "Each unrotated factor's sum of squared loadings."
+            "Variance before rotation",
+            "Each unrotated factor's sum of squared loadings.",
+            is_by_axis=True,
         ),
         "column_unrotated": Caption("Unrotated loadings", "The factor matrix, as extracted."),
         "column_score_weights": Caption(

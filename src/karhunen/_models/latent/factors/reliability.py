@@ -6,6 +6,7 @@ import pandas as pd
 from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.statistics import Inspection
 from karhunen._models.latent.factors.words import SALIENT
+from karhunen._results.axis_names import FACTORS
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing
 
@@ -67,7 +68,9 @@ def scale_findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     if "reliability" not in tables:
         return []
     scales, items = tables["reliability"], tables["item_reliability"]
-    alphas = ", ".join(f"{alpha:.2f} for {name}" for name, alpha in scales["alpha"].head(8).items())
+    alphas = ", ".join(
+        f"{alpha:.2f} for {FACTORS(name)}" for name, alpha in scales["alpha"].head(8).items()
+    )
     sentences = [f"As summed scales, the factors' items have a Cronbach's alpha of {alphas}."]
     if items["reversed"].any():
         sentences.append(

@@ -1,5 +1,6 @@
 """A factor analysis in sentences."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
 from karhunen._results.axes import LEVEL
+from karhunen._results.axis_names import FACTORS
 from karhunen._results.counting import count_sentence
 from karhunen._results.wilks import p_words
 from karhunen._sources.arrays import Array
@@ -71,10 +73,16 @@ def on_correlations(model: Any, values: Array | None) -> list[str]:
     return [sentence] * (levels <= _FEW_LEVELS)
 
 
-def methods(model: Any, study: Study, count: int) -> str:
+def methods(model: Any, study: Study, count: int, tables: Collection[str]) -> str:
     sentences = notes(model, study)
     if model.n_components is None:
         sentences.append(count_sentence(count, model.n_components_, "factors"))
+    if "bartlett_p_value" in model.statistics_:
+        sentences.append("Adequacy was judged by KMO and Bartlett's test of sphericity.")
+    if "p_value" in model.statistics_:
+        sentences.append("The fit was tested by chi-square, and measured by RMSEA.")
+    if "reliability" in tables:
+        sentences.append("Scales were measured by Cronbach's alpha and McDonald's omega.")
     if model._centre is not None:
         kind = "Bartlett's" if model.scores == "bartlett" else "the regression"
         sentences.append(f"Factor scores were computed by {kind} method.")
@@ -133,8 +141,10 @@ def loose_columns(salient: pd.DataFrame) -> list[str]:
     """`salient` is blank where a loading is small."""
     homes, members = salient.notna().sum(axis=1), salient.notna().sum()
     remarks = {
-        f"No loading reaches {SALIENT} for": homes.index[homes == 0],
-        f"Several loadings reach {SALIENT} for": homes.index[homes > 1],
-        f"Fewer than three columns reach {SALIENT} on": members.index[members < 3],
+        f"No loading reaches {SALIENT} for": listing(homes.index[homes == 0], 8),
+        f"Several loadings reach {SALIENT} for": listing(homes.index[homes > 1], 8),
+        f"Fewer than three columns reach {SALIENT} on": FACTORS.listing(
+            members.index[members < 3], 8
+        ),
     }
-    return [f"{text} {listing(names, 8)}." for text, names in remarks.items() if len(names)]
+    return [f"{text} {names}." for text, names in remarks.items() if names]

@@ -17,6 +17,7 @@ from karhunen._models.nonlinear.curves.start import Start, start_of, with_distan
 from karhunen._models.nonlinear.curves.surface import Surface
 from karhunen._models.nonlinear.curves.validation import Validation, local_distance, validated
 from karhunen._models.nonlinear.plane import flat_view
+from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
@@ -35,6 +36,7 @@ FOLDS = 4
 
 
 class Projector(Transformer):
+    _axis_names = DIMENSIONS
     _tags = ("sparse", "float32")
     _captions: ClassVar = {
         "curved_fit": Caption(

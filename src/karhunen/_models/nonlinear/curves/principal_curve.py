@@ -176,8 +176,11 @@ class PrincipalCurve(Projector):
             f"(1989) iteration, with smoothing splines of {self._freedom:g} degrees of freedom.",
         )
         found.statistics["length"] = self.length_
+        first = self._axis_names.at(0)
         where = "round the loop, whose two ends meet" if closed else "from one end"
-        found.findings.insert(1, f"PC1 is the arc length {where}: from 0 to {self.length_:.4g}.")
+        found.findings.insert(
+            1, f"{first} is the arc length {where}: from 0 to {self.length_:.4g}."
+        )
         return found
 
 

@@ -20,7 +20,9 @@ from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.points import MANIFOLDS, named
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
+from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, epsilon, result_type
@@ -74,6 +76,8 @@ class PGA(Transformer):
     (array([1., 0., 0.]), array([1.]))
     """
 
+    _axis_names = AxisNames("PG", "geodesic")
+    _is_nested = True
     _tags = ("three_d_array", "float32")
     _needs = Needs(cells="coordinates")
     _command = Command(
@@ -100,6 +104,7 @@ class PGA(Transformer):
                 "The points at up to two standard deviations from the mean.",
                 "aligned",
                 has_users_columns=True,
+                is_by_axis=True,
             )
             for kind in _KINDS
         },
@@ -293,6 +298,9 @@ def describe(model: "PGA", study: Study) -> Description:
         "(Fletcher and others 2004). Variances divide by n - 1.",
         tables=tables,
         statistics={"rms_distance": spread},
+        cells=Cells(
+            table_of(vectors, names), extra and table_of(placed, names), np.ones(len(names))
+        ),
         findings=[f"The {manifold.noun} typically lie {spread:.3g}{unit} from their Fréchet mean."],
     )
     if model.manifold is None and model.n_dimensions is None:

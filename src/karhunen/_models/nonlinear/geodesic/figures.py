@@ -91,7 +91,7 @@ def geodesics(
     kind = next((name for name in _KINDS if name in known), "geodesic_shapes")
     points, (draw, reading) = table(result, kind, "Analyse with kh.PGA()."), _KINDS[kind]
     traced = result.tables["components"].index[: len(points) // _STEPS]
-    names = chosen_components(components, traced, _USUAL)
+    names = chosen_components(result, components, traced, _USUAL)
     series = points.to_numpy().reshape(len(traced), _STEPS, -1)[traced.get_indexer(names)]
     drawings = [[draw(point, points.columns) for point in line] for line in series]
     size = _CELL / max(np.abs(each).max() for line in drawings for cell in line for each in cell)

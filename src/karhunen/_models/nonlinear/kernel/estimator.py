@@ -19,6 +19,7 @@ from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.plane import flat_view
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -83,6 +84,8 @@ class KernelPCA(Transformer):
     2
     """
 
+    _axis_names = AxisNames("KPC")
+    _is_nested = True
     _tags = ("sparse", "float32")
     _command = Command(
         "kernel-pca",
@@ -109,7 +112,7 @@ class KernelPCA(Transformer):
     _figures = (
         SCREE,
         ROW_MAP,
-        Figure("kernel_contours", "Contours of PC1", ["kernel_contours", "row_plane"]),
+        Figure("kernel_contours", "Contours of KPC1", ["kernel_contours", "row_plane"]),
         CIRCLE,
     )
     eigenvalues_: Array
@@ -367,7 +370,7 @@ def _add_columns(found: Description, model: "KernelPCA", study: Study, scores: A
     values = correlations_with(scores, study.table.dense(), study.masses)
     correlations = by_component(values, study.table.column_labels)
     found.tables["column_correlations"] = correlations
-    for axis, column in correlations.iloc[:, :_DESCRIBED].items():
+    for axis, column in correlations.iloc[:, :_DESCRIBED].rename(columns=model._axis_names).items():
         name = column.abs().idxmax()
         if abs(r := column[name]) >= _STRONG:
             verb = "rises" if r > 0 else "falls"

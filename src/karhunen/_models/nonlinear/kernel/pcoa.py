@@ -19,6 +19,7 @@ from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.distances import distance_study, whole_square, with_diagonal
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.rows import DOUBLE, finite_rows
+from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.group_tests import Geometry
@@ -29,7 +30,7 @@ from karhunen._sources.threads import in_parallel
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Roles, Study
+from karhunen._tables.study import Roles, Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -73,6 +74,8 @@ class PCoA(Transformer):
     array([0.5337, 0.1089])
     """
 
+    _axis_names = AxisNames("PCoA", "axis")
+    _is_nested = True
     _tags = ("sparse",)
     _command = Command(
         "pcoa",
@@ -184,7 +187,7 @@ class PCoA(Transformer):
         )
         cells = plural(int(study.blank.sum()), "blank cell was", "blank cells were")
         study = replace(study, table=table or study.table, extra_rows=extra, blank=None)
-        return study.noted(f"{cells} taken as 0, an absence.")
+        return study.noted(Treatment(f"{cells} taken as 0, an absence."))
 
     def _describe(self, study: Study) -> Description:
         k, values, table = self.n_components_, self.eigenvalues_, study.table

@@ -1,0 +1,148 @@
+"""What a report or a figure may ask beyond a result's tables: further axes, and the cells.
+
+`analyze` only keeps a reference to the study, so none of this costs anything until it is asked for.
+"""
+
+import zlib
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+from warnings import catch_warnings
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._analysis.supplementary import add_supplementary
+from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.warn import collected_warnings
+from karhunen._results.cells import Cells
+from karhunen._results.description import Description
+from karhunen._results.result import Named, Result
+from karhunen._results.ties import real_axes
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import component_names
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table
+from karhunen.errors import KarhunenError
+
+_CHECKED_CELLS = 10**6
+_PROBED_COLUMNS = 50_000
+_STRAYING = 1e-2
+"""How far the kept axes may lie from those of a refit, as a share of their length."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    model: Estimator
+    study: Study
+    found: Description
+    fingerprint: int
+
+    @property
+    def cells(self) -> Cells | None:
+        if self.found.cells or self.study.data is not None:
+            return self.found.cells
+        if any(getattr(self.model, name, None) == "precomputed" for name in ("metric", "kernel")):
+            return None
+        study, are_counts = self.study, self.model._needs.cells == "counts"
+        is_unscaled = getattr(self.model, "scale", True) is False
+        gain = np.ones(study.table.source.n_columns) if is_unscaled else None
+        return Cells(study.table, study.extra_rows, gain, study.masses, are_counts=are_counts)
+
+    def score_weights(self, n_columns: int) -> Array | None:
+        """Return each score's change for one unit more of each preprocessed column, if linear."""
+        model = copy(self.model)
+        vars(model).update(_steps=(), _columns=None, n_features_in_=n_columns)
+        if n_columns <= _PROBED_COLUMNS and hasattr(model, "transform"):
+            with suppress(KarhunenError):
+                return model._affine()[0]
+        return None
+
+
+def origin_of(model: Estimator, study: Study, found: Description) -> Origin | None:
+    """Only rows in memory can be read again at little cost, and are sure to be there."""
+    tables = _tables(study, found)
+    if any(each.source.storage not in ("memory", "sparse") for each in tables):
+        return None
+    return Origin(model, study, replace(found, geometry=None), _fingerprint(tables))
+
+
+def intact_origin(result: Result) -> Origin | None:
+    """An array is not copied, so the user may have changed it since the analysis."""
+    origin: Origin | None = result._origin
+    if origin is None or _fingerprint(_tables(origin.study, origin.found)) != origin.fingerprint:
+        return None
+    return origin
+
+
+def _tables(study: Study, found: Description) -> list[Table]:
+    return [getattr(study.table, "raw", study.table), *([found.cells.table] if found.cells else [])]
+
+
+def _fingerprint(tables: list[Table]) -> int:
+    digest = 0
+    for block in filter(None, (getattr(each.source, "block", None) for each in tables)):
+        values = block.values.data if sparse.issparse(block.values) else block.values
+        some = values[:: values.size // _CHECKED_CELLS + 1]
+        digest = zlib.crc32(some.tobytes("A"), digest)
+    return digest
+
+
+def widened(result: Result, count: int) -> Result:
+    """Return the result with further axes in its maps' tables: so many in all, if they exist."""
+    origin, scores = intact_origin(result), result.tables.get("row_coordinates")
+    if origin is None or scores is None or not 0 < (kept := scores.shape[1]) < count:
+        return result
+    if (wider := _described(origin, result, kept, count)) is None:
+        return result
+    model, tables = wider
+    if not _spans(tables["row_coordinates"].iloc[:, :kept], scores):
+        return result
+    further = real_axes(tables, tables["row_coordinates"].columns[kept:])
+    joined, labels = dict(result.tables), component_names(kept)
+    for name, table in result.tables.items():
+        more = tables.get(name, pd.DataFrame())
+        if list(table.columns) == labels and set(further) <= set(more):
+            more = more if more.index.equals(table.index) else more.reindex(table.index)
+            joined[name] = table.assign(**{axis: more[axis].to_numpy() for axis in further})
+        elif list(table.index) == labels and set(further) <= set(more.index):
+            joined[name] = pd.concat([table, more.loc[further]])
+    return replace(result, tables=Named(joined))._with_origin(replace(origin, model=model))
+
+
+def _described(
+    origin: Origin, result: Result, kept: int, count: int
+) -> tuple[Estimator, dict[str, pd.DataFrame]] | None:
+    """Try ever fewer axes: only a method itself knows how many its table has."""
+    model, study, found = origin.model, origin.study, origin.found
+    if not (found.widened or model._is_nested):
+        return None
+    is_all_listed = found.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
+    most = len(result.eigenvalues) if is_all_listed else study.n_rows - 1
+    for asked in range(min(count, most), kept, -1):
+        with suppress(KarhunenError), catch_warnings(action="ignore"), collected_warnings() as said:
+            if found.widened:
+                wider = found.widened(asked)
+            else:
+                (model := _plain_copy(model, asked))._fit_study(study)
+                wider = model._describe(study)
+            if not set(said) <= set(result.notes):  # The further axes may be inexact.
+                return None
+            add_supplementary(replace(wider, geometry=None), study)
+            return model, wider.tables
+    return None
+
+
+def _plain_copy(model: Any, count: int) -> Any:
+    """A clone would lose what the model has noted of the study."""
+    plain = {"n_components": count, "rotation": None, "n_permutations": 0}
+    return copy(model).set_params(**{x: plain[x] for x in model.get_params() if x in plain})
+
+
+def _spans(axes: pd.DataFrame, scores: pd.DataFrame) -> bool:
+    """Whether the kept scores are combinations of these, as rotated or rescaled ones are."""
+    a, b = (np.nan_to_num(x.to_numpy()[:: len(x) // 10_000 + 1]) for x in (axes, scores))
+    a, b = (x / (np.abs(x).max() or 1) for x in (a, b))
+    return bool(np.linalg.norm(b - a @ np.linalg.lstsq(a, b)[0]) <= _STRAYING * np.linalg.norm(b))

@@ -1,0 +1,76 @@
+"""What a report gets beyond the tables: the axes that were not kept, and the cells."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import karhunen as kh
+from karhunen._analysis.origin import widened
+from karhunen._report.map import interactive_map
+from karhunen._report.reasons import reasons
+from karhunen.plot._gallery import Steering
+
+
+def planted(n=60, p=14):
+    rng = np.random.default_rng(0)
+    return (
+        rng.normal(size=(n, p)) * np.geomspace(9, 1, p) @ np.linalg.qr(rng.normal(size=(p, p)))[0]
+    )
+
+
+def page_data(result, budget=10**6):
+    drawn = interactive_map(wide := widened(result, 10), Steering(), 10**6)
+    return json.loads(drawn.data), json.loads(reasons(result, wide, drawn, budget))
+
+
+@pytest.mark.parametrize("rotation", [None, "promax"])
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+def test_further_axes_are_those_of_the_svd(rotation, storage):
+    values = planted()
+    result = kh.analyze(storage(values), kh.PCA(2, rotation=rotation))
+    left, sizes, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    scores = widened(result, 10).rows.coordinates
+    assert scores.iloc[:, :2].equals(result.rows.coordinates)
+    assert np.allclose(scores.iloc[:, 2:].abs(), np.abs(left * sizes)[:, 2:10])
+    titles = [axis["title"] for axis in page_data(result)[0]["axes"]]
+    assert titles[1].startswith("RC2" if rotation else "PC2")
+    assert titles[2] == f"PC3 ({sizes[2] ** 2 / np.sum(sizes**2):.1%})"
+
+
+def test_axes_that_are_only_rounding_are_not_offered():
+    values = planted()[:, :4]
+    assert len(page_data(kh.analyze(np.c_[values, values @ planted(4)], kh.PCA(2)))[0]["axes"]) == 4
+
+
+def test_a_changed_array_is_not_explained():
+    result = kh.analyze(values := planted(), kh.PCA(2))
+    assert page_data(result)[1]["cells"]["isExact"]
+    values[3, 4] = 0
+    drawn, told = page_data(result)
+    assert (len(drawn["axes"]), told.get("cells")) == (2, None)
+
+
+def test_a_pickle_holds_no_data():
+    result = kh.analyze(values := planted(), kh.PCA(2))
+    assert values[5].tobytes()[:8] not in (saved := pickle.dumps(result))
+    assert len(page_data(pickle.loads(saved))[0]["axes"]) == 2
+
+
+def test_the_cells_keep_to_their_room():
+    result = kh.analyze(planted(300, 120), kh.PCA(2))
+    for budget, depth in ((500_000, 0), (300_000, 5), (60_000, 2), (9_000, None)):
+        told = page_data(result, budget)[1]
+        assert len(json.dumps(told, separators=(",", ":"))) <= budget
+        assert (told["cells"] or {}).get("depth") == depth
+
+
+def test_a_mixed_table_is_told_in_its_own_units():
+    table = pd.DataFrame(planted()[:, :2] + 100, columns=["a", "b"])
+    table["kind"] = np.resize(["x", "y", "y"], len(table))
+    drawn, told = page_data(kh.analyze(table, kh.FAMD(2)))
+    assert drawn["labels"][len(table) :] in (["kind=x", "kind=y"], ["kind=y", "kind=x"])
+    assert told["cells"]["means"] == pytest.approx([*table[["a", "b"]].mean(), 1 / 3, 2 / 3])
