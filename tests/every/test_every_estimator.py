@@ -77,10 +77,7 @@ def test_report_and_export(name, result, tmp_path, monkeypatch):
 
 
 def test_the_methods_tell_of_blanks(name, example, result):
-    if not isinstance(example.data, pd.DataFrame) or name in (
-        "SpikeTriggeredCovariance",
-        "RobustPCA",
-    ):
+    if not isinstance(example.data, pd.DataFrame) or name == "SpikeTriggeredCovariance":
         pytest.skip("It takes no table with blanks.")
     column = result.active_columns[0]
     gappy = example.data.assign(

@@ -98,7 +98,7 @@ def widened(result: Result, count: int) -> Result:
     if (wider := _described(origin, result, kept, count)) is None:
         return result
     model, tables = wider
-    if not _spans(tables["row_coordinates"].iloc[:, :kept], scores):
+    if not origin.found.widened and not _spans(tables["row_coordinates"].iloc[:, :kept], scores):
         return result
     further = real_axes(tables, tables["row_coordinates"].columns[kept:])
     joined, labels = dict(result.tables), component_names(kept)

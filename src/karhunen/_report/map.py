@@ -31,6 +31,9 @@ _MARKS = {
     "supplementary column": (SUPPLEMENTARY, "D"),
     "passive category": (SUPPLEMENTARY, "D"),
 }
+_BY_DIRECTION = "A row goes with the {} in its direction from the origin, however far off they are."
+_BY_AVERAGE = "A row lies towards the columns of which it has most."
+_AT_CENTRES = "Each category lies at the centre of its rows."
 
 
 @dataclass(frozen=True)
@@ -118,23 +121,20 @@ def _cloud(noun: str, coordinates: pd.DataFrame, flagged: pd.DataFrame) -> _Clou
 
 def _column_points(result: Result) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Return any columns or categories that are points among the rows, the strongest first."""
-    members, shares = _table(result, "category_members"), _table(result, "column_contributions")
-    is_unimodal = (
-        "row_fitted_coordinates" in result.tables and "column_correlations" not in result.tables
-    )
+    tables, members = result.tables, _table(result, "category_members")
+    is_averaged = "axis_lengths" in tables or "row_fitted_coordinates" in tables
     if "role" in members:
-        points = result.tables["category_coordinates"]
-        is_active = (members["role"] == "active").to_numpy()
+        points, is_active = tables["category_coordinates"], members["role"].eq("active").to_numpy()
         found = {"category": points[is_active], "passive category": points[~is_active]}
-        reading = "Rows and categories that lie in one direction from the origin go together."
-    elif "column_masses" in result.tables or is_unimodal:
+        reading = _BY_DIRECTION.format("categories") if "column_masses" in tables else _AT_CENTRES
+    elif "column_masses" in tables or (is_averaged and "column_correlations" not in tables):
         extra = _table(result, "supplementary_column_coordinates")
         extra = extra.drop(index=_table(result, "supplementary_column_correlations").index)
-        found = {"column": result.tables["column_coordinates"], "supplementary column": extra}
-        reading = "Rows and columns that lie in one direction from the origin go together."
+        found = {"column": tables["column_coordinates"], "supplementary column": extra}
+        reading = _BY_AVERAGE if is_averaged else _BY_DIRECTION.format("columns")
     else:
         return {}, []
-    remarks = [f"{reading} The distance from one kind of point to the other does not measure that."]
+    remarks, shares = [reading], _table(result, "column_contributions")
     for noun, points in found.items():
         strengths = shares.iloc[:, :2].sum(axis=1).reindex(points.index).to_numpy()
         found[noun] = points.iloc[np.argsort(-strengths, kind="stable")[:_COLUMN_POINTS]]

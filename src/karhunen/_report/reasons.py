@@ -20,8 +20,7 @@ from karhunen._text import printable
 _TIERS = ((10, 6), (5, 5), (3, 4), (2, 3), (2, 2), (2, 1))
 """Where the cells do not all fit: for how many axes a row lists its leading cells, and how many."""
 _CELL_BYTES, _PLACE_BYTES, _ROW_BYTES, _COLUMN_BYTES = 10.7, 5.4, 16, 130
-_READ_CELLS, _RANKED_CELLS = 3 * 10**8, 4 * 10**7
-"""The most that are read to find the weights, and the most that are ranked."""
+_RANKED_CELLS = 4 * 10**7
 _LONGEST_NAME, _CAUSES = 500, 500
 
 
@@ -78,10 +77,7 @@ def _drivers(origin: Origin, cells: Cells, wide: Result, kept: int) -> Drivers:
             return np.asarray(wide.columns.coordinates.fillna(0), float)
         return origin.score_weights(p)
 
-    rows = np.arange(len(scores))
-    if (count := max(_READ_CELLS // p, 10 * scores.shape[1])) < len(rows):
-        rows = np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
-    return Drivers.of(cells, scores, kept, rows, own)
+    return Drivers.of(cells, scores, kept, own)
 
 
 def _cells(

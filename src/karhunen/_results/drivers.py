@@ -11,9 +11,11 @@ from karhunen._linalg.basics.tiles import runs
 from karhunen._results.cells import Cells
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.source import Block
+from karhunen._sources.sparse import with_entries
 from karhunen._tables.table import Table
 
 _TILE_CELLS = 2**20
+_MATCHED_CELLS, _FEWEST_MATCHED = 2**22, 100
 _EXACT = 1e-3
 """How far a sum of parts may lie from a score, as a share of the scores' spread."""
 
@@ -26,9 +28,41 @@ def matrix_of(table: Table) -> Matrix:
 def tiles_of(matrix: Matrix, rows: Array, are_counts: bool) -> Iterator[tuple[slice, Array, Array]]:
     """Yield these rows in runs: their cells, as shares if they are counts, and their totals."""
     for run in runs(len(rows), max(_TILE_CELLS // matrix.shape[1], 1)):
-        cells = Block(matrix[rows[run]]).dense().astype(float)
+        cells = Block(matrix[rows[run]]).dense().astype(float, copy=False)
         totals = cells.sum(axis=1) if are_counts else np.ones(len(cells))
         yield run, cells * reciprocal(totals)[:, None] if are_counts else cells, totals
+
+
+def _known(moves: Array) -> Array:
+    return np.nan_to_num(moves) if np.isnan(moves.sum()) else moves
+
+
+def _moments(
+    matrix: Matrix, masses: Array, weighted: Array, are_counts: bool
+) -> tuple[Array, Array, Array]:
+    """Return the columns' means, variances, and covariances with centred scores."""
+    if sparse.issparse(matrix):
+        cells = with_entries(matrix, _known(matrix.data.astype(float)))
+        if are_counts:
+            cells = sparse.diags_array(reciprocal(cells.sum(axis=1))) @ cells
+        means = masses @ cells
+        return means, np.maximum(masses @ cells.power(2) - means**2, 0), weighted @ cells
+    rows, p = np.arange(matrix.shape[0]), matrix.shape[1]
+    sums, known, squares, products = (
+        np.zeros(p),
+        np.zeros(p),
+        np.zeros(p),
+        np.zeros((len(weighted), p)),
+    )
+    for run, tile, _ in tiles_of(matrix, rows, are_counts):
+        sums += masses[run] @ _known(tile)
+        known += masses[run] @ ~np.isnan(tile)
+    means = sums * reciprocal(known)
+    for run, tile, _ in tiles_of(matrix, rows, are_counts):
+        moves = _known(tile - means)
+        squares += masses[run] @ moves**2
+        products += weighted[:, run] @ moves
+    return means, squares, products
 
 
 @dataclass(frozen=True)
@@ -51,43 +85,36 @@ class Drivers:
     """Whether the parts add up to the scores. If not, they are those of a linear likeness."""
 
     @classmethod
-    def of(
-        cls, cells: Cells, scores: Array, kept: int, rows: Array, own: Callable[[], Array | None]
-    ) -> Self:
-        """Learn from these active rows. `own` gives the method's weights, if projection fails."""
-        matrix, scores = matrix_of(cells.table), scores[rows]
-        masses = np.ones(len(rows)) if cells.masses is None else cells.masses[rows]
-
-        def tiles() -> Iterator[tuple[slice, Array, Array]]:
-            return tiles_of(matrix, rows, cells.are_counts)
-
+    def of(cls, cells: Cells, scores: Array, kept: int, own: Callable[[], Array | None]) -> Self:
+        """`own` gives the method's weights, and is called if the scores are no projection."""
+        matrix = matrix_of(cells.table)
+        masses = np.ones(len(scores)) if cells.masses is None else cells.masses
         if cells.are_counts:
-            masses = masses * np.concatenate([totals for *_, totals in tiles()])
+            masses = masses * np.asarray(matrix.sum(axis=1, dtype=float))
         masses = masses / masses.sum()
-        sums = sum(
-            masses[run] @ np.array([np.nan_to_num(x), ~np.isnan(x)]) for run, x, _ in tiles()
-        )
-        means, level = sums[0] * reciprocal(sums[1]), masses @ scores  # type: ignore[index]
+        level = masses @ scores
         spread = np.abs(scores - level).max(axis=0)
         standard = (scores - level) * reciprocal(spread)
-        squares, products = np.zeros(len(means)), np.zeros((scores.shape[1], len(means)))
-        for run, tile, _ in tiles():
-            moves = np.nan_to_num(tile - means)
-            squares += masses[run] @ moves**2
-            products += (standard[run].T * masses[run]) @ moves
-        gram, deviations = (standard.T * masses) @ standard, np.sqrt(squares)
+        weighted = standard.T * masses
+        means, squares, products = _moments(matrix, masses, weighted, cells.are_counts)
+        gram, deviations = weighted @ standard, np.sqrt(squares)
         slopes, all_slopes = (
             np.linalg.lstsq(gram[:k, :k], products[:k], 1e-12)[0] for k in (kept, len(gram))
         )
         gain = reciprocal(np.sqrt(means) if cells.are_counts else deviations)
         gain = gain if cells.gain is None or cells.are_counts else cells.gain
 
+        rows = np.flatnonzero(masses)
+        rows = rows[:: len(rows) // max(_MATCHED_CELLS // len(means), _FEWEST_MATCHED) + 1]
+
         def matched(weights: Array) -> tuple[Array, bool]:
             """Scale each axis's weights to its scores, which methods do in many ways."""
-            sums = np.concatenate([np.nan_to_num(x - means) @ weights for _, x, _ in tiles()])
-            factors = masses @ (sums * standard) * reciprocal(masses @ sums**2)
-            misfit = masses @ (sums * factors - standard) ** 2
-            return weights * factors * spread, bool(np.all(misfit <= _EXACT**2 * gram.diagonal()))
+            tiles = tiles_of(matrix, rows, cells.are_counts)
+            sums = np.concatenate([_known(x - means) @ weights for _, x, _ in tiles])
+            shares, wanted = masses[rows], standard[rows]
+            factors = shares @ (sums * wanted) * reciprocal(shares @ sums**2)
+            misfit, size = shares @ (sums * factors - wanted) ** 2, shares @ wanted**2
+            return weights * factors * spread, bool(np.all(misfit <= _EXACT**2 * size))
 
         weights, is_exact = matched(np.linalg.pinv(all_slopes * gain, 1e-10) * gain[:, None])
         if not is_exact and (given := own()) is not None and given.shape == weights.shape:

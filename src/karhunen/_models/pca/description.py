@@ -1,18 +1,22 @@
 """The tables and words of a PCA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.pca import outliers
+from karhunen._models.pca.attributes import attributes_of
 from karhunen._models.pca.options import Options
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.axes import close_axes_notes
+from karhunen._results.cells import Cells
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.group_tests import Geometry
@@ -21,6 +25,7 @@ from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.dense import DenseSource
+from karhunen._sources.device import device_of
 from karhunen._sources.source import Block
 from karhunen._tables.names import component_names, plural, quoted
 from karhunen._tables.study import Study
@@ -90,6 +95,8 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         closing=closing,
+        cells=Cells(completed, extra, fitted.gain, study.masses, study.table),
+        widened=partial(_widened, fit, whole, study, completed),
     )
     if looks_again:
         description.methods += f" {outliers.methods(completed, study)}"
@@ -102,6 +109,33 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     if settings.center and not is_nipals and fitted.dtype.kind != "c" and whole.total:
         _add_last_components(description, whole, fit, study)
     return description
+
+
+def _widened(
+    fit: Fit, whole: Decomposition, study: Study, completed: Table, count: int
+) -> Description:
+    """Describe more axes than were kept, without rotation. Blanks keep their estimates."""
+    rest = np.hypot.reduce([whole.rest, *whole.deviations[count:]])
+    fitted = replace(whole, axes=whole.axes[:count], deviations=whole.deviations[:count], rest=rest)
+    options, centre = replace(fit.options, rotation=None), fitted.moments.centre
+    attributes = attributes_of(fitted, options, device_of(None), study.table.columns)
+    fill = (fit.filler or Filler.of(fit.decomposition)).stand_in if options.allows_blanks else None
+    tables = _column_tables(
+        Fit(fitted, options, None, attributes, fit.scores),
+        study.table.column_labels,
+        study.sample_size,
+    )
+    tables["components"] = variance_table(fitted.deviations**2, fitted.shares)
+    for kind, rows in (("row", completed), ("supplementary_row", study.extra_rows)):
+        if rows is not None:
+            axes = fitted.axes.conj().T
+            scores = project(
+                rows.source, centre, fitted.spread, axes, fitted.dtype, fill, fitted.gain
+            )
+            tables |= cloud(kind, rows.row_labels(len(scores)), scores, None, None)
+    return Description(
+        "", "", tables, ddof=None if options.settings.scale else options.settings.ddof
+    )
 
 
 def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFrame]:

@@ -124,7 +124,8 @@ function draw(pen, width, view) {
   const isBold = ringed.length <= MOST_BOLD_RINGS;
   const opacity = view.found ? 0.12 : Math.max(0.85 - 0.2 * crowding, 0.4);
   for (const { row, look, x, y } of points) {
-    pen.mark(look, x, y, row >= data.rows && columns.length <= MOST_BOLD_RINGS ? 4.5 : radius, opacity);
+    const standsOut = row >= data.rows && columns.length <= MOST_BOLD_RINGS;
+    pen.mark(look, x, y, standsOut ? 4.5 : radius, standsOut && !view.found ? 1 : opacity);
   }
   const ring = { ...RING, weight: isBold ? 1 : 0.4 };
   for (const { x, y } of ringed) pen.mark(ring, x, y, radius + (isBold ? 4 : 1.5), isBold && !view.found ? 1 : opacity);
@@ -134,7 +135,8 @@ function draw(pen, width, view) {
   const few = (some) => (some.length <= MOST_NAMED ? some : []);
   const named = columns.slice(0, Math.min(MOST_NAMED_COLUMNS, width / 15));
   const wanted = [...few(selected), ...(view.found ? found.slice(0, MOST_LABELS) : [...named, ...few(ringed)])];
-  drawLabels(pen, frame, wanted, view.hasLabels && !view.found ? outermost(points, frame) : [], points, radius + 5);
+  const optional = view.found ? [] : outermost(view.hasLabels ? points : columns, frame);
+  drawLabels(pen, frame, wanted, optional, points, radius + 5);
   return { frame, points, radius };
 }
 

@@ -37,9 +37,12 @@ function cellText(column, standard, total = 1, precision = 0.02) {
   return figure(centre + spread * standard, spread * precision);
 }
 
-// The same with the digits that single precision has kept, which are usually those that were typed.
-const typedText = (column, standard, total) =>
-  cellText(column, standard, total, 1e-5 * Math.max(Math.abs(standard), 1e-3)).replace(/\.0+(?=e|$)|(\.\d*[1-9])0+(?=e|$)/, "$1");
+// The same as it was typed, if it ends within the digits that single precision has kept.
+function typedText(column, standard, total) {
+  const long = cellText(column, standard, total, 1e-5 * Math.max(Math.abs(standard), 1e-3));
+  const typed = long.replace(/\.0+(?=e|$)|(\.\d*[1-9])0+(?=e|$)/, "$1");
+  return typed === long ? cellText(column, standard, total, 0.002) : typed;
+}
 
 function listing(heading, headers, rows) {
   const line = ([name, ...texts], tag) =>
@@ -63,8 +66,8 @@ function explained(row, axes) {
   const cause = Object.hasOwn(causes, data.labels[row]) ? [paragraph(causes[data.labels[row]])] : [];
   if (slot === undefined) {
     const scores = axes.map(({ name, values }) => [name, figure(values[row], values[row] / 1000)]);
-    const why = cells ? "only for the rows that lie furthest out" : "for none of its rows";
-    return [...cause, listing("Scores", ["Axis", "Score"], scores), paragraph(`This report holds cells ${why}.`)];
+    const why = cells ? "the cells only of the rows that lie furthest out" : "no cells, and so cannot name the columns that count";
+    return [...cause, listing("Scores", ["Axis", "Score"], scores), paragraph(`This report holds ${why}.`)];
   }
   const [own, total, count] = [cellsOf(slot), cells.totals?.[slot], cells.depth || LISTED];
   const start = ({ column, seen }) => [cells.columns[column], typedText(column, seen, total)];
@@ -76,13 +79,13 @@ function explained(row, axes) {
     const top = leading(own, part, count);
     const step = Math.max(...top.map((cell) => Math.abs(part(cell))), 0) / 100;
     const rows = top.map((cell) => [...start(cell), cellText(cell.column, 0, total), signed(part(cell), step)]);
-    const rest = signed(score - top.reduce((sum, cell) => sum + part(cell), 0), step);
+    const rest = signed(score - top.reduce((sum, cell) => sum + part(cell), 0), Math.max(step, Math.abs(score) / 1000));
     if (cells.isExact && rest !== "0") rows.push(["All else", "", "", rest]);
     return listing(heading, ["Column", "Observed", "Average", "Adds"], rows);
   });
   const share = ({ column, seen, fit }) => ((seen - fit) * gains[column]) ** 2 / misfits[slot] || 0;
-  const misses = leading(own, share, count).filter((cell, rank) => !rank || share(cell) >= 0.005).map((cell) =>
-    [...start(cell), cellText(cell.column, cell.fit, total), `${(100 * share(cell)).toFixed(0)}%`]);
+  const misses = leading(own, share, count).filter((cell, _, [worst]) => share(cell) >= share(worst) / 200).map((cell) =>
+    [...start(cell), cellText(cell.column, cell.fit, total), `${figure(100 * share(cell), Math.min(1, 50 * share(cell)))}%`]);
   const model = kept > 1 ? `${kept} kept axes` : "kept axis";
   const residual = misfits[slot] > ROUNDING
     ? listing("Its residual", ["Column", "Observed", "Expected", "Share"], misses)
