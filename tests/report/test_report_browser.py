@@ -356,7 +356,11 @@ def test_a_box_selects_the_rows_in_it(page, result):
     page.mouse.up()
     assert page.inner_text("#map-reasons h3").startswith("40 rows: ")
     argument = page.inner_text("#map-command").removeprefix("supplementary_rows=")
-    assert json.loads(argument) == list(result.rows.coordinates.index)
+    assert json.loads(argument) == ["row 5", *result.rows.coordinates.index]
+    assert page.inner_text("#command") == (
+        "kh.analyze(table, kh.PCA(n_components=3, scale=True), "
+        f"supplementary={[GROUP, 'age']}, supplementary_rows=['row 5'])"
+    )
 
 
 @pytest.mark.usefixtures("no_figures")

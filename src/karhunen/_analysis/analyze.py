@@ -35,6 +35,7 @@ from karhunen.errors import ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
 _MAP_AXES = 2
+_LISTED = 100
 _GLANCE = 10**6
 
 
@@ -94,6 +95,7 @@ def analyze(
     >>> result.eigenvalues["eigenvalue"].head(3).round(3).tolist(), result.model.n_components_
     ([4.706, 2.497, 1.446], 3)
     """
+    call = _call_of(**{name: value for name, value in locals().items() if name != "table"})
     roles = Roles(
         labels=labels,
         columns=tuple(as_names(columns)),
@@ -112,7 +114,23 @@ def analyze(
         roles,
         model is None,
         bootstrap,
-    )
+    )._with(_call=call)
+
+
+def _call_of(model: Any, **arguments: Any) -> str:
+    """Return Python that repeats the analysis. Data, and any long list, goes by its keyword."""
+    parts = ["table"]
+    if isinstance(model, Estimator):
+        parts.append("kh." + " ".join(repr(model).split()))
+    elif model is not None:
+        parts.append("model")
+    for name, value in arguments.items():
+        is_short = isinstance(value, list | tuple) and len(value) <= _LISTED
+        if is_short or (isinstance(value, str | int) and (name, value) != ("bootstrap", 0)):
+            parts.append(f"{name}={value!r}")
+        elif not isinstance(value, int | None):
+            parts.append(f"{name}={name}")
+    return f"kh.analyze({', '.join(parts)})"
 
 
 def usual_scale(data: Any) -> bool | str:
@@ -160,7 +178,7 @@ def analyze_with(
     names = study.table.column_labels
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
-    return _result(whole, study, found)._with_origin(origin_of(model, study, found))
+    return _result(whole, study, found)._with(_origin=origin_of(model, study, found))
 
 
 def _columns_used(study: Study) -> list[Hashable]:

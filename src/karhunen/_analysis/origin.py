@@ -109,7 +109,7 @@ def widened(result: Result, count: int) -> Result:
             joined[name] = table.assign(**{axis: more[axis].to_numpy() for axis in further})
         elif list(table.index) == labels and set(further) <= set(more.index):
             joined[name] = pd.concat([table, more.loc[further]])
-    return replace(result, tables=Named(joined))._with_origin(replace(origin, model=model))
+    return replace(result, tables=Named(joined))._with(_origin=replace(origin, model=model))
 
 
 def _described(

@@ -47,5 +47,5 @@ def report_of(result: Any, path: Path, file: str | None, flags: FigureFlags | No
     from karhunen._report.report import write_report
 
     title = Path(file).name if file and file != "-" else None
-    command = shlex.join(["karhunen", *ARGUMENTS.get()]) if file else ""
+    command = shlex.join(["karhunen", *ARGUMENTS.get()])
     return write_report(result, path, title, _steering(flags or FigureFlags()), command)

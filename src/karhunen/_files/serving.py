@@ -1,6 +1,7 @@
 """A linear model as ONNX or safetensors, to be served without karhunen."""
 
 import json
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ _OPSET, _IR_VERSION = 13, 7
 
 def export_model(model: Any, path: Path) -> Path:
     suffix = checked_suffix(path, MODEL_SUFFIXES)
-    matrix, offset = map(np.ascontiguousarray, model._unnormalised_affine())
+    normalizes = bool(getattr(model, "normalize", False))
+    linear = copy(model).set_params(normalize=False) if normalizes else model
+    matrix, offset = map(np.ascontiguousarray, linear.as_affine())
     if matrix.dtype.kind == "c":
         raise ParameterError(f"{path} cannot hold a complex model. Use model.as_affine().")
-    normalizes = bool(getattr(model, "normalize", False))
     about = {"normalize": json.dumps(normalizes)}
     if model._columns is not None:
         about["columns"] = json.dumps(list(map(str, model._columns)))

@@ -72,7 +72,7 @@ def report(
 def write_report(
     result: Result, path: Location, title: str | None, steering: Steering, command: str = ""
 ) -> Path:
-    """`command` is the one that repeats the analysis."""
+    """`command` is the one that repeats the analysis, if that was not done in Python."""
     if not isinstance(result, Result):
         raise ParameterError(
             f"report takes what kh.analyze returns, not a {type(result).__name__}. "
@@ -90,6 +90,7 @@ def write_report(
 
 def _page(result: Result, title: str | None, steering: Steering, command: str) -> bytes:
     exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
+    command = command or result._call
     command = printable(command) if len(command) <= _METHODS else ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -127,10 +127,11 @@ class Result:
     n_rows: int
     active_columns: tuple[Hashable, ...]
     _origin: ClassVar[Any] = None
-    """Set by `analyze`. As it is no field, a result with other tables starts without it."""
+    _call: ClassVar[str] = ""
+    """Set by `analyze`. They are no fields, so a result with other tables starts without them."""
 
-    def _with_origin(self, origin: Any) -> "Result":
-        object.__setattr__(self, "_origin", origin)
+    def _with(self, **private: Any) -> "Result":
+        vars(self).update(private)
         return self
 
     def __getstate__(self) -> dict[str, Any]:

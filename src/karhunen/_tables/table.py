@@ -195,7 +195,11 @@ def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
 
 def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
     """A model of plain columns takes those, and leaves any lists beside them alone."""
-    if fitted and set(fitted) <= set(getattr(data, "column_names", getattr(data, "columns", ()))):
+    if hasattr(data, "collect_schema"):  # A lazy frame of polars warns if asked for its columns.
+        names = data.collect_schema().names()
+    else:
+        names = getattr(data, "column_names", getattr(data, "columns", ()))
+    if fitted and set(fitted) <= set(names):
         return None
     found = vectors_in(data)
     return found and _chosen(as_table(found[0]).source, found[1], fitted)

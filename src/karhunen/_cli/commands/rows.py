@@ -51,15 +51,10 @@ def apply(
     from karhunen._analysis.application import applied, checked_result
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.outputs import check_outputs
-    from karhunen._cli.progress import watched
-    from karhunen._cli.streaming import Job, without_blanks
     from karhunen._cli.tables import labelled, read_samples
     from karhunen._files.atomic import checked_suffix
     from karhunen._files.export import TABLE_SUFFIXES
     from karhunen._files.models.archive import load
-    from karhunen._files.scan import is_annotated
-    from karhunen._files.writing.scores import BARE_SUFFIXES
-    from karhunen._models.base.estimator import Transformer
     from karhunen._tables.samples import with_samples
     from karhunen._tables.study import Roles
 
@@ -68,19 +63,10 @@ def apply(
     scores, reading = scores or flags.ScoreFlags(), reading or ReadOptions()
     if reading.vector is None and Path(file).suffix.lower() in (".parquet", ".h5ad", ".zarr"):
         reading = replace(reading, vector=fitted._vector)
-    can_stream = type(fitted)._apply is Transformer._apply and not fitted._needs.takes_text
-    can_stream &= bool(out) and not (json or report or samples or layout.transpose)
-    is_asked = scores != flags.ScoreFlags() or (out and out.suffix.lower() in BARE_SUFFIXES)
-    is_new = is_asked or is_annotated(file) or reading.vector is not None
-    if out and can_stream and out.suffix.lower() != ".xlsx" and (is_new or _is_large(file, fitted)):
-        job = Job.of(file, out, scores, reading)
-        job = job if is_new else job.labelled_once(layout.labels, fitted._label_column)
-        with watched() as watch, without_blanks("this model"):
-            job.write(job.scores(fitted, watch), job.files.count_rows(), watch)
-        tell("note", job.notes)
-        tell("wrote", [out])
+    needs_table = bool(json or report or samples or layout.transpose)
+    if _streamed(fitted, file, None if needs_table else out, scores, layout, reading):
         return
-    if is_asked:
+    if _is_for_blocks(scores, out):
         raise ParameterError(
             "--keep, --dtype, .npy and .safetensors are for the scores of a table of numbers, "
             "written with --out and without --json, --report or --transpose."
@@ -104,6 +90,41 @@ def apply(
     else:
         tell("note", notes)
         print(*map(printable, result.findings), sep="\n")
+
+
+def _is_for_blocks(scores: flags.ScoreFlags, out: Path | None) -> bool:
+    from karhunen._files.writing.scores import BARE_SUFFIXES
+
+    return scores != flags.ScoreFlags() or bool(out and out.suffix.lower() in BARE_SUFFIXES)
+
+
+def _streamed(
+    model: Any,
+    file: str,
+    out: Path | None,
+    scores: flags.ScoreFlags,
+    layout: flags.LayoutFlags,
+    reading: ReadOptions,
+) -> bool:
+    """Write the scores block by block, if that is possible and the file or a flag calls for it."""
+    from karhunen._cli.progress import watched
+    from karhunen._cli.streaming import Job, without_blanks
+    from karhunen._files.scan import is_annotated
+    from karhunen._models.base.estimator import Transformer
+
+    is_plain = type(model)._apply is Transformer._apply and not model._needs.takes_text
+    if not (out and is_plain and out.suffix.lower() != ".xlsx"):
+        return False
+    is_asked = _is_for_blocks(scores, out) or is_annotated(file) or reading.vector is not None
+    if not (is_asked or _is_large(file, model)):
+        return False
+    job = Job.of(file, out, scores, reading)
+    job = job if is_asked else job.labelled_once(layout.labels, model._label_column)
+    with watched() as watch, without_blanks("this model"):
+        job.write(job.scores(model, watch), job.files.count_rows(), watch)
+    tell("note", job.notes)
+    tell("wrote", [out])
+    return True
 
 
 def _is_large(file: str, model: Any) -> bool:

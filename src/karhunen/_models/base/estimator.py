@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -170,14 +169,6 @@ class Estimator(BaseEstimator, ABC):
         The rows of `W` are in the order of the model's columns, and `X` may have no blanks. A
         model that is not linear raises an error that says why.
         """
-        if getattr(self, "normalize", False):
-            raise ParameterError(
-                "Scores of length one are not linear. Set normalize=False, and divide each row "
-                "of X @ W + b by its length."
-            )
-        return self._unnormalised_affine()
-
-    def _unnormalised_affine(self) -> tuple[Array, Array]:
         self._check_fitted()
         self._check_knows_means()
         if step := next((x for x in self._steps if not x.rule.is_linear), None):
@@ -188,18 +179,15 @@ class Estimator(BaseEstimator, ABC):
         return Estimator._affine(self) if self._steps else self._affine()
 
     @property
-    def _codes_categories(self) -> bool:
-        if "_mixed" not in vars(self):
-            return self._needs.takes_text
-        mixed = vars(self)["_mixed"]
-        return mixed is not None and len(mixed.numbers) < self.n_features_in_
+    def _takes_flat_rows(self) -> bool:
+        """Whether one row of plain numbers is all that a score depends on."""
+        return not self._needs.takes_text
 
     def _affine(self) -> tuple[Array, Array]:
-        model = copy(self)
-        vars(model).update({"normalize": False} if hasattr(self, "normalize") else {})
-        function = getattr(model, "transform", None) or getattr(model, "predict", None)
-        is_flat = function and not self._codes_categories and not getattr(self, "_lags", 0)
-        if not (found := is_flat and probed(function, self.n_features_in_)):  # type: ignore[arg-type]
+        function = getattr(self, "transform", None) or getattr(self, "predict", None)
+        if not (
+            function and self._takes_flat_rows and (found := probed(function, self.n_features_in_))
+        ):
             raise ParameterError(
                 f"The scores of this {type(self).__name__} are not a linear function of one row of "
                 "numbers: it takes categories, counts, grids or earlier rows, or it bends. "

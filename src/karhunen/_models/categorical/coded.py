@@ -78,6 +78,10 @@ class Coded(Transformer):
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
         """Learn the model, and return the recoded rows."""
 
+    @property
+    def _takes_flat_rows(self) -> bool:
+        return not self._mixed.coding.columns
+
     def _matrix(self, frame: pd.DataFrame) -> Matrix:
         return self._mixed.matrix(frame)
 

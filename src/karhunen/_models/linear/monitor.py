@@ -295,6 +295,10 @@ class PCAMonitor(Transformer):
         checked, causes = self._alarms(X)
         return checked.join(causes.drop(columns=["t2", "spe"]))
 
+    @property
+    def _takes_flat_rows(self) -> bool:
+        return not self._lags
+
     def _describe_new(self, X: Any) -> Description:
         """Return what a report says of new rows alone."""
         history = self._history(X)

@@ -207,6 +207,10 @@ class Grouped(Transformer):
         with refusing_blanks(table):
             return Held(self._pca).scores(table)[:, : self.n_components_]
 
+    @property
+    def _takes_flat_rows(self) -> bool:
+        return self._mixed is None or not self._mixed.coding.columns
+
     def _recoded(self, X: Any) -> Table:
         self._check_fitted()
         if (tables := named_tables(X)) is not None:

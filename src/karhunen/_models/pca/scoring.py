@@ -25,7 +25,7 @@ from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal
 from karhunen._sources.device import device_of, on_host
 from karhunen._tables.names import listing
 from karhunen._tables.table import Table, is_stream
-from karhunen.errors import DataError, KarhunenWarning
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 
 class Scoring(Transformer):
@@ -95,6 +95,15 @@ class Scoring(Transformer):
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
         return weights * reciprocal(self._score_deviations) if self._whitens else weights
+
+    def as_affine(self) -> tuple[Array, Array]:
+        """Return `W` and `b` such that `X @ W + b` is `transform(X)`, for rows without blanks."""
+        if self.normalize:
+            raise ParameterError(
+                "Scores of length one are not linear. Set normalize=False, and divide each row "
+                "of X @ W + b by its length."
+            )
+        return super().as_affine()
 
     def _affine(self) -> tuple[Array, Array]:
         matrix, dtype = self._weights() * self._gain()[:, None], self._decomposition.dtype

@@ -134,9 +134,12 @@ function compared(selected, axes) {
 
 // Return the command, or the argument, that places these rows without letting them shape the axes.
 function settingAside(rows) {
-  const own = rows.map((row) => names[row] ?? data.labels[row]);
-  const command = document.getElementById("command")?.textContent;
-  if (!command) return `supplementary_rows=[${own.map((name) => (data.areNumbered ? name : JSON.stringify(name))).join(", ")}]`;
+  const nameOf = (row) => names[row] ?? data.labels[row];
+  const [own, command] = [rows.map(nameOf), document.getElementById("command")?.textContent ?? ""];
+  if (!/^karhunen (?!demo)/.test(command)) {
+    const all = [...Array(data.rows).keys()].slice(data.active).map(nameOf).concat(own);
+    return `supplementary_rows=[${all.map((name) => (data.areNumbered ? name : JSON.stringify(name))).join(", ")}]`;
+  }
   const quoted = (text) => (/^[\w.,/+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
   const lists = own.some((name) => /,|^\s|\s$/.test(name)) ? own : [own.join(",")];
   return [command, ...lists.map((list) => `--supplementary-rows=${quoted(list)}`)].join(" ");
