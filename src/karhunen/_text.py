@@ -1,5 +1,6 @@
 """Users' text made fit to show in a message, a terminal, a figure or a page."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
@@ -60,3 +61,9 @@ def kept_apart(texts: Sequence[str], cut: Callable[[str], str], head: int) -> li
             joined = [f"{text[:head]}…{text[start:]}" for text in group]
             shown |= zip(group, kept_apart(joined, cut, head + _CONTEXT + 3), strict=True)
     return [shown[text] for text in texts]
+
+
+def natural_order(text: str) -> list[str | int]:
+    """Return a key that sorts part-2 before part-10."""
+    pieces = re.split(r"([0-9]{1,100})", text)
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]

@@ -71,7 +71,6 @@ def test_safe_palettes_stay_apart_without_red_or_green_cones(name):
         ({"palette": ["red", "rde"]}, "a list of colours"),
         ({"palette": {"north": "red"}}, 'no colour for "south"'),
         ({"shape": "deit"}, 'Did you mean "diet"'),
-        ({"shape": "x1"}, "make it supplementary"),
         ({"shape": np.linspace(0, 1, 60)}, "60 different numbers"),
     ],
 )
@@ -148,3 +147,25 @@ def test_a_control_charts_labels_touch_their_points_and_agree_with_its_axis():
         assert text.get_window_extent().padded(10).contains(*point)
     for place, tick in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True):
         assert int(tick.get_text().replace(",", "")) == rows.index[int(place) - 1]
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "word"),
+    [
+        (kh.RDA(2, n_permutations=0), ["site", "diet"], "RDA"),
+        (kh.MFA(2, groups={"p": ["x0", "x1"], "q": ["x2", "x3"]}), None, "Dim "),
+    ],
+)
+def test_every_map_follows_the_axes(table, model, y, word):
+    result = kh.analyze(table, model, y=y)
+    titles = [x.render()[0].axes[0].get_ylabel() for x in gallery(result, Steering((2, 3), "diet"))]
+    maps = [title for title in titles if title.startswith(word)]
+    assert len(maps) >= 2
+    assert all(title.startswith(f"{word}3") for title in maps)
+
+
+def test_twenty_groups_have_twenty_colours_in_natural_order(result):
+    groups = [f"G{j % 20 + 1}" for j in range(60)]
+    ax = plot.scores(result, color=groups, shape="site", ax=axes())
+    assert legend(ax)[:20] == groups[:20]
+    assert len({key.get_facecolor() for key in ax.get_legend().legend_handles[:20]}) == 20

@@ -74,3 +74,20 @@ def test_a_mixed_table_is_told_in_its_own_units():
     drawn, told = page_data(kh.analyze(table, kh.FAMD(2)))
     assert drawn["labels"][len(table) :] in (["kind=x", "kind=y"], ["kind=y", "kind=x"])
     assert told["cells"]["means"] == pytest.approx([*table[["a", "b"]].mean(), 1 / 3, 2 / 3])
+
+
+def test_an_ordination_goes_on_to_its_residual_axes_and_is_coloured_by_its_constraints():
+    table = pd.DataFrame(planted()[:, :4], columns=list("abcd")).assign(
+        use=np.resize(["x", "y"], 60)
+    )
+    drawn = page_data(kh.analyze(table, kh.RDA(n_permutations=0), y="use"))[0]
+    assert [axis["name"] for axis in drawn["axes"]][:3] == ["RDA1", "RES1", "RES2"]
+    assert [each["name"] for each in drawn["colourings"]] == ["use"]
+
+
+def test_a_monitors_rows_are_set_aside_by_their_times():
+    table = pd.DataFrame(planted()[:, :4]).add_prefix("x")
+    table["time"] = pd.date_range("2021-01-04", periods=60, freq="h")
+    result = kh.analyze(table, kh.PCAMonitor(2, lags=1), supplementary_rows=["2021-01-06 11:00:00"])
+    assert list(result.supplementary_rows.coordinates.index) == [table["time"].iloc[-1]]
+    assert page_data(result)[1]["cells"]["isExact"]

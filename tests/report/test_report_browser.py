@@ -327,11 +327,11 @@ def test_a_row_is_explained_as_the_svd_would(tab, tmp_path, monkeypatch, p):
         off = (residual["Observed"] - residual["Expected"]) / table.std()[names]
         assert np.allclose(off, misses[names], atol=0.011)
         choose(page, "r1")
-        means = told(page)["Means of the columns"]
-        assert ("no room for every cell" in page.inner_text("#map-reasons")) == (p == 900)
+        means = told(page)["Means of the columns" + ", roughly" * (p == 900)]
         is_chosen = table.index.str.startswith("r1")
         gaps = standard[is_chosen].mean() - standard[~is_chosen].mean()
-        assert np.allclose(means["Gap"], gaps[means.index], atol=0.02 if p == 8 else 0.2)
+        assert np.allclose(means["Gap"], gaps[means.index], atol=0.01 if p == 8 else 0.07)
+        assert means["Gap"].abs().max() == pytest.approx(gaps.abs().max(), abs=0.07)
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -381,3 +381,25 @@ def test_a_correspondence_map_has_its_columns_and_expects_counts(tab, tmp_path):
     assert list(residual["Observed"]) == list(counts.loc["C", residual.index])
     reconstituted = independent * (1 + columns @ rows.loc["C"])
     assert np.allclose(residual["Expected"], reconstituted[residual.index], atol=0.06)
+
+
+@pytest.mark.parametrize("model", [kh.PCA(2), kh.PCA(2, preprocess=["snv"]), kh.FAMD(2)], ids=str)
+@pytest.mark.usefixtures("no_figures")
+def test_an_estimate_is_never_given_as_observed_and_weights_count(tab, table, tmp_path, model):
+    rows, weights = table.iloc[1:, 1:5].copy(), np.resize([1, 5, 2], 39)
+    rows.loc["row 7", "c"] = np.nan
+    result = kh.analyze(rows, model, weights=weights)
+    with opened(tab, kh.report(result, tmp_path / "r.html")) as page:
+        choose(page, "row 7")
+        first, *_ = told(page).values()
+        assert first.loc["c", "Observed"].startswith("blank (≈ ")
+        assert first["Adds"].sum() == pytest.approx(
+            result.rows.coordinates.loc["row 7", "PC1"], abs=0.05
+        )
+        page.check("#map-select")
+        choose(page, "row 2")
+        means = told(page)["Means of the columns"]
+    is_chosen = rows.index.str.match("row [27]")
+    if not getattr(model, "preprocess", None):
+        expected = np.average(rows["b"][is_chosen], weights=weights[is_chosen])
+        assert means.loc["b", "Selected"] == pytest.approx(expected, abs=0.01)

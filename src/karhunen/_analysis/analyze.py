@@ -120,10 +120,8 @@ def analyze(
 def _call_of(model: Any, **arguments: Any) -> str:
     """Return Python that repeats the analysis. Data, and any long list, goes by its keyword."""
     parts = ["table"]
-    if isinstance(model, Estimator):
-        parts.append("kh." + " ".join(repr(model).split()))
-    elif model is not None:
-        parts.append("model")
+    if model is not None:
+        parts.append("kh." * isinstance(model, Estimator) + " ".join(repr(model).split()))
     for name, value in arguments.items():
         is_short = isinstance(value, list | tuple) and len(value) <= _LISTED
         if is_short or (isinstance(value, str | int) and (name, value) != ("bootstrap", 0)):

@@ -19,11 +19,13 @@ from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.warn import collected_warnings
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
+from karhunen._results.drivers import matrix_of
 from karhunen._results.result import Named, Result
 from karhunen._results.ties import real_axes
 from karhunen._sources.arrays import Array
+from karhunen._sources.source import Block
 from karhunen._tables.names import component_names
-from karhunen._tables.study import Study
+from karhunen._tables.study import Blanks, Study
 from karhunen._tables.table import Table
 from karhunen.errors import KarhunenError
 
@@ -51,6 +53,39 @@ class Origin:
         gain = np.ones(study.table.source.n_columns) if is_unscaled else None
         return Cells(study.table, study.extra_rows, gain, study.masses, are_counts=are_counts)
 
+    @property
+    def variables(self) -> pd.DataFrame:
+        """The response and any active categories, by which the rows can be coloured too."""
+        data, y = self.study.data, self.study.y
+        parts = [data.select_dtypes(exclude="number")] if isinstance(data, pd.DataFrame) else []
+        parts += [pd.DataFrame(y)] if isinstance(y, pd.DataFrame | pd.Series) else []
+        index = self.study.index
+        return pd.concat([pd.DataFrame(index=index), *(x.set_axis(index) for x in parts)], axis=1)
+
+    def column(self, name: object) -> pd.Series | None:
+        """Return one of those, or any other column that was analysed."""
+        study, names = self.study, list(map(str, self.study.table.column_labels))
+        for frame in (self.variables, study.data):
+            if isinstance(frame, pd.DataFrame) and str(name) in (own := list(map(str, frame))):
+                return frame.iloc[:, own.index(str(name))]
+        if study.data is not None or str(name) not in names or not self.is_intact:
+            return None
+        values = Block(matrix_of(study.table)[:, [names.index(str(name))]]).dense()
+        return pd.Series(values[:, 0], study.index, name=name)
+
+    @property
+    def is_intact(self) -> bool:
+        """An array is not copied, so the user may have changed it since the analysis."""
+        return _fingerprint(_tables(self.study, self.found)) == self.fingerprint
+
+    @property
+    def blanks(self) -> list[Blanks]:
+        study, own = self.study, self.found.cells and self.found.cells.blanks
+        found = [each for each in (own, study.estimated) if each]
+        if study.blank is not None and study.data is None:
+            found.append(Blanks(study.table.column_labels, (study.blank, None)))
+        return found
+
     def score_weights(self, n_columns: int) -> Array | None:
         """Return each score's change for one unit more of each preprocessed column, if linear."""
         model = copy(self.model)
@@ -70,11 +105,8 @@ def origin_of(model: Estimator, study: Study, found: Description) -> Origin | No
 
 
 def intact_origin(result: Result) -> Origin | None:
-    """An array is not copied, so the user may have changed it since the analysis."""
     origin: Origin | None = result._origin
-    if origin is None or _fingerprint(_tables(origin.study, origin.found)) != origin.fingerprint:
-        return None
-    return origin
+    return origin if origin and origin.is_intact else None
 
 
 def _tables(study: Study, found: Description) -> list[Table]:
@@ -104,7 +136,7 @@ def widened(result: Result, count: int) -> Result:
     joined, labels = dict(result.tables), component_names(kept)
     for name, table in result.tables.items():
         more = tables.get(name, pd.DataFrame())
-        if list(table.columns) == labels and set(further) <= set(more):
+        if {*labels} <= {*table} and {*further} <= {*more} - {*table}:
             more = more if more.index.equals(table.index) else more.reindex(table.index)
             joined[name] = table.assign(**{axis: more[axis].to_numpy() for axis in further})
         elif list(table.index) == labels and set(further) <= set(more.index):

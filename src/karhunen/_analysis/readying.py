@@ -19,7 +19,7 @@ from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.samples import with_samples
 from karhunen._tables.selection import spelled_out
 from karhunen._tables.stored_study import about_rows
-from karhunen._tables.study import Doubt, Roles, Study, Treatment
+from karhunen._tables.study import Blanks, Doubt, Roles, Study, Treatment
 from karhunen.errors import DataError, ParameterError
 
 
@@ -102,7 +102,13 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> tuple[Study, PCA |
         for each in tables
     )
     cells = plural(count, "missing cell was", "missing cells were")
-    filled = replace(study, table=table or study.table, extra_rows=extra, blank=None)
+    filled = replace(
+        study,
+        table=table or study.table,
+        extra_rows=extra,
+        blank=None,
+        estimated=Blanks.of(*tables),
+    )
     note = Treatment(f"{cells} estimated beforehand, by regularised iterative PCA.")
     return filled.noted(note), pca
 

@@ -64,7 +64,7 @@ def _ranks(_: Any, tokens: Sequence[Token]) -> Any:
         raise ValueError("Give a number, one for each mode such as 3,2,2, or a share.") from None
 
 
-def _modes(_: Any, tokens: Sequence[Token]) -> Any:
+def _numbers_or_names(_: Any, tokens: Sequence[Token]) -> Any:
     parts = [part.strip() for part in tokens[0].value.split(",")]
     return tuple(int(part) if part.isdecimal() else part for part in parts)
 
@@ -83,7 +83,7 @@ CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "count_or_share": (str | None, Parameter(converter=_count_or_share, metavar="K")),
     "frequency": (str | None, Parameter(converter=_frequency, metavar="N")),
     "ranks": (str | None, Parameter(converter=_ranks, metavar="K")),
-    "modes": (str | None, Parameter(converter=_modes, metavar="MODES")),
+    "modes": (str | None, Parameter(converter=_numbers_or_names, metavar="MODES")),
 }
 """How the text of a method's flag is read."""
 
@@ -171,7 +171,7 @@ class FigureFlags:
     axes
         The two axes of the maps, such as 2,3. This and the next three steer the report too.
     color
-        The group or supplementary column that colours the rows. By default the first group.
+        The group or other column that colours the rows. By default the first group.
     shape
         A second group, which the markers stand for.
     palette
@@ -184,7 +184,7 @@ class FigureFlags:
     figure_width: Annotated[
         float, Parameter(validator=validators.Number(gte=60, lte=400), metavar="MM")
     ] = 85
-    axes: Annotated[Any, Parameter(converter=_counts, n_tokens=1, metavar="X,Y")] = None
+    axes: Annotated[Any, Parameter(converter=_numbers_or_names, n_tokens=1, metavar="X,Y")] = None
     color: str | None = None
     shape: str | None = None
     palette: str | None = None

@@ -122,6 +122,9 @@ def finish(
     if legend := ax.get_legend():
         texts += [legend.get_title(), *legend.get_texts()]
     keep_as_text(texts)
+    if ax.figure.get_gid() == _COLUMN:
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.label.set_wrap(True)
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is None:
         _shrink_to_fit(ax)

@@ -15,6 +15,7 @@ from karhunen._drawing.text import plain, plain_names
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing, quoted, suggestion
+from karhunen._text import natural_order
 from karhunen.errors import ParameterError
 
 _MOST_GROUPS = 20
@@ -92,19 +93,24 @@ def row_values(
         if str(given) in (texts := list(map(str, known))):
             is_group = (place := texts.index(str(given))) < groups.shape[1]
             return (groups if is_group else numbers)[known[place]], is_group
-        advice = f"{suggestion(given, known)} " if known else ""
-        if given in result.active_columns:
-            advice = "That column was analysed; make it supplementary. "
-        raise ParameterError(
-            f"There is no group or supplementary column {quoted(given)} to "
-            f"{'colour' if argument == 'color' else 'mark'} by. {advice}In Python, {argument} "
-            "also takes a value for each row."
-        )
+        if (values := result._origin and result._origin.column(given)) is None:
+            known += list(result._origin.variables) if result._origin else []
+            raise ParameterError(
+                f"There is no group or supplementary column {quoted(given)} to "
+                f"{'colour' if argument == 'color' else 'mark'} by. "
+                + (f"{suggestion(given, known)} " if known else "")
+                + f"In Python, {argument} also takes a value for each row."
+            )
+        given = values
     values = _for_each_row(given, index, argument)
     if values.dtype.kind == "c":
         raise ParameterError(f"{argument} cannot be complex. Give the modulus or the phase.")
+    return values, holds_groups(values)
+
+
+def holds_groups(values: pd.Series) -> bool:
     is_coded = values.dtype.kind in "iu" and values.nunique() <= _FEW_WHOLE_NUMBERS
-    return values, is_coded or values.dtype.kind not in "iuf"
+    return is_coded or values.dtype.kind not in "iufc"
 
 
 def _for_each_row(given: Any, index: pd.Index, argument: str) -> pd.Series:
@@ -156,6 +162,8 @@ def _grouped(
     other_marker: str,
 ) -> Colouring:
     coded = pd.Categorical(values)
+    if coded.categories.inferred_type == "string" and coded.categories.is_monotonic_increasing:
+        coded = coded.reorder_categories(sorted(coded.categories, key=natural_order))
     counts = np.bincount(coded.codes.astype(int) + 1, minlength=len(coded.categories) + 1)
     blanks, counts = counts[0], counts[1:]
     present = np.count_nonzero(counts)

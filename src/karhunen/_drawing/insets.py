@@ -13,6 +13,7 @@ from karhunen._drawing.style import FAINT, SMALL, TINY
 _LEFT, _BELOW, _ABOVE, _RIGHT = 0.62, 0.45, 0.26, 0.08
 """Inches around each chart, for its ticks and titles."""
 _BAR, _EDGES = 0.6, 0.2
+_PAGE, _LOWEST = 10.5, 0.7
 _SQUEEZE = 0.9
 
 
@@ -32,7 +33,10 @@ def insets(
             lines, used = [*lines, []], 0.0
         lines[-1].append(j)
         used += room
-    step, n_lines = _BELOW + height + _ABOVE, n_rows * len(lines)
+    n_lines = n_rows * len(lines)
+    if fixed:
+        height = min(height, max(_PAGE / n_lines - _BELOW - _ABOVE, _LOWEST))
+    step = _BELOW + height + _ABOVE
     ax = start(ax, (across + _EDGES, n_lines * step + 0.4), grid=None)
     ax.set(xticks=[], yticks=[], frame_on=False)
     rows: list[list[Axes]] = [[] for _ in range(n_rows)]

@@ -29,11 +29,6 @@ def _is_heading(key: Artist) -> bool:
     return isinstance(key, Line2D) and key.get_linestyle() == key.get_marker() == "None"
 
 
-def legend_keys(ax: Axes) -> list[Artist]:
-    legend = ax.get_legend()
-    return [key for key in legend.legend_handles if key] if legend else []
-
-
 def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool = False) -> None:
     """Name the keys by their labels: beside the axes, or `inside` if their top right is empty."""
     if not keys:
@@ -43,7 +38,9 @@ def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool =
     place, anchor = ("upper right", (1.0, 1.0)) if inside else ("upper left", (1.015, 1.0))
     if is_narrow(ax):
         keys, ncols = _in_lines(ax, [heading(title), *keys])
-        place, anchor, title = "lower left", (0.0, 1.01), ""
+        ax.get_yticklabels()  # This settles any multiplier, which stands above the axis too.
+        gap = 2 + 1.4 * SMALL * bool(ax.yaxis.get_major_formatter().get_offset())
+        place, anchor, title = "lower left", (0.0, 1 + gap / size_in_points(ax)[1]), ""
     legend = ax.legend(
         keys,
         [str(key.get_label()) for key in keys],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, to_hex
+from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, to_hex, to_rgb
 
 from karhunen._drawing.style import PALETTE, SEQUENTIAL
 from karhunen._tables.names import as_names, listing
@@ -30,8 +30,17 @@ class Palette:
                 raise ParameterError(f"palette has no colour for {listing(absent)}.")
             return [self.colours[str(x)] for x in levels]
         if self.colours:
-            return [self.colours[j % len(self.colours)] for j in range(len(levels))]
+            turns = (divmod(j, len(self.colours)) for j in range(len(levels)))
+            return [_shaded(self.colours[place], turn) for turn, place in turns]
         return [to_hex(self.scale(x)) for x in np.linspace(0, _LIGHTEST, len(levels))]
+
+
+def _shaded(colour: str, turn: int) -> str:
+    """Colours that come round again are lighter, and then darker: the markers may be taken."""
+    if not turn:
+        return colour
+    towards, share = turn % 2, 0.45 + 0.2 * min((turn - 1) // 2, 2)
+    return to_hex(tuple((1 - share) * np.array(to_rgb(colour)) + share * towards))
 
 
 _TOL = "#332288 #CC6677 #117733 #88CCEE #999933 #AA4499 #44AA99 #DDCC77"
@@ -42,7 +51,7 @@ SAFE = {
     "tol-bright": Palette(colormaps[SEQUENTIAL], _TOL_BRIGHT.split()),
     "viridis": Palette(colormaps["viridis"]),
     "cividis": Palette(colormaps["cividis"]),
-    "grey": Palette(LinearSegmentedColormap.from_list("grey", ["0", "0.78"])),
+    "grey": Palette(LinearSegmentedColormap.from_list("grey", ["0", "0.62"])),
 }
 """For colour-blind readers. The second and third are Paul Tol's muted and bright schemes."""
 USUAL = SAFE["okabe-ito"]

@@ -1,6 +1,7 @@
 """A cloud of rows: as markers or, where there are too many, as a density."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -42,6 +43,7 @@ def draw_points(
             whose = "its groups' colours, mixed" if scale is None else "its mean value's colour"
             sentence += f" Each cell has {whose}."
         sentence += " A density shows no shapes." * bool(colouring.shapes)
+        colouring = replace(colouring, shapes=None)
         rows = _draw_density(ax, xy, rows, colouring, scale)
     make_room(ax, xy[rows])
     for group, marker, own in _alike(colouring, rows):
@@ -61,6 +63,8 @@ def draw_points(
         )
     if scale is not None:
         add_colour_bar(ax, scale, colouring.title)
+    if colouring.values is not None and np.isnan(colouring.values).any():
+        sentence = f"{sentence} Rows without a value are pale grey.".lstrip()
     return _keys(colouring), sentence
 
 

@@ -1,16 +1,18 @@
 """The rows of a map: points, groups, names and supplementary rows, with their legend."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from karhunen._drawing.colouring import Colouring, Group
 from karhunen._drawing.ellipses import check_ellipses, draw_groups
 from karhunen._drawing.labels import NOTABLE, ROW, Labels
-from karhunen._drawing.legends import add_legend
-from karhunen._drawing.points import MOST_MARKERS, draw_alike, draw_points
+from karhunen._drawing.legends import add_legend, heading
+from karhunen._drawing.points import MOST_MARKERS, draw_alike, draw_points, key
 from karhunen._drawing.selection import Choice, View, strongest
 from karhunen._drawing.style import MUTED, SUPPLEMENTARY
 from karhunen._results.result import Result
@@ -79,14 +81,18 @@ def _usual(index: pd.Index, distances: Array, most: int) -> Array:
     return strongest(count, index, distances, 0, "row")
 
 
-def draw_rows(ax: Axes, labels: Labels, rows: Rows) -> list[str]:
-    """Draw the rows and their legend, and return sentences for the caption."""
+def draw_rows(ax: Axes, labels: Labels, rows: Rows, others: Sequence[Artist] = ()) -> list[str]:
+    """Draw the rows and a legend that ends with `others`. Return sentences for the caption."""
     active, extra = rows.active, rows.extra
     keys, density = draw_points(ax, active.xy, rows.colouring)
     groups = draw_groups(
         ax, labels, active.xy, rows.colouring, rows.weights, rows.ellipses, rows.level
     )
     sentences = [density, groups]
+    if keys and (others or (len(extra.xy) and rows.colouring.shapes)):
+        keys.append(heading(""))
+    elif others:
+        keys.append(key("rows", rows.colouring.groups[0].colour, "o"))
     if len(extra.xy):
         keys += draw_alike(
             ax, extra.xy, Group("supplementary", SUPPLEMENTARY, "*"), len(active.xy)
@@ -97,5 +103,5 @@ def draw_rows(ax: Axes, labels: Labels, rows: Rows) -> list[str]:
         labels.add(cloud.xy[cloud.named], cloud.index[cloud.named], voice, colour)
         if len(cloud.xy) > MOST_MARKERS:  # In a density, a name needs a point to belong to.
             ax.plot(*cloud.xy[cloud.named].T, "o", color=colour or MUTED, markersize=2.5)
-    add_legend(ax, keys, rows.colouring.legend_title)
+    add_legend(ax, [*keys, *others], rows.colouring.legend_title)
     return sentences

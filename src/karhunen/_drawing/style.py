@@ -3,7 +3,7 @@
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#6B5B1E")
 """Six of Okabe and Ito's colours for colour-blind readers, then two that differ by being dark."""
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
-"""One fewer than the colours, so that no pair of the two comes round again for 56 groups."""
+"""One fewer than the colours, so that a colour that comes round again has another marker."""
 
 MAIN, ALARM, SUPPLEMENTARY = PALETTE[0], PALETTE[5], "#882255"
 INK, MUTED, FAINT, GRID = "#22262B", "#5F6670", "#B4BAC2", "#ECEEF1"

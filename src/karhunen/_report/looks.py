@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
-from karhunen._drawing.colouring import Colouring, by_group, by_shape, one_colour, row_values
+from karhunen._drawing.colouring import (
+    Colouring,
+    by_group,
+    by_shape,
+    holds_groups,
+    one_colour,
+    row_values,
+)
 from karhunen._drawing.palettes import SAFE, USUAL, Palette, palette_of
 from karhunen._drawing.style import FAINT
 from karhunen._report.text import label, labels, rounded
@@ -41,22 +48,22 @@ class Looks:
             if table.shape[1] > _OFFERED:
                 remarks.append(f"The first {_OFFERED} of {table.shape[1]:,} {what} are offered.")
 
+        usual = 0 if steering.color is None and columns and columns[0][1] else None
+        others = result._origin.variables if result._origin else pd.DataFrame()
+        others = others.loc[:, ~others.columns.isin([column.name for column, _ in columns])]
+        columns += [(each, holds_groups(each)) for _, each in others.iloc[:, :_OFFERED].items()]
+
         def place(given: Any, argument: str) -> int | None:
             if given is None or given is False:
                 return None
             values, is_group = row_values(result, given, index, argument)
             is_group |= argument == "shape"
-            for known, (column, holds_groups) in enumerate(columns):
-                if (
-                    holds_groups == is_group
-                    and column.name == values.name
-                    and column.equals(values)
-                ):
+            for known, (column, has_groups) in enumerate(columns):
+                if has_groups == is_group and column.name == values.name and column.equals(values):
                     return known
             columns.append((values.rename(values.name or "As given"), is_group))
             return len(columns) - 1
 
-        usual = 0 if steering.color is None and columns and columns[0][1] else None
         colour, shape = place(steering.color, "color"), place(steering.shape, "shape")
         palettes = dict(SAFE)
         if (own := palette_of(steering.palette)) not in palettes.values():

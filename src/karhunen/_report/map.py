@@ -1,6 +1,6 @@
 """The points of the interactive map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from karhunen._drawing.selection import axis_titles, chosen_components
 from karhunen._drawing.style import INK, SUPPLEMENTARY
 from karhunen._report.looks import Looks
 from karhunen._report.text import as_script, labels, rounded
-from karhunen._results.result import Result, axis_names
+from karhunen._results.result import Named, Result, axis_names
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import plural
 from karhunen.plot._gallery import Steering
@@ -83,6 +83,7 @@ def offered_axes(steering: Steering) -> int:
 
 def interactive_map(result: Result, steering: Steering, budget: int) -> Map | None:
     """Return the map with as many points as fit in so many bytes, or None if there is none."""
+    result = _with_residual_axes(result)
     clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _ROWS]
     if (rows := clouds[0].coordinates).empty:
         return None
@@ -111,6 +112,17 @@ def interactive_map(result: Result, steering: Steering, budget: int) -> Map | No
 
 def _table(result: Result, name: str) -> pd.DataFrame:
     return result.tables[name] if name in result.tables else pd.DataFrame()
+
+
+def _with_residual_axes(result: Result) -> Result:
+    """After its constrained axes, an ordination has those of what the constraints leave."""
+    if "row_residual_coordinates" not in (tables := dict(result.tables)):
+        return result
+    tables["components"] = pd.concat([tables["components"], tables["residual_eigenvalues"]])
+    for kind in ("row", "column"):
+        residual = tables[f"{kind}_residual_coordinates"]
+        tables[f"{kind}_coordinates"][list(residual)] = residual.to_numpy()
+    return replace(result, tables=Named(tables))._with(_origin=result._origin)
 
 
 def _cloud(noun: str, coordinates: pd.DataFrame, flagged: pd.DataFrame) -> _Cloud:

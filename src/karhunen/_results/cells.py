@@ -1,9 +1,10 @@
 """The cells behind a map, from which a report tells why a row lies where it does."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from karhunen._sources.arrays import Array
+from karhunen._tables.study import Blanks
 from karhunen._tables.table import Table, as_table
 
 
@@ -16,10 +17,12 @@ class Cells:
     gain: Array | None = None
     """What makes the columns comparable, if not their standard deviations."""
     masses: Array | None = None
-    observed: Table | None = None
-    """The active rows as they were given, if blanks were filled or errors taken out."""
-    is_cleaned: bool = False
-    """Whether errors were taken out, so that the scores follow the fit and not the cells."""
+    weights: Callable[[], Array] | None = None
+    """Gives each score's change for one unit more of each column, kept axes first."""
+    blanks: Blanks | None = None
+    """The cells that are estimates, if those are not the study's blanks."""
+    uncleaned: Table | None = None
+    """The active rows as they were given, if errors have been taken out of `table`."""
     units: tuple[Array, Array] | None = None
     """The offsets and factors that take recoded cells back to the data's units."""
     are_counts: bool = False

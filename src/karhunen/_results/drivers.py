@@ -110,15 +110,22 @@ class Drivers:
         def matched(weights: Array) -> tuple[Array, bool]:
             """Scale each axis's weights to its scores, which methods do in many ways."""
             tiles = tiles_of(matrix, rows, cells.are_counts)
-            sums = np.concatenate([_known(x - means) @ weights for _, x, _ in tiles])
-            shares, wanted = masses[rows], standard[rows]
+            sums = np.concatenate([(x - means) @ weights for _, x, _ in tiles])
+            # A row with blanks is scored in other ways, so it counts only if all rows have some.
+            is_used = ~np.isnan(sums).any(axis=1)
+            if is_used.sum() < 3:
+                tiles = tiles_of(matrix, rows, cells.are_counts)
+                sums = np.concatenate([_known(x - means) @ weights for _, x, _ in tiles])
+                is_used[:] = True
+            shares = masses[rows[is_used]] / masses[rows[is_used]].sum()
+            sums, wanted = (x - shares @ x for x in (sums[is_used], standard[rows[is_used]]))
             factors = shares @ (sums * wanted) * reciprocal(shares @ sums**2)
             misfit, size = shares @ (sums * factors - wanted) ** 2, shares @ wanted**2
             return weights * factors * spread, bool(np.all(misfit <= _EXACT**2 * size))
 
         weights, is_exact = matched(np.linalg.pinv(all_slopes * gain, 1e-10) * gain[:, None])
-        if not is_exact and (given := own()) is not None and given.shape == weights.shape:
-            weights, is_exact = matched(given)
+        if not is_exact and (given := own()) is not None and given.size >= weights.size:
+            weights, is_exact = matched(given[:, : len(gram)])
         slopes, all_slopes = (x * reciprocal(spread)[: len(x), None] for x in (slopes, all_slopes))
         return cls(means, deviations, gain, level, weights, slopes, all_slopes, is_exact)
 

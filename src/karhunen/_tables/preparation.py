@@ -54,7 +54,8 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
     extra = as_table(new_rows, study.table.columns)
     answers = [] if study.y is None else list(pd.DataFrame(study.y).columns)
     has_y = answers and set(answers) <= set(new_rows.columns)
-    study = replace(study, extra_rows=extra, extra_y=new_rows[answers] if has_y else None)
+    extra_y = new_rows[answers] if has_y else None
+    study = replace(study, extra_rows=extra, extra_y=extra_y, has_new_rows=True)
     if not needs.is_timed:
         return study
     times = times_in(new_rows, study.table.columns)[0]
@@ -73,7 +74,9 @@ def _timed(
     assert times is not None
     rest = frame.drop(columns=[name for name in names if name != roles.labels])
     is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
-    if is_numbered and not roles.supplementary_rows and label_column(rest, roles.labels) is None:
+    numbers = {*map(str, frame.index), "True", "False"} if roles.supplementary_rows else set()
+    is_picked_by_number = any(str(row) in numbers for row in roles.supplementary_rows)
+    if is_numbered and not is_picked_by_number and label_column(rest, roles.labels) is None:
         rest = rest.set_axis(pd.Index(times))
     return rest, roles, times, [f"The rows were put in order of {listing(names)}."]
 

@@ -78,6 +78,31 @@ class Doubt:
 
 
 @dataclass(frozen=True)
+class Blanks:
+    """Which cells were missing, of the active rows and of any supplementary ones."""
+
+    names: pd.Index
+    masks: tuple[Array | None, ...]
+
+    @classmethod
+    def of(cls, *parts: Table | pd.DataFrame | None) -> Self:
+        frames = [
+            pd.DataFrame(x.dense(), columns=x.column_labels, copy=False)
+            if isinstance(x, Table)
+            else x
+            for x in parts
+        ]
+        masks = tuple(None if x is None else x.isna().to_numpy() for x in frames)
+        return cls(next(x.columns for x in frames if x is not None), masks)
+
+    def among(self, part: int, rows: Array, names: pd.Index) -> Array:
+        found, places = np.zeros((len(rows), len(names)), bool), self.names.get_indexer(names)
+        if (mask := self.masks[part]) is not None:
+            found[:, places >= 0] = mask[rows][:, places[places >= 0]]
+        return found
+
+
+@dataclass(frozen=True)
 class Study:
     """Apart from `extra_rows`, everything has one entry for each active row."""
 
@@ -108,6 +133,10 @@ class Study:
     doubts: tuple[Doubt, ...] = ()
     descriptions: Mapping[Hashable, str] = field(default_factory=dict)
     """What the file says of its columns."""
+    estimated: Blanks | None = None
+    """The cells that were filled in before the fit."""
+    has_new_rows: bool = False
+    """Whether the supplementary rows came from a file of their own."""
 
     @classmethod
     def of_data(cls, data: Any, index: Sequence[Any], columns: Sequence[Any], roles: Roles) -> Self:

@@ -90,7 +90,13 @@ def _holding(result: Result, steering: Steering) -> Result:
     """Return the result, with any chosen axes that it did not keep."""
     if (components := steering.components) is None:
         return result
-    view_of(wide := widened(result, steering.last_axis), "row_coordinates", components)
+    wide = widened(result, steering.last_axis)
+    if steering.last_axis > (count := wide.rows.coordinates.shape[1]):
+        raise ParameterError(
+            f"There is no component {steering.last_axis}: this {result.title} has {count}. Choose "
+            "among those or, if the method can have more, keep more (-k, n_components)."
+        )
+    view_of(wide, "row_coordinates", components)
     return wide
 
 

@@ -8,7 +8,7 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.canvas import as_map, finish, fixed_width, make_room, start
 from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import Labels
 from karhunen._drawing.points import MOST_MARKERS, draw_alike
@@ -25,7 +25,9 @@ from karhunen._drawing.selection import (
 from karhunen._drawing.style import FAINT, MAP, MUTED
 from karhunen._results.result import Result
 
-_ARROWS = 20
+_ARROWS, _FEWER_ARROWS = 20, 10
+_TIGHT = 5.0
+"""Inches under which the names of so many arrows would hide the rows."""
 _LONGEST = "with the longest arrows"
 
 
@@ -114,7 +116,9 @@ def biplot(
     rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
     loadings = table(result, "column_coordinates")
     tips = view.of(loadings)
-    shown = strongest(columns, loadings.index, np.hypot(*tips.T), _ARROWS, "column")
+    is_tight = (fixed_width(ax) or MAP[0]) < _TIGHT
+    usual = _FEWER_ARROWS if is_tight and len(tips) > _ARROWS else _ARROWS
+    shown = strongest(columns, loadings.index, np.hypot(*tips.T), usual, "column")
     scale = arrow_scale(rows.active.xy, tips[shown])
     ax = start(ax, MAP)
     as_map(ax, view.titles)

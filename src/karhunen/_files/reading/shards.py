@@ -16,7 +16,7 @@ from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.inputs import Input, input_at
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
-from karhunen._text import listed
+from karhunen._text import listed, natural_order
 from karhunen.errors import FileError, ParameterError
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -26,9 +26,7 @@ _SHARD = re.compile(rf"\.({_SUFFIXES})(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
 
 
 def _natural(path: Path) -> list[str | int]:
-    """Order part-2 before part-10."""
-    pieces = re.split(r"([0-9]+)", path.as_posix())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+    return natural_order(path.as_posix())
 
 
 def _kind_of(path: Path) -> str | None:

@@ -23,7 +23,7 @@ from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_ty
 from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import listing, plural, quoted
-from karhunen._tables.study import Study, Treatment
+from karhunen._tables.study import Blanks, Study, Treatment
 from karhunen._tables.table import as_table, labels_only
 
 _RARE, _DOMINANT = 0.02, 0.2
@@ -140,6 +140,7 @@ def coded_cells(model: Coded, study: Study, matrix: Matrix) -> Cells:
         Held(model._pca).gain,
         study.masses,
         units=model._mixed.units,
+        blanks=Blanks.of(study.data, extra) if model._mixed.numbers else None,
     )
 
 

@@ -11,7 +11,7 @@ from karhunen._drawing.arrows import arrow_scale, draw_arrows
 from karhunen._drawing.canvas import as_map, finish, make_room, start
 from karhunen._drawing.colouring import Group, colouring
 from karhunen._drawing.labels import NOTABLE, Labels
-from karhunen._drawing.legends import add_legend, heading, legend_keys
+from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_alike, key
 from karhunen._drawing.rows import draw_rows, rows_of
 from karhunen._drawing.selection import Choice, Components, strongest, table, view_of
@@ -96,18 +96,13 @@ def correspondence_map(
         what = "categories"
         reading = reading.replace("columns", what).replace("Columns", "Categories")
         reading = reading.replace("each column", "each category")
-    sentences = [reading, *draw_rows(ax, names, rows)]
-    keys = legend_keys(ax)
-    colours = rows.colouring
-    is_plain = len(colours.groups) == 1 and colours.values is None and not colours.shapes
-    if is_plain:
-        keys.insert(0, key("rows", colours.groups[0].colour, "o"))
+    is_plain = len(rows.colouring.groups) == 1 and rows.colouring.values is None
     kinds = {
-        Group(what, ALARM if is_plain else INK, "^"): ~is_extra,
+        Group(what, ALARM if is_plain else INK, "d" if rows.colouring.shapes else "^"): ~is_extra,
         Group("supplementary columns", SUPPLEMENTARY, "D"): is_extra,
     }
-    keys += [heading("")] * (not is_plain and bool(keys))
-    add_legend(ax, keys + _draw_kinds(ax, names, xy, index, named, kinds), colours.legend_title)
+    keys = _draw_kinds(ax, names, xy, index, named, kinds)
+    sentences = [reading, *draw_rows(ax, names, rows, keys)]
     if len(measured):
         tips = view.of(measured)
         shown = strongest(None, measured.index, np.hypot(*tips.T), _ARROWS, "column")
@@ -216,4 +211,5 @@ def _draw_kinds(
 
 
 def _unnamed(named: int, total: int, what: str) -> str:
-    return f"Of {total:,} {what}, {named:,} are named; the rest are grey." * (0 < named < total)
+    sentence = f"Of {total:,} {what}, {named:,} are named, as room allows; the rest are grey."
+    return sentence * (0 < named < total)

@@ -36,7 +36,7 @@ from karhunen._sources.sparse import with_entries
 from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.preprocessing.recipe import names_after
-from karhunen._tables.study import Needs, Study
+from karhunen._tables.study import Blanks, Needs, Study
 from karhunen._tables.times import times_in
 from karhunen.errors import ParameterError
 
@@ -328,6 +328,9 @@ class PCAMonitor(Transformer):
             )
             study = replace(study, table=wide or study.table, extra_rows=extra, blank=None)
         found = held.describe(study)
+        if self._lags and found.cells:  # At the start and after a gap, the past is estimated.
+            blanks = Blanks.of(*(x.lagged(self._lags) if x else None for x in (own, new)))
+            found.cells = replace(found.cells, blanks=blanks)
         found.title = "PCA process monitoring"
         found.tables["diagnostics"], found.tables["outliers"] = self._alarms(own)
         found.tables["control_chart"] = found.tables["diagnostics"].iloc[own.order]
@@ -357,7 +360,11 @@ class PCAMonitor(Transformer):
         return found
 
     def _methods(self) -> str:
-        sentences = [self._origin_of_limits()]
+        sentences = [
+            "Rows were checked by Hotelling's T² and the squared prediction error (SPE), each "
+            f"against a limit that {100 * self.alpha:g}% of good rows exceed.",
+            self._origin_of_limits(),
+        ]
         if self._lags:
             earlier = plural(self._lags, "row")
             sentences.append(

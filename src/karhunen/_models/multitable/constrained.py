@@ -203,7 +203,12 @@ class Constrained(Transformer):
     }
     _figures = (
         SCREE,
-        Figure("triplot", "Triplot", ["row_fitted_coordinates", "row_residual_coordinates"]),
+        Figure(
+            "triplot",
+            "Triplot",
+            ["row_fitted_coordinates", "row_residual_coordinates"],
+            real_axes=1,
+        ),
         Figure("triplot", "Triplot", ["row_fitted_coordinates"], real_axes=2),
         ROW_MAP,
         CIRCLE,

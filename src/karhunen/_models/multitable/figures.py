@@ -224,7 +224,8 @@ def paired_columns(
     shown, total = sum(map(len, chosen)), len(first) + len(second)
     sentences = [
         "Arrows are the columns' correlations with their own table's scores: solid for the first "
-        "table, and dashed for the second. Columns that point the same way go together.",
+        "table, and dashed for the second. Columns that point the same way go together. "
+        "A table's scores can be correlated, so an arrow may pass the circle.",
         left_out(columns, shown, total, "column", "that contribute most in their tables"),
     ]
     names.make_room()

@@ -45,7 +45,7 @@ from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
 from karhunen._tables.preprocessing.recipe import reads_rows
 from karhunen._tables.preprocessing.steps import Steps, parsed
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Blanks, Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError
 
@@ -245,9 +245,9 @@ class Grouped(Transformer):
         ]
         given = [frame for frame in (study.data, study.extra_data) if frame is not None]
         (data, *extra), notes = completed(given, "the table", study.weights)
-        return replace(
-            study, data=data, extra_data=extra[0] if extra else None, notes=(*study.notes, *notes)
-        )
+        blanks = Blanks.of(study.data, study.extra_data) if notes else None
+        study = replace(study, data=data, extra_data=extra[0] if extra else None, estimated=blanks)
+        return study.noted(*notes)
 
 
 def _numbers(table: Table, used: list[Hashable]) -> Table:

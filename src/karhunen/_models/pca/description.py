@@ -95,7 +95,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         closing=closing,
-        cells=Cells(completed, extra, fitted.gain, study.masses, study.table),
+        cells=Cells(completed, extra, fitted.gain, study.masses, partial(_weights, fit, whole)),
         widened=partial(_widened, fit, whole, study, completed),
     )
     if looks_again:
@@ -109,6 +109,11 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     if settings.center and not is_nipals and fitted.dtype.kind != "c" and whole.total:
         _add_last_components(description, whole, fit, study)
     return description
+
+
+def _weights(fit: Fit, whole: Decomposition) -> Array:
+    kept = np.linalg.pinv(fit.attributes["components_"])
+    return np.asarray(np.c_[kept, whole.axes[kept.shape[1] :].T] * whole.gain[:, None])
 
 
 def _widened(

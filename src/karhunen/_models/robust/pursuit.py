@@ -214,7 +214,7 @@ class PrincipalComponentPursuit(Transformer):
         )
         found = describe(self, Held(self._pca).describe(clean), study, low_rank, sparse)
         fit, gain = study.table.with_values(self.low_rank_), np.ones(cells.shape[1]) / self._units
-        found.cells = Cells(fit, extra, gain, observed=study.table, is_cleaned=True)
+        found.cells = Cells(fit, extra, gain, uncleaned=study.table)
         return found
 
 

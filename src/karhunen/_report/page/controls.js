@@ -201,7 +201,7 @@ for (const [name, event, act] of [
   ["in", "click", () => magnify(2)],
   ["out", "click", () => magnify(0.5)],
   ...["colour", "shape", "palette"].map((name) => [name, "change", chooseLooks]),
-  ["take", "click", () => select([...view.found])],
+  ["take", "click", () => select([...view.found].filter((row) => !part("select").checked || !view.selected.has(row)), part("select").checked)],
   ["select", "change", null],
   ["find", "input", find],
   ["labels", "change", null],

@@ -79,14 +79,20 @@ function visiblePoints(frame, { x, y, looks, hidden }) {
 
 // Label the points in turn. A label that would be nearer to another point gets a line to its own.
 function drawLabels(pen, frame, wanted, optional, points, gap) {
-  const [type, taken, done] = [{ size: 11.5, hasHalo: true }, [], new Set()];
+  const [type, done] = [{ size: 11.5, hasHalo: true }, new Set()];
+  const columns = points.filter(({ row }) => row >= data.rows);
+  const taken = columns.length > MOST_BOLD_RINGS ? [] : columns.map(({ x, y }) => [x - 4, y - 4, x + 4, y + 4]);
+  const isOpen = (from, to) => [0.35, 0.6, 0.85].every((share) => {
+    const [x, y] = from.map((start, j) => start + share * (to[j] - start));
+    return isFree([x, y, x, y]);
+  });
   const isFree = ([left, top, right, bottom]) =>
     left > frame.left && right < frame.right && top > frame.top && bottom < frame.bottom &&
     taken.every((box) => right < box[0] || left > box[2] || bottom < box[1] || top > box[3]);
   const isClear = ([left, top, right, bottom], reach, own) => points.every(({ x, y, stack }) =>
     stack === own || x < left - reach || x > right + reach || y < top - reach || y > bottom + reach);
   for (const [turn, { row, x, y, look, stack }] of [...wanted, ...optional].slice(0, MOST_LABEL_TRIES).entries()) {
-    if (done.has(stack) || taken.length >= MOST_LABELS) continue;
+    if (done.has(stack) || done.size >= MOST_LABELS) continue;
     const text = (data.short ?? data.labels)[row] + (stack.length > 1 ? ` +${counted(stack.length - 1)}` : "");
     const width = measured(text, type);
     const boxes = (reach, sides) => sides.map(([dx, dy]) => {
@@ -96,9 +102,16 @@ function drawLabels(pen, frame, wanted, optional, points, gap) {
     const sides = [[1, 0], [-1, 0], [0, -1], [0, 1]];
     let box = boxes(gap, sides).find((each) => isClear(each, gap - 1, stack));
     if (!box && turn < wanted.length) {
-      const further = [12, 24, 38].flatMap((reach) => boxes(reach + gap / 2, [[1, -1], [-1, -1], [1, 1], [-1, 1], ...sides]));
+      const end = (each) => [x, y].map((at, j) => Math.min(Math.max(at, each[j] - 1), each[j + 2] + 1));
+      const further = [12, 24, 38]
+        .flatMap((reach) => boxes(reach + gap / 2, [[1, -1], [-1, -1], [1, 1], [-1, 1], ...sides]))
+        .filter((each) => row < data.rows || isOpen([x, y], end(each)));
       box = further.find((each) => isClear(each, 3, stack)) ?? further[0];
-      if (box) pen.line([x, y], [x, y].map((each, j) => Math.min(Math.max(each, box[j] - 1), box[j + 2] + 1)), SOFT);
+      if (box) {
+        pen.line([x, y], end(box), SOFT);
+        const [across, up] = [extent([x, end(box)[0]]), extent([y, end(box)[1]])];
+        taken.push([across[0], up[0], across[1], up[1]]);
+      }
     }
     if (!box) continue;
     pen.text(text, box[0], box[1] + 6, { ...type, colour: row < data.rows ? SOFT : look.colour });

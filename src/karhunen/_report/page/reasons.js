@@ -1,19 +1,19 @@
 // Why a row lies where it does, how several differ from the rest, and how to set them aside.
 
-const { kept, causes, names, canSetAside, cells } = json("reason-data");
+const { kept, causes, names, canSetAside, repeats, cells } = json("reason-data");
 const LISTED = 6;
 const COMPARED = 12;
 const NAMED = 8;
 const ROUNDING = 1e-10;
 
-const singles = (text) =>
-  text && new Float32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
+const decoded = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer;
+const singles = (text) => text && new Float32Array(decoded(text));
+const rough = cells?.rough && new Int8Array(decoded(cells.rough.cells));
 const [observed, expected, places, gains, misfits] =
   ["observed", "expected", "places", "gains", "misfits"].map((name) => singles(cells?.[name]));
 const perRow = observed?.length / misfits?.length;
 const slots = cells?.points && new Map(cells.points.map((point, slot) => [point, slot]));
 const slotOf = (row) => (slots ? slots.get(row) : cells ? row : undefined);
-const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const leading = (items, size, count) =>
   items.filter((item) => size(item)).sort((a, b) => Math.abs(size(b)) - Math.abs(size(a))).slice(0, count);
 const paragraph = (words) => element("p", { className: "explanation" }, words);
@@ -24,16 +24,16 @@ function figure(value, step) {
   const last = Math.floor(Math.log10(Math.abs(step) || 1));
   const digits = Math.floor(Math.log10(Math.abs(value))) - last + 1;
   if (digits < 1) return "0";
-  const isPlain = last > -9 && Math.abs(value) < 1e12;
-  const text = isPlain ? value.toFixed(Math.max(-last, 0)) : value.toExponential(Math.min(digits, 15) - 1);
+  const isPlain = Math.abs(value) >= 1e-5 && Math.abs(value) < 1e12;
+  const text = isPlain ? value.toFixed(Math.min(Math.max(-last, 0), 12)) : value.toExponential(Math.min(digits, 15) - 1);
   return text.replace(/^-/, "−");
 }
 
 const signed = (value, step) => figure(value, step).replace(/^(?!−|0$)/, "+");
 
 // Write a cell that is given in standard deviations from its column's mean. `total` makes a count.
-function cellText(column, standard, total = 1, precision = 0.02) {
-  const [centre, spread] = [cells.means[column] * total, cells.deviations[column] * total];
+function cellText(column, standard, total = 1, precision = 0.02, { means, deviations } = cells) {
+  const [centre, spread] = [means[column] * total, deviations[column] * total];
   return figure(centre + spread * standard, spread * precision);
 }
 
@@ -56,7 +56,7 @@ function cellsOf(slot) {
   const found = new Map();
   for (let at = slot * perRow; at < (slot + 1) * perRow; at++) {
     const [column, seen, fit] = [places ? places[at] : at % perRow, observed[at], expected[at]];
-    found.set(column, { column, seen, fit, move: cells.isCleaned ? fit : seen });
+    found.set(column, { column, seen, fit, move: cells.isCleaned || Number.isNaN(seen) ? fit : seen });
   }
   return [...found.values()];
 }
@@ -70,11 +70,13 @@ function explained(row, axes) {
     return [...cause, listing("Scores", ["Axis", "Score"], scores), paragraph(`This report holds ${why}.`)];
   }
   const [own, total, count] = [cellsOf(slot), cells.totals?.[slot], cells.depth || LISTED];
-  const start = ({ column, seen }) => [cells.columns[column], typedText(column, seen, total)];
+  const start = ({ column, seen, fit }) =>
+    [cells.columns[column], Number.isNaN(seen) ? `blank (≈ ${cellText(column, fit, total)})` : typedText(column, seen, total)];
   const drivers = axes.map((axis) => {
     const [weights, score] = [cells.weights[data.axes.indexOf(axis)], axis.values[row]];
+    if (score === null) return paragraph(`It has no place on ${axis.name}.`);
     const heading = `${axis.name} is ${figure(score, score / 1000)}`;
-    if (!weights) return paragraph(`${heading}. The file has room for the columns of the first ${cells.axes} axes only.`);
+    if (!weights) return paragraph(`${heading}. The report cannot name the columns behind this axis.`);
     const part = ({ column, move }) => move * weights[column] || 0;
     const top = leading(own, part, count);
     const step = Math.max(...top.map((cell) => Math.abs(part(cell))), 0) / 100;
@@ -95,17 +97,41 @@ function explained(row, axes) {
     paragraph(`A column adds to a score by lying off its average. Expected is what the row's scores on the ${model} predict, by least squares.${likeness}`)];
 }
 
-// Return each column's mean among some rows: from their cells, or else from their scores.
-function columnMeans(rows, everyone) {
-  if (!places) {
-    return cells.columns.map((_, column) =>
-      mean(rows.map((row) => observed[slotOf(row) * perRow + column]).filter(Number.isFinite)));
+// Return the weighted mean and standard deviation of some rows' values, without the blanks.
+function moments(rows, valueOf) {
+  let [count, sum, squares] = [0, 0, 0];
+  for (const row of rows) {
+    const [value, weight] = [valueOf(row), repeats?.[row] ?? 1];
+    if (!Number.isFinite(value)) continue;
+    count += weight;
+    sum += weight * value;
+    squares += weight * value ** 2;
   }
-  const shifts = cells.slopes.map((_, j) => {
-    const [these, all] = [rows, everyone].map((some) => mean(some.map((row) => data.axes[j].values[row])));
-    return these - all;
+  return { mean: sum / count, deviation: Math.sqrt((squares - sum ** 2 / count) / (count - 1)) };
+}
+
+// Return the best view of the columns that the file has room for: `of` gives a column's mean and
+// deviation among some rows.
+function columnView(everyone) {
+  if (!places) {
+    const of = (rows, column) => moments(rows, (row) => observed[slotOf(row) * perRow + column]);
+    return { of, listed: cells, precision: 0.02, heading: "" };
+  }
+  if (rough) {
+    const { columns, steps, knee } = cells.rough;
+    const values = Array.from({ length: 256 }, (_, j) => (j ? knee * Math.sinh((j - 128) / steps) : NaN));
+    const of = (rows, column) => moments(rows, (row) => values[rough[row * columns.length + column] + 128]);
+    return { of, listed: cells.rough, precision: 0.2, heading: ", roughly" };
+  }
+  const centres = new Map();
+  const centre = (rows) => centres.get(rows) ??
+    centres.set(rows, cells.slopes.map((_, j) => moments(rows, (row) => data.axes[j].values[row]).mean)).get(rows);
+  const of = (rows, column) => ({
+    mean: centre(rows).reduce((sum, score, j) => sum + (score - centre(everyone)[j]) * cells.slopes[j][column], 0),
+    deviation: 1,
   });
-  return cells.columns.map((_, column) => shifts.reduce((sum, shift, j) => sum + shift * cells.slopes[j][column], 0));
+  const heading = `, only as ${cells.slopes.length} axes predict them: the file has no room for every cell`;
+  return { of, listed: cells, precision: 0.2, heading };
 }
 
 function compared(selected, axes) {
@@ -113,23 +139,21 @@ function compared(selected, axes) {
   const sides = [[...selected], everyone.filter((row) => !selected.has(row))];
   if (!sides[1].length) return [paragraph("No rows are left to compare these with.")];
   const scores = axes.map(({ name, values }) => {
-    const means = sides.map((rows) => mean(rows.map((row) => values[row])));
     const [low, high] = extent(values);
-    return [name, ...means.map((each) => figure(each, (high - low) / 200))];
+    return [name, ...sides.map((rows) => figure(moments(rows, (row) => values[row]).mean, (high - low) / 200))];
   });
   const parts = [listing("Mean scores", ["Axis", "Selected", "The rest"], scores)];
   if (!cells) return parts;
-  const [these, others] = sides.map((rows) => columnMeans(rows, everyone));
-  const gap = (column) => these[column] - others[column];
-  const rows = leading([...cells.columns.keys()], gap, COMPARED).map((column) => [
-    cells.columns[column],
-    ...[these, others].map((means) => cellText(column, means[column], cells.totals ? 100 : 1)),
-    signed(gap(column), 0.01),
-  ]);
-  const heading = cells.totals ? "Mean percentages of the row" : "Means of the columns";
-  const source = places ? ` The file has no room for every cell, so the means are what ${cells.slopes.length} axes predict.` : "";
-  return [listing(heading, ["Column", "Selected", "The rest", "Gap"], rows), ...parts,
-    paragraph(`These columns differ most. The gap is in standard deviations of all the rows. Rows picked by eye differ by design, so this is no test.${source}`)];
+  const { of, listed, precision, heading } = columnView(everyone);
+  const columns = listed.columns.map((name, column) => {
+    const means = sides.map((rows) => of(rows, column).mean);
+    return { name, column, means, gap: (means[0] - means[1]) / of(everyone, column).deviation };
+  });
+  const rows = leading(columns, ({ gap }) => Number.isFinite(gap) && gap, COMPARED).map(({ name, column, means, gap }) =>
+    [name, ...means.map((mean) => cellText(column, mean, cells.totals ? 100 : 1, precision, listed)), signed(gap, precision / 2)]);
+  const what = cells.totals ? "Mean percentages of the row" : "Means of the columns";
+  return [listing(what + heading, ["Column", "Selected", "The rest", "Gap"], rows), ...parts,
+    paragraph("These columns differ most. The gap is in standard deviations of the map's rows. Rows picked by eye differ by design, so this is no test.")];
 }
 
 // Return the command, or the argument, that places these rows without letting them shape the axes.
