@@ -27,3 +27,22 @@ def test_deferred_libraries_load_when_they_are_used(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "tables.xlsx").stat().st_size
+
+
+def test_every_command_parses_its_flags_beside_pydantic():
+    """Other libraries load it, and cyclopts then checks each value against its annotation."""
+    program = """
+import pydantic
+from karhunen._catalogue import COMMANDS
+from karhunen._cli.main import main
+
+for name, listed in COMMANDS.items():
+    count = ["-k", "2"] * ("n_components" in listed["flags"])
+    main([name, "absent.csv"])
+    main([name, "absent.csv", *count, "--figures", "f", "--axes", "2,3"])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
+    assert done.stderr.count("absent.csv") >= 60
+    assert "pydantic" not in done.stderr

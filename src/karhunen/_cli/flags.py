@@ -80,12 +80,12 @@ CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "str": (str | None, Parameter()),
     "names": (tuple[str, ...] | None, Parameter()),
     "counts": (tuple[int, ...] | None, Parameter(converter=_counts)),
-    "count_or_share": (str | None, Parameter(converter=_count_or_share, metavar="K")),
-    "frequency": (str | None, Parameter(converter=_frequency, metavar="N")),
-    "ranks": (str | None, Parameter(converter=_ranks, metavar="K")),
-    "modes": (str | None, Parameter(converter=_numbers_or_names, metavar="MODES")),
+    "count_or_share": (Any, Parameter(converter=_count_or_share, n_tokens=1, metavar="K")),
+    "frequency": (Any, Parameter(converter=_frequency, n_tokens=1, metavar="N")),
+    "ranks": (Any, Parameter(converter=_ranks, n_tokens=1, metavar="K")),
+    "modes": (Any, Parameter(converter=_numbers_or_names, n_tokens=1, metavar="MODES")),
 }
-"""How the text of a method's flag is read."""
+"""How the text of a method's flag is read. Once pydantic is loaded, cyclopts checks the types."""
 
 Components = Annotated[
     Any, Parameter(name=["--components", "-k"], converter=_count_or_share, n_tokens=1, metavar="K")

@@ -31,9 +31,15 @@ def _hint(flag: dict[str, Any]) -> Any:
     return Annotated[hint, reading, shown]
 
 
+def _default(flag: dict[str, Any]) -> Any:
+    """False is not among the values of a flag that takes one, and would make it a switch."""
+    takes_value = flag["reads"] not in ("bool", "scaling")
+    return None if takes_value and flag["default"] is False else flag["default"]
+
+
 def _flags_of(listed: dict[str, Any]) -> type[Input]:
     """Return the dataclass of the input's flags and the method's. Its docstring is their help."""
-    own = [(name, _hint(x), field(default=x["default"])) for name, x in listed["flags"].items()]
+    own = [(name, _hint(x), field(default=_default(x))) for name, x in listed["flags"].items()]
     kind = make_dataclass("Flags", own, bases=(INPUTS[listed["reads"]],), frozen=True, kw_only=True)
     helps = (f"{name}\n    {text}" for name, text in listed["help"].items())
     kind.__doc__ = "\n".join(["\nParameters", "----------", *helps])
@@ -44,7 +50,8 @@ def _flags_of(listed: dict[str, Any]) -> type[Input]:
 def _model(listed: dict[str, Any], given: Input) -> Any:
     parameters = {}
     for name, flag in listed["flags"].items():
-        parameters[name] = dict(flag.get("words", ())).get(value := getattr(given, name), value)
+        value = flag["default"] if getattr(given, name) is None else getattr(given, name)
+        parameters[name] = dict(flag.get("words", ())).get(value, value)
     return located(ESTIMATORS[listed["estimator"]])(**parameters)
 
 

@@ -11,7 +11,7 @@ from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command
+from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
 from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
@@ -91,7 +91,12 @@ class DCA(Transformer):
     _needs = Needs(cells="counts")
     _command = Command(
         "dca",
-        flags=["n_components", "segments", "rescaling_cycles", "downweight"],
+        flags=[
+            Flag("n_components", reads="count_or_share"),
+            "segments",
+            "rescaling_cycles",
+            "downweight",
+        ],
         prints={
             "eigenvalues": "Detrended eigenvalues",
             "axis_lengths": "Lengths of the axes, in standard deviations of turnover",
