@@ -9,13 +9,16 @@ QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answer
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
 
-# OpenBLAS's idle threads would spin on the core that the other worker needs.
+# OpenBLAS's idle threads would spin on the core that the other worker needs, and without
+# bytecode each process that a test starts would compile the package anew.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2
+
 test: .venv/installed-dev
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
+	$(PYTEST) --dist worksteal
 
 # Between commits: R's answers, every estimator's example, and the two lists of names.
 quick: .venv/installed-dev
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 $(QUICK)
+	$(PYTEST) $(QUICK)
 
 # PyTorch is large, so `make test` skips its tests unless it is there.
 test-torch: .venv/installed-dev

@@ -79,7 +79,7 @@ def test_layers_and_masks(cells):
 
 
 def test_analysis_leaves_the_matrix_sparse():
-    X = sparse.random_array((30_000, 250), density=0.01, format="csr", rng=0)
+    X = sparse.random_array((30_000, 250), density=0.01, format="csr", random_state=0)
     obs = pd.DataFrame({"batch": np.resize(["a", "b"], 30_000)}).rename(index=str)
     data = anndata.AnnData(X, obs)
     kh.analyze(data[:500].copy(), kh.PCA(2))  # So that imports are not counted.

@@ -91,3 +91,19 @@ def test_a_monitors_rows_are_set_aside_by_their_times():
     result = kh.analyze(table, kh.PCAMonitor(2, lags=1), supplementary_rows=["2021-01-06 11:00:00"])
     assert list(result.supplementary_rows.coordinates.index) == [table["time"].iloc[-1]]
     assert page_data(result)[1]["cells"]["isExact"]
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:karhunen._models")  # Variances overflow.
+def test_cells_of_any_size_are_told(unit):
+    told = page_data(kh.analyze(planted() * unit, kh.PCA(2, scale=True)))[1]["cells"]
+    assert np.allclose(np.divide(told["deviations"], unit), planted().std(axis=0))
+
+
+def test_a_scanned_file_gives_further_axes_while_it_is_unchanged(tmp_path):
+    pd.DataFrame(planted()).add_prefix("x").to_csv(path := tmp_path / "t.csv", index=False)
+    result = kh.analyze(kh.scan(path), kh.PCA(2))
+    expected = kh.PCA(10).fit_transform(planted())
+    assert np.allclose(widened(result, 10).rows.coordinates, expected)
+    pd.DataFrame(planted()[::-1]).add_prefix("x").to_csv(path, index=False)
+    assert widened(result, 10).rows.coordinates.shape[1] == 2

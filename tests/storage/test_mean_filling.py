@@ -69,3 +69,10 @@ def test_intervals_with_blanks_hold_the_estimate():
     assert np.all(
         (ends["lower"] < (own := model.fit(X).explained_variance_)) & (own < ends["upper"])
     )
+
+
+def test_a_small_table_with_blanks_gets_its_count_of_components():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 2)).repeat(4, axis=1) + 0.4 * rng.normal(size=(80, 8))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    assert kh.analyze(X, kh.PCA(3, missing="mean")).statistics["recommended_components"] == 2

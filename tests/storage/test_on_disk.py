@@ -18,7 +18,7 @@ def store(request, tmp_path, monkeypatch):
         if request.param == "hdf5":
             return h5py.File(tmp_path / "x.h5", "w").create_dataset("x", data=X)
         if request.param == "zarr":
-            return zarr.create_array(str(tmp_path / "x.zarr"), data=X, chunks=(70, 500))
+            return zarr.array(X, chunks=(70, 500), store=str(tmp_path / "x.zarr"))
         np.save(path := tmp_path / "x.npy", X)
         return kh.scan(path) if request.param == "scan" else np.load(path, mmap_mode="r")
 

@@ -29,6 +29,7 @@ from karhunen._tables.study import Blanks, Study
 from karhunen._tables.table import Table
 from karhunen.errors import KarhunenError
 
+_AT_HAND = ("memory", "sparse")
 _CHECKED_CELLS = 10**6
 _PROBED_COLUMNS = 50_000
 _STRAYING = 1e-2
@@ -44,6 +45,8 @@ class Origin:
 
     @property
     def cells(self) -> Cells | None:
+        if self.study.table.source.storage not in _AT_HAND:
+            return None
         if self.found.cells or self.study.data is not None:
             return self.found.cells
         if any(getattr(self.model, name, None) == "precomputed" for name in ("metric", "kernel")):
@@ -68,7 +71,7 @@ class Origin:
         for frame in (self.variables, study.data):
             if isinstance(frame, pd.DataFrame) and str(name) in (own := list(map(str, frame))):
                 return frame.iloc[:, own.index(str(name))]
-        if study.data is not None or str(name) not in names or not self.is_intact:
+        if study.data is not None or str(name) not in names or not (self.cells and self.is_intact):
             return None
         values = Block(matrix_of(study.table)[:, [names.index(str(name))]]).dense()
         return pd.Series(values[:, 0], study.index, name=name)
@@ -97,9 +100,9 @@ class Origin:
 
 
 def origin_of(model: Estimator, study: Study, found: Description) -> Origin | None:
-    """Only rows in memory can be read again at little cost, and are sure to be there."""
-    tables = _tables(study, found)
-    if any(each.source.storage not in ("memory", "sparse") for each in tables):
+    """A cluster or a device may be gone by the time of a report, and a file is slow to refit."""
+    tables, allowed = _tables(study, found), (*_AT_HAND, "file") if found.widened else _AT_HAND
+    if any(each.source.storage not in allowed for each in tables):
         return None
     return Origin(model, study, replace(found, geometry=None), _fingerprint(tables))
 
@@ -130,7 +133,8 @@ def widened(result: Result, count: int) -> Result:
     if (wider := _described(origin, result, kept, count)) is None:
         return result
     model, tables = wider
-    if not origin.found.widened and not _spans(tables["row_coordinates"].iloc[:, :kept], scores):
+    is_sure = origin.found.widened and origin.cells  # A file may have changed.
+    if not (is_sure or _spans(tables["row_coordinates"].iloc[:, :kept], scores)):
         return result
     further = real_axes(tables, tables["row_coordinates"].columns[kept:])
     joined, labels = dict(result.tables), component_names(kept)
@@ -154,7 +158,11 @@ def _described(
     is_all_listed = found.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
     most = len(result.eigenvalues) if is_all_listed else study.n_rows - 1
     for asked in range(min(count, most), kept, -1):
-        with suppress(KarhunenError), catch_warnings(action="ignore"), collected_warnings() as said:
+        with (
+            suppress(KarhunenError, OSError),
+            catch_warnings(action="ignore"),
+            collected_warnings() as said,
+        ):
             if found.widened:
                 wider = found.widened(asked)
             else:

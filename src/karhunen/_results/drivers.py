@@ -40,29 +40,31 @@ def _known(moves: Array) -> Array:
 def _moments(
     matrix: Matrix, masses: Array, weighted: Array, are_counts: bool
 ) -> tuple[Array, Array, Array]:
-    """Return the columns' means, variances, and covariances with centred scores."""
+    """Return the columns' means, deviations, and covariances with centred scores."""
     if sparse.issparse(matrix):
         cells = with_entries(matrix, _known(matrix.data.astype(float)))
         if are_counts:
             cells = sparse.diags_array(reciprocal(cells.sum(axis=1))) @ cells
         means = masses @ cells
-        return means, np.maximum(masses @ cells.power(2) - means**2, 0), weighted @ cells
+        peaks = abs(cells).max(axis=0).toarray().ravel()
+        squares = masses @ (cells @ sparse.diags_array(units := reciprocal(peaks))).power(2)
+        return (
+            means,
+            peaks * np.sqrt(np.maximum(squares - (means * units) ** 2, 0)),
+            weighted @ cells,
+        )
     rows, p = np.arange(matrix.shape[0]), matrix.shape[1]
-    sums, known, squares, products = (
-        np.zeros(p),
-        np.zeros(p),
-        np.zeros(p),
-        np.zeros((len(weighted), p)),
-    )
+    (sums, known, peaks, squares), products = np.zeros((4, p)), np.zeros((len(weighted), p))
     for run, tile, _ in tiles_of(matrix, rows, are_counts):
         sums += masses[run] @ _known(tile)
         known += masses[run] @ ~np.isnan(tile)
-    means = sums * reciprocal(known)
+        peaks = np.fmax(peaks, np.fmax.reduce(np.abs(tile)))
+    means, units = sums * reciprocal(known), reciprocal(peaks)  # Or squares could overflow.
     for run, tile, _ in tiles_of(matrix, rows, are_counts):
         moves = _known(tile - means)
-        squares += masses[run] @ moves**2
+        squares += masses[run] @ (moves * units) ** 2
         products += weighted[:, run] @ moves
-    return means, squares, products
+    return means, peaks * np.sqrt(squares), products
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,8 @@ class Drivers:
         spread = np.abs(scores - level).max(axis=0)
         standard = (scores - level) * reciprocal(spread)
         weighted = standard.T * masses
-        means, squares, products = _moments(matrix, masses, weighted, cells.are_counts)
-        gram, deviations = weighted @ standard, np.sqrt(squares)
+        means, deviations, products = _moments(matrix, masses, weighted, cells.are_counts)
+        gram = weighted @ standard
         slopes, all_slopes = (
             np.linalg.lstsq(gram[:k, :k], products[:k], 1e-12)[0] for k in (kept, len(gram))
         )

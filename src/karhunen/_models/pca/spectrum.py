@@ -77,6 +77,8 @@ class ParallelAnalysis:
 def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -> ParallelAnalysis:
     source, settings = table.weighted(weights).source, replace(settings, center=True)
     with table.naming_cells():
+        if settings.fills_mean and source.storage == "memory":  # The cells may be shuffled.
+            source = DenseSource(mean_filled(source).block)
         try:
             fitted = whole_spectrum(source, settings)
         except CellError as error:
