@@ -69,6 +69,7 @@ def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None =
     ax.tick_params(labelsize=SMALL, color=FAINT, length=3)
     for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
         axis.label.set_fontsize(TEXT)
+        axis.offsetText.set_fontsize(SMALL)
         axis.set_tick_params(gridOn=grid in (name, "both"), grid_color=GRID, grid_linewidth=0.7)
     return ax
 

@@ -77,19 +77,20 @@ function visiblePoints(frame, { x, y, looks, hidden }) {
   });
 }
 
-// Label the points in turn. A label that would be nearer to another point gets a line to its own.
+// Label the points in turn. A wanted label that would be nearer to another point gets a line to its
+// own; a column's is left out if even that could mislead.
 function drawLabels(pen, frame, wanted, optional, points, gap) {
   const [type, done] = [{ size: 11.5, hasHalo: true }, new Set()];
   const columns = points.filter(({ row }) => row >= data.rows);
   const taken = columns.length > MOST_BOLD_RINGS ? [] : columns.map(({ x, y }) => [x - 4, y - 4, x + 4, y + 4]);
-  const isOpen = (from, to) => [0.35, 0.6, 0.85].every((share) => {
-    const [x, y] = from.map((start, j) => start + share * (to[j] - start));
-    return isFree([x, y, x, y]);
+  const isOpen = (from, to) => [...Array(12).keys()].every((step) => {
+    const [x, y] = from.map((start, j) => start + ((step + 1) / 12) * (to[j] - start));
+    return Math.hypot(x - from[0], y - from[1]) < gap || isFree([x - 2, y - 2, x + 2, y + 2]);
   });
   const isFree = ([left, top, right, bottom]) =>
     left > frame.left && right < frame.right && top > frame.top && bottom < frame.bottom &&
     taken.every((box) => right < box[0] || left > box[2] || bottom < box[1] || top > box[3]);
-  const isClear = ([left, top, right, bottom], reach, own) => points.every(({ x, y, stack }) =>
+  const isClear = ([left, top, right, bottom], reach, own, among = points) => among.every(({ x, y, stack }) =>
     stack === own || x < left - reach || x > right + reach || y < top - reach || y > bottom + reach);
   for (const [turn, { row, x, y, look, stack }] of [...wanted, ...optional].slice(0, MOST_LABEL_TRIES).entries()) {
     if (done.has(stack) || done.size >= MOST_LABELS) continue;
@@ -105,7 +106,7 @@ function drawLabels(pen, frame, wanted, optional, points, gap) {
       const end = (each) => [x, y].map((at, j) => Math.min(Math.max(at, each[j] - 1), each[j + 2] + 1));
       const further = [12, 24, 38]
         .flatMap((reach) => boxes(reach + gap / 2, [[1, -1], [-1, -1], [1, 1], [-1, 1], ...sides]))
-        .filter((each) => row < data.rows || isOpen([x, y], end(each)));
+        .filter((each) => row < data.rows || (isOpen([x, y], end(each)) && isClear(each, 12, stack, columns)));
       box = further.find((each) => isClear(each, 3, stack)) ?? further[0];
       if (box) {
         pen.line([x, y], end(box), SOFT);
