@@ -75,7 +75,8 @@ def test_repeated_values_in_single_precision(is_wide):
     truth = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:5] ** 2 / (len(X) - 1)
     assert (model.fit_info_.precision, model.fit_info_.passes) == ("float32", 3 if is_wide else 1)
     assert_allclose(model.explained_variance_, truth, rtol=model.fit_info_.error)
-    assert_allclose(model.components_ @ model.components_.T, np.eye(5), atol=1e-6)
+    axes = model.components_.astype(float)  # A sum of 100,000 products in float32 is itself off.
+    assert_allclose(axes @ axes.T, np.eye(5), atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -187,7 +187,7 @@ def test_analyze_estimates_missing_constraints():
         (MIXED.replace("flat", None), 'row "24", column "slope": the cell is missing'),
         (SOIL.assign(name=SOIL.index + "x"), "identifies rows"),
         (SOIL.assign(day=pd.date_range("2020", periods=24)), '"day" holds dates'),
-        (SOIL.astype(object).replace(39, "<40"), '"<40" is not a number'),
+        (SOIL.assign(Al=[x if x != 39 else "<40" for x in SOIL["Al"]]), '"<40" is not a number'),
         (SOIL * 0, "No constraint varies"),
         (SOIL * 1j, "Complex data not supported in Y"),
     ],

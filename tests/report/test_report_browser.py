@@ -230,8 +230,9 @@ def test_a_table_comes_out_whole_sorted_and_unrounded(tab, tmp_path):
         assert found.equals(expected.sort_values("PC2", ascending=False))
         section.get_by_role("searchbox").fill("X5")
         assert section.locator("tbody tr").count() == 11
-        pasted = pd.read_csv(StringIO(copied(page, section, "Copy")), sep="\t", index_col=0)
-        assert np.allclose(pasted, expected.loc[pasted.index, list(pasted)], rtol=1e-14, atol=0)
+        text = StringIO(copied(page, section, "Copy"))
+        pasted = pd.read_csv(text, sep="\t", index_col=0, float_precision="round_trip")
+        assert np.array_equal(pasted, expected.loc[pasted.index, list(pasted)])
         assert pasted.shape == (11, 2)
 
 
