@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from itertools import takewhile
 
 _UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
@@ -11,9 +12,14 @@ _QUOTED_LETTERS = 60
 _CONTEXT = 4
 
 
+def as_text(value: object) -> str:
+    """A date is written as it was typed, without the time of day that pandas gives it."""
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+
+
 def printable(value: object) -> str:
     """Write out as an escape whatever a display would obey and not show."""
-    text = str(value)
+    text = as_text(value)
     if text.isprintable():
         return text
     return "".join(
@@ -30,7 +36,7 @@ def shortened(text: str, limit: int) -> str:
 
 def quoted(name: object) -> str:
     """Return a name on one short line, in quotes if it is text."""
-    text = printable(shortened(str(name), _QUOTED_LETTERS))
+    text = printable(shortened(as_text(name), _QUOTED_LETTERS))
     return f'"{text}"' if isinstance(name, str) else text
 
 

@@ -1,12 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch
 from scipy.spatial.transform import Rotation
 from truth import correlated
 
 import karhunen as kh
 from karhunen.errors import ParameterError
-from karhunen.plot._gallery import gallery
+from karhunen.plot._gallery import Steering, gallery
 
 ROWS = correlated(0, 40, 3)
 RNG = np.random.default_rng(0)
@@ -60,3 +62,14 @@ def test_each_manifold_has_its_drawings(points, strokes):
 def test_another_method_is_told_which_to_use(name):
     with pytest.raises(ParameterError, match=r"Analyse .*with kh\."):
         getattr(kh.plot, name)(kh.analyze(ROWS, kh.PCA(2)), ax=axes())
+
+
+def test_arrows_are_regressions_on_the_chosen_axes():
+    scores = kh.PCoA(3, metric="euclidean").fit_transform(ROWS)
+    table = pd.DataFrame(ROWS, columns=list("abc")).assign(rise=scores @ [0, 3, -4])
+    result = kh.analyze(table, kh.PCoA(2, metric="euclidean"), supplementary="rise")
+    (exhibit,) = (x for x in gallery(result, Steering((2, 3))) if x.name == "supplementary-numbers")
+    (ax,) = exhibit.render()[0].axes
+    (tip,) = (x._posA_posB[1] for x in ax.patches if isinstance(x, FancyArrowPatch))
+    assert ax.get_ylabel().startswith("PCoA3")
+    np.testing.assert_allclose(tip / np.hypot(*tip), [0.6, -0.8])

@@ -226,3 +226,16 @@ def test_a_commands_report_names_the_file_and_the_command(tmp_path, monkeypatch)
     page = unescape((tmp_path / "r.html").read_text("utf-8"))
     assert "<title>my wines.csv</title>" in page
     assert "karhunen pca 'my wines.csv' -k 2 --report r.html</pre>" in page
+
+
+def test_a_report_from_python_names_the_file_that_was_read(lab, tmp_path):
+    assert "<title>lab_sheet.csv</title>" in kh.report(lab, tmp_path / "a.html").read_text("utf-8")
+
+
+def test_dates_are_written_without_a_time_of_day(tmp_path):
+    days = pd.date_range("2026-03-01", periods=30)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), days, list("abcd"))
+    table.iloc[7, 0] = 40
+    page = kh.report(kh.analyze(table, kh.PCA(2)), tmp_path / "a.html").read_text("utf-8")
+    assert "2026-03-08" in page
+    assert "00:00:00" not in page

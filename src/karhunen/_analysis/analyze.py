@@ -25,6 +25,7 @@ from karhunen._results.findings import findings, shapes_an_axis
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
+from karhunen._tables.attached import FILE
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import as_names, percent, plural, positions_in
 from karhunen._tables.preprocessing.advice import advice
@@ -114,7 +115,7 @@ def analyze(
         roles,
         model is None,
         bootstrap,
-    )._with(_call=call)
+    )._with(_call=call, _file=table.attrs.get(FILE, "") if isinstance(table, pd.DataFrame) else "")
 
 
 def _call_of(model: Any, **arguments: Any) -> str:

@@ -4,13 +4,12 @@ import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from datetime import datetime
 from functools import cache
 
 from matplotlib import font_manager
 from matplotlib.text import Text
 
-from karhunen._text import kept_apart, printable, shortened
+from karhunen._text import as_text, kept_apart, printable, shortened
 from karhunen.errors import KarhunenWarning
 
 _LONGEST = 32
@@ -30,9 +29,7 @@ def plain_names(names: Iterable[Hashable]) -> list[str]:
 
 
 def _one_line(name: Hashable) -> str:
-    if isinstance(name, datetime):
-        name = str(name).removesuffix(" 00:00:00")
-    return printable(" ".join(unicodedata.normalize("NFC", str(name)).split()))
+    return printable(" ".join(unicodedata.normalize("NFC", as_text(name)).split()))
 
 
 def width_in_letters(text: str) -> int:

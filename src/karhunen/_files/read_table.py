@@ -1,6 +1,8 @@
 """A table from a file, as people save them."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,7 +22,7 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
-from karhunen._tables.attached import LABELS, attach, attached
+from karhunen._tables.attached import FILE, LABELS, attach, attached
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
@@ -130,6 +132,8 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
         if name not in options.numeric:
             frame[name] = frame[name].astype("category")
     frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources, options)))
+    if isinstance(path, str | PathLike) and path != "-":
+        frame.attrs[FILE] = Path(path).name
     return frame
 
 

@@ -116,8 +116,9 @@ def _table(result: Result, name: str) -> pd.DataFrame:
 
 def _with_residual_axes(result: Result) -> Result:
     """After its constrained axes, an ordination has those of what the constraints leave."""
-    if "row_residual_coordinates" not in (tables := dict(result.tables)):
+    if "row_residual_coordinates" not in result.tables:
         return result
+    tables = dict(result.tables)
     tables["components"] = pd.concat([tables["components"], tables["residual_eigenvalues"]])
     for kind in ("row", "column"):
         residual = tables[f"{kind}_residual_coordinates"]

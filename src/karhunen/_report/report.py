@@ -55,7 +55,7 @@ def report(
     path : str or path
         A name that ends in ".html". A file of that name is replaced.
     title : str
-        The page's heading. By default the method's name.
+        The page's heading. By default the name of the file that `read_table` read, or the method's.
     components, color, shape, palette
         As for `kh.plot.scores`. They steer the figures, and the map opens with them.
 
@@ -90,7 +90,7 @@ def write_report(
 
 def _page(result: Result, title: str | None, steering: Steering, command: str) -> bytes:
     exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
-    command = command or result._call
+    title, command = title or result._file, command or result._call
     command = printable(command) if len(command) <= _METHODS else ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -23,7 +23,7 @@ from karhunen._results.captions import (
 )
 from karhunen._results.result import Result, as_read, last_step
 from karhunen._sources.arrays import Array
-from karhunen._text import printable
+from karhunen._text import as_text, printable
 
 _MAIN_ROWS = (40, 20)
 _FOLDED_ROWS = (200, 50)
@@ -144,7 +144,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _exact_text(value: object) -> str:
-    return inert(printable(str(value)))
+    return inert(printable(value))
 
 
 def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
@@ -236,7 +236,7 @@ def _format(name: Hashable, caption: Caption) -> Format:
 
 
 def _name(name: Hashable) -> str:
-    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+    return " / ".join(map(as_text, name if isinstance(name, tuple) else [name]))
 
 
 def _cells(column: pd.Series, write: Callable[[complex], str] | None) -> list[str]:

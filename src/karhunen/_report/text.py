@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from karhunen._sources.arrays import Array
-from karhunen._text import kept_apart, printable, shortened
+from karhunen._text import as_text, kept_apart, printable, shortened
 
 _LABEL = 80
 _SENTENCE = 1_000
@@ -17,11 +17,11 @@ _QUOTED = re.compile('"[^"]*"')
 
 
 def label(value: object, limit: int = _LABEL) -> str:
-    return printable(shortened(str(value), limit))
+    return printable(shortened(as_text(value), limit))
 
 
 def labels(values: Iterable[object], limit: int = _LABEL) -> list[str]:
-    return kept_apart(list(map(str, values)), partial(label, limit=limit), limit // 4)
+    return kept_apart(list(map(as_text, values)), partial(label, limit=limit), limit // 4)
 
 
 def as_script(data: object) -> str:

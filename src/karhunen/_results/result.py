@@ -128,6 +128,7 @@ class Result:
     active_columns: tuple[Hashable, ...]
     _origin: ClassVar[Any] = None
     _call: ClassVar[str] = ""
+    _file: ClassVar[str] = ""
     """Set by `analyze`. They are no fields, so a result with other tables starts without them."""
 
     def _with(self, **private: Any) -> "Result":

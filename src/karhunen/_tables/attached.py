@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+FILE = "file"
+"""The name of the file, folder or pattern that was read, without the folders above it."""
 LABELS = "labels"
 """What the file says of each column, such as the wording of a question."""
 MEASURED = "measured"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._sources.arrays import Array
-from karhunen._text import listed
+from karhunen._text import as_text, listed
 from karhunen._text import quoted as quoted
 from karhunen.errors import DataError
 
@@ -18,7 +18,6 @@ _SEARCHED = 20_000
 """Names compared when looking for a near match."""
 _POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6})?")
 _FEWEST_POINTS = 15
-_MIDNIGHT = " 00:00:00"
 
 
 def listing(names: Iterable[Hashable], limit: int = 5) -> str:
@@ -110,7 +109,7 @@ def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) 
     # A name typed on the command line is text, even if the label is a number.
     typed: dict[str, Hashable] = {}
     if not all(name in places for name in wanted):
-        typed = {str(name).removesuffix(_MIDNIGHT): name for name in known}
+        typed = {as_text(name): name for name in known}
         typed |= {str(name): name for name in known}
     wanted = [name if name in places else typed.get(str(name), name) for name in wanted]
     for name in wanted:

@@ -17,6 +17,7 @@ from karhunen._drawing.points import draw_points
 from karhunen._drawing.rows import draw_rows, rows_of
 from karhunen._drawing.selection import (
     Choice,
+    Components,
     axis_titles,
     chosen_components,
     strongest,
@@ -25,6 +26,7 @@ from karhunen._drawing.selection import (
 )
 from karhunen._drawing.style import DIVERGING, INK, MAP, MUTED, SMALL
 from karhunen._drawing.text import plain
+from karhunen._results.group_tests import arrow_tests
 from karhunen._results.result import Result
 
 _NAMED = 3
@@ -145,6 +147,7 @@ def kernel_contours(
 
 def arrow_map(
     result: Result,
+    components: Components = None,
     *,
     color: Any = None,
     shape: Any = None,
@@ -153,15 +156,18 @@ def arrow_map(
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the rows on the first two axes, with an arrow for each supplementary number.
+    """Draw the rows on two axes, with an arrow for each supplementary number.
 
     Parameters
     ----------
-    result, color, shape, palette, labels, caption, ax
+    result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
     tests = table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
-    view = view_of(result, "row_coordinates", (1, 2))
+    view = view_of(result, "row_coordinates", components)
+    if not set(view.names) <= set(tests):
+        numbers = table(result, "supplementary_values")[tests.index]
+        tests = arrow_tests(result.rows.coordinates[view.names], numbers)
     rows, tests = (
         rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95),
         tests.nlargest(_ARROWS, "r2"),
