@@ -111,7 +111,7 @@ def in_order(times: pd.Series | None, n: int) -> tuple[Array, Array]:
     if not (steps := np.diff(seconds[order])).any():
         return order, np.zeros(n, bool)
     usual = np.median(steps[steps > 0])
-    if times.dtype.kind == "M" and usual == _DAY_SECONDS and not (times.dt.dayofweek > 4).any():
+    if times.dtype.kind == "M" and usual == _DAY_SECONDS and not (times.dt.day_of_week > 4).any():
         days = times.ffill().bfill().dt.tz_localize(None).to_numpy("M8[D]")[order]
         steps = (
             np.busday_count(days[:-1], days[1:]) * usual
