@@ -286,3 +286,19 @@ def test_a_pipeline_may_fill_blanks_and_pick_columns():
     picked = make_column_transformer((SimpleImputer(), [1, 2]), (OneHotEncoder(), ["kind"]))
     pipeline = make_pipeline(picked, StandardScaler(), kh.PCA(2))
     assert_allclose(kh.analyze(sheet, pipeline).rows.coordinates, pipeline.fit_transform(sheet))
+
+
+@pytest.mark.parametrize("slip", ["North", "north.", "\uff4eorth"])
+@pytest.mark.parametrize("model", [kh.PCA(2), kh.LDA(), kh.RDA(n_permutations=0), kh.FAMD(2)])
+def test_levels_that_look_alike_are_named_in_any_role(model, slip):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=list("abcd"))
+    y = {"y": "site"} if isinstance(model, kh.LDA | kh.RDA) else {}
+
+    def named(sites):
+        notes = kh.analyze(table.assign(site=sites), model, **y).notes
+        return [note for note in notes if "look alike" in note]
+
+    (note,) = named(["north", "south"] * 18 + [slip] * 4)
+    assert '"north"' in note
+    assert f'"{slip}"' in note
+    assert not named(["north", "south"] * 18 + ["east"] * 4)

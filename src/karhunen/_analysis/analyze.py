@@ -26,6 +26,7 @@ from karhunen._results.result import Named, Result, axis_names, is_rotated, last
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import FILE
+from karhunen._tables.categories import look_alike_notes
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import as_names, percent, plural, positions_in
 from karhunen._tables.preprocessing.advice import advice
@@ -161,7 +162,7 @@ def analyze_with(
         if imputer is not None:
             model._blank_estimator = imputer
         found = model._describe(study)
-    found.notes += dict.fromkeys(warnings)
+    found.notes += dict.fromkeys([*warnings, *_slips(study)])
     _add_steps(found, model, study, earlier_steps(whole))
     if choice is not None:
         _add_choice(
@@ -178,6 +179,13 @@ def analyze_with(
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
     return _result(whole, study, found)._with(_origin=origin_of(model, study, found))
+
+
+def _slips(study: Study) -> list[str]:
+    parts = [
+        x for x in (study.data, study.y, study.groups) if isinstance(x, pd.DataFrame | pd.Series)
+    ]
+    return [note for part in parts for note in look_alike_notes(pd.DataFrame(part))]
 
 
 def _columns_used(study: Study) -> list[Hashable]:

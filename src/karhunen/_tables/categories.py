@@ -1,5 +1,6 @@
 """Columns of categories as indicator columns."""
 
+import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._stored import stored
-from karhunen._tables.names import quoted
+from karhunen._tables.names import listing, quoted
 from karhunen.errors import DataError, LimitError
 
 MAX_LEVELS = 10_000
@@ -48,6 +49,22 @@ def levels_of(column: pd.Series) -> list[str]:
     else:
         ordered = sorted(found, key=None if column.dtype.kind in "iuf" else level_text)
     return list(dict.fromkeys(map(level_text, ordered)))
+
+
+def look_alike_notes(frame: pd.DataFrame) -> list[str]:
+    """Levels that differ only in case, width, or spaces and stops at the ends may be slips."""
+    notes = []
+    for name, column in frame.loc[:, [x.kind in "OU" for x in frame.dtypes]].items():
+        spellings: dict[str, list[str]] = {}
+        for level in sorted(set(map(level_text, column.dropna().unique()[:MAX_LEVELS]))):
+            plain = unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")
+            spellings.setdefault(plain, []).append(level)
+        if alike := [level for each in spellings.values() if len(each) > 1 for level in each]:
+            notes.append(
+                f"Column {quoted(name)} has levels that look alike, and were kept apart: "
+                f"{listing(alike)}. If they mean the same, spell them the same."
+            )
+    return notes
 
 
 @stored("Coding")

@@ -1,6 +1,5 @@
 """What MCA and FAMD share: a frame recoded by `MixedCoding`, and the tables that describe it."""
 
-import unicodedata
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -22,7 +21,7 @@ from karhunen._results.supplementary import category_tables, variable_tables
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
-from karhunen._tables.names import listing, plural, quoted
+from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Blanks, Study, Treatment
 from karhunen._tables.table import as_table, labels_only
 
@@ -147,7 +146,8 @@ def coded_cells(model: Coded, study: Study, matrix: Matrix) -> Cells:
 def category_notes(model: Coded, study: Study) -> list[str]:
     """Say what became of blanks, and whether rare categories have taken over an axis."""
     pca, mixed, p = model._pca, model._mixed, len(model._mixed.numbers)
-    is_active, notes = Held(pca).decomposition.importance[p:] > 0, _look_alike_notes(mixed)
+    is_active = Held(pca).decomposition.importance[p:] > 0
+    notes: list[str] = []
     if mixed.is_blank.any():
         count = int(study.data[mixed.coding.columns].isna().to_numpy().sum())
         cells = plural(count, "blank category was", "blank categories were")
@@ -162,22 +162,6 @@ def category_notes(model: Coded, study: Study) -> list[str]:
             f"Categories with under {_RARE:.0%} of the rows make {shares[axis]:.0%} of "
             f"{DIMENSIONS.at(axis)}: {listing(names)}. Merge them with others, or leave them out."
         )
-    return notes
-
-
-def _look_alike_notes(mixed: MixedCoding) -> list[str]:
-    """Levels that differ only in case, width, or spaces and stops at the ends may be slips."""
-    notes = []
-    for column, levels in zip(mixed.coding.columns, mixed.coding.levels, strict=True):
-        spellings: dict[str, list[str]] = {}
-        for level in levels:
-            plain = unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")
-            spellings.setdefault(plain, []).append(level)
-        if alike := [level for each in spellings.values() if len(each) > 1 for level in each]:
-            notes.append(
-                f"Column {quoted(column)} has levels that look alike, and were kept apart: "
-                f"{listing(alike)}. If they mean the same, spell them the same."
-            )
     return notes
 
 
