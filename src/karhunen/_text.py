@@ -10,11 +10,12 @@ _UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 _QUOTED_LETTERS = 60
 _CONTEXT = 4
+MIDNIGHT = " 00:00:00"
 
 
 def as_text(value: object) -> str:
     """A date is written as it was typed, without the time of day that pandas gives it."""
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+    return str(value).removesuffix(MIDNIGHT) if isinstance(value, datetime) else str(value)
 
 
 def printable(value: object) -> str:

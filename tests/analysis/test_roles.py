@@ -302,3 +302,11 @@ def test_levels_that_look_alike_are_named_in_any_role(model, slip):
     assert '"north"' in note
     assert f'"{slip}"' in note
     assert not named(["north", "south"] * 18 + ["east"] * 4)
+
+
+@pytest.mark.parametrize("as_label", [pd.Timestamp, str])
+def test_a_row_at_midnight_is_named_by_its_date(as_label):
+    days = [as_label(day) for day in pd.date_range("2026-03-01", periods=12)]
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), days)
+    result = kh.analyze(table, kh.PCA(2), supplementary_rows=["2026-03-04"])
+    assert list(result.supplementary_rows.coordinates.index) == [days[3]]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._sources.arrays import Array
-from karhunen._text import as_text, listed
+from karhunen._text import MIDNIGHT, listed
 from karhunen._text import quoted as quoted
 from karhunen.errors import DataError
 
@@ -109,7 +109,7 @@ def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) 
     # A name typed on the command line is text, even if the label is a number.
     typed: dict[str, Hashable] = {}
     if not all(name in places for name in wanted):
-        typed = {as_text(name): name for name in known}
+        typed = {str(name).removesuffix(MIDNIGHT): name for name in known}
         typed |= {str(name): name for name in known}
     wanted = [name if name in places else typed.get(str(name), name) for name in wanted]
     for name in wanted:
