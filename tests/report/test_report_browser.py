@@ -40,6 +40,12 @@ MARKS = """(canvas, colour) => {
     }
   return [xs, ys];
 }"""
+TICK_ENDS = """(file) => {
+  const svg = new DOMParser().parseFromString(file, "image/svg+xml").documentElement;
+  document.body.append(svg);
+  const ticks = [...svg.querySelectorAll("text[text-anchor=middle][font-size='12']")];
+  return ticks.map((tick) => tick.getBBox()).flatMap(({ x, width }) => [x, x + width]);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -275,6 +281,35 @@ def test_the_map_by_touch(page):
         points = [{"x": x + side * reach, "y": y, "id": side + 1} for side in (-1, 1) if reach]
         device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     playwright.expect(page.locator("#map-reset")).to_be_enabled()
+
+
+def test_a_tap_reads_a_point(page, result):
+    page.fill("#map-find", "row 39")
+    page.locator("#map-canvas").press("ArrowRight")
+    page.locator("#map-canvas").press("+")  # The point is now in the middle of the frame.
+    page.fill("#map-find", "")
+    page.locator("#map-canvas").scroll_into_view_if_needed()
+    box, device = page.locator("#map-canvas").bounding_box(), page.context.new_cdp_session(page)
+    middle = {"x": box["x"] + (box["width"] + 52) / 2, "y": box["y"] + (box["height"] - 38) / 2}
+    assert page.locator("#map-tip").is_hidden()
+    for kind, points in (("touchStart", [middle]), ("touchEnd", [])):
+        device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    playwright.expect(page.locator("#map-tip")).to_contain_text("row 39")
+    playwright.expect(page.locator("#map-reasons h3")).to_have_text("Row row 39")
+
+
+def test_long_ticks_stay_apart_at_phone_width(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.locator("#map-canvas").press("ArrowRight")
+    widths = []
+    for zooms in (22, 1, 1, 1):  # Round steps lie from 1 to 2.5 times the least distance apart.
+        for _ in range(zooms):
+            page.locator("#map-canvas").press("+")
+        file = downloaded(page, page.locator("#map-svg")).read_text("utf-8")
+        ends = page.evaluate(TICK_ENDS, file)
+        assert ends == sorted(ends)
+        widths += list(np.diff(ends)[::2]) if len(ends) > 2 else []
+    assert max(widths) > 60
 
 
 def test_find_tells_of_matches_that_are_hidden(page):

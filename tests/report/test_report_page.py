@@ -239,3 +239,10 @@ def test_dates_are_written_without_a_time_of_day(tmp_path):
     page = kh.report(kh.analyze(table, kh.PCA(2)), tmp_path / "a.html").read_text("utf-8")
     assert "2026-03-08" in page
     assert "00:00:00" not in page
+
+
+@pytest.mark.parametrize("kind", [kh.PCA, kh.FactorAnalysis])
+@pytest.mark.parametrize("rotation", ["varimax", "promax"])
+def test_the_methods_name_the_rotation(kind, rotation):
+    table = kh.read_table(DATA / "lab_sheet.csv")
+    assert rotation in kh.analyze(table, kind(3, rotation=rotation)).methods
