@@ -1,6 +1,6 @@
 """What a report or a figure may ask beyond a result's tables: further axes, and the cells.
 
-`analyze` only keeps a reference to the study, so none of this costs anything until it is asked for.
+`analyze` only keeps a reference to the study and a checksum. The rest waits until it is asked for.
 """
 
 import zlib

@@ -98,8 +98,7 @@ class Looks:
         """Return each row's level, and for each level its key by colour and its key by shape."""
         codes, levels = pd.factorize(column.iloc[rows], use_na_sentinel=False)
         firsts, colours = rows[np.unique(codes, return_index=True)[1]], by_group(column)
-        named = [column.iloc[np.argmax(colours.codes == j)] for j in range(len(colours.groups))]
-        named = named[: sum(group.is_level for group in colours.groups)]
+        named = _names(column, colours)[: sum(group.is_level for group in colours.groups)]
         return {
             "levels": labels("(missing)" if pd.isna(level) else level for level in levels),
             "codes": codes.tolist(),
@@ -115,11 +114,16 @@ def _fitting(palette: Palette, levels: list[Any]) -> Palette:
     return USUAL if is_named and not set(map(str, levels)) <= set(palette.colours) else palette
 
 
-def _keys(column: pd.Series, colouring: Colouring, firsts: Array) -> dict[str, Any]:
-    names = labels(
+def _names(column: pd.Series, colouring: Colouring) -> list[Any]:
+    """Return each group's level as it was given, since a figure's name for it may be cut."""
+    return [
         column.iloc[np.argmax(colouring.codes == place)] if group.is_level else group.name
         for place, group in enumerate(colouring.groups)
-    )
+    ]
+
+
+def _keys(column: pd.Series, colouring: Colouring, firsts: Array) -> dict[str, Any]:
+    names = labels(_names(column, colouring))
     return {
         "keys": [
             {"name": name, "marker": group.marker}

@@ -110,7 +110,7 @@ def _page(result: Result, title: str | None, steering: Steering, command: str) -
         "notes": sentences([note for note in result.notes if note not in result.findings]),
         "map": drawn,
         "tables": (shown := excerpts(result, _TABLES)),
-        "table_data": table_data(result, shown, _TABLE_DATA),
+        "table_data": table_data(shown, _TABLE_DATA),
         "command": command,
         "methods": f"{prose(result.methods, _METHODS)} The analysis was done with {software}.",
         "software": software,

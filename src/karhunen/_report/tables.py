@@ -63,6 +63,7 @@ class Excerpt:
     """What is shown, if not all."""
     table: pd.DataFrame
     """The cells that are shown, unrounded."""
+    whole: pd.DataFrame
 
     @property
     def topic(self) -> str | None:
@@ -84,7 +85,8 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
     captions = captions_of(last_step(result.model), result.tables)
     share, found = budget // (len(captions) + 1), []
     for name, caption in captions.items():
-        if not (result.tables[name].empty or _repeats(result.tables[name], caption, result)):
+        table = result.tables[name]
+        if not (table.empty or _repeats(table, caption, result)):
             found.append(_excerpt(name, as_read(result, name), caption, share))
     if result.statistics:
         values = pd.DataFrame({"value": dict(result.statistics)}).rename(index=in_words)
@@ -93,21 +95,14 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
     return sorted(found, key=lambda each: [None, *TOPICS].index(each.topic))
 
 
-def table_data(result: Result, shown: list[Excerpt], budget: int) -> str:
+def table_data(shown: list[Excerpt], budget: int) -> str:
     """Return what the page sorts, searches and copies: whole tables, the smallest first."""
     found = {}
-    wholes = {
-        x.name: as_read(result, x.name) if x.name in result.tables else x.table for x in shown
-    }
-    for excerpt in sorted(
-        shown, key=lambda each: (not each.caption.is_main, wholes[each.name].size)
-    ):
-        for table in (wholes[excerpt.name], excerpt.table):
+    for excerpt in sorted(shown, key=lambda each: (not each.caption.is_main, each.whole.size)):
+        for table in (excerpt.whole, excerpt.table):
             if table.size * _LEAST_CELL > budget / 2:
                 continue
-            data = _data(table, excerpt.caption) | {
-                "isWhole": table.size == wholes[excerpt.name].size
-            }
+            data = _data(table, excerpt.caption) | {"isWhole": table.size == excerpt.whole.size}
             if (size := len(as_script(data).encode())) <= budget / 2:
                 found[excerpt.name], budget = data, budget - size
                 break
@@ -156,17 +151,19 @@ def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
     return np.allclose(table.to_numpy(float), other.to_numpy(float), 1e-4, 0, equal_nan=True)
 
 
-def _excerpt(name: str, table: pd.DataFrame, caption: Caption, budget: int) -> Excerpt:
-    n, p = table.shape
-    table = table.iloc[:, :_COLUMNS]
+def _excerpt(name: str, whole: pd.DataFrame, caption: Caption, budget: int) -> Excerpt:
+    n, p = whole.shape
+    table = whole.iloc[:, :_COLUMNS]
     keep = caption.keep or _relevance(table, caption)
-    whole, count = _MAIN_ROWS if caption.is_main else _FOLDED_ROWS
-    if n > whole:
+    most, count = _MAIN_ROWS if caption.is_main else _FOLDED_ROWS
+    if n > most:
         table = table.iloc[_leading(table, keep, count)]
     while True:
         cuts = [_KEPT[keep].format(len(table), n)] * (len(table) < n)
         cuts += [f"the first {_COLUMNS} of {p:,} columns"] * (p > _COLUMNS)
-        excerpt = Excerpt(name, caption, _columns(table, caption), ", and ".join(cuts), table)
+        excerpt = Excerpt(
+            name, caption, _columns(table, caption), ", and ".join(cuts), table, whole
+        )
         if excerpt.size <= budget or len(table) == 1:
             return excerpt
         table = table.iloc[_leading(table, keep, len(table) // 2)]

@@ -229,7 +229,7 @@ class CanonicalCorrelation(Transformer):
         pca = PCA(scale=True, missing="impute").fit(second, sample_weight=study.weights)
         cells = plural(count, "missing cell of y was", "missing cells of y were")
         note = f"{cells} estimated beforehand from the rest of y, by regularised iterative PCA."
-        return replace(study, y=pca.impute(study.y), notes=(*study.notes, Treatment(note)))
+        return replace(study, y=pca.impute(study.y)).noted(Treatment(note))
 
     def _describe(self, study: Study) -> Description:
         response, k = numeric_response(study.y, study.table, study.n_rows), self.n_components_
