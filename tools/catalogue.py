@@ -19,8 +19,8 @@ import docstring_parser
 
 import karhunen
 from karhunen._cli.inputs import INPUTS
-from karhunen._models.base.declarations import Flag
 from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.method import Flag
 from karhunen._stored import stored_name
 
 PACKAGE = Path(karhunen.__file__).parent
@@ -47,7 +47,9 @@ def catalogue():
     classes = {stored_name(x): x for _, x in members if inspect.isclass(x) and stored_name(x)}
     estimators = {name: kind for name, kind in classes.items() if issubclass(kind, Estimator)}
     figures = {x.__name__: x for _, x in members if is_figure(x)}
-    commands = {kind._command.name: command(name, estimators) for name, kind in estimators.items()}
+    commands = {
+        kind._method.command.name: command(name, estimators) for name, kind in estimators.items()
+    }
     assert len(commands) == len(estimators), "Two methods have the same command."
     return {
         "estimators": {name: place(estimators[name]) for name in sorted(estimators)},
@@ -87,7 +89,7 @@ def converter(parameter):
 
 def command(name, estimators):
     kind = estimators[name]
-    declared, parameters = kind._command, inspect.signature(kind).parameters
+    declared, parameters = kind._method.command, inspect.signature(kind).parameters
     assert declared.reads in INPUTS, f"{name} reads an unknown kind of input."
     flags, helps = {}, {}
     shared = [Flag("preprocess", reads="names")] * ("preprocess" in parameters)

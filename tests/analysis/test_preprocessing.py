@@ -155,7 +155,8 @@ SETTINGS = {
 def job(name):
     X, model = amounts(), getattr(kh, name)(**SETTINGS.get(name, {"n_components": 2}))
     y = {None: None, "labels": pd.qcut(X["c0"], 3, labels=list("abc")).rename("y")}.get(
-        model._needs.response, np.log(X[["c0", "c1"]]).add_prefix("y") + np.sin(X[["c2"]].values)
+        model._method.needs.response,
+        np.log(X[["c0", "c1"]]).add_prefix("y") + np.sin(X[["c2"]].values),
     )
     return X, y, model
 

@@ -102,7 +102,7 @@ def test_a_file_of_format_1_still_opens(name, example):
 
 
 def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
-    command = example.model._command.name
+    command = example.model._method.command.name
     file, model = str(example.write(tmp_path)), str(tmp_path / "model.npz")
     assert main([command, file, *example.flags, "--json", "--save", model]) == 0
     printed = json.loads(capsys.readouterr().out)

@@ -1,13 +1,13 @@
 """A whole method in one file, as CONTRIBUTING.md shows it. A test copies it into the package."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.captions import Caption
@@ -35,15 +35,17 @@ class LevelledPCA(Transformer):
     array([-2.,  0.,  2.])
     """
 
-    _tags = ("sparse", "float32")
-    _command = Command(
-        "levelled-pca",
-        flags=["n_components", "levelling"],
-        defaults={"n_components": 2},
-        prints={"levels": "Weights of the columns"},
+    _method = Method(
+        command=Command(
+            "levelled-pca",
+            flags=["n_components", "levelling"],
+            defaults={"n_components": 2},
+            prints={"levels": "Weights of the columns"},
+        ),
+        tags=("sparse", "float32"),
+        captions={"levels": Caption("Levels", "Each column's weight.", is_main=True)},
+        figures=(Figure("levels", "Bars of the levels", ["levels"]), *GENERAL),
     )
-    _captions: ClassVar = {"levels": Caption("Levels", "Each column's weight.", is_main=True)}
-    _figures = (Figure("levels", "Bars of the levels", ["levels"]), *GENERAL)
     _held: PCA
 
     def __init__(self, n_components: int | float | None = None, *, levelling: str = "pareto"):
@@ -66,8 +68,7 @@ class LevelledPCA(Transformer):
 
     def _describe(self, study: Study) -> Description:
         found = Held(self._held).describe(study)
-        weights = {"weight": self._held.column_weights}
-        found.tables["levels"] = pd.DataFrame(weights, study.table.column_labels)
+        found.tables["levels"] = pd.DataFrame(self._held.column_weights, study.table.column_labels)
         return found
 
 
@@ -75,6 +76,6 @@ def levels(result: Result, *, caption: bool = True, ax: Any = None) -> Any:
     """Draw the weight of each column."""
     from karhunen._drawing.canvas import finish, start  # So that a fit loads no matplotlib.
 
-    weights = result.tables["levels"]["weight"]
+    weights = result.tables["levels"].squeeze()
     (ax := start(ax)).bar(range(len(weights)), weights)
     return finish(ax, ["A taller bar is a column of smaller spread."], caption)

@@ -51,7 +51,7 @@ class Origin:
             return self.found.cells
         if any(getattr(self.model, name, None) == "precomputed" for name in ("metric", "kernel")):
             return None
-        study, are_counts = self.study, self.model._needs.cells == "counts"
+        study, are_counts = self.study, self.model._method.needs.cells == "counts"
         is_unscaled = getattr(self.model, "scale", True) is False
         gain = np.ones(study.table.source.n_columns) if is_unscaled else None
         return Cells(study.table, study.extra_rows, gain, study.masses, are_counts=are_counts)
@@ -153,7 +153,7 @@ def _described(
 ) -> tuple[Estimator, dict[str, pd.DataFrame]] | None:
     """Try ever fewer axes: only a method itself knows how many its table has."""
     model, study, found = origin.model, origin.study, origin.found
-    if not (found.widened or model._is_nested):
+    if not (found.widened or model._method.is_nested):
         return None
     is_all_listed = found.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
     most = len(result.eigenvalues) if is_all_listed else study.n_rows - 1

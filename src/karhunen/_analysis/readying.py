@@ -30,7 +30,7 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
     """
     model, earlier = last_step(whole), earlier_steps(whole)
     steps = model._asked_steps()
-    if earlier and (model._needs.takes_text or roles.n_samples is not None):
+    if earlier and (model._method.needs.takes_text or roles.n_samples is not None):
         raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
     if roles.n_samples is not None:
         return model._matrix_study(data, roles), None
@@ -43,7 +43,9 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
     elif roles.samples is not None:
         data, roles = with_samples(data, roles)
     if isinstance(data, pd.DataFrame):
-        roles = spelled_out(roles, data, model._needs.takes_text or "groups" in model.get_params())
+        roles = spelled_out(
+            roles, data, model._method.needs.takes_text or "groups" in model.get_params()
+        )
         if earlier and hasattr(earlier[0], "transformers"):
             data, roles = by_columns(earlier.pop(0), data, roles)
     roles, notes = paired_roles(
@@ -60,7 +62,9 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
     study, imputer = study.noted(*notes), None
     if earlier:
         study = _through_pipeline(earlier, study)
-    if model._needs.cells == "measurements" and (not takes_blanks(model) or reads_rows(steps)):
+    if model._method.needs.cells == "measurements" and (
+        not takes_blanks(model) or reads_rows(steps)
+    ):
         study, imputer = with_blanks_estimated(study, steps)
     return _preprocessed(study, steps, model) if steps else study, imputer
 
@@ -127,7 +131,7 @@ def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."
     )
-    if table.source.storage == "memory" and not model._needs.watches_constants:
+    if table.source.storage == "memory" and not model._method.needs.watches_constants:
         values = table.dense()
         if (constant := constant_columns(values, [values.dtype] * values.shape[1])).all():
             raise DataError("After preprocessing, no column varies from row to row.")

@@ -319,12 +319,10 @@ def in_words(name: str) -> str:
 def captions_of(model: Any, names: Iterable[str]) -> dict[str, Caption]:
     """Return the captions of these tables, in the order of reading.
 
-    A model's own, with those of its bases, follow the variances. A table without a caption gets
+    A model's own follow the variances. A table without a caption gets
     what its name tells, and leads the folded ones.
     """
-    own: dict[str, Caption] = {}
-    for kind in type(model).__mro__[::-1]:
-        own |= vars(kind).get("_captions", {})
+    own: dict[str, Caption] = dict(model._method.captions) if hasattr(model, "_method") else {}
     known, names = CAPTIONS | own, list(names)
     order = [*(x for x in names if x not in known), "eigenvalues", "components", *own, *CAPTIONS]
     found = {

@@ -27,7 +27,8 @@ def is_rotated(model: Any) -> bool:
 
 
 def axis_names(model: Any, before_rotation: bool = False) -> AxisNames:
-    names: AxisNames = getattr(last_step(model), "_axis_names", PRINCIPAL)
+    method = getattr(last_step(model), "_method", None)
+    names: AxisNames = method.axis_names if method else PRINCIPAL
     if names != PRINCIPAL or before_rotation or not is_rotated(model):
         return names
     return AxisNames("RC", last=last_step(model).n_components_)

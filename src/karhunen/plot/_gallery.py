@@ -17,7 +17,7 @@ from karhunen._drawing.canvas import blank_figure, take_caption
 from karhunen._drawing.colouring import colouring
 from karhunen._drawing.palettes import palette_of
 from karhunen._drawing.selection import Components, is_complex, view_of
-from karhunen._models.base import declarations
+from karhunen._models.base import method
 from karhunen._results.result import Result, last_step
 from karhunen._tables.names import as_names
 from karhunen.errors import ParameterError
@@ -56,7 +56,7 @@ def gallery(result: Result, steering: Steering | None = None) -> list[Exhibit]:
     _check(result, steering := steering or Steering())
     wide = _holding(result, steering)
     found: dict[str, Exhibit] = {}
-    for entry in getattr(last_step(result.model), "_figures", declarations.GENERAL):
+    for entry in getattr(last_step(result.model), "_method", method.Method()).figures:
         draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
         taken = signature(draw).parameters
         chosen = {
@@ -100,7 +100,7 @@ def _holding(result: Result, steering: Steering) -> Result:
     return wide
 
 
-def _suits(entry: declarations.Figure, result: Result) -> bool:
+def _suits(entry: method.Figure, result: Result) -> bool:
     if not all(name in result.tables for name in entry.tables):
         return False
     first = result.tables[entry.tables[0]]

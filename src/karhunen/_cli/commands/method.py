@@ -153,5 +153,5 @@ def deliver(
         written += method.write(result)
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)
-    shown, rows = result.model._command.prints, result.model._command.most_rows
+    shown, rows = result.model._method.command.prints, result.model._method.command.most_rows
     print(as_json(result, shown) if output.json else as_text(result, shown, rows))

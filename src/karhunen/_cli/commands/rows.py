@@ -73,7 +73,7 @@ def apply(
         )
     if out:
         checked_suffix(out, TABLE_SUFFIXES)
-    data = INPUTS[fitted._command.reads]().read(file, layout, reading)
+    data = INPUTS[fitted._method.command.reads]().read(file, layout, reading)
     notes = list(getattr(data, "attrs", {}).get("notes", ()))
     if samples:
         sheet = read_samples(samples, ReadOptions())[0]
@@ -112,7 +112,7 @@ def _streamed(
     from karhunen._files.scan import is_annotated
     from karhunen._models.base.estimator import Transformer
 
-    is_plain = type(model)._apply is Transformer._apply and not model._needs.takes_text
+    is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
     if not (out and is_plain and out.suffix.lower() != ".xlsx"):
         return False
     is_asked = _is_for_blocks(scores, out) or is_annotated(file) or reading.vector is not None

@@ -1,7 +1,7 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,12 +12,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.affine import probed
-from karhunen._models.base.declarations import GENERAL, Command, Figure
+from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import batches, paired_weights
 from karhunen._models.base.warn import warn
-from karhunen._results.axis_names import PRINCIPAL, AxisNames
-from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -41,7 +39,7 @@ from karhunen._tables.preprocessing.recipe import (
     unmarked,
 )
 from karhunen._tables.preprocessing.steps import Step, Steps, parsed
-from karhunen._tables.study import Needs, Roles, Study
+from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, annotated_table, as_frame, as_table
 from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
@@ -84,17 +82,7 @@ class Estimator(BaseEstimator, ABC):
     """The column that named the rows in `analyze`, and so will name new rows."""
     _blank_estimator: Any = None
     """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
-    _needs: ClassVar[Needs] = Needs()
-    _tags: ClassVar[Sequence[str]] = ()
-    """scikit-learn's input and target tags that hold; and "float32" if scores keep that type."""
-    _axis_names: ClassVar[AxisNames] = PRINCIPAL
-    _is_nested: ClassVar[bool] = False
-    """Whether keeping more axes leaves the first as they are, so that a map can offer more."""
-    _command: ClassVar[Command]
-    _captions: ClassVar[Mapping[str, Caption]] = {}
-    """Of the tables that only this method has. Those of its bases count too."""
-    _figures: ClassVar[Sequence[Figure]] = GENERAL
-    """In reading order."""
+    _method: ClassVar[Method]
     fit: ClassVar[Callable[..., Any]]
 
     def _arranged(self, data: Any, roles: Roles) -> Any:
@@ -103,7 +91,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Sort what `analyze` was given. A method whose data is not a table overrides this."""
-        return prepare(data, roles, self._needs)
+        return prepare(data, roles, self._method.needs)
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
         """The same for a matrix of correlations or covariances."""
@@ -134,7 +122,7 @@ class Estimator(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = getattr(self, "missing", None) not in (None, "raise")
-        for name in self._tags:
+        for name in self._method.tags:
             if name != "float32":
                 group = tags.input_tags if hasattr(tags.input_tags, name) else tags.target_tags
                 setattr(group, name, True)
@@ -181,7 +169,7 @@ class Estimator(BaseEstimator, ABC):
     @property
     def _takes_flat_rows(self) -> bool:
         """Whether one row of plain numbers is all that a score depends on."""
-        return not self._needs.takes_text
+        return not self._method.needs.takes_text
 
     def _affine(self) -> tuple[Array, Array]:
         function = getattr(self, "transform", None) or getattr(self, "predict", None)
@@ -207,11 +195,13 @@ class Estimator(BaseEstimator, ABC):
         try:
             table = as_table(data)
         except DataError:  # Found at no cost, so numbers pay nothing for this.
-            is_scored = self._needs.cells == "measurements" and isinstance(data, pd.DataFrame)
+            is_scored = self._method.needs.cells == "measurements" and isinstance(
+                data, pd.DataFrame
+            )
             if not (is_scored and (levels := levels_in(data))):
                 raise
             table = replace(as_table(scored(data, levels)), levels=levels)
-        source, takes_rows = table.source, self._needs.cells == "measurements" and judged
+        source, takes_rows = table.source, self._method.needs.cells == "measurements" and judged
         is_square = source.storage == "memory" and source.n_rows == source.n_columns
         if (
             is_square
@@ -356,7 +346,7 @@ class Transformer(TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if "float32" in self._tags:
+        if "float32" in self._method.tags:
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -1,7 +1,7 @@
 """Correspondence analysis."""
 
 import operator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure, Method
 from karhunen._models.categorical.detrending import DISCONNECTED
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -70,53 +70,58 @@ class CA(Transformer):
     (array([0.25]), 20.0, array([[0.5]]))
     """
 
-    _axis_names = DIMENSIONS
-    _is_nested = True
-    _tags = ("sparse", "positive_only", "float32")
-    _needs = Needs(cells="counts")
-    _command = Command(
-        "ca",
-        flags=["n_components"],
-        defaults={"n_components": "auto"},
-        prints={
-            "eigenvalues": "Inertia",
-            "row_coordinates": "Rows (principal coordinates)",
-            "column_coordinates": "Columns (principal coordinates)",
-            "supplementary_row_coordinates": "Supplementary rows",
-            "supplementary_column_coordinates": "Supplementary columns",
+    _method = Method(
+        command=Command(
+            "ca",
+            flags=["n_components"],
+            defaults={"n_components": "auto"},
+            prints={
+                "eigenvalues": "Inertia",
+                "row_coordinates": "Rows (principal coordinates)",
+                "column_coordinates": "Columns (principal coordinates)",
+                "supplementary_row_coordinates": "Supplementary rows",
+                "supplementary_column_coordinates": "Supplementary columns",
+            },
+        ),
+        needs=Needs(cells="counts"),
+        tags=("sparse", "positive_only", "float32"),
+        axis_names=DIMENSIONS,
+        is_nested=True,
+        captions={
+            "chi_square": Caption(
+                "Chi-square by axis",
+                "Each axis's part of Pearson's statistic.",
+                "even",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "column_standard_coordinates": Caption(
+                "Standard coordinates of the columns",
+                "Scaled to a weighted variance of one on each axis.",
+            ),
+            "row_masses": Caption(
+                "Masses of the rows",
+                "Each row's share of the counts and of the inertia.",
+                "percent",
+            ),
+            "row_standard_coordinates": Caption(
+                "Standard coordinates of the rows",
+                "Scaled to a weighted variance of one on each axis.",
+            ),
         },
-    )
-    _captions: ClassVar = {
-        "chi_square": Caption(
-            "Chi-square by axis",
-            "Each axis's part of Pearson's statistic.",
-            "even",
-            is_main=True,
-            is_by_axis=True,
+        figures=(
+            SCREE,
+            JOINT_MAP,
+            Figure(
+                "correspondence_map",
+                "Asymmetric map",
+                ["column_standard_coordinates"],
+                real_axes=2,
+                arguments={"scaling": "rows"},
+            ),
+            ROW_MAP,
+            CONTRIBUTIONS,
         ),
-        "column_standard_coordinates": Caption(
-            "Standard coordinates of the columns",
-            "Scaled to a weighted variance of one on each axis.",
-        ),
-        "row_masses": Caption(
-            "Masses of the rows", "Each row's share of the counts and of the inertia.", "percent"
-        ),
-        "row_standard_coordinates": Caption(
-            "Standard coordinates of the rows", "Scaled to a weighted variance of one on each axis."
-        ),
-    }
-    _figures = (
-        SCREE,
-        JOINT_MAP,
-        Figure(
-            "correspondence_map",
-            "Asymmetric map",
-            ["column_standard_coordinates"],
-            real_axes=2,
-            arguments={"scaling": "rows"},
-        ),
-        ROW_MAP,
-        CONTRIBUTIONS,
     )
     eigenvalues_: Array
     total_inertia_: float

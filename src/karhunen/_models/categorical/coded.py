@@ -1,13 +1,14 @@
 """What MCA and FAMD share: a frame recoded by `MixedCoding`, and the tables that describe it."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Method
 from karhunen._models.base.n_components import USUAL_AXES
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -47,15 +48,17 @@ def rank_of(mixed: MixedCoding, column_weights: Array, n_rows: int, weights: Arr
 
 
 class Coded(Transformer):
-    _axis_names = DIMENSIONS
-    _is_nested = True
-    _captions: ClassVar = {
-        "variable_contributions": Caption(
-            "Contributions of the variables",
-            "Each variable's share in making each axis.",
-            "percent",
-        )
-    }
+    _method = Method(
+        axis_names=DIMENSIONS,
+        is_nested=True,
+        captions={
+            "variable_contributions": Caption(
+                "Contributions of the variables",
+                "Each variable's share in making each axis.",
+                "percent",
+            )
+        },
+    )
     eigenvalues_: Array
     total_inertia_: float
     fit_info_: FitInfo

@@ -1,6 +1,6 @@
 """Detrended correspondence analysis."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Flag, Method
 from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
 from karhunen._models.categorical.ca import JOINT_MAP
@@ -85,35 +85,37 @@ class DCA(Transformer):
     6.0
     """
 
-    _axis_names = AxisNames("DCA", "axis")
-    _is_nested = True
-    _tags = ("sparse", "positive_only", "float32")
-    _needs = Needs(cells="counts")
-    _command = Command(
-        "dca",
-        flags=[
-            Flag("n_components", reads="count_or_share"),
-            "segments",
-            "rescaling_cycles",
-            "downweight",
-        ],
-        prints={
-            "eigenvalues": "Detrended eigenvalues",
-            "axis_lengths": "Lengths of the axes, in standard deviations of turnover",
-            "row_coordinates": "Rows",
-            "column_coordinates": "Columns",
+    _method = Method(
+        command=Command(
+            "dca",
+            flags=[
+                Flag("n_components", reads="count_or_share"),
+                "segments",
+                "rescaling_cycles",
+                "downweight",
+            ],
+            prints={
+                "eigenvalues": "Detrended eigenvalues",
+                "axis_lengths": "Lengths of the axes, in standard deviations of turnover",
+                "row_coordinates": "Rows",
+                "column_coordinates": "Columns",
+            },
+        ),
+        needs=Needs(cells="counts"),
+        tags=("sparse", "positive_only", "float32"),
+        axis_names=AxisNames("DCA", "axis"),
+        is_nested=True,
+        captions={
+            "axis_lengths": Caption(
+                "Lengths of the axes",
+                "In standard deviations of turnover, beside the eigenvalues before rescaling.",
+                "even",
+                is_main=True,
+                is_by_axis=True,
+            )
         },
+        figures=(SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS),
     )
-    _captions: ClassVar = {
-        "axis_lengths": Caption(
-            "Lengths of the axes",
-            "In standard deviations of turnover, beside the eigenvalues before rescaling.",
-            "even",
-            is_main=True,
-            is_by_axis=True,
-        )
-    }
-    _figures = (SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS)
     eigenvalues_: Array
     decorana_values_: Array
     axis_lengths_: Array
@@ -241,7 +243,7 @@ def _downweights(counts: Matrix, totals: Array) -> Array:
 
 def _warn_of_trouble(axes: list[Axis]) -> None:
     for place, axis in enumerate(axes):
-        name = DCA._axis_names.at(place)
+        name = DCA._method.axis_names.at(place)
         if not axis.has_converged:
             warn(
                 f"{name} stopped at a residual of {axis.residual:.0e}, so it may be mixed with the "

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
+from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
 from karhunen._models.categorical.coded import (
     Coded,
     category_notes,
@@ -63,21 +63,24 @@ class FAMD(Coded):
     array([1.9487, 0.0513])
     """
 
-    _tags = ("string", "float32")
-    _needs = Needs(cells="mixed")
-    _command = Command(
-        "famd",
-        flags=["n_components", Flag("categorical", reads="names")],
-        defaults={"n_components": "auto"},
-        prints={
-            "eigenvalues": "Inertia",
-            "links": "Share of each axis that each variable explains (r squared or eta squared)",
-            "column_correlations": "Numbers (correlations)",
-            "category_coordinates": "Categories (centres of their rows)",
-        },
-        reads="mixed",
+    _method = Coded._method.extended(
+        command=Command(
+            "famd",
+            flags=["n_components", Flag("categorical", reads="names")],
+            defaults={"n_components": "auto"},
+            prints={
+                "eigenvalues": "Inertia",
+                "links": "Share of each axis that each variable explains (r squared or eta "
+                "squared)",
+                "column_correlations": "Numbers (correlations)",
+                "category_coordinates": "Categories (centres of their rows)",
+            },
+            reads="mixed",
+        ),
+        needs=Needs(cells="mixed"),
+        tags=("string", "float32"),
+        figures=(SCREE, *CATEGORY_MAPS, *MAPS),
     )
-    _figures = (SCREE, *CATEGORY_MAPS, *MAPS)
     _allows_blanks: bool
     _imputer: PCA | None
     """What estimated the blanks of the training rows, if they had any."""

@@ -1,13 +1,13 @@
 """Multiple correspondence analysis."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import (
+from karhunen._models.base.method import (
     CATEGORY_MAPS,
     CONTRIBUTIONS,
     ROW_MAP,
@@ -72,34 +72,42 @@ class MCA(Coded):
     array([0.7887, 0.2113])
     """
 
-    _tags = ("categorical", "string", "allow_nan", "float32")
-    _needs = Needs(cells="categories")
-    _command = Command(
-        "mca",
-        flags=["n_components", "correction", "missing", Flag("min_frequency", reads="frequency")],
-        defaults={"n_components": "auto"},
-        prints={
-            "eigenvalues": "Inertia",
-            "eta2": "Share of each axis that each variable explains (eta squared)",
-            "category_coordinates": "Categories (principal coordinates)",
+    _method = Coded._method.extended(
+        command=Command(
+            "mca",
+            flags=[
+                "n_components",
+                "correction",
+                "missing",
+                Flag("min_frequency", reads="frequency"),
+            ],
+            defaults={"n_components": "auto"},
+            prints={
+                "eigenvalues": "Inertia",
+                "eta2": "Share of each axis that each variable explains (eta squared)",
+                "category_coordinates": "Categories (principal coordinates)",
+            },
+        ),
+        needs=Needs(cells="categories"),
+        tags=("categorical", "string", "allow_nan", "float32"),
+        captions={
+            "corrected_eigenvalues": Caption(
+                "Corrected eigenvalues",
+                "Less the inertia that coding alone creates, with Benzécri's and Greenacre's "
+                "shares.",
+                "even",
+                formats={"benzecri": "percent", "greenacre": "percent"},
+                is_main=True,
+                is_by_axis=True,
+            )
         },
-    )
-    _captions: ClassVar = {
-        "corrected_eigenvalues": Caption(
-            "Corrected eigenvalues",
-            "Less the inertia that coding alone creates, with Benzécri's and Greenacre's shares.",
-            "even",
-            formats={"benzecri": "percent", "greenacre": "percent"},
-            is_main=True,
-            is_by_axis=True,
-        )
-    }
-    _figures = (
-        SCREE,
-        *CATEGORY_MAPS,
-        replace(JOINT_MAP, title="Map of rows and categories"),
-        ROW_MAP,
-        CONTRIBUTIONS,
+        figures=(
+            SCREE,
+            *CATEGORY_MAPS,
+            replace(JOINT_MAP, title="Map of rows and categories"),
+            ROW_MAP,
+            CONTRIBUTIONS,
+        ),
     )
 
     def __init__(

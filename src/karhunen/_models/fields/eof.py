@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels
 from karhunen._models.fields.description import Modes, describe, study_of
@@ -99,55 +99,60 @@ class EOF(Estimator):
     array([1.])
     """
 
-    _axis_names = EOFS
-    _is_nested = True
-    _command = Command(
-        "eof",
-        flags=[
-            "n_components",
-            "dim",
-            "latitude_weights",
-            "cell_weights",
-            Flag("scale", words={"cell": True}),
-            "rotation",
-            "hilbert",
-            Flag(
-                "missing",
-                help="What to do about cells with gaps. By default, the gaps are estimated.",
+    _method = Method(
+        command=Command(
+            "eof",
+            flags=[
+                "n_components",
+                "dim",
+                "latitude_weights",
+                "cell_weights",
+                Flag("scale", words={"cell": True}),
+                "rotation",
+                "hilbert",
+                Flag(
+                    "missing",
+                    help="What to do about cells with gaps. By default, the gaps are estimated.",
+                ),
+            ],
+            prints={"north": "North's sampling errors"},
+            reads="field",
+        ),
+        axis_names=EOFS,
+        is_nested=True,
+        captions={
+            "north": Caption(
+                "Sampling errors",
+                "North's error of each eigenvalue, and whether it is clear of its neighbours'. The "
+                "last two columns allow for the persistence of the mode's series.",
+                is_main=True,
+                is_by_axis=True,
             ),
-        ],
-        prints={"north": "North's sampling errors"},
-        reads="field",
-    )
-    _captions: ClassVar = {
-        "north": Caption(
-            "Sampling errors",
-            "North's error of each eigenvalue, and whether it is clear of its neighbours'. The "
-            "last two columns allow for the persistence of the mode's series.",
-            is_main=True,
-            is_by_axis=True,
+            "variable_shares": Caption(
+                "Shares of the variables",
+                "Each variable's part of each mode.",
+                "percent",
+                is_main=True,
+            ),
+            "patterns": Caption(
+                "Patterns",
+                "Each cell's change, in its own units, for one standard deviation of each series.",
+                "even",
+            ),
+            "cells": Caption(
+                "Cells", "Each cell's variable and coordinates.", "datum", has_users_columns=True
+            ),
+            "cell_summary": Caption(
+                "Summary of the cells",
+                "Communality is the share of a cell's variance that the kept modes hold.",
+                formats={"communality": "percent"},
+            ),
+        },
+        figures=(
+            Figure("patterns", "Patterns and their series", ["patterns", "cells"]),
+            Figure("sampling_errors", "Sampling errors", ["north"]),
+            *GENERAL,
         ),
-        "variable_shares": Caption(
-            "Shares of the variables", "Each variable's part of each mode.", "percent", is_main=True
-        ),
-        "patterns": Caption(
-            "Patterns",
-            "Each cell's change, in its own units, for one standard deviation of each series.",
-            "even",
-        ),
-        "cells": Caption(
-            "Cells", "Each cell's variable and coordinates.", "datum", has_users_columns=True
-        ),
-        "cell_summary": Caption(
-            "Summary of the cells",
-            "Communality is the share of a cell's variance that the kept modes hold.",
-            formats={"communality": "percent"},
-        ),
-    }
-    _figures = (
-        Figure("patterns", "Patterns and their series", ["patterns", "cells"]),
-        Figure("sampling_errors", "Sampling errors", ["north"]),
-        *GENERAL,
     )
     pca_: PCA
     n_components_: int

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real
-from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
@@ -74,48 +74,53 @@ class CanonicalCorrelation(Transformer):
     array([0.7956, 0.2006, 0.0726])
     """
 
-    _axis_names = AxisNames("CV", "pair of variates")
-    _is_nested = True
-    _tags = ("sparse", "required", "multi_output", "float32")
-    _needs = Needs(response="table")
-    _command = Command(
-        "canonical-correlation",
-        flags=[
-            "n_components",
-            "regularization",
-            Flag(
-                "y",
-                help="The second set: the names of columns, or a second file with the same rows.",
-            ),
-        ],
-        prints={
-            "eigenvalues": "Squared canonical correlations",
-            "wilks_tests": "Tests that each correlation, and all after it, are zero",
-            "x_standardized": "Standardised coefficients, first set",
-            "y_standardized": "Standardised coefficients, second set",
-            "x_structure": "Structure correlations, first set",
-            "y_structure": "Structure correlations, second set",
-            "redundancy": "Shares of each set's variance, by its own variates and by the other's",
-        },
-        reads="response",
-    )
-    _captions: ClassVar = {
-        "x_structure": Caption("Structure, first table", _STRUCTURE, is_main=True),
-        "y_structure": Caption("Structure, second table", _STRUCTURE, is_main=True),
-        "x_standardized": Caption("Standardised coefficients, first table", _PER_DEVIATION),
-        "y_standardized": Caption("Standardised coefficients, second table", _PER_DEVIATION),
-        "x_coefficients": Caption("Coefficients, first table", PER_UNIT, "significant"),
-        "y_coefficients": Caption("Coefficients, second table", PER_UNIT, "significant"),
-        "redundancy": Caption(
-            "Redundancy",
-            "The share of each table's variance that its own variate holds, and the other table's.",
-            "percent",
-            is_main=True,
-            is_by_axis=True,
+    _method = Method(
+        command=Command(
+            "canonical-correlation",
+            flags=[
+                "n_components",
+                "regularization",
+                Flag(
+                    "y",
+                    help="The second set: the names of columns, or a second file with the same "
+                    "rows.",
+                ),
+            ],
+            prints={
+                "eigenvalues": "Squared canonical correlations",
+                "wilks_tests": "Tests that each correlation, and all after it, are zero",
+                "x_standardized": "Standardised coefficients, first set",
+                "y_standardized": "Standardised coefficients, second set",
+                "x_structure": "Structure correlations, first set",
+                "y_structure": "Structure correlations, second set",
+                "redundancy": "Shares of each set's variance, by its own variates and by the "
+                "other's",
+            },
+            reads="response",
         ),
-        "row_y_variates": Caption("Variates of the second table", "Each row's score on each."),
-    }
-    _figures = (Figure("variates", "First pair of variates", ["row_y_variates"]), *GENERAL)
+        needs=Needs(response="table"),
+        tags=("sparse", "required", "multi_output", "float32"),
+        axis_names=AxisNames("CV", "pair of variates"),
+        is_nested=True,
+        captions={
+            "x_structure": Caption("Structure, first table", _STRUCTURE, is_main=True),
+            "y_structure": Caption("Structure, second table", _STRUCTURE, is_main=True),
+            "x_standardized": Caption("Standardised coefficients, first table", _PER_DEVIATION),
+            "y_standardized": Caption("Standardised coefficients, second table", _PER_DEVIATION),
+            "x_coefficients": Caption("Coefficients, first table", PER_UNIT, "significant"),
+            "y_coefficients": Caption("Coefficients, second table", PER_UNIT, "significant"),
+            "redundancy": Caption(
+                "Redundancy",
+                "The share of each table's variance that its own variate holds, and the other "
+                "table's.",
+                "percent",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "row_y_variates": Caption("Variates of the second table", "Each row's score on each."),
+        },
+        figures=(Figure("variates", "First pair of variates", ["row_y_variates"]), *GENERAL),
+    )
     correlations_: Array
     x_loadings_: Array
     y_loadings_: Array
@@ -221,7 +226,7 @@ class CanonicalCorrelation(Transformer):
         return table.in_kind(rows.linear_scores(table, *model))
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = rows.answered_study(data, roles, self._needs)
+        study = rows.answered_study(data, roles, self._method.needs)
         second = as_table(pd.DataFrame(study.y))
         if not (count := int(np.isnan(second.dense()).sum())):
             return study

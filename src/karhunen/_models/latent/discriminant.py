@@ -1,7 +1,7 @@
 """Linear discriminant analysis (Fisher 1936; Rao 1948)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
@@ -79,57 +79,62 @@ class LDA(ClassifierMixin, Transformer):
     (array([0.9912, 0.0088]), array([0, 1, 2]))
     """
 
-    _axis_names = AxisNames("LD", "discriminant")
-    _is_nested = True
-    _tags = ("sparse", "float32")
-    _needs = Needs(response="labels")
-    _command = Command(
-        "lda",
-        flags=[
-            "n_components",
-            "priors",
-            "regularization",
-            Flag("y", help="The column of classes. Rows without one are classified."),
-        ],
-        prints={
-            "eigenvalues": "Scatter between the classes over that within them",
-            "wilks_tests": "Tests that an axis, and all after it, separate nothing",
-            "column_standardized": "Standardised coefficients",
-            "column_structure": "Structure matrix (correlations within the classes)",
-            "category_coordinates": "Centres of the groups",
-            "confusion": "Classes (down) and predictions (across)",
-            "new_row_classes": "Classes of the other rows",
+    _method = Method(
+        command=Command(
+            "lda",
+            flags=[
+                "n_components",
+                "priors",
+                "regularization",
+                Flag("y", help="The column of classes. Rows without one are classified."),
+            ],
+            prints={
+                "eigenvalues": "Scatter between the classes over that within them",
+                "wilks_tests": "Tests that an axis, and all after it, separate nothing",
+                "column_standardized": "Standardised coefficients",
+                "column_structure": "Structure matrix (correlations within the classes)",
+                "category_coordinates": "Centres of the groups",
+                "confusion": "Classes (down) and predictions (across)",
+                "new_row_classes": "Classes of the other rows",
+            },
+            reads="response",
+        ),
+        needs=Needs(response="labels"),
+        tags=("sparse", "float32"),
+        axis_names=AxisNames("LD", "discriminant"),
+        is_nested=True,
+        captions={
+            "confusion": Caption(
+                "Classification",
+                "Classes down and predictions across. Without weights, each row is predicted by a "
+                "fit that left it out.",
+                "datum",
+                is_main=True,
+                has_users_columns=True,
+            ),
+            "new_row_classes": Caption(
+                "Classes of the other rows", "These rows took no part in the fit.", is_main=True
+            ),
+            "column_standardized": Caption(
+                "Standardised coefficients", "For one standard deviation more, within the classes."
+            ),
+            "column_coefficients": Caption("Discriminant coefficients", PER_UNIT, "significant"),
+            "column_structure": Caption(
+                "Structure matrix", "Each column's correlation with each axis, within the classes."
+            ),
+            "column_class_means": Caption("Means of the classes", has_users_columns=True),
+            "row_classes": Caption(
+                "Classes of the rows",
+                "As given, as predicted, and as predicted without the row itself.",
+            ),
+            "row_probabilities": Caption(
+                "Probabilities of the classes",
+                format="aligned",
+                keep="first",
+                has_users_columns=True,
+            ),
         },
-        reads="response",
     )
-    _captions: ClassVar = {
-        "confusion": Caption(
-            "Classification",
-            "Classes down and predictions across. Without weights, each row is predicted by a fit "
-            "that left it out.",
-            "datum",
-            is_main=True,
-            has_users_columns=True,
-        ),
-        "new_row_classes": Caption(
-            "Classes of the other rows", "These rows took no part in the fit.", is_main=True
-        ),
-        "column_standardized": Caption(
-            "Standardised coefficients", "For one standard deviation more, within the classes."
-        ),
-        "column_coefficients": Caption("Discriminant coefficients", PER_UNIT, "significant"),
-        "column_structure": Caption(
-            "Structure matrix", "Each column's correlation with each axis, within the classes."
-        ),
-        "column_class_means": Caption("Means of the classes", has_users_columns=True),
-        "row_classes": Caption(
-            "Classes of the rows",
-            "As given, as predicted, and as predicted without the row itself.",
-        ),
-        "row_probabilities": Caption(
-            "Probabilities of the classes", format="aligned", keep="first", has_users_columns=True
-        ),
-    }
     classes_: Array
     means_: Array
     scalings_: Array
@@ -233,7 +238,7 @@ class LDA(ClassifierMixin, Transformer):
         return found
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return rows.answered_study(data, roles, self._needs)
+        return rows.answered_study(data, roles, self._method.needs)
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)

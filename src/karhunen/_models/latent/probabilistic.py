@@ -1,7 +1,7 @@
 """Probabilistic PCA (Tipping and Bishop 1999)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
-from karhunen._models.base.declarations import Command
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Command, Method
 from karhunen._models.latent import rows
 from karhunen._models.latent.likelihood import posteriors, predictive_variances
 from karhunen._models.latent.probabilistic_fit import fit_model, plain_pca
@@ -83,24 +83,26 @@ class ProbabilisticPCA(Transformer):
     (0.125, array([[4.  , 3.61]]), array([[0.  , 0.43]]))
     """
 
-    _tags = ("allow_nan", "sparse", "float32")
-    _is_nested = True
-    _command = Command(
-        "probabilistic-pca",
-        flags=["n_components", "scale", "max_iter"],
-        defaults={"scale": True},
-        prints={
-            "column_coordinates": (
-                "Loadings (axes times the root of their variance above the noise)"
-            ),
-            "estimated_cells": "Estimated cells",
+    _method = Method(
+        command=Command(
+            "probabilistic-pca",
+            flags=["n_components", "scale", "max_iter"],
+            defaults={"scale": True},
+            prints={
+                "column_coordinates": (
+                    "Loadings (axes times the root of their variance above the noise)"
+                ),
+                "estimated_cells": "Estimated cells",
+            },
+        ),
+        tags=("allow_nan", "sparse", "float32"),
+        is_nested=True,
+        captions={
+            "row_likelihood": Caption(
+                "Likelihood of the rows", "The log-density of each row's observed cells.", "even"
+            )
         },
     )
-    _captions: ClassVar = {
-        "row_likelihood": Caption(
-            "Likelihood of the rows", "The log-density of each row's observed cells.", "even"
-        )
-    }
     loadings_: Array
     explained_variance_: Array
     explained_variance_ratio_: Array

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from scipy import sparse
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.linear.episodes import (
     episode_findings,
@@ -90,36 +90,45 @@ class PCAMonitor(Transformer):
     [False, True]
     """
 
-    _tags = ("allow_nan", "sparse")
-    _needs = Needs(watches_constants=True, is_timed=True)
-    _command = Command(
-        "monitor",
-        flags=["n_components", "scale", "alpha", "limits", "lags", "consecutive"],
-        prints={"new_row_alarms": "Alarms among the new rows", "episodes": "Episodes of alarms"},
-        reads="checked",
-    )
-    _captions: ClassVar = {
-        "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
-        "episodes": Caption(
-            "Episodes of alarms",
-            "Each unbroken run, its peak as a multiple of the limit, and the column whose "
-            "correction would best end it (reconstruction-based contributions).",
-            keep="largest",
-            is_main=True,
-            leads=True,
+    _method = Method(
+        command=Command(
+            "monitor",
+            flags=["n_components", "scale", "alpha", "limits", "lags", "consecutive"],
+            prints={
+                "new_row_alarms": "Alarms among the new rows",
+                "episodes": "Episodes of alarms",
+            },
+            reads="checked",
         ),
-        "episode_contributions": Caption(
-            "Contributions to the episodes",
-            "Each column's share.",
-            "percent",
-            has_users_columns=True,
+        needs=Needs(watches_constants=True, is_timed=True),
+        tags=("allow_nan", "sparse"),
+        captions={
+            "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
+            "episodes": Caption(
+                "Episodes of alarms",
+                "Each unbroken run, its peak as a multiple of the limit, and the column whose "
+                "correction would best end it (reconstruction-based contributions).",
+                keep="largest",
+                is_main=True,
+                leads=True,
+            ),
+            "episode_contributions": Caption(
+                "Contributions to the episodes",
+                "Each column's share.",
+                "percent",
+                has_users_columns=True,
+            ),
+        },
+        figures=(
+            Figure(
+                "control_chart", "Control chart of T²", ["control_chart"], 0, {"statistic": "t2"}
+            ),
+            Figure(
+                "control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}
+            ),
+            Figure("episode_causes", "What drove the main episode", ["episodes"]),
+            *GENERAL,
         ),
-    }
-    _figures = (
-        Figure("control_chart", "Control chart of T²", ["control_chart"], 0, {"statistic": "t2"}),
-        Figure("control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}),
-        Figure("episode_causes", "What drove the main episode", ["episodes"]),
-        *GENERAL,
     )
     pca_: PCA
     autocorrelation_: float = 0.0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
 from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
@@ -61,12 +61,14 @@ class PCR(Regression):
     (array([2., 1.]), array([6.]))
     """
 
-    _command = Command(
-        "pcr",
-        flags=["n_components", "scale", "cv"],
-        defaults={"scale": True},
-        prints=PRINTED,
-        reads="calibration",
+    _method = Regression._method.extended(
+        command=Command(
+            "pcr",
+            flags=["n_components", "scale", "cv"],
+            defaults={"scale": True},
+            prints=PRINTED,
+            reads="calibration",
+        ),
     )
 
     pca_: PCA

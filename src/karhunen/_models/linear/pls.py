@@ -1,7 +1,7 @@
 """Partial least squares regression."""
 
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from karhunen._linalg.routes.routing import check_size
 from karhunen._linalg.summaries.moments import merge
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type, real
-from karhunen._models.base.declarations import Command
 from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.method import Command
 from karhunen._models.linear import latent_vectors
 from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
@@ -90,23 +90,25 @@ class PLS(Regression, Transformer):
     (array([2., 1.]), array([6.]))
     """
 
-    _axis_names = AxisNames("LV")
-    _is_nested = True
-    _command = Command(
-        "pls",
-        flags=["n_components", "scale", "cv"],
-        defaults={"scale": True},
-        prints=PRINTED,
-        reads="calibration",
+    _method = Regression._method.extended(
+        command=Command(
+            "pls",
+            flags=["n_components", "scale", "cv"],
+            defaults={"scale": True},
+            prints=PRINTED,
+            reads="calibration",
+        ),
+        axis_names=AxisNames("LV"),
+        is_nested=True,
+        captions={
+            "column_importance": Caption(
+                "Importance of the predictors",
+                "Variable importance in projection (VIP). Those above 1 matter more than most.",
+                keep="largest",
+                is_main=True,
+            )
+        },
     )
-    _captions: ClassVar = {
-        "column_importance": Caption(
-            "Importance of the predictors",
-            "Variable importance in projection (VIP). Those above 1 matter more than most.",
-            keep="largest",
-            is_main=True,
-        )
-    }
 
     vip_: Array
     components_: Array

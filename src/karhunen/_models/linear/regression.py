@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import real
-from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Estimator, column_state
+from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
@@ -35,60 +35,62 @@ PRINTED = {
 
 
 class Regression(RegressorMixin, MultiOutputMixin, Estimator):
-    _tags: ClassVar[Sequence[str]] = ("sparse",)
-    _needs = Needs(response="numbers")
-    _captions: ClassVar = {
-        "fit": Caption(
-            "Quality of fit",
-            "The share of each response's variance explained, and the root mean squared error.",
-            is_main=True,
-            leads=True,
+    _method = Method(
+        needs=Needs(response="numbers"),
+        tags=("sparse",),
+        captions={
+            "fit": Caption(
+                "Quality of fit",
+                "The share of each response's variance explained, and the root mean squared error.",
+                is_main=True,
+                leads=True,
+            ),
+            "test": Caption(
+                "Test on new rows",
+                "The root mean squared error of prediction, the mean error (predicted less "
+                "measured), and the share of the new rows' own variance explained.",
+                is_main=True,
+                leads=True,
+            ),
+            "coefficients": Caption(
+                "Coefficients",
+                "The change in the response for one unit more of each column.",
+                is_main=True,
+                leads=True,
+                has_users_columns=True,
+            ),
+            "new_row_predictions": Caption(
+                "Predictions for the new rows",
+                "These rows took no part in the fit.",
+                is_main=True,
+                leads=True,
+                has_users_columns=True,
+            ),
+            "cross_validation": Caption(
+                "Cross-validation",
+                "The root mean squared error on held-out rows, by number of components.",
+                has_users_columns=True,
+            ),
+            "new_row_observed": Caption(
+                "Observed responses of the new rows", "As given.", "datum", has_users_columns=True
+            ),
+            "observed": Caption("Observed responses", "As given.", "datum", has_users_columns=True),
+            "predictions": Caption(
+                "Fitted responses", "Predictions for the rows of the fit.", has_users_columns=True
+            ),
+        },
+        figures=(
+            Figure("predictions", "Observed against predicted", ["predictions", "observed"]),
+            Figure("cross_validation", "Cross-validation", ["cross_validation"]),
+            Figure(
+                "lines",
+                "Coefficients",
+                ["coefficients", "column_positions"],
+                0,
+                {"table": "coefficients"},
+            ),
+            *GENERAL,
         ),
-        "test": Caption(
-            "Test on new rows",
-            "The root mean squared error of prediction, the mean error (predicted less measured), "
-            "and the share of the new rows' own variance explained.",
-            is_main=True,
-            leads=True,
-        ),
-        "coefficients": Caption(
-            "Coefficients",
-            "The change in the response for one unit more of each column.",
-            is_main=True,
-            leads=True,
-            has_users_columns=True,
-        ),
-        "new_row_predictions": Caption(
-            "Predictions for the new rows",
-            "These rows took no part in the fit.",
-            is_main=True,
-            leads=True,
-            has_users_columns=True,
-        ),
-        "cross_validation": Caption(
-            "Cross-validation",
-            "The root mean squared error on held-out rows, by number of components.",
-            has_users_columns=True,
-        ),
-        "new_row_observed": Caption(
-            "Observed responses of the new rows", "As given.", "datum", has_users_columns=True
-        ),
-        "observed": Caption("Observed responses", "As given.", "datum", has_users_columns=True),
-        "predictions": Caption(
-            "Fitted responses", "Predictions for the rows of the fit.", has_users_columns=True
-        ),
-    }
-    _figures = (
-        Figure("predictions", "Observed against predicted", ["predictions", "observed"]),
-        Figure("cross_validation", "Cross-validation", ["cross_validation"]),
-        Figure(
-            "lines",
-            "Coefficients",
-            ["coefficients", "column_positions"],
-            0,
-            {"table": "coefficients"},
-        ),
-        *GENERAL,
     )
     coef_: Array
     intercept_: Any

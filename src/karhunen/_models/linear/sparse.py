@@ -1,7 +1,7 @@
 """Principal components that each use few columns."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.routing import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.declarations import GENERAL, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
 from karhunen._models.linear.sparse_axes import TOLERANCE, SparseAxes, sparse_axes
@@ -85,29 +85,31 @@ class SparsePCA(Transformer):
     ([5, 6, 11], array([0.2 , 0.15]))
     """
 
-    _tags = ("sparse", "float32")
-    _command = Command(
-        "sparse-pca",
-        flags=["n_components", Flag("n_nonzero", reads="counts"), "alpha", "scale"],
-        defaults={"scale": True},
-        prints={"axes": "Axes (unit vectors)", "sparsity": "Variance kept, beside PCA's"},
+    _method = Method(
+        command=Command(
+            "sparse-pca",
+            flags=["n_components", Flag("n_nonzero", reads="counts"), "alpha", "scale"],
+            defaults={"scale": True},
+            prints={"axes": "Axes (unit vectors)", "sparsity": "Variance kept, beside PCA's"},
+        ),
+        tags=("sparse", "float32"),
+        captions={
+            "sparsity": Caption(
+                "Sparsity and variance",
+                "The columns that each component uses, and the variance held so far, beside PCA's.",
+                formats={"pca": "percent"},
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "score_correlation": Caption(
+                "Correlations between the scores",
+                "The variances are adjusted for these.",
+                keep="first",
+                is_by_axis=True,
+            ),
+        },
+        figures=(Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]), *GENERAL),
     )
-    _captions: ClassVar = {
-        "sparsity": Caption(
-            "Sparsity and variance",
-            "The columns that each component uses, and the variance held so far, beside PCA's.",
-            formats={"pca": "percent"},
-            is_main=True,
-            is_by_axis=True,
-        ),
-        "score_correlation": Caption(
-            "Correlations between the scores",
-            "The variances are adjusted for these.",
-            keep="first",
-            is_by_axis=True,
-        ),
-    }
-    _figures = (Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]), *GENERAL)
     components_: Array
     loadings_: Array
     explained_variance_: Array

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import reserve_copies
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
@@ -69,16 +69,18 @@ class CanonicalCA(Constrained):
     (array([0.588]), 0.756)
     """
 
-    _axis_names = AxisNames("CCA", "axis")
-    _is_nested = True
-    _tags = (*Constrained._tags, "positive_only")
-    _needs = Needs(cells="counts", response="table")
-    _command = Command(
-        "canonical-ca",
-        flags=["n_components", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
-        defaults={"n_components": "auto"},
-        prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},
-        reads="response",
+    _method = Constrained._method.extended(
+        command=Command(
+            "canonical-ca",
+            flags=["n_components", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
+            defaults={"n_components": "auto"},
+            prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},
+            reads="response",
+        ),
+        needs=Needs(cells="counts", response="table"),
+        tags=(*Constrained._method.tags, "positive_only"),
+        axis_names=AxisNames("CCA", "axis"),
+        is_nested=True,
     )
     _column_masses: Array
     _total: float

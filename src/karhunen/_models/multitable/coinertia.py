@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
 from karhunen._models.multitable.cells import Standardiser, inertia_of
@@ -75,56 +75,63 @@ class Coinertia(Transformer):
     (0.985, array([-2.34, -1.57,  1.25,  2.66]))
     """
 
-    _axis_names = AxisNames("Axis ", "axis")
-    _is_nested = True
-    _tags = ("sparse", "required", "multi_output", "float32")
-    _needs = Needs(response="table")
-    _command = Command(
-        "coinertia",
-        flags=[
-            "n_components",
-            "scale_x",
-            "scale_y",
-            "n_permutations",
-            Flag("y", help="The second table: the names of columns, or a file with the same rows."),
-        ],
-        defaults={"n_components": "auto", "scale_x": True, "scale_y": True},
-        prints={
-            "eigenvalues": "Co-inertia",
-            "score_pairs": "Pairs of scores",
-            "axes": "Axes of the first table",
-            "y_axes": "Axes of the second table",
+    _method = Method(
+        command=Command(
+            "coinertia",
+            flags=[
+                "n_components",
+                "scale_x",
+                "scale_y",
+                "n_permutations",
+                Flag(
+                    "y",
+                    help="The second table: the names of columns, or a file with the same rows.",
+                ),
+            ],
+            defaults={"n_components": "auto", "scale_x": True, "scale_y": True},
+            prints={
+                "eigenvalues": "Co-inertia",
+                "score_pairs": "Pairs of scores",
+                "axes": "Axes of the first table",
+                "y_axes": "Axes of the second table",
+            },
+            reads="response",
+        ),
+        needs=Needs(response="table"),
+        tags=("sparse", "required", "multi_output", "float32"),
+        axis_names=AxisNames("Axis ", "axis"),
+        is_nested=True,
+        captions={
+            "score_pairs": Caption(
+                "Pairs of scores",
+                "How the two tables' scores vary, and vary together.",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "y_column_coordinates": Caption(
+                "Coordinates of the second table's columns",
+                "Each one's covariance with the first table's scores.",
+                is_main=True,
+            ),
+            "y_column_contributions": Caption(
+                "Contributions of the second table's columns",
+                "Each one's share in each axis.",
+                "percent",
+            ),
+            "y_column_correlations": Caption(
+                "Correlations of the second table's columns", "Each one's with that table's scores."
+            ),
+            "y_axes": Caption("Axes of the second table", "Each as a vector of unit length."),
+            "row_y_coordinates": Caption(
+                "Coordinates in the second table", "Each row's scores there."
+            ),
         },
-        reads="response",
-    )
-    _captions: ClassVar = {
-        "score_pairs": Caption(
-            "Pairs of scores",
-            "How the two tables' scores vary, and vary together.",
-            is_main=True,
-            is_by_axis=True,
+        figures=(
+            SCREE,
+            Figure("paired_scores", "Paired scores", ["row_y_coordinates"], real_axes=2),
+            Figure("paired_columns", "Columns of both tables", ["y_column_correlations"], 2),
+            *MAPS,
         ),
-        "y_column_coordinates": Caption(
-            "Coordinates of the second table's columns",
-            "Each one's covariance with the first table's scores.",
-            is_main=True,
-        ),
-        "y_column_contributions": Caption(
-            "Contributions of the second table's columns",
-            "Each one's share in each axis.",
-            "percent",
-        ),
-        "y_column_correlations": Caption(
-            "Correlations of the second table's columns", "Each one's with that table's scores."
-        ),
-        "y_axes": Caption("Axes of the second table", "Each as a vector of unit length."),
-        "row_y_coordinates": Caption("Coordinates in the second table", "Each row's scores there."),
-    }
-    _figures = (
-        SCREE,
-        Figure("paired_scores", "Paired scores", ["row_y_coordinates"], real_axes=2),
-        Figure("paired_columns", "Columns of both tables", ["y_column_correlations"], 2),
-        *MAPS,
     )
     rv_: float
     components_: Array
@@ -205,7 +212,7 @@ class Coinertia(Transformer):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Text in the second table serves, like that in the first, to colour the rows."""
-        study = paired_study(data, roles, self._needs)
+        study = paired_study(data, roles, self._method.needs)
         assert study.y is not None
         words = [name for name, column in study.y.items() if kind_of(column) in ("text", "date")]
         if not words:
@@ -274,7 +281,7 @@ class Coinertia(Transformer):
             found.methods += f" The RV coefficient was tested with {plural(count, 'permutation')}."
         found.findings += [
             f"{likeness}.",
-            f"Their scores on {self._axis_names.at(0)} correlate at {correlations[0]:.2f}.",
+            f"Their scores on {self._method.axis_names.at(0)} correlate at {correlations[0]:.2f}.",
         ]
         return found
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from scipy import linalg
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.declarations import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
@@ -162,57 +162,65 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
 class Constrained(Transformer):
     """A method supplies centred rows, their weights, and the length that it gives row scores."""
 
-    _tags: ClassVar[tuple[str, ...]] = ("sparse", "required", "multi_output", "float32")
-    _captions: ClassVar = {
-        "permutation_tests": Caption(
-            "Permutation tests",
-            "Whether the constraints explain more than chance: together, and on each axis in turn.",
-            is_main=True,
-            is_by_axis=True,
+    _method = Method(
+        tags=("sparse", "required", "multi_output", "float32"),
+        captions={
+            "permutation_tests": Caption(
+                "Permutation tests",
+                "Whether the constraints explain more than chance: together, and on each axis in "
+                "turn.",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "constraint_tests": Caption(
+                "Tests of the constraints",
+                "What each explains beyond all the others.",
+                is_main=True,
+            ),
+            "constraint_coordinates": Caption(
+                "Correlations of the constraints",
+                "Each one's with the fitted scores.",
+                is_main=True,
+            ),
+            "constraint_centroids": Caption(
+                "Centres of the constraints' categories",
+                "The mean score of each one's rows.",
+                is_main=True,
+            ),
+            "constraint_coefficients": Caption(
+                "Canonical coefficients",
+                "What gives the fitted scores from the standardised constraints.",
+            ),
+            "constraint_inflation": Caption(
+                "Variance inflation", "Above 20, a constraint nearly follows from the others."
+            ),
+            "fitted_correlations": Caption(
+                "Species-environment correlations",
+                "Between the rows' scores and their fitted scores.",
+            ),
+            "residual_eigenvalues": Caption(
+                "Residual eigenvalues", "The axes of what the constraints leave unexplained."
+            ),
+            "row_fitted_coordinates": Caption(
+                "Fitted coordinates of the rows", "Where the constraints put each row (LC scores)."
+            ),
+            "row_residual_coordinates": Caption(
+                "Residual coordinates of the rows", "On the first axes of what is left unexplained."
+            ),
+        },
+        figures=(
+            SCREE,
+            Figure(
+                "triplot",
+                "Triplot",
+                ["row_fitted_coordinates", "row_residual_coordinates"],
+                real_axes=1,
+            ),
+            Figure("triplot", "Triplot", ["row_fitted_coordinates"], real_axes=2),
+            ROW_MAP,
+            CIRCLE,
+            CONTRIBUTIONS,
         ),
-        "constraint_tests": Caption(
-            "Tests of the constraints", "What each explains beyond all the others.", is_main=True
-        ),
-        "constraint_coordinates": Caption(
-            "Correlations of the constraints", "Each one's with the fitted scores.", is_main=True
-        ),
-        "constraint_centroids": Caption(
-            "Centres of the constraints' categories",
-            "The mean score of each one's rows.",
-            is_main=True,
-        ),
-        "constraint_coefficients": Caption(
-            "Canonical coefficients",
-            "What gives the fitted scores from the standardised constraints.",
-        ),
-        "constraint_inflation": Caption(
-            "Variance inflation", "Above 20, a constraint nearly follows from the others."
-        ),
-        "fitted_correlations": Caption(
-            "Species-environment correlations", "Between the rows' scores and their fitted scores."
-        ),
-        "residual_eigenvalues": Caption(
-            "Residual eigenvalues", "The axes of what the constraints leave unexplained."
-        ),
-        "row_fitted_coordinates": Caption(
-            "Fitted coordinates of the rows", "Where the constraints put each row (LC scores)."
-        ),
-        "row_residual_coordinates": Caption(
-            "Residual coordinates of the rows", "On the first axes of what is left unexplained."
-        ),
-    }
-    _figures = (
-        SCREE,
-        Figure(
-            "triplot",
-            "Triplot",
-            ["row_fitted_coordinates", "row_residual_coordinates"],
-            real_axes=1,
-        ),
-        Figure("triplot", "Triplot", ["row_fitted_coordinates"], real_axes=2),
-        ROW_MAP,
-        CIRCLE,
-        CONTRIBUTIONS,
     )
     n_components: int | float | str | None
     n_permutations: int
@@ -371,4 +379,4 @@ class Constrained(Transformer):
         return np.asarray(matrix @ self._slopes * self._stretch)
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return paired_study(data, roles, self._needs)
+        return paired_study(data, roles, self._method.needs)

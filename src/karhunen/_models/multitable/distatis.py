@@ -8,8 +8,8 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows
-from karhunen._models.base.declarations import ROW_MAP, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.method import ROW_MAP, SCREE, Command, Figure, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
 from karhunen._models.multitable import spectra
@@ -69,27 +69,32 @@ class DISTATIS(Transformer):
     array([-2., -1.,  3.])
     """
 
-    _axis_names = DIMENSIONS
-    _is_nested = True
-    _command = Command(
-        "distatis",
-        flags=["n_components", "scale", "squared"],
-        defaults={"n_components": "auto"},
-        prints={
-            "group_summary": "Weights of the tables",
-            "rv": "RV coefficients",
-            "row_coordinates": "The compromise",
-        },
-        reads="distances",
-    )
-    _captions = GROUP_CAPTIONS
-    _figures = (
-        SCREE,
-        Figure(
-            "bootstrap_ellipses", "Compromise, with bootstrap ellipses", ["row_standard_errors"], 2
+    _method = Method(
+        command=Command(
+            "distatis",
+            flags=["n_components", "scale", "squared"],
+            defaults={"n_components": "auto"},
+            prints={
+                "group_summary": "Weights of the tables",
+                "rv": "RV coefficients",
+                "row_coordinates": "The compromise",
+            },
+            reads="distances",
         ),
-        *GROUP_MAPS,
-        ROW_MAP,
+        axis_names=DIMENSIONS,
+        is_nested=True,
+        captions=GROUP_CAPTIONS,
+        figures=(
+            SCREE,
+            Figure(
+                "bootstrap_ellipses",
+                "Compromise, with bootstrap ellipses",
+                ["row_standard_errors"],
+                2,
+            ),
+            *GROUP_MAPS,
+            ROW_MAP,
+        ),
     )
     embedding_: Array
     eigenvalues_: Array

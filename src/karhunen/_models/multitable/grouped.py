@@ -10,8 +10,8 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
-from karhunen._models.base.declarations import CATEGORY_MAPS, MAPS, SCREE
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.group_steps import learnt_by_group, stepped
@@ -59,12 +59,14 @@ GROUP_TABLES = {
 class Grouped(Transformer):
     """A method supplies the weights of the groups."""
 
-    _axis_names = DIMENSIONS
-    _is_nested = True
-    _tags = ("sparse", "float32")
-    _needs = Needs(cells="mixed")
-    _captions = GROUP_CAPTIONS
-    _figures = (SCREE, *GROUP_MAPS, *CATEGORY_MAPS, *MAPS)
+    _method = Method(
+        needs=Needs(cells="mixed"),
+        tags=("sparse", "float32"),
+        axis_names=DIMENSIONS,
+        is_nested=True,
+        captions=GROUP_CAPTIONS,
+        figures=(SCREE, *GROUP_MAPS, *CATEGORY_MAPS, *MAPS),
+    )
     groups_: Groups
     eigenvalues_: Array
     explained_variance_ratio_: Array

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.views import describe
 from karhunen._results.description import Description
@@ -54,12 +54,14 @@ class MFA(Grouped):
     (array([1.823, 0.202]), 0.682)
     """
 
-    _command = Command(
-        "mfa",
-        flags=["n_components", "scale"],
-        defaults={"n_components": "auto"},
-        prints=GROUP_TABLES,
-        reads="groups",
+    _method = Grouped._method.extended(
+        command=Command(
+            "mfa",
+            flags=["n_components", "scale"],
+            defaults={"n_components": "auto"},
+            prints=GROUP_TABLES,
+            reads="groups",
+        ),
     )
     lg_: pd.DataFrame
 

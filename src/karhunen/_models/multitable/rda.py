@@ -7,7 +7,7 @@ import numpy as np
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import held_cells
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
@@ -68,15 +68,17 @@ class RDA(Constrained):
     (array([6.1667]), 6.5)
     """
 
-    _axis_names = AxisNames("RDA", "axis")
-    _is_nested = True
-    _needs = Needs(response="table")
-    _command = Command(
-        "rda",
-        flags=["n_components", "scale", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
-        defaults={"n_components": "auto", "scale": True},
-        prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},
-        reads="response",
+    _method = Constrained._method.extended(
+        command=Command(
+            "rda",
+            flags=["n_components", "scale", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
+            defaults={"n_components": "auto", "scale": True},
+            prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},
+            reads="response",
+        ),
+        needs=Needs(response="table"),
+        axis_names=AxisNames("RDA", "axis"),
+        is_nested=True,
     )
     _standardiser: Standardiser
     _divisor: int

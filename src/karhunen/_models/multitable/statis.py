@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.likeness import compromise_weights
 from karhunen._models.multitable.views import describe
@@ -59,12 +59,14 @@ class STATIS(Grouped):
     {'Ann': 0.71, 'Bo': 0.7, 'Cy': 0.13}
     """
 
-    _command = Command(
-        "statis",
-        flags=["n_components", "scale"],
-        defaults={"n_components": "auto"},
-        prints=GROUP_TABLES,
-        reads="groups",
+    _method = Grouped._method.extended(
+        command=Command(
+            "statis",
+            flags=["n_components", "scale"],
+            defaults={"n_components": "auto"},
+            prints=GROUP_TABLES,
+            reads="groups",
+        ),
     )
     weights_: pd.Series
 

@@ -1,6 +1,6 @@
 """Spike-triggered covariance analysis."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,8 @@ import pandas as pd
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Command, Figure, Method
 from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
 from karhunen._models.neural.triggered import (
     Prior,
@@ -90,33 +90,38 @@ class SpikeTriggeredCovariance(Transformer):
     (array([ True, False]), np.float64(1.0))
     """
 
-    _axis_names = AxisNames("Filter ", "filter")
-    _command = Command(
-        "spike-triggered-covariance",
-        flags=["n_components", "window", "whiten", "regularization", "alpha", "n_shifts"],
-        prints={"filter_tests": "Filters"},
-        reads="stimulus",
-    )
-    _captions: ClassVar = {
-        "filter_tests": Caption(
-            "Tests of the filters",
-            "Each eigenvalue against shifted spike trains. P-values allow for the whole spectrum.",
-            is_main=True,
-            is_by_axis=True,
+    _method = Method(
+        command=Command(
+            "spike-triggered-covariance",
+            flags=["n_components", "window", "whiten", "regularization", "alpha", "n_shifts"],
+            prints={"filter_tests": "Filters"},
+            reads="stimulus",
         ),
-        "filters": Caption("Filters", "Each filter's weights, as a vector of unit length."),
-        "triggered_average": Caption(
-            "Spike-triggered average",
-            "Less the mean stimulus; and as a filter of unit length, after any whitening.",
+        axis_names=AxisNames("Filter ", "filter"),
+        captions={
+            "filter_tests": Caption(
+                "Tests of the filters",
+                "Each eigenvalue against shifted spike trains. P-values allow for the whole "
+                "spectrum.",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "filters": Caption("Filters", "Each filter's weights, as a vector of unit length."),
+            "triggered_average": Caption(
+                "Spike-triggered average",
+                "Less the mean stimulus; and as a filter of unit length, after any whitening.",
+            ),
+            "filter_taps": Caption(
+                "Entries of the filters", "Lags are time bins before the spike."
+            ),
+            "triggered_spectrum": Caption(
+                "Whole spectrum", "Every eigenvalue, and the band of shifted spike trains.", "even"
+            ),
+        },
+        figures=(
+            Figure("filters", "Filters", ["filters", "filter_taps"]),
+            Figure("null_band", "Eigenvalues against chance", ["triggered_spectrum"]),
         ),
-        "filter_taps": Caption("Entries of the filters", "Lags are time bins before the spike."),
-        "triggered_spectrum": Caption(
-            "Whole spectrum", "Every eigenvalue, and the band of shifted spike trains.", "even"
-        ),
-    }
-    _figures = (
-        Figure("filters", "Filters", ["filters", "filter_taps"]),
-        Figure("null_band", "Eigenvalues against chance", ["triggered_spectrum"]),
     )
     filters_: Array
     significant_: Array
@@ -332,7 +337,7 @@ def _taps(model: "SpikeTriggeredCovariance", study: Study) -> pd.DataFrame:
 
 
 def _findings(model: "SpikeTriggeredCovariance", tests: pd.DataFrame) -> list[str]:
-    say = model._axis_names
+    say = model._method.axis_names
     real, level = tests[tests["significant"]], f"at the {100 * model.alpha:g}% level"
     sentences = [] if len(real) else [f"No filter is significant {level}."]
     for kind, verb in (("excitatory", "more"), ("suppressive", "less")):
@@ -376,7 +381,9 @@ def _notes(model: "SpikeTriggeredCovariance", counts: Array) -> list[str]:
             f"{_SPIKES_PER_DIMENSION} for each value, weak filters are missed and others are noisy."
         )
     if not model.significant_.all():
-        names = listed(map(model._axis_names.at, np.flatnonzero(~model.significant_).tolist()))
+        names = listed(
+            map(model._method.axis_names.at, np.flatnonzero(~model.significant_).tolist())
+        )
         notes.append(f"Kept for comparison, though not significant: {names}.")
     return notes
 

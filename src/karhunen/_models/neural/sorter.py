@@ -1,15 +1,15 @@
 """Sorting spikes into units by their waveforms."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.neural.alignment import baseline_of
 from karhunen._models.neural.features import aligned_on, features_of, first_templates
@@ -76,32 +76,34 @@ class SpikeSorter(Transformer):
     [80, 120]
     """
 
-    _command = Command(
-        "spike-sorter",
-        flags=["n_components", "n_units", "max_units", "align"],
-        prints={"units": "Units and their isolation"},
-        reads="waveforms",
+    _method = Method(
+        command=Command(
+            "spike-sorter",
+            flags=["n_components", "n_units", "max_units", "align"],
+            prints={"units": "Units and their isolation"},
+            reads="waveforms",
+        ),
+        captions={
+            "units": Caption(
+                "Units",
+                "A well-isolated unit has a large isolation distance and a small L-ratio. False "
+                "positives and negatives are what the mixture expects, and so a lower bound.",
+                formats={"false_positives": "percent", "false_negatives": "percent"},
+                is_main=True,
+            ),
+            "spikes": Caption(
+                "Spikes",
+                "Each spike's unit, the samples by which it was late, and whether it is far from "
+                "its unit.",
+                keep="alarms",
+            ),
+            "unit_waveforms": Caption(
+                "Waveforms of the units", "The mean, and the 10th and 90th percentiles.", "even"
+            ),
+            "mixture_choice": Caption("Choice of the mixture", "The lowest BIC was taken."),
+        },
+        figures=(Figure("waveforms", "Waveforms by unit", ["unit_waveforms"]), *GENERAL),
     )
-    _captions: ClassVar = {
-        "units": Caption(
-            "Units",
-            "A well-isolated unit has a large isolation distance and a small L-ratio. False "
-            "positives and negatives are what the mixture expects, and so a lower bound.",
-            formats={"false_positives": "percent", "false_negatives": "percent"},
-            is_main=True,
-        ),
-        "spikes": Caption(
-            "Spikes",
-            "Each spike's unit, the samples by which it was late, and whether it is far from its "
-            "unit.",
-            keep="alarms",
-        ),
-        "unit_waveforms": Caption(
-            "Waveforms of the units", "The mean, and the 10th and 90th percentiles.", "even"
-        ),
-        "mixture_choice": Caption("Choice of the mixture", "The lowest BIC was taken."),
-    }
-    _figures = (Figure("waveforms", "Waveforms by unit", ["unit_waveforms"]), *GENERAL)
     labels_: Array
     isolation_: pd.DataFrame
     templates_: Array

@@ -11,8 +11,8 @@ from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.by_columns import is_by_columns
 from karhunen._linalg.routes.streams import StreamState
 from karhunen._linalg.summaries.mean_filled import with_fill
-from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import column_state
+from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.parameters import number
 from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.attributes import ARRAYS, SOLVED, attributes_of
@@ -111,28 +111,31 @@ class PCA(Scoring):
     (array([6.3333]), array([[0.8137, 0.5812]]))
     """
 
-    _tags = ("sparse", "float32")
-    _command = Command(
-        "pca",
-        flags=[
-            Flag(
-                "n_components",
-                help="How many components, or a share of the variance. By default, as recommended.",
-            ),
-            "scale",
-            Flag("ddof", reads="int"),
-            "svd_solver",
-            "rotation",
-        ],
-        defaults={"scale": True},
-        prints={
-            "eigenvalue_intervals": "Eigenvalues, with 95% intervals",
-            "column_coordinates": "Loadings (axes times their standard deviations)",
-            "axes": "Axes (unit vectors, as in R's prcomp)",
-            "group_tests": "PERMANOVA",
-            "arrow_tests": "Supplementary numbers on the map",
-        },
-        reads="resampled",
+    _method = Method(
+        command=Command(
+            "pca",
+            flags=[
+                Flag(
+                    "n_components",
+                    help="How many components, or a share of the variance. By default, as "
+                    "recommended.",
+                ),
+                "scale",
+                Flag("ddof", reads="int"),
+                "svd_solver",
+                "rotation",
+            ],
+            defaults={"scale": True},
+            prints={
+                "eigenvalue_intervals": "Eigenvalues, with 95% intervals",
+                "column_coordinates": "Loadings (axes times their standard deviations)",
+                "axes": "Axes (unit vectors, as in R's prcomp)",
+                "group_tests": "PERMANOVA",
+                "arrow_tests": "Supplementary numbers on the map",
+            },
+            reads="resampled",
+        ),
+        tags=("sparse", "float32"),
     )
     _running: StreamState | None
     clip: float | None = None

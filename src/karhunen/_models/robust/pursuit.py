@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import GENERAL, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -78,32 +78,34 @@ class PrincipalComponentPursuit(Transformer):
     (2, [[3, 7]])
     """
 
-    _tags = ("allow_nan", "sparse", "float32")
-    _command = Command(
-        "pursuit",
-        flags=["sparsity", "scale", "tol", "max_iter"],
-        defaults={"scale": True},
-        prints={"corrupted_cells": "Cells furthest from the low-rank part"},
+    _method = Method(
+        command=Command(
+            "pursuit",
+            flags=["sparsity", "scale", "tol", "max_iter"],
+            defaults={"scale": True},
+            prints={"corrupted_cells": "Cells furthest from the low-rank part"},
+        ),
+        tags=("allow_nan", "sparse", "float32"),
+        captions={
+            "corrupted_cells": Caption(
+                "Cells furthest from the low-rank part",
+                "Worst first, up to 1,000, with the low-rank part's value as the prediction.",
+                is_main=True,
+            ),
+            "low_rank": Caption(
+                "Low-rank part", "The table without its corruptions.", has_users_columns=True
+            ),
+            "sparse": Caption(
+                "Sparse part", "The data less the low-rank part.", has_users_columns=True
+            ),
+            "sparse_scaled": Caption(
+                "Sparse part, scaled",
+                "The same, in each column's median absolute deviations.",
+                has_users_columns=True,
+            ),
+        },
+        figures=(Figure("corrupted_cells", "Corrupted cells", ["sparse"]), *GENERAL),
     )
-    _captions: ClassVar = {
-        "corrupted_cells": Caption(
-            "Cells furthest from the low-rank part",
-            "Worst first, up to 1,000, with the low-rank part's value as the prediction.",
-            is_main=True,
-        ),
-        "low_rank": Caption(
-            "Low-rank part", "The table without its corruptions.", has_users_columns=True
-        ),
-        "sparse": Caption(
-            "Sparse part", "The data less the low-rank part.", has_users_columns=True
-        ),
-        "sparse_scaled": Caption(
-            "Sparse part, scaled",
-            "The same, in each column's median absolute deviations.",
-            has_users_columns=True,
-        ),
-    }
-    _figures = (Figure("corrupted_cells", "Corrupted cells", ["sparse"]), *GENERAL)
     low_rank_: Array
     sparse_: Array
     rank_: int

@@ -14,6 +14,7 @@ from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Method
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -51,15 +52,17 @@ PRINTED = {
 
 
 class Reweighted(Transformer):
-    _tags = ("sparse", "float32")
-    _captions: ClassVar = {
-        "row_distances": Caption(
-            "Robust distances of the rows",
-            "Along the components, in standard deviations, and off them.",
-            "even",
-            keep="largest",
-        )
-    }
+    _method = Method(
+        tags=("sparse", "float32"),
+        captions={
+            "row_distances": Caption(
+                "Robust distances of the rows",
+                "Along the components, in standard deviations, and off them.",
+                "even",
+                keep="largest",
+            )
+        },
+    )
     n_components: int | float | None
     scale: bool | str
     support_fraction: float

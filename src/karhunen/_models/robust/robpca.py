@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import Search, hard
 from karhunen._results.description import Description
@@ -59,11 +59,13 @@ class RobustPCA(Reweighted):
     (array([[1., 0., 0.]]), True)
     """
 
-    _command = Command(
-        "robust-pca",
-        flags=["n_components", "scale", "support_fraction"],
-        defaults={"scale": True},
-        prints=PRINTED,
+    _method = Reweighted._method.extended(
+        command=Command(
+            "robust-pca",
+            flags=["n_components", "scale", "support_fraction"],
+            defaults={"scale": True},
+            prints=PRINTED,
+        ),
     )
     _weight_of = hard
 

@@ -1,13 +1,13 @@
 """PCA that estimates the relevance of each row."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import GENERAL, Command, Figure
+from karhunen._models.base.method import GENERAL, Command, Figure
 from karhunen._models.base.warn import warn
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
@@ -57,18 +57,23 @@ class WeightedPCA(Reweighted):
     array([1., 0.])
     """
 
-    _command = Command(
-        "weighted-pca",
-        flags=["n_components", "scale", "support_fraction", "max_iter"],
-        defaults={"scale": True},
-        prints=PRINTED,
+    _method = Reweighted._method.extended(
+        command=Command(
+            "weighted-pca",
+            flags=["n_components", "scale", "support_fraction", "max_iter"],
+            defaults={"scale": True},
+            prints=PRINTED,
+        ),
+        captions={
+            "row_relevance": Caption(
+                "Weights of the rows",
+                "How much each row counts, from 0 to 1.",
+                "even",
+                keep="smallest",
+            )
+        },
+        figures=(Figure("row_weights", "Weights of the rows", ["row_relevance"]), *GENERAL),
     )
-    _captions: ClassVar = {
-        "row_relevance": Caption(
-            "Weights of the rows", "How much each row counts, from 0 to 1.", "even", keep="smallest"
-        )
-    }
-    _figures = (Figure("row_weights", "Weights of the rows", ["row_relevance"]), *GENERAL)
     n_iter_: int
     _weight_of = graded
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra.scaling import slice_counts
 from karhunen._models.tensor.algebra.search import Effort
@@ -85,22 +85,28 @@ def mode_counts(given: Any, tensor: Tensor, modes: range) -> list[int] | None:
 
 
 class TensorEstimator(Transformer):
-    _tags: ClassVar[tuple[str, ...]] = ("three_d_array", "float32")
-    _captions: ClassVar = {
-        "modes": Caption("Modes", "The size of each mode, and the components kept.", is_main=True),
-        **{
-            f"mode_{mode}_factors": Caption(f"Factors of mode {mode}", "Each has unit length.")
-            for mode in range(6)
+    _method = Method(
+        tags=("three_d_array", "float32"),
+        captions={
+            "modes": Caption(
+                "Modes", "The size of each mode, and the components kept.", is_main=True
+            ),
+            **{
+                f"mode_{mode}_factors": Caption(f"Factors of mode {mode}", "Each has unit length.")
+                for mode in range(6)
+            },
         },
-    }
-    _figures = (
-        Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
-        *(
-            Figure("mode_factors", f"Factors of mode {j}", [f"mode_{j}_factors"], 0, {"mode": j})
-            for j in range(6)
+        figures=(
+            Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
+            *(
+                Figure(
+                    "mode_factors", f"Factors of mode {j}", [f"mode_{j}_factors"], 0, {"mode": j}
+                )
+                for j in range(6)
+            ),
+            Figure("core_entries", "Core", ["core"]),
+            *GENERAL,
         ),
-        Figure("core_entries", "Core", ["core"]),
-        *GENERAL,
     )
     factors_: list[Array]
     explained_variance_: Array

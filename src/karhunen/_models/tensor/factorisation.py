@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -32,17 +32,21 @@ _PLACINGS = 1000
 
 
 class Factorisation(TensorEstimator):
-    _axis_names = AxisNames("Component ")
-    _tags = (*TensorEstimator._tags, "allow_nan")
-    _captions: ClassVar = {
-        "starts": Caption("Starts", "The share explained when the starts were compared.", "datum"),
-        "row_fit": Caption(
-            "Fit of the rows",
-            "Each sample's squared distance from the model, and the share of it explained.",
-            formats={"explained": "percent"},
-            keep="largest",
-        ),
-    }
+    _method = TensorEstimator._method.extended(
+        tags=(*TensorEstimator._method.tags, "allow_nan"),
+        axis_names=AxisNames("Component "),
+        captions={
+            "starts": Caption(
+                "Starts", "The share explained when the starts were compared.", "datum"
+            ),
+            "row_fit": Caption(
+                "Fit of the rows",
+                "Each sample's squared distance from the model, and the share of it explained.",
+                formats={"explained": "percent"},
+                keep="largest",
+            ),
+        },
+    )
     _scaling: ModeScaling
     _nonnegative: tuple[int, ...]
     _start_fits: Array

@@ -1,12 +1,12 @@
 """Multilinear principal component analysis."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command, Flag
+from karhunen._models.base.method import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.tensor.algebra import modes, projections
@@ -74,25 +74,27 @@ class MPCA(TensorEstimator):
     ([(8, 4), (8, 3)], (1797, 12))
     """
 
-    _command = Command(
-        "mpca",
-        flags=[Flag("n_components", reads="ranks"), "variant", "max_iter"],
-        prints={"modes": "Modes"},
-        reads="tensor",
+    _method = TensorEstimator._method.extended(
+        command=Command(
+            "mpca",
+            flags=[Flag("n_components", reads="ranks"), "variant", "max_iter"],
+            prints={"modes": "Modes"},
+            reads="tensor",
+        ),
+        captions={
+            "eigentensors": Caption(
+                "Make-up of the components",
+                "The factor of each mode in each component.",
+                keep="first",
+                is_by_axis=True,
+            ),
+            "row_robust_weights": Caption(
+                "Weights of the samples",
+                "From 1 for a regular one to 0 for an outlier.",
+                keep="smallest",
+            ),
+        },
     )
-    _captions: ClassVar = {
-        "eigentensors": Caption(
-            "Make-up of the components",
-            "The factor of each mode in each component.",
-            keep="first",
-            is_by_axis=True,
-        ),
-        "row_robust_weights": Caption(
-            "Weights of the samples",
-            "From 1 for a regular one to 0 for an outlier.",
-            keep="smallest",
-        ),
-    }
     mean_: Array
     weights_: Array
     _mean: Array

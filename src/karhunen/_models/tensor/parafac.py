@@ -1,12 +1,12 @@
 """Parallel factor analysis."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command, Flag
+from karhunen._models.base.method import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
@@ -78,27 +78,29 @@ class PARAFAC(Factorisation):
     (array([0.6, 0.8]), 16.0)
     """
 
-    _command = Command(
-        "parafac",
-        flags=[
-            Flag("n_components", reads="ranks"),
-            Flag("center", reads="modes"),
-            Flag("scale", reads="modes"),
-            "nonnegative",
-            "n_init",
-            "max_iter",
-        ],
-        prints={"parafac_trials": "Models tried", "modes": "Modes"},
-        reads="tensor",
+    _method = Factorisation._method.extended(
+        command=Command(
+            "parafac",
+            flags=[
+                Flag("n_components", reads="ranks"),
+                Flag("center", reads="modes"),
+                Flag("scale", reads="modes"),
+                "nonnegative",
+                "n_init",
+                "max_iter",
+            ],
+            prints={"parafac_trials": "Models tried", "modes": "Modes"},
+            reads="tensor",
+        ),
+        captions={
+            "parafac_trials": Caption(
+                "Models tried",
+                "Core consistency is near 100% while the model suits the data, and then falls.",
+                formats={"explained": "percent", "core_consistency": "percent"},
+                is_main=True,
+            )
+        },
     )
-    _captions: ClassVar = {
-        "parafac_trials": Caption(
-            "Models tried",
-            "Core consistency is near 100% while the model suits the data, and then falls.",
-            formats={"explained": "percent", "core_consistency": "percent"},
-            is_main=True,
-        )
-    }
     weights_: Array
     core_consistency_: float
     _trials: Array | None

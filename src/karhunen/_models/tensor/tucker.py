@@ -1,13 +1,13 @@
 """Tucker's decomposition."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command, Flag
+from karhunen._models.base.method import Command, Flag
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Cored, Form
@@ -62,27 +62,29 @@ class Tucker(Factorisation):
     ((2, 2, 2), True)
     """
 
-    _command = Command(
-        "tucker",
-        flags=[
-            Flag("n_components", reads="ranks"),
-            Flag("center", reads="modes"),
-            Flag("scale", reads="modes"),
-            "nonnegative",
-            "n_init",
-            "max_iter",
-        ],
-        prints={"modes": "Modes", "core": "Largest entries of the core"},
-        reads="tensor",
+    _method = Factorisation._method.extended(
+        command=Command(
+            "tucker",
+            flags=[
+                Flag("n_components", reads="ranks"),
+                Flag("center", reads="modes"),
+                Flag("scale", reads="modes"),
+                "nonnegative",
+                "n_init",
+                "max_iter",
+            ],
+            prints={"modes": "Modes", "core": "Largest entries of the core"},
+            reads="tensor",
+        ),
+        captions={
+            "core": Caption(
+                "Largest entries of the core",
+                "Each joins one component of every mode.",
+                is_main=True,
+                axis_cells="mode_",
+            )
+        },
     )
-    _captions: ClassVar = {
-        "core": Caption(
-            "Largest entries of the core",
-            "Each joins one component of every mode.",
-            is_main=True,
-            axis_cells="mode_",
-        )
-    }
     core_: Array
 
     def _nonnegative_modes(self, tensor: Tensor) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from karhunen._linalg.blanks.covariance import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.declarations import Command, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
 from karhunen._models.latent.factors.description import describe
@@ -87,106 +87,111 @@ class FactorAnalysis(Transformer):
     (array([0.7071, 0.7071, 0.7071]), 0.6923)
     """
 
-    _axis_names = FACTORS
-    _tags = ("sparse", "float32")
-    _command = Command(
-        "factor-analysis",
-        flags=[
-            Flag("n_components", names=["--factors", "--components", "-k"]),
-            "method",
-            Flag("rotation", words={"none": None}),
-            "kaiser_normalization",
-            "correlation",
-            "scores",
-            Flag(
-                "missing",
-                help="By default, the correlations are estimated from all the observed cells.",
+    _method = Method(
+        command=Command(
+            "factor-analysis",
+            flags=[
+                Flag("n_components", names=["--factors", "--components", "-k"]),
+                "method",
+                Flag("rotation", words={"none": None}),
+                "kaiser_normalization",
+                "correlation",
+                "scores",
+                Flag(
+                    "missing",
+                    help="By default, the correlations are estimated from all the observed cells.",
+                ),
+                "n_samples",
+                "max_iter",
+            ],
+            defaults={"rotation": "oblimin"},
+            prints={
+                "eigenvalues": "Initial eigenvalues",
+                "factor_extraction": "Variance of the factors before rotation",
+                "components": "Variance of the factors",
+                "column_coordinates": "Loadings (pattern matrix)",
+                "factor_pattern": "The same, sorted, without loadings under 0.3",
+                "reliability": "Reliability of each factor's items as a scale (- marks reversed "
+                "ones)",
+                "item_reliability": "Items in their scales",
+                "factor_structure": "Structure matrix (correlations with the factors)",
+                "factor_correlation": "Correlations between the factors",
+                "column_communalities": "Communalities",
+                "factor_tests": "Tests",
+            },
+            reads="table_or_matrix",
+            most_rows=300,
+        ),
+        tags=("sparse", "float32"),
+        axis_names=FACTORS,
+        captions={
+            "sorted_loadings": Caption(
+                "Sorted loadings",
+                "The pattern matrix, by factor and then by size. Loadings under 0.3 are faint, and "
+                "an item with two that are not is marked as cross-loading.",
+                formats={"communality": "aligned"},
+                keep="first",
+                is_main=True,
+                faint_below=words.SALIENT,
             ),
-            "n_samples",
-            "max_iter",
-        ],
-        defaults={"rotation": "oblimin"},
-        prints={
-            "eigenvalues": "Initial eigenvalues",
-            "factor_extraction": "Variance of the factors before rotation",
-            "components": "Variance of the factors",
-            "column_coordinates": "Loadings (pattern matrix)",
-            "factor_pattern": "The same, sorted, without loadings under 0.3",
-            "reliability": "Reliability of each factor's items as a scale (- marks reversed ones)",
-            "item_reliability": "Items in their scales",
-            "factor_structure": "Structure matrix (correlations with the factors)",
-            "factor_correlation": "Correlations between the factors",
-            "column_communalities": "Communalities",
-            "factor_tests": "Tests",
+            "reliability": Caption(
+                "Reliability",
+                "Each factor's items summed to a scale, with those marked - reversed: Cronbach's "
+                "alpha and McDonald's omega total.",
+                "aligned",
+                is_main=True,
+                is_by_axis=True,
+            ),
+            "item_reliability": Caption(
+                "Items in their scales",
+                "Each item's correlation with the sum of the others, and the scale's alpha without "
+                "it.",
+                "aligned",
+                is_main=True,
+                axis_cells="factor",
+            ),
+            "factor_pattern": Caption(
+                "Salient loadings", "The sorted loadings, without those under 0.3.", keep="first"
+            ),
+            "factor_structure": Caption(
+                "Structure matrix",
+                "Each column's correlation with each factor, in the order of the sorted loadings.",
+                keep="first",
+            ),
+            "column_communalities": Caption(
+                "Communalities",
+                "The share of each column's variance that the other columns explain (initial), "
+                "that the factors explain, and that is its own. Complexity is how many factors it "
+                "draws on.",
+                "aligned",
+                is_main=True,
+            ),
+            "factor_tests": Caption(
+                "Tests",
+                "Bartlett's test of sphericity, and the likelihood-ratio test of fit.",
+                formats={"chi_square": "aligned"},
+                is_main=True,
+            ),
+            "factor_extraction": Caption(
+                "Variance before rotation",
+                "Each unrotated factor's sum of squared loadings.",
+                is_by_axis=True,
+            ),
+            "column_unrotated": Caption("Unrotated loadings", "The factor matrix, as extracted."),
+            "column_score_weights": Caption(
+                "Factor score coefficients", "They turn standardised columns into factor scores."
+            ),
+            "column_intercorrelations": Caption(
+                "Correlation matrix", "What was factored.", "aligned", has_users_columns=True
+            ),
+            "column_residuals": Caption(
+                "Residual correlations",
+                "The correlations less those that the factors reproduce.",
+                "aligned",
+                has_users_columns=True,
+            ),
         },
-        reads="table_or_matrix",
-        most_rows=300,
     )
-    _captions: ClassVar = {
-        "sorted_loadings": Caption(
-            "Sorted loadings",
-            "The pattern matrix, by factor and then by size. Loadings under 0.3 are faint, and an "
-            "item with two that are not is marked as cross-loading.",
-            formats={"communality": "aligned"},
-            keep="first",
-            is_main=True,
-            faint_below=words.SALIENT,
-        ),
-        "reliability": Caption(
-            "Reliability",
-            "Each factor's items summed to a scale, with those marked - reversed: Cronbach's alpha "
-            "and McDonald's omega total.",
-            "aligned",
-            is_main=True,
-            is_by_axis=True,
-        ),
-        "item_reliability": Caption(
-            "Items in their scales",
-            "Each item's correlation with the sum of the others, and the scale's alpha without it.",
-            "aligned",
-            is_main=True,
-            axis_cells="factor",
-        ),
-        "factor_pattern": Caption(
-            "Salient loadings", "The sorted loadings, without those under 0.3.", keep="first"
-        ),
-        "factor_structure": Caption(
-            "Structure matrix",
-            "Each column's correlation with each factor, in the order of the sorted loadings.",
-            keep="first",
-        ),
-        "column_communalities": Caption(
-            "Communalities",
-            "The share of each column's variance that the other columns explain (initial), that "
-            "the factors explain, and that is its own. Complexity is how many factors it draws on.",
-            "aligned",
-            is_main=True,
-        ),
-        "factor_tests": Caption(
-            "Tests",
-            "Bartlett's test of sphericity, and the likelihood-ratio test of fit.",
-            formats={"chi_square": "aligned"},
-            is_main=True,
-        ),
-        "factor_extraction": Caption(
-            "Variance before rotation",
-            "Each unrotated factor's sum of squared loadings.",
-            is_by_axis=True,
-        ),
-        "column_unrotated": Caption("Unrotated loadings", "The factor matrix, as extracted."),
-        "column_score_weights": Caption(
-            "Factor score coefficients", "They turn standardised columns into factor scores."
-        ),
-        "column_intercorrelations": Caption(
-            "Correlation matrix", "What was factored.", "aligned", has_users_columns=True
-        ),
-        "column_residuals": Caption(
-            "Residual correlations",
-            "The correlations less those that the factors reproduce.",
-            "aligned",
-            has_users_columns=True,
-        ),
-    }
     loadings_: Array
     structure_: Array
     factor_correlation_: Array

@@ -2,15 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import GENERAL, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of, with_distances
@@ -36,30 +36,32 @@ FOLDS = 4
 
 
 class Projector(Transformer):
-    _axis_names = DIMENSIONS
-    _tags = ("sparse", "float32")
-    _captions: ClassVar = {
-        "curved_fit": Caption(
-            "Curved against straight",
-            "How far the rows lie from each, and the share of their variance that it holds.",
-            is_main=True,
+    _method = Method(
+        tags=("sparse", "float32"),
+        axis_names=DIMENSIONS,
+        captions={
+            "curved_fit": Caption(
+                "Curved against straight",
+                "How far the rows lie from each, and the share of their variance that it holds.",
+                is_main=True,
+            ),
+            "nodes": Caption("Nodes", "In the data's units.", has_users_columns=True),
+            "node_plane": Caption("Nodes in the flat view", "Where the figure draws each node."),
+            "row_residuals": Caption(
+                "Residuals of the rows",
+                "Each row's distance from the curve or surface.",
+                keep="largest",
+            ),
+            "supplementary_row_residuals": Caption(
+                "Residuals of the supplementary rows",
+                "Their distances from a curve or surface that they did not shape.",
+                keep="largest",
+            ),
+        },
+        figures=(
+            Figure("manifold", "Fitted curve or surface", ["node_plane", "row_plane"]),
+            *GENERAL,
         ),
-        "nodes": Caption("Nodes", "In the data's units.", has_users_columns=True),
-        "node_plane": Caption("Nodes in the flat view", "Where the figure draws each node."),
-        "row_residuals": Caption(
-            "Residuals of the rows",
-            "Each row's distance from the curve or surface.",
-            keep="largest",
-        ),
-        "supplementary_row_residuals": Caption(
-            "Residuals of the supplementary rows",
-            "Their distances from a curve or surface that they did not shape.",
-            keep="largest",
-        ),
-    }
-    _figures = (
-        Figure("manifold", "Fitted curve or surface", ["node_plane", "row_plane"]),
-        *GENERAL,
     )
     mean_: Array
     scale_: Array

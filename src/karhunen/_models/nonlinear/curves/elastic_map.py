@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command, Flag
+from karhunen._models.base.method import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear.curves.base import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
@@ -87,22 +87,26 @@ class ElasticMap(Projector):
     np.float64(0.88)
     """
 
-    _command = Command(
-        "elastic-map",
-        flags=[
-            "n_components",
-            Flag("n_nodes", names=["--nodes", "--n-nodes"]),
-            "stretching",
-            "bending",
-            "scale",
-            "max_iter",
-        ],
-        defaults={"scale": True},
-        prints={"curved_fit": "Fit"},
+    _method = Projector._method.extended(
+        command=Command(
+            "elastic-map",
+            flags=[
+                "n_components",
+                Flag("n_nodes", names=["--nodes", "--n-nodes"]),
+                "stretching",
+                "bending",
+                "scale",
+                "max_iter",
+            ],
+            defaults={"scale": True},
+            prints={"curved_fit": "Fit"},
+        ),
+        captions={
+            "elastic_stages": Caption(
+                "Stages", "The moduli and the energy of each stage of softening."
+            )
+        },
     )
-    _captions: ClassVar = {
-        "elastic_stages": Caption("Stages", "The moduli and the energy of each stage of softening.")
-    }
     energies_: list[Array]
     n_iter_: int
     _moduli: list[tuple[float, float]]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.declarations import Command
+from karhunen._models.base.method import Command
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.base import FOLDS, Projector
@@ -72,11 +72,13 @@ class PrincipalCurve(Projector):
     (6.3, array([[0.7, 0.7]]))
     """
 
-    _command = Command(
-        "principal-curve",
-        flags=["closed", "degrees_of_freedom", "scale", "max_iter"],
-        defaults={"scale": True},
-        prints={"curved_fit": "Fit"},
+    _method = Projector._method.extended(
+        command=Command(
+            "principal-curve",
+            flags=["closed", "degrees_of_freedom", "scale", "max_iter"],
+            defaults={"scale": True},
+            prints={"curved_fit": "Fit"},
+        ),
     )
     length_: float
     n_iter_: int
@@ -176,7 +178,7 @@ class PrincipalCurve(Projector):
             f"(1989) iteration, with smoothing splines of {self._freedom:g} degrees of freedom.",
         )
         found.statistics["length"] = self.length_
-        first = self._axis_names.at(0)
+        first = self._method.axis_names.at(0)
         where = "round the loop, whose two ends meet" if closed else "from one end"
         found.findings.insert(
             1, f"{first} is the arc length {where}: from 0 to {self.length_:.4g}."

@@ -1,7 +1,7 @@
 """Principal geodesic analysis (Fletcher, Lu, Pizer and Joshi 2004)."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
@@ -76,43 +76,45 @@ class PGA(Transformer):
     (array([1., 0., 0.]), array([1.]))
     """
 
-    _axis_names = AxisNames("PG", "geodesic")
-    _is_nested = True
-    _tags = ("three_d_array", "float32")
-    _needs = Needs(cells="coordinates")
-    _command = Command(
-        "pga",
-        flags=[
-            "n_components",
-            "manifold",
-            Flag("n_dimensions", names=["--dimensions", "--n-dimensions"]),
-            "max_iter",
-        ],
-        prints={
-            "frechet_mean": "Fréchet mean",
-            "column_coordinates": "Loadings (tangent vectors times their standard deviations)",
-        },
-        reads="points",
-    )
-    _captions: ClassVar = {
-        "frechet_mean": Caption(
-            "Fréchet mean", "The point of least mean squared geodesic distance.", is_main=True
+    _method = Method(
+        command=Command(
+            "pga",
+            flags=[
+                "n_components",
+                "manifold",
+                Flag("n_dimensions", names=["--dimensions", "--n-dimensions"]),
+                "max_iter",
+            ],
+            prints={
+                "frechet_mean": "Fréchet mean",
+                "column_coordinates": "Loadings (tangent vectors times their standard deviations)",
+            },
+            reads="points",
         ),
-        **{
-            f"geodesic_{kind}": Caption(
-                f"{kind.capitalize()} along the geodesics",
-                "The points at up to two standard deviations from the mean.",
-                "aligned",
-                has_users_columns=True,
-                is_by_axis=True,
-            )
-            for kind in _KINDS
+        needs=Needs(cells="coordinates"),
+        tags=("three_d_array", "float32"),
+        axis_names=AxisNames("PG", "geodesic"),
+        is_nested=True,
+        captions={
+            "frechet_mean": Caption(
+                "Fréchet mean", "The point of least mean squared geodesic distance.", is_main=True
+            ),
+            **{
+                f"geodesic_{kind}": Caption(
+                    f"{kind.capitalize()} along the geodesics",
+                    "The points at up to two standard deviations from the mean.",
+                    "aligned",
+                    has_users_columns=True,
+                    is_by_axis=True,
+                )
+                for kind in _KINDS
+            },
         },
-    }
-    _figures = (
-        SCREE,
-        *(Figure("geodesics", "Principal geodesics", [f"geodesic_{kind}"]) for kind in _KINDS),
-        *MAPS,
+        figures=(
+            SCREE,
+            *(Figure("geodesics", "Principal geodesics", [f"geodesic_{kind}"]) for kind in _KINDS),
+            *MAPS,
+        ),
     )
     components_: Array
     explained_variance_: Array

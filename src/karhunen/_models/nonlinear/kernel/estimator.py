@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.declarations import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
@@ -84,36 +84,38 @@ class KernelPCA(Transformer):
     2
     """
 
-    _axis_names = AxisNames("KPC")
-    _is_nested = True
-    _tags = ("sparse", "float32")
-    _command = Command(
-        "kernel-pca",
-        flags=[
-            "n_components",
-            "kernel",
-            "gamma",
-            "degree",
-            "coef0",
-            "scale",
-            Flag("n_landmarks", names=["--landmarks", "--n-landmarks"]),
-        ],
-        defaults={"n_components": 5, "scale": True},
-        prints={"column_correlations": "Correlations of the columns with the components"},
-        reads="kernel",
-    )
-    _captions: ClassVar = {
-        "kernel_contours": Caption(
-            "Contours of the components",
-            "The scores of a grid of points in the flat view.",
-            keep="first",
-        )
-    }
-    _figures = (
-        SCREE,
-        ROW_MAP,
-        Figure("kernel_contours", "Contours of KPC1", ["kernel_contours", "row_plane"]),
-        CIRCLE,
+    _method = Method(
+        command=Command(
+            "kernel-pca",
+            flags=[
+                "n_components",
+                "kernel",
+                "gamma",
+                "degree",
+                "coef0",
+                "scale",
+                Flag("n_landmarks", names=["--landmarks", "--n-landmarks"]),
+            ],
+            defaults={"n_components": 5, "scale": True},
+            prints={"column_correlations": "Correlations of the columns with the components"},
+            reads="kernel",
+        ),
+        tags=("sparse", "float32"),
+        axis_names=AxisNames("KPC"),
+        is_nested=True,
+        captions={
+            "kernel_contours": Caption(
+                "Contours of the components",
+                "The scores of a grid of points in the flat view.",
+                keep="first",
+            )
+        },
+        figures=(
+            SCREE,
+            ROW_MAP,
+            Figure("kernel_contours", "Contours of KPC1", ["kernel_contours", "row_plane"]),
+            CIRCLE,
+        ),
     )
     eigenvalues_: Array
     explained_variance_: Array
@@ -370,7 +372,9 @@ def _add_columns(found: Description, model: "KernelPCA", study: Study, scores: A
     values = correlations_with(scores, study.table.dense(), study.masses)
     correlations = by_component(values, study.table.column_labels)
     found.tables["column_correlations"] = correlations
-    for axis, column in correlations.iloc[:, :_DESCRIBED].rename(columns=model._axis_names).items():
+    for axis, column in (
+        correlations.iloc[:, :_DESCRIBED].rename(columns=model._method.axis_names).items()
+    ):
         name = column.abs().idxmax()
         if abs(r := column[name]) >= _STRONG:
             verb = "rises" if r > 0 else "falls"

@@ -12,8 +12,8 @@ from scipy.spatial import distance
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type
-from karhunen._models.base.declarations import MAPS, SCREE, Command, Figure
 from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Method
 from karhunen._models.base.n_components import wanted_components
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.distances import distance_study, whole_square, with_diagonal
@@ -74,18 +74,20 @@ class PCoA(Transformer):
     array([0.5337, 0.1089])
     """
 
-    _axis_names = AxisNames("PCoA", "axis")
-    _is_nested = True
-    _tags = ("sparse",)
-    _command = Command(
-        "pcoa",
-        flags=["n_components", "metric"],
-        prints={"group_tests": "PERMANOVA", "arrow_tests": "Supplementary numbers on the map"},
-    )
-    _figures = (
-        SCREE,
-        Figure("arrow_map", "Supplementary numbers", ["row_coordinates", "arrow_tests"], 2),
-        *MAPS,
+    _method = Method(
+        command=Command(
+            "pcoa",
+            flags=["n_components", "metric"],
+            prints={"group_tests": "PERMANOVA", "arrow_tests": "Supplementary numbers on the map"},
+        ),
+        tags=("sparse",),
+        axis_names=AxisNames("PCoA", "axis"),
+        is_nested=True,
+        figures=(
+            SCREE,
+            Figure("arrow_map", "Supplementary numbers", ["row_coordinates", "arrow_tests"], 2),
+            *MAPS,
+        ),
     )
 
     eigenvalues_: Array
@@ -178,7 +180,7 @@ class PCoA(Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         if self.metric == "precomputed":
             return distance_study(data, roles)
-        study = prepare(data, replace(roles, keeps_constants=True), self._needs)
+        study = prepare(data, replace(roles, keeps_constants=True), self._method.needs)
         if self.metric not in ("bray", "jaccard", "dice", *_OF_AMOUNTS) or study.blank is None:
             return study
         table, extra = (

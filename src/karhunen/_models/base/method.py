@@ -1,8 +1,12 @@
-"""What a method says of its command and its figures. It is plain data, and imports nothing."""
+"""What a method declares of itself, as plain data: its input, command, captions and figures."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from karhunen._results.axis_names import PRINCIPAL, AxisNames
+from karhunen._results.captions import Caption
+from karhunen._tables.study import Needs
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,26 @@ CATEGORY_MAPS = (
     Figure("category_map", "Map of the categories", ["category_contributions", "links"], 2),
     Figure("variable_map", "Map of the variables", ["links"], real_axes=2),
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """All that the other layers need to know of an estimator's class."""
+
+    command: Command = Command("")
+    """Only a base class leaves it out."""
+    needs: Needs = field(default_factory=Needs)
+    tags: Sequence[str] = ()
+    """scikit-learn's input and target tags that hold; and "float32" if scores keep that type."""
+    axis_names: AxisNames = PRINCIPAL
+    is_nested: bool = False
+    """Whether keeping more axes leaves the first as they are, so that a map can offer more."""
+    captions: Mapping[str, Caption] = field(default_factory=dict)
+    """Of the tables that only this method has."""
+    figures: Sequence[Figure] = GENERAL
+    """In reading order."""
+
+    def extended(self, **changes: Any) -> Self:
+        """Return the declaration of a subclass. Its captions add to these, and the rest replace."""
+        changes["captions"] = {**self.captions, **changes.get("captions", {})}
+        return replace(self, **changes)
