@@ -121,24 +121,42 @@ def test_background_beside_a_questionnaire_is_named():
         (CLEAN, -200),
         (CLEAN, -999),
         (CLEAN, 9999),
-        (CLEAN, 0),
         (answers(), 99),
         (answers(), 9),
         (answers(), -1),
-        (answers(), 66),
         (CLEAN, -999.25),
+        (CLEAN.astype("f4"), 999.9),
     ],
 )
-def test_a_code_for_missing_is_named(clean, code):
+def test_a_clear_code_for_missing_is_a_blank(clean, code):
+    is_coded = np.random.default_rng(1).random(clean.shape) < 0.07
+    result, expected = analysed(coded := clean.mask(is_coded, code)), analysed(clean.mask(is_coded))
+    assert f"Took {code} for a code for missing, in {is_coded.sum()} cells" in notes(result)
+    pd.testing.assert_frame_equal(result.rows.coordinates, expected.rows.coordinates)
+    np.testing.assert_allclose(result.model.transform(coded), result.rows.coordinates, atol=1e-5)
+    kept = kh.analyze(coded, keep_codes=True).model
+    np.testing.assert_allclose(kept.mean_, coded.mean(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("clean", "code"),
+    [
+        (CLEAN, 0),
+        (answers(), 66),
+        (pd.DataFrame(np.random.default_rng(0).integers(1, 8, (200, 6))).add_prefix("Q"), 9),
+    ],
+)
+def test_an_unclear_code_for_missing_is_named(clean, code):
     clean = clean + 200 * (code == 0)
     result = analysed(clean.mask(np.random.default_rng(1).random(clean.shape) < 0.07, code))
     assert any(line.endswith(f"pass --na {code}.") for line in result.findings)
 
 
-def test_the_flag_for_a_code_spares_true_readings():
+def test_a_code_spares_true_readings():
     sheet = answers().assign(pulse=np.r_[99, 99, RNG.integers(70, 115, 198)])
     sheet.iloc[:9, [0, 1, 2, 5]] = 99
-    assert 'pass --na "Q1:Q3,Q6=99".' in notes(analysed(sheet))
+    assert 'in 36 cells of "Q1", "Q2", "Q3" and "Q6" (--keep-codes)' in notes(analysed(sheet))
+    assert 'pass --na "Q1:Q3,Q6=66".' in notes(analysed(sheet.replace(99, 66)))
 
 
 def test_columns_of_totals_become_supplementary():

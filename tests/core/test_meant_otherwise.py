@@ -112,24 +112,8 @@ def test_weights_whose_labels_leave_a_doubt():
     table, weights = pd.DataFrame(X), pd.Series(np.arange(60) % 3 + 1)
     with pytest.raises(DataError, match="different orders"):
         kh.PCA().fit(table, sample_weight=weights[::-1])
-    with pytest.warns(KarhunenWarning, match="by position"):
-        model = kh.PCA().fit(table.add_prefix("a", 0), sample_weight=weights.add_prefix("b"))
-    assert_same_model(model, kh.PCA().fit(X, sample_weight=weights))
-
-
-@pytest.mark.parametrize("way", ["scipy", "arithmetic", "h5py"])
-def test_the_default_fill_is_known_without_the_usual_reader(way, tmp_path):
-    kind = "NETCDF3_CLASSIC" if way == "scipy" else "NETCDF4"
-    with netCDF4.Dataset(path := tmp_path / "t.nc", "w", format=kind) as file:
-        sizes = [file.createDimension(*each).name for each in (("time", 60), ("station", 4))]
-        file.createVariable("v", "f8", sizes)[:] = MASKED
-    if way == "h5py":
-        with h5py.File(path) as file, pytest.raises(DataError, match="missing"):
-            kh.PCA(2).fit(file["v"])
-        return
-    data = xr.load_dataarray(path, engine="scipy" if way == "scipy" else None)
-    with pytest.raises(DataError, match="missing"):
-        kh.PCA(2).fit(data if way == "scipy" else data.astype("f4") - 273)
+    with pytest.raises(DataError, match="rows do not match"):
+        kh.PCA().fit(table.add_prefix("a", 0), sample_weight=weights.add_prefix("b"))
 
 
 def test_a_saturated_reading_taken_for_the_default_fill_is_named(tmp_path):

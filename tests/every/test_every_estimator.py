@@ -70,7 +70,11 @@ def test_report_and_export(name, result, tmp_path, monkeypatch):
     if axis_names(result.model).prefix != "PC":
         words = re.sub('src="data:[^"]*"|"[A-Za-z0-9+/=]{40,}"', "", page) + " ".join(drawn)
         assert not re.findall(r"(?<!Linear )\bPC\d.{0,40}", f"{words} {result!r}")
+    assert '"observed":"' not in page
+    assert "This file holds results only" in page
     if "row_coordinates" in result.tables and name != "DISTATIS":  # Distances have no columns.
+        monkeypatch.setattr("karhunen._report.report.pictures", lambda *_: [])
+        page = kh.report(result, tmp_path / "report.html", with_data=True).read_text("utf-8")
         assert '"observed":"' in page
     sheets = pd.read_excel(kh.export(result, tmp_path / "tables.xlsx"), None, engine="calamine")
     assert [len(sheet) for sheet in sheets.values()][1:] == [len(x) for x in result.tables.values()]
@@ -89,7 +93,7 @@ def test_the_methods_tell_of_blanks(name, example, result):
 def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
     loaded = kh.load(kh.save(result.model, tmp_path / "model.npz"))
     assert repr(loaded) == repr(result.model)
-    assert vars(loaded).keys() == vars(result.model).keys()
+    assert vars(loaded).keys() == vars(result.model).keys() - {"low_rank_", "sparse_"}
     assert written(tmp_path / "model.npz") <= set(SNAPSHOT.read_text("utf-8").splitlines())
     got, expected = (applied(model, example.data)[0] for model in (loaded, result.model))
     pd.testing.assert_frame_equal(got, expected, check_exact=True)

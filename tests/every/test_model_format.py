@@ -1,8 +1,8 @@
 """A model file of any release opens in every later one.
 
 model_format.txt has a line for each class, parameter, attribute and field, as files spell it. Lines
-may be added, with `make catalogue`, and never changed or removed: to rename an attribute, give its
-old name to `@stored`.
+may be added, with `make catalogue`, and never changed or removed but by a migration: to rename an
+attribute, give its old name to `@stored`.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ import pytest
 import karhunen as kh
 from karhunen._analysis.application import applied
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
+from karhunen._files.models.migration import migrated
 from karhunen._stored import spellings_of
 
 SNAPSHOT = Path(__file__).parents[1] / "model_format.txt"
@@ -24,6 +25,8 @@ SAVED = Path(__file__).parent / "saved"
 FILES = sorted([*SAVED.glob("*.npz"), *(Path(__file__).parents[1] / "data").glob("*.npz")])
 DERIVED = {"PCA._score_deviations"}
 """Held by early files, and worked out afresh."""
+TRAINING_ROWS = {"PrincipalComponentPursuit.low_rank_", "PrincipalComponentPursuit.sparse_"}
+"""They are read from the files that have them, and not written again."""
 
 
 def lines_of(name, kind):
@@ -64,7 +67,8 @@ def names_in(node):
 
 def written(path):
     with np.load(path) as archive:
-        return set(names_in(json.loads(archive["manifest"].item())["model"]))
+        manifest = json.loads(archive["manifest"].item())
+    return set(names_in(migrated(manifest["model"], manifest["format_version"])))
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +88,8 @@ def test_every_stored_name_is_listed(snapshot):
 def test_a_kept_file_holds_declared_names_and_is_saved_under_them_again(path, snapshot, tmp_path):
     names = written(path)
     assert names - DERIVED <= snapshot
-    assert names <= written(kh.save(kh.load(path), tmp_path / "again.npz"))
+    names = {name for name in names if not name.startswith("Block.")}  # Rows that waited.
+    assert names - TRAINING_ROWS <= written(kh.save(kh.load(path), tmp_path / "again.npz"))
 
 
 @pytest.mark.parametrize("name", [path.stem for path in FILES if "-" in path.stem])

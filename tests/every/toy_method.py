@@ -6,7 +6,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -58,7 +58,7 @@ class LevelledPCA(Transformer):
         table = real(self._training(X)[0])
         weights = reciprocal(Held(PCA(1).fit(table)).decomposition.spread) ** is_pareto
         pca = PCA(self.n_components, column_weights=weights).fit(table)
-        self._adopt(column_state(table) | {"_held": pca, "n_components_": pca.n_components_})
+        self._adopt(table, {"_held": pca, "n_components_": pca.n_components_})
         return self
 
     def transform(self, X: Any) -> Any:

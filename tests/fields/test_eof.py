@@ -107,8 +107,9 @@ def test_new_snapshots_are_matched_by_their_coordinates():
     xr.testing.assert_allclose(model.transform(other), model.scores_[5:9])
     assert_allclose(model.transform(SEA[7]), model.scores_[7])
     assert_allclose(model.transform(SEA.values), model.scores_)
-    with pytest.warns(KarhunenWarning, match='in "degC"'):
+    with pytest.raises(DataError, match='in "degC"'):
         model.transform(SEA.assign_attrs(units="degC"))
+    assert_allclose(model.transform(SEA.assign_attrs(units="degrees Kelvin")), model.scores_)
 
 
 def test_several_variables_on_their_own_grids():

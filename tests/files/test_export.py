@@ -20,11 +20,11 @@ def result():
 
 def test_csv_keeps_every_digit_and_runs_no_formula(result, tmp_path):
     folder = kh.export(result, tmp_path / "new" / "tables")
-    assert {path.stem for path in folder.iterdir()} == {"notes", *result.tables}
+    assert {path.stem for path in folder.glob("*.csv")} == {"notes", *result.tables}
     rows = pd.read_csv(folder / "row_coordinates.csv", index_col=0, dtype=str)
     assert_allclose(rows.map(float), result.rows.coordinates, rtol=0)
     assert list(rows.index[:8]) == ["'=1+1", "{=1+1}", "'@SUM(A1)", "'+x", *TEXTS[4:]]
-    for path in folder.iterdir():
+    for path in folder.glob("*.csv"):
         cells = pd.read_csv(path, header=None, dtype=str).fillna("").to_numpy().ravel()
         assert not any(cell.startswith(("=", "@")) for cell in cells)
 
@@ -47,7 +47,7 @@ def test_a_failure_replaces_no_file(result, tmp_path, monkeypatch):
 
     monkeypatch.setattr(export, "write_csv", fail_late)
     with pytest.raises(FileError, match="No space left"):
-        kh.export(result, tmp_path)
+        kh.export(result, tmp_path, force=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

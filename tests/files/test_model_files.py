@@ -77,7 +77,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest, _: manifest.update(format_version=2), "format 2, from a newer"),
+        (lambda manifest, _: manifest.update(format_version=3), "format 3, from a newer"),
         (lambda manifest, _: manifest.update(format="other"), "not a karhunen model"),
         (lambda manifest, _: manifest["model"].update({"class": "os.system"}), "os.system"),
         (lambda manifest, _: manifest["model"]["state"].update(fit=1), "fit is not an attribute"),

@@ -431,8 +431,11 @@ def test_a_bad_cell_in_the_middle_of_a_long_file_is_named(read, tmp_path, small_
 
 
 def test_every_option_is_a_keyword():
-    options = {field.name: field.default for field in fields(ReadOptions)}
-    for function, lacks in ((read_table, set()), (scan, {"sheet", "date_format", "levels"})):
+    options = {field.name: field.default for field in fields(ReadOptions) if field.compare}
+    for function, lacks in (
+        (read_table, {"chromosomes"}),
+        (scan, {"sheet", "date_format", "levels"}),
+    ):
         _, *keywords = inspect.signature(function).parameters.values()
         assert {k.name: k.default for k in keywords} == {
             k: options[k] for k in options.keys() - lacks

@@ -102,18 +102,18 @@ def test_the_command_writes_live_text_at_a_columns_width(run, table):
     assert sorted(listed) == sorted(path.name for path in Path("a/b").glob("*.svg"))
 
 
-def test_a_pdf_has_every_point_and_real_fonts_and_a_png_its_resolution(tmp_path):
+def test_a_pdf_has_every_point_and_real_fonts_and_a_png_its_resolution(result, tmp_path):
     rows = [
         each for each in gallery(lab(), Steering(color=False)) if each.name == "map-of-the-rows"
     ]
     with matplotlib.rc_context({"pdf.compression": 0}):
-        _journal.write_figures(rows, tmp_path, "pdf", 90)
+        _journal.write_figures(result, rows, tmp_path, "pdf", 90, False)
     pdf = (tmp_path / "map-of-the-rows.pdf").read_bytes()
     assert float(re.search(rb"MediaBox \[ 0 0 (\S+)", pdf)[1]) == pytest.approx(90 / 25.4 * 72)
     assert b"/FontFile2" in pdf
     assert b"/Type3" not in pdf
     assert len(re.findall(rb"\sDo\s", pdf)) >= 178
-    _journal.write_figures(rows, tmp_path, "png", 60)
+    _journal.write_figures(result, rows, tmp_path, "png", 60, False)
     with Image.open(tmp_path / "map-of-the-rows.png") as image:
         assert image.width / image.info["dpi"][0] * 25.4 == pytest.approx(60, abs=0.1)
 

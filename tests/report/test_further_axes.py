@@ -23,8 +23,10 @@ def planted(n=60, p=14):
 
 
 def page_data(result, budget=10**6):
-    drawn = interactive_map(wide := widened(result, 10), Steering(), 10**6)
-    return json.loads(drawn.data), json.loads(reasons(result, wide, drawn, budget))
+    drawn = interactive_map(wide := widened(result, 10), Steering(), 10**6, with_data=True)
+    return json.loads(drawn.data), json.loads(
+        reasons(result, wide, drawn, budget, with_data=True)[0]
+    )
 
 
 @pytest.mark.parametrize("rotation", [None, "promax"])

@@ -75,7 +75,9 @@ def result(table):
 
 @pytest.fixture(scope="module")
 def path(result, tmp_path_factory):
-    return kh.report(result, tmp_path_factory.mktemp("report") / "report.html", title=TITLE)
+    return kh.report(
+        result, tmp_path_factory.mktemp("report") / "report.html", title=TITLE, with_data=True
+    )
 
 
 @contextmanager
@@ -346,7 +348,9 @@ def test_a_row_is_explained_as_the_svd_would(tab, tmp_path, monkeypatch, p):
     axes *= np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
     misses = standard.loc["r07"] - standard.loc["r07"] @ axes[:2].T @ axes[:2]
     result = kh.analyze(table, kh.PCA(2, scale=True))
-    with opened(tab, kh.report(result, tmp_path / "r.html", components=(1, 3))) as page:
+    with opened(
+        tab, kh.report(result, tmp_path / "r.html", components=(1, 3), with_data=True)
+    ) as page:
         choose(page, "r07")
         first, third, residual = told(page).values()
         for found, axis in ((first, axes[0]), (third, axes[2])):
@@ -407,7 +411,7 @@ def test_a_correspondence_map_has_its_columns_and_expects_counts(tab, tmp_path):
     result = kh.analyze(counts, kh.CA(2))
     rows, columns = result.rows.coordinates, result.tables["column_standard_coordinates"]
     independent = counts.loc["C"].sum() * counts.sum() / counts.sum().sum()
-    with opened(tab, kh.report(result, tmp_path / "ca.html")) as page:
+    with opened(tab, kh.report(result, tmp_path / "ca.html", with_data=True)) as page:
         assert page.input_value("#map-x").startswith("Dim 1 (")
         drawing = ElementTree.parse(downloaded(page, page.locator("#map-svg")))
         assert {*"vwxyzABCDEFG", "row", "column"} <= {x.text for x in drawing.findall(".//{*}text")}
@@ -425,7 +429,7 @@ def test_an_estimate_is_never_given_as_observed_and_weights_count(tab, table, tm
     rows, weights = table.iloc[1:, 1:5].copy(), np.resize([1, 5, 2], 39)
     rows.loc["row 7", "c"] = np.nan
     result = kh.analyze(rows, model, weights=weights)
-    with opened(tab, kh.report(result, tmp_path / "r.html")) as page:
+    with opened(tab, kh.report(result, tmp_path / "r.html", with_data=True)) as page:
         choose(page, "row 7")
         first, *_ = told(page).values()
         assert first.loc["c", "Observed"].startswith("blank (≈ ")

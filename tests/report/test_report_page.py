@@ -38,7 +38,7 @@ def page_with(lab, tmp_path, monkeypatch):
 
     def write(tables, **fields):
         result = replace(lab, tables=Named(tables), **fields)
-        return kh.report(result, tmp_path / "page.html").read_text("utf-8")
+        return kh.report(result, tmp_path / "page.html", with_data=True).read_text("utf-8")
 
     return write
 

@@ -43,8 +43,22 @@ def test_every_storage_gives_the_filled_table_at_no_extra_pass(
     )
 
 
-def test_new_rows_are_placed_by_least_squares():
-    X = low_rank(0, 80, 50, 3, 0.1)[0]
+def test_a_row_that_lacks_the_main_column_of_an_axis_is_not_thrown_far():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 6))
+    X[:, 1:] += 2 * rng.normal(size=(2000, 1))
+    whole, X[:20, 0] = X.copy(), np.nan
+    model = kh.PCA(2, scale=True, missing="mean").fit(X)
+    rows = X, np.where(np.isnan(X), model.mean_, X)
+    ours, of_the_mean = (
+        np.linalg.norm((model.transform(x) - model.transform(whole))[:20]) for x in rows
+    )
+    # The others say nothing of that column, so its mean is the best guess.
+    assert ours < 1.1 * of_the_mean
+
+
+def test_without_noise_new_rows_are_placed_by_least_squares():
+    X = low_rank(0, 80, 50, 3, 1e-5)[0]
     model, new = kh.PCA(3, missing="mean").fit(X[:70]), X[70:].copy()
     new[np.random.default_rng(0).random(new.shape) < 0.5] = np.nan
     expected = [

@@ -1,6 +1,7 @@
 """The whole analysis of a table."""
 
 from collections.abc import Hashable, Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ from karhunen._models.pca.options import options_of
 from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.findings import findings, shapes_an_axis
+from karhunen._results.group_tests import clear_groupings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
+from karhunen._results.ties import tied_groups
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import FILE
@@ -39,6 +42,7 @@ Names = Hashable | Iterable[Hashable] | None
 _MAP_AXES = 2
 _LISTED = 100
 _GLANCE = 10**6
+_OFF_AT_ZERO = ("bootstrap", "keep_codes")
 
 
 def analyze(
@@ -56,6 +60,7 @@ def analyze(
     samples: Any = None,
     n_samples: int | None = None,
     groups: Any = None,
+    keep_codes: bool = False,
 ) -> Result:
     """Fit a model to a table, and return the labelled tables that interpret it.
 
@@ -88,6 +93,8 @@ def analyze(
         The table is a matrix of correlations or covariances that came from so many rows.
     groups : column name or array
         For a regression: rows with the same label, such as replicates, are held out together.
+    keep_codes : bool
+        Take numbers such as -999 as readings, even where they are clearly codes for missing.
 
     Examples
     --------
@@ -109,6 +116,7 @@ def analyze(
         samples=samples,
         n_samples=n_samples,
         fold_groups=groups,
+        keeps_codes=keep_codes,
     )
     return analyze_with(
         table,
@@ -126,7 +134,7 @@ def _call_of(model: Any, **arguments: Any) -> str:
         parts.append("kh." * isinstance(model, Estimator) + " ".join(repr(model).split()))
     for name, value in arguments.items():
         is_short = isinstance(value, list | tuple) and len(value) <= _LISTED
-        if is_short or (isinstance(value, str | int) and (name, value) != ("bootstrap", 0)):
+        if is_short or (isinstance(value, str | int) and not (name in _OFF_AT_ZERO and not value)):
             parts.append(f"{name}={value!r}")
         elif not isinstance(value, int | None):
             parts.append(f"{name}={name}")
@@ -152,15 +160,12 @@ def analyze_with(
         check_resamplable(model)
         if roles.n_samples is not None:
             raise ParameterError("The bootstrap resamples rows, and a matrix has none.")
-    study, imputer = ready_study(table, whole, roles)
+    study = ready_study(table, whole, roles)
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
     with collected_warnings() as warnings:
-        model._fit_study(study)
-        model._label_column = study.label_column
-        if imputer is not None:
-            model._blank_estimator = imputer
+        model._learn_study(study)
         found = model._describe(study)
     found.notes += dict.fromkeys([*warnings, *_slips(study)])
     _add_steps(found, model, study, earlier_steps(whole))
@@ -178,7 +183,21 @@ def analyze_with(
     names = study.table.column_labels
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
-    return _result(whole, study, found)._with(_origin=origin_of(model, study, found))
+    return _result(whole, study, found)._with(
+        _origin=origin_of(model, study, found), _open_groups=_open_groups(found, study, roles)
+    )
+
+
+def _open_groups(found: Description, study: Study, roles: Roles) -> tuple[Hashable, ...]:
+    """Return the groupings that a report may carry: the method's, those asked for, those found."""
+    names, tables = list(found.tables.get("groups", ())), found.tables
+    asked = [
+        x
+        for x in names
+        if any(str(x) == y or fnmatchcase(str(x), y) for y in map(str, roles.supplementary))
+    ]
+    tested = clear_groupings(tables["group_tests"]).index if "group_tests" in tables else ()
+    return (*(x for x in names if x not in study.groups), *asked, *tied_groups(tables), *tested)
 
 
 def _slips(study: Study) -> list[str]:
@@ -222,18 +241,13 @@ def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks
 
 def _add_steps(found: Description, model: Estimator, study: Study, earlier: list[Any]) -> None:
     """Name the steps that were taken, or else any that the numbers call for."""
-    if steps := asked_for(model._steps):
+    if steps := asked_for(model._schema.steps):
         found.methods = (
             f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
             f"{in_words(steps)}. {found.methods}"
         )
     if earlier:
         steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
-        if hasattr(model, "cv_errors_") or "held_out_accuracy" in found.statistics:
-            found.findings.append(
-                "The pipeline's steps learnt from all the rows, so the held-out figures flatter it "
-                "if a step chooses columns. Judge it with scikit-learn's cross_val_score."
-            )
         found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
     is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
     is_plain &= study.data is None and not hasattr(model, "metric")
@@ -278,7 +292,7 @@ def _result(model: Any, study: Study, found: Description) -> Result:
     weighty = [doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, found.tables)]
     notes = (*study.notes, *(doubt.text for doubt in study.doubts), *found.notes)
     done: list[str] = [note for note in notes if isinstance(note, Treatment)]
-    if last_step(model)._levels:
+    if last_step(model)._schema.levels:
         done.insert(0, "Answers in words were scored from 1, in the order of their scale.")
     if study.weights is not None and study.n_samples is None:
         done.append("Rows were weighted, each weight counting as so many repeats.")

@@ -51,9 +51,8 @@ def annotate(
         model = PCA(min(_USUAL_COUNT, adata.n_obs - 1, max(len(chosen) - 1, 1)))
     table = model._training(annotated_table(adata, layer, chosen))[0]
     scores = on_host(model.fit(table)._finished(Held(model).scores(table)))
-    model._vector = layer
     axes = np.zeros((len(genes), model.n_components_), model.components_.dtype)
-    axes[genes.get_indexer(names_after(model._steps, chosen))] = model.components_.T
+    axes[genes.get_indexer(names_after(model._schema.steps, chosen))] = model.components_.T
     params = {
         "zero_center": bool(model.center),
         "use_highly_variable": isinstance(mask_var, str) and mask_var == _USUAL_MASK,

@@ -1,43 +1,110 @@
-"""A saved model applied to new rows, as they come in a file."""
+"""New rows as they come in a file: for a saved model, or beside the rows of an analysis."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
+from warnings import catch_warnings
 
 import pandas as pd
 
 from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.schema import InputSchema
+from karhunen._models.base.warn import collected_warnings
 from karhunen._models.linear.monitor import PCAMonitor
 from karhunen._results.result import Named, Result
+from karhunen._tables.attached import with_notes
 from karhunen._tables.categories import level_text
-from karhunen._tables.levels import scored
-from karhunen._tables.names import listing, plural
+from karhunen._tables.columns import label_column
+from karhunen._tables.kinds import distinct_labels
+from karhunen._tables.missing_codes import without_codes
+from karhunen._tables.names import listing, plural, positions
+from karhunen._tables.preparation import labelled_by, response_without_codes
+from karhunen._tables.study import Roles, Study
+from karhunen._tables.times import times_in
 from karhunen._tables.transposing import transposed
-from karhunen.errors import ParameterError
+from karhunen.errors import KarhunenWarning, ParameterError
+
+_HEADINGS = 10
+"""Of a table that lies on its side, so many first columns may name the variables."""
+
+
+def arranged(
+    schema: InputSchema, frame: pd.DataFrame, labels: Hashable | None = None
+) -> pd.DataFrame:
+    """Return a file's table turned, headed and labelled as the model's was.
+
+    Rows are named by the column `labels`, or else by the model's, by text or by time.
+    """
+    names = list(schema.columns or ())
+    if labels is not None:
+        positions([labels], frame.columns, "column")
+    if (turned := _turned(schema, frame)) is not None:
+        return with_notes(
+            turned, turned, "The table was transposed, as its rows are the model's columns."
+        )
+    is_bare = list(frame.columns) == [f"V{j + 1}" for j in range(len(names))]
+    if schema.conventions.vector is not None and is_bare:  # An array of the same vectors.
+        frame = frame.set_axis(names, axis=1)
+    if set(map(str, names)) <= set(frame.columns):  # A file's headings are all text.
+        frame = frame.rename(columns={str(name): name for name in names})
+    column = next((x for x in (labels, schema.label_column) if x in frame.columns), None)
+    if (column := label_column(frame, column)) is not None:
+        return labelled_by(frame, column)
+    is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
+    if is_numbered and (times := times_in(frame, names or None)[0]) is not None:
+        return frame.set_axis(distinct_labels(pd.Index(times)))
+    return frame
+
+
+def _turned(schema: InputSchema, frame: pd.DataFrame) -> pd.DataFrame | None:
+    """Return the table transposed, if the model's columns run down its rows as genes do."""
+    names = list(schema.columns or ())
+    if not names or not isinstance(names[0], str) or names[0] in frame.columns:
+        return None
+    for heading in frame.columns[:_HEADINGS]:
+        if set(names) <= set(map(level_text, frame[heading])):
+            return transposed(frame, heading)
+    if schema.conventions.is_transposed or set(names) <= set(map(level_text, frame.index)):
+        turned = transposed(frame)
+        return turned if names[0] in turned.columns else None
+    return None
+
+
+def with_new_rows(study: Study, roles: Roles, is_timed: bool) -> Study:
+    """Return the study with a second table as its supplementary rows, read as its own were."""
+    if roles.supplementary_rows:
+        raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
+    schema = InputSchema.of_table(study.table).with_study(study)
+    given, y, times = roles.new_rows, None, None
+    if isinstance(given, pd.DataFrame):
+        given = arranged(schema, given)
+        responses = [] if study.y is None else list(pd.DataFrame(study.y).columns)
+        if responses and set(responses) <= set(given.columns):
+            y, notes = response_without_codes(
+                without_codes(given[responses], study.conventions), roles
+            )
+            study = study.noted(*notes)
+        times = times_in(given, study.table.columns)[0] if is_timed else None
+    with collected_warnings() as said, catch_warnings(action="ignore", category=KarhunenWarning):
+        rows = schema.blank_codes(schema.match(given))
+    rows = replace(rows, index=rows.row_labels(rows.source.count_rows()))
+    notes = [*getattr(given, "attrs", {}).get("notes", ()), *said]
+    study = replace(study, extra_rows=rows, extra_y=y, extra_times=times, has_new_rows=True)
+    return study.noted(*(f"New rows: {note}" for note in notes))
 
 
 def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
-    """Return the model's table for the rows, and the notes. An empty row stays empty."""
-    names = list(model._columns or ())
-    if isinstance(data, pd.DataFrame) and _lists_down(data, names):
-        table, notes = applied(model, transposed(data.reset_index(drop=data.index.name in data)))
-        return table, ["The table was transposed, as its rows are the model's columns.", *notes]
-    is_bare = isinstance(data, pd.DataFrame) and list(data.columns) == [
-        f"V{j + 1}" for j in range(len(names))
-    ]
-    if model._vector is not None and is_bare:  # An array of the same vectors.
-        data = data.set_axis(names, axis=1)
-    if isinstance(data, pd.DataFrame) and set(map(str, names)) <= set(data.columns):
-        data = data.rename(columns={str(name): name for name in names})  # A file's are all text.
+    """Return the model's table for the rows, and the notes. Only a monitor judges an empty row."""
+    names, needs = list(model._schema.columns or ()), model._method.needs
+    if needs.cells == "counts":  # In a file, a blank is nothing counted.
+        model = model._with_schema(fills_zeros=True)
     if not (isinstance(data, pd.DataFrame) and names and set(names) <= set(data.columns)):
         table = model._apply(_by_position(model, data))
         return table, list(table.attrs.get("notes", ()))
-    data = scored(data, model._levels or {})
+    data = model._schema.blank_frame_codes(data)
     blank = data[names].isna()
-    is_empty = blank.all(axis=1) & ~blank.all(axis=None)
-    rows, imputer = data[~is_empty], model._blank_estimator
-    if imputer is not None and blank.any(axis=None) and not blank.all(axis=None):
-        rows = imputer.impute(rows[names])
-    table = model._apply(rows)
+    is_empty = blank.all(axis=1) & (not needs.is_timed) & ~blank.all(axis=None)
+    table = model._apply(data[~is_empty])
     notes = list(table.attrs.get("notes", ()))
     if count := int(blank[~is_empty].to_numpy().sum()):
         notes.append(f"The model allowed for {plural(count, 'missing cell')}.")
@@ -55,10 +122,7 @@ def checked_result(model: Estimator, data: pd.DataFrame, notes: list[str]) -> Re
         raise ParameterError(
             "--report charts the alarms of a monitor, and this model is not one. Use --out."
         )
-    names = list(model._columns or ())
-    is_named = bool(names) and set(names) <= set(data.columns)
-    rows = data.dropna(how="all", subset=names) if is_named else _by_position(model, data)
-    found = model._describe_new(rows)
+    found = model._describe_new(_by_position(model, data))
     return Result(
         model=model,
         tables=Named(found.tables),
@@ -67,20 +131,14 @@ def checked_result(model: Estimator, data: pd.DataFrame, notes: list[str]) -> Re
         findings=tuple(found.findings),
         title=found.title,
         methods=found.methods,
-        n_rows=len(rows),
-        active_columns=tuple(names or range(model.n_features_in_)),
+        n_rows=len(data),
+        active_columns=tuple(model._schema.columns or range(model.n_features_in_)),
     )
-
-
-def _lists_down(frame: pd.DataFrame, names: list[Hashable]) -> bool:
-    """Whether a file has the model's columns down its rows, as a table of genes does."""
-    is_named = bool(names) and isinstance(names[0], str) and names[0] not in frame.columns
-    return is_named and set(names) <= set(map(level_text, frame.index))
 
 
 def _by_position(model: Estimator, data: Any) -> Any:
     """A model fitted on a bare array has no names, and takes the numeric columns in their order."""
-    is_named = any(isinstance(name, str) for name in model._columns or ())
+    is_named = any(isinstance(name, str) for name in model._schema.columns or ())
     if is_named or not isinstance(data, pd.DataFrame):
         return data
     return data.select_dtypes("number").drop(columns=[data.index.name], errors="ignore")

@@ -77,7 +77,7 @@ def bootstrap(
     """
     model = PCA(scale=True) if model is None else clone(model)
     check_resamplable(model)
-    study = ready_study(X, model, Roles(weights=weights))[0]
+    study = ready_study(X, model, Roles(weights=weights))
     model._fit_study(study)
     return intervals(model, study, n_resamples, level, check.seed(random_state))
 

@@ -1,32 +1,45 @@
-"""A user's table with its blanks estimated, and nothing else changed."""
+"""Estimates for the blanks of a user's table."""
 
 import numpy as np
 import pandas as pd
 
 from karhunen._models.pca.estimator import PCA
-from karhunen._tables.frames import completed_column
+from karhunen._models.pca.held import Held
+from karhunen._sources.arrays import result_type
+from karhunen._tables.levels import nearest_answers
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.study import Needs, Roles
 
 
-def completed_table(
+def estimated_cells(
     frame: pd.DataFrame, model: PCA, roles: Roles
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Return the table and the notes. Empty rows, and columns not analysed, keep their blanks."""
+    """Return the estimates, with NaN for every other cell of their columns; and the notes.
+
+    Empty rows, and columns that are not analysed, get none. An answer in words gets the nearest.
+    """
     study = prepare(frame, roles, Needs())
-    names, result = list(study.table.column_labels), frame.copy()
-    rows = frame[names].notna().any(axis=1).to_numpy()
-    values = model.fit(study.table).impute(study.table.source)
+    names, levels = study.table.column_labels, study.table.levels or {}
+    values = Held(model.fit(study.table)).completed(study.table).whole().values
     blank = np.zeros(values.shape, bool) if study.blank is None else study.blank
-    for position in np.flatnonzero(blank.any(axis=0)):
-        column = result[names[position]].to_numpy(values.dtype, copy=True, na_value=np.nan)
-        column[rows] = values[:, position]
-        result[names[position]] = completed_column(frame[names[position]], column)
+    columns = {}
+    for j in np.flatnonzero(blank.any(axis=0)):
+        rows, cells = frame.index[study.positions][blank[:, j]], values[blank[:, j], j]
+        if names[j] in levels:
+            cells = nearest_answers(cells, levels[names[j]])
+        elif np.abs(cells).max() >= 2**53:  # There, fractions mean nothing and doubles skip digits.
+            cells = np.array(list(map(int, cells)), object)
+        else:
+            cells = cells.astype(result_type(cells.dtype))
+        columns[names[j]] = pd.Series(cells, rows)
+    estimates = pd.DataFrame(columns, frame.index)
     notes = [
         *(note for note in study.notes if "supplementary groups" not in note),  # There are no axes.
+        *(doubt.text for doubt in study.doubts if doubt.columns),
         f"{plural(int(blank.sum()), 'missing cell was', 'missing cells were')} estimated.",
     ]
-    if len(left := result.columns[result.isna().any()]):
+    is_left = frame.isna() & estimates.reindex(columns=frame.columns).isna()
+    if len(left := frame.columns[is_left.any()]):
         notes.append(f"Blanks remain in {listing(left)}.")
-    return result, notes
+    return estimates, notes

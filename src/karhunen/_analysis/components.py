@@ -94,7 +94,7 @@ def choose_components(
     """
     check.choice("rule", rule, RULES)
     pca = PCA(scale=scale, random_state=random_state, preprocess=preprocess)
-    study = ready_study(X, pca, Roles(weights=weights))[0]
+    study = ready_study(X, pca, Roles(weights=weights))
     settings = options_of(pca, study.table).settings
     validate = rule == "cross_validation" or is_affordable(study)
     return choose(study, settings, rule, check.fraction("share", share), validate)

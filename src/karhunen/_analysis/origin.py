@@ -16,6 +16,7 @@ from scipy import sparse
 
 from karhunen._analysis.supplementary import add_supplementary
 from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import collected_warnings
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
@@ -92,7 +93,7 @@ class Origin:
     def score_weights(self, n_columns: int) -> Array | None:
         """Return each score's change for one unit more of each preprocessed column, if linear."""
         model = copy(self.model)
-        vars(model).update(_steps=(), _columns=None, n_features_in_=n_columns)
+        vars(model).update(_schema=InputSchema(), n_features_in_=n_columns)
         if n_columns <= _PROBED_COLUMNS and hasattr(model, "transform"):
             with suppress(KarhunenError):
                 return model._affine()[0]
@@ -166,7 +167,7 @@ def _described(
             if found.widened:
                 wider = found.widened(asked)
             else:
-                (model := _plain_copy(model, asked))._fit_study(study)
+                (model := _plain_copy(model, asked))._learn_study(study)
                 wider = model._describe(study)
             if not set(said) <= set(result.notes):  # The further axes may be inexact.
                 return None

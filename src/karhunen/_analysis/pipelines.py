@@ -1,19 +1,28 @@
 """The steps of a scikit-learn pipeline that come before one of our estimators."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import get_tags
 
+from karhunen._models.base.protocol import clone
 from karhunen._results.result import last_step
+from karhunen._sources.arrays import Array
+from karhunen._tables.joining import aligned
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names
+from karhunen._tables.preprocessing.recipe import Derived, for_fold
 from karhunen._tables.selection import names_columns
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
+
+Refit = Callable[[Study, Array], Table]
+"""Makes the active rows of a study again, having learnt only from those with weight."""
 
 
 def earlier_steps(model: Any) -> list[Any]:
@@ -23,8 +32,11 @@ def earlier_steps(model: Any) -> list[Any]:
     return [step for _, step in before if step not in (None, "passthrough")] + earlier_steps(last)
 
 
-def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles]:
-    """A step that picks its own columns sees the user's table, less those that have a role."""
+def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles, Refit]:
+    """Fit a step that picks its own columns on the user's table, less those that have a role.
+
+    Return what it makes beside the columns that have one, their roles, and how to fit it again.
+    """
     if roles.columns or roles.supplementary_rows or roles.new_rows is not None:
         raise ParameterError(
             "A ColumnTransformer picks the columns, and is fitted on every row. Leave out columns "
@@ -33,11 +45,30 @@ def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles
     named = [as_names(x) for x in (roles.y, roles.weights) if names_columns(x)]
     aside = {*roles.exclude, *roles.supplementary, *roles.passive, roles.labels, *chain(*named)}
     y = frame[roles.y] if names_columns(roles.y) else roles.y
-    values = step.fit_transform(frame[[name for name in frame if name not in aside]], y)
+    if isinstance(y, pd.Series | pd.DataFrame):
+        y = aligned(y, frame.index, "y")
+    given = frame[[name for name in frame if name not in aside]]
+    values = step.fit_transform(given, y)
     made = pd.DataFrame(as_table(values).dense(), frame.index, _names_after(step, None, values))
     made = made.rename(columns=lambda name: name if isinstance(name, str) else f"x{name}")
     others = [x for x in frame if x not in made and (x in aside or kind_of(frame[x]) != "number")]
-    return pd.concat([made, frame[others]], axis=1), replace(roles, columns=tuple(made.columns))
+
+    def refit(study: Study, weights: Array) -> Table:
+        rows = given.iloc[study.positions]
+        remade = _refitted(step, rows, study.y, weights > 0)
+        return replace(as_table(remade), index=study.table.index)
+
+    whole = pd.concat([made, frame[others]], axis=1)
+    return whole, replace(roles, columns=tuple(made.columns)), refit
+
+
+def _refitted(step: Any, rows: Any, y: Any, is_seen: Array) -> Any:
+    """Return what a clone of the step makes of all the rows, having been fitted on some."""
+    seen, step = np.flatnonzero(is_seen), clone(step)
+    step.fit(
+        rows.iloc[seen] if hasattr(rows, "iloc") else rows[seen], y if y is None else y.iloc[seen]
+    )
+    return step.transform(rows)
 
 
 def through(steps: list[Any], study: Study, is_named: bool) -> Study:
@@ -59,8 +90,26 @@ def through(steps: list[Any], study: Study, is_named: bool) -> Study:
     assert table is not None
     if table.source.count_rows() != study.n_rows:
         raise DataError("A step of the pipeline changed the number of rows. Leave it out.")
+
+    def refit(weights: Array) -> Table:
+        rows = _for_sklearn(for_fold(study.table, weights), is_named)
+        for step in steps:
+            rows = _refitted(step, rows, study.y, weights > 0)
+        return replace(as_table(rows), index=study.table.index)
+
     blank = np.isnan(table.dense()) if table.source.storage == "memory" else np.zeros(0, bool)
-    return replace(study, table=table, extra_rows=extra_rows, blank=blank if blank.any() else None)
+    made = Derived.of(table, refit)
+    return replace(study, table=made, extra_rows=extra_rows, blank=blank if blank.any() else None)
+
+
+def uses_response(step: Any) -> bool:
+    """Whether a step, or any within it, learns from y."""
+    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
+    return any(
+        get_tags(x).target_tags.required
+        for x in parts
+        if hasattr(x, "__sklearn_tags__") and not isinstance(x, type)
+    )
 
 
 def _for_sklearn(table: Table, is_named: bool) -> Any:

@@ -1,39 +1,52 @@
 """A user's table made ready for a model: roles given, blanks estimated and steps taken."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._analysis.pipelines import by_columns, earlier_steps, through
+from karhunen._analysis.application import with_new_rows
+from karhunen._analysis.pipelines import by_columns, earlier_steps, through, uses_response
 from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.held import Held
 from karhunen._results.result import last_step
+from karhunen._sources.arrays import Array
+from karhunen._sources.integers import check_bits_kept
+from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.joining import paired_roles
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.names import listing, plural
-from karhunen._tables.preprocessing.recipe import learnt, narrowed, reads_rows, repeated
+from karhunen._tables.preprocessing.recipe import (
+    Derived,
+    for_fold,
+    learnt,
+    narrowed,
+    reads_rows,
+    repeated,
+)
 from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.samples import with_samples
 from karhunen._tables.selection import spelled_out
 from karhunen._tables.stored_study import about_rows
 from karhunen._tables.study import Blanks, Doubt, Roles, Study, Treatment
+from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 
-def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]:
-    """Return the study, and what estimated its blanks if the model itself will not.
-
-    Any steps of a pipeline are fitted on the way.
-    """
-    model, earlier = last_step(whole), earlier_steps(whole)
+def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
+    """Return the study that a model is fitted on. Any steps of a pipeline are fitted on the way."""
+    model: Estimator = last_step(whole)
+    earlier = earlier_steps(whole)
     steps = model._asked_steps()
     if earlier and (model._method.needs.takes_text or roles.n_samples is not None):
         raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
     if roles.n_samples is not None:
-        return model._matrix_study(data, roles), None
+        return model._matrix_study(data, roles)
     data = model._arranged(data, roles)
     if isinstance(model, PCA) and model.missing is None and alleles_of(data) is not None:
         model.missing = "mean"
@@ -42,12 +55,18 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
         roles = replace(roles, samples=joined)
     elif roles.samples is not None:
         data, roles = with_samples(data, roles)
+    sees_y, refit = any(map(uses_response, earlier)), None
+    if sees_y and model._method.needs.response == "table":
+        raise ParameterError(
+            "A step of the pipeline learns from y, so this method's correlations and tests would "
+            "find what that step put there. Choose the columns on other rows, or without y."
+        )
     if isinstance(data, pd.DataFrame):
         roles = spelled_out(
             roles, data, model._method.needs.takes_text or "groups" in model.get_params()
         )
         if earlier and hasattr(earlier[0], "transformers"):
-            data, roles = by_columns(earlier.pop(0), data, roles)
+            data, roles, refit = by_columns(earlier.pop(0), data, roles)
     roles, notes = paired_roles(
         data, replace(roles, keeps_constants=bool(earlier) or reads_rows(steps))
     )
@@ -59,27 +78,44 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> tuple[Study, PCA | None]
     is_plain = study.data is None and not (earlier or roles.only_doubts)
     if is_plain and isinstance(count, int) and count > study.table.source.n_columns:
         study = model._study(data, replace(roles, only_doubts=True))
-    study, imputer = study.noted(*notes), None
+    study = replace(study.noted(*notes), follows_response=sees_y)
+    if roles.new_rows is not None:
+        study = with_new_rows(study, roles, model._method.needs.is_timed)
+    if refit is not None:
+        study = replace(study, table=Derived.of(study.table, partial(refit, study)))
     if earlier:
-        study = _through_pipeline(earlier, study)
+        study = _through_pipeline(whole, earlier, study)
     if model._method.needs.cells == "measurements" and (
         not takes_blanks(model) or reads_rows(steps)
     ):
-        study, imputer = with_blanks_estimated(study, steps)
-    return _preprocessed(study, steps, model) if steps else study, imputer
+        study = with_blanks_estimated(study, steps)
+    return _preprocessed(study, steps, model) if steps else study
 
 
-def _through_pipeline(steps: list[Any], study: Study) -> Study:
-    """A step may estimate blanks, pass them on or refuse them, and only trying tells which."""
+def _through_pipeline(pipeline: Any, steps: list[Any], study: Study) -> Study:
+    """Fit the steps. If cells were changed before them, the pipeline gains a step that does so."""
     if study.data is not None:
         raise ParameterError("This method takes no table from a pipeline. Pass it alone.")
     is_named = all(isinstance(name, str) for name in study.table.columns or [0])
     try:
-        return through(steps, study, is_named)
-    except ValueError:
+        made = through(steps, study, is_named)
+    except ValueError:  # A step may estimate blanks, pass them on or refuse them.
         if study.blank is None:
             raise
-    return through(steps, with_blanks_estimated(study)[0], is_named)
+        made = through(steps, study := with_blanks_estimated(study), is_named)
+    if study.blank_estimator is not None or study.conventions.has_codes or study.table.levels:
+        from sklearn.preprocessing import FunctionTransformer  # It loads much of SciPy.
+
+        schema = InputSchema.of_table(study.table).with_study(study)
+        pipeline.steps.insert(
+            0, ("karhunen", FunctionTransformer(partial(_read_as, schema, is_named)))
+        )
+    return replace(made, conventions=NO_CONVENTIONS, ranges=None, blank_estimator=None)
+
+
+def _read_as(schema: InputSchema, is_named: bool, data: Any) -> Any:
+    table = schema.prepare(schema.match(data))
+    return pd.DataFrame(table.dense(), table.index, schema.columns) if is_named else table.dense()
 
 
 def takes_blanks(model: Estimator) -> bool:
@@ -90,31 +126,45 @@ def takes_blanks(model: Estimator) -> bool:
     return "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
 
 
-def with_blanks_estimated(study: Study, steps: Steps = ()) -> tuple[Study, PCA | None]:
+def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
+    """Return the study with its blanks estimated by a PCA, for a method that takes none."""
     count = 0 if study.blank is None else int(study.blank.sum())
     count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
     if not count:
-        return study, None
+        return study
     tables, within = [study.table, study.extra_rows], None
     if any(step.rule.needs_positive for step in steps):  # So must the estimates be.
         least = min(np.nanmin(each.dense()) for each in tables if each)
         within = ["log"] if least > 0 else ["sqrt"] if least == 0 else None
     pca = PCA(scale=True, missing="impute_cv", preprocess=within)
     pca.fit(study.table, sample_weight=study.weights)
-    table, extra = (
-        each and each.with_values(np.where(np.isnan(x := each.dense()), pca.impute(x), x))
-        for each in tables
-    )
-    cells = plural(count, "missing cell was", "missing cells were")
+
+    def refit(weights: Array) -> Table:
+        rows, chosen = for_fold(study.table, weights), max(len(Held(pca).filler.axes), 1)
+        # A column whose every reading is held out could not be estimated.
+        weights = np.maximum(weights, 1e-9 * np.isnan(rows.dense()[weights > 0]).all(axis=0).any())
+        own = PCA(
+            min(chosen, rows.source.n_columns), scale=True, missing="impute", preprocess=within
+        )
+        return _completed(own.fit(rows, sample_weight=weights), rows)
+
+    table = _completed(pca, study.table)
     filled = replace(
         study,
-        table=table or study.table,
-        extra_rows=extra,
+        table=table if study.blank is None else Derived.of(table, refit),
+        extra_rows=study.extra_rows and _completed(pca, study.extra_rows),
         blank=None,
         estimated=Blanks.of(*tables),
+        blank_estimator=pca,
     )
-    note = Treatment(f"{cells} estimated beforehand, by regularised iterative PCA.")
-    return filled.noted(note), pca
+    cells = plural(count, "missing cell was", "missing cells were")
+    return filled.noted(Treatment(f"{cells} estimated beforehand, by regularised iterative PCA."))
+
+
+def _completed(pca: PCA, table: Table) -> Table:
+    check_bits_kept(table.whole().values)
+    cells = table.dense()
+    return table.with_values(np.where(np.isnan(cells), pca.impute(cells), cells))
 
 
 def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from cyclopts import Parameter, Token, convert, validators
 
@@ -103,10 +103,28 @@ class LayoutFlags:
         The column that names the rows. By default, text of distinct values.
     transpose
         The file has a row for each variable and a column for each observation.
+    keep_codes
+        Take numbers such as -999 as readings, even where they are clearly codes for missing.
     """
 
     labels: str | None = None
     transpose: bool = False
+    keep_codes: bool = False
+
+
+def own_reading(prefix: str) -> Any:
+    """Return the hint for a further file's reading flags, such as --samples-sheet."""
+    hints = get_type_hints(ReadOptions)
+    own = [
+        (f"{prefix}_{x.name}", hints[x.name], x.default) for x in fields(ReadOptions) if x.compare
+    ]
+    flags = make_dataclass(
+        "OwnReading", own, frozen=True, kw_only=True, namespace={"__module__": __name__}
+    )
+    return Annotated[flags | None, Parameter(name="*", show=False)]
+
+
+SamplesReading = own_reading("samples")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +144,7 @@ class RoleFlags:
         The column that counts repeats of each row.
     samples
         A sheet that describes the rows, matched by their labels. Its columns are supplementary.
+        It takes the reading flags as --samples-sheet, --samples-header and so on.
     """
 
     columns: tuple[str, ...] = ()
@@ -134,6 +153,7 @@ class RoleFlags:
     supplementary_rows: tuple[str, ...] = ()
     weights: str | None = None
     samples: str | None = None
+    samples_reading: SamplesReading = None  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,12 +169,18 @@ class OutputFlags:
         Write the model to this .npz file, for `karhunen apply`.
     json
         Print one JSON object in place of the tables.
+    with_data
+        Put the table's cells and all its groups into the report, so that it can explain each row.
+    force
+        Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
 
     report: Path | None = None
     out: Path | None = None
     save: Path | None = None
     json: bool = False
+    with_data: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,6 +36,7 @@ def build_app() -> App:
         negative_iterable=(),
         json_list=False,
         show_default=False,
+        parse="^(?!known$)",  # What a model knows of its file is no flag.
     )
     app = App(
         name="karhunen",

@@ -1,6 +1,7 @@
 """A command's figures, and its report, which names its data and can be repeated."""
 
 import shlex
+from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -32,20 +33,31 @@ def _steering(flags: FigureFlags) -> Any:
     return Steering(flags.axes, flags.color, flags.shape, flags.palette)
 
 
-def figures_of(result: Any, flags: FigureFlags, folder: Path, inputs: list[str]) -> Path:
-    from karhunen._cli.outputs import check_outputs
+def figures_of(result: Any, flags: FigureFlags, folder: Path, force: bool) -> Path:
     from karhunen.plot._gallery import gallery
-    from karhunen.plot._journal import figure_files, write_figures
+    from karhunen.plot._journal import write_figures
 
     exhibits = gallery(result, _steering(flags))
-    if folder.is_dir():
-        check_outputs(figure_files(exhibits, folder, flags.figure_format), inputs)
-    return write_figures(exhibits, folder, flags.figure_format, flags.figure_width)
+    return write_figures(result, exhibits, folder, flags.figure_format, flags.figure_width, force)
 
 
-def report_of(result: Any, path: Path, file: str | None, flags: FigureFlags | None = None) -> Path:
+def report_of(
+    result: Any,
+    path: Path,
+    paths: Sequence[str | Path],
+    flags: FigureFlags,
+    with_data: bool = False,
+) -> Path:
+    """Write the report. `paths` are all that the command names, with any data file first."""
+    from karhunen._files.atomic import expanded, file_name
     from karhunen._report.report import write_report
 
-    title = Path(file).name if file and file != "-" else None
-    command = shlex.join(["karhunen", *ARGUMENTS.get()])
-    return write_report(result, path, title, _steering(flags or FigureFlags()), command)
+    names = {expanded(each): file_name(each) or "FOLDER" for each in paths if each != "-"}
+    words = []
+    for word in ARGUMENTS.get():
+        flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        is_path = bool(value) and expanded(value) in names
+        words.append(f"{flag}{equals}{names[expanded(value)]}" if is_path else word)
+    title = file_name(paths[0]) if isinstance(paths[0], str) and paths[0] != "-" else None
+    command = shlex.join(["karhunen", *words])
+    return write_report(result, path, title, _steering(flags), with_data, command)

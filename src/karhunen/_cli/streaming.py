@@ -23,11 +23,14 @@ from karhunen._linalg.basics.cells import CellError
 from karhunen._sources.arrays import Array
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.columns import label_column
+from karhunen._tables.missing_codes import clear_codes_ahead
 from karhunen._tables.names import positions
-from karhunen._tables.table import Table, as_table
+from karhunen._tables.table import Table
+from karhunen._text import quoted
 from karhunen.errors import DataError, ParameterError
 
 _NUMBERED = 2**16
+_FEW_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,30 @@ class Job:
             job = cls(scan_with(source, reading), out, replace(flags, keep=keep), None)
         else:
             files = scan_with(source, replace(reading, text=(*reading.text, *keep)))
-            job = cls(files, out, replace(flags, keep=keep), reading.vector)
+            is_listed = all(path.suffix.lower() == ".parquet" for path in files.paths)
+            vector = reading.vector or (reading.known.vector if is_listed else None)
+            job = cls(files, out, replace(flags, keep=keep), vector)
         if keep:
             first = next(iter(job.files.read_labels())) if job.files.read_labels else None
             positions(keep, first.column_names if first else [], "column")
+        return job
+
+    def without_clear_codes(self, source: str, reading: ReadOptions, allows_blanks: bool) -> "Job":
+        """Read as missing any clear codes, such as -999, that the file's first block shows."""
+        codes, notes = clear_codes_ahead(self.files)
+        if not codes:
+            return self
+        if not allows_blanks:
+            name, (code, *_) = next(iter(codes.items()))
+            raise DataError(
+                f"{code} in column {quoted(name)} is clearly a code for missing, and reduce needs "
+                "a number in every cell. Put blanks at their columns' means with --missing mean; "
+                "or, if it is a reading, pass --keep-codes."
+            )
+        job = Job.of(
+            source, self.out, self.flags, replace(reading, known=reading.known.with_codes(codes))
+        )
+        job.files.notes.extend(notes)
         return job
 
     @property
@@ -77,26 +100,40 @@ class Job:
         labels = self.files.read_labels() if self.files.read_labels else None
         if labels and self.flags.keep:
             labels = (table.select(list(self.flags.keep)) for table in labels)
-        blocks = watch.blocks(map(self._typed, blocks), "Writing", n_rows)
+        blocks = watch.blocks(self._typed(blocks), "Writing", n_rows)
         write_scores(blocks, n_rows, labels, self.out, self.vector)
 
-    def _typed(self, scores: Array) -> Array:
+    def _typed(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        """Yield the scores in the type that was asked for, which must be able to hold them."""
         if (dtype := self.flags.dtype) is None:
-            return scores
-        if scores.dtype.kind == "c" or np.abs(scores).max(initial=0) > np.finfo(dtype).max:
+            yield from blocks
+            return
+        limits, sizes, rounding = np.finfo(dtype), np.zeros(1), 0.0
+        for scores in blocks:
+            sizes = np.fmax(sizes, np.fmax.reduce(np.abs(scores), initial=0))
+            if scores.dtype.kind == "c" or sizes.max() > limits.max:
+                raise DataError(
+                    f"These scores do not fit in {dtype}. Leave out --dtype, or use --whiten."
+                )
+            rounding = 100 * float(np.finfo(scores.dtype).eps) * sizes.max()
+            yield scores.astype(dtype)
+        # Below its least normal number a type keeps ever fewer digits. Of a few rows, one score
+        # may be that small by chance.
+        judged = sizes if self.files.count_rows() >= _FEW_ROWS else sizes.max(keepdims=True)
+        if ((rounding < judged) & (judged < limits.smallest_normal)).any():
             raise DataError(
-                f"These scores do not fit in {dtype}. Leave out --dtype, or use --whiten."
+                f"Some components' scores are too small for {dtype}, which would round them to "
+                "little or nothing. Leave out --dtype, or use --whiten."
             )
-        return scores.astype(dtype)
 
     def scores(self, model: Any, watch: Watch, sample: Sample | None = None) -> Iterator[Array]:
         if self.files.variants is not None:  # Its rows are few, and best read by column.
             yield model.transform(watch.over(self.files, "Scoring"))
             return
-        source: Any = as_table(self.files, model._columns).source
+        source: Any = model._matched(self.files).source
         for block in source.blocks():
             (own := in_memory(block)).locate = source.locate
-            table = model._admitted(Table(own, source.columns))
+            table = model._schema.prepare(Table(own, source.columns))
             yield (scores := np.asarray(model.transform(table)))
             if sample is not None:
                 sample.add(block, scores)

@@ -1,7 +1,9 @@
 """From files and flags to the tables and roles that `analyze` takes."""
 
+import re
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,43 +11,84 @@ import pandas as pd
 from karhunen._cli.flags import LayoutFlags, RoleFlags
 from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
-from karhunen._files.reading.options import ReadOptions
-from karhunen._tables.attached import with_notes
+from karhunen._files.reading.inference.written import Written
+from karhunen._files.reading.options import ReadOptions, is_limited
+from karhunen._tables.attached import conventions_of, with_notes
 from karhunen._tables.columns import label_column
+from karhunen._tables.conventions import ColumnKind, Conventions
 from karhunen._tables.joining import differently_headed, shared_column
-from karhunen._tables.kinds import distinct_labels
-from karhunen._tables.names import positions
-from karhunen._tables.preparation import labelled_by
 from karhunen._tables.selection import selected, split_names
 from karhunen._tables.study import Roles
-from karhunen._tables.times import times_in
 from karhunen._tables.transposing import transposed
-from karhunen.errors import ParameterError
+from karhunen.errors import FileError, ParameterError
 
 
 def read(
-    file: str, layout: LayoutFlags, reading: ReadOptions, written: list[pd.DataFrame] | None = None
+    file: str, layout: LayoutFlags, reading: ReadOptions, written: Written = None
 ) -> pd.DataFrame:
     """Return a file's table. Rows without labels are numbered from 1."""
-    frame = read_with(file, reading, None if layout.transpose else written)
     if layout.transpose:
-        turned = transposed(frame)
-        frame = with_notes(turned.reset_index(), turned)
+        turned = transposed(read_with(file, reading))
+        return _numbered(with_notes(turned.reset_index(), turned))
+    known = reading.known.labelled_by(layout.labels)
+    return _numbered(read_with(file, replace(reading, known=known), written))
+
+
+def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def read_samples(file: str | None, reading: ReadOptions) -> tuple[Any, ReadOptions]:
+def read_further(
+    read: Callable[[ReadOptions], Any], prefix: str, flags: Any, known: Conventions
+) -> Any:
+    """Read a further file by its own flags, which its notes and errors then name.
+
+    Of the first file's, it gets only what is `known` to hold for others.
+    """
+    given = {name.removeprefix(f"{prefix}_"): x for name, x in vars(flags).items()} if flags else {}
+    names = "|".join(x.name.replace("_", "-") for x in fields(ReadOptions))
+    prefixed = partial(re.compile(rf"(?<![\w\"-])--({names})(?![\w-])").sub, rf"--{prefix}-\1")
+    try:
+        data = read(ReadOptions(**given, known=known))
+    except (FileError, ParameterError) as error:
+        raise type(error)(prefixed(str(error))) from None
+    if isinstance(data, pd.DataFrame):
+        data.attrs["notes"] = list(map(prefixed, data.attrs.get("notes", ())))
+    return data
+
+
+def read_samples(
+    file: str | None, flags: Any, layout: LayoutFlags, reading: ReadOptions
+) -> tuple[Any, ReadOptions]:
     """Return any sample sheet, and the table's options without those about the sheet's columns."""
     if file is None:
+        if flags:
+            raise ParameterError("The flags for reading a sample sheet need --samples FILE.")
         return None, reading
-    own = ReadOptions(na=tuple(x for x in reading.na if "=" not in x))
-    sheet = read(file, LayoutFlags(), own)
-    text, numeric = (
-        tuple(x for x in each if x in sheet) for each in (reading.text, reading.numeric)
+    kinds: dict[Hashable, ColumnKind] = dict.fromkeys(reading.text, "text")
+    kinds |= dict.fromkeys(reading.numeric, "numeric")
+    known = replace(
+        reading.known,
+        na=(*reading.known.na, *(x for x in reading.na if not is_limited(x))),
+        kinds={**reading.known.kinds, **kinds},
+        encoding=reading.encoding or reading.known.encoding,
+        digest="",
     )
-    if text or numeric:
-        sheet = read(file, LayoutFlags(), replace(own, text=text, numeric=numeric))
-    return sheet, reading.without([*text, *numeric])
+    sheet = read_further(
+        partial(read, file, LayoutFlags()), "samples", flags, known.labelled_by(layout.labels)
+    )
+    return sheet, reading.without([name for name in sheet if name in kinds])
+
+
+def read_beside(data: Any, file: str, flags: Any, layout: LayoutFlags) -> pd.DataFrame:
+    """Return a second table about the same rows. It is turned too, if it lies as the first did."""
+    known = replace(conventions_of(data), digest="").labelled_by(layout.labels)
+    second: pd.DataFrame = read_further(partial(read, file, LayoutFlags()), "y", flags, known)
+    is_turned = layout.transpose and isinstance(data, pd.DataFrame)
+    if not (is_turned and 2 * data.iloc[:, 0].isin(second.columns).sum() >= len(data)):
+        return second
+    turned = transposed(second)
+    return with_notes(turned.reset_index(), turned)
 
 
 def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
@@ -59,18 +102,8 @@ def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
         supplementary=split_names(flags.supplementary, names),
         supplementary_rows=split_names(flags.supplementary_rows, labels),
         weights=flags.weights,
+        keeps_codes=layout.keep_codes,
     )
-
-
-def labelled(frame: pd.DataFrame, *choices: Hashable | None) -> pd.DataFrame:
-    """Label rows by the first of these columns that is given; else by text, or by time."""
-    if choices and choices[0] is not None:
-        positions([choices[0]], frame.columns, "column")
-    column = next((name for name in choices if name in frame.columns), None)
-    column = label_column(frame, column)
-    if column is None and (times := times_in(frame)[0]) is not None:
-        return frame.set_axis(distinct_labels(pd.Index(times)))
-    return labelled_by(frame, column)
 
 
 def response(

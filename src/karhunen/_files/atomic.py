@@ -1,9 +1,9 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and all together or none."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,19 +15,37 @@ Location = str | os.PathLike[str]
 
 
 @dataclass
-class _Batch:
-    finished: list[tuple[Path, Path]] = field(default_factory=list)
-    """Each temporary file, and the one whose place it will take."""
+class Batch:
+    inputs: list[Path] = field(default_factory=list)
+    """The files that are read, and so are never replaced or removed."""
+    finished: dict[Path, Path | None] = field(default_factory=dict)
+    """For each file, the temporary one that will take its place; None if it is to be removed."""
     folders: list[Path] = field(default_factory=list)
     """Those made for the files, the innermost first."""
 
+    def check_spares_inputs(self, path: Location) -> None:
+        target = expanded(path)
+        if target.exists() and any(map(target.samefile, self.inputs)):
+            raise FileError(f"{path} is an input, and will not be written over. Give another name.")
 
-_BATCH: ContextVar[_Batch] = ContextVar("batch")
+    def remove(self, path: Path) -> None:
+        """Take a file away with the others' arrival, unless one of those takes its place."""
+        self.check_spares_inputs(path)
+        self.finished.setdefault(path.resolve(), None)
+
+
+_BATCH: ContextVar[Batch] = ContextVar("batch")
 
 
 def expanded(path: Location) -> Path:
     """Return a path in which a leading ~ is the home folder."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's refuses "~$lock.xlsx".
+
+
+def file_name(path: Location) -> str:
+    """Return a file's name without its folders, which are private; nothing for a folder itself."""
+    is_folder = expanded(path).is_dir() and Path(path).suffix.lower() != ".zarr"
+    return "" if is_folder else Path(path).name
 
 
 def check_writable(path: Location) -> None:
@@ -52,24 +70,48 @@ def _reported(path: Location) -> Iterator[None]:
 
 
 @contextmanager
-def together() -> Iterator[_Batch]:
-    """Replace no file until all those written within are complete."""
+def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
+    """Replace no file until all those written within are complete, and never one of `inputs`."""
     if (outer := _BATCH.get(None)) is not None:
+        outer.inputs += inputs
         yield outer
         return
-    token = _BATCH.set(batch := _Batch())
+    token = _BATCH.set(batch := Batch(list(inputs)))
     try:
         yield batch
-        for temporary, target in batch.finished:
-            with _reported(target):
-                temporary.replace(target)
+        _move_into_place(batch.finished)
     finally:
         _BATCH.reset(token)
-        for temporary, _ in batch.finished:
+        for temporary in filter(None, batch.finished.values()):
             temporary.unlink(missing_ok=True)
         for folder in batch.folders:
             with suppress(OSError):  # It stays if anything has been put in it.
                 folder.rmdir()
+
+
+def _move_into_place(finished: dict[Path, Path | None]) -> None:
+    """Set the old files aside first, so that all come back if one is locked or the disk fails."""
+    set_aside, placed = {}, []
+    try:
+        for target in finished if len(finished) > 1 else ():
+            with _reported(target):
+                if target.exists():
+                    set_aside[target] = target.replace(_beside(target, "old"))
+        for target, temporary in finished.items():
+            with _reported(target):
+                placed += [temporary.replace(target)] if temporary else []
+    except BaseException:
+        for target in placed:
+            target.unlink(missing_ok=True)
+        for target, old in set_aside.items():
+            old.replace(target)
+        raise
+    for old in set_aside.values():
+        old.unlink()
+
+
+def _beside(target: Path, suffix: str) -> Path:
+    return target.with_name(f".{target.stem[:50]}.{secrets.token_hex(4)}.{suffix}")
 
 
 def make_folder(path: Path) -> None:
@@ -86,15 +128,18 @@ def atomic(path: Location) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if all goes well."""
     check_writable(path)
     target = expanded(path).resolve()
-    temporary = target.with_name(f".{target.stem[:50]}.{secrets.token_hex(4)}.part")
+    temporary = _beside(target, "part")
     with together() as batch, _reported(path):
+        batch.check_spares_inputs(path)
+        if batch.finished.get(target):
+            raise FileError(f"Two outputs would both be written to {path}. Give each its own name.")
         try:
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, temporary)
-            batch.finished.append((temporary, target))
+            batch.finished[target] = temporary
         except BaseException:
             temporary.unlink(missing_ok=True)
             raise

@@ -9,11 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from karhunen._files.file_source import FileSource
+from karhunen._files.file_source import FileSource, watcher_of
+from karhunen._files.reading.options import ReadOptions
 from karhunen._sources.extras import require
 from karhunen._tables.annotated import backed_source, gene_names
+from karhunen._tables.conventions import Conventions
 from karhunen._tables.names import listing, quoted
 from karhunen.errors import FileError, KarhunenError
+
+_ZARR_HEADERS = ("zarr.json", ".zarray")
 
 
 @contextmanager
@@ -51,8 +55,17 @@ def _matrix(path: Path, layer: str | None) -> Iterator[Any]:
         yield matrix
 
 
-def open_cells(path: Path, layer: str | None) -> FileSource:
+def open_cells(path: Path, options: ReadOptions) -> FileSource:
+    """Open the layer that was asked for, or else that of a model, or else X."""
+    layer = options.vector or options.known.vector
+    headers = (
+        [x for name in _ZARR_HEADERS for depth in range(4) for x in path.glob("*/" * depth + name)]
+        if path.is_dir()
+        else [path]
+    )
+    watcher = watcher_of(headers)
     source: FileSource = backed_source(partial(_matrix, path, layer), FileSource)
+    source = replace(source, check_unchanged=watcher, conventions=Conventions(vector=layer))
     with _root(path) as root:
         if hasattr(root, "shape"):
             return replace(source, paths=[path])

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, make_folder, together
+from karhunen._files.atomic import Location, atomic, checked_suffix, expanded
+from karhunen._files.folders import folder_of, not_ours
 from karhunen._files.serving import MODEL_SUFFIXES, export_model
+from karhunen._files.writing.signature import Content, is_signed
 from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
 from karhunen._results.result import Result
@@ -39,15 +41,12 @@ def is_workbook(path: Location) -> bool:
     return suffix == ".xlsx"
 
 
-def exported_files(result: Result, path: Location) -> list[Path]:
-    names = ["notes", *result.tables]
-    return [Path(path)] if is_workbook(path) else [Path(path, f"{name}.csv") for name in names]
-
-
-def export(result: Result | Any, path: Location) -> Path:
+def export(result: Result | Any, path: Location, *, force: bool = False) -> Path:
     """Write every table of a result: to one .xlsx workbook, or as CSV files in a folder.
 
-    The findings, notes and methods go into a table of their own, `notes`.
+    The findings, notes and methods go into a table of their own, `notes`. A workbook, or a file in
+    the folder, is replaced only if it is as karhunen left it, or with `force`. Files of an earlier
+    analysis in the folder are removed.
 
     To a name that ends in .onnx or .safetensors, write instead a linear model, or a result's, as
     the `W` and `b` of its `as_affine`.
@@ -63,15 +62,21 @@ def export(result: Result | Any, path: Location) -> Path:
     notes = pd.DataFrame([*lines, ("methods", result.methods)], columns=["kind", "text"])
     tables: Mapping[str, pd.DataFrame] = {"notes": notes.set_index("kind"), **result.tables}
     if is_workbook(path):
+        check_own_workbook(path, "tables", force)
         with atomic(path) as temporary:
-            write_workbook(tables, temporary)
+            write_workbook(tables, temporary, "tables")
         return path
-    with together():
-        make_folder(path)
-        for table, target in zip(tables.values(), exported_files(result, path), strict=True):
-            with atomic(target) as temporary, open_csv(temporary) as out:
+    with folder_of(result, path, [f"{name}.csv" for name in tables], force):
+        for name, table in tables.items():
+            with atomic(path / f"{name}.csv") as temporary, open_csv(temporary) as out:
                 write_csv(table, out)
     return path
+
+
+def check_own_workbook(path: Path, content: Content, force: bool) -> None:
+    """Refuse to replace a workbook, unless karhunen saved it last, with such content."""
+    if not force and path.is_file() and path.stat().st_size and not is_signed(path, content):
+        raise not_ours(path)
 
 
 def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard = inert) -> None:
@@ -79,9 +84,11 @@ def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard =
     suffix = checked_suffix(path, TABLE_SUFFIXES)
     with atomic(path) as temporary:
         if suffix == ".xlsx":
-            write_workbook({"table": table}, temporary, index)
+            write_workbook({"table": table}, temporary, "rows", index)
         elif suffix == ".parquet":
-            table.rename(columns=str).to_parquet(temporary, index=index)
+            plain = table.rename(columns=str)
+            plain.attrs = {}  # pandas would write the notes and the names of files with it.
+            plain.to_parquet(temporary, index=index)
         else:
             with open_csv(temporary) as out:
                 write_csv(table, out, index, guard=guard)

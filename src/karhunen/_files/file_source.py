@@ -1,13 +1,18 @@
 """What `scan` returns."""
 
-from collections.abc import Callable, Iterable
+import os
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from karhunen._sources.stream import StreamSource
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
+from karhunen.errors import FileError
 
 
 @dataclass
@@ -23,5 +28,30 @@ class FileSource(StreamSource):
     """Returns the same rows in parts that can be read apart, as by a cluster's workers."""
     layer: str | None = field(default=None, repr=False)
     """For AnnData, the one that is read; empty for X."""
+    conventions: Conventions = field(default=NO_CONVENTIONS, repr=False)
     variants: Any = field(default=None, repr=False)
     """For genotypes, what the columns are."""
+
+
+def watcher_of(paths: Sequence[Path]) -> Callable[[], None]:
+    """Return what refuses these files, once any is no longer as it is now."""
+    return partial(_check_unchanged, {path: _stamp(path) for path in paths})
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    """A file may be rewritten within one tick of the clock, so its header counts too."""
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            return status.st_size, status.st_mtime_ns, zlib.crc32(file.read(4096))
+    except OSError:
+        return None
+
+
+def _check_unchanged(stamps: dict[Path, Any]) -> None:
+    for path, stamp in stamps.items():
+        if _stamp(path) != stamp:
+            raise FileError(
+                f"{path} is truncated, changed or gone since it was opened. Wait until "
+                "nothing is writing to it, and scan it again."
+            )

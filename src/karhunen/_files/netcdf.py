@@ -3,12 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._models.fields.variables import as_xarray
 from karhunen._sources import memory
 from karhunen._sources.extras import require
-from karhunen._sources.masks import with_blanks
 from karhunen.errors import FileError
 
 _COPIES = 4
@@ -31,28 +29,9 @@ def read_field(path: Location) -> Any:
         data = xarray.decode_cf(data, decode_timedelta=False)
     if not memory.fits(_COPIES * data.nbytes):
         require("dask.array", "dask")
-        return _within_range(data.chunk("auto"))
+        return as_xarray(data.chunk("auto"))
     with data:
-        return _within_range(data.load())
-
-
-def _within_range(data: Any) -> Any:
-    """Blank what lies outside a variable's valid range, as NetCDF's conventions ask."""
-    for name, variable in data.data_vars.items():
-        attrs, encoding = variable.attrs, variable.encoding
-        ends = attrs.get("valid_range", (attrs.get("valid_min"), attrs.get("valid_max")))
-        ends = [np.asarray(end) for end in ends] if np.shape(ends) == (2,) else []
-        for side, end in zip((-1, 1), ends, strict=False):
-            if end.dtype.kind not in "iuf" or variable.dtype.kind not in "iuf":
-                continue
-            if end.dtype.kind == np.dtype(encoding.get("dtype", variable.dtype)).kind:  # As stored.
-                step, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
-                end = (end + side / 2 * (end.dtype.kind != "f")) * step + offset
-                side *= int(np.sign(step))
-            is_outside = variable > end if side > 0 else variable < end
-            variable = with_blanks(variable).where(~is_outside)
-            data = data.assign({name: variable})
-    return data
+        return as_xarray(data.load())
 
 
 def write_field(data: Any, path: Location) -> None:

@@ -1,6 +1,6 @@
 """PLINK's .bed, .bim and .fam, through bed-reader. A cell counts the .bim's first allele."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from karhunen._files.file_source import FileSource
+from karhunen._files.chromosomes import chosen_variants
+from karhunen._files.file_source import FileSource, watcher_of
+from karhunen._files.reading.options import ReadOptions
 from karhunen._linalg.basics.tiles import runs
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
 from karhunen._sources.source import Block
 from karhunen._tables.annotated import gene_names
-from karhunen.errors import FileError, ParameterError
+from karhunen._tables.conventions import Conventions
+from karhunen._tables.genotypes import FAMILY_AND_MEMBER
+from karhunen._tables.names import plural
+from karhunen.errors import FileError
 
 _SIGNATURE = b"\x6c\x1b\x01"
 _MISSING = -127
@@ -27,12 +32,17 @@ _MISSING = -127
 class Variants:
     path: Path
     samples: pd.DataFrame
+    members: Array
+    """The samples' IIDs."""
     n_stored: int
     places: Array
     """In the file; -1 for a variant that it lacks."""
     is_flipped: Array
     names: list[str]
     alleles: Array
+    check_unchanged: Callable[[], None]
+    whole: "Variants | None" = None
+    """Those of every chromosome, if these are only some."""
 
     def _read(self, rows: slice, columns: slice, dtype: str) -> Array:
         places, is_flipped = self.places[columns], self.is_flipped[columns]
@@ -75,12 +85,18 @@ class Variants:
         )
         return replace(self, places=stored, is_flipped=flips, names=names, alleles=alleles).source()
 
+    def unfiltered(self) -> FileSource:
+        return (self.whole or self).source()
+
+    def _calls(self, positions: Array) -> Array:
+        return self._subset(positions.tolist()).variants._read(slice(None), slice(None), "float32")  # type: ignore[no-any-return]
+
     def _subset(self, positions: Sequence[int]) -> FileSource:
         kept, names = np.asarray(positions), [self.names[each] for each in positions]
         return self.rearranged(kept, np.zeros(len(kept), bool), names, self.alleles[kept])
 
     def source(self) -> FileSource:
-        labels = {"FID": self.samples["FID"].to_numpy(), "IID": self.samples.index.to_numpy()}
+        labels = {"FID": self.samples["FID"].to_numpy(), "IID": self.members}
         return FileSource(
             self._blocks,
             len(self.places),
@@ -92,6 +108,7 @@ class Variants:
             subset=self._subset,
             paths=[self.path],
             read_labels=lambda: [pa.table(labels)],
+            check_unchanged=self.check_unchanged,
             variants=self,
         )
 
@@ -112,10 +129,14 @@ def _companion(path: Path, suffix: str) -> Any:
     return table
 
 
-def open_plink(path: Path, vector: str | None) -> FileSource:
+def plink_files(path: Path) -> list[Path]:
+    return [path, path.with_suffix(".bim"), path.with_suffix(".fam")]
+
+
+def open_plink(path: Path, options: ReadOptions) -> FileSource:
+    """Open the variants that plink2 would analyse: on autosomes, and not at negative positions."""
     require("bed_reader", "plink")
-    if vector is not None:
-        raise ParameterError(f"{path} holds one matrix, so leave out --vector.")
+    watcher = watcher_of(plink_files(path))
     with path.open("rb") as file:
         if file.read(3) != _SIGNATURE:
             raise FileError(
@@ -140,6 +161,31 @@ def open_plink(path: Path, vector: str | None) -> FileSource:
             if traits.dropna().isin([0, 1, 2]).all()
             else traits,
         }
-    ).set_axis(pd.Index(fam[1], name="IID"))
-    places, distinct = np.arange(len(bim)), gene_names(pd.Index(names))
-    return Variants(path, samples, len(bim), places, places < 0, distinct, alleles).source()
+    )
+    if fam[1].is_unique:
+        samples.index = pd.Index(fam[1], name="IID")
+    else:
+        samples.index = pd.Index(fam[0] + "_" + fam[1], name=FAMILY_AND_MEMBER)
+    places = np.flatnonzero(~bim[3].str.startswith("-"))
+    if not len(places):
+        raise FileError(f"Every variant of {path} has a negative position, which excludes it.")
+    distinct = gene_names(pd.Index(names[places]))
+    whole = Variants(
+        path,
+        samples,
+        fam[1].to_numpy(),
+        len(bim),
+        places,
+        places < 0,
+        distinct,
+        alleles[places],
+        watcher,
+    )
+    asked = options.chromosomes or options.known.chromosomes
+    is_kept, notes = chosen_variants(bim[0].iloc[places], asked, whole._calls)
+    if count := len(bim) - len(places):
+        notes.append(
+            f"Left out {plural(count, 'variant')} with a negative position, as PLINK does."
+        )
+    source = replace(whole, whole=whole)._subset(np.flatnonzero(is_kept).tolist())
+    return replace(source, notes=notes, conventions=Conventions(chromosomes=asked))

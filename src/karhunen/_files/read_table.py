@@ -1,19 +1,21 @@
 """A table from a file, as people save them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from karhunen._files.atomic import file_name
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.inference.frames import Written
 from karhunen._files.reading.inference.recoding import recoded
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.printed_matrix import printed_matrix
+from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
@@ -22,7 +24,16 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
-from karhunen._tables.attached import FILE, LABELS, attach, attached
+from karhunen._tables.attached import (
+    FILE,
+    LABELS,
+    attach,
+    attach_conventions,
+    attached,
+    conventions_of,
+)
+from karhunen._tables.conventions import ColumnKind
+from karhunen._tables.levels import levels_in
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
@@ -120,6 +131,7 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     """Do what `read_table` does, with the options in one object."""
     sources = inputs_at(find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
+    options = recalled(options, sources, notes)
     frames = [read_frame(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
     if not filled:
@@ -129,11 +141,15 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     attach(frame, LABELS, attached(filled[0][1], LABELS))
     frame = recoded(frame, sources[0].name, options)
     for name in sources[0].partition:
-        if name not in options.numeric:
+        if not options.is_numeric(name):
             frame[name] = frame[name].astype("category")
+    answers: dict[Hashable, ColumnKind] = dict.fromkeys(levels_in(frame), "answers")
+    found = conventions_of(filled[0][1])
+    found = replace(found, kinds={**found.kinds, **answers})
+    attach_conventions(frame, remembered(found, options, sources, list(frame.columns)))
     frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources, options)))
     if isinstance(path, str | PathLike) and path != "-":
-        frame.attrs[FILE] = Path(path).name
+        frame.attrs[FILE] = file_name(path)
     return frame
 
 

@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from karhunen._files.atomic import expanded
 from karhunen._files.cells import open_cells
-from karhunen._files.file_source import FileSource
+from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.plink import open_plink
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.inference.numbers import blank_codes
 from karhunen._files.reading.inference.recoding import own_options
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
@@ -35,7 +36,12 @@ from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8
-_ANNOTATED = {".bed": open_plink, ".h5ad": open_cells, ".zarr": open_cells}
+_ANNOTATED = {
+    ".bed": (open_plink, "chromosomes"),
+    ".h5ad": (open_cells, "vector"),
+    ".zarr": (open_cells, "vector"),
+}
+"""How each is opened, and the only option that it takes."""
 
 
 def scan(
@@ -55,6 +61,7 @@ def scan(
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     vector: str | None = None,
+    chromosomes: str | None = None,
 ) -> FileSource:
     """Open a file of any size, for an estimator to read in blocks.
 
@@ -73,6 +80,8 @@ def scan(
         As for `read_table`.
     vector
         The list column, tensor or layer to read, where the file has several.
+    chromosomes
+        For genotypes: those to analyse, such as "1-29", "X" or "all". By default the autosomes.
 
     Examples
     --------
@@ -136,7 +145,7 @@ def _blocks(
     if shard.columns != first.columns:
         positions = {name: j for j, name in enumerate(shard.columns or ())}
         order = [positions[name] for name in first.columns or ()]
-    names = first.columns or [f"V{j + 1}" for j in range(first.n_columns * bool(options.own_na))]
+    names = first.columns or [f"V{j + 1}" for j in range(first.n_columns * options.has_own_na)]
     own = own_options([*names, *first.labels], options)
     coded = [(j, own[name]) for j, name in enumerate(names if own else ()) if name in own]
     for values in shard.read_rows(rows) if rows and shard.read_rows else shard.read():
@@ -188,13 +197,14 @@ def is_annotated(path: Paths) -> bool:
 def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     """Do what `scan` does, with the options in one object."""
     if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
-        if replace(options, vector=None) != ReadOptions():
+        open_annotated, own = _ANNOTATED[Path(path).suffix.lower()]
+        if others := [name for name in options.given if name != own]:
             raise ParameterError(
-                f"{path} is read as it is stored, so leave out the reading options."
+                f"{path} is read as it is stored, so leave out --{others[0].replace('_', '-')}."
             )
         if not expanded(path).exists():
             raise FileError(f"There is no file {path}. Check its name.")
-        return _ANNOTATED[Path(path).suffix.lower()](expanded(path), options.vector)
+        return open_annotated(expanded(path), options)
     if options.levels:
         raise ParameterError("In blocks, words cannot be scored. Leave out --levels, or use `pca`.")
     paths = find_paths(path)
@@ -208,6 +218,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         )
     notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
     shards: list[Shard] = []
+    options, check_unchanged = recalled(options, sources, notes), watcher_of(paths)
     for source in sources:
         shard = _open(source, options, shards[0] if shards else None, notes)
         if shard is None or shard.n_rows == 0:
@@ -220,6 +231,9 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     notes[:] = dict.fromkeys(notes + partition_notes(sources, options))
     first, counts = shards[0], [shard.n_rows for shard in shards]
     dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
+    names = [*(first.columns or ()), *first.labels]
+    if not names and options.has_own_na:
+        names = [f"V{j + 1}" for j in range(first.n_columns)]
     return FileSource(
         lambda: (block for shard in shards for block in _blocks(shard, first, dtype, options)),
         first.n_columns,
@@ -227,7 +241,11 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         None if None in counts else sum(filter(None, counts)),
         first.columns,
         locate=partial(_row_number, shards),
-        mapped=partial(_mapped, first) if len(shards) == 1 and not options.na else None,
+        mapped=partial(_mapped, first)
+        if len(shards) == 1 and not (options.na or options.has_own_na)
+        else None,
+        check_unchanged=check_unchanged,
+        conventions=remembered(first.conventions, options, sources, names),
         notes=notes,
         paths=paths,
         pieces=partial(_pieces, shards, dtype, options),

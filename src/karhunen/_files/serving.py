@@ -24,8 +24,8 @@ def export_model(model: Any, path: Path) -> Path:
     if matrix.dtype.kind == "c":
         raise ParameterError(f"{path} cannot hold a complex model. Use model.as_affine().")
     about = {"normalize": json.dumps(normalizes)}
-    if model._columns is not None:
-        about["columns"] = json.dumps(list(map(str, model._columns)))
+    if model._schema.columns is not None:
+        about["columns"] = json.dumps(list(map(str, model._schema.columns)))
     if suffix == ".onnx":
         content = _as_onnx(matrix, offset, normalizes, about)
     else:

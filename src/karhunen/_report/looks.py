@@ -38,7 +38,7 @@ class Looks:
     remarks: list[str]
 
     @classmethod
-    def of(cls, result: Result, steering: Steering) -> Self:
+    def of(cls, result: Result, steering: Steering, with_data: bool) -> Self:
         index, columns, remarks = result.tables["row_coordinates"].index, [], []
         for name, what in (("groups", "groupings"), ("supplementary_values", "numeric columns")):
             table = result.tables.get(name, pd.DataFrame())
@@ -49,7 +49,7 @@ class Looks:
                 remarks.append(f"The first {_OFFERED} of {table.shape[1]:,} {what} are offered.")
 
         usual = 0 if steering.color is None and columns and columns[0][1] else None
-        others = result._origin.variables if result._origin else pd.DataFrame()
+        others = result._origin.variables if result._origin and with_data else pd.DataFrame()
         others = others.loc[:, ~others.columns.isin([column.name for column, _ in columns])]
         columns += [(each, holds_groups(each)) for _, each in others.iloc[:, :_OFFERED].items()]
 

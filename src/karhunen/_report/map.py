@@ -1,5 +1,6 @@
 """The points of the interactive map."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,6 +47,8 @@ class Map:
     """The positions of the active and of the supplementary rows that it shows."""
     axes: pd.Index
     is_flagged: Array
+    colourings: list[Hashable]
+    """The columns of which it has each row's value."""
 
 
 @dataclass(frozen=True)
@@ -81,13 +84,13 @@ def offered_axes(steering: Steering) -> int:
     return max(_AXES, steering.last_axis)
 
 
-def interactive_map(result: Result, steering: Steering, budget: int) -> Map | None:
+def interactive_map(result: Result, steering: Steering, budget: int, with_data: bool) -> Map | None:
     """Return the map with as many points as fit in so many bytes, or None if there is none."""
     result = _with_residual_axes(result)
     clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _ROWS]
     if (rows := clouds[0].coordinates).empty:
         return None
-    axes, looks = rows.columns[: offered_axes(steering)], Looks.of(result, steering)
+    axes, looks = rows.columns[: offered_axes(steering)], Looks.of(result, steering, with_data)
     columns, remarks = _column_points(result)
     if len(axes) < rows.shape[1]:
         remarks.append(f"The first {len(axes)} of {rows.shape[1]:,} axes are offered.")
@@ -105,7 +108,8 @@ def interactive_map(result: Result, steering: Steering, budget: int) -> Map | No
         text = as_script(data)
         if (size := len(text.encode())) <= budget or count == 1:
             sampled = [cloud.remark(count) for cloud in clouds if len(cloud.coordinates) > count]
-            return Map(text, sampled + remarks + looks.remarks, samples, axes, is_flagged)
+            names = [column.name for column, _ in looks.columns]
+            return Map(text, sampled + remarks + looks.remarks, samples, axes, is_flagged, names)
         fitting = max(map(len, parts.values())) * 0.9 * budget / size
         count = max(int(float(f"{fitting:.2g}")), 1)
 

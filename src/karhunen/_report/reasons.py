@@ -19,15 +19,21 @@ from karhunen._text import printable
 _LONGEST_NAME, _CAUSES = 500, 500
 
 
-def reasons(result: Result, wide: Result, drawn: Map, budget: int) -> str:
-    """Return JSON of at most so many bytes. `wide` is the result with the map's further axes."""
+def reasons(
+    result: Result, wide: Result, drawn: Map, budget: int, with_data: bool
+) -> tuple[str, bool]:
+    """Return JSON of at most so many bytes, and whether it holds cells.
+
+    `wide` is the result with the map's further axes.
+    """
     origin, tables = intact_origin(wide), [_scores(wide, x) for x in ("", "supplementary_")]
     names = [x for t, rows in zip(tables, drawn.samples, strict=True) for x in t.index[rows]]
     kept, flagged = result.tables["row_coordinates"].shape[1], _flagged(result)
     study = origin.study if origin else None
-    repeats = study.weights if study else None
+    repeats = study.weights if study and with_data else None
     data: dict[str, Any] = {
         "kept": kept,
+        "withData": with_data,
         "causes": dict(zip(labels(flagged.index), causes(flagged, _CAUSES), strict=False)),
         "canSetAside": not study
         or (isinstance(study.data, pd.DataFrame | None) and not study.has_new_rows),
@@ -38,13 +44,13 @@ def reasons(result: Result, wide: Result, drawn: Map, budget: int) -> str:
     if len(as_script(data).encode()) > budget / 2:
         data |= {"names": {}, "causes": {}, "canSetAside": False, "repeats": None}
     budget -= len(as_script(data | {"cells": None}).encode())
-    cells = origin and origin.cells
+    cells = origin.cells if origin and with_data else None
     is_real = cells and "c" not in (tables[0].to_numpy().dtype.kind, cells.table.source.dtype.kind)
     if origin and cells and is_real:
         scores = [np.nan_to_num(each.to_numpy(float)) for each in tables]
         drivers = _drivers(origin, cells, wide, kept)
         data["cells"] = Packer(cells, origin.blanks, drivers, scores, drawn).within(budget)
-    return as_script(data)
+    return as_script(data), data.get("cells") is not None
 
 
 def _scores(result: Result, prefix: str) -> pd.DataFrame:

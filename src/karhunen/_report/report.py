@@ -12,6 +12,7 @@ from jinja2 import Environment, StrictUndefined
 from karhunen._analysis.origin import widened
 from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._report.disclosure import contents_sentence, without_cells, without_groupings
 from karhunen._report.figures import pictures
 from karhunen._report.map import interactive_map, offered_axes
 from karhunen._report.reasons import reasons
@@ -45,6 +46,7 @@ def report(
     color: Any = None,
     shape: Any = None,
     palette: Any = None,
+    with_data: bool = False,
 ) -> Path:
     """Write a result as one HTML file of under 8 MB that works offline, and return its path.
 
@@ -58,6 +60,9 @@ def report(
         The page's heading. By default the name of the file that `read_table` read, or the method's.
     components, color, shape, palette
         As for `kh.plot.scores`. They steer the figures, and the map opens with them.
+    with_data : bool
+        Put in the cells, every grouping and the axes that were not kept, so that the page can
+        explain each row. By default it holds results only.
 
     Examples
     --------
@@ -66,11 +71,16 @@ def report(
     >>> kh.report(result, "wines.html", title="Wines of Piedmont").name  # doctest: +SKIP
     'wines.html'
     """
-    return write_report(result, path, title, Steering(components, color, shape, palette))
+    return write_report(result, path, title, Steering(components, color, shape, palette), with_data)
 
 
 def write_report(
-    result: Result, path: Location, title: str | None, steering: Steering, command: str = ""
+    result: Result,
+    path: Location,
+    title: str | None,
+    steering: Steering,
+    with_data: bool,
+    command: str = "",
 ) -> Path:
     """`command` is the one that repeats the analysis, if that was not done in Python."""
     if not isinstance(result, Result):
@@ -84,19 +94,27 @@ def write_report(
             "For a PDF, print the page from a browser."
         )
     with atomic(path) as temporary:
-        temporary.write_bytes(_page(result, title, steering, command))
+        temporary.write_bytes(_page(result, title, steering, with_data, command))
     return expanded(path)
 
 
-def _page(result: Result, title: str | None, steering: Steering, command: str) -> bytes:
-    exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
+def _page(
+    result: Result, title: str | None, steering: Steering, with_data: bool, command: str
+) -> bytes:
     title, command = title or result._file, command or result._call
+    if with_data:
+        exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
+    else:
+        result = without_groupings(result, steering)
+        exhibits = gallery(without_cells(result, steering, is_drawn=True), steering)
+        result = without_cells(result, steering)
+        wide = widened(result, steering.last_axis)
     command = printable(command) if len(command) <= _METHODS else ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(_asset("report.html"))
-    drawn = interactive_map(wide, steering, _MAP)
+    drawn = interactive_map(wide, steering, _MAP, with_data)
     style, script = (
         _asset("style.css"),
         "\n".join(map(_asset, _SCRIPTS + _MAP_SCRIPTS * bool(drawn))),
@@ -112,6 +130,8 @@ def _page(result: Result, title: str | None, steering: Steering, command: str) -
         "tables": (shown := excerpts(result, _TABLES)),
         "table_data": table_data(shown, _TABLE_DATA),
         "command": command,
+        "contents": "",
+        "with_data": with_data,
         "methods": f"{prose(result.methods, _METHODS)} The analysis was done with {software}.",
         "software": software,
         "style": style,
@@ -121,8 +141,10 @@ def _page(result: Result, title: str | None, steering: Steering, command: str) -
         f"script-src {_digest(script)}; base-uri 'none'; form-action 'none'",
     }
     room = _PAGE - len(template.render(parts, pictures=[], reasons="").encode())
-    told = reasons(result, wide, drawn, min(_REASONS, room - _LEAST_FIGURES)) if drawn else ""
-    room -= len(told.encode())
+    budget = min(_REASONS, room - _LEAST_FIGURES)
+    told, has_cells = reasons(result, wide, drawn, budget, with_data) if drawn else ("", False)
+    parts["contents"] = prose(contents_sentence(result, drawn, with_data, has_cells))
+    room -= len(told.encode()) + len(str(parts["contents"]).encode())
     return template.render(parts, pictures=pictures(exhibits, room), reasons=told).encode()
 
 

@@ -38,6 +38,8 @@ class Caption:
     """The size under which a value that goes by component is printed faint."""
     repeats: str | None = None
     """A table whose first rows often say the same."""
+    holds: Literal["columns", "cells", "worst cells"] | None = None
+    """What it repeats of the data itself, which a report of results leaves out or cuts short."""
 
 
 _COS2 = "How well each axis represents each {}, from 0 (not at all) to 1 (wholly)."
@@ -91,7 +93,9 @@ CAPTIONS = {
         "percent",
         is_main=True,
     ),
-    "row_weights": Caption("Row weights", "How many times each row counts.", "datum"),
+    "row_weights": Caption(
+        "Row weights", "How many times each row counts.", "datum", holds="columns"
+    ),
     "eigenvalue_intervals": Caption(
         "Eigenvalue intervals",
         "95% bootstrap confidence intervals.",
@@ -229,7 +233,7 @@ CAPTIONS = {
     ),
     "groups": Caption("Groups of the rows", "As given.", "datum", has_users_columns=True),
     "supplementary_values": Caption(
-        "Supplementary values", "As given.", "datum", has_users_columns=True
+        "Supplementary values", "As given.", "datum", has_users_columns=True, holds="columns"
     ),
 }
 

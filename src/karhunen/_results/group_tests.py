@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from karhunen._results.axes import LEVEL
 from karhunen._results.permutation import p_value
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.blas import blas_for
 from karhunen._tables.names import percent
 from karhunen._text import quoted
@@ -20,6 +20,9 @@ _WORK = 10**10
 _SHUFFLE = 300
 """What it costs to shuffle a row, in those."""
 _MOST_TESTED, _MOST_LEVELS, _REPORTED = 20, 200, 3
+
+
+_FEW_LEVELS = 8
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,17 @@ class Geometry:
             else np.einsum("ij,ij->i", self.matrix, self.matrix)
         )
 
-    def lengths(self, sums: Array) -> Array:
+    def lengths(self, sums: Matrix) -> Array:
         """Return the squared length of each of these combinations of the rows."""
         images = sums @ self.matrix
-        return np.asarray(np.einsum("ij,ij->i", images, sums if self.is_gram else images))
+        return np.asarray(((sums if self.is_gram else images) * images).sum(axis=1))
 
-    def products(self, sums: Array) -> Array:
+    def products(self, sums: Matrix, codes: Array) -> Array:
+        """Return each row's inner product with the combination that its code names."""
         images = sums @ self.matrix
-        return np.asarray(images if self.is_gram else images @ self.matrix.T)
+        if self.is_gram:
+            return np.asarray(images[codes, np.arange(len(codes))])
+        return np.asarray(np.einsum("ij,ij->i", images[codes], self.matrix))
 
     @property
     def directions(self) -> float:
@@ -78,10 +84,10 @@ def group_tests(geometry: Geometry, groups: pd.DataFrame) -> pd.DataFrame | None
 
 
 def _tested(geometry: Geometry, codes: Array, g: int, work: float) -> dict[str, float]:
-    sizes, n = np.bincount(codes), len(codes)
+    sizes = np.bincount(codes)
     r2, f, p, count = _analysis_of_variance(geometry, codes, g, work)
-    means = (codes == np.arange(g)[:, None]) / sizes[:, None]
-    squares = geometry.squares - 2 * geometry.products(means)[codes, np.arange(n)]
+    means = _members(codes[None], g) / sizes[:, None]
+    squares = geometry.squares - 2 * geometry.products(means, codes)
     reach = np.sqrt(np.abs(squares + geometry.lengths(means)[codes]))
     # A small group lies closer to its own centre (Stier and others 2013).
     reach *= np.sqrt(sizes / np.maximum(sizes - 1, 1))[codes]
@@ -95,6 +101,15 @@ def _tested(geometry: Geometry, codes: Array, g: int, work: float) -> dict[str, 
     return found | {"dispersion_f": spread[0], "dispersion_p_value": spread[1]}
 
 
+def _members(codes: Array, g: int) -> Matrix:
+    """Return a row of ones and zeros for each group, under each of these labellings."""
+    count, n = codes.shape
+    if g <= _FEW_LEVELS:  # BLAS is then quicker than skipping the zeros.
+        return (codes[:, None] == np.arange(g)[:, None]).astype(float).reshape(-1, n)
+    rows = (codes + g * np.arange(count)[:, None]).T.ravel()
+    return sparse.csc_array((np.ones(len(rows)), rows, count * np.arange(n + 1)), (count * g, n))
+
+
 def _analysis_of_variance(
     geometry: Geometry, codes: Array, g: int, work: float
 ) -> tuple[float, float, float, int]:
@@ -103,8 +118,7 @@ def _analysis_of_variance(
         return np.nan, np.nan, np.nan, 0
 
     def between(orders: Array) -> Array:
-        members = (codes[orders][:, None] == np.arange(g)[:, None]).astype(float).reshape(-1, n)
-        return np.asarray(geometry.lengths(members).reshape(-1, g) @ (1 / sizes))
+        return np.asarray(geometry.lengths(_members(codes[orders], g)).reshape(-1, g) @ (1 / sizes))
 
     r2 = float(between(np.arange(n)[None])[0] / total)
     f = r2 / (g - 1) / ((1 - r2) / (n - g)) if r2 < 1 - 1e-12 else np.inf
@@ -150,11 +164,15 @@ def _explained(basis: Array, unit: Array) -> Callable[[Array], Array]:
     return lambda orders: np.sum((unit[orders] @ basis) ** 2, axis=1)
 
 
-def group_findings(tests: pd.DataFrame) -> list[str]:
-    """Only clear differences are told, at a level that allows for the number of groupings."""
+def clear_groupings(tests: pd.DataFrame) -> pd.DataFrame:
+    """Return the clearest differences, at a level that allows for the number of groupings."""
     level = max(LEVEL / len(tests), 1 / (_FEWEST_PERMUTATIONS + 1))
+    return tests[tests["p_value"] <= level].nlargest(_REPORTED, "r2")
+
+
+def group_findings(tests: pd.DataFrame) -> list[str]:
     sentences = []
-    for name, row in tests[tests["p_value"] <= level].nlargest(_REPORTED, "r2").iterrows():
+    for name, row in clear_groupings(tests).iterrows():
         p = f"p = {row['p_value']:.3f}" if row["p_value"] >= 0.001 else "p < 0.001"
         text = (
             f"Over all dimensions, {quoted(name)} accounts for {percent(row['r2'])} of the "

@@ -62,6 +62,19 @@ def ties(tables: Tables, say: AxisNames) -> list[str]:
     return sentences + _confounded(tables, groups, tied)
 
 
+def tied_groups(tables: Tables) -> list[Hashable]:
+    """Return the groupings that `ties` finds to differ on an axis."""
+    groups = _outside_groups(tables) if "eta2" in tables else pd.Index([])
+    count = len(groups) + len(
+        tables.get("supplementary_column_correlations", pd.DataFrame()).dropna()
+    )
+    return (
+        list(_clear(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count).index)
+        if len(groups)
+        else []
+    )
+
+
 def _clear(
     tables: Tables, shares: pd.DataFrame, p_values: pd.DataFrame, count: int
 ) -> pd.DataFrame:

@@ -9,6 +9,10 @@ import numpy as np
 from karhunen._sources.arrays import Array
 from karhunen.errors import KarhunenWarning
 
+_GLANCED_STEPS = 32
+_MOST_FLAGS = 8
+"""Values beyond the range that each mean something, such as land or coast."""
+_RANGE_NAMES = ("valid_range", "valid_min", "valid_max")
 _NETCDF_FILLS = {
     "f4": 9.969209968386869e36,
     "f8": 9.969209968386869e36,
@@ -26,11 +30,13 @@ def unmasked(data: Any) -> Array:
     """Return anything in main memory as a plain array. It is copied only if a cell is missing."""
     if type(data) is np.ndarray:
         return data
+    if isinstance(data, list | tuple) and data and hasattr(data[0], "detach"):
+        data = list(map(unmasked, data))
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         data = np.ma.array(data)
-    if hasattr(data, "detach"):  # A tensor; NumPy has no bfloat16.
+    if hasattr(data, "detach"):  # A tensor, perhaps on a GPU. NumPy has no bfloat16.
         is_brain_float = "bfloat16" in str(getattr(data, "dtype", ""))
-        data = data.detach().float() if is_brain_float else data.detach()
+        data = (data.float() if is_brain_float else data).numpy(force=True)
     values = np.asanyarray(data)
     return _blanked(np.asarray(values), np.ma.getmask(values) | _is_coded(data, values))
 
@@ -47,12 +53,12 @@ def slice_reader(array: Any) -> Callable[[Any], Array]:
 
 def with_blanks(labelled: Any) -> Any:
     """Return an xarray variable with NaN for the codes that xarray leaves; a lazy one stays so."""
-    if not list(_codes(labelled)):
+    if not (list(_codes(labelled)) or list(_valid_ends(labelled))):
         return labelled
     is_coded = _is_coded(labelled, labelled.data)
     if isinstance(is_coded, np.ndarray) and not is_coded.any():
         return labelled
-    is_declared = {"_FillValue", "missing_value"} & set(labelled.attrs)
+    is_declared = {"_FillValue", "missing_value", *_RANGE_NAMES} & set(labelled.attrs)
     if labelled.dtype.kind == "u" and isinstance(is_coded, np.ndarray) and not is_declared:
         warnings.warn(
             f"Cells of {labelled.values[is_coded][0]:,} were taken as missing, since NetCDF marks "
@@ -76,7 +82,48 @@ def _is_coded(variable: Any, values: Any) -> Any:
     found: Any = np.False_
     for code, reach in _codes(variable):
         found = found | (abs(values - code) <= reach if reach else values == code)
-    return found
+    is_invalid: Any = np.False_
+    for side, end in _valid_ends(variable):
+        is_invalid = is_invalid | (values > end if side > 0 else values < end)
+    return found if _is_outdated(variable, values, is_invalid) else found | is_invalid
+
+
+def _is_outdated(variable: Any, values: Any, is_invalid: Any) -> bool:
+    """Whether a valid range is left over from before some arithmetic, such as taking anomalies.
+
+    That drops xarray's encoding, and leaves many cells of many values outside the range.
+    """
+    if not np.ndim(is_invalid) or getattr(variable, "encoding", True):
+        return False
+    some, is_outside = (
+        np.asarray(x[:: len(x) // _GLANCED_STEPS + 1]) for x in (values, is_invalid)
+    )
+    is_many = is_outside.sum() > 0.1 * np.sum(~np.isnan(some))
+    return bool(is_many and len(np.unique(some[is_outside])) > _MOST_FLAGS)
+
+
+def _valid_ends(variable: Any) -> Iterator[tuple[int, Any]]:
+    """Yield the ends of a variable's valid range in its units: -1 with the lower, 1 the upper.
+
+    By NetCDF's conventions they are of the stored type, and so are packed as the cells are.
+    """
+    attrs, encoding = getattr(variable, "attrs", {}), getattr(variable, "encoding", {})
+    if getattr(getattr(variable, "dtype", None), "kind", "O") not in "iuf":
+        return
+    ends = attrs.get("valid_range", (attrs.get("valid_min"), attrs.get("valid_max")))
+    stored = np.dtype(encoding.get("dtype", variable.dtype))
+    for side, end in zip(
+        (-1, 1), map(np.asarray, ends if np.ndim(ends) == 1 else ()), strict=False
+    ):
+        if end.dtype.kind not in "iuf" or end.size != 1:
+            continue
+        if end.dtype.kind == "i" and str(encoding.get("_Unsigned")).lower() == "true" and end < 0:
+            end = np.asarray(int(end) + 2 ** (8 * stored.itemsize))
+        if (end.dtype.kind == "f") == (stored.kind == "f"):
+            step, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+            end = (end + side / 2 * (end.dtype.kind != "f")) * step + offset
+            side *= int(np.sign(step))
+        yield side, end
 
 
 def _codes(variable: Any) -> Iterator[tuple[Any, float]]:

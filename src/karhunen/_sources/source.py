@@ -35,6 +35,10 @@ class Block:
         """What each row is multiplied by, if the rows have weights."""
         return None if self.weights is None else np.sqrt(self.weights)
 
+    def exact(self) -> Array:
+        """Return the values as an array, with any long integers still unrounded."""
+        return self.values if isinstance(self.values, np.ndarray) else self.dense()
+
     def dense(self) -> Array:
         """Return the values as an array that LAPACK can take, which may share their memory."""
         is_sparse = sparse.issparse(self.values)

@@ -34,6 +34,10 @@ def read_ahead(blocks: Iterable[T]) -> Iterator[T]:
             yield block
 
 
+def _nothing_to_check() -> None:
+    pass
+
+
 @dataclass
 class StreamSource(Source):
     """`read()` starts a pass, and yields NumPy or CSR blocks of `n_columns` columns."""
@@ -53,9 +57,12 @@ class StreamSource(Source):
     """Starts a pass over bands of whole columns, which may be overwritten, if that is cheaper."""
     subset: Callable[[Sequence[int]], Any] | None = field(default=None, repr=False)
     """Returns the source of only these columns, where the others need not be read."""
+    check_unchanged: Callable[[], None] = field(default=_nothing_to_check, repr=False)
+    """Raises if the storage no longer holds what it did when it was opened."""
 
     def nearest(self) -> Source:
         """An array is read as often as is cheapest, which only the system's cache can bear."""
+        self.check_unchanged()
         if self.mapped is None or (block := self.mapped()) is None:
             return self
         n_rows, n_columns = block.values.shape
@@ -67,6 +74,7 @@ class StreamSource(Source):
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""
         seen = 0
+        self.check_unchanged()
         for block in read_ahead(self.read()):
             rows = slice(seen, seen + block.values.shape[0])
             seen = rows.stop
@@ -74,6 +82,7 @@ class StreamSource(Source):
                 yield block
             elif seen <= len(self.weights):
                 yield replace(block, weights=self.weights[rows])
+        self.check_unchanged()
         if self.weights is not None:
             checked_weights(self.weights, seen)
         if self.n_rows not in (None, seen):

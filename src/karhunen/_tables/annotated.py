@@ -1,5 +1,6 @@
 """AnnData's matrices as sources, in memory or left in their files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -25,8 +26,14 @@ def is_anndata(data: Any) -> bool:
 
 def gene_names(names: pd.Index) -> list[str]:
     """Symbols often repeat, and are then numbered as by `var_names_make_unique`."""
-    repeats = pd.Series(0, names).groupby(level=0, sort=False, dropna=False).cumcount()
-    return [f"{name}-{count}" if count else name for name, count in repeats.items()]
+    distinct, taken, counts = names.tolist(), set(names), Counter[str]()
+    for place in np.flatnonzero(names.duplicated()).tolist():
+        name = distinct[place]
+        while distinct[place] in taken:
+            counts[name] += 1
+            distinct[place] = f"{name}-{counts[name]}"
+        taken.add(distinct[place])
+    return list(distinct)
 
 
 def matrix_of(data: Any, layer: str | None) -> Any:

@@ -1,16 +1,21 @@
 """What a reader attaches to a frame, in `attrs`, besides its notes."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import fields
 from typing import Any, Self
 
 import pandas as pd
 
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
+
 FILE = "file"
-"""The name of the file, folder or pattern that was read, without the folders above it."""
+"""The name of the file or pattern that was read, without its folders."""
 LABELS = "labels"
 """What the file says of each column, such as the wording of a question."""
 MEASURED = "measured"
 """The columns that the user has called measurements, which no rule then overrules."""
+CONVENTIONS = "conventions"
+"""The fields of a `Conventions`: pandas writes `attrs` to Parquet as JSON, so they stay plain."""
 KEEPS_ROWS = "keeps_rows"
 """True if the user has called a row an observation although it looks like a total."""
 
@@ -37,3 +42,16 @@ def with_notes(frame: pd.DataFrame, like: pd.DataFrame, *notes: str) -> pd.DataF
     frame = frame.copy(deep=False)
     frame.attrs = {**like.attrs, "notes": [*like.attrs.get("notes", ()), *notes]}
     return frame
+
+
+def conventions_of(data: Any) -> Conventions:
+    """Return how the file behind a frame or a scan was read. Other data has no conventions."""
+    if isinstance(data, pd.DataFrame) and (found := attached(data, CONVENTIONS)):
+        return Conventions(
+            **{x.name: found[x.name] for x in fields(Conventions) if x.name in found}
+        )
+    return getattr(data, "__dict__", {}).get("conventions") or NO_CONVENTIONS
+
+
+def attach_conventions(frame: pd.DataFrame, conventions: Conventions) -> None:
+    frame.attrs[CONVENTIONS] = Shared(vars(conventions))

@@ -11,10 +11,12 @@ from karhunen._sources.device import on_host
 from karhunen._tables.categories import level_text
 from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.genotypes import FAMILY_AND_MEMBER
 from karhunen._tables.keys import Key, best_match, keys_of, order_by_shared_columns
 from karhunen._tables.kinds import looks_like_counter
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.study import Roles
+from karhunen._tables.table import Table
 from karhunen.errors import DataError
 
 
@@ -61,6 +63,28 @@ def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
             f"{what} has {len(other):,} rows and the table has {len(index):,}. They must match."
         )
     return other.set_axis(index)
+
+
+def paired_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
+    """Return the weights in the order of the rows: by label, where both have labels."""
+    if not isinstance(weights, pd.Series):
+        return weights
+    if rows.index is None:
+        has_names = getattr(getattr(rows, "source", None), "read_labels", None) is not None
+        if has_names and weights.index.dtype.kind not in "iu":
+            raise DataError(
+                "sample_weight has labels, and a scan does not name its rows. Put the weights in "
+                "the file's order, and pass sample_weight.to_numpy()."
+            )
+        return weights
+    if isinstance(weights.index, pd.MultiIndex) and rows.index.name in ("IID", FAMILY_AND_MEMBER):
+        pairs = [f"{family}_{member}" for family, member in weights.index]
+        members = weights.index.get_level_values(-1).astype(str)
+        weights = weights.set_axis(members if rows.index.name == "IID" else pairs)
+    if weights.index.equals(rows.index) or len(weights) != len(rows.index):
+        return weights
+    check_same_order(weights, rows, "sample_weight")
+    return aligned(weights, rows.index, "sample_weight")
 
 
 def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from karhunen._sources.arrays import Array
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import listing
@@ -63,19 +64,32 @@ def _scale(levels: Sequence[str]) -> dict[str, float]:
 
 
 def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
-    """Return the frame with scores in place of these columns' words. Numbers are left alone."""
-    names = [name for name in levels if name in frame and kind_of(frame[name]) == "text"]
+    """Return the frame with scores in place of these columns' words.
+
+    A column of numbers holds scores already, unless each is itself an answer, as in "0,1,2,3+".
+    """
+    names = [name for name in levels if name in frame and kind_of(frame[name]) != "flag"]
     frame = frame.copy(deep=False) if names else frame
     for name in names:
         (codes, found), scale = pd.factorize(frame[name]), _scale(levels[name])
-        if unknown := [place for place, word in enumerate(found) if folded(word) not in scale]:
-            row = frame.index[int(np.argmax(codes == unknown[0]))]
+        scores = np.array([scale.get(folded(word), np.nan) for word in found], float)
+        if (is_unknown := np.isnan(scores)).any():
+            scores = pd.to_numeric(pd.Series(list(found)), errors="coerce").to_numpy(float)
+        if np.isnan(scores).any():
+            place = int(np.argmax(is_unknown))
             raise DataError(
-                f"Row {quoted(row)}, column {quoted(name)}: {quoted(found[unknown[0]])} is not "
-                f"among {listing(levels[name], 9)}. Correct it, or treat it as missing with --na."
+                f"Row {quoted(frame.index[int(np.argmax(codes == place))])}, column "
+                f"{quoted(name)}: {quoted(found[place])} is not among {listing(levels[name], 9)}. "
+                "Correct it, or treat it as missing with --na."
             )
-        frame[name] = np.array([*(scale[folded(word)] for word in found), np.nan])[codes]
+        frame[name] = np.r_[scores, np.nan][codes]
     return frame
+
+
+def nearest_answers(scores: Array, levels: Sequence[str]) -> Array:
+    """Return the answer that comes closest to each score."""
+    gaps = np.abs(scores[:, None] - list(_scale(levels).values()))
+    return np.asarray(np.array(levels, object)[gaps.argmin(axis=1)])
 
 
 def scoring_notes(levels: Levels) -> list[str]:

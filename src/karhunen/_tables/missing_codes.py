@@ -1,114 +1,237 @@
-"""Numbers such as 99 and -999 that may stand for a missing cell."""
+"""Codes for a missing cell, such as -999 among readings: finding clear ones, and blanking any."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._sources.stream import StreamSource
+from karhunen._tables.conventions import Conventions
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Doubt
 
-_USUAL: list[float] = [9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999]
-_USUAL += [99999, 999999, 9999999, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 65535]
-_CODES = np.array([*_USUAL, *np.negative(_USUAL), -1, -2, -7, -8, -66, -100, -200, -1000, -32768])
-_MOST_CELLS, _MOST_COLUMNS = 3 * 10**6, 1000
-_MOST_CODES = 4
+_NINES: list[float] = [
+    777,
+    888,
+    997,
+    998,
+    999,
+    7777,
+    8888,
+    9997,
+    9998,
+    9999,
+    99999,
+    999999,
+    9999999,
+]
+_NINES += [999.9, 999.99, 9999.9, 32767, 65535]
+_SHORT = [77, 88, 97, 98, 99, 99.9, 99.99]
+_SMALL_NEGATIVE = [-1, -2, -7, -8, -9, -9.99]
+_ROUND_NEGATIVE = [-66, -100, -200, -1000]
+_NEGATIVE = [*np.negative([*_NINES, *_SHORT]), -999.25, -32768]
+_CODES = np.array([*_NINES, *_SHORT, 9, 9.99, *_NEGATIVE, *_SMALL_NEGATIVE, *_ROUND_NEGATIVE])
 _HEAP = 3
-_FEWEST_ROWS = 8
+"""So many cells of one value are no chance."""
+_TOP_RATING = 11
+
+Codes = Mapping[Hashable, tuple[str, ...]]
+"""For each column, its codes as they are written."""
 
 
-def _is_usual(values: Array) -> Array:
+def is_usual_code(values: Array) -> Array:
+    """Return which values are among those that people use for missing."""
     return np.asarray(np.isclose(values[..., None], _CODES, 1e-7, 0).any(axis=-1))
 
 
-def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
-    """Return any codes at the top of these rising values, which have been multiplied by `sign`."""
-    for size in range(min(_MOST_CODES, len(levels) - 2), 0, -1):
-        ends, rest, repeats = levels[-size:], levels[:-size], counts[-size:]
-        gap, reach = ends[0] - rest[-1], rest[-1] - rest[0]
-        step = np.diff(rest[-6:]).mean()
-        if not _is_usual(sign * ends).all():
-            is_heap = repeats.sum() >= max(_HEAP, 2 * size) and 1 not in sign * ends
-            # Ratings fill every step of a short scale, and do not thin out towards its end.
-            is_scale = 3 <= len(rest) == reach + 1 <= 11 and counts[-size - 1] > 0.02 * counts.sum()
-            is_beyond = gap >= (2 if sign * ends[0] < 0 <= sign * rest[-1] else 3)
-            is_far = is_heap and (is_beyond if is_scale else len(rest) >= 10 and gap > 3 * reach)
-        elif sign < 0 and ends[0] < 0:  # 9 may be a code above ratings, but hardly below ages.
-            is_far = size == 1 and ends[0] <= -99 and repeats[0] > 1 and gap > reach
-        elif sign < 0 and rest[-1] <= 0:  # Below readings that are never negative.
-            is_far = gap > 1.5 * step and (repeats.sum() > 1 or ends[0] >= 99)
-        elif repeats.sum() == 1:
-            is_far = gap > 3 * reach and len(rest) >= 3
-        else:
-            is_heaped = repeats.max() > 2 * counts[-size - 1] or reach <= 10
-            is_far = gap > 2.5 * step and gap > (0.3 if is_heaped else 1) * reach
-        if is_far and (len(rest) > 2 or gap > 3 * reach):
-            return [float(sign * end) for end in ends]
-    return []
+def _is_clear(code: float, low: Any, high: Any, is_rating: Any, count: int) -> Any:
+    """Whether so many cells of a usual code cannot be readings, given the range of the others."""
+    gap, reach = np.maximum(low - code, code - high), high - low
+    is_heap, is_positive = count >= _HEAP, low >= 0
+    if code in _NEGATIVE:
+        return is_positive | (gap > 2 * reach) & (code < 2 * low)
+    if code in _ROUND_NEGATIVE:
+        return is_positive & (is_rating | is_heap & (gap > reach / 2))
+    if code in (-1, -2):  # They are points of a scale that has a 0.
+        return is_rating & (low >= 1)
+    if code < 0:
+        return is_positive & (is_rating | is_heap)
+    is_apart = code > 2 * np.maximum(-low, high)
+    if code in _NINES:
+        return is_apart & (gap > (2 if count > 1 else 5) * reach)
+    return (code in _SHORT) & is_apart & (is_rating | is_heap & (gap > 3 * reach))
 
 
-def _suspects(values: Array) -> Array:
-    """Return the columns whose least or greatest value is a usual code, or is far or repeated."""
+def _is_rating(levels: Array, counts: Array) -> bool:
+    """Counts of rare things are small whole numbers too, but are mostly zeros or skip some."""
+    is_short = -_TOP_RATING < levels[0] < levels[-1] <= _TOP_RATING and not np.any(levels % 1)
+    is_tally = levels[0] == 0 and len(levels) > 2 and 2 * counts[0] > counts.sum()
+    return bool(is_short and not is_tally and 2 * len(levels) > np.ptp(levels) + 1)
+
+
+def _codes_at_the_ends(column: Array, elsewhere: Mapping[float, int]) -> dict[float, int]:
+    """Return a column's clear codes with their numbers of cells, given those `elsewhere` too."""
+    levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    is_code = is_usual_code(levels)
+    while is_code.any() and counts[~is_code].sum() >= _HEAP:
+        rest = levels[~is_code].astype(float)
+        is_rating, places = _is_rating(rest, counts[~is_code]), np.flatnonzero(is_code)
+        codes = _CODES[np.abs(levels[places, None] - _CODES).argmin(axis=1)]
+        is_code[places] = [
+            _is_clear(code, rest[0], rest[-1], is_rating, elsewhere.get(code, count))
+            and (len(rest) > 1 or code < 0)
+            for code, count in zip(codes, counts[places], strict=True)
+        ]
+        if is_code[places].all():
+            return dict(zip(codes.tolist(), counts[places].tolist(), strict=True))
+    return {}
+
+
+def _nines_of_a_battery(values: Array, low: Array, high: Array) -> list[int]:
+    """Return the columns in which 9 stands beyond a scale of 1 to 5 or less, if several do so."""
+    scales = {j: np.unique(values[:, j]) for j in np.flatnonzero((low == 1) & (high == 9)).tolist()}
+    rests = {j: levels[levels < 9] for j, levels in scales.items()}
+    found = [j for j, rest in rests.items() if rest[-1] == len(rest) <= 5 and not np.any(rest % 1)]
+    return found if len(found) == len(scales) >= _HEAP else []
+
+
+def clear_codes(values: Array, names: pd.Index) -> Codes:
+    """Return the numbers that can only be codes for missing, in the columns that have any."""
+    if values.dtype.kind not in "iuf" or not values.size:
+        return {}
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    inner = np.where((values == low) | (values == high), np.nan, values)
-    inner_low, inner_high = np.fmin.reduce(inner), np.fmax.reduce(inner)
-    is_far = np.fmax(inner_low - low, high - inner_high) > 3 * (inner_high - inner_low)
-    is_heaped = np.sum((values == low) | (values == high), axis=0) > 2
-    return np.flatnonzero(_is_usual(low) | _is_usual(high) | is_far | is_heaped)
+    cells: dict[float, dict[int, int]] = {}
+    lowest = [code for code in _CODES[np.isin(_CODES, low)].tolist() if code < 0]
+    negatives = {code: int(np.count_nonzero(values[:, low == code] == code)) for code in lowest}
+    for j in np.flatnonzero(is_usual_code(low) | is_usual_code(high)).tolist():
+        for code, count in _codes_at_the_ends(values[:, j], negatives).items():
+            cells.setdefault(code, {})[j] = count
+    found: dict[Hashable, tuple[str, ...]] = {
+        names[j]: ("9",) for j in _nines_of_a_battery(values, low, high)
+    }
+    for code, counts in cells.items():
+        # Among thousands of counts some column ends in 99 by chance, and then 95 and 103 occur too.
+        nearby = [np.count_nonzero(values == code + step) for step in (-5, -4, 4, 5) if code > 0]
+        if sum(counts.values()) > 2 * np.median(nearby or 0):
+            found |= {names[j]: (*found.get(names[j], ()), f"{code:.10g}") for j in counts}
+    return found
 
 
-def code_doubts(values: Array, names: pd.Index) -> Iterator[Doubt]:
-    """Yield a doubt for each code, with the flag that blanks it and no true reading."""
-    if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS:
-        return
-    sample = values[:: 1 + values.size // _MOST_CELLS if len(values) > 1000 else 1].astype(float)
-    places, step = dict[float, list[int]](), 1 + len(names) // _MOST_COLUMNS
-    with np.errstate(all="ignore"):
-        for j in (step * _suspects(sample[:, ::step])).tolist():
-            levels, counts = np.unique(sample[np.isfinite(sample[:, j]), j], return_counts=True)
-            for code in _far_ends(levels, counts, 1) + _far_ends(-levels[::-1], counts[::-1], -1):
-                places.setdefault(code, []).append(j)
-        for code, columns in sorted(places.items(), key=lambda item: -len(item[1]))[:_MOST_CODES]:
-            if doubt := _doubt(values, names, code, columns, step):
-                yield doubt
+def clear_codes_ahead(source: StreamSource) -> tuple[Codes, list[str]]:
+    """Return the clear codes in the first block of a table in a file, and the notes on them."""
+    if source.about_rows is not None:  # Cells and genotypes have their own marks for missing.
+        return {}, []
+    values = next(iter(source.read())).values
+    if not isinstance(values, np.ndarray):
+        return {}, []
+    names = pd.Index(source.columns or [f"V{j + 1}" for j in range(source.n_columns)])
+    codes = clear_codes(values, names)
+    notes = code_notes(pd.DataFrame(values, columns=names, copy=False), codes, counts=False)
+    return codes, notes
 
 
-def _doubt(
-    values: Array, names: pd.Index, code: float, columns: list[int], step: int
-) -> Doubt | None:
-    cells = np.count_nonzero(values == code, axis=0)
-    if code > 0 and np.isin([code - 1, code + 1], values).all():  # Then it is also a reading.
-        columns = [j for j in columns if cells[j] >= _HEAP]
-    if len(columns) == 1 and not (_is_usual(np.array(code)) or _varies(values[:, columns[0]], 11)):
-        return None  # One gap in one short scale.
-    # Among thousands of counts, some column ends in a 99 by chance; the others then have it too.
-    if not columns or (
-        len(names) > 50 and cells[columns].sum() < max(cells[::step].sum() / 2, _HEAP)
-    ):
+def ranges_of(values: Array, names: pd.Index) -> pd.DataFrame | None:
+    """Return each column's least and greatest reading, and whether it holds ratings."""
+    if values.dtype.kind not in "iuf" or not values.size:
         return None
-    for j in np.setdiff1d(np.flatnonzero(cells), columns).tolist():
-        rest = values[values[:, j] != code, j].astype(float)
-        low, high = np.fmin.reduce(rest, initial=np.inf), np.fmax.reduce(rest, initial=-np.inf)
-        if max(low - code, code - high) > (high - low) / 4 and (abs(code) > 1 or _varies(rest)):
-            columns = [*columns, j]
-    written = np.array(code, values.dtype if values.dtype.kind == "f" else float)
-    text, where = str(written).removesuffix(".0"), names[sorted(columns)]
-    is_everywhere = cells[columns].sum() == cells.sum()
-    flag = text if is_everywhere else f'"{_in_ranges(names, sorted(columns))}={text}"'
-    count = plural(int(cells[columns].sum()), "cell")
-    return Doubt(
-        f"{text} fills {count} of {listing(where)}, far from the other values, and was analysed "
-        f"as a reading. If it is a code for missing, pass --na {flag}.",
-        tuple(where),
-    )
+    low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
+    is_rating = np.zeros(len(names), bool)
+    with np.errstate(invalid="ignore"):
+        is_short = (low % 1 == 0) & (high % 1 == 0) & (low > -_TOP_RATING) & (high <= _TOP_RATING)
+    for j in np.flatnonzero(is_short).tolist():
+        column = values[:, j]
+        is_rating[j] = _is_rating(*np.unique(column[np.isfinite(column)], return_counts=True))
+    return pd.DataFrame({"low": low, "high": high, "is_rating": is_rating}, names)
 
 
-def _varies(values: Array, fewest: int = _FEWEST_ROWS) -> bool:
-    return len(np.unique(values[:1000])) > fewest
+def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> Codes:
+    """Return the clear codes in new rows, judged by the `ranges_of` a fit and by no other row."""
+    if values.dtype.kind not in "iuf" or not values.size:
+        return {}
+    known = ranges if ranges.index.equals(names) else ranges.reindex(names)
+    low, high = known["low"].to_numpy(), known["high"].to_numpy()
+    is_wider = (np.fmin.reduce(values) < low) | (np.fmax.reduce(values) > high)
+    columns, found = np.flatnonzero(is_wider), dict[Hashable, tuple[str, ...]]()
+    is_rating, cells = known["is_rating"].to_numpy()[columns].astype(bool), values[:, columns]
+    outside = np.unique(cells[(cells < low[columns]) | (cells > high[columns])])
+    for code in _CODES[np.isin(_in_type(_CODES, values), outside)].tolist():
+        is_code = _is_clear(code, low[columns], high[columns], is_rating, 1)
+        for name in names[columns[is_code & (cells == _in_type(code, values)).any(axis=0)]]:
+            found[name] = (*found.get(name, ()), f"{code:.10g}")
+    return found
 
 
-def _in_ranges(names: pd.Index, places: list[int]) -> str:
-    runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
-    parts = ([f"{names[run[0]]}:{names[run[-1]]}"] if len(run) > 2 else names[run] for run in runs)
-    return ",".join(str(name) for part in parts for name in part)
+def _in_type(codes: Any, values: Array) -> Array:
+    """99.9 in single precision is not 99.9."""
+    with np.errstate(over="ignore"):
+        return np.asarray(codes, values.dtype if values.dtype.kind == "f" else float)
+
+
+def _numbers_among(spellings: Iterable[str]) -> list[float]:
+    numbers = []
+    for spelling in spellings:
+        with suppress(ValueError):
+            numbers.append(float(spelling.replace(",", ".")))
+    return numbers
+
+
+def coded_cells(values: Array, names: pd.Index, conventions: Conventions) -> Array:
+    """Return which cells of a matrix hold a code for missing."""
+    is_coded = np.isin(values, _in_type(_numbers_among(conventions.na), values))
+    if isinstance(names, pd.RangeIndex) and "V" in str(next(iter(conventions.column_na), "")):
+        names = "V" + (names + 1).astype(str)  # As a file's nameless columns are called.
+    places = names.get_indexer(list(conventions.column_na))
+    for j, spellings in zip(places, conventions.column_na.values(), strict=True):
+        if j >= 0:
+            is_coded[:, j] |= np.isin(values[:, j], _in_type(_numbers_among(spellings), values))
+    return is_coded
+
+
+def without_codes(frame: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
+    """Return a frame of numbers or text with blanks in place of its codes for missing."""
+    result = frame
+    for j, name in enumerate(frame.columns):
+        if not (spellings := conventions.codes_of(name)):
+            continue
+        column, numbers = frame.iloc[:, j], _numbers_among(spellings)
+        if column.dtype.kind in "iuf":
+            is_coded = column.isin(np.array(numbers, "f4" if column.dtype == "float32" else "f8"))
+        else:
+            is_coded = column.isin([*spellings, *numbers]) & (column.dtype.kind == "O")
+        if is_coded.any():
+            result = frame.copy(deep=False) if result is frame else result
+            result.isetitem(j, column.mask(is_coded))
+    return result
+
+
+def unused_codes(conventions: Conventions, frame: pd.DataFrame) -> Conventions:
+    """Return the conventions without codes that these rows hold as readings.
+
+    A reader blanks every code, so any that is here has come from a change of units since.
+    """
+    if not conventions.has_codes or (blanked := without_codes(frame, conventions)) is frame:
+        return conventions
+    is_intact = blanked.count().to_numpy() == frame.count().to_numpy()
+    codes = {x: conventions.codes_of(x) for x in frame.columns[is_intact]}
+    return replace(conventions, na=(), column_na={}).with_codes(codes)
+
+
+def code_notes(frame: pd.DataFrame, codes: Codes, counts: bool = True) -> list[str]:
+    """Return a sentence for each code that is about to be blanked in this frame."""
+    places: dict[str, list[Hashable]] = {}
+    for name, own in codes.items():
+        for code in own:
+            places.setdefault(code, []).append(name)
+    notes = []
+    for code, names in places.items():
+        count = int(
+            np.isclose(frame[names].to_numpy(float, na_value=np.nan), float(code), 1e-7, 0).sum()
+        )
+        cells = f"{plural(count, 'cell')} of " * counts
+        notes.append(
+            f"Took {code} for a code for missing, in {cells}{listing(names)} (--keep-codes)."
+        )
+    return notes

@@ -9,18 +9,26 @@ import pandas as pd
 
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
-from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached
+from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of
 from karhunen._tables.columns import Columns, assign_columns, label_column
+from karhunen._tables.conventions import Conventions
+from karhunen._tables.doubtful_codes import code_doubts
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of
 from karhunen._tables.levels import scored
 from karhunen._tables.lookalikes import matrix_doubt
-from karhunen._tables.missing_codes import code_doubts
+from karhunen._tables.missing_codes import (
+    clear_codes,
+    code_notes,
+    ranges_of,
+    unused_codes,
+    without_codes,
+)
 from karhunen._tables.names import as_names, listing, plural, positions, quoted
 from karhunen._tables.selection import names_columns, selected, spelled_out
 from karhunen._tables.stored_study import about_rows, stored_study
-from karhunen._tables.study import Doubt, Needs, Roles, Study
+from karhunen._tables.study import Doubt, Needs, Roles, Study, Treatment
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen._tables.times import times_in
 from karhunen._tables.totals import COLUMNS_SUMMED, labelled_totals, total_rows
@@ -44,24 +52,8 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         table, about = as_table(data), about_rows(data) if roles.samples is None else roles.samples
         if about is not None or table.source.storage not in ("memory", "device"):
             return stored_study(table, about, roles)
-        frame = pd.DataFrame(_exact(table), copy=False)
-    study = _from_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
-    if roles.new_rows is None:
-        return study
-    if roles.supplementary_rows:
-        raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
-    new_rows = scored(labelled_by(roles.new_rows, study.label_column), study.table.levels or {})
-    extra = as_table(new_rows, study.table.columns)
-    answers = [] if study.y is None else list(pd.DataFrame(study.y).columns)
-    has_y = answers and set(answers) <= set(new_rows.columns)
-    extra_y = new_rows[answers] if has_y else None
-    study = replace(study, extra_rows=extra, extra_y=extra_y, has_new_rows=True)
-    if not needs.is_timed:
-        return study
-    times = times_in(new_rows, study.table.columns)[0]
-    if times is not None and isinstance(new_rows.index, pd.RangeIndex):
-        study = replace(study, extra_rows=replace(extra, index=distinct_labels(pd.Index(times))))
-    return replace(study, extra_times=times)
+        frame = pd.DataFrame(table.whole().exact(), copy=False)
+    return _from_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
 
 
 def _timed(
@@ -125,11 +117,15 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         only = f"The table has no {kind} to analyse, only {listing(original.columns)}."
         raise DataError(" ".join([only, *(doubt.text for doubt in columns.doubts)]))
     frame = scored(_labelled(original, columns), columns.levels)
+    frame, conventions = _blank_clear_codes(frame, columns, roles, needs, notes)
     y = weights = None
     if columns.response:
         y = frame[columns.response if len(columns.response) > 1 else columns.response[0]]
     elif roles.y is not None:
         y = _beside(roles.y, original.index, frame.index, "y")
+        if needs.response != "labels":
+            y, blanked = response_without_codes(y, roles)
+            notes += blanked
     if columns.weights is not None:
         weights = frame[columns.weights]
     elif roles.weights is not None:
@@ -141,7 +137,7 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         frame = frame.set_axis(labels)
 
     cells = frame if columns.active == list(frame.columns) else frame[columns.active]
-    values = _codes(cells) if needs.takes_text else _exact(as_table(cells))
+    values = _codes(cells) if needs.takes_text else as_table(cells).whole().exact()
     is_extra = np.zeros(len(frame), bool)
     if roles.supplementary_rows:
         is_extra[positions(map(_joined, roles.supplementary_rows), labels, "row")] = True
@@ -173,11 +169,18 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
 
     active = replace(table_of(kept_rows), levels=columns.levels or None)
     blank = np.isnan(kept(kept_rows) if needs.takes_text else active.dense())
-    doubts = columns.doubts
+    doubts, readings, ranges = columns.doubts, None, None
     if takes_rows or needs.cells == "counts":
-        doubts += _doubts(active)
+        readings = active
     elif needs.cells == "mixed" and (numbers := cells.select_dtypes("number")).shape[1]:
-        doubts += _doubts(as_table(numbers))
+        readings = as_table(numbers)
+    if readings is not None:
+        doubts += _doubts(readings, roles)
+        ranges = (
+            None
+            if roles.keeps_codes
+            else ranges_of(readings.whole().exact(), readings.column_labels)
+        )
     return Study(
         table=active,
         n_rows=int(kept_rows.sum()),
@@ -199,13 +202,43 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         extra_times=None if times is None else times.set_axis(labels)[is_extra],
         fold_groups=None if folds is None else folds.set_axis(labels)[kept_rows],
         descriptions=attached(original, LABELS),
+        positions=np.flatnonzero(kept_rows),
+        conventions=conventions,
+        ranges=ranges,
     )
 
 
-def _exact(table: Table) -> Array:
-    """Return all the cells, with long integers still unrounded."""
-    block = table.whole()
-    return block.values if isinstance(block.values, np.ndarray) else block.dense()
+def _blank_clear_codes(
+    frame: pd.DataFrame, columns: Columns, roles: Roles, needs: Needs, notes: list[str]
+) -> tuple[pd.DataFrame, Conventions]:
+    """Return the frame without its clear codes for missing, and conventions that include them."""
+    conventions = unused_codes(conventions_of(frame), frame)
+    # Among categories a code is one more of them, and coordinates may lie anywhere.
+    if roles.keeps_codes or needs.cells in ("categories", "coordinates"):
+        return frame, conventions
+    responses = columns.response * (needs.response != "labels")
+    numbers = _real_columns(frame, [*columns.active, *columns.numbers, *responses])
+    if not (codes := clear_codes(*numbers)):
+        return frame, conventions
+    notes += map(Treatment, code_notes(frame, codes))
+    return without_codes(frame, Conventions(column_na=codes)), conventions.with_codes(codes)
+
+
+def response_without_codes(y: pd.DataFrame | pd.Series, roles: Roles) -> tuple[Any, list[str]]:
+    """Return responses that came apart from the table with their clear codes blank, and notes."""
+    frame = y if isinstance(y, pd.DataFrame) else y.to_frame("y" if y.name is None else y.name)
+    if roles.keeps_codes or not (codes := clear_codes(*_real_columns(frame, list(frame.columns)))):
+        return y, []
+    notes: list[str] = list(map(Treatment, code_notes(frame, codes)))
+    frame = without_codes(frame, Conventions(column_na=codes))
+    return frame if isinstance(y, pd.DataFrame) else frame.iloc[:, 0].rename(y.name), notes
+
+
+def _real_columns(frame: pd.DataFrame, names: list[Hashable]) -> tuple[Array, pd.Index]:
+    """Return the cells and the names of those of these columns that hold real numbers."""
+    is_real = np.array([dtype.kind in "iuf" for dtype in frame.dtypes]) & frame.columns.isin(names)
+    cells = frame if is_real.all() else frame.loc[:, is_real]
+    return as_table(cells).whole().exact() if is_real.any() else np.empty(0), cells.columns
 
 
 def _codes(cells: pd.DataFrame) -> Array:
@@ -273,10 +306,11 @@ def _bookkeeping(names: pd.Index, counts: Array, roles: Roles, notes: list[str])
     return np.asarray(aside)
 
 
-def _doubts(table: Table) -> list[Doubt]:
+def _doubts(table: Table, roles: Roles) -> list[Doubt]:
     values = table.dense()
     turned = orientation_doubt(values, table.row_labels(len(values)), table.column_labels[0])
-    return [*code_doubts(values, table.column_labels), *([Doubt(turned)] if turned else [])]
+    codes = () if roles.keeps_codes else code_doubts(values, table.column_labels)
+    return [*codes, *([Doubt(turned)] if turned else [])]
 
 
 def _totals(values: Array, labels: pd.Index, rows: Array, notes: list[str]) -> Array:

@@ -6,9 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._tables.attached import LABELS, MEASURED, attach, attached, with_notes
+from karhunen._tables.attached import (
+    LABELS,
+    MEASURED,
+    attach,
+    attach_conventions,
+    attached,
+    conventions_of,
+    with_notes,
+)
+from karhunen._tables.categories import level_text
 from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.genotypes import FAMILY_AND_MEMBER
 from karhunen._tables.joining import PAIRED_IN_ORDER
 from karhunen._tables.keys import Key, best_match, keys_of, order_by_shared_columns, overlap
 from karhunen._tables.names import check_distinct, listing, plural
@@ -25,6 +35,7 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
         raise ParameterError("samples must be a frame, with a row for each sample.")
     check_distinct(sheet.columns)
     check_distinct((frame := as_frame(data)).columns)
+    sheet = _keyed_by_family(sheet, frame)
     chosen = roles.labels if roles.labels in frame.columns else None
     own, theirs = label_column(frame, chosen), label_column(sheet, None)
     rows = (
@@ -58,7 +69,33 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     joined = with_notes(pd.concat([frame, beside.set_axis(frame.index)], axis=1), frame, *notes)
     for key in (LABELS, MEASURED):
         attach(joined, key, attached(sheet, key))
+    ours, of_sheet = conventions_of(frame), conventions_of(sheet)
+    codes = {name: of_sheet.codes_of(name) for name in beside.columns}
+    kinds = {name: kind for name, kind in of_sheet.kinds.items() if name in beside.columns}
+    attach_conventions(joined, ours.with_codes(codes).with_kinds(kinds))
     return joined, replace(roles, samples=None, passive=(*passive, *beside.columns))
+
+
+def _keyed_by_family(sheet: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """Give the table's labels to a sheet that names samples as PLINK does, by FID and IID."""
+    headings = {str(name).lstrip("#").upper(): name for name in sheet.columns}
+    if frame.index.name not in ("IID", FAMILY_AND_MEMBER) or "IID" not in headings:
+        return sheet
+    members, is_joined = sheet[headings["IID"]].map(level_text), frame.index.name != "IID"
+    labels = members
+    if "FID" in headings:
+        pairs = sheet[headings["FID"]].map(level_text) + "_" + members
+        own = frame.index if is_joined else frame["FID"] + "_" + frame.index
+        if is_joined or pairs.isin(own).any():  # Otherwise one side has no real families.
+            known = dict(zip(own, frame.index, strict=True))
+            labels = pairs.map(lambda pair: known.get(pair, pair))
+    elif is_joined:
+        raise DataError(
+            "The samples' IIDs repeat in other families, so the sample sheet needs their FIDs too. "
+            "Add a column FID."
+        )
+    rest = sheet.drop(columns=[headings[x] for x in ("FID", "IID") if x in headings])
+    return rest.set_axis(pd.Index(labels, name=frame.index.name))
 
 
 def _is_better(across: tuple[Key, Key], down: tuple[Key, Key] | None) -> bool:

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._sources.stream import StreamSource
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.annotated import is_anndata
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import distinct_labels
+from karhunen._tables.missing_codes import clear_codes_ahead
 from karhunen._tables.names import listing
 from karhunen._tables.selection import names_columns, selected
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
-from karhunen.errors import ParameterError
+from karhunen._text import quoted
+from karhunen.errors import DataError, ParameterError
 
 _MOST_LEVELS = 100
 
@@ -31,12 +34,24 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
             "Select them first, or read the table with kh.read_table."
         )
     n_rows, notes = table.source.count_rows(), list(getattr(table.source, "notes", ()))
-    study = Study(table, n_rows, fold_groups=roles.fold_groups)
+    study = Study(table, n_rows, fold_groups=roles.fold_groups, conventions=table.conventions)
+    if isinstance(table.source, StreamSource) and not roles.keeps_codes:
+        _check_no_codes(table.source)
     if about is not None:
         study, roles = _described(study, about, roles)
-    weights = None if roles.weights is None else checked_weights(roles.weights, n_rows)
+    weights = paired_weights(roles.weights, study.table)
+    weights = None if weights is None else checked_weights(weights, n_rows)
     y = None if roles.y is None else aligned(roles.y, study.index, "y")
     return replace(study, weights=weights, y=y, notes=(*notes, *study.notes))
+
+
+def _check_no_codes(source: StreamSource) -> None:
+    if codes := clear_codes_ahead(source)[0]:
+        name, (code, *_) = next(iter(codes.items()))
+        raise DataError(
+            f"{code} in column {quoted(name)} is clearly a code for missing. Scan the file with "
+            f"na={code}; or, if it is a reading, pass keep_codes=True."
+        )
 
 
 def _described(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, Roles]:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
+from karhunen._tables.names import plural
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import ParameterError
 
@@ -57,6 +59,8 @@ class Roles:
     """Whether the model's parameters count on every column, so that no rule may set one aside."""
     keeps_constants: bool = False
     """Whether a constant column stays for now, as a part of each row's total or curve."""
+    keeps_codes: bool = False
+    """Whether numbers such as -999 are readings, however much they look like codes for missing."""
 
     @property
     def names_any(self) -> bool:
@@ -137,6 +141,18 @@ class Study:
     """The cells that were filled in before the fit."""
     has_new_rows: bool = False
     """Whether the supplementary rows came from a file of their own."""
+    positions: Array | None = None
+    """Of the active rows, in the frame that was given."""
+    conventions: Conventions = NO_CONVENTIONS
+    """Those of its file, with any codes for missing that were found."""
+    ranges: pd.DataFrame | None = None
+    """Of the columns' readings, beyond which a usual code in a new row is missing."""
+    blank_estimator: Any = None
+    """The PCA that estimated the blanks before the fit."""
+    fills_zeros: bool = False
+    """Whether a blank is an absence, and so a zero."""
+    follows_response: bool = False
+    """Whether the columns were chosen or made with an eye on `y`, which voids any test of it."""
 
     @classmethod
     def of_data(cls, data: Any, index: Sequence[Any], columns: Sequence[Any], roles: Roles) -> Self:
@@ -147,6 +163,23 @@ class Study:
 
     def noted(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
+
+    def with_blanks_as_zeros(self, meaning: str) -> Self:
+        """Return the study with zeros in the blanks, which a note says to have this meaning."""
+        tables, count = [self.table, self.extra_rows], 0
+        for place, table in enumerate(tables):
+            if (
+                table
+                and table.source.storage == "memory"
+                and (blank := np.isnan(table.dense())).any()
+            ):
+                tables[place] = table.with_values(np.where(blank, 0, table.dense()))
+                count += int(blank.sum())
+        study = replace(
+            self, table=tables[0] or self.table, extra_rows=tables[1], blank=None, fills_zeros=True
+        )
+        cells = plural(count, "blank cell was", "blank cells were")
+        return study.noted(Treatment(f"{cells} {meaning}.")) if count else study
 
     @property
     def index(self) -> pd.Index:

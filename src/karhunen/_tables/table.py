@@ -14,14 +14,17 @@ from karhunen._linalg.basics.cells import CellError
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.dense import DenseSource
-from karhunen._sources.device import device_of
+from karhunen._sources.device import device_of, on_host
 from karhunen._sources.masks import slice_reader, unmasked, with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
 from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
+from karhunen._tables.attached import conventions_of
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, dask_values, frame_values
+from karhunen._tables.missing_codes import unused_codes
 from karhunen._tables.names import matching, quoted
 from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_even, check_shape
 from karhunen._tables.vectors import vectors_in
@@ -38,6 +41,8 @@ class Table:
     """An empty array of the kind that results should be, if that is not NumPy's."""
     levels: Mapping[Hashable, list[str]] | None = None
     """For each column that held answers in words, their order."""
+    conventions: Conventions = NO_CONVENTIONS
+    """How the file was read that the rows came from."""
 
     def weighted(self, weights: Any) -> "Table":
         return self if weights is None else replace(self, source=self.source.weighted(weights))
@@ -114,6 +119,12 @@ def labels_only(index: pd.Index, columns: Sequence[Hashable]) -> Table:
     return Table(DenseSource(Block(nothing)), list(columns), index)
 
 
+def labels_of(frame: pd.DataFrame) -> Table:
+    """Return the labels of a frame that may hold text, with the conventions of its file."""
+    conventions = unused_codes(conventions_of(frame), frame)
+    return replace(labels_only(frame.index, list(frame.columns)), conventions=conventions)
+
+
 def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
     """Return data of any cells as a frame: where it has names, the `fitted` columns in order."""
     if (frame := as_pandas(data)) is None:
@@ -122,7 +133,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
         if isinstance(data, Source) or is_anndata(data) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
         if hasattr(data, "__array__"):
-            if (cells := unmasked(data)).ndim == 1 and cells.dtype == object:
+            if (cells := on_host(data)).ndim == 1 and cells.dtype == object:
                 check_even(cells)
         else:
             check_even(data)
@@ -155,7 +166,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     if isinstance(data, Source):
         chosen = None if data.columns is None else matching(fitted, data.columns)
         source = data if chosen is None else data.select(chosen)
-        return Table(source, source.columns, getattr(data.about_rows, "index", None))
+        index = getattr(data.about_rows, "index", None)
+        return Table(source, source.columns, index, conventions=conventions_of(data))
     if is_anndata(data):
         return annotated_table(data, None, fitted)
     if isinstance(data, str | os.PathLike):
@@ -183,7 +195,10 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         return table
     if (frame := as_pandas(data)) is not None:
         return _of_frame(frame, fitted)
-    return _unlabelled(with_blanks(data).data if hasattr(data, "coords") else data)
+    if not hasattr(data, "coords"):
+        return _unlabelled(data)
+    table, unit = _unlabelled(with_blanks(data).data), data.attrs.get("units")
+    return replace(table, conventions=Conventions(units={None: str(unit)} if unit else {}))
 
 
 def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
@@ -207,7 +222,8 @@ def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
 
 def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | None) -> Table:
     source = as_table(matrix_of(data, layer)).source
-    return replace(_chosen(source, gene_names(data.var_names), fitted), index=data.obs_names)
+    table = _chosen(source, gene_names(data.var_names), fitted)
+    return replace(table, index=data.obs_names, conventions=Conventions(vector=layer))
 
 
 def _chosen(source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None) -> Table:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._tables.attached import KEEPS_ROWS
+from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of
 from karhunen._tables.categories import level_text
 from karhunen._tables.exports import export_columns
 from karhunen._tables.kinds import distinct_labels, kind_of
@@ -149,6 +150,8 @@ def transposed(
         result = result.set_axis(distinct_labels(result.columns), axis=1)
         notes.append(f"Numbered the variables that share a name: {listing(repeated)}.")
     result.attrs = {"notes": notes, KEEPS_ROWS: frame.attrs.get(KEEPS_ROWS, False)}
+    conventions = replace(conventions_of(frame), column_na={}, kinds={}, units={})
+    attach_conventions(result, replace(conventions, is_transposed=True))
     return result.rename_axis("observation" if "observation" not in names else "observation_")
 
 

@@ -13,7 +13,9 @@ from matplotlib.backends.backend_pdf import FigureCanvasPdf, Op, PdfFile, Render
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from karhunen._files.atomic import atomic, make_folder, together
+from karhunen._files.atomic import atomic
+from karhunen._files.folders import folder_of
+from karhunen._results.result import Result
 from karhunen.plot._gallery import Exhibit
 
 _MILLIMETRES, _POINTS = 25.4, 72
@@ -30,16 +32,14 @@ _LIVE_TEXT = {
 }
 
 
-def figure_files(exhibits: list[Exhibit], folder: Path, format: str) -> list[Path]:
-    return [*(folder / f"{each.name}.{format}" for each in exhibits), folder / "captions.txt"]
-
-
-def write_figures(exhibits: list[Exhibit], folder: Path, format: str, width: float) -> Path:
+def write_figures(
+    result: Result, exhibits: list[Exhibit], folder: Path, format: str, width: float, force: bool
+) -> Path:
     """Write the figures, `width` millimetres wide, and their captions in a file beside them."""
-    *paths, listing = figure_files(exhibits, folder, format)
+    names = [*(f"{each.name}.{format}" for each in exhibits), "captions.txt"]
+    *paths, listing = (folder / name for name in names)
     captions = []
-    with together(), matplotlib.rc_context(_LIVE_TEXT):  # type: ignore[arg-type]
-        make_folder(folder)
+    with folder_of(result, folder, names, force), matplotlib.rc_context(_LIVE_TEXT):  # type: ignore[arg-type]
         for exhibit, path in zip(exhibits, paths, strict=True):
             figure, caption = exhibit.render(width / _MILLIMETRES / _REDUCTION)
             with atomic(path) as temporary:

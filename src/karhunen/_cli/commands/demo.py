@@ -24,4 +24,4 @@ def demo(*, report: Path = Path("karhunen-demo.html")) -> None:
     table = wine.data.assign(cultivar=wine.target.map(dict(enumerate("ABC"))))
     table.insert(0, "wine", [f"W{number:03}" for number in range(1, len(table) + 1)])
     tell("data", ["UCI Wine (Forina and others; CC BY 4.0), as shipped with scikit-learn."])
-    deliver(analyze(table), Input(), OutputFlags(report=report), FigureFlags(), [])
+    deliver(analyze(table), Input(), OutputFlags(report=report, with_data=True), FigureFlags(), [])

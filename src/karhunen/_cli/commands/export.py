@@ -18,5 +18,5 @@ def export(model: Path, out: Path, /) -> None:
     import karhunen as kh
     from karhunen._cli.outputs import check_outputs
 
-    check_outputs([out], [str(model)])
+    check_outputs([out], [model])
     tell("wrote", [kh.export(kh.load(model), out)])

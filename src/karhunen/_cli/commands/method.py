@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import field, make_dataclass, replace
-from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -16,6 +16,7 @@ from karhunen._cli.reporting import check_figures, figures_of, report_of
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import together
 from karhunen._files.reading.options import ReadOptions
+from karhunen.errors import ParameterError
 
 
 def _hint(flag: dict[str, Any]) -> Any:
@@ -102,7 +103,7 @@ def run(
     reading: ReadOptions,
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
-    from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.outputs import check_outputs, files_read
     from karhunen._cli.progress import watched
     from karhunen._cli.tables import read_samples, roles_of
     from karhunen._files.atomic import checked_suffix
@@ -113,18 +114,19 @@ def run(
     check_figures(figures, output.report)
     inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
     workbook = output.out if output.out and is_workbook(output.out) else None
-    check_outputs([output.report, output.save, workbook], inputs)
-    samples, reading = read_samples(roles.samples, reading)
+    if output.with_data and not output.report:
+        raise ParameterError("--with-data is for the report. Add --report FILE.html.")
+    files = [output.report, output.save, workbook, *method.further_outputs()]
+    check_outputs(files, files_read(inputs), output.force, "tables")
+    samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
     data = method.read(file, layout, reading)
-    read = partial(method.read, layout=layout, reading=reading)
     model = _model(listed, method)
     given = method.complete(
-        model, data, replace(roles_of(data, layout, roles), samples=samples), read
+        model, data, replace(roles_of(data, layout, roles), samples=samples), layout
     )
     with watched() if hasattr(data, "read_columns") else nullcontext() as watch:
         rows = watch.over(data, "Reading") if watch else data
         result = analyze_with(rows, model, given, **method.options(model))
-    result.model._vector = reading.vector
     deliver(result, method, output, figures, inputs)
 
 
@@ -137,20 +139,18 @@ def deliver(
 ) -> None:
     """Write the files and then print, so that a closed pipe costs none of them."""
     import karhunen as kh
-    from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.outputs import files_read
     from karhunen._cli.summary import as_json, as_text
-    from karhunen._files.export import exported_files
 
-    if output.out and output.out.is_dir():
-        check_outputs([output.report, output.save, *exported_files(result, output.out)], inputs)
-    writers = ((output.out, "export"), (output.save, "save"))
-    with together():
-        written = [getattr(kh, writer)(result, path) for path, writer in writers if path]
-        if output.report:
-            written.append(report_of(result, output.report, next(iter(inputs), None), figures))
+    with together(files_read(inputs)):
+        written = [kh.export(result, output.out, force=output.force)] if output.out else []
+        written += [kh.save(result, output.save)] if output.save else []
         if figures.figures:
-            written.append(figures_of(result, figures, figures.figures, inputs))
+            written.append(figures_of(result, figures, figures.figures, output.force))
         written += method.write(result)
+        if output.report:
+            paths: list[str | Path] = [*inputs, *written, output.report]
+            written.append(report_of(result, output.report, paths, figures, output.with_data))
     tell("note", [note for note in result.notes if note not in result.findings])
     tell("wrote", written)
     shown, rows = result.model._method.command.prints, result.model._method.command.most_rows

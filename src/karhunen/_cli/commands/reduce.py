@@ -33,6 +33,8 @@ def reduce(
     normalize: bool = False,
     save: Path | None = None,
     scheduler: str | None = None,
+    keep_codes: bool = False,
+    force: bool = False,
     scores: flags.Scores = None,
     reading: flags.Reading = None,
 ) -> None:
@@ -66,9 +68,13 @@ def reduce(
         Write the model to this .npz file.
     scheduler
         The address of a running Dask cluster, whose workers see the files at the same paths.
+    keep_codes
+        Take numbers such as -999 as readings, even where they are clearly codes for missing.
+    force
+        Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
     from karhunen._analysis.neighbours import NEIGHBOURS, Sample
-    from karhunen._cli.outputs import check_outputs
+    from karhunen._cli.outputs import check_outputs, files_read
     from karhunen._cli.progress import watched
     from karhunen._cli.streaming import Job, without_blanks
     from karhunen._files.models import archive
@@ -76,9 +82,11 @@ def reduce(
     from karhunen._sources.scattered import ScatteredSource
     from karhunen._tables.lookalikes import matrix_doubt
 
-    check_outputs([out, save], [source])
+    check_outputs([out, save], files_read([source]), force)
     source = str(expanded(source).absolute()) if scheduler else source
     job = Job.of(source, out, scores or flags.ScoreFlags(), reading or ReadOptions())
+    if not keep_codes:
+        job = job.without_clear_codes(source, reading or ReadOptions(), allows_blanks=bool(missing))
     files = job.files
     if scheduler and not files.pieces():
         raise ParameterError(f"{source} cannot be shared out to a cluster. Leave out --scheduler.")
@@ -98,7 +106,6 @@ def reduce(
             doubt := matrix_doubt(files.collect().dense())
         ):
             tell("warning", [doubt])
-        pca._vector = reading.vector if reading else None
         saved = [archive.save(pca, save)] if save else []
         # Neighbours in the file's own units mean little once those have been changed.
         blocks = (

@@ -24,7 +24,9 @@ def apply(
     out: Path | None = None,
     report: Path | None = None,
     samples: str | None = None,
+    samples_reading: flags.SamplesReading = None,
     json: bool = False,
+    force: bool = False,
     scores: flags.Scores = None,
     layout: flags.Layout = None,
     reading: flags.Reading = None,
@@ -36,7 +38,7 @@ def apply(
     model
         A file from --save.
     file
-        The new rows; - for standard input. Columns are matched by name.
+        The new rows; - for standard input. Columns are matched by name, and read as in the fit.
     out
         Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output. A large
         file's scores are written block by block, also as .npy or .safetensors.
@@ -47,22 +49,27 @@ def apply(
         A second file with further columns that the model needs, matched by row label.
     json
         Print one JSON object in place of CSV.
+    force
+        Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
-    from karhunen._analysis.application import applied, checked_result
+    from karhunen._analysis.application import applied, arranged, checked_result
     from karhunen._cli.inputs import INPUTS
-    from karhunen._cli.outputs import check_outputs
-    from karhunen._cli.tables import labelled, read_samples
-    from karhunen._files.atomic import checked_suffix
-    from karhunen._files.export import TABLE_SUFFIXES
+    from karhunen._cli.outputs import check_outputs, files_read
+    from karhunen._cli.tables import read_samples
+    from karhunen._files.atomic import checked_suffix, together
+    from karhunen._files.export import TABLE_SUFFIXES, write_table
     from karhunen._files.models.archive import load
+    from karhunen._files.writing.text import inert
     from karhunen._tables.samples import with_samples
     from karhunen._tables.study import Roles
 
-    check_outputs([out, report], [file, str(model)])
+    check_outputs([out, report], files_read([file, str(model), *filter(None, [samples])]), force)
     fitted, layout = load(model), layout or flags.LayoutFlags()
     scores, reading = scores or flags.ScoreFlags(), reading or ReadOptions()
-    if reading.vector is None and Path(file).suffix.lower() in (".parquet", ".h5ad", ".zarr"):
-        reading = replace(reading, vector=fitted._vector)
+    if layout.keep_codes:
+        fitted = fitted._with_schema(ranges=None)
+    schema = fitted._schema
+    reading = replace(reading, known=schema.conventions.labelled_by(schema.label_column))
     needs_table = bool(json or report or samples or layout.transpose)
     if _streamed(fitted, file, None if needs_table else out, scores, layout, reading):
         return
@@ -73,23 +80,31 @@ def apply(
         )
     if out:
         checked_suffix(out, TABLE_SUFFIXES)
+    sheet, reading = read_samples(samples, samples_reading, layout, reading)
     data = INPUTS[fitted._method.command.reads]().read(file, layout, reading)
-    notes = list(getattr(data, "attrs", {}).get("notes", ()))
-    if samples:
-        sheet = read_samples(samples, ReadOptions())[0]
+    if sheet is not None:
         data = with_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
     if hasattr(data, "set_axis"):
-        data = labelled(data, layout.labels, fitted._label_column)
+        data = arranged(schema, data, layout.labels)
+    notes = list(getattr(data, "attrs", {}).get("notes", getattr(data, "notes", ())))
     table, own_notes = applied(fitted, data)
-    if report:
-        result = checked_result(fitted, data, notes)
-        tell("wrote", [report_of(result, report, file)])
-        own_notes += result.findings[1:]
-    if out or json or not report:
-        _deliver(table.rename_axis(table.index.name or "row"), notes + own_notes, out, json)
-    else:
+    table, written = table.rename_axis(table.index.name or "row"), []
+    with together():
+        if report:
+            result = checked_result(fitted, data, notes)
+            paths = [file, model, report, *filter(None, [samples, out])]
+            written.append(report_of(result, report, paths, flags.FigureFlags()))
+            own_notes += result.findings[1:]
+        if out:
+            write_table(table, out, True)
+    tell("wrote", written)
+    if report and not (out or json):
         tell("note", notes)
         print(*map(printable, result.findings), sep="\n")
+        return
+    _announce(table, notes + own_notes, out, json)
+    if not (out or json):
+        print_csv(table, True, inert)
 
 
 def _is_for_blocks(scores: flags.ScoreFlags, out: Path | None) -> bool:
@@ -115,11 +130,18 @@ def _streamed(
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
     if not (out and is_plain and out.suffix.lower() != ".xlsx"):
         return False
-    is_asked = _is_for_blocks(scores, out) or is_annotated(file) or reading.vector is not None
+    is_listed = (
+        model._schema.conventions.vector is not None and Path(file).suffix.lower() == ".parquet"
+    )
+    is_asked = (
+        _is_for_blocks(scores, out) or is_annotated(file) or is_listed or bool(reading.vector)
+    )
     if not (is_asked or _is_large(file, model)):
         return False
-    job = Job.of(file, out, scores, reading)
-    job = job if is_asked else job.labelled_once(layout.labels, model._label_column)
+    known = reading.known.labelled_by(layout.labels)
+    known = known.with_kinds(dict.fromkeys(model._schema.columns or (), "measured"))
+    job = Job.of(file, out, scores, replace(reading, known=known))
+    job = job if is_asked else job.labelled_once(layout.labels, model._schema.label_column)
     with watched() as watch, without_blanks("this model"):
         job.write(job.scores(model, watch), job.files.count_rows(), watch)
     tell("note", job.notes)
@@ -128,10 +150,10 @@ def _streamed(
 
 
 def _is_large(file: str, model: Any) -> bool:
-    """Blanks that are estimated beforehand, and answers in words, need the file read whole."""
+    """Answers in words, and a table on its side, need the file read whole."""
     from karhunen._files.reading.shards import find_paths
 
-    if file == "-" or model._blank_estimator is not None or model._levels:
+    if file == "-" or model._schema.levels or model._schema.conventions.is_transposed:
         return False
     paths = [path for path in find_paths(file) if path.suffix.lower() in _IN_BLOCKS]
     return sum(path.stat().st_size for path in paths) > _LARGE_FILE
@@ -146,6 +168,7 @@ def impute(
     exclude: tuple[str, ...] = (),
     out: Path | None = None,
     json: bool = False,
+    force: bool = False,
     layout: flags.Layout = None,
     reading: flags.Reading = None,
 ) -> None:
@@ -165,55 +188,38 @@ def impute(
         Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output.
     json
         Print one JSON object in place of CSV.
+    force
+        Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
-    import pandas as pd
-
-    from karhunen._analysis.completion import completed_table
+    from karhunen._analysis.completion import estimated_cells
+    from karhunen._cli.outputs import check_outputs, files_read
     from karhunen._cli.tables import read, roles_of
-    from karhunen._files.reading.inference.written import restored
-    from karhunen._models.pca.estimator import PCA
-
-    _check(out, [file])
-    layout = layout or flags.LayoutFlags()
-    written: list[pd.DataFrame] = []
-    frame = read(file, layout, reading or ReadOptions(), written)
-    model = PCA(n_components, scale=bool(scale), missing="impute" if n_components else "impute_cv")
-    table, notes = completed_table(
-        frame, model, roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
-    )
-    cells = table
-    if written and sum(map(len, written)) == len(frame):
-        is_typed = out is not None and out.suffix.lower() != ".csv"
-        cells = restored(table, frame, pd.concat(written), is_typed)
-    _deliver(table, notes, out, json, own_cells=cells)
-
-
-def _check(out: Path | None, inputs: list[str]) -> None:
-    from karhunen._cli.outputs import check_outputs
     from karhunen._files.atomic import checked_suffix
+    from karhunen._files.completed import Completed
     from karhunen._files.export import TABLE_SUFFIXES
+    from karhunen._files.writing.text import harmless
+    from karhunen._models.pca.estimator import PCA
 
     if out:
         checked_suffix(out, TABLE_SUFFIXES)
-        check_outputs([out], inputs)
+        check_outputs([out], files_read([file]), force)
+    layout, originals = layout or flags.LayoutFlags(), list[Any]()
+    frame = read(file, layout, reading or ReadOptions(), originals)
+    model = PCA(n_components, scale=bool(scale), missing="impute" if n_components else "impute_cv")
+    roles = roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
+    estimates, notes = estimated_cells(frame, model, roles)
+    completed = Completed(frame, estimates, originals)
+    notes += completed.write(out) if out else []  # First, so that a closed pipe does not cost it.
+    _announce(completed.table, notes, out, json)
+    if not (out or json):
+        print_csv(completed.as_text(), False, harmless)
 
 
-def _deliver(
-    table: Any, notes: list[str], out: Path | None, json: bool, own_cells: Any = None
-) -> None:
-    """`own_cells` is the table as the user wrote it, if it is the user's."""
+def _announce(table: Any, notes: list[str], out: Path | None, json: bool) -> None:
+    """Print the notes, the file that was written and, if it was asked for, the JSON."""
     from karhunen._cli.summary import plain
-    from karhunen._files.export import write_table
-    from karhunen._files.writing.text import harmless, inert
 
-    cells, index, guard = (
-        (table, True, inert) if own_cells is None else (own_cells, False, harmless)
-    )
-    if out:  # First, so that a closed pipe does not cost the file.
-        write_table(cells, out, index, guard)
     tell("note", notes)
     tell("wrote", [out] if out else [])
     if json:
         print(jsonlib.dumps({"n_rows": len(table), **plain(table), "notes": notes}))
-    elif not out:
-        print_csv(cells, index, guard)

@@ -1,6 +1,6 @@
 """Arrays that are not tables: points on a manifold, tensors and fields."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,11 @@ def is_arrays(file: str) -> bool:
 
 def refuse_table_options(reading: ReadOptions) -> None:
     """An ignored `--na -999` would leave the code in the data, as a value."""
-    for field in fields(reading):
-        if field.name != "format" and getattr(reading, field.name) != field.default:
-            raise ParameterError(
-                f"--{field.name.replace('_', '-')} is for tables, and this file holds arrays. "
-                "Leave it out, and save what is missing as NaN."
-            )
+    for name in reading.given.keys() - {"format"}:
+        raise ParameterError(
+            f"--{name.replace('_', '-')} is for tables, and this file holds arrays. "
+            "Leave it out, and save what is missing as NaN."
+        )
 
 
 def main_array(file: str) -> Any:
@@ -91,14 +90,15 @@ class Field(Input):
     netcdf: Path | None = None
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
-        from karhunen._cli.outputs import check_outputs
         from karhunen._files.netcdf import read_field
 
         if layout.transpose:
             raise ParameterError("A field is not transposed. Name its time dimension with --dim.")
         refuse_table_options(reading)
-        check_outputs([self.netcdf], [file])
         return main_array(file) if file == "-" or is_arrays(file) else read_field(file)
+
+    def further_outputs(self) -> list[Path]:
+        return [self.netcdf] if self.netcdf else []
 
     def write(self, result: Any) -> list[Path]:
         from karhunen._files.netcdf import write_field

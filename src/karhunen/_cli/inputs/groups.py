@@ -6,7 +6,7 @@ from typing import Any
 
 from karhunen._cli.flags import LayoutFlags
 from karhunen._cli.inputs.arrays import is_arrays
-from karhunen._cli.inputs.tables import Input, Reader
+from karhunen._cli.inputs.tables import Input
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
@@ -15,11 +15,11 @@ from karhunen.errors import ParameterError
 def _tables_in(file: str, layout: LayoutFlags, reading: ReadOptions) -> dict[str, Any]:
     """Read each file of a folder or pattern as a table, named after it."""
     from karhunen._cli.tables import read
-    from karhunen._files.reading.shards import find_paths
+    from karhunen._files.reading.shards import below_common_folder, find_paths
 
     paths = find_paths(file)
     names = [path.stem for path in paths]
-    names = names if len(set(names)) == len(names) else list(map(str, paths))
+    names = names if len(set(names)) == len(names) else below_common_folder(paths)
     frames = (read(str(path), layout, reading) for path in paths)
     return dict(zip(names, frames, strict=True))
 
@@ -42,7 +42,7 @@ class Groups(Input):
         tables = _tables_in(file, layout, reading)
         return tables if len(tables) > 1 else next(iter(tables.values()))
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._tables.selection import selected, split_names
 
         groups: dict[str, list[Hashable]] = {}

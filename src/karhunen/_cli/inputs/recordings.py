@@ -1,13 +1,15 @@
 """Stimuli with their spike counts, and spike waveforms."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from karhunen._cli.flags import LayoutFlags
 from karhunen._cli.inputs.arrays import is_arrays, refuse_table_options
-from karhunen._cli.inputs.tables import Input, Reader
+from karhunen._cli.inputs.tables import Input, ResponseReading
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
+from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen.errors import FileError, ParameterError
 
 _SPIKES = "spikes"
@@ -45,6 +47,7 @@ class Stimulus(Input):
     """
 
     y: str = _SPIKES
+    y_reading: ResponseReading = None
 
     def further_files(self) -> list[str]:
         return [self.y] if expanded(self.y).is_file() else []
@@ -52,12 +55,16 @@ class Stimulus(Input):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
             return super().read(file, layout, reading)
-        if not self.further_files():  # Otherwise they may be meant for the other file.
-            refuse_table_options(reading)
+        refuse_table_options(reading)
         return _read_arrays(file, _SPIKES if file == self.y else "stimulus", layout, self.y)
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
-        from karhunen._cli.tables import response
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        from karhunen._cli.tables import read_further, response
+
+        def read(file: str) -> Any:
+            return read_further(
+                partial(self.read, file, layout), "y", self.y_reading, NO_CONVENTIONS
+            )
 
         if self.y in getattr(data, "arrays", ()):
             counts = data.arrays[self.y]

@@ -1,16 +1,15 @@
 """One table, perhaps with a response or new rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from karhunen._cli.flags import LayoutFlags
+from karhunen._cli.flags import LayoutFlags, own_reading
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.options import ReadOptions
 
-Reader = Callable[[str], Any]
-"""Reads a further file in the same way as the first."""
+CheckReading, ResponseReading, TestReading = map(own_reading, ("check", "y", "test"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +26,23 @@ class Input:
             return scan_with(file, reading)
         return read(file, layout, reading)
 
+    def new_rows(self, file: str, prefix: str, flags: Any, data: Any, layout: LayoutFlags) -> Any:
+        """Read a file of further rows, as a model of the first would."""
+        from karhunen._cli.tables import read_further
+        from karhunen._tables.attached import conventions_of
+
+        read = partial(self.read, file, replace(layout, transpose=False))
+        return read_further(read, prefix, flags, conventions_of(data))
+
     def further_files(self) -> list[str]:
         """Return the other files that are read, which must not be written over."""
         return []
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def further_outputs(self) -> list[Path]:
+        """Return the files that `write` will write."""
+        return []
+
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         """Set the model's parameters that depend on the data, and return the roles."""
         return roles
 
@@ -62,7 +73,7 @@ class TableOrMatrix(Input):
             return super().read(file, layout, reading)
         return read_matrix(file, reading)
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         return replace(roles, n_samples=self.matrix)
 
 
@@ -77,11 +88,11 @@ class Resampled(TableOrMatrix):
 
     bootstrap: int | None = None
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._analysis.analyze import usual_scale
 
         model.scale = usual_scale(data) if model.scale is True else model.scale
-        return super().complete(model, data, roles, read)
+        return super().complete(model, data, roles, layout)
 
     def options(self, model: Any) -> dict[str, Any]:
         return {"recommend": model.n_components is None, "bootstrap": self.bootstrap or 0}
@@ -94,15 +105,21 @@ class Checked(Input):
     ----------
     check
         A file of new rows to check against the limits.
+        It takes the reading flags as --check-sheet, --check-drop-rows and so on.
     """
 
     check: str | None = None
+    check_reading: CheckReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:
         return [] if self.check is None else [self.check]
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
-        return replace(roles, new_rows=None if self.check is None else read(self.check))
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        if self.check is None:
+            return roles
+        return replace(
+            roles, new_rows=self.new_rows(self.check, "check", self.check_reading, data, layout)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,20 +129,22 @@ class Response(Input):
     ----------
     y
         The response: the names of columns, or a second file with the same rows.
+        That takes the reading flags as --y-sheet, --y-header and so on.
     y_columns
         The only columns to take from a second file.
     """
 
     y: tuple[str, ...] = ()
     y_columns: tuple[str, ...] = ()
+    y_reading: ResponseReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:
         return [name for name in self.y if expanded(name).is_file()]
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
-        from karhunen._cli.tables import picked, response
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        from karhunen._cli.tables import picked, read_beside, response
 
-        y = response(self.y, data, read)
+        y = response(self.y, data, partial(read_beside, data, flags=self.y_reading, layout=layout))
         if not self.y_columns:
             return replace(roles, y=y)
         design = [*(getattr(model, "conditions", None) or ()), getattr(model, "strata", None)]
@@ -143,22 +162,24 @@ class Calibration(Response):
         The column whose labels keep replicates in one fold of the cross-validation.
     test
         A file of new rows with their responses, for RMSEP, bias and R².
+        It takes the reading flags as --test-sheet, --test-drop-rows and so on.
     """
 
     groups: str | None = None
     test: str | None = None
+    test_reading: TestReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:
         return [*super().further_files(), *filter(None, [self.test])]
 
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._tables.names import positions
         from karhunen._tables.samples import with_samples
 
-        roles = replace(super().complete(model, data, roles, read), fold_groups=self.groups)
+        roles = replace(super().complete(model, data, roles, layout), fold_groups=self.groups)
         if self.test is None:
             return roles
-        new_rows = read(self.test)
+        new_rows = self.new_rows(self.test, "test", self.test_reading, data, layout)
         if isinstance(roles.y, list):
             own = [x for x in roles.y if x in data]
             positions(own, new_rows.columns, f"column in {self.test} called")
@@ -168,7 +189,7 @@ class Calibration(Response):
 
 
 class MixedColumns(Input):
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._tables.selection import split_names
 
         model.categorical = list(split_names(model.categorical or (), data.columns)) or None
@@ -176,6 +197,6 @@ class MixedColumns(Input):
 
 
 class TableOrKernel(Input):
-    def complete(self, model: Any, data: Any, roles: Any, read: Reader) -> Any:
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         model.scale = model.kernel != "precomputed" and model.scale
         return roles

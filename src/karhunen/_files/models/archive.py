@@ -11,12 +11,15 @@ from karhunen._catalogue import ESTIMATORS
 from karhunen._files.arrays import damage_reported, reserve_for
 from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._files.models.encoding import Encoder, decode, is_listed
+from karhunen._files.models.migration import migrated
+from karhunen._models.base.warn import warn
 from karhunen._results.result import Result
 from karhunen._sources.memory import format_bytes
-from karhunen.errors import FileError, LimitError, ParameterError
+from karhunen._tables.names import plural
+from karhunen.errors import FileError, KarhunenWarning, LimitError, ParameterError
 
 FORMAT = "karhunen-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 16 * 10**9
 MAX_MANIFEST_BYTES = 256 * 10**6
 _MANIFEST = "manifest"
@@ -24,6 +27,8 @@ _MANIFEST = "manifest"
 
 def save(model: Any, path: Location) -> Path:
     """Write a fitted estimator, or the model of a `Result`, to an .npz file.
+
+    The file holds no training rows, unless the method needs them; a warning then says so.
 
     Examples
     --------
@@ -51,6 +56,13 @@ def save(model: Any, path: Location) -> Path:
     _check_sizes(path, len(text), sum(array.nbytes for array in members.values()))
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **members)
+    if count := model._held_rows():
+        warn(
+            f"{Path(path).name} holds {plural(count, 'row')} of the data, as "
+            f"{type(model).__name__} places new rows by comparing them with those. Share it only "
+            "as you would the data.",
+            KarhunenWarning,
+        )
     return expanded(path)
 
 
@@ -95,6 +107,6 @@ def _read(archive: Any, path: Location) -> Any:
             f"{path} is in format {manifest['format_version']}, from a newer karhunen, and this "
             f"one reads up to format {FORMAT_VERSION}. Upgrade with: pip install -U karhunen"
         )
-    model = decode(manifest["model"], dict(archive))
+    model = decode(migrated(manifest["model"], manifest["format_version"]), dict(archive))
     model._check_fitted()
     return model

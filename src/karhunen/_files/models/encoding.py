@@ -60,8 +60,7 @@ class Encoder:
         return {"type": kind, **{name: self.encode(part, place) for name, part in parts.items()}}
 
     def _estimator(self, model: Any) -> dict[str, Any]:
-        parameters = model.get_params(deep=False)
-        state = {name: value for name, value in vars(model).items() if name not in parameters}
+        parameters, state = model.get_params(deep=False), model._saved_state()
         state |= {"_like": None} if "_like" in state else {}  # Arrays come back as NumPy's.
         sections = {"parameters": parameters, "state": _as_in_files(type(model), state)}
         return {"type": "estimator", "class": stored_name(type(model))} | {

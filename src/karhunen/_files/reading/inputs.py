@@ -36,7 +36,7 @@ class Input:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
+    def open(self, decompressed: bool = True) -> Iterator[BinaryIO]:
         try:
             with ExitStack() as stack:
                 source = self.content
@@ -46,7 +46,7 @@ class Input:
                 start = stream.read(10)
                 stream.seek(0)
                 for signatures, unpack in _COMPRESSIONS.items():
-                    if start.startswith(signatures):
+                    if decompressed and start.startswith(signatures):
                         stream = stack.enter_context(unpack(stream))
                 yield stream
         except EOFError:

@@ -2,11 +2,12 @@
 
 import codecs
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
+from karhunen._tables.conventions import NO_CONVENTIONS, ColumnKind, Conventions
 from karhunen.errors import ParameterError
 
 _NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "none": ""}
@@ -56,6 +57,8 @@ class ReadOptions:
         Answers in words from lowest to highest, as in "Never,Sometimes,Often", to score from 1.
     vector
         The list column, tensor or layer to read, where the file has several.
+    chromosomes
+        For genotypes: those to analyse, such as 1-29, X or all. By default the autosomes.
     """
 
     format: str | None = None
@@ -75,12 +78,40 @@ class ReadOptions:
     date_format: str | None = None
     levels: tuple[str, ...] = ()
     vector: str | None = None
+    chromosomes: str | None = None
+    known: Conventions = field(default=NO_CONVENTIONS, compare=False, repr=False)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options that were set, by name."""
+        values = {x.name: (getattr(self, x.name), x.default) for x in fields(self) if x.compare}
+        return {name: value for name, (value, default) in values.items() if value != default}
+
+    def is_text(self, column: Hashable) -> bool:
+        """Whether the user has called this column text: here, or in the fit of a model."""
+        return column in self.text or (self.kind_of(column) == "text")
+
+    def is_numeric(self, column: Hashable) -> bool:
+        return column in self.numeric or (self.kind_of(column) == "numeric")
+
+    def holds_words(self, column: Hashable) -> bool:
+        """Whether a column is text even where its cells look like numbers."""
+        return column in self.text or self.kind_of(column) in ("text", "words", "answers")
+
+    def kind_of(self, column: Hashable) -> ColumnKind | None:
+        """Return what an earlier file has shown a column to hold, unless a flag overrules that."""
+        kind = self.known.kinds.get(column)
+        return None if kind and (column in self.text or column in self.numeric) else kind
 
     @property
     def own_na(self) -> list[tuple[str, str]]:
         """The entries of `na` that are limited to some columns, as those columns and a spelling."""
         found = map(_LIMITED.fullmatch, self.na)
         return [(match[1].strip(), match[2].strip()) for match in found if match]
+
+    @property
+    def has_own_na(self) -> bool:
+        return bool(self.own_na or self.known.column_na)
 
     @property
     def scales(self) -> list[list[str]]:
@@ -99,7 +130,9 @@ class ReadOptions:
         text, numeric = (
             [x for x in each if x not in columns] for each in (self.text, self.numeric)
         )
-        return replace(self, text=tuple(text), numeric=tuple(numeric))
+        kinds = {name: kind for name, kind in self.known.kinds.items() if name not in columns}
+        known = replace(self.known, kinds=kinds)
+        return replace(self, text=tuple(text), numeric=tuple(numeric), known=known)
 
     def __post_init__(self) -> None:
         for name, value in self._tidied().items():
@@ -147,6 +180,11 @@ class ReadOptions:
             if (mark := getattr(self, name)) is not None:
                 tidy[name] = _NAMED_MARKS.get(str(mark).lower(), str(mark))
         return tidy
+
+
+def is_limited(entry: str) -> bool:
+    """Whether an entry of `na` is for some columns only."""
+    return bool(_LIMITED.fullmatch(entry))
 
 
 def _codes(entry: str) -> list[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -92,10 +93,19 @@ def find_paths(given: Paths) -> list[Path]:
     return paths
 
 
+def below_common_folder(paths: Sequence[Path]) -> list[str]:
+    """Return as much of each path as tells it from the others."""
+    parts = [path.absolute().parts for path in paths]
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, levels))
+    return ["/".join(each[shared:]) for each in parts]
+
+
 def inputs_at(paths: Sequence[Path], given: Paths, options: ReadOptions) -> list[Input]:
     """Return the inputs, each called by its name, or by its path where names repeat."""
     uses = Counter(path.name for path in paths)
-    sources = [input_at(path, path.name if uses[path.name] == 1 else str(path)) for path in paths]
+    names = zip(paths, below_common_folder(paths), strict=True)
+    sources = [input_at(path, path.name if uses[path.name] == 1 else name) for path, name in names]
     top = expanded(given) if isinstance(given, str | os.PathLike) else None
     found = partitions(paths, top if top and top.is_dir() else None, options)
     return [replace(each, partition=own) for each, own in zip(sources, found, strict=True)]

@@ -12,6 +12,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array, DType
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen.errors import FileError, ParameterError
 
 _KEY = re.compile(r"(?i:id|idx|index|.*[_ .]id)|.*[a-z]I[dD]")
@@ -35,6 +36,7 @@ class Shard:
     """Returns all the numbers in place, where the format and the system allow."""
     row_number: Callable[[int], int] = (1).__add__
     """From the position of a row of data to its number, as a spreadsheet would count."""
+    conventions: Conventions = NO_CONVENTIONS
 
 
 def rows_per_block(n_columns: int, dtype: DType) -> int:
@@ -59,7 +61,9 @@ def regrouped(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[
 
 def is_key(name: str, dtype: DType, options: ReadOptions) -> bool:
     """Whether a column of whole numbers is named as an identifier, whose variance means nothing."""
-    return dtype.kind in "iu" and name not in options.numeric and bool(_KEY.fullmatch(name))
+    is_measured = options.is_numeric(name) or options.kind_of(name) == "measured"
+    is_named = bool(_KEY.fullmatch(name)) or options.kind_of(name) == "label"
+    return dtype.kind in "iu" and is_named and not is_measured
 
 
 def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[str]) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,21 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
+from karhunen._files.writing.signature import Content, signing_properties
+from karhunen._text import MIDNIGHT
 from karhunen.errors import FileError, LimitError
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_NAME = 1_048_576, 16_384, 31
 _WIDTH = 14
+_MAX_CHARACTERS = 32_767
+_FIRST_DAY = datetime.datetime(1900, 3, 1)
+"""Before it, spreadsheets have no dates or disagree on them."""
+_CLOCKS = {
+    "date": "yyyy-mm-dd",
+    "moment": "yyyy-mm-dd hh:mm:ss",
+    "time": "hh:mm:ss",
+    "span": "[h]:mm:ss",
+}
 _MAX_WHOLE = 10**15
 """A spreadsheet keeps 15 digits."""
 
@@ -22,7 +34,9 @@ def sheet_name(name: str) -> str:
     return (name if len(name) <= _MAX_NAME else name.replace("supplementary", "sup"))[:_MAX_NAME]
 
 
-def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, index: bool = True) -> None:
+def write_workbook(
+    tables: Mapping[str, pd.DataFrame], path: Path, content: Content, index: bool = True
+) -> None:
     for name, table in tables.items():
         if len(table) >= _MAX_ROWS or table.shape[1] >= _MAX_COLUMNS:
             raise LimitError(
@@ -31,33 +45,73 @@ def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, index: bool =
             )
     options = {"constant_memory": True, "use_zip64": True}
     try:
-        with xlsxwriter.Workbook(
-            path, options | {"default_date_format": "yyyy-mm-dd hh:mm"}
-        ) as book:
+        with xlsxwriter.Workbook(path, options) as book:
+            book.set_properties(signing_properties(content))
             bold = book.add_format({"bold": True})
+            clocks = {kind: book.add_format({"num_format": form}) for kind, form in _CLOCKS.items()}
             for name, table in tables.items():
                 sheet = book.add_worksheet(sheet_name(name))
                 sheet.freeze_panes(1, int(index))
                 sheet.set_column(0, table.shape[1], _WIDTH)
                 for column, heading in enumerate([table.index.name] * index + list(table.columns)):
-                    _write_cell(sheet, 0, column, heading, bold)
+                    _write_cell(sheet, 0, column, heading, bold, clocks)
                 for row, cells in enumerate(table.itertuples(index, name=None), 1):
                     for column, cell in enumerate(cells):
-                        _write_cell(sheet, row, column, cell, None)
+                        _write_cell(sheet, row, column, cell, None, clocks)
     except xlsxwriter.exceptions.XlsxFileError as error:
         raise FileError(f"The workbook could not be written: {error}.") from None
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any) -> None:
+class _Exact(float):
+    """XlsxWriter formats a number with 16 digits, and a double may need 17."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self).removesuffix(".0").upper()
+
+
+def _clock_kind(cell: Any) -> str | None:
+    """Return the kind of a date or time, if a sheet can hold it exactly."""
+    if isinstance(cell, datetime.timedelta):
+        is_exact = cell.days >= 0 and not (
+            cell.microseconds % 1000 or getattr(cell, "nanoseconds", 0)
+        )
+        return "span" if is_exact else None
+    is_finer = getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
+    if (
+        not isinstance(cell, datetime.date | datetime.time)
+        or getattr(cell, "tzinfo", None)
+        or is_finer
+    ):
+        return None
+    if isinstance(cell, datetime.time):
+        return "time"
+    if cell.toordinal() < _FIRST_DAY.toordinal():
+        return None
+    return (
+        "moment"
+        if isinstance(cell, datetime.datetime) and cell.time() != datetime.time()
+        else "date"
+    )
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any, clocks: Any) -> None:
     if isinstance(cell, bool | np.bool_):
         sheet.write_boolean(row, column, bool(cell), style)
     elif isinstance(cell, int | np.integer) and abs(int(cell)) >= _MAX_WHOLE:
         sheet.write_string(row, column, str(cell), style)
-    elif isinstance(cell, int | float | np.integer | np.floating) and math.isfinite(cell):
-        sheet.write_number(row, column, cell, style)
-    elif pd.isna(cell):
+    elif (isinstance(cell, int | float | np.integer | np.floating) and math.isfinite(cell)) or (
+        isinstance(cell, Decimal) and Decimal(str(float(cell))) == cell
+    ):
+        sheet.write_number(row, column, _Exact(cell), style)
+    elif pd.isna(cell) is True:
         return
-    elif isinstance(cell, datetime.date) and getattr(cell, "tzinfo", None) is None:
-        sheet.write_datetime(row, column, cell)
+    elif kind := _clock_kind(cell):
+        sheet.write_datetime(row, column, cell, clocks[kind])
     else:
-        sheet.write_string(row, column, str(cell).encode(errors="backslashreplace").decode(), style)
+        text = str(cell).removesuffix(MIDNIGHT) if isinstance(cell, datetime.date) else str(cell)
+        if len(text) > _MAX_CHARACTERS:
+            raise LimitError(
+                f"Row {row + 1:,}, column {column + 1:,} has {len(text):,} characters, and a cell "
+                f"of a workbook holds {_MAX_CHARACTERS:,}. Write CSV or Parquet instead."
+            )
+        sheet.write_string(row, column, text.encode(errors="backslashreplace").decode(), style)

@@ -1,5 +1,6 @@
 """What a fitted model expects in the blank cells of a row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +31,8 @@ class Filler:
     axes: Array
     signal: Array | None
     """The share of each eigenvalue that is not noise. None for NIPALS, which does not shrink."""
+    lost: Array | None = None
+    """What the mean loses as a double, which matters for long integers."""
 
     @classmethod
     def of(cls, fitted: Decomposition) -> "Filler":
@@ -43,14 +46,32 @@ class Filler:
             longer = max(fitted.divisor, fitted.rank, int(np.count_nonzero(gain)))
             noise = rest / (fitted.rank - k) * longer / (longer - k)
             signal = np.maximum(1 - max(noise, _LEAST_NOISE * values[-1]) / values, 0)
-        return cls(
-            fitted.moments.centre.value, gain / (fitted.total or 1.0), fitted.axes[:k], signal
-        )
+        mean, lost = fitted.moments.centre.value, fitted.lost_mean
+        return cls(mean, gain / (fitted.total or 1.0), fitted.axes[:k], signal, lost)
 
     @classmethod
     def by_least_squares(cls, fitted: Decomposition) -> "Filler":
         axes = fitted.axes[~fitted.is_null]
         return replace(cls.of(fitted), axes=axes, signal=np.full(len(axes), UNSHRUNK))
+
+    @classmethod
+    def by_ridge(cls, fitted: Decomposition) -> "Filler":
+        """Least squares, held back by the noise of the columns that make each axis.
+
+        Without that, a row that lacks an axis's main column is scored from what little the others
+        say of it, magnified. With it, such a row falls back to the mean.
+        """
+        kept = ~fitted.is_null
+        if kept.sum() >= fitted.rank or not kept.any():
+            return cls.of(fitted)
+        axes, values = fitted.axes[kept], fitted.shares[kept]
+        squares = np.abs(axes) ** 2
+        residual = (fitted.spread * fitted.gain / fitted.total) ** 2 - values @ squares
+        # A column's residual is its noise, less the part of that which lies along the axes.
+        noise = np.clip(residual / np.maximum(1 - squares.sum(axis=0), 1e-12), 0, values[-1])
+        return replace(
+            cls.of(fitted), axes=axes, signal=np.clip(1 - squares @ noise / values, 0, UNSHRUNK)
+        )
 
     def estimates(self, values: Array, blank: Array) -> Array:
         """Return the blank cells' values, in the order of `values[blank]`."""
@@ -83,6 +104,8 @@ class Filler:
         stored = block.values.data if sparse.issparse(block.values) else block.values
         if block.device.xp.all(block.device.xp.isfinite(stored)):
             return block
+        if self.lost is not None and stored.dtype == np.longdouble:
+            return self._near_zero(Filler.completed, block, self.lost)
         values, blank = blanks_of(block)
         values = values.copy()
         values[blank] = self.estimates(values, blank)
@@ -92,8 +115,21 @@ class Filler:
         """Return complete rows that have the scores which the model gives to these."""
         if self.signal is not None:
             return self.completed(block)
+        if self.lost is not None and getattr(block.values, "dtype", None) == np.longdouble:
+            return self._near_zero(Filler.stand_in, block, self.lost)
         rows = self._successive_scores(*blanks_of(block)) @ self.axes * reciprocal(self.gain)
         return replace(block, values=block.device.put(rows + self.mean))
+
+    def _near_zero(
+        self, fill: Callable[["Filler", Block], Block], block: Block, lost: Array
+    ) -> Block:
+        """Fill rows of long integers as doubles, by measuring them from the mean."""
+        mean = self.mean.astype(np.longdouble)
+        near = replace(block, values=(block.values - mean - lost).astype(float))
+        filled = fill(replace(self, mean=np.zeros_like(self.mean)), near).values
+        return replace(
+            block, values=np.where(filled == near.values, block.values, mean + (lost + filled))
+        )
 
 
 def blanks_of(block: Block) -> tuple[Array, Array]:

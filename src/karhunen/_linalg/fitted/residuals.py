@@ -10,7 +10,7 @@ from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.summaries.constancy import reach
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import in_memory
 
@@ -31,7 +31,7 @@ class Plane:
     def standardised(self, values: Array) -> Array:
         centre = self.fitted.moments.centre
         moves = (values - centre.origin) - centre.offset
-        standard = moves * self.fitted.gain
+        standard = moves.astype(double(moves.dtype), copy=False) * self.fitted.gain
         if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
             least, own = (
                 self.least_change * self._has_moved(values, constant),
@@ -53,7 +53,7 @@ class Plane:
         """Return scores of variance one, and residuals. A blank cell has no residual."""
         fitted = self.fitted
         completed = self.filler.completed(block)
-        residuals = self.standardised(completed.dense())
+        residuals = self.standardised(completed.exact())
         scores = residuals @ fitted.axes.conj().T
         residuals -= scores @ fitted.axes
         if completed is not block:

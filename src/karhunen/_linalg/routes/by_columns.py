@@ -47,8 +47,10 @@ def bands(source: Source) -> Iterator[tuple[slice, Array]]:
     assert isinstance(source, StreamSource)
     assert source.read_columns
     start = 0
+    source.check_unchanged()
     for band in source.read_columns():
         yield slice(start, start := start + band.shape[1]), band.T
+    source.check_unchanged()
 
 
 @dataclass
@@ -61,6 +63,7 @@ class _Turned:
     def __post_init__(self) -> None:
         self.mean, self.squares, self.scale, self.gain = np.zeros((4, self.source.n_columns))
         self.importance, self.passes = self.settings.importance(len(self.mean)), 0
+        self.is_filled = False
 
     def __iter__(self) -> Iterator[Array]:
         for columns, band in bands(self.source):
@@ -75,6 +78,7 @@ class _Turned:
         if len(blanks) and not self.settings.fills_mean:
             raise CellError("", int(blanks[0] % n), own.start + int(blanks[0] // n), np.nan)
         if not self.passes:
+            self.is_filled |= bool(len(blanks))
             tile.flat[blanks] = 0  # Sums of small whole numbers are exact.
             known = np.maximum(n - np.bincount(blanks // n, minlength=len(tile)), 1)
             sums, squares = tile.sum(axis=1).astype(float), np.einsum("ij,ij->i", tile, tile)
@@ -145,4 +149,5 @@ def decompose_by_columns(
         dtype=_SINGLE,
         summary=Moments(n, n, n, centre, zeros + 1, turned.squares, epsilon(_SINGLE), zeros, zeros),
         info=FitInfo(solver, _REASON, turned.passes, error, tolerance, "float32"),
+        is_filled=turned.is_filled,
     )

@@ -61,13 +61,14 @@ def _with_means(source: Source, settings: Settings) -> Decomposition:
     is_counted = source.n_rows is not None or source.n_columns <= _ASSUMED_TALL
     routes = routes_for(source, source.n_rows, settings) if is_counted else []
     is_tall = bool(routes) and routes[0].solver == "covariance_eigh"
-    moments = mean_filled_moments(source, diagonal=is_near or not is_tall)
+    moments, is_filled = mean_filled_moments(source, diagonal=is_near or not is_tall)
     source = with_fill(source, moments.centre.value)
     if is_near or not settings.center:
-        return decompose(source, settings)
-    return _by_routes(
-        source, settings, moments, routes or routes_for(source, moments.n_rows, settings)
-    )
+        fitted = decompose(source, settings)
+    else:
+        routes = routes or routes_for(source, moments.n_rows, settings)
+        fitted = _by_routes(source, settings, moments, routes)
+    return replace(fitted, is_filled=is_filled)
 
 
 def _by_routes(

@@ -64,6 +64,8 @@ class Decomposition:
     """The type in which results are given."""
     summary: Summary
     info: FitInfo
+    is_filled: bool = False
+    """Whether any blanks stood at their columns' means."""
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what is cached, so that using a model never changes its pickle."""
@@ -99,10 +101,20 @@ class Decomposition:
         """What the mean loses by being rounded to the type of the results."""
         return self.moments.centre.rounded(self.dtype).offset
 
+    @property
+    def levels(self) -> Array:
+        """The size of each column's cells, as it meets the axes, by which their rounding goes.
+
+        Long integers have none, since their low bits were kept.
+        """
+        sizes = np.abs(self.moments.centre.value)
+        is_exact = (sizes >= 2**53) & (self.spread < 2**32) & self.moments.varies
+        return np.asarray(sizes * self.gain * ~is_exact)
+
     @cached_property
     def is_null(self) -> Array:
         """Which axes hold nothing but the rounding of the data or of the arithmetic."""
-        levels = np.abs(self.moments.centre.value) * self.gain * (self.moments.squares > 0)
+        levels = self.levels * (self.moments.squares > 0)
         floor = 2 * NOISE_FLOOR * self.deviations.max(initial=0)
         floor += np.max(np.abs(self.axes) * levels, axis=1, initial=0)
         return np.asarray(self.deviations <= epsilon(self.dtype) * floor)

@@ -1,7 +1,8 @@
 """What is kept of a stream of batches: enough to give the answer of all its rows.
 
 Rows wait as they are while they take less room than a summary. They are then folded into a QR
-triangle if there are few columns, the p x p moments if those fit, or else a sketch.
+triangle if there are few columns, the p x p moments if those fit, or else a sketch. Moments give
+way to a triangle as soon as the spectrum is too graded to survive squaring.
 """
 
 from dataclasses import dataclass, replace
@@ -42,6 +43,7 @@ _MATRICES_HELD = 6
 """p x p matrices alive at the peak of an update or a solve."""
 _SKETCH_BUFFER_BYTES = 2**27
 _MAX_WAITING_BLOCKS = 256
+_GROWTH = 8
 
 
 @stored("Running")
@@ -57,6 +59,8 @@ class StreamState:
     waiting: tuple[Block, ...] = ()
     checked_variances: Array | None = None
     """The columns' variances when single precision was last found enough; empty if it was not."""
+    checked_squares: Array | None = None
+    """The columns' sums of squares when the moments were last found accurate enough."""
 
     @property
     def n_rows(self) -> int:
@@ -138,7 +142,30 @@ def faded(state: StreamState, ratio: float) -> StreamState:
 def reordered(state: StreamState, order: list[int]) -> StreamState:
     waiting = tuple(replace(block, values=block.values[:, order]) for block in state.waiting)
     summary = state.summary and state.summary.reordered(order)
-    return replace(state, summary=summary, waiting=waiting, checked_variances=None)
+    return replace(
+        state, summary=summary, waiting=waiting, checked_variances=None, checked_squares=None
+    )
+
+
+def reflected(state: StreamState, is_reflected: Array, total: float) -> StreamState:
+    """Return the state with `total - x` in place of x in some columns."""
+    waiting = tuple(
+        replace(block, values=np.where(is_reflected, total - block.dense(), block.dense()))
+        for block in state.waiting
+    )
+    summary = state.summary and state.summary.reflected(np.where(is_reflected, -1.0, 1.0), total)
+    return replace(state, summary=summary, waiting=waiting)
+
+
+def without_rows(state: StreamState, settings: Settings) -> StreamState:
+    """Return an equivalent state that holds summaries alone."""
+    is_wide = state.summary is None and state.n_rows < state.n_columns
+    if is_wide and state.form == "moments":  # Their triangle is smaller than a p x p matrix.
+        state = replace(state, form="triangle")
+    summary = (state := _flushed(state, settings)).summary
+    return (
+        replace(state, summary=summary.triangular()) if isinstance(summary, ScatterRoot) else state
+    )
 
 
 def add(state: StreamState, batch: Source, settings: Settings) -> StreamState:
@@ -179,7 +206,9 @@ def _fold(state: StreamState, batch: Source, settings: Settings) -> StreamState:
                 return checked
             state = replace(state, checked_variances=np.zeros(0))
         found = survey(batch, double(state.dtype), state.center, False, earlier)
-        return _absorb(state, found, settings)
+        if (checked := _checked_squaring(_absorb(state, found, settings), settings)) is not None:
+            return checked
+        state = replace(state, form="triangle")
     if state.form == "triangle":
         return _absorb(state, scatter_root.factorise(batch, state.center), settings)
     if isinstance(batch, StreamSource):
@@ -225,6 +254,28 @@ def _checked_single(state: StreamState, settings: Settings) -> StreamState | Non
     return replace(state, checked_variances=variances) if is_enough else None
 
 
+def _checked_squaring(state: StreamState, settings: Settings) -> StreamState | None:
+    """Return the state if its moments give the wanted eigenvalues, while a batch can be redone.
+
+    Rows only raise eigenvalues, so the spectrum is looked at again only when a column's sum of
+    squares has changed by as much as the margin that was left.
+    """
+    summary, checked = state.summary, state.checked_squares
+    assert isinstance(summary, Moments)
+    squares = summary.norms**2
+    is_as_it_was = checked is not None and np.all(
+        np.abs(squares - checked) <= _GROWTH * np.minimum(squares, checked)
+    )
+    if is_as_it_was or settings.solver == "covariance_eigh" or summary.is_single:
+        return state
+    try:
+        info = decompose_summary(summary, settings, state.dtype, "").info
+    except (DataError, ParameterError):  # There are too few rows as yet.
+        return None
+    is_enough = 2 * _GROWTH * info.error <= info.tolerance
+    return replace(state, checked_squares=squares) if is_enough else None
+
+
 def _sketch_rows(state: StreamState, settings: Settings) -> int:
     p = state.n_columns
     if settings.count is None:
@@ -263,7 +314,11 @@ def merge(a: StreamState, b: StreamState, settings: Settings) -> StreamState:
     form = next(form for form in forms if form in (a.form, b.form))
     state = replace(a, dtype=_check_compatible(a, b.dtype, b.center), form=form)
     if b.summary is not None:
-        state = _absorb(state, _as_if_correlated(b.summary, a.summary), settings)
+        theirs = _as_if_correlated(b.summary, a.summary)
+        joined: StreamState | None = _absorb(state, theirs, settings)
+        if joined and form == "moments":
+            joined = _checked_squaring(replace(joined, checked_squares=None), settings)
+        state = joined or _absorb(replace(state, form="triangle"), theirs, settings)
     return _wait(state, b.waiting, settings)
 
 

@@ -112,8 +112,10 @@ def _merged(a: _Part, b: _Part) -> _Part:
     return _Part(merge(*moved), known)
 
 
-def mean_filled_moments(source: Source, diagonal: bool) -> Moments:
-    """A column without any known cell counts as zeros."""
+def mean_filled_moments(source: Source, diagonal: bool) -> tuple[Moments, bool]:
+    """Return the moments, and whether there were blanks. A wholly blank column counts as zeros."""
     p = source.n_columns
     found = source.reduce(partial(_of_block, diagonal), _merged, 0 if diagonal else 96 * p * p)
-    return found.moments.reordered(list(range(p)))
+    return found.moments.reordered(list(range(p))), bool(
+        found.known.min() < (1 - 1e-12) * found.moments.weight
+    )

@@ -89,6 +89,17 @@ class Moments:
             grain=None if self.grain is None else self.grain[order],
         )
 
+    def reflected(self, signs: Array, total: float) -> "Moments":
+        """Return the moments with `total - x` in place of x, in each column whose sign is -1."""
+        origin = np.where(signs < 0, total - self.centre.origin, self.centre.origin)
+        scatter = self.scatter if self.scatter.ndim == 1 else self.scatter * np.outer(signs, signs)
+        band = (
+            None if self.band is None else np.where(signs < 0, total - self.band[::-1], self.band)
+        )
+        return replace(
+            self, centre=Centre(origin, self.centre.offset * signs), scatter=scatter, band=band
+        )
+
     def faded(self, factor: float) -> "Moments":
         """Return the moments with every weight multiplied by a factor."""
         weight, scatter = self.weight * factor, self.scatter * factor

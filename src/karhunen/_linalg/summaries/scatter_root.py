@@ -37,6 +37,14 @@ class ScatterRoot:
         columns, root = self.columns.reordered(order), self.root[:, order]
         return replace(self, columns=columns, root=root, slack=self.slack[order])
 
+    def reflected(self, signs: Array, total: float) -> "ScatterRoot":
+        return replace(self, columns=self.columns.reflected(signs, total), root=self.root * signs)
+
+    def triangular(self) -> "ScatterRoot":
+        """Return a root that tells no more than the scatter. That of a few rows is those rows."""
+        is_mixed = not np.tril(self.root[:, : len(self.root)], -1).any()
+        return self if is_mixed else replace(self, root=linalg.qr(self.root, mode="r")[0])
+
     def faded(self, factor: float) -> "ScatterRoot":
         columns, root = self.columns.faded(factor), self.root * np.sqrt(factor)
         return replace(self, columns=columns, root=root, slack=self.slack * factor)

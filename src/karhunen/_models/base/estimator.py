@@ -1,12 +1,15 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from functools import wraps
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
@@ -14,74 +17,43 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.affine import probed
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
-from karhunen._models.base.rows import batches, paired_weights
+from karhunen._models.base.rows import weighted_batches
+from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import warn
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
-from karhunen._sources.arrays import Array
-from karhunen._sources.device import on_host
-from karhunen._sources.source import Source
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.device import device_of, on_host
+from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import in_memory
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.annotated import is_anndata
+from karhunen._tables.attached import conventions_of
 from karhunen._tables.frames import as_pandas, with_cells
-from karhunen._tables.genotypes import aligned_variants, alleles_of
-from karhunen._tables.levels import Levels, levels_in, scored
+from karhunen._tables.joining import paired_weights
+from karhunen._tables.levels import levels_in, scored
 from karhunen._tables.lookalikes import images_doubt, matrix_doubt
 from karhunen._tables.matrices import matrix_table
-from karhunen._tables.names import component_names, matching, plural
+from karhunen._tables.missing_codes import unused_codes
+from karhunen._tables.names import component_names, plural
 from karhunen._tables.preparation import prepare
 from karhunen._tables.preprocessing.recipe import (
     Preprocessed,
     lasting_step,
     learnt,
-    repeated,
     undone,
     unmarked,
 )
-from karhunen._tables.preprocessing.steps import Step, Steps, parsed
+from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.study import Roles, Study
-from karhunen._tables.table import Table, annotated_table, as_frame, as_table
+from karhunen._tables.table import Table, as_frame, as_table
 from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
-
-
-def column_state(table: Table) -> dict[str, Any]:
-    """Return the attributes by which an estimator remembers its columns, and their steps."""
-    state: dict[str, Any] = {}
-    if isinstance(table, Preprocessed):
-        state["_steps"], table = table.steps, table.raw
-    state |= {"n_features_in_": table.source.n_columns, "_columns": table.columns}
-    if (alleles := alleles_of(table.source)) is not None:
-        state["_alleles"] = alleles
-    if table.levels:
-        state["_levels"] = dict(table.levels)
-    if table.columns is not None and all(isinstance(name, str) for name in table.columns):
-        state["feature_names_in_"] = np.array(table.columns, dtype=object)
-    return state
-
-
-def _identity(step: Step) -> tuple[str, bytes]:
-    return str(step), b"" if step.learnt is None else step.learnt.tobytes()
 
 
 class Estimator(BaseEstimator, ABC):
     n_features_in_: int
     feature_names_in_: Array
-    _columns: Sequence[Hashable] | None
-    _steps: Steps = ()
-    """What `preprocess` asked for, as learnt in the fit."""
-    _levels: Levels | None = None
-    """The order of the answers, in each column that held words."""
-    _alleles: Array | None = None
-    """For genotypes: the allele that each column counts, and the other."""
-    _vector: str | None = None
-    """The layer, list column or tensor that was fitted, and so is read of new rows."""
-    _knows_means: bool = True
-    """False after a fit to a matrix of correlations or covariances."""
-    _label_column: Hashable | None = None
-    """The column that named the rows in `analyze`, and so will name new rows."""
-    _blank_estimator: Any = None
-    """The PCA that estimated the blanks in `analyze`, and so will those of a file of new rows."""
+    _schema: InputSchema = InputSchema()
     _method: ClassVar[Method]
     fit: ClassVar[Callable[..., Any]]
 
@@ -111,6 +83,11 @@ class Estimator(BaseEstimator, ABC):
         else:
             raise ParameterError(f"{type(self).__name__} takes no row weights. Leave them out.")
 
+    def _learn_study(self, study: Study) -> None:
+        """Fit, and remember how the table was understood, so that new rows are read alike."""
+        self._fit_study(study)
+        self._schema = self._schema.with_study(study)
+
     @abstractmethod
     def _describe(self, study: Study) -> Description:
         """Return this method's own tables and words, for `analyze`."""
@@ -135,21 +112,36 @@ class Estimator(BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _adopt(self, state: dict[str, Any]) -> None:
-        """Replace all that was learnt, in one step, so that a fit that fails changes nothing."""
+    def _adopt(self, rows: Table | None, state: dict[str, Any], **schema: Any) -> None:
+        """Replace all that was learnt, in one step, so that a fit that fails changes nothing.
+
+        `rows` are those of the fit, if they are a table. `schema` is what they cannot tell.
+        """
+        learnt = InputSchema() if rows is None else InputSchema.of_table(rows)
+        state = state | {"_schema": replace(learnt, **schema) if schema else learnt}
+        if rows is not None:
+            state["n_features_in_"] = getattr(rows, "raw", rows).source.n_columns
+        if learnt.columns is not None and all(isinstance(name, str) for name in learnt.columns):
+            state["feature_names_in_"] = np.array(learnt.columns, dtype=object)
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
-            for name in (
-                "_blank_estimator",
-                "_steps",
-                "_levels",
-                "_alleles",
-                "_vector",
-                "_knows_means",
-            ):
-                self.__dict__.pop(name, None)
         self.__dict__.update(state)
+
+    def _with_schema(self, **changes: Any) -> Self:
+        """Return a copy that reads new rows in another way."""
+        model = copy(self)
+        model._schema = replace(self._schema, **changes)
+        return model
+
+    def _saved_state(self) -> dict[str, Any]:
+        """Return the attributes that go into a model file."""
+        parameters = self.get_params(deep=False)
+        return {name: value for name, value in vars(self).items() if name not in parameters}
+
+    def _held_rows(self) -> int:
+        """Return how many rows of the fit the model keeps, as it needs them to place new ones."""
+        return 0
 
     def as_affine(self) -> tuple[Array, Array]:
         """Return `W` and `b` such that `X @ W + b` is `transform(X)`, or else `predict(X)`.
@@ -158,13 +150,13 @@ class Estimator(BaseEstimator, ABC):
         model that is not linear raises an error that says why.
         """
         self._check_fitted()
-        self._check_knows_means()
-        if step := next((x for x in self._steps if not x.rule.is_linear), None):
+        self._schema.check_knows_means()
+        if step := next((x for x in self._schema.steps if not x.rule.is_linear), None):
             raise ParameterError(
                 f"The step {quoted(str(step))} is not linear, so no matrix gives this model's "
                 "scores. Take that step apart, and fit a model without it."
             )
-        return Estimator._affine(self) if self._steps else self._affine()
+        return Estimator._affine(self) if self._schema.steps else self._affine()
 
     @property
     def _takes_flat_rows(self) -> bool:
@@ -192,15 +184,7 @@ class Estimator(BaseEstimator, ABC):
 
         If it is `judged`, a table that looks like correlations or distances gets a warning.
         """
-        try:
-            table = as_table(data)
-        except DataError:  # Found at no cost, so numbers pay nothing for this.
-            is_scored = self._method.needs.cells == "measurements" and isinstance(
-                data, pd.DataFrame
-            )
-            if not (is_scored and (levels := levels_in(data))):
-                raise
-            table = replace(as_table(scored(data, levels)), levels=levels)
+        table = self._numbers(data)
         source, takes_rows = table.source, self._method.needs.cells == "measurements" and judged
         is_square = source.storage == "memory" and source.n_rows == source.n_columns
         if (
@@ -210,10 +194,25 @@ class Estimator(BaseEstimator, ABC):
             and (doubt := matrix_doubt(table.dense()))
         ):
             warn(doubt, KarhunenWarning)
-        weights, steps = paired_weights(weights, data), self._asked_steps()
+        weights, steps = paired_weights(weights, table), self._asked_steps()
         if isinstance(table, Preprocessed):  # A model that another holds knows of no steps.
             return table if steps else unmarked(table), weights
         return learnt(table, steps, weights) if steps else table, weights
+
+    def _numbers(self, data: Any) -> Table:
+        """Return the rows to fit as numbers, with ordered answers scored."""
+        try:
+            table = as_table(data)
+        except DataError:  # Found at no cost, so numbers pay nothing for this.
+            is_scored = self._method.needs.cells == "measurements" and isinstance(
+                data, pd.DataFrame
+            )
+            if not (is_scored and (levels := levels_in(data))):
+                raise
+            table = replace(as_table(scored(data, levels)), levels=levels)
+        if isinstance(data, pd.DataFrame) and data.attrs:
+            return replace(table, conventions=unused_codes(conventions_of(data), data))
+        return table
 
     def _training_matrix(self, data: Any, n_samples: Any) -> tuple[Table, int]:
         """Return the whole square of correlations or covariances, and the number of its rows."""
@@ -233,7 +232,7 @@ class Estimator(BaseEstimator, ABC):
             )
 
     def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
-        """The same for rows that may hold text."""
+        """Return the training rows as a frame, with their weights in the same order."""
         weights = paired_weights(weights, frame := as_frame(data))
         return frame, None if weights is None else checked_weights(weights, len(frame))
 
@@ -241,77 +240,88 @@ class Estimator(BaseEstimator, ABC):
         if isinstance(blocks, list | tuple) and (doubt := images_doubt(blocks)):
             warn(doubt, KarhunenWarning)
         self._check_batchwise()
-        return (self._training(*batch, judged=False) for batch in batches(blocks, weights))
+        first: list[Table] = []
+
+        def read(block: Any) -> Table:
+            if not first:
+                first.append(self._training(block, judged=False)[0])
+                return first[0]
+            schema, width = (
+                InputSchema.of_table(first[0]),
+                getattr(first[0], "raw", first[0]).source.n_columns,
+            )
+            table = schema.match(block)
+            if table.source.n_columns != width:
+                raise DataError(
+                    f"A block has {table.source.n_columns:,} columns and the first has "
+                    f"{width:,}. Every block needs the same columns."
+                )
+            return schema.prepare(replace(table, columns=schema.columns))
+
+        return weighted_batches(blocks, weights, read)
 
     def _batches(self, blocks: Any) -> Iterator[Table]:
         self._check_fitted()
-        return (self._admitted(table) for table, _ in batches(blocks, None, self._columns))
+        return (table for table, _ in weighted_batches(blocks, None, self._table))
 
     def _table(self, data: Any) -> Table:
-        """Return new rows, matched to the model's columns and preprocessed. A `Table` has been."""
+        """Return new rows, matched to the model's columns and prepared. A `Table` has been."""
         self._check_fitted()
-        if isinstance(data, Table):
-            return data
-        if self._levels and (frame := as_pandas(data)) is not None:
-            data = scored(frame, self._levels)
-        if self._vector is not None and is_anndata(data):
-            return self._admitted(annotated_table(data, self._vector, self._columns))
-        if self._vector is not None and getattr(data, "__dict__", {}).get("layer") == "":
-            raise DataError(f"The model is of a layer. Scan with vector={quoted(self._vector)}.")
-        if self._alleles is not None and alleles_of(data) is not None:
-            data, notes = aligned_variants(data, self._columns or (), self._alleles)
-            for note in notes:
-                warn(note, KarhunenWarning)
-        return self._admitted(as_table(data, self._columns))
+        return data if isinstance(data, Table) else self._schema.prepare(self._matched(data))
 
-    def _check_knows_means(self) -> None:
-        if not self._knows_means:
-            raise ParameterError(
-                "A model of a correlation or covariance matrix knows no means, so it cannot take "
-                "rows. Fit it on the rows, or multiply standardised rows by its axes or weights."
-            )
-
-    def _admitted(self, table: Table) -> Table:
-        self._check_knows_means()
+    def _matched(self, data: Any) -> Table:
+        """Return the numbers of new rows in the model's columns, as they were given."""
+        table = self._schema.match(data)
         self._check_width(table.source.n_columns)
-        if not self._steps:
-            return table
-        return repeated(replace(table, columns=table.columns or self._columns), self._steps)
+        return table
 
     def _restored(self, rows: Any) -> Any:
         """Return rows that the model has made, in the data's units if the steps can be undone."""
-        if lasting := lasting_step(self._steps):
+        if lasting := lasting_step(self._schema.steps):
             warn(
                 f"The step {quoted(str(lasting))} cannot be undone, so these rows are in the "
                 "units of the preprocessed data.",
                 KarhunenWarning,
             )
-        return undone(rows, self._steps) if self._steps and not lasting else rows
+        return undone(rows, self._schema.steps) if self._schema.steps and not lasting else rows
 
     def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
         """Return the rows in the data's units, given what estimates blanks in the model's."""
-        if lasting := lasting_step(self._steps):
+        if lasting := lasting_step(self._schema.steps):
             raise ParameterError(
                 f"The step {quoted(str(lasting))} cannot be undone, so estimates would not be in "
                 "the data's units. Impute with a model that does not have it."
             )
-        table = self._table(data)
-        values = self._restored(estimate(table))
-        data = (
-            scored(data, self._levels) if self._levels and isinstance(data, pd.DataFrame) else data
-        )
-        return (
-            table.in_kind(values)
-            if table.index is None
-            else with_cells(data, table.columns, values)
-        )
+        self._check_fitted()
+        given = self._schema.blank_codes(self._matched(data))
+
+        def completed(rows: Table) -> Any:
+            return self._restored(estimate(self._schema.prepare(rows)))
+
+        def keep_known(block: Block, out: Any) -> None:
+            cells = block.dense()
+            estimates = completed(
+                replace(given, source=in_memory(replace(block, values=cells)), like=None)
+            )
+            out[:, :] = block.device.put(np.where(np.isnan(cells), on_host(estimates), cells))
+
+        if self._schema.steps:  # Undoing one may round a known cell, or leave it clipped.
+            source = given.source
+            values = source.map_rows(keep_known, source.n_columns, result_type(source.dtype))
+        else:
+            values = completed(given)
+        if (frame := None if given.index is None else as_pandas(data)) is None:
+            return given.in_kind(values)
+        frame = self._schema.blank_frame_codes(self._schema.decode(frame), warns=False)
+        return with_cells(frame, given.columns, values)
 
     def _frame(self, data: Any) -> pd.DataFrame:
         """Return new rows that may hold text, under the model's column names."""
         self._check_fitted()
-        frame = as_frame(data, self._columns)
+        schema, frame = self._schema, as_frame(data, self._schema.columns)
         self._check_width(frame.shape[1])
-        return frame.set_axis(self._columns or range(frame.shape[1]), axis=1)
+        frame = frame.set_axis(schema.columns or range(frame.shape[1]), axis=1)
+        return schema.fill_frame_blanks(schema.blank_frame_codes(schema.decode(frame)))
 
     def _check_width(self, n_columns: int) -> None:
         if n_columns != self.n_features_in_:
@@ -320,29 +330,29 @@ class Estimator(BaseEstimator, ABC):
                 f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
             )
 
-    def _check_same_steps(self, steps: Steps, is_in_order: bool = True) -> None:
-        """Refuse to add rows that have been preprocessed in another way than the model's."""
-        is_same = list(map(_identity, steps)) == list(map(_identity, self._steps))
-        goes_by_place = any(step.rule.learns or step.rule.number == "window" for step in steps)
-        if not is_same or (goes_by_place and not is_in_order):
-            raise ParameterError(
-                "The rows were not all preprocessed alike. Give the same steps, which must learn "
-                "nothing from the rows, and the columns in one order."
-            )
 
-    def _order_of(self, other: "Estimator") -> list[int] | None:
-        """Return where this model's columns stand in another's; None if in the same places."""
-        if other.n_features_in_ != self.n_features_in_:
-            raise DataError(
-                f"One model has {self.n_features_in_:,} columns and the other has "
-                f"{other.n_features_in_:,}. Fit both on the same columns."
-            )
-        return None if other._columns is None else matching(self._columns, other._columns)
+def _on_host_for_frames(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A frame cannot be made of scores on a GPU, so they come to the host after `set_output`."""
+
+    @wraps(method)
+    def scores(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        found = method(self, X, *arguments, **options)
+        if type(found) is np.ndarray or device_of(found).is_host:
+            return found
+        own = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return found if (own or get_config()["transform_output"]) == "default" else on_host(found)
+
+    return scores
 
 
 class Transformer(TransformerMixin, Estimator):
     n_components_: int
     transform: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        for name in {"transform", "fit_transform"} & set(vars(cls)):
+            setattr(cls, name, _on_host_for_frames(vars(cls)[name]))
+        super().__init_subclass__(**options)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

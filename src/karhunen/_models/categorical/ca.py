@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure, Method
 from karhunen._models.categorical.detrending import DISCONNECTED
 from karhunen._models.pca.estimator import PCA
@@ -17,11 +17,9 @@ from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.counts import (
     Margins,
-    blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
-    zero_filled,
 )
 from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import DIMENSIONS
@@ -150,7 +148,7 @@ class CA(Transformer):
             "column_coordinates_": (recoded.loadings(pca) * np.sqrt(metric)[:, None]).astype(dtype),
             "column_masses_": masses,
         }
-        self._adopt(column_state(table) | recoded.axes_state(pca, dtype) | learnt)
+        self._adopt(table, recoded.axes_state(pca, dtype) | learnt)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -160,11 +158,8 @@ class CA(Transformer):
         dtype = output_type(table, self.eigenvalues_.dtype)
         return table.in_kind(scores.astype(dtype))
 
-    def _apply(self, X: Any) -> pd.DataFrame:
-        return super()._apply(zero_filled(self._table(X))[0])
-
     def _study(self, data: Any, roles: Roles) -> Study:
-        return blanks_as_zeros(super()._study(data, roles))
+        return super()._study(data, roles).with_blanks_as_zeros("read as a count of 0")
 
     def _describe(self, study: Study) -> Description:
         return describe(self, study)

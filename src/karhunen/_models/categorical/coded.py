@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.routes.decomposition import FitInfo
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Method
 from karhunen._models.base.n_components import USUAL_AXES
 from karhunen._models.pca.estimator import PCA
@@ -24,7 +24,7 @@ from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Blanks, Study, Treatment
-from karhunen._tables.table import as_table, labels_only
+from karhunen._tables.table import as_table
 
 _RARE, _DOMINANT = 0.02, 0.2
 """A note is due when categories with under this share of the rows make this share of an axis."""
@@ -97,8 +97,7 @@ class Coded(Transformer):
 
     @staticmethod
     def _state(frame: pd.DataFrame, mixed: MixedCoding, pca: PCA) -> dict[str, Any]:
-        columns = column_state(labels_only(frame.index, list(frame.columns)))
-        return columns | recoded.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
+        return recoded.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
 
 
 def coded_tables(

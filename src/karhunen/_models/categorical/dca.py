@@ -11,18 +11,16 @@ from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Flag, Method
 from karhunen._models.base.n_components import axis_count
 from karhunen._models.base.warn import warn
 from karhunen._models.categorical.ca import JOINT_MAP
 from karhunen._models.categorical.detrending import Axis, detrended_axes
 from karhunen._models.recoding.counts import (
-    blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
-    zero_filled,
 )
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
@@ -165,7 +163,7 @@ class DCA(Transformer):
         state: dict[str, Any] = {name: value.astype(dtype) for name, value in learnt.items()}
         inertia = float(masses @ profiles.power(2) @ reciprocal(column_masses)) - 1
         state |= {"column_weights_": weights, "total_inertia_": max(inertia, 0.0)}
-        self._adopt(column_state(table) | state | {"n_components_": count})
+        self._adopt(table, state | {"n_components_": count})
         return self
 
     def transform(self, X: Any) -> Any:
@@ -181,11 +179,8 @@ class DCA(Transformer):
         with table.naming_cells():
             return project(source, Centre(zeros, zeros), zeros, matrix, np.dtype(float))
 
-    def _apply(self, X: Any) -> pd.DataFrame:
-        return super()._apply(zero_filled(self._table(X))[0])
-
     def _study(self, data: Any, roles: Roles) -> Study:
-        return blanks_as_zeros(super()._study(data, roles))
+        return super()._study(data, roles).with_blanks_as_zeros("read as a count of 0")
 
     def _describe(self, study: Study) -> Description:
         weights, names = self.column_weights_, study.table.column_labels

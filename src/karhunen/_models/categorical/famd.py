@@ -28,7 +28,7 @@ from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, listing, plural, positions
 from karhunen._tables.study import Needs, Study
-from karhunen._tables.table import as_table
+from karhunen._tables.table import as_table, labels_of
 
 
 @stored("FAMD")
@@ -118,7 +118,7 @@ class FAMD(Coded):
         rank, source = rank_of(mixed, metric, len(frame), weights), source_of(matrix, weights)
         pca = recoded.fit_axes(source, metric, self.n_components, rank, self.random_state)
         blanks = {"_allows_blanks": allows_blanks, "_imputer": imputer}
-        self._adopt(self._state(frame, mixed, pca) | blanks)
+        self._adopt(labels_of(frame), self._state(frame, mixed, pca) | blanks)
         return matrix
 
     def _matrix(self, frame: pd.DataFrame) -> Matrix:

@@ -34,6 +34,7 @@ from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, listing, percent
 from karhunen._tables.study import Needs, Study
+from karhunen._tables.table import labels_of
 from karhunen.errors import ParameterError
 
 
@@ -141,7 +142,7 @@ class MCA(Coded):
         by_corrected_share = bool(correction) and is_share(wanted)
         pca = recoded.fit_axes(source, metric, 1 if by_corrected_share else wanted, rank, seed)
         if not correction:
-            self._adopt(self._state(frame, mixed, pca))
+            self._adopt(labels_of(frame), self._state(frame, mixed, pca))
             return matrix
         spectrum = recoded.all_eigenvalues(pca, source, rank)
         values, total = corrected(spectrum, mixed, is_active, correction)
@@ -152,7 +153,7 @@ class MCA(Coded):
         state = self._state(frame, mixed, pca)
         for name, numbers in (("eigenvalues_", values), ("explained_variance_ratio_", shares)):
             state[name] = numbers[: pca.n_components_].astype(state[name].dtype)
-        self._adopt(state)
+        self._adopt(labels_of(frame), state)
         return matrix
 
     def _active(self, mixed: MixedCoding, n_rows: float) -> Array:

@@ -223,7 +223,6 @@ class EOF(Estimator):
             "explained_variance_ratio_": pca.explained_variance_ratio_,
             "eigenvalues_": eigenvalues,
             "sampling_errors_": eigenvalues * (2 / n) ** 0.5,  # North and others (1982)
-            "_columns": None,
             "_times": snapshots.times,
             "_grids": snapshots.grids,
             "_cells": snapshots.cells,
@@ -232,7 +231,7 @@ class EOF(Estimator):
             "_is_dataset": field.is_dataset,
             "_is_analytic": is_analytic,
         }
-        self._adopt(learnt)
+        self._adopt(None, learnt)
         return self
 
     def _field(self, data: Any) -> Field:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._models.base.warn import warn
 from karhunen._models.fields.grid import Grid, xarray
 from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted, suggestion
 from karhunen._tables.numbers import NUMERIC_KINDS
 from karhunen._tables.table import as_table
-from karhunen.errors import DataError, KarhunenWarning, ParameterError
+from karhunen._tables.units import check_same_unit
+from karhunen.errors import DataError, ParameterError
 
 MODE = "mode"
 _SPACE = (
@@ -121,11 +121,5 @@ def _on_grid(variable: Any, grid: Grid, dim: Hashable) -> Any:
             f"{what} has the dimensions {listing(variable.dims)}, and the model was fitted on "
             f"{listing([dim, *grid.dims])}. Rename or select them to match."
         )
-    fitted, given = grid.attrs.get("units"), variable.attrs.get("units")
-    if fitted and given and fitted != given:
-        warn(
-            f"{what} is in {quoted(given)}, and the model was fitted in {quoted(fitted)}. "
-            "Convert it, unless these are the same unit.",
-            KarhunenWarning,
-        )
+    check_same_unit(what, variable.attrs.get("units"), grid.attrs.get("units"))
     return grid.matched(variable, what)

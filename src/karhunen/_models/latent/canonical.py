@@ -12,7 +12,7 @@ from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
@@ -184,7 +184,7 @@ class CanonicalCorrelation(Transformer):
             "_y_columns": None if y_frame is None else list(y_frame.columns),
             "_dtype": dtype,
         }
-        self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        self._adopt(table, learnt | {n: x.astype(dtype) for n, x in numbers.items()})
         return self
 
     def _ridges(self) -> list[float]:

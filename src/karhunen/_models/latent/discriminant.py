@@ -11,7 +11,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
@@ -33,6 +33,7 @@ from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
+from karhunen._tables.joining import paired_weights
 from karhunen._tables.names import listing, percent, plural, quoted
 from karhunen._tables.preprocessing.recipe import learns_from
 from karhunen._tables.study import Needs, Roles, Study
@@ -204,7 +205,7 @@ class LDA(ClassifierMixin, Transformer):
             "_priors": priors,
             "_dtype": dtype,
         }
-        self._adopt(column_state(table) | learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        self._adopt(table, learnt | {n: x.astype(dtype) for n, x in numbers.items()})
         return self
 
     def transform(self, X: Any) -> Any:
@@ -228,6 +229,15 @@ class LDA(ClassifierMixin, Transformer):
         """Return each row's most probable class."""
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows that are put in the right class."""
+        from sklearn.metrics import accuracy_score  # It loads much of SciPy.
+
+        table = self._table(X)
+        y = class_labels(y, table, table.source.count_rows())
+        weights = None if sample_weight is None else on_host(paired_weights(sample_weight, table))
+        return float(accuracy_score(y, self.predict(table), sample_weight=weights))
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)
@@ -323,6 +333,11 @@ def describe(model: "LDA", study: Study) -> Description:
     if ridge:
         found.methods += f" A ridge of {ridge:g} was added to the correlations within the classes."
         found.notes.append("With a ridge there are no tests, and the maps overstate the gaps.")
+    elif study.follows_response:
+        found.notes.append(
+            "The columns were chosen by the classes, so there are no tests, and the maps overstate "
+            "the gaps."
+        )
     else:
         tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
         found.tables["wilks_tests"] = tests

@@ -10,7 +10,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Method
 from karhunen._models.latent import rows
 from karhunen._models.latent.likelihood import posteriors, predictive_variances
@@ -142,7 +142,7 @@ class ProbabilisticPCA(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
-        self._adopt(column_state(table) | fit_model(self, real(table), sample_weight))
+        self._adopt(table, fit_model(self, real(table), sample_weight))
         return self
 
     def transform(self, X: Any) -> Any:

@@ -89,10 +89,15 @@ def chosen_count(squares: Array, sizes: Array) -> tuple[int, Array]:
     return int(np.argmax(means <= means[best] * (1 + 1e-9) + doubt + 1e-15)), errors
 
 
-def held_out_squares(residuals: Array, scores: Array, slopes: Array, weights: Array) -> Array:
-    """Return the weighted sums of squares that 0, 1, 2, ... components leave of the residuals."""
+def held_out_squares(
+    residuals: Array, scores: Array, slopes: Array, weights: Array, count: int
+) -> Array:
+    """Return the weighted sums of squares that 0 to `count` components leave of the residuals.
+
+    A fold whose steps have left fewer columns than that gains nothing from further components.
+    """
     found = [weights @ residuals**2]
     for score, slope in zip(scores.T, slopes, strict=True):
         residuals = residuals - np.outer(score, slope)
         found.append(weights @ residuals**2)
-    return np.array(found)
+    return np.array(found + found[-1:] * (count + 1 - len(found)))

@@ -9,19 +9,42 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
-from karhunen._tables.preprocessing.recipe import Preprocessed
+from karhunen._tables.preprocessing.recipe import Derived, Preprocessed
 from karhunen._tables.table import Table
-from karhunen._tables.times import in_order
+from karhunen._tables.times import SAME_STEP, duration_text, in_order, usual_step
+from karhunen.errors import DataError
+
+_FEW_ROWS = 3
+"""So few may all lie between gaps, and tell nothing of the interval."""
 
 
 @dataclass(frozen=True)
 class History:
     table: Table
     times: pd.Series | None
+    interval: float | None = None
+    """The time that one lag stands for, where a model has fixed it."""
 
     @cached_property
     def _sequence(self) -> tuple[Array, Array]:
-        return in_order(self.times, self.table.source.count_rows())
+        step = self.interval and self.interval / self._rows_in_a_lag
+        return in_order(self.times, self.table.source.count_rows(), step)
+
+    @cached_property
+    def _rows_in_a_lag(self) -> int:
+        """Rows that come more often than the model's have their past further back."""
+        if not (self.interval and self.times is not None and (step := usual_step(self.times))):
+            return 1
+        ratio = self.interval / step
+        if abs(ratio - round(ratio)) <= SAME_STEP * min(ratio, 1):
+            return round(ratio)
+        if len(self.times) <= _FEW_ROWS and ratio < 1:
+            return 1
+        own, fitted = (duration_text(x, self.times) for x in (step, self.interval))
+        raise DataError(
+            f"These rows are {own} apart, and the model's lags are of {fitted}. Resample them to "
+            "that, or fit a monitor on good rows at this interval."
+        )
 
     @property
     def order(self) -> Array:
@@ -54,8 +77,8 @@ class History:
         values, depth = table.dense(), self.runs(np.ones(n, bool))
         wide = np.full((n, lags + 1, p), np.nan, result_type(values.dtype))
         for lag in range(lags + 1):
-            steps = np.flatnonzero(depth > lag)
-            wide[self.order[steps], lag] = values[self.order[steps - lag]]
+            steps = np.flatnonzero(depth > (back := lag * self._rows_in_a_lag))
+            wide[self.order[steps], lag] = values[self.order[steps - back]]
         wider = table.with_values(wide.reshape(n, -1))
         return Table(
             wider.source, lagged_names(list(table.column_labels), lags), table.index, table.like
@@ -74,8 +97,11 @@ def lagged_names(names: Sequence[Hashable], lags: int) -> list[Hashable]:
 
 
 def _rows_of(table: Table, rows: Array) -> Table:
-    index = None if table.index is None else table.index[rows]
+    index, n = None if table.index is None else table.index[rows], table.source.count_rows()
     table = replace(table.with_values(table.dense()[rows]), index=index)
+    if isinstance(table, Derived):
+        refit = table.refit
+        return replace(table, refit=lambda x: _rows_of(refit(np.bincount(rows, x, n)), rows))
     return (
         replace(table, raw=_rows_of(table.raw, rows)) if isinstance(table, Preprocessed) else table
     )

@@ -11,7 +11,7 @@ from scipy import sparse
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.linear.episodes import (
@@ -37,7 +37,8 @@ from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.preprocessing.recipe import names_after
 from karhunen._tables.study import Blanks, Needs, Study
-from karhunen._tables.times import times_in
+from karhunen._tables.table import Table
+from karhunen._tables.times import in_one_zone, times_in, usual_step
 from karhunen.errors import ParameterError
 
 _MOSTLY, _BLANK = 0.5, "(mostly blank)"
@@ -171,6 +172,7 @@ class PCAMonitor(Transformer):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
         history = History(given := real(self._training(X)[0]), times).sorted()
+        interval = usual_step(times) if lags else None
         if lags and np.count_nonzero(history.runs(np.ones(len(history.order), bool)) > lags) < 4:
             raise ParameterError(f"lags={lags} leaves too few rows with a whole past. Take fewer.")
         table = history.training(lags)
@@ -212,7 +214,7 @@ class PCAMonitor(Transformer):
             "spe_limit_": max(spe_limit, outliers.rounding_spe(fitted)),
             "classical_limits_": classical,
         }
-        self._adopt(column_state(given) | learnt | {"_lags": lags})
+        self._adopt(given, learnt | {"_lags": lags}, interval=interval)
         return self
 
     def _fit_study(self, study: Study) -> None:
@@ -220,11 +222,24 @@ class PCAMonitor(Transformer):
 
     def _history(self, X: Any) -> History:
         if isinstance(X, History):
-            return X
+            return replace(X, interval=self._schema.interval)
         table = self._table(X)
-        table = replace(table, columns=names_after(self._steps, self._columns) or table.columns)
-        is_frame = isinstance(X, pd.DataFrame) and self._columns is not None
-        return History(table, times_in(X, self._columns)[0] if is_frame else None)
+        table = replace(
+            table, columns=names_after(self._schema.steps, self._schema.columns) or table.columns
+        )
+        is_frame = isinstance(X, pd.DataFrame) and self._schema.columns is not None
+        return History(
+            table, times_in(X, self._schema.columns)[0] if is_frame else None, self._schema.interval
+        )
+
+    def _rows(self, history: History) -> Table:
+        """Return each row beside its past. One without any reading stands at the centre."""
+        table = history.lagged(self._lags)
+        if table.source.storage != "memory":
+            return table
+        is_empty = np.isnan(cells := table.dense()).all(axis=1, keepdims=True)
+        centre = Held(self.pca_).centre.value
+        return table.with_values(np.where(is_empty, centre, cells)) if is_empty.any() else table
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
@@ -237,7 +252,7 @@ class PCAMonitor(Transformer):
         Blanks add no SPE. A row that is mostly blank has no SPE at all, and raises that alarm.
         """
         history = self._history(X)
-        t2, spe, _ = outliers.distances(self._plane(), history.lagged(self._lags))
+        t2, spe, _ = outliers.distances(self._plane(), self._rows(history))
         checked = outliers.alarm_table(t2, spe, self._bounds(), history.table.row_labels(len(t2)))
         if (needed := check.whole("consecutive", self.consecutive)) > 1:
             order, places = history.order, np.argsort(history.order)
@@ -245,13 +260,14 @@ class PCAMonitor(Transformer):
                 checked[name] = (history.runs(checked[name].to_numpy()[order]) >= needed)[places]
         blank = on_host(history.table.source.map_rows(_blank_share, 1, np.dtype(float)))[:, 0]
         checked.loc[blank > _MOSTLY, ["spe", "spe_alarm"]] = np.nan, True
+        checked.loc[blank == 1, ["t2", "t2_alarm"]] = np.nan, False
         return checked
 
     def contributions(self, X: Any, statistic: str = "spe") -> pd.DataFrame:
         """Return each column's part of "spe" or "t2". A row's parts add up to its statistic."""
         check.choice("statistic", statistic, ("spe", "t2"))
         history = self._history(X)
-        with (table := history.lagged(self._lags)).naming_cells():
+        with (table := self._rows(history)).naming_cells():
             scores, residuals = self._plane().parts(Block(table.dense()))
         parts = residuals if statistic == "spe" else scores @ Held(self.pca_).decomposition.axes
         squares = np.sum(parts.reshape(len(parts), self._lags + 1, -1) ** 2, axis=1)
@@ -274,7 +290,7 @@ class PCAMonitor(Transformer):
         found, names = episodes_of(history, checked, excess), history.table.column_labels
         parts = np.zeros((len(found), len(names)))
         if found:
-            rows = history.lagged(self._lags).whole().values
+            rows = self._rows(history).whole().values
             cells = Block(rows[np.concatenate(found), :]).dense()
             each = reconstruction(self._plane(), cells, bounds, self._lags)
             parts = np.add.reduceat(each, np.cumsum([0, *map(len, found[:-1])]))
@@ -294,7 +310,7 @@ class PCAMonitor(Transformer):
         """Return the check of every row, and the causes of the alarms."""
         checked = self.check(history := self._history(X))
         flagged = outliers.flagged_rows(checked, self._bounds())
-        causes = outliers.outlier_table(self._plane(), history.lagged(self._lags), checked, flagged)
+        causes = outliers.outlier_table(self._plane(), self._rows(history), checked, flagged)
         if (is_blank := causes["spe"].isna()).any() and "column" in causes:
             causes["column"] = causes["column"].astype(object).mask(is_blank, _BLANK)
             causes.loc[is_blank, ["value", "predicted"]] = np.nan
@@ -330,10 +346,13 @@ class PCAMonitor(Transformer):
 
     def _describe(self, study: Study) -> Description:
         own, held = History(study.table, study.times), Held(self.pca_)
-        new = History(study.extra_rows, study.extra_times) if study.extra_rows else None
+        new = None
+        if study.extra_rows is not None:
+            new = self._history(History(study.extra_rows, study.extra_times))
+            study = replace(study, extra_rows=self._rows(new))
         if self._lags:
             wide, extra = (
-                held.completed(x.lagged(self._lags), always=True) if x else None for x in (own, new)
+                held.completed(self._rows(x), always=True) if x else None for x in (own, new)
             )
             study = replace(study, table=wide or study.table, extra_rows=extra, blank=None)
         found = held.describe(study)
@@ -399,7 +418,7 @@ class PCAMonitor(Transformer):
 def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:
     if history.times is None:
         return {}
-    times = history.times.set_axis(history.table.row_labels(len(history.times)))
+    times = in_one_zone(history.times).set_axis(history.table.row_labels(len(history.times)))
     return {name: times.iloc[history.order].to_frame("time")}
 
 

@@ -99,11 +99,15 @@ def _cross_validated(
 ) -> tuple[int, Array]:
     """One PCA a fold gives the errors of every count."""
     count = min(folds.most_components, table.source.n_columns, _MOST_TRIED)
-    pca, squares = clone(pca).set_params(n_components=count), []
+    pca, squares = clone(pca), []
     for training, held in folds.splits:
         seen = weights * np.bincount(training, minlength=len(Y))
-        scores, slopes, level = _regress(pca, for_fold(table, seen), Y, seen)
-        squares.append(held_out_squares(Y[held] - level, scores[held], slopes, weights[held]))
+        rows = for_fold(table, seen)
+        pca.n_components = min(count, rows.source.n_columns)
+        scores, slopes, level = _regress(pca, rows, Y, seen)
+        squares.append(
+            held_out_squares(Y[held] - level, scores[held], slopes, weights[held], count)
+        )
     return chosen_count(np.array(squares), np.array([weights[x].sum() for _, x in folds.splits]))
 
 

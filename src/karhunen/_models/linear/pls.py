@@ -16,6 +16,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type, real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command
+from karhunen._models.base.protocol import clone
 from karhunen._models.linear import latent_vectors
 from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
@@ -128,7 +129,7 @@ class PLS(Regression, Transformer):
         check_size(n, p, options.settings)
         imputer, completed = None, table
         try:
-            found, errors = _fitted(table, table, Y, weights, folds, options.settings)
+            found, errors = _fitted(table, table, None, Y, weights, folds, options.settings)
         except CellError as error:
             if not (options.allows_blanks and np.isnan(error.value)):
                 with table.naming_cells():
@@ -136,7 +137,7 @@ class PLS(Regression, Transformer):
                 raise
             imputer = pca.set_params(n_components=None).fit(table, sample_weight=weights)
             completed = Held(imputer).completed(table)
-            found, errors = _fitted(completed, table, Y, weights, folds, options.settings)
+            found, errors = _fitted(completed, table, imputer, Y, weights, folds, options.settings)
         if options.allows_blanks and imputer is None:  # New rows may have blanks all the same.
             imputer = pca.set_params(n_components=min(_MOST_TRIED, n - 1, p) // 2 or 1)
             imputer.fit(table, sample_weight=weights)
@@ -210,9 +211,15 @@ class PLS(Regression, Transformer):
 
 
 def _fitted(
-    table: Table, given: Table, Y: Array, weights: Array, folds: Folds | None, settings: Settings
+    table: Table,
+    given: Table,
+    imputer: PCA | None,
+    Y: Array,
+    weights: Array,
+    folds: Folds | None,
+    settings: Settings,
 ) -> tuple[Vectors, Array | None]:
-    """`table` is the `given` one with any blanks estimated."""
+    """`table` is the `given` one with any blanks estimated by the `imputer`."""
     (n, m), source, errors, both = Y.shape, table.source, None, None
     p, labels = source.n_columns, folds.labels(n) if folds else None
     count = min(n - 1, p) if settings.count is None else settings.count
@@ -222,7 +229,7 @@ def _fitted(
     by_matrix = is_worth_it and p < min(n, _WIDEST_MATRIX) and source.storage != "sparse"
     by_matrix = by_matrix and fits(32 * (parts + 1) * (p + m) ** 2) and 2 * parts < n
     if folds:
-        is_refitted = learns_from(given) and table is given
+        is_refitted = learns_from(given) or table is not given
         if by_matrix and labels is not None and not is_refitted:
             held = latent_vectors.moments_by_fold(source, Y, weights, labels)
             each = [held[fold] for fold in range(parts)]
@@ -233,7 +240,7 @@ def _fitted(
             both = reduce(merge, each)
         else:
             squares = [
-                _held_out(table, is_refitted, Y, weights, x, count, settings) for x in folds.splits
+                _held_out(given, imputer, Y, weights, x, count, settings) for x in folds.splits
             ]
         sizes = np.array([weights[rows].sum() for _, rows in folds.splits])
         count, errors = chosen_count(np.array(squares), sizes)
@@ -249,7 +256,7 @@ def _fitted(
 
 def _held_out(
     table: Table,
-    is_refitted: bool,
+    imputer: PCA | None,
     Y: Array,
     weights: Array,
     split: tuple[Array, Array],
@@ -258,11 +265,14 @@ def _held_out(
 ) -> Array:
     (training, held), n = split, len(Y)
     seen = weights * np.bincount(training, minlength=n)
-    source = (for_fold(table, seen) if is_refitted else table).source
-    found = from_rows(source, Y, seen, count, settings)
+    table = for_fold(table, seen)
+    if imputer is not None:
+        table = Held(clone(imputer).fit(table, sample_weight=seen)).completed(table, always=True)
+    source = table.source
+    found = from_rows(source, Y, seen, min(count, source.n_columns), settings)
     centre, axes = (
         Centre(found.centre, np.zeros(len(found.centre))),
         (found.rotations * found.gain).T,
     )
     scores = on_host(project(source, centre, np.zeros(len(axes)), axes, np.dtype(float)))
-    return held_out_squares(Y[held] - found.level, scores[held], found.slopes, weights[held])
+    return held_out_squares(Y[held] - found.level, scores[held], found.slopes, weights[held], count)

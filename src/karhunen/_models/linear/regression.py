@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Estimator, column_state
+from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
 from karhunen._models.base.response import numeric_response
@@ -19,8 +19,9 @@ from karhunen._models.linear.folds import Folds, folds_of
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.joining import check_same_order
+from karhunen._tables.joining import check_same_order, paired_weights
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
@@ -72,9 +73,15 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
                 has_users_columns=True,
             ),
             "new_row_observed": Caption(
-                "Observed responses of the new rows", "As given.", "datum", has_users_columns=True
+                "Observed responses of the new rows",
+                "As given.",
+                "datum",
+                has_users_columns=True,
+                holds="columns",
             ),
-            "observed": Caption("Observed responses", "As given.", "datum", has_users_columns=True),
+            "observed": Caption(
+                "Observed responses", "As given.", "datum", has_users_columns=True, holds="columns"
+            ),
             "predictions": Caption(
                 "Fitted responses", "Predictions for the rows of the fit.", has_users_columns=True
             ),
@@ -160,7 +167,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         }
         if found.errors is not None:
             learnt["cv_errors_"] = response.shaped(np.sqrt(found.errors))
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def _fit_study(self, study: Study) -> None:
@@ -173,6 +180,15 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         if is_far.any():
             warn(far_sentence(table.row_labels(len(is_far))[is_far]), KarhunenWarning)
         return predicted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the responses' variance that the predictions explain, R²."""
+        from sklearn.metrics import r2_score  # It loads much of SciPy.
+
+        table = self._table(X)
+        y = numeric_response(y, table, table.source.count_rows()).values
+        weights = None if sample_weight is None else on_host(paired_weights(sample_weight, table))
+        return float(r2_score(y, self.predict(table), sample_weight=weights))
 
     def _predicted(self, table: Table) -> tuple[Array, Array]:
         scores = self._scores(table)

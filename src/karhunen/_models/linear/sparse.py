@@ -13,7 +13,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.routing import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
@@ -170,7 +170,7 @@ class SparsePCA(Transformer):
                 f"The choice of columns had not settled: the scores still moved by "
                 f"{found.error:.1e}. Ask for fewer components, or for sparser ones."
             )
-        self._adopt(column_state(table) | _learnt(found, root, whole))
+        self._adopt(table, _learnt(found, root, whole))
         self._filler = Held(pca).filler if Held(pca).options.allows_blanks else None
         return self
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from karhunen._models.base.cells import reserve_copies
 from karhunen._models.base.method import Command
@@ -15,11 +14,9 @@ from karhunen._models.multitable.constrained import (
 )
 from karhunen._models.multitable.ordination import describe
 from karhunen._models.recoding.counts import (
-    blanks_as_zeros,
     margins_of,
     new_profiles,
     row_profiles,
-    zero_filled,
 )
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.description import Description
@@ -118,11 +115,8 @@ class CanonicalCA(Constrained):
     def _row_length(self, total: float, n_rows: int) -> float:
         return 1.0
 
-    def _apply(self, X: Any) -> pd.DataFrame:
-        return self._applied(X, zero_filled(self._table(X))[0])
-
     def _study(self, data: Any, roles: Roles) -> Study:
-        return blanks_as_zeros(super()._study(data, roles))
+        return super()._study(data, roles).with_blanks_as_zeros("read as a count of 0")
 
     def _describe(self, study: Study) -> Description:
         methods = (

@@ -58,15 +58,15 @@ def inertia_of(weighted: Array, what: str = "X") -> float:
 
 def completed(
     frames: list[pd.DataFrame], what: str, weights: Array | None = None
-) -> tuple[list[pd.DataFrame], list[str]]:
-    """Estimate the frames' missing numbers from the rows of the first. Return the notes too."""
+) -> tuple[list[pd.DataFrame], list[str], PCA | None]:
+    """Estimate the frames' missing numbers from the rows of the first, with a note and the PCA."""
     first = frames[0]
     numbers = [
         name for name, column in first.items() if kind_of(column) == "number" and column.count()
     ]
     count = sum(int(frame[numbers].isna().to_numpy().sum()) for frame in frames)
     if not count:
-        return frames, []
+        return frames, [], None
     pca = PCA(scale=True, missing="impute")
     known = first[numbers].notna().any(axis=1).to_numpy()
     pca.fit(first.loc[known, numbers], sample_weight=None if weights is None else weights[known])
@@ -80,4 +80,4 @@ def completed(
     cells = plural(count, "missing number", "missing numbers")
     verb = "was" if count == 1 else "were"
     note = f"{cells} in {what} {verb} estimated beforehand, by regularised iterative PCA."
-    return filled, [Treatment(note)]
+    return filled, [Treatment(note)], pca

@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
@@ -191,7 +191,7 @@ class Coinertia(Transformer):
             "_y_columns": list(frame.columns),
             "_dtype": dtype,
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def transform(self, X: Any, Y: Any = None) -> Any:

@@ -11,7 +11,7 @@ from scipy import linalg
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, held_cells, output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.base.warn import warn
@@ -310,7 +310,7 @@ class Constrained(Transformer):
             "_stretch": self._row_length(total, n) / values[:k],
             "_dtype": dtype,
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def transform(self, X: Any, Y: Any = None) -> Any:
@@ -366,10 +366,8 @@ class Constrained(Transformer):
         return np.asarray(self._constraints.owners[self._constraints.used] < len(self._conditions))
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        return self._applied(X, self._table(X))
-
-    def _applied(self, X: Any, table: Table) -> pd.DataFrame:
         """With conditions, a file of new rows has the second table's columns beside its own."""
+        table = self._table(X)
         is_whole = self._of_conditions is not None and isinstance(X, pd.DataFrame)
         scores = self.transform(table, X)[0] if is_whole else self.transform(table)
         return by_component(on_host(scores), table.row_labels(len(scores)))

@@ -164,7 +164,6 @@ class DISTATIS(Transformer):
             "weights_": pd.Series(weights, names),
             "n_components_": k,
             "n_features_in_": n,
-            "_columns": None,
             "_labels": stack.columns,
             "_spectrum": spectrum,
             "_negative": abs(float(values[values < -floor].sum())),
@@ -174,7 +173,7 @@ class DISTATIS(Transformer):
             "_power": power,
             "_dtype": dtype,
         }
-        self._adopt(learnt)
+        self._adopt(None, learnt)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -187,7 +186,9 @@ class DISTATIS(Transformer):
 
     def _apply(self, X: Any) -> pd.DataFrame:
         self._check_fitted()
-        stack = stack_of(X, _numbered(self._labels), list(self.rv_.index), self._label_column)
+        stack = stack_of(
+            X, _numbered(self._labels), list(self.rv_.index), self._schema.label_column
+        )
         dtype = np.promote_types(self._dtype, result_type(stack.values.dtype))
         return by_component(self._placed(stack)[0].astype(dtype), stack.index)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.multitable.cells import completed
@@ -46,7 +46,7 @@ from karhunen._tables.names import as_names, listing, positions
 from karhunen._tables.preprocessing.recipe import reads_rows
 from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.study import Blanks, Needs, Roles, Study
-from karhunen._tables.table import Table, as_frame, as_table, labels_only
+from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
 
 GROUP_TABLES = {
@@ -120,7 +120,7 @@ class Grouped(Transformer):
         X, given = together(X, self.groups)
         frame, steps, group_steps = as_pandas(X), parsed(self.preprocess), None
         frame = in_memory(X) if steps and frame is None else frame
-        rows = X if frame is None else labels_only(frame.index, list(frame.columns))
+        rows = X if frame is None else labels_of(frame)
         whole, sample_weight = self._training(rows, sample_weight)
         groups = resolved(given, list(whole.column_labels))
         group_of = {name: place for place, own in enumerate(groups.values()) for name in own}
@@ -143,9 +143,13 @@ class Grouped(Transformer):
         owners = np.array([group_of[name] for name in names])
         index = pd.Index(list(groups), tupleize_cols=False)
         learnt = self._solve(table, weights, mixed, owners, index)
-        columns = column_state(whole if frame is None else labels_only(frame.index, used))
+        rows = (
+            whole
+            if frame is None
+            else replace(labels_only(frame.index, used), conventions=whole.conventions)
+        )
         learnt["_group_steps"] = group_steps
-        self._adopt(columns | learnt | {"groups_": groups, "_mixed": mixed, "_used": used})
+        self._adopt(rows, learnt | {"groups_": groups, "_mixed": mixed, "_used": used})
         return self
 
     def _solve(
@@ -218,13 +222,14 @@ class Grouped(Transformer):
         if (tables := named_tables(X)) is not None:
             if not isinstance(X, dict) and len(tables) == len(self.groups_):
                 tables = dict(zip(self.groups_, tables.values(), strict=True))
-            X = joined(tables, self._label_column, self._used)[0]
-        if self._group_steps:
-            rows = self._frame(in_memory(X) if as_pandas(X) is None else X)
-            X = stepped(rows, self.groups_, self._group_steps)
-        if self._mixed is None:
+            X = joined(tables, self._schema.label_column, self._used)[0]
+        if self._mixed is None and not self._group_steps:
             return _numbers(self._table(X), self._used)
-        frame = self._frame(X)
+        frame = self._frame(in_memory(X) if self._group_steps and as_pandas(X) is None else X)
+        if self._group_steps:
+            frame = stepped(frame, self.groups_, self._group_steps)
+        if self._mixed is None:
+            return _numbers(as_table(frame), self._used)
         with refusing_blanks(labels_only(frame.index, self._used)):
             return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
 
@@ -246,10 +251,10 @@ class Grouped(Transformer):
             if name not in self.groups
         ]
         given = [frame for frame in (study.data, study.extra_data) if frame is not None]
-        (data, *extra), notes = completed(given, "the table", study.weights)
+        (data, *extra), notes, pca = completed(given, "the table", study.weights)
         blanks = Blanks.of(study.data, study.extra_data) if notes else None
         study = replace(study, data=data, extra_data=extra[0] if extra else None, estimated=blanks)
-        return study.noted(*notes)
+        return replace(study, blank_estimator=pca).noted(*notes)
 
 
 def _numbers(table: Table, used: list[Hashable]) -> Table:

@@ -56,6 +56,6 @@ def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
     first = as_pandas(data)
     study = prepare(in_memory(data) if first is None else first, roles, needs)
     given = [second_table(y, y.index) for y in (study.y, study.extra_y) if y is not None]
-    (y, *extra), estimated = completed(given, "the second table")
+    (y, *extra), estimated, _ = completed(given, "the second table")
     notes = [*study.notes, *estimated]
     return replace(study, y=y, extra_y=extra[0] if extra else None, notes=tuple(notes))

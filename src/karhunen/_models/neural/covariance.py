@@ -8,7 +8,7 @@ import pandas as pd
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Figure, Method
 from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
 from karhunen._models.neural.triggered import (
@@ -223,7 +223,7 @@ class SpikeTriggeredCovariance(Transformer):
             "_shape": recording.shape,
         }
         rounded = {name: array.astype(dtype) for name, array in arrays.items()}
-        self._adopt(column_state(recording.table) | learnt | rounded)
+        self._adopt(recording.table, learnt | rounded)
         return self
 
     def _shifts(self, n_windows: int, window: int, alpha: float) -> Array:
@@ -255,7 +255,7 @@ class SpikeTriggeredCovariance(Transformer):
     def transform(self, X: Any) -> Any:
         """Return each filter's output in each time bin. Earlier bins count as the mean."""
         self._check_fitted()
-        recording = recording_of(X, self._columns)
+        recording = recording_of(X, self._schema.columns)
         check_same_shape(recording, self._shape)
         padded = np.pad(recording.values - self._mean, ((self.window_ - 1, 0), (0, 0)))
         filters = self.filters_.reshape(self.n_components_, -1)
@@ -273,7 +273,7 @@ class SpikeTriggeredCovariance(Transformer):
         return describe(self, study, spike_counts(study.y, study.n_rows))
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        recording = recording_of(X, self._columns)
+        recording = recording_of(X, self._schema.columns)
         outputs = self.transform(recording)
         return by_component(outputs, recording.table.row_labels(len(outputs)))
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.neural.alignment import baseline_of
@@ -182,7 +182,7 @@ class SpikeSorter(Transformer):
             "_guides": guides,
             "_mixture": mixture,
         }
-        self._adopt(column_state(recording.table) | learnt)
+        self._adopt(recording.table, learnt)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
@@ -204,7 +204,7 @@ class SpikeSorter(Transformer):
 
     def _aligned(self, X: Any) -> tuple[Array, Array]:
         self._check_fitted()
-        recording = recording_of(X, self._columns)
+        recording = recording_of(X, self._schema.columns)
         check_same_shape(recording, self._shape)
         waveforms = recording.values.reshape(-1, self._shape[0], len(self._baseline))
         return aligned_on(self._guides, waveforms, self._baseline)
@@ -220,7 +220,7 @@ class SpikeSorter(Transformer):
         )
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        recording = recording_of(X, self._columns)
+        recording = recording_of(X, self._schema.columns)
         aligned, shifts = self._aligned(recording)
         scores = by_component(self._scores(aligned), recording.table.row_labels(len(aligned)))
         chances = self._probabilities(scores.to_numpy())

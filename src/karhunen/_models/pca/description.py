@@ -246,14 +246,16 @@ def _methods(fit: Fit, study: Study) -> str:
     if study.blank is not None:
         how = "estimated by regularised iterative PCA (Josse and Husson 2012)"
         if settings.fills_mean:
-            how = "put at their columns' means, and the rows were scored by least squares"
+            how = "put at their columns' means, and each row was scored from its other cells"
         elif fit.filler is not None:
             chosen = ", as cross-validation chose" * settings.validates_fill
             how += f" from {plural(len(fit.filler.axes), 'component')}{chosen}"
         how = "left out of the regressions of NIPALS" if settings.solver == "nipals" else how
         text += f" Missing cells ({study.blank.sum():,}, or {study.blank.mean():.1%}) were {how}."
     elif settings.fills_mean:
-        text += " Any blanks stood at their columns' means, and rows were scored by least squares."
+        text += (
+            " Any blanks stood at their columns' means; rows were scored from their other cells."
+        )
     if options.rotation:
         kaiser = "with" if options.kaiser else "without"
         text += (

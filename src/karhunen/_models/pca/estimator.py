@@ -1,6 +1,7 @@
 """Principal component analysis."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.by_columns import is_by_columns
 from karhunen._linalg.routes.streams import StreamState
 from karhunen._linalg.summaries.mean_filled import with_fill
-from karhunen._models.base.estimator import column_state
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.parameters import number
 from karhunen._models.base.warn import collected_warnings
@@ -21,6 +22,7 @@ from karhunen._models.pca.fitting import add_batch, fit_table
 from karhunen._models.pca.matrix import stand_ins, without_rows
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.scoring import Scoring
+from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import device_of, on_host
@@ -57,7 +59,7 @@ class PCA(Scoring):
         "impute" estimates NaN cells by regularised iterative PCA, from the components that are
         kept; "impute_cv" from as many as best predict known cells that it hides. None raises,
         except with svd_solver="nipals", whose regressions skip them. "mean" fits with blanks at
-        their columns' means, in any storage, and scores each row by least squares on its cells.
+        their columns' means, in any storage, and scores each row from the cells that it has.
     column_weights : array or mapping
         Multiplies each column's variance. Columns that a mapping leaves out have weight one.
     rotation : None, "varimax", "quartimax", "promax" or "oblimin"
@@ -210,19 +212,24 @@ class PCA(Scoring):
         """
         if is_stream(X):
             state = None
-            for table, weights in self._training_batches(X, sample_weight):
-                options = options_of(self, table)
-                state = add_batch(state, table, weights, options)
+            for batch, weights in self._training_batches(X, sample_weight):
+                if state is None:
+                    table, options = batch, options_of(self, batch)
+                state = add_batch(state, batch, weights, options)
             assert state is not None
-            fitted, filler = streams.solve(state, options.settings), None
+            fitted, filler, shrinkage = streams.solve(state, options.settings), None, None
         else:
             (table, weights), state = self._training(X, sample_weight), None
             options = options_of(self, table)
             fitted, filler = fit_table(table, weights, options)
+            is_stretched = options.has_genotypes and fitted.moments.varies.sum() >= FEWEST_VARIANTS
+            shrinkage = (
+                Shrinkage.of(table.weighted(weights).source, fitted) if is_stretched else None
+            )
         solved = attributes_of(fitted, options, device_of(table.like), table.columns)
-        self._adopt(column_state(table) | solved | {"_like": table.like})
+        self._adopt(table, solved | {"_like": table.like})
         self._options, self._filler, self._running = options, filler, state
-        self.n_samples_ = fitted.moments.n_rows
+        self.n_samples_, self._shrinkage = fitted.moments.n_rows, shrinkage
         return self
 
     def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
@@ -242,7 +249,10 @@ class PCA(Scoring):
 
     def _fit_stand_ins(self, rows: Table, weights: Array) -> Self:
         self.fit(rows, sample_weight=weights)
-        self.n_samples_, self._knows_means = round(weights.sum()), False
+        self.n_samples_, self._schema = (
+            round(weights.sum()),
+            replace(self._schema, knows_means=False),
+        )
         return self
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
@@ -263,11 +273,10 @@ class PCA(Scoring):
         self._check_batchwise()
         is_first = not self.__sklearn_is_fitted__()
         if not is_first:
-            self._check_same_steps(self._asked_steps())
+            self._schema.check_same_steps(self._asked_steps())
         rows = X if is_first else self._table(X)
         table, weights = self._training(rows, sample_weight, judged=False)
-        columns = column_state(table) if is_first else {}
-        named = table if is_first else Table(table.source, self._columns)
+        named = table if is_first else Table(table.source, self._schema.columns)
         options = options_of(self, named)
         if (options.settings.count or 0) > table.source.n_columns:
             raise ParameterError(
@@ -275,7 +284,8 @@ class PCA(Scoring):
                 f"{table.source.n_columns:,} columns. Ask for fewer."
             )
         state = add_batch(None if is_first else self._state(), table, weights, options)
-        self.__dict__.update(columns)
+        if is_first:
+            self._adopt(table, {})
         self._options, self._like = options, table.like
         return self._continue_from(state)
 
@@ -287,12 +297,18 @@ class PCA(Scoring):
             )
         self._check_fitted()
         other._check_fitted()
-        self._check_knows_means()
-        other._check_knows_means()
-        order = self._order_of(other)
-        self._check_same_steps(other._steps, order is None)
+        if other.n_features_in_ != self.n_features_in_:
+            raise DataError(
+                f"One model has {self.n_features_in_:,} columns and the other has "
+                f"{other.n_features_in_:,}. Fit both on the same columns."
+            )
+        schema, order, is_swapped = self._schema.merge(other._schema)
         theirs = other._state() if order is None else streams.reordered(other._state(), order)
-        return self._continue_from(streams.merge(self._state(), theirs, self._options.settings))
+        if is_swapped is not None and is_swapped.any():  # A count of the other allele is 2 - x.
+            theirs = streams.reflected(theirs, is_swapped, 2)
+        state = streams.merge(self._state(), theirs, self._options.settings)
+        self._schema = schema
+        return self._continue_from(state)
 
     @property
     def n_samples_seen_(self) -> int:
@@ -317,16 +333,36 @@ class PCA(Scoring):
                 mean = decomposition.moments.centre.value
                 completed = replace(table, source=with_fill(table.source, mean))
         found = describe(fit, study, completed, looks_again)
-        return found if self._knows_means else without_rows(found)
+        return found if self._schema.knows_means else without_rows(found)
 
     def _state(self) -> StreamState:
+        """Return what further rows can be added to."""
+        if self._running is None and (self._filler is not None or self._decomposition.is_filled):
+            raise DataError(
+                "A model whose rows had blanks cannot be merged or continued, as further rows "
+                "would change what stands in them. Fit all the rows at once, or impute the blanks "
+                "first."
+            )
         return self._running or streams.resume(self._decomposition, self._options.settings)
 
     def _continue_from(self, state: StreamState) -> Self:
         for name in SOLVED:
             self.__dict__.pop(name, None)
-        self._running, self._filler, self.n_samples_ = state, None, state.n_rows
+        self._running, self.n_samples_ = state, state.n_rows
+        self._filler = self._shrinkage = None
         return self
+
+    def _saved_state(self) -> dict[str, Any]:
+        """Rows that wait for a summary, or that are their own, are mixed beyond recovery."""
+        if self._running is not None:
+            with suppress(NotFittedError):  # While the rows are there, that is cheaper.
+                self._solved("_decomposition")
+            # Here too, so that this model and a loaded one go on alike to the last bit.
+            self._running = streams.without_rows(self._running, self._options.settings)
+        state = super()._saved_state()
+        if (fitted := state.get("_decomposition")) and isinstance(fitted.summary, ScatterRoot):
+            state["_decomposition"] = replace(fitted, summary=fitted.summary.triangular())
+        return state
 
     def _solved(self, name: str) -> Any:
         """Return an attribute, after solving for the batches so far if it needs that."""
@@ -337,7 +373,7 @@ class PCA(Scoring):
             except (DataError, ParameterError) as error:
                 raise NotFittedError(f"The batches so far are not enough. {error}") from None
             device = device_of(self._like)
-            self.__dict__.update(attributes_of(fitted, self._options, device, self._columns))
+            self.__dict__.update(attributes_of(fitted, self._options, device, self._schema.columns))
         return object.__getattribute__(self, name)
 
     locals()["__getattr__"] = _solved  # Out of sight of type checkers, which would allow any name.

@@ -1,17 +1,21 @@
 """From a table, or from batches of one, to a decomposition."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.blanks.fit import by_imputation, by_nipals
 from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.streams import StreamState
+from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._models.pca.options import Options
+from karhunen._sources.integers import near_zero
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
@@ -29,7 +33,15 @@ def _weighted(table: Table, weights: Any, forgetting: float) -> tuple[Table, flo
 
 
 def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decomposition, Filler | None]:
+    """Return the decomposition and, if there were blanks to estimate, what estimates them."""
     source, settings = _weighted(table, weights, options.forgetting)[0].source, options.settings
+    if (
+        source.dtype == np.longdouble
+        and options.allows_blanks
+        and settings.center
+        and source.storage == "memory"
+    ):
+        return _fit_near_zero(table, weights, options)
     try:
         return decompose(source, settings), None
     except CellError as error:  # Found at no cost, so complete data pays nothing for this.
@@ -39,6 +51,30 @@ def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decompositi
         if settings.solver == "nipals":
             return by_nipals(source, settings, options.reorthogonalize)
         return by_imputation(source, settings)
+
+
+def _fit_near_zero(
+    table: Table, weights: Any, options: Options
+) -> tuple[Decomposition, Filler | None]:
+    """Blanks are estimated in doubles, so long integers are first measured from their least."""
+    cells, origin = near_zero(table.source.collect().values)
+    fitted, filler = fit_table(table.with_values(cells), weights, options)
+
+    def moved(centre: Centre) -> Centre:
+        return Centre(
+            np.where(origin, origin, centre.origin), np.where(origin, centre.value, centre.offset)
+        )
+
+    moments = replace(fitted.moments, centre=moved(fitted.moments.centre))
+    summary = (
+        replace(fitted.summary, columns=moments)
+        if isinstance(fitted.summary, ScatterRoot)
+        else moments
+    )
+    if filler is not None:
+        mean = Centre(origin, filler.mean).rounded(np.dtype(float))
+        filler = replace(filler, mean=mean.origin, lost=mean.offset)
+    return replace(fitted, summary=summary), filler
 
 
 def add_batch(

@@ -12,8 +12,10 @@ from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.rotation import ROTATIONS
 from karhunen._linalg.routes.attempt import SOLVERS
 from karhunen._models.base import parameters as check
+from karhunen._models.pca.shrinkage import FEWEST_VARIANTS
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
+from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import positions
 from karhunen._tables.preprocessing.recipe import spread_before_clipping
 from karhunen._tables.table import Table
@@ -35,6 +37,9 @@ class Options:
     rotation: str | None
     kaiser: bool
     forgetting: float
+    has_genotypes: bool = False
+    shrinks_blanks: bool = False
+    """With missing="mean": whether blanks are estimated by a ridge, or by least squares."""
 
 
 def options_of(pca: Any, table: Table) -> Options:
@@ -67,6 +72,10 @@ def options_of(pca: Any, table: Table) -> Options:
         fills_mean=missing == "mean",
         given_scale=spread_before_clipping(table),
     )
+    is_wide = table.source.n_columns >= FEWEST_VARIANTS and settings.center
+    has_genotypes = is_wide and (
+        is_binomial or alleles_of(getattr(table, "raw", table).source) is not None
+    )
     return Options(
         settings=settings,
         whiten=check.flag("whiten", pca.whiten),
@@ -76,6 +85,8 @@ def options_of(pca: Any, table: Table) -> Options:
         rotation=rotation,
         kaiser=check.flag("kaiser_normalization", pca.kaiser_normalization),
         forgetting=forgetting,
+        has_genotypes=has_genotypes,
+        shrinks_blanks=not has_genotypes,
     )
 
 

@@ -37,7 +37,7 @@ def distances(plane: Plane, table: Table) -> Array:
 
 def rounding_spe(fitted: Decomposition) -> float:
     """Return the SPE below which a residual is only rounding."""
-    levels = np.abs(fitted.moments.centre.value) * fitted.gain * (fitted.spread > 0)
+    levels = fitted.levels * (fitted.spread > 0)
     return float((100 * epsilon(fitted.dtype) * (fitted.total + np.linalg.norm(levels))) ** 2)
 
 

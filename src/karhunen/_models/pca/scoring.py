@@ -21,6 +21,7 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.parameters import flag
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.options import Options
+from karhunen._models.pca.shrinkage import Shrinkage
 from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._tables.names import listing
@@ -45,6 +46,7 @@ class Scoring(Transformer):
     _options: Options
     _filler: Filler | None
     _like: Any
+    _shrinkage: Shrinkage | None = None
     whiten: bool
     normalize: bool = False
 
@@ -60,19 +62,38 @@ class Scoring(Transformer):
 
     def _scores(self, X: Any) -> Any:
         """`transform`, without the conversion that `set_output` adds to it."""
-        if self._knows_means and not self._steps and (scores := self._quick_scores(X)) is not None:
+        if self._shrinkage is None or is_stream(X):
+            return self._projected(X)
+        scores = self._projected(table := self._table(X))
+        is_new = table.in_kind(self._shrinkage.is_new(table.source))
+        gains = self._stretch() - np.eye(self.n_components_)
+        return scores + is_new * (scores @ table.in_kind(gains.astype(self._result_type(table))))
+
+    def _stretch(self) -> Array:
+        """Return what multiplies the projection of a row that was not in the fit."""
+        assert self._shrinkage is not None
+        return self._shrinkage.stretch(self._decomposition.axes, self._weights())
+
+    def _projected(self, X: Any) -> Any:
+        is_plain = not self._schema.changes_cells
+        if is_plain and (scores := self._quick_scores(X)) is not None:
             return scores
         if is_stream(X):
             parts = [self._scores(table) for table in self._batches(X)]
             return device_of(parts[0]).xp.concat(parts)
         table = self._table(X)
         fitted, options, source = self._decomposition, self._options, table.source
-        is_unwrapped = source.storage == "memory" and (self._steps or type(X) is not np.ndarray)
+        is_unwrapped = source.storage == "memory" and not (is_plain and type(X) is np.ndarray)
         if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
             return scores
         weights, gain = self._weights(), self._gain()
         is_few = (source.n_rows or 0) * len(fitted.axes) ** 2 <= MOST_PRODUCTS
-        if options.settings.fills_mean and is_few and is_by_columns(source):
+        if (
+            options.settings.fills_mean
+            and not options.shrinks_blanks
+            and is_few
+            and is_by_columns(source)
+        ):
             with table.naming_cells():
                 scores, known = scores_by_columns(source, self._centre().value, gain, fitted.axes)
             if (is_thin := known < min(10 * len(fitted.axes), source.n_columns / 2)).any():
@@ -107,6 +128,7 @@ class Scoring(Transformer):
 
     def _affine(self) -> tuple[Array, Array]:
         matrix, dtype = self._weights() * self._gain()[:, None], self._decomposition.dtype
+        matrix = matrix if self._shrinkage is None else matrix @ self._stretch()
         return matrix.astype(dtype), (-self._centre().value @ matrix).astype(dtype)
 
     def _quick_scores(self, X: Any) -> Array | None:
@@ -143,7 +165,8 @@ class Scoring(Transformer):
     def _filled(self, table: Table) -> Any:
         source, fill = table.source, prepared(self._blank_filler().completed, copy_rows)
         with table.naming_cells():
-            return source.map_rows(fill, source.n_columns, result_type(source.dtype))
+            dtype = source.dtype if source.dtype == np.longdouble else result_type(source.dtype)
+            return source.map_rows(fill, source.n_columns, dtype)
 
     def get_covariance(self) -> Any:
         """Return the covariance matrix of the probabilistic model, in the data's units."""
@@ -198,7 +221,8 @@ class Scoring(Transformer):
 
     def _blank_filler(self) -> Filler:
         if self._options.settings.fills_mean:
-            return Filler.by_least_squares(self._decomposition)
+            make = Filler.by_ridge if self._options.shrinks_blanks else Filler.by_least_squares
+            return make(self._decomposition)
         return self._filler or Filler.of(self._decomposition)
 
     def _gaussian(self) -> Gaussian:

@@ -13,6 +13,7 @@ from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array
 from karhunen._sources.dense import DenseSource
+from karhunen._sources.integers import near_zero
 from karhunen._sources.source import Source
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
@@ -77,6 +78,9 @@ class ParallelAnalysis:
 def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -> ParallelAnalysis:
     source, settings = table.weighted(weights).source, replace(settings, center=True)
     with table.naming_cells():
+        if source.dtype == np.longdouble and source.storage == "memory" and settings.center:
+            block = source.collect()
+            source = DenseSource(replace(block, values=near_zero(block.values)[0]))
         if settings.fills_mean and source.storage == "memory":  # The cells may be shuffled.
             source = DenseSource(mean_filled(source).block)
         try:

@@ -17,7 +17,6 @@ from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._sources.weights import check_some_weight, checked_weights
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, KarhunenWarning
 
@@ -157,20 +156,3 @@ def new_profiles(table: Table, column_masses: Array, multiples: Array | None = N
         is_empty = np.asarray(profiles.source.collect().weights) == 0
         _warn_of_empty("row", table.row_labels(len(is_empty))[is_empty])
     return profiles
-
-
-def zero_filled(table: Table) -> tuple[Table, int]:
-    """Read a blank in a table of counts as nothing counted. Return the number of blanks too."""
-    if table.source.storage != "memory" or not (blank := np.isnan(cells := table.dense())).any():
-        return table, 0
-    return table.with_values(np.where(blank, 0, cells)), int(blank.sum())
-
-
-def blanks_as_zeros(study: Study) -> Study:
-    """Fill the blanks of the active and the supplementary rows, and say so."""
-    active, count = zero_filled(study.table)
-    extra, more = (None, 0) if study.extra_rows is None else zero_filled(study.extra_rows)
-    if not count + more:
-        return study
-    note = f"{plural(count + more, 'blank cell was', 'blank cells were')} read as a count of 0."
-    return replace(study, table=active, extra_rows=extra, blank=None).noted(Treatment(note))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
@@ -59,6 +59,7 @@ class PrincipalComponentPursuit(Transformer):
     ----------
     low_rank_, sparse_ : arrays of shape (n, p)
         L and S, in the data's units. At a blank, L holds an estimate and S zero.
+        They add up to the data, so a model file holds neither.
     rank_ : int
         Of L, after any scaling.
     sparsity_ : float
@@ -89,19 +90,27 @@ class PrincipalComponentPursuit(Transformer):
         captions={
             "corrupted_cells": Caption(
                 "Cells furthest from the low-rank part",
-                "Worst first, up to 1,000, with the low-rank part's value as the prediction.",
+                "Worst first, with the low-rank part's value as the prediction.",
                 is_main=True,
+                holds="worst cells",
             ),
             "low_rank": Caption(
-                "Low-rank part", "The table without its corruptions.", has_users_columns=True
+                "Low-rank part",
+                "The table without its corruptions.",
+                has_users_columns=True,
+                holds="cells",
             ),
             "sparse": Caption(
-                "Sparse part", "The data less the low-rank part.", has_users_columns=True
+                "Sparse part",
+                "The data less the low-rank part.",
+                has_users_columns=True,
+                holds="cells",
             ),
             "sparse_scaled": Caption(
                 "Sparse part, scaled",
                 "The same, in each column's median absolute deviations.",
                 has_users_columns=True,
+                holds="cells",
             ),
         },
         figures=(Figure("corrupted_cells", "Corrupted cells", ["sparse"]), *GENERAL),
@@ -177,7 +186,7 @@ class PrincipalComponentPursuit(Transformer):
             "_axes": split.axes,
             "_stop": stop,
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -192,8 +201,16 @@ class PrincipalComponentPursuit(Transformer):
         return self._restored(self._as_given(rows * self._units + self._centre, scores))
 
     def _as_given(self, values: Array, table: Table) -> Any:
-        dtype = output_type(table, self.low_rank_.dtype)
+        dtype = output_type(table, self.components_.dtype)
         return table.in_kind(values.astype(dtype, copy=False))
+
+    def _saved_state(self) -> dict[str, Any]:
+        """The two parts add up to the table, and new rows need neither."""
+        return {
+            name: x
+            for name, x in super()._saved_state().items()
+            if name not in ("low_rank_", "sparse_")
+        }
 
     def _cleaned(self, table: Table) -> Array:
         rows = (real_cells(table, True, _COPIES) - self._centre) / (self._units * self._size)

@@ -3,18 +3,22 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.spatial import KDTree
 
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Method
+from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -30,6 +34,7 @@ from karhunen._models.robust.reweighting import (
     root_spread,
     varying_plane,
 )
+from karhunen._results import limits
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled
@@ -38,12 +43,14 @@ from karhunen._sources.blas import blas_for
 from karhunen._tables.names import plural
 from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError
 
 KINDS = ("regular", "good leverage", "orthogonal", "bad leverage")
 _SHARED = "components_ loadings_ explained_variance_ explained_variance_ratio_ mean_ scale_"
 _PILOT_COMPONENTS = 10
 _REFILLS = 2
 _COPIES = 5
+_FOLDS, _MANY_FOR_A_COLUMN = 10, 100
 
 PRINTED = {
     "column_coordinates": "Loadings (axes times their standard deviations)",
@@ -81,6 +88,8 @@ class Reweighted(Transformer):
     score_distances_: Array
     orthogonal_distances_: Array
     _pca: PCA
+    _new_cutoffs: tuple[float, float] | None = None
+    """For rows that had no part in the fit, and so did not pull it towards themselves."""
     _weight_of: ClassVar[Callable[[Array], Array]]
     """The weight that the method gives to a distance, as a normal score."""
 
@@ -114,7 +123,9 @@ class Reweighted(Transformer):
                 rows[blank] = pca.fit(trusted[kept]).impute(gapped)[blank]
             weights, own = self._weigh(search, k)
             _fit_weighted(pca, table, values, dtype, weights, consistency(type(self)._weight_of, k))
-        self._adopt(column_state(table) | _learnt(pca, table, weights, search.count, dtype) | own)
+        learnt = _learnt(pca, table, weights, search.count, dtype)
+        learnt["_new_cutoffs"] = _held_out_cutoffs(pca, table, weights, search.count, learnt)
+        self._adopt(table, learnt | own)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -128,12 +139,35 @@ class Reweighted(Transformer):
         return self._restored(self._pca.inverse_transform(X))
 
     def check(self, X: Any) -> pd.DataFrame:
-        """Return each row's `score_distance`, `orthogonal_distance`, `outlier` and `kind`."""
+        """Return each row's `score_distance`, `orthogonal_distance`, `outlier` and `kind`.
+
+        A row of the fit gets the verdict that it had there. Any other is judged by wider cut-offs,
+        which about 2.5% of regular rows pass when they are held out.
+        """
         table = self._table(X)
         along, across = _distances(self._pca, table)
-        codes = (along > self.score_cutoff_) + 2 * (across > self.orthogonal_cutoff_)
+        cutoffs = np.where(
+            self._was_fitted(along, across)[:, None],
+            self._cutoffs,
+            self._new_cutoffs or self._cutoffs,
+        )
+        codes = (along > cutoffs[:, 0]) + 2 * (across > cutoffs[:, 1])
         found = {"score_distance": along, "orthogonal_distance": across, "outlier": codes > 0}
         return pd.DataFrame(found | {"kind": np.take(KINDS, codes)}, table.row_labels(len(along)))
+
+    @property
+    def _cutoffs(self) -> tuple[float, float]:
+        return self.score_cutoff_, self.orthogonal_cutoff_
+
+    def _was_fitted(self, along: Array, across: Array) -> Array:
+        """Return which rows are those of the fit, going by both of their distances."""
+        own, given = (
+            np.arcsinh(
+                np.minimum(np.c_[pair].astype(float), 1e150) / np.maximum(self._cutoffs, 1e-150)
+            )
+            for pair in ((self.score_distances_, self.orthogonal_distances_), (along, across))
+        )
+        return np.asarray(KDTree(own).query(given)[0] <= epsilon(self.weights_.dtype) ** 0.6)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         return pd.concat([super()._apply(X), self.check(X)], axis=1)
@@ -192,6 +226,33 @@ def _learnt(pca: PCA, table: Table, weights: Array, count: int, dtype: DType) ->
         }
 
 
+def _held_out_cutoffs(
+    pca: PCA, table: Table, weights: Array, count: int, learnt: dict[str, Any]
+) -> tuple[float, float]:
+    """Return the cut-offs for new rows, from the distances of rows that fits left out."""
+    values, used = table.dense(), np.flatnonzero(weights)
+    across = learnt["orthogonal_distances_"].astype(float)
+    cutoffs, n, k = (
+        (learnt["score_cutoff_"], learnt["orthogonal_cutoff_"]),
+        len(used),
+        pca.n_components_,
+    )
+    if n <= k + 2:
+        return cutoffs
+    # Beside so many rows, each has too little pull to be worth the fits.
+    if n < _MANY_FOR_A_COLUMN * (k + values.shape[1] ** 0.5):
+        for held in np.array_split(np.random.default_rng(0).permutation(used), min(n, _FOLDS)):
+            seen = np.setdiff1d(used, held)
+            other = clone(pca).set_params(n_components=min(k, len(seen) - 1))
+            other.ddof = pca.ddof * weights[seen].sum() / weights.sum()
+            with catch_warnings(action="ignore"), suppress(DataError):
+                other.fit(values[seen], sample_weight=weights[seen])
+                across[held] = _distances(other, as_table(values[held]))[1]
+    middle, spread = root_spread(across**2, count)
+    by_formula = limits.t2_for_new_rows(n, k, TAIL) ** 0.5
+    return max(by_formula, cutoffs[0]), max((middle + CUT * spread) ** 1.5, cutoffs[1])
+
+
 _MEANINGS = ("far along the components", "far off them", "both")
 
 
@@ -214,7 +275,9 @@ def describe(model: Reweighted, study: Study, title: str, methods: str) -> Descr
         "outliers": pd.concat([checked.iloc[flagged], causes.drop(columns=["t2", "spe"])], axis=1),
     }
     if study.extra_rows is not None:
-        found.tables["new_row_diagnostics"] = _squared(model.check(study.extra_rows), bounds)
+        along, across = model._new_cutoffs or model._cutoffs
+        wider = {"t2_limit": along**2, "spe_limit": across**2}
+        found.tables["new_row_diagnostics"] = _squared(model.check(study.extra_rows), wider)
     cutoffs = {"score_cutoff": model.score_cutoff_, "orthogonal_cutoff": model.orthogonal_cutoff_}
     scaled = and_scaled(Held(pca).options.settings.scale)
     methods += (

@@ -140,7 +140,6 @@ class TensorEstimator(Transformer):
         shape = tensor.values.shape
         return {
             "n_features_in_": math.prod(shape[1:]),
-            "_columns": None,
             "_shape": shape,
             "_names": list(tensor.names),
             "_labels": [None, *tensor.labels[1:]],

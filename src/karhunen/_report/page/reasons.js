@@ -1,6 +1,6 @@
 // Why a row lies where it does, how several differ from the rest, and how to set them aside.
 
-const { kept, causes, names, canSetAside, repeats, cells } = json("reason-data");
+const { kept, withData, causes, names, canSetAside, repeats, cells } = json("reason-data");
 const LISTED = 6;
 const COMPARED = 12;
 const NAMED = 8;
@@ -67,7 +67,8 @@ function explained(row, axes) {
   if (slot === undefined) {
     const scores = axes.map(({ name, values }) => [name, figure(values[row], values[row] / 1000)]);
     const why = cells ? "the cells only of the rows that lie furthest out" : "no cells, and so cannot name the columns that count";
-    return [...cause, listing("Scores", ["Axis", "Score"], scores), paragraph(`This report holds ${why}.`)];
+    const how = withData ? "" : " One that is written with --with-data can.";
+    return [...cause, listing("Scores", ["Axis", "Score"], scores), paragraph(`This report holds ${why}.${how}`)];
   }
   const [own, total, count] = [cellsOf(slot), cells.totals?.[slot], cells.depth || LISTED];
   const start = ({ column, seen, fit }) =>

@@ -1,9 +1,9 @@
 """Steps learnt from a table and applied to any other, block by block and in every storage."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -35,9 +35,23 @@ class Preprocessed(Table):
     steps: Steps
 
 
+@dataclass(frozen=True, kw_only=True)
+class Derived(Table):
+    """Rows made by something that learnt from them all: a pipeline, or estimates of blanks."""
+
+    refit: Callable[[Array], Table]
+    """Given weights, it makes all the rows again, having learnt only from those with weight."""
+
+    @classmethod
+    def of(cls, table: Table, refit: Callable[[Array], Table]) -> Self:
+        return cls(**{x.name: getattr(table, x.name) for x in fields(Table)}, refit=refit)
+
+
 def learns_from(table: Table) -> bool:
-    """Whether these rows went through a step that learnt from them."""
-    return isinstance(table, Preprocessed) and any(x.rule.learns for x in asked_for(table.steps))
+    """Whether these rows went through anything that learnt from them."""
+    if isinstance(table, Preprocessed):
+        return learns_from(table.raw) or any(x.rule.learns for x in asked_for(table.steps))
+    return isinstance(table, Derived)
 
 
 def asked_for(steps: Steps) -> Steps:
@@ -80,9 +94,9 @@ def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
 
 def for_fold(table: Table, weights: Array) -> Table:
     """Return all the rows, after steps that have learnt from only those with weight."""
-    if not (isinstance(table, Preprocessed) and learns_from(table)):
-        return table
-    return learnt(table.raw, asked_for(table.steps), weights)
+    if isinstance(table, Preprocessed) and learns_from(table):
+        return learnt(for_fold(table.raw, weights), asked_for(table.steps), weights)
+    return table.refit(weights) if isinstance(table, Derived) else table
 
 
 def repeated(table: Table, steps: Steps) -> Preprocessed:

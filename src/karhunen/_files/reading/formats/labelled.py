@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inference.frames import with_options
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
@@ -39,10 +40,12 @@ def read_labelled(
     declared = [name for name, ranges in meta.missing_ranges.items() if ranges]
     if declared:
         notes.append(f"In {columns_named(declared)}, values that are declared missing are blanks.")
-    named, worded = options.numeric, [x for x in options.text if meta.variable_value_labels.get(x)]
+    worded = [x for x in filter(options.is_text, frame) if meta.variable_value_labels.get(x)]
     frame = with_options(frame, source.name, options.without(worded))
     values: ValueLabels = {
-        x: own for x, own in meta.variable_value_labels.items() if x in frame and x not in named
+        x: own
+        for x, own in meta.variable_value_labels.items()
+        if x in frame and not options.is_numeric(x)
     }
     values = _without_non_answers(frame, values, notes)
     items, scored = _items(values), list[str]()
@@ -53,7 +56,12 @@ def read_labelled(
         is_given = any(
             2 * len({*map(folded, x)} & {*map(folded, words)}) > len(words) for x in options.scales
         )
-        if is_given or name in options.text or not is_in_order(words):
+        if (
+            is_given
+            or options.is_text(name)
+            or options.kind_of(name) == "answers"
+            or not is_in_order(words)
+        ):
             frame[name] = frame[name].map(lambda x, own=labels: own.get(x, x), na_action="ignore")
         elif name in items and frame[name].dtype.kind in "iuf":
             scored += [name] * (not is_rating(words))
@@ -83,9 +91,7 @@ def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame,
         meta = read(io.BytesIO(content), metadataonly=True, encoding=options.encoding, **asked)[1]
         cells = (meta.number_rows or 0) * meta.number_columns
         reserve(_BYTES_PER_CELL * cells, f"Reading {source.name}", "Save it as CSV or Parquet.")
-        frame = read(io.BytesIO(content), dates_as_pandas_datetime=True, encoding=options.encoding)[
-            0
-        ]
+        frame = read(io.BytesIO(content), encoding=options.encoding)[0]
     except (
         pyreadstat.ReadstatError,
         pyreadstat.PyreadstatError,
@@ -93,6 +99,10 @@ def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame,
         OverflowError,
     ) as error:
         raise source.damaged(f"is truncated, damaged or needs --encoding ({error})") from None
+    for name in frame.columns[frame.dtypes == "O"]:
+        # In microseconds, as nanoseconds end in 2262 and "no end" is often written as 9999.
+        if pd.api.types.infer_dtype(frame[name]) in ("date", "datetime"):
+            frame[name] = frame[name].where(frame[name].notna(), None).to_numpy().astype("M8[us]")
     for name, ranges in meta.missing_ranges.items():
         labels = meta.variable_value_labels.get(name, {})
         meta.variable_value_labels[name] = {

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inference.frames import with_options
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inference.frames import with_options
 from karhunen._files.reading.inference.layout import ROW_NAMES, unique_names, unused
+from karhunen._files.reading.inference.written import Original, Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions
@@ -79,6 +80,18 @@ def index_columns(schema: pa.Schema) -> list[str]:
     return [each for each in named if isinstance(each, str) and each in schema.names]
 
 
+def range_index(file: pq.ParquetFile) -> pd.RangeIndex | None:
+    """Return row labels such as years, of which pandas saves only the ends and the step."""
+    for each in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(each, dict) and each.get("kind") == "range":
+            name = each.get("name")
+            found = pd.RangeIndex(each["start"], each["stop"], each["step"], name=str(name))
+            # Without a name, it is most often what is left of a slice of numbered rows.
+            is_meant = name is not None and found.name not in file.schema_arrow.names
+            return found if is_meant and len(found) == file.metadata.num_rows else None
+    return None
+
+
 def _as_integers(column: Any) -> Any:
     with suppress(pa.ArrowInvalid):  # Too long.
         return pc.cast(column, pa.int64()) if _is_whole_decimal(column.type) else column
@@ -109,7 +122,10 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
 
     Beside an embedding, lists of whole numbers or of any length are tokens, and describe the rows.
     """
-    fields = [f for f in file.schema_arrow if is_vector(f.type) and f.name not in options.text]
+    fields = [f for f in file.schema_arrow if is_vector(f.type) and not options.is_text(f.name)]
+    known = options.known.vector if options.vector is None else None
+    if known and known in (f.name for f in fields):
+        return {known: _lengths(file, known)[0]}
     if options.vector is not None:
         if options.vector not in (names := [f.name for f in fields]):
             there = f"Those there are {listed(map(quoted, names))}" if names else "It has none"
@@ -122,7 +138,7 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
     best = [f for f in fractions if f in even] or fractions or even or fields
     if all(max(lengths[f.name]) < _SHORTEST_EMBEDDING for f in fractions):
         best += [f for f in even if lengths[f.name][0] >= _SHORTEST_EMBEDDING]  # Quantised.
-    chosen = [f.name for f in fields if f in best or f.name in options.numeric]
+    chosen = [f.name for f in fields if f in best or options.is_numeric(f.name)]
     if others := [each for each in lengths if each not in chosen]:
         notes.append(
             f"Left out the lists of whole numbers or of uneven length in {columns_named(others)} "
@@ -159,6 +175,12 @@ def read_parquet(
         reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
         vectors = chosen_vectors(file, options, notes)
         table, index = file.read(), index_columns(file.schema_arrow)
+        if written is not None:
+            rows = np.setdiff1d(np.arange(len(table)) + 1, options.drop_rows)
+            written.append(Original(rows=rows, arrow=table))
+        if (counter := range_index(file)) is not None:
+            table = table.append_column(counter.name, pa.array(counter.to_numpy()))
+            index = [counter.name]
     names: list[str] = []
     columns: list[Any] = []
     nested = []
@@ -177,7 +199,7 @@ def read_parquet(
             continue
         if name in index:
             name = unused(ROW_NAMES, set(table.column_names)) if name.startswith("__") else name
-            if number_type(column.type) and name not in options.numeric:
+            if number_type(column.type) and not options.is_numeric(name):
                 column = pc.cast(column, pa.string())
         names.append(name)
         columns.append(_typed_column(column))

@@ -127,7 +127,8 @@ def _measurements(
     chosen = {}
     for field in schema:
         dtype = parquet.number_type(field.type.value_type if field.name in vectors else field.type)
-        if field.name in options.numeric:
+        is_needed = dtype is not None and options.kind_of(field.name) == "measured"
+        if is_needed or options.is_numeric(field.name):
             if dtype is None and not pa.types.is_boolean(field.type):
                 raise ParameterError(
                     f"--numeric names {quoted(field.name)}, which {name} stores as {field.type}. "
@@ -135,7 +136,11 @@ def _measurements(
                 )
             chosen[field.name] = np.dtype(np.float32) if dtype is None else dtype
         elif dtype is not None and (field.name in vectors or not vectors):
-            is_label = field.name in (*options.text, *index) or is_key(field.name, dtype, options)
+            is_label = (
+                options.is_text(field.name)
+                or field.name in index
+                or is_key(field.name, dtype, options)
+            )
             if not is_label:
                 chosen[field.name] = dtype
     return chosen
@@ -158,7 +163,7 @@ def parquet_shard(
             )
         vectors = parquet.chosen_vectors(file, options, notes)
         dtypes = _measurements(schema, vectors, source.name, options)
-        is_long = _has_long_integers(file, dtypes)
+        is_long, counter = _has_long_integers(file, dtypes), parquet.range_index(file)
     names = [
         each
         for name in dtypes
@@ -168,14 +173,18 @@ def parquet_shard(
     labels = [
         unused(ROW_NAMES, set(schema.names)) if n == "__index_level_0__" else n for n in stored
     ]
+    labels += [] if counter is None else [counter.name]
     note_left_out(source.name, labels, len(names), notes)
     dtype = long_type() if is_long else result_type(np.result_type(*set(dtypes.values())))
 
     def read_labels() -> Iterator[pa.Table]:
         with parquet.open_parquet(source) as file:
+            start = 0
             for group in range(file.metadata.num_row_groups):
                 for batch in file.iter_batches(4096, [group], stored, use_threads=False):
-                    yield pa.table(batch.select(stored).columns, names=labels)
+                    rows = slice(start, start := start + len(batch))
+                    counted = [] if counter is None else [counter[rows].to_numpy()]
+                    yield pa.table([*batch.select(stored).columns, *counted], names=labels)
 
     reader = _Reader(source, {name: vectors.get(name, 1) for name in dtypes}, dtype)
     return Shard(source.name, reader.read, len(names), dtype, n_rows, names, labels, read_labels)

@@ -16,7 +16,7 @@ from karhunen._files.reading.formats.safetensors import read_safetensors, safete
 from karhunen._files.reading.formats.text.gather import read_text
 from karhunen._files.reading.formats.text.stream import text_shard
 from karhunen._files.reading.formats.workbook import read_workbook
-from karhunen._files.reading.inference.frames import Written
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.streaming import Shard
@@ -100,6 +100,8 @@ def format_of(source: Input, options: ReadOptions) -> Format:
         raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
     if options.vector is not None and found.names[0] not in ("parquet", "safetensors"):
         raise ParameterError(f"{source.name} has no list columns, so leave out --vector.")
+    if options.chromosomes is not None:
+        raise ParameterError(f"{source.name} is not a PLINK file, so leave out --chromosomes.")
     return found
 
 

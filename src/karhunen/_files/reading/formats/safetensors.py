@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.inference.frames import Written, with_options
+from karhunen._files.reading.inference.frames import with_options
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions
@@ -50,13 +51,21 @@ def safetensors_shard(
     refuse_dropped_rows(source, options)
     with _opened(source) as file:
         shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        types = {name: file.get_slice(name).get_dtype() for name in shapes}
     names = [name for name, shape in shapes.items() if len(shape) == 2 and shape[1]]
-    if (name := options.vector or (names[0] if len(names) == 1 else "")) not in names:
+    if (
+        name := options.vector or (names[0] if len(names) == 1 else options.known.vector or "")
+    ) not in names:
         raise FileError(
             f"The matrices in {source.name} are: {listed(map(quoted, names)) or 'none'}. "
             "Name one with --vector."
         )
     n, p = shapes[name]
+    if not (stored := types[name]).startswith(("F16", "F32", "F64", "BF16", "I", "U", "BOOL")):
+        raise FileError(
+            f"{source.name} holds {quoted(name)} as {stored}, whose numbers mean little without "
+            "their scales. Save it as float16 or wider."
+        )
     if not n:
         return None
     dtype = next(_read(source, name, 1, 1)).dtype

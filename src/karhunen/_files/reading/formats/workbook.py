@@ -22,10 +22,11 @@ from karhunen._files.reading.formats.packages import (
     locked,
 )
 from karhunen._files.reading.inference.cells import cells_from_rows, data_rows
-from karhunen._files.reading.inference.frames import Written, from_cells
+from karhunen._files.reading.inference.frames import from_cells
 from karhunen._files.reading.inference.layout import find_layout
 from karhunen._files.reading.inference.notation import Table
 from karhunen._files.reading.inference.spellings import is_number
+from karhunen._files.reading.inference.written import Sheet, Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._sources.memory import reserve
@@ -80,11 +81,13 @@ def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | N
     return best
 
 
-def _values(sheet: CalamineSheet, name: str, notes: list[str]) -> list[list[Any]]:
+def _values(sheet: CalamineSheet | None, source: Input, notes: list[str]) -> Sheet:
     """Return the rows from the sheet's first, so that they keep their numbers."""
-    if sheet.start is None:
-        return []
-    reserve(sheet.height * sheet.width * _BYTES_PER_CELL, f"Reading {name}", "Save it as CSV.")
+    if sheet is None or sheet.start is None:
+        return Sheet(source, "", 0, [])
+    reserve(
+        sheet.height * sheet.width * _BYTES_PER_CELL, f"Reading {source.name}", "Save it as CSV."
+    )
     rows = sheet.to_python()
     (top, left), merged = sheet.start, False
     for (first, column), (last, last_column) in sheet.merged_cell_ranges or []:
@@ -95,11 +98,11 @@ def _values(sheet: CalamineSheet, name: str, notes: list[str]) -> list[list[Any]
                 row[j], merged = rows[i][j], True
     if merged:
         notes.append("Text in cells that are merged downwards applies to each of their rows.")
-    return [[]] * top + rows
+    return Sheet(source, sheet.name, left, [[]] * top + rows)
 
 
-def _load(stream: BinaryIO, name: str, options: ReadOptions, notes: list[str]) -> list[list[Any]]:
-    check_package(stream, name)
+def _load(stream: BinaryIO, source: Input, options: ReadOptions, notes: list[str]) -> Sheet:
+    check_package(stream, source.name)
     if has_uncalculated_formulas(stream):
         notes.append(
             "Some formulas in the workbook have no saved result, and count as missing. Open it in "
@@ -108,25 +111,28 @@ def _load(stream: BinaryIO, name: str, options: ReadOptions, notes: list[str]) -
     stream.seek(0)
     with CalamineWorkbook.from_filelike(stream) as book:
         if options.sheet is not None:
-            return _values(_named_sheet(book, name, options.sheet), name, notes)
-        sheet = _likely_sheet(book, notes)
-        return [] if sheet is None else _values(sheet, name, notes)
+            return _values(_named_sheet(book, source.name, options.sheet), source, notes)
+        return _values(_likely_sheet(book, notes), source, notes)
 
 
 def read_workbook(
     source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
-    return from_cells(_table(source, options, notes), notes, written)
+    sheet = _sheet(source, options, notes)
+    frame = from_cells(table := _table(sheet, options, notes), notes, written)
+    if written and table is not None:
+        written[-1] = replace(written[-1], sheet=sheet)
+    return frame
 
 
 def sheet_rows(source: Input, options: ReadOptions, notes: list[str]) -> list[list[str]]:
-    return [[_as_text(cell) for cell in row] for row in _sheet(source, options, notes)]
+    return [[_as_text(cell) for cell in row] for row in _sheet(source, options, notes).values]
 
 
-def _sheet(source: Input, options: ReadOptions, notes: list[str]) -> list[list[Any]]:
+def _sheet(source: Input, options: ReadOptions, notes: list[str]) -> Sheet:
     try:
         with source.open() as stream:
-            return _load(stream, source.name, options, notes)
+            return _load(stream, source, options, notes)
     except PasswordError:
         raise locked(source.name) from None
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
@@ -138,9 +144,9 @@ def _sheet(source: Input, options: ReadOptions, notes: list[str]) -> list[list[A
         raise source.damaged("is damaged") from None
 
 
-def _table(source: Input, options: ReadOptions, notes: list[str]) -> Table | None:
+def _table(sheet: Sheet, options: ReadOptions, notes: list[str]) -> Table | None:
     """Return the table on the chosen sheet, or None if that is blank."""
-    values = _sheet(source, options, notes)
+    values, source = sheet.values, sheet.workbook
     rows = [[_as_text(cell) for cell in row] for row in values]
     layout = find_layout(rows, source.name, options)
     if layout is None:

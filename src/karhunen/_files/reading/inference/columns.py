@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,12 @@ from karhunen._files.reading.inference.spellings import MISSING, NEVER_A_CATEGOR
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.wording import columns_named
+from karhunen._tables.conventions import Conventions
+from karhunen._tables.kinds import kind_of
 from karhunen._text import listed, quoted
 
+_SECTION = re.compile(r"\d+\.[1-9]\d?")
+_MOST_SECTIONS = 10_000
 _TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 
 
@@ -35,6 +39,9 @@ class Column:
     decimal: str | None = None
     missing: set[str] = field(default_factory=set)
     remarks: list[str] = field(default_factory=list)
+    symbol: str = ""
+    is_decimal_assumed: bool = False
+    date_format: str | None = None
 
     @property
     def is_numeric(self) -> bool:
@@ -77,11 +84,14 @@ def _textual(table: Table, j: int, remarks: list[str]) -> Column:
     name, options = table.layout.names[j], table.options
     column = Column(j, name, None, remarks=remarks)
     text = clean_text(table.cells.columns[j], options, column.missing)
-    if name not in options.text:
+    if options.kind_of(name) in ("words", "answers"):
+        text = _one_spelling(text, remarks)
+    elif not options.is_text(name):
         spellings: set[str] = set()
         known = without_missing(text, MISSING, spellings)
         if (dates := read_dates(known.to_pandas(), options, remarks)) is not None:
-            return Column(j, name, dates, None, column.missing | spellings, remarks)
+            missing = column.missing | spellings
+            return replace(column, values=dates[0], missing=missing, date_format=dates[1])
         text = _one_spelling(text, remarks)
         if (unit := _shared_unit(known)) is not None:
             remarks.append(
@@ -94,10 +104,28 @@ def _textual(table: Table, j: int, remarks: list[str]) -> Column:
     return column
 
 
+def _are_section_numbers(table: Table, j: int, numbers: Numbers) -> bool:
+    """Whether the cells are all like 1.9 and 1.10, and differ even where their values do not."""
+    cells = table.cells.columns[j]
+    if j in table.converted or not len(cells) or not _SECTION.fullmatch(table.cells.text(0, j)):
+        return False
+    if len(cells) > _MOST_SECTIONS or len(np.unique(numbers.values)) == len(cells):
+        return False
+    written = cells.to_pylist()
+    return len(set(written)) == len(written) and all(_SECTION.fullmatch(x or "") for x in written)
+
+
 def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
     """Return the remarks on a column that is text, or None for one that should be numbers."""
-    if table.layout.names[j] in table.options.numeric:
+    if table.options.is_numeric(name := table.layout.names[j]):
         return None
+    if table.options.kind_of(name) == "label":  # As a number, 1.10 would be 1.1.
+        is_whole = numbers.is_plain and numbers.values.dtype.kind == "i"
+        return None if is_whole else []
+    if numbers.bad is None and _are_section_numbers(table, j, numbers):
+        return [
+            "numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text (--numeric)"
+        ]
     if numbers.is_code:
         return ["leading zeros or long runs of digits mark identifiers, kept as text (--numeric)"]
     if numbers.bad is None:
@@ -126,9 +154,11 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
     """
     layout, options = table.layout, table.options
     check_named_columns(layout.names, table.name, options)
-    forced = {j for j, name in enumerate(layout.names) if name in (*options.text, *labels)}
+    forced = {
+        j for j, name in enumerate(layout.names) if options.holds_words(name) or name in labels
+    }
     row_names = layout.header is not None and layout.is_unnamed(0)
-    if row_names and layout.names[0] not in options.numeric:
+    if row_names and not options.is_numeric(layout.names[0]):
         forced.add(0)
     cells = table.cells.columns
     used = [
@@ -176,12 +206,21 @@ def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Col
     values, remarks = numbers.values, numbers.remarks
     if numbers.decimal == "," and given_decimal(table.options) is None:
         remarks.insert(0, "the decimal mark is a comma (--decimal)")
-    if name not in table.options.numeric:
+    if not table.options.is_numeric(name):
         dates = dates_from_numbers(name, values, remarks)
         values = values if dates is None else dates
     # A doubt that was neither settled nor refused is read with a point.
     decimal = numbers.decimal or (None if numbers.doubtful is None else ".")
-    return Column(j, name, values, decimal, numbers.missing, remarks)
+    return Column(
+        j,
+        name,
+        values,
+        decimal,
+        numbers.missing,
+        remarks,
+        numbers.symbol,
+        numbers.doubtful is not None,
+    )
 
 
 def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:
@@ -194,3 +233,18 @@ def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:
     if spellings := sorted({each for c in columns for each in c.missing}.difference(options.na)):
         notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing (--text).")
     return notes
+
+
+def conventions_in(table: Table, columns: list[Column]) -> Conventions:
+    """Return how these cells were found to be written."""
+    numbers = [column for column in columns if column.is_numeric]
+    marks = {column.decimal for column in numbers} - {None}
+    words = [x.name for x in columns if not x.is_numeric and kind_of(x.values) != "date"]
+    return Conventions(
+        kinds=dict.fromkeys(words, "words"),
+        units={column.name: column.symbol for column in numbers if column.symbol},
+        separator=table.sep,
+        decimal=given_decimal(table.options) or (marks.pop() if len(marks) == 1 else None),
+        is_decimal_assumed=any(column.is_decimal_assumed for column in numbers),
+        date_format=next(filter(None, (column.date_format for column in columns)), None),
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -38,18 +39,32 @@ def _formats(cell: str) -> Iterator[str]:
 
 def _parsed(text: pd.Series, form: str, zoned: bool) -> pd.Series | None:
     try:
-        return pd.to_datetime(text, format=form, utc=zoned)
+        dates = pd.to_datetime(text, format=form, utc=zoned)
     except (ValueError, OverflowError):
         return None
+    return _in_own_zones(dates, text) if zoned else dates
 
 
-def read_dates(text: pd.Series, options: ReadOptions, remarks: list[str]) -> pd.Series | None:
-    """Return the dates, if every cell that is not missing is one."""
+def _in_own_zones(instants: pd.Series, text: pd.Series) -> pd.Series:
+    """Give each time the offset that it was written with."""
+    offsets = text.str.extract(r"(Z|[+-]\d\d:?\d\d)$")[0].fillna("Z").where(instants.notna())
+    parts = [
+        instants[offsets == each].dt.tz_convert(datetime.strptime(each, "%z").tzinfo)
+        for each in offsets.dropna().unique()
+    ]
+    parts = parts if len(parts) == 1 else [part.astype(object) for part in parts]
+    return pd.concat(parts).reindex(text.index)
+
+
+def read_dates(
+    text: pd.Series, options: ReadOptions, remarks: list[str]
+) -> tuple[pd.Series, str | None] | None:
+    """Return the dates and their format, unless it is ISO's, if every cell is one or is missing."""
     first = text.first_valid_index()
     if first is None:
         return None
-    if options.date_format and (dates := _parsed(text, options.date_format, False)) is not None:
-        return dates
+    if (form := options.date_format) and (dates := _parsed(text, form, "%z" in form)) is not None:
+        return dates, form
     iso = _ISO.fullmatch(text[first])
     forms = list(_formats(text[first]))
     readings = {form: _parsed(text, form, bool(iso and iso["zone"])) for form in forms}
@@ -67,7 +82,7 @@ def read_dates(text: pd.Series, options: ReadOptions, remarks: list[str]) -> pd.
         return None
     if not iso:
         remarks.append(f"dates are written as {form} (--date-format)")
-    return dates
+    return dates, None if iso else form
 
 
 def dates_from_numbers(name: str, values: Array, remarks: list[str]) -> pd.Series | None:

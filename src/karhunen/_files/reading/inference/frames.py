@@ -5,19 +5,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.columns import Column, notes_on, read_columns
+from karhunen._files.reading.inference.columns import Column, conventions_in, notes_on, read_columns
 from karhunen._files.reading.inference.layout import check_named_columns
 from karhunen._files.reading.inference.notation import Table
 from karhunen._files.reading.inference.recoding import blanked_column
 from karhunen._files.reading.inference.totals import check_labels, check_sums, without_totals
-from karhunen._files.reading.inference.written import as_written
+from karhunen._files.reading.inference.written import Original, Written, as_written
 from karhunen._files.reading.options import ReadOptions
-from karhunen._tables.attached import LABELS, attach
+from karhunen._tables.attached import LABELS, attach, attach_conventions
 from karhunen._text import quoted
 from karhunen.errors import ParameterError
-
-Written = list[pd.DataFrame] | None
-"""If it is a list, a reader adds the cells to it as they stand in the file."""
 
 
 def _only_counts(first: Column, others: list[Column]) -> bool:
@@ -42,7 +39,7 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
         check_sums(table, [column.values for column in columns if column.is_numeric])
     layout, options = table.layout, table.options
     first = columns[0] if columns and columns[0].position == 0 else None
-    named = first is None or first.name in options.text + options.numeric
+    named = first is None or options.is_text(first.name) or options.is_numeric(first.name)
     if first and not named and layout.header is not None and layout.is_unnamed(0):
         if written is None and _only_counts(first, columns[1:]):
             columns = columns[1:]
@@ -57,10 +54,17 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
             )
     notes += notes_on(columns, options)
     if written is not None:
-        written.append(as_written(table, columns))
+        written.append(
+            Original(
+                as_written(table, columns),
+                rows=table.cells.rows,
+                places={x.name: x.position for x in columns},
+            )
+        )
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
     frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
     attach(frame, LABELS, layout.labels)
+    attach_conventions(frame, conventions_in(table, columns))
     return frame
 
 
@@ -71,9 +75,9 @@ def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Dat
         frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
     for column in frame.columns if options.na else ():
         frame[column] = blanked_column(frame[column], options)
-    for column in options.text:
+    for column in filter(options.is_text, frame.columns):
         frame[column] = frame[column].astype(str).mask(frame[column].isna())
-    for column in options.numeric:
+    for column in filter(options.is_numeric, frame.columns):
         try:
             frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
         except (ValueError, TypeError) as error:

@@ -186,7 +186,7 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     start = [header, *asked][-1].number + 1
     if below and all(_RULE.fullmatch(cell) for cell in below[0].cells if cell):
         start = below.pop(0).number + 1
-    labels = {j for j, cell in enumerate(header.cells) if cell in options.text}
+    labels = {j for j, cell in enumerate(header.cells) if options.holds_words(cell)}
     shape.numeric = [j for j in shape.numeric if j not in labels]
     if shape.numeric:
         _check_units(header, [header, *below], shape, name, options.keep_rows)

@@ -107,9 +107,11 @@ def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
 def settled(table: Table, j: int, column: Numbers, decimal: str | None) -> Numbers:
     """Return the column once no cell is in doubt, given the rest of the table's decimal mark."""
     if (i := column.doubtful) is not None:
+        known = table.options.known
+        decimal = decimal or (known.decimal if known.separator == table.sep else None)
         if decimal is not None:
             column = table.numbers(j, decimal)
-        elif as_mask(pc.match_substring(table.cells.columns[j], ",")).any():
+        elif known.decimal == "," or as_mask(pc.match_substring(table.cells.columns[j], ",")).any():
             raise _ambiguous(table, i, j)
         elif table.sep != ",":
             # Semicolons come from countries that group by points; and so does 845 beside 1.234.

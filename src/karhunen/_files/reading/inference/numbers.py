@@ -43,6 +43,8 @@ class Numbers:
     """Whether it is all digits, with leading zeros or more than a number can hold."""
     missing: set[str] = field(default_factory=set)
     remarks: list[str] = field(default_factory=list)
+    symbol: str = ""
+    """Such as % or $, if the numbers carried one."""
 
     @property
     def is_plain(self) -> bool:
@@ -105,16 +107,16 @@ def _plain(text: Strings, decimal: str | None) -> Numbers | None:
     return Numbers(values, doubtful=int(marked.argmax()))
 
 
-def _undressed(text: Strings, remarks: list[str]) -> tuple[Strings, Array | None]:
+def _undressed(text: Strings, result: Numbers) -> tuple[Strings, Array | None]:
     """Rewrite signs as plain ones, and take off the commonest symbol; return where that was."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         for written, plain in LOOKALIKES.items():
             text = pc.replace_substring(text, written, plain)
-    carries = None
+    carries, remarks = None, result.remarks
     if _matches(text, f"[{SYMBOLS}]").any():
         found = {symbol: as_mask(pc.match_substring(text, symbol)) for symbol in SYMBOLS}
         symbol = max(found, key=lambda each: found[each].sum())
-        carries = found[symbol]
+        carries, result.symbol = found[symbol], symbol
         text = pc.replace_substring_regex(text, f"^([-+(]?)[{symbol}] *", r"\1")
         text = pc.replace_substring_regex(text, rf" *[{symbol}](\)?)$", r"\1")
         remarks.append(f"the sign {symbol} is dropped, and the numbers are as written (--text)")
@@ -133,7 +135,7 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
     result = Numbers(np.empty(0))
     digits = _matches(text, "^[0-9]+$")
     result.is_code = bool((digits == present).all() and _matches(text, "^0.|^.{19}").any())
-    text, carries = _undressed(text, result.remarks)
+    text, carries = _undressed(text, result)
     valid = {mark: _matches(text, number_pattern(mark, thousands)) for mark in ".,"}
     votes = {mark: int((valid[mark] & ~valid[OTHER_MARK[mark]]).sum()) for mark in ".,"}
     mark = decimal or max(votes, key=votes.__getitem__)

@@ -26,7 +26,10 @@ def blanked_column(values: pd.Series, options: ReadOptions) -> pd.Series:
 
 def own_options(names: Sequence[Hashable], options: ReadOptions) -> dict[Hashable, ReadOptions]:
     """Return the options of each column that has spellings of "missing" of its own."""
-    found: dict[Hashable, tuple[str, ...]] = {}
+    known = options.known.column_na
+    found = {
+        name: (*options.na, *known[name]) for name in (names if known else ()) if name in known
+    }
     for columns, spelling in options.own_na:
         try:
             chosen = selected(split_names([columns], names), names)
@@ -41,7 +44,7 @@ def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFram
     for column, own in own_options(list(frame.columns), options).items():
         frame[column] = blanked_column(frame[column], own)
     words = (
-        [x for x in frame if x not in options.text and kind_of(frame[x]) == "text"]
+        [x for x in frame if not options.is_text(x) and kind_of(frame[x]) == "text"]
         if options.levels
         else []
     )
@@ -56,6 +59,9 @@ def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFram
     for column, found in scales.items():
         if found:
             frame[column] = _ordered(frame[column], found, name)
+    for column in (x for x in frame if options.kind_of(x) == "answers" and not scales.get(x)):
+        blanks = [x for x in frame[column].dropna().unique() if is_missing(str(x))]
+        frame[column] = frame[column].mask(frame[column].isin(blanks))
     attach(frame, MEASURED, dict.fromkeys([*options.numeric, *filter(scales.get, scales)], True))
     if options.keep_rows:
         frame.attrs[KEEPS_ROWS] = True

@@ -1,6 +1,9 @@
 """A table's cells as its file has them, for output that must leave them unchanged."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,9 +11,36 @@ import pandas as pd
 from karhunen._files.reading.inference.columns import Column
 from karhunen._files.reading.inference.notation import Table
 from karhunen._files.reading.inference.spellings import SYMBOLS
+from karhunen._files.reading.inputs import Input
+from karhunen._sources.arrays import Array
 
-_MAX_EXACT = 2**53
-_FLAGS = {"TRUE": True, "FALSE": False}
+
+@dataclass(frozen=True)
+class Original:
+    """What one file holds, in the terms of its own format."""
+
+    text: pd.DataFrame | None = None
+    """Of delimited text or a sheet, each cell as it is written."""
+    rows: Array | None = None
+    """The file's number, from 1, for each row that was read."""
+    places: Mapping[str, int] = field(default_factory=dict)
+    """Each column's position among the cells of a row."""
+    sheet: "Sheet | None" = None
+    arrow: Any = None
+    """Of Parquet, the whole table."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    workbook: Input
+    name: str
+    first_column: int
+    values: list[list[Any]]
+    """Numbers, text, dates and times, from the sheet's first row."""
+
+
+Written = list[Original] | None
+"""If it is a list, a reader adds to it what the file holds."""
 
 
 def as_written(table: Table, columns: list[Column]) -> pd.DataFrame:
@@ -30,26 +60,3 @@ def _number(text: object) -> float:
     with suppress(ValueError):
         return float(str(text))
     return np.nan
-
-
-def restored(
-    table: pd.DataFrame, read: pd.DataFrame, written: pd.DataFrame, is_typed: bool
-) -> pd.DataFrame:
-    """Return a table made from the `read` one, with every cell that it has kept as it was written.
-
-    A format that `is_typed` keeps numbers and dates as such, wherever it can hold them exactly.
-    """
-    table = table.copy()
-    for name in [name for name in written if name in table]:
-        column, text = table[name], written[name].set_axis(table.index)
-        is_kept = text.notna() & (read[name].notna() | column.isna())
-        is_long = column.dtype.kind == "f" and (column.abs() >= _MAX_EXACT).any()
-        is_rounded = is_long and text.dropna().str.fullmatch(r"\s*-?\d+\s*").all()
-        is_exact = column.dtype.kind in "iufM" and getattr(column.dtype, "tz", None) is None
-        if not is_typed:
-            table[name] = text.where(is_kept, column.astype(object))
-        elif text.notna().any() and text.dropna().isin(_FLAGS).all():
-            table[name] = text.map(_FLAGS)
-        elif is_rounded or not is_exact:
-            table[name] = text.where(is_kept, column.astype(object).map(str, na_action="ignore"))
-    return table

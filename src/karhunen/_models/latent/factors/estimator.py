@@ -12,7 +12,7 @@ from karhunen._linalg.blanks.covariance import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
@@ -271,7 +271,7 @@ class FactorAnalysis(Transformer):
     def _factor(self, table: Table, given: correlations.Correlations) -> Self:
         with blas_for(given.matrix.size):
             learnt = fit_factors(self, table, given, result_type(table.source.dtype))
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def transform(self, X: Any) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
@@ -97,7 +97,7 @@ class Projector(Transformer):
             "_variance": start.variance,
             "_flat_distance": max(start.variance - float(np.sum(start.deviations[:k] ** 2)), 0.0),
         }
-        self._adopt(column_state(start.table) | learnt | own)
+        self._adopt(start.table, learnt | own)
 
     def _directions(self) -> int:
         return self.n_components_

@@ -10,7 +10,7 @@ from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
 from karhunen._models.base.warn import warn
@@ -177,7 +177,7 @@ class PGA(Transformer):
             "n_components_": k,
             "n_iter_": steps,
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         self._base, self._variances, self._total = base, variances, total
         return self
 
@@ -271,7 +271,7 @@ def describe(model: "PGA", study: Study) -> Description:
     vectors = model._tangents(study.table if study.data is None else model._table(study.data))
     squares = np.sum(vectors**2, axis=1)
     names, entries = manifold.coordinate_names(shape), manifold.entry_names(shape)
-    if model.manifold_ == "sphere" and any(isinstance(x, str) for x in model._columns or ()):
+    if model.manifold_ == "sphere" and any(isinstance(x, str) for x in model._schema.columns or ()):
         names = entries = list(study.table.column_labels)
     deviations = np.sqrt(model.explained_variance_)
     tables = {

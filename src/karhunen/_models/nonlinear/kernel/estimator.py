@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.warn import warn
@@ -196,7 +196,7 @@ class KernelPCA(Transformer):
             "landmark_coverage_": axes.coverage,
             "n_components_": len(axes.eigenvalues),
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         self._axes, self._origin, self._scale, self._is_scaled = axes, origin, divisors, scale
         return self
 
@@ -244,6 +244,9 @@ class KernelPCA(Transformer):
         table = self._training(X, sample_weight, judged=self.kernel != "precomputed")[0]
         self._fit_for(X, y, sample_weight, table)
         return self._own_scores(table)
+
+    def _held_rows(self) -> int:
+        return len(self._axes.reference) * bool(self._axes.reference.size)
 
     def _own_scores(self, table: Table) -> Any:
         if len(self._axes.reference) < table.source.count_rows():

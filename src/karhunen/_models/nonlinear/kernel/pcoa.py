@@ -12,7 +12,7 @@ from scipy.spatial import distance
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type
-from karhunen._models.base.estimator import Transformer, column_state
+from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Method
 from karhunen._models.base.n_components import wanted_components
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
@@ -24,13 +24,13 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.group_tests import Geometry
 from karhunen._results.supplementary import correlations_with
-from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Roles, Study, Treatment
+from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -38,9 +38,13 @@ _WHOLE_SPECTRUM = 6000
 _USUAL_AXES = 5
 _BAND = 256
 _ROUNDING = 1e-6
+_DEPENDENT = 1e-7
+"""Below this share of the largest singular value, a direction is a dependence among columns."""
 _METRICS = {"braycurtis": "Bray-Curtis dissimilarities", "precomputed": "the given distances"}
 _ALIASES = {"bray": "braycurtis", "manhattan": "cityblock"}
 _OF_AMOUNTS = ("braycurtis", "jensenshannon")
+_OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+"""SciPy defines these for true and false, and makes nonsense of counts."""
 
 
 @stored("PCoA")
@@ -99,6 +103,7 @@ class PCoA(Transformer):
     _settings: dict[str, Array]
     """What a metric would otherwise learn afresh from each set of rows."""
     _dtype: DType
+    _by_presence: bool = False
 
     def __init__(
         self,
@@ -119,9 +124,7 @@ class PCoA(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the axes from rows, or from a square matrix of their distances."""
-        metric = (
-            _ALIASES.get(self.metric, self.metric) if isinstance(self.metric, str) else self.metric
-        )
+        metric = _canonical(self.metric)
         if metric == "precomputed" and self._asked_steps():
             raise ParameterError("Precomputed distances have no rows to preprocess.")
         table = self._training(X, judged=metric != "precomputed")[0]
@@ -130,6 +133,8 @@ class PCoA(Transformer):
             28 * n * n, f"The distances of {n:,} rows", "Pass a sample, and transform the rest."
         )
         rows, wanted = _checked(table, metric), wanted_components(self.n_components)
+        by_presence = isinstance(metric, str) and metric in _OF_PRESENCES
+        rows = (rows != 0) * 1.0 if by_presence else rows
         settings = _settings(rows, metric)
         products = _products(table, rows, rows, metric, settings)
         if not products.any():
@@ -149,9 +154,10 @@ class PCoA(Transformer):
             "_rows": np.zeros((n, 0)) if metric == "precomputed" else rows.copy(),
             "_metric": metric,
             "_settings": settings,
+            "_by_presence": by_presence,
             "_dtype": result_type(table.source.dtype),
         }
-        self._adopt(column_state(table) | learnt)
+        self._adopt(table, learnt)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -166,6 +172,7 @@ class PCoA(Transformer):
 
     def _placed(self, table: Table) -> Array:
         rows, score = _checked(table, self._metric, is_square=False), self._axes.scorer()
+        rows = (rows != 0) * 1.0 if self._by_presence else rows
         parts = [
             score(
                 _products(table, rows[some], self._rows, self._metric, self._settings, some.start)
@@ -181,20 +188,18 @@ class PCoA(Transformer):
         if self.metric == "precomputed":
             return distance_study(data, roles)
         study = prepare(data, replace(roles, keeps_constants=True), self._method.needs)
-        if self.metric not in ("bray", "jaccard", "dice", *_OF_AMOUNTS) or study.blank is None:
+        if _canonical(self.metric) not in (*_OF_PRESENCES, *_OF_AMOUNTS):
             return study
-        table, extra = (
-            x and x.with_values(np.where(np.isnan(x.dense()), 0, x.dense()))
-            for x in (study.table, study.extra_rows)
-        )
-        cells = plural(int(study.blank.sum()), "blank cell was", "blank cells were")
-        study = replace(study, table=table or study.table, extra_rows=extra, blank=None)
-        return study.noted(Treatment(f"{cells} taken as 0, an absence."))
+        return study.with_blanks_as_zeros("taken as 0, an absence")
+
+    def _held_rows(self) -> int:
+        return len(self._rows) * bool(self._rows.size)
 
     def _describe(self, study: Study) -> Description:
         k, values, table = self.n_components_, self.eigenvalues_, study.table
         rows, scores = _checked(table, self._metric), self._axes.reference_scores[:, :k]
-        products = _centred(_products(table, rows, rows, self._metric, self._settings))
+        own = rows if self._metric == "precomputed" else self._rows
+        products = _centred(_products(table, own, own, self._metric, self._settings))
         positive = values[values > _ROUNDING * values[0]]
         tables = {
             "eigenvalues": variance_table(positive, positive / self._axes.total),
@@ -239,6 +244,10 @@ class PCoA(Transformer):
         return found
 
 
+def _canonical(metric: Any) -> Any:
+    return _ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else metric
+
+
 def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
     if metric == "precomputed" and is_square and table.source.n_rows == table.source.n_columns:
         table = table.with_values(whole_square(table.dense()))
@@ -264,7 +273,12 @@ def _settings(rows: Array, metric: Any) -> dict[str, Array]:
     if metric == "seuclidean":
         return {"V": np.where(np.ptp(rows, axis=0), rows.var(axis=0, ddof=1), 1)}
     if metric == "mahalanobis":
-        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(rows.T)), hermitian=True)}
+        # From the standardised rows, or a column in small units would pass for rounding.
+        gain = reciprocal(rows.std(axis=0, ddof=1) * (np.ptp(rows, axis=0) > 0))
+        inverse = (
+            np.linalg.pinv((rows - rows.mean(axis=0)) * gain, rcond=_DEPENDENT) * gain[:, None]
+        )
+        return {"VI": (len(rows) - 1) * inverse @ inverse.T}
     return {}
 
 

@@ -4,41 +4,38 @@ import codecs
 import io
 from collections.abc import Generator
 
-from charset_normalizer import from_bytes
+import chardet
 
 from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
 from karhunen.errors import FileError, LimitError
 
-_USUAL_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "euc_kr"]
-"""A table has few words to judge by: each further code page captures files meant for these.
-
-EUC-KR stands for CP949, whose rare further letters would capture Windows-1252's °C and µg.
-"""
-_SUPERSETS = {"ascii": "utf-8", "euc_kr": "cp949"}
-"""What the rest of a long file may need."""
+_UNICODE = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+]
+_CODE_PAGES = ["cp1252", "cp949"]
+"""A table has few words to judge by: each further code page captures files meant for these."""
 _SAMPLE_BYTES = 2**23
 _TAIL_CHARACTERS = 2**16
 _LINES_IN_A_CELL = 1000
 
 
-def encoding_of(source: Input) -> str:
+def encoding_of(source: Input, known: str | None = None) -> str:
+    """Return a form of Unicode, or else the `known` code page or a usual one."""
     with source.open() as stream:
         sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        # End the sample between characters: none has a later byte this low at such an offset.
-        ends = (end for end in range(len(sample) - 4, 0, -4) if sample[end] < 0x30)
-        sample = sample[: next(ends, None)]
-    # Labels are not prose: if the library weighs how messy they look, it passes over valid UTF-8.
-    match = from_bytes(
-        sample, steps=1, chunk_size=1, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise FileError(
-            f"{source.name} is not text in any usual encoding. Save it as CSV in UTF-8, or name "
-            "its encoding, as in --encoding cp932."
-        )
-    return _SUPERSETS.get(match.encoding) or codecs.lookup(match.encoding).name
+    candidates = _UNICODE if known else _UNICODE + _CODE_PAGES
+    found = chardet.detect(
+        sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates, no_match_encoding=None
+    )
+    return codecs.lookup(found["encoding"] or known or "utf-8").name.removesuffix("-sig")
 
 
 def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:

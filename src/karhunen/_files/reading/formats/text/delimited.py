@@ -247,7 +247,7 @@ def _head_rows(head: str, sep: str, name: str) -> Iterator[list[str]]:
 def open_text(source: Input, options: ReadOptions) -> TextTable | None:
     """Settle how to read a text file, from its first rows. Return None if it is blank."""
     notes = []
-    encoding = options.encoding or encoding_of(source)
+    encoding = options.encoding or encoding_of(source, options.known.encoding)
     if options.encoding is None and encoding != "utf-8":
         notes.append(f"Read the text as {encoding} (--encoding).")
     head = _head(source, encoding)
@@ -259,7 +259,7 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
             notes.append(f"Cells are separated by {_called(sep)}, as the first line says (--sep).")
     head = without_strays(head, stray := stray_mark(head, sep))
     if sep is None:
-        sep = separator_of(head)
+        sep = separator_of(head, options.known.separator)
         if sep != ("\t" if ".tsv" in source.name.lower() else ","):
             notes.append(f"Cells are separated by {_called(sep)} (--sep).")
     if sep == " ":
@@ -275,7 +275,7 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
 
 def text_rows(source: Input, options: ReadOptions) -> Iterator[list[str]]:
     """Yield the rows of a small file whose rows differ in length, so that no separator is even."""
-    encoding = options.encoding or encoding_of(source)
+    encoding = options.encoding or encoding_of(source, options.known.encoding)
     text = "".join(piece for piece, _ in pieces(source, encoding, PIECE_CHARACTERS))
     check_decoded(text, source.name, encoding, 1)
     lines = [line for line in text.split("\n") if line.strip()]

@@ -14,9 +14,10 @@ import pyarrow as pa
 from karhunen._files.reading.formats.text.delimited import TextTable, open_text
 from karhunen._files.reading.formats.text.regular import Expected
 from karhunen._files.reading.inference.cells import Cells, joined
-from karhunen._files.reading.inference.frames import Written, from_cells
+from karhunen._files.reading.inference.frames import from_cells
 from karhunen._files.reading.inference.notation import Table, shared_decimal
 from karhunen._files.reading.inference.numbers import Numbers
+from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY
 from karhunen._files.reading.options import ReadOptions
@@ -46,10 +47,12 @@ def _plain_columns(sample: Table) -> tuple[_Groups, Expected | None]:
     readings = {
         j: sample.numbers(j)
         for j, name in enumerate(layout.names)
-        if name not in sample.options.text and not (layout.header and layout.is_unnamed(j))
+        if not sample.options.holds_words(name)
+        and sample.options.kind_of(name) != "label"
+        and not (layout.header and layout.is_unnamed(j))
     }
     decimal = shared_decimal([each for each in readings.values() if each.bad is None])
-    if decimal is None and sample.sep == ",":
+    if decimal is None and sample.sep == "," and sample.options.known.decimal != ",":
         decimal = "."
     groups, missing = defaultdict(list), set()
     for j, numbers in readings.items():

@@ -125,15 +125,15 @@ def stray_mark(head: str, given: str | None) -> str:
     return ""
 
 
-def separator_of(head: str) -> str:
-    """Return the separator that gives the most even rows and the most numbers."""
+def separator_of(head: str, known: str | None = None) -> str:
+    """Return the usual or `known` separator that gives the most even rows and the most numbers."""
     lines = (line for line in io.StringIO(head, newline="\n") if line.strip())
     sample = list(islice(lines, 1000))
     if not all(line.startswith("#") for line in sample[-3:]):
         sample = [line for line in sample if not line.startswith("#")]
     # In a long sample, the later lines are the table's rather than a preamble's.
     text = "".join(sample[-100:] if all(line.count('"') % 2 == 0 for line in sample) else sample)
-    merits = {sep: _merit(text, sep) for sep in SEPARATORS if sep in text}
+    merits = {sep: _merit(text, sep) for sep in (*SEPARATORS, known) if sep and sep in text}
     if "\t" in merits and _tabs_are_spacing(sample):
         return " "
     if any(merits.get(sep, (0, 0))[0] > 0.7 for sep in "\t;|") or merits.get(" ", (0, 0))[0] < 0.5:

@@ -10,7 +10,13 @@ import pyarrow as pa
 
 from karhunen._files.reading.formats.text.delimited import TextTable, open_text
 from karhunen._files.reading.formats.text.regular import Expected
-from karhunen._files.reading.inference.columns import clean_text, is_blank, notes_on, read_columns
+from karhunen._files.reading.inference.columns import (
+    clean_text,
+    conventions_in,
+    is_blank,
+    notes_on,
+    read_columns,
+)
 from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.inference.numbers import given_decimal
 from karhunen._files.reading.inference.totals import check_labels, check_sums
@@ -126,4 +132,9 @@ def text_shard(
     reader = _Reader(text, decimals, [column.position for column in others], expected, notes, dtype)
     names = [column.name for column in numeric]
     shard = Shard(source.name, reader.read, len(names), _DOUBLE, None, names, labels)
-    return replace(shard, read_labels=reader.read_labels, row_number=reader.row_number)
+    return replace(
+        shard,
+        read_labels=reader.read_labels,
+        row_number=reader.row_number,
+        conventions=conventions_in(sample, columns),
+    )

@@ -1,0 +1,311 @@
+"""One record of how a model understood its rows, by which it reads every later row alike."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from karhunen._models.base.warn import warn
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.mapped import mapped
+from karhunen._sources.source import Block
+from karhunen._stored import stored
+from karhunen._tables.annotated import is_anndata
+from karhunen._tables.attached import conventions_of
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
+from karhunen._tables.frames import as_pandas, with_cells
+from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_alleles
+from karhunen._tables.levels import Levels, scored
+from karhunen._tables.missing_codes import (
+    Codes,
+    code_notes,
+    coded_cells,
+    codes_beyond,
+    without_codes,
+)
+from karhunen._tables.names import matching
+from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
+from karhunen._tables.preprocessing.steps import Step, Steps
+from karhunen._tables.study import Study
+from karhunen._tables.table import Table, annotated_table, as_table
+from karhunen._tables.units import check_same_unit
+from karhunen._text import quoted
+from karhunen.errors import DataError, KarhunenWarning, ParameterError
+
+
+@stored("InputSchema")
+@dataclass(frozen=True, kw_only=True)
+class InputSchema:
+    """It is learnt in the fit and saved with the model."""
+
+    columns: Sequence[Hashable] | None = None
+    """None if they had no names."""
+    label_column: Hashable | None = None
+    """The column that named the rows."""
+    conventions: Conventions = NO_CONVENTIONS
+    """Codes for missing, number marks, text columns, units, and the layer or list column."""
+    ranges: pd.DataFrame | None = None
+    """Of the columns' readings. Far beyond them, a usual code such as -999 is missing."""
+    levels: Levels | None = None
+    """The order of the answers, in each column that held words."""
+    alleles: Array | None = None
+    """For genotypes: the allele that each column counts, and the other."""
+    blank_estimator: Any = None
+    """The PCA that estimated the blanks before the fit."""
+    fills_zeros: bool = False
+    """Whether a blank is an absence, and so a zero."""
+    steps: Steps = ()
+    """What `preprocess` asked for, as learnt."""
+    interval: float | None = None
+    """The time from one row to the next, if a model looks back at earlier rows."""
+    knows_means: bool = True
+    """False after a fit to a matrix of correlations or covariances."""
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        """Return what the rows of a fit tell."""
+        steps, raw = (table.steps, table.raw) if isinstance(table, Preprocessed) else ((), table)
+        return cls(
+            columns=raw.columns,
+            conventions=raw.conventions,
+            levels=dict(raw.levels) if raw.levels else None,
+            alleles=alleles_of(raw.source),
+            steps=steps,
+        )
+
+    def with_study(self, study: Study) -> Self:
+        """Return the record with what `analyze` did to the rows before the fit."""
+        return replace(
+            self,
+            label_column=study.label_column,
+            conventions=study.conventions,
+            ranges=study.ranges,
+            blank_estimator=study.blank_estimator,
+            fills_zeros=study.fills_zeros,
+        )
+
+    @property
+    def changes_cells(self) -> bool:
+        """Whether a bare array of numbers may need anything done to it."""
+        return bool(self.steps) or self._changes_blanks or not self.knows_means
+
+    @property
+    def _changes_blanks(self) -> bool:
+        fills = self.fills_zeros or self.blank_estimator is not None
+        return fills or self.conventions.has_codes or self.ranges is not None
+
+    def check_knows_means(self) -> None:
+        if not self.knows_means:
+            raise ParameterError(
+                "A model of a correlation or covariance matrix knows no means, so it cannot take "
+                "rows. Fit it on the rows, or multiply standardised rows by its axes or weights."
+            )
+
+    # New rows: first matched to the model's columns, and then prepared as those of the fit were.
+
+    def match(self, data: Any) -> Table:
+        """Return the numbers of the model's columns, in its order."""
+        self.check_knows_means()
+        if self.levels and (frame := as_pandas(data)) is not None:
+            data = frame
+        if isinstance(data, pd.DataFrame):
+            data = self.decode(data)
+        if (layer := self.conventions.vector) is not None and is_anndata(data):
+            return annotated_table(data, layer, self.columns)
+        if layer is not None and getattr(data, "__dict__", {}).get("layer", layer) not in (
+            layer,
+            None,
+        ):
+            raise DataError(f"The model is of a layer. Scan with vector={quoted(layer)}.")
+        if self.alleles is not None and alleles_of(data) is not None:
+            data, notes = aligned_variants(data, self.columns or (), self.alleles)
+            for note in notes:
+                warn(note, KarhunenWarning)
+        table = as_table(data, self.columns)
+        check_same_unit(
+            "The data", table.conventions.units.get(None), self.conventions.units.get(None)
+        )
+        return table
+
+    def prepare(self, table: Table) -> Table:
+        """Return matched rows with their codes blank, their blanks filled and their steps taken."""
+        if not self.changes_cells:
+            return table
+        table = self.fill_blanks(self.blank_codes(table))
+        if not self.steps:
+            return table
+        return repeated(replace(table, columns=table.columns or self.columns), self.steps)
+
+    def decode(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a frame with blanks for the codes of the fit, and scores for its answers."""
+        self._check_written_alike(frame)
+        if self.conventions.has_codes:
+            frame = without_codes(frame, self.conventions)
+        return scored(frame, self.levels) if self.levels else frame
+
+    def blank_frame_codes(self, frame: pd.DataFrame, warns: bool = True) -> pd.DataFrame:
+        """Return a frame with blanks for the codes of the fit, and for any other clear one."""
+        frame = without_codes(frame, self.conventions) if self.conventions.has_codes else frame
+        if self.ranges is None:
+            return frame
+        is_judged = frame.columns.isin(self.ranges.index) & [x.kind in "iuf" for x in frame.dtypes]
+        if not is_judged.any():
+            return frame
+        numbers = frame.loc[:, is_judged]
+        codes = self._new_codes(as_table(numbers).dense(), numbers.columns, warns)
+        return without_codes(frame, Conventions(column_na=codes)) if codes else frame
+
+    def fill_frame_blanks(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a frame that may hold text, with its missing numbers estimated as in the fit."""
+        if self.blank_estimator is None:
+            return frame
+        numbers = as_table(frame, self.blank_estimator._schema.columns)
+        return with_cells(frame, numbers.columns, self._estimates(numbers.dense()))
+
+    def blank_codes(self, table: Table) -> Table:
+        """Return matched rows with NaN for the fit's codes and, in memory, other clear ones."""
+        names, conventions = self._names(table), self.conventions
+        if self.ranges is not None and table.source.storage == "memory":
+            conventions = conventions.with_codes(self._new_codes(table.whole().exact(), names))
+        if not conventions.has_codes:
+            return table
+        return _changed(table, partial(_blanked, names, conventions))
+
+    def fill_blanks(self, table: Table) -> Table:
+        """Return matched rows with their blanks filled, if those of the fit were beforehand."""
+        if self.fills_zeros:
+            return _changed(table, _zeros_for_blanks)
+        return table if self.blank_estimator is None else _changed(table, self._estimates)
+
+    def _names(self, table: Table) -> pd.Index:
+        return replace(table, columns=self.columns or table.columns).column_labels
+
+    def _new_codes(self, values: Array, names: pd.Index, warns: bool = True) -> Codes:
+        """Return the clear codes that the fit did not meet, with a warning for each."""
+        assert self.ranges is not None
+        codes = {
+            name: unknown
+            for name, own in codes_beyond(values, names, self.ranges).items()
+            if (unknown := tuple(x for x in own if x not in self.conventions.codes_of(name)))
+        }
+        for note in (
+            code_notes(pd.DataFrame(values, columns=names), codes) if codes and warns else ()
+        ):
+            warn(note, KarhunenWarning)
+        return codes
+
+    def _estimates(self, values: Array) -> Array:
+        """A row without any number has nothing to go by, and is left for the method to refuse."""
+        blank = np.isnan(values)
+        if not (rows := blank.any(axis=1) & ~blank.all(axis=1)).any():
+            return values
+        values = values.astype(result_type(values.dtype))
+        values[rows] = np.where(
+            blank[rows], self.blank_estimator.impute(values[rows]), values[rows]
+        )
+        return values
+
+    def _check_written_alike(self, frame: pd.DataFrame) -> None:
+        """Refuse numbers from a file that may mean something else by them than the fit's did."""
+        if (given := conventions_of(frame)) is NO_CONVENTIONS or self.conventions is NO_CONVENTIONS:
+            return
+        if given.is_decimal_assumed and self.conventions.decimal == ",":
+            raise DataError(
+                "The model's file had decimal commas, and in these rows a point may mark decimals "
+                'or thousands. Read them with decimal="," or decimal=".".'
+            )
+        for name in {*given.units, *self.conventions.units} & {*frame} & {*(self.columns or ())}:
+            own, fitted = given.units.get(name), self.conventions.units.get(name)
+            check_same_unit(f"Column {quoted(name)}", own, fitted)
+            if own == "%" and not fitted and self.ranges is not None and name in self.ranges.index:
+                is_share = self.ranges.loc[name, ["low", "high"]].abs().max() <= 1
+            else:
+                is_share = fitted == "%" and not own and 0 < frame[name].abs().max() <= 1
+            if is_share:
+                raise DataError(
+                    f"Column {quoted(name)} has percentages in one of the model's file and this, "
+                    "and what may be fractions in the other. Write it as in the model's file."
+                )
+
+    # Two sets of rows in one model
+
+    def check_same_steps(self, steps: Steps, is_in_order: bool = True) -> None:
+        """Refuse to add rows that have been preprocessed in another way than the model's."""
+        is_same = list(map(_identity, steps)) == list(map(_identity, self.steps))
+        goes_by_place = any(step.rule.learns or step.rule.number == "window" for step in steps)
+        if not is_same or (goes_by_place and not is_in_order):
+            raise ParameterError(
+                "The rows were not all preprocessed alike. Give the same steps, which must learn "
+                "nothing from the rows, and the columns in one order."
+            )
+
+    def merge(self, other: "InputSchema") -> tuple[Self, list[int] | None, Array | None]:
+        """Return the record of both models' rows, or refuse if they were not understood alike.
+
+        With it come the places of these columns among the other's, unless they are the same; and
+        for genotypes, which of them the other counts by its second allele.
+        """
+        self.check_knows_means()
+        other.check_knows_means()
+        order = None if other.columns is None else matching(self.columns, other.columns)
+        self.check_same_steps(other.steps, order is None)
+        ours, theirs = self.conventions, other.conventions
+        if self.levels and other.levels and self.levels != other.levels:
+            raise DataError("The two models score their answers differently. Give the same levels.")
+        if None not in (ours.vector, theirs.vector) and ours.vector != theirs.vector:
+            raise DataError(
+                f"One model is of {quoted(ours.vector)} and the other of {quoted(theirs.vector)}. "
+                "Fit both on the same layer or list column."
+            )
+        for name, unit in ours.units.items():
+            check_same_unit("The other model's data", theirs.units.get(name), unit)
+        is_swapped = None
+        if self.alleles is not None and other.alleles is not None:
+            alleles = other.alleles if order is None else other.alleles[order]
+            is_swapped = swapped_alleles(alleles, self.alleles, self.columns or ())
+        codes = {name: theirs.codes_of(name) for name in self.columns or ()}
+        merged = replace(
+            self,
+            conventions=ours.with_codes(codes),
+            levels=self.levels or other.levels,
+            ranges=None,
+        )
+        return merged, order, is_swapped
+
+
+def _identity(step: Step) -> tuple[str, bytes]:
+    return str(step), b"" if step.learnt is None else step.learnt.tobytes()
+
+
+def _blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
+    is_coded = coded_cells(values, names, conventions)
+    return np.where(is_coded, np.nan, values) if is_coded.any() else values
+
+
+def _zeros_for_blanks(values: Array) -> Array:
+    return np.where(blank, 0, values) if (blank := np.isnan(values)).any() else values
+
+
+def _changed(table: Table, change: Callable[[Array], Array]) -> Table:
+    """Return the rows with their cells changed, block by block. Sparse rows stay as they are."""
+    source = table.source
+    if source.storage == "sparse":
+        return table
+    if source.storage != "memory":
+        dtype = result_type(source.dtype)
+        return replace(
+            table, source=mapped(source, partial(_block, change), source.n_columns, dtype)
+        )
+    values = change(cells := table.whole().exact())
+    return table if values is cells else table.with_values(values)
+
+
+def _block(change: Callable[[Array], Array], block: Block) -> Block:
+    if sparse.issparse(block.values):
+        return block
+    values = change(cells := block.dense())
+    return block if values is cells else replace(block, values=block.device.put(values))

@@ -1,0 +1,106 @@
+"""New genotypes, put where they would lie had they been in the fit.
+
+With many more variants than samples, the axes fit the noise of their own samples, which so lie
+further out than new ones of the same ancestry (Lee, Zou and Wright 2010). The scores of a new
+sample are stretched to match. A sample of the fit is told by its calls, under any name, and is not.
+"""
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.source import Block, Source
+from karhunen._stored import stored
+
+FEWEST_VARIANTS = 128
+_MARKERS, _MOST_SUMS, _FEWEST_IN_A_SUM = 8192, 256, 16
+_FALSE_MATCHES = 1e-4
+"""The chance that an unrelated sample passes for one of the fit."""
+_LIKENESS = 0.75
+"""Between that of a parent and a child, which is a half, and that of a sample with itself."""
+_PAIRS_AT_ONCE = 2**22
+
+
+@stored("Shrinkage")
+@dataclass(frozen=True)
+class Shrinkage:
+    factors: Array
+    """On each unrotated axis: how far out a new sample lies, as a share of where it should."""
+    markers: Array
+    """The positions of the variants that go into a fingerprint."""
+    mean: Array
+    """Theirs."""
+    fingerprints: Array
+    """For each sample of the fit: sums of many calls each, from which no call can be told."""
+
+    @classmethod
+    def of(cls, source: Source, fitted: Decomposition) -> "Shrinkage":
+        """`source` has the rows of the fit, with any weights."""
+        varying = np.flatnonzero(fitted.moments.varies)
+        markers = varying[:: len(varying) // _MARKERS + 1]
+        mean = fitted.moments.centre.value[markers]
+        sums = source.select(markers.tolist()).reduce(partial(_weighted_sums, mean), operator.add)
+        return cls(_factors(fitted), markers, mean, np.concatenate(sums).astype(np.float16))
+
+    def stretch(self, axes: Array, weights: Array) -> Array:
+        """Return what multiplies a new sample's scores, as `weights` give them from these axes."""
+        mixing = axes @ weights
+        return np.asarray(np.linalg.pinv(mixing) @ (mixing / self.factors[:, None]))
+
+    def is_new(self, source: Source) -> Any:
+        """Return a column with one for each row that was not in the fit, and otherwise zero."""
+        return source.select(self.markers.tolist()).map_rows(
+            self._mark_new, 1, np.dtype(np.float32)
+        )
+
+    def _mark_new(self, block: Block, out: Any) -> None:
+        sums, known = _sums(self.mean, block)
+        own, (n, width) = self.fingerprints.astype(np.float32), self.fingerprints.shape
+        step = max(_PAIRS_AT_ONCE // n, 1)
+        cosines = [(sums[rows] @ own.T).max(axis=1) for rows in runs(len(sums), step)]
+        # The squared cosine of unrelated directions follows a beta distribution.
+        by_chance = special.betainccinv(0.5, (width - 1) / 2, _FALSE_MATCHES / n) ** 0.5
+        is_new = np.concatenate([[], *cosines]) < np.maximum(
+            _LIKENESS * known**0.5, min(by_chance, 0.995)
+        )
+        out[:, :] = block.device.put(is_new[:, None].astype(np.float32))
+
+
+def _sums(mean: Array, block: Block) -> tuple[Array, Array]:
+    """Return each row's fingerprint, of length one, and the share of the markers that it has."""
+    cells = (block.dense() - mean).astype(np.float32, copy=False)
+    blank, width = np.isnan(cells), min(len(mean) // _FEWEST_IN_A_SUM, _MOST_SUMS)
+    cells[blank] = 0
+    depth = len(mean) // width
+    sums = cells[:, : depth * width].reshape(len(cells), depth, width).sum(axis=1)
+    return sums * reciprocal(np.linalg.norm(sums, axis=1))[:, None], 1 - blank.mean(axis=1)
+
+
+def _weighted_sums(mean: Array, block: Block) -> list[Array]:
+    sums = _sums(mean, block)[0]
+    return [sums if block.weights is None else sums[block.weights > 0]]
+
+
+def _factors(fitted: Decomposition) -> Array:
+    """Under the spiked model, a true eigenvalue t appears as t + t·γσ² / (t - σ²), with γ = p / n.
+
+    New samples then shrink by the true eigenvalue over the observed one (Dey and Lee 2019). An axis
+    within the noise has no true place, and there they are only given the spread of the others.
+    """
+    p, values = int(fitted.moments.varies.sum()), fitted.shares
+    ratio, noise = p / max(fitted.moments.n_weighted - 1, 1), 1 / p
+    for _ in range(50):  # The noise is what the true eigenvalues leave of the total.
+        is_spike = values > noise * (1 + ratio**0.5) ** 2
+        half = (values + noise * (1 - ratio)) / 2
+        true = half + np.sqrt(np.maximum(half**2 - values * noise, 0))
+        noise = max(1 - true[is_spike].sum(), 0) / max(p - int(is_spike.sum()), 1)
+    inverse = reciprocal(values)
+    factors = np.where(is_spike, true * inverse, np.sqrt(noise * inverse))
+    return np.where(fitted.is_null, 1, np.clip(factors, 1e-3, 1))
