@@ -57,7 +57,8 @@ def interface():
         for argument in app[command].assemble_argument_collection(
             default_parameter=app.default_parameter
         ):
-            lines.update(f"karhunen {command} {flag}" for flag in argument.names if flag != "*")
+            flags = set(argument.names) - {"*"} if argument.parse else ()
+            lines.update(f"karhunen {command} {flag}" for flag in flags)
     return lines
 
 

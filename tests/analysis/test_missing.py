@@ -117,3 +117,16 @@ def test_empty_rows_and_columns_are_named(solver):
 def test_infinity_is_not_a_blank():
     with pytest.raises(DataError, match=r"Row 2, column 0.*infinite"):
         kh.PCA(1, missing="impute").fit([[np.nan, 1], [1, 2], [np.inf, 3]])
+
+
+@pytest.mark.parametrize(
+    "how", [{"missing": "impute"}, {"missing": "mean"}, {"missing": "impute", "whiten": True}]
+)
+def test_long_integers_keep_their_digits_beside_a_blank(how):
+    X = pd.DataFrame(correlated(0, 30, 4), columns=list("abcd"))
+    X = X.assign(a=X["a"].mask(X.index == 2), tick=(10 * X["b"]).round().astype("int64"))
+    far = X.assign(tick=X["tick"] + 17 * 10**17)
+    model = kh.PCA(2, scale=True, **how)
+    np.testing.assert_allclose(model.fit_transform(far), model.fit_transform(X), atol=1e-9)
+    with pytest.raises(DataError, match="last digits"):
+        kh.RobustPCA(2, missing="impute").fit(far)

@@ -63,3 +63,12 @@ def test_units_on_a_tetrode_with_jitter(n_units):
     heights = np.array([[100, 60, 30, 20], [90, 30, 60, 20], [40, 40, 40, 90], [75, 75, 30, 25]])
     spikes = shape[..., None] * heights[units, None] + rng.normal(0, 5, (600, 32, 4))
     assert adjusted_rand_score(units, kh.SpikeSorter().fit(spikes).labels_) >= 0.9
+
+
+def test_many_groups_are_tested_as_a_few_are():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    sites = pd.Series(rng.integers(20, size=300)).map("site {}".format)
+    found = kh.analyze(table.assign(site=sites), kh.PCA(2)).tables["group_tests"].loc["site"]
+    within = float(((table - table.groupby(sites).transform("mean")) ** 2).to_numpy().sum())
+    assert found["r2"] == pytest.approx(1 - within / (299 * table.var().sum()))

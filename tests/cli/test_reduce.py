@@ -78,3 +78,30 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert "Fitting" in run("reduce", "in.npy", "out.npy", "-k", 3).err
+
+
+@pytest.mark.parametrize("sizes", [[1e-9] * 4, [1, 1e-6, 1e-6, 1e-6]])
+def test_scores_too_small_for_their_type_are_refused(run, sizes):
+    np.save("t.npy", np.random.default_rng(0).normal(size=(200, 4)) * sizes)
+    assert (
+        "too small for float16"
+        in run(*"reduce t.npy s.npy -k 2 --dtype float16".split(), fails=True).err
+    )
+    assert not Path("s.npy").exists()
+
+
+@pytest.mark.parametrize("file", ["t.npy", "t.csv"])
+def test_a_clear_code_is_not_reduced_as_a_reading(run, file):
+    X = np.random.default_rng(0).normal(10, 1, (200, 4))
+    X[[3, 9], 1] = np.nan
+    np.save("t.npy", np.nan_to_num(X, nan=-999))
+    pd.DataFrame(X, columns=list("abcd")).to_csv("t.csv", index=False, na_rep="-999")
+    assert "--missing mean" in run("reduce", file, "s.npy", "-k", 2, fails=True).err
+    run("reduce", file, "s.npy", "-k", 2, "--missing", "mean", "--save", "m.npz")
+    run("apply", "m.npz", file, "--out", "again.npy")
+    for name in ("s.npy", "again.npy"):
+        np.testing.assert_allclose(
+            np.load(name), kh.PCA(2, missing="mean").fit_transform(X), atol=1e-8
+        )
+    run("reduce", file, "s.npy", "-k", 2, "--keep-codes")
+    assert np.abs(np.load("s.npy")).max() > 900

@@ -90,7 +90,9 @@ def test_a_list_of_images_is_not_silently_rows():
 def test_a_matrix_is_not_silently_rows(kind, matrix):
     with pytest.warns(KarhunenWarning, match=f"looks like a {kind} matrix"):
         kh.PCA(2).fit_transform(matrix)
-    assert any(f"{kind} matrix" in note for note in kh.analyze(pd.DataFrame(matrix)).notes)
+    with pytest.raises(DataError, match=f"{kind} matrix"):
+        kh.analyze(pd.DataFrame(matrix))
+    assert len(kh.analyze(pd.DataFrame(matrix), columns="*").rows.coordinates) == len(matrix)
 
 
 def test_square_data_and_kernels_raise_no_doubt():

@@ -9,7 +9,7 @@ from scipy import sparse
 from truth import correlated, variances
 
 import karhunen as kh
-from karhunen.errors import AccuracyWarning, KarhunenWarning
+from karhunen.errors import AccuracyWarning, DataError, KarhunenWarning
 
 
 def one_hot(n_rows, n_columns, per_row=1):
@@ -74,8 +74,10 @@ def test_long_integers_beside_fractions(kind, tmp_path):
 
 @pytest.mark.parametrize("model", [kh.KernelPCA(1), kh.RobustPCA(1)])
 def test_a_method_that_rounds_long_integers_says_so(model):
-    with pytest.warns(AccuracyWarning, match="lost its last digits"):
+    with pytest.raises(DataError, match="lose its last digits"):
         model.fit(np.c_[SMALL, 2**60 + 100 * SMALL[:, 0]])
+    with pytest.warns(AccuracyWarning, match="rounded by up to 1e-04 of its range"):
+        model.fit(np.c_[SMALL, 2**60 + 10001 * SMALL[:, 0]])
 
 
 def with_closure(dtype):

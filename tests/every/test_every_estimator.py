@@ -116,6 +116,6 @@ def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
     assert main([command, file, *example.flags]) == 0
     assert capsys.readouterr().out.startswith(result.title)
     assert main(["apply", model, file, "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["n_rows"] == len(
-        applied(result.model, example.data)[0]
-    )
+    printed, expected = json.loads(capsys.readouterr().out), applied(result.model, example.data)[0]
+    found = pd.DataFrame(printed["data"], columns=printed["columns"]).select_dtypes("number")
+    np.testing.assert_allclose(found, expected[found.columns].astype(float), rtol=1e-6, atol=1e-6)

@@ -63,8 +63,7 @@ class LevelledPCA(Transformer):
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
-        table = self._table(X)
-        return Held(self._held).scores(table)
+        return Held(self._held).scores(self._table(X))
 
     def _describe(self, study: Study) -> Description:
         found = Held(self._held).describe(study)

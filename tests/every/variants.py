@@ -1,6 +1,7 @@
 """Further jobs, whose models hold state or whose results hold tables that no example's do."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from examples_fields import field
 from examples_multitable import GROUPS, LICHENS, WINES
@@ -15,6 +16,9 @@ ARRESTS = dataset("usarrests")
 _RNG = np.random.default_rng(0)
 _MIXED = RCase("famd").X.iloc[:, 4:].copy()
 _MIXED.iloc[3, 1] = np.nan
+_FREQUENCIES = np.random.default_rng(1).uniform(0.2, 0.8, (2, 200)).repeat(16, axis=0)
+_GENOTYPES = np.random.default_rng(2).binomial(2, _FREQUENCIES).astype(float)
+_HOURLY = ARRESTS.set_axis(pd.date_range("2024-03-01", periods=50, freq="h", tz="+02:00"))
 
 VARIANTS = {
     "PCA-rotated": Example(
@@ -26,6 +30,14 @@ VARIANTS = {
     "PCA-preprocessed": Example(
         kh.PCA(2, scale="pareto", preprocess=["total", "msc", "smooth:3", "top:5"]), AIR
     ),
+    "PCA-codes": Example(kh.PCA(2, scale=True), AIR.fillna(-999)),
+    "PCA-genotypes": Example(
+        kh.PCA(1, scale="binomial", missing="mean"), _GENOTYPES, {"supplementary_rows": [0, 1]}
+    ),
+    "PCAMonitor-lagged": Example(kh.PCAMonitor(2, lags=1), _HOURLY),
+    "RobustPCA-blanks": Example(kh.RobustPCA(2, scale=True), AIR),
+    "PrincipalComponentPursuit-scaled": Example(kh.PrincipalComponentPursuit(scale=True), ARRESTS),
+    "PCoA-dice": Example(kh.PCoA(2, metric="dice"), LICHENS.iloc[:, :8]),
     "PCAMonitor-constant": Example(kh.PCAMonitor(2), ARRESTS.assign(valve=5.0)),
     "SparsePCA-blanks": Example(kh.SparsePCA(2, n_nonzero=2, scale=True), AIR),
     "KernelPCA-blanks": Example(kh.KernelPCA(2, scale=True, n_landmarks=15), AIR),

@@ -147,7 +147,7 @@ def test_a_travelling_wave_is_one_mode_whose_crests_go_to_lower_phase():
     model = kh.EOF(1, hilbert=True).fit(wave)
     assert_allclose(np.diff(np.unwrap(np.angle(model.patterns_[0]))), -x[1])
     assert_allclose(model.reconstruct(), wave)
-    with pytest.warns(KarhunenWarning, match="unevenly spaced"):
+    with pytest.raises(DataError, match="unevenly spaced"):
         kh.EOF(1, hilbert=True).fit(FIELD.drop_isel(time=5))
 
 

@@ -11,6 +11,7 @@ from planted import by_svd, cosines, planted, with_land
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._files.netcdf import read_field
+from karhunen.errors import DataError
 
 SEA = with_land(planted(24)[0])
 CLOCKS = {
@@ -97,3 +98,48 @@ def test_unwritten_and_invalid_cells_are_blanks(tmp_path, kind):
         expected = level[:].filled(np.nan)
     assert np.isnan(expected).sum() == 6
     np.testing.assert_allclose(read_field(path)["level"], expected)
+
+
+def test_the_valid_range_of_unsigned_shorts_is_unsigned(tmp_path):
+    values = np.random.default_rng(0).integers(20_000, 64_000, (30, 2, 2))
+    values[3, 0, 0] = 65_100
+    with netCDF4.Dataset(path := tmp_path / "field.nc", "w", format="NETCDF3_CLASSIC") as file:
+        for name, size in {"time": 30, "y": 2, "x": 2}.items():
+            file.createDimension(name, size)
+        level = file.createVariable("level", "i2", ("time", "y", "x"))
+        level.set_auto_maskandscale(False)
+        level[:] = values.astype("u2").view("i2")
+        ends = np.array([0, 65_000], "u2").view("i2")
+        level.setncatts({"_Unsigned": "true", "scale_factor": 0.005, "valid_range": ends})
+    expected = np.where(values > 65_000, np.nan, 0.005 * values)
+    np.testing.assert_allclose(read_field(path)["level"], expected, rtol=1e-6)
+
+
+def test_the_library_honours_a_valid_range_until_arithmetic_outdates_it():
+    cells = 120 + 25 * np.random.default_rng(0).normal(size=(30, 4, 5))
+    cells[:, 0, 0] = np.linspace(1e4, 1e6, 30)
+    raw = xr.DataArray(cells, dims=("time", "y", "x"), attrs={"valid_range": [0.0, 300.0]})
+    masked = raw.where(raw < 300)
+    expected = kh.EOF(1).fit(masked.values).explained_variance_
+    for field in (raw, (masked - masked.mean("time")).assign_attrs(raw.attrs)):
+        np.testing.assert_allclose(kh.EOF(1).fit(field).explained_variance_, expected)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "same", "other"),
+    [
+        ("K", "kelvin", "degC"),
+        ("m/s", "m s**-1", "cm s-1"),
+        ("kg m-2 s-1", "kg/m^2/s", "mm/day"),
+        ("hPa", "millibars", "Pa"),
+    ],
+)
+@pytest.mark.parametrize("kind", [kh.EOF, kh.PCA])
+def test_a_unit_may_be_spelt_otherwise_but_not_be_another(kind, fitted, same, other):
+    field = xr.DataArray(np.random.default_rng(0).normal(size=(20, 5)), dims=("time", "x"))
+    model = kind(1).fit(field.assign_attrs(units=fitted))
+    np.testing.assert_allclose(
+        model.transform(field.assign_attrs(units=same)), model.transform(field)
+    )
+    with pytest.raises(DataError, match="was fitted in"):
+        model.transform(field.assign_attrs(units=other))

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from truth import assert_same_model
+from truth import assert_same_model, correlated
 
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._sources import stream
-from karhunen.errors import FileError, KarhunenError
+from karhunen.errors import DataError, FileError, KarhunenError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata")
 
@@ -116,3 +116,34 @@ def test_a_damaged_index_is_refused(cells, index):
         file["X/indices"][5] = index
     with pytest.raises(FileError, match=r"cells\.h5ad is truncated, damaged"):
         kh.PCA(2).fit(kh.scan("cells.h5ad"))
+
+
+def test_weights_go_by_the_names_of_the_cells():
+    table = pd.DataFrame(correlated(0, 60, 5), columns=list("abcde")).rename("c{}".format)
+    weights, cells = pd.Series(np.arange(1.0, 61) ** 2, table.index), anndata.AnnData(table)
+    fits = (
+        kh.PCA(2).fit(cells, sample_weight=weights[::-1]),
+        kh.analyze(cells, weights=weights[::-1]).model,
+    )
+    for model in fits:
+        np.testing.assert_allclose(model.mean_, np.average(table, 0, weights))
+
+
+def test_a_model_of_a_scanned_layer_reads_that_layer(tmp_path):
+    cells = anndata.AnnData(np.exp(correlated(0, 60, 5) / 10))
+    cells.layers["logged"] = np.log(cells.X)
+    cells.write_h5ad(path := tmp_path / "cells.h5ad")
+    model = kh.PCA(2).fit(kh.scan(path, vector="logged"))
+    np.testing.assert_allclose(model.transform(cells), model.transform(cells.layers["logged"]))
+    with pytest.raises(DataError, match="logged"):
+        model.transform(kh.scan(path))
+
+
+@pytest.mark.filterwarnings("ignore:.*(not unique|Suffix used)")
+def test_repeated_genes_are_numbered_as_anndata_numbers_them():
+    cells = anndata.AnnData(correlated(0, 40, 5))
+    cells.var_names = ["Gx", "Gx", "Gx-1", "Hy", "Gx"]
+    model = kh.annotate(cells, kh.PCA(2))
+    cells.var_names_make_unique()
+    assert list(model.feature_names_in_) == list(cells.var_names)
+    assert cells.varm["PCs"].all()

@@ -1,5 +1,6 @@
 """Files as clients send them, from the command line."""
 
+import datetime
 import json
 from pathlib import Path
 
@@ -294,3 +295,22 @@ def test_a_matrix_in_a_workbook_gets_a_report(run):
     assert_allclose(kh.load("m.npz").explained_variance_, np.linalg.eigvalsh(R)[:2:-1])
     CLEAN.to_csv("rows.csv")
     assert "leave out --matrix" in run("pca", "rows.csv", "--matrix", 60, fails=True).err
+
+
+def test_an_open_ended_date_is_a_date(tmp_path):
+    ends = [datetime.date(2020, 5, 1), None, datetime.date(9999, 12, 31)]
+    table = pd.DataFrame({"a": [1.0, 2, 3], "ended": ends})
+    pytest.importorskip("pyreadstat").write_sav(table, str(path := tmp_path / "t.sav"))
+    assert list(map(str, kh.read_table(path)["ended"].dt.date)) == [
+        "2020-05-01",
+        "NaT",
+        "9999-12-31",
+    ]
+
+
+def test_a_matrix_is_not_analysed_as_rows_unasked(run):
+    pd.DataFrame(np.corrcoef(np.random.default_rng(0).normal(size=(6, 30)))).add_prefix("x").to_csv(
+        "R.csv", index=False
+    )
+    assert "--matrix N" in run("pca", "R.csv", fails=True).err
+    assert "6 rows and 6 columns" in run("pca", "R.csv", "--columns", "*").out

@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -15,7 +16,7 @@ import karhunen as kh
 from karhunen._cli.commands import rows as rows_command
 from karhunen._cli.main import main
 from karhunen._sources import stream
-from karhunen.errors import ParameterError
+from karhunen.errors import FileError, ParameterError
 
 X = correlated(0, 300, 24, np.float32)
 TABLE = pa.table(
@@ -163,3 +164,12 @@ def test_apply_writes_the_same_table_when_it_reads_in_blocks(has_labels, monkeyp
     monkeypatch.setattr(rows_command, "_LARGE_FILE", 0)
     assert main(["apply", "model.npz", "rows.csv", "--out", "blocks.csv"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("blocks.csv"), pd.read_csv("whole.csv"))
+
+
+def test_eight_bit_floats_are_refused_in_words(tmp_path):
+    header = json.dumps({"e": {"dtype": "F8_E4M3", "shape": [8, 4], "data_offsets": [0, 32]}})
+    (path := tmp_path / "t.safetensors").write_bytes(
+        len(header).to_bytes(8, "little") + header.encode() + bytes(32)
+    )
+    with pytest.raises(FileError, match="F8_E4M3"):
+        kh.read_table(path)

@@ -101,3 +101,126 @@ def test_bad_files(cohort, name, content, message, tmp_path):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(FileError, match=message):
         kh.scan("cohort.bed")
+
+
+def two_populations(n, p, spread, seed):
+    """Return a function that draws a cohort, and who belongs to which population."""
+    rng, origin = np.random.default_rng(seed), np.arange(n) % 2
+    shares = rng.uniform(0.3, 0.7, p) + np.outer(origin - 0.5, spread * rng.normal(size=p))
+    return lambda: rng.binomial(2, shares.clip(0.02, 0.98)).astype("f4"), origin
+
+
+def scanned(path, calls, chromosomes=None, **properties):
+    p = calls.shape[1]
+    usual = {"chromosome": ["1"] * p, "allele_1": ["A"] * p, "allele_2": ["G"] * p}
+    pytest.importorskip("bed_reader").to_bed(
+        path, calls, properties=usual | {"bp_position": range(1, p + 1)} | properties
+    )
+    return kh.scan(path, chromosomes=chromosomes)
+
+
+def numbered(last):
+    return list(map(str, range(1, last + 1)))
+
+
+@pytest.mark.parametrize(
+    ("kept", "single"),
+    [
+        ([*numbered(22), "XY", "0", "PAR1"], ["X", "Y", "MT"]),
+        (["chr1", "chr2"], ["chrX", "chrM"]),
+        ([*numbered(22), "25"], ["23", "24", "26"]),
+        (numbered(29), ["30", "33"]),  # Cattle
+        (numbered(29), []),
+        (numbered(26), []),  # Sheep
+        (numbered(24), ["X"]),
+        (numbered(28), ["Z", "W"]),
+    ],
+)
+def test_only_autosomes_count(tmp_path, kept, single):
+    calls = two_populations(40, 40 * len(kept + single), 0.1, 0)[0]()
+    calls[::2, 40 * len(kept) :] = 2 * (calls[::2, 40 * len(kept) :] > 1)
+    names = np.repeat(kept + single, 40)
+    source = scanned(tmp_path / "t.bed", calls, chromosome=names)
+    np.testing.assert_array_equal(source.collect().values, calls[:, : 40 * len(kept)])
+    assert len(source.notes) == bool(single)
+    assert kh.scan(tmp_path / "t.bed", chromosomes="all").n_columns == len(names)
+    assert kh.scan(tmp_path / "t.bed", chromosomes="1-2").n_columns == 80
+
+
+def test_a_negative_position_excludes_a_variant(tmp_path):
+    calls = two_populations(40, 300, 0.2, 0)[0]()
+    source = scanned(tmp_path / "t.bed", calls, bp_position=[-1] * 100 + [5] * 200)
+    np.testing.assert_array_equal(source.collect().values, calls[:, 100:])
+
+
+def test_a_cohort_from_the_other_strand_is_complemented(tmp_path):
+    calls, second = two_populations(60, 1000, 0.2, 0)[0](), np.tile(["G", "G", "C", "G", "T"], 200)
+    fitted = model().fit(panel := scanned(tmp_path / "a.bed", calls, allele_2=second))
+    turned = [{"G": "C", "C": "G", "T": "A"}[each] for each in second]
+    for counts, one, two in ((calls, ["T"] * 1000, turned), (2 - calls, turned, ["T"] * 1000)):
+        found = fitted.transform(scanned(tmp_path / "b.bed", counts, allele_1=one, allele_2=two))
+        np.testing.assert_array_equal(found, fitted.transform(panel))
+    mixed = {"allele_1": ["A"] * 500 + ["T"] * 500, "allele_2": [*second[:500], *turned[500:]]}
+    with pytest.warns(KarhunenWarning, match="200 are A/T or C/G"):
+        found = fitted.transform(scanned(tmp_path / "c.bed", calls, **mixed))
+    np.testing.assert_allclose(
+        found, fitted.transform(np.where(second == "T", np.nan, calls)), atol=1e-2
+    )
+
+
+@pytest.mark.parametrize(
+    ("p", "spread", "linked"), [(3000, 0.07, 1), (20_000, 0.04, 1), (2000, 0.08, 10)]
+)
+def test_new_samples_land_on_their_own_population(tmp_path, p, spread, linked):
+    draw, origin = two_populations(100, p, spread, 3)
+    old, new = (draw().repeat(linked, axis=1) for _ in range(2))
+    own = (fitted := model()).fit_transform(scanned(tmp_path / "old.bed", old))
+    projected = (old - fitted.mean_) / fitted.scale_ @ fitted.components_.T
+    np.testing.assert_allclose(own, projected, atol=1e-2)
+    loaded = kh.load(kh.save(fitted, tmp_path / "m.npz"))
+    both = loaded.transform(scanned(tmp_path / "both.bed", np.r_[new, old[::-1]]))
+    np.testing.assert_allclose(both[100:][::-1], own, atol=1e-2)
+    gaps = [x[origin == 0, 0].mean() - x[origin == 1, 0].mean() for x in (both[:100], own)]
+    assert gaps[0] / gaps[1] == pytest.approx(1, abs=0.12)
+    W, b = loaded.as_affine()
+    np.testing.assert_allclose(new @ W + b, both[:100], atol=2e-2)
+    old[:, 1::3] = np.nan  # On another chip, it is still the same sample.
+    assert np.linalg.norm(loaded.transform(old)) == pytest.approx(np.linalg.norm(own), rel=0.05)
+
+
+def test_a_sample_with_hardly_a_call_gets_no_scores(tmp_path):
+    calls = two_populations(40, 400, 0.3, 0)[0]()
+    fitted = model().fit(scanned(tmp_path / "a.bed", calls))
+    calls[0], calls[1, 5:] = np.nan, np.nan
+    with pytest.warns(KarhunenWarning, match='"iid1" and "iid2"'):
+        found = fitted.transform(scanned(tmp_path / "b.bed", calls))
+    assert np.isnan(found).any(axis=1).tolist() == [True] * 2 + [False] * 38
+
+
+def test_samples_are_matched_by_family_and_member(tmp_path):
+    draw, origin = two_populations(40, 400, 0.3, 2)
+    keys = {"fid": [f"fam{i // 4}" for i in range(40)], "iid": ["1", "2", "3", "4"] * 10}
+    source = scanned(tmp_path / "t.bed", calls := draw(), **keys)
+    sheet = pd.DataFrame(
+        {"#FID": keys["fid"], "IID": keys["iid"], "pop": np.take(["u", "v"], origin)}
+    )
+    sheet = sheet.sample(frac=1, random_state=1)
+    groups = kh.analyze(source, model(), samples=sheet).tables["groups"]
+    assert list(groups["pop"] == "v") == list(origin == 1)
+    with pytest.raises(kh.errors.DataError, match="FID"):
+        kh.analyze(source, model(), samples=sheet.drop(columns="#FID"))
+    weights = sheet.set_index(["#FID", "IID"])["pop"].eq("v") + 1
+    found = model().fit(source, sample_weight=weights).mean_
+    np.testing.assert_allclose(found, np.average(calls, 0, origin + 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("p", [30, 100])
+def test_merged_genotypes_count_the_same_alleles(tmp_path, method, p):
+    calls = two_populations(400, p, 0.3, 0)[0]()
+    parts = (
+        scanned(tmp_path / "a.bed", calls[:200]),
+        scanned(tmp_path / "b.bed", 2 - calls[200:], allele_1=["G"] * p, allele_2=["A"] * p),
+    )
+    first, second = (getattr(kh.PCA(1), method)(part) for part in parts)
+    assert_same_model(first.merge(second), kh.PCA(1).fit(calls), 1e-3)

@@ -504,3 +504,9 @@ def test_a_binary_file_is_not_blamed_on_its_encoding(tmp_path, content, words):
     (path := tmp_path / "rows.dat").write_bytes(content)
     with pytest.raises(FileError, match=words):
         read_table(path)
+
+
+@pytest.mark.parametrize("heading", ["°C", "£", "€ each", "± 2", "½ life", "µg/L", "“x”", "année"])
+def test_windows_1252_is_read_without_a_flag(tmp_path, heading):
+    (path := tmp_path / "t.csv").write_bytes(f"{heading},b\n1.5,2\n2.5,3\n".encode("cp1252"))
+    assert list(read_table(path).columns) == [heading, "b"]

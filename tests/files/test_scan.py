@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+import karhunen as kh
 from karhunen import PCA, read_table, scan
 from karhunen._files.reading.formats import parquet_stream
 from karhunen._files.reading.formats.text import decoding, delimited, regular
@@ -219,3 +220,28 @@ def test_a_bad_cell_has_the_row_that_a_spreadsheet_shows(tmp_path):
     FRAME.to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(DataError, match=r'b\.csv, row 155, column "x2"'):
         PCA(2).fit(scan(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.csv", "t.parquet"])
+def test_a_file_that_was_replaced_since_the_scan_is_refused(tmp_path, name):
+    def write(values):
+        frame = pd.DataFrame(values).add_prefix("x")
+        writers = {
+            ".npy": lambda x: np.save(x, values),
+            ".csv": frame.to_csv,
+            ".parquet": frame.to_parquet,
+        }
+        writers[(path := tmp_path / name).suffix](path)
+        return path
+
+    source = scan(write(values := np.random.default_rng(0).normal(size=(60, 5))))
+    write(values.reshape(50, 6))
+    with pytest.raises(FileError, match="since it was opened"):
+        kh.PCA(2).fit(source)
+
+
+def test_named_years_that_pandas_saved_as_a_range_label_the_rows(tmp_path):
+    table = pd.DataFrame(np.eye(30, 3), pd.RangeIndex(1991, 2021, name="year"), list("abc"))
+    table.to_parquet(path := tmp_path / "t.parquet")
+    assert list(kh.read_table(path)["year"].astype(int)) == list(table.index)
+    assert next(iter(scan(path).read_labels()))["year"].to_pylist() == list(table.index)

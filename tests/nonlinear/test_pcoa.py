@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from truth import RCase, correlated, dataset
 
 import karhunen as kh
@@ -82,3 +82,19 @@ def test_empty_rows_lie_together_and_are_named():
 def test_bad_input(rows, metric, message):
     with pytest.raises(KarhunenError, match=message):
         kh.PCoA(1, metric=metric).fit(rows)
+
+
+@pytest.mark.parametrize("metric", ["dice", "Dice", "sokalsneath", "rogerstanimoto", "yule"])
+def test_distances_of_presence_ignore_how_much(metric):
+    counts = np.random.default_rng(0).poisson(1.5, (20, 10))
+    model = kh.PCoA(2, metric=metric).fit(counts)
+    expected = kh.PCoA(2, metric="precomputed").fit_transform(
+        squareform(pdist(counts > 0, metric.lower()))
+    )
+    np.testing.assert_allclose(model.transform(counts), expected, atol=1e-10)
+
+
+def test_mahalanobis_distances_are_free_of_units():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = kh.PCoA(metric="mahalanobis").fit(np.c_[X * [1e6, 1, 1e-3], X[:, 0] + X[:, 1]])
+    np.testing.assert_allclose(model.eigenvalues_[:4], [39, 39, 39, 0], atol=1e-6)

@@ -195,3 +195,18 @@ def test_bad_input_is_refused(kind, monkeypatch):
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "1")
     with pytest.raises(LimitError, match="sample of the rows"):
         model.fit(np.zeros((10_000, 10)))
+
+
+@pytest.mark.parametrize("kind", [kh.RobustPCA, kh.WeightedPCA])
+@pytest.mark.parametrize("scale", [False, True])
+def test_good_new_rows_of_a_wide_table_pass(kind, scale):
+    rates = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.normal(size=(230, 3)) @ rng.normal(size=(3, 300)) + rng.normal(size=(230, 300))
+        model = kind(3, scale=scale).fit(X[:30])
+        assert list(model.check(X[:30][::-1])["outlier"]) == list(model.outliers_[::-1])
+        faulty = X[30:] + 1.5 * rng.normal(size=(200, 300))
+        rates.append([model.check(rows)["outlier"].mean() for rows in (X[30:], faulty)])
+    good, bad = np.mean(rates, axis=0)
+    assert good < 0.08
+    assert bad > 0.95

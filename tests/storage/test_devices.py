@@ -133,3 +133,18 @@ def test_a_tensor_in_main_memory_needs_no_extra(kind, monkeypatch):
         tensor = torch.tensor(X, dtype=getattr(torch, kind), requires_grad=True)
     monkeypatch.setitem(sys.modules, "array_api_compat", None)
     assert_allclose(kh.PCA(2).fit_transform(tensor), kh.PCA(2).fit_transform(X), atol=1e-5)
+
+
+def test_a_tensor_never_has_to_convert_itself(monkeypatch):
+    """One on a GPU cannot."""
+    torch = pytest.importorskip("torch")
+    rows = torch.tensor(X := correlated(0, 30, 4))
+    monkeypatch.setattr(torch.Tensor, "__array__", None)
+    jobs = [
+        lambda x: kh.PLS(1).fit(x[:, 1:], x[:, 0]).score(x[:, 1:], x[:, 0]),
+        lambda x: kh.FAMD(2).fit(x).eigenvalues_,
+        lambda x: kh.PCA(2).fit(list(x)).components_,
+        lambda x: kh.PCA(2).set_output(transform="pandas").fit_transform(x),
+    ]
+    for job in jobs:
+        np.testing.assert_allclose(job(rows), job(X))

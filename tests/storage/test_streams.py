@@ -141,3 +141,40 @@ def test_single_precision_is_dropped_when_the_data_drifts():
     batches[2] += 300 * rng.standard_normal((4000, 1), dtype="f")
     pca = kh.PCA(10).fit(iter(batches))
     assert_allclose(pca.explained_variance_, variances(np.vstack(batches))[:10], rtol=1e-5)
+
+
+@pytest.mark.parametrize("way", ["batches", "merged", "graded later"])
+def test_a_graded_stream_of_many_columns_keeps_its_weak_eigenvalues(way):
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(80, 80)))[0]
+    X = rng.normal(size=(2000, 80)) * np.logspace(0, -7, 80) @ turn
+    if way == "graded later":
+        X[:1000] = 1e-7 * rng.normal(size=(1000, 80))
+    first, second = kh.PCA(), kh.PCA()
+    for number, batch in enumerate(np.array_split(X, 8)):
+        (second if way == "merged" and number % 2 else first).partial_fit(batch)
+    model = first.merge(second) if way == "merged" else first
+    exact = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2 / 1999
+    np.testing.assert_allclose(model.explained_variance_, exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("missing", ["mean", "impute"])
+def test_a_fit_that_met_blanks_is_not_continued(missing):
+    X = correlated(0, 200, 4)
+    X[:9, 0] = np.nan
+    holed, whole = (kh.PCA(2, missing=missing).fit(x) for x in (X[:100], X[100:]))
+    for go_on in (
+        lambda: holed.merge(whole),
+        lambda: whole.merge(holed),
+        lambda: holed.partial_fit(X[100:]),
+    ):
+        with pytest.raises(DataError, match="had blanks"):
+            go_on()
+    assert whole.merge(whole).n_samples_ == 200
+
+
+def test_a_streams_weights_go_by_label():
+    X = pd.DataFrame(correlated(0, 60, 4)).rename("r{}".format)
+    weights = pd.Series(np.arange(1.0, 61) ** 2, X.index)
+    model = kh.PCA(2).fit([X[:25], X[25:]], sample_weight=weights[::-1])
+    np.testing.assert_allclose(model.mean_, np.average(X, 0, weights))

@@ -103,7 +103,8 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
         return table, list(table.attrs.get("notes", ()))
     data = model._schema.blank_frame_codes(data)
     blank = data[names].isna()
-    is_empty = blank.all(axis=1) & (not needs.is_timed) & ~blank.all(axis=None)
+    is_empty = (blank | (data[names] == 0) if needs.cells == "counts" else blank).all(axis=1)
+    is_empty &= not (needs.is_timed or is_empty.all())
     table = model._apply(data[~is_empty])
     notes = list(table.attrs.get("notes", ()))
     if count := int(blank[~is_empty].to_numpy().sum()):

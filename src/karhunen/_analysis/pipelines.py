@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import get_tags
 
 from karhunen._models.base.protocol import clone
 from karhunen._results.result import last_step
@@ -21,9 +21,6 @@ from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
-Refit = Callable[[Study, Array], Table]
-"""Makes the active rows of a study again, having learnt only from those with weight."""
-
 
 def earlier_steps(model: Any) -> list[Any]:
     if last_step(model) is model:
@@ -32,10 +29,13 @@ def earlier_steps(model: Any) -> list[Any]:
     return [step for _, step in before if step not in (None, "passthrough")] + earlier_steps(last)
 
 
-def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles, Refit]:
+def by_columns(
+    step: Any, frame: pd.DataFrame, roles: Roles
+) -> tuple[Any, Roles, Callable[[Study], Study]]:
     """Fit a step that picks its own columns on the user's table, less those that have a role.
 
-    Return what it makes beside the columns that have one, their roles, and how to fit it again.
+    Return what it makes beside the columns that have one, their roles, and what marks a study of
+    those as made by the step.
     """
     if roles.columns or roles.supplementary_rows or roles.new_rows is not None:
         raise ParameterError(
@@ -58,8 +58,12 @@ def by_columns(step: Any, frame: pd.DataFrame, roles: Roles) -> tuple[Any, Roles
         remade = _refitted(step, rows, study.y, weights > 0)
         return replace(as_table(remade), index=study.table.index)
 
+    def marked(study: Study) -> Study:
+        table = Derived.of(study.table, partial(refit, study))
+        return replace(study, table=table, follows_response=_needs_response(step, given, y))
+
     whole = pd.concat([made, frame[others]], axis=1)
-    return whole, replace(roles, columns=tuple(made.columns)), refit
+    return whole, replace(roles, columns=tuple(made.columns)), marked
 
 
 def _refitted(step: Any, rows: Any, y: Any, is_seen: Array) -> Any:
@@ -77,7 +81,9 @@ def through(steps: list[Any], study: Study, is_named: bool) -> Study:
     rows, extra = (each and _for_sklearn(each, is_named) for each in tables)
     names = np.array(study.table.column_labels, object) if is_named else None
     for step in steps:
-        rows = step.fit_transform(rows, study.y)
+        rows, given = step.fit_transform(rows, study.y), rows
+        if _needs_response(step, given, study.y):
+            study = replace(study, follows_response=True)
         extra = None if extra is None else step.transform(extra)
         names = _names_after(step, names, rows)
     table, extra_rows = (
@@ -102,14 +108,15 @@ def through(steps: list[Any], study: Study, is_named: bool) -> Study:
     return replace(study, table=made, extra_rows=extra_rows, blank=blank if blank.any() else None)
 
 
-def uses_response(step: Any) -> bool:
-    """Whether a step, or any within it, learns from y."""
-    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
-    return any(
-        get_tags(x).target_tags.required
-        for x in parts
-        if hasattr(x, "__sklearn_tags__") and not isinstance(x, type)
-    )
+def _needs_response(step: Any, rows: Any, y: Any) -> bool:
+    """Whether a step learns from y. Its tags need not say: SelectKBest's depend on its function."""
+    if y is None:
+        return False
+    try:
+        clone(step).fit(rows)
+    except (TypeError, ValueError):
+        return True
+    return False
 
 
 def _for_sklearn(table: Table, is_named: bool) -> Any:

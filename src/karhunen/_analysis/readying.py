@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._analysis.application import with_new_rows
-from karhunen._analysis.pipelines import by_columns, earlier_steps, through, uses_response
+from karhunen._analysis.pipelines import by_columns, earlier_steps, through
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.estimator import PCA
@@ -55,18 +55,13 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
         roles = replace(roles, samples=joined)
     elif roles.samples is not None:
         data, roles = with_samples(data, roles)
-    sees_y, refit = any(map(uses_response, earlier)), None
-    if sees_y and model._method.needs.response == "table":
-        raise ParameterError(
-            "A step of the pipeline learns from y, so this method's correlations and tests would "
-            "find what that step put there. Choose the columns on other rows, or without y."
-        )
+    marked = None
     if isinstance(data, pd.DataFrame):
         roles = spelled_out(
             roles, data, model._method.needs.takes_text or "groups" in model.get_params()
         )
         if earlier and hasattr(earlier[0], "transformers"):
-            data, roles, refit = by_columns(earlier.pop(0), data, roles)
+            data, roles, marked = by_columns(earlier.pop(0), data, roles)
     roles, notes = paired_roles(
         data, replace(roles, keeps_constants=bool(earlier) or reads_rows(steps))
     )
@@ -78,13 +73,18 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
     is_plain = study.data is None and not (earlier or roles.only_doubts)
     if is_plain and isinstance(count, int) and count > study.table.source.n_columns:
         study = model._study(data, replace(roles, only_doubts=True))
-    study = replace(study.noted(*notes), follows_response=sees_y)
+    study = study.noted(*notes)
     if roles.new_rows is not None:
         study = with_new_rows(study, roles, model._method.needs.is_timed)
-    if refit is not None:
-        study = replace(study, table=Derived.of(study.table, partial(refit, study)))
+    if marked is not None:
+        study = marked(study)
     if earlier:
         study = _through_pipeline(whole, earlier, study)
+    if study.follows_response and model._method.needs.response == "table":
+        raise ParameterError(
+            "A step of the pipeline learns from y, so this method's correlations and tests would "
+            "find what that step put there. Choose the columns on other rows, or without y."
+        )
     if model._method.needs.cells == "measurements" and (
         not takes_blanks(model) or reads_rows(steps)
     ):

@@ -115,9 +115,8 @@ class LayoutFlags:
 def own_reading(prefix: str) -> Any:
     """Return the hint for a further file's reading flags, such as --samples-sheet."""
     hints = get_type_hints(ReadOptions)
-    own = [
-        (f"{prefix}_{x.name}", hints[x.name], x.default) for x in fields(ReadOptions) if x.compare
-    ]
+    of_tables = [x for x in fields(ReadOptions) if x.compare and x.name != "chromosomes"]
+    own = [(f"{prefix}_{x.name}", hints[x.name], x.default) for x in of_tables]
     flags = make_dataclass(
         "OwnReading", own, frozen=True, kw_only=True, namespace={"__module__": __name__}
     )

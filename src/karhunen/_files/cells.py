@@ -75,7 +75,6 @@ def open_cells(path: Path, options: ReadOptions) -> FileSource:
         source,
         columns=gene_names(var.index),
         about_rows=obs,
-        layer=layer or "",
         paths=[path],
         read_labels=lambda: [pa.Table.from_pandas(labels(), preserve_index=False)],
     )

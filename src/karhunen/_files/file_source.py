@@ -26,8 +26,6 @@ class FileSource(StreamSource):
     """Starts a pass over the columns that are left out, in tables of one schema and any length."""
     pieces: Callable[[], list[StreamSource]] = field(default=list, repr=False)
     """Returns the same rows in parts that can be read apart, as by a cluster's workers."""
-    layer: str | None = field(default=None, repr=False)
-    """For AnnData, the one that is read; empty for X."""
     conventions: Conventions = field(default=NO_CONVENTIONS, repr=False)
     variants: Any = field(default=None, repr=False)
     """For genotypes, what the columns are."""

@@ -43,7 +43,7 @@ def matrix_doubt(values: Array) -> str | None:
     else:
         return None
     return (
-        f"The table looks like a {kind} matrix, and was analysed as {size:,} observations, which "
+        f"The table looks like a {kind} matrix. Analysed as {size:,} observations, it "
         f"gives other components than those of the matrix. {remedy}"
     )
 

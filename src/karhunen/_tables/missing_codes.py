@@ -13,22 +13,8 @@ from karhunen._sources.stream import StreamSource
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.names import listing, plural
 
-_NINES: list[float] = [
-    777,
-    888,
-    997,
-    998,
-    999,
-    7777,
-    8888,
-    9997,
-    9998,
-    9999,
-    99999,
-    999999,
-    9999999,
-]
-_NINES += [999.9, 999.99, 9999.9, 32767, 65535]
+_NINES: list[float] = [777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999, 99999, 999999]
+_NINES += [9999999, 999.9, 999.99, 9999.9, 32767, 65535]
 _SHORT = [77, 88, 97, 98, 99, 99.9, 99.99]
 _SMALL_NEGATIVE = [-1, -2, -7, -8, -9, -9.99]
 _ROUND_NEGATIVE = [-66, -100, -200, -1000]

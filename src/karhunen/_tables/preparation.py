@@ -147,6 +147,8 @@ def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
         )
     takes_rows = needs.cells == "measurements" and not needs.takes_matrix
     if takes_rows and (doubt := matrix_doubt(values)):
+        if not roles.columns:
+            raise DataError(f'{doubt} If they are observations after all, pass --columns "*".')
         notes.append(doubt)
     rows, is_summed = (
         ~is_extra,

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
+from karhunen._linalg.basics.centre import Centre
 from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import HOST, Device, device_of
@@ -71,6 +72,7 @@ class Encoder:
 
 def _parts(value: Any, place: str) -> tuple[str, dict[str, Any]]:
     if is_listed(value, RECORDS):
+        value = value.normalised() if isinstance(value, Centre) else value
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return str(stored_name(type(value))), _as_in_files(type(value), fields)
     match value:

@@ -27,6 +27,15 @@ class Centre:
         """Return the same point, measured from another origin."""
         return Centre(origin, (self.origin - origin) + self.offset)
 
+    def normalised(self) -> "Centre":
+        """Return exactly the same point, measured from its own value (Knuth's two-sum).
+
+        The origin that a pass starts from is often a row of the data, which a model must not keep.
+        """
+        value = self.value
+        moved = value - self.origin
+        return Centre(value, (self.origin - (value - moved)) + (self.offset - moved))
+
     def rounded(self, dtype: DType) -> "Centre":
         """Return the same point, with the nearest origin that `dtype` can hold."""
         return self.rebased(self.value.astype(dtype).astype(self.origin.dtype))

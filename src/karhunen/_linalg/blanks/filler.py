@@ -104,7 +104,7 @@ class Filler:
         stored = block.values.data if sparse.issparse(block.values) else block.values
         if block.device.xp.all(block.device.xp.isfinite(stored)):
             return block
-        if self.lost is not None and stored.dtype == np.longdouble:
+        if self.lost is not None and _is_long(stored):
             return self._near_zero(Filler.completed, block, self.lost)
         values, blank = blanks_of(block)
         values = values.copy()
@@ -115,7 +115,7 @@ class Filler:
         """Return complete rows that have the scores which the model gives to these."""
         if self.signal is not None:
             return self.completed(block)
-        if self.lost is not None and getattr(block.values, "dtype", None) == np.longdouble:
+        if self.lost is not None and _is_long(block.values):
             return self._near_zero(Filler.stand_in, block, self.lost)
         rows = self._successive_scores(*blanks_of(block)) @ self.axes * reciprocal(self.gain)
         return replace(block, values=block.device.put(rows + self.mean))
@@ -164,3 +164,7 @@ def _conditional_means(scores: Array, counts: Array, columns: Array, shrunk: Arr
                     ..., 0
                 ]
     return found
+
+
+def _is_long(values: object) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == np.longdouble

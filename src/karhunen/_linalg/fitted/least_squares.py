@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import EmptyError
 from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.blanks.filler import UNSHRUNK
 from karhunen._linalg.routes.by_columns import bands
@@ -36,7 +35,5 @@ def scores_by_columns(source: Source, mean: Array, gain: Array, axes: Array) -> 
         marks = sparse.coo_array((np.ones(len(rows)), (rows, variants)), (n, len(band)))
         lost += marks @ (own[:, :, None] * own[:, None]).reshape(len(own), -1)
         counts += np.bincount(rows, minlength=n)
-    if (counts == len(mean)).any():
-        raise EmptyError("", int(np.argmax(counts)), None)
     normal = np.eye(k) - UNSHRUNK * lost.reshape(n, k, k)
     return np.linalg.solve(normal, scores[..., None])[..., 0], len(mean) - counts

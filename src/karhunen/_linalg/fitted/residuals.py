@@ -29,7 +29,7 @@ class Plane:
         return reciprocal(self.fitted.deviations * ~self.fitted.is_null)
 
     def standardised(self, values: Array) -> Array:
-        centre = self.fitted.moments.centre
+        centre = self.fitted.centre
         moves = (values - centre.origin) - centre.offset
         standard = moves.astype(double(moves.dtype), copy=False) * self.fitted.gain
         if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR
 from karhunen._linalg.solvers.operator import Summary, column_moments
 from karhunen._linalg.summaries.moments import Moments
@@ -97,9 +98,14 @@ class Decomposition:
         return self.rest / left**0.5 if left > 0 else 0.0
 
     @cached_property
+    def centre(self) -> Centre:
+        """The mean, in the form that it has in a model file."""
+        return self.moments.centre.normalised()
+
+    @cached_property
     def lost_mean(self) -> Array:
         """What the mean loses by being rounded to the type of the results."""
-        return self.moments.centre.rounded(self.dtype).offset
+        return self.centre.rounded(self.dtype).offset
 
     @property
     def levels(self) -> Array:

@@ -163,9 +163,12 @@ def without_rows(state: StreamState, settings: Settings) -> StreamState:
     if is_wide and state.form == "moments":  # Their triangle is smaller than a p x p matrix.
         state = replace(state, form="triangle")
     summary = (state := _flushed(state, settings)).summary
-    return (
-        replace(state, summary=summary.triangular()) if isinstance(summary, ScatterRoot) else state
-    )
+    if summary is None:
+        return state
+    moments = replace(own := column_moments(summary), centre=own.centre.normalised())
+    if isinstance(summary, ScatterRoot):
+        return replace(state, summary=replace(summary.triangular(), columns=moments))
+    return replace(state, summary=moments)
 
 
 def add(state: StreamState, batch: Source, settings: Settings) -> StreamState:

@@ -13,6 +13,7 @@ from karhunen._models.base.warn import warn
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Block
+from karhunen._sources.stream import StreamSource
 from karhunen._stored import stored
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import conventions_of
@@ -116,10 +117,8 @@ class InputSchema:
             data = self.decode(data)
         if (layer := self.conventions.vector) is not None and is_anndata(data):
             return annotated_table(data, layer, self.columns)
-        if layer is not None and getattr(data, "__dict__", {}).get("layer", layer) not in (
-            layer,
-            None,
-        ):
+        is_of_cells = isinstance(data, StreamSource) and data.about_rows is not None
+        if layer is not None and is_of_cells and conventions_of(data).vector != layer:
             raise DataError(f"The model is of a layer. Scan with vector={quoted(layer)}.")
         if self.alleles is not None and alleles_of(data) is not None:
             data, notes = aligned_variants(data, self.columns or (), self.alleles)

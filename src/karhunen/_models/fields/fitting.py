@@ -112,10 +112,9 @@ def _check_for_hilbert(snapshots: Snapshots) -> None:
     ticks = clock.values.astype(float) if clock and is_timed else np.arange(times.size)
     steps = np.abs(np.diff(ticks[snapshots.steps]))
     if len(steps) and steps.max() > _UNEVEN * steps.min():
-        warn(
+        raise DataError(
             f"The snapshots are unevenly spaced along {quoted(times.dims[0])}, and the Hilbert "
-            "transform takes them as even, so phases will be wrong. Resample the field first.",
-            KarhunenWarning,
+            "transform takes them as even, so phases would be wrong. Resample the field first."
         )
 
 

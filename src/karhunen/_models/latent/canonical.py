@@ -175,7 +175,9 @@ class CanonicalCorrelation(Transformer):
         }
         learnt = {
             "n_components_": k,
-            "_centres": [Centre(centre.origin[part], centre.offset[part]) for part in parts],
+            "_centres": [
+                Centre(centre.origin[part], centre.offset[part]).normalised() for part in parts
+            ],
             "_spreads": [side.spread for side in sides],
             "_coefficients": coefficients,
             "_ranks": [side.rank for side in sides],

@@ -197,7 +197,7 @@ class LDA(ClassifierMixin, Transformer):
         learnt = {
             "classes_": classes.names,
             "n_components_": int(k),
-            "_centre": classes.centre,
+            "_centre": classes.centre.normalised(),
             "_spread": spread,
             "_scalings": scalings,
             "_centroids": classes.offsets @ scalings,

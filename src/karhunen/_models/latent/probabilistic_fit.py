@@ -170,7 +170,7 @@ def _attributes(fit: _Fit, dtype: np.dtype[Any]) -> dict[str, Any]:
         "log_likelihoods_": fit.log_likelihoods,
         "n_components_": k,
         "n_iter_": len(fit.log_likelihoods),
-        "_centre": fit.centre,
+        "_centre": fit.centre.normalised(),
         "_gain": 1 / (fit.scale * fit.unit),
         "_loadings": loadings,
         "_noise": np.full(p, fit.noise),

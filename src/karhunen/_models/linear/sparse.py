@@ -278,7 +278,7 @@ def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, A
     return numbers | {
         "n_components_": len(found.axes),
         "n_nonzero_": np.count_nonzero(found.axes, axis=1),
-        "_centre": whole.moments.centre,
+        "_centre": whole.centre,
         "_spread": whole.spread,
         "_pattern": gains[:, None] * np.linalg.pinv(scores * gains) @ root,
         "_score_covariance": scores.T @ scores,

@@ -34,7 +34,7 @@ class Standardiser:
         source = as_table(values).weighted(None if masses is None else masses * len(masses)).source
         moments = survey(source, np.dtype(float), center=True, diagonal=True)
         spread = moments.true_norms / np.sqrt(len(values) - ddof)
-        return cls(moments.centre, np.sign(spread) / divisors(spread, scale))
+        return cls(moments.centre.normalised(), np.sign(spread) / divisors(spread, scale))
 
     def __call__(self, values: Array) -> Array:
         result = np.subtract(values, self.centre.origin, dtype=float)

@@ -28,6 +28,7 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
 from karhunen._tables.matrices import matrix_notes, matrix_table
+from karhunen._tables.names import listing
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, is_stream
@@ -318,6 +319,11 @@ class PCA(Scoring):
     def _describe(self, study: Study, looks_again: bool = True) -> Description:
         def scores(table: Table) -> Array:
             found = on_host(self._scores(table))
+            if self._options.has_genotypes and (is_blank := np.isnan(found).any(axis=1)).any():
+                raise DataError(
+                    f"{listing(table.row_labels(len(found))[is_blank])} cannot be placed, for want "
+                    "of calls. Leave such samples out, as with plink2 --mind."
+                )
             return np.asarray(found * self._score_deviations if self._whitens else found)
 
         table, decomposition = study.table, self._decomposition

@@ -97,9 +97,9 @@ class Scoring(Transformer):
             with table.naming_cells():
                 scores, known = scores_by_columns(source, self._centre().value, gain, fitted.axes)
             if (is_thin := known < min(10 * len(fitted.axes), source.n_columns / 2)).any():
-                rows = listing(table.row_labels(len(known))[is_thin])
+                rows, scores[is_thin] = listing(table.row_labels(len(known))[is_thin]), np.nan
                 warn(
-                    f"Too few cells are known for the scores to be trusted, in {rows}.",
+                    f"Too few cells are known to place {rows}, whose scores are blank.",
                     KarhunenWarning,
                 )
             return (scores @ (fitted.axes @ weights)).astype(self._result_type(table))

@@ -26,6 +26,7 @@ _FALSE_MATCHES = 1e-4
 _LIKENESS = 0.75
 """Between that of a parent and a child, which is a half, and that of a sample with itself."""
 _PAIRS_AT_ONCE = 2**22
+_RUNS, _LONGEST_RUN, _LINKAGE_ROWS = 8, 256, 500
 
 
 @stored("Shrinkage")
@@ -47,7 +48,10 @@ class Shrinkage:
         markers = varying[:: len(varying) // _MARKERS + 1]
         mean = fitted.moments.centre.value[markers]
         sums = source.select(markers.tolist()).reduce(partial(_weighted_sums, mean), operator.add)
-        return cls(_factors(fitted), markers, mean, np.concatenate(sums).astype(np.float16))
+        independent = len(varying) / _linkage(source, fitted, varying)
+        return cls(
+            _factors(fitted, independent), markers, mean, np.concatenate(sums).astype(np.float16)
+        )
 
     def stretch(self, axes: Array, weights: Array) -> Array:
         """Return what multiplies a new sample's scores, as `weights` give them from these axes."""
@@ -88,13 +92,37 @@ def _weighted_sums(mean: Array, block: Block) -> list[Array]:
     return [sums if block.weights is None else sums[block.weights > 0]]
 
 
-def _factors(fitted: Decomposition) -> Array:
+def _linkage(source: Source, fitted: Decomposition, varying: Array) -> float:
+    """Return how many variants say as little as one, through linkage: their mean LD score.
+
+    It is the sum of r² within a few runs of neighbours, less what any two variants share.
+    """
+    length = min(len(varying) // _RUNS, _LONGEST_RUN)
+    starts = np.linspace(0, len(varying) - length, _RUNS).astype(int)
+    columns, step = (
+        varying[(starts[:, None] + np.arange(length)).ravel()],
+        1 + fitted.moments.n_rows // _LINKAGE_ROWS,
+    )
+    parts = source.select(columns.tolist()).reduce(partial(_some_rows, step), operator.add)
+    cells = np.nan_to_num(np.concatenate(parts) - fitted.moments.centre.value[columns])
+    cells = (cells * reciprocal(np.linalg.norm(cells, axis=0))).astype(np.float32)
+    sums = ((cells.T @ cells) ** 2).reshape(_RUNS, length, _RUNS, length).sum((1, 3), dtype=float)
+    shared = (sums.sum() - sums.trace()) / (_RUNS * (_RUNS - 1) * length**2)
+    return max(float(sums.trace()) / len(columns) - shared * (length - 1), 1)
+
+
+def _some_rows(step: int, block: Block) -> list[Array]:
+    return [block.dense()[-block.start % step :: step]]
+
+
+def _factors(fitted: Decomposition, p: float) -> Array:
     """Under the spiked model, a true eigenvalue t appears as t + t·γσ² / (t - σ²), with γ = p / n.
 
-    New samples then shrink by the true eigenvalue over the observed one (Dey and Lee 2019). An axis
-    within the noise has no true place, and there they are only given the spread of the others.
+    `p` counts independent variants. New samples shrink by the true eigenvalue over the observed one
+    (Dey and Lee 2019). An axis within the noise has no true places, so there they are only given
+    the spread of the others.
     """
-    p, values = int(fitted.moments.varies.sum()), fitted.shares
+    values = fitted.shares
     ratio, noise = p / max(fitted.moments.n_weighted - 1, 1), 1 / p
     for _ in range(50):  # The noise is what the true eigenvalues leave of the total.
         is_spike = values > noise * (1 + ratio**0.5) ** 2

@@ -249,8 +249,10 @@ def _held_out_cutoffs(
                 other.fit(values[seen], sample_weight=weights[seen])
                 across[held] = _distances(other, as_table(values[held]))[1]
     middle, spread = root_spread(across**2, count)
+    # The median and the MAD are themselves estimates, with 64% and 37% of the mean's efficiency.
+    cut = special.stdtrit(0.37 * len(across), 1 - TAIL) * (1 + 1 / (0.64 * len(across))) ** 0.5
     by_formula = limits.t2_for_new_rows(n, k, TAIL) ** 0.5
-    return max(by_formula, cutoffs[0]), max((middle + CUT * spread) ** 1.5, cutoffs[1])
+    return max(by_formula, cutoffs[0]), max(float(middle + cut * spread) ** 1.5, cutoffs[1])
 
 
 _MEANINGS = ("far along the components", "far off them", "both")

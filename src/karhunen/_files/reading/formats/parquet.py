@@ -135,7 +135,8 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
     even = [f for f in fields if len(lengths[f.name]) == 1]
     fractions = [f for f in fields if not pa.types.is_integer(f.type.value_type)]
     # An embedding with one short list must be refused, and not passed over for its tokens.
-    best = [f for f in fractions if f in even] or fractions or even or fields
+    best = [f for f in fractions if f in even] or fractions or even
+    best = best or fields * (not any(number_type(f.type) for f in file.schema_arrow))
     if all(max(lengths[f.name]) < _SHORTEST_EMBEDDING for f in fractions):
         best += [f for f in even if lengths[f.name][0] >= _SHORTEST_EMBEDDING]  # Quantised.
     chosen = [f.name for f in fields if f in best or options.is_numeric(f.name)]

@@ -100,7 +100,7 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
         "_correlation": matrix,
         "_precision": precision,
         "_chance": chance,
-        "_centre": given.centre,
+        "_centre": given.centre and given.centre.normalised(),
         "_spread": given.spread,
         "_unrotated": loadings,
         "_noise": noise,
