@@ -37,6 +37,7 @@ nav:
       - plots.md
       - report.md
       - files.md
+      - new-rows.md
       - model-files.md
   - Four jobs:
       - questionnaire.md
@@ -63,6 +64,7 @@ nav:
       - accuracy.md
       - rates.md
       - performance.md
+      - changelog.md
   - Development:
       - contributing.md
       - architecture.md

@@ -8,7 +8,11 @@ import karhunen
 from karhunen._catalogue import ESTIMATORS, FIGURES
 
 ROOT = Path(__file__).parent.parent
-COPIED = {"index.md": "README.md", "contributing.md": "CONTRIBUTING.md"}
+COPIED = {
+    "index.md": "README.md",
+    "contributing.md": "CONTRIBUTING.md",
+    "changelog.md": "CHANGELOG.md",
+}
 
 
 def reference(title, places):
@@ -33,4 +37,5 @@ def on_files(files, config):
 def on_page_markdown(markdown, **_):
     for name in ("../CONTRIBUTING.md", "CONTRIBUTING.md"):
         markdown = markdown.replace(f"]({name}", "](contributing.md")
+    markdown = markdown.replace("](CHANGELOG.md", "](changelog.md")
     return markdown.replace("](../examples/", "](examples/")
