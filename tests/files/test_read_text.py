@@ -506,6 +506,11 @@ def test_a_binary_file_is_not_blamed_on_its_encoding(tmp_path, content, words):
         read_table(path)
 
 
+def test_plain_english_is_no_code_page(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b,Remarks\n" + "1.5,2,checked\n" * 20)
+    assert read_table(path).attrs["notes"] == []
+
+
 @pytest.mark.parametrize("heading", ["°C", "£", "€ each", "± 2", "½ life", "µg/L", "“x”", "année"])
 def test_windows_1252_is_read_without_a_flag(tmp_path, heading):
     (path := tmp_path / "t.csv").write_bytes(f"{heading},b\n1.5,2\n2.5,3\n".encode("cp1252"))

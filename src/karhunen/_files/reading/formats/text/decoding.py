@@ -10,16 +10,8 @@ from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
 from karhunen.errors import FileError, LimitError
 
-_UNICODE = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "utf-32-le",
-    "utf-32-be",
-]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_UNICODE += ["utf-32", "utf-32-le", "utf-32-be"]
 _CODE_PAGES = ["cp1252", "cp949"]
 """A table has few words to judge by: each further code page captures files meant for these."""
 _SAMPLE_BYTES = 2**23
@@ -35,7 +27,8 @@ def encoding_of(source: Input, known: str | None = None) -> str:
     found = chardet.detect(
         sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates, no_match_encoding=None
     )
-    return codecs.lookup(found["encoding"] or known or "utf-8").name.removesuffix("-sig")
+    name = codecs.lookup(found["encoding"] or known or "utf-8").name.removesuffix("-sig")
+    return "utf-8" if name == "ascii" else name
 
 
 def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
