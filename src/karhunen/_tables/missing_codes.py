@@ -30,7 +30,7 @@ Codes = Mapping[Hashable, tuple[str, ...]]
 
 def is_usual_code(values: Array) -> Array:
     """Return which values are among those that people use for missing."""
-    return np.asarray(np.isclose(values[..., None], _CODES, 1e-7, 0).any(axis=-1))
+    return np.asarray((np.abs(values[..., None] - _CODES) <= 1e-7 * np.abs(_CODES)).any(axis=-1))
 
 
 def _is_clear(code: float, low: Any, high: Any, is_rating: Any, count: int) -> Any:

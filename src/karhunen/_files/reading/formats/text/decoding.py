@@ -4,8 +4,6 @@ import codecs
 import io
 from collections.abc import Generator
 
-import chardet
-
 from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
 from karhunen.errors import FileError, LimitError
@@ -21,6 +19,8 @@ _LINES_IN_A_CELL = 1000
 
 def encoding_of(source: Input, known: str | None = None) -> str:
     """Return a form of Unicode, or else the `known` code page or a usual one."""
+    import chardet  # It is slow to load, and only text needs it.
+
     with source.open() as stream:
         sample = stream.read(_SAMPLE_BYTES)
     candidates = _UNICODE if known else _UNICODE + _CODE_PAGES
