@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -150,3 +151,10 @@ def test_a_model_with_steps_keeps_the_known_cells(storage, steps):
     )
     assert np.array_equal(found[known := ~np.isnan(given)], given[known])
     assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize("header", ["", ",a,b,c\n", "x,a,a,c\n", "x,a  (mg),,c\n"])
+def test_headings_stay_as_written(run, header):
+    rows = "0,1,2,3\n1,2,,5\n2,3,5,6.5\n3,4,4,4\n4,7,6,2\n"
+    Path("t.csv").write_text(header + rows)
+    assert run("impute", "t.csv", "--rename-duplicates").out.startswith(f"{header}0,1,2,3\n")

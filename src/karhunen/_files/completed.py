@@ -38,38 +38,33 @@ class Completed:
         """The table as it was read, with the estimates."""
         table = self.read.copy()
         for name, cells in self.estimates.items():
-            is_number = table[name].dtype.kind in "iuf" and cells.dtype != object
-            column = (
-                table[name].astype(
-                    cells.dtype if table[name].dtype.kind != "f" else table[name].dtype
-                )
-                if is_number
-                else table[name].astype(object)
-            )
+            column = table[name]
+            if column.dtype.kind not in "iuf" or cells.dtype == object:
+                column = column.astype(object)
+            elif column.dtype.kind != "f":
+                column = column.astype(cells.dtype)
             table[name] = column.mask(cells.notna(), cells.astype(column.dtype))
         return table
 
     def write(self, path: Path) -> list[str]:
         """Write it in the format that the name gives, and return any notes."""
-        suffix, sheets = path.suffix.lower(), [x.sheet for x in self.originals]
+        suffix, is_one = path.suffix.lower(), len(self.originals) == 1
         if suffix == ".parquet" and (arrow := self._arrow()) is not None:
-            table, rounded = with_estimates(arrow, self.estimates, self.originals)
+            table, rounded = _with_estimates(arrow, self.estimates, self.originals)
             with atomic(path) as temporary:
                 pq.write_table(table, temporary)
-            return [f"Rounded the estimates in {listing(rounded)}, to keep their type."] * bool(
-                rounded
-            )
+            note = f"Rounded the estimates in {listing(rounded)}, to keep their type."
+            return [note] if rounded else []
         if (
             suffix == ".xlsx"
-            and len(sheets) == 1
-            and (content := filled_workbook(self.originals[0], self.estimates))
+            and is_one
+            and (book := filled_workbook(self.originals[0], self.estimates))
         ):
             with atomic(path) as temporary:
-                temporary.write_bytes(content)
-        else:
-            write_table(
-                self.as_text() if suffix == ".csv" else self._typed(suffix), path, False, harmless
-            )
+                temporary.write_bytes(book)
+            return []
+        cells = self.as_text() if suffix == ".csv" else self._typed(suffix)
+        write_table(cells, path, False, harmless)
         return []
 
     def as_text(self) -> pd.DataFrame:
@@ -77,29 +72,22 @@ class Completed:
         table = self._with_every_column()
         for name, text in self._text().items():
             table[name] = text.where(self._is_kept(name, text), table[name].astype(object))
-        return table
+        return table.rename(columns=self.originals[0].headings) if self.originals else table
 
     def _typed(self, suffix: str) -> pd.DataFrame:
         """Numbers and dates stay such, wherever a format can hold them exactly."""
         table, own = self._with_every_column(), self._sheet_values()
         for name, text in self._text().items():
             column, is_kept = table[name], self._is_kept(name, text)
-            is_long = (
-                column.dtype.kind in "fO" and text.dropna().str.fullmatch(r"\s*-?\d+\s*").all()
-            )
-            is_rounded = (
-                is_long and (pd.to_numeric(column, errors="coerce").abs() >= _MAX_EXACT).any()
-            )
             is_exact = column.dtype.kind in "iufM" and getattr(column.dtype, "tz", None) is None
             cells = own[name].where(is_kept, column.astype(object)) if name in own else None
             if cells is not None and (suffix == ".xlsx" or _is_one_clock(cells)):
                 table[name] = cells
             elif text.notna().any() and text.dropna().isin(_FLAGS).all():
                 table[name] = text.map(_FLAGS)
-            elif is_rounded or not is_exact:
-                table[name] = text.where(
-                    is_kept, column.astype(object).map(str, na_action="ignore")
-                )
+            elif not is_exact or _is_rounded(column, text):
+                shown = column.astype(object).map(str, na_action="ignore")
+                table[name] = text.where(is_kept, shown)
         return table
 
     def _is_kept(self, name: Hashable, text: pd.Series) -> pd.Series:
@@ -158,6 +146,13 @@ class Completed:
         return table
 
 
+def _is_rounded(column: pd.Series, text: pd.Series) -> bool:
+    """Whether whole numbers, as written, have more digits than their column could hold."""
+    if column.dtype.kind not in "fO" or not text.dropna().str.fullmatch(r"\s*-?\d+\s*").all():
+        return False
+    return bool((pd.to_numeric(column, errors="coerce").abs() >= _MAX_EXACT).any())
+
+
 def _is_one_clock(cells: pd.Series) -> bool:
     return (
         pd.api.types.infer_dtype(cells) in ("date", "time", "timedelta")
@@ -165,7 +160,7 @@ def _is_one_clock(cells: pd.Series) -> bool:
     )
 
 
-def with_estimates(
+def _with_estimates(
     table: Any, estimates: pd.DataFrame, originals: list[Original]
 ) -> tuple[Any, list[str]]:
     """Return an Arrow table with estimates of its columns' types, and which were rounded."""

@@ -56,7 +56,10 @@ def write_csv(
     guard: Guard = inert,
 ) -> None:
     """With both characters in the line end, a cell that holds either is quoted."""
-    with_text_mapped(table, guard).to_csv(out, index=index, lineterminator=line_end)
+    is_headed = index or any(map(str, table.columns))
+    with_text_mapped(table, guard).to_csv(
+        out, index=index, header=is_headed, lineterminator=line_end
+    )
 
 
 def open_csv(path: Path) -> TextIO:

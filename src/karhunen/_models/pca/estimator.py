@@ -250,10 +250,8 @@ class PCA(Scoring):
 
     def _fit_stand_ins(self, rows: Table, weights: Array) -> Self:
         self.fit(rows, sample_weight=weights)
-        self.n_samples_, self._schema = (
-            round(weights.sum()),
-            replace(self._schema, knows_means=False),
-        )
+        self.n_samples_ = round(weights.sum())
+        self._schema = replace(self._schema, knows_means=False)
         return self
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:

@@ -59,6 +59,9 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
                 as_written(table, columns),
                 rows=table.cells.rows,
                 places={x.name: x.position for x in columns},
+                headings={
+                    x.name: layout.header[x.position] if layout.header else "" for x in columns
+                },
             )
         )
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.

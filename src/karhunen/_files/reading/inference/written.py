@@ -25,6 +25,8 @@ class Original:
     """The file's number, from 1, for each row that was read."""
     places: Mapping[str, int] = field(default_factory=dict)
     """Each column's position among the cells of a row."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """Each column's heading as it is written; empty if it has none."""
     sheet: "Sheet | None" = None
     arrow: Any = None
     """Of Parquet, the whole table."""
