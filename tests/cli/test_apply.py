@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import karhunen as kh
@@ -270,3 +271,23 @@ def test_a_row_without_counts_has_no_place(run):
     fit(run, "ca -k 2", "plain")
     X.mul(X.index != "r3", axis=0).to_csv("new.csv")
     assert list(scores(run, "new.csv").isna().all(axis=1)) == list(X.index == "r3")
+
+
+def test_another_unit_is_refused_in_blocks_shards_and_tensors(run):
+    Path("both").mkdir()
+    for file, sign in (("both/t.csv", "$"), ("both/new.csv", "€")):
+        X.assign(a=sign + X["a"].astype(str)).to_csv(file)
+    run("pca", "both/t.csv", "--save", "m.npz")
+    for words in ("apply m.npz both/new.csv --out s.npy", "pca both", "reduce both s.npy -k 1"):
+        assert "€" in run(*words.split(), fails=True).err
+    cube = xr.DataArray(CELLS.reshape(60, 2, 4), attrs={"units": "K"})
+    with pytest.raises(DataError, match="degC"):
+        kh.MPCA(1).fit(cube).transform(cube.assign_attrs(units="degC"))
+
+
+def test_answers_counted_from_zero_are_refused_and_one_is_no_label(run):
+    fit(run, "pca -k 2", "words")
+    answers(["0", "1", "2", "3"]).to_csv("new.csv")
+    assert '"0" is not among' in run("apply", "m.npz", "new.csv", fails=True).err
+    answers(SCALE)[:1].to_csv("one.csv", index=False)
+    assert list(scores(run, "one.csv").index) == [1]

@@ -11,6 +11,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose
@@ -72,7 +73,7 @@ def test_a_column_with_blanks_keeps_its_type_too(run):
     assert_allclose(found["b"][1].as_py(), WHOLE["b"][1], atol=0.3)
 
 
-def write_workbook(error=False):
+def write_workbook(error=None):
     with xlsxwriter.Workbook("t.xlsx") as book:
         book.add_worksheet("about").write(0, 0, "Spring campaign")
         sheet = book.add_worksheet("data & more")
@@ -85,7 +86,7 @@ def write_workbook(error=False):
             sheet.write_row(3 + i, 4, [None if np.isnan(x) else x for x in row])
             sheet.write_formula(3 + i, 8, '="ok"', value="ok")
         if error:
-            sheet.write_formula(5, 4, "=1/0", value="#DIV/0!")
+            sheet.write_formula(5, 4, error, value="#DIV/0!")
         (chart := book.add_chart({"type": "line"})).add_series({"values": "='data & more'!E4:E33"})
         sheet.insert_chart("K2", chart)
 
@@ -105,16 +106,34 @@ def test_a_workbook_comes_back_whole(run):
     assert list(kh.read_table("full.xlsx")["note"]) == ["ok"] * 30
 
 
-def test_where_a_blank_is_a_formula_the_table_alone_comes_back_with_its_types(run):
-    write_workbook(error=True)
+@pytest.mark.parametrize("formula", ["=1/0", "=F6/L6"])
+def test_a_blank_that_is_a_formula_is_filled_unless_it_follows_other_cells(run, formula):
+    write_workbook(error=formula)
     run("impute", "t.xlsx", "-k", 1, "--out", "full.xlsx")
-    clocks, spans, days, a, *_ = zip(
-        *list(openpyxl.load_workbook("full.xlsx").active.values)[1:], strict=True
-    )
-    assert (list(clocks), list(spans), [x.date() for x in days]) == (CLOCKS, SPANS, DAYS)
-    assert a[2] == pytest.approx(estimate())
+    found = openpyxl.load_workbook("full.xlsx").worksheets[1]["E6"].value
+    assert found == (formula if "F6" in formula else pytest.approx(estimate()))
     run("impute", "t.xlsx", "--out", "full.parquet")
     assert pq.read_table("full.parquet")["clock"].to_pylist() == CLOCKS
+
+
+def test_an_estimate_among_percentages_is_one(run):
+    TABLE.assign(a=TABLE["a"].map("{}%".format, na_action="ignore")).to_csv("t.csv", index=False)
+    found = pd.read_csv(io.StringIO(run("impute", "t.csv", "-k", 1).out))["a"]
+    assert found.str.endswith("%").all()
+    assert float(found[2][:-1]) == pytest.approx(estimate())
+
+
+def test_refusals_and_spans_of_days_survive_from_spss(run):
+    pyreadstat.write_sav(
+        TABLE.assign(sex=[1.0, 2, 9] * 10, stay=200000.0 + 86400 * np.arange(30)),
+        "t.sav",
+        variable_value_labels={"sex": {1: "m", 2: "f", 9: "Refused"}},
+        missing_ranges={"sex": [9]},
+        variable_format={"stay": "DTIME11"},
+    )
+    found = pd.read_csv(io.StringIO(run("impute", "t.sav").out))
+    assert list(found["sex"]) == ["m", "f", "Refused"] * 10
+    assert pd.to_timedelta(found["stay"][1]).total_seconds() == 286400
 
 
 def test_a_new_workbook_keeps_old_dates_and_every_digit(run):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ def test_what_the_user_has_edited_is_theirs(run):
 def test_python_spares_the_table_that_it_read(run):
     run("impute", "first.csv", "--out", "full.xlsx")
     result = kh.analyze(kh.read_table("full.xlsx"))
-    with pytest.raises(FileError, match="force=True"):
+    with pytest.raises(FileError, match="data of the fit"):
         kh.export(result, "full.xlsx")
     run("impute", "second.csv", "--out", "full.xlsx")
 
@@ -119,3 +120,30 @@ def test_a_locked_file_leaves_the_folder_as_it_was(run, monkeypatch, is_source):
 
     monkeypatch.setattr(Path, "replace", guarded)
     assert "row_cos2.csv" in refused(run, "pca", "second.csv", "--out", "tables", "--save", "m.npz")
+
+
+def test_the_file_of_a_fit_is_known_by_its_content(run):
+    pd.read_csv("first.csv").to_excel("book.xlsx", index=False)
+    result, before = kh.analyze(kh.read_table("book.xlsx")), contents()
+    for write in (kh.save, partial(kh.export, force=True)):
+        with pytest.raises(FileError, match="data of the fit"):
+            write(result, "book.xlsx")
+    assert contents() == before
+    run("pca", "first.csv", "--save", "m.npz")
+    assert "data of the fit" in refused(run, "apply", "m.npz", "second.csv", "--out", "first.csv")
+
+
+def test_a_model_replaces_only_a_model(run):
+    assert "--force" in refused(run, "pca", "first.csv", "--save", "second.csv")
+
+
+def test_nothing_is_written_among_shards(run):
+    Path("shards").mkdir()
+    Path("second.csv").rename("shards/part.csv")
+    assert "within an input" in refused(run, "pca", "shards", "--out", "shards")
+    assert "within an input" in refused(run, "reduce", "shards", "shards/scores.csv", "-k", 2)
+
+
+def test_a_report_may_go_into_the_new_folder(run):
+    run("pca", "first.csv", "--out", "new", "--save", "new/m.npz")
+    assert kh.load("new/m.npz").n_features_in_ == 4

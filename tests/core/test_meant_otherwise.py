@@ -1,6 +1,7 @@
 """Input that is not what it seems at first: masks, images, matrices and labelled weights."""
 
 import dask.array as da
+import dask.dataframe as dd
 import h5py
 import netCDF4
 import numpy as np
@@ -132,3 +133,12 @@ def test_every_method_says_once_that_it_was_given_a_matrix(name):
     with pytest.warns(KarhunenWarning) as caught:
         getattr(kh, name)(1).fit(np.cov(correlated(1, 50, 8).T))
     assert sum("covariance matrix" in str(each.message) for each in caught) == 1
+
+
+def test_weights_go_by_the_labels_of_an_xarray_and_dask_has_none():
+    frame = pd.DataFrame(X).rename("r{}".format)
+    weights = pd.Series(np.arange(len(X)) ** 2.0, frame.index)
+    found = kh.PCA(1).fit(xr.DataArray(frame), sample_weight=weights[::-1])
+    assert_allclose(found.mean_, np.average(X, 0, weights))
+    with pytest.raises(DataError, match="has labels"):
+        kh.PCA(1).fit(dd.from_pandas(frame, 2), sample_weight=weights[::-1])

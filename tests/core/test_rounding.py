@@ -151,3 +151,15 @@ def test_long_integers_in_any_container(kind):
     cells = frame.astype(object).to_numpy()
     data = {"dask": dd.from_pandas(frame, 2), "objects": cells, "lists": cells.tolist()}[kind]
     assert_allclose(kh.PCA().fit(data).explained_variance_, variances(small.to_numpy()), 1e-9)
+
+
+def test_long_integers_beside_blanks_in_a_file(tmp_path):
+    near = pd.DataFrame(SMALL, columns=list("abc")).astype({"a": float, "c": "Int64"})
+    near.loc[2, "a"] = np.nan
+    near.assign(c=near["c"] + 2**60).to_parquet(path := tmp_path / "t.parquet")
+    model = kh.PCA(2, scale=True, missing="mean")
+    assert_allclose(model.fit_transform(kh.scan(path)), model.fit_transform(near), atol=1e-9)
+    near.loc[5, "c"] = pd.NA
+    near.assign(c=near["c"] + 2**60).to_parquet(path)
+    found, expected = (kh.analyze(x).eigenvalues for x in (kh.read_table(path, numeric="c"), near))
+    assert_allclose(found, expected, 1e-3)

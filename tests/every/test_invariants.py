@@ -43,6 +43,9 @@ def jobs(seed):
     )
     rates = 12 * np.exp(-((latent[:, :1] - np.linspace(-4, 4, 8)) ** 2) / 12)
     counts = pd.DataFrame(rng.poisson(rates + 1), index, X.columns) * 1.0
+    presences = (
+        pd.DataFrame(np.random.default_rng(seed).random((N, 30)) < 0.5, index).add_prefix("s") * 1.0
+    )
     words = X.iloc[:, :5].apply(lambda c: pd.qcut(c, 3, labels=["lo", "mid", "hi"]).astype(str))
     mixed = words.iloc[:, :3].join(X.iloc[:, 4:])
     groups = {"one": list("abcd"), "two": list("efgh")}
@@ -99,6 +102,7 @@ def jobs(seed):
         "PCoA seuclidean": Job(kh.PCoA(2, metric="seuclidean"), X, units="gcs"),
         "PCoA mahalanobis": Job(kh.PCoA(metric="mahalanobis"), X[["a", "b", "c"]], units="gcs"),
         "PCoA dice": Job(kh.PCoA(2, metric="dice"), counts.where(counts > 2, 0), units="g"),
+        "PCoA russellrao": Job(kh.PCoA(2, metric="russellrao"), presences, units="g"),
         "PCoA jaccard": Job(kh.PCoA(2, metric="jaccard"), counts.where(counts > 2, 0), units="g"),
         "KernelPCA": Job(kh.KernelPCA(3, scale=True), X, units="gcs"),
         "PrincipalCurve": Job(kh.PrincipalCurve(scale=True), X, units="gcs", tol=1e-2),

@@ -11,7 +11,7 @@ from planted import by_svd, cosines, planted, with_land
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._files.netcdf import read_field
-from karhunen.errors import DataError
+from karhunen.errors import DataError, KarhunenWarning
 
 SEA = with_land(planted(24)[0])
 CLOCKS = {
@@ -123,6 +123,13 @@ def test_the_library_honours_a_valid_range_until_arithmetic_outdates_it():
     expected = kh.EOF(1).fit(masked.values).explained_variance_
     for field in (raw, (masked - masked.mean("time")).assign_attrs(raw.attrs)):
         np.testing.assert_allclose(kh.EOF(1).fit(field).explained_variance_, expected)
+    logs = np.log(masked / 80).assign_attrs(raw.attrs)  # A few fall just below zero.
+    assert_allclose(kh.EOF(1).fit(logs).eigenvalues_, kh.EOF(1).fit(logs.values).eigenvalues_)
+
+
+def test_saving_every_mode_says_that_the_field_is_in_the_file(tmp_path):
+    with pytest.warns(KarhunenWarning, match="holds 6 rows of the data"):
+        kh.save(kh.EOF().fit(SEA[:6]), tmp_path / "m.npz")
 
 
 @pytest.mark.parametrize(

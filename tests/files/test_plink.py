@@ -132,6 +132,8 @@ def numbered(last):
         (numbered(29), ["30", "33"]),  # Cattle
         (numbered(29), []),
         (numbered(26), []),  # Sheep
+        (numbered(19), ["20", "21"]),  # Mice
+        (numbered(22), []),
         (numbered(24), ["X"]),
         (numbered(28), ["Z", "W"]),
     ],
@@ -207,6 +209,8 @@ def test_samples_are_matched_by_family_and_member(tmp_path):
     sheet = sheet.sample(frac=1, random_state=1)
     groups = kh.analyze(source, model(), samples=sheet).tables["groups"]
     assert list(groups["pop"] == "v") == list(origin == 1)
+    renamed = sheet.set_axis(["Family ID", "Individual ID", "pop"], axis=1)
+    assert kh.analyze(source, model(), samples=renamed).tables["groups"].equals(groups)
     with pytest.raises(kh.errors.DataError, match="FID"):
         kh.analyze(source, model(), samples=sheet.drop(columns="#FID"))
     weights = sheet.set_index(["#FID", "IID"])["pop"].eq("v") + 1

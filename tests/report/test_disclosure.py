@@ -101,3 +101,34 @@ def test_no_folder_is_named(run, tmp_path, flags, page):
     PATIENTS.to_csv("client_parts/rows.csv")
     run("pca", "client_parts", "--report", "r.html", *flags)
     assert "client_" not in text + Path("r.html").read_text("utf-8")
+
+
+def test_skipped_lines_and_listed_weights_are_not_quoted(page, tmp_path):
+    text = f"Exported from C:\\Users\\me\n\n{NUMBERS.to_csv(index=False)}Row 3 has gout\n"
+    (tmp_path / "t.csv").write_text(text)
+    result = kh.analyze(kh.read_table(tmp_path / "t.csv"), weights=[17, 23, 19] * 20)
+    assert all(word in " ".join(result.notes) for word in ("Users", "gout"))
+    assert not re.search("Users|gout|17, 23, 19", plain := page(result))
+    assert "Skipped row 1 above the table (--header)" in plain
+
+
+def test_a_monitor_does_not_list_the_dates_of_named_rows(page):
+    table = NUMBERS.rename("p{}".format).assign(born=pd.date_range("1937-01-10", periods=60))
+    result = kh.analyze(table, kh.PCAMonitor(2))
+    assert ("1937-01-23" in page(result), "1937-01-23" in page(result, with_data=True)) == (
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "roles", "words"),
+    [
+        (kh.CA(5), {}, "so the table can be worked out"),
+        (kh.CA(2), {}, "other cells are not in it"),
+        (kh.PrincipalComponentPursuit(), {}, "other cells are not in it"),
+        (kh.PLS(2), {"y": "f"}, "responses, or its cells in the second table, can be worked out"),
+    ],
+)
+def test_the_top_says_what_can_be_worked_out(page, model, roles, words):
+    assert words in page(kh.analyze(NUMBERS, model, **roles))

@@ -1,6 +1,7 @@
 """The whole analysis of a table."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -36,7 +37,7 @@ from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.preprocessing.steps import in_words
 from karhunen._tables.study import Roles, Study, Treatment
-from karhunen.errors import ParameterError
+from karhunen.errors import DataError, ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
 _MAP_AXES = 2
@@ -104,7 +105,7 @@ def analyze(
     >>> result.eigenvalues["eigenvalue"].head(3).round(3).tolist(), result.model.n_components_
     ([4.706, 2.497, 1.446], 3)
     """
-    call = _call_of(**{name: value for name, value in locals().items() if name != "table"})
+    arguments = {name: value for name, value in locals().items() if name != "table"}
     roles = Roles(
         labels=labels,
         columns=tuple(as_names(columns)),
@@ -118,22 +119,21 @@ def analyze(
         fold_groups=groups,
         keeps_codes=keep_codes,
     )
-    return analyze_with(
-        table,
-        PCA(scale=usual_scale(table)) if model is None else model,
-        roles,
-        model is None,
-        bootstrap,
-    )._with(_call=call, _file=table.attrs.get(FILE, "") if isinstance(table, pd.DataFrame) else "")
+    chosen = PCA(scale=usual_scale(table)) if model is None else model
+    result = analyze_with(table, chosen, roles, model is None, bootstrap)
+    file = table.attrs.get(FILE, "") if isinstance(table, pd.DataFrame) else ""
+    return result._with(_call=_call_of(result.n_rows, **arguments), _file=file)
 
 
-def _call_of(model: Any, **arguments: Any) -> str:
+def _call_of(n_rows: int, model: Any, **arguments: Any) -> str:
     """Return Python that repeats the analysis. Data, and any long list, goes by its keyword."""
     parts = ["table"]
     if model is not None:
         parts.append("kh." * isinstance(model, Estimator) + " ".join(repr(model).split()))
     for name, value in arguments.items():
-        is_short = isinstance(value, list | tuple) and len(value) <= _LISTED
+        is_data = name in ("y", "weights", "groups") and isinstance(value, list | tuple)
+        is_data = is_data and len(value) >= n_rows
+        is_short = isinstance(value, list | tuple) and len(value) <= _LISTED and not is_data
         if is_short or (isinstance(value, str | int) and not (name in _OFF_AT_ZERO and not value)):
             parts.append(f"{name}={value!r}")
         elif not isinstance(value, int | None):
@@ -164,7 +164,7 @@ def analyze_with(
     choice = _choice_for(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
-    with collected_warnings() as warnings:
+    with collected_warnings() as warnings, _with_codes_named(study):
         model._learn_study(study)
         found = model._describe(study)
     found.notes += dict.fromkeys([*warnings, *_slips(study)])
@@ -186,6 +186,17 @@ def analyze_with(
     return _result(whole, study, found)._with(
         _origin=origin_of(model, study, found), _open_groups=_open_groups(found, study, roles)
     )
+
+
+@contextmanager
+def _with_codes_named(study: Study) -> Iterator[None]:
+    """A blank that a method refuses may have been a code, which the user cannot see."""
+    try:
+        yield
+    except DataError as error:
+        if notes := [note for note in study.notes if note.endswith("(--keep-codes).")]:
+            raise DataError(" ".join([str(error), *notes])) from None
+        raise
 
 
 def _open_groups(found: Description, study: Study, roles: Roles) -> tuple[Hashable, ...]:

@@ -48,7 +48,8 @@ def arranged(
     if set(map(str, names)) <= set(frame.columns):  # A file's headings are all text.
         frame = frame.rename(columns={str(name): name for name in names})
     column = next((x for x in (labels, schema.label_column) if x in frame.columns), None)
-    if (column := label_column(frame, column)) is not None:
+    others = frame.drop(columns=[x for x in schema.levels or () if x in frame and x != column])
+    if (column := label_column(others, column)) is not None:
         return labelled_by(frame, column)
     is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
     if is_numbered and (times := times_in(frame, names or None)[0]) is not None:

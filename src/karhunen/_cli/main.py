@@ -7,7 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import zip_longest
 from typing import Any
@@ -63,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             build_app()(arguments, print_error=False, exit_on_error=False)
             sys.stdout.flush()
     except CycloptsError as error:
@@ -94,8 +94,10 @@ def _with_switches_closed(arguments: list[str]) -> list[str]:
     ]
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    tell("warning", [message])
+def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
+    """Several passes over the rows may each have the same to say."""
+    tell("warning", {str(message)} - shown)
+    shown.add(str(message))
 
 
 def run() -> None:

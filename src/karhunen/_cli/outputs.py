@@ -1,7 +1,7 @@
 """Checks that what a command writes cannot harm what it reads, or what else the user has."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from karhunen._files.atomic import Batch, check_writable, expanded
@@ -24,8 +24,10 @@ def files_read(inputs: Iterable[str]) -> list[Path]:
             paths.append(Path("/dev/stdin"))  # Where there is one, it is the file that is fed in.
         elif Path(each).suffix.lower() == ".bed":
             paths += plink_files(expanded(each))
-        else:
-            paths += [expanded(each)] if is_annotated(each) else find_paths(each)
+        elif is_annotated(each):
+            paths.append(expanded(each))
+        else:  # What is written into a folder of shards would be taken for one the next time.
+            paths += {*find_paths(each), *[expanded(each)] * expanded(each).is_dir()}
     return [path for path in paths if path.exists()]
 
 
@@ -34,33 +36,48 @@ def check_outputs(
     inputs: list[Path],
     force: bool = False,
     content: Content = "rows",
+    folders: Iterable[Path | None] = (),
 ) -> None:
     """Refuse, before any work, to write over an input or a user's file, or twice to one file.
 
     A table or scores in a file of their own replace whatever was there, since they bear no mark.
+    `folders` are those that the command makes and fills.
     """
+    made = [expanded(folder).resolve() for folder in folders if folder is not None]
+    for folder in made:
+        _check_outside(folder, inputs)
     written = [path for path in outputs if path is not None]
     for position, path in enumerate(written):
         Batch(inputs).check_spares_inputs(path)
         if path.resolve() in (other.resolve() for other in written[:position]):
             raise FileError(f"Two outputs would both be written to {path}. Give each its own name.")
-        if any(
-            store.is_dir() and path.resolve().is_relative_to(store.resolve()) for store in inputs
-        ):
-            raise FileError(f"{path} lies within an input. Choose another folder.")
-        check_writable(path)
+        _check_outside(path, inputs)
+        if path.parent.exists() or path.parent.resolve() not in made:
+            check_writable(path)
         if path.suffix.lower() == ".xlsx":
             check_own_workbook(path, content, force)
-        elif not force and path.is_file() and path.stat().st_size and _is_foreign(path):
-            raise not_ours(path)
+        elif path.suffix.lower() in (".html", ".htm"):
+            check_replaceable(path, _is_report, force)
 
 
-def _is_foreign(path: Path) -> bool:
-    """Whether this is a page that is no report, or an archive of arrays that is no model."""
-    if path.suffix.lower() in (".html", ".htm"):
-        with path.open("rb") as file:
-            return b'name="generator" content="karhunen' not in file.read(_HEAD_BYTES)
-    if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return "manifest.npy" not in archive.namelist()
-    return False
+def _check_outside(path: Path, inputs: list[Path]) -> None:
+    if any(x.is_dir() and path.resolve().is_relative_to(x.resolve()) for x in inputs):
+        raise FileError(f"{path} lies within an input. Choose another folder.")
+
+
+def check_replaceable(path: Path | None, is_own: Callable[[Path], bool], force: bool) -> None:
+    """Refuse to replace a file that is not of the kind that is about to be written."""
+    if path and not force and path.is_file() and path.stat().st_size and not is_own(path):
+        raise not_ours(path)
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'name="generator" content="karhunen' in file.read(_HEAD_BYTES)
+
+
+def is_model(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "manifest.npy" in archive.namelist()

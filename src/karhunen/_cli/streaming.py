@@ -23,10 +23,9 @@ from karhunen._linalg.basics.cells import CellError
 from karhunen._sources.arrays import Array
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.columns import label_column
-from karhunen._tables.missing_codes import clear_codes_ahead
 from karhunen._tables.names import positions
+from karhunen._tables.scanned_codes import CodeSearch
 from karhunen._tables.table import Table
-from karhunen._text import quoted
 from karhunen.errors import DataError, ParameterError
 
 _NUMBERED = 2**16
@@ -57,24 +56,6 @@ class Job:
         if keep:
             first = next(iter(job.files.read_labels())) if job.files.read_labels else None
             positions(keep, first.column_names if first else [], "column")
-        return job
-
-    def without_clear_codes(self, source: str, reading: ReadOptions, allows_blanks: bool) -> "Job":
-        """Read as missing any clear codes, such as -999, that the file's first block shows."""
-        codes, notes = clear_codes_ahead(self.files)
-        if not codes:
-            return self
-        if not allows_blanks:
-            name, (code, *_) = next(iter(codes.items()))
-            raise DataError(
-                f"{code} in column {quoted(name)} is clearly a code for missing, and reduce needs "
-                "a number in every cell. Put blanks at their columns' means with --missing mean; "
-                "or, if it is a reading, pass --keep-codes."
-            )
-        job = Job.of(
-            source, self.out, self.flags, replace(reading, known=reading.known.with_codes(codes))
-        )
-        job.files.notes.extend(notes)
         return job
 
     @property
@@ -126,7 +107,14 @@ class Job:
                 "little or nothing. Leave out --dtype, or use --whiten."
             )
 
-    def scores(self, model: Any, watch: Watch, sample: Sample | None = None) -> Iterator[Array]:
+    def scores(
+        self,
+        model: Any,
+        watch: Watch,
+        sample: Sample | None = None,
+        search: CodeSearch | None = None,
+    ) -> Iterator[Array]:
+        """Yield the scores of each block, and show it to any `sample` and `search`."""
         if self.files.variants is not None:  # Its rows are few, and best read by column.
             yield model.transform(watch.over(self.files, "Scoring"))
             return
@@ -135,6 +123,8 @@ class Job:
             (own := in_memory(block)).locate = source.locate
             table = model._schema.prepare(Table(own, source.columns))
             yield (scores := np.asarray(model.transform(table)))
+            if search is not None:
+                search.add(block)
             if sample is not None:
                 sample.add(block, scores)
 

@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from karhunen._files.digests import digest_of
 from karhunen.errors import FileError
 
 Location = str | os.PathLike[str]
@@ -18,6 +20,8 @@ Location = str | os.PathLike[str]
 class Batch:
     inputs: list[Path] = field(default_factory=list)
     """The files that are read, and so are never replaced or removed."""
+    digests: set[str] = field(default_factory=set)
+    """Of the files that models were fitted on, whose paths they do not keep."""
     finished: dict[Path, Path | None] = field(default_factory=dict)
     """For each file, the temporary one that will take its place; None if it is to be removed."""
     folders: list[Path] = field(default_factory=list)
@@ -27,6 +31,11 @@ class Batch:
         target = expanded(path)
         if target.exists() and any(map(target.samefile, self.inputs)):
             raise FileError(f"{path} is an input, and will not be written over. Give another name.")
+        if self.digests and target.is_file() and digest_of([target]) in self.digests:
+            raise FileError(
+                f"{path} holds the data of the fit, and will not be written over. Give another "
+                "name."
+            )
 
     def remove(self, path: Path) -> None:
         """Take a file away with the others' arrival, unless one of those takes its place."""
@@ -87,6 +96,15 @@ def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
         for folder in batch.folders:
             with suppress(OSError):  # It stays if anything has been put in it.
                 folder.rmdir()
+
+
+@contextmanager
+def sparing_data_of(model: Any) -> Iterator[None]:
+    """Like `together`; and never replace the file that a model or a pipeline was fitted on."""
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    with together() as batch:
+        batch.digests |= {last._schema.conventions.digest} - {""}
+        yield
 
 
 def _move_into_place(finished: dict[Path, Path | None]) -> None:

@@ -14,7 +14,8 @@ from karhunen._tables.names import listing, plural
 from karhunen.errors import FileError
 
 _NOT_AUTOSOMES = ("X", "Y", "Z", "W", "M", "MT")
-_HUMAN_AUTOSOMES = 22
+_HUMAN_AUTOSOMES, _FEWEST_AUTOSOMES = 22, 18
+"""The fewest are those of pigs and cats."""
 _HUMAN_CODES = ("23", "24", "26")
 """X, Y and MT. The pseudo-autosomal XY, or 25, counts as an autosome."""
 _TRAILING = 4
@@ -70,8 +71,6 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
     names = set(chromosomes.tolist())
     numbers = sorted(int(name) for name in names if name.isdecimal())
     later = [str(number) for number in numbers if number > _HUMAN_AUTOSOMES]
-    if not later:
-        return []
     is_first = np.isin(chromosomes, list(map(str, range(1, _HUMAN_AUTOSOMES + 1))))
     is_whole = set(range(1, _HUMAN_AUTOSOMES + 1)) <= set(numbers)
 
@@ -81,6 +80,17 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
         )
 
     if is_whole and "X" in names:
+        return []
+    if (
+        "X" not in names
+        and set(range(1, _FEWEST_AUTOSOMES + 1)) <= set(numbers)
+        and numbers[-1] <= 23
+    ):
+        # Such as the mouse, whose X is 20.
+        last = [str(x) for x in numbers[-_TRAILING:] if _FEWEST_AUTOSOMES < x <= _HUMAN_AUTOSOMES]
+        is_usual = is_first & ~np.isin(chromosomes, last)
+        return [*later, *(x for x in last if _has_single_copies(read, chromosomes == x, is_usual))]
+    if not later:
         return []
     if numbers[-1] > 26 or (is_whole and any(not is_single(x) for x in ("24", "26") if x in names)):
         return [name for name in later[-_TRAILING:] if len(names) > 1 and is_single(name)]

@@ -18,6 +18,7 @@ from karhunen._files.reading.formats.parquet import is_vector
 from karhunen._files.reading.inference.written import Original
 from karhunen._files.writing.filled_workbook import filled_workbook
 from karhunen._files.writing.text import harmless
+from karhunen._tables.attached import conventions_of
 from karhunen._tables.names import listing
 
 _MAX_EXACT = 2**53
@@ -65,13 +66,17 @@ class Completed:
             return []
         cells = self.as_text() if suffix == ".csv" else self._typed(suffix)
         write_table(cells, path, False, harmless)
-        return []
+        is_book = suffix == ".xlsx" and any(each.sheet for each in self.originals)
+        return ["Only the table was written, without the rest of its workbook."] * is_book
 
     def as_text(self) -> pd.DataFrame:
         """Return the cells for CSV: as they were written, wherever that is known."""
-        table = self._with_every_column()
+        table, units = self._with_every_column(), conventions_of(self.read).units
         for name, text in self._text().items():
-            table[name] = text.where(self._is_kept(name, text), table[name].astype(object))
+            others = table[name].astype(object)
+            if units.get(name) == "%":  # Without its sign, a spreadsheet reads it 100 times larger.
+                others = others.map("{}%".format, na_action="ignore")
+            table[name] = text.where(self._is_kept(name, text), others)
         return table.rename(columns=self.originals[0].headings) if self.originals else table
 
     def _typed(self, suffix: str) -> pd.DataFrame:

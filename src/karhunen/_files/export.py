@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from karhunen._files.atomic import Location, atomic, checked_suffix, expanded
+from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, sparing_data_of
 from karhunen._files.folders import folder_of, not_ours
 from karhunen._files.serving import MODEL_SUFFIXES, export_model
 from karhunen._files.writing.signature import Content, is_signed
@@ -53,17 +53,21 @@ def export(result: Result | Any, path: Location, *, force: bool = False) -> Path
     """
     path, model = expanded(path), result.model if isinstance(result, Result) else result
     if hasattr(model, "as_affine") and (model is result or path.suffix.lower() in MODEL_SUFFIXES):
-        return export_model(model, path)
+        with sparing_data_of(model):
+            return export_model(model, path)
     if not isinstance(result, Result):
         raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
-    lines = [("finding", line) for line in result.findings] + [
-        ("note", line) for line in result.notes
-    ]
+    with sparing_data_of(model):
+        return _write_tables(result, path, force)
+
+
+def _write_tables(result: Result, path: Path, force: bool) -> Path:
+    lines = [*(("finding", x) for x in result.findings), *(("note", x) for x in result.notes)]
     notes = pd.DataFrame([*lines, ("methods", result.methods)], columns=["kind", "text"])
     tables: Mapping[str, pd.DataFrame] = {"notes": notes.set_index("kind"), **result.tables}
     if is_workbook(path):
-        check_own_workbook(path, "tables", force)
         with atomic(path) as temporary:
+            check_own_workbook(path, "tables", force)
             write_workbook(tables, temporary, "tables")
         return path
     with folder_of(result, path, [f"{name}.csv" for name in tables], force):

@@ -36,4 +36,7 @@ def read_field(path: Location) -> Any:
 
 def write_field(data: Any, path: Location) -> None:
     with atomic(path) as temporary:
-        data.to_netcdf(temporary, engine="netcdf4")
+        try:
+            data.to_netcdf(temporary, engine="netcdf4")
+        except RuntimeError as error:  # As netCDF4 reports a full disk.
+            raise FileError(f"Cannot write {path}: {error}. Check the room on the disk.") from None

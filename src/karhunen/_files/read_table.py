@@ -19,6 +19,7 @@ from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
+    check_same_units,
     disagreement,
     find_paths,
     inputs_at,
@@ -118,6 +119,7 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     (first, model), *others = frames
     for name, frame in others:
         check_same_columns(name, list(frame.columns), first, list(model.columns))
+        check_same_units(name, conventions_of(frame), first, conventions_of(model))
         for column in model.columns:
             pair = model[column], frame[column]
             numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]

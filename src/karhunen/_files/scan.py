@@ -23,6 +23,7 @@ from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
+    check_same_units,
     disagreement,
     find_paths,
     inputs_at,
@@ -123,6 +124,7 @@ def _row_number(shards: list[Shard], name: str, position: int) -> int:
 
 
 def _check_agrees(shard: Shard, first: Shard) -> None:
+    check_same_units(shard.name, shard.conventions, first.name, first.conventions)
     if shard.columns is not None and first.columns is not None:
         have, want = shard.columns + shard.labels, first.columns + first.labels
         check_same_columns(shard.name, have, first.name, want)

@@ -1,5 +1,6 @@
 """What a report may hold of the data, since it is sent to other people; and its words on that."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -13,6 +14,8 @@ from karhunen._text import listed, quoted
 from karhunen.plot._gallery import Steering
 
 _WORST_CELLS = 5
+_QUOTED_LINE = re.compile(r'(Skipped .*?), starting ".*"( \(--[\w-]+\)\.)$', re.DOTALL)
+"""A reader's note on a title or a footnote, whose words may name people or folders."""
 _WHOLE = 0.9999
 """With this share of the variance, the kept axes are as good as the table."""
 
@@ -63,7 +66,8 @@ def without_cells(result: Result, steering: Steering, is_drawn: bool = False) ->
             asked := [x for x in table if str(x) in _asked(steering)]
         ):
             tables[name] = table[asked]
-    return _with_tables(result, tables, result)
+    notes = tuple(_QUOTED_LINE.sub(r"\1\2", note) for note in result.notes)
+    return _with_tables(replace(result, notes=notes), tables, result)
 
 
 def _asked(steering: Steering) -> set[str]:
@@ -88,16 +92,22 @@ def contents_sentence(result: Result, drawn: Map | None, with_data: bool, has_ce
         )
     if not any(len(table) == result.n_rows for table in result.tables.values()) and not drawn:
         return "This file holds results only, and none of the table's rows."
-    parts = ["name", f"place on {plural(len(drawn.axes), 'axis', 'axes')}" if drawn else "results"]
+    n_axes = max(len(drawn.axes), result.tables["row_coordinates"].shape[1]) if drawn else 0
+    parts = ["name", f"place on {plural(n_axes, 'axis', 'axes')}" if drawn else "results"]
     if drawn and drawn.colourings:
         parts.append(f"value of {listing(drawn.colourings, 12)}")
     text = f"This file holds results only. Of each row it has the {listed(parts)}"
     suspects = ("outliers", "new_row_alarms", "corrupted_cells")
     if any("value" in (table := result.tables.get(x, ())) and len(table) for x in suspects):
         text += "; and of a row that stands out, the reading most to blame"
-    shares = result.tables.get("components", {}).get("proportion")
-    if drawn and shares is not None and shares.sum() >= _WHOLE and "axes" in result.tables:
+    needs = last_step(result.model)._method.needs
+    if needs.response and needs.response != "labels":
+        text += ". Each row's responses, or its cells in the second table, can be worked out too"
+    # With a response or a sparse part, the shares are of something else than the table.
+    is_of_table = not needs.response and "corrupted_cells" not in result.tables
+    shares = result.tables.get("components", result.tables.get("eigenvalues", {})).get("proportion")
+    if drawn and is_of_table and shares is not None and shares.iloc[:n_axes].sum() >= _WHOLE:
         return (
             f"{text}. These axes hold all the variance, so the table can be worked out from them."
         )
-    return f"{text}. The table's other cells are not in it."
+    return f"{text}. The table's other cells are not in it, beyond what the axes give back."

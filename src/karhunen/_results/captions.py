@@ -85,8 +85,8 @@ CAPTIONS = {
         "Negative eigenvalues", "The part of the distances that no map can hold."
     ),
     "column_positions": Caption("Positions of the columns", "The numbers in their names.", "datum"),
-    "new_row_times": Caption("Times of the new rows", "When each was recorded."),
-    "times": Caption("Times", "When each row was recorded."),
+    "new_row_times": Caption("Times of the new rows", "When each was recorded.", holds="columns"),
+    "times": Caption("Times", "When each row was recorded.", holds="columns"),
     "links": Caption(
         "Ties of the variables to the axes",
         "The share of each axis's variance that a variable explains: r², or η² for categories.",

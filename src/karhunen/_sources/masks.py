@@ -91,15 +91,21 @@ def _is_coded(variable: Any, values: Any) -> Any:
 def _is_outdated(variable: Any, values: Any, is_invalid: Any) -> bool:
     """Whether a valid range is left over from before some arithmetic, such as taking anomalies.
 
-    That drops xarray's encoding, and leaves many cells of many values outside the range.
+    That drops xarray's encoding. It leaves many cells of many values outside the range, or else
+    fractions that run on from those inside.
     """
     if not np.ndim(is_invalid) or getattr(variable, "encoding", True):
         return False
-    some, is_outside = (
-        np.asarray(x[:: len(x) // _GLANCED_STEPS + 1]) for x in (values, is_invalid)
-    )
-    is_many = is_outside.sum() > 0.1 * np.sum(~np.isnan(some))
-    return bool(is_many and len(np.unique(some[is_outside])) > _MOST_FLAGS)
+    step = 1 if isinstance(values, np.ndarray) else len(values) // _GLANCED_STEPS + 1
+    some, is_outside = (np.asarray(x[::step]) for x in (values, is_invalid))
+    outside, inside = some[is_outside], some[~is_outside & ~np.isnan(some)]
+    if len(outside) > 0.1 * (len(outside) + len(inside)) and len(np.unique(outside)) > _MOST_FLAGS:
+        return True
+    if not (len(outside) and len(inside)):
+        return False
+    low, high = float(inside.min()), float(inside.max())
+    is_near = np.maximum(low - outside, outside - high) < 0.1 * (high - low)
+    return bool(np.any(outside[is_near] % 1))
 
 
 def _valid_ends(variable: Any) -> Iterator[tuple[int, Any]]:

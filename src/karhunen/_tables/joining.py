@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.device import on_host
 from karhunen._tables.categories import level_text
 from karhunen._tables.columns import label_column
@@ -70,11 +71,13 @@ def paired_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
     if not isinstance(weights, pd.Series):
         return weights
     if rows.index is None:
-        has_names = getattr(getattr(rows, "source", None), "read_labels", None) is not None
+        source = getattr(rows, "source", None)
+        is_lazy_frame = isinstance(source, ClusterSource) and rows.columns is not None
+        has_names = is_lazy_frame or getattr(source, "read_labels", None) is not None
         if has_names and weights.index.dtype.kind not in "iu":
             raise DataError(
-                "sample_weight has labels, and a scan does not name its rows. Put the weights in "
-                "the file's order, and pass sample_weight.to_numpy()."
+                "sample_weight has labels, and rows that are read in blocks have none. Put the "
+                "weights in the rows' order, and pass sample_weight.to_numpy()."
             )
         return weights
     if isinstance(weights.index, pd.MultiIndex) and rows.index.name in ("IID", FAMILY_AND_MEMBER):

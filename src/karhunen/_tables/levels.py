@@ -10,6 +10,7 @@ import pandas as pd
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import kind_of
+from karhunen._tables.missing_codes import is_usual_code
 from karhunen._tables.names import listing
 from karhunen._text import quoted
 from karhunen.errors import DataError
@@ -75,6 +76,9 @@ def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
         scores = np.array([scale.get(folded(word), np.nan) for word in found], float)
         if (is_unknown := np.isnan(scores)).any():
             scores = pd.to_numeric(pd.Series(list(found)), errors="coerce").to_numpy(float)
+            is_off = (scores < min(scale.values()) - 0.5) | (scores > max(scale.values()) + 0.5)
+            if (is_off := is_off & ~is_usual_code(scores)).any():  # As if counted from 0.
+                scores, is_unknown = np.where(is_off, np.nan, scores), is_off
         if np.isnan(scores).any():
             place = int(np.argmax(is_unknown))
             raise DataError(

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._sources.stream import StreamSource
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.names import listing, plural
 
@@ -19,11 +18,20 @@ _SHORT = [77, 88, 97, 98, 99, 99.9, 99.99]
 _SMALL_NEGATIVE = [-1, -2, -7, -8, -9, -9.99]
 _ROUND_NEGATIVE = [-66, -100, -200, -1000]
 _NEGATIVE = [*np.negative([*_NINES, *_SHORT]), -999.25, -32768]
-_CODES = np.array([*_NINES, *_SHORT, 9, 9.99, *_NEGATIVE, *_SMALL_NEGATIVE, *_ROUND_NEGATIVE])
+_FILLS = [1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 9.96921e36, 3.4028235e38, 3.402823e38, 3.40282e38]
+_FILLS += [-fill for fill in _FILLS]
+"""What programs for grids write in an empty cell."""
+_CODES = np.array(
+    [*_NINES, *_SHORT, 9, 9.99, *_NEGATIVE, *_SMALL_NEGATIVE, *_ROUND_NEGATIVE, *_FILLS]
+)
 _HEAP = 3
 """So many cells of one value are no chance."""
 _TOP_RATING = 11
+_FEW_COUNTS = 20
+"""A questionnaire may have so many columns of whole numbers that are no ratings, such as ages."""
 
+UNNAMED = "data"
+"""What an array without a name is called."""
 Codes = Mapping[Hashable, tuple[str, ...]]
 """For each column, its codes as they are written."""
 
@@ -33,16 +41,27 @@ def is_usual_code(values: Array) -> Array:
     return np.asarray((np.abs(values[..., None] - _CODES) <= 1e-7 * np.abs(_CODES)).any(axis=-1))
 
 
+def _nearest_codes(values: Array) -> Array:
+    return np.asarray(_CODES[np.abs(values[:, None] - _CODES).argmin(axis=1)])
+
+
+def _spelt(code: Any) -> str:
+    """In as few digits as give it back, in its own type."""
+    return str(code).removesuffix(".0")
+
+
 def _is_clear(code: float, low: Any, high: Any, is_rating: Any, count: int) -> Any:
     """Whether so many cells of a usual code cannot be readings, given the range of the others."""
     gap, reach = np.maximum(low - code, code - high), high - low
     is_heap, is_positive = count >= _HEAP, low >= 0
+    if code in _FILLS:
+        return abs(code) > 1e6 * np.maximum(-low, high)
     if code in _NEGATIVE:
         return is_positive | (gap > 2 * reach) & (code < 2 * low)
     if code in _ROUND_NEGATIVE:
         return is_positive & (is_rating | is_heap & (gap > reach / 2))
-    if code in (-1, -2):  # They are points of a scale that has a 0.
-        return is_rating & (low >= 1)
+    if code in (-1, -2):  # They are points of a scale that has a 0, or that runs from -3 to 3.
+        return is_rating & (low >= 1) & (high >= 4)
     if code < 0:
         return is_positive & (is_rating | is_heap)
     is_apart = code > 2 * np.maximum(-low, high)
@@ -65,14 +84,14 @@ def _codes_at_the_ends(column: Array, elsewhere: Mapping[float, int]) -> dict[fl
     while is_code.any() and counts[~is_code].sum() >= _HEAP:
         rest = levels[~is_code].astype(float)
         is_rating, places = _is_rating(rest, counts[~is_code]), np.flatnonzero(is_code)
-        codes = _CODES[np.abs(levels[places, None] - _CODES).argmin(axis=1)]
+        codes = _nearest_codes(levels[places])
         is_code[places] = [
             _is_clear(code, rest[0], rest[-1], is_rating, elsewhere.get(code, count))
             and (len(rest) > 1 or code < 0)
             for code, count in zip(codes, counts[places], strict=True)
         ]
         if is_code[places].all():
-            return dict(zip(codes.tolist(), counts[places].tolist(), strict=True))
+            return {float(str(levels[j])): int(counts[j]) for j in places}
     return {}
 
 
@@ -100,23 +119,30 @@ def clear_codes(values: Array, names: pd.Index) -> Codes:
     }
     for code, counts in cells.items():
         # Among thousands of counts some column ends in 99 by chance, and then 95 and 103 occur too.
-        nearby = [np.count_nonzero(values == code + step) for step in (-5, -4, 4, 5) if code > 0]
+        steps = (-5, -4, 4, 5) if 0 < code < 1e7 else (-2,) if code in (-1, -2) else ()
+        nearby = [np.count_nonzero(values == code + step) for step in steps]
         if sum(counts.values()) > 2 * np.median(nearby or 0):
-            found |= {names[j]: (*found.get(names[j], ()), f"{code:.10g}") for j in counts}
+            found |= {names[j]: (*found.get(names[j], ()), _spelt(code)) for j in counts}
     return found
 
 
-def clear_codes_ahead(source: StreamSource) -> tuple[Codes, list[str]]:
-    """Return the clear codes in the first block of a table in a file, and the notes on them."""
-    if source.about_rows is not None:  # Cells and genotypes have their own marks for missing.
-        return {}, []
-    values = next(iter(source.read())).values
-    if not isinstance(values, np.ndarray):
-        return {}, []
-    names = pd.Index(source.columns or [f"V{j + 1}" for j in range(source.n_columns)])
-    codes = clear_codes(values, names)
-    notes = code_notes(pd.DataFrame(values, columns=names, copy=False), codes, counts=False)
-    return codes, notes
+def blanked_arrays(
+    arrays: Mapping[str, Array],
+) -> tuple[dict[str, Array], Conventions, pd.DataFrame | None, list[str]]:
+    """Blank the clear codes in arrays of any shape, each of which is one variable.
+
+    With them come the codes, the ranges of the readings, and the notes.
+    """
+    found, conventions, ranges, notes = dict(arrays), Conventions(), [], []
+    for name, values in arrays.items():
+        cells, names = values.reshape(-1, 1), pd.Index([name])
+        if codes := clear_codes(cells, names):
+            notes += code_notes(pd.DataFrame(cells, columns=names), codes)
+            conventions = conventions.with_codes(codes)
+            cells = blanked(names, conventions, cells)
+            found[name] = cells.reshape(values.shape)
+        ranges += [] if (own := ranges_of(cells, names)) is None else [own]
+    return found, conventions, pd.concat(ranges) if ranges else None, notes
 
 
 def ranges_of(values: Array, names: pd.Index) -> pd.DataFrame | None:
@@ -126,28 +152,40 @@ def ranges_of(values: Array, names: pd.Index) -> pd.DataFrame | None:
     low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
     is_rating = np.zeros(len(names), bool)
     with np.errstate(invalid="ignore"):
-        is_short = (low % 1 == 0) & (high % 1 == 0) & (low > -_TOP_RATING) & (high <= _TOP_RATING)
-    for j in np.flatnonzero(is_short).tolist():
+        is_whole = (low % 1 == 0) & (high % 1 == 0)
+    for j in np.flatnonzero(is_whole & (low > -_TOP_RATING) & (high <= _TOP_RATING)).tolist():
         column = values[:, j]
         is_rating[j] = _is_rating(*np.unique(column[np.isfinite(column)], return_counts=True))
+    is_count = is_whole & (low >= 0) & (high > _TOP_RATING)
+    if is_count.sum() > _FEW_COUNTS + is_rating.sum() / 10:
+        # Among many columns of counts, any number may turn up in any of them.
+        high, is_rating = np.full_like(high, np.inf), np.zeros_like(is_rating)
     return pd.DataFrame({"low": low, "high": high, "is_rating": is_rating}, names)
 
 
-def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> Codes:
-    """Return the clear codes in new rows, judged by the `ranges_of` a fit and by no other row."""
+def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> tuple[Codes, Codes]:
+    """Return the clear codes in new rows, and the doubtful ones beyond the end of a scale.
+
+    They are judged by the `ranges_of` a fit, and by no other row.
+    """
+    clear, doubtful = dict[Hashable, tuple[str, ...]](), dict[Hashable, tuple[str, ...]]()
     if values.dtype.kind not in "iuf" or not values.size:
-        return {}
+        return clear, doubtful
     known = ranges if ranges.index.equals(names) else ranges.reindex(names)
     low, high = known["low"].to_numpy(), known["high"].to_numpy()
-    is_wider = (np.fmin.reduce(values) < low) | (np.fmax.reduce(values) > high)
-    columns, found = np.flatnonzero(is_wider), dict[Hashable, tuple[str, ...]]()
-    is_rating, cells = known["is_rating"].to_numpy()[columns].astype(bool), values[:, columns]
-    outside = np.unique(cells[(cells < low[columns]) | (cells > high[columns])])
-    for code in _CODES[np.isin(_in_type(_CODES, values), outside)].tolist():
-        is_code = _is_clear(code, low[columns], high[columns], is_rating, 1)
-        for name in names[columns[is_code & (cells == _in_type(code, values)).any(axis=0)]]:
-            found[name] = (*found.get(name, ()), f"{code:.10g}")
-    return found
+    columns = np.flatnonzero((np.fmin.reduce(values) < low) | (np.fmax.reduce(values) > high))
+    low, high, cells = low[columns], high[columns], values[:, columns]
+    is_rating = known["is_rating"].to_numpy()[columns].astype(bool)
+    is_item = is_rating & (low >= 1) & (ranges["is_rating"].sum() >= _HEAP)
+    outside = np.unique(cells[(cells < low) | (cells > high)])
+    outside = outside[is_usual_code(outside)]
+    for level, code in zip(outside, _nearest_codes(outside).tolist(), strict=True):
+        is_met = (cells == level).any(axis=0)
+        is_clear = _is_clear(code, low, high, is_rating, 1) | (code == 9) & is_item & (high <= 5)
+        is_doubtful = is_item & ~is_clear & (np.maximum(low - code, code - high) >= 2)
+        for found, which in ((clear, is_clear), (doubtful, is_doubtful)):
+            found |= {x: (*found.get(x, ()), _spelt(level)) for x in names[columns[which & is_met]]}
+    return clear, doubtful
 
 
 def _in_type(codes: Any, values: Array) -> Array:
@@ -164,7 +202,7 @@ def _numbers_among(spellings: Iterable[str]) -> list[float]:
     return numbers
 
 
-def coded_cells(values: Array, names: pd.Index, conventions: Conventions) -> Array:
+def _coded_cells(values: Array, names: pd.Index, conventions: Conventions) -> Array:
     """Return which cells of a matrix hold a code for missing."""
     is_coded = np.isin(values, _in_type(_numbers_among(conventions.na), values))
     if isinstance(names, pd.RangeIndex) and "V" in str(next(iter(conventions.column_na), "")):
@@ -174,6 +212,20 @@ def coded_cells(values: Array, names: pd.Index, conventions: Conventions) -> Arr
         if j >= 0:
             is_coded[:, j] |= np.isin(values[:, j], _in_type(_numbers_among(spellings), values))
     return is_coded
+
+
+def blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
+    """Return a matrix with NaN in place of its codes for missing."""
+    is_coded = _coded_cells(values, names, conventions)
+    return np.where(is_coded, np.nan, values) if is_coded.any() else values
+
+
+def may_hold_codes(values: Array, conventions: Conventions) -> bool:
+    """Whether any of these numbers is a usual code, or one of the conventions'."""
+    levels, own = np.unique(values), (x for codes in conventions.column_na.values() for x in codes)
+    given = _in_type(_numbers_among([*conventions.na, *own]), values)
+    is_usual = np.isin(_in_type(_CODES, values), levels).any()
+    return bool(values.dtype.kind in "iuf" and (is_usual or np.isin(given, levels).any()))
 
 
 def without_codes(frame: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:

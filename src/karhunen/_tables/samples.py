@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ from karhunen._tables.study import Roles
 from karhunen._tables.table import as_frame
 from karhunen._tables.transposing import transposed
 from karhunen.errors import DataError, ParameterError
+
+_KEY_COLUMNS = 12
 
 
 def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
@@ -79,6 +82,8 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
 def _keyed_by_family(sheet: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     """Give the table's labels to a sheet that names samples as PLINK does, by FID and IID."""
     headings = {str(name).lstrip("#").upper(): name for name in sheet.columns}
+    if frame.index.name == FAMILY_AND_MEMBER and not {"FID", "IID"} <= set(headings):
+        headings |= _family_headings(sheet, frame.index)
     if frame.index.name not in ("IID", FAMILY_AND_MEMBER) or "IID" not in headings:
         return sheet
     members, is_joined = sheet[headings["IID"]].map(level_text), frame.index.name != "IID"
@@ -96,6 +101,17 @@ def _keyed_by_family(sheet: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
         )
     rest = sheet.drop(columns=[headings[x] for x in ("FID", "IID") if x in headings])
     return rest.set_axis(pd.Index(labels, name=frame.index.name))
+
+
+def _family_headings(sheet: pd.DataFrame, labels: pd.Index) -> dict[str, Hashable]:
+    """Return the two columns that hold FID and IID, under whatever headings."""
+    texts = {name: sheet[name].map(level_text) for name in sheet.columns[:_KEY_COLUMNS]}
+    for family, member in permutations(texts, 2):
+        if (texts[family] + "_" + texts[member]).isin(labels).sum() > min(
+            len(sheet), len(labels)
+        ) / 2:
+            return {"FID": family, "IID": member}
+    return {}
 
 
 def _is_better(across: tuple[Key, Key], down: tuple[Key, Key] | None) -> bool:

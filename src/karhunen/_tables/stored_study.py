@@ -11,12 +11,11 @@ from karhunen._sources.weights import checked_weights
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import distinct_labels
-from karhunen._tables.missing_codes import clear_codes_ahead
 from karhunen._tables.names import listing
+from karhunen._tables.scanned_codes import CodeSearch
 from karhunen._tables.selection import names_columns, selected
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
-from karhunen._text import quoted
 from karhunen.errors import DataError, ParameterError
 
 _MOST_LEVELS = 100
@@ -36,7 +35,7 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
     n_rows, notes = table.source.count_rows(), list(getattr(table.source, "notes", ()))
     study = Study(table, n_rows, fold_groups=roles.fold_groups, conventions=table.conventions)
     if isinstance(table.source, StreamSource) and not roles.keeps_codes:
-        _check_no_codes(table.source)
+        study = replace(study, ranges=_checked_ranges(table.source))
     if about is not None:
         study, roles = _described(study, about, roles)
     weights = paired_weights(roles.weights, study.table)
@@ -45,13 +44,18 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
     return replace(study, weights=weights, y=y, notes=(*notes, *study.notes))
 
 
-def _check_no_codes(source: StreamSource) -> None:
-    if codes := clear_codes_ahead(source)[0]:
-        name, (code, *_) = next(iter(codes.items()))
-        raise DataError(
-            f"{code} in column {quoted(name)} is clearly a code for missing. Scan the file with "
-            f"na={code}; or, if it is a reading, pass keep_codes=True."
-        )
+def _checked_ranges(source: StreamSource) -> pd.DataFrame | None:
+    """Return the ranges of a file's columns, or refuse it for a clear code for missing."""
+    if (search := CodeSearch.of(source)) is None:
+        return None
+    for block in source.blocks():
+        search.add(block)
+        if search.found.has_codes:
+            raise DataError(
+                f"{search.verdict}. Give it to kh.scan as na; or, if it is a reading, pass "
+                "keep_codes=True."
+            )
+    return search.ranges if source.columns else None
 
 
 def _described(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, Roles]:

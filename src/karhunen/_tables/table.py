@@ -198,7 +198,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     if not hasattr(data, "coords"):
         return _unlabelled(data)
     table, unit = _unlabelled(with_blanks(data).data), data.attrs.get("units")
-    return replace(table, conventions=Conventions(units={None: str(unit)} if unit else {}))
+    conventions = Conventions(units={None: str(unit)} if unit else {})
+    return replace(table, index=data.indexes.get(data.dims[0]), conventions=conventions)
 
 
 def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:

@@ -29,6 +29,8 @@ class Tensor:
     """Categories of the samples."""
     attrs: dict[str, Any] = field(default_factory=dict)
     """As a frame's: "notes" says how a file was read."""
+    units: dict[Hashable, str] = field(default_factory=dict)
+    """Under None, the unit of all the cells."""
 
     def name(self, mode: int) -> str:
         return f"mode {mode}" if self.names[mode] is None else str(self.names[mode])
@@ -69,9 +71,9 @@ def as_tensor(data: Any) -> Tensor:
             if each.dims == data.dims[:1] and name not in index and each.dtype.kind in "OUb"
         }
         labels = tuple(map(index.get, data.dims))
-        return Tensor(
-            _numbers(with_blanks(data).data), tuple(data.dims), labels, pd.DataFrame(groups)
-        )
+        values, unit = _numbers(with_blanks(data).data), data.attrs.get("units")
+        units: dict[Hashable, str] = {None: str(unit)} if unit else {}
+        return Tensor(values, tuple(data.dims), labels, pd.DataFrame(groups), units=units)
     if isinstance(data, str) or as_pandas(data) is not None:
         table = as_table(data)
         return Tensor(_numbers(table.dense()), (None, None), (table.index, table.column_labels))

@@ -48,5 +48,5 @@ def check_same_unit(what: str, given: object, fitted: object) -> None:
     if given and fitted and _factors(str(given)) != _factors(str(fitted)):
         raise DataError(
             f"{what} is in {quoted(given)}, and the model was fitted in {quoted(fitted)}. Convert "
-            f"it, and give its unit as {quoted(fitted)}."
+            f"it, and give its unit as {quoted(fitted)}; after converting a frame, clear its attrs."
         )

@@ -8,18 +8,22 @@ from karhunen._cli.inputs.tables import Input
 from karhunen._cli.terminal import tell
 
 
-def demo(*, report: Path = Path("karhunen-demo.html")) -> None:
+def demo(*, report: Path = Path("karhunen-demo.html"), force: bool = False) -> None:
     """Analyse the chemistry of 178 Italian wines, and write a report.
 
     Parameters
     ----------
     report
         Where the report goes.
+    force
+        Replace a page that is no report of karhunen's.
     """
     from sklearn.datasets import load_wine
 
     from karhunen._analysis.analyze import analyze
+    from karhunen._cli.outputs import check_outputs
 
+    check_outputs([report], [], force)
     wine = load_wine(as_frame=True)
     table = wine.data.assign(cultivar=wine.target.map(dict(enumerate("ABC"))))
     table.insert(0, "wine", [f"W{number:03}" for number in range(1, len(table) + 1)])

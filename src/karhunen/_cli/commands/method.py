@@ -103,7 +103,7 @@ def run(
     reading: ReadOptions,
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
-    from karhunen._cli.outputs import check_outputs, files_read
+    from karhunen._cli.outputs import check_outputs, check_replaceable, files_read, is_model
     from karhunen._cli.progress import watched
     from karhunen._cli.tables import read_samples, roles_of
     from karhunen._files.atomic import checked_suffix
@@ -116,8 +116,12 @@ def run(
     workbook = output.out if output.out and is_workbook(output.out) else None
     if output.with_data and not output.report:
         raise ParameterError("--with-data is for the report. Add --report FILE.html.")
+    folders = [None if workbook else output.out, figures.figures]
     files = [output.report, output.save, workbook, *method.further_outputs()]
-    check_outputs(files, files_read(inputs), output.force, "tables")
+    check_outputs(files, files_read(inputs), output.force, "tables", folders)
+    check_replaceable(output.save, is_model, output.force)
+    for path in method.further_outputs():
+        check_replaceable(path, method.is_own_output, output.force)
     samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
     data = method.read(file, layout, reading)
     model = _model(listed, method)
@@ -144,9 +148,9 @@ def deliver(
 
     with together(files_read(inputs)):
         written = [kh.export(result, output.out, force=output.force)] if output.out else []
-        written += [kh.save(result, output.save)] if output.save else []
         if figures.figures:
             written.append(figures_of(result, figures, figures.figures, output.force))
+        written += [kh.save(result, output.save)] if output.save else []
         written += method.write(result)
         if output.report:
             paths: list[str | Path] = [*inputs, *written, output.report]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -11,7 +12,13 @@ from karhunen._cli import flags
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import expanded, together
 from karhunen._files.reading.options import ReadOptions
-from karhunen.errors import ParameterError
+from karhunen.errors import DataError, ParameterError
+
+if TYPE_CHECKING:
+    from karhunen._analysis.neighbours import Sample
+    from karhunen._cli.streaming import Job
+    from karhunen._models.pca.estimator import PCA
+    from karhunen._tables.scanned_codes import CodeSearch
 
 _LARGEST_MATRIX = 1000
 
@@ -73,49 +80,41 @@ def reduce(
     force
         Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
-    from karhunen._analysis.neighbours import NEIGHBOURS, Sample
-    from karhunen._cli.outputs import check_outputs, files_read
-    from karhunen._cli.progress import watched
-    from karhunen._cli.streaming import Job, without_blanks
-    from karhunen._files.models import archive
+    from karhunen._analysis.neighbours import NEIGHBOURS
+    from karhunen._cli.outputs import check_outputs, check_replaceable, files_read, is_model
+    from karhunen._cli.streaming import Job
     from karhunen._models.pca.estimator import PCA
-    from karhunen._sources.scattered import ScatteredSource
-    from karhunen._tables.lookalikes import matrix_doubt
+    from karhunen._tables.scanned_codes import CodeSearch
 
     check_outputs([out, save], files_read([source]), force)
+    check_replaceable(save, is_model, force)
     source = str(expanded(source).absolute()) if scheduler else source
-    job = Job.of(source, out, scores or flags.ScoreFlags(), reading or ReadOptions())
-    if not keep_codes:
-        job = job.without_clear_codes(source, reading or ReadOptions(), allows_blanks=bool(missing))
-    files = job.files
-    if scheduler and not files.pieces():
+    reading, notes = reading or ReadOptions(), list[str]()
+    job = Job.of(source, out, scores or flags.ScoreFlags(), reading)
+    if scheduler and not job.files.pieces():
         raise ParameterError(f"{source} cannot be shared out to a cluster. Leave out --scheduler.")
-    if files.variants is not None:
+    if job.files.variants is not None:
         scale, missing = "binomial" if scale is None else scale, "mean"
     pca = PCA(n_components, scale=scale or False, center=center, whiten=whiten, missing=missing)
     pca.set_params(preprocess=preprocess or None, clip=clip, normalize=normalize)
-    with together(), _connected(scheduler) as client, watched() as watch, without_blanks("reduce"):
-        if client is None:
-            with watch.waiting("Fitting") if files.nearest() is not files else nullcontext():
-                pca.fit(watch.over(files, "Fitting"))
-        else:
-            with watch.waiting("Fitting on the cluster"):
-                pca.fit(scattered := ScatteredSource.of(files, files.pieces()))
-        sample = Sample(pca.n_samples_, files.n_columns)
-        if pca.n_samples_ == files.n_columns <= _LARGEST_MATRIX and (
-            doubt := matrix_doubt(files.collect().dense())
-        ):
-            tell("warning", [doubt])
-        saved = [archive.save(pca, save)] if save else []
-        # Neighbours in the file's own units mean little once those have been changed.
-        blocks = (
-            job.scores(pca, watch, None if scale or preprocess else sample)
-            if client is None
-            else scattered.in_order(pca.transform, client)
-        )
-        job.write(blocks, pca.n_samples_, watch)
-    tell("note", job.notes)
-    tell("wrote", [out, *saved])
+    while True:
+        search = None if keep_codes else CodeSearch.of(job.files)
+        try:
+            sample = _fit_and_write(pca, job, search, save, scheduler)
+            break
+        except _CodeFound:  # It has spoilt the fit, which starts again with blanks in its place.
+            assert search is not None
+            if not missing:
+                raise DataError(
+                    f"{search.verdict}, and reduce needs a number in every cell. Put blanks at "
+                    "their columns' means with --missing mean; or, if it is a reading, pass "
+                    "--keep-codes."
+                ) from None
+            reading = replace(reading, known=reading.known.with_codes(search.found.column_na))
+            job, notes = Job.of(source, out, job.flags, reading), notes + search.notes
+    files = job.files
+    tell("note", dict.fromkeys(job.notes + notes))
+    tell("wrote", [out, save] if save else [out])
     share = pca.explained_variance_ratio_.sum()
     print(
         f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
@@ -127,6 +126,55 @@ def reduce(
             f"Of the {NEIGHBOURS} nearest neighbours by {'cosine' if normalize else 'distance'}, "
             f"among {sample.size:,} rows, these survive: {shares}."
         )
+
+
+class _CodeFound(Exception):
+    """The file has a clear code for missing, which was read as a number."""
+
+
+def _fit_and_write(
+    pca: "PCA", job: "Job", search: "CodeSearch | None", save: Path | None, scheduler: str | None
+) -> "Sample":
+    """Return a sample of the rows with their scores. Codes are sought first, and while scoring."""
+    from karhunen._analysis.neighbours import Sample
+    from karhunen._cli.progress import watched
+    from karhunen._cli.streaming import without_blanks
+    from karhunen._files.models import archive
+    from karhunen._sources.scattered import ScatteredSource
+    from karhunen._tables.lookalikes import matrix_doubt
+
+    files = job.files
+    if search is not None:
+        search.add(next(iter(files.read())))
+        if search.found.has_codes:
+            raise _CodeFound
+    with together(), _connected(scheduler) as client, watched() as watch, without_blanks("reduce"):
+        if client is None:
+            with watch.waiting("Fitting") if files.nearest() is not files else nullcontext():
+                pca.fit(watch.over(files, "Fitting"))
+        else:
+            with watch.waiting("Fitting on the cluster"):
+                pca.fit(scattered := ScatteredSource.of(files, files.pieces()))
+        sample = Sample(pca.n_samples_, files.n_columns)
+        is_square = pca.n_samples_ == files.n_columns <= _LARGEST_MATRIX
+        if is_square and (doubt := matrix_doubt(files.collect().dense())):
+            tell("warning", [doubt])
+        # Neighbours in the file's own units mean little once those have been changed.
+        blocks = (
+            job.scores(pca, watch, None if pca.scale or pca.preprocess else sample, search)
+            if client is None
+            else scattered.in_order(pca.transform, client)
+        )
+        job.write(blocks, pca.n_samples_, watch)
+        if search is not None and search.found.has_codes:
+            raise _CodeFound
+        # Embeddings have no codes, and their queries should not pay for a search.
+        is_table = search is not None and files.columns and not (job.vector or scheduler)
+        if save:
+            archive.save(
+                pca._with_schema(ranges=search.ranges) if search and is_table else pca, save
+            )
+    return sample
 
 
 @contextmanager

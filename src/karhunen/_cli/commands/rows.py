@@ -56,7 +56,7 @@ def apply(
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.outputs import check_outputs, files_read
     from karhunen._cli.tables import read_samples
-    from karhunen._files.atomic import checked_suffix, together
+    from karhunen._files.atomic import Batch, checked_suffix, together
     from karhunen._files.export import TABLE_SUFFIXES, write_table
     from karhunen._files.models.archive import load
     from karhunen._files.writing.text import inert
@@ -69,14 +69,20 @@ def apply(
     if layout.keep_codes:
         fitted = fitted._with_schema(ranges=None)
     schema = fitted._schema
-    reading = replace(reading, known=schema.conventions.labelled_by(schema.label_column))
+    if out:
+        Batch(digests={schema.conventions.digest}).check_spares_inputs(out)
+    known = schema.conventions.labelled_by(schema.label_column)
+    # The model has settled which variants count.
+    reading = replace(
+        reading, known=replace(known, chromosomes="all") if schema.alleles is not None else known
+    )
     needs_table = bool(json or report or samples or layout.transpose)
     if _streamed(fitted, file, None if needs_table else out, scores, layout, reading):
         return
     if _is_for_blocks(scores, out):
         raise ParameterError(
             "--keep, --dtype, .npy and .safetensors are for the scores of a table of numbers, "
-            "written with --out and without --json, --report or --transpose."
+            "written with --out and without --json, --report, --transpose or answers in words."
         )
     if out:
         checked_suffix(out, TABLE_SUFFIXES)
@@ -128,7 +134,7 @@ def _streamed(
     from karhunen._models.base.estimator import Transformer
 
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
-    if not (out and is_plain and out.suffix.lower() != ".xlsx"):
+    if not (out and is_plain and not model._schema.levels and out.suffix.lower() != ".xlsx"):
         return False
     is_listed = (
         model._schema.conventions.vector is not None and Path(file).suffix.lower() == ".parquet"
@@ -150,10 +156,10 @@ def _streamed(
 
 
 def _is_large(file: str, model: Any) -> bool:
-    """Answers in words, and a table on its side, need the file read whole."""
+    """A table on its side must be read whole."""
     from karhunen._files.reading.shards import find_paths
 
-    if file == "-" or model._schema.levels or model._schema.conventions.is_transposed:
+    if file == "-" or model._schema.conventions.is_transposed:
         return False
     paths = [path for path in find_paths(file) if path.suffix.lower() in _IN_BLOCKS]
     return sum(path.stat().st_size for path in paths) > _LARGE_FILE
@@ -209,6 +215,8 @@ def impute(
     roles = roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
     estimates, notes = estimated_cells(frame, model, roles)
     completed = Completed(frame, estimates, originals)
+    if layout.transpose and out and out.suffix.lower() == ".xlsx":
+        notes.append("Only the table was written, as it was turned.")
     notes += completed.write(out) if out else []  # First, so that a closed pipe does not cost it.
     _announce(completed.table, notes, out, json)
     if not (out or json):

@@ -1,5 +1,6 @@
 """Arrays that are not tables: points on a manifold, tensors and fields."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,13 @@ class Field(Input):
 
     def further_outputs(self) -> list[Path]:
         return [self.netcdf] if self.netcdf else []
+
+    def is_own_output(self, path: Path) -> bool:
+        from karhunen._files.netcdf import read_field
+
+        with suppress(FileError):
+            return "sampling_errors" in read_field(path)
+        return False
 
     def write(self, result: Any) -> list[Path]:
         from karhunen._files.netcdf import write_field

@@ -38,6 +38,10 @@ class Input:
         """Return the other files that are read, which must not be written over."""
         return []
 
+    def is_own_output(self, path: Path) -> bool:
+        """Whether a file is one of the `further_outputs` of an earlier run."""
+        return False
+
     def further_outputs(self) -> list[Path]:
         """Return the files that `write` will write."""
         return []

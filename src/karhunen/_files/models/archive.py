@@ -9,7 +9,7 @@ import numpy as np
 
 from karhunen._catalogue import ESTIMATORS
 from karhunen._files.arrays import damage_reported, reserve_for
-from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._files.atomic import Location, atomic, expanded, sparing_data_of
 from karhunen._files.models.encoding import Encoder, decode, is_listed
 from karhunen._files.models.migration import migrated
 from karhunen._models.base.warn import warn
@@ -54,13 +54,13 @@ def save(model: Any, path: Location) -> Path:
     ).encode()
     members: dict[str, Any] = {_MANIFEST: np.array(text), **encoder.arrays}
     _check_sizes(path, len(text), sum(array.nbytes for array in members.values()))
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with sparing_data_of(model), atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **members)
     if count := model._held_rows():
         warn(
-            f"{Path(path).name} holds {plural(count, 'row')} of the data, as "
-            f"{type(model).__name__} places new rows by comparing them with those. Share it only "
-            "as you would the data.",
+            f"{Path(path).name} holds {plural(count, 'row')} of the data, as this "
+            f"{type(model).__name__} keeps all that it takes to rebuild them. Share it only as you "
+            "would the data.",
             KarhunenWarning,
         )
     return expanded(path)

@@ -1,16 +1,15 @@
 """What is remembered of how a file was read, and how that steers the reading of a later one."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from karhunen._files.digests import digest_of
 from karhunen._files.reading.inference.recoding import own_options
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._tables.conventions import ColumnKind, Conventions
 from karhunen._text import listed
 
-_DIGESTED_BYTES = 2**20
 _OF_ONE_FILE = (
     "format",
     "sheet",
@@ -23,17 +22,6 @@ _OF_ONE_FILE = (
 )
 
 
-def digest_of(sources: Sequence[Input]) -> str:
-    """Return what tells these files from others: a hash of their sizes, starts and ends."""
-    digest = hashlib.sha256()
-    for source in sources:
-        with source.open(decompressed=False) as stream:
-            digest.update(b"%d" % source.size + stream.read(_DIGESTED_BYTES))
-            stream.seek(max(source.size - _DIGESTED_BYTES, 0))
-            digest.update(stream.read(_DIGESTED_BYTES))
-    return digest.hexdigest()
-
-
 def recalled(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -> ReadOptions:
     """Return the options with those that an earlier reading implies.
 
@@ -41,7 +29,11 @@ def recalled(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -
     """
     known, given = options.known, options.given
     is_same_sheet = given.get("sheet") in (None, known.own_options.get("sheet"))
-    if known.digest and is_same_sheet and known.digest == digest_of(sources):
+    if (
+        known.own_options
+        and is_same_sheet
+        and known.digest == digest_of(x.content for x in sources)
+    ):
         again = {name: x for name, x in known.own_options.items() if name not in given}
         if {"decimal", "thousands"} & set(given):
             again = {name: x for name, x in again.items() if name not in ("decimal", "thousands")}
@@ -66,15 +58,15 @@ def remembered(
     for name in names:
         if options.is_text(name) or options.is_numeric(name):
             told[name] = "text" if options.is_text(name) else "numeric"
+    limited = {name: tuple(x for x in own[name].na if x not in options.na) for name in own}
     return replace(
-        found,
+        found.with_codes(limited),
         na=everywhere,
-        column_na={name: tuple(x for x in own[name].na if x not in options.na) for name in own},
         kinds={**found.kinds, **told},
         encoding=options.encoding,
         date_format=options.date_format or found.date_format,
         vector=options.vector,
         renames_duplicates=options.rename_duplicates,
-        digest=digest_of(sources) if options.given else "",
+        digest=digest_of(x.content for x in sources),
         own_options=options.given,
     )

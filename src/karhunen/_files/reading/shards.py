@@ -17,7 +17,8 @@ from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.inputs import Input, input_at
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
-from karhunen._text import listed, natural_order
+from karhunen._tables.conventions import Conventions
+from karhunen._text import listed, natural_order, quoted
 from karhunen.errors import FileError, ParameterError
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -132,3 +133,10 @@ def disagreement(name: str, first: str, difference: str) -> FileError:
     return FileError(
         f"{name} disagrees with {first}: {difference}. Export it again, or leave it out."
     )
+
+
+def check_same_units(name: str, own: Conventions, first: str, theirs: Conventions) -> None:
+    for column, unit in own.units.items():
+        if theirs.units.get(column, unit) != unit:
+            difference = f"column {quoted(column)} is in {unit} and not {theirs.units[column]}"
+            raise disagreement(name, first, difference)

@@ -23,11 +23,18 @@ _ROW = re.compile(rb'(<row\b[^>]*?\br="(\d+)"[^>]*(?<!/)>)(.*?)</row>', re.DOTAL
 _CELL = re.compile(rb"<c\b([^>]*?)(?:/>|>(.*?)</c>)", re.DOTALL)
 _PLACE, _STYLE = re.compile(rb'\br="([A-Z]+)\d+"'), re.compile(rb'\bs="\d+"')
 _SPANS = re.compile(rb'\sspans="[^"]*"')
+_TYPES = "[Content_Types].xml"
+_CHAIN = re.compile(rb"<(?:Override|Relationship)\b[^>]*calcChain\.xml[^>]*/>")
+_FOLLOWS_CELLS = re.compile(rb"<f [^>]*\bt=|<f\b[^>]*>[^<]*(?:[A-Z]\$?\d|\[)")
+"""A formula that is shared with other cells, or that refers to any."""
 _CALCULATION = re.compile(rb"<calcPr\b(?![^>]*fullCalcOnLoad)")
 
 
 def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None:
-    """Return the workbook with the estimates; None if it is no xlsx, or a blank is a formula."""
+    """Return the workbook with the estimates; None if it is no xlsx.
+
+    A blank that is a formula of other cells stays, and follows them.
+    """
     if (sheet := original.sheet) is None or original.rows is None:
         return None
     cells: dict[int, dict[bytes, Any]] = {}
@@ -42,12 +49,16 @@ def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None
             return None
         with zipfile.ZipFile(stream) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
-    is_plain = b"macroEnabled" not in members.get("[Content_Types].xml", b"")
+    is_plain = b"macroEnabled" not in members.get(_TYPES, b"macroEnabled")
     if not (is_plain and _BOOK in members and (part := _part_of(sheet.name, members)) in members):
         return None
     members[part] = _ROW.sub(partial(_filled_row, cells), members[part])
     if cells:
         return None
+    # The order of calculation may name a formula that has gone. Spreadsheets make it anew.
+    members.pop("xl/calcChain.xml", None)
+    for name in (_TYPES, _LINKS):
+        members[name] = _CHAIN.sub(b"", members[name])
     # Formulas that refer to the filled cells have results from before.
     members[_BOOK] = _CALCULATION.sub(b'<calcPr fullCalcOnLoad="1"', members[_BOOK])
     if PROPERTIES in members:
@@ -80,11 +91,12 @@ def _filled_row(cells: dict[int, dict[bytes, Any]], row: re.Match[bytes]) -> byt
         return row[0]
     found = [(_PLACE.search(cell[1]), cell) for cell in _CELL.finditer(row[3])]
     old = {place[1]: cell for place, cell in found if place}
-    is_formula = any(b"<f" in (old[x][2] or b"") for x in cells[number] if x in old)
-    if is_formula or len(old) < len(found):
+    if len(old) < len(found):
         return row[0]
     new = {letters: cell[0] for letters, cell in old.items()}
     for letters, value in cells.pop(number).items():
+        if letters in old and _FOLLOWS_CELLS.search(old[letters][2] or b""):
+            continue
         style = _STYLE.search(old[letters][1]) if letters in old else None
         start = b'<c r="%s%d" %s' % (letters, number, style[0] if style else b"")
         if isinstance(value, float):

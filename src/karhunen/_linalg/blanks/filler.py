@@ -127,9 +127,9 @@ class Filler:
         mean = self.mean.astype(np.longdouble)
         near = replace(block, values=(block.values - mean - lost).astype(float))
         filled = fill(replace(self, mean=np.zeros_like(self.mean)), near).values
-        return replace(
-            block, values=np.where(filled == near.values, block.values, mean + (lost + filled))
-        )
+        far = mean + (lost + filled)
+        far = np.where(np.abs(mean) >= 2**53, np.rint(far), far)  # Only integers count as exact.
+        return replace(block, values=np.where(filled == near.values, block.values, far))
 
 
 def blanks_of(block: Block) -> tuple[Array, Array]:

@@ -49,7 +49,7 @@ def prepared(
 
 def copy_rows(block: Block, out: Any) -> None:
     device = block.device
-    out[...] = device.cast(block.dense() if device.is_host else block.values, device.dtype_of(out))
+    out[...] = device.cast(block.exact() if device.is_host else block.values, device.dtype_of(out))
 
 
 def project(

@@ -17,6 +17,7 @@ from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.dense import DenseSource
+from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory, with_entries
@@ -32,7 +33,7 @@ def _filled(fill: Array, block: Block) -> Block:
     if sparse.issparse(values):
         cells = np.where(np.isnan(values.data), fill[values.indices], values.data)
         return replace(block, values=with_entries(values, cells.astype(values.dtype)))
-    cells = block.dense()
+    cells = block.exact()
     if not (blank := np.isnan(cells)).any():
         return block
     return replace(block, values=block.device.put(np.where(blank, fill.astype(cells.dtype), cells)))
@@ -90,7 +91,10 @@ def _of_block(diagonal: bool, block: Block) -> _Part:
     )
     if not np.isnan(values.data if sparse.issparse(values) else block.dense()).any():
         return _Part(survey(in_memory(block), wide, True, diagonal), np.full(p, weights.sum()))
-    blank = np.isnan(cells := block.dense().astype(wide))
+    is_long = getattr(values, "dtype", None) is np.dtype(np.longdouble)
+    blank = np.isnan(cells := values.copy() if is_long else block.dense().astype(wide))
+    if is_long:  # A mean is a double, so a column of long integers can have no blank of its own.
+        check_bits_kept(cells[:, blank.any(axis=0)])
     # From a known cell, so that a constant column stays exactly so.
     origin = np.nan_to_num(cells[np.argmin(blank, axis=0), np.arange(p)])
     known = weights @ ~blank

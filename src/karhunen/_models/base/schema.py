@@ -23,12 +23,13 @@ from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_all
 from karhunen._tables.levels import Levels, scored
 from karhunen._tables.missing_codes import (
     Codes,
+    blanked,
     code_notes,
-    coded_cells,
     codes_beyond,
+    may_hold_codes,
     without_codes,
 )
-from karhunen._tables.names import matching
+from karhunen._tables.names import listing, matching
 from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.study import Study
@@ -128,6 +129,10 @@ class InputSchema:
         check_same_unit(
             "The data", table.conventions.units.get(None), self.conventions.units.get(None)
         )
+        if isinstance(data, StreamSource):
+            self._check_written_alike(
+                table.conventions, table.column_labels, partial(_start, table)
+            )
         return table
 
     def prepare(self, table: Table) -> Table:
@@ -141,7 +146,7 @@ class InputSchema:
 
     def decode(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return a frame with blanks for the codes of the fit, and scores for its answers."""
-        self._check_written_alike(frame)
+        self._check_written_alike(conventions_of(frame), frame.columns, frame.__getitem__)
         if self.conventions.has_codes:
             frame = without_codes(frame, self.conventions)
         return scored(frame, self.levels) if self.levels else frame
@@ -166,13 +171,26 @@ class InputSchema:
         return with_cells(frame, numbers.columns, self._estimates(numbers.dense()))
 
     def blank_codes(self, table: Table) -> Table:
-        """Return matched rows with NaN for the fit's codes and, in memory, other clear ones."""
-        names, conventions = self._names(table), self.conventions
-        if self.ranges is not None and table.source.storage == "memory":
-            conventions = conventions.with_codes(self._new_codes(table.whole().exact(), names))
-        if not conventions.has_codes:
+        """Return matched rows with NaN for the codes of the fit, and for any other clear one."""
+        if not self.conventions.has_codes and self.ranges is None:
             return table
-        return _changed(table, partial(_blanked, names, conventions))
+        source, change = table.source, partial(self._blanked, self._names(table))
+        if source.storage == "sparse" and may_hold_codes(
+            source.collect().values.data, self.conventions
+        ):
+            return _changed(table.with_values(table.dense()), change)
+        return _changed(table, change)
+
+    def blank_array(self, values: Array, name: str) -> Array:
+        """The same for the cells of one variable, in any shape."""
+        if not self.conventions.has_codes and self.ranges is None:
+            return values
+        return self._blanked(pd.Index([name]), values.reshape(-1, 1)).reshape(values.shape)
+
+    def _blanked(self, names: pd.Index, values: Array) -> Array:
+        new = {} if self.ranges is None else self._new_codes(values, names)
+        conventions = self.conventions.with_codes(new)
+        return blanked(names, conventions, values) if conventions.has_codes else values
 
     def fill_blanks(self, table: Table) -> Table:
         """Return matched rows with their blanks filled, if those of the fit were beforehand."""
@@ -186,16 +204,24 @@ class InputSchema:
     def _new_codes(self, values: Array, names: pd.Index, warns: bool = True) -> Codes:
         """Return the clear codes that the fit did not meet, with a warning for each."""
         assert self.ranges is not None
-        codes = {
-            name: unknown
-            for name, own in codes_beyond(values, names, self.ranges).items()
-            if (unknown := tuple(x for x in own if x not in self.conventions.codes_of(name)))
-        }
-        for note in (
-            code_notes(pd.DataFrame(values, columns=names), codes) if codes and warns else ()
-        ):
+        clear, doubtful = (
+            {
+                name: unknown
+                for name, own in codes.items()
+                if (unknown := tuple(x for x in own if x not in self.conventions.codes_of(name)))
+            }
+            for codes in codes_beyond(values, names, self.ranges)
+        )
+        notes = code_notes(pd.DataFrame(values, columns=names), clear) if clear else []
+        if doubtful:
+            code = next(iter(doubtful.values()))[0]
+            notes.append(
+                f"{code} lies beyond the scale of {listing(doubtful)}, and was scored as a "
+                f"reading. If it is a code for missing, pass --na {code}."
+            )
+        for note in notes if warns else ():
             warn(note, KarhunenWarning)
-        return codes
+        return clear
 
     def _estimates(self, values: Array) -> Array:
         """A row without any number has nothing to go by, and is left for the method to refuse."""
@@ -208,22 +234,24 @@ class InputSchema:
         )
         return values
 
-    def _check_written_alike(self, frame: pd.DataFrame) -> None:
+    def _check_written_alike(
+        self, given: Conventions, names: pd.Index, cells_of: Callable[[Hashable], pd.Series]
+    ) -> None:
         """Refuse numbers from a file that may mean something else by them than the fit's did."""
-        if (given := conventions_of(frame)) is NO_CONVENTIONS or self.conventions is NO_CONVENTIONS:
+        if given is NO_CONVENTIONS or self.conventions is NO_CONVENTIONS:
             return
         if given.is_decimal_assumed and self.conventions.decimal == ",":
             raise DataError(
                 "The model's file had decimal commas, and in these rows a point may mark decimals "
                 'or thousands. Read them with decimal="," or decimal=".".'
             )
-        for name in {*given.units, *self.conventions.units} & {*frame} & {*(self.columns or ())}:
+        for name in {*given.units, *self.conventions.units} & {*names} & {*(self.columns or ())}:
             own, fitted = given.units.get(name), self.conventions.units.get(name)
             check_same_unit(f"Column {quoted(name)}", own, fitted)
             if own == "%" and not fitted and self.ranges is not None and name in self.ranges.index:
                 is_share = self.ranges.loc[name, ["low", "high"]].abs().max() <= 1
             else:
-                is_share = fitted == "%" and not own and 0 < frame[name].abs().max() <= 1
+                is_share = fitted == "%" and not own and 0 < cells_of(name).abs().max() <= 1
             if is_share:
                 raise DataError(
                     f"Column {quoted(name)} has percentages in one of the model's file and this, "
@@ -276,13 +304,14 @@ class InputSchema:
         return merged, order, is_swapped
 
 
+def _start(table: Table, name: Hashable) -> pd.Series:
+    """Return the cells of a scanned column, as far as its first block goes."""
+    source: Any = table.source
+    return pd.Series(next(iter(source.read())).dense()[:, table.column_labels.get_loc(name)])
+
+
 def _identity(step: Step) -> tuple[str, bytes]:
     return str(step), b"" if step.learnt is None else step.learnt.tobytes()
-
-
-def _blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
-    is_coded = coded_cells(values, names, conventions)
-    return np.where(is_coded, np.nan, values) if is_coded.any() else values
 
 
 def _zeros_for_blanks(values: Array) -> Array:

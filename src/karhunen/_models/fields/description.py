@@ -11,7 +11,7 @@ from karhunen._linalg.routes.decompose import decompose
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import cell_labels, cell_table, step_labels, variable_title
 from karhunen._models.fields.fitting import Field
-from karhunen._models.fields.variables import is_dataset
+from karhunen._models.fields.variables import is_dataset, without_clear_codes
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.axis_names import EOFS
@@ -19,6 +19,7 @@ from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.names import component_names, listing, plural, positions, quoted
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import as_table
@@ -54,6 +55,9 @@ def study_of(data: Any, roles: Roles, field_of: Callable[[Any], Field], weights:
         # As coordinates, the others can still be named as weights.
         data = data.set_coords([name for at, name in enumerate(names) if at not in chosen])
         roles = replace(roles, columns=(), exclude=())
+    codes, ranges, notes = NO_CONVENTIONS, None, list[str]()
+    if not roles.keeps_codes:
+        data, codes, ranges, notes = without_clear_codes(data)
     field = field_of(data)
     snapshots = field.snapshots
     cells = cell_labels(snapshots.grids, np.flatnonzero(snapshots.cells))
@@ -63,7 +67,7 @@ def study_of(data: Any, roles: Roles, field_of: Callable[[Any], Field], weights:
         used.append(weights)
     others = [name for name in getattr(data, "data_vars", ()) if name not in used]
     aside = f"Set aside, as they are not fields of snapshots: {listing(others)}."
-    return replace(study, notes=(aside,) * bool(others))
+    return replace(study, notes=(*[aside] * bool(others), *notes), conventions=codes, ranges=ranges)
 
 
 def describe(modes: Modes, study: Study) -> Description:

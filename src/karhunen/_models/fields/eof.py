@@ -22,6 +22,7 @@ from karhunen._models.fields.variables import (
     field_variables,
     is_dataset,
     matched_variables,
+    name_of,
     sample_dimension,
 )
 from karhunen._models.pca.estimator import PCA
@@ -279,7 +280,10 @@ class EOF(Estimator):
             data = xarray().DataArray(data.data, dims=names) if data.ndim == len(names) else data
         if dim not in data.dims and not self._is_analytic:
             return self.transform(data.expand_dims([dim])).squeeze(dim)
-        variables = matched_variables(data, self._grids, dim)
+        variables = [
+            x if x.chunks else x.copy(data=self._schema.blank_array(x.values, name_of(grid.name)))
+            for x, grid in zip(matched_variables(data, self._grids, dim), self._grids, strict=True)
+        ]
         snapshots = snapshots_of(variables, self._grids, dim, cells=self._cells)
         rows = fitting.rows_for_pca(
             snapshots, Held(self.pca_).options.allows_blanks, self._is_analytic
@@ -342,6 +346,10 @@ class EOF(Estimator):
             for grid, part in zip(self._grids, parts, strict=True)
         ]
         return xarray().Dataset({x.name: x for x in arrays}) if self._is_dataset else arrays[0]
+
+    def _held_rows(self) -> int:
+        """With every mode kept, its series and patterns are the field."""
+        return len(self._scores) if self.explained_variance_ratio_.sum() >= 0.9999 else 0
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return study_of(as_xarray(data), roles, self._field, self.cell_weights)

@@ -7,7 +7,9 @@ import numpy as np
 
 from karhunen._models.fields.grid import Grid, xarray
 from karhunen._sources.masks import unmasked, with_blanks
+from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
+from karhunen._tables.missing_codes import UNNAMED, blanked_arrays
 from karhunen._tables.names import listing, quoted, suggestion
 from karhunen._tables.numbers import NUMERIC_KINDS
 from karhunen._tables.table import as_table
@@ -92,6 +94,24 @@ def field_variables(data: Any, dim: Hashable) -> list[Any]:
     if any(MODE in each.dims or MODE in each.coords for each in [*found, data]):
         raise DataError(f"The results will have a dimension {quoted(MODE)}. Rename the data's own.")
     return found
+
+
+def name_of(name: Hashable | None) -> str:
+    return UNNAMED if name is None else str(name)
+
+
+def without_clear_codes(data: Any) -> tuple[Any, Conventions, Any, list[str]]:
+    """Blank the clear codes for missing in what is in memory; and return as `blanked_arrays`."""
+    variables = data.data_vars if is_dataset(data) else {data.name: data}
+    held = {name: x for name, x in variables.items() if x.ndim > 1 and x.chunks is None}
+    arrays, codes, ranges, notes = blanked_arrays({name_of(x): held[x].values for x in held})
+    changed = {x: held[x].copy(data=arrays[name_of(x)]) for x in held if codes.codes_of(name_of(x))}
+    return (
+        data.assign(changed) if is_dataset(data) else changed.get(data.name, data),
+        codes,
+        ranges,
+        notes,
+    )
 
 
 def matched_variables(data: Any, grids: Sequence[Grid], dim: Hashable) -> list[Any]:

@@ -194,7 +194,7 @@ def _add_last_components(
         is_complete = ~study.blank.any(axis=1) & (study.masses > 0)
         if (n := int(is_complete.sum())) <= p + 2 or p > _RELATED_COLUMNS:
             return
-        rows = as_table(study.table.dense()[is_complete]).source
+        rows = as_table(study.table.whole().exact()[is_complete]).source
         whole = whole_spectrum(rows, fit.options.settings)
     if not (1 < p <= _RELATED_COLUMNS and n > p + 2):
         return

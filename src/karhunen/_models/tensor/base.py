@@ -22,9 +22,12 @@ from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
+from karhunen._tables.conventions import Conventions
+from karhunen._tables.missing_codes import UNNAMED, blanked_arrays
 from karhunen._tables.names import plural, quoted
 from karhunen._tables.study import Roles, Study
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions, matched
+from karhunen._tables.units import check_same_unit
 from karhunen.errors import DataError
 
 _COPIES = 5
@@ -135,20 +138,23 @@ class TensorEstimator(Transformer):
                 f"{change:.1e} of the data's size, and tol is {effort.tolerance:g}. {remedy}"
             )
 
-    @staticmethod
-    def _mode_state(tensor: Tensor) -> dict[str, Any]:
+    def _adopt_modes(self, tensor: Tensor, state: dict[str, Any]) -> None:
         shape = tensor.values.shape
-        return {
+        modes = {
             "n_features_in_": math.prod(shape[1:]),
             "_shape": shape,
             "_names": list(tensor.names),
             "_labels": [None, *tensor.labels[1:]],
         }
+        self._adopt(None, modes | state, conventions=Conventions(units=tensor.units))
 
     def _samples(self, X: Any) -> Tensor:
         """Return new samples, with their modes and slices matched to the model's."""
         self._check_fitted()
-        tensor = matched(as_tensor(X), self._names, self._labels)
+        given, schema = as_tensor(X), self._schema
+        check_same_unit("The data", given.units.get(None), schema.conventions.units.get(None))
+        given = replace(given, values=schema.blank_array(given.values, UNNAMED))
+        tensor = matched(given, self._names, self._labels)
         if (shape := tensor.values.shape)[1:] != self._shape[1:]:
             if len(shape) == len(self._shape) == 2:
                 self._check_width(shape[1])
@@ -164,10 +170,18 @@ class TensorEstimator(Transformer):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         tensor = as_tensor(data)
+        arrays, codes, ranges, notes = blanked_arrays(
+            {} if roles.keeps_codes else {UNNAMED: tensor.values}
+        )
+        tensor = replace(tensor, values=arrays.get(UNNAMED, tensor.values))
         index, cells = tensor.index(0), range(tensor.values[0].size)
-        study = Study.of_data(tensor, index, cells, roles)
+        study = Study.of_data(tensor, index, cells, roles).noted(
+            *tensor.attrs.get("notes", ()), *notes
+        )
         groups = tensor.groups.astype("category").set_axis(index[: len(tensor.groups)])
-        return replace(study, groups=groups, notes=tuple(tensor.attrs.get("notes", ())))
+        return replace(
+            study, groups=groups, conventions=replace(codes, units=tensor.units), ranges=ranges
+        )
 
     def _described(self, title: str, methods: str, tensor: Tensor) -> Description:
         """Return the tables that every tensor method has."""

@@ -136,7 +136,7 @@ class Factorisation(TensorEstimator):
             "_weak": found.weak,
             "_start_fits": 1 - found.trial_losses,
         }
-        self._adopt(None, self._mode_state(tensor) | state)
+        self._adopt_modes(tensor, state)
         return self
 
     def reconstruct(self) -> Array:

@@ -165,7 +165,7 @@ class MPCA(TensorEstimator):
             "_picks": picks if variant == "uncorrelated" else picks[:, order],
             "_variant": variant,
         }
-        self._adopt(None, self._mode_state(tensor) | state)
+        self._adopt_modes(tensor, state)
         return self
 
     def _projections(

@@ -6,18 +6,21 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from karhunen._files.reading.inference.frames import with_options
-from karhunen._files.reading.inference.written import Written
+from karhunen._files.reading.inference.written import Original, Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
-from karhunen._tables.attached import LABELS, attach
+from karhunen._tables.attached import LABELS, attach, attach_conventions
 from karhunen._tables.categories import level_text
+from karhunen._tables.conventions import Conventions
 from karhunen._tables.levels import BATTERY, folded, is_in_order, is_rating
+from karhunen._tables.missing_codes import Codes
 from karhunen._text import listed, quoted
 
 ValueLabels = Mapping[str, Mapping[Any, str]]
@@ -28,6 +31,7 @@ _NO_ANSWER = re.compile(
     r"^(dk|n/?a|missing|skipped)$",
     re.IGNORECASE,
 )
+_SPAN = re.compile(r"[DM]?TIME\d|HHMM|TIME$")
 _BYTES_PER_CELL = 24
 
 
@@ -77,7 +81,38 @@ def read_labelled(
     if classes := [name for name in values if frame[name].dtype == "category"]:
         notes.append(f"In {columns_named(classes)}, labels stand for the codes (--numeric).")
     attach(frame, LABELS, wordings)
+    if written is not None:
+        written.append(Original(_non_answers(kind, source, options, frame)))
+    attach_conventions(frame, Conventions(column_na=_declared_codes(frame, meta.missing_ranges)))
     return frame
+
+
+def _non_answers(kind: str, source: Input, options: ReadOptions, frame: pd.DataFrame) -> Any:
+    """Return what the file has in the cells that were made blank, such as "Refused"."""
+    read = getattr(require("pyreadstat", "stats"), f"read_{kind}")
+    asked = {"user_missing": True} if kind == "sav" else {}
+    with source.open() as stream:
+        raw, meta = read(io.BytesIO(stream.read()), encoding=options.encoding, **asked)
+    raw = raw[~np.isin(raw.index + 1, options.drop_rows)].set_axis(frame.index)
+    found = {}
+    for name in frame:
+        if len(cells := raw[name][frame[name].isna() & raw[name].notna() & ~raw[name].isin([""])]):
+            is_number = frame[name].dtype.kind in "iuf"
+            labels = {} if is_number else meta.variable_value_labels.get(name, {})
+            found[name] = pd.Series(
+                [labels.get(x, level_text(x)) for x in cells], cells.index, object
+            )
+    return pd.DataFrame(found, frame.index, dtype=object)
+
+
+def _declared_codes(frame: pd.DataFrame, declared: Mapping[str, Any]) -> Codes:
+    """Return the single numbers that are declared missing, which an export would write as such."""
+    singles = {
+        name: tuple(level_text(x["lo"]) for x in ranges if x["lo"] == x["hi"])
+        for name, ranges in declared.items()
+        if name in frame and frame[name].dtype.kind in "iuf"
+    }
+    return {name: codes for name, codes in singles.items() if codes}
 
 
 def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame, Any]:
@@ -92,6 +127,16 @@ def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame,
         cells = (meta.number_rows or 0) * meta.number_columns
         reserve(_BYTES_PER_CELL * cells, f"Reading {source.name}", "Save it as CSV or Parquet.")
         frame = read(io.BytesIO(content), encoding=options.encoding)[0]
+        # pyreadstat makes a time of day of a span, and so drops its whole days.
+        if spans := [
+            x for x, own in meta.original_variable_types.items() if _SPAN.match(own or "")
+        ]:
+            plain = {"usecols": spans, "disable_datetime_conversion": True}
+            for name, cells in read(io.BytesIO(content), encoding=options.encoding, **plain)[
+                0
+            ].items():
+                if ((cells < 0) | (cells >= 24 * 3600)).any():
+                    frame[name] = pd.to_timedelta(cells, "s")
     except (
         pyreadstat.ReadstatError,
         pyreadstat.PyreadstatError,

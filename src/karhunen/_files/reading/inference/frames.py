@@ -82,7 +82,8 @@ def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Dat
         frame[column] = frame[column].astype(str).mask(frame[column].isna())
     for column in filter(options.is_numeric, frame.columns):
         try:
-            frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
+            if frame[column].dtype.kind not in "iuf":
+                frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
         except (ValueError, TypeError) as error:
             raise ParameterError(
                 f"--numeric names {quoted(column)}, and in {name} it is not all numbers ({error}). "

@@ -313,6 +313,9 @@ def _products(
         ) from None
     if is_own:
         np.fill_diagonal(found, 0)
+    elif metric == "russellrao":  # It alone puts a row at a distance from itself.
+        is_same = distance.cdist(rows, others, "hamming") == 0
+        found[is_same & (is_same.cumsum(axis=1) == 1)] = 0
     if not np.isfinite(found.sum()):
         is_empty = np.outer(~rows.any(axis=1), ~others.any(axis=1))
         found[is_empty] = 0  # Two empty rows are alike, though many formulas give 0 / 0.
