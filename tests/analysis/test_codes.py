@@ -8,6 +8,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 import xarray as xr
+import zarr
 from numpy.testing import assert_allclose
 from scipy import sparse
 from truth import correlated
@@ -106,3 +107,10 @@ def test_a_code_that_spss_declares_is_remembered(tmp_path):
 def test_a_refused_blank_is_traced_to_its_code():
     with pytest.raises(DataError, match=r"missing \(NaN\).*Took -999"):
         kh.analyze(HOLED.fillna(-999), kh.PLS(1), y="a")
+
+
+def test_a_format_that_takes_no_codes_is_refused(run):
+    zarr.save_array("t.zarr", HOLED.fillna(-999).to_numpy())
+    assert (
+        "as NaN" in run("reduce", "t.zarr", "s.npy", "-k", 2, "--missing", "mean", fails=True).err
+    )

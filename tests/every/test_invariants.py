@@ -315,3 +315,10 @@ def test_nor_does_that_of_a_wide_table_or_a_stream(shape, solver, tmp_path):
     loaded = kh.load(tmp_path / "model.npz").partial_fit(X[:3] + 1)
     expected = kh.PCA(2).fit(np.r_[X, X[:3] + 1])
     np.testing.assert_allclose(loaded.explained_variance_, expected.explained_variance_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["ElasticMap", "PrincipalCurve"])
+def test_the_order_of_the_columns_moves_no_fold(name):
+    job = jobs(11)[name]
+    found, expected = (output(fitted(job, X, None), job.X) for X in (job.X.iloc[:, ::-1], job.X))
+    assert distance(found, expected, free=True) <= 1e-6

@@ -66,7 +66,8 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
     """Return the numbers that stand for sex chromosomes or mitochondria.
 
     They are those of humans, unless the file shows another species: by a number past 26, by having
-    letters for them too, or by a 24 or 26 of which everyone has two copies.
+    letters for them too, or by a 24 or 26 of which everyone has two copies. In any species, one
+    of the last few is among them if many samples have a single copy.
     """
     names = set(chromosomes.tolist())
     numbers = sorted(int(name) for name in names if name.isdecimal())
@@ -81,12 +82,8 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
 
     if is_whole and "X" in names:
         return []
-    if (
-        "X" not in names
-        and set(range(1, _FEWEST_AUTOSOMES + 1)) <= set(numbers)
-        and numbers[-1] <= 23
-    ):
-        # Such as the mouse, whose X is 20.
+    is_short = "X" not in names and max(numbers, default=0) <= _HUMAN_AUTOSOMES + 1
+    if is_short and set(range(1, _FEWEST_AUTOSOMES + 1)) <= set(numbers):  # A mouse's X is 20.
         last = [str(x) for x in numbers[-_TRAILING:] if _FEWEST_AUTOSOMES < x <= _HUMAN_AUTOSOMES]
         is_usual = is_first & ~np.isin(chromosomes, last)
         return [*later, *(x for x in last if _has_single_copies(read, chromosomes == x, is_usual))]

@@ -220,12 +220,15 @@ def blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
     return np.where(is_coded, np.nan, values) if is_coded.any() else values
 
 
-def may_hold_codes(values: Array, conventions: Conventions) -> bool:
-    """Whether any of these numbers is a usual code, or one of the conventions'."""
-    levels, own = np.unique(values), (x for codes in conventions.column_na.values() for x in codes)
-    given = _in_type(_numbers_among([*conventions.na, *own]), values)
-    is_usual = np.isin(_in_type(_CODES, values), levels).any()
-    return bool(values.dtype.kind in "iuf" and (is_usual or np.isin(given, levels).any()))
+def suspect_cells(values: Any, conventions: Conventions) -> Array:
+    """Return a row for each possible code in a CSR matrix, with NaN in the columns that lack it."""
+    own = (code for codes in conventions.column_na.values() for code in codes)
+    given = _in_type([*_CODES, *_numbers_among([*conventions.na, *own])], values)
+    places = np.flatnonzero(np.isin(values.data, given))
+    levels, rows = np.unique(values.data[places], return_inverse=True)
+    cells = np.full((len(levels), values.shape[1]), np.nan, np.result_type(levels, np.float32))
+    cells[rows, values.indices[places]] = levels[rows]
+    return cells
 
 
 def without_codes(frame: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:

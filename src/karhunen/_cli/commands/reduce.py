@@ -104,13 +104,18 @@ def reduce(
             break
         except _CodeFound:  # It has spoilt the fit, which starts again with blanks in its place.
             assert search is not None
+            known = reading.known.with_codes(search.found.column_na)
+            if known == reading.known:  # This format's reader takes no codes.
+                raise DataError(
+                    f"{search.verdict}. Save it as NaN, or pass --keep-codes."
+                ) from None
             if not missing:
                 raise DataError(
                     f"{search.verdict}, and reduce needs a number in every cell. Put blanks at "
                     "their columns' means with --missing mean; or, if it is a reading, pass "
                     "--keep-codes."
                 ) from None
-            reading = replace(reading, known=reading.known.with_codes(search.found.column_na))
+            reading = replace(reading, known=known)
             job, notes = Job.of(source, out, job.flags, reading), notes + search.notes
     files = job.files
     tell("note", dict.fromkeys(job.notes + notes))

@@ -26,7 +26,7 @@ from karhunen._tables.missing_codes import (
     blanked,
     code_notes,
     codes_beyond,
-    may_hold_codes,
+    suspect_cells,
     without_codes,
 )
 from karhunen._tables.names import listing, matching
@@ -175,10 +175,10 @@ class InputSchema:
         if not self.conventions.has_codes and self.ranges is None:
             return table
         source, change = table.source, partial(self._blanked, self._names(table))
-        if source.storage == "sparse" and may_hold_codes(
-            source.collect().values.data, self.conventions
-        ):
-            return _changed(table.with_values(table.dense()), change)
+        if source.storage == "sparse":  # It stays so, unless it holds a code.
+            suspects = suspect_cells(source.collect().values, self.conventions)
+            if change(suspects, warns=False) is not suspects:
+                table = table.with_values(table.dense())
         return _changed(table, change)
 
     def blank_array(self, values: Array, name: str) -> Array:
@@ -187,8 +187,8 @@ class InputSchema:
             return values
         return self._blanked(pd.Index([name]), values.reshape(-1, 1)).reshape(values.shape)
 
-    def _blanked(self, names: pd.Index, values: Array) -> Array:
-        new = {} if self.ranges is None else self._new_codes(values, names)
+    def _blanked(self, names: pd.Index, values: Array, warns: bool = True) -> Array:
+        new = {} if self.ranges is None else self._new_codes(values, names, warns)
         conventions = self.conventions.with_codes(new)
         return blanked(names, conventions, values) if conventions.has_codes else values
 

@@ -46,14 +46,18 @@ class Start:
         return float(self.masses @ np.einsum("ij,ij->i", self.rows, self.rows))
 
     def distinct(self) -> "Start":
-        """Join repeats, which must not fall in different folds, as a weight would."""
+        """Join repeats, which must not fall in different folds, as a weight would.
+
+        They come by their distance from the centre, so no order of rows or columns moves a fold.
+        """
         marks = np.sum(
             self.rows[:, :_MARKED] * np.sqrt(np.arange(2, _MARKED + 2))[: self.rows.shape[1]],
             axis=1,
         )
         _, firsts, codes = np.unique(marks, return_index=True, return_inverse=True)
-        masses = np.bincount(codes, self.masses)
-        return replace(self, rows=self.rows[firsts], masses=masses, n_rows=len(firsts))
+        rows, masses = self.rows[firsts], np.bincount(codes, self.masses)
+        order = np.argsort(np.einsum("ij,ij->i", rows, rows), kind="stable")
+        return replace(self, rows=rows[order], masses=masses[order], n_rows=len(rows))
 
     def of_rows(self, chosen: Array) -> "Start":
         masses = self.masses[chosen]
