@@ -317,8 +317,11 @@ def test_nor_does_that_of_a_wide_table_or_a_stream(shape, solver, tmp_path):
     np.testing.assert_allclose(loaded.explained_variance_, expected.explained_variance_, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["ElasticMap", "PrincipalCurve"])
-def test_the_order_of_the_columns_moves_no_fold(name):
-    job = jobs(11)[name]
-    found, expected = (output(fitted(job, X, None), job.X) for X in (job.X.iloc[:, ::-1], job.X))
-    assert distance(found, expected, free=True) <= 1e-6
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("ElasticMap", 11), ("RobustPCA", 24), ("WeightedPCA", 30), ("PLS impute", 31)],
+)
+def test_they_hold_where_a_choice_within_the_fit_is_close(name, seed, tmp_path):
+    job = jobs(seed)[name]
+    found = {x: measure() for x, measure in relations(job, np.random.default_rng(seed), tmp_path)}
+    assert {relation: gap for relation, gap in found.items() if not gap <= job.tol} == {}

@@ -103,7 +103,8 @@ def _fill_rank(data: Incomplete, settings: Settings) -> int:
     values = fitted.shares[: fitted.rank]
     if fitted.rank < 2:
         return 1
-    above_noise = gavish_donoho_rank(values, *data.blank.shape)
+    n = max(fitted.moments.weight, fitted.moments.n_weighted)
+    above_noise = gavish_donoho_rank(values, n, data.blank.shape[1])
     return min(max(above_noise, int(np.sum(values > values.mean())), 1), fitted.rank - 1)
 
 

@@ -241,7 +241,8 @@ def _held_out_cutoffs(
         return cutoffs
     # Beside so many rows, each has too little pull to be worth the fits.
     if n < _MANY_FOR_A_COLUMN * (k + values.shape[1] ** 0.5):
-        for held in np.array_split(np.random.default_rng(0).permutation(used), min(n, _FOLDS)):
+        ranked, n_folds = used[np.argsort(across[used], kind="stable")], min(n, _FOLDS)
+        for held in (ranked[fold::n_folds] for fold in range(n_folds)):
             seen = np.setdiff1d(used, held)
             other = clone(pca).set_params(n_components=min(k, len(seen) - 1))
             other.ddof = pca.ddof * weights[seen].sum() / weights.sum()

@@ -121,17 +121,20 @@ class Search:
         Raw lines follow the largest variances, and miss rows that are far only along small ones.
         """
         rng, share = np.random.default_rng(self.settings.seed), self.count / len(self.rows)
-        worst = outlyingness(self.rows, through_pairs(self.rows, rng), share, rng)
+        # Rows are drawn by their rank in length, so their order in the table changes nothing.
+        order = np.argsort(np.einsum("ij,ij->i", self.rows, self.rows), kind="stable")
+        rows, places = self.rows[order], np.argsort(order)
+        worst = outlyingness(rows, through_pairs(rows, rng), share, rng)
         width = max(min(k + _SPARE_AXES, self.count // 3), k)
         for _ in range(_SEARCHES):
-            plane = self.plane(smallest(worst, self.count), width)
+            plane = self.plane(smallest(worst, self.count)[places], width)
             if not len(plane.fitted.axes):
                 break
-            scores = plane.standardised(self.rows) @ plane.fitted.axes.T * plane.whitening
+            scores = plane.standardised(rows) @ plane.fitted.axes.T * plane.whitening
             spokes = scores[rng.permutation(len(scores))[:DIRECTIONS]]
             directions = np.r_[spokes, np.eye(scores.shape[1])]
             worst = np.maximum(worst, outlyingness(scores, directions, share, rng))
-        return smallest(worst, self.count)
+        return np.asarray(smallest(worst, self.count)[places])
 
     def regular_rows(self, k: int) -> Array:
         """Mark the rows that ROBPCA trusts (Hubert, Rousseeuw and Vanden Branden 2005)."""
