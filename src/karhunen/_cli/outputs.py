@@ -1,12 +1,12 @@
 """Checks that what a command writes cannot harm what it reads, or what else the user has."""
 
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from karhunen._files.atomic import Batch, check_writable, expanded
 from karhunen._files.export import check_own_workbook
-from karhunen._files.folders import not_ours
+from karhunen._files.folders import check_replaceable
 from karhunen._files.plink import plink_files
 from karhunen._files.reading.shards import find_paths
 from karhunen._files.scan import is_annotated
@@ -63,12 +63,6 @@ def check_outputs(
 def _check_outside(path: Path, inputs: list[Path]) -> None:
     if any(x.is_dir() and path.resolve().is_relative_to(x.resolve()) for x in inputs):
         raise FileError(f"{path} lies within an input. Choose another folder.")
-
-
-def check_replaceable(path: Path | None, is_own: Callable[[Path], bool], force: bool) -> None:
-    """Refuse to replace a file that is not of the kind that is about to be written."""
-    if path and not force and path.is_file() and path.stat().st_size and not is_own(path):
-        raise not_ours(path)
 
 
 def _is_report(path: Path) -> bool:

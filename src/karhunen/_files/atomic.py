@@ -100,10 +100,9 @@ def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
 
 @contextmanager
 def sparing_data_of(model: Any) -> Iterator[None]:
-    """Like `together`; and never replace the file that a model or a pipeline was fitted on."""
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    """Like `together`; and never replace the file that an estimator was fitted on."""
     with together() as batch:
-        batch.digests |= {last._schema.conventions.digest} - {""}
+        batch.digests |= {model._schema.conventions.digest} - {""}
         yield
 
 

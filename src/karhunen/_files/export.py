@@ -1,18 +1,19 @@
 """A result's tables, or any one table, as files."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, sparing_data_of
-from karhunen._files.folders import folder_of, not_ours
+from karhunen._files.folders import check_replaceable, folder_of
 from karhunen._files.serving import MODEL_SUFFIXES, export_model
 from karhunen._files.writing.signature import Content, is_signed
 from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
-from karhunen._results.result import Result
+from karhunen._results.result import Result, last_step
 from karhunen.errors import FileError, ParameterError
 
 TABLE_SUFFIXES = (".csv", ".xlsx", ".parquet")
@@ -57,7 +58,7 @@ def export(result: Result | Any, path: Location, *, force: bool = False) -> Path
             return export_model(model, path)
     if not isinstance(result, Result):
         raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
-    with sparing_data_of(model):
+    with sparing_data_of(last_step(model)):
         return _write_tables(result, path, force)
 
 
@@ -79,8 +80,7 @@ def _write_tables(result: Result, path: Path, force: bool) -> Path:
 
 def check_own_workbook(path: Path, content: Content, force: bool) -> None:
     """Refuse to replace a workbook, unless karhunen saved it last, with such content."""
-    if not force and path.is_file() and path.stat().st_size and not is_signed(path, content):
-        raise not_ours(path)
+    check_replaceable(path, partial(is_signed, content=content), force)
 
 
 def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard = inert) -> None:

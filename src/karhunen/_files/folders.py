@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,13 @@ from karhunen.errors import FileError
 LEDGER = ".karhunen.json"
 
 
-def not_ours(path: Location) -> FileError:
+def check_replaceable(path: Path | None, is_own: Callable[[Path], bool], force: bool) -> None:
+    """Refuse to replace a file that is not of the kind that is about to be written."""
+    if path and not force and path.is_file() and path.stat().st_size and not is_own(path):
+        raise _not_ours(path)
+
+
+def _not_ours(path: Location) -> FileError:
     return FileError(
         f"{path} was not written by karhunen for this purpose, or has been changed since, and "
         "would be lost. Choose another name or folder, or replace it with --force (force=True)."
@@ -41,7 +47,7 @@ def folder_of(result: Result, folder: Path, names: Sequence[str], force: bool) -
             if (path := folder / name).is_file() and path.resolve() not in batch.finished:
                 batch.check_spares_inputs(path)
                 if not force and _digest(path) != files.get(name):
-                    raise not_ours(path)
+                    raise _not_ours(path)
         for name in stale:
             del files[name]
             if (folder / name).is_file() and not (folder / name).is_symlink():

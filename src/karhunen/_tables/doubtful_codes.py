@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._tables.missing_codes import is_usual_code
+from karhunen._tables.missing_codes import is_usual_code, spelt
 from karhunen._tables.names import listing, plural
 from karhunen._tables.study import Doubt
 
@@ -91,7 +91,7 @@ def _doubt(
         if max(low - code, code - high) > (high - low) / 4 and (abs(code) > 1 or _varies(rest)):
             columns = [*columns, j]
     written = np.array(code, values.dtype if values.dtype.kind == "f" else float)
-    text, where = str(written).removesuffix(".0"), names[sorted(columns)]
+    text, where = spelt(written), names[sorted(columns)]
     is_everywhere = cells[columns].sum() == cells.sum()
     flag = text if is_everywhere else f'"{_in_ranges(names, sorted(columns))}={text}"'
     count = plural(int(cells[columns].sum()), "cell")

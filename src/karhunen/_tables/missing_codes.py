@@ -45,7 +45,7 @@ def _nearest_codes(values: Array) -> Array:
     return np.asarray(_CODES[np.abs(values[:, None] - _CODES).argmin(axis=1)])
 
 
-def _spelt(code: Any) -> str:
+def spelt(code: Any) -> str:
     """In as few digits as give it back, in its own type."""
     return str(code).removesuffix(".0")
 
@@ -122,7 +122,7 @@ def clear_codes(values: Array, names: pd.Index) -> Codes:
         steps = (-5, -4, 4, 5) if 0 < code < 1e7 else (-2,) if code in (-1, -2) else ()
         nearby = [np.count_nonzero(values == code + step) for step in steps]
         if sum(counts.values()) > 2 * np.median(nearby or 0):
-            found |= {names[j]: (*found.get(names[j], ()), _spelt(code)) for j in counts}
+            found |= {names[j]: (*found.get(names[j], ()), spelt(code)) for j in counts}
     return found
 
 
@@ -184,7 +184,7 @@ def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> tuple[
         is_clear = _is_clear(code, low, high, is_rating, 1) | (code == 9) & is_item & (high <= 5)
         is_doubtful = is_item & ~is_clear & (np.maximum(low - code, code - high) >= 2)
         for found, which in ((clear, is_clear), (doubtful, is_doubtful)):
-            found |= {x: (*found.get(x, ()), _spelt(level)) for x in names[columns[which & is_met]]}
+            found |= {x: (*found.get(x, ()), spelt(level)) for x in names[columns[which & is_met]]}
     return clear, doubtful
 
 

@@ -103,11 +103,12 @@ def run(
     reading: ReadOptions,
 ) -> None:
     from karhunen._analysis.analyze import analyze_with
-    from karhunen._cli.outputs import check_outputs, check_replaceable, files_read, is_model
+    from karhunen._cli.outputs import check_outputs, files_read, is_model
     from karhunen._cli.progress import watched
     from karhunen._cli.tables import read_samples, roles_of
     from karhunen._files.atomic import checked_suffix
     from karhunen._files.export import is_workbook
+    from karhunen._files.folders import check_replaceable
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))

@@ -81,8 +81,9 @@ def reduce(
         Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
     from karhunen._analysis.neighbours import NEIGHBOURS
-    from karhunen._cli.outputs import check_outputs, check_replaceable, files_read, is_model
+    from karhunen._cli.outputs import check_outputs, files_read, is_model
     from karhunen._cli.streaming import Job
+    from karhunen._files.folders import check_replaceable
     from karhunen._models.pca.estimator import PCA
     from karhunen._tables.scanned_codes import CodeSearch
 

@@ -240,16 +240,16 @@ class Estimator(BaseEstimator, ABC):
         if isinstance(blocks, list | tuple) and (doubt := images_doubt(blocks)):
             warn(doubt, KarhunenWarning)
         self._check_batchwise()
-        first: list[Table] = []
+        schema: InputSchema | None = None
+        width = 0
 
         def read(block: Any) -> Table:
-            if not first:
-                first.append(self._training(block, judged=False)[0])
-                return first[0]
-            schema, width = (
-                InputSchema.of_table(first[0]),
-                getattr(first[0], "raw", first[0]).source.n_columns,
-            )
+            nonlocal schema, width
+            if schema is None:
+                first = self._training(block, judged=False)[0]
+                schema = InputSchema.of_table(first)
+                width = getattr(first, "raw", first).source.n_columns
+                return first
             table = schema.match(block)
             if table.source.n_columns != width:
                 raise DataError(

@@ -93,12 +93,12 @@ class InputSchema:
     @property
     def changes_cells(self) -> bool:
         """Whether a bare array of numbers may need anything done to it."""
-        return bool(self.steps) or self._changes_blanks or not self.knows_means
+        fills = self.fills_zeros or self.blank_estimator is not None
+        return bool(self.steps) or fills or self._blanks_codes or not self.knows_means
 
     @property
-    def _changes_blanks(self) -> bool:
-        fills = self.fills_zeros or self.blank_estimator is not None
-        return fills or self.conventions.has_codes or self.ranges is not None
+    def _blanks_codes(self) -> bool:
+        return self.conventions.has_codes or self.ranges is not None
 
     def check_knows_means(self) -> None:
         if not self.knows_means:
@@ -172,7 +172,7 @@ class InputSchema:
 
     def blank_codes(self, table: Table) -> Table:
         """Return matched rows with NaN for the codes of the fit, and for any other clear one."""
-        if not self.conventions.has_codes and self.ranges is None:
+        if not self._blanks_codes:
             return table
         source, change = table.source, partial(self._blanked, self._names(table))
         if source.storage == "sparse":  # It stays so, unless it holds a code.
@@ -183,7 +183,7 @@ class InputSchema:
 
     def blank_array(self, values: Array, name: str) -> Array:
         """The same for the cells of one variable, in any shape."""
-        if not self.conventions.has_codes and self.ranges is None:
+        if not self._blanks_codes:
             return values
         return self._blanked(pd.Index([name]), values.reshape(-1, 1)).reshape(values.shape)
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.iteration import fixed_point
 from karhunen._models.base import parameters as check
+from karhunen._models.base.method import Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import scores as regression
 from karhunen._models.tensor.algebra.descent import Parts
@@ -29,6 +30,15 @@ from karhunen.errors import DataError, ParameterError
 
 _SAME_FIT = 1e-5
 _PLACINGS = 1000
+
+FLAGS: list[str | Flag] = [
+    Flag("n_components", reads="ranks"),
+    Flag("center", reads="modes"),
+    Flag("scale", reads="modes"),
+    "nonnegative",
+    "n_init",
+    "max_iter",
+]
 
 
 class Factorisation(TensorEstimator):

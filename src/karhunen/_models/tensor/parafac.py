@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.method import Command, Flag
+from karhunen._models.base.method import Command
 from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Form, Polyadic
 from karhunen._models.tensor.algebra.modes import outer_rows
 from karhunen._models.tensor.algebra.search import Effort, Target
-from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._models.tensor.factorisation import FLAGS, Factorisation
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -81,14 +81,7 @@ class PARAFAC(Factorisation):
     _method = Factorisation._method.extended(
         command=Command(
             "parafac",
-            flags=[
-                Flag("n_components", reads="ranks"),
-                Flag("center", reads="modes"),
-                Flag("scale", reads="modes"),
-                "nonnegative",
-                "n_init",
-                "max_iter",
-            ],
+            flags=FLAGS,
             prints={"parafac_trials": "Models tried", "modes": "Modes"},
             reads="tensor",
         ),

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.method import Command, Flag
+from karhunen._models.base.method import Command
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Cored, Form
 from karhunen._models.tensor.algebra.modes import unit_columns
 from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.base import mode_counts
-from karhunen._models.tensor.factorisation import Factorisation
+from karhunen._models.tensor.factorisation import FLAGS, Factorisation
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array
@@ -65,14 +65,7 @@ class Tucker(Factorisation):
     _method = Factorisation._method.extended(
         command=Command(
             "tucker",
-            flags=[
-                Flag("n_components", reads="ranks"),
-                Flag("center", reads="modes"),
-                Flag("scale", reads="modes"),
-                "nonnegative",
-                "n_init",
-                "max_iter",
-            ],
+            flags=FLAGS,
             prints={"modes": "Modes", "core": "Largest entries of the core"},
             reads="tensor",
         ),
