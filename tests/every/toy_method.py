@@ -13,9 +13,9 @@ from karhunen._models.pca.held import Held
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.result import Result
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import reciprocal
 from karhunen._stored import stored
-from karhunen._tables.study import Study
 
 
 @stored("LevelledPCA", _held="_pca")

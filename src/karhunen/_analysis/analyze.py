@@ -27,16 +27,16 @@ from karhunen._results.findings import findings, shapes_an_axis
 from karhunen._results.group_tests import clear_groupings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._results.ties import tied_groups
+from karhunen._roles.advice import advice
+from karhunen._roles.study import Roles, Study, Treatment
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import FILE
 from karhunen._tables.categories import look_alike_notes
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import as_names, percent, plural, positions_in
-from karhunen._tables.preprocessing.advice import advice
 from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.preprocessing.steps import in_words
-from karhunen._tables.study import Roles, Study, Treatment
 from karhunen.errors import DataError, ParameterError
 
 Names = Hashable | Iterable[Hashable] | None

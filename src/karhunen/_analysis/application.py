@@ -12,16 +12,16 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import collected_warnings
 from karhunen._models.linear.monitor import PCAMonitor
 from karhunen._results.result import Named, Result
+from karhunen._roles.columns import label_column
+from karhunen._roles.preparation import labelled_by, response_without_codes
+from karhunen._roles.study import Roles, Study
+from karhunen._roles.times import times_in
+from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import with_notes
 from karhunen._tables.categories import level_text
-from karhunen._tables.columns import label_column
 from karhunen._tables.kinds import distinct_labels
 from karhunen._tables.missing_codes import without_codes
 from karhunen._tables.names import listing, plural, positions
-from karhunen._tables.preparation import labelled_by, response_without_codes
-from karhunen._tables.study import Roles, Study
-from karhunen._tables.times import times_in
-from karhunen._tables.transposing import transposed
 from karhunen.errors import KarhunenWarning, ParameterError
 
 _HEADINGS = 10

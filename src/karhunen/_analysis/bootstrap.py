@@ -15,11 +15,11 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.axes import close_axes_notes
 from karhunen._results.clouds import by_component
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import component_names
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
 

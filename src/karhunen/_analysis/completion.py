@@ -5,11 +5,11 @@ import pandas as pd
 
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles
 from karhunen._sources.arrays import result_type
 from karhunen._tables.levels import nearest_answers
 from karhunen._tables.names import listing, plural
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles
 
 
 def estimated_cells(

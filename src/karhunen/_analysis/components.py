@@ -16,11 +16,11 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import ParallelAnalysis, parallel_analysis
 from karhunen._results.clouds import variance_table
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.source import Block
 from karhunen._tables.names import plural
-from karhunen._tables.study import Roles, Study
 from karhunen.errors import ParameterError
 
 RULES = {

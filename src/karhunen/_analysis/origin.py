@@ -23,10 +23,10 @@ from karhunen._results.description import Description
 from karhunen._results.drivers import matrix_of
 from karhunen._results.result import Named, Result
 from karhunen._results.ties import real_axes
+from karhunen._roles.study import Blanks, Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.names import component_names
-from karhunen._tables.study import Blanks, Study
 from karhunen._tables.table import Table
 from karhunen.errors import KarhunenError
 

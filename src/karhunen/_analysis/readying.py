@@ -14,11 +14,15 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.result import last_step
+from karhunen._roles.pairing import paired_roles
+from karhunen._roles.patterns import spelled_out
+from karhunen._roles.samples import with_samples
+from karhunen._roles.stored_study import about_rows
+from karhunen._roles.study import Blanks, Doubt, Roles, Study, Treatment
 from karhunen._sources.arrays import Array
 from karhunen._sources.integers import check_bits_kept
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.genotypes import alleles_of
-from karhunen._tables.joining import paired_roles
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.recipe import (
@@ -30,10 +34,6 @@ from karhunen._tables.preprocessing.recipe import (
     repeated,
 )
 from karhunen._tables.preprocessing.steps import Steps
-from karhunen._tables.samples import with_samples
-from karhunen._tables.selection import spelled_out
-from karhunen._tables.stored_study import about_rows
-from karhunen._tables.study import Blanks, Doubt, Roles, Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

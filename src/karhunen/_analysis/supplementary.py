@@ -6,8 +6,8 @@ from karhunen._results.axes import axis_description
 from karhunen._results.description import Description
 from karhunen._results.group_tests import Geometry, arrow_tests, group_findings, group_tests
 from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._roles.study import Study
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Study
 
 
 def add_supplementary(found: Description, study: Study) -> None:

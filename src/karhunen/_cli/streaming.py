@@ -20,11 +20,11 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.scan import is_annotated, scan_with
 from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
 from karhunen._linalg.basics.cells import CellError
+from karhunen._roles.columns import label_column
+from karhunen._roles.scanned_codes import CodeSearch
 from karhunen._sources.arrays import Array
 from karhunen._sources.sparse import in_memory
-from karhunen._tables.columns import label_column
 from karhunen._tables.names import positions
-from karhunen._tables.scanned_codes import CodeSearch
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

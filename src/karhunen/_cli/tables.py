@@ -11,15 +11,15 @@ import pandas as pd
 from karhunen._cli.flags import LayoutFlags, RoleFlags
 from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
-from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.options import ReadOptions, is_limited
+from karhunen._files.reading.parsing.written import Written
+from karhunen._roles.columns import label_column
+from karhunen._roles.pairing import differently_headed, shared_column
+from karhunen._roles.study import Roles
+from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import conventions_of, with_notes
-from karhunen._tables.columns import label_column
 from karhunen._tables.conventions import ColumnKind, Conventions
-from karhunen._tables.joining import differently_headed, shared_column
 from karhunen._tables.selection import selected, split_names
-from karhunen._tables.study import Roles
-from karhunen._tables.transposing import transposed
 from karhunen.errors import FileError, ParameterError
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from karhunen._files.atomic import atomic
 from karhunen._files.export import write_table
 from karhunen._files.reading.formats.parquet import is_vector
-from karhunen._files.reading.inference.written import Original
+from karhunen._files.reading.parsing.written import Original
 from karhunen._files.writing.filled_workbook import filled_workbook
 from karhunen._files.writing.text import harmless
 from karhunen._tables.attached import conventions_of

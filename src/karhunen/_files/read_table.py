@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from karhunen._files.atomic import file_name
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.inference.recoding import recoded
-from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.recoding import recoded
+from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.printed_matrix import printed_matrix
 from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (

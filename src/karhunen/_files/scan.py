@@ -15,10 +15,10 @@ from karhunen._files.cells import open_cells
 from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.plink import open_plink
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.inference.numbers import blank_codes
-from karhunen._files.reading.inference.recoding import own_options
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.numbers import blank_codes
+from karhunen._files.reading.parsing.recoding import own_options
 from karhunen._files.reading.recall import recalled, remembered
 from karhunen._files.reading.shards import (
     Paths,

@@ -11,8 +11,8 @@ from karhunen._report.map import Map
 from karhunen._report.text import as_script, labels, rounded
 from karhunen._results.cells import Cells
 from karhunen._results.drivers import Drivers, matrix_of, tiles_of
+from karhunen._roles.study import Blanks
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._tables.study import Blanks
 
 _TIERS = ((10, 6), (5, 5), (3, 4), (2, 3), (2, 2), (2, 1))
 """Where the cells do not all fit: for how many axes a row lists its leading cells, and how many."""

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 
+from karhunen._roles.study import Blanks
 from karhunen._sources.arrays import Array
-from karhunen._tables.study import Blanks
 from karhunen._tables.table import Table, as_table
 
 

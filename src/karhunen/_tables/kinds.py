@@ -1,6 +1,5 @@
 """What a column holds, as a careful analyst would see it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -16,7 +15,6 @@ from karhunen.errors import DataError
 Kind = Literal["number", "flag", "date", "text"]
 
 _SAMPLED_ROWS = 1000
-_IDENTIFIER = re.compile(r"(^|[\W_])(id|no|nr|index|row)\W*$|^#$|^unnamed", re.IGNORECASE)
 _OBJECT_KINDS: dict[str, Kind] = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "empty"), "number"),
     **dict.fromkeys(("date", "datetime", "datetime64", "time", "timedelta", "period"), "date"),
@@ -52,15 +50,6 @@ def check_not_damaged_numbers(column: pd.Series) -> None:
             "cell or blank it; or, if the column is not numeric, make it supplementary, the "
             "labels, or exclude it."
         )
-
-
-def looks_like_counter(name: object, values: Array) -> bool:
-    """Whether a column counts the rows off, or holds distinct whole numbers under such a name."""
-    if len(values) < 5 or values.dtype.kind == "c" or np.any(values[:50] != np.round(values[:50])):
-        return False
-    if np.mean(np.diff(values) == 1) > 0.8:
-        return True
-    return bool(_IDENTIFIER.search(str(name))) and len(np.unique(values)) == len(values)
 
 
 def constant_columns(values: Array, dtypes: Sequence[Any]) -> Array:

@@ -1,4 +1,4 @@
-"""Codes for a missing cell, such as -999 among readings: finding clear ones, and blanking any."""
+"""The usual codes for a missing cell, such as -999, and how any code is blanked."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
@@ -10,182 +10,43 @@ import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.names import listing, plural
 
-_NINES: list[float] = [777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999, 99999, 999999]
-_NINES += [9999999, 999.9, 999.99, 9999.9, 32767, 65535]
-_SHORT = [77, 88, 97, 98, 99, 99.9, 99.99]
-_SMALL_NEGATIVE = [-1, -2, -7, -8, -9, -9.99]
-_ROUND_NEGATIVE = [-66, -100, -200, -1000]
-_NEGATIVE = [*np.negative([*_NINES, *_SHORT]), -999.25, -32768]
-_FILLS = [1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 9.96921e36, 3.4028235e38, 3.402823e38, 3.40282e38]
-_FILLS += [-fill for fill in _FILLS]
+NINES: list[float] = [777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999, 99999, 999999]
+NINES += [9999999, 999.9, 999.99, 9999.9, 32767, 65535]
+SHORT_CODES = [77, 88, 97, 98, 99, 99.9, 99.99]
+SMALL_NEGATIVE_CODES = [-1, -2, -7, -8, -9, -9.99]
+ROUND_NEGATIVE_CODES = [-66, -100, -200, -1000]
+NEGATIVE_CODES = [*np.negative([*NINES, *SHORT_CODES]), -999.25, -32768]
+FILLS = [1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 9.96921e36, 3.4028235e38, 3.402823e38, 3.40282e38]
+FILLS += [-fill for fill in FILLS]
 """What programs for grids write in an empty cell."""
-_CODES = np.array(
-    [*_NINES, *_SHORT, 9, 9.99, *_NEGATIVE, *_SMALL_NEGATIVE, *_ROUND_NEGATIVE, *_FILLS]
+USUAL_CODES = np.array(
+    [
+        *NINES,
+        *SHORT_CODES,
+        9,
+        9.99,
+        *NEGATIVE_CODES,
+        *SMALL_NEGATIVE_CODES,
+        *ROUND_NEGATIVE_CODES,
+        *FILLS,
+    ]
 )
-_HEAP = 3
-"""So many cells of one value are no chance."""
-_TOP_RATING = 11
-_FEW_COUNTS = 20
-"""A questionnaire may have so many columns of whole numbers that are no ratings, such as ages."""
 
-UNNAMED = "data"
-"""What an array without a name is called."""
 Codes = Mapping[Hashable, tuple[str, ...]]
 """For each column, its codes as they are written."""
 
 
 def is_usual_code(values: Array) -> Array:
     """Return which values are among those that people use for missing."""
-    return np.asarray((np.abs(values[..., None] - _CODES) <= 1e-7 * np.abs(_CODES)).any(axis=-1))
-
-
-def _nearest_codes(values: Array) -> Array:
-    return np.asarray(_CODES[np.abs(values[:, None] - _CODES).argmin(axis=1)])
+    return np.asarray(
+        (np.abs(values[..., None] - USUAL_CODES) <= 1e-7 * np.abs(USUAL_CODES)).any(axis=-1)
+    )
 
 
 def spelt(code: Any) -> str:
     """In as few digits as give it back, in its own type."""
     return str(code).removesuffix(".0")
-
-
-def _is_clear(code: float, low: Any, high: Any, is_rating: Any, count: int) -> Any:
-    """Whether so many cells of a usual code cannot be readings, given the range of the others."""
-    gap, reach = np.maximum(low - code, code - high), high - low
-    is_heap, is_positive = count >= _HEAP, low >= 0
-    if code in _FILLS:
-        return abs(code) > 1e6 * np.maximum(-low, high)
-    if code in _NEGATIVE:
-        return is_positive | (gap > 2 * reach) & (code < 2 * low)
-    if code in _ROUND_NEGATIVE:
-        return is_positive & (is_rating | is_heap & (gap > reach / 2))
-    if code in (-1, -2):  # They are points of a scale that has a 0, or that runs from -3 to 3.
-        return is_rating & (low >= 1) & (high >= 4)
-    if code < 0:
-        return is_positive & (is_rating | is_heap)
-    is_apart = code > 2 * np.maximum(-low, high)
-    if code in _NINES:
-        return is_apart & (gap > (2 if count > 1 else 5) * reach)
-    return (code in _SHORT) & is_apart & (is_rating | is_heap & (gap > 3 * reach))
-
-
-def _is_rating(levels: Array, counts: Array) -> bool:
-    """Counts of rare things are small whole numbers too, but are mostly zeros or skip some."""
-    is_short = -_TOP_RATING < levels[0] < levels[-1] <= _TOP_RATING and not np.any(levels % 1)
-    is_tally = levels[0] == 0 and len(levels) > 2 and 2 * counts[0] > counts.sum()
-    return bool(is_short and not is_tally and 2 * len(levels) > np.ptp(levels) + 1)
-
-
-def _codes_at_the_ends(column: Array, elsewhere: Mapping[float, int]) -> dict[float, int]:
-    """Return a column's clear codes with their numbers of cells, given those `elsewhere` too."""
-    levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    is_code = is_usual_code(levels)
-    while is_code.any() and counts[~is_code].sum() >= _HEAP:
-        rest = levels[~is_code].astype(float)
-        is_rating, places = _is_rating(rest, counts[~is_code]), np.flatnonzero(is_code)
-        codes = _nearest_codes(levels[places])
-        is_code[places] = [
-            _is_clear(code, rest[0], rest[-1], is_rating, elsewhere.get(code, count))
-            and (len(rest) > 1 or code < 0)
-            for code, count in zip(codes, counts[places], strict=True)
-        ]
-        if is_code[places].all():
-            return {float(str(levels[j])): int(counts[j]) for j in places}
-    return {}
-
-
-def _nines_of_a_battery(values: Array, low: Array, high: Array) -> list[int]:
-    """Return the columns in which 9 stands beyond a scale of 1 to 5 or less, if several do so."""
-    scales = {j: np.unique(values[:, j]) for j in np.flatnonzero((low == 1) & (high == 9)).tolist()}
-    rests = {j: levels[levels < 9] for j, levels in scales.items()}
-    found = [j for j, rest in rests.items() if rest[-1] == len(rest) <= 5 and not np.any(rest % 1)]
-    return found if len(found) == len(scales) >= _HEAP else []
-
-
-def clear_codes(values: Array, names: pd.Index) -> Codes:
-    """Return the numbers that can only be codes for missing, in the columns that have any."""
-    if values.dtype.kind not in "iuf" or not values.size:
-        return {}
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    cells: dict[float, dict[int, int]] = {}
-    lowest = [code for code in _CODES[np.isin(_CODES, low)].tolist() if code < 0]
-    negatives = {code: int(np.count_nonzero(values[:, low == code] == code)) for code in lowest}
-    for j in np.flatnonzero(is_usual_code(low) | is_usual_code(high)).tolist():
-        for code, count in _codes_at_the_ends(values[:, j], negatives).items():
-            cells.setdefault(code, {})[j] = count
-    found: dict[Hashable, tuple[str, ...]] = {
-        names[j]: ("9",) for j in _nines_of_a_battery(values, low, high)
-    }
-    for code, counts in cells.items():
-        # Among thousands of counts some column ends in 99 by chance, and then 95 and 103 occur too.
-        steps = (-5, -4, 4, 5) if 0 < code < 1e7 else (-2,) if code in (-1, -2) else ()
-        nearby = [np.count_nonzero(values == code + step) for step in steps]
-        if sum(counts.values()) > 2 * np.median(nearby or 0):
-            found |= {names[j]: (*found.get(names[j], ()), spelt(code)) for j in counts}
-    return found
-
-
-def blanked_arrays(
-    arrays: Mapping[str, Array],
-) -> tuple[dict[str, Array], Conventions, pd.DataFrame | None, list[str]]:
-    """Blank the clear codes in arrays of any shape, each of which is one variable.
-
-    With them come the codes, the ranges of the readings, and the notes.
-    """
-    found, conventions, ranges, notes = dict(arrays), Conventions(), [], []
-    for name, values in arrays.items():
-        cells, names = values.reshape(-1, 1), pd.Index([name])
-        if codes := clear_codes(cells, names):
-            notes += code_notes(pd.DataFrame(cells, columns=names), codes)
-            conventions = conventions.with_codes(codes)
-            cells = blanked(names, conventions, cells)
-            found[name] = cells.reshape(values.shape)
-        ranges += [] if (own := ranges_of(cells, names)) is None else [own]
-    return found, conventions, pd.concat(ranges) if ranges else None, notes
-
-
-def ranges_of(values: Array, names: pd.Index) -> pd.DataFrame | None:
-    """Return each column's least and greatest reading, and whether it holds ratings."""
-    if values.dtype.kind not in "iuf" or not values.size:
-        return None
-    low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
-    is_rating = np.zeros(len(names), bool)
-    with np.errstate(invalid="ignore"):
-        is_whole = (low % 1 == 0) & (high % 1 == 0)
-    for j in np.flatnonzero(is_whole & (low > -_TOP_RATING) & (high <= _TOP_RATING)).tolist():
-        column = values[:, j]
-        is_rating[j] = _is_rating(*np.unique(column[np.isfinite(column)], return_counts=True))
-    is_count = is_whole & (low >= 0) & (high > _TOP_RATING)
-    if is_count.sum() > _FEW_COUNTS + is_rating.sum() / 10:
-        # Among many columns of counts, any number may turn up in any of them.
-        high, is_rating = np.full_like(high, np.inf), np.zeros_like(is_rating)
-    return pd.DataFrame({"low": low, "high": high, "is_rating": is_rating}, names)
-
-
-def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> tuple[Codes, Codes]:
-    """Return the clear codes in new rows, and the doubtful ones beyond the end of a scale.
-
-    They are judged by the `ranges_of` a fit, and by no other row.
-    """
-    clear, doubtful = dict[Hashable, tuple[str, ...]](), dict[Hashable, tuple[str, ...]]()
-    if values.dtype.kind not in "iuf" or not values.size:
-        return clear, doubtful
-    known = ranges if ranges.index.equals(names) else ranges.reindex(names)
-    low, high = known["low"].to_numpy(), known["high"].to_numpy()
-    columns = np.flatnonzero((np.fmin.reduce(values) < low) | (np.fmax.reduce(values) > high))
-    low, high, cells = low[columns], high[columns], values[:, columns]
-    is_rating = known["is_rating"].to_numpy()[columns].astype(bool)
-    is_item = is_rating & (low >= 1) & (ranges["is_rating"].sum() >= _HEAP)
-    outside = np.unique(cells[(cells < low) | (cells > high)])
-    outside = outside[is_usual_code(outside)]
-    for level, code in zip(outside, _nearest_codes(outside).tolist(), strict=True):
-        is_met = (cells == level).any(axis=0)
-        is_clear = _is_clear(code, low, high, is_rating, 1) | (code == 9) & is_item & (high <= 5)
-        is_doubtful = is_item & ~is_clear & (np.maximum(low - code, code - high) >= 2)
-        for found, which in ((clear, is_clear), (doubtful, is_doubtful)):
-            found |= {x: (*found.get(x, ()), spelt(level)) for x in names[columns[which & is_met]]}
-    return clear, doubtful
 
 
 def _in_type(codes: Any, values: Array) -> Array:
@@ -223,7 +84,7 @@ def blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
 def suspect_cells(values: Any, conventions: Conventions) -> Array:
     """Return a row for each possible code in a CSR matrix, with NaN in the columns that lack it."""
     own = (code for codes in conventions.column_na.values() for code in codes)
-    given = _in_type([*_CODES, *_numbers_among([*conventions.na, *own])], values)
+    given = _in_type([*USUAL_CODES, *_numbers_among([*conventions.na, *own])], values)
     places = np.flatnonzero(np.isin(values.data, given))
     levels, rows = np.unique(values.data[places], return_inverse=True)
     cells = np.full((len(levels), values.shape[1]), np.nan, np.result_type(levels, np.float32))
@@ -258,21 +119,3 @@ def unused_codes(conventions: Conventions, frame: pd.DataFrame) -> Conventions:
     is_intact = blanked.count().to_numpy() == frame.count().to_numpy()
     codes = {x: conventions.codes_of(x) for x in frame.columns[is_intact]}
     return replace(conventions, na=(), column_na={}).with_codes(codes)
-
-
-def code_notes(frame: pd.DataFrame, codes: Codes, counts: bool = True) -> list[str]:
-    """Return a sentence for each code that is about to be blanked in this frame."""
-    places: dict[str, list[Hashable]] = {}
-    for name, own in codes.items():
-        for code in own:
-            places.setdefault(code, []).append(name)
-    notes = []
-    for code, names in places.items():
-        count = int(
-            np.isclose(frame[names].to_numpy(float, na_value=np.nan), float(code), 1e-7, 0).sum()
-        )
-        cells = f"{plural(count, 'cell')} of " * counts
-        notes.append(
-            f"Took {code} for a code for missing, in {cells}{listing(names)} (--keep-codes)."
-        )
-    return notes

@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from numbers import Integral
 
 import pandas as pd
 
-from karhunen._tables.levels import can_be_scored
-from karhunen._tables.names import as_names, listing, positions
-from karhunen._tables.study import Roles
+from karhunen._tables.names import listing, positions
 from karhunen._text import quoted
 from karhunen.errors import DataError
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_PRECEDENCE = ("exclude", "supplementary", "y", "columns")
 
 
 def names_columns(given: object) -> bool:
@@ -48,7 +44,7 @@ def _range(text: str, known: Sequence[Hashable], places: dict[str, int]) -> list
     raise AssertionError
 
 
-def _expansion(name: object, known: Sequence[Hashable], places: dict[str, int]) -> list[Hashable]:
+def expansion(name: object, known: Sequence[Hashable], places: dict[str, int]) -> list[Hashable]:
     """Return nothing for what is not a range or a pattern, or is a column's very name."""
     if not isinstance(name, str) or name in places:
         return []
@@ -59,43 +55,12 @@ def _expansion(name: object, known: Sequence[Hashable], places: dict[str, int]) 
     return _range(name, known, places) if ":" in name else []
 
 
-def _places(known: Sequence[Hashable]) -> dict[str, int]:
+def places_of(known: Sequence[Hashable]) -> dict[str, int]:
     return {str(name): place for place, name in enumerate(known)}
 
 
 def selected(wanted: Iterable[Hashable], known: Sequence[Hashable]) -> list[Hashable]:
     """Return the names that these stand for, each once."""
-    places = _places(known)
-    names = [x for name in wanted for x in _expansion(name, known, places) or [name]]
+    places = places_of(known)
+    names = [x for name in wanted for x in expansion(name, known, places) or [name]]
     return list(dict.fromkeys(known[place] for place in positions(names, known, "column")))
-
-
-def spelled_out(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
-    """Return the roles with names for ranges and patterns.
-
-    A column that is named outright keeps that role; otherwise leaving out wins over analysing.
-    """
-    given = {role: as_names(getattr(roles, role)) for role in _PRECEDENCE if role != "y"}
-    is_named = names_columns(roles.y) and len(as_names(roles.y)) != len(frame)
-    given["y"] = as_names(roles.y) if is_named else []
-    texts = [x for names in given.values() for x in names if isinstance(x, str)]
-    if not any(set(text) & set("*?[:") for text in texts):
-        return roles
-    known = list(frame.columns)
-    places, changed = _places(known), {}
-    taken = {*texts, str(roles.labels), roles.weights if isinstance(roles.weights, str) else None}
-    for role in _PRECEDENCE:
-        names: list[Hashable] = []
-        for name in given[role]:
-            found = _expansion(name, known, places)
-            names += [] if found else [name]
-            found = [x for x in found if str(x) not in taken]
-            if role == "columns" and not takes_text:  # Q* is not meant to take in Q7_TEXT.
-                found = [x for x in found if can_be_scored(frame[x])]
-            names += found
-            taken.update(map(str, found))
-        if given[role] and not names and role in ("columns", "y"):
-            raise DataError(f"No column of numbers is left among {listing(given[role])}.")
-        if names != given[role]:
-            changed[role] = names if role == "y" else tuple(names)
-    return replace(roles, **changed)  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from karhunen._analysis.neighbours import Sample
     from karhunen._cli.streaming import Job
     from karhunen._models.pca.estimator import PCA
-    from karhunen._tables.scanned_codes import CodeSearch
+    from karhunen._roles.scanned_codes import CodeSearch
 
 _LARGEST_MATRIX = 1000
 
@@ -85,7 +85,7 @@ def reduce(
     from karhunen._cli.streaming import Job
     from karhunen._files.folders import check_replaceable
     from karhunen._models.pca.estimator import PCA
-    from karhunen._tables.scanned_codes import CodeSearch
+    from karhunen._roles.scanned_codes import CodeSearch
 
     check_outputs([out, save], files_read([source]), force)
     check_replaceable(save, is_model, force)
@@ -146,8 +146,8 @@ def _fit_and_write(
     from karhunen._cli.progress import watched
     from karhunen._cli.streaming import without_blanks
     from karhunen._files.models import archive
+    from karhunen._roles.lookalikes import matrix_doubt
     from karhunen._sources.scattered import ScatteredSource
-    from karhunen._tables.lookalikes import matrix_doubt
 
     files = job.files
     if search is not None:

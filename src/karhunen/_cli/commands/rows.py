@@ -60,8 +60,8 @@ def apply(
     from karhunen._files.export import TABLE_SUFFIXES, write_table
     from karhunen._files.models.archive import load
     from karhunen._files.writing.text import inert
-    from karhunen._tables.samples import with_samples
-    from karhunen._tables.study import Roles
+    from karhunen._roles.samples import with_samples
+    from karhunen._roles.study import Roles
 
     check_outputs([out, report], files_read([file, str(model), *filter(None, [samples])]), force)
     fitted, layout = load(model), layout or flags.LayoutFlags()

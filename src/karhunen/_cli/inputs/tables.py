@@ -177,8 +177,8 @@ class Calibration(Response):
         return [*super().further_files(), *filter(None, [self.test])]
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        from karhunen._roles.samples import with_samples
         from karhunen._tables.names import positions
-        from karhunen._tables.samples import with_samples
 
         roles = replace(super().complete(model, data, roles, layout), fold_groups=self.groups)
         if self.test is None:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from karhunen._files.reading.formats.text.delimited import text_rows
 from karhunen._files.reading.formats.workbook import sheet_rows
-from karhunen._files.reading.inference.spellings import LOOKALIKES, is_missing, rough_value
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.spellings import LOOKALIKES, is_missing, rough_value
+from karhunen._roles.matrices import squared
 from karhunen._sources.arrays import Array
-from karhunen._tables.matrices import squared
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError
 

@@ -15,7 +15,7 @@ from xml.sax.saxutils import escape
 import pandas as pd
 import xlsxwriter
 
-from karhunen._files.reading.inference.written import Original
+from karhunen._files.reading.parsing.written import Original
 from karhunen._files.writing.signature import PROPERTIES, signed
 
 _BOOK, _LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"

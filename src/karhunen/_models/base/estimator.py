@@ -22,6 +22,10 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import warn
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
+from karhunen._roles.lookalikes import images_doubt, matrix_doubt
+from karhunen._roles.matrices import matrix_table
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.source import Block, Source
@@ -31,11 +35,8 @@ from karhunen._tables.attached import conventions_of
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.joining import paired_weights
 from karhunen._tables.levels import levels_in, scored
-from karhunen._tables.lookalikes import images_doubt, matrix_doubt
-from karhunen._tables.matrices import matrix_table
 from karhunen._tables.missing_codes import unused_codes
 from karhunen._tables.names import component_names, plural
-from karhunen._tables.preparation import prepare
 from karhunen._tables.preprocessing.recipe import (
     Preprocessed,
     lasting_step,
@@ -44,7 +45,6 @@ from karhunen._tables.preprocessing.recipe import (
     unmarked,
 )
 from karhunen._tables.preprocessing.steps import Steps, parsed
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table
 from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError

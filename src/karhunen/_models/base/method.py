@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from karhunen._results.axis_names import PRINCIPAL, AxisNames
 from karhunen._results.captions import Caption
-from karhunen._tables.study import Needs
+from karhunen._roles.study import Needs
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models.base.warn import warn
+from karhunen._roles.clear_codes import code_notes, codes_beyond
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Block
@@ -21,18 +23,10 @@ from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_alleles
 from karhunen._tables.levels import Levels, scored
-from karhunen._tables.missing_codes import (
-    Codes,
-    blanked,
-    code_notes,
-    codes_beyond,
-    suspect_cells,
-    without_codes,
-)
+from karhunen._tables.missing_codes import Codes, blanked, suspect_cells, without_codes
 from karhunen._tables.names import listing, matching
 from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
 from karhunen._tables.preprocessing.steps import Step, Steps
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table, annotated_table, as_table
 from karhunen._tables.units import check_same_unit
 from karhunen._text import quoted

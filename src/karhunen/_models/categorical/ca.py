@@ -27,11 +27,11 @@ from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description
 from karhunen._results.supplementary import variable_tables
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
 from karhunen._stored import stored
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_table
 
 JOINT_MAP = Figure("correspondence_map", "Map of rows and columns", ["row_coordinates"], 2)

@@ -19,11 +19,11 @@ from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component
 from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._roles.study import Blanks, Study, Treatment
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Blanks, Study, Treatment
 from karhunen._tables.table import as_table
 
 _RARE, _DOMINANT = 0.02, 0.2

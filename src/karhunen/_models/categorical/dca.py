@@ -26,12 +26,12 @@ from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, plural
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import KarhunenWarning
 

@@ -24,10 +24,10 @@ from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlation_p_values
+from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, listing, plural, positions
-from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import as_table, labels_of
 
 

@@ -30,10 +30,10 @@ from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, listing, percent
-from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import labels_of
 from karhunen.errors import ParameterError
 

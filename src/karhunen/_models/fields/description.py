@@ -18,10 +18,10 @@ from karhunen._results.axis_names import EOFS
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.names import component_names, listing, plural, positions, quoted
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 

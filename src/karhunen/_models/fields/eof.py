@@ -31,11 +31,11 @@ from karhunen._results.axis_names import EOFS
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, real_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, ParameterError
 
 _USUAL_MODES = 10

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from karhunen._models.fields.grid import Grid, xarray
+from karhunen._roles.clear_codes import UNNAMED, blanked_arrays
 from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.missing_codes import UNNAMED, blanked_arrays
 from karhunen._tables.names import listing, quoted, suggestion
 from karhunen._tables.numbers import NUMERIC_KINDS
 from karhunen._tables.table import as_table

@@ -25,6 +25,7 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
 from karhunen._results.wilks import wilks_finding, wilks_tests
+from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
@@ -32,7 +33,6 @@ from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import component_names, listing, plural
-from karhunen._tables.study import Needs, Roles, Study, Treatment
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

@@ -29,6 +29,7 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import category_tables, correlations_with
 from karhunen._results.wilks import wilks_finding, wilks_tests
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
@@ -36,7 +37,6 @@ from karhunen._stored import stored
 from karhunen._tables.joining import paired_weights
 from karhunen._tables.names import listing, percent, plural, quoted
 from karhunen._tables.preprocessing.recipe import learns_from
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

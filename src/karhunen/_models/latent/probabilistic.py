@@ -22,12 +22,12 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaled, scaling_note
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 

@@ -21,11 +21,11 @@ from karhunen._models.base.cells import (
     reserve_copies,
 )
 from karhunen._models.latent.likelihood import posteriors
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study, Treatment
 from karhunen._tables.table import Table
 
 

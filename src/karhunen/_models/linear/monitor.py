@@ -30,15 +30,16 @@ from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._results import limits
 from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Blanks, Needs, Study
+from karhunen._roles.times import times_in
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._stored import stored
 from karhunen._tables.names import plural
 from karhunen._tables.preprocessing.recipe import names_after
-from karhunen._tables.study import Blanks, Needs, Study
 from karhunen._tables.table import Table
-from karhunen._tables.times import in_one_zone, times_in, usual_step
+from karhunen._tables.times import in_one_zone, usual_step
 from karhunen.errors import ParameterError
 
 _MOSTLY, _BLANK = 0.5, "(mostly blank)"

@@ -12,11 +12,11 @@ from karhunen._models.linear.regression import PRINTED, Learnt, Regression
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.preprocessing.recipe import for_fold
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 _MOST_TRIED = 100

@@ -30,13 +30,13 @@ from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaling_note
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import fits
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.preprocessing.recipe import for_fold, learns_from
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 _MOST_TRIED = 50

@@ -18,12 +18,12 @@ from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, folds_of
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.joining import check_same_order, paired_weights
 from karhunen._tables.names import listing, percent, plural
-from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table, as_table
 from karhunen._text import quoted
 from karhunen.errors import KarhunenWarning

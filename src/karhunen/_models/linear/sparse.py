@@ -26,12 +26,12 @@ from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaling_note
+from karhunen._roles.study import Study, Treatment
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, component_names, percent, plural
-from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

@@ -20,9 +20,9 @@ from karhunen._models.recoding.counts import (
 )
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.description import Description
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._stored import stored
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 
 

@@ -10,12 +10,12 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.pca.estimator import PCA
+from karhunen._roles.study import Treatment
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.frames import with_cells
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import plural
-from karhunen._tables.study import Treatment
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 

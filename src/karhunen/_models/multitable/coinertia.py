@@ -24,11 +24,11 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.scaling import scaled
 from karhunen._results.supplementary import correlations_with
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._stored import stored
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import component_names, listing, plural
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
 

@@ -20,6 +20,7 @@ from karhunen._models.multitable.cells import Standardiser, inertia_of
 from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
@@ -29,7 +30,6 @@ from karhunen._tables.joining import aligned
 from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
 from karhunen._tables.names import as_names, listing, quoted
 from karhunen._tables.selection import selected, split_names
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 

@@ -10,12 +10,13 @@ import pandas as pd
 
 from karhunen._models.base.cells import held_cells
 from karhunen._models.multitable.groups import named_tables
+from karhunen._roles.columns import label_column
+from karhunen._roles.pairing import labels_in
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.categories import level_text
-from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned, labels_in
+from karhunen._tables.joining import aligned
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError

@@ -24,10 +24,10 @@ from karhunen._results import agreement
 from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural, positions
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import labels_only
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 

@@ -37,6 +37,7 @@ from karhunen._models.pca.held import Held
 from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component
+from karhunen._roles.study import Blanks, Needs, Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import check_some_weight, checked_weights
@@ -45,7 +46,6 @@ from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
 from karhunen._tables.preprocessing.recipe import reads_rows
 from karhunen._tables.preprocessing.steps import Steps, parsed
-from karhunen._tables.study import Blanks, Needs, Roles, Study
 from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
 

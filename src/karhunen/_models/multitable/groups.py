@@ -12,20 +12,15 @@ from scipy import sparse
 
 from karhunen._models.base import parameters as check
 from karhunen._models.multitable.second import in_memory
-from karhunen._tables.columns import label_column
+from karhunen._roles.columns import label_column
+from karhunen._roles.keys import Key
+from karhunen._roles.pairing import PAIRED_IN_ORDER, differently_headed, labels_in, shared_key
+from karhunen._roles.patterns import spelled_out
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import (
-    PAIRED_IN_ORDER,
-    aligned,
-    differently_headed,
-    labels_in,
-    shared_key,
-)
-from karhunen._tables.keys import Key
+from karhunen._tables.joining import aligned
 from karhunen._tables.names import as_names, listing, positions, quoted
-from karhunen._tables.preparation import prepare
-from karhunen._tables.selection import spelled_out
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_frame, is_stream
 from karhunen.errors import DataError, ParameterError
 

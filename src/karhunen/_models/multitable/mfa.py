@@ -9,9 +9,9 @@ from karhunen._models.base.method import Command
 from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
 from karhunen._models.multitable.views import describe
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.study import Study
 
 
 @stored("MFA")

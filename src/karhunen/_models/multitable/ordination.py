@@ -16,9 +16,9 @@ from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import component_names, listing, percent, plural, quoted
-from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 

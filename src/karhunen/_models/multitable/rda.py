@@ -19,9 +19,9 @@ from karhunen._models.multitable.ordination import describe
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaling_note
+from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.study import Needs, Study
 from karhunen._tables.table import Table
 
 

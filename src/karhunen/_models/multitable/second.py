@@ -10,10 +10,10 @@ from scipy import sparse
 from karhunen._models.base.cells import reserve_copies
 from karhunen._models.base.response import required
 from karhunen._models.multitable.cells import completed
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError, ParameterError
 

@@ -11,9 +11,9 @@ from karhunen._models.multitable.likeness import compromise_weights
 from karhunen._models.multitable.views import describe
 from karhunen._results.agreement import add_interstructure
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.study import Study
 
 
 @stored("STATIS")

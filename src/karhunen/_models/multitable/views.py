@@ -16,12 +16,12 @@ from karhunen._results.cells import Cells
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import category_tables, correlation_p_values
+from karhunen._roles.study import Study, Treatment
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.steps import in_words, parsed
-from karhunen._tables.study import Study, Treatment
 from karhunen._tables.table import Table
 
 _TILE_CELLS = 2**20

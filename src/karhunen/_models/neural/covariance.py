@@ -22,12 +22,12 @@ from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import thread_count
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, plural
-from karhunen._tables.study import Roles, Study
 from karhunen._text import listed
 from karhunen.errors import DataError, ParameterError
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.cells import finite_cells
+from karhunen._roles.columns import assign_columns
+from karhunen._roles.preparation import labelled_by
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
-from karhunen._tables.columns import assign_columns
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing, quoted
-from karhunen._tables.preparation import labelled_by
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

@@ -21,10 +21,10 @@ from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Roles, Study
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _FEWEST_SAMPLES, _FEWEST_SPIKES = 8, 10

@@ -8,8 +8,8 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 

@@ -23,12 +23,12 @@ from karhunen._results.group_tests import Geometry
 from karhunen._results.relations import near_constant_relations, variable_subset
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import device_of
 from karhunen._sources.source import Block
 from karhunen._tables.names import component_names, plural, quoted
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 _RELATED_COLUMNS = 500

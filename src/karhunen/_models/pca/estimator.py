@@ -24,13 +24,13 @@ from karhunen._models.pca.options import options_of
 from karhunen._models.pca.scoring import Scoring
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
 from karhunen._results.description import Description
+from karhunen._roles.matrices import matrix_notes, matrix_table
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
-from karhunen._tables.matrices import matrix_notes, matrix_table
 from karhunen._tables.names import listing
 from karhunen._tables.preprocessing.steps import Step, Steps
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, is_stream
 from karhunen.errors import DataError, ParameterError
 

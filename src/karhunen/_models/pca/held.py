@@ -9,8 +9,8 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.options import Options
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from karhunen._models.base.warn import warn
 from karhunen._results.description import Description
+from karhunen._roles.matrices import standardised
 from karhunen._sources.arrays import Array
-from karhunen._tables.matrices import standardised
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, KarhunenWarning
 

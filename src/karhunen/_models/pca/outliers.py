@@ -12,13 +12,13 @@ from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._results import limits
+from karhunen._roles.advice import skewed_columns
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
-from karhunen._tables.preprocessing.advice import skewed_columns
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table
 
 FALSE_ALARMS = 0.05

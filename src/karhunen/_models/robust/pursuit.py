@@ -21,11 +21,11 @@ from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
 from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._stored import stored
 from karhunen._tables.names import plural, quoted
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 _COPIES = 9

@@ -7,9 +7,9 @@ from karhunen._models.base.method import Command
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import Search, hard
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.study import Study
 
 
 @stored("RobustPCA")

@@ -13,10 +13,10 @@ from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
 
 
 @stored("WeightedPCA")

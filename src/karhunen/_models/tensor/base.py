@@ -19,13 +19,13 @@ from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.clear_codes import UNNAMED, blanked_arrays
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.missing_codes import UNNAMED, blanked_arrays
 from karhunen._tables.names import plural, quoted
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions, matched
 from karhunen._tables.units import check_same_unit
 from karhunen.errors import DataError

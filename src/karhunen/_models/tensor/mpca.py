@@ -16,12 +16,12 @@ from karhunen._models.tensor.algebra.search import Effort
 from karhunen._models.tensor.base import TensorEstimator, mode_counts, shrink, working_copy
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, listing, plural
-from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions
 from karhunen.errors import DataError
 

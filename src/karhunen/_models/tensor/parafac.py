@@ -16,11 +16,11 @@ from karhunen._models.tensor.algebra.search import Effort, Target
 from karhunen._models.tensor.factorisation import FLAGS, Factorisation
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, dimensions
 from karhunen.errors import KarhunenWarning
 

@@ -17,10 +17,10 @@ from karhunen._models.tensor.base import mode_counts
 from karhunen._models.tensor.factorisation import FLAGS, Factorisation
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, percent
-from karhunen._tables.study import Study
 from karhunen._tables.tensors import Tensor, dimensions
 
 _LISTED = 1000

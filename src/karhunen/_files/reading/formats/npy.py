@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.reading.inference.frames import with_options
-from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.frames import with_options
+from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from karhunen._files.reading.inference.frames import with_options
-from karhunen._files.reading.inference.layout import ROW_NAMES, unique_names, unused
-from karhunen._files.reading.inference.written import Original, Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.frames import with_options
+from karhunen._files.reading.parsing.layout import ROW_NAMES, unique_names, unused
+from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import cell_place, columns_named
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from karhunen._files.reading.formats import parquet
 from karhunen._files.reading.formats.npy import fill
-from karhunen._files.reading.inference.layout import ROW_NAMES, check_named_columns, unused
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.layout import ROW_NAMES, check_named_columns, unused
 from karhunen._files.reading.streaming import (
     Shard,
     is_key,

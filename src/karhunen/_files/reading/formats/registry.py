@@ -16,9 +16,9 @@ from karhunen._files.reading.formats.safetensors import read_safetensors, safete
 from karhunen._files.reading.formats.text.gather import read_text
 from karhunen._files.reading.formats.text.stream import text_shard
 from karhunen._files.reading.formats.workbook import read_workbook
-from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard
 from karhunen.errors import FileError, ParameterError
 

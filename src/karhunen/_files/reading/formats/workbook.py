@@ -21,14 +21,14 @@ from karhunen._files.reading.formats.packages import (
     has_uncalculated_formulas,
     locked,
 )
-from karhunen._files.reading.inference.cells import cells_from_rows, data_rows
-from karhunen._files.reading.inference.frames import from_cells
-from karhunen._files.reading.inference.layout import find_layout
-from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.spellings import is_number
-from karhunen._files.reading.inference.written import Sheet, Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.cells import cells_from_rows, data_rows
+from karhunen._files.reading.parsing.frames import from_cells
+from karhunen._files.reading.parsing.layout import find_layout
+from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.spellings import is_number
+from karhunen._files.reading.parsing.written import Sheet, Written
 from karhunen._sources.memory import reserve
 from karhunen._text import listed, quoted
 from karhunen.errors import ParameterError

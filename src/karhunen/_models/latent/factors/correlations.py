@@ -13,12 +13,12 @@ from karhunen._models.base.cells import check_rows
 from karhunen._models.base.warn import warn
 from karhunen._models.latent.factors.polychoric import Items
 from karhunen._models.latent.rows import Observed
+from karhunen._roles.matrices import mirrored, standardised
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.weights import checked_weights
-from karhunen._tables.matrices import mirrored, standardised
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError

@@ -17,10 +17,10 @@ from karhunen._models.latent.factors.statistics import (
 )
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._tables.names import component_names, percent, plural
-from karhunen._tables.study import Study
 
 _LISTED_COLUMNS = 500
 

@@ -21,12 +21,12 @@ from karhunen._models.latent.factors.fitting import check_parameters, fit_factor
 from karhunen._results.axis_names import FACTORS
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.matrices import matrix_frame, matrix_notes, matrix_table
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
-from karhunen._tables.matrices import matrix_frame, matrix_notes, matrix_table
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import ParameterError
 

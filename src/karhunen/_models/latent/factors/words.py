@@ -11,9 +11,9 @@ from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import FACTORS
 from karhunen._results.counting import count_sentence
 from karhunen._results.wilks import p_words
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Study
 
 SALIENT = 0.3
 _FEW_LEVELS = 7

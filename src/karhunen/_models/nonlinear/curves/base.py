@@ -22,10 +22,10 @@ from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._results.scaling import scaled, scaling_note
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
 from karhunen._tables.names import listing, percent, plural
-from karhunen._tables.study import Study
 from karhunen._tables.table import Table, as_table
 
 _FURTHEST = 3

@@ -19,11 +19,11 @@ from karhunen._models.nonlinear.curves.surface import Surface, skirted
 from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import plural
-from karhunen._tables.study import Study
 from karhunen.errors import ParameterError
 
 _CHAIN, _SIDE, _MOST_OBLONG = 30, 14, 4

@@ -16,10 +16,10 @@ from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of
 from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
 from karhunen._results.description import Description
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
-from karhunen._tables.study import Study
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 

@@ -25,12 +25,12 @@ from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import component_names, listing
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

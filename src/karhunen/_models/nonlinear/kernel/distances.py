@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.columns import label_column
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import with_notes
 from karhunen._tables.categories import level_text
-from karhunen._tables.columns import label_column
-from karhunen._tables.preparation import prepare
 from karhunen._tables.selection import selected
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import as_frame
 from karhunen.errors import DataError, ParameterError
 

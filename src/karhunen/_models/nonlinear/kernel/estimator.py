@@ -25,13 +25,13 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.scaling import scaled, scaling_note
 from karhunen._results.supplementary import correlations_with
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.names import percent, plural, quoted
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Needs, Roles, Study
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

@@ -24,13 +24,13 @@ from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.group_tests import Geometry
 from karhunen._results.supplementary import correlations_with
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
-from karhunen._tables.preparation import prepare
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

@@ -21,13 +21,13 @@ from karhunen._files.reading.formats.text.separators import (
     stray_mark,
     without_strays,
 )
-from karhunen._files.reading.inference.cells import Cells, cells_from_rows, data_rows
-from karhunen._files.reading.inference.layout import Layout, find_layout
-from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.spellings import is_missing, is_number
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, ahead
+from karhunen._files.reading.parsing.cells import Cells, cells_from_rows, data_rows
+from karhunen._files.reading.parsing.layout import Layout, find_layout
+from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered
 from karhunen._text import quoted
 from karhunen.errors import FileError

@@ -13,15 +13,15 @@ import pyarrow as pa
 
 from karhunen._files.reading.formats.text.delimited import TextTable, open_text
 from karhunen._files.reading.formats.text.regular import Expected
-from karhunen._files.reading.inference.cells import Cells, joined
-from karhunen._files.reading.inference.frames import from_cells
-from karhunen._files.reading.inference.notation import Table, shared_decimal
-from karhunen._files.reading.inference.numbers import Numbers
-from karhunen._files.reading.inference.written import Written
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import ahead
+from karhunen._files.reading.parsing.cells import Cells, joined
+from karhunen._files.reading.parsing.frames import from_cells
+from karhunen._files.reading.parsing.notation import Table, shared_decimal
+from karhunen._files.reading.parsing.numbers import Numbers
+from karhunen._files.reading.parsing.written import Written
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import available, format_bytes
 from karhunen.errors import LimitError

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from karhunen._files.reading.inference.spellings import is_missing, is_number
+from karhunen._files.reading.parsing.spellings import is_missing, is_number
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 """In order of preference: commas and spaces also occur inside cells."""

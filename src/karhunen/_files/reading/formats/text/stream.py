@@ -10,22 +10,22 @@ import pyarrow as pa
 
 from karhunen._files.reading.formats.text.delimited import TextTable, open_text
 from karhunen._files.reading.formats.text.regular import Expected
-from karhunen._files.reading.inference.columns import (
+from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.columns import (
     clean_text,
     conventions_in,
     is_blank,
     notes_on,
     read_columns,
 )
-from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.inference.numbers import given_decimal
-from karhunen._files.reading.inference.totals import check_labels, check_sums
-from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.parsing.numbers import given_decimal
+from karhunen._files.reading.parsing.totals import check_labels, check_sums
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
+from karhunen._roles.totals import COLUMNS_SUMMED
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.integers import long_type, loses_bits
-from karhunen._tables.totals import COLUMNS_SUMMED
 from karhunen.errors import FileError
 
 _DOUBLE = np.dtype(np.float64)

@@ -5,13 +5,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.columns import Column, conventions_in, notes_on, read_columns
-from karhunen._files.reading.inference.layout import check_named_columns
-from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.recoding import blanked_column
-from karhunen._files.reading.inference.totals import check_labels, check_sums, without_totals
-from karhunen._files.reading.inference.written import Original, Written, as_written
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.columns import Column, conventions_in, notes_on, read_columns
+from karhunen._files.reading.parsing.layout import check_named_columns
+from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.recoding import blanked_column
+from karhunen._files.reading.parsing.totals import check_labels, check_sums, without_totals
+from karhunen._files.reading.parsing.written import Original, Written, as_written
 from karhunen._tables.attached import LABELS, attach, attach_conventions
 from karhunen._text import quoted
 from karhunen.errors import ParameterError

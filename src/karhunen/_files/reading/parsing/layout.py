@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from karhunen._files.reading.inference.header import Row, Shape, find_header
-from karhunen._files.reading.inference.questions import named_by_questions, question_rows
-from karhunen._files.reading.inference.spellings import is_number
 from karhunen._files.reading.limits import check_width
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.header import Row, Shape, find_header
+from karhunen._files.reading.parsing.questions import named_by_questions, question_rows
+from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.wording import repeated, rows_numbered
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError

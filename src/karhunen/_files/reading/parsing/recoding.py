@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.inference.numbers import blank_codes
-from karhunen._files.reading.inference.spellings import is_missing
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.numbers import blank_codes
+from karhunen._files.reading.parsing.spellings import is_missing
 from karhunen._tables.attached import KEEPS_ROWS, MEASURED, attach
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.levels import folded

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.inference.columns import Column
-from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.spellings import SYMBOLS
 from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.parsing.columns import Column
+from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.spellings import SYMBOLS
 from karhunen._sources.arrays import Array
 
 

@@ -13,38 +13,26 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.answers import BATTERY
+from karhunen._roles.exports import export_columns
+from karhunen._roles.headings import (
+    BACKGROUND,
+    CLASSES,
+    COUNTING,
+    IDENTIFIERS,
+    NUMBERS,
+    RATED,
+    UNITS,
+    words_of,
+)
+from karhunen._roles.totals import total_columns
+from karhunen._roles.transposing import is_spectral_axis
 from karhunen._sources.arrays import Array
-from karhunen._tables.exports import export_columns
-from karhunen._tables.levels import BATTERY
 from karhunen._tables.names import at_the_ends
-from karhunen._tables.totals import total_columns
-from karhunen._tables.transposing import is_spectral_axis
 
 Role = Literal["bookkeeping", "identifier", "code", "total", "axis", "doubt"]
 
-_IDENTIFIER = set(
-    "id ids identifier uid uuid key barcode seqn rowid caseid userid sampleid".split()
-)
-_NUMBERED = set("no nr num number code index idx # n°".split())
-_UNITS = set(
-    "sample specimen subject subj participant respondent patient person individual case record row "
-    "obs observation entry serial animal mouse student household item site station plot quadrat "
-    "transect plate well batch lot replicate replication rep block run trial session wave visit "
-    "lane cage tank chip slide assessor panelist judge rater operator injection".split()
-)
-_SHORTENED = set("p s u pt hh fam resp cust user usubj".split())
-_CLASSES = set(
-    "class classe klasse clase group grp gruppe groupe grupo type category cluster label target "
-    "species cultivar variety breed strain genotype treatment trt condition cohort arm diagnosis "
-    "outcome sex gender race ethnicity region country origin location channel season zip zipcode "
-    "postcode".split()
-)
-_BACKGROUND = set("age alter edad education educ income birth born yob tenure weight wt".split())
 _FEWEST_ITEMS, _LONGEST_SCALE = 6, 10
-_COUNTING = {"per", "of", "n", "no", "num", "mean", "in"}
-_RATED = {"condition", "location", "outcome", "species"}
-"""As often rated or counted as coded."""
-_LONGEST_HEADING = 3
 _NAMELESS = re.compile(r"unnamed.*|#|no|nr|index|idx|x|v1|row ?names?")
 _MOST_CLASSES = 30
 _GLANCE = 50
@@ -56,18 +44,6 @@ class Verdict:
     role: Role
     reason: str
     """What the column is taken for, or looks like."""
-
-
-def words_of(name: Hashable) -> list[str]:
-    """Split a heading at its marks and capitals, without any key such as "(1=male)".
-
-    A sentence is a question, whatever its last word, and has none.
-    """
-    text = re.sub(r"(?<=\S)\s*[(\[].*[=:].*", "", name) if isinstance(name, str) else ""
-    words = re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
-    if len(words) == 1 and words[0].endswith("id") and words[0][:-2] in _UNITS | _SHORTENED:
-        return [words[0][:-2], "id"]
-    return words if len(words) <= _LONGEST_HEADING + ("unnamed" in words) else []
 
 
 @dataclass(frozen=True)
@@ -118,27 +94,22 @@ class _Whole:
         return bool(self.words) and self.words[-1] in words
 
 
-def names_units(name: Hashable) -> bool:
-    """Whether a heading is that of identifiers, or of the units of a design."""
-    return not (_IDENTIFIER | _UNITS).isdisjoint(words_of(name))
-
-
 def _named_identifier(column: _Whole) -> bool:
     """Such as batch_id and Plate No., but not leaf number or lines of code."""
     *before, last = column.words or [""]
-    if column.words[:1] in (["id"], ["#"]) and set(column.words[1:]) & (_UNITS | _NUMBERED):
+    if column.words[:1] in (["id"], ["#"]) and set(column.words[1:]) & (UNITS | NUMBERS):
         return True
-    if last in _NUMBERED and last != "code":
+    if last in NUMBERS and last != "code":
         is_listed = column.is_numbering or column.has_few_levels
-        return bool(set(before) & _UNITS and (last != "index" or is_listed)) or bool(
-            set(before) & _CLASSES and is_listed
+        return bool(set(before) & UNITS and (last != "index" or is_listed)) or bool(
+            set(before) & CLASSES and is_listed
         )
-    return last in _IDENTIFIER or (last == "code" and len(before) == 1)
+    return last in IDENTIFIERS or (last == "code" and len(before) == 1)
 
 
 def _numbered_unit(column: _Whole) -> bool:
     """Such as replicates 1, 2, 3, 1, 2, 3, but not the runs among a cricketer's figures."""
-    if not column.ends_with(_UNITS) or _COUNTING & set(column.words):
+    if not column.ends_with(UNITS) or COUNTING & set(column.words):
         return False
     is_sorted = bool(np.all(np.diff(column.values) >= 0))
     is_listed = column.is_distinct and (column.is_first or is_sorted)
@@ -155,9 +126,9 @@ def _row_counter(column: _Whole) -> bool:
 def _named_class(column: _Whole) -> bool:
     """Such as Class, soil type and type of glass, but not species where it counts them."""
     words = column.words[:1] if column.words[1:2] == ["of"] else column.words
-    if not words or words[-1] not in _CLASSES or _COUNTING & set(words):
+    if not words or words[-1] not in CLASSES or COUNTING & set(words):
         return False
-    if words[-1] in _RATED and not (
+    if words[-1] in RATED and not (
         len(words) == 1 and (column.is_laid_out or len(column.counts) < 5)
     ):
         return False
@@ -167,13 +138,13 @@ def _named_class(column: _Whole) -> bool:
 
 
 def _headed_like_a_class(column: _Whole) -> bool:
-    is_headed = set(column.words) & (_CLASSES | _IDENTIFIER) and not _COUNTING & set(column.words)
+    is_headed = set(column.words) & (CLASSES | IDENTIFIERS) and not COUNTING & set(column.words)
     return bool(is_headed) and column.has_few_levels and len(column.words) == 1
 
 
 def _like_a_counter(column: _Whole) -> bool:
     return column.counts_rows or (
-        column.ends_with(_NUMBERED) and column.is_first and column.is_distinct
+        column.ends_with(NUMBERS) and column.is_first and column.is_distinct
     )
 
 
@@ -202,7 +173,7 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
         is_whole = ~np.any(glance % 1 > 0, axis=0)
         rises = np.mean(np.diff(glance, axis=0) == 1, axis=0) > 0.5
     stands_out = bool(2 * is_whole.sum() < len(is_whole))
-    telling = _IDENTIFIER | _NUMBERED | _UNITS | _CLASSES | {"unnamed"}
+    telling = IDENTIFIERS | NUMBERS | UNITS | CLASSES | {"unnamed"}
     for place in filter(is_whole.__getitem__, at_the_ends(len(is_whole))):
         words = words_of(name := numbers.columns[place])
         if stands_out or rises[place] or not telling.isdisjoint(words):  # Or no rule could hold.
@@ -221,13 +192,13 @@ def _is_an_item(column: _Whole, glance: Array) -> bool:
         return False
     ends = np.fmin.reduce(glance), np.fmax.reduce(glance)
     alike = (np.abs(ends[0] - low) <= 1) & (ends[1] == high) & ~np.any(glance % 1 > 0, axis=0)
-    return bool(alike.sum() > BATTERY) and not column.ends_with(_IDENTIFIER | _NUMBERED)
+    return bool(alike.sum() > BATTERY) and not column.ends_with(IDENTIFIERS | NUMBERS)
 
 
 def _beside_items(frame: pd.DataFrame, names: list[Hashable], n_items: int) -> list[Hashable]:
     """Return columns such as age, if most of the others are ratings on one scale."""
     outer = (names[place] for place in at_the_ends(len(names)))
-    background = [name for name in outer if _BACKGROUND.intersection(words_of(name))]
+    background = [name for name in outer if BACKGROUND.intersection(words_of(name))]
     if not background:
         return []
     cells = frame[[name for name in names if name not in background]].iloc[:_GLANCE]

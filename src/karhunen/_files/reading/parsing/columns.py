@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.cells import Strings, as_mask, blanked
-from karhunen._files.reading.inference.dates import dates_from_numbers, read_dates
-from karhunen._files.reading.inference.layout import check_named_columns
-from karhunen._files.reading.inference.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.inference.numbers import Numbers, given_decimal, without_missing
-from karhunen._files.reading.inference.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
+from karhunen._files.reading.parsing.cells import Strings, as_mask, blanked
+from karhunen._files.reading.parsing.dates import dates_from_numbers, read_dates
+from karhunen._files.reading.parsing.layout import check_named_columns
+from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.parsing.numbers import Numbers, given_decimal, without_missing
+from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.kinds import kind_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
-from karhunen._files.reading.inference.spellings import is_missing, is_number, rough_value
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.spellings import is_missing, is_number, rough_value
 
 _LABEL_HEADING = re.compile(
     r"(sample|subject|specimen|site|gene|row)?[ _.]?(id|name|label|no\.?)?s?|"

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.cells import Cells, as_mask, end_to_end
-from karhunen._files.reading.inference.layout import Layout
-from karhunen._files.reading.inference.numbers import (
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.cells import Cells, as_mask, end_to_end
+from karhunen._files.reading.parsing.layout import Layout
+from karhunen._files.reading.parsing.numbers import (
     Numbers,
     blank_codes,
     given_decimal,
     read_numbers,
 )
-from karhunen._files.reading.inference.recoding import own_options
-from karhunen._files.reading.inference.spellings import OTHER_MARK
-from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.recoding import own_options
+from karhunen._files.reading.parsing.spellings import OTHER_MARK
 from karhunen._files.reading.wording import cell_place, repeated
 from karhunen._sources.arrays import Array
 from karhunen._text import quoted

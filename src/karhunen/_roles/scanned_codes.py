@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.clear_codes import clear_codes, code_notes, ranges_of
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
-from karhunen._tables.missing_codes import clear_codes, code_notes, is_usual_code, ranges_of
+from karhunen._tables.missing_codes import is_usual_code
 from karhunen._text import quoted
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.cells import Strings, as_mask, blanked
-from karhunen._files.reading.inference.spellings import (
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.cells import Strings, as_mask, blanked
+from karhunen._files.reading.parsing.spellings import (
     EITHER_WAY,
     LOOKALIKES,
     MISSING,
@@ -19,7 +20,6 @@ from karhunen._files.reading.inference.spellings import (
     number_pattern,
     rough_value,
 )
-from karhunen._files.reading.options import ReadOptions
 from karhunen._sources.arrays import Array
 
 _PLAIN = {mark: re.compile(number_pattern(mark, "")) for mark in ".,"}

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.layout import Layout
-from karhunen._files.reading.inference.spellings import is_missing, is_number
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.parsing.layout import Layout
+from karhunen._files.reading.parsing.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered
 from karhunen._sources.arrays import Array
 from karhunen._text import quoted

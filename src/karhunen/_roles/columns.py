@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from karhunen._roles.answers import items_among, unordered_answers
+from karhunen._roles.exports import export_columns
+from karhunen._roles.study import Doubt, Needs, Roles
+from karhunen._roles.whole_numbers import Verdict, verdicts
 from karhunen._tables.attached import MEASURED, attached
 from karhunen._tables.categories import check_level_count
-from karhunen._tables.exports import export_columns
 from karhunen._tables.kinds import Kind, check_not_damaged_numbers, kind_of
-from karhunen._tables.levels import Levels, items_among, levels_in, scoring_notes, unordered_answers
+from karhunen._tables.levels import Levels, levels_in, scoring_notes
 from karhunen._tables.names import as_names, check_distinct, listing, plural, positions, quoted
-from karhunen._tables.rules import Verdict, verdicts
 from karhunen._tables.selection import names_columns
-from karhunen._tables.study import Doubt, Needs, Roles
 from karhunen.errors import ParameterError
 
 _MAX_INFERRED_LEVELS = 1000

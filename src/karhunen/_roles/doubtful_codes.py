@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.study import Doubt
 from karhunen._sources.arrays import Array
 from karhunen._tables.missing_codes import is_usual_code, spelt
 from karhunen._tables.names import listing, plural
-from karhunen._tables.study import Doubt
 
 _MOST_CELLS, _MOST_COLUMNS = 3 * 10**6, 1000
 _MOST_CODES = 4

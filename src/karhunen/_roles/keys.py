@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.headings import names_units
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import at_the_ends
-from karhunen._tables.rules import names_units
 from karhunen._text import quoted
 
 _SEARCHED, _OUTER = 30, 15

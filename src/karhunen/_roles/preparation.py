@@ -8,31 +8,27 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.summaries.constancy import is_constant
+from karhunen._roles.clear_codes import clear_codes, code_notes, ranges_of
+from karhunen._roles.columns import Columns, assign_columns, label_column
+from karhunen._roles.doubtful_codes import code_doubts
+from karhunen._roles.lookalikes import matrix_doubt
+from karhunen._roles.patterns import spelled_out
+from karhunen._roles.stored_study import about_rows, stored_study
+from karhunen._roles.study import Doubt, Needs, Roles, Study, Treatment
+from karhunen._roles.times import times_in
+from karhunen._roles.totals import COLUMNS_SUMMED, labelled_totals, total_rows
+from karhunen._roles.transposing import orientation_doubt
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of
-from karhunen._tables.columns import Columns, assign_columns, label_column
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.doubtful_codes import code_doubts
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
 from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of
 from karhunen._tables.levels import scored
-from karhunen._tables.lookalikes import matrix_doubt
-from karhunen._tables.missing_codes import (
-    clear_codes,
-    code_notes,
-    ranges_of,
-    unused_codes,
-    without_codes,
-)
+from karhunen._tables.missing_codes import unused_codes, without_codes
 from karhunen._tables.names import as_names, listing, plural, positions, quoted
-from karhunen._tables.selection import names_columns, selected, spelled_out
-from karhunen._tables.stored_study import about_rows, stored_study
-from karhunen._tables.study import Doubt, Needs, Roles, Study, Treatment
+from karhunen._tables.selection import names_columns, selected
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
-from karhunen._tables.times import times_in
-from karhunen._tables.totals import COLUMNS_SUMMED, labelled_totals, total_rows
-from karhunen._tables.transposing import orientation_doubt
 from karhunen.errors import DataError, ParameterError
 
 _FEWEST_SAME = 5

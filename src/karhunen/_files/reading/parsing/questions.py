@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import median
 
-from karhunen._files.reading.inference.header import Row, Shape
-from karhunen._tables.exports import export_columns
+from karhunen._files.reading.parsing.header import Row, Shape
+from karhunen._roles.exports import export_columns
 
 _IMPORT_ID = '{"ImportId"'
 _SENTENCE = 4

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.scanned_codes import CodeSearch
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.stream import StreamSource
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import distinct_labels
 from karhunen._tables.names import listing
-from karhunen._tables.scanned_codes import CodeSearch
 from karhunen._tables.selection import names_columns, selected
-from karhunen._tables.study import Roles, Study
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

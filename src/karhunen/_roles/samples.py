@@ -7,6 +7,11 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.columns import label_column
+from karhunen._roles.keys import Key, best_match, keys_of, order_by_shared_columns, overlap
+from karhunen._roles.pairing import PAIRED_IN_ORDER
+from karhunen._roles.study import Roles
+from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import (
     LABELS,
     MEASURED,
@@ -17,15 +22,10 @@ from karhunen._tables.attached import (
     with_notes,
 )
 from karhunen._tables.categories import level_text
-from karhunen._tables.columns import label_column
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.genotypes import FAMILY_AND_MEMBER
-from karhunen._tables.joining import PAIRED_IN_ORDER
-from karhunen._tables.keys import Key, best_match, keys_of, order_by_shared_columns, overlap
 from karhunen._tables.names import check_distinct, listing, plural
-from karhunen._tables.study import Roles
 from karhunen._tables.table import as_frame
-from karhunen._tables.transposing import transposed
 from karhunen.errors import DataError, ParameterError
 
 _KEY_COLUMNS = 12

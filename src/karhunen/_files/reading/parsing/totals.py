@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from karhunen._files.reading.inference.cells import as_mask, blanked
-from karhunen._files.reading.inference.columns import Column, read_columns
-from karhunen._files.reading.inference.notation import Table
-from karhunen._files.reading.inference.spellings import is_number
+from karhunen._files.reading.parsing.cells import as_mask, blanked
+from karhunen._files.reading.parsing.columns import Column, read_columns
+from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.wording import repeated, rows_numbered
-from karhunen._sources.arrays import Array
-from karhunen._tables.totals import (
+from karhunen._roles.totals import (
     COLUMNS_SUMMED,
     MEAN_WORDS,
     TOTAL_LABEL,
@@ -21,6 +20,7 @@ from karhunen._tables.totals import (
     sum_of,
     total_rows,
 )
+from karhunen._sources.arrays import Array
 from karhunen._text import quoted
 from karhunen.errors import FileError
 

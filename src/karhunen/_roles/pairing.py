@@ -1,0 +1,147 @@
+"""Which rows of a second table go with which of the first."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._roles.columns import label_column
+from karhunen._roles.keys import Key, best_match, keys_of, order_by_shared_columns
+from karhunen._roles.study import Roles
+from karhunen._sources.arrays import Array
+from karhunen._tables.categories import level_text
+from karhunen._tables.frames import as_pandas
+from karhunen._tables.joining import aligned
+from karhunen._tables.names import listing, quoted
+from karhunen.errors import DataError
+
+PAIRED_IN_ORDER = "Not every table has row labels, so the rows were paired in their order."
+_FEWEST_ALIKE = 5
+"""So many ranks seldom fall in the same order by chance."""
+
+
+def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
+    """Return the labels as text, so that numbers among them are never taken for positions."""
+    return pd.Index((frame.index if column is None else frame[column]).map(level_text))
+
+
+def _row_numbers(frame: pd.DataFrame, place: int) -> pd.Series | None:
+    """Return a named index, or else the column in this place, if of distinct whole numbers."""
+    if not frame.shape[1]:
+        return None
+    column = frame.iloc[:, place] if frame.index.name is None else frame.index.to_series()
+    is_numbers = isinstance(column.name, str) and column.dtype.kind in "iuf"
+    is_whole = is_numbers and column.notna().all() and (column % 1 == 0).all()
+    return column if is_whole and column.is_unique else None
+
+
+def _common_numbers(frames: Sequence[pd.DataFrame]) -> list[pd.Series]:
+    """Return the tables' row numbers: the only column that all have, or else the first."""
+    common = set.intersection(*(set(frame.columns) for frame in frames))
+    only = common.pop() if len(common) == 1 else None
+    places = [0 if only is None else list(frame.columns).index(only) for frame in frames]
+    found = [x for x in map(_row_numbers, frames, places) if x is not None]
+    return found if len(found) == len(frames) > 1 and len({x.name for x in found}) == 1 else []
+
+
+def shared_column(frames: Sequence[pd.DataFrame]) -> Hashable | None:
+    """Return the name of the numbers that may name the rows of every table."""
+    return next((column.name for column in _common_numbers(frames)), None)
+
+
+def shared_key(frames: Sequence[pd.DataFrame]) -> Hashable | None:
+    """Return the numbers that name the rows of every table, unless they could be ranks."""
+    if not (found := _common_numbers(frames)):
+        return None
+    name, values = found[0].name, [column.to_numpy(float) for column in found]
+    is_key = (
+        any(frame.index.name == name for frame in frames)
+        or all(looks_like_counter(name, each) for each in values)
+        or (len(values[0]) >= _FEWEST_ALIKE and all(np.array_equal(x, values[0]) for x in values))
+    )
+    return name if is_key else None
+
+
+def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[Any, list[str]]:
+    """Tables from files keep their labels in a column, which must then decide the order."""
+    named = (*roles.columns, *roles.exclude, *roles.supplementary)
+    own = label_column(first.drop(columns=list(named), errors="ignore"), roles.labels)
+    if (other := label_column(second, first.index.name if own is None else own)) is None:
+        shared = shared_column([first, second])
+        if shared in first and shared in second and shared not in named:
+            raise DataError(
+                f"Both tables have a column {quoted(shared)}. If it names the rows, make it the "
+                f"labels (--labels {quoted(shared)}); if not, rename it in one of them."
+            )
+        return second, [PAIRED_IN_ORDER] * isinstance(second.index, pd.RangeIndex)
+    second = second.set_axis(labels_in(second, other)).drop(columns=other)
+    if own is None and isinstance(first.index, pd.RangeIndex):
+        return second.reset_index(drop=True), [PAIRED_IN_ORDER]
+    index = labels_in(first, own)
+    note = f"The rows of the second table were matched by its column {quoted(other)}."
+    return aligned(second, index, "the second table").set_axis(first.index), [note]
+
+
+def differently_headed(
+    first: pd.DataFrame, second: pd.DataFrame, roles: Roles
+) -> tuple[Key, Key] | None:
+    """Return keys that hold the same labels under different headings."""
+    named = (*roles.columns, *roles.exclude, *roles.supplementary)
+    first = first.drop(columns=list(named), errors="ignore")
+    own, theirs = label_column(first, roles.labels), label_column(second, None)
+    keys = [Key.of(own, first[own])] if roles.labels in first else keys_of(first, [own, theirs])
+    match = best_match(keys, keys_of(second, [theirs, own]))
+    is_usual = match and match[0].column == match[1].column
+    if match is None or (is_usual and (match[0].is_weak or own in (match[0].column, None))):
+        return None
+    return match if all(key.labels.is_unique for key in match) else None
+
+
+def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
+    """Return the roles, with a frame given as `y` in the order of the rows, and the notes."""
+    notes: list[str] = []
+    if (second := as_pandas(roles.y)) is None or (first := as_pandas(data)) is None:
+        return roles, notes
+    read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
+    key = shared_key([first, second]) if roles.labels is None else None
+    match = differently_headed(first, second, roles)
+    if (
+        match
+        and key is not None
+        and match[0].column != key
+        and Key.of(key, second.get(key, ())).counts_rows
+    ):
+        second = second.drop(columns=[key], errors="ignore")
+    elif key is not None:
+        match = None
+    key = match[0].column if match and roles.labels is None else key
+    if key in first and key not in (*roles.columns, *roles.exclude, *roles.supplementary):
+        roles = replace(roles, labels=key)
+        notes.append(f"Column {quoted(key)} gives the row labels.")
+    if match:
+        own, theirs = match
+        second = aligned(theirs.labelling(second), own.labels, "the second table").set_axis(
+            first.index
+        )
+        matched = [f"The rows of the second table were matched by its {theirs.place}."]
+    else:
+        second, matched = _lined_up(first, second, roles)
+    if matched == [PAIRED_IN_ORDER] and (shared := order_by_shared_columns(first, second)):
+        second = second.iloc[shared[1]].drop(columns=shared[0]).reset_index(drop=True)
+        matched = [f"The rows of the second table were matched by {listing(shared[0])}."]
+    return replace(roles, y=second), [*notes, *matched, *(f"Second table: {x}" for x in read)]
+
+
+_IDENTIFIER = re.compile(r"(^|[\W_])(id|no|nr|index|row)\W*$|^#$|^unnamed", re.IGNORECASE)
+
+
+def looks_like_counter(name: object, values: Array) -> bool:
+    """Whether a column counts the rows off, or holds distinct whole numbers under such a name."""
+    if len(values) < 5 or values.dtype.kind == "c" or np.any(values[:50] != np.round(values[:50])):
+        return False
+    if np.mean(np.diff(values) == 1) > 0.8:
+        return True
+    return bool(_IDENTIFIER.search(str(name))) and len(np.unique(values)) == len(values)
