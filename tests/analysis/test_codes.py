@@ -65,7 +65,7 @@ def test_a_nine_beyond_the_scale_of_a_fit():
     model, new = kh.analyze(RATINGS).model, RATINGS[:1].assign(a=9)
     with pytest.warns(KarhunenWarning, match="Took 9"):
         assert_allclose(model.transform(new), model.transform(new.assign(a=np.nan)))
-    with pytest.warns(KarhunenWarning, match='9 lies beyond the scale of "a".*--na 9'):
+    with pytest.warns(KarhunenWarning, match='9 lies beyond the scale of "a".*na="9"'):
         kh.analyze(RATINGS + 2).model.transform((new + 2).assign(a=9))
 
 

@@ -51,3 +51,27 @@ def test_the_simple_rules_on_a_known_spectrum():
     assert choice.recommended == 3  # 62%, 87%, 96%
     assert choice.table["components"][["kaiser", "broken_stick"]].tolist() == [1, 1]
     assert_allclose(choice.eigenvalues["broken_stick"], [25 / 12, 13 / 12, 7 / 12, 3 / 12])
+
+
+def test_the_count_does_not_run_away_in_a_small_square_table():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        signal = rng.normal(size=(15, 2)) * [2, 1] @ rng.normal(size=(2, 12))
+        assert 1 <= kh.choose_components(rng.normal(signal, 0.3), scale=True).recommended <= 3
+
+
+def test_skewed_ratings_get_their_scales():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(rng.normal(size=(300, 8)).repeat(5, axis=1), 0.7)
+    ratings = 1 + (latent > np.sort(rng.normal(-0.8, 0.8, (4, 1, 40)), axis=0)).sum(axis=0)
+    assert kh.choose_components(ratings, scale=True).recommended == 8
+
+
+def test_unscaled_columns_show_a_second_factor_and_not_their_own_noise():
+    rng, is_heavy = np.random.default_rng(8), np.arange(30) < 2
+    factors = np.array([np.where(is_heavy, 1.3, 0.03), np.where(is_heavy, 0.3, 0.18)])
+    assert (
+        kh.choose_components(rng.normal(rng.normal(size=(500, 2)) @ factors, 0.02)).recommended == 2
+    )
+    uneven = rng.normal(rng.normal(0, 5, (500, 1)), np.r_[[6] * 4, [1] * 26])
+    assert kh.choose_components(uneven).recommended == 1

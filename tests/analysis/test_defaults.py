@@ -64,7 +64,7 @@ def test_each_kind_of_column_gets_its_role(table, convert):
 
 def test_a_counter_and_a_dominant_column_are_pointed_out(table):
     assert "counter" not in notes(kh.analyze(table))
-    assert '"step" looks like a row counter' in notes(kh.analyze(table.assign(step=range(7, 57))))
+    assert '"step" seems to hold row numbers' in notes(kh.analyze(table.assign(step=range(7, 57))))
     assert '"Assault" dominates' in notes(kh.analyze(table, kh.PCA(2)))
     assert "dominates" not in notes(kh.analyze(dataset("iris"), kh.PCA(2)))
 
@@ -84,8 +84,9 @@ def test_weights_that_are_shares(table, share):
 
 def test_weights_are_matched_by_label(table):
     weights = pd.Series(np.arange(1, 51), table["state"])
-    expected = kh.analyze(table, weights=weights.to_numpy()).eigenvalues
-    assert_allclose(kh.analyze(table, weights=weights[::-1]).eigenvalues, expected)
+    expected = kh.analyze(table, weights=weights.to_numpy(), weight_kind="repeats").eigenvalues
+    found = kh.analyze(table, weights=weights[::-1], weight_kind="repeats")
+    assert_allclose(found.eigenvalues, expected)
     with pytest.raises(DataError, match='lacks "Alabama"'):
         kh.analyze(table, weights=weights[1:])
 

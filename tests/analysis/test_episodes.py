@@ -67,7 +67,7 @@ def test_the_report_of_a_saved_monitor_names_the_cause(tmp_path, monkeypatch, ca
     assert "autocorrelated" in capsys.readouterr().out
     assert main(["apply", "m.npz", str(DATA / "plant_new.csv"), "--report", "r.html"]) == 0
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert "driven by &#34;Reactor coolant valve&#34;" in page
+    assert "begins with &#34;Reactor coolant valve&#34;" in page
     assert "Control chart of SPE" in page
 
 
@@ -103,3 +103,84 @@ def test_weekends_are_no_gaps_and_missing_days_are():
     for index, lengths in ((pd.bdate_range("2020", periods=700), [40]), (days, [20, 20])):
         monitor = kh.PCAMonitor(3, alpha=0.001, consecutive=3).fit(rows.set_axis(index)[:500])
         assert monitor.episodes(rows.set_axis(index)[500:])["length"].tolist() == lengths
+
+
+def fitted(rows, **options):
+    return kh.PCAMonitor(3, **{"alpha": 0.001, "consecutive": 3} | options).fit(rows[:500])
+
+
+def test_a_logger_that_skips_a_second_does_not_silence_a_fault():
+    rows = plant(5).set_axis(
+        pd.Timestamp("2026") + pd.to_timedelta(np.floor(np.arange(700) * 1.05), "s")
+    )
+    rows.iloc[600:, 4] += 30
+    monitor = fitted(rows, consecutive=30)
+    assert monitor.check(rows[500:])["spe_alarm"].sum() == 71
+    assert monitor.episodes(rows[500:])[["length", "column"]].to_numpy().tolist() == [[100, "s4"]]
+
+
+@pytest.mark.parametrize("options", [{}, {"lags": 1}, {"preprocess": "snv"}])
+@pytest.mark.parametrize(
+    ("kind", "columns"), [("dead", [4]), ("frozen", [4]), ("outage", range(12))]
+)
+def test_a_failed_sensor_is_an_episode(kind, columns, options, run):
+    rows = plant(6).rename_axis("time")
+    rows.iloc[5, 2] = np.nan
+    rows.iloc[600:650, columns] = rows.iloc[600, 4] if kind == "frozen" else np.nan
+    if options.get("preprocess") and kind == "outage":
+        rows.iloc[600:650, 0] = np.sin(np.arange(50))
+    good, new = rows[:500], rows[500:]
+    monitor = kh.analyze(good, kh.PCAMonitor(3, alpha=0.001, **options)).model
+    episode = monitor.episodes(new).query("kind == @kind").iloc[0]
+    assert (episode["start"], episode["length"]) == (rows.index[600], 50)
+    assert episode["column"] == ("(mostly blank)" if kind == "outage" else "s4")
+    assert monitor.check(new)["spe_alarm"][100:150].all()
+    kh.save(monitor, "m.npz"), new.to_csv("new.csv")
+    assert ("mostly blank" if kind == "outage" else f"{kind} sensor") in run(
+        "apply", "m.npz", "new.csv"
+    ).err
+
+
+def test_a_coarse_sensor_and_scattered_blanks_are_no_faults():
+    rows = plant(7, memory=0.9).assign(s0=lambda x: (x["s0"] / x["s0"].std()).round())
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.03)
+    assert set(fitted(rows).episodes(rows[500:])["kind"]) <= {"limit"}
+
+
+@pytest.mark.parametrize("lags", [0, 1])
+@pytest.mark.parametrize("lasts", [1, 60])
+def test_an_episode_is_named_for_the_column_that_began_it(lasts, lags):
+    rows = plant(8)
+    rows.iloc[600:, 2] += 15
+    rows.iloc[640 : 640 + lasts, 7] += 500
+    episode = fitted(rows, lags=lags).episodes(rows[500:]).iloc[-1]
+    assert (episode["column"], episode["later_columns"]) == ("s2", f"s7 ({rows.index[640]})")
+
+
+def test_good_rows_that_drift_get_no_stated_rate():
+    rows = plant(9)
+    assert any("by chance" in x for x in kh.analyze(rows, kh.PCAMonitor(3)).findings)
+    for drifting in (
+        rows.assign(s3=rows["s3"] + np.arange(700) / 400),
+        rows.assign(s3=np.arange(700) ** 0.5),
+    ):
+        with pytest.warns(kh.errors.KarhunenWarning, match='good rows drift in "s3"'):
+            findings = kh.analyze(drifting, kh.PCAMonitor(3)).findings
+        assert not any("by chance" in x for x in findings)
+
+
+@pytest.mark.parametrize("order", ["as logged", "newest first", "sorted by the clock"])
+def test_the_hour_that_repeats_in_autumn(order):
+    rows = plant(10, memory=0.9)
+    monitor = fitted(rows, lags=1)
+    times = pd.date_range("2023-10-28 12:00", periods=200, freq="10min", tz="Europe/Berlin")
+    expected, local = (
+        monitor.check(rows[500:].set_axis(times)),
+        rows[500:].set_axis(times.tz_localize(None)),
+    )
+    places = {"as logged": np.arange(200), "newest first": np.arange(200)[::-1]}.get(
+        order, local.index.argsort(kind="stable")
+    )
+    np.testing.assert_allclose(
+        monitor.check(local.iloc[places])["spe"], expected["spe"].iloc[places]
+    )

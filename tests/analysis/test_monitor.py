@@ -77,7 +77,7 @@ def test_any_change_in_a_constant_column_is_an_alarm(level):
         valve=level
     )
     result = kh.analyze(good, kh.PCAMonitor(1, alpha=1e-4))
-    assert 'Constant, so any change is an alarm: "valve".' in result.notes
+    assert 'Analysed as constant, where any change is an alarm: "valve".' in result.notes
     new = good[:3].assign(valve=[level, level * (1 + 2e-16), level * 1.001 + 1e-15])
     checked = result.model._apply(new)
     assert checked["spe_alarm"].tolist() == [False, False, True]

@@ -219,7 +219,7 @@ def test_steps_that_cannot_be_undone_say_so():
 def test_top_counts_the_variance_of_the_observed_cells():
     X = amounts()
     X.iloc[5:, 8] = np.nan
-    result = kh.analyze(X, kh.PCA(1, preprocess="top:3"))
+    result = kh.analyze(X, kh.PCA(1, preprocess="top:3"), columns="*")
     assert set(result.active_columns) == set(X.var().nlargest(3).index)
 
 
@@ -318,8 +318,8 @@ def test_pareto_scaling_in_every_storage(storage, shape, tmp_path):
 
 
 def suggested(table):
-    notes = [note for note in kh.analyze(table, kh.PCA(2)).notes if "--preprocess" in note]
-    return notes[0].split("--preprocess ")[1].split()[0].rstrip(".") if notes else None
+    notes = [note for note in kh.analyze(table, kh.PCA(2)).notes if "preprocess=" in note]
+    return notes[0].split('"')[-2] if notes else None
 
 
 def test_steps_are_suggested_for_their_kinds_of_table():
@@ -345,3 +345,33 @@ def test_commands_take_steps_and_repeat_them(run):
     run("reduce", "sheet.csv", "reduced.csv", *flags)
     for path in ("applied.csv", "reduced.csv"):
         assert_allclose(pd.read_csv(path)[["PC1", "PC2"]], scores, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "waves",
+    [
+        np.r_[1100:1200:2, 1500:1600:2],
+        np.r_[1100:1200:2, 1200:1600:8],
+        np.r_[1600:1500:-2, 1200:1100:-2],
+    ],
+)
+def test_filters_go_by_the_wavelengths_and_stop_at_a_gap(waves, tmp_path):
+    """A parabola on each side of any gap comes through exactly."""
+    terms = np.random.default_rng(0).normal(size=(3, 12, 1))
+    jumps = np.cumsum(np.r_[0, np.abs(np.diff(waves)) > 100])
+    x, step = (waves - 1300) / 100, np.median(np.diff(waves)) / 100
+    curves = terms[0] * (1 + jumps) + terms[1] * x + terms[2] * x**2
+    table = pd.DataFrame(curves, columns=[f"nir_{each}" for each in waves])
+    for name, expected in (
+        ("smooth", curves),
+        ("derivative", (terms[1] + 2 * terms[2] * x) * step),
+    ):
+        model = kh.load(kh.save(kh.PCA(2, preprocess=f"{name}:11").fit(table), tmp_path / "m.npz"))
+        np.testing.assert_allclose(
+            model.transform(table), kh.PCA(2).fit_transform(expected), atol=1e-9
+        )
+
+
+def test_negative_values_that_a_step_made_are_put_down_to_it():
+    with pytest.raises(kh.errors.DataError, match='after the steps "clr"'):
+        kh.analyze(amounts(), kh.PCoA(2, preprocess="clr"))

@@ -32,17 +32,19 @@ def analysed(table, **roles):
         ("Plate No.", RNG.choice([7, 12, 31], 60), "group"),
         ("PatientID", RNG.permutation(1000)[:60], "labels"),
         ("Unnamed: 0", np.arange(60), "labels"),
-        ("SUBJID", np.repeat(np.arange(5001, 5013), 5), "group"),
+        ("SUBJID", np.repeat(np.arange(5001, 5013), 5), "subjects"),
         ("Type of glass", RNG.choice([1, 2, 3, 5, 7], 60), "group"),
         ("subject", np.arange(101, 161), "labels"),
-        ("id", np.r_[1, 1, 2, 2, 3:59], "aside"),
+        ("id", np.r_[1, 1, 2, 2, 3:59], "labels"),
     ],
 )
 def test_codes_and_identifiers_are_not_measurements(name, values, role):
     sheet = CLEAN.assign(**{name: values})
     result = analysed(sheet)
     assert_allclose(eigenvalues(result), spectrum(CLEAN))
-    assert any(name in note and "--numeric" in note for note in result.notes)
+    assert result.tables["roles"]["role"][name] == role
+    assert any(name in note and f'numeric="{name}"' in note for note in result.notes)
+    assert_allclose(eigenvalues(analysed(sheet, numeric=name)), spectrum(sheet))
     assert (name in result.tables.get("groups", ())) == (role == "group")
     assert (result.rows.coordinates.index.name == name) == (role == "labels")
     assert_allclose(eigenvalues(analysed(sheet, columns="*")), spectrum(sheet))
@@ -86,9 +88,9 @@ def test_an_ordinary_sheet_raises_no_doubt(seed):
 
 def test_a_doubt_is_a_finding_if_its_column_shapes_an_axis():
     ranked = CLEAN.sort_values("mass").assign(cv=np.repeat([1, 2, 3], 20))
-    assert any('"cv" looks like a code' in line for line in analysed(ranked).findings)
+    assert any('"cv" seems to hold codes' in line for line in analysed(ranked).findings)
     idle = analysed(CLEAN.assign(cv=np.tile([1, 2, 3], 20)))
-    assert '"cv" looks like a code' in notes(idle)
+    assert '"cv" seems to hold codes' in notes(idle)
     assert not any('"cv"' in line for line in idle.findings)
 
 
@@ -111,7 +113,9 @@ def test_a_row_counter_gives_way_to_a_key():
 
 
 def test_background_beside_a_questionnaire_is_named():
-    assert '"Age" looks like background' in notes(analysed(answers(60).assign(Age=CLEAN["length"])))
+    assert '"Age" seems to hold the background' in notes(
+        analysed(answers(60).assign(Age=CLEAN["length"]))
+    )
     assert "Age" not in notes(analysed(CLEAN.assign(Age=RNG.integers(20, 60, 60))))
 
 
@@ -149,14 +153,14 @@ def test_a_clear_code_for_missing_is_a_blank(clean, code):
 def test_an_unclear_code_for_missing_is_named(clean, code):
     clean = clean + 200 * (code == 0)
     result = analysed(clean.mask(np.random.default_rng(1).random(clean.shape) < 0.07, code))
-    assert any(line.endswith(f"pass --na {code}.") for line in result.findings)
+    assert any(line.endswith(f'na="{code}".') for line in result.findings)
 
 
 def test_a_code_spares_true_readings():
     sheet = answers().assign(pulse=np.r_[99, 99, RNG.integers(70, 115, 198)])
     sheet.iloc[:9, [0, 1, 2, 5]] = 99
-    assert 'in 36 cells of "Q1", "Q2", "Q3" and "Q6" (--keep-codes)' in notes(analysed(sheet))
-    assert 'pass --na "Q1:Q3,Q6=66".' in notes(analysed(sheet.replace(99, 66)))
+    assert 'in 36 cells of "Q1", "Q2", "Q3" and "Q6" (keep_codes=True)' in notes(analysed(sheet))
+    assert 'na="Q1:Q3,Q6=66".' in notes(analysed(sheet.replace(99, 66)))
 
 
 def test_columns_of_totals_become_supplementary():
@@ -182,8 +186,8 @@ def test_the_margins_of_a_table_of_counts_are_left_out():
 
 def test_genes_down_the_rows_get_a_hint():
     counts = dataset("simulated_counts").T
-    assert any("--transpose" in line for line in analysed(counts).findings)
-    assert "--transpose" not in notes(analysed(counts.T))
+    assert any("transposed table" in line for line in analysed(counts).findings)
+    assert "transposed table" not in notes(analysed(counts.T))
 
 
 @pytest.mark.parametrize(
@@ -224,7 +228,7 @@ def test_ordered_answers_are_scored(tmp_path):
 
 
 def test_answers_without_an_order_name_the_flag():
-    with pytest.raises(DataError, match=f'--levels "{",".join(AGREEMENT)}"'):
+    with pytest.raises(DataError, match=f'levels="{",".join(AGREEMENT)}"'):
         analysed(in_words(answers()))
 
 
@@ -328,3 +332,46 @@ def test_a_row_at_midnight_is_named_by_its_date(as_label):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), days)
     result = kh.analyze(table, kh.PCA(2), supplementary_rows=["2026-03-04"])
     assert list(result.supplementary_rows.coordinates.index) == [days[3]]
+
+
+def test_dates_name_the_rows_and_reach_the_files(tmp_path):
+    days = pd.bdate_range("2021-03-01", periods=60)
+    result = analysed(CLEAN.assign(Date=days, row=np.arange(1, 61).astype(str)))
+    assert result.rows.coordinates.index.equals(days)
+    kh.export(result, tmp_path)
+    assert "2021-03-01," in (tmp_path / "row_coordinates.csv").read_text("utf-8-sig")
+
+
+def test_whole_codes_stay_whole_beside_a_blank():
+    result = analysed(CLEAN.assign(Class=[np.nan, *np.tile([1, 2, 3], 20)[1:]]))
+    assert list(result.categories.coordinates.index) == ["Class=1", "Class=2", "Class=3"]
+
+
+def test_korean_headings():
+    marks = CLEAN.round().astype(int).set_axis(["국어", "영어", "수학", "과학", "사회"], axis=1)
+    others = {"학번": 20_190_000 + RNG.permutation(999)[:60], "성별": RNG.integers(1, 3, 60)}
+    others |= {
+        "국영합계": marks["국어"] + marks["영어"],
+        "시료번호": np.repeat(np.arange(1, 21), 3),
+    }
+    roles = analysed(marks.assign(**others)).tables["roles"]["role"]
+    assert roles.tolist() == ["active"] * 5 + ["labels", "group", "supplementary", "subjects"]
+
+
+def test_numbered_runs_are_codes():
+    result = analysed(CLEAN.assign(Acc=np.repeat(np.arange(1, 21), 3)))
+    assert_allclose(eigenvalues(result), spectrum(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("count", "evidence"), [(1, "but for one value"), (6, "but for a handful")]
+)
+def test_a_column_with_few_values_is_set_aside(count, evidence):
+    result = analysed(CLEAN.assign(trace=pd.Series(RNG.normal(size=count))))
+    assert_allclose(eigenvalues(result), spectrum(CLEAN))
+    assert evidence in notes(result)
+
+
+def test_amounts_with_units_do_not_name_the_rows():
+    result = analysed(CLEAN.assign(size=CLEAN["mass"].astype(str) + " kg"))
+    assert result.tables["roles"].loc["size", "role"] == "set aside"

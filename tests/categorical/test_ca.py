@@ -221,4 +221,4 @@ def test_equal_counts_that_may_be_real_are_kept_and_named():
     for table in (counts[:3].assign(common=7), (counts > 4).astype(int).assign(common=1)):
         result = kh.analyze(table, kh.CA())
         assert "common" in result.active_columns
-        assert any(note.startswith("The same in every row") for note in result.notes)
+        assert any("the same number in every row" in note for note in result.notes)

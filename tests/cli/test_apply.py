@@ -264,7 +264,9 @@ def test_a_row_that_is_all_blank_raises_the_alarm(run):
     assert scores(run, "new.csv").loc["r3", "spe_alarm"]
     assert "mostly blank" in run("apply", "m.npz", "new.csv", "--report", "r.html").out
     X.to_csv("good.csv")
-    assert '"r3" is mostly blank' in run("monitor", "good.csv", "--check", "new.csv").out
+    assert (
+        '"r3", the record is mostly blank' in run("monitor", "good.csv", "--check", "new.csv").out
+    )
 
 
 def test_a_row_without_counts_has_no_place(run):
@@ -291,3 +293,14 @@ def test_answers_counted_from_zero_are_refused_and_one_is_no_label(run):
     assert '"0" is not among' in run("apply", "m.npz", "new.csv", fails=True).err
     answers(SCALE)[:1].to_csv("one.csv", index=False)
     assert list(scores(run, "one.csv").index) == [1]
+
+
+def test_a_dash_that_meant_zero_in_the_fit_does_in_a_single_new_row(run):
+    tallies = pd.DataFrame(np.random.default_rng(0).poisson(1.5, (80, 4)) / 10).add_prefix("x")
+    row = tallies[(tallies == 0).sum(axis=1) == 1][:1]
+    for name, rows in (("t.csv", tallies), ("new.csv", row)):
+        rows.replace(0, "-").to_csv(name, index=False)
+    run("pca", "t.csv", "-k", 2, "--save", "m.npz")
+    run("apply", "m.npz", "new.csv", "--out", "s.csv")
+    expected = kh.PCA(2, scale=True).fit(tallies).transform(row)
+    np.testing.assert_allclose(pd.read_csv("s.csv")[["PC1", "PC2"]], expected)

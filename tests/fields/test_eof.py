@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from planted import by_svd, cosines, planted, with_land
 from scipy.signal import hilbert
@@ -236,7 +237,7 @@ def test_a_bad_fit_says_why(keywords, data, error, words):
 @pytest.mark.parametrize(
     ("use", "words"),
     [
-        (lambda m: m.transform(SEA.assign_coords(lon=SEA.lon - 180)), "lacks 180.0"),
+        (lambda m: m.transform(SEA.assign_coords(lon=SEA.lon + 1)), "lacks 0.0"),
         (lambda m: m.transform(SEA.assign_coords(lon=SEA.lon % 180)), "repeats positions"),
         (lambda m: m.transform(SEA.values[:, :5]), '5 positions along "lat"'),
         (lambda m: m.transform(SEA.rename(lon="x")), "has the dimensions"),
@@ -295,3 +296,24 @@ def test_a_stacked_dimension_can_be_unstacked_even_after_saving(tmp_path):
             assert dict(scores.unstack("sample").sizes) == {"time": 12, "member": 3, "mode": 2}
         assert model.patterns_.unstack("cell").shape == (2, 4, 5)
     results_dataset(fitted).to_netcdf(tmp_path / "results.nc")
+
+
+def test_places_that_are_stored_as_variables_are_coordinates():
+    values, lat = np.random.default_rng(3).normal(size=(30, 9, 6)), np.linspace(-80, 80, 9)
+    lon = np.arange(10.0, 360, 60)
+    data = xr.Dataset({"heat": (("time", "y", "x"), values), "lat": ("y", lat), "lon": ("x", lon)})
+    plain = xr.DataArray(values, {"time": range(30), "lat": lat, "lon": lon})
+    result = kh.analyze(data, kh.EOF(2))
+    np.testing.assert_allclose(
+        result.model.explained_variance_, kh.EOF(2).fit(plain).explained_variance_
+    )
+    assert result.tables["cells"].iloc[0, 1:].tolist() == [-80, 10]
+
+
+def test_longitudes_wrap_round_the_globe():
+    grid = {"time": range(24), "lat": [-30.0, 0, 30], "lon": np.arange(150.0, 220, 10)}
+    field = xr.DataArray(np.random.default_rng(5).normal(size=(24, 3, 7)), grid)
+    other = field.assign_coords(lon=(field.lon + 180) % 360 - 180).sortby("lon")
+    np.testing.assert_allclose(kh.EOF(2).fit(field).transform(other), kh.EOF(2).fit(field).scores_)
+    drawn = kh.plot.patterns(kh.analyze(other, kh.EOF(1)), ax=Figure().subplots())
+    assert drawn.child_axes[0].get_xlim() == (145, 215)

@@ -123,7 +123,7 @@ def test_weights_go_by_the_names_of_the_cells():
     weights, cells = pd.Series(np.arange(1.0, 61) ** 2, table.index), anndata.AnnData(table)
     fits = (
         kh.PCA(2).fit(cells, sample_weight=weights[::-1]),
-        kh.analyze(cells, weights=weights[::-1]).model,
+        kh.analyze(cells, weights=weights[::-1], weight_kind="repeats").model,
     )
     for model in fits:
         np.testing.assert_allclose(model.mean_, np.average(table, 0, weights))
@@ -147,3 +147,32 @@ def test_repeated_genes_are_numbered_as_anndata_numbers_them():
     cells.var_names_make_unique()
     assert list(model.feature_names_in_) == list(cells.var_names)
     assert cells.varm["PCs"].all()
+
+
+def test_library_sizes_come_from_all_the_genes():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.uniform(5, 30, 60), (80, 60)).astype(float)
+    counts[:40, :10] *= 8
+    data = anndata.AnnData(counts)
+    data.var["highly_variable"] = is_kept = np.arange(60) < 20
+    expected = kh.PCA(3).fit(np.log1p(counts / counts.sum(axis=1, keepdims=True) * 1e6)[:, is_kept])
+    model = kh.PCA(3, preprocess="cpm,log1p")
+    chosen = kh.analyze(data, model, columns=list(data.var_names[is_kept])).model
+    for found in (chosen, kh.annotate(data, model)):
+        np.testing.assert_allclose(found.explained_variance_, expected.explained_variance_)
+    np.testing.assert_allclose(data.varm["PCs"][is_kept], expected.components_.T, atol=1e-9)
+
+
+def test_logarithms_are_not_logged_again(tmp_path):
+    counts = np.random.default_rng(0).poisson(3, (80, 30)).astype(float)
+    data, model = (
+        anndata.AnnData(np.log1p(counts), uns={"log1p": {}}),
+        kh.PCA(3, preprocess="cpm,log1p"),
+    )
+    data.write_h5ad(tmp_path / "t.h5ad")
+    for given in (data, kh.scan(tmp_path / "t.h5ad")):
+        with pytest.raises(kh.errors.DataError, match="already logarithms"):
+            model.fit(given)
+    data.X = counts  # The mark outlives the logarithms.
+    with pytest.raises(kh.errors.DataError, match="already logarithms"):
+        model.fit(data).transform(kh.scan(tmp_path / "t.h5ad"))

@@ -36,7 +36,7 @@ def pca(run):
 
 def test_the_flag_in_a_note_reverses_it(pca):
     sheet = CLEAN.assign(Class=np.repeat([1, 2, 3], 20))
-    assert '"Class" (--numeric)' in pca(sheet, CLEAN)
+    assert '"Class" (--numeric "Class")' in pca(sheet, CLEAN)
     assert "Class" not in pca(sheet, sheet, "--numeric", "Class")
 
 
@@ -312,5 +312,5 @@ def test_a_matrix_is_not_analysed_as_rows_unasked(run):
     pd.DataFrame(np.corrcoef(np.random.default_rng(0).normal(size=(6, 30)))).add_prefix("x").to_csv(
         "R.csv", index=False
     )
-    assert "--matrix N" in run("pca", "R.csv", fails=True).err
+    assert "with --matrix" in run("pca", "R.csv", fails=True).err
     assert "6 rows and 6 columns" in run("pca", "R.csv", "--columns", "*").out

@@ -60,7 +60,7 @@ def notes(frame):
     [
         ("lab_sheet.csv", "malic_acid", []),
         ("lab_sheet_korean.csv", "사과산", ["cp949", '"NA"']),
-        ("lab_sheet_semicolons.csv", "Äpfelsäure", ["cp1252", "semicolons", "row 1", "--decimal"]),
+        ("lab_sheet_semicolons.csv", "Äpfelsäure", ["cp1252", "semicolons", "row 1", "decimal="]),
     ],
 )
 def test_the_lab_sheets_agree(name, fourth, noted):
@@ -140,16 +140,16 @@ def test_every_way_of_saving_gives_the_clean_table(read, tmp_path, way):
 @pytest.mark.parametrize(
     ("content", "words", "options", "expected"),
     [
-        (CLEAN.replace("\na", "\n,g,1/l,mm\na"), "units.*--drop-rows 2", {"drop_rows": 2}, NUMBERS),
-        (CLEAN.replace("\na", "\nno,g,n,mm\na"), "units.*--drop-rows 2", {"drop_rows": 2}, NUMBERS),
-        (CLEAN.replace("\na", "\n,-,-,-\na"), "units.*--drop-rows 2", {"drop_rows": 2}, NUMBERS),
-        ("A,B,C,D\n" + CLEAN, "--header 2", {"header": 2}, NUMBERS),
-        (CLEAN + "Total,,15000,\n", "row 6.*--drop-rows 6", {"drop_rows": [6]}, NUMBERS),
+        (CLEAN.replace("\na", "\n,g,1/l,mm\na"), "units.*drop_rows=2", {"drop_rows": 2}, NUMBERS),
+        (CLEAN.replace("\na", "\nno,g,n,mm\na"), "units.*drop_rows=2", {"drop_rows": 2}, NUMBERS),
+        (CLEAN.replace("\na", "\n,-,-,-\na"), "units.*drop_rows=2", {"drop_rows": 2}, NUMBERS),
+        ("A,B,C,D\n" + CLEAN, "header=2", {"header": 2}, NUMBERS),
+        (CLEAN + "Total,,15000,\n", "row 6.*drop_rows=6", {"drop_rows": [6]}, NUMBERS),
         (CLEAN + "Mean,2.06,3638,1.06\n", "row 6.*means", {"drop_rows": 6}, NUMBERS),
-        (CLEAN.replace("\nd,", "\nTotal,"), "--keep-rows 5", {"keep_rows": 5}, NUMBERS),
+        (CLEAN.replace("\nd,", "\nTotal,"), "keep_rows=5", {"keep_rows": 5}, NUMBERS),
         (
             CLEAN.replace("count", "mass"),
-            "2 and 3.*--rename-dup",
+            "2 and 3.*rename_duplicates=True",
             {"rename_duplicates": True},
             NUMBERS,
         ),
@@ -159,9 +159,9 @@ def test_every_way_of_saving_gives_the_clean_table(read, tmp_path, way):
             {"decimal": ","},
             [[1.234, 1], [2.5, 2]],
         ),
-        ("x;y\n1,234;1\n2,500;2\n", "--thousands ,", {"thousands": ","}, [[1234, 1], [2500, 2]]),
-        ("x;y\n1.234;1\n845;2\n", "row 2.*--thousands", {"thousands": "."}, [[1234, 1], [845, 2]]),
-        ("x\ty\n1.234\t1\n845\t2\n", "--decimal", {"decimal": "."}, [[1.234, 1], [845, 2]]),
+        ("x;y\n1,234;1\n2,500;2\n", 'thousands=","', {"thousands": ","}, [[1234, 1], [2500, 2]]),
+        ("x;y\n1.234;1\n845;2\n", "row 2.*thousands=", {"thousands": "."}, [[1234, 1], [845, 2]]),
+        ("x\ty\n1.234\t1\n845\t2\n", "decimal=", {"decimal": "."}, [[1.234, 1], [845, 2]]),
         ('x,y\n1.2,1\n"1,234",2\n', "row 3.*only cell", {"thousands": ","}, [[1.2, 1], [1234, 2]]),
         (
             "x,y\n1,2\n3\n4,5\n",
@@ -170,8 +170,8 @@ def test_every_way_of_saving_gives_the_clean_table(read, tmp_path, way):
             [[1, 2], [3, NAN], [4, 5]],
         ),
         (CLEAN + "e,1,5,2,3\n", "row 6, has 5 cells", {"drop_rows": 6}, NUMBERS),
-        ("x,y\n1,2\n<LOD,3\n4,5\n", '--na "<LOD"', {"na": "<LOD"}, [[1, 2], [NAN, 3], [4, 5]]),
-        ("x,y\n1,2\n2b,3\n4,5\n", '--text "x"', {"text": "x"}, [[2], [3], [5]]),
+        ("x,y\n1,2\n<LOD,3\n4,5\n", 'na="<LOD"', {"na": "<LOD"}, [[1, 2], [NAN, 3], [4, 5]]),
+        ("x,y\n1,2\n2b,3\n4,5\n", 'text="x"', {"text": "x"}, [[2], [3], [5]]),
     ],
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(read, content, words, options, expected):
@@ -303,7 +303,7 @@ def test_dates(read, form):
 def test_day_and_month_are_never_guessed(read):
     content = "when,x\n01/02/2024,1\n03/04/2024,2\n"
     assert read(content)["when"][0] == "01/02/2024"
-    assert "--date-format" in notes(read(content))
+    assert "date_format=" in notes(read(content))
     assert read(content, date_format="%d/%m/%Y")["when"][0] == pd.Timestamp("2024-02-01")
 
 
@@ -317,7 +317,7 @@ def test_utf_8_is_never_taken_for_another_encoding(read, label):
 def test_the_encoding_can_be_given(read):
     content = "образец,x\nМосква,1\n".encode("cp1251")
     assert read(content, encoding="cp1251")["образец"][0] == "Москва"
-    with pytest.raises(FileError, match=r"row 3, is not valid utf-8.*--encoding"):
+    with pytest.raises(FileError, match=r"row 3, is not valid utf-8.*encoding="):
         read("id,x\na,1\né,2\n".encode("cp1252"), encoding="utf-8")
 
 
@@ -335,7 +335,7 @@ def test_labels_that_look_alike_are_one_category(read):
         ("a,b,c\n1,5,2,5,3,5\n2,5,1,5,4,5\n", "row 2, has 6 cells"),
         ("x,y\n1,2\n3,4,odd\n5,6\n", "row 3, has 3 cells"),
         ("x,y\n1,2,\n3,4,odd\n5,6,\n", "row 3, has 3 cells"),
-        ("n,x\n1,2\n2,5\n3,2\nMean,3\nSD,1.7\n", "--drop-rows 5 --drop-rows 6"),
+        ("n,x\n1,2\n2,5\n3,2\nMean,3\nSD,1.7\n", "drop_rows=.5, 6."),
         (CLEAN[:-5], "row 5.*truncated"),
         (CLEAN.replace("b,", '"b,'), "row 3, opens a quote"),
         ('x,y,note\n1,2,ok\n3,4,"open\n5,6,ok\n7,8,ok\n', "row 3, opens a quote"),
@@ -363,7 +363,7 @@ def test_a_broken_file_is_named(read, content, words):
     ids=str,
 )
 def test_a_wrong_option_is_named(read, options):
-    with pytest.raises(ParameterError, match="--" + list(options)[-1].replace("_", "-")):
+    with pytest.raises(ParameterError, match=list(options)[-1]):
         read(CLEAN, **options)
 
 
@@ -515,3 +515,60 @@ def test_plain_english_is_no_code_page(tmp_path):
 def test_windows_1252_is_read_without_a_flag(tmp_path, heading):
     (path := tmp_path / "t.csv").write_bytes(f"{heading},b\n1.5,2\n2.5,3\n".encode("cp1252"))
     assert list(read_table(path).columns) == [heading, "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            '지역,인구,가구\n가,"1,395","1,477"\n나,869,"1,070"\n다,"2,153","1,382"\n',
+            [[1395, 1477], [869, 1070], [2153, 1382]],
+        ),
+        ("x,y\n110.50M,1\n1.04B,2\n980.00K,4\n", [[110.5e6, 1], [1.04e9, 2], [980e3, 4]]),
+        ("reading_id,x\n319,1\n320a,2\n321,4\n322,8\n323,3\n", [[1], [2], [4], [8], [3]]),
+    ],
+)
+def test_numbers_as_they_are_published(read, content, expected):
+    assert_array_equal(numbers(read(content)), expected)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "지역,2020,2020,2021,2021\n지역,인구,가구,인구,가구",
+        "지역,2020,,2021,\n,인구,가구,인구,가구",
+        "A title\n\n,2020,,2021,\n지역,인구,가구,인구,가구",
+    ],
+)
+def test_two_rows_of_headings_are_joined(read, heading):
+    frame = read(heading + "\n가,10,4,12,5\n나,31,9,28,8\n다,7,2,9,3\n라,55,20,51,19\n")
+    assert list(frame.columns) == ["지역", "2020 인구", "2020 가구", "2021 인구", "2021 가구"]
+    assert frame.iloc[0].tolist() == ["가", 10, 4, 12, 5]
+
+
+def test_a_dash_is_zero_among_tallies_and_missing_among_ratings(read):
+    rng = np.random.default_rng(0)
+    for values, means_none in (
+        (rng.poisson(1.5, (80, 4)) / 10, True),
+        (rng.integers(0, 6, (80, 4)), False),
+    ):
+        content = pd.DataFrame(values).add_prefix("x").replace(0, "-").to_csv(index=False)
+        blanks = np.where(values == 0, np.nan, values)
+        assert_array_equal(numbers(read(content)), values if means_none else blanks)
+        assert_array_equal(numbers(read(content, zero="-")), values)
+        assert_array_equal(numbers(read(content, na="-")), blanks)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\n1\t100\tv1\tG\n", "VCF.*plink2"),
+        (
+            "%%MatrixMarket matrix coordinate integer general\n3 2 2\n1 1 5\n3 2 1\n",
+            "Matrix Market",
+        ),
+    ],
+)
+def test_a_file_that_is_no_table_is_not_read_as_one(read, content, words):
+    with pytest.raises(FileError, match=words):
+        read(content)

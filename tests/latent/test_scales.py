@@ -75,3 +75,14 @@ def test_loadings_as_journals_print_them(tmp_path):
     kh.report(result, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert page.count('class="faint"') == np.count_nonzero(sizes < 0.3)
+
+
+@pytest.mark.parametrize("rotation", [None, "oblimin"])
+def test_a_factor_points_the_way_of_its_scale_although_its_best_item_is_reversed(rotation):
+    rng, loadings = np.random.default_rng(0), np.array([0.6, 0.6, 0.6, 0.6, -0.9])
+    traits = rng.normal(size=(500, 2 if rotation else 1))
+    items = np.kron(traits, loadings) + np.tile(
+        (1 - loadings**2) ** 0.5, traits.shape[1]
+    ) * rng.normal(size=(500, 5 * traits.shape[1]))
+    model = kh.FactorAnalysis(traits.shape[1], rotation=rotation).fit(items)
+    assert np.all((traits.T @ model.transform(items) / 500).max(axis=1) > 0.7)

@@ -173,7 +173,7 @@ def test_tables_with_a_column_of_labels_are_matched_by_it():
 
 def test_analyze_estimates_missing_constraints():
     notes = analysed(kh.CanonicalCA, SOIL.mask(SOIL == 39)).notes
-    assert any("2 missing numbers in the second table were estimated" in note for note in notes)
+    assert any("2 missing cells of the second table were estimated" in note for note in notes)
 
 
 @both

@@ -43,7 +43,7 @@ def test_factominer():
     assert found.keys() == case.case["values"].keys()
     case.check(**found)
     case.check(row_coord=result.model.transform(WINE.iloc[:, ::-1]))
-    assert list(tables["groups"]) == ["Label", "Soil"]
+    assert list(tables["groups"]) == ["Soil", "Label"]
 
 
 def test_ade4():
@@ -144,7 +144,7 @@ def test_roles(method):
     assert 'constant: "Acidity"' in notes
     assert 'supplementary: "Overall.quality" and "Typical"' in notes
     assert 'do not shape the axes: "odor"' in notes
-    assert "1 missing number in the table was estimated" in notes
+    assert "1 missing cell was estimated" in notes
     assert notes.count("estimated") == 1
     assert len(result.supplementary_columns.correlations) == 7
     scores = result.model.transform(blanked.loc[["1FON"]])

@@ -50,7 +50,7 @@ def test_colour_and_shape_each_follow_their_own_groups(result, table):
     assert sorted(map(list, shapes.values())) == [["a"], ["b"], ["c"]]
     assert legend(ax) == ["north", "south", "diet", "a", "b", "c"]
     assert_tidy(ax)
-    assert legend(plot.biplot(result, shape="site", ax=axes())) == ["north", "south"]
+    assert legend(plot.biplot(result, color="site", shape="site", ax=axes())) == ["north", "south"]
 
 
 @pytest.mark.parametrize("name", SAFE)
@@ -69,7 +69,7 @@ def test_safe_palettes_stay_apart_without_red_or_green_cones(name):
     [
         ({"palette": "okabe"}, 'Choose among "okabe-ito"'),
         ({"palette": ["red", "rde"]}, "a list of colours"),
-        ({"palette": {"north": "red"}}, 'no colour for "south"'),
+        ({"color": "site", "palette": {"north": "red"}}, 'no colour for "south"'),
         ({"shape": "deit"}, 'Did you mean "diet"'),
         ({"shape": np.linspace(0, 1, 60)}, "60 different numbers"),
     ],

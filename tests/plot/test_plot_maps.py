@@ -109,7 +109,9 @@ def test_the_edge_of_a_confidence_ellipse_is_where_hotellings_test_gives_five_pe
 
 def test_weights_move_the_group_means():
     weights = np.arange(1.0, 42)
-    result = kh.analyze(reference("decathlon"), kh.PCA(2, scale=True), weights=weights)
+    result = kh.analyze(
+        reference("decathlon"), kh.PCA(2, scale=True), weights=weights, weight_kind="repeats"
+    )
     ax = plot.scores(with_tables(result, row_weights=pd.DataFrame({"weight": weights})), ax=axes())
     np.testing.assert_allclose(
         [each.center for each in ellipses(ax)], result.categories.coordinates

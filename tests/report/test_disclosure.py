@@ -106,10 +106,12 @@ def test_no_folder_is_named(run, tmp_path, flags, page):
 def test_skipped_lines_and_listed_weights_are_not_quoted(page, tmp_path):
     text = f"Exported from C:\\Users\\me\n\n{NUMBERS.to_csv(index=False)}Row 3 has gout\n"
     (tmp_path / "t.csv").write_text(text)
-    result = kh.analyze(kh.read_table(tmp_path / "t.csv"), weights=[17, 23, 19] * 20)
+    result = kh.analyze(
+        kh.read_table(tmp_path / "t.csv"), weights=[17, 23, 19] * 20, weight_kind="repeats"
+    )
     assert all(word in " ".join(result.notes) for word in ("Users", "gout"))
     assert not re.search("Users|gout|17, 23, 19", plain := page(result))
-    assert "Skipped row 1 above the table (--header)" in plain
+    assert "Skipped row 1 above the table (header=)" in plain
 
 
 def test_a_monitor_does_not_list_the_dates_of_named_rows(page):

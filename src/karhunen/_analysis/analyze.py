@@ -23,12 +23,13 @@ from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
-from karhunen._results.findings import findings, shapes_an_axis
+from karhunen._results.findings import findings, shapes_an_axis, wild_findings
 from karhunen._results.group_tests import clear_groupings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._results.ties import tied_groups
 from karhunen._roles.advice import advice
-from karhunen._roles.study import Roles, Study, Treatment
+from karhunen._roles.study import CodeNote, Roles, Study, Treatment
+from karhunen._roles.verdicts import roles_table
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import FILE
@@ -56,7 +57,9 @@ def analyze(
     exclude: Names = None,
     supplementary: Names = None,
     supplementary_rows: Names = None,
+    numeric: Names = None,
     weights: Any = None,
+    weight_kind: str | None = None,
     bootstrap: int = 0,
     samples: Any = None,
     n_samples: int | None = None,
@@ -66,8 +69,8 @@ def analyze(
     """Fit a model to a table, and return the labelled tables that interpret it.
 
     Text of distinct values becomes the row labels; other text, and codes for classes, become
-    supplementary groups. Dates, totals and constant columns are set aside, and blanks are
-    estimated. `notes` states each choice.
+    supplementary groups. Totals and constant columns are set aside, and blanks are estimated.
+    `notes` states each choice, and `tables["roles"]` gives each column's role.
 
     Parameters
     ----------
@@ -83,8 +86,12 @@ def analyze(
         "Q1:Q25" is a range and "Q*" a pattern.
     supplementary, supplementary_rows : names
         Columns and rows to place on the axes without letting them shape the axes.
+    numeric : column names
+        Columns to analyse although they look like identifiers, codes or totals.
     weights : column name or array
-        Repeats of each row.
+    weight_kind : "repeats" or "sampling"
+        Whether a row was observed so many times, or stands for so many that were not. Weights
+        with fractions are the second, and small whole numbers the first; others need this.
     bootstrap : int
         How many resamples to draw for 95% intervals of a PCA's eigenvalues and loadings.
     samples : frame
@@ -93,7 +100,7 @@ def analyze(
     n_samples : int
         The table is a matrix of correlations or covariances that came from so many rows.
     groups : column name or array
-        For a regression: rows with the same label, such as replicates, are held out together.
+        For a regression or LDA: rows with one label, such as replicates, are held out together.
     keep_codes : bool
         Take numbers such as -999 as readings, even where they are clearly codes for missing.
 
@@ -112,7 +119,9 @@ def analyze(
         exclude=tuple(as_names(exclude)),
         supplementary=tuple(as_names(supplementary)),
         supplementary_rows=tuple(as_names(supplementary_rows)),
+        numeric=tuple(as_names(numeric)),
         weights=weights,
+        weight_kind=weight_kind,
         y=y,
         samples=samples,
         n_samples=n_samples,
@@ -180,6 +189,11 @@ def analyze_with(
         x: study.descriptions[x] for x in _columns_used(study) if x in study.descriptions
     }:
         found.tables["variable_labels"] = pd.DataFrame({"label": described})
+    if len(study.wild_cells):
+        found.tables["wild_cells"] = study.wild_cells
+    if study.given_columns is not None:
+        doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
+        found.tables["roles"] = roles_table(study.given_columns, [*study.verdicts, *doubted])
     names = study.table.column_labels
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
@@ -194,7 +208,7 @@ def _with_codes_named(study: Study) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        if notes := [note for note in study.notes if note.endswith("(--keep-codes).")]:
+        if notes := [note for note in study.notes if isinstance(note, CodeNote)]:
             raise DataError(" ".join([str(error), *notes])) from None
         raise
 
@@ -305,14 +319,19 @@ def _result(model: Any, study: Study, found: Description) -> Result:
     done: list[str] = [note for note in notes if isinstance(note, Treatment)]
     if last_step(model)._schema.levels:
         done.insert(0, "Answers in words were scored from 1, in the order of their scale.")
-    if study.weights is not None and study.n_samples is None:
-        done.append("Rows were weighted, each weight counting as so many repeats.")
     return Result(
         model=model,
         tables=Named(found.tables),
         statistics=Named(found.statistics),
         notes=tuple(map(str, notes)),
-        findings=(summary, *weighty, *found.findings, *shared, *found.closing),
+        findings=(
+            summary,
+            *weighty,
+            *wild_findings(study.wild_cells),
+            *found.findings,
+            *shared,
+            *found.closing,
+        ),
         title=found.title,
         methods=" ".join([f"{found.title} was run on {size}.", *done, found.methods]),
         n_rows=n_rows,

@@ -10,8 +10,8 @@ from karhunen._models.pca.held import Held
 from karhunen._sources.device import on_host
 from karhunen._tables.annotated import gene_names, is_anndata
 from karhunen._tables.names import listing, quoted
-from karhunen._tables.preprocessing.recipe import names_after
-from karhunen._tables.table import annotated_table
+from karhunen._tables.preprocessing.recipe import learnt, names_after, narrowing_to, reads_rows
+from karhunen._tables.table import Table, annotated_table
 from karhunen.errors import ParameterError
 
 _USUAL_MASK, _USUAL_COUNT = "highly_variable", 50
@@ -34,6 +34,7 @@ def annotate(
         The layer to take in place of `X`.
     mask_var : column of `var`, booleans or None
         The genes to take. By default the highly variable ones if they are marked; None takes all.
+        Steps such as "cpm" see every gene all the same.
 
     Examples
     --------
@@ -49,7 +50,11 @@ def annotate(
     chosen = list(genes if mask_var is None else genes[_mask(adata, mask_var)])
     if model is None:
         model = PCA(min(_USUAL_COUNT, adata.n_obs - 1, max(len(chosen) - 1, 1)))
-    table = model._training(annotated_table(adata, layer, chosen))[0]
+    if reads_rows(steps := model._asked_steps()) and len(chosen) < len(genes):
+        steps, chosen = narrowing_to(steps, genes.get_indexer(chosen)), list(genes)
+        table: Table = learnt(annotated_table(adata, layer, chosen), steps)
+    else:
+        table = model._training(annotated_table(adata, layer, chosen))[0]
     scores = on_host(model.fit(table)._finished(Held(model).scores(table)))
     axes = np.zeros((len(genes), model.n_components_), model.components_.dtype)
     axes[genes.get_indexer(names_after(model._schema.steps, chosen))] = model.components_.T

@@ -58,6 +58,7 @@ def bootstrap(
     n_resamples: int = 500,
     level: float = 0.95,
     weights: Any = None,
+    weight_kind: str | None = None,
     random_state: Any = 0,
 ) -> Intervals:
     """Return intervals for a PCA's eigenvalues and loadings.
@@ -72,12 +73,13 @@ def bootstrap(
     level : float
         The share of samples whose interval should hold the true value.
     weights : column name or array
-        Repeats of each row.
+    weight_kind : "repeats" or "sampling"
+        As in `analyze`.
     random_state : int, generator or None
     """
     model = PCA(scale=True) if model is None else clone(model)
     check_resamplable(model)
-    study = ready_study(X, model, Roles(weights=weights))
+    study = ready_study(X, model, Roles(weights=weights, weight_kind=weight_kind))
     model._fit_study(study)
     return intervals(model, study, n_resamples, level, check.seed(random_state))
 

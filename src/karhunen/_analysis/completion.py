@@ -7,6 +7,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles
+from karhunen._roles.verdicts import notes_on
 from karhunen._sources.arrays import result_type
 from karhunen._tables.levels import nearest_answers
 from karhunen._tables.names import listing, plural
@@ -34,8 +35,9 @@ def estimated_cells(
             cells = cells.astype(result_type(cells.dtype))
         columns[names[j]] = pd.Series(cells, rows)
     estimates = pd.DataFrame(columns, frame.index)
+    about_axes = notes_on(x for x in study.verdicts if x.role in ("group", "subjects"))
     notes = [
-        *(note for note in study.notes if "supplementary groups" not in note),  # There are no axes.
+        *(note for note in study.notes if note not in about_axes),
         *(doubt.text for doubt in study.doubts if doubt.columns),
         f"{plural(int(blank.sum()), 'missing cell was', 'missing cells were')} estimated.",
     ]

@@ -69,6 +69,7 @@ def choose_components(
     rule: str = "parallel_analysis",
     share: float = 0.9,
     weights: Any = None,
+    weight_kind: str | None = None,
     random_state: Any = 0,
     preprocess: Sequence[str] | None = None,
 ) -> Choice:
@@ -87,14 +88,15 @@ def choose_components(
     share : float
         The share of the variance for "cumulative_share".
     weights : column name or array
-        Repeats of each row.
+    weight_kind : "repeats" or "sampling"
+        As in `analyze`.
     random_state : int, generator or None
     preprocess : list of str or None
         The steps that the PCA will take first.
     """
     check.choice("rule", rule, RULES)
     pca = PCA(scale=scale, random_state=random_state, preprocess=preprocess)
-    study = ready_study(X, pca, Roles(weights=weights))
+    study = ready_study(X, pca, Roles(weights=weights, weight_kind=weight_kind))
     settings = options_of(pca, study.table).settings
     validate = rule == "cross_validation" or is_affordable(study)
     return choose(study, settings, rule, check.fraction("share", share), validate)

@@ -69,7 +69,7 @@ class Origin:
     def column(self, name: object) -> pd.Series | None:
         """Return one of those, or any other column that was analysed."""
         study, names = self.study, list(map(str, self.study.table.column_labels))
-        for frame in (self.variables, study.data):
+        for frame in (self.variables, study.data, study.subjects):
             if isinstance(frame, pd.DataFrame) and str(name) in (own := list(map(str, frame))):
                 return frame.iloc[:, own.index(str(name))]
         if study.data is not None or str(name) not in names or not (self.cells and self.is_intact):

@@ -11,6 +11,7 @@ from karhunen._analysis.application import with_new_rows
 from karhunen._analysis.pipelines import by_columns, earlier_steps, through
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
+from karhunen._models.pca.blanks import estimate_blanks
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._results.result import last_step
@@ -18,18 +19,18 @@ from karhunen._roles.pairing import paired_roles
 from karhunen._roles.patterns import spelled_out
 from karhunen._roles.samples import with_samples
 from karhunen._roles.stored_study import about_rows
-from karhunen._roles.study import Blanks, Doubt, Roles, Study, Treatment
+from karhunen._roles.study import Blanks, Roles, Study
+from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
-from karhunen._sources.integers import check_bits_kept
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.kinds import constant_columns
-from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.recipe import (
     Derived,
     for_fold,
     learnt,
     narrowed,
+    narrowing_to,
     reads_rows,
     repeated,
 )
@@ -63,7 +64,12 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
         if earlier and hasattr(earlier[0], "transformers"):
             data, roles, marked = by_columns(earlier.pop(0), data, roles)
     roles, notes = paired_roles(
-        data, replace(roles, keeps_constants=bool(earlier) or reads_rows(steps))
+        data,
+        replace(
+            roles,
+            keeps_constants=bool(earlier) or reads_rows(steps),
+            needs_whole_rows=reads_rows(steps) and not earlier,
+        ),
     )
     by_position = (getattr(model, name, None) for name in ("column_weights", "groups"))
     roles = replace(
@@ -128,55 +134,37 @@ def takes_blanks(model: Estimator) -> bool:
 
 def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
     """Return the study with its blanks estimated by a PCA, for a method that takes none."""
-    count = 0 if study.blank is None else int(study.blank.sum())
-    count += 0 if study.extra_rows is None else int(pd.isna(study.extra_rows.dense()).sum())
-    if not count:
+    if study.blank is None and study.extra_rows is None:
         return study
     tables, within = [study.table, study.extra_rows], None
     if any(step.rule.needs_positive for step in steps):  # So must the estimates be.
         least = min(np.nanmin(each.dense()) for each in tables if each)
         within = ["log"] if least > 0 else ["sqrt"] if least == 0 else None
-    pca = PCA(scale=True, missing="impute_cv", preprocess=within)
-    pca.fit(study.table, sample_weight=study.weights)
+    (table, extra), pca, notes = estimate_blanks(tables, study.weights, preprocess=within)
+    if pca is None:
+        return study
 
     def refit(weights: Array) -> Table:
         rows, chosen = for_fold(study.table, weights), max(len(Held(pca).filler.axes), 1)
         # A column whose every reading is held out could not be estimated.
         weights = np.maximum(weights, 1e-9 * np.isnan(rows.dense()[weights > 0]).all(axis=0).any())
-        own = PCA(
-            min(chosen, rows.source.n_columns), scale=True, missing="impute", preprocess=within
-        )
-        return _completed(own.fit(rows, sample_weight=weights), rows)
+        count = min(chosen, rows.source.n_columns)
+        own = PCA(count, scale=True, missing="impute", preprocess=within)
+        return InputSchema(blank_estimator=own.fit(rows, sample_weight=weights)).fill_blanks(rows)
 
-    table = _completed(pca, study.table)
-    filled = replace(
+    return replace(
         study,
         table=table if study.blank is None else Derived.of(table, refit),
-        extra_rows=study.extra_rows and _completed(pca, study.extra_rows),
+        extra_rows=extra,
         blank=None,
         estimated=Blanks.of(*tables),
         blank_estimator=pca,
-    )
-    cells = plural(count, "missing cell was", "missing cells were")
-    return filled.noted(Treatment(f"{cells} estimated beforehand, by regularised iterative PCA."))
-
-
-def _completed(pca: PCA, table: Table) -> Table:
-    check_bits_kept(table.whole().values)
-    cells = table.dense()
-    return table.with_values(np.where(np.isnan(cells), pca.impute(cells), cells))
+    ).noted(*notes)
 
 
 def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
-    table, blank = learnt(study.table, steps, study.weights), None
-    names = study.table.column_labels
-    is_point = np.array([str(name)[:1].isdigit() for name in names])
-    if reads_rows(steps) and 0.8 < is_point.mean() < 1:
-        text = (
-            f"The steps took {listing(names[~is_point])} for part of each row's spectrum. If that "
-            "is another variable, pass it to --supplementary or --exclude."
-        )
-        study = replace(study, doubts=(*study.doubts, Doubt(text)))
+    taken = steps if study.chosen is None else narrowing_to(steps, study.chosen)
+    table, blank = learnt(study.table, taken, study.weights), None
     study = study.noted(
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."
@@ -186,7 +174,8 @@ def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
         if (constant := constant_columns(values, [values.dtype] * values.shape[1])).all():
             raise DataError("After preprocessing, no column varies from row to row.")
         if constant.any():
-            study = study.noted(f"Set aside as constant: {listing(table.column_labels[constant])}.")
+            verdicts = [Verdict(x, "set aside", "constant") for x in table.column_labels[constant]]
+            study = replace(study, verdicts=(*study.verdicts, *verdicts)).noted(*notes_on(verdicts))
             table = narrowed(table, np.flatnonzero(~constant))
     if study.blank is not None and not (blank := np.isnan(table.dense())).any():
         blank = None

@@ -1,13 +1,26 @@
 """The tables and tests of the columns that did not shape the axes."""
 
+from collections.abc import Hashable
+
+import numpy as np
 import pandas as pd
 
-from karhunen._results.axes import axis_description
+from karhunen._results.arrow_tests import arrow_tests
+from karhunen._results.axes import LEVEL, axis_description
+from karhunen._results.blank_patterns import blank_findings
 from karhunen._results.description import Description
-from karhunen._results.group_tests import Geometry, arrow_tests, group_findings, group_tests
-from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._results.group_tests import (
+    clear_groupings,
+    group_findings,
+    group_tests,
+    unproven_groupings,
+)
+from karhunen._results.partial_test import Geometry, indicators
+from karhunen._results.supplementary import category_tables, share_p_values, variable_tables
 from karhunen._roles.study import Study
+from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import listing, plural
+from karhunen._text import quoted
 
 
 def add_supplementary(found: Description, study: Study) -> None:
@@ -22,11 +35,8 @@ def add_supplementary(found: Description, study: Study) -> None:
         tables["row_weights"] = pd.DataFrame({"weight": study.weights}, study.index)
     if study.extra_numbers.shape[1]:
         tables["supplementary_values"] = study.extra_numbers
-    if study.groups.shape[1]:
-        own = tables.get("groups")  # A method's own groups come first, and so colour the maps.
-        tables["groups"] = study.groups if own is None else pd.concat([own, study.groups], axis=1)
-        if "category_coordinates" not in tables:
-            tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
+    if study.groups.shape[1] and "category_coordinates" not in tables:
+        tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
     if (description := axis_description(tables)) is not None:
         tables["axis_description"] = description
     if extra := [*study.extra_numbers, *study.groups]:
@@ -35,26 +45,75 @@ def add_supplementary(found: Description, study: Study) -> None:
         found.methods += " Supplementary numbers were tested for correlation with each axis."
     if study.groups.shape[1] and "eta2_p_value" in tables:
         found.methods += " On each axis, groups were compared by an F test and by v-tests."
-    if found.geometry is not None and study.weights is None:
+    if found.geometry is not None:
         _add_tests(found, found.geometry, study)
+    if study.groups.shape[1]:
+        # The first colours the maps: a method's own, or else the one that matters most.
+        ordered = study.groups[_by_importance(study.groups, tables, masses)]
+        tables["groups"] = pd.concat([tables.get("groups"), ordered], axis=1)
+        if (blank := _blanks(study)) is not None:
+            found.closing += blank_findings(*blank, study.groups)
     if study.extra_rows is not None:
         rows = plural(len(study.extra_rows.index), "supplementary row")
         found.methods += f" The model was fitted without {rows}."
 
 
 def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
-    if (tests := group_tests(geometry, study.groups)) is not None:
+    if (tests := group_tests(geometry, study)) is not None:
         found.tables["group_tests"] = tests
         found.closing += group_findings(tests)
         count = tests["permutations"].min()
         how = f"with {count} permutations" if count else "with the F distribution"
+        each = ", each grouping alone and given the others" * (len(tests) > 1)
         found.methods += (
-            f" Groups were compared over all dimensions by PERMANOVA (Anderson 2001) {how}, and "
-            "their spreads by the distances from their centres (Anderson 2006)."
+            f" Groups were compared over all dimensions by PERMANOVA (Anderson 2001) {how}{each}."
         )
+        if study.weights is None:
+            found.methods += (
+                " Their spreads were compared by the distances from their centres (Anderson 2006)."
+            )
+        for units, nested in tests[tests["units"] != ""].groupby("units", sort=False):
+            found.methods += f" For {listing(nested.index)}, whole {quoted(units)} were the units."
+    if study.weights is not None:
+        return
     if (arrows := arrow_tests(found.tables["row_coordinates"], study.extra_numbers)) is not None:
         found.tables["arrow_tests"] = arrows
         found.methods += (
             " Each number's regression on the first two axes was tested by permutation or, with "
             "very many rows, by F."
         )
+
+
+def _by_importance(
+    groups: pd.DataFrame, tables: dict[str, pd.DataFrame], masses: Array
+) -> list[Hashable]:
+    """Order the groupings by the share of the map that each explains, adjusted for its levels.
+
+    Those that explain nothing keep their order. One that only seems to differ comes last, and so do
+    the units of one that does differ.
+    """
+    plane, tests = (
+        np.nan_to_num(tables["row_coordinates"].to_numpy()[:, :2]),
+        tables.get("group_tests"),
+    )
+    plane = plane / (np.abs(plane).max() or 1)
+    total = masses @ np.sum(np.abs(plane - masses @ plane) ** 2, axis=1) or 1
+    last = [] if tests is None else [*unproven_groupings(tests), *clear_groupings(tests)["units"]]
+
+    def merit(name: Hashable) -> tuple[bool, float]:
+        codes = pd.factorize(groups[name], use_na_sentinel=False)[0]
+        sizes = np.bincount(codes, masses)
+        centres = indicators(codes).T @ (plane * masses[:, None]) * reciprocal(sizes)[:, None]
+        within = masses @ np.sum(np.abs(plane - centres[codes]) ** 2, axis=1)
+        share, n, g = 1 - within / total, len(codes), len(sizes)
+        is_real = 1 < g < n and share_p_values(share, g - 1, n) < LEVEL
+        return name not in last, round(1 - (1 - share) * (n - 1) / (n - g), 12) if is_real else 0
+
+    return sorted(groups, key=merit, reverse=True) if groups.shape[1] > 1 else list(groups)
+
+
+def _blanks(study: Study) -> tuple[Array, pd.Index] | None:
+    """Return which of the active cells were missing, and their columns."""
+    if study.estimated is not None and (mask := study.estimated.masks[0]) is not None:
+        return (mask, study.estimated.names) if mask.any() else None
+    return None if study.blank is None else (study.blank, study.table.column_labels)

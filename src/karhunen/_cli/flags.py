@@ -140,7 +140,9 @@ class RoleFlags:
     supplementary_rows
         Rows, by label, to place in the same way.
     weights
-        The column that counts repeats of each row.
+        The column of the rows' weights.
+    weight_kind
+        Whether a weight counts repeats of its row, or is a survey's. Fractions are a survey's.
     samples
         A sheet that describes the rows, matched by their labels. Its columns are supplementary.
         It takes the reading flags as --samples-sheet, --samples-header and so on.
@@ -151,6 +153,7 @@ class RoleFlags:
     supplementary: tuple[str, ...] = ()
     supplementary_rows: tuple[str, ...] = ()
     weights: str | None = None
+    weight_kind: Literal["repeats", "sampling"] | None = None
     samples: str | None = None
     samples_reading: SamplesReading = None  # type: ignore[valid-type]
 
@@ -196,7 +199,7 @@ class FigureFlags:
     axes
         The two axes of the maps, such as 2,3. This and the next three steer the report too.
     color
-        The group or other column that colours the rows. By default the first group.
+        The group or other column that colours the rows. By default the group that matters most.
     shape
         A second group, which the markers stand for.
     palette

@@ -23,6 +23,7 @@ from karhunen._cli.flags import LONE_HYPHEN, strictly
 from karhunen._cli.reporting import ARGUMENTS
 from karhunen._cli.startup import hasten
 from karhunen._cli.terminal import tell
+from karhunen._option import naming_flags
 from karhunen.errors import KarhunenError
 
 _MISUSE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
@@ -62,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ARGUMENTS.set(tuple(given))
     arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), naming_flags():
             warnings.showwarning = partial(_show_warning, set())
             build_app()(arguments, print_error=False, exit_on_error=False)
             sys.stdout.flush()

@@ -1,6 +1,5 @@
 """From files and flags to the tables and roles that `analyze` takes."""
 
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import fields, replace
 from functools import partial
@@ -13,6 +12,7 @@ from karhunen._files.atomic import expanded
 from karhunen._files.read_table import read_with
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.written import Written
+from karhunen._option import naming_flags
 from karhunen._roles.columns import label_column
 from karhunen._roles.pairing import differently_headed, shared_column
 from karhunen._roles.study import Roles
@@ -20,7 +20,7 @@ from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import conventions_of, with_notes
 from karhunen._tables.conventions import ColumnKind, Conventions
 from karhunen._tables.selection import selected, split_names
-from karhunen.errors import FileError, ParameterError
+from karhunen.errors import ParameterError
 
 
 def read(
@@ -46,15 +46,8 @@ def read_further(
     Of the first file's, it gets only what is `known` to hold for others.
     """
     given = {name.removeprefix(f"{prefix}_"): x for name, x in vars(flags).items()} if flags else {}
-    names = "|".join(x.name.replace("_", "-") for x in fields(ReadOptions))
-    prefixed = partial(re.compile(rf"(?<![\w\"-])--({names})(?![\w-])").sub, rf"--{prefix}-\1")
-    try:
-        data = read(ReadOptions(**given, known=known))
-    except (FileError, ParameterError) as error:
-        raise type(error)(prefixed(str(error))) from None
-    if isinstance(data, pd.DataFrame):
-        data.attrs["notes"] = list(map(prefixed, data.attrs.get("notes", ())))
-    return data
+    with naming_flags({x.name: f"{prefix}_" for x in fields(ReadOptions)}):
+        return read(ReadOptions(**given, known=known))
 
 
 def read_samples(
@@ -102,6 +95,7 @@ def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
         supplementary=split_names(flags.supplementary, names),
         supplementary_rows=split_names(flags.supplementary_rows, labels),
         weights=flags.weights,
+        weight_kind=flags.weight_kind,
         keeps_codes=layout.keep_codes,
     )
 

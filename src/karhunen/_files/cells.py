@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.reading.options import ReadOptions
+from karhunen._option import Option
 from karhunen._sources.extras import require
 from karhunen._tables.annotated import backed_source, gene_names
 from karhunen._tables.conventions import Conventions
@@ -44,7 +45,7 @@ def _matrix(path: Path, layer: str | None) -> Iterator[Any]:
             layers = listing(root["layers"]) if "layers" in root else ""
             raise FileError(
                 f"{path} has no {'matrix X' if layer is None else f'layer {quoted(layer)}'}. "
-                f"Its layers, for --vector, are: {layers or 'none'}."
+                f"Its layers, for {Option('vector')}, are: {layers or 'none'}."
             )
         if not hasattr(matrix, "shape"):
             matrix = require("anndata.io", "anndata").sparse_dataset(matrix)
@@ -70,11 +71,13 @@ def open_cells(path: Path, options: ReadOptions) -> FileSource:
         if hasattr(root, "shape"):
             return replace(source, paths=[path])
         obs, var = (require("anndata.io", "anndata").read_elem(root[x]) for x in ("obs", "var"))
+        is_logged = layer is None and "uns/log1p" in root
     labels = obs.rename_axis("cell" if "cell" not in obs else "obs_name").reset_index
     return replace(
         source,
         columns=gene_names(var.index),
         about_rows=obs,
+        conventions=Conventions(vector=layer, is_logged=is_logged),
         paths=[path],
         read_labels=lambda: [pa.Table.from_pandas(labels(), preserve_index=False)],
     )

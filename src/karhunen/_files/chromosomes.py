@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import listing, plural
 from karhunen.errors import FileError
@@ -36,16 +37,16 @@ def chosen_variants(written: pd.Series, asked: str | None, read: Reader) -> tupl
     else:
         is_kept = ~np.isin(chromosomes, [*_NOT_AUTOSOMES, *_numbered_others(chromosomes, read)])
     if not is_kept.any():
-        what = "an autosome" if asked is None else f"--chromosomes {asked}"
+        what = "an autosome" if asked is None else str(Option("chromosomes", asked))
         raise FileError(
             f"No variant is on {what}: the chromosomes are {listing(found, 30)}. To analyse those, "
-            "pass --chromosomes all."
+            f"pass {Option('chromosomes', 'all')}."
         )
     if is_kept.all() or asked is not None:
         return is_kept, []
     return is_kept, [
         f"Left out {plural(int(np.sum(~is_kept)), 'variant')} on "
-        f"{listing(written[~is_kept].unique())}, as not on autosomes (--chromosomes)."
+        f"{listing(written[~is_kept].unique())}, as not on autosomes ({Option('chromosomes')})."
     ]
 
 

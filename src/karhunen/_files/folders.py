@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from karhunen._files.atomic import Location, atomic, make_folder, together
+from karhunen._option import Option
 from karhunen._results.result import Result
 from karhunen.errors import FileError
 
@@ -23,7 +24,7 @@ def check_replaceable(path: Path | None, is_own: Callable[[Path], bool], force: 
 def _not_ours(path: Location) -> FileError:
     return FileError(
         f"{path} was not written by karhunen for this purpose, or has been changed since, and "
-        "would be lost. Choose another name or folder, or replace it with --force (force=True)."
+        f"would be lost. Choose another name or folder, or replace it with {Option('force', True)}."
     )
 
 

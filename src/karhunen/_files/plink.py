@@ -14,6 +14,7 @@ from karhunen._files.chromosomes import chosen_variants
 from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.reading.options import ReadOptions
 from karhunen._linalg.basics.tiles import runs
+from karhunen._option import Option
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
@@ -141,7 +142,7 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
         if file.read(3) != _SIGNATURE:
             raise FileError(
                 f"{path} is not a PLINK 1 file of genotypes, stored by variant. Make one with "
-                "`plink2 --make-bed`; or, if it is delimited text, pass --format tsv."
+                f"`plink2 --make-bed`; or, if it is delimited text, pass {Option('format', 'tsv')}."
             )
     fam, bim = _companion(path, ".fam"), _companion(path, ".bim")
     if (size := path.stat().st_size) != (needed := 3 + len(bim) * -(-len(fam) // 4)):

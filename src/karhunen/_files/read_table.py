@@ -25,9 +25,11 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
+from karhunen._option import Option
 from karhunen._tables.attached import (
     FILE,
     LABELS,
+    ZERO_DASHES,
     attach,
     attach_conventions,
     attached,
@@ -35,6 +37,7 @@ from karhunen._tables.attached import (
 )
 from karhunen._tables.conventions import ColumnKind
 from karhunen._tables.levels import levels_in
+from karhunen._tables.names import listing
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
@@ -66,6 +69,7 @@ def read_table(
     pad_rows: bool = False,
     rename_duplicates: bool = False,
     na: str | float | Sequence[str | float] | Mapping[str, Any] = (),
+    zero: str | Sequence[str] = (),
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     date_format: str | None = None,
@@ -75,8 +79,8 @@ def read_table(
     """Read delimited text, a workbook, Parquet, .npy or an SPSS, Stata or SAS file into a frame.
 
     Whatever is left out is inferred, and each inference is a sentence in `frame.attrs["notes"]`.
-    Where a file is ambiguous, the error names the command-line flag that settles it: for
-    `--drop-rows 2`, pass `drop_rows=2`. Rows are counted from 1, as in a spreadsheet.
+    Where a file is ambiguous, the error names the keyword that settles it.
+    Rows are counted from 1, as in a spreadsheet.
 
     Parameters
     ----------
@@ -99,6 +103,8 @@ def read_table(
         Number columns that share a name.
     na
         Further spellings of a missing cell. A mapping limits them to columns: `{"Q1:Q25": 99}`.
+    zero
+        Spellings of 0, such as a dash that means none.
     text, numeric
         Columns to read as text, or as numbers.
     levels
@@ -124,9 +130,18 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
             pair = model[column], frame[column]
             numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]
             if numeric[0] != numeric[1] and all(values.notna().any() for values in pair):
-                difference = f"column {quoted(column)} holds numbers in only one of them (--text)"
+                difference = (
+                    f"column {quoted(column)} holds numbers in only one of them ({Option('text')})"
+                )
                 raise disagreement(name, first, difference)
     return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
+
+
+def _dashes_for_zero(frames: list[pd.DataFrame], options: ReadOptions) -> list[str]:
+    """Return the dashes that plainly mean none, unless the user or an earlier file has a say."""
+    dashes = {dash for frame in frames for dash in frame.attrs.pop(ZERO_DASHES, ())}
+    is_settled = options.zero or options.known.digest or dashes & set(options.na)
+    return [] if is_settled else sorted(dashes)
 
 
 def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
@@ -134,7 +149,17 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     sources = inputs_at(find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
     options = recalled(options, sources, notes)
+    count = len(notes)
     frames = [read_frame(source, options, notes, written) for source in sources]
+    if dashes := _dashes_for_zero(frames, options):
+        notes = notes[:count]
+        notes.append(
+            f"Read {listing(dashes)} as 0, since the numbers reach down to a zero that is never "
+            f"written ({Option('na', dashes)})."
+        )
+        options = replace(options, zero=tuple(dashes))
+        del (written or [])[:]
+        frames = [read_frame(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
     if not filled:
         problem = "has a header and no rows of data" if len(frames[0].columns) else "is empty"

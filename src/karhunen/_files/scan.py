@@ -30,6 +30,7 @@ from karhunen._files.reading.shards import (
     partition_notes,
 )
 from karhunen._files.reading.streaming import Shard, rows_per_block
+from karhunen._option import Option
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
@@ -59,6 +60,7 @@ def scan(
     pad_rows: bool = False,
     rename_duplicates: bool = False,
     na: str | float | Sequence[str | float] | Mapping[str, Any] = (),
+    zero: str | Sequence[str] = (),
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     vector: str | None = None,
@@ -77,7 +79,7 @@ def scan(
         pattern is read in natural order, with part-2 before part-10.
     format, encoding, sep, decimal, thousands, header, drop_rows, keep_rows, pad_rows
         As for `read_table`.
-    rename_duplicates, na, text, numeric
+    rename_duplicates, na, zero, text, numeric
         As for `read_table`.
     vector
         The list column, tensor or layer to read, where the file has several.
@@ -130,7 +132,8 @@ def _check_agrees(shard: Shard, first: Shard) -> None:
         check_same_columns(shard.name, have, first.name, want)
         if differing := set(shard.columns) ^ set(first.columns):
             difference = (
-                f"column {quoted(min(differing))} holds numbers in only one of them (--text)"
+                f"column {quoted(min(differing))} holds numbers in only one of them "
+                f"({Option('text')})"
             )
             raise disagreement(shard.name, first.name, difference)
     elif shard.columns != first.columns:
@@ -208,7 +211,9 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
             raise FileError(f"There is no file {path}. Check its name.")
         return open_annotated(expanded(path), options)
     if options.levels:
-        raise ParameterError("In blocks, words cannot be scored. Leave out --levels, or use `pca`.")
+        raise ParameterError(
+            f"In blocks, words cannot be scored. Leave out {Option('levels')}, or use `pca`."
+        )
     paths = find_paths(path)
     if any(str(each) == "-" or each.is_fifo() for each in paths):
         raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")
@@ -216,7 +221,7 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
     if measured := [name for name in options.numeric if name in sources[0].partition]:
         raise ParameterError(
             f"In blocks, the partition {quoted(measured[0])} can only be a label. Leave it out of "
-            "--numeric, or read the files whole."
+            f"{Option('numeric')}, or read the files whole."
         )
     notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
     shards: list[Shard] = []

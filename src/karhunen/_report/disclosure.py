@@ -14,7 +14,7 @@ from karhunen._text import listed, quoted
 from karhunen.plot._gallery import Steering
 
 _WORST_CELLS = 5
-_QUOTED_LINE = re.compile(r'(Skipped .*?), starting ".*"( \(--[\w-]+\)\.)$', re.DOTALL)
+_QUOTED_LINE = re.compile(r'(Skipped .*?), starting ".*"( \([\w=-]+\)\.)$', re.DOTALL)
 """A reader's note on a title or a footnote, whose words may name people or folders."""
 _WHOLE = 0.9999
 """With this share of the variance, the kept axes are as good as the table."""
@@ -97,7 +97,7 @@ def contents_sentence(result: Result, drawn: Map | None, with_data: bool, has_ce
     if drawn and drawn.colourings:
         parts.append(f"value of {listing(drawn.colourings, 12)}")
     text = f"This file holds results only. Of each row it has the {listed(parts)}"
-    suspects = ("outliers", "new_row_alarms", "corrupted_cells")
+    suspects = ("outliers", "wild_cells", "new_row_alarms", "corrupted_cells")
     if any("value" in (table := result.tables.get(x, ())) and len(table) for x in suspects):
         text += "; and of a row that stands out, the reading most to blame"
     needs = last_step(result.model)._method.needs

@@ -72,7 +72,7 @@ class Excerpt:
 
     @property
     def is_of_rows(self) -> bool:
-        return self.name == "outliers" or topic_of(self.name) == "the rows"
+        return self.name in ("outliers", "wild_cells") or topic_of(self.name) == "the rows"
 
     @property
     def size(self) -> int:

@@ -67,11 +67,22 @@ CAPTIONS = {
     "variable_labels": Caption(
         "What the columns are", "As the file describes them.", keep="first", is_main=True
     ),
+    "roles": Caption(
+        "Roles of the columns",
+        "What each column was taken for and why, with the flag or keyword that reverses that.",
+        keep="first",
+    ),
     "group_tests": Caption(
         "Tests of the groups",
-        "PERMANOVA over all dimensions, and a test that the groups are equally spread. With no "
-        "permutations, the rows were enough for the F distribution.",
-        formats={"dispersion_p_value": "p", "r2": "percent"},
+        "PERMANOVA over all dimensions, of each grouping alone and given the others (marginal), "
+        "and a test that the groups are equally spread. The units are what was shuffled, if not "
+        "the rows. With no permutations, the F distribution was used.",
+        formats={
+            "dispersion_p_value": "p",
+            "marginal_p_value": "p",
+            "r2": "percent",
+            "marginal_r2": "percent",
+        },
         is_main=True,
     ),
     "arrow_tests": Caption(
@@ -121,6 +132,12 @@ CAPTIONS = {
         is_by_axis=True,
     ),
     "outliers": Caption("Rows that stand out", _CAUSES, is_main=True),
+    "wild_cells": Caption(
+        "Wild cells",
+        "Each lies beyond the other cells of its column by at least twice their range.",
+        "datum",
+        holds="worst cells",
+    ),
     "relations": Caption(
         "Columns that follow from others",
         "Linear relations that hold exactly or nearly.",
@@ -283,6 +300,8 @@ HEADERS: Mapping[Hashable, str] = {
     "f": "Pseudo-F",
     "dispersion_f": "Dispersion F",
     "dispersion_p_value": "Dispersion p-value",
+    "marginal_r2": "Marginal R²",
+    "marginal_p_value": "Marginal p-value",
     "n_items": "Count",
     "item_rest": "Item-rest correlation",
     "rv": "RV",
@@ -301,7 +320,15 @@ HEADERS: Mapping[Hashable, str] = {
 
 TOPICS: Mapping[str, tuple[str, ...]] = {
     "the model": (),
-    "the columns": ("column_", "supplementary_column_", "loadings_", "axes", "variable_", "links"),
+    "the columns": (
+        "column_",
+        "supplementary_column_",
+        "loadings_",
+        "axes",
+        "variable_",
+        "links",
+        "roles",
+    ),
     "the groups": ("category_", "eta2", "groups"),
     "the rows": (
         *("row_", "supplementary_row_", "new_row_", "supplementary_values", "diagnostics"),

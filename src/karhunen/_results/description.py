@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from karhunen._results.cells import Cells
-from karhunen._results.group_tests import Geometry
+from karhunen._results.partial_test import Geometry
 from karhunen._sources.arrays import Array, Matrix
 
 

@@ -22,7 +22,7 @@ def findings(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: boo
     if "new_row_alarms" in tables:
         sentences += causes(tables["new_row_alarms"])
     elif "outliers" in tables:
-        sentences += _outliers(tables["outliers"])
+        sentences += _outliers(tables["outliers"], tables.get("wild_cells", pd.DataFrame()).index)
     if "relations" in tables:
         sentences += [
             f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
@@ -67,20 +67,37 @@ def _axes(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) 
     return sentences
 
 
-def _outliers(outliers: pd.DataFrame) -> list[str]:
+def wild_findings(cells: pd.DataFrame) -> list[str]:
+    """Name the wildest cells, which may well have shaped all the rest of an analysis."""
+    sentences = [
+        f"In row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.7g}, far from "
+        f"the other rows' {cell['low']:.4g} to {cell['high']:.4g}."
+        for label, cell in cells.head(_ROWS).iterrows()
+    ]
+    if len(rest := cells.index[_ROWS:].unique()):
+        sentences.append(f"Cells as far out are also in the rows {listing(rest)}.")
+    return sentences
+
+
+def _outliers(outliers: pd.DataFrame, wild: pd.Index) -> list[str]:
     if not len(outliers):
-        return ["No row stands out from the others."]
+        return [] if len(wild) else ["No row stands out from the others."]
     count = plural(len(outliers), "row stands", "rows stand")
-    return [f"{count} out: {listing(outliers.index)}.", *causes(outliers)]
+    others = outliers[~outliers.index.isin(wild)]
+    return [f"{count} out: {listing(outliers.index)}.", *causes(others, max(_ROWS - len(wild), 2))]
 
 
 def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
     if "predicted" not in outliers:
         return []
-    return [
-        f"Row {quoted(label)} is mostly blank, and so cannot be passed as in control."
-        if pd.isna(row.get("spe", 0))
-        else f"In row {quoted(label)}, {quoted(row['column'])} reads {row['value']:.6g} where the "
-        f"other columns predict {row['predicted']:.4g}."
-        for label, row in outliers.head(count).iterrows()
-    ]
+    # A sensor that has failed has no reading to blame, and an episode tells of it.
+    return [_cause(*each) for each in outliers.dropna(subset="value").head(count).iterrows()]
+
+
+def _cause(label: object, row: pd.Series) -> str:
+    cell = f"In row {quoted(label)}, {quoted(row['column'])}"
+    if pd.isna(row["predicted"]):
+        return f"{cell} is the furthest off, at {row['value']:.6g}."
+    return (
+        f"{cell} reads {row['value']:.6g} where the other columns predict {row['predicted']:.4g}."
+    )

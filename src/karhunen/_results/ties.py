@@ -9,6 +9,7 @@ from scipy import special
 
 from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import AxisNames
+from karhunen._results.group_tests import unproven_groupings
 from karhunen._tables.names import listing
 from karhunen._text import quoted
 
@@ -37,13 +38,14 @@ def ties(tables: Tables, say: AxisNames) -> list[str]:
     count, sentences, tied = len(groups) + len(numbers), list[str](), list[Hashable]()
     if len(groups):
         clear = _clear(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count)
-        tied += list(clear.index)
+        unproven = unproven_groupings(tables.get("group_tests"))
+        tied += [name for name in clear.index if name not in unproven]
         sentences += [
             _group(tables, name, clear.loc[name].dropna(), say) for name in tied[:_REPORTED]
         ]
         if tied[_REPORTED:]:
             sentences.append(f"The groups of {listing(tied[_REPORTED:])} differ too, but less.")
-        if len(idle := groups[~groups.isin(tied)]):
+        if len(idle := groups[~groups.isin([*tied, *unproven])]):
             sentences.append(f"The groups of {listing(idle)} do not separate on these components.")
     if len(numbers):
         clear = _clear(tables, numbers.abs() ** 2, tables["supplementary_column_p_value"], count)
@@ -124,6 +126,9 @@ def _confounded(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[
     pairs = [
         (a, b) for a, b in combinations(names, 2) if a in tied and (a in groups or b in groups)
     ]
+    if "group_tests" in tables:  # Its marginal tests have settled what two groupings share.
+        tested = tables["group_tests"].dropna(subset="marginal_p_value").index
+        pairs = [(a, b) for a, b in pairs if a not in tested or b not in tested]
     shares = {pair: _settled(columns[pair[0]], columns[pair[1]]) for pair in pairs}
     strongest = sorted((x for x in pairs if shares[x] >= _CONFOUNDED), key=lambda x: -shares[x])
     return [

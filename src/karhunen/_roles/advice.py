@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option, by_caller
+from karhunen._roles.spectra import is_smooth
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import listing
 
@@ -30,7 +32,8 @@ def advice(values: Array, names: pd.Index) -> str | None:
 
 
 def _flags(steps: str, scale: bool = False) -> str:
-    return f"--preprocess {steps}{'' if scale else ' --no-scale'}"
+    options = [Option("preprocess", steps), *[Option("scale", False)] * (not scale)]
+    return by_caller(command=" ", python=", ").join(map(str, options))
 
 
 def _spectra(rows: Array) -> str | None:
@@ -40,15 +43,6 @@ def _spectra(rows: Array) -> str | None:
         "The rows look like spectra or other curves. If their baseline or height is a nuisance, "
         f"as from scatter, try {_flags('snv')}, or the steps msc and derivative:11."
     )
-
-
-def is_smooth(rows: Array) -> bool:
-    """Whether a typical row's neighbouring cells differ far less than its cells do at large."""
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if not len(rows):
-        return False
-    steps, spreads = np.mean(np.diff(rows) ** 2, axis=1), rows.var(axis=1)
-    return bool(np.median(steps - 0.1 * spreads) < 0)
 
 
 def _composition(rows: Array) -> str | None:

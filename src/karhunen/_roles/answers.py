@@ -2,15 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
 import pandas as pd
 
-from karhunen._tables.levels import Levels, folded
-from karhunen._tables.names import listing
+from karhunen._option import Option, by_caller
+from karhunen._roles.draft import GLANCE, Draft
+from karhunen._roles.headings import BACKGROUND, words_of
+from karhunen._roles.verdicts import Verdict
+from karhunen._tables.levels import folded
+from karhunen._tables.names import at_the_ends, listing
 
 BATTERY = 3
 """So many columns on one scale are the items of a questionnaire, and not groups."""
+LONGEST_SCALE = 10
+_FEWEST_ITEMS = 6
 _RUNGS = [
     r"(strongly|completely|totally|very|extremely) (dis|un|in)\w+|never|not at all|very poor",
     r"(dis|un|in)(agree|satisfied|likely|accurate|important)|rarely|seldom|poor",
@@ -23,11 +29,39 @@ _RUNGS = [
 """The usual English answers. They only propose an order, for the user to confirm."""
 
 
-def items_among(levels: Levels, has_numbers: bool) -> list[Hashable]:
-    """Return the ordered columns that are there to be analysed. One alone is a group."""
-    sharing = Counter(map(tuple, levels.values()))
-    items = [name for name, own in levels.items() if sharing[tuple(own)] >= BATTERY]
-    return items if items or has_numbers else list(levels)
+def items_in_words(draft: Draft) -> Iterator[Verdict]:
+    """Ordered columns that share a scale are there to be analysed. One alone is a group."""
+    if draft.roles.columns:
+        return
+    names = [name for name in draft.own(draft.undecided("text")) if name in draft.levels]
+    sharing = Counter(tuple(draft.levels[name]) for name in names)
+    items = [name for name in names if sharing[tuple(draft.levels[name])] >= BATTERY]
+    if not items and len(draft.undecided("number")) < 2:
+        items = names
+    for name in (name for name in names if name in items or name in draft.measured):
+        yield Verdict(name, "active", "answers in words", Option("supplementary", name), "known")
+
+
+def yes_or_no(draft: Draft) -> Iterator[Verdict]:
+    """True and false are the data, in a table that has next to nothing else."""
+    if not (draft.roles.columns or draft.needs.takes_text) and len(draft.having("active")) < 2:
+        for name in draft.own(draft.undecided("flag")):
+            yield Verdict(name, "active", "true and false", Option("supplementary", name), "known")
+
+
+def background(draft: Draft) -> Iterator[Verdict]:
+    """Columns such as age, if most of the others are ratings on one scale."""
+    names = [name for name in draft.own(draft.numbers()) if name not in draft.verdicts]
+    outer = (names[place] for place in at_the_ends(len(names)))
+    found = [name for name in outer if BACKGROUND.intersection(words_of(name))]
+    if not found or draft.needs.cells == "categories":
+        return
+    n_words = len(set(draft.levels).intersection(draft.having("active")))
+    cells = draft.frame.iloc[:GLANCE][[name for name in names if name not in found]]
+    is_rating = (cells.isin(range(LONGEST_SCALE + 1)) | cells.isna()).mean() > 0.8
+    if n_words + is_rating.sum() >= max(_FEWEST_ITEMS, 0.8 * (n_words + cells.shape[1])):
+        for name in found:
+            yield Verdict(name, "supplementary", "the background to a questionnaire").as_doubt()
 
 
 def _rung(word: str) -> int | None:
@@ -56,10 +90,11 @@ def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str |
     scale = sorted({word for name in items for word in words[name]})
     rungs = {word: rung for word in scale if (rung := _rung(word)) is not None}
     if len(set(rungs.values())) == len(rungs) >= 3:
-        how = f'--levels "{",".join(sorted(rungs, key=rungs.__getitem__))}"'
+        how = str(Option("levels", ",".join(sorted(rungs, key=rungs.__getitem__))))
     else:
-        how = f"--levels, from among {listing(scale, 9)}"
+        how = f"{Option('levels')}, from among {listing(scale, 9)}"
     return (
         f"Columns {listing(items)} hold answers in words, and did not shape the axes. To score "
-        f"them, give the order from lowest to highest with {how}."
+        f"them, give {by_caller(command='', python='read_table ')}the order from lowest to highest "
+        f"with {how}."
     )

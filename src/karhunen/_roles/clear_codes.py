@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
+from karhunen._roles.study import CodeNote
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.missing_codes import (
@@ -179,13 +181,12 @@ def code_notes(frame: pd.DataFrame, codes: Codes, counts: bool = True) -> list[s
     for name, own in codes.items():
         for code in own:
             places.setdefault(code, []).append(name)
-    notes = []
+    notes: list[str] = []
     for code, names in places.items():
         count = int(
             np.isclose(frame[names].to_numpy(float, na_value=np.nan), float(code), 1e-7, 0).sum()
         )
         cells = f"{plural(count, 'cell')} of " * counts
-        notes.append(
-            f"Took {code} for a code for missing, in {cells}{listing(names)} (--keep-codes)."
-        )
+        where, undo = f"{cells}{listing(names)}", Option("keep_codes", True)
+        notes.append(CodeNote(f"Took {code} for a code for missing, in {where} ({undo})."))
     return notes

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from karhunen._roles.study import Doubt
+from karhunen._option import Option
+from karhunen._roles.verdicts import Doubt, Verdict
 from karhunen._sources.arrays import Array
-from karhunen._tables.missing_codes import is_usual_code, spelt
+from karhunen._tables.missing_codes import how_to_blank, is_usual_code, spelt
 from karhunen._tables.names import listing, plural
 
 _MOST_CELLS, _MOST_COLUMNS = 3 * 10**6, 1000
@@ -93,12 +94,13 @@ def _doubt(
     written = np.array(code, values.dtype if values.dtype.kind == "f" else float)
     text, where = spelt(written), names[sorted(columns)]
     is_everywhere = cells[columns].sum() == cells.sum()
-    flag = text if is_everywhere else f'"{_in_ranges(names, sorted(columns))}={text}"'
+    flag = text if is_everywhere else f"{_in_ranges(names, sorted(columns))}={text}"
+    evidence = f"numbers with {text} for missing"
     count = plural(int(cells[columns].sum()), "cell")
     return Doubt(
         f"{text} fills {count} of {listing(where)}, far from the other values, and was analysed "
-        f"as a reading. If it is a code for missing, pass --na {flag}.",
-        tuple(where),
+        f"as a reading. If it is a code for missing, {how_to_blank(flag)}.",
+        tuple(Verdict(x, "active", evidence, Option("na", f"{x}={text}"), "doubt") for x in where),
     )
 
 

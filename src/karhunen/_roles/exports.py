@@ -1,8 +1,11 @@
 """The columns that well-known programs add to the tables that they export."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
+from karhunen._option import Option
+from karhunen._roles.draft import Draft, no_measurement
+from karhunen._roles.verdicts import Verdict
 from karhunen._tables.names import at_the_ends
 
 _FEWEST = 3
@@ -60,3 +63,15 @@ def export_columns(names: Sequence[Hashable]) -> tuple[str, list[Hashable]]:
     return program, [
         name for name, text in plain.items() if text in own or _NUMBERED.fullmatch(str(name))
     ]
+
+
+def added_by_programs(draft: Draft) -> Iterator[Verdict]:
+    """A program's own text may still label the rows, as the identifier of a response does."""
+    program, added = export_columns(draft.frame.columns)
+    numbers, words = set(draft.numbers() if added else ()), draft.undecided("text", "flag")
+    for name in added:
+        evidence = f"added by {program}"
+        if name in numbers:
+            yield no_measurement(name, "set aside", evidence)
+        elif name in words and draft.frame[name].nunique() < len(draft.frame):
+            yield Verdict(name, "set aside", evidence, Option("supplementary", name))

@@ -1,6 +1,7 @@
 """The words in a column's heading, and what they usually mean."""
 
 import re
+import unicodedata
 from collections.abc import Hashable
 
 IDENTIFIERS = set(
@@ -25,6 +26,38 @@ COUNTING = {"per", "of", "n", "no", "num", "mean", "in"}
 RATED = {"condition", "location", "outcome", "species"}
 """As often rated or counted as coded."""
 _LONGEST_HEADING = 3
+_SUBJECTS = set(
+    "sample specimen subject subj participant respondent patient person individual case animal "
+    "mouse rat student pupil child household pt hh resp cust user usubj".split()
+)
+_KOREAN = {
+    "학번": "student id",
+    "사번|군번|아이디|식별자": "id",
+    "일련번호|순번|연번|^번호$": "id",
+    "번호": "no",
+    "코드": "code",
+    "시료|샘플|표본|검체": "sample",
+    "환자": "patient",
+    "응답자|참가자|참여자|대상자|피험자|학생": "respondent",
+    "개체": "individual",
+    "반복": "replicate",
+    "배치": "batch",
+    "성별": "sex",
+    "학년|학급|^반$|등급|분류": "class",
+    "집단|그룹": "group",
+    "구분|유형|종류": "type",
+    "처리구?": "treatment",
+    "품종": "variety",
+    "지역|시도": "region",
+    "계절": "season",
+    "나이|연령": "age",
+    "학력": "education",
+    "소득": "income",
+    "빈도|도수|건수": "count",
+}
+"""Korean writes compounds without spaces, so these are sought within a heading."""
+_KOREAN_WORD = re.compile("|".join(f"({words})" for words in _KOREAN))
+_ENGLISH = ["", *_KOREAN.values()]
 
 
 def words_of(name: Hashable) -> list[str]:
@@ -33,6 +66,9 @@ def words_of(name: Hashable) -> list[str]:
     A sentence is a question, whatever its last word, and has none.
     """
     text = re.sub(r"(?<=\S)\s*[(\[].*[=:].*", "", name) if isinstance(name, str) else ""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).strip()
+        text = _KOREAN_WORD.sub(lambda word: f" {_ENGLISH[word.lastindex or 0]} ", text)
     words = re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
     if len(words) == 1 and words[0].endswith("id") and words[0][:-2] in UNITS | _SHORTENED:
         return [words[0][:-2], "id"]
@@ -42,3 +78,15 @@ def words_of(name: Hashable) -> list[str]:
 def names_units(name: Hashable) -> bool:
     """Whether a heading is that of identifiers, or of the units of a design."""
     return not (IDENTIFIERS | UNITS).isdisjoint(words_of(name))
+
+
+def names_subjects(name: Hashable) -> bool:
+    """Whether a heading is such as "id", "patient" or "Sample No.", but not "batch_id"."""
+    words = [word for word in words_of(name) if word not in IDENTIFIERS | NUMBERS]
+    return words[-1] in _SUBJECTS if words else not IDENTIFIERS.isdisjoint(words_of(name))
+
+
+def names_identifiers(name: Hashable) -> bool:
+    """Whether a heading is such as "reading_id" or "Sample No."."""
+    *before, last = words_of(name) or [""]
+    return last in IDENTIFIERS or (last in NUMBERS and not UNITS.isdisjoint(before))

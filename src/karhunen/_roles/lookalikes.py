@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._option import by_caller
 from karhunen._sources.arrays import Array
 
 _FEWEST = 3
@@ -27,18 +28,18 @@ def matrix_doubt(values: Array) -> str | None:
     if not (np.isfinite(corner).all() and np.allclose(corner, corner.T, 1e-5, 0) and np.ptp(pairs)):
         return None
     if not diagonal.any() and pairs.min() >= 0:
-        kind, remedy = (
-            "distance",
-            (
-                "To map the distances, use `karhunen pcoa --metric precomputed` (kh.PCoA); for "
-                "several such matrices, kh.DISTATIS."
-            ),
+        kind = "distance"
+        remedy = "To map the distances, use " + by_caller(
+            command="`karhunen pcoa --metric precomputed`; for several, `karhunen distatis`.",
+            python='kh.PCoA(metric="precomputed"); for several such matrices, kh.DISTATIS.',
         )
     elif diagonal.min() > 0 and np.all(np.abs(corner) <= 1.001 * np.outer(*[diagonal**0.5] * 2)):
         kind = "correlation" if np.allclose(diagonal, 1) else "covariance"
-        remedy = (
-            "Pass the rows that it came from. With only the matrix, use fit_matrix(matrix, N) of "
-            "PCA or FactorAnalysis, or --matrix N."
+        remedy = "Pass the rows that it came from. With only the matrix, give their number " + (
+            by_caller(
+                command="with --matrix, to pca or factor-analysis.",
+                python="as n_samples, to analyze or to fit_matrix of PCA or FactorAnalysis.",
+            )
         )
     else:
         return None

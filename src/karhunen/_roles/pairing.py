@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
 from karhunen._roles.columns import label_column
 from karhunen._roles.keys import Key, best_match, keys_of, order_by_shared_columns
 from karhunen._roles.study import Roles
@@ -74,7 +75,7 @@ def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[
         if shared in first and shared in second and shared not in named:
             raise DataError(
                 f"Both tables have a column {quoted(shared)}. If it names the rows, make it the "
-                f"labels (--labels {quoted(shared)}); if not, rename it in one of them."
+                f"labels ({Option('labels', shared)}); if not, rename it in one of them."
             )
         return second, [PAIRED_IN_ORDER] * isinstance(second.index, pd.RangeIndex)
     second = second.set_axis(labels_in(second, other)).drop(columns=other)

@@ -1,37 +1,43 @@
 """From whatever the user has, and the roles given, to a study."""
 
 from collections.abc import Hashable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.summaries.constancy import is_constant
+from karhunen._option import Option
+from karhunen._roles.answers import unordered_answers
 from karhunen._roles.clear_codes import clear_codes, code_notes, ranges_of
-from karhunen._roles.columns import Columns, assign_columns, label_column
+from karhunen._roles.columns import assign_roles, is_numbered, label_column
 from karhunen._roles.doubtful_codes import code_doubts
+from karhunen._roles.draft import Draft
 from karhunen._roles.lookalikes import matrix_doubt
 from karhunen._roles.patterns import spelled_out
 from karhunen._roles.stored_study import about_rows, stored_study
-from karhunen._roles.study import Doubt, Needs, Roles, Study, Treatment
+from karhunen._roles.study import Needs, Roles, Study, response_frame
 from karhunen._roles.times import times_in
 from karhunen._roles.totals import COLUMNS_SUMMED, labelled_totals, total_rows
 from karhunen._roles.transposing import orientation_doubt
+from karhunen._roles.unusable import blank_cells, unusable_columns
+from karhunen._roles.verdicts import Doubt, Verdict, doubts_on, notes_on
+from karhunen._roles.weights import weights_as_repeats
+from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
-from karhunen._tables.kinds import constant_columns, distinct_labels, kind_of
-from karhunen._tables.levels import scored
+from karhunen._tables.kinds import as_categories, distinct_labels
+from karhunen._tables.levels import scored, scoring_notes
 from karhunen._tables.missing_codes import unused_codes, without_codes
-from karhunen._tables.names import as_names, listing, plural, positions, quoted
+from karhunen._tables.names import as_names, listing, plural, positions
 from karhunen._tables.selection import names_columns, selected
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
+from karhunen._text import listed
 from karhunen.errors import DataError, ParameterError
-
-_FEWEST_SAME = 5
 
 
 def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
@@ -54,19 +60,18 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
 
 def _timed(
     frame: pd.DataFrame, roles: Roles
-) -> tuple[pd.DataFrame, Roles, pd.Series | None, list[str]]:
+) -> tuple[pd.DataFrame, pd.Series | None, list[Verdict]]:
     """Take out the columns that give the time, which labels the rows if nothing else does."""
     times, names = times_in(frame, roles.columns)
     if not names or any(name in (*roles.exclude, *roles.supplementary) for name in names):
-        return frame, roles, None if names else times, []
+        return frame, None if names else times, []
     assert times is not None
     rest = frame.drop(columns=[name for name in names if name != roles.labels])
-    is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
     numbers = {*map(str, frame.index), "True", "False"} if roles.supplementary_rows else set()
     is_picked_by_number = any(str(row) in numbers for row in roles.supplementary_rows)
-    if is_numbered and not is_picked_by_number and label_column(rest, roles.labels) is None:
+    if is_numbered(frame) and not is_picked_by_number and label_column(rest, roles.labels) is None:
         rest = rest.set_axis(pd.Index(times))
-    return rest, roles, times, [f"The rows were put in order of {listing(names)}."]
+    return rest, times, [Verdict(x, "time", "dates or times", Option("exclude", x)) for x in names]
 
 
 def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
@@ -80,9 +85,9 @@ def _joined(label: Hashable) -> Hashable:
     return " ".join(map(str, label)) if isinstance(label, tuple) else label
 
 
-def _labelled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    if columns.labels is not None:
-        return frame.set_axis(pd.Index(frame[columns.labels]))
+def _labelled(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
+    if column is not None:
+        return frame.set_axis(pd.Index(frame[column]))
     if isinstance(frame.index, pd.MultiIndex):
         return frame.set_axis(list(map(_joined, frame.index)))
     return frame
@@ -97,137 +102,264 @@ def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
     return aligned(given, original if by_original else labels, what)
 
 
-def _from_frame(original: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
-    times, timing = None, list[str]()
-    if needs.is_timed:
-        original, roles, times, timing = _timed(original, roles)
-    folds = roles.fold_groups
-    if names_columns(folds) and len(as_names(folds)) == 1:
-        folds = original[selected(as_names(folds), list(original.columns))[0]]
-        roles = replace(roles, passive=(*roles.passive, folds.name))
-        folds = folds.to_numpy()
-    columns = assign_columns(original, roles, needs)
-    notes = [*original.attrs.get("notes", ()), *timing, *columns.notes]
-    if not columns.active:
-        kind = "column of categories" if needs.takes_text else "numeric column"
-        only = f"The table has no {kind} to analyse, only {listing(original.columns)}."
-        raise DataError(" ".join([only, *(doubt.text for doubt in columns.doubts)]))
-    frame = scored(_labelled(original, columns), columns.levels)
-    frame, conventions = _blank_clear_codes(frame, columns, roles, needs, notes)
-    y = weights = None
-    if columns.response:
-        y = frame[columns.response if len(columns.response) > 1 else columns.response[0]]
-    elif roles.y is not None:
-        y = _beside(roles.y, original.index, frame.index, "y")
-        if needs.response != "labels":
-            y, blanked = response_without_codes(y, roles)
-            notes += blanked
-    if columns.weights is not None:
-        weights = frame[columns.weights]
-    elif roles.weights is not None:
-        weights = _beside(roles.weights, original.index, frame.index, "weights")
-    if folds is not None:
-        folds = _beside(folds, original.index, frame.index, "groups")
-    if (labels := distinct_labels(frame.index)) is not frame.index:
-        notes.append("Some row labels were blank or repeated, and have been numbered.")
-        frame = frame.set_axis(labels)
-
-    cells = frame if columns.active == list(frame.columns) else frame[columns.active]
-    values = _codes(cells) if needs.takes_text else as_table(cells).whole().exact()
-    is_extra = np.zeros(len(frame), bool)
-    if roles.supplementary_rows:
-        is_extra[positions(map(_joined, roles.supplementary_rows), labels, "row")] = True
-    if is_extra.any():
-        notes.append(
-            f"Supplementary rows, which do not shape the axes: {listing(labels[is_extra])}."
-        )
-    takes_rows = needs.cells == "measurements" and not needs.takes_matrix
-    if takes_rows and (doubt := matrix_doubt(values)):
-        if not roles.columns:
-            raise DataError(f'{doubt} If they are observations after all, pass --columns "*".')
-        notes.append(doubt)
-    rows, is_summed = (
-        ~is_extra,
-        (takes_rows or needs.cells == "counts") and not original.attrs.get(KEEPS_ROWS),
+def _from_frame(given: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
+    """Give the columns their roles, read their cells, choose the rows, and gather the study."""
+    original, times, timing = _timed(given, roles) if needs.is_timed else (given, None, [])
+    if names_columns(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
+        name = selected(as_names(roles.fold_groups), list(original.columns))[0]
+        folds = pd.Series(original[name].to_numpy(), name=name)
+        roles = replace(roles, fold_groups=folds, passive=(*roles.passive, name))
+    draft = assign_roles(original, roles, needs)
+    sheet = _Sheet.of(draft)
+    is_active, is_extra = sheet.choose_rows_and_columns()
+    study = sheet.study(is_active, is_extra, sheet.beside_rows() | {"times": times})
+    verdicts = (*timing, *draft.verdicts.values())
+    return replace(
+        study,
+        given_columns=given.columns,
+        verdicts=verdicts,
+        notes=(
+            *given.attrs.get("notes", ()),
+            *notes_on(verdicts),
+            *_count_note(draft),
+            *sheet.notes,
+        ),
+        doubts=(*doubts_on(verdicts), *_answers_doubt(draft), *study.doubts),
     )
-    if is_summed and isinstance(cells.columns[0], str):  # The rows of an array are all meant.
-        rows &= ~_totals(values, labels, rows, notes)
-    kept_rows, kept_columns = _usable(cells, values, rows, roles, needs, notes)
-    is_extra[is_extra] = ~np.isnan(values[is_extra][:, kept_columns]).all(axis=1)
-    names = list(cells.columns[kept_columns])
 
-    def kept(rows: Array) -> Array:
-        chosen = values if rows.all() else values[rows]
-        return chosen if kept_columns.all() else chosen[:, kept_columns]
 
-    def table_of(rows: Array) -> Table:
-        if needs.takes_text:
-            return labels_only(labels[rows], names)
-        return replace(as_table(kept(rows)), columns=names, index=labels[rows])
+@dataclass
+class _Sheet:
+    """The frame on its way to a study, once its columns have their roles."""
 
-    active = replace(table_of(kept_rows), levels=columns.levels or None)
-    blank = np.isnan(kept(kept_rows) if needs.takes_text else active.dense())
-    doubts, readings, ranges = columns.doubts, None, None
-    if takes_rows or needs.cells == "counts":
-        readings = active
-    elif needs.cells == "mixed" and (numbers := cells.select_dtypes("number")).shape[1]:
-        readings = as_table(numbers)
-    if readings is not None:
-        doubts += _doubts(readings, roles)
-        ranges = (
-            None
-            if roles.keeps_codes
-            else ranges_of(readings.whole().exact(), readings.column_labels)
+    draft: Draft
+    frame: pd.DataFrame
+    """Labelled, with answers scored and clear codes blank."""
+    conventions: Conventions
+    notes: list[str]
+
+    @classmethod
+    def of(cls, draft: Draft) -> Self:
+        if not (active := set(draft.having("active"))):
+            kind = "column of categories" if draft.needs.takes_text else "numeric column"
+            only = f"The table has no {kind} to analyse, only {listing(draft.frame.columns)}."
+            raise DataError(" ".join([only, *(doubt.text for doubt in _answers_doubt(draft))]))
+        levels = {name: own for name, own in draft.levels.items() if name in active}
+        frame = scored(_labelled(draft.frame, next(iter(draft.having("labels")), None)), levels)
+        sheet = cls(draft, frame, unused_codes(conventions_of(frame), frame), scoring_notes(levels))
+        sheet.blank_clear_codes()
+        return sheet
+
+    def blank_clear_codes(self) -> None:
+        draft, needs = self.draft, self.draft.needs
+        # Among categories a code is one more of them, and coordinates may lie anywhere.
+        if draft.roles.keeps_codes or needs.cells in ("categories", "coordinates"):
+            return
+        names = draft.having("active", "supplementary")
+        names += draft.having("response") if needs.response != "labels" else []
+        if not (codes := clear_codes(*_real_columns(self.frame, names))):
+            return
+        self.notes += code_notes(self.frame, codes)
+        self.frame = without_codes(self.frame, Conventions(column_na=codes))
+        self.conventions = self.conventions.with_codes(codes)
+        for name in (name for name in codes if name not in draft.verdicts):
+            evidence, undo = (
+                f"numbers with {listed(codes[name])} for missing",
+                Option("keep_codes", True),
+            )
+            draft.verdicts[name] = Verdict(name, "active", evidence, undo, "known")
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        if (labels := distinct_labels(self.frame.index)) is not self.frame.index:
+            self.notes.append("Some row labels were blank or repeated, and have been numbered.")
+        return labels
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The columns that were active before their cells were judged, in any order asked for."""
+        names = self.draft.having("active")
+        if self.draft.roles.columns:
+            names = [x for x, verdict in self.draft.verdicts.items() if verdict.role == "active"]
+        return self._columns(names)
+
+    def _columns(self, names: list[Hashable]) -> pd.DataFrame:
+        frame = self.frame if names == list(self.frame.columns) else self.frame[names]
+        return frame if self.labels is self.frame.index else frame.set_axis(self.labels)
+
+    @cached_property
+    def values(self) -> Array:
+        is_text = self.draft.needs.takes_text
+        return _codes(self.cells) if is_text else as_table(self.cells).whole().exact()
+
+    def choose_rows_and_columns(self) -> tuple[Array, Array]:
+        """Set aside what holds nothing to analyse. Return the active and supplementary rows."""
+        draft, labels, values = self.draft, self.labels, self.values
+        is_extra = np.zeros(len(labels), bool)
+        if draft.roles.supplementary_rows:
+            is_extra[positions(map(_joined, draft.roles.supplementary_rows), labels, "row")] = True
+        self._note_rows("Supplementary rows, which do not shape the axes", is_extra)
+        self._check_holds_rows()
+        is_active = ~is_extra & ~labels.isin(draft.roles.left_out_rows)
+        is_total = self._total_rows(is_active)
+        self._note_rows("Rows set aside as totals of the others", is_total)
+        if (count := int((is_active := is_active & ~is_total).sum())) < 2:
+            raise DataError(f"The table has {plural(count, 'active row')}, and needs 2.")
+        rows = (
+            (self.cells, values) if is_active.all() else (self.cells[is_active], values[is_active])
         )
-    return Study(
-        table=active,
-        n_rows=int(kept_rows.sum()),
-        blank=blank if blank.any() else None,
-        weights=None if weights is None else _weights(weights.set_axis(labels)[kept_rows], notes),
-        y=None if y is None else y.set_axis(labels)[kept_rows],
-        extra_y=y.set_axis(labels)[is_extra] if y is not None and is_extra.any() else None,
-        extra_rows=table_of(is_extra) if is_extra.any() else None,
-        extra_numbers=frame[columns.numbers][kept_rows].astype(float),
-        groups=frame[columns.groups][kept_rows].astype("category"),
-        data=cells.loc[kept_rows, kept_columns] if needs.takes_text else None,
-        extra_data=cells.loc[is_extra, kept_columns]
-        if needs.takes_text and is_extra.any()
-        else None,
-        label_column=columns.labels,
-        notes=tuple(notes),
+        draft.verdicts |= {x.column: x for x in unusable_columns(draft, *rows)}
+        if not self.is_kept.any():
+            raise DataError("No column varies from row to row, so there is nothing to analyse.")
+        kept = self._kept(np.ones(len(labels), bool))
+        is_empty = is_active & blank_cells(kept, draft.needs).all(axis=1)
+        self._note_rows("Rows set aside as empty", is_empty)
+        is_extra[is_extra] = draft.needs.is_timed | ~np.isnan(kept[is_extra]).all(axis=1)
+        return is_active & ~is_empty, is_extra
+
+    @cached_property
+    def is_kept(self) -> Array:
+        """Which of the `cells` are still active."""
+        return np.array([self.draft.role_of(name) == "active" for name in self.cells.columns])
+
+    def _kept(self, rows: Array) -> Array:
+        chosen = self.values if rows.all() else self.values[rows]
+        return chosen if self.is_kept.all() else chosen[:, self.is_kept]
+
+    def _note_rows(self, what: str, rows: Array) -> None:
+        self.notes += [f"{what}: {listing(self.labels[rows])}."] if rows.any() else []
+
+    def _check_holds_rows(self) -> None:
+        """Refuse a matrix of correlations or distances, unless its columns were asked for."""
+        if self.draft.needs.takes_rows and (doubt := matrix_doubt(self.values)):
+            if not self.draft.roles.columns:
+                everything = Option("columns", "*")
+                raise DataError(f"{doubt} If they are observations after all, pass {everything}.")
+            self.notes.append(doubt)
+
+    def _total_rows(self, is_active: Array) -> Array:
+        """Return which rows sum the others. The rows of an array are all meant."""
+        needs, is_total = self.draft.needs, np.zeros(len(is_active), bool)
+        is_summed = (needs.takes_rows or needs.cells == "counts") and not self.frame.attrs.get(
+            KEEPS_ROWS
+        )
+        if is_summed and isinstance(self.cells.columns[0], str):
+            columns = self.values[:, :COLUMNS_SUMMED]
+            columns = columns if is_active.all() else columns[is_active]
+            found = total_rows(list(columns.T), labelled_totals(self.labels[is_active]))
+            is_total[np.flatnonzero(is_active)[found]] = True
+        return is_total
+
+    def beside_rows(self) -> dict[str, Any]:
+        """Return each row's response, weight and fold, from its columns or from the arguments."""
+        draft, roles, frame = self.draft, self.draft.roles, self.frame
+
+        def argument(given: Any, what: str) -> Any:
+            return None if given is None else _beside(given, draft.frame.index, frame.index, what)
+
+        if names := [x for x, verdict in draft.verdicts.items() if verdict.role == "response"]:
+            y = frame[names if len(names) > 1 else names[0]]
+        elif (y := argument(roles.y, "y")) is not None and draft.needs.response != "labels":
+            y, notes = response_without_codes(y, roles)
+            self.notes += notes
+        names = draft.having("weights")
+        weights = frame[names[0]] if names else argument(roles.weights, "weights")
+        return {"y": y, "weights": weights, "folds": argument(roles.fold_groups, "groups")}
+
+    def study(self, is_active: Array, is_extra: Array, beside: dict[str, Any]) -> Study:
+        draft, needs = self.draft, self.draft.needs
+
+        def of(name: str, rows: Array = is_active) -> Any:
+            given = beside[name]
+            return None if given is None else given.set_axis(self.labels)[rows]
+
+        names, weights = list(self.cells.columns[self.is_kept]), None
+        if beside["weights"] is not None:
+            weights, note = weights_as_repeats(of("weights"), draft.roles.weight_kind)
+            self.notes.append(note)
+        levels = {name: draft.levels[name] for name in names if name in draft.levels}
+        table = replace(self._table(is_active, names), levels=levels or None)
+        blank = np.isnan(self._kept(is_active) if needs.takes_text else table.dense())
+        has_extra, has_text = bool(is_extra.any()), needs.takes_text
+        study = Study(
+            table=table,
+            n_rows=int(is_active.sum()),
+            blank=blank if blank.any() else None,
+            weights=weights,
+            y=of("y"),
+            extra_y=of("y", is_extra) if has_extra else None,
+            extra_rows=self._table(is_extra, names) if has_extra else None,
+            extra_numbers=self._columns(draft.having("supplementary"))[is_active].astype(float),
+            groups=as_categories(self._columns(draft.having("group"))[is_active]),
+            subjects=as_categories(self._columns(draft.having("subjects"))[is_active]),
+            data=self.cells.loc[is_active, self.is_kept] if has_text else None,
+            extra_data=self.cells.loc[is_extra, self.is_kept] if has_text and has_extra else None,
+            label_column=next(iter(draft.having("labels")), None),
+            times=of("times"),
+            extra_times=of("times", is_extra),
+            fold_groups=of("folds"),
+            descriptions=attached(draft.frame, LABELS),
+            positions=np.flatnonzero(is_active),
+            conventions=self.conventions,
+            measured=frozenset(draft.measured),
+        )
+        return _with_readings_judged(study, draft.roles, needs)
+
+    def _table(self, rows: Array, names: list[Hashable]) -> Table:
+        if self.draft.needs.takes_text:
+            return labels_only(self.labels[rows], names)
+        return replace(as_table(self._kept(rows)), columns=names, index=self.labels[rows])
+
+
+def _with_readings_judged(study: Study, roles: Roles, needs: Needs) -> Study:
+    """Return the study with its doubts about codes and orientation, its ranges and wild cells."""
+    if needs.takes_rows or needs.cells == "counts":
+        table = study.table
+    elif needs.cells == "mixed" and (numbers := study.data.select_dtypes("number")).shape[1]:
+        table = as_table(numbers)
+    else:
+        return study
+    values, names = table.dense(), table.column_labels
+    doubts = [] if roles.keeps_codes else list(code_doubts(values, names))
+    if turned := orientation_doubt(values, study.index, names[0]):
+        doubts.append(Doubt(turned))
+    judged = [] if needs.cells == "counts" else [(values, names)]
+    if needs.response in ("numbers", "table") and study.y is not None:
+        y = response_frame(study.y)
+        judged.insert(0, _real_columns(y, list(y.columns)))
+    is_counted = slice(None) if study.weights is None else study.weights > 0
+    wild = [wild_cells(x[is_counted], study.index[is_counted], own) for x, own in judged if x.size]
+    return replace(
+        study,
         doubts=tuple(doubts),
-        times=None if times is None else times.set_axis(labels)[kept_rows],
-        extra_times=None if times is None else times.set_axis(labels)[is_extra],
-        fold_groups=None if folds is None else folds.set_axis(labels)[kept_rows],
-        descriptions=attached(original, LABELS),
-        positions=np.flatnonzero(kept_rows),
-        conventions=conventions,
-        ranges=ranges,
+        ranges=None if roles.keeps_codes else ranges_of(table.whole().exact(), names),
+        wild_cells=pd.concat([x for x in wild if len(x)] or [pd.DataFrame()]),
     )
 
 
-def _blank_clear_codes(
-    frame: pd.DataFrame, columns: Columns, roles: Roles, needs: Needs, notes: list[str]
-) -> tuple[pd.DataFrame, Conventions]:
-    """Return the frame without its clear codes for missing, and conventions that include them."""
-    conventions = unused_codes(conventions_of(frame), frame)
-    # Among categories a code is one more of them, and coordinates may lie anywhere.
-    if roles.keeps_codes or needs.cells in ("categories", "coordinates"):
-        return frame, conventions
-    responses = columns.response * (needs.response != "labels")
-    numbers = _real_columns(frame, [*columns.active, *columns.numbers, *responses])
-    if not (codes := clear_codes(*numbers)):
-        return frame, conventions
-    notes += map(Treatment, code_notes(frame, codes))
-    return without_codes(frame, Conventions(column_na=codes)), conventions.with_codes(codes)
+def _count_note(draft: Draft) -> list[str]:
+    """Say what is left to analyse, if a guess has taken away any of the table's numbers."""
+    guessed = [x for x in draft.verdicts.values() if x.certainty == "guess" and x.role != "active"]
+    if not draft.own(x.column for x in guessed if x.undo and x.undo.name == "numeric"):
+        return []
+    active = draft.having("active")
+    return [f"That leaves {plural(len(active), 'column')} to analyse: {listing(active, 8)}."]
+
+
+def _answers_doubt(draft: Draft) -> list[Doubt]:
+    if draft.needs.takes_text or draft.roles.columns:
+        return []
+    words = [name for name in draft.own(draft.having("group")) if draft.kinds[name] == "text"]
+    words = [name for name in words if draft.verdicts[name].certainty == "guess"]
+    return [Doubt(text)] if (text := unordered_answers(draft.frame, words)) else []
 
 
 def response_without_codes(y: pd.DataFrame | pd.Series, roles: Roles) -> tuple[Any, list[str]]:
     """Return responses that came apart from the table with their clear codes blank, and notes."""
-    frame = y if isinstance(y, pd.DataFrame) else y.to_frame("y" if y.name is None else y.name)
+    frame = response_frame(y)
     if roles.keeps_codes or not (codes := clear_codes(*_real_columns(frame, list(frame.columns)))):
         return y, []
-    notes: list[str] = list(map(Treatment, code_notes(frame, codes)))
+    notes = code_notes(frame, codes)
     frame = without_codes(frame, Conventions(column_na=codes))
     return frame if isinstance(y, pd.DataFrame) else frame.iloc[:, 0].rename(y.name), notes
 
@@ -246,92 +378,3 @@ def _codes(cells: pd.DataFrame) -> Array:
         codes[:, position] = pd.factorize(column)[0]
     codes[codes < 0] = np.nan
     return codes
-
-
-def _usable(
-    cells: pd.DataFrame, values: Array, rows: Array, roles: Roles, needs: Needs, notes: list[str]
-) -> tuple[Array, Array]:
-    """Return which of these rows, and which columns, hold anything to analyse."""
-    if rows.sum() < 2:
-        raise DataError(f"The table has {plural(int(rows.sum()), 'active row')}, and needs 2.")
-    values = values if rows.all() else values[rows]
-    blank = np.isnan(values) | (values == 0) if needs.cells == "counts" else np.isnan(values)
-    empty = constant = blank.all(axis=0)
-    if needs.cells == "counts":
-        constant = empty | _bookkeeping(cells.columns, values[~blank.all(axis=1)], roles, notes)
-    elif needs.takes_text:  # A blank is a category, as in a box that is ticked or not.
-        constant = is_constant(values, np.dtype(int))
-        is_number = [kind_of(column) == "number" for _, column in cells.items()]
-        is_measured = np.array(is_number) & (needs.cells == "mixed")
-        constant &= empty | ~(blank.any(axis=0) & ~is_measured)
-        if is_measured.any():
-            numbers = cells.loc[rows, is_measured]
-            constant[is_measured] = constant_columns(
-                as_table(numbers).dense(), list(numbers.dtypes)
-            )
-    elif needs.cells != "coordinates":
-        constant = constant_columns(values, list(cells.dtypes))
-    if constant.all():
-        raise DataError("No column varies from row to row, so there is nothing to analyse.")
-    if needs.watches_constants and (watched := constant & ~empty).any():
-        notes.append(f"Constant, so any change is an alarm: {listing(cells.columns[watched])}.")
-        constant = empty
-    elif roles.keeps_constants:
-        constant = empty
-    for why, which in (("empty", empty), ("constant", constant & ~empty)):
-        if which.any():
-            notes.append(f"Set aside as {why}: {listing(cells.columns[which])}.")
-    kept = rows.copy()
-    kept[rows] = ~(blank[:, ~constant] if constant.any() else blank).all(axis=1)
-    if (dropped := rows & ~kept).any():
-        notes.append(f"Rows set aside as empty: {listing(cells.index[dropped])}.")
-    return kept, np.asarray(~constant)
-
-
-def _bookkeeping(names: pd.Index, counts: Array, roles: Roles, notes: list[str]) -> Array:
-    """Return the columns that have one value in every row, such as a sample's size.
-
-    Counts may agree by chance in a few rows, and a species may be present at every site.
-    """
-    same = np.all(counts == counts[:1], axis=0) & np.any(counts != 0, axis=0)
-    is_clear = len(counts) >= _FEWEST_SAME and not (same.all() or roles.columns)
-    aside = same & is_clear & ~np.isin(counts, (0, 1)).all()
-    if (doubtful := same & ~aside).any() and not roles.columns:
-        notes.append(
-            f"The same in every row, and yet analysed as counts: {listing(names[doubtful])}. "
-            "Exclude any that is not a count."
-        )
-    return np.asarray(aside)
-
-
-def _doubts(table: Table, roles: Roles) -> list[Doubt]:
-    values = table.dense()
-    turned = orientation_doubt(values, table.row_labels(len(values)), table.column_labels[0])
-    codes = () if roles.keeps_codes else code_doubts(values, table.column_labels)
-    return [*codes, *([Doubt(turned)] if turned else [])]
-
-
-def _totals(values: Array, labels: pd.Index, rows: Array, notes: list[str]) -> Array:
-    """Return which of these rows sum the others."""
-    places = np.flatnonzero(rows)
-    is_total = np.zeros(len(rows), bool)
-    cells = values[:, :COLUMNS_SUMMED] if rows.all() else values[rows, :COLUMNS_SUMMED]
-    is_total[places[total_rows(list(cells.T), labelled_totals(labels[rows]))]] = True
-    if is_total.any():
-        notes.append(f"Rows set aside as totals of the others: {listing(labels[is_total])}.")
-    return is_total
-
-
-def _weights(given: pd.Series, notes: list[str]) -> Array:
-    weights = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise DataError(
-            f"The weight of row {quoted(given.index[bad[0]])} is {quoted(given.iloc[bad[0]])}. "
-            "A weight must be a number that is not negative; use 0 to leave a row out."
-        )
-    # So little weight in all cannot be repeats, and n - 1 would be far from n.
-    if 0 < weights.sum() < max(1.01, np.count_nonzero(weights) / 4):
-        notes.append("The weights are shares, and were scaled to sum to the number of rows.")
-        return np.asarray(weights * (np.count_nonzero(weights) / weights.sum()))
-    notes.append(f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all.")
-    return np.asarray(weights)

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
+from karhunen._roles.columns import assign_roles
 from karhunen._roles.scanned_codes import CodeSearch
-from karhunen._roles.study import Roles, Study
+from karhunen._roles.study import Needs, Roles, Study
+from karhunen._roles.verdicts import Verdict, notes_on
+from karhunen._roles.weights import weights_as_repeats
 from karhunen._sources.stream import StreamSource
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
-from karhunen._tables.kinds import distinct_labels
-from karhunen._tables.names import listing
+from karhunen._tables.kinds import as_categories, distinct_labels
+from karhunen._tables.names import as_names
 from karhunen._tables.selection import names_columns, selected
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
-
-_MOST_LEVELS = 100
 
 
 def about_rows(data: Any) -> pd.DataFrame | None:
@@ -34,12 +36,16 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
         )
     n_rows, notes = table.source.count_rows(), list(getattr(table.source, "notes", ()))
     study = Study(table, n_rows, fold_groups=roles.fold_groups, conventions=table.conventions)
+    study = replace(study, given_columns=table.column_labels)
     if isinstance(table.source, StreamSource) and not roles.keeps_codes:
         study = replace(study, ranges=_checked_ranges(table.source))
     if about is not None:
         study, roles = _described(study, about, roles)
     weights = paired_weights(roles.weights, study.table)
-    weights = None if weights is None else checked_weights(weights, n_rows)
+    if weights is not None:
+        given = pd.Series(checked_weights(weights, n_rows), name=getattr(weights, "name", None))
+        weights, note = weights_as_repeats(given, roles.weight_kind)
+        study = study.noted(note)
     y = None if roles.y is None else aligned(roles.y, study.index, "y")
     return replace(study, weights=weights, y=y, notes=(*notes, *study.notes))
 
@@ -53,7 +59,7 @@ def _checked_ranges(source: StreamSource) -> pd.DataFrame | None:
         if search.found.has_codes:
             raise DataError(
                 f"{search.verdict}. Give it to kh.scan as na; or, if it is a reading, pass "
-                "keep_codes=True."
+                f"{Option('keep_codes', True)}."
             )
     return search.ranges if source.columns else None
 
@@ -67,27 +73,34 @@ def _described(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, 
     about, names = about.set_axis(distinct_labels(labels)), list(table.column_labels)
     left_out = {roles.labels, *selected(roles.exclude, own + names)}
     kept = [x for x in (selected(roles.columns, names) or names) if x not in left_out]
-    if kept != names:
-        table = Table(table.source.select(table.column_labels.get_indexer(kept)), kept)
-    for role in ("y", "weights"):
-        if names_columns(given := getattr(roles, role)):
-            chosen = selected([given] if isinstance(given, str) else given, own)
-            roles = replace(roles, **{role: about[chosen if len(chosen) > 1 else chosen[0]]})
-            left_out |= set(chosen)
-    about = about[[x for x in selected(roles.supplementary, own) or own if x not in left_out]]
-    levels, numbers = about.nunique(), about.select_dtypes("number").columns
-    is_usable = (levels > 1) & (
-        levels.index.isin(numbers) | (levels <= min(_MOST_LEVELS, len(about) - 1))
+    places = table.column_labels.get_indexer(kept)
+    if kept != names and roles.needs_whole_rows:
+        study = replace(study, chosen=places)
+    elif kept != names:
+        table = replace(table, source=table.source.select(places), columns=kept)
+    verdicts = [
+        Verdict(x, "set aside", "not asked for", certainty="known") for x in set(names) - set(kept)
+    ]
+    named = {x: getattr(roles, x) for x in ("y", "weights") if names_columns(getattr(roles, x))}
+    asked = selected(roles.supplementary, own)
+    unasked = [x for x in own if x in left_out or (asked and x not in asked)]
+    for role, columns in named.items():
+        named[role] = chosen = selected(as_names(columns), own)
+        roles = replace(roles, **{role: about[chosen if len(chosen) > 1 else chosen[0]]})
+        unasked = [name for name in unasked if name not in chosen]
+    own_roles = Roles(
+        exclude=tuple(unasked), supplementary=tuple(asked), passive=tuple(own), **named
     )
-    if len(many := levels.index[~is_usable & (levels > 1)]):
-        notes.append(f"Set aside, for having too many different values: {listing(many)}.")
-    about = about.loc[:, is_usable]
+    draft = assign_roles(about.rename_axis("row"), own_roles, Needs())
     return replace(
         study,
         table=replace(table, index=about.index),
-        extra_numbers=about.select_dtypes("number")
+        extra_numbers=about[draft.having("supplementary")]
         .astype(float)
         .replace([np.inf, -np.inf], np.nan),
-        groups=about.select_dtypes(exclude="number").astype(object).astype("category"),
-        notes=tuple(notes),
+        groups=as_categories(about[draft.having("group")]),
+        subjects=as_categories(about[draft.having("subjects")]),
+        given_columns=pd.Index([*own, *names], tupleize_cols=False).unique(),
+        verdicts=(*draft.verdicts.values(), *verdicts),
+        notes=(*notes, *notes_on(draft.verdicts.values())),
     ), roles

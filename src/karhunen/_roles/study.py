@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
+from karhunen._roles.verdicts import Doubt, Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.names import plural
@@ -26,8 +28,15 @@ class Needs:
     """Whether a constant column stays, since it may change in new rows."""
     is_timed: bool = False
     """Whether a date or time column orders the rows."""
+    estimates_blanks: bool = True
+    """False where a blank among measurements is an absence."""
     takes_matrix: bool = False
     """Whether the table is meant to be symmetric."""
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether the table holds measurements, with a row for each observation."""
+        return self.cells == "measurements" and not self.takes_matrix
 
     @property
     def takes_text(self) -> bool:
@@ -43,7 +52,11 @@ class Roles:
     exclude: tuple[Hashable, ...] = ()
     supplementary: tuple[Hashable, ...] = ()
     supplementary_rows: tuple[Hashable, ...] = ()
+    numeric: tuple[Hashable, ...] = ()
+    """Columns that are measurements, whatever they look like."""
     weights: Any = None
+    weight_kind: str | None = None
+    """Either "repeats" or "sampling". By default the weights have to show which."""
     y: Any = None
     new_rows: Any = None
     """A second frame of supplementary rows."""
@@ -55,12 +68,24 @@ class Roles:
     """Its columns, which shape the axes only if they are named for that."""
     n_samples: int | None = None
     """The number of rows behind the table, if that is a matrix of correlations or covariances."""
+    left_out_rows: tuple[Hashable, ...] = ()
+    """The labels of rows that a method has found it cannot use."""
     only_doubts: bool = False
     """Whether the model's parameters count on every column, so that no rule may set one aside."""
     keeps_constants: bool = False
     """Whether a constant column stays for now, as a part of each row's total or curve."""
+    needs_whole_rows: bool = False
+    """Whether a step reads whole rows, as one that divides by a library's size does."""
     keeps_codes: bool = False
     """Whether numbers such as -999 are readings, however much they look like codes for missing."""
+
+    def __post_init__(self) -> None:
+        if self.weight_kind not in (None, "repeats", "sampling"):
+            raise ParameterError(
+                f'weight_kind is {self.weight_kind!r}. Give "repeats" or "sampling".'
+            )
+        if self.weight_kind is not None and self.weights is None:
+            raise ParameterError(f"{Option('weight_kind').label} needs {Option('weights').label}.")
 
     @property
     def names_any(self) -> bool:
@@ -72,13 +97,8 @@ class Treatment(str):
     """A note on what was done to the cells, which the Methods paragraph must give too."""
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """Something that was analysed, and perhaps should not have been."""
-
-    text: str
-    columns: tuple[Hashable, ...] = ()
-    """Those that it concerns; none if it concerns the whole table."""
+class CodeNote(Treatment):
+    """A note that a code for missing was made blank, which explains any error about that blank."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +136,7 @@ class Study:
     blank: Array | None = None
     """Which active cells are missing; None if none is."""
     weights: Array | None = None
+    """How many rows each counts as. Sampling weights sum to the effective number of rows."""
     y: pd.DataFrame | pd.Series | None = None
     extra_rows: Table | None = None
     extra_numbers: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -135,6 +156,16 @@ class Study:
     times: pd.Series | None = None
     extra_times: pd.Series | None = None
     doubts: tuple[Doubt, ...] = ()
+    given_columns: pd.Index | None = None
+    """All those of the user's table, if it is one."""
+    verdicts: tuple[Verdict, ...] = ()
+    """On those that are not plain measurements."""
+    subjects: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Columns of identifiers that repeat, as a patient's does at each visit."""
+    measured: frozenset[Hashable] = frozenset()
+    """The columns that the user has called measurements, which no guess overrules."""
+    wild_cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Of the active and response columns, in the table's own units."""
     descriptions: Mapping[Hashable, str] = field(default_factory=dict)
     """What the file says of its columns."""
     estimated: Blanks | None = None
@@ -151,6 +182,8 @@ class Study:
     """The PCA that estimated the blanks before the fit."""
     fills_zeros: bool = False
     """Whether a blank is an absence, and so a zero."""
+    chosen: Array | None = None
+    """The only columns to keep, once the steps that need whole rows have been taken."""
     follows_response: bool = False
     """Whether the columns were chosen or made with an eye on `y`, which voids any test of it."""
 
@@ -193,7 +226,17 @@ class Study:
 
     @property
     def sample_size(self) -> float:
-        """The n of statistical tests: weights count as repeats, unless they are mere shares."""
-        if self.weights is None:
-            return self.n_rows
-        return max(float(self.weights.sum()), int(np.count_nonzero(self.weights)))
+        """The n of statistical tests."""
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    @property
+    def replicates(self) -> pd.Series | None:
+        """The labels of rows that must be held out together: as given, or else their subjects."""
+        if self.fold_groups is not None or not self.subjects.shape[1]:
+            return self.fold_groups
+        return self.subjects[self.subjects.nunique().idxmin()]
+
+
+def response_frame(y: Any) -> pd.DataFrame:
+    """Return one response or several as a frame."""
+    return y if isinstance(y, pd.DataFrame) else y.to_frame("y" if y.name is None else y.name)

@@ -1,25 +1,30 @@
 """Rows and columns that sum others, and would pass for one more observation or variable."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.draft import Draft, no_measurement
+from karhunen._roles.verdicts import Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import at_the_ends
 
 TOTAL_WORDS = (
     r"(grand ?|sub-? ?)?(totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|"
-    r"total général|somme|suma|soma|итого|всего|합계|총계|소계|合計|合计|总计|総計|小計|σ)"
+    r"total général|somme|suma|soma|итого|всего|"
+    r"합계|총계|소계|총합|총점|계|合計|合计|总计|総計|小計|σ)"
 )
 MEAN_WORDS = (
     r"(means?|average|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|среднее|"
     r"평균|平均值?)"
 )
 COLUMNS_SUMMED = 100
-_HEADING = re.compile(rf"(?<![^\W_])({TOTAL_WORDS}|{MEAN_WORDS}|tot|score|all|overall)(?![^\W\d_])")
-TOTAL_LABEL = rf"(?i)(^|[ (_-]){TOTAL_WORDS}($|[ :)_-])|^(all|overall)($| )"
+_HEADING = re.compile(
+    rf"(?<![^\W_])({TOTAL_WORDS}|{MEAN_WORDS}|tot|score|all|overall|전체)(?![^\W\d_])|합계|총점|평균|^총"
+)
+TOTAL_LABEL = rf"(?i)(^|[ (_-]){TOTAL_WORDS}($|[ :)_-])|^(all|overall|전체|전국)($| )"
 """For Python's `re` and Arrow's RE2 alike."""
 _ROUNDING = 1e-3
 _SAMPLED_ROWS = 200
@@ -121,7 +126,18 @@ def _subtotals(columns: list[Array], labelled: set[int]) -> list[int]:
     return []
 
 
-def total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable]]:
+def sums_and_means(draft: Draft) -> Iterator[Verdict]:
+    names = draft.own(draft.numbers())
+    if len(draft.frame) < 3 or not names or draft.needs.cells == "categories":
+        return
+    totals, near_totals = _total_columns(draft.cells(names))
+    for name in near_totals:
+        yield no_measurement(name, "supplementary", "totals of other columns").as_doubt()
+    for name in totals:
+        yield no_measurement(name, "supplementary", "sums or means of other columns")
+
+
+def _total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable]]:
     """Return the columns that sum three or more beside them, or if so headed any run of two.
 
     Those that are so headed, and only nearly follow from the others, come second.

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from karhunen._option import by_caller
 from karhunen._roles.exports import export_columns
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of
@@ -69,7 +70,8 @@ def orientation_doubt(values: Array, labels: pd.Index, first: Hashable) -> str |
         return None
     return (
         f"The {plural(n, 'row')} look like {kind}, and were analysed as observations. If each "
-        "column is a sample, pass --transpose (in Python, analyse the transposed table)."
+        "column is a sample, "
+        + by_caller(command="pass --transpose.", python="analyse the transposed table.")
     )
 
 

@@ -1,22 +1,21 @@
-"""Which columns of numbers are not measurements. docs/roles.md has the same rules as a table.
+"""Which columns of whole numbers are identifiers or codes, and not measurements.
 
 A heading and the values under it must agree before a column is set aside. One of the two alone
 raises a doubt at most.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from karhunen._roles.answers import BATTERY
-from karhunen._roles.exports import export_columns
+from karhunen._option import Option
+from karhunen._roles.answers import BATTERY, LONGEST_SCALE
+from karhunen._roles.draft import GLANCE, Draft, no_measurement
 from karhunen._roles.headings import (
-    BACKGROUND,
     CLASSES,
     COUNTING,
     IDENTIFIERS,
@@ -25,25 +24,16 @@ from karhunen._roles.headings import (
     UNITS,
     words_of,
 )
-from karhunen._roles.totals import total_columns
-from karhunen._roles.transposing import is_spectral_axis
+from karhunen._roles.text import role_of_codes
+from karhunen._roles.verdicts import Verdict
 from karhunen._sources.arrays import Array
+from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import at_the_ends
 
-Role = Literal["bookkeeping", "identifier", "code", "total", "axis", "doubt"]
-
-_FEWEST_ITEMS, _LONGEST_SCALE = 6, 10
+_MOST_CODES = 12
 _NAMELESS = re.compile(r"unnamed.*|#|no|nr|index|idx|x|v1|row ?names?")
 _MOST_CLASSES = 30
-_GLANCE = 50
 _FEWEST_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Verdict:
-    role: Role
-    reason: str
-    """What the column is taken for, or looks like."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +110,9 @@ def _numbered_unit(column: _Whole) -> bool:
 def _row_counter(column: _Whole) -> bool:
     is_nameless = bool(_NAMELESS.fullmatch(" ".join(column.words)))
     is_rising = bool(np.all(np.diff(column.values) > 0))
-    return is_rising and is_nameless and (column.counts_rows or column.words[0] not in ("x", "v1"))
+    return is_nameless and (
+        column.counts_rows or (is_rising and column.words[0] not in ("x", "v1"))
+    )
 
 
 def _named_class(column: _Whole) -> bool:
@@ -155,20 +147,65 @@ def _like_a_class(column: _Whole) -> bool:
     return column.is_laid_out or (len(column.counts) == 3 and column.counts.index[0] == 1)
 
 
-_RULES: list[tuple[Callable[[_Whole], bool], Verdict]] = [
-    (_named_identifier, Verdict("identifier", "an identifier")),
-    (_row_counter, Verdict("identifier", "an identifier")),
-    (_numbered_unit, Verdict("identifier", "an identifier")),
-    (_named_class, Verdict("code", "a code for classes")),
-    (_like_a_counter, Verdict("doubt", "a row counter or an identifier")),
-    (_headed_like_a_class, Verdict("doubt", "a code for classes")),
-    (_like_a_class, Verdict("doubt", "a code for classes")),
+def _numbered_runs(column: _Whole) -> bool:
+    """Such as 1, 1, 1, 2, 2, 2 and so on, which no measurement gives by chance."""
+    is_even = column.counts.min() == column.counts.max() > 1
+    is_sorted = bool(np.all(np.diff(column.values) >= 0))
+    is_long = len(column.counts) > _MOST_CODES
+    return column.stands_out and column.is_numbering and is_even and is_sorted and is_long
+
+
+_IDENTIFIERS, _CODES = "identifiers", "codes for classes"
+_RULES: list[tuple[Callable[[_Whole], bool], str, bool]] = [
+    (_named_identifier, _IDENTIFIERS, True),
+    (_row_counter, _IDENTIFIERS, True),
+    (_numbered_unit, _IDENTIFIERS, True),
+    (_named_class, _CODES, True),
+    (_numbered_runs, _CODES, True),
+    (_like_a_counter, "row numbers or identifiers", False),
+    (_headed_like_a_class, _CODES, False),
+    (_like_a_class, _CODES, False),
 ]
-"""The first that holds decides."""
+"""Each has what it takes a column to hold, and whether it is sure. The first that holds decides."""
+
+
+def identifiers_and_codes(draft: Draft) -> Iterator[Verdict]:
+    if len(draft.frame) < 3 or not (names := draft.numbers()):
+        return
+    cells = draft.needs.cells
+    for name, column in _whole_columns(draft.cells(names)):
+        if not (rule := next((rule for rule in _RULES if rule[0](column)), None)):
+            continue
+        _, evidence, is_sure = rule
+        role = role_of_codes(draft.frame[name])
+        verdict = no_measurement(name, role, evidence)
+        if cells == "categories" and evidence != _IDENTIFIERS:
+            continue
+        if is_sure and (name in draft.passive or not (cells == "mixed" and evidence == _CODES)):
+            yield verdict
+        elif name not in draft.passive:
+            yield verdict.as_doubt()
+
+
+def categories_or_measurements(draft: Draft) -> Iterator[Verdict]:
+    """For a method of categories, a few whole numbers are codes, and other numbers no input."""
+    for name in draft.own(draft.undecided("number")) if draft.needs.cells == "categories" else ():
+        if holds_codes(draft.frame[name]):
+            yield Verdict(name, "active", "codes for categories", Option("supplementary", name))
+        else:
+            yield Verdict(name, "supplementary", "measurements", Option("exclude", name))
+
+
+def holds_codes(column: pd.Series) -> bool:
+    """Whether a column has only a few whole numbers."""
+    if kind_of(column) != "number":
+        return False
+    values = column.dropna().unique()
+    return len(values) <= _MOST_CODES and all(float(value).is_integer() for value in values)
 
 
 def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
-    glance = numbers.iloc[:_GLANCE].to_numpy(float, na_value=np.nan)
+    glance = numbers.iloc[:GLANCE].to_numpy(float, na_value=np.nan)
     with np.errstate(invalid="ignore"):
         is_whole = ~np.any(glance % 1 > 0, axis=0)
         rises = np.mean(np.diff(glance, axis=0) == 1, axis=0) > 0.5
@@ -188,46 +225,8 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
 def _is_an_item(column: _Whole, glance: Array) -> bool:
     """Whether a column is a rating like its neighbours, whatever its heading."""
     low, high = column.counts.index[[0, -1]]
-    if len(column.counts) < 4 or high - low > _LONGEST_SCALE or column.is_laid_out:
+    if len(column.counts) < 4 or high - low > LONGEST_SCALE or column.is_laid_out:
         return False
     ends = np.fmin.reduce(glance), np.fmax.reduce(glance)
     alike = (np.abs(ends[0] - low) <= 1) & (ends[1] == high) & ~np.any(glance % 1 > 0, axis=0)
     return bool(alike.sum() > BATTERY) and not column.ends_with(IDENTIFIERS | NUMBERS)
-
-
-def _beside_items(frame: pd.DataFrame, names: list[Hashable], n_items: int) -> list[Hashable]:
-    """Return columns such as age, if most of the others are ratings on one scale."""
-    outer = (names[place] for place in at_the_ends(len(names)))
-    background = [name for name in outer if BACKGROUND.intersection(words_of(name))]
-    if not background:
-        return []
-    cells = frame[[name for name in names if name not in background]].iloc[:_GLANCE]
-    is_rating = (cells.isin(range(_LONGEST_SCALE + 1)) | cells.isna()).mean() > 0.8
-    n_ratings = n_items + int(is_rating.sum())
-    return background if n_ratings >= max(_FEWEST_ITEMS, 0.8 * (n_items + cells.shape[1])) else []
-
-
-def verdicts(
-    frame: pd.DataFrame, names: Sequence[Hashable], n_items: int
-) -> dict[Hashable, Verdict]:
-    """Judge these columns of real numbers, which stand beside so many items in words.
-
-    Those that are left out are measurements.
-    """
-    program, added = export_columns(frame.columns)
-    found = dict.fromkeys(set(added) & set(names), Verdict("bookkeeping", f"added by {program}"))
-    if len(frame) < 3 or not names:
-        return found
-    numbers = frame if len(names) == frame.shape[1] else frame[list(names)]
-    if is_spectral_axis(numbers.iloc[:, 0]):
-        found[names[0]] = Verdict("axis", "the axis of a spectrum")
-    for name, column in _whole_columns(numbers):
-        if verdict := next((verdict for holds, verdict in _RULES if holds(column)), None):
-            found.setdefault(name, verdict)
-    others = [name for name in names if name not in found or found[name].role == "doubt"]
-    totals, like_totals = total_columns(numbers if len(others) == len(names) else frame[others])
-    found |= dict.fromkeys(like_totals, Verdict("doubt", "a total of other columns"))
-    found |= dict.fromkeys(totals, Verdict("total", "the sum or mean of other columns"))
-    for name in _beside_items(frame, [name for name in names if name not in found], n_items):
-        found[name] = Verdict("doubt", "background beside the items of a questionnaire")
-    return found

@@ -26,6 +26,8 @@ class Conventions:
     """Spellings and codes of a missing cell, in any column."""
     column_na: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
     """Further ones, for single columns."""
+    zero: tuple[str, ...] = ()
+    """Spellings of 0, such as a dash."""
     kinds: Mapping[Hashable, ColumnKind] = field(default_factory=dict)
     units: Mapping[Hashable, str] = field(default_factory=dict)
     """The sign, such as % or $, that a column's numbers carried; under None, the unit of all."""
@@ -41,6 +43,8 @@ class Conventions:
     """Of genotypes, if they are not the autosomes."""
     renames_duplicates: bool = False
     is_transposed: bool = False
+    is_logged: bool = False
+    """Whether the file marks its cells as logarithms."""
     digest: str = ""
     """It tells the file from any other."""
     own_options: Mapping[str, Any] = field(default_factory=dict)

@@ -9,12 +9,9 @@ import pandas as pd
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import numeric_type
-from karhunen._tables.names import quoted
-from karhunen.errors import DataError
 
 Kind = Literal["number", "flag", "date", "text"]
 
-_SAMPLED_ROWS = 1000
 _OBJECT_KINDS: dict[str, Kind] = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "empty"), "number"),
     **dict.fromkeys(("date", "datetime", "datetime64", "time", "timedelta", "period"), "date"),
@@ -32,24 +29,6 @@ def kind_of(column: pd.Series) -> Kind:
     if column.dtype.kind in "mM":
         return "date"
     return _OBJECT_KINDS.get(pd.api.types.infer_dtype(column, skipna=True), "text")
-
-
-def check_not_damaged_numbers(column: pd.Series) -> None:
-    """Refuse to take numbers with a slip among them for categories."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    sample = pd.to_numeric(column.dropna().iloc[:_SAMPLED_ROWS], errors="coerce")
-    if not len(sample) or sample.notna().mean() < 0.75 or sample.nunique() < 3:
-        return
-    is_bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
-    if is_bad.any():
-        row = int(np.argmax(is_bad))
-        raise DataError(
-            f"Row {quoted(column.index[row])}, column {quoted(column.name)}: "
-            f"{quoted(column.iloc[row])} is not a number, unlike most of the column. Correct the "
-            "cell or blank it; or, if the column is not numeric, make it supplementary, the "
-            "labels, or exclude it."
-        )
 
 
 def constant_columns(values: Array, dtypes: Sequence[Any]) -> Array:
@@ -76,3 +55,13 @@ def distinct_labels(labels: pd.Index) -> pd.Index:
             counts[stem] += 1
         names.append(name)
     return pd.Index(names, name=labels.name)
+
+
+def as_categories(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns as categoricals. Codes that a blank made floats are whole again."""
+    whole = [
+        name
+        for name, column in frame.select_dtypes("floating").items()
+        if (column.dropna() % 1 == 0).all() and column.abs().max() < 2**53
+    ]
+    return frame.astype(dict.fromkeys(whole, "Int64")).astype("category")

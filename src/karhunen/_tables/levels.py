@@ -5,10 +5,11 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.missing_codes import is_usual_code
+from karhunen._tables.missing_codes import how_to_blank, is_usual_code
 from karhunen._tables.names import listing
 from karhunen._text import quoted
 from karhunen.errors import DataError
@@ -63,7 +64,7 @@ def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
             raise DataError(
                 f"Row {quoted(frame.index[int(np.argmax(codes == place))])}, column "
                 f"{quoted(name)}: {quoted(found[place])} is not among {listing(levels[name], 9)}. "
-                "Correct it, or treat it as missing with --na."
+                f"Correct it; or, if it means missing, {how_to_blank(str(found[place]))}."
             )
         frame[name] = np.r_[scores, np.nan][codes]
     return frame
@@ -83,5 +84,5 @@ def scoring_notes(levels: Levels) -> list[str]:
     for words, names in scales.items():
         scores = zip(_scale(words).values(), words, strict=False)
         scale = ", ".join(f"{score:g} for {quoted(word)}" for score, word in list(scores)[:11])
-        notes.append(f"Scored {listing(names)} as {scale} (--supplementary).")
+        notes.append(f"Scored {listing(names)} as {scale} ({Option('supplementary')}).")
     return notes

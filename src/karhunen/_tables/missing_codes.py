@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._option import Option, by_caller
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
 
@@ -119,3 +120,9 @@ def unused_codes(conventions: Conventions, frame: pd.DataFrame) -> Conventions:
     is_intact = blanked.count().to_numpy() == frame.count().to_numpy()
     codes = {x: conventions.codes_of(x) for x in frame.columns[is_intact]}
     return replace(conventions, na=(), column_na={}).with_codes(codes)
+
+
+def how_to_blank(code: str | None = None) -> str:
+    """Return how a value is made missing. In Python the table may have come from no file."""
+    option = Option("na", code)
+    return by_caller(command=f"pass {option}", python=f"make it NaN, or give read_table {option}")

@@ -17,6 +17,7 @@ from karhunen.errors import DataError
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
 _POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6})?")
+_NUMBERED = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)((?:\D.*)?)")
 _FEWEST_POINTS = 15
 
 
@@ -137,3 +138,13 @@ def matching(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> li
         )
     check_distinct(name for name in given if name in needed)
     return positions(fitted, given, "column")
+
+
+def numbered_series(names: Sequence[Hashable]) -> dict[Hashable, float]:
+    """Return the most names that differ only in a number, such as nir_900, with those numbers."""
+    series: dict[tuple[str, str], dict[Hashable, float]] = {}
+    for name in names:
+        if parts := _NUMBERED.fullmatch(str(name)):
+            number = float(parts[2].replace(",", "."))
+            series.setdefault((parts[1], parts[3]), {})[name] = number
+    return max(series.values(), key=len, default={})

@@ -224,7 +224,11 @@ def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
 def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | None) -> Table:
     source = as_table(matrix_of(data, layer)).source
     table = _chosen(source, gene_names(data.var_names), fitted)
-    return replace(table, index=data.obs_names, conventions=Conventions(vector=layer))
+    return replace(
+        table,
+        index=data.obs_names,
+        conventions=Conventions(vector=layer, is_logged=layer is None and "log1p" in data.uns),
+    )
 
 
 def _chosen(source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None) -> Table:

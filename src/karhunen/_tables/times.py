@@ -1,5 +1,7 @@
 """The order of a record in time, its usual step and its gaps."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -8,8 +10,11 @@ from karhunen._sources.arrays import Array
 _DAY_SECONDS = 86_400
 SAME_STEP = 0.15
 """Steps that differ by no more than this share are alike, as months are."""
-_REGULAR_GAP, _IRREGULAR_GAP = 1.75, 10
-"""So many times the usual step."""
+_REGULAR, _IRREGULAR = (1.75, 4.5), (10, 10)
+"""So many times the usual step of such a record: it has skipped a row, and it has stopped."""
+_HOUR = 3600
+_CHANGE_MONTHS, _CHANGE_HOURS = (3, 4, 9, 10, 11), (23, 0, 1, 2, 3)
+"""When clocks go back, in either hemisphere."""
 
 
 def has_several_zones(times: pd.Series) -> bool:
@@ -51,19 +56,53 @@ def as_numbers(times: pd.Series) -> Array:
     times = in_one_zone(times).ffill().bfill()
     spans = times - times.min()
     seconds = spans.dt.total_seconds() if spans.dtype.kind == "m" else spans
-    return np.asarray(seconds.fillna(0), float)
+    seconds = np.asarray(seconds.fillna(0), float)
+    return np.asarray(seconds + _HOUR * hours_put_back(times))
 
 
-def in_order(times: pd.Series | None, n: int, step: float | None = None) -> tuple[Array, Array]:
-    """Return the positions of the rows from first to last, and which of those follow a gap.
+def hours_put_back(times: pd.Series) -> Array:
+    """Return how many hours each local time is behind, because clocks went back before it.
 
-    `step` is the regular time between rows, if that is known.
+    That shows as an hour of an autumn night with twice the rows of its neighbours.
     """
+    behind = np.zeros(len(times), int)
+    if not (isinstance(times.dtype, np.dtype) and times.dtype.kind == "M") or len(times) < 3:
+        return behind
+    clock = times.ffill().bfill().to_numpy()
+    if clock[0] > clock[-1]:
+        return hours_put_back(times.iloc[::-1])[::-1]
+    hours = clock.astype("M8[h]")
+    for hour in np.unique(hours[1:][clock[1:] <= clock[:-1]]):
+        moment = pd.Timestamp(hour)
+        if moment.month not in _CHANGE_MONTHS or moment.hour not in _CHANGE_HOURS:
+            continue
+        rows = np.flatnonzero(hours == hour)
+        if 0 < 1.5 * max(np.sum(hours == hour - 1), np.sum(hours == hour + 1)) <= len(rows):
+            # The clock falls once, unless the rows have been sorted by it.
+            falls = np.flatnonzero(clock[rows][1:] < clock[rows][:-1])
+            is_repeat = pd.Index(clock[rows]).duplicated()
+            behind[rows[falls[0] + 1 :] if len(falls) == 1 else rows[is_repeat]] += 1
+            behind[hours > hour] += 1
+    return behind
+
+
+class Order(NamedTuple):
+    positions: Array
+    """Of the rows, from first to last."""
+    follows_skip: Array
+    """Which of those do not come straight after the row before."""
+    follows_gap: Array
+    """Which come after the record has stopped for a while."""
+
+
+def in_order(times: pd.Series | None, n: int, step: float | None = None) -> Order:
+    """Put a record in order. `step` is the regular time between rows, if that is known."""
+    never = np.zeros(n, bool)
     if times is None:
-        return np.arange(n), np.zeros(n, bool)
+        return Order(np.arange(n), never, never)
     order = np.argsort(seconds := as_numbers(times), kind="stable")
     if not (steps := np.diff(seconds[order])).any():
-        return order, np.zeros(n, bool)
+        return Order(order, never, never)
     times, usual = in_one_zone(times), step or float(np.median(steps[steps > 0]))
     if times.dtype.kind == "M" and usual == _DAY_SECONDS and not (times.dt.day_of_week > 4).any():
         days = times.ffill().bfill().dt.tz_localize(None).to_numpy("M8[D]")[order]
@@ -71,4 +110,7 @@ def in_order(times: pd.Series | None, n: int, step: float | None = None) -> tupl
             np.busday_count(days[:-1], days[1:]) * usual
         )  # A weekend is no gap in such a record.
     is_regular = step or _is_regular(steps[steps > 0], usual)
-    return order, np.r_[False, steps > usual * (_REGULAR_GAP if is_regular else _IRREGULAR_GAP)]
+    skips, gaps = (
+        np.r_[False, steps > usual * x] for x in (_REGULAR if is_regular else _IRREGULAR)
+    )
+    return Order(order, skips, gaps)

@@ -256,7 +256,7 @@ def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | Non
         or not (times := times.ffill().bfill()).is_monotonic_increasing
     ):
         return np.arange(1, n + 1), np.arange(0), None
-    breaks = np.flatnonzero(in_order(times, n)[1])
+    breaks = np.flatnonzero(in_order(times, n).follows_gap)
     lengths = np.diff(as_numbers(times))
     if lengths[breaks - 1].sum() > 0.4 * lengths.sum():
         return (

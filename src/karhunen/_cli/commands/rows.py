@@ -100,7 +100,6 @@ def apply(
             result = checked_result(fitted, data, notes)
             paths = [file, model, report, *filter(None, [samples, out])]
             written.append(report_of(result, report, paths, flags.FigureFlags()))
-            own_notes += result.findings[1:]
         if out:
             write_table(table, out, True)
     tell("wrote", written)

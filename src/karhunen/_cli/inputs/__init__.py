@@ -8,6 +8,7 @@ INPUTS: dict[str, type[tables.Input]] = {
     "resampled": tables.Resampled,
     "checked": tables.Checked,
     "response": tables.Response,
+    "classes": tables.Replicated,
     "calibration": tables.Calibration,
     "mixed": tables.MixedColumns,
     "kernel": tables.TableOrKernel,

@@ -158,18 +158,30 @@ class Response(Input):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calibration(Response):
+class Replicated(Response):
     """
     Parameters
     ----------
     groups
         The column whose labels keep replicates in one fold of the cross-validation.
+    """
+
+    groups: str | None = None
+
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        return replace(super().complete(model, data, roles, layout), fold_groups=self.groups)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Replicated):
+    """
+    Parameters
+    ----------
     test
         A file of new rows with their responses, for RMSEP, bias and R².
         It takes the reading flags as --test-sheet, --test-drop-rows and so on.
     """
 
-    groups: str | None = None
     test: str | None = None
     test_reading: TestReading = None  # type: ignore[valid-type]
 
@@ -180,7 +192,7 @@ class Calibration(Response):
         from karhunen._roles.samples import with_samples
         from karhunen._tables.names import positions
 
-        roles = replace(super().complete(model, data, roles, layout), fold_groups=self.groups)
+        roles = super().complete(model, data, roles, layout)
         if self.test is None:
             return roles
         new_rows = self.new_rows(self.test, "test", self.test_reading, data, layout)

@@ -13,6 +13,7 @@ from karhunen._files.atomic import Location, atomic, expanded, sparing_data_of
 from karhunen._files.models.encoding import Encoder, decode, is_listed
 from karhunen._files.models.migration import migrated
 from karhunen._models.base.warn import warn
+from karhunen._option import by_caller
 from karhunen._results.result import Result
 from karhunen._sources.memory import format_bytes
 from karhunen._tables.names import plural
@@ -90,7 +91,8 @@ def load(path: Location) -> Any:
 
 
 def _foreign(path: Location) -> FileError:
-    return FileError(f"{path} is not a karhunen model file. Give one from kh.save or --save.")
+    source = by_caller(command="--save", python="kh.save")
+    return FileError(f"{path} is not a karhunen model file. Give one from {source}.")
 
 
 def _read(archive: Any, path: Location) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
+from karhunen._option import Option
 from karhunen._tables.conventions import NO_CONVENTIONS, ColumnKind, Conventions
 from karhunen.errors import ParameterError
 
@@ -47,6 +48,8 @@ class ReadOptions:
         Number columns that share a name: x, x_2, x_3.
     na
         Further spellings of a missing cell, such as -999; or Q1:Q25=99 for only some columns.
+    zero
+        Spellings of 0, such as a dash that means none.
     text
         Columns to read as text, whatever they hold.
     numeric
@@ -73,6 +76,7 @@ class ReadOptions:
     pad_rows: bool = False
     rename_duplicates: bool = False
     na: tuple[str, ...] = ()
+    zero: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     date_format: str | None = None
@@ -144,17 +148,21 @@ class ReadOptions:
         if self.thousands not in (None, ",", ".", "'", " ", ""):
             raise _invalid("thousands", self.thousands, '",", ".", "\'", "space" or "none"')
         if self.thousands is not None and self.thousands == self.decimal:
-            raise _invalid("thousands", self.thousands, "a mark other than that of --decimal")
+            raise _invalid(
+                "thousands", self.thousands, f"a mark other than that of {Option('decimal')}"
+            )
         if self.header is not None and not _is_count(self.header, 0):
             raise _invalid("header", self.header, "a row's number from 1, or 0 for no header")
-        for flag, rows in (("drop-rows", self.drop_rows), ("keep-rows", self.keep_rows)):
+        for flag, rows in (("drop_rows", self.drop_rows), ("keep_rows", self.keep_rows)):
             if not all(_is_count(row, 1) for row in rows):
                 raise _invalid(flag, rows, "the numbers of rows, counted from 1")
         for scale in self.scales:
             if len({word.casefold() for word in scale} - {""}) < max(len(scale), 2):
                 raise _invalid("levels", ",".join(scale), "two or more different answers")
         if both := set(self.text) & set(self.numeric):
-            raise _invalid("numeric", min(both), "only columns that --text does not name")
+            raise _invalid(
+                "numeric", min(both), f"only columns that {Option('text')} does not name"
+            )
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
@@ -164,7 +172,7 @@ class ReadOptions:
     def _tidied(self) -> dict[str, object]:
         """Return the fields that can be typed in several ways, each in one form."""
         tidy: dict[str, object] = {}
-        for name in ("drop_rows", "keep_rows", "na", "text", "numeric", "levels"):
+        for name in ("drop_rows", "keep_rows", "na", "zero", "text", "numeric", "levels"):
             values = _several(given := getattr(self, name))
             if name == "na" and isinstance(given, Mapping):
                 values = tuple(f"{x}={code}" for x in given for code in _several(given[x]))
@@ -209,4 +217,4 @@ def _is_count(value: object, least: int) -> bool:
 
 
 def _invalid(flag: str, value: object, expected: str) -> ParameterError:
-    return ParameterError(f"--{flag} is {value!r}. Give {expected}.")
+    return ParameterError(f"{Option(flag).label} is {value!r}. Give {expected}.")

@@ -11,6 +11,7 @@ from karhunen._files.reading.formats.workbook import sheet_rows
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.spellings import LOOKALIKES, is_missing, rough_value
+from karhunen._option import Option
 from karhunen._roles.matrices import squared
 from karhunen._sources.arrays import Array
 from karhunen._text import listed, quoted
@@ -49,7 +50,7 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
         if word := next(filter(_is_word, row), None):
             raise FileError(
                 f"{source.name}, row {number}: {quoted(word)} is not a number. Correct the cell, "
-                f"or leave the row out with --drop-rows {number}."
+                f"or leave the row out with {Option('drop_rows', number)}."
             )
     has_corner = (
         is_labelled and header and (header[0] not in labels and header[0].strip("().") != "1")
@@ -142,6 +143,6 @@ def _square(rows: list[list[float]], size: int | None) -> Array:
     if values.shape[0] != values.shape[1] or (lengths[0] > 1 and max(lengths) < len(rows)):
         raise FileError(
             f"A matrix must be square, and this has {len(rows):,} rows of up to {max(lengths):,} "
-            "numbers. For rows of data, leave out --matrix."
+            f"numbers. For rows of data, leave out {Option('matrix')}."
         )
     return values

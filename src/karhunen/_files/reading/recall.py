@@ -7,6 +7,7 @@ from karhunen._files.digests import digest_of
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.recoding import own_options
+from karhunen._option import Option
 from karhunen._tables.conventions import ColumnKind, Conventions
 from karhunen._text import listed
 
@@ -38,11 +39,12 @@ def recalled(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -
         if {"decimal", "thousands"} & set(given):
             again = {name: x for name, x in again.items() if name not in ("decimal", "thousands")}
         options = replace(options, **{x: again[x] for x in again if x not in ("text", "numeric")})
-        if flags := [f"--{name.replace('_', '-')}" for name in again if name in _OF_ONE_FILE]:
+        if flags := [Option(name) for name in again if name in _OF_ONE_FILE]:
             notes.append(f"This is the file that was fitted, so it got the same {listed(flags)}.")
     return replace(
         options,
         na=tuple(dict.fromkeys([*options.na, *known.na])),
+        zero=options.zero or tuple(x for x in known.zero if x not in options.na),
         date_format=options.date_format or known.date_format,
         rename_duplicates=options.rename_duplicates or known.renames_duplicates,
     )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import columns_named
+from karhunen._option import Option
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array, DType
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
@@ -70,16 +71,17 @@ def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[
     if not n_columns:
         raise FileError(
             f"{name} has no column of numbers, only {columns_named(labels)}. Check how it is "
-            "read, with --sep, --header or --numeric."
+            f"read, with {Option('sep')}, {Option('header')} or {Option('numeric')}."
         )
     if labels:
         notes.append(
-            f"Left out {columns_named(labels)}, as labels and not measurements (--numeric)."
+            f"Left out {columns_named(labels)}, as labels and not measurements "
+            f"({Option('numeric')})."
         )
 
 
 def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:
     if options.drop_rows:
         raise ParameterError(
-            f"In blocks, --drop-rows suits only text files, and {source.name} is not one."
+            f"In blocks, {Option('drop_rows')} suits only text files, and {source.name} is not one."
         )

@@ -1,6 +1,6 @@
 """Pieces of the readers' notes and messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from karhunen._text import listed, quoted
 
@@ -11,10 +11,6 @@ def columns_named(names: Sequence[str]) -> str:
 
 def rows_numbered(rows: Sequence[int]) -> str:
     return f"row{'s' * (len(rows) != 1)} {listed(rows)}"
-
-
-def repeated(flag: str, values: Iterable[object]) -> str:
-    return " ".join(f"{flag} {value}" for value in values)
 
 
 def cell_place(name: str, row: int, column: str) -> str:

@@ -33,12 +33,16 @@ def minka_rank(eigenvalues: Array, n_rows: float) -> int:
     return int(k[np.argmax(prior + likelihood + volume - hessian / 2)])
 
 
-def gavish_donoho_rank(eigenvalues: Array, n_rows: float, n_columns: int) -> int:
-    """Count singular values above Gavish and Donoho's (2014) threshold for unknown noise."""
+def gavish_donoho_factor(n_rows: float, n_columns: int) -> float:
+    """Return Gavish and Donoho's (2014) threshold for unknown noise, in median singular values."""
     ratio = min(n_rows, n_columns) / max(n_rows, n_columns)
-    multiple = 0.56 * ratio**3 - 0.95 * ratio**2 + 1.82 * ratio + 1.43
+    return 0.56 * ratio**3 - 0.95 * ratio**2 + 1.82 * ratio + 1.43
+
+
+def gavish_donoho_rank(eigenvalues: Array, n_rows: float, n_columns: int) -> int:
+    """Count the singular values above Gavish and Donoho's threshold."""
     singular = np.sqrt(eigenvalues)
-    return int(np.sum(singular > multiple * np.median(singular)))
+    return int(np.sum(singular > gavish_donoho_factor(n_rows, n_columns) * np.median(singular)))
 
 
 def broken_stick(count: int) -> Array:

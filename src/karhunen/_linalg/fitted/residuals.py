@@ -70,11 +70,12 @@ class Plane:
             found = np.c_[squares.sum(axis=1), spe, spe + squares @ self.fitted.deviations**2]
             out[rows, :] = block.device.put(found)
 
-    def blame(self, block: Block) -> tuple[Array, Array]:
+    def blame(self, block: Block, chosen: Array | None = None) -> tuple[Array, Array]:
         """Return each row's worst cell, and the value that its other cells predict for it.
 
         The worst is the one whose correction would most shorten the Mahalanobis distance
-        (Alcala and Qin 2009): with P the precision matrix, the largest (Pz)ⱼ² / Pⱼⱼ.
+        (Alcala and Qin 2009): with P the precision matrix, the largest (Pz)ⱼ² / Pⱼⱼ. It is a
+        row's `chosen` cell instead, unless that is -1.
         """
         values, blank = blanks_of(block)
         filler = Filler.of(self.fitted)
@@ -86,6 +87,7 @@ class Plane:
         if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
             scores[:, constant] = np.where(self._has_moved(values, constant), np.inf, 0)
         rows, worst = np.arange(len(values)), np.argmax(np.where(blank, -1, scores), axis=1)
+        worst = worst if chosen is None else np.where(chosen < 0, worst, chosen)
         blank[rows, worst] = True
         values = values.astype(standard.dtype)
         values[blank] = filler.estimates(values, blank)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from karhunen._linalg.basics.cells import CellError, check_finite
+from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
@@ -55,18 +57,20 @@ def refusing_blanks(table: Table, what: str = "") -> Iterator[None]:
         raise DataError(f"{where}: the cell is {problem}.") from None
 
 
-def finite_cells(table: Table, what: str = "") -> Array:
-    """Return all the cells, which may share the data's memory. Each must be a finite real."""
-    with refusing_blanks(table, what):
+def checked_cells(
+    table: Table, what: str = "", *, copies: float = 0, dtype: Any = None, has_blanks: bool = False
+) -> Array:
+    """Return all the cells, which may share the data's memory. Each must be a finite real.
+
+    There must be room for so many working `copies`. With `has_blanks`, NaN is let through.
+    """
+    if copies:
+        reserve_copies(real(table, what), copies, what or "X")
+    with real(table, what).naming_cells() if has_blanks else refusing_blanks(table, what):
         check_bits_kept((block := table.whole()).values)
-        check_finite(Block(values := block.dense()))
+        values = np.asarray(block.dense(), dtype)
+        (blanks_of if has_blanks else check_finite)(Block(values))
     return values
-
-
-def held_cells(table: Table, what: str = "X") -> Array:
-    """The same, for a method that makes working copies of them."""
-    reserve_copies(table, what=what)
-    return finite_cells(table, what)
 
 
 def output_type(table: Table, fitted: DType) -> DType:

@@ -1,4 +1,4 @@
-"""The second argument of `fit`, as numbers."""
+"""What `fit` is told of each row besides its cells, as numbers: its response and its group."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._roles.study import response_frame
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import frame_values
 from karhunen._tables.joining import aligned
@@ -36,7 +37,7 @@ def required(y: Any) -> Any:
 def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
     given = aligned(required(y), table.row_labels(n_rows), "y")
     is_vector = isinstance(given, pd.Series)
-    frame = given.to_frame("y" if given.name is None else given.name) if is_vector else given
+    frame = response_frame(given)
     values = np.asarray(frame_values(frame))
     if values.dtype.kind == "c":
         raise DataError("Complex data not supported in y. Split it into its two parts.")
@@ -47,3 +48,12 @@ def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
             "missing (NaN) or infinite. Drop the row, or make it supplementary."
         )
     return Response(values.astype(float), [str(name) for name in frame.columns], is_vector)
+
+
+def group_codes(groups: Any, index: pd.Index) -> Array:
+    """Return a number for each row, which it shares with those that must be held out with it."""
+    codes = pd.factorize(pd.DataFrame(aligned(groups, index, "groups")).iloc[:, 0])[0]
+    codes[codes < 0] = codes.max() + 1 + np.arange(np.sum(codes < 0))  # Each blank is its own.
+    if not codes.any():
+        raise DataError("All the rows are in one group, so none can be held out. Give two or more.")
+    return np.asarray(codes)

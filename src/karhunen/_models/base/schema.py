@@ -23,7 +23,13 @@ from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_alleles
 from karhunen._tables.levels import Levels, scored
-from karhunen._tables.missing_codes import Codes, blanked, suspect_cells, without_codes
+from karhunen._tables.missing_codes import (
+    Codes,
+    blanked,
+    how_to_blank,
+    suspect_cells,
+    without_codes,
+)
 from karhunen._tables.names import listing, matching
 from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
 from karhunen._tables.preprocessing.steps import Step, Steps
@@ -211,7 +217,7 @@ class InputSchema:
             code = next(iter(doubtful.values()))[0]
             notes.append(
                 f"{code} lies beyond the scale of {listing(doubtful)}, and was scored as a "
-                f"reading. If it is a code for missing, pass --na {code}."
+                f"reading. If it is a code for missing, {how_to_blank(code)}."
             )
         for note in notes if warns else ():
             warn(note, KarhunenWarning)
@@ -305,7 +311,7 @@ def _start(table: Table, name: Hashable) -> pd.Series:
 
 
 def _identity(step: Step) -> tuple[str, bytes]:
-    return str(step), b"" if step.learnt is None else step.learnt.tobytes()
+    return str(step), b"".join(x.tobytes() for x in (step.learnt, step.positions) if x is not None)
 
 
 def _zeros_for_blanks(values: Array) -> Array:

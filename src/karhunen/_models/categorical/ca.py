@@ -26,8 +26,10 @@ from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud
 from karhunen._results.description import Description
+from karhunen._results.drivers import matrix_of
 from karhunen._results.supplementary import variable_tables
 from karhunen._roles.study import Needs, Roles, Study
+from karhunen._roles.totals import COLUMNS_SUMMED, total_rows
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
 from karhunen._stored import stored
@@ -211,8 +213,7 @@ def describe(ca: "CA", study: Study) -> Description:
     is_whole = not study.table.source.reduce(_has_fractions, operator.or_)
     _add_chi_square(found, study, margins, is_whole)
     _add_columns(found, study, standard.to_numpy(), margins.row_masses, is_whole)
-    for kind in ("row", "column"):
-        found.notes += _totals_notes(kind, tables[f"{kind}_masses"])
+    found.notes += _totals_notes(study)
     if spectrum[0] > DISCONNECTED:
         found.notes.append(
             "The table falls into blocks of rows that share (next to) no columns, and Dim 1 only "
@@ -221,13 +222,23 @@ def describe(ca: "CA", study: Study) -> Description:
     return found
 
 
-def _totals_notes(kind: str, masses: pd.DataFrame) -> list[str]:
-    """The sum of all the others has half the mass, and the average profile."""
-    is_total = ((masses["mass"] - 0.5).abs() < 1e-9) & (masses["inertia"] < 1e-12)
-    if not (is_total.any() and masses["inertia"].any()):
+def _totals_notes(study: Study) -> list[str]:
+    """Name any total that no rule has set aside, as in an array."""
+    if study.table.source.storage not in ("memory", "sparse"):
         return []
-    name = listing(masses.index[is_total])
-    return [f"The {kind} {name} is the sum of the others, and distorts the axes. Leave it out."]
+    counts, notes = matrix_of(study.table), []
+    for kind, cells, names in (
+        ("row", counts, study.index),
+        ("column", counts.T, study.table.column_labels),
+    ):
+        sums = cells.sum(axis=1)  # To have half of all the counts is as telling as a label.
+        likely = np.flatnonzero(np.isclose(2 * sums, sums.sum(), 1e-9)).tolist()
+        if found := total_rows(list(Block(cells[:, :COLUMNS_SUMMED]).dense().T), likely):
+            notes.append(
+                f"The {kind} {listing(names[found])} is the sum of the others, and distorts the "
+                "axes. Leave it out."
+            )
+    return notes
 
 
 def _has_fractions(block: Block) -> bool:

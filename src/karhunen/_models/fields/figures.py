@@ -23,6 +23,7 @@ from karhunen._drawing.selection import (
 )
 from karhunen._drawing.style import ALARM, DIVERGING, FAINT, INK, MAIN, MUTED, SEQUENTIAL
 from karhunen._drawing.text import plain
+from karhunen._models.fields.grid import is_geographic
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import as_names
@@ -132,6 +133,8 @@ def _draw_map(
         return where
     up, across = sorted(positions.columns, key=_is_eastward)[-2:]
     chart.set(xlabel=plain(across), ylabel=plain(up), facecolor=_MASKED)
+    if is_geographic("longitude", across, {}) and positions[across].dtype.kind in "iuf":
+        positions = positions.assign(**{across: _in_one_piece(positions[across].to_numpy())})
     if part == "phase":  # Every cyclic scale has a grey of its own.
         chart.patch.set(hatch="////", edgecolor=MUTED, linewidth=0)
     if _is_lattice(positions[[up, across]]):
@@ -146,6 +149,16 @@ def _draw_map(
         points = chart.scatter(positions[across], positions[up], size, values, lw=0, **colours)
         add_scale(chart, points)
     return where
+
+
+def _in_one_piece(longitudes: Array) -> Array:
+    """Return longitudes in which a region across the date line, or Greenwich, is not torn apart."""
+    meridians = np.unique(longitudes[np.isfinite(longitudes)])
+    gaps = np.diff(meridians)
+    if not len(gaps) or gaps.max() <= 1.5 * max(360 - np.ptp(meridians), np.median(gaps)):
+        return longitudes
+    is_west = longitudes > meridians[gaps.argmax()]
+    return np.asarray(longitudes + 360 * (~is_west if meridians[0] < 0 else -1 * is_west))
 
 
 def _is_lattice(positions: pd.DataFrame) -> bool:

@@ -141,41 +141,9 @@ def unit_responses(pca: PCA, rows: Source, scores: Array) -> Array:
     return np.asarray(responses)
 
 
-_NAMES = {
-    "latitude": ("lat", "lats", "latitude", "nav_lat", "xlat", "tlat"),
-    "longitude": ("lon", "lons", "long", "longitude", "nav_lon", "xlong", "tlong"),
-}
-_UNITS = {"latitude": ("north", "n"), "longitude": ("east", "e")}
-
-
-def _coordinates_of(kind: str, grid: Grid) -> list[Hashable]:
-    """Go by the CF conventions or the usual names. A rotated pole's own come first."""
-    found = [
-        name
-        for name, each in grid.coordinates.items()
-        if each.values.dtype.kind in "iuf"
-        if str(name).lower() in _NAMES[kind]
-        or each.attrs.get("standard_name") in (kind, f"grid_{kind}")
-        or (
-            (units := each.attrs.get("units", "").lower()).startswith("degree")
-            and units.removeprefix("degree").lstrip("s_") in _UNITS[kind]
-        )
-    ]
-    return sorted(found, key=lambda name: (_is_index(name, grid), len(grid.coordinates[name].dims)))
-
-
-def _is_index(name: Hashable, grid: Grid) -> bool:
-    """Whether a coordinate only numbers the positions along its dimension, whatever its name."""
-    coordinate = grid.coordinates[name]
-    if coordinate.dims != (name,) or {"units", "standard_name"} & set(coordinate.attrs):
-        return False
-    values = coordinate.values
-    return any(np.array_equal(values, np.arange(len(values)) + first) for first in (0, 1))
-
-
 def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
     """Return the coordinate to weight by. Unasked, only where its cosine tells a cell's area."""
-    found = [] if wanted is False else _coordinates_of("latitude", grid)
+    found = [] if wanted is False else grid.geographic("latitude")
     if wanted and not found:
         raise ParameterError(
             f"latitude_weights=True needs a latitude, and the grid of {listing(grid.dims)} has "
@@ -184,7 +152,7 @@ def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
         )
     if not found or wanted:
         return found[0] if found else None
-    if _is_index(found[0], grid):
+    if grid.is_index(found[0]):
         warn(
             f"Coordinate {quoted(found[0])} counts 0, 1, 2 or 1, 2, 3 and has no units, so it was "
             "taken for an index, and cells were not weighted by it. If it is a latitude in "
@@ -193,9 +161,7 @@ def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
         )
         return None
     dims = grid.coordinates[found[0]].dims
-    is_scattered = any(
-        grid.coordinates[name].dims == dims for name in _coordinates_of("longitude", grid)
-    )
+    is_scattered = any(grid.coordinates[name].dims == dims for name in grid.geographic("longitude"))
     return None if len(dims) > 1 or is_scattered else found[0]
 
 

@@ -16,6 +16,28 @@ from karhunen.errors import DataError
 
 _TICKS = "microseconds since 2000-01-01"
 _DESCRIPTIVE = ("units", "long_name", "standard_name", "axis", "positive")
+_NAMES = {
+    "latitude": ("lat", "lats", "latitude", "nav_lat", "xlat", "tlat"),
+    "longitude": ("lon", "lons", "long", "longitude", "nav_lon", "xlong", "tlong"),
+}
+_UNITS = {"latitude": ("north", "n"), "longitude": ("east", "e")}
+
+
+def is_geographic(kind: str, name: Hashable, attrs: Mapping[Any, Any]) -> bool:
+    """Whether a variable is a "latitude" or "longitude", by the CF conventions or its name."""
+    units = str(attrs.get("units", "")).lower()
+    return (
+        str(name).lower() in _NAMES[kind]
+        or attrs.get("standard_name") in (kind, f"grid_{kind}")
+        or (
+            units.startswith("degree") and units.removeprefix("degree").lstrip("s_") in _UNITS[kind]
+        )
+    )
+
+
+def _on_the_globe(longitudes: Array) -> Array:
+    """Return one number for each meridian: -170 is 190."""
+    return np.asarray(np.round(np.asarray(longitudes, float) % 360, 4) % 360)
 
 
 def xarray() -> Any:
@@ -103,11 +125,35 @@ class Grid:
         levels = {dim: names for grid in grids for dim, names in grid.levels.items()}
         return array.set_index(levels) if levels else array
 
+    def geographic(self, kind: str) -> list[Hashable]:
+        """Return the latitudes or the longitudes. A rotated pole's own come first."""
+        found = [
+            name
+            for name, each in self.coordinates.items()
+            if each.values.dtype.kind in "iuf" and is_geographic(kind, name, each.attrs)
+        ]
+        return sorted(found, key=lambda x: (self.is_index(x), len(self.coordinates[x].dims)))
+
+    def is_index(self, name: Hashable) -> bool:
+        """Whether a coordinate only numbers the positions of its dimension, whatever its name."""
+        coordinate = self.coordinates[name]
+        if coordinate.dims != (name,) or {"units", "standard_name"} & set(coordinate.attrs):
+            return False
+        values = coordinate.values
+        return any(np.array_equal(values, np.arange(len(values)) + first) for first in (0, 1))
+
     def along(self, dim: Hashable) -> Array:
-        """Return a dimension's coordinate, or else its positions."""
-        if dim in self.coordinates and self.coordinates[dim].dims == (dim,):
-            return self.coordinates[dim].decoded()
-        return np.arange(self.shape[self.dims.index(dim)])
+        """Return a dimension's coordinate, else its latitude or longitude, else its positions."""
+        names = [dim] * (dim in self.coordinates and self.coordinates[dim].dims == (dim,))
+        places = [*self.geographic("latitude"), *self.geographic("longitude")]
+        places = [x for x in places if x != dim and self.coordinates[x].dims == (dim,)]
+        if len(places) == 1 and (not names or self.is_index(dim)):
+            names = places
+        return (
+            self.coordinates[names[0]].decoded()
+            if names
+            else np.arange(self.shape[self.dims.index(dim)])
+        )
 
     def matched(self, variable: Any, what: str) -> Any:
         """Return a variable's cells at this grid's coordinates, along the dimensions it has."""
@@ -122,10 +168,12 @@ class Grid:
         for name, own in self.coordinates.items():
             if name in self.dims or name not in variable.coords or own.values.dtype.kind != "f":
                 continue
-            given = variable.coords[name]
-            if set(given.dims) == set(own.dims) and not np.allclose(
-                given.transpose(*own.dims), own.values, 1e-5, 0, equal_nan=True
-            ):
+            if set((given := variable.coords[name]).dims) != set(own.dims):
+                continue
+            values = given.transpose(*own.dims).values
+            if name in self.geographic("longitude"):
+                values = values - 360 * np.round((values - own.values) / 360)
+            if not np.allclose(values, own.values, 1e-5, 0, equal_nan=True):
                 raise DataError(
                     f"{what} has other values of {quoted(name)} than the grid. "
                     "Put both on the same grid, with the cells in the same order."
@@ -133,13 +181,17 @@ class Grid:
         return variable
 
     def _reordered(self, variable: Any, dim: Hashable, what: str) -> Any:
-        wanted, given = self.along(dim), GridCoordinate.of(variable.coords[dim]).decoded()
+        wanted = self.coordinates[dim].decoded()
+        given = GridCoordinate.of(variable.coords[dim]).decoded()
         if np.array_equal(wanted, given):
             return variable
         if np.float32 in (wanted.dtype, given.dtype) and given.dtype.kind in "iuf":
             wanted, given = wanted.astype(np.float32), given.astype(np.float32)
         index = pd.Index(given)
         places = index.get_indexer(wanted) if index.is_unique else np.full(len(wanted), -1)
+        if (places < 0).any() and index.is_unique and dim in self.geographic("longitude"):
+            meridians = dict(zip(_on_the_globe(given), range(len(given)), strict=True))
+            places = np.array([meridians.get(x, -1) for x in _on_the_globe(wanted)])
         if (places < 0).any():
             problem = "lacks" if index.is_unique else "repeats positions, and so cannot match"
             raise DataError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._models.fields.grid import Grid, xarray
+from karhunen._models.fields.grid import Grid, is_geographic, xarray
 from karhunen._roles.clear_codes import UNNAMED, blanked_arrays
 from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._tables.conventions import Conventions
@@ -33,7 +33,8 @@ def as_xarray(data: Any) -> Any:
     if isinstance(data, xr.DataArray):
         return with_blanks(data)
     if isinstance(data, xr.Dataset):
-        return data.assign({name: with_blanks(each) for name, each in data.data_vars.items()})
+        data = data.assign({name: with_blanks(each) for name, each in data.data_vars.items()})
+        return data.set_coords(_places_among_variables(data))
     if (frame := as_pandas(data)) is not None:
         coordinates = {"time": frame.index.to_numpy(), "column": frame.columns.to_numpy()}
         return xr.DataArray(as_table(frame).dense(), coordinates, list(coordinates))
@@ -44,6 +45,16 @@ def as_xarray(data: Any) -> Any:
             "snapshots with time first. Open a NetCDF file with xarray.open_dataset."
         )
     return xr.DataArray(data, dims=["time", *(f"dim_{i}" for i in range(1, len(data.shape)))])
+
+
+def _places_among_variables(data: Any) -> list[Hashable]:
+    """Return the latitudes and longitudes that a file has stored as if they were data."""
+    places = [
+        name
+        for name, each in data.data_vars.items()
+        if any(is_geographic(kind, name, each.attrs) for kind in ("latitude", "longitude"))
+    ]
+    return [name for name in places if sample_dimension(data, None) not in data[name].dims]
 
 
 def _bare(data: Any) -> Any:

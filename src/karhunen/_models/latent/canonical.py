@@ -9,23 +9,25 @@ import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.summaries.constancy import levelled
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, real
+from karhunen._models.base.cells import check_rows, checked_cells, real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
+from karhunen._models.latent.rows import working_copies
 from karhunen._models.latent.whitening import Whitening
-from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.blanks import estimate_blanks
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
 from karhunen._results.supplementary import correlations_with
 from karhunen._results.wilks import wilks_finding, wilks_tests
-from karhunen._roles.study import Needs, Roles, Study, Treatment
+from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
@@ -151,7 +153,11 @@ class CanonicalCorrelation(Transformer):
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
         table, ridges = real(table), self._ridges()
-        values, p, dtype = rows.complete_rows(table), table.source.n_columns, table.source.dtype
+        values, p, dtype = (
+            levelled(checked_cells(table, copies=working_copies(table))),
+            table.source.n_columns,
+            table.source.dtype,
+        )
         response = numeric_response(y, table, len(values))
         both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)
         y_frame, dtype = as_pandas(y), result_type(dtype)
@@ -229,14 +235,9 @@ class CanonicalCorrelation(Transformer):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = rows.answered_study(data, roles, self._method.needs)
-        second = as_table(pd.DataFrame(study.y))
-        if not (count := int(np.isnan(second.dense()).sum())):
-            return study
         # From its own table alone: estimates that drew on X would raise the correlations.
-        pca = PCA(scale=True, missing="impute").fit(second, sample_weight=study.weights)
-        cells = plural(count, "missing cell of y was", "missing cells of y were")
-        note = f"{cells} estimated beforehand from the rest of y, by regularised iterative PCA."
-        return replace(study, y=pca.impute(study.y)).noted(Treatment(note))
+        (y,), _, notes = estimate_blanks([pd.DataFrame(study.y)], study.weights, " of y")
+        return replace(study, y=y).noted(*notes) if notes else study
 
     def _describe(self, study: Study) -> Description:
         response, k = numeric_response(study.y, study.table, study.n_rows), self.n_components_

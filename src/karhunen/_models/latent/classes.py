@@ -8,10 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._models.base.cells import check_rows
-from karhunen._models.base.response import required
-from karhunen._models.latent.rows import complete_rows
+from karhunen._linalg.summaries.constancy import levelled
+from karhunen._models.base.cells import check_rows, checked_cells
+from karhunen._models.base.response import group_codes, required
+from karhunen._models.latent.rows import working_copies
 from karhunen._models.latent.whitening import Whitening, scatter_root
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.joining import aligned
@@ -65,8 +67,11 @@ class Classes:
         return self.within.applied(rows * reciprocal(self.within.spread))
 
 
-def classes_of(table: Table, y: Any, sample_weight: Any, ridge: float) -> Classes:
-    values = complete_rows(table)
+def classes_of(
+    table: Table, y: Any, sample_weight: Any, ridge: float, is_fold: bool = False
+) -> Classes:
+    """A fold may have a single class, or a single row of one, which a whole table may not."""
+    values = levelled(checked_cells(table, copies=working_copies(table)))
     n = len(values)
     labels = class_labels(y, table, n)
     weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
@@ -75,9 +80,9 @@ def classes_of(table: Table, y: Any, sample_weight: Any, ridge: float) -> Classe
         values, labels, weights = values[used], labels[used], weights[used]
     codes, found = pd.factorize(labels.to_numpy(), sort=True)
     names, sizes = np.asarray(found), np.bincount(codes, weights)
-    if len(names) < 2:
+    if len(names) < 2 and not is_fold:
         raise DataError(f"Every row is in one class, {quoted(labels.iloc[0])}. Give two or more.")
-    if (lone := sizes <= 1).any():
+    if (lone := (sizes <= 1) & (np.bincount(codes) == 1)).any() and not is_fold:
         raise DataError(
             "A class of one row has no spread, and cannot be checked: "
             f"{listing(names[lone].tolist())}, in row {listing(labels.index[lone[codes]])}. "
@@ -113,13 +118,25 @@ def held_out_codes(classes: Classes, priors: Array) -> Array:
     return np.asarray(np.argmin(distances - 2 * np.log(priors), axis=1))
 
 
-def refitted_codes(table: Table, labels: pd.Series, classes: Classes, priors: Array) -> Array:
-    """Classify each row by a fit, steps and all, without its tenth of every class."""
-    folds, codes = np.empty_like(classes.codes), np.empty_like(classes.codes)
-    folds[np.argsort(classes.codes, kind="stable")] = np.arange(len(folds)) % _FOLDS
-    for fold in range(min(_FOLDS, len(folds))):
-        rows = for_fold(table, weights := (folds != fold).astype(float))
-        own = classes_of(rows, labels, weights, classes.within.ridge)
+def class_folds(labels: pd.Series, groups: pd.Series | None) -> Array:
+    """Return each row's fold. The rows of a group share one, and each class is spread over all."""
+    units = np.arange(len(labels)) if groups is None else group_codes(groups, labels.index)
+    firsts = np.unique(units, return_index=True)[1]
+    folds = np.empty(len(firsts), int)
+    order = np.argsort(pd.factorize(labels, sort=True)[0][firsts], kind="stable")
+    folds[order] = np.arange(len(firsts)) % _FOLDS
+    return folds[units]
+
+
+def refitted_codes(
+    study: Study, labels: pd.Series, classes: Classes, priors: Array, folds: Array
+) -> Array:
+    """Classify each row by a fit, steps and all, without its fold."""
+    codes, repeats = np.empty_like(folds), study.masses * study.sample_size
+    for fold in range(folds.max() + 1):
+        weights = (folds != fold) * (1.0 if study.weights is None else repeats)
+        rows = for_fold(study.table, weights)
+        own = classes_of(rows, labels, weights, classes.within.ridge, is_fold=True)
         places = pd.Index(classes.names).get_indexer(own.names)
         held = own.whitened(rows.dense()[folds == fold] - own.centre.value)
         distances = np.sum((held[:, None] - own.whitened(own.offsets)) ** 2, axis=2)

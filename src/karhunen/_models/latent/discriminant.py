@@ -1,6 +1,7 @@
 """Linear discriminant analysis (Fisher 1936; Rao 1948)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from karhunen._models.base.warn import warn
 from karhunen._models.latent import rows
 from karhunen._models.latent.classes import (
     Classes,
+    class_folds,
     class_labels,
     classes_of,
     held_out_codes,
@@ -98,7 +100,7 @@ class LDA(ClassifierMixin, Transformer):
                 "confusion": "Classes (down) and predictions (across)",
                 "new_row_classes": "Classes of the other rows",
             },
-            reads="response",
+            reads="classes",
         ),
         needs=Needs(response="labels"),
         tags=("sparse", "float32"),
@@ -250,6 +252,9 @@ class LDA(ClassifierMixin, Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         return rows.answered_study(data, roles, self._method.needs)
 
+    def _fit_study(self, study: Study) -> None:
+        super()._fit_study(replace(study, fold_groups=None))
+
     def _describe(self, study: Study) -> Description:
         return describe(self, study)
 
@@ -338,6 +343,8 @@ def describe(model: "LDA", study: Study) -> Description:
             "The columns were chosen by the classes, so there are no tests, and the maps overstate "
             "the gaps."
         )
+    elif study.replicates is not None:
+        found.notes.append("Replicates are not independent rows, so there are no Wilks' tests.")
     else:
         tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
         found.tables["wilks_tests"] = tests
@@ -368,20 +375,26 @@ def _add_classification(
     used, names = study.masses > 0, classes.names
     rows = {"class": labels, "predicted": names[chances.argmax(axis=1)]}
     rows["probability"] = chances.max(axis=1)
-    codes, weights = chances.argmax(axis=1)[used], None
+    codes = chances.argmax(axis=1)[used]
     accuracy = float(study.masses[used] @ (codes == classes.codes))
     found.statistics["training_accuracy"], how = accuracy, "by the model that was fitted on them"
-    if study.weights is None:
-        if is_refitted := learns_from(study.table):
-            codes = refitted_codes(study.table, labels, classes, model._priors)
-        else:
+    replicates, weights = study.replicates, None if study.weights is None else study.weights[used]
+    if study.weights is None or replicates is not None:
+        part = "one row at a time"
+        if replicates is None and not learns_from(study.table):
             codes = held_out_codes(classes, model._priors)
-        rows["held_out"], accuracy = names[codes], float(np.mean(codes == classes.codes))
-        found.statistics["held_out_accuracy"], how = accuracy, "when each is left out of the fit"
-        part = "a tenth of the rows" if is_refitted else "one row"
-        found.methods += f" Accuracy was estimated by leaving out {part} at a time."
-    else:
-        weights = study.weights[used]
+        else:
+            folds = class_folds(labels, replicates)
+            codes = refitted_codes(study, labels, classes, model._priors, folds)[used]
+            part = f"each of {plural(folds.max() + 1, 'fold')} in turn"
+        how = "when each is left out of the fit"
+        if replicates is not None:
+            whose = "group" if replicates.name is None else quoted(replicates.name)
+            how, part = f"{how} with all others of its {whose}", f"{part}, with replicates together"
+        rows["held_out"] = pd.Series(names[codes], study.index[used])
+        accuracy = float(np.average(codes == classes.codes, weights=weights))
+        found.statistics["held_out_accuracy"] = accuracy
+        found.methods += f" Accuracy was estimated by leaving out {part}."
     counts = np.bincount(classes.codes * g + codes, weights, g * g).reshape(g, g)
     found.tables |= {
         "confusion": pd.DataFrame(counts, names, names),

@@ -12,6 +12,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Method
+from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.latent import rows
 from karhunen._models.latent.likelihood import posteriors, predictive_variances
 from karhunen._models.latent.probabilistic_fit import fit_model, plain_pca
@@ -154,7 +155,9 @@ class ProbabilisticPCA(Transformer):
         def means(values: Array) -> Array:
             return np.concatenate([found.means for _, found in self._posteriors(values)])
 
-        return rows.by_rows(table, means, self.n_components_, output_type(table, self._dtype))
+        return mapped_rows(
+            table, means, self.n_components_, output_type(table, self._dtype), has_blanks=True
+        )
 
     def _posteriors(self, values: Array) -> Any:
         standard = rows.standardised(values, self._centre, self._gain)
@@ -214,7 +217,7 @@ class ProbabilisticPCA(Transformer):
 
     def _of_cells(self, table: Table, function: Callable[[Array], Array]) -> Any:
         dtype = output_type(table, np.dtype(np.float32))
-        return rows.by_rows(table, function, len(self._gain), dtype)
+        return mapped_rows(table, function, len(self._gain), dtype, has_blanks=True)
 
     def _filled(self, values: Array) -> Array:
         means = np.concatenate([found.means for _, found in self._posteriors(values)])

@@ -1,6 +1,5 @@
 """What the latent models do alike with their rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,32 +7,25 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._linalg.blanks.fit import mean_filled
-from karhunen._linalg.fitted.projection import prepared, project
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.summaries.survey import moments_of
 from karhunen._models.base.cells import (
-    finite_cells,
     output_type,
-    real,
     refusing_blanks,
-    reserve_copies,
 )
+from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.latent.likelihood import posteriors
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, DType, reciprocal
-from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
 
 
-def complete_rows(table: Table) -> Array:
-    """Return all the cells, for a method that works on one copy of them."""
-    n, p = table.source.count_rows(), table.source.n_columns
-    reserve_copies(table, 2 + 4 * min(1, p / max(n, 1)))
-    return levelled(finite_cells(table))
+def working_copies(table: Table) -> float:
+    """Return the room for a table and the square matrices of its columns, in copies of it."""
+    return 2 + 4 * min(1, table.source.n_columns / max(table.source.count_rows(), 1))
 
 
 def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:
@@ -79,16 +71,6 @@ def standardised(values: Array, centre: Centre, gain: Array) -> Array:
     return np.asarray(((values - centre.origin) - centre.offset) * gain)
 
 
-def by_rows(table: Table, function: Callable[[Array], Array], width: int, dtype: DType) -> Any:
-    """Map runs of rows, which may have blanks, in whatever storage they lie."""
-
-    def fill(block: Block, out: Any) -> None:
-        out[...] = block.device.put(function(blanks_of(block)[0]).astype(dtype, copy=False))
-
-    with real(table).naming_cells():
-        return table.source.map_rows(prepared(lambda block: block, fill), width, dtype)
-
-
 def log_densities(
     table: Table, centre: Centre, gain: Array, loadings: Array, noise: Array, dtype: DType
 ) -> Any:
@@ -99,7 +81,9 @@ def log_densities(
         logs = np.concatenate([each.log_densities for _, each in found])
         return np.asarray(logs + ~np.isnan(values) @ np.log(gain))[:, None]
 
-    return table.in_kind(by_rows(table, densities, 1, output_type(table, dtype))[:, 0])
+    return table.in_kind(
+        mapped_rows(table, densities, 1, output_type(table, dtype), has_blanks=True)[:, 0]
+    )
 
 
 def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:

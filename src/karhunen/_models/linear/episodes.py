@@ -1,88 +1,153 @@
-"""Runs of alarms, and the columns that drove each."""
+"""Runs of alarms, as a table and in sentences."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.fitted.residuals import Plane
-from karhunen._models.linear.history import History
+from karhunen._models.linear.causes import Corrections
+from karhunen._models.linear.history import History, spans_of
+from karhunen._models.linear.sensors import SensorFault
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
-from karhunen._tables.names import listing, plural, quoted
+from karhunen._tables.names import listing, plural
+from karhunen._tables.table import Table
+from karhunen._tables.times import SAME_STEP, as_numbers, duration_text, hours_put_back, usual_step
+from karhunen._text import as_text, listed, quoted
 
-_CAUSES = 3
+BLANK = "(mostly blank)"
+_RIVALS = 2
 _RIVAL = 0.6
 """Of the first cause's contribution."""
 _TOLD = 3
 _CHANCE = 0.05
 
 
-def reconstruction(plane: Plane, rows: Array, limits: tuple[float, float], lags: int) -> Array:
-    """Return by how much the best correction of each column would lower T² / limit + SPE / limit.
-
-    These are Alcala and Qin's (2009) reconstruction-based contributions: with that index zᵀΦz, and
-    g the column's part of Φz, it is gᵀ Φ⁻¹ g over the column and its lags. Unlike the plain
-    contributions, a large fault in one column always puts that column first.
-    """
-    scores, residuals = plane.parts(Block(rows))
-    axes, p = plane.fitted.axes, rows.shape[1] // (lags + 1)
-    along, across = (0 if not 0 < limit < np.inf else 1 / limit for limit in limits)
-    slopes = along * (scores * plane.whitening) @ axes + across * residuals
-    own, weights = axes.reshape(-1, lags + 1, p), along * plane.whitening**2 - across
-    blocks = np.einsum("k,kaj,kbj->jab", weights, own, own) + across * np.eye(lags + 1)
-    slopes = slopes.reshape(len(rows), lags + 1, p).transpose(2, 0, 1)
-    return np.asarray(np.sum(slopes @ np.linalg.pinv(blocks, hermitian=True) * slopes, axis=2).T)
+@dataclass(frozen=True)
+class Episode:
+    kind: str
+    """One of "limit", "dead", "frozen" and "outage"."""
+    rows: Array
+    """Their positions, from first to last."""
+    columns: list[Hashable]
+    """The one that began it, and any that could as well have."""
+    shares: Array
+    later: list[tuple[Hashable, int]] = field(default_factory=list)
+    """Those that followed, each with the position of its first row."""
 
 
-def episodes_of(history: History, checked: pd.DataFrame, excess: Array) -> list[Array]:
-    """Return the positions of each unbroken run of rows beyond a limit that raised an alarm."""
-    order = history.order
-    lengths = history.runs(~(excess[order] <= 1))
-    alarms = np.cumsum(np.r_[0, (checked["t2_alarm"] | checked["spe_alarm"]).to_numpy()[order]])
-    ends = np.flatnonzero((lengths > 0) & (np.r_[lengths[1:], 0] <= 1)) + 1
-    spans = ((end - lengths[end - 1], end) for end in ends)
-    return [order[start:end] for start, end in spans if alarms[end] > alarms[start]]
+def beyond_limits(
+    history: History, runs: list[Array], corrections: Corrections, rows: Table
+) -> Iterator[Episode]:
+    """Yield an episode for each run of rows beyond a limit. `rows` have any lags beside them."""
+    names = history.table.column_labels
+    slopes = corrections.slopes(Block(rows.whole().values[np.concatenate(runs), :]).dense())
+    for run, own in zip(runs, np.split(slopes, np.cumsum(list(map(len, runs)))), strict=False):
+        causes = corrections.causes(own)
+        first, *others = np.argsort(-causes.shares, kind="stable")[: 1 + _RIVALS]
+        rivals = [j for j in others if causes.shares[j] >= _RIVAL * causes.shares[first]]
+        later = [(names[j], run[row]) for j, row in causes.later]
+        yield Episode("limit", run, list(names[[first, *rivals]]), causes.shares, later)
+
+
+def of_sensors(history: History, faults: list[SensorFault], is_outage: Array) -> Iterator[Episode]:
+    """Yield an episode for each fault of a sensor, and each run of rows that are mostly blank."""
+    names, sensors = history.table.column_labels, history.sensors.column_labels
+    for fault in faults:
+        shares = names.isin(failed := list(sensors[fault.columns])) / len(failed)
+        yield Episode(fault.kind, fault.rows, failed, shares)
+    for span in spans_of(is_outage[history.order], history.follows_gap):
+        yield Episode("outage", history.order[span], [BLANK], np.zeros(len(names)))
 
 
 def episode_tables(
-    episodes: list[Array], labels: pd.Index, excess: Array, parts: Array, names: pd.Index
+    episodes: list[Episode], labels: pd.Index, excess: Array, names: pd.Index
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`parts` holds the sums of each episode's contributions."""
+    """Return a row for each episode, and the columns' shares in it."""
     index = pd.RangeIndex(1, len(episodes) + 1, name="episode")
-    shares = parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-300)
-    ranks = np.argsort(-shares, axis=1, kind="stable")[:, :_CAUSES]
-    rivals = [
-        ", ".join(str(names[j]) for j in order[1:] if row[j] >= _RIVAL * row[order[0]])
-        for row, order in zip(shares, ranks, strict=True)
-    ]
     table = {
-        "start": labels[[rows[0] for rows in episodes]],
-        "end": labels[[rows[-1] for rows in episodes]],
-        "length": np.array(list(map(len, episodes)), int),
-        "peak": np.array([np.fmax.reduce(excess[rows]) for rows in episodes], float),
-        "column": names[ranks[:, 0]],
-        "other_columns": rivals,
+        "start": labels[[x.rows[0] for x in episodes]],
+        "end": labels[[x.rows[-1] for x in episodes]],
+        "length": np.array([len(x.rows) for x in episodes], int),
+        "peak": np.array([np.fmax.reduce(excess[x.rows]) for x in episodes], float),
+        "column": pd.Index([x.columns[0] for x in episodes], tupleize_cols=False),
+        "other_columns": [", ".join(map(str, x.columns[1:])) for x in episodes],
+        "kind": [x.kind for x in episodes],
+        "later_columns": [
+            ", ".join(f"{name} ({as_text(labels[row])})" for name, row in x.later) for x in episodes
+        ],
     }
+    shares = np.reshape([x.shares for x in episodes], (len(episodes), len(names)))
     return pd.DataFrame(table, index), pd.DataFrame(shares, index, names)
 
 
-def episode_findings(episodes: pd.DataFrame, n: int, alpha: float, consecutive: int) -> list[str]:
-    if (is_blank := episodes["peak"].isna()).any():
-        starts = listing(episodes["start"][is_blank])
-        said = f"The rows are mostly blank, and cannot be judged, from {starts}."
-        return [*episode_findings(episodes[~is_blank], n, alpha, consecutive), said]
-    if episodes.empty:
-        return []
+def episode_findings(
+    episodes: list[Episode], labels: pd.Index, excess: Array, alpha: float, consecutive: int
+) -> list[str]:
+    """Tell of the longest episodes of each kind, and count those that chance could give."""
     # The length or height that so many good rows, were they independent, would seldom reach.
-    longest = np.log(_CHANCE / n) / np.log(min(2 * alpha, 0.5))
-    clear = episodes[(episodes["length"] > longest) | (episodes["peak"] > 5)]
-    sentences = [
-        f"From {quoted(row.start)}, an alarm lasts {plural(row.length, 'row')} and reaches "
-        f"{row.peak:.3g} times the limit. It is driven by {quoted(row.column)}"
-        + (f", or else by {listing(row.other_columns.split(', '))}." if row.other_columns else ".")
-        for row in clear.sort_values(["length", "peak"], ascending=False).head(_TOLD).itertuples()
-    ]
-    if brief := len(episodes) - len(clear):
+    longest = np.log(_CHANCE / len(labels)) / np.log(min(2 * alpha, 0.5))
+    beyond = [x for x in episodes if x.kind == "limit"]
+    clear = [x for x in beyond if len(x.rows) > longest or excess[x.rows].max() > 5]
+    sentences = []
+    for alike in ([x for x in episodes if x.kind != "limit"], clear):
+        alike = sorted(alike, key=lambda x: (-len(x.rows), -np.nan_to_num(excess[x.rows]).max()))
+        sentences += [_sentence(episode, labels, excess) for episode in alike[:_TOLD]]
+        if rest := len(alike[_TOLD:]):
+            sentences.append(
+                f"There {'is' if rest == 1 else 'are'} {plural(rest, 'more episode')} like that."
+            )
+    if brief := len(beyond) - len(clear):
         said = f"{plural(brief, 'episode is', 'episodes are')} as brief and low as chance gives."
-        advice = " A rule of several in a row (--consecutive) would spare most."
+        advice = (
+            f" A rule of several in a row, such as {Option('consecutive', 3)}, would spare most."
+        )
         sentences.append(said + advice * (consecutive == 1))
+    return sentences
+
+
+def _sentence(episode: Episode, labels: pd.Index, excess: Array) -> str:
+    start, rows = f"From {quoted(labels[episode.rows[0]])}", plural(len(episode.rows), "row")
+    if episode.kind == "outage":
+        return f"{start}, the record is mostly blank for {rows}, and cannot be judged."
+    if episode.kind != "limit":
+        what = "no reading" if episode.kind == "dead" else "one unchanging reading"
+        sensors = "sensor gives" if len(episode.columns) == 1 else "sensors give"
+        return (
+            f"{start}, the {episode.kind} {sensors} {what} for {rows}: {listing(episode.columns)}."
+        )
+    first, *rivals = episode.columns
+    later = [f"{quoted(name)} from {quoted(labels[row])}" for name, row in episode.later[:_TOLD]]
+    return (
+        f"{start}, an alarm lasts {rows} and reaches {excess[episode.rows].max():.3g} times the "
+        f"limit. It begins with {quoted(first)}"
+        + f", or else with {listing(rivals)}" * bool(rivals)
+        + f". Also off: {listed(later)}" * bool(later)
+        + "."
+    )
+
+
+def record_findings(history: History, usual: float | None) -> list[str]:
+    """Tell of what the rows cannot show: gaps, a change of the clock, or another interval."""
+    if (times := history.times) is None:
+        return []
+    sentences, order = [], history.order
+    if len(gaps := np.flatnonzero(history.follows_gap)):
+        lengths = np.diff(as_numbers(times)[order])[gaps - 1]
+        before = times.iloc[order[gaps[lengths.argmax()] - 1]]
+        sentences.append(
+            f"The record has {plural(len(gaps), 'gap')} in time, of which nothing is known: "
+            f"{'the longest ' * (len(gaps) > 1)}{duration_text(lengths.max(), times)} from "
+            f"{quoted(before)}."
+        )
+    if hours_put_back(times).any():
+        sentences.append("An hour occurs twice, and was taken for the clocks going back.")
+    if usual and (step := usual_step(times)) and abs(step - usual) > SAME_STEP * usual:
+        sentences.append(
+            f"These rows are {duration_text(step, times)} apart, and the good ones were "
+            f"{duration_text(usual, times)}. If they are averages over another span, the limits do "
+            "not hold."
+        )
     return sentences

@@ -171,7 +171,7 @@ _CAUSES = 10
 def episode_causes(
     result: Result, *, episode: int | None = None, caption: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """Draw the columns that drove an episode of a monitor's alarms.
+    """Draw the columns that began an episode of a monitor's alarms.
 
     Parameters
     ----------
@@ -193,6 +193,6 @@ def episode_causes(
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     sentence = (
         f"The episode of {plural(chosen['length'], 'row')} from {plain(chosen['start'])}. "
-        "Correcting the top column would do most to end it."
+        "The top column began it."
     )
     return finish(ax, [sentence], caption, ax.get_yticklabels())

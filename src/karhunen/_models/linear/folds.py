@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.response import group_codes
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._tables.joining import aligned
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
@@ -42,7 +41,7 @@ def folds_of(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) ->
             f"Cross-validation needs 3 rows, and the data has {plural(n, 'sample')}. "
             "Give n_components as a number."
         )
-    codes = None if groups is None else _codes(groups, table.row_labels(n))
+    codes = None if groups is None else group_codes(groups, table.row_labels(n))
     if check.is_whole(cv):
         count = min(check.whole("cv", cv, 2), n if codes is None else int(codes.max()) + 1)
         kind = KFold if codes is None else GroupKFold
@@ -63,14 +62,6 @@ def folds_of(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) ->
         )
     together = " that kept each group together" * (codes is not None)
     return Folds(folds, f"{plural(len(folds), 'fold')}{together}")
-
-
-def _codes(groups: Any, index: pd.Index) -> Array:
-    codes = pd.factorize(pd.DataFrame(aligned(groups, index, "groups")).iloc[:, 0])[0]
-    codes[codes < 0] = codes.max() + 1 + np.arange(np.sum(codes < 0))  # Each blank is its own.
-    if not codes.any():
-        raise DataError("All the rows are in one group, so none can be held out. Give two or more.")
-    return np.asarray(codes)
 
 
 def chosen_count(squares: Array, sizes: Array) -> tuple[int, Array]:

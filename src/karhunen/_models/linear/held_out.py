@@ -43,7 +43,7 @@ def held_out(pca: PCA, history: History, completed: Table, memory: float, lags: 
     """
     table = history.training(lags)
     values, n = table.dense(), table.source.count_rows()
-    known = np.flatnonzero(history.runs(np.ones(len(history.order), bool)) > lags)
+    known = np.flatnonzero(history.depth > lags)
     rows, found, gap = np.arange(n), np.empty((2, n)), 0
     folds = rows % (n if n <= _LEAVE_ONE_OUT_ROWS else _FOLDS)
     if memory or lags:

@@ -11,7 +11,7 @@ from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.preprocessing.recipe import Derived, Preprocessed
 from karhunen._tables.table import Table
-from karhunen._tables.times import SAME_STEP, duration_text, in_order, usual_step
+from karhunen._tables.times import SAME_STEP, Order, duration_text, in_order, usual_step
 from karhunen.errors import DataError
 
 _FEW_ROWS = 3
@@ -24,9 +24,11 @@ class History:
     times: pd.Series | None
     interval: float | None = None
     """The time that one lag stands for, where a model has fixed it."""
+    readings: Table | None = None
+    """The rows as the sensors gave them, if `table` has been through steps or estimates."""
 
     @cached_property
-    def _sequence(self) -> tuple[Array, Array]:
+    def _sequence(self) -> Order:
         step = self.interval and self.interval / self._rows_in_a_lag
         return in_order(self.times, self.table.source.count_rows(), step)
 
@@ -49,18 +51,21 @@ class History:
     @property
     def order(self) -> Array:
         """The positions of the rows, from first to last."""
-        return self._sequence[0]
+        return self._sequence.positions
 
     @property
     def follows_gap(self) -> Array:
         """In that order."""
-        return self._sequence[1]
+        return self._sequence.follows_gap
 
-    def runs(self, is_member: Array) -> Array:
-        """Return for each row in that order how many in a row, up to it, are members."""
-        steps = np.arange(len(is_member))
-        starts = np.where(is_member, np.where(self.follows_gap, steps, 0), steps + 1)
-        return np.asarray(steps + 1 - np.maximum.accumulate(starts))
+    @property
+    def depth(self) -> Array:
+        """For each row in that order, how many have come without a skip, itself included."""
+        return run_lengths(np.ones(len(self.order), bool), self._sequence.follows_skip)
+
+    @property
+    def sensors(self) -> Table:
+        return self.readings or getattr(self.table, "raw", self.table)
 
     def sorted(self) -> "History":
         if self.times is None or np.all(np.diff(self.order) > 0):
@@ -74,7 +79,7 @@ class History:
             return table
         n, p = table.source.count_rows(), table.source.n_columns
         reserve(24 * n * p * (lags + 1), f"{lags:,} lags of {n:,} x {p:,}", "Take fewer lags.")
-        values, depth = table.dense(), self.runs(np.ones(n, bool))
+        values, depth = table.dense(), self.depth
         wide = np.full((n, lags + 1, p), np.nan, result_type(values.dtype))
         for lag in range(lags + 1):
             steps = np.flatnonzero(depth > (back := lag * self._rows_in_a_lag))
@@ -88,8 +93,21 @@ class History:
         """The same for sorted rows, without those whose past is not all known."""
         if not lags:
             return table or self.table
-        is_known = self.runs(np.ones(len(self.order), bool)) > lags
-        return _rows_of(self.lagged(lags, table), np.flatnonzero(is_known))
+        return _rows_of(self.lagged(lags, table), np.flatnonzero(self.depth > lags))
+
+
+def run_lengths(is_member: Array, starts_anew: Array | bool = False) -> Array:
+    """Return for each row how many in a row, up to it, are members."""
+    steps = np.arange(len(is_member))
+    starts = np.where(is_member, np.where(starts_anew, steps, 0), steps + 1)
+    return np.asarray(steps + 1 - np.maximum.accumulate(starts))
+
+
+def spans_of(is_member: Array, starts_anew: Array | bool = False) -> list[slice]:
+    """Return each unbroken run of members."""
+    lengths = run_lengths(is_member, starts_anew)
+    ends = np.flatnonzero((lengths > 0) & (np.r_[lengths[1:], 0] <= 1)) + 1
+    return [slice(end - lengths[end - 1], end) for end in ends]
 
 
 def lagged_names(names: Sequence[Hashable], lags: int) -> list[Hashable]:

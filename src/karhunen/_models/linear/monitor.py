@@ -1,7 +1,7 @@
 """Multivariate process monitoring."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +14,21 @@ from karhunen._models.base.cells import real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
+from karhunen._models.base.warn import warn
+from karhunen._models.linear.causes import Corrections
+from karhunen._models.linear.drift import drift_sentence, drifting_columns
 from karhunen._models.linear.episodes import (
+    BLANK,
+    Episode,
+    beyond_limits,
     episode_findings,
     episode_tables,
-    episodes_of,
-    reconstruction,
+    of_sensors,
+    record_findings,
 )
 from karhunen._models.linear.held_out import autocorrelation, held_out
-from karhunen._models.linear.history import History
+from karhunen._models.linear.history import History, run_lengths, spans_of
+from karhunen._models.linear.sensors import SensorFault, SensorHabits
 from karhunen._models.pca import outliers
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
@@ -32,6 +39,7 @@ from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Blanks, Needs, Study
 from karhunen._roles.times import times_in
+from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
@@ -40,9 +48,9 @@ from karhunen._tables.names import plural
 from karhunen._tables.preprocessing.recipe import names_after
 from karhunen._tables.table import Table
 from karhunen._tables.times import in_one_zone, usual_step
-from karhunen.errors import ParameterError
+from karhunen.errors import KarhunenWarning, ParameterError
 
-_MOSTLY, _BLANK = 0.5, "(mostly blank)"
+_MOSTLY = 0.5
 _CHANGE_OVER_LIMIT = 10
 """A column that was constant adds at least so many times the limit to SPE when it changes."""
 
@@ -108,15 +116,15 @@ class PCAMonitor(Transformer):
             "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
             "episodes": Caption(
                 "Episodes of alarms",
-                "Each unbroken run, its peak as a multiple of the limit, and the column whose "
-                "correction would best end it (reconstruction-based contributions).",
+                "Each run beyond a limit, with its peak as a multiple of that and the column that "
+                "began it; and each dead or frozen sensor, and outage.",
                 keep="largest",
                 is_main=True,
                 leads=True,
             ),
             "episode_contributions": Caption(
                 "Contributions to the episodes",
-                "Each column's share.",
+                "Each column's share in beginning it (reconstruction-based contributions).",
                 "percent",
                 has_users_columns=True,
             ),
@@ -128,7 +136,7 @@ class PCAMonitor(Transformer):
             Figure(
                 "control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}
             ),
-            Figure("episode_causes", "What drove the main episode", ["episodes"]),
+            Figure("episode_causes", "What began the main episode", ["episodes"]),
             *GENERAL,
         ),
     )
@@ -138,6 +146,8 @@ class PCAMonitor(Transformer):
     spe_limit_: float
     classical_limits_: dict[str, float]
     _lags: int = 0
+    _habits: SensorHabits | None = None
+    _drifting: Sequence[Hashable] = ()
 
     def __init__(
         self,
@@ -166,15 +176,15 @@ class PCAMonitor(Transformer):
         alpha = check.fraction("alpha", self.alpha)
         check.choice("limits", self.limits, ("cross_validated", "classical"))
         check.whole("consecutive", self.consecutive)
-        lags, times = check.whole("lags", self.lags, at_least=0), None
+        lags, times, readings = check.whole("lags", self.lags, at_least=0), None, None
         if isinstance(X, History):
-            X, times = X.table, X.times
+            X, times, readings = X.table, X.times, X.readings
         elif isinstance(X, pd.DataFrame):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
         history = History(given := real(self._training(X)[0]), times).sorted()
         interval = usual_step(times) if lags else None
-        if lags and np.count_nonzero(history.runs(np.ones(len(history.order), bool)) > lags) < 4:
+        if lags and np.count_nonzero(history.depth > lags) < 4:
             raise ParameterError(f"lags={lags} leaves too few rows with a whole past. Take fewer.")
         table = history.training(lags)
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
@@ -199,7 +209,8 @@ class PCAMonitor(Transformer):
             "spe": limits.jackson_mudholkar(residual, alpha),
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
-        memory = autocorrelation(Plane(fitted, Held(pca).filler), completed)
+        memory = autocorrelation(plane := Plane(fitted, Held(pca).filler), completed)
+        drifting = pd.unique(drifting_columns(plane, completed) % given.source.n_columns)
         if self.limits == "cross_validated":
             t2, spe = held_out(
                 clone(pca).set_params(n_components=k), history, completed, memory, lags
@@ -214,24 +225,31 @@ class PCAMonitor(Transformer):
             "autocorrelation_": memory,
             "spe_limit_": max(spe_limit, outliers.rounding_spe(fitted)),
             "classical_limits_": classical,
+            "_lags": lags,
+            "_habits": SensorHabits.of(History(given, times, readings=readings)),
+            "_drifting": given.column_labels[drifting].tolist(),
         }
-        self._adopt(given, learnt | {"_lags": lags}, interval=interval)
+        self._adopt(given, learnt, interval=interval)
+        if self._drifting and times is not None:  # Otherwise the rows may just have been sorted.
+            warn(drift_sentence(self._drifting, alpha), KarhunenWarning)
         return self
 
     def _fit_study(self, study: Study) -> None:
-        super()._fit_study(replace(study, data=History(study.table, study.times)))
+        super()._fit_study(replace(study, data=_histories(study)[0]))
 
     def _history(self, X: Any) -> History:
         if isinstance(X, History):
             return replace(X, interval=self._schema.interval)
-        table = self._table(X)
-        table = replace(
-            table, columns=names_after(self._schema.steps, self._schema.columns) or table.columns
-        )
-        is_frame = isinstance(X, pd.DataFrame) and self._schema.columns is not None
-        return History(
-            table, times_in(X, self._schema.columns)[0] if is_frame else None, self._schema.interval
-        )
+        self._check_fitted()
+        schema, table, readings = self._schema, X, None
+        if not isinstance(X, Table):
+            given = self._matched(X)
+            readings = schema.blank_codes(replace(given, columns=schema.columns or given.columns))
+            table = schema.prepare(readings)
+        table = replace(table, columns=names_after(schema.steps, schema.columns) or table.columns)
+        is_frame = isinstance(X, pd.DataFrame) and schema.columns is not None
+        times = times_in(X, schema.columns)[0] if is_frame else None
+        return History(table, times, schema.interval, readings)
 
     def _rows(self, history: History) -> Table:
         """Return each row beside its past. One without any reading stands at the centre."""
@@ -250,19 +268,29 @@ class PCAMonitor(Transformer):
     def check(self, X: Any) -> pd.DataFrame:
         """Return `t2`, `spe`, `t2_alarm` and `spe_alarm` for each row.
 
-        Blanks add no SPE. A row that is mostly blank has no SPE at all, and raises that alarm.
+        A blank adds no SPE. That alarm is also raised by a row that is mostly blank, and so has no
+        SPE, and by the rows in which a sensor has died or frozen.
         """
-        history = self._history(X)
+        return self._checked(self._history(X)).table
+
+    def _checked(self, history: History) -> "_Checked":
         t2, spe, _ = outliers.distances(self._plane(), self._rows(history))
-        checked = outliers.alarm_table(t2, spe, self._bounds(), history.table.row_labels(len(t2)))
-        if (needed := check.whole("consecutive", self.consecutive)) > 1:
-            order, places = history.order, np.argsort(history.order)
-            for name in ("t2_alarm", "spe_alarm"):
-                checked[name] = (history.runs(checked[name].to_numpy()[order]) >= needed)[places]
-        blank = on_host(history.table.source.map_rows(_blank_share, 1, np.dtype(float)))[:, 0]
-        checked.loc[blank > _MOSTLY, ["spe", "spe_alarm"]] = np.nan, True
-        checked.loc[blank == 1, ["t2", "t2_alarm"]] = np.nan, False
-        return checked
+        table = outliers.alarm_table(t2, spe, self._bounds(), history.table.row_labels(len(t2)))
+        blank = on_host(history.sensors.source.map_rows(_blank_share, 1, np.dtype(float)))[:, 0]
+        is_outage = blank > _MOSTLY
+        table.loc[is_outage, ["spe", "spe_alarm"]] = np.nan, False
+        table.loc[blank == 1, ["t2", "t2_alarm"]] = np.nan, False
+        order, places = history.order, np.argsort(history.order)
+        needed = check.whole("consecutive", self.consecutive)
+        for name in ("t2_alarm", "spe_alarm"):
+            table[name] = (run_lengths(table[name].to_numpy()[order]) >= needed)[places]
+        is_beyond = (table["t2_alarm"] | table["spe_alarm"]).to_numpy()
+        habits = self._habits or SensorHabits.unknown(self.n_features_in_)
+        faults, is_unsound = habits.faults(history, is_outage, needed), is_outage.copy()
+        for fault in faults:
+            is_unsound[fault.rows] = True
+        table["spe_alarm"] |= is_unsound
+        return _Checked(history, table, is_beyond, is_outage, faults)
 
     def contributions(self, X: Any, statistic: str = "spe") -> pd.DataFrame:
         """Return each column's part of "spe" or "t2". A row's parts add up to its statistic."""
@@ -275,30 +303,31 @@ class PCAMonitor(Transformer):
         return pd.DataFrame(squares, table.row_labels(len(parts)), history.table.column_labels)
 
     def episodes(self, X: Any) -> pd.DataFrame:
-        """Return each run of alarms: its `start`, `end`, `length` and `peak`, and its `column`.
+        """Return each run of alarms: its `start`, `end`, `length`, `peak`, `column` and `kind`.
 
-        That is the column whose correction would best end it. `other_columns` would do nearly as
-        well, and `peak` is a multiple of the limit.
+        That column began it, `other_columns` could nearly as well have, and `later_columns` went
+        wrong at the times given. `peak` is a multiple of the limit. The kind is "limit", or
+        "dead" or "frozen" for a sensor, or "outage".
         """
-        history = self._history(X)
-        return self._episodes(history, self.check(history))[0]
+        checked = self._checked(self._history(X))
+        return episode_tables(*self._episodes(checked), checked.history.table.column_labels)[0]
 
-    def _episodes(
-        self, history: History, checked: pd.DataFrame
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        bounds = self.t2_limit_, self.spe_limit_
-        excess = np.maximum(*(checked[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300)).T)
-        found, names = episodes_of(history, checked, excess), history.table.column_labels
-        parts = np.zeros((len(found), len(names)))
-        if found:
-            rows = self._rows(history).whole().values
-            cells = Block(rows[np.concatenate(found), :]).dense()
-            each = reconstruction(self._plane(), cells, bounds, self._lags)
-            parts = np.add.reduceat(each, np.cumsum([0, *map(len, found[:-1])]))
-        labels = checked.index if history.times is None else pd.Index(history.times)
-        table, shares = episode_tables(found, labels, excess, parts, names)
-        table["column"] = table["column"].astype(object).mask(table["peak"].isna(), _BLANK)
-        return table, shares
+    def _episodes(self, checked: "_Checked") -> tuple[list[Episode], pd.Index, Array]:
+        """Return the episodes in the order of time, and each row's label and excess."""
+        history, bounds = checked.history, (self.t2_limit_, self.spe_limit_)
+        excess = np.max(
+            checked.table[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300), axis=1
+        )
+        order, places = history.order, np.argsort(history.order)
+        runs = [order[span] for span in spans_of(excess[order] > 1, history.follows_gap)]
+        found = list(of_sensors(history, checked.faults, checked.is_outage))
+        if runs := [run for run in runs if checked.is_beyond[run].any()]:
+            failed = {(x.columns[0], row) for x in found for row in x.rows}
+            corrections = Corrections(self._plane(), bounds, self._lags)
+            beyond = beyond_limits(history, runs, corrections, self._rows(history))
+            found += [x for x in beyond if (x.columns[0], x.rows[0]) not in failed]
+        labels = checked.table.index if history.times is None else pd.Index(history.times)
+        return sorted(found, key=lambda episode: places[episode.rows[0]]), labels, excess
 
     def _plane(self) -> Plane:
         least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
@@ -307,19 +336,30 @@ class PCAMonitor(Transformer):
     def _bounds(self) -> dict[str, float]:
         return {"t2_limit": self.t2_limit_, "spe_limit": self.spe_limit_}
 
-    def _alarms(self, X: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the check of every row, and the causes of the alarms."""
-        checked = self.check(history := self._history(X))
-        flagged = outliers.flagged_rows(checked, self._bounds())
-        causes = outliers.outlier_table(self._plane(), self._rows(history), checked, flagged)
-        if (is_blank := causes["spe"].isna()).any() and "column" in causes:
-            causes["column"] = causes["column"].astype(object).mask(is_blank, _BLANK)
-            causes.loc[is_blank, ["value", "predicted"]] = np.nan
-        return checked, causes
+    def _causes(self, checked: "_Checked") -> pd.DataFrame:
+        """Return the rows that raised an alarm, the worst first, each with the cell to blame."""
+        flagged = outliers.flagged_rows(checked.table, self._bounds())
+        rows = self._rows(checked.history)
+        causes = outliers.outlier_table(self._plane(), rows, checked.table, flagged)
+        if "column" not in causes:
+            return causes
+        blamed = np.full(len(checked.table), None)
+        blamed[checked.is_outage] = BLANK
+        for fault in checked.faults:
+            blamed[fault.rows[~checked.is_beyond[fault.rows]]] = (
+                checked.history.sensors.column_labels[fault.columns[0]]
+            )
+        is_unsound = pd.notna(blamed[flagged])
+        if is_unsound.any():
+            causes["column"] = np.where(is_unsound, blamed[flagged], causes["column"])
+            causes.loc[is_unsound, ["value", "predicted"]] = np.nan
+        return causes
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        checked, causes = self._alarms(X)
-        return checked.join(causes.drop(columns=["t2", "spe"]))
+        checked = self._checked(self._history(X))
+        table = checked.table.join(self._causes(checked).drop(columns=["t2", "spe"]))
+        table.attrs["notes"] = self._episode_description(checked).findings
+        return table
 
     @property
     def _takes_flat_rows(self) -> bool:
@@ -327,29 +367,28 @@ class PCAMonitor(Transformer):
 
     def _describe_new(self, X: Any) -> Description:
         """Return what a report says of new rows alone."""
-        history = self._history(X)
-        checked, causes = self._alarms(history)
-        methods = "The rows were checked against a saved model of good rows. " + self._methods()
-        found = Description("PCA process monitoring", methods, {}, self._bounds())
-        found.tables |= {"control_chart": checked.iloc[history.order], **_times(history)}
-        self._add_episodes(found, history, checked)
-        found.findings.insert(
-            0, f"{len(causes):,} of {plural(len(checked), 'row')} raised an alarm."
+        checked = self._checked(history := self._history(X))
+        found = self._episode_description(checked)
+        found.methods = (
+            f"The rows were checked against a saved model of good rows. {self._methods()}"
         )
+        found.tables |= {"control_chart": checked.table.iloc[history.order], **_times(history)}
+        found.findings.insert(0, _verdict(checked.table, "row"))
         return found
 
-    def _add_episodes(self, found: Description, history: History, checked: pd.DataFrame) -> None:
-        table, found.tables["episode_contributions"] = self._episodes(history, checked)
-        found.tables["episodes"] = table
-        found.findings += episode_findings(table, len(checked), self.alpha, self.consecutive)
-        if gaps := int(history.follows_gap.sum()):
-            found.notes.append(f"The record has {plural(gaps, 'gap')} in time.")
+    def _episode_description(self, checked: "_Checked") -> Description:
+        episodes, history = self._episodes(checked), checked.history
+        table, shares = episode_tables(*episodes, history.table.column_labels)
+        findings = episode_findings(*episodes, self.alpha, self.consecutive)
+        findings += record_findings(history, self._habits.step if self._habits else None)
+        findings += [drift_sentence(self._drifting, self.alpha)] if self._drifting else []
+        tables = {"episodes": table, "episode_contributions": shares}
+        return Description("PCA process monitoring", "", tables, self._bounds(), findings=findings)
 
     def _describe(self, study: Study) -> Description:
-        own, held = History(study.table, study.times), Held(self.pca_)
-        new = None
-        if study.extra_rows is not None:
-            new = self._history(History(study.extra_rows, study.extra_times))
+        (own, new), held = _histories(study), Held(self.pca_)
+        if new is not None:
+            new = self._history(new)
             study = replace(study, extra_rows=self._rows(new))
         if self._lags:
             wide, extra = (
@@ -361,28 +400,26 @@ class PCAMonitor(Transformer):
             blanks = Blanks.of(*(x.lagged(self._lags) if x else None for x in (own, new)))
             found.cells = replace(found.cells, blanks=blanks)
         found.title = "PCA process monitoring"
-        found.tables["diagnostics"], found.tables["outliers"] = self._alarms(own)
-        found.tables["control_chart"] = found.tables["diagnostics"].iloc[own.order]
-        found.tables |= _times(own)
+        checked = self._checked(own)
+        found.tables |= {"diagnostics": checked.table, "outliers": self._causes(checked)}
+        found.tables |= {"control_chart": checked.table.iloc[own.order], **_times(own)}
         if new is not None:
-            checked, causes = self._alarms(new)
-            found.tables |= {
-                "new_row_diagnostics": checked.iloc[new.order],
-                "new_row_alarms": causes,
-            }
-            found.tables |= _times(new, "new_row_times")
-            found.findings.append(
-                f"{len(causes):,} of {plural(len(checked), 'new row')} raised an alarm."
-            )
-            self._add_episodes(found, new, checked)
+            episodes = self._episode_description(checked := self._checked(new))
+            found.tables |= episodes.tables | _times(new, "new_row_times")
+            found.tables["new_row_diagnostics"] = checked.table.iloc[new.order]
+            found.tables["new_row_alarms"] = self._causes(checked)
+            found.findings += [_verdict(checked.table, "new row"), *episodes.findings]
+        elif self._drifting:
+            found.findings.append(drift_sentence(self._drifting, self.alpha))
         found.statistics |= self._bounds()
+        rate = f" About {100 * self.alpha:g}% of good rows exceed each by chance."
         found.findings.append(
-            f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE. "
-            f"About {100 * self.alpha:g}% of good rows exceed each by chance."
+            f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE."
+            + rate * (not self._drifting)
         )
         found.methods += f" {self._methods()}"
         if memory := self.autocorrelation_:
-            effect = "The limits allow for that, and alarms will come in runs."
+            effect = "Alarms will come in runs."
             if self.limits == "classical":
                 effect = "Classical limits assume that they are not, and will give too many alarms."
             found.findings.append(f"Successive rows are autocorrelated ({memory:.2f}). {effect}")
@@ -414,6 +451,34 @@ class PCAMonitor(Transformer):
         else:
             origin = "a scaled chi-square fitted to cross-validated residuals"
         return f"The T² limit came from the F distribution, and the SPE limit from {origin}."
+
+
+@dataclass(frozen=True)
+class _Checked:
+    history: History
+    table: pd.DataFrame
+    is_beyond: Array
+    """Which rows raised an alarm by their T² or SPE."""
+    is_outage: Array
+    faults: list[SensorFault]
+
+
+def _histories(study: Study) -> tuple[History, History | None]:
+    """Return a study's good rows and any new ones, with the blanks that their sensors left."""
+
+    def history(part: int, table: Table, times: pd.Series | None) -> History:
+        raw = getattr(table, "raw", table)
+        mask = study.estimated.masks[part] if study.estimated else None
+        readings = None if mask is None else raw.with_values(np.where(mask, np.nan, raw.dense()))
+        return History(table, times, readings=readings)
+
+    new = history(1, study.extra_rows, study.extra_times) if study.extra_rows else None
+    return history(0, study.table, study.times), new
+
+
+def _verdict(checked: pd.DataFrame, noun: str) -> str:
+    count = int((checked["t2_alarm"] | checked["spe_alarm"]).sum())
+    return f"{count:,} of {plural(len(checked), noun)} raised an alarm."
 
 
 def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:

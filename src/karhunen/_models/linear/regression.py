@@ -2,23 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
-from karhunen._models.base.response import numeric_response
+from karhunen._models.base.response import Response, numeric_response
 from karhunen._models.base.warn import warn
+from karhunen._models.linear import reference_values
 from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, folds_of
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
-from karhunen._roles.study import Needs, Study
+from karhunen._results.findings import wild_findings
+from karhunen._roles.study import Needs, Roles, Study, Treatment
+from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.weights import checked_weights
@@ -165,13 +169,27 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             "_range": found.range,
             "_folds": folds.words if folds else "",
         }
+        for sentence in _wild_responses(response, table.row_labels(n), weights):
+            warn(sentence, KarhunenWarning)
         if found.errors is not None:
             learnt["cv_errors_"] = response.shaped(np.sqrt(found.errors))
         self._adopt(table, learnt)
         return self
 
+    def _study(self, data: Any, roles: Roles) -> Study:
+        study = super()._study(data, roles)
+        if not len(cells := reference_values.mistyped(self, study)):
+            return study
+        study = super()._study(data, replace(roles, left_out_rows=tuple(cells.index)))
+        study = replace(study, doubts=(reference_values.left_out_doubt(cells), *study.doubts))
+        rows = plural(cells.index.nunique(), "row", "rows")
+        return study.noted(
+            Treatment(f"The fit left out {rows} whose response was plainly mistyped.")
+        )
+
     def _fit_study(self, study: Study) -> None:
-        given = {"sample_weight": study.weights, "groups": study.fold_groups}
+        groups = study.replicates if check.is_whole(self.cv) else study.fold_groups
+        given = {"sample_weight": study.weights, "groups": groups}
         self.fit(study.table, study.y, **{name: x for name, x in given.items() if x is not None})
 
     def predict(self, X: Any) -> Any:
@@ -233,11 +251,18 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
                 f"of the minimum (Breiman and others 1984), in cross-validation over {self._folds}."
             )
         tested = "held-out" if "cv_rmse" in quality else "these"
+        if not self.n_components_:
+            found.findings.append(
+                "No component predicts anything, so the model gives every row the mean response."
+            )
         found.findings += [
             f"The regression explains {percent(row['r2'])} of the variance of {quoted(name)} in "
             f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
+        found.findings += reference_values.misfits(
+            found.tables["observed"], predicted, study.wild_cells.index
+        )
         if len(names) > 5:
             found.findings.append(f'The table "fit" has all {len(names):,} responses.')
         if study.fold_groups is not None and "cv_rmse" not in quality:
@@ -284,6 +309,13 @@ class Learnt:
     """Mean squares on held-out rows, with 0, 1, 2, ... components."""
     own: dict[str, Any]
     """The method's own attributes."""
+
+
+def _wild_responses(response: Response, rows: pd.Index, weights: Array) -> list[str]:
+    is_used = weights > 0
+    return wild_findings(
+        wild_cells(response.values[is_used], rows[is_used], pd.Index(response.names))
+    )
 
 
 def far_sentence(labels: pd.Index) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, held_cells, output_type
+from karhunen._models.base.cells import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
@@ -25,9 +25,10 @@ from karhunen._results.description import Description
 from karhunen._results.scaling import scaled
 from karhunen._results.supplementary import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
+from karhunen._roles.text import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._stored import stored
-from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
+from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
@@ -207,7 +208,7 @@ class Coinertia(Transformer):
     def _placed(self, side: int, table: Table) -> tuple[Array, Array]:
         """Return the centred rows of one table, and their scores."""
         standardiser, axes = self._sides[side]
-        rows = standardiser(held_cells(table, "XY"[side]))
+        rows = standardiser(checked_cells(table, "XY"[side], copies=3))
         return rows, rows @ axes.T
 
     def _study(self, data: Any, roles: Roles) -> Study:
@@ -288,7 +289,7 @@ class Coinertia(Transformer):
 
 def _reduced(table: Table, scale: Scale, what: str) -> tuple[Standardiser, Array, Array | None]:
     """Return the rows over √n: if they are wide, in an orthonormal basis that comes last."""
-    values = held_cells(table, what)
+    values = checked_cells(table, what, copies=3)
     standardiser = Standardiser.of(values, scale)
     rows = standardiser(values)
     rows /= np.sqrt(len(rows))

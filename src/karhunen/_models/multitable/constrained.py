@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import linalg
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, held_cells, output_type
+from karhunen._models.base.cells import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
@@ -21,13 +21,14 @@ from karhunen._models.multitable.second import paired_study, second_table
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
 from karhunen._roles.study import Roles, Study
+from karhunen._roles.text import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding
 from karhunen._tables.joining import aligned
-from karhunen._tables.kinds import check_not_damaged_numbers, kind_of
+from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, quoted
 from karhunen._tables.selection import selected, split_names
 from karhunen._tables.table import Table, as_table
@@ -155,7 +156,7 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
             f"Use one of {listing(coding.levels[position])}, or fit again"
         )
         raise DataError(f"Y, row {quoted(frame.index[row])}, column {quoted(name)}: {problem}.")
-    measured = [held_cells(as_table(frame[numbers]), "Y")] if numbers else []
+    measured = [checked_cells(as_table(frame[numbers]), "Y", copies=3)] if numbers else []
     return np.hstack([*measured, coding.indicator(codes).toarray()])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.cells import held_cells
+from karhunen._models.base.cells import checked_cells
 from karhunen._models.multitable.groups import named_tables
 from karhunen._roles.columns import label_column
 from karhunen._roles.pairing import labels_in
@@ -58,7 +58,7 @@ def stack_of(
         what = f"table {quoted(name)}"
         frame = aligned(_with_columns(frame, columns, what, is_square), index, what)
         frame = _mirrored(frame) if is_square else frame
-        matrices.append(held_cells(as_table(frame), f"Table {quoted(name)}"))
+        matrices.append(checked_cells(as_table(frame), f"Table {quoted(name)}", copies=3))
         _check(matrices[-1], index, columns, name, is_square)
     return Stack(np.stack(matrices), list(frames), index, columns)
 

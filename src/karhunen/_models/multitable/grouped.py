@@ -13,7 +13,6 @@ from karhunen._models.base.cells import check_rows, real, refusing_blanks
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
 from karhunen._models.base.n_components import axis_count, is_share
-from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.group_steps import learnt_by_group, stepped
 from karhunen._models.multitable.groups import (
     Groups,
@@ -32,6 +31,7 @@ from karhunen._models.multitable.likeness import (
     moments_for,
 )
 from karhunen._models.multitable.second import in_memory
+from karhunen._models.pca.blanks import estimate_blanks
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding.mixed import MixedCoding
@@ -250,10 +250,9 @@ class Grouped(Transformer):
             for name, own in extra_groups.items()
             if name not in self.groups
         ]
-        given = [frame for frame in (study.data, study.extra_data) if frame is not None]
-        (data, *extra), notes, pca = completed(given, "the table", study.weights)
+        (data, extra), pca, notes = estimate_blanks([study.data, study.extra_data], study.weights)
         blanks = Blanks.of(study.data, study.extra_data) if notes else None
-        study = replace(study, data=data, extra_data=extra[0] if extra else None, estimated=blanks)
+        study = replace(study, data=data, extra_data=extra, estimated=blanks)
         return replace(study, blank_estimator=pca).noted(*notes)
 
 

@@ -20,6 +20,7 @@ from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import component_names, listing, percent, plural, quoted
 from karhunen._tables.table import as_table
+from karhunen._text import listed
 from karhunen.errors import DataError
 
 _TESTED_AXES = 10
@@ -223,7 +224,22 @@ def _add_tests(found: Description, fit: _Fit, fitted: Array, strata: Array | Non
         )
         alone = [test(*_given_the_others(fit, basis, j)) for j in range(first, len(names))]
         found.tables["constraint_tests"] = pd.DataFrame(alone, names[first:])
+        if len(alone) > 1 and p <= LEVEL:
+            found.findings.append(_passing(found.tables["constraint_tests"]))
     found.tables["permutation_tests"] = pd.DataFrame(tests.values(), list(tests))
+
+
+def _passing(tests: pd.DataFrame) -> str:
+    """Say which constraints explain something that the others do not."""
+    passed = tests[tests["p_value"] <= LEVEL].sort_values(
+        ["p_value", "inertia"], ascending=[True, False]
+    )
+    if passed.empty:
+        return "No single constraint adds to the others at the 5% level: their effects overlap."
+    named = listed([f"{quoted(x)} (p = {p:.3g})" for x, p in passed["p_value"].items()], 8)
+    said = f"Given the others, the constraints that pass their own tests are {named}."
+    failed = tests.index.difference(passed.index, sort=False)
+    return f"{said} Not shown to add anything: {listing(failed)}." if len(failed) else said
 
 
 def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, Array]:
@@ -240,10 +256,11 @@ def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, 
 
 
 def _gradients(tables: dict[str, pd.DataFrame], say: AxisNames) -> list[str]:
-    """Say which constraint each of the first axes follows."""
-    sentences = []
+    """Say which constraint each of the first axes follows, unless the axis has failed its test."""
+    sentences, tests = [], tables.get("permutation_tests", pd.DataFrame({"p_value": []}))["p_value"]
     for axis, correlations in tables["constraint_coordinates"].iloc[:, :2].items():
-        if correlations.abs().max() >= 0.5:
+        is_real = not tests.reindex(["all constraints", axis]).gt(LEVEL).any()
+        if is_real and correlations.abs().max() >= 0.5:
             name = correlations.abs().idxmax()
             sentences.append(
                 f"Among the numeric constraints, {say(axis)} follows {quoted(name)} most closely "

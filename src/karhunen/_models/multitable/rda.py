@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import held_cells
+from karhunen._models.base.cells import checked_cells
 from karhunen._models.base.method import Command
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
@@ -103,12 +103,12 @@ class RDA(Constrained):
         self.preprocess = preprocess
 
     def _learn(self, table: Table) -> dict[str, Any]:
-        values = held_cells(table)
+        values = checked_cells(table, "X", copies=3)
         standardiser = Standardiser.of(values, check.scale(self.scale), ddof=1)
         return {"_standardiser": standardiser, "_divisor": len(values) - 1}
 
     def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
-        rows = self._standardiser(held_cells(table))
+        rows = self._standardiser(checked_cells(table, "X", copies=3))
         return rows, np.full(len(rows), 1 / self._divisor)
 
     def _row_length(self, total: float, n_rows: int) -> float:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from karhunen._models.base.cells import reserve_copies
 from karhunen._models.base.response import required
-from karhunen._models.multitable.cells import completed
+from karhunen._models.pca.blanks import estimate_blanks
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._tables.frames import as_pandas
@@ -55,7 +55,6 @@ def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
         )
     first = as_pandas(data)
     study = prepare(in_memory(data) if first is None else first, roles, needs)
-    given = [second_table(y, y.index) for y in (study.y, study.extra_y) if y is not None]
-    (y, *extra), estimated, _ = completed(given, "the second table")
-    notes = [*study.notes, *estimated]
-    return replace(study, y=y, extra_y=extra[0] if extra else None, notes=tuple(notes))
+    given = [None if y is None else second_table(y, y.index) for y in (study.y, study.extra_y)]
+    (y, extra), _, notes = estimate_blanks(given, None, " of the second table")
+    return replace(study, y=y, extra_y=extra).noted(*notes)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._models.multitable.cells import completed
 from karhunen._models.multitable.grouped import Grouped
+from karhunen._models.pca.blanks import estimate_blanks
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.spectrum import whole_spectrum
 from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
@@ -146,7 +146,7 @@ def _extra_groups(model: Grouped, study: Study, standard: Array) -> dict[Hashabl
     """Place each supplementary group, divided by its own size, as if it were active."""
     columns, placed = pd.concat([study.extra_numbers, study.groups], axis=1), {}
     for name, own, is_scaled in model._extra_groups:
-        frame = completed([columns[own]], "")[0][0]
+        frame = estimate_blanks([columns[own]], None)[0][0]
         frame = frame.loc[:, frame.nunique() > 1]
         if frame.shape[1] and np.isfinite(frame.select_dtypes("number")).all(axis=None):
             alone = type(model)(1, groups={name: list(frame)}, scale=is_scaled)

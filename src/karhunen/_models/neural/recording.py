@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.cells import finite_cells
-from karhunen._roles.columns import assign_columns
+from karhunen._models.base.cells import checked_cells
+from karhunen._roles.columns import assign_roles
 from karhunen._roles.preparation import labelled_by
 from karhunen._roles.study import Needs, Roles, Study
+from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.frames import as_pandas
@@ -39,7 +40,7 @@ def recording_of(data: Any, fitted: Sequence[Hashable] | None = None) -> Recordi
         shape = dimensions[1:]
         data = on_host(data).reshape(dimensions[0], int(np.prod(shape)))
     table = as_table(data, fitted)
-    values = finite_cells(table)
+    values = checked_cells(table)
     return Recording(table, values, values.shape[1:] if shape is None else tuple(shape))
 
 
@@ -74,18 +75,20 @@ def study_of(data: Any, roles: Roles) -> Study:
         raise ParameterError("This method takes nothing supplementary. Use exclude for columns.")
     notes, label_column = [], None
     if (frame := as_pandas(data)) is not None:
-        found = assign_columns(frame, roles, Needs())
-        rising = [name for name in found.active if not roles.columns and _rises(frame[name])]
-        notes = [*frame.attrs.get("notes", ())]
-        notes += [note for note in found.notes if "supplementary" not in note]
-        if found.groups:
-            notes.append(f"Set aside as text: {listing(found.groups)}.")
-        if rising:
-            notes.append(f"Set aside as times or counters, as they only rise: {listing(rising)}.")
-        if not (active := [name for name in found.active if name not in rising]):
+        draft = assign_roles(frame, roles, Needs())
+        for name in draft.having("group", "subjects", "supplementary"):
+            draft.verdicts[name] = replace(draft.verdicts[name], role="set aside")
+        for name in [] if roles.columns else draft.having("active"):
+            if _rises(frame[name]):
+                draft.verdicts[name] = Verdict(
+                    name, "set aside", "times or counters, as they only rise"
+                )
+        notes = [*frame.attrs.get("notes", ()), *notes_on(draft.verdicts.values())]
+        if not (active := draft.having("active")):
             raise DataError(f"No column is left to analyse among {listing(frame.columns)}.")
-        y = frame[found.response].to_numpy() if found.response else roles.y
-        data, label_column = labelled_by(frame, found.labels)[active], found.labels
+        y = frame[response].to_numpy() if (response := draft.having("response")) else roles.y
+        label_column = next(iter(draft.having("labels")), None)
+        data = labelled_by(frame, label_column)[active]
         roles = replace(roles, labels=None, columns=(), exclude=(), y=y)
     elif isinstance(roles.y, str):
         raise ParameterError(f"An array has no column {quoted(roles.y)}. Pass the counts as y.")

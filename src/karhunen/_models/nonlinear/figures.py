@@ -26,7 +26,7 @@ from karhunen._drawing.selection import (
 )
 from karhunen._drawing.style import DIVERGING, INK, MAP, MUTED, SMALL
 from karhunen._drawing.text import plain
-from karhunen._results.group_tests import arrow_tests
+from karhunen._results.arrow_tests import arrow_tests
 from karhunen._results.result import Result
 
 _NAMED = 3

@@ -1,34 +1,21 @@
 """Rows on their way into a nonlinear method: real, finite, scaled, and a tile at a time."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.settings import Scale, divisors
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.survey import survey
-from karhunen._models.base.cells import check_rows, finite_cells, refusing_blanks
-from karhunen._sources.arrays import Array, DType
-from karhunen._sources.memory import reserve
+from karhunen._models.base.cells import check_rows, refusing_blanks
+from karhunen._models.base.tiles import dense_tiles
+from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
-from karhunen._sources.sparse import row_view
-from karhunen._sources.threads import in_parallel, split
 from karhunen._sources.weights import checked_weights
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 
 DOUBLE = np.dtype(np.float64)
-_TILE_CELLS = 2**15
-_FEWEST_TILE_ROWS = 64
-
-
-def finite_rows(table: Table) -> Array:
-    """Return all the cells in double precision. They may share the data's memory."""
-    return finite_cells(table).astype(float, copy=False)
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -58,14 +45,6 @@ def mean_and_scale(table: Table, weights: Array, scale: Scale) -> tuple[Array, A
     return moments.centre.value, divisors(spread, scale)
 
 
-def dense_tiles(block: Block, cost: int) -> Iterator[tuple[slice, Array]]:
-    """Yield runs of rows as doubles: few enough that `cost` cells for each stay in cache."""
-    values = block.values
-    for rows in runs(values.shape[0], max(_TILE_CELLS // cost, _FEWEST_TILE_ROWS)):
-        part = row_view(values, rows) if hasattr(values, "indptr") else values[rows, :]
-        yield rows, replace(block, values=part).dense().astype(float, copy=False)
-
-
 def random_rows(
     table: Table, weights: Array, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -82,33 +61,3 @@ def random_rows(
 
     rows = table.source.weighted(chosen).reduce(pick, lambda a, b: np.concatenate([a, b]))
     return rows, weights[chosen > 0]
-
-
-def in_tiles(function: Callable[[Array], Array], values: Array, out: Array, cost: int) -> Array:
-    """Fill `out` with a function of the rows, on as many threads as the work is worth."""
-
-    def fill(part: slice) -> None:
-        for rows, tile in dense_tiles(Block(values[part]), cost):
-            out[part][rows] = function(tile)
-
-    in_parallel(fill, split(len(values), 8 * len(values) * cost))
-    return out
-
-
-def mapped_rows(
-    table: Table, function: Callable[[Array], Array], width: int, dtype: DType, cost: int
-) -> Any:
-    """Return a function of the rows of a table, wherever they are stored."""
-
-    def fill(block: Block, out: Any) -> None:
-        check_finite(block)
-        for rows, tile in dense_tiles(block, cost):
-            out[rows, :] = block.device.put(function(tile), dtype)
-
-    with refusing_blanks(table):
-        if table.source.storage != "memory":
-            return table.in_kind(table.source.map_rows(fill, width, dtype))
-        check_finite(Block(values := table.dense()))
-    size = len(values) * width * dtype.itemsize
-    reserve(size, f"A result of {len(values):,} x {width:,}", "Pass fewer rows at a time.")
-    return in_tiles(function, values, np.empty((len(values), width), dtype), cost)

@@ -19,7 +19,7 @@ from karhunen._results.axes import close_axes_notes
 from karhunen._results.cells import Cells
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
-from karhunen._results.group_tests import Geometry
+from karhunen._results.partial_test import Geometry
 from karhunen._results.relations import near_constant_relations, variable_subset
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
@@ -71,7 +71,9 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         **_column_tables(fit, names, study.sample_size),
         **cloud("row", study.index, fit.scores(study.table), distances, study.masses),
         "diagnostics": diagnostics,
-        "outliers": outliers.outlier_table(clean, study.table, diagnostics, flagged),
+        "outliers": outliers.outlier_table(
+            clean, study.table, diagnostics, flagged, study.wild_cells
+        ),
     }
     if (extra := study.extra_rows) is not None:
         reach = outliers.distances(plane, extra)[2]

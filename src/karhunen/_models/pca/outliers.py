@@ -19,6 +19,7 @@ from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing, plural
+from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table
 
 FALSE_ALARMS = 0.05
@@ -58,10 +59,10 @@ def training_limits(
 ) -> dict[str, float]:
     alpha, k = FALSE_ALARMS / (2 * len(spe)), max(int(np.sum(~fitted.is_null)), 1)
     spe_limit = limits.spe_among_outliers(spe, residual_eigenvalues(fitted, whole), alpha)
+    # Where rows count as less than one each, some have had next to no part in the fit.
+    t2_limit = limits.t2_for_new_rows if k + 1 < n < len(spe) - 1 else limits.t2_for_training_rows
     return {
-        "t2_limit": limits.t2_for_training_rows(n, k, alpha)
-        * fitted.divisor
-        / (fitted.moments.weight - 1),
+        "t2_limit": t2_limit(n, k, alpha) * fitted.divisor / (fitted.moments.weight - 1),
         "spe_limit": max(spe_limit, rounding_spe(fitted)),
     }
 
@@ -93,28 +94,37 @@ def methods(completed: Table, study: Study) -> str:
 def looked_at_again(
     flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
 ) -> tuple[Array, list[str]]:
-    """Return the rows that stand out after a robust second look, and what to say of that."""
-    names = study.table.column_labels
+    """Return the rows that stand out after a robust second look, and what to say of that.
+
+    Skewed columns are judged by their logarithms, and a row with a wild cell stands out anyhow.
+    """
+    names, wild = study.table.column_labels, wild_rows(study)
     if not _can_look_again(completed, study):
-        return flagged, []
+        return pd.unique(np.r_[wild, flagged]), []
     values = completed.dense().astype(float, copy=False)
     skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])
     scale, rounding = bool(skewed.any()) or settings.scale, epsilon(fitted.dtype)
     excess = second_look.outlying(_unskewed(values, skewed), scale, _SECOND_ALARMS, rounding)
     found, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
     sizes = np.abs(values[flagged] - fitted.moments.centre.value) * reciprocal(fitted.spread)
-    if (in_tail := skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, found)).any():
+    furthest = np.argmax(sizes, axis=1)
+    if (in_tail := skewed[furthest] & ~np.isin(flagged, np.r_[wild, found])).any():
+        rows = plural(int(in_tail.sum()), "row lies", "rows lie")
         sentences.append(
-            f"{plural(int(in_tail.sum()), 'row lies', 'rows lie')} far out only in the long tail "
-            f"of skewed columns ({listing(names[skewed])}), and would not after a transformation "
-            "such as the logarithm."
+            f"{rows} far out only by the skew of {listing(names[pd.unique(furthest[in_tail])])}, "
+            f"and would not on a logarithmic scale: {listing(study.index[flagged[in_tail]])}."
         )
-    if len(hidden := found[~np.isin(found, flagged)]):
+    if len(hidden := found[~np.isin(found, np.r_[wild, flagged])]):
         sentences.append(
-            f"A robust second look found {len(hidden):,} of them, which T² and SPE miss because "
-            "outliers bend the axes towards themselves. Compare with robust PCA."
+            f"T² and SPE alone would miss {listing(study.index[hidden])}, which a robust second "
+            "look found."
         )
-    return np.r_[flagged[~in_tail], hidden], sentences
+    return pd.unique(np.r_[wild, flagged[~in_tail], hidden]), sentences
+
+
+def wild_rows(study: Study) -> Array:
+    """Return the positions of the rows that have a wild cell, the wildest first."""
+    return np.asarray(study.index.get_indexer(study.wild_cells.index.unique()))
 
 
 def _unskewed(values: Array, skewed: Array) -> Array:
@@ -131,18 +141,46 @@ def _unskewed(values: Array, skewed: Array) -> Array:
 
 
 def outlier_table(
-    plane: Plane, table: Table, diagnostics: pd.DataFrame, flagged: Array
+    plane: Plane,
+    table: Table,
+    diagnostics: pd.DataFrame,
+    flagged: Array,
+    wild: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Return the flagged rows' statistics and, if they are in memory, their worst cells."""
+    """Return the flagged rows' statistics and, if they are in memory, their worst cells.
+
+    A cell that is known to be `wild` is its row's worst.
+    """
     found = diagnostics.iloc[flagged][["t2", "spe"]]
     if not isinstance(table.source, DenseSource) or not table.source.device.is_host:
         return found
     rows = flagged[: max(_BLAMED_CELLS // table.source.n_columns, 1)]
-    values = Block(table.source.block.values[rows]).dense()
-    worst, predicted = plane.blame(Block(values))
-    cells = {"column": table.column_labels[worst], "value": values[np.arange(len(rows)), worst]}
-    causes = pd.DataFrame({**cells, "predicted": predicted}).reindex(range(len(found)))
+    values, names = Block(table.source.block.values[rows]).dense(), table.column_labels
+    chosen = None
+    if wild is not None and len(wild):
+        first = wild["column"][~wild.index.duplicated()].reindex(found.index[: len(rows)])
+        chosen = names.get_indexer(pd.Index(first, tupleize_cols=False))
+    worst, predicted = plane.blame(Block(values), chosen)
+    value = values[np.arange(len(rows)), worst]
+    if isinstance(table, Preprocessed):
+        value, predicted = _in_own_units(table, rows, names[worst], value, predicted)
+    cells = {"column": names[worst], "value": value, "predicted": predicted}
+    causes = pd.DataFrame(cells).reindex(range(len(found)))
     return pd.concat([found, causes.set_axis(found.index)], axis=1)
+
+
+def _in_own_units(
+    table: Preprocessed, rows: Array, names: pd.Index, values: Array, predicted: Array
+) -> tuple[Array, Array]:
+    """Return cells as the user's table has them, and their predictions if those can be too."""
+    if table.raw.source.storage not in ("memory", "sparse"):
+        return values, predicted
+    places = table.raw.column_labels.get_indexer(names)
+    given = Block(table.raw.source.collect().values[rows]).dense()[np.arange(len(rows)), places]
+    for step in table.steps[::-1]:
+        if step.rule.learns != "columns":
+            predicted = step.rule.undo(predicted) if step.rule.undo else predicted * np.nan
+    return given, predicted
 
 
 def without(

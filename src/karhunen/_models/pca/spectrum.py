@@ -8,7 +8,7 @@ from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.rank import leading
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.fit import mean_filled
-from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares, revised
+from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares, with_hidden
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array
@@ -95,12 +95,9 @@ def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -
         raise DataError("No column varies from row to row, so there are no components.")
     is_plain = source.storage == "memory" and weights is None
     chance = null_shares(fitted, source.collect().dense() if is_plain else None, settings.seed)
-    chance, moments = chance[: min(fitted.rank, len(fitted.axes))], fitted.moments
+    chance = chance[: min(fitted.rank, len(fitted.axes))]
     first = leading(fitted.shares[: len(chance)] > chance * (1 + 1e-9))
     if len(chance) == fitted.rank:
-        shares, n = (
-            (fitted.shares * ~fitted.is_null)[: len(chance)],
-            max(moments.weight, moments.n_weighted),
-        )
-        chance = revised(chance, shares, fitted.axes, n, settings.seed)
+        shares = (fitted.shares * ~fitted.is_null)[: len(chance)]
+        chance = with_hidden(chance, shares, fitted.axes, fitted.moments.weight)
     return ParallelAnalysis(fitted, source, chance, first)

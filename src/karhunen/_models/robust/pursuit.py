@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import output_type
+from karhunen._models.base.cells import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
-from karhunen._models.robust.cells import real_cells, training_cells
 from karhunen._models.robust.outlyingness import standardised
 from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
+from karhunen._models.robust.training import cells_to_fit
 from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
@@ -158,7 +158,7 @@ class PrincipalComponentPursuit(Transformer):
         # The rounding of the data is noise, which a closer fit would count as rank.
         tolerance = max(check.fraction("tol", self.tol), 4 * epsilon(dtype))
         stop = tolerance, check.whole("max_iter", self.max_iter)
-        values = training_cells(table, options_of(pca, table).settings, True, _COPIES)
+        values = cells_to_fit(table, options_of(pca, table).settings, True, _COPIES)
         cells, centre, units = values, np.zeros(values.shape[1]), np.ones(values.shape[1])
         if scale := check.scale(self.scale):
             cells, centre, units = standardised(values, scale)
@@ -213,7 +213,9 @@ class PrincipalComponentPursuit(Transformer):
         }
 
     def _cleaned(self, table: Table) -> Array:
-        rows = (real_cells(table, True, _COPIES) - self._centre) / (self._units * self._size)
+        rows = (
+            checked_cells(table, copies=_COPIES, dtype=float, has_blanks=True) - self._centre
+        ) / (self._units * self._size)
         with blas_for(rows.size):
             rows, error = pursue_rows(rows, self._values, self._axes, self.sparsity_, *self._stop)
         _report(error, self._stop)

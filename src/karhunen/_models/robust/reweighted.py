@@ -24,7 +24,6 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
-from karhunen._models.robust.cells import training_cells
 from karhunen._models.robust.outlyingness import standardised
 from karhunen._models.robust.reweighting import (
     CUT,
@@ -34,6 +33,7 @@ from karhunen._models.robust.reweighting import (
     root_spread,
     varying_plane,
 )
+from karhunen._models.robust.training import cells_to_fit
 from karhunen._results import limits
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
@@ -106,7 +106,7 @@ class Reweighted(Transformer):
         seed, dtype = check.seed(self.random_state), result_type(table.source.dtype)
         pca = PCA(self.n_components, scale=self.scale, missing=self.missing, random_state=seed)
         options = options_of(pca, table)
-        values = training_cells(table, options.settings, options.allows_blanks, _COPIES)
+        values = cells_to_fit(table, options.settings, options.allows_blanks, _COPIES)
         with blas_for(values.size):
             rows, centre, units = standardised(values, options.settings.scale)
             blank = np.isnan(rows)

@@ -6,7 +6,6 @@ from scipy import sparse
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.sparse import canonical, with_entries
 
-_ORDER = 2
 _FLAT = 1e-14
 """Of a row's size: a smaller spread is rounding."""
 _CORRECT = "Correct the cell, make it blank if it is a code for missing, or leave the step out."
@@ -114,13 +113,6 @@ def msc(rows: Array, reference: Array) -> Array:
     rows *= size / along[:, None]
     rows += reference.mean()
     return rows
-
-
-def filtered(derivative: int, rows: Array, window: float) -> Array:
-    """Savitzky and Golay's (1964) filter. Each end is read off the parabola through its window."""
-    from scipy.signal import savgol_filter  # Slow to import, and seldom needed.
-
-    return np.asarray(savgol_filter(rows, int(window), _ORDER, derivative, axis=1))
 
 
 def chosen(rows: Matrix, positions: Array) -> Matrix:

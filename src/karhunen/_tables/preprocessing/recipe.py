@@ -11,13 +11,16 @@ from scipy import sparse
 from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries.survey import survey
+from karhunen._option import by_caller
 from karhunen._sources.arrays import Array, DType, Matrix, result_type
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import row_view, with_entries
-from karhunen._tables.names import plural
+from karhunen._sources.stream import StreamSource
+from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.arithmetic import Refusal
+from karhunen._tables.preprocessing.filters import uneven_positions
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.table import Table, as_table, named_cell
 from karhunen._text import quoted
@@ -55,7 +58,7 @@ def learns_from(table: Table) -> bool:
 
 
 def asked_for(steps: Steps) -> Steps:
-    """Return the steps without any that `narrowed` has added."""
+    """Return the steps without any that only keeps given columns."""
     return tuple(step for step in steps if step.name != "top" or step.number)
 
 
@@ -86,7 +89,10 @@ def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
     """Return the rows after the steps, each of which learns from what the earlier ones give."""
     found, done, changed = list(steps), 0, table
     for place, step in enumerate(steps):
-        if step.rule.learns:
+        if step.rule.number == "window":
+            names = names_after(tuple(found[:place]), table.columns)
+            found[place] = replace(step, positions=uneven_positions(names))
+        elif step.rule.learns and asked_for((step,)):
             changed, done = _changed(changed, tuple(found[:place]), done), place
             found[place] = _learn(step, changed, weights)
     return _marked(_changed(changed, tuple(found), done), table, tuple(found))
@@ -108,6 +114,15 @@ def narrowed(table: Preprocessed, positions: Array) -> Preprocessed:
     """Return only some columns, of these rows and of any that the steps meet later."""
     steps = (*table.steps, Step("top", None, positions))
     return _marked(_changed(table, steps, len(table.steps)), table.raw, steps)
+
+
+def narrowing_to(steps: Steps, positions: Array) -> Steps:
+    """Return steps that keep only some columns, once those that need whole rows have been taken.
+
+    A library's size then comes from all its genes.
+    """
+    place = max((j + 1 for j, step in enumerate(steps) if step.rule.reads_row), default=0)
+    return *steps[:place], Step("top", None, positions), *steps[place:]
 
 
 def unmarked(table: Table) -> Table:
@@ -154,6 +169,8 @@ def _changed(table: Table, steps: Steps, done: int = 0) -> Table:
     source, width = table.source, table.source.n_columns
     if source.dtype.kind == "c":
         raise DataError("Complex data not supported by preprocess. Leave it as None.")
+    if not done:
+        _check_not_logged(table, steps)
     for step in steps[done:]:
         if step.rule.number == "window" and (step.number or 0) > width:
             raise ParameterError(
@@ -165,6 +182,27 @@ def _changed(table: Table, steps: Steps, done: int = 0) -> Table:
     change = _Change(steps, done, table.columns, namer, width, result_type(source.dtype))
     columns = names_after(steps[done:], table.columns)
     return Table(change.of(source), columns, table.index, table.like)
+
+
+def _check_not_logged(table: Table, steps: Steps) -> None:
+    """Refuse steps for counts on cells that are marked as logarithms, unless they are whole."""
+    if not (
+        table.conventions.is_logged and (given := [str(x) for x in steps if x.rule.needs_positive])
+    ):
+        return
+    source = table.source
+    cells = (
+        next(iter(source.read())).values
+        if isinstance(source, StreamSource)
+        else source.collect().values
+    )
+    if np.any((cells.data if sparse.issparse(cells) else cells[:100]) % 1 > 0):
+        layer = by_caller(command="--vector", python="layer= of annotate, or vector= of scan")
+        raise DataError(
+            f'The cells are already logarithms, as uns["log1p"] says, and {listing(given)} would '
+            "take them for counts. Leave those steps out, or choose a layer of counts with "
+            f"{layer}."
+        )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._stored import stored
 from karhunen._tables.preprocessing import arithmetic
+from karhunen._tables.preprocessing.filters import filter_matrix, filtered
 from karhunen._text import listed, quoted
 from karhunen.errors import ParameterError
 
@@ -27,6 +28,7 @@ class Rule:
     keeps_zeros: bool = False
     needs_positive: bool = False
     is_linear: bool = False
+    derivative: int = 0
     learns: Literal["mean", "columns", "bounds"] | None = None
     undo: Callable[[Array], Array] | None = None
 
@@ -41,7 +43,9 @@ def _of_shares(change: Any, words: str) -> Rule:
 
 def _filter(derivative: int, what: str) -> Rule:
     words = f"Savitzky-Golay {what}, of order 2 over {{:.0f}} points"
-    return Rule(partial(arithmetic.filtered, derivative), words, "window", is_linear=True)
+    return Rule(
+        partial(filtered, derivative), words, "window", is_linear=True, derivative=derivative
+    )
 
 
 def _square(roots: Array) -> Array:
@@ -94,6 +98,8 @@ class Step:
     number: float | None = None
     learnt: Array | None = None
     """The mean row, each column's bounds, or the positions of the columns that are kept."""
+    positions: Array | None = None
+    """For a window: where the columns lie, unless that is evenly."""
 
     @property
     def rule(self) -> Rule:
@@ -103,7 +109,13 @@ class Step:
     def words(self) -> str:
         if self.rule.number == "pseudocount" and self.number:
             return f"{self.rule.words} after adding {self.number:g}"
-        return self.rule.words.format(self.number)
+        uneven = ", at the columns' own positions and stopping at gaps"
+        return self.rule.words.format(self.number) + uneven * (self.positions is not None)
+
+    @cached_property
+    def _filter(self) -> Matrix:
+        assert self.positions is not None
+        return filter_matrix(self.rule.derivative, self.positions, int(self.number or 0))
 
     def __str__(self) -> str:
         return self.name if self.number is None else f"{self.name}:{self.number:.12g}"
@@ -111,6 +123,8 @@ class Step:
     def __call__(self, rows: Matrix) -> Matrix:
         if self.rule.reads_row:
             arithmetic.check_complete(rows)
+        if self.positions is not None:
+            return np.ascontiguousarray(rows @ self._filter)
         given = self.number if self.learnt is None else self.learnt
         return self.rule.change(rows) if given is None else self.rule.change(rows, given)
 

@@ -14,6 +14,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.frames import with_options
 from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import columns_named
+from karhunen._option import Option
 from karhunen._roles.answers import BATTERY, is_in_order, is_rating
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
@@ -78,9 +79,13 @@ def read_labelled(
             is_ordered = name in items or meta.variable_measure.get(name) == "ordinal"
             frame[name] = pd.Categorical(frame[name].map(labels), words, ordered=is_ordered)
     if scored:
-        notes.append(f"In {columns_named(scored)}, the codes are taken for scores (--text).")
+        notes.append(
+            f"In {columns_named(scored)}, the codes are taken for scores ({Option('text')})."
+        )
     if classes := [name for name in values if frame[name].dtype == "category"]:
-        notes.append(f"In {columns_named(classes)}, labels stand for the codes (--numeric).")
+        notes.append(
+            f"In {columns_named(classes)}, labels stand for the codes ({Option('numeric')})."
+        )
     attach(frame, LABELS, wordings)
     if written is not None:
         written.append(Original(_non_answers(kind, source, options, frame)))
@@ -144,7 +149,9 @@ def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame,
         ValueError,
         OverflowError,
     ) as error:
-        raise source.damaged(f"is truncated, damaged or needs --encoding ({error})") from None
+        raise source.damaged(
+            f"is truncated, damaged or needs {Option('encoding')} ({error})"
+        ) from None
     for name in frame.columns[frame.dtypes == "O"]:
         # In microseconds, as nanoseconds end in 2262 and "no end" is often written as 9999.
         if pd.api.types.infer_dtype(frame[name]) in ("date", "datetime"):
@@ -181,7 +188,8 @@ def _without_non_answers(frame: pd.DataFrame, values: ValueLabels, notes: list[s
     if met:
         names = list(dict.fromkeys(name for own in met.values() for name in own))
         notes.append(
-            f"In {columns_named(names)}, read {listed(map(quoted, met))} as missing (--numeric)."
+            f"In {columns_named(names)}, read {listed(map(quoted, met))} as missing "
+            f"({Option('numeric')})."
         )
     return kept
 

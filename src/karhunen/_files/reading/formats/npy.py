@@ -18,6 +18,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.frames import with_options
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._option import Option
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._sources.pages import mapped_array
@@ -149,7 +150,8 @@ def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: l
         )
     if options.text or options.numeric:
         raise ParameterError(
-            f"{source.name} has no column names, so leave out --text and --numeric."
+            f"{source.name} has no column names, so leave out {Option('text')} and "
+            f"{Option('numeric')}."
         )
     # Small integers become float64 later, and it is that block which must be of the usual size.
     widest = (

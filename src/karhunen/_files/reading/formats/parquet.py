@@ -19,6 +19,7 @@ from karhunen._files.reading.parsing.frames import with_options
 from karhunen._files.reading.parsing.layout import ROW_NAMES, unique_names, unused
 from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import cell_place, columns_named
+from karhunen._option import Option
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._tables.vectors import rows_of_lists, vector_names
@@ -143,12 +144,12 @@ def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str])
     if others := [each for each in lengths if each not in chosen]:
         notes.append(
             f"Left out the lists of whole numbers or of uneven length in {columns_named(others)} "
-            "(--numeric)."
+            f"({Option('numeric')})."
         )
     if len(chosen) > 1:
         notes.append(
             f"The lists in {columns_named(chosen)} are analysed side by side, as one row. To leave "
-            f"one out, pass --text {quoted(chosen[-1])}."
+            f"one out, pass {Option('text', chosen[-1])}."
         )
     return {each: lengths[each][0] for each in chosen}
 
@@ -160,7 +161,7 @@ def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Arr
         raise FileError(
             f"{cell_place(file, start + odd[0] + 1, name)}: the list has {lengths[odd[0]]:,} "
             f"numbers, and the first has {length:,}. Make them the same length, or leave the "
-            f"column out with --text {quoted(name)}."
+            f"column out with {Option('text', name)}."
         )
     return rows_of_lists(column, as_numbers(pc.list_flatten(column)), length)
 

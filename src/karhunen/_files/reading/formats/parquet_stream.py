@@ -24,6 +24,7 @@ from karhunen._files.reading.streaming import (
     regrouped,
     rows_per_block,
 )
+from karhunen._option import Option
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import long_type, loses_bits
 from karhunen._tables.vectors import vector_names
@@ -131,8 +132,8 @@ def _measurements(
         if is_needed or options.is_numeric(field.name):
             if dtype is None and not pa.types.is_boolean(field.type):
                 raise ParameterError(
-                    f"--numeric names {quoted(field.name)}, which {name} stores as {field.type}. "
-                    "Save the column as numbers."
+                    f"{Option('numeric').label} names {quoted(field.name)}, which {name} stores as "
+                    f"{field.type}. Save the column as numbers."
                 )
             chosen[field.name] = np.dtype(np.float32) if dtype is None else dtype
         elif dtype is not None and (field.name in vectors or not vectors):

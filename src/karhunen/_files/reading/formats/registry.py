@@ -20,6 +20,7 @@ from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard
+from karhunen._option import Option
 from karhunen.errors import FileError, ParameterError
 
 
@@ -85,6 +86,15 @@ _FOREIGN = {
 }
 
 
+_NO_TABLES = {
+    (b"##fileformat=vcf", b"#chrom\tpos\tid\tref", b"bcf\x02"): "a VCF or BCF file of genotypes. "
+    "Convert it with `plink2 --vcf FILE --make-bed` (or --bcf), and give the .bed",
+    (b"%%matrixmarket",): "a sparse matrix in Matrix Market format, as from 10x. Load it with "
+    "scipy.io.mmread, or save it as .h5ad with scanpy, with a row for each cell",
+    (b"##gff-version", b"@hd\tvn:", b"@sq\tsn:"): "a file of annotations or reads. Give a table "
+    "of counts that was made from it",
+}
+"""These are text in columns, and would be read without a complaint."""
 _NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]|\x00{6}")
 
 
@@ -97,18 +107,22 @@ _WIDE_DIGIT = re.compile(rb"[0-9.,;\t]\x00")
 def format_of(source: Input, options: ReadOptions) -> Format:
     found = _recognised(source, options) if options.format is None else _named(options.format)
     if options.sheet is not None and not found.has_sheets:
-        raise ParameterError(f"{source.name} is not a workbook, so leave out --sheet.")
+        raise ParameterError(f"{source.name} is not a workbook, so leave out {Option('sheet')}.")
     if options.vector is not None and found.names[0] not in ("parquet", "safetensors"):
-        raise ParameterError(f"{source.name} has no list columns, so leave out --vector.")
+        raise ParameterError(f"{source.name} has no list columns, so leave out {Option('vector')}.")
     if options.chromosomes is not None:
-        raise ParameterError(f"{source.name} is not a PLINK file, so leave out --chromosomes.")
+        raise ParameterError(
+            f"{source.name} is not a PLINK file, so leave out {Option('chromosomes')}."
+        )
     return found
 
 
 def _named(name: str) -> Format:
     known = {each: kind for kind in FORMATS for each in kind.names}
     if name not in known:
-        raise ParameterError(f"--format is {name!r}. Give one of {', '.join(known)}.")
+        raise ParameterError(
+            f"{Option('format').label} is {name!r}. Give one of {', '.join(known)}."
+        )
     return known[name]
 
 
@@ -119,18 +133,23 @@ def _recognised(source: Input, options: ReadOptions) -> Format:
     for kind in FORMATS:
         if start.startswith(kind.signatures):
             return kind
+    opening = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for signatures, description in _NO_TABLES.items():
+        if opening.startswith(signatures):
+            raise FileError(f"{source.name} is no table, but {description}.")
     for signatures, description in _FOREIGN.items():
-        if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(signatures):
+        if opening.startswith(signatures):
             raise FileError(
                 f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
-                "or, if it is delimited text after all, pass --format csv."
+                f"or, if it is delimited text after all, pass {Option('format', 'csv')}."
             )
     suffix = Path(source.name).suffix.lower().lstrip(".")
     kind = next((each for each in FORMATS if suffix in each.suffixes), _TEXT)
     if kind is _TEXT and not (options.encoding or options.sep) and _is_binary(start):
         raise FileError(
             f"{source.name} is not text, but a binary file of an unknown format. Save the table as "
-            "CSV, xlsx, Parquet or .npy; or, if it is delimited text after all, pass --format csv."
+            "CSV, xlsx, Parquet or .npy; or, if it is delimited text after all, pass "
+            f"{Option('format', 'csv')}."
         )
     return kind
 

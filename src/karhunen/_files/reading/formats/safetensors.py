@@ -15,6 +15,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.frames import with_options
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._option import Option
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
@@ -58,7 +59,7 @@ def safetensors_shard(
     ) not in names:
         raise FileError(
             f"The matrices in {source.name} are: {listed(map(quoted, names)) or 'none'}. "
-            "Name one with --vector."
+            f"Name one with {Option('vector')}."
         )
     n, p = shapes[name]
     if not (stored := types[name]).startswith(("F16", "F32", "F64", "BF16", "I", "U", "BOOL")):

@@ -29,6 +29,7 @@ from karhunen._files.reading.parsing.layout import find_layout
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.parsing.written import Sheet, Written
+from karhunen._option import Option
 from karhunen._sources.memory import reserve
 from karhunen._text import listed, quoted
 from karhunen.errors import ParameterError
@@ -58,7 +59,7 @@ def _named_sheet(book: CalamineWorkbook, name: str, wanted: str) -> CalamineShee
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return book.get_sheet_by_index(int(wanted) - 1)
     raise ParameterError(
-        f"{name} has no sheet {quoted(wanted)}. Give --sheet one of "
+        f"{name} has no sheet {quoted(wanted)}. Give {Option('sheet')} one of "
         f"{listed(map(quoted, names), 20)}, or a position from 1."
     )
 
@@ -76,7 +77,8 @@ def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | N
             best = sheet
     if best and (others := [name for name in names if name != best.name]):
         notes.append(
-            f"Read the sheet {quoted(best.name)}, and not {listed(map(quoted, others))} (--sheet)."
+            f"Read the sheet {quoted(best.name)}, and not {listed(map(quoted, others))} "
+            f"({Option('sheet')})."
         )
     return best
 

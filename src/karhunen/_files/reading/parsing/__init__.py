@@ -1,1 +1,1 @@
-"""What a table's text means: its header, numbers, dates and totals."""
+"""How a table's text is read: its header, its numbers and dates, and the rows that are data."""

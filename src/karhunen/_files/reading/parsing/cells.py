@@ -12,6 +12,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.layout import Layout
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 from karhunen._text import quoted
 
@@ -115,13 +116,13 @@ def data_rows(
             keep[repeats] = False
             notes.append(
                 f"Skipped {rows_numbered(cells.rows[repeats].tolist())}, where the header is "
-                "repeated (--keep-rows)."
+                f"repeated ({Option('keep_rows')})."
             )
     if last and len(cells.columns) > 1 and (footnotes := _footnotes(cells, keep, options)):
         keep[footnotes] = False
         texts = (cells.text(footnotes[0], j) for j in range(len(cells.columns)))
         notes.append(
             f"Skipped {rows_numbered(cells.rows[footnotes].tolist())} below the table, starting "
-            f"{quoted(next(filter(None, texts)))} (--keep-rows)."
+            f"{quoted(next(filter(None, texts)))} ({Option('keep_rows')})."
         )
     return cells.take(keep)

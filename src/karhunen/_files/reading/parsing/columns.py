@@ -21,6 +21,10 @@ from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, s
 from karhunen._files.reading.parsing.numbers import Numbers, given_decimal, without_missing
 from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
+from karhunen._option import Option
+from karhunen._roles.dashes import DASHES, may_be_zeros
+from karhunen._roles.headings import names_identifiers
+from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.kinds import kind_of
 from karhunen._text import listed, quoted
@@ -69,7 +73,9 @@ def _one_spelling(text: Strings, remarks: list[str]) -> Strings:
     merged = [first.setdefault(level.translate(_TYPED), level) for level in written]
     if merged == written:
         return text
-    remarks.append("labels that differ only in the style of quotes or dashes are one (--text)")
+    remarks.append(
+        f"labels that differ only in the style of quotes or dashes are one ({Option('text')})"
+    )
     return pa.array(merged, pa.string()).take(pc.index_in(text, levels))
 
 
@@ -98,8 +104,10 @@ def _textual(table: Table, j: int, remarks: list[str]) -> Column:
                 f"each number ends in {quoted(unit)} and so is text; remove that to analyse it"
             )
         if spellings and not options.levels:
-            first = quoted(min(spellings))
-            remarks.append(f"{first} is kept as text; if it means missing, pass --na {first}")
+            first = min(spellings)
+            remarks.append(
+                f"{quoted(first)} is kept as text; if it means missing, pass {Option('na', first)}"
+            )
     column.values = text.to_pandas()
     return column
 
@@ -124,12 +132,18 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
         return None if is_whole else []
     if numbers.bad is None and _are_section_numbers(table, j, numbers):
         return [
-            "numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text (--numeric)"
+            "numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text "
+            f"({Option('numeric')})"
         ]
     if numbers.is_code:
-        return ["leading zeros or long runs of digits mark identifiers, kept as text (--numeric)"]
+        return [
+            "leading zeros or long runs of digits mark identifiers, kept as text "
+            f"({Option('numeric')})"
+        ]
     if numbers.bad is None:
         return None
+    if names_identifiers(name):
+        return [f"some identifiers have letters, so all are kept as text ({Option('numeric')})"]
     values = numbers.values[np.isfinite(numbers.values)]
     if not len(values):
         # Numbers that do not fit the notation asked for are a mistake, and not a category.
@@ -143,7 +157,10 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
     # Levels such as 1, 2 and 3+: each is common, which a slip is not.
     graded = whole and len(levels) + len(words) <= 8 and pc.min(words).as_py() >= 3
     if few or (graded and 10 * n_words >= len(values) + n_words):
-        return ["numbers are mixed with words, so all are kept as text (--numeric, --na)"]
+        return [
+            f"numbers are mixed with words, so all are kept as text ({Option('numeric')}, "
+            f"{Option('na')})"
+        ]
     return None
 
 
@@ -205,7 +222,7 @@ def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Col
         raise bad_cell(table, j, numbers)
     values, remarks = numbers.values, numbers.remarks
     if numbers.decimal == "," and given_decimal(table.options) is None:
-        remarks.insert(0, "the decimal mark is a comma (--decimal)")
+        remarks.insert(0, f"the decimal mark is a comma ({Option('decimal')})")
     if not table.options.is_numeric(name):
         dates = dates_from_numbers(name, values, remarks)
         values = values if dates is None else dates
@@ -223,7 +240,7 @@ def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Col
     )
 
 
-def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:
+def notes_on_columns(columns: list[Column], options: ReadOptions) -> list[str]:
     """Return one sentence for each thing inferred, however many columns it concerns."""
     concerned = defaultdict(list)
     for column in columns:
@@ -231,8 +248,15 @@ def notes_on(columns: list[Column], options: ReadOptions) -> list[str]:
             concerned[remark].append(column.name)
     notes = [f"In {columns_named(names)}, {remark}." for remark, names in concerned.items()]
     if spellings := sorted({each for c in columns for each in c.missing}.difference(options.na)):
-        notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing (--text).")
+        notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing ({Option('text')}).")
+    if (dashes := sorted(DASHES.intersection(spellings))) and may_be_zeros(dashed_numbers(columns)):
+        notes.append(f"If a dash means none, have it read as zero with {Option('zero', dashes)}.")
     return notes
+
+
+def dashed_numbers(columns: list[Column]) -> list[Array]:
+    """Return the columns of numbers in which a dash was read as missing."""
+    return [column.values for column in columns if column.is_numeric and column.missing & DASHES]
 
 
 def conventions_in(table: Table, columns: list[Column]) -> Conventions:
@@ -243,6 +267,7 @@ def conventions_in(table: Table, columns: list[Column]) -> Conventions:
     return Conventions(
         kinds=dict.fromkeys(words, "words"),
         units={column.name: column.symbol for column in numbers if column.symbol},
+        zero=table.options.zero,
         separator=table.sep,
         decimal=given_decimal(table.options) or (marks.pop() if len(marks) == 1 else None),
         is_decimal_assumed=any(column.is_decimal_assumed for column in numbers),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._files.reading.options import ReadOptions
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 
 _DATE_NAME = re.compile(
@@ -71,17 +72,19 @@ def read_dates(
     fitting = [(form, dates) for form, dates in readings.items() if dates is not None]
     if not fitting:
         if forms:
-            remarks.append("only some cells are dates, so all are kept as text (--date-format)")
+            remarks.append(
+                f"only some cells are dates, so all are kept as text ({Option('date_format')})"
+            )
         return None
     form, dates = fitting[0]
     if not dates.equals(fitting[-1][1]):
         remarks.append(
             "the day or the month may come first, so the dates are kept as text; pass "
-            f'--date-format "{form}" or --date-format "{fitting[-1][0]}"'
+            f"{Option('date_format', form)} or {Option('date_format', fitting[-1][0])}"
         )
         return None
     if not iso:
-        remarks.append(f"dates are written as {form} (--date-format)")
+        remarks.append(f"dates are written as {form} ({Option('date_format')})")
     return dates, None if iso else form
 
 
@@ -90,11 +93,11 @@ def dates_from_numbers(name: str, values: Array, remarks: list[str]) -> pd.Serie
     if not _DATE_NAME.search(name) or not len(known := values[~np.isnan(values)]):
         return None
     if known.min() >= 20_000 and known.max() < 80_000:
-        remarks.append("the numbers are a spreadsheet's dates (--numeric)")
+        remarks.append(f"the numbers are a spreadsheet's dates ({Option('numeric')})")
         return pd.Series(pd.to_datetime(values, unit="D", origin="1899-12-30")).dt.round("s")
     if known.min() >= 1800_00_00 and known.max() < 2200_00_00 and (known % 1 == 0).all():
         dates = _parsed(pd.Series(values).astype("Int64").astype("string"), "%Y%m%d", False)
         if dates is not None:
-            remarks.append("the numbers are dates written as %Y%m%d (--numeric)")
+            remarks.append(f"the numbers are dates written as %Y%m%d ({Option('numeric')})")
         return dates
     return None

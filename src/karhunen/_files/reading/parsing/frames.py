@@ -6,13 +6,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.columns import Column, conventions_in, notes_on, read_columns
+from karhunen._files.reading.parsing.columns import (
+    Column,
+    conventions_in,
+    dashed_numbers,
+    notes_on_columns,
+    read_columns,
+)
 from karhunen._files.reading.parsing.layout import check_named_columns
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.recoding import blanked_column
 from karhunen._files.reading.parsing.totals import check_labels, check_sums, without_totals
 from karhunen._files.reading.parsing.written import Original, Written, as_written
-from karhunen._tables.attached import LABELS, attach, attach_conventions
+from karhunen._option import Option
+from karhunen._roles.dashes import DASHES, are_zeros
+from karhunen._tables.attached import LABELS, ZERO_DASHES, attach, attach_conventions
 from karhunen._text import quoted
 from karhunen.errors import ParameterError
 
@@ -45,14 +53,14 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
             columns = columns[1:]
             notes.append(
                 "Left out the first column, which has no name and only counts the rows "
-                f"(--text {first.name})."
+                f"({Option('text', first.name)})."
             )
         else:
             notes.append(
                 f"The first column has no name, so it holds labels and is called "
-                f"{quoted(first.name)} (--numeric {first.name})."
+                f"{quoted(first.name)} ({Option('numeric', first.name)})."
             )
-    notes += notes_on(columns, options)
+    notes += notes_on_columns(columns, options)
     if written is not None:
         written.append(
             Original(
@@ -67,6 +75,8 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
     frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
     attach(frame, LABELS, layout.labels)
+    if are_zeros(dashed_numbers(columns)):
+        frame.attrs[ZERO_DASHES] = sorted({x for c in columns for x in c.missing & DASHES})
     attach_conventions(frame, conventions_in(table, columns))
     return frame
 
@@ -86,7 +96,7 @@ def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Dat
                 frame[column] = pd.to_numeric(frame[column].astype(object)) * 1
         except (ValueError, TypeError) as error:
             raise ParameterError(
-                f"--numeric names {quoted(column)}, and in {name} it is not all numbers ({error}). "
-                "Correct the cell, or treat it as missing with --na."
+                f"{Option('numeric').label} names {quoted(column)}, and in {name} it is not all "
+                f"numbers ({error}). Correct the cell, or treat it as missing with {Option('na')}."
             ) from None
     return frame

@@ -40,7 +40,7 @@ class Shape:
     """What the rows of data look like, judged from the later rows."""
 
     def __init__(self, rows: Sequence[Row], options: ReadOptions) -> None:
-        self.na = options.na
+        self.na = (*options.na, *options.zero)
         rows = [row for row in rows if row.filled > 1] or rows
         rows = [row for row in rows if not row.is_remark] or rows
         later = rows[len(rows) // 2 :]

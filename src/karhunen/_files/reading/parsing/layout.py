@@ -12,7 +12,9 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.header import Row, Shape, find_header
 from karhunen._files.reading.parsing.questions import named_by_questions, question_rows
 from karhunen._files.reading.parsing.spellings import is_number
-from karhunen._files.reading.wording import repeated, rows_numbered
+from karhunen._files.reading.parsing.stacked_headings import stacked_headings
+from karhunen._files.reading.wording import rows_numbered
+from karhunen._option import Option
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError
 
@@ -71,9 +73,9 @@ def _check_units(
         raise FileError(
             f"{name}, row {first.number}, holds text where numbers belong "
             f"({listed(map(quoted, examples), 3)}). If it is a row of units, leave it out with "
-            f"{repeated('--drop-rows', numbers_[:5])}. If it holds the column names, and row "
-            f"{header.number} does not, pass --header {first.number}. If it is data, pass "
-            f"--keep-rows {first.number} and name those cells with --na."
+            f"{Option('drop_rows', numbers_[:5])}. If it holds the column names, and row "
+            f"{header.number} does not, pass {Option('header', first.number)}. If it is data, pass "
+            f"{Option('keep_rows', first.number)} and name those cells with {Option('na')}."
         )
 
 
@@ -108,8 +110,9 @@ def unique_names(
         places = [j for j, each in enumerate(names, 1) if each == duplicates[0]]
         raise FileError(
             f"{name} has duplicate column names: columns {listed(places)} are called "
-            f"{quoted(duplicates[0])}. Rename them, number them with --rename-duplicates, or give "
-            "the row of the names with --header."
+            f"{quoted(duplicates[0])}. Rename them, number them with "
+            f"{Option('rename_duplicates', True)}, or give the row of the names with "
+            f"{Option('header')}."
         )
     notes.append(f"Numbered the columns that share a name: {listed(map(quoted, duplicates))}.")
     result, seen = [], Counter[str]()
@@ -128,13 +131,14 @@ def unused(name: str, taken: set[str]) -> str:
 
 
 def check_named_columns(names: Sequence[str], name: str, options: ReadOptions) -> None:
-    for flag, wanted in (("--text", options.text), ("--numeric", options.numeric)):
+    for flag, wanted in (("text", options.text), ("numeric", options.numeric)):
         for column in sorted(set(wanted).difference(names)):
             near = difflib.get_close_matches(column, names[:5000], 1)
             hint = f"Did you mean {quoted(near[0])}?" if near else ""
-            hint = "Repeat the flag for each column." if "," in column else hint
+            if "," in column:
+                hint = f"Give each apart: {Option(flag, column.split(','))}."
             raise ParameterError(
-                f"{flag} names {quoted(column)}, and {name} has no such column. "
+                f"{Option(flag).label} names {quoted(column)}, and {name} has no such column. "
                 + (hint or f"Its columns are {listed(map(quoted, names), 10)}.")
             )
 
@@ -144,8 +148,8 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     head = _head(rows, name, options)
     if options.header and (not head or head[0].number != options.header):
         raise ParameterError(
-            f"--header is {options.header}, and that row of {name} is empty or dropped. Count the "
-            "rows from 1, blank ones too."
+            f"{Option('header').label} is {options.header}, and that row of {name} is empty or "
+            "dropped. Count the rows from 1, blank ones too."
         )
     if not head:
         return None
@@ -158,24 +162,31 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
         head = [row for row in head if row not in asked]
         notes.append(
             f"Took {rows_numbered([row.number for row in asked])} for the wording of the "
-            "questions, and not for answers (--keep-rows)."
+            f"questions, and not for answers ({Option('keep_rows')})."
         )
     elif options.header is None:
-        header, top = find_header(head, shape)
+        if stacked := stacked_headings(head, shape):
+            top, header = stacked
+            notes.append(
+                f"Joined the headings of rows {top.number} and {header.number}, as in "
+                f"{quoted(header.cells[-1])} ({Option('header')})."
+            )
+        else:
+            header, top = find_header(head, shape)
         if skipped := [row for row in head if row.number < top.number]:
             notes.append(
                 f"Skipped {rows_numbered([row.number for row in skipped])} above the table, "
-                f"starting {quoted(next(filter(None, skipped[0].cells)))} (--header)."
+                f"starting {quoted(next(filter(None, skipped[0].cells)))} ({Option('header')})."
             )
         if header is None:
             notes.append(
                 f"Found no header, and named the columns V1, V2 and so on. If row {top.number} "
-                f"holds the names, pass --header {top.number}."
+                f"holds the names, pass {Option('header', top.number)}."
             )
-        elif shape.is_data(header):
+        elif not stacked and shape.is_data(header):
             notes.append(
                 f"Took the numbers in row {header.number} as column names. If they are data, "
-                "pass --header 0."
+                f"pass {Option('header', 0)}."
             )
     else:
         top = head[0]

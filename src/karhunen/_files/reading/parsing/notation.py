@@ -19,7 +19,8 @@ from karhunen._files.reading.parsing.numbers import (
 )
 from karhunen._files.reading.parsing.recoding import own_options
 from karhunen._files.reading.parsing.spellings import OTHER_MARK
-from karhunen._files.reading.wording import cell_place, repeated
+from karhunen._files.reading.wording import cell_place
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 from karhunen._text import quoted
 from karhunen.errors import FileError
@@ -61,6 +62,18 @@ class Table:
     def _own_options(self) -> dict[Hashable, ReadOptions]:
         return own_options(self.layout.names, self.options)
 
+    @cached_property
+    def commas_group_thousands(self) -> bool:
+        """Whether some column has 1,395 beside 869, where decimals would have been 869,000."""
+        if self.sep == ";" or self.options.known.decimal == ",":
+            return False
+        columns = (x for x in self.cells.columns if pa.types.is_string(x.type))
+        patterns = (r"^\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*$", r"^\s*-?[1-9][0-9]{2}\s*$")
+        return any(
+            all(as_mask(pc.match_substring_regex(x, each)).any() for each in patterns)
+            for x in columns
+        )
+
     def place(self, i: int, j: int) -> str:
         where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])
         return f"{where}: {quoted(self.cells.text(i, j))}"
@@ -82,7 +95,8 @@ def _ambiguous(table: Table, i: int, j: int) -> FileError:
     mark = "," if "," in table.cells.text(i, j) else "."
     return FileError(
         f"{table.place(i, j)} is ambiguous: the {'comma' if mark == ',' else 'point'} may mark "
-        f"decimals or thousands. Pass --decimal {mark} or --thousands {mark} to say which."
+        f"decimals or thousands. Pass {Option('decimal', mark)} or {Option('thousands', mark)} to "
+        "say which."
     )
 
 
@@ -99,8 +113,9 @@ def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
         if len(others) and 10 * others.max() < abs(column.values[i]) < 1e6:
             raise FileError(
                 f"{table.place(i, j)} is ambiguous: it is the only cell with that mark, and the "
-                f"others are far smaller. Correct it, or pass --thousands "
-                f"{OTHER_MARK[column.decimal]} if the mark separates thousands."
+                f"others are far smaller. Correct it, or pass "
+                f"{Option('thousands', OTHER_MARK[column.decimal])} if the mark separates "
+                "thousands."
             )
 
 
@@ -109,6 +124,8 @@ def settled(table: Table, j: int, column: Numbers, decimal: str | None) -> Numbe
     if (i := column.doubtful) is not None:
         known = table.options.known
         decimal = decimal or (known.decimal if known.separator == table.sep else None)
+        if decimal is None and table.commas_group_thousands:
+            decimal = "."
         if decimal is not None:
             column = table.numbers(j, decimal)
         elif known.decimal == "," or as_mask(pc.match_substring(table.cells.columns[j], ",")).any():
@@ -128,7 +145,7 @@ def bad_cell(table: Table, j: int, column: Numbers) -> FileError:
     positions = np.flatnonzero(column.bad)
     i, row = positions[0], table.cells.rows[positions[0]]
     spellings = pc.unique(table.cells.columns[j].take(positions))[:4].to_pylist()
-    spellings = list(dict.fromkeys(quoted(each.strip()) for each in spellings))
+    spellings = list(dict.fromkeys(each.strip() for each in spellings))
     more = f", nor are {len(positions) - 1:,} more in the column" if len(positions) > 2 else ""
     if len(positions) == 2:
         more = f", nor is the cell in row {table.cells.rows[positions[1]]}"
@@ -136,11 +153,11 @@ def bad_cell(table: Table, j: int, column: Numbers) -> FileError:
     notation = " written like the others" if mixed and _is_other_notation(table, i, j) else ""
     message = (
         f"{table.place(i, j)} is not a number{notation}{more}. Correct the cell, or treat it as "
-        f"missing with {repeated('--na', spellings[:3])}. If the column holds labels or "
-        f"categories, pass --text {quoted(table.layout.names[j])}."
+        f"missing with {Option('na', spellings[:3])}. If the column holds labels or "
+        f"categories, pass {Option('text', table.layout.names[j])}."
     )
     if table.layout.header is None and row == table.layout.start:
-        message += f" If the row holds the column names, pass --header {row}."
+        message += f" If the row holds the column names, pass {Option('header', row)}."
     return FileError(message)
 
 

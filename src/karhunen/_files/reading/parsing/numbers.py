@@ -20,12 +20,14 @@ from karhunen._files.reading.parsing.spellings import (
     number_pattern,
     rough_value,
 )
+from karhunen._option import Option
 from karhunen._sources.arrays import Array
 
 _PLAIN = {mark: re.compile(number_pattern(mark, "")) for mark in ".,"}
 _EITHER_WAY = re.compile(EITHER_WAY)
 _WHOLE = re.compile("-?[0-9]+")
 _GLANCE = 16
+_MULTIPLES = {"K": 3, "M": 6, "B": 9, "T": 12}
 
 
 @dataclass
@@ -119,12 +121,27 @@ def _undressed(text: Strings, result: Numbers) -> tuple[Strings, Array | None]:
         carries, result.symbol = found[symbol], symbol
         text = pc.replace_substring_regex(text, f"^([-+(]?)[{symbol}] *", r"\1")
         text = pc.replace_substring_regex(text, rf" *[{symbol}](\)?)$", r"\1")
-        remarks.append(f"the sign {symbol} is dropped, and the numbers are as written (--text)")
+        remarks.append(
+            f"the sign {symbol} is dropped, and the numbers are as written ({Option('text')})"
+        )
     for pattern, form in ((r"^\(([0-9.,][0-9.,' ]*)\)$", "(1)"), (r"^([0-9.,][0-9.,' ]*)-$", "1-")):
         if _matches(text, pattern).any():
             text = pc.replace_substring_regex(text, pattern, r"-\1")
-            remarks.append(f"numbers written as {form} are negative (--text)")
+            remarks.append(f"numbers written as {form} are negative ({Option('text')})")
     return text, carries
+
+
+def _without_multiples(text: Strings, result: Numbers) -> Strings:
+    """Write 1.5K and 2M as powers of ten. One letter throughout may as well be a unit."""
+    found = {letter: _matches(text, rf"^[-+$€£]?[0-9][0-9.,]*{letter}$") for letter in _MULTIPLES}
+    has_fractions = _matches(text, r"[0-9]\.[0-9]+[KMBT]$").any()
+    if has_fractions and sum(each.any() for each in found.values()) > 1:
+        for letter, power in _MULTIPLES.items():
+            text = pc.replace_substring_regex(text, rf"([0-9]){letter}$", rf"\1e{power}")
+        result.remarks.append(
+            f"the suffixes K, M, B and T are read as thousands to trillions ({Option('text')})"
+        )
+    return text
 
 
 def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbers:
@@ -135,7 +152,7 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
     result = Numbers(np.empty(0))
     digits = _matches(text, "^[0-9]+$")
     result.is_code = bool((digits == present).all() and _matches(text, "^0.|^.{19}").any())
-    text, carries = _undressed(text, result)
+    text, carries = _undressed(_without_multiples(text, result), result)
     valid = {mark: _matches(text, number_pattern(mark, thousands)) for mark in ".,"}
     votes = {mark: int((valid[mark] & ~valid[OTHER_MARK[mark]]).sum()) for mark in ".,"}
     mark = decimal or max(votes, key=votes.__getitem__)
@@ -150,7 +167,7 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
         if pc.any(pc.match_substring(text, group)).as_py():
             text = pc.replace_substring(text, group, "")
             called = {",": "commas", ".": "points", " ": "spaces", "'": "apostrophes"}[group]
-            result.remarks.append(f"{called} separate thousands (--thousands)")
+            result.remarks.append(f"{called} separate thousands ({Option('thousands')})")
     for written, plain in ((",", "."), ("D", "e"), ("d", "e")):
         text = pc.replace_substring(text, written, plain)
     values = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
@@ -195,6 +212,12 @@ def read_numbers(
 
     `stored` holds the cells that are numbers already, to which no notation applies.
     """
+    is_zero = None
+    if options.zero:
+        is_zero = as_mask(
+            pc.is_in(pc.utf8_trim_whitespace(text), pa.array(options.zero, text.type))
+        )
+        text = blanked(text, is_zero)
     if stored is not None:
         text = blanked(text, ~np.isnan(stored))
     elif not options.numeric and _only_words(text, options):
@@ -209,5 +232,8 @@ def read_numbers(
         values = np.where(np.isnan(stored), result.values, stored)
         whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
         result.values = values.astype(np.int64) if whole else values
+    # Beside nothing but words, such as "+", a dash is one of them.
+    if is_zero is not None and (result.bad is None or np.isfinite(result.values).any()):
+        result.values = np.where(is_zero, 0, result.values)
     result.values = blank_codes(result.values, options)
     return result

@@ -9,6 +9,7 @@ import pandas as pd
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.numbers import blank_codes
 from karhunen._files.reading.parsing.spellings import is_missing
+from karhunen._option import Option
 from karhunen._tables.attached import KEEPS_ROWS, MEASURED, attach
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.levels import folded
@@ -34,7 +35,7 @@ def own_options(names: Sequence[Hashable], options: ReadOptions) -> dict[Hashabl
         try:
             chosen = selected(split_names([columns], names), names)
         except DataError as error:
-            raise ParameterError(f"In --na {quoted(f'{columns}={spelling}')}: {error}") from None
+            raise ParameterError(f"In {Option('na', f'{columns}={spelling}')}: {error}") from None
         found |= {name: (*found.get(name, options.na), spelling) for name in chosen}
     made = {na: replace(options, na=na) for na in set(found.values())}
     return {name: made[na] for name, na in found.items()}
@@ -53,7 +54,7 @@ def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFram
         if scale not in scales.values():
             seen = dict.fromkeys(word for x in words for word in frame[x].dropna().unique()[:9])
             raise ParameterError(
-                f"No column of {name} holds the --levels {listing(scale, 9)}. "
+                f"No column of {name} holds the levels {listing(scale, 9)}. "
                 + (f"Its words include {listing(seen, 12)}." if seen else "It has no words.")
             )
     for column, found in scales.items():
@@ -80,9 +81,9 @@ def _ordered(column: pd.Series, scale: list[str], name: str) -> pd.Categorical:
     (codes, found), places = pd.factorize(column), {folded(x): i for i, x in enumerate(scale)}
     if strays := [x for x in found if folded(x) not in places and not is_missing(str(x))]:
         raise FileError(
-            f"{name}, column {quoted(column.name)}, has {listing(strays)} beside the --levels. Add "
-            f"it to them, or treat it as missing with --na {quoted(strays[0])}; or, if the column "
-            f"is on another scale, give that too or pass --text {quoted(column.name)}."
+            f"{name}, column {quoted(column.name)}, has {listing(strays)} beside the levels. Add "
+            f"it to them, or treat it as missing with {Option('na', strays[0])}; or, if the column "
+            f"is on another scale, give that too or pass {Option('text', column.name)}."
         )
     ranks = np.array([*(places.get(folded(word), -1) for word in found), -1])
     return pd.Categorical.from_codes(ranks[codes], scale, ordered=True)

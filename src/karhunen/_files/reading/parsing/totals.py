@@ -11,13 +11,13 @@ from karhunen._files.reading.parsing.cells import as_mask, blanked
 from karhunen._files.reading.parsing.columns import Column, read_columns
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.spellings import is_number
-from karhunen._files.reading.wording import repeated, rows_numbered
+from karhunen._files.reading.wording import rows_numbered
+from karhunen._option import Option
 from karhunen._roles.totals import (
     COLUMNS_SUMMED,
     MEAN_WORDS,
     TOTAL_LABEL,
     TOTAL_WORDS,
-    sum_of,
     total_rows,
 )
 from karhunen._sources.arrays import Array
@@ -54,7 +54,7 @@ def without_totals(table: Table, notes: list[str]) -> tuple[Table, list[Column]]
         named = f", starting {quoted(label)}" if isinstance(label, str) else ""
         notes.append(
             f"Left out {rows_numbered(cells.rows[found].tolist())}{named}, as the "
-            f"total{'s' * (len(found) > 1)} of other rows (--keep-rows)."
+            f"total{'s' * (len(found) > 1)} of other rows ({Option('keep_rows')})."
         )
         converted = {j: replace(x, values=x.values[keep]) for j, x in table.converted.items()}
         table = replace(table, cells=cells.take(keep), converted=converted)
@@ -80,7 +80,7 @@ def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
     if rows[0] not in table.options.keep_rows:
         raise FileError(
             f"{table.name}, row {rows[0]}, looks like a row of {reason}. Leave it out with "
-            f"{repeated('--drop-rows', rows)}, or pass --keep-rows {rows[0]} if it is an "
+            f"{Option('drop_rows', rows)}, or pass {Option('keep_rows', rows[0])} if it is an "
             "observation."
         )
 
@@ -117,19 +117,13 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
 
     `earlier` holds the sums of the rows that came before these cells.
     """
-    n = len(table.cells.rows)
-    columns = columns[:COLUMNS_SUMMED]
-    if n < 4 or not columns:
-        return
-    with np.errstate(all="ignore"):
-        last = np.array([values[-1] for values in columns], dtype=float)
-        known = np.flatnonzero(np.isfinite(last) & (last != 0))
-        sums = np.array([sum_of(columns[j][:-1]) for j in known.tolist()])
-        sums += 0 if earlier is None else earlier[known]
-        agree = np.isclose(last[known], sums, rtol=1e-3, atol=0).sum()
-        # Small whole numbers add up by chance, so a short table needs more columns to agree.
-        if agree >= max(2 if n > 8 else 3, 0.75 * len(known)):
-            _refuse(table, [n - 1], "totals: its numbers are the sums of those above")
+    summed = list(columns[:COLUMNS_SUMMED])
+    if earlier is not None and earlier.any():
+        summed = [np.r_[before, values] for before, values in zip(earlier, summed, strict=True)]
+    if summed and len(summed[0]) - 1 in total_rows(summed):
+        _refuse(
+            table, [len(table.cells.rows) - 1], "totals: its numbers are the sums of those above"
+        )
     _check_means(table, columns)
 
 

@@ -13,6 +13,7 @@ from karhunen._models.base.cells import check_rows
 from karhunen._models.base.warn import warn
 from karhunen._models.latent.factors.polychoric import Items
 from karhunen._models.latent.rows import Observed
+from karhunen._option import by_caller
 from karhunen._roles.matrices import mirrored, standardised
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
@@ -68,7 +69,8 @@ def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:
     if table.source.n_rows == p and looks_like_correlations(table.dense()):
         raise ParameterError(
             "The table looks like a correlation matrix, and not like rows of data. Give the "
-            "number of rows that it came from as n_samples, to fit_matrix or with --matrix."
+            "number of rows that it came from "
+            + by_caller(command="with --matrix.", python="as n_samples, to fit_matrix or analyze.")
         )
     table = table.weighted(weights)
     try:

@@ -14,6 +14,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Flag, Method
+from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.latent import rows
 from karhunen._models.latent.factors import correlations, words
 from karhunen._models.latent.factors.description import describe
@@ -291,7 +292,7 @@ class FactorAnalysis(Transformer):
             filled, _ = conditional(standard, np.isnan(values), self._precision)
             return np.asarray(filled @ self._weights)
 
-        return rows.by_rows(table, scores, self.n_components_, dtype)
+        return mapped_rows(table, scores, self.n_components_, dtype, has_blanks=True)
 
     def score_samples(self, X: Any) -> Any:
         """Return the log-likelihood of each row's observed cells."""

@@ -1,6 +1,7 @@
 """From correlations to rotated factors and the weights that score them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from karhunen._models.latent.factors.statistics import (
     chance_eigenvalues,
     fit_statistics,
 )
+from karhunen._models.latent.factors.words import SALIENT
 from karhunen._sources.arrays import Array, DType
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
@@ -74,7 +76,7 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
         rotation.arranged(found.loadings, np.eye(count), 0).pattern,
         found.uniquenesses,
     )
-    turned = _rotated(loadings, model.rotation, model.kaiser_normalization)
+    turned = _along_scales(_rotated(loadings, model.rotation, model.kaiser_normalization))
     precision = seen.inverse
     if precision is None:
         precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
@@ -107,6 +109,23 @@ def fit_factors(model: Any, table: Table, given: Correlations, dtype: DType) -> 
         "_weights": weights,
         "_dtype": dtype,
     }
+
+
+def _along_scales(turned: rotation.Rotation) -> rotation.Rotation:
+    """Point each factor the way of most of its items, or else of the sum of their loadings.
+
+    Its largest loading may well be that of a reversed item.
+    """
+    sizes = np.abs(turned.pattern)
+    own = turned.pattern * (sizes >= np.maximum(sizes.max(axis=1, keepdims=True), SALIENT))
+    votes = np.sign(own).sum(axis=0)
+    signs = np.where(np.where(votes, votes, own.sum(axis=0).round(4)) < 0, -1, 1)
+    return replace(
+        turned,
+        pattern=turned.pattern * signs,
+        matrix=turned.matrix * signs,
+        correlation=turned.correlation * signs * signs[:, None],
+    )
 
 
 def _rotated(loadings: Array, method: str | None, kaiser: bool | None) -> rotation.Rotation:

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, revised
+from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, with_hidden
 from karhunen._linalg.routes.decompose import decompose_summary
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._models.latent.factors.polychoric import Items
@@ -55,7 +55,7 @@ def chance_eigenvalues(matrix: Array, n: float, seed: int, items: Items | None) 
         if items is None
         else percentile(items.null_eigenvalues(seed)) / p
     )
-    shares = revised(chance, values[::-1] / p, vectors.T[::-1], n, seed)
+    shares = with_hidden(chance, values[::-1][: len(chance)] / p, vectors.T[::-1], n)
     return np.pad(shares * p, (0, p - len(shares)), constant_values=np.nan)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
+from karhunen._option import Option
 from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import FACTORS
 from karhunen._results.counting import count_sentence
@@ -68,7 +69,7 @@ def on_correlations(model: Any, values: Array | None) -> list[str]:
     levels = max(len(np.unique(column[~np.isnan(column)])) for column in values[:2000].T)
     sentence = (
         f"The items have at most {levels} levels, so Pearson's correlations understate their "
-        "ties. Try --correlation polychoric."
+        f"ties. Try {Option('correlation', 'polychoric')}."
     )
     return [sentence] * (levels <= _FEW_LEVELS)
 

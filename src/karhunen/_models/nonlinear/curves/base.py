@@ -11,7 +11,7 @@ from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Figure, Method
-from karhunen._models.nonlinear import rows as shared
+from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of, with_distances
 from karhunen._models.nonlinear.curves.surface import Surface
@@ -104,7 +104,7 @@ class Projector(Transformer):
 
     def _mapped(self, table: Table, function: Callable[[Array], Array], width: int) -> Any:
         dtype = output_type(table, self.nodes_.dtype)
-        return shared.mapped_rows(table, function, width, dtype, self._shape.n_pieces)
+        return mapped_rows(table, function, width, dtype, self._shape.n_pieces)
 
     def _of_scaled(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
         mean, scale = self.mean_, self.scale_

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import checked_cells
 from karhunen._models.base.method import Command
 from karhunen._models.base.warn import warn
-from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.base import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of
@@ -157,9 +157,9 @@ class PrincipalCurve(Projector):
         if isinstance(table := start.table, Preprocessed):
             given = as_table(self.start, table.raw.columns)
             is_whole = given.source.n_columns == table.raw.source.n_columns
-            points = shared.finite_rows(repeated(given, table.steps) if is_whole else given)
+            points = checked_cells(repeated(given, table.steps) if is_whole else given, dtype=float)
         else:
-            points = shared.finite_rows(as_table(self.start, table.columns))
+            points = checked_cells(as_table(self.start, table.columns), dtype=float)
         if points.shape[1] != len(start.mean) or len(np.unique(points, axis=0)) < 2 + closed:
             raise ParameterError(
                 f"start has the shape {points.shape}. Give {2 + closed} or more different points, "

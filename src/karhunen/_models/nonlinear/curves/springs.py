@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from karhunen._models.nonlinear.rows import in_tiles
+from karhunen._models.base.tiles import in_tiles
 from karhunen._sources.arrays import Array, Matrix
 
 _ANCHOR = 1e-12

@@ -8,6 +8,8 @@ import numpy as np
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
+from karhunen._models.base.cells import checked_cells
+from karhunen._models.base.tiles import in_tiles
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface
@@ -66,7 +68,7 @@ class Start:
     def projected(self, shape: Polyline | Surface) -> tuple[Array, float]:
         """Return the rows' coordinates, and their mean squared distance."""
         out = np.empty((len(self.rows), shape.nodes.ndim))
-        shared.in_tiles(with_distances(shape), self.rows, out, shape.n_pieces)
+        in_tiles(with_distances(shape), self.rows, out, shape.n_pieces)
         return out[:, :-1], float(self.masses @ out[:, -1])
 
 
@@ -87,7 +89,10 @@ def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, reme
     weights = shared.row_weights(sample_weight, n)
     reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")
     mean, divisors = shared.mean_and_scale(table, weights, scale)
-    rows, weights = (shared.finite_rows(table)[weights > 0] - mean) / divisors, weights[weights > 0]
+    rows, weights = (
+        (checked_cells(table, dtype=float)[weights > 0] - mean) / divisors,
+        weights[weights > 0],
+    )
     if not np.ptp(rows, axis=0).any():
         raise DataError("No column varies from row to row, so there is nothing to fit.")
     pca = PCA(min(directions, p), ddof=0).fit(rows, sample_weight=weights)

@@ -9,7 +9,7 @@ import pandas as pd
 from karhunen._linalg.basics.orthogonal import random_extension
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import output_type
+from karhunen._models.base.cells import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, enough, wanted_components
@@ -154,7 +154,7 @@ class PGA(Transformer):
         n, p = table.source.count_rows(), table.source.n_columns
         weights = shared.row_weights(sample_weight, n)
         reserve(80 * n * p, f"Geodesic analysis of {n:,} points", "Fit on a sample of them.")
-        cells, shape = shared.finite_rows(table), (p,) if stack is None else stack.shape[1:]
+        cells, shape = checked_cells(table, dtype=float), (p,) if stack is None else stack.shape[1:]
         name = name or ("shape" if self.n_dimensions else None)
         name = name or given.recognised(cells.reshape(n, *shape))
         manifold, shape = MANIFOLDS[name], given.point_shape(name, shape, self.n_dimensions)
@@ -212,7 +212,7 @@ class PGA(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """Return the points of the manifold that have these scores, each shaped like `mean_`."""
         table = self._score_table(X)
-        vectors = shared.finite_rows(table) @ self.components_
+        vectors = checked_cells(table, dtype=float) @ self.components_
         return self._in_type(self._manifold.exp(self._base, vectors), table)
 
     def _study(self, data: Any, roles: Roles) -> Study:

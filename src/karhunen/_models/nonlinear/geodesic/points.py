@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._models.base.cells import checked_cells
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.matrices import PositiveDefinite, Rotations
 from karhunen._models.nonlinear.geodesic.spheres import Shapes, Sphere
-from karhunen._models.nonlinear.rows import finite_rows
+from karhunen._option import by_caller
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.names import listing
@@ -105,7 +106,7 @@ def check_landmark_columns(table: Table, n_dimensions: int) -> None:
     if count != n_dimensions:
         raise DataError(
             f"The columns' names give {count} coordinates for each landmark, not {n_dimensions}. "
-            f"Set n_dimensions (--dimensions) to {count}."
+            f"Set {by_caller(command='--dimensions', python='n_dimensions')} to {count}."
         )
     if letters != letters[:count] * (len(letters) // count):
         raise DataError(
@@ -116,7 +117,7 @@ def check_landmark_columns(table: Table, n_dimensions: int) -> None:
 
 def points_on(manifold: Manifold, table: Table, shape: Shape) -> Array:
     """Return the table's rows as points exactly on the manifold, or name those that are off it."""
-    points = finite_rows(table).reshape(-1, *shape)
+    points = checked_cells(table, dtype=float).reshape(-1, *shape)
     if not len(points):
         raise DataError("There are no points. Pass at least one.")
     for is_off, fault in manifold.faults(points):

@@ -10,13 +10,14 @@ from karhunen._linalg.basics.products import CrossProducts
 from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._models.base.n_components import Wanted, enough
+from karhunen._models.base.tiles import dense_tiles, in_tiles
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.kernel.spectrum import (
     TiledMatrix,
     kernel_spectrum,
     single_precision_spectrum,
 )
-from karhunen._models.nonlinear.rows import DOUBLE, dense_tiles, in_tiles
+from karhunen._models.nonlinear.rows import DOUBLE
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source

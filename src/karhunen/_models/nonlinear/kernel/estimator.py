@@ -9,16 +9,18 @@ import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import output_type
+from karhunen._models.base.cells import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, wanted_components
+from karhunen._models.base.tiles import in_tiles, mapped_rows
 from karhunen._models.base.warn import warn
 from karhunen._models.nonlinear import rows as shared
 from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.plane import flat_view
+from karhunen._option import by_caller
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -176,7 +178,7 @@ class KernelPCA(Transformer):
             gamma = kernels.default_gamma(kernel.name, standard(sample), repeats)
             kernel = kernels.Kernel(kernel.name, gamma, kernel.degree, kernel.coef0)
         if m is None:
-            rows = shared.finite_rows(table)
+            rows = checked_cells(table, dtype=float)
             rows = rows if kernel.name == "precomputed" else standard(rows)
             axes = exact_axes(kernel, rows, weights, wanted, dtype, seed)
         else:
@@ -233,7 +235,8 @@ class KernelPCA(Transformer):
             reserve(80 * m * m + 24 * m * p, f"Using {m:,} landmarks", "Lower n_landmarks.")
             return int(m)
         fewer = "Give n_components as a small number, or set" if wanted is None else "Set"
-        remedy = f"{fewer} n_landmarks (--landmarks) to 1000, say, for an approximation."
+        landmarks = by_caller(command="--landmarks", python="n_landmarks")
+        remedy = f"{fewer} {landmarks} to 1000, say, for an approximation."
         is_ready = table.source.storage == "memory" and table.source.dtype == shared.DOUBLE
         copies = 8 * n * p * (3 if self.kernel != "precomputed" else not is_ready)
         reserve(bytes_needed(n, wanted) + copies, f"Exact kernel PCA of {n:,} rows", remedy)
@@ -263,7 +266,7 @@ class KernelPCA(Transformer):
     def _mapped(self, table: Table, function: Any, width: int) -> Any:
         standard, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
         dtype = self._result_type(table)
-        return shared.mapped_rows(table, lambda rows: function(standard(rows)), width, dtype, cost)
+        return mapped_rows(table, lambda rows: function(standard(rows)), width, dtype, cost)
 
     def _result_type(self, table: Table) -> DType:
         return output_type(table, self.eigenvalues_.dtype)
@@ -279,11 +282,11 @@ class KernelPCA(Transformer):
                 "A precomputed kernel has no rows to go back to. Fit on the rows, with the "
                 "kernel's name or function."
             )
-        scores = shared.finite_rows(table)
+        scores = checked_cells(table, dtype=float)
         shape = len(scores), len(self._origin) + 1
         reserve(16 * shape[0] * shape[1], "The pre-images", "Pass fewer rows at a time.")
         find = partial(preimage.preimages, axes)
-        found = shared.in_tiles(find, scores, np.empty(shape), len(axes.reference))
+        found = in_tiles(find, scores, np.empty(shape), len(axes.reference))
         if moving := int(np.sum(found[:, -1] > preimage.TOLERANCE)):
             warn(
                 f"{plural(moving, 'pre-image')} did not converge in {preimage.MAX_STEPS} steps; "

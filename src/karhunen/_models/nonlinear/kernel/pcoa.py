@@ -11,18 +11,19 @@ from scipy.spatial import distance
 
 from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, output_type
+from karhunen._models.base.cells import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Method
 from karhunen._models.base.n_components import wanted_components
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.distances import distance_study, whole_square, with_diagonal
 from karhunen._models.nonlinear.kernel.kernels import Kernel
-from karhunen._models.nonlinear.rows import DOUBLE, finite_rows
+from karhunen._models.nonlinear.rows import DOUBLE
+from karhunen._option import Option
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
-from karhunen._results.group_tests import Geometry
+from karhunen._results.partial_test import Geometry
 from karhunen._results.supplementary import correlations_with
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Roles, Study
@@ -31,6 +32,7 @@ from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
+from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -187,10 +189,10 @@ class PCoA(Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         if self.metric == "precomputed":
             return distance_study(data, roles)
-        study = prepare(data, replace(roles, keeps_constants=True), self._method.needs)
-        if _canonical(self.metric) not in (*_OF_PRESENCES, *_OF_AMOUNTS):
-            return study
-        return study.with_blanks_as_zeros("taken as 0, an absence")
+        are_absences = _canonical(self.metric) in (*_OF_PRESENCES, *_OF_AMOUNTS)
+        needs = replace(self._method.needs, estimates_blanks=not are_absences)
+        study = prepare(data, replace(roles, keeps_constants=True), needs)
+        return study.with_blanks_as_zeros("taken as 0, an absence") if are_absences else study
 
     def _held_rows(self) -> int:
         return len(self._rows) * bool(self._rows.size)
@@ -251,14 +253,17 @@ def _canonical(metric: Any) -> Any:
 def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
     if metric == "precomputed" and is_square and table.source.n_rows == table.source.n_columns:
         table = table.with_values(whole_square(table.dense()))
-    rows = finite_rows(table)
+    rows = checked_cells(table, dtype=float)
     if metric in ("precomputed", *_OF_AMOUNTS) and rows.min() < 0:
         row, column = np.argwhere(rows < 0)[0].tolist()
         what = "Distances" if metric == "precomputed" else f"The cells for {metric}"
+        remedy = "Correct it"
+        if isinstance(table, Preprocessed):
+            remedy = f"It is so after the steps {listing(map(str, table.steps))}. Leave those out"
         raise DataError(
             f"Negative values in data: row {table.row_name(row)}, column "
-            f"{table.column_name(column)}. {what} cannot be negative. Correct it, or use "
-            "another metric."
+            f"{table.column_name(column)}. {what} cannot be negative. {remedy}, or use "
+            f"another metric, such as {Option('metric', 'euclidean')}."
         )
     is_hollow = len(set(rows.shape)) == 1 and np.all(rows.diagonal() <= _ROUNDING * rows.max())
     if metric == "precomputed" and is_square and not is_hollow:

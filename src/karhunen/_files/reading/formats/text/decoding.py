@@ -6,6 +6,7 @@ from collections.abc import Generator
 
 from karhunen._files.reading import limits
 from karhunen._files.reading.inputs import Input
+from karhunen._option import Option
 from karhunen.errors import FileError, LimitError
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
@@ -85,5 +86,5 @@ def check_decoded(text: str, name: str, encoding: str, first_row: int) -> None:
 def _undecodable(place: str, encoding: str) -> FileError:
     return FileError(
         f"{place} is not valid {encoding}. Save the file as UTF-8, or name its encoding, as in "
-        "--encoding cp1252."
+        f"{Option('encoding', 'cp1252')}."
     )

@@ -29,6 +29,7 @@ from karhunen._files.reading.parsing.layout import Layout, find_layout
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered
+from karhunen._option import Option
 from karhunen._text import quoted
 from karhunen.errors import FileError
 
@@ -154,7 +155,7 @@ class TextTable:
         if remarks:
             notes.append(
                 f"Skipped the remarks in {rows_numbered([row for row, _ in remarks])}, starting "
-                f"{quoted(remarks[0][1])} (--keep-rows)."
+                f"{quoted(remarks[0][1])} ({Option('keep_rows')})."
             )
         return cells_from_rows(rows, numbers, width), number - first
 
@@ -192,13 +193,14 @@ class TextTable:
         width = len(self.layout.names)
         if length < width:
             cause = "Check that the file is not truncated; if only the row's last cells are "
-            cause += "missing, pass --pad-rows"
+            cause += f"missing, pass {Option('pad_rows', True)}"
         else:
             cause = "Put quotes round any cell that contains the separator"
         return FileError(
             f"{self.source.name}, row {row}, has {length:,} cell{'s' * (length != 1)}, and the "
             f"table has {width:,} columns separated by {_called(self.sep)}. {cause}. Otherwise "
-            f"leave the row out with --drop-rows {row}, or correct --sep or --header."
+            f"leave the row out with {Option('drop_rows', row)}, or correct {Option('sep')} or "
+            f"{Option('header')}."
         )
 
 
@@ -217,7 +219,7 @@ def _stray_quote(name: str, row: int) -> FileError:
     return FileError(
         f"{name}, row {row}, opens a quote that is not closed until a later row, so the rows "
         f"between would be lost. Remove the stray quotes; or, if it is one cell of several lines, "
-        f"pass --keep-rows {row}."
+        f"pass {Option('keep_rows', row)}."
     )
 
 
@@ -249,19 +251,21 @@ def open_text(source: Input, options: ReadOptions) -> TextTable | None:
     notes = []
     encoding = options.encoding or encoding_of(source, options.known.encoding)
     if options.encoding is None and encoding != "utf-8":
-        notes.append(f"Read the text as {encoding} (--encoding).")
+        notes.append(f"Read the text as {encoding} ({Option('encoding')}).")
     head = _head(source, encoding)
     sep = options.sep or ("\t" if options.format == "tsv" else None)
     if declared := DECLARATION.match(head):
         head = "\n" + head[declared.end() :]
         if sep is None and declared[1].isascii() and declared[1] != '"':
             sep = declared[1]
-            notes.append(f"Cells are separated by {_called(sep)}, as the first line says (--sep).")
+            notes.append(
+                f"Cells are separated by {_called(sep)}, as the first line says ({Option('sep')})."
+            )
     head = without_strays(head, stray := stray_mark(head, sep))
     if sep is None:
         sep = separator_of(head, options.known.separator)
         if sep != ("\t" if ".tsv" in source.name.lower() else ","):
-            notes.append(f"Cells are separated by {_called(sep)} (--sep).")
+            notes.append(f"Cells are separated by {_called(sep)} ({Option('sep')}).")
     if sep == " ":
         head = re.sub(r"(?m)^# +", "#", head)  # The mark of a comment is not a cell.
     layout = find_layout(_head_rows(head, sep, source.name), source.name, options)

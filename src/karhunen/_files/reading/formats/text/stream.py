@@ -16,13 +16,14 @@ from karhunen._files.reading.parsing.columns import (
     clean_text,
     conventions_in,
     is_blank,
-    notes_on,
+    notes_on_columns,
     read_columns,
 )
 from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.parsing.numbers import given_decimal
 from karhunen._files.reading.parsing.totals import check_labels, check_sums
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
+from karhunen._option import Option
 from karhunen._roles.totals import COLUMNS_SUMMED
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.integers import long_type, loses_bits
@@ -100,7 +101,8 @@ def _check_blank(table: Table, j: int) -> None:
         i = next(i for i in range(len(table.cells.rows)) if table.cells.text(i, j))
         raise FileError(
             f"{table.place(i, j)} is in a column that has no name and was empty until then. "
-            f"Name the column, or leave the row out with --drop-rows {table.cells.rows[i]}."
+            "Name the column, or leave the row out with "
+            f"{Option('drop_rows', table.cells.rows[i])}."
         )
 
 
@@ -120,7 +122,7 @@ def text_shard(
     decimal = given_decimal(options) or (marks.pop() if len(marks) == 1 else None)
     decimals = {column.position: column.decimal or decimal for column in numeric}
     others = [column for column in columns if column.position not in decimals]
-    notes += text.notes + notes_on(numeric, options)
+    notes += text.notes + notes_on_columns(numeric, options)
     labels = [column.name for column in others]
     note_left_out(source.name, labels, len(numeric), notes)
     is_long = any(loses_bits(column.values) for column in numeric)

@@ -1,0 +1,47 @@
+"""Guesses about the columns beside a spectrum, or any other curve."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from karhunen._roles.draft import GLANCE, Draft, no_measurement
+from karhunen._roles.transposing import is_spectral_axis
+from karhunen._roles.verdicts import Verdict
+from karhunen._sources.arrays import Array
+from karhunen._tables.names import numbered_series
+
+_FEWEST_POINTS = 20
+_MOST_BESIDE = 0.5
+"""Of the number of points."""
+
+
+def spectral_axis(draft: Draft) -> Iterator[Verdict]:
+    """Ordered wavelengths down the first column of numbers."""
+    names = draft.own(draft.numbers())
+    if names and draft.needs.cells != "categories" and is_spectral_axis(draft.frame[names[0]]):
+        yield no_measurement(names[0], "labels", "the axis of a spectrum")
+
+
+def beside_a_spectrum(draft: Draft) -> Iterator[Verdict]:
+    """Other assays would be steps of the curve, and predictors that a new sample does not have."""
+    names = draft.own(draft.undecided("number"))
+    if draft.needs.cells != "measurements" or len(names) <= _FEWEST_POINTS:
+        return
+    points = numbered_series(names)
+    others = [name for name in draft.own(draft.numbers()) if name not in points]
+    if len(points) < _FEWEST_POINTS or not 0 < len(others) <= _MOST_BESIDE * len(points):
+        return
+    rows = draft.frame.iloc[:GLANCE][list(points)].to_numpy(float, na_value=np.nan)
+    with np.errstate(all="ignore"):
+        is_curve = is_smooth(rows)
+    for name in others if is_curve else ():
+        yield no_measurement(name, "supplementary", "other numbers beside a spectrum or curve")
+
+
+def is_smooth(rows: Array) -> bool:
+    """Whether a typical row's neighbouring cells differ far less than its cells do at large."""
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if not len(rows):
+        return False
+    steps, spreads = np.mean(np.diff(rows) ** 2, axis=1), rows.var(axis=1)
+    return bool(np.median(steps - 0.1 * spreads) < 0)
