@@ -96,7 +96,7 @@ def _tested(
     row_work = work if units is None else 0
     alone = partial_test(geometry, codes, (), row_work, weights)
     marginal = (
-        partial_test(geometry, codes, [*given.values()], row_work, weights) if given else alone
+        partial_test(geometry, codes, [*given.values()], row_work / 4, weights) if given else alone
     )
     r2, marginal_r2 = alone.r2, marginal.r2
     rival = max(given, key=lambda name: _association(codes, given[name]), default="")

@@ -16,8 +16,9 @@ _WORK = 1.5e9
 _SHUFFLED_CELLS = 50_000
 _CLEAR = 4
 """A component behind stronger ones needs at least so many times the median variance."""
-_NOTABLE, _TRIFLING = 0.01, 0.001
-"""The last of them needs the first share; or the second, and `_CLEAR` times that of the next."""
+_TRIFLING, _NOTABLE = 0.001, (0.01, 0.03)
+"""The last needs `_CLEAR` times the next and the first share; or, within the second, Jolliffe's
+(1972) 0.7 of the mean."""
 CITATION = "parallel analysis (Horn 1965) with a threshold for noise (Gavish and Donoho 2014)"
 
 
@@ -65,18 +66,23 @@ def with_hidden(chance: Array, shares: Array, axes: Array, n: float) -> Array:
     if 0 < first < len(live) and axes.dtype.kind != "c":
         root = axes[: len(live)] * np.sqrt(live)[:, None]
         factor = max(gavish_donoho_factor(n - 1, int(root.any(axis=0).sum())) ** 2, _CLEAR)
-        if (count := int(np.sum(live > (floor := factor * np.median(live))))) > first:
+        floor = factor * _median(live)
+        if (count := int(np.sum(live > floor))) > first:
             noise = np.linalg.norm(root[first:], axis=0) + 1e-6 * np.linalg.norm(root, axis=0)
             even = _spectrum(root * reciprocal(noise * (noise > 1e-12)))
-            count = min(count, int(np.sum(even > factor * np.median(even))))
+            count = min(count, int(np.sum(even > factor * _median(even))))
     # Smooth curves have no floor of noise, and each small component is clear of the later ones.
-    while count > first and shares[count - 1] < np.clip(
-        _CLEAR * shares[count], _TRIFLING, _NOTABLE
-    ):
+    notable = np.clip(0.7 / len(shares), *_NOTABLE)
+    while count > first and shares[count - 1] < np.clip(_CLEAR * shares[count], _TRIFLING, notable):
         count -= 1
     if count <= first:
         return chance
     return np.concatenate([chance[:first], np.full(count - first, floor), np.nan * chance[count:]])
+
+
+def _median(ordered: Array) -> float:
+    """Of two middle values the lower, as the upper is more likely to be signal."""
+    return float(ordered[len(ordered) // 2])
 
 
 def _spectrum(root: Array) -> Array:
