@@ -10,24 +10,34 @@ from typing import Any
 _BARE = re.compile(r"[a-z0-9][a-z0-9,:_-]*|-?[\d.]+(e[+-]?\d+)?|[,.]")
 _SAFE_IN_QUOTES = re.compile(r'[^"$`\\!]*')
 
-_prefixes: Mapping[str, str] | None = None
+_spellings: Mapping[str, str] | None = None
 """None unless a command is running. It holds for every thread, as readers have their own."""
 
 
 @contextmanager
-def naming_flags(prefixes: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Have messages name flags. `prefixes` makes, say, `sheet` the flag `--samples-sheet`."""
-    global _prefixes
-    before, _prefixes = _prefixes, prefixes or {}
+def naming_flags(spellings: Mapping[str, str]) -> Iterator[None]:
+    """Have messages name flags. `spellings` has the flags of a command's method, and any others
+    that are not their keywords: `sheet` may be `samples-sheet`."""
+    global _spellings
+    before, _spellings = _spellings, {**(_spellings or {}), **spellings}
     try:
         yield
     finally:
-        _prefixes = before
+        _spellings = before
+
+
+def parameter(name: str, value: Any = None) -> str:
+    """Return an estimator's parameter for a message. A command may have no flag for it."""
+    option = Option(name, value)
+    words = name if value is None else option.keyword
+    return by_caller(
+        command=option.flag if name in (_spellings or ()) else f"{words} (in Python)", python=words
+    )
 
 
 def by_caller(*, command: str, python: str) -> str:
     """Return the words that suit whoever will read the message."""
-    return python if _prefixes is None else command
+    return python if _spellings is None else command
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Option:
 
     @property
     def flag(self) -> str:
-        name = ((_prefixes or {}).get(self.name, "") + self.name).replace("_", "-")
+        name = (_spellings or {}).get(self.name, self.name).replace("_", "-")
         if self.value is None or isinstance(self.value, bool):
             return f"--{'no-' * (self.value is False)}{name}"
         values = self.value if isinstance(self.value, list) else [self.value]

@@ -64,7 +64,8 @@ def test_each_kind_of_column_gets_its_role(table, convert):
 
 def test_a_counter_and_a_dominant_column_are_pointed_out(table):
     assert "counter" not in notes(kh.analyze(table))
-    assert '"step" seems to hold row numbers' in notes(kh.analyze(table.assign(step=range(7, 57))))
+    counted = kh.analyze(table.assign(step=range(7, 57)))
+    assert '"step" seems to hold a running count' in notes(counted)
     assert '"Assault" dominates' in notes(kh.analyze(table, kh.PCA(2)))
     assert "dominates" not in notes(kh.analyze(dataset("iris"), kh.PCA(2)))
 

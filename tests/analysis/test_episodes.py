@@ -184,3 +184,69 @@ def test_the_hour_that_repeats_in_autumn(order):
     np.testing.assert_allclose(
         monitor.check(local.iloc[places])["spe"], expected["spe"].iloc[places]
     )
+
+
+def test_a_frozen_sensor_hides_no_later_fault():
+    rows = plant(11)
+    rows.iloc[600:616, 0] = 30
+    rows.iloc[610:, 3] += 40
+    episodes = fitted(rows).episodes(rows[500:]).set_index("kind")
+    assert episodes.loc["frozen", "column"] == "s0"
+    assert episodes.loc["limit", "later_columns"] == f"s3 ({rows.index[610]})"
+
+
+@pytest.mark.parametrize("fault", ["shifted", "frozen", "nearly silent"])
+def test_blanks_in_a_faulty_sensor_give_no_all_clear(fault):
+    rows = plant(12)
+    new, is_blank = (
+        rows[500:].copy(),
+        np.arange(200) % 9 != 0 if fault == "nearly silent" else np.arange(200) % 3 == 0,
+    )
+    new["s4"] = (new["s4"] * (fault != "frozen") + 40 * (fault == "shifted")).mask(is_blank)
+    longest = fitted(rows).episodes(new).sort_values("length").iloc[-1]
+    assert (longest["column"], longest["length"] >= 198) == ("s4", True)
+
+
+def test_a_resting_valve_and_slow_sensors_raise_no_alarm():
+    rows = plant(13).assign(valve=np.isin(np.arange(700), [50, 51, 300]) * 1.0)
+    rows.iloc[np.arange(700) % 5 > 0, :8] = np.nan
+    assert set(fitted(rows).episodes(rows[500:])["kind"]) <= {"limit"}
+
+
+@pytest.mark.parametrize(
+    ("outage", "has_times"),
+    [(slice(170, 200), True), (slice(20, 180), True), (slice(50, 90), False)],
+)
+def test_an_outage_in_a_file_is_no_footnote(outage, has_times, run):
+    rows = plant(14).rename_axis("time")
+    rows[:500].to_csv("good.csv", index=has_times)
+    new = rows[500:].copy()
+    new.iloc[outage] = np.nan
+    new.to_csv("new.csv", index=has_times)
+    said = f"mostly blank for {outage.stop - outage.start} rows"
+    assert said in run("monitor", "good.csv", "--check", "new.csv", "--save", "m.npz").out
+    assert said in run("apply", "m.npz", "new.csv").err
+
+
+def test_a_gap_is_told_and_the_spring_hour_is_none():
+    rows = plant(15)
+    spring = pd.date_range("2023-03-25 12:00", periods=200, freq="10min", tz="Europe/Berlin")
+    for new, words in (
+        (rows[500:].drop(rows.index[600:611]), "2 hours from"),
+        (rows[500:].set_axis(spring.tz_localize(None)), "change of the clocks"),
+    ):
+        findings = " ".join(
+            kh.analyze(
+                pd.concat([rows[:500], new]), kh.PCAMonitor(3), supplementary_rows=new.index
+            ).findings
+        )
+        assert words in findings
+        assert ("gap" in findings) == ("hours" in words)
+
+
+def test_a_dead_sensor_does_not_join_chance_alarms():
+    rows = plant(1, n=1500, memory=0)
+    monitor = kh.PCAMonitor(3, consecutive=3).fit(rows[:500])
+    episodes = monitor.episodes(rows[500:].assign(s0=np.nan))
+    assert episodes.query("kind == 'dead'")["length"].tolist() == [1000]
+    assert episodes.query("kind == 'limit'")["length"].sum() < 10

@@ -63,7 +63,7 @@ def test_a_batch_is_not_credited_with_the_disease():
     tests = result.tables["group_tests"]
     assert tests["p_value"]["run"] == 0.001
     (said,) = [x for x in result.findings if '"run"' in x]
-    assert said.startswith('"run" goes with "state", and is not shown to have an effect')
+    assert said.startswith('"run" goes with "state". Alone it accounts for')
     assert list(result.tables["groups"]) == ["state", "run"]
 
 
@@ -165,3 +165,44 @@ def test_lda_holds_replicates_out_together(heading, groups):
     table["origin"] = np.repeat(["north", "south"] * 15, 3)
     result = kh.analyze(table, kh.LDA(regularization=0.1), y="origin", groups=groups)
     assert result.statistics["held_out_accuracy"] < 0.75 < result.statistics["training_accuracy"]
+
+
+@pytest.mark.parametrize(
+    "model", [kh.RobustPCA(2), kh.FactorAnalysis(1), kh.KernelPCA(2, gamma=0.01)]
+)
+def test_no_method_credits_a_batch_with_the_disease(model):
+    result = kh.analyze(batches(np.random.default_rng(7), n=100), model)
+    assert not any(x.startswith('The groups of "run" s') for x in result.findings)
+    assert any(x.startswith('"run" goes with "state"') for x in result.findings)
+
+
+@pytest.mark.parametrize("form", ["with blanks", "as labels", "one changes diet"])
+def test_subjects_are_found_as_sheets_have_them(form):
+    table, roles = animals(np.random.default_rng(8)), {}
+    if form == "with blanks":
+        table.loc[[0, 5], "animal"] = None
+    elif form == "as labels":
+        roles = {"labels": "animal"}
+    else:
+        table.loc[3, "diet"] = "rich"
+    assert kh.analyze(table, **roles).tables["group_tests"]["units"]["diet"] == "animal"
+
+
+def test_a_number_that_belongs_to_subjects_is_tested_by_their_count():
+    table = animals(np.random.default_rng(9)).assign(age=np.repeat(np.arange(14.0) % 5, 4))
+    tables = kh.analyze(table, supplementary="age").tables
+    r = tables["supplementary_column_correlations"].loc["age", "PC1"]
+    expected = 2 * stats.t.sf(abs(r) * (12 / (1 - r**2)) ** 0.5, 12)
+    assert tables["supplementary_column_p_value"].loc["age", "PC1"] == pytest.approx(expected)
+
+
+def test_three_subjects_against_three_can_differ():
+    table = animals(np.random.default_rng(10), effect=20, n=6)
+    assert kh.analyze(table).tables["group_tests"]["p_value"]["diet"] < 0.01
+
+
+def test_a_grouping_and_its_copy_keep_their_share():
+    iris = dataset("iris").assign(kind=lambda x: x["Species"].str.upper())
+    findings = " ".join(kh.analyze(iris).findings)
+    assert findings.count("Alone it accounts for 72.2%, but its effect cannot be told") == 1
+    assert 'The groups of "Species" separate' in findings

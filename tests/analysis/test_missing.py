@@ -130,3 +130,21 @@ def test_long_integers_keep_their_digits_beside_a_blank(how):
     np.testing.assert_allclose(model.fit_transform(far), model.fit_transform(X), atol=1e-9)
     with pytest.raises(DataError, match="last digits"):
         kh.RobustPCA(2, missing="impute").fit(far)
+
+
+def test_one_extreme_row_does_not_carry_the_estimates_away():
+    rng = np.random.default_rng(0)
+    size, sleep = np.r_[60, rng.lognormal(-0.5, 0.6, 79)], rng.normal(size=80)
+    cycle = np.log(size) + rng.normal(0, 0.5, 80)
+    table = pd.DataFrame(np.c_[size, rng.normal(size, 0.2), cycle, sleep, rng.normal(sleep, 0.3)])
+    table.iloc[::2, 2] = np.nan
+    estimates = kh.analyze(table).tables["estimated_cells"]["estimate"]
+    assert estimates.max() < 1.5 * table[2].max()
+
+
+def test_rows_that_are_mostly_blank_are_named():
+    table = pd.DataFrame(correlated(0, 40, 8))
+    table.iloc[[3, 17], 2:] = np.nan
+    table.iloc[5, :3] = np.nan
+    said = "2 rows are mostly blank, and so placed mostly by estimates: 3 and 17."
+    assert kh.analyze(table).notes.count(said) == 1

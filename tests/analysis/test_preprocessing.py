@@ -319,7 +319,7 @@ def test_pareto_scaling_in_every_storage(storage, shape, tmp_path):
 
 def suggested(table):
     notes = [note for note in kh.analyze(table, kh.PCA(2)).notes if "preprocess=" in note]
-    return notes[0].split('"')[-2] if notes else None
+    return notes[0].split("preprocess='")[1].split("'")[0] if notes else None
 
 
 def test_steps_are_suggested_for_their_kinds_of_table():
@@ -375,3 +375,14 @@ def test_filters_go_by_the_wavelengths_and_stop_at_a_gap(waves, tmp_path):
 def test_negative_values_that_a_step_made_are_put_down_to_it():
     with pytest.raises(kh.errors.DataError, match='after the steps "clr"'):
         kh.analyze(amounts(), kh.PCoA(2, preprocess="clr"))
+
+
+def test_filters_know_rounded_names_separate_bands_and_other_columns():
+    from scipy.signal import savgol_filter
+
+    values = np.random.default_rng(1).normal(size=(12, 41))
+    rounded = [str(round(400 + 1.5 * j)) for j in range(20)]
+    names = [*rounded, *(f"S1_{j}" for j in range(20)), "protein"]
+    bands = [savgol_filter(values[:, j : j + 20], 5, 2, 1) for j in (0, 20)]
+    model = kh.PCA(2, preprocess="derivative:5").fit(pd.DataFrame(values, columns=names))
+    np.testing.assert_allclose(model.mean_, np.c_[*bands, values[:, 40]].mean(axis=0), atol=1e-12)

@@ -363,9 +363,7 @@ def test_numbered_runs_are_codes():
     assert_allclose(eigenvalues(result), spectrum(CLEAN))
 
 
-@pytest.mark.parametrize(
-    ("count", "evidence"), [(1, "but for one value"), (6, "but for a handful")]
-)
+@pytest.mark.parametrize(("count", "evidence"), [(1, "but for one value"), (6, "but for a few")])
 def test_a_column_with_few_values_is_set_aside(count, evidence):
     result = analysed(CLEAN.assign(trace=pd.Series(RNG.normal(size=count))))
     assert_allclose(eigenvalues(result), spectrum(CLEAN))
@@ -375,3 +373,39 @@ def test_a_column_with_few_values_is_set_aside(count, evidence):
 def test_amounts_with_units_do_not_name_the_rows():
     result = analysed(CLEAN.assign(size=CLEAN["mass"].astype(str) + " kg"))
     assert result.tables["roles"].loc["size", "role"] == "set aside"
+
+
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [
+        ("입원환자", "active"),
+        ("민원처리", "active"),
+        ("수험번호", "labels"),
+        ("학 번", "labels"),
+        ("환자ID", "labels"),
+    ],
+)
+def test_a_korean_compound_goes_by_its_last_word(name, role):
+    assert (
+        analysed(CLEAN.assign(**{name: np.sort(RNG.permutation(999)[:60])})).tables["roles"][
+            "role"
+        ][name]
+        == role
+    )
+
+
+def test_days_of_birth_do_not_name_the_rows():
+    days = pd.Timestamp("1960") + pd.to_timedelta(RNG.permutation(9000)[:60], "D")
+    for others in ({"birth date": days.sort_values()}, {"admitted": days}):
+        assert analysed(CLEAN.assign(**others)).rows.coordinates.index.equals(CLEAN.index)
+
+
+def test_dates_pair_a_second_table():
+    first = CLEAN.assign(date=pd.date_range("2024", periods=60))
+    second = (
+        first[["date"]]
+        .assign(crop=CLEAN["mass"] * 2)
+        .sample(frac=1, random_state=0)
+        .reset_index(drop=True)
+    )
+    assert kh.analyze(first, kh.PLS(5), y=second).tables["fit"]["r2"]["crop"] == pytest.approx(1)

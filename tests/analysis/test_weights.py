@@ -42,7 +42,9 @@ def test_whole_numbers_that_could_be_either_are_refused_until_told():
         assert result.tables["row_weights"]["weight"].sum() == pytest.approx(total, rel=1e-4)
 
 
-@pytest.mark.parametrize("weights", [np.arange(60) % 4 + 1, pd.Series(SIZES.round(), name="Freq")])
+@pytest.mark.parametrize(
+    "weights", [np.arange(60) % 4 + 1, pd.Series(np.arange(60) * 9 + 8, name="Freq")]
+)
 def test_small_or_counted_whole_numbers_are_repeats(weights):
     assert_allclose(kh.analyze(SHEET, weights=weights).tables["row_weights"]["weight"], weights)
 
@@ -53,3 +55,15 @@ def test_small_or_counted_whole_numbers_are_repeats(weights):
 def test_a_kind_that_cannot_apply_is_refused(options):
     with pytest.raises(ParameterError, match="weight_kind"):
         kh.analyze(SHEET, **options)
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        pd.Series(np.arange(60) % 9 + 1, name="sampling_weight"),
+        np.where(np.arange(60) < 40, 1, 5000),
+    ],
+)
+def test_a_few_small_weights_do_not_make_repeats_of_a_survey_s(weights):
+    with pytest.raises(DataError, match="weight_kind"):
+        kh.analyze(SHEET, weights=weights)

@@ -296,7 +296,7 @@ def test_answers_counted_from_zero_are_refused_and_one_is_no_label(run):
 
 
 def test_a_dash_that_meant_zero_in_the_fit_does_in_a_single_new_row(run):
-    tallies = pd.DataFrame(np.random.default_rng(0).poisson(1.5, (80, 4)) / 10).add_prefix("x")
+    tallies = pd.DataFrame(np.random.default_rng(0).poisson(1.2, (80, 4)) / 10).add_prefix("x")
     row = tallies[(tallies == 0).sum(axis=1) == 1][:1]
     for name, rows in (("t.csv", tallies), ("new.csv", row)):
         rows.replace(0, "-").to_csv(name, index=False)

@@ -24,7 +24,7 @@ WITH_VALUES = "na zero text numeric exclude supplementary labels columns header 
 WITH_VALUES += " drop-rows keep-rows decimal thousands date-format weight-kind encoding"
 SWITCHES = "pad-rows|rename-duplicates|keep-codes|transpose"
 FLAG = rf"--(?:(?:{WITH_VALUES.replace(' ', '|')})[ =]{WORD}|{SWITCHES})(?: --no-scale)?"
-KEYWORD = r"""\b[a-z_]+=(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\d+|True)(?:, scale=False)?"""
+KEYWORD = r"""kh\.PCA\(.*?\)|\b[a-z_]+=(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\d+|True)"""
 
 
 def csv(**columns):
@@ -63,7 +63,7 @@ FILES = {
     "dashes for large amounts": SHEET.astype(object)
     .mask(RNG.random((60, 5)) < 0.1, "-")
     .to_csv(index=False),
-    "dashes for none": pd.DataFrame(RNG.poisson(1.5, (60, 4)) / 10)
+    "dashes for none": pd.DataFrame(RNG.poisson(1.2, (60, 4)) / 10)
     .add_prefix("r")
     .replace(0, "-")
     .to_csv(index=False),
@@ -92,7 +92,7 @@ def case(request, tmp_path):
     return path, {"weights": "w"} if request.param == "whole weights" else {}
 
 
-def followed(attempt, pattern):
+def followed(attempt, pattern, has_some=True):
     """Follow each suggestion alone. It must then be accepted, and not be made again."""
     _, said = attempt([])
     suggestions, worked = dict.fromkeys(re.findall(pattern, said)), []
@@ -102,20 +102,22 @@ def followed(attempt, pattern):
         # An error may go on to say what else is needed, as --keep-rows does for its row's cells.
         assert is_done or re.search(pattern, again), again
         worked.append(is_done)
-    assert any(worked), said
+    assert any(worked) or not (worked or has_some), said
 
 
-def test_each_suggested_flag_works(case, capsys):
+@pytest.mark.parametrize("command", ["pca", "impute"])
+def test_each_suggested_flag_works(case, command, capsys):
     path, given = case
+    given = given if command == "pca" else {}
 
     def attempt(flags):
-        start = ["pca", str(path), *(f"--{name}={value}" for name, value in given.items())]
+        start = [command, str(path), *(f"--{name}={value}" for name, value in given.items())]
         status = main([*start, *shlex.split(" ".join(flags))])
         assert status != 2, capsys.readouterr().err
         out, err = capsys.readouterr()
         return status == 0, out + err
 
-    followed(attempt, FLAG)
+    followed(attempt, FLAG, has_some=command == "pca")
 
 
 def test_each_suggested_keyword_works(case):
@@ -129,11 +131,11 @@ def test_each_suggested_keyword_works(case):
             for x in list(options)
             if x in inspect.signature(kh.read_table).parameters
         }
-        own = {x: options.pop(x) for x in ("preprocess", "scale") if x in options}
+        own = {x.arg: ast.literal_eval(x.value) for each in call.args for x in each.keywords}
         try:
             with warnings.catch_warnings(action="ignore"):
                 table = kh.read_table(path, **reading)
-                result = kh.analyze(table, kh.PCA(2, **own) if own else None, **given, **options)
+                result = kh.analyze(table, kh.PCA(**own) if own else None, **given, **options)
         except kh.errors.KarhunenError as error:
             is_done, said = False, str(error)
         else:
@@ -196,3 +198,29 @@ def test_a_value_comes_back_as_it_was(value):
     option = Option("na", value)
     assert "=".join(shlex.split(option.flag)) == f"--na={value}"
     assert ast.literal_eval(option.keyword.removeprefix("na=")) == value
+
+
+@pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["factor-analysis", "skewed.csv", "-k", 1],
+        ["lda", "wide.csv", "--y", "kind"],
+        ["pca", "wide.csv", "-k", 50],
+        ["factor-analysis", "wide.csv", "-k", 1],
+        ["monitor", "skewed.csv", "--lags", 99],
+    ],
+    ids=str,
+)
+def test_a_method_s_parameters_are_named_as_its_flags(command, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("skewed.csv").write_text(FILES["skewed amounts"])
+    pd.DataFrame(RNG.normal(size=(12, 20))).add_prefix("x").assign(kind=["a", "b"] * 6).to_csv(
+        "wide.csv", index=False
+    )
+    main(words := list(map(str, command)))
+    said = capsys.readouterr().err
+    assert not re.search(r"n_components|\b(method|scale|lags)=", said)
+    (flag, *_) = re.findall(rf"--[a-z-]+ {WORD}", said)
+    is_the_cause = flag.split()[-1] in words  # Any other flag is the remedy.
+    assert is_the_cause or main([*words, *shlex.split(flag)]) == 0

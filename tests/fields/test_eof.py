@@ -317,3 +317,13 @@ def test_longitudes_wrap_round_the_globe():
     np.testing.assert_allclose(kh.EOF(2).fit(field).transform(other), kh.EOF(2).fit(field).scores_)
     drawn = kh.plot.patterns(kh.analyze(other, kh.EOF(1)), ax=Figure().subplots())
     assert drawn.child_axes[0].get_xlim() == (145, 215)
+
+
+def test_stations_and_flipped_variables_go_by_their_places():
+    values = np.random.default_rng(6).normal(size=(20, 3, 2))
+    places = {"lat": ("station", [10.0, 20, 30]), "lon": ("station", [5.0, 6, 7])}
+    stations = xr.Dataset({"heat": (("time", "station"), values[..., 0]), **places})
+    assert kh.analyze(stations, kh.EOF(2)).active_columns[0] == "lat=10, lon=5"
+    grid = xr.Dataset({"heat": (("time", "y", "x"), values), "lat": ("y", [10.0, 20, 30])})
+    model = kh.EOF(2).fit(grid)
+    np.testing.assert_allclose(model.transform(grid.isel(y=[2, 1, 0])), model.scores_)

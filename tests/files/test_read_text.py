@@ -549,7 +549,7 @@ def test_two_rows_of_headings_are_joined(read, heading):
 def test_a_dash_is_zero_among_tallies_and_missing_among_ratings(read):
     rng = np.random.default_rng(0)
     for values, means_none in (
-        (rng.poisson(1.5, (80, 4)) / 10, True),
+        (rng.poisson(1.2, (80, 4)) / 10, True),
         (rng.integers(0, 6, (80, 4)), False),
     ):
         content = pd.DataFrame(values).add_prefix("x").replace(0, "-").to_csv(index=False)
@@ -572,3 +572,31 @@ def test_a_dash_is_zero_among_tallies_and_missing_among_ratings(read):
 def test_a_file_that_is_no_table_is_not_read_as_one(read, content, words):
     with pytest.raises(FileError, match=words):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("heading", "last"),
+    [
+        ("town,people,,homes,\n,2020,2021,2020,2021", "homes 2021"),
+        ("year,a,a,b,b\nkind,x,y,x,y\ntown,,,,", "b y"),
+        (",east,,,\n,a,,b,\ntown,x,y,x,y", "b y"),
+    ],
+)
+def test_other_stacks_of_headings(read, heading, last):
+    frame = read(heading + "\nA,10,4,12,5\nB,31,9,28,8\nC,7,2,9,3\nD,55,20,51,19\n")
+    assert (frame.columns[0], frame.columns[-1], len(frame)) == ("town", last, 4)
+
+
+def test_a_dash_stays_missing_in_a_column_far_from_zero(read):
+    rng = np.random.default_rng(1)
+    table = (
+        pd.DataFrame(rng.poisson(1.2, (80, 3)) / 10)
+        .add_prefix("x")
+        .assign(ph=np.r_[0, rng.normal(7, 0.3, 79).round(1)])
+    )
+    assert read(table.replace(0, "-").to_csv(index=False)).isna().sum().tolist() == [0, 0, 0, 1]
+
+
+def test_a_bare_number_that_suits_decimals_does_not_make_thousands(read):
+    with pytest.raises(FileError, match="ambiguous"):
+        read("x\ty\n101,395\t1\n100\t2\n99,871\t4\n")

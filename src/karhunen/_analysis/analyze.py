@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from karhunen._models.base.warn import collected_warnings
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
+from karhunen._option import Option, by_caller
 from karhunen._results.counting import count_sentence
 from karhunen._results.description import Description
 from karhunen._results.findings import findings, shapes_an_axis, wild_findings
@@ -191,10 +193,10 @@ def analyze_with(
         found.tables["variable_labels"] = pd.DataFrame({"label": described})
     if len(study.wild_cells):
         found.tables["wild_cells"] = study.wild_cells
-    if study.given_columns is not None:
-        doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
-        found.tables["roles"] = roles_table(study.given_columns, [*study.verdicts, *doubted])
     names = study.table.column_labels
+    if (given := names if study.n_samples else study.given_columns) is not None:
+        doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
+        found.tables["roles"] = roles_table(given, [*study.verdicts, *doubted])
     if (places := positions_in(names)) is not None:
         found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
     return _result(whole, study, found)._with(
@@ -277,7 +279,17 @@ def _add_steps(found: Description, model: Estimator, study: Study, earlier: list
     is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
     is_plain &= study.data is None and not hasattr(model, "metric")
     if is_plain and (rows := _some_rows(study)).size:
-        found.notes += filter(None, [advice(rows, study.table.column_labels)])
+        found.notes += filter(
+            None, [advice(rows, study.table.column_labels, partial(_with_steps, model))]
+        )
+
+
+def _with_steps(model: Estimator, steps: str, scale: bool) -> str:
+    """Return the flags, or the estimator, for the same analysis after these steps."""
+    changes = {"preprocess": steps} | ({"scale": scale} if "scale" in model.get_params() else {})
+    flags = [Option(x, value).flag for x, value in changes.items() if value is not True]
+    changed = " ".join(repr(clone(model).set_params(**changes)).split())
+    return by_caller(command=" ".join(flags), python=f"the model kh.{changed}")
 
 
 def _some_rows(study: Study) -> Array:

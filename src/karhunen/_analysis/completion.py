@@ -5,6 +5,7 @@ import pandas as pd
 
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import Option
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import notes_on
@@ -35,7 +36,11 @@ def estimated_cells(
             cells = cells.astype(result_type(cells.dtype))
         columns[names[j]] = pd.Series(cells, rows)
     estimates = pd.DataFrame(columns, frame.index)
-    about_axes = notes_on(x for x in study.verdicts if x.role in ("group", "subjects"))
+    about_axes = notes_on(
+        x
+        for x in study.verdicts
+        if x.role in ("group", "subjects") or x.undo == Option("supplementary", x.column)
+    )
     notes = [
         *(note for note in study.notes if note not in about_axes),
         *(doubt.text for doubt in study.doubts if doubt.columns),

@@ -171,7 +171,7 @@ def _described(
                 wider = model._describe(study)
             if not set(said) <= set(result.notes):  # The further axes may be inexact.
                 return None
-            add_supplementary(replace(wider, geometry=None), study)
+            add_supplementary(wider, study, tests=False)
             return model, wider.tables
     return None
 

@@ -169,6 +169,9 @@ def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."
     )
+    dropped = study.table.column_labels.difference(table.column_labels, sort=False)
+    unkept = (Verdict(x, "set aside", "not kept by the steps", certainty="known") for x in dropped)
+    study = replace(study, verdicts=(*unkept, *study.verdicts))
     if table.source.storage == "memory" and not model._method.needs.watches_constants:
         values = table.dense()
         if (constant := constant_columns(values, [values.dtype] * values.shape[1])).all():

@@ -11,19 +11,27 @@ from karhunen._results.blank_patterns import blank_findings
 from karhunen._results.description import Description
 from karhunen._results.group_tests import (
     clear_groupings,
+    group_cautions,
     group_findings,
     group_tests,
+    subject_codes,
     unproven_groupings,
 )
 from karhunen._results.partial_test import Geometry, indicators
-from karhunen._results.supplementary import category_tables, share_p_values, variable_tables
+from karhunen._results.supplementary import (
+    category_tables,
+    correlation_p_values,
+    share_p_values,
+    variable_tables,
+)
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import listing, plural
 from karhunen._text import quoted
 
 
-def add_supplementary(found: Description, study: Study) -> None:
+def add_supplementary(found: Description, study: Study, tests: bool = True) -> None:
+    """Place the supplementary columns on the axes and, with `tests`, test the groupings."""
     tables = found.tables
     if "row_coordinates" not in tables or tables["row_coordinates"].empty:
         return
@@ -31,6 +39,9 @@ def add_supplementary(found: Description, study: Study) -> None:
     masses = study.masses if found.masses is None else found.masses
     if study.extra_numbers.shape[1] and "supplementary_column_coordinates" not in tables:
         tables |= variable_tables(scores, study.extra_numbers, masses, n, found.ddof)
+        for name, count in _subject_counts(study).items():
+            ties = tables["supplementary_column_correlations"].loc[name].to_numpy()
+            tables["supplementary_column_p_value"].loc[name] = correlation_p_values(ties, count)
     if study.weights is not None:
         tables["row_weights"] = pd.DataFrame({"weight": study.weights}, study.index)
     if study.extra_numbers.shape[1]:
@@ -45,8 +56,12 @@ def add_supplementary(found: Description, study: Study) -> None:
         found.methods += " Supplementary numbers were tested for correlation with each axis."
     if study.groups.shape[1] and "eta2_p_value" in tables:
         found.methods += " On each axis, groups were compared by an F test and by v-tests."
+    if not tests:
+        return
     if found.geometry is not None:
         _add_tests(found, found.geometry, study)
+    elif study.groups.shape[1] and study.groups.shape[1] + study.subjects.shape[1] > 1:
+        _add_tests_on_axes(found, scores, study)
     if study.groups.shape[1]:
         # The first colours the maps: a method's own, or else the one that matters most.
         ordered = study.groups[_by_importance(study.groups, tables, masses)]
@@ -61,7 +76,7 @@ def add_supplementary(found: Description, study: Study) -> None:
 def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
     if (tests := group_tests(geometry, study)) is not None:
         found.tables["group_tests"] = tests
-        found.closing += group_findings(tests)
+        found.closing += group_findings(tests) + group_cautions(tests)
         count = tests["permutations"].min()
         how = f"with {count} permutations" if count else "with the F distribution"
         each = ", each grouping alone and given the others" * (len(tests) > 1)
@@ -77,11 +92,39 @@ def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
     if study.weights is not None:
         return
     if (arrows := arrow_tests(found.tables["row_coordinates"], study.extra_numbers)) is not None:
+        axes = arrows.shape[1] - 2
+        for name, count in _subject_counts(study).items():
+            if name in arrows.index:
+                arrows.loc[name, "p_value"] = share_p_values(arrows.loc[name, "r2"], axes, count)
         found.tables["arrow_tests"] = arrows
         found.methods += (
             " Each number's regression on the first two axes was tested by permutation or, with "
             "very many rows, by F."
         )
+
+
+def _add_tests_on_axes(found: Description, scores: Array, study: Study) -> None:
+    """Where a method has no space of its own, its axes show which groupings only seem to differ."""
+    if scores.dtype.kind == "c" or not np.isfinite(scores).all() or not scores.any():
+        return
+    if (
+        tests := group_tests(Geometry(scores / np.abs(scores).max().astype(float)), study)
+    ) is not None:
+        found.tables["group_tests"] = tests
+        found.closing += group_cautions(tests)
+        found.methods += (
+            " On the axes together, groupings were compared by PERMANOVA (Anderson 2001)."
+        )
+
+
+def _subject_counts(study: Study) -> dict[Hashable, int]:
+    """Return the number of subjects behind each column that has one value for each, as age has."""
+    counts: dict[Hashable, int] = {}
+    for _, subjects in study.subjects.items():
+        by_subject = study.extra_numbers.groupby(subject_codes(subjects))
+        is_theirs = (by_subject.max() - by_subject.min()).max() == 0
+        counts |= by_subject.max().count()[is_theirs].to_dict()
+    return counts
 
 
 def _by_importance(

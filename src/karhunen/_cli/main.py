@@ -26,6 +26,12 @@ from karhunen._cli.terminal import tell
 from karhunen._option import naming_flags
 from karhunen.errors import KarhunenError
 
+_SPELLINGS = {
+    "reduce": {"n_components": "components"}
+    | {x: x for x in ("scale", "center", "missing", "preprocess")},
+    # It has no axes on which to place a column.
+    "impute": {"n_components": "components", "scale": "scale", "supplementary": "exclude"},
+}
 _MISUSE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -63,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ARGUMENTS.set(tuple(given))
     arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
     try:
-        with warnings.catch_warnings(), naming_flags():
+        with warnings.catch_warnings(), naming_flags(_spellings(arguments[:1])):
             warnings.showwarning = partial(_show_warning, set())
             build_app()(arguments, print_error=False, exit_on_error=False)
             sys.stdout.flush()
@@ -80,6 +86,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("error", ["Interrupted."])
         return _INTERRUPTED
     return 0
+
+
+def _spellings(command: list[str]) -> dict[str, str]:
+    """Return the flag for each parameter of a command's method."""
+    name = "".join(command)
+    flags = COMMANDS.get(name, {}).get("flags", {})
+    own = {x: flag.get("names", [x])[0].removeprefix("--") for x, flag in flags.items()}
+    return own | _SPELLINGS.get(name, {})
 
 
 def _with_switches_closed(arguments: list[str]) -> list[str]:

@@ -121,7 +121,9 @@ class Job:
         source: Any = model._matched(self.files).source
         for block in source.blocks():
             (own := in_memory(block)).locate = source.locate
-            table = model._schema.prepare(Table(own, source.columns))
+            table = model._schema.prepare(
+                Table(own, source.columns, conventions=self.files.conventions)
+            )
             yield (scores := np.asarray(model.transform(table)))
             if search is not None:
                 search.add(block)

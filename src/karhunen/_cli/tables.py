@@ -46,7 +46,7 @@ def read_further(
     Of the first file's, it gets only what is `known` to hold for others.
     """
     given = {name.removeprefix(f"{prefix}_"): x for name, x in vars(flags).items()} if flags else {}
-    with naming_flags({x.name: f"{prefix}_" for x in fields(ReadOptions)}):
+    with naming_flags({x.name: f"{prefix}_{x.name}" for x in fields(ReadOptions)}):
         return read(ReadOptions(**given, known=known))
 
 

@@ -71,7 +71,7 @@ def open_cells(path: Path, options: ReadOptions) -> FileSource:
         if hasattr(root, "shape"):
             return replace(source, paths=[path])
         obs, var = (require("anndata.io", "anndata").read_elem(root[x]) for x in ("obs", "var"))
-        is_logged = layer is None and "uns/log1p" in root
+        is_logged = "uns/log1p" in root
     labels = obs.rename_axis("cell" if "cell" not in obs else "obs_name").reset_index
     return replace(
         source,

@@ -25,6 +25,7 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
+from karhunen._files.reading.wording import columns_named
 from karhunen._option import Option
 from karhunen._tables.attached import (
     FILE,
@@ -137,13 +138,6 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
 
 
-def _dashes_for_zero(frames: list[pd.DataFrame], options: ReadOptions) -> list[str]:
-    """Return the dashes that plainly mean none, unless the user or an earlier file has a say."""
-    dashes = {dash for frame in frames for dash in frame.attrs.pop(ZERO_DASHES, ())}
-    is_settled = options.zero or options.known.digest or dashes & set(options.na)
-    return [] if is_settled else sorted(dashes)
-
-
 def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
     """Do what `read_table` does, with the options in one object."""
     sources = inputs_at(find_paths(path), path, options)
@@ -151,13 +145,13 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     options = recalled(options, sources, notes)
     count = len(notes)
     frames = [read_frame(source, options, notes, written) for source in sources]
-    if dashes := _dashes_for_zero(frames, options):
-        notes = notes[:count]
-        notes.append(
-            f"Read {listing(dashes)} as 0, since the numbers reach down to a zero that is never "
-            f"written ({Option('na', dashes)})."
-        )
-        options = replace(options, zero=tuple(dashes))
+    if zeros := {x: own for frame in frames for x, own in frame.attrs.get(ZERO_DASHES, {}).items()}:
+        dashes = sorted({dash for own in zeros.values() for dash in own})
+        notes[count:] = [
+            f"In {columns_named(list(zeros))}, read {listing(dashes)} as 0, since the numbers "
+            f"reach down to a zero that is never written ({Option('na', dashes)})."
+        ]
+        options = replace(options, known=replace(options.known, column_zero=zeros))
         del (written or [])[:]
         frames = [read_frame(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]

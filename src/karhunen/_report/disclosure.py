@@ -97,7 +97,7 @@ def contents_sentence(result: Result, drawn: Map | None, with_data: bool, has_ce
     if drawn and drawn.colourings:
         parts.append(f"value of {listing(drawn.colourings, 12)}")
     text = f"This file holds results only. Of each row it has the {listed(parts)}"
-    suspects = ("outliers", "wild_cells", "new_row_alarms", "corrupted_cells")
+    suspects = ("outliers", "wild_cells", "skewed_cells", "new_row_alarms", "corrupted_cells")
     if any("value" in (table := result.tables.get(x, ())) and len(table) for x in suspects):
         text += "; and of a row that stands out, the reading most to blame"
     needs = last_step(result.model)._method.needs

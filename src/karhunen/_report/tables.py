@@ -72,7 +72,10 @@ class Excerpt:
 
     @property
     def is_of_rows(self) -> bool:
-        return self.name in ("outliers", "wild_cells") or topic_of(self.name) == "the rows"
+        return (
+            self.name in ("outliers", "wild_cells", "skewed_cells")
+            or topic_of(self.name) == "the rows"
+        )
 
     @property
     def size(self) -> int:

@@ -31,7 +31,7 @@ def blank_findings(blank: Array, names: pd.Index, groups: pd.DataFrame) -> list[
 def _pattern(
     blank: Array, names: pd.Index, group: pd.Series, count: int
 ) -> tuple[float, str] | None:
-    codes, levels = pd.factorize(group[known := group.notna().to_numpy()])
+    codes, levels = pd.factorize(group[known := (group.notna() & (group != "NA")).to_numpy()])
     if not 1 < len(levels) <= min(_MOST_LEVELS, len(codes) - 1):
         return None
     p = partial_test(Geometry(blank).of_rows(known), codes).p_value
@@ -47,9 +47,7 @@ def _pattern(
     return p, (
         f"Blanks follow the groups of {quoted(group.name)}: {quoted(names[column])} is blank in "
         f"{inside[level, column]:.0%} of the rows of {quoted(level_text(levels[level]))} and "
-        f"{outside[level, column]:.0%} of the others"
-        + f", and it is much the same with {listing(others, 3)}"
-        * bool(others)
-        + ". They are not missing at random, so their estimates may hide a difference. If they "
-        "are below a limit of detection, put in a low value instead."
+        f"{outside[level, column]:.0%} of those of other groups"
+        + f", and it is much the same with {listing(others, 3)}" * bool(others)
+        + ". They are not missing at random, so their estimates may hide a difference."
     )

@@ -74,9 +74,10 @@ CAPTIONS = {
     ),
     "group_tests": Caption(
         "Tests of the groups",
-        "PERMANOVA over all dimensions, of each grouping alone and given the others (marginal), "
-        "and a test that the groups are equally spread. The units are what was shuffled, if not "
-        "the rows. With no permutations, the F distribution was used.",
+        "PERMANOVA over all dimensions (in a PCA or PCoA; otherwise on the kept axes), of each "
+        "grouping alone and given the others (marginal), and a test that the groups are equally "
+        "spread. The units are what was shuffled, if not the rows. With no permutations, the F "
+        "distribution was used.",
         formats={
             "dispersion_p_value": "p",
             "marginal_p_value": "p",
@@ -135,6 +136,12 @@ CAPTIONS = {
     "wild_cells": Caption(
         "Wild cells",
         "Each lies beyond the other cells of its column by at least twice their range.",
+        "datum",
+        holds="worst cells",
+    ),
+    "skewed_cells": Caption(
+        "Cells in long tails",
+        "They put their rows far out, and would not on a logarithmic scale.",
         "datum",
         holds="worst cells",
     ),

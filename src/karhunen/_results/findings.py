@@ -4,13 +4,16 @@ from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
+from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.ties import real_axes, ties
 from karhunen._tables.names import listing, percent, plural, quoted
+from karhunen._text import listed
 
 _AXES = 5
 _NAMED = 4
 _ROWS = 5
+_AXIS_TESTS = ("permutation_tests", "wilks_tests")
 _STRONG = 0.8
 """Of an equal share in an axis."""
 
@@ -22,15 +25,20 @@ def findings(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: boo
     if "new_row_alarms" in tables:
         sentences += causes(tables["new_row_alarms"])
     elif "outliers" in tables:
-        sentences += _outliers(tables["outliers"], tables.get("wild_cells", pd.DataFrame()).index)
-    if "relations" in tables:
-        sentences += [
-            f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
-            f"{row.equation}."
-            for row in tables["relations"].head(3).itertuples()
-            if len(row.equation) < 200
-        ]
-    return sentences
+        sentences += _outliers(tables)
+    return sentences + (_relations(tables["relations"]) if "relations" in tables else [])
+
+
+def _relations(relations: pd.DataFrame) -> list[str]:
+    """Tell the tightest. A long equation that only nearly holds is one of many that would."""
+    is_exact = relations["residual_sd"] == 0
+    lengths = relations["equation"].map(len), relations["equation"].map(lambda x: x.count(" × "))
+    told = relations[(lengths[0] < 200) & (is_exact | (lengths[1] <= _NAMED - 1))]
+    return [
+        f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
+        f"{row.equation}."
+        for row in told.sort_values("r2", ascending=False, kind="stable").head(3).itertuples()
+    ]
 
 
 def shapes_an_axis(columns: Collection[Hashable], tables: Mapping[str, pd.DataFrame]) -> bool:
@@ -53,8 +61,13 @@ def _axes(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) 
     sentences = []
     for axis in real_axes(tables, coordinates.columns)[:_AXES]:
         strength = strengths[axis]
-        if not strength.max() > 0:
+        # An axis that has failed its method's own test is not worth reading.
+        if not strength.max() > 0 or any(
+            tables[x]["p_value"].get(axis, 0) > LEVEL for x in _AXIS_TESTS if x in tables
+        ):
             continue
+        if "factor_pattern" in tables and (salient := tables["factor_pattern"][axis].dropna()).size:
+            strength = strength.where(strength.index.isin(salient.index), 0)
         strong = strength[strength >= _STRONG * strength.mean()].sort_values(ascending=False).index
         is_high = coordinates[axis][strong].to_numpy().real > 0
         high, low = listing(strong[is_high], _NAMED), listing(strong[~is_high], _NAMED)
@@ -63,6 +76,9 @@ def _axes(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) 
         share = ""
         if pd.notna(shares.get(axis)):
             share = f" ({percent(shares[axis])}{' after rotation' * is_rotated})"
+        if "response_share" in (variances := tables.get("eigenvalues", pd.DataFrame())):
+            gains = variances["response_share"] - variances["response_share"].shift(fill_value=0)
+            share = f"{share[:-1]} of the predictors, {percent(gains[axis])} of the response)"
         sentences.append(f"{say(axis)}{share} {verb}.")
     return sentences
 
@@ -79,12 +95,23 @@ def wild_findings(cells: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def _outliers(outliers: pd.DataFrame, wild: pd.Index) -> list[str]:
-    if not len(outliers):
-        return [] if len(wild) else ["No row stands out from the others."]
-    count = plural(len(outliers), "row stands", "rows stand")
-    others = outliers[~outliers.index.isin(wild)]
-    return [f"{count} out: {listing(outliers.index)}.", *causes(others, max(_ROWS - len(wild), 2))]
+def _outliers(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    outliers, wild = tables["outliers"], tables.get("wild_cells", pd.DataFrame()).index
+    sentences = []
+    if len(outliers):
+        count = plural(len(outliers), "row stands", "rows stand")
+        sentences.append(f"{count} out: {listing(outliers.index)}.")
+        sentences += causes(outliers[~outliers.index.isin(wild)], max(_ROWS - len(wild), 2))
+    if len(tails := tables.get("skewed_cells", pd.DataFrame())):
+        cells = [
+            f"{x['value']:.7g} of {quoted(x['column'])} in row {quoted(row)}"
+            for row, x in tails.head(_ROWS).iterrows()
+        ]
+        sentences.append(
+            "Far out in skewed columns, though not on a logarithmic scale: "
+            f"{listed([*cells, *tails.index[_ROWS:]], _ROWS)}."
+        )
+    return sentences or ["No row stands out from the others."] * (not len(wild))
 
 
 def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
@@ -99,5 +126,6 @@ def _cause(label: object, row: pd.Series) -> str:
     if pd.isna(row["predicted"]):
         return f"{cell} is the furthest off, at {row['value']:.6g}."
     return (
-        f"{cell} reads {row['value']:.6g} where the other columns predict {row['predicted']:.4g}."
+        f"{cell} reads {row['value']:.6g} where, by the components, the other columns predict "
+        f"{row['predicted']:.4g}."
     )

@@ -1,8 +1,9 @@
 """PERMANOVA of each supplementary grouping, alone and given the others, and what to say of it."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from karhunen._results.partial_test import (
     WORK,
     Geometry,
     Outcome,
+    cross_table,
     indicators,
     partial_test,
     whitener,
@@ -28,84 +30,129 @@ from karhunen._text import quoted
 
 _MOST_TESTED, _MOST_LEVELS, _REPORTED = 20, 200, 3
 _MOST_GIVEN_LEVELS = 400
-_FEWEST_UNNAMED_UNITS = 8
+_FEWEST_UNNAMED_UNITS, _FEWEST_SHUFFLED = 8, 10
+_REPEATED = 0.8
+"""A grouping with this share of its variation within subjects is tested within them."""
 
 
 def group_tests(geometry: Geometry, study: Study) -> pd.DataFrame | None:
     """Return the tests of each grouping's centres (Anderson 2001) and spreads (Anderson 2006)."""
     tested = study.groups.iloc[:, :_MOST_TESTED]
-    design, found = pd.concat([tested, study.subjects], axis=1), {}
-    for name, column in tested.items():
-        rows = column.notna().to_numpy() & (study.masses > 0)
-        others = {x: pd.factorize(design[x][rows], use_na_sentinel=False)[0] for x in design}
-        codes = others.pop(name)
-        if 1 < codes.max(initial=0) + 1 <= min(_MOST_LEVELS, len(codes) - 1):
+    design = {x: column.cat.codes.to_numpy(int) for x, column in tested.items()}
+    subjects = {x: subject_codes(column) for x, column in study.subjects.items()}
+    found = {}
+    for name in tested:
+        rows = (design[name] >= 0) & (study.masses > 0)
+        others, whose = ({x: _among(each[x], rows) for x in each} for each in (design, subjects))
+        if 1 < _count(codes := others.pop(name)) <= min(_MOST_LEVELS, len(codes) - 1):
             weights = None if study.weights is None else study.weights[rows]
-            units = _units(codes, others, list(study.subjects))
             with blas_for((own := geometry.of_rows(rows)).matrix.size):
-                found[name] = _tested(own, codes, others, units, weights, WORK / tested.shape[1])
+                found[name] = _tested(
+                    own, _Design.of(codes, others, whose), weights, WORK / len(design)
+                )
     return pd.DataFrame.from_dict(found, "index") if found else None
 
 
-def _count(*codes: Array) -> int:
-    """Return the number of combinations of levels that occur."""
-    joined = codes[0] if len(codes) == 1 else codes[0] * (codes[1].max() + 1) + codes[1]
-    return len(pd.unique(joined))
+def subject_codes(column: pd.Series) -> Array:
+    """Return a number for each row's subject. A row that names none is its own."""
+    codes = column.cat.codes.to_numpy(int)
+    return np.asarray(np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes))
 
 
-def _is_finer(other: Array, codes: Array) -> bool:
-    """Whether each level of the other grouping lies within one group."""
-    return _count(other, codes) == _count(other) > _count(codes)
+def _among(codes: Array, rows: Array) -> Array:
+    """Number from 0 the levels that these rows have, a blank among them."""
+    codes = codes[rows] + 1
+    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes])
 
 
-def _units(
-    codes: Array, others: Mapping[Hashable, Array], subjects: list[Hashable]
-) -> Hashable | None:
-    """Return the grouping, if any, whose whole levels were put into these groups, as animals are.
+def _count(codes: Array) -> int:
+    return int(codes.max(initial=-1)) + 1
 
-    A few subtypes are no such units, and nor are the combinations of two factors.
-    """
 
-    def is_unit(name: Hashable) -> bool:
-        if name in subjects or names_units(name):
-            return True
-        parts = [x for x in (codes, *others.values()) if _is_finer(others[name], x)]
-        is_crossing = any(_count(*pair) == _count(others[name]) for pair in combinations(parts, 2))
-        return (
-            _count(others[name]) >= max(_FEWEST_UNNAMED_UNITS, 2 * _count(codes))
-            and not is_crossing
-        )
+def _crossed(first: Array, second: Array) -> Array:
+    """Return a number for each combination of levels that occurs."""
+    return np.asarray(pd.factorize(first * _count(second) + second)[0])
 
-    finer = [x for x, own in others.items() if _count(own) < len(own) and _is_finer(own, codes)]
-    return min(filter(is_unit, finer), key=lambda name: _count(others[name]), default=None)
+
+def _lies_within(finer: Array, codes: Array) -> bool:
+    """Whether each level of the first grouping lies within one of the second."""
+    some = np.empty(_count(finer), int)
+    some[finer] = codes
+    return bool(np.array_equal(some[finer], codes))
+
+
+@dataclass(frozen=True)
+class _Design:
+    """How one grouping stands to the others."""
+
+    codes: Array
+    given: Mapping[Hashable, Array]
+    """What a marginal test allows for."""
+    units_name: Hashable = ""
+    units: Array | None = None
+    """Those whose rows were put into the groups together, as an animal's are."""
+
+    @classmethod
+    def of(
+        cls, codes: Array, others: Mapping[Hashable, Array], subjects: Mapping[Hashable, Array]
+    ) -> Self:
+        # A finer grouping would leave this one nothing to explain.
+        finer = [
+            x
+            for x, own in others.items()
+            if _count(own) > _count(codes) and _lies_within(own, codes)
+        ]
+        units = {x: others[x] for x in finer if _are_units(x, codes, others)}
+        blocks = {name: own for name, own in others.items() if name not in finer}
+        for name, own in subjects.items():
+            if _share_within(codes, own) >= _REPEATED:
+                blocks[name] = own
+            else:
+                units[name] = _crossed(own, codes)
+        given, room = dict[Hashable, Array](), _MOST_GIVEN_LEVELS
+        for name in sorted(blocks, key=lambda name: _count(blocks[name])):
+            given |= {name: blocks[name]} if (room := room - _count(blocks[name])) >= 0 else {}
+        usable = [x for x, own in units.items() if _count(codes) < _count(own) < len(codes)]
+        if not usable:
+            return cls(codes, given)
+        return cls(codes, given, name := min(usable, key=lambda x: _count(units[x])), units[name])
+
+
+def _are_units(name: Hashable, codes: Array, others: Mapping[Hashable, Array]) -> bool:
+    """A few subtypes are no units of a design, and nor are the combinations of two factors."""
+    own = others[name]
+    if names_units(name) or _count(own) < max(_FEWEST_UNNAMED_UNITS, 2 * _count(codes)):
+        return names_units(name)
+    parts = [
+        x for x in (codes, *others.values()) if _count(x) < _count(own) and _lies_within(own, x)
+    ]
+    return all(_count(_crossed(*pair)) < _count(own) for pair in combinations(parts, 2))
+
+
+def _share_within(codes: Array, subjects: Array) -> float:
+    """Return the share of a grouping's variation that is within subjects, as that of visits is."""
+    cells = _crossed(subjects, codes)
+    alike = np.sum(np.bincount(cells)[cells] / np.bincount(subjects)[subjects])
+    return float((len(codes) - alike) / (len(codes) - np.sum(np.bincount(codes) ** 2) / len(codes)))
 
 
 def _tested(
-    geometry: Geometry,
-    codes: Array,
-    others: Mapping[Hashable, Array],
-    units: Hashable | None,
-    weights: Array | None,
-    work: float,
+    geometry: Geometry, design: _Design, weights: Array | None, work: float
 ) -> dict[str, Any]:
-    given, room = dict[Hashable, Array](), _MOST_GIVEN_LEVELS
-    for name in sorted(others, key=lambda name: _count(others[name])):
-        # A finer grouping would leave this one nothing to explain.
-        if not _is_finer(others[name], codes) and (room := room - _count(others[name])) >= 0:
-            given[name] = others[name]
-    row_work = work if units is None else 0
+    codes, given = design.codes, list(design.given.values())
+    row_work = work if design.units is None else 0
     alone = partial_test(geometry, codes, (), row_work, weights)
-    marginal = (
-        partial_test(geometry, codes, [*given.values()], row_work / 4, weights) if given else alone
-    )
+    marginal = partial_test(geometry, codes, given, row_work, weights) if given else alone
     r2, marginal_r2 = alone.r2, marginal.r2
-    rival = max(given, key=lambda name: _association(codes, given[name]), default="")
-    if units is not None:
-        adjusted, _, of_units = _of_units(geometry, others[units], codes, [*given.values()])
-        geometry, codes, _ = _of_units(geometry, others[units], codes, [])
+    if design.units is not None:
+        adjusted, _, of_units = _of_units(geometry, design.units, codes, given)
+        geometry, codes, _ = _of_units(geometry, design.units, codes, [])
+        # Three against three can be shuffled in ten ways, and so never give less than 0.1.
+        work *= len(codes) >= _FEWEST_SHUFFLED
         alone, weights = partial_test(geometry, codes, (), work), None
         marginal = partial_test(adjusted, codes, of_units, work) if given else alone
     spread = _dispersion(geometry, codes, work) if weights is None else Outcome(0, np.nan)
+    ties = {name: _association(design.codes, own) for name, own in design.given.items()}
     return {
         "df": alone.df,
         "r2": r2,
@@ -114,16 +161,16 @@ def _tested(
         "marginal_r2": marginal_r2,
         "marginal_p_value": marginal.p_value,
         "dispersion_p_value": spread.p_value,
-        "units": "" if units is None else units,
+        "units": design.units_name,
         "permutations": alone.permutations,
         "dispersion_f": spread.f,
-        "goes_with": rival,
+        "goes_with": max(ties, key=ties.__getitem__, default=""),
     }
 
 
 def _association(first: Array, second: Array) -> float:
     """Return the χ² of two groupings, less what chance would give it."""
-    counts = (indicators(first).T @ indicators(second)).toarray()
+    counts = cross_table(first, second)
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(first)
     return float(np.sum(counts**2 / expected) - len(first) - np.prod(np.subtract(counts.shape, 1)))
 
@@ -131,13 +178,20 @@ def _association(first: Array, second: Array) -> float:
 def _of_units(
     geometry: Geometry, units: Array, codes: Array, given: list[Array]
 ) -> tuple[Geometry, Array, list[Array]]:
-    """Return each unit's mean row and its group, and those `given` groupings that are of units.
+    """Return each unit's mean row, its group, and its shares of the levels of some of `given`.
 
-    The effects of the other given ones are measured within the units, and taken out.
+    Those are the groupings that vary between the units. The effects of the others, as of visits,
+    are measured within the units, and taken out.
     """
     members, firsts = indicators(units), np.unique(units, return_index=True)[1]
     sizes = np.bincount(units)[:, None]
-    design = indicators(np.zeros_like(units), *given)
+    within, shares = [], []
+    for codes_given in given:
+        if _count(codes_given) == 1 or _share_within(codes_given, units) >= 0.5:
+            within.append(codes_given)
+        else:
+            shares.append(cross_table(units, codes_given) / sizes)
+    design = indicators(np.zeros_like(units), *within)
     totals = (members.T @ design).toarray()
     root = whitener((design.T @ design).toarray() - totals.T @ (totals / sizes), len(units))
 
@@ -147,8 +201,7 @@ def _of_units(
         adjusted = plain - totals / sizes @ effects
         return np.asarray(adjusted - adjusted.mean(axis=0))
 
-    of_units = [x[firsts] for x in given if _count(units, x) == len(firsts)]
-    return geometry.mapped(means), codes[firsts], of_units
+    return geometry.mapped(means), codes[firsts], shares
 
 
 def _dispersion(geometry: Geometry, codes: Array, work: float) -> Outcome:
@@ -202,10 +255,19 @@ def group_findings(tests: pd.DataFrame) -> list[str]:
     sentences = [_effect(name, test) for name, test in clear.head(_REPORTED).iterrows()]
     if len(rest := clear.index[_REPORTED:]):
         sentences.append(f"Less is explained by {listing(rest)}, though more than by chance.")
+    return sentences
+
+
+def group_cautions(tests: pd.DataFrame) -> list[str]:
+    """Say why the groupings that only seem to differ are not credited."""
+    clear = clear_groupings(tests)
     doubted = tests[_fails_by_units(tests) | _borrows(tests)].drop(
         index=clear.index, errors="ignore"
     )
-    return sentences + [_no_effect(*each) for each in doubted.nlargest(_REPORTED, "r2").iterrows()]
+    doubted = doubted.sort_values("r2", ascending=False)
+    pairs = pd.Index([frozenset(pair) for pair in doubted["goes_with"].items()])
+    is_echo = pairs.duplicated() & doubted["marginal_p_value"].isna()
+    return [_no_effect(*each) for each in doubted[~is_echo].head(_REPORTED).iterrows()]
 
 
 def _effect(name: Hashable, test: pd.Series) -> str:
@@ -227,12 +289,14 @@ def _effect(name: Hashable, test: pd.Series) -> str:
 def _no_effect(name: Hashable, test: pd.Series) -> str:
     if not test["p_value"] <= LEVEL:
         return (
-            f"{quoted(name)} is confounded with {quoted(test['units'])}, each of which lies in one "
-            f"of its groups. Taken whole, they do not show those groups to differ "
-            f"({p_words(test['p_value'])})."
+            f"Rows of one {quoted(test['units'])} are not independent. Compared as wholes, they do "
+            f"not show the groups of {quoted(name)} to differ ({p_words(test['p_value'])})."
         )
-    p = "" if np.isnan(test["marginal_p_value"]) else f", {p_words(test['marginal_p_value'])}"
+    said = f"{quoted(name)} goes with {quoted(test['goes_with'])}. "
+    said += f"Alone it accounts for {percent(test['r2'])}"
+    if np.isnan(p := test["marginal_p_value"]):
+        return f"{said}, but its effect cannot be told from that of the other groupings."
     return (
-        f"{quoted(name)} goes with {quoted(test['goes_with'])}, and is not shown to have an effect "
-        f"of its own: it adds {percent(max(test['marginal_r2'], 0))} to the other groupings{p}."
+        f"{said}, but beyond the other groupings for {percent(max(test['marginal_r2'], 0))}, which "
+        f"could be chance{' among so many tests' * bool(p <= LEVEL)} ({p_words(p)})."
     )

@@ -72,8 +72,9 @@ class Geometry:
 
 def affordable_permutations(work: float, cost: float) -> int:
     """Return zero where the rows are too many to shuffle, and so enough for the F distribution."""
-    counts = (_PERMUTATIONS, FEWEST_PERMUTATIONS)
-    return next((count for count in counts if count * cost <= work), 0)
+    if 3 * _PERMUTATIONS * cost <= work:
+        return _PERMUTATIONS
+    return FEWEST_PERMUTATIONS if FEWEST_PERMUTATIONS * cost <= work else 0
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,27 @@ class Outcome:
 
 def indicators(*codes: Array) -> Matrix:
     """Return a column of ones and zeros for each level of each of these groupings."""
-    rows = np.arange(len(codes[0]))
-    return sparse.hstack([sparse.csr_array((np.ones(len(x)), (rows, x))) for x in codes], "csr")
+    starts = np.cumsum([0, *(x.max() + 1 for x in codes)])
+    columns = (np.column_stack(codes) + starts[:-1]).ravel()
+    rows = np.arange(0, len(columns) + 1, len(codes))
+    return sparse.csr_array((np.ones(len(columns)), columns, rows), (len(codes[0]), starts[-1]))
+
+
+def cross_table(first: Array, second: Array, weights: Array | None = None) -> Array:
+    """Return the number, or the weight, of the rows in each pair of levels."""
+    a, b = first.max() + 1, second.max() + 1
+    return np.bincount(first * b + second, weights, a * b).reshape(a, b)
+
+
+def _cross_products(codes: list[Array], weights: Array | None) -> Array:
+    """Those of the groupings' indicators, which are their cross tables."""
+    above = {
+        (i, j): cross_table(codes[i], codes[j], weights)
+        for j in range(len(codes))
+        for i in range(j + 1)
+    }
+    places = range(len(codes))
+    return np.block([[above[i, j] if i <= j else above[j, i].T for j in places] for i in places])
 
 
 def whitener(products: Array, size: float) -> Array:
@@ -109,14 +129,21 @@ def partial_test(
     """Test whether the centres of groups differ, once the `given` groupings are allowed for.
 
     This is PERMANOVA (Anderson 2001), with the residuals of the given groupings shuffled (Freedman
-    and Lane 1983). Weighted rows, and any that are too much `work`, get the F distribution.
+    and Lane 1983). Weighted rows, and any that are too much `work`, get the F distribution. Each
+    of `given` has a code for each row, or a column for each level with the rows' shares of it.
     """
-    design, n = indicators(np.zeros_like(codes), *given, codes), float(len(codes))
+    factors, n = [np.zeros_like(codes), *given, codes], float(len(codes))
+    if is_coded := all(x.ndim == 1 for x in given):
+        design = indicators(*factors)
+    else:
+        blocks = [indicators(x) if x.ndim == 1 else sparse.csr_array(x) for x in factors]
+        design = sparse.hstack(blocks, "csr")
     if weights is not None:
         roots, n, work = np.sqrt(weights)[:, None], float(weights.sum()), 0
         geometry = geometry.mapped(lambda rows: roots * (rows - weights @ rows / n))
         design = sparse.csr_array(design.multiply(roots))
-    products, cut = (design.T @ design).toarray(), design.shape[1] - codes.max() - 1
+    products = _cross_products(factors, weights) if is_coded else (design.T @ design).toarray()
+    cut = design.shape[1] - codes.max() - 1
     known, before = design[:, :cut], whitener(products[:cut, :cut], n)
     slopes = before @ (before.T @ products[:cut, cut:])
     own = whitener(products[cut:, cut:] - products[cut:, :cut] @ slopes, n)
@@ -130,7 +157,9 @@ def partial_test(
         )
     left = float(geometry.squares.sum())
     explained = float(geometry.mapped(lambda rows: added.T @ (design.T @ rows)).squares.sum())
-    if not df or (freedom := n - rank - df) < 1 or left <= 1e-12 * whole:
+    # Rows that count as less than one each lose that much less to each parameter.
+    freedom = n - (rank + df) * min(n / len(codes), 1)
+    if not df or freedom < 1 or left <= 1e-12 * whole:
         return Outcome(df, explained / whole)
     f = (
         explained / df / ((left - explained) / freedom)

@@ -21,6 +21,7 @@ _SLIGHT, _SEPARATE = 0.01, 0.25
 _CONFOUNDED = 0.6
 """The share of one column that another settles."""
 _COMPARED = 30
+_FEWEST_NAMED = 3
 
 
 def real_axes(tables: Tables, names: pd.Index) -> pd.Index:
@@ -108,6 +109,10 @@ def _group(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) ->
         )
     members = tables["category_members"]
     members, parts = members[members["variable"] == name], []
+    if (
+        is_sizeable := members["count"] >= _FEWEST_NAMED
+    ).sum() > 1:  # A lone row is always extreme.
+        members = members[is_sizeable]
     for axis, share in strong.items():
         centres = tables["category_coordinates"].loc[members.index, axis].to_numpy().real
         low, high = (
@@ -128,7 +133,8 @@ def _confounded(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[
     ]
     if "group_tests" in tables:  # Its marginal tests have settled what two groupings share.
         tested = tables["group_tests"].dropna(subset="marginal_p_value").index
-        pairs = [(a, b) for a, b in pairs if a not in tested or b not in tested]
+        nested = set(tables["group_tests"]["units"].items())
+        pairs = [(a, b) for a, b in pairs if not {a, b} <= set(tested) or (b, a) in nested]
     shares = {pair: _settled(columns[pair[0]], columns[pair[1]]) for pair in pairs}
     strongest = sorted((x for x in pairs if shares[x] >= _CONFOUNDED), key=lambda x: -shares[x])
     return [

@@ -1,12 +1,17 @@
 """Steps that a table's numbers seem to call for. They are suggested, and never taken."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option, by_caller
+from karhunen._option import by_caller
 from karhunen._roles.spectra import is_smooth
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import listing
+
+How = Callable[[str, bool], str]
+"""Given steps, and whether to standardise after them, what the user has to type."""
 
 _SAMPLE = 2000
 _FEWEST_ROWS = 5
@@ -18,7 +23,7 @@ _LONGEST_SCALE = 10
 """Whole numbers up to this are more often ratings than counts."""
 
 
-def advice(values: Array, names: pd.Index) -> str | None:
+def advice(values: Array, names: pd.Index, how: How) -> str | None:
     """Return a sentence if the cells look like counts, compositions, spectra or skewed amounts."""
     if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS or values.shape[1] < 2:
         return None
@@ -28,24 +33,24 @@ def advice(values: Array, names: pd.Index) -> str | None:
         return None
     with np.errstate(all="ignore"):
         rows = rows if 1e-50 < (size := np.nanmax(np.abs(rows))) < 1e50 else rows / size
-        return _spectra(rows) or _composition(rows) or _counts(rows) or _skew(rows, names)
+        return (
+            _spectra(rows, how)
+            or _composition(rows, how)
+            or _counts(rows, how)
+            or _skew(rows, names, how)
+        )
 
 
-def _flags(steps: str, scale: bool = False) -> str:
-    options = [Option("preprocess", steps), *[Option("scale", False)] * (not scale)]
-    return by_caller(command=" ", python=", ").join(map(str, options))
-
-
-def _spectra(rows: Array) -> str | None:
+def _spectra(rows: Array, how: How) -> str | None:
     if rows.shape[1] < _FEWEST_POINTS or not is_smooth(rows):
         return None
     return (
         "The rows look like spectra or other curves. If their baseline or height is a nuisance, "
-        f"as from scatter, try {_flags('snv')}, or the steps msc and derivative:11."
+        f"as from scatter, try {how('snv', False)}, or the steps msc and derivative:11."
     )
 
 
-def _composition(rows: Array) -> str | None:
+def _composition(rows: Array, how: How) -> str | None:
     sums, p = rows[~np.isnan(rows).any(axis=1)].sum(axis=1), rows.shape[1]
     is_ranks = np.nanmax(rows) <= p and _is_whole(rows)
     if p < 3 or len(sums) < _FEWEST_ROWS or np.nanmin(rows) < 0 or is_ranks:
@@ -58,7 +63,7 @@ def _composition(rows: Array) -> str | None:
         return None
     return (
         f"Every row sums to about {middle:,.4g}, as the parts of a composition do, which forces "
-        f"negative correlations. Try {_flags('hellinger' if (rows == 0).any() else 'clr')}."
+        f"negative correlations. Try {how('hellinger' if (rows == 0).any() else 'clr', False)}."
     ).replace("1e+06", "a million")
 
 
@@ -66,7 +71,7 @@ def _is_whole(rows: Array) -> bool:
     return not np.any(rows % 1 > 0)
 
 
-def _counts(rows: Array) -> str | None:
+def _counts(rows: Array, how: How) -> str | None:
     p, tops = rows.shape[1], np.nanmax(rows, axis=0)
     if p < _FEWEST_SPECIES or np.nanmin(rows) < 0 or not _is_whole(rows):
         return None
@@ -74,7 +79,7 @@ def _counts(rows: Array) -> str | None:
     if p >= _FEWEST_GENES and is_lopsided and tops.max() > _LONGEST_SCALE:
         return (
             "The cells look like counts, as from sequencing, where the depth of each sample and "
-            f"the commonest columns shape the axes. Try {_flags('cpm,log1p,top:500')}."
+            f"the commonest columns shape the axes. Try {how('cpm,log1p,top:500', False)}."
         )
     zeros = np.mean(rows == 0, axis=0)
     # Ratings all end at the same point, and most codes at 1.
@@ -83,7 +88,7 @@ def _counts(rows: Array) -> str | None:
         return None
     return (
         "The cells look like counts with many zeros, as of species, where shared absences make "
-        f"rows seem alike. Try {_flags('hellinger')}."
+        f"rows seem alike. Try {how('hellinger', False)}."
     )
 
 
@@ -107,13 +112,15 @@ def _skewness(rows: Array) -> Array:
     return np.asarray(np.nanmean(squares * centred, axis=0) / np.nanmean(squares, axis=0) ** 1.5)
 
 
-def _skew(rows: Array, names: pd.Index) -> str | None:
+def _skew(rows: Array, names: pd.Index, how: How) -> str | None:
     if (skewed := skewed_columns(rows)).sum() < max(rows.shape[1] / 3, 2):
         return None
     least, is_wide = np.nanmin(rows), np.nanmax(rows, axis=0) > 3 * np.nanmedian(rows, axis=0)
-    remedy = "Transform them first, as scikit-learn's PowerTransformer does in a pipeline."
+    remedy = "Transform them first" + by_caller(
+        command=".", python=", as scikit-learn's PowerTransformer does in a pipeline."
+    )
     if least >= 0 and is_wide[skewed].mean() > 0.5:
-        remedy = f"Try {_flags('log' if least else 'log1p', scale=True)}."
+        remedy = f"Try {how('log' if least else 'log1p', True)}."
     return (
         f"Columns {listing(names[skewed])} are skewed, so their few largest values shape the "
         f"axes. {remedy}"

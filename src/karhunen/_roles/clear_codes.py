@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
+from karhunen._option import Option, by_caller
 from karhunen._roles.study import CodeNote
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
@@ -175,7 +175,9 @@ def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> tuple[
     return clear, doubtful
 
 
-def code_notes(frame: pd.DataFrame, codes: Codes, counts: bool = True) -> list[str]:
+def code_notes(
+    frame: pd.DataFrame, codes: Codes, counts: bool = True, is_new: bool = False
+) -> list[str]:
     """Return a sentence for each code that is about to be blanked in this frame."""
     places: dict[str, list[Hashable]] = {}
     for name, own in codes.items():
@@ -187,6 +189,7 @@ def code_notes(frame: pd.DataFrame, codes: Codes, counts: bool = True) -> list[s
             np.isclose(frame[names].to_numpy(float, na_value=np.nan), float(code), 1e-7, 0).sum()
         )
         cells = f"{plural(count, 'cell')} of " * counts
-        where, undo = f"{cells}{listing(names)}", Option("keep_codes", True)
-        notes.append(CodeNote(f"Took {code} for a code for missing, in {where} ({undo})."))
+        where, undo = f"{cells}{listing(names)}", f" ({Option('keep_codes', True)})"
+        undo = by_caller(command=undo, python="" if is_new else undo)  # `transform` has no keyword.
+        notes.append(CodeNote(f"Took {code} for a code for missing, in {where}{undo}."))
     return notes

@@ -8,6 +8,7 @@ import pandas as pd
 from karhunen._option import Option
 from karhunen._roles import answers, exports, spectra, text, totals, whole_numbers
 from karhunen._roles.draft import Draft
+from karhunen._roles.headings import names_identifiers, names_subjects
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import Role, Verdict
 from karhunen._tables.categories import check_level_count
@@ -22,7 +23,7 @@ Guess = Callable[[Draft], Iterable[Verdict]]
 
 def _of_the_sample_sheet(draft: Draft) -> Iterator[Verdict]:
     for name in draft.passive.intersection(draft.undecided("number")):
-        yield Verdict(name, "supplementary", "numbers of the sample sheet", certainty="known")
+        yield Verdict(name, "supplementary", "numbers that describe the rows", certainty="known")
 
 
 GUESSES: list[Guess] = [
@@ -126,7 +127,8 @@ def _keep_one_label(draft: Draft) -> None:
     if guessed == names and guessed and is_numbered(frame):
         rank = {"text": 2, "number": 1}
         best = max(guessed, key=lambda x: (rank.get(draft.kinds[x], 0), frame[x].nunique()))
-        if list(map(str, frame[best].iloc[:3])) in (["0", "1", "2"], ["1", "2", "3"]):
+        is_counter = list(map(str, frame[best].iloc[:3])) in (["0", "1", "2"], ["1", "2", "3"])
+        if is_counter and not (names_identifiers(best) or names_subjects(best)):
             best = next((name for name in guessed if draft.kinds[name] == "date"), best)
         guessed.remove(best)
     for name in guessed:

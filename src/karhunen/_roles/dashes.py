@@ -1,13 +1,13 @@
 """Whether the dashes among a table's numbers mean "none" or "not known"."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from karhunen._sources.arrays import Array
 
 DASHES = frozenset(["-", "--", "---", "–", "—", "−"])
-_FEWEST_COLUMNS, _FEWEST_DASHES = 2, 0.05
+_FEWEST_COLUMNS = 2
 _TOP_RATING = 11
 
 
@@ -16,22 +16,24 @@ def may_be_zeros(dashed: Sequence[Array]) -> bool:
     return bool(dashed) and not any(np.any(column <= 0) for column in dashed)
 
 
-def are_zeros(dashed: Sequence[Array]) -> bool:
-    """Whether the columns are tallies that pile up on their first step above zero.
+def tallies(dashed: Mapping[str, Array]) -> list[str]:
+    """Return the columns whose dashes are plainly the zeros that they lack.
 
-    Ratings from 1 may do so too, and among those a dash is more often no answer.
+    Two must pile up against zero. Any other then only has to come within a step of it.
     """
-    if len(dashed) < _FEWEST_COLUMNS or not may_be_zeros(dashed):
-        return False
-    cells = np.concatenate(dashed)
-    known = cells[~np.isnan(cells)]
-    is_rating = not np.any(known % 1) and known.max(initial=0) <= _TOP_RATING
-    is_common = len(known) < (1 - _FEWEST_DASHES) * len(cells)
-    return is_common and not is_rating and 2 * sum(map(_piles_up, dashed)) > len(dashed)
+    if not may_be_zeros(list(dashed.values())):
+        return []
+    counted = {name: np.unique(x[~np.isnan(x)], return_counts=True) for name, x in dashed.items()}
+    near = [
+        x
+        for x, (levels, _) in counted.items()
+        if len(levels) > 1 and np.isclose(levels[0], np.diff(levels).min())
+    ]
+    clear = sum(_piles_up(*counted[name], int(np.isnan(dashed[name]).sum())) for name in near)
+    return near if clear >= _FEWEST_COLUMNS else []
 
 
-def _piles_up(column: Array) -> bool:
-    levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(levels) < 3:
-        return False
-    return bool(np.isclose(levels[0], np.diff(levels).min()) and counts[0] > 1.5 * counts.mean())
+def _piles_up(levels: Array, counts: Array, n_dashes: int) -> bool:
+    """Ratings from 1 may do so too, and among those a dash is more often no answer."""
+    is_rating = not np.any(levels % 1) and levels[-1] <= _TOP_RATING
+    return bool(not is_rating and counts[0] > 1.5 * counts.mean() and n_dashes >= counts[0] / 2)

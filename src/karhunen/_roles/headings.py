@@ -10,8 +10,9 @@ IDENTIFIERS = set(
 NUMBERS = set("no nr num number code index idx # n°".split())
 UNITS = set(
     "sample specimen subject subj participant respondent patient person individual case record row "
-    "obs observation entry serial animal mouse student household item site station plot quadrat "
-    "transect plate well batch lot replicate replication rep block run trial session wave visit "
+    "donor volunteer district obs observation entry serial animal mouse student household item "
+    "site station plot quadrat transect plate well batch lot replicate replication rep block run "
+    "trial session wave visit "
     "lane cage tank chip slide assessor panelist judge rater operator injection".split()
 )
 _SHORTENED = set("p s u pt hh fam resp cust user usubj".split())
@@ -28,14 +29,11 @@ RATED = {"condition", "location", "outcome", "species"}
 _LONGEST_HEADING = 3
 _SUBJECTS = set(
     "sample specimen subject subj participant respondent patient person individual case animal "
-    "mouse rat student pupil child household pt hh resp cust user usubj".split()
+    "mouse rat donor volunteer student pupil child household pt hh resp cust user usubj".split()
 )
 _KOREAN = {
     "학번": "student id",
-    "사번|군번|아이디|식별자": "id",
-    "일련번호|순번|연번|^번호$": "id",
-    "번호": "no",
-    "코드": "code",
+    "사번|군번|아이디|식별자|순번|연번|번호|코드": "id",
     "시료|샘플|표본|검체": "sample",
     "환자": "patient",
     "응답자|참가자|참여자|대상자|피험자|학생": "respondent",
@@ -43,10 +41,10 @@ _KOREAN = {
     "반복": "replicate",
     "배치": "batch",
     "성별": "sex",
-    "학년|학급|^반$|등급|분류": "class",
+    "학년|학급|반|등급|분류": "class",
     "집단|그룹": "group",
     "구분|유형|종류": "type",
-    "처리구?": "treatment",
+    "처리|처리구": "treatment",
     "품종": "variety",
     "지역|시도": "region",
     "계절": "season",
@@ -54,10 +52,25 @@ _KOREAN = {
     "학력": "education",
     "소득": "income",
     "빈도|도수|건수": "count",
+    "비고|메모": "remarks",
+    "생일|생년월일|출생일": "birth",
 }
-"""Korean writes compounds without spaces, so these are sought within a heading."""
-_KOREAN_WORD = re.compile("|".join(f"({words})" for words in _KOREAN))
-_ENGLISH = ["", *_KOREAN.values()]
+_ENGLISH = {
+    word: english.split() for words, english in _KOREAN.items() for word in words.split("|")
+}
+_ENDING = re.compile("(?<=[가-힣])(번호|코드|아이디|구분|유형|종류|집단|그룹|id)$")
+"""Korean writes a compound without a space, and its last word says what it is."""
+REMARKS = set("comment comments remark remarks note notes memo".split())
+BIRTH = set("birth birthday birthdate born dob".split())
+_BATCHES = set("batch plate run lane chip lot slide session wave visit operator".split())
+
+
+def closed_up(heading: str) -> str:
+    """Return a heading without the spaces by which single Hangul syllables are spread out."""
+    if heading.isascii():
+        return heading
+    heading = unicodedata.normalize("NFC", heading).strip()
+    return "".join(heading.split()) if re.fullmatch("[가-힣]( +[가-힣])+", heading) else heading
 
 
 def words_of(name: Hashable) -> list[str]:
@@ -65,11 +78,12 @@ def words_of(name: Hashable) -> list[str]:
 
     A sentence is a question, whatever its last word, and has none.
     """
-    text = re.sub(r"(?<=\S)\s*[(\[].*[=:].*", "", name) if isinstance(name, str) else ""
+    text = re.sub(r"(?<=\S)\s*[(\[].*([=:]|[가-힣]\d).*", "", name) if isinstance(name, str) else ""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", closed_up(text)).lower()
+    words = re.findall(r"#|n°|[^\W_]+", text)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).strip()
-        text = _KOREAN_WORD.sub(lambda word: f" {_ENGLISH[word.lastindex or 0]} ", text)
-    words = re.findall(r"#|n°|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+        parts = (part for word in words for part in _ENDING.split(word) if part)
+        words = [english for part in parts for english in _ENGLISH.get(part, [part])]
     if len(words) == 1 and words[0].endswith("id") and words[0][:-2] in UNITS | _SHORTENED:
         return [words[0][:-2], "id"]
     return words if len(words) <= _LONGEST_HEADING + ("unnamed" in words) else []
@@ -90,3 +104,8 @@ def names_identifiers(name: Hashable) -> bool:
     """Whether a heading is such as "reading_id" or "Sample No."."""
     *before, last = words_of(name) or [""]
     return last in IDENTIFIERS or (last in NUMBERS and not UNITS.isdisjoint(before))
+
+
+def names_batches(name: Hashable) -> bool:
+    """Whether a heading is that of groups whose effect matters, however many there are."""
+    return not (_BATCHES | CLASSES).isdisjoint(words_of(name))

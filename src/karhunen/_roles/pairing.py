@@ -30,10 +30,16 @@ def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
 
 
 def _row_numbers(frame: pd.DataFrame, place: int) -> pd.Series | None:
-    """Return a named index, or else the column in this place, if of distinct whole numbers."""
+    """Return a named index, or else the column in this place, if of distinct whole numbers.
+
+    Dates count too, if nothing else names the rows.
+    """
     if not frame.shape[1]:
         return None
     column = frame.iloc[:, place] if frame.index.name is None else frame.index.to_series()
+    if column.dtype.kind == "M" and frame.index.name is None:
+        is_key = column.notna().all() and column.is_unique and label_column(frame, None) is None
+        return column if is_key else None
     is_numbers = isinstance(column.name, str) and column.dtype.kind in "iuf"
     is_whole = is_numbers and column.notna().all() and (column % 1 == 0).all()
     return column if is_whole and column.is_unique else None
@@ -56,6 +62,10 @@ def shared_column(frames: Sequence[pd.DataFrame]) -> Hashable | None:
 def shared_key(frames: Sequence[pd.DataFrame]) -> Hashable | None:
     """Return the numbers that name the rows of every table, unless they could be ranks."""
     if not (found := _common_numbers(frames)):
+        return None
+    if all(column.dtype.kind == "M" for column in found):
+        return found[0].name  # type: ignore[no-any-return]
+    if any(column.dtype.kind == "M" for column in found):
         return None
     name, values = found[0].name, [column.to_numpy(float) for column in found]
     is_key = (

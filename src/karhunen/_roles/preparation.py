@@ -39,6 +39,8 @@ from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen._text import listed
 from karhunen.errors import DataError, ParameterError
 
+_MOSTLY = 0.5
+
 
 def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
     if needs.response and roles.y is None:
@@ -123,6 +125,7 @@ def _from_frame(given: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
             *notes_on(verdicts),
             *_count_note(draft),
             *sheet.notes,
+            *study.notes,
         ),
         doubts=(*doubts_on(verdicts), *_answers_doubt(draft), *study.doubts),
     )
@@ -291,7 +294,7 @@ class _Sheet:
             extra_rows=self._table(is_extra, names) if has_extra else None,
             extra_numbers=self._columns(draft.having("supplementary"))[is_active].astype(float),
             groups=as_categories(self._columns(draft.having("group"))[is_active]),
-            subjects=as_categories(self._columns(draft.having("subjects"))[is_active]),
+            subjects=as_categories(self._subjects()[is_active]),
             data=self.cells.loc[is_active, self.is_kept] if has_text else None,
             extra_data=self.cells.loc[is_extra, self.is_kept] if has_text and has_extra else None,
             label_column=next(iter(draft.having("labels")), None),
@@ -304,6 +307,19 @@ class _Sheet:
             measured=frozenset(draft.measured),
         )
         return _with_readings_judged(study, draft.roles, needs)
+
+    def _subjects(self) -> pd.DataFrame:
+        """Labels that mostly repeat name subjects too."""
+        subjects, labels = self._columns(self.draft.having("subjects")), self.frame.index
+        if (
+            self.labels is labels
+            or labels.dtype.kind in "mM"
+            or not 1 < labels.nunique() <= len(labels) / 2
+        ):
+            return subjects
+        if labels.name is None and labels.dtype.kind in "iu":  # As when frames have been stacked.
+            return subjects
+        return subjects.assign(**{str(labels.name or "row label"): labels.to_numpy()})
 
     def _table(self, rows: Array, names: list[Hashable]) -> Table:
         if self.draft.needs.takes_text:
@@ -321,12 +337,24 @@ def _with_readings_judged(study: Study, roles: Roles, needs: Needs) -> Study:
         return study
     values, names = table.dense(), table.column_labels
     doubts = [] if roles.keeps_codes else list(code_doubts(values, names))
+    if (
+        needs.takes_rows
+        and needs.estimates_blanks
+        and study.blank is not None
+        and (is_thin := study.blank.mean(axis=1) > _MOSTLY).any()
+    ):
+        rows = plural(int(is_thin.sum()), "row is", "rows are")
+        study = study.noted(
+            f"{rows} mostly blank, and so placed mostly by estimates: "
+            f"{listing(study.index[is_thin])}."
+        )
     if turned := orientation_doubt(values, study.index, names[0]):
         doubts.append(Doubt(turned))
     judged = [] if needs.cells == "counts" else [(values, names)]
     if needs.response in ("numbers", "table") and study.y is not None:
         y = response_frame(study.y)
         judged.insert(0, _real_columns(y, list(y.columns)))
+    judged += [(study.extra_numbers.to_numpy(), study.extra_numbers.columns)]
     is_counted = slice(None) if study.weights is None else study.weights > 0
     wild = [wild_cells(x[is_counted], study.index[is_counted], own) for x, own in judged if x.size]
     return replace(

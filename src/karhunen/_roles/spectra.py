@@ -11,6 +11,7 @@ from karhunen._sources.arrays import Array
 from karhunen._tables.names import numbered_series
 
 _FEWEST_POINTS = 20
+_FEWEST_IN_A_BAND = 8
 _MOST_BESIDE = 0.5
 """Of the number of points."""
 
@@ -27,11 +28,14 @@ def beside_a_spectrum(draft: Draft) -> Iterator[Verdict]:
     names = draft.own(draft.undecided("number"))
     if draft.needs.cells != "measurements" or len(names) <= _FEWEST_POINTS:
         return
-    points = numbered_series(names)
-    others = [name for name in draft.own(draft.numbers()) if name not in points]
+    points, *further = numbered_series(names) or [{}]
+    curves = {name for own in (points, *further) if len(own) >= _FEWEST_IN_A_BAND for name in own}
+    others = [name for name in draft.own(draft.numbers()) if name not in curves]
     if len(points) < _FEWEST_POINTS or not 0 < len(others) <= _MOST_BESIDE * len(points):
         return
-    rows = draft.frame.iloc[:GLANCE][list(points)].to_numpy(float, na_value=np.nan)
+    rows = draft.frame.iloc[:GLANCE][[x for x in names if x in points]].to_numpy(
+        float, na_value=np.nan
+    )
     with np.errstate(all="ignore"):
         is_curve = is_smooth(rows)
     for name in others if is_curve else ():

@@ -7,11 +7,19 @@ import pandas as pd
 
 from karhunen._option import Option
 from karhunen._roles.draft import GLANCE, Draft
-from karhunen._roles.headings import names_identifiers, names_subjects
-from karhunen._roles.unusable import is_handful
+from karhunen._roles.headings import (
+    BIRTH,
+    REMARKS,
+    names_batches,
+    names_identifiers,
+    names_subjects,
+    names_units,
+    words_of,
+)
 from karhunen._roles.verdicts import Role, Verdict
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.names import quoted
+from karhunen._tables.times import usual_step
 from karhunen.errors import DataError
 
 _MOST_GROUPS = 1000
@@ -32,13 +40,26 @@ def role_of_codes(column: pd.Series, counts_blanks: bool = False) -> Role:
     is_many = levels > _FEW_GROUPS or (is_numbered and levels >= min(_FEWEST_SUBJECTS, n / 2))
     if names_subjects(column.name) and is_many:
         return "subjects"
-    is_scattered = levels > _FEW_GROUPS and levels * _SMALL_GROUP > column.count()
+    is_small = levels * _SMALL_GROUP > column.count() or names_units(column.name)
+    is_scattered = levels > _FEW_GROUPS and is_small and not names_batches(column.name)
     return "subjects" if is_scattered or levels > _MOST_GROUPS else "group"
 
 
 def dates(draft: Draft) -> Iterator[Verdict]:
+    """Those of a series name its rows. Others, such as days of birth, may identify people."""
     for name in draft.undecided("date"):
-        if role_of_codes(draft.frame[name]) == "labels":
+        column = draft.frame[name].dropna()
+        is_series = (
+            column.dtype.kind != "M"
+            or column.is_monotonic_increasing
+            or column.is_monotonic_decreasing
+            or usual_step(column)
+        )
+        if (
+            role_of_codes(draft.frame[name]) == "labels"
+            and is_series
+            and BIRTH.isdisjoint(words_of(name))
+        ):
             yield Verdict(name, "labels", "dates or times", Option("exclude", name))
         else:
             yield Verdict(name, "set aside", "dates or times", Option("labels", name))
@@ -59,8 +80,10 @@ def remarks(draft: Draft) -> Iterator[Verdict]:
         column = draft.frame[name]
         count, levels = column.count(), column.nunique()
         is_own = levels > max(count / 2, 2) and 2 * count < len(column)
+        is_headed = 2 * count < len(column) and not REMARKS.isdisjoint(words_of(name))
         # Among categories a blank is one of them, as in a box that is ticked or not.
-        if count and (is_own or (is_handful(count, len(column)) and not draft.needs.takes_text)):
+        is_rare = count < min(_FEW_GROUPS, len(column) / 8) and not draft.needs.takes_text
+        if count and (is_own or is_headed or is_rare):
             yield Verdict(name, "set aside", "remarks on a few rows", Option("supplementary", name))
 
 
@@ -90,7 +113,7 @@ def labels_and_groups(draft: Draft) -> Iterator[Verdict]:
         elif role == "labels":
             yield Verdict(name, role, "text that tells the rows apart", Option("exclude", name))
         elif role == "subjects":
-            yield Verdict(name, role, "identifiers that repeat", Option("exclude", name))
+            yield Verdict(name, role, "identifiers that repeat", Option("supplementary", name))
         elif needs.takes_text and may_shape:
             yield Verdict(name, "active", "categories", Option("supplementary", name), "known")
         else:

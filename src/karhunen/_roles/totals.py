@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._roles.draft import Draft, no_measurement
+from karhunen._roles.headings import closed_up
 from karhunen._roles.verdicts import Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import at_the_ends
@@ -149,7 +150,8 @@ def _total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable
     if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
         return found, []
     names = {
-        j: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(numbers.columns[j])) for j in at_the_ends(p)
+        j: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", closed_up(str(numbers.columns[j])))
+        for j in at_the_ends(p)
     }
     headed = {j for j, name in names.items() if _HEADING.search(name.lower())}
     left = list(range(p))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +15,9 @@ from karhunen._tables.kinds import constant_columns, kind_of
 from karhunen._tables.table import as_table
 
 _HANDFUL = 30
-_SCANT = 0.25
+_SCANT, _RARE = 0.25, 0.1
+"""Of the fullest column, for a handful of values; and of a typical one, for any number."""
 _FEWEST_SAME = 5
-
-
-def is_handful(count: Any, usual: int) -> Any:
-    """Whether so many values are few, both in themselves and beside the usual number."""
-    return count < min(_HANDFUL, _SCANT * usual)
 
 
 def blank_cells(values: Array, needs: Needs) -> Array:
@@ -36,7 +31,7 @@ def unusable_columns(draft: Draft, cells: pd.DataFrame, values: Array) -> Iterat
     counts = len(values) - np.count_nonzero(blank_cells(values, needs), axis=0)
     is_same, fullest = _constant(cells, values, counts, needs), int(counts.max())
     is_free = not (roles.columns or roles.only_doubts)
-    is_scant = is_handful(counts, fullest)
+    is_scant = counts <= max(min(_HANDFUL, _SCANT * fullest), _RARE * np.median(counts))
     for j in np.flatnonzero(is_same | is_scant | (counts == 0)):
         name = names[j]
         is_number = needs.takes_rows or (needs.cells == "mixed" and draft.kinds[name] == "number")
@@ -48,7 +43,7 @@ def unusable_columns(draft: Draft, cells: pd.DataFrame, values: Array) -> Iterat
             yield Verdict(name, "set aside", "blank but for one value")
         elif is_scant[j] and is_number and is_guessed and np.sum(~is_scant) > 1:
             # Their blanks' estimates would follow the first axis exactly, and so lead it.
-            yield no_measurement(name, "set aside", "blank but for a handful of values")
+            yield no_measurement(name, "set aside", "blank but for a few values")
         elif not is_same[j]:
             continue
         elif needs.watches_constants:

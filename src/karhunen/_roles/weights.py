@@ -12,7 +12,9 @@ from karhunen.errors import DataError
 
 _COUNTS = set("n count counts freq frequency frequencies repeats times cases".split())
 _RAREST, _TYPICAL = 3, 20
-"""Among repeats, some row occurs no more often than the first, and most than the second."""
+"""The most that the least of some repeats, and their mean, are likely to be."""
+_RAREST_COUNTED = 100
+_SURVEYS = set("sampling sample survey design expansion raking pw pweight pwgt wgt".split())
 
 
 def weights_as_repeats(given: pd.Series, kind: str | None) -> tuple[Array, Treatment]:
@@ -43,8 +45,11 @@ def weights_as_repeats(given: pd.Series, kind: str | None) -> tuple[Array, Treat
 def _kind_of(weights: Array, heading: object) -> str:
     if np.any(weights % 1):
         return "sampling"
-    is_small = weights.min() <= _RAREST and np.median(weights) <= _TYPICAL
-    if is_small or not _COUNTS.isdisjoint(words_of(heading)):
+    words = words_of(heading)
+    is_small = (
+        weights.min() <= _RAREST and weights.mean() <= _TYPICAL and _SURVEYS.isdisjoint(words)
+    )
+    if is_small or (weights.min() <= _RAREST_COUNTED and not _COUNTS.isdisjoint(words)):
         return "repeats"
     raise DataError(
         f"The weights are whole numbers from {weights.min():,.0f} to {weights.max():,.0f}, which "

@@ -124,7 +124,8 @@ def _named_class(column: _Whole) -> bool:
         len(words) == 1 and (column.is_laid_out or len(column.counts) < 5)
     ):
         return False
-    is_few = len(column.counts) <= min(_MOST_CLASSES, len(column.values) / 2)
+    most = _MOST_CODES if words[-1] == "target" else _MOST_CLASSES  # It is as often an amount.
+    is_few = len(column.counts) <= min(most, len(column.values) / 2)
     is_coded = column.is_numbering or column.is_laid_out or column.has_few_levels
     return (is_few and is_coded) or words[-1].startswith(("zip", "post"))
 
@@ -162,7 +163,7 @@ _RULES: list[tuple[Callable[[_Whole], bool], str, bool]] = [
     (_numbered_unit, _IDENTIFIERS, True),
     (_named_class, _CODES, True),
     (_numbered_runs, _CODES, True),
-    (_like_a_counter, "row numbers or identifiers", False),
+    (_like_a_counter, "a running count, as of rows or years", False),
     (_headed_like_a_class, _CODES, False),
     (_like_a_class, _CODES, False),
 ]

@@ -8,7 +8,7 @@ from karhunen._sources.arrays import Array
 _APART = 2
 """The gap to the other cells, in their ranges. That of a tenfold error is usually far more."""
 _FEWEST_ROWS, _ENOUGH_ROWS = 5, 10
-_MOST_IN_A_COLUMN = 5
+_MOST_IN_A_COLUMN = 12
 _WIDE, _MOST_IN_A_WIDE_TABLE = 100, 10
 _GRADED = 10
 """With so many different values, a column is graded even if most of its cells are zero."""

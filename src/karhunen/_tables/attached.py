@@ -17,7 +17,7 @@ MEASURED = "measured"
 CONVENTIONS = "conventions"
 """The fields of a `Conventions`: pandas writes `attrs` to Parquet as JSON, so they stay plain."""
 ZERO_DASHES = "zero_dashes"
-"""The dashes that were read as missing, and plainly mean 0. The file is then read again."""
+"""By column, the dashes read as missing that plainly mean 0. The file is then read again."""
 KEEPS_ROWS = "keeps_rows"
 """True if the user has called a row an observation although it looks like a total."""
 

@@ -27,7 +27,9 @@ class Conventions:
     column_na: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
     """Further ones, for single columns."""
     zero: tuple[str, ...] = ()
-    """Spellings of 0, such as a dash."""
+    """Spellings of 0, such as a dash, in any column."""
+    column_zero: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
+    """Those that were found to be so in single columns."""
     kinds: Mapping[Hashable, ColumnKind] = field(default_factory=dict)
     units: Mapping[Hashable, str] = field(default_factory=dict)
     """The sign, such as % or $, that a column's numbers carried; under None, the unit of all."""
@@ -43,6 +45,8 @@ class Conventions:
     """Of genotypes, if they are not the autosomes."""
     renames_duplicates: bool = False
     is_transposed: bool = False
+    keeps_empty_rows: bool = False
+    """Whether a long run of empty rows is an outage, and so a part of the record."""
     is_logged: bool = False
     """Whether the file marks its cells as logarithms."""
     digest: str = ""

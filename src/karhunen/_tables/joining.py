@@ -41,6 +41,9 @@ def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
     if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:
         raise DataError(f"{what} must be a column or a table, with an entry for each row.")
     if is_labelled(other.index) and is_labelled(index) and not other.index.equals(index):
+        if index.dtype.kind == "M" and other.index.dtype.kind == "O":  # Dates that are still text.
+            dates = pd.to_datetime(other.index, format="ISO8601", errors="coerce")
+            other = other if dates.hasnans else other.set_axis(dates)
         lacking, spare = index.difference(other.index), other.index.difference(index)
         if len(lacking) or len(spare):
             parts = [f"lacks {listing(lacking)}"] if len(lacking) else []

@@ -9,6 +9,7 @@ import pandas as pd
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import numeric_type
+from karhunen._text import as_text
 
 Kind = Literal["number", "flag", "date", "text"]
 
@@ -47,9 +48,9 @@ def distinct_labels(labels: pd.Index) -> pd.Index:
     """Number repeated labels, and name blank ones by their row."""
     if labels.is_unique and not labels.hasnans:
         return labels
-    names, counts = [], dict.fromkeys(map(str, labels), 0)
+    names, counts = [], dict.fromkeys(map(as_text, labels), 0)
     for row, (label, is_blank) in enumerate(zip(labels, labels.isna(), strict=True), 1):
-        stem = name = f"row {row}" if is_blank else str(label)
+        stem = name = f"row {row}" if is_blank else as_text(label)
         counts[stem] = counts.get(stem, 0) + 1
         while counts[stem] > 1 and (name := f"{stem} ({counts[stem]})") in counts:
             counts[stem] += 1

@@ -17,7 +17,8 @@ from karhunen.errors import DataError
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
 _POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6})?")
-_NUMBERED = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)((?:\D.*)?)")
+_FIRST_NUMBER = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)((?:\D.*)?)")
+_LAST_NUMBER = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*)")
 _FEWEST_POINTS = 15
 
 
@@ -140,11 +141,25 @@ def matching(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> li
     return positions(fitted, given, "column")
 
 
-def numbered_series(names: Sequence[Hashable]) -> dict[Hashable, float]:
-    """Return the most names that differ only in a number, such as nir_900, with those numbers."""
-    series: dict[tuple[str, str], dict[Hashable, float]] = {}
+def numbered_series(names: Sequence[Hashable]) -> list[dict[Hashable, float]]:
+    """Return each set of names that differ only in a number, such as nir_900, with those numbers.
+
+    The longest comes first. Of several numbers in a name, the first or the last may be the one.
+    """
+    ways = ([*_series(names, pattern).values()] for pattern in (_FIRST_NUMBER, _LAST_NUMBER))
+    best = max(ways, key=lambda found: sum(len(series) ** 2 for series in found))
+    return sorted(best, key=len, reverse=True)
+
+
+def _series(
+    names: Sequence[Hashable], pattern: re.Pattern[str]
+) -> dict[tuple[str, str], dict[Hashable, float]]:
+    found: dict[tuple[str, str], dict[Hashable, float]] = {}
     for name in names:
-        if parts := _NUMBERED.fullmatch(str(name)):
-            number = float(parts[2].replace(",", "."))
-            series.setdefault((parts[1], parts[3]), {})[name] = number
-    return max(series.values(), key=len, default={})
+        if parts := pattern.fullmatch(str(name)):
+            found.setdefault((parts[1], parts[3]), {})[name] = float(parts[2].replace(",", "."))
+    for start, end in list(found):  # R writes -20 as X.20.
+        if start.endswith(("-", ".")) and (start[:-1], end) in found:
+            negative = {name: -number for name, number in found.pop((start, end)).items()}
+            found[start[:-1], end] |= negative
+    return found

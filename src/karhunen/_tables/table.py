@@ -227,7 +227,7 @@ def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | N
     return replace(
         table,
         index=data.obs_names,
-        conventions=Conventions(vector=layer, is_logged=layer is None and "log1p" in data.uns),
+        conventions=Conventions(vector=layer, is_logged="log1p" in data.uns),
     )
 
 

@@ -13,8 +13,8 @@ SAME_STEP = 0.15
 _REGULAR, _IRREGULAR = (1.75, 4.5), (10, 10)
 """So many times the usual step of such a record: it has skipped a row, and it has stopped."""
 _HOUR = 3600
-_CHANGE_MONTHS, _CHANGE_HOURS = (3, 4, 9, 10, 11), (23, 0, 1, 2, 3)
-"""When clocks go back, in either hemisphere."""
+_CHANGE_MONTHS, _CHANGE_HOURS = (3, 4, 10, 11), (0, 1, 2, 3)
+"""Clocks change on a Sunday night in these, in either hemisphere."""
 
 
 def has_several_zones(times: pd.Series) -> bool:
@@ -48,7 +48,7 @@ def duration_text(span: float, times: pd.Series) -> str:
         return f"{span:g}"
     units = (("day", _DAY_SECONDS), ("hour", 3600), ("minute", 60))
     unit, size = next((each for each in units if span >= each[1]), ("second", 1))
-    return f"{span / size:.4g} {unit}{'s' * (span != size)}"
+    return f"{span / size:.4g} {unit}{'s' * bool(span != size)}"
 
 
 def as_numbers(times: pd.Series) -> Array:
@@ -61,28 +61,33 @@ def as_numbers(times: pd.Series) -> Array:
 
 
 def hours_put_back(times: pd.Series) -> Array:
-    """Return how many hours each local time is behind, because clocks went back before it.
-
-    That shows as an hour of an autumn night with twice the rows of its neighbours.
-    """
+    """Return how many hours each local time is behind, because the clocks changed before it."""
     behind = np.zeros(len(times), int)
     if not (isinstance(times.dtype, np.dtype) and times.dtype.kind == "M") or len(times) < 3:
         return behind
-    clock = times.ffill().bfill().to_numpy()
-    if clock[0] > clock[-1]:
+    if (times := times.ffill().bfill()).iloc[0] > times.iloc[-1]:
         return hours_put_back(times.iloc[::-1])[::-1]
-    hours = clock.astype("M8[h]")
-    for hour in np.unique(hours[1:][clock[1:] <= clock[:-1]]):
-        moment = pd.Timestamp(hour)
-        if moment.month not in _CHANGE_MONTHS or moment.hour not in _CHANGE_HOURS:
-            continue
+    clock, when = times.to_numpy(), times.dt
+    is_night = (
+        when.month.isin(_CHANGE_MONTHS) & (when.day_of_week == 6) & when.hour.isin(_CHANGE_HOURS)
+    )
+    hours, places = clock.astype("M8[h]"), np.flatnonzero(is_night)
+    steps = np.r_[np.inf, np.diff(clock) / np.timedelta64(1, "s")]
+    is_in_order = np.mean(steps < 0) < 0.1
+    for hour in np.unique(hours[places[steps[places] <= 0]]):
         rows = np.flatnonzero(hours == hour)
-        if 0 < 1.5 * max(np.sum(hours == hour - 1), np.sum(hours == hour + 1)) <= len(rows):
-            # The clock falls once, unless the rows have been sorted by it.
-            falls = np.flatnonzero(clock[rows][1:] < clock[rows][:-1])
-            is_repeat = pd.Index(clock[rows]).duplicated()
-            behind[rows[falls[0] + 1 :] if len(falls) == 1 else rows[is_repeat]] += 1
-            behind[hours > hour] += 1
+        falls = rows[(steps[rows] < -_HOUR / 4) & (steps[rows] >= -_HOUR)]
+        # The clock falls once; or, if the rows were sorted by it, an hour has twice the rows.
+        if is_in_order and len(falls) == 1:
+            behind[rows[rows >= falls[0]]] += 1
+        elif 0 < 1.5 * max(np.sum(hours == hour - 1), np.sum(hours == hour + 1)) <= len(rows):
+            behind[rows[pd.Index(clock[rows]).duplicated()]] += 1
+        else:
+            continue
+        behind[hours > hour] += 1
+    if is_in_order and (usual := np.median(steps)) < _HOUR / 2:  # In spring an hour is left out.
+        for row in places[np.abs(steps[places] - _HOUR - usual) <= SAME_STEP * usual]:
+            behind[row:] -= 1
     return behind
 
 

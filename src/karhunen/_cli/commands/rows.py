@@ -170,6 +170,7 @@ def impute(
     *,
     n_components: flags.Components = None,
     scale: flags.Switch = True,
+    columns: tuple[str, ...] = (),
     exclude: tuple[str, ...] = (),
     out: Path | None = None,
     json: bool = False,
@@ -187,6 +188,8 @@ def impute(
         How many components to estimate from. By default, as many as best predict known cells.
     scale
         Standardise the columns.
+    columns
+        The only columns to use and fill in.
     exclude
         Columns to neither use nor fill in.
     out
@@ -211,7 +214,7 @@ def impute(
     layout, originals = layout or flags.LayoutFlags(), list[Any]()
     frame = read(file, layout, reading or ReadOptions(), originals)
     model = PCA(n_components, scale=bool(scale), missing="impute" if n_components else "impute_cv")
-    roles = roles_of(frame, layout, flags.RoleFlags(exclude=exclude))
+    roles = roles_of(frame, layout, flags.RoleFlags(columns=columns, exclude=exclude))
     estimates, notes = estimated_cells(frame, model, roles)
     completed = Completed(frame, estimates, originals)
     if layout.transpose and out and out.suffix.lower() == ".xlsx":

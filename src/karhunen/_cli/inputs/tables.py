@@ -115,6 +115,10 @@ class Checked(Input):
     check: str | None = None
     check_reading: CheckReading = None  # type: ignore[valid-type]
 
+    def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
+        known = replace(reading.known, keeps_empty_rows=True)
+        return super().read(file, layout, replace(reading, known=known))
+
     def further_files(self) -> list[str]:
         return [] if self.check is None else [self.check]
 

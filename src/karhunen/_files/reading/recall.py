@@ -64,6 +64,8 @@ def remembered(
     return replace(
         found.with_codes(limited),
         na=everywhere,
+        zero=options.zero,
+        column_zero=options.known.column_zero,
         kinds={**found.kinds, **told},
         encoding=options.encoding,
         date_format=options.date_format or found.date_format,

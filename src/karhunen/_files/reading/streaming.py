@@ -74,10 +74,7 @@ def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[
             f"read, with {Option('sep')}, {Option('header')} or {Option('numeric')}."
         )
     if labels:
-        notes.append(
-            f"Left out {columns_named(labels)}, as labels and not measurements "
-            f"({Option('numeric')})."
-        )
+        notes.append(f"Left out {columns_named(labels)}, as labels and not measurements.")
 
 
 def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:

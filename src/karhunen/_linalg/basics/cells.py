@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from karhunen._option import by_caller
 from karhunen._sources.source import Block
 from karhunen.errors import DataError
 
@@ -24,7 +25,10 @@ class CellError(DataError):
 
     def _problem(self) -> str:
         if np.isnan(self.value):
-            return 'the cell is missing (NaN). Fill it in, drop the row, or use missing="impute".'
+            remedy = by_caller(
+                command="have `karhunen impute` estimate it", python='use missing="impute"'
+            )
+            return f"the cell is missing (NaN). Fill it in, drop the row, or {remedy}."
         return (
             f"the cell is infinite ({self.value}). Correct it, or make it NaN to have it estimated."
         )

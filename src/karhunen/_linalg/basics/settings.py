@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from karhunen._linalg.basics.spectrum import default_tolerance
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, DType
 from karhunen._stored import stored
 from karhunen.errors import DataError
@@ -61,8 +62,9 @@ class Settings:
         # Counts from 0 to 2 have a variance of at most mean (2 - mean), or twice that from n - 1.
         if mean.dtype.kind == "c" or np.any(spread**2 > 2.001 * mean * (2 - mean) + 1e-9):
             raise DataError(
-                'scale="binomial" is for counts of an allele, from 0 to 2, and some column holds '
-                "other numbers. Make any code for a missing call a blank, or use scale=True."
+                f"{parameter('scale', 'binomial')} is for counts of an allele, from 0 to 2, and "
+                "some column holds other numbers. Make any code for a missing call a blank, or use "
+                f"{parameter('scale', True)}."
             )
         return divisors(np.sqrt(np.maximum(mean * (1 - mean / 2), 0)) * (spread > 0), True)
 

@@ -33,6 +33,8 @@ class Filler:
     """The share of each eigenvalue that is not noise. None for NIPALS, which does not shrink."""
     lost: Array | None = None
     """What the mean loses as a double, which matters for long integers."""
+    bounds: Array | None = None
+    """The least and the greatest estimate for each column, as two rows."""
 
     @classmethod
     def of(cls, fitted: Decomposition) -> "Filler":
@@ -93,7 +95,10 @@ class Filler:
                 np.copyto(tile, 0, where=blank[rows])
                 scores[rows] = np.dot(tile, weights)
             found = _conditional_means(scores, np.count_nonzero(blank, axis=1), columns, shrunk)
-        return np.asarray(self.mean[columns] + found * reciprocal(self.gain)[columns])
+        found = self.mean[columns] + found * reciprocal(self.gain)[columns]
+        return np.asarray(
+            found if self.bounds is None else np.clip(found, *self.bounds[:, columns])
+        )
 
     def _successive_scores(self, values: Array, blank: Array) -> Array:
         standard = np.where(blank, 0, (values - self.mean) * self.gain)

@@ -16,6 +16,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import MAX_PASSES
 from karhunen._linalg.solvers.nipals import alternate
 from karhunen._linalg.summaries.constancy import levelled
+from karhunen._option import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
 from karhunen._sources.blas import single_threaded_blas
@@ -29,6 +30,8 @@ _COPIES = 4
 _NARROW = 400
 _FOLDS, _MOST_TRIED, _PATIENCE = 20, 40, 3
 _SAMPLED_CELLS, _SAMPLED_COLUMNS, _TESTED_CELLS = 100_000, 500, 400
+_RUNAWAY, _LOOSE = 0.5, 0.1
+"""An estimate's distance from the known cells, in their ranges; and the share unexplained."""
 _ROUGHLY = 0.02, 12
 """The change, in standard deviations, and the iterations at which a trial of a count stops."""
 
@@ -85,6 +88,9 @@ def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Fi
             break
         count, outcome = wanted, _fill(data, replace(settings, n_components=wanted), fitted)
         passes += outcome.iterations
+    if settings.validates_fill and (bounds := _runaway_bounds(data, outcome.result)) is not None:
+        outcome = _fill(data, replace(settings, n_components=count), fitted, bounds=bounds)
+        passes += outcome.iterations
     fitted = data.decomposed(settings)
     info = replace(
         fitted.info,
@@ -95,6 +101,33 @@ def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Fi
         tolerance=outcome.tolerance,
     )
     return replace(fitted, info=info), outcome.result
+
+
+def _runaway_bounds(data: Incomplete, filler: Filler) -> Array | None:
+    """Return the usual range of any column whose estimates have run far beyond its known cells.
+
+    One extreme row can carry a loose relation there, and its estimates then confirm that relation.
+    A column that the others nearly predict may be extrapolated, and has no bounds.
+    """
+    values, blank = data.block.values, data.blank
+    if values.dtype.kind == "c" or filler.signal is None:
+        return None
+    low, high = (
+        values.min(0, where=~blank, initial=np.inf),
+        values.max(0, where=~blank, initial=-np.inf),
+    )
+    is_far = np.maximum(values.max(axis=0) - high, low - values.min(axis=0)) > _RUNAWAY * (
+        high - low
+    )
+    if not is_far.any():
+        return None
+    bounds = np.repeat([[-np.inf], [np.inf]], len(is_far), axis=1)
+    for j in np.flatnonzero(is_far)[:_MOST_TRIED]:
+        rows, hidden = values[~blank[:, j]], np.arange(len(is_far)) == j
+        predicted = filler.estimates(rows, np.tile(hidden, (len(rows), 1)))
+        if np.var(rows[:, j] - predicted) > _LOOSE * np.var(rows[:, j]):
+            bounds[:, j] = np.quantile(rows[:, j], [0.05, 0.95])
+    return bounds if np.isfinite(bounds).any() else None
 
 
 def _fill_rank(data: Incomplete, settings: Settings) -> int:
@@ -149,7 +182,11 @@ def _validated_rank(data: Incomplete, settings: Settings) -> int | None:
 
 
 def _fill(
-    data: Incomplete, settings: Settings, first: Decomposition, rough: bool = False
+    data: Incomplete,
+    settings: Settings,
+    first: Decomposition,
+    rough: bool = False,
+    bounds: Array | None = None,
 ) -> Outcome[Filler]:
     values, blank = data.block.values, data.blank
     cells = np.flatnonzero(blank)
@@ -159,7 +196,7 @@ def _fill(
 
     def step(point: Array) -> tuple[Array, Filler]:
         values.ravel()[cells] = mean + point * spread
-        filler = Filler.of(decompose(DenseSource(data.block), settings))
+        filler = replace(Filler.of(decompose(DenseSource(data.block), settings)), bounds=bounds)
         return (filler.estimates(values, blank) - mean) / unit, filler
 
     # Estimates cannot settle more finely than the data's own rounding.
@@ -179,7 +216,9 @@ def by_nipals(
 ) -> tuple[Decomposition, Filler]:
     """Let both regressions skip the blanks. Means and scales are the observed cells'."""
     if settings.n_components == "mle":
-        raise ParameterError("NIPALS cannot use n_components='mle' with blanks. Give a number.")
+        raise ParameterError(
+            f"NIPALS cannot use {parameter('n_components', 'mle')} with blanks. Give a number."
+        )
     data = mean_filled(source)
     fitted = data.decomposed(replace(settings, solver="auto"))
     observed = (~data.blank).astype(float)

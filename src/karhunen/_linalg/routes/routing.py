@@ -7,6 +7,7 @@ from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels.choice import suits
 from karhunen._linalg.routes.forecast import shortfalls
 from karhunen._linalg.routes.plan import Route, Shape, allows_single_precision, memory_needed, plan
+from karhunen._option import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import double, result_type
 from karhunen._sources.dense import DenseSource
@@ -30,14 +31,15 @@ def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
         raise DataError(f"The data has {found}, and a variance needs at least 2. Add more rows.")
     if settings.count is not None and settings.count > min(n_rows, n_columns):
         raise ParameterError(
-            f"n_components={settings.count} is more than data of {n_rows:,} rows and "
+            f"{parameter('n_components', settings.count)} is more than data of {n_rows:,} rows and "
             f"{n_columns:,} columns (n_features={n_columns}) has. "
             f"Ask for at most {min(n_rows, n_columns):,}."
         )
     if settings.n_components == "mle" and n_rows < n_columns:
         raise ParameterError(
-            f"n_components='mle' needs at least as many rows as columns, and the data is "
-            f"{n_rows:,} x {n_columns:,}. Give a number of components or a share of the variance."
+            f"{parameter('n_components', 'mle')} needs at least as many rows as columns, and the "
+            f"data is {n_rows:,} x {n_columns:,}. Give a number of components or a share of the "
+            "variance."
         )
 
 

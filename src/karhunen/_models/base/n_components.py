@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._models.base import parameters as check
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array
 from karhunen.errors import DataError, ParameterError
 
@@ -46,7 +47,8 @@ def axis_count(n_components: Any, rank: int, usual: int = USUAL_AXES) -> int:
         raise check.invalid("n_components", n_components, "a number of axes, 'auto' or None")
     if n_components > rank:
         raise ParameterError(
-            f"n_components={n_components} is more than this table has. Ask for at most {rank:,}."
+            f"{parameter('n_components', n_components)} is more than this table has. Ask for at "
+            f"most {rank:,}."
         )
     return int(n_components)
 

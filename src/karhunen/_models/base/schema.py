@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._models.base.warn import warn
+from karhunen._option import Option
 from karhunen._roles.clear_codes import code_notes, codes_beyond
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
@@ -212,7 +213,7 @@ class InputSchema:
             }
             for codes in codes_beyond(values, names, self.ranges)
         )
-        notes = code_notes(pd.DataFrame(values, columns=names), clear) if clear else []
+        notes = code_notes(pd.DataFrame(values, columns=names), clear, is_new=True) if clear else []
         if doubtful:
             code = next(iter(doubtful.values()))[0]
             notes.append(
@@ -243,7 +244,8 @@ class InputSchema:
         if given.is_decimal_assumed and self.conventions.decimal == ",":
             raise DataError(
                 "The model's file had decimal commas, and in these rows a point may mark decimals "
-                'or thousands. Read them with decimal="," or decimal=".".'
+                "or thousands. Read them with "
+                f"{Option('decimal', ',')} or {Option('decimal', '.')}."
             )
         for name in {*given.units, *self.conventions.units} & {*names} & {*(self.columns or ())}:
             own, fitted = given.units.get(name), self.conventions.units.get(name)

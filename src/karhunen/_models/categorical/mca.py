@@ -28,6 +28,7 @@ from karhunen._models.categorical.coded import (
 from karhunen._models.pca.held import Held
 from karhunen._models.recoding import axes as recoded
 from karhunen._models.recoding.mixed import MixedCoding
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Needs, Study
@@ -167,7 +168,8 @@ class MCA(Coded):
         is_active = (mixed.shares > 0) & ~(mixed.is_blank & skips)
         if is_active.any() and mixed.shares[is_active].max() < least * (1 - 1e-12):
             raise ParameterError(
-                f"min_frequency={self.min_frequency} leaves out every category. Lower it."
+                f"{parameter('min_frequency', self.min_frequency)} leaves out every category. "
+                "Lower it."
             )
         return np.asarray(is_active & (mixed.shares >= least * (1 - 1e-12)))
 

@@ -28,12 +28,22 @@ def step_labels(times: Grid) -> pd.Index:
 
 
 def _labels(grid: Grid, prefix: str, cells: Array) -> Array:
-    places = np.unravel_index(cells, grid.shape)
-    parts = [
-        np.char.add(f"{', ' if number else prefix}{dim}=", _words(grid.along(dim)))[place]
-        for number, (dim, place) in enumerate(zip(grid.dims, places, strict=True))
+    places = dict(zip(grid.dims, np.unravel_index(cells, grid.shape), strict=True))
+    parts = {grid.coordinate_of(x) or x: _words(grid.along(x))[at] for x, at in places.items()}
+    mesh = [names[0] for kind in ("latitude", "longitude") if (names := grid.geographic(kind))]
+    dims = grid.coordinates[mesh[0]].dims if len(mesh) == 2 else ()
+    is_numbered = all(x not in grid.coordinates or grid.is_index(x) for x in dims)
+    if dims and is_numbered and grid.coordinates[mesh[1]].dims == dims:
+        # On a mesh or among stations, only a latitude and a longitude together tell a place.
+        at = tuple(places[dim] for dim in dims)
+        where = {name: _words(grid.coordinates[name].values)[at] for name in mesh}
+        where = {name: words for name, words in parts.items() if name not in dims} | where
+        parts = where if not pd.DataFrame(where).duplicated().any() else parts
+    texts = [
+        np.char.add(f"{', ' if number else prefix}{name}=", words)
+        for number, (name, words) in enumerate(parts.items())
     ]
-    return np.asarray(reduce(np.char.add, parts))
+    return np.asarray(reduce(np.char.add, texts))
 
 
 def cell_labels(grids: Sequence[Grid], cells: Array) -> pd.Index:

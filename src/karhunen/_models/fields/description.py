@@ -14,6 +14,7 @@ from karhunen._models.fields.fitting import Field
 from karhunen._models.fields.variables import is_dataset, without_clear_codes
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import parameter
 from karhunen._results.axis_names import EOFS
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -47,7 +48,9 @@ class Modes:
 def study_of(data: Any, roles: Roles, field_of: Callable[[Any], Field], weights: Any) -> Study:
     """`columns` and `exclude` choose among a Dataset's variables."""
     if roles.y is not None or roles.weights is not None:
-        raise ParameterError("EOF takes no y or row weights. Give areas as cell_weights.")
+        raise ParameterError(
+            f"EOF takes no y or row weights. Give areas as {parameter('cell_weights')}."
+        )
     names = list(data.data_vars) if is_dataset(data) else []
     if names and (roles.columns or roles.exclude):
         chosen = set(positions(roles.columns or names, names, "variable"))
@@ -230,7 +233,8 @@ def _notes(modes: Modes, field: Field, shares: Array) -> list[str]:
     if len(shares) > 1 and modes.parameters["scale"] is False and shares.max() > _DOMINANT:
         notes.append(
             f"Variable {quoted(titles[int(shares.argmax())])} dominates, with {shares.max():.0%} "
-            'of the variance. Unless the units are comparable, use scale="variable".'
+            "of the variance. Unless the units are comparable, use "
+            f"{parameter('scale', 'variable')}."
         )
     if modes.is_analytic:
         notes.append(

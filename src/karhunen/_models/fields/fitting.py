@@ -16,6 +16,7 @@ from karhunen._models.fields.grid import Grid, xarray
 from karhunen._models.fields.snapshots import Snapshots, analytic_signal
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block, Source
@@ -91,12 +92,14 @@ def rows_for_pca(snapshots: Snapshots, imputes: bool, hilbert: bool) -> Source:
     """Return the signal, having checked that it can be analysed."""
     if snapshots.n_gaps and (hilbert or not imputes):
         remedy = (
-            "Fill them with interpolate_na" if hilbert else 'Use missing="impute" to estimate them'
+            "Fill them with interpolate_na"
+            if hilbert
+            else f"Use {parameter('missing', 'impute')} to estimate them"
         )
         raise DataError(
             f"{snapshots.first_gap()} is missing (NaN), one of "
             f"{plural(snapshots.n_gaps, 'gap')} in cells that are not masked. {remedy}, or fit "
-            'with missing="mask" to leave out every cell that has one.'
+            f"with {parameter('missing', 'mask')} to leave out every cell that has one."
         )
     if hilbert:
         _check_for_hilbert(snapshots)
@@ -146,9 +149,10 @@ def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
     found = [] if wanted is False else grid.geographic("latitude")
     if wanted and not found:
         raise ParameterError(
-            f"latitude_weights=True needs a latitude, and the grid of {listing(grid.dims)} has "
+            f"{parameter('latitude_weights', True)} needs a latitude, and the grid of "
+            f"{listing(grid.dims)} has "
             'none. Call the coordinate "lat", give it the units "degrees_north", or pass areas '
-            "as cell_weights."
+            f"as {parameter('cell_weights')}."
         )
     if not found or wanted:
         return found[0] if found else None
@@ -156,7 +160,7 @@ def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
         warn(
             f"Coordinate {quoted(found[0])} counts 0, 1, 2 or 1, 2, 3 and has no units, so it was "
             "taken for an index, and cells were not weighted by it. If it is a latitude in "
-            "degrees, set latitude_weights=True.",
+            f"degrees, set {parameter('latitude_weights', True)}.",
             KarhunenWarning,
         )
         return None
@@ -179,7 +183,7 @@ def cosine_weights(grid: Grid, name: Hashable) -> Array:
     if (largest := np.nanmax(np.abs(degrees))) > 90.001:
         raise DataError(
             f"Coordinate {quoted(name)} reaches {largest:g}, so it is no latitude in degrees. "
-            "Correct it, or set latitude_weights=False."
+            f"Correct it, or set {parameter('latitude_weights', False)}."
         )
     cosines = np.where(np.abs(degrees) >= 90, 0.0, np.cos(np.radians(degrees)))
     return _spread(xarray().Variable(latitude.dims, cosines), grid)
@@ -192,7 +196,8 @@ def given_weights(given: Any, data: Any, grid: Grid) -> Array:
         known = list(getattr(data, "variables", data.coords))
         if given not in known:
             raise ParameterError(
-                f"cell_weights names no variable or coordinate. {suggestion(given, known)}"
+                f"{parameter('cell_weights')} names no variable or coordinate. "
+                f"{suggestion(given, known)}"
             )
         given = data[given]
     if not isinstance(given, xr.DataArray):
@@ -203,7 +208,7 @@ def given_weights(given: Any, data: Any, grid: Grid) -> Array:
             raise check.invalid("cell_weights", np.shape(given), expected) from None
     if strange := [dim for dim in given.dims if dim not in grid.dims]:
         raise ParameterError(
-            f"cell_weights varies along {listing(strange)}, and the cells lie along "
+            f"{parameter('cell_weights')} varies along {listing(strange)}, and the cells lie along "
             f"{listing(grid.dims)}. Give one weight for each cell."
         )
     return _spread(grid.matched(given, "cell_weights").variable, grid)

@@ -142,24 +142,27 @@ class Grid:
         values = coordinate.values
         return any(np.array_equal(values, np.arange(len(values)) + first) for first in (0, 1))
 
-    def along(self, dim: Hashable) -> Array:
-        """Return a dimension's coordinate, else its latitude or longitude, else its positions."""
-        names = [dim] * (dim in self.coordinates and self.coordinates[dim].dims == (dim,))
+    def coordinate_of(self, dim: Hashable) -> Hashable | None:
+        """Return a dimension's coordinate or, in place of an index, its latitude or longitude."""
+        has_own = dim in self.coordinates and self.coordinates[dim].dims == (dim,)
         places = [*self.geographic("latitude"), *self.geographic("longitude")]
         places = [x for x in places if x != dim and self.coordinates[x].dims == (dim,)]
-        if len(places) == 1 and (not names or self.is_index(dim)):
-            names = places
-        return (
-            self.coordinates[names[0]].decoded()
-            if names
-            else np.arange(self.shape[self.dims.index(dim)])
-        )
+        if len(places) == 1 and (not has_own or self.is_index(dim)):
+            return places[0]
+        return dim if has_own else None
+
+    def along(self, dim: Hashable) -> Array:
+        """Return the values of that coordinate, or else the positions."""
+        if (name := self.coordinate_of(dim)) is None:
+            return np.arange(self.shape[self.dims.index(dim)])
+        return self.coordinates[name].decoded()
 
     def matched(self, variable: Any, what: str) -> Any:
         """Return a variable's cells at this grid's coordinates, along the dimensions it has."""
         for dim, size in zip(self.dims, self.shape, strict=True):
-            if dim in self.coordinates and dim in variable.indexes:
-                variable = self._reordered(variable, dim, what)
+            name = self.coordinate_of(dim)
+            if name is not None and name in variable.coords and variable[name].dims == (dim,):
+                variable = self._reordered(variable, dim, name, what)
             elif variable.sizes.get(dim, size) != size:
                 raise DataError(
                     f"{what} has {plural(variable.sizes[dim], 'position')} along {quoted(dim)}, "
@@ -180,16 +183,16 @@ class Grid:
                 )
         return variable
 
-    def _reordered(self, variable: Any, dim: Hashable, what: str) -> Any:
-        wanted = self.coordinates[dim].decoded()
-        given = GridCoordinate.of(variable.coords[dim]).decoded()
+    def _reordered(self, variable: Any, dim: Hashable, name: Hashable, what: str) -> Any:
+        wanted = self.coordinates[name].decoded()
+        given = GridCoordinate.of(variable.coords[name]).decoded()
         if np.array_equal(wanted, given):
             return variable
         if np.float32 in (wanted.dtype, given.dtype) and given.dtype.kind in "iuf":
             wanted, given = wanted.astype(np.float32), given.astype(np.float32)
         index = pd.Index(given)
         places = index.get_indexer(wanted) if index.is_unique else np.full(len(wanted), -1)
-        if (places < 0).any() and index.is_unique and dim in self.geographic("longitude"):
+        if (places < 0).any() and index.is_unique and name in self.geographic("longitude"):
             meridians = dict(zip(_on_the_globe(given), range(len(given)), strict=True))
             places = np.array([meridians.get(x, -1) for x in _on_the_globe(wanted)])
         if (places < 0).any():

@@ -21,6 +21,7 @@ from karhunen._models.latent import rows
 from karhunen._models.latent.rows import working_copies
 from karhunen._models.latent.whitening import Whitening
 from karhunen._models.pca.blanks import estimate_blanks
+from karhunen._option import Option, parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -209,7 +210,7 @@ class CanonicalCorrelation(Transformer):
         )
         if count > most:
             raise ParameterError(
-                f"n_components={count} is too many: the smaller table has "
+                f"{parameter('n_components', count)} is too many: the smaller table has "
                 f"{plural(most, 'independent column')}, and so as many pairs. Ask for fewer."
             )
         return count
@@ -315,7 +316,8 @@ def _check_sides(sides: list[Whitening], names: list[pd.Index], n: float) -> Non
         raise DataError(
             f"{len(names[0]):,} and {len(names[1]):,} columns are too many for {n:g} rows: the "
             "covariance matrix is singular, and any data would give a correlation of 1. Choose "
-            "fewer columns, or give regularization a value such as 0.1."
+            "fewer columns, or give a ridge, such as "
+            f"{Option('regularization', 0.1)}."
         )
     for side, columns, table in zip(sides, names, "XY", strict=True):
         if not side.ridge and side.rank < len(columns):

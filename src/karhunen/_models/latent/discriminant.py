@@ -25,6 +25,7 @@ from karhunen._models.latent.classes import (
     held_out_codes,
     refitted_codes,
 )
+from karhunen._option import Option, parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import PER_UNIT, Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -182,7 +183,7 @@ class LDA(ClassifierMixin, Transformer):
         k = most if self.n_components is None else check.whole("n_components", self.n_components)
         if k > most:
             raise ParameterError(
-                f"n_components={k} is too many: {len(classes.names):,} classes in "
+                f"{parameter('n_components', k)} is too many: {len(classes.names):,} classes in "
                 f"{plural(len(spread), 'column')} have {plural(most, 'axis', 'axes')}. "
                 "Ask for fewer."
             )
@@ -283,7 +284,7 @@ def _check_within(classes: Classes, names: pd.Index) -> None:
         cause = f"{classes.sizes.sum():g} rows are too few for {len(names):,} columns"
     raise DataError(
         f"The covariance within the classes is singular, as {cause}. Choose fewer columns, or "
-        "give regularization a value such as 0.1."
+        f"give a ridge, such as {Option('regularization', 0.1)}."
     )
 
 

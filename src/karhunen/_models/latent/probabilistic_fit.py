@@ -18,6 +18,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
@@ -55,8 +56,8 @@ def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
         raise DataError("The data has 1 feature(s) (column), and signal and noise need 2.")
     if settings.count is not None and not 0 < settings.count < p:
         raise ParameterError(
-            f"n_components={settings.count} does not suit {p:,} columns: the signal and the noise "
-            f"each need a direction. Ask for 1 to {p - 1:,}."
+            f"{parameter('n_components', settings.count)} does not suit {p:,} columns: the signal "
+            f"and the noise each need a direction. Ask for 1 to {p - 1:,}."
         )
     if model.n_components is None:
         pca.n_components = max(parallel_analysis(table, weights, settings).count, 1)
@@ -133,7 +134,7 @@ def _by_em(pca: PCA, table: Table, tolerance: float, limit: int) -> _Fit:
     if found.change > tolerance and not is_noiseless:
         warn(
             f"After {plural(limit, 'iteration')} EM still moved by {found.change:.1e}, where "
-            f"{tolerance:g} was wanted. Raise max_iter, or ask for fewer components."
+            f"{tolerance:g} was wanted. Raise {parameter('max_iter')}, or ask for fewer components."
         )
     left, sizes, _ = np.linalg.svd(found.loadings, full_matrices=False)
     return _Fit(

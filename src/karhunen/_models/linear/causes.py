@@ -49,17 +49,23 @@ class Corrections:
         along = self.along * (scores * self.plane.whitening) @ self.plane.fitted.axes
         return np.asarray(along + self.across * residuals).reshape(len(rows), *self.axes.shape[1:])
 
-    def causes(self, slopes: Array) -> Causes:
-        """Return the causes of an episode, from the `slopes` of its rows in the order of time."""
-        gains = _gains(slopes, self.inverses)
+    def causes(self, slopes: Array, is_read: Array) -> Causes:
+        """Return the causes of an episode, from the `slopes` of its rows in the order of time.
+
+        Only a cell that `is_read`, and so no estimate, can be to blame.
+        """
+        gains = _gains(slopes, self.inverses) * is_read
         # No row outweighs a few others, so that one stray reading cannot take the blame.
         evidence = np.cumsum(
             gains / np.maximum(gains.max(axis=1) / _ROW_WEIGHT, 1)[:, None], axis=0
         )
         opening = evidence[min(np.sum(evidence.max(axis=1) < _ENOUGH), len(evidence) - 1)]
         found = [(int(opening.argmax()), 0)]
-        while len(slopes) > 1 and len(found) <= min(_MOST_LATER, len(opening) - 1):
-            if not (following := _first_to_fail(self._given(slopes, [j for j, _ in found]))):
+        while (len(slopes) >= _LASTING_ROWS or gains.max() > _GROSS) and len(found) <= min(
+            _MOST_LATER, len(opening) - 1
+        ):
+            left = self._given(slopes, [j for j, _ in found]) * is_read
+            if not (following := _first_to_fail(left)):
                 break
             found.append(following)
         return Causes(opening / max(opening.sum(), 1e-300), found[1:])

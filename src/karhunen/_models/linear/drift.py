@@ -1,20 +1,23 @@
 """Whether a monitor's good rows drift, so that later rows will leave their range."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.pca import outliers
+from karhunen._models.pca.held import Held
 from karhunen._results.supplementary import share_p_values
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block
 from karhunen._tables.names import listing
-from karhunen._tables.table import Table
+from karhunen._tables.table import Table, as_table
 
 _FEWEST_ROWS = 40
 _SAMPLED_CELLS = 4 * 10**6
 _LEVEL = 0.001
+_TOO_MANY = 0.08
 _SLIGHT = 0.1
 """A trend with less of the variance moves a column by about one deviation over the record."""
 
@@ -33,6 +36,28 @@ def drifting_columns(plane: Plane, table: Table) -> Array:
     shares = _trend_shares(plane.standardised(rows))
     shares = shares if shares.any() else _trend_shares(residuals)
     return np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+
+
+def wandering_columns(pca: Any, table: Table, limits: tuple[float, float], alpha: float) -> Array:
+    """Return the columns that moved most, if the last good rows would have raised many alarms.
+
+    A record may wander without a trend, so its first two thirds are made to judge the rest.
+    """
+    values = table.dense()
+    if (cut := 2 * len(values) // 3) < max(_FEWEST_ROWS, pca.n_components + 3):
+        return np.zeros(0, int)
+    pca.fit(as_table(values[:cut]))
+    plane = Plane(Held(pca).decomposition, Held(pca).filler)
+    excess = (
+        outliers.distances(plane, as_table(values[cut:]))[:2] / np.maximum(limits, 1e-300)[:, None]
+    )
+    if (rates := np.mean(excess > 1, axis=1)).max() <= 2 * alpha + _TOO_MANY:
+        return np.zeros(0, int)
+    moves = (
+        plane.parts(Block(values[cut:]))[1] if rates.argmax() else plane.standardised(values[cut:])
+    )
+    sizes = np.mean(moves**2, axis=0)
+    return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= sizes.max() / 2)]
 
 
 def _trend_shares(series: Array) -> Array:
@@ -55,7 +80,7 @@ def _trend_shares(series: Array) -> Array:
 
 def drift_sentence(names: Sequence[Hashable], alpha: float) -> str:
     return (
-        f"From first to last, the good rows drift in {listing(names)}. Later rows will leave their "
-        f"range, and far more than {100 * alpha:g}% may raise an alarm. Fit on a longer record "
-        "that covers the whole range, or leave those columns out."
+        f"From first to last, the good rows drift in {listing(names)}. Later rows are likely to "
+        f"leave their range, and far more than {100 * alpha:g}% may raise an alarm. Fit on a "
+        "longer record that covers the whole range, or leave those columns out."
     )

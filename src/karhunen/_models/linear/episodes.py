@@ -43,9 +43,10 @@ def beyond_limits(
 ) -> Iterator[Episode]:
     """Yield an episode for each run of rows beyond a limit. `rows` have any lags beside them."""
     names = history.table.column_labels
-    slopes = corrections.slopes(Block(rows.whole().values[np.concatenate(runs), :]).dense())
-    for run, own in zip(runs, np.split(slopes, np.cumsum(list(map(len, runs)))), strict=False):
-        causes = corrections.causes(own)
+    cells = Block(rows.whole().values[np.concatenate(runs), :]).dense()
+    slopes, is_read = corrections.slopes(cells), ~np.isnan(cells[:, : len(names)])
+    for run, end in zip(runs, np.cumsum(list(map(len, runs))), strict=True):
+        causes = corrections.causes(slopes[end - len(run) : end], is_read[end - len(run) : end])
         first, *others = np.argsort(-causes.shares, kind="stable")[: 1 + _RIVALS]
         rivals = [j for j in others if causes.shares[j] >= _RIVAL * causes.shares[first]]
         later = [(names[j], run[row]) for j, row in causes.later]
@@ -90,7 +91,7 @@ def episode_findings(
     # The length or height that so many good rows, were they independent, would seldom reach.
     longest = np.log(_CHANCE / len(labels)) / np.log(min(2 * alpha, 0.5))
     beyond = [x for x in episodes if x.kind == "limit"]
-    clear = [x for x in beyond if len(x.rows) > longest or excess[x.rows].max() > 5]
+    clear = [x for x in beyond if len(x.rows) > longest or np.nanmax(excess[x.rows]) > 5]
     sentences = []
     for alike in ([x for x in episodes if x.kind != "limit"], clear):
         alike = sorted(alike, key=lambda x: (-len(x.rows), -np.nan_to_num(excess[x.rows]).max()))
@@ -121,8 +122,8 @@ def _sentence(episode: Episode, labels: pd.Index, excess: Array) -> str:
     first, *rivals = episode.columns
     later = [f"{quoted(name)} from {quoted(labels[row])}" for name, row in episode.later[:_TOLD]]
     return (
-        f"{start}, an alarm lasts {rows} and reaches {excess[episode.rows].max():.3g} times the "
-        f"limit. It begins with {quoted(first)}"
+        f"{start}, an alarm lasts {rows} and reaches {np.nanmax(excess[episode.rows]):.3g} times "
+        f"the limit. It begins with {quoted(first)}"
         + f", or else with {listing(rivals)}" * bool(rivals)
         + f". Also off: {listed(later)}" * bool(later)
         + "."
@@ -143,7 +144,9 @@ def record_findings(history: History, usual: float | None) -> list[str]:
             f"{quoted(before)}."
         )
     if hours_put_back(times).any():
-        sentences.append("An hour occurs twice, and was taken for the clocks going back.")
+        sentences.append(
+            "An hour that occurs twice, or not at all, was taken for a change of the clocks."
+        )
     if usual and (step := usual_step(times)) and abs(step - usual) > SAME_STEP * usual:
         sentences.append(
             f"These rows are {duration_text(step, times)} apart, and the good ones were "

@@ -8,6 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.response import group_codes
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
@@ -39,7 +40,7 @@ def folds_of(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) ->
     if (n := len(Y)) < 3:
         raise DataError(
             f"Cross-validation needs 3 rows, and the data has {plural(n, 'sample')}. "
-            "Give n_components as a number."
+            f"Give {parameter('n_components')} as a number."
         )
     codes = None if groups is None else group_codes(groups, table.row_labels(n))
     if check.is_whole(cv):

@@ -11,7 +11,7 @@ from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.preprocessing.recipe import Derived, Preprocessed
 from karhunen._tables.table import Table
-from karhunen._tables.times import SAME_STEP, Order, duration_text, in_order, usual_step
+from karhunen._tables.times import SAME_STEP, Order, as_numbers, duration_text, in_order, usual_step
 from karhunen.errors import DataError
 
 _FEW_ROWS = 3
@@ -35,7 +35,11 @@ class History:
     @cached_property
     def _rows_in_a_lag(self) -> int:
         """Rows that come more often than the model's have their past further back."""
-        if not (self.interval and self.times is not None and (step := usual_step(self.times))):
+        if not (self.interval and self.times is not None):
+            return 1
+        steps = np.diff(np.unique(as_numbers(self.times)))
+        step = float(np.median(steps)) if len(steps) else 0
+        if not usual_step(self.times) and step < 2 * self.interval:
             return 1
         ratio = self.interval / step
         if abs(ratio - round(ratio)) <= SAME_STEP * min(ratio, 1):
@@ -71,6 +75,17 @@ class History:
         if self.times is None or np.all(np.diff(self.order) > 0):
             return self
         return History(_rows_of(self.table, self.order), self.times.iloc[self.order])
+
+    def without_empty_rows(self) -> "History":
+        if (
+            self.table.source.storage != "memory"
+            or not (is_empty := np.isnan(self.table.dense()).all(axis=1)).any()
+        ):
+            return self
+        rows = np.flatnonzero(~is_empty)
+        return History(
+            _rows_of(self.table, rows), None if self.times is None else self.times.iloc[rows]
+        )
 
     def lagged(self, lags: int, table: Table | None = None) -> Table:
         """Return each row followed by those before it, which are blank beyond a gap."""

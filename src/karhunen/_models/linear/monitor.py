@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
 from karhunen._models.linear.causes import Corrections
-from karhunen._models.linear.drift import drift_sentence, drifting_columns
+from karhunen._models.linear.drift import drift_sentence, drifting_columns, wandering_columns
 from karhunen._models.linear.episodes import (
     BLANK,
     Episode,
@@ -34,6 +35,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._option import parameter
 from karhunen._results import limits
 from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
@@ -182,10 +184,12 @@ class PCAMonitor(Transformer):
         elif isinstance(X, pd.DataFrame):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
-        history = History(given := real(self._training(X)[0]), times).sorted()
+        history = History(given := real(self._training(X)[0]), times).sorted().without_empty_rows()
         interval = usual_step(times) if lags else None
         if lags and np.count_nonzero(history.depth > lags) < 4:
-            raise ParameterError(f"lags={lags} leaves too few rows with a whole past. Take fewer.")
+            raise ParameterError(
+                f"{parameter('lags', lags)} leaves too few rows with a whole past. Take fewer."
+            )
         table = history.training(lags)
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
         settings = options_of(pca, table).settings
@@ -196,7 +200,8 @@ class PCAMonitor(Transformer):
         if not 0 < k <= n - 3:
             raise ParameterError(
                 f"Limits for {plural(k, 'component')} need at least 1 component and 3 more rows "
-                f"than components, and there are {n:,}. Add good rows, or change n_components."
+                f"than components, and there are {n:,}. Add good rows, or change "
+                f"{parameter('n_components')}."
             )
         completed = Held(pca).completed(table)
         residual = outliers.residual_eigenvalues(
@@ -210,7 +215,7 @@ class PCAMonitor(Transformer):
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
         memory = autocorrelation(plane := Plane(fitted, Held(pca).filler), completed)
-        drifting = pd.unique(drifting_columns(plane, completed) % given.source.n_columns)
+        drifting = drifting_columns(plane, completed)
         if self.limits == "cross_validated":
             t2, spe = held_out(
                 clone(pca).set_params(n_components=k), history, completed, memory, lags
@@ -218,6 +223,10 @@ class PCAMonitor(Transformer):
             if memory or lags:
                 t2_limit = limits.scaled_chi_square(t2.mean(), t2.var(ddof=1), alpha)
             spe_limit = limits.scaled_chi_square(spe.mean(), spe.var(ddof=1), alpha)
+        if memory and not len(drifting) and self.limits == "cross_validated":
+            drifting = wandering_columns(
+                clone(pca).set_params(n_components=k), completed, (t2_limit, spe_limit), alpha
+            )
         learnt = {
             "pca_": pca,
             "n_components_": k,
@@ -227,7 +236,7 @@ class PCAMonitor(Transformer):
             "classical_limits_": classical,
             "_lags": lags,
             "_habits": SensorHabits.of(History(given, times, readings=readings)),
-            "_drifting": given.column_labels[drifting].tolist(),
+            "_drifting": given.column_labels[pd.unique(drifting % given.source.n_columns)].tolist(),
         }
         self._adopt(given, learnt, interval=interval)
         if self._drifting and times is not None:  # Otherwise the rows may just have been sorted.
@@ -276,21 +285,28 @@ class PCAMonitor(Transformer):
     def _checked(self, history: History) -> "_Checked":
         t2, spe, _ = outliers.distances(self._plane(), self._rows(history))
         table = outliers.alarm_table(t2, spe, self._bounds(), history.table.row_labels(len(t2)))
-        blank = on_host(history.sensors.source.map_rows(_blank_share, 1, np.dtype(float)))[:, 0]
+        habits = self._habits or SensorHabits.unknown(self.n_features_in_)
+        share = partial(_blank_share, habits.is_usually_read)
+        blank = on_host(history.sensors.source.map_rows(share, 1, np.dtype(float)))[:, 0]
         is_outage = blank > _MOSTLY
         table.loc[is_outage, ["spe", "spe_alarm"]] = np.nan, False
         table.loc[blank == 1, ["t2", "t2_alarm"]] = np.nan, False
-        order, places = history.order, np.argsort(history.order)
         needed = check.whole("consecutive", self.consecutive)
-        for name in ("t2_alarm", "spe_alarm"):
-            table[name] = (run_lengths(table[name].to_numpy()[order]) >= needed)[places]
-        is_beyond = (table["t2_alarm"] | table["spe_alarm"]).to_numpy()
-        habits = self._habits or SensorHabits.unknown(self.n_features_in_)
-        faults, is_unsound = habits.faults(history, is_outage, needed), is_outage.copy()
+        faults, is_faulty = habits.faults(history, is_outage, needed), np.zeros(len(table), bool)
         for fault in faults:
-            is_unsound[fault.rows] = True
-        table["spe_alarm"] |= is_unsound
-        return _Checked(history, table, is_beyond, is_outage, faults)
+            is_faulty[fault.rows] = True
+        # A row that lacks a reading may look sound for that reason, and so ends no run. But while
+        # a sensor is dead, that would join alarms that are hours apart.
+        is_partial = (blank > 0) & ~is_faulty
+        is_telling = ~is_partial | table["t2_alarm"] | table["spe_alarm"]
+        telling = history.order[is_telling.to_numpy()[history.order]]
+        for name in ("t2_alarm", "spe_alarm"):
+            lengths = np.zeros(len(table), int)
+            lengths[telling] = run_lengths(table[name].to_numpy()[telling])
+            table[name] = lengths >= needed
+        is_beyond = (table["t2_alarm"] | table["spe_alarm"]).to_numpy()
+        table["spe_alarm"] |= is_outage | is_faulty
+        return _Checked(history, table, is_beyond, is_outage, is_partial, faults)
 
     def contributions(self, X: Any, statistic: str = "spe") -> pd.DataFrame:
         """Return each column's part of "spe" or "t2". A row's parts add up to its statistic."""
@@ -319,13 +335,23 @@ class PCAMonitor(Transformer):
             checked.table[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300), axis=1
         )
         order, places = history.order, np.argsort(history.order)
-        runs = [order[span] for span in spans_of(excess[order] > 1, history.follows_gap)]
+        is_over, is_partial = excess[order] > 1, (checked.is_partial & ~checked.is_outage)[order]
+        told = np.flatnonzero(is_over | ~is_partial)
+        breaks = np.diff(np.cumsum(history.follows_gap)[told], prepend=0) > 0
+        runs = [
+            order[told[x.start] : told[x.stop - 1] + 1] for x in spans_of(is_over[told], breaks)
+        ]
         found = list(of_sensors(history, checked.faults, checked.is_outage))
         if runs := [run for run in runs if checked.is_beyond[run].any()]:
-            failed = {(x.columns[0], row) for x in found for row in x.rows}
+            failed = {(name, row) for x in found for name in x.columns for row in x.rows}
             corrections = Corrections(self._plane(), bounds, self._lags)
             beyond = beyond_limits(history, runs, corrections, self._rows(history))
-            found += [x for x in beyond if (x.columns[0], x.rows[0]) not in failed]
+            # A frozen reading soon lies beyond the limits too, which is no second episode.
+            found += [
+                x
+                for x in beyond
+                if x.later or not {(x.columns[0], x.rows[j]) for j in (0, -1)} <= failed
+            ]
         labels = checked.table.index if history.times is None else pd.Index(history.times)
         return sorted(found, key=lambda episode: places[episode.rows[0]]), labels, excess
 
@@ -460,6 +486,8 @@ class _Checked:
     is_beyond: Array
     """Which rows raised an alarm by their T² or SPE."""
     is_outage: Array
+    is_partial: Array
+    """Which lack a reading of a sensor that still works."""
     faults: list[SensorFault]
 
 
@@ -488,10 +516,11 @@ def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:
     return {name: times.iloc[history.order].to_frame("time")}
 
 
-def _blank_share(block: Block, out: Any) -> None:
-    values, p = block.values, block.values.shape[1]
-    if sparse.issparse(values):
-        counts = with_entries(values, np.isnan(values.data).astype(float)).sum(axis=1)
-    else:
-        counts = np.count_nonzero(np.isnan(block.dense()), axis=1)
-    out[:, :] = block.device.put(counts[:, None] / p)
+def _blank_share(is_counted: Array, block: Block, out: Any) -> None:
+    values = block.values
+    blank = (
+        with_entries(values, np.isnan(values.data).astype(float))
+        if sparse.issparse(values)
+        else np.isnan(block.dense())
+    )
+    out[:, :] = block.device.put((blank @ is_counted.astype(float) / is_counted.sum())[:, None])

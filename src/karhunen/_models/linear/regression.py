@@ -32,6 +32,7 @@ from karhunen._tables.table import Table, as_table
 from karhunen._text import quoted
 from karhunen.errors import KarhunenWarning
 
+_FEWEST_COPIED, _HASHED = 20, 200
 PRINTED = {
     "coefficients": "Coefficients, in the data's units",
     "fit": "Fit",
@@ -189,6 +190,8 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
 
     def _fit_study(self, study: Study) -> None:
         groups = study.replicates if check.is_whole(self.cv) else study.fold_groups
+        if groups is None and check.is_whole(self.cv):
+            groups = _copies(study.table)
         given = {"sample_weight": study.weights, "groups": groups}
         self.fit(study.table, study.y, **{name: x for name, x in given.items() if x is not None})
 
@@ -309,6 +312,19 @@ class Learnt:
     """Mean squares on held-out rows, with 0, 1, 2, ... components."""
     own: dict[str, Any]
     """The method's own attributes."""
+
+
+def _copies(table: Table) -> Array | None:
+    """Return one code for rows that are copies, and so would predict each other."""
+    if table.source.storage != "memory" or table.source.n_columns < _FEWEST_COPIED:
+        return None
+    values = table.dense()
+    if not np.any(values[:100] % 1 > 0):  # Answers and counts may agree by chance.
+        return None
+    codes = pd.factorize(
+        pd.util.hash_pandas_object(pd.DataFrame(values[:, :_HASHED]), index=False)
+    )[0]
+    return np.asarray(codes) if 2 < codes.max() + 1 < len(codes) else None
 
 
 def _wild_responses(response: Response, rows: pd.Index, weights: Array) -> list[str]:

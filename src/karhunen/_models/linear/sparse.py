@@ -22,6 +22,7 @@ from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -152,7 +153,9 @@ class SparsePCA(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A weight counts repeats of its row."""
         if self.alpha is not None and self.n_nonzero is not None:
-            raise ParameterError("Give either alpha or n_nonzero: each of them sets the sparsity.")
+            raise ParameterError(
+                f"Give either alpha or {parameter('n_nonzero')}: each of them sets the sparsity."
+            )
         alpha = None if self.alpha is None else check.number("alpha", self.alpha)
         table, sample_weight = self._training(X, sample_weight)
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
@@ -185,8 +188,8 @@ class SparsePCA(Transformer):
         k = None if self.n_components is None else check.whole("n_components", self.n_components)
         if len(counts) > 1 and (k := k or len(counts)) != len(counts):
             raise ParameterError(
-                f"n_nonzero has {len(counts)} entries and n_components is {k}. Give one number, "
-                "or one for each component."
+                f"{parameter('n_nonzero')} has {len(counts)} entries and "
+                f"{parameter('n_components')} is {k}. Give one number, or one for each component."
             )
         settings = options_of(clone(pca).set_params(n_components=k), table).settings
         check_size(n, p, settings)

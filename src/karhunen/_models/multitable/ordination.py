@@ -11,6 +11,7 @@ from karhunen._models.multitable.permutation import compact, f_test
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import whole_spectrum
+from karhunen._option import parameter
 from karhunen._results.axes import LEVEL
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -207,7 +208,7 @@ def _add_tests(found: Description, fit: _Fit, fitted: Array, strata: Array | Non
     if count * len(table) * rank * (table.shape[1] + 10 * rank) * (axes + 1) > _TEST_WORK:
         found.notes.append(
             "Single axes and constraints were not tested, which would take long at this size. "
-            "Lower n_permutations to have them tested."
+            f"Lower {parameter('n_permutations')} to have them tested."
         )
     else:
         # Each axis is tested given the earlier ones (Legendre, Oksanen and ter Braak 2011).

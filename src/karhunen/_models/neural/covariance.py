@@ -18,6 +18,7 @@ from karhunen._models.neural.triggered import (
     unit_rows,
     windows_of,
 )
+from karhunen._option import parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component
@@ -230,8 +231,8 @@ class SpikeTriggeredCovariance(Transformer):
         count, needed = check.whole("n_shifts", self.n_shifts), int(np.ceil(2 / alpha - 1 - 1e-9))
         if count < needed:
             raise ParameterError(
-                f"With n_shifts={count}, nothing could be significant at alpha={alpha:g}. "
-                f"Use {needed:,} shifts or more, or raise alpha."
+                f"With {parameter('n_shifts', count)}, nothing could be significant at "
+                f"alpha={alpha:g}. Use {needed:,} shifts or more, or raise alpha."
             )
         least = max(window, int(_LEAST_SHIFT * n_windows))
         if (possible := n_windows - 2 * least + 1) < count:
@@ -247,8 +248,8 @@ class SpikeTriggeredCovariance(Transformer):
             return max(int(is_significant.sum()), _LEAST_KEPT)
         if (count := check.whole("n_components", self.n_components)) > len(is_significant):
             raise ParameterError(
-                f"n_components={count} is more than the {len(is_significant):,} directions in "
-                "which the stimulus varies. Ask for fewer, or lengthen the window."
+                f"{parameter('n_components', count)} is more than the {len(is_significant):,} "
+                "directions in which the stimulus varies. Ask for fewer, or lengthen the window."
             )
         return count
 

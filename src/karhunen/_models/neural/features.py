@@ -16,6 +16,7 @@ from karhunen._models.neural.alignment import (
 from karhunen._models.neural.units import find_units, sample_of
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
@@ -68,7 +69,9 @@ def features_of(aligned: Array, pca: PCA) -> Features:
     is_typical = reach <= max(_LONELY * np.median(reach), np.quantile(reach, 1 - _MOST_STRAYS))
     pca = clone(pca).fit(rows[is_typical])
     if Held(pca).decomposition.is_null.all():
-        raise DataError("The waveforms are all the same, or n_components is 0. Nothing sorts.")
+        raise DataError(
+            f"The waveforms are all the same, or {parameter('n_components')} is 0. Nothing sorts."
+        )
     return Features(
         pca,
         Held(pca).scores(rows).astype(float) / Held(pca).decomposition.deviations[0],

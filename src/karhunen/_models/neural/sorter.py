@@ -17,6 +17,7 @@ from karhunen._models.neural.recording import Recording, check_same_shape, recor
 from karhunen._models.neural.units import UnitMixture, find_units, squared_distances
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
 from karhunen._results.clouds import by_component, variance_table
@@ -151,7 +152,7 @@ class SpikeSorter(Transformer):
         if clustering.change:
             warn(
                 "The mixture had not settled: the log-likelihood of a spike last changed by "
-                f"{clustering.change:.1e}. Use fewer components, or give n_units."
+                f"{clustering.change:.1e}. Use fewer components, or give {parameter('n_units')}."
             )
 
         mixture = clustering.mixture
@@ -163,7 +164,10 @@ class SpikeSorter(Transformer):
         if len(found) < (n_units or 0):
             warn(f"Only {len(found)} of the {n_units} units won any spike.", KarhunenWarning)
         elif n_units is None and 1 < most == len(found):
-            warn(f"As many units were found as max_units={most} allows. Raise it.", KarhunenWarning)
+            warn(
+                f"As many units were found as {parameter('max_units', most)} allows. Raise it.",
+                KarhunenWarning,
+            )
         probabilities = mixture.probabilities(scores)
         learnt = {
             "labels_": probabilities.argmax(axis=1),

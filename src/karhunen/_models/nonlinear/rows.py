@@ -9,6 +9,7 @@ from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.cells import check_rows, refusing_blanks
 from karhunen._models.base.tiles import dense_tiles
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._sources.weights import checked_weights
@@ -40,7 +41,8 @@ def mean_and_scale(table: Table, weights: Array, scale: Scale) -> tuple[Array, A
     if not scale and spread.any() and not SAFE_RANGE[0] < spread.max() < SAFE_RANGE[1]:
         raise DataError(
             f"Column {table.column_name(int(spread.argmax()))} varies by {spread.max():.0e}, so "
-            "squared distances are out of range. Change its unit, or use scale=True."
+            "squared distances are out of range. Change its unit, or use "
+            f"{parameter('scale', True)}."
         )
     return moments.centre.value, divisors(spread, scale)
 

@@ -9,6 +9,7 @@ from karhunen._linalg.fitted import rotation
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.options import Options
+from karhunen._option import parameter
 from karhunen._sources.arrays import real_type
 from karhunen._sources.device import Device
 from karhunen._tables.names import listing
@@ -30,14 +31,16 @@ def _report_accuracy(fitted: Decomposition) -> None:
     if info.solver == "sketch":
         remedy = "For the exact answer, pass all the rows to fit, as an array or kh.scan(path)."
     elif "batches" in info.reason:
-        remedy = "Stream with svd_solver='full', or pass all the rows to fit."
+        remedy = f"Stream with {parameter('svd_solver', 'full')}, or pass all the rows to fit."
     elif "blank" in info.reason:
         subject = "The estimates of the blanks did not settle: they"
         remedy = "Ask for fewer components, or drop the emptiest rows and columns."
     elif "by name" in info.reason:
-        remedy = "Leave svd_solver as 'auto'."
+        remedy = f"Leave {parameter('svd_solver')} as 'auto'."
     else:
-        remedy = "Ask for fewer components, standardise with scale=True, or raise tol."
+        remedy = (
+            f"Ask for fewer components, standardise with {parameter('scale', True)}, or raise tol."
+        )
     warn(
         f"{subject} reached a relative error of {info.error:.1e}, where "
         f"{info.tolerance:g} was wanted ({info.reason}). {remedy}"
@@ -106,7 +109,7 @@ def attributes_of(
     if fitted.total and len(variances) and not 0 < variances[0] < np.inf:
         warn(
             f"The standard deviation of PC1 is {deviations[0]:.1e}, and {real} cannot hold its "
-            "square in explained_variance_. Rescale the data, or use scale=True."
+            f"square in explained_variance_. Rescale the data, or use {parameter('scale', True)}."
         )
     return {
         **(numbers if device.is_host else {name: device.put(x) for name, x in numbers.items()}),

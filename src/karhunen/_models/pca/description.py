@@ -61,9 +61,11 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     bounds = outliers.training_limits(fitted, whole, spe, study.sample_size)
     diagnostics = outliers.alarm_table(t2, spe, bounds, study.index)
     flagged = outliers.flagged_rows(diagnostics, bounds)
-    closing: list[str] = []
+    in_tail, closing = flagged[:0], list[str]()
     if looks_again:
-        flagged, closing = outliers.looked_at_again(flagged, completed, study, fitted, settings)
+        flagged, in_tail, closing = outliers.looked_at_again(
+            flagged, completed, study, fitted, settings
+        )
     clean = outliers.without(flagged, plane, completed, study, settings)
     tables = {
         "eigenvalues": eigenvalues,
@@ -75,6 +77,8 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
             clean, study.table, diagnostics, flagged, study.wild_cells
         ),
     }
+    if len(in_tail):
+        tables["skewed_cells"] = outliers.tail_table(in_tail, completed, study, fitted)
     if (extra := study.extra_rows) is not None:
         reach = outliers.distances(plane, extra)[2]
         tables |= cloud("supplementary_row", extra.index, fit.scores(extra), reach, None)

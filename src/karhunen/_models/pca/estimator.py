@@ -23,6 +23,7 @@ from karhunen._models.pca.matrix import stand_ins, without_rows
 from karhunen._models.pca.options import options_of
 from karhunen._models.pca.scoring import Scoring
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
+from karhunen._option import parameter
 from karhunen._results.description import Description
 from karhunen._roles.matrices import matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
@@ -197,7 +198,10 @@ class PCA(Scoring):
         if self.clip is None:
             return super()._asked_steps()
         if not (number("clip", self.clip) and self.scale is True and self.center):
-            raise ParameterError("clip must be above 0, and needs scale=True and center=True.")
+            raise ParameterError(
+                f"clip must be above 0, and needs {parameter('scale', True)} and "
+                f"{parameter('center', True)}."
+            )
         return (*super()._asked_steps(), Step("clip", float(self.clip)))
 
     def __sklearn_tags__(self) -> Any:
@@ -279,7 +283,7 @@ class PCA(Scoring):
         options = options_of(self, named)
         if (options.settings.count or 0) > table.source.n_columns:
             raise ParameterError(
-                f"n_components={self.n_components} is more than the data's "
+                f"{parameter('n_components', self.n_components)} is more than the data's "
                 f"{table.source.n_columns:,} columns. Ask for fewer."
             )
         state = add_batch(None if is_first else self._state(), table, weights, options)

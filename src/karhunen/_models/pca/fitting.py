@@ -73,7 +73,7 @@ def _fit_near_zero(
     )
     if filler is not None:
         mean = Centre(origin, filler.mean).rounded(np.dtype(float))
-        filler = replace(filler, mean=mean.origin, lost=mean.offset)
+        filler = replace(filler, mean=mean.origin, lost=mean.offset, bounds=None)
     return replace(fitted, summary=summary), filler
 
 

@@ -14,7 +14,7 @@ from karhunen.errors import DataError, KarhunenWarning
 _ROUNDING = 1e-12
 _PRINTING = 0.02
 """Times √p: how far below zero the rounding to two decimals might take an eigenvalue."""
-_OF_ROWS = ("row_", "diagnostics", "outliers", "relations")
+_OF_ROWS = ("row_", "diagnostics", "outliers", "skewed_cells", "relations")
 
 
 def stand_ins(matrix: Table, n: int, ddof: float) -> tuple[Table, Array]:

@@ -18,7 +18,7 @@ from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
-from karhunen._tables.names import listing, plural
+from karhunen._tables.names import listing
 from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table
 
@@ -93,38 +93,47 @@ def methods(completed: Table, study: Study) -> str:
 
 def looked_at_again(
     flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
-) -> tuple[Array, list[str]]:
-    """Return the rows that stand out after a robust second look, and what to say of that.
+) -> tuple[Array, Array, list[str]]:
+    """Return the rows that stand out after a robust second look, those that only skew puts far
+    out, and what to say of the look.
 
     Skewed columns are judged by their logarithms, and a row with a wild cell stands out anyhow.
     """
-    names, wild = study.table.column_labels, wild_rows(study)
+    wild = wild_rows(study)
     if not _can_look_again(completed, study):
-        return pd.unique(np.r_[wild, flagged]), []
+        return pd.unique(np.r_[wild, flagged]), flagged[:0], []
     values = completed.dense().astype(float, copy=False)
     skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])
     scale, rounding = bool(skewed.any()) or settings.scale, epsilon(fitted.dtype)
     excess = second_look.outlying(_unskewed(values, skewed), scale, _SECOND_ALARMS, rounding)
     found, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
     sizes = np.abs(values[flagged] - fitted.moments.centre.value) * reciprocal(fitted.spread)
-    furthest = np.argmax(sizes, axis=1)
-    if (in_tail := skewed[furthest] & ~np.isin(flagged, np.r_[wild, found])).any():
-        rows = plural(int(in_tail.sum()), "row lies", "rows lie")
-        sentences.append(
-            f"{rows} far out only by the skew of {listing(names[pd.unique(furthest[in_tail])])}, "
-            f"and would not on a logarithmic scale: {listing(study.index[flagged[in_tail]])}."
-        )
+    in_tail = skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, np.r_[wild, found])
     if len(hidden := found[~np.isin(found, np.r_[wild, flagged])]):
         sentences.append(
             f"T² and SPE alone would miss {listing(study.index[hidden])}, which a robust second "
             "look found."
         )
-    return pd.unique(np.r_[wild, flagged[~in_tail], hidden]), sentences
+    return pd.unique(np.r_[wild, flagged[~in_tail], hidden]), flagged[in_tail], sentences
+
+
+def tail_table(rows: Array, completed: Table, study: Study, fitted: Decomposition) -> pd.DataFrame:
+    """Return the cell of each of these rows that is furthest from its column's mean."""
+    values, names = completed.dense()[rows], study.table.column_labels
+    furthest = np.argmax(
+        np.abs(values - fitted.moments.centre.value) * reciprocal(fitted.spread), axis=1
+    )
+    cells = values[np.arange(len(rows)), furthest]
+    if isinstance(study.table, Preprocessed):
+        cells = _in_own_units(study.table, rows, names[furthest], cells, cells)[0]
+    return pd.DataFrame({"column": names[furthest], "value": cells}, study.index[rows])
 
 
 def wild_rows(study: Study) -> Array:
     """Return the positions of the rows that have a wild cell, the wildest first."""
-    return np.asarray(study.index.get_indexer(study.wild_cells.index.unique()))
+    cells = study.wild_cells
+    cells = cells[~cells["column"].isin(study.extra_numbers.columns)] if len(cells) else cells
+    return np.asarray(study.index.get_indexer(cells.index.unique()))
 
 
 def _unskewed(values: Array, skewed: Array) -> Array:

@@ -18,6 +18,7 @@ from karhunen._models.pca.options import options_of
 from karhunen._models.robust.outlyingness import standardised
 from karhunen._models.robust.splitting import pursue, pursue_rows, typical_size
 from karhunen._models.robust.training import cells_to_fit
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
@@ -243,8 +244,8 @@ def _report(error: float, stop: tuple[float, int]) -> None:
     if not error <= stop[0]:
         warn(
             f"The pursuit reached a relative error of {error:.1e} in {plural(stop[1], 'iteration')}"
-            f", where {stop[0]:g} was wanted. Raise max_iter or tol, or use scale=True if the "
-            "columns differ in size."
+            f", where {stop[0]:g} was wanted. Raise {parameter('max_iter')} or tol, or use "
+            f"{parameter('scale', True)} if the columns differ in size."
         )
 
 

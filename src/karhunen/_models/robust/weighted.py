@@ -11,6 +11,7 @@ from karhunen._models.base.method import GENERAL, Command, Figure
 from karhunen._models.base.warn import warn
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -105,7 +106,7 @@ class WeightedPCA(Reweighted):
             warn(
                 f"The weights still changed by {found.change:.1e} after "
                 f"{plural(found.iterations, 'iteration')}, where {tolerance:g} was wanted. "
-                "Raise max_iter, or ask for fewer components."
+                f"Raise {parameter('max_iter')}, or ask for fewer components."
             )
         return found.point, {"n_iter_": found.iterations}
 

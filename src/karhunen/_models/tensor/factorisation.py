@@ -20,6 +20,7 @@ from karhunen._models.tensor.algebra.ranks import residuals
 from karhunen._models.tensor.algebra.scaling import ModeScaling, centre, slice_sizes, standardise
 from karhunen._models.tensor.algebra.search import Effort, Target, solve
 from karhunen._models.tensor.base import TensorEstimator, check_slices, shrink, working_copy
+from karhunen._option import parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
@@ -133,7 +134,9 @@ class Factorisation(TensorEstimator):
         gram = regression.grams(basis, ready.seen)
         added = regression.added_squares(scores, unfold(data, 0) @ basis.T, gram)
         variances = added * ready.size * (ready.size / max(len(data) - (0 in across), 1))
-        self._check_convergence(found.change, effort, "Raise max_iter, or fit fewer components.")
+        self._check_convergence(
+            found.change, effort, f"Raise {parameter('max_iter')}, or fit fewer components."
+        )
         state |= self._learnt(found.parts, left, (found.parts[0] * ready.size).astype(dtype))
         state |= {
             "factors_": [factor.astype(dtype) for factor in found.parts[1:]],
@@ -213,7 +216,7 @@ class Factorisation(TensorEstimator):
         found.statistics["explained_variance_ratio"] = float(self.explained_variance_ratio_.sum())
         if len(fits) > 1:
             agreed = int(np.sum(fits >= fits.max() - _SAME_FIT))
-            doubt = " More starts (n_init) may find a better one." * (agreed == 1)
+            doubt = f" More starts ({parameter('n_init')}) may find a better one." * (agreed == 1)
             found.findings.append(f"{agreed} of {len(fits)} starts reached the best fit.{doubt}")
         steps = {
             "centred across": self._scaling.offsets,

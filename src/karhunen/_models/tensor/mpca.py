@@ -14,6 +14,7 @@ from karhunen._models.tensor.algebra.descent import Descent
 from karhunen._models.tensor.algebra.ranks import ranks_for_share
 from karhunen._models.tensor.algebra.search import Effort
 from karhunen._models.tensor.base import TensorEstimator, mode_counts, shrink, working_copy
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -142,7 +143,9 @@ class MPCA(TensorEstimator):
             state["weights_"] = weights.astype(dtype)
             if not total:
                 raise DataError("Most of the samples are alike. Use the standard variant.")
-        self._check_convergence(found.change, effort, "Raise max_iter, or keep fewer components.")
+        self._check_convergence(
+            found.change, effort, f"Raise {parameter('max_iter')}, or keep fewer components."
+        )
         factors = [factor * modes.column_signs(factor) for factor in found.parts]
         counts = [factor.shape[1] for factor in factors]
         picks = (

@@ -10,21 +10,65 @@ from karhunen._sources.arrays import Array, Matrix
 from karhunen._tables.names import numbered_series
 
 _ORDER = 2
-_EVEN = 0.05
-"""Steps that differ by no more than this share are alike, but for the rounding of their names."""
+_FEWEST_IN_A_SERIES = 5
 _GAP = 2.5
-"""A gap is so many times the steps on both sides of it."""
+"""A gap is so many times the steps on both sides of it, or a window of the usual steps."""
 
 
-def uneven_positions(names: Sequence[Hashable] | None) -> Array | None:
-    """Return the numbers in the columns' names, in their usual steps, unless those are all even."""
-    if names is None or len(series := numbered_series(names)) < max(len(names), 3):
+def uneven_positions(names: Sequence[Hashable] | None, window: int) -> Array | None:
+    """Return the columns' runs and positions, as two rows; None for one run of even steps.
+
+    A run is a series of numbered names without a gap, and its positions are in the series' usual
+    steps. Any other column has no run, and no filter changes it.
+    """
+    series = [
+        x
+        for x in numbered_series(names or ())
+        if len({*x.values()}) == len(x) >= _FEWEST_IN_A_SERIES
+    ]
+    if names is None or 2 * sum(map(len, series)) <= len(names):
         return None
-    positions = np.array(list(series.values()))
-    if not (steps := np.diff(np.sort(positions))).all():
-        return None
-    positions /= np.median(steps) * (np.sign(np.median(np.diff(positions))) or 1)
-    return None if np.allclose(np.diff(positions), 1, 0, _EVEN) else positions
+    found, places, count = np.full((2, len(names)), np.nan), {x: j for j, x in enumerate(names)}, 0
+    for own in series:
+        columns = np.sort([places[name] for name in own])
+        numbers = np.array([own[names[j]] for j in columns])
+        runs = _runs(numbers, window)
+        for run in runs:
+            numbers[run] = _unrounded(numbers[run])
+            found[0, columns[run]], count = count, count + 1
+        usual = np.median(np.diff(np.sort(numbers))) * (np.sign(np.median(np.diff(numbers))) or 1)
+        found[1, columns] = numbers / usual
+    return None if count == 1 and np.allclose(np.diff(found[1]), 1) else found
+
+
+def _runs(numbers: Array, window: int) -> list[Array]:
+    order = np.argsort(numbers)
+    steps = np.diff(numbers[order])
+    beside = np.fmax(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan])
+    return np.split(
+        order, np.flatnonzero((steps > _GAP * beside) | (steps > window * np.median(steps))) + 1
+    )
+
+
+def _unrounded(rising: Array) -> Array:
+    """Return even steps, if these are such but for their last digit, as 400, 402, 403, 405 are."""
+    even = np.linspace(rising[0], rising[-1], len(rising))
+    digit = next(
+        (
+            x
+            for x in 10.0 ** -np.arange(7)
+            if np.allclose(rising, np.round(rising / x) * x, 0, x / 1e3)
+        ),
+        0,
+    )
+    is_rounded = len(rising) > 2 and np.abs(rising - even).max() <= min(
+        digit, 0.7 * (even[1] - even[0])
+    )
+    return (
+        even
+        if is_rounded and np.ptp(np.diff(rising)) <= 1.01 * digit < 0.95 * (even[1] - even[0])
+        else rising
+    )
 
 
 def filtered(derivative: int, rows: Array, window: float) -> Array:
@@ -34,14 +78,14 @@ def filtered(derivative: int, rows: Array, window: float) -> Array:
     return np.asarray(savgol_filter(rows, int(window), _ORDER, derivative, axis=1))
 
 
-def filter_matrix(derivative: int, positions: Array, window: int) -> Matrix:
-    """Return what multiplies rows, to filter them by their positions. A gap ends the windows."""
-    order = np.argsort(positions)
-    steps = np.diff(positions[order])
-    beside = np.fmax(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan])
-    is_gap = (steps > _GAP * beside) | (steps > window * np.median(steps))
-    entries = []
-    for run in np.split(order, np.flatnonzero(is_gap) + 1):
+def filter_matrix(derivative: int, runs_and_positions: Array, window: int) -> Matrix:
+    """Return what multiplies rows, to filter each run of columns by its positions."""
+    runs, positions = runs_and_positions
+    others = np.flatnonzero(np.isnan(runs))
+    entries = [(np.ones(len(others)), others, others)]
+    for number in range(int(np.nanmax(runs)) + 1):
+        run = np.flatnonzero(runs == number)
+        run = run[np.argsort(positions[run])]
         width = min(window, len(run))
         starts = np.clip(np.arange(len(run)) - width // 2, 0, len(run) - width)
         used = run[starts[:, None] + np.arange(width)]

@@ -27,6 +27,8 @@ from karhunen._text import quoted
 from karhunen.errors import DataError, ParameterError
 
 _TILE_CELLS = 2**17
+_LARGEST_LOGARITHM = 20
+"""That of a million counts is 14."""
 Names = Sequence[Hashable] | None
 
 
@@ -91,7 +93,7 @@ def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
     for place, step in enumerate(steps):
         if step.rule.number == "window":
             names = names_after(tuple(found[:place]), table.columns)
-            found[place] = replace(step, positions=uneven_positions(names))
+            found[place] = replace(step, positions=uneven_positions(names, int(step.number or 0)))
         elif step.rule.learns and asked_for((step,)):
             changed, done = _changed(changed, tuple(found[:place]), done), place
             found[place] = _learn(step, changed, weights)
@@ -196,12 +198,13 @@ def _check_not_logged(table: Table, steps: Steps) -> None:
         if isinstance(source, StreamSource)
         else source.collect().values
     )
-    if np.any((cells.data if sparse.issparse(cells) else cells[:100]) % 1 > 0):
+    cells = cells.data if sparse.issparse(cells) else cells[:100]
+    if np.any(cells % 1 > 0) and cells.max() < _LARGEST_LOGARITHM:
         layer = by_caller(command="--vector", python="layer= of annotate, or vector= of scan")
         raise DataError(
             f'The cells are already logarithms, as uns["log1p"] says, and {listing(given)} would '
-            "take them for counts. Leave those steps out, or choose a layer of counts with "
-            f"{layer}."
+            f"take them for counts. Choose a layer of counts with {layer}, or fit without those "
+            "steps."
         )
 
 

@@ -99,7 +99,7 @@ class Step:
     learnt: Array | None = None
     """The mean row, each column's bounds, or the positions of the columns that are kept."""
     positions: Array | None = None
-    """For a window: where the columns lie, unless that is evenly."""
+    """For a window: the columns' runs and their places in those, unless they are one even run."""
 
     @property
     def rule(self) -> Rule:

@@ -72,8 +72,10 @@ _FOREIGN = {
     (b"<!doctype html", b"<html", b"<table"): "a web page",
     (b"<?xml",): "XML",
     (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
-    (b"\x89hdf",): "an HDF5 file; an .h5ad is read by `kh.scan`",
-    (b"l\x1b\x01",): "a PLINK file, for `kh.scan`",
+    (
+        b"\x89hdf",
+    ): "HDF5: NetCDF is for `karhunen eof`, and an .h5ad for `karhunen reduce` or `kh.scan`",
+    (b"l\x1b\x01",): "a PLINK file, for `karhunen reduce` or `kh.scan`",
     (b"\x89png", b"\xff\xd8\xff"): "a picture",
     (b"(\xb5/\xfd",): "compressed with Zstandard",
     (b"arrow1\x00",): "a Feather file",

@@ -1,5 +1,6 @@
 """The body of a table as text, and the rows in it that are not data."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -20,6 +21,9 @@ Strings: TypeAlias = Any
 """An Arrow array of text, possibly chunked, with nulls for empty cells."""
 
 _FOOTNOTE_ROWS = 100
+_TIME = re.compile(r"\d[\d\s:./+TZ-]{4,}( ?[AP]M)?")
+"""A logger goes on writing it when its sensors have stopped."""
+_OUTAGE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,9 @@ def _footnotes(cells: Cells, keep: Array, options: ReadOptions) -> list[int]:
     positions = np.flatnonzero(keep)
     for i in positions[: -_FOOTNOTE_ROWS - 1 : -1]:
         filled = filter(None, (cells.text(i, j) for j in range(len(cells.columns))))
-        first, second = next(filled), next(filled, None)
-        if second or is_number(first) or is_missing(first) or cells.rows[i] in options.keep_rows:
+        first, second = next(filled, ""), next(filled, None)
+        is_cell = is_number(first) or is_missing(first) or _TIME.fullmatch(first)
+        if second or is_cell or cells.rows[i] in options.keep_rows:
             return found[::-1]
         # A lone word right below the table is the label of a row that has no values yet.
         if " " in first or found or (i and not keep[i - 1]):
@@ -101,6 +106,13 @@ def _footnotes(cells: Cells, keep: Array, options: ReadOptions) -> list[int]:
     return []
 
 
+def _without_outages(empty: Array, n_rows: int, last: bool) -> Array:
+    """Return the empty rows that are only spacing: those in short runs, or at the file's end."""
+    runs = np.split(empty, np.flatnonzero(np.diff(empty) > 1) + 1)
+    spacing = [run for run in runs if len(run) < _OUTAGE_ROWS or (last and run[-1] == n_rows - 1)]
+    return np.concatenate([empty[:0], *spacing])
+
+
 def data_rows(
     cells: Cells, layout: Layout, options: ReadOptions, last: bool, notes: list[str]
 ) -> Cells:
@@ -108,7 +120,10 @@ def data_rows(
     keep = ~np.isin(cells.rows, options.drop_rows)
     if not all(pa.types.is_string(column.type) for column in cells.columns):
         return cells.take(keep)  # Arrow found numbers in every row.
-    keep[_rows_where(cells, lambda _: "")] = False
+    empty = _rows_where(cells, lambda _: "")
+    keep[_without_outages(empty, len(keep), last) if options.known.keeps_empty_rows else empty] = (
+        False
+    )
     if layout.header is not None and len(layout.header) > 1:
         repeats = _rows_where(cells, layout.header.__getitem__)
         repeats = repeats[keep[repeats] & ~np.isin(cells.rows[repeats], options.keep_rows)]

@@ -19,10 +19,11 @@ from karhunen._files.reading.parsing.dates import dates_from_numbers, read_dates
 from karhunen._files.reading.parsing.layout import check_named_columns
 from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.parsing.numbers import Numbers, given_decimal, without_missing
+from karhunen._files.reading.parsing.recoding import own_options
 from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
 from karhunen._option import Option
-from karhunen._roles.dashes import DASHES, may_be_zeros
+from karhunen._roles.dashes import DASHES, may_be_zeros, tallies
 from karhunen._roles.headings import names_identifiers
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
@@ -142,14 +143,14 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
         ]
     if numbers.bad is None:
         return None
-    if names_identifiers(name):
-        return [f"some identifiers have letters, so all are kept as text ({Option('numeric')})"]
     values = numbers.values[np.isfinite(numbers.values)]
     if not len(values):
         # Numbers that do not fit the notation asked for are a mistake, and not a category.
         first = table.cells.text(int(numbers.bad.argmax()), j)
         stated = table.options.decimal or table.options.thousands is not None
         return None if stated and is_number(first) else []
+    if names_identifiers(name):
+        return ["some identifiers have letters, so all are kept as text"]
     words = pc.value_counts(table.cells.columns[j].filter(pa.array(numbers.bad))).field("counts")
     n_words, levels = int(numbers.bad.sum()), np.unique(values)
     whole = bool((levels == np.round(levels)).all())
@@ -249,14 +250,25 @@ def notes_on_columns(columns: list[Column], options: ReadOptions) -> list[str]:
     notes = [f"In {columns_named(names)}, {remark}." for remark, names in concerned.items()]
     if spellings := sorted({each for c in columns for each in c.missing}.difference(options.na)):
         notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing ({Option('text')}).")
-    if (dashes := sorted(DASHES.intersection(spellings))) and may_be_zeros(dashed_numbers(columns)):
+    dashed, dashes = dashed_numbers(columns, options), sorted(DASHES.intersection(spellings))
+    if may_be_zeros(list(dashed.values())):
         notes.append(f"If a dash means none, have it read as zero with {Option('zero', dashes)}.")
     return notes
 
 
-def dashed_numbers(columns: list[Column]) -> list[Array]:
-    """Return the columns of numbers in which a dash was read as missing."""
-    return [column.values for column in columns if column.is_numeric and column.missing & DASHES]
+def dashed_numbers(columns: list[Column], options: ReadOptions) -> dict[str, Array]:
+    """Return the columns of numbers in which a dash was read as missing, though nobody said so."""
+    dashed = [column for column in columns if column.is_numeric and column.missing & DASHES]
+    own = own_options([column.name for column in columns], options) if dashed else {}
+    return {x.name: x.values for x in dashed if DASHES.isdisjoint(own.get(x.name, options).na)}
+
+
+def zero_dashes(columns: list[Column], options: ReadOptions) -> dict[str, tuple[str, ...]]:
+    """Return the columns whose dashes plainly mean none, unless the user or a model has a say."""
+    if options.zero or options.known.digest or options.known.column_zero:
+        return {}
+    names = tallies(dashed_numbers(columns, options))
+    return {x.name: tuple(sorted(x.missing & DASHES)) for x in columns if x.name in names}
 
 
 def conventions_in(table: Table, columns: list[Column]) -> Conventions:
@@ -267,7 +279,6 @@ def conventions_in(table: Table, columns: list[Column]) -> Conventions:
     return Conventions(
         kinds=dict.fromkeys(words, "words"),
         units={column.name: column.symbol for column in numbers if column.symbol},
-        zero=table.options.zero,
         separator=table.sep,
         decimal=given_decimal(table.options) or (marks.pop() if len(marks) == 1 else None),
         is_decimal_assumed=any(column.is_decimal_assumed for column in numbers),

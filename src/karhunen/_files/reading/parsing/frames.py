@@ -9,9 +9,9 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.columns import (
     Column,
     conventions_in,
-    dashed_numbers,
     notes_on_columns,
     read_columns,
+    zero_dashes,
 )
 from karhunen._files.reading.parsing.layout import check_named_columns
 from karhunen._files.reading.parsing.notation import Table
@@ -19,7 +19,6 @@ from karhunen._files.reading.parsing.recoding import blanked_column
 from karhunen._files.reading.parsing.totals import check_labels, check_sums, without_totals
 from karhunen._files.reading.parsing.written import Original, Written, as_written
 from karhunen._option import Option
-from karhunen._roles.dashes import DASHES, are_zeros
 from karhunen._tables.attached import LABELS, ZERO_DASHES, attach, attach_conventions
 from karhunen._text import quoted
 from karhunen.errors import ParameterError
@@ -75,8 +74,7 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
     frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
     attach(frame, LABELS, layout.labels)
-    if are_zeros(dashed_numbers(columns)):
-        frame.attrs[ZERO_DASHES] = sorted({x for c in columns for x in c.missing & DASHES})
+    attach(frame, ZERO_DASHES, zero_dashes(columns, options))
     attach_conventions(frame, conventions_in(table, columns))
     return frame
 

@@ -168,7 +168,7 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
         if stacked := stacked_headings(head, shape):
             top, header = stacked
             notes.append(
-                f"Joined the headings of rows {top.number} and {header.number}, as in "
+                f"Joined the headings of rows {top.number} to {header.number}, as in "
                 f"{quoted(header.cells[-1])} ({Option('header')})."
             )
         else:

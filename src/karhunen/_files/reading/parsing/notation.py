@@ -1,7 +1,7 @@
 """The decimal mark of a whole table, which settles the columns whose own cells cannot."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.cells import Cells, as_mask, end_to_end
+from karhunen._files.reading.parsing.cells import Cells, Strings, as_mask, end_to_end
 from karhunen._files.reading.parsing.layout import Layout
 from karhunen._files.reading.parsing.numbers import (
     Numbers,
@@ -44,6 +44,8 @@ class Table:
         columns = [self.cells.columns[j] for j in positions]
         if not pa.types.is_string(columns[0].type):
             return Numbers(blank_codes(_stacked(columns), self.options))
+        if any(self.layout.names[j] in self.options.known.column_zero for j in positions):
+            return None
         text = end_to_end(columns)
         text = text.combine_chunks() if len(positions) > 200 else text
         decimal = given_decimal(self.options) or decimal
@@ -56,6 +58,8 @@ class Table:
             return self.converted[j]
         mark = given_decimal(self.options) or decimal
         options = self._own_options.get(self.layout.names[j], self.options)
+        if zero := self.options.known.column_zero.get(self.layout.names[j]):
+            options = replace(options, zero=tuple(x for x in zero if x not in options.na))
         return read_numbers(self.cells.columns[j], self.cells.stored.get(j), options, mark)
 
     @cached_property
@@ -64,19 +68,25 @@ class Table:
 
     @cached_property
     def commas_group_thousands(self) -> bool:
-        """Whether some column has 1,395 beside 869, where decimals would have been 869,000."""
+        """Whether some column has 1,395 beside 869, which is nearer to it than to 1.395."""
         if self.sep == ";" or self.options.known.decimal == ",":
             return False
-        columns = (x for x in self.cells.columns if pa.types.is_string(x.type))
-        patterns = (r"^\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*$", r"^\s*-?[1-9][0-9]{2}\s*$")
-        return any(
-            all(as_mask(pc.match_substring_regex(x, each)).any() for each in patterns)
-            for x in columns
-        )
+        return any(_suits_thousands(x) for x in self.cells.columns if pa.types.is_string(x.type))
 
     def place(self, i: int, j: int) -> str:
         where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])
         return f"{where}: {quoted(self.cells.text(i, j))}"
+
+
+def _suits_thousands(text: Strings) -> bool:
+    marked, bare = (
+        pc.utf8_trim_whitespace(text.filter(pc.match_substring_regex(text, rf"^\s*{x}\s*$")))
+        for x in ("[1-9][0-9]{0,2},[0-9]{3}", "[1-9][0-9]{0,2}")
+    )
+    if not (len(marked) and len(bare)):
+        return False
+    least = pc.min(pc.replace_substring(marked, ",", ".").cast("double")).as_py()
+    return bool(np.median(bare.cast("double").to_numpy()) > 1000**0.5 * least)
 
 
 def _stacked(columns: list["pa.ChunkedArray"]) -> Array:

@@ -63,7 +63,13 @@ def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFram
     for column in (x for x in frame if options.kind_of(x) == "answers" and not scales.get(x)):
         blanks = [x for x in frame[column].dropna().unique() if is_missing(str(x))]
         frame[column] = frame[column].mask(frame[column].isin(blanks))
-    attach(frame, MEASURED, dict.fromkeys([*options.numeric, *filter(scales.get, scales)], True))
+    attach(
+        frame,
+        MEASURED,
+        dict.fromkeys(
+            [*filter(options.is_numeric, frame.columns), *filter(scales.get, scales)], True
+        ),
+    )
     if options.keep_rows:
         frame.attrs[KEEPS_ROWS] = True
     return frame

@@ -13,7 +13,7 @@ from karhunen._models.base.cells import check_rows
 from karhunen._models.base.warn import warn
 from karhunen._models.latent.factors.polychoric import Items
 from karhunen._models.latent.rows import Observed
-from karhunen._option import by_caller
+from karhunen._option import by_caller, parameter
 from karhunen._roles.matrices import mirrored, standardised
 from karhunen._sources.arrays import Array
 from karhunen._sources.blas import blas_for
@@ -87,7 +87,7 @@ def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:
     if (count := int(kept.sum())) < _FEWEST_ROWS:
         raise DataError(
             f"Listwise deletion leaves {plural(count, 'row')}. Use "
-            'missing="impute" or "pairwise", or leave out the emptiest columns.'
+            f'{parameter("missing", "impute")} or "pairwise", or leave out the emptiest columns.'
         )
     weights = None if weights is None else checked_weights(weights, len(values))[kept]
     return _of_complete(table.with_values(values[kept]).weighted(weights))
@@ -120,7 +120,7 @@ def _of_incomplete(table: Table, data: Observed, is_pairwise: bool) -> Correlati
         raise DataError(
             f"Column {table.column_name(int(np.argmin(data.counts)))} has {data.counts.min():g} "
             f"values, too few to estimate its blanks from {len(shared) - 1:,} other columns. "
-            'Leave it out, or use missing="pairwise".'
+            f"Leave it out, or use {parameter('missing', 'pairwise')}."
         )
     with blas_for(standard.size):
         mean, covariance = _by_em(standard, blank, weights)
@@ -152,7 +152,8 @@ def _by_em(standard: Array, blank: Array, weights: Array) -> tuple[Array, Array]
     if not found.converged:
         warn(
             f"EM for the correlations still moved by {found.change:.1e}, where "
-            f'{found.tolerance:g} was wanted. Drop the emptiest columns, or use missing="pairwise".'
+            f"{found.tolerance:g} was wanted. Drop the emptiest columns, or use "
+            f"{parameter('missing', 'pairwise')}."
         )
     return found.point[0], found.point[1:]
 

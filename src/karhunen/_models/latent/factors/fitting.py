@@ -20,6 +20,7 @@ from karhunen._models.latent.factors.statistics import (
     fit_statistics,
 )
 from karhunen._models.latent.factors.words import SALIENT
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, DType
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
@@ -160,7 +161,7 @@ def _report_singular(seen: Inspection, table: Table, n: float, method: str) -> N
     if method == "ml":
         raise DataError(
             f"The correlation matrix is {cause}, so it has no likelihood. "
-            f'{remedy}, or use method="minres".'
+            f"{remedy}, or use {parameter('method', 'minres')}."
         )
     warn(f"The correlation matrix is {cause}, so there are no tests and no KMO.")
 
@@ -185,8 +186,8 @@ def _report_extraction(found: Extraction, table: Table) -> None:
     if found.error > extraction.TOLERANCE:
         warn(
             f"After {plural(found.iterations, 'iteration')} the uniquenesses still moved by "
-            f"{found.error:.1e}, where {extraction.TOLERANCE:g} was wanted. Raise max_iter, or "
-            "ask for fewer factors."
+            f"{found.error:.1e}, where {extraction.TOLERANCE:g} was wanted. Raise "
+            f"{parameter('max_iter')}, or ask for fewer factors."
         )
     if found.is_heywood.any():
         warn(

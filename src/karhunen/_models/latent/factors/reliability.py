@@ -71,6 +71,8 @@ def scale_findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     alphas = ", ".join(
         f"{alpha:.2f} for {FACTORS(name)}" for name, alpha in scales["alpha"].head(8).items()
     )
+    if len(rest := scales["alpha"][8:]):
+        alphas += f", and at least {rest.min():.2f} for the {len(rest)} others"
     sentences = [f"As summed scales, the factors' items have a Cronbach's alpha of {alphas}."]
     if items["reversed"].any():
         sentences.append(

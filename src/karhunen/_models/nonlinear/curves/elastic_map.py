@@ -17,6 +17,7 @@ from karhunen._models.nonlinear.curves.springs import Stage, relax, springs_for
 from karhunen._models.nonlinear.curves.start import Start, start_of
 from karhunen._models.nonlinear.curves.surface import Surface, skirted
 from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
+from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -157,7 +158,7 @@ class ElasticMap(Projector):
         if stage.change > tol:
             warn(
                 f"The map did not converge in {max_iter} iterations: its energy last fell by "
-                f"{stage.change:.1e} of itself, and tol is {tol:g}. Raise max_iter."
+                f"{stage.change:.1e} of itself, and tol is {tol:g}. Raise {parameter('max_iter')}."
             )
         nodes, shape = stage.nodes.reshape(*sides, p), _shape_of(stage, sides, start)
         places, distance = start.projected(shape)

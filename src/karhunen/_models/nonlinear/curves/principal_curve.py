@@ -15,6 +15,7 @@ from karhunen._models.nonlinear.curves.base import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of
 from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
+from karhunen._option import parameter
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
@@ -122,7 +123,7 @@ class PrincipalCurve(Projector):
             warn(
                 f"The curve did not converge in {max_iter} iterations: its mean squared distance "
                 f"last changed by {min(found.change, 1):.1e} of itself, and tol is {tol:g}. Raise "
-                "max_iter, or change degrees_of_freedom."
+                f"{parameter('max_iter')}, or change {parameter('degrees_of_freedom')}."
             )
         curve = found.curve
         own = {"length_": float(curve.ticks[-1]), "n_iter_": found.iterations, "_freedom": freedom}

@@ -20,6 +20,7 @@ from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.points import MANIFOLDS, named
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.held import Held
+from karhunen._option import parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.cells import Cells, table_of
@@ -246,8 +247,8 @@ def tangent_axes(
     most = vectors.shape[1] - len(normals)
     if isinstance(wanted, int) and wanted > most:
         raise ParameterError(
-            f"n_components={wanted} is more than the {most} dimensions in which these "
-            f"{manifold.noun} can differ. Ask for fewer."
+            f"{parameter('n_components', wanted)} is more than the {most} dimensions in which "
+            f"these {manifold.noun} can differ. Ask for fewer."
         )
     count = min(most, len(vectors), wanted + _BEYOND if isinstance(wanted, int) else most)
     pca = PCA(count, center=False).fit(vectors, sample_weight=weights)
@@ -350,7 +351,8 @@ def frechet_mean(
         if steps == max_iterations:
             warn(
                 f"The Fréchet mean did not converge in {steps} iterations: the mean tangent "
-                f"vector has length {left:.1e}, and tol is {tolerance:g}. Raise max_iter or tol."
+                f"vector has length {left:.1e}, and tol is {tolerance:g}. Raise "
+                f"{parameter('max_iter')} or tol."
             )
             break
     if (spread := np.sqrt(masses @ np.sum(vectors**2, axis=1))) > manifold.convex_radius:

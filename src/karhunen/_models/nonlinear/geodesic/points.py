@@ -10,7 +10,7 @@ from karhunen._models.base.cells import checked_cells
 from karhunen._models.nonlinear.geodesic.geometry import Manifold
 from karhunen._models.nonlinear.geodesic.matrices import PositiveDefinite, Rotations
 from karhunen._models.nonlinear.geodesic.spheres import Shapes, Sphere
-from karhunen._option import by_caller
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.names import listing
@@ -70,7 +70,7 @@ def recognised(points: Array) -> str:
     if not fitting:
         raise DataError(
             "These square matrices are neither rotations nor symmetric. Say what they are with "
-            "manifold='rotation', 'spd' or 'shape'."
+            f"{parameter('manifold', 'rotation')}, 'spd' or 'shape'."
         )
     # Half-turns are symmetric too, but not positive definite.
     return fitting[-1]
@@ -90,7 +90,7 @@ def point_shape(name: str, given: Shape, n_dimensions: int | None) -> Shape:
     if not is_valid:
         raise DataError(
             f"Each point has {' x '.join(map(str, given))} feature(s), which does not suit "
-            f"manifold={name!r}. Give {_FORMS[name]}."
+            f"{parameter('manifold', name)}. Give {_FORMS[name]}."
         )
     return shape
 
@@ -106,7 +106,7 @@ def check_landmark_columns(table: Table, n_dimensions: int) -> None:
     if count != n_dimensions:
         raise DataError(
             f"The columns' names give {count} coordinates for each landmark, not {n_dimensions}. "
-            f"Set {by_caller(command='--dimensions', python='n_dimensions')} to {count}."
+            f"Set {parameter('n_dimensions')} to {count}."
         )
     if letters != letters[:count] * (len(letters) // count):
         raise DataError(

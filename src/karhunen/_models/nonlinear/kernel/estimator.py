@@ -20,7 +20,7 @@ from karhunen._models.nonlinear.kernel import kernels, preimage
 from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._models.nonlinear.kernel.spectrum import bytes_needed
 from karhunen._models.nonlinear.plane import flat_view
-from karhunen._option import by_caller
+from karhunen._option import parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.captions import Caption
 from karhunen._results.clouds import by_component, cloud, variance_table
@@ -188,7 +188,7 @@ class KernelPCA(Transformer):
             if isinstance(wanted, float) and axes.coverage <= wanted:
                 warn(
                     f"The landmarks span only {axes.coverage:.1%} of the variance, not the "
-                    f"{wanted:.1%} asked for. Raise n_landmarks."
+                    f"{wanted:.1%} asked for. Raise {parameter('n_landmarks')}."
                 )
         learnt = {
             "eigenvalues_": axes.eigenvalues.astype(dtype),
@@ -218,7 +218,9 @@ class KernelPCA(Transformer):
         n, p, m = len(weights), table.source.n_columns, self.n_landmarks
         if self.kernel == "precomputed":
             if self.scale or m is not None:
-                raise ParameterError("A precomputed kernel takes neither scale nor n_landmarks.")
+                raise ParameterError(
+                    f"A precomputed kernel takes neither scale nor {parameter('n_landmarks')}."
+                )
             if self._asked_steps():
                 raise ParameterError("A precomputed kernel has no rows to preprocess.")
             if n != p:
@@ -230,13 +232,20 @@ class KernelPCA(Transformer):
             if isinstance(wanted, int) and wanted >= m:
                 raise ParameterError(
                     f"{plural(wanted, 'component')} need more than {m} landmarks. "
-                    "Raise n_landmarks."
+                    f"Raise {parameter('n_landmarks')}."
                 )
-            reserve(80 * m * m + 24 * m * p, f"Using {m:,} landmarks", "Lower n_landmarks.")
+            reserve(
+                80 * m * m + 24 * m * p,
+                f"Using {m:,} landmarks",
+                f"Lower {parameter('n_landmarks')}.",
+            )
             return int(m)
-        fewer = "Give n_components as a small number, or set" if wanted is None else "Set"
-        landmarks = by_caller(command="--landmarks", python="n_landmarks")
-        remedy = f"{fewer} {landmarks} to 1000, say, for an approximation."
+        fewer = (
+            f"Give {parameter('n_components')} as a small number, or set"
+            if wanted is None
+            else "Set"
+        )
+        remedy = f"{fewer} {parameter('n_landmarks')} to 1000, say, for an approximation."
         is_ready = table.source.storage == "memory" and table.source.dtype == shared.DOUBLE
         copies = 8 * n * p * (3 if self.kernel != "precomputed" else not is_ready)
         reserve(bytes_needed(n, wanted) + copies, f"Exact kernel PCA of {n:,} rows", remedy)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
 from karhunen.errors import DataError
@@ -59,8 +60,8 @@ class Kernel:
             values = pairwise_kernels(rows, reference, self.name, filter_params=True, **options)
         if not np.isfinite(values).all():
             raise DataError(
-                "The kernel gave a value that is NaN or infinite. Use scale=True, a smaller gamma "
-                "or degree, or a kernel that is defined for these rows."
+                f"The kernel gave a value that is NaN or infinite. Use {parameter('scale', True)}, "
+                "a smaller gamma or degree, or a kernel that is defined for these rows."
             )
         return np.asarray(values, float)
 

@@ -19,7 +19,7 @@ from karhunen._models.nonlinear.kernel.axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.distances import distance_study, whole_square, with_diagonal
 from karhunen._models.nonlinear.kernel.kernels import Kernel
 from karhunen._models.nonlinear.rows import DOUBLE
-from karhunen._option import Option
+from karhunen._option import Option, parameter
 from karhunen._results.axis_names import AxisNames
 from karhunen._results.clouds import by_component, cloud, variance_table
 from karhunen._results.description import Description
@@ -145,8 +145,9 @@ class PCoA(Transformer):
         axes, spectrum = _solved(products, count)
         if (k := int(np.count_nonzero(axes.eigenvalues))) < count and isinstance(wanted, int):
             raise ParameterError(
-                f"n_components={wanted} is too many: the distances of these {n:,} samples have "
-                f"{plural(k, 'positive eigenvalue')} (n_features={rows.shape[1]}). Ask for fewer."
+                f"{parameter('n_components', wanted)} is too many: the distances of these {n:,} "
+                f"samples have {plural(k, 'positive eigenvalue')} (n_features={rows.shape[1]}). "
+                "Ask for fewer."
             )
         learnt = {
             "eigenvalues_": spectrum,

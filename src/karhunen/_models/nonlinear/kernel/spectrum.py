@@ -13,6 +13,7 @@ from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.base.warn import warn
+from karhunen._option import parameter
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
 from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.memory import reserve
@@ -163,7 +164,7 @@ class _Centred:
 
     def leading(self, count: int) -> Spectrum:
         size = self.matrix.size
-        remedy = "Ask for fewer components, or set n_landmarks."
+        remedy = f"Ask for fewer components, or set {parameter('n_landmarks')}."
         reserve(_solver_bytes(size, count), f"Finding {count:,} kernel components", remedy)
         if _is_direct(size, count):
             return eigenpairs(self.dense(), count)
@@ -244,5 +245,5 @@ def _check_accuracy(found: Spectrum, values: Array, noise: float) -> None:
     if noise > 1e-3 * values[0]:
         warn(
             f"The kernel's values are so alike that rounding ({noise:.1e}) blurs even the largest "
-            f"eigenvalue ({values[0]:.1e}). Use scale=True, or another gamma."
+            f"eigenvalue ({values[0]:.1e}). Use {parameter('scale', True)}, or another gamma."
         )

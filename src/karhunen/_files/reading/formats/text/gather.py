@@ -161,6 +161,7 @@ def read_text(
     if (text := open_text(source, options)) is None:
         return pd.DataFrame()
     notes += text.notes
-    if not (text.is_long and written is None and (table := _quickly(text, notes))):
+    is_quick = text.is_long and written is None and not options.known.column_zero
+    if not (is_quick and (table := _quickly(text, notes))):
         table = text.table(joined(list(_within_memory(text.read(notes), source.name, 24))))
     return from_cells(table, notes, written)

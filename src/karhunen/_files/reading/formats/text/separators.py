@@ -116,6 +116,9 @@ def stray_mark(head: str, given: str | None) -> str:
     for mark in (";,", ";", ",", "\t", "|"):
         ended = [line.rstrip(mark) for line in lines if line.endswith(tuple(mark))]
         is_noise = len(ended) == len(lines) or 2 * sum(x[-1:].isdigit() for x in ended) > len(ended)
+        # Rows whose last cells are blank have as many separators as the header has between names.
+        counts = Counter(line.count(mark) for line in lines)
+        is_noise = is_noise and not (len(counts) == 1 and len(ended) < len(lines))
         if ended and is_noise and mark != given:
             rest = without_strays("\n".join(lines), mark)
             is_mixed = len(mark) > 1 and all(line[-2:] in (mark, mark[::-1]) for line in lines)

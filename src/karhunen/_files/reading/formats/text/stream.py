@@ -18,11 +18,13 @@ from karhunen._files.reading.parsing.columns import (
     is_blank,
     notes_on_columns,
     read_columns,
+    zero_dashes,
 )
 from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
 from karhunen._files.reading.parsing.numbers import given_decimal
 from karhunen._files.reading.parsing.totals import check_labels, check_sums
 from karhunen._files.reading.streaming import Shard, is_key, note_left_out, regrouped
+from karhunen._files.reading.wording import columns_named
 from karhunen._option import Option
 from karhunen._roles.totals import COLUMNS_SUMMED
 from karhunen._sources.arrays import Array, DType
@@ -118,6 +120,12 @@ def text_shard(
     numeric = [c for c in columns if c.is_numeric]
     if first is None:
         numeric = [c for c in numeric if not is_key(c.name, c.values.dtype, options)]
+    if first is None and (zeros := zero_dashes(numeric, options)):
+        dashes = sorted({dash for own in zeros.values() for dash in own})
+        raise FileError(
+            f"In {source.name}, the dashes of {columns_named(list(zeros))} seem to mean none. Pass "
+            f"{Option('zero', dashes)} if every dash does, or else {Option('na', dashes)}."
+        )
     marks = {column.decimal for column in numeric} - {None}
     decimal = given_decimal(options) or (marks.pop() if len(marks) == 1 else None)
     decimals = {column.position: column.decimal or decimal for column in numeric}
@@ -127,7 +135,7 @@ def text_shard(
     note_left_out(source.name, labels, len(numeric), notes)
     is_long = any(loses_bits(column.values) for column in numeric)
     expected, dtype = None, long_type() if is_long else _DOUBLE
-    if len(set(decimals.values())) == 1 and not is_long:
+    if len(set(decimals.values())) == 1 and not (is_long or options.known.column_zero):
         missing = set[str]().union(*(column.missing for column in numeric))
         # Until a decimal mark is known, only whole numbers are sure to be read rightly.
         expected = Expected(dict.fromkeys(decimals, decimal is None), decimal or ".", missing)
