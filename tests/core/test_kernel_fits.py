@@ -13,7 +13,7 @@ from truth import assert_same_model, correlated
 
 import karhunen as kh
 from karhunen._linalg.kernels import choice, machine
-from karhunen._linalg.summaries import quick
+from karhunen._linalg.routes import small
 from karhunen._sources.sparse import transposed
 from karhunen.errors import DataError
 
@@ -30,7 +30,7 @@ def calls(monkeypatch):
         return load(program, variant, level)
 
     monkeypatch.setattr(choice, "FEWEST_CELLS", 0)
-    monkeypatch.setattr(quick, "_TINY_CELLS", 0)
+    monkeypatch.setattr(small, "_TINY_CELLS", 0)
     monkeypatch.setattr(machine, "_loaded", counted)
     return found
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from karhunen._linalg.kernels import machine, store
+from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels.machine import kept
 from karhunen._linalg.kernels.programs import panels, program
-from karhunen._linalg.kernels.store import kept
 
 needs_kernels = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 
@@ -33,7 +33,7 @@ def test_other_sources_variants_or_processors_have_other_names(monkeypatch):
 
 def test_the_package_comes_before_the_cache(build, tmp_path, monkeypatch):
     assert [kept(name, build) for name in "aba"] == [b"build 1", b"build 2", b"build 1"]
-    monkeypatch.setattr(store, "BUILT", tmp_path)
+    monkeypatch.setattr(machine, "BUILT", tmp_path)
     (tmp_path / "a").write_bytes(program.sealed("a", b"shipped"))
     assert kept("a", build) == b"shipped"
 

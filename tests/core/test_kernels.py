@@ -8,13 +8,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from karhunen._linalg.kernels import machine, spectrum
-from karhunen._linalg.kernels import sparse as sparse_kernel
-from karhunen._linalg.kernels.machine import Processor
+from karhunen._linalg.kernels import eigenpairs, machine
+from karhunen._linalg.kernels import sparse_products as sparse_kernel
+from karhunen._linalg.kernels.machine import Processor, Shifted, Side
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.programs.panels import fill
 from karhunen._linalg.kernels.scatter import grain_error, sums_and_products
-from karhunen._linalg.kernels.shifted import Shifted, Side
 
 pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
@@ -199,9 +198,9 @@ def planted(values, seed=0):
 @pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("size", [1, 2, 7, 8, 33, 100, 150])
 def test_eigenpairs(size, monkeypatch):
-    monkeypatch.setattr(spectrum, "LARGE_SIZE", 120)
-    monkeypatch.setattr(spectrum, "TINY_SIZE", 0)
-    monkeypatch.setattr(spectrum, "_BLOCK", 48)
+    monkeypatch.setattr(eigenpairs, "LARGE_SIZE", 120)
+    monkeypatch.setattr(eigenpairs, "TINY_SIZE", 0)
+    monkeypatch.setattr(eigenpairs, "_BLOCK", 48)
     falling = np.linspace(2, 1, size)
     matrices = [
         planted(falling),
@@ -213,7 +212,7 @@ def test_eigenpairs(size, monkeypatch):
     for matrix in matrices:
         truth, norm = np.linalg.eigvalsh(matrix)[::-1], np.linalg.norm(matrix, 2)
         for count in {1, len(matrix)}:
-            values, vectors = spectrum.leading_pairs(matrix, count, None)
+            values, vectors = eigenpairs.leading_pairs(matrix, count, None)
             assert_allclose(values, truth[:count], 0, 1e-14 * norm)
             assert_allclose(vectors @ vectors.T, np.eye(count), 0, 2e-14)
             assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 2e-14 * norm)
@@ -225,17 +224,17 @@ def test_a_reduction_that_stops_early_misses_nothing(floor):
     falling = planted(np.maximum(1 / np.arange(1, 151) ** 1.5, floor * np.linspace(1, 0.9, 150)))
     for hidden in (0.01, 0.5, 5):
         matrix = np.kron(np.diag([1, hidden]), falling)
-        values, vectors = spectrum.leading_pairs(matrix, 2)
+        values, vectors = eigenpairs.leading_pairs(matrix, 2)
         assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1][:2], 1e-13)
         assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 1e-13 * values[0])
 
 
 def test_only_the_eigenpairs_that_pass_a_sum_are_found():
-    values, vectors = spectrum.leading_pairs(planted(np.arange(50.0, 0, -1)), 50, 100)
+    values, vectors = eigenpairs.leading_pairs(planted(np.arange(50.0, 0, -1)), 50, 100)
     assert_allclose(values, [50, 49, 48])
     assert len(vectors) == 3
 
 
 @pytest.mark.parametrize("matrix", [np.eye(30), np.zeros((30, 30)), planted(np.arange(30) // 2)])
 def test_tied_eigenvalues_are_left_to_lapack(matrix):
-    assert spectrum.leading_pairs(matrix, 5, None) is None
+    assert eigenpairs.leading_pairs(matrix, 5, None) is None

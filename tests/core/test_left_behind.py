@@ -7,7 +7,7 @@ from scipy import sparse
 from truth import variances
 
 import karhunen as kh
-from karhunen._linalg.solvers import ceiling, krylov
+from karhunen._linalg.solvers import krylov
 from karhunen._models.robust import splitting as pursuit
 from karhunen.errors import AccuracyWarning
 
@@ -60,15 +60,15 @@ def test_the_bound_on_the_overlap_holds_through_restarts(monkeypatch):
 
 @pytest.mark.parametrize("copies", [0, 3, 11])
 def test_a_random_start_is_as_seldom_blind_as_stated(copies, monkeypatch):
-    monkeypatch.setattr(ceiling, "CHANCE", 0.05)
+    monkeypatch.setattr(krylov, "CHANCE", 0.05)
     overlaps = np.random.default_rng(0).normal(size=(4000, 16, copies + 1)) / 1000**0.5
     least = np.linalg.svd(overlaps, compute_uv=False)[:, -1] / (copies + 1) ** 0.5
-    assert np.mean(least <= ceiling._least_overlap(16, copies, 1000)) <= 0.05
+    assert np.mean(least <= krylov._least_overlap(16, copies, 1000)) <= 0.05
 
 
 def test_the_start_is_not_the_datas_own_random_stream():
     """Data drawn from the default seed would otherwise be orthogonal or parallel to the start."""
-    ours, theirs = ceiling.start_generator(0), np.random.default_rng(0)
+    ours, theirs = krylov.start_generator(0), np.random.default_rng(0)
     assert abs(np.corrcoef(ours.normal(size=999), theirs.normal(size=999))[0, 1]) < 0.15
 
 

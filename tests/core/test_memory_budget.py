@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from karhunen._sources import quotas
+from karhunen._sources import memory
 
 MB = 2**20
 SECOND = ("memory.max", "memory.current", "")
@@ -23,7 +23,7 @@ def group(folder, names, limit, own, mapped=0):
 def rooms(tmp_path, groups, mount):
     (tmp_path / "cgroup").write_text(groups)
     (tmp_path / "mountinfo").write_text(f"22 1 0:5 / /proc rw - proc proc rw\n{mount}\n")
-    return [room // MB + 128 for room in quotas.group_rooms(tmp_path)]
+    return [room // MB + 128 for room in memory.group_rooms(tmp_path)]
 
 
 def test_nested_groups_of_the_second_version(tmp_path):
@@ -44,7 +44,7 @@ def test_no_limit_and_no_groups(tmp_path):
     group(tmp_path / "memory", FIRST, 2**43 - 1, 100)
     mount = f"40 36 0:36 / {tmp_path}/memory rw - cgroup cgroup rw,memory"
     assert rooms(tmp_path, "4:memory:/\n", mount) == []
-    assert list(quotas.group_rooms(tmp_path / "absent")) == []
+    assert list(memory.group_rooms(tmp_path / "absent")) == []
 
 
 LIMITED = """

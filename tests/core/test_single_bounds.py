@@ -5,7 +5,7 @@ import pytest
 from accuracy import planted
 
 from karhunen._linalg.basics.spectrum import Spectrum
-from karhunen._linalg.solvers.rounding import is_rounded_at_random, random_error, rounding_error
+from karhunen._linalg.solvers.covariance import is_rounded_at_random, random_error, rounding_error
 from karhunen._linalg.summaries.survey import moments_of
 from karhunen._sources.source import Block
 

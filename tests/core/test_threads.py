@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._linalg.basics.tiles import runs
-from karhunen._sources import blas, threads
+from karhunen._sources import threads
+from karhunen._sources.threads import runs
 from karhunen.errors import DataError
 
 X = correlated(0, 20_000, 20)
@@ -40,7 +40,7 @@ def test_another_threads_hold_changes_no_bit(shape):
     rows, weights = correlated(0, *shape), np.arange(shape[0]) % 3
     expected = kh.PCA(5).fit(rows, None, weights).components_
     with ThreadPoolExecutor(1) as other:
-        other.submit((hold := blas.single_threaded_blas()).__enter__).result()
+        other.submit((hold := threads.single_threaded_blas()).__enter__).result()
         found = kh.PCA(5).fit(rows, None, weights).components_
         other.submit(hold.__exit__, None, None, None).result()
     assert np.array_equal(found, expected)
@@ -63,7 +63,7 @@ def test_a_forked_child_can_fit():
 def overlap(look):
     """Take holds on two threads, of which the first ends first. Return what each then sees."""
     with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        holds = [(pool, blas.single_threaded_blas()) for pool in (first, second)]
+        holds = [(pool, threads.single_threaded_blas()) for pool in (first, second)]
         for pool, hold in holds:
             pool.submit(hold.__enter__).result()
         during = [pool.submit(look).result() for pool, _ in holds]
@@ -74,7 +74,7 @@ def overlap(look):
 
 def test_the_hold_that_began_first_may_end_first():
     before = limits()
-    during, after = overlap(lambda: (limits(), blas.thread_count()))
+    during, after = overlap(lambda: (limits(), threads.thread_count()))
     assert during == [([1] * len(before), min(before))] * 2
     assert after == [(before, min(before))] * 2
 
@@ -101,7 +101,7 @@ class PerThread(threading.local):
 def test_limits_that_belong_to_each_thread(monkeypatch):
     library = PerThread()
     controller = SimpleNamespace(lib_controllers=[library], limit=library.limit)
-    monkeypatch.setattr(blas, "_libraries", lambda: {"mkl": controller})
+    monkeypatch.setattr(threads, "_libraries", lambda: {"mkl": controller})
     assert overlap(lambda: library.num_threads) == ([1, 1], [4, 4])
     assert threads.in_parallel(lambda _: library.num_threads, range(3)) == [1, 1, 1]
     assert library.num_threads == 4

@@ -9,7 +9,7 @@ from truth import RCase, dataset
 
 import karhunen as kh
 from karhunen._cli.main import main
-from karhunen._linalg.blanks import covariance
+from karhunen._linalg.blanks import incomplete_moments
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 BFI = dataset("bfi")
@@ -297,7 +297,7 @@ def test_warnings_and_limits(monkeypatch):
         kh.FactorAnalysis(5, max_iter=2).fit(BFI)
     with pytest.warns(AccuracyWarning, match="Two columns cannot identify"):
         assert_allclose(kh.FactorAnalysis(n_samples=9).fit(HALVES[:2, :2]).loadings_, 0.5**0.5)
-    monkeypatch.setattr(covariance, "_MAX_ITERATIONS", 2)
+    monkeypatch.setattr(incomplete_moments, "_MAX_ITERATIONS", 2)
     with pytest.warns(AccuracyWarning, match=r"EM for the correlations still moved by \d"):
         kh.FactorAnalysis(1, missing="impute").fit(BFI.assign(A1=BFI["A1"][9:]))
     with pytest.raises(LimitError, match="1,000,000 columns"):

@@ -11,9 +11,8 @@ from numpy.testing import assert_allclose
 from truth import correlated
 
 import karhunen as kh
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import Device, on_host
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen.errors import DataError
 
 SOLVERS = "auto covariance_eigh gram full lanczos randomized power nipals".split()

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._sources import pages
+from karhunen._sources import memory
 from karhunen.errors import DataError, KarhunenError
 
-needs_maps = pytest.mark.skipif(not hasattr(pages.mmap, "MADV_DONTNEED"), reason="no madvise")
+needs_maps = pytest.mark.skipif(not hasattr(memory.mmap, "MADV_DONTNEED"), reason="no madvise")
 
 
 @needs_maps
@@ -33,10 +33,10 @@ def test_a_mapped_file_gives_the_bits_of_its_array(shape, dtype, order, tmp_path
 @pytest.mark.usefixtures("either_way")
 def test_pages_are_let_go_of_during_a_pass(tmp_path, monkeypatch):
     releases = []
-    monkeypatch.setattr(pages.Pages, "release", lambda self: releases.append(self))
+    monkeypatch.setattr(memory.Pages, "release", lambda self: releases.append(self))
     np.save(path := tmp_path / "rows.npy", np.resize(correlated(0, 1000, 100), (100_000, 100)))
     kh.PCA(3).fit(kh.scan(path))
-    assert len(releases) >= path.stat().st_size // pages.RESIDENT_BYTES
+    assert len(releases) >= path.stat().st_size // memory.RESIDENT_BYTES
 
 
 def test_a_file_that_changed_since_the_scan_or_holds_a_blank_is_named(tmp_path):

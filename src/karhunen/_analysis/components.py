@@ -10,6 +10,7 @@ import pandas as pd
 from karhunen._analysis.readying import ready_study
 from karhunen._linalg.basics import rank
 from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._models.base import parameters as check
 from karhunen._models.pca.estimator import PCA
@@ -18,8 +19,7 @@ from karhunen._models.pca.spectrum import ParallelAnalysis, parallel_analysis
 from karhunen._results.clouds import variance_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen._tables.names import plural
 from karhunen.errors import ParameterError
 
@@ -125,7 +125,7 @@ def choose(
     stick = rank.broken_stick(fitted.rank)[: len(shares)]
     spectrum["parallel_analysis"] = horn.chance * fitted.total**2
     spectrum["broken_stick"] = stick * fitted.total**2
-    counts = {"parallel_analysis": horn.count, "broken_stick": rank.leading(shares > stick)}
+    counts = {"parallel_analysis": horn.count, "broken_stick": leading(shares > stick)}
     if shares.sum() >= share:
         counts["cumulative_share"] = int(np.argmax(np.cumsum(shares) >= share)) + 1
     if len(shares) == fitted.rank:

@@ -19,7 +19,7 @@ from karhunen._files.file_source import FileSource
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.scan import is_annotated, scan_with
 from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
-from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.finite import CellError
 from karhunen._roles.columns import label_column
 from karhunen._roles.scanned_codes import CodeSearch
 from karhunen._sources.arrays import Array

@@ -13,12 +13,12 @@ import pyarrow as pa
 from karhunen._files.chromosomes import chosen_variants
 from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.reading.options import ReadOptions
-from karhunen._linalg.basics.tiles import runs
 from karhunen._option import Option
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
 from karhunen._sources.source import Block
+from karhunen._sources.threads import runs
 from karhunen._tables.annotated import gene_names
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.genotypes import FAMILY_AND_MEMBER

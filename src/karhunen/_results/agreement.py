@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._results.axis_names import DIMENSIONS
 from karhunen._results.clouds import by_component, variance_table
 from karhunen._results.description import Description

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._results.cells import Cells
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
+from karhunen._sources.threads import runs
 from karhunen._tables.table import Table
 
 _TILE_CELLS = 2**20

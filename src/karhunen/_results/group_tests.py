@@ -24,7 +24,7 @@ from karhunen._results.wilks import p_words
 from karhunen._roles.headings import names_units
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 from karhunen._tables.names import listing, percent
 from karhunen._text import quoted
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._roles.study import Roles
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block

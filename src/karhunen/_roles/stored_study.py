@@ -12,8 +12,8 @@ from karhunen._roles.scanned_codes import CodeSearch
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._roles.weights import weights_as_repeats
+from karhunen._sources.source import checked_weights
 from karhunen._sources.stream import StreamSource
-from karhunen._sources.weights import checked_weights
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import as_categories, distinct_labels

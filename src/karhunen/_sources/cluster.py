@@ -10,13 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.blas import is_blas_held, single_threaded_blas
 from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked
-from karhunen._sources.source import Block, Source, T
+from karhunen._sources.source import Block, Source, T, checked_weights
 from karhunen._sources.sparse import canonical
-from karhunen._sources.threads import alone
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.threads import alone, is_blas_held, single_threaded_blas
 from karhunen.errors import DataError
 
 _FAN_IN = 8

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from karhunen._sources.arrays import DType
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import Block, Source, T
+from karhunen._sources.source import Block, DenseSource, Source, T
 from karhunen._sources.sparse import in_memory
 
 Change = Callable[[Block], Block]

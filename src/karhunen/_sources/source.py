@@ -1,17 +1,24 @@
-"""The one abstraction over storage: blocks of rows that can be mapped and reduced."""
+"""The one abstraction over storage: blocks of rows that can be mapped and reduced.
 
+`DenseSource`, an array in memory, is its simplest case, and the others hand their blocks to it.
+"""
+
+import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, double
-from karhunen._sources.device import HOST, Device
+from karhunen._sources.device import HOST, Device, on_host
+from karhunen._sources.memory import reserve
+from karhunen._sources.threads import ONE_THREAD_CELLS, in_parallel, split
 from karhunen._stored import stored
+from karhunen.errors import DataError
 
 T = TypeVar("T")
 Storage = Literal["memory", "sparse", "device", "file", "cluster"]
@@ -98,3 +105,101 @@ class Source(ABC):
 
 def _length(block: Block) -> int:
     return int(block.values.shape[0])
+
+
+def checked_weights(weights: Any, n_rows: int | None, start: int = 0) -> Array:
+    """Return row weights as a float64 vector, one for each of `n_rows` if that is known."""
+    try:
+        vector = np.asarray(on_host(weights), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers, one for each row: {error}.") from None
+    if vector.ndim == 0 and n_rows is not None:
+        vector = np.full(n_rows, vector)
+    if vector.ndim != 1 or n_rows not in (None, len(vector)):
+        rows = "each row" if n_rows is None else f"each of the {n_rows:,} rows"
+        raise DataError(f"sample_weight has shape {vector.shape}. Give one weight for {rows}.")
+    bad = np.flatnonzero(~(np.isfinite(vector) & (vector >= 0)))
+    if len(bad):
+        raise DataError(
+            f"sample_weight is {vector[bad[0]]} at row {start + bad[0]}. A weight counts repeats "
+            "of its row, so it must be finite and not negative; use 0 to leave a row out."
+        )
+    return vector
+
+
+def check_some_weight(weights: Array | float | None) -> None:
+    if weights is not None and not np.any(weights):
+        raise DataError("Every sample_weight is zero. At least two rows need a positive weight.")
+
+
+class DenseSource(Source):
+    """One block, split by rows over threads. A device has its own parallelism."""
+
+    n_rows: int
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.device = block, block.device
+        self.storage = "memory" if block.device.is_host else "device"
+        self.n_rows, self.n_columns = block.values.shape
+        self.dtype = block.device.dtype_of(block.values)
+
+    @property
+    def n_stored(self) -> int:
+        return self.n_rows * self.n_columns
+
+    def _slices(self, scratch: int) -> list[slice]:
+        if not self.device.is_host or self.n_stored <= ONE_THREAD_CELLS or scratch == UNSPLIT:
+            return [slice(0, self.n_rows)]
+        return split(self.n_rows, self.n_stored * max(self.dtype.itemsize, 4), scratch)
+
+    def _values(self, rows: slice) -> Matrix:
+        return self.block.values[rows, :]
+
+    def part(self, rows: slice) -> Block:
+        """Return some consecutive rows, without copying them."""
+        whole = self.block
+        if rows == slice(0, self.n_rows):
+            return whole
+        weights = None if whole.weights is None else whole.weights[rows]
+        return Block(
+            self._values(rows), weights, whole.start + rows.start, whole.place, self.device
+        )
+
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        parts = [self.part(rows) for rows in self._slices(scratch)]
+        with self.device.current():
+            return functools.reduce(merge, in_parallel(summarise, parts))
+
+    def map_rows(
+        self, function: Callable[[Block, Any], None], width: int, dtype: DType, scratch: int = 0
+    ) -> Matrix:
+        if self.device.is_host:
+            reserve(
+                self.n_rows * width * dtype.itemsize,
+                f"A result of {self.n_rows:,} x {width:,}",
+                "Pass fewer rows at a time, or write the scores to a file with `karhunen reduce`.",
+            )
+        out = (np.empty if self.device.is_host else self.device.zeros)((self.n_rows, width), dtype)
+        self.fill(function, out, scratch)
+        return out
+
+    def fill(self, function: Callable[[Block, Any], None], out: Matrix, scratch: int = 0) -> None:
+        """Have `function(block, out)` fill in the rows of an existing matrix."""
+        slices = self._slices(scratch)
+        if len(slices) == 1:
+            with self.device.current():
+                function(self.block, out)
+        else:
+            in_parallel(lambda rows: function(self.part(rows), out[rows]), slices)
+
+    def weighted(self, weights: Any) -> "DenseSource":
+        return type(self)(replace(self.block, weights=checked_weights(weights, self.n_rows)))
+
+    def select(self, positions: Sequence[int]) -> "DenseSource":
+        with self.device.current():
+            return type(self)(replace(self.block, values=self.block.values[:, list(positions)]))
+
+    def collect(self) -> Block:
+        return self.block

@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen._sources.threads import in_parallel, split
 
 _BAND_ENTRIES = 2**17

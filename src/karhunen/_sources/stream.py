@@ -11,11 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.memory import fits, reserve
-from karhunen._sources.source import Block, Source, Storage, T
+from karhunen._sources.source import Block, DenseSource, Source, Storage, T, checked_weights
 from karhunen._sources.sparse import in_memory
-from karhunen._sources.weights import checked_weights
 from karhunen.errors import DataError
 
 BLOCK_BYTES = 2**25

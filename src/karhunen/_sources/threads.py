@@ -1,22 +1,94 @@
-"""Work spread over threads, with BLAS held to one thread each."""
+"""Work spread over threads, with BLAS held to one thread each and given back as it was found.
+
+Some limits on BLAS belong to the process, and threadpoolctl lets only the thread that changed one
+change it back (OpenBLAS on pthreads). Others belong to each thread (MKL, OpenBLAS on OpenMP). One
+rule suits both: every thread that works takes a hold, and only the hold that lowered a limit raises
+it.
+"""
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from karhunen._sources.blas import single_threaded_blas, thread_count
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 """In a worker, what is set once nobody waits for its result."""
+ONE_THREAD_CELLS = 2**19
+"""Up to here, waking a second thread costs more than it saves."""
+_holds_lock = threading.Lock()
+_holds: dict[ExitStack, dict[str, int]] = {}
+"""What undoes each hold, and the limits that it lowered, by the path of their library."""
+
+
+def _release_in_child() -> None:
+    """The threads that took the holds do not exist in a forked child."""
+    global _lock
+    _holds_lock = threading.Lock()
+    while _holds:
+        _holds.popitem()[0].close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
+
+
+@cache
+def _libraries() -> dict[str, Any]:
+    """Return a controller for each BLAS, by its path."""
+    found = ThreadpoolController().select(user_api="blas")
+    return {each.filepath: found.select(filepath=each.filepath) for each in found.lib_controllers}
+
+
+def _limit(path: str) -> int:
+    return int(_libraries()[path].lib_controllers[0].num_threads or 1)
+
+
+def _users_limit(path: str) -> int:
+    if (limit := _limit(path)) > 1:
+        return limit
+    return max((lowered.get(path, 1) for lowered in _holds.values()), default=1)
+
+
+def thread_count() -> int:
+    """Return how many threads the user allows. A BLAS that cannot be held threads for itself."""
+    with _holds_lock:
+        return min(map(_users_limit, _libraries()), default=1)
+
+
+def is_blas_held() -> bool:
+    return bool(_holds)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    undo = ExitStack()
+    try:
+        with _holds_lock:
+            lowered = _holds[undo] = {}
+            for path, library in _libraries().items():
+                if (limit := _limit(path)) > 1:
+                    undo.enter_context(library.limit(limits=1))
+                    lowered[path] = limit
+        yield
+    finally:
+        with _holds_lock:
+            undo.close()
+            _holds.pop(undo, None)
+
+
+def blas_for(cells: int) -> AbstractContextManager[None]:
+    """Keep a small job on one thread: on a busy machine, waiting for others takes far longer."""
+    return single_threaded_blas() if 2**9 < cells <= ONE_THREAD_CELLS else nullcontext()
 
 
 def idle_threads() -> int:
@@ -76,6 +148,13 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def runs(length: int, step: int) -> Iterator[slice]:
+    """Cut a range into steps, between which an interrupt takes effect."""
+    for start in range(0, length, step):
+        stop_if_abandoned()
+        yield slice(start, min(start + step, length))
 
 
 def even_parts(length: int, count: int, unit: int, lead: float = 0.0) -> list[range]:

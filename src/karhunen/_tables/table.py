@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.finite import CellError
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.masks import slice_reader, unmasked, with_blanks
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
 from karhunen._tables.annotated import gene_names, is_anndata, matrix_of

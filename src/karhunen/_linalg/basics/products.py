@@ -12,9 +12,10 @@ from functools import cache
 import numpy as np
 from scipy.linalg import cython_blas
 
-from karhunen._linalg.basics.tiles import MAX_TILE_ROWS, is_in_place, runs
+from karhunen._linalg.basics.tiles import MAX_TILE_ROWS, is_in_place
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.device import Device
+from karhunen._sources.threads import runs
 
 _SMALL_TILE = 2**12
 """Cells. Below this, a call through ctypes costs more than it saves."""

@@ -48,8 +48,3 @@ def gavish_donoho_rank(eigenvalues: Array, n_rows: float, n_columns: int) -> int
 def broken_stick(count: int) -> Array:
     """Return the expected shares of a stick broken at random into so many pieces."""
     return np.cumsum(1 / np.arange(count, 0, -1))[::-1] / count
-
-
-def leading(holds: Array) -> int:
-    """Return how many components pass a test before the first that fails it."""
-    return len(holds) if holds.all() else int(np.argmin(holds))

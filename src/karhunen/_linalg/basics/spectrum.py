@@ -29,6 +29,11 @@ def count_to_pass(values: Array, enough: float) -> int:
     return int(values.cumsum().searchsorted(enough, "right")) + 1
 
 
+def leading(holds: Array) -> int:
+    """Return how many components pass a test before the first that fails it."""
+    return len(holds) if holds.all() else int(np.argmin(holds))
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """Leading eigenvalues of ZᴴZ, largest first, with their vectors as rows."""

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, real_type
-from karhunen._sources.pages import RESIDENT_BYTES, Pages, pages_of
+from karhunen._sources.memory import RESIDENT_BYTES, Pages, pages_of
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import balanced_slices, row_view, with_entries
-from karhunen._sources.threads import stop_if_abandoned
+from karhunen._sources.threads import runs, stop_if_abandoned
 
 _TILE_BYTES = 2**20
 _DEVICE_TILE_BYTES = 2**28
@@ -52,13 +52,6 @@ def _releasing(found: Iterator[tuple[slice, Array]], pages: Pages) -> Iterator[t
             pages.release()
             resident = 0
     pages.release()
-
-
-def runs(length: int, step: int) -> Iterator[slice]:
-    """Cut a range into steps, between which an interrupt takes effect."""
-    for start in range(0, length, step):
-        stop_if_abandoned()
-        yield slice(start, min(start + step, length))
 
 
 def is_in_place(values: Matrix, dtype: DType) -> bool:

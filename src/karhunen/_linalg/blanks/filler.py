@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import EmptyError, check_finite
-from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.basics.finite import EmptyError, check_finite
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.solvers.nipals import successive_scores
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, runs, split
 from karhunen._stored import stored
 
 _TILE_CELLS = 2**16

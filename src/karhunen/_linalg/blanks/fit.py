@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import EmptyError
+from karhunen._linalg.basics.axes import leading_phases
+from karhunen._linalg.basics.finite import EmptyError
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
 from karhunen._linalg.basics.rank import gavish_donoho_rank
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
@@ -19,10 +19,9 @@ from karhunen._linalg.summaries.constancy import levelled
 from karhunen._option import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
-from karhunen._sources.blas import single_threaded_blas
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.integers import check_bits_kept
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, DenseSource, Source
+from karhunen._sources.threads import single_threaded_blas
 from karhunen.errors import ParameterError
 
 _MAX_ITERATIONS = 1000

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.tiles import has_long_rows, tile_rows, tiles
 from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.kernels import sparse_products as sparse_kernel
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.source import Block
 from karhunen.errors import DataError

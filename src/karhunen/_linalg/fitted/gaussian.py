@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources import memory

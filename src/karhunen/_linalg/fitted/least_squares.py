@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.blanks.filler import UNSHRUNK
 from karhunen._linalg.routes.by_columns import bands
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Source
 from karhunen._sources.stream import read_ahead
+from karhunen._sources.threads import runs
 
 _TILE_CELLS = 2**18
 MOST_PRODUCTS = 2**24

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import linalg, special
 
-from karhunen._linalg.basics.rank import gavish_donoho_factor, leading
+from karhunen._linalg.basics.rank import gavish_donoho_factor
+from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 
 PERCENTILE = 99
 _DRAWS = 200

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.fitted.affine import Affine, add_to_rows
 from karhunen._linalg.kernels import choice
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._sources.arrays import Array, DType, double, real_type, result_type
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import UNSPLIT, Block, Source
+from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
+from karhunen._sources.threads import runs
 
 _PREPARED_CELLS = 2**21
 _QUICK_CELLS = 2**19

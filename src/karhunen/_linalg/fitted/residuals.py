@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.summaries.constancy import reach
 from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import in_memory
+from karhunen._sources.threads import runs
 
 _TILE_CELLS = 2**16
 

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import optimize
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.iteration import fixed_point
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._sources.arrays import Array
 
 ROTATIONS = ("varimax", "quartimax", "promax", "oblimin")

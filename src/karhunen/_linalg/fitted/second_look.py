@@ -10,7 +10,7 @@ from scipy import special
 from karhunen._linalg.basics.rank import gavish_donoho_rank
 from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 
 FEWEST_ROWS = 12
 _CORE = 0.75

@@ -7,14 +7,16 @@ import os
 import platform
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from karhunen._linalg.kernels.programs.program import LINE, Program, Variant
-from karhunen._linalg.kernels.store import kept
+from karhunen._linalg.kernels.programs import panels
+from karhunen._linalg.kernels.programs.program import BUILT, LINE, Program, Variant, sealed
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import idle_threads
 
@@ -27,6 +29,7 @@ _LEVEL_3 = frozenset("avx avx2 bmi1 bmi2 f16c fma abm movbe".split())
 _LEVEL_4 = frozenset("avx512f avx512bw avx512cd avx512dq avx512vl".split())
 _lock = threading.Lock()
 _failure = ""
+_Record = ctypes.c_int64 * len(panels.View._fields)
 
 
 def _release_in_child() -> None:
@@ -135,3 +138,76 @@ def threads_for(work: float) -> int:
 def lead_for(work: float) -> float:
     """Return the share of the work that is done while another thread wakes."""
     return min(_THREAD_WORK / 2 / work, 0.25)
+
+
+# Machine code from disk: as the package's build left it, or else from the user's cache folder.
+
+
+def kept(name: str, build: Callable[[], bytes]) -> bytes:
+    """Return the content of this name. If it has to be built, later processes will find it."""
+    if content := _read(BUILT / name):
+        return content
+    from platformdirs import user_cache_path
+
+    path = user_cache_path("karhunen") / name
+    if not path.is_absolute():  # The user has no home.
+        return build()
+    if content := _read(path):
+        return content
+    content = build()
+    with suppress(OSError):  # The folder may be read-only.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(sealed(name, content))
+    return content
+
+
+def _read(path: Path) -> bytes:
+    """Return nothing unless the file is whole: another process may be half-way through it."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored == sealed(path.name, content := stored[len(sealed("", b"")) :]):
+            return content
+    return b""
+
+
+# A matrix as a kernel reads it: shifted and scaled along either side, without a copy.
+
+
+class Side(NamedTuple):
+    """What is subtracted from each row, or each column, and what it is then multiplied by."""
+
+    origins: Array | None = None
+    factors: Array | None = None
+
+
+class Shifted(NamedTuple):
+    values: Array
+    rows: Side = Side()
+    columns: Side = Side()
+
+    @property
+    def is_plain(self) -> bool:
+        return all(each is None for each in self.rows + self.columns)
+
+    @property
+    def T(self) -> "Shifted":
+        return Shifted(self.values.T, self.columns, self.rows)
+
+
+class Reading:
+    """The record of a matrix, at an `address` that holds for as long as this object lives."""
+
+    def __init__(self, matrix: Shifted, precision: DType) -> None:
+        values, rows, columns = matrix
+        (n_rows, n_columns), (down, across) = values.shape, values.strides
+        cells, size = values.ctypes.data, values.itemsize
+        end = cells + max(down * (n_rows - 1), 0) + max(across * (n_columns - 1), 0) + size
+        fill = kernel(panels.fill, values.dtype, precision).address
+        record = _Record(fill, cells, end, size, down, across)
+        self.address, self._alive = ctypes.addressof(record), [record, values]
+        for place, vector in enumerate(rows + columns, -4):
+            if vector is not None:
+                # A kernel trusts its addresses.
+                assert vector.shape == (n_rows if place < -2 else n_columns,)
+                self._alive.append(vector := np.ascontiguousarray(vector, precision))
+                record[place] = vector.ctypes.data

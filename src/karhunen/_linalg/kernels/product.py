@@ -11,12 +11,11 @@ import numpy as np
 
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
-from karhunen._linalg.kernels.machine import READ_WORK
+from karhunen._linalg.kernels.machine import READ_WORK, Reading, Shifted
 from karhunen._linalg.kernels.programs.product import WIDTH_BYTES, multiply
 from karhunen._linalg.kernels.programs.program import DOUBLE
-from karhunen._linalg.kernels.shifted import Reading, Shifted
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.pages import RESIDENT_BYTES, pages_of
+from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
 
 _PIECE = 384

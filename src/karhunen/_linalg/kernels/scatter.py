@@ -10,12 +10,11 @@ import numpy as np
 
 from karhunen._linalg.basics.products import DOUBLE_RUN, mirror
 from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.machine import aligned
+from karhunen._linalg.kernels.machine import Reading, Shifted, aligned
 from karhunen._linalg.kernels.programs import scatter
 from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
-from karhunen._linalg.kernels.shifted import Reading, Shifted
 from karhunen._sources.arrays import Array, epsilon
-from karhunen._sources.pages import RESIDENT_BYTES, pages_of
+from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.threads import affordable_parts, even_parts, in_parallel, stop_if_abandoned
 
 _BYTE = np.dtype(np.uint8)

@@ -6,32 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from karhunen._linalg.basics.axes import canonical_axes, tie_for
 from karhunen._linalg.basics.rank import minka_rank
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import canonical_axes, tie_for
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
-from karhunen._linalg.routes.plan import Route
-from karhunen._linalg.routes.routing import (
-    FIRST_GUESS,
-    check_size,
-    reserve_for,
-    shape_of,
-)
+from karhunen._linalg.routes.plan import FIRST_GUESS, Route, check_size, reserve_for, shape_of
 from karhunen._linalg.solvers.covariance import covariance_eigh
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
-from karhunen._linalg.solvers.lanczos import lanczos, randomized
+from karhunen._linalg.solvers.lanczos import lanczos, randomized, verified
 from karhunen._linalg.solvers.nipals import nipals
 from karhunen._linalg.solvers.operator import Operator, Summary, column_moments, standardise
 from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.refinement import refined
-from karhunen._linalg.solvers.verification import verified
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources.arrays import DType, double, epsilon
-from karhunen._sources.source import Source
-from karhunen._sources.weights import check_some_weight
+from karhunen._sources.source import Source, check_some_weight
 from karhunen.errors import DataError
 
 SOLVERS: dict[str, Callable[[Operator, Request], Spectrum]] = {

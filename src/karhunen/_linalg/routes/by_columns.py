@@ -10,18 +10,16 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.axes import canonical_axes, orthonormal, tie_for
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.orthogonal import orthonormal
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.products import CrossProducts
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.signs import canonical_axes, tie_for
 from karhunen._linalg.basics.spectrum import product_error
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
 from karhunen._linalg.kernels.scatter import grain_error, products_of_blocks
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
-from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources import memory
@@ -29,6 +27,7 @@ from karhunen._sources.arrays import Array, epsilon
 from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source
 from karhunen._sources.stream import StreamSource, read_ahead
+from karhunen._sources.threads import runs
 
 _SINGLE = np.dtype(np.float32)
 _TILE_CELLS = 2**17

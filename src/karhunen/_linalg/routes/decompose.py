@@ -7,18 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels.spectrum import LARGE_SIZE
+from karhunen._linalg.kernels.eigenpairs import LARGE_SIZE
 from karhunen._linalg.routes.attempt import Attempt, attempted, finished
 from karhunen._linalg.routes.by_columns import decompose_by_columns, is_by_columns
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.routes.plan import Route
-from karhunen._linalg.routes.routing import (
-    routes_for,
-    suits_single,
-)
+from karhunen._linalg.routes.plan import Route, routes_for, suits_single
 from karhunen._linalg.routes.small import REASON as SMALL
 from karhunen._linalg.routes.small import decompose_small, small_moments
 from karhunen._linalg.solvers.operator import Summary
@@ -27,8 +23,8 @@ from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import DType, double, result_type
-from karhunen._sources.blas import blas_for, single_threaded_blas
 from karhunen._sources.source import Source
+from karhunen._sources.threads import blas_for, single_threaded_blas
 
 _ASSUMED_TALL = 4096
 """Up to this many columns, rows that have not been counted are taken to be many."""

@@ -10,10 +10,10 @@ import numpy as np
 from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.basics.spectrum import count_to_pass, product_error
 from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
-from karhunen._linalg.summaries.origin import CONTINUOUS_GAIN
+from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, double, epsilon, reciprocal, result_type
-from karhunen._sources.blas import blas_for
-from karhunen._sources.pages import sampled
+from karhunen._sources.memory import sampled
+from karhunen._sources.threads import blas_for
 
 _SAMPLE = 40
 _SINGLE = epsilon(np.dtype(np.float32))

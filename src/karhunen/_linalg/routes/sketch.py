@@ -10,9 +10,9 @@ import numpy as np
 
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.solvers.covariance import rounding_error
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import standardise
-from karhunen._linalg.solvers.rounding import rounding_error
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import epsilon, reciprocal

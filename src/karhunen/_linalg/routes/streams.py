@@ -11,28 +11,25 @@ from typing import Literal
 import numpy as np
 from scipy import linalg, sparse
 
-from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import choice
 from karhunen._linalg.routes import sketch
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.routes.plan import allows_single_precision
-from karhunen._linalg.routes.routing import shape_of
-from karhunen._linalg.solvers.covariance import standardised_scatter
+from karhunen._linalg.routes.plan import allows_single_precision, shape_of
+from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
 from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
-from karhunen._linalg.solvers.rounding import rounding_error
 from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, DType, double, result_type
-from karhunen._sources.blas import blas_for
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.stream import StreamSource
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen.errors import DataError, LimitError, ParameterError
 

@@ -1,19 +1,21 @@
-"""Eigenvectors of the p x p scatter matrix."""
+"""Eigenvectors of the p x p scatter matrix, and a bound on what its rounding did to them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._linalg.solvers.rounding import is_rounded_at_random, random_error, rounding_error
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._sources.arrays import Array
+from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
+from karhunen._sources.arrays import Array, epsilon
 
 _NEIGHBOURS = 32
 """More eigenvalues, which show how far the last that is wanted stands from the rest."""
 _ISOLATED = 8
+_SINGLE, _DOUBLE = (epsilon(np.dtype(each)) for each in ("f4", "f8"))
 
 
 def covariance_eigh(operator: Operator, request: Request) -> Spectrum:
@@ -39,3 +41,76 @@ def standardised_scatter(operator: Operator) -> Array:
     matrix = moments.scatter * gain
     matrix *= gain[:, None]
     return np.asarray(matrix)
+
+
+# How far the rounding of the scatter matrix may have moved its eigenvalues
+
+
+def rounding_error(moments: Moments, gain: Array, values: Array) -> Array:
+    """Bound the errors of these leading eigenvalues by the norm of the perturbation (Weyl)."""
+    excess, rounded = (float((part * gain) @ gain) for part in (moments.excess, moments.rounding))
+    squares, largest = _squares(moments, gain), values[0] + excess
+    # Only the parts summed at the coarsest precision count in full.
+    coarse = rounded / moments.epsilon
+    of_products = product_error(moments.epsilon, min(largest, coarse), coarse)
+    errors = np.full(len(values), max(of_products, _of_doubles(moments, largest, squares)))
+    if moments.grain is not None:
+        errors += grain_error(values, moments.grain * gain, _rounded_squares(moments, gain))
+    return errors
+
+
+def _squares(moments: Moments, gain: Array) -> Array:
+    return np.asarray((moments.squares + moments.excess) * gain * gain)
+
+
+def _rounded_squares(moments: Moments, gain: Array) -> Array:
+    """Bound the part that went through integers: a tile's steps show how large its cells were."""
+    assert moments.grain is not None
+    deviations = 2 * moments.grain * gain / expected_grain(np.ones(1))
+    return np.asarray(np.minimum(_squares(moments, gain), moments.n_rows * deviations**2))
+
+
+def _of_doubles(moments: Moments, largest: float, squares: Array) -> float:
+    """Repeated values round the same way, and the total is rounded again for each part it gains."""
+    eps = _DOUBLE * (4 + (moments.n_rows / 10**7) ** 0.5)
+    return product_error(eps, largest, squares.sum())
+
+
+def is_rounded_at_random(moments: Moments) -> bool:
+    """Whether there are single-precision errors, and those of any two entries are independent."""
+    if moments.grain is not None:
+        return moments.epsilon < _SINGLE / CONTINUOUS_GAIN
+    return moments.epsilon == _SINGLE / CONTINUOUS_GAIN
+
+
+def random_error(moments: Moments, gain: Array, found: Spectrum) -> Array:
+    """Bound such errors by their effect on each eigenvalue, which is far less than their norm.
+
+    In the basis of the eigenvectors, entry (k, j) of the perturbation has a variance of at most
+    aₖbⱼ + aⱼbₖ. An eigenvalue moves by its own entry, and by what its neighbours push it.
+    """
+    squares, values = _squares(moments, gain), found.values
+    weights = np.abs(found.vectors) ** 2
+    largest = values[0] + float((moments.excess * gain) @ gain)
+    if moments.grain is None:  # Entry (i, j) of the matrix is off by about eps √(SᵢᵢSⱼⱼ).
+        a, by_column, bias = _SINGLE * (weights @ squares), _SINGLE * squares, 0.0
+        a_beyond = max(by_column.sum() - a.sum(), 0)
+    else:
+        a, by_column = values, (moments.grain * gain) ** 2
+        a_beyond = min(values[-1] * (len(gain) - len(values)), max(squares.sum() - values.sum(), 0))
+        rounded = _rounded_squares(moments, gain)
+        shifting = _SINGLE * (np.sqrt(weights) @ np.sqrt(rounded))
+        bias = GRAIN_SHARE * (weights @ rounded) + shifting * (2 * np.sqrt(values) + shifting)
+    b = weights @ by_column
+    variances = np.outer(a, b)
+    variances = variances + variances.T + 1e-300
+    gaps = np.maximum(np.abs(values - values[:, None]), np.sqrt(variances))
+    # The eigenvalues that were not found may all lie just below the last that was.
+    beyond = a * max(by_column.sum() - b.sum(), 0) + b * a_beyond
+    pushed = (variances / gaps).sum(axis=1)
+    pushed += beyond / np.maximum(values - values[-1], np.sqrt(beyond) + 1e-300)
+    own = DEVIATIONS * np.sqrt(2 * variances.diagonal())
+    doubles = _of_doubles(moments, largest, squares)
+    if moments.grain is not None:
+        doubles = max(doubles, product_error(moments.epsilon, largest, squares.sum()))
+    return np.asarray(own + 2 * pushed + bias + doubles)

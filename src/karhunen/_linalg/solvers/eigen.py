@@ -9,13 +9,12 @@ from scipy import linalg
 
 from karhunen._linalg.basics.spectrum import Spectrum, count_to_pass
 from karhunen._linalg.kernels.choice import reads, reads_type
+from karhunen._linalg.kernels.eigenpairs import LARGE_SIZE, TINY_SIZE, leading_pairs
 from karhunen._linalg.kernels.product import product_of
-from karhunen._linalg.kernels.spectrum import LARGE_SIZE, TINY_SIZE, leading_pairs
-from karhunen._linalg.solvers.ceiling import start_generator
-from karhunen._linalg.solvers.krylov import Problem, block_lanczos
+from karhunen._linalg.solvers.krylov import Problem, block_lanczos, start_generator
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for, single_threaded_blas
 from karhunen._sources.device import HOST, Device
+from karhunen._sources.threads import blas_for, single_threaded_blas
 
 _SMALL = 128
 _KRYLOV_SIZE = 640

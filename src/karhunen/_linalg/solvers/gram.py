@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import along_mean, orthonormal, project_off
+from karhunen._linalg.basics.axes import along_mean, orthonormal, project_off
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
 from karhunen._linalg.kernels.product import product_of

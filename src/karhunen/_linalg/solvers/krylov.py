@@ -1,19 +1,31 @@
 """Block Lanczos with full re-orthogonalisation and thick restarts (Wu and Simon 2000)."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import extension, random_extension, remove_overlaps
-from karhunen._linalg.basics.spectrum import Spectrum
-from karhunen._linalg.kernels.spectrum import leading_pairs
-from karhunen._linalg.solvers.ceiling import SPARE_VECTORS, Cycle, ceiling_of, fills_block
+from karhunen._linalg.basics.axes import extension, random_extension, remove_overlaps
+from karhunen._linalg.basics.spectrum import Spectrum, leading
+from karhunen._linalg.kernels.eigenpairs import leading_pairs
 from karhunen._sources.arrays import Array, double, epsilon
+from karhunen._sources.source import Storage
 
-MIN_WIDTH = 2 * SPARE_VECTORS
 _PATIENCE = 10
 """Where rounding may hold the ceiling up, it gets the passes of the residuals and so many more."""
+CHANCE = 1e-9
+"""Of a start that hides any one eigenvalue above the ceiling."""
+SPARE_VECTORS = 4
+"""A block shows that it has every copy of an eigenvalue only if it has this many more vectors."""
+MIN_WIDTH = 2 * SPARE_VECTORS
+_NEARLY, _REACH = 8, 30
+"""An unwanted pair may count as found too, if its residual is at most `_NEARLY` targets and it
+lies within `_REACH` residuals of the wanted ones, where its pole would hold the ceiling up."""
+_WITNESSES = 24
+_RUNG = 1.4
+_ROOMY_BASIS = 2**23
+"""Entries. A larger basis is restarted more often, to save memory."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,27 @@ def block_lanczos(problem: Problem, width: int, depth: int) -> Spectrum:
 
 def basis_size(count: int, width: int, depth: int) -> int:
     return 2 * count + depth * width
+
+
+def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]:
+    """Return the vectors in a block, and the blocks between restarts."""
+    if storage in ("memory", "sparse"):
+        width = min(max(16, 8 * (count // 32)), 64)
+    else:  # Where a pass is dear and arithmetic is cheap, wide blocks save passes.
+        width = max(32, min(count + 8, 128))
+    if basis_size(count, width, 12) * n_columns <= _ROOMY_BASIS:
+        return width, 12
+    return min(width, max(MIN_WIDTH, count)), 6
+
+
+def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
+    width = count + max(oversamples, MIN_WIDTH)
+    return width, max(4, 192 // width)
+
+
+def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, is_compiled: bool) -> bool:
+    """With few entries in a column, keeping long vectors orthogonal would cost the most."""
+    return storage == "sparse" and is_compiled and 2 * n_rows < n_columns
 
 
 def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
@@ -160,3 +193,96 @@ def _norms_of_mixtures(mixtures: Array, vectors: Array) -> Array:
     if np.all(squares > 100 * rounding):
         return np.asarray(np.sqrt(squares))
     return np.asarray(np.linalg.norm(mixtures @ vectors, axis=1))
+
+
+# How large an eigenvalue a Krylov iteration can have left behind. A small residual shows that a
+# value is an eigenvalue, and not that none is larger. But the Lanczos relation ties an
+# eigenvector's overlap g with the random start to its overlap y with the next block: g = F(λ) y,
+# where |y| ≤ 1. So there is no eigenvalue where F is smaller than a random overlap can well be (van
+# Dorsselaer, Hochstenbach and van der Vorst 2001, for a start of one vector). F falls as λ rises
+# beyond its poles, which are the Ritz values.
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """The Ritz pairs at a restart, or at the end."""
+
+    values: Array
+    entries: Array
+    """Their overlaps with the cycle's first block, a column each."""
+    exits: Array
+    """Their residuals in terms of the block after its last, a row each."""
+
+    def passed(self, level: float, entries: Array) -> Array:
+        return np.asarray(entries / (level - self.values) @ self.exits)
+
+
+def start_generator(seed: int) -> np.random.Generator:
+    """The start must not depend on the data, which is often drawn from the very same seed."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"karhunen")))
+
+
+def _least_overlap(width: int, copies: int, dimension: int) -> float:
+    """Return the overlap that a random block has with a vector beside `copies` others.
+
+    It follows from a Gaussian matrix's least singular value (Chen and Dongarra 2005, lemma 4.1).
+    """
+    freedom = width - copies
+    singular = math.exp((math.log(CHANCE) + math.lgamma(freedom + 1)) / freedom) / width**0.5
+    return float(singular / ((copies + 1) * dimension) ** 0.5)
+
+
+def ceiling_of(
+    cycles: Sequence[Cycle], overlaps: Array, targets: Array, noise: float, dimension: int
+) -> float:
+    """Return the level above which all eigenvalues have been found.
+
+    `overlaps` are those of the start with the leading Ritz vectors, a column each. The wanted
+    ones come first, and have `targets` for their errors. `noise` is the rounding in a value.
+    """
+    last, width, count = cycles[-1], len(overlaps), len(targets)
+    residuals = np.linalg.norm(last.exits[: overlaps.shape[1]], axis=1)
+    depths = last.values[count - 1] - last.values[: len(residuals)]
+    is_neighbour = (residuals <= _NEARLY * targets[-1]) & (depths < _REACH * residuals)
+    size = min(count + leading(is_neighbour[count:]), len(last.values) - 1)
+    values, radii = last.values[:size], 2 * residuals[:size] + noise
+    # Leading pairs that stand apart from all below them have been found, if their ties are few.
+    copies = np.triu(np.cumsum(_ties(values, radii), axis=1)).max(axis=0, initial=0)
+    is_apart = np.minimum.accumulate(values - radii) > last.values[1 : size + 1]
+    cuts = np.r_[0, 1 + np.flatnonzero(is_apart & (copies <= width - SPARE_VECTORS))]
+
+    def ceiling_given(found: int) -> float:
+        most = int(copies[found - 1]) if found else 0
+        witnesses = slice(min(width, most + _WITNESSES))
+        least = _least_overlap(witnesses.stop, most, dimension)
+        known = Cycle(values[:found], overlaps[witnesses, :found], last.exits[:found])
+
+        def is_excluded(level: float) -> bool:
+            transfer = cycles[0].passed(level, cycles[0].entries[witnesses])
+            for cycle in cycles[1:]:
+                transfer = cycle.passed(level, transfer @ cycle.entries)
+            transfer -= known.passed(level, known.entries)  # The poles of those found.
+            return bool(np.isfinite(transfer).all() and np.linalg.norm(transfer, 2) <= least)
+
+        lowest = min(found, count - 1)
+        edge = slice(lowest, max(found, lowest + 1))
+        base = float(last.values[lowest])
+        margin = max(np.max(last.values[edge] - base + residuals[edge]), noise / 256, 1e-300)
+        while math.isfinite(margin) and not is_excluded(base + margin):
+            margin *= _RUNG
+        return base + float(margin)
+
+    with np.errstate(all="ignore"):
+        return min(map(ceiling_given, {int(cuts[cuts <= count][-1]), int(cuts[-1])}))
+
+
+def _ties(values: Array, radii: Array) -> Array:
+    """Return which pairs of values may be copies of one eigenvalue."""
+    return np.asarray(np.abs(values - values[:, None]) <= np.maximum(radii, radii[:, None]))
+
+
+def fills_block(values: Array, residuals: Array, targets: Array, noise: float, width: int) -> bool:
+    """Whether some value has so many copies that only a wider block could show it has no more."""
+    # Copies agree far more closely than their residuals; those of the last would displace nothing.
+    copies = _ties(values, residuals / 4 + noise).sum(axis=1)
+    return bool(np.any((copies > width - SPARE_VECTORS) & (values - values[-1] > targets[-1] / 2)))

@@ -1,35 +1,34 @@
 """Block Lanczos on the operator: a few components of a large or sparse matrix."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from karhunen._linalg.basics.axes import orthonormal
 from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.tiles import LONGEST_RUN
 from karhunen._linalg.kernels.choice import suits
-from karhunen._linalg.solvers.deflation import in_stages
 from karhunen._linalg.solvers.gram import with_axes
-from karhunen._linalg.solvers.krylov import MIN_WIDTH, Problem, basis_size, block_lanczos
+from karhunen._linalg.solvers.krylov import (
+    Problem,
+    block_lanczos,
+    block_shape,
+    is_solved_turned,
+    randomized_shape,
+    start_generator,
+)
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._sources.blas import single_threaded_blas
-from karhunen._sources.source import Storage
+from karhunen._sources.arrays import Array, double, epsilon
+from karhunen._sources.threads import single_threaded_blas
 
-_ROOMY_BASIS = 2**23
-"""Entries. A larger basis is restarted more often, to save memory."""
-
-
-def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]:
-    """Return the vectors in a block, and the blocks between restarts."""
-    if storage in ("memory", "sparse"):
-        width = min(max(16, 8 * (count // 32)), 64)
-    else:  # Where a pass is dear and arithmetic is cheap, wide blocks save passes.
-        width = max(32, min(count + 8, 128))
-    if basis_size(count, width, 12) * n_columns <= _ROOMY_BASIS:
-        return width, 12
-    return min(width, max(MIN_WIDTH, count)), 6
-
-
-def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
-    width = count + max(oversamples, MIN_WIDTH)
-    return width, max(4, 192 // width)
+_SMALL_JOB = 10**6
+"""Cells. Below this, a solver that is asked for by name gives more digits than were promised."""
+_LOCKED_RANGE = 1e-2
+_FAR_SHORT = 30
+"""By how many times the bound may miss the tolerance, for the residuals to have a chance."""
 
 
 def lanczos(operator: Operator, request: Request) -> Spectrum:
@@ -38,11 +37,6 @@ def lanczos(operator: Operator, request: Request) -> Spectrum:
     side = replace(operator, is_turned=True) if is_turned else operator
     found = _solve(side, request, *block_shape(request.count, side.dimension, source.storage))
     return with_axes(found, operator, source.collect()) if is_turned else found
-
-
-def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, is_compiled: bool) -> bool:
-    """With few entries in a column, keeping long vectors orthogonal would cost the most."""
-    return storage == "sparse" and is_compiled and 2 * n_rows < n_columns
 
 
 def randomized(operator: Operator, request: Request) -> Spectrum:
@@ -61,3 +55,121 @@ def _solve(
     is_here = operator.source.storage in ("memory", "sparse")
     with single_threaded_blas() if is_here else nullcontext():
         return in_stages(iterate, operator, request)
+
+
+# What the iterative solvers share: when to stop, and how to reach small eigenvalues. A product with
+# ZᴴZ carries noise of about eps σ₁ σ, where σ is the largest singular value not yet projected off.
+# Locking the strong components and solving again therefore reaches the weak ones as accurately as
+# an SVD does.
+
+
+def joined(stages: list[Spectrum]) -> Spectrum:
+    """Put together spectra, each found outside the span of those before it."""
+    values = np.concatenate([stage.values for stage in stages])
+    residuals = np.concatenate([stage.errors for stage in stages])
+    errors, start = residuals.copy(), 0
+    for stage in stages[:-1]:
+        start += len(stage.values)
+        # A residual r moves an eigenvalue at distance d by at most min(r, r²/d) (Mathias 1998).
+        gaps = np.maximum(np.abs(stage.values - values[start:, None]), stage.errors)
+        leak = np.sum(stage.errors**2 / gaps, axis=1)
+        # Deflation can only raise the later eigenvalues, and the true ones are not negative.
+        errors[start:] += np.minimum(leak, values[start:])
+    order = np.argsort(-values, kind="stable")
+    vectors = np.concatenate([stage.vectors for stage in stages])
+    passes = sum(stage.passes for stage in stages)
+    return Spectrum(values[order], vectors[order], errors[order], passes)
+
+
+def with_ceiling(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+    """Bound what an iteration of single vectors has left behind, by a block from a new start."""
+    if len(found.values) == len(operator.gain):
+        return found
+    slack = request.allowed(found.values[-1:], found.values[0]) / 2
+
+    def targets(values: Array) -> Array:
+        """Only the side of the last value on which the next one lies is in question."""
+        return np.asarray(np.abs(found.values[-1] - values) + slack)
+
+    rng = start_generator(request.seed)
+    problem = Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
+    outside = block_lanczos(problem, width=16, depth=6)
+    # The vectors found are not exact, and their residuals couple them to the rest.
+    ceiling = float(outside.values[0] + outside.errors[0] + found.errors[-1])
+    return replace(found.below(ceiling), passes=found.passes + outside.passes)
+
+
+def in_stages(
+    iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
+) -> Spectrum:
+    """Run an iteration until every wanted eigenvalue is clear of the noise."""
+    rng, p = start_generator(request.seed), operator.dimension
+    is_small = (
+        operator.moments.n_rows * len(operator.gain) <= _SMALL_JOB and not request.may_give_way
+    )
+    aim = request.tolerance * (1e-4 if is_small else 0.8)
+    stages: list[Spectrum] = []
+    passes = 0
+    while True:
+        locked = np.concatenate(
+            [np.empty((0, p), operator.precision), *(s.vectors for s in stages)]
+        )
+        largest = stages[0].values[0] if stages else 0.0
+        targets = partial(_targets, operator=operator, largest=largest, aim=aim)
+        count, budget = request.count - len(locked), request.max_passes - passes
+        problem = Problem(operator.apply, locked, count, targets, budget, rng, request.may_give_way)
+        found = iterate(problem)
+        passes += found.passes
+        is_short = np.any(found.errors > targets(found.values))
+        largest = max(largest, found.values[0])
+        errors = found.errors + product_noise(operator, largest, found.values[0])
+        errors += drift(operator) * found.values
+        found = replace(found, errors=errors, passes=0)
+        if not (operator.careful or is_short):
+            found = verified(found, operator, request)
+            passes, errors = passes + found.passes, found.errors
+        strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
+        is_done = np.all(errors <= request.allowed(found.values, largest))
+        has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)
+        if is_done or has_stopped or (operator.careful and strong == count):
+            return replace(joined([*stages, found]), passes=passes)
+        if operator.careful:
+            stages.append(found.first(strong))
+        operator = operator.with_care()
+
+
+def _targets(values: Array, operator: Operator, largest: float, aim: float) -> Array:
+    noise = product_noise(operator, max(largest, values[0]), values[0]) / 4
+    if aim * values[-1] < noise:  # The strong ones may be locked, and must then be exact.
+        return np.full(len(values), max(noise, 1e-300))
+    return np.asarray(aim * values)
+
+
+def product_noise(operator: Operator, largest: float, current: float) -> float:
+    """Return the rounding in a product once everything above `current` is projected off."""
+    eps, first = epsilon(operator.precision), np.sqrt(largest + operator.uncentred)
+    return float(4 * eps * first * (np.sqrt(current) + eps * first))
+
+
+def drift(operator: Operator) -> float:
+    """Return the relative error of a long sum whose terms all round the same way."""
+    precision, terms = operator.precision, max(operator.moments.n_rows, len(operator.gain))
+    longest = terms if precision == double(precision) else min(terms, LONGEST_RUN) + terms / 512
+    return float(longest * epsilon(precision) / 4)
+
+
+def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+    """Measure the residuals in double precision, if that is cheaper than solving again."""
+    shortfall = request.relative_error(found) / request.tolerance
+    side = min(operator.moments.n_rows, len(operator.gain))
+    if not 1 < shortfall <= _FAR_SHORT or 5 * len(found.values) > side or request.enough:
+        return found
+    careful = operator.with_care()
+    vectors = orthonormal(found.vectors.astype(careful.precision, copy=False))[0]
+    image = careful.apply(vectors)
+    values, mixtures = np.linalg.eigh(image @ vectors.conj().T)
+    values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
+    vectors = mixtures @ vectors
+    residuals = np.linalg.norm(mixtures @ image - values[:, None] * vectors, axis=1)
+    errors = residuals + product_noise(careful, values[0], values[0]) + drift(careful) * values
+    return Spectrum(values, vectors, errors, found.passes + 1).below(found.ceiling)

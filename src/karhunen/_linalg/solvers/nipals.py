@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import extension, project_off, random_extension
+from karhunen._linalg.basics.axes import extension, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
-from karhunen._linalg.solvers.deflation import joined, with_ceiling
+from karhunen._linalg.solvers.lanczos import joined, product_noise, with_ceiling
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.power import power
-from karhunen._linalg.solvers.verification import product_noise
 from karhunen._sources.arrays import Array, epsilon
 
 

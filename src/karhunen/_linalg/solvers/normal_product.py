@@ -12,23 +12,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg.basics.axes import along_mean, project_off
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.orthogonal import along_mean, project_off
-from karhunen._linalg.basics.tiles import (
-    LONGEST_RUN,
-    has_long_rows,
-    runs,
-    tile_rows,
-    tiles,
-)
-from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.basics.tiles import LONGEST_RUN, has_long_rows, tile_rows, tiles
+from karhunen._linalg.kernels import sparse_products as sparse_kernel
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import balanced_slices, row_view, transposed_view
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, runs, split
 
 _KERNEL_ROWS = 2**15
 """With more, the kernel would add too many partial sums in single precision."""

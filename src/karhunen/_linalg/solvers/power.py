@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import extension, project_off, random_extension
+from karhunen._linalg.basics.axes import extension, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
-from karhunen._linalg.solvers.deflation import joined, with_ceiling
+from karhunen._linalg.solvers.lanczos import joined, product_noise, with_ceiling
 from karhunen._linalg.solvers.operator import Operator
-from karhunen._linalg.solvers.verification import product_noise
 
 
 def power(operator: Operator, request: Request) -> Spectrum:

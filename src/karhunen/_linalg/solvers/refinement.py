@@ -10,10 +10,9 @@ from operator import add
 
 import numpy as np
 
+from karhunen._linalg.basics.axes import random_extension
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.orthogonal import random_extension
-from karhunen._linalg.basics.rank import leading
-from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.basics.spectrum import Request, Spectrum, leading, product_error
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator

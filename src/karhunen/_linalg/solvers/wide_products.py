@@ -8,17 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.products import CrossProducts, product_rows
-from karhunen._linalg.basics.tiles import rescaled, root_weights, runs, tile_rows, tiles
-from karhunen._linalg.kernels import sparse as sparse_kernel
+from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._linalg.kernels import sparse_products as sparse_kernel
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.scatter import sums_and_products
-from karhunen._linalg.kernels.shifted import Shifted, Side
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.sums import drift, is_very_sparse
 from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import transposed, transposed_view
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, runs, split
 
 
 class InnerProducts(NamedTuple):

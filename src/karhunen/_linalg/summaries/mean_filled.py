@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import check_finite
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import Array, double, reciprocal
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.mapped import mapped
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory, with_entries
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.linalg import blas
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries import constancy
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import single_threaded_blas
+from karhunen._sources.threads import runs, single_threaded_blas
 from karhunen._stored import stored
 
 SAFE_RANGE = (1e-100, 1e100)

@@ -10,9 +10,9 @@ from scipy import sparse
 from karhunen._linalg.basics.products import CrossProducts, product_rows
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.scatter import Sums, sums_and_products
-from karhunen._linalg.kernels.shifted import Shifted, Side
-from karhunen._linalg.kernels.sparse import PAIR_WORK, cross_products, sums_and_squares
+from karhunen._linalg.kernels.sparse_products import PAIR_WORK, cross_products, sums_and_squares
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import transposed_view, with_entries

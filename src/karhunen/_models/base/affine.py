@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
+from karhunen._sources.threads import runs
 from karhunen.errors import KarhunenError
 
 _STEP = 2.0**60

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError, check_finite
+from karhunen._linalg.basics.finite import CellError, check_finite
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import check_bits_kept

@@ -28,9 +28,8 @@ from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import device_of, on_host
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, Source, checked_weights
 from karhunen._sources.sparse import in_memory
-from karhunen._sources.weights import checked_weights
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.joining import paired_weights

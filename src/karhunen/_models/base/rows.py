@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from karhunen._sources.arrays import Array
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import checked_weights
 from karhunen._tables.joining import aligned, is_labelled
 from karhunen._tables.table import Table
 from karhunen.errors import DataError

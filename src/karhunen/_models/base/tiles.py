@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import check_finite
-from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.blanks.filler import blanks_of
 from karhunen._models.base.cells import real, refusing_blanks
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import row_view
-from karhunen._sources.threads import in_parallel, split
+from karhunen._sources.threads import in_parallel, runs, split
 from karhunen._tables.table import Table
 
 _TILE_CELLS = 2**15

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
-from karhunen._linalg.solvers.ceiling import start_generator
+from karhunen._linalg.solvers.krylov import start_generator
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type
 from karhunen._models.base.estimator import Transformer

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.solvers.krylov import MIN_WIDTH, Problem, block_lanczos
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 

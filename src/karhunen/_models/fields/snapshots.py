@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._models.fields.cells import cell_labels, step_labels
 from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array, result_type
-from karhunen._sources.blas import thread_count
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, Source
+from karhunen._sources.threads import runs, thread_count
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.summaries.constancy import levelled
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
@@ -30,8 +30,8 @@ from karhunen._results.supplementary import correlations_with
 from karhunen._results.wilks import wilks_finding, wilks_tests
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned

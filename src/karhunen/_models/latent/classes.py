@@ -15,7 +15,7 @@ from karhunen._models.latent.rows import working_copies
 from karhunen._models.latent.whitening import Whitening, scatter_root
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import checked_weights
 from karhunen._tables.joining import aligned
 from karhunen._tables.names import listing, quoted
 from karhunen._tables.preprocessing.recipe import for_fold

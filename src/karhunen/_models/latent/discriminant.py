@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
 from karhunen._models.base.estimator import Transformer
@@ -34,8 +34,8 @@ from karhunen._results.supplementary import category_tables, correlations_with
 from karhunen._results.wilks import wilks_finding, wilks_tests
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.joining import paired_weights
 from karhunen._tables.names import listing, percent, plural, quoted

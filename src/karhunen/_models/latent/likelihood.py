@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from karhunen._linalg.basics.iteration import fixed_point
-from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array
+from karhunen._sources.threads import runs
 
 LEAST_NOISE = 1e-12
 """As a share of the columns' mean variance. Without noise there is no density."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings, divisors
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._models.base import parameters as check
 from karhunen._models.base.warn import warn
@@ -20,8 +20,8 @@ from karhunen._models.pca.options import options_of
 from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
 from karhunen._option import parameter
 from karhunen._sources.arrays import Array, epsilon, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import blas_for
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._results import limits
 from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
+from karhunen._sources.threads import runs
 from karhunen._stored import stored
 from karhunen._tables.table import Table
 

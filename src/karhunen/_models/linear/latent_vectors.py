@@ -9,17 +9,15 @@ from typing import Self
 
 import numpy as np
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.settings import Settings, divisors
-from karhunen._linalg.basics.signs import leading_phases
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.solvers.operator import standardise
 from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.blas import blas_for
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import UNSPLIT, Block, Source
+from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
+from karhunen._sources.threads import blas_for, runs
 
 _DOUBLE = np.dtype(np.float64)
 _CHUNK_CELLS = 2**21

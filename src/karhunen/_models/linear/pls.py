@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.cells import CellError, check_finite
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import CellError, check_finite
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.projection import project
-from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.summaries.moments import merge
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type, real

@@ -25,7 +25,7 @@ from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import checked_weights
 from karhunen._tables.joining import check_same_order, paired_weights
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.table import Table, as_table

@@ -10,7 +10,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.projection import project, reconstruct
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.routes.plan import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
 from karhunen._models.base.estimator import Transformer
@@ -29,8 +29,8 @@ from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._roles.study import Study, Treatment
 from karhunen._sources.arrays import Array, DType, reciprocal
-from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.names import as_names, component_names, percent, plural
 from karhunen._tables.table import Table

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.iteration import fixed_point
-from karhunen._linalg.basics.signs import leading_phases
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array, reciprocal
 

@@ -40,7 +40,7 @@ from karhunen._results.clouds import by_component
 from karhunen._roles.study import Blanks, Needs, Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
-from karhunen._sources.weights import check_some_weight, checked_weights
+from karhunen._sources.source import check_some_weight, checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR
 from karhunen._sources.arrays import Array, DType, epsilon
 

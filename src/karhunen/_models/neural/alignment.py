@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._models.neural.triggered import unit_rows
 from karhunen._sources.arrays import Array, reciprocal, result_type
+from karhunen._sources.threads import runs
 
 _TILE_CELLS = 2**18
 _SMOOTHING = 1.0

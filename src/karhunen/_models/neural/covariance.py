@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.signs import leading_phases
-from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import Command, Figure, Method
@@ -25,8 +24,8 @@ from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
-from karhunen._sources.blas import thread_count
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import runs, thread_count
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, plural
 from karhunen._text import listed

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.summaries.constancy import levelled
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.threads import in_parallel, split, stop_if_abandoned
+from karhunen._sources.threads import in_parallel, runs, split, stop_if_abandoned
 from karhunen.errors import DataError
 
 _TILE_CELLS = 2**18

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import single_threaded_blas
+from karhunen._sources.threads import single_threaded_blas
 from karhunen._stored import stored
 
 _MOST_FITTED = 5000

@@ -11,8 +11,7 @@ from karhunen._models.base.cells import check_rows, refusing_blanks
 from karhunen._models.base.tiles import dense_tiles
 from karhunen._option import parameter
 from karhunen._sources.arrays import Array
-from karhunen._sources.source import Block
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import Block, checked_weights
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 

@@ -25,9 +25,8 @@ from karhunen._results.scaling import and_scaled, scaling_note
 from karhunen._results.supplementary import correlation_p_values
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import device_of
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen._tables.names import component_names, plural, quoted
 from karhunen._tables.table import Table, as_table
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.blanks.fit import by_imputation, by_nipals
 from karhunen._linalg.routes import streams
@@ -16,7 +16,7 @@ from karhunen._linalg.routes.streams import StreamState
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._models.pca.options import Options
 from karhunen._sources.integers import near_zero
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import checked_weights
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 

@@ -15,9 +15,8 @@ from karhunen._results import limits
 from karhunen._roles.advice import skewed_columns
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, reciprocal
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.device import on_host
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen._tables.names import listing
 from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block, Source
+from karhunen._sources.threads import runs
 from karhunen._stored import stored
 
 FEWEST_VARIANTS = 128

@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError
-from karhunen._linalg.basics.rank import leading
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.blanks.fit import mean_filled
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares, with_hidden
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.integers import near_zero
-from karhunen._sources.source import Source
+from karhunen._sources.source import DenseSource, Source
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import check_finite
+from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._models.base.cells import check_rows, real
 from karhunen._models.base.warn import warn
@@ -16,8 +16,8 @@ from karhunen._roles.text import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
+from karhunen._sources.source import check_some_weight
 from karhunen._sources.threads import in_parallel, split
-from karhunen._sources.weights import check_some_weight
 from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding, level_text
 from karhunen._tables.kinds import kind_of

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from karhunen._linalg.basics.settings import Scale, divisors
-from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.threads import runs
 
 MAD_TO_SD = 1 / special.ndtri(0.75)
 DIRECTIONS = 250

@@ -24,7 +24,7 @@ from karhunen._results.cells import Cells
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, result_type
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.names import plural, quoted
 from karhunen._tables.table import Table, as_table

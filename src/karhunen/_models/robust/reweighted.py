@@ -40,7 +40,7 @@ from karhunen._results.description import Description
 from karhunen._results.scaling import and_scaled
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 from karhunen._tables.names import plural
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError

@@ -21,8 +21,7 @@ from karhunen._models.robust.outlyingness import (
     through_pairs,
 )
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.dense import DenseSource
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 
 TAIL = 0.025
 """The share of regular rows beyond each cut-off."""

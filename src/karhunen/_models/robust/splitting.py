@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karhunen._linalg.basics.orthogonal import orthonormal, random_vectors
+from karhunen._linalg.basics.axes import orthonormal, random_vectors
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array
 

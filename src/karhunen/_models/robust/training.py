@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import EmptyError, check_finite
+from karhunen._linalg.basics.finite import EmptyError, check_finite
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.routes.routing import check_size
+from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.summaries.constancy import levelled
 from karhunen._models.base.cells import checked_cells
 from karhunen._sources.arrays import Array

@@ -19,8 +19,8 @@ from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.names import component_names, listing, plural
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions

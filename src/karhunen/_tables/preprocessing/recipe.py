@@ -8,16 +8,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.cells import CellError
-from karhunen._linalg.basics.tiles import runs
+from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.summaries.survey import survey
 from karhunen._option import by_caller
 from karhunen._sources.arrays import Array, DType, Matrix, result_type
-from karhunen._sources.dense import DenseSource
 from karhunen._sources.mapped import mapped
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import row_view, with_entries
 from karhunen._sources.stream import StreamSource
+from karhunen._sources.threads import runs
 from karhunen._tables.names import listing, plural
 from karhunen._tables.preprocessing.arithmetic import Refusal
 from karhunen._tables.preprocessing.filters import uneven_positions

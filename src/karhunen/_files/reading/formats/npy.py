@@ -20,8 +20,7 @@ from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
 from karhunen._option import Option
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.memory import reserve
-from karhunen._sources.pages import mapped_array
+from karhunen._sources.memory import mapped_array, reserve
 from karhunen.errors import FileError, ParameterError
 
 

@@ -4,14 +4,14 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from karhunen._linalg.kernels.programs import panels, scatter, sparse, spectrum
-from karhunen._linalg.kernels.programs import product as dense
+from karhunen._linalg.kernels.programs import eigenpairs, panels, scatter, sparse_products
+from karhunen._linalg.kernels.programs import product as dense_products
 from karhunen._linalg.kernels.programs.compiler import machine_code
 from karhunen._linalg.kernels.programs.program import BUILT, LEVELS, Program, sealed
 
 PROGRAMS = [
     each
-    for module in (panels, scatter, dense, sparse, spectrum)
+    for module in (panels, scatter, dense_products, sparse_products, eigenpairs)
     for each in vars(module).values()
     if isinstance(each, Program)
 ]

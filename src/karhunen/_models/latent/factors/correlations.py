@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.cells import CellError, check_finite
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.blanks.covariance import normal_em, pairwise
+from karhunen._linalg.basics.finite import CellError, check_finite
+from karhunen._linalg.blanks.incomplete_moments import normal_em, pairwise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.cells import check_rows
 from karhunen._models.base.warn import warn
@@ -16,10 +16,9 @@ from karhunen._models.latent.rows import Observed
 from karhunen._option import by_caller, parameter
 from karhunen._roles.matrices import mirrored, standardised
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
 from karhunen._sources.memory import reserve
-from karhunen._sources.source import Block
-from karhunen._sources.weights import checked_weights
+from karhunen._sources.source import Block, checked_weights
+from karhunen._sources.threads import blas_for
 from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.blanks.covariance import conditional
+from karhunen._linalg.blanks.incomplete_moments import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
@@ -25,8 +25,8 @@ from karhunen._results.description import Description
 from karhunen._roles.matrices import matrix_frame, matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, result_type
-from karhunen._sources.blas import blas_for
 from karhunen._sources.device import on_host
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import ParameterError

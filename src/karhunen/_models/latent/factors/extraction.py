@@ -14,7 +14,7 @@ from scipy import optimize
 from karhunen._linalg.basics.iteration import fixed_point
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 
 METHODS = ("ml", "principal_axis", "minres")
 TOLERANCE = 1e-6

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.rank import leading
+from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.fitted import rotation
 from karhunen._models.base import parameters as check
 from karhunen._models.base.warn import warn

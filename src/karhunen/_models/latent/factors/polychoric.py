@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import runs
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 

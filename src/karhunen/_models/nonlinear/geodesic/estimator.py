@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.orthogonal import random_extension
-from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.axes import leading_phases, random_extension
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import linalg
 from scipy.spatial import distance
 
-from karhunen._linalg.basics.tiles import runs
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
@@ -29,7 +28,7 @@ from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import in_parallel
+from karhunen._sources.threads import in_parallel, runs
 from karhunen._stored import stored
 from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.preprocessing.recipe import Preprocessed

@@ -7,17 +7,20 @@ from functools import partial
 import numpy as np
 
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
-from karhunen._linalg.basics.tiles import runs
-from karhunen._linalg.solvers.ceiling import start_generator
 from karhunen._linalg.solvers.eigen import eigenpairs
-from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos
+from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos, start_generator
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.base.warn import warn
 from karhunen._option import parameter
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal
-from karhunen._sources.blas import single_threaded_blas
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import in_parallel, split, stop_if_abandoned
+from karhunen._sources.threads import (
+    in_parallel,
+    runs,
+    single_threaded_blas,
+    split,
+    stop_if_abandoned,
+)
 
 _SIDE = 256
 """A tile stays in cache from its product to that of its transpose."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from karhunen._linalg.basics.signs import leading_phases
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._sources.arrays import Array, reciprocal
 

@@ -14,7 +14,7 @@ from karhunen._models.tensor.algebra.forms import Form, tensorly
 from karhunen._models.tensor.algebra.scaling import centre
 from karhunen._models.tensor.algebra.scores import grams
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
+from karhunen._sources.threads import blas_for
 
 _TRIAL_TOLERANCE = 1e-5
 _TRIAL_ITERATIONS = 200

@@ -3,8 +3,8 @@
 import numpy as np
 
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
-from karhunen._linalg.basics.tiles import runs
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.threads import runs
 
 _GATHERED_ENTRIES = 2**18
 _TOLERANCE = 1e-9

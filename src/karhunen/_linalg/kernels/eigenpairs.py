@@ -8,15 +8,13 @@ from scipy.linalg import blas, lapack
 from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
-from karhunen._linalg.kernels.machine import aligned
+from karhunen._linalg.kernels.machine import Shifted, aligned
 from karhunen._linalg.kernels.product import product_of
-from karhunen._linalg.kernels.programs import spectrum
+from karhunen._linalg.kernels.programs import eigenpairs
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._linalg.kernels.scatter import sums_and_products
-from karhunen._linalg.kernels.shifted import Shifted
 from karhunen._sources.arrays import Array
-from karhunen._sources.blas import blas_for
-from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
+from karhunen._sources.threads import blas_for, even_parts, in_parallel, stop_if_abandoned
 
 TINY_SIZE = 22
 """Up to here, LAPACK is done before the kernels' arrays are ready."""
@@ -46,7 +44,7 @@ def _leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Arr
     norm = 2.0 ** math.frexp(math.sqrt(squares))[1]
     reduced = _Tridiagonal(matrix, norm)
     # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
-    early = machine.rounded_up(26 + 3 * count, spectrum.RUN) if size <= LARGE_SIZE else size
+    early = machine.rounded_up(26 + 3 * count, eigenpairs.RUN) if size <= LARGE_SIZE else size
     for steps in [*(each for each in (early, early + 16) if 3 * each <= size), size]:
         reduced.extend(steps)
         values = reduced.eigenvalues(count + (steps < size))
@@ -102,8 +100,8 @@ class _Tridiagonal:
     def __init__(self, matrix: Array, norm: float) -> None:
         self._size = size = len(matrix)
         self._steps = 0
-        self._padded = padded = machine.rounded_up(size + 1, spectrum.RUN)
-        self._group = spectrum.VECTORS * machine.lanes_of(DOUBLE)
+        self._padded = padded = machine.rounded_up(size + 1, eigenpairs.RUN)
+        self._group = eigenpairs.VECTORS * machine.lanes_of(DOUBLE)
         self._bands, self._bands_at = aligned((7, padded), DOUBLE)
         self._bands[0, size:] = 2  # Above every eigenvalue.
         if size <= LARGE_SIZE:
@@ -118,7 +116,7 @@ class _Tridiagonal:
                 band[: len(found)] = found
 
     def extend(self, steps: int) -> None:
-        run = machine.kernel(spectrum.reduce).run
+        run = machine.kernel(eigenpairs.reduce).run
         run(self._at, self._size, self._padded, self._steps, steps, self._bands_at)
         self._steps = steps
 
@@ -128,7 +126,7 @@ class _Tridiagonal:
 
     def eigenvalues(self, count: int) -> Array:
         """Return at least so many, to fill whole groups."""
-        run, steps = machine.kernel(spectrum.bisect).run, self._steps
+        run, steps = machine.kernel(eigenpairs.bisect).run, self._steps
         values, values_at = aligned((machine.rounded_up(count, self._group),), DOUBLE)
 
         def find(part: range) -> None:
@@ -140,7 +138,7 @@ class _Tridiagonal:
 
     def eigenvectors(self, values: Array, count: int) -> Array | None:
         """Return the vectors as rows, if they are exact to rounding."""
-        run, size, group = machine.kernel(spectrum.eigenvectors).run, self._size, self._group
+        run, size, group = machine.kernel(eigenpairs.eigenvectors).run, self._size, self._group
         is_blocked = size > LARGE_SIZE and count >= _BLOCK
         reduced = (
             0 if is_blocked else self._at,

@@ -8,7 +8,7 @@ import numpy as np
 from karhunen._linalg.basics.products import mirror
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import aligned
-from karhunen._linalg.kernels.programs import sparse
+from karhunen._linalg.kernels.programs import sparse_products
 from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, Program
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.sparse import canonical
@@ -42,7 +42,7 @@ def write_product(matrix: Matrix, factor: Array, out: Array, constant: Array) ->
     assert (*out.shape, len(factor)) == (matrix.shape[0], factor.shape[1], matrix.shape[1])
     assert out.flags.c_contiguous
     assert out.dtype == matrix.dtype
-    run, (padded, factor_at) = _bound(sparse.gather, matrix), _in_lines(factor, out.dtype)
+    run, (padded, factor_at) = _bound(sparse_products.gather, matrix), _in_lines(factor, out.dtype)
     added, added_at = aligned(padded.shape[1:], DOUBLE)
     added[: out.shape[1]] = constant
     run(factor_at, len(added), added_at, out.ctypes.data, out.shape[1])
@@ -51,7 +51,10 @@ def write_product(matrix: Matrix, factor: Array, out: Array, constant: Array) ->
 def transposed_product(matrix: Matrix, factor: Array) -> Array:
     """Return `matrixᵀ @ factor`, in double precision."""
     assert len(factor) == matrix.shape[0]
-    run, (padded, factor_at) = _bound(sparse.spread, matrix), _in_lines(factor, matrix.dtype)
+    run, (padded, factor_at) = (
+        _bound(sparse_products.spread, matrix),
+        _in_lines(factor, matrix.dtype),
+    )
     shape = matrix.shape[1], padded.shape[1]
     (recent, recent_at), (total, total_at) = aligned(shape, matrix.dtype), aligned(shape, DOUBLE)
     counts = np.zeros(len(total), np.uint8)
@@ -63,14 +66,14 @@ def transposed_product(matrix: Matrix, factor: Array) -> Array:
 def sums_and_squares(matrix: Matrix) -> Array:
     """Return those of the columns, as two rows."""
     totals = np.zeros((matrix.shape[1], 2))
-    _bound(sparse.add_columns, matrix)(totals.ctypes.data)
+    _bound(sparse_products.add_columns, matrix)(totals.ctypes.data)
     return totals.T
 
 
 def cross_products(matrix: Matrix) -> Array:
     """Return `matrixᵀ @ matrix`, in double precision."""
     matrix = canonical(matrix)
-    run, (n, p) = _bound(sparse.add_pairs, matrix), matrix.shape
+    run, (n, p) = _bound(sparse_products.add_pairs, matrix), matrix.shape
     products = np.zeros((p, p))
     n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1))
     # The rows of a triangle get shorter.
