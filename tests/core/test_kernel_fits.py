@@ -12,7 +12,7 @@ from scipy import sparse
 from truth import assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._linalg.kernels import choice, machine
+from karhunen._linalg.kernels import machine, ops
 from karhunen._linalg.routes import small
 from karhunen._sources.sparse import transposed
 from karhunen.errors import DataError
@@ -23,15 +23,15 @@ pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacl
 @pytest.fixture
 def calls(monkeypatch):
     """Send jobs of any size to the kernels, and list those that ran."""
-    found, load = [], machine._loaded
+    found, load = [], machine._map_code
 
     def counted(program, variant, level):
         found.append(program.describe.__name__)
         return load(program, variant, level)
 
-    monkeypatch.setattr(choice, "FEWEST_CELLS", 0)
+    monkeypatch.setattr(ops, "FEWEST_CELLS", 0)
     monkeypatch.setattr(small, "_TINY_CELLS", 0)
-    monkeypatch.setattr(machine, "_loaded", counted)
+    monkeypatch.setattr(machine, "_map_code", counted)
     return found
 
 
@@ -171,12 +171,32 @@ def test_the_twin_runs_if_a_kernel_cannot_be_loaded(solver, convert, monkeypatch
 
     X = correlated(0, 300, 40)
     expected = kh.PCA(3, svd_solver="full").fit(X)
-    monkeypatch.setattr(choice, "_NOTICEABLE_CELLS", 0)
+    monkeypatch.setattr(ops, "_NOTICEABLE_CELLS", 0)
     monkeypatch.setattr(machine, "_failure", "")
-    monkeypatch.setattr(machine, "_loaded", refused)
+    monkeypatch.setattr(machine, "_map_code", refused)
     model = kh.PCA(3, svd_solver=solver).fit(convert(X))
     assert_same_model(model, expected)
     assert "loading one failed with OSError: Permission denied" in model.fit_info_.reason
+
+
+PROGRAMS = {
+    "cross_products": {"fill", "add_products"},
+    "product": {"fill", "multiply"},
+    "sparse": {"gather", "spread", "add_columns", "add_pairs"},
+}
+
+
+@pytest.mark.parametrize("operation", PROGRAMS)
+def test_each_operation_is_enabled_on_its_own(operation, calls, monkeypatch):
+    only = machine.processor()._replace(operations=frozenset({operation}))
+    monkeypatch.setattr(machine, "processor", lambda: only)
+    X = correlated(0, 300, 40)
+    X *= np.random.default_rng(0).random(X.shape) < 0.1
+    expected = kh.PCA(3, svd_solver="full").fit(X)
+    for convert in (np.asarray, sparse.csr_array):
+        for solver in ("covariance_eigh", "gram", "lanczos"):
+            assert_same_model(kh.PCA(3, svd_solver=solver).fit(convert(X)), expected)
+    assert set(calls) == PROGRAMS[operation]
 
 
 @pytest.mark.parametrize(

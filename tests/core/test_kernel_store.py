@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.machine import kept
+from karhunen._linalg.kernels.machine import load_or_compile
 from karhunen._linalg.kernels.programs import panels, program
 
 needs_kernels = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
@@ -32,31 +32,31 @@ def test_other_sources_variants_or_processors_have_other_names(monkeypatch):
 
 
 def test_the_package_comes_before_the_cache(build, tmp_path, monkeypatch):
-    assert [kept(name, build) for name in "aba"] == [b"build 1", b"build 2", b"build 1"]
+    assert [load_or_compile(name, build) for name in "aba"] == [b"build 1", b"build 2", b"build 1"]
     monkeypatch.setattr(machine, "BUILT", tmp_path)
-    (tmp_path / "a").write_bytes(program.sealed("a", b"shipped"))
-    assert kept("a", build) == b"shipped"
+    (tmp_path / "a").write_bytes(program.with_checksum("a", b"shipped"))
+    assert load_or_compile("a", build) == b"shipped"
 
 
 @pytest.mark.parametrize("length", [0, 10, -1])
 def test_a_file_cut_short_is_replaced(build, tmp_path, length):
-    kept("a", build)
+    load_or_compile("a", build)
     path = tmp_path / "kept" / "a"
     path.write_bytes(path.read_bytes()[:length])
-    assert kept("a", build) == kept("a", build) == b"build 2"
+    assert load_or_compile("a", build) == load_or_compile("a", build) == b"build 2"
 
 
 def test_nowhere_to_write(build, tmp_path):
     (tmp_path / "kept").touch()
-    assert [kept("a", build) for _ in range(2)] == [b"build 1", b"build 2"]
+    assert [load_or_compile("a", build) for _ in range(2)] == [b"build 1", b"build 2"]
 
 
 @needs_kernels
 def test_without_built_kernels_only_the_first_process_compiles(tmp_path):
     program = (
         "import sys, numpy, pathlib, karhunen\n"
-        "from karhunen._linalg.kernels import store\n"
-        f"store.BUILT = pathlib.Path({str(tmp_path)!r})\n"
+        "from karhunen._linalg.kernels import machine\n"
+        f"machine.BUILT = pathlib.Path({str(tmp_path)!r})\n"
         "model = karhunen.PCA(2).fit(numpy.random.default_rng(0).random((20_000, 12)))\n"
         "print('llvmlite' in sys.modules, model.components_.tobytes().hex())"
     )

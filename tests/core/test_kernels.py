@@ -11,9 +11,10 @@ from scipy import sparse
 from karhunen._linalg.kernels import eigenpairs, machine
 from karhunen._linalg.kernels import sparse_products as sparse_kernel
 from karhunen._linalg.kernels.machine import Processor, Shifted, Side
+from karhunen._linalg.kernels.ops import grain_error
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.programs.panels import fill
-from karhunen._linalg.kernels.scatter import grain_error, sums_and_products
+from karhunen._linalg.kernels.scatter import sums_and_products
 
 pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
@@ -22,7 +23,7 @@ HERE = machine.processor()
 PROCESSORS = sorted({Processor(32), Processor(HERE.vector_bytes), HERE})
 
 
-@pytest.fixture(params=PROCESSORS, ids=str, autouse=True)
+@pytest.fixture(params=PROCESSORS, ids=lambda each: str(each[:2]), autouse=True)
 def processor(request, monkeypatch):
     monkeypatch.setattr(machine, "processor", lambda: request.param)
 
@@ -198,8 +199,7 @@ def planted(values, seed=0):
 @pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("size", [1, 2, 7, 8, 33, 100, 150])
 def test_eigenpairs(size, monkeypatch):
-    monkeypatch.setattr(eigenpairs, "LARGE_SIZE", 120)
-    monkeypatch.setattr(eigenpairs, "TINY_SIZE", 0)
+    monkeypatch.setattr(eigenpairs, "LARGE_SIDE", 120)
     monkeypatch.setattr(eigenpairs, "_BLOCK", 48)
     falling = np.linspace(2, 1, size)
     matrices = [
@@ -224,7 +224,7 @@ def test_a_reduction_that_stops_early_misses_nothing(floor):
     falling = planted(np.maximum(1 / np.arange(1, 151) ** 1.5, floor * np.linspace(1, 0.9, 150)))
     for hidden in (0.01, 0.5, 5):
         matrix = np.kron(np.diag([1, hidden]), falling)
-        values, vectors = eigenpairs.leading_pairs(matrix, 2)
+        values, vectors = eigenpairs.leading_pairs(matrix, 2, None)
         assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1][:2], 1e-13)
         assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 1e-13 * values[0])
 

@@ -1,10 +1,13 @@
 """A block in pieces that fit the cache, shifted and in the precision of the arithmetic."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.operands import Standardised
 from karhunen._sources.arrays import Array, DType, Matrix, real_type
 from karhunen._sources.memory import RESIDENT_BYTES, Pages, pages_of
 from karhunen._sources.source import Block
@@ -152,3 +155,16 @@ def rescaled(tile: Matrix, by_row: Matrix | None, by_column: Matrix | None) -> M
     if by_row is not None:
         tile *= by_row
     return tile
+
+
+def dense_columns(z: Standardised, columns: slice) -> Matrix:
+    """Return some columns of a standardised matrix, formed as an array."""
+    block, device, dtype = z.block, z.block.device, z.precision
+    values = block.values[:, columns]
+    part = replace(block, values=values.toarray() if sparse.issparse(values) else values)
+    centre = Centre(z.mean.origin[columns], z.mean.offset[columns]).rounded(dtype)
+    pieces = [tile for _, tile in tiles(part, centre.origin, dtype, values.shape[0])]
+    tile = pieces[0] if len(pieces) == 1 else device.xp.concat(pieces)
+    tile -= device.put(centre.offset, dtype)
+    gain = device.put(z.gain[columns], real_type(dtype))
+    return rescaled(tile, root_weights(block, slice(None), dtype), gain)

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.fitted.affine import Affine, add_to_rows
-from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels.machine import Shifted, Side
-from karhunen._linalg.kernels.product import write_product
+from karhunen._linalg.basics.finite import check_finite
+from karhunen._linalg.basics.operands import Affine
+from karhunen._linalg.kernels import ops
 from karhunen._sources.arrays import Array, DType, double, real_type, result_type
 from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import runs
+from karhunen.errors import DataError
 
 _PREPARED_CELLS = 2**21
 _QUICK_CELLS = 2**19
@@ -71,16 +72,16 @@ def project(
     is_far = sizes > _HARMLESS_MEAN[real_type(precision).itemsize] * spread
     if source.storage in ("sparse", "cluster"):  # A cluster's chunks may be sparse.
         centre = centre.rebased(np.where(is_far, centre.origin, 0))
-    elif not is_far.any() and n_rows * source.n_columns > choice.FEWEST_CELLS:
+    elif not is_far.any() and n_rows * source.n_columns > ops.FEWEST_CELLS:
         # With few rows, shifting them takes less than finding the scores of the mean.
-        is_shifted = n_rows < 32 * k and choice.suits(source)
+        is_shifted = n_rows < 32 * k and ops.is_compiled_for("product", source)
         centre = Centre(centre.origin, 0 * sizes) if is_shifted else Centre(0 * sizes, centre.value)
     offset = centre.offset if gain is None else centre.offset * gain
     # BLAS would wake threads, which go on spinning.
     constant = -np.einsum("i,ij->j", offset, matrix) if offset.any() else np.zeros(k)
     origin = centre.origin if centre.origin.any() else None
     affine = Affine(origin, gain, matrix, constant, precision)
-    return _mapped(source, prepared(prepare, affine), k, dtype)
+    return _map_rows(source, affine, dtype, prepare)
 
 
 def project_few(
@@ -94,7 +95,7 @@ def project_few(
     is_plain = rows.dtype == dtype or (rows.dtype.kind in "iuf" and rows.itemsize < 8)
     if not (is_plain and dtype.kind == "f" and result_type(rows.dtype) == dtype):
         return None
-    if rows.size <= choice.FEWEST_CELLS:
+    if rows.size <= ops.FEWEST_CELLS:
         if not math.isfinite(np.vdot(centred := rows - mean, centred)):
             return None
         centred -= lost
@@ -107,33 +108,39 @@ def project_few(
     out, offset = np.empty((len(rows), k), dtype), mean + lost if is_near else lost
     constant = np.einsum("i,ij", -offset if gain is None else -offset * gain, matrix)
 
-    def by_kernel() -> bool:
-        shifted = Shifted(rows, columns=Side(None if is_near else mean))
-        return write_product(shifted, Shifted(matrix, Side(factors=gain)), out, constant)
-
-    def by_library() -> bool:
-        with np.errstate(all="ignore"):
-            whole = matrix if gain is None else np.multiply(matrix, gain[:, None], dtype=dtype)
-            np.matmul(rows.astype(dtype, copy=False) if is_near else rows - mean, whole, out=out)
-            add_to_rows(out, constant.astype(dtype))
-        return bool(np.isfinite(out).all())
-
-    return out if choice.kernel_or_twin(choice.reads(rows, dtype), by_kernel, by_library) else None
+    gain = None if gain is None else gain.astype(dtype)
+    affine = Affine(None if is_near else mean, gain, matrix, constant, dtype)
+    return out if ops.shifted_product(Block(rows), affine, out) else None
 
 
 def reconstruct(scores: Source, matrix: Array, mean: Array, dtype: DType) -> Any:
     """Return `scores @ matrix + mean`."""
     affine = Affine(None, None, matrix, mean, _precision(scores, matrix, dtype))
-    return _mapped(scores, affine, len(mean), dtype)
+    return _map_rows(scores, affine, dtype)
 
 
-def _mapped(
-    source: Source, function: Callable[[Block, Any], None], width: int, dtype: DType
+def _map_rows(
+    source: Source, affine: Affine, dtype: DType, prepare: Callable[[Block], Block] | None = None
 ) -> Any:
-    is_plain = source.storage == "memory" and isinstance(function, Affine)
-    if is_plain and isinstance(source, DenseSource) and choice.suits(source):
-        return source.map_rows(function, width, dtype, UNSPLIT)  # A kernel shares out its own work.
-    return source.map_rows(function, width, dtype)
+    """Return the affine map of every row, after any `prepare`."""
+    write, width = partial(_write_map, affine), affine.matrix.shape[1]
+    is_plain = source.storage == "memory" and prepare is None
+    if is_plain and isinstance(source, DenseSource) and ops.is_compiled_for("product", source):
+        return source.map_rows(write, width, dtype, UNSPLIT)  # A kernel shares out its own work.
+    return source.map_rows(prepared(prepare, write), width, dtype)
+
+
+def _write_map(affine: Affine, block: Block, out: Any) -> None:
+    """Write the affine map of a block's rows, or name the cell that keeps it from being finite."""
+    if not affine.matrix.size:  # No score could show a bad cell.
+        check_finite(block)
+    elif not ops.shifted_product(block, affine, out):
+        check_finite(block)
+        row = np.flatnonzero(~np.isfinite(block.device.get(out)).all(axis=1))[0]
+        raise DataError(
+            f"The result is too large for {block.device.dtype_of(out)}. Look for a wild value from "
+            f"row {block.start + row} on, or pass the data as float64."
+        )
 
 
 def _precision(source: Source, matrix: Array, dtype: DType, gain: Array | None = None) -> DType:

@@ -1,1 +1,1 @@
-"""Products of shapes that BLAS and SciPy serve poorly, compiled on first use."""
+"""Compiled kernels for the shapes that BLAS and SciPy serve poorly. `ops.py` is the way in."""

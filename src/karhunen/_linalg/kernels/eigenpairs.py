@@ -7,18 +7,15 @@ from scipy.linalg import blas, lapack
 
 from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
 from karhunen._linalg.kernels.machine import Shifted, aligned
-from karhunen._linalg.kernels.product import product_of
+from karhunen._linalg.kernels.product import product
 from karhunen._linalg.kernels.programs import eigenpairs
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._sources.arrays import Array
 from karhunen._sources.threads import blas_for, even_parts, in_parallel, stop_if_abandoned
 
-TINY_SIZE = 22
-"""Up to here, LAPACK is done before the kernels' arrays are ready."""
-LARGE_SIZE = 900
+LARGE_SIDE = 900
 """Beyond this, LAPACK's reduction by blocks and on threads is the quicker."""
 _BLOCK = 192
 _RESIDUAL = 5e-14
@@ -26,25 +23,18 @@ _OVERLAP = 1e-7
 """Vectors that overlap by less are orthogonal to rounding after one correction."""
 
 
-def leading_pairs(
-    matrix: Array, count: int, enough: float | None = None
-) -> tuple[Array, Array] | None:
+def leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array] | None:
     """Return eigenvalues, largest first, and their vectors as rows; or None to leave it to LAPACK.
 
     There may be fewer than `count`, if their sum passes `enough`.
     """
-    is_suited = len(matrix) > TINY_SIZE and reads_type(matrix.dtype)
-    return kernel_or_twin(is_suited, lambda: _leading_pairs(matrix, count, enough), lambda: None)
-
-
-def _leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array] | None:
     size, squares = len(matrix), float(np.einsum("ij,ij", matrix, matrix))
     if not 1e-200 < squares < 1e200:
         return None
     norm = 2.0 ** math.frexp(math.sqrt(squares))[1]
     reduced = _Tridiagonal(matrix, norm)
     # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
-    early = machine.rounded_up(26 + 3 * count, eigenpairs.RUN) if size <= LARGE_SIZE else size
+    early = machine.rounded_up(26 + 3 * count, eigenpairs.RUN) if size <= LARGE_SIDE else size
     for steps in [*(each for each in (early, early + 16) if 3 * each <= size), size]:
         reduced.extend(steps)
         values = reduced.eigenvalues(count + (steps < size))
@@ -76,21 +66,19 @@ def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -
 
 
 def _orthonormal(vectors: Array) -> Array | None:
-    """Close eigenvalues' vectors overlap, and each gives up half of that (Löwdin 1950).
+    """Make vectors orthogonal in place: each gives up half of any overlap (Löwdin 1950).
 
-    Those of tied eigenvalues come out the same, and cannot be mended.
+    Return None for those of tied eigenvalues, which come out the same and cannot be mended.
     """
     is_many = len(vectors) >= _BLOCK
     overlaps = (
-        sums_and_products(Shifted(vectors.T)).products
-        if is_many
-        else product_of(vectors, vectors.T)
+        sums_and_products(Shifted(vectors.T)).products if is_many else product(vectors, vectors.T)
     )
     overlaps.ravel()[:: len(vectors) + 1] -= 1
     worst = np.einsum("ij,ij->i", overlaps, overlaps).max() ** 0.5
     if 1e-14 < worst < _OVERLAP:
         overlaps *= -0.5
-        vectors += product_of(overlaps, vectors)
+        vectors += product(overlaps, vectors)
     return vectors if worst < _OVERLAP else None
 
 
@@ -104,7 +92,7 @@ class _Tridiagonal:
         self._group = eigenpairs.VECTORS * machine.lanes_of(DOUBLE)
         self._bands, self._bands_at = aligned((7, padded), DOUBLE)
         self._bands[0, size:] = 2  # Above every eigenvalue.
-        if size <= LARGE_SIZE:
+        if size <= LARGE_SIDE:
             self._reflections, self._at = aligned((padded, padded), DOUBLE, is_zero=False)
             self._reflections[size:], self._reflections[:, size:] = 0, 0
             np.multiply(matrix, 1 / norm, out=self._reflections[:size, :size])
@@ -112,11 +100,12 @@ class _Tridiagonal:
             scaled = np.multiply(matrix, 1 / norm, order="C").T
             packed, *bands, _ = lapack.dsytrd(scaled, True, 64 * size, overwrite_a=True)
             self._reflections, self._at, self._steps = packed.T, packed.ctypes.data, size
-            for band, found in zip(self._bands, bands, strict=False):
-                band[: len(found)] = found
+            for band, entries in zip(self._bands, bands, strict=False):
+                band[: len(entries)] = entries
 
     def extend(self, steps: int) -> None:
-        run = machine.kernel(eigenpairs.reduce).run
+        """Carry the reduction on, until so many rows are reduced."""
+        run = machine.load_kernel(eigenpairs.reduce).run
         run(self._at, self._size, self._padded, self._steps, steps, self._bands_at)
         self._steps = steps
 
@@ -125,8 +114,8 @@ class _Tridiagonal:
         return [range(count)] if n_threads == 1 else even_parts(count, n_threads, self._group)
 
     def eigenvalues(self, count: int) -> Array:
-        """Return at least so many, to fill whole groups."""
-        run, steps = machine.kernel(eigenpairs.bisect).run, self._steps
+        """Return at least `count` leading eigenvalues, as many as fill whole groups of lanes."""
+        run, steps = machine.load_kernel(eigenpairs.bisect).run, self._steps
         values, values_at = aligned((machine.rounded_up(count, self._group),), DOUBLE)
 
         def find(part: range) -> None:
@@ -138,8 +127,8 @@ class _Tridiagonal:
 
     def eigenvectors(self, values: Array, count: int) -> Array | None:
         """Return the vectors as rows, if they are exact to rounding."""
-        run, size, group = machine.kernel(eigenpairs.eigenvectors).run, self._size, self._group
-        is_blocked = size > LARGE_SIZE and count >= _BLOCK
+        run, size, group = machine.load_kernel(eigenpairs.eigenvectors).run, self._size, self._group
+        is_blocked = size > LARGE_SIDE and count >= _BLOCK
         reduced = (
             0 if is_blocked else self._at,
             self._reflections.shape[1],
@@ -149,13 +138,13 @@ class _Tridiagonal:
         vectors, values_at = np.empty((count, size)), values.ctypes.data
 
         def find(part: range) -> bool:
-            found, found_at = aligned((3 * size + 1, group), DOUBLE, is_zero=False)
-            scratch_at = found_at + 8 * group * (size + 1)
+            columns, columns_at = aligned((3 * size + 1, group), DOUBLE, is_zero=False)
+            scratch_at = columns_at + 8 * group * (size + 1)
             for first in part[::group]:
                 stop_if_abandoned()
-                run(*reduced, self._steps, size, values_at + 8 * first, found_at, scratch_at)
-                vectors[first : first + group] = found[:size, : count - first].T
-                if not found[size, : count - first].max() <= _RESIDUAL * abs(values[0]):
+                run(*reduced, self._steps, size, values_at + 8 * first, columns_at, scratch_at)
+                vectors[first : first + group] = columns[:size, : count - first].T
+                if not columns[size, : count - first].max() <= _RESIDUAL * abs(values[0]):
                     return False
             return True
 
@@ -173,9 +162,9 @@ class _Tridiagonal:
             self._bands[2, first:stop],
         )
         np.fill_diagonal(normals, 1)
-        inverse = np.triu(product_of(normals, normals.T), 1) * factors[:, None]
+        inverse = np.triu(product(normals, normals.T), 1) * factors[:, None]
         np.fill_diagonal(inverse, 1)
         with blas_for(inverse.size):
             mixing = lapack.dtrtri(inverse)[0] * factors
         tail = vectors[:, first + 1 :]
-        tail -= product_of(product_of(product_of(tail, normals.T), mixing.T), normals)
+        tail -= product(product(product(tail, normals.T), mixing.T), normals)

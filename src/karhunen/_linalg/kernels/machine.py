@@ -1,4 +1,4 @@
-"""Running a program on this processor: finding its machine code, and calling it."""
+"""Running a program on this processor: finding its machine code, and handing it its matrices."""
 
 import ctypes
 import math
@@ -11,15 +11,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from karhunen._linalg.kernels.programs import panels
-from karhunen._linalg.kernels.programs.program import BUILT, LINE, Program, Variant, sealed
+from karhunen._linalg.kernels.programs.program import BUILT, LINE, Program, Variant, with_checksum
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import idle_threads
 
+Operation = Literal["cross_products", "product", "sparse", "eigenpairs"]
+"""A group of kernels that is enabled as one. "eigenpairs" also needs the first two."""
+OPERATIONS: frozenset[Operation] = frozenset(get_args(Operation))
+READABLE = frozenset(panels.fill.variants)
+"""The pairs of a stored type and a precision in which kernels can read it."""
 READ_WORK = 24
 """The multiply-adds that take as long as reading a cell."""
 CALL_WORK = 2**31
@@ -46,9 +51,13 @@ class KernelError(Exception):
 
 
 class Processor(NamedTuple):
+    """What the kernels can use on this machine."""
+
     vector_bytes: int = 32
     has_vnni: bool = False
+    operations: frozenset[Operation] = OPERATIONS
     obstacle: str = ""
+    """Why no kernel runs here, if none does."""
 
 
 def obstacle() -> str:
@@ -56,8 +65,14 @@ def obstacle() -> str:
     return _failure or processor().obstacle
 
 
+def enabled_operations() -> frozenset[Operation]:
+    """Return the operations that run as kernels in this process."""
+    return frozenset() if obstacle() else processor().operations
+
+
 @cache
 def processor() -> Processor:
+    """Return what this machine's processor and system offer the kernels."""
     if os.environ.get("KARHUNEN_KERNELS") == "0":
         return Processor(obstacle="KARHUNEN_KERNELS is 0")
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or sys.maxsize < 2**32:
@@ -66,7 +81,7 @@ def processor() -> Processor:
         with Path("/proc/cpuinfo").open() as lines:
             flags = set(next((line for line in lines if line.startswith("flags")), "").split())
     except OSError as error:
-        return Processor(obstacle=_described(error))
+        return Processor(obstacle=_describe_failure(error))
     if not flags >= _LEVEL_3:
         return Processor(obstacle="the processor lacks AVX2 or FMA")
     if flags >= _LEVEL_4:
@@ -74,7 +89,7 @@ def processor() -> Processor:
     return Processor(32, "avx_vnni" in flags)
 
 
-def _described(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     detail = str(error).strip().partition("\n")[0]
     return f"loading one failed with {type(error).__name__}: {detail}"
 
@@ -86,24 +101,27 @@ class Kernel(NamedTuple):
     pages: mmap.mmap
 
 
-def kernel(program: Program, *variant: Any) -> Kernel:
+def load_kernel(program: Program, *variant: Any) -> Kernel:
+    """Return a program's machine code, ready to call. A failure turns all the kernels off."""
     global _failure
     try:
         with _lock:
-            return _loaded(program, variant, processor().vector_bytes)
+            return _map_code(program, variant, processor().vector_bytes)
     except Exception as error:  # Whatever went wrong, the fit does not need a kernel.
-        _failure = _described(error)
+        _failure = _describe_failure(error)
         raise KernelError(_failure) from error
 
 
 @cache
-def _loaded(program: Program, variant: Variant, vector_bytes: int) -> Kernel:
+def _map_code(program: Program, variant: Variant, vector_bytes: int) -> Kernel:
+    """Copy a program's machine code into executable memory, once in each process."""
+
     def compile_() -> bytes:
         from karhunen._linalg.kernels.programs.compiler import machine_code
 
         return machine_code(program, variant, vector_bytes)
 
-    content = kept(program.file_name(variant, vector_bytes), compile_)
+    content = load_or_compile(program.file_name(variant, vector_bytes), compile_)
     pages = mmap.mmap(-1, len(content), mmap.MAP_PRIVATE)
     pages.write(content)
     address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
@@ -116,6 +134,7 @@ def _loaded(program: Program, variant: Variant, vector_bytes: int) -> Kernel:
 
 
 def lanes_of(dtype: DType) -> int:
+    """Return how many numbers of this type fit in a vector register."""
     return processor().vector_bytes // dtype.itemsize
 
 
@@ -140,37 +159,34 @@ def lead_for(work: float) -> float:
     return min(_THREAD_WORK / 2 / work, 0.25)
 
 
-# Machine code from disk: as the package's build left it, or else from the user's cache folder.
+def load_or_compile(name: str, build: Callable[[], bytes]) -> bytes:
+    """Return the machine code of this file name: the build's, the user's cached one, or new.
 
-
-def kept(name: str, build: Callable[[], bytes]) -> bytes:
-    """Return the content of this name. If it has to be built, later processes will find it."""
-    if content := _read(BUILT / name):
+    New code is written to the cache, so that later processes will find it.
+    """
+    if content := _read_if_whole(BUILT / name):
         return content
     from platformdirs import user_cache_path
 
     path = user_cache_path("karhunen") / name
     if not path.is_absolute():  # The user has no home.
         return build()
-    if content := _read(path):
+    if content := _read_if_whole(path):
         return content
     content = build()
     with suppress(OSError):  # The folder may be read-only.
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(sealed(name, content))
+        path.write_bytes(with_checksum(name, content))
     return content
 
 
-def _read(path: Path) -> bytes:
-    """Return nothing unless the file is whole: another process may be half-way through it."""
+def _read_if_whole(path: Path) -> bytes:
+    """Return the code in a file, or nothing if it is absent or only half written."""
     with suppress(OSError):
         stored = path.read_bytes()
-        if stored == sealed(path.name, content := stored[len(sealed("", b"")) :]):
+        if stored == with_checksum(path.name, content := stored[len(with_checksum("", b"")) :]):
             return content
     return b""
-
-
-# A matrix as a kernel reads it: shifted and scaled along either side, without a copy.
 
 
 class Side(NamedTuple):
@@ -181,6 +197,8 @@ class Side(NamedTuple):
 
 
 class Shifted(NamedTuple):
+    """A matrix as a kernel reads it: shifted and scaled along either side, without a copy."""
+
     values: Array
     rows: Side = Side()
     columns: Side = Side()
@@ -194,15 +212,15 @@ class Shifted(NamedTuple):
         return Shifted(self.values.T, self.columns, self.rows)
 
 
-class Reading:
-    """The record of a matrix, at an `address` that holds for as long as this object lives."""
+class MatrixRecord:
+    """A `Shifted` matrix described to a kernel. `address` holds as long as this object lives."""
 
     def __init__(self, matrix: Shifted, precision: DType) -> None:
         values, rows, columns = matrix
         (n_rows, n_columns), (down, across) = values.shape, values.strides
         cells, size = values.ctypes.data, values.itemsize
         end = cells + max(down * (n_rows - 1), 0) + max(across * (n_columns - 1), 0) + size
-        fill = kernel(panels.fill, values.dtype, precision).address
+        fill = load_kernel(panels.fill, values.dtype, precision).address
         record = _Record(fill, cells, end, size, down, across)
         self.address, self._alive = ctypes.addressof(record), [record, values]
         for place, vector in enumerate(rows + columns, -4):

@@ -9,31 +9,71 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from karhunen._linalg.basics.operands import Affine, Standardised
 from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
-from karhunen._linalg.kernels.machine import READ_WORK, Reading, Shifted
+from karhunen._linalg.kernels.machine import READ_WORK, READABLE, MatrixRecord, Shifted, Side
 from karhunen._linalg.kernels.programs.product import WIDTH_BYTES, multiply
-from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
-from karhunen._sources.threads import even_parts, in_parallel, stop_if_abandoned
+from karhunen._sources.source import Block
+from karhunen._sources.threads import even_parts, in_parallel, runs, stop_if_abandoned
 
 _PIECE = 384
 """Whole tiles, either way."""
+_NORMAL_ROWS = 2**15
+"""With more rows at once, too many partial sums would be added in single precision."""
 _SMALL_PRODUCT = 2**18
 """Multiply-adds, which BLAS does on one thread."""
 
 
-def product_of(left: Array, right: Array) -> Array:
-    """Return `left @ right`, without waking BLAS's threads if a kernel can do it."""
+def product(left: Array, right: Array) -> Array:
+    """Return `left @ right` for doubles, without waking BLAS's threads."""
+    if left.size * right.shape[1] <= _SMALL_PRODUCT:
+        return np.asarray(left @ right)
+    out = np.empty((len(left), right.shape[1]))
+    write_product(Shifted(left), Shifted(right), out)
+    return out
 
-    def by_kernel() -> Array:
-        write_product(Shifted(left), Shifted(right), out := np.empty((len(left), right.shape[1])))
-        return out
 
-    is_large = left.size * right.shape[1] > _SMALL_PRODUCT
-    is_suited = is_large and left.dtype == right.dtype == DOUBLE and reads_type(DOUBLE)
-    return kernel_or_twin(is_suited, by_kernel, lambda: left @ right)
+def shifted_product(block: Block, affine: Affine, out: Array) -> bool:
+    """Write the map of a block's rows into `out`, and return whether that is finite."""
+    if (affine.matrix.dtype, affine.precision) in READABLE:
+        factor = Shifted(affine.matrix, Side(factors=affine.gain))
+    else:
+        factor = Shifted(affine.scaled_matrix)
+    rows = Shifted(block.values, columns=Side(affine.origin))
+    return write_product(rows, factor, out, affine.constant)
+
+
+def normal_product(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
+    """Return YᵀT above the column sums of T, the weighted scores of the shifted block Y."""
+    count, p = vectors.shape
+    total = np.zeros((p + 1, count))
+    image = np.empty((p, count), vectors.dtype)
+    for rows in runs(len(block.values), _NORMAL_ROWS):
+        tile = Shifted(block.values[rows], columns=Side(origin))
+        scores = np.empty((len(tile.values), count), vectors.dtype)
+        write_product(tile, Shifted(vectors.T), scores, -offsets)
+        total[p] += weight_and_sum(block, rows, scores)
+        write_product(tile.T, Shifted(scores), image)
+        total[:p] += image
+    return total
+
+
+def weight_and_sum(block: Block, rows: slice, scores: Array) -> Array:
+    """Weight the scores of some of a block's rows in place, and return their sums."""
+    if block.weights is not None:
+        scores *= block.weights[rows, None]
+    return np.asarray(np.einsum("ij->j", scores, dtype=float))
+
+
+def combine_rows(z: Standardised, multiples: Array) -> Array:
+    """Return `multiples @ Z`, for multiples that cancel any mean."""
+    columns = Side(z.mean.rounded(z.precision).origin, z.gain)
+    shifted = Shifted(z.block.values, Side(factors=z.block.roots), columns)
+    combined = np.empty((len(multiples), len(z.gain)), z.precision)
+    write_product(Shifted(multiples.astype(z.precision, copy=False)), shifted, combined)
+    return combined
 
 
 def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | None = None) -> bool:
@@ -44,8 +84,8 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     assert out.flags.c_contiguous
     assert m * k * depth
     is_in_place, n_terms, band_rows = _tiling(left, k, dtype)
-    run = machine.kernel(multiply, dtype, is_in_place).run
-    lefts, rights = Reading(left.T, dtype), Reading(right, dtype)
+    run = machine.load_kernel(multiply, dtype, is_in_place).run
+    lefts, rights = MatrixRecord(left.T, dtype), MatrixRecord(right, dtype)
     room = min(depth + 15, n_terms) * (band_rows + min(k + 15, WIDTH_BYTES // dtype.itemsize))
     work = (depth * (m * k + READ_WORK * (m + k)) + READ_WORK * m * k) * dtype.itemsize / 8
     n_calls = work / machine.CALL_WORK
@@ -81,12 +121,12 @@ def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | N
     longest = (sides := [m, k, depth // 4]).index(max(sides))
     parts = even_parts(len(ranges[longest]), n_threads, 16, machine.lead_for(work))
     jobs = [[*ranges[:longest], part, *ranges[longest + 1 :]] for part in parts]
-    found = in_parallel(lambda job: write(*job), jobs, uses_blas=False)
-    if others := [target for target, _ in found if target is not out]:
+    written = in_parallel(lambda job: write(*job), jobs, uses_blas=False)
+    if others := [target for target, _ in written if target is not out]:
         with np.errstate(all="ignore"):
             out += sum(others)
         return bool(np.isfinite(out).all())
-    return all(is_finite for _, is_finite in found)
+    return all(is_finite for _, is_finite in written)
 
 
 def _tiling(left: Shifted, k: int, dtype: DType) -> tuple[bool, int, int]:

@@ -3,39 +3,36 @@
 BLAS would need a shifted copy to copy again, and one more sweep for the sums.
 """
 
+import os
+import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
-from karhunen._linalg.basics.products import DOUBLE_RUN, mirror
+from karhunen._linalg.basics.operands import InnerProducts, Standardised, Sums
 from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.machine import Reading, Shifted, aligned
+from karhunen._linalg.kernels.machine import MatrixRecord, Shifted, Side, aligned
 from karhunen._linalg.kernels.programs import scatter
 from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
-from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
-from karhunen._sources.threads import affordable_parts, even_parts, in_parallel, stop_if_abandoned
+from karhunen._sources.source import Block
+from karhunen._sources.stream import read_ahead
+from karhunen._sources.threads import (
+    affordable_parts,
+    even_parts,
+    in_parallel,
+    runs,
+    stop_if_abandoned,
+)
 
 _BYTE = np.dtype(np.uint8)
-DEVIATIONS = 6
-"""A margin, in standard deviations, that is passed with a chance of about 10⁻⁸."""
-GRAIN_SHARE = 2 * scatter.TILE / (2 * scatter.PEAK) ** 2
-"""The most that rounding adds to a column's sum of squares, relative to that."""
+_EPSILON = epsilon(DOUBLE)
 PAIR_GAIN = 3
 """How many times as quick as those of doubles the products of 16-bit integers are."""
-
-
-class Sums(NamedTuple):
-    """Of the shifted and scaled columns. In `sums`, the rows' factors count twice, as weights."""
-
-    sums: Array
-    products: Array
-    """p x p, or its diagonal alone."""
-    rounded_sums: Array | None = None
-    """If the cells were rounded for the products, the sums that go with those."""
-    grain: Array | None = None
-    """And for each column, half its largest step, which bounds the spread of that rounding."""
+_BELOW = np.tri(64, k=-1, dtype=bool)
+DOUBLE_RUN = 2**16
+"""Rows summed apart before they join the total, so that rounding builds up slowly."""
 
 
 def sums_and_products(
@@ -44,18 +41,19 @@ def sums_and_products(
     seed: int | None = None,
     into: tuple[Array, int] | None = None,
 ) -> Sums:
-    """Multiply in double precision, or as 16-bit integers if that is exact or there is a `seed`.
+    """Return the sums and cross-products of the columns. In the sums, rows' factors count twice.
 
-    The rounding is then random. Give each block of a table the number of its first row as a seed.
-    With `into`, the products are added to that padded triangle, which is returned as it is.
+    The products are of doubles, or of 16-bit integers if that is exact or there is a `seed`. The
+    rounding is then random: give each block of a table the number of its first row as a seed. With
+    `into`, the products are added to that padded triangle, which is returned as it is.
     """
     n, p = matrix.values.shape
     is_whole = not diagonal and p > 16 and _is_whole(matrix)
     is_paired = is_whole or (seed is not None and not diagonal)
     element = PAIR if is_paired else DOUBLE
     has_vnni = is_paired and machine.processor().has_vnni
-    run = machine.kernel(scatter.add_products, element, has_vnni).run
-    reading = Reading(matrix, SINGLE if is_paired else DOUBLE)
+    run = machine.load_kernel(scatter.add_products, element, has_vnni).run
+    record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
     padded, tile = machine.rounded_up(p, machine.lanes_of(element)), scatter.TILE << is_paired
     row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_GAIN**is_paired))
     step = tile * int(1 + machine.CALL_WORK / (tile * row_work))
@@ -77,7 +75,7 @@ def sums_and_products(
             for start in range(first, last := min(first + apart, rows.stop), step):
                 stop_if_abandoned()
                 extent = start, min(start + step, last), p, share, n_shares
-                run(reading.address, *extent, is_whole, seed or 0, *places)
+                run(record.address, *extent, is_whole, seed or 0, *places)
                 if pages:
                     pages.release()
             totals = latest if totals is None else totals + latest
@@ -89,7 +87,7 @@ def sums_and_products(
 
     triangles = [into or aligned(shape, DOUBLE)]
     if n_threads == 1:
-        found = [add_up(range(n), 0, 1, triangles[0])]
+        shares = [add_up(range(n), 0, 1, triangles[0])]
     else:  # Threads take rows of their own, if those are many and there is room for the triangles.
         room_for = affordable_parts(matrix.values.nbytes, triangles[0][0].nbytes)
         n_parts = min(n_threads, room_for, max(n // max(4 * shape[0], 16), 1))
@@ -97,47 +95,65 @@ def sums_and_products(
         n_shares = 1 if diagonal else min(n_threads // len(parts), 1 + p // 64)
         triangles += [aligned(shape, DOUBLE) for _ in parts[1:]]
         jobs = [(parts[j], i, n_shares, triangles[j]) for i, j in np.ndindex(n_shares, len(parts))]
-        found = in_parallel(lambda job: add_up(*job), jobs, uses_blas=False)[: len(parts)]
-    totals, products = sum(found[1:], found[0]), triangles[0][0]
+        shares = in_parallel(lambda job: add_up(*job), jobs, uses_blas=False)[: len(parts)]
+    totals, products = sum(shares[1:], shares[0]), triangles[0][0]
     if diagonal:
-        return Sums(totals[scatter.SUMS], totals[scatter.SQUARES])
+        return Sums(totals[scatter.SUMS], totals[scatter.SQUARES], _EPSILON)
     for other, _ in triangles[1:]:
         products += other
     if into is None:
         mirror(products := np.ascontiguousarray(products[:p, :p]))
     if is_whole or not is_paired:
-        return Sums(totals[scatter.SUMS], products)
-    grain = np.max([each[scatter.STEPS] for each in found], axis=0) / 2
-    return Sums(totals[scatter.SUMS], products, totals[scatter.ROUNDED_SUMS], grain)
+        return Sums(totals[scatter.SUMS], products, _EPSILON)
+    grain = np.max([each[scatter.STEPS] for each in shares], axis=0) / 2
+    return Sums(totals[scatter.SUMS], products, _EPSILON, totals[scatter.ROUNDED_SUMS], grain)
 
 
-def products_of_blocks(blocks: Iterable[Array], p: int) -> tuple[Array, Array | None]:
-    """Return the cross-products of blocks of float32 rows, and the grain of their rounding."""
-    padded, grain, start = machine.rounded_up(p, machine.lanes_of(PAIR)), np.zeros(p), 0
+def of_block(
+    block: Block, origin: Array, precision: DType, diagonal: bool, earlier_rows: int
+) -> Sums:
+    """Return the sums and cross-products of a block's shifted and weighted columns."""
+    seed, roots = None, block.roots
+    if precision != DOUBLE and roots is None:
+        seed = earlier_rows + block.start + zlib.crc32(os.fsencode(block.place))
+    shifted = Shifted(block.values, Side(factors=roots), Side(origin))
+    return sums_and_products(shifted, diagonal, seed)
+
+
+def cross_products_of_bands(bands: Iterable[Array], side: int) -> tuple[Array, Array | None]:
+    """Return the cross-products of bands of float32 rows, and the grain of their rounding."""
+    padded = machine.rounded_up(side, machine.lanes_of(PAIR))
     triangle = aligned((padded, padded), DOUBLE)
-    for values in blocks:
-        found = sums_and_products(Shifted(values), seed=start, into=triangle)
-        assert found.grain is not None
-        grain, start = np.maximum(grain, found.grain), start + len(values)
-    mirror(products := np.ascontiguousarray(triangle[0][:p, :p]))
+    grain, start = np.zeros(side), 0
+    for band in read_ahead(bands):
+        sums = sums_and_products(Shifted(band), seed=start, into=triangle)
+        assert sums.grain is not None
+        grain = np.maximum(grain, sums.grain)
+        start += len(band)
+    mirror(products := np.ascontiguousarray(triangle[0][:side, :side]))
     return products, grain
 
 
-def grain_error(eigenvalues: Array, grain: Array, squares: Array) -> Array:
-    """Return how far rounding the columns to integers may have moved each eigenvalue.
+def inner_products(z: Standardised) -> InnerProducts:
+    """Return ZZᵀ, as the cross-products of the transpose."""
+    values = z.block.values
+    # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
+    is_whole = values.itemsize == 1 and z.is_scaled_alike
+    centre = z.mean.rounded(z.precision)
+    centre = centre.rebased(np.rint(centre.origin)) if is_whole else centre
+    columns = Side(centre.origin, None if is_whole else z.gain)
+    shifted = Shifted(values, Side(factors=z.block.roots), columns)
+    sums = sums_and_products(shifted.T, seed=None if z.precision == DOUBLE else 0)
+    matrix = sums.products * z.gain.max() ** 2 if is_whole else sums.products
+    return InnerProducts(matrix, _EPSILON, centre.offset, sums.grain)
 
-    The errors E are independent and have mean zero, so their part in the span of the columns is a
-    square random matrix, whose norm is about the sum of those of its longest row and column
-    (Bandeira and van Handel 2016). That moves the singular values, and EᵀE the eigenvalues.
-    """
-    inside = (len(grain) ** 0.5 + DEVIATIONS) * grain.max() + np.linalg.norm(grain)
-    inside += epsilon(SINGLE) * squares.sum() ** 0.5  # Shifting and scaling round too.
-    whole = inside + (GRAIN_SHARE * squares.max()) ** 0.5
-    return np.asarray(2 * np.sqrt(eigenvalues) * inside + whole**2)
 
-
-def expected_grain(deviations: Array) -> Array:
-    return np.asarray(deviations * (1.1 * (2 * scatter.TILE) ** 0.5 / (2 * scatter.LENGTH)))
+def mirror(matrix: Array) -> None:
+    """Copy a square matrix's upper triangle onto its lower one."""
+    for band in runs(len(matrix), 64):
+        corner = matrix[band, band]
+        np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
+        matrix[band.stop :, band] = matrix[band, band.stop :].T
 
 
 def _by_blocks(products: Array) -> Array:

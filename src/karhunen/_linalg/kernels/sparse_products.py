@@ -4,14 +4,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from karhunen._linalg.basics.products import mirror
+from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised
+from karhunen._linalg.basics.tiles import rescaled, root_weights, tiles
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import aligned
+from karhunen._linalg.kernels.product import weight_and_sum
 from karhunen._linalg.kernels.programs import sparse_products
 from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, Program
-from karhunen._sources.arrays import Array, DType, Matrix
-from karhunen._sources.sparse import canonical
+from karhunen._linalg.kernels.scatter import mirror
+from karhunen._sources.arrays import Array, DType, Matrix, epsilon
+from karhunen._sources.source import Block
+from karhunen._sources.sparse import canonical, transposed
 from karhunen._sources.threads import in_parallel, stop_if_abandoned
 
 PAIR_WORK = 55
@@ -25,7 +30,7 @@ def _bound(program: Program, matrix: Matrix) -> Any:
     index_type = matrix.indices.dtype
     starts = np.ascontiguousarray(matrix.indptr, index_type)
     arrays = starts, np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.data)
-    run = machine.kernel(program, matrix.dtype, index_type).run
+    run = machine.load_kernel(program, matrix.dtype, index_type).run
     return lambda *others: run(len(starts) - 1, *(each.ctypes.data for each in arrays), *others)
 
 
@@ -64,7 +69,7 @@ def transposed_product(matrix: Matrix, factor: Array) -> Array:
 
 
 def sums_and_squares(matrix: Matrix) -> Array:
-    """Return those of the columns, as two rows."""
+    """Return the columns' sums and their sums of squares, as two rows."""
     totals = np.zeros((matrix.shape[1], 2))
     _bound(sparse_products.add_columns, matrix)(totals.ctypes.data)
     return totals.T
@@ -89,3 +94,54 @@ def cross_products(matrix: Matrix) -> Array:
     in_parallel(add_bands, [range(*pair) for pair in pairwise(edges)], uses_blas=False)
     mirror(products)
     return products
+
+
+def shifted_product(block: Block, affine: Affine, out: Array) -> bool:
+    """Write the map of a block's rows into `out`, and return whether that is finite."""
+    for rows, tile in tiles(block, affine.origin, affine.precision, 0, keep_sparse=True):
+        write_product(tile, affine.scaled_matrix, out[rows], affine.constant)
+    return bool(np.isfinite(out).all())
+
+
+def normal_product(block: Block, vectors: Array, origin: Array | None, offsets: Array) -> Array:
+    """Return YᵀT above the column sums of T, the weighted scores of the shifted block Y."""
+    count, p = vectors.shape
+    total = np.zeros((p + 1, count))
+    for rows, tile in tiles(block, origin, vectors.dtype, 0, keep_sparse=True):
+        scores = np.empty((tile.shape[0], count), vectors.dtype)
+        write_product(tile, vectors.T, scores, -offsets)
+        total[p] += weight_and_sum(block, rows, scores)
+        total[:p] += transposed_product(tile, scores)
+    return total
+
+
+def inner_products(z: Standardised) -> InnerProducts:
+    """Return ZZᵀ, by pairs of stored entries."""
+    block, centre = z.block, z.deferred_mean
+    scaled, factor = block.values, z.gain.max() ** 2
+    is_plain = block.weights is None and not centre.origin.any()
+    # Products of float32 cannot leave the range of doubles, so their scaling can wait.
+    if not (is_plain and scaled.dtype == np.float32 and z.is_scaled_alike):
+        parts = [
+            rescaled(tile, root_weights(block, rows, DOUBLE), z.gain)
+            for rows, tile in tiles(block, centre.origin, DOUBLE, 0, keep_sparse=True)
+        ]
+        scaled, factor = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr"), 1
+    products = cross_products(transposed(scaled))
+    products *= factor
+    precision = epsilon(DOUBLE) * coarseness(np.diff(scaled.indptr).max())
+    return InnerProducts(products, precision, centre.offset)
+
+
+def combine_rows(z: Standardised, multiples: Array) -> Array:
+    """Return `multiples @ Z`, for multiples that cancel any mean."""
+    roots = z.block.roots
+    factor = (multiples if roots is None else multiples * roots).T
+    parts = tiles(z.block, z.deferred_mean.origin, z.precision, 0, keep_sparse=True)
+    total = sum(transposed_product(tile, factor[rows]) for rows, tile in parts)
+    return np.ascontiguousarray(np.transpose(total) * z.gain)
+
+
+def coarseness(n_terms: float) -> float:
+    """Return how many times as coarse as BLAS's a sum is that adds so many terms one by one."""
+    return max(1.0, float(n_terms) / 64)

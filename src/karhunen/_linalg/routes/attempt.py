@@ -10,7 +10,7 @@ from karhunen._linalg.basics.axes import canonical_axes, tie_for
 from karhunen._linalg.basics.rank import minka_rank
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
-from karhunen._linalg.kernels import choice
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import FIRST_GUESS, Route, check_size, reserve_for, shape_of
 from karhunen._linalg.solvers.covariance import covariance_eigh
@@ -87,7 +87,11 @@ def attempted(
         )
     elif request.enough is None or route.solver in _DIRECT:
         spectrum = SOLVERS[route.solver](operator, request)
-        if route.single_precision and route.solver in _DIRECT and not choice.suits(operator.source):
+        if (
+            route.single_precision
+            and route.solver in _DIRECT
+            and not ops.is_compiled_for("cross_products", operator.source)
+        ):
             spectrum = verified(spectrum, operator, request)
     else:
         spectrum = _until_enough(SOLVERS[route.solver], operator, request)

@@ -6,27 +6,23 @@ of the rows, and a second turns its eigenvectors into axes.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from karhunen._linalg.basics.axes import canonical_axes, orthonormal, tie_for
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.products import CrossProducts
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import product_error
-from karhunen._linalg.kernels.choice import kernel_or_twin, reads_type
-from karhunen._linalg.kernels.scatter import grain_error, products_of_blocks
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, epsilon
-from karhunen._sources.device import HOST
 from karhunen._sources.source import Block, Source
-from karhunen._sources.stream import StreamSource, read_ahead
+from karhunen._sources.stream import StreamSource
 from karhunen._sources.threads import runs
 
 _SINGLE = np.dtype(np.float32)
@@ -90,21 +86,12 @@ class _Turned:
         tile.flat[blanks] = 0
 
 
-def _by_library(turned: _Turned, n: int) -> tuple[Array, Array | None]:
-    products = CrossProducts(n, _SINGLE, HOST)
-    for band in read_ahead(turned):
-        for some in runs(len(band), 1024):
-            products.add(band[some])
-    return products.total(), None
-
-
 def _by_matrix(turned: _Turned, n: int, count: int) -> tuple[Array, Array, float]:
     """Return the leading eigenvalues and eigenvectors of the rows' matrix, and their error."""
-    ways = lambda: products_of_blocks(read_ahead(turned), n), partial(_by_library, turned, n)
-    matrix, grain = kernel_or_twin(reads_type(_SINGLE, _SINGLE), *ways)
+    matrix, grain = ops.cross_products_of_bands(turned, n)
     squares, found = matrix.diagonal().copy(), eigenpairs(matrix, count)
     errors = found.errors + product_error(epsilon(_SINGLE), found.values[0], squares.sum())
-    errors += 0 if grain is None else grain_error(found.values, grain, squares)
+    errors += 0 if grain is None else ops.grain_error(found.values, grain, squares)
     return found.values, found.vectors, float(np.max(errors / np.maximum(found.values, 1e-300)))
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels.eigenpairs import LARGE_SIZE
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.attempt import Attempt, attempted, finished
 from karhunen._linalg.routes.by_columns import decompose_by_columns, is_by_columns
 from karhunen._linalg.routes.decomposition import Decomposition
@@ -98,7 +97,7 @@ def _by_routes(
         )
     if best.is_refined:
         reason += "; the weakest eigenvalues were refined in one more pass"
-    reason += choice.remark(best.operator.moments.n_rows * source.n_columns)
+    reason += ops.absence_clause(best.operator.moments.n_rows * source.n_columns)
     with _threads_for(source, best.route):
         fitted = finished(best, settings, dtype, reason, passes)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
@@ -113,10 +112,14 @@ def _threads_for(source: Source, route: Route) -> AbstractContextManager[None]:
     if source.storage in ("cluster", "device"):
         return nullcontext()
     if route.solver == "covariance_eigh":
-        is_held = source.n_columns <= LARGE_SIZE
+        is_held = source.n_columns <= ops.ONE_THREAD_SIDE
     else:
-        is_small = route.solver != "gram" or (source.n_rows or 0) <= LARGE_SIZE
-        is_held = route.solver in ("gram", "lanczos") and is_small and choice.suits(source)
+        is_small = route.solver != "gram" or (source.n_rows or 0) <= ops.ONE_THREAD_SIDE
+        is_held = (
+            route.solver in ("gram", "lanczos")
+            and is_small
+            and ops.is_compiled_for("product", source)
+        )
     return single_threaded_blas() if is_held else nullcontext()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.basics.spectrum import count_to_pass, product_error
-from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, double, epsilon, reciprocal, result_type
 from karhunen._sources.memory import sampled
@@ -62,8 +62,8 @@ def _by_norms(sample: Array, length: int, settings: Settings) -> tuple[float, fl
     """Foretell `rounding_error`, relative to the last eigenvalue."""
     spectrum, squares = _spectrum(sample)
     last, growth = np.maximum(_last_wanted(spectrum, squares, settings), 0), length / _SAMPLE
-    grain = expected_grain(np.sqrt(squares / _SAMPLE))
-    of_integers = grain_error(last * growth, grain, squares * growth) / growth
+    grain = ops.expected_grain(np.sqrt(squares / _SAMPLE))
+    of_integers = ops.grain_error(last * growth, grain, squares * growth) / growth
     of_floats = product_error(_SINGLE / CONTINUOUS_GAIN, spectrum[0], squares.sum())
     return of_floats / last, of_integers / last
 
@@ -72,8 +72,10 @@ def _by_eigenvalue(sample: Array, length: int, settings: Settings) -> tuple[floa
     """Foretell `random_error`, which does not depend on the columns' units."""
     spectrum, squares = _spectrum(sample * reciprocal(np.linalg.norm(sample, axis=0)))
     last = np.maximum(_last_wanted(spectrum, squares, settings), 0)
-    of_integers = 3 * DEVIATIONS * expected_grain(1 / np.sqrt(length * last)) + GRAIN_SHARE / last
-    return 3 * DEVIATIONS * _SINGLE / last, float(of_integers)
+    of_integers = (
+        3 * ops.DEVIATIONS * ops.expected_grain(1 / np.sqrt(length * last)) + ops.GRAIN_SHARE / last
+    )
+    return 3 * ops.DEVIATIONS * _SINGLE / last, float(of_integers)
 
 
 def _last_wanted(spectrum: Array, squares: Array, settings: Settings) -> float:

@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.kernels.choice import suits
-from karhunen._linalg.kernels.eigenpairs import LARGE_SIZE
-from karhunen._linalg.kernels.scatter import PAIR_GAIN
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.forecast import shortfalls
 from karhunen._linalg.solvers.krylov import (
     basis_size,
@@ -14,7 +12,6 @@ from karhunen._linalg.solvers.krylov import (
     is_solved_turned,
     randomized_shape,
 )
-from karhunen._linalg.summaries.sums import sparse_product_work
 from karhunen._option import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import double, result_type
@@ -33,7 +30,6 @@ _COLLECTED_FILE_BYTES = 2**27
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
-_SPARSE_MULTIPLY = {False: 7, True: 2}
 _SINGLE_GAIN = 1.8
 _TYPICAL_PASSES = {False: 8, True: 5}
 """For the first component, in double and in single precision."""
@@ -53,9 +49,9 @@ class Shape:
     n_stored: int
     storage: Storage
     is_single: bool
+    rates: ops.Rates
     is_complex: bool = False
     n_threads: int = 1
-    is_compiled: bool = False
     is_bytes: bool = False
     shortfalls: tuple[float, float] = (0.0, 0.0)
     """By how many times products of floats, and of integers, are expected to miss the tolerance."""
@@ -96,26 +92,19 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
     return (entries + 4 * count * p) * shape.double_size + reading
 
 
-def _eigen_cost(size: int, count: int, is_compiled: bool) -> float:
-    direct = size * size * (3.5 * size + 6 * count + 500)
-    if is_compiled and 3 * (32 + 3 * count) <= size <= LARGE_SIZE:  # The reduction stops early.
-        return size * size * (1200 + 30 * count)
-    return min(direct, 400 * size * size + 5e8 + 6e7 * count) if 40 * count <= size else direct
-
-
 def _gain(shape: Shape, is_iterative: bool = False) -> float:
     is_single = shape.storage != "sparse" and allows_single_precision(shape, is_iterative)
-    if shape.is_compiled and not is_iterative and shape.storage != "sparse":
-        return PAIR_GAIN if is_single or shape.is_bytes else 1.0
+    if shape.rates.integer_gain and not is_iterative and shape.storage != "sparse":
+        return shape.rates.integer_gain if is_single or shape.is_bytes else 1.0
     return _SINGLE_GAIN if is_single and shape.storage == "memory" else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
     n, p = shape.n_rows, shape.n_columns
-    p = n if is_solved_turned(shape.storage, n, p, shape.is_compiled) else p
+    p = n if is_solved_turned(shape.storage, n, p, shape.rates) else p
     width, depth = block_shape(count, p, shape.storage)
     size = min(basis_size(count, width, depth), p)
-    per_cell = 2 * width * (_SPARSE_MULTIPLY[shape.is_compiled] if shape.storage == "sparse" else 1)
+    per_cell = 2 * width * (shape.rates.sparse_multiply if shape.storage == "sparse" else 1)
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
     upkeep += 500 * width * (shape.n_columns - p)  # The long vectors are still made and scaled.
     return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
@@ -125,16 +114,15 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
     n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
     products, inner_products = n * p * (p / 2 + 20), n * p * (n / 2 + 60 + count)
     if shape.storage == "sparse":
-        products = min(sparse_product_work(shape.n_stored, n, p, shape.is_compiled))
-        by_pairs, by_tiles = sparse_product_work(shape.n_stored, p, n, True)
+        products = min(shape.rates.sparse_cross_products(shape.n_stored, n, p))
+        by_pairs, by_tiles = shape.rates.sparse_cross_products(shape.n_stored, p, n)
         by_tiles += n * p * (60 + count)
-        inner_products = min(by_pairs + 3 * reading, by_tiles) if shape.is_compiled else by_tiles
+        has_pairs = "sparse" in shape.rates.compiled
+        inner_products = min(by_pairs + 3 * reading, by_tiles) if has_pairs else by_tiles
     width, depth = block_shape(count, p, shape.storage)
     costs = {
-        "covariance_eigh": (reading + products) / _gain(shape)
-        + _eigen_cost(p, count, shape.is_compiled),
-        "gram": (3 * reading + inner_products) / _gain(shape)
-        + _eigen_cost(n, count, shape.is_compiled),
+        "covariance_eigh": (reading + products) / _gain(shape) + shape.rates.eigenpairs(p, count),
+        "gram": (3 * reading + inner_products) / _gain(shape) + shape.rates.eigenpairs(n, count),
         "lanczos": (_TYPICAL_PASSES[shape.is_single] + min(count, 16) / 6 + 3 * count / width)
         * _pass_cost(shape, count),
     }
@@ -189,7 +177,7 @@ def plan(shape: Shape, count: int, memory: float) -> list[Route]:
 
 def allows_single_precision(shape: Shape, is_iterative: bool = False) -> bool:
     """A device always works in double precision, where no product is silently reduced (TF32)."""
-    is_rounded = shape.is_compiled and not is_iterative
+    is_rounded = bool(shape.rates.integer_gain) and not is_iterative
     # An iteration's products are shorter, and floats' errors can be measured afterwards.
     if shape.shortfalls[is_rounded] > (10 if is_iterative else 0.8 if is_rounded else 1.5):
         return False
@@ -228,9 +216,9 @@ def shape_of(source: Source, n_rows: int) -> Shape:
         stored,
         source.storage,
         is_single,
+        ops.Rates.of(source),
         is_complex=source.dtype.kind == "c",
         n_threads=len(split(n_rows, 4 * stored)),
-        is_compiled=suits(source),
         is_bytes=source.dtype.itemsize == 1,
     )
 

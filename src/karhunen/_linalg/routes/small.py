@@ -2,20 +2,16 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.axes import leading_phases, tie_for
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.operands import Affine
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, count_to_pass, product_error
-from karhunen._linalg.basics.tiles import tile_rows, tiles
-from karhunen._linalg.kernels.choice import kernel_or_twin, reads
-from karhunen._linalg.kernels.machine import Shifted, Side
-from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.scatter import sums_and_products
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.plan import SINGLE_PRECISION_WORK, allows_single_precision, shape_of
 from karhunen._linalg.solvers.eigen import eigenpairs
@@ -125,17 +121,10 @@ def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Deco
 
 def _squares_along(cells: Array, centre: Centre, direction: Array) -> float:
     """Return the scores' sum of squares, which the least eigenvalue cannot pass."""
-    scores, factor = np.empty((len(cells), 1)), direction[:, None]
-
-    def by_kernel() -> None:
-        write_product(Shifted(cells, columns=Side(centre.origin)), Shifted(factor), scores)
-
-    def by_library() -> None:
-        origin = centre.origin if centre.origin.any() else None
-        for rows, tile in tiles(Block(cells), origin, _DOUBLE, tile_rows(len(factor), _DOUBLE)):
-            scores[rows] = np.einsum("ij,jk", tile, factor)
-
-    kernel_or_twin(reads(cells, _DOUBLE, centre.origin), by_kernel, by_library)
+    scores = np.empty((len(cells), 1))
+    origin = centre.origin if centre.origin.any() else None
+    affine = Affine(origin, None, direction[:, None], np.zeros(1), _DOUBLE)
+    ops.shifted_product(Block(cells), affine, scores)
     scores -= centre.offset @ direction
     return float(np.einsum("ij,ij", scores, scores))
 
@@ -170,31 +159,19 @@ def _of_tiny(values: Array) -> _Found:
 
 
 def _of_modest(values: Array) -> _Found | None:
+    """Multiply about the mean of a few rows. Return None if that is far from the true mean."""
     some = values[:: 1 + len(values) // 16]
     origin = np.add.reduce(some, 0, float) / len(some)
     origin = origin if values.dtype.kind == "f" else np.rint(origin)
-    ways = partial(_by_kernel, values, origin), partial(_by_library, values, origin, some)
-    return kernel_or_twin(reads(values), *ways)
-
-
-def _by_kernel(values: Array, origin: Array) -> _Found | None:
-    sums, products, *_ = sums_and_products(Shifted(values, columns=Side(origin)))
-    return _centred(origin, sums, products, len(values))
-
-
-def _by_library(values: Array, origin: Array, some: Array) -> _Found | None:
-    if values.size > ONE_THREAD_CELLS:
-        return None
-    gaps = some - origin
-    if (len(some) * origin**2 <= _SMALL_MEAN * np.einsum("ij,ij->j", gaps, gaps)).all():
-        cells, origin = values.astype(float, copy=not values.flags.forc), 0 * origin
-    else:
-        cells = values - origin
-    return _centred(origin, np.ones(len(cells)) @ cells, cells.T @ cells, len(cells))
-
-
-def _centred(origin: Array, sums: Array, products: Array, n_rows: int) -> _Found | None:
-    offset = sums / n_rows
+    if not ops.is_compiled("cross_products", values):  # A kernel shifts the rows for nothing.
+        if values.size > ONE_THREAD_CELLS:
+            return None
+        gaps = some - origin
+        if (len(some) * origin**2 <= _SMALL_MEAN * np.einsum("ij,ij->j", gaps, gaps)).all():
+            origin = 0 * origin
+    sums, products, *_ = ops.sums_and_products(Block(values), origin)
+    offset = sums / len(values)
     products -= sums[:, None] * offset
-    is_near = ((excess := sums * offset) <= 4 * _SMALL_MEAN * products.diagonal()).all()
+    excess = sums * offset
+    is_near = (excess <= 4 * _SMALL_MEAN * products.diagonal()).all()
     return (Centre(origin, offset), products, excess) if is_near else None

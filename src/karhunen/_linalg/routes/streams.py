@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.kernels import choice
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import sketch
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
@@ -342,7 +342,7 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
     if state.form != "sketch":
         reason = f"the batches were summarised exactly, by their {state.form}"
         if state.form == "moments":
-            reason += choice.remark(state.n_rows * state.n_columns)
+            reason += ops.absence_clause(state.n_rows * state.n_columns)
         return decompose_summary(summary, settings, state.dtype, reason)
     reason = (
         f"only a sketch of the {state.n_columns:,} columns' strongest directions was kept, "

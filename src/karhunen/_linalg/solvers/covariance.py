@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
-from karhunen._linalg.kernels.scatter import DEVIATIONS, GRAIN_SHARE, expected_grain, grain_error
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.moments import Moments
@@ -55,7 +55,7 @@ def rounding_error(moments: Moments, gain: Array, values: Array) -> Array:
     of_products = product_error(moments.epsilon, min(largest, coarse), coarse)
     errors = np.full(len(values), max(of_products, _of_doubles(moments, largest, squares)))
     if moments.grain is not None:
-        errors += grain_error(values, moments.grain * gain, _rounded_squares(moments, gain))
+        errors += ops.grain_error(values, moments.grain * gain, _rounded_squares(moments, gain))
     return errors
 
 
@@ -66,7 +66,7 @@ def _squares(moments: Moments, gain: Array) -> Array:
 def _rounded_squares(moments: Moments, gain: Array) -> Array:
     """Bound the part that went through integers: a tile's steps show how large its cells were."""
     assert moments.grain is not None
-    deviations = 2 * moments.grain * gain / expected_grain(np.ones(1))
+    deviations = 2 * moments.grain * gain / ops.expected_grain(np.ones(1))
     return np.asarray(np.minimum(_squares(moments, gain), moments.n_rows * deviations**2))
 
 
@@ -100,7 +100,7 @@ def random_error(moments: Moments, gain: Array, found: Spectrum) -> Array:
         a_beyond = min(values[-1] * (len(gain) - len(values)), max(squares.sum() - values.sum(), 0))
         rounded = _rounded_squares(moments, gain)
         shifting = _SINGLE * (np.sqrt(weights) @ np.sqrt(rounded))
-        bias = GRAIN_SHARE * (weights @ rounded) + shifting * (2 * np.sqrt(values) + shifting)
+        bias = ops.GRAIN_SHARE * (weights @ rounded) + shifting * (2 * np.sqrt(values) + shifting)
     b = weights @ by_column
     variances = np.outer(a, b)
     variances = variances + variances.T + 1e-300
@@ -109,7 +109,7 @@ def random_error(moments: Moments, gain: Array, found: Spectrum) -> Array:
     beyond = a * max(by_column.sum() - b.sum(), 0) + b * a_beyond
     pushed = (variances / gaps).sum(axis=1)
     pushed += beyond / np.maximum(values - values[-1], np.sqrt(beyond) + 1e-300)
-    own = DEVIATIONS * np.sqrt(2 * variances.diagonal())
+    own = ops.DEVIATIONS * np.sqrt(2 * variances.diagonal())
     doubles = _of_doubles(moments, largest, squares)
     if moments.grain is not None:
         doubles = max(doubles, product_error(moments.epsilon, largest, squares.sum()))

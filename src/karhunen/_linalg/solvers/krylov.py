@@ -8,7 +8,7 @@ import numpy as np
 
 from karhunen._linalg.basics.axes import extension, random_extension, remove_overlaps
 from karhunen._linalg.basics.spectrum import Spectrum, leading
-from karhunen._linalg.kernels.eigenpairs import leading_pairs
+from karhunen._linalg.kernels import ops
 from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.source import Storage
 
@@ -87,9 +87,9 @@ def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
     return width, max(4, 192 // width)
 
 
-def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, is_compiled: bool) -> bool:
-    """With few entries in a column, keeping long vectors orthogonal would cost the most."""
-    return storage == "sparse" and is_compiled and 2 * n_rows < n_columns
+def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, rates: ops.Rates) -> bool:
+    """Whether to iterate on ZZᴴ, where keeping long vectors orthogonal would cost the most."""
+    return storage == "sparse" and "sparse" in rates.compiled and 2 * n_rows < n_columns
 
 
 def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
@@ -126,7 +126,7 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
         is_last = size == dimension or passes >= deadline
         is_full = size + min(width, dimension - size) > capacity
         if size >= count and (is_last or is_full or passes >= next_check):
-            poles, mixtures = _ritz_pairs(projected[:size, :size])
+            poles, mixtures = ops.all_eigenpairs(projected[:size, :size])
             values, wanted = np.maximum(poles[:count], 0), mixtures[:count]
             if size == dimension:
                 return Spectrum(values, wanted.astype(dtype) @ basis, 0 * values, passes), False
@@ -165,14 +165,6 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
             basis[:kept] = mixtures[:kept].astype(dtype) @ basis[:size]
             projected[:kept, :kept], size, coupled = np.diag(poles[:kept]), kept, 0
             opening = slice(kept, kept + width)
-
-
-def _ritz_pairs(lower: Array) -> tuple[Array, Array]:
-    """Return all the eigenpairs, largest first, of the matrix with this lower triangle."""
-    if found := leading_pairs(np.where(np.tri(len(lower), dtype=bool), lower, lower.T), len(lower)):
-        return found
-    values, vectors = np.linalg.eigh(lower)
-    return values[::-1], vectors[:, ::-1].conj().T
 
 
 def _is_hopeless(history: list[tuple[int, float]], max_passes: int) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from karhunen._linalg.basics.axes import orthonormal
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.basics.tiles import LONGEST_RUN
-from karhunen._linalg.kernels.choice import suits
-from karhunen._linalg.solvers.gram import with_axes
+from karhunen._linalg.kernels import ops
+from karhunen._linalg.solvers.gram import scores_to_axes
 from karhunen._linalg.solvers.krylov import (
     Problem,
     block_lanczos,
@@ -32,11 +32,12 @@ _FAR_SHORT = 30
 
 
 def lanczos(operator: Operator, request: Request) -> Spectrum:
-    source, p = operator.source, len(operator.gain)
-    is_turned = is_solved_turned(source.storage, operator.moments.n_rows, p, suits(source))
+    """Solve by block Lanczos, with blocks as wide as suits the storage."""
+    source, n, p = operator.source, operator.moments.n_rows, len(operator.gain)
+    is_turned = is_solved_turned(source.storage, n, p, ops.Rates.of(source))
     side = replace(operator, is_turned=True) if is_turned else operator
-    found = _solve(side, request, *block_shape(request.count, side.dimension, source.storage))
-    return with_axes(found, operator, source.collect()) if is_turned else found
+    spectrum = _solve(side, request, *block_shape(request.count, side.dimension, source.storage))
+    return scores_to_axes(spectrum, operator, operator.collect()) if is_turned else spectrum
 
 
 def randomized(operator: Operator, request: Request) -> Spectrum:

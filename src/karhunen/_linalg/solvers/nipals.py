@@ -6,6 +6,7 @@ import numpy as np
 
 from karhunen._linalg.basics.axes import extension, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.tiles import dense_columns
 from karhunen._linalg.solvers.lanczos import joined, product_noise, with_ceiling
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.power import power
@@ -32,7 +33,7 @@ def nipals(operator: Operator, request: Request) -> Spectrum:
     if operator.source.storage != "memory":
         return power(operator, request)
     operator = operator.with_care()
-    matrix = operator.dense_columns(operator.source.collect(), slice(None))
+    matrix = dense_columns(operator.collect(), slice(None))
     components = alternate(matrix, None, request.count, request.max_passes, request.seed)
     largest = max(component.energy for component in components)
     stages = []

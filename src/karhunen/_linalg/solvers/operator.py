@@ -1,22 +1,26 @@
 """The matrix to decompose, `diag(√w) (X - 1 cᵀ) diag(s)`, applied without being formed."""
 
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TypeAlias
+from functools import cached_property, partial, reduce
+from operator import add, iadd
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
+from karhunen._linalg.basics.axes import along_mean, project_off
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.operands import Standardised
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
-from karhunen._linalg.solvers import normal_product
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
-from karhunen._sources.arrays import Array, DType, Matrix, double, real_type
+from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
+from karhunen._sources.sparse import balanced_slices, row_view
+from karhunen._sources.threads import in_parallel, split
 
 Summary: TypeAlias = Moments | ScatterRoot
 
@@ -84,8 +88,12 @@ class Operator:
 
     @property
     def uncentred(self) -> float:
-        """The squared norm of what the offset cancels after a product."""
-        return self.moments.weight * float(np.sum(np.abs(self.centre.offset * self.gain) ** 2))
+        """The squared norm of what the offset of `centre` cancels after a product."""
+        return self.squared_norm_of(self.centre.offset)
+
+    def squared_norm_of(self, row: Array) -> float:
+        """Return the sum of squares of a matrix that has this row throughout, scaled as Z is."""
+        return self.moments.weight * float(np.sum(np.abs(row * self.gain) ** 2))
 
     @property
     def dimension(self) -> int:
@@ -94,20 +102,26 @@ class Operator:
     def with_care(self) -> "Operator":
         return replace(self, precision=double(self.precision), careful=True)
 
+    def collect(self) -> Standardised:
+        """Return Z with all its rows in one block."""
+        is_scaled_alike = bool(np.ptp(self.gain[self.moments.squares > 0]) == 0)
+        block, mean = self.source.collect(), self.moments.centre
+        return Standardised(block, mean, self.centre, self.gain, self.precision, is_scaled_alike)
+
     def apply(self, vectors: Array) -> Array:
         """Return `vectors @ ZᴴZ`, in one pass."""
         centre = self.centre
         if self.is_turned:
             block = self.source.collect()
-            return normal_product.turned(block, vectors, centre, self.gain, self.precision)
+            return _turned_product(block, vectors, centre, self.gain, self.precision)
         scaled = vectors * self.gain
-        kernel = partial(
-            normal_product.of_block,
+        of_block = partial(
+            ops.normal_product,
             vectors=scaled.astype(self.precision, copy=False),
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
-        product: Array = self.source.reduce(kernel, operator.iadd)
+        product: Array = self.source.reduce(of_block, iadd)
         product, sums = np.ascontiguousarray(product[:-1].T), product[-1]
         add_outer(product, -sums, centre.offset)
         product *= self.gain
@@ -117,35 +131,8 @@ class Operator:
         """Return the variance that orthonormal axes leave, in one pass and without cancelling."""
         wide = double(self.precision)
         centre = self.moments.centre.rounded(wide)
-        kernel = partial(_residual_energy, axes=axes.astype(wide), centre=centre, gain=self.gain)
-        return float(self.source.reduce(kernel, operator.add))
-
-    def can_centre_afterwards(self, block: Block) -> bool:
-        """Whether products can be taken on the block as it is stored."""
-        is_plain = isinstance(block.values, np.ndarray) and block.values.flags.forc
-        return is_plain and block.values.dtype == self.precision and not self.centre.origin.any()
-
-    def combine_rows(self, block: Block, multiples: Array, columns: slice) -> Array:
-        """Return some columns of `multiples @ Z`, where centring can come afterwards."""
-        if block.weights is not None:
-            multiples = multiples * np.sqrt(block.weights).astype(real_type(self.precision))
-        shift = np.outer(
-            multiples.sum(axis=1, dtype=double(self.precision)), self.centre.offset[columns]
-        )
-        return np.asarray((multiples @ block.values[:, columns] - shift) * self.gain[columns])
-
-    def dense_columns(self, block: Block, columns: slice) -> Matrix:
-        """Return some columns of Z, given the block that holds all the rows."""
-        device, dtype = block.device, self.precision
-        values = block.values[:, columns]
-        part = replace(block, values=values.toarray() if sparse.issparse(values) else values)
-        centre = self.moments.centre
-        centre = Centre(centre.origin[columns], centre.offset[columns]).rounded(dtype)
-        pieces = [tile for _, tile in tiles(part, centre.origin, dtype, values.shape[0])]
-        tile = pieces[0] if len(pieces) == 1 else device.xp.concat(pieces)
-        tile -= device.put(centre.offset, dtype)
-        gain = device.put(self.gain[columns], real_type(dtype))
-        return rescaled(tile, root_weights(block, slice(None), dtype), gain)
+        of_block = partial(_residual_energy, axes=axes.astype(wide), centre=centre, gain=self.gain)
+        return float(self.source.reduce(of_block, add))
 
 
 def standardise(
@@ -174,3 +161,31 @@ def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> 
         tile -= (tile @ device.conj(placed).T) @ placed
         energy += float(device.xp.linalg.vector_norm(tile)) ** 2
     return energy
+
+
+def _turned_product(
+    block: Block, vectors: Array, centre: Centre, gain: Array, dtype: DType
+) -> Array:
+    """Return `vectors @ ZZᵀ` for all of a sparse Z, which is centred by a projection each side."""
+    roots = np.ones(vectors.shape[1]) if block.roots is None else block.roots
+    mean = along_mean(block)[None] if centre.offset.any() else np.empty((0, len(roots)))
+    factor = (project_off(vectors, mean) * roots).T
+    scores, n_parts = np.empty(factor.shape, dtype), len(split(len(roots), 2 * block.values.nnz))
+    parts = balanced_slices(block.values, n_parts)
+
+    def each_tile(function: Callable[[slice, Matrix], Any]) -> list[Any]:
+        def of_part(part: slice) -> list[Any]:
+            rows = Block(row_view(block.values, part))
+            return [
+                function(slice(part.start + run.start, part.start + run.stop), tile)
+                for run, tile in tiles(rows, centre.origin, dtype, 0, keep_sparse=True)
+            ]
+
+        return [each for own in in_parallel(of_part, parts, uses_blas=False) for each in own]
+
+    axes = reduce(
+        iadd, each_tile(lambda rows, tile: ops.sparse_transposed_product(tile, factor[rows]))
+    )
+    axes *= (gain * gain)[:, None]
+    each_tile(lambda rows, tile: ops.sparse_product(tile, axes, scores[rows]))
+    return np.asarray(project_off(scores.T * roots, mean), vectors.dtype)

@@ -47,7 +47,7 @@ def refined(
         strong = replace(strong, vectors=strong.vectors * varies)
         weak[:, varies] = random_extension(strong.vectors[:, varies], len(weak), rng)
     centre, scaled = moments.centre.rounded(wide), (weak * operator.gain).conj().T
-    level = moments.weight * float(np.sum(np.abs(centre.origin * operator.gain) ** 2))
+    level = operator.squared_norm_of(centre.origin)
     if level + operator.total <= _UNSHIFTED * strong.values[0]:
         centre = centre.rebased(0 * centre.origin)
     else:

@@ -14,14 +14,12 @@ from scipy import sparse
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
-from karhunen._linalg.kernels import choice
-from karhunen._linalg.kernels.choice import reads
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
-from karhunen._linalg.summaries.sums import is_very_sparse, rows_in_tile, sums_of
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
 from karhunen._sources.memory import sampled
-from karhunen._sources.source import UNSPLIT, Block, Source
+from karhunen._sources.source import Block, Source
 from karhunen.errors import DataError
 
 _MAX_CANCELLATION = 16
@@ -49,15 +47,7 @@ def survey(
 
     A `judge` says which blocks may be multiplied in single precision.
     """
-    p = source.n_columns
-    scratch = rows_in_tile(p, precision, diagonal) * p * precision.itemsize
-    if not diagonal:
-        scratch += p * p * (precision.itemsize + double(precision).itemsize)
-    by_pairs = (
-        source.storage == "sparse" and not diagonal and is_very_sparse(source.collect().values)
-    )
-    if choice.suits(source) and (by_pairs or source.storage != "sparse"):
-        scratch = UNSPLIT  # A kernel shares out its own work.
+    scratch = ops.scratch_of_sums(source, precision, diagonal)
     summarise = partial(moments_of, center=center, diagonal=diagonal, earlier_rows=earlier_rows)
     return source.reduce(partial(_judged, summarise, precision, judge), merge, scratch)
 
@@ -88,8 +78,8 @@ def moments_of(
         limit = TOLERABLE_CANCELLATION if is_tolerant else _MAX_CANCELLATION
         for corrections_left in range(4, -1, -1):
             gain = 1 / unit if is_rescaled else None
-            found, eps = sums_of(block, origin, gain, precision, diagonal, earlier_rows)
-            scatter = found.products
+            found = ops.sums_and_products(block, origin, gain, precision, diagonal, earlier_rows)
+            scatter, eps = found.products, found.epsilon
             squares = scatter if diagonal else scatter.diagonal().real
             mean = found.sums / weight if centred else np.zeros(p, wide)
             excess = (mean * found.sums.conj()).real
@@ -196,7 +186,7 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Ar
     n_rows, p = values.shape
     usable = None if block.weights is None else np.flatnonzero(block.weights)
     population = n_rows if usable is None else len(usable)
-    is_shift_free = reads(values) and not sparse.issparse(values)
+    is_shift_free = ops.is_compiled("cross_products", values) and not sparse.issparse(values)
     if is_shift_free and diagonal and population <= TOLERABLE_CANCELLATION:
         # No row is further from the mean than that.
         return values[0 if usable is None else usable[0]], None

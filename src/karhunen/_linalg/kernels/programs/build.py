@@ -7,7 +7,7 @@ from pathlib import Path
 from karhunen._linalg.kernels.programs import eigenpairs, panels, scatter, sparse_products
 from karhunen._linalg.kernels.programs import product as dense_products
 from karhunen._linalg.kernels.programs.compiler import machine_code
-from karhunen._linalg.kernels.programs.program import BUILT, LEVELS, Program, sealed
+from karhunen._linalg.kernels.programs.program import BUILT, LEVELS, Program, with_checksum
 
 PROGRAMS = [
     each
@@ -29,4 +29,4 @@ def build_all(folder: Path = BUILT) -> None:
     for name in present - wanted.keys():
         (folder / name).unlink()
     for name in wanted.keys() - present:
-        (folder / name).write_bytes(sealed(name, wanted[name]()))
+        (folder / name).write_bytes(with_checksum(name, wanted[name]()))

@@ -51,6 +51,6 @@ def _sources() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
-def sealed(name: str, content: bytes) -> bytes:
+def with_checksum(name: str, content: bytes) -> bytes:
     """Return what a file holds: a digest that shows it to be whole, and then the code."""
     return hashlib.sha256(name.encode() + content).digest() + content

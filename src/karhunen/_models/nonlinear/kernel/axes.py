@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.products import CrossProducts
+from karhunen._linalg.kernels.ops import CrossProducts
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._models.base.n_components import Wanted, enough
 from karhunen._models.base.tiles import dense_tiles, in_tiles

@@ -1,0 +1,67 @@
+"""What the operations of `kernels/ops.py` take and give."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from karhunen._linalg.basics.centre import Centre
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.source import Block
+
+
+@dataclass(frozen=True)
+class Affine:
+    """The map from rows to `(rows - origin) @ diag(gain) @ matrix + constant`."""
+
+    origin: Array | None
+    gain: Array | None
+    matrix: Array
+    constant: Array
+    precision: DType
+
+    @cached_property
+    def scaled_matrix(self) -> Array:
+        """`diag(gain) @ matrix`, in the precision of the arithmetic."""
+        matrix = self.matrix if self.gain is None else self.matrix * self.gain[:, None]
+        return np.asarray(matrix, self.precision)
+
+
+class Standardised(NamedTuple):
+    """The matrix Z = diag(√w) (X - 1 meanᵀ) diag(gain), where one block holds X and w."""
+
+    block: Block
+    mean: Centre
+    deferred_mean: Centre
+    """The same point, with an origin of zero wherever centring can wait until after a product."""
+    gain: Array
+    precision: DType
+    is_scaled_alike: bool
+    """Whether all the columns that vary have the same gain."""
+
+
+class Sums(NamedTuple):
+    """The sums and cross-products of a matrix's columns, with its rows weighted."""
+
+    sums: Array
+    products: Array
+    """p x p, or its diagonal alone."""
+    epsilon: float
+    """The precision of the products."""
+    rounded_sums: Array | None = None
+    """If the cells were rounded to integers for the products, the sums of the rounded cells."""
+    grain: Array | None = None
+    """If the cells were rounded: half the largest step of that rounding, in each column."""
+
+
+class InnerProducts(NamedTuple):
+    """The n x n matrix ZZᴴ."""
+
+    matrix: Array
+    epsilon: float
+    """The precision of the products."""
+    uncentred: Array | None = None
+    """Any part of the mean that was not taken off the rows."""
+    grain: Array | None = None
+    """If the cells were rounded to integers: half the largest step of that, in each row."""
