@@ -94,6 +94,11 @@ class Source(ABC):
     def collect(self) -> Block:
         """Return all the rows as one block."""
 
+    @property
+    def is_by_columns(self) -> bool:
+        """Whether the table is wide, and best read in bands of whole columns."""
+        return False
+
     def nearest(self) -> "Source":
         """Return the same rows as an array in memory, if that takes no copy."""
         return self
@@ -101,6 +106,10 @@ class Source(ABC):
     def count_rows(self) -> int:
         """Return the number of rows, with a pass if it takes one."""
         return self.reduce(_length, operator.add) if self.n_rows is None else self.n_rows
+
+    def count_stored(self, n_rows: int) -> int:
+        """Return how many cells are stored, if the source has so many rows."""
+        return n_rows * self.n_columns
 
 
 def _length(block: Block) -> int:
@@ -143,14 +152,11 @@ class DenseSource(Source):
         self.n_rows, self.n_columns = block.values.shape
         self.dtype = block.device.dtype_of(block.values)
 
-    @property
-    def n_stored(self) -> int:
-        return self.n_rows * self.n_columns
-
     def _slices(self, scratch: int) -> list[slice]:
-        if not self.device.is_host or self.n_stored <= ONE_THREAD_CELLS or scratch == UNSPLIT:
+        n_stored = self.count_stored(self.n_rows)
+        if not self.device.is_host or n_stored <= ONE_THREAD_CELLS or scratch == UNSPLIT:
             return [slice(0, self.n_rows)]
-        return split(self.n_rows, self.n_stored * max(self.dtype.itemsize, 4), scratch)
+        return split(self.n_rows, n_stored * max(self.dtype.itemsize, 4), scratch)
 
     def _values(self, rows: slice) -> Matrix:
         return self.block.values[rows, :]

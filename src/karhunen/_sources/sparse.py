@@ -110,8 +110,7 @@ class SparseSource(DenseSource):
         super().__init__(block)
         self.storage = "sparse"
 
-    @property
-    def n_stored(self) -> int:
+    def count_stored(self, n_rows: int) -> int:
         return int(self.block.values.nnz)
 
     def _slices(self, scratch: int) -> list[slice]:

@@ -69,6 +69,11 @@ class StreamSource(Source):
             return DenseSource(replace(block, weights=self.weights))
         return self
 
+    @property
+    def is_by_columns(self) -> bool:
+        is_wide = (self.n_rows or 0) < self.n_columns
+        return is_wide and self.read_columns is not None and self.weights is None
+
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""
         seen = 0

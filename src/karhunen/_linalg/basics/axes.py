@@ -138,20 +138,22 @@ def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
     The added ones depend only on the span of the others. Constant columns come last, one each.
     The array that is given may be changed, and may be the one returned.
     """
-    n_found, constant = len(axes), np.flatnonzero(~varies)
+    n_found = len(axes)
+    constant = np.flatnonzero(~varies)
     others = varies if len(constant) else slice(None)
-    # A solver cannot tell an axis with next to no variance from that of a constant column.
-    if np.abs(axes[:, constant]).max(initial=0) > 1e-9:
-        axes[:, others] = orthonormal(axes[:, others])[0]
-    axes[:, constant] = 0
-    phases = leading_phases(axes, tie).conj()
-    is_whole = axes.flags.c_contiguous and (axes.base is None or axes.base.nbytes == axes.nbytes)
-    if is_whole and n_found == count:
-        for row in np.flatnonzero(phases != 1):
-            axes[row] *= phases[row]
-        return axes
+    if len(constant):
+        # A solver cannot tell an axis with next to no variance from that of a constant column.
+        if np.abs(axes[:, constant]).max(initial=0) > 1e-9:
+            axes[:, others] = orthonormal(axes[:, others])[0]
+        axes[:, constant] = 0
+    phases = leading_phases(axes, tie).conj()[:, None]
+    if n_found == count:
+        is_whole = axes.flags.c_contiguous and (
+            axes.base is None or axes.base.nbytes == axes.nbytes
+        )
+        return np.asarray(np.multiply(axes, phases, out=axes if is_whole else None, order="C"))
     result = np.zeros((count, len(varies)), axes.dtype)
-    np.multiply(axes, phases[:, None], out=result[:n_found])
+    np.multiply(axes, phases, out=result[:n_found])
     mixed = min(count, len(varies) - len(constant))
     if mixed > n_found:
         added = random_extension(axes[:, others], mixed - n_found, np.random.default_rng(0))

@@ -98,6 +98,7 @@ def by_imputation(source: Source, settings: Settings) -> tuple[Decomposition, Fi
         passes=fitted.info.passes + 2 * passes,
         error=max(fitted.info.error, outcome.change),
         tolerance=outcome.tolerance,
+        limited_by="blanks",
     )
     return replace(fitted, info=info), outcome.result
 
@@ -241,6 +242,7 @@ def by_nipals(
         reason=f"it was asked for by name, and skipped {data.blank.sum():,} blank cells",
         passes=sum(2 * each.iterations for each in found),
         error=max((each.change for each in found), default=0.0),
+        limited_by="blanks",
     )
     rest = total * float(np.linalg.norm(residual))
     fitted = replace(fitted, axes=axes, deviations=total * np.sqrt(shares), scale=scale)

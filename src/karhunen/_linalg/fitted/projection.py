@@ -12,7 +12,8 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.operands import Affine
 from karhunen._linalg.kernels import ops
-from karhunen._sources.arrays import Array, DType, double, real_type, result_type
+from karhunen._linalg.routes.precision import for_scores
+from karhunen._sources.arrays import Array, DType, real_type, result_type
 from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import runs
@@ -66,7 +67,7 @@ def project(
     `spread` is each column's standard deviation, which tells where centring can wait.
     """
     source = source.nearest()
-    precision, k = _precision(source, matrix, dtype, gain), matrix.shape[1]
+    precision, k = for_scores(source, matrix, dtype, gain), matrix.shape[1]
     centre, n_rows = centre.rounded(precision), source.n_rows or math.inf
     sizes = np.abs(centre.origin)
     is_far = sizes > _HARMLESS_MEAN[real_type(precision).itemsize] * spread
@@ -115,7 +116,7 @@ def project_few(
 
 def reconstruct(scores: Source, matrix: Array, mean: Array, dtype: DType) -> Any:
     """Return `scores @ matrix + mean`."""
-    affine = Affine(None, None, matrix, mean, _precision(scores, matrix, dtype))
+    affine = Affine(None, None, matrix, mean, for_scores(scores, matrix, dtype))
     return _map_rows(scores, affine, dtype)
 
 
@@ -141,12 +142,3 @@ def _write_map(affine: Affine, block: Block, out: Any) -> None:
             f"The result is too large for {block.device.dtype_of(out)}. Look for a wild value from "
             f"row {block.start + row} on, or pass the data as float64."
         )
-
-
-def _precision(source: Source, matrix: Array, dtype: DType, gain: Array | None = None) -> DType:
-    if dtype == double(dtype) or source.storage == "device":
-        return double(dtype)
-    # What is held in single precision already is in its range.
-    largest = 1.0 if matrix.dtype == dtype else float(np.abs(matrix).max(initial=0))
-    sizes = [largest] if gain is None else [float(gain.max()), largest * float(gain.max())]
-    return dtype if min(sizes) > 1e-30 and max(sizes) < 1e30 else double(dtype)

@@ -9,15 +9,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import canonical_axes, orthonormal, tie_for
+from karhunen._linalg.basics.axes import orthonormal
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import product_error
+from karhunen._linalg.basics.spectrum import Spectrum, product_error
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
+from karhunen._linalg.routes.decomposition import (
+    Decomposition,
+    FitInfo,
+    Solution,
+    build_decomposition,
+)
 from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.solvers.eigen import eigenpairs
+from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, epsilon
@@ -30,11 +36,6 @@ _TILE_CELLS = 2**17
 _LONGEST_SIDE = 20_000
 """Beyond it, a few dozen passes cost less than the n x n matrix."""
 _REASON = "the table is wide, and stored by column"
-
-
-def is_by_columns(source: Source) -> bool:
-    is_stored = isinstance(source, StreamSource) and source.read_columns and source.weights is None
-    return bool(is_stored) and (source.n_rows or 0) < source.n_columns
 
 
 def bands(source: Source) -> Iterator[tuple[slice, Array]]:
@@ -89,22 +90,28 @@ class _Turned:
 def _by_matrix(turned: _Turned, n: int, count: int) -> tuple[Array, Array, float]:
     """Return the leading eigenvalues and eigenvectors of the rows' matrix, and their error."""
     matrix, grain = ops.cross_products_of_bands(turned, n)
-    squares, found = matrix.diagonal().copy(), eigenpairs(matrix, count)
-    errors = found.errors + product_error(epsilon(_SINGLE), found.values[0], squares.sum())
-    errors += 0 if grain is None else ops.grain_error(found.values, grain, squares)
-    return found.values, found.vectors, float(np.max(errors / np.maximum(found.values, 1e-300)))
+    squares, spectrum = matrix.diagonal().copy(), eigenpairs(matrix, count)
+    errors = spectrum.errors + product_error(epsilon(_SINGLE), spectrum.values[0], squares.sum())
+    errors += 0 if grain is None else ops.grain_error(spectrum.values, grain, squares)
+    return (
+        spectrum.values,
+        spectrum.vectors,
+        float(np.max(errors / np.maximum(spectrum.values, 1e-300))),
+    )
 
 
 def decompose_by_columns(
     source: Source, settings: Settings, decompose: Callable[[Source, Settings], Decomposition]
 ) -> Decomposition:
-    """The cells must be small whole numbers, in float32, and the columns are centred."""
-    n, p, turned = source.count_rows(), source.n_columns, _Turned(source, settings)
+    """Return the centred principal axes of a source of small whole numbers, held as float32.
+
+    Where the n x n matrix is too large or too coarse, `decompose` gets the transposed table.
+    """
+    n, p = source.count_rows(), source.n_columns
     check_size(n, p, settings)
-    count, tolerance = (
-        n if settings.count is None else settings.count,
-        settings.tolerance_for(_SINGLE),
-    )
+    turned = _Turned(source, settings)
+    count = n if settings.count is None else settings.count
+    tolerance = settings.tolerance_for(_SINGLE)
     solver, error = "gram", np.inf
     if settings.count and count < n - 1 and n <= _LONGEST_SIDE and memory.fits(10 * n * n):
         values, vectors, error = _by_matrix(turned, n, count)
@@ -112,7 +119,7 @@ def decompose_by_columns(
         rows = StreamSource(lambda: map(Block, turned), n, _SINGLE, p)
         plain = replace(settings, center=False, scale=False, ddof=0, column_weights=None)
         fitted = decompose(rows, replace(plain, fills_mean=False))
-        kept, count = ~fitted.is_null, len(fitted.axes)
+        kept = ~fitted.is_null
         kept[n - 1 :] = False
         values, vectors = p * fitted.deviations[kept] ** 2, fitted.axes[kept]
         solver, error = fitted.info.solver.replace("covariance_eigh", "gram"), fitted.info.error
@@ -120,20 +127,14 @@ def decompose_by_columns(
     axes = np.concatenate([band @ single for band in turned], dtype=float).T
     # The lengths are free of any rounding of the products, to first order.
     values = np.minimum.accumulate(np.einsum("ij,ij->i", axes, axes))
-    total, divisor = float(turned.squares @ turned.gain**2), n - settings.ddof
-    zeros, varies = np.zeros(p), turned.gain > 0
+    divisor = n - settings.ddof
+    total = float(turned.squares @ turned.gain**2) / divisor
+    zeros = np.zeros(p)
     centre = Centre(turned.mean, zeros)
-    return Decomposition(
-        axes=canonical_axes(orthonormal(axes)[0], count, varies, tie_for(_SINGLE)),
-        deviations=np.sqrt(np.pad(values, (0, count - len(values))) / divisor),
-        rest=(max(total - values.sum(), 0) / divisor) ** 0.5,
-        total=(total / divisor) ** 0.5,
-        rank=min(n - 1, int(varies.sum())),
-        scale=turned.scale,
-        importance=turned.importance,
-        divisor=divisor,
-        dtype=_SINGLE,
-        summary=Moments(n, n, n, centre, zeros + 1, turned.squares, epsilon(_SINGLE), zeros, zeros),
-        info=FitInfo(solver, _REASON, turned.passes, error, tolerance, "float32"),
-        is_filled=turned.is_filled,
+    moments = Moments(n, n, n, centre, zeros + 1, turned.squares, epsilon(_SINGLE), zeros, zeros)
+    solution = Solution(
+        Operator(None, moments, turned.scale, turned.gain / divisor**0.5, 1.0, total, _SINGLE),
+        Spectrum(values / divisor, orthonormal(axes)[0], error * values / divisor),
+        FitInfo(solver, _REASON, turned.passes, error, tolerance, "float32"),
     )
+    return replace(build_decomposition(solution, settings, _SINGLE), is_filled=turned.is_filled)

@@ -1,16 +1,23 @@
-"""A finished decomposition, and the record of how it was reached."""
+"""A finished decomposition, and the one function that makes it from what any route has found."""
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from karhunen._linalg.basics.axes import canonical_axes, tie_for
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR
-from karhunen._linalg.solvers.operator import Summary, column_moments
+from karhunen._linalg.basics.rank import minka_rank
+from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
+from karhunen._linalg.solvers.operator import Operator, Summary, column_moments
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._sources.arrays import Array, DType, double, epsilon
 from karhunen._stored import stored
+
+_AFFORDABLE_CELLS = 10**8
 
 
 @stored("FitInfo")
@@ -32,6 +39,9 @@ class FitInfo:
         The error that was acceptable.
     precision : str
         The type in which rows were multiplied. Kernels may round float32 further, within `error`.
+    limited_by : str
+        What keeps `error` from being smaller: "rounding", a "solver" that was asked for by name,
+        the estimates of "blanks", a summary of "batches", or a "sketch" of them.
     """
 
     solver: str
@@ -40,12 +50,16 @@ class FitInfo:
     error: float
     tolerance: float
     precision: str
+    limited_by: Literal["rounding", "solver", "blanks", "batches", "sketch"] = "rounding"
 
 
 @stored("Decomposition")
 @dataclass(frozen=True)
 class Decomposition:
-    """Everything is in double precision. Variances are held as roots, which stay in range."""
+    """The principal axes of a table, in double precision, and how they were reached.
+
+    Variances are held as their roots, which stay in range.
+    """
 
     axes: Array
     """k x p, with unit rows."""
@@ -124,3 +138,71 @@ class Decomposition:
         floor = 2 * NOISE_FLOOR * self.deviations.max(initial=0)
         floor += np.max(np.abs(self.axes) * levels, axis=1, initial=0)
         return np.asarray(self.deviations <= epsilon(self.dtype) * floor)
+
+
+class Solution(NamedTuple):
+    """What a route has found: the leading eigenpairs of an operator, and how good they are."""
+
+    operator: Operator
+    spectrum: Spectrum
+    info: FitInfo
+
+
+def build_decomposition(solution: Solution, settings: Settings, dtype: DType) -> Decomposition:
+    """Settle the number of axes, their signs and the variance that they leave."""
+    operator, spectrum, info = solution
+    moments = operator.moments
+    p = len(operator.gain)
+    varies = operator.gain > 0
+    n_varying = int(np.count_nonzero(varies))
+    rank = min(moments.n_weighted - settings.center, n_varying)
+    if spectrum.rest is None and len(spectrum.values) == rank:
+        spectrum = replace(spectrum, rest=0.0)
+    # What double precision cannot tell from zero is zero, whichever solver ran.
+    null = (NOISE_FLOOR * epsilon(double(dtype))) ** 2 * max(spectrum.values.tolist(), default=0)
+    values = spectrum.values[spectrum.values > null]
+    if settings.n_components == "mle":
+        count = minka_rank(np.pad(values, (0, p - len(values))), moments.weight)
+    elif settings.share is not None:
+        count = max(len(spectrum.values), 1)
+    else:
+        count = min(moments.n_rows, p) if settings.count is None else settings.count
+    if count < len(spectrum.values):
+        spectrum = spectrum.first(count)
+        values = values[:count]
+
+    rest = spectrum.rest
+    if rest is None:
+        rest = max(operator.total - float(spectrum.values.sum()), 0.0)
+        if _needs_measuring(rest, operator, info.tolerance):
+            rest = operator.energy_outside(spectrum.vectors)
+            info = replace(info, passes=info.passes + 1)
+
+    # A single null axis is what the others leave, and need not be found again.
+    is_determined = len(spectrum.values) == len(values) + 1 == n_varying
+    axes = spectrum.vectors[: len(values) + is_determined].astype(double(dtype), copy=False)
+    deviations = np.zeros(count)
+    deviations[: len(values)] = np.sqrt(values) * operator.magnitude
+    return Decomposition(
+        axes=canonical_axes(axes, count, varies, tie_for(dtype)),
+        deviations=deviations,
+        rest=math.sqrt(rest if rest > null else 0.0) * operator.magnitude,
+        total=math.sqrt(operator.total) * operator.magnitude,
+        rank=rank,
+        scale=operator.scale,
+        importance=settings.importance(p),
+        divisor=moments.weight - settings.ddof,
+        dtype=dtype,
+        summary=operator.summary,
+        info=info,
+    )
+
+
+def _needs_measuring(rest: float, operator: Operator, tolerance: float) -> bool:
+    """Whether the variance left over cancelled too far, and one more pass can afford to find it."""
+    moments = operator.moments
+    rounding = 10 * max(moments.epsilon, epsilon(operator.precision)) * operator.total
+    if operator.rows is None or rounding <= tolerance * rest:
+        return False
+    n_cells = moments.n_rows * len(moments.unit)
+    return operator.rows.storage != "sparse" or n_cells <= _AFFORDABLE_CELLS

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes.forecast import shortfalls
+from karhunen._linalg.routes import precision
 from karhunen._linalg.solvers.krylov import (
     basis_size,
     block_shape,
@@ -14,19 +15,16 @@ from karhunen._linalg.solvers.krylov import (
 )
 from karhunen._option import parameter
 from karhunen._sources import memory
-from karhunen._sources.arrays import double, result_type
-from karhunen._sources.source import Block, DenseSource, Source, Storage
-from karhunen._sources.sparse import in_memory
+from karhunen._sources.arrays import DType, double, result_type
+from karhunen._sources.source import Source, Storage
 from karhunen._sources.stream import BLOCK_BYTES
 from karhunen._sources.threads import split
 from karhunen.errors import DataError, ParameterError
 
 MAX_PASSES = 1000
-SINGLE_PRECISION_WORK = {False: 3 * 10**7, True: 3 * 10**8}
-"""Below this many operations, by BLAS or by a kernel, double precision is as quick."""
-_SINGLE_PRECISION_SIDE = {False: 64, True: 24}
-"""BLAS sums a narrower matrix in long runs, over which repeated values round the same way."""
 _COLLECTED_FILE_BYTES = 2**27
+_SMALL_CELLS = {"memory": 2**23, "sparse": 2**21}
+_SMALL_COLUMNS = 420
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
@@ -44,25 +42,36 @@ _REMEDY = (
 
 @dataclass(frozen=True)
 class Shape:
+    """All that the planner knows of a matrix, and of the machine that holds it."""
+
     n_rows: int
     n_columns: int
     n_stored: int
     storage: Storage
-    is_single: bool
+    dtype: DType
+    n_threads: int
     rates: ops.Rates
-    is_complex: bool = False
-    n_threads: int = 1
-    is_bytes: bool = False
-    shortfalls: tuple[float, float] = (0.0, 0.0)
-    """By how many times products of floats, and of integers, are expected to miss the tolerance."""
+    single_solvers: frozenset[str] = frozenset()
+    """The solvers to try first in single precision."""
+
+    @classmethod
+    def of(cls, source: Source, n_rows: int) -> Self:
+        n_stored = source.count_stored(n_rows)
+        n_threads = len(split(n_rows, 4 * n_stored))
+        rates = ops.Rates.of(source)
+        return cls(
+            n_rows, source.n_columns, n_stored, source.storage, source.dtype, n_threads, rates
+        )
 
     @property
     def double_size(self) -> int:
-        return 16 if self.is_complex else 8
+        return double(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
 class Route:
+    """A solver to try, with its precision and its budget of passes."""
+
     solver: str
     reason: str
     single_precision: bool = False
@@ -93,13 +102,15 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
 
 
 def _gain(shape: Shape, is_iterative: bool = False) -> float:
-    is_single = shape.storage != "sparse" and allows_single_precision(shape, is_iterative)
+    """Return how many times as quick as those of doubles the products with the matrix are."""
+    is_single = ("lanczos" if is_iterative else "covariance_eigh") in shape.single_solvers
     if shape.rates.integer_gain and not is_iterative and shape.storage != "sparse":
-        return shape.rates.integer_gain if is_single or shape.is_bytes else 1.0
+        return shape.rates.integer_gain if is_single or shape.dtype.itemsize == 1 else 1.0
     return _SINGLE_GAIN if is_single and shape.storage == "memory" else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
+    """Return the cost of one pass of block Lanczos."""
     n, p = shape.n_rows, shape.n_columns
     p = n if is_solved_turned(shape.storage, n, p, shape.rates) else p
     width, depth = block_shape(count, p, shape.storage)
@@ -111,6 +122,7 @@ def _pass_cost(shape: Shape, count: int) -> float:
 
 
 def _costs(shape: Shape, count: int) -> dict[str, float]:
+    """Return the cost of each solver that suits the shape, for `count` components."""
     n, p, reading = shape.n_rows, shape.n_columns, shape.n_stored * _READ_CELL[shape.storage]
     products, inner_products = n * p * (p / 2 + 20), n * p * (n / 2 + 60 + count)
     if shape.storage == "sparse":
@@ -120,10 +132,11 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         has_pairs = "sparse" in shape.rates.compiled
         inner_products = min(by_pairs + 3 * reading, by_tiles) if has_pairs else by_tiles
     width, depth = block_shape(count, p, shape.storage)
+    is_single = result_type(shape.dtype) != double(shape.dtype)
     costs = {
         "covariance_eigh": (reading + products) / _gain(shape) + shape.rates.eigenpairs(p, count),
         "gram": (3 * reading + inner_products) / _gain(shape) + shape.rates.eigenpairs(n, count),
-        "lanczos": (_TYPICAL_PASSES[shape.is_single] + min(count, 16) / 6 + 3 * count / width)
+        "lanczos": (_TYPICAL_PASSES[is_single] + min(count, 16) / 6 + 3 * count / width)
         * _pass_cost(shape, count),
     }
     if 4 * count > min(n, p):
@@ -143,14 +156,14 @@ _REASONS = {
 }
 
 
-def plan(shape: Shape, count: int, memory: float) -> list[Route]:
+def plan(shape: Shape, count: int, free_bytes: float) -> list[Route]:
     """Return the routes that fit in memory: the cheapest, then ever safer ones.
 
     `count` is the number of components, or a first guess at it.
     """
     n, p = shape.n_rows, shape.n_columns
     costs = _costs(shape, count)
-    fitting = {s: c for s, c in costs.items() if memory_needed(s, shape, count) <= memory}
+    fitting = {s: c for s, c in costs.items() if memory_needed(s, shape, count) <= free_bytes}
     direct = min((s for s in fitting if s != "lanczos"), key=fitting.__getitem__, default=None)
     described = f"{n:,} x {p:,}" + (" sparse" if shape.storage == "sparse" else "")
     reasons = {s: text.format(shape=described, count=count) for s, text in _REASONS.items()}
@@ -158,41 +171,26 @@ def plan(shape: Shape, count: int, memory: float) -> list[Route]:
         reasons = dict.fromkeys(reasons, f"a cheaper route for {described} does not fit in memory")
     routes = []
     is_cheapest = direct is None or fitting.get("lanczos", math.inf) < fitting[direct]
-    if is_cheapest and memory_needed("lanczos", shape, count) <= memory:
+    if is_cheapest and memory_needed("lanczos", shape, count) <= free_bytes:
         # Give way once it is clear that the direct route would be done much sooner.
         budget = MAX_PASSES if direct is None else 1.7 * costs[direct] / _pass_cost(shape, count)
-        passes, single = int(min(budget, MAX_PASSES)), allows_single_precision(shape, True)
+        passes = int(min(budget, MAX_PASSES))
+        single = "lanczos" in shape.single_solvers
         routes.append(Route("lanczos", reasons["lanczos"], single, passes, direct is not None))
     if direct is not None:
-        is_judged = direct == "covariance_eigh" and shape.storage != "sparse"
-        # Many axes from rounded products would take longer to make orthogonal than was saved.
-        is_few = direct == "gram" and shape.storage == "memory" and 3 * count <= n
-        if allows_single_precision(shape) and (is_judged or is_few):
+        if direct in shape.single_solvers:
             routes.append(Route(direct, reasons[direct], single_precision=True))
         routes.append(Route(direct, reasons[direct]))
-    if memory_needed("full", shape, count) <= memory:
+    if memory_needed("full", shape, count) <= free_bytes:
         routes.append(Route("full", "no other route fits in memory"))
     return routes
 
 
-def allows_single_precision(shape: Shape, is_iterative: bool = False) -> bool:
-    """A device always works in double precision, where no product is silently reduced (TF32)."""
-    is_rounded = bool(shape.rates.integer_gain) and not is_iterative
-    # An iteration's products are shorter, and floats' errors can be measured afterwards.
-    if shape.shortfalls[is_rounded] > (10 if is_iterative else 0.8 if is_rounded else 1.5):
-        return False
-    side = min(shape.n_rows, shape.n_columns)
-    is_worth_it = side >= _SINGLE_PRECISION_SIDE[is_rounded]
-    is_worth_it &= shape.n_stored * side > SINGLE_PRECISION_WORK[is_rounded]
-    if is_rounded:  # The rounding averages out over the longer side.
-        is_worth_it &= shape.n_stored >= 6 * side * side
-    return shape.is_single and shape.storage != "device" and is_worth_it
-
-
 def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
+    """Refuse a number of components that a table of this size cannot have."""
     if n_rows < 2:
-        found = "1 sample (row)" if n_rows else "no rows"
-        raise DataError(f"The data has {found}, and a variance needs at least 2. Add more rows.")
+        held = "1 sample (row)" if n_rows else "no rows"
+        raise DataError(f"The data has {held}, and a variance needs at least 2. Add more rows.")
     if settings.count is not None and settings.count > min(n_rows, n_columns):
         raise ParameterError(
             f"{parameter('n_components', settings.count)} is more than data of {n_rows:,} rows and "
@@ -207,65 +205,47 @@ def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
         )
 
 
-def shape_of(source: Source, n_rows: int) -> Shape:
-    stored = source.n_stored if isinstance(source, DenseSource) else n_rows * source.n_columns
-    is_single = result_type(source.dtype) != double(source.dtype)
-    return Shape(
-        n_rows,
-        source.n_columns,
-        stored,
-        source.storage,
-        is_single,
-        ops.Rates.of(source),
-        is_complex=source.dtype.kind == "c",
-        n_threads=len(split(n_rows, 4 * stored)),
-        is_bytes=source.dtype.itemsize == 1,
-    )
-
-
-def suits_single(n_rows: int | None, settings: Settings, block: Block) -> bool:
-    """Whether single precision is likely to do for a tall table whose rows are like these."""
-    source = in_memory(block)
-    if source.storage != "memory" or source.n_rows < 2:
-        return False
-    n_rows = max(n_rows or source.n_rows, source.n_columns)
-    found = shortfalls(block.values, n_rows, settings)
-    whole = replace(shape_of(source, n_rows), n_stored=n_rows * source.n_columns, shortfalls=found)
-    return allows_single_precision(whole)
-
-
 def reserve_for(solver: str, shape: Shape, count: int) -> None:
+    """Refuse a solver that would not fit in memory."""
     purpose = f"Finding {count:,} components of {shape.n_rows:,} x {shape.n_columns:,} by {solver}"
     memory.reserve(memory_needed(solver, shape, count), purpose, _REMEDY)
 
 
-def routes_for(source: Source, n_rows: int | None, settings: Settings) -> list[Route]:
+def choose_routes(source: Source, n_rows: int | None, settings: Settings) -> list[Route]:
+    """Return the routes to try in turn, or refuse at once a job that cannot work.
+
+    Rows that have not been counted are taken to be many.
+    """
     p = source.n_columns
+    n = _MANY_ROWS if n_rows is None else n_rows
     if n_rows is not None or (settings.count or 0) > p:
-        check_size(n_rows if n_rows is not None else _MANY_ROWS, p, settings)
-    shape = shape_of(source, _MANY_ROWS if n_rows is None else n_rows)
-    count = min(shape.n_rows, p) if settings.count is None else max(settings.count, 1)
+        check_size(n, p, settings)
+    count = min(n, p) if settings.count is None else max(settings.count, 1)
     # A share usually takes many components, and a direct route finds them all for one price.
     if settings.share is not None:
         count = min(max(FIRST_GUESS, count // 20), count)
-    may_be_single = settings.solver in ("auto", "lanczos", "randomized")
-    if settings.n_components == "mle":  # It weighs the very smallest eigenvalues.
-        shape = replace(shape, shortfalls=(math.inf, math.inf))
-    elif may_be_single and source.storage == "memory" and allows_single_precision(shape):
-        found = shortfalls(source.collect().values, shape.n_rows, settings)
-        shape = replace(shape, shortfalls=found)
+    single = precision.single_precision_solvers(source, n, count, settings)
+    shape = replace(Shape.of(source, n), single_solvers=single)
     if settings.solver != "auto":
         reserve_for(settings.solver, shape, count)
-        single = may_be_single and allows_single_precision(shape, True)
-        return [Route(settings.solver, "it was asked for by name", single)]
-    is_trivial = memory.is_trivial(
-        memory_needed("full", shape, count) + 32 * p * min(p, shape.n_rows)
-    )
-    free = math.inf if is_trivial else memory.available()
-    routes = plan(shape, count, free)
-    if not routes:
-        solvers = ("lanczos", "covariance_eigh", "gram")
-        leanest = min(solvers, key=lambda solver: memory_needed(solver, shape, count))
-        reserve_for(leanest, shape, count)
-        routes = [Route(leanest, "no other route fits in memory")]
-    return routes
+        return [Route(settings.solver, "it was asked for by name", settings.solver in single)]
+    is_trivial = memory.is_trivial(memory_needed("full", shape, count) + 32 * p * min(p, n))
+    if routes := plan(shape, count, math.inf if is_trivial else memory.available()):
+        return routes
+    solvers = ("lanczos", "covariance_eigh", "gram")
+    leanest = min(solvers, key=lambda solver: memory_needed(solver, shape, count))
+    reserve_for(leanest, shape, count)
+    return [Route(leanest, "no other route fits in memory")]
+
+
+def is_small_job(source: Source, settings: Settings) -> bool:
+    """Whether the p x p matrix in double precision is so cheap that no plan could pay its way."""
+    n, p = source.n_rows or 0, source.n_columns
+    is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
+    is_plain &= settings.scale != "binomial" and settings.given_scale is None
+    is_small = p <= _SMALL_COLUMNS and p < n <= _SMALL_CELLS.get(source.storage, 0) // p
+    if not (is_plain and is_small and source.dtype.kind in "iuf" and n >= settings.ddof + 1):
+        return False
+    if source.collect().weights is not None or not memory.is_trivial(40 * p * p):
+        return False
+    return source.storage == "sparse" or not precision.is_single_quicker(source, n)

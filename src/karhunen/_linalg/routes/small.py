@@ -6,121 +6,101 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.axes import leading_phases, tie_for
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.operands import Affine
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, count_to_pass, product_error
+from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum, count_to_pass, product_error
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
-from karhunen._linalg.routes.plan import SINGLE_PRECISION_WORK, allows_single_precision, shape_of
+from karhunen._linalg.routes.decomposition import FitInfo, Solution
 from karhunen._linalg.solvers.eigen import eigenpairs
-from karhunen._linalg.solvers.operator import Summary
+from karhunen._linalg.solvers.operator import Operator, Summary
 from karhunen._linalg.summaries.constancy import reach
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources import memory
 from karhunen._sources.arrays import Array, Matrix, epsilon, result_type
 from karhunen._sources.source import Block, Source
 from karhunen._sources.threads import ONE_THREAD_CELLS
 
 REASON = "the p x p matrix is the cheapest route for a small matrix"
-_MAX_CELLS = {"memory": 2**23, "sparse": 2**21}
-_MAX_COLUMNS = 420
 _DOUBLE = np.dtype(np.float64)
 _EPSILON = epsilon(_DOUBLE)
 _TINY_CELLS = 2**14
 _SMALL_MEAN = 64
 """A mean whose square is within so many variances is not worth a copy that shifts it."""
 
-_Found = tuple[Centre, Array, Array]
+_Centred = tuple[Centre, Array, Array]
 """The centre, the scatter matrix, and what cancelled on its diagonal."""
 
 
-def small_moments(source: Source, settings: Settings) -> Moments | None:
-    """Return the moments in double precision, if this job needs no plan."""
-    n, p, dtype = source.n_rows or 0, source.n_columns, source.dtype
-    is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
-    is_plain &= settings.scale != "binomial" and settings.given_scale is None
-    is_small = p <= _MAX_COLUMNS and p < n <= _MAX_CELLS.get(source.storage, 0) // p
-    if not (is_plain and is_small and dtype.kind in "iuf" and n >= settings.ddof + 1):
-        return None
-    block = source.collect()
-    if block.weights is not None or not memory.is_trivial(40 * p * p):
-        return None
-    if source.storage == "sparse":
-        return survey(source, _DOUBLE, center=True, diagonal=False)
-    is_long = n * p * p > min(SINGLE_PRECISION_WORK.values())
-    if is_long and allows_single_precision(shape_of(source, n)):
-        return None
-    return quick_moments(block.values) or survey(source, _DOUBLE, center=True, diagonal=False)
+def summarise(source: Source) -> Moments:
+    """Return the moments of a small job's rows, in double precision."""
+    moments = _quick_moments(source.collect().values) if source.storage == "memory" else None
+    return moments or survey(source, _DOUBLE, center=True, diagonal=False)
 
 
-def decompose_small(cells: Matrix, moments: Moments, settings: Settings) -> Decomposition | None:
-    """Return None at the first sign of anything unusual, which `decompose` then deals with."""
-    squares, ones, dtype = moments.squares, moments.unit, result_type(cells.dtype)
-    p, divisor, listed = len(ones), moments.weight - settings.ddof, squares.tolist()
+def solve(cells: Matrix, moments: Moments, settings: Settings) -> Solution | None:
+    """Solve from the scatter matrix. Return None at the first sign of anything unusual."""
+    squares, ones = moments.squares, moments.unit
+    listed = squares.tolist()  # Python's own loops are quicker on so few numbers.
+    p = len(listed)
+    dtype = result_type(cells.dtype)
+    divisor = moments.weight - settings.ddof
     count = p if settings.count is None else settings.count
     varying = listed if settings.scale else [each for each in listed if each]
     is_in_range = SAFE_RANGE[0] < min(varying, default=0) and sum(listed) < SAFE_RANGE[1]
     is_ordinary = is_in_range and moments.band is None and set(ones.tolist()) == {1}
     if not (is_ordinary and 0 < count <= p and settings.n_components != "mle"):
         return None
+
     if settings.scale:
         scale, total = np.sqrt(squares / divisor), p * divisor
         if settings.scale == "pareto":
             scale, total = np.sqrt(scale), float(scale.sum()) * divisor
-        matrix, excess = moments.scatter / (scale * scale[:, None]), moments.excess @ scale**-2
+        matrix = moments.scatter / (scale * scale[:, None])
+        excess = moments.excess @ scale**-2
     else:
         scale, total = ones, sum(listed)
-        matrix, excess = moments.scatter.copy(), sum(moments.excess.tolist())
+        matrix = moments.scatter.copy()
+        excess = sum(moments.excess.tolist())
     enough = settings.share and settings.share * total
-    found = eigenpairs(matrix, count, enough=enough)
-    count = count if enough is None else min(count_to_pass(found.values, enough), p)
-    values, axes = found.values[:count], found.vectors[:count]
-    spectrum, tolerance = values.tolist(), settings.tolerance_for(dtype)
-    rest = total - math.fsum(spectrum) if count < p else 0.0
-    eps = max(4 * _EPSILON, moments.epsilon)
-    rounding = product_error(eps, spectrum[0] + excess, total + excess)
+    pairs = eigenpairs(matrix, count, enough=enough)
+    count = count if enough is None else min(count_to_pass(pairs.values, enough), p)
+    values, axes = pairs.values[:count], pairs.vectors[:count]
+
+    kept = values.tolist()
+    tolerance = settings.tolerance_for(dtype)
+    rest = total - math.fsum(kept) if count < p else 0.0
+    rounding = product_error(max(4 * _EPSILON, moments.epsilon), kept[0] + excess, total + excess)
     # If one column follows from the others, the last eigenvalue need only be shown to be nothing.
-    may_be_null = 1 < count == len(varying) == p and rounding > tolerance * spectrum[-1]
-    least, floor = spectrum[-1 - may_be_null], (NOISE_FLOOR * epsilon(dtype)) ** 2 * spectrum[0]
+    may_be_null = 1 < count == len(varying) == p and rounding > tolerance * kept[-1]
+    least = kept[-1 - may_be_null]
     if rounding * (1 + may_be_null) > tolerance * min(least, rest if count < p else total):
         return None
     summary: Summary = moments
+    floor = (NOISE_FLOOR * epsilon(dtype)) ** 2 * kept[0]
     if is_measured := may_be_null and rounding > floor:
         # A column that is merely tiny must stay in the summary, which may yet be standardised.
-        if settings.scale is not True and rounding > tolerance * min(listed):
+        is_tiny = settings.scale is not True and rounding > tolerance * min(listed)
+        if is_tiny or sparse.issparse(cells):
             return None
-        if (
-            sparse.issparse(cells)
-            or _squares_along(cells, moments.centre, axes[-1] / scale) > floor
-        ):
+        if _squares_along(cells, moments.centre, axes[-1] / scale) > floor:
             return None
-        values[-1], columns = 0, replace(moments, scatter=squares.copy())
+        values[-1] = 0
         root = np.sqrt(values)[:, None] * axes * scale
+        columns = replace(moments, scatter=squares.copy())
         summary = ScatterRoot(columns, root, np.zeros(p), rounding / least)
-    axes = axes if len(varying) == p else axes * (squares > 0)
-    return Decomposition(
-        axes=axes * leading_phases(axes, tie_for(dtype))[:, None],
-        deviations=np.sqrt(values / divisor),
-        rest=math.sqrt(rest / divisor),
-        total=math.sqrt(total / divisor),
-        rank=len(varying),
-        scale=scale,
-        importance=ones,
-        divisor=divisor,
-        dtype=dtype,
-        summary=summary,
-        info=FitInfo(
-            "covariance_eigh", REASON, 1 + is_measured, rounding / least, tolerance, "float64"
-        ),
+
+    gain = np.sign(squares) / (scale * math.sqrt(divisor))
+    return Solution(
+        Operator(None, summary, scale, gain, 1.0, total / divisor, _DOUBLE),
+        Spectrum(values / divisor, axes, pairs.errors[:count], rest=rest / divisor),
+        FitInfo("covariance_eigh", REASON, 1 + is_measured, rounding / least, tolerance, "float64"),
     )
 
 
 def _squares_along(cells: Array, centre: Centre, direction: Array) -> float:
-    """Return the scores' sum of squares, which the least eigenvalue cannot pass."""
+    """Return the sum of squared scores along a direction, which bounds the least eigenvalue."""
     scores = np.empty((len(cells), 1))
     origin = centre.origin if centre.origin.any() else None
     affine = Affine(origin, None, direction[:, None], np.zeros(1), _DOUBLE)
@@ -129,16 +109,16 @@ def _squares_along(cells: Array, centre: Centre, direction: Array) -> float:
     return float(np.einsum("ij,ij", scores, scores))
 
 
-def quick_moments(values: Array) -> Moments | None:
-    """Return None if a column is extreme, not finite, far from its origin, or perhaps constant."""
+def _quick_moments(values: Array) -> Moments | None:
+    """Return the moments in a few calls; None if a column is extreme, blank or nearly constant."""
     n, p = values.shape
     if values.itemsize >= 8 and values.dtype != np.float64:  # It may have more bits than a double.
         return None
     with np.errstate(all="ignore"):
-        found = _of_tiny(values) if n * p <= _TINY_CELLS else _of_modest(values)
-        if found is None:
+        centred = _of_tiny(values) if n * p <= _TINY_CELLS else _of_modest(values)
+        if centred is None:
             return None
-        centre, scatter, excess = found
+        centre, scatter, excess = centred
         listed = (squares := scatter.diagonal()).tolist()
         if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
             return None
@@ -149,7 +129,8 @@ def quick_moments(values: Array) -> Moments | None:
     return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
 
 
-def _of_tiny(values: Array) -> _Found:
+def _of_tiny(values: Array) -> _Centred:
+    """Centre a copy of the cells exactly, and multiply that."""
     centred = np.array(values.T, float, order="C")  # NumPy's loops are quick only along long rows.
     origin = centred[:, 0].copy()
     centred -= origin[:, None]
@@ -158,7 +139,7 @@ def _of_tiny(values: Array) -> _Found:
     return Centre(origin, offset), centred.dot(centred.T), np.zeros(len(origin))
 
 
-def _of_modest(values: Array) -> _Found | None:
+def _of_modest(values: Array) -> _Centred | None:
     """Multiply about the mean of a few rows. Return None if that is far from the true mean."""
     some = values[:: 1 + len(values) // 16]
     origin = np.add.reduce(some, 0, float) / len(some)

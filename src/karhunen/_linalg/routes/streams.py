@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes import sketch
+from karhunen._linalg.routes import precision, sketch
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.routes.plan import allows_single_precision, shape_of
-from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
-from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
+from karhunen._linalg.solvers.operator import Summary, column_moments
 from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -29,7 +27,6 @@ from karhunen._sources.arrays import Array, DType, double, result_type
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.stream import StreamSource
-from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen.errors import DataError, LimitError, ParameterError
 
@@ -228,7 +225,7 @@ def _may_use_single(state: StreamState, batch: Source, settings: Settings) -> bo
         return False
     if state.dtype == double(state.dtype) or batch.storage != "memory" or not settings.count:
         return False
-    return allows_single_precision(shape_of(batch, batch.count_rows()))
+    return precision.is_single_quicker(batch, batch.count_rows())
 
 
 def _checked_single(state: StreamState, settings: Settings) -> StreamState | None:
@@ -243,14 +240,7 @@ def _checked_single(state: StreamState, settings: Settings) -> StreamState | Non
     variances, checked = summary.norms**2 / summary.weight, state.checked_variances
     if checked is not None and np.all(np.abs(variances - checked) <= checked / 3):
         return state
-    operator = standardise(None, summary, settings, state.dtype)
-    with blas_for(len(variances) ** 2 // 2):
-        values = linalg.eigvalsh(standardised_scatter(operator).astype(state.dtype), driver="evd")
-    wanted = np.maximum(values[[-1, -count]], 0).astype(float)
-    errors = rounding_error(summary, operator.summary_gain, wanted)
-    # Rounding to integers averages out as rows arrive, and so needs no margin for them.
-    margin = 2 if summary.grain is None else 1.1
-    is_enough = margin * errors[1] <= settings.tolerance_for(state.dtype) * wanted[1]
+    is_enough = precision.was_single_enough(summary, count, settings, state.dtype)
     return replace(state, checked_variances=variances) if is_enough else None
 
 
@@ -343,10 +333,11 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
         reason = f"the batches were summarised exactly, by their {state.form}"
         if state.form == "moments":
             reason += ops.absence_clause(state.n_rows * state.n_columns)
-        return decompose_summary(summary, settings, state.dtype, reason)
+        fitted = decompose_summary(summary, settings, state.dtype, reason)
+        return replace(fitted, info=replace(fitted.info, limited_by="batches"))
     reason = (
         f"only a sketch of the {state.n_columns:,} columns' strongest directions was kept, "
         "not the p x p matrix"
     )
     fitted = decompose_summary(summary, settings, state.dtype, reason)
-    return replace(fitted, info=replace(fitted.info, solver="sketch"))
+    return replace(fitted, info=replace(fitted.info, solver="sketch", limited_by="sketch"))

@@ -55,7 +55,7 @@ def _solve(
     # BLAS's threads keep spinning after a call, and would slow the pass that follows it.
     is_here = operator.source.storage in ("memory", "sparse")
     with single_threaded_blas() if is_here else nullcontext():
-        return in_stages(iterate, operator, request)
+        return solve_in_stages(iterate, operator, request)
 
 
 # What the iterative solvers share: when to stop, and how to reach small eigenvalues. A product with
@@ -64,7 +64,7 @@ def _solve(
 # an SVD does.
 
 
-def joined(stages: list[Spectrum]) -> Spectrum:
+def join_stages(stages: list[Spectrum]) -> Spectrum:
     """Put together spectra, each found outside the span of those before it."""
     values = np.concatenate([stage.values for stage in stages])
     residuals = np.concatenate([stage.errors for stage in stages])
@@ -82,7 +82,7 @@ def joined(stages: list[Spectrum]) -> Spectrum:
     return Spectrum(values[order], vectors[order], errors[order], passes)
 
 
-def with_ceiling(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+def bound_left_behind(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
     """Bound what an iteration of single vectors has left behind, by a block from a new start."""
     if len(found.values) == len(operator.gain):
         return found
@@ -100,7 +100,7 @@ def with_ceiling(found: Spectrum, operator: Operator, request: Request) -> Spect
     return replace(found.below(ceiling), passes=found.passes + outside.passes)
 
 
-def in_stages(
+def solve_in_stages(
     iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
 ) -> Spectrum:
     """Run an iteration until every wanted eigenvalue is clear of the noise."""
@@ -124,16 +124,16 @@ def in_stages(
         is_short = np.any(found.errors > targets(found.values))
         largest = max(largest, found.values[0])
         errors = found.errors + product_noise(operator, largest, found.values[0])
-        errors += drift(operator) * found.values
+        errors += summing_error(operator) * found.values
         found = replace(found, errors=errors, passes=0)
         if not (operator.careful or is_short):
-            found = verified(found, operator, request)
+            found = verify_in_doubles(found, operator, request)
             passes, errors = passes + found.passes, found.errors
         strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
         is_done = np.all(errors <= request.allowed(found.values, largest))
         has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)
         if is_done or has_stopped or (operator.careful and strong == count):
-            return replace(joined([*stages, found]), passes=passes)
+            return replace(join_stages([*stages, found]), passes=passes)
         if operator.careful:
             stages.append(found.first(strong))
         operator = operator.with_care()
@@ -152,14 +152,14 @@ def product_noise(operator: Operator, largest: float, current: float) -> float:
     return float(4 * eps * first * (np.sqrt(current) + eps * first))
 
 
-def drift(operator: Operator) -> float:
+def summing_error(operator: Operator) -> float:
     """Return the relative error of a long sum whose terms all round the same way."""
     precision, terms = operator.precision, max(operator.moments.n_rows, len(operator.gain))
     longest = terms if precision == double(precision) else min(terms, LONGEST_RUN) + terms / 512
     return float(longest * epsilon(precision) / 4)
 
 
-def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+def verify_in_doubles(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
     """Measure the residuals in double precision, if that is cheaper than solving again."""
     shortfall = request.relative_error(found) / request.tolerance
     side = min(operator.moments.n_rows, len(operator.gain))
@@ -172,5 +172,7 @@ def verified(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
     values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
     vectors = mixtures @ vectors
     residuals = np.linalg.norm(mixtures @ image - values[:, None] * vectors, axis=1)
-    errors = residuals + product_noise(careful, values[0], values[0]) + drift(careful) * values
+    errors = (
+        residuals + product_noise(careful, values[0], values[0]) + summing_error(careful) * values
+    )
     return Spectrum(values, vectors, errors, found.passes + 1).below(found.ceiling)

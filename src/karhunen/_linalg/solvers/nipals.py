@@ -7,7 +7,7 @@ import numpy as np
 from karhunen._linalg.basics.axes import extension, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.basics.tiles import dense_columns
-from karhunen._linalg.solvers.lanczos import joined, product_noise, with_ceiling
+from karhunen._linalg.solvers.lanczos import bound_left_behind, join_stages, product_noise
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.solvers.power import power
 from karhunen._sources.arrays import Array, epsilon
@@ -41,7 +41,7 @@ def nipals(operator: Operator, request: Request) -> Spectrum:
         error = each.energy * each.change + product_noise(operator, largest, each.energy)
         values, errors = np.array([each.energy]), np.array([error])
         stages.append(Spectrum(values, each.axis[None], errors, 2 * each.iterations))
-    return with_ceiling(joined(stages), operator, request)
+    return bound_left_behind(join_stages(stages), operator, request)
 
 
 def alternate(

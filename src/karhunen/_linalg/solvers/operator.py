@@ -44,6 +44,8 @@ class Operator:
     gain: Array
     """s; zero for a constant column."""
     magnitude: float
+    total: float
+    """The sum of all the eigenvalues."""
     precision: DType
     careful: bool = False
     """Whether to centre before every product, even where doing so afterwards loses little."""
@@ -67,11 +69,6 @@ class Operator:
     def summary_gain(self) -> Array:
         """s for the summary's units."""
         return np.asarray(self.gain * self.moments.unit)
-
-    @cached_property
-    def total(self) -> float:
-        """The sum of all the eigenvalues."""
-        return float(np.sum((self.moments.norms * self.gain) ** 2))
 
     @cached_property
     def centre(self) -> Centre:
@@ -147,9 +144,8 @@ def standardise(
     importance = settings.importance(len(scale))
     magnitude = float(power_of_two(np.max(deviations / scale * importance)))
     gain = varies * importance / (scale * magnitude) / root_divisor
-    if np.any(gain > 1e15) or np.any((gain < 1e-15) & (gain > 0)):
-        precision = double(precision)
-    return Operator(source, summary, scale, gain, magnitude, precision)
+    total = float(np.sum((moments.norms * gain) ** 2))
+    return Operator(source, summary, scale, gain, magnitude, total, precision)
 
 
 def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from karhunen._linalg.basics.axes import extension, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
-from karhunen._linalg.solvers.lanczos import joined, product_noise, with_ceiling
+from karhunen._linalg.solvers.lanczos import bound_left_behind, join_stages, product_noise
 from karhunen._linalg.solvers.operator import Operator
 
 
@@ -27,4 +27,4 @@ def power(operator: Operator, request: Request) -> Spectrum:
             vector = extension(image, locked, rng)
         stages.append(Spectrum(np.array([value]), vector, np.array([residual + noise]), passes))
         locked = np.concatenate([locked, vector])
-    return with_ceiling(joined(stages), operator, request)
+    return bound_left_behind(join_stages(stages), operator, request)

@@ -28,7 +28,7 @@ _FEW = 8
 """After single precision, refining more than one eigenvalue in so many costs a whole new pass."""
 
 
-def refined(
+def refine_weakest(
     found: Spectrum, operator: Operator, request: Request
 ) -> tuple[Spectrum, ScatterRoot] | None:
     """Return the spectrum, and a summary as accurate; or None if another route is better."""

@@ -6,7 +6,6 @@ nothing. Everything else is read off the sums: a poor shift, squares out of rang
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -41,25 +40,19 @@ def survey(
     center: bool,
     diagonal: bool,
     earlier_rows: int = 0,
-    judge: Callable[[Block], bool] | None = None,
+    choose_precision: Callable[[Block], DType] | None = None,
 ) -> Moments:
-    """Return the moments of a source, about its mean or about zero.
+    """Return the moments of a source, about its mean or about zero, from one pass.
 
-    A `judge` says which blocks may be multiplied in single precision.
+    With `diagonal`, the scatter is only each column's sum of squares. `choose_precision` may
+    overrule `precision` for each block. `earlier_rows` counts those of the same table before these.
     """
-    scratch = ops.scratch_of_sums(source, precision, diagonal)
-    summarise = partial(moments_of, center=center, diagonal=diagonal, earlier_rows=earlier_rows)
-    return source.reduce(partial(_judged, summarise, precision, judge), merge, scratch)
 
+    def summarise(block: Block) -> Moments:
+        own = precision if choose_precision is None else choose_precision(block)
+        return moments_of(block, own, center, diagonal, earlier_rows)
 
-def _judged(
-    summarise: Callable[[Block, DType], Moments],
-    precision: DType,
-    judge: Callable[[Block], bool] | None,
-    block: Block,
-) -> Moments:
-    is_refused = precision != double(precision) and judge and not judge(block)
-    return summarise(block, double(precision) if is_refused else precision)
+    return source.reduce(summarise, merge, ops.scratch_of_sums(source, precision, diagonal))
 
 
 def moments_of(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._linalg.fitted import rotation
-from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.options import Options
 from karhunen._option import parameter
@@ -23,27 +23,23 @@ SOLVED = ARRAYS | {"noise_variance_", "n_components_", "fit_info_", "_decomposit
 """What exists only once the eigenproblem has been solved."""
 
 
-def _report_accuracy(fitted: Decomposition) -> None:
-    info = fitted.info
+def _warn_if_inaccurate(info: FitInfo) -> None:
     if info.error <= info.tolerance:
         return
+    remedies = {
+        "sketch": "For the exact answer, pass all the rows to fit, as an array or kh.scan(path).",
+        "batches": f"Stream with {parameter('svd_solver', 'full')}, or pass all the rows to fit.",
+        "blanks": "Ask for fewer components, or drop the emptiest rows and columns.",
+        "solver": f"Leave {parameter('svd_solver')} as 'auto'.",
+        "rounding": f"Ask for fewer components, standardise with {parameter('scale', True)}, or "
+        "raise tol.",
+    }
     subject = f"The {info.solver} solver"
-    if info.solver == "sketch":
-        remedy = "For the exact answer, pass all the rows to fit, as an array or kh.scan(path)."
-    elif "batches" in info.reason:
-        remedy = f"Stream with {parameter('svd_solver', 'full')}, or pass all the rows to fit."
-    elif "blank" in info.reason:
+    if info.limited_by == "blanks":
         subject = "The estimates of the blanks did not settle: they"
-        remedy = "Ask for fewer components, or drop the emptiest rows and columns."
-    elif "by name" in info.reason:
-        remedy = f"Leave {parameter('svd_solver')} as 'auto'."
-    else:
-        remedy = (
-            f"Ask for fewer components, standardise with {parameter('scale', True)}, or raise tol."
-        )
     warn(
         f"{subject} reached a relative error of {info.error:.1e}, where "
-        f"{info.tolerance:g} was wanted ({info.reason}). {remedy}"
+        f"{info.tolerance:g} was wanted ({info.reason}). {remedies[info.limited_by]}"
     )
 
 
@@ -75,7 +71,7 @@ def _report_rounding(fitted: Decomposition, columns: Sequence[Hashable] | None) 
 def attributes_of(
     fitted: Decomposition, options: Options, device: Device, columns: Sequence[Hashable] | None
 ) -> dict[str, Any]:
-    _report_accuracy(fitted)
+    _warn_if_inaccurate(fitted.info)
     if options.settings.scale:
         _report_rounding(fitted, columns)
     dtype, real = fitted.dtype, real_type(fitted.dtype)

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from karhunen._linalg.routes import streams
-from karhunen._linalg.routes.by_columns import is_by_columns
 from karhunen._linalg.routes.streams import StreamState
 from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -337,7 +336,7 @@ class PCA(Scoring):
         completed = table.with_values(self._filled(table)) if is_estimated else table
         if self._options.settings.fills_mean:
             fit = replace(fit, filler=self._blank_filler())
-            if not is_by_columns(table.source):  # That kind is filled as it is read.
+            if not table.source.is_by_columns:  # That kind is filled as it is read.
                 mean = decomposition.moments.centre.value
                 completed = replace(table, source=with_fill(table.source, mean))
         found = describe(fit, study, completed, looks_again)

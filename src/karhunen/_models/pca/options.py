@@ -10,7 +10,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.rotation import ROTATIONS
-from karhunen._linalg.routes.attempt import SOLVERS
+from karhunen._linalg.routes.decompose import SOLVERS
 from karhunen._models.base import parameters as check
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS
 from karhunen._sources.arrays import Array

@@ -15,7 +15,6 @@ from karhunen._linalg.fitted.projection import (
     project_few,
     reconstruct,
 )
-from karhunen._linalg.routes.by_columns import is_by_columns
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.parameters import flag
@@ -92,7 +91,7 @@ class Scoring(Transformer):
             options.settings.fills_mean
             and not options.shrinks_blanks
             and is_few
-            and is_by_columns(source)
+            and source.is_by_columns
         ):
             with table.naming_cells():
                 scores, known = scores_by_columns(source, self._centre().value, gain, fitted.axes)
