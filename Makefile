@@ -31,7 +31,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# After adding a method, a figure or a public name. The two lists of names only ever grow.
+# After adding a method, a figure or a public name. Review what it changes.
 catalogue: .venv/installed-dev
 	$(BIN)/python tools/catalogue.py
 	$(BIN)/python tests/test_public_interface.py

@@ -2,19 +2,16 @@
 
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
 import pytest
-from truth import DATA, correlated, dataset
+from manual_files import write_files_named_in
 
 import karhunen as kh
 from karhunen._catalogue import COMMANDS
-from karhunen._cli.main import build_app, main
+from karhunen._cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,46 +19,25 @@ BLOCKS = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture
-def files(tmp_path, monkeypatch):
-    """The files that the pages take for granted."""
+def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    sheet = pd.read_csv(DATA / "lab_sheet.csv")
-    sheet.to_csv("lab_sheet.csv", index=False)
-    sheet.drop(20).dropna().to_csv("good_rows.csv", index=False)
-    sheet[18:22].to_csv("new_rows.csv", index=False)
-    dataset("bfi").to_csv("answers.csv")
-    dataset("gasoline")[:50].to_csv("gasoline.csv")
-    dataset("gasoline")[50:].to_csv("gasoline_test.csv")
-    for name in ("dune", "dune_env"):
-        dataset(name).to_csv(f"{name}.csv")
-    for name in ("plant_good.csv", "plant_new.csv"):
-        shutil.copy(DATA / name, name)
-    np.save("embeddings.npy", correlated(0, 300, 140, np.float32))
     matplotlib.use("agg")
     yield
     plt.close("all")
 
 
-@pytest.mark.usefixtures("files")
+@pytest.mark.usefixtures("empty_folder")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page):
-    names = {}
-    for language, code in BLOCKS.findall(page.read_text("utf-8")):
+    names, blocks = {}, BLOCKS.findall(page.read_text("utf-8"))
+    write_files_named_in("".join(code for _, code in blocks))
+    for language, code in blocks:
         if language == "python":
             exec(code, names)
             continue
         for line in code.replace("\\\n", " ").splitlines():
             if line.startswith("karhunen "):
-                run_command(shlex.split(line, comments=True)[1:])
-
-
-def run_command(words):
-    """A command on a reader's own files has its flags checked, and is not run."""
-    inputs = words[1:3] if words[0] == "apply" else words[1:2]
-    if all(Path(name).exists() for name in inputs):
-        assert main(words) == 0, words
-    else:
-        build_app().parse_args(words, print_error=False, exit_on_error=False)
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
 
 
 def test_every_public_name_and_command_is_listed():

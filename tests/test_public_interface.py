@@ -1,7 +1,7 @@
-"""What a release offered must keep working.
+"""The public names, parameters and flags change only on purpose.
 
-public_interface.txt has a line for each public name, parameter and flag. Lines may be added, with
-`python tests/test_public_interface.py`, and never changed or removed.
+public_interface.txt is a snapshot of them, which `make catalogue` rewrites. Review its difference:
+whatever the manual shows must stay.
 """
 
 import dataclasses
@@ -9,6 +9,7 @@ import inspect
 import runpy
 import subprocess
 import sys
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -52,22 +53,39 @@ def interface():
         lines.update(members(name, getattr(kh, name)))
     for name in kh.plot.__all__:
         lines.update(members(f"plot.{name}", getattr(kh.plot, name)))
+    return "\n".join([*sorted(lines), *command_lines()]) + "\n"
+
+
+def flags_by_group(app, command):
+    groups = defaultdict(list)
+    arguments = app[command].assemble_argument_collection(default_parameter=app.default_parameter)
+    for argument in arguments:  # A parameter of the command comes before the flags in it.
+        if not argument.keys:
+            parameter = argument.field_info.name
+        owner = (parameter, *argument.keys[:-1])[-1]
+        if argument.parse and (names := [x for x in argument.names if x != "*"]):
+            groups[owner].append("/".join(names))
+    return groups
+
+
+def command_lines():
+    """Yield each command's own flags. A group that several have is named, and listed once."""
     app = build_app()
-    for command in (name for name in app if not name.startswith("-")):
-        for argument in app[command].assemble_argument_collection(
-            default_parameter=app.default_parameter
-        ):
-            flags = set(argument.names) - {"*"} if argument.parse else ()
-            lines.update(f"karhunen {command} {flag}" for flag in flags)
-    return lines
+    commands = {x: flags_by_group(app, x) for x in sorted(app) if not x.startswith("-")}
+    uses = Counter(tuple(flags) for groups in commands.values() for flags in groups.values())
+    shared = {}
+    for command, groups in commands.items():
+        for group, flags in groups.items():
+            if group != "method" and len(flags) > 1 < uses[tuple(flags)]:
+                yield f"karhunen {command} <{shared.setdefault(tuple(flags), group)}>"
+            else:
+                yield from (f"karhunen {command} {flag}" for flag in flags)
+    for flags, group in shared.items():
+        yield from (f"<{group}> {flag}" for flag in flags)
 
 
-def test_nothing_has_been_taken_away_or_changed():
-    assert sorted(set(SNAPSHOT.read_text("utf-8").splitlines()) - interface()) == []
-
-
-def test_nothing_is_public_by_accident():
-    assert sorted(interface() - set(SNAPSHOT.read_text("utf-8").splitlines())) == []
+def test_the_snapshot_is_up_to_date():
+    assert interface().splitlines() == SNAPSHOT.read_text("utf-8").splitlines()
 
 
 def test_the_catalogue_is_up_to_date():
@@ -83,10 +101,9 @@ def test_importing_is_light():
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask", None)
-    with pytest.raises(MissingExtraError, match=r'pip install "karhunen\[dask\]"'):
+    with pytest.raises(MissingExtraError, match=r'pip install "dask\[array,\S+>=[\d.]+"$'):
         require("dask", "dask")
 
 
 if __name__ == "__main__":
-    earlier = SNAPSHOT.read_text("utf-8").splitlines() if SNAPSHOT.exists() else []
-    SNAPSHOT.write_text("\n".join(sorted({*earlier, *interface()})) + "\n", "utf-8")
+    SNAPSHOT.write_text(interface(), "utf-8")

@@ -128,22 +128,21 @@ def command(name, estimators):
     }
 
 
-def stub(places):
+def stub(places, package):
     pairs = sorted(each.split(":") for each in places)
-    return "".join(f"from karhunen.{module} import {name} as {name}\n" for module, name in pairs)
+    return [f"from {package}.{module} import {name} as {name}\n" for module, name in pairs]
 
 
 def files():
     listed = catalogue()
-    functions = [
-        x for name, x in karhunen._PLACES.items() if name not in karhunen._catalogue.ESTIMATORS
-    ]
-    top = stub([*listed["estimators"].values(), *functions])
-    packages = "from karhunen import errors as errors\nfrom karhunen import plot as plot\n"
+    lines = (PACKAGE / "__init__.pyi").read_text("utf-8").splitlines(keepends=True)
+    others = [line for line in lines if not line.startswith("from ._models")]
+    estimators = stub(listed["estimators"].values(), "")
+    figures = stub(listed["figures"].values(), "karhunen")
     return {
         PACKAGE / "_catalogue.json": json.dumps(listed, indent=1, ensure_ascii=False) + "\n",
-        PACKAGE / "__init__.pyi": f"{HEADING}{packages}{top}\n__version__: str\n",
-        PACKAGE / "plot" / "__init__.pyi": HEADING + stub(listed["figures"].values()),
+        PACKAGE / "__init__.pyi": "".join(others + estimators),
+        PACKAGE / "plot" / "__init__.pyi": "".join([HEADING, *figures]),
     }
 
 

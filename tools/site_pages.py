@@ -20,7 +20,8 @@ def reference(title, places):
 
 
 def on_files(files, config):
-    functions = [place for name, place in karhunen._PLACES.items() if name not in ESTIMATORS]
+    others = (name for name in karhunen.__all__ if name not in (*ESTIMATORS, "errors", "plot"))
+    functions = [f"{getattr(karhunen, x).__module__.partition('.')[2]}:{x}" for x in others]
     pages = {
         **{page: (ROOT / name).read_text("utf-8") for page, name in COPIED.items()},
         "estimators.md": reference("Estimators", ESTIMATORS.values()),

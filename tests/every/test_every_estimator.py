@@ -1,6 +1,7 @@
 """What every estimator promises. A new one is picked up from the catalogue."""
 
 import json
+import pickle
 import re
 import warnings
 from pathlib import Path
@@ -11,6 +12,8 @@ import pytest
 from jobs import all_examples
 from matplotlib.text import Text
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 from test_model_format import SNAPSHOT, written
 
@@ -46,8 +49,38 @@ def test_protocol(name, example):
     assert "Examples" in type(example.model).__doc__
     if example.warns:
         warnings.filterwarnings("ignore", example.warns)  # pytest restores the filters.
-    if example.exempt is not None:
+    if example.exempt is None:
+        check_on_own_data(name, example)
+    else:
         check_estimator(example.model, expected_failed_checks=example.exempt, on_skip=None)
+
+
+def check_on_own_data(name, example):
+    """scikit-learn's checks fit plain matrices, so here its rules are applied to the example."""
+    for check in (
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_do_not_raise_errors_in_init_or_set_params,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_valid_tag_types,
+    ):
+        check(name, clone(example.model))
+    X, y = example.data, example.roles.get("y")
+    X, y = (X.drop(columns=y), X[y]) if isinstance(y, str) else (X, y)
+    model, given = clone(example.model), np.array(X, object)
+    with pytest.raises(NotFittedError):
+        model.transform(X)
+    assert model.fit(X, y) is model
+    assert model.get_params() == example.model.get_params()
+    learnt = vars(model).keys() - model.get_params().keys()
+    assert all(each.startswith("_") or each.endswith("_") for each in learnt)
+    scores = np.asarray(model.transform(X))
+    for again in (pickle.loads(pickle.dumps(model)), clone(model).fit(X, y), model.fit(X, y)):
+        np.testing.assert_array_equal(again.transform(X), scores)
+    np.testing.assert_allclose(clone(model).fit_transform(X, y), scores, atol=1e-6)
+    assert repr(np.array(X, object).tolist()) == repr(given.tolist())
 
 
 def test_analysis_is_repeatable_and_leaves_the_model_unfitted(example, result):

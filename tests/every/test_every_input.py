@@ -1,5 +1,6 @@
 """What every estimator makes of masks, labelled weights and columns of mere rounding."""
 
+import re
 import warnings
 
 import numpy as np
@@ -20,19 +21,19 @@ def arguments(name):
     example = EXAMPLES[name]
     X, y = example.data, example.roles.get("y")
     if isinstance(X, pd.DataFrame):
-        X = X.dropna()[:60] if name != "LDA" else X[::3]
+        X = {"LDA": X[::3], "SpikeTriggeredCovariance": X}.get(name, X.dropna()[:60])
         X = X.set_axis([f"r{i}" for i in range(len(X))])
     return (X, None) if y is None else (X.drop(columns=y), X[y])
 
 
 def outcome(model, X, y, **options):
-    """Return the fitted model's public numbers, or its refusal."""
+    """Return the fitted model's public numbers, or the words of its refusal."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KarhunenWarning)
         try:
             fitted = clone(model).fit(X, y, **options)
         except KarhunenError as error:
-            return type(error)
+            return str(error)
     public = {name: x for name, x in vars(fitted).items() if name.endswith("_")}
     public = {name: np.asarray(x) for name, x in public.items() if not isinstance(x, list | tuple)}
     return {name: x for name, x in public.items() if x.dtype.kind == "f"}
@@ -40,7 +41,7 @@ def outcome(model, X, y, **options):
 
 def assert_same(got, expected, tolerance=1e-9):
     if not isinstance(expected, dict):
-        assert got is expected
+        assert got == expected
         return
     assert expected
     assert got.keys() == expected.keys()
@@ -70,9 +71,19 @@ def test_a_masked_cell_is_a_blank(name):
     if "groups" in model.get_params():
         model.set_params(groups={"odour": [0, 1, 2, 3, 4], "look": [5, 6, 7]})
     holed = np.array(X, float)
-    holed.flat[holed.size // 2 + 1] = np.nan
-    masked = np.ma.array(np.nan_to_num(holed, nan=77), mask=np.isnan(holed))
-    assert_same(outcome(model, masked, y), outcome(model, holed, y))
+    masked = np.ma.array(holed.copy(), mask=False)
+    known = np.flatnonzero(~np.isnan(holed))
+    holed.flat[known[len(known) // 2 + 1]] = np.nan
+    masked[np.isnan(holed)] = np.ma.masked
+    expected = outcome(model, holed, y)
+    assert_same(outcome(model, masked, y), expected)
+    # What lies under the mask would be fitted, so only the mask can be the cause.
+    unmasked = outcome(model, masked.data, y)
+    assert isinstance(unmasked, dict)
+    if isinstance(expected, str):
+        assert re.search("missing|NaN|blank", expected)
+    else:
+        assert any(not np.array_equal(x, unmasked[name]) for name, x in expected.items())
 
 
 STANDARDISING = """PCA PCAMonitor PCR ProbabilisticPCA FactorAnalysis CanonicalCorrelation LDA FAMD

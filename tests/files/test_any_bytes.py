@@ -117,16 +117,20 @@ def model_file(folder):
 
 
 def load_and_use(path):
+    """Return the scores that a model file gives; None if it, or its model, refuses in words."""
     with suppress(KarhunenError), warnings.catch_warnings():
         warnings.simplefilter("ignore", KarhunenWarning)
-        assert isinstance(kh.load(path), kh.PCA)
+        model = kh.load(path)
+        assert isinstance(model, kh.PCA)
+        return model.transform(TABLE)
 
 
 @drawn
 @given(EDITS)
 def test_damaged_model_files(folder, model_file, edits):
     (path := folder / "damaged.npz").write_bytes(edited(model_file.read_bytes(), edits))
-    load_and_use(path)
+    scores = load_and_use(path)
+    assert scores is None or np.array_equal(scores, kh.load(model_file).transform(TABLE))
 
 
 def places(node):
@@ -154,4 +158,5 @@ def test_altered_manifests(folder, model_file, place, value):
     np.savez(
         path := folder / "altered.npz", **members | {"manifest": json.dumps(manifest).encode()}
     )
-    load_and_use(path)
+    scores = load_and_use(path)
+    assert scores is None or scores.shape == (len(TABLE), 2)

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,7 +41,7 @@ assert plot.scree(result).figure is sys.modules["matplotlib.pyplot"].gcf()
 @pytest.mark.parametrize("case", CASES)
 def test_the_gallery_draws_what_suits_the_result(case):
     analyse, expected = CASES[case]
-    exhibits = gallery(replace(analyse(), model=None))
+    exhibits = gallery(analyse())
     assert sorted(each.name for each in exhibits) == sorted(expected)
     for exhibit in exhibits:
         figure, words = exhibit.render()

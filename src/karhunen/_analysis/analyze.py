@@ -276,9 +276,9 @@ def _add_steps(found: Description, model: Estimator, study: Study, earlier: list
     if earlier:
         steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
         found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
-    is_plain = hasattr(model, "preprocess") and not (steps or earlier or study.n_samples)
-    is_plain &= study.data is None and not hasattr(model, "metric")
-    if is_plain and (rows := _some_rows(study)).size:
+    takes_steps = model._method.gets_advice and "preprocess" in model.get_params()
+    is_plain = study.data is None and not (steps or earlier or study.n_samples)
+    if takes_steps and is_plain and (rows := _some_rows(study)).size:
         found.notes += filter(
             None, [advice(rows, study.table.column_labels, partial(_with_steps, model))]
         )

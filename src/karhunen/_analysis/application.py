@@ -10,14 +10,13 @@ import pandas as pd
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import collected_warnings
-from karhunen._models.linear.monitor import PCAMonitor
 from karhunen._results.result import Named, Result
 from karhunen._roles.columns import label_column
 from karhunen._roles.preparation import labelled_by, response_without_codes
 from karhunen._roles.study import Roles, Study
 from karhunen._roles.times import times_in
 from karhunen._roles.transposing import transposed
-from karhunen._tables.attached import with_notes
+from karhunen._tables.attached import notes_of, with_notes
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import distinct_labels
 from karhunen._tables.missing_codes import without_codes
@@ -89,7 +88,7 @@ def with_new_rows(study: Study, roles: Roles, is_timed: bool) -> Study:
     with collected_warnings() as said, catch_warnings(action="ignore", category=KarhunenWarning):
         rows = schema.blank_codes(schema.match(given))
     rows = replace(rows, index=rows.row_labels(rows.source.count_rows()))
-    notes = [*getattr(given, "attrs", {}).get("notes", ()), *said]
+    notes = [*(notes_of(given) if isinstance(given, pd.DataFrame) else ()), *said]
     study = replace(study, extra_rows=rows, extra_y=y, extra_times=times, has_new_rows=True)
     return study.noted(*(f"New rows: {note}" for note in notes))
 
@@ -120,10 +119,6 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
 
 def checked_result(model: Estimator, data: pd.DataFrame, notes: list[str]) -> Result:
     """Return a monitor's view of new rows, for a report."""
-    if not isinstance(model, PCAMonitor):
-        raise ParameterError(
-            "--report charts the alarms of a monitor, and this model is not one. Use --out."
-        )
     found = model._describe_new(_by_position(model, data))
     return Result(
         model=model,

@@ -16,7 +16,6 @@ from scipy import sparse
 
 from karhunen._analysis.supplementary import add_supplementary
 from karhunen._models.base.estimator import Estimator
-from karhunen._models.base.schema import InputSchema
 from karhunen._models.base.warn import collected_warnings
 from karhunen._results.cells import Cells
 from karhunen._results.description import Description
@@ -25,14 +24,13 @@ from karhunen._results.result import Named, Result
 from karhunen._results.ties import real_axes
 from karhunen._roles.study import Blanks, Study
 from karhunen._sources.arrays import Array
-from karhunen._sources.source import Block
+from karhunen._sources.source import Block, DenseSource
 from karhunen._tables.names import component_names
 from karhunen._tables.table import Table
 from karhunen.errors import KarhunenError
 
 _AT_HAND = ("memory", "sparse")
 _CHECKED_CELLS = 10**6
-_PROBED_COLUMNS = 50_000
 _STRAYING = 1e-2
 """How far the kept axes may lie from those of a refit, as a share of their length."""
 
@@ -50,10 +48,10 @@ class Origin:
             return None
         if self.found.cells or self.study.data is not None:
             return self.found.cells
-        if any(getattr(self.model, name, None) == "precomputed" for name in ("metric", "kernel")):
+        if not self.model._takes_cells:
             return None
         study, are_counts = self.study, self.model._method.needs.cells == "counts"
-        is_unscaled = getattr(self.model, "scale", True) is False
+        is_unscaled = self.model.get_params().get("scale") is False
         gain = np.ones(study.table.source.n_columns) if is_unscaled else None
         return Cells(study.table, study.extra_rows, gain, study.masses, are_counts=are_counts)
 
@@ -92,12 +90,8 @@ class Origin:
 
     def score_weights(self, n_columns: int) -> Array | None:
         """Return each score's change for one unit more of each preprocessed column, if linear."""
-        model = copy(self.model)
-        vars(model).update(_schema=InputSchema(), n_features_in_=n_columns)
-        if n_columns <= _PROBED_COLUMNS and hasattr(model, "transform"):
-            with suppress(KarhunenError):
-                return model._affine()[0]
-        return None
+        linear = self.model._linear_map()
+        return linear[0] if linear and len(linear[0]) == n_columns else None
 
 
 def origin_of(model: Estimator, study: Study, found: Description) -> Origin | None:
@@ -114,12 +108,12 @@ def intact_origin(result: Result) -> Origin | None:
 
 
 def _tables(study: Study, found: Description) -> list[Table]:
-    return [getattr(study.table, "raw", study.table), *([found.cells.table] if found.cells else [])]
+    return [study.table.original, *([found.cells.table] if found.cells else [])]
 
 
 def _fingerprint(tables: list[Table]) -> int:
     digest = 0
-    for block in filter(None, (getattr(each.source, "block", None) for each in tables)):
+    for block in (x.source.block for x in tables if isinstance(x.source, DenseSource)):
         values = block.values.data if sparse.issparse(block.values) else block.values
         some = values[:: values.size // _CHECKED_CELLS + 1]
         digest = zlib.crc32(some.tobytes("A"), digest)
@@ -131,7 +125,7 @@ def widened(result: Result, count: int) -> Result:
     origin, scores = intact_origin(result), result.tables.get("row_coordinates")
     if origin is None or scores is None or not 0 < (kept := scores.shape[1]) < count:
         return result
-    if (wider := _described(origin, result, kept, count)) is None:
+    if (wider := _describe_further(origin, result, kept, count)) is None:
         return result
     model, tables = wider
     is_sure = origin.found.widened and origin.cells  # A file may have changed.
@@ -149,28 +143,32 @@ def widened(result: Result, count: int) -> Result:
     return replace(result, tables=Named(joined))._with(_origin=replace(origin, model=model))
 
 
-def _described(
+def _describe_further(
     origin: Origin, result: Result, kept: int, count: int
 ) -> tuple[Estimator, dict[str, pd.DataFrame]] | None:
-    """Try ever fewer axes: only a method itself knows how many its table has."""
-    model, study, found = origin.model, origin.study, origin.found
-    if not (found.widened or model._method.is_nested):
+    """Return a model of up to `count` axes and its tables; None if it has no more that are exact.
+
+    A PCA's description has them at hand. Any other method with nested axes is fitted once more.
+    """
+    model, study, description = origin.model, origin.study, origin.found
+    if not (description.widened or model._method.is_nested):
         return None
-    is_all_listed = found.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
-    most = len(result.eigenvalues) if is_all_listed else study.n_rows - 1
-    for asked in range(min(count, most), kept, -1):
-        with (
-            suppress(KarhunenError, OSError),
-            catch_warnings(action="ignore"),
-            collected_warnings() as said,
-        ):
-            if found.widened:
-                wider = found.widened(asked)
-            else:
-                (model := _plain_copy(model, asked))._learn_study(study)
-                wider = model._describe(study)
-            if not set(said) <= set(result.notes):  # The further axes may be inexact.
-                return None
+    is_all_listed = description.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
+    most = description.n_axes or (len(result.eigenvalues) if is_all_listed else study.n_rows - 1)
+    if (count := min(count, most)) <= kept:
+        return None
+    with (
+        suppress(KarhunenError, OSError),
+        catch_warnings(action="ignore"),
+        collected_warnings() as warnings,
+    ):
+        if description.widened:
+            wider = description.widened(count)
+        else:
+            model = _plain_copy(model, count)
+            model._learn_study(study)
+            wider = model._describe(study)
+        if set(warnings) <= set(result.notes):  # Or the further axes may be inexact.
             add_supplementary(wider, study, tests=False)
             return model, wider.tables
     return None

@@ -71,11 +71,12 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
             needs_whole_rows=reads_rows(steps) and not earlier,
         ),
     )
-    by_position = (getattr(model, name, None) for name in ("column_weights", "groups"))
+    by_position = (model.get_params().get(name) for name in ("column_weights", "groups"))
     roles = replace(
         roles, only_doubts=any(isinstance(x, list | tuple | np.ndarray) for x in by_position)
     )
-    study, count = model._study(data, roles), getattr(model, "n_components", None)
+    study = model._study(data, roles)
+    count = model.get_params().get("n_components")
     is_plain = study.data is None and not (earlier or roles.only_doubts)
     if is_plain and isinstance(count, int) and count > study.table.source.n_columns:
         study = model._study(data, replace(roles, only_doubts=True))

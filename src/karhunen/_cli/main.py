@@ -8,12 +8,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from functools import cache, partial
-from importlib.metadata import version
 from itertools import zip_longest
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
+from karhunen import __version__
 from karhunen._catalogue import COMMANDS
 from karhunen._cli.commands.demo import demo
 from karhunen._cli.commands.export import export
@@ -21,7 +21,6 @@ from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
 from karhunen._cli.reporting import ARGUMENTS
-from karhunen._cli.startup import hasten
 from karhunen._cli.terminal import tell
 from karhunen._option import naming_flags
 from karhunen.errors import KarhunenError
@@ -48,7 +47,7 @@ def build_app() -> App:
     app = App(
         name="karhunen",
         help="Principal component analysis and its family, from a spreadsheet to a report.",
-        version=lambda: version("karhunen"),
+        version=__version__,
         default_parameter=plain,
         help_format="plaintext",
         result_action="return_value",
@@ -116,11 +115,11 @@ def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
 
 
 def run() -> None:
-    """The entry point, which alone changes the process's streams, signals and imports."""
+    """The entry point, which alone changes the process's streams, signals and collector."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    hasten()
+    gc.set_threshold(200_000)  # Imports make very many objects, and next to no garbage.
     status = main()
     gc.freeze()  # Or the interpreter would look through every object on its way out.
     sys.exit(status)

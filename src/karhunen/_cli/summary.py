@@ -82,7 +82,7 @@ def as_json(result: Result, shown: Mapping[str, str]) -> str:
         "method": result.title,
         "n_rows": result.n_rows,
         "columns": result.active_columns,
-        "n_components": getattr(result.model, "n_components_", None),
+        "n_components": result.model.n_components_,
         "eigenvalues": variances.get("eigenvalue", []),
         "proportions": variances.get("proportion", []),
         "statistics": dict(result.statistics),

@@ -13,6 +13,7 @@ from karhunen._files.serving import MODEL_SUFFIXES, export_model
 from karhunen._files.writing.signature import Content, is_signed
 from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
 from karhunen._files.writing.workbook import write_workbook
+from karhunen._models.base.estimator import Estimator
 from karhunen._results.result import Result, last_step
 from karhunen.errors import FileError, ParameterError
 
@@ -53,7 +54,7 @@ def export(result: Result | Any, path: Location, *, force: bool = False) -> Path
     the `W` and `b` of its `as_affine`.
     """
     path, model = expanded(path), result.model if isinstance(result, Result) else result
-    if hasattr(model, "as_affine") and (model is result or path.suffix.lower() in MODEL_SUFFIXES):
+    if isinstance(model, Estimator) and (model is result or path.suffix.lower() in MODEL_SUFFIXES):
         with sparing_data_of(model):
             return export_model(model, path)
     if not isinstance(result, Result):

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from karhunen._sources.arrays import Array
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen.errors import FileError
@@ -20,13 +21,13 @@ class FileSource(StreamSource):
     """No file is held open between passes."""
 
     notes: list[str] = field(default_factory=list, repr=False)
-    """Each inference, in plain words. A pass may add to them."""
+    """A pass may add to them."""
     paths: list[Path] = field(default_factory=list, repr=False)
     read_labels: Callable[[], Iterable[pa.Table]] | None = field(default=None, repr=False)
-    """Starts a pass over the columns that are left out, in tables of one schema and any length."""
     pieces: Callable[[], list[StreamSource]] = field(default=list, repr=False)
     """Returns the same rows in parts that can be read apart, as by a cluster's workers."""
     conventions: Conventions = field(default=NO_CONVENTIONS, repr=False)
+    alleles: Array | None = field(default=None, repr=False)
     variants: Any = field(default=None, repr=False)
     """For genotypes, what the columns are."""
 

@@ -110,6 +110,7 @@ class Variants:
             paths=[self.path],
             read_labels=lambda: [pa.table(labels)],
             check_unchanged=self.check_unchanged,
+            alleles=np.asarray(self.alleles),
             variants=self,
         )
 

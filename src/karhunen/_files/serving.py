@@ -18,7 +18,7 @@ _OPSET, _IR_VERSION = 13, 7
 
 def export_model(model: Any, path: Path) -> Path:
     suffix = checked_suffix(path, MODEL_SUFFIXES)
-    normalizes = bool(getattr(model, "normalize", False))
+    normalizes = bool(model.get_params().get("normalize"))
     linear = copy(model).set_params(normalize=False) if normalizes else model
     matrix, offset = map(np.ascontiguousarray, linear.as_affine())
     if matrix.dtype.kind == "c":

@@ -1,10 +1,10 @@
 """What a report may hold of the data, since it is sent to other people; and its words on that."""
 
-import re
 from dataclasses import replace
 
 import pandas as pd
 
+from karhunen._files.reading.wording import without_quotation
 from karhunen._report.map import Map
 from karhunen._results.captions import captions_of
 from karhunen._results.result import Named, Result, last_step
@@ -14,8 +14,6 @@ from karhunen._text import listed, quoted
 from karhunen.plot._gallery import Steering
 
 _WORST_CELLS = 5
-_QUOTED_LINE = re.compile(r'(Skipped .*?), starting ".*"( \([\w=-]+\)\.)$', re.DOTALL)
-"""A reader's note on a title or a footnote, whose words may name people or folders."""
 _WHOLE = 0.9999
 """With this share of the variance, the kept axes are as good as the table."""
 
@@ -66,7 +64,7 @@ def without_cells(result: Result, steering: Steering, is_drawn: bool = False) ->
             asked := [x for x in table if str(x) in _asked(steering)]
         ):
             tables[name] = table[asked]
-    notes = tuple(_QUOTED_LINE.sub(r"\1\2", note) for note in result.notes)
+    notes = tuple(map(without_quotation, result.notes))
     return _with_tables(replace(result, notes=notes), tables, result)
 
 

@@ -2,13 +2,13 @@
 
 from base64 import b64encode
 from hashlib import sha256
-from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from karhunen import __version__
 from karhunen._analysis.origin import widened
 from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expanded
@@ -120,7 +120,7 @@ def _page(
         "\n".join(map(_asset, _SCRIPTS + _MAP_SCRIPTS * bool(drawn))),
     )
     size = f"{plural(result.n_rows, 'row')} and {plural(len(result.active_columns), 'column')}"
-    software = f"karhunen {version('karhunen')}"
+    software = f"karhunen {__version__}"
     parts = {
         "title": prose(str(title or result.title), _TITLE),
         "subtitle": f"{result.title} of {size}" if title else size,

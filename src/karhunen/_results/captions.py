@@ -360,7 +360,7 @@ def captions_of(model: Any, names: Iterable[str]) -> dict[str, Caption]:
     A model's own follow the variances. A table without a caption gets
     what its name tells, and leads the folded ones.
     """
-    own: dict[str, Caption] = dict(model._method.captions) if hasattr(model, "_method") else {}
+    own: dict[str, Caption] = dict(model._method.captions)
     known, names = CAPTIONS | own, list(names)
     order = [*(x for x in names if x not in known), "eigenvalues", "components", *own, *CAPTIONS]
     found = {

@@ -39,5 +39,7 @@ class Description:
     """Given each group's weights on the rows, its centre's squared distance from the origin."""
     cells: Cells | None = None
     """The cells behind the scores, if they are not the study's as they stand."""
+    n_axes: int | None = None
+    """How many axes a refit could have, where neither the eigenvalues nor the rows tell."""
     widened: Callable[[int], "Description"] | None = None
     """Describes so many axes, where a refit of the same estimator would move the first ones."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from karhunen._results.axis_names import PRINCIPAL, AxisNames
 from karhunen._results.captions import captions_of
+from karhunen._stored import stored_name
 from karhunen._tables.names import plural, suggestion
 
 T = TypeVar("T")
@@ -18,17 +19,21 @@ _BEFORE_ROTATION = ("eigenvalues", "component_thresholds")
 
 def last_step(model: Any) -> Any:
     """Return the estimator that ends a scikit-learn pipeline, or else the model itself."""
-    return last_step(model.steps[-1][1]) if getattr(model, "steps", None) else model
+    if stored_name(type(model)):  # It is one of ours, and there is no need to load pipelines.
+        return model
+    from sklearn.pipeline import Pipeline
+
+    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
 def is_rotated(model: Any) -> bool:
-    model = last_step(model)
-    return bool(getattr(model, "rotation", None)) and getattr(model, "n_components_", 2) > 1
+    """Whether the axes of an estimator, or of a pipeline's last step, have been rotated."""
+    return bool(last_step(model)._is_rotated)
 
 
 def axis_names(model: Any, before_rotation: bool = False) -> AxisNames:
-    method = getattr(last_step(model), "_method", None)
-    names: AxisNames = method.axis_names if method else PRINCIPAL
+    """Return what people call a model's axes, such as PC, RC or Dim."""
+    names: AxisNames = last_step(model)._method.axis_names
     if names != PRINCIPAL or before_rotation or not is_rotated(model):
         return names
     return AxisNames("RC", last=last_step(model).n_components_)

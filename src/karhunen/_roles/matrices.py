@@ -10,6 +10,7 @@ from karhunen._linalg.basics.finite import check_finite
 from karhunen._roles.study import Roles
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
+from karhunen._tables.attached import notes_of
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.names import listing
 from karhunen._tables.selection import selected
@@ -129,5 +130,5 @@ def matrix_table(data: Any, roles: Roles) -> Table:
 
 
 def matrix_notes(data: Any, n: int) -> tuple[str, ...]:
-    read = getattr(data, "attrs", {}).get("notes", ())
+    read = notes_of(data)
     return *read, f"The table was taken as the correlations or covariances of {n:,} rows."

@@ -12,7 +12,7 @@ from karhunen._roles.scanned_codes import CodeSearch
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._roles.weights import weights_as_repeats
-from karhunen._sources.source import checked_weights
+from karhunen._sources.source import Source, checked_weights
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
@@ -25,7 +25,9 @@ from karhunen.errors import DataError, ParameterError
 
 def about_rows(data: Any) -> pd.DataFrame | None:
     """Return what the data's own format says of each row."""
-    return data.obs if is_anndata(data) else getattr(data, "__dict__", {}).get("about_rows")
+    if isinstance(data, Source):
+        return data.about_rows
+    return data.obs if is_anndata(data) else None
 
 
 def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Study:
@@ -34,7 +36,7 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
             "Rows and columns can be given roles only in a frame or a dense array. "
             "Select them first, or read the table with kh.read_table."
         )
-    n_rows, notes = table.source.count_rows(), list(getattr(table.source, "notes", ()))
+    n_rows, notes = table.source.count_rows(), list(table.source.notes)
     study = Study(table, n_rows, fold_groups=roles.fold_groups, conventions=table.conventions)
     study = replace(study, given_columns=table.column_labels)
     if isinstance(table.source, StreamSource) and not roles.keeps_codes:

@@ -6,7 +6,7 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -61,13 +61,22 @@ class Source(ABC):
     """None where counting would take a pass."""
     n_columns: int
     dtype: DType
-    columns: Sequence[Hashable] | None = None
-    """Carried for the layers above; nothing numerical reads it."""
-    about_rows: Any = None
-    """Likewise: a frame of what the data's own format says of each row, under its label."""
     device: Device = HOST
     locate: Callable[[str, int], int] | None = None
     """From a block's `place` and the position of a row there, to the row's number in its file."""
+
+    # What a file says of itself is carried for the layers above. Nothing numerical reads it.
+    columns: Sequence[Hashable] | None = None
+    about_rows: Any = None
+    """A frame of what the data's own format says of each row, under its label."""
+    alleles: Array | None = None
+    """For genotypes: the allele that each column counts, and the other."""
+    conventions: Any = None
+    """How the file was read."""
+    notes: Sequence[str] = ()
+    """Each inference of the reader's, in plain words."""
+    read_labels: Callable[[], Iterable[Any]] | None = None
+    """Starts a pass over the columns that are left out, in tables of one schema and any length."""
 
     @abstractmethod
     def reduce(

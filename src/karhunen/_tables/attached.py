@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from karhunen._sources.source import Source
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 
 FILE = "file"
@@ -52,8 +53,15 @@ def conventions_of(data: Any) -> Conventions:
         return Conventions(
             **{x.name: found[x.name] for x in fields(Conventions) if x.name in found}
         )
-    return getattr(data, "__dict__", {}).get("conventions") or NO_CONVENTIONS
+    return (data.conventions if isinstance(data, Source) else None) or NO_CONVENTIONS
 
 
 def attach_conventions(frame: pd.DataFrame, conventions: Conventions) -> None:
     frame.attrs[CONVENTIONS] = Shared(vars(conventions))
+
+
+def notes_of(data: Any) -> list[str]:
+    """Return what the reader said of the file behind a frame or a scan."""
+    if isinstance(data, Source):
+        return list(data.notes)
+    return list(data.attrs.get("notes", ())) if isinstance(data, pd.DataFrame) else []

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._sources.arrays import Array
+from karhunen._sources.source import Source
 from karhunen._tables.names import listing, plural
 from karhunen.errors import DataError
 
@@ -22,8 +23,7 @@ _STRAYS = 0.01
 
 def alleles_of(data: Any) -> Array | None:
     """Return the counted and the other allele of each column, if this is a file of genotypes."""
-    variants = getattr(data, "__dict__", {}).get("variants")
-    return None if variants is None else np.asarray(variants.alleles)
+    return data.alleles if isinstance(data, Source) else None
 
 
 def _agree(given: Array, wanted: Array) -> Array:

@@ -66,9 +66,8 @@ def paired_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
     if not isinstance(weights, pd.Series):
         return weights
     if rows.index is None:
-        source = getattr(rows, "source", None)
-        is_lazy_frame = isinstance(source, ClusterSource) and rows.columns is not None
-        has_names = is_lazy_frame or getattr(source, "read_labels", None) is not None
+        is_lazy_frame = isinstance(rows.source, ClusterSource) and rows.columns is not None
+        has_names = is_lazy_frame or rows.source.read_labels is not None
         if has_names and weights.index.dtype.kind not in "iu":
             raise DataError(
                 "sample_weight has labels, and rows that are read in blocks have none. Put the "

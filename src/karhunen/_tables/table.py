@@ -46,6 +46,16 @@ class Table:
     def weighted(self, weights: Any) -> "Table":
         return self if weights is None else replace(self, source=self.source.weighted(weights))
 
+    @property
+    def original(self) -> "Table":
+        """The rows before any steps of preprocessing."""
+        return self
+
+    @property
+    def spread_before_clipping(self) -> Array | None:
+        """Each column's standard deviation, if its cells have been clipped since."""
+        return None
+
     def in_kind(self, result: Any) -> Any:
         """Return a result as the kind of array that the data was."""
         if self.like is None or not isinstance(result, np.ndarray):
@@ -159,7 +169,8 @@ def is_stream(data: Any) -> bool:
 def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     """Return the data's numbers: where it has names, the `fitted` columns in their order."""
     if type(data) is np.ndarray:
-        return Table(DenseSource(Block(as_numbers(data))))
+        is_matrix = data.ndim == 2 and data.size > 0 and data.dtype.kind in NUMERIC_KINDS
+        return Table(DenseSource(Block(data if is_matrix else as_numbers(data))))
     if isinstance(data, Table):
         return data
     if isinstance(data, Source):

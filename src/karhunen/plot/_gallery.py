@@ -56,7 +56,7 @@ def gallery(result: Result, steering: Steering | None = None) -> list[Exhibit]:
     _check(result, steering := steering or Steering())
     wide = _holding(result, steering)
     found: dict[str, Exhibit] = {}
-    for entry in getattr(last_step(result.model), "_method", method.Method()).figures:
+    for entry in last_step(result.model)._method.figures:
         draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
         taken = signature(draw).parameters
         chosen = {

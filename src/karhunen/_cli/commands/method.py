@@ -85,9 +85,8 @@ def __getattr__(name: str) -> Callable[..., None]:
         )
 
     command.__annotations__["method"] = Annotated[kind | None, Parameter(name="*", group="Method")]
-    for group in kind.unlisted:
-        hint = command.__annotations__[group]
-        command.__annotations__[group] = Annotated[hint, Parameter(show=False)]
+    for group in () if kind.is_table else ("layout", "roles", "reading"):
+        command.__annotations__[group] = Annotated[None, Parameter(parse=False)]
     command.__doc__ = f"{listed['summary']}\n\nParameters\n----------\nfile\n    {kind.file_help}"
     return command
 
@@ -109,6 +108,7 @@ def run(
     from karhunen._files.atomic import checked_suffix
     from karhunen._files.export import is_workbook
     from karhunen._files.folders import check_replaceable
+    from karhunen._sources.stream import StreamSource
 
     if output.report:
         checked_suffix(output.report, (".html", ".htm"))
@@ -129,7 +129,7 @@ def run(
     given = method.complete(
         model, data, replace(roles_of(data, layout, roles), samples=samples), layout
     )
-    with watched() if hasattr(data, "read_columns") else nullcontext() as watch:
+    with watched() if isinstance(data, StreamSource) else nullcontext() as watch:
         rows = watch.over(data, "Reading") if watch else data
         result = analyze_with(rows, model, given, **method.options(model))
     deliver(result, method, output, figures, inputs)

@@ -52,6 +52,8 @@ def apply(
     force
         Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
+    import pandas as pd
+
     from karhunen._analysis.application import applied, arranged, checked_result
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.outputs import check_outputs, files_read
@@ -62,6 +64,7 @@ def apply(
     from karhunen._files.writing.text import inert
     from karhunen._roles.samples import with_samples
     from karhunen._roles.study import Roles
+    from karhunen._tables.attached import notes_of
 
     check_outputs([out, report], files_read([file, str(model), *filter(None, [samples])]), force)
     fitted, layout = load(model), layout or flags.LayoutFlags()
@@ -90,9 +93,9 @@ def apply(
     data = INPUTS[fitted._method.command.reads]().read(file, layout, reading)
     if sheet is not None:
         data = with_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
-    if hasattr(data, "set_axis"):
+    if isinstance(data, pd.DataFrame):
         data = arranged(schema, data, layout.labels)
-    notes = list(getattr(data, "attrs", {}).get("notes", getattr(data, "notes", ())))
+    notes = notes_of(data)
     table, own_notes = applied(fitted, data)
     table, written = table.rename_axis(table.index.name or "row"), []
     with together():

@@ -1,7 +1,7 @@
 """Arrays that are not tables: points on a manifold, tensors and fields."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,23 @@ class Points(Input):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tensor(Input):
+class ArrayInput(Input):
+    """
+    Parameters
+    ----------
+    keep_codes
+        Take numbers such as -999 as readings, even where they are clearly codes for missing.
+    """
+
+    is_table = False
+    keep_codes: bool = False
+
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        return replace(roles, keeps_codes=self.keep_codes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tensor(ArrayInput):
     """
     Parameters
     ----------
@@ -63,7 +79,6 @@ class Tensor(Input):
     """
 
     file_help = "A .npy or .npz file; - for standard input."
-    unlisted = ("layout", "roles", "reading")
     array: str | None = None
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
@@ -78,16 +93,21 @@ class Tensor(Input):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Field(Input):
+class Field(ArrayInput):
     """
     Parameters
     ----------
+    columns
+        The only variables of a NetCDF file to analyse, separated by commas.
+    exclude
+        Variables to leave out.
     netcdf
         Write the patterns, loadings, series and variances to this NetCDF file.
     """
 
-    file_help = "A NetCDF, .npy or .npz file. --columns chooses among its variables."
-    unlisted = ("layout", "reading")
+    file_help = "A NetCDF, .npy or .npz file."
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     netcdf: Path | None = None
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
@@ -97,6 +117,15 @@ class Field(Input):
             raise ParameterError("A field is not transposed. Name its time dimension with --dim.")
         refuse_table_options(reading)
         return main_array(file) if file == "-" or is_arrays(file) else read_field(file)
+
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        from karhunen._tables.selection import split_names
+
+        chosen = {
+            "columns": split_names(self.columns, ()),
+            "exclude": split_names(self.exclude, ()),
+        }
+        return replace(super().complete(model, data, roles, layout), **chosen)
 
     def further_outputs(self) -> list[Path]:
         return [self.netcdf] if self.netcdf else []

@@ -66,7 +66,7 @@ class Stimulus(Input):
                 partial(self.read, file, layout), "y", self.y_reading, NO_CONVENTIONS
             )
 
-        if self.y in getattr(data, "arrays", ()):
+        if isinstance(data, _Archive) and self.y in data.arrays:
             counts = data.arrays[self.y]
         elif not isinstance(data, _Archive) and not is_arrays(self.y):
             counts = response((self.y,), data, read)

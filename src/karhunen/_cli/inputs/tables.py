@@ -15,8 +15,8 @@ CheckReading, ResponseReading, TestReading = map(own_reading, ("check", "y", "te
 @dataclass(frozen=True, kw_only=True)
 class Input:
     file_help: ClassVar[str] = "The data; - for standard input."
-    unlisted: ClassVar[tuple[str, ...]] = ()
-    """Which of "layout", "roles" and "reading" the command refuses, and its help leaves out."""
+    is_table: ClassVar[bool] = True
+    """Whether the command has the flags for reading a table and for the roles of its columns."""
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._cli.tables import read
@@ -155,7 +155,8 @@ class Response(Input):
         y = response(self.y, data, partial(read_beside, data, flags=self.y_reading, layout=layout))
         if not self.y_columns:
             return replace(roles, y=y)
-        design = [*(getattr(model, "conditions", None) or ()), getattr(model, "strata", None)]
+        parameters = model.get_params()
+        design = [*(parameters.get("conditions") or ()), parameters.get("strata")]
         return replace(
             roles, y=picked(y, (*self.y_columns, *filter(None, design)), data, roles.labels)
         )

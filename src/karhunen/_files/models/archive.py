@@ -1,12 +1,13 @@
 """Saving and loading fitted models, without pickle."""
 
 import json
-from importlib.metadata import version
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from karhunen import __version__
 from karhunen._catalogue import ESTIMATORS
 from karhunen._files.arrays import damage_reported, reserve_for
 from karhunen._files.atomic import Location, atomic, expanded, sparing_data_of
@@ -45,14 +46,15 @@ def save(model: Any, path: Location) -> Path:
         )
     model._check_fitted()
     encoder = Encoder()
+    encoded = encoder.encode(model, "model")
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "written_by": version("karhunen"),
+        "written_by": __version__,
+        "checksum": _checksum(encoded),
+        "model": encoded,
     }
-    text = json.dumps(
-        manifest | {"model": encoder.encode(model, "model")}, allow_nan=False
-    ).encode()
+    text = json.dumps(manifest, allow_nan=False).encode()
     members: dict[str, Any] = {_MANIFEST: np.array(text), **encoder.arrays}
     _check_sizes(path, len(text), sum(array.nbytes for array in members.values()))
     with sparing_data_of(model), atomic(path) as temporary, temporary.open("wb") as file:
@@ -65,6 +67,10 @@ def save(model: Any, path: Location) -> Path:
             KarhunenWarning,
         )
     return expanded(path)
+
+
+def _checksum(encoded: Any) -> int:
+    return zlib.crc32(json.dumps(encoded).encode())
 
 
 def _check_sizes(path: Location, manifest: int, total: int) -> None:
@@ -107,8 +113,12 @@ def _read(archive: Any, path: Location) -> Any:
     if manifest["format_version"] > FORMAT_VERSION:
         raise FileError(
             f"{path} is in format {manifest['format_version']}, from a newer karhunen, and this "
-            f"one reads up to format {FORMAT_VERSION}. Upgrade with: pip install -U karhunen"
+            f"one reads up to format {FORMAT_VERSION}. To upgrade, run `pip install .` in a newer "
+            "copy of the source."
         )
+    is_unchanged = manifest.get("checksum") in (None, _checksum(manifest["model"]))
     model = decode(migrated(manifest["model"], manifest["format_version"]), dict(archive))
+    if not is_unchanged:
+        raise ValueError("its manifest was changed after it was saved")
     model._check_fitted()
     return model

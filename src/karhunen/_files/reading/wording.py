@@ -1,8 +1,12 @@
 """Pieces of the readers' notes and messages."""
 
+import re
 from collections.abc import Sequence
 
+from karhunen._option import Option
 from karhunen._text import listed, quoted
+
+_QUOTATION = re.compile(r'(Skipped .*?), starting ".*"( \([\w=-]+\)\.)$', re.DOTALL)
 
 
 def columns_named(names: Sequence[str]) -> str:
@@ -15,3 +19,13 @@ def rows_numbered(rows: Sequence[int]) -> str:
 
 def cell_place(name: str, row: int, column: str) -> str:
     return f"{name}, row {row}, column {quoted(column)}"
+
+
+def skipped_note(what: str, start: str, option: str) -> str:
+    """Return the note on a title, a remark or a footnote, with the option that keeps it."""
+    return f"Skipped {what}, starting {quoted(start)} ({Option(option)})."
+
+
+def without_quotation(note: str) -> str:
+    """Return a note without any words that `skipped_note` quoted, which may name people."""
+    return _QUOTATION.sub(r"\1\2", note)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xlsxwriter
 
 from karhunen._files.writing.signature import Content, signing_properties
 from karhunen._text import MIDNIGHT
@@ -37,6 +36,8 @@ def sheet_name(name: str) -> str:
 def write_workbook(
     tables: Mapping[str, pd.DataFrame], path: Path, content: Content, index: bool = True
 ) -> None:
+    import xlsxwriter  # Not at the top, as most commands write no workbook.
+
     for name, table in tables.items():
         if len(table) >= _MAX_ROWS or table.shape[1] >= _MAX_COLUMNS:
             raise LimitError(

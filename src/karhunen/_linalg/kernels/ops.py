@@ -22,6 +22,8 @@ from karhunen._linalg.kernels.machine import (
     READABLE,
     KernelError,
     Operation,
+    Shifted,
+    Side,
     enabled_operations,
     obstacle,
 )
@@ -97,10 +99,10 @@ def absence_clause(n_cells: int) -> str:
 def sums_and_products(
     block: Block,
     origin: Array,
-    gain: Array | None = None,
-    precision: DType = DOUBLE,
-    diagonal: bool = False,
-    earlier_rows: int = 0,
+    gain: Array | None,
+    precision: DType,
+    diagonal: bool,
+    earlier_rows: int,
 ) -> Sums:
     """Return the weighted sums and cross-products of the columns of `(values - origin) * gain`.
 
@@ -151,6 +153,15 @@ def _is_quicker_by_pairs(values: Matrix) -> bool:
     rates = Rates(frozenset({"sparse"} if is_compiled("sparse", values) else ()))
     by_pairs, by_tiles = rates.sparse_cross_products(values.nnz, *values.shape)
     return by_pairs < by_tiles
+
+
+def plain_sums_and_products(values: Array, origin: Array) -> Sums:
+    """Return the sums and cross-products of a modest array's shifted columns, with few calls."""
+    return _kernel_or_twin(
+        is_compiled("cross_products", values),
+        lambda: scatter.sums_and_products(Shifted(values, columns=Side(origin))),
+        lambda: twins.plain_sums_and_products(values, origin),
+    )
 
 
 def scratch_of_sums(source: Source, precision: DType, diagonal: bool) -> int:

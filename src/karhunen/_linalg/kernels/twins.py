@@ -153,6 +153,11 @@ def sums_and_products(
     return Sums(device.get(sums), scatter, epsilon(precision))
 
 
+def plain_sums_and_products(values: Array, origin: Array) -> Sums:
+    cells = values - origin if origin.any() else values.astype(float, copy=not values.flags.forc)
+    return Sums(np.ones(len(cells)) @ cells, cells.T @ cells, epsilon(cells.dtype))
+
+
 def cross_products_of_bands(bands: Iterable[Array], side: int) -> tuple[Array, Array | None]:
     products = CrossProducts(side, np.dtype(np.float32), HOST)
     for band in read_ahead(bands):

@@ -150,7 +150,7 @@ def _of_modest(values: Array) -> _Centred | None:
         gaps = some - origin
         if (len(some) * origin**2 <= _SMALL_MEAN * np.einsum("ij,ij->j", gaps, gaps)).all():
             origin = 0 * origin
-    sums, products, *_ = ops.sums_and_products(Block(values), origin)
+    sums, products, *_ = ops.plain_sums_and_products(values, origin)
     offset = sums / len(values)
     products -= sums[:, None] * offset
     excess = sums * offset

@@ -14,7 +14,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.affine import probed
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.rows import weighted_batches
@@ -42,14 +41,25 @@ from karhunen._tables.preprocessing.recipe import (
     learnt,
     undone,
     unmarked,
+    weights_before,
 )
 from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.table import Table, as_frame, as_table
 from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
+LinearMap = tuple[Array, Array]
+"""A matrix, and the offset that is added to its product with the rows."""
+
+
+def centred_map(centre: Array, gain: Any, matrix: Array, offset: Any = 0.0) -> LinearMap:
+    """Return the map from rows to `((rows - centre) * gain) @ matrix + offset`."""
+    matrix = np.asarray(matrix.T * gain, np.promote_types(matrix.dtype, float)).T
+    return matrix, offset - centre @ matrix
+
 
 class Estimator(BaseEstimator, ABC):
+    n_components_: int
     n_features_in_: int
     feature_names_in_: Array
     _schema: InputSchema = InputSchema()
@@ -95,6 +105,12 @@ class Estimator(BaseEstimator, ABC):
     def _apply(self, X: Any) -> pd.DataFrame:
         """Return what the model has to say of new rows."""
 
+    def _describe_new(self, X: Any) -> Description:
+        """Return the tables and words for a report on new rows. Only a monitor has any."""
+        raise ParameterError(
+            "--report charts the alarms of a monitor, and this model is not one. Use --out."
+        )
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = getattr(self, "missing", None) not in (None, "raise")
@@ -119,7 +135,7 @@ class Estimator(BaseEstimator, ABC):
         learnt = InputSchema() if rows is None else InputSchema.of_table(rows)
         state = state | {"_schema": replace(learnt, **schema) if schema else learnt}
         if rows is not None:
-            state["n_features_in_"] = getattr(rows, "raw", rows).source.n_columns
+            state["n_features_in_"] = rows.original.source.n_columns
         if learnt.columns is not None and all(isinstance(name, str) for name in learnt.columns):
             state["feature_names_in_"] = np.array(learnt.columns, dtype=object)
         if self.__sklearn_is_fitted__():
@@ -142,6 +158,16 @@ class Estimator(BaseEstimator, ABC):
         """Return how many rows of the fit the model keeps, as it needs them to place new ones."""
         return 0
 
+    @property
+    def _is_rotated(self) -> bool:
+        """Whether the axes have been rotated, and so are no longer the principal ones."""
+        return bool(vars(self).get("rotation")) and self.n_components_ > 1
+
+    @property
+    def _takes_cells(self) -> bool:
+        """False if the table that is fitted holds distances or kernel values."""
+        return True
+
     def as_affine(self) -> tuple[Array, Array]:
         """Return `W` and `b` such that `X @ W + b` is `transform(X)`, or else `predict(X)`.
 
@@ -155,24 +181,18 @@ class Estimator(BaseEstimator, ABC):
                 f"The step {quoted(str(step))} is not linear, so no matrix gives this model's "
                 "scores. Take that step apart, and fit a model without it."
             )
-        return Estimator._affine(self) if self._schema.steps else self._affine()
-
-    @property
-    def _takes_flat_rows(self) -> bool:
-        """Whether one row of plain numbers is all that a score depends on."""
-        return not self._method.needs.takes_text
-
-    def _affine(self) -> tuple[Array, Array]:
-        function = getattr(self, "transform", None) or getattr(self, "predict", None)
-        if not (
-            function and self._takes_flat_rows and (found := probed(function, self.n_features_in_))
-        ):
+        if (linear := self._linear_map()) is None:
             raise ParameterError(
                 f"The scores of this {type(self).__name__} are not a linear function of one row of "
                 "numbers: it takes categories, counts, grids or earlier rows, or it bends. "
                 "Save it with kh.save instead."
             )
-        return found
+        matrix, offset = linear
+        return weights_before(self._schema.steps, matrix, self.n_features_in_), offset
+
+    def _linear_map(self) -> LinearMap | None:
+        """Return the matrix and offset that take preprocessed rows to their scores, if any do."""
+        return None
 
     # The door: all rows that are a table enter a fit, or a fitted model, by these.
 
@@ -193,7 +213,8 @@ class Estimator(BaseEstimator, ABC):
             and (doubt := matrix_doubt(table.dense()))
         ):
             warn(doubt, KarhunenWarning)
-        weights, steps = paired_weights(weights, table), self._asked_steps()
+        weights = None if weights is None else paired_weights(weights, table)
+        steps = self._asked_steps()
         if isinstance(table, Preprocessed):  # A model that another holds knows of no steps.
             return table if steps else unmarked(table), weights
         return learnt(table, steps, weights) if steps else table, weights
@@ -221,7 +242,9 @@ class Estimator(BaseEstimator, ABC):
         return data if isinstance(data, Table) else matrix_table(data, Roles()), n
 
     def _asked_steps(self) -> Steps:
-        return parsed(getattr(self, "preprocess", None))
+        """Return the steps that the parameter `preprocess` names, for a method that has it."""
+        given = vars(self).get("preprocess")
+        return () if given is None else parsed(given)
 
     def _check_batchwise(self) -> None:
         if learner := next((step for step in self._asked_steps() if step.rule.learns), None):
@@ -247,7 +270,7 @@ class Estimator(BaseEstimator, ABC):
             if schema is None:
                 first = self._training(block, judged=False)[0]
                 schema = InputSchema.of_table(first)
-                width = getattr(first, "raw", first).source.n_columns
+                width = first.original.source.n_columns
                 return first
             table = schema.match(block)
             if table.source.n_columns != width:
@@ -345,7 +368,6 @@ def _on_host_for_frames(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Transformer(TransformerMixin, Estimator):
-    n_components_: int
     transform: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls, **options: Any) -> None:

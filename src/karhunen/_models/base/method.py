@@ -81,6 +81,8 @@ class Method:
     axis_names: AxisNames = PRINCIPAL
     is_nested: bool = False
     """Whether keeping more axes leaves the first as they are, so that a map can offer more."""
+    gets_advice: bool = True
+    """Whether an analysis may suggest steps of preprocessing, if the method takes any."""
     captions: Mapping[str, Caption] = field(default_factory=dict)
     """Of the tables that only this method has."""
     figures: Sequence[Figure] = GENERAL

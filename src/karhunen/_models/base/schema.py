@@ -76,7 +76,7 @@ class InputSchema:
             columns=raw.columns,
             conventions=raw.conventions,
             levels=dict(raw.levels) if raw.levels else None,
-            alleles=alleles_of(raw.source),
+            alleles=raw.source.alleles,
             steps=steps,
         )
 

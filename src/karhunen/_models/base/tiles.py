@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.blanks.filler import blanks_of
@@ -26,7 +27,7 @@ def dense_tiles(block: Block, cost: int) -> Iterator[tuple[slice, Array]]:
     """Yield runs of rows as doubles: few enough that `cost` cells for each stay in cache."""
     values = block.values
     for rows in runs(values.shape[0], max(_TILE_CELLS // cost, _FEWEST_TILE_ROWS)):
-        part = row_view(values, rows) if hasattr(values, "indptr") else values[rows, :]
+        part = row_view(values, rows) if sparse.issparse(values) else values[rows, :]
         yield rows, replace(block, values=part).dense().astype(float, copy=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.routes.decomposition import FitInfo
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Method
 from karhunen._models.base.n_components import USUAL_AXES
 from karhunen._models.pca.estimator import PCA
@@ -80,9 +80,12 @@ class Coded(Transformer):
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
         """Learn the model, and return the recoded rows."""
 
-    @property
-    def _takes_flat_rows(self) -> bool:
-        return not self._mixed.coding.columns
+    def _linear_map(self) -> LinearMap | None:
+        if self._mixed.coding.columns:
+            return None
+        held = Held(self._pca)
+        matrix, offset = (each * ~held.decomposition.is_null for each in held.linear_map())
+        return centred_map(self._mixed.means, reciprocal(self._mixed.deviations), matrix, offset)
 
     def _matrix(self, frame: pd.DataFrame) -> Matrix:
         return self._mixed.matrix(frame)

@@ -217,6 +217,7 @@ class DCA(Transformer):
             )
             found.notes.append(f"{rare} down-weighted.")
             found.methods += f" {rare} down-weighted."
+        found.n_axes = min(study.n_rows, study.table.source.n_columns) - 1
         return found
 
 

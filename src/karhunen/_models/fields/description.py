@@ -81,7 +81,7 @@ def describe(modes: Modes, study: Study) -> Description:
     labels = cell_labels(snapshots.grids, np.arange(len(snapshots.cells)))
     loadings = np.full((len(labels), pca.n_components_), np.nan, modes.loadings.dtype)
     loadings[snapshots.cells] = modes.loadings.T
-    between = getattr(pca, "factor_correlation_", np.eye(pca.n_components_))
+    between = pca.factor_correlation_ if pca.rotation else np.eye(pca.n_components_)
     used = loadings[snapshots.cells]
     held = np.sum((used @ between) * used.conj(), axis=1).real
     summary = {

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Estimator
+from karhunen._models.base.estimator import Estimator, LinearMap
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.fields import fitting
 from karhunen._models.fields.cells import step_labels
@@ -290,6 +290,10 @@ class EOF(Estimator):
         )
         scores = _padded(np.asarray(Held(self.pca_).scores(rows)).T, snapshots.steps).T
         return self._modes().array(scores, snapshots.times)
+
+    def _linear_map(self) -> LinearMap | None:
+        is_table = [len(grid.dims) for grid in self._grids] == [1] and self._cells.all()
+        return Held(self.pca_).linear_map() if is_table and not self._is_analytic else None
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the field that has these series, which may be those of some modes only."""

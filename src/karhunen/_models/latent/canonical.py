@@ -13,7 +13,7 @@ from karhunen._linalg.summaries.constancy import levelled
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, checked_cells, real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
 from karhunen._models.base.warn import warn
@@ -233,6 +233,9 @@ class CanonicalCorrelation(Transformer):
     def _variates(self, table: Table, side: int) -> Any:
         model = self._centres[side], self._spreads[side], self._coefficients[side], self._dtype
         return table.in_kind(rows.linear_scores(table, *model))
+
+    def _linear_map(self) -> LinearMap:
+        return centred_map(self._centres[0].value, 1, self._coefficients[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = rows.answered_study(data, roles, self._method.needs)

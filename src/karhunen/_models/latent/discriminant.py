@@ -12,7 +12,7 @@ from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.warn import warn
@@ -219,6 +219,9 @@ class LDA(ClassifierMixin, Transformer):
     def _scores(self, table: Table, count: int | None) -> Any:
         scalings = self._scalings[:, :count]
         return rows.linear_scores(table, self._centre, self._spread, scalings, self._dtype)
+
+    def _linear_map(self) -> LinearMap:
+        return centred_map(self._centre.value, 1, self._scalings[:, : self.n_components_])
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of being in each of `classes_`."""

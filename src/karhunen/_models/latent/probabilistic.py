@@ -10,7 +10,7 @@ from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real, refusing_blanks
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Method
 from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.latent import rows
@@ -159,6 +159,11 @@ class ProbabilisticPCA(Transformer):
             table, means, self.n_components_, output_type(table, self._dtype), has_blanks=True
         )
 
+    def _linear_map(self) -> LinearMap:
+        pulls = self._loadings / self._noise[:, None]
+        precision = np.eye(self.n_components_) + self._loadings.T @ pulls
+        return centred_map(self._centre.value, self._gain, np.linalg.solve(precision, pulls.T).T)
+
     def _posteriors(self, values: Array) -> Any:
         standard = rows.standardised(values, self._centre, self._gain)
         return posteriors(standard, self._loadings, self._noise)
@@ -289,6 +294,7 @@ def describe(model: "ProbabilisticPCA", study: Study) -> Description:
         f"A row's scores carry {model.mutual_information_ / np.log(2):.2f} bits about its signal. "
         f"{lost}The log-likelihood is {model.log_likelihood_:,.2f}."
     )
+    found.n_axes = len(found.tables["eigenvalues"]) - 1
     return found
 
 

@@ -69,7 +69,7 @@ class History:
 
     @property
     def sensors(self) -> Table:
-        return self.readings or getattr(self.table, "raw", self.table)
+        return self.readings or self.table.original
 
     def sorted(self) -> "History":
         if self.times is None or np.all(np.diff(self.order) > 0):

@@ -12,7 +12,7 @@ from scipy import sparse
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
@@ -387,9 +387,8 @@ class PCAMonitor(Transformer):
         table.attrs["notes"] = self._episode_description(checked).findings
         return table
 
-    @property
-    def _takes_flat_rows(self) -> bool:
-        return not self._lags
+    def _linear_map(self) -> LinearMap | None:
+        return None if self._lags else Held(self.pca_).linear_map()
 
     def _describe_new(self, X: Any) -> Description:
         """Return what a report says of new rows alone."""
@@ -495,7 +494,7 @@ def _histories(study: Study) -> tuple[History, History | None]:
     """Return a study's good rows and any new ones, with the blanks that their sensors left."""
 
     def history(part: int, table: Table, times: pd.Series | None) -> History:
-        raw = getattr(table, "raw", table)
+        raw = table.original
         mask = study.estimated.masks[part] if study.estimated else None
         readings = None if mask is None else raw.with_values(np.where(mask, np.nan, raw.dense()))
         return History(table, times, readings=readings)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from karhunen._models.base.estimator import LinearMap
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
 from karhunen._models.linear.calibrated_range import CalibratedRange
@@ -88,6 +89,10 @@ class PCR(Regression):
 
     def _scores(self, table: Table) -> Array:
         return on_host(Held(self.pca_).scores(table))
+
+    def _linear_map(self) -> LinearMap:
+        coefficients = np.atleast_2d(self.coef_).T.astype(float)
+        return coefficients, np.atleast_1d(self.intercept_).astype(float)
 
     def _describe_components(self, study: Study) -> Description:
         found = Held(self.pca_).describe(study, looks_again=True)

@@ -14,7 +14,7 @@ from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.summaries.moments import merge
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, output_type, real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
 from karhunen._models.linear import latent_vectors
@@ -176,6 +176,10 @@ class PLS(Regression, Transformer):
     def _scores(self, table: Table) -> Array:
         return on_host(self._projected(table))
 
+    def _linear_map(self) -> LinearMap:
+        assert self._range is not None
+        return centred_map(self._range.centre, self._range.gain, self._range.rotations.T)
+
     def _describe_components(self, study: Study) -> Description:
         names, scores = study.table.column_labels, self._scores(study.table)
         shares = self.explained_variance_ratio_
@@ -207,6 +211,7 @@ class PLS(Regression, Transformer):
             cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
             found.notes.append(sentence := f"{cells} estimated beforehand, by iterative PCA.")
             found.methods += f" {sentence}"
+        found.n_axes = min(study.n_rows - 1, study.table.source.n_columns)
         return found
 
 

@@ -106,7 +106,6 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
     )
     coef_: Array
     intercept_: Any
-    n_components_: int
     cv_errors_: Array
     _slopes: Array
     _level: Array
@@ -168,7 +167,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             "_level": response.shaped(found.level),
             "_responses": response.names,
             "_range": found.range,
-            "_folds": folds.words if folds else "",
+            "_folds": folds.words if folds and found.errors is not None else "",
         }
         for sentence in _wild_responses(response, table.row_labels(n), weights):
             warn(sentence, KarhunenWarning)
@@ -244,7 +243,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             "observed": pd.DataFrame(observed, study.index, names),
             "predictions": predicted,
         }
-        if hasattr(self, "cv_errors_"):
+        if self._folds:
             curve = pd.DataFrame(self.cv_errors_, columns=names).rename_axis("components")
             found.tables["cross_validation"] = curve
             quality["cv_rmse"] = curve.loc[self.n_components_]

@@ -13,7 +13,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import check_size
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.base.warn import warn
@@ -209,6 +209,9 @@ class SparsePCA(Transformer):
             dtype = self._result_type(table)
             scores = project(table.source, self._centre, self._spread, weights, dtype, prepare)
         return table.in_kind(scores)
+
+    def _linear_map(self) -> LinearMap:
+        return centred_map(self._centre.value, 1 / self.scale_.astype(float), self.components_.T)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the least-squares estimate of every column from these scores."""

@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, checked_cells, output_type
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import kept_count
 from karhunen._models.multitable import spectra
@@ -210,6 +210,10 @@ class Coinertia(Transformer):
         standardiser, axes = self._sides[side]
         rows = standardiser(checked_cells(table, "XY"[side], copies=3))
         return rows, rows @ axes.T
+
+    def _linear_map(self) -> LinearMap:
+        standardiser, axes = self._sides[0]
+        return centred_map(standardiser.centre.value, standardiser.gain, axes.T)
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Text in the second table serves, like that in the first, to colour the rows."""

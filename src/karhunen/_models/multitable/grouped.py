@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import check_rows, real, refusing_blanks
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
 from karhunen._models.base.n_components import axis_count, is_share
 from karhunen._models.multitable.group_steps import learnt_by_group, stepped
@@ -44,7 +45,7 @@ from karhunen._sources.source import check_some_weight, checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, listing, positions
-from karhunen._tables.preprocessing.recipe import reads_rows
+from karhunen._tables.preprocessing.recipe import reads_rows, weights_before
 from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
@@ -213,9 +214,18 @@ class Grouped(Transformer):
         with refusing_blanks(table):
             return Held(self._pca).scores(table)[:, : self.n_components_]
 
-    @property
-    def _takes_flat_rows(self) -> bool:
-        return self._mixed is None or not self._mixed.coding.columns
+    def _linear_map(self) -> LinearMap | None:
+        group_steps = self._group_steps or {}
+        if self._mixed or not all(x.rule.is_linear for x in chain(*group_steps.values())):
+            return None
+        weights, offset = Held(self._pca).linear_map()
+        names = list(self._schema.columns or range(self.n_features_in_))
+        matrix = np.zeros((len(names), self.n_components_))
+        matrix[positions(self._used, names, "column")] = weights[:, : self.n_components_]
+        for name, steps in group_steps.items():
+            own = positions(self.groups_[name], names, "column")
+            matrix[own] = weights_before(steps, matrix[own], len(own))
+        return matrix, offset[: self.n_components_]
 
     def _recoded(self, X: Any) -> Table:
         self._check_fitted()

@@ -107,6 +107,7 @@ def describe(
     if fit.freedom > 0 and model.n_permutations:
         _add_tests(found, fit, fitted, strata)
     found.findings += _gradients(tables, model._method.axis_names) if design.shape[1] > 1 else []
+    found.n_axes = len(found.tables["eigenvalues"])
     return found
 
 

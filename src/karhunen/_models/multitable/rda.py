@@ -7,6 +7,7 @@ import numpy as np
 
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import checked_cells
+from karhunen._models.base.estimator import LinearMap, centred_map
 from karhunen._models.base.method import Command
 from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
@@ -110,6 +111,12 @@ class RDA(Constrained):
     def _centred(self, table: Table, is_new: bool = False) -> tuple[Array, Array]:
         rows = self._standardiser(checked_cells(table, "X", copies=3))
         return rows, np.full(len(rows), 1 / self._divisor)
+
+    def _linear_map(self) -> LinearMap | None:
+        if self._of_conditions is not None:
+            return None
+        centre, gain = self._standardiser.centre.value, self._standardiser.gain
+        return centred_map(centre, gain, self._axes.T * self._stretch)
 
     def _row_length(self, total: float, n_rows: int) -> float:
         return float((total / (n_rows - 1)) ** 0.25)

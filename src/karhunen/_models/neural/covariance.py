@@ -7,7 +7,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Figure, Method
 from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
 from karhunen._models.neural.triggered import (
@@ -265,6 +265,11 @@ class SpikeTriggeredCovariance(Transformer):
             part = padded[rows.start : rows.stop + self.window_ - 1]
             outputs[rows] = windows_of(part, self.window_).copy() @ filters.T
         return outputs
+
+    def _linear_map(self) -> LinearMap | None:
+        if self.window_ > 1:
+            return None
+        return centred_map(self._mean, 1, self.filters_.reshape(self.n_components_, -1).T)
 
     def _study(self, data: Any, roles: Roles) -> Study:
         return study_of(data, roles)

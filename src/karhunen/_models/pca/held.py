@@ -6,6 +6,7 @@ from typing import Any
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._models.base.estimator import LinearMap
 from karhunen._models.pca.estimator import PCA
 from karhunen._models.pca.options import Options
 from karhunen._results.description import Description
@@ -55,6 +56,10 @@ class Held:
     def scores(self, rows: Any) -> Any:
         """`transform`, whatever output scikit-learn has been set to give."""
         return self.pca._scores(rows)
+
+    def linear_map(self) -> LinearMap:
+        """Return the matrix and offset that give the `scores` of rows without blanks."""
+        return self.pca._linear_map()
 
     def completed(self, table: Table, always: bool = False) -> Table:
         """The rows of the fit can have blanks only if it met some; others `always` may."""

@@ -15,9 +15,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.names import positions
-from karhunen._tables.preprocessing.recipe import spread_before_clipping
 from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
 
@@ -70,12 +68,10 @@ def options_of(pca: Any, table: Table) -> Options:
         min_iterations=check.whole("iterated_power", powers, at_least=0),
         validates_fill=missing == "impute_cv",
         fills_mean=missing == "mean",
-        given_scale=spread_before_clipping(table),
+        given_scale=table.spread_before_clipping,
     )
     is_wide = table.source.n_columns >= FEWEST_VARIANTS and settings.center
-    has_genotypes = is_wide and (
-        is_binomial or alleles_of(getattr(table, "raw", table).source) is not None
-    )
+    has_genotypes = is_wide and (is_binomial or table.original.source.alleles is not None)
     return Options(
         settings=settings,
         whiten=check.flag("whiten", pca.whiten),

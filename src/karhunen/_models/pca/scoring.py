@@ -16,7 +16,7 @@ from karhunen._linalg.fitted.projection import (
     reconstruct,
 )
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.parameters import flag
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.options import Options
@@ -123,12 +123,14 @@ class Scoring(Transformer):
                 "Scores of length one are not linear. Set normalize=False, and divide each row "
                 "of X @ W + b by its length."
             )
-        return super().as_affine()
+        matrix, offset = super().as_affine()
+        dtype = matrix.dtype if self._schema.steps else self._decomposition.dtype
+        return matrix.astype(dtype), offset.astype(dtype)
 
-    def _affine(self) -> tuple[Array, Array]:
-        matrix, dtype = self._weights() * self._gain()[:, None], self._decomposition.dtype
+    def _linear_map(self) -> LinearMap:
+        matrix = self._weights() * self._gain()[:, None]
         matrix = matrix if self._shrinkage is None else matrix @ self._stretch()
-        return matrix.astype(dtype), (-self._centre().value @ matrix).astype(dtype)
+        return matrix, -self._centre().value @ matrix
 
     def _quick_scores(self, X: Any) -> Array | None:
         """Score a modest array of ordinary rows with little overhead; else return None."""

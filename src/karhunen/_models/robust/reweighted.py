@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._models.base import parameters as check
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
@@ -132,6 +132,9 @@ class Reweighted(Transformer):
         """Return the scores of rows."""
         table = self._table(X)
         return Held(self._pca).scores(table)
+
+    def _linear_map(self) -> LinearMap:
+        return Held(self._pca).linear_map()
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the data's units, that have these scores."""

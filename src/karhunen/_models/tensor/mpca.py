@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import LinearMap, centred_map
 from karhunen._models.base.method import Command, Flag
 from karhunen._models.base.warn import warn
 from karhunen._models.pca.estimator import PCA
@@ -216,6 +217,9 @@ class MPCA(TensorEstimator):
         data = working_copy(tensor, takes_blanks=False)[0]
         data -= self._mean
         return _scores(data, self.factors_, self._picks).astype(result_type(tensor.values.dtype))
+
+    def _linear_map(self) -> LinearMap | None:
+        return centred_map(self._mean, 1, self.components_.T) if len(self.factors_) == 1 else None
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the samples nearest to the mean that have these scores."""

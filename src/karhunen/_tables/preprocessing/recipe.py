@@ -38,6 +38,20 @@ class Preprocessed(Table):
     raw: Table
     steps: Steps
 
+    @property
+    def original(self) -> Table:
+        return self.raw
+
+    @property
+    def spread_before_clipping(self) -> Array | None:
+        spread = None
+        for step in self.steps:
+            if step.name == "clip" and step.learnt is not None:
+                spread = np.ptp(step.learnt, axis=1) / (2 * (step.number or 1))
+            elif spread is not None:
+                spread = spread[step.learnt]
+        return spread
+
 
 @dataclass(frozen=True, kw_only=True)
 class Derived(Table):
@@ -61,16 +75,6 @@ def learns_from(table: Table) -> bool:
 def asked_for(steps: Steps) -> Steps:
     """Return the steps without any that only keeps given columns."""
     return tuple(step for step in steps if step.name != "top" or step.number)
-
-
-def spread_before_clipping(table: Table) -> Array | None:
-    spread = None
-    for step in table.steps if isinstance(table, Preprocessed) else ():
-        if step.name == "clip" and step.learnt is not None:
-            spread = np.ptp(step.learnt, axis=1) / (2 * (step.number or 1))
-        elif spread is not None:
-            spread = spread[step.learnt]
-    return spread
 
 
 def reads_rows(steps: Steps) -> bool:
@@ -265,6 +269,20 @@ class _Change:
 def lasting_step(steps: Steps) -> Step | None:
     """Return the first step that cannot be undone."""
     return next((step for step in steps if step.rule.undo is None), None)
+
+
+def weights_before(steps: Steps, weights: Array, n_columns: int) -> Array:
+    """Return the matrix that does to raw rows what linear steps and then `weights` would do."""
+    if not steps:
+        return weights
+    step = steps[0]
+    if step.learnt is None:
+        return np.asarray(
+            step.filter_matrix(n_columns) @ weights_before(steps[1:], weights, n_columns)
+        )
+    whole = np.zeros((n_columns, weights.shape[1]), weights.dtype)
+    whole[step.learnt] = weights_before(steps[1:], weights, len(step.learnt))
+    return whole
 
 
 def undone(rows: Any, steps: Steps) -> Any:

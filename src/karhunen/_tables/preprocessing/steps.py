@@ -112,10 +112,16 @@ class Step:
         uneven = ", at the columns' own positions and stopping at gaps"
         return self.rule.words.format(self.number) + uneven * (self.positions is not None)
 
+    def filter_matrix(self, n_columns: int) -> Matrix:
+        """Return the sparse matrix that multiplies rows, for a step with a window."""
+        even = np.array([np.zeros(n_columns), np.arange(n_columns)])
+        positions = even if self.positions is None else self.positions
+        return filter_matrix(self.rule.derivative, positions, int(self.number or 0))
+
     @cached_property
-    def _filter(self) -> Matrix:
+    def _uneven_filter(self) -> Matrix:
         assert self.positions is not None
-        return filter_matrix(self.rule.derivative, self.positions, int(self.number or 0))
+        return self.filter_matrix(self.positions.shape[1])
 
     def __str__(self) -> str:
         return self.name if self.number is None else f"{self.name}:{self.number:.12g}"
@@ -124,7 +130,7 @@ class Step:
         if self.rule.reads_row:
             arithmetic.check_complete(rows)
         if self.positions is not None:
-            return np.ascontiguousarray(rows @ self._filter)
+            return np.ascontiguousarray(rows @ self._uneven_filter)
         given = self.number if self.learnt is None else self.learnt
         return self.rule.change(rows) if given is None else self.rule.change(rows, given)
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
@@ -30,8 +29,13 @@ _SAMPLED_LISTS = 256
 _SHORTEST_EMBEDDING = 8
 
 
+ParquetFile = Any
+
+
 @contextmanager
-def open_parquet(source: Input) -> Iterator[pq.ParquetFile]:
+def open_parquet(source: Input) -> Iterator[ParquetFile]:
+    import pyarrow.parquet as pq  # Not at the top, as most files are text.
+
     with source.open():
         pass  # A file that cannot be opened is reported as any other would be.
     content = source.content
@@ -81,7 +85,7 @@ def index_columns(schema: pa.Schema) -> list[str]:
     return [each for each in named if isinstance(each, str) and each in schema.names]
 
 
-def range_index(file: pq.ParquetFile) -> pd.RangeIndex | None:
+def range_index(file: ParquetFile) -> pd.RangeIndex | None:
     """Return row labels such as years, of which pandas saves only the ends and the step."""
     for each in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
         if isinstance(each, dict) and each.get("kind") == "range":
@@ -110,7 +114,7 @@ def as_numbers(column: Any) -> Array:
     return values
 
 
-def _lengths(file: pq.ParquetFile, name: str) -> list[int]:
+def _lengths(file: ParquetFile, name: str) -> list[int]:
     """Return the distinct lengths among the first lists of a column."""
     for batch in file.iter_batches(_SAMPLED_LISTS, columns=[name], use_threads=False):
         if found := pc.unique(pc.list_value_length(batch.column(0))).drop_null().to_pylist():
@@ -118,7 +122,7 @@ def _lengths(file: pq.ParquetFile, name: str) -> list[int]:
     return [0]
 
 
-def chosen_vectors(file: pq.ParquetFile, options: ReadOptions, notes: list[str]) -> dict[str, int]:
+def chosen_vectors(file: ParquetFile, options: ReadOptions, notes: list[str]) -> dict[str, int]:
     """Return the list columns that hold measurements, with their lengths.
 
     Beside an embedding, lists of whole numbers or of any length are tokens, and describe the rows.

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from karhunen._files.reading.formats import parquet
 from karhunen._files.reading.formats.npy import fill
+from karhunen._files.reading.formats.parquet import ParquetFile
 from karhunen._files.reading.inputs import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.layout import ROW_NAMES, check_named_columns, unused
@@ -58,14 +58,14 @@ class _Reader:
         )
 
     def _batches(
-        self, file: pq.ParquetFile, group: int, names: list[str], start: int
+        self, file: ParquetFile, group: int, names: list[str], start: int
     ) -> Iterator[Array]:
         step = rows_per_block(4 * sum(self.lengths[name] for name in names), self.dtype)
         for batch in file.iter_batches(step, [group], names, use_threads=False):
             yield self._matrix(batch.select(names), start)
             start += len(batch)
 
-    def _through_disk(self, file: pq.ParquetFile, group: int, start: int) -> Iterator[Array]:
+    def _through_disk(self, file: ParquetFile, group: int, start: int) -> Iterator[Array]:
         """Decode a few columns at a time into a temporary file, and read that by rows."""
         names, n_rows = list(self.lengths), file.metadata.row_group(group).num_rows
         bands = [names[j : j + 16] for j in range(0, len(names), 16)]
@@ -113,7 +113,7 @@ def _write(spill: Any, values: Array, name: str) -> None:
         ) from None
 
 
-def _has_long_integers(file: pq.ParquetFile, dtypes: dict[str, DType]) -> bool:
+def _has_long_integers(file: ParquetFile, dtypes: dict[str, DType]) -> bool:
     names = [name for name, dtype in dtypes.items() if dtype.kind in "iu" and dtype.itemsize == 8]
     first = next(file.iter_batches(64, columns=names, use_threads=False)).columns if names else []
     cells = (pc.list_flatten(each) if parquet.is_vector(each.type) else each for each in first)

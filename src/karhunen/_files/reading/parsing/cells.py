@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.layout import Layout
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
-from karhunen._files.reading.wording import rows_numbered
+from karhunen._files.reading.wording import rows_numbered, skipped_note
 from karhunen._option import Option
 from karhunen._sources.arrays import Array
-from karhunen._text import quoted
 
 Strings: TypeAlias = Any
 """An Arrow array of text, possibly chunked, with nulls for empty cells."""
@@ -136,8 +135,6 @@ def data_rows(
     if last and len(cells.columns) > 1 and (footnotes := _footnotes(cells, keep, options)):
         keep[footnotes] = False
         texts = (cells.text(footnotes[0], j) for j in range(len(cells.columns)))
-        notes.append(
-            f"Skipped {rows_numbered(cells.rows[footnotes].tolist())} below the table, starting "
-            f"{quoted(next(filter(None, texts)))} ({Option('keep_rows')})."
-        )
+        what = f"{rows_numbered(cells.rows[footnotes].tolist())} below the table"
+        notes.append(skipped_note(what, next(filter(None, texts)), "keep_rows"))
     return cells.take(keep)

@@ -13,7 +13,7 @@ from karhunen._files.reading.parsing.header import Row, Shape, find_header
 from karhunen._files.reading.parsing.questions import named_by_questions, question_rows
 from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.parsing.stacked_headings import stacked_headings
-from karhunen._files.reading.wording import rows_numbered
+from karhunen._files.reading.wording import rows_numbered, skipped_note
 from karhunen._option import Option
 from karhunen._text import listed, quoted
 from karhunen.errors import FileError, ParameterError
@@ -174,10 +174,8 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
         else:
             header, top = find_header(head, shape)
         if skipped := [row for row in head if row.number < top.number]:
-            notes.append(
-                f"Skipped {rows_numbered([row.number for row in skipped])} above the table, "
-                f"starting {quoted(next(filter(None, skipped[0].cells)))} ({Option('header')})."
-            )
+            what = f"{rows_numbered([row.number for row in skipped])} above the table"
+            notes.append(skipped_note(what, next(filter(None, skipped[0].cells)), "header"))
         if header is None:
             notes.append(
                 f"Found no header, and named the columns V1, V2 and so on. If row {top.number} "

@@ -12,7 +12,7 @@ from karhunen._linalg.blanks.incomplete_moments import conditional
 from karhunen._linalg.fitted.projection import project
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import output_type, real
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.tiles import mapped_rows
 from karhunen._models.latent import rows
@@ -92,7 +92,7 @@ class FactorAnalysis(Transformer):
         command=Command(
             "factor-analysis",
             flags=[
-                Flag("n_components", names=["--factors", "--components", "-k"]),
+                "n_components",
                 "method",
                 Flag("rotation", words={"none": None}),
                 "kaiser_normalization",
@@ -293,6 +293,9 @@ class FactorAnalysis(Transformer):
             return np.asarray(filled @ self._weights)
 
         return mapped_rows(table, scores, self.n_components_, dtype, has_blanks=True)
+
+    def _linear_map(self) -> LinearMap:
+        return centred_map(self._known_centre().value, 1 / self._spread, self._weights)
 
     def score_samples(self, X: Any) -> Any:
         """Return the log-likelihood of each row's observed cells."""

@@ -93,7 +93,7 @@ class ElasticMap(Projector):
             "elastic-map",
             flags=[
                 "n_components",
-                Flag("n_nodes", names=["--nodes", "--n-nodes"]),
+                Flag("n_nodes", names=["--nodes"]),
                 "stretching",
                 "bending",
                 "scale",

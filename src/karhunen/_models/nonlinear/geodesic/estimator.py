@@ -82,7 +82,7 @@ class PGA(Transformer):
             flags=[
                 "n_components",
                 "manifold",
-                Flag("n_dimensions", names=["--dimensions", "--n-dimensions"]),
+                Flag("n_dimensions", names=["--dimensions"]),
                 "max_iter",
             ],
             prints={

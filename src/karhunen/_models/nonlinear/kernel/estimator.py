@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
 from karhunen._models.base.cells import checked_cells, output_type
-from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.n_components import Wanted, wanted_components
 from karhunen._models.base.tiles import in_tiles, mapped_rows
@@ -96,7 +96,7 @@ class KernelPCA(Transformer):
                 "degree",
                 "coef0",
                 "scale",
-                Flag("n_landmarks", names=["--landmarks", "--n-landmarks"]),
+                Flag("n_landmarks", names=["--landmarks"]),
             ],
             defaults={"n_components": 5, "scale": True},
             prints={"column_correlations": "Correlations of the columns with the components"},
@@ -272,6 +272,20 @@ class KernelPCA(Transformer):
     def _scores(self, table: Table) -> Any:
         return self._mapped(table, self._axes.scorer(), self.n_components_)
 
+    def _linear_map(self) -> LinearMap | None:
+        axes, kernel = self._axes, self._axes.kernel
+        if kernel.name == "precomputed":
+            return centred_map(axes.levels, 1, axes.mixtures)
+        if not (kernel.name == "linear" or (kernel.name == "poly" and kernel.degree == 1)):
+            return None
+        # Any constant in the kernel cancels, as each mixture sums to zero.
+        matrix = axes.reference.T @ axes.mixtures * (kernel.gamma if kernel.name == "poly" else 1)
+        return centred_map(self._origin, 1 / self._scale, matrix, -axes.levels @ axes.mixtures)
+
+    @property
+    def _takes_cells(self) -> bool:
+        return bool(self.kernel != "precomputed")
+
     def _mapped(self, table: Table, function: Any, width: int) -> Any:
         standard, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
         dtype = self._result_type(table)
@@ -379,6 +393,7 @@ def describe(model: "KernelPCA", study: Study) -> Description:
         )
     if has_rows and study.table.source.storage == "memory":
         _add_columns(found, model, study, scores)
+    found.n_axes = len(model._axes.reference) - 1
     return found
 
 

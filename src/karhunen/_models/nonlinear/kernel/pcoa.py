@@ -88,6 +88,7 @@ class PCoA(Transformer):
         tags=("sparse",),
         axis_names=AxisNames("PCoA", "axis"),
         is_nested=True,
+        gets_advice=False,
         figures=(
             SCREE,
             Figure("arrow_map", "Supplementary numbers", ["row_coordinates", "arrow_tests"], 2),
@@ -171,6 +172,10 @@ class PCoA(Transformer):
         """Return the coordinates of rows, by Gower's (1968) formula for adding a point."""
         table = self._table(X)
         return table.in_kind(self._placed(table).astype(output_type(table, self._dtype)))
+
+    @property
+    def _takes_cells(self) -> bool:
+        return bool(self.metric != "precomputed")
 
     def _placed(self, table: Table) -> Array:
         rows, score = _checked(table, self._metric, is_square=False), self._axes.scorer()

@@ -28,7 +28,7 @@ from karhunen._files.reading.parsing.cells import Cells, cells_from_rows, data_r
 from karhunen._files.reading.parsing.layout import Layout, find_layout
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
-from karhunen._files.reading.wording import rows_numbered
+from karhunen._files.reading.wording import rows_numbered, skipped_note
 from karhunen._option import Option
 from karhunen._text import quoted
 from karhunen.errors import FileError
@@ -153,10 +153,8 @@ class TextTable:
                 "cell. If those are rows, remove the quotes."
             )
         if remarks:
-            notes.append(
-                f"Skipped the remarks in {rows_numbered([row for row, _ in remarks])}, starting "
-                f"{quoted(remarks[0][1])} ({Option('keep_rows')})."
-            )
+            what = f"the remarks in {rows_numbered([row for row, _ in remarks])}"
+            notes.append(skipped_note(what, remarks[0][1], "keep_rows"))
         return cells_from_rows(rows, numbers, width), number - first
 
     def _swallows_rows(self, row: list[str]) -> bool:
