@@ -13,6 +13,6 @@ class KernelsHook(BuildHookInterface):
         # Where kernels do not run, the build does not ask for llvmlite.
         if importlib.util.find_spec("llvmlite") and importlib.util.find_spec("numpy"):
             sys.path.insert(0, str(Path(self.root, "src")))
-            from karhunen._linalg.kernels.programs.build import build_all
+            from karhunen._linalg.kernels.programs.compiler import build_all
 
             build_all()

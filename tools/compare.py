@@ -31,7 +31,7 @@ def observations(example, folder):
     import numpy as np
 
     import karhunen as kh
-    from karhunen._report.tables import excerpts
+    from karhunen._report.excerpts import excerpts
     from karhunen.plot._gallery import gallery
 
     result = kh.analyze(example.data, example.model, **example.roles)
@@ -64,20 +64,20 @@ def record(path):
     Path(path).write_bytes(pickle.dumps(found))
 
 
-def recorded(source, folder):
-    environment = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
-    subprocess.run(
-        [sys.executable, __file__, "--record", folder / "seen"], env=environment, check=True
-    )
+def recorded(tree, folder):
+    """Each tree is recorded by its own copy of this file, which knows where its modules are."""
+    environment = os.environ | {"PYTHONPATH": str(tree / "src"), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, tree / "tools" / "compare.py", "--record", folder / "seen"]
+    subprocess.run(command, env=environment, check=True)
     return pickle.loads((folder / "seen").read_bytes())
 
 
 def main(commit):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        before, after = recorded(folder / "src", folder), recorded(ROOT / "src", folder)
+        before, after = recorded(folder, folder), recorded(ROOT, folder)
     differing = [key for key in before | after if before.get(key) != after.get(key)]
     for key in differing:
         print(*key, f"\n  was {before.get(key)!r:.300}\n  now {after.get(key)!r:.300}")

@@ -5,7 +5,7 @@ from scipy import sparse
 from truth import RCase
 
 import karhunen as kh
-from karhunen._models.categorical import detrending
+from karhunen._models.categorical import dca
 from karhunen.errors import AccuracyWarning, KarhunenWarning, ParameterError
 
 CASE = RCase("dca")
@@ -91,7 +91,7 @@ def test_blocks_that_share_nothing_are_reported():
 
 
 def test_stopping_short_is_reported(monkeypatch):
-    monkeypatch.setattr(detrending, "_MAX_PASSES", 3)
+    monkeypatch.setattr(dca, "_MAX_PASSES", 3)
     with pytest.warns(AccuracyWarning, match="DCA1 stopped at a residual"):
         kh.DCA(1).fit(DUNE)
 

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import karhunen as kh
-from karhunen._cli.commands import rows as commands
+from karhunen._cli.commands import apply_impute as commands
 from karhunen.errors import DataError, KarhunenWarning
 
 RNG = np.random.default_rng(0)

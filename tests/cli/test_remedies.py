@@ -14,7 +14,7 @@ from sheets import answers, in_words, measurements
 
 import karhunen as kh
 from karhunen._cli.main import main
-from karhunen._option import Option
+from karhunen._messages import Option
 
 SHEET, RNG = measurements(), np.random.default_rng(0)
 TEXT = SHEET.to_csv(index=False)

@@ -8,7 +8,7 @@ from truth import variances
 
 import karhunen as kh
 from karhunen._linalg.solvers import krylov
-from karhunen._models.robust import splitting as pursuit
+from karhunen._models.robust import pursuit
 from karhunen.errors import AccuracyWarning
 
 

@@ -17,7 +17,7 @@ import pytest
 import karhunen as kh
 from karhunen._analysis.application import applied
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
-from karhunen._files.models.migration import migrated
+from karhunen._files.models.archive import migrated
 from karhunen._stored import spellings_of
 
 SNAPSHOT = Path(__file__).parents[1] / "model_format.txt"

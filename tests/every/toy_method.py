@@ -5,11 +5,10 @@ from typing import Any, Self
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import real
+from karhunen._models.base.checked_rows import real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.result import Result

@@ -7,7 +7,7 @@ from planted import by_svd, cosines, planted, with_land
 from scipy.signal import hilbert
 
 import karhunen as kh
-from karhunen._models.fields.dataset import results_dataset
+from karhunen._models.fields.eof import results_dataset
 from karhunen.errors import DataError, KarhunenWarning, LimitError, ParameterError
 
 FIELD, MAPS = planted()

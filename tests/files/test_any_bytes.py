@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from truth import correlated
 
 import karhunen as kh
-from karhunen._files.arrays import read_arrays
+from karhunen._files.numpy_files import read_arrays
 from karhunen.errors import KarhunenError, KarhunenWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")

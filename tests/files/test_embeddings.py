@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from truth import correlated, dataset
 
 import karhunen as kh
-from karhunen._cli.commands import rows as rows_command
+from karhunen._cli.commands import apply_impute as rows_command
 from karhunen._cli.main import main
 from karhunen._sources import stream
 from karhunen.errors import FileError, ParameterError

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from karhunen._files.arrays import read_array, read_arrays
+from karhunen._files.numpy_files import read_array, read_arrays
 from karhunen.errors import FileError, LimitError
 
 CUBE = np.arange(24.0).reshape(2, 3, 4)

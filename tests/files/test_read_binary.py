@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from karhunen import read_table
-from karhunen._files.reading import limits
+from karhunen._files.reading import input_file
 from karhunen.errors import FileError, LimitError, ParameterError
 
 DATA = Path(__file__).parents[1] / "data"
@@ -109,7 +109,7 @@ def test_a_far_cell_is_refused_unless_it_is_only_formatted(workbook):
 
 
 def test_a_workbook_that_expands_too_far_is_refused(workbook, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(input_file, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(LimitError, match="expands"):
         read_table(workbook(Data=ROWS))
 

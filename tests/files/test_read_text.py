@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from truth import dataset
 
 from karhunen import read_table, scan
-from karhunen._files.reading import limits
+from karhunen._files.reading import input_file
 from karhunen._files.reading.formats.text import decoding, delimited
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, LimitError, ParameterError
@@ -371,10 +371,10 @@ def test_limits(read, monkeypatch):
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "1")
     with pytest.raises(LimitError, match=r"karhunen\.scan"):
         read("x,y\n" + "1.25,2.5\n" * 600_000)
-    monkeypatch.setattr(limits, "MAX_COLUMNS", 3)
+    monkeypatch.setattr(input_file, "MAX_COLUMNS", 3)
     with pytest.raises(LimitError, match="4 columns"):
         read(CLEAN)
-    monkeypatch.setattr(limits, "MAX_LINE_CHARACTERS", 1000)
+    monkeypatch.setattr(input_file, "MAX_LINE_CHARACTERS", 1000)
     with pytest.raises(LimitError, match="line of more than 1,000"):
         read("1" * 600_000)
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import karhunen as kh
 from karhunen import PCA, read_table, scan
-from karhunen._files.reading.formats import parquet_stream
+from karhunen._files.reading.formats import parquet
 from karhunen._files.reading.formats.text import decoding, delimited, regular
 from karhunen._sources import stream
 from karhunen.errors import DataError, FileError
@@ -81,7 +81,7 @@ def test_text_leaves_out_labels_and_can_read_them(tmp_path, name):
 
 @pytest.mark.parametrize("decoder_bytes", [0, 2**26], ids=["through disk", "directly"])
 def test_parquet(tmp_path, monkeypatch, decoder_bytes):
-    monkeypatch.setattr(parquet_stream, "DECODER_BYTES", decoder_bytes)
+    monkeypatch.setattr(parquet, "DECODER_BYTES", decoder_bytes)
     FRAME.set_axis(IDS).to_parquet(tmp_path / "t.parquet", row_group_size=90)
     source = scan(tmp_path / "t.parquet")
     assert (source.n_rows, labels(source)) == (203, {"row": IDS})

@@ -10,8 +10,8 @@ from scipy import sparse
 from truth import RCase, dataset
 
 import karhunen as kh
-from karhunen._models.multitable import ordination
-from karhunen._models.multitable.permutation import f_test
+from karhunen._models.multitable import constrained
+from karhunen._models.multitable.association_tests import f_test
 from karhunen.errors import DataError, KarhunenWarning, LimitError, ParameterError
 
 SPECIES, SOIL = dataset("varespec"), dataset("varechem")[["Al", "P", "K"]]
@@ -139,7 +139,7 @@ def test_partial_tests_keep_their_level_under_unequal_masses():
 
 
 def test_costly_tests_are_left_out_with_a_note(monkeypatch):
-    monkeypatch.setattr(ordination, "_TEST_WORK", 0)
+    monkeypatch.setattr(constrained, "_TEST_WORK", 0)
     result = analysed(kh.RDA, count=9)
     assert list(result.tables["permutation_tests"].index) == ["all constraints"]
     assert any("were not tested" in note for note in result.notes)

@@ -14,7 +14,7 @@ from PIL import Image
 
 import karhunen as kh
 from karhunen import plot
-from karhunen._drawing.palettes import SAFE
+from karhunen._drawing.colouring import SAFE
 from karhunen.errors import ParameterError
 from karhunen.plot import _journal
 from karhunen.plot._gallery import Steering, gallery

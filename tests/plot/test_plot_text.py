@@ -8,7 +8,7 @@ from drawn import assert_tidy, axes, lab, names, noise
 
 import karhunen as kh
 from karhunen import plot
-from karhunen._drawing import text as _text
+from karhunen._drawing import fonts as _text
 from karhunen._drawing.canvas import blank_figure
 from karhunen.errors import KarhunenWarning
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import karhunen as kh
-from karhunen._drawing.style import PALETTE
+from karhunen._drawing.canvas import PALETTE
 from karhunen._report import report as page_module
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -12,12 +12,10 @@ from truth import DATA
 
 import karhunen as kh
 from karhunen._cli.main import main
-from karhunen._report import figures
 from karhunen._report import report as page_module
-from karhunen._report.numbers import writer
-from karhunen._report.text import labels
-from karhunen._results.clouds import by_component
+from karhunen._report.formatting import labels, writer
 from karhunen._results.result import Named
+from karhunen._tables.names import by_component
 from karhunen.errors import FileError, ParameterError
 
 
@@ -189,12 +187,12 @@ def test_the_worst_labels_leave_room_for_figures(page_with):
 
 def test_figures_keep_to_their_room(lab, monkeypatch):
     exhibits = page_module.gallery(lab)[:1]
-    best = figures.pictures(exhibits, 10**7)[0]
+    best = page_module.pictures(exhibits, 10**7)[0]
     assert best.source.startswith("data:image/svg+xml")
-    monkeypatch.setattr(figures, "_LARGEST_SVG", 0)
-    sharp = figures.pictures(exhibits, 10**7)[0].source
+    monkeypatch.setattr(page_module, "_LARGEST_SVG", 0)
+    sharp = page_module.pictures(exhibits, 10**7)[0].source
     assert sharp.startswith("data:image/png")
-    assert 0 < len(figures.pictures(exhibits, len(sharp))[0].source) < len(sharp)
+    assert 0 < len(page_module.pictures(exhibits, len(sharp))[0].source) < len(sharp)
 
 
 def test_mistakes_are_named_and_nothing_is_lost(lab, tmp_path, monkeypatch):

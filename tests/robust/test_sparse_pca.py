@@ -6,7 +6,7 @@ from scipy import sparse
 from truth import A, assert_same_model, correlated
 
 import karhunen as kh
-from karhunen._models.linear import sparse_axes
+from karhunen._models.linear import sparse_pca
 from karhunen.errors import AccuracyWarning, DataError, ParameterError
 
 
@@ -106,6 +106,6 @@ def test_bad_input_and_stopping_short_are_reported(monkeypatch):
     ]:
         with pytest.raises(error, match=words):
             call()
-    monkeypatch.setattr(sparse_axes, "_MAX_ITERATIONS", 1)
+    monkeypatch.setattr(sparse_pca, "_MAX_ITERATIONS", 1)
     with pytest.warns(AccuracyWarning, match=r"still moved by \d"):
         kh.SparsePCA(1, alpha=0.5).fit(np.random.default_rng(0).standard_normal((100, 60)))

@@ -9,7 +9,7 @@ from planted_arrays import cored, noisy, overlap, polyadic
 from sklearn.datasets import load_digits
 
 import karhunen as kh
-from karhunen._models.tensor.algebra import projections
+from karhunen._models.tensor import mpca
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 VARIANTS = ["standard", "uncorrelated", "nonnegative", "robust"]
@@ -153,7 +153,7 @@ def test_limits_and_warnings(monkeypatch):
         model = kh.MPCA(2, max_iter=1).fit(DIGITS)
     with pytest.raises(DataError, match="1 column, and the model has 4 components"):
         model.inverse_transform([[1.0]])
-    monkeypatch.setattr(projections, "_REWEIGHTINGS", 1)
+    monkeypatch.setattr(mpca, "_REWEIGHTINGS", 1)
     with pytest.warns(AccuracyWarning, match="weights were still moving"):
         kh.MPCA(2, variant="robust").fit(DIGITS)
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "5")

@@ -13,7 +13,7 @@ from scipy import sparse
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._drawing.canvas import blank_figure
-from karhunen._files.tensors import read_tensor
+from karhunen._files.numpy_files import read_tensor
 from karhunen.errors import DataError, FileError, ParameterError
 
 X = noisy(polyadic((6, 5, 4), 2)[0], 0.05)

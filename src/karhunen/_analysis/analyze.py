@@ -16,17 +16,13 @@ from karhunen._analysis.pipelines import earlier_steps
 from karhunen._analysis.readying import ready_study
 from karhunen._analysis.supplementary import add_supplementary
 from karhunen._linalg.fitted.parallel_analysis import CITATION
+from karhunen._messages import Option, by_caller, collected_warnings, percent, plural
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
-from karhunen._models.base.warn import collected_warnings
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.pca.options import options_of
-from karhunen._option import Option, by_caller
-from karhunen._results.counting import count_sentence
-from karhunen._results.description import Description
+from karhunen._models.pca.fitting import options_of
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._results.description import Description, count_sentence
 from karhunen._results.findings import findings, shapes_an_axis, wild_findings
-from karhunen._results.group_tests import clear_groupings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._results.ties import tied_groups
 from karhunen._roles.advice import advice
@@ -34,10 +30,11 @@ from karhunen._roles.study import CodeNote, Roles, Study, Treatment
 from karhunen._roles.verdicts import roles_table
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
+from karhunen._statistics.group_tests import clear_groupings
 from karhunen._tables.attached import FILE
 from karhunen._tables.categories import look_alike_notes
 from karhunen._tables.genotypes import alleles_of
-from karhunen._tables.names import as_names, percent, plural, positions_in
+from karhunen._tables.names import as_names, positions_in
 from karhunen._tables.preprocessing.recipe import asked_for
 from karhunen._tables.preprocessing.steps import in_words
 from karhunen.errors import DataError, ParameterError

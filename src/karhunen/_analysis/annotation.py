@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
+from karhunen._messages import listing, quoted
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._sources.device import on_host
 from karhunen._tables.annotated import gene_names, is_anndata
-from karhunen._tables.names import listing, quoted
 from karhunen._tables.preprocessing.recipe import learnt, names_after, narrowing_to, reads_rows
 from karhunen._tables.table import Table, annotated_table
 from karhunen.errors import ParameterError

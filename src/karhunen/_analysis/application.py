@@ -7,20 +7,20 @@ from warnings import catch_warnings
 
 import pandas as pd
 
+from karhunen._messages import collected_warnings, listing, plural
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
-from karhunen._models.base.warn import collected_warnings
 from karhunen._results.result import Named, Result
-from karhunen._roles.columns import label_column
+from karhunen._roles.guesses import label_column
 from karhunen._roles.preparation import labelled_by, response_without_codes
 from karhunen._roles.study import Roles, Study
-from karhunen._roles.times import times_in
+from karhunen._roles.time_column import times_in
 from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import notes_of, with_notes
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import distinct_labels
 from karhunen._tables.missing_codes import without_codes
-from karhunen._tables.names import listing, plural, positions
+from karhunen._tables.names import positions
 from karhunen.errors import KarhunenWarning, ParameterError
 
 _HEADINGS = 10

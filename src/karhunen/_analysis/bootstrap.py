@@ -11,15 +11,13 @@ from karhunen._analysis.readying import ready_study
 from karhunen._linalg.fitted.influence import standard_errors
 from karhunen._models.base import parameters as check
 from karhunen._models.base.protocol import clone
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._results.axes import close_axes_notes
-from karhunen._results.clouds import by_component
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
-from karhunen._tables.names import component_names
+from karhunen._statistics.axis_tests import close_axes_notes
+from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table
 from karhunen.errors import ParameterError
 

@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._option import Option
+from karhunen._messages import Option, listing, plural
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import notes_on
 from karhunen._sources.arrays import result_type
-from karhunen._tables.levels import nearest_answers
-from karhunen._tables.names import listing, plural
+from karhunen._tables.categories import nearest_answers
 
 
 def estimated_cells(

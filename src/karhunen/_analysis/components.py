@@ -12,15 +12,15 @@ from karhunen._linalg.basics import rank
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.routes.decompose import decompose
+from karhunen._messages import plural
 from karhunen._models.base import parameters as check
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.options import options_of
-from karhunen._models.pca.spectrum import ParallelAnalysis, parallel_analysis
-from karhunen._results.clouds import variance_table
+from karhunen._models.pca.component_count import ParallelAnalysis, parallel_analysis
+from karhunen._models.pca.fitting import options_of
+from karhunen._models.pca.pca import PCA
+from karhunen._results.description import variance_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block, DenseSource
-from karhunen._tables.names import plural
 from karhunen.errors import ParameterError
 
 RULES = {

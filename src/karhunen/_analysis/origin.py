@@ -15,10 +15,9 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._analysis.supplementary import add_supplementary
+from karhunen._messages import collected_warnings
 from karhunen._models.base.estimator import Estimator
-from karhunen._models.base.warn import collected_warnings
-from karhunen._results.cells import Cells
-from karhunen._results.description import Description
+from karhunen._results.description import Cells, Description
 from karhunen._results.drivers import matrix_of
 from karhunen._results.result import Named, Result
 from karhunen._results.ties import real_axes

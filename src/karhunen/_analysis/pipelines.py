@@ -15,9 +15,8 @@ from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._tables.joining import aligned
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import as_names
+from karhunen._tables.names import as_names, names_columns
 from karhunen._tables.preprocessing.recipe import Derived, for_fold
-from karhunen._tables.selection import names_columns
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

@@ -11,29 +11,19 @@ from karhunen._analysis.application import with_new_rows
 from karhunen._analysis.pipelines import by_columns, earlier_steps, through
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
-from karhunen._models.pca.blanks import estimate_blanks
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.result import last_step
 from karhunen._roles.pairing import paired_roles
-from karhunen._roles.patterns import spelled_out
 from karhunen._roles.samples import with_samples
 from karhunen._roles.stored_study import about_rows
-from karhunen._roles.study import Blanks, Roles, Study
+from karhunen._roles.study import Blanks, Roles, Study, spelled_out
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.kinds import constant_columns
-from karhunen._tables.preprocessing.recipe import (
-    Derived,
-    for_fold,
-    learnt,
-    narrowed,
-    narrowing_to,
-    reads_rows,
-    repeated,
-)
+from karhunen._tables.preprocessing import recipe
 from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
@@ -67,8 +57,8 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
         data,
         replace(
             roles,
-            keeps_constants=bool(earlier) or reads_rows(steps),
-            needs_whole_rows=reads_rows(steps) and not earlier,
+            keeps_constants=bool(earlier) or recipe.reads_rows(steps),
+            needs_whole_rows=recipe.reads_rows(steps) and not earlier,
         ),
     )
     by_position = (model.get_params().get(name) for name in ("column_weights", "groups"))
@@ -93,7 +83,7 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
             "find what that step put there. Choose the columns on other rows, or without y."
         )
     if model._method.needs.cells == "measurements" and (
-        not takes_blanks(model) or reads_rows(steps)
+        not takes_blanks(model) or recipe.reads_rows(steps)
     ):
         study = with_blanks_estimated(study, steps)
     return _preprocessed(study, steps, model) if steps else study
@@ -146,7 +136,7 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
         return study
 
     def refit(weights: Array) -> Table:
-        rows, chosen = for_fold(study.table, weights), max(len(Held(pca).filler.axes), 1)
+        rows, chosen = recipe.for_fold(study.table, weights), max(len(Held(pca).filler.axes), 1)
         # A column whose every reading is held out could not be estimated.
         weights = np.maximum(weights, 1e-9 * np.isnan(rows.dense()[weights > 0]).all(axis=0).any())
         count = min(chosen, rows.source.n_columns)
@@ -155,7 +145,7 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
 
     return replace(
         study,
-        table=table if study.blank is None else Derived.of(table, refit),
+        table=table if study.blank is None else recipe.Derived.of(table, refit),
         extra_rows=extra,
         blank=None,
         estimated=Blanks.of(*tables),
@@ -164,8 +154,8 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
 
 
 def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
-    taken = steps if study.chosen is None else narrowing_to(steps, study.chosen)
-    table, blank = learnt(study.table, taken, study.weights), None
+    taken = steps if study.chosen is None else recipe.narrowing_to(steps, study.chosen)
+    table, blank = recipe.learnt(study.table, taken, study.weights), None
     study = study.noted(
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."
@@ -180,8 +170,8 @@ def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
         if constant.any():
             verdicts = [Verdict(x, "set aside", "constant") for x in table.column_labels[constant]]
             study = replace(study, verdicts=(*study.verdicts, *verdicts)).noted(*notes_on(verdicts))
-            table = narrowed(table, np.flatnonzero(~constant))
+            table = recipe.narrowed(table, np.flatnonzero(~constant))
     if study.blank is not None and not (blank := np.isnan(table.dense())).any():
         blank = None
-    extra = study.extra_rows and repeated(study.extra_rows, table.steps)
+    extra = study.extra_rows and recipe.repeated(study.extra_rows, table.steps)
     return replace(study, table=table, extra_rows=extra, blank=blank)

@@ -15,14 +15,14 @@ from cyclopts import App, CycloptsError, Parameter
 
 from karhunen import __version__
 from karhunen._catalogue import COMMANDS
+from karhunen._cli.commands.apply_impute import apply, impute
 from karhunen._cli.commands.demo import demo
-from karhunen._cli.commands.export import export
+from karhunen._cli.commands.export_model import export
 from karhunen._cli.commands.reduce import reduce
-from karhunen._cli.commands.rows import apply, impute
 from karhunen._cli.flags import LONE_HYPHEN, strictly
 from karhunen._cli.reporting import ARGUMENTS
 from karhunen._cli.terminal import tell
-from karhunen._option import naming_flags
+from karhunen._messages import naming_flags
 from karhunen.errors import KarhunenError
 
 _SPELLINGS = {
@@ -54,7 +54,7 @@ def build_app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for name, listed in COMMANDS.items():
-        place = f"karhunen._cli.commands.method:{name}"  # Built only if it is used.
+        place = f"karhunen._cli.commands.analysis:{name}"  # Built only if it is used.
         app.command(
             place, name=name, help=listed["summary"], group="Methods", sort_key=name != "pca"
         )

@@ -10,7 +10,7 @@ from karhunen._files.folders import check_replaceable
 from karhunen._files.plink import plink_files
 from karhunen._files.reading.shards import find_paths
 from karhunen._files.scan import is_annotated
-from karhunen._files.writing.signature import Content
+from karhunen._files.writing.workbook import Content
 from karhunen.errors import FileError
 
 _HEAD_BYTES = 4096

@@ -22,7 +22,7 @@ def check_figures(flags: FigureFlags, report: Path | None) -> None:
     if flags.figures and flags.figures.is_file():
         raise FileError(f"--figures takes a folder, and {flags.figures} is a file.")
     if flags.palette:
-        from karhunen._drawing.palettes import palette_of
+        from karhunen._drawing.colouring import palette_of
 
         palette_of(flags.palette)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import printable, shortened
 from karhunen._results.result import Result, as_read, is_rotated
-from karhunen._text import printable, shortened
 
 _ROWS = 30
 _COLUMNS = 8

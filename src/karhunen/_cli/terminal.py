@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from karhunen._text import printable
+from karhunen._messages import printable
 
 
 def tell(kind: str, messages: Iterable[Any]) -> None:
@@ -16,7 +16,7 @@ def tell(kind: str, messages: Iterable[Any]) -> None:
 
 def print_csv(table: Any, index: bool, guard: Callable[[str], str]) -> None:
     """Into a pipe or a file it is UTF-8, whatever the system's code page, and cells keep lines."""
-    from karhunen._files.writing.text import write_csv
+    from karhunen._files.writing.safe_csv import write_csv
 
     out: Any = sys.stdout
     shown = r".+|\n" if out.isatty() else r"[^\n\t]+"

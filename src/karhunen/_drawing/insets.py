@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.text import Text
 
-from karhunen._drawing.canvas import fixed_width, start
-from karhunen._drawing.style import FAINT, SMALL, TINY
+from karhunen._drawing.canvas import FAINT, SMALL, TINY, fixed_width, start
 
 _LEFT, _BELOW, _ABOVE, _RIGHT = 0.62, 0.45, 0.26, 0.08
 """Inches around each chart, for its ticks and titles."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import plural
 from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
-from karhunen._tables.names import as_names, plural, positions
+from karhunen._tables.names import as_names, positions
 from karhunen.errors import DataError, ParameterError
 
 Components = int | str | Sequence[int | str] | None

@@ -1,5 +1,7 @@
 """Files that appear whole or not at all, and all together or none."""
 
+import hashlib
+import io
 import os
 import secrets
 import shutil
@@ -10,10 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from karhunen._files.digests import digest_of
 from karhunen.errors import FileError
 
 Location = str | os.PathLike[str]
+_ENDS = 2**20
+"""In bytes."""
 
 
 @dataclass
@@ -166,3 +169,14 @@ def checked_suffix(path: Location, allowed: tuple[str, ...]) -> str:
     if (suffix := Path(path).suffix.lower()) not in allowed:
         raise FileError(f"Cannot tell how to write {path}. End its name in {' or '.join(allowed)}.")
     return suffix
+
+
+def digest_of(contents: Iterable[Path | bytes]) -> str:
+    """Return a hash of the sizes, starts and ends of these files."""
+    digest = hashlib.sha256()
+    for content in contents:
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+            start, size = stream.read(_ENDS), stream.seek(0, io.SEEK_END)
+            stream.seek(max(size - _ENDS, 0))
+            digest.update(b"%d" % size + start + stream.read(_ENDS))
+    return digest.hexdigest()

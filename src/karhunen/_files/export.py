@@ -1,20 +1,23 @@
 """A result's tables, or any one table, as files."""
 
+import json
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, sparing_data_of
 from karhunen._files.folders import check_replaceable, folder_of
-from karhunen._files.serving import MODEL_SUFFIXES, export_model
-from karhunen._files.writing.signature import Content, is_signed
-from karhunen._files.writing.text import Guard, inert, open_csv, write_csv
-from karhunen._files.writing.workbook import write_workbook
+from karhunen._files.writing.safe_csv import Guard, inert, open_csv, write_csv
+from karhunen._files.writing.workbook import Content, is_signed, write_workbook
 from karhunen._models.base.estimator import Estimator
 from karhunen._results.result import Result, last_step
+from karhunen._sources.arrays import Array
+from karhunen._sources.extras import require
 from karhunen.errors import FileError, ParameterError
 
 TABLE_SUFFIXES = (".csv", ".xlsx", ".parquet")
@@ -30,6 +33,8 @@ _OTHER_FILES = (
     ".npy",
     ".npz",
 )
+MODEL_SUFFIXES = (".onnx", ".safetensors")
+_OPSET, _IR_VERSION = 13, 7
 
 
 def is_workbook(path: Location) -> bool:
@@ -97,3 +102,49 @@ def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard =
         else:
             with open_csv(temporary) as out:
                 write_csv(table, out, index, guard=guard)
+
+
+# A linear model as ONNX or safetensors, to be served without karhunen.
+
+
+def export_model(model: Any, path: Path) -> Path:
+    suffix = checked_suffix(path, MODEL_SUFFIXES)
+    normalizes = bool(model.get_params().get("normalize"))
+    linear = copy(model).set_params(normalize=False) if normalizes else model
+    matrix, offset = map(np.ascontiguousarray, linear.as_affine())
+    if matrix.dtype.kind == "c":
+        raise ParameterError(f"{path} cannot hold a complex model. Use model.as_affine().")
+    about = {"normalize": json.dumps(normalizes)}
+    if model._schema.columns is not None:
+        about["columns"] = json.dumps(list(map(str, model._schema.columns)))
+    if suffix == ".onnx":
+        content = _as_onnx(matrix, offset, normalizes, about)
+    else:
+        content = require("safetensors.numpy", "safetensors").save(
+            {"W": matrix, "b": offset}, about
+        )
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+    return path
+
+
+def _as_onnx(matrix: Array, offset: Array, normalizes: bool, about: dict[str, str]) -> bytes:
+    onnx = require("onnx", "onnx")
+    helper, tensor = onnx.helper, onnx.numpy_helper.from_array
+    nodes = [helper.make_node("Gemm", ["X", "W", "b"], ["linear" if normalizes else "scores"])]
+    if normalizes:
+        nodes.append(helper.make_node("LpNormalization", ["linear"], ["scores"], axis=1, p=2))
+    kind = helper.np_dtype_to_tensor_dtype(matrix.dtype)
+    rows, scores = (
+        [helper.make_tensor_value_info(name, kind, ["rows", width])]
+        for name, width in zip(("X", "scores"), matrix.shape, strict=True)
+    )
+    graph = helper.make_graph(
+        nodes, "karhunen", rows, scores, [tensor(matrix, "W"), tensor(offset, "b")]
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    whole = helper.make_model(
+        graph, producer_name="karhunen", ir_version=_IR_VERSION, opset_imports=opsets
+    )
+    helper.set_model_props(whole, about)
+    return bytes(whole.SerializeToString())

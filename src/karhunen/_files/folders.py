@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from karhunen._files.atomic import Location, atomic, make_folder, together
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._results.result import Result
 from karhunen.errors import FileError
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from karhunen._files.atomic import Location, atomic, expanded
-from karhunen._models.fields.variables import as_xarray
+from karhunen._models.fields.grid import as_xarray
 from karhunen._sources import memory
 from karhunen._sources.extras import require
 from karhunen.errors import FileError

@@ -9,24 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from karhunen._files.atomic import file_name
+from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.recoding import recoded
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.printed_matrix import printed_matrix
 from karhunen._files.reading.recall import recalled, remembered
-from karhunen._files.reading.shards import (
-    Paths,
-    check_same_columns,
-    check_same_units,
-    disagreement,
-    find_paths,
-    inputs_at,
-    partition_notes,
-)
 from karhunen._files.reading.wording import columns_named
-from karhunen._option import Option
+from karhunen._messages import Option, listing, quoted
 from karhunen._tables.attached import (
     FILE,
     LABELS,
@@ -36,10 +28,8 @@ from karhunen._tables.attached import (
     attached,
     conventions_of,
 )
+from karhunen._tables.categories import levels_in
 from karhunen._tables.conventions import ColumnKind
-from karhunen._tables.levels import levels_in
-from karhunen._tables.names import listing
-from karhunen._text import quoted
 from karhunen.errors import FileError
 
 
@@ -56,7 +46,7 @@ def read_frame(
 
 
 def read_table(
-    path: Paths,
+    path: shards.Paths,
     *,
     format: str | None = None,
     sheet: str | int | None = None,
@@ -125,8 +115,8 @@ def read_table(
 def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     (first, model), *others = frames
     for name, frame in others:
-        check_same_columns(name, list(frame.columns), first, list(model.columns))
-        check_same_units(name, conventions_of(frame), first, conventions_of(model))
+        shards.check_same_columns(name, list(frame.columns), first, list(model.columns))
+        shards.check_same_units(name, conventions_of(frame), first, conventions_of(model))
         for column in model.columns:
             pair = model[column], frame[column]
             numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]
@@ -134,13 +124,13 @@ def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
                 difference = (
                     f"column {quoted(column)} holds numbers in only one of them ({Option('text')})"
                 )
-                raise disagreement(name, first, difference)
+                raise shards.disagreement(name, first, difference)
     return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
 
 
-def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
+def read_with(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
     """Do what `read_table` does, with the options in one object."""
-    sources = inputs_at(find_paths(path), path, options)
+    sources = shards.inputs_at(shards.find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
     options = recalled(options, sources, notes)
     count = len(notes)
@@ -168,15 +158,15 @@ def read_with(path: Paths, options: ReadOptions, written: Written = None) -> pd.
     found = conventions_of(filled[0][1])
     found = replace(found, kinds={**found.kinds, **answers})
     attach_conventions(frame, remembered(found, options, sources, list(frame.columns)))
-    frame.attrs["notes"] = list(dict.fromkeys(notes + partition_notes(sources, options)))
+    frame.attrs["notes"] = list(dict.fromkeys(notes + shards.partition_notes(sources, options)))
     if isinstance(path, str | PathLike) and path != "-":
         frame.attrs[FILE] = file_name(path)
     return frame
 
 
-def read_matrix(path: Paths, options: ReadOptions) -> pd.DataFrame:
+def read_matrix(path: shards.Paths, options: ReadOptions) -> pd.DataFrame:
     """Read correlations or covariances, which in text or a workbook may be a triangle."""
-    source, *others = inputs_at(find_paths(path), path, options)
+    source, *others = shards.inputs_at(shards.find_paths(path), path, options)
     kind = format_of(source, options)
     if others or not (kind.has_sheets or "csv" in kind.names):
         return read_with(path, options)

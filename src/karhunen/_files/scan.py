@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from karhunen._files.anndata_files import open_cells
 from karhunen._files.atomic import expanded
-from karhunen._files.cells import open_cells
 from karhunen._files.file_source import FileSource, watcher_of
 from karhunen._files.plink import open_plink
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.numbers import blank_codes
 from karhunen._files.reading.parsing.recoding import own_options
 from karhunen._files.reading.recall import recalled, remembered
+from karhunen._files.reading.scanned_file import Shard, rows_per_block
 from karhunen._files.reading.shards import (
     Paths,
     check_same_columns,
@@ -29,12 +30,10 @@ from karhunen._files.reading.shards import (
     inputs_at,
     partition_notes,
 )
-from karhunen._files.reading.streaming import Shard, rows_per_block
-from karhunen._option import Option
+from karhunen._messages import Option, quoted
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
-from karhunen._text import quoted
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8

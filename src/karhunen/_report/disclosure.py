@@ -5,12 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 from karhunen._files.reading.wording import without_quotation
+from karhunen._messages import listed, listing, plural, quoted
 from karhunen._report.map import Map
 from karhunen._results.captions import captions_of
 from karhunen._results.result import Named, Result, last_step
 from karhunen._tables.categories import level_text
-from karhunen._tables.names import listing, plural
-from karhunen._text import listed, quoted
 from karhunen.plot._gallery import Steering
 
 _WORST_CELLS = 5

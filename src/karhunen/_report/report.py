@@ -1,28 +1,31 @@
 """One HTML file to send to a colleague."""
 
 from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 from jinja2 import Environment, StrictUndefined
+from matplotlib.figure import Figure
 
 from karhunen import __version__
 from karhunen._analysis.origin import widened
 from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._messages import plural, printable
 from karhunen._report.disclosure import contents_sentence, without_cells, without_groupings
-from karhunen._report.figures import pictures
+from karhunen._report.excerpts import excerpts, table_data
+from karhunen._report.formatting import label, prose, sentences
 from karhunen._report.map import interactive_map, offered_axes
 from karhunen._report.reasons import reasons
-from karhunen._report.tables import excerpts, table_data
-from karhunen._report.text import prose, sentences
 from karhunen._results.result import Result
-from karhunen._tables.names import plural
-from karhunen._text import printable
 from karhunen.errors import ParameterError
-from karhunen.plot._gallery import Steering, gallery
+from karhunen.plot._gallery import Exhibit, Steering, gallery
 
 # In bytes. Figures take what the rest leaves.
 _PAGE = 7_800_000
@@ -35,6 +38,11 @@ _TITLE = 300
 _METHODS = 10_000
 _SCRIPTS = ("elements.js", "tools.js")
 _MAP_SCRIPTS = ("looks.js", "pens.js", "drawing.js", "reasons.js", "controls.js")
+_LARGEST_SVG = 400_000
+_RESOLUTIONS = (200, 140, 100, 70)
+_PIXELS_PER_INCH = 96
+_WORDS = 12_000
+"""The most bytes that a figure's title, caption and markup take."""
 
 
 def report(
@@ -154,3 +162,56 @@ def _asset(name: str) -> str:
 
 def _digest(text: str) -> str:
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+# The gallery's figures, as images that a page can carry.
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    title: str
+    caption: str
+    source: str
+    """A data address; empty if there was no room."""
+    width: int
+    height: int
+
+
+def pictures(exhibits: list[Exhibit], budget: int) -> list[Picture]:
+    """Return every figure at the best quality that fits in so many bytes."""
+    found = []
+    budget -= _WORDS * len(exhibits)
+    for done, exhibit in enumerate(exhibits):
+        figure, caption = exhibit.render()
+        share = budget // (len(exhibits) - done)
+        source = next((each for each in _sources(figure) if len(each) <= share), "")
+        budget -= len(source)
+        width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
+        found.append(
+            Picture(exhibit.name, label(exhibit.title), prose(caption), source, width, height)
+        )
+    return found
+
+
+def _sources(figure: Figure) -> Iterator[str]:
+    """Yield ever smaller images. A drawing of many points is slow to show, so it is skipped."""
+    if len(drawing := _saved(figure, "svg", _RESOLUTIONS[0])) <= _LARGEST_SVG:
+        yield f"data:image/svg+xml;base64,{drawing}"
+    for resolution in _RESOLUTIONS:
+        yield f"data:image/png;base64,{_saved(figure, 'png', resolution)}"
+
+
+def _saved(figure: Figure, format: str, resolution: int) -> str:
+    file = BytesIO()
+    metadata = {"Date": None, "Creator": None} if format == "svg" else {"Software": None}
+    with matplotlib.rc_context(
+        {
+            "savefig.bbox": "standard",
+            "svg.fonttype": "path",  # The reader may lack the fonts.
+            "svg.hashsalt": "karhunen",  # Identifiers are otherwise random.
+            "svg.image_inline": True,
+        }
+    ):
+        figure.savefig(file, format=format, dpi=resolution, metadata=metadata)
+    return b64encode(file.getvalue()).decode()

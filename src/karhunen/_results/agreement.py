@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._results.axis_names import DIMENSIONS
-from karhunen._results.clouds import by_component, variance_table
-from karhunen._results.description import Description
+from karhunen._messages import listing, percent, quoted
+from karhunen._results.captions import DIMENSIONS
+from karhunen._results.description import Description, variance_table
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._tables.names import listing, percent, quoted
+from karhunen._tables.names import by_component
 
 PARTIAL_AXES = 10
 RESAMPLES = 2000

@@ -1,8 +1,12 @@
 """What is said of the tables, columns and statistics that methods share."""
 
+import math
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from karhunen._messages import listed
 
 Format = Literal[
     "aligned",  # The same decimals throughout, so that small values may show as 0.
@@ -13,6 +17,30 @@ Format = Literal[
     "p",  # A p-value.
 ]
 Relevance = Literal["first", "largest", "smallest", "alarms"]
+_LABEL = re.compile(r"PC(\d+)")
+
+
+@dataclass(frozen=True)
+class AxisNames:
+    prefix: str = "PC"
+    noun: str = "component"
+    last: float = math.inf
+    """Later axes keep their labels, as do those that a rotation leaves alone."""
+
+    def __call__(self, label: object) -> str:
+        found = _LABEL.match(text := str(label))
+        return self.prefix + text[2:] if found and int(found[1]) <= self.last else text
+
+    def at(self, place: int) -> str:
+        return f"{self.prefix}{place + 1}"
+
+    def listing(self, labels: Iterable[object], limit: int = 5) -> str:
+        return listed(map(self, labels), limit)
+
+
+PRINCIPAL = AxisNames()
+DIMENSIONS = AxisNames("Dim ", "dimension")
+FACTORS, EOFS = AxisNames("Factor ", "factor"), AxisNames("EOF ", "mode")
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,43 @@
 """What a method tells `analyze` about its fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from karhunen._results.cells import Cells
-from karhunen._results.partial_test import Geometry
-from karhunen._sources.arrays import Array, Matrix
+from karhunen._linalg.fitted.parallel_analysis import CITATION
+from karhunen._roles.study import Blanks
+from karhunen._sources.arrays import Array, Matrix, reciprocal
+from karhunen._statistics.partial_test import Geometry
+from karhunen._tables.names import by_component, component_names
+from karhunen._tables.table import Table, as_table
+
+
+@dataclass(frozen=True)
+class Cells:
+    table: Table
+    """The active rows that gave the scores. It refers to the data, and is no copy."""
+    extra: Table | None = None
+    """The supplementary rows."""
+    gain: Array | None = None
+    """What makes the columns comparable, if not their standard deviations."""
+    masses: Array | None = None
+    weights: Callable[[], Array] | None = None
+    """Gives each score's change for one unit more of each column, kept axes first."""
+    blanks: Blanks | None = None
+    """The cells that are estimates, if those are not the study's blanks."""
+    uncleaned: Table | None = None
+    """The active rows as they were given, if errors have been taken out of `table`."""
+    units: tuple[Array, Array] | None = None
+    """The offsets and factors that take recoded cells back to the data's units."""
+    are_counts: bool = False
+    """Whether each row counts as shares of its total."""
+
+
+def table_of(values: object, names: Iterable[Hashable]) -> Table:
+    return replace(as_table(values), columns=list(names))
 
 
 @dataclass
@@ -43,3 +73,57 @@ class Description:
     """How many axes a refit could have, where neither the eigenvalues nor the rows tell."""
     widened: Callable[[int], "Description"] | None = None
     """Describes so many axes, where a refit of the same estimator would move the first ones."""
+
+
+# The tables that describe a cloud of points on a set of axes.
+
+
+def variance_table(eigenvalues: Array, shares: Array) -> pd.DataFrame:
+    columns = {"eigenvalue": eigenvalues, "proportion": shares, "cumulative": np.cumsum(shares)}
+    return pd.DataFrame(columns, component_names(len(eigenvalues)), dtype=float)
+
+
+def cloud(
+    kind: str, index: Any, coordinates: Array, distances: Array | None, masses: Array | None
+) -> dict[str, pd.DataFrame]:
+    """Return coordinates; cos², given squared distances; and contributions, given masses."""
+    tables, squares = {f"{kind}_coordinates": coordinates}, np.abs(coordinates) ** 2
+    if distances is not None:
+        tables[f"{kind}_cos2"] = squares * reciprocal(distances)[:, None]
+    if masses is not None:
+        inertia = squares * masses[:, None]
+        tables[f"{kind}_contributions"] = inertia * reciprocal(inertia.sum(axis=0))
+    return {name: by_component(values, index) for name, values in tables.items()}
+
+
+def scaled(scale: object) -> str:
+    """Return what was done to each column: "standardised", say."""
+    return "Pareto-scaled" if scale == "pareto" else "standardised" if scale else "centred"
+
+
+def and_scaled(scale: object) -> str:
+    """Return what follows "centred" in a Methods paragraph."""
+    if scale == "pareto":
+        return " and divided by the roots of their standard deviations (Pareto scaling)"
+    if scale == "binomial":
+        return " and divided by √(2f(1 - f)), where f is the frequency of the allele"
+    return " and scaled to unit variance" if scale else ""
+
+
+def scaling_note(scale: object, noun: str = "column") -> str:
+    if scale == "pareto":
+        return f"Each {noun} was Pareto-scaled, so those that vary most weigh somewhat more."
+    if scale == "binomial":
+        return f"Each {noun} was scaled by the frequency of its allele."
+    if scale:
+        return f"Each {noun} was standardised, so that its unit does not matter."
+    return f"{noun.capitalize()}s were not standardised, so those that vary most weigh most."
+
+
+def count_sentence(recommended: int, kept: int, noun: str = "components") -> str:
+    if kept == recommended:
+        return f"The number of {noun} was chosen by {CITATION}."
+    why = "the most that the columns can identify"
+    if kept > recommended:
+        why = "the minimum for a map" if kept > 1 else "the minimum for a model"
+    return f"The number of {noun}, {kept}, is {why}; {CITATION} recommended {recommended}."

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from karhunen._results.cells import Cells
+from karhunen._results.description import Cells
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries

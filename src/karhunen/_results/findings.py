@@ -4,11 +4,10 @@ from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
-from karhunen._results.axes import LEVEL
-from karhunen._results.axis_names import AxisNames
+from karhunen._messages import listed, listing, percent, plural, quoted
+from karhunen._results.captions import AxisNames
 from karhunen._results.ties import real_axes, ties
-from karhunen._tables.names import listing, percent, plural, quoted
-from karhunen._text import listed
+from karhunen._statistics.axis_tests import LEVEL
 
 _AXES = 5
 _NAMED = 4

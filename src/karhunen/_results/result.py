@@ -7,10 +7,10 @@ from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
 
-from karhunen._results.axis_names import PRINCIPAL, AxisNames
-from karhunen._results.captions import captions_of
+from karhunen._messages import plural
+from karhunen._results.captions import PRINCIPAL, AxisNames, captions_of
 from karhunen._stored import stored_name
-from karhunen._tables.names import plural, suggestion
+from karhunen._tables.names import suggestion
 
 T = TypeVar("T")
 _SHOWN = 10

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from karhunen._results.axes import LEVEL
-from karhunen._results.axis_names import AxisNames
-from karhunen._results.group_tests import unproven_groupings
-from karhunen._tables.names import listing
-from karhunen._text import quoted
+from karhunen._messages import listing, quoted
+from karhunen._results.captions import AxisNames
+from karhunen._statistics.axis_tests import LEVEL
+from karhunen._statistics.group_tests import unproven_groupings
 
 Tables = Mapping[str, pd.DataFrame]
 _EXAMINED_AXES = 10

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from karhunen._option import by_caller
+from karhunen._messages import by_caller, listing
 from karhunen._roles.spectra import is_smooth
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._tables.names import listing
 
 How = Callable[[str, bool], str]
 """Given steps, and whether to standardise after them, what the user has to type."""

@@ -6,12 +6,12 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 
 import pandas as pd
 
-from karhunen._option import Option, by_caller
+from karhunen._messages import Option, by_caller, listing
 from karhunen._roles.draft import GLANCE, Draft
 from karhunen._roles.headings import BACKGROUND, words_of
 from karhunen._roles.verdicts import Verdict
-from karhunen._tables.levels import folded
-from karhunen._tables.names import at_the_ends, listing
+from karhunen._tables.categories import folded
+from karhunen._tables.names import at_the_ends
 
 BATTERY = 3
 """So many columns on one scale are the items of a questionnaire, and not groups."""

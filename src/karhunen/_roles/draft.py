@@ -6,12 +6,12 @@ from functools import cached_property
 
 import pandas as pd
 
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import Role, Verdict
 from karhunen._tables.attached import MEASURED, attached
+from karhunen._tables.categories import Levels, levels_in
 from karhunen._tables.kinds import Kind, kind_of
-from karhunen._tables.levels import Levels, levels_in
 
 GLANCE = 50
 """So many first rows show what kind of numbers a column holds."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._roles.draft import Draft, no_measurement
 from karhunen._roles.verdicts import Verdict
 from karhunen._tables.names import at_the_ends

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._option import by_caller
+from karhunen._messages import by_caller
 from karhunen._sources.arrays import Array
 
 _FEWEST = 3

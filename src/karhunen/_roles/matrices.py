@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.finite import check_finite
+from karhunen._messages import listing
 from karhunen._roles.study import Roles
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import notes_of
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.names import listing
-from karhunen._tables.selection import selected
+from karhunen._tables.names import selected
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

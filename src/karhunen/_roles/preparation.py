@@ -8,35 +8,37 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
+from karhunen._messages import Option, listed, listing, plural
 from karhunen._roles.answers import unordered_answers
-from karhunen._roles.clear_codes import clear_codes, code_notes, ranges_of
-from karhunen._roles.columns import assign_roles, is_numbered, label_column
-from karhunen._roles.doubtful_codes import code_doubts
+from karhunen._roles.codes import clear_codes, code_doubts, code_notes, ranges_of
 from karhunen._roles.draft import Draft
+from karhunen._roles.guesses import assign_roles, is_numbered, label_column
 from karhunen._roles.lookalikes import matrix_doubt
-from karhunen._roles.patterns import spelled_out
 from karhunen._roles.stored_study import about_rows, stored_study
-from karhunen._roles.study import Needs, Roles, Study, response_frame
-from karhunen._roles.times import times_in
+from karhunen._roles.study import (
+    Needs,
+    Roles,
+    Study,
+    response_frame,
+    spelled_out,
+    weights_as_repeats,
+)
+from karhunen._roles.time_column import times_in
 from karhunen._roles.totals import COLUMNS_SUMMED, labelled_totals, total_rows
 from karhunen._roles.transposing import orientation_doubt
 from karhunen._roles.unusable import blank_cells, unusable_columns
 from karhunen._roles.verdicts import Doubt, Verdict, doubts_on, notes_on
-from karhunen._roles.weights import weights_as_repeats
 from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of
+from karhunen._tables.categories import scored, scoring_notes
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned, check_same_order
 from karhunen._tables.kinds import as_categories, distinct_labels
-from karhunen._tables.levels import scored, scoring_notes
 from karhunen._tables.missing_codes import unused_codes, without_codes
-from karhunen._tables.names import as_names, listing, plural, positions
-from karhunen._tables.selection import names_columns, selected
+from karhunen._tables.names import as_names, names_columns, positions, selected
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
-from karhunen._text import listed
 from karhunen.errors import DataError, ParameterError
 
 _MOSTLY = 0.5

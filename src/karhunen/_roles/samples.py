@@ -7,9 +7,16 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from karhunen._roles.columns import label_column
-from karhunen._roles.keys import Key, best_match, keys_of, order_by_shared_columns, overlap
-from karhunen._roles.pairing import PAIRED_IN_ORDER
+from karhunen._messages import listing, plural
+from karhunen._roles.guesses import label_column
+from karhunen._roles.pairing import (
+    PAIRED_IN_ORDER,
+    Key,
+    best_match,
+    keys_of,
+    order_by_shared_columns,
+    overlap,
+)
 from karhunen._roles.study import Roles
 from karhunen._roles.transposing import transposed
 from karhunen._tables.attached import (
@@ -24,7 +31,7 @@ from karhunen._tables.attached import (
 from karhunen._tables.categories import level_text
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.genotypes import FAMILY_AND_MEMBER
-from karhunen._tables.names import check_distinct, listing, plural
+from karhunen._tables.names import check_distinct
 from karhunen._tables.table import as_frame
 from karhunen.errors import DataError, ParameterError
 

@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
-from karhunen._roles.columns import assign_roles
-from karhunen._roles.scanned_codes import CodeSearch
-from karhunen._roles.study import Needs, Roles, Study
+from karhunen._messages import Option
+from karhunen._roles.codes import CodeSearch
+from karhunen._roles.guesses import assign_roles
+from karhunen._roles.study import Needs, Roles, Study, weights_as_repeats
 from karhunen._roles.verdicts import Verdict, notes_on
-from karhunen._roles.weights import weights_as_repeats
 from karhunen._sources.source import Source, checked_weights
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import as_categories, distinct_labels
-from karhunen._tables.names import as_names
-from karhunen._tables.selection import names_columns, selected
+from karhunen._tables.names import as_names, names_columns, selected
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

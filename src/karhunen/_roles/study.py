@@ -7,13 +7,22 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
+from karhunen._messages import Option, listing, plural, quoted
+from karhunen._roles.headings import words_of
 from karhunen._roles.verdicts import Doubt, Verdict
 from karhunen._sources.arrays import Array
+from karhunen._tables.categories import can_be_scored
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
-from karhunen._tables.names import plural
+from karhunen._tables.names import as_names, expansion, names_columns, places_of
 from karhunen._tables.table import Table, labels_only
-from karhunen.errors import ParameterError
+from karhunen.errors import DataError, ParameterError
+
+_COUNTS = set("n count counts freq frequency frequencies repeats times cases".split())
+_RAREST, _TYPICAL = 3, 20
+"""The most that the least of some repeats, and their mean, are likely to be."""
+_RAREST_COUNTED = 100
+_SURVEYS = set("sampling sample survey design expansion raking pw pweight pwgt wgt".split())
+_PRECEDENCE = ("exclude", "supplementary", "y", "columns")
 
 
 @dataclass(frozen=True)
@@ -240,3 +249,76 @@ class Study:
 def response_frame(y: Any) -> pd.DataFrame:
     """Return one response or several as a frame."""
     return y if isinstance(y, pd.DataFrame) else y.to_frame("y" if y.name is None else y.name)
+
+
+def weights_as_repeats(given: pd.Series, kind: str | None) -> tuple[Array, Treatment]:
+    """Return how many rows each counts as, in a fit and in its tests, and a note on that.
+
+    Sampling weights add no evidence. They are scaled to sum to the effective number of rows,
+    (Σw)² / Σw² (Kish 1965).
+    """
+    weights = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise DataError(
+            f"The weight of row {quoted(given.index[bad[0]])} is {quoted(given.iloc[bad[0]])}. "
+            "A weight must be a number that is not negative; use 0 to leave a row out."
+        )
+    if not weights.any() or (kind or _kind_of(weights[weights > 0], given.name)) == "repeats":
+        return weights, Treatment(
+            f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all."
+        )
+    shares = weights / weights.max()
+    shares /= shares.sum()
+    effective = 1 / float(shares @ shares)
+    return shares * effective, Treatment(
+        f"The weights were taken as sampling weights, and the tests count Kish's effective number "
+        f"of rows: {effective:,.1f} of {np.count_nonzero(weights):,}."
+    )
+
+
+def _kind_of(weights: Array, heading: object) -> str:
+    if np.any(weights % 1):
+        return "sampling"
+    words = words_of(heading)
+    is_small = (
+        weights.min() <= _RAREST and weights.mean() <= _TYPICAL and _SURVEYS.isdisjoint(words)
+    )
+    if is_small or (weights.min() <= _RAREST_COUNTED and not _COUNTS.isdisjoint(words)):
+        return "repeats"
+    raise DataError(
+        f"The weights are whole numbers from {weights.min():,.0f} to {weights.max():,.0f}, which "
+        f"would make {weights.sum():,.0f} rows of {len(weights):,}. If each row was observed so "
+        f"many times, pass {Option('weight_kind', 'repeats')}. If it stands for so many others, as "
+        f"in a survey, pass {Option('weight_kind', 'sampling')}."
+    )
+
+
+def spelled_out(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
+    """Return the roles with names for ranges and patterns.
+
+    A column that is named outright keeps that role; otherwise leaving out wins over analysing.
+    """
+    given = {role: as_names(getattr(roles, role)) for role in _PRECEDENCE if role != "y"}
+    is_named = names_columns(roles.y) and len(as_names(roles.y)) != len(frame)
+    given["y"] = as_names(roles.y) if is_named else []
+    texts = [x for names in given.values() for x in names if isinstance(x, str)]
+    if not any(set(text) & set("*?[:") for text in texts):
+        return roles
+    known = list(frame.columns)
+    places, changed = places_of(known), {}
+    taken = {*texts, str(roles.labels), roles.weights if isinstance(roles.weights, str) else None}
+    for role in _PRECEDENCE:
+        names: list[Hashable] = []
+        for name in given[role]:
+            found = expansion(name, known, places)
+            names += [] if found else [name]
+            found = [x for x in found if str(x) not in taken]
+            if role == "columns" and not takes_text:  # Q* is not meant to take in Q7_TEXT.
+                found = [x for x in found if can_be_scored(frame[x])]
+            names += found
+            taken.update(map(str, found))
+        if given[role] and not names and role in ("columns", "y"):
+            raise DataError(f"No column of numbers is left among {listing(given[role])}.")
+        if names != given[role]:
+            changed[role] = names if role == "y" else tuple(names)
+    return replace(roles, **changed)  # type: ignore[arg-type]

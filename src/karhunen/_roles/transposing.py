@@ -7,14 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._option import by_caller
+from karhunen._messages import by_caller, listing, plural, quoted
 from karhunen._roles.exports import export_columns
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import distinct_labels, kind_of
-from karhunen._tables.names import listing, plural
-from karhunen._text import quoted
 from karhunen.errors import DataError
 
 _AXIS = re.compile(

@@ -7,9 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
-from karhunen._tables.names import listing
-from karhunen._text import quoted
+from karhunen._messages import Option, listing, quoted
 
 Role = Literal[
     "active",

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._roles.answers import BATTERY, LONGEST_SCALE
 from karhunen._roles.draft import GLANCE, Draft, no_measurement
 from karhunen._roles.headings import (
@@ -24,7 +24,7 @@ from karhunen._roles.headings import (
     UNITS,
     words_of,
 )
-from karhunen._roles.text import role_of_codes
+from karhunen._roles.text_columns import role_of_codes
 from karhunen._roles.verdicts import Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.kinds import kind_of

@@ -1,7 +1,8 @@
 """Dask collections, reduced where their chunks live."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, Self
@@ -14,6 +15,7 @@ from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked
 from karhunen._sources.source import Block, Source, T, checked_weights
 from karhunen._sources.sparse import canonical
+from karhunen._sources.stream import StreamSource
 from karhunen._sources.threads import alone, is_blas_held, single_threaded_blas
 from karhunen.errors import DataError
 
@@ -132,3 +134,38 @@ class ClusterSource(Source):
     def collect(self) -> Block:
         weights = None if self.weights is None else self.weights.compute()
         return _block(self.array.compute(), weights, 0, 0)
+
+
+def _reduce_piece(job: tuple[Any, ...], piece: StreamSource) -> Any:
+    return piece.reduce(*job)
+
+
+@dataclass
+class ScatteredSource(StreamSource):
+    """The same rows as a stream, whose reductions run as one task for each piece."""
+
+    pieces: list[StreamSource] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(cls, whole: StreamSource, pieces: list[StreamSource]) -> Self:
+        shape = whole.n_columns, whole.dtype, whole.n_rows, whole.columns
+        return cls(whole.read, *shape, storage="cluster", locate=whole.locate, pieces=pieces)
+
+    def reduce(
+        self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
+    ) -> T:
+        delayed = require("dask", "dask").delayed
+        job = delayed((summarise, merge, scratch), traverse=False)
+        pieces = (delayed(piece, traverse=False) for piece in self.pieces)
+        return reduce_tasks([delayed(_reduce_piece)(job, piece) for piece in pieces], merge)
+
+    def in_order(self, function: Callable[[StreamSource], T], client: Any) -> Iterator[T]:
+        """Yield the function of each piece, with about as many under way as there are threads."""
+        running: deque[Any] = deque()
+        ahead = sum(client.nthreads().values())
+        for piece in self.pieces:
+            running.append(client.submit(function, piece, pure=False))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

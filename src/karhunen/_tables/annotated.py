@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from karhunen._messages import listing, quoted
 from karhunen._sources import stream
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import canonical
 from karhunen._sources.stream import StreamSource
-from karhunen._tables.names import listing, quoted
 from karhunen.errors import DataError
 
 Opener = Callable[[], AbstractContextManager[Any]]

@@ -1,4 +1,4 @@
-"""What a reader attaches to a frame, in `attrs`, besides its notes."""
+"""What a reader attaches to a frame, in `attrs`."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import fields

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import listing, plural
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Source
-from karhunen._tables.names import listing, plural
 from karhunen.errors import DataError
 
 FAMILY_AND_MEMBER = "FID_IID"

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from karhunen._messages import listing
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.device import on_host
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.genotypes import FAMILY_AND_MEMBER
-from karhunen._tables.names import listing
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 

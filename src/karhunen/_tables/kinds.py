@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.summaries.constancy import is_constant
+from karhunen._messages import as_text
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import numeric_type
-from karhunen._text import as_text
 
 Kind = Literal["number", "flag", "date", "text"]
 

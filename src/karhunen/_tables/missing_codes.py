@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._option import Option, by_caller
+from karhunen._messages import Option, by_caller
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
 

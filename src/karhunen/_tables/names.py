@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from itertools import filterfalse, islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from karhunen._messages import MIDNIGHT, listing, plural, quoted
 from karhunen._sources.arrays import Array
-from karhunen._text import MIDNIGHT, listed
-from karhunen._text import quoted as quoted
 from karhunen.errors import DataError
 
 _SEARCHED = 20_000
@@ -20,23 +22,7 @@ _POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6}
 _FIRST_NUMBER = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)((?:\D.*)?)")
 _LAST_NUMBER = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*)")
 _FEWEST_POINTS = 15
-
-
-def listing(names: Iterable[Hashable], limit: int = 5) -> str:
-    """Return `"a", "b" and "c"`, with a count in place of the names past the limit."""
-    names = list(names)
-    return listed([*map(quoted, names[:limit]), *names[limit:]], limit)
-
-
-def plural(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
-
-
-def percent(share: float) -> str:
-    """Return a share to one decimal, but never round up to the whole or down to nothing."""
-    if 1e-12 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def positions_in(names: Sequence[Hashable]) -> Array | None:
@@ -163,3 +149,63 @@ def _series(
             negative = {name: -number for name, number in found.pop((start, end)).items()}
             found[start[:-1], end] |= negative
     return found
+
+
+# Columns picked by name, by a range such as Q1:Q25, or by a pattern such as Q*.
+
+
+def names_columns(given: object) -> bool:
+    """Whether `y` or `weights` is given by name, and not as values."""
+    if isinstance(given, list | tuple | pd.Index):
+        return len(given) > 0 and all(isinstance(each, str) for each in given)
+    return isinstance(given, str | Integral)
+
+
+def split_names(given: Iterable[str], known: Iterable[object]) -> tuple[Hashable, ...]:
+    """Split lists at their commas, unless the whole is itself a name."""
+    given = list(given)
+    whole = {str(name) for name in known} if any("," in text for text in given) else set()
+    parts = ([text] if text in whole else map(str.strip, text.split(",")) for text in given)
+    return tuple(name for names in parts for name in names if name)
+
+
+def _range(text: str, known: Sequence[Hashable], places: dict[str, int]) -> list[Hashable]:
+    cuts = [(text[: m.start()].strip(), text[m.end() :].strip()) for m in re.finditer(":", text)]
+    for ends in cuts:
+        if all(end in places for end in ends):
+            first, last = sorted(places[end] for end in ends)
+            return list(known[first : last + 1])
+    if all(map(_NUMBER.fullmatch, cuts[0])):  # Wavelengths, which seldom fall on round numbers.
+        low, high = sorted(map(float, cuts[0]))
+        numbers = ((name, _NUMBER.match(str(name))) for name in known)
+        if found := [name for name, x in numbers if x and low <= float(x[0]) <= high]:
+            return found
+    positions(cuts[0] if len(cuts) == 1 else [text], known, "column")  # Says which is unknown.
+    raise AssertionError
+
+
+def expansion(name: object, known: Sequence[Hashable], places: dict[str, int]) -> list[Hashable]:
+    """Return nothing for what is not a range or a pattern, or is a column's very name."""
+    if not isinstance(name, str) or name in places:
+        return []
+    if found := [x for x in known if fnmatchcase(str(x), name)] if set(name) & set("*?[") else []:
+        return found
+    if "*" in name:
+        raise DataError(f"There is no column {quoted(name)}. The names are {listing(known, 10)}.")
+    return _range(name, known, places) if ":" in name else []
+
+
+def places_of(known: Sequence[Hashable]) -> dict[str, int]:
+    return {str(name): place for place, name in enumerate(known)}
+
+
+def selected(wanted: Iterable[Hashable], known: Sequence[Hashable]) -> list[Hashable]:
+    """Return the names that these stand for, each once."""
+    places = places_of(known)
+    names = [x for name in wanted for x in expansion(name, known, places) or [name]]
+    return list(dict.fromkeys(known[place] for place in positions(names, known, "column")))
+
+
+def by_component(values: Array, index: Any) -> pd.DataFrame:
+    """Return a matrix with its rows labelled, and its columns named from PC1."""
+    return pd.DataFrame(values, index, component_names(values.shape[1]), copy=False)

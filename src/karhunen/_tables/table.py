@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.basics.finite import CellError
+from karhunen._messages import quoted
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.device import device_of, on_host
@@ -19,13 +20,12 @@ from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
+from karhunen._tables import frames
 from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
-from karhunen._tables.frames import as_pandas, dask_values, frame_values
 from karhunen._tables.missing_codes import unused_codes
-from karhunen._tables.names import matching, quoted
-from karhunen._tables.numbers import NUMERIC_KINDS, as_numbers, check_even, check_shape
+from karhunen._tables.names import matching
 from karhunen._tables.vectors import vectors_in
 from karhunen.errors import DataError
 
@@ -136,20 +136,20 @@ def labels_of(frame: pd.DataFrame) -> Table:
 
 def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
     """Return data of any cells as a frame: where it has names, the `fitted` columns in order."""
-    if (frame := as_pandas(data)) is None:
+    if (frame := frames.as_pandas(data)) is None:
         if sparse.issparse(data):
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
         if isinstance(data, Source) or is_anndata(data) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
         if hasattr(data, "__array__"):
             if (cells := on_host(data)).ndim == 1 and cells.dtype == object:
-                check_even(cells)
+                frames.check_even(cells)
         else:
-            check_even(data)
+            frames.check_even(data)
             cells = np.array([unmasked(x) if np.ma.isMaskedArray(x) else x for x in data], object)
-        check_shape(cells.shape)
+        frames.check_shape(cells.shape)
         return pd.DataFrame(cells).infer_objects()
-    check_shape(frame.shape)
+    frames.check_shape(frame.shape)
     kept = matching(fitted, list(frame.columns))
     return frame if kept is None else frame.iloc[:, kept]
 
@@ -169,8 +169,8 @@ def is_stream(data: Any) -> bool:
 def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     """Return the data's numbers: where it has names, the `fitted` columns in their order."""
     if type(data) is np.ndarray:
-        is_matrix = data.ndim == 2 and data.size > 0 and data.dtype.kind in NUMERIC_KINDS
-        return Table(DenseSource(Block(data if is_matrix else as_numbers(data))))
+        is_matrix = data.ndim == 2 and data.size > 0 and data.dtype.kind in frames.NUMERIC_KINDS
+        return Table(DenseSource(Block(data if is_matrix else frames.as_numbers(data))))
     if isinstance(data, Table):
         return data
     if isinstance(data, Source):
@@ -186,14 +186,14 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
             "file too large for memory."
         )
     if sparse.issparse(data):
-        check_shape(data.shape)
+        frames.check_shape(data.shape)
         return Table(SparseSource(Block(canonical(data))))
     if hasattr(data, "to_dask_array") and hasattr(data, "columns"):
         data = (
             data if (kept := matching(fitted, list(data.columns))) is None else data.iloc[:, kept]
         )
-        check_shape((0, len(data.columns)))
-        return Table(ClusterSource(dask_values(data)), list(data.columns))
+        frames.check_shape((0, len(data.columns)))
+        return Table(ClusterSource(frames.dask_values(data)), list(data.columns))
     if isinstance(data, pd.DataFrame):
         try:
             return _of_frame(data, fitted)
@@ -203,7 +203,7 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
             return replace(table, index=data.index)
     if (table := _of_vectors(data, fitted)) is not None:
         return table
-    if (frame := as_pandas(data)) is not None:
+    if (frame := frames.as_pandas(data)) is not None:
         return _of_frame(frame, fitted)
     if not hasattr(data, "coords"):
         return _unlabelled(data)
@@ -215,8 +215,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
 def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
     if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
         frame, names = frame.iloc[:, kept], [names[each] for each in kept]
-    check_shape(frame.shape)
-    return Table(as_table(frame_values(frame)).source, names, frame.index)
+    frames.check_shape(frame.shape)
+    return Table(as_table(frames.frame_values(frame)).source, names, frame.index)
 
 
 def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
@@ -251,9 +251,9 @@ def _unlabelled(data: Any) -> Table:
     device = device_of(data)
     is_sliced = hasattr(data, "chunks") and hasattr(data, "dtype")
     if device.is_host and not is_sliced:
-        return Table(DenseSource(Block(as_numbers(data))))
-    check_shape(tuple(data.shape))
-    if device.dtype_of(data).kind not in NUMERIC_KINDS:
+        return Table(DenseSource(Block(frames.as_numbers(data))))
+    frames.check_shape(tuple(data.shape))
+    if device.dtype_of(data).kind not in frames.NUMERIC_KINDS:
         raise DataError(f"The array holds {data.dtype}, not numbers. Convert it first.")
     if hasattr(data, "__dask_graph__"):
         return Table(ClusterSource(data))

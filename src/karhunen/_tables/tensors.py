@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from karhunen._messages import listing, quoted
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.masks import with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.names import listing, matching, quoted
+from karhunen._tables.names import matching
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 

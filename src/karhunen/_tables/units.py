@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from karhunen._text import quoted
+from karhunen._messages import quoted
 from karhunen.errors import DataError
 
 _SYMBOLS = {

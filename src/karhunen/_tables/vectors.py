@@ -6,8 +6,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import quoted
 from karhunen._sources.arrays import Array
-from karhunen._text import quoted
 from karhunen.errors import DataError
 
 

@@ -10,30 +10,18 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.ndimage import maximum_filter1d
 
-from karhunen._drawing.canvas import finish, is_narrow, make_room, size_in_points, start
+from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group
-from karhunen._drawing.labels import NOTABLE, Labels
-from karhunen._drawing.legends import add_legend
-from karhunen._drawing.placement import NEAR
+from karhunen._drawing.fonts import plain
+from karhunen._drawing.labels import NEAR, NOTABLE, Labels
 from karhunen._drawing.points import draw_alike, key
 from karhunen._drawing.selection import Choice, strongest, table
-from karhunen._drawing.style import (
-    ALARM,
-    FAINT,
-    INK,
-    LETTER_WIDTH,
-    MAIN,
-    MUTED,
-    PALETTE,
-    SUPPLEMENTARY,
-)
-from karhunen._drawing.text import plain
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen._tables.times import as_numbers, in_order
 from karhunen.errors import ParameterError
 
-_STATISTICS = {"t2": ("T²", PALETTE[4], "o"), "spe": ("SPE", PALETTE[6], "s")}
+_STATISTICS = {"t2": ("T²", canvas.PALETTE[4], "o"), "spe": ("SPE", canvas.PALETTE[6], "s")}
 _NAMED, _STRETCHES, _MARKED = 8, 600, 400
 _CLOSED = "Time, with the gaps shortened"
 _DATED, _HATCHED = "Time", 200
@@ -93,15 +81,15 @@ def outlier_map(
     xy, corner = np.sqrt(np.fmax(checks.values, 0)), np.sqrt(checks.limits)
     named, is_alarm = checks.named(labels), checks.is_alarm
     is_exact = _leaves_nothing(result) and not (xy[:, 1] > corner[1]).any()
-    ax = start(ax, (7.6, 5.0))
+    ax = canvas.start(ax, (7.6, 5.0))
     if is_exact:
         xy[:, 1], corner[1] = 0, np.nan
         ax.set(ylim=(-1, 1), yticks=[0])
     is_new, keys, density = np.arange(len(xy)) >= checks.n_own, [], ""
     for group, is_member in (
-        (Group("ordinary", MAIN, "o"), ~is_alarm & ~is_new),
-        (Group("alarm", ALARM, "D"), is_alarm & ~is_new),
-        (Group("new rows", SUPPLEMENTARY, "*"), is_new),
+        (Group("ordinary", canvas.MAIN, "o"), ~is_alarm & ~is_new),
+        (Group("alarm", canvas.ALARM, "D"), is_alarm & ~is_new),
+        (Group("new rows", canvas.SUPPLEMENTARY, "*"), is_new),
     ):
         if is_member.any():
             drawn, words = draw_alike(ax, xy[is_member], group, crowd=len(xy))
@@ -109,13 +97,13 @@ def outlier_map(
             density = density or (words and "Crowds are drawn as a density.")
     for line, limit in zip((ax.axvline, ax.axhline), corner, strict=True):
         if np.isfinite(limit):
-            line(limit, color=MUTED, linestyle="--", linewidth=1)
-    make_room(ax, np.array([[0, 0], np.nan_to_num(corner, posinf=0)]), 0)
+            line(limit, color=canvas.MUTED, linestyle="--", linewidth=1)
+    canvas.make_room(ax, np.array([[0, 0], np.nan_to_num(corner, posinf=0)]), 0)
     ax.set(xlabel="Score distance, √T²", ylabel="Distance from the model, √SPE")
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], checks.index[named], NOTABLE)
-    add_legend(ax, keys if len(keys) > 1 else [])
+    canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Dashed lines are the limits. Rows to the right are extreme along the components.",
         "The components fit every row exactly." if is_exact else "Rows above do not fit them.",
@@ -124,7 +112,7 @@ def outlier_map(
         checks.count(),
         density,
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _leaves_nothing(result: Result) -> bool:
@@ -160,9 +148,9 @@ def control_chart(
     n, (x, breaks, title) = len(checks.index), _time_axis(result, checks)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
-    ax = start(ax, (8.0, 4.0), grid="y")
+    ax = canvas.start(ax, (8.0, 4.0), grid="y")
     if labels is None:
-        named = np.arange(0) if title else _peaks(checks, size_in_points(ax)[0])
+        named = np.arange(0) if title else _peaks(checks, canvas.size_in_points(ax)[0])
     else:
         named = checks.named(labels)
     names, keys = Labels(ax), list[Artist]()
@@ -173,13 +161,19 @@ def control_chart(
         line = (np.insert(each[rows].astype(float), cuts, np.nan) for each in (x, series))
         keys += ax.plot(*line, c=colour, lw=0.8, marker=marker, ms=size, label=words)
         above = rows[(series[rows] > limit) & checks.is_alarm[rows]]
-        ax.plot(x[above], series[above], marker, c=ALARM, ms=5 if size else 2.5, mew=0)
+        ax.plot(x[above], series[above], marker, c=canvas.ALARM, ms=5 if size else 2.5, mew=0)
         names.avoid_points(np.c_[x[rows], np.nan_to_num(series[rows])])
-    keys.append(ax.axhline(limit, color=INK, linestyle="--", linewidth=1, label="limit"))
-    keys += [key("alarm", ALARM, "o")] * bool(checks.is_alarm.any())
+    keys.append(ax.axhline(limit, color=canvas.INK, linestyle="--", linewidth=1, label="limit"))
+    keys += [key("alarm", canvas.ALARM, "o")] * bool(checks.is_alarm.any())
     tops = np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)]
     ax.scatter(
-        tops[:, 0], tops[:, 1], 42, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=3
+        tops[:, 0],
+        tops[:, 1],
+        42,
+        facecolors="none",
+        edgecolors=canvas.INK,
+        linewidths=0.7,
+        zorder=3,
     )
     names.add(
         tops, checks.index[named], replace(NOTABLE, reach=NEAR) if labels is None else NOTABLE
@@ -190,12 +184,12 @@ def control_chart(
     ax.margins(0.02, 0.12)
     if title == _DATED:
         ax.xaxis.set_major_locator(
-            locator := AutoDateLocator(minticks=3, maxticks=5 if is_narrow(ax) else 8)
+            locator := AutoDateLocator(minticks=3, maxticks=5 if canvas.is_narrow(ax) else 8)
         )
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     elif title == _CLOSED:
         times = _times(result).astype(str).str.replace(" ", "\n").to_numpy()
-        ticks = np.linspace(0, n - 1, 3 if is_narrow(ax) else 6).astype(int)
+        ticks = np.linspace(0, n - 1, 3 if canvas.is_narrow(ax) else 6).astype(int)
         ax.set_xticks(x[ticks], times[ticks])
     elif title is None and checks.index.dtype.kind in "iu":
         _tick_own_numbers(ax, checks.index.to_numpy())
@@ -205,11 +199,15 @@ def control_chart(
     against = f"with its limit of {limit:.4g}" if statistic else "each divided by its limit"
     sentences = [f"{what} of each row, {against}.", checks.count()]
     for row in breaks[:_HATCHED]:
-        ax.axvspan(x[row - 1], x[row], fill=False, hatch="////", ec=FAINT, linewidth=0, zorder=0)
+        ax.axvspan(
+            x[row - 1], x[row], fill=False, hatch="////", ec=canvas.FAINT, linewidth=0, zorder=0
+        )
     sentences.append("Hatching marks gaps in the record." * bool(len(breaks)))
     if checks.n_own < n:
         half = 0 if title else 0.5
-        ax.axvspan(x[checks.n_own] - half, x[-1] + half, color=MUTED, alpha=0.09, lw=0, zorder=0)
+        ax.axvspan(
+            x[checks.n_own] - half, x[-1] + half, color=canvas.MUTED, alpha=0.09, lw=0, zorder=0
+        )
         sentences.append("New rows, which did not shape the model, are shaded.")
     if limit > 0 and np.nanmax(heights) > _LOGARITHMIC * limit:
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(limit)))
@@ -218,15 +216,15 @@ def control_chart(
     ax.set_ylim(bottom=0)
     if n > 2 * _STRETCHES:
         sentences.append(f"The line joins the extremes of each of {_STRETCHES} stretches of rows.")
-    add_legend(ax, keys)
-    return finish(ax, sentences, caption)
+    canvas.add_legend(ax, keys)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _peaks(checks: _Checks, width: float) -> Array:
     """Return the worst alarms among the rows that top their neighbours, and so have room."""
     excess = np.nan_to_num(checks.excess).max(axis=1)
     letters = max(len(plain(name)) for name in checks.index[[0, -1]])
-    reach = int(len(excess) * (letters + 1) * LETTER_WIDTH * NOTABLE.size / width / 2)
+    reach = int(len(excess) * (letters + 1) * canvas.LETTER_WIDTH * NOTABLE.size / width / 2)
     rows = np.flatnonzero(checks.is_alarm & (excess == maximum_filter1d(excess, 2 * reach + 1)))
     return rows[np.argsort(-excess[rows], kind="stable")[:_NAMED]]
 

@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from karhunen._analysis.origin import widened
 from karhunen._catalogue import FIGURES, located
 from karhunen._drawing.canvas import blank_figure, take_caption
-from karhunen._drawing.colouring import colouring
-from karhunen._drawing.palettes import palette_of
+from karhunen._drawing.colouring import colouring, palette_of
 from karhunen._drawing.selection import Components, is_complex, view_of
 from karhunen._models.base import method
 from karhunen._results.result import Result, last_step

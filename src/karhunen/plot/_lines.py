@@ -5,11 +5,9 @@ import re
 import numpy as np
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import finish, start
-from karhunen._drawing.legends import add_legend
+from karhunen._drawing.canvas import MUTED, PALETTE, add_legend, finish, start
+from karhunen._drawing.fonts import plain
 from karhunen._drawing.selection import table as table_of
-from karhunen._drawing.style import MUTED, PALETTE
-from karhunen._drawing.text import plain
 from karhunen._results.result import Result, as_read
 
 _MOST_LINES = 4

@@ -7,22 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import as_map, finish, fixed_width, make_room, start
+from karhunen._drawing import canvas, selection
 from karhunen._drawing.colouring import Group, colouring
-from karhunen._drawing.labels import Labels
+from karhunen._drawing.labels import Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import MOST_MARKERS, draw_alike
-from karhunen._drawing.rows import draw_rows, rows_of
-from karhunen._drawing.selection import (
-    Choice,
-    Components,
-    View,
-    left_out,
-    strongest,
-    table,
-    view_of,
-)
-from karhunen._drawing.style import FAINT, MAP, MUTED
+from karhunen._drawing.row_layer import draw_rows, rows_of
 from karhunen._results.result import Result
 
 _ARROWS, _FEWER_ARROWS = 20, 10
@@ -33,12 +22,12 @@ _LONGEST = "with the longest arrows"
 
 def scores(
     result: Result,
-    components: Components = None,
+    components: selection.Components = None,
     *,
     color: Any = None,
     shape: Any = None,
     palette: Any = None,
-    labels: Choice = None,
+    labels: selection.Choice = None,
     ellipses: str | None = "rows",
     level: float = 0.95,
     caption: bool = True,
@@ -68,27 +57,29 @@ def scores(
     ax : Axes
         By default, those of a new pyplot figure.
     """
-    view = view_of(result, "row_coordinates", components, fewest=1)
+    view = selection.view_of(result, "row_coordinates", components, fewest=1)
     rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
-    ax = start(ax, MAP)
+    ax = canvas.start(ax, canvas.MAP)
     if len(view.names) == 2:
-        as_map(ax, view.titles)
+        canvas.as_map(ax, view.titles)
     else:
         ax.set(xlabel=view.titles[0], ylabel="Row number")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     opening = f"Points are the rows' scores on {view.words}."
-    return finish(ax, [opening, *draw_rows(ax, Labels(ax), rows), _oblique(result, view)], caption)
+    return canvas.finish(
+        ax, [opening, *draw_rows(ax, Labels(ax), rows), _oblique(result, view)], caption
+    )
 
 
 def biplot(
     result: Result,
-    components: Components = (1, 2),
+    components: selection.Components = (1, 2),
     *,
     color: Any = None,
     shape: Any = None,
     palette: Any = None,
-    labels: Choice = None,
-    columns: Choice = None,
+    labels: selection.Choice = None,
+    columns: selection.Choice = None,
     ellipses: str | None = "rows",
     level: float = 0.95,
     caption: bool = True,
@@ -112,33 +103,33 @@ def biplot(
     >>> kh.plot.biplot(result, ax=Figure().add_subplot()).get_xlabel()
     'PC1 (36.2%)'
     """
-    view = view_of(result, "row_coordinates", components)
+    view = selection.view_of(result, "row_coordinates", components)
     rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
-    loadings = table(result, "column_coordinates")
+    loadings = selection.table(result, "column_coordinates")
     tips = view.of(loadings)
-    is_tight = (fixed_width(ax) or MAP[0]) < _TIGHT
+    is_tight = (canvas.fixed_width(ax) or canvas.MAP[0]) < _TIGHT
     usual = _FEWER_ARROWS if is_tight and len(tips) > _ARROWS else _ARROWS
-    shown = strongest(columns, loadings.index, np.hypot(*tips.T), usual, "column")
+    shown = selection.strongest(columns, loadings.index, np.hypot(*tips.T), usual, "column")
     scale = arrow_scale(rows.active.xy, tips[shown])
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
     names = Labels(ax)
     draw_arrows(ax, names, scale * tips[shown], loadings.index[shown])
     sentences = [
         f"Points are the rows' scores; arrows are the columns' loadings, multiplied by {scale:g}.",
-        left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
         *draw_rows(ax, names, rows),
         _oblique(result, view),
     ]
     names.make_room()
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def correlation_circle(
     result: Result,
-    components: Components = (1, 2),
+    components: selection.Components = (1, 2),
     *,
-    columns: Choice = None,
+    columns: selection.Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -151,29 +142,29 @@ def correlation_circle(
     result, components, caption, ax
         As for `scores`.
     """
-    view = view_of(result, "column_correlations", components)
+    view = selection.view_of(result, "column_correlations", components)
     active = result.tables["column_correlations"]
     extra = result.tables.get("supplementary_column_correlations", active.iloc[:0])
     tips, index = np.r_[view.of(active), view.of(extra)], active.index.append(extra.index)
     lengths, p = np.hypot(*tips.T), len(active)
     if columns is None:
         shown = np.r_[
-            strongest(None, active.index, lengths[:p], _ARROWS, "column"),
-            p + strongest(None, extra.index, lengths[p:], _ARROWS, "column"),
+            selection.strongest(None, active.index, lengths[:p], _ARROWS, "column"),
+            p + selection.strongest(None, extra.index, lengths[p:], _ARROWS, "column"),
         ]
     else:
-        shown = strongest(columns, index, lengths, _ARROWS, "column")
-    ax = start(ax, (7.0, 6.2))
-    as_map(ax, view.titles)
-    ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
-    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
+        shown = selection.strongest(columns, index, lengths, _ARROWS, "column")
+    ax = canvas.start(ax, (7.0, 6.2))
+    canvas.as_map(ax, view.titles)
+    ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=canvas.MUTED, linewidth=0.9, zorder=1))
+    canvas.make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([-1, -0.5, 0, 0.5, 1])
     names = Labels(ax)
     for is_extra, part in ((False, shown[shown < p]), (True, shown[shown >= p])):
         draw_arrows(ax, names, tips[part], index[part], is_extra)
     if len(others := np.delete(tips, shown, axis=0)):
-        draw_alike(ax, others, Group("", FAINT, "o", is_level=False), crowd=MOST_MARKERS)
+        draw_alike(ax, others, Group("", canvas.FAINT, "o", is_level=False), crowd=MOST_MARKERS)
     reading = (
         "The nearer an arrow comes to the circle, the better the map shows its column; between "
         "two such arrows, the cosine of the angle is close to their correlation."
@@ -182,14 +173,14 @@ def correlation_circle(
         f"Arrows are the columns' correlations with {view.words}, unscaled.",
         "Dashed arrows are supplementary columns." if (shown >= p).any() else "",
         _oblique(result, view) or reading,
-        left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
         "Grey marks the tips of the others." if len(others) else "",
     ]
     names.make_room()
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
-def _oblique(result: Result, view: View) -> str:
+def _oblique(result: Result, view: selection.View) -> str:
     """Return a caution if the two components are correlated."""
     between = result.tables.get("factor_correlation", result.tables.get("score_correlation"))
     if between is None or len(view.names) < 2:

@@ -8,10 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from karhunen._drawing.canvas import finish, size_in_points, start
-from karhunen._drawing.legends import add_legend
+from karhunen._drawing import canvas
 from karhunen._drawing.selection import MOST_NAMED, table
-from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, TINY
 from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
@@ -42,14 +40,19 @@ def scree(
         )
     shown = spectrum.head(n_components)
     x, heights = np.arange(1, len(shown) + 1), shown["eigenvalue"].to_numpy()
-    ax, noun = start(ax, grid="y"), axis_names(result.model).noun
-    ax.bar(x, heights, 0.72, color=[MAIN if number <= kept else FAINT for number in x])
+    ax, noun = canvas.start(ax, grid="y"), axis_names(result.model).noun
+    ax.bar(
+        x, heights, 0.72, color=[canvas.MAIN if number <= kept else canvas.FAINT for number in x]
+    )
     ax.set(xlabel=noun.capitalize(), ylabel="Eigenvalue", xlim=(0.4, len(x) + 0.6), ymargin=0.1)
     step = 1 if len(x) <= 20 else 5 * (len(x) // 100 + 1)
     ax.set_xticks(np.unique([1, *x[step - 1 :: step]]))
     keys: list[Artist] = []
     if kept < len(shown):
-        keys += [Patch(color=MAIN, label="kept"), Patch(color=FAINT, label="left out")]
+        keys += [
+            Patch(color=canvas.MAIN, label="kept"),
+            Patch(color=canvas.FAINT, label="left out"),
+        ]
     of_all = f"the first {len(x)} of {len(spectrum):,}" if len(x) < len(spectrum) else "the"
     rotated = ", before rotation" if "factor_correlation" in result.tables else ""
     sentences = [f"Bars are the eigenvalues of {of_all} components{rotated}."]
@@ -57,29 +60,31 @@ def scree(
     tops, whiskers = heights.copy(), _intervals(result, shown)
     if whiskers is not None:
         lower, upper = whiskers["lower"].to_numpy(), whiskers["upper"].to_numpy()
-        ax.vlines(x[: len(upper)], lower, upper, INK, linewidth=1.3, zorder=3)
+        ax.vlines(x[: len(upper)], lower, upper, canvas.INK, linewidth=1.3, zorder=3)
         tops[: len(upper)] = upper
         sentences.append("Whiskers are 95% bootstrap intervals.")
     highest = tops
     chance = result.tables.get("component_thresholds", pd.DataFrame()).get("parallel_analysis")
     if chance is not None and (line := chance.reindex(shown.index)).notna().any():
-        keys += ax.plot(x, line, "o--", color=ALARM, ms=3.5, lw=1.2, label="parallel analysis")
+        keys += ax.plot(
+            x, line, "o--", color=canvas.ALARM, ms=3.5, lw=1.2, label="parallel analysis"
+        )
         is_close = (line > tops) & (line < tops + 0.11 * tops.max())
         tops, highest = np.where(is_close, line, tops), np.fmax(line.to_numpy(), tops)
         sentences.append(
             "The dashed line is what unrelated columns would reach by chance (parallel analysis)."
         )
     shares = shown.get("proportion", pd.Series([np.nan]))
-    if shares.notna().all() and (room := size_in_points(ax)[0] / len(x)) >= _BAR_WIDTHS[0]:
+    if shares.notna().all() and (room := canvas.size_in_points(ax)[0] / len(x)) >= _BAR_WIDTHS[0]:
         places = int(room >= _BAR_WIDTHS[1])
         for number, top, share in zip(x, tops, shares, strict=True):
             words = f"{share:.{places}%}"
             words = f"<{10**-places}%" if 0 < share < 0.005 / 10**places else words
             text = ax.annotate(words, (number, top), (0, 5), textcoords="offset points")
-            text.set(ha="center", size=TINY, bbox={"fc": "white", "lw": 0, "pad": 0.5})
+            text.set(ha="center", size=canvas.TINY, bbox={"fc": "white", "lw": 0, "pad": 0.5})
         sentences.insert(1, "Percentages are their shares of the total.")
-    add_legend(ax, keys, inside=bool(highest[len(x) // 2 :].max() < 0.7 * highest.max()))
-    return finish(ax, sentences, caption)
+    canvas.add_legend(ax, keys, inside=bool(highest[len(x) // 2 :].max() < 0.7 * highest.max()))
+    return canvas.finish(ax, sentences, caption)
 
 
 def _intervals(result: Result, shown: pd.DataFrame) -> pd.DataFrame | None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from karhunen._cli.commands.method import deliver
+from karhunen._cli.commands.analysis import deliver
 from karhunen._cli.flags import FigureFlags, OutputFlags
-from karhunen._cli.inputs.tables import Input
+from karhunen._cli.inputs.single_table import Input
 from karhunen._cli.terminal import tell
 
 

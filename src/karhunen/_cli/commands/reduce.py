@@ -16,9 +16,9 @@ from karhunen.errors import DataError, ParameterError
 
 if TYPE_CHECKING:
     from karhunen._analysis.neighbours import Sample
-    from karhunen._cli.streaming import Job
-    from karhunen._models.pca.estimator import PCA
-    from karhunen._roles.scanned_codes import CodeSearch
+    from karhunen._cli.blockwise import Job
+    from karhunen._models.pca.pca import PCA
+    from karhunen._roles.codes import CodeSearch
 
 _LARGEST_MATRIX = 1000
 
@@ -81,11 +81,11 @@ def reduce(
         Replace files that karhunen did not write, or that have been changed since. Never an input.
     """
     from karhunen._analysis.neighbours import NEIGHBOURS
+    from karhunen._cli.blockwise import Job
     from karhunen._cli.outputs import check_outputs, files_read, is_model
-    from karhunen._cli.streaming import Job
     from karhunen._files.folders import check_replaceable
-    from karhunen._models.pca.estimator import PCA
-    from karhunen._roles.scanned_codes import CodeSearch
+    from karhunen._models.pca.pca import PCA
+    from karhunen._roles.codes import CodeSearch
 
     check_outputs([out, save], files_read([source]), force)
     check_replaceable(save, is_model, force)
@@ -143,11 +143,11 @@ def _fit_and_write(
 ) -> "Sample":
     """Return a sample of the rows with their scores. Codes are sought first, and while scoring."""
     from karhunen._analysis.neighbours import Sample
+    from karhunen._cli.blockwise import without_blanks
     from karhunen._cli.progress import watched
-    from karhunen._cli.streaming import without_blanks
     from karhunen._files.models import archive
     from karhunen._roles.lookalikes import matrix_doubt
-    from karhunen._sources.scattered import ScatteredSource
+    from karhunen._sources.cluster import ScatteredSource
 
     files = job.files
     if search is not None:

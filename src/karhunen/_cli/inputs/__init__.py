@@ -1,22 +1,22 @@
 """The kinds of input that a method's command can read. Each adds its own flags to the method's."""
 
-from karhunen._cli.inputs import arrays, groups, recordings, tables
+from karhunen._cli.inputs import beyond_tables, single_table
 
-INPUTS: dict[str, type[tables.Input]] = {
-    "table": tables.Input,
-    "table_or_matrix": tables.TableOrMatrix,
-    "resampled": tables.Resampled,
-    "checked": tables.Checked,
-    "response": tables.Response,
-    "classes": tables.Replicated,
-    "calibration": tables.Calibration,
-    "mixed": tables.MixedColumns,
-    "kernel": tables.TableOrKernel,
-    "groups": groups.Groups,
-    "distances": groups.Distances,
-    "points": arrays.Points,
-    "tensor": arrays.Tensor,
-    "field": arrays.Field,
-    "stimulus": recordings.Stimulus,
-    "waveforms": recordings.Waveforms,
+INPUTS: dict[str, type[single_table.Input]] = {
+    "table": single_table.Input,
+    "table_or_matrix": single_table.TableOrMatrix,
+    "resampled": single_table.Resampled,
+    "checked": single_table.Checked,
+    "response": single_table.Response,
+    "classes": single_table.Replicated,
+    "calibration": single_table.Calibration,
+    "mixed": single_table.MixedColumns,
+    "kernel": single_table.TableOrKernel,
+    "groups": beyond_tables.Groups,
+    "distances": beyond_tables.Distances,
+    "points": beyond_tables.Points,
+    "tensor": beyond_tables.Tensor,
+    "field": beyond_tables.Field,
+    "stimulus": beyond_tables.Stimulus,
+    "waveforms": beyond_tables.Waveforms,
 }

@@ -9,15 +9,12 @@ import numpy as np
 
 from karhunen import __version__
 from karhunen._catalogue import ESTIMATORS
-from karhunen._files.arrays import damage_reported, reserve_for
 from karhunen._files.atomic import Location, atomic, expanded, sparing_data_of
 from karhunen._files.models.encoding import Encoder, decode, is_listed
-from karhunen._files.models.migration import migrated
-from karhunen._models.base.warn import warn
-from karhunen._option import by_caller
+from karhunen._files.numpy_files import damage_reported, reserve_for
+from karhunen._messages import by_caller, plural, warn
 from karhunen._results.result import Result
 from karhunen._sources.memory import format_bytes
-from karhunen._tables.names import plural
 from karhunen.errors import FileError, KarhunenWarning, LimitError, ParameterError
 
 FORMAT = "karhunen-model"
@@ -25,6 +22,15 @@ FORMAT_VERSION = 2
 MAX_BYTES = 16 * 10**9
 MAX_MANIFEST_BYTES = 256 * 10**6
 _MANIFEST = "manifest"
+_OF_THE_INPUT = (
+    "columns",
+    "steps",
+    "levels",
+    "alleles",
+    "knows_means",
+    "label_column",
+    "blank_estimator",
+)
 
 
 def save(model: Any, path: Location) -> Path:
@@ -122,3 +128,26 @@ def _read(archive: Any, path: Location) -> Any:
         raise ValueError("its manifest was changed after it was saved")
     model._check_fitted()
     return model
+
+
+# Manifests of earlier formats, rewritten as those of the present one.
+
+
+def migrated(node: Any, version: int) -> Any:
+    """Return a manifest's model as the present format would have it."""
+    return _with_schemas(node) if version < 2 else node
+
+
+def _with_schemas(node: Any) -> Any:
+    """In format 1, each estimator had the fields of its `InputSchema` among its own attributes."""
+    if isinstance(node, list):
+        return [_with_schemas(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {name: _with_schemas(item) for name, item in node.items()}
+    if node.get("type") == "estimator":
+        state = node["state"]
+        fields = {name: state.pop(f"_{name}") for name in _OF_THE_INPUT if f"_{name}" in state}
+        conventions = {"type": "Conventions", "vector": state.pop("_vector", None)}
+        state["_schema"] = {"type": "InputSchema", "conventions": conventions, **fields}
+    return node

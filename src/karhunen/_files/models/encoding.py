@@ -15,7 +15,7 @@ from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import HOST, Device, device_of
 from karhunen._stored import spellings_of, stored_name
-from karhunen._tables.numbers import NUMERIC_KINDS
+from karhunen._tables.frames import NUMERIC_KINDS
 from karhunen.errors import ParameterError
 
 

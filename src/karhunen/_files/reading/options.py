@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._tables.conventions import NO_CONVENTIONS, ColumnKind, Conventions
 from karhunen.errors import ParameterError
 

@@ -6,15 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from karhunen._files.reading.formats.sheets import sheet_rows
 from karhunen._files.reading.formats.text.delimited import text_rows
-from karhunen._files.reading.formats.workbook import sheet_rows
-from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.spellings import LOOKALIKES, is_missing, rough_value
-from karhunen._option import Option
+from karhunen._messages import Option, listed, quoted
 from karhunen._roles.matrices import squared
 from karhunen._sources.arrays import Array
-from karhunen._text import listed, quoted
 from karhunen.errors import FileError
 
 _SUMMARY = re.compile(r"m|mean|s\.?d\.?|std\.? ?dev\w*|n|α|alpha", re.IGNORECASE)

@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from karhunen._files.digests import digest_of
-from karhunen._files.reading.inputs import Input
+from karhunen._files.atomic import digest_of
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.recoding import own_options
-from karhunen._option import Option
+from karhunen._messages import Option, listed
 from karhunen._tables.conventions import ColumnKind, Conventions
-from karhunen._text import listed
 
 _OF_ONE_FILE = (
     "format",

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from karhunen._option import Option
-from karhunen._text import listed, quoted
+from karhunen._messages import Option, listed, quoted
 
 _QUOTATION = re.compile(r'(Skipped .*?), starting ".*"( \([\w=-]+\)\.)$', re.DOTALL)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from karhunen._files.atomic import atomic, checked_suffix
-from karhunen._files.writing.text import inert
+from karhunen._files.writing.safe_csv import inert
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names
 from karhunen.errors import FileError

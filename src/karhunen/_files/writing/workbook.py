@@ -2,16 +2,17 @@
 
 import datetime
 import math
+import re
+import zipfile
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from karhunen._files.writing.signature import Content, signing_properties
-from karhunen._text import MIDNIGHT
+from karhunen._messages import MIDNIGHT
 from karhunen.errors import FileError, LimitError
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_NAME = 1_048_576, 16_384, 31
@@ -27,6 +28,17 @@ _CLOCKS = {
 }
 _MAX_WHOLE = 10**15
 """A spreadsheet keeps 15 digits."""
+Content = Literal["tables", "rows"]
+"""The tables of an analysis, or one table with a row for each of a file's."""
+PROPERTIES = "docProps/core.xml"
+_SAVED = datetime.datetime(2000, 1, 1)
+_LAST_SAVE = re.compile(rb"<(?:\w+:)?(lastModifiedBy|modified)\b[^>]*?(?:/>|>([^<]*)</[^>]+>)")
+_ELEMENTS = (
+    '<lastModifiedBy xmlns="http://schemas.openxmlformats.org/package/2006/metadata/'
+    'core-properties">{}</lastModifiedBy><dcterms:modified xmlns:dcterms="http://purl.org/dc/terms/"'
+    ' xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:type="dcterms:W3CDTF">{}'
+    "</dcterms:modified>"
+)
 
 
 def sheet_name(name: str) -> str:
@@ -116,3 +128,37 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any, clocks
                 f"of a workbook holds {_MAX_CHARACTERS:,}. Write CSV or Parquet instead."
             )
         sheet.write_string(row, column, text.encode(errors="backslashreplace").decode(), style)
+
+
+# The mark by which karhunen knows a workbook that it wrote, and that nobody has saved since. It
+# stands where a workbook says who saved it last and when, which every spreadsheet rewrites.
+
+
+def _mark(content: Content) -> tuple[str, str]:
+    return f"karhunen ({content})", f"{_SAVED.isoformat()}Z"
+
+
+def signing_properties(content: Content) -> dict[str, Any]:
+    """Return the properties that make XlsxWriter sign a workbook."""
+    return {"author": _mark(content)[0], "created": _SAVED}
+
+
+def signed(properties: bytes, content: Content) -> bytes:
+    """Return the XML of a workbook's properties, with the mark in it."""
+    start, closing, end = _LAST_SAVE.sub(b"", properties).rpartition(b"</")
+    return (
+        start + _ELEMENTS.format(*_mark(content)).encode() + closing + end
+        if closing
+        else properties
+    )
+
+
+def is_signed(path: Path, content: Content) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(PROPERTIES) as member:
+            found = dict(_LAST_SAVE.findall(member.read(2**16)))
+    except (zipfile.BadZipFile, KeyError, OSError):
+        return False
+    return (found.get(b"lastModifiedBy"), found.get(b"modified")) == tuple(
+        x.encode() for x in _mark(content)
+    )

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from karhunen._linalg.basics.spectrum import default_tolerance
-from karhunen._option import parameter
+from karhunen._messages import parameter
 from karhunen._sources.arrays import Array, DType
 from karhunen._stored import stored
 from karhunen.errors import DataError

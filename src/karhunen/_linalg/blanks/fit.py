@@ -16,7 +16,7 @@ from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import MAX_PASSES
 from karhunen._linalg.solvers.nipals import alternate
 from karhunen._linalg.summaries.constancy import levelled
-from karhunen._option import parameter
+from karhunen._messages import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
 from karhunen._sources.integers import check_bits_kept

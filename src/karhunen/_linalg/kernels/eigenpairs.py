@@ -9,7 +9,7 @@ from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import Shifted, aligned
 from karhunen._linalg.kernels.product import product
-from karhunen._linalg.kernels.programs import eigenpairs
+from karhunen._linalg.kernels.programs import tridiagonal
 from karhunen._linalg.kernels.programs.program import DOUBLE
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._sources.arrays import Array
@@ -34,7 +34,7 @@ def leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Arra
     norm = 2.0 ** math.frexp(math.sqrt(squares))[1]
     reduced = _Tridiagonal(matrix, norm)
     # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
-    early = machine.rounded_up(26 + 3 * count, eigenpairs.RUN) if size <= LARGE_SIDE else size
+    early = machine.rounded_up(26 + 3 * count, tridiagonal.RUN) if size <= LARGE_SIDE else size
     for steps in [*(each for each in (early, early + 16) if 3 * each <= size), size]:
         reduced.extend(steps)
         values = reduced.eigenvalues(count + (steps < size))
@@ -88,8 +88,8 @@ class _Tridiagonal:
     def __init__(self, matrix: Array, norm: float) -> None:
         self._size = size = len(matrix)
         self._steps = 0
-        self._padded = padded = machine.rounded_up(size + 1, eigenpairs.RUN)
-        self._group = eigenpairs.VECTORS * machine.lanes_of(DOUBLE)
+        self._padded = padded = machine.rounded_up(size + 1, tridiagonal.RUN)
+        self._group = tridiagonal.VECTORS * machine.lanes_of(DOUBLE)
         self._bands, self._bands_at = aligned((7, padded), DOUBLE)
         self._bands[0, size:] = 2  # Above every eigenvalue.
         if size <= LARGE_SIDE:
@@ -105,7 +105,7 @@ class _Tridiagonal:
 
     def extend(self, steps: int) -> None:
         """Carry the reduction on, until so many rows are reduced."""
-        run = machine.load_kernel(eigenpairs.reduce).run
+        run = machine.load_kernel(tridiagonal.reduce).run
         run(self._at, self._size, self._padded, self._steps, steps, self._bands_at)
         self._steps = steps
 
@@ -115,7 +115,7 @@ class _Tridiagonal:
 
     def eigenvalues(self, count: int) -> Array:
         """Return at least `count` leading eigenvalues, as many as fill whole groups of lanes."""
-        run, steps = machine.load_kernel(eigenpairs.bisect).run, self._steps
+        run, steps = machine.load_kernel(tridiagonal.bisect).run, self._steps
         values, values_at = aligned((machine.rounded_up(count, self._group),), DOUBLE)
 
         def find(part: range) -> None:
@@ -127,7 +127,11 @@ class _Tridiagonal:
 
     def eigenvectors(self, values: Array, count: int) -> Array | None:
         """Return the vectors as rows, if they are exact to rounding."""
-        run, size, group = machine.load_kernel(eigenpairs.eigenvectors).run, self._size, self._group
+        run, size, group = (
+            machine.load_kernel(tridiagonal.eigenvectors).run,
+            self._size,
+            self._group,
+        )
         is_blocked = size > LARGE_SIDE and count >= _BLOCK
         reduced = (
             0 if is_blocked else self._at,

@@ -16,19 +16,10 @@ from scipy import sparse
 
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised, Sums
 from karhunen._linalg.basics.tiles import rescaled, root_weights, tiles
-from karhunen._linalg.kernels import eigenpairs, scatter, sparse_products, twins
+from karhunen._linalg.kernels import eigenpairs, machine, scatter, sparse_products, twins
 from karhunen._linalg.kernels import product as dense_products
-from karhunen._linalg.kernels.machine import (
-    READABLE,
-    KernelError,
-    Operation,
-    Shifted,
-    Side,
-    enabled_operations,
-    obstacle,
-)
+from karhunen._linalg.kernels.programs.accumulate import LENGTH, PEAK, TILE
 from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE
-from karhunen._linalg.kernels.programs.scatter import LENGTH, PEAK, TILE
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import UNSPLIT, Block, Source, T
@@ -54,7 +45,10 @@ CrossProducts = twins.CrossProducts
 
 
 def is_compiled(
-    operation: Operation, values: Matrix, precision: DType = DOUBLE, origin: Array | None = None
+    operation: machine.Operation,
+    values: Matrix,
+    precision: DType = DOUBLE,
+    origin: Array | None = None,
 ) -> bool:
     """Whether a kernel does this operation on a matrix, less an origin, in this precision."""
     if isinstance(values, np.ndarray):
@@ -66,31 +60,31 @@ def is_compiled(
     return is_large and values.dtype.kind != "c" and _is_enabled("sparse", precision, precision)
 
 
-def is_compiled_for(operation: Operation, source: Source) -> bool:
+def is_compiled_for(operation: machine.Operation, source: Source) -> bool:
     """Whether a kernel will do this operation on a source's blocks, as far as can be foreseen."""
     if source.storage in ("memory", "sparse"):
         return is_compiled(operation, source.collect().values)
     return source.storage != "device" and _is_enabled(operation, source.dtype)
 
 
-def _is_enabled(operation: Operation, stored: DType, precision: DType = DOUBLE) -> bool:
-    return (stored, precision) in READABLE and operation in enabled_operations()
+def _is_enabled(operation: machine.Operation, stored: DType, precision: DType = DOUBLE) -> bool:
+    return (stored, precision) in machine.READABLE and operation in machine.enabled_operations()
 
 
 def _kernel_or_twin(
     is_suited: bool, kernel: Callable[..., T], twin: Callable[..., T], *given: Any
 ) -> T:
     if is_suited:
-        with suppress(KernelError):
+        with suppress(machine.KernelError):
             return kernel(*given)
     return twin(*given)
 
 
 def absence_clause(n_cells: int) -> str:
     """Return a clause for `fit_info_.reason`, if a large job had to do without the kernels."""
-    if n_cells < _NOTICEABLE_CELLS or not obstacle():
+    if n_cells < _NOTICEABLE_CELLS or not machine.obstacle():
         return ""
-    return f"; BLAS and SciPy ran in place of the kernels, as {obstacle()}"
+    return f"; BLAS and SciPy ran in place of the kernels, as {machine.obstacle()}"
 
 
 # Sums and cross-products
@@ -159,7 +153,7 @@ def plain_sums_and_products(values: Array, origin: Array) -> Sums:
     """Return the sums and cross-products of a modest array's shifted columns, with few calls."""
     return _kernel_or_twin(
         is_compiled("cross_products", values),
-        lambda: scatter.sums_and_products(Shifted(values, columns=Side(origin))),
+        lambda: scatter.sums_and_products(machine.Shifted(values, columns=machine.Side(origin))),
         lambda: twins.plain_sums_and_products(values, origin),
     )
 
@@ -296,7 +290,7 @@ def _eigenpairs_by_kernel(
     matrix: Array, count: int, enough: float | None
 ) -> tuple[Array, Array] | None:
     if len(matrix) > twins.TINY_SIDE and _is_enabled("eigenpairs", matrix.dtype):
-        with suppress(KernelError):
+        with suppress(machine.KernelError):
             return eigenpairs.leading_pairs(matrix, count, enough)
     return None
 
@@ -313,12 +307,12 @@ def largest_direct_side(dtype: DType) -> int:
 class Rates:
     """What the operations cost on some source, in multiply-adds of a large product of doubles."""
 
-    compiled: frozenset[Operation]
+    compiled: frozenset[machine.Operation]
     """The operations that kernels do there."""
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        return cls(frozenset(x for x in enabled_operations() if is_compiled_for(x, source)))
+        return cls(frozenset(x for x in machine.enabled_operations() if is_compiled_for(x, source)))
 
     @property
     def integer_gain(self) -> float | None:

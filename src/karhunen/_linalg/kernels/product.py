@@ -12,7 +12,7 @@ import numpy as np
 from karhunen._linalg.basics.operands import Affine, Standardised
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import READ_WORK, READABLE, MatrixRecord, Shifted, Side
-from karhunen._linalg.kernels.programs.product import WIDTH_BYTES, multiply
+from karhunen._linalg.kernels.programs.multiply import WIDTH_BYTES, multiply
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block

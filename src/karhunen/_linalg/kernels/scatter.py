@@ -12,19 +12,13 @@ import numpy as np
 from karhunen._linalg.basics.operands import InnerProducts, Standardised, Sums
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import MatrixRecord, Shifted, Side, aligned
-from karhunen._linalg.kernels.programs import scatter
+from karhunen._linalg.kernels.programs import accumulate
 from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
+from karhunen._sources import threads
 from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block
 from karhunen._sources.stream import read_ahead
-from karhunen._sources.threads import (
-    affordable_parts,
-    even_parts,
-    in_parallel,
-    runs,
-    stop_if_abandoned,
-)
 
 _BYTE = np.dtype(np.uint8)
 _EPSILON = epsilon(DOUBLE)
@@ -52,18 +46,18 @@ def sums_and_products(
     is_paired = is_whole or (seed is not None and not diagonal)
     element = PAIR if is_paired else DOUBLE
     has_vnni = is_paired and machine.processor().has_vnni
-    run = machine.load_kernel(scatter.add_products, element, has_vnni).run
+    run = machine.load_kernel(accumulate.add_products, element, has_vnni).run
     record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
-    padded, tile = machine.rounded_up(p, machine.lanes_of(element)), scatter.TILE << is_paired
+    padded, tile = machine.rounded_up(p, machine.lanes_of(element)), accumulate.TILE << is_paired
     row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_GAIN**is_paired))
     step = tile * int(1 + machine.CALL_WORK / (tile * row_work))
     if pages := pages_of(matrix.values):
         step = min(step, tile * (1 + RESIDENT_BYTES // (tile * p * matrix.values.itemsize)))
     # Doubles are summed apart in runs, so that their rounding builds up slowly.
     apart = n if is_paired else DOUBLE_RUN
-    columns_held = scatter.BAND if diagonal else padded + 2 * scatter.BAND * is_paired
+    columns_held = accumulate.BAND if diagonal else padded + 2 * accumulate.BAND * is_paired
     shape, n_threads = (0 if diagonal else padded, padded), machine.threads_for(n * row_work)
-    room = 8 * padded + element.itemsize * scatter.TILE * columns_held
+    room = 8 * padded + element.itemsize * accumulate.TILE * columns_held
 
     def add_up(rows: range, share: int, n_shares: int, triangle: tuple[Array, int]) -> Array:
         totals = None
@@ -73,7 +67,7 @@ def sums_and_products(
             latest, totals_at = aligned((4, padded), DOUBLE)
             places = scratch_at, totals_at, 0 if diagonal else recent[1]
             for start in range(first, last := min(first + apart, rows.stop), step):
-                stop_if_abandoned()
+                threads.stop_if_abandoned()
                 extent = start, min(start + step, last), p, share, n_shares
                 run(record.address, *extent, is_whole, seed or 0, *places)
                 if pages:
@@ -89,24 +83,24 @@ def sums_and_products(
     if n_threads == 1:
         shares = [add_up(range(n), 0, 1, triangles[0])]
     else:  # Threads take rows of their own, if those are many and there is room for the triangles.
-        room_for = affordable_parts(matrix.values.nbytes, triangles[0][0].nbytes)
+        room_for = threads.affordable_parts(matrix.values.nbytes, triangles[0][0].nbytes)
         n_parts = min(n_threads, room_for, max(n // max(4 * shape[0], 16), 1))
-        parts = even_parts(n, n_parts, 16, machine.lead_for(n * row_work))
+        parts = threads.even_parts(n, n_parts, 16, machine.lead_for(n * row_work))
         n_shares = 1 if diagonal else min(n_threads // len(parts), 1 + p // 64)
         triangles += [aligned(shape, DOUBLE) for _ in parts[1:]]
         jobs = [(parts[j], i, n_shares, triangles[j]) for i, j in np.ndindex(n_shares, len(parts))]
-        shares = in_parallel(lambda job: add_up(*job), jobs, uses_blas=False)[: len(parts)]
+        shares = threads.in_parallel(lambda job: add_up(*job), jobs, uses_blas=False)[: len(parts)]
     totals, products = sum(shares[1:], shares[0]), triangles[0][0]
     if diagonal:
-        return Sums(totals[scatter.SUMS], totals[scatter.SQUARES], _EPSILON)
+        return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES], _EPSILON)
     for other, _ in triangles[1:]:
         products += other
     if into is None:
         mirror(products := np.ascontiguousarray(products[:p, :p]))
     if is_whole or not is_paired:
-        return Sums(totals[scatter.SUMS], products, _EPSILON)
-    grain = np.max([each[scatter.STEPS] for each in shares], axis=0) / 2
-    return Sums(totals[scatter.SUMS], products, _EPSILON, totals[scatter.ROUNDED_SUMS], grain)
+        return Sums(totals[accumulate.SUMS], products, _EPSILON)
+    grain = np.max([each[accumulate.STEPS] for each in shares], axis=0) / 2
+    return Sums(totals[accumulate.SUMS], products, _EPSILON, totals[accumulate.ROUNDED_SUMS], grain)
 
 
 def of_block(
@@ -150,7 +144,7 @@ def inner_products(z: Standardised) -> InnerProducts:
 
 def mirror(matrix: Array) -> None:
     """Copy a square matrix's upper triangle onto its lower one."""
-    for band in runs(len(matrix), 64):
+    for band in threads.runs(len(matrix), 64):
         corner = matrix[band, band]
         np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
         matrix[band.stop :, band] = matrix[band, band.stop :].T

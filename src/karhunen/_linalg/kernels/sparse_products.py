@@ -11,7 +11,7 @@ from karhunen._linalg.basics.tiles import rescaled, root_weights, tiles
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import aligned
 from karhunen._linalg.kernels.product import weight_and_sum
-from karhunen._linalg.kernels.programs import sparse_products
+from karhunen._linalg.kernels.programs import sparse_loops
 from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, Program
 from karhunen._linalg.kernels.scatter import mirror
 from karhunen._sources.arrays import Array, DType, Matrix, epsilon
@@ -47,7 +47,7 @@ def write_product(matrix: Matrix, factor: Array, out: Array, constant: Array) ->
     assert (*out.shape, len(factor)) == (matrix.shape[0], factor.shape[1], matrix.shape[1])
     assert out.flags.c_contiguous
     assert out.dtype == matrix.dtype
-    run, (padded, factor_at) = _bound(sparse_products.gather, matrix), _in_lines(factor, out.dtype)
+    run, (padded, factor_at) = _bound(sparse_loops.gather, matrix), _in_lines(factor, out.dtype)
     added, added_at = aligned(padded.shape[1:], DOUBLE)
     added[: out.shape[1]] = constant
     run(factor_at, len(added), added_at, out.ctypes.data, out.shape[1])
@@ -57,7 +57,7 @@ def transposed_product(matrix: Matrix, factor: Array) -> Array:
     """Return `matrixᵀ @ factor`, in double precision."""
     assert len(factor) == matrix.shape[0]
     run, (padded, factor_at) = (
-        _bound(sparse_products.spread, matrix),
+        _bound(sparse_loops.spread, matrix),
         _in_lines(factor, matrix.dtype),
     )
     shape = matrix.shape[1], padded.shape[1]
@@ -71,14 +71,14 @@ def transposed_product(matrix: Matrix, factor: Array) -> Array:
 def sums_and_squares(matrix: Matrix) -> Array:
     """Return the columns' sums and their sums of squares, as two rows."""
     totals = np.zeros((matrix.shape[1], 2))
-    _bound(sparse_products.add_columns, matrix)(totals.ctypes.data)
+    _bound(sparse_loops.add_columns, matrix)(totals.ctypes.data)
     return totals.T
 
 
 def cross_products(matrix: Matrix) -> Array:
     """Return `matrixᵀ @ matrix`, in double precision."""
     matrix = canonical(matrix)
-    run, (n, p) = _bound(sparse_products.add_pairs, matrix), matrix.shape
+    run, (n, p) = _bound(sparse_loops.add_pairs, matrix), matrix.shape
     products = np.zeros((p, p))
     n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1))
     # The rows of a triangle get shorter.

@@ -13,30 +13,14 @@ from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes import precision, small
+from karhunen._linalg.routes import decomposition, plan, precision, small
 from karhunen._linalg.routes.by_columns import decompose_by_columns
-from karhunen._linalg.routes.decomposition import (
-    Decomposition,
-    FitInfo,
-    Solution,
-    build_decomposition,
-)
-from karhunen._linalg.routes.plan import (
-    FIRST_GUESS,
-    Route,
-    Shape,
-    check_size,
-    choose_routes,
-    is_small_job,
-    reserve_for,
-)
 from karhunen._linalg.solvers.covariance import covariance_eigh
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
 from karhunen._linalg.solvers.lanczos import lanczos, randomized, verify_in_doubles
-from karhunen._linalg.solvers.nipals import nipals
+from karhunen._linalg.solvers.nipals import nipals, power
 from karhunen._linalg.solvers.operator import Operator, Summary, column_moments, standardise
-from karhunen._linalg.solvers.power import power
 from karhunen._linalg.solvers.refinement import refine_weakest
 from karhunen._linalg.summaries.mean_filled import mean_filled_moments, with_fill
 from karhunen._linalg.summaries.moments import Moments
@@ -62,7 +46,7 @@ _ASSUMED_TALL = 4096
 _KEPT_COLUMNS = 64
 
 
-def decompose(source: Source, settings: Settings) -> Decomposition:
+def decompose(source: Source, settings: Settings) -> decomposition.Decomposition:
     """Return the principal axes of a source. Their `info` says whether the tolerance was met."""
     source = source.nearest()
     is_usual = settings.center and settings.solver == "auto"
@@ -71,26 +55,26 @@ def decompose(source: Source, settings: Settings) -> Decomposition:
     if settings.fills_mean:
         return _decompose_mean_filled(source, replace(settings, fills_mean=False))
     moments, routes = None, None
-    if is_small_job(source, settings):
+    if plan.is_small_job(source, settings):
         moments = small.summarise(source)
         if solution := small.solve(source.collect().values, moments, settings):
-            return build_decomposition(solution, settings, result_type(source.dtype))
-        routes = [Route("covariance_eigh", small.REASON), Route("full", small.REASON)]
+            return decomposition.build_decomposition(solution, settings, result_type(source.dtype))
+        routes = [plan.Route("covariance_eigh", small.REASON), plan.Route("full", small.REASON)]
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
         return _try_routes(source, settings, moments, routes)
 
 
 def decompose_summary(
     summary: Summary, settings: Settings, dtype: DType, reason: str
-) -> Decomposition:
+) -> decomposition.Decomposition:
     """Return the principal axes when the rows are gone, and only their summary is left."""
-    route = Route("full" if isinstance(summary, ScatterRoot) else "covariance_eigh", reason)
+    route = plan.Route("full" if isinstance(summary, ScatterRoot) else "covariance_eigh", reason)
     solution = run_solver(None, summary, settings, route, dtype)
     solution = solution._replace(info=replace(solution.info, passes=1))
-    return build_decomposition(solution, settings, dtype)
+    return decomposition.build_decomposition(solution, settings, dtype)
 
 
-def _decompose_mean_filled(source: Source, settings: Settings) -> Decomposition:
+def _decompose_mean_filled(source: Source, settings: Settings) -> decomposition.Decomposition:
     """Decompose with each blank at its column's mean.
 
     The pass that finds the means also gives the summary that the first route needs.
@@ -102,21 +86,21 @@ def _decompose_mean_filled(source: Source, settings: Settings) -> Decomposition:
             if not np.isnan(error.value):
                 raise
     is_counted = source.n_rows is not None or source.n_columns <= _ASSUMED_TALL
-    routes = choose_routes(source, source.n_rows, settings) if is_counted else []
+    routes = plan.choose_routes(source, source.n_rows, settings) if is_counted else []
     is_tall = bool(routes) and routes[0].solver == "covariance_eigh"
     moments, is_filled = mean_filled_moments(source, diagonal=is_near or not is_tall)
     source = with_fill(source, moments.centre.value)
     if is_near or not settings.center:
         fitted = decompose(source, settings)
     else:
-        routes = routes or choose_routes(source, moments.n_rows, settings)
+        routes = routes or plan.choose_routes(source, moments.n_rows, settings)
         fitted = _try_routes(source, settings, moments, routes)
     return replace(fitted, is_filled=is_filled)
 
 
 def _try_routes(
-    source: Source, settings: Settings, summary: Summary | None, routes: list[Route] | None
-) -> Decomposition:
+    source: Source, settings: Settings, summary: Summary | None, routes: list[plan.Route] | None
+) -> decomposition.Decomposition:
     """Run the routes in turn until one meets the tolerance, and finish the most accurate.
 
     `summary` is that of any pass already made. Without `routes`, they are chosen here.
@@ -128,8 +112,8 @@ def _try_routes(
         if n_rows is None and source.n_columns > _ASSUMED_TALL:
             summary = survey(source, double(dtype), settings.center, diagonal=True)
             n_rows, passes = summary.n_rows, 1
-        routes = choose_routes(source, n_rows, settings)
-    solutions: list[Solution] = []
+        routes = plan.choose_routes(source, n_rows, settings)
+    solutions: list[decomposition.Solution] = []
     for route in routes:
         if summary is None or not _can_reuse(summary, route):
             summary = _summarise(source, route, settings)
@@ -146,7 +130,7 @@ def _try_routes(
     best = min(solutions, key=lambda solution: solution.info.error)
     info = replace(best.info, reason=_explain(solutions, best), passes=passes)
     with _hold_blas(source, info.solver):
-        fitted = build_decomposition(best._replace(info=info), settings, dtype)
+        fitted = decomposition.build_decomposition(best._replace(info=info), settings, dtype)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
     moments = fitted.moments
     if moments.n_rows < source.n_columns > _KEPT_COLUMNS:
@@ -154,7 +138,7 @@ def _try_routes(
     return fitted
 
 
-def _explain(solutions: list[Solution], best: Solution) -> str:
+def _explain(solutions: list[decomposition.Solution], best: decomposition.Solution) -> str:
     """Return why the first route was chosen, and why each gave way to the next."""
     reason = solutions[0].info.reason
     for failed, safer in pairwise(solution.info for solution in solutions):
@@ -182,14 +166,14 @@ def _hold_blas(source: Source, solver: str) -> AbstractContextManager[None]:
     return single_threaded_blas() if is_held else nullcontext()
 
 
-def _can_reuse(summary: Summary, route: Route) -> bool:
+def _can_reuse(summary: Summary, route: plan.Route) -> bool:
     """Whether a route can start from an earlier one's summary."""
     if route.solver != "covariance_eigh":
         return route.solver != "full"
     return isinstance(summary, Moments) and summary.scatter.ndim == 2 and not summary.is_single
 
 
-def _summarise(source: Source, route: Route, settings: Settings) -> Summary:
+def _summarise(source: Source, route: plan.Route, settings: Settings) -> Summary:
     """Make the pass that a route starts from: a QR triangle, the scatter matrix or its diagonal."""
     if route.solver == "full":
         return factorise(source, settings.center)
@@ -205,12 +189,12 @@ def _summarise(source: Source, route: Route, settings: Settings) -> Summary:
 
 
 def run_solver(
-    source: Source | None, summary: Summary, settings: Settings, route: Route, dtype: DType
-) -> Solution:
+    source: Source | None, summary: Summary, settings: Settings, route: plan.Route, dtype: DType
+) -> decomposition.Solution:
     """Run one route's solver, and bound its error. Without a source it has only the summary."""
     moments = column_moments(summary)
     p = len(moments.unit)
-    check_size(moments.n_rows, p, settings)
+    plan.check_size(moments.n_rows, p, settings)
     _check_weight(moments, settings.ddof)
     operator = standardise(source, summary, settings, double(dtype))
     if route.single_precision:
@@ -245,7 +229,7 @@ def run_solver(
         spectrum, root = refined
         operator = replace(operator, summary=root)
         error = request.relative_error(spectrum)
-    info = FitInfo(
+    info = decomposition.FitInfo(
         solver=route.solver,
         reason=route.reason,
         passes=spectrum.passes,
@@ -254,7 +238,7 @@ def run_solver(
         precision=str(operator.precision),
         limited_by="rounding" if settings.solver == "auto" else "solver",
     )
-    return Solution(operator, spectrum, info)
+    return decomposition.Solution(operator, spectrum, info)
 
 
 def _solve_for_share(
@@ -262,7 +246,7 @@ def _solve_for_share(
 ) -> Spectrum:
     """Ask an iterative solver for more and more components, until they reach the share."""
     assert request.enough is not None
-    count, passes = min(FIRST_GUESS, request.count), 0
+    count, passes = min(plan.FIRST_GUESS, request.count), 0
     while True:
         spectrum = solver(operator, replace(request, count=count))
         passes += spectrum.passes
@@ -271,10 +255,10 @@ def _solve_for_share(
             return replace(spectrum.first(request.kept(spectrum.values)), passes=passes)
         at_least = lacking / max(spectrum.values[-1], lacking / request.count, 1e-300)
         count = min(count + max(count, math.ceil(1.5 * at_least)), request.count)
-        if request.may_give_way and count > max(2 * FIRST_GUESS, request.count // 20):
+        if request.may_give_way and count > max(2 * plan.FIRST_GUESS, request.count // 20):
             # The plan did not pay for more.
             return replace(spectrum.below(math.inf), passes=passes)
-        reserve_for("lanczos", Shape.of(operator.source, operator.moments.n_rows), count)
+        plan.reserve_for("lanczos", plan.Shape.of(operator.source, operator.moments.n_rows), count)
 
 
 def _check_weight(moments: Moments, ddof: float) -> None:

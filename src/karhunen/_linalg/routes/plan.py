@@ -7,13 +7,8 @@ from typing import Self
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import precision
-from karhunen._linalg.solvers.krylov import (
-    basis_size,
-    block_shape,
-    is_solved_turned,
-    randomized_shape,
-)
-from karhunen._option import parameter
+from karhunen._linalg.solvers import krylov
+from karhunen._messages import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import DType, double, result_type
 from karhunen._sources.source import Source, Storage
@@ -92,9 +87,11 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
     elif solver == "full":
         entries = 4 * small * p + 6 * small * small + 2 * min(n, 4 * p) * p
     else:
-        width, depth = block_shape(count, p, shape.storage)
-        width, depth = randomized_shape(count, 10) if solver == "randomized" else (width, depth)
-        size = min(basis_size(count, width, depth), p)
+        width, depth = krylov.block_shape(count, p, shape.storage)
+        width, depth = (
+            krylov.randomized_shape(count, 10) if solver == "randomized" else (width, depth)
+        )
+        size = min(krylov.basis_size(count, width, depth), p)
         entries = (size + (5 + 3 * shape.n_threads) * min(width, p)) * p + 5 * size * size
         entries += 2 * n * p * (solver == "nipals" and shape.storage == "memory")
     reading = min(3 * BLOCK_BYTES, n * p * shape.double_size) * (shape.storage == "file")
@@ -112,9 +109,9 @@ def _gain(shape: Shape, is_iterative: bool = False) -> float:
 def _pass_cost(shape: Shape, count: int) -> float:
     """Return the cost of one pass of block Lanczos."""
     n, p = shape.n_rows, shape.n_columns
-    p = n if is_solved_turned(shape.storage, n, p, shape.rates) else p
-    width, depth = block_shape(count, p, shape.storage)
-    size = min(basis_size(count, width, depth), p)
+    p = n if krylov.is_solved_turned(shape.storage, n, p, shape.rates) else p
+    width, depth = krylov.block_shape(count, p, shape.storage)
+    size = min(krylov.basis_size(count, width, depth), p)
     per_cell = 2 * width * (shape.rates.sparse_multiply if shape.storage == "sparse" else 1)
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
     upkeep += 500 * width * (shape.n_columns - p)  # The long vectors are still made and scaled.
@@ -131,7 +128,7 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
         by_tiles += n * p * (60 + count)
         has_pairs = "sparse" in shape.rates.compiled
         inner_products = min(by_pairs + 3 * reading, by_tiles) if has_pairs else by_tiles
-    width, depth = block_shape(count, p, shape.storage)
+    width, depth = krylov.block_shape(count, p, shape.storage)
     is_single = result_type(shape.dtype) != double(shape.dtype)
     costs = {
         "covariance_eigh": (reading + products) / _gain(shape) + shape.rates.eigenpairs(p, count),
@@ -142,7 +139,7 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
     if 4 * count > min(n, p):
         del costs["lanczos"]
     # Rows kept elsewhere are brought here only if they are about as small as the answer.
-    is_small = n <= basis_size(count, width, depth)
+    is_small = n <= krylov.basis_size(count, width, depth)
     is_small |= shape.storage == "file" and n * p * shape.double_size <= _COLLECTED_FILE_BYTES
     if n >= p or (shape.storage in ("file", "cluster") and not is_small):
         del costs["gram"]

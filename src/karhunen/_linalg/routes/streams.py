@@ -14,16 +14,18 @@ from scipy import sparse
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import ops
-from karhunen._linalg.routes import precision, sketch
+from karhunen._linalg.routes import precision
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.solvers.operator import Summary, column_moments
+from karhunen._linalg.solvers.covariance import rounding_error
+from karhunen._linalg.solvers.eigen import eigenpairs
+from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
 from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources import memory
-from karhunen._sources.arrays import Array, DType, double, result_type
+from karhunen._sources.arrays import Array, DType, double, epsilon, reciprocal, result_type
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.stream import StreamSource
@@ -79,7 +81,7 @@ def resume(fitted: Decomposition, settings: Settings) -> StreamState:
     summary, p = fitted.summary, len(fitted.scale)
     form: Form = "triangle" if isinstance(summary, ScatterRoot) else "moments"
     if isinstance(summary, Moments) and summary.scatter.ndim == 1:
-        summary = sketch.from_components(fitted)
+        summary = from_components(fitted)
         is_exact = not summary.slack.any() and _form_for(p, fitted.dtype, "full") != "sketch"
         form = "triangle" if is_exact else "sketch"
     return StreamState(p, fitted.dtype, settings.center, form, summary)
@@ -273,7 +275,7 @@ def _sketch_rows(state: StreamState, settings: Settings) -> int:
             f"With {p:,} columns only a sketch of the rows is kept, and its size depends on the "
             "number of components. Give n_components as a number."
         )
-    rows = sketch.sketch_rows(settings.count)
+    rows = sketch_rows(settings.count)
     purpose = f"A sketch for {settings.count:,} components of {p:,} columns"
     memory.reserve(10 * rows * p * 8, purpose, "Ask for fewer components.")
     return rows
@@ -288,13 +290,11 @@ def _absorb(state: StreamState, new: Summary, settings: Settings) -> StreamState
         summary = parts[0] if len(parts) == 1 else moments.merge(*parts)
     else:
         roots = [
-            sketch.from_moments(x) if isinstance(x, Moments) else x
-            for x in (state.summary, new)
-            if x
+            from_moments(x) if isinstance(x, Moments) else x for x in (state.summary, new) if x
         ]
         summary = roots[0] if len(roots) == 1 else scatter_root.merge(*roots)
         if state.form == "sketch":
-            summary = sketch.truncated(summary, _sketch_rows(state, settings), settings)
+            summary = truncated(summary, _sketch_rows(state, settings), settings)
     return replace(state, summary=summary)
 
 
@@ -341,3 +341,45 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
     )
     fitted = decompose_summary(summary, settings, state.dtype, reason)
     return replace(fitted, info=replace(fitted.info, solver="sketch", limited_by="sketch"))
+
+
+# A factor cut to a fixed number of rows, with a bound on what was dropped. This is Frequent
+# Directions (Liberty 2013) without its shrinking. Each cut drops a positive semi-definite part of
+# known norm, so the eigenvalues are low by at most the sum of those norms.
+
+
+def sketch_rows(count: int) -> int:
+    return 2 * count + 32
+
+
+def truncated(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot:
+    """Keep the strongest directions, as the analysis weighs the columns."""
+    if len(factor.root) <= rows or not factor.columns.weight:
+        return replace(factor, root=factor.root[:rows])
+    gain = standardise(None, factor, replace(settings, ddof=0), factor.root.dtype).summary_gain
+    scaled = factor.root * gain
+    found = eigenpairs(scaled @ scaled.conj().T, rows + 1)
+    dropped = found.values[rows] + 10 * epsilon(scaled.dtype) * found.values[0]
+    slack = factor.slack + dropped * reciprocal(gain) ** 2
+    return replace(factor, root=found.vectors[:rows] @ factor.root, slack=slack)
+
+
+def from_moments(moments: Moments) -> ScatterRoot:
+    """Return a root of the scatter matrix. The rounding of its products becomes slack."""
+    norms = np.sqrt(moments.squares)
+    inverse = reciprocal(norms)
+    found = eigenpairs(moments.scatter * inverse * inverse[:, None], len(norms))
+    root = np.sqrt(found.values)[:, None] * found.vectors * norms
+    slack = rounding_error(moments, inverse, found.values[:1]) * moments.squares
+    return ScatterRoot(replace(moments, scatter=moments.squares.copy()), root, slack)
+
+
+def from_components(fitted: Decomposition) -> ScatterRoot:
+    """Return the sketch that a fit amounts to when it found only the leading components."""
+    moments = fitted.moments
+    size = fitted.total or 1.0
+    gain = (moments.squares > 0) * (moments.unit * fitted.gain) / size
+    to_units = np.sqrt(fitted.divisor) * reciprocal(gain)
+    root = (fitted.deviations / size)[:, None] * fitted.axes * to_units
+    dropped = fitted.deviations.min(initial=fitted.rest) / size
+    return ScatterRoot(moments, root, (dropped * to_units) ** 2)

@@ -11,15 +11,8 @@ from karhunen._linalg.basics.axes import orthonormal
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.basics.tiles import LONGEST_RUN
 from karhunen._linalg.kernels import ops
+from karhunen._linalg.solvers import krylov
 from karhunen._linalg.solvers.gram import scores_to_axes
-from karhunen._linalg.solvers.krylov import (
-    Problem,
-    block_lanczos,
-    block_shape,
-    is_solved_turned,
-    randomized_shape,
-    start_generator,
-)
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.threads import single_threaded_blas
@@ -34,23 +27,25 @@ _FAR_SHORT = 30
 def lanczos(operator: Operator, request: Request) -> Spectrum:
     """Solve by block Lanczos, with blocks as wide as suits the storage."""
     source, n, p = operator.source, operator.moments.n_rows, len(operator.gain)
-    is_turned = is_solved_turned(source.storage, n, p, ops.Rates.of(source))
+    is_turned = krylov.is_solved_turned(source.storage, n, p, ops.Rates.of(source))
     side = replace(operator, is_turned=True) if is_turned else operator
-    spectrum = _solve(side, request, *block_shape(request.count, side.dimension, source.storage))
+    spectrum = _solve(
+        side, request, *krylov.block_shape(request.count, side.dimension, source.storage)
+    )
     return scores_to_axes(spectrum, operator, operator.collect()) if is_turned else spectrum
 
 
 def randomized(operator: Operator, request: Request) -> Spectrum:
     """Randomized block Krylov iteration (Musco and Musco 2015): a block holds all components."""
-    shape = randomized_shape(request.count, request.oversamples)
+    shape = krylov.randomized_shape(request.count, request.oversamples)
     return _solve(operator, request, *shape, min_passes=request.min_iterations + 1)
 
 
 def _solve(
     operator: Operator, request: Request, width: int, depth: int, min_passes: int = 0
 ) -> Spectrum:
-    def iterate(problem: Problem) -> Spectrum:
-        return block_lanczos(replace(problem, min_passes=min_passes), width, depth)
+    def iterate(problem: krylov.Problem) -> Spectrum:
+        return krylov.block_lanczos(replace(problem, min_passes=min_passes), width, depth)
 
     # BLAS's threads keep spinning after a call, and would slow the pass that follows it.
     is_here = operator.source.storage in ("memory", "sparse")
@@ -92,19 +87,19 @@ def bound_left_behind(found: Spectrum, operator: Operator, request: Request) -> 
         """Only the side of the last value on which the next one lies is in question."""
         return np.asarray(np.abs(found.values[-1] - values) + slack)
 
-    rng = start_generator(request.seed)
-    problem = Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
-    outside = block_lanczos(problem, width=16, depth=6)
+    rng = krylov.start_generator(request.seed)
+    problem = krylov.Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
+    outside = krylov.block_lanczos(problem, width=16, depth=6)
     # The vectors found are not exact, and their residuals couple them to the rest.
     ceiling = float(outside.values[0] + outside.errors[0] + found.errors[-1])
     return replace(found.below(ceiling), passes=found.passes + outside.passes)
 
 
 def solve_in_stages(
-    iterate: Callable[[Problem], Spectrum], operator: Operator, request: Request
+    iterate: Callable[[krylov.Problem], Spectrum], operator: Operator, request: Request
 ) -> Spectrum:
     """Run an iteration until every wanted eigenvalue is clear of the noise."""
-    rng, p = start_generator(request.seed), operator.dimension
+    rng, p = krylov.start_generator(request.seed), operator.dimension
     is_small = (
         operator.moments.n_rows * len(operator.gain) <= _SMALL_JOB and not request.may_give_way
     )
@@ -118,7 +113,9 @@ def solve_in_stages(
         largest = stages[0].values[0] if stages else 0.0
         targets = partial(_targets, operator=operator, largest=largest, aim=aim)
         count, budget = request.count - len(locked), request.max_passes - passes
-        problem = Problem(operator.apply, locked, count, targets, budget, rng, request.may_give_way)
+        problem = krylov.Problem(
+            operator.apply, locked, count, targets, budget, rng, request.may_give_way
+        )
         found = iterate(problem)
         passes += found.passes
         is_short = np.any(found.errors > targets(found.values))

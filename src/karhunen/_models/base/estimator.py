@@ -1,7 +1,7 @@
 """What every estimator shares: scikit-learn's protocol, and its columns by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import wraps
@@ -13,13 +13,11 @@ from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
+from karhunen._messages import plural, quoted, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
-from karhunen._models.base.rows import weighted_batches
 from karhunen._models.base.schema import InputSchema
-from karhunen._models.base.warn import warn
-from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
 from karhunen._roles.lookalikes import images_doubt, matrix_doubt
 from karhunen._roles.matrices import matrix_table
@@ -30,22 +28,14 @@ from karhunen._sources.device import device_of, on_host
 from karhunen._sources.source import Block, Source, checked_weights
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.attached import conventions_of
+from karhunen._tables.categories import levels_in, scored
 from karhunen._tables.frames import as_pandas, with_cells
-from karhunen._tables.joining import paired_weights
-from karhunen._tables.levels import levels_in, scored
+from karhunen._tables.joining import aligned, is_labelled, paired_weights
 from karhunen._tables.missing_codes import unused_codes
-from karhunen._tables.names import component_names, plural
-from karhunen._tables.preprocessing.recipe import (
-    Preprocessed,
-    lasting_step,
-    learnt,
-    undone,
-    unmarked,
-    weights_before,
-)
+from karhunen._tables.names import by_component, component_names
+from karhunen._tables.preprocessing import recipe
 from karhunen._tables.preprocessing.steps import Steps, parsed
 from karhunen._tables.table import Table, as_frame, as_table
-from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 LinearMap = tuple[Array, Array]
@@ -188,7 +178,7 @@ class Estimator(BaseEstimator, ABC):
                 "Save it with kh.save instead."
             )
         matrix, offset = linear
-        return weights_before(self._schema.steps, matrix, self.n_features_in_), offset
+        return recipe.weights_before(self._schema.steps, matrix, self.n_features_in_), offset
 
     def _linear_map(self) -> LinearMap | None:
         """Return the matrix and offset that take preprocessed rows to their scores, if any do."""
@@ -215,9 +205,9 @@ class Estimator(BaseEstimator, ABC):
             warn(doubt, KarhunenWarning)
         weights = None if weights is None else paired_weights(weights, table)
         steps = self._asked_steps()
-        if isinstance(table, Preprocessed):  # A model that another holds knows of no steps.
-            return table if steps else unmarked(table), weights
-        return learnt(table, steps, weights) if steps else table, weights
+        if isinstance(table, recipe.Preprocessed):  # A model that another holds knows of no steps.
+            return table if steps else recipe.unmarked(table), weights
+        return recipe.learnt(table, steps, weights) if steps else table, weights
 
     def _numbers(self, data: Any) -> Table:
         """Return the rows to fit as numbers, with ordered answers scored."""
@@ -299,17 +289,19 @@ class Estimator(BaseEstimator, ABC):
 
     def _restored(self, rows: Any) -> Any:
         """Return rows that the model has made, in the data's units if the steps can be undone."""
-        if lasting := lasting_step(self._schema.steps):
+        if lasting := recipe.lasting_step(self._schema.steps):
             warn(
                 f"The step {quoted(str(lasting))} cannot be undone, so these rows are in the "
                 "units of the preprocessed data.",
                 KarhunenWarning,
             )
-        return undone(rows, self._schema.steps) if self._schema.steps and not lasting else rows
+        return (
+            recipe.undone(rows, self._schema.steps) if self._schema.steps and not lasting else rows
+        )
 
     def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
         """Return the rows in the data's units, given what estimates blanks in the model's."""
-        if lasting := lasting_step(self._schema.steps):
+        if lasting := recipe.lasting_step(self._schema.steps):
             raise ParameterError(
                 f"The step {quoted(str(lasting))} cannot be undone, so estimates would not be in "
                 "the data's units. Impute with a model that does not have it."
@@ -418,3 +410,28 @@ class Transformer(TransformerMixin, Estimator):
             if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
                 raise DataError("input_features is not equal to feature_names_in_.")
         return np.array(component_names(self.n_components_), dtype=object)
+
+
+def weighted_batches(
+    blocks: Iterable[Any], weights: Any, read: Callable[[Any], Table]
+) -> Iterator[tuple[Table, Array | None]]:
+    """Yield the table that `read` makes of each block, with its rows' weights."""
+    is_by_label = isinstance(weights, pd.Series) and is_labelled(weights.index)
+    values, seen, count = None if weights is None else checked_weights(weights, None), 0, 0
+    for count, table in enumerate(map(read, blocks), 1):  # noqa: B007
+        if values is None:
+            yield table, None
+            continue
+        rows = slice(seen, seen := seen + table.source.count_rows())
+        if seen > len(values):
+            raise DataError(f"sample_weight has {len(values):,} weights, and there are more rows.")
+        if is_by_label and table.index is not None and not isinstance(table.index, pd.RangeIndex):
+            is_in_step = weights.index[rows].equals(table.index)
+            own = weights.iloc[rows] if is_in_step else weights[weights.index.isin(table.index)]
+            yield table, checked_weights(aligned(own, table.index, "sample_weight"), None)
+        else:
+            yield table, values[rows]
+    if not count:
+        raise DataError("The iterator gave no blocks. If it has been used before, make a new one.")
+    if values is not None:
+        checked_weights(values, seen)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from karhunen._results.axis_names import PRINCIPAL, AxisNames
-from karhunen._results.captions import Caption
+from karhunen._results.captions import PRINCIPAL, AxisNames, Caption
 from karhunen._roles.study import Needs
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import quoted
 from karhunen._roles.study import response_frame
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import frame_values
 from karhunen._tables.joining import aligned
-from karhunen._tables.names import quoted
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from karhunen._models.base.warn import warn
-from karhunen._option import Option
-from karhunen._roles.clear_codes import code_notes, codes_beyond
+from karhunen._messages import Option, listing, quoted, warn
+from karhunen._roles.codes import code_notes, codes_beyond
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.mapped import mapped
@@ -20,10 +19,10 @@ from karhunen._sources.stream import StreamSource
 from karhunen._stored import stored
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import conventions_of
+from karhunen._tables.categories import Levels, scored
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_alleles
-from karhunen._tables.levels import Levels, scored
 from karhunen._tables.missing_codes import (
     Codes,
     blanked,
@@ -31,12 +30,11 @@ from karhunen._tables.missing_codes import (
     suspect_cells,
     without_codes,
 )
-from karhunen._tables.names import listing, matching
+from karhunen._tables.names import matching
 from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.table import Table, annotated_table, as_table
 from karhunen._tables.units import check_same_unit
-from karhunen._text import quoted
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 

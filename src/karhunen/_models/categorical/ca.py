@@ -8,35 +8,34 @@ import pandas as pd
 from scipy import sparse, special
 
 from karhunen._linalg.routes.decomposition import FitInfo
-from karhunen._models.base.cells import output_type
+from karhunen._messages import listing, plural
+from karhunen._models.base.checked_rows import output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure, Method
-from karhunen._models.categorical.detrending import DISCONNECTED
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.recoding import axes as recoded
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.counts import (
     Margins,
     margins_of,
     new_profiles,
     row_profiles,
 )
-from karhunen._results.axes import LEVEL
-from karhunen._results.axis_names import DIMENSIONS
-from karhunen._results.captions import Caption
-from karhunen._results.clouds import by_component, cloud
-from karhunen._results.description import Description
+from karhunen._results.captions import DIMENSIONS, Caption
+from karhunen._results.description import Description, cloud
 from karhunen._results.drivers import matrix_of
-from karhunen._results.supplementary import variable_tables
+from karhunen._results.supplementary_columns import variable_tables
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.totals import COLUMNS_SUMMED, total_rows
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
+from karhunen._statistics.axis_tests import LEVEL
 from karhunen._stored import stored
-from karhunen._tables.names import listing, plural
+from karhunen._tables.names import by_component
 from karhunen._tables.table import as_table
 
 JOINT_MAP = Figure("correspondence_map", "Map of rows and columns", ["row_coordinates"], 2)
+DISCONNECTED = 0.999
+"""An eigenvalue of one means that the table falls into blocks."""
 
 
 @stored("CA")
@@ -144,19 +143,23 @@ class CA(Transformer):
         margins = margins_of(table, sample_weight)
         masses, dtype = margins.column_masses, result_type(table.source.dtype)
         profiles, metric = row_profiles(table, masses, sample_weight).source, reciprocal(masses)
-        pca = recoded.fit_axes(profiles, metric, self.n_components, margins.rank, self.random_state)
+        pca = weighted_pca.fit_axes(
+            profiles, metric, self.n_components, margins.rank, self.random_state
+        )
         learnt = {
-            "chi_square_": recoded.total_inertia(pca) * margins.total,
-            "column_coordinates_": (recoded.loadings(pca) * np.sqrt(metric)[:, None]).astype(dtype),
+            "chi_square_": weighted_pca.total_inertia(pca) * margins.total,
+            "column_coordinates_": (weighted_pca.loadings(pca) * np.sqrt(metric)[:, None]).astype(
+                dtype
+            ),
             "column_masses_": masses,
         }
-        self._adopt(table, recoded.axes_state(pca, dtype) | learnt)
+        self._adopt(table, weighted_pca.axes_state(pca, dtype) | learnt)
         return self
 
     def transform(self, X: Any) -> Any:
         """Return the principal coordinates of rows, which depend on their profiles alone."""
         table = self._table(X)
-        scores = recoded.coordinates(self._pca, new_profiles(table, self.column_masses_))
+        scores = weighted_pca.coordinates(self._pca, new_profiles(table, self.column_masses_))
         dtype = output_type(table, self.eigenvalues_.dtype)
         return table.in_kind(scores.astype(dtype))
 
@@ -176,29 +179,34 @@ def describe(ca: "CA", study: Study) -> Description:
     margins = margins_of(study.table, study.weights, warns=False)
     masses, total = margins.column_masses, ca.total_inertia_
     profiles = row_profiles(study.table, masses, study.weights)
-    spectrum = recoded.listed_eigenvalues(pca, profiles.source, margins.rank)
-    to_standard = reciprocal(np.sqrt(recoded.kept_eigenvalues(pca)))
-    columns = recoded.loadings(pca) * np.sqrt(reciprocal(masses))[:, None]
+    spectrum = weighted_pca.listed_eigenvalues(pca, profiles.source, margins.rank)
+    to_standard = reciprocal(np.sqrt(weighted_pca.kept_eigenvalues(pca)))
+    columns = weighted_pca.loadings(pca) * np.sqrt(reciprocal(masses))[:, None]
     column_distances = (Held(pca).decomposition.spread * reciprocal(masses)) ** 2
     tables = {
-        **recoded.spectrum_tables(spectrum, total, ca.n_components_),
-        **recoded.row_tables(pca, profiles, study.index, margins.row_masses),
+        **weighted_pca.spectrum_tables(spectrum, total, ca.n_components_),
+        **weighted_pca.row_tables(pca, profiles, study.index, margins.row_masses),
         **cloud("column", names, columns, column_distances, masses),
         "column_standard_coordinates": by_component(columns * to_standard, names),
     }
     tables["row_standard_coordinates"] = standard = tables["row_coordinates"] * to_standard
     for kind, index, own, distances in (
-        ("row", study.index, margins.row_masses, recoded.squared_distances(pca, profiles.source)),
+        (
+            "row",
+            study.index,
+            margins.row_masses,
+            weighted_pca.squared_distances(pca, profiles.source),
+        ),
         ("column", names, masses, column_distances),
     ):
         inertia = {"mass": own, "inertia": own * distances / (total or np.inf)}
         tables[f"{kind}_masses"] = pd.DataFrame(inertia, index)
     if (extra := study.extra_rows) is not None:
-        tables |= recoded.row_tables(pca, new_profiles(extra, masses), extra.index, None)
+        tables |= weighted_pca.row_tables(pca, new_profiles(extra, masses), extra.index, None)
 
     def centre_distances(averages: Matrix) -> Array:
         centres = averages @ profiles.source.collect().values
-        return recoded.squared_distances(pca, as_table(centres).source)
+        return weighted_pca.squared_distances(pca, as_table(centres).source)
 
     found = Description(
         title="Correspondence analysis",

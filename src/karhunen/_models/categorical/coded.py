@@ -7,23 +7,21 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.routes.decomposition import FitInfo
+from karhunen._messages import listing, plural
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Method
-from karhunen._models.base.n_components import USUAL_AXES
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.recoding import axes as recoded
+from karhunen._models.base.parameters import USUAL_AXES
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MISSING, MixedCoding
-from karhunen._results.axis_names import DIMENSIONS
-from karhunen._results.captions import Caption
-from karhunen._results.cells import Cells, table_of
-from karhunen._results.clouds import by_component
-from karhunen._results.supplementary import category_tables, variable_tables
+from karhunen._results.captions import DIMENSIONS, Caption
+from karhunen._results.description import Cells, table_of
+from karhunen._results.supplementary_columns import category_tables, variable_tables
 from karhunen._roles.study import Blanks, Study, Treatment
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.source import Source
 from karhunen._tables.frames import numeric_type
-from karhunen._tables.names import listing, plural
+from karhunen._tables.names import by_component
 from karhunen._tables.table import as_table
 
 _RARE, _DOMINANT = 0.02, 0.2
@@ -92,7 +90,7 @@ class Coded(Transformer):
 
     def _coordinates(self, matrix: Matrix, frame: pd.DataFrame) -> Array:
         dtype = np.promote_types(self.eigenvalues_.dtype, _precision(frame))
-        return np.asarray(recoded.coordinates(self._pca, as_table(matrix)), dtype)
+        return np.asarray(weighted_pca.coordinates(self._pca, as_table(matrix)), dtype)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         frame = self._frame(X)
@@ -100,7 +98,7 @@ class Coded(Transformer):
 
     @staticmethod
     def _state(frame: pd.DataFrame, mixed: MixedCoding, pca: PCA) -> dict[str, Any]:
-        return recoded.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
+        return weighted_pca.axes_state(pca, _precision(frame)) | {"_mixed": mixed}
 
 
 def coded_tables(
@@ -108,20 +106,20 @@ def coded_tables(
 ) -> dict[str, pd.DataFrame]:
     """Describe the rows, the variables and the categories, each at the centre of its rows."""
     pca, mixed, masses, n = model._pca, model._mixed, study.masses, study.sample_size
-    tables = recoded.row_tables(pca, as_table(matrix), study.index, masses)
+    tables = weighted_pca.row_tables(pca, as_table(matrix), study.index, masses)
     if (extra := study.extra_data) is not None:
-        tables |= recoded.row_tables(pca, as_table(model._matrix(extra)), extra.index, None)
+        tables |= weighted_pca.row_tables(pca, as_table(model._matrix(extra)), extra.index, None)
     scores, p = tables["row_coordinates"].to_numpy(), len(mixed.numbers)
     is_active = Held(pca).decomposition.importance > 0
     names = pd.Index(mixed.names, tupleize_cols=False)
-    parts = by_component(recoded.contributions(pca), names)
+    parts = by_component(weighted_pca.contributions(pca), names)
     by_variable = parts.groupby(mixed.owners).sum()
     tables["column_contributions"] = parts[is_active]
     tables["variable_contributions"] = by_variable.set_axis(mixed.variables)
 
     groups = pd.concat([mixed.groups(study.data), study.groups], axis=1)
     tables |= category_tables(scores, groups, masses, n, centre_distances)
-    links = [by_component(recoded.loadings(pca)[:p] ** 2, names[:p])]
+    links = [by_component(weighted_pca.loadings(pca)[:p] ** 2, names[:p])]
     if "eta2" in tables:
         members = tables["category_members"]
         own = members["variable"].isin(mixed.coding.columns)
@@ -159,7 +157,7 @@ def category_notes(model: Coded, study: Study) -> list[str]:
         how = f'given the level "{MISSING}"' if is_active[mixed.is_blank].any() else "left out"
         notes += [Treatment(f"{cells} {how}.")] if count else []
     is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < _mean_shares(mixed) / 5)
-    made = recoded.contributions(pca)[p:, :USUAL_AXES][is_rare]
+    made = weighted_pca.contributions(pca)[p:, :USUAL_AXES][is_rare]
     if (shares := made.sum(axis=0)).max() > _DOMINANT:
         axis = int(np.argmax(shares > _DOMINANT))
         names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-made[:, axis])]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
 from karhunen._models.categorical.coded import (
@@ -17,17 +18,15 @@ from karhunen._models.categorical.coded import (
     rank_of,
     source_of,
 )
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.recoding import axes as recoded
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MixedCoding
-from karhunen._results.clouds import by_component
 from karhunen._results.description import Description
-from karhunen._results.supplementary import correlation_p_values
+from karhunen._results.supplementary_columns import correlation_p_values
 from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
-from karhunen._tables.names import as_names, listing, plural, positions
+from karhunen._tables.names import as_names, by_component, positions
 from karhunen._tables.table import as_table, labels_of
 
 
@@ -116,7 +115,7 @@ class FAMD(Coded):
             1 if imputer is None else _restandardising(mixed, matrix, weights)
         )
         rank, source = rank_of(mixed, metric, len(frame), weights), source_of(matrix, weights)
-        pca = recoded.fit_axes(source, metric, self.n_components, rank, self.random_state)
+        pca = weighted_pca.fit_axes(source, metric, self.n_components, rank, self.random_state)
         blanks = {"_allows_blanks": allows_blanks, "_imputer": imputer}
         self._adopt(labels_of(frame), self._state(frame, mixed, pca) | blanks)
         return matrix
@@ -136,19 +135,19 @@ class FAMD(Coded):
         pca, mixed, matrix = self._pca, self._mixed, self._matrix(study.data)
 
         def centre_distances(averages: Matrix) -> Array:
-            return recoded.squared_distances(pca, as_table(averages @ matrix).source)
+            return weighted_pca.squared_distances(pca, as_table(averages @ matrix).source)
 
         importance, p = Held(pca).decomposition.importance, len(mixed.numbers)
         rank = rank_of(mixed, importance, study.n_rows, study.weights)
-        spectrum = recoded.listed_eigenvalues(pca, source_of(matrix, study.weights), rank)
-        loadings = by_component(recoded.loadings(pca), mixed.names)
+        spectrum = weighted_pca.listed_eigenvalues(pca, source_of(matrix, study.weights), rank)
+        loadings = by_component(weighted_pca.loadings(pca), mixed.names)
         cos2 = loadings.mul(reciprocal(Held(pca).decomposition.spread * importance), axis=0) ** 2
         found = Description(
             title="Factor analysis of mixed data",
             methods="Numbers were standardised, and each category's indicator was centred and "
             "divided by the root of its share (Pagès 2004); variances divide by n.",
             tables={
-                **recoded.spectrum_tables(spectrum, self.total_inertia_, self.n_components_),
+                **weighted_pca.spectrum_tables(spectrum, self.total_inertia_, self.n_components_),
                 "column_coordinates": loadings[importance > 0],
                 "column_cos2": cos2[importance > 0],
                 **coded_tables(self, study, matrix, centre_distances),

@@ -7,15 +7,12 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group, colouring
-from karhunen._drawing.labels import NOTABLE, Labels
-from karhunen._drawing.legends import add_legend
+from karhunen._drawing.labels import NOTABLE, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import draw_alike, key
-from karhunen._drawing.rows import draw_rows, rows_of
+from karhunen._drawing.row_layer import draw_rows, rows_of
 from karhunen._drawing.selection import Choice, Components, strongest, table, view_of
-from karhunen._drawing.style import ALARM, FAINT, INK, MAIN, MAP, MUTED, SUPPLEMENTARY
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
@@ -35,9 +32,9 @@ _DETRENDED = (
     "of its columns, and rows four units apart have few in common."
 )
 _ROLES = {
-    "active": Group("active", ALARM, "^"),
-    "left out": Group("left out", MUTED, "v"),
-    "supplementary": Group("supplementary", SUPPLEMENTARY, "D"),
+    "active": Group("active", canvas.ALARM, "^"),
+    "left out": Group("left out", canvas.MUTED, "v"),
+    "supplementary": Group("supplementary", canvas.SUPPLEMENTARY, "D"),
 }
 
 
@@ -88,8 +85,8 @@ def correspondence_map(
     index, is_extra = active.index.append(extra.index), np.arange(len(xy)) >= len(active)
     named = strongest(columns, index, strengths, _NAMED, "column")
 
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
     names = Labels(ax)
     what, reading = "columns", _DETRENDED if is_detrended else _SCALINGS[scaling]
     if "links" in tables:
@@ -98,8 +95,10 @@ def correspondence_map(
         reading = reading.replace("each column", "each category")
     is_plain = len(rows.colouring.groups) == 1 and rows.colouring.values is None
     kinds = {
-        Group(what, ALARM if is_plain else INK, "d" if rows.colouring.shapes else "^"): ~is_extra,
-        Group("supplementary columns", SUPPLEMENTARY, "D"): is_extra,
+        Group(
+            what, canvas.ALARM if is_plain else canvas.INK, "d" if rows.colouring.shapes else "^"
+        ): ~is_extra,
+        Group("supplementary columns", canvas.SUPPLEMENTARY, "D"): is_extra,
     }
     keys = _draw_kinds(ax, names, xy, index, named, kinds)
     sentences = [reading, *draw_rows(ax, names, rows, keys)]
@@ -110,7 +109,7 @@ def correspondence_map(
         draw_arrows(ax, names, scale * tips[shown], measured.index[shown], is_extra=True)
         sentences.append(f"Arrows are supplementary columns' correlations, times {scale:g}.")
     names.make_room()
-    return finish(ax, [*sentences, _unnamed(len(named), len(xy), what)], caption)
+    return canvas.finish(ax, [*sentences, _unnamed(len(named), len(xy), what)], caption)
 
 
 def category_map(
@@ -136,18 +135,18 @@ def category_map(
     roles = members.get("role", pd.Series("supplementary", members.index)).to_numpy()
     strengths = np.hypot(*view.of(table(result, "category_v_test")).T)
     named = strongest(categories, points.index, strengths, _NAMED, "category")
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
     kinds = {group: roles == role for role, group in _ROLES.items()}
     keys = _draw_kinds(ax, Labels(ax), view.of(points), points.index, named, kinds)
-    add_legend(ax, keys if len(keys) > 1 else [])
+    canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Points are categories. Those that lie in the same direction from the origin tend to "
         "occur in the same rows.",
         "Only the active ones shaped the axes." if len(keys) > 1 else "",
         _unnamed(len(named), len(points), "categories"),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def variable_map(
@@ -172,22 +171,22 @@ def variable_map(
     xy, is_active = view.of(links), links.index.isin(result.active_columns)
     is_category = links.index.isin(result.tables.get("eta2", links.iloc[:0]).index)
     named = strongest(columns, links.index, np.hypot(*xy.T), _NAMED, "column")
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
-    make_room(ax, np.array([[0, 0], [1, 1]]) * np.nanmax(xy), 0.05)
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
+    canvas.make_room(ax, np.array([[0, 0], [1, 1]]) * np.nanmax(xy), 0.05)
     kinds = {
-        Group("numbers", MAIN, "o"): is_active & ~is_category,
-        Group("categories", ALARM, "^"): is_active & is_category,
+        Group("numbers", canvas.MAIN, "o"): is_active & ~is_category,
+        Group("categories", canvas.ALARM, "^"): is_active & is_category,
         _ROLES["supplementary"]: ~is_active,
     }
     keys = _draw_kinds(ax, Labels(ax), xy, links.index, named, kinds)
-    add_legend(ax, keys if len(keys) > 1 else [])
+    canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Each variable lies at the share of each axis's variance that it explains: η² for "
         "categories, and the squared correlation for numbers.",
         _unnamed(len(named), len(xy), "variables"),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _draw_kinds(
@@ -201,7 +200,7 @@ def _draw_kinds(
         own = named[is_own[named]]
         is_own[own] = False
         if is_own.any():
-            colour = FAINT if len(own) else group.colour
+            colour = canvas.FAINT if len(own) else group.colour
             draw_alike(ax, xy[is_own], Group("", colour, group.marker, is_level=False), len(xy))
         draw_alike(ax, xy[own], group)
         labels.add(xy[own], index[own], NOTABLE, group.colour)

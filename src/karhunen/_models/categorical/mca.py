@@ -6,16 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import listing, parameter, percent
+from karhunen._models.base import method
 from karhunen._models.base import parameters as check
-from karhunen._models.base.method import (
-    CATEGORY_MAPS,
-    CONTRIBUTIONS,
-    ROW_MAP,
-    SCREE,
-    Command,
-    Flag,
-)
-from karhunen._models.base.n_components import is_share
+from karhunen._models.base.parameters import is_share
 from karhunen._models.categorical.ca import JOINT_MAP
 from karhunen._models.categorical.coded import (
     Coded,
@@ -25,16 +19,15 @@ from karhunen._models.categorical.coded import (
     rank_of,
     source_of,
 )
-from karhunen._models.pca.held import Held
-from karhunen._models.recoding import axes as recoded
+from karhunen._models.pca.pca import Held
+from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MixedCoding
-from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._stored import stored
-from karhunen._tables.names import component_names, listing, percent
+from karhunen._tables.names import component_names
 from karhunen._tables.table import labels_of
 from karhunen.errors import ParameterError
 
@@ -75,13 +68,13 @@ class MCA(Coded):
     """
 
     _method = Coded._method.extended(
-        command=Command(
+        command=method.Command(
             "mca",
             flags=[
                 "n_components",
                 "correction",
                 "missing",
-                Flag("min_frequency", reads="frequency"),
+                method.Flag("min_frequency", reads="frequency"),
             ],
             defaults={"n_components": "auto"},
             prints={
@@ -104,11 +97,11 @@ class MCA(Coded):
             )
         },
         figures=(
-            SCREE,
-            *CATEGORY_MAPS,
+            method.SCREE,
+            *method.CATEGORY_MAPS,
             replace(JOINT_MAP, title="Map of rows and categories"),
-            ROW_MAP,
-            CONTRIBUTIONS,
+            method.ROW_MAP,
+            method.CONTRIBUTIONS,
         ),
     )
 
@@ -141,16 +134,16 @@ class MCA(Coded):
         wanted: Any = self.n_components
         seed = self.random_state
         by_corrected_share = bool(correction) and is_share(wanted)
-        pca = recoded.fit_axes(source, metric, 1 if by_corrected_share else wanted, rank, seed)
+        pca = weighted_pca.fit_axes(source, metric, 1 if by_corrected_share else wanted, rank, seed)
         if not correction:
             self._adopt(labels_of(frame), self._state(frame, mixed, pca))
             return matrix
-        spectrum = recoded.all_eigenvalues(pca, source, rank)
+        spectrum = weighted_pca.all_eigenvalues(pca, source, rank)
         values, total = corrected(spectrum, mixed, is_active, correction)
         shares = values / (total or 1)
         if by_corrected_share:
             count = min(np.sum(np.cumsum(shares) <= wanted) + 1, np.count_nonzero(shares))
-            pca = recoded.fit_axes(source, metric, max(count, 1), rank, seed)
+            pca = weighted_pca.fit_axes(source, metric, max(count, 1), rank, seed)
         state = self._state(frame, mixed, pca)
         for name, numbers in (("eigenvalues_", values), ("explained_variance_ratio_", shares)):
             state[name] = numbers[: pca.n_components_].astype(state[name].dtype)
@@ -183,7 +176,7 @@ class MCA(Coded):
 
         tables = coded_tables(self, study, matrix, centre_distances)
         # As a column of the indicator matrix, a category lies beyond the centre of its rows.
-        stretch = reciprocal(recoded.kept_eigenvalues(pca))
+        stretch = reciprocal(weighted_pca.kept_eigenvalues(pca))
         tables["category_coordinates"] *= np.sqrt(stretch)
         tables["category_cos2"] *= stretch
         roles = tables["category_members"]["role"]
@@ -212,15 +205,17 @@ class MCA(Coded):
         pca, mixed, kept = self._pca, self._mixed, self.n_components_
         importance, source = Held(pca).decomposition.importance, source_of(matrix, study.weights)
         rank = rank_of(mixed, importance, study.n_rows, study.weights)
-        find = recoded.all_eigenvalues if self.correction else recoded.listed_eigenvalues
+        find = weighted_pca.all_eigenvalues if self.correction else weighted_pca.listed_eigenvalues
         raw = find(pca, source, rank)
-        found.tables |= recoded.spectrum_tables(raw, self.total_inertia_, kept)
+        found.tables |= weighted_pca.spectrum_tables(raw, self.total_inertia_, kept)
         if len(raw) < rank or len(mixed.variables) < 2:
             return
         found.tables["corrected_eigenvalues"] = both = correction_table(raw, mixed, importance > 0)
         if self.correction:
             values, total = corrected(raw, mixed, importance > 0, self.correction)
-            found.tables |= recoded.spectrum_tables(values[: max(len(both), kept)], total, kept)
+            found.tables |= weighted_pca.spectrum_tables(
+                values[: max(len(both), kept)], total, kept
+            )
             sentence = f"Eigenvalues and shares were corrected by {CORRECTIONS[self.correction]}."
             found.methods += f" {sentence}"
             found.notes.append(f"{sentence} Coordinates were not.")

@@ -7,35 +7,34 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Estimator, LinearMap
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
-from karhunen._models.fields import fitting
-from karhunen._models.fields.cells import step_labels
-from karhunen._models.fields.description import Modes, describe, study_of
-from karhunen._models.fields.fitting import Field
-from karhunen._models.fields.grid import Grid, GridCoordinate, xarray
-from karhunen._models.fields.snapshots import snapshots_of
-from karhunen._models.fields.variables import (
+from karhunen._models.fields import eof_steps
+from karhunen._models.fields.eof_steps import Field
+from karhunen._models.fields.eof_tables import Modes, describe, study_of
+from karhunen._models.fields.grid import (
     MODE,
+    Grid,
+    GridCoordinate,
     as_xarray,
     field_variables,
     is_dataset,
     matched_variables,
     name_of,
     sample_dimension,
+    xarray,
 )
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._results.axis_names import EOFS
-from karhunen._results.captions import Caption
-from karhunen._results.clouds import by_component
+from karhunen._models.fields.snapshots import snapshots_of, step_labels
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._results.captions import EOFS, Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, real_type
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.names import plural
+from karhunen._tables.names import by_component
 from karhunen.errors import DataError, ParameterError
 
 _USUAL_MODES = 10
@@ -201,14 +200,14 @@ class EOF(Estimator):
         is_balanced = isinstance(self.scale, str) and self.scale == "variable"
         if not (is_balanced or isinstance(self.scale, bool | np.bool_)):
             raise check.invalid("scale", self.scale, "True, False or 'variable'")
-        rows = fitting.rows_for_pca(snapshots, self.missing == "impute", is_analytic)
+        rows = eof_steps.rows_for_pca(snapshots, self.missing == "impute", is_analytic)
         n, p = snapshots.matrix.shape
         usual = max(min(_USUAL_MODES, (n - 1) // (1 + is_analytic), p), 1)
         pca = PCA(
             usual if self.n_components is None else self.n_components,
             scale=not is_balanced and bool(self.scale),
             missing="impute" if self.missing == "impute" else "raise",
-            column_weights=fitting.balanced(field) if is_balanced else field.weights,
+            column_weights=eof_steps.balanced(field) if is_balanced else field.weights,
             rotation=self.rotation,
             random_state=self.random_state,
         ).fit(rows)
@@ -228,7 +227,7 @@ class EOF(Estimator):
             "_grids": snapshots.grids,
             "_cells": snapshots.cells,
             "_scores": _padded(scores.T, snapshots.steps).T,
-            "_responses": fitting.unit_responses(pca, rows, scores).astype(fitted.dtype),
+            "_responses": eof_steps.unit_responses(pca, rows, scores).astype(fitted.dtype),
             "_is_dataset": field.is_dataset,
             "_is_analytic": is_analytic,
         }
@@ -243,7 +242,9 @@ class EOF(Estimator):
         variables = field_variables(data, dim)
         grids = [Grid.of(each, tuple(d for d in each.dims if d != dim)) for each in variables]
         snapshots = snapshots_of(variables, grids, dim, self.missing == "mask")
-        weighting = fitting.cell_weights(snapshots, data, self.cell_weights, self.latitude_weights)
+        weighting = eof_steps.cell_weights(
+            snapshots, data, self.cell_weights, self.latitude_weights
+        )
         return Field(snapshots, *weighting, is_dataset(data))
 
     @property
@@ -285,7 +286,7 @@ class EOF(Estimator):
             for x, grid in zip(matched_variables(data, self._grids, dim), self._grids, strict=True)
         ]
         snapshots = snapshots_of(variables, self._grids, dim, cells=self._cells)
-        rows = fitting.rows_for_pca(
+        rows = eof_steps.rows_for_pca(
             snapshots, Held(self.pca_).options.allows_blanks, self._is_analytic
         )
         scores = _padded(np.asarray(Held(self.pca_).scores(rows)).T, snapshots.steps).T
@@ -375,3 +376,28 @@ def _padded(values: Array, is_used: Array) -> Array:
     result = np.full((*values.shape[:-1], len(is_used)), blank, values.dtype)
     result[..., is_used] = values
     return result
+
+
+def results_dataset(eof: EOF) -> Any:
+    """Complex values are split in two, as few programs read NetCDF's compound types."""
+    xr, found = xarray(), {"scores": eof.scores_}
+    for kind, maps in (
+        ("patterns", eof.patterns_),
+        ("loadings", eof.loadings_),
+        ("mean", eof.mean_),
+    ):
+        for name, each in (maps.data_vars if eof._is_dataset else {"field": maps}).items():
+            found[f"{name}_{kind}"] = each
+    for name in (
+        "explained_variance",
+        "explained_variance_ratio",
+        "eigenvalues",
+        "sampling_errors",
+    ):
+        found[name] = xr.DataArray(getattr(eof, f"{name}_"), dims=MODE)
+    for name in [name for name, each in found.items() if each.dtype.kind == "c"]:
+        whole = found.pop(name)
+        found |= {f"{name}_real": whole.real, f"{name}_imag": whole.imag}
+    data = xr.Dataset(found)
+    # NetCDF holds the levels of a stacked dimension as plain coordinates.
+    return data.reset_index([dim for dim in data.dims if data.get_index(dim).nlevels > 1])

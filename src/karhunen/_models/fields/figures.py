@@ -10,19 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import finish, start
+from karhunen._drawing import canvas, selection
+from karhunen._drawing.fonts import plain
 from karhunen._drawing.insets import add_scale, add_title, insets, texts_of
-from karhunen._drawing.legends import add_legend
-from karhunen._drawing.selection import (
-    Components,
-    axis_titles,
-    chosen_components,
-    is_complex,
-    places_of,
-    table,
-)
-from karhunen._drawing.style import ALARM, DIVERGING, FAINT, INK, MAIN, MUTED, SEQUENTIAL
-from karhunen._drawing.text import plain
 from karhunen._models.fields.grid import is_geographic
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
@@ -35,7 +25,7 @@ _NEEDS_EOF = "Analyse a field with kh.EOF()."
 
 def patterns(
     result: Result,
-    components: Components = None,
+    components: selection.Components = None,
     *,
     variables: Any = None,
     caption: bool = True,
@@ -52,21 +42,23 @@ def patterns(
     result, caption, ax
         As for `scores`.
     """
-    loadings, cells = table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
+    loadings, cells = selection.table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
     names, is_wave = (
-        chosen_components(result, components, loadings.columns, _MODES),
-        is_complex(loadings),
+        selection.chosen_components(result, components, loadings.columns, _MODES),
+        selection.is_complex(loadings),
     )
     titles = list(cells.iloc[:, 0].unique())
     bare = [title.partition(" (")[0] for title in titles]
-    places = places_of(as_names(variables), bare, "variable") or range(1 if is_wave else _VARIABLES)
+    places = selection.places_of(as_names(variables), bare, "variable") or range(
+        1 if is_wave else _VARIABLES
+    )
     shown = [titles[place] for place in places if place < len(titles)]
     parts = ("amplitude", "phase") if is_wave else ("",)
     maps = [(variable, part) for variable in shown for part in parts]
     widths = [3.2 if len(maps) == 1 else 2.3] * len(maps) + [2.7 if len(maps) == 1 else 2.1]
     ax, rows = insets(ax, len(names), widths, 1.55 if len(maps) == 1 else 1.3, bars=len(maps))
     series, typed = result.tables["row_coordinates"], list[Text]()
-    for name, title, charts in zip(names, axis_titles(result, names), rows, strict=True):
+    for name, title, charts in zip(names, selection.axis_titles(result, names), rows, strict=True):
         for (variable, part), chart in zip(maps, charts, strict=False):
             is_own = (cells.iloc[:, 0] == variable).to_numpy()
             positions = cells[is_own].iloc[:, 1:].dropna(axis=1, how="all")
@@ -84,7 +76,7 @@ def patterns(
         else "",
         f"Of {len(titles)} variables, the figure shows {len(shown)}." * (len(shown) < len(titles)),
     ]
-    return finish(ax, sentences, caption, [*texts_of(rows), *typed])
+    return canvas.finish(ax, sentences, caption, [*texts_of(rows), *typed])
 
 
 def _is_eastward(name: Hashable) -> bool:
@@ -120,15 +112,15 @@ def _draw_map(
         values = np.abs(values) if part == "amplitude" else np.degrees(np.angle(values))
     limit = 180 if part == "phase" else float(np.nanmax(np.abs(values))) or 1.0
     colours: dict[str, Any] = {
-        "cmap": {"amplitude": SEQUENTIAL, "phase": "twilight", "": DIVERGING}[part],
+        "cmap": {"amplitude": canvas.SEQUENTIAL, "phase": "twilight", "": canvas.DIVERGING}[part],
         "vmin": 0 if part == "amplitude" else -limit,
         "vmax": limit,
         "rasterized": True,
     }
     if positions.shape[1] == 1:
         x = _numbers(chart.xaxis, pd.Index(positions.iloc[:, 0]), typed)
-        chart.axhline(0, color=FAINT, linewidth=0.8)
-        chart.plot(np.sort(x), values[np.argsort(x)], color=MAIN, linewidth=1.2)
+        chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
+        chart.plot(np.sort(x), values[np.argsort(x)], color=canvas.MAIN, linewidth=1.2)
         chart.set_xlabel(plain(positions.columns[0]))
         return where
     up, across = sorted(positions.columns, key=_is_eastward)[-2:]
@@ -136,7 +128,7 @@ def _draw_map(
     if is_geographic("longitude", across, {}) and positions[across].dtype.kind in "iuf":
         positions = positions.assign(**{across: _in_one_piece(positions[across].to_numpy())})
     if part == "phase":  # Every cyclic scale has a grey of its own.
-        chart.patch.set(hatch="////", edgecolor=MUTED, linewidth=0)
+        chart.patch.set(hatch="////", edgecolor=canvas.MUTED, linewidth=0)
     if _is_lattice(positions[[up, across]]):
         plane = positions.set_index([up, across]).assign(value=values)["value"].unstack()
         x, y = (
@@ -169,10 +161,10 @@ def _is_lattice(positions: pd.DataFrame) -> bool:
 def _draw_series(chart: Axes, series: pd.Series, typed: list[Text]) -> None:
     x, values = _numbers(chart.xaxis, series.index, typed), series.to_numpy()
     values = values / (values.std(ddof=1) or 1)
-    chart.axhline(0, color=FAINT, linewidth=0.8)
+    chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
     if values.dtype.kind == "c":
         chart.fill_between(x, -abs(values), abs(values), color=_MASKED, lw=0, rasterized=True)
-    chart.plot(x, values.real, color=INK, linewidth=0.8)
+    chart.plot(x, values.real, color=canvas.INK, linewidth=0.8)
     chart.set(xlabel=plain(series.index.name), ylabel="Series / SD", xmargin=0)
 
 
@@ -184,10 +176,13 @@ def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = N
     result, caption, ax
         As for `scores`.
     """
-    north = table(result, "north", _NEEDS_EOF)
+    north = selection.table(result, "north", _NEEDS_EOF)
     beyond = result.tables["eigenvalues"]["eigenvalue"].iloc[len(north) :]
-    ax, x, keys = start(ax, grid="y"), np.arange(1, len(north) + 1), []
-    for is_separated, colour, label in ((True, MAIN, "separated"), (False, ALARM, "not separated")):
+    ax, x, keys = canvas.start(ax, grid="y"), np.arange(1, len(north) + 1), []
+    for is_separated, colour, label in (
+        (True, canvas.MAIN, "separated"),
+        (False, canvas.ALARM, "not separated"),
+    ):
         if (chosen := (north["separated"] == is_separated).to_numpy()).any():
             values, errors = north["eigenvalue"][chosen], north["error"][chosen]
             ax.errorbar(x[chosen], values, errors, fmt="none", ecolor=colour, capsize=3)
@@ -195,13 +190,15 @@ def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = N
                 x[chosen], values, "o" if is_separated else "s", color=colour, ms=4, label=label
             )
     if len(beyond):
-        keys += ax.plot(len(x) + 1 + np.arange(len(beyond)), beyond, ".", c=MUTED, label="left out")
+        keys += ax.plot(
+            len(x) + 1 + np.arange(len(beyond)), beyond, ".", c=canvas.MUTED, label="left out"
+        )
     ax.set(xlabel="Mode", ylabel="Eigenvalue", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    add_legend(ax, keys)
+    canvas.add_legend(ax, keys)
     rotated = ", before rotation" if "factor_correlation" in result.tables else ""
     sentences = [
         f"Points are the eigenvalues{rotated}, and bars North's errors for independent snapshots.",
         "Where neighbours' bars overlap, another sample could mix their patterns.",
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)

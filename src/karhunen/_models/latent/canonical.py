@@ -11,31 +11,28 @@ from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.summaries.constancy import levelled
 from karhunen._linalg.summaries.scatter_root import factorise
+from karhunen._messages import Option, listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, checked_cells, real
+from karhunen._models.base.checked_rows import check_rows, checked_cells, real
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
-from karhunen._models.base.warn import warn
-from karhunen._models.latent import rows
-from karhunen._models.latent.rows import working_copies
+from karhunen._models.latent import latent_rows
+from karhunen._models.latent.latent_rows import working_copies
 from karhunen._models.latent.whitening import Whitening
-from karhunen._models.pca.blanks import estimate_blanks
-from karhunen._option import Option, parameter
-from karhunen._results.axis_names import AxisNames
-from karhunen._results.captions import PER_UNIT, Caption
-from karhunen._results.clouds import by_component, cloud, variance_table
-from karhunen._results.description import Description
-from karhunen._results.supplementary import correlations_with
-from karhunen._results.wilks import wilks_finding, wilks_tests
+from karhunen._models.pca.prior_imputation import estimate_blanks
+from karhunen._results.captions import PER_UNIT, AxisNames, Caption
+from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
+from karhunen._statistics.wilks import wilks_finding, wilks_tests
 from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
-from karhunen._tables.names import component_names, listing, plural
+from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -232,13 +229,13 @@ class CanonicalCorrelation(Transformer):
 
     def _variates(self, table: Table, side: int) -> Any:
         model = self._centres[side], self._spreads[side], self._coefficients[side], self._dtype
-        return table.in_kind(rows.linear_scores(table, *model))
+        return table.in_kind(latent_rows.linear_scores(table, *model))
 
     def _linear_map(self) -> LinearMap:
         return centred_map(self._centres[0].value, 1, self._coefficients[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = rows.answered_study(data, roles, self._method.needs)
+        study = latent_rows.answered_study(data, roles, self._method.needs)
         # From its own table alone: estimates that drew on X would raise the correlations.
         (y,), _, notes = estimate_blanks([pd.DataFrame(study.y)], study.weights, " of y")
         return replace(study, y=y).noted(*notes) if notes else study

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import as_map, finish, make_room, start
+from karhunen._drawing.canvas import add_legend, as_map, finish, make_room, start
 from karhunen._drawing.colouring import colouring
 from karhunen._drawing.labels import ROW, Labels
-from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_points
 from karhunen._drawing.selection import Choice, chosen_components, strongest, table
 from karhunen._results.result import Result, axis_names
-from karhunen._results.supplementary import correlations_with
+from karhunen._results.supplementary_columns import correlations_with
 from karhunen.errors import ParameterError
 
 _NAMED = 5

@@ -1,35 +1,55 @@
 """Probabilistic PCA (Tipping and Bishop 1999)."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.finite import CellError
+from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.fitted.projection import reconstruct
+from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import output_type, real, refusing_blanks
+from karhunen._models.base.checked_rows import mapped_rows, output_type, real, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Method
-from karhunen._models.base.tiles import mapped_rows
-from karhunen._models.latent import rows
-from karhunen._models.latent.likelihood import posteriors, predictive_variances
-from karhunen._models.latent.probabilistic_fit import fit_model, plain_pca
-from karhunen._models.pca.options import options_of
-from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
+from karhunen._models.latent import latent_rows
+from karhunen._models.latent.latent_rows import Observed
+from karhunen._models.latent.likelihood import (
+    LEAST_NOISE,
+    isotropic_em,
+    posteriors,
+    predictive_variances,
+)
+from karhunen._models.pca.component_count import parallel_analysis, whole_spectrum
+from karhunen._models.pca.fitting import options_of
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import Caption
-from karhunen._results.clouds import by_component, cloud, variance_table
-from karhunen._results.counting import count_sentence
-from karhunen._results.description import Description
-from karhunen._results.scaling import and_scaled, scaled, scaling_note
+from karhunen._results.description import (
+    Description,
+    and_scaled,
+    cloud,
+    count_sentence,
+    scaled,
+    scaling_note,
+    variance_table,
+)
 from karhunen._roles.study import Study
-from karhunen._sources.arrays import Array, DType
+from karhunen._sources.arrays import Array, DType, epsilon, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
-from karhunen._tables.names import plural
+from karhunen._tables.names import by_component
 from karhunen._tables.table import Table, as_table
+from karhunen.errors import DataError, ParameterError
+
+_BOUNDED_COLUMNS = 500
 
 
 @stored("ProbabilisticPCA")
@@ -165,7 +185,7 @@ class ProbabilisticPCA(Transformer):
         return centred_map(self._centre.value, self._gain, np.linalg.solve(precision, pulls.T).T)
 
     def _posteriors(self, values: Array) -> Any:
-        standard = rows.standardised(values, self._centre, self._gain)
+        standard = latent_rows.standardised(values, self._centre, self._gain)
         return posteriors(standard, self._loadings, self._noise)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -180,7 +200,7 @@ class ProbabilisticPCA(Transformer):
         """Return the log-likelihood of each row's observed cells."""
         table = self._table(X)
         model = self._centre, self._gain, self._loadings, self._noise, self._dtype
-        return rows.log_densities(table, *model)
+        return latent_rows.log_densities(table, *model)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood of the rows."""
@@ -321,3 +341,156 @@ def _add_blanks(found: Description, model: "ProbabilisticPCA", study: Study) -> 
         f" Missing cells ({len(rows):,}, or {len(rows) / values.size:.1%}) were taken to be "
         "missing at random, and the likelihood of the others was maximised by EM."
     )
+
+
+# The maximum-likelihood fit of probabilistic PCA.
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """`(x - centre) / (scale * unit)` has these variances along the axes, and noise across."""
+
+    centre: Centre
+    scale: Array
+    unit: float
+    axes: Array
+    variances: Array
+    noise: float
+    log_likelihoods: Array
+    is_noiseless: bool
+
+
+def plain_pca(model: Any, n_components: Any) -> PCA:
+    return PCA(n_components, scale=model.scale, ddof=0, random_state=model.random_state)
+
+
+def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
+    """Return the fitted attributes."""
+    tolerance, limit = check.number("tol", model.tol), check.whole("max_iter", model.max_iter)
+    pca, p = plain_pca(model, model.n_components), table.source.n_columns
+    settings = options_of(pca, table).settings
+    if p < 2:
+        raise DataError("The data has 1 feature(s) (column), and signal and noise need 2.")
+    if settings.count is not None and not 0 < settings.count < p:
+        raise ParameterError(
+            f"{parameter('n_components', settings.count)} does not suit {p:,} columns: the signal "
+            f"and the noise each need a direction. Ask for 1 to {p - 1:,}."
+        )
+    if model.n_components is None:
+        pca.n_components = max(parallel_analysis(table, weights, settings).count, 1)
+    bound = np.nan
+    try:
+        fit = _closed_form(fitted := _leading(pca, table, weights))
+        bound = _loss_bound(table.weighted(weights), settings, fitted)
+    except CellError as error:
+        if not np.isnan(error.value):
+            raise
+        fit = _by_em(pca, table.weighted(weights), tolerance, limit)
+    if fit.is_noiseless:
+        warn(
+            f"With {plural(len(fit.axes), 'component')} no noise is left, so the covariance "
+            "matrix is singular and the likelihood has no maximum. Scores and estimates hold, but "
+            "not the likelihood, information or standard errors. For those, keep fewer components."
+        )
+    return _attributes(fit, result_type(table.source.dtype)) | {"information_loss_bound_": bound}
+
+
+def _loss_bound(table: Table, settings: Settings, fitted: Decomposition) -> float:
+    """Return ½ Σ log(eigenvalue / noise) over those left out (Geiger and Kubin 2012).
+
+    What is left out tells most if it is Gaussian, and least if it is the last components. The noise
+    is taken as the least eigenvalue, since the mean of those left out may include some signal.
+    """
+    p = table.source.n_columns
+    if p > _BOUNDED_COLUMNS or fitted.rank < p:
+        return np.nan
+    whole = whole_spectrum(table.source, settings, fitted)
+    left = whole.deviations[len(fitted.axes) :][~whole.is_null[len(fitted.axes) :]]
+    return float(np.log(left / left[-1]).sum()) if len(left) else 0.0
+
+
+def _leading(pca: PCA, table: Table, weights: Any) -> Decomposition:
+    fitted, p = Held(pca.fit(table, sample_weight=weights)).decomposition, table.source.n_columns
+    if not fitted.total:
+        raise DataError("No column varies from row to row, so there are no components.")
+    if len(fitted.axes) == p:  # A share of the variance took every direction.
+        pca.n_components = p - 1
+        return Held(pca.fit(table, sample_weight=weights)).decomposition
+    return fitted
+
+
+def _closed_form(fitted: Decomposition) -> _Fit:
+    (k, p), moments = fitted.axes.shape, fitted.moments
+    unit = fitted.total / p**0.5
+    noise = (fitted.rest / unit) ** 2 / (p - k)
+    is_noiseless = bool(noise <= (10 * epsilon(fitted.dtype)) ** 2 or fitted.is_null.any())
+    noise = max(noise, LEAST_NOISE) if is_noiseless else noise
+    variances = np.maximum((fitted.deviations / unit) ** 2, noise)
+    logs = np.log(variances).sum() + (p - k) * np.log(noise) + 2 * np.log(fitted.scale * unit).sum()
+    likelihood = np.array([-moments.weight / 2 * (p * np.log(2 * np.pi * np.e) + logs)])
+    return _Fit(
+        moments.centre, fitted.scale, unit, fitted.axes, variances, noise, likelihood, is_noiseless
+    )
+
+
+def _by_em(pca: PCA, table: Table, tolerance: float, limit: int) -> _Fit:
+    data = Observed.of(table)
+    spread, p = data.spread, table.source.n_columns
+    scale = divisors(spread, check.scale(pca.scale))
+    unit = float(np.hypot.reduce(spread / scale)) / p**0.5 or 1.0
+    values = np.divide(data.centred, scale * unit, out=data.centred)
+    first = _leading(pca.set_params(scale=False), table.with_values(values), data.weights)
+    k = len(first.axes)
+    purpose = f"EM for {k:,} components of {p:,} columns"
+    reserve(8 * (6 * p * (k + 1) ** 2 + values.size), purpose, "Ask for fewer components.")
+    values[data.blank] = np.nan
+    start, noise = first.axes.T * first.deviations, first.rest**2 / (p - k)
+    with blas_for(values.size):
+        found = isotropic_em(values, data.weights, start, noise, tolerance, limit)
+    is_noiseless = found.noise <= 2 * LEAST_NOISE
+    if found.change > tolerance and not is_noiseless:
+        warn(
+            f"After {plural(limit, 'iteration')} EM still moved by {found.change:.1e}, where "
+            f"{tolerance:g} was wanted. Raise {parameter('max_iter')}, or ask for fewer components."
+        )
+    left, sizes, _ = np.linalg.svd(found.loadings, full_matrices=False)
+    return _Fit(
+        centre=Centre(data.centre.origin, data.centre.offset + found.mean * scale * unit),
+        scale=scale,
+        unit=unit,
+        axes=(left * leading_phases(left.T, 1e-5)).T,
+        variances=sizes**2 + found.noise,
+        noise=found.noise,
+        log_likelihoods=found.log_likelihoods - data.counts @ np.log(scale * unit),
+        is_noiseless=is_noiseless,
+    )
+
+
+def _attributes(fit: _Fit, dtype: np.dtype[Any]) -> dict[str, Any]:
+    k, p = fit.axes.shape
+    loadings = fit.axes.T * np.sqrt(fit.variances - fit.noise)
+    with np.errstate(over="ignore", under="ignore"):
+        square = np.float64(fit.unit) ** 2
+        numbers = {
+            "components_": fit.axes,
+            "loadings_": loadings * fit.unit,
+            "explained_variance_": fit.variances * square,
+            "explained_variance_ratio_": fit.variances
+            / (fit.variances.sum() + (p - k) * fit.noise),
+            "noise_variance_": fit.noise * square,
+            "mean_": fit.centre.value,
+            "scale_": fit.scale,
+        }
+        numbers = {name: value.astype(dtype) for name, value in numbers.items()}
+    return numbers | {
+        "mutual_information_": float(np.log(fit.variances / fit.noise).sum() / 2),
+        "log_likelihood_": float(fit.log_likelihoods[-1]),
+        "log_likelihoods_": fit.log_likelihoods,
+        "n_components_": k,
+        "n_iter_": len(fit.log_likelihoods),
+        "_centre": fit.centre.normalised(),
+        "_gain": 1 / (fit.scale * fit.unit),
+        "_loadings": loadings,
+        "_noise": np.full(p, fit.noise),
+        "_dtype": dtype,
+    }

@@ -8,16 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from karhunen._drawing.canvas import equal_scales, finish, make_room, start
+from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group, colouring
+from karhunen._drawing.fonts import plain, plain_names
 from karhunen._drawing.labels import ROW, Labels
-from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_alike, draw_points
 from karhunen._drawing.selection import Choice, places_of, strongest, table
-from karhunen._drawing.style import ALARM, MAIN, MUTED, SMALL, SUPPLEMENTARY
-from karhunen._drawing.text import plain, plain_names
+from karhunen._messages import plural
 from karhunen._results.result import Result
-from karhunen._tables.names import plural
 from karhunen.errors import ParameterError
 
 _NAMED = 5
@@ -49,9 +47,9 @@ def predictions(
     name, among = _response(predicted, response)
     xy = np.c_[predicted[name], table(result, "observed")[name]].astype(float)
     colours = colouring(result, color, shape, palette, predicted.index)
-    ax = start(ax, (6.4, 5.8))
+    ax = canvas.start(ax, (6.4, 5.8))
     ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
-    equal_scales(ax)
+    canvas.equal_scales(ax)
     new, rows = np.empty((0, 2)), predicted.index
     if "new_row_observed" in result.tables:
         new = np.c_[
@@ -62,12 +60,12 @@ def predictions(
     both = np.r_[xy, new]
     named = strongest(labels, rows, np.abs(both[:, 0] - both[:, 1]), _NAMED, "row")
     low, high = np.nanmin(both), np.nanmax(both)
-    ax.axline((low, low), slope=1, color=MUTED, linestyle="--", linewidth=1, zorder=1)
-    make_room(ax, np.array([[low, low], [high, high]]))
+    ax.axline((low, low), slope=1, color=canvas.MUTED, linestyle="--", linewidth=1, zorder=1)
+    canvas.make_room(ax, np.array([[low, low], [high, high]]))
     keys, density = draw_points(ax, xy, colours)
     if len(new):
-        keys += draw_alike(ax, new, Group("new rows", SUPPLEMENTARY, "*"), len(xy))[0]
-    add_legend(ax, keys, colours.legend_title)
+        keys += draw_alike(ax, new, Group("new rows", canvas.SUPPLEMENTARY, "*"), len(xy))[0]
+    canvas.add_legend(ax, keys, colours.legend_title)
     names = Labels(ax)
     names.avoid_points(both)
     names.add(both[named], rows[named], ROW)
@@ -83,7 +81,7 @@ def predictions(
     if len(new):
         error = np.sqrt(np.mean((new[:, 0] - new[:, 1]) ** 2))
         sentences.append(f"Stars are new rows, whose error is {error:.3g}.")
-    return finish(ax, [*sentences, density, among], caption)
+    return canvas.finish(ax, [*sentences, density, among], caption)
 
 
 def cross_validation(
@@ -104,12 +102,14 @@ def cross_validation(
     errors = table(result, "cross_validation", remedy)
     name, among = _response(errors, response)
     curve, chosen = errors[name], len(result.tables.get("components", ()))
-    ax = start(ax)
-    ax.plot(curve.index, curve, "o-", color=MAIN, markersize=3.5, linewidth=1.3)
+    ax = canvas.start(ax)
+    ax.plot(curve.index, curve, "o-", color=canvas.MAIN, markersize=3.5, linewidth=1.3)
     if chosen in curve.index:
         words = f"chosen: {plural(chosen, 'component')}"
-        ring = ax.plot(chosen, curve[chosen], "o", ms=10, c=ALARM, mfc="none", mew=1.6, label=words)
-        add_legend(ax, ring, inside=True)
+        ring = ax.plot(
+            chosen, curve[chosen], "o", ms=10, c=canvas.ALARM, mfc="none", mew=1.6, label=words
+        )
+        canvas.add_legend(ax, ring, inside=True)
     ax.set(xlabel="Number of components", ylabel=f"Error in {plain(name)}")
     if curve.max() > 20 * curve.min() > 0:
         ax.set_yscale("log")
@@ -122,7 +122,7 @@ def cross_validation(
         "With no components, the prediction is the mean.",
         among,
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _response(frame: pd.DataFrame, response: Hashable | None) -> tuple[Hashable, str]:
@@ -146,23 +146,23 @@ def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = N
     """
     cost = table(result, "sparsity", "Analyse with kh.SparsePCA().")
     x, is_numbered = np.arange(1, len(cost) + 1), len(cost) <= _NUMBERED
-    ax = start(ax, grid="y")
-    keys = ax.plot(x, cost["pca"], "s--", color=MUTED, ms=4, lw=1.2, label="PCA")
-    keys += ax.plot(x, cost["cumulative"], "o-", color=MAIN, ms=5, label="sparse PCA")
+    ax = canvas.start(ax, grid="y")
+    keys = ax.plot(x, cost["pca"], "s--", color=canvas.MUTED, ms=4, lw=1.2, label="PCA")
+    keys += ax.plot(x, cost["cumulative"], "o-", color=canvas.MAIN, ms=5, label="sparse PCA")
     if is_numbered:
         for place, share, count in zip(x, cost["cumulative"], cost["n_nonzero"], strict=True):
             text = ax.annotate(f"{count:,}", (place, share), (0, -7), textcoords="offset points")
-            text.set(ha="center", va="top", size=SMALL, color=MAIN)
+            text.set(ha="center", va="top", size=canvas.SMALL, color=canvas.MAIN)
     ax.set(xlabel="Components", ylabel="Cumulative share of the variance", xlim=(0.5, len(x) + 0.5))
     ax.set_ylim(0, 1.08 * cost["pca"].max() or 1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    add_legend(ax, keys)
+    canvas.add_legend(ax, keys)
     sentences = [
         "The gap between the lines is the variance given up for sparsity.",
         "Numbers count the columns that each component uses." * is_numbered,
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 _CAUSES = 10
@@ -186,8 +186,8 @@ def episode_causes(
     longest = episodes.sort_values(["length", "peak"]).index[-1]
     chosen = episodes.iloc[places_of([episode or longest], list(episodes.index), "episode")[0]]
     shares = result.tables["episode_contributions"].loc[chosen.name].nlargest(_CAUSES)[::-1]
-    ax = start(ax, (6.4, 1.4 + 0.3 * len(shares)), grid="x")
-    ax.barh(range(len(shares)), shares, color=[MAIN] * (len(shares) - 1) + [ALARM])
+    ax = canvas.start(ax, (6.4, 1.4 + 0.3 * len(shares)), grid="x")
+    ax.barh(range(len(shares)), shares, color=[canvas.MAIN] * (len(shares) - 1) + [canvas.ALARM])
     ax.set_yticks(range(len(shares)), plain_names(shares.index))
     ax.set(xlabel="Share of the reconstruction-based contributions")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -195,4 +195,4 @@ def episode_causes(
         f"The episode of {plural(chosen['length'], 'row')} from {plain(chosen['start'])}. "
         "The top column began it."
     )
-    return finish(ax, [sentence], caption, ax.get_yticklabels())
+    return canvas.finish(ax, [sentence], caption, ax.get_yticklabels())

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
+from karhunen._messages import parameter, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.response import group_codes
-from karhunen._option import parameter
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._tables.names import plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 

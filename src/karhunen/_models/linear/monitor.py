@@ -10,16 +10,16 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.fitted.residuals import Plane
+from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import real
+from karhunen._models.base.checked_rows import real
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
-from karhunen._models.base.warn import warn
-from karhunen._models.linear.causes import Corrections
-from karhunen._models.linear.drift import drift_sentence, drifting_columns, wandering_columns
+from karhunen._models.linear import good_rows
 from karhunen._models.linear.episodes import (
     BLANK,
+    Corrections,
     Episode,
     beyond_limits,
     episode_findings,
@@ -27,26 +27,22 @@ from karhunen._models.linear.episodes import (
     of_sensors,
     record_findings,
 )
-from karhunen._models.linear.held_out import autocorrelation, held_out
 from karhunen._models.linear.history import History, run_lengths, spans_of
 from karhunen._models.linear.sensors import SensorFault, SensorHabits
 from karhunen._models.pca import outliers
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.pca.options import options_of
-from karhunen._models.pca.spectrum import parallel_analysis, whole_spectrum
-from karhunen._option import parameter
-from karhunen._results import limits
+from karhunen._models.pca.component_count import parallel_analysis, whole_spectrum
+from karhunen._models.pca.fitting import options_of
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import ALARMS, Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Blanks, Needs, Study
-from karhunen._roles.times import times_in
+from karhunen._roles.time_column import times_in
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
+from karhunen._statistics import limits
 from karhunen._stored import stored
-from karhunen._tables.names import plural
 from karhunen._tables.preprocessing.recipe import names_after
 from karhunen._tables.table import Table
 from karhunen._tables.times import in_one_zone, usual_step
@@ -214,17 +210,17 @@ class PCAMonitor(Transformer):
             "spe": limits.jackson_mudholkar(residual, alpha),
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
-        memory = autocorrelation(plane := Plane(fitted, Held(pca).filler), completed)
-        drifting = drifting_columns(plane, completed)
+        memory = good_rows.autocorrelation(plane := Plane(fitted, Held(pca).filler), completed)
+        drifting = good_rows.drifting_columns(plane, completed)
         if self.limits == "cross_validated":
-            t2, spe = held_out(
+            t2, spe = good_rows.held_out(
                 clone(pca).set_params(n_components=k), history, completed, memory, lags
             )
             if memory or lags:
                 t2_limit = limits.scaled_chi_square(t2.mean(), t2.var(ddof=1), alpha)
             spe_limit = limits.scaled_chi_square(spe.mean(), spe.var(ddof=1), alpha)
         if memory and not len(drifting) and self.limits == "cross_validated":
-            drifting = wandering_columns(
+            drifting = good_rows.wandering_columns(
                 clone(pca).set_params(n_components=k), completed, (t2_limit, spe_limit), alpha
             )
         learnt = {
@@ -240,7 +236,7 @@ class PCAMonitor(Transformer):
         }
         self._adopt(given, learnt, interval=interval)
         if self._drifting and times is not None:  # Otherwise the rows may just have been sorted.
-            warn(drift_sentence(self._drifting, alpha), KarhunenWarning)
+            warn(good_rows.drift_sentence(self._drifting, alpha), KarhunenWarning)
         return self
 
     def _fit_study(self, study: Study) -> None:
@@ -406,7 +402,7 @@ class PCAMonitor(Transformer):
         table, shares = episode_tables(*episodes, history.table.column_labels)
         findings = episode_findings(*episodes, self.alpha, self.consecutive)
         findings += record_findings(history, self._habits.step if self._habits else None)
-        findings += [drift_sentence(self._drifting, self.alpha)] if self._drifting else []
+        findings += [good_rows.drift_sentence(self._drifting, self.alpha)] if self._drifting else []
         tables = {"episodes": table, "episode_contributions": shares}
         return Description("PCA process monitoring", "", tables, self._bounds(), findings=findings)
 
@@ -435,7 +431,7 @@ class PCAMonitor(Transformer):
             found.tables["new_row_alarms"] = self._causes(checked)
             found.findings += [_verdict(checked.table, "new row"), *episodes.findings]
         elif self._drifting:
-            found.findings.append(drift_sentence(self._drifting, self.alpha))
+            found.findings.append(good_rows.drift_sentence(self._drifting, self.alpha))
         found.statistics |= self._bounds()
         rate = f" About {100 * self.alpha:g}% of good rows exceed each by chance."
         found.findings.append(

@@ -7,11 +7,9 @@ import numpy as np
 from karhunen._models.base.estimator import LinearMap
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
-from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
-from karhunen._models.linear.regression import PRINTED, Learnt, Regression
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
+from karhunen._models.linear.regression import PRINTED, CalibratedRange, Learnt, Regression
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal

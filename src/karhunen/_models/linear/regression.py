@@ -4,33 +4,36 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
+from scipy import special
+from sklearn.base import clone
 
+from karhunen._messages import Option, collected_warnings, listing, percent, plural, quoted, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import real
+from karhunen._models.base.checked_rows import real
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
 from karhunen._models.base.response import Response, numeric_response
-from karhunen._models.base.warn import warn
-from karhunen._models.linear import reference_values
-from karhunen._models.linear.calibrated_range import CalibratedRange
 from karhunen._models.linear.folds import Folds, folds_of
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.findings import wild_findings
-from karhunen._roles.study import Needs, Roles, Study, Treatment
+from karhunen._roles.study import Needs, Roles, Study, Treatment, response_frame
+from karhunen._roles.verdicts import Doubt
 from karhunen._roles.wild_cells import wild_cells
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.source import checked_weights
+from karhunen._sources.threads import runs
+from karhunen._statistics import limits
+from karhunen._stored import stored
 from karhunen._tables.joining import check_same_order, paired_weights
-from karhunen._tables.names import listing, percent, plural
 from karhunen._tables.table import Table, as_table
-from karhunen._text import quoted
-from karhunen.errors import KarhunenWarning
+from karhunen.errors import KarhunenError, KarhunenWarning
 
 _FEWEST_COPIED, _HASHED = 20, 200
 PRINTED = {
@@ -38,6 +41,71 @@ PRINTED = {
     "fit": "Fit",
     "test": "Test on new rows",
 }
+_GOOD_FIT = 0.5
+"""The share of a response's variance that held-out predictions must explain, to overrule it."""
+_FEWEST_ROWS = 12
+_FALSE_ALARMS = 0.001
+_NAMED = 3
+_FAR = 4
+"""Twice as far as the furthest row of the fit, squared."""
+_LEVEL = 0.001
+_TILE_CELLS = 2**16
+_SAMPLED_ROWS = 5000
+
+
+@stored("CalibratedRange")
+@dataclass(frozen=True)
+class CalibratedRange:
+    """With z = (row - centre) gain, the scores are t = z rotationsᵀ, and z - t loadings is left."""
+
+    centre: Array
+    gain: Array
+    rotations: Array
+    loadings: Array
+    deviations: Array
+    """Of the scores; zero for one that is only rounding."""
+    t2_limit: float = np.inf
+    spe_limit: float = np.inf
+
+    def around(self, table: Table, weights: Array) -> Self:
+        """Return the range of these rows, or of a sample of them."""
+        n, k = int(np.count_nonzero(weights)), int(np.count_nonzero(self.deviations))
+        t2_limit = limits.t2_for_new_rows(n, k, _LEVEL) if 0 < k < n - 1 else np.inf
+        if table.source.storage != "memory":
+            return replace(self, t2_limit=_FAR * t2_limit)
+        rows = np.flatnonzero(weights)[:: 1 + n // _SAMPLED_ROWS]
+        values = table.dense()[rows]
+        scores = np.nan_to_num((values - self.centre) * self.gain) @ self.rotations.T
+        t2, spe = self._t2(scores), self._spe(values, scores)
+        # The fit has bent towards its own rows, so a new one leaves more than they do.
+        spe_limit = spe.max() * (n / (n - k - 1)) ** 2 if k < n - 2 else np.inf
+        size = np.linalg.norm(self.deviations) + np.linalg.norm(self.centre * self.gain)
+        rounding = float(1e3 * epsilon(result_type(table.source.dtype)) * size) ** 2
+        return replace(
+            self, t2_limit=_FAR * max(t2.max(), t2_limit), spe_limit=_FAR * max(spe_limit, rounding)
+        )
+
+    def is_beyond(self, table: Table, scores: Array) -> Array:
+        """Rows that are not in memory are judged by their scores alone."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_far = self._t2(scores) > self.t2_limit
+            if table.source.storage == "memory" and len(self.rotations) < len(self.centre):
+                is_far |= self._spe(table.dense(), scores) > self.spe_limit
+        return np.asarray(is_far)
+
+    def _t2(self, scores: Array) -> Array:
+        return np.asarray(np.sum((scores * reciprocal(self.deviations)) ** 2, axis=1))
+
+    def _spe(self, values: Array, scores: Array) -> Array:
+        found = np.empty(len(values))
+        for rows in runs(len(values), max(_TILE_CELLS // len(self.centre), 16)):
+            left = values[rows] - self.centre
+            left *= self.gain
+            left -= scores[rows] @ self.loadings
+            found[rows] = np.einsum("ij,ij->i", left, left)
+            if np.isnan(found[rows]).any():
+                found[rows] = np.nansum(left**2, axis=1)
+        return found
 
 
 class Regression(RegressorMixin, MultiOutputMixin, Estimator):
@@ -178,10 +246,10 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = super()._study(data, roles)
-        if not len(cells := reference_values.mistyped(self, study)):
+        if not len(cells := mistyped(self, study)):
             return study
         study = super()._study(data, replace(roles, left_out_rows=tuple(cells.index)))
-        study = replace(study, doubts=(reference_values.left_out_doubt(cells), *study.doubts))
+        study = replace(study, doubts=(left_out_doubt(cells), *study.doubts))
         rows = plural(cells.index.nunique(), "row", "rows")
         return study.noted(
             Treatment(f"The fit left out {rows} whose response was plainly mistyped.")
@@ -262,9 +330,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
-        found.findings += reference_values.misfits(
-            found.tables["observed"], predicted, study.wild_cells.index
-        )
+        found.findings += misfits(found.tables["observed"], predicted, study.wild_cells.index)
         if len(names) > 5:
             found.findings.append(f'The table "fit" has all {len(names):,} responses.')
         if study.fold_groups is not None and "cv_rmse" not in quality:
@@ -338,3 +404,72 @@ def far_sentence(labels: pd.Index) -> str:
         f"{plural(len(labels), 'row lies', 'rows lie')} far outside the calibration data, where "
         f"predictions cannot be trusted: {listing(labels)}."
     )
+
+
+# Responses that a calibration's other rows contradict, as a mistyped reference value is.
+
+
+def mistyped(model: Any, study: Study) -> pd.DataFrame:
+    """Return the wild responses whose rows a good fit to the others finds ordinary.
+
+    One of those would spoil every prediction. They have the columns `column`, `value`, `predicted`.
+    """
+    if not len(wild := study.wild_cells) or study.n_rows < _FEWEST_ROWS:
+        return wild.iloc[:0]
+    y = response_frame(study.y)
+    if not len(wild := wild[wild["column"].isin(y.columns.difference(list(study.measured)))]):
+        return wild.iloc[:0]
+    weights = np.where(study.index.isin(wild.index), 0, study.masses * study.sample_size)
+    trial = clone(model).set_params(n_components="cv", cv=10, missing="impute")
+    with catch_warnings(action="ignore"), collected_warnings():
+        try:
+            predicted = trial.fit(study.table, y, weights).predict(study.table.dense())
+        except KarhunenError:  # The fit itself will say what is wrong.
+            return wild.iloc[:0]
+    rows, columns = study.index.get_indexer(wild.index), y.columns.get_indexer(wild["column"])
+    errors = trial.cv_errors_[:, columns]
+    wild = wild.assign(predicted=predicted[rows, columns])
+    margin = (wild["high"] - wild["low"]) / 2
+    is_ordinary = wild["predicted"].between(wild["low"] - margin, wild["high"] + margin)
+    return wild[is_ordinary & (errors[trial.n_components_] ** 2 < (1 - _GOOD_FIT) * errors[0] ** 2)]
+
+
+def left_out_doubt(cells: pd.DataFrame) -> Doubt:
+    readings = "; ".join(
+        f"in row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.7g} where the "
+        f"other rows predict {cell['predicted']:.4g}"
+        for label, cell in cells.iterrows()
+    )
+    undo = Option("numeric", list(cells["column"].unique()))
+    return Doubt(
+        f"Left out of the fit, as mistyped: {readings}. Correct it; or, if it is right, pass "
+        f"{undo}."
+    )
+
+
+def misfits(observed: pd.DataFrame, predicted: pd.DataFrame, wild: pd.Index) -> list[str]:
+    """Name the responses that lie far further from their predictions than normal errors would."""
+    errors = (observed - predicted).to_numpy(float)
+    errors = np.abs(errors - np.median(errors, axis=0))
+    if (n := len(errors)) < _FEWEST_ROWS:
+        return []
+    # The deviation from the 80% point of the errors, which is as exact as one from half the rows.
+    spread = np.quantile(errors, 0.8, axis=0) / special.ndtri(0.9)
+    spread = np.maximum(spread, 1e-6 * observed.std().to_numpy())
+    excess = (
+        errors * reciprocal(spread) / -special.stdtrit(n / 2, _FALSE_ALARMS / (2 * errors.size))
+    )
+    excess[observed.index.isin(wild)] = 0
+    rows, columns = np.nonzero(excess > 1)
+    order = np.argsort(-excess[rows, columns], kind="stable")
+    sentences = [
+        f"In row {quoted(observed.index[i])}, {quoted(observed.columns[j])} reads "
+        f"{observed.iat[i, j]:.7g} where the model predicts {predicted.iat[i, j]:.4g}."
+        for i, j in zip(rows[order[:_NAMED]], columns[order[:_NAMED]], strict=True)
+    ]
+    if len(rest := observed.index[rows[order[_NAMED:]]].unique()):
+        sentences.append(f"The model is also far off in the rows {listing(rest)}.")
+    return sentences
+
+
+# The region in which a regression has seen rows, and so can be trusted.

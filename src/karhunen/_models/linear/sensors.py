@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.warn import warn
+from karhunen._messages import warn
 from karhunen._models.linear.history import History, run_lengths, spans_of
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import fits

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._models.base.cells import reserve_copies
+from karhunen._models.base.checked_rows import reserve_copies
 from karhunen._models.base.method import Command
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
     DESIGN_FLAGS,
     Constrained,
+    describe,
 )
-from karhunen._models.multitable.ordination import describe
 from karhunen._models.recoding.counts import (
     margins_of,
     new_profiles,
     row_profiles,
 )
-from karhunen._results.axis_names import AxisNames
+from karhunen._results.captions import AxisNames
 from karhunen._results.description import Description
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, reciprocal

@@ -8,28 +8,30 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.settings import Scale
+from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, checked_cells, output_type
+from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
-from karhunen._models.base.n_components import kept_count
-from karhunen._models.multitable import spectra
-from karhunen._models.multitable.cells import Standardiser, inertia_of
-from karhunen._models.multitable.permutation import rv_p_value
-from karhunen._models.multitable.second import paired_study, second_table
-from karhunen._results.axes import LEVEL
-from karhunen._results.axis_names import AxisNames
-from karhunen._results.captions import Caption
-from karhunen._results.clouds import by_component, cloud, variance_table
-from karhunen._results.description import Description
-from karhunen._results.scaling import scaled
-from karhunen._results.supplementary import correlations_with
+from karhunen._models.base.parameters import kept_count
+from karhunen._models.multitable import paired_tables
+from karhunen._models.multitable.association_tests import rv_p_value
+from karhunen._models.multitable.paired_tables import (
+    Standardiser,
+    inertia_of,
+    paired_study,
+    second_table,
+)
+from karhunen._results.captions import AxisNames, Caption
+from karhunen._results.description import Description, cloud, scaled, variance_table
+from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._roles.text import check_not_damaged_numbers
+from karhunen._roles.text_columns import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._statistics.axis_tests import LEVEL
 from karhunen._stored import stored
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import component_names, listing, plural
+from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
 
@@ -171,14 +173,14 @@ class Coinertia(Transformer):
         first, x, x_basis = _reduced(table, check.scale(self.scale_x, "scale_x"), "X")
         second, y, y_basis = _reduced(as_table(frame), check.scale(self.scale_y, "scale_y"), "Y")
         size = float(np.linalg.norm(x) * np.linalg.norm(y))
-        left, values, right = spectra.singular_triples(x.T @ y, size)
+        left, values, right = paired_tables.singular_triples(x.T @ y, size)
         if not len(values):
             raise DataError("No column of X covaries with any of Y, so there are no axes.")
         k = kept_count(self.n_components, values**2)
         dtype = result_type(table.source.dtype)
         x_axes = left.T[:k] if x_basis is None else left.T[:k] @ x_basis.T
         y_axes = right[:k] if y_basis is None else right[:k] @ y_basis.T
-        signs = spectra.signs_of(x_axes, dtype)[:, None]
+        signs = paired_tables.signs_of(x_axes, dtype)[:, None]
         x_axes, y_axes = x_axes * signs, y_axes * signs
         rv = np.sum(values**2) / np.linalg.norm(x.T @ x) / np.linalg.norm(y.T @ y)
         learnt = {

@@ -1,52 +1,52 @@
 """What MFA and STATIS share: a PCA in which each group of columns has one weight."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import check_rows, real, refusing_blanks
+from karhunen._models.base.checked_rows import check_rows, real, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
-from karhunen._models.base.n_components import axis_count, is_share
-from karhunen._models.multitable.group_steps import learnt_by_group, stepped
+from karhunen._models.base.parameters import axis_count, is_share
+from karhunen._models.multitable import likeness
 from karhunen._models.multitable.groups import (
     Groups,
     among,
     grouped_study,
     joined,
+    learnt_by_group,
     named_tables,
     resolved,
+    stepped,
     together,
 )
-from karhunen._models.multitable.likeness import (
-    GROUP_CAPTIONS,
-    GROUP_MAPS,
-    cosines,
-    inner_products,
-    moments_for,
-)
-from karhunen._models.multitable.second import in_memory
-from karhunen._models.pca.blanks import estimate_blanks
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
+from karhunen._models.multitable.paired_tables import in_memory
+from karhunen._models.pca.component_count import whole_spectrum
+from karhunen._models.pca.pca import PCA, Held
+from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._models.recoding.mixed import MixedCoding
-from karhunen._results.axis_names import DIMENSIONS
-from karhunen._results.clouds import by_component
-from karhunen._roles.study import Blanks, Needs, Roles, Study
-from karhunen._sources.arrays import Array, result_type
+from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
+from karhunen._results.captions import DIMENSIONS
+from karhunen._results.description import Cells, Description, cloud, variance_table
+from karhunen._results.supplementary_columns import category_tables, correlation_p_values
+from karhunen._roles.study import Blanks, Needs, Roles, Study, Treatment
+from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.device import on_host
-from karhunen._sources.source import check_some_weight, checked_weights
+from karhunen._sources.memory import reserve
+from karhunen._sources.source import Block, check_some_weight, checked_weights
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import as_names, listing, positions
+from karhunen._tables.names import as_names, by_component, positions
 from karhunen._tables.preprocessing.recipe import reads_rows, weights_before
-from karhunen._tables.preprocessing.steps import Steps, parsed
+from karhunen._tables.preprocessing.steps import Steps, in_words, parsed
 from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
 
@@ -55,6 +55,7 @@ GROUP_TABLES = {
     "rv": "RV coefficients",
     "group_contributions": "Contributions of the groups",
 }
+_TILE_CELLS = 2**20
 
 
 class Grouped(Transformer):
@@ -65,8 +66,8 @@ class Grouped(Transformer):
         tags=("sparse", "float32"),
         axis_names=DIMENSIONS,
         is_nested=True,
-        captions=GROUP_CAPTIONS,
-        figures=(SCREE, *GROUP_MAPS, *CATEGORY_MAPS, *MAPS),
+        captions=likeness.GROUP_CAPTIONS,
+        figures=(SCREE, *likeness.GROUP_MAPS, *CATEGORY_MAPS, *MAPS),
     )
     groups_: Groups
     eigenvalues_: Array
@@ -163,7 +164,7 @@ class Grouped(Transformer):
     ) -> dict[str, Any]:
         source = table.weighted(weights).source
         with refusing_blanks(table):
-            moments = moments_for(source, len(names))
+            moments = likeness.moments_for(source, len(names))
         spread = moments.true_norms / np.sqrt(moments.weight)
         inertias = _inertias(spread, self._scaled(names)[owners], mixed, owners)
         totals = np.bincount(owners, inertias)
@@ -174,7 +175,7 @@ class Grouped(Transformer):
                 f"The numbers in {listing(extreme)} are too large or too small to square. "
                 "Rescale or standardise."
             )
-        products, firsts = inner_products(source, moments, inertias, owners)
+        products, firsts = likeness.inner_products(source, moments, inertias, owners)
         units = 1 / self._sizes(firsts, norms := np.sqrt(np.diag(products)))
         learnt = {"_units": units} | self._balance(products * units * units[:, None], names)
         column_weights = inertias * (learnt["_units"] * learnt["_votes"])[owners]
@@ -191,7 +192,7 @@ class Grouped(Transformer):
             "components_": fitted.axes[:k].astype(dtype),
             "eigenvalues_": values[:k].astype(dtype),
             "explained_variance_ratio_": fitted.shares[:k].astype(dtype),
-            "rv_": pd.DataFrame(cosines(products), names, names),
+            "rv_": pd.DataFrame(likeness.cosines(products), names, names),
             "n_components_": k,
             "_pca": pca,
             "_owners": owners,
@@ -288,3 +289,159 @@ def _inertias(spread: Array, is_scaled: Array, mixed: MixedCoding | None, owners
     questions[owners[:count]] = 1
     levels = (1 - mixed.shares) * (spread[count:] > 0) / questions[owners[count:]]
     return np.concatenate([numbers, levels])
+
+
+# The tables and words of an analysis in which each group of columns has its view of the rows.
+
+
+def describe(model: Grouped, study: Study, title: str, methods: str) -> Description:
+    fitted, k, masses = Held(model._pca).decomposition, model.n_components_, study.masses
+    table, groups = model._recoded(study.data), model.rv_.index
+    if steps := parsed(model.preprocess):
+        methods = f"The numbers of each group were first preprocessed: {in_words(steps)}. {methods}"
+    whole = whole_spectrum(
+        table.weighted(study.weights).source, Held(model._pca).options.settings, fitted
+    )
+    listed = ~whole.is_null
+    scores = np.asarray(model._scores(table), float)
+    eigenvalues, axes = fitted.deviations[:k] ** 2, fitted.axes[:k].T
+    standard = scores * masses[:, None] / np.sqrt(eigenvalues)
+    correlations = _correlations(model, table, standard)
+    members = sparse.csr_array(model._owners == np.arange(len(groups))[:, None]).astype(float)
+    own = model._inertias * model._units[model._owners]
+    gain = own * reciprocal(fitted.spread) * model._votes.sum()
+    slopes = (correlations * gain[:, None] / np.sqrt(eigenvalues))[:, :PARTIAL_AXES]
+    reach, partial = _placed(model, table, slopes)
+    summary = {
+        "columns": [len(columns) for columns in model.groups_.values()],
+        "first_eigenvalue": model._firsts,
+    }
+    tables = {
+        "eigenvalues": variance_table(whole.deviations[listed] ** 2, whole.shares[listed]),
+        "components": variance_table(eigenvalues, fitted.shares[:k]),
+        "rv": model.rv_.copy(),
+        "group_summary": pd.DataFrame(summary, groups),
+        "group_coordinates": by_component(members @ (correlations**2 * own[:, None]), groups),
+        "group_contributions": by_component(members @ axes**2, groups),
+        **_column_tables(model, study, correlations, axes),
+        **cloud("row", study.index, scores, reach, masses),
+        **partial_tables(partial, study.index, groups, model._votes, masses),
+    }
+    if study.extra_data is not None:
+        extra, index = model._recoded(study.extra_data), study.extra_data.index
+        reach, partial = _placed(model, extra, slopes)
+        tables |= cloud("supplementary_row", index, model._scores(extra), reach, None)
+        views = partial_tables(partial, index, groups, model._votes, None)
+        tables |= {f"supplementary_{name}": each for name, each in views.items()}
+    if placed := _extra_groups(model, study, standard):
+        tables["supplementary_group_coordinates"] = by_component(
+            np.array(list(placed.values())), list(placed)
+        )
+
+    def centre_distances(averages: Matrix) -> Array:
+        centres = averages @ table.source.collect().values
+        centres = centres.toarray() if sparse.issparse(centres) else centres
+        return np.asarray(np.sum(((centres - fitted.moments.centre.value) * fitted.gain) ** 2, 1))
+
+    if (mixed := model._mixed) is not None:
+        words = pd.concat([mixed.groups(study.data), study.groups], axis=1)
+        tables |= category_tables(
+            scores, words.astype("category"), masses, study.sample_size, centre_distances
+        )
+        is_active = tables["category_members"]["variable"].isin(mixed.coding.columns)
+        tables["category_members"]["role"] = np.where(is_active, "active", "supplementary")
+    scaled = model._scaled(groups)
+    how = "standardised" if scaled.all() else "centred, and not standardised"
+    if scaled.any() and not scaled.all():
+        how = f"standardised in {listing(groups[scaled])}, and only centred in the other groups"
+    notes = [f"Numeric columns were {how}."] if mixed is None or mixed.numbers else []
+    methods = (
+        f"The columns formed {plural(len(groups), 'group')}: {listing(groups, 20)}. "
+        f"{' '.join([*notes, 'Variances divide by n.', methods])}"
+    )
+    if mixed is not None:
+        notes.append(f"Taken as categories: {listing(mixed.coding.columns)}.")
+        if mixed.is_blank.any():
+            notes.append(Treatment("Blank categories were given a level of their own."))
+    found = Description(title, methods, tables, notes=notes, centre_distances=centre_distances)
+    found.cells = Cells(
+        replace(table, columns=list(mixed.names if mixed else study.table.column_labels)),
+        None if study.extra_data is None else extra,
+        fitted.gain,
+        masses,
+        units=mixed.units if mixed else None,
+    )
+    found.findings += agreement_findings(tables, "groups")
+    return found
+
+
+def _centred_tiles(model: Grouped, table: Table) -> Iterator[tuple[slice, Array]]:
+    block, centre = table.source.collect(), Held(model._pca).decomposition.moments.centre
+    step = max(_TILE_CELLS // len(centre.origin), 1)
+    for start in range(0, block.values.shape[0], step):
+        rows = slice(start, start + step)
+        yield rows, Block(block.values[rows]).dense() - centre.origin - centre.offset
+
+
+def _correlations(model: Grouped, table: Table, standard: Array) -> Array:
+    """`standard` holds the standardised scores, times the masses.
+
+    They come from the rows and not from the axes, which say nothing of a group of weight zero.
+    """
+    covariances = sum(tile.T @ standard[rows] for rows, tile in _centred_tiles(model, table))
+    return np.asarray(covariances * reciprocal(Held(model._pca).decomposition.spread)[:, None])
+
+
+def _placed(model: Grouped, table: Table, slopes: Array) -> tuple[Array, Array]:
+    """Return the rows' squared distances from the centre, and their partial points by group."""
+    n, count, gain = (
+        table.source.count_rows(),
+        len(model._votes),
+        Held(model._pca).decomposition.gain,
+    )
+    reserve(4 * 8 * n * count * slopes.shape[1], "The partial points", "Ask for fewer components.")
+    reach, partial = np.empty(n), np.empty((n, count, slopes.shape[1]))
+    members = [np.flatnonzero(model._owners == group) for group in range(count)]
+    for rows, tile in _centred_tiles(model, table):
+        reach[rows] = np.sum((tile * gain) ** 2, axis=1)
+        for group, own in enumerate(members):
+            partial[rows, group] = tile[:, own] @ slopes[own]
+    return reach, partial
+
+
+def _extra_groups(model: Grouped, study: Study, standard: Array) -> dict[Hashable, Array]:
+    """Place each supplementary group, divided by its own size, as if it were active."""
+    columns, placed = pd.concat([study.extra_numbers, study.groups], axis=1), {}
+    for name, own, is_scaled in model._extra_groups:
+        frame = estimate_blanks([columns[own]], None)[0][0]
+        frame = frame.loc[:, frame.nunique() > 1]
+        if frame.shape[1] and np.isfinite(frame.select_dtypes("number")).all(axis=None):
+            alone = type(model)(1, groups={name: list(frame)}, scale=is_scaled)
+            alone.fit(frame, sample_weight=study.weights)
+            squares = _correlations(alone, alone._recoded(frame), standard) ** 2
+            placed[name] = alone._inertias @ squares / model._sizes(alone._firsts, alone._norms)
+    return placed
+
+
+def _column_tables(
+    model: Grouped, study: Study, correlations: Array, axes: Array
+) -> dict[str, pd.DataFrame]:
+    """A level counts as a column, and has the loading of its indicator."""
+    mixed = model._mixed
+    names = pd.Index(model._used if mixed is None else mixed.names, tupleize_cols=False)
+    loadings = correlations * np.sqrt(model._inertias[:, None])
+    parts = {"coordinates": loadings, "cos2": correlations**2, "contributions": axes**2}
+    tables = {f"column_{name}": by_component(part, names) for name, part in parts.items()}
+    if count := len(names if mixed is None else mixed.numbers):
+        p_values = correlation_p_values(correlations[:count], study.sample_size)
+        tables["column_correlations"] = by_component(correlations[:count], names[:count])
+        tables["column_p_value"] = by_component(p_values, names[:count])
+    if mixed is not None:
+        # The squared correlation of a number, and the correlation ratio of a question.
+        links = np.zeros((len(mixed.variables), axes.shape[1]))
+        np.add.at(
+            links, mixed.owners, correlations**2 * np.r_[[1] * count, 1 - mixed.shares][:, None]
+        )
+        tables["links"] = by_component(links, mixed.variables)
+        tables["category_contributions"] = tables["column_contributions"][count:]
+    return tables

@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from karhunen._messages import listing, quoted
 from karhunen._models.base import parameters as check
-from karhunen._models.multitable.second import in_memory
-from karhunen._roles.columns import label_column
-from karhunen._roles.keys import Key
-from karhunen._roles.pairing import PAIRED_IN_ORDER, differently_headed, labels_in, shared_key
-from karhunen._roles.patterns import spelled_out
+from karhunen._models.multitable.paired_tables import in_memory
+from karhunen._roles.guesses import label_column
+from karhunen._roles.pairing import PAIRED_IN_ORDER, Key, differently_headed, labels_in, shared_key
 from karhunen._roles.preparation import prepare
-from karhunen._roles.study import Needs, Roles, Study
+from karhunen._roles.study import Needs, Roles, Study, spelled_out
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
-from karhunen._tables.names import as_names, listing, positions, quoted
-from karhunen._tables.table import as_frame, is_stream
+from karhunen._tables.kinds import kind_of
+from karhunen._tables.names import as_names, positions
+from karhunen._tables.preprocessing.recipe import learnt, repeated
+from karhunen._tables.preprocessing.steps import Steps
+from karhunen._tables.table import as_frame, as_table, is_stream
 from karhunen.errors import DataError, ParameterError
 
 Groups = dict[Hashable, list[Hashable]]
@@ -204,3 +206,30 @@ def among(groups: Groups, columns: Iterable[Hashable]) -> Groups:
     kept = set(columns)
     pruned = {name: [x for x in own if x in kept] for name, own in groups.items()}
     return {name: own for name, own in pruned.items() if own}
+
+
+# Preprocessing of a table in groups, each of which is a table of its own to every step.
+
+
+def _numbers(frame: pd.DataFrame, groups: Groups) -> Groups:
+    found = {x: [y for y in own if kind_of(frame[y]) == "number"] for x, own in groups.items()}
+    return {name: own for name, own in found.items() if own}
+
+
+def learnt_by_group(
+    frame: pd.DataFrame, groups: Groups, steps: Steps, weights: Any
+) -> dict[Hashable, Steps]:
+    if any(step.rule.learns == "columns" for step in steps):
+        raise ParameterError('The groups choose the columns here, so leave out the step "top".')
+    numbers = _numbers(frame, groups).items()
+    return {name: learnt(as_table(frame[own]), steps, weights).steps for name, own in numbers}
+
+
+def stepped(frame: pd.DataFrame, groups: Groups, steps: Mapping[Hashable, Steps]) -> pd.DataFrame:
+    parts = [
+        pd.DataFrame(repeated(as_table(frame[own]), steps[name]).dense(), frame.index, own)
+        for name, own in _numbers(frame, groups).items()
+        if name in steps
+    ]
+    others = frame.drop(columns=[name for part in parts for name in part])
+    return pd.concat([others, *parts], axis=1)[frame.columns]

@@ -6,7 +6,7 @@ from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.method import Figure
-from karhunen._models.multitable.cells import Standardiser
+from karhunen._models.multitable.paired_tables import Standardiser
 from karhunen._results.captions import Caption
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.memory import reserve

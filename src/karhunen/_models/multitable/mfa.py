@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.method import Command
-from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
-from karhunen._models.multitable.views import describe
+from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped, describe
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array

@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import checked_cells
+from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.estimator import LinearMap, centred_map
 from karhunen._models.base.method import Command
-from karhunen._models.multitable.cells import Standardiser
 from karhunen._models.multitable.constrained import (
     CONSTRAINED_TABLES,
     CONSTRAINTS_FLAG,
     DESIGN_FLAGS,
     Constrained,
+    describe,
 )
-from karhunen._models.multitable.ordination import describe
-from karhunen._results.axis_names import AxisNames
-from karhunen._results.description import Description
-from karhunen._results.scaling import and_scaled, scaling_note
+from karhunen._models.multitable.paired_tables import Standardiser
+from karhunen._results.captions import AxisNames
+from karhunen._results.description import Description, and_scaled, scaling_note
 from karhunen._roles.study import Needs, Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._models.base.method import Command
-from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped
+from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped, describe
 from karhunen._models.multitable.likeness import compromise_weights
-from karhunen._models.multitable.views import describe
 from karhunen._results.agreement import add_interstructure
 from karhunen._results.description import Description
 from karhunen._roles.study import Study

@@ -9,14 +9,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import finish, start
+from karhunen._drawing import canvas
 from karhunen._drawing.insets import add_title, insets
-from karhunen._drawing.legends import add_legend
 from karhunen._drawing.selection import Components, chosen_components, table
-from karhunen._drawing.style import ALARM, DIVERGING, FAINT, GRID, INK, MAIN, MUTED, PALETTE
+from karhunen._messages import plural
 from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
-from karhunen._tables.names import plural
 
 _FILTERS, _FRAMES, _CHANNELS, _ACROSS = 8, 8, 8, 3
 _NEEDS_STC = "Analyse a stimulus with kh.SpikeTriggeredCovariance()."
@@ -71,20 +69,20 @@ def filters(
         f"Each shows its strongest {_FRAMES} bins in a row." * (is_movie and shape[0] > _FRAMES),
         f"Of {len(tests):,} filters, the figure shows {len(names)}." * (len(names) < len(tests)),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _draw_filter(chart: Axes, values: Array) -> None:
     """`values` has the oldest bin first, and then the sides of a frame."""
     window, limit = len(values), np.abs(values).max() or 1.0
-    colours: dict[str, Any] = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
+    colours: dict[str, Any] = {"cmap": canvas.DIVERGING, "vmin": -limit, "vmax": limit}
     for axis in (chart.xaxis, chart.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True))
     if values.ndim == 1 or (values.ndim == 2 and window == 1):
         is_time = values.ndim == 1
         x = np.arange(values.size)[:: -1 if is_time else 1]
-        chart.axhline(0, color=FAINT, linewidth=0.8)
-        chart.plot(x, values.ravel(), ".-", color=INK, linewidth=1.1, markersize=3)
+        chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
+        chart.plot(x, values.ravel(), ".-", color=canvas.INK, linewidth=1.1, markersize=3)
         chart.set_xlabel(_LAG if is_time else "Channel")
         chart.xaxis.set_inverted(is_time)
         chart.yaxis.set_major_locator(MaxNLocator(5))
@@ -116,12 +114,14 @@ def null_band(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     """
     spectrum = table(result, "triggered_spectrum", _NEEDS_STC)
     values, (low, high) = spectrum["eigenvalue"], spectrum[["null_lower", "null_upper"]].iloc[0]
-    ax = start(ax, grid=None)
-    keys: list[Artist] = [ax.axhspan(low, high, fc=GRID, ec=FAINT, lw=0.8, label="shifted spikes")]
+    ax = canvas.start(ax, grid=None)
+    keys: list[Artist] = [
+        ax.axhspan(low, high, fc=canvas.GRID, ec=canvas.FAINT, lw=0.8, label="shifted spikes")
+    ]
     kinds = (
-        ("excitatory", values > high, "^", ALARM),
-        ("suppressive", values < low, "v", MAIN),
-        ("not significant", values.between(low, high), ".", MUTED),
+        ("excitatory", values > high, "^", canvas.ALARM),
+        ("suppressive", values < low, "v", canvas.MAIN),
+        ("not significant", values.between(low, high), ".", canvas.MUTED),
     )
     for label, chosen, marker, colour in kinds:
         if chosen.any():
@@ -129,12 +129,12 @@ def null_band(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     ax.set(xlabel="Rank", ylabel="Eigenvalue: change of variance before spikes")
     ax.use_sticky_edges = False
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    add_legend(ax, keys)
+    canvas.add_legend(ax, keys)
     sentence = (
         "The band is the range that the whole spectrum keeps to when the spike train is shifted "
         "in time. An eigenvalue outside it is significant."
     )
-    return finish(ax, [sentence], caption)
+    return canvas.finish(ax, [sentence], caption)
 
 
 def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
@@ -153,7 +153,7 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     )
     span = traces["lower"].min(), traces["upper"].max()
     for (unit, row), chart in zip(units.iterrows(), charts, strict=True):
-        own, colour = traces.loc[unit], PALETTE[unit % len(PALETTE)]
+        own, colour = traces.loc[unit], canvas.PALETTE[unit % len(canvas.PALETTE)]
         channels = _strongest_channels(own)
         for place, channel in enumerate(channels):
             trace = own[own["channel"] == channel]
@@ -171,7 +171,7 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
         f"Each shows its {_CHANNELS} strongest of {n_channels} channels."
         * (n_channels > _CHANNELS),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def _strongest_channels(traces: pd.DataFrame) -> list[int]:

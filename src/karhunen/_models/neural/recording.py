@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.cells import checked_cells
-from karhunen._roles.columns import assign_roles
+from karhunen._messages import listing, quoted
+from karhunen._models.base.checked_rows import checked_cells
+from karhunen._roles.guesses import assign_roles
 from karhunen._roles.preparation import labelled_by
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
 from karhunen._sources.device import on_host
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.names import listing, quoted
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 

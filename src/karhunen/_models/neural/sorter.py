@@ -1,35 +1,37 @@
 """Sorting spikes into units by their waveforms."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.neighbors import NearestNeighbors
 
+from karhunen._messages import listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
-from karhunen._models.base.warn import warn
-from karhunen._models.neural.alignment import baseline_of
-from karhunen._models.neural.features import aligned_on, features_of, first_templates
+from karhunen._models.base.protocol import clone
+from karhunen._models.neural import alignment
 from karhunen._models.neural.recording import Recording, check_same_shape, recording_of, study_of
-from karhunen._models.neural.units import UnitMixture, find_units, squared_distances
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._option import parameter
+from karhunen._models.neural.units import UnitMixture, find_units, sample_of, squared_distances
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import Caption
-from karhunen._results.cells import Cells, table_of
-from karhunen._results.clouds import by_component, variance_table
-from karhunen._results.description import Description
+from karhunen._results.description import Cells, Description, table_of, variance_table
 from karhunen._roles.study import Roles, Study
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.names import listing, plural
+from karhunen._tables.names import by_component
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 _FEWEST_SAMPLES, _FEWEST_SPIKES = 8, 10
 _PER_CHANNEL, _MOST_COMPONENTS = 3, 10
+_NEIGHBOURS = 5
+_LONELY = 2
+"""A spike so many times further from its neighbours than usual is a stray."""
+_MOST_STRAYS = 0.1
 
 
 @stored("SpikeSorter")
@@ -141,7 +143,7 @@ class SpikeSorter(Transformer):
         waveforms = _checked(recording, n_units or 1)
         usual = min(_PER_CHANNEL * waveforms.shape[2], _MOST_COMPONENTS, len(waveforms) // 3)
         pca = PCA(usual if self.n_components is None else self.n_components, random_state=seed)
-        baseline, guides = baseline_of(waveforms), None
+        baseline, guides = alignment.baseline_of(waveforms), None
         if check.flag("align", self.align):
             guides = first_templates(waveforms, baseline, pca, max(most, n_units or 1))
         aligned, shifts = aligned_on(guides, waveforms, baseline)
@@ -385,3 +387,73 @@ def _methods(model: "SpikeSorter") -> str:
         f"{text} Isolation distance follows Harris and others (2001), and L-ratio "
         "Schmitzer-Torbert and others (2005)."
     )
+
+
+# From raw waveforms to the scores that are clustered. Arrays are spikes x samples x channels.
+
+
+def aligned_on(guides: Array | None, waveforms: Array, baseline: Array) -> tuple[Array, Array]:
+    """Return the waveforms shifted onto the templates, if there are any, and their shifts."""
+    dtype = result_type(waveforms.dtype)
+    reserve(4 * waveforms.size * dtype.itemsize, "Aligning the waveforms", "Pass fewer at a time.")
+    if guides is None:
+        return waveforms.astype(dtype, copy=False), np.zeros(len(waveforms))
+    shifts = alignment.best_matches(waveforms, baseline, guides)[0]
+    return alignment.shifted(waveforms, shifts, baseline), shifts
+
+
+@dataclass(frozen=True)
+class Features:
+    pca: PCA
+    scores: Array
+    """Of every spike, in standard deviations of PC1."""
+    is_typical: Array
+    """The others took no part: a few artefacts would claim the axes for themselves."""
+    shape: tuple[int, ...]
+
+    def blur(self, scores: Array) -> Array:
+        """Return the covariance that timing alone adds to the waveform with these scores.
+
+        A sharp spike cannot be interpolated exactly. Shifting it half a sample and back shows the
+        size of the error, which may fall on either side of the peak.
+        """
+        unit = Held(self.pca).decomposition.deviations[0]
+        waveform = self.pca.inverse_transform(scores[None] * unit).reshape(1, *self.shape)
+        level, half = alignment.baseline_of(waveform), np.array([0.5])
+        error = alignment.shifted(alignment.shifted(waveform, half, level), -half, level) - waveform
+        errors = np.concatenate([np.roll(error, step, axis=1) for step in (-1, 0, 1)])
+        along = errors.reshape(3, -1) @ Held(self.pca).axes.T / unit
+        return np.asarray(along.T @ along)
+
+
+def features_of(aligned: Array, pca: PCA) -> Features:
+    rows = aligned.reshape(len(aligned), -1)
+    centred = rows - rows[0]
+    neighbours = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1, algorithm="brute")
+    reach = neighbours.fit(sample_of(centred, pca.random_state)).kneighbors(centred)[0][:, -1]
+    is_typical = reach <= max(_LONELY * np.median(reach), np.quantile(reach, 1 - _MOST_STRAYS))
+    pca = clone(pca).fit(rows[is_typical])
+    if Held(pca).decomposition.is_null.all():
+        raise DataError(
+            f"The waveforms are all the same, or {parameter('n_components')} is 0. Nothing sorts."
+        )
+    return Features(
+        pca,
+        Held(pca).scores(rows).astype(float) / Held(pca).decomposition.deviations[0],
+        is_typical,
+        aligned.shape[1:],
+    )
+
+
+def first_templates(waveforms: Array, baseline: Array, pca: PCA, most: int) -> Array:
+    """Sort some spikes roughly, aligned on their peaks, for templates to align them all on."""
+    waveforms = sample_of(waveforms, pca.random_state)
+    peaks = alignment.peak_times(waveforms, baseline)
+    rough = alignment.shifted(waveforms, peaks - np.median(peaks), baseline)
+    found = features_of(rough, pca)
+    rough, scores = rough[found.is_typical] - baseline, found.scores[found.is_typical]
+    mixture = find_units(scores, None, most, pca.random_state, found.blur).mixture
+    labels = mixture.probabilities(scores).argmax(axis=1)
+    units, counts = np.unique(labels, return_counts=True)
+    by_size = units[np.argsort(-counts, kind="stable")]
+    return alignment.lined_up(np.stack([rough[labels == unit].mean(axis=0) for unit in by_size]))

@@ -8,26 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
-from karhunen._drawing.arrows import arrow_scale, draw_arrows
-from karhunen._drawing.canvas import as_map, equal_scales, finish, make_room, start
+from karhunen._drawing import canvas, selection
 from karhunen._drawing.colouring import Colouring, colouring
-from karhunen._drawing.labels import ROW, Labels
-from karhunen._drawing.legends import add_legend
+from karhunen._drawing.fonts import plain
+from karhunen._drawing.labels import ROW, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import draw_points
-from karhunen._drawing.rows import draw_rows, rows_of
-from karhunen._drawing.selection import (
-    Choice,
-    Components,
-    axis_titles,
-    chosen_components,
-    strongest,
-    table,
-    view_of,
-)
-from karhunen._drawing.style import DIVERGING, INK, MAP, MUTED, SMALL
-from karhunen._drawing.text import plain
-from karhunen._results.arrow_tests import arrow_tests
+from karhunen._drawing.row_layer import draw_rows, rows_of
 from karhunen._results.result import Result
+from karhunen._statistics.group_tests import arrow_tests
 
 _NAMED = 3
 _BANDS = 14
@@ -37,16 +25,16 @@ _ARROWS = 15
 def _flat_view(
     result: Result, plane: pd.DataFrame, colours: Colouring, ax: Axes | None
 ) -> tuple[Axes, str]:
-    ax = start(ax, MAP)
+    ax = canvas.start(ax, canvas.MAP)
     ax.set(xlabel=plain(plane.columns[0]), ylabel=plain(plane.columns[1]))
     # Two columns are drawn as they are, and may be in quite different units.
     if (
         len(result.active_columns) > 2
         or np.ptp(plane, axis=0).max() < 3 * np.ptp(plane, axis=0).min()
     ):
-        equal_scales(ax)
+        canvas.equal_scales(ax)
     keys, density = draw_points(ax, plane.to_numpy(), colours)
-    add_legend(ax, keys, colours.legend_title)
+    canvas.add_legend(ax, keys, colours.legend_title)
     return ax, density
 
 
@@ -62,7 +50,7 @@ def manifold(
     color: Any = None,
     shape: Any = None,
     palette: Any = None,
-    labels: Choice = None,
+    labels: selection.Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -76,26 +64,31 @@ def manifold(
         As for `scores`.
     """
     remedy = "Analyse two or more columns with kh.PrincipalCurve() or kh.ElasticMap()."
-    nodes, plane = table(result, "node_plane", remedy), table(result, "row_plane")
-    distances = table(result, "row_residuals")["distance"].to_numpy()
-    named = strongest(labels, plane.index, distances, _NAMED, "row")
+    nodes, plane = (
+        selection.table(result, "node_plane", remedy),
+        selection.table(result, "row_plane"),
+    )
+    distances = selection.table(result, "row_residuals")["distance"].to_numpy()
+    named = selection.strongest(labels, plane.index, distances, _NAMED, "row")
     ax, density = _flat_view(result, plane, colouring(result, color, shape, palette), ax)
     grid = nodes[["x", "y"]].to_numpy().reshape(nodes["line"].nunique(), -1, 2)
     if len(grid) == 1:
-        ax.plot(*grid[0].T, color=INK, linewidth=2, zorder=3)
-        ax.plot(*grid[0, 0], "o", color=INK, mfc="white", mew=1.6, zorder=3)
+        ax.plot(*grid[0].T, color=canvas.INK, linewidth=2, zorder=3)
+        ax.plot(*grid[0, 0], "o", color=canvas.INK, mfc="white", mew=1.6, zorder=3)
         opening = f"The curve among the rows{_seen_on(result)}. Scores rise from the open circle."
     else:
         lines = [*grid, *grid.swapaxes(0, 1)]
-        ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.7, alpha=0.75, zorder=3))
+        ax.add_collection(
+            LineCollection(lines, colors=canvas.INK, linewidths=0.7, alpha=0.75, zorder=3)
+        )
         opening = f"The map's grid among the rows{_seen_on(result)}."
-    make_room(ax, grid.reshape(-1, 2))
+    canvas.make_room(ax, grid.reshape(-1, 2))
     names = Labels(ax)
     names.avoid_points(plane.to_numpy())
     names.add(plane.to_numpy()[named], plane.index[named], ROW)
     hidden = "Bends out of this plane do not show." if _seen_on(result) else ""
     furthest = "The named rows lie furthest from it." if labels is None else ""
-    return finish(ax, [opening, hidden, furthest, density], caption)
+    return canvas.finish(ax, [opening, hidden, furthest, density], caption)
 
 
 def kernel_contours(
@@ -120,19 +113,21 @@ def kernel_contours(
     remedy = (
         "Analyse two or more columns with kh.KernelPCA(), and a kernel that is not precomputed."
     )
-    contours = table(result, "kernel_contours", remedy)
-    name = chosen_components(result, [component], contours.columns[2:], 1)[0]
+    contours = selection.table(result, "kernel_contours", remedy)
+    name = selection.chosen_components(result, [component], contours.columns[2:], 1)[0]
     side = contours["x"].nunique()
     x, y, heights = (contours[each].to_numpy().reshape(-1, side) for each in ("x", "y", name))
     colours = colouring(result, color, shape, palette)
-    ax, density = _flat_view(result, table(result, "row_plane"), colours, ax)
-    title = axis_titles(result, [name])[0]
+    ax, density = _flat_view(result, selection.table(result, "row_plane"), colours, ax)
+    title = selection.axis_titles(result, [name])[0]
     if side > 1 and np.ptp(y) and np.ptp(heights):
         reach = np.abs(heights).max()
         pale = Normalize(-2.2 * reach, 2.2 * reach)
-        bands = ax.contourf(x, y, heights, _BANDS, zorder=0.5, cmap=DIVERGING, norm=pale)
-        lines = ax.contour(x, y, heights, bands.levels, colors=MUTED, linewidths=0.6, zorder=1)
-        ax.clabel(lines, list(bands.levels)[::2], fontsize=SMALL)
+        bands = ax.contourf(x, y, heights, _BANDS, zorder=0.5, cmap=canvas.DIVERGING, norm=pale)
+        lines = ax.contour(
+            x, y, heights, bands.levels, colors=canvas.MUTED, linewidths=0.6, zorder=1
+        )
+        ax.clabel(lines, list(bands.levels)[::2], fontsize=canvas.SMALL)
         ax.grid(False)
     sentences = [
         f"Along each line, the score on {title} is constant; red is high and blue low.",
@@ -142,17 +137,17 @@ def kernel_contours(
         else "",
         density,
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def arrow_map(
     result: Result,
-    components: Components = None,
+    components: selection.Components = None,
     *,
     color: Any = None,
     shape: Any = None,
     palette: Any = None,
-    labels: Choice = None,
+    labels: selection.Choice = None,
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -163,21 +158,21 @@ def arrow_map(
     result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
-    tests = table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
-    view = view_of(result, "row_coordinates", components)
+    tests = selection.table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
+    view = selection.view_of(result, "row_coordinates", components)
     if not set(view.names) <= set(tests):
-        numbers = table(result, "supplementary_values")[tests.index]
+        numbers = selection.table(result, "supplementary_values")[tests.index]
         tests = arrow_tests(result.rows.coordinates[view.names], numbers)
     rows, tests = (
         rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95),
         tests.nlargest(_ARROWS, "r2"),
     )
     tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
     names = Labels(ax)
     sentences = draw_rows(ax, names, rows)
     draw_arrows(ax, names, tips * arrow_scale(rows.active.xy, tips), tests.index, is_extra=True)
     names.make_room()
     meaning = "Each number rises fastest along its arrow, whose length goes with its correlation."
-    return finish(ax, [meaning, *sentences], caption)
+    return canvas.finish(ax, [meaning, *sentences], caption)

@@ -11,13 +11,13 @@ from karhunen._linalg.fitted import second_look
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._results import limits
+from karhunen._messages import listing
 from karhunen._roles.advice import skewed_columns
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, epsilon, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.source import Block, DenseSource
-from karhunen._tables.names import listing
+from karhunen._statistics import limits
 from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table
 

@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.finite import CellError
-from karhunen._models.base.cells import real
-from karhunen._models.base.warn import warn
+from karhunen._messages import listing, plural, warn
+from karhunen._models.base.checked_rows import real
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.mapped import mapped
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, check_some_weight, checked_weights
 from karhunen._sources.sparse import with_entries
-from karhunen._tables.names import listing, plural
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, KarhunenWarning
 

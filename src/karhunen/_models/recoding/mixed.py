@@ -10,9 +10,9 @@ from scipy import sparse
 
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.constancy import is_constant
-from karhunen._models.base.cells import check_rows, real
-from karhunen._models.base.warn import warn
-from karhunen._roles.text import check_not_damaged_numbers
+from karhunen._messages import listing, plural, quoted, warn
+from karhunen._models.base.checked_rows import check_rows, real
+from karhunen._roles.text_columns import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
@@ -21,7 +21,6 @@ from karhunen._sources.threads import in_parallel, split
 from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding, level_text
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import listing, plural, quoted
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError, KarhunenWarning
 

@@ -5,14 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from karhunen._drawing.canvas import add_colour_bar, finish, start
+from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group
+from karhunen._drawing.fonts import plain
 from karhunen._drawing.labels import NOTABLE, Labels
-from karhunen._drawing.legends import add_legend
 from karhunen._drawing.points import draw_alike
 from karhunen._drawing.selection import Choice, strongest, table
-from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, SMALL
-from karhunen._drawing.text import plain
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -35,10 +33,10 @@ def row_weights(
     xy, is_light = np.c_[np.arange(1, len(weights) + 1), weights], weights.to_numpy() < 0.5
     usual = min(int(is_light.sum()), _NAMED_ROWS)
     named = strongest(labels, weights.index, -xy[:, 1], usual, "row")
-    ax, keys = start(ax, (7.6, 4.0), grid="y"), []
+    ax, keys = canvas.start(ax, (7.6, 4.0), grid="y"), []
     for group, is_member in (
-        (Group("half or more", MAIN, "o"), ~is_light),
-        (Group("under half", ALARM, "D"), is_light),
+        (Group("half or more", canvas.MAIN, "o"), ~is_light),
+        (Group("under half", canvas.ALARM, "D"), is_light),
     ):
         keys += draw_alike(ax, xy[is_member], group, len(xy))[0] if is_member.any() else []
     ax.set(xlabel="Row number", ylabel="Weight", ylim=(-0.1, 1.05))
@@ -46,12 +44,12 @@ def row_weights(
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], weights.index[named], NOTABLE)
-    add_legend(ax, keys if len(keys) > 1 else [])
+    canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "How much each row counts in the model: less, the further it lies from it.",
         f"Under half weight: {is_light.sum():,} of {len(xy):,} rows.",
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
@@ -69,17 +67,17 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     sizes = np.abs(cells[cells != 0])
     # One wild cell would bleach all the others.
     top = min(sizes.max(), 10 * np.quantile(sizes, 0.9)) if len(sizes) else 1.0
-    ax = start(ax, (7.2, 5.6), grid=None)
+    ax = canvas.start(ax, (7.2, 5.6), grid=None)
     image = ax.imshow(
         np.ma.masked_equal(cells, 0),
-        DIVERGING,
+        canvas.DIVERGING,
         Normalize(-top, top),
         aspect="auto",
         interpolation="none",
         extent=(0.5, p + 0.5, n + 0.5, 0.5),
     )
-    add_colour_bar(ax, image, "Data less low-rank part" + ", in MADs" * is_scaled)
-    ax.spines[:].set(visible=True, color=FAINT)
+    canvas.add_colour_bar(ax, image, "Data less low-rank part" + ", in MADs" * is_scaled)
+    ax.spines[:].set(visible=True, color=canvas.FAINT)
     names = []
     for axis, index, what in (
         (ax.xaxis, sparse.columns, "Column"),
@@ -88,7 +86,7 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
         if len(index) > _NAMED_LINES:
             axis.set(label_text=f"{what} number", major_locator=MaxNLocator(6, integer=True))
             continue
-        axis.set_ticks(np.arange(1, len(index) + 1), list(map(plain, index)), fontsize=SMALL)
+        axis.set_ticks(np.arange(1, len(index) + 1), list(map(plain, index)), fontsize=canvas.SMALL)
         axis.set_tick_params(labelrotation=90 * (axis is ax.xaxis))
         names += axis.get_ticklabels()
     sentences = [
@@ -98,7 +96,7 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
         else "",
         "Each patch shows the most extreme of its cells." if cells.size < values.size else "",
     ]
-    return finish(ax, sentences, caption, names)
+    return canvas.finish(ax, sentences, caption, names)
 
 
 def _extremes(values: Array) -> Array:

@@ -13,35 +13,38 @@ import pandas as pd
 from scipy import special
 from scipy.spatial import KDTree
 
+from karhunen._linalg.basics.finite import EmptyError, check_finite
+from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
+from karhunen._linalg.routes.plan import check_size
+from karhunen._linalg.summaries.constancy import levelled
+from karhunen._messages import plural
 from karhunen._models.base import parameters as check
+from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
-from karhunen._models.pca.estimator import PCA
-from karhunen._models.pca.held import Held
-from karhunen._models.pca.options import options_of
-from karhunen._models.pca.spectrum import parallel_analysis
-from karhunen._models.robust.outlyingness import standardised
+from karhunen._models.pca.component_count import parallel_analysis
+from karhunen._models.pca.fitting import options_of
+from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.robust.reweighting import (
     CUT,
     TAIL,
     Search,
     consistency,
     root_spread,
+    standardised,
     varying_plane,
 )
-from karhunen._models.robust.training import cells_to_fit
-from karhunen._results import limits
 from karhunen._results.captions import Caption
-from karhunen._results.description import Description
-from karhunen._results.scaling import and_scaled
+from karhunen._results.description import Description, and_scaled
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.source import Block
 from karhunen._sources.threads import blas_for
-from karhunen._tables.names import plural
+from karhunen._statistics import limits
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
 
@@ -319,3 +322,16 @@ def _tally(kinds: pd.Series) -> str:
     ]
     beyond = f"Rows beyond a cut-off: {', '.join(parts)}." if parts else "No row passes a cut-off."
     return f"{beyond} By chance, about {TAIL:.1%} of regular rows pass each of the two."
+
+
+def cells_to_fit(table: Table, settings: Settings, allows_blanks: bool, copies: int) -> Array:
+    """Return the cells as float64, if the rows are enough and each column has a value."""
+    values = checked_cells(table, copies=copies, dtype=float, has_blanks=True)
+    if not allows_blanks:
+        with table.naming_cells():  # The message offers these methods' parameter `missing`.
+            check_finite(Block(values))
+    check_size(len(values), values.shape[1], settings)
+    values = levelled(values, table.source.dtype)
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise EmptyError("", None, table.column_name(int(np.argmax(empty))))
+    return values

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import GENERAL, Command, Figure
-from karhunen._models.base.warn import warn
 from karhunen._models.robust.reweighted import PRINTED, Reweighted, describe
 from karhunen._models.robust.reweighting import FULL_WEIGHT, NO_WEIGHT, Search, graded
-from karhunen._option import parameter
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.names import plural
 
 
 @stored("WeightedPCA")

@@ -9,23 +9,21 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.iteration import fixed_point
+from karhunen._messages import listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Flag
-from karhunen._models.base.warn import warn
-from karhunen._models.tensor.algebra import scores as regression
+from karhunen._models.tensor import labelled_modes
+from karhunen._models.tensor.algebra import search
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Form, tensorly
 from karhunen._models.tensor.algebra.modes import unfold
 from karhunen._models.tensor.algebra.ranks import residuals
 from karhunen._models.tensor.algebra.scaling import ModeScaling, centre, slice_sizes, standardise
 from karhunen._models.tensor.algebra.search import Effort, Target, solve
-from karhunen._models.tensor.base import TensorEstimator, check_slices, shrink, working_copy
-from karhunen._option import parameter
-from karhunen._results.axis_names import AxisNames
-from karhunen._results.captions import Caption
+from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description
 from karhunen._sources.arrays import Array, reciprocal, result_type
-from karhunen._tables.names import as_names, listing, plural
+from karhunen._tables.names import as_names
 from karhunen._tables.tensors import Tensor, as_tensor, dimensions
 from karhunen.errors import DataError, ParameterError
 
@@ -42,9 +40,9 @@ FLAGS: list[str | Flag] = [
 ]
 
 
-class Factorisation(TensorEstimator):
-    _method = TensorEstimator._method.extended(
-        tags=(*TensorEstimator._method.tags, "allow_nan"),
+class Factorisation(labelled_modes.TensorEstimator):
+    _method = labelled_modes.TensorEstimator._method.extended(
+        tags=(*labelled_modes.TensorEstimator._method.tags, "allow_nan"),
         axis_names=AxisNames("Component "),
         captions={
             "starts": Caption(
@@ -131,8 +129,8 @@ class Factorisation(TensorEstimator):
             raise DataError("No non-negative model fits this array. Leave out nonnegative.")
         left = residuals(data, ready.target, scores @ basis)
         data.ravel()[ready.target.blanks] = 0
-        gram = regression.grams(basis, ready.seen)
-        added = regression.added_squares(scores, unfold(data, 0) @ basis.T, gram)
+        gram = search.grams(basis, ready.seen)
+        added = search.added_squares(scores, unfold(data, 0) @ basis.T, gram)
         variances = added * ready.size * (ready.size / max(len(data) - (0 in across), 1))
         self._check_convergence(
             found.change, effort, f"Raise {parameter('max_iter')}, or fit fewer components."
@@ -167,13 +165,13 @@ class Factorisation(TensorEstimator):
     def _placed(self, tensor: Tensor) -> tuple[Array, Array]:
         """Return samples' scores, and the samples as the model sees them, with zero in blanks."""
         offsets, scales = self._scaling.offsets, self._scaling.scales
-        values, seen = working_copy(tensor, takes_blanks=True)
+        values, seen = labelled_modes.working_copy(tensor, takes_blanks=True)
         if 0 in offsets:
             values -= offsets[0]
             if seen is not None or np.isnan(offsets[0]).any():
                 seen = ~np.isnan(values) & (True if seen is None else seen)
                 values[~seen] = 0
-        check_slices(tensor, seen, range(1))
+        labelled_modes.check_slices(tensor, seen, range(1))
         across = tuple(mode for mode in offsets if mode)
         centre(values, across, seen)
         for mode in set(scales) - {0}:
@@ -181,10 +179,10 @@ class Factorisation(TensorEstimator):
         if 0 in scales:
             values *= reciprocal(slice_sizes(values, 0, seen))
         basis = self._basis()[0]
-        gram = regression.grams(basis, seen)
+        gram = search.grams(basis, seen)
 
         def scored(data: Array) -> Array:
-            return regression.least_squares(unfold(data, 0) @ basis.T, gram, 0 in self._nonnegative)
+            return search.least_squares(unfold(data, 0) @ basis.T, gram, 0 in self._nonnegative)
 
         if seen is None or not across:
             return scored(values), values
@@ -269,9 +267,9 @@ class Prepared:
 
 
 def prepared(tensor: Tensor, across: tuple[int, ...], within: tuple[int, ...]) -> Prepared:
-    values, seen = working_copy(tensor, takes_blanks=True)
-    check_slices(tensor, seen, range(values.ndim))
-    unit = shrink(values)
+    values, seen = labelled_modes.working_copy(tensor, takes_blanks=True)
+    labelled_modes.check_slices(tensor, seen, range(values.ndim))
+    unit = labelled_modes.shrink(values)
     scaling, error = standardise(values, seen, across, within, tensor.values.dtype)
     if error > _BALANCED:
         warn(f"Scaling within several modes left slices {error:.1e} from size one. Scale fewer.")

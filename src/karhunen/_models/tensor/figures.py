@@ -4,11 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from karhunen._drawing.canvas import add_colour_bar, finish, fixed_width, start
-from karhunen._drawing.legends import add_legend
+from karhunen._drawing import canvas
+from karhunen._drawing.fonts import plain
 from karhunen._drawing.selection import Components, axis_titles, chosen_components, places_of, table
-from karhunen._drawing.style import ALARM, DIVERGING, FAINT, MAIN, MARKERS, PALETTE, SMALL
-from karhunen._drawing.text import plain
 from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
@@ -48,15 +46,19 @@ def mode_factors(
     is_curve = is_ordered and (number > 0 or factors.index.dtype.kind in "fM")
     # Only where every mode has the same components do their shares belong in the key.
     is_shared = "core" not in result.tables and "eigentensors" not in result.tables
-    ax = start(ax, grid="y")
-    ax.axhline(0, color=FAINT, linewidth=0.8)
+    ax = canvas.start(ax, grid="y")
+    ax.axhline(0, color=canvas.FAINT, linewidth=0.8)
     for j, (name, title) in enumerate(zip(names, axis_titles(result, names), strict=True)):
-        (line,) = ax.plot(x, factors[name], color=PALETTE[j % len(PALETTE)], lw=1.5 * is_curve)
+        (line,) = ax.plot(
+            x, factors[name], color=canvas.PALETTE[j % len(canvas.PALETTE)], lw=1.5 * is_curve
+        )
         line.set(
             label=title if is_shared else axis_names(result.model)(name),
             markersize=4.5 if len(x) <= 100 else 2,
         )
-        line.set_marker("" if is_curve and len(x) > _NAMED else MARKERS[j % len(MARKERS)])
+        line.set_marker(
+            "" if is_curve and len(x) > _NAMED else canvas.MARKERS[j % len(canvas.MARKERS)]
+        )
     ticks = []
     if not is_ordered:
         step = -(-len(x) // _NAMED)
@@ -66,12 +68,12 @@ def mode_factors(
     elif factors.index.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=plain(factors.index.name), ylabel="Factor")
-    add_legend(ax, ax.lines[-len(names) :])
+    canvas.add_legend(ax, ax.lines[-len(names) :])
     sentences = [
         f"Each component's profile along {plain(factors.index.name)}, scaled to unit length.",
         f"This mode has {factors.shape[1]} components." * (len(names) < factors.shape[1]),
     ]
-    return finish(ax, sentences, caption, ticks)
+    return canvas.finish(ax, sentences, caption, ticks)
 
 
 def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
@@ -84,8 +86,8 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     """
     core, modes = table(result, "core", "Analyse with kh.Tucker()."), result.tables["modes"]
     shown, has_shares = core.head(_ENTRIES), "proportion" in core
-    colours = [MAIN if entry >= 0 else ALARM for entry in shown["entry"]]
-    ax = start(ax, grid="x")
+    colours = [canvas.MAIN if entry >= 0 else canvas.ALARM for entry in shown["entry"]]
+    ax = canvas.start(ax, grid="x")
     ax.barh(range(len(shown)), shown["proportion" if has_shares else "entry"], 0.7, color=colours)
     joined = shown[[f"mode_{mode}" for mode in modes.index]].agg(" × ".join, axis=1)
     ax.set_yticks(range(len(shown)), joined.str.replace("PC", ""))
@@ -96,10 +98,10 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     total = int(modes["components"].prod())
     sentences = [
         "Each entry of the core joins one component of every mode, given by its number.",
-        "Blue entries are positive and orange ones negative." * (ALARM in colours),
+        "Blue entries are positive and orange ones negative." * (canvas.ALARM in colours),
         f"These are the {len(shown)} largest of {total:,}." * (len(shown) < total),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def eigentensors(
@@ -120,21 +122,21 @@ def eigentensors(
     names = chosen_components(result, components, picks.index, _IMAGES)
     down, along = (result.tables[f"mode_{mode}_factors"] for mode in (1, 2))
     images = [np.outer(down[a], along[b]) for a, b, *_ in picks.loc[names].to_numpy()]
-    width, limit = fixed_width(ax) or 7.2, max(np.abs(each).max() for each in images)
+    width, limit = canvas.fixed_width(ax) or 7.2, max(np.abs(each).max() for each in images)
     across = min(len(names), _IMAGES_ACROSS, int(width / 1.6))
     rows = -(-len(names) // across)
-    ax = start(ax, (width, min(0.9 + 1.8 * rows, 9)), grid=None)
+    ax = canvas.start(ax, (width, min(0.9 + 1.8 * rows, 9)), grid=None)
     for j, (image, title) in enumerate(zip(images, axis_titles(result, names), strict=True)):
         left, top = 1.1 * (j % across), 1.25 * (j // across)
         box = (left, left + 1, top + 1, top)
-        drawn = ax.imshow(image, DIVERGING, vmin=-limit, vmax=limit, extent=box)
-        ax.text(left + 0.5, top - 0.04, title, ha="center", va="bottom", size=SMALL)
+        drawn = ax.imshow(image, canvas.DIVERGING, vmin=-limit, vmax=limit, extent=box)
+        ax.text(left + 0.5, top - 0.04, title, ha="center", va="bottom", size=canvas.SMALL)
     ax.set(xlim=(-0.03, 1.1 * across - 0.07), ylim=(1.25 * rows - 0.2, -0.2), xticks=[], yticks=[])
     ax.set(xlabel=plain(along.index.name), ylabel=plain(down.index.name))
     ax.spines[:].set_visible(False)
-    add_colour_bar(ax, drawn, "Weight")
+    canvas.add_colour_bar(ax, drawn, "Weight")
     sentences = [
         "Each image is the outer product of one factor of each mode.",
         "Further modes only multiply it, and are not shown." * (picks.shape[1] > 2),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Command
-from karhunen._models.base.warn import warn
 from karhunen._models.tensor.algebra import ranks
 from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Form, Polyadic
@@ -20,7 +20,6 @@ from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.names import plural
 from karhunen._tables.tensors import Tensor, dimensions
 from karhunen.errors import KarhunenWarning
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import percent
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Command
 from karhunen._models.tensor.algebra import ranks
@@ -13,14 +14,14 @@ from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Cored, Form
 from karhunen._models.tensor.algebra.modes import unit_columns
 from karhunen._models.tensor.algebra.search import Effort, Target
-from karhunen._models.tensor.base import mode_counts
 from karhunen._models.tensor.factorisation import FLAGS, Factorisation
+from karhunen._models.tensor.labelled_modes import mode_counts
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.names import component_names, percent
+from karhunen._tables.names import component_names
 from karhunen._tables.tensors import Tensor, dimensions
 
 _LISTED = 1000

@@ -10,19 +10,16 @@ from scipy import sparse
 
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.summaries.survey import survey
-from karhunen._option import by_caller
+from karhunen._messages import by_caller, listing, plural, quoted
 from karhunen._sources.arrays import Array, DType, Matrix, result_type
 from karhunen._sources.mapped import mapped
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import row_view, with_entries
 from karhunen._sources.stream import StreamSource
 from karhunen._sources.threads import runs
-from karhunen._tables.names import listing, plural
-from karhunen._tables.preprocessing.arithmetic import Refusal
-from karhunen._tables.preprocessing.filters import uneven_positions
+from karhunen._tables.preprocessing.arithmetic import Refusal, uneven_positions
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.table import Table, as_table, named_cell
-from karhunen._text import quoted
 from karhunen.errors import DataError, ParameterError
 
 _TILE_CELLS = 2**17

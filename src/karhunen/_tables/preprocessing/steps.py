@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from karhunen._messages import listed, quoted
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._stored import stored
 from karhunen._tables.preprocessing import arithmetic
-from karhunen._tables.preprocessing.filters import filter_matrix, filtered
-from karhunen._text import listed, quoted
+from karhunen._tables.preprocessing.arithmetic import filter_matrix, filtered
 from karhunen.errors import ParameterError
 
 

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.frames import with_options
+from karhunen._files.reading.parsing.assembly import with_options
 from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import columns_named
-from karhunen._option import Option
+from karhunen._messages import Option, listed, quoted
 from karhunen._roles.answers import BATTERY, is_in_order, is_rating
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
 from karhunen._tables.attached import LABELS, attach, attach_conventions
-from karhunen._tables.categories import level_text
+from karhunen._tables.categories import folded, level_text
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.levels import folded
 from karhunen._tables.missing_codes import Codes
-from karhunen._text import listed, quoted
 
 ValueLabels = Mapping[str, Mapping[Any, str]]
 _NO_ANSWER = re.compile(

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.limits import TOO_LARGE_REMEDY, check_width
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.frames import with_options
+from karhunen._files.reading.parsing.assembly import with_options
 from karhunen._files.reading.parsing.written import Written
-from karhunen._files.reading.streaming import Shard, refuse_dropped_rows, rows_per_block
-from karhunen._option import Option
+from karhunen._files.reading.scanned_file import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._messages import Option
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import mapped_array, reserve
 from karhunen.errors import FileError, ParameterError

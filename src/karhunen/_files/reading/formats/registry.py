@@ -10,17 +10,15 @@ import pandas as pd
 
 from karhunen._files.reading.formats.labelled import read_labelled
 from karhunen._files.reading.formats.npy import npy_shard, read_npy
-from karhunen._files.reading.formats.parquet import read_parquet
-from karhunen._files.reading.formats.parquet_stream import parquet_shard
+from karhunen._files.reading.formats.parquet import parquet_shard, read_parquet
 from karhunen._files.reading.formats.safetensors import read_safetensors, safetensors_shard
-from karhunen._files.reading.formats.text.gather import read_text
-from karhunen._files.reading.formats.text.stream import text_shard
-from karhunen._files.reading.formats.workbook import read_workbook
-from karhunen._files.reading.inputs import Input
+from karhunen._files.reading.formats.sheets import read_workbook
+from karhunen._files.reading.formats.text.text_table import read_text, text_shard
+from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.written import Written
-from karhunen._files.reading.streaming import Shard
-from karhunen._option import Option
+from karhunen._files.reading.scanned_file import Shard
+from karhunen._messages import Option
 from karhunen.errors import FileError, ParameterError
 
 

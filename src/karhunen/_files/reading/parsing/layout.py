@@ -6,16 +6,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from statistics import median
 
-from karhunen._files.reading.limits import check_width
+from karhunen._files.reading.input_file import check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.header import Row, Shape, find_header
-from karhunen._files.reading.parsing.questions import named_by_questions, question_rows
 from karhunen._files.reading.parsing.spellings import is_number
-from karhunen._files.reading.parsing.stacked_headings import stacked_headings
 from karhunen._files.reading.wording import rows_numbered, skipped_note
-from karhunen._option import Option
-from karhunen._text import listed, quoted
+from karhunen._messages import Option, listed, quoted
+from karhunen._roles.exports import export_columns
 from karhunen.errors import FileError, ParameterError
 
 ROW_NAMES = "row"
@@ -23,6 +23,13 @@ ROW_NAMES = "row"
 _RULE = re.compile(r":?[-=+]{3,}:?")
 """Under the header in Markdown, and in what databases print."""
 _HEAD_ROWS, _HEAD_CELLS = 1000, 200_000
+_IMPORT_ID = '{"ImportId"'
+_SENTENCE = 4
+"""Words. Units have fewer."""
+_KINDS_OF_ANSWER = ("Response", "Open-Ended Response")
+"""What SurveyMonkey writes under a question that has no parts."""
+_SEARCHED_ROWS = 12
+_MOST_HEADINGS = 3
 
 
 @dataclass(frozen=True)
@@ -206,3 +213,117 @@ def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> L
     taken = set(given)
     names = [each or unused(f"V{j + 1}" if j else ROW_NAMES, taken) for j, each in enumerate(given)]
     return Layout(unique_names(names, name, options, notes), start, cells, notes, wordings)
+
+
+# The rows that survey exports put between the column names and the answers.
+
+
+def question_rows(rows: Sequence[Row], shape: Shape) -> list[Row]:
+    """Return the rows under the first that are questions or their identifiers, and not data."""
+    for count, row in enumerate(rows[1:3], 1):
+        if 2 * sum(cell.startswith(_IMPORT_ID) for cell in row.cells) > row.filled:
+            return list(rows[1 : count + 1])
+    if len(rows) < 4 or shape.tally(rows[0])[0] or not shape.fits(rows[0]):
+        return []
+    names, below = rows[0].cells, rows[1].cells
+    added = set(export_columns(names)[1])
+    own = [cell for name, cell in zip(names, below, strict=False) if name in added]
+    # Every response has a time or a number among these.
+    if added and not any(cell[:1].isdigit() for cell in own):
+        return [rows[1]]
+    lengths = [len(below[j].split()) for j in shape.numeric if j < len(below)]
+    is_wordy = len(lengths) > 2 and median(lengths) >= _SENTENCE and shape.is_data(rows[2])
+    return [rows[1]] if is_wordy and rows[0].filled >= rows[1].filled else []
+
+
+def named_by_questions(names: list[str], questions: Row) -> tuple[list[str], dict[str, str]]:
+    """Return the names, with a question's part above any column that has none, and the wordings."""
+    texts = [" ".join(cell.split()) for cell in questions.cells] + [""] * len(names)
+    texts = [
+        "" if text.startswith(_IMPORT_ID) or text in _KINDS_OF_ANSWER else text for text in texts
+    ]
+    heads_parts = [
+        bool(name and not after and text)
+        for name, after, text in zip(names, [*names[1:], "x"], texts, strict=False)
+    ]
+    names = [
+        text if text and (is_head or not name) else name
+        for name, text, is_head in zip(names, texts, heads_parts, strict=False)
+    ]
+    return names, {x: text for x, text in zip(names, texts, strict=False) if text not in ("", x)}
+
+
+# Rows of headings that name the columns only together, as years above measures do.
+
+
+def stacked_headings(rows: Sequence[Row], shape: Shape) -> tuple[Row, Row] | None:
+    """Return the top row of several headings, and the last with the names that they make."""
+    for place in range(1, min(len(rows) - 1, _SEARCHED_ROWS)):
+        lower, last = rows[place], rows[place]
+        if rows[place + 1].filled == 1 and rows[place + 1].cells[0] and place + 2 < len(rows):
+            last = rows[
+                place + 1
+            ]  # pandas writes the name of the rows' labels on a line of its own.
+        below, (numbers, words) = rows[place + 1 + (last is not lower)], shape.tally(lower)
+        names = _cells(lower, shape)
+        is_heading = words > numbers or _recurs(_cells(rows[place - 1], shape), names)
+        if not (is_heading and shape.fits(lower) and shape.is_data(below)) or _are_names(names):
+            continue
+        for count, upper in enumerate(rows[max(place + 1 - _MOST_HEADINGS, 0) : place][::-1], 1):
+            top = _cells(upper, shape)
+            is_above = upper.number + count == lower.number and not any(upper.cells[shape.length :])
+            if not is_above or upper.is_remark or _are_names(top) or not _spans(top, names):
+                break
+            if _are_names(names := _joined(top, names)):
+                return upper, Row(
+                    last.number, [last.cells[0] if last is not lower else names[0], *names[1:]]
+                )
+    return None
+
+
+def _cells(row: Row, shape: Shape) -> list[str]:
+    return [*row.cells, *[""] * shape.length][: shape.length]
+
+
+def _spread(top: list[str]) -> list[str]:
+    """A merged cell is written once, and spans the blanks to its right."""
+    spread: list[str] = []
+    for cell in top:
+        spread.append(cell or "".join(spread[-1:]))
+    return spread
+
+
+def _spans(top: list[str], bottom: list[str]) -> bool:
+    """Whether a heading stands over several others, as a title in the first column does not."""
+    named = [
+        over for over, name in zip(_spread(["", *top[1:]]), bottom, strict=True) if over and name
+    ]
+    return len(set(named)) < len(named)
+
+
+def _recurs(top: list[str], bottom: list[str]) -> bool:
+    """Whether the same years or replicates stand under each heading, as no row of data would."""
+    pairs = zip(_spread(top), bottom, strict=True)
+    runs = [tuple(name for _, name in own) for _, own in groupby(pairs, lambda pair: pair[0])]
+    runs = [run for run in runs if len(run) > 1]
+    return (
+        len(runs) > 1 == len(set(runs))
+        and all(map(str.isdecimal, runs[0]))
+        and _are_names(list(runs[0]))
+    )
+
+
+def _joined(top: list[str], bottom: list[str]) -> list[str]:
+    """Where names repeat, one that does not is beside the merged cells, and not under one."""
+    counts = Counter(filter(None, bottom))
+    has_repeats = max(counts.values(), default=0) > 1
+    names = []
+    for own, over, name in zip(top, _spread(top), bottom, strict=True):
+        over = own or over * bool(name and (counts[name] > 1 or not has_repeats))
+        names.append(name if over == name else f"{over} {name}".strip())
+    return names
+
+
+def _are_names(cells: list[str]) -> bool:
+    """Whether they tell the columns apart. The first, above the rows' labels, may be blank."""
+    return all(cells[1:]) and len(set(cells)) == len(cells)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.cells import Cells, Strings, as_mask, end_to_end
+from karhunen._files.reading.parsing.body import Cells, Strings, as_mask, end_to_end
 from karhunen._files.reading.parsing.layout import Layout
 from karhunen._files.reading.parsing.numbers import (
     Numbers,
@@ -20,9 +20,8 @@ from karhunen._files.reading.parsing.numbers import (
 from karhunen._files.reading.parsing.recoding import own_options
 from karhunen._files.reading.parsing.spellings import OTHER_MARK
 from karhunen._files.reading.wording import cell_place
-from karhunen._option import Option
+from karhunen._messages import Option, quoted
 from karhunen._sources.arrays import Array
-from karhunen._text import quoted
 from karhunen.errors import FileError
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.cells import Strings, as_mask, blanked
+from karhunen._files.reading.parsing.body import Strings, as_mask, blanked
 from karhunen._files.reading.parsing.spellings import (
     EITHER_WAY,
     LOOKALIKES,
@@ -20,7 +20,7 @@ from karhunen._files.reading.parsing.spellings import (
     number_pattern,
     rough_value,
 )
-from karhunen._option import Option
+from karhunen._messages import Option
 from karhunen._sources.arrays import Array
 
 _PLAIN = {mark: re.compile(number_pattern(mark, "")) for mark in ".,"}

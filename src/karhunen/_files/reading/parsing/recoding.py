@@ -9,13 +9,11 @@ import pandas as pd
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.numbers import blank_codes
 from karhunen._files.reading.parsing.spellings import is_missing
-from karhunen._option import Option
+from karhunen._messages import Option, listing, quoted
 from karhunen._tables.attached import KEEPS_ROWS, MEASURED, attach
+from karhunen._tables.categories import folded
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.levels import folded
-from karhunen._tables.names import listing
-from karhunen._tables.selection import selected, split_names
-from karhunen._text import quoted
+from karhunen._tables.names import selected, split_names
 from karhunen.errors import DataError, FileError, ParameterError
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.inputs import Input
-from karhunen._files.reading.parsing.columns import Column
+from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.parsing.column_types import Column
 from karhunen._files.reading.parsing.notation import Table
 from karhunen._files.reading.parsing.spellings import SYMBOLS
 from karhunen._sources.arrays import Array

@@ -1,12 +1,22 @@
 """From a program to machine code that runs wherever it is put, through llvmlite."""
 
 import re
+from functools import partial
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
 
+from karhunen._linalg.kernels.programs import (
+    accumulate,
+    multiply,
+    panels,
+    sparse_loops,
+    tridiagonal,
+)
 from karhunen._linalg.kernels.programs.code import Code
-from karhunen._linalg.kernels.programs.program import LEVELS, Program, Variant
+from karhunen._linalg.kernels.programs.program import BUILT, LEVELS, Program, Variant, with_checksum
 
 # With these, LLVM calls no library, halves no vector, and spills none across two pages.
 _ATTRIBUTES = (
@@ -14,6 +24,12 @@ _ATTRIBUTES = (
     '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
 )
 _CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
+PROGRAMS = [
+    each
+    for module in (panels, accumulate, multiply, sparse_loops, tridiagonal)
+    for each in vars(module).values()
+    if isinstance(each, Program)
+]
 
 
 def machine_code(program: Program, variant: Variant, vector_bytes: int) -> bytes:
@@ -46,3 +62,18 @@ def _parsed(text: str, machine: Any) -> Any:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return module
+
+
+def build_all(folder: Path = BUILT) -> None:
+    """Compile what is missing from the folder, and remove what older sources left there."""
+    wanted = {
+        each.file_name(variant, level): partial(machine_code, each, variant, level)
+        for each in PROGRAMS
+        for variant, level in product(each.variants, LEVELS)
+    }
+    folder.mkdir(exist_ok=True)
+    present = {path.name for path in folder.glob("*.kernel")}
+    for name in present - wanted.keys():
+        (folder / name).unlink()
+    for name in wanted.keys() - present:
+        (folder / name).write_bytes(with_checksum(name, wanted[name]()))

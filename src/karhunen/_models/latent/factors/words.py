@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
-from karhunen._option import Option
-from karhunen._results.axes import LEVEL
-from karhunen._results.axis_names import FACTORS
-from karhunen._results.counting import count_sentence
-from karhunen._results.wilks import p_words
+from karhunen._messages import Option, listing, plural
+from karhunen._results.captions import FACTORS
+from karhunen._results.description import count_sentence
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
-from karhunen._tables.names import listing, plural
+from karhunen._statistics.axis_tests import LEVEL
+from karhunen._statistics.wilks import p_words
 
 SALIENT = 0.3
 _FEW_LEVELS = 7

@@ -7,15 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg, optimize, sparse
 
+from karhunen._messages import parameter, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import checked_cells
+from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.method import Command
-from karhunen._models.base.warn import warn
-from karhunen._models.nonlinear.curves.base import FOLDS, Projector
+from karhunen._models.nonlinear.curves.nearest_point import FOLDS, Projector
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.start import Start, start_of
 from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
-from karhunen._option import parameter
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array

@@ -8,12 +8,11 @@ import numpy as np
 
 from karhunen._linalg.basics.settings import Scale
 from karhunen._models.base import parameters as check
-from karhunen._models.base.cells import checked_cells
-from karhunen._models.base.tiles import in_tiles
-from karhunen._models.nonlinear import rows as shared
+from karhunen._models.base.checked_rows import checked_cells, in_tiles
+from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.curves.polyline import Polyline
 from karhunen._models.nonlinear.curves.surface import Surface
-from karhunen._models.pca.estimator import PCA
+from karhunen._models.pca.pca import PCA
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._tables.table import Table
@@ -86,9 +85,9 @@ def with_distances(shape: Polyline | Surface) -> Callable[[Array], Array]:
 def start_of(table: Table, sample_weight: Any, scale: Any, directions: int, remedy: str) -> Start:
     scale = check.scale(scale)
     n, p = table.source.count_rows(), table.source.n_columns
-    weights = shared.row_weights(sample_weight, n)
+    weights = scaled_rows.row_weights(sample_weight, n)
     reserve(32 * n * (p + 4), f"Fitting to {n:,} rows", "Fit on a sample of the rows.")
-    mean, divisors = shared.mean_and_scale(table, weights, scale)
+    mean, divisors = scaled_rows.mean_and_scale(table, weights, scale)
     rows, weights = (
         (checked_cells(table, dtype=float)[weights > 0] - mean) / divisors,
         weights[weights > 0],

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from karhunen._drawing.canvas import finish, start
+from karhunen._drawing.canvas import FAINT, MAIN, PALETTE, finish, start
 from karhunen._drawing.selection import Components, axis_titles, chosen_components, table
-from karhunen._drawing.style import FAINT, MAIN, PALETTE
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 

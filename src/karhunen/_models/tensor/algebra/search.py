@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from karhunen._models.tensor.algebra import modes
 from karhunen._models.tensor.algebra.descent import Descent, Parts, Sweep, descend
 from karhunen._models.tensor.algebra.forms import Form, tensorly
 from karhunen._models.tensor.algebra.scaling import centre
-from karhunen._models.tensor.algebra.scores import grams
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.threads import blas_for
 
 _TRIAL_TOLERANCE = 1e-5
@@ -21,6 +20,7 @@ _TRIAL_ITERATIONS = 200
 _TIE = 1e-10
 _WORTH_COMPRESSING = 50_000
 _BARELY_SEEN = 0.01
+_DEPENDENT = 1e-13
 
 
 @dataclass(frozen=True)
@@ -161,3 +161,38 @@ def _sweep(form: Form, target: Target, parts: Parts) -> Sweep:
         fill, change = fill + move, float(np.linalg.norm(move))
         penalty = float(np.sum(target.restraint * filled**2))
     return Sweep([*swept.parts, fill], swept.loss + penalty, math.hypot(swept.change, change))
+
+
+def grams(basis: Array, seen: Array | None) -> Array:
+    """Return the basis's Gram matrix over each sample's cells, or the one that all share."""
+    if seen is None:
+        return np.asarray(basis @ basis.T)[None]
+    mask = seen.reshape(len(seen), -1).astype(float)
+    return np.stack([mask @ (basis * row).T for row in basis], axis=1)
+
+
+def least_squares(cross: Array, gram: Array, nonnegative: bool) -> Array:
+    """Solve each sample's normal equations."""
+    values, vectors = np.linalg.eigh(gram)
+    values = values * (values > _DEPENDENT * values[:, -1:])
+    turned = (cross[:, None, :] @ vectors)[:, 0]
+    scores = (vectors @ (turned * reciprocal(values))[:, :, None])[:, :, 0]
+    if nonnegative:
+        roots = np.sqrt(values)
+        for row in np.flatnonzero((scores < 0).any(axis=1)):
+            root, turn = roots[row % len(gram)], vectors[row % len(gram)]
+            scores[row] = optimize.nnls(root[:, None] * turn.T, turned[row] * reciprocal(root))[0]
+    return np.asarray(scores)
+
+
+def added_squares(scores: Array, cross: Array, gram: Array) -> Array:
+    """Return the sum of squares that each component explains beyond those before it."""
+    every = np.broadcast_to(gram, (len(scores), *gram.shape[1:]))
+    overlap = np.einsum("ir,irs,is->rs", scores, every, scores)
+    reach, floor = np.sum(scores * cross, axis=0), _DEPENDENT * np.diag(overlap)
+    added = np.zeros(len(reach))
+    for j in range(len(reach)):
+        if overlap[j, j] > floor[j]:
+            added[j], shares = reach[j] ** 2 / overlap[j, j], overlap[j] / overlap[j, j]
+            reach, overlap = reach - shares * reach[j], overlap - np.outer(shares, overlap[j])
+    return added

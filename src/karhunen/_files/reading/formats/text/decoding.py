@@ -4,9 +4,9 @@ import codecs
 import io
 from collections.abc import Generator
 
-from karhunen._files.reading import limits
-from karhunen._files.reading.inputs import Input
-from karhunen._option import Option
+from karhunen._files.reading import input_file
+from karhunen._files.reading.input_file import Input
+from karhunen._messages import Option
 from karhunen.errors import FileError, LimitError
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
@@ -33,11 +33,11 @@ def encoding_of(source: Input, known: str | None = None) -> str:
 
 
 def _rest_of_line(stream: io.TextIOWrapper, name: str) -> str:
-    line = stream.readline(limits.MAX_LINE_CHARACTERS)
-    if len(line) == limits.MAX_LINE_CHARACTERS:
+    line = stream.readline(input_file.MAX_LINE_CHARACTERS)
+    if len(line) == input_file.MAX_LINE_CHARACTERS:
         raise LimitError(
-            f"{name} has a line of more than {limits.MAX_LINE_CHARACTERS:,} characters, which is "
-            "the limit. Check that it is a table, with one row a line."
+            f"{name} has a line of more than {input_file.MAX_LINE_CHARACTERS:,} characters, "
+            "which is the limit. Check that it is a table, with one row a line."
         )
     return line
 

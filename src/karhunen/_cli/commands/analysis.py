@@ -1,0 +1,162 @@
+"""The command that every method shares: read, analyse, print, write."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import field, make_dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from karhunen._catalogue import COMMANDS, ESTIMATORS, located
+from karhunen._cli import flags
+from karhunen._cli.inputs import INPUTS
+from karhunen._cli.inputs.single_table import Input
+from karhunen._cli.reporting import check_figures, figures_of, report_of
+from karhunen._cli.terminal import tell
+from karhunen._files.atomic import together
+from karhunen._files.reading.options import ReadOptions
+from karhunen.errors import ParameterError
+
+
+def _hint(flag: dict[str, Any]) -> Any:
+    hint, reading = flags.CONVERTERS[flag["reads"]]
+    if choices := flag.get("choices"):
+        hint = Literal[tuple(choices)] | None
+    is_switch = flag["reads"] in ("bool", "scaling") and flag["default"] is not False
+    shown = Parameter(
+        name=flag.get("names"),
+        negative_bool="no-" if is_switch else (),
+        show_default=flag["default"] is not None and flag["default"] is not False,
+    )
+    return Annotated[hint, reading, shown]
+
+
+def _default(flag: dict[str, Any]) -> Any:
+    """False is not among the values of a flag that takes one, and would make it a switch."""
+    takes_value = flag["reads"] not in ("bool", "scaling")
+    return None if takes_value and flag["default"] is False else flag["default"]
+
+
+def _flags_of(listed: dict[str, Any]) -> type[Input]:
+    """Return the dataclass of the input's flags and the method's. Its docstring is their help."""
+    own = [(name, _hint(x), field(default=_default(x))) for name, x in listed["flags"].items()]
+    kind = make_dataclass("Flags", own, bases=(INPUTS[listed["reads"]],), frozen=True, kw_only=True)
+    helps = (f"{name}\n    {text}" for name, text in listed["help"].items())
+    kind.__doc__ = "\n".join(["\nParameters", "----------", *helps])
+    kind.__module__ = __name__  # Or cyclopts takes it for a class of Python's own.
+    return kind
+
+
+def _model(listed: dict[str, Any], given: Input) -> Any:
+    parameters = {}
+    for name, flag in listed["flags"].items():
+        value = flag["default"] if getattr(given, name) is None else getattr(given, name)
+        parameters[name] = dict(flag.get("words", ())).get(value, value)
+    return located(ESTIMATORS[listed["estimator"]])(**parameters)
+
+
+def __getattr__(name: str) -> Callable[..., None]:
+    """Return a method's command. cyclopts asks for it by name, as an attribute of this module."""
+    if name not in COMMANDS:
+        raise AttributeError(name)
+    kind = _flags_of(listed := COMMANDS[name])
+
+    def command(
+        file: str,
+        /,
+        *,
+        method: Any = None,
+        layout: flags.Layout = None,
+        roles: flags.Roles = None,
+        output: flags.Output = None,
+        figures: flags.Figures = None,
+        reading: flags.Reading = None,
+    ) -> None:
+        run(
+            listed,
+            file,
+            method or kind(),
+            layout or flags.LayoutFlags(),
+            roles or flags.RoleFlags(),
+            output or flags.OutputFlags(),
+            figures or flags.FigureFlags(),
+            reading or ReadOptions(),
+        )
+
+    command.__annotations__["method"] = Annotated[kind | None, Parameter(name="*", group="Method")]
+    for group in () if kind.is_table else ("layout", "roles", "reading"):
+        command.__annotations__[group] = Annotated[None, Parameter(parse=False)]
+    command.__doc__ = f"{listed['summary']}\n\nParameters\n----------\nfile\n    {kind.file_help}"
+    return command
+
+
+def run(
+    listed: dict[str, Any],
+    file: str,
+    method: Input,
+    layout: flags.LayoutFlags,
+    roles: flags.RoleFlags,
+    output: flags.OutputFlags,
+    figures: flags.FigureFlags,
+    reading: ReadOptions,
+) -> None:
+    from karhunen._analysis.analyze import analyze_with
+    from karhunen._cli.loading import read_samples, roles_of
+    from karhunen._cli.outputs import check_outputs, files_read, is_model
+    from karhunen._cli.progress import watched
+    from karhunen._files.atomic import checked_suffix
+    from karhunen._files.export import is_workbook
+    from karhunen._files.folders import check_replaceable
+    from karhunen._sources.stream import StreamSource
+
+    if output.report:
+        checked_suffix(output.report, (".html", ".htm"))
+    check_figures(figures, output.report)
+    inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
+    workbook = output.out if output.out and is_workbook(output.out) else None
+    if output.with_data and not output.report:
+        raise ParameterError("--with-data is for the report. Add --report FILE.html.")
+    folders = [None if workbook else output.out, figures.figures]
+    files = [output.report, output.save, workbook, *method.further_outputs()]
+    check_outputs(files, files_read(inputs), output.force, "tables", folders)
+    check_replaceable(output.save, is_model, output.force)
+    for path in method.further_outputs():
+        check_replaceable(path, method.is_own_output, output.force)
+    samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
+    data = method.read(file, layout, reading)
+    model = _model(listed, method)
+    given = method.complete(
+        model, data, replace(roles_of(data, layout, roles), samples=samples), layout
+    )
+    with watched() if isinstance(data, StreamSource) else nullcontext() as watch:
+        rows = watch.over(data, "Reading") if watch else data
+        result = analyze_with(rows, model, given, **method.options(model))
+    deliver(result, method, output, figures, inputs)
+
+
+def deliver(
+    result: Any,
+    method: Input,
+    output: flags.OutputFlags,
+    figures: flags.FigureFlags,
+    inputs: list[str],
+) -> None:
+    """Write the files and then print, so that a closed pipe costs none of them."""
+    import karhunen as kh
+    from karhunen._cli.outputs import files_read
+    from karhunen._cli.summary import as_json, as_text
+
+    with together(files_read(inputs)):
+        written = [kh.export(result, output.out, force=output.force)] if output.out else []
+        if figures.figures:
+            written.append(figures_of(result, figures, figures.figures, output.force))
+        written += [kh.save(result, output.save)] if output.save else []
+        written += method.write(result)
+        if output.report:
+            paths: list[str | Path] = [*inputs, *written, output.report]
+            written.append(report_of(result, output.report, paths, figures, output.with_data))
+    tell("note", [note for note in result.notes if note not in result.findings])
+    tell("wrote", written)
+    shown, rows = result.model._method.command.prints, result.model._method.command.most_rows
+    print(as_json(result, shown) if output.json else as_text(result, shown, rows))

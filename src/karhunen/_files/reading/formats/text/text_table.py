@@ -1,0 +1,293 @@
+"""A whole text file as one table. Plain numbers are converted as they arrive, so that their text
+need not be held: that halves the memory, and with it the time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from karhunen._files.reading.formats.text.delimited import TextTable, open_text
+from karhunen._files.reading.formats.text.regular import Expected
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.overlap import ahead
+from karhunen._files.reading.parsing import column_types
+from karhunen._files.reading.parsing.assembly import check_labels, check_sums, from_cells
+from karhunen._files.reading.parsing.body import Cells, joined
+from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
+from karhunen._files.reading.parsing.numbers import Numbers, given_decimal
+from karhunen._files.reading.parsing.written import Written
+from karhunen._files.reading.scanned_file import Shard, is_key, note_left_out, regrouped
+from karhunen._files.reading.wording import columns_named
+from karhunen._messages import Option
+from karhunen._roles.totals import COLUMNS_SUMMED
+from karhunen._sources.arrays import Array, DType
+from karhunen._sources.integers import long_type, loses_bits
+from karhunen._sources.memory import available, format_bytes
+from karhunen.errors import FileError, LimitError
+
+_Groups = dict[tuple[str | None, bool], list[int]]
+"""Columns that can be converted together, by decimal mark and by whether they are whole."""
+_DOUBLE = np.dtype(np.float64)
+
+
+def _within_memory(parts: Iterator[Cells], name: str, bytes_per_cell: int) -> Iterator[Cells]:
+    n_cells, room = 0, available()
+    for part in parts:
+        n_cells += len(part.rows) * len(part.columns)
+        if bytes_per_cell * n_cells > room:
+            raise LimitError(
+                f"{name} needs more than the {format_bytes(room)} of memory that is available. "
+                + TOO_LARGE_REMEDY
+            )
+        yield part
+
+
+def _plain_columns(sample: Table) -> tuple[_Groups, Expected | None]:
+    layout = sample.layout
+    readings = {
+        j: sample.numbers(j)
+        for j, name in enumerate(layout.names)
+        if not sample.options.holds_words(name)
+        and sample.options.kind_of(name) != "label"
+        and not (layout.header and layout.is_unnamed(j))
+    }
+    decimal = shared_decimal([each for each in readings.values() if each.bad is None])
+    if decimal is None and sample.sep == "," and sample.options.known.decimal != ",":
+        decimal = "."
+    groups, missing = defaultdict(list), set()
+    for j, numbers in readings.items():
+        if numbers.doubtful is not None:
+            numbers = sample.numbers(j, decimal)
+        if numbers.is_plain and not np.isnan(numbers.values).all():
+            groups[numbers.decimal or decimal, numbers.decimal is None].append(j)
+            missing |= numbers.missing
+    if len({mark for mark, _ in groups}) != 1:
+        return groups, None
+    is_whole = {j: whole for (_, whole), group in groups.items() for j in group}
+    return groups, Expected(is_whole, next(iter(groups))[0] or ".", missing)
+
+
+def _expected_rows(text: TextTable, first: Cells) -> int:
+    """Guess generously from the file's size: memory that is never written costs nothing."""
+    characters = sum(column.nbytes - 3 * len(column) for column in first.columns)  # Less offsets.
+    return int(1.2 * len(first.rows) * text.source.size / max(characters, 1))
+
+
+class _Matrix:
+    """Columns that grow, a row of the matrix each."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.length = capacity, 0
+        self.store: Array = np.empty((0, 0), np.int64)
+        self.missing: set[str] = set()
+
+    def extend(self, numbers: Numbers) -> None:
+        self._next(numbers.values.shape, numbers.values.dtype)[:] = numbers.values
+        self.missing |= numbers.missing
+
+    def extend_by(self, columns: list["pa.ChunkedArray"]) -> None:
+        """Take numbers straight from Arrow, as stacking them first would copy them twice."""
+        is_whole = all(pa.types.is_integer(x.type) and not x.null_count for x in columns)
+        rows = self._next((len(columns), len(columns[0])), np.dtype("q" if is_whole else "d"))
+        for row, column in zip(rows, columns, strict=True):
+            np.concatenate([x.to_numpy(zero_copy_only=False) for x in column.chunks], out=row)
+
+    def _next(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        """Return the place for further numbers."""
+        start, end, dtype = self.length, self.length + shape[1], np.result_type(self.store, dtype)
+        if end >= self.store.shape[1] or dtype != self.store.dtype:
+            self.capacity = self.capacity if end < self.capacity else 2 * end + 1
+            old, self.store = self.store, np.empty((shape[0], self.capacity), dtype)
+            if start:
+                self.store[:, :start] = old[:, :start]
+        self.length = end
+        return self.store[:, start:end]
+
+
+def _converted(
+    text: TextTable, parts: Iterator[Cells], groups: _Groups, capacity: int
+) -> Table | None:
+    """Return None if any of these columns turns out not to be plain after all."""
+
+    def convert(cells: Cells) -> list[Numbers | None] | None:
+        is_typed = len(cells.rows) and not any(
+            pa.types.is_string(cells.columns[j].type) for j in plain
+        )
+        if is_typed and not text.options.na:
+            return None
+        return [text.table(cells).together(group, mark) for (mark, _), group in groups.items()]
+
+    plain = set(chain.from_iterable(groups.values()))
+    others = [j for j in range(len(text.layout.names)) if j not in plain]
+    kept, matrices = [], [_Matrix(capacity) for _ in groups]
+    with closing(ahead(convert, parts, 2)) as results:
+        for cells, readings in results:
+            for place, (matrix, group) in enumerate(zip(matrices, groups.values(), strict=True)):
+                if readings is None:
+                    matrix.extend_by([cells.columns[j] for j in group])
+                elif (numbers := readings[place]) is None:
+                    return None
+                else:
+                    matrix.extend(numbers)
+            kept.append(Cells([cells.columns[j] for j in others], cells.rows))
+    converted = {}
+    for ((mark, whole), group), matrix in zip(groups.items(), matrices, strict=True):
+        for j, values in zip(group, matrix.store[:, : matrix.length], strict=True):
+            # One column's gap or fraction has made floats of all those read with it.
+            if whole and values.dtype.kind == "f" and (np.rint(values) == values).all():
+                if np.abs(values).max() >= 2**53:
+                    return None
+                values = values.astype(np.int64)
+            converted[j] = Numbers(values, decimal=None if whole else mark, missing=matrix.missing)
+    rest = joined(kept)
+    texts, blank = dict(zip(others, rest.columns, strict=True)), pa.nulls(len(rest.rows), "string")
+    columns = [texts.get(j, blank) for j in range(len(text.layout.names))]
+    return replace(text.table(Cells(columns, rest.rows)), converted=converted)
+
+
+def _quickly(text: TextTable, notes: list[str]) -> Table | None:
+    if (first := text.sample()) is None:
+        return None
+    groups, expected = _plain_columns(first)
+    width = len(text.layout.names)
+    capacity = min(_expected_rows(text, first.cells), available() // (8 * width))
+    with closing(text.read(notes, expected)) as parts:
+        return _converted(text, _within_memory(parts, text.source.name, 10), groups, capacity)
+
+
+def read_text(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    if (text := open_text(source, options)) is None:
+        return pd.DataFrame()
+    notes += text.notes
+    is_quick = text.is_long and written is None and not options.known.column_zero
+    if not (is_quick and (table := _quickly(text, notes))):
+        table = text.table(joined(list(_within_memory(text.read(notes), source.name, 24))))
+    return from_cells(table, notes, written)
+
+
+# Delimited text in blocks. The first rows decide what each column holds.
+
+
+@dataclass(frozen=True)
+class _Reader:
+    text: TextTable
+    decimals: dict[int, str | None]
+    """The position of each column of numbers, with its decimal mark if that is known."""
+    labels: list[int]
+    expected: Expected | None
+    notes: list[str]
+    dtype: DType
+
+    def _tables(self) -> Iterator[Table]:
+        found: list[str] = []
+        with closing(self.text.read(found, self.expected)) as parts:
+            for cells in parts:
+                if len(cells.rows):
+                    yield self.text.table(cells)
+        # Footnotes come to light only at the end of a pass.
+        self.notes.extend(note for note in found[:10] if note not in self.notes)
+
+    def _values(self, table: Table) -> Array:
+        marks = set(self.decimals.values())
+        is_plain = len(marks) == 1 and self.dtype == _DOUBLE
+        if is_plain and (whole := table.together(list(self.decimals), marks.pop())):
+            return whole.values.T
+        readings = {j: table.numbers(j, mark) for j, mark in self.decimals.items()}
+        decimal = shared_decimal(list(readings.values()))
+        columns = []
+        for j, reading in readings.items():
+            numbers = settled(table, j, reading, decimal)
+            if numbers.bad is not None:
+                raise bad_cell(table, j, numbers)
+            columns.append(numbers.values)
+        return np.array(columns, dtype=self.dtype).T
+
+    def _parts(self) -> Iterator[Array]:
+        unused = set(range(len(self.text.layout.names))).difference(self.decimals, self.labels)
+        table, values = None, np.empty((0, len(self.decimals)))
+        earlier = np.zeros(min(len(self.decimals), COLUMNS_SUMMED))
+        for table in self._tables():
+            for j in unused:
+                _check_blank(table, j)
+            with np.errstate(all="ignore"):
+                earlier += np.nansum(values[:, :COLUMNS_SUMMED], axis=0, dtype=_DOUBLE)
+            yield (values := self._values(table))
+        if table is not None:
+            check_labels(table)
+            check_sums(table, list(values.T[:COLUMNS_SUMMED]), earlier)
+
+    def read(self) -> Iterator[Array]:
+        return regrouped(self._parts(), len(self.decimals), self.dtype)
+
+    def row_number(self, position: int) -> int:
+        numbers = chain.from_iterable(table.cells.rows for table in self._tables())
+        return int(next(islice(numbers, position, None)))
+
+    def read_labels(self) -> Iterator[pa.Table]:
+        names = [self.text.layout.names[j] for j in self.labels]
+        for table in self._tables():
+            columns = [
+                column_types.clean_text(table.cells.columns[j], table.options, set())
+                for j in self.labels
+            ]
+            yield pa.table(columns, names=names)
+
+
+def _check_blank(table: Table, j: int) -> None:
+    if not column_types.is_blank(table.cells.columns[j]):
+        i = next(i for i in range(len(table.cells.rows)) if table.cells.text(i, j))
+        raise FileError(
+            f"{table.place(i, j)} is in a column that has no name and was empty until then. "
+            "Name the column, or leave the row out with "
+            f"{Option('drop_rows', table.cells.rows[i])}."
+        )
+
+
+def text_shard(
+    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard | None:
+    """Return None for a file without data. The `first` shard's labels are labels here too."""
+    text = open_text(source, options)
+    if text is None or (sample := text.sample()) is None:
+        return None
+    check_labels(sample)
+    columns = column_types.read_columns(sample, first.labels if first else ())
+    numeric = [c for c in columns if c.is_numeric]
+    if first is None:
+        numeric = [c for c in numeric if not is_key(c.name, c.values.dtype, options)]
+    if first is None and (zeros := column_types.zero_dashes(numeric, options)):
+        dashes = sorted({dash for own in zeros.values() for dash in own})
+        raise FileError(
+            f"In {source.name}, the dashes of {columns_named(list(zeros))} seem to mean none. Pass "
+            f"{Option('zero', dashes)} if every dash does, or else {Option('na', dashes)}."
+        )
+    marks = {column.decimal for column in numeric} - {None}
+    decimal = given_decimal(options) or (marks.pop() if len(marks) == 1 else None)
+    decimals = {column.position: column.decimal or decimal for column in numeric}
+    others = [column for column in columns if column.position not in decimals]
+    notes += text.notes + column_types.notes_on_columns(numeric, options)
+    labels = [column.name for column in others]
+    note_left_out(source.name, labels, len(numeric), notes)
+    is_long = any(loses_bits(column.values) for column in numeric)
+    expected, dtype = None, long_type() if is_long else _DOUBLE
+    if len(set(decimals.values())) == 1 and not (is_long or options.known.column_zero):
+        missing = set[str]().union(*(column.missing for column in numeric))
+        # Until a decimal mark is known, only whole numbers are sure to be read rightly.
+        expected = Expected(dict.fromkeys(decimals, decimal is None), decimal or ".", missing)
+    reader = _Reader(text, decimals, [column.position for column in others], expected, notes, dtype)
+    names = [column.name for column in numeric]
+    shard = Shard(source.name, reader.read, len(names), _DOUBLE, None, names, labels)
+    return replace(
+        shard,
+        read_labels=reader.read_labels,
+        row_number=reader.row_number,
+        conventions=column_types.conventions_in(sample, columns),
+    )

@@ -1,0 +1,84 @@
+"""What `scan` needs of one file, whatever its format."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.wording import columns_named
+from karhunen._messages import Option
+from karhunen._sources import stream
+from karhunen._sources.arrays import Array, DType
+from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
+from karhunen.errors import FileError, ParameterError
+
+_KEY = re.compile(r"(?i:id|idx|index|.*[_ .]id)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    read: Callable[[], Iterable[Array]]
+    """Starts a pass over the numbers, in blocks."""
+    n_columns: int
+    dtype: DType
+    n_rows: int | None = None
+    columns: list[str] | None = None
+    labels: list[str] = field(default_factory=list)
+    """The columns that are left out."""
+    read_labels: Callable[[], Iterable[pa.Table]] = tuple
+    read_rows: Callable[[range], Iterable[Array]] | None = None
+    """Reads some of the rows, where they can be found without reading the others."""
+    mapped: Callable[[], Array | None] | None = None
+    """Returns all the numbers in place, where the format and the system allow."""
+    row_number: Callable[[int], int] = (1).__add__
+    """From the position of a row of data to its number, as a spreadsheet would count."""
+    conventions: Conventions = NO_CONVENTIONS
+
+
+def rows_per_block(n_columns: int, dtype: DType) -> int:
+    return max(1, stream.BLOCK_BYTES // (n_columns * dtype.itemsize))
+
+
+def regrouped(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
+    """Yield the same rows in blocks of half the usual size, to leave room for decoding them."""
+    step = rows_per_block(2 * n_columns, dtype)
+    block, filled = np.empty((step, n_columns), dtype), 0
+    for part in parts:
+        while len(part):
+            count = min(step - filled, len(part))
+            block[filled : filled + count], part = part[:count], part[count:]
+            filled += count
+            if filled == step:
+                yield block
+                block, filled = np.empty_like(block), 0
+    if filled:
+        yield block[:filled]
+
+
+def is_key(name: str, dtype: DType, options: ReadOptions) -> bool:
+    """Whether a column of whole numbers is named as an identifier, whose variance means nothing."""
+    is_measured = options.is_numeric(name) or options.kind_of(name) == "measured"
+    is_named = bool(_KEY.fullmatch(name)) or options.kind_of(name) == "label"
+    return dtype.kind in "iu" and is_named and not is_measured
+
+
+def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[str]) -> None:
+    if not n_columns:
+        raise FileError(
+            f"{name} has no column of numbers, only {columns_named(labels)}. Check how it is "
+            f"read, with {Option('sep')}, {Option('header')} or {Option('numeric')}."
+        )
+    if labels:
+        notes.append(f"Left out {columns_named(labels)}, as labels and not measurements.")
+
+
+def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:
+    if options.drop_rows:
+        raise ParameterError(
+            f"In blocks, {Option('drop_rows')} suits only text files, and {source.name} is not one."
+        )

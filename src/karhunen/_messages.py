@@ -1,0 +1,204 @@
+"""Users' text made fit to show in a message, a terminal, a figure or a page."""
+
+import re
+import shlex
+import sys
+import unicodedata
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from typing import Any
+
+from karhunen.errors import AccuracyWarning, KarhunenWarning
+
+_UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
+_QUOTED_LETTERS = 60
+_CONTEXT = 4
+MIDNIGHT = " 00:00:00"
+_BARE = re.compile(r"[a-z0-9][a-z0-9,:_-]*|-?[\d.]+(e[+-]?\d+)?|[,.]")
+_SAFE_IN_QUOTES = re.compile(r'[^"$`\\!]*')
+
+_spellings: Mapping[str, str] | None = None
+"""None unless a command is running. It holds for every thread, as readers have their own."""
+_COLLECTED: ContextVar[list[str]] = ContextVar("collected")
+
+
+def as_text(value: object) -> str:
+    """A date is written as it was typed, without the time of day that pandas gives it."""
+    return str(value).removesuffix(MIDNIGHT) if isinstance(value, datetime) else str(value)
+
+
+def printable(value: object) -> str:
+    """Write out as an escape whatever a display would obey and not show."""
+    text = as_text(value)
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTED or c in _REORDERING else c
+        for c in text
+    )
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut long text in the middle, since names often differ only at the end."""
+    tail = max((limit - 1) // 3, 1)
+    return text if len(text) <= limit else f"{text[: limit - tail - 1]}…{text[-tail:]}"
+
+
+def quoted(name: object) -> str:
+    """Return a name on one short line, in quotes if it is text."""
+    text = printable(shortened(as_text(name), _QUOTED_LETTERS))
+    return f'"{text}"' if isinstance(name, str) else text
+
+
+def listed(items: Iterable[object], limit: int = 5) -> str:
+    """Return `a, b and c`, with a count in place of the items past the limit."""
+    items = list(items)
+    words = [str(item) for item in items[:limit]]
+    if len(items) > limit:
+        words.append(f"{len(items) - limit:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def listing(names: Iterable[Hashable], limit: int = 5) -> str:
+    """Return `"a", "b" and "c"`, with a count in place of the names past the limit."""
+    names = list(names)
+    return listed([*map(quoted, names[:limit]), *names[limit:]], limit)
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def percent(share: float) -> str:
+    """Return a share to one decimal, but never round up to the whole or down to nothing."""
+    if 1e-12 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+
+
+def kept_apart(texts: Sequence[str], cut: Callable[[str], str], head: int) -> list[str]:
+    """Cut names short. Any that would then be alike show their head, and where they differ."""
+    alike: dict[str, set[str]] = {}
+    for text in texts:
+        alike.setdefault(cut(text), set()).add(text)
+    shown: dict[str, str] = {}
+    for short, group in alike.items():
+        if len(group) == 1:
+            shown[group.pop()] = short
+            continue
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
+        start = sum(1 for _ in shared) - _CONTEXT
+        if start <= head + 1:
+            shown |= dict.fromkeys(group, short)
+        else:  # Some may differ again further on.
+            joined = [f"{text[:head]}…{text[start:]}" for text in group]
+            shown |= zip(group, kept_apart(joined, cut, head + _CONTEXT + 3), strict=True)
+    return [shown[text] for text in texts]
+
+
+def natural_order(text: str) -> list[str | int]:
+    """Return a key that sorts part-2 before part-10."""
+    pieces = re.split(r"([0-9]{1,100})", text)
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+# Options as messages name them: flags on the command line, and keywords in Python.
+
+
+@contextmanager
+def naming_flags(spellings: Mapping[str, str]) -> Iterator[None]:
+    """Have messages name flags. `spellings` has the flags of a command's method, and any others
+    that are not their keywords: `sheet` may be `samples-sheet`."""
+    global _spellings
+    before, _spellings = _spellings, {**(_spellings or {}), **spellings}
+    try:
+        yield
+    finally:
+        _spellings = before
+
+
+def parameter(name: str, value: Any = None) -> str:
+    """Return an estimator's parameter for a message. A command may have no flag for it."""
+    option = Option(name, value)
+    words = name if value is None else option.keyword
+    return by_caller(
+        command=option.flag if name in (_spellings or ()) else f"{words} (in Python)", python=words
+    )
+
+
+def by_caller(*, command: str, python: str) -> str:
+    """Return the words that suit whoever will read the message."""
+    return python if _spellings is None else command
+
+
+@dataclass(frozen=True)
+class Option:
+    """As text it can be typed as it stands. Without a value, it only names the option."""
+
+    name: str
+    """The keyword. The flag has hyphens in place of its underscores."""
+    value: Any = None
+    """A list repeats the flag."""
+
+    @property
+    def flag(self) -> str:
+        name = (_spellings or {}).get(self.name, self.name).replace("_", "-")
+        if self.value is None or isinstance(self.value, bool):
+            return f"--{'no-' * (self.value is False)}{name}"
+        values = self.value if isinstance(self.value, list) else [self.value]
+        return " ".join(f"--{name}{_argument(str(value))}" for value in values)
+
+    @property
+    def keyword(self) -> str:
+        return f"{self.name}={'' if self.value is None else _literal(self.value)}"
+
+    @property
+    def label(self) -> str:
+        """The name alone, as the subject of a sentence."""
+        return by_caller(command=Option(self.name).flag, python=self.name)
+
+    def __str__(self) -> str:
+        return by_caller(command=self.flag, python=self.keyword)
+
+
+def _argument(text: str) -> str:
+    """Return what follows a flag, quoted for a shell. A leading hyphen would begin another flag."""
+    if _BARE.fullmatch(text):
+        return f" {text}"
+    typed = f'"{text}"' if _SAFE_IN_QUOTES.fullmatch(text) else shlex.quote(text)
+    return f"{'=' if re.match('-.', text) else ' '}{typed}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        items = ", ".join(map(_literal, value))
+        return items if len(value) == 1 else f"[{items}]"
+    if not isinstance(value, str):
+        return str(value)
+    return f'"{value}"' if value.isprintable() and not set(value) & set('"\\') else repr(str(value))
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep the text of each warning, so that it can stay with a result."""
+    token = _COLLECTED.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _COLLECTED.reset(token)
+
+
+def warn(message: str, category: type[KarhunenWarning] = AccuracyWarning) -> None:
+    _COLLECTED.get([]).append(message)
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("karhunen.", "sklearn.")
+    ):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,206 @@
+"""What the tensor methods share: labelled modes in, and a table for each mode out."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._messages import plural, quoted, warn
+from karhunen._models.base import parameters as check
+from karhunen._models.base.estimator import Transformer
+from karhunen._models.base.method import GENERAL, Figure, Method
+from karhunen._models.tensor.algebra.scaling import slice_counts
+from karhunen._models.tensor.algebra.search import Effort
+from karhunen._results.captions import Caption
+from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
+from karhunen._roles.codes import UNNAMED, blanked_arrays
+from karhunen._roles.study import Roles, Study
+from karhunen._sources.arrays import Array
+from karhunen._sources.integers import check_bits_kept
+from karhunen._sources.memory import reserve
+from karhunen._tables.conventions import Conventions
+from karhunen._tables.names import by_component
+from karhunen._tables.tensors import Tensor, as_tensor, dimensions, matched
+from karhunen._tables.units import check_same_unit
+from karhunen.errors import DataError
+
+_COPIES = 5
+
+
+def working_copy(tensor: Tensor, takes_blanks: bool) -> tuple[Array, Array | None]:
+    """Return the cells in double precision with zero for NaN, and which were seen, if not all."""
+    size = f"Working on a {dimensions(tensor.values.shape)} array"
+    reserve(8 * _COPIES * tensor.values.size, size, "Pass fewer samples, or smaller ones.")
+    check_bits_kept(tensor.values)
+    values = np.array(tensor.values, float, order="C")
+    if (seen := np.isfinite(values)).all():
+        return values, None
+    if (infinite := np.isinf(values)).any():
+        cell = tensor.cell(int(infinite.argmax()))
+        raise DataError(f"{cell} is infinite (inf). Correct it, or make it NaN.")
+    if not takes_blanks:
+        raise DataError(
+            f"{tensor.cell(int(seen.argmin()))} is missing (NaN). Fill it in, or use Tucker, which "
+            "takes missing cells and whose reconstruct() estimates them."
+        )
+    values[~seen] = 0
+    return values, seen
+
+
+def shrink(values: Array) -> float:
+    """Divide in place by a power of two, so that squares neither overflow nor vanish."""
+    unit = math.ldexp(0.5, math.frexp(max(values.max(), -values.min()))[1])
+    values /= unit
+    return unit
+
+
+def check_slices(tensor: Tensor, seen: Array | None, modes: range) -> None:
+    for mode in modes:
+        if not (counts := slice_counts(tensor.values, mode, seen)).all():
+            label = quoted(tensor.index(mode).tolist()[counts.argmin()])
+            raise DataError(f"Slice {label} of {tensor.name(mode)} has no values. Leave it out.")
+
+
+def mode_counts(given: Any, tensor: Tensor, modes: range) -> list[int] | None:
+    """Read `n_components` as one number for all these modes or one for each; None if a share."""
+    sizes = [tensor.values.shape[mode] for mode in modes]
+    expected = (
+        f"a whole number, one for each of the {plural(len(sizes), 'mode')} and no more than "
+        f"{dimensions(sizes)}, or a share between 0 and 1"
+    )
+    if check.is_whole(given) and given >= 1:
+        return [min(int(given), size) for size in sizes]
+    if isinstance(given, float | np.floating) and 0 < given < 1:
+        return None
+    counts = list(given) if isinstance(given, tuple | list) or np.ndim(given) == 1 else []
+    if len(counts) != len(sizes) or not all(
+        check.is_whole(count) and 1 <= count <= size
+        for count, size in zip(counts, sizes, strict=True)
+    ):
+        raise check.invalid("n_components", given, expected)
+    return list(map(int, counts))
+
+
+class TensorEstimator(Transformer):
+    _method = Method(
+        tags=("three_d_array", "float32"),
+        captions={
+            "modes": Caption(
+                "Modes", "The size of each mode, and the components kept.", is_main=True
+            ),
+            **{
+                f"mode_{mode}_factors": Caption(f"Factors of mode {mode}", "Each has unit length.")
+                for mode in range(6)
+            },
+        },
+        figures=(
+            Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
+            *(
+                Figure(
+                    "mode_factors", f"Factors of mode {j}", [f"mode_{j}_factors"], 0, {"mode": j}
+                )
+                for j in range(6)
+            ),
+            Figure("core_entries", "Core", ["core"]),
+            *GENERAL,
+        ),
+    )
+    factors_: list[Array]
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    n_iter_: int
+    tol: float
+    max_iter: int
+    random_state: Any
+    _shape: tuple[int, ...]
+    _names: list[Hashable | None]
+    _labels: list[pd.Index | None]
+
+    def _effort(self, starts: int) -> Effort:
+        return Effort(
+            starts,
+            check.number("tol", self.tol),
+            check.whole("max_iter", self.max_iter),
+            check.seed(self.random_state),
+        )
+
+    def _check_convergence(self, change: float, effort: Effort, remedy: str) -> None:
+        if not change <= effort.tolerance:
+            warn(
+                f"{type(self).__name__} did not converge in "
+                f"{plural(effort.max_iterations, 'iteration')}: the last moved the model by "
+                f"{change:.1e} of the data's size, and tol is {effort.tolerance:g}. {remedy}"
+            )
+
+    def _adopt_modes(self, tensor: Tensor, state: dict[str, Any]) -> None:
+        shape = tensor.values.shape
+        modes = {
+            "n_features_in_": math.prod(shape[1:]),
+            "_shape": shape,
+            "_names": list(tensor.names),
+            "_labels": [None, *tensor.labels[1:]],
+        }
+        self._adopt(None, modes | state, conventions=Conventions(units=tensor.units))
+
+    def _samples(self, X: Any) -> Tensor:
+        """Return new samples, with their modes and slices matched to the model's."""
+        self._check_fitted()
+        given, schema = as_tensor(X), self._schema
+        check_same_unit("The data", given.units.get(None), schema.conventions.units.get(None))
+        given = replace(given, values=schema.blank_array(given.values, UNNAMED))
+        tensor = matched(given, self._names, self._labels)
+        if (shape := tensor.values.shape)[1:] != self._shape[1:]:
+            if len(shape) == len(self._shape) == 2:
+                self._check_width(shape[1])
+            raise DataError(
+                f"The model takes an n x {dimensions(self._shape[1:])} array of samples, not "
+                f"{dimensions(shape)}. Give them that shape, with X[None] for one sample."
+            )
+        return tensor
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        tensor = self._samples(X)
+        return by_component(np.asarray(self.transform(tensor)), tensor.index(0))
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        tensor = as_tensor(data)
+        arrays, codes, ranges, notes = blanked_arrays(
+            {} if roles.keeps_codes else {UNNAMED: tensor.values}
+        )
+        tensor = replace(tensor, values=arrays.get(UNNAMED, tensor.values))
+        index, cells = tensor.index(0), range(tensor.values[0].size)
+        study = Study.of_data(tensor, index, cells, roles).noted(
+            *tensor.attrs.get("notes", ()), *notes
+        )
+        groups = tensor.groups.astype("category").set_axis(index[: len(tensor.groups)])
+        return replace(
+            study, groups=groups, conventions=replace(codes, units=tensor.units), ranges=ranges
+        )
+
+    def _described(self, title: str, methods: str, tensor: Tensor) -> Description:
+        """Return the tables that every tensor method has."""
+        shape, scores = tensor.values.shape, self._apply(tensor)
+        variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
+        tables = {"eigenvalues": variances, "components": variances}
+        tables |= cloud("row", scores.index, scores.to_numpy(), None, None)
+        modes = range(len(shape) - len(self.factors_), len(shape))
+        for mode, factor in zip(modes, self.factors_, strict=True):
+            tables[f"mode_{mode}_factors"] = by_component(factor, tensor.index(mode))
+        tables["modes"] = pd.DataFrame(
+            {
+                "name": list(map(tensor.name, modes)),
+                "size": shape[modes[0] :],
+                "components": [factor.shape[1] for factor in self.factors_],
+            },
+            pd.Index(modes, name="mode"),
+        )
+        named = f" ({' x '.join(map(str, tensor.names))})" * (None not in tensor.names)
+        layout = f"The array is {dimensions(shape)}{named}: each row is one sample of it."
+        methods = f"They form a {dimensions(shape)} array{named}. {methods}"
+        places = product(*(map(str, tensor.index(mode)) for mode in range(1, len(shape))))
+        cells = Cells(table_of(tensor.values.reshape(shape[0], -1), map(", ".join, places)))
+        return Description(title, methods, tables, findings=[layout], cells=cells)

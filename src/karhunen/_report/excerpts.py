@@ -1,0 +1,248 @@
+"""A result's tables, cut to size and written out as text."""
+
+import re
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from markupsafe import escape
+
+from karhunen._files.writing.safe_csv import inert
+from karhunen._messages import as_text, printable
+from karhunen._report.formatting import BLANK, as_script, label, labels, writer
+from karhunen._results.captions import (
+    FORMATS,
+    TOPICS,
+    Caption,
+    Format,
+    Relevance,
+    captions_of,
+    in_words,
+    topic_of,
+)
+from karhunen._results.result import Result, as_read, last_step
+from karhunen._sources.arrays import Array
+
+_MAIN_ROWS = (40, 20)
+_FOLDED_ROWS = (200, 50)
+"""The most rows that are shown whole, and how many are shown of more."""
+_COLUMNS = 10
+_CELL = 300
+_CELL_MARKUP = 24
+_LEAST_CELL = 20
+"""Bytes of JSON, for a number and its text."""
+_COMPONENT = re.compile(r"[A-Z][A-Za-z]* ?\d+")
+_OWN_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_KEPT: dict[Relevance, str] = {
+    "first": "the first {:,} of {:,} rows",
+    "largest": "the {:,} of {:,} rows with the largest values, column by column",
+    "smallest": "the {:,} of {:,} rows with the smallest values, column by column",
+    "alarms": "the {:,} of {:,} rows that stand out most",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    header: str
+    cells: list[str]
+    is_numeric: bool = False
+    faint: Collection[int] = ()
+    """The positions of cells that matter little."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """What the page shows of a table. The first column holds the row labels."""
+
+    name: str
+    caption: Caption
+    columns: list[Column]
+    cut: str
+    """What is shown, if not all."""
+    table: pd.DataFrame
+    """The cells that are shown, unrounded."""
+    whole: pd.DataFrame
+
+    @property
+    def topic(self) -> str | None:
+        """What a folded table is listed under."""
+        return None if self.caption.is_main else topic_of(self.name)
+
+    @property
+    def is_of_rows(self) -> bool:
+        return (
+            self.name in ("outliers", "wild_cells", "skewed_cells")
+            or topic_of(self.name) == "the rows"
+        )
+
+    @property
+    def size(self) -> int:
+        texts = (text for column in self.columns for text in (column.header, *column.cells))
+        return sum(len(escape(text).encode()) + _CELL_MARKUP for text in texts)
+
+
+def excerpts(result: Result, budget: int) -> list[Excerpt]:
+    """Return the tables that have something to say, main ones first, in so many bytes."""
+    captions = captions_of(last_step(result.model), result.tables)
+    share, found = budget // (len(captions) + 1), []
+    for name, caption in captions.items():
+        table = result.tables[name]
+        if not (table.empty or _repeats(table, caption, result)):
+            found.append(_excerpt(name, as_read(result, name), caption, share))
+    if result.statistics:
+        values = pd.DataFrame({"value": dict(result.statistics)}).rename(index=in_words)
+        caption = Caption("Statistics", "Limits and other single numbers.")
+        found.append(_excerpt("statistics", values, caption, share))
+    return sorted(found, key=lambda each: [None, *TOPICS].index(each.topic))
+
+
+def table_data(shown: list[Excerpt], budget: int) -> str:
+    """Return what the page sorts, searches and copies: whole tables, the smallest first."""
+    found = {}
+    for excerpt in sorted(shown, key=lambda each: (not each.caption.is_main, each.whole.size)):
+        for table in (excerpt.whole, excerpt.table):
+            if table.size * _LEAST_CELL > budget / 2:
+                continue
+            data = _data(table, excerpt.caption) | {"isWhole": table.size == excerpt.whole.size}
+            if (size := len(as_script(data).encode())) <= budget / 2:
+                found[excerpt.name], budget = data, budget - size
+                break
+    return as_script(found)
+
+
+def _data(table: pd.DataFrame, caption: Caption) -> dict[str, object]:
+    """`values` may go to a spreadsheet, where text must not become a formula."""
+
+    def exact(column: pd.Series) -> list[object]:
+        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+        return [None if blank else x if _is_plain(x) else _exact_text(x) for x, blank in cells]
+
+    columns, table = _columns(table, caption), table.infer_objects()
+    values = [[_exact_text(_name(x)) for x in table.index], *(exact(x) for _, x in table.items())]
+    names = [columns[0].header, *map(_name, table.columns)]
+    return {
+        "columns": [
+            {
+                "header": each.header,
+                "name": _exact_text(name),
+                "cells": each.cells,
+                "values": own,
+                "isNumeric": each.is_numeric,
+                "faint": sorted(each.faint),
+            }
+            for each, name, own in zip(columns, names, values, strict=True)
+        ]
+    }
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and bool(np.isfinite(value)))
+
+
+def _exact_text(value: object) -> str:
+    return inert(printable(value))
+
+
+def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
+    if caption.repeats is None or caption.repeats not in result.tables:
+        return False
+    other = result.tables[caption.repeats].head(len(table))
+    if not (other.index.equals(table.index) and other.columns.equals(table.columns)):
+        return False
+    return np.allclose(table.to_numpy(float), other.to_numpy(float), 1e-4, 0, equal_nan=True)
+
+
+def _excerpt(name: str, whole: pd.DataFrame, caption: Caption, budget: int) -> Excerpt:
+    n, p = whole.shape
+    table = whole.iloc[:, :_COLUMNS]
+    keep = caption.keep or _relevance(table, caption)
+    most, count = _MAIN_ROWS if caption.is_main else _FOLDED_ROWS
+    if n > most:
+        table = table.iloc[_leading(table, keep, count)]
+    while True:
+        cuts = [_KEPT[keep].format(len(table), n)] * (len(table) < n)
+        cuts += [f"the first {_COLUMNS} of {p:,} columns"] * (p > _COLUMNS)
+        excerpt = Excerpt(
+            name, caption, _columns(table, caption), ", and ".join(cuts), table, whole
+        )
+        if excerpt.size <= budget or len(table) == 1:
+            return excerpt
+        table = table.iloc[_leading(table, keep, len(table) // 2)]
+
+
+def _is_component(name: Hashable, caption: Caption) -> bool:
+    return not caption.has_users_columns and bool(_COMPONENT.fullmatch(str(name)))
+
+
+def _relevance(table: pd.DataFrame, caption: Caption) -> Relevance:
+    if caption.format == "p":
+        return "smallest"
+    return "largest" if _is_component(table.columns[0], caption) else "first"
+
+
+def _leading(table: pd.DataFrame, keep: Relevance, count: int) -> Array:
+    """Return the positions of the most relevant rows, in order."""
+    sizes = [np.abs(_numbers(column)) for _, column in table.items() if _is_numeric(column)]
+    if keep == "first" or not sizes:
+        return np.arange(count)
+    if keep == "alarms":
+        raised = table.select_dtypes(bool).any(axis=1).to_numpy()
+        sizes = [np.where(raised, size, -1 / (1 + size)) for size in sizes]
+    scores = (pd.Series(-size if keep == "smallest" else size).fillna(-np.inf) for size in sizes)
+    # The columns take turns, or the first component would fill the table.
+    leaders = np.column_stack([score.nlargest(count).index for score in scores])
+    return np.asarray(pd.unique(leaders.ravel())[:count])
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufc"
+
+
+def _numbers(column: pd.Series) -> Array:
+    return np.asarray(
+        column.to_numpy(complex if column.dtype.kind == "c" else float, na_value=np.nan)
+    )
+
+
+def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
+    table = table.infer_objects()
+    formats = [_format(name, caption) for name in table.columns]
+    # Columns in one format share their decimal places.
+    peers: dict[Format, list[Array]] = {}
+    for format, (_, column) in zip(formats, table.items(), strict=True):
+        if _is_numeric(column):
+            peers.setdefault(format, []).append(_numbers(column))
+    writers = {format: writer(format, np.concatenate(each)) for format, each in peers.items()}
+    corner = " / ".join(str(name) for name in table.index.names if name is not None)
+    # Copied without a corner, the headings would all move one column to the left.
+    columns = [Column(label(corner or "Name"), labels(map(_name, table.index)))]
+    for format, (name, column) in zip(formats, table.items(), strict=True):
+        found = Column(label(_name(name)), _cells(column, writers.get(format)), _is_numeric(column))
+        if not caption.has_users_columns and _OWN_NAME.fullmatch(found.header):
+            found = replace(found, header=in_words(found.header))
+        if caption.faint_below and _is_component(name, caption):
+            is_small = np.abs(_numbers(column)) < caption.faint_below
+            found = replace(found, faint=set(np.flatnonzero(is_small).tolist()))
+        columns.append(found)
+    return columns
+
+
+def _format(name: Hashable, caption: Caption) -> Format:
+    usual = None if caption.has_users_columns else FORMATS.get(name)
+    general: Format = "aligned" if _is_component(name, caption) else "significant"
+    return caption.formats.get(str(name)) or usual or caption.format or general
+
+
+def _name(name: Hashable) -> str:
+    return " / ".join(map(as_text, name if isinstance(name, tuple) else [name]))
+
+
+def _cells(column: pd.Series, write: Callable[[complex], str] | None) -> list[str]:
+    kind, blank = column.dtype.kind, column.isna().tolist()
+    if write is not None and kind in "fc":
+        return [write(value) for value in _numbers(column).tolist()]
+    return [
+        BLANK if is_blank else ("yes" if value else "no") if kind == "b" else label(value, _CELL)
+        for value, is_blank in zip(column.tolist(), blank, strict=True)
+    ]

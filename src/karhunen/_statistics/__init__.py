@@ -1,0 +1,1 @@
+"""Limits, tests and supplementary columns: what methods share beyond their own mathematics."""

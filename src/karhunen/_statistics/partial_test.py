@@ -1,0 +1,184 @@
+"""The F test of a grouping over all dimensions, given others: by permutation, if that is quick."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from karhunen._sources.arrays import Array, Matrix
+from karhunen._statistics.permutation import p_value
+
+_PERMUTATIONS, FEWEST_PERMUTATIONS = 999, 199
+WORK = 10**10
+"""Multiply-adds to spend on all the groupings."""
+SHUFFLE = 300
+"""What it costs to shuffle a row, in those."""
+_GATHER = 40
+"""And to fetch each cell of its design."""
+_ALIASED = 1e-9
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The space in which an analysis sees its rows: their coordinates, or their inner products."""
+
+    matrix: Array
+    is_gram: bool = False
+
+    def of_rows(self, rows: Array) -> "Geometry":
+        """Return these rows about their own mean, in the form that is cheaper."""
+        if self.is_gram:
+            matrix = self.matrix if rows.all() else self.matrix[np.ix_(rows, rows)]
+            return Geometry(
+                matrix - (means := matrix.mean(axis=0)) - means[:, None] + means.mean(), True
+            )
+        matrix = self.matrix[rows] - self.matrix[rows].mean(axis=0)
+        return (
+            Geometry(matrix @ matrix.T, True) if matrix.shape[1] > len(matrix) else Geometry(matrix)
+        )
+
+    def mapped(self, linear: Callable[[Array], Array]) -> "Geometry":
+        """Return the rows that a linear function makes of these."""
+        matrix = linear(self.matrix)
+        return Geometry(linear(matrix.T) if self.is_gram else matrix, self.is_gram)
+
+    @property
+    def squares(self) -> Array:
+        return (
+            self.matrix.diagonal()
+            if self.is_gram
+            else np.einsum("ij,ij->i", self.matrix, self.matrix)
+        )
+
+    def lengths(self, sums: Matrix) -> Array:
+        """Return the squared length of each of these combinations of the rows."""
+        images = sums @ self.matrix
+        return np.asarray(((sums if self.is_gram else images) * images).sum(axis=1))
+
+    def products(self, sums: Matrix, codes: Array) -> Array:
+        """Return each row's inner product with the combination that its code names."""
+        images = sums @ self.matrix
+        if self.is_gram:
+            return np.asarray(images[codes, np.arange(len(codes))])
+        return np.asarray(np.einsum("ij,ij->i", images[codes], self.matrix))
+
+    @property
+    def directions(self) -> float:
+        """How many equal eigenvalues would spread as these do (Box 1954)."""
+        gram = self.matrix if self.is_gram else self.matrix.T @ self.matrix
+        return float(np.trace(gram) ** 2 / np.sum(gram**2))
+
+
+def affordable_permutations(work: float, cost: float) -> int:
+    """Return zero where the rows are too many to shuffle, and so enough for the F distribution."""
+    if 3 * _PERMUTATIONS * cost <= work:
+        return _PERMUTATIONS
+    return FEWEST_PERMUTATIONS if FEWEST_PERMUTATIONS * cost <= work else 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    df: int
+    r2: float
+    """The share of all the variation that the grouping explains beyond the others."""
+    f: float = np.nan
+    p_value: float = np.nan
+    permutations: int = 0
+
+
+def indicators(*codes: Array) -> Matrix:
+    """Return a column of ones and zeros for each level of each of these groupings."""
+    starts = np.cumsum([0, *(x.max() + 1 for x in codes)])
+    columns = (np.column_stack(codes) + starts[:-1]).ravel()
+    rows = np.arange(0, len(columns) + 1, len(codes))
+    return sparse.csr_array((np.ones(len(columns)), columns, rows), (len(codes[0]), starts[-1]))
+
+
+def cross_table(first: Array, second: Array, weights: Array | None = None) -> Array:
+    """Return the number, or the weight, of the rows in each pair of levels."""
+    a, b = first.max() + 1, second.max() + 1
+    return np.bincount(first * b + second, weights, a * b).reshape(a, b)
+
+
+def _cross_products(codes: list[Array], weights: Array | None) -> Array:
+    """Those of the groupings' indicators, which are their cross tables."""
+    above = {
+        (i, j): cross_table(codes[i], codes[j], weights)
+        for j in range(len(codes))
+        for i in range(j + 1)
+    }
+    places = range(len(codes))
+    return np.block([[above[i, j] if i <= j else above[j, i].T for j in places] for i in places])
+
+
+def whitener(products: Array, size: float) -> Array:
+    """Return W such that Wᵀ products W is the identity, without what is rounding beside `size`."""
+    values, vectors = np.linalg.eigh(products)
+    is_real = values > _ALIASED * size
+    return np.asarray(vectors[:, is_real] / np.sqrt(values[is_real]))
+
+
+def partial_test(
+    geometry: Geometry,
+    codes: Array,
+    given: Sequence[Array] = (),
+    work: float = 0,
+    weights: Array | None = None,
+) -> Outcome:
+    """Test whether the centres of groups differ, once the `given` groupings are allowed for.
+
+    This is PERMANOVA (Anderson 2001), with the residuals of the given groupings shuffled (Freedman
+    and Lane 1983). Weighted rows, and any that are too much `work`, get the F distribution. Each
+    of `given` has a code for each row, or a column for each level with the rows' shares of it.
+    """
+    factors, n = [np.zeros_like(codes), *given, codes], float(len(codes))
+    if is_coded := all(x.ndim == 1 for x in given):
+        design = indicators(*factors)
+    else:
+        blocks = [indicators(x) if x.ndim == 1 else sparse.csr_array(x) for x in factors]
+        design = sparse.hstack(blocks, "csr")
+    if weights is not None:
+        roots, n, work = np.sqrt(weights)[:, None], float(weights.sum()), 0
+        geometry = geometry.mapped(lambda rows: roots * (rows - weights @ rows / n))
+        design = sparse.csr_array(design.multiply(roots))
+    products = _cross_products(factors, weights) if is_coded else (design.T @ design).toarray()
+    cut = design.shape[1] - codes.max() - 1
+    known, before = design[:, :cut], whitener(products[:cut, :cut], n)
+    slopes = before @ (before.T @ products[:cut, cut:])
+    own = whitener(products[cut:, cut:] - products[cut:, :cut] @ slopes, n)
+    added = np.r_[-slopes @ own, own]  # The design times this is an orthonormal basis.
+    whole, rank, df = float(geometry.squares.sum()), before.shape[1], own.shape[1]
+    if not whole > 0:
+        return Outcome(df, np.nan)
+    if given:
+        geometry = geometry.mapped(
+            lambda rows: rows - known @ (before @ (before.T @ (known.T @ rows)))
+        )
+    left = float(geometry.squares.sum())
+    explained = float(geometry.mapped(lambda rows: added.T @ (design.T @ rows)).squares.sum())
+    # Rows that count as less than one each lose that much less to each parameter.
+    freedom = n - (rank + df) * min(n / len(codes), 1)
+    if not df or freedom < 1 or left <= 1e-12 * whole:
+        return Outcome(df, explained / whole)
+    f = (
+        explained / df / ((left - explained) / freedom)
+        if explained < (1 - 1e-12) * left
+        else np.inf
+    )
+    cost = (rank + df) * (geometry.matrix.size + _GATHER * n) + SHUFFLE * n
+    if not (count := affordable_permutations(work * (20 if geometry.is_gram else 1), cost)):
+        directions = geometry.directions
+        p = float(special.fdtrc(df * directions, freedom * directions, f))
+        return Outcome(df, explained / whole, f, p)
+    basis = np.c_[design @ added, known @ before if given else np.empty((len(codes), 0))].T
+
+    def ratio(orders: Array) -> Array:
+        parts = geometry.lengths(basis[:, orders].reshape(-1, len(codes))).reshape(len(basis), -1)
+        return np.asarray(
+            parts[:df].sum(axis=0) / np.maximum(left - parts.sum(axis=0), 1e-12 * left)
+        )
+
+    return Outcome(
+        df, explained / whole, f, p_value(ratio, len(codes), basis.size, count, 0), count
+    )
