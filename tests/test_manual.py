@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import matplotlib
@@ -51,3 +52,17 @@ def test_every_public_name_and_command_is_listed():
 def test_links(page):
     for target in re.findall(r"\]\(([\w./-]+\.(?:md|png|py))", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_files_that_are_named_exist(page):
+    folders = ("src", "tests", "benchmarks", "tools", "examples")
+    present = [path.as_posix() for x in folders for path in (ROOT / x).rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", page.read_text("utf-8"))
+    assert [x for x in named if not any(path.endswith(f"/{x}") for path in present)] == []
+
+
+def test_no_two_modules_share_a_name():
+    """But for each family's figures."""
+    names = Counter(path.stem.lstrip("_") for path in (ROOT / "src").rglob("*.py"))
+    assert {name for name, count in names.items() if count > 1} == {"init__", "figures"}

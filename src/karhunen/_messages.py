@@ -1,4 +1,4 @@
-"""Users' text made fit to show in a message, a terminal, a figure or a page."""
+"""The pieces of what is said to users: their text made fit to show, options, and warnings."""
 
 import re
 import shlex

@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from truth import RCase, assert_same_model, dataset, variances
 
 import karhunen as kh
-from karhunen._analysis.application import applied
+from karhunen._analysis.application import apply_model
 from karhunen._catalogue import ESTIMATORS
 from karhunen._sources.device import on_host
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
@@ -171,9 +171,9 @@ def test_every_estimator_fits_what_the_steps_give(name, tmp_path):
     assert result.active_columns == expected.active_columns
     assert_allclose(result.rows.coordinates, expected.rows.coordinates, atol=1e-6)
     assert "natural logarithms (log); then the 7 columns of largest variance" in result.methods
-    wanted = applied(expected.model, changed)[0].select_dtypes("number")
+    wanted = apply_model(expected.model, changed)[0].select_dtypes("number")
     for fitted in (kh.load(kh.save(result, tmp_path / "model.npz")), model.fit(X, y)):
-        found = applied(fitted, X)[0].select_dtypes("number")
+        found = apply_model(fitted, X)[0].select_dtypes("number")
         assert_allclose(found.iloc[:, :2], wanted.iloc[:, :2], atol=1e-6)
 
 
@@ -230,7 +230,7 @@ def test_analyze_estimates_blanks_before_a_step_that_reads_whole_rows():
     result = kh.analyze(X, model)
     assert any("1 missing cell was estimated beforehand" in note for note in result.notes)
     assert_allclose(result.model.explained_variance_, whole.model.explained_variance_, 0.02)
-    assert_allclose(applied(result.model, X)[0], result.rows.coordinates, atol=1e-9)
+    assert_allclose(apply_model(result.model, X)[0], result.rows.coordinates, atol=1e-9)
 
 
 def test_a_constant_column_counts_towards_a_rows_total():

@@ -7,12 +7,12 @@ from jobs import all_examples
 from variants import VARIANTS
 
 import karhunen as kh
-from karhunen._analysis.application import applied
+from karhunen._analysis.application import apply_model
 
 if __name__ == "__main__":
     for name, example in (all_examples() | VARIANTS).items():
         if not (path := Path(__file__).parent / "saved" / f"{name}.npz").exists():
             model = kh.analyze(example.data, example.model, **example.roles).model
             kh.save(model, path)
-            output = applied(model, example.data)[0].select_dtypes("number")
+            output = apply_model(model, example.data)[0].select_dtypes("number")
             np.save(path.with_suffix(".npy"), output[:5].to_numpy())

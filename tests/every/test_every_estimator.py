@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from test_model_format import SNAPSHOT, written
 
 import karhunen as kh
-from karhunen._analysis.application import applied
+from karhunen._analysis.application import apply_model
 from karhunen._catalogue import ESTIMATORS
 from karhunen._cli.main import main
 from karhunen._report import report
@@ -128,13 +128,13 @@ def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
     assert repr(loaded) == repr(result.model)
     assert vars(loaded).keys() == vars(result.model).keys() - {"low_rank_", "sparse_"}
     assert written(tmp_path / "model.npz") <= set(SNAPSHOT.read_text("utf-8").splitlines())
-    got, expected = (applied(model, example.data)[0] for model in (loaded, result.model))
+    got, expected = (apply_model(model, example.data)[0] for model in (loaded, result.model))
     pd.testing.assert_frame_equal(got, expected, check_exact=True)
 
 
 def test_a_file_of_format_1_still_opens(name, example):
     """`make catalogue` writes the pair, once, when an estimator is added."""
-    got = applied(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
+    got = apply_model(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
     np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
 
 
@@ -149,6 +149,9 @@ def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
     assert main([command, file, *example.flags]) == 0
     assert capsys.readouterr().out.startswith(result.title)
     assert main(["apply", model, file, "--json"]) == 0
-    printed, expected = json.loads(capsys.readouterr().out), applied(result.model, example.data)[0]
+    printed, expected = (
+        json.loads(capsys.readouterr().out),
+        apply_model(result.model, example.data)[0],
+    )
     found = pd.DataFrame(printed["data"], columns=printed["columns"]).select_dtypes("number")
     np.testing.assert_allclose(found, expected[found.columns].astype(float), rtol=1e-6, atol=1e-6)

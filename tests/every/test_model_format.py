@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import karhunen as kh
-from karhunen._analysis.application import applied
+from karhunen._analysis.application import apply_model
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
 from karhunen._files.models.archive import migrated
 from karhunen._stored import spellings_of
@@ -99,7 +99,7 @@ def test_a_variant_holds_only_declared_names_and_its_kept_file_agrees(name, snap
     example = VARIANTS[name]
     model = kh.analyze(example.data, example.model, **example.roles).model
     assert written(kh.save(model, tmp_path / "model.npz")) <= snapshot
-    got = applied(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
+    got = apply_model(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
     np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
 
 

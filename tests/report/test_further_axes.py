@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import karhunen as kh
-from karhunen._analysis.origin import widened
+from karhunen._analysis.origin import with_further_axes
 from karhunen._report.map import interactive_map
 from karhunen._report.reasons import reasons
 from karhunen.plot._gallery import Steering
@@ -23,7 +23,9 @@ def planted(n=60, p=14):
 
 
 def page_data(result, budget=10**6):
-    drawn = interactive_map(wide := widened(result, 10), Steering(), 10**6, with_data=True)
+    drawn = interactive_map(
+        wide := with_further_axes(result, 10), Steering(), 10**6, with_data=True
+    )
     return json.loads(drawn.data), json.loads(
         reasons(result, wide, drawn, budget, with_data=True)[0]
     )
@@ -35,7 +37,7 @@ def test_further_axes_are_those_of_the_svd(rotation, storage):
     values = planted()
     result = kh.analyze(storage(values), kh.PCA(2, rotation=rotation))
     left, sizes, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
-    scores = widened(result, 10).rows.coordinates
+    scores = with_further_axes(result, 10).rows.coordinates
     assert scores.iloc[:, :2].equals(result.rows.coordinates)
     assert np.allclose(scores.iloc[:, 2:].abs(), np.abs(left * sizes)[:, 2:10])
     titles = [axis["title"] for axis in page_data(result)[0]["axes"]]
@@ -106,6 +108,6 @@ def test_a_scanned_file_gives_further_axes_while_it_is_unchanged(tmp_path):
     pd.DataFrame(planted()).add_prefix("x").to_csv(path := tmp_path / "t.csv", index=False)
     result = kh.analyze(kh.scan(path), kh.PCA(2))
     expected = kh.PCA(10).fit_transform(planted())
-    assert np.allclose(widened(result, 10).rows.coordinates, expected)
+    assert np.allclose(with_further_axes(result, 10).rows.coordinates, expected)
     pd.DataFrame(planted()[::-1]).add_prefix("x").to_csv(path, index=False)
-    assert widened(result, 10).rows.coordinates.shape[1] == 2
+    assert with_further_axes(result, 10).rows.coordinates.shape[1] == 2

@@ -130,10 +130,10 @@ def analyze(
     chosen = PCA(scale=usual_scale(table)) if model is None else model
     result = analyze_with(table, chosen, roles, model is None, bootstrap)
     file = table.attrs.get(FILE, "") if isinstance(table, pd.DataFrame) else ""
-    return result._with(_call=_call_of(result.n_rows, **arguments), _file=file)
+    return result._with(_call=_python_call(result.n_rows, **arguments), _file=file)
 
 
-def _call_of(n_rows: int, model: Any, **arguments: Any) -> str:
+def _python_call(n_rows: int, model: Any, **arguments: Any) -> str:
     """Return Python that repeats the analysis. Data, and any long list, goes by its keyword."""
     parts = ["table"]
     if model is not None:
@@ -150,60 +150,68 @@ def _call_of(n_rows: int, model: Any, **arguments: Any) -> str:
 
 
 def usual_scale(data: Any) -> bool | str:
+    """Return the default scaling: by the allele's frequency for genotypes, else standardising."""
     return alleles_of(data) is None or "binomial"
 
 
 def analyze_with(
     table: Any, model: Any, roles: Roles, recommend: bool = False, bootstrap: int = 0
 ) -> Result:
-    """With `recommend`, a PCA's number of components is chosen for it."""
+    """Do what `analyze` does, given the roles as a record.
+
+    With `recommend`, a PCA keeps as many components as parallel analysis advises.
+    """
     if not isinstance(last_step(model), Estimator):
         raise ParameterError(
             "model must be one of karhunen's estimators, such as kh.PCA(), or a pipeline that ends "
             f"in one, not {model!r}."
         )
-    whole = clone(model)
+    whole = clone(model)  # It may be a pipeline.
     model = last_step(whole)
     if bootstrap:
         check_resamplable(model)
         if roles.n_samples is not None:
             raise ParameterError("The bootstrap resamples rows, and a matrix has none.")
     study = ready_study(table, whole, roles)
-    choice = _choice_for(model, study, recommend)
+    choice = _recommend_count(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
-    with collected_warnings() as warnings, _with_codes_named(study):
+    with collected_warnings() as warnings, _explaining_codes(study):
         model._learn_study(study)
-        found = model._describe(study)
-    found.notes += dict.fromkeys([*warnings, *_slips(study)])
-    _add_steps(found, model, study, earlier_steps(whole))
+        description = model._describe(study)
+    description.notes += dict.fromkeys([*warnings, *_spelling_notes(study)])
+    _add_preprocessing_words(description, model, study, earlier_steps(whole))
     if choice is not None:
-        _add_choice(
-            found, choice, model.n_components if recommend else None, study.blank is not None
-        )
+        kept = model.n_components if recommend else None
+        _add_choice(description, choice, kept, study.blank is not None)
     if bootstrap:
-        _add_intervals(found, model, study, bootstrap)
-    add_supplementary(found, study)
-    if described := {
-        x: study.descriptions[x] for x in _columns_used(study) if x in study.descriptions
-    }:
-        found.tables["variable_labels"] = pd.DataFrame({"label": described})
+        _add_intervals(description, model, study, bootstrap)
+    add_supplementary(description, study)
+    description.tables |= _tables_of_study(study)
+    origin = origin_of(model, study, description)
+    groups = _reportable_groups(description, study, roles)
+    return _build_result(whole, study, description)._with(_origin=origin, _open_groups=groups)
+
+
+def _tables_of_study(study: Study) -> dict[str, pd.DataFrame]:
+    """Return the tables on the data itself: its columns' labels, roles and places; wild cells."""
+    tables, names = {}, study.table.column_labels
+    used = (*names, *study.extra_numbers, *study.groups)
+    if labels := {name: study.descriptions[name] for name in used if name in study.descriptions}:
+        tables["variable_labels"] = pd.DataFrame({"label": labels})
     if len(study.wild_cells):
-        found.tables["wild_cells"] = study.wild_cells
-    names = study.table.column_labels
+        tables["wild_cells"] = study.wild_cells
     if (given := names if study.n_samples else study.given_columns) is not None:
         doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
-        found.tables["roles"] = roles_table(given, [*study.verdicts, *doubted])
+        tables["roles"] = roles_table(given, [*study.verdicts, *doubted])
     if (places := positions_in(names)) is not None:
-        found.tables["column_positions"] = pd.DataFrame({"position": places}, names)
-    return _result(whole, study, found)._with(
-        _origin=origin_of(model, study, found), _open_groups=_open_groups(found, study, roles)
-    )
+        tables["column_positions"] = pd.DataFrame({"position": places}, names)
+    return tables
 
 
 @contextmanager
-def _with_codes_named(study: Study) -> Iterator[None]:
-    """A blank that a method refuses may have been a code, which the user cannot see."""
+def _explaining_codes(study: Study) -> Iterator[None]:
+    """Add to any error the notes on codes that were made blank, which may be its cause."""
     try:
         yield
     except DataError as error:
@@ -212,31 +220,26 @@ def _with_codes_named(study: Study) -> Iterator[None]:
         raise
 
 
-def _open_groups(found: Description, study: Study, roles: Roles) -> tuple[Hashable, ...]:
+def _reportable_groups(
+    description: Description, study: Study, roles: Roles
+) -> tuple[Hashable, ...]:
     """Return the groupings that a report may carry: the method's, those asked for, those found."""
-    names, tables = list(found.tables.get("groups", ())), found.tables
-    asked = [
-        x
-        for x in names
-        if any(str(x) == y or fnmatchcase(str(x), y) for y in map(str, roles.supplementary))
-    ]
+    names, tables = list(description.tables.get("groups", ())), description.tables
+    patterns = list(map(str, roles.supplementary))
+    asked = [x for x in names if any(str(x) == y or fnmatchcase(str(x), y) for y in patterns)]
     tested = clear_groupings(tables["group_tests"]).index if "group_tests" in tables else ()
     return (*(x for x in names if x not in study.groups), *asked, *tied_groups(tables), *tested)
 
 
-def _slips(study: Study) -> list[str]:
-    parts = [
-        x for x in (study.data, study.y, study.groups) if isinstance(x, pd.DataFrame | pd.Series)
-    ]
+def _spelling_notes(study: Study) -> list[str]:
+    """Return notes on categories that look like two spellings of one."""
+    sources = study.data, study.y, study.groups
+    parts = [x for x in sources if isinstance(x, pd.DataFrame | pd.Series)]
     return [note for part in parts for note in look_alike_notes(pd.DataFrame(part))]
 
 
-def _columns_used(study: Study) -> list[Hashable]:
-    return [*study.table.column_labels, *study.extra_numbers, *study.groups]
-
-
-def _choice_for(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
-    """Where the user has chosen the number of components, a second opinion has to be cheap."""
+def _recommend_count(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
+    """Return the advice on a PCA's number of components, if it is needed or cheap."""
     if not isinstance(model, PCA):
         return None
     settings = options_of(model, study.table).settings
@@ -244,44 +247,53 @@ def _choice_for(model: Estimator, study: Study, is_needed: bool) -> Choice | Non
     return choose(study, settings) if is_needed or (is_cheap and settings.center) else None
 
 
-def _add_choice(found: Description, choice: Choice, kept: int | None, has_blanks: bool) -> None:
-    found.tables |= {"component_rules": choice.table, "component_thresholds": choice.eigenvalues}
-    found.statistics["recommended_components"] = choice.recommended
-    found.notes.append(choice.reason)
-    found.findings.insert(0, choice.reason)
+def _add_choice(
+    description: Description, choice: Choice, kept: int | None, has_blanks: bool
+) -> None:
+    """Add the tables and sentences on the number of components. `kept` is None if it was given."""
+    description.tables |= {
+        "component_rules": choice.table,
+        "component_thresholds": choice.eigenvalues,
+    }
+    description.statistics["recommended_components"] = choice.recommended
+    description.notes.append(choice.reason)
+    description.findings.insert(0, choice.reason)
     if kept is None:
         advised = f"{CITATION} recommended {choice.recommended}"
-        found.methods += f" The number of components was set beforehand; {advised}."
+        description.methods += f" The number of components was set beforehand; {advised}."
     else:
-        found.methods += f" {count_sentence(choice.recommended, kept)}"
+        description.methods += f" {count_sentence(choice.recommended, kept)}"
         if kept > choice.recommended:
-            found.notes.append(
+            description.notes.append(
                 f"Keeping {plural(kept, 'component')}, more than the {choice.recommended} "
                 "recommended, so that there is a map."
             )
     if has_blanks:
-        found.methods += " For parallel analysis, blanks stood at their columns' means."
+        description.methods += " For parallel analysis, blanks stood at their columns' means."
 
 
-def _add_steps(found: Description, model: Estimator, study: Study, earlier: list[Any]) -> None:
+def _add_preprocessing_words(
+    description: Description, model: Estimator, study: Study, earlier: list[Any]
+) -> None:
     """Name the steps that were taken, or else any that the numbers call for."""
     if steps := asked_for(model._schema.steps):
-        found.methods = (
+        description.methods = (
             f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
-            f"{in_words(steps)}. {found.methods}"
+            f"{in_words(steps)}. {description.methods}"
         )
     if earlier:
         steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
-        found.methods = f"The columns came from scikit-learn's {steps_named}. {found.methods}"
+        description.methods = (
+            f"The columns came from scikit-learn's {steps_named}. {description.methods}"
+        )
     takes_steps = model._method.gets_advice and "preprocess" in model.get_params()
     is_plain = study.data is None and not (steps or earlier or study.n_samples)
     if takes_steps and is_plain and (rows := _some_rows(study)).size:
-        found.notes += filter(
-            None, [advice(rows, study.table.column_labels, partial(_with_steps, model))]
-        )
+        note = advice(rows, study.table.column_labels, partial(_spell_out_steps, model))
+        description.notes += [note] if note else []
 
 
-def _with_steps(model: Estimator, steps: str, scale: bool) -> str:
+def _spell_out_steps(model: Estimator, steps: str, scale: bool) -> str:
     """Return the flags, or the estimator, for the same analysis after these steps."""
     changes = {"preprocess": steps} | ({"scale": scale} if "scale" in model.get_params() else {})
     flags = [Option(x, value).flag for x, value in changes.items() if value is not True]
@@ -290,59 +302,62 @@ def _with_steps(model: Estimator, steps: str, scale: bool) -> str:
 
 
 def _some_rows(study: Study) -> Array:
+    """Return rows by which to judge what the numbers are: none, unless they are in memory."""
     source = study.table.source
     if source.storage == "sparse":
         return Block(source.collect().values[: max(_GLANCE // source.n_columns, 20)]).dense()
     return study.table.dense() if source.storage == "memory" else np.empty(0)
 
 
-def _add_intervals(found: Description, model: PCA, study: Study, resamples: int) -> None:
+def _add_intervals(description: Description, model: PCA, study: Study, resamples: int) -> None:
+    """Add bootstrap intervals for the eigenvalues and loadings."""
     ends = intervals(model, study, resamples, 0.95, Held(model).options.settings.seed)
-    found.tables |= {
+    description.tables |= {
         "eigenvalue_intervals": ends.eigenvalues,
         "loadings_lower": ends.loadings_lower,
         "loadings_upper": ends.loadings_upper,
     }
-    found.methods += (
+    description.methods += (
         f" The 95% confidence intervals are symmetric bootstrap-t intervals (Hall 1988), from "
         f"{resamples:,} resamples."
     )
 
 
-def _result(model: Any, study: Study, found: Description) -> Result:
+def _build_result(model: Any, study: Study, description: Description) -> Result:
+    """Put the notes, findings and Methods paragraph in order, and freeze them with the tables."""
     names = tuple(study.table.column_labels)
     n_rows = study.n_samples or study.n_rows
     size = f"{plural(n_rows, 'row')} and {plural(len(names), 'column')}"
     summary = f"{size} were analysed."
-    if found.held is not None:
-        summary += f" {found.held}"
-    elif (
-        "components" in found.tables
-        and (shares := found.tables["components"]["proportion"]).notna().all()
-    ):
+    components = description.tables.get("components")
+    if description.held is not None:
+        summary += f" {description.held}"
+    elif components is not None and (shares := components["proportion"]).notna().all():
         kept = plural(len(shares), "component holds", "components hold")
-        summary += f" {kept} {percent(shares.sum())} of the {found.measure}."
-    shared = findings(found.tables, axis_names(model), is_rotated(model))
-    weighty = [doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, found.tables)]
-    notes = (*study.notes, *(doubt.text for doubt in study.doubts), *found.notes)
+        summary += f" {kept} {percent(shares.sum())} of the {description.measure}."
+    shared = findings(description.tables, axis_names(model), is_rotated(model))
+    weighty = [
+        doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, description.tables)
+    ]
+    notes = (*study.notes, *(doubt.text for doubt in study.doubts), *description.notes)
     done: list[str] = [note for note in notes if isinstance(note, Treatment)]
     if last_step(model)._schema.levels:
         done.insert(0, "Answers in words were scored from 1, in the order of their scale.")
     return Result(
         model=model,
-        tables=Named(found.tables),
-        statistics=Named(found.statistics),
+        tables=Named(description.tables),
+        statistics=Named(description.statistics),
         notes=tuple(map(str, notes)),
         findings=(
             summary,
             *weighty,
             *wild_findings(study.wild_cells),
-            *found.findings,
+            *description.findings,
             *shared,
-            *found.closing,
+            *description.closing,
         ),
-        title=found.title,
-        methods=" ".join([f"{found.title} was run on {size}.", *done, found.methods]),
+        title=description.title,
+        methods=" ".join([f"{description.title} was run on {size}.", *done, description.methods]),
         n_rows=n_rows,
         active_columns=names,
     )

@@ -54,7 +54,7 @@ def annotate(
         table: Table = learnt(annotated_table(adata, layer, chosen), steps)
     else:
         table = model._training(annotated_table(adata, layer, chosen))[0]
-    scores = on_host(model.fit(table)._finished(Held(model).scores(table)))
+    scores = on_host(model.fit(table)._normalise(Held(model).scores(table)))
     axes = np.zeros((len(genes), model.n_components_), model.components_.dtype)
     axes[genes.get_indexer(names_after(model._schema.steps, chosen))] = model.components_.T
     params = {

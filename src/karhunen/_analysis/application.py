@@ -27,7 +27,7 @@ _HEADINGS = 10
 """Of a table that lies on its side, so many first columns may name the variables."""
 
 
-def arranged(
+def arrange_like_fit(
     schema: InputSchema, frame: pd.DataFrame, labels: Hashable | None = None
 ) -> pd.DataFrame:
     """Return a file's table turned, headed and labelled as the model's was.
@@ -37,10 +37,9 @@ def arranged(
     names = list(schema.columns or ())
     if labels is not None:
         positions([labels], frame.columns, "column")
-    if (turned := _turned(schema, frame)) is not None:
-        return with_notes(
-            turned, turned, "The table was transposed, as its rows are the model's columns."
-        )
+    if (turned := _transpose_if_sideways(schema, frame)) is not None:
+        note = "The table was transposed, as its rows are the model's columns."
+        return with_notes(turned, turned, note)
     is_bare = list(frame.columns) == [f"V{j + 1}" for j in range(len(names))]
     if schema.conventions.vector is not None and is_bare:  # An array of the same vectors.
         frame = frame.set_axis(names, axis=1)
@@ -56,7 +55,7 @@ def arranged(
     return frame
 
 
-def _turned(schema: InputSchema, frame: pd.DataFrame) -> pd.DataFrame | None:
+def _transpose_if_sideways(schema: InputSchema, frame: pd.DataFrame) -> pd.DataFrame | None:
     """Return the table transposed, if the model's columns run down its rows as genes do."""
     names = list(schema.columns or ())
     if not names or not isinstance(names[0], str) or names[0] in frame.columns:
@@ -75,31 +74,36 @@ def with_new_rows(study: Study, roles: Roles, is_timed: bool) -> Study:
     if roles.supplementary_rows:
         raise ParameterError("Give either supplementary rows or a file of new rows, not both.")
     schema = InputSchema.of_table(study.table).with_study(study)
-    given, y, times = roles.new_rows, None, None
-    if isinstance(given, pd.DataFrame):
-        given = arranged(schema, given)
+    data, y, times = roles.new_rows, None, None
+    if isinstance(data, pd.DataFrame):
+        data = arrange_like_fit(schema, data)
         responses = [] if study.y is None else list(pd.DataFrame(study.y).columns)
-        if responses and set(responses) <= set(given.columns):
-            y, notes = response_without_codes(
-                without_codes(given[responses], study.conventions), roles
-            )
+        if responses and set(responses) <= set(data.columns):
+            y = without_codes(data[responses], study.conventions)
+            y, notes = response_without_codes(y, roles)
             study = study.noted(*notes)
-        times = times_in(given, study.table.columns)[0] if is_timed else None
-    with collected_warnings() as said, catch_warnings(action="ignore", category=KarhunenWarning):
-        rows = schema.blank_codes(schema.match(given))
+        times = times_in(data, study.table.columns)[0] if is_timed else None
+    with (
+        collected_warnings() as warnings,
+        catch_warnings(action="ignore", category=KarhunenWarning),
+    ):
+        rows = schema.blank_codes(schema.match(data))
     rows = replace(rows, index=rows.row_labels(rows.source.count_rows()))
-    notes = [*(notes_of(given) if isinstance(given, pd.DataFrame) else ()), *said]
+    notes = [*(notes_of(data) if isinstance(data, pd.DataFrame) else ()), *warnings]
     study = replace(study, extra_rows=rows, extra_y=y, extra_times=times, has_new_rows=True)
     return study.noted(*(f"New rows: {note}" for note in notes))
 
 
-def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
-    """Return the model's table for the rows, and the notes. Only a monitor judges an empty row."""
+def apply_model(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
+    """Return the model's table for new rows, such as their scores, and the notes on it.
+
+    An empty row gets blanks, except from a monitor, which judges it.
+    """
     names, needs = list(model._schema.columns or ()), model._method.needs
     if needs.cells == "counts":  # In a file, a blank is nothing counted.
         model = model._with_schema(fills_zeros=True)
     if not (isinstance(data, pd.DataFrame) and names and set(names) <= set(data.columns)):
-        table = model._apply(_by_position(model, data))
+        table = model._apply(_numbers_if_unnamed(model, data))
         return table, list(table.attrs.get("notes", ()))
     data = model._schema.blank_frame_codes(data)
     blank = data[names].isna()
@@ -117,24 +121,24 @@ def applied(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     return table, notes
 
 
-def checked_result(model: Estimator, data: pd.DataFrame, notes: list[str]) -> Result:
+def monitor_result(model: Estimator, data: pd.DataFrame, notes: list[str]) -> Result:
     """Return a monitor's view of new rows, for a report."""
-    found = model._describe_new(_by_position(model, data))
+    description = model._describe_new(_numbers_if_unnamed(model, data))
     return Result(
         model=model,
-        tables=Named(found.tables),
-        statistics=Named(found.statistics),
-        notes=(*notes, *found.notes),
-        findings=tuple(found.findings),
-        title=found.title,
-        methods=found.methods,
+        tables=Named(description.tables),
+        statistics=Named(description.statistics),
+        notes=(*notes, *description.notes),
+        findings=tuple(description.findings),
+        title=description.title,
+        methods=description.methods,
         n_rows=len(data),
         active_columns=tuple(model._schema.columns or range(model.n_features_in_)),
     )
 
 
-def _by_position(model: Estimator, data: Any) -> Any:
-    """A model fitted on a bare array has no names, and takes the numeric columns in their order."""
+def _numbers_if_unnamed(model: Estimator, data: Any) -> Any:
+    """Return a frame's numeric columns, for a model that has no names and goes by their order."""
     is_named = any(isinstance(name, str) for name in model._schema.columns or ())
     if is_named or not isinstance(data, pd.DataFrame):
         return data

@@ -155,8 +155,10 @@ def _errors(model: PCA, table: Table, weights: Array, k: int) -> tuple[Array, Ar
         return ones[0], ones
     values, settings = held.completed(table).dense(), held.options.settings
     is_cheap = values.size * min(values.shape) * k <= _STUDENTISED_WORK
-    of_logs, found = standard_errors(values, weights, held.decomposition, settings.scale, is_cheap)
-    return of_logs, ones if found is None else found
+    of_logs, of_loadings = standard_errors(
+        values, weights, held.decomposition, settings.scale, is_cheap
+    )
+    return of_logs, ones if of_loadings is None else of_loadings
 
 
 def _ratio(original: Array, resampled: Array) -> Array:

@@ -115,12 +115,11 @@ def choose(
     share: float = 0.9,
     validate: bool = False,
 ) -> Choice:
+    """Return the number of components that a rule recommends, beside those of the other rules."""
     horn = parallel_analysis(study.table, study.weights, settings)
     fitted, n = horn.fitted, study.sample_size
-    shares, p = (
-        fitted.shares[: len(horn.chance)],
-        int(np.count_nonzero(fitted.spread * fitted.gain)),
-    )
+    shares = fitted.shares[: len(horn.chance)]
+    p = int(np.count_nonzero(fitted.spread * fitted.gain))
     spectrum = variance_table(fitted.deviations[: len(shares)] ** 2, shares)
     stick = rank.broken_stick(fitted.rank)[: len(shares)]
     spectrum["parallel_analysis"] = horn.chance * fitted.total**2
@@ -141,9 +140,8 @@ def choose(
         raise ParameterError(
             f"The rule {rule!r} does not apply to this data. Use one of {list(counts)}."
         )
-    table = pd.DataFrame(
-        {"components": pd.Series(counts, dtype="Int64"), "criterion": RULES}, RULES
-    )
+    columns = {"components": pd.Series(counts, dtype="Int64"), "criterion": RULES}
+    table = pd.DataFrame(columns, RULES)
     reason = f"The {rule} rule recommends {plural(counts[rule], 'component')}: {RULES[rule]}."
     reason = horn.reason if rule == "parallel_analysis" else reason
     return Choice(counts[rule], reason, table.rename_axis("rule"), spectrum)
@@ -156,10 +154,10 @@ def _prediction_errors(horn: ParallelAnalysis, blank: Array | None, settings: Se
     Smilde and Kiers 2008). Leaving out cell j divides its residual by one minus its leverage.
     """
     block = horn.source.collect()
-    (n, p), folds = block.values.shape, min(_FOLDS, len(block.values))
-    weights = (
-        np.ones(n) if block.weights is None else block.weights * max(1, n / block.weights.sum())
-    )
+    n, p = block.values.shape
+    folds = min(_FOLDS, n)
+    own = block.weights
+    weights = np.ones(n) if own is None else own * max(1, n / own.sum())
     order = np.random.default_rng(settings.seed).permutation(n)
     count = max(min(horn.fitted.rank - 1, n - n // folds - 3, _TRIED), 0)
     errors = np.zeros(count + 1)
@@ -169,11 +167,8 @@ def _prediction_errors(horn: ParallelAnalysis, blank: Array | None, settings: Se
         source = DenseSource(Block(block.values, training))
         fitted = decompose(source, replace(settings, n_components=count))
         rows = order[fold::folds][: max(_TESTED_CELLS // p, 10)]
-        residual = (
-            (block.values[rows] - fitted.moments.centre.value)
-            * horn.fitted.gain
-            / horn.fitted.total
-        )
+        centred = block.values[rows] - fitted.moments.centre.value
+        residual = centred * horn.fitted.gain / horn.fitted.total
         counted = weights[rows, None] * (1 if blank is None else ~blank[rows])
         leverage = np.zeros(p)
         for k in range(count + 1):

@@ -36,17 +36,19 @@ _STRAYING = 1e-2
 
 @dataclass(frozen=True)
 class Origin:
+    """The study and the fit behind a result, with a checksum of the cells."""
+
     model: Estimator
     study: Study
-    found: Description
+    description: Description
     fingerprint: int
 
     @property
     def cells(self) -> Cells | None:
         if self.study.table.source.storage not in _AT_HAND:
             return None
-        if self.found.cells or self.study.data is not None:
-            return self.found.cells
+        if self.description.cells or self.study.data is not None:
+            return self.description.cells
         if not self.model._takes_cells:
             return None
         study, are_counts = self.study, self.model._method.needs.cells == "counts"
@@ -64,7 +66,7 @@ class Origin:
         return pd.concat([pd.DataFrame(index=index), *(x.set_axis(index) for x in parts)], axis=1)
 
     def column(self, name: object) -> pd.Series | None:
-        """Return one of those, or any other column that was analysed."""
+        """Return any column that was analysed, or the response, by name."""
         study, names = self.study, list(map(str, self.study.table.column_labels))
         for frame in (self.variables, study.data, study.subjects):
             if isinstance(frame, pd.DataFrame) and str(name) in (own := list(map(str, frame))):
@@ -76,16 +78,16 @@ class Origin:
 
     @property
     def is_intact(self) -> bool:
-        """An array is not copied, so the user may have changed it since the analysis."""
-        return _fingerprint(_tables(self.study, self.found)) == self.fingerprint
+        """Whether the cells are as they were. An array is not copied, so the user may change it."""
+        return _fingerprint(_tables(self.study, self.description)) == self.fingerprint
 
     @property
     def blanks(self) -> list[Blanks]:
-        study, own = self.study, self.found.cells and self.found.cells.blanks
-        found = [each for each in (own, study.estimated) if each]
+        study, own = self.study, self.description.cells and self.description.cells.blanks
+        masks = [each for each in (own, study.estimated) if each]
         if study.blank is not None and study.data is None:
-            found.append(Blanks(study.table.column_labels, (study.blank, None)))
-        return found
+            masks.append(Blanks(study.table.column_labels, (study.blank, None)))
+        return masks
 
     def score_weights(self, n_columns: int) -> Array | None:
         """Return each score's change for one unit more of each preprocessed column, if linear."""
@@ -93,21 +95,25 @@ class Origin:
         return linear[0] if linear and len(linear[0]) == n_columns else None
 
 
-def origin_of(model: Estimator, study: Study, found: Description) -> Origin | None:
-    """A cluster or a device may be gone by the time of a report, and a file is slow to refit."""
-    tables, allowed = _tables(study, found), (*_AT_HAND, "file") if found.widened else _AT_HAND
+def origin_of(model: Estimator, study: Study, description: Description) -> Origin | None:
+    """Return the origin of a result; None if its rows may be gone, or slow to read, by a report."""
+    tables, allowed = (
+        _tables(study, description),
+        (*_AT_HAND, "file") if description.widened else _AT_HAND,
+    )
     if any(each.source.storage not in allowed for each in tables):
         return None
-    return Origin(model, study, replace(found, geometry=None), _fingerprint(tables))
+    return Origin(model, study, replace(description, geometry=None), _fingerprint(tables))
 
 
 def intact_origin(result: Result) -> Origin | None:
+    """Return a result's origin, unless it has none or its cells have changed since."""
     origin: Origin | None = result._origin
     return origin if origin and origin.is_intact else None
 
 
-def _tables(study: Study, found: Description) -> list[Table]:
-    return [study.table.original, *([found.cells.table] if found.cells else [])]
+def _tables(study: Study, description: Description) -> list[Table]:
+    return [study.table.original, *([description.cells.table] if description.cells else [])]
 
 
 def _fingerprint(tables: list[Table]) -> int:
@@ -119,7 +125,7 @@ def _fingerprint(tables: list[Table]) -> int:
     return digest
 
 
-def widened(result: Result, count: int) -> Result:
+def with_further_axes(result: Result, count: int) -> Result:
     """Return the result with further axes in its maps' tables: so many in all, if they exist."""
     origin, scores = intact_origin(result), result.tables.get("row_coordinates")
     if origin is None or scores is None or not 0 < (kept := scores.shape[1]) < count:
@@ -127,7 +133,7 @@ def widened(result: Result, count: int) -> Result:
     if (wider := _describe_further(origin, result, kept, count)) is None:
         return result
     model, tables = wider
-    is_sure = origin.found.widened and origin.cells  # A file may have changed.
+    is_sure = origin.description.widened and origin.cells  # A file may have changed.
     if not (is_sure or _spans(tables["row_coordinates"].iloc[:, :kept], scores)):
         return result
     further = real_axes(tables, tables["row_coordinates"].columns[kept:])
@@ -149,7 +155,7 @@ def _describe_further(
 
     A PCA's description has them at hand. Any other method with nested axes is fitted once more.
     """
-    model, study, description = origin.model, origin.study, origin.found
+    model, study, description = origin.model, origin.study, origin.description
     if not (description.widened or model._method.is_nested):
         return None
     is_all_listed = description.widened or result.eigenvalues["cumulative"].iloc[-1] > 1 - 1e-9
@@ -174,7 +180,7 @@ def _describe_further(
 
 
 def _plain_copy(model: Any, count: int) -> Any:
-    """A clone would lose what the model has noted of the study."""
+    """Return a copy for `count` unrotated axes. A clone would lose what it noted of the study."""
     plain = {"n_components": count, "rotation": None, "n_permutations": 0}
     return copy(model).set_params(**{x: plain[x] for x in model.get_params() if x in plain})
 

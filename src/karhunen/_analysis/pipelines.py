@@ -22,13 +22,14 @@ from karhunen.errors import DataError, ParameterError
 
 
 def earlier_steps(model: Any) -> list[Any]:
+    """Return the steps of a pipeline before its last, if the model is one."""
     if last_step(model) is model:
         return []
     *before, (_, last) = model.steps
     return [step for _, step in before if step not in (None, "passthrough")] + earlier_steps(last)
 
 
-def by_columns(
+def fit_column_picker(
     step: Any, frame: pd.DataFrame, roles: Roles
 ) -> tuple[Any, Roles, Callable[[Study], Study]]:
     """Fit a step that picks its own columns on the user's table, less those that have a role.
@@ -54,7 +55,7 @@ def by_columns(
 
     def refit(study: Study, weights: Array) -> Table:
         rows = given.iloc[study.positions]
-        remade = _refitted(step, rows, study.y, weights > 0)
+        remade = _refit_step(step, rows, study.y, weights > 0)
         return replace(as_table(remade), index=study.table.index)
 
     def marked(study: Study) -> Study:
@@ -65,7 +66,7 @@ def by_columns(
     return whole, replace(roles, columns=tuple(made.columns)), marked
 
 
-def _refitted(step: Any, rows: Any, y: Any, is_seen: Array) -> Any:
+def _refit_step(step: Any, rows: Any, y: Any, is_seen: Array) -> Any:
     """Return what a clone of the step makes of all the rows, having been fitted on some."""
     seen, step = np.flatnonzero(is_seen), clone(step)
     step.fit(
@@ -74,7 +75,7 @@ def _refitted(step: Any, rows: Any, y: Any, is_seen: Array) -> Any:
     return step.transform(rows)
 
 
-def through(steps: list[Any], study: Study, is_named: bool) -> Study:
+def fit_earlier_steps(steps: list[Any], study: Study, is_named: bool) -> Study:
     """Fit the steps on the active rows, and return the study of what they give."""
     tables = [study.table, study.extra_rows]
     rows, extra = (each and _for_sklearn(each, is_named) for each in tables)
@@ -99,7 +100,7 @@ def through(steps: list[Any], study: Study, is_named: bool) -> Study:
     def refit(weights: Array) -> Table:
         rows = _for_sklearn(for_fold(study.table, weights), is_named)
         for step in steps:
-            rows = _refitted(step, rows, study.y, weights > 0)
+            rows = _refit_step(step, rows, study.y, weights > 0)
         return replace(as_table(rows), index=study.table.index)
 
     blank = np.isnan(table.dense()) if table.source.storage == "memory" else np.zeros(0, bool)
@@ -119,6 +120,7 @@ def _needs_response(step: Any, rows: Any, y: Any) -> bool:
 
 
 def _for_sklearn(table: Table, is_named: bool) -> Any:
+    """Return a table's cells as a frame if its columns have names, and else as they are."""
     values = (
         table.whole().values if table.source.storage != "sparse" else table.source.collect().values
     )
@@ -126,7 +128,7 @@ def _for_sklearn(table: Table, is_named: bool) -> Any:
 
 
 def _names_after(step: Any, names: Any, rows: Any) -> Any:
-    """Return None where a step does not say which column is which."""
+    """Return the names of the columns that a step gave; None if it does not say."""
     if hasattr(rows, "columns"):
         return np.array(rows.columns, object)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._analysis.application import with_new_rows
-from karhunen._analysis.pipelines import by_columns, earlier_steps, through
+from karhunen._analysis.pipelines import earlier_steps, fit_column_picker, fit_earlier_steps
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.pca import PCA, Held
@@ -30,7 +30,11 @@ from karhunen.errors import DataError, ParameterError
 
 
 def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
-    """Return the study that a model is fitted on. Any steps of a pipeline are fitted on the way."""
+    """Return the study that a model is fitted on: roles given, blanks estimated, steps taken.
+
+    `whole` is the estimator, or a pipeline that ends in it, whose earlier steps are fitted on the
+    way.
+    """
     model: Estimator = last_step(whole)
     earlier = earlier_steps(whole)
     steps = model._asked_steps()
@@ -48,23 +52,16 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
         data, roles = with_samples(data, roles)
     marked = None
     if isinstance(data, pd.DataFrame):
-        roles = spelled_out(
-            roles, data, model._method.needs.takes_text or "groups" in model.get_params()
-        )
+        takes_text = model._method.needs.takes_text or "groups" in model.get_params()
+        roles = spelled_out(roles, data, takes_text)
         if earlier and hasattr(earlier[0], "transformers"):
-            data, roles, marked = by_columns(earlier.pop(0), data, roles)
-    roles, notes = paired_roles(
-        data,
-        replace(
-            roles,
-            keeps_constants=bool(earlier) or recipe.reads_rows(steps),
-            needs_whole_rows=recipe.reads_rows(steps) and not earlier,
-        ),
-    )
-    by_position = (model.get_params().get(name) for name in ("column_weights", "groups"))
-    roles = replace(
-        roles, only_doubts=any(isinstance(x, list | tuple | np.ndarray) for x in by_position)
-    )
+            data, roles, marked = fit_column_picker(earlier.pop(0), data, roles)
+    by_row = recipe.reads_rows(steps)
+    roles = replace(roles, keeps_constants=bool(earlier) or by_row)
+    roles, notes = paired_roles(data, replace(roles, needs_whole_rows=by_row and not earlier))
+    # Where a parameter goes by the columns' places, no guess may take a column away.
+    lists = (model.get_params().get(name) for name in ("column_weights", "groups"))
+    roles = replace(roles, only_doubts=any(isinstance(x, list | tuple | np.ndarray) for x in lists))
     study = model._study(data, roles)
     count = model.get_params().get("n_components")
     is_plain = study.data is None and not (earlier or roles.only_doubts)
@@ -76,54 +73,55 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
     if marked is not None:
         study = marked(study)
     if earlier:
-        study = _through_pipeline(whole, earlier, study)
+        study = _fit_pipeline_steps(whole, earlier, study)
     if study.follows_response and model._method.needs.response == "table":
         raise ParameterError(
             "A step of the pipeline learns from y, so this method's correlations and tests would "
             "find what that step put there. Choose the columns on other rows, or without y."
         )
-    if model._method.needs.cells == "measurements" and (
-        not takes_blanks(model) or recipe.reads_rows(steps)
-    ):
-        study = with_blanks_estimated(study, steps)
-    return _preprocessed(study, steps, model) if steps else study
+    if model._method.needs.cells == "measurements" and (not _leave_blanks_to(model) or by_row):
+        study = _estimate_study_blanks(study, steps)
+    return _preprocess_study(study, steps, model) if steps else study
 
 
-def _through_pipeline(pipeline: Any, steps: list[Any], study: Study) -> Study:
-    """Fit the steps. If cells were changed before them, the pipeline gains a step that does so."""
+def _fit_pipeline_steps(pipeline: Any, steps: list[Any], study: Study) -> Study:
+    """Return the study after a pipeline's earlier steps, which are fitted on it.
+
+    If cells were changed before them, the pipeline gains a first step that does the same.
+    """
     if study.data is not None:
         raise ParameterError("This method takes no table from a pipeline. Pass it alone.")
     is_named = all(isinstance(name, str) for name in study.table.columns or [0])
     try:
-        made = through(steps, study, is_named)
+        made = fit_earlier_steps(steps, study, is_named)
     except ValueError:  # A step may estimate blanks, pass them on or refuse them.
         if study.blank is None:
             raise
-        made = through(steps, study := with_blanks_estimated(study), is_named)
+        made = fit_earlier_steps(steps, study := _estimate_study_blanks(study), is_named)
     if study.blank_estimator is not None or study.conventions.has_codes or study.table.levels:
         from sklearn.preprocessing import FunctionTransformer  # It loads much of SciPy.
 
         schema = InputSchema.of_table(study.table).with_study(study)
-        pipeline.steps.insert(
-            0, ("karhunen", FunctionTransformer(partial(_read_as, schema, is_named)))
-        )
+        reader = FunctionTransformer(partial(_read_as, schema, is_named))
+        pipeline.steps.insert(0, ("karhunen", reader))
     return replace(made, conventions=NO_CONVENTIONS, ranges=None, blank_estimator=None)
 
 
 def _read_as(schema: InputSchema, is_named: bool, data: Any) -> Any:
+    """Return new rows as the first step of a pipeline got those of the analysis."""
     table = schema.prepare(schema.match(data))
     return pd.DataFrame(table.dense(), table.index, schema.columns) if is_named else table.dense()
 
 
-def takes_blanks(model: Estimator) -> bool:
-    """Let the model deal with blanks, if it can."""
+def _leave_blanks_to(model: Estimator) -> bool:
+    """Set the model to estimate blanks if it can, and return whether it takes any."""
     parameters = model.get_params()
     if parameters.get("missing", "") is None:
         model.set_params(missing="impute_cv" if isinstance(model, PCA) else "impute")
     return "missing" in parameters or model.__sklearn_tags__().input_tags.allow_nan
 
 
-def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
+def _estimate_study_blanks(study: Study, steps: Steps = ()) -> Study:
     """Return the study with its blanks estimated by a PCA, for a method that takes none."""
     if study.blank is None and study.extra_rows is None:
         return study
@@ -153,7 +151,8 @@ def with_blanks_estimated(study: Study, steps: Steps = ()) -> Study:
     ).noted(*notes)
 
 
-def _preprocessed(study: Study, steps: Steps, model: Estimator) -> Study:
+def _preprocess_study(study: Study, steps: Steps, model: Estimator) -> Study:
+    """Return the study after the steps, without any column that they leave constant."""
     taken = steps if study.chosen is None else recipe.narrowing_to(steps, study.chosen)
     table, blank = recipe.learnt(study.table, taken, study.weights), None
     study = study.noted(

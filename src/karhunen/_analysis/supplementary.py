@@ -36,15 +36,15 @@ _LARGE_GAP = 0.3
 """Between the shares of a column that are blank in one group and in the others."""
 
 
-def add_supplementary(found: Description, study: Study, tests: bool = True) -> None:
+def add_supplementary(description: Description, study: Study, tests: bool = True) -> None:
     """Place the supplementary columns on the axes and, with `tests`, test the groupings."""
-    tables = found.tables
+    tables = description.tables
     if "row_coordinates" not in tables or tables["row_coordinates"].empty:
         return
     scores, n = tables["row_coordinates"].to_numpy(), study.sample_size
-    masses = study.masses if found.masses is None else found.masses
+    masses = study.masses if description.masses is None else description.masses
     if study.extra_numbers.shape[1] and "supplementary_column_coordinates" not in tables:
-        tables |= variable_tables(scores, study.extra_numbers, masses, n, found.ddof)
+        tables |= variable_tables(scores, study.extra_numbers, masses, n, description.ddof)
         for name, count in _subject_counts(study).items():
             ties = tables["supplementary_column_correlations"].loc[name].to_numpy()
             tables["supplementary_column_p_value"].loc[name] = correlation_p_values(ties, count)
@@ -53,72 +53,76 @@ def add_supplementary(found: Description, study: Study, tests: bool = True) -> N
     if study.extra_numbers.shape[1]:
         tables["supplementary_values"] = study.extra_numbers
     if study.groups.shape[1] and "category_coordinates" not in tables:
-        tables |= category_tables(scores, study.groups, masses, n, found.centre_distances)
-    if (description := axis_description(tables)) is not None:
-        tables["axis_description"] = description
+        tables |= category_tables(scores, study.groups, masses, n, description.centre_distances)
+    if (axis_table := axis_description(tables)) is not None:
+        tables["axis_description"] = axis_table
     if extra := [*study.extra_numbers, *study.groups]:
-        found.methods += f" Supplementary columns ({listing(extra)}) did not shape the axes."
+        description.methods += f" Supplementary columns ({listing(extra)}) did not shape the axes."
     if study.extra_numbers.shape[1] and "supplementary_column_p_value" in tables:
-        found.methods += " Supplementary numbers were tested for correlation with each axis."
+        description.methods += " Supplementary numbers were tested for correlation with each axis."
     if study.groups.shape[1] and "eta2_p_value" in tables:
-        found.methods += " On each axis, groups were compared by an F test and by v-tests."
+        description.methods += " On each axis, groups were compared by an F test and by v-tests."
     if not tests:
         return
-    if found.geometry is not None:
-        _add_tests(found, found.geometry, study)
+    if description.geometry is not None:
+        _add_tests(description, description.geometry, study)
     elif study.groups.shape[1] and study.groups.shape[1] + study.subjects.shape[1] > 1:
-        _add_tests_on_axes(found, scores, study)
+        _add_tests_on_axes(description, scores, study)
     if study.groups.shape[1]:
         # The first colours the maps: a method's own, or else the one that matters most.
         ordered = study.groups[_by_importance(study.groups, tables, masses)]
         tables["groups"] = pd.concat([tables.get("groups"), ordered], axis=1)
         if (blank := _blanks(study)) is not None:
-            found.closing += blank_findings(*blank, study.groups)
+            description.closing += blank_findings(*blank, study.groups)
     if study.extra_rows is not None:
         rows = plural(len(study.extra_rows.index), "supplementary row")
-        found.methods += f" The model was fitted without {rows}."
+        description.methods += f" The model was fitted without {rows}."
 
 
-def _add_tests(found: Description, geometry: Geometry, study: Study) -> None:
+def _add_tests(description: Description, geometry: Geometry, study: Study) -> None:
+    """Add the tests of the groupings, in the method's own space, and of the numbers' arrows."""
     if (tests := group_tests(geometry, study)) is not None:
-        found.tables["group_tests"] = tests
-        found.closing += group_findings(tests) + group_cautions(tests)
+        description.tables["group_tests"] = tests
+        description.closing += group_findings(tests) + group_cautions(tests)
         count = tests["permutations"].min()
         how = f"with {count} permutations" if count else "with the F distribution"
         each = ", each grouping alone and given the others" * (len(tests) > 1)
-        found.methods += (
+        description.methods += (
             f" Groups were compared over all dimensions by PERMANOVA (Anderson 2001) {how}{each}."
         )
         if study.weights is None:
-            found.methods += (
+            description.methods += (
                 " Their spreads were compared by the distances from their centres (Anderson 2006)."
             )
         for units, nested in tests[tests["units"] != ""].groupby("units", sort=False):
-            found.methods += f" For {listing(nested.index)}, whole {quoted(units)} were the units."
+            description.methods += (
+                f" For {listing(nested.index)}, whole {quoted(units)} were the units."
+            )
     if study.weights is not None:
         return
-    if (arrows := arrow_tests(found.tables["row_coordinates"], study.extra_numbers)) is not None:
+    if (
+        arrows := arrow_tests(description.tables["row_coordinates"], study.extra_numbers)
+    ) is not None:
         axes = arrows.shape[1] - 2
         for name, count in _subject_counts(study).items():
             if name in arrows.index:
                 arrows.loc[name, "p_value"] = share_p_values(arrows.loc[name, "r2"], axes, count)
-        found.tables["arrow_tests"] = arrows
-        found.methods += (
+        description.tables["arrow_tests"] = arrows
+        description.methods += (
             " Each number's regression on the first two axes was tested by permutation or, with "
             "very many rows, by F."
         )
 
 
-def _add_tests_on_axes(found: Description, scores: Array, study: Study) -> None:
-    """Where a method has no space of its own, its axes show which groupings only seem to differ."""
+def _add_tests_on_axes(description: Description, scores: Array, study: Study) -> None:
+    """Add tests of the groupings on the axes, for a method without a space of its own."""
     if scores.dtype.kind == "c" or not np.isfinite(scores).all() or not scores.any():
         return
-    if (
-        tests := group_tests(Geometry(scores / np.abs(scores).max().astype(float)), study)
-    ) is not None:
-        found.tables["group_tests"] = tests
-        found.closing += group_cautions(tests)
-        found.methods += (
+    geometry = Geometry(scores / np.abs(scores).max().astype(float))
+    if (tests := group_tests(geometry, study)) is not None:
+        description.tables["group_tests"] = tests
+        description.closing += group_cautions(tests)
+        description.methods += (
             " On the axes together, groupings were compared by PERMANOVA (Anderson 2001)."
         )
 
@@ -141,10 +145,8 @@ def _by_importance(
     Those that explain nothing keep their order. One that only seems to differ comes last, and so do
     the units of one that does differ.
     """
-    plane, tests = (
-        np.nan_to_num(tables["row_coordinates"].to_numpy()[:, :2]),
-        tables.get("group_tests"),
-    )
+    plane = np.nan_to_num(tables["row_coordinates"].to_numpy()[:, :2])
+    tests = tables.get("group_tests")
     plane = plane / (np.abs(plane).max() or 1)
     total = masses @ np.sum(np.abs(plane - masses @ plane) ** 2, axis=1) or 1
     last = [] if tests is None else [*unproven_groupings(tests), *clear_groupings(tests)["units"]]
@@ -176,13 +178,14 @@ def blank_findings(blank: Array, names: pd.Index, groups: pd.DataFrame) -> list[
     columns, step = np.flatnonzero(blank.any(axis=0)), 1 + blank.size // _SAMPLED_CELLS
     rows = np.random.default_rng(0).permutation(len(blank))[: max(len(blank) // step, 200)]
     blank, groups = blank[np.ix_(rows, columns)].astype(float), groups.iloc[rows, :_MOST_TESTED]
-    found = [_pattern(blank, names[columns], groups[name], groups.shape[1]) for name in groups]
-    return [text for _, text in sorted(filter(None, found))[:1]]
+    patterns = [_pattern(blank, names[columns], groups[name], groups.shape[1]) for name in groups]
+    return [text for _, text in sorted(filter(None, patterns))[:1]]
 
 
 def _pattern(
     blank: Array, names: pd.Index, group: pd.Series, count: int
 ) -> tuple[float, str] | None:
+    """Return the p-value and the sentence, if blanks clearly follow one of `count` groupings."""
     codes, levels = pd.factorize(group[known := (group.notna() & (group != "NA")).to_numpy()])
     if not 1 < len(levels) <= min(_MOST_LEVELS, len(codes) - 1):
         return None

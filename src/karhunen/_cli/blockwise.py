@@ -34,6 +34,8 @@ _FEW_ROWS = 10
 
 @dataclass(frozen=True)
 class Job:
+    """A scanned file, and where and how its scores are to be written."""
+
     files: FileSource
     out: Path
     flags: ScoreFlags
@@ -133,6 +135,7 @@ class Job:
 
 @contextmanager
 def without_blanks(command: str) -> Iterator[None]:
+    """Turn an error on a blank cell into one with the remedies of the command line."""
     try:
         yield
     except CellError as error:

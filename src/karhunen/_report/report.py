@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
 from karhunen import __version__
-from karhunen._analysis.origin import widened
+from karhunen._analysis.origin import with_further_axes
 from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expanded
 from karhunen._messages import plural, printable
@@ -111,12 +111,15 @@ def _page(
 ) -> bytes:
     title, command = title or result._file, command or result._call
     if with_data:
-        exhibits, wide = gallery(result, steering), widened(result, offered_axes(steering))
+        exhibits, wide = (
+            gallery(result, steering),
+            with_further_axes(result, offered_axes(steering)),
+        )
     else:
         result = without_groupings(result, steering)
         exhibits = gallery(without_cells(result, steering, is_drawn=True), steering)
         result = without_cells(result, steering)
-        wide = widened(result, steering.last_axis)
+        wide = with_further_axes(result, steering.last_axis)
     command = printable(command) if len(command) <= _METHODS else ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

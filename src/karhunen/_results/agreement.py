@@ -62,21 +62,21 @@ def agreement_findings(tables: Mapping[str, pd.DataFrame], nouns: str) -> list[s
     return sentences
 
 
-def add_interstructure(found: Description, weights: Array, nouns: str) -> None:
+def add_interstructure(description: Description, weights: Array, nouns: str) -> None:
     """Add the tables' weights, and the principal components of their RV matrix."""
-    rv = found.tables["rv"]
+    rv = description.tables["rv"]
     values, vectors = np.linalg.eigh(rv.to_numpy())
     values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1][:, :PARTIAL_AXES]
     vectors = vectors * leading_phases(vectors.T, 1e-8) * np.sqrt(values[:PARTIAL_AXES])
-    found.tables["group_summary"]["weight"] = weights
-    found.tables |= {
+    description.tables["group_summary"]["weight"] = weights
+    description.tables |= {
         "rv_eigenvalues": variance_table(values, values / len(rv)),
         "rv_coordinates": by_component(vectors, rv.index),
     }
     if len(rv) > 2:
         lightest = f"{quoted(rv.index[weights.argmin()])} weighs least"
         ratio = weights.min() / weights.max()
-        found.findings.append(
+        description.findings.append(
             f"What the {nouns} have in common is {percent(values[0] / len(rv))} of their structure"
             + (f"; {lightest}, at {ratio:.0%} of the heaviest." if ratio < 0.995 else ".")
         )
@@ -92,11 +92,13 @@ def resampled_shares(weights: Array) -> Array:
     return np.asarray(draws * weights / (draws @ weights)[:, None])
 
 
-def add_bootstrap(found: Description, partial: Array, weights: Array) -> None:
+def add_bootstrap(description: Description, partial: Array, weights: Array) -> None:
     if np.count_nonzero(weights) < _FEWEST_RESAMPLED:
         return
     spread = np.cov(resampled_shares(weights).T)
     variances = np.maximum(np.sum((spread @ partial) * partial, axis=1), 0)
-    index = found.tables["row_coordinates"].index
-    found.tables["row_standard_errors"] = by_component(np.sqrt(variances), index)
-    found.methods += f" Confidence regions come from {RESAMPLES:,} bootstrap samples of the tables."
+    index = description.tables["row_coordinates"].index
+    description.tables["row_standard_errors"] = by_component(np.sqrt(variances), index)
+    description.methods += (
+        f" Confidence regions come from {RESAMPLES:,} bootstrap samples of the tables."
+    )

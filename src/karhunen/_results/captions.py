@@ -28,8 +28,8 @@ class AxisNames:
     """Later axes keep their labels, as do those that a rotation leaves alone."""
 
     def __call__(self, label: object) -> str:
-        found = _LABEL.match(text := str(label))
-        return self.prefix + text[2:] if found and int(found[1]) <= self.last else text
+        label_parts = _LABEL.match(text := str(label))
+        return self.prefix + text[2:] if label_parts and int(label_parts[1]) <= self.last else text
 
     def at(self, place: int) -> str:
         return f"{self.prefix}{place + 1}"
@@ -391,10 +391,10 @@ def captions_of(model: Any, names: Iterable[str]) -> dict[str, Caption]:
     own: dict[str, Caption] = dict(model._method.captions)
     known, names = CAPTIONS | own, list(names)
     order = [*(x for x in names if x not in known), "eigenvalues", "components", *own, *CAPTIONS]
-    found = {
+    captions = {
         name: known.get(name)
         or Caption(in_words(name), format="p" if name.endswith("p_value") else None)
         for name in order
         if name in names
     }
-    return dict(sorted(found.items(), key=lambda item: not item[1].leads))
+    return dict(sorted(captions.items(), key=lambda item: not item[1].leads))

@@ -17,6 +17,8 @@ from karhunen._tables.table import Table, as_table
 
 @dataclass(frozen=True)
 class Cells:
+    """The cells behind a map, from which a report tells why a row lies where it does."""
+
     table: Table
     """The active rows that gave the scores. It refers to the data, and is no copy."""
     extra: Table | None = None
@@ -42,7 +44,10 @@ def table_of(values: object, names: Iterable[Hashable]) -> Table:
 
 @dataclass
 class Description:
-    """From `row_coordinates`, `analyze` adds whichever supplementary tables are not yet here."""
+    """A method's own tables and words.
+
+    From `row_coordinates`, `analyze` adds whichever supplementary tables are not yet here.
+    """
 
     title: str
     methods: str
@@ -75,9 +80,6 @@ class Description:
     """Describes so many axes, where a refit of the same estimator would move the first ones."""
 
 
-# The tables that describe a cloud of points on a set of axes.
-
-
 def variance_table(eigenvalues: Array, shares: Array) -> pd.DataFrame:
     columns = {"eigenvalue": eigenvalues, "proportion": shares, "cumulative": np.cumsum(shares)}
     return pd.DataFrame(columns, component_names(len(eigenvalues)), dtype=float)
@@ -86,7 +88,10 @@ def variance_table(eigenvalues: Array, shares: Array) -> pd.DataFrame:
 def cloud(
     kind: str, index: Any, coordinates: Array, distances: Array | None, masses: Array | None
 ) -> dict[str, pd.DataFrame]:
-    """Return coordinates; cos², given squared distances; and contributions, given masses."""
+    """Return the tables of some points on the axes.
+
+    They are the coordinates; cos², given squared distances; and contributions, given masses.
+    """
     tables, squares = {f"{kind}_coordinates": coordinates}, np.abs(coordinates) ** 2
     if distances is not None:
         tables[f"{kind}_cos2"] = squares * reciprocal(distances)[:, None]
@@ -111,6 +116,7 @@ def and_scaled(scale: object) -> str:
 
 
 def scaling_note(scale: object, noun: str = "column") -> str:
+    """Return the note on whether the columns were scaled, and what follows from that."""
     if scale == "pareto":
         return f"Each {noun} was Pareto-scaled, so those that vary most weigh somewhat more."
     if scale == "binomial":
@@ -121,6 +127,7 @@ def scaling_note(scale: object, noun: str = "column") -> str:
 
 
 def count_sentence(recommended: int, kept: int, noun: str = "components") -> str:
+    """Return the Methods sentence on how the number of components was chosen."""
     if kept == recommended:
         return f"The number of {noun} was chosen by {CITATION}."
     why = "the most that the columns can identify"

@@ -6,7 +6,7 @@ import pandas as pd
 
 from karhunen._messages import listed, listing, percent, plural, quoted
 from karhunen._results.captions import AxisNames
-from karhunen._results.ties import real_axes, ties
+from karhunen._results.ties import real_axes, supplementary_findings
 from karhunen._statistics.axis_tests import LEVEL
 
 _AXES = 5
@@ -18,18 +18,19 @@ _STRONG = 0.8
 
 
 def findings(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) -> list[str]:
-    sentences = _axes(tables, say, is_rotated) if "column_coordinates" in tables else []
-    sentences += ties(tables, say)
+    """Return sentences on the axes, the supplementary columns, the outliers and any relations."""
+    sentences = _axis_sentences(tables, say, is_rotated) if "column_coordinates" in tables else []
+    sentences += supplementary_findings(tables, say)
     # A monitor's training rows raise some alarms by design; it is the new rows that matter.
     if "new_row_alarms" in tables:
         sentences += causes(tables["new_row_alarms"])
     elif "outliers" in tables:
-        sentences += _outliers(tables)
-    return sentences + (_relations(tables["relations"]) if "relations" in tables else [])
+        sentences += _outlier_sentences(tables)
+    return sentences + (_relation_sentences(tables["relations"]) if "relations" in tables else [])
 
 
-def _relations(relations: pd.DataFrame) -> list[str]:
-    """Tell the tightest. A long equation that only nearly holds is one of many that would."""
+def _relation_sentences(relations: pd.DataFrame) -> list[str]:
+    """Tell the tightest relations. A long one that only nearly holds is one of many that would."""
     is_exact = relations["residual_sd"] == 0
     lengths = relations["equation"].map(len), relations["equation"].map(lambda x: x.count(" × "))
     told = relations[(lengths[0] < 200) & (is_exact | (lengths[1] <= _NAMED - 1))]
@@ -54,7 +55,10 @@ def _strengths(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return tables["column_coordinates"].abs() ** 2
 
 
-def _axes(tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool) -> list[str]:
+def _axis_sentences(
+    tables: Mapping[str, pd.DataFrame], say: AxisNames, is_rotated: bool
+) -> list[str]:
+    """Return a sentence for each leading axis, on the columns that make it."""
     coordinates, strengths = tables["column_coordinates"], _strengths(tables)
     shares = tables["components"]["proportion"]
     sentences = []
@@ -94,7 +98,7 @@ def wild_findings(cells: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def _outliers(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+def _outlier_sentences(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     outliers, wild = tables["outliers"], tables.get("wild_cells", pd.DataFrame()).index
     sentences = []
     if len(outliers):
@@ -114,13 +118,16 @@ def _outliers(tables: Mapping[str, pd.DataFrame]) -> list[str]:
 
 
 def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
+    """Return a sentence for each of the first outliers, on the cell that is most to blame."""
     if "predicted" not in outliers:
         return []
     # A sensor that has failed has no reading to blame, and an episode tells of it.
-    return [_cause(*each) for each in outliers.dropna(subset="value").head(count).iterrows()]
+    return [
+        _cause_sentence(*each) for each in outliers.dropna(subset="value").head(count).iterrows()
+    ]
 
 
-def _cause(label: object, row: pd.Series) -> str:
+def _cause_sentence(label: object, row: pd.Series) -> str:
     cell = f"In row {quoted(label)}, {quoted(row['column'])}"
     if pd.isna(row["predicted"]):
         return f"{cell} is the furthest off, at {row['value']:.6g}."

@@ -31,24 +31,32 @@ def real_axes(tables: Tables, names: pd.Index) -> pd.Index:
     return names[~(shares.abs() < _NULL_SHARE).to_numpy()]
 
 
-def ties(tables: Tables, say: AxisNames) -> list[str]:
-    """Every column is looked at, so each is held to a level that allows for their number."""
+def supplementary_findings(tables: Tables, say: AxisNames) -> list[str]:
+    """Return sentences on the groupings and numbers that follow an axis.
+
+    Every column is looked at, so each is held to a level that allows for their number.
+    """
     groups = _outside_groups(tables) if "eta2" in tables else pd.Index([])
     numbers = tables.get("supplementary_column_correlations", pd.DataFrame()).dropna()
     count, sentences, tied = len(groups) + len(numbers), list[str](), list[Hashable]()
     if len(groups):
-        clear = _clear(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count)
+        clear = _significant_shares(
+            tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count
+        )
         unproven = unproven_groupings(tables.get("group_tests"))
         tied += [name for name in clear.index if name not in unproven]
         sentences += [
-            _group(tables, name, clear.loc[name].dropna(), say) for name in tied[:_REPORTED]
+            _group_sentence(tables, name, clear.loc[name].dropna(), say)
+            for name in tied[:_REPORTED]
         ]
         if tied[_REPORTED:]:
             sentences.append(f"The groups of {listing(tied[_REPORTED:])} differ too, but less.")
         if len(idle := groups[~groups.isin([*tied, *unproven])]):
             sentences.append(f"The groups of {listing(idle)} do not separate on these components.")
     if len(numbers):
-        clear = _clear(tables, numbers.abs() ** 2, tables["supplementary_column_p_value"], count)
+        clear = _significant_shares(
+            tables, numbers.abs() ** 2, tables["supplementary_column_p_value"], count
+        )
         tied += list(clear.index)
         for name, shares in clear.head(_REPORTED).iterrows():
             axis = shares.idxmax()
@@ -61,23 +69,22 @@ def ties(tables: Tables, say: AxisNames) -> list[str]:
             )
         if len(clear) > _REPORTED:
             sentences.append(f"{listing(clear.index[_REPORTED:])} follow an axis too, but less.")
-    return sentences + _confounded(tables, groups, tied)
+    return sentences + _confounding_sentences(tables, groups, tied)
 
 
 def tied_groups(tables: Tables) -> list[Hashable]:
-    """Return the groupings that `ties` finds to differ on an axis."""
+    """Return the groupings that differ significantly on an axis."""
     groups = _outside_groups(tables) if "eta2" in tables else pd.Index([])
-    count = len(groups) + len(
-        tables.get("supplementary_column_correlations", pd.DataFrame()).dropna()
-    )
-    return (
-        list(_clear(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count).index)
-        if len(groups)
-        else []
+    if not len(groups):
+        return []
+    numbers = tables.get("supplementary_column_correlations", pd.DataFrame()).dropna()
+    count = len(groups) + len(numbers)
+    return list(
+        _significant_shares(tables, tables["eta2"].loc[groups], tables["eta2_p_value"], count).index
     )
 
 
-def _clear(
+def _significant_shares(
     tables: Tables, shares: pd.DataFrame, p_values: pd.DataFrame, count: int
 ) -> pd.DataFrame:
     """Return the significant shares, NaN elsewhere, with the strongest column first.
@@ -93,14 +100,15 @@ def _clear(
 
 
 def _outside_groups(tables: Tables) -> pd.Index:
-    """Categories that made the axes separate on them by construction, which is no finding."""
+    """Return the groupings that did not shape the axes. The others separate by construction."""
     names, members = tables["eta2"].index, tables.get("category_members", {})
     if "role" not in members:
         return names
     return names[~names.isin(members["variable"][members["role"] != "supplementary"])]
 
 
-def _group(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) -> str:
+def _group_sentence(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) -> str:
+    """Return a sentence on how the levels of one grouping lie along the axes."""
     if not len(strong := shares[shares >= _SLIGHT].nlargest(2)):
         return (
             f"The groups of {quoted(name)} differ only slightly, on {say(shares.idxmax())}: by "
@@ -108,9 +116,8 @@ def _group(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) ->
         )
     members = tables["category_members"]
     members, parts = members[members["variable"] == name], []
-    if (
-        is_sizeable := members["count"] >= _FEWEST_NAMED
-    ).sum() > 1:  # A lone row is always extreme.
+    is_sizeable = members["count"] >= _FEWEST_NAMED  # A lone row is always extreme.
+    if is_sizeable.sum() > 1:
         members = members[is_sizeable]
     for axis, share in strong.items():
         centres = tables["category_coordinates"].loc[members.index, axis].to_numpy().real
@@ -123,7 +130,8 @@ def _group(tables: Tables, name: Hashable, shares: pd.Series, say: AxisNames) ->
     return f"The groups of {quoted(name)} {verb} {', and '.join(parts)}."
 
 
-def _confounded(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[str]:
+def _confounding_sentences(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[str]:
+    """Return sentences on pairs of supplementary columns that largely settle each other."""
     columns = {name: tables["groups"][name] for name in groups if name in tables.get("groups", ())}
     columns |= dict(tables.get("supplementary_values", pd.DataFrame()).items())
     names = [name for name in dict.fromkeys([*tied, *columns]) if name in columns][:_COMPARED]
@@ -134,7 +142,7 @@ def _confounded(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[
         tested = tables["group_tests"].dropna(subset="marginal_p_value").index
         nested = set(tables["group_tests"]["units"].items())
         pairs = [(a, b) for a, b in pairs if not {a, b} <= set(tested) or (b, a) in nested]
-    shares = {pair: _settled(columns[pair[0]], columns[pair[1]]) for pair in pairs}
+    shares = {pair: _association(columns[pair[0]], columns[pair[1]]) for pair in pairs}
     strongest = sorted((x for x in pairs if shares[x] >= _CONFOUNDED), key=lambda x: -shares[x])
     return [
         f"{quoted(a)} and {quoted(b)} are {'wholly' if shares[a, b] > 1 - 1e-9 else 'largely'} "
@@ -143,7 +151,7 @@ def _confounded(tables: Tables, groups: pd.Index, tied: list[Hashable]) -> list[
     ]
 
 
-def _settled(first: pd.Series, second: pd.Series) -> float:
+def _association(first: pd.Series, second: pd.Series) -> float:
     """Return Cramér's V² of two groupings, or η² of one and a number; 0 if it could be chance."""
     known = first.notna() & second.notna()
     group, other = sorted((first[known], second[known]), key=lambda x: x.dtype != "category")

@@ -79,13 +79,13 @@ def _blanked(values: Array, is_blank: Any) -> Array:
 
 
 def _is_coded(variable: Any, values: Any) -> Any:
-    found: Any = np.False_
+    is_coded: Any = np.False_
     for code, reach in _codes(variable):
-        found = found | (abs(values - code) <= reach if reach else values == code)
+        is_coded = is_coded | (abs(values - code) <= reach if reach else values == code)
     is_invalid: Any = np.False_
     for side, end in _valid_ends(variable):
         is_invalid = is_invalid | (values > end if side > 0 else values < end)
-    return found if _is_outdated(variable, values, is_invalid) else found | is_invalid
+    return is_coded if _is_outdated(variable, values, is_invalid) else is_coded | is_invalid
 
 
 def _is_outdated(variable: Any, values: Any, is_invalid: Any) -> bool:

@@ -99,13 +99,13 @@ def _own_groups(process: Path) -> Iterator[tuple[Path, _Files]]:
 
 @cache
 def _limited_groups(process: Path) -> list[tuple[Path, _Files]]:
-    found, machine = [], psutil.virtual_memory().total
+    groups, machine = [], psutil.virtual_memory().total
     with suppress(OSError):  # Only Linux has them.
         for folder, files in _own_groups(process):
             with suppress(OSError, ValueError):  # The file is absent, or says "max".
                 if int((folder / files.limit).read_text()) < machine:
-                    found.append((folder, files))
-    return found
+                    groups.append((folder, files))
+    return groups
 
 
 def group_rooms(process: Path = Path("/proc/self")) -> Iterator[int]:
@@ -166,7 +166,7 @@ def pages_of(values: Matrix) -> Pages | None:
 
 def sampled(values: Array, *index: Any) -> Array:
     """Return a copy of scattered cells, each of which may have brought in a huge page."""
-    found: Array = values[index]
+    sample: Array = values[index]
     if pages := pages_of(values):
         pages.release()
-    return found
+    return sample

@@ -151,7 +151,7 @@ def check_some_weight(weights: Array | float | None) -> None:
 
 
 class DenseSource(Source):
-    """One block, split by rows over threads. A device has its own parallelism."""
+    """An array in memory, as one block that is split by rows over threads, or on a device."""
 
     n_rows: int
 

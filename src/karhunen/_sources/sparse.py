@@ -78,10 +78,10 @@ def transposed(matrix: Matrix) -> Matrix:
         ).tocsr()
 
     shares = split(n_bands, matrix.data.nbytes)
-    found = in_parallel(
+    bands = in_parallel(
         lambda share: list(map(turned, range(n_bands)[share])), shares, uses_blas=False
     )
-    return sparse.vstack([each for share in found for each in share], format="csr")
+    return sparse.vstack([each for share in bands for each in share], format="csr")
 
 
 def with_entries(matrix: Matrix, data: Array) -> Matrix:

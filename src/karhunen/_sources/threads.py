@@ -45,8 +45,8 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _libraries() -> dict[str, Any]:
     """Return a controller for each BLAS, by its path."""
-    found = ThreadpoolController().select(user_api="blas")
-    return {each.filepath: found.select(filepath=each.filepath) for each in found.lib_controllers}
+    blas = ThreadpoolController().select(user_api="blas")
+    return {each.filepath: blas.select(filepath=each.filepath) for each in blas.lib_controllers}
 
 
 def _limit(path: str) -> int:
@@ -71,6 +71,7 @@ def is_blas_held() -> bool:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
+    """Hold every BLAS to one thread, and give back only the limits that this hold lowered."""
     undo = ExitStack()
     try:
         with _holds_lock:
@@ -97,7 +98,7 @@ def idle_threads() -> int:
 
 
 def stop_if_abandoned() -> None:
-    """Only the main thread is told of Ctrl-C, so a worker's long loops have to ask."""
+    """Raise in a worker whose result nobody waits for. Only the main thread is told of Ctrl-C."""
     if (abandoned := _ABANDONED.get()) and abandoned.is_set():
         raise CancelledError
 
@@ -132,6 +133,7 @@ def _as_worker(
     hold: Callable[[], AbstractContextManager[None]],
     item: T,
 ) -> R:
+    """Call the function under a hold on BLAS, marked as a worker that can be abandoned."""
     token = _ABANDONED.set(abandoned)
     try:
         with hold():
@@ -142,7 +144,7 @@ def _as_worker(
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    """Threads are kept: a new one can share its parent's core for most of a short pass."""
+    """Return the threads, which are kept: a new one can share a core for most of a short pass."""
     return ThreadPoolExecutor(os.cpu_count(), "karhunen")
 
 

@@ -42,17 +42,17 @@ def group_tests(geometry: Geometry, study: Study) -> pd.DataFrame | None:
     tested = study.groups.iloc[:, :_MOST_TESTED]
     design = {x: column.cat.codes.to_numpy(int) for x, column in tested.items()}
     subjects = {x: subject_codes(column) for x, column in study.subjects.items()}
-    found = {}
+    tests = {}
     for name in tested:
         rows = (design[name] >= 0) & (study.masses > 0)
         others, whose = ({x: _among(each[x], rows) for x in each} for each in (design, subjects))
         if 1 < _count(codes := others.pop(name)) <= min(_MOST_LEVELS, len(codes) - 1):
             weights = None if study.weights is None else study.weights[rows]
             with blas_for((own := geometry.of_rows(rows)).matrix.size):
-                found[name] = _tested(
+                tests[name] = _tested(
                     own, _Design.of(codes, others, whose), weights, WORK / len(design)
                 )
-    return pd.DataFrame.from_dict(found, "index") if found else None
+    return pd.DataFrame.from_dict(tests, "index") if tests else None
 
 
 def subject_codes(column: pd.Series) -> Array:
@@ -309,7 +309,7 @@ def _no_effect(name: Hashable, test: pd.Series) -> str:
 
 def arrow_tests(scores: pd.DataFrame, numbers: pd.DataFrame) -> pd.DataFrame | None:
     """Regress each number on the first two axes, as vegan's `envfit` does."""
-    plane, found = scores.iloc[:, :2], {}
+    plane, rows = scores.iloc[:, :2], {}
     for name, column in numbers.items():
         known = np.isfinite(column.to_numpy())
         if (n := int(known.sum())) <= plane.shape[1] + 1 or not np.ptp(column[known]):
@@ -326,8 +326,8 @@ def arrow_tests(scores: pd.DataFrame, numbers: pd.DataFrame) -> pd.DataFrame | N
             else special.betainc((n - k - 1) / 2, k / 2, max(1 - r2, 0))
         )
         direction = slopes / (np.hypot.reduce(slopes) or 1)
-        found[name] = dict(zip(plane.columns, direction, strict=True)) | {"r2": r2, "p_value": p}
-    return pd.DataFrame.from_dict(found, "index") if found else None
+        rows[name] = dict(zip(plane.columns, direction, strict=True)) | {"r2": r2, "p_value": p}
+    return pd.DataFrame.from_dict(rows, "index") if rows else None
 
 
 def _explained(basis: Array, unit: Array) -> Callable[[Array], Array]:

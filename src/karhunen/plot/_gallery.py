@@ -11,7 +11,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from karhunen._analysis.origin import widened
+from karhunen._analysis.origin import with_further_axes
 from karhunen._catalogue import FIGURES, located
 from karhunen._drawing.canvas import blank_figure, take_caption
 from karhunen._drawing.colouring import colouring, palette_of
@@ -89,7 +89,7 @@ def _holding(result: Result, steering: Steering) -> Result:
     """Return the result, with any chosen axes that it did not keep."""
     if (components := steering.components) is None:
         return result
-    wide = widened(result, steering.last_axis)
+    wide = with_further_axes(result, steering.last_axis)
     if steering.last_axis > (count := wide.rows.coordinates.shape[1]):
         raise ParameterError(
             f"There is no component {steering.last_axis}: this {result.title} has {count}. Choose "

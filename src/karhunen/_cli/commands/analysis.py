@@ -20,6 +20,7 @@ from karhunen.errors import ParameterError
 
 
 def _hint(flag: dict[str, Any]) -> Any:
+    """Return the annotation by which cyclopts reads one of a method's flags."""
     hint, reading = flags.CONVERTERS[flag["reads"]]
     if choices := flag.get("choices"):
         hint = Literal[tuple(choices)] | None
@@ -33,7 +34,7 @@ def _hint(flag: dict[str, Any]) -> Any:
 
 
 def _default(flag: dict[str, Any]) -> Any:
-    """False is not among the values of a flag that takes one, and would make it a switch."""
+    """Return a flag's default. False would make a switch of a flag that takes a value."""
     takes_value = flag["reads"] not in ("bool", "scaling")
     return None if takes_value and flag["default"] is False else flag["default"]
 
@@ -49,6 +50,7 @@ def _flags_of(listed: dict[str, Any]) -> type[Input]:
 
 
 def _model(listed: dict[str, Any], given: Input) -> Any:
+    """Return the estimator that the flags ask for."""
     parameters = {}
     for name, flag in listed["flags"].items():
         value = flag["default"] if getattr(given, name) is None else getattr(given, name)
@@ -101,6 +103,7 @@ def run(
     figures: flags.FigureFlags,
     reading: ReadOptions,
 ) -> None:
+    """Run a method's command: check the outputs, read, analyse and deliver."""
     from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.loading import read_samples, roles_of
     from karhunen._cli.outputs import check_outputs, files_read, is_model

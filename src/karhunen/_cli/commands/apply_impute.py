@@ -54,7 +54,7 @@ def apply(
     """
     import pandas as pd
 
-    from karhunen._analysis.application import applied, arranged, checked_result
+    from karhunen._analysis.application import apply_model, arrange_like_fit, monitor_result
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.loading import read_samples
     from karhunen._cli.outputs import check_outputs, files_read
@@ -67,20 +67,20 @@ def apply(
     from karhunen._tables.attached import notes_of
 
     check_outputs([out, report], files_read([file, str(model), *filter(None, [samples])]), force)
-    fitted, layout = load(model), layout or flags.LayoutFlags()
-    scores, reading = scores or flags.ScoreFlags(), reading or ReadOptions()
+    fitted = load(model)
+    layout = layout or flags.LayoutFlags()
+    scores = scores or flags.ScoreFlags()
     if layout.keep_codes:
         fitted = fitted._with_schema(ranges=None)
     schema = fitted._schema
     if out:
         Batch(digests={schema.conventions.digest}).check_spares_inputs(out)
     known = schema.conventions.labelled_by(schema.label_column)
-    # The model has settled which variants count.
-    reading = replace(
-        reading, known=replace(known, chromosomes="all") if schema.alleles is not None else known
-    )
+    if schema.alleles is not None:  # The model has settled which variants count.
+        known = replace(known, chromosomes="all")
+    reading = replace(reading or ReadOptions(), known=known)
     needs_table = bool(json or report or samples or layout.transpose)
-    if _streamed(fitted, file, None if needs_table else out, scores, layout, reading):
+    if _try_in_blocks(fitted, file, None if needs_table else out, scores, layout, reading):
         return
     if _is_for_blocks(scores, out):
         raise ParameterError(
@@ -94,13 +94,14 @@ def apply(
     if sheet is not None:
         data = with_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
     if isinstance(data, pd.DataFrame):
-        data = arranged(schema, data, layout.labels)
+        data = arrange_like_fit(schema, data, layout.labels)
     notes = notes_of(data)
-    table, own_notes = applied(fitted, data)
-    table, written = table.rename_axis(table.index.name or "row"), []
+    table, own_notes = apply_model(fitted, data)
+    table = table.rename_axis(table.index.name or "row")
+    written = []
     with together():
         if report:
-            result = checked_result(fitted, data, notes)
+            result = monitor_result(fitted, data, notes)
             paths = [file, model, report, *filter(None, [samples, out])]
             written.append(report_of(result, report, paths, flags.FigureFlags()))
         if out:
@@ -116,12 +117,13 @@ def apply(
 
 
 def _is_for_blocks(scores: flags.ScoreFlags, out: Path | None) -> bool:
+    """Whether a flag, or the kind of output, is one that only writing by blocks supports."""
     from karhunen._files.writing.scores import BARE_SUFFIXES
 
     return scores != flags.ScoreFlags() or bool(out and out.suffix.lower() in BARE_SUFFIXES)
 
 
-def _streamed(
+def _try_in_blocks(
     model: Any,
     file: str,
     out: Path | None,
@@ -129,7 +131,7 @@ def _streamed(
     layout: flags.LayoutFlags,
     reading: ReadOptions,
 ) -> bool:
-    """Write the scores block by block, if that is possible and the file or a flag calls for it."""
+    """Write the scores block by block, if the job allows and calls for it. Say whether it did."""
     from karhunen._cli.blockwise import Job, without_blanks
     from karhunen._cli.progress import watched
     from karhunen._files.scan import is_annotated
@@ -138,12 +140,9 @@ def _streamed(
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
     if not (out and is_plain and not model._schema.levels and out.suffix.lower() != ".xlsx"):
         return False
-    is_listed = (
-        model._schema.conventions.vector is not None and Path(file).suffix.lower() == ".parquet"
-    )
-    is_asked = (
-        _is_for_blocks(scores, out) or is_annotated(file) or is_listed or bool(reading.vector)
-    )
+    has_vectors = model._schema.conventions.vector is not None
+    is_listed = bool(reading.vector) or (has_vectors and Path(file).suffix.lower() == ".parquet")
+    is_asked = is_listed or _is_for_blocks(scores, out) or is_annotated(file)
     if not (is_asked or _is_large(file, model)):
         return False
     known = reading.known.labelled_by(layout.labels)
@@ -158,7 +157,7 @@ def _streamed(
 
 
 def _is_large(file: str, model: Any) -> bool:
-    """A table on its side must be read whole."""
+    """Whether the files are large enough, and in a form, to be scored block by block."""
     from karhunen._files.reading.shards import find_paths
 
     if file == "-" or model._schema.conventions.is_transposed:

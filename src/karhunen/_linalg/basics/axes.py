@@ -37,9 +37,9 @@ def along_mean(block: Block) -> Array:
 def remove_overlaps(vectors: Array, basis: Array) -> Array:
     """Project vectors off an orthonormal basis in place, and return what they had along it."""
     if not is_blas_held() or len(parts := split(basis.shape[1], basis.nbytes)) == 1:
-        found: Array = vectors @ basis.conj().T
-        vectors -= found @ basis
-        return found
+        along: Array = vectors @ basis.conj().T
+        vectors -= along @ basis
+        return along
     products = in_parallel(lambda part: vectors[:, part] @ basis[:, part].conj().T, parts)
     overlaps: Array = reduce(np.add, products)
 
@@ -52,11 +52,12 @@ def remove_overlaps(vectors: Array, basis: Array) -> Array:
 
 @cache
 def _cholesky(dtype: DType) -> Any:
-    """NumPy's checks would take longer than these routines do on a block of vectors."""
+    """Return LAPACK's Cholesky factorisation and inverse, without NumPy's slow checks."""
     return get_lapack_funcs(("potrf", "trtri"), dtype=dtype)
 
 
 def _bound_on_norm(matrix: Array) -> float:
+    """Return a cheap upper bound on the spectral norm."""
     sizes = np.abs(matrix)
     by_sums = float(sizes.sum(axis=0).max()) * float(sizes.sum(axis=1).max())
     return math.sqrt(min(by_sums, float(np.vdot(sizes, sizes))))
@@ -100,6 +101,7 @@ def extension(
 
 
 def random_extension(basis: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return random orthonormal rows that are orthogonal to a basis."""
     vectors = random_vectors(rng, count, basis.shape[1], basis.dtype)
     length = float(np.linalg.norm(vectors, axis=1).max(initial=0))
     return extension(project_off(vectors, basis), basis, rng, length * _MILD_CANCELLATION / 2)
@@ -109,6 +111,7 @@ def random_extension(basis: Array, count: int, rng: np.random.Generator) -> Arra
 
 
 def tie_for(dtype: DType) -> float:
+    """Return how close in size two entries of an axis must be to count as equal."""
     return DOUBLE_TIE if dtype == double(dtype) else SINGLE_TIE
 
 
@@ -124,6 +127,7 @@ def leading_phases(axes: Array, tie: float) -> Array:
 
 
 def _of_first_largest(axes: Array, tie: float) -> Array:
+    """Return the sign, or phase, of the first of the largest entries in each row."""
     sizes = np.abs(axes)
     leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - tie)).argmax(axis=1)
     entries = axes[np.arange(len(axes)), leading]

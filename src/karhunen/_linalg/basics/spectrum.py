@@ -12,6 +12,7 @@ NOISE_FLOOR = 25
 
 
 def default_tolerance(dtype: DType) -> float:
+    """Return the relative error that an eigenvalue of such data may have."""
     return 1e-6 if epsilon(dtype) < 1e-10 else 1e-3
 
 
@@ -49,10 +50,11 @@ class Spectrum:
     """No eigenvalue that an iteration has left behind is larger."""
 
     def below(self, ceiling: float) -> "Spectrum":
-        """Allow for an eigenvalue of this size, which would displace those under it."""
+        """Return the spectrum with errors that allow for a missed eigenvalue of this size."""
         return replace(self, errors=np.maximum(self.errors, ceiling - self.values), ceiling=ceiling)
 
     def first(self, count: int) -> "Spectrum":
+        """Return the leading eigenpairs alone."""
         rest = None if self.rest is None else self.rest + float(self.values[count:].sum())
         values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
         return replace(self, values=values, vectors=vectors, errors=errors, rest=rest)
@@ -60,6 +62,8 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class Request:
+    """What a solver is asked for."""
+
     count: int
     enough: float | None
     """Return only the eigenvalues that it takes to pass this sum."""

@@ -24,6 +24,7 @@ LONGEST_RUN = 1024
 
 
 def tile_rows(n_columns: int, dtype: DType, at_least: int = 1) -> int:
+    """Return how many rows make a tile that fits the cache."""
     return min(max(_TILE_BYTES // (n_columns * dtype.itemsize), at_least), MAX_TILE_ROWS)
 
 
@@ -43,13 +44,16 @@ def tiles(
         return _device_tiles(block, origin, dtype)
     if keep_sparse and sparse.issparse(block.values):
         return _sparse_tiles(block.values, origin, dtype, sparse_rows)
-    found = _host_tiles(block.values, origin, dtype, rows)
-    return _releasing(found, pages) if (pages := pages_of(block.values)) else found
+    pieces = _host_tiles(block.values, origin, dtype, rows)
+    return _releasing(pieces, pages) if (pages := pages_of(block.values)) else pieces
 
 
-def _releasing(found: Iterator[tuple[slice, Array]], pages: Pages) -> Iterator[tuple[slice, Array]]:
+def _releasing(
+    pieces: Iterator[tuple[slice, Array]], pages: Pages
+) -> Iterator[tuple[slice, Array]]:
+    """Pass on the tiles of a mapped file, and let go of its pages along the way."""
     resident = 0
-    for rows, tile in found:
+    for rows, tile in pieces:
         yield rows, tile
         if (resident := resident + tile.nbytes) > RESIDENT_BYTES:
             pages.release()
@@ -102,7 +106,7 @@ def _host_tiles(
 def _sparse_tiles(
     values: Matrix, origin: Array | None, dtype: DType, rows: int | None
 ) -> Iterator[tuple[slice, Matrix]]:
-    """Only the columns whose origin is not zero fill in."""
+    """Yield shifted tiles that stay sparse. Only the columns whose origin is not zero fill in."""
     shift = None
     if origin is not None and origin.any():
         shift = sparse.csr_array(origin[None].astype(dtype))

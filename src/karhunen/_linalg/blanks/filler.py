@@ -84,7 +84,7 @@ class Filler:
     def _part(self, values: Array, blank: Array) -> Array:
         columns, p = np.flatnonzero(blank) % blank.shape[1], len(self.mean)
         if self.signal is None:
-            found = (self._successive_scores(values, blank) @ self.axes)[blank]
+            estimates = (self._successive_scores(values, blank) @ self.axes)[blank]
         else:
             shrunk = self.axes * np.sqrt(self.signal)[:, None]
             scores = np.empty((len(values), len(shrunk)), np.result_type(values, shrunk))
@@ -93,10 +93,10 @@ class Filler:
                 tile = values[rows] - self.mean
                 np.copyto(tile, 0, where=blank[rows])
                 scores[rows] = np.dot(tile, weights)
-            found = _conditional_means(scores, np.count_nonzero(blank, axis=1), columns, shrunk)
-        found = self.mean[columns] + found * reciprocal(self.gain)[columns]
+            estimates = _conditional_means(scores, np.count_nonzero(blank, axis=1), columns, shrunk)
+        estimates = self.mean[columns] + estimates * reciprocal(self.gain)[columns]
         return np.asarray(
-            found if self.bounds is None else np.clip(found, *self.bounds[:, columns])
+            estimates if self.bounds is None else np.clip(estimates, *self.bounds[:, columns])
         )
 
     def _successive_scores(self, values: Array, blank: Array) -> Array:
@@ -153,7 +153,7 @@ def _conditional_means(scores: Array, counts: Array, columns: Array, shrunk: Arr
     z = (t + z Bᴴ) B. That is their mean given those cells, under probabilistic PCA.
     """
     starts, k, by_column = np.cumsum(counts) - counts, len(shrunk), np.ascontiguousarray(shrunk.T)
-    found = np.zeros(len(columns), scores.dtype)
+    means = np.zeros(len(columns), scores.dtype)
     for count in np.unique(counts[counts > 0]) if k else ():
         alike = np.flatnonzero(counts == count)
         for run in runs(len(alike), max(1, _GATHERED_ENTRIES // (count * k))):
@@ -162,12 +162,12 @@ def _conditional_means(scores: Array, counts: Array, columns: Array, shrunk: Arr
             picked, known = by_column.take(columns[cells], axis=0), scores[rows, :, None]
             adjoint, identity = picked.conj().mT, np.eye(min(count, k)) * (1 + 1e-15 * k)
             if count < k:  # The same solution, through the smaller of two systems.
-                found[cells] = np.linalg.solve(identity - picked @ adjoint, picked @ known)[..., 0]
+                means[cells] = np.linalg.solve(identity - picked @ adjoint, picked @ known)[..., 0]
             else:
-                found[cells] = (picked @ np.linalg.solve(identity - adjoint @ picked, known))[
+                means[cells] = (picked @ np.linalg.solve(identity - adjoint @ picked, known))[
                     ..., 0
                 ]
-    return found
+    return means
 
 
 def _is_long(values: object) -> bool:

@@ -232,16 +232,16 @@ def by_nipals(
     residual = (data.block.values - mean) * gain * observed
     residual *= np.sqrt(weights / fitted.divisor)[:, None]
     count = len(fitted.axes)
-    found = alternate(residual, observed, count, MAX_PASSES, settings.seed, orthogonalise)
-    axes = np.array([each.axis for each in found]).reshape(fitted.axes.shape)
+    components = alternate(residual, observed, count, MAX_PASSES, settings.seed, orthogonalise)
+    axes = np.array([each.axis for each in components]).reshape(fitted.axes.shape)
     axes *= leading_phases(axes, 1e-5).conj()[:, None]
-    shares = np.array([each.energy for each in found])
+    shares = np.array([each.energy for each in components])
     info = replace(
         fitted.info,
         solver="nipals",
         reason=f"it was asked for by name, and skipped {data.blank.sum():,} blank cells",
-        passes=sum(2 * each.iterations for each in found),
-        error=max((each.change for each in found), default=0.0),
+        passes=sum(2 * each.iterations for each in components),
+        error=max((each.change for each in components), default=0.0),
         limited_by="blanks",
     )
     rest = total * float(np.linalg.norm(residual))

@@ -31,7 +31,7 @@ def standard_errors(
     if not with_loadings:
         return errors, None
     _, sizes, basis = np.linalg.svd(rows * np.sqrt(shares)[:, None], full_matrices=False)
-    spectrum, along, found = sizes**2, rows @ basis.T, np.zeros(axes.shape)
+    spectrum, along, of_loadings = sizes**2, rows @ basis.T, np.zeros(axes.shape)
     for j, (axis, variance) in enumerate(zip(axes, variances, strict=True)):
         if variance > _NULL:
             shifts, gaps = excess * axis, variance - spectrum
@@ -41,5 +41,5 @@ def standard_errors(
                 along * scores[:, [j]] - inside * (variance + spectrum) / 2
             ) / gaps + inside / 2
             moves = turns @ basis - shifts / 2 + of_logs[:, [j]] / 2 * axis
-            found[j] = np.sqrt(variance * (shares @ moves**2) / weights.sum())
-    return errors, found.T * fitted.total
+            of_loadings[j] = np.sqrt(variance * (shares @ moves**2) / weights.sum())
+    return errors, of_loadings.T * fitted.total

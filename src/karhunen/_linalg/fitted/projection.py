@@ -1,4 +1,4 @@
-"""Scores of new rows, a tile at a time and without a centred copy."""
+"""Scores of new rows, and rows from scores, a tile at a time and without a centred copy."""
 
 import math
 from collections.abc import Callable
@@ -52,6 +52,7 @@ class _Prepared:
 def prepared(
     prepare: Callable[[Block], Block] | None, function: Callable[[Block, Any], None]
 ) -> Callable[[Block, Any], None]:
+    """Return a function of blocks that first passes their rows through any `prepare`."""
     return function if prepare is None else _Prepared(prepare, function)
 
 
@@ -95,7 +96,7 @@ def project(
 def project_few(
     rows: Array, centre: Centre, spread: Array, matrix: Array, gain: Array | None
 ) -> Array | None:
-    """The same for a modest array, with few checks. Return None unless all is ordinary."""
+    """Return the scores of a modest array, with few checks; None unless all is ordinary."""
     (p, k), dtype, (mean, lost) = matrix.shape, matrix.dtype, (centre.origin, centre.offset)
     if rows.shape[1:] != (p,) or not (0 < rows.size <= _QUICK_CELLS and 0 < p * k <= _QUICK_CELLS):
         return None

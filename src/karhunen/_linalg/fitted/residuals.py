@@ -67,8 +67,8 @@ class Plane:
             scores, residuals = self.parts(whole.part(rows))
             squares = np.abs(scores) ** 2
             spe = np.einsum("ij,ij->i", residuals.conj(), residuals).real
-            found = np.c_[squares.sum(axis=1), spe, spe + squares @ self.fitted.deviations**2]
-            out[rows, :] = block.device.put(found)
+            measures = np.c_[squares.sum(axis=1), spe, spe + squares @ self.fitted.deviations**2]
+            out[rows, :] = block.device.put(measures)
 
     def blame(self, block: Block, chosen: Array | None = None) -> tuple[Array, Array]:
         """Return each row's worst cell, and the value that its other cells predict for it.

@@ -62,9 +62,9 @@ def arranged(loadings: Array, matrix: Array, error: float) -> Rotation:
     def by(matrix: Array) -> Rotation:
         return Rotation(loadings @ matrix, matrix, np.linalg.inv(matrix.T @ matrix), error)
 
-    found = by(matrix)
-    signed = matrix * leading_phases(found.pattern.T, 1e-5)
-    return by(signed[:, np.argsort(-found.variances, kind="stable")])
+    rotated = by(matrix)
+    signed = matrix * leading_phases(rotated.pattern.T, 1e-5)
+    return by(signed[:, np.argsort(-rotated.variances, kind="stable")])
 
 
 def promax_matrix(varimax: Array) -> Array:
@@ -81,9 +81,9 @@ def _best_start(
     k, rng = rows.shape[1], np.random.default_rng(0)
     count = _STARTS if rows.size * k < 10**6 else 1
     starts = [np.eye(k), *(np.linalg.qr(rng.standard_normal((k, k)))[0] for _ in range(count))]
-    found = [search(rows, start) for start in starts]
-    lowest = min(loss for loss, _, _ in found)
-    return next((m, error) for loss, m, error in found if loss <= lowest + 1e-9 * abs(lowest))
+    trials = [search(rows, start) for start in starts]
+    lowest = min(loss for loss, _, _ in trials)
+    return next((m, error) for loss, m, error in trials if loss <= lowest + 1e-9 * abs(lowest))
 
 
 def _orthomax(rows: Array, start: Array, gamma: float) -> tuple[float, Array, float]:
@@ -140,9 +140,9 @@ def _oblimin(rows: Array, start: Array) -> tuple[float, Array, float]:
         return float(np.sum(squares * others)) / 4, (gradient / lengths).ravel()
 
     options = {"gtol": 1e-11, "ftol": 0, "maxiter": _MAX_ITERATIONS}
-    found = optimize.minimize(
+    minimum = optimize.minimize(
         criterion, start.ravel(), jac=True, method="L-BFGS-B", options=options
     )
-    free = found.x.reshape(start.shape)
+    free = minimum.x.reshape(start.shape)
     matrix = np.linalg.inv(free / np.linalg.norm(free, axis=0)).T
-    return found.fun, matrix, float(np.abs(found.jac).max())
+    return minimum.fun, matrix, float(np.abs(minimum.jac).max())

@@ -45,7 +45,7 @@ _GROWTH = 8
 @stored("Running")
 @dataclass(frozen=True)
 class StreamState:
-    """Immutable, so that a batch that is rejected changes nothing."""
+    """What is kept of the batches so far. It is immutable, so a rejected one changes nothing."""
 
     n_columns: int
     dtype: DType
@@ -65,6 +65,7 @@ class StreamState:
 
 
 def _form_for(n_columns: int, dtype: DType, solver: str) -> Form:
+    """Return the kind of summary that suits so many columns."""
     if not memory.fits(_MATRICES_HELD * n_columns**2 * double(dtype).itemsize):
         return "sketch"
     is_narrow = n_columns <= _TRIANGLE_COLUMNS and solver != "covariance_eigh"
@@ -72,6 +73,7 @@ def _form_for(n_columns: int, dtype: DType, solver: str) -> Form:
 
 
 def start(n_columns: int, dtype: DType, settings: Settings) -> StreamState:
+    """Return the state before any rows."""
     form = _form_for(n_columns, dtype, settings.solver)
     return StreamState(n_columns, result_type(dtype), settings.center, form)
 
@@ -81,13 +83,14 @@ def resume(fitted: Decomposition, settings: Settings) -> StreamState:
     summary, p = fitted.summary, len(fitted.scale)
     form: Form = "triangle" if isinstance(summary, ScatterRoot) else "moments"
     if isinstance(summary, Moments) and summary.scatter.ndim == 1:
-        summary = from_components(fitted)
+        summary = _root_of_components(fitted)
         is_exact = not summary.slack.any() and _form_for(p, fitted.dtype, "full") != "sketch"
         form = "triangle" if is_exact else "sketch"
     return StreamState(p, fitted.dtype, settings.center, form, summary)
 
 
 def _check_compatible(state: StreamState, dtype: DType, center: bool) -> DType:
+    """Refuse rows that cannot join the state, and return the type of the results with them."""
     if center != state.center:
         raise ParameterError(
             f"The rows so far were fitted with center={state.center}, which cannot change now. "
@@ -105,6 +108,7 @@ def _bytes(block: Block) -> int:
 
 
 def _waiting_room(state: StreamState) -> int:
+    """Return how many bytes of rows may wait before they are summarised."""
     p = state.n_columns
     if state.form == "sketch":
         return min(_SKETCH_BUFFER_BYTES, memory.available() // 16)
@@ -158,7 +162,7 @@ def without_rows(state: StreamState, settings: Settings) -> StreamState:
     is_wide = state.summary is None and state.n_rows < state.n_columns
     if is_wide and state.form == "moments":  # Their triangle is smaller than a p x p matrix.
         state = replace(state, form="triangle")
-    summary = (state := _flushed(state, settings)).summary
+    summary = (state := _flush(state, settings)).summary
     if summary is None:
         return state
     moments = replace(own := column_moments(summary), centre=own.centre.normalised())
@@ -181,31 +185,34 @@ def add(state: StreamState, batch: Source, settings: Settings) -> StreamState:
 
 
 def _wait(state: StreamState, blocks: tuple[Block, ...], settings: Settings) -> StreamState:
+    """Let blocks wait, and summarise all that do if they then take too much room."""
     waiting = state.waiting + blocks
     if len(waiting) > _MAX_WAITING_BLOCKS:
         waiting = (_stacked(waiting),)
     state = replace(state, waiting=waiting)
     is_full = sum(_bytes(block) for block in waiting) > _waiting_room(state)
-    return _flushed(state, settings) if is_full else state
+    return _flush(state, settings) if is_full else state
 
 
-def _flushed(state: StreamState, settings: Settings) -> StreamState:
+def _flush(state: StreamState, settings: Settings) -> StreamState:
+    """Return the state with the waiting rows summarised."""
     if not state.waiting:
         return state
     return _fold(replace(state, waiting=()), in_memory(_stacked(state.waiting)), settings)
 
 
 def _fold(state: StreamState, batch: Source, settings: Settings) -> StreamState:
+    """Summarise a batch into the state, in the cheapest form that is accurate enough."""
     if state.form == "moments":
         earlier = column_moments(state.summary).n_rows if state.summary else 0
         if _may_use_single(state, batch, settings):
-            found = survey(batch, state.dtype, state.center, False, earlier)
-            single = _absorb(state, found, settings)
-            if (checked := _checked_single(single, settings)) is not None:
+            added = survey(batch, state.dtype, state.center, False, earlier)
+            single = _absorb(state, added, settings)
+            if (checked := _accept_single(single, settings)) is not None:
                 return checked
             state = replace(state, checked_variances=np.zeros(0))
-        found = survey(batch, double(state.dtype), state.center, False, earlier)
-        if (checked := _checked_squaring(_absorb(state, found, settings), settings)) is not None:
+        added = survey(batch, double(state.dtype), state.center, False, earlier)
+        if (checked := _accept_squaring(_absorb(state, added, settings), settings)) is not None:
             return checked
         state = replace(state, form="triangle")
     if state.form == "triangle":
@@ -230,7 +237,7 @@ def _may_use_single(state: StreamState, batch: Source, settings: Settings) -> bo
     return precision.is_single_quicker(batch, batch.count_rows())
 
 
-def _checked_single(state: StreamState, settings: Settings) -> StreamState | None:
+def _accept_single(state: StreamState, settings: Settings) -> StreamState | None:
     """Return the state if its rounding is well within the tolerance, while a batch can be redone.
 
     The spectrum is looked at again only when the columns' variances have moved.
@@ -246,7 +253,7 @@ def _checked_single(state: StreamState, settings: Settings) -> StreamState | Non
     return replace(state, checked_variances=variances) if is_enough else None
 
 
-def _checked_squaring(state: StreamState, settings: Settings) -> StreamState | None:
+def _accept_squaring(state: StreamState, settings: Settings) -> StreamState | None:
     """Return the state if its moments give the wanted eigenvalues, while a batch can be redone.
 
     Rows only raise eigenvalues, so the spectrum is looked at again only when a column's sum of
@@ -275,13 +282,14 @@ def _sketch_rows(state: StreamState, settings: Settings) -> int:
             f"With {p:,} columns only a sketch of the rows is kept, and its size depends on the "
             "number of components. Give n_components as a number."
         )
-    rows = sketch_rows(settings.count)
+    rows = _rows_for(settings.count)
     purpose = f"A sketch for {settings.count:,} components of {p:,} columns"
     memory.reserve(10 * rows * p * 8, purpose, "Ask for fewer components.")
     return rows
 
 
 def _absorb(state: StreamState, new: Summary, settings: Settings) -> StreamState:
+    """Merge a summary into the state's own, in the state's form."""
     summary: Summary
     if state.form == "moments":
         parts = [
@@ -290,11 +298,11 @@ def _absorb(state: StreamState, new: Summary, settings: Settings) -> StreamState
         summary = parts[0] if len(parts) == 1 else moments.merge(*parts)
     else:
         roots = [
-            from_moments(x) if isinstance(x, Moments) else x for x in (state.summary, new) if x
+            _root_of_moments(x) if isinstance(x, Moments) else x for x in (state.summary, new) if x
         ]
         summary = roots[0] if len(roots) == 1 else scatter_root.merge(*roots)
         if state.form == "sketch":
-            summary = truncated(summary, _sketch_rows(state, settings), settings)
+            summary = _truncate(summary, _sketch_rows(state, settings), settings)
     return replace(state, summary=summary)
 
 
@@ -307,13 +315,13 @@ def merge(a: StreamState, b: StreamState, settings: Settings) -> StreamState:
         theirs = _as_if_correlated(b.summary, a.summary)
         joined: StreamState | None = _absorb(state, theirs, settings)
         if joined and form == "moments":
-            joined = _checked_squaring(replace(joined, checked_squares=None), settings)
+            joined = _accept_squaring(replace(joined, checked_squares=None), settings)
         state = joined or _absorb(replace(state, form="triangle"), theirs, settings)
     return _wait(state, b.waiting, settings)
 
 
 def _as_if_correlated(new: Summary, old: Summary | None) -> Summary:
-    """Two fits draw the same random numbers, so rows that they share are rounded alike."""
+    """Return the new summary with its grain widened, as two fits round shared rows alike."""
     if not (isinstance(new, Moments) and isinstance(old, Moments)):
         return new
     if new.grain is None or old.grain is None:
@@ -327,7 +335,7 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
         nothing = Block(np.empty((0, state.n_columns), state.dtype))
         block = _stacked(state.waiting or (nothing,))
         return decompose(in_memory(block), settings)
-    summary = _flushed(state, settings).summary
+    summary = _flush(state, settings).summary
     assert summary is not None
     if state.form != "sketch":
         reason = f"the batches were summarised exactly, by their {state.form}"
@@ -348,33 +356,33 @@ def solve(state: StreamState, settings: Settings) -> Decomposition:
 # known norm, so the eigenvalues are low by at most the sum of those norms.
 
 
-def sketch_rows(count: int) -> int:
+def _rows_for(count: int) -> int:
     return 2 * count + 32
 
 
-def truncated(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot:
+def _truncate(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot:
     """Keep the strongest directions, as the analysis weighs the columns."""
     if len(factor.root) <= rows or not factor.columns.weight:
         return replace(factor, root=factor.root[:rows])
     gain = standardise(None, factor, replace(settings, ddof=0), factor.root.dtype).summary_gain
     scaled = factor.root * gain
-    found = eigenpairs(scaled @ scaled.conj().T, rows + 1)
-    dropped = found.values[rows] + 10 * epsilon(scaled.dtype) * found.values[0]
+    spectrum = eigenpairs(scaled @ scaled.conj().T, rows + 1)
+    dropped = spectrum.values[rows] + 10 * epsilon(scaled.dtype) * spectrum.values[0]
     slack = factor.slack + dropped * reciprocal(gain) ** 2
-    return replace(factor, root=found.vectors[:rows] @ factor.root, slack=slack)
+    return replace(factor, root=spectrum.vectors[:rows] @ factor.root, slack=slack)
 
 
-def from_moments(moments: Moments) -> ScatterRoot:
+def _root_of_moments(moments: Moments) -> ScatterRoot:
     """Return a root of the scatter matrix. The rounding of its products becomes slack."""
     norms = np.sqrt(moments.squares)
     inverse = reciprocal(norms)
-    found = eigenpairs(moments.scatter * inverse * inverse[:, None], len(norms))
-    root = np.sqrt(found.values)[:, None] * found.vectors * norms
-    slack = rounding_error(moments, inverse, found.values[:1]) * moments.squares
+    spectrum = eigenpairs(moments.scatter * inverse * inverse[:, None], len(norms))
+    root = np.sqrt(spectrum.values)[:, None] * spectrum.vectors * norms
+    slack = rounding_error(moments, inverse, spectrum.values[:1]) * moments.squares
     return ScatterRoot(replace(moments, scatter=moments.squares.copy()), root, slack)
 
 
-def from_components(fitted: Decomposition) -> ScatterRoot:
+def _root_of_components(fitted: Decomposition) -> ScatterRoot:
     """Return the sketch that a fit amounts to when it found only the leading components."""
     moments = fitted.moments
     size = fitted.total or 1.0

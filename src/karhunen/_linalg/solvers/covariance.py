@@ -19,21 +19,21 @@ _SINGLE, _DOUBLE = (epsilon(np.dtype(each)) for each in ("f4", "f8"))
 
 
 def covariance_eigh(operator: Operator, request: Request) -> Spectrum:
-    """Solve from the moments alone. Squaring costs the eigenvalues far below the largest."""
+    """Solve from the scatter matrix alone. Squaring costs the eigenvalues far below the largest."""
     moments, gain = operator.moments, operator.summary_gain
     count, enough, is_random = request.count, request.enough, is_rounded_at_random(moments)
     if is_random and count > _ISOLATED:
         count = min(count + _NEIGHBOURS, len(gain))
         enough = enough and enough + (operator.total - enough) / 8
-    found = eigenpairs(standardised_scatter(operator), count, operator.device, enough)
-    kept, errors = request.kept(found.values), rounding_error(moments, gain, found.values)
-    if is_random and errors[kept - 1] > request.tolerance * found.values[kept - 1]:
-        errors = np.minimum(errors, random_error(moments, gain, found))
-    return replace(found, errors=found.errors + errors).first(kept)
+    spectrum = eigenpairs(standardised_scatter(operator), count, operator.device, enough)
+    kept, errors = request.kept(spectrum.values), rounding_error(moments, gain, spectrum.values)
+    if is_random and errors[kept - 1] > request.tolerance * spectrum.values[kept - 1]:
+        errors = np.minimum(errors, random_error(moments, gain, spectrum))
+    return replace(spectrum, errors=spectrum.errors + errors).first(kept)
 
 
 def standardised_scatter(operator: Operator) -> Array:
-    """Return ZᴴZ."""
+    """Return ZᴴZ, the scatter matrix with the columns scaled."""
     moments, gain = operator.summary, operator.summary_gain
     assert isinstance(moments, Moments)
     if gain.min() == gain.max():
@@ -60,18 +60,22 @@ def rounding_error(moments: Moments, gain: Array, values: Array) -> Array:
 
 
 def _squares(moments: Moments, gain: Array) -> Array:
+    """Return all that was summed on the diagonal of ZᴴZ, before any of it cancelled."""
     return np.asarray((moments.squares + moments.excess) * gain * gain)
 
 
 def _rounded_squares(moments: Moments, gain: Array) -> Array:
-    """Bound the part that went through integers: a tile's steps show how large its cells were."""
+    """Bound the part of the diagonal that went through integers, by the tiles' steps."""
     assert moments.grain is not None
     deviations = 2 * moments.grain * gain / ops.expected_grain(np.ones(1))
     return np.asarray(np.minimum(_squares(moments, gain), moments.n_rows * deviations**2))
 
 
 def _of_doubles(moments: Moments, largest: float, squares: Array) -> float:
-    """Repeated values round the same way, and the total is rounded again for each part it gains."""
+    """Bound the error from double-precision sums.
+
+    Repeated values round the same way, and the total is rounded again for each part it gains.
+    """
     eps = _DOUBLE * (4 + (moments.n_rows / 10**7) ** 0.5)
     return product_error(eps, largest, squares.sum())
 
@@ -83,14 +87,15 @@ def is_rounded_at_random(moments: Moments) -> bool:
     return moments.epsilon == _SINGLE / CONTINUOUS_GAIN
 
 
-def random_error(moments: Moments, gain: Array, found: Spectrum) -> Array:
-    """Bound such errors by their effect on each eigenvalue, which is far less than their norm.
+def random_error(moments: Moments, gain: Array, spectrum: Spectrum) -> Array:
+    """Bound independent rounding errors by their effect on each eigenvalue.
 
-    In the basis of the eigenvectors, entry (k, j) of the perturbation has a variance of at most
-    aₖbⱼ + aⱼbₖ. An eigenvalue moves by its own entry, and by what its neighbours push it.
+    That is far less than their norm. In the basis of the eigenvectors, entry (k, j) of the
+    perturbation has a variance of at most aₖbⱼ + aⱼbₖ. An eigenvalue moves by its own entry, and by
+    what its neighbours push it.
     """
-    squares, values = _squares(moments, gain), found.values
-    weights = np.abs(found.vectors) ** 2
+    squares, values = _squares(moments, gain), spectrum.values
+    weights = np.abs(spectrum.vectors) ** 2
     largest = values[0] + float((moments.excess * gain) @ gain)
     if moments.grain is None:  # Entry (i, j) of the matrix is off by about eps √(SᵢᵢSⱼⱼ).
         a, by_column, bias = _SINGLE * (weights @ squares), _SINGLE * squares, 0.0

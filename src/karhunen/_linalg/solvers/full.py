@@ -9,7 +9,7 @@ from karhunen._sources.arrays import epsilon
 
 
 def full(operator: Operator, request: Request) -> Spectrum:
-    """Solve from the factor, in double precision. Nothing is squared, so nothing is safer."""
+    """Solve by the SVD of the QR triangle. Nothing is squared, so nothing is safer."""
     factor, gain, device = operator.summary, operator.summary_gain, operator.device
     assert isinstance(factor, ScatterRoot)
     # LAPACK is faster on the tall transpose.

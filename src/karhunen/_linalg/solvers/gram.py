@@ -48,7 +48,7 @@ def scores_to_axes(spectrum: Spectrum, operator: Operator, z: Standardised) -> S
 
 
 def _project_off(matrix: Array, vector: Array) -> None:
-    """Make it (I - vvᵀ) matrix (I - vvᵀ), which centres the columns that it came from."""
+    """Replace the matrix by (I - vvᵀ) matrix (I - vvᵀ), which centres the columns behind it."""
     image = matrix @ vector
     image -= vector * (image @ vector / 2)
     add_outer(matrix, -image, vector)

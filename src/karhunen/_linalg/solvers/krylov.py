@@ -59,15 +59,16 @@ def block_lanczos(problem: Problem, width: int, depth: int) -> Spectrum:
     while True:
         passes = sum(each.passes for each in tries)
         budget = replace(problem, max_passes=problem.max_passes - passes)
-        found, is_too_narrow = _iterate(budget, width, depth)
-        tries.append(found)
-        if not is_too_narrow or found.passes >= budget.max_passes:
+        spectrum, is_too_narrow = _iterate(budget, width, depth)
+        tries.append(spectrum)
+        if not is_too_narrow or spectrum.passes >= budget.max_passes:
             best = min(tries[::-1], key=lambda x: np.max(x.errors / problem.targets(x.values)))
-            return replace(best, passes=passes + found.passes)
+            return replace(best, passes=passes + spectrum.passes)
         width, depth = min(4 * width, problem.count + MIN_WIDTH), max(depth // 2, 3)
 
 
 def basis_size(count: int, width: int, depth: int) -> int:
+    """Return how many vectors the basis holds before a restart."""
     return 2 * count + depth * width
 
 
@@ -83,6 +84,7 @@ def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]
 
 
 def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
+    """Return the width and depth for a search whose block holds all the components."""
     width = count + max(oversamples, MIN_WIDTH)
     return width, max(4, 192 // width)
 
@@ -93,6 +95,7 @@ def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, rates: ops.R
 
 
 def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
+    """Run one search. Also return whether its blocks were too narrow for some tie."""
     count, dimension, dtype = problem.count, problem.dimension, problem.locked.dtype
     capacity = basis_size(count, width, depth)
     if capacity + width >= dimension:
@@ -210,7 +213,7 @@ class Cycle:
 
 
 def start_generator(seed: int) -> np.random.Generator:
-    """The start must not depend on the data, which is often drawn from the very same seed."""
+    """Return a generator that is independent of data drawn from the very same seed."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"karhunen")))
 
 
@@ -243,11 +246,11 @@ def ceiling_of(
     is_apart = np.minimum.accumulate(values - radii) > last.values[1 : size + 1]
     cuts = np.r_[0, 1 + np.flatnonzero(is_apart & (copies <= width - SPARE_VECTORS))]
 
-    def ceiling_given(found: int) -> float:
-        most = int(copies[found - 1]) if found else 0
+    def ceiling_given(n_found: int) -> float:
+        most = int(copies[n_found - 1]) if n_found else 0
         witnesses = slice(min(width, most + _WITNESSES))
         least = _least_overlap(witnesses.stop, most, dimension)
-        known = Cycle(values[:found], overlaps[witnesses, :found], last.exits[:found])
+        known = Cycle(values[:n_found], overlaps[witnesses, :n_found], last.exits[:n_found])
 
         def is_excluded(level: float) -> bool:
             transfer = cycles[0].passed(level, cycles[0].entries[witnesses])
@@ -256,8 +259,8 @@ def ceiling_of(
             transfer -= known.passed(level, known.entries)  # The poles of those found.
             return bool(np.isfinite(transfer).all() and np.linalg.norm(transfer, 2) <= least)
 
-        lowest = min(found, count - 1)
-        edge = slice(lowest, max(found, lowest + 1))
+        lowest = min(n_found, count - 1)
+        edge = slice(lowest, max(n_found, lowest + 1))
         base = float(last.values[lowest])
         margin = max(np.max(last.values[edge] - base + residuals[edge]), noise / 256, 1e-300)
         while math.isfinite(margin) and not is_excluded(base + margin):

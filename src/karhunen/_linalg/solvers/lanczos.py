@@ -1,4 +1,9 @@
-"""Block Lanczos on the operator: a few components of a large or sparse matrix."""
+"""Block Lanczos on the operator: a few components of a large or sparse matrix.
+
+A product with ZᴴZ carries noise of about eps σ₁ σ, where σ is the largest singular value not yet
+projected off. Locking the strong components and solving again therefore reaches the weak ones as
+accurately as an SVD does.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -44,6 +49,8 @@ def randomized(operator: Operator, request: Request) -> Spectrum:
 def _solve(
     operator: Operator, request: Request, width: int, depth: int, min_passes: int = 0
 ) -> Spectrum:
+    """Solve in stages by block Lanczos, with blocks of this shape."""
+
     def iterate(problem: krylov.Problem) -> Spectrum:
         return krylov.block_lanczos(replace(problem, min_passes=min_passes), width, depth)
 
@@ -51,12 +58,6 @@ def _solve(
     is_here = operator.source.storage in ("memory", "sparse")
     with single_threaded_blas() if is_here else nullcontext():
         return solve_in_stages(iterate, operator, request)
-
-
-# What the iterative solvers share: when to stop, and how to reach small eigenvalues. A product with
-# ZᴴZ carries noise of about eps σ₁ σ, where σ is the largest singular value not yet projected off.
-# Locking the strong components and solving again therefore reaches the weak ones as accurately as
-# an SVD does.
 
 
 def join_stages(stages: list[Spectrum]) -> Spectrum:
@@ -77,28 +78,28 @@ def join_stages(stages: list[Spectrum]) -> Spectrum:
     return Spectrum(values[order], vectors[order], errors[order], passes)
 
 
-def bound_left_behind(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
+def bound_left_behind(spectrum: Spectrum, operator: Operator, request: Request) -> Spectrum:
     """Bound what an iteration of single vectors has left behind, by a block from a new start."""
-    if len(found.values) == len(operator.gain):
-        return found
-    slack = request.allowed(found.values[-1:], found.values[0]) / 2
+    if len(spectrum.values) == len(operator.gain):
+        return spectrum
+    slack = request.allowed(spectrum.values[-1:], spectrum.values[0]) / 2
 
     def targets(values: Array) -> Array:
         """Only the side of the last value on which the next one lies is in question."""
-        return np.asarray(np.abs(found.values[-1] - values) + slack)
+        return np.asarray(np.abs(spectrum.values[-1] - values) + slack)
 
     rng = krylov.start_generator(request.seed)
-    problem = krylov.Problem(operator.apply, found.vectors, 1, targets, request.max_passes, rng)
+    problem = krylov.Problem(operator.apply, spectrum.vectors, 1, targets, request.max_passes, rng)
     outside = krylov.block_lanczos(problem, width=16, depth=6)
     # The vectors found are not exact, and their residuals couple them to the rest.
-    ceiling = float(outside.values[0] + outside.errors[0] + found.errors[-1])
-    return replace(found.below(ceiling), passes=found.passes + outside.passes)
+    ceiling = float(outside.values[0] + outside.errors[0] + spectrum.errors[-1])
+    return replace(spectrum.below(ceiling), passes=spectrum.passes + outside.passes)
 
 
 def solve_in_stages(
     iterate: Callable[[krylov.Problem], Spectrum], operator: Operator, request: Request
 ) -> Spectrum:
-    """Run an iteration until every wanted eigenvalue is clear of the noise."""
+    """Iterate, locking the strong components, until every wanted one is clear of the noise."""
     rng, p = krylov.start_generator(request.seed), operator.dimension
     is_small = (
         operator.moments.n_rows * len(operator.gain) <= _SMALL_JOB and not request.may_give_way
@@ -116,27 +117,28 @@ def solve_in_stages(
         problem = krylov.Problem(
             operator.apply, locked, count, targets, budget, rng, request.may_give_way
         )
-        found = iterate(problem)
-        passes += found.passes
-        is_short = np.any(found.errors > targets(found.values))
-        largest = max(largest, found.values[0])
-        errors = found.errors + product_noise(operator, largest, found.values[0])
-        errors += summing_error(operator) * found.values
-        found = replace(found, errors=errors, passes=0)
+        spectrum = iterate(problem)
+        passes += spectrum.passes
+        is_short = np.any(spectrum.errors > targets(spectrum.values))
+        largest = max(largest, spectrum.values[0])
+        errors = spectrum.errors + product_noise(operator, largest, spectrum.values[0])
+        errors += summing_error(operator) * spectrum.values
+        spectrum = replace(spectrum, errors=errors, passes=0)
         if not (operator.careful or is_short):
-            found = verify_in_doubles(found, operator, request)
-            passes, errors = passes + found.passes, found.errors
-        strong = int(np.sum(found.values >= _LOCKED_RANGE * found.values[0]))
-        is_done = np.all(errors <= request.allowed(found.values, largest))
+            spectrum = verify_in_doubles(spectrum, operator, request)
+            passes, errors = passes + spectrum.passes, spectrum.errors
+        strong = int(np.sum(spectrum.values >= _LOCKED_RANGE * spectrum.values[0]))
+        is_done = np.all(errors <= request.allowed(spectrum.values, largest))
         has_stopped = passes >= request.max_passes or (request.may_give_way and is_short)
         if is_done or has_stopped or (operator.careful and strong == count):
-            return replace(join_stages([*stages, found]), passes=passes)
+            return replace(join_stages([*stages, spectrum]), passes=passes)
         if operator.careful:
-            stages.append(found.first(strong))
+            stages.append(spectrum.first(strong))
         operator = operator.with_care()
 
 
 def _targets(values: Array, operator: Operator, largest: float, aim: float) -> Array:
+    """Return the residual that each eigenvalue of a stage must reach."""
     noise = product_noise(operator, max(largest, values[0]), values[0]) / 4
     if aim * values[-1] < noise:  # The strong ones may be locked, and must then be exact.
         return np.full(len(values), max(noise, 1e-300))
@@ -156,14 +158,14 @@ def summing_error(operator: Operator) -> float:
     return float(longest * epsilon(precision) / 4)
 
 
-def verify_in_doubles(found: Spectrum, operator: Operator, request: Request) -> Spectrum:
-    """Measure the residuals in double precision, if that is cheaper than solving again."""
-    shortfall = request.relative_error(found) / request.tolerance
+def verify_in_doubles(spectrum: Spectrum, operator: Operator, request: Request) -> Spectrum:
+    """Return the spectrum with residuals measured in doubles, if that is cheaper than a refit."""
+    shortfall = request.relative_error(spectrum) / request.tolerance
     side = min(operator.moments.n_rows, len(operator.gain))
-    if not 1 < shortfall <= _FAR_SHORT or 5 * len(found.values) > side or request.enough:
-        return found
+    if not 1 < shortfall <= _FAR_SHORT or 5 * len(spectrum.values) > side or request.enough:
+        return spectrum
     careful = operator.with_care()
-    vectors = orthonormal(found.vectors.astype(careful.precision, copy=False))[0]
+    vectors = orthonormal(spectrum.vectors.astype(careful.precision, copy=False))[0]
     image = careful.apply(vectors)
     values, mixtures = np.linalg.eigh(image @ vectors.conj().T)
     values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T
@@ -172,4 +174,4 @@ def verify_in_doubles(found: Spectrum, operator: Operator, request: Request) -> 
     errors = (
         residuals + product_noise(careful, values[0], values[0]) + summing_error(careful) * values
     )
-    return Spectrum(values, vectors, errors, found.passes + 1).below(found.ceiling)
+    return Spectrum(values, vectors, errors, spectrum.passes + 1).below(spectrum.ceiling)

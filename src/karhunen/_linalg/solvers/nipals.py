@@ -1,4 +1,4 @@
-"""NIPALS (Wold 1966), with Gram-Schmidt re-orthogonalisation (Andrecut 2009)."""
+"""The textbook iterations that find one component at a time: NIPALS, and the power method."""
 
 from dataclasses import dataclass
 
@@ -102,7 +102,7 @@ def successive_scores(rows: Array, observed: Array, axes: Array) -> Array:
 
 
 def power(operator: Operator, request: Request) -> Spectrum:
-    """Take each component down to the noise, since its error passes to all that follow."""
+    """Solve by power iteration, down to the noise, as each error passes to all later axes."""
     operator, rng = operator.with_care(), np.random.default_rng(request.seed)
     locked = np.empty((0, len(operator.gain)), operator.precision)
     stages: list[Spectrum] = []

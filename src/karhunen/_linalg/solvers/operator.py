@@ -29,6 +29,7 @@ _MAX_MEAN_SQUARE = 256
 
 
 def column_moments(summary: Summary) -> Moments:
+    """Return the weight, the means and at least the sums of squares of either kind of summary."""
     return summary.columns if isinstance(summary, ScatterRoot) else summary
 
 
@@ -97,6 +98,7 @@ class Operator:
         return self.moments.n_rows if self.is_turned else len(self.gain)
 
     def with_care(self) -> "Operator":
+        """Return the operator in double precision, centring before every product."""
         return replace(self, precision=double(self.precision), careful=True)
 
     def collect(self) -> Standardised:
@@ -149,6 +151,7 @@ def standardise(
 
 
 def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> float:
+    """Return a block's sum of squares outside the span of the axes."""
     device, dtype, energy = block.device, axes.dtype, 0.0
     placed, offset, by_column = device.put(axes), device.put(centre.offset), device.put(gain)
     for rows, tile in tiles(block, centre.origin, dtype, tile_rows(len(gain), dtype, 16)):

@@ -29,20 +29,23 @@ _FEW = 8
 
 
 def refine_weakest(
-    found: Spectrum, operator: Operator, request: Request
+    rough: Spectrum, operator: Operator, request: Request
 ) -> tuple[Spectrum, ScatterRoot] | None:
-    """Return the spectrum, and a summary as accurate; or None if another route is better."""
+    """Return the spectrum with its weak end found again, and a summary that is as accurate.
+
+    Return None if another route is better.
+    """
     moments, gain, varies = operator.moments, operator.summary_gain, operator.gain > 0
     size, wide = int(np.count_nonzero(varies)), double(operator.precision)
-    n_strong = leading(_MARGIN * found.errors <= request.tolerance * found.values)
+    n_strong = leading(_MARGIN * rough.errors <= request.tolerance * rough.values)
     is_cheap = operator.precision == wide or _FEW * (size - n_strong) <= size
     # A column of weight zero would be missing from the summary.
     if not (
-        is_cheap and 0 < n_strong < len(found.values) <= size == np.count_nonzero(moments.squares)
+        is_cheap and 0 < n_strong < len(rough.values) <= size == np.count_nonzero(moments.squares)
     ):
         return None
-    strong, weak = found.first(n_strong), found.vectors[n_strong:]
-    if len(found.values) < len(gain):  # Any basis will do for what the strong ones leave.
+    strong, weak = rough.first(n_strong), rough.vectors[n_strong:]
+    if len(rough.values) < len(gain):  # Any basis will do for what the strong ones leave.
         weak, rng = np.zeros((size - n_strong, len(gain)), wide), np.random.default_rng(0)
         strong = replace(strong, vectors=strong.vectors * varies)
         weak[:, varies] = random_extension(strong.vectors[:, varies], len(weak), rng)
@@ -96,6 +99,6 @@ def _products(block: Block, vectors: Array, centre: Centre) -> Array:
         total[p:, :] += device.conj(scores).T @ scores
         total[:p, :] += device.conj(tile).T @ (scores := rescaled(scores, roots, None))
         sums += device.xp.sum(scores, axis=0)
-    found = device.get(total)
-    found[:p] -= np.outer(centre.offset.conj(), device.get(sums))
-    return found
+    products = device.get(total)
+    products[:p] -= np.outer(centre.offset.conj(), device.get(sums))
+    return products

@@ -55,10 +55,10 @@ def is_constant(values: Array, dtype: DType | None = None) -> Array:
             return is_open(band_of(rows, dtype)) & ~np.isinf(rows).any(axis=0)
         return np.asarray(~(np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0)))
 
-    found = among(values[:64])  # The first rows rule out most columns.
-    for column in np.flatnonzero(found) if len(values) > 64 else ():
-        found[column] = among(values[:, column, None])[0]
-    return found
+    constant = among(values[:64])  # The first rows rule out most columns.
+    for column in np.flatnonzero(constant) if len(values) > 64 else ():
+        constant[column] = among(values[:, column, None])[0]
+    return constant
 
 
 def levelled(values: Array, dtype: DType | None = None) -> Array:

@@ -63,8 +63,8 @@ class _Part:
         elif len(scatter) > p:
             scatter[:, :p] += scatter[:, p:] * step
             scatter[:p] += step.conj()[:, None] * scatter[p:]
-        found = replace(moments, centre=Centre(moments.centre.origin, centre), scatter=scatter)
-        return _widened(found) if widens and len(scatter) == p else found
+        moved = replace(moments, centre=Centre(moments.centre.origin, centre), scatter=scatter)
+        return _widened(moved) if widens and len(scatter) == p else moved
 
 
 def _widened(moments: Moments) -> Moments:
@@ -118,7 +118,7 @@ def _merged(a: _Part, b: _Part) -> _Part:
 def mean_filled_moments(source: Source, diagonal: bool) -> tuple[Moments, bool]:
     """Return the moments, and whether there were blanks. A wholly blank column counts as zeros."""
     p = source.n_columns
-    found = source.reduce(partial(_of_block, diagonal), _merged, 0 if diagonal else 96 * p * p)
-    return found.moments.reordered(list(range(p))), bool(
-        found.known.min() < (1 - 1e-12) * found.moments.weight
+    whole = source.reduce(partial(_of_block, diagonal), _merged, 0 if diagonal else 96 * p * p)
+    return whole.moments.reordered(list(range(p))), bool(
+        whole.known.min() < (1 - 1e-12) * whole.moments.weight
     )

@@ -18,7 +18,10 @@ SAFE_RANGE = (1e-100, 1e100)
 @stored("Moments")
 @dataclass(frozen=True)
 class Moments:
-    """The scatter is the sum of w dᴴd over the rows, with d = (row - centre) / unit."""
+    """The weight, mean and scatter of some rows, with what is known of their rounding.
+
+    The scatter is the sum of w dᴴd over the rows, with d = (row - centre) / unit.
+    """
 
     n_rows: int
     n_weighted: int
@@ -65,6 +68,7 @@ class Moments:
         return np.asarray(self.norms * self.varies)
 
     def in_units(self, unit: Array) -> "Moments":
+        """Return the same moments, with the scatter measured in other units."""
         if np.array_equal(unit, self.unit):
             return self
         ratio = np.where(self.squares > 0, self.unit / unit, 0)
@@ -74,6 +78,7 @@ class Moments:
         return replace(scaled, unit=unit, excess=excess, rounding=rounding)
 
     def coarsened(self, factor: Array | float) -> "Moments":
+        """Return the moments with any grain of rounding multiplied by a factor."""
         return self if self.grain is None else replace(self, grain=self.grain * factor)
 
     def reordered(self, order: list[int]) -> "Moments":

@@ -58,6 +58,11 @@ def survey(
 def moments_of(
     block: Block, precision: DType, center: bool, diagonal: bool, earlier_rows: int = 0
 ) -> Moments:
+    """Return one block's moments.
+
+    It is multiplied again if the sums show that the shift was poor, or that the squares left the
+    range of their type.
+    """
     n_rows, p = block.values.shape
     weight = float(n_rows if block.weights is None else block.weights.sum())
     n_weighted = n_rows if block.weights is None else int(np.count_nonzero(block.weights))
@@ -65,17 +70,19 @@ def moments_of(
     wide, unit, is_rescaled = double(precision), np.ones(p), False
     reach = constancy.reach(block.device.dtype_of(block.values))
     with np.errstate(all="ignore"):
-        origin, ranges = origin_of(block, precision, diagonal) if centred else (np.zeros(p), None)
+        origin, ranges = (
+            _choose_origin(block, precision, diagonal) if centred else (np.zeros(p), None)
+        )
         origin = origin.astype(wide)
         is_tolerant = precision == wide and (diagonal or not origin.any())
         limit = TOLERABLE_CANCELLATION if is_tolerant else _MAX_CANCELLATION
         for corrections_left in range(4, -1, -1):
             gain = 1 / unit if is_rescaled else None
-            found = ops.sums_and_products(block, origin, gain, precision, diagonal, earlier_rows)
-            scatter, eps = found.products, found.epsilon
+            shifted = ops.sums_and_products(block, origin, gain, precision, diagonal, earlier_rows)
+            scatter, eps = shifted.products, shifted.epsilon
             squares = scatter if diagonal else scatter.diagonal().real
-            mean = found.sums / weight if centred else np.zeros(p, wide)
-            excess = (mean * found.sums.conj()).real
+            mean = shifted.sums / weight if centred else np.zeros(p, wide)
+            excess = (mean * shifted.sums.conj()).real
             # What a column must have, beyond any that cancels, for no closer look to be needed.
             least = weight * (2 * reach * np.abs(origin).max()) ** 2 + _SINGLE_RANGE[0] ** 2
             margins = squares - excess * (1 + 1 / limit)
@@ -95,19 +102,28 @@ def moments_of(
         if diagonal:
             scatter -= excess
         elif centred:
-            sums = found.sums if found.rounded_sums is None else found.rounded_sums
+            sums = shifted.sums if shifted.rounded_sums is None else shifted.rounded_sums
             add_outer(scatter, sums.conj() / -weight, sums)
     centre = Centre(origin, mean * unit)
     moments = Moments(
-        n_rows, n_weighted, weight, centre, unit, scatter, eps, excess, rounding, grain=found.grain
+        n_rows,
+        n_weighted,
+        weight,
+        centre,
+        unit,
+        scatter,
+        eps,
+        excess,
+        rounding,
+        grain=shifted.grain,
     )
     if (is_ordinary and not is_rescaled) or not centred:
         return moments
-    return replace(moments, band=_band(block, moments))
+    return replace(moments, band=_constant_band(block, moments))
 
 
-def _band(block: Block, moments: Moments) -> Array | None:
-    """Look again at the columns whose spread is small enough to be nothing but rounding."""
+def _constant_band(block: Block, moments: Moments) -> Array | None:
+    """Return the numbers of which each column could be a rounding; None if all clearly vary."""
     device, level = block.device, moments.centre.value
     stored = device.dtype_of(block.values)
     widths = constancy.reach(stored) * np.abs(level)
@@ -125,6 +141,7 @@ def _band(block: Block, moments: Moments) -> Array | None:
 
 
 def _columns_by_tiles(block: Block, columns: Array, dtype: DType) -> Iterator[Block]:
+    """Yield some of a block's columns, a run of rows at a time."""
     device, step = block.device, tile_rows(block.values.shape[1], dtype, 4)
     for rows, tile in tiles(block, None, dtype, step, keep_sparse=True):
         if sparse.issparse(tile):
@@ -159,6 +176,7 @@ def _peaks_out_of_range(block: Block, origin: Array, squares: Array, precision: 
 
 
 def _peaks(block: Block, origin: Array, dtype: DType) -> Array:
+    """Return each column's largest weighted distance from the origin."""
     device, peaks = block.device, np.zeros(len(origin))
     for rows, tile in tiles(block, origin, dtype, block.values.shape[0], keep_sparse=True):
         sizes = abs(rescaled(tile, root_weights(block, rows, dtype), None))
@@ -169,11 +187,11 @@ def _peaks(block: Block, origin: Array, dtype: DType) -> Array:
     return peaks
 
 
-def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Array | None]:
-    """Return medians of a few rows, and in single precision, their interquartile ranges.
+def _choose_origin(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Array | None]:
+    """Return what to shift a block by: the medians of a few rows, so that a constant vanishes.
 
-    The medians are values of the data, so a constant column vanishes. There are no ranges if some
-    value is a common one.
+    In single precision, return the rows' interquartile ranges too, unless some value is a common
+    one.
     """
     values, device = block.values, block.device
     n_rows, p = values.shape
@@ -189,7 +207,7 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Ar
     if not device.is_host:
         sample = device.get(device.xp.take(values, device.put(rows), axis=0))
     elif sparse.issparse(values):
-        return _of_sparse_rows(values, rows), None
+        return _choose_sparse_origin(values, rows), None
     else:
         sample = sampled(values, rows)
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
@@ -205,8 +223,8 @@ def origin_of(block: Block, precision: DType, diagonal: bool) -> tuple[Array, Ar
     return median, None
 
 
-def _of_sparse_rows(values: Matrix, rows: Array) -> Array:
-    """A shift would fill a column in, so only those that are far from zero get one."""
+def _choose_sparse_origin(values: Matrix, rows: Array) -> Array:
+    """Return a shift for only the columns that are far from zero, as it fills a column in."""
     sample = np.zeros((len(rows), values.shape[1]), values.dtype)
     for line, row in zip(sample, rows, strict=True):
         stored = slice(*values.indptr[row : row + 2])

@@ -49,6 +49,8 @@ def centred_map(centre: Array, gain: Any, matrix: Array, offset: Any = 0.0) -> L
 
 
 class Estimator(BaseEstimator, ABC):
+    """The base of every method: its way in for rows, and what `analyze` asks of it."""
+
     n_components_: int
     n_features_in_: int
     feature_names_in_: Array
@@ -61,11 +63,11 @@ class Estimator(BaseEstimator, ABC):
         return data
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        """Sort what `analyze` was given. A method whose data is not a table overrides this."""
+        """Give the data of `analyze` its roles. A method whose data is no table overrides this."""
         return prepare(data, roles, self._method.needs)
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
-        """The same for a matrix of correlations or covariances."""
+        """Return the study of a matrix of correlations or covariances, if the method takes one."""
         raise ParameterError(
             f"{type(self).__name__} needs the rows, and cannot work from a matrix."
         )
@@ -93,7 +95,7 @@ class Estimator(BaseEstimator, ABC):
 
     @abstractmethod
     def _apply(self, X: Any) -> pd.DataFrame:
-        """Return what the model has to say of new rows."""
+        """Return the table that `karhunen apply` writes for new rows, such as their scores."""
 
     def _describe_new(self, X: Any) -> Description:
         """Return the tables and words for a report on new rows. Only a monitor has any."""
@@ -117,17 +119,17 @@ class Estimator(BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _adopt(self, rows: Table | None, state: dict[str, Any], **schema: Any) -> None:
+    def _adopt(self, rows: Table | None, state: dict[str, Any], **extra: Any) -> None:
         """Replace all that was learnt, in one step, so that a fit that fails changes nothing.
 
-        `rows` are those of the fit, if they are a table. `schema` is what they cannot tell.
+        `rows` are those of the fit, if they are a table. `extra` has fields of the `InputSchema`.
         """
-        learnt = InputSchema() if rows is None else InputSchema.of_table(rows)
-        state = state | {"_schema": replace(learnt, **schema) if schema else learnt}
+        schema = InputSchema() if rows is None else InputSchema.of_table(rows)
+        state = state | {"_schema": replace(schema, **extra) if extra else schema}
         if rows is not None:
             state["n_features_in_"] = rows.original.source.n_columns
-        if learnt.columns is not None and all(isinstance(name, str) for name in learnt.columns):
-            state["feature_names_in_"] = np.array(learnt.columns, dtype=object)
+        if schema.columns is not None and all(isinstance(name, str) for name in schema.columns):
+            state["feature_names_in_"] = np.array(schema.columns, dtype=object)
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]
@@ -184,7 +186,7 @@ class Estimator(BaseEstimator, ABC):
         """Return the matrix and offset that take preprocessed rows to their scores, if any do."""
         return None
 
-    # The door: all rows that are a table enter a fit, or a fitted model, by these.
+    # All rows that are a table enter a fit, or a fitted model, by the methods below.
 
     def _training(
         self, data: Any, weights: Any = None, *, judged: bool = True
@@ -194,14 +196,11 @@ class Estimator(BaseEstimator, ABC):
         If it is `judged`, a table that looks like correlations or distances gets a warning.
         """
         table = self._numbers(data)
-        source, takes_rows = table.source, self._method.needs.cells == "measurements" and judged
+        source = table.source
         is_square = source.storage == "memory" and source.n_rows == source.n_columns
-        if (
-            is_square
-            and takes_rows
-            and not isinstance(data, Table | Source)  # Those come from within.
-            and (doubt := matrix_doubt(table.dense()))
-        ):
+        is_users = not isinstance(data, Table | Source)
+        is_judged = judged and is_square and is_users and self._method.needs.cells == "measurements"
+        if is_judged and (doubt := matrix_doubt(table.dense())):
             warn(doubt, KarhunenWarning)
         weights = None if weights is None else paired_weights(weights, table)
         steps = self._asked_steps()
@@ -213,11 +212,9 @@ class Estimator(BaseEstimator, ABC):
         """Return the rows to fit as numbers, with ordered answers scored."""
         try:
             table = as_table(data)
-        except DataError:  # Found at no cost, so numbers pay nothing for this.
-            is_scored = self._method.needs.cells == "measurements" and isinstance(
-                data, pd.DataFrame
-            )
-            if not (is_scored and (levels := levels_in(data))):
+        except DataError:  # Answers are sought only now, so that plain numbers pay nothing.
+            is_measured = self._method.needs.cells == "measurements"
+            if not (is_measured and isinstance(data, pd.DataFrame) and (levels := levels_in(data))):
                 raise
             table = replace(as_table(scored(data, levels)), levels=levels)
         if isinstance(data, pd.DataFrame) and data.attrs:
@@ -237,6 +234,7 @@ class Estimator(BaseEstimator, ABC):
         return () if given is None else parsed(given)
 
     def _check_batchwise(self) -> None:
+        """Refuse steps that must see all the rows at once."""
         if learner := next((step for step in self._asked_steps() if step.rule.learns), None):
             raise ParameterError(
                 f"The step {quoted(str(learner))} learns from all the rows, and so cannot go batch "
@@ -249,6 +247,7 @@ class Estimator(BaseEstimator, ABC):
         return frame, None if weights is None else checked_weights(weights, len(frame))
 
     def _training_batches(self, blocks: Any, weights: Any) -> Iterator[tuple[Table, Any]]:
+        """Yield each block of a stream as a table with its weights, read as the first was."""
         if isinstance(blocks, list | tuple) and (doubt := images_doubt(blocks)):
             warn(doubt, KarhunenWarning)
         self._check_batchwise()
@@ -273,11 +272,12 @@ class Estimator(BaseEstimator, ABC):
         return weighted_batches(blocks, weights, read)
 
     def _batches(self, blocks: Any) -> Iterator[Table]:
+        """Yield each block of a stream of new rows as a prepared table."""
         self._check_fitted()
         return (table for table, _ in weighted_batches(blocks, None, self._table))
 
     def _table(self, data: Any) -> Table:
-        """Return new rows, matched to the model's columns and prepared. A `Table` has been."""
+        """Return new rows in the model's columns, prepared. A `Table` is taken to be so already."""
         self._check_fitted()
         return data if isinstance(data, Table) else self._schema.prepare(self._matched(data))
 
@@ -300,7 +300,10 @@ class Estimator(BaseEstimator, ABC):
         )
 
     def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
-        """Return the rows in the data's units, given what estimates blanks in the model's."""
+        """Return the rows with their blanks estimated, in the data's units and form.
+
+        `estimate` fills the blanks of prepared rows.
+        """
         if lasting := recipe.lasting_step(self._schema.steps):
             raise ParameterError(
                 f"The step {quoted(str(lasting))} cannot be undone, so estimates would not be in "
@@ -346,20 +349,22 @@ class Estimator(BaseEstimator, ABC):
 
 
 def _on_host_for_frames(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A frame cannot be made of scores on a GPU, so they come to the host after `set_output`."""
+    """Wrap a method so that its scores leave a GPU when `set_output` asks for a frame."""
 
     @wraps(method)
     def scores(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        found = method(self, X, *arguments, **options)
-        if type(found) is np.ndarray or device_of(found).is_host:
-            return found
+        result = method(self, X, *arguments, **options)
+        if type(result) is np.ndarray or device_of(result).is_host:
+            return result
         own = getattr(self, "_sklearn_output_config", {}).get("transform")
-        return found if (own or get_config()["transform_output"]) == "default" else on_host(found)
+        return result if (own or get_config()["transform_output"]) == "default" else on_host(result)
 
     return scores
 
 
 class Transformer(TransformerMixin, Estimator):
+    """An estimator that gives rows scores."""
+
     transform: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -41,7 +41,7 @@ from karhunen.errors import DataError, KarhunenWarning, ParameterError
 @stored("InputSchema")
 @dataclass(frozen=True, kw_only=True)
 class InputSchema:
-    """It is learnt in the fit and saved with the model."""
+    """How a model understood its rows. It is learnt in the fit and saved with the model."""
 
     columns: Sequence[Hashable] | None = None
     """None if they had no names."""
@@ -100,6 +100,7 @@ class InputSchema:
         return self.conventions.has_codes or self.ranges is not None
 
     def check_knows_means(self) -> None:
+        """Refuse rows, if the model was fitted to correlations or covariances."""
         if not self.knows_means:
             raise ParameterError(
                 "A model of a correlation or covariance matrix knows no means, so it cannot take "
@@ -130,7 +131,7 @@ class InputSchema:
         )
         if isinstance(data, StreamSource):
             self._check_written_alike(
-                table.conventions, table.column_labels, partial(_start, table)
+                table.conventions, table.column_labels, partial(_first_cells, table)
             )
         return table
 
@@ -167,26 +168,27 @@ class InputSchema:
         if self.blank_estimator is None:
             return frame
         numbers = as_table(frame, self.blank_estimator._schema.columns)
-        return with_cells(frame, numbers.columns, self._estimates(numbers.dense()))
+        return with_cells(frame, numbers.columns, self._estimate_blanks(numbers.dense()))
 
     def blank_codes(self, table: Table) -> Table:
         """Return matched rows with NaN for the codes of the fit, and for any other clear one."""
         if not self._blanks_codes:
             return table
-        source, change = table.source, partial(self._blanked, self._names(table))
+        source, change = table.source, partial(self._blank_matrix, self._names(table))
         if source.storage == "sparse":  # It stays so, unless it holds a code.
             suspects = suspect_cells(source.collect().values, self.conventions)
             if change(suspects, warns=False) is not suspects:
                 table = table.with_values(table.dense())
-        return _changed(table, change)
+        return _change_cells(table, change)
 
     def blank_array(self, values: Array, name: str) -> Array:
-        """The same for the cells of one variable, in any shape."""
+        """Return the cells of one variable, in any shape, with NaN for the codes for missing."""
         if not self._blanks_codes:
             return values
-        return self._blanked(pd.Index([name]), values.reshape(-1, 1)).reshape(values.shape)
+        return self._blank_matrix(pd.Index([name]), values.reshape(-1, 1)).reshape(values.shape)
 
-    def _blanked(self, names: pd.Index, values: Array, warns: bool = True) -> Array:
+    def _blank_matrix(self, names: pd.Index, values: Array, warns: bool = True) -> Array:
+        """Return a matrix with NaN for the codes of the fit, and for any other clear one."""
         new = {} if self.ranges is None else self._new_codes(values, names, warns)
         conventions = self.conventions.with_codes(new)
         return blanked(names, conventions, values) if conventions.has_codes else values
@@ -194,8 +196,10 @@ class InputSchema:
     def fill_blanks(self, table: Table) -> Table:
         """Return matched rows with their blanks filled, if those of the fit were beforehand."""
         if self.fills_zeros:
-            return _changed(table, _zeros_for_blanks)
-        return table if self.blank_estimator is None else _changed(table, self._estimates)
+            return _change_cells(table, _zeros_for_blanks)
+        return (
+            table if self.blank_estimator is None else _change_cells(table, self._estimate_blanks)
+        )
 
     def _names(self, table: Table) -> pd.Index:
         return replace(table, columns=self.columns or table.columns).column_labels
@@ -222,8 +226,8 @@ class InputSchema:
             warn(note, KarhunenWarning)
         return clear
 
-    def _estimates(self, values: Array) -> Array:
-        """A row without any number has nothing to go by, and is left for the method to refuse."""
+    def _estimate_blanks(self, values: Array) -> Array:
+        """Return a matrix with its blanks estimated. A wholly blank row is left as it is."""
         blank = np.isnan(values)
         if not (rows := blank.any(axis=1) & ~blank.all(axis=1)).any():
             return values
@@ -304,13 +308,14 @@ class InputSchema:
         return merged, order, is_swapped
 
 
-def _start(table: Table, name: Hashable) -> pd.Series:
+def _first_cells(table: Table, name: Hashable) -> pd.Series:
     """Return the cells of a scanned column, as far as its first block goes."""
     source: Any = table.source
     return pd.Series(next(iter(source.read())).dense()[:, table.column_labels.get_loc(name)])
 
 
 def _identity(step: Step) -> tuple[str, bytes]:
+    """Return what must agree for two steps to do the same."""
     return str(step), b"".join(x.tobytes() for x in (step.learnt, step.positions) if x is not None)
 
 
@@ -318,7 +323,7 @@ def _zeros_for_blanks(values: Array) -> Array:
     return np.where(blank, 0, values) if (blank := np.isnan(values)).any() else values
 
 
-def _changed(table: Table, change: Callable[[Array], Array]) -> Table:
+def _change_cells(table: Table, change: Callable[[Array], Array]) -> Table:
     """Return the rows with their cells changed, block by block. Sparse rows stay as they are."""
     source = table.source
     if source.storage == "sparse":
@@ -326,13 +331,14 @@ def _changed(table: Table, change: Callable[[Array], Array]) -> Table:
     if source.storage != "memory":
         dtype = result_type(source.dtype)
         return replace(
-            table, source=mapped(source, partial(_block, change), source.n_columns, dtype)
+            table, source=mapped(source, partial(_change_block, change), source.n_columns, dtype)
         )
     values = change(cells := table.whole().exact())
     return table if values is cells else table.with_values(values)
 
 
-def _block(change: Callable[[Array], Array], block: Block) -> Block:
+def _change_block(change: Callable[[Array], Array], block: Block) -> Block:
+    """Return a dense block with its cells changed, and a sparse one as it is."""
     if sparse.issparse(block.values):
         return block
     values = change(cells := block.dense())

@@ -41,6 +41,8 @@ def whole_spectrum(
 
 @dataclass(frozen=True)
 class ParallelAnalysis:
+    """Horn's comparison of a table's spectrum with that of unrelated columns."""
+
     fitted: Decomposition
     source: Source
     """The rows that were compared with chance, any blanks at their columns' means."""
@@ -75,6 +77,7 @@ class ParallelAnalysis:
 
 
 def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -> ParallelAnalysis:
+    """Compare the spectrum of a table, any blanks at their means, with chance."""
     source, settings = table.weighted(weights).source, replace(settings, center=True)
     with table.naming_cells():
         if source.dtype == np.longdouble and source.storage == "memory" and settings.center:

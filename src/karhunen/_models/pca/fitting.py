@@ -1,4 +1,4 @@
-"""From a table, or from batches of one, to a decomposition."""
+"""From PCA's parameters and a table, or batches of one, to its fitted attributes."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -66,6 +66,7 @@ class Options:
 
 
 def options_of(pca: Any, table: Table) -> Options:
+    """Return a PCA's parameters, checked against the table."""
     solver = check.choice("svd_solver", pca.svd_solver, ("auto", *SOLVERS, "arpack"))
     missing = check.choice("missing", pca.missing, (None, "raise", "impute", "impute_cv", "mean"))
     rotation = check.choice("rotation", pca.rotation, (None, *ROTATIONS))
@@ -125,6 +126,7 @@ def checked_components(value: Any) -> int | float | Literal["mle"] | None:
 
 
 def _column_weights(given: Any, table: Table) -> Array | None:
+    """Return a checked weight for each column, from a list or from a mapping by name."""
     if given is None:
         return None
     p = table.source.n_columns
@@ -155,7 +157,7 @@ def _column_weights(given: Any, table: Table) -> Array | None:
     return weights
 
 
-def _weighted(table: Table, weights: Any, forgetting: float) -> tuple[Table, float]:
+def _weigh_rows(table: Table, weights: Any, forgetting: float) -> tuple[Table, float]:
     """Return the rows with their weights, and how far they make earlier rows fade."""
     if forgetting == 1:
         return table.weighted(weights), 1.0
@@ -168,17 +170,14 @@ def _weighted(table: Table, weights: Any, forgetting: float) -> tuple[Table, flo
 
 def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decomposition, Filler | None]:
     """Return the decomposition and, if there were blanks to estimate, what estimates them."""
-    source, settings = _weighted(table, weights, options.forgetting)[0].source, options.settings
-    if (
-        source.dtype == np.longdouble
-        and options.allows_blanks
-        and settings.center
-        and source.storage == "memory"
-    ):
+    settings = options.settings
+    source = _weigh_rows(table, weights, options.forgetting)[0].source
+    has_long_integers = source.dtype == np.longdouble and source.storage == "memory"
+    if has_long_integers and options.allows_blanks and settings.center:
         return _fit_near_zero(table, weights, options)
     try:
         return decompose(source, settings), None
-    except CellError as error:  # Found at no cost, so complete data pays nothing for this.
+    except CellError as error:  # The sums show a blank, so complete data needs no search.
         if settings.fills_mean or not (options.allows_blanks and np.isnan(error.value)):
             raise table.named(error) from None
     with table.naming_cells():
@@ -190,7 +189,7 @@ def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decompositi
 def _fit_near_zero(
     table: Table, weights: Any, options: Options
 ) -> tuple[Decomposition, Filler | None]:
-    """Blanks are estimated in doubles, so long integers are first measured from their least."""
+    """Fit long integers as distances from their least, since blanks are estimated in doubles."""
     cells, origin = near_zero(table.source.collect().values)
     fitted, filler = fit_table(table.with_values(cells), weights, options)
 
@@ -200,11 +199,8 @@ def _fit_near_zero(
         )
 
     moments = replace(fitted.moments, centre=moved(fitted.moments.centre))
-    summary = (
-        replace(fitted.summary, columns=moments)
-        if isinstance(fitted.summary, ScatterRoot)
-        else moments
-    )
+    own = fitted.summary
+    summary = replace(own, columns=moments) if isinstance(own, ScatterRoot) else moments
     if filler is not None:
         mean = Centre(origin, filler.mean).rounded(np.dtype(float))
         filler = replace(filler, mean=mean.origin, lost=mean.offset, bounds=None)
@@ -214,9 +210,10 @@ def _fit_near_zero(
 def add_batch(
     state: StreamState | None, table: Table, weights: Any, options: Options
 ) -> StreamState:
+    """Return the summary of a stream with one more batch in it."""
     source, settings = table.source, options.settings
     state = state or streams.start(source.n_columns, source.dtype, settings)
-    weighted, fading = _weighted(table, weights, options.forgetting)
+    weighted, fading = _weigh_rows(table, weights, options.forgetting)
     try:
         with table.naming_cells():
             state = state if fading == 1 else streams.faded(state, fading)
@@ -229,9 +226,6 @@ def add_batch(
             'batch. Fit all the rows at once with missing="impute" or "mean", or complete each '
             "batch first with a fitted model's impute."
         ) from None
-
-
-# The fitted attributes that a decomposition gives.
 
 
 def _warn_if_inaccurate(info: FitInfo) -> None:
@@ -254,19 +248,21 @@ def _warn_if_inaccurate(info: FitInfo) -> None:
     )
 
 
-def _rotated(fitted: Decomposition, method: str, kaiser: bool) -> rotation.Rotation:
+def _rotate(fitted: Decomposition, method: str, kaiser: bool) -> rotation.Rotation:
+    """Return the rotation of the loadings towards simple structure."""
     if fitted.is_null.any():
         raise ParameterError(
             "A component without variance cannot be rotated. "
             f"Ask for at most {np.count_nonzero(~fitted.is_null)} components."
         )
-    found = rotation.rotate(fitted.axes.T * (fitted.deviations / fitted.total), method, kaiser)
-    if found.error > rotation.TOLERANCE:
-        warn(f"The {method} rotation stopped {found.error:.0e} short. Rotate fewer components.")
-    return found
+    result = rotation.rotate(fitted.axes.T * (fitted.deviations / fitted.total), method, kaiser)
+    if result.error > rotation.TOLERANCE:
+        warn(f"The {method} rotation stopped {result.error:.0e} short. Rotate fewer components.")
+    return result
 
 
-def _report_rounding(fitted: Decomposition, columns: Sequence[Hashable] | None) -> None:
+def _warn_of_rounding(fitted: Decomposition, columns: Sequence[Hashable] | None) -> None:
+    """Warn of columns that vary only in their last bits, and were taken as constant."""
     moments = fitted.moments
     if moments.band is None:
         return
@@ -282,18 +278,19 @@ def _report_rounding(fitted: Decomposition, columns: Sequence[Hashable] | None) 
 def attributes_of(
     fitted: Decomposition, options: Options, device: Device, columns: Sequence[Hashable] | None
 ) -> dict[str, Any]:
+    """Return a PCA's fitted attributes, rotated if asked. Warn of any that cannot be trusted."""
     _warn_if_inaccurate(fitted.info)
     if options.settings.scale:
-        _report_rounding(fitted, columns)
+        _warn_of_rounding(fitted, columns)
     dtype, real = fitted.dtype, real_type(fitted.dtype)
     axes, deviations, shares = fitted.axes, fitted.deviations, fitted.shares
     lengths, rotated = deviations, {}
     if options.rotation:
-        found = _rotated(fitted, options.rotation, options.kaiser)
-        lengths, shares = np.linalg.norm(found.pattern, axis=0), found.variances
-        axes, lengths = (found.pattern / lengths).T, lengths * fitted.total
+        turn = _rotate(fitted, options.rotation, options.kaiser)
+        lengths, shares = np.linalg.norm(turn.pattern, axis=0), turn.variances
+        axes, lengths = (turn.pattern / lengths).T, lengths * fitted.total
         deviations = np.sqrt(shares) * fitted.total
-        rotated = {"rotation_matrix_": found.matrix, "factor_correlation_": found.correlation}
+        rotated = {"rotation_matrix_": turn.matrix, "factor_correlation_": turn.correlation}
     with np.errstate(over="ignore", under="ignore"):
         numbers = {
             "components_": axes,
@@ -327,9 +324,6 @@ def attributes_of(
     }
 
 
-# PCA of a matrix of correlations or covariances, by way of rows that have that matrix.
-
-
 def stand_ins(matrix: Table, n: int, ddof: float) -> tuple[Table, Array]:
     """Return rows of mean zero that have this matrix, and weights that make them count as n."""
     correlations, spread = standardised(matrix)
@@ -348,8 +342,9 @@ def stand_ins(matrix: Table, n: int, ddof: float) -> tuple[Table, Array]:
     return replace(as_table(rows), columns=matrix.columns), np.full(len(rows), n / len(rows))
 
 
-def without_rows(found: Description) -> Description:
-    tables = {name: x for name, x in found.tables.items() if not name.startswith(_OF_ROWS)}
+def without_rows(description: Description) -> Description:
+    """Return a description without what only real rows, and not their stand-ins, could tell."""
+    tables = {name: x for name, x in description.tables.items() if not name.startswith(_OF_ROWS)}
     tables["column_summary"] = tables["column_summary"].drop(columns="mean")
-    methods = f"Only their matrix of correlations or covariances was given. {found.methods}"
-    return replace(found, tables=tables, statistics={}, methods=methods)
+    methods = f"Only their matrix of correlations or covariances was given. {description.methods}"
+    return replace(description, tables=tables, statistics={}, methods=methods)

@@ -31,8 +31,8 @@ _BLAMED_CELLS = 10**7
 def distances(plane: Plane, table: Table) -> Array:
     """Return each row's T², SPE and squared distance from the centre, as three rows."""
     with table.naming_cells():
-        found: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
-    return found.T
+        measures: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
+    return measures.T
 
 
 def rounding_spe(fitted: Decomposition) -> float:
@@ -56,6 +56,7 @@ def residual_eigenvalues(fitted: Decomposition, whole: Decomposition) -> Array:
 def training_limits(
     fitted: Decomposition, whole: Decomposition, spe: Array, n: float
 ) -> dict[str, float]:
+    """Return the limits for T² and SPE that the rows of the fit are judged by."""
     alpha, k = FALSE_ALARMS / (2 * len(spe)), max(int(np.sum(~fitted.is_null)), 1)
     spe_limit = limits.spe_among_outliers(spe, residual_eigenvalues(fitted, whole), alpha)
     # Where rows count as less than one each, some have had next to no part in the fit.
@@ -83,6 +84,7 @@ def _can_look_again(completed: Table, study: Study) -> bool:
 
 
 def methods(completed: Table, study: Study) -> str:
+    """Return the Methods sentence on how rows were checked."""
     again = ", and then by a robust fit" * _can_look_again(completed, study)
     return (
         "Rows were checked by Hotelling's T² and the squared prediction error, against limits "
@@ -93,8 +95,7 @@ def methods(completed: Table, study: Study) -> str:
 def looked_at_again(
     flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
 ) -> tuple[Array, Array, list[str]]:
-    """Return the rows that stand out after a robust second look, those that only skew puts far
-    out, and what to say of the look.
+    """Return the outliers after a robust second look, the rows in skewed tails, and any findings.
 
     Skewed columns are judged by their logarithms, and a row with a wild cell stands out anyhow.
     """
@@ -105,10 +106,10 @@ def looked_at_again(
     skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])
     scale, rounding = bool(skewed.any()) or settings.scale, epsilon(fitted.dtype)
     excess = second_look.outlying(_unskewed(values, skewed), scale, _SECOND_ALARMS, rounding)
-    found, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
+    robust, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
     sizes = np.abs(values[flagged] - fitted.moments.centre.value) * reciprocal(fitted.spread)
-    in_tail = skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, np.r_[wild, found])
-    if len(hidden := found[~np.isin(found, np.r_[wild, flagged])]):
+    in_tail = skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, np.r_[wild, robust])
+    if len(hidden := robust[~np.isin(robust, np.r_[wild, flagged])]):
         sentences.append(
             f"T² and SPE alone would miss {listing(study.index[hidden])}, which a robust second "
             "look found."
@@ -119,9 +120,8 @@ def looked_at_again(
 def tail_table(rows: Array, completed: Table, study: Study, fitted: Decomposition) -> pd.DataFrame:
     """Return the cell of each of these rows that is furthest from its column's mean."""
     values, names = completed.dense()[rows], study.table.column_labels
-    furthest = np.argmax(
-        np.abs(values - fitted.moments.centre.value) * reciprocal(fitted.spread), axis=1
-    )
+    sizes = np.abs(values - fitted.moments.centre.value) * reciprocal(fitted.spread)
+    furthest = np.argmax(sizes, axis=1)
     cells = values[np.arange(len(rows)), furthest]
     if isinstance(study.table, Preprocessed):
         cells = _in_own_units(study.table, rows, names[furthest], cells, cells)[0]
@@ -142,9 +142,8 @@ def _unskewed(values: Array, skewed: Array) -> Array:
     values, tails = values.copy(), values[:, skewed]
     least, middle = tails.min(axis=0), np.median(tails, axis=0)
     margin = np.maximum(middle - least, tails.std(axis=0) / 10) / 5
-    values[:, skewed] = np.log(
-        tails - np.where((least > 0) & (least < middle / 2), 0, least - margin)
-    )
+    is_amount = (least > 0) & (least < middle / 2)
+    values[:, skewed] = np.log(tails - np.where(is_amount, 0, least - margin))
     return values
 
 
@@ -159,22 +158,22 @@ def outlier_table(
 
     A cell that is known to be `wild` is its row's worst.
     """
-    found = diagnostics.iloc[flagged][["t2", "spe"]]
+    statistics = diagnostics.iloc[flagged][["t2", "spe"]]
     if not isinstance(table.source, DenseSource) or not table.source.device.is_host:
-        return found
+        return statistics
     rows = flagged[: max(_BLAMED_CELLS // table.source.n_columns, 1)]
     values, names = Block(table.source.block.values[rows]).dense(), table.column_labels
     chosen = None
     if wild is not None and len(wild):
-        first = wild["column"][~wild.index.duplicated()].reindex(found.index[: len(rows)])
+        first = wild["column"][~wild.index.duplicated()].reindex(statistics.index[: len(rows)])
         chosen = names.get_indexer(pd.Index(first, tupleize_cols=False))
     worst, predicted = plane.blame(Block(values), chosen)
     value = values[np.arange(len(rows)), worst]
     if isinstance(table, Preprocessed):
         value, predicted = _in_own_units(table, rows, names[worst], value, predicted)
     cells = {"column": names[worst], "value": value, "predicted": predicted}
-    causes = pd.DataFrame(cells).reindex(range(len(found)))
-    return pd.concat([found, causes.set_axis(found.index)], axis=1)
+    causes = pd.DataFrame(cells).reindex(range(len(statistics)))
+    return pd.concat([statistics, causes.set_axis(statistics.index)], axis=1)
 
 
 def _in_own_units(
@@ -194,14 +193,13 @@ def _in_own_units(
 def without(
     flagged: Array, plane: Plane, completed: Table, study: Study, settings: Settings
 ) -> Plane:
-    """Return the model of the other rows: a wild cell bends a model towards itself."""
+    """Return the plane of the rows that are not flagged: a wild cell bends one towards itself."""
     weights = np.ones(study.n_rows) if study.weights is None else study.weights.copy()
     weights[flagged] = 0
     # With as many components as the rows allow, every cell would predict itself.
     left, k = min(np.count_nonzero(weights), weights.sum()), len(plane.fitted.axes)
     k = k if k + 2 < left and k < plane.fitted.rank else min(k // 2 or k, int(left) // 4, 10)
-    is_enough = k > 0
-    if not (len(flagged) and is_enough and isinstance(completed.source, DenseSource)):
+    if not (len(flagged) and k > 0 and isinstance(completed.source, DenseSource)):
         return plane
     settings = replace(settings, n_components=k, solver="auto")
     fitted = decompose(completed.weighted(weights).source, settings)

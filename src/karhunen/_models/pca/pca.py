@@ -240,26 +240,30 @@ class PCA(Transformer):
         `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
         array, `kh.scan(path)`, or an iterator of blocks of rows.
         """
+        stream, filler, shrinkage = None, None, None
         if is_stream(X):
-            state = None
             for batch, weights in self._training_batches(X, sample_weight):
-                if state is None:
+                if stream is None:
                     table, options = batch, fitting.options_of(self, batch)
-                state = fitting.add_batch(state, batch, weights, options)
-            assert state is not None
-            fitted, filler, shrinkage = streams.solve(state, options.settings), None, None
+                stream = fitting.add_batch(stream, batch, weights, options)
+            assert stream is not None
+            fitted = streams.solve(stream, options.settings)
         else:
-            (table, weights), state = self._training(X, sample_weight), None
+            table, weights = self._training(X, sample_weight)
             options = fitting.options_of(self, table)
             fitted, filler = fitting.fit_table(table, weights, options)
-            is_stretched = options.has_genotypes and fitted.moments.varies.sum() >= FEWEST_VARIANTS
-            shrinkage = (
-                Shrinkage.of(table.weighted(weights).source, fitted) if is_stretched else None
-            )
-        solved = fitting.attributes_of(fitted, options, device_of(table.like), table.columns)
-        self._adopt(table, solved | {"_like": table.like})
-        self._options, self._filler, self._running = options, filler, state
-        self.n_samples_, self._shrinkage = fitted.moments.n_rows, shrinkage
+            if options.has_genotypes and fitted.moments.varies.sum() >= FEWEST_VARIANTS:
+                shrinkage = Shrinkage.of(table.weighted(weights).source, fitted)
+        state = fitting.attributes_of(fitted, options, device_of(table.like), table.columns)
+        state |= {
+            "n_samples_": fitted.moments.n_rows,
+            "_like": table.like,
+            "_options": options,
+            "_filler": filler,
+            "_running": stream,
+            "_shrinkage": shrinkage,
+        }
+        self._adopt(table, state)
         return self
 
     def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
@@ -268,9 +272,10 @@ class PCA(Transformer):
         The matrix is whole, or one triangle with or without a diagonal of ones. With `scale=True`
         covariances become correlations. The model knows no means, and so cannot score rows.
         """
-        return self._fit_stand_ins(*self._stand_ins(matrix, n_samples))
+        return self._fit_stand_ins(*self._stand_in_rows(matrix, n_samples))
 
-    def _stand_ins(self, matrix: Any, n_samples: Any) -> tuple[Table, Array]:
+    def _stand_in_rows(self, matrix: Any, n_samples: Any) -> tuple[Table, Array]:
+        """Return rows, and their weights, that have this matrix of correlations or covariances."""
         table, n = self._training_matrix(matrix, n_samples)
         options = fitting.options_of(self, table)
         if options.forgetting != 1:
@@ -285,7 +290,7 @@ class PCA(Transformer):
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
         with collected_warnings() as warnings:
-            rows, weights = self._stand_ins(matrix_table(data, roles), roles.n_samples)
+            rows, weights = self._stand_in_rows(matrix_table(data, roles), roles.n_samples)
         n = round(weights.sum())
         notes = (*matrix_notes(data, n), *warnings)
         return Study(rows, len(weights), weights=weights, notes=notes, n_samples=n)
@@ -311,7 +316,9 @@ class PCA(Transformer):
                 f"{parameter('n_components', self.n_components)} is more than the data's "
                 f"{table.source.n_columns:,} columns. Ask for fewer."
             )
-        state = fitting.add_batch(None if is_first else self._state(), table, weights, options)
+        state = fitting.add_batch(
+            None if is_first else self._stream_state(), table, weights, options
+        )
         if is_first:
             self._adopt(table, {})
         self._options, self._like = options, table.like
@@ -331,10 +338,14 @@ class PCA(Transformer):
                 f"{other.n_features_in_:,}. Fit both on the same columns."
             )
         schema, order, is_swapped = self._schema.merge(other._schema)
-        theirs = other._state() if order is None else streams.reordered(other._state(), order)
+        theirs = (
+            other._stream_state()
+            if order is None
+            else streams.reordered(other._stream_state(), order)
+        )
         if is_swapped is not None and is_swapped.any():  # A count of the other allele is 2 - x.
             theirs = streams.reflected(theirs, is_swapped, 2)
-        state = streams.merge(self._state(), theirs, self._options.settings)
+        state = streams.merge(self._stream_state(), theirs, self._options.settings)
         self._schema = schema
         return self._continue_from(state)
 
@@ -344,14 +355,16 @@ class PCA(Transformer):
         return self.n_samples_
 
     def _describe(self, study: Study, looks_again: bool = True) -> Description:
+        """Return the tables and words. With `looks_again`, outliers get a robust second look."""
+
         def scores(table: Table) -> Array:
-            found = on_host(self._scores(table))
-            if self._options.has_genotypes and (is_blank := np.isnan(found).any(axis=1)).any():
+            result = on_host(self._scores(table))
+            if self._options.has_genotypes and (is_blank := np.isnan(result).any(axis=1)).any():
                 raise DataError(
-                    f"{listing(table.row_labels(len(found))[is_blank])} cannot be placed, for want "
-                    "of calls. Leave such samples out, as with plink2 --mind."
+                    f"{listing(table.row_labels(len(result))[is_blank])} cannot be placed, for "
+                    "want of calls. Leave such samples out, as with plink2 --mind."
                 )
-            return np.asarray(found * self._score_deviations if self._whitens else found)
+            return np.asarray(result * self._score_deviations if self._whitens else result)
 
         table, decomposition = study.table, self._decomposition
         attributes = {name: on_host(x) for name, x in vars(self).items() if name in fitting.ARRAYS}
@@ -365,11 +378,11 @@ class PCA(Transformer):
             if not table.source.is_by_columns:  # That kind is filled as it is read.
                 mean = decomposition.moments.centre.value
                 completed = replace(table, source=with_fill(table.source, mean))
-        found = describe(fit, study, completed, looks_again)
-        return found if self._schema.knows_means else fitting.without_rows(found)
+        description = describe(fit, study, completed, looks_again)
+        return description if self._schema.knows_means else fitting.without_rows(description)
 
-    def _state(self) -> StreamState:
-        """Return what further rows can be added to."""
+    def _stream_state(self) -> StreamState:
+        """Return the summary to which further rows can be added."""
         if self._running is None and (self._filler is not None or self._decomposition.is_filled):
             raise DataError(
                 "A model whose rows had blanks cannot be merged or continued, as further rows "
@@ -379,6 +392,7 @@ class PCA(Transformer):
         return self._running or streams.resume(self._decomposition, self._options.settings)
 
     def _continue_from(self, state: StreamState) -> Self:
+        """Adopt a summary of batches, and forget the solution until it is next asked for."""
         for name in fitting.SOLVED:
             self.__dict__.pop(name, None)
         self._running, self.n_samples_ = state, state.n_rows
@@ -386,10 +400,10 @@ class PCA(Transformer):
         return self
 
     def _saved_state(self) -> dict[str, Any]:
-        """Rows that wait for a summary, or that are their own, are mixed beyond recovery."""
+        """Return the attributes for a model file, with any rows mixed beyond recovery."""
         if self._running is not None:
             with suppress(NotFittedError):  # While the rows are there, that is cheaper.
-                self._solved("_decomposition")
+                self._get_solving("_decomposition")
             # Here too, so that this model and a loaded one go on alike to the last bit.
             self._running = streams.without_rows(self._running, self._options.settings)
         state = super()._saved_state()
@@ -397,7 +411,7 @@ class PCA(Transformer):
             state["_decomposition"] = replace(fitted, summary=fitted.summary.triangular())
         return state
 
-    def _solved(self, name: str) -> Any:
+    def _get_solving(self, name: str) -> Any:
         """Return an attribute, after solving for the batches so far if it needs that."""
         state = self.__dict__.get("_running")
         if name in fitting.SOLVED and state is not None and "_decomposition" not in self.__dict__:
@@ -411,7 +425,9 @@ class PCA(Transformer):
             )
         return object.__getattribute__(self, name)
 
-    locals()["__getattr__"] = _solved  # Out of sight of type checkers, which would allow any name.
+    locals()["__getattr__"] = (
+        _get_solving  # Out of sight of type checkers, which would allow any name.
+    )
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the model and return the scores of the same rows."""
@@ -422,25 +438,26 @@ class PCA(Transformer):
                 "Call fit, and then transform with a new iterator."
             )
         self._fit_for(X, y, sample_weight, table)
-        return self._finished(self._scores(table or X))
+        return self._normalise(self._scores(table or X))
 
     # What a fitted model does with rows
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows. Those of a Dask collection are lazy."""
-        return self._finished(self._scores(X))
+        return self._normalise(self._scores(X))
 
-    def _finished(self, scores: Any) -> Any:
+    def _normalise(self, scores: Any) -> Any:
+        """Give each row of scores length one, if `normalize` asks for that."""
         if not self.normalize:
             return scores
         lengths = (abs(scores) ** 2).sum(1)[:, None] ** 0.5
         return scores / (lengths + (lengths == 0))
 
     def _scores(self, X: Any) -> Any:
-        """`transform`, without the conversion that `set_output` adds to it."""
+        """Return the scores, with new genotypes stretched, whatever `set_output` asks for."""
         if self._shrinkage is None or is_stream(X):
-            return self._projected(X)
-        scores = self._projected(table := self._table(X))
+            return self._project(X)
+        scores = self._project(table := self._table(X))
         is_new = table.in_kind(self._shrinkage.is_new(table.source))
         gains = self._stretch() - np.eye(self.n_components_)
         return scores + is_new * (scores @ table.in_kind(gains.astype(self._result_type(table))))
@@ -448,9 +465,10 @@ class PCA(Transformer):
     def _stretch(self) -> Array:
         """Return what multiplies the projection of a row that was not in the fit."""
         assert self._shrinkage is not None
-        return self._shrinkage.stretch(self._decomposition.axes, self._weights())
+        return self._shrinkage.stretch(self._decomposition.axes, self._score_weights())
 
-    def _projected(self, X: Any) -> Any:
+    def _project(self, X: Any) -> Any:
+        """Return the projections of rows on the axes, by the cheapest way that suits them."""
         is_plain = not self._schema.changes_cells
         if is_plain and (scores := self._quick_scores(X)) is not None:
             return scores
@@ -462,7 +480,7 @@ class PCA(Transformer):
         is_unwrapped = source.storage == "memory" and not (is_plain and type(X) is np.ndarray)
         if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
             return scores
-        weights, gain = self._weights(), self._gain()
+        weights, gain = self._score_weights(), self._gain()
         is_few = (source.n_rows or 0) * len(fitted.axes) ** 2 <= MOST_PRODUCTS
         if (
             options.settings.fills_mean
@@ -486,8 +504,8 @@ class PCA(Transformer):
             scores = project(source, centre, fitted.spread, weights, dtype, prepare, factors)
         return table.in_kind(scores)
 
-    def _weights(self) -> Array:
-        """Return what multiplies the standardised rows."""
+    def _score_weights(self) -> Array:
+        """Return the p x k matrix that turns standardised rows into scores."""
         weights, options = on_host(self.components_).conj().T, self._options
         if options.rotation or not (self._filler is None or options.reorthogonalize):
             weights = np.linalg.pinv(self._axes())
@@ -505,7 +523,7 @@ class PCA(Transformer):
         return matrix.astype(dtype), offset.astype(dtype)
 
     def _linear_map(self) -> LinearMap:
-        matrix = self._weights() * self._gain()[:, None]
+        matrix = self._score_weights() * self._gain()[:, None]
         matrix = matrix if self._shrinkage is None else matrix @ self._stretch()
         return matrix, -self._centre().value @ matrix
 
@@ -541,6 +559,7 @@ class PCA(Transformer):
         return self._imputed(X, self._filled)
 
     def _filled(self, table: Table) -> Any:
+        """Return prepared rows with their blanks estimated."""
         source, fill = table.source, prepared(self._blank_filler().completed, copy_rows)
         with table.naming_cells():
             dtype = source.dtype if source.dtype == np.longdouble else result_type(source.dtype)
@@ -598,6 +617,7 @@ class PCA(Transformer):
         return np.promote_types(dtype, given)
 
     def _blank_filler(self) -> Filler:
+        """Return what estimates the blanks of rows from this model."""
         if self._options.settings.fills_mean:
             make = Filler.by_ridge if self._options.shrinks_blanks else Filler.by_least_squares
             return make(self._decomposition)
@@ -613,6 +633,8 @@ class PCA(Transformer):
 
 @dataclass(frozen=True)
 class Held:
+    """What a method may know of the PCA that it holds, beyond the public attributes."""
+
     pca: PCA
 
     @property
@@ -650,7 +672,7 @@ class Held:
         return self.pca._score_deviations
 
     def scores(self, rows: Any) -> Any:
-        """`transform`, whatever output scikit-learn has been set to give."""
+        """Return the scores of rows, whatever output scikit-learn has been set to give."""
         return self.pca._scores(rows)
 
     def linear_map(self) -> LinearMap:
@@ -658,10 +680,10 @@ class Held:
         return self.pca._linear_map()
 
     def completed(self, table: Table, always: bool = False) -> Table:
-        """The rows of the fit can have blanks only if it met some; others `always` may."""
+        """Return the rows with blanks estimated, if the fit met any or `always` says so."""
         may_have = always or self.met_blanks or self.options.settings.fills_mean
         return table.with_values(self.pca._filled(table)) if may_have else table
 
     def describe(self, study: Study, looks_again: bool = False) -> Description:
-        """Only a method without its own view of outliers needs the second look for them."""
+        """Return the PCA's tables and words. With `looks_again`, outliers get a second look."""
         return self.pca._describe(study, looks_again)

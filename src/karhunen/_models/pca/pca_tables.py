@@ -40,6 +40,8 @@ _SUBSET_WORK = 3 * 10**8
 
 @dataclass(frozen=True)
 class Fit:
+    """What a fitted PCA hands over to be described."""
+
     decomposition: Decomposition
     options: Options
     filler: Filler | None
@@ -51,9 +53,15 @@ class Fit:
 
 
 def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Description:
+    """Return a PCA's tables and words. `completed` is the study's table with its blanks filled.
+
+    With `looks_again`, outliers get a robust second look and groups can be tested.
+    """
     fitted, settings = fit.decomposition, fit.options.settings
-    plane, names = Plane(fitted, fit.filler or Filler.of(fitted)), study.table.column_labels
-    whole, is_nipals = fitted, fit.filler is not None and fit.filler.signal is None
+    plane = Plane(fitted, fit.filler or Filler.of(fitted))
+    names = study.table.column_labels
+    is_nipals = fit.filler is not None and fit.filler.signal is None
+    whole = fitted  # With every axis, for the scree plot and the limits.
     if len(fitted.axes) < fitted.rank and not is_nipals:
         whole = whole_spectrum(completed.weighted(study.weights).source, settings, fitted)
     listed = max(min(whole.rank, len(whole.axes)), len(fitted.axes))
@@ -104,8 +112,10 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         closing=closing,
-        cells=Cells(completed, extra, fitted.gain, study.masses, partial(_weights, fit, whole)),
-        widened=partial(_widened, fit, whole, study, completed),
+        cells=Cells(
+            completed, extra, fitted.gain, study.masses, partial(_score_weights, fit, whole)
+        ),
+        widened=partial(_describe_further, fit, whole, study, completed),
     )
     if looks_again:
         description.methods += f" {outliers.methods(completed, study)}"
@@ -120,12 +130,13 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     return description
 
 
-def _weights(fit: Fit, whole: Decomposition) -> Array:
+def _score_weights(fit: Fit, whole: Decomposition) -> Array:
+    """Return each score's change for one unit more of each column, on all the axes."""
     kept = np.linalg.pinv(fit.attributes["components_"])
     return np.asarray(np.c_[kept, whole.axes[kept.shape[1] :].T] * whole.gain[:, None])
 
 
-def _widened(
+def _describe_further(
     fit: Fit, whole: Decomposition, study: Study, completed: Table, count: int
 ) -> Description:
     """Describe more axes than were kept, without rotation. Blanks keep their estimates."""
@@ -134,11 +145,8 @@ def _widened(
     options, centre = replace(fit.options, rotation=None), fitted.moments.centre
     attributes = attributes_of(fitted, options, device_of(None), study.table.columns)
     fill = (fit.filler or Filler.of(fit.decomposition)).stand_in if options.allows_blanks else None
-    tables = _column_tables(
-        Fit(fitted, options, None, attributes, fit.scores),
-        study.table.column_labels,
-        study.sample_size,
-    )
+    wider = Fit(fitted, options, None, attributes, fit.scores)
+    tables = _column_tables(wider, study.table.column_labels, study.sample_size)
     tables["components"] = variance_table(fitted.deviations**2, fitted.shares)
     for kind, rows in (("row", completed), ("supplementary_row", study.extra_rows)):
         if rows is not None:
@@ -147,12 +155,12 @@ def _widened(
                 rows.source, centre, fitted.spread, axes, fitted.dtype, fill, fitted.gain
             )
             tables |= cloud(kind, rows.row_labels(len(scores)), scores, None, None)
-    return Description(
-        "", "", tables, ddof=None if options.settings.scale else options.settings.ddof
-    )
+    ddof = None if options.settings.scale else options.settings.ddof
+    return Description("", "", tables, ddof=ddof)
 
 
 def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFrame]:
+    """Return the loadings, correlations, contributions and other tables of the columns."""
     fitted = fit.decomposition
     loadings = fit.attributes["loadings_"] * reciprocal(fitted.importance)[:, None]
     spread = (fitted.spread / fitted.scale)[:, None]
@@ -169,6 +177,7 @@ def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFram
     variances = by_component(parts * fitted.spread[:, None] ** 2, names)
     variances["residual"] = np.maximum(1 - parts.sum(axis=1), 0) * fitted.spread**2
     axes = fit.attributes["components_"].T
+    summary = {"mean": fitted.moments.centre.value, "sd": fitted.spread}
     return {
         "column_coordinates": by_component(loadings, names),
         "column_cos2": by_component(np.abs(correlations) ** 2, names),
@@ -176,14 +185,7 @@ def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFram
         "column_correlations": by_component(correlations, names),
         "column_p_value": by_component(correlation_p_values(correlations, n), names),
         "column_variance": variances,
-        "column_summary": pd.DataFrame(
-            {
-                "mean": fitted.moments.centre.value,
-                "sd": fitted.spread,
-                "communality": parts.sum(axis=1),
-            },
-            names,
-        ),
+        "column_summary": pd.DataFrame(summary, names).assign(communality=parts.sum(axis=1)),
         "axes": by_component(axes, names),
         **tables,
     }
@@ -192,6 +194,7 @@ def _column_tables(fit: Fit, names: pd.Index, n: float) -> dict[str, pd.DataFram
 def _add_last_components(
     description: Description, whole: Decomposition, fit: Fit, study: Study
 ) -> None:
+    """Add the tables of near-exact relations among columns, and of a subset that would do."""
     names, side, p = study.table.column_labels, *whole.axes.shape
     if side < whole.rank:
         return
@@ -221,6 +224,7 @@ def _add_last_components(
 
 
 def _notes(fit: Fit, study: Study) -> list[str]:
+    """Return the notes on scaling, on a column that dominates, and on blanks."""
     fitted, scale = fit.decomposition, fit.options.settings.scale
     has_weights = bool(fitted.total) and len(fitted.scale) > 1
     notes = [scaling_note(scale)] if scale or has_weights else []
@@ -234,12 +238,11 @@ def _notes(fit: Fit, study: Study) -> list[str]:
             )
     if study.blank is not None:
         cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
-        how = (
-            "skipped by NIPALS"
-            if fitted.info.solver == "nipals"
-            else "estimated from the rest of the table"
-        )
-        how = "put at the mean of the column" if fit.options.settings.fills_mean else how
+        how = "estimated from the rest of the table"
+        if fit.options.settings.fills_mean:
+            how = "put at the mean of the column"
+        elif fitted.info.solver == "nipals":
+            how = "skipped by NIPALS"
         notes.append(f"{cells} {how}.")
         if (blank := study.blank.mean(axis=0)).max() > 0.3:
             name = quoted(study.table.column_labels[int(np.argmax(blank))])
@@ -248,6 +251,7 @@ def _notes(fit: Fit, study: Study) -> list[str]:
 
 
 def _methods(fit: Fit, study: Study) -> str:
+    """Return the Methods sentences on centring, scaling, blanks and rotation."""
     options, settings = fit.options, fit.options.settings
     steps = ("centred" * settings.center + and_scaled(settings.scale)).removeprefix(" and ")
     divisor = f"n - {settings.ddof:g}" if settings.ddof else "n"

@@ -86,11 +86,13 @@ def add_products(
         strip = [panels + (second + j * lanes) * depth for j in range(count)]
         block = blocks.block_product(code, columns, lanes, strip, depth, ahead)
         for i, line in enumerate(block):
-            for j, found in enumerate(line):
+            for j, block_sum in enumerate(line):
                 if is_paired:
-                    found = found.converted(DOUBLE) * (steps + second + j * lanes).load(lanes)
-                    found *= (steps + first + i).load()
-                (corner + padded * i + j * lanes).add(found)
+                    block_sum = block_sum.converted(DOUBLE) * (steps + second + j * lanes).load(
+                        lanes
+                    )
+                    block_sum *= (steps + first + i).load()
+                (corner + padded * i + j * lanes).add(block_sum)
 
     is_wanted = products_at.differs(0)
     n_blocks = (padded + blocks.STRIP * lanes) * p // (
@@ -143,5 +145,5 @@ def _round_to_pairs(
             for i, part in enumerate((bits & 0xFFFF, bits >> 16))
         )
         (target + row * lanes).store((even >> 16) | (odd & -(2**16)))
-        total.add(even.halved(16) + odd.halved(16))
+        total.add(even.shift_right_signed(16) + odd.shift_right_signed(16))
     return total.value

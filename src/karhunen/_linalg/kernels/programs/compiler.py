@@ -1,4 +1,4 @@
-"""From a program to machine code that runs wherever it is put, through llvmlite."""
+"""From programs to machine code that runs wherever it is put, through llvmlite."""
 
 import re
 from functools import partial

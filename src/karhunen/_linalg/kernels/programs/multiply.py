@@ -61,10 +61,10 @@ def multiply(
             with code.when(row + i < last_row):
                 place = out + (row + i) * out_width + column
                 before = is_first.choose((constant + column).address, place.address)
-                for j, (found, mask) in enumerate(zip(line, masks, strict=True)):
-                    found += (code.pointer(before, precision) + j * lanes).load_where(mask, zero)
-                    (place + j * lanes).store_where(mask, found)
-                    seen[j].add(found * 0)
+                for j, (result, mask) in enumerate(zip(line, masks, strict=True)):
+                    result += (code.pointer(before, precision) + j * lanes).load_where(mask, zero)
+                    (place + j * lanes).store_where(mask, result)
+                    seen[j].add(result * 0)
         for each, mask in zip(seen, masks, strict=True):
             alarm.add(mask.choose(each.value, 0))
 

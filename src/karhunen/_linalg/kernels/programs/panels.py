@@ -124,13 +124,13 @@ def fill(
         limit = view.end - offsets[-1].at_least(0) - lanes * stored.itemsize
         limit = step.equals(stored.itemsize).choose(limit, 0)
         for at in code.range(0, length, lanes):
-            start, found = (
+            start, loaded = (
                 corner + at * step,
                 [code.variable(zero, precision, lanes) for _ in offsets],
             )
             with code.either(start <= limit) as (directly, cell_by_cell):
                 with directly:
-                    for each, offset in zip(found, offsets, strict=True):
+                    for each, offset in zip(loaded, offsets, strict=True):
                         each.set(code.pointer(start + offset, stored).read(precision, lanes))
                 with cell_by_cell:
                     for line in code.range(0, lanes):
@@ -139,9 +139,9 @@ def fill(
                             (spare + line * lanes + i).store(
                                 code.pointer(start + inside, stored).load()
                             )
-                    for number, each in enumerate(found):
+                    for number, each in enumerate(loaded):
                         each.set((spare + number * lanes).read(precision, lanes))
-            yield at, found
+            yield at, loaded
 
     def write(rows: list[Variable], row: Value, column: Value) -> None:
         origin, weights = (column_origins + column).load(lanes), row_factors + row
@@ -154,12 +154,14 @@ def fill(
         with code.when(height - row < lanes):
             for i, each in enumerate(rows):
                 each.set((height - row > i).choose(each.value, 0))
-        found, place = [each.value for each in rows], panels + column * depth + row * lanes
-        for i, cells in enumerate(found):
+        vectors, place = [each.value for each in rows], panels + column * depth + row * lanes
+        for i, cells in enumerate(vectors):
             (place + i * lanes).store(cells)
         with code.when(is_summed):
-            (sums + column).add(sum((x * (weights + i).load() for i, x in enumerate(found)), zero))
-            (sums + MAX_SIDE + column).add(sum((x * x for x in found), zero))
+            (sums + column).add(
+                sum((x * (weights + i).load() for i, x in enumerate(vectors)), zero)
+            )
+            (sums + MAX_SIDE + column).add(sum((x * x for x in vectors), zero))
 
     corner, down, across = view.cells + top * view.down + left * view.across, view.down, view.across
     is_by_column = down.equals(stored.itemsize) & across.differs(stored.itemsize)

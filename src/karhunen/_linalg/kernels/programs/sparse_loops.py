@@ -149,8 +149,8 @@ def add_pairs(
         """All the loads come first, so that none has to wait for the address of a store."""
         targets = [line + (indices + place + i).read(INDEX) for i in range(count)]
         sums = [x.load() + (data + place + i).read(DOUBLE) * value for i, x in enumerate(targets)]
-        for target, found in zip(targets, sums, strict=True):
-            target.store(found)
+        for target, partial_sum in zip(targets, sums, strict=True):
+            target.store(partial_sum)
 
     for row in code.range(0, n_rows):
         end, cursor = (starts + row + 1).read(INDEX), code.variable((cursors + row).load())

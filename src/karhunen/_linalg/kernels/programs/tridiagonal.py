@@ -70,14 +70,14 @@ def reduce(
         length, is_needed = (head * head + squares).root(), squares > _NEGLIGIBLE**4
         beside = is_needed.choose((head < 0).choose(length, length * -1), head)
         factor = is_needed.choose((beside - head) / beside, 0)
-        for i, found in enumerate([(row + j).load(), beside, factor]):
-            (bands + padded * i + j).store(found)
+        for i, entry in enumerate([(row + j).load(), beside, factor]):
+            (bands + padded * i + j).store(entry)
         scale = is_needed.choose(head.like(1) / (head - beside), 0)
         for at in code.range(start, padded, lanes):
             is_head = code.first_lanes(j + 2 - at, DOUBLE, lanes)
             normal = beyond(j, at, is_head.choose(zero + 1, (row + at).load(lanes) * scale))
-            for place, found in ((row, normal), (u, normal), (y, zero)):
-                (place + at).store(found)
+            for place, entry in ((row, normal), (u, normal), (y, zero)):
+                (place + at).store(entry)
             for place in (v, w):
                 (place + at).store(beyond(j, at, (place + at).load(lanes)))
         for top in code.range((j + 1) & -lanes, size, lanes):
@@ -195,8 +195,8 @@ def eigenvectors(
     leak = abs(entry.value * (beside + (steps - 1)).load())
     (out + size * lanes).store((least.value + leak) * shrink)
     for row in code.range(0, steps):
-        found = at(out, row) * shrink  # Entries near underflow would slow the products.
-        (out + row * lanes).store((abs(found) < _NEGLIGIBLE**2).choose(found.like(0), found))
+        entries = at(out, row) * shrink  # Entries near underflow would slow the products.
+        (out + row * lanes).store((abs(entries) < _NEGLIGIBLE**2).choose(entries.like(0), entries))
     for row in code.range(steps, size):
         (out + row * lanes).store(values.like(0))
 
@@ -209,5 +209,5 @@ def eigenvectors(
         (out + (j + 1) * lanes).store(head := at(out, j + 1) - along)
         overlap.set(head * (following + j + 1).load())
         for row in code.range(j + 2, size):
-            (out + row * lanes).store(found := at(out, row) - along * (normal + row).load())
-            overlap.add(found * (following + row).load())
+            (out + row * lanes).store(entries := at(out, row) - along * (normal + row).load())
+            overlap.add(entries * (following + row).load())

@@ -48,7 +48,7 @@ class Value:
     __truediv__ = __floordiv__ = _arithmetic("sdiv", "fdiv")
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
-    halved = _arithmetic("ashr")
+    shift_right_signed = _arithmetic("ashr")
     """So many times, keeping the sign."""
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
