@@ -143,7 +143,7 @@ def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
     The array that is given may be changed, and may be the one returned.
     """
     n_found = len(axes)
-    constant = np.flatnonzero(~varies)
+    (constant,) = (~varies).nonzero()
     others = varies if len(constant) else slice(None)
     if len(constant):
         # A solver cannot tell an axis with next to no variance from that of a constant column.
