@@ -1,4 +1,4 @@
-"""The first and last step of every figure: axes to draw on, then its caption."""
+"""What every figure has: axes in the house style, a legend, and a caption."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ TEXT, SMALL, TINY = 10.0, 8.5, 7.5
 """Sizes of type, in points."""
 LETTER_WIDTH = 0.56
 """Of prose, as a share of the type size."""
-MAP, CHART = (7.2, 6.0), (7.2, 4.4)
+MAP, _CHART = (7.2, 6.0), (7.2, 4.4)
 """Sizes of figures, in inches."""
 _MOST_ACROSS = 6
 _KEY = 3
@@ -71,7 +71,7 @@ def fixed_width(ax: Axes | None) -> float | None:
     return None
 
 
-def start(ax: Axes | None, size: tuple[float, float] = CHART, grid: str | None = "both") -> Axes:
+def start(ax: Axes | None, size: tuple[float, float] = _CHART, grid: str | None = "both") -> Axes:
     """Return the given axes, or new ones, in the house style."""
     if ax is None:
         from matplotlib import pyplot
@@ -193,7 +193,7 @@ def _with_ticks_and_titles(ax: Axes, renderer: RendererBase) -> Bbox:
 
 
 def _shrink_to_fit(ax: Axes) -> None:
-    """Without a layout engine, the caption and the key must come out of the axes' own space."""
+    """Take room for the caption and the key out of the axes, as there is no layout engine."""
     to_pixels, inwards = ax.figure.transSubfigure, np.array([1, 1, -1, -1])
     box = ax.get_position(original=True).transformed(to_pixels).extents
     room = box + _MARGINS * ax.figure.dpi / 72
@@ -207,9 +207,6 @@ def _shrink_to_fit(ax: Axes) -> None:
             break
         ax.set_position(Bbox.from_extents(*box).transformed(to_pixels.inverted()))
         ax.set_in_layout(True)  # A later tight_layout should still move it.
-
-
-# The key to a figure: beside its axes or, in a narrow column, above them.
 
 
 def heading(words: str) -> Artist:
@@ -261,6 +258,7 @@ def _in_lines(ax: Axes, keys: Sequence[Artist]) -> tuple[list[Artist], int]:
 
     Each heading begins a line. Matplotlib fills a legend column by column.
     """
+    room = _ROOM * ax.figure.bbox.width * 72 / ax.figure.dpi
     for ncols in range(min(len(keys), _MOST_ACROSS), 0, -1):
         across: list[Artist] = []
         for key in keys:
@@ -269,8 +267,6 @@ def _in_lines(ax: Axes, keys: Sequence[Artist]) -> tuple[list[Artist], int]:
         across += [heading("")] * (-len(across) % ncols)
         columns = [across[j::ncols] for j in range(ncols)]
         letters = sum(max(width_in_letters(str(x.get_label())) for x in each) for each in columns)
-        if (
-            LETTER_WIDTH * letters + _KEY * ncols
-        ) * SMALL <= _ROOM * ax.figure.bbox.width * 72 / ax.figure.dpi:
+        if (LETTER_WIDTH * letters + _KEY * ncols) * SMALL <= room:
             break
     return [key for column in columns for key in column], ncols

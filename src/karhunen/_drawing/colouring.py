@@ -1,4 +1,4 @@
-"""What the colour of each row stands for, a group or a number, and what its marker does."""
+"""What each row's colour and marker stand for, a group or a number, and the palettes."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -73,6 +73,7 @@ SAFE = {
 
 
 USUAL = SAFE["okabe-ito"]
+_ALIASES = {"colorblind": "okabe-ito", "gray": "grey"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Colouring:
 
     @property
     def legend_title(self) -> str:
-        """A number's name stands on its colour bar."""
+        """The title, unless it names a number and so stands on the colour bar."""
         return self.title if self.values is None else ""
 
 
@@ -101,17 +102,18 @@ def one_colour(n: int, palette: Palette = USUAL) -> Colouring:
 def colouring(
     result: Result, color: Any, shape: Any, palette: Any, index: pd.Index | None = None
 ) -> Colouring:
-    """Read a figure's arguments. The first two take a column's name or a value for each row."""
+    """Read a figure's `color` and `shape`, each a column's name or a value for each row."""
     index = table(result, "row_coordinates").index if index is None else index
     groups, colours = result.tables.get("groups", pd.DataFrame()), palette_of(palette)
     if color is False or (color is None and groups.empty):
-        found = one_colour(len(index), colours)
+        by_colour = one_colour(len(index), colours)
+    elif color is None:
+        by_colour = by_group(groups.iloc[:, 0], colours)
     else:
-        first = color is None and (groups.iloc[:, 0], True)
-        values, is_group = first or row_values(result, color, index)
-        found = by_group(values, colours) if is_group else by_number(values, colours)
+        values, is_group = row_values(result, color, index)
+        by_colour = by_group(values, colours) if is_group else _by_number(values, colours)
     if shape is None or shape is False:
-        return found
+        return by_colour
     values, is_group = row_values(result, shape, index, "shape")
     if not is_group and (count := values.nunique()) > len(_SHAPES):
         raise ParameterError(
@@ -119,32 +121,31 @@ def colouring(
             "or cut them into classes."
         )
     shapes = by_shape(values)
-    is_same = shapes.title == found.title and np.array_equal(shapes.codes, found.codes)
-    return found if is_same else replace(found, shapes=shapes)
+    is_same = shapes.title == by_colour.title and np.array_equal(shapes.codes, by_colour.codes)
+    return by_colour if is_same else replace(by_colour, shapes=shapes)
 
 
 def row_values(
-    result: Result, given: Any, index: pd.Index, argument: str = "color"
+    result: Result, choice: Any, index: pd.Index, argument: str = "color"
 ) -> tuple[pd.Series, bool]:
     """Return each row's value, and whether the values are groups."""
-    if pd.api.types.is_scalar(given):
-        groups, numbers = (
-            result.tables.get(name, pd.DataFrame()) for name in ("groups", "supplementary_values")
-        )
+    if pd.api.types.is_scalar(choice):
+        groups = result.tables.get("groups", pd.DataFrame())
+        numbers = result.tables.get("supplementary_values", pd.DataFrame())
         known = [*groups, *numbers]
-        if str(given) in (texts := list(map(str, known))):
-            is_group = (place := texts.index(str(given))) < groups.shape[1]
+        if str(choice) in (texts := list(map(str, known))):
+            is_group = (place := texts.index(str(choice))) < groups.shape[1]
             return (groups if is_group else numbers)[known[place]], is_group
-        if (values := result._origin and result._origin.column(given)) is None:
+        if (values := result._origin and result._origin.column(choice)) is None:
             known += list(result._origin.variables) if result._origin else []
             raise ParameterError(
-                f"There is no group or supplementary column {quoted(given)} to "
+                f"There is no group or supplementary column {quoted(choice)} to "
                 f"{'colour' if argument == 'color' else 'mark'} by. "
-                + (f"{suggestion(given, known)} " if known else "")
+                + (f"{suggestion(choice, known)} " if known else "")
                 + f"In Python, {argument} also takes a value for each row."
             )
-        given = values
-    values = _for_each_row(given, index, argument)
+        choice = values
+    values = _for_each_row(choice, index, argument)
     if values.dtype.kind == "c":
         raise ParameterError(f"{argument} cannot be complex. Give the modulus or the phase.")
     return values, holds_groups(values)
@@ -155,31 +156,31 @@ def holds_groups(values: pd.Series) -> bool:
     return is_coded or values.dtype.kind not in "iufc"
 
 
-def _for_each_row(given: Any, index: pd.Index, argument: str) -> pd.Series:
+def _for_each_row(values: Any, index: pd.Index, argument: str) -> pd.Series:
     """Match a series to the rows by label; anything else goes by position."""
-    if isinstance(given, pd.Series) and not given.index.equals(index):
-        is_known = index.isin(given.index)
-        if is_known.all() and given.index.is_unique:
-            return given.reindex(index)
-        if not given.index.equals(pd.RangeIndex(len(given))):
+    if isinstance(values, pd.Series) and not values.index.equals(index):
+        is_known = index.isin(values.index)
+        if is_known.all() and values.index.is_unique:
+            return values.reindex(index)
+        if not values.index.equals(pd.RangeIndex(len(values))):
             fault = f"lacks {listing(index[~is_known])}" if not is_known.all() else "has repeats"
             raise ParameterError(
                 f"{argument} is matched to the rows by its index, which {fault}. "
                 f"Give {argument}.to_numpy() to match by position."
             )
-    if np.shape(given) != (len(index),):
+    if np.shape(values) != (len(index),):
         raise ParameterError(
             f"{argument} needs one value for each of the {len(index):,} active rows, and has the "
-            f"shape {np.shape(given)}."
+            f"shape {np.shape(values)}."
         )
-    return pd.Series(given, name=getattr(given, "name", None))
+    return pd.Series(values, name=getattr(values, "name", None))
 
 
 def _title(values: pd.Series) -> str:
     return "" if values.name is None else plain(values.name)
 
 
-def by_number(values: pd.Series, palette: Palette = USUAL) -> Colouring:
+def _by_number(values: pd.Series, palette: Palette = USUAL) -> Colouring:
     numbers, plainly = values.to_numpy(float, na_value=np.nan), one_colour(len(values))
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     if np.isnan(numbers).all():
@@ -223,47 +224,39 @@ def _grouped(
     return Colouring(_title(values), groups, places[coded.codes])
 
 
-# The colours that stand for groups and for numbers.
-
-
 def _shaded(colour: str, turn: int) -> str:
-    """Colours that come round again are lighter, and then darker: the markers may be taken."""
+    """Lighten a colour that comes round again, and then darken it: the markers may be taken."""
     if not turn:
         return colour
     towards, share = turn % 2, 0.45 + 0.2 * min((turn - 1) // 2, 2)
     return to_hex(tuple((1 - share) * np.array(to_rgb(colour)) + share * towards))
 
 
-_ALIASES = {"colorblind": "okabe-ito", "gray": "grey"}
-
-
-def palette_of(given: Any) -> Palette:
+def palette_of(palette: Any) -> Palette:
     """Read the argument `palette`: a name, colours in turn, or a colour for each group."""
-    if given is None:
+    if palette is None:
         return USUAL
-    if isinstance(given, str):
-        name = given.lower().replace("_", "-")
-        if found := SAFE.get(_ALIASES.get(name, name)):
-            return found
-        if given not in colormaps:
+    if isinstance(palette, str):
+        name = palette.lower().replace("_", "-")
+        if safe := SAFE.get(_ALIASES.get(name, name)):
+            return safe
+        if palette not in colormaps:
             raise ParameterError(
-                f"There is no palette {given!r}. Choose among {listing(SAFE, len(SAFE))}, which "
+                f"There is no palette {palette!r}. Choose among {listing(SAFE, len(SAFE))}, which "
                 "colour-blind readers can tell apart, or name a colour map of matplotlib."
             )
-        given = colormaps[given]
-    if isinstance(given, Colormap):
-        if given.N > _MOST_LISTED:
-            return Palette(given)
-        return Palette(USUAL.scale, [to_hex(given(j)) for j in range(given.N)])
-    is_named = isinstance(given, Mapping)
-    colours: list[Any] = list(given.values()) if is_named else as_names(given)
+        palette = colormaps[palette]
+    if isinstance(palette, Colormap):
+        if palette.N > _MOST_LISTED:
+            return Palette(palette)
+        return Palette(USUAL.scale, [to_hex(palette(j)) for j in range(palette.N)])
+    is_named = isinstance(palette, Mapping)
+    colours: list[Any] = list(palette.values()) if is_named else as_names(palette)
     if not (colours and all(map(is_color_like, colours))):
-        raise ParameterError(
-            f"palette must be a name, a list of colours or a colour for each group, not {given!r}."
-        )
+        expected = "a name, a list of colours or a colour for each group"
+        raise ParameterError(f"palette must be {expected}, not {palette!r}.")
     colours = [to_hex(each) for each in colours]
     if is_named:
-        return Palette(USUAL.scale, dict(zip(map(str, given), colours, strict=True)))
-    return Palette(
-        LinearSegmentedColormap.from_list("", colours * (1 + (len(colours) < 2))), colours
-    )
+        return Palette(USUAL.scale, dict(zip(map(str, palette), colours, strict=True)))
+    stops = colours if len(colours) > 1 else colours * 2
+    return Palette(LinearSegmentedColormap.from_list("", stops), colours)

@@ -45,9 +45,9 @@ def keep_as_text(texts: Iterable[Text]) -> None:
     usual = font_manager.findfont(texts[0].get_fontproperties())
     lacking = set[int]().union(*letters) - _letters_in(usual)
     families = _families_for(lacking)
-    for text, own in zip(texts, letters, strict=True):
+    for text, used in zip(texts, letters, strict=True):
         text.set(parse_math=False, usetex=False)
-        if own & lacking:  # Such fonts often come in one weight.
+        if used & lacking:  # Such fonts often come in one weight.
             text.set(fontfamily=[*text.get_fontfamily(), *families], fontweight="normal")
 
 
@@ -71,9 +71,8 @@ def _families_for(letters: set[int]) -> list[str]:
 def _best_family(letters: frozenset[int]) -> tuple[str, frozenset[int]]:
     best: tuple[str, frozenset[int]] = ("", frozenset())
     for family in _installed_families():
-        with suppress(
-            OSError, RuntimeError, ValueError
-        ):  # Removed since it was listed, or damaged.
+        # A font may be damaged, or have been removed since it was listed.
+        with suppress(OSError, RuntimeError, ValueError):
             properties = font_manager.FontProperties(family=[family])
             path = font_manager.findfont(properties, rebuild_if_missing=False)
             if len(covered := letters & _letters_in(path)) > len(best[1]):
@@ -98,9 +97,7 @@ def _installed_families() -> list[str]:
         and font.weight in (400, "normal")
         and not font.name.replace(" ", "").lstrip(".").startswith("LastResort")
     }
-    return sorted(
-        names, key=lambda name: (not ("Sans" in name or "Gothic" in name), len(name), name)
-    )
+    return sorted(names, key=lambda x: ("Sans" not in x and "Gothic" not in x, len(x), x))
 
 
 def _advice(letters: set[int]) -> str:

@@ -69,10 +69,6 @@ def add_scale(chart: Axes, colours: ScalarMappable) -> None:
 
 
 def texts_of(rows: Iterable[Iterable[Axes]]) -> list[Text]:
-    """Return the text that may be the user's."""
-    return [
-        text
-        for row in rows
-        for chart in row
-        for text in (chart.title, chart.xaxis.label, chart.yaxis.label)
-    ]
+    """Return the charts' titles and axis labels, which may hold the user's text."""
+    charts = [chart for row in rows for chart in row]
+    return [text for each in charts for text in (each.title, each.xaxis.label, each.yaxis.label)]

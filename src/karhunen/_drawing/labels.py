@@ -21,6 +21,8 @@ _AVOIDED_POINTS = 3000
 _POINT_COST, _LINE_COST = 5.0, 1.2
 """Of covering one point, and one typographic point's length of a line."""
 _DASHES = (0, (4, 2))
+_ARROW = "-|>,head_length=5,head_width=1.8"
+_BACKING = {"boxstyle": "round,pad=0.1", "fc": "white", "lw": 0, "alpha": 0.65}
 NEAR = 4.0
 """From a point to the label beside it. A label further off needs a line."""
 _GAPS = np.array([NEAR, 9, 16, 25, 36, 50, 68, 90])
@@ -42,7 +44,7 @@ class Voice:
     weight: str = "normal"
 
 
-COLUMN = Voice(canvas.SMALL, reach=90, turn=0)
+_COLUMN = Voice(canvas.SMALL, reach=90, turn=0)
 CENTRE = Voice(canvas.SMALL + 1, reach=36, turn=1, weight="bold")
 NOTABLE = Voice(canvas.SMALL, reach=50, turn=2)
 ROW = Voice(canvas.TINY, reach=36, turn=3, colour=canvas.MUTED)
@@ -83,32 +85,21 @@ class Labels(Artist):
     ) -> None:
         """Name points: above them, or `outwards` from the origin, where that is free."""
         for point, name in zip(xy, plain_names(names), strict=True):
-            text = self._ax.text(
-                point[0],
-                point[1],
-                name,
-                fontsize=voice.size,
-                fontweight=voice.weight,
-                color=colour or voice.colour,
-                ha="center",
-                va="center",
-                zorder=5,
-                in_layout=False,
-                bbox={"boxstyle": "round,pad=0.1", "fc": "white", "lw": 0, "alpha": 0.65},
-            )
+            text = self._ax.text(point[0], point[1], name, ha="center", va="center", zorder=5)
+            text.set(fontsize=voice.size, fontweight=voice.weight, color=colour or voice.colour)
+            text.set(in_layout=False, bbox=_BACKING)
             heading = np.arctan2(point[1], point[0]) if outwards else np.pi / 2
             self._labels.append(_Label(text, point, heading, voice))
 
     def make_room(self) -> None:
         """Once all is drawn, widen the view for the labels that lead outwards from the origin."""
-        outer = [label for label in self._labels if label.voice is COLUMN]
+        outer = [label for label in self._labels if label.voice is _COLUMN]
         if not outer:
             return
         frame = 0.95 * canvas.size_in_points(self._ax)
         letters = np.array([width_in_letters(label.text.get_text()) for label in outer])
-        sizes = np.minimum(
-            np.c_[0.6 * letters + 1, np.full(len(outer), 2)] * canvas.SMALL, frame / 5
-        )
+        sizes = np.c_[0.6 * letters + 1, np.full(len(outer), 2)] * canvas.SMALL
+        sizes = np.minimum(sizes, frame / 5)
         reach = sizes * np.array([(np.cos(each.heading), np.sin(each.heading)) for each in outer])
         tips = np.array([label.anchor for label in outer])
         for _ in range(3):  # A wider view makes the labels longer, in the data's units.
@@ -135,14 +126,15 @@ class Labels(Artist):
         if view != self._view:
             headings, reaches = np.array([(each.heading, each.voice.reach) for each in labels]).T
             self._view = view
-            self._places = place(anchors, sizes + _PADDING, headings, reaches, frame, self._ink())
-        is_placed = np.isfinite(self._places.centres[:, 0])
+            self._places = _place(anchors, sizes + _PADDING, headings, reaches, frame, self._ink())
+        centres, ends = self._places
+        is_placed = np.isfinite(centres[:, 0])
         to_data = self._ax.transData.inverted()
-        for label, centre, is_shown in zip(labels, self._places.centres, is_placed, strict=True):
+        for label, centre, is_shown in zip(labels, centres, is_placed, strict=True):
             spot = to_data.transform(centre * unit + box.p0) if is_shown else label.anchor
             label.text.set(position=tuple(spot), visible=bool(is_shown))
-        is_far = is_placed & (np.hypot(*(self._places.ends - anchors).T) > NEAR + 1)
-        leaders = np.stack([anchors, self._places.ends], axis=1)[is_far] * unit + box.p0
+        is_far = is_placed & (np.hypot(*(ends - anchors).T) > NEAR + 1)
+        leaders = np.stack([anchors, ends], axis=1)[is_far] * unit + box.p0
         self._leaders.set_segments([to_data.transform(leader) for leader in leaders])
 
     def _on_page(self, xy: Array) -> Array:
@@ -169,13 +161,11 @@ def draw_arrows(
     placed = np.flatnonzero(np.isfinite(tips).all(axis=1))
     tips, names = tips[placed], names[placed]
     for tip in tips[tips.any(axis=1)]:
-        arrow = FancyArrowPatch(
-            (0, 0), tuple(tip), arrowstyle="-|>,head_length=5,head_width=1.8", shrinkA=0, shrinkB=0
-        )
+        arrow = FancyArrowPatch((0, 0), tuple(tip), arrowstyle=_ARROW, shrinkA=0, shrinkB=0)
         arrow.set(color=colour, linewidth=0.9, linestyle=line, zorder=3, in_layout=False)
         ax.add_artist(arrow)
     canvas.make_room(ax, np.r_[tips, np.zeros((1, 2))])
-    labels.add(tips, names, COLUMN, colour, outwards=True)
+    labels.add(tips, names, _COLUMN, colour, outwards=True)
     labels.avoid_lines(np.stack([np.zeros_like(tips), tips], axis=1))
 
 
@@ -190,21 +180,14 @@ def arrow_scale(points: Array, tips: Array) -> float:
 # Where to put labels so that none overlaps another or leaves the frame. Lengths are in points.
 
 
-@dataclass(frozen=True)
-class Places:
-    centres: Array
-    """NaN for a label that found no room."""
-    ends: Array
-    """Where a line from the anchor meets the label."""
-
-
-def place(
+def _place(
     anchors: Array, sizes: Array, headings: Array, reaches: Array, frame: Array, ink: Array
-) -> Places:
+) -> tuple[Array, Array]:
     """Give each label in turn its cheapest free place, then let each move once the rest are known.
 
     `headings` are the preferred angles, and `reaches` the furthest a label may go. `frame` is a
     width and height. The rows of `ink` are x, y and the cost of covering that spot.
+    Return the labels' centres, NaN without room, and where lines from the anchors meet them.
     """
     angles = headings[:, None] + np.tile(_ANGLES, len(_GAPS))
     gaps, half = np.repeat(_GAPS, len(_ANGLES)), sizes[:, None] / 2
@@ -241,18 +224,18 @@ def place(
         if (chosen == before).all():
             break
     taken = np.arange(len(anchors)), chosen
-    return Places(np.where(chosen[:, None] < 0, np.nan, centres[taken]), ends[taken])
+    return np.where(chosen[:, None] < 0, np.nan, centres[taken]), ends[taken]
 
 
 def _is_nearer_another(anchors: Array, low: Array, high: Array, gaps: Array) -> Array:
     """Return which boxes would seem to name another anchor than their own."""
-    found = np.zeros(low.shape[:2], bool)
+    is_nearer = np.zeros(low.shape[:2], bool)
     for i in range(len(anchors)):
         others = np.delete(anchors, i, axis=0)
         apart = np.maximum(np.maximum(low[i, :, None] - others, others - high[i, :, None]), 0)
         distances = np.hypot(apart[..., 0], apart[..., 1])
-        found[i] = (distances < np.minimum(gaps, 2 * NEAR)[:, None]).any(axis=1)
-    return found
+        is_nearer[i] = (distances < np.minimum(gaps, 2 * NEAR)[:, None]).any(axis=1)
+    return is_nearer
 
 
 def _covered(low: Array, high: Array, frame: Array, ink: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A cloud of rows: as markers or, where there are too many, as a density."""
+"""A cloud of rows, as markers or as a density, with each group's centre and ellipse."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,7 +42,8 @@ def draw_points(
 
     `crowd` counts all the points of a figure that draws them in parts.
     """
-    scale, rows = _colour_scale(colouring), np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1]))
+    scale = _colour_scale(colouring)
+    rows = np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1]))
     size, sentence = float(np.clip(330 / np.sqrt(max(len(rows), crowd, 1)), 6, 30)), ""
     if len(rows) > MOST_MARKERS:
         sentence = f"The {len(rows):,} rows are drawn as a density, darker where there are more."
@@ -53,13 +54,13 @@ def draw_points(
         colouring = replace(colouring, shapes=None)
         rows = _draw_density(ax, xy, rows, colouring, scale)
     make_room(ax, xy[rows])
-    for group, marker, own in _alike(colouring, rows):
+    for group, marker, members in _alike(colouring, rows):
         colours = to_rgba_array(group.colour)
         if scale is not None and colouring.values is not None:
-            colours = scale.to_rgba(colouring.values[own])
+            colours = scale.to_rgba(colouring.values[members])
         ax.scatter(
-            xy[own, 0],
-            xy[own, 1],
+            xy[members, 0],
+            xy[members, 1],
             size * _AREAS.get(marker, 1.25),
             facecolors=colours,
             marker=marker,
@@ -78,12 +79,12 @@ def draw_points(
 def _alike(colouring: Colouring, rows: Array) -> Iterator[tuple[Group, str, Array]]:
     """Yield the rows that share a group and a marker."""
     for code, group in enumerate(colouring.groups):
-        own = rows[colouring.codes[rows] == code]
+        members = rows[colouring.codes[rows] == code]
         if (shapes := colouring.shapes) is None:
-            yield group, group.marker, own
+            yield group, group.marker, members
         else:
-            for place in np.unique(shapes.codes[own]):
-                yield group, shapes.groups[place].marker, own[shapes.codes[own] == place]
+            for place in np.unique(shapes.codes[members]):
+                yield group, shapes.groups[place].marker, members[shapes.codes[members] == place]
 
 
 def _keys(colouring: Colouring) -> list[Artist]:
@@ -153,9 +154,6 @@ def _draw_density(
     return np.asarray(rows[is_stray])
 
 
-# The centre of each group, and an ellipse around its rows or its mean.
-
-
 def check_ellipses(kind: str | None, level: float) -> None:
     if kind and kind not in _MEANINGS:
         raise ParameterError(f'ellipses must be "rows", "mean" or None, not {kind!r}.')
@@ -163,7 +161,7 @@ def check_ellipses(kind: str | None, level: float) -> None:
         raise ParameterError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
-def squared_radius(kind: str, level: float, n: float) -> float:
+def _squared_radius(kind: str, level: float, n: float) -> float:
     """Return the squared Mahalanobis radius. In a plane, χ² and F have closed forms."""
     if kind == "rows":
         return float(-2 * np.log1p(-level))
@@ -174,9 +172,8 @@ def draw_ellipse(ax: Axes, centre: Array, shape: Array, colour: str, fill: float
     """Draw the points x for which (x - centre)ᵀ shape⁻¹ (x - centre) is 1."""
     variances, axes = np.linalg.eigh(shape)
     minor, major = 2 * np.sqrt(np.maximum(variances, 0))
-    ellipse = Ellipse(
-        tuple(centre), major, minor, zorder=1.7, linewidth=1, edgecolor=_darker(colour, 0.88)
-    )
+    edge = _darker(colour, 0.88)
+    ellipse = Ellipse(tuple(centre), major, minor, zorder=1.7, linewidth=1, edgecolor=edge)
     ellipse.set(angle=np.degrees(np.arctan2(axes[1, 1], axes[0, 1])), fc=to_rgba(colour, fill))
     ax.add_artist(ellipse)
     make_room(ax, centre + np.outer([-1, 1], np.sqrt(np.diag(shape))), 0)
@@ -201,16 +198,15 @@ def draw_groups(
     is_placed, drawn = np.isfinite(xy[:, 0] + xy[:, 1]), 0
     for code, group in levels:
         rows = np.flatnonzero((colouring.codes == code) & is_placed)
-        own, repeats = xy[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        members, repeats = xy[rows], np.ones(len(rows)) if weights is None else weights[rows]
         if not (n := repeats.sum()):
             continue
-        centre = repeats @ own / n
+        centre = repeats @ members / n
         if kind and min(n, len(rows)) >= _FEWEST_ROWS:
-            covariance = ((own - centre).T * repeats) @ (own - centre) / (n - 1)
+            covariance = ((members - centre).T * repeats) @ (members - centre) / (n - 1)
             fill = 0.09 if len(levels) <= _MOST_FILLED else 0
-            draw_ellipse(
-                ax, centre, covariance * squared_radius(kind, level, n), group.colour, fill
-            )
+            shape = covariance * _squared_radius(kind, level, n)
+            draw_ellipse(ax, centre, shape, group.colour, fill)
             drawn += 1
         marker = "H" if colouring.shapes else group.marker  # The others now mean something else.
         ax.plot(*centre, marker=marker, ms=8.5, c=group.colour, mec=INK, mew=0.9, zorder=4)

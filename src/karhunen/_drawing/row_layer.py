@@ -20,7 +20,7 @@ _ALL_NAMED, _FEW, _FURTHEST_NAMED = 60, 15, 5
 
 
 @dataclass(frozen=True)
-class Cloud:
+class _Cloud:
     xy: Array
     index: pd.Index
     named: Array
@@ -29,8 +29,8 @@ class Cloud:
 
 @dataclass(frozen=True)
 class Rows:
-    active: Cloud
-    extra: Cloud
+    active: _Cloud
+    extra: _Cloud
     colouring: Colouring
     weights: Array | None
     ellipses: str | None
@@ -56,15 +56,14 @@ def rows_of(
         xy, ellipses = np.c_[xy, np.arange(1, len(xy) + 1)], None
     if labels is None:
         most = _ALL_NAMED if len(xy) <= _ALL_NAMED else _FEW
-        named = np.r_[
-            _usual(active.index, distances[:n], most), n + _usual(extra.index, distances[n:], most)
-        ]
+        named = _usually_named(active.index, distances[:n], most)
+        named = np.r_[named, n + _usually_named(extra.index, distances[n:], most)]
     else:
         named = strongest(labels, active.index.append(extra.index), distances, 0, "row")
     weights = result.tables.get("row_weights")
     return Rows(
-        Cloud(xy[:n], active.index, named[named < n]),
-        Cloud(xy[n:], extra.index, named[named >= n] - n),
+        _Cloud(xy[:n], active.index, named[named < n]),
+        _Cloud(xy[n:], extra.index, named[named >= n] - n),
         colours,
         None if weights is None else weights.iloc[:, 0].to_numpy(float),
         ellipses,
@@ -72,7 +71,7 @@ def rows_of(
     )
 
 
-def _usual(index: pd.Index, distances: Array, most: int) -> Array:
+def _usually_named(index: pd.Index, distances: Array, most: int) -> Array:
     """Name all of a small cloud, unless the names are only numbers."""
     is_small = len(index) <= (_FEW if index.dtype.kind in "iu" else most)
     count = len(index) if is_small else _FURTHEST_NAMED
@@ -92,9 +91,8 @@ def draw_rows(ax: Axes, labels: Labels, rows: Rows, others: Sequence[Artist] = (
     elif others:
         keys.append(points.key("rows", rows.colouring.groups[0].colour, "o"))
     if len(extra.xy):
-        keys += points.draw_alike(
-            ax, extra.xy, Group("supplementary", SUPPLEMENTARY, "*"), len(active.xy)
-        )[0]
+        stars = Group("supplementary", SUPPLEMENTARY, "*")
+        keys += points.draw_alike(ax, extra.xy, stars, len(active.xy))[0]
         sentences.append("Supplementary rows did not shape the axes.")
     for cloud, voice, colour in ((active, ROW, None), (extra, NOTABLE, SUPPLEMENTARY)):
         labels.avoid_points(cloud.xy[np.isfinite(cloud.xy[:, 0] + cloud.xy[:, 1])])

@@ -105,15 +105,13 @@ def axis_titles(result: Result, names: Sequence[str]) -> list[str]:
     source = "components" if "components" in result.tables else "eigenvalues"
     shares = result.tables.get(source, {}).get("proportion", {})
     say = axis_names(result.model)
-    return [
-        say(name) + (f" ({share:.1%})" if pd.notna(share := shares.get(name)) else "")
-        for name in names
-    ]
+    return [say(x) + (f" ({shares[x]:.1%})" if pd.notna(shares.get(x)) else "") for x in names]
 
 
 def strongest(choice: Any, index: pd.Index, strengths: Array, usual: int, what: str) -> Array:
     """Return the places of the named rows or columns, or of so many, the strongest first."""
-    choice = usual if choice is None else len(index) if choice is True else choice
+    if choice is None or choice is True:
+        choice = len(index) if choice else usual
     strengths = np.nan_to_num(strengths, nan=-np.inf)
     if isinstance(choice, Integral):
         if (count := min(int(choice), len(index))) < 0:

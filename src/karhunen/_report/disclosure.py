@@ -1,6 +1,7 @@
 """What a report may hold of the data, since it is sent to other people; and its words on that."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -39,12 +40,10 @@ def without_groupings(result: Result, steering: Steering) -> Result:
     notes = [
         note
         for note in result.notes
-        if not any(name in note and any(x in note for x in own) for name, own in words.items())
+        if not any(name in note and any(x in note for x in texts) for name, texts in words.items())
     ]
-    tables = {
-        name: table for name, table in tables.items() if table.size or not result.tables[name].size
-    }
-    return _with_tables(replace(result, notes=tuple(notes)), tables, result)
+    tables = {name: x for name, x in tables.items() if x.size or not result.tables[name].size}
+    return _with_contents(result, tables, tuple(notes))
 
 
 def without_cells(result: Result, steering: Steering, is_drawn: bool = False) -> Result:
@@ -64,19 +63,17 @@ def without_cells(result: Result, steering: Steering, is_drawn: bool = False) ->
         ):
             tables[name] = table[asked]
     notes = tuple(map(without_quotation, result.notes))
-    return _with_tables(replace(result, notes=notes), tables, result)
+    return _with_contents(result, tables, notes)
 
 
 def _asked(steering: Steering) -> set[str]:
-    return {
-        str(x)
-        for x in (steering.color, steering.shape)
-        if pd.api.types.is_scalar(x) and x is not None
-    }
+    """Return the names of the columns that the user chose for colours or shapes."""
+    choices = (steering.color, steering.shape)
+    return {str(x) for x in choices if pd.api.types.is_scalar(x) and x is not None}
 
 
-def _with_tables(result: Result, tables: dict[str, pd.DataFrame], given: Result) -> Result:
-    return replace(result, tables=Named(tables))._with(_origin=given._origin)
+def _with_contents(result: Result, tables: dict[str, Any], notes: tuple[str, ...]) -> Result:
+    return replace(result, tables=Named(tables), notes=notes)._with(_origin=result._origin)
 
 
 def contents_sentence(result: Result, drawn: Map | None, with_data: bool, has_cells: bool) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -71,10 +71,8 @@ class Excerpt:
 
     @property
     def is_of_rows(self) -> bool:
-        return (
-            self.name in ("outliers", "wild_cells", "skewed_cells")
-            or topic_of(self.name) == "the rows"
-        )
+        is_of_suspects = self.name in ("outliers", "wild_cells", "skewed_cells")
+        return is_of_suspects or topic_of(self.name) == "the rows"
 
     @property
     def size(self) -> int:
@@ -85,34 +83,34 @@ class Excerpt:
 def excerpts(result: Result, budget: int) -> list[Excerpt]:
     """Return the tables that have something to say, main ones first, in so many bytes."""
     captions = captions_of(last_step(result.model), result.tables)
-    share, found = budget // (len(captions) + 1), []
+    share, shown = budget // (len(captions) + 1), []
     for name, caption in captions.items():
         table = result.tables[name]
         if not (table.empty or _repeats(table, caption, result)):
-            found.append(_excerpt(name, as_read(result, name), caption, share))
+            shown.append(_excerpt(name, as_read(result, name), caption, share))
     if result.statistics:
         values = pd.DataFrame({"value": dict(result.statistics)}).rename(index=in_words)
         caption = Caption("Statistics", "Limits and other single numbers.")
-        found.append(_excerpt("statistics", values, caption, share))
-    return sorted(found, key=lambda each: [None, *TOPICS].index(each.topic))
+        shown.append(_excerpt("statistics", values, caption, share))
+    return sorted(shown, key=lambda each: [None, *TOPICS].index(each.topic))
 
 
 def table_data(shown: list[Excerpt], budget: int) -> str:
     """Return what the page sorts, searches and copies: whole tables, the smallest first."""
-    found = {}
+    by_name = {}
     for excerpt in sorted(shown, key=lambda each: (not each.caption.is_main, each.whole.size)):
         for table in (excerpt.whole, excerpt.table):
             if table.size * _LEAST_CELL > budget / 2:
                 continue
             data = _data(table, excerpt.caption) | {"isWhole": table.size == excerpt.whole.size}
             if (size := len(as_script(data).encode())) <= budget / 2:
-                found[excerpt.name], budget = data, budget - size
+                by_name[excerpt.name], budget = data, budget - size
                 break
-    return as_script(found)
+    return as_script(by_name)
 
 
 def _data(table: pd.DataFrame, caption: Caption) -> dict[str, object]:
-    """`values` may go to a spreadsheet, where text must not become a formula."""
+    """Return a table's cells as shown, and as values that a spreadsheet reads as no formula."""
 
     def exact(column: pd.Series) -> list[object]:
         cells = zip(column.tolist(), column.isna().tolist(), strict=True)
@@ -121,19 +119,18 @@ def _data(table: pd.DataFrame, caption: Caption) -> dict[str, object]:
     columns, table = _columns(table, caption), table.infer_objects()
     values = [[_exact_text(_name(x)) for x in table.index], *(exact(x) for _, x in table.items())]
     names = [columns[0].header, *map(_name, table.columns)]
-    return {
-        "columns": [
-            {
-                "header": each.header,
-                "name": _exact_text(name),
-                "cells": each.cells,
-                "values": own,
-                "isNumeric": each.is_numeric,
-                "faint": sorted(each.faint),
-            }
-            for each, name, own in zip(columns, names, values, strict=True)
-        ]
-    }
+    data = [
+        {
+            "header": each.header,
+            "name": _exact_text(name),
+            "cells": each.cells,
+            "values": exact_values,
+            "isNumeric": each.is_numeric,
+            "faint": sorted(each.faint),
+        }
+        for each, name, exact_values in zip(columns, names, values, strict=True)
+    ]
+    return {"columns": data}
 
 
 def _is_plain(value: object) -> bool:
@@ -163,9 +160,8 @@ def _excerpt(name: str, whole: pd.DataFrame, caption: Caption, budget: int) -> E
     while True:
         cuts = [_KEPT[keep].format(len(table), n)] * (len(table) < n)
         cuts += [f"the first {_COLUMNS} of {p:,} columns"] * (p > _COLUMNS)
-        excerpt = Excerpt(
-            name, caption, _columns(table, caption), ", and ".join(cuts), table, whole
-        )
+        columns = _columns(table, caption)
+        excerpt = Excerpt(name, caption, columns, ", and ".join(cuts), table, whole)
         if excerpt.size <= budget or len(table) == 1:
             return excerpt
         table = table.iloc[_leading(table, keep, len(table) // 2)]
@@ -200,9 +196,8 @@ def _is_numeric(column: pd.Series) -> bool:
 
 
 def _numbers(column: pd.Series) -> Array:
-    return np.asarray(
-        column.to_numpy(complex if column.dtype.kind == "c" else float, na_value=np.nan)
-    )
+    dtype = complex if column.dtype.kind == "c" else float
+    return np.asarray(column.to_numpy(dtype, na_value=np.nan))
 
 
 def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
@@ -218,13 +213,14 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
     # Copied without a corner, the headings would all move one column to the left.
     columns = [Column(label(corner or "Name"), labels(map(_name, table.index)))]
     for format, (name, column) in zip(formats, table.items(), strict=True):
-        found = Column(label(_name(name)), _cells(column, writers.get(format)), _is_numeric(column))
-        if not caption.has_users_columns and _OWN_NAME.fullmatch(found.header):
-            found = replace(found, header=in_words(found.header))
+        header = label(_name(name))
+        if not caption.has_users_columns and _OWN_NAME.fullmatch(header):
+            header = in_words(header)
+        faint: Collection[int] = ()
         if caption.faint_below and _is_component(name, caption):
-            is_small = np.abs(_numbers(column)) < caption.faint_below
-            found = replace(found, faint=set(np.flatnonzero(is_small).tolist()))
-        columns.append(found)
+            faint = set(np.flatnonzero(np.abs(_numbers(column)) < caption.faint_below).tolist())
+        cells = _cells(column, writers.get(format))
+        columns.append(Column(header, cells, _is_numeric(column), faint))
     return columns
 
 

@@ -1,4 +1,4 @@
-"""Users' text and numbers, held to a length that a page can carry."""
+"""Users' text and numbers as people read them, held to a length that a page can carry."""
 
 import json
 import math
@@ -22,8 +22,6 @@ _PLAIN = (1e-4, 1e12)
 _RANGE = 1e4
 """The greatest ratio between numbers that share even decimals."""
 _LEAST_P = 0.001
-
-Writer = Callable[[float], str]
 
 
 def label(value: object, limit: int = _LABEL) -> str:
@@ -60,9 +58,6 @@ def rounded(values: Array, digits: int = 5) -> list[float | None]:
     ]
 
 
-# Numbers as people read them.
-
-
 def writer(format: Format, among: Array) -> Callable[[complex], str]:
     """Return a function that writes a number to stand among these others."""
     sizes = np.abs(among)
@@ -81,7 +76,7 @@ def writer(format: Format, among: Array) -> Callable[[complex], str]:
     return any_number
 
 
-def _real_writer(format: Format, sizes: Array) -> Writer:
+def _real_writer(format: Format, sizes: Array) -> Callable[[float], str]:
     largest, smallest = float(sizes.max(initial=0)), float(sizes.min(initial=np.inf))
     if format == "p":
         return lambda value: f"< {_LEAST_P}" if value < _LEAST_P else f"{value:.3f}"

@@ -1,4 +1,4 @@
-"""The points of the interactive map."""
+"""The interactive map: its points, and the colours and shapes that it shares with figures."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -105,7 +105,7 @@ def interactive_map(result: Result, steering: Steering, budget: int, with_data: 
     clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _ROWS]
     if (rows := clouds[0].coordinates).empty:
         return None
-    axes, looks = rows.columns[: offered_axes(steering)], Looks.of(result, steering, with_data)
+    axes, looks = rows.columns[: offered_axes(steering)], _Looks.of(result, steering, with_data)
     columns, remarks = _column_points(result)
     if len(axes) < rows.shape[1]:
         remarks.append(f"The first {len(axes)} of {rows.shape[1]:,} axes are offered.")
@@ -130,7 +130,7 @@ def interactive_map(result: Result, steering: Steering, budget: int, with_data: 
 
 
 def _table(result: Result, name: str) -> pd.DataFrame:
-    return result.tables[name] if name in result.tables else pd.DataFrame()
+    return result.tables.get(name, pd.DataFrame())
 
 
 def _with_residual_axes(result: Result) -> Result:
@@ -157,22 +157,22 @@ def _column_points(result: Result) -> tuple[dict[str, pd.DataFrame], list[str]]:
     is_averaged = "axis_lengths" in tables or "row_fitted_coordinates" in tables
     if "role" in members:
         points, is_active = tables["category_coordinates"], members["role"].eq("active").to_numpy()
-        found = {"category": points[is_active], "passive category": points[~is_active]}
+        by_noun = {"category": points[is_active], "passive category": points[~is_active]}
         reading = _BY_DIRECTION.format("categories") if "column_masses" in tables else _AT_CENTRES
     elif "column_masses" in tables or (is_averaged and "column_correlations" not in tables):
         extra = _table(result, "supplementary_column_coordinates")
         extra = extra.drop(index=_table(result, "supplementary_column_correlations").index)
-        found = {"column": tables["column_coordinates"], "supplementary column": extra}
+        by_noun = {"column": tables["column_coordinates"], "supplementary column": extra}
         reading = _BY_AVERAGE if is_averaged else _BY_DIRECTION.format("columns")
     else:
         return {}, []
     remarks, shares = [reading], _table(result, "column_contributions")
-    for noun, points in found.items():
+    for noun, points in by_noun.items():
         strengths = shares.iloc[:, :2].sum(axis=1).reindex(points.index).to_numpy()
-        found[noun] = points.iloc[np.argsort(-strengths, kind="stable")[:_COLUMN_POINTS]]
+        by_noun[noun] = points.iloc[np.argsort(-strengths, kind="stable")[:_COLUMN_POINTS]]
         if len(points) > _COLUMN_POINTS:
             remarks.append(f"Of {len(points):,} {noun} points, the strongest are shown.")
-    return found, remarks
+    return by_noun, remarks
 
 
 def _points(
@@ -208,11 +208,10 @@ def _points(
     }
 
 
-# The colours and shapes that the interactive map offers, which are those of the figures.
-
-
 @dataclass(frozen=True)
-class Looks:
+class _Looks:
+    """The colours and shapes that the map offers."""
+
     columns: list[tuple[pd.Series, bool]]
     """Each with whether it holds groups."""
     palettes: dict[str, Palette]
@@ -224,7 +223,7 @@ class Looks:
     def of(cls, result: Result, steering: Steering, with_data: bool) -> Self:
         index, columns, remarks = result.tables["row_coordinates"].index, [], []
         for name, what in (("groups", "groupings"), ("supplementary_values", "numeric columns")):
-            table = result.tables.get(name, pd.DataFrame())
+            table = _table(result, name)
             table = table if table.index.equals(index) else table.reindex(index)
             table = table if name == "groups" else table.select_dtypes("number")
             columns += [(each, name == "groups") for _, each in table.iloc[:, :_OFFERED].items()]
@@ -236,10 +235,10 @@ class Looks:
         others = others.loc[:, ~others.columns.isin([column.name for column, _ in columns])]
         columns += [(each, holds_groups(each)) for _, each in others.iloc[:, :_OFFERED].items()]
 
-        def place(given: Any, argument: str) -> int | None:
-            if given is None or given is False:
+        def place(choice: Any, argument: str) -> int | None:
+            if choice is None or choice is False:
                 return None
-            values, is_group = row_values(result, given, index, argument)
+            values, is_group = row_values(result, choice, index, argument)
             is_group |= argument == "shape"
             for known, (column, has_groups) in enumerate(columns):
                 if has_groups == is_group and column.name == values.name and column.equals(values):
@@ -249,22 +248,19 @@ class Looks:
 
         colour, shape = place(steering.color, "color"), place(steering.shape, "shape")
         palettes = dict(SAFE)
-        if (own := palette_of(steering.palette)) not in palettes.values():
-            palettes[steering.palette if isinstance(steering.palette, str) else "As given"] = own
+        if (palette := palette_of(steering.palette)) not in palettes.values():
+            name = steering.palette if isinstance(steering.palette, str) else "As given"
+            palettes[name] = palette
         chosen = {
             "colour": usual if colour is None else colour,
             "shape": shape,
-            "palette": list(palettes.values()).index(own),
+            "palette": list(palettes.values()).index(palette),
         }
         return cls(columns, palettes, chosen, remarks)
 
     def data(self, rows: Array) -> dict[str, Any]:
         return {
-            "colourings": [
-                {"name": label(column.name)}
-                | (self._groups(column, rows) if is_group else _numbers(column.iloc[rows]))
-                for column, is_group in self.columns
-            ],
+            "colourings": [self._colouring(*column, rows) for column in self.columns],
             "palettes": [
                 {
                     "name": label(name),
@@ -277,12 +273,16 @@ class Looks:
             "chosen": self.chosen,
         }
 
-    def _groups(self, column: pd.Series, rows: Array) -> dict[str, Any]:
-        """Return each row's level, and for each level its key by colour and its key by shape."""
+    def _colouring(self, column: pd.Series, is_group: bool, rows: Array) -> dict[str, Any]:
+        """Return each row's number; or its level, with the levels' keys by colour and by shape."""
+        if not is_group:
+            values = column.iloc[rows].to_numpy(float, na_value=np.nan)
+            return {"name": label(column.name), "values": rounded(values, 10)}
         codes, levels = pd.factorize(column.iloc[rows], use_na_sentinel=False)
         firsts, colours = rows[np.unique(codes, return_index=True)[1]], by_group(column)
         named = _names(column, colours)[: sum(group.is_level for group in colours.groups)]
         return {
+            "name": label(column.name),
             "levels": labels("(missing)" if pd.isna(level) else level for level in levels),
             "codes": codes.tolist(),
             "byColour": _keys(column, colours, firsts),
@@ -292,7 +292,7 @@ class Looks:
 
 
 def _fitting(palette: Palette, levels: list[Any]) -> Palette:
-    """Colours that are given by name suit only the grouping that they name."""
+    """Return the palette, or the usual one if it names its colours for other levels."""
     is_named = isinstance(palette.colours, Mapping)
     return USUAL if is_named and not set(map(str, levels)) <= set(palette.colours) else palette
 
@@ -307,14 +307,6 @@ def _names(column: pd.Series, colouring: Colouring) -> list[Any]:
 
 def _keys(column: pd.Series, colouring: Colouring, firsts: Array) -> dict[str, Any]:
     names = labels(_names(column, colouring))
-    return {
-        "keys": [
-            {"name": name, "marker": group.marker}
-            for name, group in zip(names, colouring.groups, strict=True)
-        ],
-        "places": colouring.codes[firsts].tolist(),
-    }
-
-
-def _numbers(column: pd.Series) -> dict[str, Any]:
-    return {"values": rounded(column.to_numpy(float, na_value=np.nan), 10)}
+    pairs = zip(names, colouring.groups, strict=True)
+    keys = [{"name": name, "marker": group.marker} for name, group in pairs]
+    return {"keys": keys, "places": colouring.codes[firsts].tolist()}

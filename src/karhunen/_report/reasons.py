@@ -59,7 +59,7 @@ def reasons(
     if origin and cells and is_real:
         scores = [np.nan_to_num(each.to_numpy(float)) for each in tables]
         drivers = _drivers(origin, cells, wide, kept)
-        data["cells"] = Packer(cells, origin.blanks, drivers, scores, drawn).within(budget)
+        data["cells"] = _Packer(cells, origin.blanks, drivers, scores, drawn).within(budget)
     return as_script(data), data.get("cells") is not None
 
 
@@ -77,21 +77,20 @@ def _flagged(result: Result) -> pd.DataFrame:
 def _drivers(origin: Origin, cells: Cells, wide: Result, kept: int) -> Drivers:
     scores, p = np.nan_to_num(wide.rows.coordinates.to_numpy(float)), cells.table.source.n_columns
 
-    def own() -> Array | None:
+    def score_weights() -> Array | None:
         if cells.weights:
             return cells.weights()
         if cells.are_counts:  # A row lies at the weighted average of its columns.
             return np.asarray(wide.columns.coordinates.fillna(0), float)
         return origin.score_weights(p)
 
-    return Drivers.of(cells, scores, kept, own)
-
-
-# The cells by which the page explains and compares rows, cut to fit.
+    return Drivers.of(cells, scores, kept, score_weights)
 
 
 @dataclass(frozen=True)
-class Packer:
+class _Packer:
+    """Cuts to fit the cells by which the page explains and compares rows."""
+
     cells: Cells
     blanks: list[Blanks]
     drivers: Drivers
@@ -101,11 +100,9 @@ class Packer:
 
     def within(self, budget: int) -> dict[str, Any] | None:
         """Return every cell of the map's rows if they fit, or else each row's leading cells."""
-        p, points = len(self.drivers.means), self._told_points()
-        shown, room = (
-            min(len(self.drawn.axes), len(self.drivers.level)),
-            budget - _ROW_BYTES * len(points),
-        )
+        p, points = len(self.drivers.means), self._explained_points()
+        shown = min(len(self.drawn.axes), len(self.drivers.level))
+        room = budget - _ROW_BYTES * len(points)
         tiers = [(shown, 0)] * (p * (len(points) * _CELL_BYTES + _COLUMN_BYTES) < room)
         rough = None if tiers else self._rough(points, int(_ROUGH_SHARE * room))
         room -= len(as_script(rough).encode())
@@ -119,7 +116,7 @@ class Packer:
                 return data
         return None
 
-    def _told_points(self) -> Array:
+    def _explained_points(self) -> Array:
         """Return the places on the map of the rows to explain: all, or those furthest out."""
         parts = [x[rows] for x, rows in zip(self.scores, self.drawn.samples, strict=True)]
         points = np.concatenate(parts[: 2 if self.cells.extra else 1]) - self.drivers.level
@@ -148,17 +145,13 @@ class Packer:
                     is_estimate = blanks.among(part, rows, names) & ~np.isnan(values)
                     expected = np.where(is_estimate, values, expected)
                     values = np.where(is_estimate, np.nan, values)
-                observed, expected = (
-                    (x - self.drivers.means) / self._spread for x in (values, expected)
-                )
-                yield observed, expected, totals
+                means, spread = self.drivers.means, self._spread
+                yield (values - means) / spread, (expected - means) / spread, totals
 
     def _columns(self, used: Array, digits: int) -> dict[str, Any]:
         offsets, factors = self.cells.units or (0, 1)
-        means, spread = (
-            (offsets + factors * self.drivers.means)[used],
-            (factors * self._spread)[used],
-        )
+        means = (offsets + factors * self.drivers.means)[used]
+        spread = (factors * self._spread)[used]
         level = int(np.log10(max(np.max(np.abs(means) / spread), 1)))
         return {
             "columns": labels(self.cells.table.column_labels[used]),
@@ -171,19 +164,17 @@ class Packer:
         p = len(self.drivers.means)
         if len(points) < len(self.drawn.is_flagged) or len(points) * p * _ROUGH_BYTES > room:
             return None
-        steps = (
-            np.rint(_STEPS * np.arcsinh(x / _KNEE)).clip(-127, 127) for x, *_ in self._tiles(points)
-        )
+        tiles = (observed for observed, *_ in self._tiles(points))
+        steps = (np.rint(_STEPS * np.arcsinh(x / _KNEE)).clip(-127, 127) for x in tiles)
         cells = np.concatenate([np.nan_to_num(x, nan=_NO_CELL).astype(np.int8) for x in steps])
-        found = self._columns(np.arange(p), 4) | {"steps": _STEPS, "knee": _KNEE}
-        found["cells"] = b64encode(cells.tobytes()).decode()
-        return found if len(as_script(found).encode()) <= room else None
+        data = self._columns(np.arange(p), 4) | {"steps": _STEPS, "knee": _KNEE}
+        data["cells"] = b64encode(cells.tobytes()).decode()
+        return data if len(as_script(data).encode()) <= room else None
 
     def _packed(self, points: Array, axes: int, depth: int, shown: int) -> dict[str, Any]:
         drivers, is_cleaned = self.drivers, self.cells.uncleaned is not None
-        gains = (
-            drivers.gain * self._spread / (np.hypot.reduce(drivers.deviations * drivers.gain) or 1)
-        )
+        total = np.hypot.reduce(drivers.deviations * drivers.gain) or 1
+        gains = drivers.gain * self._spread / total
         weights, parts = drivers.weights[:, :axes].T * self._spread, []
         for observed, expected, totals in self._tiles(points):
             misses, places = np.nan_to_num((observed - expected) * gains), np.zeros((0, 0), int)
@@ -191,9 +182,8 @@ class Packer:
                 moves = np.where(is_cleaned | np.isnan(observed), expected, observed)
                 sizes = [misses, *(moves * each for each in weights)]
                 places = np.hstack([np.argpartition(-np.abs(x), depth)[:, :depth] for x in sizes])
-                observed, expected = (
-                    np.take_along_axis(x, places, 1) for x in (observed, expected)
-                )
+                observed = np.take_along_axis(observed, places, 1)
+                expected = np.take_along_axis(expected, places, 1)
             parts.append((observed, expected, places, totals, np.sum(misses**2, axis=1)))
         observed, expected, places, totals, misfits = map(np.concatenate, zip(*parts, strict=True))
         used = np.unique(places) if depth else np.arange(len(gains))

@@ -1,4 +1,4 @@
-"""One HTML file to send to a colleague."""
+"""One HTML file to send to a colleague, with the figures as images inside it."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from karhunen._report.map import interactive_map, offered_axes
 from karhunen._report.reasons import reasons
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
-from karhunen.plot._gallery import Exhibit, Steering, gallery
+from karhunen.plot._gallery import REPEATABLE, Exhibit, Steering, gallery
 
 # In bytes. Figures take what the rest leaves.
 _PAGE = 7_800_000
@@ -90,7 +90,7 @@ def write_report(
     with_data: bool,
     command: str = "",
 ) -> Path:
-    """`command` is the one that repeats the analysis, if that was not done in Python."""
+    """Write the page. `command` repeats the analysis, if that was not done in Python."""
     if not isinstance(result, Result):
         raise ParameterError(
             f"report takes what kh.analyze returns, not a {type(result).__name__}. "
@@ -126,10 +126,8 @@ def _page(
     )
     template = environment.from_string(_asset("report.html"))
     drawn = interactive_map(wide, steering, _MAP, with_data)
-    style, script = (
-        _asset("style.css"),
-        "\n".join(map(_asset, _SCRIPTS + _MAP_SCRIPTS * bool(drawn))),
-    )
+    style = _asset("style.css")
+    script = "\n".join(map(_asset, _SCRIPTS + _MAP_SCRIPTS * bool(drawn)))
     size = f"{plural(result.n_rows, 'row')} and {plural(len(result.active_columns), 'column')}"
     software = f"karhunen {__version__}"
     parts = {
@@ -153,10 +151,12 @@ def _page(
     }
     room = _PAGE - len(template.render(parts, pictures=[], reasons="").encode())
     budget = min(_REASONS, room - _LEAST_FIGURES)
-    told, has_cells = reasons(result, wide, drawn, budget, with_data) if drawn else ("", False)
+    reason_data, has_cells = "", False
+    if drawn:
+        reason_data, has_cells = reasons(result, wide, drawn, budget, with_data)
     parts["contents"] = prose(contents_sentence(result, drawn, with_data, has_cells))
-    room -= len(told.encode()) + len(str(parts["contents"]).encode())
-    return template.render(parts, pictures=pictures(exhibits, room), reasons=told).encode()
+    room -= len(reason_data.encode()) + len(str(parts["contents"]).encode())
+    return template.render(parts, pictures=pictures(exhibits, room), reasons=reason_data).encode()
 
 
 def _asset(name: str) -> str:
@@ -165,9 +165,6 @@ def _asset(name: str) -> str:
 
 def _digest(text: str) -> str:
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
-
-
-# The gallery's figures, as images that a page can carry.
 
 
 @dataclass(frozen=True)
@@ -183,7 +180,7 @@ class Picture:
 
 def pictures(exhibits: list[Exhibit], budget: int) -> list[Picture]:
     """Return every figure at the best quality that fits in so many bytes."""
-    found = []
+    shown = []
     budget -= _WORDS * len(exhibits)
     for done, exhibit in enumerate(exhibits):
         figure, caption = exhibit.render()
@@ -191,10 +188,9 @@ def pictures(exhibits: list[Exhibit], budget: int) -> list[Picture]:
         source = next((each for each in _sources(figure) if len(each) <= share), "")
         budget -= len(source)
         width, height = (round(side * _PIXELS_PER_INCH) for side in figure.get_size_inches())
-        found.append(
-            Picture(exhibit.name, label(exhibit.title), prose(caption), source, width, height)
-        )
-    return found
+        title = label(exhibit.title)
+        shown.append(Picture(exhibit.name, title, prose(caption), source, width, height))
+    return shown
 
 
 def _sources(figure: Figure) -> Iterator[str]:
@@ -208,13 +204,7 @@ def _sources(figure: Figure) -> Iterator[str]:
 def _saved(figure: Figure, format: str, resolution: int) -> str:
     file = BytesIO()
     metadata = {"Date": None, "Creator": None} if format == "svg" else {"Software": None}
-    with matplotlib.rc_context(
-        {
-            "savefig.bbox": "standard",
-            "svg.fonttype": "path",  # The reader may lack the fonts.
-            "svg.hashsalt": "karhunen",  # Identifiers are otherwise random.
-            "svg.image_inline": True,
-        }
-    ):
+    # Letters are drawn as paths, as the reader may lack the fonts.
+    with matplotlib.rc_context(REPEATABLE | {"svg.fonttype": "path"}):
         figure.savefig(file, format=format, dpi=resolution, metadata=metadata)
     return b64encode(file.getvalue()).decode()

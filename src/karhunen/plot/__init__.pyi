@@ -30,8 +30,8 @@ from karhunen._models.tensor.figures import eigentensors as eigentensors
 from karhunen._models.tensor.figures import mode_factors as mode_factors
 from karhunen.plot._diagnostics import control_chart as control_chart
 from karhunen.plot._diagnostics import outlier_map as outlier_map
-from karhunen.plot._lines import lines as lines
 from karhunen.plot._loadings import contributions as contributions
+from karhunen.plot._loadings import lines as lines
 from karhunen.plot._loadings import loadings as loadings
 from karhunen.plot._maps import biplot as biplot
 from karhunen.plot._maps import correlation_circle as correlation_circle

@@ -1,6 +1,7 @@
 """Rows that stand out: the outlier map and the control chart."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,14 +56,14 @@ class _Checks:
         return f"With an alarm: {alarms[:n].sum():,} of {n:,} rows{new}."
 
 
-def _checks(result: Result, name: str, statistics: list[str]) -> _Checks:
-    own = table(result, name)
-    rows = pd.concat([own, result.tables.get("new_row_diagnostics", own.iloc[:0])])
+def _gather_checks(result: Result, name: str, statistics: list[str]) -> _Checks:
+    fitted = table(result, name)
+    rows = pd.concat([fitted, result.tables.get("new_row_diagnostics", fitted.iloc[:0])])
     limits = np.array([result.statistics.get(f"{each}_limit", np.nan) for each in statistics])
     is_alarm = np.array(rows[[f"{each}_alarm" for each in statistics]].any(axis=1))
     if len(statistics) > 1 and "outliers" in result.tables:  # With any from the second look.
-        is_alarm[: len(own)] |= own.index.isin(result.tables["outliers"].index)
-    return _Checks(rows.index, rows[statistics].to_numpy(float), limits, len(own), is_alarm)
+        is_alarm[: len(fitted)] |= fitted.index.isin(result.tables["outliers"].index)
+    return _Checks(rows.index, rows[statistics].to_numpy(float), limits, len(fitted), is_alarm)
 
 
 def outlier_map(
@@ -77,7 +78,7 @@ def outlier_map(
     result, caption, ax
         As for `scores`.
     """
-    checks = _checks(result, "diagnostics", list(_STATISTICS))
+    checks = _gather_checks(result, "diagnostics", list(_STATISTICS))
     xy, corner = np.sqrt(np.fmax(checks.values, 0)), np.sqrt(checks.limits)
     named, is_alarm = checks.named(labels), checks.is_alarm
     is_exact = _leaves_nothing(result) and not (xy[:, 1] > corner[1]).any()
@@ -144,8 +145,9 @@ def control_chart(
         raise ParameterError(f'statistic must be "t2", "spe" or None, not {statistic!r}.')
     statistics = [statistic] if statistic else list(_STATISTICS)
     has_chart = isinstance(result, Result) and "control_chart" in result.tables
-    checks = _checks(result, "control_chart" if has_chart else "diagnostics", statistics)
-    n, (x, breaks, title) = len(checks.index), _time_axis(result, checks)
+    checks = _gather_checks(result, "control_chart" if has_chart else "diagnostics", statistics)
+    n = len(checks.index)
+    x, breaks, title = _time_axis(result, n)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
     ax = canvas.start(ax, (8.0, 4.0), grid="y")
@@ -166,26 +168,16 @@ def control_chart(
     keys.append(ax.axhline(limit, color=canvas.INK, linestyle="--", linewidth=1, label="limit"))
     keys += [key("alarm", canvas.ALARM, "o")] * bool(checks.is_alarm.any())
     tops = np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)]
-    ax.scatter(
-        tops[:, 0],
-        tops[:, 1],
-        42,
-        facecolors="none",
-        edgecolors=canvas.INK,
-        linewidths=0.7,
-        zorder=3,
-    )
-    names.add(
-        tops, checks.index[named], replace(NOTABLE, reach=NEAR) if labels is None else NOTABLE
-    )
-
+    ring: dict[str, Any] = {"facecolors": "none", "edgecolors": canvas.INK, "linewidths": 0.7}
+    ax.scatter(tops[:, 0], tops[:, 1], 42, zorder=3, **ring)
+    voice = replace(NOTABLE, reach=NEAR) if labels is None else NOTABLE
+    names.add(tops, checks.index[named], voice)
     what = _STATISTICS[statistic][0] if statistic else "T² and SPE"
     ax.set(xlabel=title or "Row number", ylabel=what if statistic else "Statistic / limit")
     ax.margins(0.02, 0.12)
     if title == _DATED:
-        ax.xaxis.set_major_locator(
-            locator := AutoDateLocator(minticks=3, maxticks=5 if canvas.is_narrow(ax) else 8)
-        )
+        locator = AutoDateLocator(minticks=3, maxticks=5 if canvas.is_narrow(ax) else 8)
+        ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     elif title == _CLOSED:
         times = _times(result).astype(str).str.replace(" ", "\n").to_numpy()
@@ -199,15 +191,12 @@ def control_chart(
     against = f"with its limit of {limit:.4g}" if statistic else "each divided by its limit"
     sentences = [f"{what} of each row, {against}.", checks.count()]
     for row in breaks[:_HATCHED]:
-        ax.axvspan(
-            x[row - 1], x[row], fill=False, hatch="////", ec=canvas.FAINT, linewidth=0, zorder=0
-        )
+        ax.axvspan(x[row - 1], x[row], fill=False, hatch="////", ec=canvas.FAINT, lw=0, zorder=0)
     sentences.append("Hatching marks gaps in the record." * bool(len(breaks)))
     if checks.n_own < n:
         half = 0 if title else 0.5
-        ax.axvspan(
-            x[checks.n_own] - half, x[-1] + half, color=canvas.MUTED, alpha=0.09, lw=0, zorder=0
-        )
+        first, last = x[checks.n_own] - half, x[-1] + half
+        ax.axvspan(first, last, color=canvas.MUTED, alpha=0.09, lw=0, zorder=0)
         sentences.append("New rows, which did not shape the model, are shaded.")
     if limit > 0 and np.nanmax(heights) > _LOGARITHMIC * limit:
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(limit)))
@@ -230,7 +219,7 @@ def _peaks(checks: _Checks, width: float) -> Array:
 
 
 def _tick_own_numbers(ax: Axes, numbers: Array) -> None:
-    """Rows may be numbered from 0, or new ones afresh; the axis must agree with their labels."""
+    """Tick the axis with the rows' labels, which may start from 0, or afresh for new rows."""
     least, n = int(numbers.min()), len(numbers)
     step = int(np.diff(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(0, n))[0])
     is_round = (numbers % step == 0) & ((numbers > least) | (np.arange(n) == 0))
@@ -245,23 +234,17 @@ def _times(result: Result) -> pd.Series:
     return pd.concat(parts) if parts else pd.Series()
 
 
-def _time_axis(result: Result, checks: _Checks) -> tuple[Array, Array, str | None]:
+def _time_axis(result: Result, n: int) -> tuple[Array, Array, str | None]:
     """Return each row's place, the rows that follow a gap, and a title if the places are times."""
-    times, n = _times(result), len(checks.index)
-    if (
-        len(times) != n
-        or times.dtype.kind == "O"
-        or not (times := times.ffill().bfill()).is_monotonic_increasing
-    ):
+    times = _times(result)
+    has_times = len(times) == n and times.dtype.kind != "O"
+    if not (has_times and (times := times.ffill().bfill()).is_monotonic_increasing):
         return np.arange(1, n + 1), np.arange(0), None
     breaks = np.flatnonzero(in_order(times, n).follows_gap)
     lengths = np.diff(as_numbers(times))
     if lengths[breaks - 1].sum() > 0.4 * lengths.sum():
-        return (
-            np.arange(n) + breaks.searchsorted(np.arange(n), "right") * n / 20 / len(breaks),
-            breaks,
-            _CLOSED,
-        )
+        gaps_before = breaks.searchsorted(np.arange(n), "right")
+        return np.arange(n) + gaps_before * n / 20 / len(breaks), breaks, _CLOSED
     if times.dtype.kind == "M":
         return date2num(times.dt.tz_localize(None).to_numpy()), breaks, _DATED
     if times.dtype.kind == "m":
@@ -275,8 +258,5 @@ def _peaks_and_troughs(series: Array) -> Array:
         return np.arange(len(series))
     filled = np.nan_to_num(series)
     edges = np.linspace(0, len(series), _STRETCHES + 1).astype(int)
-    extremes = [
-        (first + part.argmin(), first + part.argmax())
-        for first, part in zip(edges, np.split(filled, edges[1:-1]), strict=False)
-    ]
-    return np.unique(extremes)
+    extremes = [(part.argmin(), part.argmax()) for part in np.split(filled, edges[1:-1])]
+    return np.unique(edges[:-1, None] + extremes)

@@ -21,6 +21,13 @@ from karhunen._results.result import Result, last_step
 from karhunen._tables.names import as_names
 from karhunen.errors import ParameterError
 
+REPEATABLE: dict[Any, Any] = {
+    "savefig.bbox": "standard",
+    "svg.hashsalt": "karhunen",  # Identifiers are otherwise random.
+    "svg.image_inline": True,
+}
+"""Matplotlib's settings under which a figure always gives the same file."""
+
 
 @dataclass(frozen=True)
 class Steering:
@@ -52,26 +59,25 @@ class Exhibit:
 
 def gallery(result: Result, steering: Steering | None = None) -> list[Exhibit]:
     """Return the model's figures whose tables the result has. None is drawn until rendered."""
-    _check(result, steering := steering or Steering())
-    wide = _holding(result, steering)
-    found: dict[str, Exhibit] = {}
+    _check_steering(result, steering := steering or Steering())
+    wide = _with_chosen_axes(result, steering)
+    choices = {name: value for name, value in vars(steering).items() if value is not None}
+    exhibits: dict[str, Exhibit] = {}
     for entry in last_step(result.model)._method.figures:
         draw = located(FIGURES[entry.draw]) if isinstance(entry.draw, str) else entry.draw
         taken = signature(draw).parameters
-        chosen = {
-            x: value for x, value in vars(steering).items() if x in taken and value is not None
-        }
+        chosen = {name: value for name, value in choices.items() if name in taken}
         # A chart of one component after another is no map, and shows them all as before.
         if not (entry.real_axes or "components" in entry.arguments):
             chosen.pop("components", None)
         shown = wide if "components" in chosen else result
-        if entry.title not in found and _suits(entry, shown):
+        if entry.title not in exhibits and _suits(entry, shown):
             draw = partial(draw, shown, **{**entry.arguments, **chosen})
-            found[entry.title] = Exhibit(_slug(entry.title), entry.title, draw)
-    return list(found.values())
+            exhibits[entry.title] = Exhibit(_slug(entry.title), entry.title, draw)
+    return list(exhibits.values())
 
 
-def _check(result: Result, steering: Steering) -> None:
+def _check_steering(result: Result, steering: Steering) -> None:
     """Refuse choices that no figure could follow, before any is drawn."""
     palette_of(steering.palette)
     is_for_maps = any(x is not None for x in (steering.components, steering.color, steering.shape))
@@ -85,7 +91,7 @@ def _check(result: Result, steering: Steering) -> None:
         raise ParameterError(f"A map takes two axes, such as 2,3, not {steering.components!r}.")
 
 
-def _holding(result: Result, steering: Steering) -> Result:
+def _with_chosen_axes(result: Result, steering: Steering) -> Result:
     """Return the result, with any chosen axes that it did not keep."""
     if (components := steering.components) is None:
         return result

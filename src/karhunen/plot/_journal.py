@@ -16,20 +16,15 @@ from matplotlib.image import imsave
 from karhunen._files.atomic import atomic
 from karhunen._files.folders import folder_of
 from karhunen._results.result import Result
-from karhunen.plot._gallery import Exhibit
+from karhunen.plot._gallery import REPEATABLE, Exhibit
 
 _MILLIMETRES, _POINTS = 25.4, 72
 """In an inch."""
 _REDUCTION = 0.8
 """A figure is laid out larger and then reduced, which takes its type to between 6 and 8 points."""
 _RESOLUTION = 600
-_LIVE_TEXT = {
-    "pdf.fonttype": 42,  # TrueType. Publishers refuse matplotlib's usual Type 3.
-    "savefig.bbox": "standard",
-    "svg.fonttype": "none",
-    "svg.hashsalt": "karhunen",  # Identifiers are otherwise random.
-    "svg.image_inline": True,
-}
+# Type 42 is TrueType. Publishers refuse matplotlib's usual Type 3.
+_LIVE_TEXT: dict[Any, Any] = REPEATABLE | {"pdf.fonttype": 42, "svg.fonttype": "none"}
 
 
 def write_figures(
@@ -39,7 +34,7 @@ def write_figures(
     names = [*(f"{each.name}.{format}" for each in exhibits), "captions.txt"]
     *paths, listing = (folder / name for name in names)
     captions = []
-    with folder_of(result, folder, names, force), matplotlib.rc_context(_LIVE_TEXT):  # type: ignore[arg-type]
+    with folder_of(result, folder, names, force), matplotlib.rc_context(_LIVE_TEXT):
         for exhibit, path in zip(exhibits, paths, strict=True):
             figure, caption = exhibit.render(width / _MILLIMETRES / _REDUCTION)
             with atomic(path) as temporary:
@@ -67,7 +62,7 @@ def _svg(figure: Figure) -> bytes:
 
 
 def _pdf(figure: Figure) -> bytes:
-    """`savefig` has no way to scale a page."""
+    """Draw on a reduced page by hand, as `savefig` has no way to scale one."""
     (width, height), resolution = figure.get_size_inches(), _RESOLUTION * _REDUCTION
     FigureCanvasPdf(figure)
     figure.set_dpi(_POINTS)

@@ -1,15 +1,16 @@
-"""What each component is made of: loadings and contributions."""
+"""What each component is made of: loadings, as a heat map or as lines, and contributions."""
+
+import re
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.fonts import plain_names
-from karhunen._results.result import Result, axis_names
+from karhunen._drawing.fonts import plain, plain_names
+from karhunen._results.result import Result, as_read, axis_names
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
@@ -18,6 +19,11 @@ _MOST_NUMBERS = 400
 _LETTER = 0.62 * canvas.SMALL
 _LINE = 0.24
 """Inches for each name."""
+_MOST_LINES = 4
+_DASHES = ("-", "--", "-.", ":")
+_GAP = 5
+"""So many times the usual step between columns is a stretch that was left out."""
+_WORDS = {"column_coordinates": "Loading", "coefficients": "Coefficient", "axes": "Weight"}
 
 
 def loadings(
@@ -55,44 +61,68 @@ def loadings(
 
     ax = canvas.start(ax, (max(3.4 + 0.62 * len(names), 5.6), _height(len(shown))), grid=None)
     edges = (np.arange(count + 1) - 0.5 for count in values.shape[::-1])
-    span, colours = (
-        Normalize(-top * (not is_modulus), top),
-        "Reds" if is_modulus else canvas.DIVERGING,
-    )
+    span = Normalize(-top * (not is_modulus), top)
+    colours = "Reds" if is_modulus else canvas.DIVERGING
     mesh = ax.pcolormesh(*edges, values, cmap=colours, norm=span, edgecolors="white", lw=0.8)
     canvas.add_colour_bar(ax, mesh, "Modulus of loading" if is_modulus else "Loading")
     width, height = _cell(ax, *values.shape)
-    titles = [
-        title.replace(" (", "\n").rstrip(")") for title in selection.axis_titles(result, names)
-    ]
+    titles = [each.replace(" (", "\n").rstrip(")") for each in selection.axis_titles(result, names)]
     words = list(map(axis_names(result.model), names))
     is_level = width > max(32, _LETTER * len(words[-1]))
     ax.set_xticks(range(len(names)), titles if is_level else words, rotation=90 * (not is_level))
     if values.size <= _MOST_NUMBERS and width > 36 and height > canvas.TINY + 2:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.62 * top else canvas.INK
-            ax.text(
-                column,
-                row,
-                _number(value, top),
-                ha="center",
-                va="center",
-                size=canvas.TINY,
-                c=ink,
-                in_layout=False,
-            )
+            text = ax.text(column, row, _number(value, top), ha="center", va="center")
+            text.set(size=canvas.TINY, c=ink, in_layout=False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
+    reason = "strongest, by component in turn"
     sentences = [
         f"Cells are the {'moduli of the complex ' * is_modulus}loadings of the columns.",
         "Columns are sorted by component, then by strength.",
-        selection.left_out(
-            columns, len(shown), len(frame), "column", "strongest, by component in turn"
-        ),
+        selection.left_out(columns, len(shown), len(frame), "column", reason),
     ]
     if components is None and len(names) < frame.shape[1]:
         sentences.append(f"These are the first {len(names)} of {frame.shape[1]:,} components.")
     return canvas.finish(ax, sentences, caption, _name_lines(ax, frame.index[shown]))
+
+
+def lines(
+    result: Result,
+    *,
+    table: str = "column_coordinates",
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a table as lines over the numbers that name the columns, such as wavelengths.
+
+    Parameters
+    ----------
+    table : str
+        The loadings by default; or "coefficients", "axes" or "column_importance".
+    result, caption, ax
+        As for `scores`.
+    """
+    remedy = "The columns must be named by numbers, in order."
+    places = selection.table(result, "column_positions", remedy)
+    selection.table(result, table)
+    values, x = as_read(result, table).loc[places.index], places["position"].to_numpy()
+    steps = np.abs(np.diff(x))
+    breaks = np.flatnonzero(steps > _GAP * np.median(steps)) + 1
+    ax, keys = canvas.start(ax, (8.0, 4.0), grid="y"), []
+    styles = zip(canvas.PALETTE, _DASHES, strict=False)
+    for (name, column), (colour, dashes) in zip(values.items(), styles, strict=False):
+        xy = (np.insert(each, breaks, np.nan) for each in (x, column.to_numpy().real.astype(float)))
+        keys += ax.plot(*xy, dashes, color=colour, linewidth=1.2, label=plain(name))
+    ax.axhline(0, color=canvas.MUTED, linewidth=0.7, zorder=1)
+    unit = re.sub(r"^X?[-\d.,]+ ?|[\d.,_]", "", str(places.index[0]))
+    ax.set(xlabel=plain(f"Column ({unit})" if unit else "Column"), xlim=(x[0], x[-1]))
+    ax.set(ylabel=_WORDS.get(table, plain(values.columns[0])))
+    canvas.add_legend(ax, keys)
+    count = values.shape[1]
+    more = f"The first {_MOST_LINES} of {count:,} are drawn." * (count > _MOST_LINES)
+    return canvas.finish(ax, ["Peaks and troughs mark the bands that count most.", more], caption)
 
 
 def contributions(
@@ -131,14 +161,12 @@ def contributions(
     ax = canvas.start(ax, (6.4, _height(len(shown))), grid="x")
     ax.barh(np.arange(len(shown)), shares[shown], 0.72, color=canvas.MAIN)
     ax.axvline(1 / len(frame), color=canvas.ALARM, linestyle="--", linewidth=1.2)
-    ax.xaxis.set_major_formatter(FuncFormatter(_percent))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
-    which = (
-        axis_names(result.model).listing(names) if len(names) <= 2 else f"{len(names)} components"
-    )
-    ax.set_xlabel(
-        f"Contribution to {selection.axis_titles(result, names)[0] if len(names) == 1 else which}"
-    )
+    listed = axis_names(result.model).listing(names)
+    which = listed if len(names) <= 2 else f"{len(names)} components"
+    title = selection.axis_titles(result, names)[0] if len(names) == 1 else which
+    ax.set_xlabel(f"Contribution to {title}")
     ax.tick_params(axis="y", length=0)
     pooled = ", each component weighted by its eigenvalue" if len(names) > 1 else ""
     sentences = [
@@ -155,8 +183,8 @@ def _some(shown: Array, what: str) -> Array:
     return shown
 
 
-def _height(lines: int) -> float:
-    return max(1.6 + _LINE * lines, 3.0)
+def _height(n_names: int) -> float:
+    return max(1.6 + _LINE * n_names, 3.0)
 
 
 def _cell(ax: Axes, rows: int, columns: int) -> Array:
@@ -170,10 +198,6 @@ def _name_lines(ax: Axes, names: pd.Index) -> list[Text]:
     ax.set_yticks(range(len(names)), plain_names(names), fontsize=size)
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax.get_yticklabels()
-
-
-def _percent(share: float, _position: int | None) -> str:
-    return f"{100 * share:g}%"
 
 
 def _number(value: float, top: float) -> str:

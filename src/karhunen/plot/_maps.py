@@ -66,9 +66,8 @@ def scores(
         ax.set(xlabel=view.titles[0], ylabel="Row number")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     opening = f"Points are the rows' scores on {view.words}."
-    return canvas.finish(
-        ax, [opening, *draw_rows(ax, Labels(ax), rows), _oblique(result, view)], caption
-    )
+    sentences = [opening, *draw_rows(ax, Labels(ax), rows), _oblique_caution(result, view)]
+    return canvas.finish(ax, sentences, caption)
 
 
 def biplot(
@@ -119,7 +118,7 @@ def biplot(
         f"Points are the rows' scores; arrows are the columns' loadings, multiplied by {scale:g}.",
         selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
         *draw_rows(ax, names, rows),
-        _oblique(result, view),
+        _oblique_caution(result, view),
     ]
     names.make_room()
     return canvas.finish(ax, sentences, caption)
@@ -172,7 +171,7 @@ def correlation_circle(
     sentences = [
         f"Arrows are the columns' correlations with {view.words}, unscaled.",
         "Dashed arrows are supplementary columns." if (shown >= p).any() else "",
-        _oblique(result, view) or reading,
+        _oblique_caution(result, view) or reading,
         selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
         "Grey marks the tips of the others." if len(others) else "",
     ]
@@ -180,7 +179,7 @@ def correlation_circle(
     return canvas.finish(ax, sentences, caption)
 
 
-def _oblique(result: Result, view: selection.View) -> str:
+def _oblique_caution(result: Result, view: selection.View) -> str:
     """Return a caution if the two components are correlated."""
     between = result.tables.get("factor_correlation", result.tables.get("score_correlation"))
     if between is None or len(view.names) < 2:

@@ -41,24 +41,22 @@ def scree(
     shown = spectrum.head(n_components)
     x, heights = np.arange(1, len(shown) + 1), shown["eigenvalue"].to_numpy()
     ax, noun = canvas.start(ax, grid="y"), axis_names(result.model).noun
-    ax.bar(
-        x, heights, 0.72, color=[canvas.MAIN if number <= kept else canvas.FAINT for number in x]
-    )
+    colours = [canvas.MAIN if number <= kept else canvas.FAINT for number in x]
+    ax.bar(x, heights, 0.72, color=colours)
     ax.set(xlabel=noun.capitalize(), ylabel="Eigenvalue", xlim=(0.4, len(x) + 0.6), ymargin=0.1)
     step = 1 if len(x) <= 20 else 5 * (len(x) // 100 + 1)
     ax.set_xticks(np.unique([1, *x[step - 1 :: step]]))
     keys: list[Artist] = []
     if kept < len(shown):
-        keys += [
-            Patch(color=canvas.MAIN, label="kept"),
-            Patch(color=canvas.FAINT, label="left out"),
-        ]
+        keys = [Patch(color=canvas.MAIN, label="kept"), Patch(color=canvas.FAINT, label="left out")]
     of_all = f"the first {len(x)} of {len(spectrum):,}" if len(x) < len(spectrum) else "the"
     rotated = ", before rotation" if "factor_correlation" in result.tables else ""
     sentences = [f"Bars are the eigenvalues of {of_all} components{rotated}."]
 
-    tops, whiskers = heights.copy(), _intervals(result, shown)
-    if whiskers is not None:
+    tops = heights.copy()
+    # The intervals of rotated components are not those of these bars.
+    if "eigenvalue_intervals" in result.tables and not rotated:
+        whiskers = result.tables["eigenvalue_intervals"].head(len(shown))
         lower, upper = whiskers["lower"].to_numpy(), whiskers["upper"].to_numpy()
         ax.vlines(x[: len(upper)], lower, upper, canvas.INK, linewidth=1.3, zorder=3)
         tops[: len(upper)] = upper
@@ -66,9 +64,7 @@ def scree(
     highest = tops
     chance = result.tables.get("component_thresholds", pd.DataFrame()).get("parallel_analysis")
     if chance is not None and (line := chance.reindex(shown.index)).notna().any():
-        keys += ax.plot(
-            x, line, "o--", color=canvas.ALARM, ms=3.5, lw=1.2, label="parallel analysis"
-        )
+        keys += ax.plot(x, line, "o--", c=canvas.ALARM, ms=3.5, lw=1.2, label="parallel analysis")
         is_close = (line > tops) & (line < tops + 0.11 * tops.max())
         tops, highest = np.where(is_close, line, tops), np.fmax(line.to_numpy(), tops)
         sentences.append(
@@ -85,10 +81,3 @@ def scree(
         sentences.insert(1, "Percentages are their shares of the total.")
     canvas.add_legend(ax, keys, inside=bool(highest[len(x) // 2 :].max() < 0.7 * highest.max()))
     return canvas.finish(ax, sentences, caption)
-
-
-def _intervals(result: Result, shown: pd.DataFrame) -> pd.DataFrame | None:
-    """Return the intervals, unless they are for rotated components and so not for these bars."""
-    if "eigenvalue_intervals" not in result.tables or "factor_correlation" in result.tables:
-        return None
-    return result.tables["eigenvalue_intervals"].head(len(shown))

@@ -1,4 +1,4 @@
-"""Empirical orthogonal functions."""
+"""Empirical orthogonal functions: the estimator, and the tables and words of its analysis."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import plural
+from karhunen._linalg.routes.decompose import decompose
+from karhunen._messages import listing, parameter, plural, quoted
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Estimator, LinearMap
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.fields import eof_steps
 from karhunen._models.fields.eof_steps import Field
-from karhunen._models.fields.eof_tables import Modes, describe, study_of
 from karhunen._models.fields.grid import (
     MODE,
     Grid,
@@ -24,20 +24,33 @@ from karhunen._models.fields.grid import (
     matched_variables,
     name_of,
     sample_dimension,
+    without_clear_codes,
     xarray,
 )
-from karhunen._models.fields.snapshots import snapshots_of, step_labels
+from karhunen._models.fields.snapshots import (
+    cell_labels,
+    cell_table,
+    snapshots_of,
+    step_labels,
+    variable_title,
+)
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import EOFS, Caption
-from karhunen._results.description import Description
+from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
 from karhunen._roles.study import Roles, Study
-from karhunen._sources.arrays import Array, real_type
+from karhunen._sources.arrays import Array, real_type, reciprocal
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.names import by_component
+from karhunen._tables.conventions import NO_CONVENTIONS
+from karhunen._tables.names import by_component, component_names, positions
+from karhunen._tables.table import as_table
 from karhunen.errors import DataError, ParameterError
 
 _USUAL_MODES = 10
+_BEYOND = 3
+"""Eigenvalues to find past those kept. The last mode is judged against the next."""
+_DESCRIBED = 3
+_DOMINANT = 0.9
 
 
 @stored("EOF")
@@ -194,7 +207,8 @@ class EOF(Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the modes of a DataArray, of a Dataset's variables together, or of an array."""
         field = X if isinstance(X, Field) else self._field(as_xarray(X))
-        snapshots, is_analytic = field.snapshots, check.flag("hilbert", self.hilbert)
+        snapshots = field.snapshots
+        is_analytic = check.flag("hilbert", self.hilbert)
         if is_analytic and self.rotation:
             raise ParameterError("Complex modes cannot be rotated. Drop rotation or hilbert.")
         is_balanced = isinstance(self.scale, str) and self.scale == "variable"
@@ -207,7 +221,7 @@ class EOF(Estimator):
             usual if self.n_components is None else self.n_components,
             scale=not is_balanced and bool(self.scale),
             missing="impute" if self.missing == "impute" else "raise",
-            column_weights=eof_steps.balanced(field) if is_balanced else field.weights,
+            column_weights=eof_steps.balancing_weights(field) if is_balanced else field.weights,
             rotation=self.rotation,
             random_state=self.random_state,
         ).fit(rows)
@@ -215,7 +229,7 @@ class EOF(Estimator):
         if not (fitted.total and pca.n_components_):
             raise DataError("There are no modes: no cell varies, or none were asked for.")
         eigenvalues = (fitted.deviations**2).astype(real_type(fitted.dtype))
-        learnt = {
+        state = {
             "pca_": pca,
             "n_components_": pca.n_components_,
             "n_features_in_": p,
@@ -231,7 +245,7 @@ class EOF(Estimator):
             "_is_dataset": field.is_dataset,
             "_is_analytic": is_analytic,
         }
-        self._adopt(None, learnt)
+        self._adopt(None, state)
         return self
 
     def _field(self, data: Any) -> Field:
@@ -242,10 +256,7 @@ class EOF(Estimator):
         variables = field_variables(data, dim)
         grids = [Grid.of(each, tuple(d for d in each.dims if d != dim)) for each in variables]
         snapshots = snapshots_of(variables, grids, dim, self.missing == "mask")
-        weighting = eof_steps.cell_weights(
-            snapshots, data, self.cell_weights, self.latitude_weights
-        )
-        return Field(snapshots, *weighting, is_dataset(data))
+        return eof_steps.weighted_field(snapshots, data, self.cell_weights, self.latitude_weights)
 
     @property
     def patterns_(self) -> Any:
@@ -286,9 +297,8 @@ class EOF(Estimator):
             for x, grid in zip(matched_variables(data, self._grids, dim), self._grids, strict=True)
         ]
         snapshots = snapshots_of(variables, self._grids, dim, cells=self._cells)
-        rows = eof_steps.rows_for_pca(
-            snapshots, Held(self.pca_).options.allows_blanks, self._is_analytic
-        )
+        imputes = Held(self.pca_).options.allows_blanks
+        rows = eof_steps.rows_for_pca(snapshots, imputes, self._is_analytic)
         scores = _padded(np.asarray(Held(self.pca_).scores(rows)).T, snapshots.steps).T
         return self._modes().array(scores, snapshots.times)
 
@@ -312,11 +322,9 @@ class EOF(Estimator):
                 "Pass scores_ or what transform returns, or a selection of its modes."
             )
         steps = Grid.of(X, tuple(dim for dim in X.dims if dim != MODE))
-        reserve(
-            (steps.size * len(self._cells)) * 2 * self._responses.itemsize,
-            f"A field of {plural(steps.size, 'snapshot')}",
-            "Rebuild fewer snapshots at a time.",
-        )
+        size = steps.size * len(self._cells) * 2 * self._responses.itemsize
+        what = f"A field of {plural(steps.size, 'snapshot')}"
+        reserve(size, what, "Rebuild fewer snapshots at a time.")
         scores = X.transpose(*steps.dims, MODE).values.reshape(steps.size, -1)
         values = scores @ self._responses[numbers.astype(int) - 1]
         values += self.pca_.mean_
@@ -326,9 +334,8 @@ class EOF(Estimator):
         """Return the fitted field as its mean plus all the modes, or those with these numbers."""
         scores, k = self.scores_, self.n_components_
         numbers = np.arange(1, k + 1) if modes is None else np.unique(modes)
-        if not (
-            len(numbers) and numbers.dtype.kind in "iu" and 1 <= numbers[0] <= numbers[-1] <= k
-        ):
+        are_whole = len(numbers) and numbers.dtype.kind in "iu"
+        if not (are_whole and 1 <= numbers[0] <= numbers[-1] <= k):
             raise check.invalid("modes", modes, f"one or more numbers from 1 to {k}")
         return self.inverse_transform(scores.sel({MODE: numbers}))
 
@@ -353,16 +360,83 @@ class EOF(Estimator):
         return xarray().Dataset({x.name: x for x in arrays}) if self._is_dataset else arrays[0]
 
     def _held_rows(self) -> int:
-        """With every mode kept, its series and patterns are the field."""
+        """Count the snapshots that the model gives back: all of them, if every mode is kept."""
         return len(self._scores) if self.explained_variance_ratio_.sum() >= 0.9999 else 0
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return study_of(as_xarray(data), roles, self._field, self.cell_weights)
+        """Return the study, in which `columns` and `exclude` choose a Dataset's variables."""
+        data = as_xarray(data)
+        if roles.y is not None or roles.weights is not None:
+            raise ParameterError(
+                f"EOF takes no y or row weights. Give areas as {parameter('cell_weights')}."
+            )
+        names = list(data.data_vars) if is_dataset(data) else []
+        if names and (roles.columns or roles.exclude):
+            chosen = set(positions(roles.columns or names, names, "variable"))
+            chosen -= set(positions(roles.exclude, names, "variable"))
+            # As coordinates, the others can still be named as weights.
+            data = data.set_coords([name for at, name in enumerate(names) if at not in chosen])
+            roles = replace(roles, columns=(), exclude=())
+        codes, ranges, notes = NO_CONVENTIONS, None, list[str]()
+        if not roles.keeps_codes:
+            data, codes, ranges, notes = without_clear_codes(data)
+        field = self._field(data)
+        snapshots = field.snapshots
+        cells = cell_labels(snapshots.grids, np.flatnonzero(snapshots.cells))
+        steps = step_labels(snapshots.times)[snapshots.steps]
+        study = Study.of_data(field, steps, cells, roles)
+        used = [grid.name for grid in snapshots.grids]
+        if isinstance(self.cell_weights, str):
+            used.append(self.cell_weights)
+        others = [name for name in getattr(data, "data_vars", ()) if name not in used]
+        aside = f"Set aside, as they are not fields of snapshots: {listing(others)}."
+        notes = [aside, *notes] if others else notes
+        return replace(study, notes=tuple(notes), conventions=codes, ranges=ranges)
 
     def _describe(self, study: Study) -> Description:
-        scores = self._scores[study.data.snapshots.steps]
-        modes = Modes(self.pca_, scores, self._loadings(), self._is_analytic, self.get_params())
-        return describe(modes, study)
+        field: Field = study.data
+        pca, snapshots = self.pca_, field.snapshots
+        fitted, scores = Held(pca).decomposition, self._scores[snapshots.steps]
+        deviations = _longer_spectrum(self, field)
+        labels = cell_labels(snapshots.grids, np.arange(len(snapshots.cells)))
+        loadings = np.full((len(labels), pca.n_components_), np.nan, self._responses.dtype)
+        loadings[snapshots.cells] = self._loadings().T
+        between = pca.factor_correlation_ if pca.rotation else np.eye(pca.n_components_)
+        used = loadings[snapshots.cells]
+        held = np.sum((used @ between) * used.conj(), axis=1).real
+        summary = {
+            "weight": field.weights,
+            "mean": self._real(pca.mean_),
+            "sd": fitted.spread / (2**0.5 if self._is_analytic else 1),
+            "communality": held * reciprocal(fitted.spread**2),
+        }
+        tables = {
+            "eigenvalues": variance_table(deviations**2, (deviations / fitted.total) ** 2),
+            "components": variance_table(pca.explained_variance_, pca.explained_variance_ratio_),
+            "north": _north_table(self, deviations**2, scores),
+            "patterns": by_component(loadings, labels),
+            "cells": cell_table(snapshots.grids, labels),
+            "cell_summary": pd.DataFrame(summary, labels[snapshots.cells]),
+            **cloud("row", study.index, scores, None, study.masses),
+        }
+        if pca.rotation:
+            tables["factor_correlation"] = by_component(between, component_names(len(between)))
+        numbers = eof_steps.variable_numbers(snapshots)
+        shares = np.bincount(numbers, (fitted.spread * fitted.gain / fitted.total) ** 2)
+        if len(snapshots.grids) > 1:
+            members = numbers == np.arange(len(snapshots.grids))[:, None]
+            titles = [variable_title(grid) for grid in snapshots.grids]
+            squares = np.abs(Held(pca).axes.T) ** 2
+            tables["variable_shares"] = by_component(members @ squares, titles)
+        separation = _separation_findings(tables["north"], bool(pca.rotation))
+        return Description(
+            title="Hilbert EOF analysis" if self._is_analytic else "EOF analysis",
+            methods=_methods(self, field),
+            tables=tables,
+            notes=_notes(self, field, shares),
+            cells=Cells(table_of(snapshots.matrix, labels[snapshots.cells]), gain=Held(pca).gain),
+            findings=_pattern_findings(tables) + separation,
+        )
 
     def _apply(self, X: Any) -> pd.DataFrame:
         scores, dim = self.transform(X), self._times.dims[0]
@@ -379,25 +453,152 @@ def _padded(values: Array, is_used: Array) -> Array:
 
 
 def results_dataset(eof: EOF) -> Any:
-    """Complex values are split in two, as few programs read NetCDF's compound types."""
-    xr, found = xarray(), {"scores": eof.scores_}
-    for kind, maps in (
-        ("patterns", eof.patterns_),
-        ("loadings", eof.loadings_),
-        ("mean", eof.mean_),
-    ):
+    """Return a model's results as one Dataset, fit to be written as NetCDF."""
+    xr = xarray()
+    arrays = {"scores": eof.scores_}
+    kinds = {"patterns": eof.patterns_, "loadings": eof.loadings_, "mean": eof.mean_}
+    for kind, maps in kinds.items():
         for name, each in (maps.data_vars if eof._is_dataset else {"field": maps}).items():
-            found[f"{name}_{kind}"] = each
-    for name in (
-        "explained_variance",
-        "explained_variance_ratio",
-        "eigenvalues",
-        "sampling_errors",
-    ):
-        found[name] = xr.DataArray(getattr(eof, f"{name}_"), dims=MODE)
-    for name in [name for name, each in found.items() if each.dtype.kind == "c"]:
-        whole = found.pop(name)
-        found |= {f"{name}_real": whole.real, f"{name}_imag": whole.imag}
-    data = xr.Dataset(found)
+            arrays[f"{name}_{kind}"] = each
+    spectra = ("explained_variance", "explained_variance_ratio", "eigenvalues", "sampling_errors")
+    arrays |= {name: xr.DataArray(getattr(eof, f"{name}_"), dims=MODE) for name in spectra}
+    # Few programs read NetCDF's compound types, so complex values are split in two.
+    for name in [name for name, each in arrays.items() if each.dtype.kind == "c"]:
+        whole = arrays.pop(name)
+        arrays |= {f"{name}_real": whole.real, f"{name}_imag": whole.imag}
+    data = xr.Dataset(arrays)
     # NetCDF holds the levels of a stacked dimension as plain coordinates.
     return data.reset_index([dim for dim in data.dims if data.get_index(dim).nlevels > 1])
+
+
+def _longer_spectrum(model: EOF, field: Field) -> Array:
+    pca, fitted = model.pca_, Held(model.pca_).decomposition
+    if (count := min(pca.n_components_ + _BEYOND, fitted.rank)) <= pca.n_components_:
+        return fitted.deviations
+    if field.snapshots.n_gaps:
+        rows = as_table(pca.impute(field.snapshots.source)).source
+    else:
+        rows = eof_steps.signal(field.snapshots, model._is_analytic)
+    more = decompose(rows, replace(Held(pca).options.settings, n_components=count)).deviations
+    return np.concatenate([fitted.deviations, more[pca.n_components_ :]])
+
+
+def _north_table(model: EOF, eigenvalues: Array, scores: Array) -> pd.DataFrame:
+    """Tell which modes' error bars meet neither neighbour's (North and others 1982)."""
+    pca = model.pca_
+    n, k = scores.shape
+    if pca.rotation:  # Back to the series of the eigenvalues.
+        scores = scores * reciprocal(Held(pca).score_deviations) @ pca.rotation_matrix_.T
+    # Even the analytic signal of white noise is correlated from step to step.
+    scores = model._real(scores.astype(np.promote_types(scores.dtype, float)))
+    lagged = np.abs(np.sum(scores[1:] * scores[:-1].conj(), axis=0))
+    memory = (lagged * reciprocal(np.sum(np.abs(scores) ** 2, axis=0))) ** 2
+    # The snapshots that count for a variance, under AR(1) (Bretherton and others 1999).
+    effective = np.maximum(n * (1 - memory) / (1 + memory), 1)
+    errors = eigenvalues * (2 / n) ** 0.5
+    is_clear = np.r_[True, -np.diff(eigenvalues) > errors[:-1] + errors[1:], True]
+    columns = {
+        "eigenvalue": eigenvalues[:k],
+        "error": errors[:k],
+        "separated": (is_clear[:-1] & is_clear[1:])[:k] & ~Held(pca).decomposition.is_null,
+        "effective_snapshots": effective,
+        "error_with_persistence": eigenvalues[:k] * np.sqrt(2 / effective),
+    }
+    return pd.DataFrame(columns, component_names(k))
+
+
+def _pattern_findings(tables: dict[str, pd.DataFrame]) -> list[str]:
+    sentences = []
+    for name, share in tables["components"]["proportion"].head(_DESCRIBED).items():
+        pattern = tables["patterns"][name]
+        is_complex = pattern.dtype.kind == "c"
+        if not pattern.abs().max() > 0:
+            continue
+        if "variable_shares" in tables:  # Values in different units cannot be compared.
+            parts = tables["variable_shares"][name]
+            words = f"draws {parts.max():.0%} of its variance from {quoted(parts.idxmax())}"
+        elif not is_complex and min(pattern.max(), -pattern.min()) > 0.3 * pattern.abs().max():
+            words = f"contrasts {pattern.idxmax()} (high) with {pattern.idxmin()} (low)"
+        else:
+            words = f"is strongest at {pattern.abs().idxmax()}"
+        sentences.append(f"{EOFS(name)} ({share:.1%}) {words}.")
+    return sentences
+
+
+def _separation_findings(north: pd.DataFrame, is_rotated: bool) -> list[str]:
+    mixed, before = north.index[~north["separated"]], " before rotation" * is_rotated
+    sentences = [f"By North's rule, every mode{before} is separated from its neighbours."]
+    if len(mixed):
+        sentences = [
+            f"By North's rule, these modes{before} are not separated from a neighbour, and "
+            f"another sample could mix their patterns: {EOFS.listing(mixed)}."
+        ]
+    widening = (north["error_with_persistence"] / north["error"])[north["separated"]]
+    if widening.max() > 1.5:
+        sentences.append(
+            "That rule takes snapshots as independent. These series persist, which makes the "
+            f"errors up to {widening.max():.1f} times as large."
+        )
+    return sentences
+
+
+def _weighting_sentence(model: EOF, field: Field) -> str:
+    parts = ["the cosine of its latitude"] * bool(field.latitudes)
+    parts += ["the weight given for it"] * (model.cell_weights is not None)
+    if not parts:
+        return "Every cell counted the same, whatever its area."
+    return f"Each cell's variance was multiplied by {' and by '.join(parts)}."
+
+
+def _scaling_sentence(model: EOF) -> str:
+    if model.scale == "variable":
+        return "Each variable was scaled to a total variance of one."
+    return "Each cell was standardised." if model.scale else "Cells were centred, not standardised."
+
+
+def _notes(model: EOF, field: Field, shares: Array) -> list[str]:
+    snapshots = field.snapshots
+    titles = [variable_title(grid) for grid in snapshots.grids]
+    notes = [
+        f"Rows are the snapshots along {quoted(snapshots.times.dims[0])}, and columns the cells "
+        f"of {listing(titles)}.",
+        _weighting_sentence(model, field),
+        f"{_scaling_sentence(model)} No trend or seasonal cycle was removed.",
+    ]
+    if masked := np.count_nonzero(~snapshots.cells):
+        why = "are blank throughout"
+        if model.missing == "mask" and snapshots.n_patchy:
+            why = f"are blank, {snapshots.n_patchy:,} of them at some steps only"
+        cells = plural(len(snapshots.cells), "cell")
+        notes.append(f"Left out: {masked:,} of {cells}, which {why}.")
+    if empty := np.count_nonzero(~snapshots.steps):
+        notes.append(f"Left out: {plural(int(empty), 'snapshot')} without any data.")
+    if snapshots.n_gaps:
+        notes.append(
+            f"{plural(snapshots.n_gaps, 'gap')} in {plural(snapshots.n_patchy, 'cell')} "
+            f"{'was' if snapshots.n_gaps == 1 else 'were'} estimated from the modes."
+        )
+    if len(shares) > 1 and model.scale is False and shares.max() > _DOMINANT:
+        notes.append(
+            f"Variable {quoted(titles[int(shares.argmax())])} dominates, with {shares.max():.0%} "
+            "of the variance. Unless the units are comparable, use "
+            f"{parameter('scale', 'variable')}."
+        )
+    if model._is_analytic:
+        notes.append(
+            "The Hilbert transform takes the record as periodic, so the series are least reliable "
+            "near its ends. The analytic signal has twice the field's variance."
+        )
+    return notes
+
+
+def _methods(model: EOF, field: Field) -> str:
+    text = "Rows were snapshots and columns grid cells."
+    text += f" {_scaling_sentence(model)} {_weighting_sentence(model, field)}"
+    if field.snapshots.n_gaps:
+        text += " Gaps were estimated by regularised iterative PCA (Josse and Husson 2012)."
+    if model._is_analytic:
+        text += " Each cell's series was made complex by its Hilbert transform, without padding."
+    if model.pca_.rotation:
+        text += f" The modes were rotated by {model.pca_.rotation}, with Kaiser normalisation."
+    return f"{text} Sampling errors follow North and others (1982)."

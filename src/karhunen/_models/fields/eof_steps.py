@@ -11,7 +11,7 @@ import numpy as np
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import listing, parameter, plural, quoted, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.fields.grid import Grid, xarray
+from karhunen._models.fields.grid import Grid, is_dataset, xarray
 from karhunen._models.fields.snapshots import Snapshots, analytic_signal, cell_labels
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._sources.arrays import Array, double, reciprocal
@@ -39,16 +39,14 @@ class Field:
     is_dataset: bool
 
 
-def cell_weights(
-    snapshots: Snapshots, data: Any, given: Any, by_latitude: bool | None
-) -> tuple[Array, list[Hashable]]:
-    """Areas that are given take the place of cosines, unless both are asked for."""
-    by_latitude = False if given is not None and by_latitude is None else by_latitude
+def weighted_field(snapshots: Snapshots, data: Any, areas: Any, by_latitude: bool | None) -> Field:
+    """Weight the cells. Areas take the place of cosines of latitude, unless both are asked for."""
+    by_latitude = False if areas is not None and by_latitude is None else by_latitude
     parts, latitudes = [], []
     for grid in snapshots.grids:
-        parts.append(np.ones(grid.size) if given is None else given_weights(given, data, grid))
-        if (name := latitude_of(grid, by_latitude)) is not None:
-            parts[-1] = parts[-1] * cosine_weights(grid, name)
+        parts.append(np.ones(grid.size) if areas is None else _area_weights(areas, data, grid))
+        if (name := _latitude_of(grid, by_latitude)) is not None:
+            parts[-1] = parts[-1] * _cosine_weights(grid, name)
             latitudes.append(name)
     weights = np.concatenate(parts)
     is_bad = snapshots.cells & ~(np.isfinite(weights) & (weights >= 0))
@@ -57,7 +55,7 @@ def cell_weights(
             f"The cell {cell_labels(snapshots.grids, bad[:1])[0]} holds data, and its weight is "
             f"{weights[bad[0]]:g}. Give it a finite weight of 0 or more, or mask it."
         )
-    return weights[snapshots.cells], latitudes
+    return Field(snapshots, weights[snapshots.cells], latitudes, is_dataset(data))
 
 
 def variable_numbers(snapshots: Snapshots) -> Array:
@@ -66,16 +64,15 @@ def variable_numbers(snapshots: Snapshots) -> Array:
     return np.repeat(np.arange(len(sizes)), sizes)[snapshots.cells]
 
 
-def balanced(field: Field) -> Array:
+def balancing_weights(field: Field) -> Array:
     """Return weights under which each variable has a total variance of one."""
     snapshots, numbers = field.snapshots, variable_numbers(field.snapshots)
+    n, dtype = len(snapshots.matrix), double(snapshots.matrix.dtype)
     if snapshots.n_gaps:
-        variances = np.asarray(
-            np.nanvar(snapshots.matrix, axis=0, dtype=double(snapshots.matrix.dtype)).real
-        )
-        variances *= len(snapshots.matrix) / max(len(snapshots.matrix) - 1, 1)
+        variances = np.asarray(np.nanvar(snapshots.matrix, axis=0, dtype=dtype).real)
+        variances *= n / max(n - 1, 1)
     else:
-        moments = survey(snapshots.source, double(snapshots.matrix.dtype), True, diagonal=True)
+        moments = survey(snapshots.source, dtype, True, diagonal=True)
         variances = moments.true_norms**2 / max(moments.weight - 1, 1)
     totals = np.bincount(numbers, field.weights * variances)
     return np.asarray(field.weights * reciprocal(totals)[numbers])
@@ -88,11 +85,8 @@ def signal(snapshots: Snapshots, hilbert: bool) -> Source:
 def rows_for_pca(snapshots: Snapshots, imputes: bool, hilbert: bool) -> Source:
     """Return the signal, having checked that it can be analysed."""
     if snapshots.n_gaps and (hilbert or not imputes):
-        remedy = (
-            "Fill them with interpolate_na"
-            if hilbert
-            else f"Use {parameter('missing', 'impute')} to estimate them"
-        )
+        impute = f"Use {parameter('missing', 'impute')} to estimate them"
+        remedy = "Fill them with interpolate_na" if hilbert else impute
         raise DataError(
             f"{snapshots.first_gap()} is missing (NaN), one of "
             f"{plural(snapshots.n_gaps, 'gap')} in cells that are not masked. {remedy}, or fit "
@@ -141,29 +135,29 @@ def unit_responses(pca: PCA, rows: Source, scores: Array) -> Array:
     return np.asarray(responses)
 
 
-def latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
+def _latitude_of(grid: Grid, wanted: bool | None) -> Hashable | None:
     """Return the coordinate to weight by. Unasked, only where its cosine tells a cell's area."""
-    found = [] if wanted is False else grid.geographic("latitude")
-    if wanted and not found:
+    latitudes = [] if wanted is False else grid.geographic("latitude")
+    if wanted and not latitudes:
         raise ParameterError(
             f"{parameter('latitude_weights', True)} needs a latitude, and the grid of "
-            f"{listing(grid.dims)} has "
-            'none. Call the coordinate "lat", give it the units "degrees_north", or pass areas '
-            f"as {parameter('cell_weights')}."
+            f'{listing(grid.dims)} has none. Call the coordinate "lat", give it the units '
+            f'"degrees_north", or pass areas as {parameter("cell_weights")}.'
         )
-    if not found or wanted:
-        return found[0] if found else None
-    if grid.is_index(found[0]):
+    latitude = latitudes[0] if latitudes else None
+    if latitude is None or wanted:
+        return latitude
+    if grid.is_index(latitude):
         warn(
-            f"Coordinate {quoted(found[0])} counts 0, 1, 2 or 1, 2, 3 and has no units, so it was "
+            f"Coordinate {quoted(latitude)} counts 0, 1, 2 or 1, 2, 3 and has no units, so it was "
             "taken for an index, and cells were not weighted by it. If it is a latitude in "
             f"degrees, set {parameter('latitude_weights', True)}.",
             KarhunenWarning,
         )
         return None
-    dims = grid.coordinates[found[0]].dims
+    dims = grid.coordinates[latitude].dims
     is_scattered = any(grid.coordinates[name].dims == dims for name in grid.geographic("longitude"))
-    return None if len(dims) > 1 or is_scattered else found[0]
+    return None if len(dims) > 1 or is_scattered else latitude
 
 
 def _spread(values: Any, grid: Grid) -> Array:
@@ -172,7 +166,7 @@ def _spread(values: Any, grid: Grid) -> Array:
     return np.asarray(values.set_dims(sizes).values, float).ravel()
 
 
-def cosine_weights(grid: Grid, name: Hashable) -> Array:
+def _cosine_weights(grid: Grid, name: Hashable) -> Array:
     latitude = grid.coordinates[name]
     degrees = latitude.values.astype(float)
     if latitude.attrs.get("units", "").startswith("rad"):
@@ -186,26 +180,26 @@ def cosine_weights(grid: Grid, name: Hashable) -> Array:
     return _spread(xarray().Variable(latitude.dims, cosines), grid)
 
 
-def given_weights(given: Any, data: Any, grid: Grid) -> Array:
+def _area_weights(areas: Any, data: Any, grid: Grid) -> Array:
     """Return `cell_weights` for each cell: from a name in the data, a DataArray or an array."""
     xr = xarray()
-    if isinstance(given, str):
+    if isinstance(areas, str):
         known = list(getattr(data, "variables", data.coords))
-        if given not in known:
+        if areas not in known:
             raise ParameterError(
                 f"{parameter('cell_weights')} names no variable or coordinate. "
-                f"{suggestion(given, known)}"
+                f"{suggestion(areas, known)}"
             )
-        given = data[given]
-    if not isinstance(given, xr.DataArray):
+        areas = data[areas]
+    if not isinstance(areas, xr.DataArray):
         try:
-            return np.broadcast_to(np.asarray(on_host(given), float), grid.shape).ravel()
+            return np.broadcast_to(np.asarray(on_host(areas), float), grid.shape).ravel()
         except (TypeError, ValueError):
             expected = f"a name, a DataArray, or numbers of shape {grid.shape}"
-            raise check.invalid("cell_weights", np.shape(given), expected) from None
-    if strange := [dim for dim in given.dims if dim not in grid.dims]:
+            raise check.invalid("cell_weights", np.shape(areas), expected) from None
+    if strange := [dim for dim in areas.dims if dim not in grid.dims]:
         raise ParameterError(
             f"{parameter('cell_weights')} varies along {listing(strange)}, and the cells lie along "
             f"{listing(grid.dims)}. Give one weight for each cell."
         )
-    return _spread(grid.matched(given, "cell_weights").variable, grid)
+    return _spread(grid.matched(areas, "cell_weights").variable, grid)

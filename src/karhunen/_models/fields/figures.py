@@ -43,48 +43,43 @@ def patterns(
         As for `scores`.
     """
     loadings, cells = selection.table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
-    names, is_wave = (
-        selection.chosen_components(result, components, loadings.columns, _MODES),
-        selection.is_complex(loadings),
-    )
+    names = selection.chosen_components(result, components, loadings.columns, _MODES)
+    is_wave = selection.is_complex(loadings)
     titles = list(cells.iloc[:, 0].unique())
     bare = [title.partition(" (")[0] for title in titles]
-    places = selection.places_of(as_names(variables), bare, "variable") or range(
-        1 if is_wave else _VARIABLES
-    )
-    shown = [titles[place] for place in places if place < len(titles)]
+    places = selection.places_of(as_names(variables), bare, "variable")
+    shown = [titles[place] for place in places] or titles[: 1 if is_wave else _VARIABLES]
     parts = ("amplitude", "phase") if is_wave else ("",)
     maps = [(variable, part) for variable in shown for part in parts]
     widths = [3.2 if len(maps) == 1 else 2.3] * len(maps) + [2.7 if len(maps) == 1 else 2.1]
     ax, rows = insets(ax, len(names), widths, 1.55 if len(maps) == 1 else 1.3, bars=len(maps))
-    series, typed = result.tables["row_coordinates"], list[Text]()
+    series, texts = result.tables["row_coordinates"], list[Text]()
     for name, title, charts in zip(names, selection.axis_titles(result, names), rows, strict=True):
         for (variable, part), chart in zip(maps, charts, strict=False):
-            is_own = (cells.iloc[:, 0] == variable).to_numpy()
-            positions = cells[is_own].iloc[:, 1:].dropna(axis=1, how="all")
-            where = _draw_map(chart, positions, loadings[name].to_numpy()[is_own], part, typed)
+            is_chosen = (cells.iloc[:, 0] == variable).to_numpy()
+            positions = cells[is_chosen].iloc[:, 1:].dropna(axis=1, how="all")
+            where = _draw_map(chart, positions, loadings[name].to_numpy()[is_chosen], part, texts)
             add_title(chart, f"{title}: {' '.join(filter(None, [plain(variable), part]))}{where}")
-        _draw_series(charts[-1], series[name], typed)
+        _draw_series(charts[-1], series[name], texts)
+    has_mask = loadings.iloc[:, 0].isna().any()
     sentences = [
         "Maps show each mode's amplitude, and its phase in degrees: crests travel towards lower "
         "phase. The series is the real part, within its amplitude, in standard deviations."
         if is_wave
         else "Each map is the field's change, in its own units, when the series beside it rises "
         "by one standard deviation.",
-        f"{'Hatched' if is_wave else 'Grey'} cells are masked."
-        if loadings.iloc[:, 0].isna().any()
-        else "",
+        f"{'Hatched' if is_wave else 'Grey'} cells are masked." if has_mask else "",
         f"Of {len(titles)} variables, the figure shows {len(shown)}." * (len(shown) < len(titles)),
     ]
-    return canvas.finish(ax, sentences, caption, [*texts_of(rows), *typed])
+    return canvas.finish(ax, sentences, caption, [*texts_of(rows), *texts])
 
 
 def _is_eastward(name: Hashable) -> bool:
     return str(name).lower() == "x" or "lon" in str(name).lower()
 
 
-def _numbers(chart_axis: Any, values: pd.Index, typed: list[Text]) -> Array:
-    """Return where values stand along an axis. Text stands in order, with a few ticks."""
+def _axis_places(chart_axis: Any, values: pd.Index, texts: list[Text]) -> Array:
+    """Return where values stand on an axis. Text stands in order; its ticks join `texts`."""
     if values.dtype.kind in "iuf":
         return np.asarray(values, float)
     if isinstance(values, pd.DatetimeIndex):
@@ -94,12 +89,12 @@ def _numbers(chart_axis: Any, values: pd.Index, typed: list[Text]) -> Array:
         return np.asarray(dates.date2num(values))
     ticks = np.unique(np.linspace(0, len(values) - 1, 3).astype(int))
     chart_axis.set_ticks(ticks, [plain(values[tick], 12) for tick in ticks])
-    typed += chart_axis.get_ticklabels()
+    texts += chart_axis.get_ticklabels()
     return np.arange(len(values), dtype=float)
 
 
 def _draw_map(
-    chart: Axes, positions: pd.DataFrame, values: Array, part: str, typed: list[Text]
+    chart: Axes, positions: pd.DataFrame, values: Array, part: str, texts: list[Text]
 ) -> str:
     """Draw the plane through the strongest cell, and return words that say which it is."""
     where = ""
@@ -118,7 +113,7 @@ def _draw_map(
         "rasterized": True,
     }
     if positions.shape[1] == 1:
-        x = _numbers(chart.xaxis, pd.Index(positions.iloc[:, 0]), typed)
+        x = _axis_places(chart.xaxis, pd.Index(positions.iloc[:, 0]), texts)
         chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
         chart.plot(np.sort(x), values[np.argsort(x)], color=canvas.MAIN, linewidth=1.2)
         chart.set_xlabel(plain(positions.columns[0]))
@@ -131,10 +126,8 @@ def _draw_map(
         chart.patch.set(hatch="////", edgecolor=canvas.MUTED, linewidth=0)
     if _is_lattice(positions[[up, across]]):
         plane = positions.set_index([up, across]).assign(value=values)["value"].unstack()
-        x, y = (
-            _numbers(chart.xaxis, plane.columns, typed),
-            _numbers(chart.yaxis, plane.index, typed),
-        )
+        x = _axis_places(chart.xaxis, plane.columns, texts)
+        y = _axis_places(chart.yaxis, plane.index, texts)
         add_scale(chart, chart.pcolormesh(x, y, plane.to_numpy(), shading="nearest", **colours))
     else:
         size = float(np.clip(12_000 / len(values), 0.5, 30))
@@ -158,8 +151,8 @@ def _is_lattice(positions: pd.DataFrame) -> bool:
     return bool(is_full and not positions.duplicated().any())
 
 
-def _draw_series(chart: Axes, series: pd.Series, typed: list[Text]) -> None:
-    x, values = _numbers(chart.xaxis, series.index, typed), series.to_numpy()
+def _draw_series(chart: Axes, series: pd.Series, texts: list[Text]) -> None:
+    x, values = _axis_places(chart.xaxis, series.index, texts), series.to_numpy()
     values = values / (values.std(ddof=1) or 1)
     chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
     if values.dtype.kind == "c":
@@ -178,21 +171,19 @@ def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = N
     """
     north = selection.table(result, "north", _NEEDS_EOF)
     beyond = result.tables["eigenvalues"]["eigenvalue"].iloc[len(north) :]
-    ax, x, keys = canvas.start(ax, grid="y"), np.arange(1, len(north) + 1), []
-    for is_separated, colour, label in (
-        (True, canvas.MAIN, "separated"),
-        (False, canvas.ALARM, "not separated"),
+    ax = canvas.start(ax, grid="y")
+    x, keys = np.arange(1, len(north) + 1), []
+    for is_separated, marker, colour, label in (
+        (True, "o", canvas.MAIN, "separated"),
+        (False, "s", canvas.ALARM, "not separated"),
     ):
         if (chosen := (north["separated"] == is_separated).to_numpy()).any():
             values, errors = north["eigenvalue"][chosen], north["error"][chosen]
             ax.errorbar(x[chosen], values, errors, fmt="none", ecolor=colour, capsize=3)
-            keys += ax.plot(
-                x[chosen], values, "o" if is_separated else "s", color=colour, ms=4, label=label
-            )
+            keys += ax.plot(x[chosen], values, marker, color=colour, ms=4, label=label)
     if len(beyond):
-        keys += ax.plot(
-            len(x) + 1 + np.arange(len(beyond)), beyond, ".", c=canvas.MUTED, label="left out"
-        )
+        later = len(x) + 1 + np.arange(len(beyond))
+        keys += ax.plot(later, beyond, ".", c=canvas.MUTED, label="left out")
     ax.set(xlabel="Mode", ylabel="Eigenvalue", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     canvas.add_legend(ax, keys)

@@ -1,4 +1,4 @@
-"""What xarray knows of a variable besides its values, in a form that a model file can hold."""
+"""A field in xarray: its variables, its dimension of snapshots, and grids that files can hold."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,13 +37,10 @@ _SPACE = (
 def is_geographic(kind: str, name: Hashable, attrs: Mapping[Any, Any]) -> bool:
     """Whether a variable is a "latitude" or "longitude", by the CF conventions or its name."""
     units = str(attrs.get("units", "")).lower()
-    return (
-        str(name).lower() in _NAMES[kind]
-        or attrs.get("standard_name") in (kind, f"grid_{kind}")
-        or (
-            units.startswith("degree") and units.removeprefix("degree").lstrip("s_") in _UNITS[kind]
-        )
-    )
+    direction = units.removeprefix("degree").lstrip("s_")
+    is_named = str(name).lower() in _NAMES[kind]
+    is_standard = attrs.get("standard_name") in (kind, f"grid_{kind}")
+    return is_named or is_standard or (units.startswith("degree") and direction in _UNITS[kind])
 
 
 def _on_the_globe(longitudes: Array) -> Array:
@@ -56,7 +53,7 @@ def xarray() -> Any:
 
 
 def _descriptive(attrs: Mapping[Hashable, Any]) -> dict[str, str]:
-    """Others, such as `valid_range` and `bounds`, would be untrue of a pattern."""
+    """Return the attributes that stay true of a pattern, as `valid_range` and `bounds` do not."""
     return {name: str(attrs[name]) for name in _DESCRIPTIVE if name in attrs}
 
 
@@ -89,9 +86,8 @@ class GridCoordinate:
         if self.has_year_zero is None:
             return self.values.view(self.clock or self.values.dtype).copy()
         to_dates = require("cftime", "xarray").num2date
-        return np.asarray(
-            to_dates(self.values, _TICKS, self.clock, has_year_zero=self.has_year_zero)
-        )
+        dates = to_dates(self.values, _TICKS, self.clock, has_year_zero=self.has_year_zero)
+        return np.asarray(dates)
 
 
 @stored("Grid")
@@ -138,12 +134,12 @@ class Grid:
 
     def geographic(self, kind: str) -> list[Hashable]:
         """Return the latitudes or the longitudes. A rotated pole's own come first."""
-        found = [
+        names = [
             name
             for name, each in self.coordinates.items()
             if each.values.dtype.kind in "iuf" and is_geographic(kind, name, each.attrs)
         ]
-        return sorted(found, key=lambda x: (self.is_index(x), len(self.coordinates[x].dims)))
+        return sorted(names, key=lambda x: (self.is_index(x), len(self.coordinates[x].dims)))
 
     def is_index(self, name: Hashable) -> bool:
         """Whether a coordinate only numbers the positions of its dimension, whatever its name."""
@@ -179,15 +175,15 @@ class Grid:
                     f"{what} has {plural(variable.sizes[dim], 'position')} along {quoted(dim)}, "
                     f"and the grid has {size:,}. Put both on the same grid."
                 )
-        for name, own in self.coordinates.items():
-            if name in self.dims or name not in variable.coords or own.values.dtype.kind != "f":
+        for name, wanted in self.coordinates.items():
+            if name in self.dims or name not in variable.coords or wanted.values.dtype.kind != "f":
                 continue
-            if set((given := variable.coords[name]).dims) != set(own.dims):
+            if set((actual := variable.coords[name]).dims) != set(wanted.dims):
                 continue
-            values = given.transpose(*own.dims).values
+            values = actual.transpose(*wanted.dims).values
             if name in self.geographic("longitude"):
-                values = values - 360 * np.round((values - own.values) / 360)
-            if not np.allclose(values, own.values, 1e-5, 0, equal_nan=True):
+                values = values - 360 * np.round((values - wanted.values) / 360)
+            if not np.allclose(values, wanted.values, 1e-5, 0, equal_nan=True):
                 raise DataError(
                     f"{what} has other values of {quoted(name)} than the grid. "
                     "Put both on the same grid, with the cells in the same order."
@@ -196,15 +192,15 @@ class Grid:
 
     def _reordered(self, variable: Any, dim: Hashable, name: Hashable, what: str) -> Any:
         wanted = self.coordinates[name].decoded()
-        given = GridCoordinate.of(variable.coords[name]).decoded()
-        if np.array_equal(wanted, given):
+        actual = GridCoordinate.of(variable.coords[name]).decoded()
+        if np.array_equal(wanted, actual):
             return variable
-        if np.float32 in (wanted.dtype, given.dtype) and given.dtype.kind in "iuf":
-            wanted, given = wanted.astype(np.float32), given.astype(np.float32)
-        index = pd.Index(given)
+        if np.float32 in (wanted.dtype, actual.dtype) and actual.dtype.kind in "iuf":
+            wanted, actual = wanted.astype(np.float32), actual.astype(np.float32)
+        index = pd.Index(actual)
         places = index.get_indexer(wanted) if index.is_unique else np.full(len(wanted), -1)
         if (places < 0).any() and index.is_unique and name in self.geographic("longitude"):
-            meridians = dict(zip(_on_the_globe(given), range(len(given)), strict=True))
+            meridians = dict(zip(_on_the_globe(actual), range(len(actual)), strict=True))
             places = np.array([meridians.get(x, -1) for x in _on_the_globe(wanted)])
         if (places < 0).any():
             problem = "lacks" if index.is_unique else "repeats positions, and so cannot match"
@@ -213,9 +209,6 @@ class Grid:
                 "Put it on the same grid first, for example with xarray's interp_like."
             )
         return variable.isel({dim: places})
-
-
-# Which of a user's variables make up the field, and which dimension counts its snapshots.
 
 
 def is_dataset(data: Any) -> bool:
@@ -259,10 +252,10 @@ def _bare(data: Any) -> Any:
 
 
 def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:
-    """By default the dimension called time, else one of dates, else the first not of space."""
+    """Return `dim`, or else the one called time, one of dates, or the first not of space."""
     if dim is not None:
-        if dim not in list(data.dims):
-            known = list(data.dims)
+        known = list(data.dims)
+        if dim not in known:
             raise ParameterError(f"There is no dimension {quoted(dim)}. {suggestion(dim, known)}")
         return dim
     variables = list(data.data_vars.values()) if is_dataset(data) else [data]
@@ -279,27 +272,24 @@ def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:
 def field_variables(data: Any, dim: Hashable) -> list[Any]:
     """Return the numeric variables that have this dimension and others, bounds apart."""
     if not is_dataset(data):
-        found = [data] if data.dtype.kind in NUMERIC_KINDS and data.ndim > 1 else []
+        variables = [data] if data.dtype.kind in NUMERIC_KINDS and data.ndim > 1 else []
     else:
-        bounds = {
-            each.attrs.get(kind)
-            for each in data.variables.values()
-            for kind in ("bounds", "climatology")
-        }
-        found = [
+        kinds = ("bounds", "climatology")
+        bounds = {each.attrs.get(kind) for each in data.variables.values() for kind in kinds}
+        variables = [
             each
             for name, each in data.data_vars.items()
             if dim in each.dims and each.ndim > 1 and each.dtype.kind in NUMERIC_KINDS
             if name not in bounds and not str(name).endswith(("_bnds", "_bounds"))
         ]
-    if not (found := [each for each in found if each.size]):
+    if not (variables := [each for each in variables if each.size]):
         raise DataError(
             f"No variable holds numbers along both {quoted(dim)} and another dimension. Check "
             "that the selection is not empty, or name the dimension of the snapshots with dim."
         )
-    if any(MODE in each.dims or MODE in each.coords for each in [*found, data]):
+    if any(MODE in each.dims or MODE in each.coords for each in [*variables, data]):
         raise DataError(f"The results will have a dimension {quoted(MODE)}. Rename the data's own.")
-    return found
+    return variables
 
 
 def name_of(name: Hashable | None) -> str:
@@ -307,25 +297,21 @@ def name_of(name: Hashable | None) -> str:
 
 
 def without_clear_codes(data: Any) -> tuple[Any, Conventions, Any, list[str]]:
-    """Blank the clear codes for missing in what is in memory; and return as `blanked_arrays`."""
+    """Blank the clear codes for missing in memory. Also return the codes, ranges and notes."""
     variables = data.data_vars if is_dataset(data) else {data.name: data}
     held = {name: x for name, x in variables.items() if x.ndim > 1 and x.chunks is None}
     arrays, codes, ranges, notes = blanked_arrays({name_of(x): held[x].values for x in held})
     changed = {x: held[x].copy(data=arrays[name_of(x)]) for x in held if codes.codes_of(name_of(x))}
-    return (
-        data.assign(changed) if is_dataset(data) else changed.get(data.name, data),
-        codes,
-        ranges,
-        notes,
-    )
+    data = data.assign(changed) if is_dataset(data) else changed.get(data.name, data)
+    return data, codes, ranges, notes
 
 
 def matched_variables(data: Any, grids: Sequence[Grid], dim: Hashable) -> list[Any]:
     """Return a model's variables from new data, each on the model's grid."""
+    names = [grid.name for grid in grids]
     if is_dataset(data):
-        names = [grid.name for grid in grids]
-        if names == [None] and len(own := field_variables(data, dim)) == 1:
-            names = [own[0].name]
+        if names == [None] and len(fields := field_variables(data, dim)) == 1:
+            names = [fields[0].name]
         if absent := [name for name in names if name not in data.data_vars]:
             raise DataError(
                 f"The data lacks {listing(absent)}, which the model was fitted on. "
@@ -333,7 +319,6 @@ def matched_variables(data: Any, grids: Sequence[Grid], dim: Hashable) -> list[A
             )
         variables = [data[name] for name in names]
     elif len(grids) > 1:
-        names = [grid.name for grid in grids]
         raise DataError(f"The model was fitted on {listing(names)}. Pass them as a Dataset.")
     else:
         variables = [data]

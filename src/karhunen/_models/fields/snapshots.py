@@ -1,4 +1,4 @@
-"""A field as a matrix: a row for each snapshot, and a column for each cell that holds data."""
+"""A field as a matrix of snapshots by the cells that hold data, and the labels of both."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -96,9 +96,7 @@ class _Census:
             if (is_finite := np.isfinite(tile := block.values[rows])).all():
                 continue
             is_blank = ~is_finite
-            by_step[rows] = (
-                [np.count_nonzero(row) for row in is_blank] if p > 999 else is_blank.sum(1)
-            )
+            by_step[rows] = list(map(np.count_nonzero, is_blank)) if p > 999 else is_blank.sum(1)
             by_cell += is_blank.view(np.uint8).sum(axis=0, dtype=np.uint8)
             if infinite is None and (is_infinite := np.isinf(tile)).any():
                 row, column = np.argwhere(is_infinite)[0]
@@ -146,17 +144,15 @@ def snapshots_of(
     steps = census.by_step < matrix.shape[1]
     blanks = census.by_cell - np.count_nonzero(~steps)
     has_data = blanks < steps.sum()
-    kept = (
-        np.ones(len(used), bool) if cells is not None else blanks == 0 if masks_gaps else has_data
-    )
+    if cells is None:
+        cells = kept = blanks == 0 if masks_gaps else has_data
+    else:
+        kept = np.ones(len(used), bool)
     if not (steps.any() and kept.any()):
         problem = "has a gap" if has_data.any() else "is blank (NaN)"
         raise DataError(f"Every cell {problem}, so nothing is left. Check the selection and mask.")
     n_gaps, n_patchy = int(blanks[kept].sum()), int(np.count_nonzero(has_data & (blanks > 0)))
-    matrix = _selected(matrix, steps, kept)
-    return Snapshots(
-        matrix, times, grids, steps, kept if cells is None else cells, n_gaps, n_patchy
-    )
+    return Snapshots(_selected(matrix, steps, kept), times, grids, steps, cells, n_gaps, n_patchy)
 
 
 def _analytic(series: Array) -> Array:
@@ -180,9 +176,6 @@ def analytic_signal(matrix: Any) -> Any:
     return _analytic(matrix)
 
 
-# The names of a field's cells and snapshots.
-
-
 def _words(values: Array) -> Array:
     if values.dtype.kind == "f":
         short = np.char.mod("%.6g", values)
@@ -191,7 +184,7 @@ def _words(values: Array) -> Array:
 
 
 def _plain(values: Array) -> Array:
-    """Durations and cftime's dates, which no spreadsheet knows, become text."""
+    """Turn durations and cftime's dates, which no spreadsheet knows, into text."""
     return _words(values) if values.dtype.kind in "Om" else values
 
 
@@ -222,14 +215,14 @@ def cell_labels(grids: Sequence[Grid], cells: Array) -> pd.Index:
     """Return labels such as "lat=10, lon=20", for cells numbered in order through the grids."""
     labels, start = [], 0
     for grid in grids:
-        own = cells[(cells >= start) & (cells < start + grid.size)] - start
-        labels += _labels(grid, f"{grid.name}: " * (len(grids) > 1), own).tolist()
+        within = cells[(cells >= start) & (cells < start + grid.size)] - start
+        labels += _labels(grid, f"{grid.name}: " * (len(grids) > 1), within).tolist()
         start += grid.size
     return pd.Index(labels, name="cell")
 
 
 def _positions(grid: Grid) -> dict[Hashable, Any]:
-    """A mesh or a list of stations has one dimension, and is placed by its other coordinates."""
+    """Return each cell's coordinates: for a mesh or stations, those beside its one dimension."""
     others = {
         name: each.values
         for name, each in grid.coordinates.items()

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -45,10 +44,8 @@ def filters(
         As for `scores`.
     """
     weights, taps = table(result, "filters", _NEEDS_STC), result.tables["filter_taps"]
-    tests, names = (
-        result.tables["filter_tests"],
-        chosen_components(result, components, weights.columns, _FILTERS),
-    )
+    tests = result.tables["filter_tests"]
+    names = chosen_components(result, components, weights.columns, _FILTERS)
     p_value = result.statistics["average_p_value"]
     shown = {f"Average (p = {p_value:.2g})": result.tables["triggered_average"]["average"]}
     for name, test in tests.loc[names].iterrows():
@@ -73,7 +70,7 @@ def filters(
 
 
 def _draw_filter(chart: Axes, values: Array) -> None:
-    """`values` has the oldest bin first, and then the sides of a frame."""
+    """Draw a filter as a line, an image or a strip of frames. Its oldest bin comes first."""
     window, limit = len(values), np.abs(values).max() or 1.0
     colours: dict[str, Any] = {"cmap": canvas.DIVERGING, "vmin": -limit, "vmax": limit}
     for axis in (chart.xaxis, chart.yaxis):
@@ -95,9 +92,8 @@ def _draw_filter(chart: Axes, values: Array) -> None:
     else:
         count, width = min(window, _FRAMES), values.shape[2] + 1
         first = int(np.convolve(np.sum(values**2, axis=(1, 2)), np.ones(count), "valid").argmax())
-        frames = np.pad(
-            values[first : first + count], ((0, 0), (0, 0), (0, 1)), constant_values=np.nan
-        )
+        strongest = values[first : first + count]
+        frames = np.pad(strongest, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
         chart.imshow(np.hstack(list(frames))[:, :-1], **colours)
         steps = np.arange(count)
         chart.set_xticks(width * (steps + 0.5) - 1, map(str, window - 1 - first - steps))
@@ -115,9 +111,8 @@ def null_band(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     spectrum = table(result, "triggered_spectrum", _NEEDS_STC)
     values, (low, high) = spectrum["eigenvalue"], spectrum[["null_lower", "null_upper"]].iloc[0]
     ax = canvas.start(ax, grid=None)
-    keys: list[Artist] = [
-        ax.axhspan(low, high, fc=canvas.GRID, ec=canvas.FAINT, lw=0.8, label="shifted spikes")
-    ]
+    band = ax.axhspan(low, high, fc=canvas.GRID, ec=canvas.FAINT, lw=0.8, label="shifted spikes")
+    keys: list[Artist] = [band]
     kinds = (
         ("excitatory", values > high, "^", canvas.ALARM),
         ("suppressive", values < low, "v", canvas.MAIN),
@@ -148,15 +143,15 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     traces = table(result, "unit_waveforms", "Analyse waveforms with kh.SpikeSorter().")
     units, n_channels = result.tables["units"], traces["channel"].nunique()
     length = traces["sample"].max() + 1
-    ax, charts = _charts(
-        ax, len(units), _ACROSS if n_channels < 3 else 2, (1.75 if n_channels < 3 else 2.9, 1.6)
-    )
+    layout = (_ACROSS, (1.75, 1.6)) if n_channels < 3 else (2, (2.9, 1.6))
+    ax, charts = _charts(ax, len(units), *layout)
     span = traces["lower"].min(), traces["upper"].max()
     for (unit, row), chart in zip(units.iterrows(), charts, strict=True):
-        own, colour = traces.loc[unit], canvas.PALETTE[unit % len(canvas.PALETTE)]
-        channels = _strongest_channels(own)
+        colour = canvas.PALETTE[unit % len(canvas.PALETTE)]
+        by_channel = traces.loc[unit].groupby("channel")
+        channels = sorted(by_channel["mean"].agg(np.ptp).nlargest(_CHANNELS).index)
         for place, channel in enumerate(channels):
-            trace = own[own["channel"] == channel]
+            trace = by_channel.get_group(channel)
             x = trace["sample"] + 1.15 * length * place
             chart.fill_between(x, trace["lower"], trace["upper"], color=colour, alpha=0.3, lw=0)
             chart.plot(x, trace["mean"], color=colour, linewidth=1.3)
@@ -172,7 +167,3 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
         * (n_channels > _CHANNELS),
     ]
     return canvas.finish(ax, sentences, caption)
-
-
-def _strongest_channels(traces: pd.DataFrame) -> list[int]:
-    return sorted(traces.groupby("channel")["mean"].agg(np.ptp).nlargest(_CHANNELS).index)

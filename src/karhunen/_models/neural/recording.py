@@ -13,7 +13,7 @@ from karhunen._roles.guesses import assign_roles
 from karhunen._roles.preparation import labelled_by
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.verdicts import Verdict, notes_on
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.table import Table, as_table
@@ -70,7 +70,7 @@ def check_same_shape(recording: Recording, fitted: tuple[int, ...]) -> None:
 
 
 def study_of(data: Any, roles: Roles) -> Study:
-    """Unlike a table's study, this drops no row and no constant column: their order has meaning."""
+    """Return a study that drops no row and no constant column, as their order has meaning."""
     if roles.supplementary or roles.supplementary_rows:
         raise ParameterError("This method takes nothing supplementary. Use exclude for columns.")
     notes, label_column = [], None
@@ -80,9 +80,8 @@ def study_of(data: Any, roles: Roles) -> Study:
             draft.verdicts[name] = replace(draft.verdicts[name], role="set aside")
         for name in [] if roles.columns else draft.having("active"):
             if _rises(frame[name]):
-                draft.verdicts[name] = Verdict(
-                    name, "set aside", "times or counters, as they only rise"
-                )
+                reason = "times or counters, as they only rise"
+                draft.verdicts[name] = Verdict(name, "set aside", reason)
         notes = [*frame.attrs.get("notes", ()), *notes_on(draft.verdicts.values())]
         if not (active := draft.having("active")):
             raise DataError(f"No column is left to analyse among {listing(frame.columns)}.")
@@ -102,3 +101,7 @@ def study_of(data: Any, roles: Roles) -> Study:
 def _rises(column: pd.Series) -> bool:
     is_varied = column.nunique() > max(_LONG_RUN, len(column) // 2)
     return bool(is_varied and column.is_monotonic_increasing)
+
+
+def unit_rows(vectors: Array) -> Array:
+    return np.asarray(vectors * reciprocal(np.linalg.norm(vectors, axis=1, keepdims=True)))

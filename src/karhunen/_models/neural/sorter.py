@@ -1,11 +1,11 @@
-"""Sorting spikes into units by their waveforms."""
+"""Sorting spikes into units by their waveforms, once lined up to a fraction of a sample."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import ndimage, special
 from sklearn.neighbors import NearestNeighbors
 
 from karhunen._messages import listing, parameter, plural, warn
@@ -13,15 +13,21 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
-from karhunen._models.neural import alignment
-from karhunen._models.neural.recording import Recording, check_same_shape, recording_of, study_of
+from karhunen._models.neural.recording import (
+    Recording,
+    check_same_shape,
+    recording_of,
+    study_of,
+    unit_rows,
+)
 from karhunen._models.neural.units import UnitMixture, find_units, sample_of, squared_distances
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import Caption
 from karhunen._results.description import Cells, Description, table_of, variance_table
 from karhunen._roles.study import Roles, Study
-from karhunen._sources.arrays import Array, result_type
+from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._sources.memory import reserve
+from karhunen._sources.threads import runs
 from karhunen._stored import stored
 from karhunen._tables.names import by_component
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
@@ -32,6 +38,17 @@ _NEIGHBOURS = 5
 _LONELY = 2
 """A spike so many times further from its neighbours than usual is a stray."""
 _MOST_STRAYS = 0.1
+_DOUBTFUL = 0.05
+_BAND = (0.1, 0.9)
+_TILE_CELLS = 2**18
+_SMOOTHING = 1.0
+"""The standard deviation of a Gaussian, in samples."""
+_SHARPNESS = 3
+"""The power of the energy whose centre of mass is taken. It leaves the noise almost no mass."""
+_STEPS = 4
+"""Shifts tried for each sample."""
+_ALIKE = 0.9
+"""The correlation from which two templates are lined up with each other."""
 
 
 @stored("SpikeSorter")
@@ -138,16 +155,17 @@ class SpikeSorter(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the units from spikes x samples, or spikes x samples x channels."""
         n_units = None if self.n_units is None else check.whole("n_units", self.n_units)
-        most, seed = check.whole("max_units", self.max_units), check.seed(self.random_state)
+        most = check.whole("max_units", self.max_units)
+        seed = check.seed(self.random_state)
         recording = recording_of(X)
-        waveforms = _checked(recording, n_units or 1)
+        waveforms = _checked_waveforms(recording, n_units or 1)
         usual = min(_PER_CHANNEL * waveforms.shape[2], _MOST_COMPONENTS, len(waveforms) // 3)
         pca = PCA(usual if self.n_components is None else self.n_components, random_state=seed)
-        baseline, guides = alignment.baseline_of(waveforms), None
+        baseline, guides = _baseline_of(waveforms), None
         if check.flag("align", self.align):
-            guides = first_templates(waveforms, baseline, pca, max(most, n_units or 1))
-        aligned, shifts = aligned_on(guides, waveforms, baseline)
-        features = features_of(aligned, pca)
+            guides = _first_templates(waveforms, baseline, pca, max(most, n_units or 1))
+        aligned, shifts = _align(guides, waveforms, baseline)
+        features = _extract_features(aligned, pca)
         pca, scores, is_typical = features.pca, features.scores, features.is_typical
         blur = features.blur if guides is not None else lambda x: np.diag(0 * x)
         clustering = find_units(scores[is_typical], n_units, most, seed, blur)
@@ -159,36 +177,34 @@ class SpikeSorter(Transformer):
 
         mixture = clustering.mixture
         labels = np.where(is_typical, mixture.probabilities(scores).argmax(axis=1), -1)
-        mixture = mixture.only(np.isin(mixture.owners, found := np.unique(labels[is_typical])))
-        templates = np.stack([aligned[labels == unit].mean(axis=0, dtype=float) for unit in found])
+        units = np.unique(labels[is_typical])
+        mixture = mixture.only(np.isin(mixture.owners, units))
+        templates = np.stack([aligned[labels == unit].mean(axis=0, dtype=float) for unit in units])
         order = np.argsort(-np.abs(templates - baseline).max(axis=(1, 2)), kind="stable")
         mixture = replace(mixture, owners=np.argsort(order)[mixture.owners])
-        if len(found) < (n_units or 0):
-            warn(f"Only {len(found)} of the {n_units} units won any spike.", KarhunenWarning)
-        elif n_units is None and 1 < most == len(found):
-            warn(
-                f"As many units were found as {parameter('max_units', most)} allows. Raise it.",
-                KarhunenWarning,
-            )
+        if len(units) < (n_units or 0):
+            warn(f"Only {len(units)} of the {n_units} units won any spike.", KarhunenWarning)
+        elif n_units is None and 1 < most == len(units):
+            limit = parameter("max_units", most)
+            warn(f"As many units were found as {limit} allows. Raise it.", KarhunenWarning)
         probabilities = mixture.probabilities(scores)
-        learnt = {
+        levelled = aligned - baseline.astype(aligned.dtype)
+        state = {
             "labels_": probabilities.argmax(axis=1),
-            "isolation_": isolation_table(
-                aligned - baseline.astype(aligned.dtype), scores, probabilities
-            ),
+            "isolation_": _isolation_table(levelled, scores, probabilities),
             "templates_": templates[order].reshape(-1, *recording.shape).astype(aligned.dtype),
             "shifts_": shifts.astype(aligned.dtype),
             "outliers_": ~is_typical,
             "bic_": clustering.bic,
             "pca_": pca,
             "n_components_": pca.n_components_,
-            "n_units_": len(found),
+            "n_units_": len(units),
             "_shape": recording.shape,
             "_baseline": baseline,
             "_guides": guides,
             "_mixture": mixture,
         }
-        self._adopt(recording.table, learnt)
+        self._adopt(recording.table, state)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
@@ -213,25 +229,23 @@ class SpikeSorter(Transformer):
         recording = recording_of(X, self._schema.columns)
         check_same_shape(recording, self._shape)
         waveforms = recording.values.reshape(-1, self._shape[0], len(self._baseline))
-        return aligned_on(self._guides, waveforms, self._baseline)
+        return _align(self._guides, waveforms, self._baseline)
 
     def _scores(self, aligned: Array) -> Array:
-        return np.asarray(
-            Held(self.pca_).scores(aligned.reshape(len(aligned), self.n_features_in_))
-        )
+        rows = aligned.reshape(len(aligned), self.n_features_in_)
+        return np.asarray(Held(self.pca_).scores(rows))
 
     def _probabilities(self, scores: Array) -> Array:
-        return self._mixture.probabilities(
-            scores.astype(float) / Held(self.pca_).decomposition.deviations[0]
-        )
+        return self._mixture.probabilities(scores.astype(float) / _score_unit(self.pca_))
 
     def _apply(self, X: Any) -> pd.DataFrame:
         recording = recording_of(X, self._schema.columns)
         aligned, shifts = self._aligned(recording)
         scores = by_component(self._scores(aligned), recording.table.row_labels(len(aligned)))
         chances = self._probabilities(scores.to_numpy())
-        own = {"unit": chances.argmax(axis=1), "probability": chances.max(axis=1), "shift": shifts}
-        return scores.assign(**own)[[*own, *scores]]
+        units, best = chances.argmax(axis=1), chances.max(axis=1)
+        columns = {"unit": units, "probability": best, "shift": shifts}
+        return scores.assign(**columns)[[*columns, *scores]]
 
     def _study(self, data: Any, roles: Roles) -> Study:
         if roles.y is not None:
@@ -271,7 +285,7 @@ class SpikeSorter(Transformer):
         )
 
 
-def _checked(recording: Recording, n_units: int) -> Array:
+def _checked_waveforms(recording: Recording, n_units: int) -> Array:
     n, shape = len(recording.values), recording.shape
     if not 1 <= len(shape) <= 2 or shape[0] < _FEWEST_SAMPLES:
         raise DataError(
@@ -283,38 +297,36 @@ def _checked(recording: Recording, n_units: int) -> Array:
     return recording.values.reshape(n, shape[0], -1)
 
 
-_DOUBTFUL = 0.05
-_BAND = (0.1, 0.9)
-
-
-def _distances(scores: Array, is_own: Array) -> Array | None:
-    """Return every spike's from a unit; None if the unit's spikes do not span the space."""
-    own = scores[is_own]
-    if len(own) <= scores.shape[1]:
+def _distances(scores: Array, is_member: Array) -> Array | None:
+    """Return each spike's squared distance from a unit; None if that does not span the space."""
+    members = scores[is_member]
+    if len(members) <= scores.shape[1]:
         return None
     try:
-        return squared_distances(scores, own.mean(axis=0), np.atleast_2d(np.cov(own.T)))
+        return squared_distances(scores, members.mean(axis=0), np.atleast_2d(np.cov(members.T)))
     except np.linalg.LinAlgError:
         return None
 
 
-def isolation_table(waveforms: Array, scores: Array, probabilities: Array) -> pd.DataFrame:
-    """`waveforms` are aligned, and less their baseline."""
+def _isolation_table(waveforms: Array, scores: Array, probabilities: Array) -> pd.DataFrame:
+    """Measure how well each unit stands apart. `waveforms` are aligned, less their baseline."""
     labels, rows = probabilities.argmax(axis=1), []
     for unit in range(probabilities.shape[1]):
-        is_own = labels == unit
-        n, own = int(is_own.sum()), waveforms[is_own]
-        amplitude = float(np.abs(own.mean(axis=0, dtype=float)).max())
-        noise = float(np.sqrt(own.var(axis=0, dtype=float).mean()))
+        is_member = labels == unit
+        n, members = int(is_member.sum()), waveforms[is_member]
+        amplitude = float(np.abs(members.mean(axis=0, dtype=float)).max())
+        noise = float(np.sqrt(members.var(axis=0, dtype=float).mean()))
         row = {"spikes": n, "amplitude": amplitude, "snr": amplitude / noise if noise else np.inf}
         row |= {"isolation_distance": np.nan, "l_ratio": np.nan}
-        if (distances := _distances(scores, is_own)) is not None and not is_own.all():
-            others = np.sort(distances[~is_own])
+        if (distances := _distances(scores, is_member)) is not None and not is_member.all():
+            others = np.sort(distances[~is_member])
             # Harris and others (2001), and Schmitzer-Torbert and others (2005).
             row["isolation_distance"] = others[n - 1] if n <= len(others) else np.nan
             row["l_ratio"] = special.chdtrc(scores.shape[1], others).sum() / n
-        row["false_positives"] = np.mean(1 - probabilities[is_own, unit])
-        row["false_negatives"] = probabilities[~is_own, unit].sum() / probabilities[:, unit].sum()
+        row["false_positives"] = np.mean(1 - probabilities[is_member, unit])
+        row["false_negatives"] = (
+            probabilities[~is_member, unit].sum() / probabilities[:, unit].sum()
+        )
         rows.append(row)
     return pd.DataFrame(rows).rename_axis("unit")
 
@@ -323,29 +335,27 @@ def _waveform_table(aligned: Array, labels: Array) -> pd.DataFrame:
     parts = []
     samples, channels = np.indices(aligned.shape[1:]).reshape(2, -1)
     for unit in range(labels.max() + 1):
-        own = aligned[labels == unit].reshape(-1, len(samples))
-        lower, upper = np.quantile(own, _BAND, axis=0)
+        members = aligned[labels == unit].reshape(-1, len(samples))
+        lower, upper = np.quantile(members, _BAND, axis=0)
         places = {"unit": unit, "channel": channels, "sample": samples}
-        values = {"mean": own.mean(axis=0, dtype=float), "lower": lower, "upper": upper}
+        values = {"mean": members.mean(axis=0, dtype=float), "lower": lower, "upper": upper}
         parts.append(pd.DataFrame(places | values).sort_values(["channel", "sample"]))
     return pd.concat(parts).set_index("unit")
 
 
 def _findings(units: pd.DataFrame, strays: int) -> list[str]:
-    sentences = [
-        f"The spikes form one unit, with a signal-to-noise ratio of {units['snr'][0]:.1f}."
-    ]
-    if len(units) > 1:
-        sizes = listing(units["spikes"].tolist(), 12)
+    if len(units) == 1:
+        snr = units["snr"][0]
+        sentences = [f"The spikes form one unit, with a signal-to-noise ratio of {snr:.1f}."]
+    else:
         worst = units[["false_positives", "false_negatives"]].max(axis=1)
         limit = f"{_DOUBTFUL:.0%} of their spikes"
-        sentences = [
-            f"The spikes form {len(units)} units, of {sizes} spikes.",
-            f"The mixture expects these units to gain or lose over {limit} in error: "
-            f"{listing(units.index[worst > _DOUBTFUL])}."
-            if (worst > _DOUBTFUL).any()
-            else f"The mixture expects the units to gain or lose under {limit} in error.",
-        ]
+        verdict = f"the units to gain or lose under {limit} in error"
+        if len(doubtful := units.index[worst > _DOUBTFUL]):
+            verdict = f"these units to gain or lose over {limit} in error: {listing(doubtful)}"
+        sizes = listing(units["spikes"].tolist(), 12)
+        sentences = [f"The spikes form {len(units)} units, of {sizes} spikes."]
+        sentences.append(f"The mixture expects {verdict}.")
     if strays:
         sentences.append(
             f"{plural(strays, 'spike lies', 'spikes lie')} far from all others, as overlapping "
@@ -354,14 +364,12 @@ def _findings(units: pd.DataFrame, strays: int) -> list[str]:
     return sentences
 
 
-def _notes(model: "SpikeSorter") -> list[str]:
+def _notes(model: SpikeSorter) -> list[str]:
     samples, channels = model.templates_.shape[1], len(model._baseline)
     notes = [f"Each row was taken as {samples:,} samples on {plural(channels, 'channel')}."]
     if model.align:
-        moved = float(np.median(np.abs(model.shifts_)))
-        notes.append(
-            f"Waveforms were aligned on templates; the median shift was {moved:.2f} samples."
-        )
+        shift = f"{float(np.median(np.abs(model.shifts_))):.2f} samples"
+        notes.append(f"Waveforms were aligned on templates; the median shift was {shift}.")
     if model.n_units is None:
         notes.append(
             "The number of units comes from the waveforms alone. Check each unit's refractory "
@@ -370,7 +378,7 @@ def _notes(model: "SpikeSorter") -> list[str]:
     return notes
 
 
-def _methods(model: "SpikeSorter") -> str:
+def _methods(model: SpikeSorter) -> str:
     aligned = "aligned by cross-correlation with the templates of a first sorting, " * model.align
     text = (
         f"Waveforms were {aligned}reduced to {plural(model.n_components_, 'principal component')} "
@@ -392,18 +400,18 @@ def _methods(model: "SpikeSorter") -> str:
 # From raw waveforms to the scores that are clustered. Arrays are spikes x samples x channels.
 
 
-def aligned_on(guides: Array | None, waveforms: Array, baseline: Array) -> tuple[Array, Array]:
+def _align(guides: Array | None, waveforms: Array, baseline: Array) -> tuple[Array, Array]:
     """Return the waveforms shifted onto the templates, if there are any, and their shifts."""
     dtype = result_type(waveforms.dtype)
     reserve(4 * waveforms.size * dtype.itemsize, "Aligning the waveforms", "Pass fewer at a time.")
     if guides is None:
         return waveforms.astype(dtype, copy=False), np.zeros(len(waveforms))
-    shifts = alignment.best_matches(waveforms, baseline, guides)[0]
-    return alignment.shifted(waveforms, shifts, baseline), shifts
+    shifts = _best_matches(waveforms, baseline, guides)[0]
+    return _shift(waveforms, shifts, baseline), shifts
 
 
 @dataclass(frozen=True)
-class Features:
+class _Features:
     pca: PCA
     scores: Array
     """Of every spike, in standard deviations of PC1."""
@@ -417,16 +425,16 @@ class Features:
         A sharp spike cannot be interpolated exactly. Shifting it half a sample and back shows the
         size of the error, which may fall on either side of the peak.
         """
-        unit = Held(self.pca).decomposition.deviations[0]
+        unit = _score_unit(self.pca)
         waveform = self.pca.inverse_transform(scores[None] * unit).reshape(1, *self.shape)
-        level, half = alignment.baseline_of(waveform), np.array([0.5])
-        error = alignment.shifted(alignment.shifted(waveform, half, level), -half, level) - waveform
+        level, half = _baseline_of(waveform), np.array([0.5])
+        error = _shift(_shift(waveform, half, level), -half, level) - waveform
         errors = np.concatenate([np.roll(error, step, axis=1) for step in (-1, 0, 1)])
         along = errors.reshape(3, -1) @ Held(self.pca).axes.T / unit
         return np.asarray(along.T @ along)
 
 
-def features_of(aligned: Array, pca: PCA) -> Features:
+def _extract_features(aligned: Array, pca: PCA) -> _Features:
     rows = aligned.reshape(len(aligned), -1)
     centred = rows - rows[0]
     neighbours = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1, algorithm="brute")
@@ -437,23 +445,101 @@ def features_of(aligned: Array, pca: PCA) -> Features:
         raise DataError(
             f"The waveforms are all the same, or {parameter('n_components')} is 0. Nothing sorts."
         )
-    return Features(
-        pca,
-        Held(pca).scores(rows).astype(float) / Held(pca).decomposition.deviations[0],
-        is_typical,
-        aligned.shape[1:],
-    )
+    scores = Held(pca).scores(rows).astype(float) / _score_unit(pca)
+    return _Features(pca, scores, is_typical, aligned.shape[1:])
 
 
-def first_templates(waveforms: Array, baseline: Array, pca: PCA, most: int) -> Array:
+def _score_unit(pca: PCA) -> Any:
+    """Return the standard deviation of PC1, in which scores are clustered."""
+    return Held(pca).decomposition.deviations[0]
+
+
+def _first_templates(waveforms: Array, baseline: Array, pca: PCA, most: int) -> Array:
     """Sort some spikes roughly, aligned on their peaks, for templates to align them all on."""
     waveforms = sample_of(waveforms, pca.random_state)
-    peaks = alignment.peak_times(waveforms, baseline)
-    rough = alignment.shifted(waveforms, peaks - np.median(peaks), baseline)
-    found = features_of(rough, pca)
-    rough, scores = rough[found.is_typical] - baseline, found.scores[found.is_typical]
-    mixture = find_units(scores, None, most, pca.random_state, found.blur).mixture
+    peaks = _peak_times(waveforms, baseline)
+    rough = _shift(waveforms, peaks - np.median(peaks), baseline)
+    features = _extract_features(rough, pca)
+    rough, scores = rough[features.is_typical] - baseline, features.scores[features.is_typical]
+    mixture = find_units(scores, None, most, pca.random_state, features.blur).mixture
     labels = mixture.probabilities(scores).argmax(axis=1)
     units, counts = np.unique(labels, return_counts=True)
     by_size = units[np.argsort(-counts, kind="stable")]
-    return alignment.lined_up(np.stack([rough[labels == unit].mean(axis=0) for unit in by_size]))
+    return _line_up(np.stack([rough[labels == unit].mean(axis=0) for unit in by_size]))
+
+
+def _baseline_of(waveforms: Array) -> Array:
+    """Return each channel's resting level, from the two ends of the windows."""
+    return np.asarray(np.median(waveforms[:, [0, 1, -2, -1]].astype(float), axis=(0, 1)))
+
+
+def _peak_times(waveforms: Array, baseline: Array) -> Array:
+    """Return the centre of mass of each waveform's peak, of either sign and on any channel.
+
+    The highest sample would jump between a peak and a trough of like size, and split one unit.
+    """
+    n, length, channels = waveforms.shape
+    times = np.empty(n)
+    for rows in runs(n, max(_TILE_CELLS // (length * channels), 1)):
+        part = waveforms[rows] - baseline
+        smooth = ndimage.gaussian_filter1d(part, _SMOOTHING, 1, mode="constant")
+        smooth /= np.abs(smooth).max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
+        mass = np.sum(smooth**2, axis=2) ** _SHARPNESS + np.finfo(float).tiny
+        times[rows] = mass @ np.arange(length) / mass.sum(axis=1)
+    return times
+
+
+def _shift(waveforms: Array, shifts: Array, baseline: Array | float = 0.0) -> Array:
+    """Return each waveform as read so many samples later, by Keys's (1981) cubic convolution.
+
+    Beyond its ends, a waveform rests at the baseline.
+    """
+    n, length, channels = waveforms.shape
+    result = np.empty(waveforms.shape, result_type(waveforms.dtype))
+    for rows in runs(n, max(_TILE_CELLS // (length * channels), 1)):
+        part = np.pad(waveforms[rows] - baseline, ((0, 0), (1, 1), (0, 0)))
+        whole, total = np.floor(shifts[rows]).astype(int), baseline
+        for offset in (-1, 0, 1, 2):
+            x = np.abs(shifts[rows] - whole - offset)
+            weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - x / 2) * x - 4) * x + 2)
+            places = np.clip(np.arange(length) + whole[:, None] + offset + 1, 0, length + 1)
+            total = total + weights[:, None, None] * part[np.arange(len(part))[:, None], places]
+        result[rows] = total
+    return result
+
+
+def _best_matches(waveforms: Array, baseline: Array, templates: Array) -> tuple[Array, Array]:
+    """Return the shift at which each waveform best matches any template, and that correlation.
+
+    A whole template averages over much more noise than a peak does. Templates have no baseline.
+    """
+    n, length, channels = waveforms.shape
+    reach = length // 3
+    lags = np.arange(-reach * _STEPS, reach * _STEPS + 1) / _STEPS
+    moved = _shift(np.repeat(templates, len(lags), axis=0), -np.tile(lags, len(templates)))
+    bank = unit_rows(moved.reshape(len(moved), -1))
+    shifts, correlations = np.empty(n), np.empty(n)
+    for rows in runs(n, max(_TILE_CELLS // max(bank.shape), 64)):
+        part = unit_rows((waveforms[rows] - baseline).reshape(-1, length * channels))
+        matches = part @ bank.T
+        template, lag = np.divmod(matches.argmax(axis=1), len(lags))
+        inner = np.clip(lag, 1, len(lags) - 2)
+        near = (template * len(lags) + inner)[:, None] + [-1, 0, 1]
+        before, at, after = np.take_along_axis(matches, near, axis=1).T
+        vertex = (after - before) / 2 * reciprocal(2 * at - before - after)  # Of their parabola.
+        shifts[rows] = lags[inner] + np.clip(vertex, -1, 1) / _STEPS
+        correlations[rows] = matches.max(axis=1)
+    return np.where(correlations > 0, shifts, 0), correlations
+
+
+def _line_up(templates: Array) -> Array:
+    """Shift each template onto an earlier one of like shape.
+
+    A unit that was split by the errors of a first alignment then comes together again.
+    """
+    result, nothing = templates.copy(), np.zeros(templates.shape[2])
+    for j in range(1, len(result)):
+        shift, correlation = _best_matches(result[j : j + 1], nothing, result[:j])
+        if correlation[0] >= _ALIKE:
+            result[j] = _shift(result[j : j + 1], shift)[0]
+    return result

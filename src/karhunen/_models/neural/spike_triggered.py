@@ -1,23 +1,34 @@
-"""Spike-triggered covariance analysis."""
+"""Spike-triggered covariance: the stimuli before spikes, against all and against shifted spikes.
 
+The method is that of Schwartz, Pillow, Rust and Simoncelli (2006).
+"""
+
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from karhunen._linalg.basics.axes import leading_phases
+from karhunen._linalg.summaries.constancy import levelled
 from karhunen._messages import listed, parameter, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Figure, Method
-from karhunen._models.neural import triggered
-from karhunen._models.neural.recording import check_same_shape, recording_of, spike_counts, study_of
+from karhunen._models.neural.recording import (
+    check_same_shape,
+    recording_of,
+    spike_counts,
+    study_of,
+    unit_rows,
+)
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
-from karhunen._sources.threads import runs, thread_count
+from karhunen._sources.threads import in_parallel, runs, split, stop_if_abandoned, thread_count
 from karhunen._stored import stored
 from karhunen._tables.names import by_component, component_names
 from karhunen.errors import DataError, ParameterError
@@ -26,6 +37,13 @@ _USUAL_WINDOW = 20
 _LEAST_KEPT = 2
 _LEAST_SHIFT = 0.05
 """Of the recording, so that a slow stimulus has forgotten the spikes too."""
+_SPIKES_PER_DIMENSION = 25
+_ALIGNED = 0.8
+_TILE_CELLS = 2**18
+_RANK_FLOOR = 1e-10
+"""A direction with less than this share of the largest variance was not explored."""
+_RIDGES = np.logspace(-10, 2, 97)
+_TIE = 1e-9
 
 
 @stored("SpikeTriggeredCovariance")
@@ -149,7 +167,8 @@ class SpikeTriggeredCovariance(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a stimulus with a row or frame for each time bin, and its spike counts."""
-        whiten, alpha = check.flag("whiten", self.whiten), check.fraction("alpha", self.alpha)
+        whiten = check.flag("whiten", self.whiten)
+        alpha = check.fraction("alpha", self.alpha)
         recording = recording_of(X)
         n, width = recording.values.shape
         window = (_USUAL_WINDOW if width == 1 else 1) if self.window is None else self.window
@@ -166,11 +185,11 @@ class SpikeTriggeredCovariance(Transformer):
             f"The covariances of a window of {size:,} values",
             "Shorten the window, or crop or coarsen the stimulus.",
         )
-        stimulus, mean, unit = triggered.standardised(recording.values, whiten)
-        windows, units = triggered.windows_of(stimulus, window), np.tile(unit, window)
-        prior = triggered.Prior.of(windows, whiten)
+        stimulus, mean, unit = _standardise(recording.values, whiten)
+        windows, units = _windows_of(stimulus, window), np.tile(unit, window)
+        prior = _Prior.of(windows, whiten)
         average, change = prior.change(windows, rows, counts[rows])
-        null = triggered.shifted_null(windows, rows, counts[rows], prior, shifts)
+        null = _shifted_null(windows, rows, counts[rows], prior, shifts)
 
         spectrum, vectors = np.linalg.eigh(change)
         p_values, (low, high) = null.p_values(spectrum), null.band(alpha)
@@ -188,7 +207,7 @@ class SpikeTriggeredCovariance(Transformer):
             if real.any():  # The variance of each entry of a perturbed eigenvector.
                 errors = noise * np.maximum(1 + values[real], noise) / values[real] ** 2
                 ridge = prior.likeliest_ridge(directions[real], errors)
-        filters = triggered.unit_rows(prior.filters(directions, ridge) / units)
+        filters = unit_rows(prior.filters(directions, ridge) / units)
         filters *= leading_phases(filters, 1e-5)[:, None]
 
         dtype = result_type(recording.values.dtype)
@@ -200,11 +219,9 @@ class SpikeTriggeredCovariance(Transformer):
             "eigenvalues_": values * variance,
             "spectrum_": spectrum[::-1] * variance,
             "average_": (average * units).reshape(shape),
-            "linear_filter_": triggered.unit_rows(
-                prior.filters(linear, linear_ridge) / units
-            ).reshape(shape),
+            "linear_filter_": unit_rows(prior.filters(linear, linear_ridge) / units).reshape(shape),
         }
-        learnt = {
+        state = {
             "significant_": is_significant[kept],
             "p_values_": p_values[kept],
             "null_band_": (float(low * variance), float(high * variance)),
@@ -216,11 +233,12 @@ class SpikeTriggeredCovariance(Transformer):
             "_shape": recording.shape,
         }
         rounded = {name: array.astype(dtype) for name, array in arrays.items()}
-        self._adopt(recording.table, learnt | rounded)
+        self._adopt(recording.table, state | rounded)
         return self
 
     def _shifts(self, n_windows: int, window: int, alpha: float) -> Array:
-        count, needed = check.whole("n_shifts", self.n_shifts), int(np.ceil(2 / alpha - 1 - 1e-9))
+        count = check.whole("n_shifts", self.n_shifts)
+        needed = int(np.ceil(2 / alpha - 1 - 1e-9))
         if count < needed:
             raise ParameterError(
                 f"With {parameter('n_shifts', count)}, nothing could be significant at "
@@ -256,7 +274,7 @@ class SpikeTriggeredCovariance(Transformer):
         outputs = np.empty((len(recording.values), len(filters)), dtype)
         for rows in runs(len(outputs), max(2**20 // filters.shape[1], 1)):
             part = padded[rows.start : rows.stop + self.window_ - 1]
-            outputs[rows] = triggered.windows_of(part, self.window_).copy() @ filters.T
+            outputs[rows] = _windows_of(part, self.window_).copy() @ filters.T
         return outputs
 
     def _linear_map(self) -> LinearMap | None:
@@ -268,7 +286,38 @@ class SpikeTriggeredCovariance(Transformer):
         return study_of(data, roles)
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study, spike_counts(study.y, study.n_rows))
+        counts = spike_counts(study.y, study.n_rows)
+        k = self.n_components_
+        low, high = self.null_band_
+        filters, spectrum = self.filters_.reshape(k, -1), self.spectrum_.astype(float)
+        taps = _taps(self, study)
+        columns = {
+            "eigenvalue": self.eigenvalues_.astype(float),
+            "kind": np.where(self.eigenvalues_ > (low + high) / 2, "excitatory", "suppressive"),
+            "p_value": self.p_values_,
+            "significant": self.significant_,
+            "cosine_with_average": np.abs(filters @ self.linear_filter_.ravel()),
+        }
+        tests = pd.DataFrame(columns, component_names(k))
+        averages = {"average": self.average_.ravel(), "linear_filter": self.linear_filter_.ravel()}
+        band = {"eigenvalue": spectrum, "null_lower": low, "null_upper": high}
+        ranks = pd.RangeIndex(1, len(spectrum) + 1, name="rank")
+        n_spikes = float(counts[self.window_ - 1 :].sum())
+        return Description(
+            title="Spike-triggered covariance analysis",
+            methods=_methods(self, n_spikes),
+            tables={
+                "eigenvalues": tests[["eigenvalue"]],
+                "filter_tests": tests,
+                "filters": by_component(filters.T, taps.index),
+                "triggered_average": pd.DataFrame(averages, taps.index),
+                "filter_taps": taps,
+                "triggered_spectrum": pd.DataFrame(band, ranks),
+            },
+            statistics={"spikes": n_spikes, "average_p_value": self.average_p_value_},
+            notes=_notes(self, counts),
+            findings=_findings(self, tests),
+        )
 
     def _apply(self, X: Any) -> pd.DataFrame:
         recording = recording_of(X, self._schema.columns)
@@ -276,47 +325,123 @@ class SpikeTriggeredCovariance(Transformer):
         return by_component(outputs, recording.table.row_labels(len(outputs)))
 
 
-_SPIKES_PER_DIMENSION = 25
-_ALIGNED = 0.8
+def _standardise(stimulus: Array, by_channel: bool) -> tuple[Array, Array, Array]:
+    """Return a centred copy of order one, with each channel's mean and unit."""
+    values = levelled(stimulus).astype(float, order="C")
+    values -= (first := values[0].copy())  # So that a constant channel vanishes exactly.
+    values -= (offset := values.mean(axis=0))
+    unit = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+    unit = np.where(by_channel & (unit > 0), unit, unit.max() or 1.0)
+    values /= unit
+    return values, first + offset, unit
 
 
-def describe(model: "SpikeTriggeredCovariance", study: Study, counts: Array) -> Description:
-    k, (low, high) = model.n_components_, model.null_band_
-    filters, spectrum = model.filters_.reshape(k, -1), model.spectrum_.astype(float)
-    taps = _taps(model, study)
-    tests = pd.DataFrame(
-        {
-            "eigenvalue": model.eigenvalues_.astype(float),
-            "kind": np.where(model.eigenvalues_ > (low + high) / 2, "excitatory", "suppressive"),
-            "p_value": model.p_values_,
-            "significant": model.significant_,
-            "cosine_with_average": np.abs(filters @ model.linear_filter_.ravel()),
-        },
-        component_names(k),
-    )
-    averages = {"average": model.average_.ravel(), "linear_filter": model.linear_filter_.ravel()}
-    ranks = pd.RangeIndex(1, len(spectrum) + 1, name="rank")
-    n_spikes = float(counts[model.window_ - 1 :].sum())
-    return Description(
-        title="Spike-triggered covariance analysis",
-        methods=_methods(model, n_spikes),
-        tables={
-            "eigenvalues": tests[["eigenvalue"]],
-            "filter_tests": tests,
-            "filters": by_component(filters.T, taps.index),
-            "triggered_average": pd.DataFrame(averages, taps.index),
-            "filter_taps": taps,
-            "triggered_spectrum": pd.DataFrame(
-                {"eigenvalue": spectrum, "null_lower": low, "null_upper": high}, ranks
-            ),
-        },
-        statistics={"spikes": n_spikes, "average_p_value": model.average_p_value_},
-        notes=_notes(model, counts),
-        findings=_findings(model, tests),
-    )
+def _windows_of(stimulus: Array, window: int) -> Array:
+    """Return a view whose rows are `window` consecutive rows of the stimulus, end to end."""
+    width = stimulus.shape[1]
+    return sliding_window_view(np.ascontiguousarray(stimulus).ravel(), window * width)[::width]
 
 
-def _taps(model: "SpikeTriggeredCovariance", study: Study) -> pd.DataFrame:
+def _moments(windows: Array, rows: Array, counts: Array) -> tuple[Array, Array]:
+    """Return the mean and covariance of some windows of a centred stimulus, each so many times."""
+    size, total = windows.shape[1], counts.sum()
+    sums, products, roots = np.zeros(size), np.zeros((size, size)), np.sqrt(counts)
+    for part in runs(len(rows), max(_TILE_CELLS // size, size)):
+        tile = windows[rows[part]]
+        tile *= roots[part, None]
+        sums += roots[part] @ tile
+        products += tile.T @ tile
+    mean = sums / total
+    # n - 1 for counts. Rates too small to be counts get the divisor of reliability weights.
+    divisor = total - min(1.0, counts @ counts / total)
+    return mean, (products - total * np.outer(mean, mean)) / divisor
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """All the stimuli, and the coordinates in which the spikes' are compared with them."""
+
+    mean: Array
+    basis: Array
+    """Its columns are the coordinates' directions, divided by the roots of `variances`."""
+    variances: Array
+    covariance: Array
+    """In these coordinates."""
+
+    @staticmethod
+    def of(windows: Array, whiten: bool) -> "_Prior":
+        mean, covariance = _moments(windows, np.arange(len(windows)), np.ones(len(windows)))
+        variances, axes = np.linalg.eigh(covariance)
+        if not (is_explored := variances > _RANK_FLOOR * variances[-1]).any():
+            raise DataError("The stimulus never changes, so no filter can be found.")
+        variances = variances[is_explored] if whiten else np.ones(is_explored.sum())
+        basis = axes[:, is_explored] / np.sqrt(variances)
+        return _Prior(mean, basis, variances, basis.T @ covariance @ basis)
+
+    def change(self, windows: Array, rows: Array, counts: Array) -> tuple[Array, Array]:
+        """Return how the mean and the covariance of these windows differ from the prior's."""
+        mean, covariance = _moments(windows, rows, counts)
+        return mean - self.mean, self.basis.T @ covariance @ self.basis - self.covariance
+
+    def filters(self, vectors: Array, ridge: float) -> Array:
+        """Return directions as filters on the stimulus, with weakly explored parts damped."""
+        damping = self.variances / (self.variances + ridge * self.variances.mean())
+        return np.asarray((vectors * damping) @ self.basis.T)
+
+    def likeliest_ridge(self, vectors: Array, noise: Array) -> float:
+        """Return the ridge of greatest evidence, for filters with independent Gaussian taps.
+
+        Whitened, such a filter has variance in proportion to the stimulus's in each direction,
+        plus `noise`. Its taps' variance is the noise over the ridge.
+        """
+        explored = self.variances / self.variances.mean()
+        expected = noise[:, None] + noise.mean() * explored / _RIDGES[:, None, None]
+        return float(_RIDGES[np.sum(np.log(expected) + vectors**2 / expected, (1, 2)).argmin()])
+
+
+@dataclass(frozen=True)
+class _Null:
+    """For each shifted spike train: its extreme eigenvalues, and the length of its average."""
+
+    largest: Array
+    smallest: Array
+    lengths: Array
+
+    def p_values(self, eigenvalues: Array) -> Array:
+        """Test each eigenvalue against the extremes of whole spectra, to allow for their number."""
+        slack = _TIE * (self.largest - self.smallest).max()
+        above = np.sum(self.largest[:, None] >= eigenvalues - slack, axis=0)
+        below = np.sum(self.smallest[:, None] <= eigenvalues + slack, axis=0)
+        two_sided = 2 * (1 + np.minimum(above, below)) / (1 + len(self.largest))
+        return np.asarray(np.minimum(two_sided, 1))
+
+    def band(self, alpha: float) -> tuple[float, float]:
+        """Return the values beyond which the p-value is at most alpha."""
+        rank = int(alpha * (len(self.largest) + 1) / 2 + _TIE)
+        return float(np.sort(self.smallest)[rank - 1]), float(np.sort(self.largest)[-rank])
+
+    def noise(self, size: int) -> float:
+        """Return 1/n for the n independent spikes whose spectrum would be as wide: 4√(size/n)."""
+        return max(float(np.median(self.largest - self.smallest)) ** 2 / (16 * size), _TIE**2)
+
+
+def _shifted_null(
+    windows: Array, rows: Array, counts: Array, prior: _Prior, shifts: Array
+) -> _Null:
+    """Shift the spike train, which keeps its bursts and rate and breaks its tie to the stimulus."""
+
+    def extremes(shift: int) -> tuple[float, float, float]:
+        stop_if_abandoned()
+        average, change = prior.change(windows, (rows + shift) % len(windows), counts)
+        values = np.linalg.eigvalsh(change)
+        return values[-1], values[0], float(np.linalg.norm(average @ prior.basis))
+
+    parts = split(len(shifts), 8 * len(shifts) * len(rows) * windows.shape[1])
+    chunks = in_parallel(lambda part: [extremes(shift) for shift in shifts[part]], parts)
+    return _Null(*np.concatenate(chunks).T)
+
+
+def _taps(model: SpikeTriggeredCovariance, study: Study) -> pd.DataFrame:
     """Return where each entry of a filter lies: its lag, and its place in a frame."""
     frame = [size for size in model._shape if size > 1]
     lags, *places = np.indices((model.window_, *frame)).reshape(1 + len(frame), -1)
@@ -334,7 +459,7 @@ def _taps(model: "SpikeTriggeredCovariance", study: Study) -> pd.DataFrame:
     return taps.set_axis(pd.Index(labels, name="tap"))
 
 
-def _findings(model: "SpikeTriggeredCovariance", tests: pd.DataFrame) -> list[str]:
+def _findings(model: SpikeTriggeredCovariance, tests: pd.DataFrame) -> list[str]:
     say = model._method.axis_names
     real, level = tests[tests["significant"]], f"at the {100 * model.alpha:g}% level"
     sentences = [] if len(real) else [f"No filter is significant {level}."]
@@ -362,7 +487,7 @@ def _findings(model: "SpikeTriggeredCovariance", tests: pd.DataFrame) -> list[st
     return sentences
 
 
-def _notes(model: "SpikeTriggeredCovariance", counts: Array) -> list[str]:
+def _notes(model: SpikeTriggeredCovariance, counts: Array) -> list[str]:
     size, notes = model.average_.size, []
     if model.window is None:
         notes.append(f"Filters span {plural(model.window_, 'time bin')}; window sets another span.")
@@ -379,14 +504,13 @@ def _notes(model: "SpikeTriggeredCovariance", counts: Array) -> list[str]:
             f"{_SPIKES_PER_DIMENSION} for each value, weak filters are missed and others are noisy."
         )
     if not model.significant_.all():
-        names = listed(
-            map(model._method.axis_names.at, np.flatnonzero(~model.significant_).tolist())
-        )
+        places = np.flatnonzero(~model.significant_).tolist()
+        names = listed(map(model._method.axis_names.at, places))
         notes.append(f"Kept for comparison, though not significant: {names}.")
     return notes
 
 
-def _methods(model: "SpikeTriggeredCovariance", n_spikes: float) -> str:
+def _methods(model: SpikeTriggeredCovariance, n_spikes: float) -> str:
     text = (
         f"The covariance of all windows of {plural(model.window_, 'time bin')} was subtracted from "
         f"that of the windows that ended in the {n_spikes:,.0f} spikes, each about its own mean."

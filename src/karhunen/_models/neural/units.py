@@ -58,13 +58,13 @@ def sample_of(spikes: Array, seed: int) -> Array:
 
 
 def squared_distances(points: Array, mean: Array, covariance: Array) -> Array:
-    """Return Mahalanobis's."""
+    """Return each point's squared Mahalanobis distance from the mean."""
     whitener = np.linalg.inv(np.linalg.cholesky(covariance))
     return np.asarray(np.sum(((points - mean) @ whitener.T) ** 2, axis=1))
 
 
 @dataclass(frozen=True)
-class Clustering:
+class _Clustering:
     mixture: UnitMixture
     bic: Array
     """For each number of Gaussians tried."""
@@ -74,7 +74,7 @@ class Clustering:
 
 def find_units(
     scores: Array, n_units: int | None, most: int, seed: int, blur: Callable[[Array], Array]
-) -> Clustering:
+) -> _Clustering:
     """Return the units of scores that are of order one.
 
     `blur` gives the covariance of the errors that alignment leaves at some scores.
@@ -83,10 +83,10 @@ def find_units(
     tried: list[tuple[float, Any]] = []
     for count in range(1, (n_units or min(2 * most, len(scores) // 2)) + 1):
         # Noise alone would give every unit the same covariance, which few spikes can estimate.
-        fits = [_fitted(scores, count, kind, seed) for kind in ("tied", "full")]
+        fits = [_fit_mixture(scores, count, kind, seed) for kind in ("tied", "full")]
         if tried:
-            start = _split(tried[-1][1], scores)
-            fits += [_fitted(scores, count, kind, seed, start) for kind in ("tied", "full")]
+            start = _split_means(tried[-1][1], scores)
+            fits += [_fit_mixture(scores, count, kind, seed, start) for kind in ("tied", "full")]
         tried.append(min(fits, key=lambda fit: fit[0]))
         if not n_units and len(tried) - 1 - np.argmin([bic for bic, _ in tried]) >= _PATIENCE:
             break
@@ -96,17 +96,17 @@ def find_units(
     covariances = np.broadcast_to(best.covariances_, (count, size, size)).copy()
     mixture = UnitMixture(best.weights_, best.means_, covariances, np.arange(count))
     if not n_units:
-        mixture = _joined(_without_strays(mixture, len(scores)), most, blur)
+        mixture = _join_close(_without_strays(mixture, len(scores)), most, blur)
     change = 0.0
     if not best.converged_:  # One more iteration shows how far it still moves.
         reached = best.score(scores)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             best.set_params(warm_start=True, max_iter=1).fit(scores)
         change = max(abs(best.score(scores) - reached), np.finfo(float).eps)
-    return Clustering(mixture, np.array([bic for bic, _ in tried]), change)
+    return _Clustering(mixture, np.array([bic for bic, _ in tried]), change)
 
 
-def _fitted(
+def _fit_mixture(
     scores: Array, count: int, kind: str, seed: int, means: Array | None = None
 ) -> tuple[float, Any]:
     model = GaussianMixture(
@@ -122,9 +122,8 @@ def _fitted(
         noise = np.atleast_2d(np.cov((scores - means[nearest]).T)) + 1e-6 * np.eye(means.shape[1])
         shared, sizes = np.linalg.inv(noise), np.bincount(nearest, minlength=count) + 1
         precisions = shared if kind == "tied" else np.tile(shared, (count, 1, 1))
-        model.set_params(
-            means_init=means, weights_init=sizes / sizes.sum(), precisions_init=precisions
-        )
+        weights = sizes / sizes.sum()
+        model.set_params(means_init=means, weights_init=weights, precisions_init=precisions)
     with warnings.catch_warnings(), single_threaded_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Only the chosen fit's matters.
         model.fit(scores)
@@ -133,22 +132,23 @@ def _fitted(
         return np.inf if is_flat else float(model.bic(scores)), model
 
 
-def _split(model: Any, scores: Array) -> Array:
+def _split_means(model: Any, scores: Array) -> Array:
     """Return a mixture's means, with the Gaussian that gains most by it cut in two.
 
     Random starts often leave two near units in one Gaussian, and spend the next on a far one.
     """
     labels, best = model.predict(scores), (-np.inf, 0, model.means_[[0, 0]])
     for place in np.flatnonzero(np.bincount(labels) > 3).tolist():
-        own = scores[labels == place]
-        centred = own - own.mean(axis=0)
+        members = scores[labels == place]
+        centred = members - members.mean(axis=0)
         along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-        order, sizes = np.argsort(along), np.arange(1, len(own))
-        gains = np.cumsum(along[order])[:-1] ** 2 / (sizes * sizes[::-1]) * len(own)
+        order, sizes = np.argsort(along), np.arange(1, len(members))
+        gains = np.cumsum(along[order])[:-1] ** 2 / (sizes * sizes[::-1]) * len(members)
         cut = int(np.argmax(gains)) + 1
         # Cutting a normal cloud takes 2 / π of its scatter, which shows nothing.
         if (gain := float(gains.max() - 2 / np.pi * (along @ along))) > best[0]:
-            best = gain, place, np.array([own[x].mean(axis=0) for x in np.split(order, [cut])])
+            halves = [members[x].mean(axis=0) for x in np.split(order, [cut])]
+            best = gain, place, np.array(halves)
     return np.concatenate([np.delete(model.means_, best[1], axis=0), best[2]])
 
 
@@ -173,17 +173,17 @@ def _valley(mixture: UnitMixture, pair: list[int]) -> float:
     return float(density.min() / min(density[0], density[-1]))
 
 
-def _joined(mixture: UnitMixture, most: int, blur: Callable[[Array], Array]) -> UnitMixture:
+def _join_close(mixture: UnitMixture, most: int, blur: Callable[[Array], Array]) -> UnitMixture:
     """Join each Gaussian to one denser neighbour at most, so that a wide one bridges no units."""
     order, owners = np.argsort(-mixture.log_peaks), mixture.owners.copy()
     blurred = replace(mixture, covariances=mixture.covariances + list(map(blur, mixture.means)))
     links = {
-        own: max((_valley(blurred, [own, other]), other) for other in order[:place])
-        for place, own in enumerate(order)
+        gaussian: max((_valley(blurred, [gaussian, other]), other) for other in order[:place])
+        for place, gaussian in enumerate(order)
         if place
     }
     separate = sorted(links, key=lambda own: links[own][0])[: most - 1]
-    for own, (valley, other) in links.items():
-        if valley >= _VALLEY or own not in separate:
-            owners[own] = owners[other]
+    for gaussian, (valley, other) in links.items():
+        if valley >= _VALLEY or gaussian not in separate:
+            owners[gaussian] = owners[other]
     return replace(mixture, owners=np.unique(owners, return_inverse=True)[1])

@@ -29,7 +29,10 @@ from karhunen.errors import DataError, ParameterError
 
 _SAME_FIT = 1e-5
 _PLACINGS = 1000
+_BALANCED = 1e-6
 
+State = dict[str, Any]
+"""Fitted attributes, by name."""
 FLAGS: list[str | Flag] = [
     Flag("n_components", reads="ranks"),
     Flag("center", reads="modes"),
@@ -88,11 +91,11 @@ class Factorisation(labelled_modes.TensorEstimator):
         return tags
 
     @abstractmethod
-    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
+    def _choose_form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, State]:
         """Return the model to fit, and any attributes that say how it was chosen."""
 
     @abstractmethod
-    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+    def _fitted_attributes(self, parts: Parts, residual: Array, middle: Array) -> State:
         """Return the method's own attributes. `middle` is the first part in the data's units."""
 
     @abstractmethod
@@ -100,52 +103,52 @@ class Factorisation(labelled_modes.TensorEstimator):
         """Return a row of unit length for each column of the first factor, and its size."""
 
     def _nonnegative_modes(self, tensor: Tensor) -> tuple[int, ...]:
-        return chosen_modes("nonnegative", self.nonnegative, tensor, range(tensor.values.ndim))
+        return _chosen_modes("nonnegative", self.nonnegative, tensor, range(tensor.values.ndim))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to an array of three or more modes. NaN marks a missing cell."""
         tensorly()
-        tensor, effort = as_tensor(X), self._effort(check.whole("n_init", self.n_init))
+        tensor = as_tensor(X)
+        effort = self._effort(check.whole("n_init", self.n_init))
         shape, dtype = tensor.values.shape, result_type(tensor.values.dtype)
         if len(shape) < 3:
             raise DataError(
                 f"{type(self).__name__} needs three or more modes, and this array is "
                 f"{dimensions(shape)}. For a table, use PCA."
             )
-        across = chosen_modes("center", self.center, tensor, range(1))
-        within = chosen_modes("scale", self.scale, tensor, range(1, 2))
+        across = _chosen_modes("center", self.center, tensor, range(1))
+        within = _chosen_modes("scale", self.scale, tensor, range(1, 2))
         for other, chosen in (("scale", within), ("nonnegative", self._nonnegative_modes(tensor))):
             if both := set(across) & set(chosen):
                 raise ParameterError(
                     f"center and {other} both apply to {tensor.name(min(both))}, where each would "
                     "undo the other. Leave that mode out of one of them."
                 )
-        ready = prepared(tensor, across, within)
-        form, state = self._form(tensor, ready.target, effort)
-        found = solve(form, ready.target, effort)
-        data, shifts = ready.target.completed(found.fill)
-        scores, basis = found.parts[1], form.basis(found.parts)
+        ready = _prepare(tensor, across, within)
+        form, state = self._choose_form(tensor, ready.target, effort)
+        solution = solve(form, ready.target, effort)
+        data, shifts = ready.target.completed(solution.fill)
+        scores, basis = solution.parts[1], form.basis(solution.parts)
         if not basis.any():
             raise DataError("No non-negative model fits this array. Leave out nonnegative.")
-        left = residuals(data, ready.target, scores @ basis)
+        residual = residuals(data, ready.target, scores @ basis)
         data.ravel()[ready.target.blanks] = 0
         gram = search.grams(basis, ready.seen)
         added = search.added_squares(scores, unfold(data, 0) @ basis.T, gram)
         variances = added * ready.size * (ready.size / max(len(data) - (0 in across), 1))
-        self._check_convergence(
-            found.change, effort, f"Raise {parameter('max_iter')}, or fit fewer components."
-        )
-        state |= self._learnt(found.parts, left, (found.parts[0] * ready.size).astype(dtype))
+        self._check_convergence(solution.change, effort, "fit fewer components")
+        middle = (solution.parts[0] * ready.size).astype(dtype)
+        state |= self._fitted_attributes(solution.parts, residual, middle)
         state |= {
-            "factors_": [factor.astype(dtype) for factor in found.parts[1:]],
+            "factors_": [factor.astype(dtype) for factor in solution.parts[1:]],
             "n_components_": len(basis),
             "explained_variance_": variances.astype(dtype),
             "explained_variance_ratio_": (added / np.vdot(data, data)).astype(dtype),
-            "n_iter_": found.iterations,
-            "_scaling": final_scaling(ready, shifts),
+            "n_iter_": solution.iterations,
+            "_scaling": _final_scaling(ready, shifts),
             "_nonnegative": form.nonnegative,
-            "_weak": found.weak,
-            "_start_fits": 1 - found.trial_losses,
+            "_weak": solution.weak,
+            "_start_fits": 1 - solution.trial_losses,
         }
         self._adopt_modes(tensor, state)
         return self
@@ -160,9 +163,9 @@ class Factorisation(labelled_modes.TensorEstimator):
     def transform(self, X: Any) -> Any:
         """Return the scores of samples, by least squares over the cells that each one has."""
         tensor = self._samples(X)
-        return self._placed(tensor)[0].astype(result_type(tensor.values.dtype))
+        return self._place_samples(tensor)[0].astype(result_type(tensor.values.dtype))
 
-    def _placed(self, tensor: Tensor) -> tuple[Array, Array]:
+    def _place_samples(self, tensor: Tensor) -> tuple[Array, Array]:
         """Return samples' scores, and the samples as the model sees them, with zero in blanks."""
         offsets, scales = self._scaling.offsets, self._scaling.scales
         values, seen = labelled_modes.working_copy(tensor, takes_blanks=True)
@@ -181,84 +184,83 @@ class Factorisation(labelled_modes.TensorEstimator):
         basis = self._basis()[0]
         gram = search.grams(basis, seen)
 
-        def scored(data: Array) -> Array:
+        def scores_of(data: Array) -> Array:
             return search.least_squares(unfold(data, 0) @ basis.T, gram, 0 in self._nonnegative)
 
         if seen is None or not across:
-            return scored(values), values
+            return scores_of(values), values
         target = Target(values, np.flatnonzero(~seen), across)
 
         def step(fill: Array) -> tuple[Array, tuple[Array, Array]]:
             data = target.completed(fill)[0]
-            scores = scored(data * seen)
+            scores = scores_of(data * seen)
             return fill + (scores @ basis - unfold(data, 0)).take(target.blanks), (scores, data)
 
         tolerance = 1e-12 * float(np.abs(values).max())
-        found = fixed_point(step, np.zeros(len(target.blanks)), tolerance, _PLACINGS, history=5)
-        if not found.converged:
-            warn(f"The means of samples with blanks were still moving by {found.change:.1e}.")
-        return found.result[0], found.result[1] * seen
+        outcome = fixed_point(step, np.zeros(len(target.blanks)), tolerance, _PLACINGS, history=5)
+        if not outcome.converged:
+            warn(f"The means of samples with blanks were still moving by {outcome.change:.1e}.")
+        return outcome.result[0], outcome.result[1] * seen
 
-    def _described(self, title: str, methods: str, tensor: Tensor) -> Description:
-        found = super()._described(title, methods, tensor)
-        scores, data = self._placed(tensor)
-        left = data - (scores @ self._basis()[0]).reshape(data.shape)
-        left[blank := np.isnan(tensor.values)] = 0
-        whole, rest = (np.sum(unfold(each, 0) ** 2, axis=1) for each in (data, left))
+    def _shared_description(self, title: str, methods: str, tensor: Tensor) -> Description:
+        description = super()._shared_description(title, methods, tensor)
+        scores, data = self._place_samples(tensor)
+        residual = data - (scores @ self._basis()[0]).reshape(data.shape)
+        residual[blank := np.isnan(tensor.values)] = 0
+        whole, rest = (np.sum(unfold(each, 0) ** 2, axis=1) for each in (data, residual))
         explained = np.where(whole > 0, 1 - rest * reciprocal(whole), np.nan)
         fits = self._start_fits
-        found.tables |= {
+        description.tables |= {
             "row_fit": pd.DataFrame({"spe": rest, "explained": explained}, tensor.index(0)),
             "starts": pd.DataFrame({"explained": fits}, pd.RangeIndex(1, len(fits) + 1)),
         }
-        found.statistics["explained_variance_ratio"] = float(self.explained_variance_ratio_.sum())
+        share = float(self.explained_variance_ratio_.sum())
+        description.statistics["explained_variance_ratio"] = share
         if len(fits) > 1:
             agreed = int(np.sum(fits >= fits.max() - _SAME_FIT))
             doubt = f" More starts ({parameter('n_init')}) may find a better one." * (agreed == 1)
-            found.findings.append(f"{agreed} of {len(fits)} starts reached the best fit.{doubt}")
+            sentence = f"{agreed} of {len(fits)} starts reached the best fit."
+            description.findings.append(sentence + doubt)
         steps = {
             "centred across": self._scaling.offsets,
             "scaled within": self._scaling.scales,
             "fitted with non-negative factors for": self._nonnegative,
         }
-        said = [
+        notes = [
             f"The array was {step} {', '.join(map(tensor.name, modes))}."
             for step, modes in steps.items()
             if modes
         ]
         if count := int(blank.sum()):
-            said.append(f"{plural(count, 'missing cell')} took no part in the fit.")
-        said += [
+            notes.append(f"{plural(count, 'missing cell')} took no part in the fit.")
+        notes += [
             f"In {tensor.name(mode)}, {listing(tensor.index(mode)[slices].tolist())} had too few "
             "cells to fix every component, so their blanks were drawn gently towards zero."
             for mode, slices in self._weak.items()
         ]
-        found.methods = " ".join([found.methods, *said, f"Starts tried: {len(fits)}."])
-        found.notes += said
+        description.methods = " ".join([description.methods, *notes, f"Starts tried: {len(fits)}."])
         if not self._scaling.offsets:
-            found.measure = "sum of squares"
-            found.notes.append("The array was not centred, so shares are of its sum of squares.")
-        return found
+            description.measure = "sum of squares"
+            notes.append("The array was not centred, so shares are of its sum of squares.")
+        description.notes += notes
+        return description
 
 
-_BALANCED = 1e-6
-
-
-def chosen_modes(name: str, given: Any, tensor: Tensor, if_true: range) -> tuple[int, ...]:
+def _chosen_modes(name: str, value: Any, tensor: Tensor, if_true: range) -> tuple[int, ...]:
     """Read a parameter that gives modes by number or by name."""
-    if given is None or isinstance(given, bool | np.bool_):
-        return tuple(if_true) if given else ()
+    if value is None or isinstance(value, bool | np.bool_):
+        return tuple(if_true) if value else ()
     order = tensor.values.ndim
     known = {each: mode for mode, each in enumerate(tensor.names) if isinstance(each, str)}
-    found = [known.get(each) if isinstance(each, str) else each for each in as_names(given)]
-    if not all(check.is_whole(mode) and mode in range(-order, order) for mode in found):
+    modes = [known.get(each) if isinstance(each, str) else each for each in as_names(value)]
+    if not all(check.is_whole(mode) and mode in range(-order, order) for mode in modes):
         named = f", or by name ({listing(known)})" if known else ""
-        raise check.invalid(name, given, f"True, False, or modes from 0 to {order - 1}{named}")
-    return tuple(sorted({range(order).index(mode % order) for mode in np.array(found, int)}))
+        raise check.invalid(name, value, f"True, False, or modes from 0 to {order - 1}{named}")
+    return tuple(sorted({range(order).index(mode % order) for mode in np.array(modes, int)}))
 
 
 @dataclass(frozen=True)
-class Prepared:
+class _Prepared:
     target: Target
     seen: Array | None
     scaling: ModeScaling
@@ -266,7 +268,7 @@ class Prepared:
     """The root sum of squares, which the target has been divided by."""
 
 
-def prepared(tensor: Tensor, across: tuple[int, ...], within: tuple[int, ...]) -> Prepared:
+def _prepare(tensor: Tensor, across: tuple[int, ...], within: tuple[int, ...]) -> _Prepared:
     values, seen = labelled_modes.working_copy(tensor, takes_blanks=True)
     labelled_modes.check_slices(tensor, seen, range(values.ndim))
     unit = labelled_modes.shrink(values)
@@ -279,10 +281,10 @@ def prepared(tensor: Tensor, across: tuple[int, ...], within: tuple[int, ...]) -
         part *= unit
     blanks = np.arange(0) if seen is None else np.flatnonzero(~seen)
     values /= size
-    return Prepared(Target(values, blanks, across), seen, scaling, size * (1 if within else unit))
+    return _Prepared(Target(values, blanks, across), seen, scaling, size * (1 if within else unit))
 
 
-def final_scaling(ready: Prepared, shifts: dict[int, Array]) -> ModeScaling:
+def _final_scaling(ready: _Prepared, shifts: dict[int, Array]) -> ModeScaling:
     """Add to the offsets what estimating the blanks has shown them to lack."""
     offsets, scales = dict(ready.scaling.offsets), ready.scaling.scales
     for mode, shift in shifts.items():

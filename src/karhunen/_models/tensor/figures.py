@@ -49,16 +49,11 @@ def mode_factors(
     ax = canvas.start(ax, grid="y")
     ax.axhline(0, color=canvas.FAINT, linewidth=0.8)
     for j, (name, title) in enumerate(zip(names, axis_titles(result, names), strict=True)):
-        (line,) = ax.plot(
-            x, factors[name], color=canvas.PALETTE[j % len(canvas.PALETTE)], lw=1.5 * is_curve
-        )
-        line.set(
-            label=title if is_shared else axis_names(result.model)(name),
-            markersize=4.5 if len(x) <= 100 else 2,
-        )
-        line.set_marker(
-            "" if is_curve and len(x) > _NAMED else canvas.MARKERS[j % len(canvas.MARKERS)]
-        )
+        label = title if is_shared else axis_names(result.model)(name)
+        colour = canvas.PALETTE[j % len(canvas.PALETTE)]
+        marker = "" if is_curve and len(x) > _NAMED else canvas.MARKERS[j % len(canvas.MARKERS)]
+        (line,) = ax.plot(x, factors[name], color=colour, lw=1.5 * is_curve)
+        line.set(label=label, markersize=4.5 if len(x) <= 100 else 2, marker=marker)
     ticks = []
     if not is_ordered:
         step = -(-len(x) // _NAMED)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import plural, quoted, warn
+from karhunen._messages import parameter, plural, quoted, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Figure, Method
@@ -29,6 +29,13 @@ from karhunen._tables.units import check_same_unit
 from karhunen.errors import DataError
 
 _COPIES = 5
+_FACTOR_CAPTIONS = {
+    f"mode_{j}_factors": Caption(f"Factors of mode {j}", "Each has unit length.") for j in range(6)
+}
+_FACTOR_FIGURES = [
+    Figure("mode_factors", caption.heading, [name], 0, {"mode": mode})
+    for mode, (name, caption) in enumerate(_FACTOR_CAPTIONS.items())
+]
 
 
 def working_copy(tensor: Tensor, takes_blanks: bool) -> tuple[Array, Array | None]:
@@ -65,23 +72,22 @@ def check_slices(tensor: Tensor, seen: Array | None, modes: range) -> None:
             raise DataError(f"Slice {label} of {tensor.name(mode)} has no values. Leave it out.")
 
 
-def mode_counts(given: Any, tensor: Tensor, modes: range) -> list[int] | None:
+def mode_counts(n_components: Any, tensor: Tensor, modes: range) -> list[int] | None:
     """Read `n_components` as one number for all these modes or one for each; None if a share."""
     sizes = [tensor.values.shape[mode] for mode in modes]
     expected = (
         f"a whole number, one for each of the {plural(len(sizes), 'mode')} and no more than "
         f"{dimensions(sizes)}, or a share between 0 and 1"
     )
-    if check.is_whole(given) and given >= 1:
-        return [min(int(given), size) for size in sizes]
-    if isinstance(given, float | np.floating) and 0 < given < 1:
+    if check.is_whole(n_components) and n_components >= 1:
+        return [min(int(n_components), size) for size in sizes]
+    if isinstance(n_components, float | np.floating) and 0 < n_components < 1:
         return None
-    counts = list(given) if isinstance(given, tuple | list) or np.ndim(given) == 1 else []
-    if len(counts) != len(sizes) or not all(
-        check.is_whole(count) and 1 <= count <= size
-        for count, size in zip(counts, sizes, strict=True)
-    ):
-        raise check.invalid("n_components", given, expected)
+    is_sequence = isinstance(n_components, tuple | list) or np.ndim(n_components) == 1
+    counts = list(n_components) if is_sequence else []
+    fit = (check.is_whole(k) and 1 <= k <= size for k, size in zip(counts, sizes, strict=True))
+    if len(counts) != len(sizes) or not all(fit):
+        raise check.invalid("n_components", n_components, expected)
     return list(map(int, counts))
 
 
@@ -92,19 +98,11 @@ class TensorEstimator(Transformer):
             "modes": Caption(
                 "Modes", "The size of each mode, and the components kept.", is_main=True
             ),
-            **{
-                f"mode_{mode}_factors": Caption(f"Factors of mode {mode}", "Each has unit length.")
-                for mode in range(6)
-            },
+            **_FACTOR_CAPTIONS,
         },
         figures=(
             Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
-            *(
-                Figure(
-                    "mode_factors", f"Factors of mode {j}", [f"mode_{j}_factors"], 0, {"mode": j}
-                )
-                for j in range(6)
-            ),
+            *_FACTOR_FIGURES,
             Figure("core_entries", "Core", ["core"]),
             *GENERAL,
         ),
@@ -121,19 +119,17 @@ class TensorEstimator(Transformer):
     _labels: list[pd.Index | None]
 
     def _effort(self, starts: int) -> Effort:
-        return Effort(
-            starts,
-            check.number("tol", self.tol),
-            check.whole("max_iter", self.max_iter),
-            check.seed(self.random_state),
-        )
+        tolerance = check.number("tol", self.tol)
+        iterations = check.whole("max_iter", self.max_iter)
+        return Effort(starts, tolerance, iterations, check.seed(self.random_state))
 
     def _check_convergence(self, change: float, effort: Effort, remedy: str) -> None:
         if not change <= effort.tolerance:
             warn(
                 f"{type(self).__name__} did not converge in "
                 f"{plural(effort.max_iterations, 'iteration')}: the last moved the model by "
-                f"{change:.1e} of the data's size, and tol is {effort.tolerance:g}. {remedy}"
+                f"{change:.1e} of the data's size, and tol is {effort.tolerance:g}. "
+                f"Raise {parameter('max_iter')}, or {remedy}."
             )
 
     def _adopt_modes(self, tensor: Tensor, state: dict[str, Any]) -> None:
@@ -149,10 +145,10 @@ class TensorEstimator(Transformer):
     def _samples(self, X: Any) -> Tensor:
         """Return new samples, with their modes and slices matched to the model's."""
         self._check_fitted()
-        given, schema = as_tensor(X), self._schema
-        check_same_unit("The data", given.units.get(None), schema.conventions.units.get(None))
-        given = replace(given, values=schema.blank_array(given.values, UNNAMED))
-        tensor = matched(given, self._names, self._labels)
+        samples, schema = as_tensor(X), self._schema
+        check_same_unit("The data", samples.units.get(None), schema.conventions.units.get(None))
+        samples = replace(samples, values=schema.blank_array(samples.values, UNNAMED))
+        tensor = matched(samples, self._names, self._labels)
         if (shape := tensor.values.shape)[1:] != self._shape[1:]:
             if len(shape) == len(self._shape) == 2:
                 self._check_width(shape[1])
@@ -168,20 +164,17 @@ class TensorEstimator(Transformer):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         tensor = as_tensor(data)
-        arrays, codes, ranges, notes = blanked_arrays(
-            {} if roles.keeps_codes else {UNNAMED: tensor.values}
-        )
+        searched = {} if roles.keeps_codes else {UNNAMED: tensor.values}
+        arrays, codes, ranges, notes = blanked_arrays(searched)
         tensor = replace(tensor, values=arrays.get(UNNAMED, tensor.values))
         index, cells = tensor.index(0), range(tensor.values[0].size)
-        study = Study.of_data(tensor, index, cells, roles).noted(
-            *tensor.attrs.get("notes", ()), *notes
-        )
+        study = Study.of_data(tensor, index, cells, roles)
+        study = study.noted(*tensor.attrs.get("notes", ()), *notes)
         groups = tensor.groups.astype("category").set_axis(index[: len(tensor.groups)])
-        return replace(
-            study, groups=groups, conventions=replace(codes, units=tensor.units), ranges=ranges
-        )
+        conventions = replace(codes, units=tensor.units)
+        return replace(study, groups=groups, conventions=conventions, ranges=ranges)
 
-    def _described(self, title: str, methods: str, tensor: Tensor) -> Description:
+    def _shared_description(self, title: str, methods: str, tensor: Tensor) -> Description:
         """Return the tables that every tensor method has."""
         shape, scores = tensor.values.shape, self._apply(tensor)
         variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
@@ -190,14 +183,10 @@ class TensorEstimator(Transformer):
         modes = range(len(shape) - len(self.factors_), len(shape))
         for mode, factor in zip(modes, self.factors_, strict=True):
             tables[f"mode_{mode}_factors"] = by_component(factor, tensor.index(mode))
-        tables["modes"] = pd.DataFrame(
-            {
-                "name": list(map(tensor.name, modes)),
-                "size": shape[modes[0] :],
-                "components": [factor.shape[1] for factor in self.factors_],
-            },
-            pd.Index(modes, name="mode"),
-        )
+        counts = [factor.shape[1] for factor in self.factors_]
+        names = list(map(tensor.name, modes))
+        columns = {"name": names, "size": shape[modes[0] :], "components": counts}
+        tables["modes"] = pd.DataFrame(columns, pd.Index(modes, name="mode"))
         named = f" ({' x '.join(map(str, tensor.names))})" * (None not in tensor.names)
         layout = f"The array is {dimensions(shape)}{named}: each row is one sample of it."
         methods = f"They form a {dimensions(shape)} array{named}. {methods}"

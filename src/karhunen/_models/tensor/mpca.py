@@ -1,4 +1,4 @@
-"""Multilinear principal component analysis."""
+"""Multilinear principal component analysis, and the projections of its four variants."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,22 +8,17 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
-from karhunen._messages import listing, parameter, plural, warn
+from karhunen._messages import listing, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import LinearMap, centred_map
 from karhunen._models.base.method import Command, Flag
 from karhunen._models.pca.pca import PCA
+from karhunen._models.tensor import labelled_modes
 from karhunen._models.tensor.algebra import modes
 from karhunen._models.tensor.algebra.descent import Descent, Parts, Sweep, descend, distance
-from karhunen._models.tensor.algebra.modes import unit_columns
 from karhunen._models.tensor.algebra.ranks import ranks_for_share
 from karhunen._models.tensor.algebra.search import Effort
-from karhunen._models.tensor.labelled_modes import (
-    TensorEstimator,
-    mode_counts,
-    shrink,
-    working_copy,
-)
+from karhunen._models.tensor.labelled_modes import TensorEstimator, working_copy
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -42,6 +37,7 @@ _VARIANTS = {
     "robust": "Samples far from the model or from the centre were iteratively weighted down.",
 }
 _STARTS = 20
+_DISJOINT_STEPS = 20
 _NEGLIGIBLE = 1e-12
 _FULL_WEIGHT, _NO_WEIGHT = 3, 5
 """In robust standard deviations above the median distance."""
@@ -139,39 +135,37 @@ class MPCA(TensorEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the projections from samples that lie along the first mode."""
-        variant, effort = check.choice("variant", self.variant, _VARIANTS), self._effort(_STARTS)
+        variant = check.choice("variant", self.variant, _VARIANTS)
+        effort = self._effort(_STARTS)
         tensor = as_tensor(X)
         data, dtype = working_copy(tensor, takes_blanks=False)[0], result_type(tensor.values.dtype)
-        unit, is_robust = shrink(data), variant == "robust"
+        unit, is_robust = labelled_modes.shrink(data), variant == "robust"
         # Samples that are alike leave exact zeros, and a wild one costs the others no digits.
         data -= (mean := np.median(data, axis=0) if is_robust else data[0].copy())
         data -= (shift := np.zeros(()) if is_robust else data.mean(axis=0))
         if not (size := float(np.linalg.norm(data))):
-            raise DataError(
-                f"There is no variance among {plural(len(data), 'sample')}. Give two that differ."
-            )
+            samples = plural(len(data), "sample")
+            raise DataError(f"There is no variance among {samples}. Give two that differ.")
         data /= size
         with blas_for(data.size):
-            found, weights = self._projections(data, tensor, effort)
+            descent, weights = self._projections(data, tensor, effort)
         state: dict[str, Any] = {}
         freedom, total = len(data) - 1.0, 1.0
         if weights is not None:
             data -= (centre := np.tensordot(weights / weights.sum(), data, 1))
             data *= modes.along(np.sqrt(weights), 0, data.ndim)
-            shift, freedom, total = size * centre, weights.sum() - 1, float(np.vdot(data, data))
+            shift = size * centre
+            freedom, total = weights.sum() - 1, float(np.vdot(data, data))
             state["weights_"] = weights.astype(dtype)
             if not total:
                 raise DataError("Most of the samples are alike. Use the standard variant.")
-        self._check_convergence(
-            found.change, effort, f"Raise {parameter('max_iter')}, or keep fewer components."
-        )
-        factors = [factor * modes.column_signs(factor) for factor in found.parts]
+        self._check_convergence(descent.change, effort, "keep fewer components")
+        factors = [factor * modes.column_signs(factor) for factor in descent.parts]
         counts = [factor.shape[1] for factor in factors]
-        picks = (
-            np.tile(np.arange(counts[0]), (len(counts), 1))
-            if variant == "uncorrelated"
-            else np.indices(counts).reshape(len(counts), -1)
-        )
+        if variant == "uncorrelated":
+            picks = np.tile(np.arange(counts[0]), (len(counts), 1))
+        else:
+            picks = np.indices(counts).reshape(len(counts), -1)
         squares = np.sum(_scores(data, factors, picks) ** 2, axis=0)
         order = np.argsort(-squares, kind="stable")
         if variant == "uncorrelated":
@@ -182,7 +176,7 @@ class MPCA(TensorEstimator):
             "explained_variance_": (squares[order] * (size * unit) ** 2 / freedom).astype(dtype),
             "explained_variance_ratio_": (squares[order] / total).astype(dtype),
             "n_components_": len(order),
-            "n_iter_": found.iterations,
+            "n_iter_": descent.iterations,
             "_mean": (mean + shift) * unit,
             "_picks": picks if variant == "uncorrelated" else picks[:, order],
             "_variant": variant,
@@ -193,33 +187,33 @@ class MPCA(TensorEstimator):
     def _projections(
         self, data: Array, tensor: Tensor, effort: Effort
     ) -> tuple[Descent, Array | None]:
-        given, inner = self.n_components, range(1, data.ndim)
+        wanted, inner = self.n_components, range(1, data.ndim)
         most = min(len(data) - 1, *data.shape[1:])
         if self.variant == "uncorrelated":
-            if isinstance(given, float):
-                share = check.fraction("n_components", given)
-                return uncorrelated(data, most, share, effort), None
-            if given is not None and not (check.is_whole(given) and 1 <= given <= most):
+            if isinstance(wanted, float):
+                share = check.fraction("n_components", wanted)
+                return _fit_uncorrelated(data, most, share, effort), None
+            if wanted is not None and not (check.is_whole(wanted) and 1 <= wanted <= most):
                 expected = f"at most {most:,} uncorrelated scores, as one number, or a share"
-                raise check.invalid("n_components", given, expected)
-            return uncorrelated(data, given or most, np.inf, effort), None
-        counts = mode_counts(data.size if given is None else given, tensor, inner)
+                raise check.invalid("n_components", wanted, expected)
+            return _fit_uncorrelated(data, wanted or most, np.inf, effort), None
+        counts = labelled_modes.mode_counts(data.size if wanted is None else wanted, tensor, inner)
         if self.variant == "standard" and data.ndim == 2:
-            pca = PCA(given if counts is None else min(counts[0], len(data))).fit(data)
+            pca = PCA(wanted if counts is None else min(counts[0], len(data))).fit(data)
             return Descent([pca.components_.T], 0, 0, 1), None
         if counts is None:
             is_robust = self.variant == "robust"
-            half = weighted(data, central_half(data)) if is_robust else data
-            counts = ranks_for_share(half, inner, given)
+            half = _weighted_samples(data, _central_half(data)) if is_robust else data
+            counts = ranks_for_share(half, inner, wanted)
         for size, count in zip(data.shape[1:], counts, strict=True):
             if self.variant == "nonnegative" or count * size > data.size // size:
                 reserve(24 * size**2, f"A mode of size {size:,}", "Split it into two modes.")
         if self.variant == "robust":
-            outcome = robust(data, counts, effort)
+            outcome = _fit_robust(data, counts, effort)
             if not outcome.converged:
                 warn(f"The samples' weights were still moving by {outcome.change:.1e}.")
             return outcome.result, outcome.point
-        fit = standard if self.variant == "standard" else nonnegative
+        fit = _fit_standard if self.variant == "standard" else _fit_nonnegative
         return fit(data, counts, effort), None
 
     @property
@@ -251,30 +245,26 @@ class MPCA(TensorEstimator):
         return np.asarray(samples + self._mean, result_type(scores.dtype))
 
     def _describe(self, study: Study) -> Description:
-        kind = {"standard": "", "nonnegative": "non-negative "}.get(self._variant)
-        title = f"{self._variant + ' ' if kind is None else kind}multilinear PCA"
-        tensor, methods = study.data, _VARIANTS[self._variant]
-        found = self._described(title[0].upper() + title[1:], methods, tensor)
+        kind = self._variant.replace("nonnegative", "non-negative").capitalize()
+        title = "Multilinear PCA" if self._variant == "standard" else f"{kind} multilinear PCA"
+        tensor = study.data
+        description = self._shared_description(title, _VARIANTS[self._variant], tensor)
         counts = [factor.shape[1] for factor in self.factors_]
-        found.tables["eigentensors"] = pd.DataFrame(
-            {
-                f"mode_{j + 1}": np.array(component_names(count))[self._picks[j]]
-                for j, count in enumerate(counts)
-            },
-            component_names(self.n_components_),
-        )
+        make_up = pd.DataFrame(index=component_names(self.n_components_))
+        for j, count in enumerate(counts):
+            make_up[f"mode_{j + 1}"] = np.array(component_names(count))[self._picks[j]]
+        description.tables["eigentensors"] = make_up
         if self._variant != "uncorrelated":
             sizes = f"from {dimensions(self._shape[1:])} to {dimensions(counts)}"
-            found.findings.append(f"Each sample is reduced {sizes}.")
+            description.findings.append(f"Each sample is reduced {sizes}.")
         if self._variant == "robust":
             weights = pd.Series(self.weights_, tensor.index(0))
-            found.tables["row_robust_weights"] = weights.to_frame("weight")
+            description.tables["row_robust_weights"] = weights.to_frame("weight")
             far = weights[weights < 0.5].sort_values(kind="stable").index
-            found.findings.append(
-                f"{plural(len(far), 'sample has', 'samples have')} less than half weight"
-                + (f": {listing(far.tolist())}." if len(far) else ".")
-            )
-        return found
+            subject = plural(len(far), "sample has", "samples have")
+            names = f": {listing(far.tolist())}" if len(far) else ""
+            description.findings.append(f"{subject} less than half weight{names}.")
+        return description
 
 
 def _scores(data: Array, factors: list[Array], picks: Array) -> Array:
@@ -284,7 +274,7 @@ def _scores(data: Array, factors: list[Array], picks: Array) -> Array:
 # The projections of multilinear PCA. Samples lie along mode 0, centred, and of total size one.
 
 
-def standard(
+def _fit_standard(
     data: Array, ranks: Sequence[int], effort: Effort, start: Parts | None = None
 ) -> Descent:
     """Maximise the projected variance, mode by mode (Lu, Plataniotis and Venetsanopoulos 2008)."""
@@ -293,67 +283,68 @@ def standard(
         factors, moves = list(map(modes.nearest_orthonormal, before)), []
         for j, old in enumerate(before):
             partial = modes.projected(data, [None, *factors], j + 1)
-            new = modes.leading(partial, j + 1, ranks[j])
+            new = modes.leading_directions(partial, j + 1, ranks[j])
             factors[j] = new @ modes.nearest_orthonormal(new.T @ old)
             slices = factors[j].T @ modes.unfold(partial, j + 1)
             held = slices @ slices.T
             # Weighted by variance, so that directions without any may wander.
-            moves.append((factors[j] - old) @ _root(held))
+            moves.append((factors[j] - old) @ _square_root(held))
         return Sweep(factors, -float(np.trace(held)), distance(moves))
 
     start = start or modes.compressed(data, [None, *ranks])[1]
-    found = descend(sweep, start, effort.tolerance, effort.max_iterations)
-    turns = modes.principal_turns(modes.projected(data, [None, *found.parts]), range(1, data.ndim))
-    return replace(found, parts=list(map(np.matmul, found.parts, turns)))
+    descent = descend(sweep, start, effort.tolerance, effort.max_iterations)
+    core = modes.projected(data, [None, *descent.parts])
+    turns = modes.principal_turns(core, range(1, data.ndim))
+    return replace(descent, parts=list(map(np.matmul, descent.parts, turns)))
 
 
-def _root(gram: Array) -> Array:
+def _square_root(gram: Array) -> Array:
     values, vectors = np.linalg.eigh(gram)
     return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
 
-def nonnegative(data: Array, ranks: Sequence[int], effort: Effort) -> Descent:
-    """The same, with no negative entry (Panagakis, Kotropoulos and Arce 2010)."""
+def _fit_nonnegative(data: Array, ranks: Sequence[int], effort: Effort) -> Descent:
+    """Find the best factors with no negative entry (Panagakis, Kotropoulos and Arce 2010)."""
 
     def sweep(before: Parts) -> Sweep:
         factors, moves = list(before), []
         for j, old in enumerate(before):
             scatter = modes.scatter(modes.projected(data, [None, *factors], j + 1), j + 1)
-            factors[j], held = disjoint_steps(scatter, old)
+            factors[j], held = _disjoint_steps(scatter, old)
             moves.append((factors[j] - old) * np.sqrt(held))
         return Sweep(factors, -float(held.sum()), distance(moves))
 
     rng = np.random.default_rng(effort.seed)
     start = [
-        disjoint_start(modes.scatter(data, j + 1), rank, effort.starts, rng)
+        _disjoint_start(modes.scatter(data, j + 1), rank, effort.starts, rng)
         for j, rank in enumerate(ranks)
     ]
-    found = descend(sweep, start, effort.tolerance, effort.max_iterations)
-    core = modes.projected(data, [None, *found.parts])
-    sizes = (np.diag(modes.scatter(core, mode)) for mode in range(1, data.ndim))
-    orders = (np.argsort(-each, kind="stable") for each in sizes)
-    return replace(found, parts=[f[:, order] for f, order in zip(found.parts, orders, strict=True)])
+    descent = descend(sweep, start, effort.tolerance, effort.max_iterations)
+    core = modes.projected(data, [None, *descent.parts])
+    ordered = [factor[:, modes.slice_order(core, j + 1)] for j, factor in enumerate(descent.parts)]
+    return replace(descent, parts=ordered)
 
 
-def uncorrelated(data: Array, count: int, share: float, effort: Effort) -> Descent:
+def _fit_uncorrelated(data: Array, count: int, share: float, effort: Effort) -> Descent:
     """Find up to `count` outer products in turn, until their scores hold `share` of the variance.
 
     Each has the most variance among those whose scores are uncorrelated with the earlier ones
     (Lu, Plataniotis and Venetsanopoulos 2009).
     """
-    earlier, found = np.zeros((len(data), 0)), list[Descent]()
-    while len(found) < count and -sum(each.loss for each in found) < share:
+    earlier = np.zeros((len(data), 0))
+    descents: list[Descent] = []
+    while len(descents) < count and -sum(each.loss for each in descents) < share:
         rest = data - np.tensordot(earlier, np.tensordot(earlier, data, (0, 0)), 1)
         start = modes.compressed(rest, [None, *[1] * (data.ndim - 1)])[1]
-        found.append(_next_projection(data, earlier, start, effort))
-        scores = modes.projected(data, [None, *found[-1].parts]).reshape(-1, 1)
+        descents.append(_next_projection(data, earlier, start, effort))
+        scores = modes.projected(data, [None, *descents[-1].parts]).reshape(-1, 1)
         if np.linalg.norm(scores) > _NEGLIGIBLE:
             earlier = np.c_[earlier, modes.unit_columns(scores)[0]]
     return Descent(
-        [np.hstack(columns) for columns in zip(*(each.parts for each in found), strict=True)],
-        sum(each.loss for each in found),
-        max(each.change for each in found),
-        max(each.iterations for each in found),
+        [np.hstack(columns) for columns in zip(*(each.parts for each in descents), strict=True)],
+        sum(each.loss for each in descents),
+        max(each.change for each in descents),
+        max(each.iterations for each in descents),
     )
 
 
@@ -364,7 +355,7 @@ def _next_projection(data: Array, earlier: Array, start: Parts, effort: Effort) 
             partial = modes.projected(data, [None, *vectors], j + 1).reshape(len(data), -1)
             directions, sizes, _ = np.linalg.svd(partial.T @ earlier, full_matrices=False)
             barred = directions[:, sizes > _NEGLIGIBLE * np.linalg.norm(partial)]
-            new = modes.leading(partial - partial @ barred @ barred.T, 1, 1)
+            new = modes.leading_directions(partial - partial @ barred @ barred.T, 1, 1)
             if np.linalg.norm(barred.T @ new) > _NEGLIGIBLE:  # There is no variance left to find.
                 new = np.linalg.qr(np.c_[barred, new])[0][:, -1:]
             vectors[j] = new if np.vdot(new, old) >= 0 else -new
@@ -374,27 +365,27 @@ def _next_projection(data: Array, earlier: Array, start: Parts, effort: Effort) 
     return descend(sweep, start, effort.tolerance, effort.max_iterations)
 
 
-def central_half(data: Array) -> Array:
+def _central_half(data: Array) -> Array:
     """Return a weight of one for the nearer half of the samples, centred on their median."""
     distances = np.linalg.norm(modes.unfold(data, 0), axis=1)
     return np.asarray(distances <= np.sort(distances)[len(data) // 2], float)
 
 
-def weighted(data: Array, weights: Array) -> Array:
+def _weighted_samples(data: Array, weights: Array) -> Array:
     """Return the samples about their weighted mean, times the roots of their weights."""
     rows = data - np.tensordot(weights / weights.sum(), data, 1)
     rows *= modes.along(np.sqrt(weights), 0, data.ndim)
     return np.asarray(rows / (np.linalg.norm(rows) or 1))
 
 
-def robust(data: Array, ranks: Sequence[int], effort: Effort) -> Outcome[Descent]:
+def _fit_robust(data: Array, ranks: Sequence[int], effort: Effort) -> Outcome[Descent]:
     """Reweight whole samples (after Inoue, Hara and Urahama 2009). The point is the weights."""
     factors: Parts = []
     norms: list[tuple[Array, Array]] = []
 
     def step(weights: Array) -> tuple[Array, Descent]:
-        found = standard(weighted(data, weights), ranks, effort, factors)
-        factors[:] = found.parts
+        descent = _fit_standard(_weighted_samples(data, weights), ranks, effort, factors)
+        factors[:] = descent.parts
         rows = data - np.tensordot(weights / weights.sum(), data, 1)
         whole = np.sum(modes.unfold(rows, 0) ** 2, axis=1)
         within = np.sum(modes.unfold(modes.projected(rows, [None, *factors]), 0) ** 2, axis=1)
@@ -408,22 +399,19 @@ def robust(data: Array, ranks: Sequence[int], effort: Effort) -> Outcome[Descent
         middle, spread = norms[-1]
         excess = np.max((roots - middle) / spread, axis=0)
         fading = np.clip((excess - _FULL_WEIGHT) / (_NO_WEIGHT - _FULL_WEIGHT), 0, 1)
-        return (1 - fading**2) ** 2, found
+        return (1 - fading**2) ** 2, descent
 
-    return fixed_point(step, central_half(data), _WEIGHT_TOLERANCE, _REWEIGHTINGS)
-
-
-_STEPS = 20
+    return fixed_point(step, _central_half(data), _WEIGHT_TOLERANCE, _REWEIGHTINGS)
 
 
-def disjoint_steps(scatter: Array, factor: Array) -> tuple[Array, Array]:
+def _disjoint_steps(scatter: Array, factor: Array) -> tuple[Array, Array]:
     """Return a factor that holds no less, and what each of its columns holds.
 
     Orthonormal columns with no negative entry share no row, so this is a clustering of the rows
     (Pompili and others 2014).
     """
     rows, whole = np.arange(len(scatter)), np.diag(scatter)
-    for _ in range(_STEPS):
+    for _ in range(_DISJOINT_STEPS):
         image = scatter @ factor
         pull = image * np.sqrt(reciprocal(np.sum(factor * image, axis=0)))
         owner, strength = pull.argmax(axis=1), np.maximum(pull.max(axis=1), 0)
@@ -436,11 +424,11 @@ def disjoint_steps(scatter: Array, factor: Array) -> tuple[Array, Array]:
             owner[row], strength[row], members[empty] = empty, 1, 1
         factor = np.zeros_like(factor)
         factor[rows, owner] = strength
-        factor = unit_columns(factor)[0]
+        factor = modes.unit_columns(factor)[0]
     return factor, np.maximum(np.sum(factor * (scatter @ factor), axis=0), 0)
 
 
-def disjoint_start(scatter: Array, count: int, starts: int, rng: np.random.Generator) -> Array:
+def _disjoint_start(scatter: Array, count: int, starts: int, rng: np.random.Generator) -> Array:
     """Return the best of several starts, each seeded with rows as k-means++ would draw them."""
     whole, trials = np.diag(scatter), []
     for _ in range(starts):
@@ -450,5 +438,5 @@ def disjoint_start(scatter: Array, count: int, starts: int, rng: np.random.Gener
             column[row] = 1
             served = np.maximum(scatter[row], 0) ** 2 / (whole[row] or 1)
             unserved = np.minimum(unserved, whole - served)
-        trials.append(disjoint_steps(scatter, seeds))
+        trials.append(_disjoint_steps(scatter, seeds))
     return max(trials, key=lambda trial: trial[1].sum())[0]

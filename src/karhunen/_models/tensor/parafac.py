@@ -1,7 +1,5 @@
 """Parallel factor analysis."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -13,7 +11,7 @@ from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Form, Polyadic
 from karhunen._models.tensor.algebra.modes import outer_rows
 from karhunen._models.tensor.algebra.search import Effort, Target
-from karhunen._models.tensor.factorisation import FLAGS, Factorisation
+from karhunen._models.tensor.factorisation import FLAGS, Factorisation, State
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -97,22 +95,22 @@ class PARAFAC(Factorisation):
     core_consistency_: float
     _trials: Array | None
 
-    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
-        shape, nonnegative, trials = tensor.values.shape, self._nonnegative_modes(tensor), None
+    def _choose_form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, State]:
+        shape, nonnegative = tensor.values.shape, self._nonnegative_modes(tensor)
+        enough = tensor.values.size // max(shape)
+        trials = None
         if self.n_components is None:
             trials = ranks.polyadic_trials(target, nonnegative, effort)
             is_sound = (trials[:, 1] >= ranks.CONSISTENT) & (trials[:, 2] > 0)
             count = int(np.flatnonzero(is_sound).max(initial=0)) + 1
-        elif (count := check.whole("n_components", self.n_components)) > (
-            enough := tensor.values.size // max(shape)
-        ):
+        elif (count := check.whole("n_components", self.n_components)) > enough:
             expected = f"at most {enough:,}, which fit any {dimensions(shape)} array exactly"
             raise check.invalid("n_components", count, expected)
         cells = count * target.values.size // min(shape) + count ** len(shape)
         reserve(16 * cells, f"A model of {count:,} components", "Fit fewer.")
         return Polyadic((count,) * len(shape), nonnegative), {"_trials": trials}
 
-    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+    def _fitted_attributes(self, parts: Parts, residual: Array, middle: Array) -> State:
         cosines = np.prod([factor.T @ factor for factor in parts[1:]], axis=0)
         if cosines.min() < _DEGENERATE:
             first, second = sorted(divmod(int(cosines.argmin()), len(cosines)))
@@ -122,7 +120,7 @@ class PARAFAC(Factorisation):
                 "fewer components, make them non-negative, or use Tucker.",
                 KarhunenWarning,
             )
-        return {"weights_": middle, "core_consistency_": ranks.core_consistency(parts, left)}
+        return {"weights_": middle, "core_consistency_": ranks.core_consistency(parts, residual)}
 
     def _basis(self) -> tuple[Array, Array]:
         return outer_rows([each.astype(float) for each in self.factors_[1:]]), self.weights_
@@ -132,24 +130,23 @@ class PARAFAC(Factorisation):
             "The model (Harshman 1970) was fitted by alternating least squares with TensorLy, and "
             "checked by its core consistency (Bro and Kiers 2003)."
         )
-        found = self._described("Parallel factor analysis (PARAFAC)", methods, study.data)
-        found.tables["components"] = found.tables["components"].assign(weight=self.weights_)
-        found.statistics["core_consistency"] = consistency = self.core_consistency_
+        title = "Parallel factor analysis (PARAFAC)"
+        description = self._shared_description(title, methods, study.data)
+        tables = description.tables
+        tables["components"] = tables["components"].assign(weight=self.weights_)
+        description.statistics["core_consistency"] = consistency = self.core_consistency_
         if self.n_components_ > 1:
-            verdict = (
-                "the components hardly interact, as the model assumes"
-                if consistency >= 0.9
-                else "the model is only roughly right"
-                if consistency >= 0.5
-                else "there are too many components, or the data does not follow this model"
-            )
+            verdict = "there are too many components, or the data does not follow this model"
+            if consistency >= 0.9:
+                verdict = "the components hardly interact, as the model assumes"
+            elif consistency >= 0.5:
+                verdict = "the model is only roughly right"
             figure = f"{consistency:.0%}" if consistency >= 0 else "below zero"
-            found.findings.append(f"Core consistency is {figure}: {verdict}.")
+            description.findings.append(f"Core consistency is {figure}: {verdict}.")
         if self._trials is not None:
             counts = pd.RangeIndex(1, len(self._trials) + 1, name="components")
-            found.tables["parafac_trials"] = pd.DataFrame(
-                self._trials, counts, ["explained", "core_consistency", "above_noise"]
-            ).astype({"above_noise": bool})
+            trials = pd.DataFrame(self._trials[:, :2], counts, ["explained", "core_consistency"])
+            tables["parafac_trials"] = trials.assign(above_noise=self._trials[:, 2] > 0)
             reason = (
                 f"The number of components, {self.n_components_}, is the largest that stood above "
                 f"the noise with a core consistency of {ranks.CONSISTENT:.0%} or more, among "
@@ -157,6 +154,6 @@ class PARAFAC(Factorisation):
             )
             if not self._trials[0, 2]:
                 reason = "No component stood clearly above the noise, and one was kept regardless."
-            found.notes.append(reason)
-            found.methods += f" {reason}"
-        return found
+            description.notes.append(reason)
+            description.methods += f" {reason}"
+        return description

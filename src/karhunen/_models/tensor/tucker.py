@@ -1,7 +1,6 @@
 """Tucker's decomposition."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from karhunen._models.tensor.algebra.descent import Parts
 from karhunen._models.tensor.algebra.forms import Cored, Form
 from karhunen._models.tensor.algebra.modes import unit_columns
 from karhunen._models.tensor.algebra.search import Effort, Target
-from karhunen._models.tensor.factorisation import FLAGS, Factorisation
+from karhunen._models.tensor.factorisation import FLAGS, Factorisation, State
 from karhunen._models.tensor.labelled_modes import mode_counts
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
@@ -85,20 +84,20 @@ class Tucker(Factorisation):
         check.flag("nonnegative", self.nonnegative)
         return super()._nonnegative_modes(tensor)
 
-    def _form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, dict[str, Any]]:
-        given, modes = self.n_components, range(tensor.values.ndim)
-        if given is None:
+    def _choose_form(self, tensor: Tensor, target: Target, effort: Effort) -> tuple[Form, State]:
+        wanted, modes = self.n_components, range(tensor.values.ndim)
+        if wanted is None:
             counts = ranks.core_size(target, ranks.ranks_above_noise, effort)
         else:
-            by_share = partial(ranks.ranks_for_share, among=modes, share=given)
-            counts = mode_counts(given, tensor, modes) or ranks.core_size(target, by_share, effort)
+            by_share = partial(ranks.ranks_for_share, among=modes, share=wanted)
+            counts = mode_counts(wanted, tensor, modes) or ranks.core_size(target, by_share, effort)
         usable = ranks.usable(counts)
-        if np.ndim(given) and list(usable) != counts:
+        if np.ndim(wanted) and list(usable) != counts:
             expected = f"{usable}, as no mode can use more than the product of the others"
-            raise check.invalid("n_components", given, expected)
+            raise check.invalid("n_components", wanted, expected)
         return Cored(usable, self._nonnegative_modes(tensor)), {}
 
-    def _learnt(self, parts: Parts, left: Array, middle: Array) -> dict[str, Any]:
+    def _fitted_attributes(self, parts: Parts, residual: Array, middle: Array) -> State:
         return {"core_": middle}
 
     def _basis(self) -> tuple[Array, Array]:
@@ -111,38 +110,31 @@ class Tucker(Factorisation):
     def _describe(self, study: Study) -> Description:
         core, tensor = self.core_.astype(float), study.data
         algorithm = "alternating least squares" if self._nonnegative else "orthogonal iteration"
-        methods = (
-            f"A core of {dimensions(core.shape)} (Tucker 1966) was fitted by {algorithm} with "
-            "TensorLy."
-        )
-        found = self._described("Tucker decomposition", methods, tensor)
+        size = dimensions(core.shape)
+        methods = f"A core of {size} (Tucker 1966) was fitted by {algorithm} with TensorLy."
+        description = self._shared_description("Tucker decomposition", methods, tensor)
         largest = np.argsort(-np.abs(core), axis=None, kind="stable")[:_LISTED]
         places = np.unravel_index(largest, core.shape)
-        table = pd.DataFrame(
-            {
-                f"mode_{mode}": np.array(component_names(size))[places[mode]]
-                for mode, size in enumerate(core.shape)
-            },
-            pd.RangeIndex(1, len(largest) + 1),
-        ).assign(entry=core[places])
-        found.findings.append(f"The core is {dimensions(core.shape)}.")
+        table = pd.DataFrame(index=pd.RangeIndex(1, len(largest) + 1))
+        for mode, count in enumerate(core.shape):
+            table[f"mode_{mode}"] = np.array(component_names(count))[places[mode]]
+        table["entry"] = core[places]
+        description.findings.append(f"The core is {size}.")
         if not self._nonnegative:  # Only orthogonal factors split the variance among the entries.
             squares = (core / np.abs(core).max()) ** 2
-            table["proportion"] = (
-                squares[places] / squares.sum() * found.statistics["explained_variance_ratio"]
-            )
+            explained = description.statistics["explained_variance_ratio"]
+            table["proportion"] = squares[places] / squares.sum() * explained
             table["cumulative"] = table["proportion"].cumsum()
-            parts = (
-                f"component {j[0] + 1} of {tensor.name(mode)}" for mode, j in enumerate(places)
-            )
-            found.findings[-1] += (
+            parts = (f"component {at[0] + 1} of {tensor.name(j)}" for j, at in enumerate(places))
+            description.findings[-1] += (
                 f" Its largest entry joins {', '.join(parts)}, and holds "
-                f"{percent(table['proportion'].iloc[0])} of the {found.measure}."
+                f"{percent(table['proportion'].iloc[0])} of the {description.measure}."
             )
-        found.tables["core"] = table
-        found.notes.append("The eigenvalues and the rows' scores belong to the samples' mode.")
+        description.tables["core"] = table
+        notes = description.notes
+        notes.append("The eigenvalues and the rows' scores belong to the samples' mode.")
         if self.n_components is None:
-            found.notes.append(
+            notes.append(
                 f"Each mode keeps the components that stand above the noise, up to {ranks.MOST}."
             )
-        return found
+        return description

@@ -32,7 +32,8 @@ def descend(
 
     That guard is what `fixed_point` lacks: extrapolating without it is drawn to saddles.
     """
-    best, earlier, run, iterations = sweep(start), start, 0, 1
+    best, earlier = sweep(start), start
+    run, iterations = 0, 1
     while best.change > tolerance and iterations < max_iterations:
         momentum = run / (run + 3)
         velocity = [new - old for new, old in zip(best.parts, earlier, strict=True)]
@@ -45,7 +46,8 @@ def descend(
         # A sweep that turns back means that the leap overshot (O'Donoghue and Candès 2015).
         pairs = zip(trial.parts, leap, best.parts, strict=True)
         agreement = sum(np.vdot(new - middle, new - old) for new, middle, old in pairs)
-        best, earlier, run = trial, best.parts, run + 1 if agreement > 0 else 0
+        best, earlier = trial, best.parts
+        run = run + 1 if agreement > 0 else 0
     return Descent(best.parts, best.loss, best.change, iterations)
 
 

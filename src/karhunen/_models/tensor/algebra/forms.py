@@ -71,7 +71,7 @@ class Polyadic:
         return Sweep([sizes, *units], loss, change)
 
     def _constrained(self, data: Array, factors: Parts) -> tuple[Parts, float]:
-        """TensorLy's own loop would stop at a singular system in a mode that is left free."""
+        """Update each factor in turn. TensorLy's loop stops at a singular system in a free mode."""
         for mode, factor in enumerate(factors):
             gram = np.prod([f.T @ f for other, f in enumerate(factors) if other != mode], axis=0)
             cross = tensorly().tenalg.unfolding_dot_khatri_rao(data, (None, factors), mode)
@@ -115,10 +115,8 @@ class Cored:
     def sweep(self, data: Array, parts: Parts) -> Sweep:
         update = self._constrained if self.nonnegative else self._orthogonal
         (core, *factors), explained = update(data, parts)
-        moves = [
-            (new - old) @ modes.unfold(core, mode)
-            for mode, (new, old) in enumerate(zip(factors, parts[1:], strict=True))
-        ]
+        steps = map(np.subtract, factors, parts[1:])
+        moves = [step @ modes.unfold(core, mode) for mode, step in enumerate(steps)]
         loss = float(np.vdot(data, data)) - explained
         return Sweep([core, *factors], loss, distance([core - parts[0], *moves]))
 
@@ -128,10 +126,8 @@ class Cored:
             data, self.ranks, n_iter_max=1, init=start
         )
         # Each factor is turned to face the last one, as only its span has been found.
-        turns = [
-            modes.nearest_orthonormal(new.T @ old)
-            for new, old in zip(factors, parts[1:], strict=True)
-        ]
+        pairs = zip(factors, parts[1:], strict=True)
+        turns = [modes.nearest_orthonormal(new.T @ old) for new, old in pairs]
         factors = [factor @ turn for factor, turn in zip(factors, turns, strict=True)]
         return [modes.projected(core, turns), *factors], float(np.vdot(core, core))
 
@@ -145,7 +141,8 @@ class Cored:
             dead = ~factor.any(axis=0)
             factors[mode], lengths = modes.unit_columns(np.where(dead, 1, factor))
             core = core * modes.along(lengths * ~dead, mode, core.ndim)
-        grams, cross = [each.T @ each for each in factors], modes.projected(data, factors)
+        grams = [each.T @ each for each in factors]
+        cross = modes.projected(data, factors)
         rate = 1 / math.prod(np.linalg.eigvalsh(gram)[-1] for gram in grams)
         # For a small core, one product with a matrix is quicker than one for each mode.
         shape, gram = (-1, reduce(np.kron, grams)) if core.size <= _SMALL else (core.shape, grams)
@@ -159,8 +156,7 @@ class Cored:
         """Turn each mode to its principal axes, or if it is non-negative just order it."""
         core, *factors = parts
         if self.nonnegative:
-            sizes = (np.diag(modes.scatter(core, mode)) for mode in range(core.ndim))
-            turns = [np.eye(len(each))[:, np.argsort(-each, kind="stable")] for each in sizes]
+            turns = [np.eye(n)[:, modes.slice_order(core, j)] for j, n in enumerate(core.shape)]
         else:
             turns = modes.principal_turns(core, range(core.ndim))
         turns = [t * modes.column_signs(f @ t) for f, t in zip(factors, turns, strict=True)]

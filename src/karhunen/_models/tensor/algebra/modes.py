@@ -24,9 +24,9 @@ def along(values: Array, mode: int, order: int) -> Array:
 
 def projected(tensor: Array, factors: Sequence[Array | None], skip: int | None = None) -> Array:
     """Multiply each mode by the transpose of its factor, if it has one, moving no axis."""
-    given = [(mode, each) for mode, each in enumerate(factors) if each is not None and mode != skip]
+    pairs = [(mode, each) for mode, each in enumerate(factors) if each is not None and mode != skip]
     # The product that shrinks the array most comes first.
-    for mode, factor in sorted(given, key=lambda each: each[1].shape[1] / len(each[1])):
+    for mode, factor in sorted(pairs, key=lambda each: each[1].shape[1] / len(each[1])):
         before, after = tensor.shape[:mode], tensor.shape[mode + 1 :]
         stack = tensor.reshape(math.prod(before), len(factor), math.prod(after))
         product = stack[..., 0] @ factor if stack.shape[2] == 1 else factor.T @ stack
@@ -58,7 +58,7 @@ def mode_spectrum(tensor: Array, mode: int) -> Array:
     return np.asarray(np.maximum(np.linalg.eigvalsh(matrix @ matrix.T)[::-1], 0))
 
 
-def leading(tensor: Array, mode: int, count: int) -> Array:
+def leading_directions(tensor: Array, mode: int, count: int) -> Array:
     """Return, as orthonormal columns, the directions of a mode that hold most of the array."""
     matrix = unfold(tensor, mode)
     if not count <= matrix.shape[1] < len(matrix):
@@ -71,7 +71,7 @@ def compressed(tensor: Array, counts: Sequence[int | None]) -> tuple[Array, list
     bases = []
     for mode, count in enumerate(counts):
         if count is not None:
-            bases.append(leading(tensor, mode, count))
+            bases.append(leading_directions(tensor, mode, count))
             tensor = projected(tensor, [*[None] * mode, bases[-1]])
     return tensor, bases
 
@@ -94,4 +94,9 @@ def column_signs(matrix: Array) -> Array:
 
 def principal_turns(core: Array, modes: Sequence[int]) -> list[Array]:
     """Return the rotations that make each mode's slices of a core orthogonal, largest first."""
-    return [leading(core, mode, core.shape[mode]) for mode in modes]
+    return [leading_directions(core, mode, core.shape[mode]) for mode in modes]
+
+
+def slice_order(core: Array, mode: int) -> Array:
+    """Return the places of a mode's slices, by falling sum of squares."""
+    return np.argsort(-np.diag(scatter(core, mode)), kind="stable")

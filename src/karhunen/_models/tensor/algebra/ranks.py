@@ -44,7 +44,7 @@ def ranks_above_noise(data: Array) -> list[int]:
 
 
 def usable(counts: Sequence[int]) -> tuple[int, ...]:
-    """A core has no more independent slices in one mode than each slice has cells."""
+    """Cap each count at the product of the others: a core has no more independent slices."""
     return tuple(min(count, math.prod(counts) // count) for count in counts)
 
 
@@ -65,21 +65,18 @@ def core_size(target: Target, rule: Callable[[Array], list[int]], effort: Effort
 
 
 def _rough(effort: Effort) -> Effort:
-    return replace(
-        effort,
-        tolerance=max(effort.tolerance, _TRIAL_TOLERANCE),
-        max_iterations=min(effort.max_iterations, _TRIAL_ITERATIONS),
-    )
+    iterations = min(effort.max_iterations, _TRIAL_ITERATIONS)
+    return Effort(effort.starts, max(effort.tolerance, _TRIAL_TOLERANCE), iterations, effort.seed)
 
 
 def residuals(data: Array, target: Target, model: Array) -> Array:
     """Return what a flattened model leaves of the data, with zero in the blanks."""
-    left = data - model.reshape(data.shape)
-    left.ravel()[target.blanks] = 0
-    return left
+    residual = data - model.reshape(data.shape)
+    residual.ravel()[target.blanks] = 0
+    return residual
 
 
-def core_consistency(parts: Parts, left: Array) -> float:
+def core_consistency(parts: Parts, residual: Array) -> float:
     """Bro and Kiers's (2003) diagnostic, with each weight spread evenly over the modes.
 
     The least-squares core is the ideal one plus the core of the residuals.
@@ -87,24 +84,26 @@ def core_consistency(parts: Parts, left: Array) -> float:
     weights, *factors = parts
     spread = np.where(weights > _EXACT * weights.max(), weights, 0) ** (1 / len(factors))
     inverses = [np.linalg.pinv(each).T * reciprocal(spread) for each in factors]
-    return float(1 - np.sum(modes.projected(left, inverses) ** 2) / len(weights))
+    return float(1 - np.sum(modes.projected(residual, inverses) ** 2) / len(weights))
 
 
 def polyadic_trials(target: Target, nonnegative: tuple[int, ...], effort: Effort) -> Array:
     """Return the share explained and the core consistency of 1, 2, ... components, and which
     of them add more than noise would. It stops at one that does not, or at two inconsistent.
     """
-    shape, rows, unexplained = target.values.shape, list[tuple[float, float, bool]](), 1.0
+    shape, unexplained = target.values.shape, 1.0
+    rows: list[tuple[float, float, bool]] = []
     cells = math.prod(shape) - len(target.blanks)
     for rank in range(1, MOST + 1):
         form = Polyadic((rank,) * len(shape), nonnegative)
-        found = solve(form, target, _rough(effort))
-        data = target.completed(found.fill)[0]
-        left = residuals(data, target, found.parts[1] @ form.basis(found.parts))
-        loss, freedom = float(np.vdot(left, left)), cells - rank * (sum(shape) - len(shape) + 1)
+        solution = solve(form, target, _rough(effort))
+        data = target.completed(solution.fill)[0]
+        residual = residuals(data, target, solution.parts[1] @ form.basis(solution.parts))
+        loss = float(np.vdot(residual, residual))
+        freedom = cells - rank * (sum(shape) - len(shape) + 1)
         # No outer product takes more from white noise than (Σ √size)² times its variance.
         adds = (unexplained - loss) * freedom > loss * np.sum(np.sqrt(shape)) ** 2
-        rows.append((1 - loss, core_consistency(found.parts, left), bool(adds)))
+        rows.append((1 - loss, core_consistency(solution.parts, residual), bool(adds)))
         unexplained = loss
         if not rows[-1][2] or loss < _EXACT or all(row[1] < CONSISTENT for row in rows[-2:]):
             break

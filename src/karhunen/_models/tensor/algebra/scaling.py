@@ -52,9 +52,8 @@ def slice_sizes(values: Array, mode: int, seen: Array | None) -> Array:
 
 def slice_counts(values: Array, mode: int, seen: Array | None) -> Array:
     if seen is None:
-        return along(
-            np.full(values.shape[mode], values.size // values.shape[mode]), mode, values.ndim
-        )
+        size = values.shape[mode]
+        return along(np.full(size, values.size // size), mode, values.ndim)
     return np.asarray(seen.sum(axis=tuple(set(range(values.ndim)) - {mode}), keepdims=True))
 
 

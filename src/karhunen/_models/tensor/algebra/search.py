@@ -1,4 +1,4 @@
-"""The best of several starts of a PARAFAC or Tucker model, with blanks estimated as it goes."""
+"""The best of several starts of a PARAFAC or Tucker model, and the scores of samples on it."""
 
 import math
 from collections.abc import Iterator
@@ -57,12 +57,8 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Solution:
-    parts: Parts
+class Solution(Descent):
     fill: Array
-    loss: float
-    change: float
-    iterations: int
     trial_losses: Array
     """What each start left unexplained when it was compared with the others."""
     weak: dict[int, Array]
@@ -87,20 +83,20 @@ def solve(form: Form, target: Target, effort: Effort) -> Solution:
             # A prior that a cell is about as large as the others weighs noise over signal.
             small = replace(target, restraint=is_weak * np.clip(best.loss, 0, _BARELY_SEEN))
             best = replace(best, change=np.inf)
-        best = _continued(best, form, small, effort)
+        best = _continue_descent(best, form, small, effort)
         if bases:
             losses += 1 - np.vdot(small.values, small.values)
             middle, *factors, fill = best.parts
             parts = [middle, *map(np.matmul, bases, factors), fill]
             # At least one sweep sees the whole array.
             done = min(best.iterations, budget - 1)
-            best = _continued(Descent(parts, np.inf, np.inf, done), form, target, effort)
+            best = _continue_descent(Descent(parts, np.inf, np.inf, done), form, target, effort)
         *parts, fill = best.parts
         parts = form.canonical(parts)
-    return Solution(parts, fill, best.loss, best.change, best.iterations, losses, weak)
+    return Solution(parts, best.loss, best.change, best.iterations, fill, losses, weak)
 
 
-def _continued(done: Descent, form: Form, target: Target, effort: Effort) -> Descent:
+def _continue_descent(done: Descent, form: Form, target: Target, effort: Effort) -> Descent:
     left = effort.max_iterations - done.iterations
     if done.change <= effort.tolerance or left <= 0:
         return done
@@ -126,7 +122,7 @@ def _weak_slices(form: Form, target: Target, parts: Parts) -> dict[int, Array]:
 
 
 def _compressed(form: Form, target: Target) -> tuple[Target, Parts]:
-    """Starts can be tried on the array's leading subspaces (Bro and Andersson 1998)."""
+    """Return a large array on its leading subspaces, and their bases (Bro and Andersson 1998)."""
     shape = target.values.shape
     counts = [min(size, 2 * rank + 5) for size, rank in zip(shape, form.ranks, strict=True)]
     is_large = math.prod(shape) >= max(8 * math.prod(counts), _WORTH_COMPRESSING)
@@ -145,7 +141,7 @@ def _starts(form: Form, target: Target, effort: Effort) -> Iterator[Parts]:
         for mode, factor in enumerate(factors):
             if number == 0:
                 count = min(factor.shape)
-                factor[:, :count] = modes.leading(data, mode, count)
+                factor[:, :count] = modes.leading_directions(data, mode, count)
             factors[mode] = modes.unit_columns(abs(factor) if form.nonnegative else factor)[0]
         yield [*form.start(data, factors), fill]
 
@@ -154,7 +150,8 @@ def _sweep(form: Form, target: Target, parts: Parts) -> Sweep:
     """Fit the completed array, then move each blank to the model (expectation-maximisation)."""
     *parts, fill = parts
     data = target.completed(fill)[0]
-    swept, change, penalty = form.sweep(data, parts), 0.0, 0.0
+    swept = form.sweep(data, parts)
+    change = penalty = 0.0
     if len(fill):
         model, filled = swept.parts[1] @ form.basis(swept.parts), data.take(target.blanks)
         move = model.take(target.blanks) / (1 + target.restraint) - filled
