@@ -8,7 +8,7 @@ from sklearn.datasets import make_s_curve
 from truth import DATA, RCase, correlated
 
 import karhunen as kh
-from karhunen._models.nonlinear.curves.principal_curve import smoothed
+from karhunen._models.nonlinear.curves.principal_curve import _smooth
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 SHEET = make_s_curve(1200, noise=0.03, random_state=0)[0]
@@ -46,7 +46,7 @@ def test_princurve():
 def test_the_smoother_is_a_smoothing_spline_of_that_freedom():
     x = np.r_[0, np.sort(np.random.default_rng(0).uniform(size=38)), 1]
     exact = np.transpose([make_smoothing_spline(x, y, lam=1e-3)(x) for y in np.eye(40)])
-    ours = smoothed(x, np.eye(40), np.full(40, 1 / 40), np.trace(exact), False, x)
+    ours = _smooth(x, np.eye(40), np.full(40, 1 / 40), np.trace(exact), False, x)
     assert np.trace(ours) == pytest.approx(np.trace(exact))
     np.testing.assert_allclose(ours, exact, atol=2e-3)
 

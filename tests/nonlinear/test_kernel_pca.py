@@ -8,7 +8,7 @@ from sklearn.decomposition import KernelPCA as Peer
 from truth import A, RCase, correlated, dataset
 
 import karhunen as kh
-from karhunen._models.nonlinear.kernel import kernel_eigenpairs, kernel_pca
+from karhunen._models.nonlinear.kernel import feature_axes, kernel_pca
 from karhunen.errors import AccuracyWarning, DataError, LimitError, ParameterError
 
 X = correlated(0, 120, 4)
@@ -182,11 +182,11 @@ def test_preimages_are_exact_where_they_exist():
 
 
 def test_loops_that_stop_short_say_so(monkeypatch):
-    monkeypatch.setattr(kernel_pca, "MAX_STEPS", 1)
+    monkeypatch.setattr(kernel_pca, "_MAX_STEPS", 1)
     model = kh.KernelPCA(2).fit(X)
     with pytest.warns(AccuracyWarning, match=r"pre-images did not converge.* \de-0\d"):
         model.inverse_transform(model.transform(X))
-    monkeypatch.setattr(kernel_eigenpairs, "_MAX_PASSES", 2)
+    monkeypatch.setattr(feature_axes, "_MAX_PASSES", 2)
     with pytest.warns(AccuracyWarning, match="did not converge in 2 passes"):
         model.fit(LONG)
     with pytest.warns(AccuracyWarning, match="rounding"):

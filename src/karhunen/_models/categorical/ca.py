@@ -14,12 +14,7 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Figure, Method
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
-from karhunen._models.recoding.counts import (
-    Margins,
-    margins_of,
-    new_profiles,
-    row_profiles,
-)
+from karhunen._models.recoding.counts import Margins, margins_of, new_profiles, row_profiles
 from karhunen._results.captions import DIMENSIONS, Caption
 from karhunen._results.description import Description, cloud
 from karhunen._results.drivers import matrix_of
@@ -36,6 +31,8 @@ from karhunen._tables.table import as_table
 JOINT_MAP = Figure("correspondence_map", "Map of rows and columns", ["row_coordinates"], 2)
 DISCONNECTED = 0.999
 """An eigenvalue of one means that the table falls into blocks."""
+_FEW_EXPECTED, _FEW_CELLS = 5, 0.2
+"""Cochran's rule: the test needs this expected count in all but this share of the cells."""
 
 
 @stored("CA")
@@ -142,18 +139,15 @@ class CA(Transformer):
         table, sample_weight = self._training(X, sample_weight)
         margins = margins_of(table, sample_weight)
         masses, dtype = margins.column_masses, result_type(table.source.dtype)
-        profiles, metric = row_profiles(table, masses, sample_weight).source, reciprocal(masses)
+        profiles = row_profiles(table, masses, sample_weight).source
         pca = weighted_pca.fit_axes(
-            profiles, metric, self.n_components, margins.rank, self.random_state
+            profiles, reciprocal(masses), self.n_components, margins.rank, self.random_state
         )
-        learnt = {
-            "chi_square_": weighted_pca.total_inertia(pca) * margins.total,
-            "column_coordinates_": (weighted_pca.loadings(pca) * np.sqrt(metric)[:, None]).astype(
-                dtype
-            ),
-            "column_masses_": masses,
-        }
-        self._adopt(table, weighted_pca.axes_state(pca, dtype) | learnt)
+        state = weighted_pca.axes_state(pca, dtype)
+        state["chi_square_"] = state["total_inertia_"] * margins.total
+        state["column_coordinates_"] = _column_coordinates(pca, masses).astype(dtype)
+        state["column_masses_"] = masses
+        self._adopt(table, state)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -167,67 +161,59 @@ class CA(Transformer):
         return super()._study(data, roles).with_blanks_as_zeros("read as a count of 0")
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        pca, names = self._pca, study.table.column_labels
+        margins = margins_of(study.table, study.weights, warns=False)
+        masses, total = margins.column_masses, self.total_inertia_
+        profiles = row_profiles(study.table, masses, study.weights)
+        spectrum = weighted_pca.listed_eigenvalues(pca, profiles.source, margins.rank)
+        to_standard = reciprocal(np.sqrt(weighted_pca.kept_eigenvalues(pca)))
+        columns = _column_coordinates(pca, masses)
+        column_distances = (Held(pca).decomposition.spread * reciprocal(masses)) ** 2
+        tables = {
+            **weighted_pca.spectrum_tables(spectrum, total, self.n_components_),
+            **weighted_pca.row_tables(pca, profiles, study.index, margins.row_masses),
+            **cloud("column", names, columns, column_distances, masses),
+            "column_standard_coordinates": by_component(columns * to_standard, names),
+        }
+        tables["row_standard_coordinates"] = standard = tables["row_coordinates"] * to_standard
+        row_distances = weighted_pca.squared_distances(pca, profiles.source)
+        for kind, index, shares, distances in (
+            ("row", study.index, margins.row_masses, row_distances),
+            ("column", names, masses, column_distances),
+        ):
+            inertia = {"mass": shares, "inertia": shares * distances / (total or np.inf)}
+            tables[f"{kind}_masses"] = pd.DataFrame(inertia, index)
+        if (extra := study.extra_rows) is not None:
+            tables |= weighted_pca.row_tables(pca, new_profiles(extra, masses), extra.index, None)
 
+        def centre_distances(averages: Matrix) -> Array:
+            centres = averages @ profiles.source.collect().values
+            return weighted_pca.squared_distances(pca, as_table(centres).source)
 
-_FEW_EXPECTED, _FEW_CELLS = 5, 0.2
-"""Cochran's rule: the test needs this expected count in all but this share of the cells."""
-
-
-def describe(ca: "CA", study: Study) -> Description:
-    pca, names = ca._pca, study.table.column_labels
-    margins = margins_of(study.table, study.weights, warns=False)
-    masses, total = margins.column_masses, ca.total_inertia_
-    profiles = row_profiles(study.table, masses, study.weights)
-    spectrum = weighted_pca.listed_eigenvalues(pca, profiles.source, margins.rank)
-    to_standard = reciprocal(np.sqrt(weighted_pca.kept_eigenvalues(pca)))
-    columns = weighted_pca.loadings(pca) * np.sqrt(reciprocal(masses))[:, None]
-    column_distances = (Held(pca).decomposition.spread * reciprocal(masses)) ** 2
-    tables = {
-        **weighted_pca.spectrum_tables(spectrum, total, ca.n_components_),
-        **weighted_pca.row_tables(pca, profiles, study.index, margins.row_masses),
-        **cloud("column", names, columns, column_distances, masses),
-        "column_standard_coordinates": by_component(columns * to_standard, names),
-    }
-    tables["row_standard_coordinates"] = standard = tables["row_coordinates"] * to_standard
-    for kind, index, own, distances in (
-        (
-            "row",
-            study.index,
-            margins.row_masses,
-            weighted_pca.squared_distances(pca, profiles.source),
-        ),
-        ("column", names, masses, column_distances),
-    ):
-        inertia = {"mass": own, "inertia": own * distances / (total or np.inf)}
-        tables[f"{kind}_masses"] = pd.DataFrame(inertia, index)
-    if (extra := study.extra_rows) is not None:
-        tables |= weighted_pca.row_tables(pca, new_profiles(extra, masses), extra.index, None)
-
-    def centre_distances(averages: Matrix) -> Array:
-        centres = averages @ profiles.source.collect().values
-        return weighted_pca.squared_distances(pca, as_table(centres).source)
-
-    found = Description(
-        title="Correspondence analysis",
-        methods="Row and column profiles were compared in the chi-square metric, and both are "
-        "given in principal coordinates (Greenacre 1984).",
-        tables=tables,
-        statistics={"total_inertia": total},
-        measure="inertia",
-        masses=margins.row_masses,
-        centre_distances=centre_distances,
-    )
-    is_whole = not study.table.source.reduce(_has_fractions, operator.or_)
-    _add_chi_square(found, study, margins, is_whole)
-    _add_columns(found, study, standard.to_numpy(), margins.row_masses, is_whole)
-    found.notes += _totals_notes(study)
-    if spectrum[0] > DISCONNECTED:
-        found.notes.append(
-            "The table falls into blocks of rows that share (next to) no columns, and Dim 1 only "
-            "tells the blocks apart. Analyse each block by itself."
+        description = Description(
+            title="Correspondence analysis",
+            methods="Row and column profiles were compared in the chi-square metric, and both "
+            "are given in principal coordinates (Greenacre 1984).",
+            tables=tables,
+            statistics={"total_inertia": total},
+            measure="inertia",
+            masses=margins.row_masses,
+            centre_distances=centre_distances,
         )
-    return found
+        is_whole = not study.table.source.reduce(_has_fractions, operator.or_)
+        _add_chi_square(description, study, margins, is_whole)
+        _add_columns(description, study, standard.to_numpy(), margins.row_masses, is_whole)
+        description.notes += _totals_notes(study)
+        if spectrum[0] > DISCONNECTED:
+            description.notes.append(
+                "The table falls into blocks of rows that share (next to) no columns, and Dim 1 "
+                "only tells the blocks apart. Analyse each block by itself."
+            )
+        return description
+
+
+def _column_coordinates(pca: PCA, masses: Array) -> Array:
+    return np.asarray(weighted_pca.loadings(pca) * np.sqrt(reciprocal(masses))[:, None])
 
 
 def _totals_notes(study: Study) -> list[str]:
@@ -235,15 +221,13 @@ def _totals_notes(study: Study) -> list[str]:
     if study.table.source.storage not in ("memory", "sparse"):
         return []
     counts, notes = matrix_of(study.table), []
-    for kind, cells, names in (
-        ("row", counts, study.index),
-        ("column", counts.T, study.table.column_labels),
-    ):
+    columns = study.table.column_labels
+    for kind, cells, names in (("row", counts, study.index), ("column", counts.T, columns)):
         sums = cells.sum(axis=1)  # To have half of all the counts is as telling as a label.
         likely = np.flatnonzero(np.isclose(2 * sums, sums.sum(), 1e-9)).tolist()
-        if found := total_rows(list(Block(cells[:, :COLUMNS_SUMMED]).dense().T), likely):
+        if totals := total_rows(list(Block(cells[:, :COLUMNS_SUMMED]).dense().T), likely):
             notes.append(
-                f"The {kind} {listing(names[found])} is the sum of the others, and distorts the "
+                f"The {kind} {listing(names[totals])} is the sum of the others, and distorts the "
                 "axes. Leave it out."
             )
     return notes
@@ -254,41 +238,43 @@ def _has_fractions(block: Block) -> bool:
     return cells.dtype.kind == "f" and bool(np.any(cells != np.floor(cells)))
 
 
-def _add_chi_square(found: Description, study: Study, margins: Margins, is_whole: bool) -> None:
-    spectrum, inertia = found.tables["eigenvalues"], found.statistics["total_inertia"]
+def _add_chi_square(
+    description: Description, study: Study, margins: Margins, is_whole: bool
+) -> None:
+    spectrum, inertia = description.tables["eigenvalues"], description.statistics["total_inertia"]
     split = spectrum.rename(columns={"eigenvalue": "chi_square"})
     split["chi_square"] *= margins.total
-    chi_square, strength = inertia * margins.total, float(np.sqrt(inertia / margins.rank))
-    found.tables["chi_square"] = split
-    found.statistics |= {"chi_square": chi_square, "cramers_v": strength}
+    chi_square = inertia * margins.total
+    strength = float(np.sqrt(inertia / margins.rank))
+    description.tables["chi_square"] = split
+    description.statistics |= {"chi_square": chi_square, "cramers_v": strength}
     if not is_whole:
-        found.notes.append("Some cells are not whole counts, so independence was not tested.")
+        description.notes.append("Some cells are not whole counts, so independence was not tested.")
         return
     used, columns = margins.rows > 0, np.sort(margins.column_masses[margins.columns > 0])
     repeats = np.ones(used.sum()) if study.weights is None else study.weights[used]
     freedom = (max(float(repeats.sum()), len(repeats)) - 1) * (len(columns) - 1)
     p_value = float(special.chdtrc(freedom, chi_square))
-    found.statistics |= {"df": freedom, "p_value": p_value}
-    found.methods += " Independence was tested by Pearson's chi-square."
+    description.statistics |= {"df": freedom, "p_value": p_value}
+    description.methods += " Independence was tested by Pearson's chi-square."
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-    test = (
-        f"chi-square {chi_square:,.1f} on {plural(round(freedom), 'degree')} of freedom, {chance}"
-    )
-    found.findings.append(
+    degrees = plural(round(freedom), "degree")
+    test = f"chi-square {chi_square:,.1f} on {degrees} of freedom, {chance}"
+    description.findings.append(
         f"Rows and columns are associated ({test}; Cramér's V {strength:.2f})."
         if p_value < LEVEL
         else f"Rows and columns could be independent ({test}), so the axes may show only noise."
     )
     few = np.searchsorted(columns, _FEW_EXPECTED * repeats / margins.rows[used]) / len(columns)
     if (share := np.average(few, weights=repeats)) > _FEW_CELLS:
-        found.notes.append(
+        description.notes.append(
             f"In {share:.0%} of the cells the expected count is under {_FEW_EXPECTED}, so the "
             "p-value of the chi-square is only a rough guide."
         )
 
 
 def _add_columns(
-    found: Description, study: Study, standard: Array, masses: Array, is_whole: bool
+    description: Description, study: Study, standard: Array, masses: Array, is_whole: bool
 ) -> None:
     """Place supplementary counts by their profiles, and other numbers by their correlations."""
     numbers = study.extra_numbers
@@ -304,12 +290,11 @@ def _add_columns(
         profiles = counts * reciprocal(counts.sum(axis=1))[:, None]
         distances, names = (profiles - masses) ** 2 @ reciprocal(masses), numbers.columns[is_count]
         parts.append(cloud("supplementary_column", names, profiles @ standard, distances, None))
-        found.notes.append(f"Placed as further columns of counts: {listing(names)}.")
+        description.notes.append(f"Placed as further columns of counts: {listing(names)}.")
     if not is_count.all():
         measured = numbers.loc[:, ~is_count]
         parts.append(variable_tables(standard, measured, masses, study.sample_size, None))
-        found.notes.append(
-            f"Not counts, and so placed by correlation with the axes: {listing(measured)}."
-        )
+        note = f"Not counts, and so placed by correlation with the axes: {listing(measured)}."
+        description.notes.append(note)
     for name in parts[-1]:
-        found.tables[name] = pd.concat([part[name] for part in parts if name in part])
+        description.tables[name] = pd.concat([part[name] for part in parts if name in part])

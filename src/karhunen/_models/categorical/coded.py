@@ -15,7 +15,7 @@ from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MISSING, MixedCoding
 from karhunen._results.captions import DIMENSIONS, Caption
-from karhunen._results.description import Cells, table_of
+from karhunen._results.description import Cells, Description, table_of
 from karhunen._results.supplementary_columns import category_tables, variable_tables
 from karhunen._roles.study import Blanks, Study, Treatment
 from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
@@ -35,14 +35,6 @@ def source_of(matrix: Matrix, weights: Array | None) -> Source:
 def _precision(frame: pd.DataFrame) -> DType:
     types = [each for each in map(numeric_type, frame.dtypes) if each is not None]
     return result_type(np.result_type(*types)) if types else np.dtype(float)
-
-
-def rank_of(mixed: MixedCoding, column_weights: Array, n_rows: int, weights: Array | None) -> int:
-    """Return how many axes there are: a variable with all its levels active has one fewer."""
-    is_active, p = column_weights > 0, len(mixed.numbers)
-    left_out = np.bincount(mixed.coding.owners, ~is_active[p:] & (mixed.shares > 0))
-    n_rows = n_rows if weights is None else int(np.count_nonzero(weights))
-    return min(int(is_active.sum() - np.count_nonzero(left_out == 0)), n_rows - 1)
 
 
 class Coded(Transformer):
@@ -122,9 +114,9 @@ def coded_tables(
     links = [by_component(weighted_pca.loadings(pca)[:p] ** 2, names[:p])]
     if "eta2" in tables:
         members = tables["category_members"]
-        own = members["variable"].isin(mixed.coding.columns)
+        is_coded = members["variable"].isin(mixed.coding.columns)
         roles = np.where(members.index.isin(names[is_active]), "active", "left out")
-        members["role"] = np.where(own, roles, "supplementary")
+        members["role"] = np.where(is_coded, roles, "supplementary")
         links.append(tables["eta2"])
     if mixed.coding.columns:
         tables["category_contributions"] = parts[p:][is_active[p:]]
@@ -134,19 +126,24 @@ def coded_tables(
     return tables | {"links": pd.concat(links)}
 
 
-def coded_cells(model: Coded, study: Study, matrix: Matrix) -> Cells:
-    names, extra = model._mixed.names, study.extra_data
-    return Cells(
-        table_of(matrix, names),
+def describe_coded(
+    model: Coded, study: Study, matrix: Matrix, title: str, methods: str
+) -> Description:
+    """Return a description that lacks only its tables."""
+    mixed, extra = model._mixed, study.extra_data
+    cells = Cells(
+        table_of(matrix, mixed.names),
         None if extra is None else as_table(model._matrix(extra)),
         Held(model._pca).gain,
         study.masses,
-        units=model._mixed.units,
-        blanks=Blanks.of(study.data, extra) if model._mixed.numbers else None,
+        units=mixed.units,
+        blanks=Blanks.of(study.data, extra) if mixed.numbers else None,
     )
+    statistics, notes = {"total_inertia": model.total_inertia_}, _category_notes(model, study)
+    return Description(title, methods, {}, statistics, notes, measure="inertia", cells=cells)
 
 
-def category_notes(model: Coded, study: Study) -> list[str]:
+def _category_notes(model: Coded, study: Study) -> list[str]:
     """Say what became of blanks, and whether rare categories have taken over an axis."""
     pca, mixed, p = model._pca, model._mixed, len(model._mixed.numbers)
     is_active = Held(pca).decomposition.importance[p:] > 0
@@ -156,19 +153,15 @@ def category_notes(model: Coded, study: Study) -> list[str]:
         cells = plural(count, "blank category was", "blank categories were")
         how = f'given the level "{MISSING}"' if is_active[mixed.is_blank].any() else "left out"
         notes += [Treatment(f"{cells} {how}.")] if count else []
-    is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < _mean_shares(mixed) / 5)
-    made = weighted_pca.contributions(pca)[p:, :USUAL_AXES][is_rare]
-    if (shares := made.sum(axis=0)).max() > _DOMINANT:
+    # What each level would have if its variable's levels were equally common.
+    even_shares = reciprocal(np.bincount(mixed.coding.owners))[mixed.coding.owners]
+    is_rare = is_active & (mixed.shares < _RARE) & (mixed.shares < even_shares / 5)
+    contributions = weighted_pca.contributions(pca)[p:, :USUAL_AXES][is_rare]
+    if (shares := contributions.sum(axis=0)).max() > _DOMINANT:
         axis = int(np.argmax(shares > _DOMINANT))
-        names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-made[:, axis])]
+        names = np.array(mixed.coding.names, object)[is_rare][np.argsort(-contributions[:, axis])]
         notes.append(
             f"Categories with under {_RARE:.0%} of the rows make {shares[axis]:.0%} of "
             f"{DIMENSIONS.at(axis)}: {listing(names)}. Merge them with others, or leave them out."
         )
     return notes
-
-
-def _mean_shares(mixed: MixedCoding) -> Array:
-    """Return the share that each level would have if its variable's levels were equally common."""
-    owners = mixed.coding.owners
-    return reciprocal(np.bincount(owners))[owners]

@@ -20,11 +20,7 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command, Flag, Method
 from karhunen._models.base.parameters import axis_count
 from karhunen._models.categorical.ca import DISCONNECTED, JOINT_MAP
-from karhunen._models.recoding.counts import (
-    margins_of,
-    new_profiles,
-    row_profiles,
-)
+from karhunen._models.recoding.counts import margins_of, new_profiles, row_profiles
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description, cloud, variance_table
 from karhunen._roles.study import Needs, Roles, Study
@@ -145,7 +141,8 @@ class DCA(Transformer):
         """Learn the axes from abundances, which are held in memory as a sparse matrix."""
         segments = check.whole("segments", self.segments, at_least=2)
         cycles = check.whole("rescaling_cycles", self.rescaling_cycles, at_least=0)
-        table, rng = self._training(X)[0], start_generator(check.seed(self.random_state))
+        table = self._training(X)[0]
+        rng = start_generator(check.seed(self.random_state))
         margins = margins_of(table)
         count = axis_count(self.n_components, margins.rank, _USUAL_AXES)
         counts = sparse.vstack(table.source.reduce(_as_sparse, list.__add__), "csr")
@@ -155,17 +152,17 @@ class DCA(Transformer):
         counts = with_entries(counts, counts.data * weights[counts.indices] / margins.total)
         block = row_profiles(as_table(counts[margins.rows > 0]), weights).source.collect()
         profiles, masses = block.values, _totals(block) / _totals(block).sum()
-        axes = detrended_axes(profiles, masses, count, segments, cycles, rng)
+        axes = _detrended_axes(profiles, masses, count, segments, cycles, rng)
         _warn_of_trouble(axes)
         columns, column_masses = np.transpose([each.scores for each in axes]), masses @ profiles
         rows, dtype = profiles @ columns, result_type(table.source.dtype)
-        learnt = {
+        arrays = {
             "eigenvalues_": masses @ rows**2 * reciprocal(column_masses @ columns**2),
             "decorana_values_": np.array([each.eigenvalue for each in axes]),
             "axis_lengths_": np.ptp(rows, axis=0),
             "column_coordinates_": columns,
         }
-        state: dict[str, Any] = {name: value.astype(dtype) for name, value in learnt.items()}
+        state: dict[str, Any] = {name: value.astype(dtype) for name, value in arrays.items()}
         inertia = float(masses @ profiles.power(2) @ reciprocal(column_masses)) - 1
         state |= {"column_weights_": weights, "total_inertia_": max(inertia, 0.0)}
         self._adopt(table, state | {"n_components_": count})
@@ -205,25 +202,24 @@ class DCA(Transformer):
         if (extra := study.extra_rows) is not None:
             tables |= cloud("supplementary_row", extra.index, self._averages(extra), None, None)
         cycles = plural(self.rescaling_cycles, "cycle")
-        found = Description(
+        description = Description(
             title="Detrended correspondence analysis",
             methods=f"Axes were detrended in {self.segments} segments, with {cycles} of non-linear "
             "rescaling (Hill and Gauch 1980).",
             tables=tables,
             statistics={"total_inertia": self.total_inertia_},
             notes=["Detrended eigenvalues do not add up to the inertia, so they have no shares."],
-            findings=[_gradient(float(self.axis_lengths_[0]))],
+            findings=[_gradient_finding(float(self.axis_lengths_[0]))],
             masses=masses / masses.sum(),
         )
         if self.downweight:
             tables["column_masses"]["weight"] = weights
-            rare = plural(
-                int(np.count_nonzero(weights % 1)), "rare column was", "rare columns were"
-            )
-            found.notes.append(f"{rare} down-weighted.")
-            found.methods += f" {rare} down-weighted."
-        found.n_axes = min(study.n_rows, study.table.source.n_columns) - 1
-        return found
+            count = int(np.count_nonzero(weights % 1))
+            rare = plural(count, "rare column was", "rare columns were")
+            description.notes.append(f"{rare} down-weighted.")
+            description.methods += f" {rare} down-weighted."
+        description.n_axes = min(study.n_rows, study.table.source.n_columns) - 1
+        return description
 
 
 def _as_sparse(block: Block) -> list[Matrix]:
@@ -236,37 +232,29 @@ def _totals(profiles: Block) -> Array:
 
 
 def _downweights(counts: Matrix, totals: Array) -> Array:
-    """Frequency is Hill's N2, the effective number of rows in which a column occurs."""
+    """Return the columns' weights, by Hill's N2: the effective number of rows that each is in."""
     shares = counts.data * reciprocal(totals)[counts.indices]
     frequencies = reciprocal(np.bincount(counts.indices, shares**2, len(totals)))
     return np.asarray(np.minimum(frequencies / (_RARE * frequencies.max()), 1))
 
 
 @dataclass(frozen=True)
-class Axis:
+class _Axis:
     scores: Array
     """Of the columns, with a weighted mean of zero."""
     eigenvalue: float
     residual: float
 
-    @property
-    def has_converged(self) -> bool:
-        return self.residual <= _RESIDUAL
 
-    @property
-    def is_disconnected(self) -> bool:
-        return self.eigenvalue > DISCONNECTED
-
-
-def _warn_of_trouble(axes: list[Axis]) -> None:
+def _warn_of_trouble(axes: list[_Axis]) -> None:
     for place, axis in enumerate(axes):
         name = DCA._method.axis_names.at(place)
-        if not axis.has_converged:
+        if not axis.residual <= _RESIDUAL:
             warn(
                 f"{name} stopped at a residual of {axis.residual:.0e}, so it may be mixed with the "
                 "next axis. Ask for fewer components."
             )
-        if axis.is_disconnected:
+        if axis.eigenvalue > DISCONNECTED:
             warn(
                 f"The table falls into blocks of rows that share (next to) no columns. {name} only "
                 "tells them apart, and its length means nothing. Analyse each block by itself.",
@@ -274,7 +262,7 @@ def _warn_of_trouble(axes: list[Axis]) -> None:
             )
 
 
-def _gradient(length: float) -> str:
+def _gradient_finding(length: float) -> str:
     advice = "either linear methods (PCA, RDA) or unimodal ones (CA, canonical CA) will do"
     if length < _SHORT:
         advice = "a short gradient, which suits linear methods (PCA, RDA)"
@@ -283,20 +271,20 @@ def _gradient(length: float) -> str:
     return f"DCA1 is {length:.2f} standard deviations of turnover long: {advice}."
 
 
-# Reciprocal averaging with detrending by segments and non-linear rescaling (Hill 1979).
-
-
-def detrended_axes(
+def _detrended_axes(
     profiles: Matrix,
     masses: Array,
     count: int,
     segments: int,
     cycles: int,
     rng: np.random.Generator,
-) -> list[Axis]:
-    """Return the axes of sparse row profiles, none of them empty, whose masses sum to one."""
+) -> list[_Axis]:
+    """Return the axes, by reciprocal averaging with detrending and rescaling (Hill 1979).
+
+    The row profiles are sparse, none of them is empty, and their masses sum to one.
+    """
     column_masses = masses @ profiles
-    to_scores, axes = reciprocal(np.sqrt(column_masses)), list[Axis]()
+    to_scores, axes = reciprocal(np.sqrt(column_masses)), list[_Axis]()
     detrenders: list[Callable[[Array], Array]] = []
 
     def average_twice(vectors: Array) -> Array:
@@ -309,10 +297,10 @@ def detrended_axes(
     trivial, targets = np.sqrt(column_masses)[None], partial(np.full_like, fill_value=_RESIDUAL)
     for _ in range(count):
         problem = Problem(average_twice, trivial, 1, targets, _MAX_PASSES, rng)
-        found = block_lanczos(problem, MIN_WIDTH, 24)
-        eigenvalue, scores = float(found.values[0]), found.vectors[0] * to_scores
+        spectrum = block_lanczos(problem, MIN_WIDTH, 24)
+        eigenvalue, scores = float(spectrum.values[0]), spectrum.vectors[0] * to_scores
         if eigenvalue < _NULL:
-            return axes + [Axis(np.zeros(len(scores)), 0.0, 0.0)] * (count - len(axes))
+            return axes + [_Axis(np.zeros(len(scores)), 0.0, 0.0)] * (count - len(axes))
         scores = _signed(scores)  # The rescaling is not quite the same from either end.
         is_collapsed = masses @ _spreads(profiles, scores) <= _COLLAPSED * np.ptp(scores) ** 2
         if eigenvalue > DISCONNECTED or is_collapsed:
@@ -320,10 +308,10 @@ def detrended_axes(
         elif not cycles:
             scores /= np.sqrt(masses @ _spreads(profiles, scores))
         else:
-            scores = _rescaled(profiles, scores, cycles)
+            scores = _rescale(profiles, scores, cycles)
         detrenders.append(_detrender(_segment_of(profiles @ scores, segments), masses))
         scores = _signed((scores - column_masses @ scores) * (column_masses > 0))
-        axes.append(Axis(scores, eigenvalue, float(found.errors[0])))
+        axes.append(_Axis(scores, eigenvalue, float(spectrum.errors[0])))
     return axes
 
 
@@ -355,7 +343,7 @@ def _spreads(profiles: Matrix, scores: Array) -> Array:
     return np.where(spreads > 1e-12 * squares, spreads, 0)
 
 
-def _smoothed(values: Array) -> Array:
+def _smooth(values: Array) -> Array:
     """Smooth by (1, 2, 1) until there is no gap past the second place, and three times more."""
     clean = 0
     for _ in range(50):
@@ -366,7 +354,7 @@ def _smoothed(values: Array) -> Array:
     return values
 
 
-def _rescaled(profiles: Matrix, scores: Array, cycles: int) -> Array:
+def _rescale(profiles: Matrix, scores: Array, cycles: int) -> Array:
     """Stretch and squeeze the axis until the variance within rows is one all along it."""
     # A row of few species understates its variance, as a small sample does.
     freedom = 1 - np.minimum(profiles.power(2).sum(axis=1), 0.9999)
@@ -374,7 +362,7 @@ def _rescaled(profiles: Matrix, scores: Array, cycles: int) -> Array:
     def local_variances(scores: Array, count: int) -> Array:
         segment = _segment_of(profiles @ scores, count)
         sums = (np.bincount(segment, each) for each in (_spreads(profiles, scores), freedom))
-        return np.asarray(np.divide(*map(_smoothed, sums)))
+        return np.asarray(np.divide(*map(_smooth, sums)))
 
     def standardised(scores: Array) -> Array:
         scores = scores - np.min(profiles @ scores)

@@ -10,14 +10,7 @@ from scipy import sparse
 from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
-from karhunen._models.categorical.coded import (
-    Coded,
-    category_notes,
-    coded_cells,
-    coded_tables,
-    rank_of,
-    source_of,
-)
+from karhunen._models.categorical.coded import Coded, coded_tables, describe_coded, source_of
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MixedCoding
@@ -106,15 +99,14 @@ class FAMD(Coded):
         allows_blanks = check.choice("missing", self.missing, (None, "raise", "impute")) == "impute"
         codes = frame.columns[positions(as_names(self.categorical), frame.columns, "column")]
         mixed, matrix = MixedCoding.learn(frame, weights, set(codes), allow_blanks=allows_blanks)
-        imputer = None
+        metric, imputer = mixed.weights, None
         if _has_blanks(matrix):
             imputer = PCA(ddof=0, column_weights=mixed.weights, missing="impute")
-            matrix = imputer.fit(cells := _dense(matrix), sample_weight=weights).impute(cells)
-        # Estimates vary less than observed cells, and each number must still weigh one.
-        metric = mixed.weights * (
-            1 if imputer is None else _restandardising(mixed, matrix, weights)
-        )
-        rank, source = rank_of(mixed, metric, len(frame), weights), source_of(matrix, weights)
+            cells = as_table(matrix).dense()
+            matrix = imputer.fit(cells, sample_weight=weights).impute(cells)
+            # Estimates vary less than observed cells, and each number must still weigh one.
+            metric = metric * _restandardising(mixed, matrix, weights)
+        rank, source = mixed.rank(metric, len(frame), weights), source_of(matrix, weights)
         pca = weighted_pca.fit_axes(source, metric, self.n_components, rank, self.random_state)
         blanks = {"_allows_blanks": allows_blanks, "_imputer": imputer}
         self._adopt(labels_of(frame), self._state(frame, mixed, pca) | blanks)
@@ -123,7 +115,7 @@ class FAMD(Coded):
     def _matrix(self, frame: pd.DataFrame) -> Matrix:
         matrix = self._mixed.matrix(frame, allow_blanks=self._allows_blanks)
         if _has_blanks(matrix):
-            return (self._imputer or self._pca).impute(_dense(matrix))
+            return (self._imputer or self._pca).impute(as_table(matrix).dense())
         return matrix
 
     def _fit_study(self, study: Study) -> None:
@@ -138,40 +130,34 @@ class FAMD(Coded):
             return weighted_pca.squared_distances(pca, as_table(averages @ matrix).source)
 
         importance, p = Held(pca).decomposition.importance, len(mixed.numbers)
-        rank = rank_of(mixed, importance, study.n_rows, study.weights)
+        rank = mixed.rank(importance, study.n_rows, study.weights)
         spectrum = weighted_pca.listed_eigenvalues(pca, source_of(matrix, study.weights), rank)
         loadings = by_component(weighted_pca.loadings(pca), mixed.names)
         cos2 = loadings.mul(reciprocal(Held(pca).decomposition.spread * importance), axis=0) ** 2
-        found = Description(
-            title="Factor analysis of mixed data",
-            methods="Numbers were standardised, and each category's indicator was centred and "
-            "divided by the root of its share (Pagès 2004); variances divide by n.",
-            tables={
-                **weighted_pca.spectrum_tables(spectrum, self.total_inertia_, self.n_components_),
-                "column_coordinates": loadings[importance > 0],
-                "column_cos2": cos2[importance > 0],
-                **coded_tables(self, study, matrix, centre_distances),
-            },
-            statistics={"total_inertia": self.total_inertia_},
-            notes=[_kinds(mixed), *category_notes(self, study)],
-            measure="inertia",
-            cells=coded_cells(self, study, matrix),
+        methods = (
+            "Numbers were standardised, and each category's indicator was centred and divided by "
+            "the root of its share (Pagès 2004); variances divide by n."
         )
+        description = describe_coded(self, study, matrix, "Factor analysis of mixed data", methods)
+        description.tables = {
+            **weighted_pca.spectrum_tables(spectrum, self.total_inertia_, self.n_components_),
+            "column_coordinates": loadings[importance > 0],
+            "column_cos2": cos2[importance > 0],
+            **coded_tables(self, study, matrix, centre_distances),
+        }
+        numbers, words = listing(mixed.numbers) or "none", listing(mixed.coding.columns) or "none"
+        description.notes.insert(0, f"Taken as numbers: {numbers}. Taken as categories: {words}.")
         if p:
             p_values = correlation_p_values(loadings[:p].to_numpy(), study.sample_size)
-            found.tables["column_correlations"] = loadings[:p]
-            found.tables["column_p_value"] = by_component(p_values, mixed.numbers)
+            description.tables["column_correlations"] = loadings[:p]
+            description.tables["column_p_value"] = by_component(p_values, mixed.numbers)
         if self._imputer is not None:
-            _add_estimates(found, mixed, study, matrix)
-        return found
+            _add_estimates(description, mixed, study, matrix)
+        return description
 
 
 def _has_blanks(matrix: Matrix) -> bool:
     return bool(np.isnan((matrix.data if sparse.issparse(matrix) else matrix).sum()))
-
-
-def _dense(matrix: Matrix) -> Array:
-    return as_table(matrix).dense()
 
 
 def _restandardising(mixed: MixedCoding, matrix: Array, weights: Array | None) -> Array:
@@ -180,18 +166,14 @@ def _restandardising(mixed: MixedCoding, matrix: Array, weights: Array | None) -
     return np.append(reciprocal(np.average(centred**2, 0, weights)), np.ones(len(mixed.shares)))
 
 
-def _add_estimates(found: Description, mixed: MixedCoding, study: Study, matrix: Array) -> None:
+def _add_estimates(
+    description: Description, mixed: MixedCoding, study: Study, matrix: Array
+) -> None:
     rows, columns = np.nonzero(study.data[mixed.numbers].isna().to_numpy())
     estimates = mixed.means[columns] + mixed.deviations[columns] * matrix[rows, columns]
     cells = {"column": [mixed.numbers[j] for j in columns], "estimate": estimates}
-    found.tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
+    description.tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
     blanks = plural(len(rows), "missing number was", "missing numbers were")
-    found.notes.append(f"{blanks} estimated from the rest of the table.")
-    found.methods += f" {blanks} estimated by regularised iterative PCA (Josse and Husson 2012)."
-
-
-def _kinds(mixed: MixedCoding) -> str:
-    numbers, categories = (
-        listing(each) or "none" for each in (mixed.numbers, mixed.coding.columns)
-    )
-    return f"Taken as numbers: {numbers}. Taken as categories: {categories}."
+    description.notes.append(f"{blanks} estimated from the rest of the table.")
+    how = "regularised iterative PCA (Josse and Husson 2012)"
+    description.methods += f" {blanks} estimated by {how}."

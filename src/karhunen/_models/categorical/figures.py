@@ -94,10 +94,9 @@ def correspondence_map(
         reading = reading.replace("columns", what).replace("Columns", "Categories")
         reading = reading.replace("each column", "each category")
     is_plain = len(rows.colouring.groups) == 1 and rows.colouring.values is None
+    colour = canvas.ALARM if is_plain else canvas.INK
     kinds = {
-        Group(
-            what, canvas.ALARM if is_plain else canvas.INK, "d" if rows.colouring.shapes else "^"
-        ): ~is_extra,
+        Group(what, colour, "d" if rows.colouring.shapes else "^"): ~is_extra,
         Group("supplementary columns", canvas.SUPPLEMENTARY, "D"): is_extra,
     }
     keys = _draw_kinds(ax, names, xy, index, named, kinds)
@@ -109,7 +108,7 @@ def correspondence_map(
         draw_arrows(ax, names, scale * tips[shown], measured.index[shown], is_extra=True)
         sentences.append(f"Arrows are supplementary columns' correlations, times {scale:g}.")
     names.make_room()
-    return canvas.finish(ax, [*sentences, _unnamed(len(named), len(xy), what)], caption)
+    return canvas.finish(ax, [*sentences, _unnamed_sentence(len(named), len(xy), what)], caption)
 
 
 def category_map(
@@ -144,7 +143,7 @@ def category_map(
         "Points are categories. Those that lie in the same direction from the origin tend to "
         "occur in the same rows.",
         "Only the active ones shaped the axes." if len(keys) > 1 else "",
-        _unnamed(len(named), len(points), "categories"),
+        _unnamed_sentence(len(named), len(points), "categories"),
     ]
     return canvas.finish(ax, sentences, caption)
 
@@ -184,7 +183,7 @@ def variable_map(
     sentences = [
         "Each variable lies at the share of each axis's variance that it explains: η² for "
         "categories, and the squared correlation for numbers.",
-        _unnamed(len(named), len(xy), "variables"),
+        _unnamed_sentence(len(named), len(xy), "variables"),
     ]
     return canvas.finish(ax, sentences, caption)
 
@@ -195,20 +194,20 @@ def _draw_kinds(
     """Draw each kind of point, faintly where it is not named, and return the legend's keys."""
     keys, is_placed = [], np.isfinite(xy).all(axis=1)
     for group, mask in kinds.items():
-        if not (is_own := mask & is_placed).any():
+        if not (is_plain := mask & is_placed).any():
             continue
-        own = named[is_own[named]]
-        is_own[own] = False
-        if is_own.any():
-            colour = canvas.FAINT if len(own) else group.colour
-            draw_alike(ax, xy[is_own], Group("", colour, group.marker, is_level=False), len(xy))
-        draw_alike(ax, xy[own], group)
-        labels.add(xy[own], index[own], NOTABLE, group.colour)
+        labelled = named[is_plain[named]]
+        is_plain[labelled] = False
+        if is_plain.any():
+            colour = canvas.FAINT if len(labelled) else group.colour
+            draw_alike(ax, xy[is_plain], Group("", colour, group.marker, is_level=False), len(xy))
+        draw_alike(ax, xy[labelled], group)
+        labels.add(xy[labelled], index[labelled], NOTABLE, group.colour)
         keys.append(key(group.name, group.colour, group.marker))
     labels.avoid_points(xy[is_placed])
     return keys
 
 
-def _unnamed(named: int, total: int, what: str) -> str:
+def _unnamed_sentence(named: int, total: int, what: str) -> str:
     sentence = f"Of {total:,} {what}, {named:,} are named, as room allows; the rest are grey."
     return sentence * (0 < named < total)

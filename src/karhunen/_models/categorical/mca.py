@@ -11,14 +11,7 @@ from karhunen._models.base import method
 from karhunen._models.base import parameters as check
 from karhunen._models.base.parameters import is_share
 from karhunen._models.categorical.ca import JOINT_MAP
-from karhunen._models.categorical.coded import (
-    Coded,
-    category_notes,
-    coded_cells,
-    coded_tables,
-    rank_of,
-    source_of,
-)
+from karhunen._models.categorical.coded import Coded, coded_tables, describe_coded, source_of
 from karhunen._models.pca.pca import Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MixedCoding
@@ -30,6 +23,8 @@ from karhunen._stored import stored
 from karhunen._tables.names import component_names
 from karhunen._tables.table import labels_of
 from karhunen.errors import ParameterError
+
+_CORRECTIONS = {"benzecri": "Benzécri's (1979) method", "greenacre": "Greenacre's (1993) method"}
 
 
 @stored("MCA")
@@ -126,11 +121,12 @@ class MCA(Coded):
         return self
 
     def _fit(self, frame: pd.DataFrame, weights: Array | None) -> Matrix:
-        correction = check.choice("correction", self.correction, (None, *CORRECTIONS))
+        correction = check.choice("correction", self.correction, (None, *_CORRECTIONS))
         mixed, matrix = MixedCoding.learn(frame, weights, categorical=set(frame.columns))
         is_active = self._active(mixed, len(frame) if weights is None else weights.sum())
-        metric, source = mixed.weights * is_active / frame.shape[1], source_of(matrix, weights)
-        rank = rank_of(mixed, metric, len(frame), weights)
+        metric = mixed.weights * is_active / frame.shape[1]
+        source = source_of(matrix, weights)
+        rank = mixed.rank(metric, len(frame), weights)
         wanted: Any = self.n_components
         seed = self.random_state
         by_corrected_share = bool(correction) and is_share(wanted)
@@ -139,7 +135,7 @@ class MCA(Coded):
             self._adopt(labels_of(frame), self._state(frame, mixed, pca))
             return matrix
         spectrum = weighted_pca.all_eigenvalues(pca, source, rank)
-        values, total = corrected(spectrum, mixed, is_active, correction)
+        values, total = _correct_spectrum(spectrum, mixed, is_active, correction)
         shares = values / (total or 1)
         if by_corrected_share:
             count = min(np.sum(np.cumsum(shares) <= wanted) + 1, np.count_nonzero(shares))
@@ -184,52 +180,46 @@ class MCA(Coded):
             tables[f"column_{name}"] = tables[f"category_{name}"][roles == "active"]
         masses = pd.Series(mixed.shares / len(mixed.variables), mixed.names)
         tables["column_masses"] = masses[is_active].to_frame("mass")
-        found = Description(
-            title="Multiple correspondence analysis",
-            methods=f"The indicator matrix of {is_active.sum():,} active categories was analysed "
-            "in the chi-square metric, with rows and categories in principal coordinates.",
-            tables=tables,
-            statistics={"total_inertia": self.total_inertia_},
-            notes=category_notes(self, study),
-            measure="inertia",
-            cells=coded_cells(self, study, matrix),
+        methods = (
+            f"The indicator matrix of {is_active.sum():,} active categories was analysed in the "
+            "chi-square metric, with rows and categories in principal coordinates."
         )
+        title = "Multiple correspondence analysis"
+        description = describe_coded(self, study, matrix, title, methods)
+        description.tables = tables
         if (roles == "left out").any():
             left_out = listing(roles.index[roles == "left out"])
-            found.notes.append(f"Placed on the axes without shaping them: {left_out}.")
-            found.methods += " Other categories were passive (specific MCA)."
-        self._add_spectrum(found, study, matrix)
-        return found
+            description.notes.append(f"Placed on the axes without shaping them: {left_out}.")
+            description.methods += " Other categories were passive (specific MCA)."
+        self._add_spectrum(description, study, matrix)
+        return description
 
-    def _add_spectrum(self, found: Description, study: Study, matrix: Matrix) -> None:
-        pca, mixed, kept = self._pca, self._mixed, self.n_components_
+    def _add_spectrum(self, description: Description, study: Study, matrix: Matrix) -> None:
+        pca, mixed, k = self._pca, self._mixed, self.n_components_
         importance, source = Held(pca).decomposition.importance, source_of(matrix, study.weights)
-        rank = rank_of(mixed, importance, study.n_rows, study.weights)
+        rank = mixed.rank(importance, study.n_rows, study.weights)
         find = weighted_pca.all_eigenvalues if self.correction else weighted_pca.listed_eigenvalues
         raw = find(pca, source, rank)
-        found.tables |= weighted_pca.spectrum_tables(raw, self.total_inertia_, kept)
+        description.tables |= weighted_pca.spectrum_tables(raw, self.total_inertia_, k)
         if len(raw) < rank or len(mixed.variables) < 2:
             return
-        found.tables["corrected_eigenvalues"] = both = correction_table(raw, mixed, importance > 0)
+        corrections = _correction_table(raw, mixed, importance > 0)
+        description.tables["corrected_eigenvalues"] = corrections
         if self.correction:
-            values, total = corrected(raw, mixed, importance > 0, self.correction)
-            found.tables |= weighted_pca.spectrum_tables(
-                values[: max(len(both), kept)], total, kept
-            )
-            sentence = f"Eigenvalues and shares were corrected by {CORRECTIONS[self.correction]}."
-            found.methods += f" {sentence}"
-            found.notes.append(f"{sentence} Coordinates were not.")
-        elif len(both):
-            found.notes.append(
+            values, total = _correct_spectrum(raw, mixed, importance > 0, self.correction)
+            listed = values[: max(len(corrections), k)]
+            description.tables |= weighted_pca.spectrum_tables(listed, total, k)
+            sentence = f"Eigenvalues and shares were corrected by {_CORRECTIONS[self.correction]}."
+            description.methods += f" {sentence}"
+            description.notes.append(f"{sentence} Coordinates were not.")
+        elif len(corrections):
+            description.notes.append(
                 "Coding alone creates inertia, so these shares understate the axes. By "
-                f"Greenacre's correction, Dim 1 holds {percent(both['greenacre'].iloc[0])}."
+                f"Greenacre's correction, Dim 1 holds {percent(corrections['greenacre'].iloc[0])}."
             )
 
 
-CORRECTIONS = {"benzecri": "Benzécri's (1979) method", "greenacre": "Greenacre's (1993) method"}
-
-
-def corrected(
+def _correct_spectrum(
     eigenvalues: Array, mixed: MixedCoding, is_active: Array, correction: str
 ) -> tuple[Array, float]:
     """Given the whole spectrum, return it corrected, and the total of which it is a share."""
@@ -248,10 +238,10 @@ def corrected(
     return values, max(q / (q - 1) * float(np.sum(eigenvalues**2) - diagonal), float(values.sum()))
 
 
-def correction_table(eigenvalues: Array, mixed: MixedCoding, is_active: Array) -> pd.DataFrame:
+def _correction_table(eigenvalues: Array, mixed: MixedCoding, is_active: Array) -> pd.DataFrame:
     """Return the axes that survive correction, with their shares by each method."""
     columns = {"uncorrected": eigenvalues}
-    for name in CORRECTIONS:
-        values, total = corrected(eigenvalues, mixed, is_active, name)
+    for name in _CORRECTIONS:
+        values, total = _correct_spectrum(eigenvalues, mixed, is_active, name)
         columns |= {"eigenvalue": values, name: values / (total or 1)}
     return pd.DataFrame(columns, component_names(len(eigenvalues)))[values > 0]

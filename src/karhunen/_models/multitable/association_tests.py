@@ -3,6 +3,7 @@
 import numpy as np
 
 from karhunen._sources.arrays import Array
+from karhunen._statistics.axis_tests import LEVEL
 from karhunen._statistics.permutation import p_value
 
 
@@ -48,11 +49,11 @@ def f_test(
 
     def explained(orders: Array) -> tuple[Array, Array]:
         shuffled = residuals[orders].transpose(0, 2, 1) * roots
-        known = shuffled @ given
+        overlaps = shuffled @ given
         # The table is orthogonal to `given`, so only the lengths need to allow for it.
         lengths = shuffled @ shuffled.transpose(0, 2, 1)
         floor = 1e-12 * np.trace(lengths, axis1=1, axis2=2)[:, None]
-        values, vectors = np.linalg.eigh(lengths - known @ known.transpose(0, 2, 1))
+        values, vectors = np.linalg.eigh(lengths - overlaps @ overlaps.transpose(0, 2, 1))
         whitening = vectors / np.sqrt(np.where(values > floor, values, np.inf))[:, None]
         fitted = whitening.transpose(0, 2, 1) @ (shuffled @ table)
         whole = np.einsum("bij,bij->b", fitted, fitted)
@@ -63,14 +64,18 @@ def f_test(
     def pseudo_f(orders: Array) -> Array:
         if is_reduced:  # Moving the model's rows one way is moving the residuals the other.
             moved = np.c_[given, residuals * roots[:, None]][orders].transpose(0, 2, 1) @ table
-            own, whole = moved[:, given.shape[1] :], np.einsum("bij,bij->b", moved, moved)
-            squares = own @ own.transpose(0, 2, 1)
-            part = (
-                np.linalg.eigvalsh(squares)[:, -1] if first_axis else np.einsum("bii->b", squares)
-            )
+            whole = np.einsum("bij,bij->b", moved, moved)
+            added = moved[:, given.shape[1] :]
+            gram = added @ added.transpose(0, 2, 1)
+            part = np.linalg.eigvalsh(gram)[:, -1] if first_axis else np.einsum("bii->b", gram)
         else:
             part, whole = explained(orders)
         return np.asarray(part / np.maximum(total - whole, 1e-12 * total))
 
     observed = float(explained(np.arange(len(table))[None])[0][0])
     return observed, p_value(pseudo_f, len(table), residuals.size + given.size, count, seed, strata)
+
+
+def against_chance(p: float) -> str:
+    """Return the words that compare an association of this p-value with chance."""
+    return "more than chance" if p <= LEVEL else "no more than could come by chance"

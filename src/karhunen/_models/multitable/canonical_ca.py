@@ -6,18 +6,8 @@ import numpy as np
 
 from karhunen._models.base.checked_rows import reserve_copies
 from karhunen._models.base.method import Command
-from karhunen._models.multitable.constrained import (
-    CONSTRAINED_TABLES,
-    CONSTRAINTS_FLAG,
-    DESIGN_FLAGS,
-    Constrained,
-    describe,
-)
-from karhunen._models.recoding.counts import (
-    margins_of,
-    new_profiles,
-    row_profiles,
-)
+from karhunen._models.multitable.constrained import CONSTRAINED_TABLES, DESIGN_FLAGS, Constrained
+from karhunen._models.recoding.counts import margins_of, new_profiles, row_profiles
 from karhunen._results.captions import AxisNames
 from karhunen._results.description import Description
 from karhunen._roles.study import Needs, Roles, Study
@@ -69,7 +59,7 @@ class CanonicalCA(Constrained):
     _method = Constrained._method.extended(
         command=Command(
             "canonical-ca",
-            flags=["n_components", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
+            flags=["n_components", *DESIGN_FLAGS],
             defaults={"n_components": "auto"},
             prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},
             reads="response",
@@ -77,7 +67,6 @@ class CanonicalCA(Constrained):
         needs=Needs(cells="counts", response="table"),
         tags=(*Constrained._method.tags, "positive_only"),
         axis_names=AxisNames("CCA", "axis"),
-        is_nested=True,
     )
     _column_masses: Array
     _total: float
@@ -105,7 +94,8 @@ class CanonicalCA(Constrained):
         reserve_copies(table)
         masses = self._column_masses
         block = (new_profiles if is_new else row_profiles)(table, masses).source.collect()
-        totals, rows = np.asarray(block.weights), np.asarray(block.dense(), float) - masses
+        totals = np.asarray(block.weights)
+        rows = np.asarray(block.dense(), float) - masses
         rows *= reciprocal(np.sqrt(masses))
         rows[totals == 0] = 0
         # Profiles that differ by their rounding alone are the same.
@@ -124,6 +114,6 @@ class CanonicalCA(Constrained):
             "(ter Braak 1986)."
         )
         unit = reciprocal(np.sqrt(self._column_masses))
-        found = describe(self, study, "Canonical correspondence analysis", methods, unit)
-        found.measure = "inertia"
-        return found
+        description = self._description(study, "Canonical correspondence analysis", methods, unit)
+        description.measure = "inertia"
+        return description

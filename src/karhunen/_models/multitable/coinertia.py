@@ -15,25 +15,21 @@ from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import kept_count
 from karhunen._models.multitable import paired_tables
-from karhunen._models.multitable.association_tests import rv_p_value
-from karhunen._models.multitable.paired_tables import (
-    Standardiser,
-    inertia_of,
-    paired_study,
-    second_table,
-)
+from karhunen._models.multitable.association_tests import against_chance, rv_p_value
+from karhunen._models.multitable.paired_tables import Standardiser, second_table
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description, cloud, scaled, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.text_columns import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, DType, result_type
-from karhunen._statistics.axis_tests import LEVEL
 from karhunen._stored import stored
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError
+
+_Y_FLAG = Flag("y", help="The second table: the names of columns, or a file with the same rows.")
 
 
 @stored("Coinertia")
@@ -81,16 +77,7 @@ class Coinertia(Transformer):
     _method = Method(
         command=Command(
             "coinertia",
-            flags=[
-                "n_components",
-                "scale_x",
-                "scale_y",
-                "n_permutations",
-                Flag(
-                    "y",
-                    help="The second table: the names of columns, or a file with the same rows.",
-                ),
-            ],
+            flags=["n_components", "scale_x", "scale_y", "n_permutations", _Y_FLAG],
             defaults={"n_components": "auto", "scale_x": True, "scale_y": True},
             prints={
                 "eigenvalues": "Co-inertia",
@@ -170,8 +157,9 @@ class Coinertia(Transformer):
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)
-        first, x, x_basis = _reduced(table, check.scale(self.scale_x, "scale_x"), "X")
-        second, y, y_basis = _reduced(as_table(frame), check.scale(self.scale_y, "scale_y"), "Y")
+        first, x, x_basis = _reduce_rows(table, check.scale(self.scale_x, "scale_x"), "X")
+        y_table = as_table(frame)
+        second, y, y_basis = _reduce_rows(y_table, check.scale(self.scale_y, "scale_y"), "Y")
         size = float(np.linalg.norm(x) * np.linalg.norm(y))
         left, values, right = paired_tables.singular_triples(x.T @ y, size)
         if not len(values):
@@ -183,7 +171,7 @@ class Coinertia(Transformer):
         signs = paired_tables.signs_of(x_axes, dtype)[:, None]
         x_axes, y_axes = x_axes * signs, y_axes * signs
         rv = np.sum(values**2) / np.linalg.norm(x.T @ x) / np.linalg.norm(y.T @ y)
-        learnt = {
+        state = {
             "components_": x_axes.astype(dtype),
             "y_components_": y_axes.astype(dtype),
             "eigenvalues_": (values[:k] ** 2).astype(dtype),
@@ -194,20 +182,20 @@ class Coinertia(Transformer):
             "_y_columns": list(frame.columns),
             "_dtype": dtype,
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         return self
 
     def transform(self, X: Any, Y: Any = None) -> Any:
         """Return the rows' scores in X; given Y, a pair of those and their scores in Y."""
         table = self._table(X)
         dtype = output_type(table, self._dtype)
-        scores = self._placed(0, table)[1].astype(dtype)
+        scores = self._project(0, table)[1].astype(dtype)
         if Y is None:
             return scores
         frame = second_table(Y, table.row_labels(len(scores)), self._y_columns)
-        return scores, self._placed(1, as_table(frame))[1].astype(dtype)
+        return scores, self._project(1, as_table(frame))[1].astype(dtype)
 
-    def _placed(self, side: int, table: Table) -> tuple[Array, Array]:
+    def _project(self, side: int, table: Table) -> tuple[Array, Array]:
         """Return the centred rows of one table, and their scores."""
         standardiser, axes = self._sides[side]
         rows = standardiser(checked_cells(table, "XY"[side], copies=3))
@@ -218,8 +206,8 @@ class Coinertia(Transformer):
         return centred_map(standardiser.centre.value, standardiser.gain, axes.T)
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        """Text in the second table serves, like that in the first, to colour the rows."""
-        study = paired_study(data, roles, self._method.needs)
+        """Return the study. Text in the second table, as in the first, only colours the rows."""
+        study = paired_tables.paired_study(data, roles, self._method.needs)
         assert study.y is not None
         words = [name for name, column in study.y.items() if kind_of(column) in ("text", "date")]
         if not words:
@@ -235,14 +223,13 @@ class Coinertia(Transformer):
             y=study.y.drop(columns=words),
             extra_y=None if study.extra_y is None else study.extra_y.drop(columns=words),
             groups=pd.concat([study.groups, study.y[new].astype("category")], axis=1),
-            notes=(*study.notes, note),
-        )
+        ).noted(note)
 
     def _describe(self, study: Study) -> Description:
         k, masses, index = self.n_components_, study.masses, study.index
         shares, covariances = self._spectrum / self._spectrum.sum(), np.sqrt(self._spectrum[:k])
-        x, x_scores = self._placed(0, study.table)
-        y, y_scores = self._placed(1, as_table(study.y))
+        x, x_scores = self._project(0, study.table)
+        y, y_scores = self._project(1, as_table(study.y))
         sds = np.sqrt([masses @ x_scores**2, masses @ y_scores**2])
         pairs = {"covariance": covariances, "x_sd": sds[0], "y_sd": sds[1]}
         pairs["correlation"] = correlations = covariances / sds[0] / sds[1]
@@ -265,10 +252,10 @@ class Coinertia(Transformer):
             }
             tables |= {prefix + name: by_component(part, names) for name, part in parts.items()}
         if (extra := study.extra_rows) is not None:
-            rows, scores = self._placed(0, extra)
+            rows, scores = self._project(0, extra)
             tables |= cloud("supplementary_row", extra.index, scores, np.sum(rows**2, axis=1), None)
-            if study.extra_y is not None and len(known := study.extra_y.dropna()):
-                paired = by_component(self._placed(1, as_table(known))[1], known.index)
+            if study.extra_y is not None and len(complete := study.extra_y.dropna()):
+                paired = by_component(self._project(1, as_table(complete))[1], complete.index)
                 tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)
         first, second = scaled(self.scale_x), scaled(self.scale_y)
         prepared = f"The first table was {first}, and the second {second}"
@@ -277,29 +264,30 @@ class Coinertia(Transformer):
             f"The second table had {plural(y.shape[1], 'column')}. {prepared}; variances divide "
             "by n (Dolédec and Chessel 1994)."
         )
-        found = Description("Co-inertia analysis", methods, tables, {"rv": self.rv_})
-        found.measure = "co-inertia"
-        found.notes.append(f"{prepared}.")
+        description = Description("Co-inertia analysis", methods, tables, {"rv": self.rv_})
+        description.measure = "co-inertia"
+        description.notes.append(f"{prepared}.")
         likeness = f"The two tables have an RV coefficient of {self.rv_:.3f}"
         if count := self.n_permutations:
-            p = found.statistics["p_value"] = rv_p_value(x, y, count, check.seed(self.random_state))
-            verdict = "more than" if p <= LEVEL else "no more than could come by"
-            likeness += f": {verdict} chance (p = {p:.3g} in {plural(count, 'permutation')})"
-            found.methods += f" The RV coefficient was tested with {plural(count, 'permutation')}."
-        found.findings += [
+            p = rv_p_value(x, y, count, check.seed(self.random_state))
+            description.statistics["p_value"] = p
+            permutations = plural(count, "permutation")
+            likeness += f": {against_chance(p)} (p = {p:.3g} in {permutations})"
+            description.methods += f" The RV coefficient was tested with {permutations}."
+        description.findings += [
             f"{likeness}.",
             f"Their scores on {self._method.axis_names.at(0)} correlate at {correlations[0]:.2f}.",
         ]
-        return found
+        return description
 
 
-def _reduced(table: Table, scale: Scale, what: str) -> tuple[Standardiser, Array, Array | None]:
+def _reduce_rows(table: Table, scale: Scale, what: str) -> tuple[Standardiser, Array, Array | None]:
     """Return the rows over √n: if they are wide, in an orthonormal basis that comes last."""
     values = checked_cells(table, what, copies=3)
     standardiser = Standardiser.of(values, scale)
     rows = standardiser(values)
     rows /= np.sqrt(len(rows))
-    inertia_of(rows, what)
+    paired_tables.inertia_of(rows, what)
     if rows.shape[1] <= len(rows):
         return standardiser, rows, None
     basis, triangle = np.linalg.qr(rows.T)

@@ -16,13 +16,8 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import CIRCLE, CONTRIBUTIONS, ROW_MAP, SCREE, Figure, Flag, Method
 from karhunen._models.base.parameters import kept_count
 from karhunen._models.multitable import paired_tables
-from karhunen._models.multitable.association_tests import compact, f_test
-from karhunen._models.multitable.paired_tables import (
-    Standardiser,
-    inertia_of,
-    paired_study,
-    second_table,
-)
+from karhunen._models.multitable.association_tests import against_chance, compact, f_test
+from karhunen._models.multitable.paired_tables import Standardiser, second_table
 from karhunen._models.pca.component_count import whole_spectrum
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA
@@ -53,9 +48,11 @@ CONSTRAINED_TABLES = {
     "constraint_centroids": "Centres of the constraints' categories",
     "column_coordinates": "Scores of the columns",
 }
-DESIGN_FLAGS = (Flag("conditions", reads="names"), "strata")
-CONSTRAINTS_FLAG = Flag(
-    "y", help="The constraints: the names of columns, or a second file with the same rows."
+DESIGN_FLAGS = (
+    Flag("conditions", reads="names"),
+    "strata",
+    "n_permutations",
+    Flag("y", help="The constraints: the names of columns, or a second file with the same rows."),
 )
 _TESTED_AXES = 10
 _TEST_WORK = 10**11
@@ -90,11 +87,11 @@ class Constraints:
         for _, column in words.items():
             check_not_damaged_numbers(column)
         coding = Coding.of(words)
-        raw = _raw(frame, numbers, coding)
+        raw = _coded_columns(frame, numbers, coding)
         standardiser = Standardiser.of(raw, scale=True, masses=masses)
         is_first = np.r_[np.zeros(len(numbers), bool), np.diff(coding.owners, prepend=-1) > 0]
-        found = cls(list(frame.columns), numbers, coding, standardiser, ~is_first)
-        varies = np.bincount(found.owners, standardiser.gain > 0, len(kinds)) > 0
+        draft = cls(list(frame.columns), numbers, coding, standardiser, ~is_first)
+        varies = np.bincount(draft.owners, standardiser.gain > 0, len(kinds)) > 0
         if not varies.any():
             raise DataError("No constraint varies from row to row, so none can explain anything.")
         if not varies.all():
@@ -102,9 +99,10 @@ class Constraints:
             warn(f"Constraints left out as constant: {constant}.", KarhunenWarning)
         # A column far from zero is known only to the rounding of its own type.
         noise = np.abs(standardiser.centre.value) * standardiser.gain + 1
-        noise[: len(numbers)] *= [_precision(frame[name]) for name in numbers]
+        types = [as_table(frame[name].to_frame()).source.dtype for name in numbers]
+        noise[: len(numbers)] *= [epsilon(result_type(dtype)) for dtype in types]
         noise[len(numbers) :] = 0
-        return replace(found, used=found._independent(standardiser(raw), masses, noise))
+        return replace(draft, used=draft._independent(standardiser(raw), masses, noise))
 
     @property
     def names(self) -> pd.Index:
@@ -119,23 +117,23 @@ class Constraints:
 
     def matrix(self, frame: pd.DataFrame) -> Array:
         """Return every column, standardised as in training."""
-        return self.standardiser(_raw(frame, self.numbers, self.coding))
+        return self.standardiser(_coded_columns(frame, self.numbers, self.coding))
 
     def _independent(self, matrix: Array, masses: Array, noise: Array) -> Array:
-        """Go through the columns in the user's order, so that the later of two is left out."""
+        """Return which columns are independent. Of two, the user's later one is left out."""
         weighted, names = matrix * np.sqrt(masses)[:, None], self.names
         order = [j for j in np.argsort(self.owners, kind="stable") if self.used[j]]
         most = min(len(order), len(matrix))
         basis, triangle = np.zeros((most, len(matrix))), np.zeros((most, most))
         kept, aliases = list[int](), list[str]()
         for j in (j for j in order if self.standardiser.gain[j]):
-            left, rank, along = weighted[:, j], len(kept), np.zeros(len(kept))
+            left, rank = weighted[:, j], len(kept)
+            along = np.zeros(rank)
             for _ in range(2):  # Twice is enough for orthogonality.
                 step = basis[:rank] @ left
                 left, along = left - step @ basis[:rank], along + step
-            slopes = (
-                np.abs(linalg.solve_triangular(triangle[:rank, :rank], along)) if rank else along
-            )
+            earlier = triangle[:rank, :rank]
+            slopes = np.abs(linalg.solve_triangular(earlier, along)) if rank else along
             length = float(np.linalg.norm(left))
             if not rank or length > max(_COLLINEAR, noise[j] + slopes @ noise[kept]):
                 basis[rank], triangle[: rank + 1, rank] = left / length, np.r_[along, length]
@@ -153,11 +151,7 @@ class Constraints:
         return np.isin(np.arange(len(names)), kept)
 
 
-def _precision(column: pd.Series) -> float:
-    return epsilon(result_type(as_table(column.to_frame()).source.dtype))
-
-
-def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
+def _coded_columns(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
     width = len(numbers) + len(coding.owners)
     reserve(4 * 8 * len(frame) * width, "Coding the constraints", "Merge or drop some categories.")
     codes = coding.codes(frame)
@@ -176,10 +170,11 @@ def _raw(frame: pd.DataFrame, numbers: list[Hashable], coding: Coding) -> Array:
 
 
 class Constrained(Transformer):
-    """A method supplies centred rows, their weights, and the length that it gives row scores."""
+    """The base of RDA and canonical CA. Each supplies its centred rows and their scaling."""
 
     _method = Method(
         tags=("sparse", "required", "multi_output", "float32"),
+        is_nested=True,
         captions={
             "permutation_tests": Caption(
                 "Permutation tests",
@@ -239,6 +234,8 @@ class Constrained(Transformer):
         ),
     )
     n_components: int | float | str | None
+    conditions: Any
+    strata: Any
     n_permutations: int
     random_state: Any
     components_: Array
@@ -247,8 +244,6 @@ class Constrained(Transformer):
     explained_variance_ratio_: Array
     _spectrum: Array
     _constraints: Constraints
-    conditions: Any
-    strata: Any
     _axes: Array
     _slopes: Array
     """From the standardised constraints to the fitted rows' places on the axes."""
@@ -279,19 +274,22 @@ class Constrained(Transformer):
         n = table.source.count_rows()
         frame = second_table(Y, table.row_labels(n))
         check_rows(n)
-        frame, conditions, _ = self._parted(frame)
+        frame, conditions, _ = self._split_design(frame)
         draft = type(self)(**self.get_params())
-        draft.__dict__.update(learnt := self._learn(table))
+        state = self._learn(table)
+        draft.__dict__.update(state)
         weighted, weights = draft._centred(table)
-        weighted *= (roots := np.sqrt(weights)[:, None])
-        total = inertia_of(weighted)
+        roots = np.sqrt(weights)[:, None]
+        weighted *= roots
+        total = paired_tables.inertia_of(weighted)
         constraints = Constraints.of(frame, weights / weights.sum())
         design = constraints.matrix(frame)[:, constraints.used] * roots
         is_given = constraints.owners[constraints.used] < len(conditions)
         if is_given.all():
             raise DataError("The constraints follow from the conditions, so there are no axes.")
-        known = np.linalg.pinv(given := design[:, is_given])
-        of_table, of_design = known @ weighted, known @ design[:, ~is_given]
+        given = design[:, is_given]
+        inverse = np.linalg.pinv(given)
+        of_table, of_design = inverse @ weighted, inverse @ design[:, ~is_given]
         if len(of_table):
             weighted -= given @ of_table
         basis, triangle = np.linalg.qr(design[:, ~is_given] - given @ of_design)
@@ -311,7 +309,7 @@ class Constrained(Transformer):
         slopes = np.empty((len(is_given), k))
         slopes[~is_given] = linalg.solve_triangular(triangle, left[:, :k] * (values[:k] * signs))
         slopes[is_given] = -of_design @ slopes[~is_given]
-        learnt |= {
+        state |= {
             "components_": axes.astype(dtype),
             "eigenvalues_": (values[:k] ** 2).astype(dtype),
             "explained_variance_ratio_": (values[:k] ** 2 / total).astype(dtype),
@@ -326,17 +324,18 @@ class Constrained(Transformer):
             "_stretch": self._row_length(total, n) / values[:k],
             "_dtype": dtype,
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         return self
 
     def transform(self, X: Any, Y: Any = None) -> Any:
         """Return the rows' scores; given Y, a pair of those and the scores that Y predicts."""
         table = self._table(X)
-        dtype, rows = output_type(table, self._dtype), self._centred(table, is_new=True)[0]
+        dtype = output_type(table, self._dtype)
+        rows = self._centred(table, is_new=True)[0]
         frame = None
         if Y is not None:
             frame = second_table(Y, table.row_labels(len(rows)), self._constraints.columns)
-        scores = (self._partial(rows, frame) @ self._axes.T * self._stretch).astype(dtype)
+        scores = (self._partial_out(rows, frame) @ self._axes.T * self._stretch).astype(dtype)
         return scores if frame is None else (scores, self._fitted_scores(frame).astype(dtype))
 
     def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> Any:
@@ -344,28 +343,28 @@ class Constrained(Transformer):
         self.fit(X, y, **arguments)
         return self.transform(X) if self._of_conditions is None else self.transform(X, y)[0]
 
-    def _parted(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable], Array | None]:
+    def _split_design(
+        self, frame: pd.DataFrame
+    ) -> tuple[pd.DataFrame, list[Hashable], Array | None]:
         """Return the conditions and then the constraints, the former's names, and the strata."""
-        columns, strata, codes = list(frame.columns), self.strata, None
-        given = as_names(self.conditions)
-        conditions = selected(
-            [y for x in given for y in (split_names([x], columns) if isinstance(x, str) else [x])],
-            columns,
-        )
-        if strata is not None:
-            is_named = np.ndim(strata) == 0
-            labels = (
-                frame[selected([strata], columns)[0]]
-                if is_named
-                else aligned(strata, frame.index, "strata")
-            )
-            columns = [x for x in columns if not is_named or x != labels.name]
+        columns = list(frame.columns)
+        names: list[Hashable] = []
+        for name in as_names(self.conditions):
+            names += split_names([name], columns) if isinstance(name, str) else [name]
+        conditions = selected(names, columns)
+        codes = None
+        if self.strata is not None:
+            if np.ndim(self.strata) == 0:
+                labels = frame[selected([self.strata], columns)[0]]
+                columns = [name for name in columns if name != labels.name]
+            else:
+                labels = aligned(self.strata, frame.index, "strata")
             codes = pd.factorize(labels, use_na_sentinel=False)[0]
         if not (others := [name for name in columns if name not in conditions]):
             raise ParameterError("The conditions and strata take every column. Leave a constraint.")
         return frame[[*conditions, *others]], conditions, codes
 
-    def _partial(self, rows: Array, frame: pd.DataFrame | None) -> Array:
+    def _partial_out(self, rows: Array, frame: pd.DataFrame | None) -> Array:
         """Return recoded rows less what the conditions explain."""
         if self._of_conditions is None:
             return rows
@@ -393,10 +392,68 @@ class Constrained(Transformer):
         return np.asarray(matrix @ self._slopes * self._stretch)
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return paired_study(data, roles, self._method.needs)
+        return paired_tables.paired_study(data, roles, self._method.needs)
 
-
-# The tables and words of a constrained ordination, in vegan's scaling 2.
+    def _description(self, study: Study, title: str, methods: str, unit: Array) -> Description:
+        """Return the tables and words, in vegan's scaling 2. `unit` turns loadings into scores."""
+        constraints, total = self._constraints, self.total_inertia_
+        frame, conditions, strata = self._split_design(study.y)
+        k, names = self.n_components_, study.table.column_labels
+        rows, weights = self._centred(study.table)
+        rows = self._partial_out(rows, frame)
+        masses, roots = weights / weights.sum(), np.sqrt(weights)
+        matrix = constraints.matrix(frame)
+        places, fitted = rows @ self._axes.T, self._fitted_scores(frame)
+        scores, reach = places * self._stretch, np.einsum("ij,ij->i", rows, rows)
+        rows *= roots[:, None]
+        design = matrix[:, constraints.used] * roots[:, None]
+        fit = _Fit(self, rows, roots, design, matrix * roots[:, None])
+        loadings, eigenvalues = self._axes.T * np.sqrt(self._spectrum[:k]), self._spectrum
+        spread = reciprocal(np.einsum("ij,ij->j", rows, rows))[:, None]
+        agreement = np.diag(correlations_with(scores, fitted, masses))
+        tables = {
+            "eigenvalues": variance_table(eigenvalues, eigenvalues / total),
+            "components": variance_table(eigenvalues[:k], eigenvalues[:k] / total),
+            "column_coordinates": by_component(loadings * unit[:, None], names),
+            "column_cos2": by_component(loadings**2 * spread, names),
+            "column_contributions": by_component(self._axes.T**2, names),
+            **cloud("row", study.index, places, reach, masses),
+            "row_coordinates": by_component(scores, study.index),
+            "row_fitted_coordinates": by_component(fitted, study.index),
+            "fitted_correlations": by_component(agreement[None], ["correlation"]),
+            **_constraint_tables(fit, matrix, fitted, masses),
+            **_residual_tables(fit, study, unit),
+        }
+        r2 = min(float(eigenvalues.sum()) / total, 1.0)
+        statistics = {"total_inertia": total, "r2": r2}
+        description = Description(title, methods, tables, statistics, masses=masses)
+        description.methods += (
+            f" The constraints were {listing(constraints.columns[len(conditions) :], 20)}. Scores "
+            "are in scaling 2, and those of the rows come from the table itself (WA scores)."
+        )
+        after = ""
+        if conditions:
+            share = description.statistics["conditioned_r2"] = 1 - float(np.sum(rows**2)) / total
+            effects = f"The effects of {listing(conditions, 20)}"
+            description.methods += f" {effects} were partialled out first."
+            after = f", beyond the {percent(share)} that {listing(conditions)} can"
+        if categories := constraints.coding.columns:
+            description.notes.append(f"Constraints taken as categories: {listing(categories)}.")
+        inflation = tables["constraint_inflation"]["vif"]
+        if len(inflated := inflation.index[inflation > _INFLATED]):
+            description.notes.append(
+                f"Nearly collinear, with variance inflation over {_INFLATED}: {listing(inflated)}. "
+                "Their separate effects cannot be told apart."
+            )
+        _add_extra_rows(description, self, study)
+        explained = f"The constraints explain {percent(r2)} of the variation in the table{after}."
+        description.findings.append(explained)
+        if fit.freedom > 0 and self.n_permutations:
+            _add_tests(description, fit, fitted, strata)
+        if design.shape[1] > 1:
+            description.findings += _gradient_findings(tables, self._method.axis_names)
+        description.n_axes = len(description.tables["eigenvalues"])
+        return description
 
 
 @dataclass(frozen=True)
@@ -415,87 +472,25 @@ class _Fit:
         return len(self.table) - 1 - int(self.design.shape[1])
 
 
-def describe(
-    model: Constrained, study: Study, title: str, methods: str, unit: Array
-) -> Description:
-    """`unit` turns the columns' loadings into their scores."""
-    constraints, total = model._constraints, model.total_inertia_
-    frame, conditions, strata = model._parted(study.y)
-    k, names = model.n_components_, study.table.column_labels
-    rows, weights = model._centred(study.table)
-    rows = model._partial(rows, frame)
-    masses, roots, matrix = weights / weights.sum(), np.sqrt(weights), constraints.matrix(frame)
-    places, fitted = rows @ model._axes.T, model._fitted_scores(frame)
-    scores, reach = places * model._stretch, np.einsum("ij,ij->i", rows, rows)
-    rows *= roots[:, None]
-    design = matrix[:, constraints.used] * roots[:, None]
-    fit = _Fit(model, rows, roots, design, matrix * roots[:, None])
-    loadings, eigenvalues = model._axes.T * np.sqrt(model._spectrum[:k]), model._spectrum
-    spread = reciprocal(np.einsum("ij,ij->j", rows, rows))[:, None]
-    agreement = np.diag(correlations_with(scores, fitted, masses))
-    tables = {
-        "eigenvalues": variance_table(eigenvalues, eigenvalues / total),
-        "components": variance_table(eigenvalues[:k], eigenvalues[:k] / total),
-        "column_coordinates": by_component(loadings * unit[:, None], names),
-        "column_cos2": by_component(loadings**2 * spread, names),
-        "column_contributions": by_component(model._axes.T**2, names),
-        **cloud("row", study.index, places, reach, masses),
-        "row_coordinates": by_component(scores, study.index),
-        "row_fitted_coordinates": by_component(fitted, study.index),
-        "fitted_correlations": by_component(agreement[None], ["correlation"]),
-        **_constraint_tables(fit, matrix, fitted, masses),
-        **_residual_tables(fit, study, unit),
-    }
-    r2 = min(float(eigenvalues.sum()) / total, 1.0)
-    found = Description(title, methods, tables, {"total_inertia": total, "r2": r2}, masses=masses)
-    found.methods += (
-        f" The constraints were {listing(constraints.columns[len(conditions) :], 20)}. Scores are "
-        "in scaling 2, and those of the rows come from the table itself (WA scores)."
-    )
-    after = ""
-    if conditions:
-        share = found.statistics["conditioned_r2"] = 1 - float(np.sum(rows**2)) / total
-        found.methods += f" The effects of {listing(conditions, 20)} were partialled out first."
-        after = f", beyond the {percent(share)} that {listing(conditions)} can"
-    if constraints.coding.columns:
-        found.notes.append(
-            f"Constraints taken as categories: {listing(constraints.coding.columns)}."
-        )
-    inflation = tables["constraint_inflation"]["vif"]
-    if len(inflated := inflation.index[inflation > _INFLATED]):
-        found.notes.append(
-            f"Nearly collinear, with variance inflation over {_INFLATED}: {listing(inflated)}. "
-            "Their separate effects cannot be told apart."
-        )
-    _add_extra_rows(found, model, study)
-    found.findings.append(
-        f"The constraints explain {percent(r2)} of the variation in the table{after}."
-    )
-    if fit.freedom > 0 and model.n_permutations:
-        _add_tests(found, fit, fitted, strata)
-    found.findings += _gradients(tables, model._method.axis_names) if design.shape[1] > 1 else []
-    found.n_axes = len(found.tables["eigenvalues"])
-    return found
-
-
 def _constraint_tables(
     fit: _Fit, matrix: Array, fitted: Array, masses: Array
 ) -> dict[str, pd.DataFrame]:
     constraints = fit.model._constraints
     names, count = constraints.names, len(constraints.numbers)
-    is_own = constraints.owners >= len(fit.model._conditions)
+    is_constraint = constraints.owners >= len(fit.model._conditions)
     correlations = correlations_with(fitted, matrix, masses)
     triangle = np.asarray(np.linalg.qr(fit.design, "r"))
     inflation = np.sum(np.linalg.inv(triangle) ** 2, axis=1) * np.sum(triangle**2, axis=0)
+    coefficients = fit.model._slopes * fit.model._stretch
     tables = {
-        "constraint_coordinates": by_component(correlations[:count], names[:count])[is_own[:count]],
-        "constraint_coefficients": by_component(
-            fit.model._slopes * fit.model._stretch, names[constraints.used]
-        ),
+        "constraint_coordinates": by_component(correlations[:count], names[:count])[
+            is_constraint[:count]
+        ],
+        "constraint_coefficients": by_component(coefficients, names[constraints.used]),
         "constraint_inflation": pd.DataFrame({"vif": inflation}, names[constraints.used]),
     }
-    if is_own[count:].any():
-        varies = (constraints.standardiser.gain[count:] > 0) & is_own[count:]
+    if is_constraint[count:].any():
+        varies = (constraints.standardiser.gain[count:] > 0) & is_constraint[count:]
         members = (matrix[:, count:][:, varies] > 0) * masses[:, None]
         centres = members.T @ fitted / members.sum(axis=0)[:, None]
         tables["constraint_centroids"] = by_component(centres, names[count:][varies])
@@ -503,7 +498,7 @@ def _constraint_tables(
 
 
 def _residual_tables(fit: _Fit, study: Study, unit: Array) -> dict[str, pd.DataFrame]:
-    """The PCA of what the constraints leave, in the same scaling."""
+    """Return the tables of a PCA of what the constraints leave, in vegan's scaling 2."""
     total, basis = fit.model.total_inertia_, np.linalg.qr(fit.design)[0]
     residuals = as_table(fit.table - basis @ (basis.T @ fit.table))
     settings = options_of(PCA(center=False, ddof=0), residuals).settings
@@ -523,27 +518,28 @@ def _residual_tables(fit: _Fit, study: Study, unit: Array) -> dict[str, pd.DataF
     }
 
 
-def _add_extra_rows(found: Description, model: Constrained, study: Study) -> None:
+def _add_extra_rows(description: Description, model: Constrained, study: Study) -> None:
     if (extra := study.extra_rows) is None:
         return
     if model._conditions and (study.extra_y is None or study.extra_y.isna().any(axis=None)):
-        found.notes.append("The supplementary rows lack conditions, and so were not placed.")
+        description.notes.append("The supplementary rows lack conditions, and so were not placed.")
         return
-    rows = model._partial(model._centred(extra, is_new=True)[0], study.extra_y)
+    rows = model._partial_out(model._centred(extra, is_new=True)[0], study.extra_y)
     places, reach = rows @ model._axes.T, np.einsum("ij,ij->i", rows, rows)
-    found.tables |= cloud("supplementary_row", extra.index, places, reach, None)
-    found.tables["supplementary_row_coordinates"] *= model._stretch
+    description.tables |= cloud("supplementary_row", extra.index, places, reach, None)
+    description.tables["supplementary_row_coordinates"] *= model._stretch
     fitted = np.full(places.shape, np.nan)
     if study.extra_y is not None and (known := study.extra_y.notna().all(axis=1).to_numpy()).any():
         try:
             fitted[known] = model._fitted_scores(study.extra_y[known])
         except DataError as error:
-            found.notes.append(f"The supplementary rows have no fitted scores. {error}")
+            description.notes.append(f"The supplementary rows have no fitted scores. {error}")
         else:
-            found.tables["supplementary_row_fitted_coordinates"] = by_component(fitted, extra.index)
+            table = by_component(fitted, extra.index)
+            description.tables["supplementary_row_fitted_coordinates"] = table
 
 
-def _add_tests(found: Description, fit: _Fit, fitted: Array, strata: Array | None) -> None:
+def _add_tests(description: Description, fit: _Fit, fitted: Array, strata: Array | None) -> None:
     model, total = fit.model, float(np.sum(fit.table**2))
     count, seed = model.n_permutations, check.seed(model.random_state)
     table, constant = compact(fit.table), fit.roots[:, None]
@@ -558,57 +554,50 @@ def _add_tests(found: Description, fit: _Fit, fitted: Array, strata: Array | Non
         ratio = inertia / freedom / noise if noise > 1e-15 * total else np.inf
         return {"df": freedom, "inertia": inertia, "pseudo_f": ratio, "p_value": p}
 
-    given, own = fit.design[:, model._is_given], fit.design[:, ~model._is_given]
-    overall = test(given, own)
+    given, constraining = fit.design[:, model._is_given], fit.design[:, ~model._is_given]
+    overall = test(given, constraining)
     tests = {"all constraints": overall}
-    found.statistics |= {name: overall[name] for name in ("pseudo_f", "p_value")}
+    description.statistics |= {name: overall[name] for name in ("pseudo_f", "p_value")}
     within = "" if strata is None else f", within {plural(strata.max() + 1, 'stratum', 'strata')}"
-    found.methods += (
-        f" Significance was tested with {plural(count, 'permutation')} of the rows{within}."
-    )
-    p = overall["p_value"]
-    verdict = "more than" if p <= LEVEL else "no more than could come by"
-    found.findings.append(
-        f"That is {verdict} chance (pseudo-F {overall['pseudo_f']:.3g}, p = {p:.3g} in "
-        f"{plural(count, 'permutation')})."
-    )
+    permutations = plural(count, "permutation")
+    description.methods += f" Significance was tested with {permutations} of the rows{within}."
+    ratio, p = overall["pseudo_f"], overall["p_value"]
+    evidence = f"pseudo-F {ratio:.3g}, p = {p:.3g} in {permutations}"
+    description.findings.append(f"That is {against_chance(p)} ({evidence}).")
     rank, axes = fit.design.shape[1], min(model.n_components_, _TESTED_AXES)
     if count * len(table) * rank * (table.shape[1] + 10 * rank) * (axes + 1) > _TEST_WORK:
-        found.notes.append(
+        description.notes.append(
             "Single axes and constraints were not tested, which would take long at this size. "
             f"Lower {parameter('n_permutations')} to have them tested."
         )
     else:
         # Each axis is tested given the earlier ones (Legendre, Oksanen and ter Braak 2011).
-        basis = np.linalg.qr(np.c_[given, own])[0]
+        basis = np.linalg.qr(np.c_[given, constraining])[0]
         free = basis[:, given.shape[1] :]
         turned = free @ np.linalg.qr(free.T @ (fitted * constant), mode="complete")[0]
         worst = 0.0
         for j, name in enumerate(component_names(axes)):
             tests[name] = test(np.c_[given, turned[:, :j]], turned[:, j:], is_axis=True)
             worst = tests[name]["p_value"] = max(worst, tests[name]["p_value"])
-        names, first = (
-            pd.Index(model._constraints.columns, tupleize_cols=False),
-            len(model._conditions),
-        )
+        names = pd.Index(model._constraints.columns, tupleize_cols=False)
+        first = len(model._conditions)
         alone = [test(*_given_the_others(fit, basis, j)) for j in range(first, len(names))]
-        found.tables["constraint_tests"] = pd.DataFrame(alone, names[first:])
+        description.tables["constraint_tests"] = pd.DataFrame(alone, names[first:])
         if len(alone) > 1 and p <= LEVEL:
-            found.findings.append(_passing(found.tables["constraint_tests"]))
-    found.tables["permutation_tests"] = pd.DataFrame(tests.values(), list(tests))
+            description.findings.append(_passing_sentence(description.tables["constraint_tests"]))
+    description.tables["permutation_tests"] = pd.DataFrame(tests.values(), list(tests))
 
 
-def _passing(tests: pd.DataFrame) -> str:
+def _passing_sentence(tests: pd.DataFrame) -> str:
     """Say which constraints explain something that the others do not."""
-    passed = tests[tests["p_value"] <= LEVEL].sort_values(
-        ["p_value", "inertia"], ascending=[True, False]
-    )
+    passed = tests[tests["p_value"] <= LEVEL]
+    passed = passed.sort_values(["p_value", "inertia"], ascending=[True, False])
     if passed.empty:
         return "No single constraint adds to the others at the 5% level: their effects overlap."
     named = listed([f"{quoted(x)} (p = {p:.3g})" for x, p in passed["p_value"].items()], 8)
-    said = f"Given the others, the constraints that pass their own tests are {named}."
+    sentence = f"Given the others, the constraints that pass their own tests are {named}."
     failed = tests.index.difference(passed.index, sort=False)
-    return f"{said} Not shown to add anything: {listing(failed)}." if len(failed) else said
+    return f"{sentence} Not shown to add anything: {listing(failed)}." if len(failed) else sentence
 
 
 def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, Array]:
@@ -624,9 +613,10 @@ def _given_the_others(fit: _Fit, basis: Array, constraint: int) -> tuple[Array, 
     return basis @ left[:, :rank], basis @ left[:, rank:]
 
 
-def _gradients(tables: dict[str, pd.DataFrame], say: AxisNames) -> list[str]:
+def _gradient_findings(tables: dict[str, pd.DataFrame], say: AxisNames) -> list[str]:
     """Say which constraint each of the first axes follows, unless the axis has failed its test."""
-    sentences, tests = [], tables.get("permutation_tests", pd.DataFrame({"p_value": []}))["p_value"]
+    sentences = []
+    tests = tables.get("permutation_tests", pd.DataFrame({"p_value": []}))["p_value"]
     for axis, correlations in tables["constraint_coordinates"].iloc[:, :2].items():
         is_real = not tests.reindex(["all constraints", axis]).gt(LEVEL).any()
         if is_real and correlations.abs().max() >= 0.5:

@@ -1,4 +1,4 @@
-"""DISTATIS."""
+"""DISTATIS, and its stacks of distance matrices, checked and lined up by label."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -15,7 +15,7 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import ROW_MAP, SCREE, Command, Figure, Method
 from karhunen._models.base.parameters import kept_count
 from karhunen._models.multitable import likeness, paired_tables
-from karhunen._models.multitable.groups import named_tables
+from karhunen._models.multitable.grouping import leading_index, named_tables
 from karhunen._results import agreement
 from karhunen._results.captions import DIMENSIONS
 from karhunen._results.description import Description, cloud, variance_table
@@ -34,16 +34,16 @@ from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 
 @dataclass(frozen=True)
-class Stack:
+class _Stack:
     values: Array
     """Tables by rows by columns."""
     names: list[Hashable]
     index: pd.Index
     columns: pd.Index
 
-    def part(self, rows: Array, columns: Array) -> "Stack":
+    def part(self, rows: Array, columns: Array) -> "_Stack":
         values = self.values[:, rows][:, :, columns]
-        return Stack(values, self.names, self.index[rows], self.columns[columns])
+        return _Stack(values, self.names, self.index[rows], self.columns[columns])
 
 
 @stored("DISTATIS")
@@ -139,8 +139,9 @@ class DISTATIS(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the compromise."""
-        scale, power = check.flag("scale", self.scale), 2 - check.flag("squared", self.squared)
-        stack = stack_of(X)
+        scale = check.flag("scale", self.scale)
+        power = 1 if check.flag("squared", self.squared) else 2
+        stack = _stack_of(X)
         check_rows(n := len(stack.index))
         names, dtype = pd.Index(stack.names, tupleize_cols=False), result_type(stack.values.dtype)
         with np.errstate(over="ignore", under="ignore"):
@@ -160,9 +161,8 @@ class DISTATIS(Transformer):
             units = np.diag(products) ** -0.5
         weights = likeness.compromise_weights(products * units * units[:, None])
         if len(contrary := names[weights < -1e-10]):
-            warn(
-                f"Left out, as contrary to the other tables: {listing(contrary)}.", KarhunenWarning
-            )
+            message = f"Left out, as contrary to the other tables: {listing(contrary)}."
+            warn(message, KarhunenWarning)
         weights = np.maximum(weights, 0) / np.linalg.norm(np.maximum(weights, 0))
         values, vectors = np.linalg.eigh(((weights * units) @ flattened).reshape(n, n))
         floor = 100 * epsilon(dtype) * np.abs(values).max()
@@ -170,11 +170,11 @@ class DISTATIS(Transformer):
         k = kept_count(self.n_components, spectrum)
         axes = vectors[:, ::-1][:, :k]
         axes = axes * paired_tables.signs_of(axes.T, dtype)
-        learnt = {
+        state = {
             "embedding_": (axes * np.sqrt(n * spectrum[:k])).astype(dtype),
             "eigenvalues_": spectrum[:k].astype(dtype),
             "explained_variance_ratio_": (spectrum[:k] / spectrum.sum()).astype(dtype),
-            "rv_": pd.DataFrame(likeness.cosines(products), names, names),
+            "rv_": pd.DataFrame(likeness.rv_coefficients(products), names, names),
             "weights_": pd.Series(weights, names),
             "n_components_": k,
             "n_features_in_": n,
@@ -187,7 +187,7 @@ class DISTATIS(Transformer):
             "_power": power,
             "_dtype": dtype,
         }
-        self._adopt(None, learnt)
+        self._adopt(None, state)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -200,18 +200,17 @@ class DISTATIS(Transformer):
 
     def _apply(self, X: Any) -> pd.DataFrame:
         self._check_fitted()
-        stack = stack_of(
-            X, _numbered(self._labels), list(self.rv_.index), self._schema.label_column
-        )
+        # A model file keeps the labels 0, 1, 2, ... but not that they were only positions.
+        numbers = pd.RangeIndex(len(self._labels))
+        columns = numbers if self._labels.equals(numbers) else self._labels
+        stack = _stack_of(X, columns, list(self.rv_.index), self._schema.label_column)
         dtype = np.promote_types(self._dtype, result_type(stack.values.dtype))
-        return by_component(self._placed(stack)[0].astype(dtype), stack.index)
+        return by_component(self._project(stack)[0].astype(dtype), stack.index)
 
-    def _placed(self, stack: Stack) -> tuple[Array, Array, Array | None]:
+    def _project(self, stack: _Stack) -> tuple[Array, Array, Array | None]:
         """Return the scores, the partial points and the squared distances from the centre."""
-        crosses, weights = (
-            np.power(stack.values, self._power, dtype=float),
-            self.weights_.to_numpy(),
-        )
+        crosses = np.power(stack.values, self._power, dtype=float)
+        weights = self.weights_.to_numpy()
         reach = crosses.mean(axis=2) - self._means.mean(axis=1, keepdims=True) / 2
         _to_cross_products(crosses, self._means)
         gains = weights * self._units
@@ -224,68 +223,60 @@ class DISTATIS(Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         if roles.y is not None or roles.columns or roles.supplementary:
             raise ParameterError("DISTATIS takes only distances: no y, and no choice of columns.")
-        stack = stack_of(data, labels=roles.labels)
+        stack = _stack_of(data, labels=roles.labels)
         is_left, is_extra = (
             np.isin(np.arange(len(stack.index)), positions(names, list(stack.index), "row"))
             for names in (roles.exclude, roles.supplementary_rows)
         )
-        kept = ~(is_left | is_extra)
-        active = stack if kept.all() else stack.part(kept, kept)
+        is_active = ~(is_left | is_extra)
+        active = stack if is_active.all() else stack.part(is_active, is_active)
         study = Study.of_data(active, active.index, active.columns, Roles(weights=roles.weights))
+        study = replace(study, label_column=roles.labels)
         if not is_extra.any():
-            return replace(study, label_column=roles.labels)
-        extra = stack.part(is_extra, kept)
+            return study
+        extra = stack.part(is_extra, is_active)
         note = f"Supplementary rows, which do not shape the axes: {listing(extra.index)}."
         rows = labels_only(extra.index, active.columns)
-        return replace(
-            study, extra_rows=rows, extra_data=extra, label_column=roles.labels, notes=(note,)
-        )
+        return replace(study, extra_rows=rows, extra_data=extra, notes=(note,))
 
     def _describe(self, study: Study) -> Description:
         k, names, weights = self.n_components_, self.rv_.index, self.weights_.to_numpy()
         spectrum, total, masses = self._spectrum, self._spectrum.sum(), study.masses
-        scores, partial, reach = self._placed(study.data)
-        links = np.einsum("i,igk,ik->gk", masses, partial, scores[:, : partial.shape[2]])
-        links /= spectrum[: partial.shape[2]] * weights.sum()
+        scores, partial, reach = self._project(study.data)
         tables = {
             "eigenvalues": variance_table(spectrum, spectrum / total),
             "components": variance_table(spectrum[:k], spectrum[:k] / total),
-            "rv": self.rv_.copy(),
-            "group_summary": pd.DataFrame(index=names),
-            "group_coordinates": by_component(links * spectrum[: partial.shape[2]], names),
-            "group_contributions": by_component(links * weights[:, None], names),
-            **cloud("row", study.index, scores, reach, masses),
         }
+        if len(names) > 1:
+            links = np.einsum("i,igk,ik->gk", masses, partial, scores[:, : partial.shape[2]])
+            links /= spectrum[: partial.shape[2]] * weights.sum()
+            tables["rv"] = self.rv_.copy()
+            tables["group_summary"] = pd.DataFrame(index=names)
+            tables["group_coordinates"] = by_component(links * spectrum[: partial.shape[2]], names)
+            tables["group_contributions"] = by_component(links * weights[:, None], names)
+        tables |= cloud("row", study.index, scores, reach, masses)
         count = plural(len(names), "matrix", "matrices")
         methods = f"The {count} of squared distances {'was' if len(names) == 1 else 'were'} "
-        found = Description("DISTATIS", f"{methods}double-centred", tables)
+        description = Description("DISTATIS", f"{methods}double-centred", tables)
         if len(names) == 1:
-            found.methods += ", which is classical scaling (Gower 1966)."
-            for name in ("rv", "group_summary", "group_coordinates", "group_contributions"):
-                del tables[name]
+            description.methods += ", which is classical scaling (Gower 1966)."
         else:
-            found.methods += ", scaled to unit norm" * bool(self.scale)
-            found.methods += " and weighted by their agreement (Abdi and others 2005)."
+            description.methods += ", scaled to unit norm" * bool(self.scale)
+            description.methods += " and weighted by their agreement (Abdi and others 2005)."
             tables |= agreement.partial_tables(partial, study.index, names, weights, masses)
-            found.findings += agreement.agreement_findings(tables, "tables")
-            agreement.add_interstructure(found, weights, "tables")
-            agreement.add_bootstrap(found, partial, weights)
+            description.findings += agreement.agreement_findings(tables, "tables")
+            agreement.add_interstructure(description, weights, "tables")
+            agreement.add_bootstrap(description, partial, weights)
         if (extra := study.extra_data) is not None:
-            scores, _, reach = self._placed(extra)
+            scores, _, reach = self._project(extra)
             tables |= cloud("supplementary_row", extra.index, scores, reach, None)
         if self._negative:
-            found.statistics["negative_share"] = self._negative / total
-            found.notes.append(
+            description.statistics["negative_share"] = self._negative / total
+            description.notes.append(
                 "No set of points has exactly these distances: negative eigenvalues, which the "
                 f"shares leave out, amount to {percent(self._negative / total)} of the positive."
             )
-        return found
-
-
-def _numbered(labels: pd.Index) -> pd.Index:
-    """A model file keeps the labels 0, 1, 2, ... but not that they were only positions."""
-    positions_only = pd.RangeIndex(len(labels))
-    return positions_only if labels.equals(positions_only) else labels
+        return description
 
 
 def _to_cross_products(squares: Array, means: Array) -> None:
@@ -295,38 +286,33 @@ def _to_cross_products(squares: Array, means: Array) -> None:
     squares *= -0.5 / squares.shape[2]
 
 
-# Stacks of distance matrices, checked and lined up by label.
-
-
-def stack_of(
+def _stack_of(
     data: Any,
     columns: pd.Index | None = None,
     names: Sequence[Hashable] | None = None,
     labels: Hashable | None = None,
-) -> Stack:
+) -> _Stack:
     """Return distances among some rows or, given a model's `columns`, from new rows to those."""
-    if isinstance(data, Stack):
+    if isinstance(data, _Stack):
         return data
-    tables = _tables(data, columns, names)
-    frames = {name: _labelled(each, labels) for name, each in tables.items()}
-    index = next(
-        (each.index for each in frames.values() if not isinstance(each.index, pd.RangeIndex)),
-        next(iter(frames.values())).index,
-    )
-    is_square, columns = columns is None, index if columns is None else columns
+    tables = _tables_by_name(data, columns, names)
+    frames = {name: _with_row_labels(each, labels) for name, each in tables.items()}
+    index = leading_index(frames)
+    is_square = columns is None
+    columns = index if columns is None else columns
     size = 8 * (2 * len(frames) + 4) * len(index) * len(columns)
     reserve(size, "The distance matrices", "Use fewer rows.")
     matrices = []
     for name, frame in frames.items():
         what = f"table {quoted(name)}"
         frame = aligned(_with_columns(frame, columns, what, is_square), index, what)
-        frame = _mirrored(frame) if is_square else frame
+        frame = _mirror_triangle(frame) if is_square else frame
         matrices.append(checked_cells(as_table(frame), f"Table {quoted(name)}", copies=3))
-        _check(matrices[-1], index, columns, name, is_square)
-    return Stack(np.stack(matrices), list(frames), index, columns)
+        _check_distances(matrices[-1], index, columns, name, is_square)
+    return _Stack(np.stack(matrices), list(frames), index, columns)
 
 
-def _tables(
+def _tables_by_name(
     data: Any, columns: pd.Index | None, names: Sequence[Hashable] | None
 ) -> dict[Hashable, Any]:
     if isinstance(data, list | tuple) and data and np.ndim(data[0]) == 2:
@@ -347,19 +333,17 @@ def _tables(
 
 
 def _tables_come_last(data: Array, columns: pd.Index | None, names: Any) -> bool:
-    """R keeps a stack as rows by columns by tables. In a cube, the zero diagonals tell."""
+    """Return whether a stack is rows by columns by tables, as in R. A cube's diagonals tell."""
     first, middle, last = data.shape
     if first == middle == last:
         return bool(np.einsum("kii->ki", data).any() and not np.einsum("iik->ki", data).any())
     if columns is None:
         return bool(first == middle)
-    return (first, last) != (len(names), len(columns)) and (middle, last) == (
-        len(columns),
-        len(names),
-    )
+    expected = len(names), len(columns)
+    return (first, last) != expected and (last, middle) == expected
 
 
-def _labelled(table: Any, labels: Hashable | None) -> pd.DataFrame:
+def _with_row_labels(table: Any, labels: Hashable | None) -> pd.DataFrame:
     frame = as_frame(table) if (frame := as_pandas(table)) is None else frame
     column, first = label_column(frame, labels), frame.columns[0]
     # A header of numbers is text, so row labels that are numbers show by matching it.
@@ -369,19 +353,17 @@ def _labelled(table: Any, labels: Hashable | None) -> pd.DataFrame:
         frame = frame.set_axis(labels_in(frame, column)).drop(columns=column)
         # Remarks and empty columns beside a matrix are no part of it.
         others = frame.loc[:, ~frame.columns.map(level_text).isin(frame.index)]
-        spare = [name for name, x in others.items() if not _has_numbers(x)]
+        spare = [
+            name for name, x in others.items() if pd.to_numeric(x, errors="coerce").isna().all()
+        ]
         return frame.drop(columns=spare)
     if isinstance(frame.index, pd.RangeIndex) and frame.shape[0] == frame.shape[1]:
         return frame.set_axis(frame.columns)
     return frame
 
 
-def _has_numbers(column: pd.Series) -> bool:
-    return bool(pd.to_numeric(column, errors="coerce").notna().any())
-
-
-def _loosely(label: str) -> str:
-    """A header may differ from the row labels in case, or as R rewrites names: "beer.A", "X12"."""
+def _loose_label(label: str) -> str:
+    """Return a label without its case, or what R adds to names such as "beer.A" and "X12"."""
     return re.sub(r"^x(?=\d)|[\W_]", "", label.casefold())
 
 
@@ -400,12 +382,9 @@ def _with_columns(
         have, texts = frame.columns.map(level_text), wanted.map(level_text)
         if not (have.is_unique and texts.is_unique):
             raise DataError(f"Labels repeat in {what}. Give each row and column its own.")
-        loose = have.map(_loosely), texts.map(_loosely)
-        if (
-            len(texts.difference(have))
-            and all(x.is_unique for x in loose)
-            and loose[1].isin(loose[0]).all()
-        ):
+        loose = have.map(_loose_label), texts.map(_loose_label)
+        match_loosely = all(x.is_unique for x in loose) and loose[1].isin(loose[0]).all()
+        if len(texts.difference(have)) and match_loosely:
             have, texts = loose
         if len(lacking := texts.difference(have)):
             raise DataError(
@@ -421,7 +400,7 @@ def _with_columns(
     return frame.set_axis(wanted, axis=1)
 
 
-def _mirrored(frame: pd.DataFrame) -> pd.DataFrame:
+def _mirror_triangle(frame: pd.DataFrame) -> pd.DataFrame:
     """Complete a matrix of which only one triangle was filled in."""
     if not (blank := frame.isna().to_numpy()).any():
         return frame
@@ -431,7 +410,7 @@ def _mirrored(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(values, frame.index, frame.columns)
 
 
-def _check(
+def _check_distances(
     matrix: Array, index: pd.Index, columns: pd.Index, name: Hashable, is_square: bool
 ) -> None:
     def cell(row: int, column: int) -> str:

@@ -1,6 +1,7 @@
-"""The maps that show two tables: of a constrained ordination, and of a co-inertia analysis."""
+"""The maps of constrained ordinations, of co-inertia, and of several views of the same rows."""
 
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,34 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
-from karhunen._drawing.canvas import (
-    ALARM,
-    FAINT,
-    INK,
-    MAIN,
-    MAP,
-    MUTED,
-    PALETTE,
-    SUPPLEMENTARY,
-    add_legend,
-    as_map,
-    finish,
-    make_room,
-    start,
-)
+from karhunen._drawing import canvas, selection
+from karhunen._drawing.canvas import ALARM, FAINT, INK, MAIN, MUTED
 from karhunen._drawing.colouring import by_group, colouring
 from karhunen._drawing.labels import CENTRE, NOTABLE, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import check_ellipses, draw_ellipse, draw_points
 from karhunen._drawing.row_layer import draw_rows, rows_of
-from karhunen._drawing.selection import (
-    Choice,
-    Components,
-    View,
-    left_out,
-    strongest,
-    table,
-    view_of,
-)
+from karhunen._drawing.selection import Choice, Components, left_out, strongest, view_of
 from karhunen._results.agreement import RESAMPLES, resampled_shares
 from karhunen._results.result import Named, Result, axis_names
 from karhunen._sources.arrays import Array
@@ -51,6 +31,15 @@ _ROW_SIDE = (
 _PARTIAL_POINTS, _ELLIPSES, _NAMED_GROUPS = 60, 30, 40
 _FEW_TABLES = 10
 _FOR_GROUPS = "It is for MFA, STATIS and DISTATIS of two or more tables."
+_FOR_COINERTIA = "It is for Coinertia."
+_PAIRS, _ARROWS = 300, 15
+_IN_DATA_UNITS: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1}
+_QUIVER: dict[str, Any] = {
+    "width": 0.0018,
+    "headwidth": 5,
+    "headlength": 7,
+    "headaxislength": 6,
+}
 
 
 def triplot(
@@ -84,39 +73,39 @@ def triplot(
     result, components, color, shape, palette, labels, ellipses, level, caption, ax
         As for `scores`.
     """
-    table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
+    selection.table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
     if scaling not in (1, 2):
         raise ParameterError(f"scaling must be 1 or 2, not {scaling!r}.")
     are_lines = "column_correlations" in result.tables
-    scaled = _rescaled(result, scaling, are_lines)
+    scaled = _in_scaling(result, scaling, are_lines)
     name = "row_fitted_coordinates" if fitted else "row_coordinates"
     view = view_of(scaled, name, components)
-    rows = rows_of(
-        scaled, view, colouring(result, color, shape, palette), labels, ellipses, level, name
-    )
+    colours = colouring(result, color, shape, palette)
+    rows = rows_of(scaled, view, colours, labels, ellipses, level, name)
     places, shares = scaled.tables["column_coordinates"], scaled.tables["column_contributions"]
     inertias = shares * result.tables["components"]["eigenvalue"]
     strengths = inertias.reindex(columns=view.names).sum(axis=1).to_numpy()
     shown, xy = strongest(columns, places.index, strengths, _NAMED, "column"), view.of(places)
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = _start_map(ax, view)
     names = Labels(ax)
     kind = "crosses are the columns"
     if are_lines:
         scale = arrow_scale(0.75 * rows.active.xy, xy[shown])
         xy, kind = scale * xy, f"lines are the columns, multiplied by {scale:g}"
-        _draw_lines(ax, names, xy[shown])
+        segments = np.stack([np.zeros_like(xy[shown]), xy[shown]], axis=1)
+        ax.plot(*segments.T, color=ALARM, linewidth=0.9, zorder=1.8)
+        canvas.make_room(ax, xy[shown])
+        names.avoid_lines(segments)
     else:
         ax.plot(*xy.T, "+", color=ALARM, ms=4.5, mew=0.9, zorder=1.8, rasterized=len(xy) > 1000)
-        make_room(ax, xy)
+        canvas.make_room(ax, xy)
         names.avoid_points(xy)
     names.add(xy[shown], places.index[shown], NOTABLE, ALARM, outwards=True)
     source = "predicted from the constraints (LC)" if fitted else "from the table itself (WA)"
+    omitted = left_out(columns, len(shown), len(xy), "column", "that contribute most")
     sentences = [
         f"Scaling {scaling}. Points are the rows' scores {source}, and orange {kind}.",
-        left_out(columns, len(shown), len(xy), "column", "that contribute most").replace(
-            "shows", "shows" if are_lines else "names"
-        ),
+        omitted if are_lines else omitted.replace("shows", "names"),
     ]
     if len(arrows := scaled.tables["constraint_coordinates"]):
         tips = view.of(arrows)
@@ -137,17 +126,16 @@ def triplot(
         sentences.append("RES1 is the first axis of what the constraints leave unexplained.")
     sentences += draw_rows(ax, names, rows)
     names.make_room()
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
-def _draw_lines(ax: Axes, names: Labels, tips: Array) -> None:
-    segments = np.stack([np.zeros_like(tips), tips], axis=1)
-    ax.plot(*segments.T, color=ALARM, linewidth=0.9, zorder=1.8)
-    make_room(ax, tips)
-    names.avoid_lines(segments)
+def _start_map(ax: Axes | None, view: selection.View) -> Axes:
+    ax = canvas.start(ax, canvas.MAP)
+    canvas.as_map(ax, view.titles)
+    return ax
 
 
-def _rescaled(result: Result, scaling: int, is_linear: bool) -> Result:
+def _in_scaling(result: Result, scaling: int, is_linear: bool) -> Result:
     """Return the result in this scaling, and with a residual axis if it needs a second one."""
     tables = dict(result.tables)
     if len(tables["components"]) == 1 and "residual_eigenvalues" in tables:
@@ -164,11 +152,6 @@ def _rescaled(result: Result, scaling: int, is_linear: bool) -> Result:
         tables |= {name: tables[name] * factors for name in _ROW_SIDE if name in tables}
         tables["column_coordinates"] /= factors
     return replace(result, tables=Named(tables))
-
-
-_PAIRS, _ARROWS = 300, 15
-_SHAPE: dict[str, Any] = {"width": 0.0018, "headwidth": 5, "headlength": 7, "headaxislength": 6}
-_FOR_COINERTIA = "It is for Coinertia."
 
 
 def paired_scores(
@@ -189,7 +172,8 @@ def paired_scores(
     result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
-    pairs, second = table(result, "score_pairs", _FOR_COINERTIA), result.tables["row_y_coordinates"]
+    pairs = selection.table(result, "score_pairs", _FOR_COINERTIA)
+    second = result.tables["row_y_coordinates"]
     view = view_of(result, "row_coordinates", components)
     firsts = [x for x in ("row_coordinates", "supplementary_row_coordinates") if x in result.tables]
     scaled = {name: result.tables[name] / pairs["x_sd"] for name in firsts}
@@ -198,13 +182,10 @@ def paired_scores(
     tails, heads = rows.active.xy, view.of(second / pairs["y_sd"])
     shown = np.arange(len(tails))[:: (len(tails) - 1) // _PAIRS + 1]
     tails, heads = tails[shown], heads[shown]
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = _start_map(ax, view)
     names = Labels(ax)
-    ax.quiver(
-        *tails.T, *(heads - tails).T, angles="xy", scale_units="xy", scale=1, color=MUTED, **_SHAPE
-    )
-    make_room(ax, heads)
+    ax.quiver(*tails.T, *(heads - tails).T, color=MUTED, **_IN_DATA_UNITS, **_QUIVER)
+    canvas.make_room(ax, heads)
     names.avoid_lines(np.stack([tails, heads], axis=1))
     say = axis_names(result.model)
     agreement = " and ".join(f"{pairs['correlation'][x]:.2f} on {say(x)}" for x in view.names)
@@ -214,7 +195,7 @@ def paired_scores(
         left_out(None, len(shown), len(second), "arrow", "taken at even steps"),
         *draw_rows(ax, names, rows),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def paired_columns(
@@ -234,16 +215,15 @@ def paired_columns(
     result, components, caption, ax
         As for `scores`.
     """
-    second = table(result, "y_column_correlations", _FOR_COINERTIA)
+    second = selection.table(result, "y_column_correlations", _FOR_COINERTIA)
     view, first = view_of(result, "column_correlations", components), result.columns.correlations
     chosen = []
     for prefix, each in (("", first), ("y_", second)):
         strengths = np.hypot(*view.of(result.tables[f"{prefix}column_coordinates"]).T)
         chosen.append(each.iloc[strongest(columns, each.index, strengths, _ARROWS, "column")])
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = _start_map(ax, view)
     ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
-    make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
+    canvas.make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
     names = Labels(ax)
     for is_second, each in zip((False, True), chosen, strict=True):
         draw_arrows(ax, names, view.of(each), each.index, is_second)
@@ -255,26 +235,23 @@ def paired_columns(
         left_out(columns, shown, total, "column", "that contribute most in their tables"),
     ]
     names.make_room()
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
-# Maps of several tables' views of the same rows.
-
-
-def _views(result: Result, components: Components) -> tuple[View, pd.DataFrame, Array]:
+def _views(result: Result, components: Components) -> tuple[selection.View, pd.DataFrame, Array]:
     """Return the axes, the rows, and their partial points as rows by groups by 2."""
-    partial = table(result, "row_partial_coordinates", _FOR_GROUPS)
+    partial = selection.table(result, "row_partial_coordinates", _FOR_GROUPS)
     rows = result.tables["row_coordinates"][partial.columns[1:]]
     view = view_of(result, "row_coordinates", components)
     view_of(result, "row_partial_coordinates", view.names)
     return view, rows, view.of(partial).reshape(len(rows), -1, 2)
 
 
-def _draw_rows(ax: Axes, names: Labels, xy: Array, index: pd.Index, shown: Array) -> None:
+def _draw_compromise(ax: Axes, names: Labels, xy: Array, index: pd.Index, shown: Array) -> None:
     others = np.delete(xy, shown, axis=0)[:: len(xy) // 3000 + 1]
     ax.plot(*others.T, "o", color=FAINT, ms=3.5, mew=0, zorder=1.5, rasterized=len(others) > 1000)
     ax.plot(*xy[shown].T, "o", color=INK, ms=5, mew=0, zorder=3)
-    make_room(ax, np.r_[others, xy[shown]])
+    canvas.make_room(ax, np.r_[others, xy[shown]])
     names.avoid_points(xy[shown])
     names.add(xy[shown], index[shown], NOTABLE)
 
@@ -305,23 +282,22 @@ def partial_points(
     ends = partial[shown].reshape(-1, 2)
     segments = np.stack([xy[shown].repeat(len(groups), axis=0), ends], axis=1)
     colours = [colouring.groups[code].colour for code in colouring.codes]
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = _start_map(ax, view)
     names = Labels(ax)
     ax.add_collection(LineCollection(list(segments), colors=colours, linewidths=0.7, alpha=0.6))
     if len(ends):
-        add_legend(ax, draw_points(ax, ends, colouring)[0])
+        canvas.add_legend(ax, draw_points(ax, ends, colouring)[0])
     names.avoid_points(ends)
-    _draw_rows(ax, names, xy, scores.index, shown)
+    _draw_compromise(ax, names, xy, scores.index, shown)
     sentences = [
         "Each black row is joined to its partial points, where each group alone would put it. "
         "It is their mean, and long lines show where the groups disagree.",
-        _others(rows, len(shown), len(xy), "the partial points"),
+        _grey_sentence(rows, len(shown), len(xy), "the partial points"),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
-def _others(rows: Any, shown: int, total: int, what: str) -> str:
+def _grey_sentence(rows: Any, shown: int, total: int, what: str) -> str:
     sentence = left_out(rows, shown, total, "row", "furthest out")
     return sentence and f"{sentence.replace('shows', f'shows {what} of')} The others are grey."
 
@@ -349,25 +325,23 @@ def bootstrap_ellipses(
     check_ellipses(None, level)
     view, scores, partial = _views(result, components)
     xy, count = view.of(scores), partial.shape[1]
-    shares = resampled_shares(
-        np.asarray(result.tables["group_summary"].get("weight", np.ones(count)))
-    )
+    weights = result.tables["group_summary"].get("weight", np.ones(count))
+    shares = resampled_shares(np.asarray(weights))
     shown = strongest(rows, scores.index, np.hypot(*xy.T), _ELLIPSES, "row")
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
-    for turn, row in enumerate(shown):
+    ax = _start_map(ax, view)
+    for row, colour in zip(shown, cycle(canvas.PALETTE)):
         offsets = shares @ partial[row] - xy[row]
         shape = offsets.T @ offsets / len(offsets)
         radii = np.sum(offsets @ np.linalg.pinv(shape) * offsets, axis=1)
-        draw_ellipse(ax, xy[row], shape * np.quantile(radii, level), PALETTE[turn % len(PALETTE)])
-    _draw_rows(ax, Labels(ax), xy, scores.index, shown)
+        draw_ellipse(ax, xy[row], shape * np.quantile(radii, level), colour)
+    _draw_compromise(ax, Labels(ax), xy, scores.index, shown)
     sentences = [
         f"Each ellipse holds {100 * level:g}% of a row's places in {RESAMPLES:,} bootstrap samples "
         "of the tables. Rows whose ellipses do not meet are reliably told apart.",
         f"With only {count} tables, the ellipses are too small." if count < _FEW_TABLES else "",
-        _others(rows, len(shown), len(xy), "the ellipses"),
+        _grey_sentence(rows, len(shown), len(xy), "the ellipses"),
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)
 
 
 def group_map(
@@ -387,18 +361,17 @@ def group_map(
     result, components, caption, ax
         As for `scores`.
     """
-    groups = table(result, "group_coordinates", _FOR_GROUPS)
+    groups = selection.table(result, "group_coordinates", _FOR_GROUPS)
     view = view_of(result, "group_coordinates", components)
     active = len(groups)
     groups = pd.concat([groups, result.tables.get("supplementary_group_coordinates")])
     xy = view.of(groups)
     named = strongest(labels, groups.index, np.hypot(*xy.T), _NAMED_GROUPS, "group")
-    ax = start(ax, MAP)
-    as_map(ax, view.titles)
+    ax = _start_map(ax, view)
     ax.plot(*xy[:active].T, "^", color=MAIN, ms=7, mew=0, zorder=3)
-    ax.plot(*xy[active:].T, "*", color=SUPPLEMENTARY, ms=10, mew=0, zorder=3)
+    ax.plot(*xy[active:].T, "*", color=canvas.SUPPLEMENTARY, ms=10, mew=0, zorder=3)
     is_bounded = "lg" in result.tables
-    make_room(ax, np.r_[xy, [[0, 0], [is_bounded, is_bounded]]], 0.05)
+    canvas.make_room(ax, np.r_[xy, [[0, 0], [is_bounded, is_bounded]]], 0.05)
     names = Labels(ax)
     names.avoid_points(xy)
     names.add(xy[named], groups.index[named], NOTABLE)
@@ -408,4 +381,4 @@ def group_map(
         "At 1, a component is the group's own first." if is_bounded else "",
         "Stars are supplementary groups." if active < len(xy) else "",
     ]
-    return finish(ax, sentences, caption)
+    return canvas.finish(ax, sentences, caption)

@@ -14,20 +14,9 @@ from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, real, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer
-from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Method
+from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Method
 from karhunen._models.base.parameters import axis_count, is_share
-from karhunen._models.multitable import likeness
-from karhunen._models.multitable.groups import (
-    Groups,
-    among,
-    grouped_study,
-    joined,
-    learnt_by_group,
-    named_tables,
-    resolved,
-    stepped,
-    together,
-)
+from karhunen._models.multitable import grouping, likeness
 from karhunen._models.multitable.paired_tables import in_memory
 from karhunen._models.pca.component_count import whole_spectrum
 from karhunen._models.pca.pca import PCA, Held
@@ -50,16 +39,22 @@ from karhunen._tables.preprocessing.steps import Steps, in_words, parsed
 from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
 
-GROUP_TABLES = {
-    "group_summary": "Groups",
-    "rv": "RV coefficients",
-    "group_contributions": "Contributions of the groups",
-}
+GROUPS_COMMAND = Command(
+    "",
+    flags=["n_components", "scale"],
+    defaults={"n_components": "auto"},
+    prints={
+        "group_summary": "Groups",
+        "rv": "RV coefficients",
+        "group_contributions": "Contributions of the groups",
+    },
+    reads="groups",
+)
 _TILE_CELLS = 2**20
 
 
 class Grouped(Transformer):
-    """A method supplies the weights of the groups."""
+    """The base of MFA and STATIS. Each supplies the weights of the groups."""
 
     _method = Method(
         needs=Needs(cells="mixed"),
@@ -69,7 +64,7 @@ class Grouped(Transformer):
         captions=likeness.GROUP_CAPTIONS,
         figures=(SCREE, *likeness.GROUP_MAPS, *CATEGORY_MAPS, *MAPS),
     )
-    groups_: Groups
+    groups_: grouping.Groups
     eigenvalues_: Array
     explained_variance_ratio_: Array
     rv_: pd.DataFrame
@@ -106,7 +101,7 @@ class Grouped(Transformer):
         self.preprocess = preprocess
 
     def _asked_steps(self) -> Steps:
-        """None goes across the groups."""
+        """Return no steps for the whole table, as each group is preprocessed by itself."""
         return ()
 
     @abstractmethod
@@ -119,21 +114,23 @@ class Grouped(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
-        X, given = together(X, self.groups)
-        frame, steps, group_steps = as_pandas(X), parsed(self.preprocess), None
+        X, named_groups = grouping.as_one_table(X, self.groups)
+        frame = as_pandas(X)
+        steps = parsed(self.preprocess)
         frame = in_memory(X) if steps and frame is None else frame
         rows = X if frame is None else labels_of(frame)
         whole, sample_weight = self._training(rows, sample_weight)
-        groups = resolved(given, list(whole.column_labels))
-        group_of = {name: place for place, own in enumerate(groups.values()) for name in own}
+        groups = grouping.resolve_groups(named_groups, list(whole.column_labels))
+        group_of = {name: place for place, names in enumerate(groups.values()) for name in names}
         used = [name for name in whole.column_labels if name in group_of]
         n = whole.source.count_rows()
         check_rows(n)
         weights = None if sample_weight is None else checked_weights(sample_weight, n)
         check_some_weight(weights)
+        group_steps = None
         if steps:
-            group_steps = learnt_by_group(frame, groups, steps, weights)
-            frame = stepped(frame, groups, group_steps)
+            group_steps = grouping.fit_group_steps(frame, groups, steps, weights)
+            frame = grouping.apply_group_steps(frame, groups, group_steps)
         mixed, names = None, used
         if frame is not None and any(kind_of(frame[name]) in ("text", "flag") for name in used):
             with refusing_blanks(whole):
@@ -141,17 +138,14 @@ class Grouped(Transformer):
             table = replace(as_table(matrix), index=frame.index)
             names = [mixed.variables[place] for place in mixed.owners]
         else:
-            table = _numbers(whole if frame is None else as_table(frame, used), used)
+            table = _grouped_numbers(whole if frame is None else as_table(frame, used), used)
         owners = np.array([group_of[name] for name in names])
         index = pd.Index(list(groups), tupleize_cols=False)
-        learnt = self._solve(table, weights, mixed, owners, index)
-        rows = (
-            whole
-            if frame is None
-            else replace(labels_only(frame.index, used), conventions=whole.conventions)
-        )
-        learnt["_group_steps"] = group_steps
-        self._adopt(rows, learnt | {"groups_": groups, "_mixed": mixed, "_used": used})
+        state = self._solve(table, weights, mixed, owners, index)
+        state |= {"_group_steps": group_steps, "groups_": groups, "_mixed": mixed, "_used": used}
+        if frame is not None:
+            whole = replace(labels_only(frame.index, used), conventions=whole.conventions)
+        self._adopt(whole, state)
         return self
 
     def _solve(
@@ -166,7 +160,7 @@ class Grouped(Transformer):
         with refusing_blanks(table):
             moments = likeness.moments_for(source, len(names))
         spread = moments.true_norms / np.sqrt(moments.weight)
-        inertias = _inertias(spread, self._scaled(names)[owners], mixed, owners)
+        inertias = _inertias(spread, self._are_scaled(names)[owners], mixed, owners)
         totals = np.bincount(owners, inertias)
         if len(flat := names[np.bincount(owners, spread > 0) == 0]):
             raise DataError(f"No column varies from row to row in {listing(flat)}. Leave it out.")
@@ -176,9 +170,10 @@ class Grouped(Transformer):
                 "Rescale or standardise."
             )
         products, firsts = likeness.inner_products(source, moments, inertias, owners)
-        units = 1 / self._sizes(firsts, norms := np.sqrt(np.diag(products)))
-        learnt = {"_units": units} | self._balance(products * units * units[:, None], names)
-        column_weights = inertias * (learnt["_units"] * learnt["_votes"])[owners]
+        norms = np.sqrt(np.diag(products))
+        units = 1 / self._sizes(firsts, norms)
+        state = {"_units": units} | self._balance(products * units * units[:, None], names)
+        column_weights = inertias * (state["_units"] * state["_votes"])[owners]
         tied = 0 if mixed is None else len(mixed.coding.columns)
         rank = max(min(moments.n_weighted - 1, len(owners) - tied), 1)
         wanted = self.n_components
@@ -188,11 +183,11 @@ class Grouped(Transformer):
         values = fitted.deviations[~fitted.is_null] ** 2
         k = len(values) if is_share(wanted) else axis_count(wanted, len(values))
         dtype = result_type(table.source.dtype) if mixed is None else np.dtype(float)
-        return learnt | {
+        return state | {
             "components_": fitted.axes[:k].astype(dtype),
             "eigenvalues_": values[:k].astype(dtype),
             "explained_variance_ratio_": fitted.shares[:k].astype(dtype),
-            "rv_": pd.DataFrame(likeness.cosines(products), names, names),
+            "rv_": pd.DataFrame(likeness.rv_coefficients(products), names, names),
             "n_components_": k,
             "_pca": pca,
             "_owners": owners,
@@ -201,7 +196,7 @@ class Grouped(Transformer):
             "_norms": norms,
         }
 
-    def _scaled(self, names: Any) -> Array:
+    def _are_scaled(self, names: Any) -> Array:
         """Return which groups are standardised."""
         if not isinstance(self.scale, Iterable):
             return np.full(len(names), check.flag("scale", self.scale))
@@ -209,7 +204,7 @@ class Grouped(Transformer):
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows, given as to `fit`."""
-        return self._scores(self._recoded(X))
+        return self._scores(self._recode(X))
 
     def _scores(self, table: Table) -> Any:
         with refusing_blanks(table):
@@ -224,50 +219,47 @@ class Grouped(Transformer):
         matrix = np.zeros((len(names), self.n_components_))
         matrix[positions(self._used, names, "column")] = weights[:, : self.n_components_]
         for name, steps in group_steps.items():
-            own = positions(self.groups_[name], names, "column")
-            matrix[own] = weights_before(steps, matrix[own], len(own))
+            places = positions(self.groups_[name], names, "column")
+            matrix[places] = weights_before(steps, matrix[places], len(places))
         return matrix, offset[: self.n_components_]
 
-    def _recoded(self, X: Any) -> Table:
+    def _recode(self, X: Any) -> Table:
         self._check_fitted()
-        if (tables := named_tables(X)) is not None:
+        if (tables := grouping.named_tables(X)) is not None:
             if not isinstance(X, dict) and len(tables) == len(self.groups_):
                 tables = dict(zip(self.groups_, tables.values(), strict=True))
-            X = joined(tables, self._schema.label_column, self._used)[0]
+            X = grouping.join_tables(tables, self._schema.label_column, self._used)[0]
         if self._mixed is None and not self._group_steps:
-            return _numbers(self._table(X), self._used)
+            return _grouped_numbers(self._table(X), self._used)
         frame = self._frame(in_memory(X) if self._group_steps and as_pandas(X) is None else X)
         if self._group_steps:
-            frame = stepped(frame, self.groups_, self._group_steps)
+            frame = grouping.apply_group_steps(frame, self.groups_, self._group_steps)
         if self._mixed is None:
-            return _numbers(as_table(frame), self._used)
+            return _grouped_numbers(as_table(frame), self._used)
         with refusing_blanks(labels_only(frame.index, self._used)):
             return replace(as_table(self._mixed.matrix(frame)), index=frame.index)
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        scores = on_host(self._scores(table := self._recoded(X)))
+        scores = on_host(self._scores(table := self._recode(X)))
         return by_component(scores, table.row_labels(len(scores)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
         roles = replace(roles, keeps_constants=reads_rows(parsed(self.preprocess)))
-        study, groups = grouped_study(data, self.groups, roles)
-        scaled = dict(zip(groups, self._scaled(list(groups)).tolist(), strict=True))
-        self.groups = among(groups, study.data.columns)
+        study, groups = grouping.grouped_study(data, self.groups, roles)
+        scaled = dict(zip(groups, self._are_scaled(list(groups)).tolist(), strict=True))
+        self.groups = grouping.restrict_groups(groups, study.data.columns)
         if isinstance(self.scale, Iterable):
             self.scale = [name for name in self.groups if scaled[name]]
-        extra_groups = among(groups, [*study.extra_numbers, *study.groups])
-        self._extra_groups = [
-            (name, own, scaled[name])
-            for name, own in extra_groups.items()
-            if name not in self.groups
-        ]
+        extra_groups = grouping.restrict_groups(groups, [*study.extra_numbers, *study.groups])
+        passive = [name for name in extra_groups if name not in self.groups]
+        self._extra_groups = [(name, extra_groups[name], scaled[name]) for name in passive]
         (data, extra), pca, notes = estimate_blanks([study.data, study.extra_data], study.weights)
         blanks = Blanks.of(study.data, study.extra_data) if notes else None
-        study = replace(study, data=data, extra_data=extra, estimated=blanks)
-        return replace(study, blank_estimator=pca).noted(*notes)
+        study = replace(study, data=data, extra_data=extra, estimated=blanks, blank_estimator=pca)
+        return study.noted(*notes)
 
 
-def _numbers(table: Table, used: list[Hashable]) -> Table:
+def _grouped_numbers(table: Table, used: list[Hashable]) -> Table:
     """Return the columns that are in a group, if an array has others."""
     real(table)
     if table.source.n_columns == len(used):
@@ -291,52 +283,45 @@ def _inertias(spread: Array, is_scaled: Array, mixed: MixedCoding | None, owners
     return np.concatenate([numbers, levels])
 
 
-# The tables and words of an analysis in which each group of columns has its view of the rows.
-
-
-def describe(model: Grouped, study: Study, title: str, methods: str) -> Description:
-    fitted, k, masses = Held(model._pca).decomposition, model.n_components_, study.masses
-    table, groups = model._recoded(study.data), model.rv_.index
+def describe_groups(model: Grouped, study: Study, title: str, methods: str) -> Description:
+    held, k, masses = Held(model._pca), model.n_components_, study.masses
+    fitted, groups = held.decomposition, model.rv_.index
+    table = model._recode(study.data)
     if steps := parsed(model.preprocess):
         methods = f"The numbers of each group were first preprocessed: {in_words(steps)}. {methods}"
-    whole = whole_spectrum(
-        table.weighted(study.weights).source, Held(model._pca).options.settings, fitted
-    )
+    whole = whole_spectrum(table.weighted(study.weights).source, held.options.settings, fitted)
     listed = ~whole.is_null
     scores = np.asarray(model._scores(table), float)
     eigenvalues, axes = fitted.deviations[:k] ** 2, fitted.axes[:k].T
     standard = scores * masses[:, None] / np.sqrt(eigenvalues)
     correlations = _correlations(model, table, standard)
     members = sparse.csr_array(model._owners == np.arange(len(groups))[:, None]).astype(float)
-    own = model._inertias * model._units[model._owners]
-    gain = own * reciprocal(fitted.spread) * model._votes.sum()
+    inertias = model._inertias * model._units[model._owners]
+    gain = inertias * reciprocal(fitted.spread) * model._votes.sum()
     slopes = (correlations * gain[:, None] / np.sqrt(eigenvalues))[:, :PARTIAL_AXES]
-    reach, partial = _placed(model, table, slopes)
-    summary = {
-        "columns": [len(columns) for columns in model.groups_.values()],
-        "first_eigenvalue": model._firsts,
-    }
+    reach, partial = _place_rows(model, table, slopes)
+    sizes = [len(columns) for columns in model.groups_.values()]
+    summary = {"columns": sizes, "first_eigenvalue": model._firsts}
     tables = {
         "eigenvalues": variance_table(whole.deviations[listed] ** 2, whole.shares[listed]),
         "components": variance_table(eigenvalues, fitted.shares[:k]),
         "rv": model.rv_.copy(),
         "group_summary": pd.DataFrame(summary, groups),
-        "group_coordinates": by_component(members @ (correlations**2 * own[:, None]), groups),
+        "group_coordinates": by_component(members @ (correlations**2 * inertias[:, None]), groups),
         "group_contributions": by_component(members @ axes**2, groups),
         **_column_tables(model, study, correlations, axes),
         **cloud("row", study.index, scores, reach, masses),
         **partial_tables(partial, study.index, groups, model._votes, masses),
     }
     if study.extra_data is not None:
-        extra, index = model._recoded(study.extra_data), study.extra_data.index
-        reach, partial = _placed(model, extra, slopes)
+        extra, index = model._recode(study.extra_data), study.extra_data.index
+        reach, partial = _place_rows(model, extra, slopes)
         tables |= cloud("supplementary_row", index, model._scores(extra), reach, None)
         views = partial_tables(partial, index, groups, model._votes, None)
         tables |= {f"supplementary_{name}": each for name, each in views.items()}
-    if placed := _extra_groups(model, study, standard):
-        tables["supplementary_group_coordinates"] = by_component(
-            np.array(list(placed.values())), list(placed)
-        )
+    if placed := _place_extra_groups(model, study, standard):
+        coordinates = np.array(list(placed.values()))
+        tables["supplementary_group_coordinates"] = by_component(coordinates, list(placed))
 
     def centre_distances(averages: Matrix) -> Array:
         centres = averages @ table.source.collect().values
@@ -344,13 +329,11 @@ def describe(model: Grouped, study: Study, title: str, methods: str) -> Descript
         return np.asarray(np.sum(((centres - fitted.moments.centre.value) * fitted.gain) ** 2, 1))
 
     if (mixed := model._mixed) is not None:
-        words = pd.concat([mixed.groups(study.data), study.groups], axis=1)
-        tables |= category_tables(
-            scores, words.astype("category"), masses, study.sample_size, centre_distances
-        )
+        words = pd.concat([mixed.groups(study.data), study.groups], axis=1).astype("category")
+        tables |= category_tables(scores, words, masses, study.sample_size, centre_distances)
         is_active = tables["category_members"]["variable"].isin(mixed.coding.columns)
         tables["category_members"]["role"] = np.where(is_active, "active", "supplementary")
-    scaled = model._scaled(groups)
+    scaled = model._are_scaled(groups)
     how = "standardised" if scaled.all() else "centred, and not standardised"
     if scaled.any() and not scaled.all():
         how = f"standardised in {listing(groups[scaled])}, and only centred in the other groups"
@@ -363,16 +346,17 @@ def describe(model: Grouped, study: Study, title: str, methods: str) -> Descript
         notes.append(f"Taken as categories: {listing(mixed.coding.columns)}.")
         if mixed.is_blank.any():
             notes.append(Treatment("Blank categories were given a level of their own."))
-    found = Description(title, methods, tables, notes=notes, centre_distances=centre_distances)
-    found.cells = Cells(
+    description = Description(title, methods, tables, notes=notes)
+    description.centre_distances = centre_distances
+    description.cells = Cells(
         replace(table, columns=list(mixed.names if mixed else study.table.column_labels)),
         None if study.extra_data is None else extra,
         fitted.gain,
         masses,
         units=mixed.units if mixed else None,
     )
-    found.findings += agreement_findings(tables, "groups")
-    return found
+    description.findings += agreement_findings(tables, "groups")
+    return description
 
 
 def _centred_tiles(model: Grouped, table: Table) -> Iterator[tuple[slice, Array]]:
@@ -384,41 +368,40 @@ def _centred_tiles(model: Grouped, table: Table) -> Iterator[tuple[slice, Array]
 
 
 def _correlations(model: Grouped, table: Table, standard: Array) -> Array:
-    """`standard` holds the standardised scores, times the masses.
+    """Return each recoded column's correlations with the axes.
 
-    They come from the rows and not from the axes, which say nothing of a group of weight zero.
+    `standard` holds the standardised scores, times the masses. The rows are used and not the axes,
+    which say nothing of a group of weight zero.
     """
     covariances = sum(tile.T @ standard[rows] for rows, tile in _centred_tiles(model, table))
     return np.asarray(covariances * reciprocal(Held(model._pca).decomposition.spread)[:, None])
 
 
-def _placed(model: Grouped, table: Table, slopes: Array) -> tuple[Array, Array]:
+def _place_rows(model: Grouped, table: Table, slopes: Array) -> tuple[Array, Array]:
     """Return the rows' squared distances from the centre, and their partial points by group."""
-    n, count, gain = (
-        table.source.count_rows(),
-        len(model._votes),
-        Held(model._pca).decomposition.gain,
-    )
+    n, count = table.source.count_rows(), len(model._votes)
+    gain = Held(model._pca).decomposition.gain
     reserve(4 * 8 * n * count * slopes.shape[1], "The partial points", "Ask for fewer components.")
     reach, partial = np.empty(n), np.empty((n, count, slopes.shape[1]))
     members = [np.flatnonzero(model._owners == group) for group in range(count)]
     for rows, tile in _centred_tiles(model, table):
         reach[rows] = np.sum((tile * gain) ** 2, axis=1)
-        for group, own in enumerate(members):
-            partial[rows, group] = tile[:, own] @ slopes[own]
+        for group, columns in enumerate(members):
+            partial[rows, group] = tile[:, columns] @ slopes[columns]
     return reach, partial
 
 
-def _extra_groups(model: Grouped, study: Study, standard: Array) -> dict[Hashable, Array]:
+def _place_extra_groups(model: Grouped, study: Study, standard: Array) -> dict[Hashable, Array]:
     """Place each supplementary group, divided by its own size, as if it were active."""
-    columns, placed = pd.concat([study.extra_numbers, study.groups], axis=1), {}
-    for name, own, is_scaled in model._extra_groups:
-        frame = estimate_blanks([columns[own]], None)[0][0]
+    columns = pd.concat([study.extra_numbers, study.groups], axis=1)
+    placed = {}
+    for name, names, is_scaled in model._extra_groups:
+        frame = estimate_blanks([columns[names]], None)[0][0]
         frame = frame.loc[:, frame.nunique() > 1]
         if frame.shape[1] and np.isfinite(frame.select_dtypes("number")).all(axis=None):
             alone = type(model)(1, groups={name: list(frame)}, scale=is_scaled)
             alone.fit(frame, sample_weight=study.weights)
-            squares = _correlations(alone, alone._recoded(frame), standard) ** 2
+            squares = _correlations(alone, alone._recode(frame), standard) ** 2
             placed[name] = alone._inertias @ squares / model._sizes(alone._firsts, alone._norms)
     return placed
 
@@ -426,7 +409,7 @@ def _extra_groups(model: Grouped, study: Study, standard: Array) -> dict[Hashabl
 def _column_tables(
     model: Grouped, study: Study, correlations: Array, axes: Array
 ) -> dict[str, pd.DataFrame]:
-    """A level counts as a column, and has the loading of its indicator."""
+    """Return the columns' tables. A level counts as a column, with its indicator's loading."""
     mixed = model._mixed
     names = pd.Index(model._used if mixed is None else mixed.names, tupleize_cols=False)
     loadings = correlations * np.sqrt(model._inertias[:, None])
@@ -439,9 +422,8 @@ def _column_tables(
     if mixed is not None:
         # The squared correlation of a number, and the correlation ratio of a question.
         links = np.zeros((len(mixed.variables), axes.shape[1]))
-        np.add.at(
-            links, mixed.owners, correlations**2 * np.r_[[1] * count, 1 - mixed.shares][:, None]
-        )
+        variances = np.r_[[1] * count, 1 - mixed.shares]
+        np.add.at(links, mixed.owners, correlations**2 * variances[:, None])
         tables["links"] = by_component(links, mixed.variables)
         tables["category_contributions"] = tables["column_contributions"][count:]
     return tables

@@ -72,29 +72,28 @@ def inner_products(
     if moments.scatter.ndim == 2:
         gain = np.sqrt(inertias * reciprocal(moments.squares))
         covariance = moments.scatter * gain * gain[:, None]
-        firsts = [_first(covariance[np.ix_(own, own)]) for own in members]
-        sums = np.array([np.sum(covariance[own] ** 2, axis=0) for own in members])
-        return np.array([sums[:, own].sum(axis=1) for own in members]), np.array(firsts)
+        firsts = [_first_eigenvalue(covariance[np.ix_(columns, columns)]) for columns in members]
+        sums = np.array([np.sum(covariance[columns] ** 2, axis=0) for columns in members])
+        return np.array([sums[:, columns].sum(axis=1) for columns in members]), np.array(firsts)
     n = moments.n_rows
     reserve(8 * n * (len(members) * n + 2 * len(owners)), "Comparing the groups", _REMEDY)
     block, crosses = source.collect(), np.empty((len(members), n, n))
-    rows = Standardiser(moments.centre, np.sqrt(inertias) * reciprocal(moments.norms))(
-        block.dense()
-    )
+    standardiser = Standardiser(moments.centre, np.sqrt(inertias) * reciprocal(moments.norms))
+    rows = standardiser(block.dense())
     if block.weights is not None:
         rows *= np.sqrt(block.weights)[:, None]
-    for cross, own in zip(crosses, members, strict=True):
-        part = rows[:, own]
+    for cross, columns in zip(crosses, members, strict=True):
+        part = rows[:, columns]
         cross[:] = part @ part.T
     flat = crosses.reshape(len(members), -1)
-    return flat @ flat.T, np.array([_first(cross) for cross in crosses])
+    return flat @ flat.T, np.array([_first_eigenvalue(cross) for cross in crosses])
 
 
-def _first(matrix: Array) -> float:
+def _first_eigenvalue(matrix: Array) -> float:
     return float(eigenpairs(matrix, 1).values[0]) if matrix.any() else 0.0
 
 
-def cosines(products: Array) -> Array:
+def rv_coefficients(products: Array) -> Array:
     """Return the RV coefficients, given the inner products."""
     lengths = np.sqrt(np.diag(products))
     return np.asarray(np.minimum(products / lengths / lengths[:, None], 1))

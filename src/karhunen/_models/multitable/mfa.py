@@ -1,12 +1,12 @@
 """Multiple factor analysis."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.method import Command
-from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped, describe
+from karhunen._models.multitable.grouped import GROUPS_COMMAND, Grouped, describe_groups
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
@@ -53,15 +53,7 @@ class MFA(Grouped):
     (array([1.823, 0.202]), 0.682)
     """
 
-    _method = Grouped._method.extended(
-        command=Command(
-            "mfa",
-            flags=["n_components", "scale"],
-            defaults={"n_components": "auto"},
-            prints=GROUP_TABLES,
-            reads="groups",
-        ),
-    )
+    _method = Grouped._method.extended(command=replace(GROUPS_COMMAND, name="mfa"))
     lg_: pd.DataFrame
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:
@@ -72,6 +64,6 @@ class MFA(Grouped):
 
     def _describe(self, study: Study) -> Description:
         methods = "Each group was divided by its first eigenvalue (Escofier and Pagès 1994)."
-        found = describe(self, study, "Multiple factor analysis", methods)
-        found.tables["lg"] = self.lg_.copy()
-        return found
+        description = describe_groups(self, study, "Multiple factor analysis", methods)
+        description.tables["lg"] = self.lg_.copy()
+        return description

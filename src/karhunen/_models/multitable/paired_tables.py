@@ -1,4 +1,4 @@
-"""Tables as centred matrices, for methods that hold all their cells at once."""
+"""Tables as centred matrices held in memory, and a second table about the same rows."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -74,9 +74,6 @@ def singular_triples(matrix: Array, size: float) -> tuple[Array, Array, Array]:
     return left[:, :rank], values[:rank], right[:rank]
 
 
-# A second table about the same rows.
-
-
 def second_table(Y: Any, index: pd.Index, fitted: Sequence[Hashable] | None = None) -> pd.DataFrame:
     """Return Y as a frame in the order of these rows, with its columns matched to the `fitted`."""
     required(Y)
@@ -86,10 +83,10 @@ def second_table(Y: Any, index: pd.Index, fitted: Sequence[Hashable] | None = No
         Y = Y.toarray()
     elif isinstance(Y, list) and Y and isinstance(Y[0], list | tuple):
         Y = as_frame(Y)  # NumPy would turn the numbers beside any text into text.
-    given = aligned(Y, index, "Y")
-    if isinstance(given, pd.Series):
-        given = given.to_frame(0 if given.name is None else given.name)
-    frame = as_frame(given.infer_objects(), fitted)
+    in_order = aligned(Y, index, "Y")
+    if isinstance(in_order, pd.Series):
+        in_order = in_order.to_frame(0 if in_order.name is None else in_order.name)
+    frame = as_frame(in_order.infer_objects(), fitted)
     if fitted is None:
         return frame
     if frame.shape[1] != len(fitted):
@@ -114,6 +111,6 @@ def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
         )
     first = as_pandas(data)
     study = prepare(in_memory(data) if first is None else first, roles, needs)
-    given = [None if y is None else second_table(y, y.index) for y in (study.y, study.extra_y)]
-    (y, extra), _, notes = estimate_blanks(given, None, " of the second table")
+    frames = [None if y is None else second_table(y, y.index) for y in (study.y, study.extra_y)]
+    (y, extra), _, notes = estimate_blanks(frames, None, " of the second table")
     return replace(study, y=y, extra_y=extra).noted(*notes)

@@ -9,13 +9,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.estimator import LinearMap, centred_map
 from karhunen._models.base.method import Command
-from karhunen._models.multitable.constrained import (
-    CONSTRAINED_TABLES,
-    CONSTRAINTS_FLAG,
-    DESIGN_FLAGS,
-    Constrained,
-    describe,
-)
+from karhunen._models.multitable.constrained import CONSTRAINED_TABLES, DESIGN_FLAGS, Constrained
 from karhunen._models.multitable.paired_tables import Standardiser
 from karhunen._results.captions import AxisNames
 from karhunen._results.description import Description, and_scaled, scaling_note
@@ -71,14 +65,13 @@ class RDA(Constrained):
     _method = Constrained._method.extended(
         command=Command(
             "rda",
-            flags=["n_components", "scale", *DESIGN_FLAGS, "n_permutations", CONSTRAINTS_FLAG],
+            flags=["n_components", "scale", *DESIGN_FLAGS],
             defaults={"n_components": "auto", "scale": True},
             prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},
             reads="response",
         ),
         needs=Needs(response="table"),
         axis_names=AxisNames("RDA", "axis"),
-        is_nested=True,
     )
     _standardiser: Standardiser
     _divisor: int
@@ -123,15 +116,16 @@ class RDA(Constrained):
     def _describe(self, study: Study) -> Description:
         methods = f"Responses were centred{and_scaled(self.scale)}; variances divide by n - 1."
         unit = np.full(self._axes.shape[1], 1 / self._row_length(self.total_inertia_, study.n_rows))
-        found = describe(self, study, "Redundancy analysis", methods, unit)
-        tables, r2 = found.tables, found.statistics["r2"]
+        description = self._description(study, "Redundancy analysis", methods, unit)
+        tables, r2 = description.tables, description.statistics["r2"]
         signs = np.sign(tables["column_coordinates"])
         tables["column_correlations"] = signs * np.sqrt(tables["column_cos2"])
-        given, n = int(self._is_given.sum()), study.n_rows
+        n_given, n = int(self._is_given.sum()), study.n_rows
         if (freedom := n - 1 - len(self._is_given)) > 0:
-            left = 1 - found.statistics.get("conditioned_r2", 0)
-            adjusted = (n - 1) * (left / (n - 1 - given) - (left - r2) / freedom)
-            found.statistics["adjusted_r2"] = adjusted
-            found.findings[0] = f"{found.findings[0][:-1]} (adjusted R² {adjusted:.3f})."
-        found.notes.insert(0, scaling_note(self.scale, "response"))
-        return found
+            left = 1 - description.statistics.get("conditioned_r2", 0)
+            adjusted = (n - 1) * (left / (n - 1 - n_given) - (left - r2) / freedom)
+            description.statistics["adjusted_r2"] = adjusted
+            explained = description.findings[0][:-1]
+            description.findings[0] = f"{explained} (adjusted R² {adjusted:.3f})."
+        description.notes.insert(0, scaling_note(self.scale, "response"))
+        return description

@@ -1,12 +1,12 @@
-"""STATIS."""
+"""STATIS: the compromise of several tables about the same rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._models.base.method import Command
-from karhunen._models.multitable.grouped import GROUP_TABLES, Grouped, describe
+from karhunen._models.multitable.grouped import GROUPS_COMMAND, Grouped, describe_groups
 from karhunen._models.multitable.likeness import compromise_weights
 from karhunen._results.agreement import add_interstructure
 from karhunen._results.description import Description
@@ -58,15 +58,7 @@ class STATIS(Grouped):
     {'Ann': 0.71, 'Bo': 0.7, 'Cy': 0.13}
     """
 
-    _method = Grouped._method.extended(
-        command=Command(
-            "statis",
-            flags=["n_components", "scale"],
-            defaults={"n_components": "auto"},
-            prints=GROUP_TABLES,
-            reads="groups",
-        ),
-    )
+    _method = Grouped._method.extended(command=replace(GROUPS_COMMAND, name="statis"))
     weights_: pd.Series
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:
@@ -82,6 +74,6 @@ class STATIS(Grouped):
             "Each group's cross-products were scaled to unit norm, and weighted by the first "
             "eigenvector of the RV matrix (Lavit and others 1994)."
         )
-        found = describe(self, study, "STATIS", methods)
-        add_interstructure(found, self._votes, "groups")
-        return found
+        description = describe_groups(self, study, "STATIS", methods)
+        add_interstructure(description, self._votes, "groups")
+        return description

@@ -1,4 +1,4 @@
-"""Curved components, drawn over the rows in a flat view."""
+"""Curved components drawn over the rows in a flat view, and the map of a PCoA with arrows."""
 
 from typing import Any
 
@@ -22,26 +22,23 @@ _BANDS = 14
 _ARROWS = 15
 
 
-def _flat_view(
+def _draw_flat_view(
     result: Result, plane: pd.DataFrame, colours: Colouring, ax: Axes | None
 ) -> tuple[Axes, str]:
     ax = canvas.start(ax, canvas.MAP)
     ax.set(xlabel=plain(plane.columns[0]), ylabel=plain(plane.columns[1]))
     # Two columns are drawn as they are, and may be in quite different units.
-    if (
-        len(result.active_columns) > 2
-        or np.ptp(plane, axis=0).max() < 3 * np.ptp(plane, axis=0).min()
-    ):
+    spans = np.ptp(plane, axis=0)
+    if _is_projected(result) or spans.max() < 3 * spans.min():
         canvas.equal_scales(ax)
     keys, density = draw_points(ax, plane.to_numpy(), colours)
     canvas.add_legend(ax, keys, colours.legend_title)
     return ax, density
 
 
-def _seen_on(result: Result) -> str:
-    return ", seen on the plane of the first two linear components" * (
-        len(result.active_columns) > 2
-    )
+def _is_projected(result: Result) -> bool:
+    """Return whether the flat view is a plane of components, and not the data's two columns."""
+    return len(result.active_columns) > 2
 
 
 def manifold(
@@ -64,29 +61,27 @@ def manifold(
         As for `scores`.
     """
     remedy = "Analyse two or more columns with kh.PrincipalCurve() or kh.ElasticMap()."
-    nodes, plane = (
-        selection.table(result, "node_plane", remedy),
-        selection.table(result, "row_plane"),
-    )
+    nodes = selection.table(result, "node_plane", remedy)
+    plane = selection.table(result, "row_plane")
     distances = selection.table(result, "row_residuals")["distance"].to_numpy()
     named = selection.strongest(labels, plane.index, distances, _NAMED, "row")
-    ax, density = _flat_view(result, plane, colouring(result, color, shape, palette), ax)
+    ax, density = _draw_flat_view(result, plane, colouring(result, color, shape, palette), ax)
     grid = nodes[["x", "y"]].to_numpy().reshape(nodes["line"].nunique(), -1, 2)
+    seen_on = ", seen on the plane of the first two linear components" * _is_projected(result)
     if len(grid) == 1:
         ax.plot(*grid[0].T, color=canvas.INK, linewidth=2, zorder=3)
         ax.plot(*grid[0, 0], "o", color=canvas.INK, mfc="white", mew=1.6, zorder=3)
-        opening = f"The curve among the rows{_seen_on(result)}. Scores rise from the open circle."
+        opening = f"The curve among the rows{seen_on}. Scores rise from the open circle."
     else:
         lines = [*grid, *grid.swapaxes(0, 1)]
-        ax.add_collection(
-            LineCollection(lines, colors=canvas.INK, linewidths=0.7, alpha=0.75, zorder=3)
-        )
-        opening = f"The map's grid among the rows{_seen_on(result)}."
+        mesh = LineCollection(lines, colors=canvas.INK, linewidths=0.7, alpha=0.75, zorder=3)
+        ax.add_collection(mesh)
+        opening = f"The map's grid among the rows{seen_on}."
     canvas.make_room(ax, grid.reshape(-1, 2))
     names = Labels(ax)
     names.avoid_points(plane.to_numpy())
     names.add(plane.to_numpy()[named], plane.index[named], ROW)
-    hidden = "Bends out of this plane do not show." if _seen_on(result) else ""
+    hidden = "Bends out of this plane do not show." if seen_on else ""
     furthest = "The named rows lie furthest from it." if labels is None else ""
     return canvas.finish(ax, [opening, hidden, furthest, density], caption)
 
@@ -118,7 +113,7 @@ def kernel_contours(
     side = contours["x"].nunique()
     x, y, heights = (contours[each].to_numpy().reshape(-1, side) for each in ("x", "y", name))
     colours = colouring(result, color, shape, palette)
-    ax, density = _flat_view(result, selection.table(result, "row_plane"), colours, ax)
+    ax, density = _draw_flat_view(result, selection.table(result, "row_plane"), colours, ax)
     title = selection.axis_titles(result, [name])[0]
     if side > 1 and np.ptp(y) and np.ptp(heights):
         reach = np.abs(heights).max()
@@ -133,7 +128,7 @@ def kernel_contours(
         f"Along each line, the score on {title} is constant; red is high and blue low.",
         "The lines are those of the plane of the first two linear components, so a row that lies "
         "off it can have another score."
-        if _seen_on(result)
+        if _is_projected(result)
         else "",
         density,
     ]
@@ -163,10 +158,8 @@ def arrow_map(
     if not set(view.names) <= set(tests):
         numbers = selection.table(result, "supplementary_values")[tests.index]
         tests = arrow_tests(result.rows.coordinates[view.names], numbers)
-    rows, tests = (
-        rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95),
-        tests.nlargest(_ARROWS, "r2"),
-    )
+    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95)
+    tests = tests.nlargest(_ARROWS, "r2")
     tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)

@@ -1,4 +1,4 @@
-"""Rows on their way into a nonlinear method: real, finite, scaled, and a tile at a time."""
+"""The rows of a nonlinear method: their weights, their scaling, samples and a flat view."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -58,10 +58,9 @@ def random_rows(
 
     def pick(block: Block) -> Array:
         assert block.weights is not None
-        marks, tiles = block.weights > 0, dense_tiles(block, block.values.shape[1])
-        return np.concatenate(
-            [np.zeros((0, block.values.shape[1]))] + [x[marks[at]] for at, x in tiles]
-        )
+        marks, width = block.weights > 0, block.values.shape[1]
+        picked = [tile[marks[rows]] for rows, tile in dense_tiles(block, width)]
+        return np.concatenate([np.zeros((0, width)), *picked])
 
     rows = table.source.weighted(chosen).reduce(pick, lambda a, b: np.concatenate([a, b]))
     return rows, weights[chosen > 0]

@@ -71,7 +71,7 @@ class MixedCoding:
             counts += np.bincount(column, weights, len(counts))
         shares = counts / (len(frame) if weights is None else weights.sum())
         mixed = cls(numbers, means, deviations, coding, shares)
-        return mixed, mixed._joined(values, codes)
+        return mixed, mixed._assemble(values, codes)
 
     @property
     def names(self) -> list[Hashable]:
@@ -104,29 +104,33 @@ class MixedCoding:
         """Which levels stand for blank cells."""
         return np.array([each == MISSING for part in self.coding.levels for each in part], bool)
 
+    def rank(self, column_weights: Array, n_rows: int, weights: Array | None) -> int:
+        """Return how many axes there are: a variable with all its levels active has one fewer."""
+        is_active, p = column_weights > 0, len(self.numbers)
+        left_out = np.bincount(self.coding.owners, ~is_active[p:] & (self.shares > 0))
+        n_rows = n_rows if weights is None else int(np.count_nonzero(weights))
+        return min(int(is_active.sum() - np.count_nonzero(left_out == 0)), n_rows - 1)
+
     def matrix(self, frame: pd.DataFrame, allow_blanks: bool = False) -> Matrix:
         """Return the matrix of new rows: sparse, unless there are only numbers.
 
         A cell whose level was not met in training has no indicator, and gets a warning.
         """
-        codes = self.coding.codes(frame)
-        _mark_blanks(self.coding, codes)
+        codes = _codes(self.coding, frame)
         if codes.min(initial=0) < 0:
             _warn_of_unseen(frame[self.coding.columns], codes < 0)
-        return self._joined(_numbers(frame, self.numbers, allow_blanks), codes)
+        return self._assemble(_numbers(frame, self.numbers, allow_blanks), codes)
 
     def groups(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the categorical columns of the training rows, as categoricals of their levels."""
-        codes, start, columns = self.coding.codes(frame), 0, {}
-        _mark_blanks(self.coding, codes)
-        for name, levels, own in zip(self.coding.columns, self.coding.levels, codes.T, strict=True):
-            columns[name], start = (
-                pd.Categorical.from_codes(own - start, levels),
-                start + len(levels),
-            )
+        coding, codes = self.coding, _codes(self.coding, frame)
+        start, columns = 0, {}
+        for name, levels, cells in zip(coding.columns, coding.levels, codes.T, strict=True):
+            columns[name] = pd.Categorical.from_codes(cells - start, levels)
+            start += len(levels)
         return pd.DataFrame(columns, frame.index)
 
-    def _joined(self, values: Array, codes: Array) -> Matrix:
+    def _assemble(self, values: Array, codes: Array) -> Matrix:
         (n, p), gain = values.shape, reciprocal(self.deviations)
         if not self.coding.columns:
             return (values - self.means) * gain
@@ -179,26 +183,25 @@ def _moments(values: Array, weights: Array | None, names: list[Hashable]) -> tup
         known = ~np.isnan(column) if weights is None else ~np.isnan(column) & (weights > 0)
         if not known.any():
             raise DataError(f"Column {quoted(names[j])} has only blanks. Leave it out.")
-        cells, own = column[known].astype(float), None if weights is None else weights[known]
+        cells = column[known].astype(float)
+        repeats = None if weights is None else weights[known]
         # About a value of the data, so that a constant column vanishes exactly.
-        means[j] = cells[0] + np.average(cells - cells[0], weights=own)
+        means[j] = cells[0] + np.average(cells - cells[0], weights=repeats)
         cells -= means[j]
         if (peak := np.abs(cells).max()) and not is_constant(column[known, None])[0]:
-            deviations[j] = peak * np.sqrt(np.average((cells / peak) ** 2, weights=own))
+            deviations[j] = peak * np.sqrt(np.average((cells / peak) ** 2, weights=repeats))
     return means, deviations
 
 
 def _learn_levels(frame: pd.DataFrame, is_weighted: bool) -> tuple[Coding, Array]:
     coding = Coding.of(frame)
     levels = []
-    for (_, column), found in zip(frame.items(), coding.levels, strict=True):
-        _check_categories(column, len(found), is_weighted)
-        has_blanks = column.hasnans or MISSING in found
-        levels.append([each for each in found if each != MISSING] + [MISSING] * has_blanks)
+    for (_, column), seen in zip(frame.items(), coding.levels, strict=True):
+        _check_categories(column, len(seen), is_weighted)
+        has_blanks = column.hasnans or MISSING in seen
+        levels.append([each for each in seen if each != MISSING] + [MISSING] * has_blanks)
     coding = replace(coding, levels=levels)
-    codes = coding.codes(frame)
-    _mark_blanks(coding, codes)
-    return coding, codes
+    return coding, _codes(coding, frame)
 
 
 def _check_categories(column: pd.Series, count: int, is_weighted: bool) -> None:
@@ -219,12 +222,14 @@ def _check_categories(column: pd.Series, count: int, is_weighted: bool) -> None:
         )
 
 
-def _mark_blanks(coding: Coding, codes: Array) -> None:
-    """Give blank cells their column's level for blanks, where it has one."""
+def _codes(coding: Coding, frame: pd.DataFrame) -> Array:
+    """Return each cell's level. A blank gets its column's level for blanks, where there is one."""
+    codes = coding.codes(frame)
     ends = np.cumsum([len(levels) for levels in coding.levels])
     for column, levels, end in zip(codes.T, coding.levels, ends, strict=True):
         if levels[-1] == MISSING:
             column[column == BLANK] = end - 1
+    return codes
 
 
 def _warn_of_unseen(frame: pd.DataFrame, is_unseen: Array) -> None:

@@ -38,13 +38,10 @@ def kept_eigenvalues(pca: PCA) -> Array:
     return np.where(Held(pca).decomposition.is_null, 0, Held(pca).decomposition.deviations ** 2)
 
 
-def total_inertia(pca: PCA) -> float:
-    return float(Held(pca).decomposition.total ** 2) if kept_eigenvalues(pca).any() else 0.0
-
-
 def axes_state(pca: PCA, dtype: DType) -> dict[str, Any]:
-    """Return the fitted attributes that all three have."""
-    eigenvalues, total = kept_eigenvalues(pca), total_inertia(pca)
+    """Return the fitted attributes that CA, MCA and FAMD all have."""
+    eigenvalues = kept_eigenvalues(pca)
+    total = float(Held(pca).decomposition.total ** 2) if eigenvalues.any() else 0.0
     return {
         "eigenvalues_": eigenvalues.astype(dtype),
         "explained_variance_ratio_": (eigenvalues / (total or 1)).astype(dtype),
@@ -60,7 +57,8 @@ def all_eigenvalues(pca: PCA, source: Source, rank: int) -> Array:
     fitted = Held(pca).decomposition
     if pca.n_components_ >= rank:
         return kept_eigenvalues(pca)
-    settings, whole = replace(Held(pca).options.settings, n_components=rank), None
+    settings = replace(Held(pca).options.settings, n_components=rank)
+    whole = None
     if fitted.moments.scatter.ndim == 2:
         whole = decompose_summary(fitted.summary, settings, fitted.dtype, fitted.info.reason)
     if whole is None or whole.info.error > whole.info.tolerance:
@@ -100,9 +98,8 @@ def _distances(centre: Array, weights: Array, block: Block, out: Any) -> None:
         if is_sparse:
             # Every row is first taken to be all zeros, and then corrected by its stored cells.
             changes = tile.data * (tile.data - 2 * centre[tile.indices])
-            out[rows, 0] = np.maximum(
-                with_entries(tile, changes) @ weights + centre**2 @ weights, 0
-            )
+            squares = with_entries(tile, changes) @ weights + centre**2 @ weights
+            out[rows, 0] = np.maximum(squares, 0)
         else:
             out[rows, 0] = tile**2 @ weights
 

@@ -1,4 +1,4 @@
-"""Elastic maps (Gorban and Zinovyev 2005)."""
+"""Elastic maps: a grid of nodes held by springs (Gorban and Zinovyev 2005)."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,9 @@ from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import in_tiles
 from karhunen._models.base.method import Command, Flag
-from karhunen._models.nonlinear.curves.nearest_point import FOLDS, Projector
-from karhunen._models.nonlinear.curves.polyline import Polyline
-from karhunen._models.nonlinear.curves.start import Start, start_of
-from karhunen._models.nonlinear.curves.surface import Surface, skirted
-from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
+from karhunen._models.nonlinear.curves import projector
+from karhunen._models.nonlinear.curves.piecewise_linear import Polyline, Shape, skirted_surface
+from karhunen._models.nonlinear.curves.projector import FOLDS, ROUGHLY, Projector, Start
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -35,10 +33,12 @@ _LARGEST_MODULUS = 1e12
 _STRETCHING, _BENDING, _SOFTENING, _SOFTEST = 1e-4, 2e-5, (1000, 100, 10, 1), 0.1
 _ANCHOR = 1e-12
 """Ties each node to where it was, so that one that nothing else holds stays put."""
+_Moduli = tuple[float, float]
+"""Of stretching and of bending."""
 
 
 @dataclass(frozen=True)
-class Stage:
+class _Stage:
     nodes: Array
     owners: Array
     """Each row's nearest node."""
@@ -127,7 +127,7 @@ class ElasticMap(Projector):
     )
     energies_: list[Array]
     n_iter_: int
-    _moduli: list[tuple[float, float]]
+    _moduli: list[_Moduli]
 
     def __init__(
         self,
@@ -160,17 +160,17 @@ class ElasticMap(Projector):
             raise check.invalid("n_components", k, "1 for a curve or 2 for a surface")
         moduli = self._stages()
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
-        start = start_of(*self._training(X, sample_weight), self.scale, k, "Use n_components=1.")
+        table, weights = self._training(X, sample_weight)
+        start = projector.start_of(table, weights, self.scale, k, "Use n_components=1.")
         sides = self._sides(start)
         size, p = math.prod(sides), len(start.mean)
         reserve(size * (20_000 + 200 * p), f"A grid of {size:,} nodes", "Lower n_nodes.")
         tested = None
-        if self._chooses():
-            tested = validated(
-                start, self._path, k, check.whole("n_folds", self.n_folds, 2), chooses=True
-            )
+        if self._chooses_stage():
+            folds = check.whole("n_folds", self.n_folds, 2)
+            tested = projector.cross_validate(start, self._path, k, folds, chooses=True)
             moduli = moduli[: 1 + tested.stage] if tested else moduli[:-1]
-        stages = list(self._relaxed(start, moduli, tol, max_iter))
+        stages = list(self._relax_stages(start, moduli, tol, max_iter))
         stage, energies = stages[-1], [each.energies for each in stages]
         if stage.change > tol:
             warn(
@@ -178,62 +178,62 @@ class ElasticMap(Projector):
                 f"{stage.change:.1e} of itself, and tol is {tol:g}. Raise {parameter('max_iter')}."
             )
         nodes, shape = stage.nodes.reshape(*sides, p), _shape_of(stage, sides, start)
-        places, distance = start.projected(shape)
-        own = {"energies_": energies, "n_iter_": sum(len(each) - 1 for each in energies)}
+        places, distance = start.project(shape)
         shape = _centred(shape, start.masses @ places)
-        self._settle(start, shape, nodes, distance, _moduli=moduli, _validation=tested, **own)
+        steps = sum(len(each) - 1 for each in energies)
+        state = {"_moduli": moduli, "_validation": tested, "energies_": energies, "n_iter_": steps}
+        self._adopt_shape(start, shape, nodes, distance, state)
         return self
 
-    def _chooses(self) -> bool:
-        """Moduli or stages of the user's own are followed to the letter."""
-        given = self.stretching, self.bending, *np.ravel(self.softening)
-        return self.n_folds is not None and given == (_STRETCHING, _BENDING, *_SOFTENING)
+    def _chooses_stage(self) -> bool:
+        """Return whether folds choose the last stage: only with the default moduli and stages."""
+        settings = self.stretching, self.bending, *np.ravel(self.softening)
+        return self.n_folds is not None and settings == (_STRETCHING, _BENDING, *_SOFTENING)
 
-    def _relaxed(
-        self, start: Start, moduli: list[tuple[float, float]], tol: float, max_iter: int
-    ) -> Iterator[Stage]:
+    def _relax_stages(
+        self, start: Start, moduli: list[_Moduli], tol: float, max_iter: int
+    ) -> Iterator[_Stage]:
         sides = self._sides(start)
         lines = np.meshgrid(*(np.linspace(-_REACH, _REACH, side) for side in sides), indexing="ij")
         nodes = (np.stack(lines, axis=-1).reshape(-1, len(sides)) * start.deviations) @ start.axes
         for each in moduli:
-            stage = relax(springs_for(sides), nodes, start.rows, start.masses, each, tol, max_iter)
+            stage = _relax(_springs_for(sides), nodes, start, each, tol, max_iter)
             nodes = stage.nodes
             yield stage
 
-    def _path(self, start: Start) -> Iterator[Polyline | Surface]:
-        for stage in self._relaxed(start, self._stages(), ROUGHLY, self.max_iter):
+    def _path(self, start: Start) -> Iterator[Shape]:
+        for stage in self._relax_stages(start, self._stages(), ROUGHLY, self.max_iter):
             yield _shape_of(stage, self._sides(start), start)
 
-    def _stages(self) -> list[tuple[float, float]]:
+    def _stages(self) -> list[_Moduli]:
         stretching = check.number("stretching", self.stretching, at_most=_LARGEST_MODULUS)
         bending = check.number("bending", self.bending, at_most=_LARGEST_MODULUS)
         if not stretching + bending:
             raise ParameterError(
                 "With no stretching and no bending, nothing holds the grid. Set one."
             )
-        given = self.softening if np.ndim(self.softening) == 1 else ()
-        factors = [check.number("softening", each, at_most=_LARGEST_MODULUS) for each in given]
+        softening = self.softening if np.ndim(self.softening) == 1 else ()
+        factors = [check.number("softening", each, at_most=_LARGEST_MODULUS) for each in softening]
         if not factors or 0 in factors:
-            raise check.invalid(
-                "softening", self.softening, "factors above 0, such as (100, 10, 1)"
-            )
-        factors += [_SOFTEST] * self._chooses()
+            expected = "factors above 0, such as (100, 10, 1)"
+            raise check.invalid("softening", self.softening, expected)
+        factors += [_SOFTEST] * self._chooses_stage()
         return [(stretching * factor, bending * factor) for factor in factors]
 
     def _sides(self, start: Start) -> tuple[int, ...]:
-        k, given = len(start.deviations), self.n_nodes
-        if given is None:
+        k, n_nodes = len(start.deviations), self.n_nodes
+        if n_nodes is None:
             stretch = math.sqrt(min(start.deviations[0] / start.deviations[-1], _MOST_OBLONG))
             return (_CHAIN,) if k == 1 else (round(_SIDE * stretch), round(_SIDE / stretch))
-        sides: Any = given if np.ndim(given) == 1 else [given] * k
+        sides: Any = n_nodes if np.ndim(n_nodes) == 1 else [n_nodes] * k
         if len(sides) != k:
-            raise check.invalid("n_nodes", given, "one number, or one for each component")
+            raise check.invalid("n_nodes", n_nodes, "one number, or one for each component")
         return tuple(check.whole("n_nodes", side, 3) for side in sides)
 
     def _describe(self, study: Study) -> Description:
         stretching, bending = self._moduli[-1]
         grid = " x ".join(map(str, self.nodes_.shape[:-1]))
-        found = self._description(
+        description = self._description(
             study,
             "Elastic map analysis",
             f"A grid of {grid} nodes (Gorban and Zinovyev 2005) was softened in "
@@ -241,27 +241,27 @@ class ElasticMap(Projector):
             f"and {bending:g} for bending.",
         )
         stages = zip(self._moduli, self.energies_, strict=True)
-        found.tables["elastic_stages"] = pd.DataFrame(
+        description.tables["elastic_stages"] = pd.DataFrame(
             [(*moduli, len(each) - 1, each[0], each[-1]) for moduli, each in stages],
             pd.RangeIndex(1, len(self._moduli) + 1, name="stage"),
             ["stretching", "bending", "iterations", "first_energy", "last_energy"],
         )
-        found.findings.insert(1, "Scores are distances along the map, measured from its middle.")
-        return found
+        meaning = "Scores are distances along the map, measured from its middle."
+        description.findings.insert(1, meaning)
+        return description
 
 
-def _shape_of(stage: Stage, sides: tuple[int, ...], start: Start) -> Polyline | Surface:
+def _shape_of(stage: _Stage, sides: tuple[int, ...], start: Start) -> Shape:
     nodes = stage.nodes.reshape(*sides, -1)
-    return Polyline(nodes, False) if len(sides) == 1 else skirted(nodes, start.rows, stage.owners)
+    if len(sides) == 1:
+        return Polyline(nodes, False)
+    return skirted_surface(nodes, start.rows, stage.owners)
 
 
-def _centred(shape: Polyline | Surface, middle: Array) -> Polyline | Surface:
+def _centred(shape: Shape, middle: Array) -> Shape:
     if isinstance(shape, Polyline):
         return replace(shape, first=-float(middle[0]))
     return replace(shape, ticks=(shape.ticks[0] - middle[0], shape.ticks[1] - middle[1]))
-
-
-# A grid of nodes held by springs, and its relaxation towards the rows.
 
 
 def _differences(shape: tuple[int, ...], orders: tuple[int, ...]) -> Matrix:
@@ -275,7 +275,7 @@ def _differences(shape: tuple[int, ...], orders: tuple[int, ...]) -> Matrix:
     return reduce(sparse.kron, factors)
 
 
-class Springs:
+class _Springs:
     """Edges resist stretching, ribs bending and cells twisting.
 
     The sums are scaled to integrals over a grid of unit size, so that a modulus means the same
@@ -309,7 +309,7 @@ class Springs:
         return float(stretching * np.vdot(edges, edges) + bending * np.vdot(ribs, ribs))
 
 
-springs_for = lru_cache(2)(Springs)
+_springs_for = lru_cache(2)(_Springs)
 
 
 def _nearest_nodes(rows: Array, nodes: Array) -> tuple[Array, Array]:
@@ -326,27 +326,21 @@ def _nearest_nodes(rows: Array, nodes: Array) -> tuple[Array, Array]:
     return owners.astype(int), distances
 
 
-def relax(
-    springs: Springs,
-    nodes: Array,
-    rows: Array,
-    masses: Array,
-    moduli: tuple[float, float],
-    tolerance: float,
-    max_iterations: int,
-) -> Stage:
+def _relax(
+    springs: _Springs, nodes: Array, start: Start, moduli: _Moduli, tol: float, max_iter: int
+) -> _Stage:
     """Give each row to its nearest node and solve for the nodes, in turn. Neither raises energy."""
+    rows, masses = start.rows, start.masses
     basis, stiffness = springs.basis, springs.stiffness(*moduli)
     energies: list[float] = []
     while True:
         owners, distances = _nearest_nodes(rows, nodes)
         energies.append(float(masses @ distances) + springs.energy(nodes, *moduli))
-        stage = Stage(nodes, owners, np.array(energies))
-        if len(energies) > 1 and (stage.change <= tolerance or len(energies) > max_iterations):
+        stage = _Stage(nodes, owners, np.array(energies))
+        if len(energies) > 1 and (stage.change <= tol or len(energies) > max_iter):
             return stage
-        shares = sparse.csc_array(
-            (masses, owners, np.arange(len(rows) + 1)), (len(nodes), len(rows))
-        )
+        starts = np.arange(len(rows) + 1)
+        shares = sparse.csc_array((masses, owners, starts), (len(nodes), len(rows)))
         loads = np.bincount(owners, masses, len(nodes)) + _ANCHOR
         system = sparse.csc_array(basis.T @ basis.multiply(loads[:, None]) + stiffness)
         solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})

@@ -1,4 +1,4 @@
-"""Principal curves (Hastie and Stuetzle 1989)."""
+"""Principal curves (Hastie and Stuetzle 1989), and the smoothing splines that fit them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,9 @@ from karhunen._messages import parameter, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.method import Command
-from karhunen._models.nonlinear.curves.nearest_point import FOLDS, Projector
-from karhunen._models.nonlinear.curves.polyline import Polyline
-from karhunen._models.nonlinear.curves.start import Start, start_of
-from karhunen._models.nonlinear.curves.validation import ROUGHLY, validated
+from karhunen._models.nonlinear.curves import projector
+from karhunen._models.nonlinear.curves.piecewise_linear import Polyline
+from karhunen._models.nonlinear.curves.projector import FOLDS, ROUGHLY, Projector, Start
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
@@ -28,6 +27,8 @@ _MOST_FREEDOM, _ROWS_A_FREEDOM = 200, 8
 _SEGMENTS_A_KNOT = 3
 _NEGLIGIBLE = 1e-8
 """A share of the variance. Changes in a smaller distance are judged against this."""
+_FEWEST_KNOTS = 48
+_LOG_PENALTIES = (-18.0, 30.0)
 
 
 @stored("PrincipalCurve")
@@ -107,34 +108,33 @@ class PrincipalCurve(Projector):
         """Smooth the columns against arc length and project the rows, in turn."""
         closed = check.flag("closed", self.closed)
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
-        start = start_of(
-            *self._training(X, sample_weight), self.scale, 1 + closed, "Use closed=False."
-        )
-        freedoms, tested = self._freedoms(start.distinct()), None
+        table, weights = self._training(X, sample_weight)
+        start = projector.start_of(table, weights, self.scale, 1 + closed, "Use closed=False.")
+        freedoms = self._freedoms(start.distinct())
+        tested = None
         if len(freedoms) > 1:
-            tested = validated(start, self._path, 1, FOLDS, chooses=True)
+            tested = projector.cross_validate(start, self._path, 1, FOLDS, chooses=True)
         *earlier, freedom = freedoms[: 1 + (tested.stage if tested else 0)]
         shares = self._first_shares(start, closed)
         for each in earlier:
-            shares = _relaxed(start, shares, each, closed, ROUGHLY, max_iter).shares
-        found = _relaxed(start, shares, freedom, closed, tol, max_iter)
-        if found.change > tol:
+            shares = _relax(start, shares, each, closed, ROUGHLY, max_iter).shares
+        relaxed = _relax(start, shares, freedom, closed, tol, max_iter)
+        if relaxed.change > tol:
             warn(
                 f"The curve did not converge in {max_iter} iterations: its mean squared distance "
-                f"last changed by {min(found.change, 1):.1e} of itself, and tol is {tol:g}. Raise "
-                f"{parameter('max_iter')}, or change {parameter('degrees_of_freedom')}."
+                f"last changed by {min(relaxed.change, 1):.1e} of itself, and tol is {tol:g}. "
+                f"Raise {parameter('max_iter')}, or change {parameter('degrees_of_freedom')}."
             )
-        curve = found.curve
-        own = {"length_": float(curve.ticks[-1]), "n_iter_": found.iterations, "_freedom": freedom}
-        self._settle(
-            start, curve, curve.nodes, start.projected(curve)[1], _validation=tested, **own
-        )
+        curve = relaxed.curve
+        state: dict[str, Any] = {"_validation": tested, "length_": float(curve.ticks[-1])}
+        state |= {"n_iter_": relaxed.iterations, "_freedom": freedom}
+        self._adopt_shape(start, curve, curve.nodes, start.project(curve)[1], state)
         return self
 
     def _freedoms(self, start: Start) -> list[float]:
         least = 3 if self.closed else 2
-        if (given := self.degrees_of_freedom) is not None:
-            return [check.number("degrees_of_freedom", given, least, _MOST_FREEDOM)]
+        if (freedom := self.degrees_of_freedom) is not None:
+            return [check.number("degrees_of_freedom", freedom, least, _MOST_FREEDOM)]
         first, *others = _CLOSED_FREEDOMS if self.closed else _OPEN_FREEDOMS
         return [first, *(each for each in others if _ROWS_A_FREEDOM * each <= start.n_rows)]
 
@@ -144,22 +144,23 @@ class PrincipalCurve(Projector):
     def _path(self, start: Start) -> Iterator[Polyline]:
         shares = self._first_shares(start, self.closed)
         for freedom in self._freedoms(start):
-            found = _relaxed(start, shares, freedom, self.closed, ROUGHLY, self.max_iter)
-            shares = found.shares
-            yield found.curve
+            relaxed = _relax(start, shares, freedom, self.closed, ROUGHLY, self.max_iter)
+            shares = relaxed.shares
+            yield relaxed.curve
 
     def _first_shares(self, start: Start, closed: bool) -> Array:
         if self.start is None:
-            scores = start.scores / start.deviations
+            scores = start.rows @ start.axes.T / start.deviations
             if closed:
                 return np.asarray(np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi) % 1)
             return np.asarray((scores[:, 0] - scores.min()) / np.ptp(scores))
         if isinstance(table := start.table, Preprocessed):
-            given = as_table(self.start, table.raw.columns)
-            is_whole = given.source.n_columns == table.raw.source.n_columns
-            points = checked_cells(repeated(given, table.steps) if is_whole else given, dtype=float)
+            sketched = as_table(self.start, table.raw.columns)
+            is_whole = sketched.source.n_columns == table.raw.source.n_columns
+            sketched = repeated(sketched, table.steps) if is_whole else sketched
         else:
-            points = checked_cells(as_table(self.start, table.columns), dtype=float)
+            sketched = as_table(self.start, table.columns)
+        points = checked_cells(sketched, dtype=float)
         if points.shape[1] != len(start.mean) or len(np.unique(points, axis=0)) < 2 + closed:
             raise ParameterError(
                 f"start has the shape {points.shape}. Give {2 + closed} or more different points, "
@@ -167,23 +168,22 @@ class PrincipalCurve(Projector):
             )
         points = (points - start.mean) / start.scale
         sketch = Polyline(np.r_[points, points[:1]] if closed else points, closed)
-        return _shares(start.projected(sketch)[0][:, 0], sketch)
+        return _shares(start.project(sketch)[0][:, 0], sketch)
 
     def _describe(self, study: Study) -> Description:
         closed = isinstance(self._shape, Polyline) and self._shape.is_closed
-        found = self._description(
+        description = self._description(
             study,
             "Principal curve analysis",
             f"{'A closed' if closed else 'An open'} curve was fitted by Hastie and Stuetzle's "
             f"(1989) iteration, with smoothing splines of {self._freedom:g} degrees of freedom.",
         )
-        found.statistics["length"] = self.length_
+        description.statistics["length"] = self.length_
         first = self._method.axis_names.at(0)
         where = "round the loop, whose two ends meet" if closed else "from one end"
-        found.findings.insert(
-            1, f"{first} is the arc length {where}: from 0 to {self.length_:.4g}."
-        )
-        return found
+        meaning = f"{first} is the arc length {where}: from 0 to {self.length_:.4g}."
+        description.findings.insert(1, meaning)
+        return description
 
 
 @dataclass(frozen=True)
@@ -195,13 +195,14 @@ class _Relaxed:
     change: float
 
 
-def _relaxed(
+def _relax(
     start: Start, shares: Array, freedom: float, closed: bool, tol: float, max_iter: int
 ) -> _Relaxed:
-    at, distances = np.linspace(0, 1, _SEGMENTS_A_KNOT * knots_for(freedom) + 1), [np.inf]
+    at = np.linspace(0, 1, _SEGMENTS_A_KNOT * _interval_count(freedom) + 1)
+    distances = [np.inf]
     for _ in range(max_iter):
-        curve = Polyline(smoothed(shares, start.rows, start.masses, freedom, closed, at), closed)
-        places, distance = start.projected(curve)
+        curve = Polyline(_smooth(shares, start.rows, start.masses, freedom, closed, at), closed)
+        places, distance = start.project(curve)
         shares = _shares(places[:, 0], curve)
         change = abs(distances[-1] - distance) / max(distance, _NEGLIGIBLE * start.variance)
         distances.append(distance)
@@ -223,11 +224,7 @@ def _shares(places: Array, curve: Polyline) -> Array:
     return np.asarray((places - places.min()) / np.ptp(places))
 
 
-_FEWEST_KNOTS = 48
-_LOG_PENALTIES = (-18.0, 30.0)
-
-
-def knots_for(freedom: float) -> int:
+def _interval_count(freedom: float) -> int:
     """Return enough intervals that the penalty, and not their number, sets the smoothness."""
     return max(_FEWEST_KNOTS, int(4 * freedom))
 
@@ -237,20 +234,19 @@ def _basis(places: Array, intervals: int, is_closed: bool) -> sparse.csr_array:
     cell = np.minimum((places * intervals).astype(int), intervals - 1)
     t = places * intervals - cell
     s = 1 - t
-    values = np.column_stack(
-        [s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]
-    )
+    splines = [s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]
+    values = np.column_stack(splines)
     size = intervals if is_closed else intervals + 3
     columns = (cell[:, None] + np.arange(4)) % size
     starts = np.arange(0, values.size + 1, 4)
     return sparse.csr_array((values.ravel() / 6, columns.ravel(), starts), (len(places), size))
 
 
-def smoothed(
+def _smooth(
     places: Array, rows: Array, masses: Array, freedom: float, is_closed: bool, at: Array
 ) -> Array:
     """Smooth each column against places in [0, 1], and return its values `at` others."""
-    intervals = knots_for(freedom)
+    intervals = _interval_count(freedom)
     basis = _basis(places, intervals, is_closed)
     weighted = basis.T.multiply(masses).tocsr()
     gram, identity = (weighted @ basis).toarray(), np.eye(basis.shape[1])

@@ -19,10 +19,10 @@ _TURN = np.linspace(0, 2 * np.pi, 73)
 _OBLIQUE = np.array([[-0.5, -0.354], [0.866, -0.204], [0, 0.913]])
 """Space as seen from above and to one side."""
 
-Strokes = list[Array]
+_Strokes = list[Array]
 
 
-def _seen(points: Array) -> Array:
+def _on_page(points: Array) -> Array:
     """Return the first three coordinates of points as they fall on the page."""
     d = points.shape[1]
     return np.pad(points, ((0, 0), (0, 2 - d))) if d <= 2 else points[:, :3] @ _OBLIQUE
@@ -32,32 +32,32 @@ def _square(entries: Array) -> Array:
     return entries.reshape(math.isqrt(len(entries)), -1)
 
 
-def _direction(entries: Array, names: pd.Index) -> Strokes:
+def _direction(entries: Array, names: pd.Index) -> _Strokes:
     if len(entries) > 3:
         return [np.c_[np.linspace(-1, 1, len(entries)) * np.abs(entries).max(), entries]]
-    return [_seen(np.array([0 * entries, entries]))]
+    return [_on_page(np.array([0 * entries, entries]))]
 
 
-def _rotation(entries: Array, names: pd.Index) -> Strokes:
-    return [_seen(np.array([0 * axis, axis])) for axis in _square(entries).T[:3]]
+def _rotation(entries: Array, names: pd.Index) -> _Strokes:
+    return [_on_page(np.array([0 * axis, axis])) for axis in _square(entries).T[:3]]
 
 
-def _matrix(entries: Array, names: pd.Index) -> Strokes:
+def _matrix(entries: Array, names: pd.Index) -> _Strokes:
     values, axes = np.linalg.eigh(_square(entries)[:3, :3])
     radii = (axes * np.sqrt(np.maximum(values, 0))).T
-    seen = _seen(radii)
+    seen = _on_page(radii)
     _, lengths, directions = np.linalg.svd(seen, full_matrices=False)
     outline = np.c_[np.cos(_TURN), np.sin(_TURN)][:, : len(lengths)] * lengths @ directions
     return [outline, *(np.array([-radius, radius]) for radius in seen)]
 
 
-def _shape(entries: Array, names: pd.Index) -> Strokes:
+def _shape(entries: Array, names: pd.Index) -> _Strokes:
     d = 2 if names[2] == "x2" else 3 if names[2] == "z1" else sum(n.endswith("_1") for n in names)
     landmarks = entries.reshape(-1, d)
-    return [_seen(np.r_[landmarks, landmarks[:1]])]
+    return [_on_page(np.r_[landmarks, landmarks[:1]])]
 
 
-_KINDS: dict[str, tuple[Callable[[Array, pd.Index], Strokes], str]] = {
+_KINDS: dict[str, tuple[Callable[[Array, pd.Index], _Strokes], str]] = {
     "geodesic_directions": (
         _direction,
         "A direction is a line from the centre or, past three coordinates, their profile.",

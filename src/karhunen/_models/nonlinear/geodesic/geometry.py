@@ -1,4 +1,4 @@
-"""What every manifold provides. Tangent vectors are rows of orthonormal coordinates."""
+"""The manifolds of directions, shapes, rotations and positive-definite matrices."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,13 +9,15 @@ from scipy import linalg
 
 from karhunen._sources.arrays import Array, reciprocal
 
-TOLERANCE = 1e-3
+_TOLERANCE = 1e-3
 """How far off the manifold a point may be, as after rounding to a few decimals."""
-Fault = tuple[Array, str]
+_Fault = tuple[Array, str]
 """Which points are off the manifold, and how."""
 
 
 class Manifold(ABC):
+    """What every manifold provides. Tangent vectors are rows of orthonormal coordinates."""
+
     noun: ClassVar[str]
     metric: ClassVar[str]
     table: ClassVar[str]
@@ -24,7 +26,7 @@ class Manifold(ABC):
     """Points within this distance of somewhere have just one mean (Afsari 2011)."""
 
     @abstractmethod
-    def faults(self, points: Array) -> list[Fault]: ...
+    def faults(self, points: Array) -> list[_Fault]: ...
 
     @abstractmethod
     def snapped(self, points: Array) -> Array:
@@ -59,37 +61,34 @@ class Manifold(ABC):
         return 1.0
 
 
-def lengths(points: Array) -> Array:
+def _lengths(points: Array) -> Array:
     return np.asarray(np.linalg.norm(points.reshape(len(points), -1), axis=1))
 
 
-def angle_over_sine(sines: Array, cosines: Array) -> Array:
+def _angle_over_sine(sines: Array, cosines: Array) -> Array:
     ratios = np.arctan2(sines, cosines) * reciprocal(sines)
     return np.where((cosines < 0) & (sines < 1e-7), np.nan, ratios)
 
 
-def composed(vectors: Array, values: Array) -> Array:
+def _compose(vectors: Array, values: Array) -> Array:
     return np.asarray((vectors * values[:, None]) @ vectors.mT)
 
 
-def nearest_rotations(matrices: Array) -> Array:
+def _nearest_rotations(matrices: Array) -> Array:
     left, _, right = np.linalg.svd(matrices)
     left[:, :, -1] *= np.sign(np.linalg.det(left @ right))[:, None]
     return np.asarray(left @ right)
 
 
-# The sphere, and Kendall's space of shapes, which is made from one.
-
-
 class Sphere(Manifold):
     noun, metric, table = "unit vectors", "the angle between them", "geodesic_directions"
 
-    def faults(self, points: Array) -> list[Fault]:
-        is_off = np.abs(lengths(points) - 1) > TOLERANCE
+    def faults(self, points: Array) -> list[_Fault]:
+        is_off = np.abs(_lengths(points) - 1) > _TOLERANCE
         return [(is_off, "the length is not 1. Divide it by its length, or name another manifold")]
 
     def snapped(self, points: Array) -> Array:
-        return np.asarray(points * reciprocal(lengths(points))[:, None])
+        return np.asarray(points * reciprocal(_lengths(points))[:, None])
 
     def first_guess(self, points: Array, masses: Array) -> Array:
         guess = super().first_guess(points, masses)
@@ -98,10 +97,10 @@ class Sphere(Manifold):
     def log(self, base: Array, points: Array) -> Array:
         cosines = points @ base
         sideways = points - np.outer(cosines, base)
-        return np.asarray(sideways * angle_over_sine(lengths(sideways), cosines)[:, None])
+        return np.asarray(sideways * _angle_over_sine(_lengths(sideways), cosines)[:, None])
 
     def exp(self, base: Array, vectors: Array) -> Array:
-        angles = lengths(vectors)[:, None]
+        angles = _lengths(vectors)[:, None]
         return self.snapped(np.cos(angles) * base + np.sinc(angles / np.pi) * vectors)
 
     def normals(self, base: Array) -> Array:
@@ -119,20 +118,20 @@ class Shapes(Manifold):
     noun, metric = "shapes", "Kendall's shape distance, free of position, size and rotation"
     table, convex_radius = "geodesic_shapes", math.pi / 4
 
-    def faults(self, points: Array) -> list[Fault]:
+    def faults(self, points: Array) -> list[_Fault]:
         return [(~np.ptp(points, axis=1).any(axis=1), "its landmarks all coincide. Drop it")]
 
     def snapped(self, points: Array) -> Array:
         centred = points - points[:, :1]
         centred /= np.abs(centred).max(axis=(1, 2), keepdims=True)
         centred -= centred.mean(axis=1, keepdims=True)
-        return np.asarray(centred / lengths(centred)[:, None, None])
+        return np.asarray(centred / _lengths(centred)[:, None, None])
 
     def sensitivities(self, points: Array) -> Array:
         return np.asarray(np.abs(points).max(axis=(1, 2)) / points.std(axis=1).max(axis=1))
 
     def _facing(self, base: Array, points: Array) -> Array:
-        return np.asarray(points @ nearest_rotations(points.mT @ base))
+        return np.asarray(points @ _nearest_rotations(points.mT @ base))
 
     def first_guess(self, points: Array, masses: Array) -> Array:
         return super().first_guess(self._facing(points[0], points), masses)
@@ -157,23 +156,20 @@ class Shapes(Manifold):
     entry_names = coordinate_names
 
 
-# The manifolds of rotations and of positive-definite matrices.
-
-
 class Rotations(Manifold):
     """A tangent vector is the turn that follows the base, in its own axes: R = base exp(A)."""
 
     noun, metric, table = "rotations", "the angle between them", "geodesic_rotations"
 
-    def faults(self, points: Array) -> list[Fault]:
+    def faults(self, points: Array) -> list[_Fault]:
         errors = np.abs(points.mT @ points - np.eye(points.shape[1])).max(axis=(1, 2))
         return [
-            (errors > 2 * TOLERANCE, "the columns are not orthonormal. Correct or drop it"),
+            (errors > 2 * _TOLERANCE, "the columns are not orthonormal. Correct or drop it"),
             (np.linalg.det(points) < 0, "the determinant is -1, a reflection. Flip one axis"),
         ]
 
     def snapped(self, points: Array) -> Array:
-        return nearest_rotations(points)
+        return _nearest_rotations(points)
 
     def _entries(self, size: int) -> tuple[Array, ...]:
         # In three dimensions, the order that makes the coordinates a rotation vector.
@@ -184,7 +180,7 @@ class Rotations(Manifold):
         turns = base.T @ points
         cosines, planes = np.linalg.eigh((turns + turns.mT) / 2)
         turned = (turns - turns.mT) / 2 @ planes
-        turned *= angle_over_sine(np.linalg.norm(turned, axis=1), cosines)[:, None]
+        turned *= _angle_over_sine(np.linalg.norm(turned, axis=1), cosines)[:, None]
         return np.asarray((turned @ planes.mT)[:, *self._entries(len(base))])
 
     def exp(self, base: Array, vectors: Array) -> Array:
@@ -194,7 +190,7 @@ class Rotations(Manifold):
         skew = skew - skew.mT
         squares, planes = np.linalg.eigh(skew.mT @ skew)
         angles = np.sqrt(np.maximum(squares, 0))
-        turns = composed(planes, np.cos(angles)) + skew @ composed(planes, np.sinc(angles / np.pi))
+        turns = _compose(planes, np.cos(angles)) + skew @ _compose(planes, np.sinc(angles / np.pi))
         return np.asarray(base @ turns)
 
     def coordinate_names(self, shape: tuple[int, ...]) -> list[str]:
@@ -218,18 +214,12 @@ class PositiveDefinite(Manifold):
     def sensitivities(self, points: Array) -> Array:
         return 1 / self._unit_free(points)[1]
 
-    def faults(self, points: Array) -> list[Fault]:
+    def faults(self, points: Array) -> list[_Fault]:
         scaled, least = self._unit_free(points)
-        return [
-            (
-                np.abs(scaled - scaled.mT).max(axis=(1, 2)) > TOLERANCE,
-                "it is not symmetric. Correct it",
-            ),
-            (
-                least <= 1e-14 * points.shape[1],
-                "an eigenvalue is zero or negative. Drop it, or add a little to every diagonal",
-            ),
-        ]
+        is_skew = np.abs(scaled - scaled.mT).max(axis=(1, 2)) > _TOLERANCE
+        is_singular = least <= 1e-14 * points.shape[1]
+        singular = "an eigenvalue is zero or negative. Drop it, or add a little to every diagonal"
+        return [(is_skew, "it is not symmetric. Correct it"), (is_singular, singular)]
 
     def snapped(self, points: Array) -> Array:
         return np.asarray((points + points.mT) / 2)
@@ -248,16 +238,24 @@ class PositiveDefinite(Manifold):
         whitening = linalg.solve_triangular(np.linalg.cholesky(base), np.eye(len(base)), lower=True)
         axes, roots, _ = np.linalg.svd(whitening @ np.linalg.cholesky(points))
         i, j, weights = self._entries(len(base))
-        return np.asarray(composed(axes, 2 * np.log(roots))[:, i, j] * weights)
+        return np.asarray(_compose(axes, 2 * np.log(roots))[:, i, j] * weights)
 
     def exp(self, base: Array, vectors: Array) -> Array:
         values, axes = np.linalg.eigh(self._matrices(vectors))
-        return self.snapped(composed(np.linalg.cholesky(base) @ axes, np.exp(values)))
+        return self.snapped(_compose(np.linalg.cholesky(base) @ axes, np.exp(values)))
 
     def step(self, vectors: Array, masses: Array) -> float:
-        """Negative curvature makes a whole step overshoot (Bini and Iannazzo 2013)."""
+        """Shorten the step, which negative curvature makes overshoot (Bini and Iannazzo 2013)."""
         spans = np.maximum(np.ptp(np.linalg.eigvalsh(self._matrices(vectors)), axis=1) / 2, 1e-8)
         return 2 / (1 + float(masses @ (spans / np.tanh(spans))))
 
     def coordinate_names(self, shape: tuple[int, ...]) -> list[str]:
         return [f"({i + 1}, {j + 1})" for i, j in zip(*np.triu_indices(shape[0]), strict=True)]
+
+
+MANIFOLDS: dict[str, Manifold] = {
+    "sphere": Sphere(),
+    "rotation": Rotations(),
+    "spd": PositiveDefinite(),
+    "shape": Shapes(),
+}

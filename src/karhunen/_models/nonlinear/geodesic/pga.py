@@ -16,13 +16,7 @@ from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import Wanted, enough, wanted_components
 from karhunen._models.nonlinear import scaled_rows
-from karhunen._models.nonlinear.geodesic.geometry import (
-    Manifold,
-    PositiveDefinite,
-    Rotations,
-    Shapes,
-    Sphere,
-)
+from karhunen._models.nonlinear.geodesic.geometry import MANIFOLDS, Manifold
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
@@ -37,15 +31,14 @@ from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 _KINDS = ("directions", "rotations", "matrices", "shapes")
-MANIFOLDS: dict[str, Manifold] = {
-    "sphere": Sphere(),
-    "rotation": Rotations(),
-    "spd": PositiveDefinite(),
-    "shape": Shapes(),
-}
-
-
-Shape = tuple[int, ...]
+_BEYOND = 15
+"""Variances found beyond those asked for, so that a scree plot shows what was left out."""
+_NEGLIGIBLE = 1e-7
+"""Of the first standard deviation."""
+_TIE = 1e-5
+_TRACED = 10
+_STEPS = (-2, -1, 0, 1, 2)
+_Shape = tuple[int, ...]
 _COORDINATE = re.compile(r"(?<![a-z])[xyz](?![a-z])")
 _FORMS = {
     "sphere": "n x d, with d of 2 or more",
@@ -167,27 +160,28 @@ class PGA(Transformer):
             check.whole("n_dimensions", self.n_dimensions, 2)
         wanted = wanted_components(self.n_components)
         tol, max_iter = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
-        stack = stack_of(X)
-        rows = X if stack is None else flattened(stack)
+        stack = _stack_of(X)
+        rows = X if stack is None else _flat_table(stack)
         table, sample_weight = self._training(rows, sample_weight)
         n, p = table.source.count_rows(), table.source.n_columns
         weights = scaled_rows.row_weights(sample_weight, n)
         reserve(80 * n * p, f"Geodesic analysis of {n:,} points", "Fit on a sample of them.")
-        cells, shape = checked_cells(table, dtype=float), (p,) if stack is None else stack.shape[1:]
+        cells = checked_cells(table, dtype=float)
+        shape = (p,) if stack is None else stack.shape[1:]
         name = name or ("shape" if self.n_dimensions else None)
-        name = name or recognised(cells.reshape(n, *shape))
-        manifold, shape = MANIFOLDS[name], point_shape(name, shape, self.n_dimensions)
+        name = name or _recognise_manifold(cells.reshape(n, *shape))
+        manifold, shape = MANIFOLDS[name], _point_shape(name, shape, self.n_dimensions)
         if name == "shape":
-            check_landmark_columns(table, shape[1])
-        points = points_on(manifold, table, shape)
-        base, vectors, steps = frechet_mean(manifold, points, weights, table, tol, max_iter)
+            _check_landmark_columns(table, shape[1])
+        points = _points_on(manifold, table, shape)
+        base, vectors, steps = _frechet_mean(manifold, points, weights, table, tol, max_iter)
 
         dtype, masses = result_type(table.source.dtype), weights / weights.sum()
         sensitivity = np.median(manifold.sensitivities(cells.reshape(n, *shape)))
         noise = epsilon(dtype) * (10 + sensitivity) + np.linalg.norm(masses @ vectors)
-        axes, variances, total = tangent_axes(manifold, base, vectors, weights, wanted, noise)
+        axes, variances, total = _tangent_axes(manifold, base, vectors, weights, wanted, noise)
         k = len(axes)
-        learnt = {
+        state = {
             "mean_": base.astype(dtype),
             "components_": axes.astype(dtype),
             "explained_variance_": variances[:k].astype(dtype),
@@ -196,7 +190,7 @@ class PGA(Transformer):
             "n_components_": k,
             "n_iter_": steps,
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         self._base, self._variances, self._total = base, variances, total
         return self
 
@@ -206,18 +200,18 @@ class PGA(Transformer):
 
     def _table(self, data: Any) -> Table:
         self._check_fitted()
-        if (stack := stack_of(data)) is None:
+        if (stack := _stack_of(data)) is None:
             return super()._table(data)
         if stack.shape[1:] != self._base.shape:
             raise DataError(
                 f"Each point has the shape {stack.shape[1:]}, and the model's have "
                 f"{self._base.shape}. Pass points like those it was fitted on."
             )
-        return flattened(stack)
+        return _flat_table(stack)
 
     def _tangents(self, table: Table) -> Array:
-        points = points_on(self._manifold, table, self._base.shape)
-        return tangents(self._manifold, self._base, points, table)
+        points = _points_on(self._manifold, table, self._base.shape)
+        return _tangent_vectors(self._manifold, self._base, points, table)
 
     def _in_type(self, values: Array, table: Table) -> Any:
         dtype = output_type(table, self.components_.dtype)
@@ -235,7 +229,7 @@ class PGA(Transformer):
         return self._in_type(self._manifold.exp(self._base, vectors), table)
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        if (stack := stack_of(data)) is None:
+        if (stack := _stack_of(data)) is None:
             return super()._study(data, roles)
         if roles.y is not None:
             raise ParameterError("This method takes no y. Leave it out.")
@@ -247,17 +241,58 @@ class PGA(Transformer):
         return replace(study, weights=scaled_rows.row_weights(weights, len(stack)))
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        manifold, shape, axes = self._manifold, self._base.shape, self.components_
+        vectors = self._tangents(study.table if study.data is None else self._table(study.data))
+        squares = np.sum(vectors**2, axis=1)
+        names, entries = manifold.coordinate_names(shape), manifold.entry_names(shape)
+        has_names = any(isinstance(name, str) for name in self._schema.columns or ())
+        if self.manifold_ == "sphere" and has_names:
+            names = entries = list(study.table.column_labels)
+        deviations = np.sqrt(self.explained_variance_)
+        tables = {
+            "eigenvalues": variance_table(self._variances, self._variances / (self._total or 1)),
+            "components": variance_table(self.explained_variance_, self.explained_variance_ratio_),
+            "frechet_mean": pd.DataFrame({"mean": self._base.ravel()}, entries),
+            "column_coordinates": by_component(axes.T * deviations, names),
+            "column_contributions": by_component(axes.T**2, names),
+            **cloud("row", study.index, vectors @ axes.T, squares, study.masses),
+        }
+        extra_cells = None
+        if (extra := study.extra_rows) is not None:
+            placed = self._tangents(extra)
+            extra_cells = table_of(placed, names)
+            reach = np.sum(placed**2, axis=1)
+            tables |= cloud("supplementary_row", extra.index, placed @ axes.T, reach, None)
+        traced = (axes * deviations[:, None])[:_TRACED]
+        along = manifold.exp(self._base, np.kron(traced, np.array(_STEPS)[:, None]))
+        index = [f"{name} {step:+d} SD" for name in component_names(len(traced)) for step in _STEPS]
+        tables[manifold.table] = pd.DataFrame(along.reshape(len(along), -1), index, entries)
+
+        spread = float(np.sqrt(study.masses @ squares))
+        noun = manifold.noun
+        unit = " radians" if np.isfinite(manifold.convex_radius) else ""
+        description = Description(
+            title="Principal geodesic analysis",
+            methods=f"Rows were taken as {noun}, with distance measured by {manifold.metric}. They "
+            "were mapped to the tangent space at their Fréchet mean, and analysed there by PCA "
+            "(Fletcher and others 2004). Variances divide by n - 1.",
+            tables=tables,
+            statistics={"rms_distance": spread},
+            cells=Cells(table_of(vectors, names), extra_cells, np.ones(len(names))),
+            findings=[f"The {noun} typically lie {spread:.3g}{unit} from their Fréchet mean."],
+        )
+        if self.manifold is None and self.n_dimensions is None:
+            note = f"The rows were taken as {noun}. Set manifold if they are not."
+            description.notes.append(note)
+        if len(far := study.index[squares > manifold.convex_radius**2]):
+            description.notes.append(
+                f"Over {np.degrees(manifold.convex_radius):.0f}° from the mean, where the map "
+                f"stretches distances: {listing(far)}."
+            )
+        return description
 
 
-_BEYOND = 15
-"""Variances found beyond those asked for, so that a scree plot shows what was left out."""
-_NEGLIGIBLE = 1e-7
-"""Of the first standard deviation."""
-_TIE = 1e-5
-
-
-def tangent_axes(
+def _tangent_axes(
     manifold: Manifold, base: Array, vectors: Array, weights: Array, wanted: Wanted, noise: float
 ) -> tuple[Array, Array, float]:
     """Return the axes, the leading variances and their total. A spread under `noise` is none."""
@@ -281,77 +316,19 @@ def tangent_axes(
     return axes, np.pad(variances, (0, max(k - len(variances), 0))), total
 
 
-_TRACED = 10
-_STEPS = (-2, -1, 0, 1, 2)
-
-
-def describe(model: "PGA", study: Study) -> Description:
-    manifold, shape, axes = model._manifold, model._base.shape, model.components_
-    vectors = model._tangents(study.table if study.data is None else model._table(study.data))
-    squares = np.sum(vectors**2, axis=1)
-    names, entries = manifold.coordinate_names(shape), manifold.entry_names(shape)
-    if model.manifold_ == "sphere" and any(isinstance(x, str) for x in model._schema.columns or ()):
-        names = entries = list(study.table.column_labels)
-    deviations = np.sqrt(model.explained_variance_)
-    tables = {
-        "eigenvalues": variance_table(model._variances, model._variances / (model._total or 1)),
-        "components": variance_table(model.explained_variance_, model.explained_variance_ratio_),
-        "frechet_mean": pd.DataFrame({"mean": model._base.ravel()}, entries),
-        "column_coordinates": by_component(axes.T * deviations, names),
-        "column_contributions": by_component(axes.T**2, names),
-        **cloud("row", study.index, vectors @ axes.T, squares, study.masses),
-    }
-    if (extra := study.extra_rows) is not None:
-        placed = model._tangents(extra)
-        reach = np.sum(placed**2, axis=1)
-        tables |= cloud("supplementary_row", extra.index, placed @ axes.T, reach, None)
-    traced = (axes * deviations[:, None])[:_TRACED]
-    along = manifold.exp(model._base, np.kron(traced, np.array(_STEPS)[:, None]))
-    index = [f"{name} {step:+d} SD" for name in component_names(len(traced)) for step in _STEPS]
-    tables[manifold.table] = pd.DataFrame(along.reshape(len(along), -1), index, entries)
-
-    spread = float(np.sqrt(study.masses @ squares))
-    unit = " radians" if np.isfinite(manifold.convex_radius) else ""
-    found = Description(
-        title="Principal geodesic analysis",
-        methods=f"Rows were taken as {manifold.noun}, with distance measured by {manifold.metric}. "
-        "They were mapped to the tangent space at their Fréchet mean, and analysed there by PCA "
-        "(Fletcher and others 2004). Variances divide by n - 1.",
-        tables=tables,
-        statistics={"rms_distance": spread},
-        cells=Cells(
-            table_of(vectors, names), extra and table_of(placed, names), np.ones(len(names))
-        ),
-        findings=[f"The {manifold.noun} typically lie {spread:.3g}{unit} from their Fréchet mean."],
-    )
-    if model.manifold is None and model.n_dimensions is None:
-        found.notes.append(f"The rows were taken as {manifold.noun}. Set manifold if they are not.")
-    if len(far := study.index[squares > manifold.convex_radius**2]):
-        found.notes.append(
-            f"Over {np.degrees(manifold.convex_radius):.0f}° from the mean, where the map "
-            f"stretches distances: {listing(far)}."
-        )
-    return found
-
-
-def tangents(manifold: Manifold, base: Array, points: Array, table: Table) -> Array:
+def _tangent_vectors(manifold: Manifold, base: Array, points: Array, table: Table) -> Array:
     vectors = manifold.log(base, points)
     if (is_opposite := np.isnan(vectors.sum(axis=1))).any():
         raise DataError(
             f"Exactly opposite the mean, and so in no one direction from it: "
-            f"{named(table, is_opposite)}. If a point and its opposite mean the same, give them "
-            "all the same sense."
+            f"{_name_points(table, is_opposite)}. If a point and its opposite mean the same, "
+            "give them all the same sense."
         )
     return vectors
 
 
-def frechet_mean(
-    manifold: Manifold,
-    points: Array,
-    weights: Array,
-    table: Table,
-    tolerance: float,
-    max_iterations: int,
+def _frechet_mean(
+    manifold: Manifold, points: Array, weights: Array, table: Table, tol: float, max_iter: int
 ) -> tuple[Array, Array, int]:
     """Descend along the mean tangent vector. Return the mean, the tangents there, and the steps."""
     masses, counts = weights / weights.sum(), weights > 0
@@ -359,20 +336,18 @@ def frechet_mean(
     if not counts.all():  # A point that does not count must not be refused for lying opposite.
         points = points.copy()
         points[~counts] = points[counts][0]
-    vectors, steps = tangents(manifold, base, points, table), 0
-    while True:
+    vectors = _tangent_vectors(manifold, base, points, table)
+    for steps in range(1, max_iter + 1):  # noqa: B007
         move = manifold.step(vectors, masses) * (masses @ vectors)
         base = manifold.snapped(manifold.exp(base, move[None]))[0]
-        vectors, steps = tangents(manifold, base, points, table), steps + 1
-        if (left := float(np.linalg.norm(masses @ vectors))) <= tolerance:
+        vectors = _tangent_vectors(manifold, base, points, table)
+        if (left := float(np.linalg.norm(masses @ vectors))) <= tol:
             break
-        if steps == max_iterations:
-            warn(
-                f"The Fréchet mean did not converge in {steps} iterations: the mean tangent "
-                f"vector has length {left:.1e}, and tol is {tolerance:g}. Raise "
-                f"{parameter('max_iter')} or tol."
-            )
-            break
+    else:
+        warn(
+            f"The Fréchet mean did not converge in {steps} iterations: the mean tangent vector "
+            f"has length {left:.1e}, and tol is {tol:g}. Raise {parameter('max_iter')} or tol."
+        )
     if (spread := np.sqrt(masses @ np.sum(vectors**2, axis=1))) > manifold.convex_radius:
         warn(
             f"The points lie all over the manifold, typically {spread:.2f} radians from their "
@@ -382,10 +357,7 @@ def frechet_mean(
     return base, vectors, steps
 
 
-# From an array or a table to points that are known to lie on a manifold.
-
-
-def stack_of(data: Any) -> Array | None:
+def _stack_of(data: Any) -> Array | None:
     """Return data that is a series of matrices as an array, and None for any other."""
     if isinstance(data, list | tuple) and data and np.ndim(data[0]) == 2:
         shapes = [np.shape(each) for each in data]
@@ -403,19 +375,18 @@ def stack_of(data: Any) -> Array | None:
     return on_host(data) if len(shape) == 3 else None
 
 
-def flattened(stack: Array) -> Table:
+def _flat_table(stack: Array) -> Table:
     return as_table(stack.reshape(len(stack), math.prod(stack.shape[1:])))
 
 
-def recognised(points: Array) -> str:
+def _recognise_manifold(points: Array) -> str:
     """Return the manifold that points of this shape, and most of these values, belong to."""
     if points.ndim == 2:
         return "sphere"
     if points.shape[1] != points.shape[2]:
         return "shape"
-    fitting = [
-        name for name in ("spd", "rotation") if MANIFOLDS[name].faults(points)[0][0].mean() < 0.5
-    ]
+    names = ("spd", "rotation")
+    fitting = [name for name in names if MANIFOLDS[name].faults(points)[0][0].mean() < 0.5]
     if not fitting:
         raise DataError(
             "These square matrices are neither rotations nor symmetric. Say what they are with "
@@ -425,32 +396,32 @@ def recognised(points: Array) -> str:
     return fitting[-1]
 
 
-def point_shape(name: str, given: Shape, n_dimensions: int | None) -> Shape:
+def _point_shape(name: str, original: _Shape, n_dimensions: int | None) -> _Shape:
     """Return the shape of one point, which may have been given flat."""
-    shape = given
-    if len(given) == 1 and name != "sphere":
-        width = (n_dimensions or 1) if name == "shape" else max(math.isqrt(given[0]), 1)
-        shape = (given[0] // width, width)
-    is_valid = math.prod(shape) == math.prod(given) and min(shape) >= (1 if name == "spd" else 2)
+    shape = original
+    if len(original) == 1 and name != "sphere":
+        width = (n_dimensions or 1) if name == "shape" else max(math.isqrt(original[0]), 1)
+        shape = (original[0] // width, width)
+    is_valid = math.prod(shape) == math.prod(original) and min(shape) >= (1 if name == "spd" else 2)
     if name == "sphere":
         is_valid &= len(shape) == 1
     else:
         is_valid &= shape[0] >= 3 if name == "shape" else shape[0] == shape[1]
     if not is_valid:
         raise DataError(
-            f"Each point has {' x '.join(map(str, given))} feature(s), which does not suit "
+            f"Each point has {' x '.join(map(str, original))} feature(s), which does not suit "
             f"{parameter('manifold', name)}. Give {_FORMS[name]}."
         )
     return shape
 
 
-def check_landmark_columns(table: Table, n_dimensions: int) -> None:
+def _check_landmark_columns(table: Table, n_dimensions: int) -> None:
     """Refuse columns whose names show that they would be paired into the wrong landmarks."""
-    found = [_COORDINATE.findall(str(name).lower()) for name in table.columns or ()]
-    if not found or any(len(each) != 1 for each in found):
+    matches = [_COORDINATE.findall(str(name).lower()) for name in table.columns or ()]
+    if any(len(each) != 1 for each in matches):
         return
-    letters = [each[0] for each in found]
-    if (count := len(set(letters))) == 1:
+    letters = [each[0] for each in matches]
+    if (count := len(set(letters))) <= 1:
         return
     if count != n_dimensions:
         raise DataError(
@@ -464,19 +435,18 @@ def check_landmark_columns(table: Table, n_dimensions: int) -> None:
         )
 
 
-def points_on(manifold: Manifold, table: Table, shape: Shape) -> Array:
+def _points_on(manifold: Manifold, table: Table, shape: _Shape) -> Array:
     """Return the table's rows as points exactly on the manifold, or name those that are off it."""
     points = checked_cells(table, dtype=float).reshape(-1, *shape)
     if not len(points):
         raise DataError("There are no points. Pass at least one.")
     for is_off, fault in manifold.faults(points):
         if is_off.any():
-            raise DataError(
-                f"Off the manifold of {manifold.noun}: {named(table, is_off)}. In each, {fault}."
-            )
+            named = _name_points(table, is_off)
+            raise DataError(f"Off the manifold of {manifold.noun}: {named}. In each, {fault}.")
     return manifold.snapped(points)
 
 
-def named(table: Table, which: Array) -> str:
+def _name_points(table: Table, which: Array) -> str:
     labels = table.row_labels(len(which))[which]
     return f"{'point' if len(labels) == 1 else 'points'} {listing(labels)}"

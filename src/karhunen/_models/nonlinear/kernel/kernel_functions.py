@@ -23,7 +23,7 @@ _LARGEST_EXPANDED = 1e3
 @stored("Kernel")
 @dataclass(frozen=True)
 class Kernel:
-    """Values may be off by a constant, which centring removes."""
+    """A kernel function. Its values may be off by a constant, which centring removes."""
 
     name: Any
     """One of `NAMES`, or a function of two rows."""
@@ -80,7 +80,7 @@ class Kernel:
 
 
 def _gaussian_less_one(gamma: float, reference: Array, expanded: Array, rows: Array) -> Array:
-    """Without the one, a wide kernel keeps all its digits."""
+    """Return the Gaussian kernel less one, so that a wide kernel keeps all its digits."""
     left = np.ones((len(rows), len(expanded)))
     scaled = np.multiply(rows, np.sqrt(gamma), out=left[:, :-2])
     left[:, -1] = squares = np.einsum("ij,ij->i", scaled, scaled)

@@ -1,6 +1,7 @@
-"""Kernel principal component analysis."""
+"""Kernel principal component analysis, and the way back from its scores to rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,16 +17,14 @@ from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import CIRCLE, ROW_MAP, SCREE, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import Wanted, wanted_components
 from karhunen._models.nonlinear import scaled_rows
-from karhunen._models.nonlinear.kernel import kernel_functions
+from karhunen._models.nonlinear.kernel import feature_axes, kernel_functions
 from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axes, landmark_axes
-from karhunen._models.nonlinear.kernel.kernel_eigenpairs import bytes_needed
-from karhunen._models.nonlinear.scaled_rows import flat_view
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description, cloud, scaled, scaling_note, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.preparation import prepare
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
@@ -33,11 +32,24 @@ from karhunen._tables.names import by_component
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
-TOLERANCE = 1e-5
+_TOLERANCE = 1e-5
 """Of the kernel's width, 1 / √γ."""
-MAX_STEPS = 500
+_MAX_STEPS = 500
 _NEIGHBOURS = 15
 _RIDGE = 1e-2
+_GRID = 30
+_CONTOURED = 10
+_DESCRIBED = 3
+_STRONG = 0.5
+_FORMULAS = {
+    "rbf": "the Gaussian kernel exp(-{gamma:.4g} |x - y|²)",
+    "laplacian": "the Laplacian kernel exp(-{gamma:.4g} |x - y|₁)",
+    "poly": "the polynomial kernel ({gamma:.4g} x·y {coef0:+g})^{degree}",
+    "sigmoid": "the sigmoid kernel tanh({gamma:.4g} x·y {coef0:+g})",
+    "cosine": "the cosine kernel",
+    "linear": "the linear kernel",
+    "precomputed": "a precomputed kernel",
+}
 
 
 @stored("KernelPCA")
@@ -161,7 +173,7 @@ class KernelPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. With landmarks, the rows need not fit in memory."""
-        table, sample_weight = self._training(X, sample_weight, judged=self.kernel != "precomputed")
+        table, sample_weight = self._training(X, sample_weight, judged=self._takes_cells)
         scale = check.scale(self.scale)
         n, p = table.source.count_rows(), table.source.n_columns
         kernel, seed = self._kernel(), check.seed(self.random_state)
@@ -174,13 +186,12 @@ class KernelPCA(Transformer):
         if kernel.name != "precomputed":
             mean, divisors = scaled_rows.mean_and_scale(table, weights, scale)
             origin = mean if scale or kernel.ignores_origin else origin
-        standard = partial(_scaled, origin, divisors)
+        standard = partial(_scale_rows, origin, divisors)
         if kernel_functions.takes_gamma(kernel.name) and kernel.gamma is None:
-            sample, repeats = scaled_rows.random_rows(
-                table, weights, kernel_functions.BANDWIDTH_ROWS, rng
-            )
+            size = kernel_functions.BANDWIDTH_ROWS
+            sample, repeats = scaled_rows.random_rows(table, weights, size, rng)
             gamma = kernel_functions.default_gamma(kernel.name, standard(sample), repeats)
-            kernel = kernel_functions.Kernel(kernel.name, gamma, kernel.degree, kernel.coef0)
+            kernel = replace(kernel, gamma=gamma)
         if m is None:
             rows = checked_cells(table, dtype=float)
             rows = rows if kernel.name == "precomputed" else standard(rows)
@@ -194,7 +205,7 @@ class KernelPCA(Transformer):
                     f"The landmarks span only {axes.coverage:.1%} of the variance, not the "
                     f"{wanted:.1%} asked for. Raise {parameter('n_landmarks')}."
                 )
-        learnt = {
+        state = {
             "eigenvalues_": axes.eigenvalues.astype(dtype),
             "explained_variance_": (axes.eigenvalues / (weights.sum() - 1)).astype(dtype),
             "explained_variance_ratio_": (axes.eigenvalues / (axes.total or 1)).astype(dtype),
@@ -202,7 +213,7 @@ class KernelPCA(Transformer):
             "landmark_coverage_": axes.coverage,
             "n_components_": len(axes.eigenvalues),
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         self._axes, self._origin, self._scale, self._is_scaled = axes, origin, divisors, scale
         return self
 
@@ -215,18 +226,16 @@ class KernelPCA(Transformer):
             raise check.invalid("gamma", self.gamma, "a number above 0, or None")
         degree = check.whole("degree", self.degree)
         coef0 = check.number("coef0", self.coef0, -np.inf)
-        return kernel_functions.Kernel(
-            name, gamma if kernel_functions.takes_gamma(name) else None, degree, coef0
-        )
+        gamma = gamma if kernel_functions.takes_gamma(name) else None
+        return kernel_functions.Kernel(name, gamma, degree, coef0)
 
     def _landmark_count(self, table: Table, weights: Array, wanted: Wanted) -> int | None:
         """Return None for an exact fit. Refuse what cannot be done, before any work."""
         n, p, m = len(weights), table.source.n_columns, self.n_landmarks
+        landmarks = parameter("n_landmarks")
         if self.kernel == "precomputed":
             if self.scale or m is not None:
-                raise ParameterError(
-                    f"A precomputed kernel takes neither scale nor {parameter('n_landmarks')}."
-                )
+                raise ParameterError(f"A precomputed kernel takes neither scale nor {landmarks}.")
             if self._asked_steps():
                 raise ParameterError("A precomputed kernel has no rows to preprocess.")
             if n != p:
@@ -236,37 +245,29 @@ class KernelPCA(Transformer):
                 )
         if m is not None and check.whole("n_landmarks", m, 2) < n:
             if isinstance(wanted, int) and wanted >= m:
-                raise ParameterError(
-                    f"{plural(wanted, 'component')} need more than {m} landmarks. "
-                    f"Raise {parameter('n_landmarks')}."
-                )
-            reserve(
-                80 * m * m + 24 * m * p,
-                f"Using {m:,} landmarks",
-                f"Lower {parameter('n_landmarks')}.",
-            )
+                problem = f"{plural(wanted, 'component')} need more than {m} landmarks"
+                raise ParameterError(f"{problem}. Raise {landmarks}.")
+            reserve(80 * m * m + 24 * m * p, f"Using {m:,} landmarks", f"Lower {landmarks}.")
             return int(m)
-        fewer = (
-            f"Give {parameter('n_components')} as a small number, or set"
-            if wanted is None
-            else "Set"
-        )
-        remedy = f"{fewer} {parameter('n_landmarks')} to 1000, say, for an approximation."
+        fewer = f"Give {parameter('n_components')} as a small number, or set"
+        opening = fewer if wanted is None else "Set"
+        remedy = f"{opening} {landmarks} to 1000, say, for an approximation."
         is_ready = table.source.storage == "memory" and table.source.dtype == scaled_rows.DOUBLE
         copies = 8 * n * p * (3 if self.kernel != "precomputed" else not is_ready)
-        reserve(bytes_needed(n, wanted) + copies, f"Exact kernel PCA of {n:,} rows", remedy)
+        needed = feature_axes.bytes_needed(n, wanted) + copies
+        reserve(needed, f"Exact kernel PCA of {n:,} rows", remedy)
         return None
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the components and return the scores of the same rows."""
-        table = self._training(X, sample_weight, judged=self.kernel != "precomputed")[0]
+        table = self._training(X, sample_weight, judged=self._takes_cells)[0]
         self._fit_for(X, y, sample_weight, table)
-        return self._own_scores(table)
+        return self._training_scores(table)
 
     def _held_rows(self) -> int:
         return len(self._axes.reference) * bool(self._axes.reference.size)
 
-    def _own_scores(self, table: Table) -> Any:
+    def _training_scores(self, table: Table) -> Any:
         if len(self._axes.reference) < table.source.count_rows():
             return self._scores(table)
         return table.in_kind(self._axes.reference_scores.astype(self.eigenvalues_.dtype))
@@ -276,7 +277,7 @@ class KernelPCA(Transformer):
         return self._scores(self._table(X))
 
     def _scores(self, table: Table) -> Any:
-        return self._mapped(table, self._axes.scorer(), self.n_components_)
+        return self._map_rows(table, self._axes.scorer(), self.n_components_)
 
     def _linear_map(self) -> LinearMap | None:
         axes, kernel = self._axes, self._axes.kernel
@@ -292,13 +293,10 @@ class KernelPCA(Transformer):
     def _takes_cells(self) -> bool:
         return bool(self.kernel != "precomputed")
 
-    def _mapped(self, table: Table, function: Any, width: int) -> Any:
-        standard, cost = partial(_scaled, self._origin, self._scale), len(self._axes.reference)
-        dtype = self._result_type(table)
+    def _map_rows(self, table: Table, function: Any, width: int) -> Any:
+        standard, cost = partial(_scale_rows, self._origin, self._scale), len(self._axes.reference)
+        dtype = output_type(table, self.eigenvalues_.dtype)
         return mapped_rows(table, lambda rows: function(standard(rows)), width, dtype, cost)
-
-    def _result_type(self, table: Table) -> DType:
-        return output_type(table, self.eigenvalues_.dtype)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return pre-images: rows, in the data's units, that come closest to these scores.
@@ -314,16 +312,16 @@ class KernelPCA(Transformer):
         scores = checked_cells(table, dtype=float)
         shape = len(scores), len(self._origin) + 1
         reserve(16 * shape[0] * shape[1], "The pre-images", "Pass fewer rows at a time.")
-        find = partial(preimages, axes)
-        found = in_tiles(find, scores, np.empty(shape), len(axes.reference))
-        if moving := int(np.sum(found[:, -1] > TOLERANCE)):
+        out = in_tiles(partial(_preimages, axes), scores, np.empty(shape), len(axes.reference))
+        if moving := int(np.sum(out[:, -1] > _TOLERANCE)):
             warn(
-                f"{plural(moving, 'pre-image')} did not converge in {MAX_STEPS} steps; "
-                f"the last was up to {found[:, -1].max():.0e} of the kernel's width. Use more "
+                f"{plural(moving, 'pre-image')} did not converge in {_MAX_STEPS} steps; "
+                f"the last was up to {out[:, -1].max():.0e} of the kernel's width. Use more "
                 "components, or a smaller gamma."
             )
-        rows = found[:, :-1] * self._scale + self._origin
-        return self._restored(table.in_kind(rows.astype(self._result_type(table), copy=False)))
+        rows = out[:, :-1] * self._scale + self._origin
+        dtype = output_type(table, self.eigenvalues_.dtype)
+        return self._restored(table.in_kind(rows.astype(dtype, copy=False)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = prepare(data, roles, Needs(takes_matrix=self.kernel == "precomputed"))
@@ -335,89 +333,72 @@ class KernelPCA(Transformer):
         return study
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        axes, kernel = self._axes, self._axes.kernel
+        has_rows = kernel.name != "precomputed"
+
+        def distances(table: Table) -> Array | None:
+            if not (has_rows and axes.is_definite):
+                return None
+            return on_host(self._map_rows(table, axes.squared_distances, 1))[:, 0]
+
+        scores = on_host(self._training_scores(study.table))
+        variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
+        tables = {"eigenvalues": variances, "components": variances}
+        tables |= cloud("row", study.index, scores, distances(study.table), study.masses)
+        if (extra := study.extra_rows) is not None:
+            placed = on_host(self._scores(extra))
+            tables |= cloud("supplementary_row", extra.index, placed, distances(extra), None)
+        formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
+        formula = formula.format_map(vars(kernel))
+        columns = f" on {scaled(self._is_scaled)} columns" if self._is_scaled else ""
+        meaning = f"Variances are those in the feature space of {formula}, not of the columns."
+        description = Description(
+            title="Kernel principal component analysis",
+            methods=f"It used {formula}{columns}, centred in "
+            "feature space (Schölkopf, Smola and Müller 1998). Variances divide by n - 1.",
+            tables=tables,
+            statistics={} if kernel.gamma is None else {"gamma": kernel.gamma},
+            notes=[scaling_note(self._is_scaled)] if has_rows else [],
+            findings=[meaning],
+        )
+        if kernel.gamma is not None and self.gamma is None:
+            description.notes.append(
+                f"gamma was set to {kernel.gamma:.4g} from the spread of the rows. A larger one "
+                "brings out finer structure."
+            )
+        if (m := len(axes.reference)) < study.n_rows:
+            description.statistics["landmark_coverage"] = axes.coverage
+            source = f"{m:,} random landmarks (Nyström's method)"
+            description.methods += f" It was approximated from {source}."
+            description.findings.append(
+                f"The {m:,} landmarks span {percent(axes.coverage)} of that variance. The shares "
+                "together fall short by at most the rest."
+            )
+        if has_rows and study.table.source.storage == "memory":
+            _add_columns(description, self, study, scores)
+        description.n_axes = len(self._axes.reference) - 1
+        return description
 
 
-def _scaled(origin: Array, divisors: Array, rows: Array) -> Array:
+def _scale_rows(origin: Array, divisors: Array, rows: Array) -> Array:
     return np.asarray((rows - origin) / divisors)
 
 
-_GRID = 30
-_CONTOURED = 10
-_DESCRIBED = 3
-_STRONG = 0.5
-_FORMULAS = {
-    "rbf": "the Gaussian kernel exp(-{gamma:.4g} |x - y|²)",
-    "laplacian": "the Laplacian kernel exp(-{gamma:.4g} |x - y|₁)",
-    "poly": "the polynomial kernel ({gamma:.4g} x·y {coef0:+g})^{degree}",
-    "sigmoid": "the sigmoid kernel tanh({gamma:.4g} x·y {coef0:+g})",
-    "cosine": "the cosine kernel",
-    "linear": "the linear kernel",
-    "precomputed": "a precomputed kernel",
-}
-
-
-def describe(model: "KernelPCA", study: Study) -> Description:
-    axes, kernel = model._axes, model._axes.kernel
-    has_rows = kernel.name != "precomputed"
-
-    def distances(table: Table) -> Array | None:
-        if not (has_rows and axes.is_definite):
-            return None
-        return on_host(model._mapped(table, axes.squared_distances, 1))[:, 0]
-
-    scores = on_host(model._own_scores(study.table))
-    variances = variance_table(model.explained_variance_, model.explained_variance_ratio_)
-    tables = {"eigenvalues": variances, "components": variances}
-    tables |= cloud("row", study.index, scores, distances(study.table), study.masses)
-    if (extra := study.extra_rows) is not None:
-        placed = on_host(model._scores(extra))
-        tables |= cloud("supplementary_row", extra.index, placed, distances(extra), None)
-    formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
-    formula = formula.format_map(vars(kernel))
-    columns = f" on {scaled(model._is_scaled)} columns" if model._is_scaled else ""
-    found = Description(
-        title="Kernel principal component analysis",
-        methods=f"It used {formula}{columns}, centred in "
-        "feature space (Schölkopf, Smola and Müller 1998). Variances divide by n - 1.",
-        tables=tables,
-        statistics={} if kernel.gamma is None else {"gamma": kernel.gamma},
-        notes=[scaling_note(model._is_scaled)] * has_rows,
-        findings=[f"Variances are those in the feature space of {formula}, not of the columns."],
-    )
-    if kernel.gamma is not None and model.gamma is None:
-        found.notes.append(
-            f"gamma was set to {kernel.gamma:.4g} from the spread of the rows. A larger one "
-            "brings out finer structure."
-        )
-    if (m := len(axes.reference)) < study.n_rows:
-        found.statistics["landmark_coverage"] = axes.coverage
-        found.methods += f" It was approximated from {m:,} random landmarks (Nyström's method)."
-        found.findings.append(
-            f"The {m:,} landmarks span {percent(axes.coverage)} of that variance. The shares "
-            "together fall short by at most the rest."
-        )
-    if has_rows and study.table.source.storage == "memory":
-        _add_columns(found, model, study, scores)
-    found.n_axes = len(model._axes.reference) - 1
-    return found
-
-
-def _add_columns(found: Description, model: "KernelPCA", study: Study, scores: Array) -> None:
-    """Kernel components have no loadings; correlations and contours tie them to the columns."""
+def _add_columns(description: Description, model: KernelPCA, study: Study, scores: Array) -> None:
+    """Tie the components to the columns by correlations and contours, as there are no loadings."""
     values = correlations_with(scores, study.table.dense(), study.masses)
     correlations = by_component(values, study.table.column_labels)
-    found.tables["column_correlations"] = correlations
-    for axis, column in (
-        correlations.iloc[:, :_DESCRIBED].rename(columns=model._method.axis_names).items()
-    ):
+    description.tables["column_correlations"] = correlations
+    described = correlations.iloc[:, :_DESCRIBED].rename(columns=model._method.axis_names)
+    for axis, column in described.items():
         name = column.abs().idxmax()
         if abs(r := column[name]) >= _STRONG:
             verb = "rises" if r > 0 else "falls"
-            found.findings.append(f"{axis} {verb} most with {quoted(name)} (correlation {r:.2f}).")
+            sentence = f"{axis} {verb} most with {quoted(name)} (correlation {r:.2f})."
+            description.findings.append(sentence)
         elif r:
-            found.findings.append(f"{axis} follows no single column in a straight line.")
-    if (view := flat_view(study, model._is_scaled)) is None:
+            description.findings.append(f"{axis} follows no single column in a straight line.")
+    if (view := scaled_rows.flat_view(study, model._is_scaled)) is None:
         return
     plane = view.frame(study.table, study.index)
     low, high = plane.min().to_numpy(), plane.max().to_numpy()
@@ -426,15 +407,12 @@ def _add_columns(found: Description, model: "KernelPCA", study: Study, scores: A
     grid = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2)
     heights = model._scores(as_table(view.rows_at(grid)))[:, :_CONTOURED]
     places = pd.DataFrame(grid, columns=["x", "y"])
-    found.tables["row_plane"] = plane
-    found.tables["kernel_contours"] = places.join(by_component(heights, places.index))
+    description.tables["row_plane"] = plane
+    description.tables["kernel_contours"] = places.join(by_component(heights, places.index))
 
 
-# From scores back to rows: the row whose image lies nearest a point of feature space.
-
-
-def preimages(axes: KernelAxes, scores: Array) -> Array:
-    """Return scaled rows and, in a last column, how far each was still moving."""
+def _preimages(axes: KernelAxes, scores: Array) -> Array:
+    """Return the scaled rows whose images lie nearest these scores, and last their final steps."""
     if axes.kernel.name == "rbf":
         return _by_ascent(axes, scores)
     if axes.kernel.name == "linear":
@@ -464,18 +442,17 @@ def _by_ascent(axes: KernelAxes, scores: Array) -> Array:
     points = axes.reference[np.argmax(axes.levels + scores @ axes.reference_scores.T, axis=1)]
     heights, moves = climb(points, np.arange(len(points)))
     lengths = np.ones(len(points))
-    for _ in range(MAX_STEPS):
+    for _ in range(_MAX_STEPS):
         sizes = np.linalg.norm(moves, axis=1) / width
-        if not len(moving := np.flatnonzero(sizes > TOLERANCE)):
+        if not len(moving := np.flatnonzero(sizes > _TOLERANCE)):
             break
         lengths[moving] = np.minimum(lengths[moving], 1 / sizes[moving])
         steps = moves[moving] * lengths[moving, None]
         reached, onward = climb(points[moving] + steps, moving)
         rose = reached >= heights[moving]
         bend = np.sum(steps * (moves[moving] - onward), axis=1)
-        secant = np.where(
-            bend > 0, np.sum(steps**2, axis=1) * reciprocal(bend), 4 * lengths[moving]
-        )
+        squares = np.sum(steps**2, axis=1)
+        secant = np.where(bend > 0, squares * reciprocal(bend), 4 * lengths[moving])
         lengths[moving] = np.where(rose, secant, lengths[moving] / 4)
         points[moving[rose]] += steps[rose]
         heights[moving[rose]], moves[moving[rose]] = reached[rose], onward[rose]

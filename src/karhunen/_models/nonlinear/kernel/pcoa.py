@@ -1,4 +1,4 @@
-"""Principal coordinates analysis (Gower 1966)."""
+"""Principal coordinates analysis (Gower 1966), of rows or of a table of their distances."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -127,30 +127,30 @@ class PCoA(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the axes from rows, or from a square matrix of their distances."""
-        metric = _canonical(self.metric)
+        metric = _canonical_metric(self.metric)
         if metric == "precomputed" and self._asked_steps():
             raise ParameterError("Precomputed distances have no rows to preprocess.")
         table = self._training(X, judged=metric != "precomputed")[0]
         check_rows(n := table.source.count_rows())
-        reserve(
-            28 * n * n, f"The distances of {n:,} rows", "Pass a sample, and transform the rest."
-        )
-        rows, wanted = _checked(table, metric), wanted_components(self.n_components)
+        remedy = "Pass a sample, and transform the rest."
+        reserve(28 * n * n, f"The distances of {n:,} rows", remedy)
+        rows = _checked_rows(table, metric)
+        wanted = wanted_components(self.n_components)
         by_presence = isinstance(metric, str) and metric in _OF_PRESENCES
         rows = (rows != 0) * 1.0 if by_presence else rows
-        settings = _settings(rows, metric)
+        settings = _metric_settings(rows, metric)
         products = _products(table, rows, rows, metric, settings)
         if not products.any():
             raise DataError("Every distance is zero, so there is nothing to map.")
         count = min(_USUAL_AXES if wanted is None else wanted, n)
-        axes, spectrum = _solved(products, count)
+        axes, spectrum = _solve(products, count)
         if (k := int(np.count_nonzero(axes.eigenvalues))) < count and isinstance(wanted, int):
             raise ParameterError(
                 f"{parameter('n_components', wanted)} is too many: the distances of these {n:,} "
                 f"samples have {plural(k, 'positive eigenvalue')} (n_features={rows.shape[1]}). "
                 "Ask for fewer."
             )
-        learnt = {
+        state = {
             "eigenvalues_": spectrum,
             "explained_variance_ratio_": axes.eigenvalues[:k] / axes.total,
             "n_components_": k,
@@ -161,7 +161,7 @@ class PCoA(Transformer):
             "_by_presence": by_presence,
             "_dtype": result_type(table.source.dtype),
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -172,30 +172,29 @@ class PCoA(Transformer):
     def transform(self, X: Any) -> Any:
         """Return the coordinates of rows, by Gower's (1968) formula for adding a point."""
         table = self._table(X)
-        return table.in_kind(self._placed(table).astype(output_type(table, self._dtype)))
+        return table.in_kind(self._project(table).astype(output_type(table, self._dtype)))
 
     @property
     def _takes_cells(self) -> bool:
         return bool(self.metric != "precomputed")
 
-    def _placed(self, table: Table) -> Array:
-        rows, score = _checked(table, self._metric, is_square=False), self._axes.scorer()
+    def _project(self, table: Table) -> Array:
+        rows, score = _checked_rows(table, self._metric, is_square=False), self._axes.scorer()
         rows = (rows != 0) * 1.0 if self._by_presence else rows
+        metric, settings = self._metric, self._settings
         parts = [
-            score(
-                _products(table, rows[some], self._rows, self._metric, self._settings, some.start)
-            )
-            for some in runs(len(rows), max(2**22 // len(self._rows), 1))
+            score(_products(table, rows[run], self._rows, metric, settings, run.start))
+            for run in runs(len(rows), max(2**22 // len(self._rows), 1))
         ]
         return np.concatenate(parts)[:, : self.n_components_]
 
     def _arranged(self, data: Any, roles: Roles) -> Any:
-        return with_diagonal(data, roles) if self.metric == "precomputed" else data
+        return _with_diagonal(data, roles) if self.metric == "precomputed" else data
 
     def _study(self, data: Any, roles: Roles) -> Study:
         if self.metric == "precomputed":
-            return distance_study(data, roles)
-        are_absences = _canonical(self.metric) in (*_OF_PRESENCES, *_OF_AMOUNTS)
+            return _distance_study(data, roles)
+        are_absences = _canonical_metric(self.metric) in (*_OF_PRESENCES, *_OF_AMOUNTS)
         needs = replace(self._method.needs, estimates_blanks=not are_absences)
         study = prepare(data, replace(roles, keeps_constants=True), needs)
         return study.with_blanks_as_zeros("taken as 0, an absence") if are_absences else study
@@ -205,9 +204,9 @@ class PCoA(Transformer):
 
     def _describe(self, study: Study) -> Description:
         k, values, table = self.n_components_, self.eigenvalues_, study.table
-        rows, scores = _checked(table, self._metric), self._axes.reference_scores[:, :k]
-        own = rows if self._metric == "precomputed" else self._rows
-        products = _centred(_products(table, own, own, self._metric, self._settings))
+        rows, scores = _checked_rows(table, self._metric), self._axes.reference_scores[:, :k]
+        fitted = rows if self._metric == "precomputed" else self._rows
+        products = _double_centre(_products(table, fitted, fitted, self._metric, self._settings))
         positive = values[values > _ROUNDING * values[0]]
         tables = {
             "eigenvalues": variance_table(positive, positive / self._axes.total),
@@ -215,15 +214,14 @@ class PCoA(Transformer):
             **cloud("row", study.index, scores, None, study.masses),
         }
         if self._metric != "precomputed":
-            correlations = by_component(
-                correlations_with(scores, rows, study.masses), table.column_labels
-            )
+            cells = correlations_with(scores, rows, study.masses)
+            correlations = by_component(cells, table.column_labels)
             tables |= {"column_coordinates": correlations, "column_correlations": correlations}
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._placed(extra), None, None)
+            tables |= cloud("supplementary_row", extra.index, self._project(extra), None, None)
         name = getattr(self._metric, "__name__", self._metric)
         measure = _METRICS.get(name, f"{name} distances")
-        found = Description(
+        description = Description(
             title="Principal coordinates analysis",
             methods=f"It used {measure} (Gower 1966), with no correction for negative eigenvalues.",
             tables=tables,
@@ -232,33 +230,31 @@ class PCoA(Transformer):
             geometry=Geometry(products, is_gram=True),
         )
         if self._metric in _OF_AMOUNTS and len(empty := study.index[~rows.any(axis=1)]):
-            found.findings.append(
+            description.findings.append(
                 "An empty row is as far as can be from all that are not, which may shape the map. "
                 f"Consider leaving out {listing(empty)}."
             )
         if len(negative := values[values < -_ROUNDING * values[0]][::-1]):
-            tables["negative_eigenvalues"] = pd.DataFrame(
-                {"eigenvalue": negative}, range(1, len(negative) + 1)
-            )
-            share = found.statistics["negative_share"] = -negative.sum() / self._axes.total
-            larger = ", and the largest outweighs the last axis" * bool(
-                -negative[0] > values[k - 1]
-            )
+            numbers = range(1, len(negative) + 1)
+            tables["negative_eigenvalues"] = pd.DataFrame({"eigenvalue": negative}, numbers)
+            share = description.statistics["negative_share"] = -negative.sum() / self._axes.total
+            outweighs = -negative[0] > values[k - 1]
+            larger = ", and the largest outweighs the last axis" if outweighs else ""
             some = plural(len(negative), "eigenvalue is", "eigenvalues are")
-            found.findings.append(
+            description.findings.append(
                 f"No map can hold these distances exactly: {some} "
                 f"negative, amounting to {percent(share)} of the positive ones{larger}."
             )
-        return found
+        return description
 
 
-def _canonical(metric: Any) -> Any:
+def _canonical_metric(metric: Any) -> Any:
     return _ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else metric
 
 
-def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
+def _checked_rows(table: Table, metric: Any, is_square: bool = True) -> Array:
     if metric == "precomputed" and is_square and table.source.n_rows == table.source.n_columns:
-        table = table.with_values(whole_square(table.dense()))
+        table = table.with_values(_whole_square(table.dense()))
     rows = checked_cells(table, dtype=float)
     if metric in ("precomputed", *_OF_AMOUNTS) and rows.min() < 0:
         row, column = np.argwhere(rows < 0)[0].tolist()
@@ -280,15 +276,14 @@ def _checked(table: Table, metric: Any, is_square: bool = True) -> Array:
     return rows
 
 
-def _settings(rows: Array, metric: Any) -> dict[str, Array]:
+def _metric_settings(rows: Array, metric: Any) -> dict[str, Array]:
     if metric == "seuclidean":
         return {"V": np.where(np.ptp(rows, axis=0), rows.var(axis=0, ddof=1), 1)}
     if metric == "mahalanobis":
         # From the standardised rows, or a column in small units would pass for rounding.
         gain = reciprocal(rows.std(axis=0, ddof=1) * (np.ptp(rows, axis=0) > 0))
-        inverse = (
-            np.linalg.pinv((rows - rows.mean(axis=0)) * gain, rcond=_DEPENDENT) * gain[:, None]
-        )
+        standardised = (rows - rows.mean(axis=0)) * gain
+        inverse = np.linalg.pinv(standardised, rcond=_DEPENDENT) * gain[:, None]
         return {"VI": (len(rows) - 1) * inverse @ inverse.T}
     return {}
 
@@ -304,76 +299,71 @@ def _products(
     """Return minus half the squared distances, which serve as a kernel."""
     if metric == "precomputed":
         return np.asarray(-0.5 * rows**2)
-    found, is_own = np.empty((len(rows), len(others))), rows is others
+    products = np.empty((len(rows), len(others)))
+    is_symmetric = rows is others
 
-    def fill(band: slice) -> None:
-        end = band.stop if is_own else len(others)
-        tile = distance.cdist(rows[band], others[:end], metric, **settings)
-        found[band, :end] = tile = -0.5 * tile**2
-        if is_own:
-            found[:end, band] = tile.T
+    def fill(bands: list[slice]) -> None:
+        for band in bands:
+            end = band.stop if is_symmetric else len(others)
+            tile = distance.cdist(rows[band], others[:end], metric, **settings)
+            products[band, :end] = tile = -0.5 * tile**2
+            if is_symmetric:
+                products[:end, band] = tile.T
 
+    bands = list(runs(len(rows), _BAND))
     try:
-        bands = list(runs(len(rows), _BAND))
-        in_parallel(
-            lambda share: list(map(fill, share)), [bands[::2], bands[1::2]], uses_blas=False
-        )
+        in_parallel(fill, [bands[::2], bands[1::2]], uses_blas=False)
     except (ValueError, TypeError) as error:
-        raise check.invalid(
-            "metric", metric, f'one of SciPy\'s, or "precomputed" ({error})'
-        ) from None
-    if is_own:
-        np.fill_diagonal(found, 0)
+        expected = f'one of SciPy\'s, or "precomputed" ({error})'
+        raise check.invalid("metric", metric, expected) from None
+    if is_symmetric:
+        np.fill_diagonal(products, 0)
     elif metric == "russellrao":  # It alone puts a row at a distance from itself.
         is_same = distance.cdist(rows, others, "hamming") == 0
-        found[is_same & (is_same.cumsum(axis=1) == 1)] = 0
-    if not np.isfinite(found.sum()):
+        products[is_same & (is_same.cumsum(axis=1) == 1)] = 0
+    if not np.isfinite(products.sum()):
         is_empty = np.outer(~rows.any(axis=1), ~others.any(axis=1))
-        found[is_empty] = 0  # Two empty rows are alike, though many formulas give 0 / 0.
-    if not np.isfinite(found.sum()):
-        row = int(np.argmax(np.sum(~np.isfinite(found), axis=1)))
+        products[is_empty] = 0  # Two empty rows are alike, though many formulas give 0 / 0.
+    if not np.isfinite(products.sum()):
+        row = int(np.argmax(np.sum(~np.isfinite(products), axis=1)))
         raise DataError(
             f"Row {table.row_name(start + row)} has no {getattr(metric, '__name__', metric)} "
             "distance from some others, as happens with an empty row. Drop it, or use "
             "another metric."
         )
-    return found
+    return products
 
 
-def _centred(products: Array) -> Array:
+def _double_centre(products: Array) -> Array:
     products -= products.mean(axis=0)
     products -= products.mean(axis=1)[:, None]
     return products
 
 
-def _solved(products: Array, count: int | float) -> tuple[KernelAxes, Array]:
+def _solve(products: Array, count: int | float) -> tuple[KernelAxes, Array]:
     """Return the axes and the whole spectrum."""
     n, kernel = len(products), Kernel("precomputed", None, 1, 0)
     spectrum, total = np.full(n, np.nan), float(np.trace(products) - products.sum() / n)
     if n <= _WHOLE_SPECTRUM:
         spectrum = linalg.eigvalsh(
-            _centred(products.copy()).T, overwrite_a=True, check_finite=False
+            _double_centre(products.copy()).T, overwrite_a=True, check_finite=False
         )[::-1]
         total = float(spectrum[spectrum > 0].sum())
     axes = exact_axes(kernel, products, np.ones(n), count, DOUBLE, 0, total)
-    spectrum[: len(axes.eigenvalues)] = np.where(
-        axes.eigenvalues > 0, axes.eigenvalues, spectrum[: len(axes.eigenvalues)]
-    )
+    positive = np.flatnonzero(axes.eigenvalues > 0)
+    spectrum[positive] = axes.eigenvalues[positive]
     return axes, spectrum
 
 
-# A table of distances as a study: its columns are its rows again.
-
-
-def whole_square(values: Array) -> Array:
+def _whole_square(values: Array) -> Array:
     """Return the distances that one triangle gives."""
     values = np.where(np.isnan(values), values.T, values).astype(float, copy=False)
-    np.fill_diagonal(values, np.where(np.isnan(own := values.diagonal()), 0, own))
+    np.fill_diagonal(values, np.where(np.isnan(values.diagonal()), 0, values.diagonal()))
     return values
 
 
-def distance_study(data: Any, roles: Roles) -> Study:
-    """One triangle is enough, and columns that have the rows' names may be in any order."""
+def _distance_study(data: Any, roles: Roles) -> Study:
+    """Return the study of distances. One triangle will do, and named columns in any order."""
     if roles.supplementary_rows or roles.columns:
         raise ParameterError("With precomputed distances, give only those to map; then use apply.")
     study = prepare(data, roles, Needs(cells="coordinates", takes_matrix=True))
@@ -385,13 +375,13 @@ def distance_study(data: Any, roles: Roles) -> Study:
         )
     order = pd.Index(table.column_labels.map(level_text)).get_indexer(labels)
     order = order if order.min() >= 0 else np.arange(len(labels))
-    values = whole_square(table.dense()[:, order])
+    values = _whole_square(table.dense()[:, order])
     table = replace(table.with_values(values), columns=list(table.column_labels[order]))
     return replace(study, table=table, blank=None)
 
 
-def with_diagonal(data: Any, roles: Roles) -> pd.DataFrame:
-    """A triangle without it has an empty row and an empty column, which R does not even print."""
+def _with_diagonal(data: Any, roles: Roles) -> pd.DataFrame:
+    """Restore a triangle's diagonal, and the empty row and column that R does not print."""
     frame = as_frame(data).copy()
     others = selected((*roles.supplementary, *roles.exclude), list(frame.columns))
     is_number = [x.dtype.kind in "iuf" or x.isna().all() for _, x in frame.items()]

@@ -1,4 +1,4 @@
-"""Groups of columns: as the user names them, or as tables given one by one."""
+"""Groups of columns, named by the user or given as tables, and the preprocessing of each."""
 
 import re
 from collections import Counter
@@ -43,7 +43,13 @@ def named_tables(data: Any) -> dict[Hashable, Any] | None:
     return tables
 
 
-def joined(
+def leading_index(frames: Mapping[Hashable, pd.DataFrame]) -> pd.Index:
+    """Return the row labels of the first table that has any. Tables without them go by position."""
+    indexes = [frame.index for frame in frames.values()]
+    return next((index for index in indexes if not isinstance(index, pd.RangeIndex)), indexes[0])
+
+
+def join_tables(
     tables: Mapping[Hashable, Any], labels: Hashable | None = None, known: Sequence[Hashable] = ()
 ) -> tuple[pd.DataFrame, Groups]:
     """Put tables side by side, in the first one's order of rows.
@@ -54,19 +60,17 @@ def joined(
     key = shared_key(list(frames.values())) if labels is None else None
     keys = {} if key or labels else _matching_keys(frames)
     frames = {
-        name: keys[name].labelling(each) if name in keys else _labelled(each, key or labels)
+        name: keys[name].labelling(each) if name in keys else _with_labels(each, key or labels)
         for name, each in frames.items()
     }
-    # Tables without labels go by position, so they cannot set the order for those with them.
-    index = next(
-        (each.index for each in frames.values() if not isinstance(each.index, pd.RangeIndex)),
-        next(iter(frames.values())).index,
-    )
+    index = leading_index(frames)
     frames = {name: aligned(each, index, f"table {quoted(name)}") for name, each in frames.items()}
     groups: Groups = {name: list(each.columns) for name, each in frames.items()}
-    longer: Groups = {name: [f"{name}.{x}" for x in own] for name, own in groups.items()}
-    columns = [column for own in groups.values() for column in own]
-    if len(set(columns)) < len(columns) or any(x in known for own in longer.values() for x in own):
+    longer: Groups = {name: [f"{name}.{x}" for x in names] for name, names in groups.items()}
+    columns = [column for names in groups.values() for column in names]
+    if len(set(columns)) < len(columns) or any(
+        x in known for names in longer.values() for x in names
+    ):
         groups = longer
     frame = pd.concat([frames[name].set_axis(groups[name], axis=1) for name in frames], axis=1)
     notes = [f"{name}: {x}" for name in frames for x in frames[name].attrs.get("notes", ())]
@@ -88,16 +92,16 @@ def _matching_keys(frames: Mapping[Hashable, pd.DataFrame]) -> dict[Hashable, Ke
     return keys
 
 
-def _labelled(frame: pd.DataFrame, given: Hashable | None) -> pd.DataFrame:
-    if (column := label_column(frame, given)) is None:
+def _with_labels(frame: pd.DataFrame, labels: Hashable | None) -> pd.DataFrame:
+    if (column := label_column(frame, labels)) is None:
         return frame
     return frame.set_axis(labels_in(frame, column)).drop(columns=column)
 
 
-def resolved(groups: Any, columns: Sequence[Hashable]) -> Groups:
+def resolve_groups(groups: Any, columns: Sequence[Hashable]) -> Groups:
     """Return each group's columns under the table's own names."""
     if groups is None:
-        return inferred(columns)
+        return _infer_groups(columns)
     if not isinstance(groups, Mapping):
         sizes = as_names(groups)
         if not (sizes and all(check.is_whole(size) and size > 0 for size in sizes)):  # type: ignore[operator]
@@ -113,14 +117,15 @@ def resolved(groups: Any, columns: Sequence[Hashable]) -> Groups:
         return {f"group {number}": list(columns[start:end]) for number, (start, end) in spans}
     if not groups:
         raise check.invalid("groups", groups, "at least one group")
-    wanted = {name: as_names(own) for name, own in groups.items()}
-    places = iter(positions([x for own in wanted.values() for x in own], columns, "column"))
-    found, owners = Groups(), dict[Hashable, Hashable]()
-    for name, own in wanted.items():
-        if not own:
+    wanted = {name: as_names(members) for name, members in groups.items()}
+    places = iter(positions([x for members in wanted.values() for x in members], columns, "column"))
+    resolved = Groups()
+    owners: dict[Hashable, Hashable] = {}
+    for name, members in wanted.items():
+        if not members:
             raise ParameterError(f"Group {quoted(name)} has no columns. Give it some, or drop it.")
-        found[name] = [columns[next(places)] for _ in own]
-        for column in found[name]:
+        resolved[name] = [columns[next(places)] for _ in members]
+        for column in resolved[name]:
             if column in owners:
                 where = listing(dict.fromkeys([owners[column], name]))
                 raise ParameterError(
@@ -128,13 +133,13 @@ def resolved(groups: Any, columns: Sequence[Hashable]) -> Groups:
                     "overlap: keep it in one, or copy it under another name."
                 )
             owners[column] = name
-    return found
+    return resolved
 
 
-def inferred(columns: Sequence[Hashable]) -> Groups:
+def _infer_groups(columns: Sequence[Hashable]) -> Groups:
     """Group columns by the first level or word of their names, if each such group has several."""
     heads = [
-        name[0] if isinstance(name, tuple) else (found := _PREFIX.match(str(name))) and found[1]
+        name[0] if isinstance(name, tuple) else (match := _PREFIX.match(str(name))) and match[1]
         for name in columns
     ]
     sizes = Counter(heads)
@@ -147,39 +152,39 @@ def inferred(columns: Sequence[Hashable]) -> Groups:
     return groups
 
 
-def together(data: Any, groups: Any, labels: Hashable | None = None) -> tuple[Any, Any]:
+def as_one_table(data: Any, groups: Any, labels: Hashable | None = None) -> tuple[Any, Any]:
     """Return one table and its groups, whether or not the tables came one by one."""
     if (tables := named_tables(data)) is None:
         return data, groups
     if groups is not None and not (isinstance(groups, Mapping) and list(groups) == list(tables)):
         raise ParameterError("Tables given one by one are the groups. Leave groups as None.")
-    frame, own = joined(tables, labels)
-    return frame, groups or own
+    frame, by_table = join_tables(tables, labels)
+    return frame, groups or by_table
 
 
 def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
     """Return the study and every group, though some of their columns may not be active."""
     labels = roles.labels
     if named_tables(data) is not None:
-        data, groups = together(data, groups, labels)
+        data, groups = as_one_table(data, groups, labels)
         roles = replace(roles, labels=roles.labels if roles.labels in data.columns else None)
     if (frame := as_pandas(data)) is None:
         frame = as_frame(data) if isinstance(data, list | np.ndarray) else in_memory(data)
-    notes, roles = [], spelled_out(roles, frame, takes_text=True)
+    notes = []
+    roles = spelled_out(roles, frame, takes_text=True)
     if isinstance(groups, Mapping):
         columns = list(frame.columns)
-        chosen = resolved(groups, columns)
+        chosen = resolve_groups(groups, columns)
         others = [*roles.exclude, *roles.supplementary, *as_names(roles.labels)]
         others += [roles.weights] if isinstance(roles.weights, str) else []
         taken = {columns[place] for place in positions(others, columns, "column")}
-        grouped = [name for own in chosen.values() for name in own if name not in taken]
+        grouped = [name for members in chosen.values() for name in members if name not in taken]
         if roles.columns:
             only = {columns[place] for place in positions(roles.columns, columns, "column")}
             grouped = [name for name in grouped if name in only]
         if not grouped:
             raise ParameterError("No column of any group is left to analyse. Keep some active.")
-        taken |= set(grouped)
-        taken |= set(roles.passive)
+        taken |= {*grouped, *roles.passive}
         spare = [name for name in frame.select_dtypes("number") if name not in taken]
         if spare := [] if roles.columns else spare:
             notes.append(f"In no group, and so taken as supplementary: {listing(spare)}.")
@@ -187,7 +192,7 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
         study = prepare(frame, roles, Needs(cells="mixed"))
     else:
         study = prepare(frame, roles, Needs(cells="mixed"))
-        chosen = resolved(groups, list(study.data.columns))
+        chosen = resolve_groups(groups, list(study.data.columns))
         if groups is None:
             notes.append(
                 "No groups were given, so each column is a group of its own."
@@ -195,40 +200,40 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
                 else f"Groups were read from the columns' names: {listing(chosen, 10)}."
             )
     active = set(study.data.columns)
-    if emptied := [name for name, own in chosen.items() if active.isdisjoint(own)]:
+    if emptied := [name for name, members in chosen.items() if active.isdisjoint(members)]:
         notes.append(f"Groups without an active column do not shape the axes: {listing(emptied)}.")
     labels = study.label_column if labels is None else labels
-    return replace(study, label_column=labels, notes=(*study.notes, *notes)), chosen
+    return replace(study, label_column=labels).noted(*notes), chosen
 
 
-def among(groups: Groups, columns: Iterable[Hashable]) -> Groups:
+def restrict_groups(groups: Groups, columns: Iterable[Hashable]) -> Groups:
     """Return the groups that have any of these columns, with only those."""
-    kept = set(columns)
-    pruned = {name: [x for x in own if x in kept] for name, own in groups.items()}
-    return {name: own for name, own in pruned.items() if own}
+    wanted = set(columns)
+    pruned = {name: [x for x in names if x in wanted] for name, names in groups.items()}
+    return {name: names for name, names in pruned.items() if names}
 
 
-# Preprocessing of a table in groups, each of which is a table of its own to every step.
+def _numeric_groups(frame: pd.DataFrame, groups: Groups) -> Groups:
+    names = [name for members in groups.values() for name in members]
+    return restrict_groups(groups, (name for name in names if kind_of(frame[name]) == "number"))
 
 
-def _numbers(frame: pd.DataFrame, groups: Groups) -> Groups:
-    found = {x: [y for y in own if kind_of(frame[y]) == "number"] for x, own in groups.items()}
-    return {name: own for name, own in found.items() if own}
-
-
-def learnt_by_group(
+def fit_group_steps(
     frame: pd.DataFrame, groups: Groups, steps: Steps, weights: Any
 ) -> dict[Hashable, Steps]:
+    """Learn the steps for each group's numbers, which every step takes as a table of their own."""
     if any(step.rule.learns == "columns" for step in steps):
         raise ParameterError('The groups choose the columns here, so leave out the step "top".')
-    numbers = _numbers(frame, groups).items()
-    return {name: learnt(as_table(frame[own]), steps, weights).steps for name, own in numbers}
+    numbers = _numeric_groups(frame, groups).items()
+    return {name: learnt(as_table(frame[names]), steps, weights).steps for name, names in numbers}
 
 
-def stepped(frame: pd.DataFrame, groups: Groups, steps: Mapping[Hashable, Steps]) -> pd.DataFrame:
+def apply_group_steps(
+    frame: pd.DataFrame, groups: Groups, steps: Mapping[Hashable, Steps]
+) -> pd.DataFrame:
     parts = [
-        pd.DataFrame(repeated(as_table(frame[own]), steps[name]).dense(), frame.index, own)
-        for name, own in _numbers(frame, groups).items()
+        pd.DataFrame(repeated(as_table(frame[names]), steps[name]).dense(), frame.index, names)
+        for name, names in _numeric_groups(frame, groups).items()
         if name in steps
     ]
     others = frame.drop(columns=[name for part in parts for name in part])
