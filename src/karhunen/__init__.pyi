@@ -44,8 +44,8 @@ from ._models.nonlinear.kernel.kernel_pca import KernelPCA as KernelPCA
 from ._models.nonlinear.kernel.pcoa import PCoA as PCoA
 from ._models.pca.pca import PCA as PCA
 from ._models.robust.pursuit import PrincipalComponentPursuit as PrincipalComponentPursuit
-from ._models.robust.robpca import RobustPCA as RobustPCA
-from ._models.robust.weighted import WeightedPCA as WeightedPCA
+from ._models.robust.reweighted import RobustPCA as RobustPCA
+from ._models.robust.reweighted import WeightedPCA as WeightedPCA
 from ._models.tensor.mpca import MPCA as MPCA
 from ._models.tensor.parafac import PARAFAC as PARAFAC
 from ._models.tensor.tucker import Tucker as Tucker

@@ -17,9 +17,8 @@ from karhunen._models.base.checked_rows import check_rows, checked_cells, real
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
-from karhunen._models.latent import latent_rows
-from karhunen._models.latent.latent_rows import working_copies
-from karhunen._models.latent.whitening import Whitening
+from karhunen._models.latent import supervised
+from karhunen._models.latent.supervised import Whitening
 from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, cloud, variance_table
@@ -36,6 +35,7 @@ from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
+_SECOND_SET = "The second set: the names of columns, or a second file with the same rows."
 _STRUCTURE = "Each column's correlation with its own table's canonical variates."
 _PER_DEVIATION = "The change in the score for one standard deviation more of each column."
 
@@ -77,15 +77,7 @@ class CanonicalCorrelation(Transformer):
     _method = Method(
         command=Command(
             "canonical-correlation",
-            flags=[
-                "n_components",
-                "regularization",
-                Flag(
-                    "y",
-                    help="The second set: the names of columns, or a second file with the same "
-                    "rows.",
-                ),
-            ],
+            flags=["n_components", "regularization", Flag("y", help=_SECOND_SET)],
             prints={
                 "eigenvalues": "Squared canonical correlations",
                 "wilks_tests": "Tests that each correlation, and all after it, are zero",
@@ -150,38 +142,34 @@ class CanonicalCorrelation(Transformer):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
-        table, ridges = real(table), self._ridges()
-        values, p, dtype = (
-            levelled(checked_cells(table, copies=working_copies(table))),
-            table.source.n_columns,
-            table.source.dtype,
-        )
+        p, dtype = real(table).source.n_columns, result_type(table.source.dtype)
+        ridges = self._ridges()
+        values = levelled(checked_cells(table, copies=supervised.working_copies(table)))
         response = numeric_response(y, table, len(values))
         both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)
-        y_frame, dtype = as_pandas(y), result_type(dtype)
+        y_frame = as_pandas(y)
         types = dtype, result_type(np.asarray(on_host(y) if y_frame is None else y_frame).dtype)
+        parts = np.s_[:p, p:]
         with blas_for(values.size):
             factor = factorise(both.source, center=True)
             n, centre = factor.columns.weight, factor.columns.centre
             check_rows(n, 3)
-            root, parts = factor.root * factor.columns.unit / np.sqrt(n - 1), np.s_[:p, p:]
+            root = factor.root * factor.columns.unit / np.sqrt(n - 1)
             sides = [
                 Whitening.of(root[:, part], epsilon(kind) * np.abs(centre.value[part]), ridge)
                 for part, kind, ridge in zip(parts, types, ridges, strict=True)
             ]
             _check_sides(sides, [table.column_labels, pd.Index(response.names)], n)
-            spectrum, coefficients, loadings = _pairs(sides, self._count(sides))
-        k = coefficients[0].shape[1]
+            k = self._count(sides)
+            spectrum, coefficients, loadings = _pairs(sides, k)
         numbers = {
             "correlations_": spectrum[:k],
             **dict(zip(("x_coefficients_", "y_coefficients_"), coefficients, strict=True)),
             **dict(zip(("x_loadings_", "y_loadings_"), loadings, strict=True)),
         }
-        learnt = {
+        state = {
             "n_components_": k,
-            "_centres": [
-                Centre(centre.origin[part], centre.offset[part]).normalised() for part in parts
-            ],
+            "_centres": [Centre(centre.origin[x], centre.offset[x]).normalised() for x in parts],
             "_spreads": [side.spread for side in sides],
             "_coefficients": coefficients,
             "_ranks": [side.rank for side in sides],
@@ -190,21 +178,20 @@ class CanonicalCorrelation(Transformer):
             "_y_columns": None if y_frame is None else list(y_frame.columns),
             "_dtype": dtype,
         }
-        self._adopt(table, learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        self._adopt(table, state | {n: x.astype(dtype) for n, x in numbers.items()})
         return self
 
     def _ridges(self) -> list[float]:
-        given = self.regularization
-        pair = list(given) if isinstance(given, list | tuple | np.ndarray) else [given, given]
+        ridge = self.regularization
+        pair = list(ridge) if isinstance(ridge, list | tuple | np.ndarray) else [ridge, ridge]
         if len(pair) != 2:
-            raise check.invalid("regularization", given, "a number, or one for X and one for Y")
+            raise check.invalid("regularization", ridge, "a number, or one for X and one for Y")
         return [check.number("regularization", each) for each in pair]
 
     def _count(self, sides: list[Whitening]) -> int:
         most = min(side.rank for side in sides)
-        count = (
-            most if self.n_components is None else check.whole("n_components", self.n_components)
-        )
+        asked = self.n_components
+        count = most if asked is None else check.whole("n_components", asked)
         if count > most:
             raise ParameterError(
                 f"{parameter('n_components', count)} is too many: the smaller table has "
@@ -229,13 +216,13 @@ class CanonicalCorrelation(Transformer):
 
     def _variates(self, table: Table, side: int) -> Any:
         model = self._centres[side], self._spreads[side], self._coefficients[side], self._dtype
-        return table.in_kind(latent_rows.linear_scores(table, *model))
+        return table.in_kind(supervised.linear_scores(table, *model))
 
     def _linear_map(self) -> LinearMap:
         return centred_map(self._centres[0].value, 1, self._coefficients[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = latent_rows.answered_study(data, roles, self._method.needs)
+        study = supervised.answered_study(data, roles, self._method.needs)
         # From its own table alone: estimates that drew on X would raise the correlations.
         (y,), _, notes = estimate_blanks([pd.DataFrame(study.y)], study.weights, " of y")
         return replace(study, y=y).noted(*notes) if notes else study
@@ -245,7 +232,8 @@ class CanonicalCorrelation(Transformer):
         x_names, y_names = study.table.column_labels, pd.Index(response.names)
         if set(map(str, x_names)) & set(y_names):
             y_names = "y: " + y_names
-        u, v = on_host(self._variates(study.table, 0)), self._variates(as_table(response.values), 1)
+        u = on_host(self._variates(study.table, 0))
+        v = self._variates(as_table(response.values), 1)
         crossed = correlations_with(u, response.values, study.masses)
         on_map = by_component(np.r_[self.x_loadings_, crossed], x_names.append(y_names))
         squares = self._spectrum**2
@@ -266,24 +254,22 @@ class CanonicalCorrelation(Transformer):
                 f"{name}_coefficients": by_component(raw, names),
                 f"{name}_standardized": by_component(raw * self._spreads[side][:, None], names),
             }
-        shares = {
+        structures = {
             "x_by_own": self.x_loadings_,
             "x_by_other": correlations_with(v, study.table.dense(), study.masses),
             "y_by_own": self.y_loadings_,
             "y_by_other": crossed,
         }
-        tables["redundancy"] = pd.DataFrame(
-            {name: np.mean(values**2, axis=0) for name, values in shares.items()},
-            component_names(k),
-        )
+        redundancy = {name: np.mean(values**2, axis=0) for name, values in structures.items()}
+        tables["redundancy"] = pd.DataFrame(redundancy, component_names(k))
         if (extra := study.extra_rows) is not None:
             tables |= cloud("supplementary_row", extra.index, self._variates(extra, 0), None, None)
-        found = Description(
+        second = f"second table of {plural(len(y_names), 'column')}"
+        description = Description(
             title="Canonical correlation analysis",
-            methods=f"They were related to a second table of {plural(len(y_names), 'column')}.",
+            methods=f"They were related to a {second}.",
             tables=tables,
-            held=f"A second table of {plural(len(y_names), 'column')} shares "
-            f"{plural(len(squares), 'pair')} of variates with them.",
+            held=f"A {second} shares {plural(len(squares), 'pair')} of variates with them.",
             statistics={"first_correlation": float(self._spectrum[0])},
             notes=[
                 "The maps show the first table's variates, and the correlations of both tables' "
@@ -296,19 +282,21 @@ class CanonicalCorrelation(Transformer):
             ],
         )
         if self._is_regularised:
-            found.methods += f" A ridge of {self.regularization} was added to the correlations."
-            found.notes.append("With a ridge there are no tests. Judge the pairs on held-out rows.")
-            return found
-        with np.errstate(divide="ignore"):
-            ratios = squares / (1 - squares)
-        tests = wilks_tests(ratios, self._ranks[0], self._ranks[1], study.sample_size)
-        tables["wilks_tests"] = tests
-        found.findings.append(wilks_finding(tests, "canonical correlation"))
-        found.methods += " The correlations were tested in turn by Wilks' lambda, with Rao's F."
-        return found
+            methods = f" A ridge of {self.regularization} was added to the correlations."
+            note = "With a ridge there are no tests. Judge the pairs on held-out rows."
+            description.notes.append(note)
+        else:
+            with np.errstate(divide="ignore"):
+                ratios = squares / (1 - squares)
+            tests = wilks_tests(ratios, self._ranks[0], self._ranks[1], study.sample_size)
+            tables["wilks_tests"] = tests
+            description.findings.append(wilks_finding(tests, "canonical correlation"))
+            methods = " The correlations were tested in turn by Wilks' lambda, with Rao's F."
+        return replace(description, methods=description.methods + methods)
 
 
 def _check_sides(sides: list[Whitening], names: list[pd.Index], n: float) -> None:
+    """Refuse tables that any data would correlate fully, and warn of dependent columns."""
     if not all(side.rank for side in sides):
         raise DataError(f"No column of {'Y' if sides[0].rank else 'X'} varies from row to row.")
     free = [side.rank for side in sides if not side.ridge]
@@ -316,8 +304,7 @@ def _check_sides(sides: list[Whitening], names: list[pd.Index], n: float) -> Non
         raise DataError(
             f"{len(names[0]):,} and {len(names[1]):,} columns are too many for {n:g} rows: the "
             "covariance matrix is singular, and any data would give a correlation of 1. Choose "
-            "fewer columns, or give a ridge, such as "
-            f"{Option('regularization', 0.1)}."
+            f"fewer columns, or give a ridge, such as {Option('regularization', 0.1)}."
         )
     for side, columns, table in zip(sides, names, "XY", strict=True):
         if not side.ridge and side.rank < len(columns):

@@ -18,9 +18,8 @@ from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.response import group_codes, required
-from karhunen._models.latent import latent_rows
-from karhunen._models.latent.latent_rows import working_copies
-from karhunen._models.latent.whitening import Whitening, scatter_root
+from karhunen._models.latent import supervised
+from karhunen._models.latent.supervised import Whitening
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, cloud, variance_table
 from karhunen._results.supplementary_columns import category_tables, correlations_with
@@ -166,16 +165,16 @@ class LDA(ClassifierMixin, Transformer):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
-        table, ridge = real(table), check.number("regularization", self.regularization)
+        table = real(table)
+        ridge = check.number("regularization", self.regularization)
         with blas_for((table.source.n_rows or 0) * table.source.n_columns):
-            classes = classes_of(table, y, sample_weight, ridge)
+            classes = _summarise_classes(table, y, sample_weight, ridge)
             _check_within(classes, table.column_labels)
             between = classes.whitened(classes.offsets) * np.sqrt(classes.sizes)[:, None]
             _, sizes, axes = np.linalg.svd(between, full_matrices=False)
         spread, dtype = classes.within.spread, result_type(table.source.dtype)
-        most = min(
-            len(classes.names) - 1, int(np.count_nonzero(spread)) if ridge else classes.within.rank
-        )
+        rank = int(np.count_nonzero(spread)) if ridge else classes.within.rank
+        most = min(len(classes.names) - 1, rank)
         k = most if self.n_components is None else check.whole("n_components", self.n_components)
         if k > most:
             raise ParameterError(
@@ -183,9 +182,10 @@ class LDA(ClassifierMixin, Transformer):
                 f"{plural(len(spread), 'column')} have {plural(most, 'axis', 'axes')}. "
                 "Ask for fewer."
             )
-        scalings = classes.within.applied(axes[:most]) * reciprocal(spread)
+        scalings = classes.within.whiten(axes[:most]) * reciprocal(spread)
         scalings = scalings.T * leading_phases(scalings, 1e-5)
-        eigenvalues, priors = sizes[:most] ** 2 / classes.freedom, _priors(self.priors, classes)
+        eigenvalues = sizes[:most] ** 2 / classes.freedom
+        priors = _priors(self.priors, classes)
         numbers = {
             "scalings_": scalings[:, :k],
             "components_": (scalings * reciprocal(np.hypot.reduce(scalings, axis=0))).T[:k],
@@ -193,7 +193,7 @@ class LDA(ClassifierMixin, Transformer):
             "means_": classes.centre.origin + (classes.centre.offset + classes.offsets),
             "priors_": priors,
         }
-        learnt = {
+        state = {
             "classes_": classes.names,
             "n_components_": int(k),
             "_centre": classes.centre.normalised(),
@@ -204,7 +204,7 @@ class LDA(ClassifierMixin, Transformer):
             "_priors": priors,
             "_dtype": dtype,
         }
-        self._adopt(table, learnt | {n: x.astype(dtype) for n, x in numbers.items()})
+        self._adopt(table, state | {n: x.astype(dtype) for n, x in numbers.items()})
         return self
 
     def transform(self, X: Any) -> Any:
@@ -214,7 +214,7 @@ class LDA(ClassifierMixin, Transformer):
 
     def _scores(self, table: Table, count: int | None) -> Any:
         scalings = self._scalings[:, :count]
-        return latent_rows.linear_scores(table, self._centre, self._spread, scalings, self._dtype)
+        return supervised.linear_scores(table, self._centre, self._spread, scalings, self._dtype)
 
     def _linear_map(self) -> LinearMap:
         return centred_map(self._centre.value, 1, self._scalings[:, : self.n_components_])
@@ -223,9 +223,8 @@ class LDA(ClassifierMixin, Transformer):
         """Return each row's probability of being in each of `classes_`."""
         scores = on_host(self._scores(self._table(X), None))
         levels = np.log(self._priors) - np.sum(self._centroids**2, axis=1) / 2
-        return np.asarray(
-            special.softmax(scores @ self._centroids.T + levels, axis=1), scores.dtype
-        )
+        chances = special.softmax(scores @ self._centroids.T + levels, axis=1)
+        return np.asarray(chances, scores.dtype)
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class."""
@@ -237,30 +236,126 @@ class LDA(ClassifierMixin, Transformer):
         from sklearn.metrics import accuracy_score  # It loads much of SciPy.
 
         table = self._table(X)
-        y = class_labels(y, table, table.source.count_rows())
+        y = _class_labels(y, table, table.source.count_rows())
         weights = None if sample_weight is None else on_host(paired_weights(sample_weight, table))
         return float(accuracy_score(y, self.predict(table), sample_weight=weights))
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)
         chances, scores = self.predict_proba(table), self._scores(table, self.n_components_)
-        found = by_component(on_host(scores), table.row_labels(len(chances)))
-        found.insert(0, "predicted", self.classes_[chances.argmax(axis=1)])
-        found.insert(1, "probability", chances.max(axis=1))
-        return found
+        frame = by_component(on_host(scores), table.row_labels(len(chances)))
+        frame.insert(0, "predicted", self.classes_[chances.argmax(axis=1)])
+        frame.insert(1, "probability", chances.max(axis=1))
+        return frame
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return latent_rows.answered_study(data, roles, self._method.needs)
+        return supervised.answered_study(data, roles, self._method.needs)
 
     def _fit_study(self, study: Study) -> None:
         super()._fit_study(replace(study, fold_groups=None))
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+        table, names = study.table, study.table.column_labels
+        k, ridge = self.n_components_, self.regularization
+        labels = _class_labels(study.y, table, study.n_rows)
+        labels = labels.rename(labels.name if isinstance(labels.name, str) else "class")
+        classes = _summarise_classes(table, labels, study.weights, ridge)
+        scores, raw = on_host(self._scores(table, k)), self._scalings[:, :k]
+        correlations = by_component(correlations_with(scores, table.dense(), study.masses), names)
+        shares = study.masses[study.masses > 0]
+        within = correlations_with(classes.residuals @ raw, classes.residuals, shares)
+        values, g = self._eigenvalues, len(classes.names)
+        eigenvalues = variance_table(values, values / (values.sum() or 1))
+        tables = {
+            "eigenvalues": eigenvalues,
+            "components": eigenvalues[:k],
+            "column_coordinates": correlations,
+            "column_correlations": correlations,
+            "column_coefficients": by_component(raw, names),
+            "column_standardized": by_component(raw * self._spread[:, None], names),
+            "column_structure": by_component(within, names),
+            "column_class_means": pd.DataFrame(self.means_.T, names, classes.names),
+            **cloud("row", study.index, scores, None, study.masses),
+            **_class_places(scores, labels, study),
+        }
+        subject = f"the {g:,} classes of {quoted(labels.name)}"
+        priors = "the shares of the classes" if self.priors is None else "given"
+        methods = (
+            f"The axes separate {subject}, and the covariance within the classes divides by the "
+            f"rows less the classes. Prior probabilities were {priors}."
+        )
+        notes = ["Each eigenvalue is an axis's scatter between the classes over that within them."]
+        findings = []
+        untested = "there are no tests, and the maps overstate the gaps."
+        if ridge:
+            methods += f" A ridge of {ridge:g} was added to the correlations within the classes."
+            notes.append(f"With a ridge {untested}")
+        elif study.follows_response:
+            notes.append(f"The columns were chosen by the classes, so {untested}")
+        elif study.replicates is not None:
+            notes.append("Replicates are not independent rows, so there are no Wilks' tests.")
+        else:
+            tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
+            tables["wilks_tests"] = tests
+            methods += " The axes were tested in turn by Wilks' lambda, with Rao's F."
+            findings.append(wilks_finding(tests, "axis", "axes"))
+        share = percent(eigenvalues["proportion"][:k].sum())
+        held = f"{plural(k, 'axis holds', 'axes hold')} {share} of the variance between {subject}."
+        title = "Linear discriminant analysis"
+        description = Description(title, methods, tables, notes=notes, findings=findings, held=held)
+        self._add_classification(description, classes, labels, study)
+        if (extra := study.extra_rows) is not None:
+            tables |= cloud("supplementary_row", extra.index, self._scores(extra, k), None, None)
+            tables["new_row_classes"] = self._apply(extra)[["predicted", "probability"]]
+        return description
+
+    def _add_classification(
+        self, description: Description, classes: "_Classes", labels: pd.Series, study: Study
+    ) -> None:
+        """Add how well the rows are classified: without themselves, where that can be had."""
+        names, g = classes.names, len(classes.names)
+        chances = self.predict_proba(study.table)
+        best = chances.argmax(axis=1)
+        rows = {"class": labels, "predicted": names[best], "probability": chances.max(axis=1)}
+        used, replicates = study.masses > 0, study.replicates
+        weights = None if study.weights is None else study.weights[used]
+        codes = best[used]
+        accuracy = float(study.masses[used] @ (codes == classes.codes))
+        description.statistics["training_accuracy"] = accuracy
+        how = "by the model that was fitted on them"
+        if study.weights is None or replicates is not None:
+            if replicates is None and not learns_from(study.table):
+                codes = _held_out_codes(classes, self._priors)
+                part = "one row at a time"
+            else:
+                folds = _class_folds(labels, replicates)
+                codes = _refitted_codes(study, labels, classes, self._priors, folds)[used]
+                part = f"each of {plural(folds.max() + 1, 'fold')} in turn"
+            how = "when each is left out of the fit"
+            if replicates is not None:
+                whose = "group" if replicates.name is None else quoted(replicates.name)
+                how += f" with all others of its {whose}"
+                part += ", with replicates together"
+            rows["held_out"] = pd.Series(names[codes], study.index[used])
+            accuracy = float(np.average(codes == classes.codes, weights=weights))
+            description.statistics["held_out_accuracy"] = accuracy
+            description.methods += f" Accuracy was estimated by leaving out {part}."
+        counts = np.bincount(classes.codes * g + codes, weights, g * g).reshape(g, g)
+        description.tables |= {
+            "confusion": pd.DataFrame(counts, names, names),
+            "row_classes": pd.DataFrame(rows, study.index),
+            "row_probabilities": pd.DataFrame(chances, study.index, names),
+        }
+        description.findings.append(
+            f"{percent(accuracy)} of the rows are put in the right class {how}; always guessing "
+            f"the largest class gives {percent(classes.sizes.max() / classes.sizes.sum())}."
+        )
 
 
 @dataclass(frozen=True)
-class Classes:
+class _Classes:
+    """Rows in classes: their labels, their means, and the scatter about those means."""
+
     names: Array
     codes: Array
     """Each row's place in `names`."""
@@ -271,17 +366,17 @@ class Classes:
     residuals: Array
     """The rows, measured from their class means."""
     within: Whitening
-    """Of the pooled covariance."""
+    """The whitening of the pooled covariance."""
 
     @property
     def freedom(self) -> float:
         return float(self.sizes.sum() - len(self.sizes))
 
     def whitened(self, rows: Array) -> Array:
-        return self.within.applied(rows * reciprocal(self.within.spread))
+        return self.within.whiten(rows * reciprocal(self.within.spread))
 
 
-def _check_within(classes: Classes, names: pd.Index) -> None:
+def _check_within(classes: _Classes, names: pd.Index) -> None:
     within = classes.within
     if (telling := (within.spread == 0) & classes.offsets.any(axis=0)).any():
         raise DataError(
@@ -309,130 +404,36 @@ def _check_within(classes: Classes, names: pd.Index) -> None:
     )
 
 
-def _priors(given: Any, classes: Classes) -> Array:
+def _priors(asked: Any, classes: _Classes) -> Array:
     names = classes.names.tolist()
-    if given is None or (isinstance(given, str) and given == "equal"):
-        priors = classes.sizes if given is None else np.ones(len(names))
+    if asked is None or (isinstance(asked, str) and asked == "equal"):
+        priors = classes.sizes if asked is None else np.ones(len(names))
         return np.asarray(priors / priors.sum())
     try:
-        is_named = isinstance(given, Mapping | pd.Series)
-        priors = np.array([given[name] for name in names] if is_named else given, float)
+        is_named = isinstance(asked, Mapping | pd.Series)
+        priors = np.array([asked[name] for name in names] if is_named else asked, float)
     except (KeyError, TypeError, ValueError):
         priors = np.zeros(0)
     if priors.shape != (len(names),) or not (np.isfinite(priors) & (priors > 0)).all():
-        raise check.invalid("priors", given, f'"equal", or a positive number for {listing(names)}')
+        raise check.invalid("priors", asked, f'"equal", or a positive number for {listing(names)}')
     return np.asarray(priors / priors.sum())
 
 
-def describe(model: "LDA", study: Study) -> Description:
-    table, k, ridge = study.table, model.n_components_, model.regularization
-    names, labels = table.column_labels, class_labels(study.y, table, study.n_rows)
-    labels = labels.rename(labels.name if isinstance(labels.name, str) else "class")
-    classes = classes_of(table, labels, study.weights, ridge)
-    scores, raw = on_host(model._scores(table, k)), model._scalings[:, :k]
-    correlations = by_component(correlations_with(scores, table.dense(), study.masses), names)
-    shares = study.masses[study.masses > 0]
-    within = correlations_with(classes.residuals @ raw, classes.residuals, shares)
-    values, g = model._eigenvalues, len(classes.names)
-    eigenvalues = variance_table(values, values / (values.sum() or 1))
-    found = Description(
-        title="Linear discriminant analysis",
-        methods=f"The axes separate the {g:,} classes of {quoted(labels.name)}, and the "
-        "covariance within the classes divides by the rows less the classes. Prior probabilities "
-        f"were {'the shares of the classes' if model.priors is None else 'given'}.",
-        tables={
-            "eigenvalues": eigenvalues,
-            "components": eigenvalues[:k],
-            "column_coordinates": correlations,
-            "column_correlations": correlations,
-            "column_coefficients": by_component(raw, names),
-            "column_standardized": by_component(raw * model._spread[:, None], names),
-            "column_structure": by_component(within, names),
-            "column_class_means": pd.DataFrame(model.means_.T, names, classes.names),
-            **cloud("row", study.index, scores, None, study.masses),
-            **_class_places(scores, labels, study),
-        },
-        held=f"{plural(k, 'axis holds', 'axes hold')} "
-        f"{percent(eigenvalues['proportion'][:k].sum())} "
-        f"of the variance between the {g:,} classes of {quoted(labels.name)}.",
-        notes=["Each eigenvalue is an axis's scatter between the classes over that within them."],
-    )
-    if ridge:
-        found.methods += f" A ridge of {ridge:g} was added to the correlations within the classes."
-        found.notes.append("With a ridge there are no tests, and the maps overstate the gaps.")
-    elif study.follows_response:
-        found.notes.append(
-            "The columns were chosen by the classes, so there are no tests, and the maps overstate "
-            "the gaps."
-        )
-    elif study.replicates is not None:
-        found.notes.append("Replicates are not independent rows, so there are no Wilks' tests.")
-    else:
-        tests = wilks_tests(values, classes.within.rank, g - 1, study.sample_size)
-        found.tables["wilks_tests"] = tests
-        found.methods += " The axes were tested in turn by Wilks' lambda, with Rao's F."
-        found.findings.append(wilks_finding(tests, "axis", "axes"))
-    _add_classification(found, model, classes, labels, study)
-    if (extra := study.extra_rows) is not None:
-        found.tables |= cloud("supplementary_row", extra.index, model._scores(extra, k), None, None)
-        found.tables["new_row_classes"] = model._apply(extra)[["predicted", "probability"]]
-    return found
-
-
 def _class_places(scores: Array, labels: pd.Series, study: Study) -> dict[str, pd.DataFrame]:
-    """The axes were chosen to part the classes, so the usual tests of a group do not hold."""
-    own = labels.astype("category").to_frame()
+    """Return the centres of the classes and of any groups.
+
+    The axes were chosen to part the classes, so the usual tests of a group do not hold.
+    """
+    classes = labels.astype("category").to_frame()
     masses, n = study.masses, study.sample_size
     tables = category_tables(scores, study.groups, masses, n, None)
-    places = category_tables(scores, own, masses, n, None)
+    places = category_tables(scores, classes, masses, n, None)
     for name in ("category_coordinates", "category_members"):
         tables[name] = pd.concat([places[name], tables.get(name)])
-    return tables | {"groups": own}
+    return tables | {"groups": classes}
 
 
-def _add_classification(
-    found: Description, model: "LDA", classes: Classes, labels: pd.Series, study: Study
-) -> None:
-    chances, g = model.predict_proba(study.table), len(classes.names)
-    used, names = study.masses > 0, classes.names
-    rows = {"class": labels, "predicted": names[chances.argmax(axis=1)]}
-    rows["probability"] = chances.max(axis=1)
-    codes = chances.argmax(axis=1)[used]
-    accuracy = float(study.masses[used] @ (codes == classes.codes))
-    found.statistics["training_accuracy"], how = accuracy, "by the model that was fitted on them"
-    replicates, weights = study.replicates, None if study.weights is None else study.weights[used]
-    if study.weights is None or replicates is not None:
-        part = "one row at a time"
-        if replicates is None and not learns_from(study.table):
-            codes = held_out_codes(classes, model._priors)
-        else:
-            folds = class_folds(labels, replicates)
-            codes = refitted_codes(study, labels, classes, model._priors, folds)[used]
-            part = f"each of {plural(folds.max() + 1, 'fold')} in turn"
-        how = "when each is left out of the fit"
-        if replicates is not None:
-            whose = "group" if replicates.name is None else quoted(replicates.name)
-            how, part = f"{how} with all others of its {whose}", f"{part}, with replicates together"
-        rows["held_out"] = pd.Series(names[codes], study.index[used])
-        accuracy = float(np.average(codes == classes.codes, weights=weights))
-        found.statistics["held_out_accuracy"] = accuracy
-        found.methods += f" Accuracy was estimated by leaving out {part}."
-    counts = np.bincount(classes.codes * g + codes, weights, g * g).reshape(g, g)
-    found.tables |= {
-        "confusion": pd.DataFrame(counts, names, names),
-        "row_classes": pd.DataFrame(rows, study.index),
-        "row_probabilities": pd.DataFrame(chances, study.index, names),
-    }
-    found.findings.append(
-        f"{percent(accuracy)} of the rows are put in the right class {how}; always guessing the "
-        f"largest class gives {percent(classes.sizes.max() / classes.sizes.sum())}."
-    )
-
-
-# Rows in classes: their labels, their means, and the scatter about those means.
-
-
-def class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
+def _class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
     required(y)
     labels = aligned(y, table.row_labels(n_rows), "y")
     if isinstance(labels, pd.DataFrame):
@@ -452,19 +453,20 @@ def class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
     return labels
 
 
-def classes_of(
+def _summarise_classes(
     table: Table, y: Any, sample_weight: Any, ridge: float, is_fold: bool = False
-) -> Classes:
-    """A fold may have a single class, or a single row of one, which a whole table may not."""
-    values = levelled(checked_cells(table, copies=working_copies(table)))
+) -> _Classes:
+    """Sort rows into classes. Only a fold may have a single class, or a single row of one."""
+    values = levelled(checked_cells(table, copies=supervised.working_copies(table)))
     n = len(values)
-    labels = class_labels(y, table, n)
+    labels = _class_labels(y, table, n)
     weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
     check_rows(weights.sum())
     if not (used := weights > 0).all():
         values, labels, weights = values[used], labels[used], weights[used]
-    codes, found = pd.factorize(labels.to_numpy(), sort=True)
-    names, sizes = np.asarray(found), np.bincount(codes, weights)
+    codes, uniques = pd.factorize(labels.to_numpy(), sort=True)
+    names = np.asarray(uniques)
+    sizes = np.bincount(codes, weights)
     if len(names) < 2 and not is_fold:
         raise DataError(f"Every row is in one class, {quoted(labels.iloc[0])}. Give two or more.")
     if (lone := (sizes <= 1) & (np.bincount(codes) == 1)).any() and not is_fold:
@@ -481,29 +483,30 @@ def classes_of(
     means = (firsts - firsts[0]) + shifts
     centre = Centre(firsts[0], sizes @ means / sizes.sum())
     source = as_table(residuals).weighted(None if sample_weight is None else weights).source
-    root = scatter_root(source) / np.sqrt(sizes.sum() - len(sizes))
+    root = supervised.scatter_root(source) / np.sqrt(sizes.sum() - len(sizes))
     rounding = epsilon(result_type(values.dtype)) * np.abs(firsts + shifts).max(axis=0)
     within = Whitening.of(root, rounding, ridge)
-    return Classes(names, codes, sizes, centre, means - centre.offset, residuals, within)
+    return _Classes(names, codes, sizes, centre, means - centre.offset, residuals, within)
 
 
-def held_out_codes(classes: Classes, priors: Array) -> Array:
+def _held_out_codes(classes: _Classes, priors: Array) -> Array:
     """Classify each row by a fit without it, through a rank-one downdate (Lachenbruch 1967)."""
     codes, freedom = classes.codes, classes.freedom
     means, residuals = classes.whitened(classes.offsets), classes.whitened(classes.residuals)
     rows, stretch = np.arange(len(codes)), (classes.sizes / (classes.sizes - 1))[codes]
-    own, towards = np.sum(residuals**2, axis=1), residuals @ means.T
+    lengths, towards = np.sum(residuals**2, axis=1), residuals @ means.T
     gaps = np.sum(means**2, axis=1) + np.sum(means**2, axis=1)[:, None] - 2 * means @ means.T
     along = towards[rows, codes][:, None] - towards
     # Each row's squared distance from each mean, and that offset's product with its residual.
-    squares, products = own[:, None] + 2 * along + gaps[codes], own[:, None] + along
-    squares[rows, codes], products[rows, codes] = stretch**2 * own, stretch * own
-    left = np.maximum(freedom / stretch - own, 1e-12)[:, None]
+    squares = lengths[:, None] + 2 * along + gaps[codes]
+    products = lengths[:, None] + along
+    squares[rows, codes], products[rows, codes] = stretch**2 * lengths, stretch * lengths
+    left = np.maximum(freedom / stretch - lengths, 1e-12)[:, None]
     distances = (squares + products**2 / left) * (freedom - 1) / freedom
     return np.asarray(np.argmin(distances - 2 * np.log(priors), axis=1))
 
 
-def class_folds(labels: pd.Series, groups: pd.Series | None) -> Array:
+def _class_folds(labels: pd.Series, groups: pd.Series | None) -> Array:
     """Return each row's fold. The rows of a group share one, and each class is spread over all."""
     units = np.arange(len(labels)) if groups is None else group_codes(groups, labels.index)
     firsts = np.unique(units, return_index=True)[1]
@@ -513,17 +516,17 @@ def class_folds(labels: pd.Series, groups: pd.Series | None) -> Array:
     return folds[units]
 
 
-def refitted_codes(
-    study: Study, labels: pd.Series, classes: Classes, priors: Array, folds: Array
+def _refitted_codes(
+    study: Study, labels: pd.Series, classes: _Classes, priors: Array, folds: Array
 ) -> Array:
     """Classify each row by a fit, steps and all, without its fold."""
     codes, repeats = np.empty_like(folds), study.masses * study.sample_size
     for fold in range(folds.max() + 1):
         weights = (folds != fold) * (1.0 if study.weights is None else repeats)
         rows = for_fold(study.table, weights)
-        own = classes_of(rows, labels, weights, classes.within.ridge, is_fold=True)
-        places = pd.Index(classes.names).get_indexer(own.names)
-        held = own.whitened(rows.dense()[folds == fold] - own.centre.value)
-        distances = np.sum((held[:, None] - own.whitened(own.offsets)) ** 2, axis=2)
+        others = _summarise_classes(rows, labels, weights, classes.within.ridge, is_fold=True)
+        places = pd.Index(classes.names).get_indexer(others.names)
+        held = others.whitened(rows.dense()[folds == fold] - others.centre.value)
+        distances = np.sum((held[:, None] - others.whitened(others.offsets)) ** 2, axis=2)
         codes[folds == fold] = places[np.argmin(distances - 2 * np.log(priors[places]), axis=1)]
     return codes

@@ -1,13 +1,19 @@
-"""Rows as `loadings @ z + noise`, with z standard normal and the noise independent by column."""
+"""Rows as `loadings @ z + noise`, with z standard normal: posteriors, densities and EM."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.iteration import fixed_point
-from karhunen._sources.arrays import Array
+from karhunen._linalg.blanks.fit import mean_filled
+from karhunen._linalg.summaries.survey import moments_of
+from karhunen._models.base.checked_rows import mapped_rows, output_type
+from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.threads import runs
+from karhunen._tables.table import Table
 
 LEAST_NOISE = 1e-12
 """As a share of the columns' mean variance. Without noise there is no density."""
@@ -16,7 +22,7 @@ _TILE_ENTRIES = 2**18
 
 @dataclass(frozen=True)
 class Posterior:
-    """What the observed cells of some rows say about z."""
+    """What the observed cells of some rows say about z. The noise is independent by column."""
 
     means: Array
     covariances: Array
@@ -56,14 +62,66 @@ def _outer_products(rows: Array) -> Array:
     return np.asarray((rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1))
 
 
-def predictive_variances(found: Posterior, loadings: Array, noise: Array) -> Array:
+def predictive_variances(posterior: Posterior, loadings: Array, noise: Array) -> Array:
     """Return the variance of a new draw of every cell, given the observed cells of its row."""
-    flat = found.covariances.reshape(len(found.covariances), -1)
-    return np.asarray(np.maximum(flat @ _outer_products(loadings).T, 0)[found.kinds] + noise)
+    flat = posterior.covariances.reshape(len(posterior.covariances), -1)
+    return np.asarray(np.maximum(flat @ _outer_products(loadings).T, 0)[posterior.kinds] + noise)
 
 
 @dataclass(frozen=True)
-class Isotropic:
+class Observed:
+    """Rows with blanks, about the means of their observed cells."""
+
+    centred: Array
+    """Zero in the blanks."""
+    blank: Array
+    weights: Array
+    centre: Centre
+    norms: Array
+    """The weighted length of each centred column."""
+
+    @classmethod
+    def of(cls, table: Table) -> "Observed":
+        with table.naming_cells():
+            data = mean_filled(table.source)
+        values, weights = data.block.values, data.block.weights
+        moments = moments_of(data.block, values.dtype, center=True, diagonal=True)
+        values -= moments.centre.origin
+        values -= moments.centre.offset
+        values[data.blank] = 0
+        weights = np.ones(len(values)) if weights is None else weights
+        return cls(values, data.blank, weights, moments.centre, moments.true_norms)
+
+    @property
+    def counts(self) -> Array:
+        return np.asarray(self.weights @ ~self.blank)
+
+    @property
+    def spread(self) -> Array:
+        """Each column's standard deviation, with the divisor n."""
+        return np.asarray(self.norms * reciprocal(np.sqrt(self.counts)))
+
+
+def standardised(values: Array, centre: Centre, gain: Array) -> Array:
+    return np.asarray(((values - centre.origin) - centre.offset) * gain)
+
+
+def log_densities(
+    table: Table, centre: Centre, gain: Array, loadings: Array, noise: Array, dtype: DType
+) -> Any:
+    """Return the log-likelihood of each row's observed cells, in the data's units."""
+
+    def densities(values: Array) -> Array:
+        tiles = posteriors(standardised(values, centre, gain), loadings, noise)
+        logs = np.concatenate([each.log_densities for _, each in tiles])
+        return np.asarray(logs + ~np.isnan(values) @ np.log(gain))[:, None]
+
+    column = mapped_rows(table, densities, 1, output_type(table, dtype), has_blanks=True)
+    return table.in_kind(column[:, 0])
+
+
+@dataclass(frozen=True)
+class _Isotropic:
     """Probabilistic PCA's parameters, and how they were reached."""
 
     mean: Array
@@ -75,12 +133,13 @@ class Isotropic:
 
 def isotropic_em(
     values: Array, weights: Array, loadings: Array, noise: float, tolerance: float, limit: int
-) -> Isotropic:
+) -> _Isotropic:
     """Maximise the likelihood of the observed cells, whose variances are about one.
 
     Extrapolated points are kept only if they raise the likelihood, so it never falls.
     """
-    (p, k), history = loadings.shape, list[float]()
+    p, k = loadings.shape
+    history: list[float] = []
     start = plain = np.r_[np.c_[loadings, np.zeros(p)].ravel(), np.log(max(noise, LEAST_NOISE))]
     scored = start
 
@@ -97,7 +156,7 @@ def isotropic_em(
 
     outcome = fixed_point(step, start, tolerance, limit, history=8)
     slopes, noise = scored[:-1].reshape(p, k + 1), float(np.exp(scored[-1]))
-    return Isotropic(slopes[:, k], slopes[:, :k], noise, np.array(history), outcome.change)
+    return _Isotropic(slopes[:, k], slopes[:, :k], noise, np.array(history), outcome.change)
 
 
 def _em_step(values: Array, weights: Array, point: Array) -> tuple[Array, float]:
@@ -109,15 +168,16 @@ def _em_step(values: Array, weights: Array, point: Array) -> tuple[Array, float]
     # Sums over the rows in which each column is observed; the last is over all the rows.
     doubt, normal = np.zeros((p + 1, k, k)), np.zeros((p + 1, k + 1, k + 1))
     pull, squares, likelihood = np.zeros((p, k + 1)), 0.0, 0.0
-    for rows, found in posteriors(values - slopes[:, k], loadings, noise):
+    for rows, posterior in posteriors(values - slopes[:, k], loadings, noise):
         counts = weights[rows]
         counted = np.c_[~np.isnan(values[rows]) * counts[:, None], counts].T
-        design = np.c_[found.means, np.ones(len(counts))]
-        doubt += (counted @ found.covariances[found.kinds].reshape(-1, k * k)).reshape(doubt.shape)
+        design = np.c_[posterior.means, np.ones(len(counts))]
+        covariances = posterior.covariances[posterior.kinds].reshape(-1, k * k)
+        doubt += (counted @ covariances).reshape(doubt.shape)
         normal += (counted @ _outer_products(design)).reshape(normal.shape)
-        pull += found.residuals.T @ (design * counts[:, None])
-        squares += counts @ np.einsum("ij,ij->i", found.residuals, found.residuals)
-        likelihood += counts @ found.log_densities
+        pull += posterior.residuals.T @ (design * counts[:, None])
+        squares += counts @ np.einsum("ij,ij->i", posterior.residuals, posterior.residuals)
+        likelihood += counts @ posterior.log_densities
     normal[:, :k, :k] += doubt
     spread = (doubt[:p] @ loadings[:, :, None])[..., 0]
     pull[:, :k] -= spread

@@ -1,7 +1,7 @@
 """Probabilistic PCA (Tipping and Bishop 1999)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,14 +18,8 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import mapped_rows, output_type, real, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Method
-from karhunen._models.latent import latent_rows
-from karhunen._models.latent.latent_rows import Observed
-from karhunen._models.latent.likelihood import (
-    LEAST_NOISE,
-    isotropic_em,
-    posteriors,
-    predictive_variances,
-)
+from karhunen._models.latent import likelihood
+from karhunen._models.latent.likelihood import LEAST_NOISE, Observed, Posterior
 from karhunen._models.pca.component_count import parallel_analysis, whole_spectrum
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA, Held
@@ -110,9 +104,8 @@ class ProbabilisticPCA(Transformer):
             flags=["n_components", "scale", "max_iter"],
             defaults={"scale": True},
             prints={
-                "column_coordinates": (
-                    "Loadings (axes times the root of their variance above the noise)"
-                ),
+                "column_coordinates": "Loadings (axes times the root of their variance above the "
+                "noise)",
                 "estimated_cells": "Estimated cells",
             },
         ),
@@ -162,9 +155,42 @@ class ProbabilisticPCA(Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
-        table, sample_weight = self._training(X, sample_weight)
-        self._adopt(table, fit_model(self, real(table), sample_weight))
+        table, weights = self._training(X, sample_weight)
+        p = real(table).source.n_columns
+        tolerance, limit = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
+        pca = self._plain_pca(self.n_components)
+        settings = options_of(pca, table).settings
+        if p < 2:
+            raise DataError("The data has 1 feature(s) (column), and signal and noise need 2.")
+        if settings.count is not None and not 0 < settings.count < p:
+            raise ParameterError(
+                f"{parameter('n_components', settings.count)} does not suit {p:,} columns: the "
+                f"signal and the noise each need a direction. Ask for 1 to {p - 1:,}."
+            )
+        if self.n_components is None:
+            pca.n_components = max(parallel_analysis(table, weights, settings).count, 1)
+        bound = np.nan
+        try:
+            fitted = _fit_leading(pca, table, weights)
+            fit = _closed_form(fitted)
+            bound = _loss_bound(table.weighted(weights), settings, fitted)
+        except CellError as error:
+            if not np.isnan(error.value):
+                raise
+            fit = _by_em(pca, table.weighted(weights), tolerance, limit)
+        if fit.is_noiseless:
+            warn(
+                f"With {plural(len(fit.axes), 'component')} no noise is left, so the covariance "
+                "matrix is singular and the likelihood has no maximum. Scores and estimates hold, "
+                "but not the likelihood, information or standard errors. For those, keep fewer "
+                "components."
+            )
+        state = _attributes(fit, result_type(table.source.dtype))
+        self._adopt(table, state | {"information_loss_bound_": bound})
         return self
+
+    def _plain_pca(self, n_components: Any) -> PCA:
+        return PCA(n_components, scale=self.scale, ddof=0, random_state=self.random_state)
 
     def transform(self, X: Any) -> Any:
         """Return the mean of the hidden variables, given each row's observed cells."""
@@ -172,35 +198,34 @@ class ProbabilisticPCA(Transformer):
         return table.in_kind(self._scores(table))
 
     def _scores(self, table: Table) -> Any:
-        def means(values: Array) -> Array:
-            return np.concatenate([found.means for _, found in self._posteriors(values)])
-
-        return mapped_rows(
-            table, means, self.n_components_, output_type(table, self._dtype), has_blanks=True
-        )
+        dtype = output_type(table, self._dtype)
+        return mapped_rows(table, self._hidden_means, self.n_components_, dtype, has_blanks=True)
 
     def _linear_map(self) -> LinearMap:
         pulls = self._loadings / self._noise[:, None]
         precision = np.eye(self.n_components_) + self._loadings.T @ pulls
         return centred_map(self._centre.value, self._gain, np.linalg.solve(precision, pulls.T).T)
 
-    def _posteriors(self, values: Array) -> Any:
-        standard = latent_rows.standardised(values, self._centre, self._gain)
-        return posteriors(standard, self._loadings, self._noise)
+    def _posteriors(self, values: Array) -> Iterator[Posterior]:
+        standard = likelihood.standardised(values, self._centre, self._gain)
+        return (each for _, each in likelihood.posteriors(standard, self._loadings, self._noise))
+
+    def _hidden_means(self, values: Array) -> Array:
+        return np.concatenate([posterior.means for posterior in self._posteriors(values)])
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the noiseless rows, in the data's units, that these hidden variables give."""
         table = self._score_table(X)
         matrix, dtype = self._loadings.T / self._gain, output_type(table, self._dtype)
         with refusing_blanks(table):
-            found = reconstruct(table.source, matrix, self._centre.value, dtype)
-        return self._restored(table.in_kind(found))
+            rows = reconstruct(table.source, matrix, self._centre.value, dtype)
+        return self._restored(table.in_kind(rows))
 
     def score_samples(self, X: Any) -> Any:
         """Return the log-likelihood of each row's observed cells."""
         table = self._table(X)
         model = self._centre, self._gain, self._loadings, self._noise, self._dtype
-        return latent_rows.log_densities(table, *model)
+        return likelihood.log_densities(table, *model)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood of the rows."""
@@ -235,115 +260,105 @@ class ProbabilisticPCA(Transformer):
         if not return_std:
             return cells
         std = self._of_cells(table := self._table(X), self._errors)
-        is_frame = table.index is not None
-        return cells, pd.DataFrame(std, table.index, table.columns) if is_frame else table.in_kind(
-            std
-        )
+        if table.index is None:
+            return cells, table.in_kind(std)
+        return cells, pd.DataFrame(std, table.index, table.columns)
 
     def _of_cells(self, table: Table, function: Callable[[Array], Array]) -> Any:
         dtype = output_type(table, np.dtype(np.float32))
         return mapped_rows(table, function, len(self._gain), dtype, has_blanks=True)
 
     def _filled(self, values: Array) -> Array:
-        means = np.concatenate([found.means for _, found in self._posteriors(values)])
-        expected = means @ self._loadings.T / self._gain + self._centre.value
+        expected = self._hidden_means(values) @ self._loadings.T / self._gain + self._centre.value
         return np.where(np.isnan(values), expected, values)
 
     def _errors(self, values: Array) -> Array:
         variances = [
-            predictive_variances(found, self._loadings, self._noise)
-            for _, found in self._posteriors(values)
+            likelihood.predictive_variances(posterior, self._loadings, self._noise)
+            for posterior in self._posteriors(values)
         ]
         return np.where(np.isnan(values), np.sqrt(np.concatenate(variances)) / self._gain, 0)
 
     def _describe(self, study: Study) -> Description:
-        return describe(self, study)
-
-
-def describe(model: "ProbabilisticPCA", study: Study) -> Description:
-    table, (p, k) = study.table, model._loadings.shape
-    names, noise = table.column_labels, float(model.noise_variance_)
-    kept = variance_table(model.explained_variance_, model.explained_variance_ratio_)
-    variances = np.sum(model._loadings**2, axis=1) + model._noise
-    correlations = model._loadings / np.sqrt(variances)[:, None]
-    likelihoods = {"log_likelihood": on_host(model.score_samples(table))}
-    found = Description(
-        title="Probabilistic PCA",
-        methods=f"Columns were centred{and_scaled(model.scale)}. The model "
-        "of Tipping and Bishop (1999) was fitted by maximum likelihood, so variances divide by n.",
-        tables={
+        table, names = study.table, study.table.column_labels
+        p, k = self._loadings.shape
+        kept = variance_table(self.explained_variance_, self.explained_variance_ratio_)
+        variances = np.sum(self._loadings**2, axis=1) + self._noise
+        correlations = self._loadings / np.sqrt(variances)[:, None]
+        likelihoods = {"log_likelihood": on_host(self.score_samples(table))}
+        tables = {
             "eigenvalues": kept,
             "components": kept,
-            "column_coordinates": by_component(model.loadings_, names),
+            "column_coordinates": by_component(self.loadings_, names),
             "column_correlations": by_component(correlations, names),
             "column_cos2": by_component(correlations**2, names),
-            **cloud("row", study.index, on_host(model._scores(table)), None, study.masses),
+            **cloud("row", study.index, on_host(self._scores(table)), None, study.masses),
             "row_likelihood": pd.DataFrame(likelihoods, study.index),
-        },
-        notes=[scaling_note(model.scale)] if model.scale else [],
-        ddof=None if model.scale else 0,
-    )
-    if (extra := study.extra_rows) is not None:
-        found.tables |= cloud("supplementary_row", extra.index, model._scores(extra), None, None)
-    settings = options_of(plain_pca(model, k), table).settings
-    if study.blank is None and model.n_iter_ == 1:
-        whole = whole_spectrum(table.weighted(study.weights).source, settings)
-        listed = max(whole.rank, k)
-        spectrum = whole.deviations[:listed] ** 2, whole.shares[:listed]
-        found.tables["eigenvalues"] = variance_table(*spectrum)
-    else:
-        _add_blanks(found, model, study)
-    if model.n_components is None:
-        horn = parallel_analysis(table, study.weights, settings)
-        found.findings.append(horn.reason)
-        found.methods += f" {count_sentence(horn.count, k)}"
-        found.statistics["recommended_components"] = horn.count
-    bits = model.information_loss_bound_ / np.log(2)
-    lost = f"Whatever its distribution, they lose at most {bits:.2f}. " * bool(np.isfinite(bits))
-    found.statistics |= {"information_loss_bound": model.information_loss_bound_} if lost else {}
-    column = f"{scaled(model.scale)} column" if model.scale else "column"
-    parameters = p * k - k * (k - 1) / 2 + 1 + p
-    found.statistics |= {
-        "noise_variance": noise,
-        "mutual_information": model.mutual_information_,
-        "log_likelihood": model.log_likelihood_,
-        "bic": float(parameters * np.log(study.sample_size) - 2 * model.log_likelihood_),
-    }
-    found.findings.append(
-        f"The noise has a variance of {noise:.4g} in each {column}. "
-        f"A row's scores carry {model.mutual_information_ / np.log(2):.2f} bits about its signal. "
-        f"{lost}The log-likelihood is {model.log_likelihood_:,.2f}."
-    )
-    found.n_axes = len(found.tables["eigenvalues"]) - 1
-    return found
+        }
+        if (extra := study.extra_rows) is not None:
+            tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
+        description = Description(
+            title="Probabilistic PCA",
+            methods=f"Columns were centred{and_scaled(self.scale)}. The model of Tipping and "
+            "Bishop (1999) was fitted by maximum likelihood, so variances divide by n.",
+            tables=tables,
+            notes=[scaling_note(self.scale)] if self.scale else [],
+            ddof=None if self.scale else 0,
+        )
+        settings = options_of(self._plain_pca(k), table).settings
+        if study.blank is None and self.n_iter_ == 1:
+            whole = whole_spectrum(table.weighted(study.weights).source, settings)
+            n = max(whole.rank, k)
+            tables["eigenvalues"] = variance_table(whole.deviations[:n] ** 2, whole.shares[:n])
+        else:
+            self._add_blanks(description, study)
+        if self.n_components is None:
+            horn = parallel_analysis(table, study.weights, settings)
+            description.findings.append(horn.reason)
+            description.methods += f" {count_sentence(horn.count, k)}"
+            description.statistics["recommended_components"] = horn.count
+        lost = ""
+        if np.isfinite(bound := self.information_loss_bound_):
+            lost = f"Whatever its distribution, they lose at most {bound / np.log(2):.2f}. "
+            description.statistics["information_loss_bound"] = bound
+        column = f"{scaled(self.scale)} column" if self.scale else "column"
+        parameters = p * k - k * (k - 1) / 2 + 1 + p
+        description.statistics |= {
+            "noise_variance": float(self.noise_variance_),
+            "mutual_information": self.mutual_information_,
+            "log_likelihood": self.log_likelihood_,
+            "bic": float(parameters * np.log(study.sample_size) - 2 * self.log_likelihood_),
+        }
+        description.findings.append(
+            f"The noise has a variance of {float(self.noise_variance_):.4g} in each {column}. "
+            f"A row's scores carry {self.mutual_information_ / np.log(2):.2f} bits about its "
+            f"signal. {lost}The log-likelihood is {self.log_likelihood_:,.2f}."
+        )
+        return replace(description, n_axes=len(tables["eigenvalues"]) - 1)
 
-
-def _add_blanks(found: Description, model: "ProbabilisticPCA", study: Study) -> None:
-    p, k = model._loadings.shape
-    spectrum = np.r_[model.explained_variance_, np.full(p - k, model.noise_variance_)]
-    listed = max(min(p, study.n_rows - 1), k)
-    found.tables["eigenvalues"] = variance_table(spectrum, spectrum / spectrum.sum())[:listed]
-    values = study.table.dense()
-    rows, columns = np.nonzero(np.isnan(values))
-    filled, errors = (model._of_cells(as_table(values), x) for x in (model._filled, model._errors))
-    cells = {
-        "column": study.table.column_labels[columns],
-        "estimate": filled[rows, columns],
-        "standard_error": errors[rows, columns],
-    }
-    found.tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
-    found.notes += [
-        f"{plural(len(rows), 'missing cell was', 'missing cells were')} left out of the "
-        "likelihood, and then estimated from the model.",
-        "The eigenvalues are the model's, so those after the components all equal the noise.",
-    ]
-    found.methods += (
-        f" Missing cells ({len(rows):,}, or {len(rows) / values.size:.1%}) were taken to be "
-        "missing at random, and the likelihood of the others was maximised by EM."
-    )
-
-
-# The maximum-likelihood fit of probabilistic PCA.
+    def _add_blanks(self, description: Description, study: Study) -> None:
+        """Add the estimated cells, and the model's spectrum in place of the data's."""
+        p, k = self._loadings.shape
+        spectrum = np.r_[self.explained_variance_, np.full(p - k, self.noise_variance_)]
+        eigenvalues = variance_table(spectrum, spectrum / spectrum.sum())
+        description.tables["eigenvalues"] = eigenvalues[: max(min(p, study.n_rows - 1), k)]
+        values = study.table.dense()
+        rows, columns = np.nonzero(np.isnan(values))
+        cells = {
+            "column": study.table.column_labels[columns],
+            "estimate": self._of_cells(as_table(values), self._filled)[rows, columns],
+            "standard_error": self._of_cells(as_table(values), self._errors)[rows, columns],
+        }
+        description.tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
+        description.notes += [
+            f"{plural(len(rows), 'missing cell was', 'missing cells were')} left out of the "
+            "likelihood, and then estimated from the model.",
+            "The eigenvalues are the model's, so those after the components all equal the noise.",
+        ]
+        description.methods += (
+            f" Missing cells ({len(rows):,}, or {len(rows) / values.size:.1%}) were taken to be "
+            "missing at random, and the likelihood of the others was maximised by EM."
+        )
 
 
 @dataclass(frozen=True)
@@ -360,41 +375,6 @@ class _Fit:
     is_noiseless: bool
 
 
-def plain_pca(model: Any, n_components: Any) -> PCA:
-    return PCA(n_components, scale=model.scale, ddof=0, random_state=model.random_state)
-
-
-def fit_model(model: Any, table: Table, weights: Any) -> dict[str, Any]:
-    """Return the fitted attributes."""
-    tolerance, limit = check.number("tol", model.tol), check.whole("max_iter", model.max_iter)
-    pca, p = plain_pca(model, model.n_components), table.source.n_columns
-    settings = options_of(pca, table).settings
-    if p < 2:
-        raise DataError("The data has 1 feature(s) (column), and signal and noise need 2.")
-    if settings.count is not None and not 0 < settings.count < p:
-        raise ParameterError(
-            f"{parameter('n_components', settings.count)} does not suit {p:,} columns: the signal "
-            f"and the noise each need a direction. Ask for 1 to {p - 1:,}."
-        )
-    if model.n_components is None:
-        pca.n_components = max(parallel_analysis(table, weights, settings).count, 1)
-    bound = np.nan
-    try:
-        fit = _closed_form(fitted := _leading(pca, table, weights))
-        bound = _loss_bound(table.weighted(weights), settings, fitted)
-    except CellError as error:
-        if not np.isnan(error.value):
-            raise
-        fit = _by_em(pca, table.weighted(weights), tolerance, limit)
-    if fit.is_noiseless:
-        warn(
-            f"With {plural(len(fit.axes), 'component')} no noise is left, so the covariance "
-            "matrix is singular and the likelihood has no maximum. Scores and estimates hold, but "
-            "not the likelihood, information or standard errors. For those, keep fewer components."
-        )
-    return _attributes(fit, result_type(table.source.dtype)) | {"information_loss_bound_": bound}
-
-
 def _loss_bound(table: Table, settings: Settings, fitted: Decomposition) -> float:
     """Return ½ Σ log(eigenvalue / noise) over those left out (Geiger and Kubin 2012).
 
@@ -409,7 +389,8 @@ def _loss_bound(table: Table, settings: Settings, fitted: Decomposition) -> floa
     return float(np.log(left / left[-1]).sum()) if len(left) else 0.0
 
 
-def _leading(pca: PCA, table: Table, weights: Any) -> Decomposition:
+def _fit_leading(pca: PCA, table: Table, weights: Any) -> Decomposition:
+    """Fit the PCA, with at least one direction left for the noise."""
     fitted, p = Held(pca.fit(table, sample_weight=weights)).decomposition, table.source.n_columns
     if not fitted.total:
         raise DataError("No column varies from row to row, so there are no components.")
@@ -420,6 +401,7 @@ def _leading(pca: PCA, table: Table, weights: Any) -> Decomposition:
 
 
 def _closed_form(fitted: Decomposition) -> _Fit:
+    """Return the maximum-likelihood fit to complete rows."""
     (k, p), moments = fitted.axes.shape, fitted.moments
     unit = fitted.total / p**0.5
     noise = (fitted.rest / unit) ** 2 / (p - k)
@@ -427,56 +409,56 @@ def _closed_form(fitted: Decomposition) -> _Fit:
     noise = max(noise, LEAST_NOISE) if is_noiseless else noise
     variances = np.maximum((fitted.deviations / unit) ** 2, noise)
     logs = np.log(variances).sum() + (p - k) * np.log(noise) + 2 * np.log(fitted.scale * unit).sum()
-    likelihood = np.array([-moments.weight / 2 * (p * np.log(2 * np.pi * np.e) + logs)])
-    return _Fit(
-        moments.centre, fitted.scale, unit, fitted.axes, variances, noise, likelihood, is_noiseless
-    )
+    history = np.array([-moments.weight / 2 * (p * np.log(2 * np.pi * np.e) + logs)])
+    centre = moments.centre
+    return _Fit(centre, fitted.scale, unit, fitted.axes, variances, noise, history, is_noiseless)
 
 
 def _by_em(pca: PCA, table: Table, tolerance: float, limit: int) -> _Fit:
+    """Return the maximum-likelihood fit to rows with blanks, from the PCA of their mean fill."""
     data = Observed.of(table)
     spread, p = data.spread, table.source.n_columns
     scale = divisors(spread, check.scale(pca.scale))
     unit = float(np.hypot.reduce(spread / scale)) / p**0.5 or 1.0
     values = np.divide(data.centred, scale * unit, out=data.centred)
-    first = _leading(pca.set_params(scale=False), table.with_values(values), data.weights)
+    first = _fit_leading(pca.set_params(scale=False), table.with_values(values), data.weights)
     k = len(first.axes)
     purpose = f"EM for {k:,} components of {p:,} columns"
     reserve(8 * (6 * p * (k + 1) ** 2 + values.size), purpose, "Ask for fewer components.")
     values[data.blank] = np.nan
     start, noise = first.axes.T * first.deviations, first.rest**2 / (p - k)
     with blas_for(values.size):
-        found = isotropic_em(values, data.weights, start, noise, tolerance, limit)
-    is_noiseless = found.noise <= 2 * LEAST_NOISE
-    if found.change > tolerance and not is_noiseless:
+        em = likelihood.isotropic_em(values, data.weights, start, noise, tolerance, limit)
+    is_noiseless = em.noise <= 2 * LEAST_NOISE
+    if em.change > tolerance and not is_noiseless:
         warn(
-            f"After {plural(limit, 'iteration')} EM still moved by {found.change:.1e}, where "
+            f"After {plural(limit, 'iteration')} EM still moved by {em.change:.1e}, where "
             f"{tolerance:g} was wanted. Raise {parameter('max_iter')}, or ask for fewer components."
         )
-    left, sizes, _ = np.linalg.svd(found.loadings, full_matrices=False)
+    left, sizes, _ = np.linalg.svd(em.loadings, full_matrices=False)
     return _Fit(
-        centre=Centre(data.centre.origin, data.centre.offset + found.mean * scale * unit),
+        centre=Centre(data.centre.origin, data.centre.offset + em.mean * scale * unit),
         scale=scale,
         unit=unit,
         axes=(left * leading_phases(left.T, 1e-5)).T,
-        variances=sizes**2 + found.noise,
-        noise=found.noise,
-        log_likelihoods=found.log_likelihoods - data.counts @ np.log(scale * unit),
+        variances=sizes**2 + em.noise,
+        noise=em.noise,
+        log_likelihoods=em.log_likelihoods - data.counts @ np.log(scale * unit),
         is_noiseless=is_noiseless,
     )
 
 
-def _attributes(fit: _Fit, dtype: np.dtype[Any]) -> dict[str, Any]:
+def _attributes(fit: _Fit, dtype: DType) -> dict[str, Any]:
     k, p = fit.axes.shape
     loadings = fit.axes.T * np.sqrt(fit.variances - fit.noise)
     with np.errstate(over="ignore", under="ignore"):
         square = np.float64(fit.unit) ** 2
+        total = fit.variances.sum() + (p - k) * fit.noise
         numbers = {
             "components_": fit.axes,
             "loadings_": loadings * fit.unit,
             "explained_variance_": fit.variances * square,
-            "explained_variance_ratio_": fit.variances
-            / (fit.variances.sum() + (p - k) * fit.noise),
+            "explained_variance_ratio_": fit.variances / total,
             "noise_variance_": fit.noise * square,
             "mean_": fit.centre.value,
             "scale_": fit.scale,

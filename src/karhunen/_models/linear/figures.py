@@ -1,4 +1,4 @@
-"""How well a regression on the components predicts, and what sparse components cost."""
+"""Figures of a regression's predictions, of what sparse components cost, and of alarms' causes."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -19,6 +19,8 @@ from karhunen._results.result import Result
 from karhunen.errors import ParameterError
 
 _NAMED = 5
+_NUMBERED = 20
+_CAUSES = 10
 
 
 def predictions(
@@ -52,11 +54,10 @@ def predictions(
     canvas.equal_scales(ax)
     new, rows = np.empty((0, 2)), predicted.index
     if "new_row_observed" in result.tables:
-        new = np.c_[
-            result.tables["new_row_predictions"][name], result.tables["new_row_observed"][name]
-        ]
+        observed = result.tables["new_row_observed"]
+        new = np.c_[result.tables["new_row_predictions"][name], observed[name]]
         is_known = np.isfinite(new).all(axis=1)
-        new, rows = new[is_known], rows.append(result.tables["new_row_observed"].index[is_known])
+        new, rows = new[is_known], rows.append(observed.index[is_known])
     both = np.r_[xy, new]
     named = strongest(labels, rows, np.abs(both[:, 0] - both[:, 1]), _NAMED, "row")
     low, high = np.nanmin(both), np.nanmax(both)
@@ -70,7 +71,7 @@ def predictions(
     names.avoid_points(both)
     names.add(both[named], rows[named], ROW)
     sentences = [
-        "Points are the rows that the model was fitted on; on the dashed line it is exact.",
+        "Points are the rows that the model was fitted on; on the dashed line it is exact."
     ]
     if "fit" in result.tables:
         fit = result.tables["fit"].loc[name]
@@ -128,12 +129,8 @@ def cross_validation(
 def _response(frame: pd.DataFrame, response: Hashable | None) -> tuple[Hashable, str]:
     """Return the response's name and, if there are others, a sentence that says so."""
     place = 0 if response is None else places_of([response], list(frame), "response")[0]
-    return frame.columns[place], f"This is one of {frame.shape[1]} responses." * (
-        frame.shape[1] > 1
-    )
-
-
-_NUMBERED = 20
+    count = frame.shape[1]
+    return frame.columns[place], f"This is one of {count} responses." * (count > 1)
 
 
 def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
@@ -163,9 +160,6 @@ def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = N
         "Numbers count the columns that each component uses." * is_numbered,
     ]
     return canvas.finish(ax, sentences, caption)
-
-
-_CAUSES = 10
 
 
 def episode_causes(

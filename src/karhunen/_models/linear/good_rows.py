@@ -1,4 +1,4 @@
-"""T² and SPE of good rows under models that never saw them, nor their neighbours in time."""
+"""What a monitor's good rows tell: their autocorrelation, held-out T² and SPE, and any drift."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -36,29 +36,35 @@ def autocorrelation(plane: Plane, table: Table) -> float:
     first = table.whole().values[: max(_SAMPLED_CELLS // table.source.n_columns, 200), :]
     if (n := first.shape[0]) < _FEWEST_IN_TIME:
         return 0.0
-    found = 0.0
+    largest = 0.0
     for part in plane.parts(Block(as_table(first).dense())):
         part = part - part.mean(axis=0)
         if (total := np.sum(part**2)) > n * outliers.rounding_spe(plane.fitted):
             products = np.einsum("ij,ij->i", part[1:], part[:-1])
             if products.sum() > 3.3 * np.linalg.norm(products):
-                found = max(found, float(products.sum() / total))
-    return found if found > _SLIGHT else 0.0
+                largest = max(largest, float(products.sum() / total))
+    return largest if largest > _SLIGHT else 0.0
 
 
-def held_out(pca: PCA, history: History, completed: Table, memory: float, lags: int) -> Array:
-    """Return T² and SPE as two rows. With a `memory`, the folds are blocks with a gap each side.
+def held_out_distances(
+    pca: PCA, history: History, completed: Table, memory: float, lags: int
+) -> Array:
+    """Return two rows, T² and SPE, of the good rows under models that never saw them.
 
-    That is hv-block cross-validation (Racine 2000).
+    With a `memory`, the folds are blocks of time with a gap on each side. That is hv-block cross-
+    validation (Racine 2000).
     """
     table = history.training(lags)
     values, n = table.dense(), table.source.count_rows()
     known = np.flatnonzero(history.depth > lags)
-    rows, found, gap = np.arange(n), np.empty((2, n)), 0
+    rows = np.arange(n)
+    distances = np.empty((2, n))
+    gap = 0
     folds = rows % (n if n <= _LEAVE_ONE_OUT_ROWS else _FOLDS)
     if memory or lags:
         reach = np.log(_FORGOTTEN) / np.log(np.clip(memory, 0.01, 0.999))
-        folds, gap = rows * _FOLDS // n, int(min(np.ceil(reach) + lags, n // 8))
+        folds = rows * _FOLDS // n
+        gap = int(min(np.ceil(reach) + lags, n // 8))
     for fold in np.unique(folds):
         held = rows[is_held := folds == fold]
         is_used = (rows < held[0] - gap) | (rows > held[-1] + gap) if gap else ~is_held
@@ -68,13 +74,10 @@ def held_out(pca: PCA, history: History, completed: Table, memory: float, lags: 
             values = completed.dense()
         pca.fit(completed.source, sample_weight=is_used)
         plane = Plane(Held(pca).decomposition, Held(pca).filler)
-        found[:, held] = outliers.distances(plane, as_table(values[held]))[:2]
+        distances[:, held] = outliers.distances(plane, as_table(values[held]))[:2]
         # Complete rows will have residuals in the cells that were blank here.
-        found[1, held] /= 1 - np.isnan(values[held]).mean(axis=1)
-    return found
-
-
-# Whether a monitor's good rows drift, so that later rows will leave their range.
+        distances[1, held] /= 1 - np.isnan(values[held]).mean(axis=1)
+    return distances
 
 
 def drifting_columns(plane: Plane, table: Table) -> Array:
@@ -103,14 +106,11 @@ def wandering_columns(pca: Any, table: Table, limits: tuple[float, float], alpha
         return np.zeros(0, int)
     pca.fit(as_table(values[:cut]))
     plane = Plane(Held(pca).decomposition, Held(pca).filler)
-    excess = (
-        outliers.distances(plane, as_table(values[cut:]))[:2] / np.maximum(limits, 1e-300)[:, None]
-    )
+    later = values[cut:]
+    excess = outliers.distances(plane, as_table(later))[:2] / np.maximum(limits, 1e-300)[:, None]
     if (rates := np.mean(excess > 1, axis=1)).max() <= 2 * alpha + _TOO_MANY:
         return np.zeros(0, int)
-    moves = (
-        plane.parts(Block(values[cut:]))[1] if rates.argmax() else plane.standardised(values[cut:])
-    )
+    moves = plane.parts(Block(later))[1] if rates.argmax() else plane.standardised(later)
     sizes = np.mean(moves**2, axis=0)
     return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= sizes.max() / 2)]
 

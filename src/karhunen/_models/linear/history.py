@@ -1,6 +1,5 @@
 """Rows in their order of time, each beside those just before it (Ku, Storer and Georgakis 1995)."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,7 +33,7 @@ class History:
 
     @cached_property
     def _rows_in_a_lag(self) -> int:
-        """Rows that come more often than the model's have their past further back."""
+        """How many rows make one lag: several, if they come more often than the model's did."""
         if not (self.interval and self.times is not None):
             return 1
         steps = np.diff(np.unique(as_numbers(self.times)))
@@ -46,9 +45,9 @@ class History:
             return round(ratio)
         if len(self.times) <= _FEW_ROWS and ratio < 1:
             return 1
-        own, fitted = (duration_text(x, self.times) for x in (step, self.interval))
+        apart, fitted = (duration_text(x, self.times) for x in (step, self.interval))
         raise DataError(
-            f"These rows are {own} apart, and the model's lags are of {fitted}. Resample them to "
+            f"These rows are {apart} apart, and the model's lags are of {fitted}. Resample them to "
             "that, or fit a monitor on good rows at this interval."
         )
 
@@ -59,12 +58,12 @@ class History:
 
     @property
     def follows_gap(self) -> Array:
-        """In that order."""
+        """Which rows, in the order of time, come after a gap."""
         return self._sequence.follows_gap
 
     @property
     def depth(self) -> Array:
-        """For each row in that order, how many have come without a skip, itself included."""
+        """For each row in the order of time, how many have come without a skip, itself included."""
         return run_lengths(np.ones(len(self.order), bool), self._sequence.follows_skip)
 
     @property
@@ -74,18 +73,17 @@ class History:
     def sorted(self) -> "History":
         if self.times is None or np.all(np.diff(self.order) > 0):
             return self
-        return History(_rows_of(self.table, self.order), self.times.iloc[self.order])
+        return self._take(self.order)
 
     def without_empty_rows(self) -> "History":
-        if (
-            self.table.source.storage != "memory"
-            or not (is_empty := np.isnan(self.table.dense()).all(axis=1)).any()
-        ):
+        if self.table.source.storage != "memory":
             return self
-        rows = np.flatnonzero(~is_empty)
-        return History(
-            _rows_of(self.table, rows), None if self.times is None else self.times.iloc[rows]
-        )
+        rows = np.flatnonzero(~np.isnan(self.table.dense()).all(axis=1))
+        return self if len(rows) == self.table.source.count_rows() else self._take(rows)
+
+    def _take(self, rows: Array) -> "History":
+        times = None if self.times is None else self.times.iloc[rows]
+        return History(_rows_of(self.table, rows), times)
 
     def lagged(self, lags: int, table: Table | None = None) -> Table:
         """Return each row followed by those before it, which are blank beyond a gap."""
@@ -99,13 +97,12 @@ class History:
         for lag in range(lags + 1):
             steps = np.flatnonzero(depth > (back := lag * self._rows_in_a_lag))
             wide[self.order[steps], lag] = values[self.order[steps - back]]
-        wider = table.with_values(wide.reshape(n, -1))
-        return Table(
-            wider.source, lagged_names(list(table.column_labels), lags), table.index, table.like
-        )
+        names = list(table.column_labels)
+        names += [f"{name} (t-{lag})" for lag in range(1, lags + 1) for name in names]
+        return Table(table.with_values(wide.reshape(n, -1)).source, names, table.index, table.like)
 
     def training(self, lags: int, table: Table | None = None) -> Table:
-        """The same for sorted rows, without those whose past is not all known."""
+        """Return sorted rows beside their lags, without those whose past is not all known."""
         if not lags:
             return table or self.table
         return _rows_of(self.lagged(lags, table), np.flatnonzero(self.depth > lags))
@@ -125,16 +122,14 @@ def spans_of(is_member: Array, starts_anew: Array | bool = False) -> list[slice]
     return [slice(end - lengths[end - 1], end) for end in ends]
 
 
-def lagged_names(names: Sequence[Hashable], lags: int) -> list[Hashable]:
-    return [*names, *(f"{name} (t-{lag})" for lag in range(1, lags + 1) for name in names)]
-
-
 def _rows_of(table: Table, rows: Array) -> Table:
-    index, n = None if table.index is None else table.index[rows], table.source.count_rows()
+    """Return some rows of a table, which can still take its steps again for a fold."""
+    n = table.source.count_rows()
+    index = None if table.index is None else table.index[rows]
     table = replace(table.with_values(table.dense()[rows]), index=index)
     if isinstance(table, Derived):
         refit = table.refit
         return replace(table, refit=lambda x: _rows_of(refit(np.bincount(rows, x, n)), rows))
-    return (
-        replace(table, raw=_rows_of(table.raw, rows)) if isinstance(table, Preprocessed) else table
-    )
+    if isinstance(table, Preprocessed):
+        return replace(table, raw=_rows_of(table.raw, rows))
+    return table

@@ -16,19 +16,9 @@ from karhunen._models.base.checked_rows import real
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
-from karhunen._models.linear import good_rows
-from karhunen._models.linear.episodes import (
-    BLANK,
-    Corrections,
-    Episode,
-    beyond_limits,
-    episode_findings,
-    episode_tables,
-    of_sensors,
-    record_findings,
-)
+from karhunen._models.linear import episodes, good_rows
+from karhunen._models.linear.episodes import BLANK, Episode, SensorHabits
 from karhunen._models.linear.history import History, run_lengths, spans_of
-from karhunen._models.linear.sensors import SensorFault, SensorHabits
 from karhunen._models.pca import outliers
 from karhunen._models.pca.component_count import parallel_analysis, whole_spectrum
 from karhunen._models.pca.fitting import options_of
@@ -48,6 +38,8 @@ from karhunen._tables.table import Table
 from karhunen._tables.times import in_one_zone, usual_step
 from karhunen.errors import KarhunenWarning, ParameterError
 
+_TITLE = "PCA process monitoring"
+_CHART = "control_chart"
 _MOSTLY = 0.5
 _CHANGE_OVER_LIMIT = 10
 """A column that was constant adds at least so many times the limit to SPE when it changes."""
@@ -111,7 +103,7 @@ class PCAMonitor(Transformer):
         needs=Needs(watches_constants=True, is_timed=True),
         tags=("allow_nan", "sparse"),
         captions={
-            "control_chart": Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
+            _CHART: Caption("Control chart", ALARMS, keep="alarms", repeats="diagnostics"),
             "episodes": Caption(
                 "Episodes of alarms",
                 "Each run beyond a limit, with its peak as a multiple of that and the column that "
@@ -128,12 +120,8 @@ class PCAMonitor(Transformer):
             ),
         },
         figures=(
-            Figure(
-                "control_chart", "Control chart of T²", ["control_chart"], 0, {"statistic": "t2"}
-            ),
-            Figure(
-                "control_chart", "Control chart of SPE", ["control_chart"], 0, {"statistic": "spe"}
-            ),
+            Figure(_CHART, "Control chart of T²", [_CHART], arguments={"statistic": "t2"}),
+            Figure(_CHART, "Control chart of SPE", [_CHART], arguments={"statistic": "spe"}),
             Figure("episode_causes", "What began the main episode", ["episodes"]),
             *GENERAL,
         ),
@@ -174,13 +162,15 @@ class PCAMonitor(Transformer):
         alpha = check.fraction("alpha", self.alpha)
         check.choice("limits", self.limits, ("cross_validated", "classical"))
         check.whole("consecutive", self.consecutive)
-        lags, times, readings = check.whole("lags", self.lags, at_least=0), None, None
+        lags = check.whole("lags", self.lags, at_least=0)
+        times, readings = None, None
         if isinstance(X, History):
             X, times, readings = X.table, X.times, X.readings
         elif isinstance(X, pd.DataFrame):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
-        history = History(given := real(self._training(X)[0]), times).sorted().without_empty_rows()
+        rows = real(self._training(X)[0])
+        history = History(rows, times).sorted().without_empty_rows()
         interval = usual_step(times) if lags else None
         if lags and np.count_nonzero(history.depth > lags) < 4:
             raise ParameterError(
@@ -200,9 +190,8 @@ class PCAMonitor(Transformer):
                 f"{parameter('n_components')}."
             )
         completed = Held(pca).completed(table)
-        residual = outliers.residual_eigenvalues(
-            fitted, whole_spectrum(completed.source, settings, fitted)
-        )
+        spectrum = whole_spectrum(completed.source, settings, fitted)
+        residual = outliers.residual_eigenvalues(fitted, spectrum)
         classical = {
             "t2_new": limits.t2_for_new_rows(n, k, alpha),
             "t2_training": limits.t2_for_training_rows(n, k, alpha),
@@ -210,20 +199,19 @@ class PCAMonitor(Transformer):
             "spe": limits.jackson_mudholkar(residual, alpha),
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
-        memory = good_rows.autocorrelation(plane := Plane(fitted, Held(pca).filler), completed)
+        plane = Plane(fitted, Held(pca).filler)
+        memory = good_rows.autocorrelation(plane, completed)
         drifting = good_rows.drifting_columns(plane, completed)
         if self.limits == "cross_validated":
-            t2, spe = good_rows.held_out(
-                clone(pca).set_params(n_components=k), history, completed, memory, lags
-            )
+            trial = clone(pca).set_params(n_components=k)
+            t2, spe = good_rows.held_out_distances(trial, history, completed, memory, lags)
             if memory or lags:
                 t2_limit = limits.scaled_chi_square(t2.mean(), t2.var(ddof=1), alpha)
             spe_limit = limits.scaled_chi_square(spe.mean(), spe.var(ddof=1), alpha)
-        if memory and not len(drifting) and self.limits == "cross_validated":
-            drifting = good_rows.wandering_columns(
-                clone(pca).set_params(n_components=k), completed, (t2_limit, spe_limit), alpha
-            )
-        learnt = {
+            if memory and not len(drifting):
+                bounds = t2_limit, spe_limit
+                drifting = good_rows.wandering_columns(clone(trial), completed, bounds, alpha)
+        state = {
             "pca_": pca,
             "n_components_": k,
             "t2_limit_": t2_limit,
@@ -231,10 +219,10 @@ class PCAMonitor(Transformer):
             "spe_limit_": max(spe_limit, outliers.rounding_spe(fitted)),
             "classical_limits_": classical,
             "_lags": lags,
-            "_habits": SensorHabits.of(History(given, times, readings=readings)),
-            "_drifting": given.column_labels[pd.unique(drifting % given.source.n_columns)].tolist(),
+            "_habits": SensorHabits.of(History(rows, times, readings=readings)),
+            "_drifting": rows.column_labels[pd.unique(drifting % rows.source.n_columns)].tolist(),
         }
-        self._adopt(given, learnt, interval=interval)
+        self._adopt(rows, state, interval=interval)
         if self._drifting and times is not None:  # Otherwise the rows may just have been sorted.
             warn(good_rows.drift_sentence(self._drifting, alpha), KarhunenWarning)
         return self
@@ -243,13 +231,14 @@ class PCAMonitor(Transformer):
         super()._fit_study(replace(study, data=_histories(study)[0]))
 
     def _history(self, X: Any) -> History:
+        """Return new rows, matched to the model's columns and prepared, with their times."""
         if isinstance(X, History):
             return replace(X, interval=self._schema.interval)
         self._check_fitted()
         schema, table, readings = self._schema, X, None
         if not isinstance(X, Table):
-            given = self._matched(X)
-            readings = schema.blank_codes(replace(given, columns=schema.columns or given.columns))
+            raw = self._matched(X)
+            readings = schema.blank_codes(replace(raw, columns=schema.columns or raw.columns))
             table = schema.prepare(readings)
         table = replace(table, columns=names_after(schema.steps, schema.columns) or table.columns)
         is_frame = isinstance(X, pd.DataFrame) and schema.columns is not None
@@ -267,7 +256,7 @@ class PCAMonitor(Transformer):
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
-        table = self._history(X).lagged(self._lags)
+        table = self._history(X).lagged(self._lags)  # It checks that there is a fit.
         return Held(self.pca_).scores(table)
 
     def check(self, X: Any) -> pd.DataFrame:
@@ -288,7 +277,8 @@ class PCAMonitor(Transformer):
         table.loc[is_outage, ["spe", "spe_alarm"]] = np.nan, False
         table.loc[blank == 1, ["t2", "t2_alarm"]] = np.nan, False
         needed = check.whole("consecutive", self.consecutive)
-        faults, is_faulty = habits.faults(history, is_outage, needed), np.zeros(len(table), bool)
+        faults = list(habits.faults(history, is_outage, needed))
+        is_faulty = np.zeros(len(table), bool)
         for fault in faults:
             is_faulty[fault.rows] = True
         # A row that lacks a reading may look sound for that reason, and so ends no run. But while
@@ -322,34 +312,30 @@ class PCAMonitor(Transformer):
         "dead" or "frozen" for a sensor, or "outage".
         """
         checked = self._checked(self._history(X))
-        return episode_tables(*self._episodes(checked), checked.history.table.column_labels)[0]
+        return episodes.as_tables(*self._episodes(checked), checked.history.table.column_labels)[0]
 
     def _episodes(self, checked: "_Checked") -> tuple[list[Episode], pd.Index, Array]:
         """Return the episodes in the order of time, and each row's label and excess."""
-        history, bounds = checked.history, (self.t2_limit_, self.spe_limit_)
-        excess = np.max(
-            checked.table[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300), axis=1
-        )
-        order, places = history.order, np.argsort(history.order)
-        is_over, is_partial = excess[order] > 1, (checked.is_partial & ~checked.is_outage)[order]
-        told = np.flatnonzero(is_over | ~is_partial)
-        breaks = np.diff(np.cumsum(history.follows_gap)[told], prepend=0) > 0
-        runs = [
-            order[told[x.start] : told[x.stop - 1] + 1] for x in spans_of(is_over[told], breaks)
-        ]
-        found = list(of_sensors(history, checked.faults, checked.is_outage))
+        history, order = checked.history, checked.history.order
+        bounds = self.t2_limit_, self.spe_limit_
+        excess = (checked.table[["t2", "spe"]].to_numpy() / np.maximum(bounds, 1e-300)).max(axis=1)
+        is_over = excess[order] > 1
+        telling = np.flatnonzero(is_over | ~(checked.is_partial & ~checked.is_outage)[order])
+        breaks = np.diff(np.cumsum(history.follows_gap)[telling], prepend=0) > 0
+        spans = spans_of(is_over[telling], breaks)
+        runs = [order[telling[x.start] : telling[x.stop - 1] + 1] for x in spans]
+        events = [*checked.faults, *episodes.of_outages(history, checked.is_outage)]
         if runs := [run for run in runs if checked.is_beyond[run].any()]:
-            failed = {(name, row) for x in found for name in x.columns for row in x.rows}
-            corrections = Corrections(self._plane(), bounds, self._lags)
-            beyond = beyond_limits(history, runs, corrections, self._rows(history))
-            # A frozen reading soon lies beyond the limits too, which is no second episode.
-            found += [
-                x
-                for x in beyond
-                if x.later or not {(x.columns[0], x.rows[j]) for j in (0, -1)} <= failed
-            ]
+            failed = {(name, row) for x in events for name in x.columns for row in x.rows}
+            corrections = episodes.Corrections(self._plane(), bounds, self._lags)
+            for alarm in episodes.of_limits(history, runs, corrections, self._rows(history)):
+                # A frozen reading soon lies beyond the limits too, which is no second episode.
+                ends = {(alarm.columns[0], alarm.rows[j]) for j in (0, -1)}
+                if alarm.later or not ends <= failed:
+                    events.append(alarm)
         labels = checked.table.index if history.times is None else pd.Index(history.times)
-        return sorted(found, key=lambda episode: places[episode.rows[0]]), labels, excess
+        places = np.argsort(order)
+        return sorted(events, key=lambda episode: places[episode.rows[0]]), labels, excess
 
     def _plane(self) -> Plane:
         least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
@@ -368,9 +354,7 @@ class PCAMonitor(Transformer):
         blamed = np.full(len(checked.table), None)
         blamed[checked.is_outage] = BLANK
         for fault in checked.faults:
-            blamed[fault.rows[~checked.is_beyond[fault.rows]]] = (
-                checked.history.sensors.column_labels[fault.columns[0]]
-            )
+            blamed[fault.rows[~checked.is_beyond[fault.rows]]] = fault.columns[0]
         is_unsound = pd.notna(blamed[flagged])
         if is_unsound.any():
             causes["column"] = np.where(is_unsound, blamed[flagged], causes["column"])
@@ -388,78 +372,73 @@ class PCAMonitor(Transformer):
 
     def _describe_new(self, X: Any) -> Description:
         """Return what a report says of new rows alone."""
-        checked = self._checked(history := self._history(X))
-        found = self._episode_description(checked)
-        found.methods = (
-            f"The rows were checked against a saved model of good rows. {self._methods()}"
-        )
-        found.tables |= {"control_chart": checked.table.iloc[history.order], **_times(history)}
-        found.findings.insert(0, _verdict(checked.table, "row"))
-        return found
+        checked = self._checked(self._history(X))
+        description = self._episode_description(checked)
+        opening = "The rows were checked against a saved model of good rows."
+        description.methods = f"{opening} {self._methods()}"
+        description.tables |= checked.chart_tables()
+        description.findings.insert(0, checked.verdict("row"))
+        return description
 
     def _episode_description(self, checked: "_Checked") -> Description:
-        episodes, history = self._episodes(checked), checked.history
-        table, shares = episode_tables(*episodes, history.table.column_labels)
-        findings = episode_findings(*episodes, self.alpha, self.consecutive)
-        findings += record_findings(history, self._habits.step if self._habits else None)
+        events, history = self._episodes(checked), checked.history
+        table, shares = episodes.as_tables(*events, history.table.column_labels)
+        findings = episodes.as_findings(*events, self.alpha, self.consecutive)
+        findings += episodes.record_findings(history, self._habits.step if self._habits else None)
         findings += [good_rows.drift_sentence(self._drifting, self.alpha)] if self._drifting else []
         tables = {"episodes": table, "episode_contributions": shares}
-        return Description("PCA process monitoring", "", tables, self._bounds(), findings=findings)
+        return Description(_TITLE, "", tables, self._bounds(), findings=findings)
 
     def _describe(self, study: Study) -> Description:
-        (own, new), held = _histories(study), Held(self.pca_)
+        good, new = _histories(study)
+        held = Held(self.pca_)
         if new is not None:
             new = self._history(new)
             study = replace(study, extra_rows=self._rows(new))
         if self._lags:
-            wide, extra = (
-                held.completed(self._rows(x), always=True) if x else None for x in (own, new)
-            )
-            study = replace(study, table=wide or study.table, extra_rows=extra, blank=None)
-        found = held.describe(study)
-        if self._lags and found.cells:  # At the start and after a gap, the past is estimated.
-            blanks = Blanks.of(*(x.lagged(self._lags) if x else None for x in (own, new)))
-            found.cells = replace(found.cells, blanks=blanks)
-        found.title = "PCA process monitoring"
-        checked = self._checked(own)
-        found.tables |= {"diagnostics": checked.table, "outliers": self._causes(checked)}
-        found.tables |= {"control_chart": checked.table.iloc[own.order], **_times(own)}
+            wide = held.completed(self._rows(good), always=True)
+            extra = study.extra_rows and held.completed(study.extra_rows, always=True)
+            study = replace(study, table=wide, extra_rows=extra, blank=None)
+        description = held.describe(study)
+        tables, findings = description.tables, description.findings
+        if self._lags and description.cells:  # At the start and after a gap, the past is estimated.
+            blanks = Blanks.of(good.lagged(self._lags), new.lagged(self._lags) if new else None)
+            description.cells = replace(description.cells, blanks=blanks)
+        checked = self._checked(good)
+        tables |= {"diagnostics": checked.table, "outliers": self._causes(checked)}
+        tables |= checked.chart_tables()
         if new is not None:
-            episodes = self._episode_description(checked := self._checked(new))
-            found.tables |= episodes.tables | _times(new, "new_row_times")
-            found.tables["new_row_diagnostics"] = checked.table.iloc[new.order]
-            found.tables["new_row_alarms"] = self._causes(checked)
-            found.findings += [_verdict(checked.table, "new row"), *episodes.findings]
+            checked = self._checked(new)
+            alarms = self._episode_description(checked)
+            tables |= alarms.tables | _times(new, "new_row_times")
+            tables["new_row_diagnostics"] = checked.table.iloc[new.order]
+            tables["new_row_alarms"] = self._causes(checked)
+            findings += [checked.verdict("new row"), *alarms.findings]
         elif self._drifting:
-            found.findings.append(good_rows.drift_sentence(self._drifting, self.alpha))
-        found.statistics |= self._bounds()
+            findings.append(good_rows.drift_sentence(self._drifting, self.alpha))
+        bounds = f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE."
         rate = f" About {100 * self.alpha:g}% of good rows exceed each by chance."
-        found.findings.append(
-            f"The limits are {self.t2_limit_:.4g} for T² and {self.spe_limit_:.4g} for SPE."
-            + rate * (not self._drifting)
-        )
-        found.methods += f" {self._methods()}"
+        findings.append(bounds + rate * (not self._drifting))
         if memory := self.autocorrelation_:
             effect = "Alarms will come in runs."
             if self.limits == "classical":
                 effect = "Classical limits assume that they are not, and will give too many alarms."
-            found.findings.append(f"Successive rows are autocorrelated ({memory:.2f}). {effect}")
-        return found
+            findings.append(f"Successive rows are autocorrelated ({memory:.2f}). {effect}")
+        description.statistics |= self._bounds()
+        description.methods += f" {self._methods()}"
+        return replace(description, title=_TITLE)
 
     def _methods(self) -> str:
-        sentences = [
+        text = (
             "Rows were checked by Hotelling's T² and the squared prediction error (SPE), each "
-            f"against a limit that {100 * self.alpha:g}% of good rows exceed.",
-            self._origin_of_limits(),
-        ]
+            f"against a limit that {100 * self.alpha:g}% of good rows exceed. "
+        ) + self._origin_of_limits()
         if self._lags:
             earlier = plural(self._lags, "row")
-            sentences.append(
-                f"Each row was joined with the {earlier} before it (Ku and others 1995)."
-            )
+            text += f" Each row was joined with the {earlier} before it (Ku and others 1995)."
         if self.consecutive > 1:
-            sentences.append(f"An alarm took {self.consecutive} rows in a row beyond a limit.")
-        return " ".join(sentences)
+            text += f" An alarm took {self.consecutive} rows in a row beyond a limit."
+        return text
 
     def _origin_of_limits(self) -> str:
         if self.limits == "classical":
@@ -483,7 +462,15 @@ class _Checked:
     is_outage: Array
     is_partial: Array
     """Which lack a reading of a sensor that still works."""
-    faults: list[SensorFault]
+    faults: list[Episode]
+    """The dead and frozen sensors."""
+
+    def chart_tables(self) -> dict[str, pd.DataFrame]:
+        return {_CHART: self.table.iloc[self.history.order], **_times(self.history, "times")}
+
+    def verdict(self, noun: str) -> str:
+        count = int((self.table["t2_alarm"] | self.table["spe_alarm"]).sum())
+        return f"{count:,} of {plural(len(self.table), noun)} raised an alarm."
 
 
 def _histories(study: Study) -> tuple[History, History | None]:
@@ -499,12 +486,7 @@ def _histories(study: Study) -> tuple[History, History | None]:
     return history(0, study.table, study.times), new
 
 
-def _verdict(checked: pd.DataFrame, noun: str) -> str:
-    count = int((checked["t2_alarm"] | checked["spe_alarm"]).sum())
-    return f"{count:,} of {plural(len(checked), noun)} raised an alarm."
-
-
-def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:
+def _times(history: History, name: str) -> dict[str, pd.DataFrame]:
     if history.times is None:
         return {}
     times = in_one_zone(history.times).set_axis(history.table.row_labels(len(history.times)))
@@ -512,10 +494,9 @@ def _times(history: History, name: str = "times") -> dict[str, pd.DataFrame]:
 
 
 def _blank_share(is_counted: Array, block: Block, out: Any) -> None:
-    values = block.values
-    blank = (
-        with_entries(values, np.isnan(values.data).astype(float))
-        if sparse.issparse(values)
-        else np.isnan(block.dense())
-    )
+    """Fill `out` with the share of each row's counted cells that are blank."""
+    if sparse.issparse(block.values):
+        blank = with_entries(block.values, np.isnan(block.values.data).astype(float))
+    else:
+        blank = np.isnan(block.dense())
     out[:, :] = block.device.put((blank @ is_counted.astype(float) / is_counted.sum())[:, None])

@@ -7,8 +7,8 @@ import numpy as np
 from karhunen._models.base.estimator import LinearMap
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
-from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
-from karhunen._models.linear.regression import PRINTED, CalibratedRange, Learnt, Regression
+from karhunen._models.linear import regression
+from karhunen._models.linear.regression import CalibratedRange, Calibration, Folds, Regression
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.description import Description
 from karhunen._roles.study import Study
@@ -65,25 +65,24 @@ class PCR(Regression):
             "pcr",
             flags=["n_components", "scale", "cv"],
             defaults={"scale": True},
-            prints=PRINTED,
+            prints=regression.PRINTED,
             reads="calibration",
         ),
     )
 
     pca_: PCA
 
-    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> Learnt:
-        pca, errors = PCA(self.n_components, scale=self.scale, missing=self.missing), None
+    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> Calibration:
+        pca = PCA(self.n_components, scale=self.scale, missing=self.missing)
+        errors = None
         if folds:
-            pca.n_components, errors = _cross_validated(pca, table, Y, weights, folds)
+            pca.n_components, errors = _cross_validate(pca, table, Y, weights, folds)
         _, slopes, level = _regress(pca, table, Y, weights)
         held = Held(pca)
-        space = CalibratedRange(
-            held.centre.value, held.gain, held.axes, held.axes, held.score_deviations
-        )
-        return Learnt(
-            space.around(held.completed(table), weights), slopes, level, errors, {"pca_": pca}
-        )
+        centre, deviations = held.centre.value, held.score_deviations
+        space = CalibratedRange(centre, held.gain, held.axes, held.axes, deviations)
+        space = space.around(held.completed(table), weights)
+        return Calibration(space, slopes, level, errors, {"pca_": pca})
 
     def _scores(self, table: Table) -> Array:
         return on_host(Held(self.pca_).scores(table))
@@ -93,14 +92,14 @@ class PCR(Regression):
         return coefficients, np.atleast_1d(self.intercept_).astype(float)
 
     def _describe_components(self, study: Study) -> Description:
-        found = Held(self.pca_).describe(study, looks_again=True)
-        return replace(found, title="Principal component regression")
+        description = Held(self.pca_).describe(study, looks_again=True)
+        return replace(description, title="Principal component regression")
 
 
-def _cross_validated(
+def _cross_validate(
     pca: PCA, table: Table, Y: Array, weights: Array, folds: Folds
 ) -> tuple[int, Array]:
-    """One PCA a fold gives the errors of every count."""
+    """Return the count chosen, and the errors of every count, from one PCA a fold."""
     count = min(folds.most_components, table.source.n_columns, _MOST_TRIED)
     pca, squares = clone(pca), []
     for training, held in folds.splits:
@@ -108,10 +107,8 @@ def _cross_validated(
         rows = for_fold(table, seen)
         pca.n_components = min(count, rows.source.n_columns)
         scores, slopes, level = _regress(pca, rows, Y, seen)
-        squares.append(
-            held_out_squares(Y[held] - level, scores[held], slopes, weights[held], count)
-        )
-    return chosen_count(np.array(squares), np.array([weights[x].sum() for _, x in folds.splits]))
+        squares.append(regression.held_out_squares(Y - level, scores, slopes, weights, held, count))
+    return folds.choose_count(np.array(squares), weights)
 
 
 def _regress(pca: PCA, table: Table, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -120,7 +117,8 @@ def _regress(pca: PCA, table: Table, Y: Array, weights: Array) -> tuple[Array, A
     scores = on_host(Held(pca).scores(table)).astype(float) * ~Held(pca).decomposition.is_null
     level = weights @ Y / weights.sum()
     # Scores are uncorrelated, so each slope stands alone. A second sweep removes their rounding.
-    weighted, slopes = scores.T * weights, np.zeros((scores.shape[1], Y.shape[1]))
+    weighted = scores.T * weights
+    slopes = np.zeros((scores.shape[1], Y.shape[1]))
     inverse = reciprocal(np.einsum("ji,ij->j", weighted, scores))[:, None]
     for _ in range(2):
         slopes += weighted @ (Y - level - scores @ slopes) * inverse

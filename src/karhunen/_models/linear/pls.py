@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
 from operator import add
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,8 @@ from karhunen._models.base.checked_rows import check_rows, output_type, real
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
-from karhunen._models.linear.folds import Folds, chosen_count, held_out_squares
-from karhunen._models.linear.regression import PRINTED, CalibratedRange, Learnt, Regression
+from karhunen._models.linear import regression
+from karhunen._models.linear.regression import CalibratedRange, Calibration, Folds, Regression
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import AxisNames, Caption
@@ -111,7 +111,7 @@ class PLS(Regression, Transformer):
             "pls",
             flags=["n_components", "scale", "cv"],
             defaults={"scale": True},
-            prints=PRINTED,
+            prints=regression.PRINTED,
             reads="calibration",
         ),
         axis_names=AxisNames("LV"),
@@ -135,16 +135,18 @@ class PLS(Regression, Transformer):
     _imputer: PCA | None
     _dtype: DType
 
-    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> Learnt:
+    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> Calibration:
         pca = PCA(None if folds else self.n_components, scale=self.scale, missing=self.missing)
-        options, (n, p) = options_of(pca, table), (len(Y), table.source.n_columns)
-        if options.settings.n_components == "mle":
+        options = options_of(pca, table)
+        settings = options.settings
+        n, p = len(Y), table.source.n_columns
+        if settings.n_components == "mle":
             raise check.invalid("n_components", "mle", 'a number, a share, "cv" or None')
         check_rows(weights.sum())
-        check_size(n, p, options.settings)
+        check_size(n, p, settings)
         imputer, completed = None, table
         try:
-            found, errors = _fitted(table, table, None, Y, weights, folds, options.settings)
+            fit, errors = _fit_components(table, table, None, Y, weights, folds, settings)
         except CellError as error:
             if not (options.allows_blanks and np.isnan(error.value)):
                 with table.naming_cells():
@@ -152,27 +154,26 @@ class PLS(Regression, Transformer):
                 raise
             imputer = pca.set_params(n_components=None).fit(table, sample_weight=weights)
             completed = Held(imputer).completed(table)
-            found, errors = _fitted(completed, table, imputer, Y, weights, folds, options.settings)
+            fit, errors = _fit_components(completed, table, imputer, Y, weights, folds, settings)
         if options.allows_blanks and imputer is None:  # New rows may have blanks all the same.
             imputer = pca.set_params(n_components=min(_MOST_TRIED, n - 1, p) // 2 or 1)
             imputer.fit(table, sample_weight=weights)
-        deviations = np.sqrt(found.squares / (weights.sum() - 1))
-        explained = found.squares * np.sum(found.slopes**2, axis=1)
-        own = {
-            "vip_": np.sqrt(p * explained @ found.weights**2 / (explained.sum() or 1)),
-            "components_": found.weights,
-            "loadings_": found.loadings.T * deviations,
-            "explained_variance_ratio_": found.x_shares,
-            "_y_shares": explained / (found.y_total or 1),
-            "_spread": np.sqrt(np.sum((found.loadings.T * deviations) ** 2, axis=1))
-            * reciprocal(found.gain),
+        deviations = np.sqrt(fit.squares / (weights.sum() - 1))
+        explained = fit.squares * np.sum(fit.slopes**2, axis=1)
+        loadings = fit.loadings.T * deviations
+        attributes = {
+            "vip_": np.sqrt(p * explained @ fit.weights**2 / (explained.sum() or 1)),
+            "components_": fit.weights,
+            "loadings_": loadings,
+            "explained_variance_ratio_": fit.x_shares,
+            "_y_shares": explained / (fit.y_total or 1),
+            "_spread": np.sqrt(np.sum(loadings**2, axis=1)) * reciprocal(fit.gain),
             "_imputer": imputer,
             "_dtype": result_type(table.source.dtype),
         }
-        space = CalibratedRange(
-            found.centre, found.gain, found.rotations, found.loadings, deviations
-        )
-        return Learnt(space.around(completed, weights), found.slopes, found.level, errors, own)
+        space = CalibratedRange(fit.centre, fit.gain, fit.rotations, fit.loadings, deviations)
+        space = space.around(completed, weights)
+        return Calibration(space, fit.slopes, fit.level, errors, attributes)
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
@@ -183,7 +184,8 @@ class PLS(Regression, Transformer):
         space = self._range
         assert space is not None
         fill = None if self._imputer is None else Held(self._imputer).filler.completed
-        weights, dtype = (space.rotations * space.gain).T, output_type(real(table), self._dtype)
+        weights = (space.rotations * space.gain).T
+        dtype = output_type(real(table), self._dtype)
         centre = Centre(space.centre, np.zeros(len(space.centre)))
         with table.naming_cells():
             return project(table.source, centre, self._spread, weights, dtype, fill)
@@ -210,7 +212,7 @@ class PLS(Regression, Transformer):
         }
         if (extra := study.extra_rows) is not None:
             tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
-        found = Description(
+        description = Description(
             title="Partial least squares regression",
             methods=f"Predictors were centred{and_scaled(self.scale)}, and the components found by "
             "the kernel algorithm (Dayal and MacGregor 1997).",
@@ -219,20 +221,20 @@ class PLS(Regression, Transformer):
             held=f"{plural(len(shares), 'component holds', 'components hold')} "
             f"{percent(shares.sum())} of the predictors' variance.",
             ddof=None if self.scale else 1,
+            n_axes=min(study.n_rows - 1, study.table.source.n_columns),
         )
         if len(leading := importance["vip"][importance["vip"] > 1].sort_values()[::-1].index):
-            found.closing.append(f"The most important predictors are {listing(leading)}.")
+            description.closing.append(f"The most important predictors are {listing(leading)}.")
         if study.blank is not None:
             cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
-            found.notes.append(sentence := f"{cells} estimated beforehand, by iterative PCA.")
-            found.methods += f" {sentence}"
-        found.n_axes = min(study.n_rows - 1, study.table.source.n_columns)
-        return found
+            description.notes.append(sentence := f"{cells} estimated beforehand, by iterative PCA.")
+            description.methods += f" {sentence}"
+        return description
 
 
 @dataclass(frozen=True)
-class Vectors:
-    """With z = (row - centre) gain, and a row of each matrix for each component."""
+class _Components:
+    """PLS components of z = (row - centre) gain, with a row of each matrix for each."""
 
     centre: Array
     gain: Array
@@ -245,7 +247,7 @@ class Vectors:
     squares: Array
     """Each score's sum of squares; zero where the data has no further component."""
     total: float
-    """That of z."""
+    """The sum of squares of z."""
     y_total: float
 
     @property
@@ -257,87 +259,87 @@ class Vectors:
         least = _TRUSTED * self.total * np.sum(self.rotations**2, axis=1)
         return bool(np.all((self.squares > least) | (self.squares == 0)))
 
-    def first(self, count: int) -> Self:
-        names = ("weights", "rotations", "loadings", "slopes", "squares")
-        return replace(self, **{name: getattr(self, name)[:count] for name in names})
 
-
-def _fitted(
+def _fit_components(
     table: Table,
-    given: Table,
+    raw: Table,
     imputer: PCA | None,
     Y: Array,
     weights: Array,
     folds: Folds | None,
     settings: Settings,
-) -> tuple[Vectors, Array | None]:
-    """`table` is the `given` one with any blanks estimated by the `imputer`."""
-    (n, m), source, errors, both = Y.shape, table.source, None, None
-    p, labels = source.n_columns, folds.labels(n) if folds else None
+) -> tuple[_Components, Array | None]:
+    """Return the components and, if folds chose their number, the held-out errors.
+
+    `table` is the `raw` one with any blanks estimated by the `imputer`.
+    """
+    n, m = Y.shape
+    source, p = table.source, table.source.n_columns
     count = min(n - 1, p) if settings.count is None else settings.count
     count = min(count, folds.most_components, _MOST_TRIED) if folds else count
     parts = len(folds.splits) if folds else 1
     is_worth_it = p < _PASS * count * parts or source.storage in ("file", "cluster")
     by_matrix = is_worth_it and p < min(n, _WIDEST_MATRIX) and source.storage != "sparse"
     by_matrix = by_matrix and fits(32 * (parts + 1) * (p + m) ** 2) and 2 * parts < n
+    errors, both = None, None
     if folds:
-        is_refitted = learns_from(given) or table is not given
+        labels = folds.labels(n)
+        is_refitted = learns_from(raw) or table is not raw
         if by_matrix and labels is not None and not is_refitted:
-            held = moments_by_fold(source, Y, weights, labels)
+            held = _moments_by_fold(source, Y, weights, labels)
             each = [held[fold] for fold in range(parts)]
-            squares = [
-                squares_left(from_moments(others, p, count, settings), own)
-                for others, own in zip(others_of(each), each, strict=True)
-            ]
+            fits_without = (_from_moments(rest, p, count, settings) for rest in _others_of(each))
+            squares = list(map(_squares_left, fits_without, each))
             both = reduce(merge, each)
         else:
-            squares = [
-                _held_out(given, imputer, Y, weights, x, count, settings) for x in folds.splits
-            ]
-        sizes = np.array([weights[rows].sum() for _, rows in folds.splits])
-        count, errors = chosen_count(np.array(squares), sizes)
+            refit = partial(_refitted_squares, raw, imputer, Y, weights, count, settings)
+            squares = [refit(split) for split in folds.splits]
+        count, errors = folds.choose_count(np.array(squares), weights)
     elif by_matrix:
-        both = moments_by_fold(source, Y, weights, np.zeros(n, int))[0]
-    found = both and from_moments(both, p, count, settings)
-    if not (found and found.is_trusted):
-        found = from_rows(source, Y, weights, count, settings)
+        both = _moments_by_fold(source, Y, weights, np.zeros(n, int))[0]
+    fit = both and _from_moments(both, p, count, settings)
+    if not (fit and fit.is_trusted):
+        fit = _from_rows(source, Y, weights, count, settings)
     if settings.share is not None:
-        found = found.first(1 + int(np.sum(np.cumsum(found.x_shares)[:-1] <= settings.share)))
-    return found, errors
+        count = 1 + int(np.sum(np.cumsum(fit.x_shares)[:-1] <= settings.share))
+        names = ("weights", "rotations", "loadings", "slopes", "squares")
+        fit = replace(fit, **{name: getattr(fit, name)[:count] for name in names})
+    return fit, errors
 
 
-def _held_out(
+def _refitted_squares(
     table: Table,
     imputer: PCA | None,
     Y: Array,
     weights: Array,
-    split: tuple[Array, Array],
     count: int,
     settings: Settings,
+    split: tuple[Array, Array],
 ) -> Array:
-    (training, held), n = split, len(Y)
-    seen = weights * np.bincount(training, minlength=n)
+    """Return the sums of squares that a fit, steps and all, leaves of one fold's responses."""
+    training, held = split
+    seen = weights * np.bincount(training, minlength=len(Y))
     table = for_fold(table, seen)
     if imputer is not None:
         table = Held(clone(imputer).fit(table, sample_weight=seen)).completed(table, always=True)
     source = table.source
-    found = from_rows(source, Y, seen, min(count, source.n_columns), settings)
-    centre, axes = (
-        Centre(found.centre, np.zeros(len(found.centre))),
-        (found.rotations * found.gain).T,
-    )
+    fit = _from_rows(source, Y, seen, min(count, source.n_columns), settings)
+    centre = Centre(fit.centre, np.zeros(len(fit.centre)))
+    axes = (fit.rotations * fit.gain).T
     scores = on_host(project(source, centre, np.zeros(len(axes)), axes, np.dtype(float)))
-    return held_out_squares(Y[held] - found.level, scores[held], found.slopes, weights[held], count)
+    return regression.held_out_squares(Y - fit.level, scores, fit.slopes, weights, held, count)
 
 
-# Partial least squares from XᵀY and products with XᵀX, which every storage can give.
-
-
-def _vectors(
+def _kernel_pls(
     times: Callable[[Array], Array], cross: Array, count: int, total: float
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """Dayal and MacGregor's (1997) kernel algorithm, which deflates only XᵀY."""
-    (p, m), size, cross = cross.shape, np.linalg.norm(cross), cross.copy()
+    """Return weights, rotations, loadings, slopes and squares, from XᵀY and products with XᵀX.
+
+    It is Dayal and MacGregor's (1997) kernel algorithm, which deflates only XᵀY.
+    """
+    p, m = cross.shape
+    size = np.linalg.norm(cross)
+    cross = cross.copy()
     weights, rotations, loadings = np.zeros((3, count, p))
     slopes, squares = np.zeros((count, m)), np.zeros(count)
     for k in range(count):
@@ -362,36 +364,39 @@ def _gain(moments: Moments, settings: Settings) -> Array:
     return np.asarray((spread > 0) / divisors(spread, settings.scale))
 
 
-def from_moments(both: Moments, p: int, count: int, settings: Settings) -> Vectors:
-    """`both` are the moments of the p predictors and the responses side by side."""
+def _from_moments(both: Moments, p: int, count: int, settings: Settings) -> _Components:
+    """Fit from the moments of the p predictors and the responses side by side."""
     gain, mean = _gain(both, settings)[:p], both.centre.value
     factors = np.r_[gain, np.ones(len(mean) - p)] * both.unit
     scatter = both.scatter * factors * factors[:, None]
-    own, squares = np.ascontiguousarray(scatter[:p, :p]), scatter.diagonal()
+    gram, squares = np.ascontiguousarray(scatter[:p, :p]), scatter.diagonal()
     total = float(squares[:p].sum())
-    with blas_for(own.size):
-        found = _vectors(own.__matmul__, scatter[:p, p:], count, total)
-    return Vectors(mean[:p], gain, mean[p:], *found, total, float(squares[p:].sum()))
+    with blas_for(gram.size):
+        vectors = _kernel_pls(gram.__matmul__, scatter[:p, p:], count, total)
+    return _Components(mean[:p], gain, mean[p:], *vectors, total, float(squares[p:].sum()))
 
 
-def from_rows(source: Source, Y: Array, weights: Array, count: int, settings: Settings) -> Vectors:
-    """One pass a component, and no p x p matrix."""
+def _from_rows(
+    source: Source, Y: Array, weights: Array, count: int, settings: Settings
+) -> _Components:
+    """Fit with one pass over the rows for each component, and no p x p matrix."""
     weighted = source if (weights == 1).all() else source.weighted(weights)
     moments = survey(weighted, _DOUBLE, center=True, diagonal=True)
     gain, level = _gain(moments, settings), weights @ Y / weights.sum()
-    answers, total = (Y - level) * weights[:, None], float(np.sum((moments.norms * gain) ** 2))
+    answers = (Y - level) * weights[:, None]
+    total = float(np.sum((moments.norms * gain) ** 2))
     operator = standardise(weighted, moments, settings, _DOUBLE)
     origin = operator.centre.origin
     cross = _numbered(source).reduce(partial(_cross_products, answers, origin), add)
     cross = (cross - np.outer(operator.centre.offset, answers.sum(axis=0))) * gain[:, None]
     back = gain * reciprocal(operator.gain)
-    found = _vectors(lambda x: operator.apply((x * back)[None])[0] * back, cross, count, total)
+    vectors = _kernel_pls(lambda x: operator.apply((x * back)[None])[0] * back, cross, count, total)
     y_total = float(np.sum(answers * (Y - level)))
-    return Vectors(moments.centre.value, gain, level, *found, total, y_total)
+    return _Components(moments.centre.value, gain, level, *vectors, total, y_total)
 
 
 def _numbered(source: Source) -> Source:
-    """Weights travel with their rows in every storage, and so can say which rows a block has."""
+    """Return the rows with their numbers as weights, which travel with them in every storage."""
     return source.weighted(np.arange(1.0, source.count_rows() + 1))
 
 
@@ -401,55 +406,57 @@ def _positions(block: Block) -> Array:
 
 
 def _cross_products(answers: Array, origin: Array, block: Block) -> Array:
-    own, whole = answers[_positions(block)], in_memory(block)
-    found = np.zeros((whole.n_columns, answers.shape[1]))
+    responses, whole = answers[_positions(block)], in_memory(block)
+    products = np.zeros((whole.n_columns, answers.shape[1]))
     for rows in runs(whole.n_rows, max(_CHUNK_CELLS // 16 // whole.n_columns, 16)):
         part = whole.part(rows)
         is_plain = part.device.is_host and not origin.any()
-        found += (part.values if is_plain else part.dense() - origin).T @ own[rows]
-    return np.asarray(found)
+        products += (part.values if is_plain else part.dense() - origin).T @ responses[rows]
+    return np.asarray(products)
 
 
-def moments_by_fold(source: Source, Y: Array, weights: Array, folds: Array) -> dict[int, Moments]:
+def _moments_by_fold(source: Source, Y: Array, weights: Array, folds: Array) -> dict[int, Moments]:
     """Return the moments of each fold's predictors and responses side by side, from one pass."""
     summarise = partial(_block_by_fold, Y, None if (weights == 1).all() else weights, folds)
-    return _numbered(source).reduce(summarise, _merged, UNSPLIT)
+    return _numbered(source).reduce(summarise, _merge_folds, UNSPLIT)
 
 
 def _block_by_fold(
     Y: Array, weights: Array | None, folds: Array, block: Block
 ) -> dict[int, Moments]:
-    positions, values, found = _positions(block), block.dense(), dict[int, Moments]()
-    p, own = values.shape[1], folds[positions]
+    positions, values = _positions(block), block.dense()
+    moments: dict[int, Moments] = {}
+    p, labels = values.shape[1], folds[positions]
     buffer = np.empty((min(max(_CHUNK_CELLS // p, 4 * p), len(values)), p + Y.shape[1]))
-    for fold in np.unique(own).tolist():
-        members = np.flatnonzero(own == fold)
+    for fold in np.unique(labels).tolist():
+        members = np.flatnonzero(labels == fold)
         for run in runs(len(members), len(buffer)):
             rows, cells = members[run], buffer[: run.stop - run.start]
             for few in runs(len(rows), 64):  # Gathered while in cache.
                 cells[few, :p] = values[rows[few]]
             cells[:, p:] = Y[positions[rows]]
             part = Block(cells, None if weights is None else weights[positions[rows]])
-            found = _merged(found, {fold: survey(DenseSource(part), _DOUBLE, True, False)})
-    return found
+            moments = _merge_folds(moments, {fold: survey(DenseSource(part), _DOUBLE, True, False)})
+    return moments
 
 
-def _merged(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
+def _merge_folds(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
     return a | {fold: merge(a[fold], each) if fold in a else each for fold, each in b.items()}
 
 
-def others_of(parts: list[Moments]) -> list[Moments]:
+def _others_of(parts: list[Moments]) -> list[Moments]:
     """Return for each part the moments of all the rest, in few merges."""
-    before, after = list(accumulate(parts[:-1], merge)), list(accumulate(parts[:0:-1], merge))[::-1]
+    before = list(accumulate(parts[:-1], merge))
+    after = list(accumulate(parts[:0:-1], merge))[::-1]
     return [after[0], *map(merge, before, after[1:]), before[-1]]
 
 
-def squares_left(found: Vectors, held: Moments) -> Array:
+def _squares_left(fit: _Components, held: Moments) -> Array:
     """Return the sums of squares that 0, 1, 2, ... components leave of other rows' responses."""
-    p, gap = len(found.centre), held.centre.value - np.r_[found.centre, found.level]
+    p, gap = len(fit.centre), held.centre.value - np.r_[fit.centre, fit.level]
     about = held.scatter * held.unit * held.unit[:, None] + held.weight * np.outer(gap, gap)
-    rotations = found.rotations * found.gain
+    rotations = fit.rotations * fit.gain
     between, with_y = rotations @ about[:p, :p] @ rotations.T, rotations @ about[:p, p:]
-    earlier = np.tril(between, -1) @ found.slopes
-    steps = found.slopes * (between.diagonal()[:, None] * found.slopes + 2 * (earlier - with_y))
+    earlier = np.tril(between, -1) @ fit.slopes
+    steps = fit.slopes * (between.diagonal()[:, None] * fit.slopes + 2 * (earlier - with_y))
     return np.asarray(np.maximum(np.cumsum(np.r_[about.diagonal()[None, p:], steps], axis=0), 0))

@@ -1,4 +1,4 @@
-"""What regressions on components share: the choice of their number, predictions and tables."""
+"""What PCR and PLS share: cross-validation, predictions, their range, and mistyped responses."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -9,16 +9,24 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, KFold, check_cv
 
-from karhunen._messages import Option, collected_warnings, listing, percent, plural, quoted, warn
+from karhunen._messages import (
+    Option,
+    collected_warnings,
+    listing,
+    parameter,
+    percent,
+    plural,
+    quoted,
+    warn,
+)
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import real
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
-from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin
-from karhunen._models.base.response import Response, numeric_response
-from karhunen._models.linear.folds import Folds, folds_of
+from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
+from karhunen._models.base.response import group_codes, numeric_response
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.findings import wild_findings
@@ -33,7 +41,7 @@ from karhunen._statistics import limits
 from karhunen._stored import stored
 from karhunen._tables.joining import check_same_order, paired_weights
 from karhunen._tables.table import Table, as_table
-from karhunen.errors import KarhunenError, KarhunenWarning
+from karhunen.errors import DataError, KarhunenError, KarhunenWarning, ParameterError
 
 _FEWEST_COPIED, _HASHED = 20, 200
 PRINTED = {
@@ -53,10 +61,95 @@ _TILE_CELLS = 2**16
 _SAMPLED_ROWS = 5000
 
 
+@dataclass(frozen=True)
+class Folds:
+    splits: list[tuple[Array, Array]]
+    """The positions of the rows to fit, and of those to predict."""
+    words: str
+
+    @property
+    def most_components(self) -> int:
+        return min(len(training) for training, _ in self.splits) - 1
+
+    def labels(self, n: int) -> Array | None:
+        """Return each row's fold, if each is held out once from a fit to all the other folds."""
+        labels = np.full(n, -1)
+        for fold, (training, held) in enumerate(self.splits):
+            uses = np.bincount(np.r_[training, held], minlength=n)
+            if (uses != 1).any() or (labels[held] >= 0).any():
+                return None
+            labels[held] = fold
+        return labels if labels.min() >= 0 else None
+
+    def choose_count(self, squares: Array, weights: Array) -> tuple[int, Array]:
+        """Return the least count within one standard error of the best, and the mean squares.
+
+        `squares` are sums by fold, count and response, and `weights` are the rows'.
+        """
+        sizes = np.array([weights[held].sum() for _, held in self.splits])
+        squares, sizes = squares[sizes > 0], sizes[sizes > 0]
+        errors = squares.sum(axis=0) / sizes.sum()
+        # Each response counts by its own spread, so that its unit does not matter.
+        by_fold = squares @ reciprocal(errors[0]) / sizes[:, None]
+        shares = sizes / sizes.sum()
+        means = shares @ by_fold
+        best = int(np.argmin(means))
+        doubt = np.sqrt(shares @ (by_fold[:, best] - means[best]) ** 2 / max(len(sizes) - 1, 1))
+        return int(np.argmax(means <= means[best] * (1 + 1e-9) + doubt + 1e-15)), errors
+
+
+def _make_folds(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) -> Folds:
+    """Split the rows as `cv` says, with those of a group together."""
+    if (n := len(Y)) < 3:
+        raise DataError(
+            f"Cross-validation needs 3 rows, and the data has {plural(n, 'sample')}. "
+            f"Give {parameter('n_components')} as a number."
+        )
+    codes = None if groups is None else group_codes(groups, table.row_labels(n))
+    if check.is_whole(cv):
+        count = min(check.whole("cv", cv, 2), n if codes is None else int(codes.max()) + 1)
+        kind = KFold if codes is None else GroupKFold
+        cv = kind(count, shuffle=True, random_state=check.seed(random_state))
+    try:
+        target = Y[:, 0] if Y.shape[1] == 1 else Y
+        splits = [tuple(map(np.asarray, each)) for each in check_cv(cv).split(Y, target, codes)]
+    except ValueError as error:
+        raise ParameterError(
+            f"cv could not split the rows: {error} Give a number of folds or a splitter, and "
+            "groups to fit if the splitter needs them."
+        ) from None
+    rows = np.arange(n)
+    folds = [(rows[training], rows[held]) for training, held in splits]
+    if codes is not None and any(np.isin(codes[held], codes[used]).any() for used, held in folds):
+        raise ParameterError(
+            "cv parts the rows of a group. Give a number of folds, or a splitter like GroupKFold."
+        )
+    together = " that kept each group together" * (codes is not None)
+    return Folds(folds, f"{plural(len(folds), 'fold')}{together}")
+
+
+def held_out_squares(
+    residuals: Array, scores: Array, slopes: Array, weights: Array, held: Array, count: int
+) -> Array:
+    """Return the weighted sums of squares that 0 to `count` components leave in `held` rows.
+
+    A fold whose steps have left fewer columns than that gains nothing from further components.
+    """
+    residuals, weights = residuals[held], weights[held]
+    squares = [weights @ residuals**2]
+    for score, slope in zip(scores[held].T, slopes, strict=True):
+        residuals = residuals - np.outer(score, slope)
+        squares.append(weights @ residuals**2)
+    return np.array(squares + squares[-1:] * (count + 1 - len(squares)))
+
+
 @stored("CalibratedRange")
 @dataclass(frozen=True)
 class CalibratedRange:
-    """With z = (row - centre) gain, the scores are t = z rotationsᵀ, and z - t loadings is left."""
+    """The region in which a regression has seen rows, and so can be trusted.
+
+    With z = (row - centre) gain, the scores are t = z rotationsᵀ, and z - t loadings is left.
+    """
 
     centre: Array
     gain: Array
@@ -81,12 +174,11 @@ class CalibratedRange:
         spe_limit = spe.max() * (n / (n - k - 1)) ** 2 if k < n - 2 else np.inf
         size = np.linalg.norm(self.deviations) + np.linalg.norm(self.centre * self.gain)
         rounding = float(1e3 * epsilon(result_type(table.source.dtype)) * size) ** 2
-        return replace(
-            self, t2_limit=_FAR * max(t2.max(), t2_limit), spe_limit=_FAR * max(spe_limit, rounding)
-        )
+        t2_limit = _FAR * max(t2.max(), t2_limit)
+        return replace(self, t2_limit=t2_limit, spe_limit=_FAR * max(spe_limit, rounding))
 
     def is_beyond(self, table: Table, scores: Array) -> Array:
-        """Rows that are not in memory are judged by their scores alone."""
+        """Return which rows lie outside. Those not in memory are judged by their scores alone."""
         with np.errstate(over="ignore", invalid="ignore"):
             is_far = self._t2(scores) > self.t2_limit
             if table.source.storage == "memory" and len(self.rotations) < len(self.centre):
@@ -97,15 +189,15 @@ class CalibratedRange:
         return np.asarray(np.sum((scores * reciprocal(self.deviations)) ** 2, axis=1))
 
     def _spe(self, values: Array, scores: Array) -> Array:
-        found = np.empty(len(values))
+        spe = np.empty(len(values))
         for rows in runs(len(values), max(_TILE_CELLS // len(self.centre), 16)):
             left = values[rows] - self.centre
             left *= self.gain
             left -= scores[rows] @ self.loadings
-            found[rows] = np.einsum("ij,ij->i", left, left)
-            if np.isnan(found[rows]).any():
-                found[rows] = np.nansum(left**2, axis=1)
-        return found
+            spe[rows] = np.einsum("ij,ij->i", left, left)
+            if np.isnan(spe[rows]).any():
+                spe[rows] = np.nansum(left**2, axis=1)
+        return spe
 
 
 class Regression(RegressorMixin, MultiOutputMixin, Estimator):
@@ -200,7 +292,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         self.preprocess = preprocess
 
     @abstractmethod
-    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> "Learnt":
+    def _learn(self, table: Table, Y: Array, weights: Array, folds: Folds | None) -> "Calibration":
         """Fit, with the count that these folds choose if there are any."""
 
     @abstractmethod
@@ -223,50 +315,51 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
         folds = None
         if isinstance(self.n_components, str) and self.n_components == "cv":
-            folds = folds_of(self.cv, response.values, groups, table, self.random_state)
-        found = self._learn(table, response.values, weights, folds)
-        coefficients = (found.range.rotations * found.range.gain).T @ found.slopes
-        intercept = found.level - found.range.centre @ coefficients
-        learnt = found.own | {
+            folds = _make_folds(self.cv, response.values, groups, table, self.random_state)
+        fit = self._learn(table, response.values, weights, folds)
+        coefficients = (fit.range.rotations * fit.range.gain).T @ fit.slopes
+        state = fit.attributes | {
             "coef_": response.shaped(coefficients).T,
-            "intercept_": response.shaped(intercept)[()],
-            "n_components_": len(found.slopes),
-            "_slopes": response.shaped(found.slopes),
-            "_level": response.shaped(found.level),
+            "intercept_": response.shaped(fit.level - fit.range.centre @ coefficients)[()],
+            "n_components_": len(fit.slopes),
+            "_slopes": response.shaped(fit.slopes),
+            "_level": response.shaped(fit.level),
             "_responses": response.names,
-            "_range": found.range,
-            "_folds": folds.words if folds and found.errors is not None else "",
+            "_range": fit.range,
+            "_folds": folds.words if folds else "",
         }
-        for sentence in _wild_responses(response, table.row_labels(n), weights):
+        if fit.errors is not None:
+            state["cv_errors_"] = response.shaped(np.sqrt(fit.errors))
+        used = weights > 0
+        labels = table.row_labels(n)
+        wild = wild_cells(response.values[used], labels[used], pd.Index(response.names))
+        for sentence in wild_findings(wild):
             warn(sentence, KarhunenWarning)
-        if found.errors is not None:
-            learnt["cv_errors_"] = response.shaped(np.sqrt(found.errors))
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         return self
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = super()._study(data, roles)
-        if not len(cells := mistyped(self, study)):
+        if not len(cells := _mistyped_responses(self, study)):
             return study
         study = super()._study(data, replace(roles, left_out_rows=tuple(cells.index)))
-        study = replace(study, doubts=(left_out_doubt(cells), *study.doubts))
-        rows = plural(cells.index.nunique(), "row", "rows")
-        return study.noted(
-            Treatment(f"The fit left out {rows} whose response was plainly mistyped.")
-        )
+        study = replace(study, doubts=(_left_out_doubt(cells), *study.doubts))
+        rows = plural(cells.index.nunique(), "row")
+        note = f"The fit left out {rows} whose response was plainly mistyped."
+        return study.noted(Treatment(note))
 
     def _fit_study(self, study: Study) -> None:
         groups = study.replicates if check.is_whole(self.cv) else study.fold_groups
         if groups is None and check.is_whole(self.cv):
-            groups = _copies(study.table)
-        given = {"sample_weight": study.weights, "groups": groups}
-        self.fit(study.table, study.y, **{name: x for name, x in given.items() if x is not None})
+            groups = _copy_codes(study.table)
+        options = {"sample_weight": study.weights, "groups": groups}
+        self.fit(study.table, study.y, **{name: x for name, x in options.items() if x is not None})
 
     def predict(self, X: Any) -> Any:
         """Return the predicted responses, with a warning for rows unlike those of the fit."""
         predicted, is_far = self._predicted(table := self._table(X))
         if is_far.any():
-            warn(far_sentence(table.row_labels(len(is_far))[is_far]), KarhunenWarning)
+            warn(_far_sentence(table.row_labels(len(is_far))[is_far]), KarhunenWarning)
         return predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -279,12 +372,10 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         return float(r2_score(y, self.predict(table), sample_weight=weights))
 
     def _predicted(self, table: Table) -> tuple[Array, Array]:
+        """Return the predictions, and which rows lie outside the calibrated range."""
         scores = self._scores(table)
-        is_far = (
-            np.zeros(len(scores), bool)
-            if self._range is None
-            else self._range.is_beyond(table, scores)
-        )
+        space = self._range  # Older model files have none.
+        is_far = space.is_beyond(table, scores) if space else np.zeros(len(scores), bool)
         return (scores @ self._slopes + self._level).astype(scores.dtype, copy=False), is_far
 
     def _predictions(self, table: Table) -> tuple[pd.DataFrame, Array]:
@@ -293,11 +384,13 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table, is_far = self._predictions(self._table(X))
-        table.attrs["notes"] = [far_sentence(table.index[is_far])] if is_far.any() else []
+        table.attrs["notes"] = [_far_sentence(table.index[is_far])] if is_far.any() else []
         return table.assign(extrapolated=is_far) if is_far.any() else table
 
     def _describe(self, study: Study) -> Description:
-        names, found = self._responses, self._describe_components(study)
+        description = self._describe_components(study)
+        tables, findings, notes = description.tables, description.findings, description.notes
+        names = self._responses
         observed = numeric_response(study.y, study.table, study.n_rows).values
         predicted = self._predictions(study.table)[0]
         errors = study.masses @ (observed - predicted.to_numpy()) ** 2
@@ -305,7 +398,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         quality = pd.DataFrame({"r2": r2, "rmse": np.sqrt(errors)}, names)
         coefficients = np.c_[np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)].T
         terms = ["(intercept)", *study.table.column_labels]
-        found.tables |= {
+        tables |= {
             "coefficients": pd.DataFrame(coefficients, terms, names),
             "fit": quality,
             "observed": pd.DataFrame(observed, study.index, names),
@@ -313,103 +406,86 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         }
         if self._folds:
             curve = pd.DataFrame(self.cv_errors_, columns=names).rename_axis("components")
-            found.tables["cross_validation"] = curve
+            tables["cross_validation"] = curve
             quality["cv_rmse"] = curve.loc[self.n_components_]
-            found.notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
-            found.methods += (
+            notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
+            description.methods += (
                 " The number of components is the least whose error was within one standard error "
                 f"of the minimum (Breiman and others 1984), in cross-validation over {self._folds}."
             )
-        tested = "held-out" if "cv_rmse" in quality else "these"
+        elif study.fold_groups is not None:
+            notes.append("The groups were not used, as no number of components was left to choose.")
         if not self.n_components_:
-            found.findings.append(
+            findings.append(
                 "No component predicts anything, so the model gives every row the mean response."
             )
-        found.findings += [
+        tested = "held-out" if self._folds else "these"
+        findings += [
             f"The regression explains {percent(row['r2'])} of the variance of {quoted(name)} in "
             f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
-        found.findings += misfits(found.tables["observed"], predicted, study.wild_cells.index)
+        findings += _misfit_findings(tables["observed"], predicted, study.wild_cells.index)
         if len(names) > 5:
-            found.findings.append(f'The table "fit" has all {len(names):,} responses.')
-        if study.fold_groups is not None and "cv_rmse" not in quality:
-            found.notes.append(
-                "The groups were not used, as no number of components was left to choose."
-            )
+            findings.append(f'The table "fit" has all {len(names):,} responses.')
         if study.extra_rows is not None:
-            self._add_new_rows(found, study.extra_rows, study.extra_y)
-        return found
+            self._add_new_rows(description, study.extra_rows, study.extra_y)
+        return description
 
-    def _add_new_rows(self, found: Description, rows: Table, y: Any) -> None:
+    def _add_new_rows(self, description: Description, rows: Table, y: Any) -> None:
         predicted, is_far = self._predictions(rows)
-        found.tables["new_row_predictions"] = predicted
+        description.tables["new_row_predictions"] = predicted
         if y is not None:
-            observed = pd.DataFrame(
-                as_table(pd.DataFrame(y)).dense(), predicted.index, predicted.columns
-            )
+            values = as_table(pd.DataFrame(y)).dense()
+            observed = pd.DataFrame(values, predicted.index, predicted.columns)
             errors = (predicted - observed).dropna(axis=1, how="all")
             squares = (errors**2).mean()
-            test = {"rmsep": squares**0.5, "bias": errors.mean()}
-            test |= {
-                "r2": 1 - squares / observed[errors.columns].var(ddof=0).replace(0, np.nan),
-                "n": errors.count(),
-            }
+            r2 = 1 - squares / observed[errors.columns].var(ddof=0).replace(0, np.nan)
+            test = {"rmsep": squares**0.5, "bias": errors.mean(), "r2": r2, "n": errors.count()}
             if errors.shape[1]:
-                found.tables |= {"test": pd.DataFrame(test), "new_row_observed": observed}
-            found.findings += [
+                description.tables |= {"test": pd.DataFrame(test), "new_row_observed": observed}
+            description.findings += [
                 f"On {plural(int(row['n']), 'new row')}, {quoted(name)} is predicted with an RMSEP "
                 f"of {row['rmsep']:.4g} and a bias of {row['bias']:.3g}"
                 + (f" (R² {row['r2']:.3f})." if pd.notna(row["r2"]) else ".")
                 for name, row in pd.DataFrame(test).head(5).iterrows()
             ]
         if is_far.any():
-            found.findings.append(far_sentence(predicted.index[is_far]))
+            description.findings.append(_far_sentence(predicted.index[is_far]))
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Calibration:
     range: CalibratedRange
     slopes: Array
     """Of each response on each score."""
     level: Array
     errors: Array | None
     """Mean squares on held-out rows, with 0, 1, 2, ... components."""
-    own: dict[str, Any]
-    """The method's own attributes."""
+    attributes: dict[str, Any]
+    """Those that only this method has."""
 
 
-def _copies(table: Table) -> Array | None:
+def _copy_codes(table: Table) -> Array | None:
     """Return one code for rows that are copies, and so would predict each other."""
     if table.source.storage != "memory" or table.source.n_columns < _FEWEST_COPIED:
         return None
     values = table.dense()
     if not np.any(values[:100] % 1 > 0):  # Answers and counts may agree by chance.
         return None
-    codes = pd.factorize(
-        pd.util.hash_pandas_object(pd.DataFrame(values[:, :_HASHED]), index=False)
-    )[0]
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values[:, :_HASHED]), index=False)
+    codes = pd.factorize(hashes)[0]
     return np.asarray(codes) if 2 < codes.max() + 1 < len(codes) else None
 
 
-def _wild_responses(response: Response, rows: pd.Index, weights: Array) -> list[str]:
-    is_used = weights > 0
-    return wild_findings(
-        wild_cells(response.values[is_used], rows[is_used], pd.Index(response.names))
-    )
-
-
-def far_sentence(labels: pd.Index) -> str:
+def _far_sentence(labels: pd.Index) -> str:
     return (
         f"{plural(len(labels), 'row lies', 'rows lie')} far outside the calibration data, where "
         f"predictions cannot be trusted: {listing(labels)}."
     )
 
 
-# Responses that a calibration's other rows contradict, as a mistyped reference value is.
-
-
-def mistyped(model: Any, study: Study) -> pd.DataFrame:
+def _mistyped_responses(model: Any, study: Study) -> pd.DataFrame:
     """Return the wild responses whose rows a good fit to the others finds ordinary.
 
     One of those would spoil every prediction. They have the columns `column`, `value`, `predicted`.
@@ -417,8 +493,9 @@ def mistyped(model: Any, study: Study) -> pd.DataFrame:
     if not len(wild := study.wild_cells) or study.n_rows < _FEWEST_ROWS:
         return wild.iloc[:0]
     y = response_frame(study.y)
-    if not len(wild := wild[wild["column"].isin(y.columns.difference(list(study.measured)))]):
-        return wild.iloc[:0]
+    wild = wild[wild["column"].isin(y.columns.difference(list(study.measured)))]
+    if not len(wild):
+        return wild
     weights = np.where(study.index.isin(wild.index), 0, study.masses * study.sample_size)
     trial = clone(model).set_params(n_components="cv", cv=10, missing="impute")
     with catch_warnings(action="ignore"), collected_warnings():
@@ -434,7 +511,7 @@ def mistyped(model: Any, study: Study) -> pd.DataFrame:
     return wild[is_ordinary & (errors[trial.n_components_] ** 2 < (1 - _GOOD_FIT) * errors[0] ** 2)]
 
 
-def left_out_doubt(cells: pd.DataFrame) -> Doubt:
+def _left_out_doubt(cells: pd.DataFrame) -> Doubt:
     readings = "; ".join(
         f"in row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.7g} where the "
         f"other rows predict {cell['predicted']:.4g}"
@@ -447,7 +524,7 @@ def left_out_doubt(cells: pd.DataFrame) -> Doubt:
     )
 
 
-def misfits(observed: pd.DataFrame, predicted: pd.DataFrame, wild: pd.Index) -> list[str]:
+def _misfit_findings(observed: pd.DataFrame, predicted: pd.DataFrame, wild: pd.Index) -> list[str]:
     """Name the responses that lie far further from their predictions than normal errors would."""
     errors = (observed - predicted).to_numpy(float)
     errors = np.abs(errors - np.median(errors, axis=0))
@@ -456,9 +533,8 @@ def misfits(observed: pd.DataFrame, predicted: pd.DataFrame, wild: pd.Index) -> 
     # The deviation from the 80% point of the errors, which is as exact as one from half the rows.
     spread = np.quantile(errors, 0.8, axis=0) / special.ndtri(0.9)
     spread = np.maximum(spread, 1e-6 * observed.std().to_numpy())
-    excess = (
-        errors * reciprocal(spread) / -special.stdtrit(n / 2, _FALSE_ALARMS / (2 * errors.size))
-    )
+    limit = -special.stdtrit(n / 2, _FALSE_ALARMS / (2 * errors.size))
+    excess = errors * reciprocal(spread) / limit
     excess[observed.index.isin(wild)] = 0
     rows, columns = np.nonzero(excess > 1)
     order = np.argsort(-excess[rows, columns], kind="stable")
@@ -470,6 +546,3 @@ def misfits(observed: pd.DataFrame, predicted: pd.DataFrame, wild: pd.Index) -> 
     if len(rest := observed.index[rows[order[_NAMED:]]].unique()):
         sentences.append(f"The model is also far off in the rows {listing(rest)}.")
     return sentences
-
-
-# The region in which a regression has seen rows, and so can be trusted.

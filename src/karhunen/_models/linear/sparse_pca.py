@@ -1,7 +1,6 @@
 """Principal components that each use few columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -42,7 +41,7 @@ from karhunen._tables.names import as_names, by_component, component_names
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
-TOLERANCE = 1e-6
+_TOLERANCE = 1e-6
 _MAX_ITERATIONS = 20_000
 _STARTS = 12
 """Of each of three kinds."""
@@ -52,7 +51,7 @@ _HEAT_TOLERANCE = 1e-4
 _SPENT = 1e-20
 """The share of a column's variance below which what is left is rounding."""
 
-Shrink = Callable[[Array], tuple[Array, Array]]
+_Shrink = Callable[[Array], tuple[Array, Array]]
 """From rows of loadings to their sparse versions, and the merit of each."""
 
 
@@ -179,29 +178,23 @@ class SparsePCA(Transformer):
         table, sample_weight = self._training(X, sample_weight)
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
         counts = self._counts(pca, real(table), sample_weight)
-        whole, k = Held(pca.fit(table, sample_weight=sample_weight)).decomposition, len(counts)
+        whole = Held(pca.fit(table, sample_weight=sample_weight)).decomposition
         root = (whole.axes * np.sqrt(whole.shares)[:, None])[~whole.is_null]
         if alpha == 0:
-            found = SparseAxes(whole.axes[:k], whole.shares[:k], 0.0)
+            axes, shares = whole.axes[: len(counts)], whole.shares[: len(counts)]
         else:
             unit = (whole.total or 1) * whole.divisor**0.5
             with blas_for(root.size):
-                found = sparse_axes(root, counts, alpha and alpha / unit)
-        if found.error > TOLERANCE:
-            warn(
-                f"The choice of columns had not settled: the scores still moved by "
-                f"{found.error:.1e}. Ask for fewer components, or for sparser ones."
-            )
-        self._adopt(table, _learnt(found, root, whole))
+                axes, shares = _sparse_axes(root, counts, alpha and alpha / unit)
+        self._adopt(table, _attributes(axes, shares, root, whole))
         self._filler = Held(pca).filler if Held(pca).options.allows_blanks else None
         return self
 
     def _counts(self, pca: PCA, table: Table, weights: Any) -> list[int | None]:
         """Return the number of columns allowed to each component."""
         n, p = table.source.count_rows(), table.source.n_columns
-        counts: list[int | None] = [
-            min(check.whole("n_nonzero", each), p) for each in as_names(self.n_nonzero)
-        ]
+        asked = as_names(self.n_nonzero)
+        counts: list[int | None] = [min(check.whole("n_nonzero", each), p) for each in asked]
         if self.n_nonzero is not None and not counts:
             raise check.invalid("n_nonzero", self.n_nonzero, "a number, or one for each component")
         k = None if self.n_components is None else check.whole("n_components", self.n_components)
@@ -251,6 +244,8 @@ class SparsePCA(Transformer):
         variances = variance_table(self.explained_variance_, shares)
         gains = reciprocal(np.sqrt(self._score_covariance.diagonal()))
         column_gains = self._total * reciprocal(self._spread / self.scale_)
+        correlations = self._column_covariance.T * gains * column_gains[:, None]
+        between_scores = self._score_covariance * np.outer(gains, gains)
         cost = {"n_nonzero": self.n_nonzero_, "cumulative": np.cumsum(shares)}
         tables = {
             "eigenvalues": variances,
@@ -258,13 +253,9 @@ class SparsePCA(Transformer):
             "sparsity": pd.DataFrame(cost | {"pca": np.cumsum(self._dense_shares)}, components),
             "column_coordinates": by_component(self.loadings_, names),
             "column_contributions": by_component(axes**2, names),
-            "column_correlations": by_component(
-                self._column_covariance.T * gains * column_gains[:, None], names
-            ),
+            "column_correlations": by_component(correlations, names),
             "axes": by_component(axes, names),
-            "score_correlation": by_component(
-                self._score_covariance * np.outer(gains, gains), components
-            ),
+            "score_correlation": by_component(between_scores, components),
             **cloud("row", study.index, on_host(self._scores(study.table)), None, study.masses),
         }
         if (extra := study.extra_rows) is not None:
@@ -278,146 +269,137 @@ class SparsePCA(Transformer):
             title="Sparse PCA",
             methods=f"Columns were centred{and_scaled(self.scale)}. Each "
             f"component's columns were chosen by the generalised power method (Journée, Nesterov, "
-            f"Richtárik and Sepulchre 2010), {_rule(self)}, and their weights were not shrunk. "
-            "Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani 2006).",
+            f"Richtárik and Sepulchre 2010), {self._sparsity_rule()}, and their weights were not "
+            "shrunk. Variances are adjusted for correlated scores (Zou, Hastie and Tibshirani "
+            "2006).",
             tables=tables,
-            notes=_notes(self, study),
+            notes=self._notes(study),
             findings=[finding],
             ddof=None if self.scale else 1,
         )
 
+    def _sparsity_rule(self) -> str:
+        if self.n_nonzero is not None:
+            return "with their number fixed"
+        if self.alpha is None:
+            return "with a penalty of half its largest unpenalised loading"
+        return f"with an L1 penalty of {self.alpha:g}"
 
-@dataclass(frozen=True)
-class SparseAxes:
-    axes: Array
-    variances: Array
-    """What each axis adds to those before it."""
-    error: float
+    def _notes(self, study: Study) -> list[str]:
+        unscaled = "Columns were not standardised, so those that vary most are chosen first."
+        notes = [
+            scaling_note(self.scale) if self.scale else unscaled,
+            "Each variance is what a component adds to those before it, as scores may be "
+            "correlated.",
+        ]
+        if self.n_components is None and self.alpha != 0 and np.size(self.n_nonzero) == 1:
+            kept = plural(self.n_components_, "component was", "components were")
+            notes.append(f"{kept} kept, by parallel analysis.")
+        if self.n_nonzero is None and self.alpha is None:
+            notes.append(
+                "Each component's penalty was half its largest unpenalised loading. To choose the "
+                "sparsity, give the number of non-zero loadings or alpha."
+            )
+        if study.blank is not None:
+            cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
+            notes.append(Treatment(f"{cells} estimated from the rest of the table."))
+        return notes
 
 
-def _learnt(found: SparseAxes, root: Array, whole: Decomposition) -> dict[str, Any]:
-    scores, deviations = root @ found.axes.T, np.sqrt(found.variances) * whole.total
-    gains = reciprocal(np.linalg.norm(scores, axis=0) * (found.variances > 0))
+def _attributes(axes: Array, shares: Array, root: Array, whole: Decomposition) -> dict[str, Any]:
+    scores = root @ axes.T
+    deviations = np.sqrt(shares) * whole.total
+    gains = reciprocal(np.linalg.norm(scores, axis=0) * (shares > 0))
     with np.errstate(over="ignore", under="ignore"):
         numbers = {
-            "components_": found.axes,
-            "loadings_": found.axes.T * deviations,
+            "components_": axes,
+            "loadings_": axes.T * deviations,
             "explained_variance_": deviations**2,
-            "explained_variance_ratio_": found.variances,
+            "explained_variance_ratio_": shares,
             "mean_": whole.moments.centre.value,
             "scale_": whole.scale,
         }
         numbers = {name: value.astype(whole.dtype) for name, value in numbers.items()}
     return numbers | {
-        "n_components_": len(found.axes),
-        "n_nonzero_": np.count_nonzero(found.axes, axis=1),
+        "n_components_": len(axes),
+        "n_nonzero_": np.count_nonzero(axes, axis=1),
         "_centre": whole.centre,
         "_spread": whole.spread,
         "_pattern": gains[:, None] * np.linalg.pinv(scores * gains) @ root,
         "_score_covariance": scores.T @ scores,
         "_column_covariance": scores.T @ root,
         "_total": whole.total,
-        "_dense_shares": whole.shares[: len(found.axes)],
+        "_dense_shares": whole.shares[: len(axes)],
     }
 
 
-def _rule(model: "SparsePCA") -> str:
-    if model.n_nonzero is not None:
-        return "with their number fixed"
-    if model.alpha is None:
-        return "with a penalty of half its largest unpenalised loading"
-    return f"with an L1 penalty of {model.alpha:g}"
-
-
-def _notes(model: "SparsePCA", study: Study) -> list[str]:
-    notes = [
-        scaling_note(model.scale)
-        if model.scale
-        else "Columns were not standardised, so those that vary most are chosen first.",
-        "Each variance is what a component adds to those before it, as scores may be correlated.",
-    ]
-    if model.n_components is None and model.alpha != 0 and np.size(model.n_nonzero) == 1:
-        kept = plural(model.n_components_, "component was", "components were")
-        notes.append(f"{kept} kept, by parallel analysis.")
-    if model.n_nonzero is None and model.alpha is None:
-        notes.append(
-            "Each component's penalty was half its largest unpenalised loading. To choose the "
-            "sparsity, give the number of non-zero loadings or alpha."
-        )
-    if study.blank is not None:
-        cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
-        notes.append(Treatment(f"{cells} estimated from the rest of the table."))
-    return notes
-
-
-# Axes with few non-zero entries, each adding the most variance to those before it. Columns are
-# chosen by the generalised power method (Journée, Nesterov, Richtárik and Sepulchre 2010), from
-# many starts. What an axis explains is then regressed out of every column (Mackey 2008), so the
-# next one maximises the adjusted variance of Zou, Hastie and Tibshirani (2006).
-
-
-def _largest(loadings: Array, count: int) -> tuple[Array, Array]:
+def _keep_largest(loadings: Array, count: int) -> tuple[Array, Array]:
     rows, kept = np.arange(len(loadings))[:, None], np.zeros_like(loadings)
     places = np.argpartition(np.abs(loadings), -count, axis=1)[:, -count:]
     kept[rows, places] = values = loadings[rows, places]
     return kept, np.sum(values**2, axis=1)
 
 
-def _soft(loadings: Array, penalty: float) -> tuple[Array, Array]:
-    """Where the penalty would leave nothing, the largest loading stays."""
+def _soft_threshold(loadings: Array, penalty: float) -> tuple[Array, Array]:
+    """Shrink the loadings by the penalty. Where that would leave nothing, the largest stays."""
     shrunk = loadings - np.clip(loadings, -penalty, penalty)
     merits = np.sum(shrunk**2, axis=1)
     if (empty := merits == 0).any():
-        shrunk[empty], sizes = _largest(loadings[empty], 1)
+        shrunk[empty], sizes = _keep_largest(loadings[empty], 1)
         merits[empty] = sizes - penalty**2
     return shrunk, merits
 
 
-def _unit(rows: Array) -> Array:
+def _unit_rows(rows: Array) -> Array:
     return np.asarray(rows * reciprocal(np.linalg.norm(rows, axis=1))[:, None])
 
 
-def _leading(matrix: Array, count: int) -> Array:
+def _leading_axes(matrix: Array, count: int) -> Array:
     """Return leading right singular vectors, through the smaller of the two products."""
     count = min(count, *matrix.shape)
     if len(matrix) >= matrix.shape[1]:
         return eigenpairs(matrix.T @ matrix, count).vectors
-    return _unit(eigenpairs(matrix @ matrix.T, count).vectors @ matrix)
+    return _unit_rows(eigenpairs(matrix @ matrix.T, count).vectors @ matrix)
 
 
-def _starts(root: Array, found: int) -> Array:
+def _starts(root: Array, earlier: int) -> Array:
     """Return unit scores: of the leading axes, the columns nearest them and the largest columns."""
-    top = root[: found + 2 * _STARTS]
-    axes = _leading(top, _STARTS)
-    scores = _unit(axes @ root.T)
+    top = root[: earlier + 2 * _STARTS]
+    axes = _leading_axes(top, _STARTS)
+    scores = _unit_rows(axes @ root.T)
     nearest = np.argsort(-np.abs(axes[:4]), axis=1, kind="stable")[:, : _STARTS // 4]
     largest = np.argsort(-np.einsum("ij,ij->j", root, root), kind="stable")[:_STARTS]
     columns = np.union1d(nearest, largest) if root.shape[1] > 4 * _STARTS else slice(None)
-    return np.concatenate([scores, _unit(root[:, columns].T)])
+    return np.concatenate([scores, _unit_rows(root[:, columns].T)])
 
 
-def _support(root: Array, scores: Array, shrink: Shrink) -> tuple[Array, float]:
+def _support(root: Array, scores: Array, shrink: _Shrink) -> tuple[Array, float]:
     """Return the columns of the best start's fixed point, and the size of its last step."""
 
     def step(scores: Array) -> tuple[Array, tuple[Array, Array]]:
         loadings, merits = shrink(scores @ root)
         columns = np.flatnonzero(loadings.any(axis=0))
         used = columns if 2 * len(columns) < root.shape[1] else slice(None)
-        return _unit(loadings[:, used] @ root.T[used]), (loadings, merits)
+        return _unit_rows(loadings[:, used] @ root.T[used]), (loadings, merits)
 
     for steps, survivors in _HEATS:
         heat = fixed_point(step, scores, _HEAT_TOLERANCE, steps)
         scores = heat.point[np.argsort(-heat.result[1], kind="stable")[:survivors]]
-    final = fixed_point(step, scores, TOLERANCE, _MAX_ITERATIONS)
+    final = fixed_point(step, scores, _TOLERANCE, _MAX_ITERATIONS)
     sizes = np.abs(final.result[0][0])
     return np.flatnonzero(sizes > 1e-12 * sizes.max()), final.change
 
 
-def sparse_axes(root: Array, counts: Sequence[int | None], penalty: float | None) -> SparseAxes:
-    """Return an axis for each count of non-zero entries; where that is None, for the penalty.
+def _sparse_axes(
+    root: Array, counts: Sequence[int | None], penalty: float | None
+) -> tuple[Array, Array]:
+    """Return axes with few non-zero entries, and the variance that each adds to those before it.
 
     `root` has the covariance matrix as its cross-product, and its rows in falling order of size.
-    Without a penalty either, each axis gets half the largest loading that it would have had.
+    An axis has its count of entries, or else the penalty, or else a penalty of half its largest
+    loading. Columns are chosen by the generalised power method (Journée, Nesterov, Richtárik and
+    Sepulchre 2010), from many starts. What an axis explains is then regressed out of every column
+    (Mackey 2008), so the next maximises the adjusted variance of Zou, Hastie and Tibshirani (2006).
     """
     root, p, error = root.copy(order="F"), root.shape[1], 0.0
     axes, variances = np.zeros((len(counts), p)), np.zeros(len(counts))
@@ -430,14 +412,19 @@ def sparse_axes(root: Array, counts: Sequence[int | None], penalty: float | None
         starts = _starts(root, number)
         starts = starts[starts.any(axis=1)]
         if count is not None:
-            shrink: Shrink = partial(_largest, count=count)
+            shrink: _Shrink = partial(_keep_largest, count=count)
         else:
-            own = np.abs(starts[0] @ root).max() / 2 if penalty is None else penalty
-            shrink = partial(_soft, penalty=min(own, 2 * whole.max() ** 0.5))
+            wanted = np.abs(starts[0] @ root).max() / 2 if penalty is None else penalty
+            shrink = partial(_soft_threshold, penalty=min(wanted, 2 * whole.max() ** 0.5))
         columns, change = _support(root, starts, shrink)
         # The penalty has chosen the columns. Their weights are not shrunk.
-        axes[number, columns] = _leading(root[:, columns], 1)[0]
+        axes[number, columns] = _leading_axes(root[:, columns], 1)[0]
         scores = root @ axes[number]
         variances[number], error = scores @ scores, max(error, change)
         root -= np.outer(scores @ root / variances[number], scores).T
-    return SparseAxes(axes * leading_phases(axes, 1e-5)[:, None] + 0.0, variances, error)
+    if error > _TOLERANCE:
+        warn(
+            f"The choice of columns had not settled: the scores still moved by {error:.1e}. "
+            "Ask for fewer components, or for sparser ones."
+        )
+    return axes * leading_phases(axes, 1e-5)[:, None] + 0.0, variances

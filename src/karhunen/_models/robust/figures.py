@@ -30,7 +30,8 @@ def row_weights(
         As for `scores`.
     """
     weights = table(result, "row_relevance", "Analyse with kh.WeightedPCA().")["weight"]
-    xy, is_light = np.c_[np.arange(1, len(weights) + 1), weights], weights.to_numpy() < 0.5
+    xy = np.c_[np.arange(1, len(weights) + 1), weights]
+    is_light = weights.to_numpy() < 0.5
     usual = min(int(is_light.sum()), _NAMED_ROWS)
     named = strongest(labels, weights.index, -xy[:, 1], usual, "row")
     ax, keys = canvas.start(ax, (7.6, 4.0), grid="y"), []
@@ -65,8 +66,9 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     values = result.tables.get("sparse_scaled", sparse).to_numpy()
     cells, (n, p) = _extremes(_extremes(values).T).T, values.shape
     sizes = np.abs(cells[cells != 0])
+    largest = sizes.max(initial=0)
     # One wild cell would bleach all the others.
-    top = min(sizes.max(), 10 * np.quantile(sizes, 0.9)) if len(sizes) else 1.0
+    top = min(largest, 10 * np.quantile(sizes, 0.9)) if len(sizes) else 1.0
     ax = canvas.start(ax, (7.2, 5.6), grid=None)
     image = ax.imshow(
         np.ma.masked_equal(cells, 0),
@@ -79,10 +81,8 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     canvas.add_colour_bar(ax, image, "Data less low-rank part" + ", in MADs" * is_scaled)
     ax.spines[:].set(visible=True, color=canvas.FAINT)
     names = []
-    for axis, index, what in (
-        (ax.xaxis, sparse.columns, "Column"),
-        (ax.yaxis, sparse.index, "Row"),
-    ):
+    sides = (ax.xaxis, sparse.columns, "Column"), (ax.yaxis, sparse.index, "Row")
+    for axis, index, what in sides:
         if len(index) > _NAMED_LINES:
             axis.set(label_text=f"{what} number", major_locator=MaxNLocator(6, integer=True))
             continue
@@ -91,9 +91,7 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
         names += axis.get_ticklabels()
     sentences = [
         "Red cells lie above the low-rank part and blue cells below it; white ones agree with it.",
-        f"Colours stop at ±{top:.3g}; the largest is {sizes.max():.3g}."
-        if top < sizes.max(initial=0)
-        else "",
+        f"Colours stop at ±{top:.3g}; the largest is {largest:.3g}." if top < largest else "",
         "Each patch shows the most extreme of its cells." if cells.size < values.size else "",
     ]
     return canvas.finish(ax, sentences, caption, names)

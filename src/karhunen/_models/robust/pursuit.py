@@ -1,5 +1,6 @@
 """Principal component pursuit, for grossly corrupted cells."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -17,7 +18,7 @@ from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.robust.reweighted import cells_to_fit
-from karhunen._models.robust.reweighting import standardised
+from karhunen._models.robust.reweighting import in_robust_units, typical_size
 from karhunen._results.captions import Caption
 from karhunen._results.description import Cells, Description
 from karhunen._roles.study import Study
@@ -26,6 +27,10 @@ from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.table import Table, as_table
 
+_KEPT_TABLES = ("eigenvalues", "components", "axes", "row_", "supplementary_row_", "column_co")
+_LISTED, _NAMED = 1000, 5
+_DENSE_SHARE = 0.3
+"""Beyond this share of the cells, the sparse part holds more than gross errors."""
 _COPIES = 9
 _SPARE = 10
 _STEP = 1.5
@@ -168,17 +173,17 @@ class PrincipalComponentPursuit(Transformer):
         values = cells_to_fit(table, options_of(pca, table).settings, True, _COPIES)
         cells, centre, units = values, np.zeros(values.shape[1]), np.ones(values.shape[1])
         if scale := check.scale(self.scale):
-            cells, centre, units = standardised(values, scale)
+            cells, centre, units = in_robust_units(values, scale)
         penalty = float(self.sparsity or (max(cells.shape) * np.mean(~np.isnan(cells))) ** -0.5)
-        size = typical_size(cells)
+        size = typical_size(cells) or 1.0
         with blas_for(cells.size):
-            split = pursue(cells / size, penalty, *stop, seed)
-        _report(split.error, stop)
+            split = _pursue(cells / size, penalty, *stop, seed)
+        _warn_if_short(split.error, stop)
         low_rank = split.low_rank * (size * units) + centre
         pca.n_components = max(min(len(split.values), len(cells) - 1), 1)
         pca.fit(split.low_rank * size)
         shared = ("components_", "explained_variance_", "explained_variance_ratio_")
-        learnt = {name: getattr(pca, name).astype(dtype) for name in shared} | {
+        state = {name: getattr(pca, name).astype(dtype) for name in shared} | {
             "low_rank_": low_rank.astype(dtype, copy=False),
             "sparse_": np.where(split.is_corrupt, values - low_rank, 0).astype(dtype, copy=False),
             "rank_": len(split.values),
@@ -193,7 +198,7 @@ class PrincipalComponentPursuit(Transformer):
             "_axes": split.axes,
             "_stop": stop,
         }
-        self._adopt(table, learnt)
+        self._adopt(table, state)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -212,41 +217,80 @@ class PrincipalComponentPursuit(Transformer):
         return table.in_kind(values.astype(dtype, copy=False))
 
     def _saved_state(self) -> dict[str, Any]:
-        """The two parts add up to the table, and new rows need neither."""
-        return {
-            name: x
-            for name, x in super()._saved_state().items()
-            if name not in ("low_rank_", "sparse_")
-        }
+        """Leave out the two parts: they add up to the table, and new rows need neither."""
+        state = super()._saved_state()
+        return {name: x for name, x in state.items() if name not in ("low_rank_", "sparse_")}
 
     def _cleaned(self, table: Table) -> Array:
-        rows = (
-            checked_cells(table, copies=_COPIES, dtype=float, has_blanks=True) - self._centre
-        ) / (self._units * self._size)
+        """Return the low-rank part of new rows, after any scaling."""
+        cells = checked_cells(table, copies=_COPIES, dtype=float, has_blanks=True)
+        rows = (cells - self._centre) / (self._units * self._size)
         with blas_for(rows.size):
-            rows, error = pursue_rows(rows, self._values, self._axes, self.sparsity_, *self._stop)
-        _report(error, self._stop)
+            rows, error = _pursue_rows(rows, self._values, self._axes, self.sparsity_, *self._stop)
+        _warn_if_short(error, self._stop)
         return rows * self._size
 
     def _describe(self, study: Study) -> Description:
-        extra, cells = study.extra_rows, (self.low_rank_ - self._centre) / self._units
-        clean = replace(
-            study,
-            table=study.table.with_values(cells),
-            extra_rows=extra and extra.with_values(self._cleaned(extra)),
-            blank=None,
+        table, extra = study.table, study.extra_rows
+        clean = table.with_values((self.low_rank_ - self._centre) / self._units)
+        clean_extra = extra and extra.with_values(self._cleaned(extra))
+        clean_study = replace(study, table=clean, extra_rows=clean_extra, blank=None)
+        plain = Held(self._pca).describe(clean_study)
+        tables = {name: x for name, x in plain.tables.items() if name.startswith(_KEPT_TABLES)}
+        tables["eigenvalues"] = tables["components"]
+        low_rank = pd.DataFrame(self.low_rank_, study.index, table.column_labels)
+        sparse = pd.DataFrame(self.sparse_, study.index, table.column_labels)
+        sizes = sparse / self._units
+        worst = _worst_cells(table.dense(), low_rank, sizes.to_numpy())
+        tables |= {"corrupted_cells": worst, "low_rank": low_rank, "sparse": sparse}
+        notes = ["Variances, scores and loadings are those of the low-rank part."]
+        methods = (
+            "The table was split into a low-rank and a sparse part (Candès, Li, Ma and Wright "
+            f"2011), with λ = {self.sparsity_:.4g}, and the first was analysed by PCA."
         )
-        low_rank, sparse = (
-            pd.DataFrame(part, study.index, study.table.column_labels)
-            for part in (self.low_rank_, self.sparse_)
+        if self.scale:
+            tables["sparse_scaled"] = sizes
+            by = "the root of " * (is_pareto := self.scale == "pareto")
+            scaling = f"Each column was centred on its median and scaled by {by}its MAD"
+            notes.append(f"{scaling}{'' if is_pareto else ', so that its unit does not matter'}.")
+            methods = f"{scaling} (median absolute deviation). {methods}"
+        count, seen = int(np.count_nonzero(sparse)), sparse.size
+        if study.blank is not None:
+            rows, columns = np.nonzero(study.blank)
+            cells = {"column": sparse.columns[columns], "estimate": self.low_rank_[study.blank]}
+            tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
+            seen -= len(rows)
+            missing = plural(len(rows), "missing cell was", "missing cells were")
+            notes.append(f"{missing} estimated by the low-rank part.")
+            methods += f" {missing} left free."
+        findings = [
+            f"The low-rank part has rank {self.rank_:,}, and differs from the data in "
+            f"{plural(count, 'cell')} ({count / seen:.1%})."
+        ]
+        if count > _DENSE_SHARE * seen:
+            findings.append(
+                "With so many, the table is not a low-rank one with a few errors: ordinary noise "
+                "is in both parts. Only the largest differences point to corrupted cells."
+            )
+        findings += [
+            f"In row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.6g} where the "
+            f"low-rank part has {cell['predicted']:.4g}."
+            for label, cell in worst.head(_NAMED).iterrows()
+        ]
+        return Description(
+            title="Principal component pursuit",
+            methods=methods,
+            tables=tables,
+            statistics={"rank": self.rank_, "sparse_cells": count, "sparsity": self.sparsity_},
+            notes=notes,
+            findings=findings,
+            ddof=plain.ddof,
+            centre_distances=plain.centre_distances,
+            cells=Cells(table.with_values(self.low_rank_), extra, 1 / self._units, uncleaned=table),
         )
-        found = describe(self, Held(self._pca).describe(clean), study, low_rank, sparse)
-        fit, gain = study.table.with_values(self.low_rank_), np.ones(cells.shape[1]) / self._units
-        found.cells = Cells(fit, extra, gain, uncleaned=study.table)
-        return found
 
 
-def _report(error: float, stop: tuple[float, int]) -> None:
+def _warn_if_short(error: float, stop: tuple[float, int]) -> None:
     if not error <= stop[0]:
         warn(
             f"The pursuit reached a relative error of {error:.1e} in {plural(stop[1], 'iteration')}"
@@ -255,88 +299,17 @@ def _report(error: float, stop: tuple[float, int]) -> None:
         )
 
 
-_KEPT_TABLES = ("eigenvalues", "components", "axes", "row_", "supplementary_row_", "column_co")
-_LISTED, _NAMED = 1000, 5
-_DENSE_SHARE = 0.3
-"""Beyond this share of the cells, the sparse part holds more than gross errors."""
-
-
-def describe(
-    model: "PrincipalComponentPursuit",
-    plain: Description,
-    study: Study,
-    low_rank: pd.DataFrame,
-    sparse: pd.DataFrame,
-) -> Description:
-    """`plain` describes the PCA of the low-rank part."""
-    tables = {name: each for name, each in plain.tables.items() if name.startswith(_KEPT_TABLES)}
-    tables["eigenvalues"] = tables["components"]
-    sizes = sparse / model._units
-    worst = _worst_cells(study.table.dense(), low_rank, sizes.to_numpy())
-    tables |= {"corrupted_cells": worst, "low_rank": low_rank, "sparse": sparse}
-    notes = ["Variances, scores and loadings are those of the low-rank part."]
-    methods = (
-        "The table was split into a low-rank and a sparse part (Candès, Li, Ma and Wright 2011), "
-        f"with λ = {model.sparsity_:.4g}, and the first was analysed by PCA."
-    )
-    if model.scale:
-        tables["sparse_scaled"] = sizes
-        by = "the root of " * (is_pareto := model.scale == "pareto")
-        scaling = f"Each column was centred on its median and scaled by {by}its MAD"
-        notes.append(f"{scaling}{'' if is_pareto else ', so that its unit does not matter'}.")
-        methods = f"{scaling} (median absolute deviation). {methods}"
-    count, seen = int(np.count_nonzero(sparse)), sparse.size
-    if study.blank is not None:
-        rows, columns = np.nonzero(study.blank)
-        cells = {"column": sparse.columns[columns], "estimate": model.low_rank_[study.blank]}
-        tables["estimated_cells"], seen = pd.DataFrame(cells, study.index[rows]), seen - len(rows)
-        missing = plural(len(rows), "missing cell was", "missing cells were")
-        notes.append(f"{missing} estimated by the low-rank part.")
-        methods += f" {missing} left free."
-    findings = [
-        f"The low-rank part has rank {model.rank_:,}, and differs from the data in "
-        f"{plural(count, 'cell')} ({count / seen:.1%})."
-    ]
-    if count > _DENSE_SHARE * seen:
-        findings.append(
-            "With so many, the table is not a low-rank one with a few errors: ordinary noise is "
-            "in both parts. Only the largest differences point to corrupted cells."
-        )
-    findings += [
-        f"In row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.6g} where the "
-        f"low-rank part has {cell['predicted']:.4g}."
-        for label, cell in worst.head(_NAMED).iterrows()
-    ]
-    return Description(
-        title="Principal component pursuit",
-        methods=methods,
-        tables=tables,
-        statistics={"rank": model.rank_, "sparse_cells": count, "sparsity": model.sparsity_},
-        notes=notes,
-        findings=findings,
-        ddof=plain.ddof,
-        centre_distances=plain.centre_distances,
-    )
-
-
 def _worst_cells(values: Array, low_rank: pd.DataFrame, sizes: Array) -> pd.DataFrame:
     places = np.flatnonzero(sizes)
     places = places[np.argsort(-np.abs(sizes.flat[places]), kind="stable")[:_LISTED]]
     rows, columns = np.unravel_index(places, sizes.shape)
     cells = {"column": low_rank.columns[columns], "value": values[rows, columns]}
-    return pd.DataFrame(
-        cells | {"predicted": low_rank.to_numpy()[rows, columns]}, low_rank.index[rows]
-    )
-
-
-# Principal component pursuit: minimise ‖L‖* + λ‖S‖₁ where L + S equals the observed cells. The
-# alternating directions of Candès, Li, Ma and Wright (2011), at step τ and with U = τY:      Z = L
-# + clip(M - L + U, ±λτ);   L = Z with τ taken off its singular values;   U = Z - L  S is what the
-# clip cuts off. It never enters a sum, so the size of a corruption costs no accuracy.
+    cells["predicted"] = low_rank.to_numpy()[rows, columns]
+    return pd.DataFrame(cells, low_rank.index[rows])
 
 
 @dataclass(frozen=True)
-class Split:
+class _Split:
     low_rank: Array
     is_corrupt: Array
     values: Array
@@ -350,7 +323,8 @@ class _Shrinker:
     """Lowers singular values, searching from the subspace that the last matrix had."""
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
-        self.rng, self.block = rng, random_vectors(rng, _SPARE, width, np.dtype(float))
+        self.rng = rng
+        self.block = random_vectors(rng, _SPARE, width, np.dtype(float))
         self.rank = 0
 
     def __call__(self, matrix: Array, step: float) -> tuple[Array, Array, Array]:
@@ -392,17 +366,11 @@ def _singular(matrix: Array, smallest: float) -> tuple[Array, Array]:
         _, values, axes = np.linalg.svd(matrix, full_matrices=False)
         return values, axes
     is_tall = len(matrix) >= matrix.shape[1]
-    found = eigenpairs(matrix.T @ matrix if is_tall else matrix @ matrix.T, min(matrix.shape))
-    values = np.sqrt(found.values)
+    spectrum = eigenpairs(matrix.T @ matrix if is_tall else matrix @ matrix.T, min(matrix.shape))
+    values = np.sqrt(spectrum.values)
     if is_tall:
-        return values, found.vectors
-    return values, found.vectors @ matrix / np.maximum(values, 1e-3 * smallest)[:, None]
-
-
-def typical_size(matrix: Array) -> float:
-    """Return the median size of the cells that are neither zero nor blank."""
-    sizes = np.abs(matrix)
-    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
+        return values, spectrum.vectors
+    return values, spectrum.vectors @ matrix / np.maximum(values, 1e-3 * smallest)[:, None]
 
 
 def _next_step(step: Array, primal: Array, dual: Array, iteration: int, goal: float) -> Array:
@@ -416,18 +384,24 @@ def _next_step(step: Array, primal: Array, dual: Array, iteration: int, goal: fl
     return step * np.where(primal > dual, 1 / _STEP, np.where(dual > 10 * primal, _STEP, 1))
 
 
-def pursue(
+def _pursue(
     matrix: Array, penalty: float, tolerance: float, max_iterations: int, seed: int
-) -> Split:
-    """Split a matrix whose typical cell is about one. NaN cells are left free."""
+) -> _Split:
+    """Split a matrix M whose typical cell is about one. NaN cells are left free.
+
+    By the alternating directions of Candès, Li, Ma and Wright (2011), at step τ and with U = τY:
+
+        Z = L + clip(M - L + U, ±λτ);   L = Z with τ taken off its singular values;   U = Z - L
+
+    S is what the clip cuts off. It never enters a sum, so a corruption's size costs no accuracy.
+    """
     blank = np.isnan(matrix)
     seen = ~blank if blank.any() else None
     matrix = matrix if seen is None else np.where(blank, 0, matrix)
     shrink = _Shrinker(matrix.shape[1], np.random.default_rng(seed))
     low_rank, multipliers, work = np.zeros((3, *matrix.shape))
-    step, iteration = 2 / penalty, 0
-    while True:
-        iteration += 1
+    step = 2 / penalty
+    for iteration in itertools.count(1):
         np.subtract(matrix, low_rank, out=work)
         work += multipliers
         np.clip(work, -penalty * step, penalty * step, out=work)
@@ -442,19 +416,19 @@ def pursue(
         dual = moved / (np.linalg.norm(work) or 1) / _SLACK
         low_rank, multipliers, work = shrunk, work, multipliers
         error = float(max(primal, dual))
-        if iteration >= max_iterations or (
-            error <= tolerance and not shrink.has_missed(multipliers, step)
-        ):
+        if iteration >= max_iterations:
+            break
+        if error <= tolerance and not shrink.has_missed(multipliers, step):
             break
         earlier, step = step, float(_next_step(np.array(step), primal, dual, iteration, tolerance))
         multipliers *= step / earlier
     noise = 100 * tolerance * size / matrix.size**0.5
     is_corrupt = (np.abs(matrix - low_rank + multipliers) > penalty * step + noise) & ~blank
     kept = values > 10 * tolerance * size
-    return Split(low_rank, is_corrupt, values[kept], axes[kept], iteration, error)
+    return _Split(low_rank, is_corrupt, values[kept], axes[kept], iteration, error)
 
 
-def pursue_rows(
+def _pursue_rows(
     rows: Array, values: Array, axes: Array, penalty: float, tolerance: float, max_iterations: int
 ) -> tuple[Array, float]:
     """Return the low-rank part of each row on its own, and the greatest error left.
@@ -462,15 +436,16 @@ def pursue_rows(
     The scores t minimise ½ Σ tⱼ²/σⱼ + λ‖x - tV‖₁ (Feng, Xu and Yan 2013), which for a row of the
     fitted matrix is the condition that its own low-rank part meets.
     """
-    result, places, seen = np.zeros(rows.shape), np.arange(len(rows)), ~np.isnan(rows)
-    rows, (low_rank, multipliers) = np.where(seen, rows, 0), np.zeros((2, *rows.shape))
+    places, seen = np.arange(len(rows)), ~np.isnan(rows)
+    rows = np.where(seen, rows, 0)
+    result = np.zeros(rows.shape)
+    low_rank, multipliers = np.zeros((2, *rows.shape))
     step, error = np.full((len(rows), 1), 2 / penalty), np.zeros(0)
     for iteration in range(1, max_iterations + 1):
         if not len(places):
             break
-        work = low_rank + seen * np.clip(
-            rows - low_rank + multipliers, -penalty * step, penalty * step
-        )
+        clipped = np.clip(rows - low_rank + multipliers, -penalty * step, penalty * step)
+        work = low_rank + seen * clipped
         shrunk = (work @ axes.T * (values / (values + step))) @ axes
         work -= shrunk
         primal = _lengths(work - multipliers) / np.maximum(_lengths(shrunk), rows.shape[1] ** 0.5)

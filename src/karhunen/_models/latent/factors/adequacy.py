@@ -1,4 +1,4 @@
-"""Whether correlations are worth factoring, into how many factors, and how well those fit."""
+"""Whether correlations are worth factoring, how many factors fit them, and how reliably."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,13 @@ from scipy import optimize, special
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, with_hidden
 from karhunen._linalg.routes.decompose import decompose_summary
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._messages import listing
 from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.correlations import Items
-from karhunen._models.latent.factors.words import SALIENT
 from karhunen._results.captions import FACTORS
 from karhunen._sources.arrays import Array, reciprocal
 
@@ -22,6 +22,7 @@ _SINGULAR = 1e-12
 _HUGE_CHI_SQUARE = 1e6
 _MOST_ITEMS = 300
 _ITERATIONS = 2000
+SALIENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,6 @@ class Inspection:
         return cls(values[::-1], vectors[:, ::-1], inverse)
 
     @property
-    def is_indefinite(self) -> bool:
-        return bool(self.values[-1] < -1e-8 * self.values[0])
-
-    @property
     def unexplained(self) -> Array | None:
         """One minus each column's squared multiple correlation with the others."""
         return None if self.inverse is None else 1 / self.inverse.diagonal()
@@ -57,13 +54,17 @@ def chance_eigenvalues(matrix: Array, n: float, seed: int, items: Items | None) 
     unrelated = Moments(rows, rows, n, Centre(zeros, zeros), zeros + 1, np.eye(p), 0, zeros, zeros)
     settings = Settings(0, True, False, 1, None, "auto", 0, seed, 1, 0)
     fitted = decompose_summary(unrelated, settings, np.dtype(float), "")
-    chance = (
-        null_shares(fitted, None, seed)
-        if items is None
-        else percentile(items.null_eigenvalues(seed)) / p
-    )
+    if items is None:
+        chance = null_shares(fitted, None, seed)
+    else:
+        chance = percentile(items.null_eigenvalues(seed)) / p
     shares = with_hidden(chance, values[::-1][: len(chance)] / p, vectors.T[::-1], n)
     return np.pad(shares * p, (0, p - len(shares)), constant_values=np.nan)
+
+
+def recommended_count(eigenvalues: Array, chance: Array) -> int:
+    """Return how many of the leading eigenvalues exceed those of chance."""
+    return leading(eigenvalues > chance)
 
 
 def sampling_adequacy(matrix: Array, inverse: Array) -> tuple[float, Array]:
@@ -75,23 +76,23 @@ def sampling_adequacy(matrix: Array, inverse: Array) -> tuple[float, Array]:
 
 
 def fit_statistics(
-    matrix: Array, seen: Inspection, loadings: Array, noise: Array, n: float
+    matrix: Array, spectrum: Inspection, loadings: Array, noise: Array, n: float
 ) -> dict[str, float]:
     """Return the statistics that exist for this matrix, given orthogonal loadings."""
     p, k = loadings.shape
     implied = loadings @ loadings.T + np.diag(noise)
     residuals = (matrix - implied)[np.triu_indices(p, 1)]
-    found = {"n_samples": n, "rmsr": np.sqrt(np.mean(residuals**2))}
+    statistics = {"n_samples": n, "rmsr": np.sqrt(np.mean(residuals**2))}
     size, df = n - 1 - (2 * p + 5) / 6, ((p - k) ** 2 - p - k) // 2
-    if seen.inverse is None or size <= 2 * k / 3:
-        return {name: float(value) for name, value in found.items()}
-    log_determinant, null_df = np.log(seen.values).sum(), p * (p - 1) // 2
+    if spectrum.inverse is None or size <= 2 * k / 3:
+        return {name: float(value) for name, value in statistics.items()}
+    log_determinant, null_df = np.log(spectrum.values).sum(), p * (p - 1) // 2
     null = max(-size * log_determinant, 0)
     misfit = np.trace(np.linalg.solve(implied, matrix)) + np.linalg.slogdet(implied)[1]
     objective = max(misfit - log_determinant - p, 0)
     chi_square = (size - 2 * k / 3) * objective  # Bartlett's (1950) correction.
-    found |= {
-        "kmo": sampling_adequacy(matrix, seen.inverse)[0],
+    statistics |= {
+        "kmo": sampling_adequacy(matrix, spectrum.inverse)[0],
         "bartlett_chi_square": null,
         "bartlett_df": null_df,
         "bartlett_p_value": special.chdtrc(null_df, null),
@@ -100,16 +101,19 @@ def fit_statistics(
         "df": df,
     }
     if df > 0:
-        shifts = max(chi_square - df, 0), *(_shift(chi_square, df, q) for q in (0.95, 0.05))
+        shifts = max(chi_square - df, 0), *(_noncentrality(chi_square, df, q) for q in (0.95, 0.05))
         rmsea = np.sqrt(np.array(shifts) / (df * (n - 1)))
-        found |= {"p_value": special.chdtrc(df, chi_square), "bic": chi_square - df * np.log(n)}
-        found |= dict(zip(("rmsea", "rmsea_lower", "rmsea_upper"), rmsea, strict=True))
+        statistics |= {
+            "p_value": special.chdtrc(df, chi_square),
+            "bic": chi_square - df * np.log(n),
+        }
+        statistics |= dict(zip(("rmsea", "rmsea_lower", "rmsea_upper"), rmsea, strict=True))
         if null > null_df:
-            found["tli"] = (null / null_df - chi_square / df) / (null / null_df - 1)
-    return {name: float(value) for name, value in found.items()}
+            statistics["tli"] = (null / null_df - chi_square / df) / (null / null_df - 1)
+    return {name: float(value) for name, value in statistics.items()}
 
 
-def _shift(chi_square: float, df: int, level: float) -> float:
+def _noncentrality(chi_square: float, df: int, level: float) -> float:
     """Return the noncentrality that puts the statistic at this quantile (Steiger 1990)."""
     if special.chdtr(df, chi_square) <= level:
         return 0.0
@@ -120,25 +124,24 @@ def _shift(chi_square: float, df: int, level: float) -> float:
     return float(optimize.brentq(lambda x: special.chndtr(chi_square, df, x) - level, 0, most))
 
 
-# How well each factor's items add up to a scale.
-
-
 def scale_tables(pattern: pd.DataFrame, covariance: Array) -> dict[str, pd.DataFrame]:
-    """Each item goes to the factor that it loads on most, if that loading is salient."""
+    """Return how well each factor's items add up to a scale.
+
+    Each item goes to the factor that it loads on most, if that loading is salient.
+    """
     loadings, scales, items = pattern.to_numpy(), {}, []
     owners = np.where(np.abs(loadings).max(axis=1) >= SALIENT, np.abs(loadings).argmax(axis=1), -1)
     for j, factor in enumerate(pattern.columns):
-        if not 2 <= len(own := np.flatnonzero(owners == j)) <= _MOST_ITEMS:
+        if not 2 <= len(members := np.flatnonzero(owners == j)) <= _MOST_ITEMS:
             continue
-        signs, names = np.sign(loadings[own, j]), pattern.index[own]
+        signs, names = np.sign(loadings[members, j]), pattern.index[members]
         signs = signs if signs.sum() >= 0 else -signs  # Most of the items set the direction.
-        keyed = covariance[np.ix_(own, own)] * signs * signs[:, None]
+        keyed = covariance[np.ix_(members, members)] * signs * signs[:, None]
+        marked = (f"{'-' * bool(x < 0)}{name}" for x, name in zip(signs, names, strict=True))
         scales[factor] = {
-            "items": ", ".join(
-                f"{'-' * bool(x < 0)}{name}" for x, name in zip(signs, names, strict=True)
-            ),
-            "n_items": len(own),
-            "alpha": _alpha(len(own), np.trace(keyed), keyed.sum()),
+            "items": ", ".join(marked),
+            "n_items": len(members),
+            "alpha": _alpha(len(members), np.trace(keyed), keyed.sum()),
             "omega": _omega(keyed),
         }
         variances, sums = keyed.diagonal(), keyed.sum(axis=1)
@@ -147,19 +150,17 @@ def scale_tables(pattern: pd.DataFrame, covariance: Array) -> dict[str, pd.DataF
             "factor": factor,
             "reversed": signs < 0,
             "item_rest": (sums - variances) / np.sqrt(variances * rest),
-            "alpha_if_dropped": _alpha(len(own) - 1, variances.sum() - variances, rest),
+            "alpha_if_dropped": _alpha(len(members) - 1, variances.sum() - variances, rest),
         }
         items.append(pd.DataFrame(by_item, names))
     if not scales:
         return {}
-    return {
-        "reliability": pd.DataFrame.from_dict(scales, "index"),
-        "item_reliability": pd.concat(items),
-    }
+    reliability = pd.DataFrame.from_dict(scales, "index")
+    return {"reliability": reliability, "item_reliability": pd.concat(items)}
 
 
 def _alpha(count: int, of_items: Array, of_sum: Array) -> Array:
-    """Cronbach (1951)."""
+    """Return Cronbach's (1951) alpha, from the items' total variance and that of their sum."""
     return count / (count - 1) * (1 - of_items / of_sum) if count > 1 else np.nan * of_sum
 
 
@@ -169,17 +170,16 @@ def _omega(covariance: Array) -> float:
         return np.nan
     roots = np.sqrt(covariance.diagonal())
     matrix = covariance / roots / roots[:, None]
-    found = extraction.extract(matrix, Inspection.of(matrix).unexplained, 1, "minres", _ITERATIONS)
-    return float(1 - np.sum(1 - found.loadings**2) / matrix.sum())
+    factor = extraction.extract(matrix, Inspection.of(matrix).unexplained, 1, "minres", _ITERATIONS)
+    return float(1 - np.sum(1 - factor.loadings**2) / matrix.sum())
 
 
 def scale_findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     if "reliability" not in tables:
         return []
     scales, items = tables["reliability"], tables["item_reliability"]
-    alphas = ", ".join(
-        f"{alpha:.2f} for {FACTORS(name)}" for name, alpha in scales["alpha"].head(8).items()
-    )
+    first = scales["alpha"].head(8)
+    alphas = ", ".join(f"{alpha:.2f} for {FACTORS(name)}" for name, alpha in first.items())
     if len(rest := scales["alpha"][8:]):
         alphas += f", and at least {rest.min():.2f} for the {len(rest)} others"
     sentences = [f"As summed scales, the factors' items have a Cronbach's alpha of {alphas}."]

@@ -12,7 +12,7 @@ from karhunen._linalg.blanks.incomplete_moments import normal_em, pairwise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import by_caller, listing, parameter, plural, warn
 from karhunen._models.base.checked_rows import check_rows
-from karhunen._models.latent.latent_rows import Observed
+from karhunen._models.latent.likelihood import Observed
 from karhunen._roles.matrices import mirrored, standardised
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
@@ -25,7 +25,7 @@ _FEWEST_ROWS = 3
 _MATRICES = 12
 _VANISHING = 1e-7
 _LEAST_EIGENVALUE = 1e-3
-MOST_LEVELS = 12
+_MOST_LEVELS = 12
 _EMPTY_CELL = 0.5
 """What an empty cell of a table counts for, as in R's psych. Otherwise it may force ±1."""
 _LARGEST = 1 - 1e-9
@@ -44,19 +44,21 @@ class Items:
 
     @classmethod
     def of(cls, table: Table, values: Array, weights: Array) -> Self:
-        values, codes = values[weights > 0], np.full(values[weights > 0].shape, -1, np.int8)
+        values = values[weights > 0]
+        codes = np.full(values.shape, -1, np.int8)
         for j, column in enumerate(values.T):
             levels, places = np.unique(column[known := ~np.isnan(column)], return_inverse=True)
-            if len(levels) > MOST_LEVELS:
+            if len(levels) > _MOST_LEVELS:
                 raise DataError(
                     f"Column {table.column_name(j)} has {len(levels):,} different values, and a "
-                    f"polychoric correlation suits items with at most {MOST_LEVELS}. Leave it out, "
-                    "make it supplementary, or use Pearson's correlations."
+                    f"polychoric correlation suits items with at most {_MOST_LEVELS}. Leave it "
+                    "out, make it supplementary, or use Pearson's correlations."
                 )
             codes[known, j] = places
         return cls(codes, weights[weights > 0])
 
     def correlations(self, tolerance: float = _TOLERANCE) -> Array:
+        """Return the polychoric correlations, with thresholds from each item's own shares."""
         (n, p), size = self.codes.shape, int(self.codes.max()) + 1
         reserve(24 * (p * size) ** 2, f"The tables of {p:,} items", "Choose fewer columns.")
         counts = np.zeros((p * size, p * size))
@@ -74,7 +76,8 @@ class Items:
             a, b = firsts[some], seconds[some]
             exists = (margins[a, :, None] > 0) & (margins[b, None] > 0)
             cells = np.where(exists & (tables[a, :, b] == 0), _EMPTY_CELL, tables[a, :, b])
-            matrix[a, b] = matrix[b, a] = _solved(cells, cuts[a, :, None], cuts[b, None], tolerance)
+            h, k = cuts[a, :, None], cuts[b, None]
+            matrix[a, b] = matrix[b, a] = _polychoric(cells, h, k, tolerance)
         return matrix
 
     def null_eigenvalues(self, seed: int) -> Array:
@@ -85,13 +88,10 @@ class Items:
             rows = rng.choice(rows, int(min(n, _NULL_ROWS)), p=self.weights / n)
         spectra = []
         for _ in range(_NULL_DRAWS):
-            shuffled = replace(
-                self, codes=rng.permuted(self.codes[rows], axis=0), weights=np.ones(len(rows))
-            )
+            shuffled = Items(rng.permuted(self.codes[rows], axis=0), np.ones(len(rows)))
+            values = np.linalg.eigvalsh(shuffled.correlations(0.02))
             # Chance correlations shrink with the root of the number of rows.
-            spectra.append(
-                1 + (np.linalg.eigvalsh(shuffled.correlations(0.02)) - 1) * (len(rows) / n) ** 0.5
-            )
+            spectra.append(1 + (values - 1) * (len(rows) / n) ** 0.5)
         return np.array(spectra)[:, ::-1]
 
 
@@ -108,12 +108,13 @@ class Correlations:
 
 
 def of_items(table: Table, weights: Any, missing: str | None) -> Correlations:
-    values, is_listwise = table.dense().astype(float, copy=False), missing == "listwise"
-    given = of_rows(table, weights, missing if missing in ("raise", "listwise") else "pairwise")
+    """Return polychoric correlations, repaired if they are not positive definite."""
+    values = table.dense().astype(float, copy=False)
+    pearson = of_rows(table, weights, missing if missing in ("raise", "listwise") else "pairwise")
     weights = np.ones(len(values)) if weights is None else checked_weights(weights, len(values))
-    items = Items.of(
-        table, values, weights * ~np.isnan(values).any(axis=1) if is_listwise else weights
-    )
+    if missing == "listwise":
+        weights = weights * ~np.isnan(values).any(axis=1)
+    items = Items.of(table, values, weights)
     values, vectors = np.linalg.eigh(matrix := items.correlations())
     if values[0] < _LEAST_EIGENVALUE:
         repaired = _unit_diagonal((vectors * np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T)
@@ -124,14 +125,16 @@ def of_items(table: Table, weights: Any, missing: str | None) -> Correlations:
             KarhunenWarning,
         )
         matrix = repaired
-    return replace(given, matrix=matrix, items=items)
+    return replace(pearson, matrix=matrix, items=items)
 
 
 def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:
+    """Return Pearson's correlations, with any blanks treated as `missing` says."""
     p = table.source.n_columns
     purpose = f"Factoring the correlations of {p:,} columns"
     reserve(8 * _MATRICES * p * p, purpose, "Choose fewer columns, or use ProbabilisticPCA.")
-    if table.source.n_rows == p and looks_like_correlations(table.dense()):
+    square = mirrored(table.dense()) if table.source.n_rows == p else None
+    if square is not None and np.allclose(square.diagonal(), 1) and np.allclose(square, square.T):
         raise ParameterError(
             "The table looks like a correlation matrix, and not like rows of data. Give the "
             "number of rows that it came from "
@@ -169,8 +172,9 @@ def _of_complete(table: Table) -> Correlations:
 
 def _of_incomplete(table: Table, data: Observed, is_pairwise: bool) -> Correlations:
     _check_varying(table, data.norms)
-    (blank, weights), spread = (data.blank, data.weights), data.spread
-    standard, shared = data.centred / spread, (~blank.T * weights) @ ~blank
+    blank, weights, spread = data.blank, data.weights, data.spread
+    standard = data.centred / spread
+    shared = (~blank.T * weights) @ ~blank
     if shared.min() < _FEWEST_ROWS:
         a, b = np.unravel_index(np.argmin(shared), shared.shape)
         raise DataError(
@@ -201,26 +205,26 @@ def _by_em(standard: Array, blank: Array, weights: Array) -> tuple[Array, Array]
     Any m columns are exactly related in m rows. Where so few rows have them all, the likelihood
     grows without limit towards a singular matrix that means nothing.
     """
-    found = normal_em(standard, blank, weights)
-    values, vectors = np.linalg.eigh(found.point[1:])
+    outcome = normal_em(standard, blank, weights)
+    values, vectors = np.linalg.eigh(outcome.point[1:])
     related = np.abs(vectors[:, 0]) > 1e-3
     is_unbounded = weights[~blank[:, related].any(axis=1)].sum() <= related.sum()
     if values[0] < _VANISHING and not is_unbounded:
-        return found.point[0], (vectors * np.where(values < _VANISHING, 0, values)) @ vectors.T
-    if is_unbounded and (values[0] < _VANISHING or not found.converged):
-        found = normal_em(standard, blank, weights, prior=1)
+        return outcome.point[0], (vectors * np.where(values < _VANISHING, 0, values)) @ vectors.T
+    if is_unbounded and (values[0] < _VANISHING or not outcome.converged):
+        outcome = normal_em(standard, blank, weights, prior=1)
         warn(
             "So few rows are complete that the likelihood of the correlations has no maximum. "
             "They were shrunk towards zero by the weight of one row, and the tests are only a "
             "rough guide. Add rows, or leave out the emptiest columns."
         )
-    if not found.converged:
+    if not outcome.converged:
         warn(
-            f"EM for the correlations still moved by {found.change:.1e}, where "
-            f"{found.tolerance:g} was wanted. Drop the emptiest columns, or use "
+            f"EM for the correlations still moved by {outcome.change:.1e}, where "
+            f"{outcome.tolerance:g} was wanted. Drop the emptiest columns, or use "
             f"{parameter('missing', 'pairwise')}."
         )
-    return found.point[0], found.point[1:]
+    return outcome.point[0], outcome.point[1:]
 
 
 def _unit_diagonal(covariance: Array) -> Array:
@@ -243,36 +247,30 @@ def of_matrix(table: Table, n: int) -> Correlations:
     return Correlations(matrix, n, spread, None)
 
 
-def looks_like_correlations(values: Array) -> bool:
-    values = mirrored(values)
-    return bool(np.allclose(values.diagonal(), 1) and np.allclose(values, values.T))
+def _polychoric(cells: Array, h: Array, k: Array, tolerance: float) -> Array:
+    """Return the correlations of normal variables that pairs of items were cut from (Olsson 1979).
 
-
-# The correlations of normal variables that ordered items were cut from (Olsson 1979). Thresholds
-# come from each item's own shares, and each correlation then maximises the likelihood of its two
-# items' table. All pairs are solved together.
-
-
-def _solved(cells: Array, h: Array, k: Array, tolerance: float) -> Array:
-    """Fisher's scoring, with bisection where it would leave the bracket."""
-    found, (low, high) = np.zeros(len(cells)), np.outer([-_LARGEST, _LARGEST], np.ones(len(cells)))
+    Each maximises the likelihood of its table of `cells`, given the thresholds `h` and `k`. All
+    pairs are solved together, by Fisher's scoring, with bisection where that would leave the
+    bracket.
+    """
+    estimates = np.zeros(len(cells))
+    low, high = np.outer([-_LARGEST, _LARGEST], np.ones(len(cells)))
     left = np.arange(len(cells))
     for _ in range(_MOST_STEPS):
-        r = found[left]
+        r = estimates[left]
         chances, slopes = map(_by_cell, _normal(h[left], k[left], r[:, None, None]))
         ratios = slopes / np.maximum(chances, 1e-14)
         score = np.sum(cells[left] * ratios, axis=(1, 2))
         information = np.sum(cells[left] * ratios**2, axis=(1, 2))
-        low[left], high[left] = (
-            np.where(score > 0, r, low[left]),
-            np.where(score < 0, r, high[left]),
-        )
+        low[left] = np.where(score > 0, r, low[left])
+        high[left] = np.where(score < 0, r, high[left])
         step = r + score / np.maximum(information, 1e-300)
         is_inside = (step >= low[left]) & (step <= high[left])
-        found[left] = np.where(is_inside, step, (low[left] + high[left]) / 2)
-        if not len(left := left[np.abs(found[left] - r) > tolerance]):
+        estimates[left] = np.where(is_inside, step, (low[left] + high[left]) / 2)
+        if not len(left := left[np.abs(estimates[left] - r) > tolerance]):
             break
-    return found
+    return estimates
 
 
 def _by_cell(corners: Array) -> Array:
@@ -284,10 +282,10 @@ def _normal(h: Array, k: Array, r: Array) -> tuple[Array, Array]:
     h, k = (np.where(np.abs(x) < 1e-12, 1e-12, x) for x in (h, k))
     root, below = np.sqrt(1 - r * r), (special.ndtr(h), special.ndtr(k))
     density = np.exp((2 * r * h * k - h * h - k * k) / (2 * root**2)) / (2 * np.pi * root)
-    found = below[0] * below[1]
+    chances = below[0] * below[1]
     if r.any():
         inner = np.s_[:, 1:-1, 1:-1]
-        x, y = (np.broadcast_to(each, found.shape)[inner] for each in (h, k))
+        x, y = (np.broadcast_to(each, chances.shape)[inner] for each in (h, k))
         owen = special.owens_t(x, (y / x - r) / root) + special.owens_t(y, (x / y - r) / root)
-        found[inner] = ((below[0] + below[1]) / 2)[inner] - owen - (x * y < 0) / 2
-    return found, density
+        chances[inner] = ((below[0] + below[1]) / 2)[inner] - owen - (x * y < 0) / 2
+    return chances, density

@@ -22,7 +22,7 @@ _FLOOR = 0.005
 """The least uniqueness, as in R's factanal."""
 _RESTARTS = 4
 _RESTARTED_COLUMNS = 50
-Criterion = Callable[[Array], tuple[float, Array, Array]]
+_Criterion = Callable[[Array], tuple[float, Array, Array]]
 """From a point to the loss, its gradient and the loadings."""
 
 
@@ -45,7 +45,10 @@ def most_factors(p: int) -> int:
 def extract(
     correlation: Array, unexplained: Array | None, count: int, method: str, limit: int
 ) -> Extraction:
-    """`unexplained` is one minus each squared multiple correlation; None if they do not exist."""
+    """Return so many unrotated factors, by one of the `METHODS`.
+
+    `unexplained` is one minus each squared multiple correlation; None if they do not exist.
+    """
     p = len(correlation)
     # No uniqueness exceeds `unexplained`, so precise measurements need a lower floor.
     floor = np.full(p, _FLOOR) if unexplained is None else np.minimum(_FLOOR, unexplained / 4)
@@ -74,28 +77,27 @@ def extract(
         outcome = fixed_point(step, point, 1e-10, steps, history=8)
     uniquenesses = np.exp(outcome.point) if is_ml else outcome.point
     is_heywood = uniquenesses <= floor * (1 + 1e-4)
-    return Extraction(
-        outcome.result, uniquenesses, is_heywood, used + outcome.iterations, outcome.change
-    )
+    iterations = used + outcome.iterations
+    return Extraction(outcome.result, uniquenesses, is_heywood, iterations, outcome.change)
 
 
 def _lowest(
-    criterion: Criterion, starts: list[Array], bounds: optimize.Bounds, limit: int
+    criterion: _Criterion, starts: list[Array], bounds: optimize.Bounds, limit: int
 ) -> tuple[Array, int]:
-    """The likelihood has local optima. The first start wins a tie."""
+    """Return the lowest of the local minima, and its iterations. The first start wins a tie."""
     options = {"gtol": 1e-8, "ftol": 1e-15, "maxiter": limit, "maxcor": 20, "maxls": 10}
     search = partial(optimize.minimize, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    found = [search(lambda point: criterion(point)[:2], start) for start in starts]
-    lowest = min(each.fun for each in found)
-    return next((each.x, each.nit) for each in found if each.fun <= lowest + 1e-7)
+    minima = [search(lambda point: criterion(point)[:2], start) for start in starts]
+    lowest = min(each.fun for each in minima)
+    return next((each.x, each.nit) for each in minima if each.fun <= lowest + 1e-7)
 
 
 def _likelihood(correlation: Array, count: int, logs: Array) -> tuple[float, Array, Array]:
     """log |Σ| + tr(R Σ⁻¹), by the logarithms of the uniquenesses."""
     roots = np.exp(logs / 2)
-    found = eigenpairs(correlation / roots / roots[:, None], count)
-    excess = np.maximum(found.values - 1, 0)
-    scaled, inverse = found.vectors.T * np.sqrt(excess), np.exp(-logs)
+    spectrum = eigenpairs(correlation / roots / roots[:, None], count)
+    excess = np.maximum(spectrum.values - 1, 0)
+    scaled, inverse = spectrum.vectors.T * np.sqrt(excess), np.exp(-logs)
     loss = np.sum(logs + inverse) + np.sum(np.log1p(excess) - excess)
     return float(loss), np.sum(scaled**2, axis=1) + 1 - inverse, scaled * roots[:, None]
 
@@ -104,8 +106,8 @@ def _squares(correlation: Array, count: int, uniquenesses: Array) -> tuple[float
     """Half the sum of the squared residual correlations."""
     p = len(correlation)
     # Adding one to the eigenvalues keeps them positive.
-    found = eigenpairs(correlation + np.diag(1 - uniquenesses), count)
-    loadings = found.vectors.T * np.sqrt(np.maximum(found.values - 1, 0))
+    spectrum = eigenpairs(correlation + np.diag(1 - uniquenesses), count)
+    loadings = spectrum.vectors.T * np.sqrt(np.maximum(spectrum.values - 1, 0))
     residuals = correlation - loadings @ loadings.T
     residuals[np.diag_indices(p)] -= uniquenesses
     return float(np.vdot(residuals, residuals)) / 2, -residuals.diagonal(), loadings

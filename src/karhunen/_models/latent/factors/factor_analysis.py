@@ -1,6 +1,6 @@
 """Exploratory factor analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,17 +9,20 @@ import pandas as pd
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.incomplete_moments import conditional
+from karhunen._linalg.fitted import rotation
 from karhunen._linalg.fitted.projection import project
+from karhunen._messages import listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import mapped_rows, output_type, real
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
-from karhunen._models.latent import latent_rows
-from karhunen._models.latent.factors import correlations, words
-from karhunen._models.latent.factors.factor_tables import describe
-from karhunen._models.latent.factors.solution import check_parameters, fit_factors
+from karhunen._models.latent import likelihood
+from karhunen._models.latent.factors import adequacy, correlations, extraction
+from karhunen._models.latent.factors.adequacy import SALIENT, Inspection
+from karhunen._models.latent.factors.correlations import Correlations
+from karhunen._models.latent.factors.extraction import Extraction, most_factors
+from karhunen._models.latent.factors.factor_description import describe
 from karhunen._results.captions import FACTORS, Caption
-from karhunen._results.description import Description
 from karhunen._roles.matrices import matrix_frame, matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, result_type
@@ -27,7 +30,10 @@ from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
 from karhunen._stored import stored
 from karhunen._tables.table import Table, labels_only
-from karhunen.errors import ParameterError
+from karhunen.errors import DataError, ParameterError
+
+_MISSING_HELP = "By default, the correlations are estimated from all the observed cells."
+_EXACT = 1e-7
 
 
 @stored("FactorAnalysis")
@@ -96,10 +102,7 @@ class FactorAnalysis(Transformer):
                 "kaiser_normalization",
                 "correlation",
                 "scores",
-                Flag(
-                    "missing",
-                    help="By default, the correlations are estimated from all the observed cells.",
-                ),
+                Flag("missing", help=_MISSING_HELP),
                 "n_samples",
                 "max_iter",
             ],
@@ -131,7 +134,7 @@ class FactorAnalysis(Transformer):
                 formats={"communality": "aligned"},
                 keep="first",
                 is_main=True,
-                faint_below=words.SALIENT,
+                faint_below=SALIENT,
             ),
             "reliability": Caption(
                 "Reliability",
@@ -245,7 +248,7 @@ class FactorAnalysis(Transformer):
         if self.n_samples is not None:
             return self.fit_matrix(matrix_table(X, Roles(weights=sample_weight)), self.n_samples)
         table, sample_weight = self._training(X, sample_weight)
-        check_parameters(self, real(table).source.n_columns)
+        self._check_parameters(real(table).source.n_columns)
         correlate = correlations.of_items if self._is_polychoric else correlations.of_rows
         return self._factor(table, correlate(table, sample_weight, self.missing))
 
@@ -264,14 +267,92 @@ class FactorAnalysis(Transformer):
         The matrix is whole, or one triangle with or without a diagonal of ones.
         """
         table, n = self._training_matrix(matrix, n_samples)
-        check_parameters(self, table.source.n_columns)
+        self._check_parameters(table.source.n_columns)
         return self._factor(table, correlations.of_matrix(table, n))
 
-    def _factor(self, table: Table, given: correlations.Correlations) -> Self:
-        with blas_for(given.matrix.size):
-            learnt = fit_factors(self, table, given, result_type(table.source.dtype))
-        self._adopt(table, learnt)
+    def _check_parameters(self, p: int) -> None:
+        check.choice("method", self.method, extraction.METHODS)
+        check.choice("rotation", self.rotation, (None, *rotation.ROTATIONS))
+        check.choice("scores", self.scores, ("regression", "bartlett"))
+        check.choice("missing", self.missing, (None, "raise", "impute", "pairwise", "listwise"))
+        check.choice("correlation", self.correlation, ("pearson", "polychoric"))
+        check.whole("max_iter", self.max_iter)
+        if self.kaiser_normalization is not None:
+            check.flag("kaiser_normalization", self.kaiser_normalization)
+        if p < 2:
+            raise DataError("The data has 1 feature(s) (column), and so no correlations to factor.")
+        count, most = self.n_components, most_factors(p)
+        if count is not None and check.whole("n_components", count) > most:
+            raise ParameterError(
+                f"{p:,} columns can identify at most {plural(most, 'factor')}: with {count:,}, the "
+                "model has more parameters than there are correlations. Ask for fewer, or use PCA."
+            )
+        if not most:
+            warn(
+                "Two columns cannot identify a factor: only the product of their loadings is "
+                "known, and they were made equal in size. Add a third column."
+            )
+
+    def _factor(self, table: Table, data: Correlations) -> Self:
+        with blas_for(data.matrix.size):
+            state = self._attributes(table, data)
+        self._adopt(table, state)
         return self
+
+    def _attributes(self, table: Table, data: Correlations) -> dict[str, Any]:
+        """Extract and rotate the factors, and return all that a fit learns."""
+        matrix, p = data.matrix, len(data.matrix)
+        spectrum = Inspection.of(matrix)
+        if spectrum.inverse is None:
+            _check_singular(spectrum, table, data.n, self.method)
+        count, chance = self.n_components, None
+        if count is None:
+            seed = check.seed(self.random_state)
+            chance = adequacy.chance_eigenvalues(matrix, data.n, seed, data.items)
+            count = adequacy.recommended_count(spectrum.values, chance)
+            count = max(min(count, most_factors(p)), 1)
+
+        def extract(k: int) -> Extraction:
+            return extraction.extract(matrix, spectrum.unexplained, k, self.method, self.max_iter)
+
+        factors = extract(int(count))
+        _check_needed(matrix, factors, extract)
+        _warn_of_extraction(factors, table)
+        loadings = rotation.arranged(factors.loadings, np.eye(count), 0).pattern
+        noise, dtype = factors.uniquenesses, result_type(table.source.dtype)
+        turned = _along_scales(_rotate(loadings, self.rotation, self.kaiser_normalization))
+        precision = spectrum.inverse
+        if precision is None:
+            precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
+        weights = precision @ turned.structure
+        if self.scores == "bartlett":
+            weights = turned.pattern / noise[:, None]
+            weights = np.linalg.solve(turned.pattern.T @ weights, weights.T).T
+        numbers = {
+            "loadings_": turned.pattern,
+            "components_": (turned.pattern / np.linalg.norm(turned.pattern, axis=0)).T,
+            "structure_": turned.structure,
+            "factor_correlation_": turned.correlation,
+            "uniquenesses_": noise,
+            "communalities_": np.sum(loadings**2, axis=1),
+            "explained_variance_ratio_": turned.variances / p,
+        }
+        if data.centre is not None:
+            numbers |= {"mean_": data.centre.value, "scale_": data.spread}
+        return {name: value.astype(dtype) for name, value in numbers.items()} | {
+            "statistics_": adequacy.fit_statistics(matrix, spectrum, loadings, noise, data.n),
+            "n_components_": int(count),
+            "n_iter_": factors.iterations,
+            "_correlation": matrix,
+            "_precision": precision,
+            "_chance": chance,
+            "_centre": data.centre and data.centre.normalised(),
+            "_spread": data.spread,
+            "_unrotated": loadings,
+            "_noise": noise,
+            "_weights": weights,
+            "_dtype": dtype,
+        }
 
     def transform(self, X: Any) -> Any:
         """Return the factor scores. Where blanks are allowed, each stands at its expected value."""
@@ -286,7 +367,7 @@ class FactorAnalysis(Transformer):
                 return project(table.source, centre, self._spread, weights, dtype)
 
         def scores(values: Array) -> Array:
-            standard = latent_rows.standardised(values, centre, 1 / self._spread)
+            standard = likelihood.standardised(values, centre, 1 / self._spread)
             filled, _ = conditional(standard, np.isnan(values), self._precision)
             return np.asarray(filled @ self._weights)
 
@@ -299,7 +380,7 @@ class FactorAnalysis(Transformer):
         """Return the log-likelihood of each row's observed cells."""
         table = self._table(X)
         model = self._known_centre(), 1 / self._spread, self._unrotated, self._noise, self._dtype
-        return latent_rows.log_densities(table, *model)
+        return likelihood.log_densities(table, *model)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood of the rows."""
@@ -319,9 +400,97 @@ class FactorAnalysis(Transformer):
         return self._matrix_study(data, replace(roles, n_samples=self.n_samples))
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
-        frame, n = matrix_frame(data, roles), check.whole("n_samples", roles.n_samples, at_least=3)
-        table, self.n_samples = labels_only(pd.RangeIndex(n), frame.columns), n
+        frame = matrix_frame(data, roles)
+        n = self.n_samples = check.whole("n_samples", roles.n_samples, at_least=3)
+        table = labels_only(pd.RangeIndex(n), frame.columns)
         return Study(table, n, data=frame, notes=matrix_notes(data, n))
 
-    def _describe(self, study: Study) -> Description:
-        return describe(self, study)
+    _describe = describe
+
+
+def _along_scales(turned: rotation.Rotation) -> rotation.Rotation:
+    """Point each factor the way of most of its items, or else of the sum of their loadings.
+
+    Its largest loading may well be that of a reversed item.
+    """
+    sizes = np.abs(turned.pattern)
+    salient = turned.pattern * (sizes >= np.maximum(sizes.max(axis=1, keepdims=True), SALIENT))
+    votes = np.sign(salient).sum(axis=0)
+    signs = np.where(np.where(votes, votes, salient.sum(axis=0).round(4)) < 0, -1, 1)
+    return replace(
+        turned,
+        pattern=turned.pattern * signs,
+        matrix=turned.matrix * signs,
+        correlation=turned.correlation * signs * signs[:, None],
+    )
+
+
+def _rotate(loadings: Array, method: str | None, kaiser: bool | None) -> rotation.Rotation:
+    """Rotate the loadings. Where `kaiser` is None, as in R, only varimax steps are normalised."""
+    if method is None:
+        return rotation.arranged(loadings, np.eye(loadings.shape[1]), 0)
+    if kaiser is None and method == "promax":
+        first = rotation.rotate(loadings, "varimax")
+        matrix = first.matrix @ rotation.promax_matrix(first.pattern)
+        turned = rotation.arranged(loadings, matrix, first.error)
+    else:
+        normalises = method == "varimax" if kaiser is None else kaiser
+        turned = rotation.rotate(loadings, method, normalises)
+    if turned.error > rotation.TOLERANCE:
+        warn(f"The {method} rotation stopped {turned.error:.0e} short. Rotate fewer factors.")
+    return turned
+
+
+def _check_singular(spectrum: Inspection, table: Table, n: float, method: str) -> None:
+    """Say why the correlations have no inverse: an error for a likelihood, and else a warning."""
+    p, last = len(spectrum.values), np.abs(spectrum.vectors[:, -1])
+    names = listing(table.column_labels[last > 0.1 * last.max()], 8)
+    if n <= p:
+        cause, remedy = f"singular, as {n:g} rows are too few for {p:,} columns", "Add rows"
+    elif spectrum.values[-1] < -1e-8 * spectrum.values[0]:
+        cause = (
+            f"not positive definite (it has the eigenvalue {spectrum.values[-1]:.2g}), as the "
+            f"correlations among {names} contradict each other"
+        )
+        remedy = "Look for a slip, estimate blanks rather than delete pairwise"
+    else:
+        cause = f"singular, as the columns {names} follow exactly from each other"
+        remedy = "Leave one out (a total score is the usual cause)"
+    if method == "ml":
+        raise DataError(
+            f"The correlation matrix is {cause}, so it has no likelihood. "
+            f"{remedy}, or use {parameter('method', 'minres')}."
+        )
+    warn(f"The correlation matrix is {cause}, so there are no tests and no KMO.")
+
+
+def _check_needed(matrix: Array, factors: Extraction, extract: Callable[[int], Extraction]) -> None:
+    """Refuse a factor that is empty or arbitrary, because fewer fit exactly."""
+
+    def is_exact(loadings: Array) -> bool:
+        return bool(np.abs(np.triu(matrix - loadings @ loadings.T, 1)).max() < _EXACT)
+
+    count = factors.loadings.shape[1]
+    is_spare = np.sum(factors.loadings**2, axis=0).min() < _EXACT
+    if not is_spare and is_exact(factors.loadings):
+        is_spare = is_exact(extract(count - 1).loadings if count > 1 else matrix[:, :0])
+    if is_spare:
+        raise ParameterError(
+            f"The correlations hold fewer common factors than {count}. Ask for fewer, or use PCA."
+        )
+
+
+def _warn_of_extraction(factors: Extraction, table: Table) -> None:
+    if factors.error > extraction.TOLERANCE:
+        warn(
+            f"After {plural(factors.iterations, 'iteration')} the uniquenesses still moved by "
+            f"{factors.error:.1e}, where {extraction.TOLERANCE:g} was wanted. Raise "
+            f"{parameter('max_iter')}, or ask for fewer factors."
+        )
+    if factors.is_heywood.any():
+        warn(
+            f"Heywood case: the factors take all the variance of "
+            f"{listing(table.column_labels[factors.is_heywood])}, whose uniqueness was held at "
+            f"{factors.uniquenesses[factors.is_heywood].max():.2g}. The usual causes are too many "
+            "factors, too few rows, or columns that nearly repeat each other."
+        )

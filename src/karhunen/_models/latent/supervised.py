@@ -1,17 +1,49 @@
-"""The inverse root of a covariance matrix, from a root of it."""
+"""What LDA and canonical correlation share: rows that have a y, and whitening their columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._messages import listing, plural
+from karhunen._models.base.checked_rows import output_type, refusing_blanks
+from karhunen._roles.preparation import prepare
+from karhunen._roles.study import Needs, Roles, Study, Treatment
+from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Source
+from karhunen._tables.table import Table
 
 _NULL = 1e-10
 _SQUARABLE = 1e-4
 """The least eigenvalue of a correlation matrix at which squaring still leaves 12 digits."""
+
+
+def working_copies(table: Table) -> float:
+    """Return the room for a table and the square matrices of its columns, in copies of it."""
+    return 2 + 4 * min(1, table.source.n_columns / max(table.source.count_rows(), 1))
+
+
+def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:
+    with refusing_blanks(table):
+        return project(table.source, centre, spread, matrix, output_type(table, dtype))
+
+
+def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
+    """Return the study in which rows that have no `y` at all are supplementary."""
+    study = prepare(data, roles, needs)
+    unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
+    if not len(unknown) or len(unknown) == study.n_rows:
+        return study
+    extra = (*roles.supplementary_rows, *unknown)
+    study = prepare(data, replace(roles, supplementary_rows=extra), needs)
+    rows = plural(len(unknown), "row has", "rows have")
+    note = f"{rows} no y, and took no part in the fit: {listing(unknown)}."
+    return study.noted(Treatment(note))
 
 
 def scatter_root(source: Source) -> Array:
@@ -65,7 +97,7 @@ class Whitening:
         """Return the part of standardised rows that lies along the null directions."""
         return np.asarray(standard - standard @ self.right.T @ self.right)
 
-    def applied(self, standard: Array) -> Array:
+    def whiten(self, standard: Array) -> Array:
         """Return standardised rows times the symmetric inverse root."""
         along = (standard @ self.right.T * self.gains) @ self.right
         return np.asarray(along + self.outside(standard) / self.ridge**0.5 if self.ridge else along)
