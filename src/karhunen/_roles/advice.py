@@ -9,7 +9,7 @@ from karhunen._messages import by_caller, listing
 from karhunen._roles.spectra import is_smooth
 from karhunen._sources.arrays import Array, reciprocal
 
-How = Callable[[str, bool], str]
+_How = Callable[[str, bool], str]
 """Given steps, and whether to standardise after them, what the user has to type."""
 
 _SAMPLE = 2000
@@ -22,7 +22,7 @@ _LONGEST_SCALE = 10
 """Whole numbers up to this are more often ratings than counts."""
 
 
-def advice(values: Array, names: pd.Index, how: How) -> str | None:
+def advice(values: Array, names: pd.Index, how: _How) -> str | None:
     """Return a sentence if the cells look like counts, compositions, spectra or skewed amounts."""
     if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS or values.shape[1] < 2:
         return None
@@ -33,14 +33,14 @@ def advice(values: Array, names: pd.Index, how: How) -> str | None:
     with np.errstate(all="ignore"):
         rows = rows if 1e-50 < (size := np.nanmax(np.abs(rows))) < 1e50 else rows / size
         return (
-            _spectra(rows, how)
-            or _composition(rows, how)
-            or _counts(rows, how)
-            or _skew(rows, names, how)
+            _spectra_advice(rows, how)
+            or _composition_advice(rows, how)
+            or _counts_advice(rows, how)
+            or _skew_advice(rows, names, how)
         )
 
 
-def _spectra(rows: Array, how: How) -> str | None:
+def _spectra_advice(rows: Array, how: _How) -> str | None:
     if rows.shape[1] < _FEWEST_POINTS or not is_smooth(rows):
         return None
     return (
@@ -49,8 +49,9 @@ def _spectra(rows: Array, how: How) -> str | None:
     )
 
 
-def _composition(rows: Array, how: How) -> str | None:
-    sums, p = rows[~np.isnan(rows).any(axis=1)].sum(axis=1), rows.shape[1]
+def _composition_advice(rows: Array, how: _How) -> str | None:
+    p = rows.shape[1]
+    sums = rows[~np.isnan(rows).any(axis=1)].sum(axis=1)
     is_ranks = np.nanmax(rows) <= p and _is_whole(rows)
     if p < 3 or len(sums) < _FEWEST_ROWS or np.nanmin(rows) < 0 or is_ranks:
         return None
@@ -70,7 +71,7 @@ def _is_whole(rows: Array) -> bool:
     return not np.any(rows % 1 > 0)
 
 
-def _counts(rows: Array, how: How) -> str | None:
+def _counts_advice(rows: Array, how: _How) -> str | None:
     p, tops = rows.shape[1], np.nanmax(rows, axis=0)
     if p < _FEWEST_SPECIES or np.nanmin(rows) < 0 or not _is_whole(rows):
         return None
@@ -111,10 +112,11 @@ def _skewness(rows: Array) -> Array:
     return np.asarray(np.nanmean(squares * centred, axis=0) / np.nanmean(squares, axis=0) ** 1.5)
 
 
-def _skew(rows: Array, names: pd.Index, how: How) -> str | None:
+def _skew_advice(rows: Array, names: pd.Index, how: _How) -> str | None:
     if (skewed := skewed_columns(rows)).sum() < max(rows.shape[1] / 3, 2):
         return None
-    least, is_wide = np.nanmin(rows), np.nanmax(rows, axis=0) > 3 * np.nanmedian(rows, axis=0)
+    least = np.nanmin(rows)
+    is_wide = np.nanmax(rows, axis=0) > 3 * np.nanmedian(rows, axis=0)
     remedy = "Transform them first" + by_caller(
         command=".", python=", as scikit-learn's PowerTransformer does in a pipeline."
     )

@@ -30,10 +30,10 @@ _RUNGS = [
 
 
 def items_in_words(draft: Draft) -> Iterator[Verdict]:
-    """Ordered columns that share a scale are there to be analysed. One alone is a group."""
+    """Make active the ordered columns that share a scale. One alone is a group."""
     if draft.roles.columns:
         return
-    names = [name for name in draft.own(draft.undecided("text")) if name in draft.levels]
+    names = [name for name in draft.in_table(draft.undecided("text")) if name in draft.levels]
     sharing = Counter(tuple(draft.levels[name]) for name in names)
     items = [name for name in names if sharing[tuple(draft.levels[name])] >= BATTERY]
     if not items and len(draft.undecided("number")) < 2:
@@ -43,24 +43,24 @@ def items_in_words(draft: Draft) -> Iterator[Verdict]:
 
 
 def yes_or_no(draft: Draft) -> Iterator[Verdict]:
-    """True and false are the data, in a table that has next to nothing else."""
+    """Make active the columns of true and false, in a table that has next to nothing else."""
     if not (draft.roles.columns or draft.needs.takes_text) and len(draft.having("active")) < 2:
-        for name in draft.own(draft.undecided("flag")):
+        for name in draft.in_table(draft.undecided("flag")):
             yield Verdict(name, "active", "true and false", Option("supplementary", name), "known")
 
 
 def background(draft: Draft) -> Iterator[Verdict]:
-    """Columns such as age, if most of the others are ratings on one scale."""
-    names = [name for name in draft.own(draft.numbers()) if name not in draft.verdicts]
+    """Doubt columns such as age, if most of the others are ratings on one scale."""
+    names = [name for name in draft.in_table(draft.numbers()) if name not in draft.verdicts]
     outer = (names[place] for place in at_the_ends(len(names)))
-    found = [name for name in outer if BACKGROUND.intersection(words_of(name))]
-    if not found or draft.needs.cells == "categories":
+    headed = [name for name in outer if BACKGROUND.intersection(words_of(name))]
+    if not headed or draft.needs.cells == "categories":
         return
     n_words = len(set(draft.levels).intersection(draft.having("active")))
-    cells = draft.frame.iloc[:GLANCE][[name for name in names if name not in found]]
+    cells = draft.frame.iloc[:GLANCE][[name for name in names if name not in headed]]
     is_rating = (cells.isin(range(LONGEST_SCALE + 1)) | cells.isna()).mean() > 0.8
     if n_words + is_rating.sum() >= max(_FEWEST_ITEMS, 0.8 * (n_words + cells.shape[1])):
-        for name in found:
+        for name in headed:
             yield Verdict(name, "supplementary", "the background to a questionnaire").as_doubt()
 
 
@@ -81,10 +81,10 @@ def is_in_order(words: Iterable[str]) -> bool:
 def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str | None:
     """Return a sentence if several of these columns of text hold answers on one scale."""
     words = {name: list(map(str, frame[name].dropna().unique()[:13])) for name in names}
-    words = {name: own for name, own in words.items() if len(own) <= 12}
-    uses = Counter(word for own in words.values() for word in own)
+    words = {name: used for name, used in words.items() if len(used) <= 12}
+    uses = Counter(word for used in words.values() for word in used)
     common = {word for word, count in uses.items() if count >= BATTERY}
-    items = [x for x, own in words.items() if len(common & set(own)) >= 3 or is_rating(own)]
+    items = [x for x, used in words.items() if len(common & set(used)) >= 3 or is_rating(used)]
     if len(items) < BATTERY:
         return None
     scale = sorted({word for name in items for word in words[name]})

@@ -1,4 +1,4 @@
-"""Numbers such as -999 that can only be codes for a missing cell."""
+"""Numbers such as -999 that stand for a missing cell: the clear ones, and the doubtful."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -37,7 +37,6 @@ UNNAMED = "data"
 """What an array without a name is called."""
 _MOST_CELLS, _MOST_COLUMNS = 3 * 10**6, 1000
 _MOST_CODES = 4
-_DOUBTFUL_HEAP = 3
 _FEWEST_ROWS = 8
 
 
@@ -66,7 +65,7 @@ def _is_clear(code: float, low: Any, high: Any, is_rating: Any, count: int) -> A
 
 
 def _is_rating(levels: Array, counts: Array) -> bool:
-    """Counts of rare things are small whole numbers too, but are mostly zeros or skip some."""
+    """Whether values fill a short scale. Rare counts are mostly zeros, or skip some steps."""
     is_short = -_TOP_RATING < levels[0] < levels[-1] <= _TOP_RATING and not np.any(levels % 1)
     is_tally = levels[0] == 0 and len(levels) > 2 and 2 * counts[0] > counts.sum()
     return bool(is_short and not is_tally and 2 * len(levels) > np.ptp(levels) + 1)
@@ -78,7 +77,8 @@ def _codes_at_the_ends(column: Array, elsewhere: Mapping[float, int]) -> dict[fl
     is_code = is_usual_code(levels)
     while is_code.any() and counts[~is_code].sum() >= _HEAP:
         rest = levels[~is_code].astype(float)
-        is_rating, places = _is_rating(rest, counts[~is_code]), np.flatnonzero(is_code)
+        is_rating = _is_rating(rest, counts[~is_code])
+        places = np.flatnonzero(is_code)
         codes = _nearest_codes(levels[places])
         is_code[places] = [
             _is_clear(code, rest[0], rest[-1], is_rating, elsewhere.get(code, count))
@@ -94,8 +94,8 @@ def _nines_of_a_battery(values: Array, low: Array, high: Array) -> list[int]:
     """Return the columns in which 9 stands beyond a scale of 1 to 5 or less, if several do so."""
     scales = {j: np.unique(values[:, j]) for j in np.flatnonzero((low == 1) & (high == 9)).tolist()}
     rests = {j: levels[levels < 9] for j, levels in scales.items()}
-    found = [j for j, rest in rests.items() if rest[-1] == len(rest) <= 5 and not np.any(rest % 1)]
-    return found if len(found) == len(scales) >= _HEAP else []
+    short = [j for j, rest in rests.items() if rest[-1] == len(rest) <= 5 and not np.any(rest % 1)]
+    return short if len(short) == len(scales) >= _HEAP else []
 
 
 def clear_codes(values: Array, names: pd.Index) -> Codes:
@@ -109,16 +109,15 @@ def clear_codes(values: Array, names: pd.Index) -> Codes:
     for j in np.flatnonzero(is_usual_code(low) | is_usual_code(high)).tolist():
         for code, count in _codes_at_the_ends(values[:, j], negatives).items():
             cells.setdefault(code, {})[j] = count
-    found: dict[Hashable, tuple[str, ...]] = {
-        names[j]: ("9",) for j in _nines_of_a_battery(values, low, high)
-    }
+    nines = _nines_of_a_battery(values, low, high)
+    codes: dict[Hashable, tuple[str, ...]] = {names[j]: ("9",) for j in nines}
     for code, counts in cells.items():
         # Among thousands of counts some column ends in 99 by chance, and then 95 and 103 occur too.
         steps = (-5, -4, 4, 5) if 0 < code < 1e7 else (-2,) if code in (-1, -2) else ()
         nearby = [np.count_nonzero(values == code + step) for step in steps]
         if sum(counts.values()) > 2 * np.median(nearby or 0):
-            found |= {names[j]: (*found.get(names[j], ()), spelt(code)) for j in counts}
-    return found
+            codes |= {names[j]: (*codes.get(names[j], ()), spelt(code)) for j in counts}
+    return codes
 
 
 def blanked_arrays(
@@ -128,16 +127,17 @@ def blanked_arrays(
 
     With them come the codes, the ranges of the readings, and the notes.
     """
-    found, conventions, ranges, notes = dict(arrays), Conventions(), [], []
+    cleaned, conventions = dict(arrays), Conventions()
+    ranges, notes = [], []
     for name, values in arrays.items():
         cells, names = values.reshape(-1, 1), pd.Index([name])
         if codes := clear_codes(cells, names):
             notes += code_notes(pd.DataFrame(cells, columns=names), codes)
             conventions = conventions.with_codes(codes)
             cells = blanked(names, conventions, cells)
-            found[name] = cells.reshape(values.shape)
-        ranges += [] if (own := ranges_of(cells, names)) is None else [own]
-    return found, conventions, pd.concat(ranges) if ranges else None, notes
+            cleaned[name] = cells.reshape(values.shape)
+        ranges += [] if (extent := ranges_of(cells, names)) is None else [extent]
+    return cleaned, conventions, pd.concat(ranges) if ranges else None, notes
 
 
 def ranges_of(values: Array, names: pd.Index) -> pd.DataFrame | None:
@@ -178,8 +178,8 @@ def codes_beyond(values: Array, names: pd.Index, ranges: pd.DataFrame) -> tuple[
         is_met = (cells == level).any(axis=0)
         is_clear = _is_clear(code, low, high, is_rating, 1) | (code == 9) & is_item & (high <= 5)
         is_doubtful = is_item & ~is_clear & (np.maximum(low - code, code - high) >= 2)
-        for found, which in ((clear, is_clear), (doubtful, is_doubtful)):
-            found |= {x: (*found.get(x, ()), spelt(level)) for x in names[columns[which & is_met]]}
+        for codes, which in ((clear, is_clear), (doubtful, is_doubtful)):
+            codes |= {x: (*codes.get(x, ()), spelt(level)) for x in names[columns[which & is_met]]}
     return clear, doubtful
 
 
@@ -188,16 +188,15 @@ def code_notes(
 ) -> list[str]:
     """Return a sentence for each code that is about to be blanked in this frame."""
     places: dict[str, list[Hashable]] = {}
-    for name, own in codes.items():
-        for code in own:
+    for name, spellings in codes.items():
+        for code in spellings:
             places.setdefault(code, []).append(name)
     notes: list[str] = []
     for code, names in places.items():
-        count = int(
-            np.isclose(frame[names].to_numpy(float, na_value=np.nan), float(code), 1e-7, 0).sum()
-        )
-        cells = f"{plural(count, 'cell')} of " * counts
-        where, undo = f"{cells}{listing(names)}", f" ({Option('keep_codes', True)})"
+        values = frame[names].to_numpy(float, na_value=np.nan)
+        count = int(np.isclose(values, float(code), 1e-7, 0).sum())
+        where = f"{plural(count, 'cell')} of " * counts + listing(names)
+        undo = f" ({Option('keep_codes', True)})"
         undo = by_caller(command=undo, python="" if is_new else undo)  # `transform` has no keyword.
         notes.append(CodeNote(f"Took {code} for a code for missing, in {where}{undo}."))
     return notes
@@ -205,7 +204,7 @@ def code_notes(
 
 @dataclass
 class CodeSearch:
-    """What the blocks so far have shown."""
+    """A search for clear codes and for the columns' ranges, block by block."""
 
     names: pd.Index
     found: Conventions = NO_CONVENTIONS
@@ -214,7 +213,7 @@ class CodeSearch:
 
     @classmethod
     def of(cls, source: StreamSource) -> "CodeSearch | None":
-        """Cells and genotypes need none, as they have their own marks for missing."""
+        """Return a new search; None for cells and genotypes, which mark their own blanks."""
         names = source.columns or [f"V{j + 1}" for j in range(source.n_columns)]
         return cls(pd.Index(names)) if source.about_rows is None else None
 
@@ -241,9 +240,6 @@ class CodeSearch:
         return f"{code} in column {quoted(name)} is clearly a code for missing"
 
 
-# Numbers such as 99 and -999 that may stand for a missing cell, though not clearly.
-
-
 def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
     """Return any codes at the top of these rising values, which have been multiplied by `sign`."""
     for size in range(min(_MOST_CODES, len(levels) - 2), 0, -1):
@@ -253,7 +249,7 @@ def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
         # Ratings fill every step of a short scale, and do not thin out towards its end.
         is_scale = 3 <= len(rest) == reach + 1 <= 11 and counts[-size - 1] > 0.02 * counts.sum()
         if not is_usual_code(sign * ends).all():
-            is_heap = repeats.sum() >= max(_DOUBTFUL_HEAP, 2 * size) and 1 not in sign * ends
+            is_heap = repeats.sum() >= max(_HEAP, 2 * size) and 1 not in sign * ends
             is_beyond = gap >= (2 if sign * ends[0] < 0 <= sign * rest[-1] else 3)
             is_far = is_heap and (is_beyond if is_scale else len(rest) >= 10 and gap > 3 * reach)
         elif sign < 0 and ends[0] < 0:  # 9 may be a code above ratings, but hardly below ages.
@@ -272,7 +268,7 @@ def _far_ends(levels: Array, counts: Array, sign: int) -> list[float]:
     return []
 
 
-def _suspects(values: Array) -> Array:
+def _suspect_columns(values: Array) -> Array:
     """Return the columns whose least or greatest value is a usual code, or is far or repeated."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     inner = np.where((values == low) | (values == high), np.nan, values)
@@ -283,35 +279,34 @@ def _suspects(values: Array) -> Array:
 
 
 def code_doubts(values: Array, names: pd.Index) -> Iterator[Doubt]:
-    """Yield a doubt for each code, with the flag that blanks it and no true reading."""
+    """Yield a doubt for each number that may be a code for missing, with how to blank it."""
     if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS:
         return
     sample = values[:: 1 + values.size // _MOST_CELLS if len(values) > 1000 else 1].astype(float)
-    places, step = dict[float, list[int]](), 1 + len(names) // _MOST_COLUMNS
+    places: dict[float, list[int]] = {}
+    step = 1 + len(names) // _MOST_COLUMNS
     with np.errstate(all="ignore"):
-        for j in (step * _suspects(sample[:, ::step])).tolist():
+        for j in (step * _suspect_columns(sample[:, ::step])).tolist():
             levels, counts = np.unique(sample[np.isfinite(sample[:, j]), j], return_counts=True)
             for code in _far_ends(levels, counts, 1) + _far_ends(-levels[::-1], counts[::-1], -1):
                 places.setdefault(code, []).append(j)
         for code, columns in sorted(places.items(), key=lambda item: -len(item[1]))[:_MOST_CODES]:
-            if doubt := _doubt(values, names, code, columns, step):
+            if doubt := _doubt_on_code(values, names, code, columns, step):
                 yield doubt
 
 
-def _doubt(
+def _doubt_on_code(
     values: Array, names: pd.Index, code: float, columns: list[int], step: int
 ) -> Doubt | None:
     cells = np.count_nonzero(values == code, axis=0)
     if code > 0 and np.isin([code - 1, code + 1], values).all():  # Then it is also a reading.
-        columns = [j for j in columns if cells[j] >= _DOUBTFUL_HEAP]
-    if len(columns) == 1 and not (
-        is_usual_code(np.array(code)) or _varies(values[:, columns[0]], 11)
-    ):
+        columns = [j for j in columns if cells[j] >= _HEAP]
+    is_unusual = not is_usual_code(np.array(code))
+    if len(columns) == 1 and is_unusual and not _varies(values[:, columns[0]], 11):
         return None  # One gap in one short scale.
     # Among thousands of counts, some column ends in a 99 by chance; the others then have it too.
-    if not columns or (
-        len(names) > 50 and cells[columns].sum() < max(cells[::step].sum() / 2, _DOUBTFUL_HEAP)
-    ):
+    fewest = max(cells[::step].sum() / 2, _HEAP)
+    if not columns or (len(names) > 50 and cells[columns].sum() < fewest):
         return None
     for j in np.setdiff1d(np.flatnonzero(cells), columns).tolist():
         rest = values[values[:, j] != code, j].astype(float)

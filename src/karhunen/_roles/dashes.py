@@ -24,16 +24,13 @@ def tallies(dashed: Mapping[str, Array]) -> list[str]:
     if not may_be_zeros(list(dashed.values())):
         return []
     counted = {name: np.unique(x[~np.isnan(x)], return_counts=True) for name, x in dashed.items()}
-    near = [
-        x
-        for x, (levels, _) in counted.items()
-        if len(levels) > 1 and np.isclose(levels[0], np.diff(levels).min())
-    ]
+    varied = {name: levels for name, (levels, _) in counted.items() if len(levels) > 1}
+    near = [name for name, x in varied.items() if np.isclose(x[0], np.diff(x).min())]
     clear = sum(_piles_up(*counted[name], int(np.isnan(dashed[name]).sum())) for name in near)
     return near if clear >= _FEWEST_COLUMNS else []
 
 
 def _piles_up(levels: Array, counts: Array, n_dashes: int) -> bool:
-    """Ratings from 1 may do so too, and among those a dash is more often no answer."""
+    """Whether amounts crowd towards zero. Among ratings a dash is more often no answer."""
     is_rating = not np.any(levels % 1) and levels[-1] <= _TOP_RATING
     return bool(not is_rating and counts[0] > 1.5 * counts.mean() and n_dashes >= counts[0] / 2)

@@ -23,7 +23,7 @@ class Draft:
     roles: Roles
     needs: Needs
     verdicts: dict[Hashable, Verdict] = field(default_factory=dict)
-    """Those so far. A column of numbers that never gets one is active."""
+    """The verdicts so far. A column of numbers that never gets one is active."""
 
     @cached_property
     def kinds(self) -> Mapping[Hashable, Kind]:
@@ -39,7 +39,7 @@ class Draft:
 
     @cached_property
     def passive(self) -> set[Hashable]:
-        """Those of a sample sheet, which never shape the axes unasked."""
+        """The columns of a sample sheet, which never shape the axes unasked."""
         return set(self.roles.passive)
 
     @cached_property
@@ -50,6 +50,10 @@ class Draft:
     def having(self, *roles: Role) -> list[Hashable]:
         """Return the columns in any of these roles, in the table's order."""
         return [name for name in self.kinds if self.role_of(name) in roles]
+
+    def given_role(self, role: Role) -> list[Hashable]:
+        """Return the columns that a verdict gives this role, in the order of the verdicts."""
+        return [name for name, verdict in self.verdicts.items() if verdict.role == role]
 
     def role_of(self, name: Hashable) -> Role | None:
         if name in self.verdicts:
@@ -68,8 +72,8 @@ class Draft:
         is_complex = {name for name, dtype in self.frame.dtypes.items() if dtype.kind == "c"}
         return [x for x in self.undecided("number") if not (x in self.measured or x in is_complex)]
 
-    def own(self, names: Iterable[Hashable]) -> list[Hashable]:
-        """Return those of these columns that are the table's own, and not a sample sheet's."""
+    def in_table(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Return the named columns that belong to the table, and not to a sample sheet."""
         return [name for name in names if name not in self.passive]
 
     def cells(self, names: list[Hashable]) -> pd.DataFrame:

@@ -55,20 +55,20 @@ def export_columns(names: Sequence[Hashable]) -> tuple[str, list[Hashable]]:
     outer = (names[place] for place in at_the_ends(len(names)))
     plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in outer}
     present = set(plain.values())
-    found = {program: present.intersection(own.split()) for program, own in _COLUMNS.items()}
-    found = {program: own for program, own in found.items() if own & (_TELLING | _UNMISTAKABLE)}
-    program = max(found, key=lambda each: len(found[each]), default="")
-    if len(own := found.get(program, set())) < _FEWEST and not own & _UNMISTAKABLE:
+    matches = {program: present.intersection(text.split()) for program, text in _COLUMNS.items()}
+    telling = [program for program in matches if matches[program] & (_TELLING | _UNMISTAKABLE)]
+    program = max(telling, key=lambda each: len(matches[each]), default="")
+    added = matches.get(program, set())
+    if len(added) < _FEWEST and not added & _UNMISTAKABLE:
         return "", []
-    return program, [
-        name for name, text in plain.items() if text in own or _NUMBERED.fullmatch(str(name))
-    ]
+    return program, [x for x, text in plain.items() if text in added or _NUMBERED.fullmatch(str(x))]
 
 
 def added_by_programs(draft: Draft) -> Iterator[Verdict]:
-    """A program's own text may still label the rows, as the identifier of a response does."""
+    """Set aside the columns that a program added, except text that may label the rows."""
     program, added = export_columns(draft.frame.columns)
-    numbers, words = set(draft.numbers() if added else ()), draft.undecided("text", "flag")
+    numbers = set(draft.numbers() if added else ())
+    words = draft.undecided("text", "flag")
     for name in added:
         evidence = f"added by {program}"
         if name in numbers:

@@ -65,12 +65,13 @@ BIRTH = set("birth birthday birthdate born dob".split())
 _BATCHES = set("batch plate run lane chip lot slide session wave visit operator".split())
 
 
-def closed_up(heading: str) -> str:
-    """Return a heading without the spaces by which single Hangul syllables are spread out."""
-    if heading.isascii():
-        return heading
-    heading = unicodedata.normalize("NFC", heading).strip()
-    return "".join(heading.split()) if re.fullmatch("[가-힣]( +[가-힣])+", heading) else heading
+def spaced_words(heading: str) -> str:
+    """Return a heading with camelCase split, and with spread-out Hangul syllables closed up."""
+    if not heading.isascii():
+        heading = unicodedata.normalize("NFC", heading).strip()
+        if re.fullmatch("[가-힣]( +[가-힣])+", heading):
+            heading = "".join(heading.split())
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
 
 
 def words_of(name: Hashable) -> list[str]:
@@ -79,7 +80,7 @@ def words_of(name: Hashable) -> list[str]:
     A sentence is a question, whatever its last word, and has none.
     """
     text = re.sub(r"(?<=\S)\s*[(\[].*([=:]|[가-힣]\d).*", "", name) if isinstance(name, str) else ""
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", closed_up(text)).lower()
+    text = spaced_words(text).lower()
     words = re.findall(r"#|n°|[^\W_]+", text)
     if not text.isascii():
         parts = (part for word in words for part in _ENDING.split(word) if part)

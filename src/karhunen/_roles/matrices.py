@@ -54,7 +54,7 @@ def _has_diagonal(triangle: Array) -> bool:
 
 
 def mirrored(values: Array) -> Array:
-    """Papers print one triangle, often without the diagonal. The other is blank, or zero."""
+    """Return a whole square from the one triangle that papers print, often with no diagonal."""
     if values.dtype.kind == "c":
         raise DataError("Complex data not supported in a correlation matrix.")
     values = values.astype(float)
@@ -130,5 +130,5 @@ def matrix_table(data: Any, roles: Roles) -> Table:
 
 
 def matrix_notes(data: Any, n: int) -> tuple[str, ...]:
-    read = notes_of(data)
-    return *read, f"The table was taken as the correlations or covariances of {n:,} rows."
+    note = f"The table was taken as the correlations or covariances of {n:,} rows."
+    return *notes_of(data), note

@@ -1,4 +1,4 @@
-"""Which rows of a second table go with which of the first."""
+"""Which rows of a second table go with which of the first, whatever their keys' headings."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ from karhunen._roles.guesses import label_column
 from karhunen._roles.headings import names_units
 from karhunen._roles.study import Roles
 from karhunen._sources.arrays import Array
+from karhunen._tables.attached import notes_of
 from karhunen._tables.categories import level_text
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import aligned
@@ -26,6 +27,7 @@ _FEWEST_ALIKE = 5
 _SEARCHED, _OUTER = 30, 15
 _FEWEST_WEAK = 8
 _DISTINCT = 0.5
+_IDENTIFIER = re.compile(r"(^|[\W_])(id|no|nr|index|row)\W*$|^#$|^unnamed", re.IGNORECASE)
 
 
 def labels_in(frame: pd.DataFrame, column: Hashable | None) -> pd.Index:
@@ -54,8 +56,8 @@ def _common_numbers(frames: Sequence[pd.DataFrame]) -> list[pd.Series]:
     common = set.intersection(*(set(frame.columns) for frame in frames))
     only = common.pop() if len(common) == 1 else None
     places = [0 if only is None else list(frame.columns).index(only) for frame in frames]
-    found = [x for x in map(_row_numbers, frames, places) if x is not None]
-    return found if len(found) == len(frames) > 1 and len({x.name for x in found}) == 1 else []
+    keys = [x for x in map(_row_numbers, frames, places) if x is not None]
+    return keys if len(keys) == len(frames) > 1 and len({x.name for x in keys}) == 1 else []
 
 
 def shared_column(frames: Sequence[pd.DataFrame]) -> Hashable | None:
@@ -65,38 +67,37 @@ def shared_column(frames: Sequence[pd.DataFrame]) -> Hashable | None:
 
 def shared_key(frames: Sequence[pd.DataFrame]) -> Hashable | None:
     """Return the numbers that name the rows of every table, unless they could be ranks."""
-    if not (found := _common_numbers(frames)):
+    if not (columns := _common_numbers(frames)):
         return None
-    if all(column.dtype.kind == "M" for column in found):
-        return found[0].name  # type: ignore[no-any-return]
-    if any(column.dtype.kind == "M" for column in found):
+    if all(column.dtype.kind == "M" for column in columns):
+        return columns[0].name  # type: ignore[no-any-return]
+    if any(column.dtype.kind == "M" for column in columns):
         return None
-    name, values = found[0].name, [column.to_numpy(float) for column in found]
+    name, values = columns[0].name, [column.to_numpy(float) for column in columns]
     is_key = (
         any(frame.index.name == name for frame in frames)
-        or all(looks_like_counter(name, each) for each in values)
+        or all(_looks_like_counter(name, each) for each in values)
         or (len(values[0]) >= _FEWEST_ALIKE and all(np.array_equal(x, values[0]) for x in values))
     )
     return name if is_key else None
 
 
-def _lined_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[Any, list[str]]:
-    """Tables from files keep their labels in a column, which must then decide the order."""
-    named = (*roles.columns, *roles.exclude, *roles.supplementary)
-    own = label_column(first.drop(columns=list(named), errors="ignore"), roles.labels)
-    if (other := label_column(second, first.index.name if own is None else own)) is None:
+def _line_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[Any, list[str]]:
+    """Return the second table in the order of the first, by their columns of labels, and notes."""
+    ours = label_column(first.drop(columns=roles.named_columns, errors="ignore"), roles.labels)
+    if (theirs := label_column(second, first.index.name if ours is None else ours)) is None:
         shared = shared_column([first, second])
-        if shared in first and shared in second and shared not in named:
+        if shared in first and shared in second and shared not in roles.named_columns:
             raise DataError(
                 f"Both tables have a column {quoted(shared)}. If it names the rows, make it the "
                 f"labels ({Option('labels', shared)}); if not, rename it in one of them."
             )
         return second, [PAIRED_IN_ORDER] * isinstance(second.index, pd.RangeIndex)
-    second = second.set_axis(labels_in(second, other)).drop(columns=other)
-    if own is None and isinstance(first.index, pd.RangeIndex):
+    second = second.set_axis(labels_in(second, theirs)).drop(columns=theirs)
+    if ours is None and isinstance(first.index, pd.RangeIndex):
         return second.reset_index(drop=True), [PAIRED_IN_ORDER]
-    index = labels_in(first, own)
-    note = f"The rows of the second table were matched by its column {quoted(other)}."
+    index = labels_in(first, ours)
+    note = f"The rows of the second table were matched by its column {quoted(theirs)}."
     return aligned(second, index, "the second table").set_axis(first.index), [note]
 
 
@@ -123,11 +124,11 @@ class Key:
         return "row labels" if self.column is None else f"column {quoted(self.column)}"
 
     def labelling(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return the key's own frame with it for an index, and not for a column."""
+        """Return the key's frame with the key as its index, and no longer as a column."""
         return frame.drop(columns=[self.column], errors="ignore").set_axis(self.labels)
 
     def loosened(self) -> "Key":
-        """R writes "1-a" as "X1.a", and a spreadsheet writes 007 as 7."""
+        """Return the key without the changes that programs make: "1-a" to "X1.a", 007 to 7."""
         plain = (re.sub(r"[\W_]+", ".", label.casefold()) for label in self.labels)
         labels = [re.sub(r"^x?0*(?=\d)", "", label) for label in plain]
         return self if self.is_weak else Key.of(self.column, labels)
@@ -137,13 +138,12 @@ def differently_headed(
     first: pd.DataFrame, second: pd.DataFrame, roles: Roles
 ) -> tuple[Key, Key] | None:
     """Return keys that hold the same labels under different headings."""
-    named = (*roles.columns, *roles.exclude, *roles.supplementary)
-    first = first.drop(columns=list(named), errors="ignore")
-    own, theirs = label_column(first, roles.labels), label_column(second, None)
-    keys = [Key.of(own, first[own])] if roles.labels in first else keys_of(first, [own, theirs])
-    match = best_match(keys, keys_of(second, [theirs, own]))
+    first = first.drop(columns=roles.named_columns, errors="ignore")
+    ours, theirs = label_column(first, roles.labels), label_column(second, None)
+    keys = [Key.of(ours, first[ours])] if roles.labels in first else keys_of(first, [ours, theirs])
+    match = best_match(keys, keys_of(second, [theirs, ours]))
     is_usual = match and match[0].column == match[1].column
-    if match is None or (is_usual and (match[0].is_weak or own in (match[0].column, None))):
+    if match is None or (is_usual and (match[0].is_weak or ours in (match[0].column, None))):
         return None
     return match if all(key.labels.is_unique for key in match) else None
 
@@ -153,49 +153,38 @@ def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
     notes: list[str] = []
     if (second := as_pandas(roles.y)) is None or (first := as_pandas(data)) is None:
         return roles, notes
-    read = [x for x in second.attrs.get("notes", ()) if x not in first.attrs.get("notes", ())]
+    read = [note for note in notes_of(second) if note not in notes_of(first)]
     key = shared_key([first, second]) if roles.labels is None else None
     match = differently_headed(first, second, roles)
-    if (
-        match
-        and key is not None
-        and match[0].column != key
-        and Key.of(key, second.get(key, ())).counts_rows
-    ):
-        second = second.drop(columns=[key], errors="ignore")
-    elif key is not None:
-        match = None
+    if match and key is not None:
+        if match[0].column != key and Key.of(key, second.get(key, ())).counts_rows:
+            second = second.drop(columns=[key], errors="ignore")
+        else:
+            match = None
     key = match[0].column if match and roles.labels is None else key
-    if key in first and key not in (*roles.columns, *roles.exclude, *roles.supplementary):
+    if key in first and key not in roles.named_columns:
         roles = replace(roles, labels=key)
         notes.append(f"Column {quoted(key)} gives the row labels.")
     if match:
-        own, theirs = match
-        second = aligned(theirs.labelling(second), own.labels, "the second table").set_axis(
-            first.index
-        )
+        ours, theirs = match
+        second = aligned(theirs.labelling(second), ours.labels, "the second table")
+        second = second.set_axis(first.index)
         matched = [f"The rows of the second table were matched by its {theirs.place}."]
     else:
-        second, matched = _lined_up(first, second, roles)
+        second, matched = _line_up(first, second, roles)
     if matched == [PAIRED_IN_ORDER] and (shared := order_by_shared_columns(first, second)):
         second = second.iloc[shared[1]].drop(columns=shared[0]).reset_index(drop=True)
         matched = [f"The rows of the second table were matched by {listing(shared[0])}."]
     return replace(roles, y=second), [*notes, *matched, *(f"Second table: {x}" for x in read)]
 
 
-_IDENTIFIER = re.compile(r"(^|[\W_])(id|no|nr|index|row)\W*$|^#$|^unnamed", re.IGNORECASE)
-
-
-def looks_like_counter(name: object, values: Array) -> bool:
+def _looks_like_counter(name: object, values: Array) -> bool:
     """Whether a column counts the rows off, or holds distinct whole numbers under such a name."""
     if len(values) < 5 or values.dtype.kind == "c" or np.any(values[:50] != np.round(values[:50])):
         return False
     if np.mean(np.diff(values) == 1) > 0.8:
         return True
     return bool(_IDENTIFIER.search(str(name))) and len(np.unique(values)) == len(values)
-
-
-# Finding the columns by which two tables name the same rows, whatever their headings.
 
 
 def keys_of(
@@ -216,14 +205,13 @@ def keys_of(
         if column.dtype.kind in "cb" or (is_number and column.dtype.kind == "O"):
             continue
         is_whole = is_number and not (column % 1 > 0).any()
-        is_strong = name in likely or not is_number or (is_whole and name == frame.columns[0])
+        is_first = name == frame.columns[0]
+        is_strong = not is_number or (is_whole and is_first)
         distinct = (column if is_number else column.map(level_text)).nunique() / len(column)
         is_shared = repeats and (not is_number or (is_whole and names_units(name)))
         if name in likely or is_shared or (is_strong and distinct > _DISTINCT):
             yield Key.of(name, column)
-        elif (
-            distinct == 1 and len(column) >= _FEWEST_WEAK and (is_whole or name == frame.columns[0])
-        ):
+        elif distinct == 1 and len(column) >= _FEWEST_WEAK and (is_whole or is_first):
             yield replace(Key.of(name, column), is_weak=True)
 
 
@@ -234,8 +222,8 @@ def order_by_shared_columns(
     shared = [name for name in second.columns[:_SEARCHED] if name in first.columns]
     if len(shared) < 2:
         return None
-    own, theirs = (pd.MultiIndex.from_frame(x[shared].map(level_text)) for x in (first, second))
-    places = theirs.get_indexer(own) if theirs.is_unique and own.is_unique else np.array([-1])
+    ours, theirs = (pd.MultiIndex.from_frame(x[shared].map(level_text)) for x in (first, second))
+    places = theirs.get_indexer(ours) if theirs.is_unique and ours.is_unique else np.array([-1])
     return (shared, places) if places.min() >= 0 else None
 
 

@@ -1,9 +1,8 @@
-"""From whatever the user has, and the roles given, to a study."""
+"""The first stage of `analyze`: from the user's data, and the roles given, to a study."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,13 @@ from karhunen._messages import Option, listed, listing, plural
 from karhunen._roles.answers import unordered_answers
 from karhunen._roles.codes import clear_codes, code_doubts, code_notes, ranges_of
 from karhunen._roles.draft import Draft
-from karhunen._roles.guesses import assign_roles, is_numbered, label_column
+from karhunen._roles.guesses import (
+    assign_roles,
+    blank_cells,
+    is_numbered,
+    label_column,
+    unusable_columns,
+)
 from karhunen._roles.lookalikes import matrix_doubt
 from karhunen._roles.stored_study import about_rows, stored_study
 from karhunen._roles.study import (
@@ -26,11 +31,10 @@ from karhunen._roles.study import (
 from karhunen._roles.time_column import times_in
 from karhunen._roles.totals import COLUMNS_SUMMED, labelled_totals, total_rows
 from karhunen._roles.transposing import orientation_doubt
-from karhunen._roles.unusable import blank_cells, unusable_columns
 from karhunen._roles.verdicts import Doubt, Verdict, doubts_on, notes_on
 from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array
-from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of
+from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of, notes_of
 from karhunen._tables.categories import scored, scoring_notes
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
@@ -41,10 +45,14 @@ from karhunen._tables.names import as_names, names_columns, positions, selected
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError, ParameterError
 
-_MOSTLY = 0.5
+_MOSTLY_BLANK = 0.5
 
 
 def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
+    """Sort the data into a study: the cells to analyse, and what only helps to read the result.
+
+    `roles` is what the user said of the rows and columns, and `needs` is what the method takes.
+    """
     if needs.response and roles.y is None:
         raise ParameterError("This method needs a response. Name its column, or pass it, as y.")
     if roles.y is not None and not needs.response:
@@ -55,26 +63,46 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
     check_same_order(roles.weights, data, "weights")
     frame = as_frame(data) if needs.takes_text else as_pandas(data)
     if frame is None:
-        table, about = as_table(data), about_rows(data) if roles.samples is None else roles.samples
+        table = as_table(data)
+        about = about_rows(data) if roles.samples is None else roles.samples
         if about is not None or table.source.storage not in ("memory", "device"):
             return stored_study(table, about, roles)
         frame = pd.DataFrame(table.whole().exact(), copy=False)
-    return _from_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
+    return _study_of_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
 
 
-def _timed(
+def _study_of_frame(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
+    """Give a frame's columns their roles, choose its rows, and return the study with its notes."""
+    rest, times, on_times = _split_off_times(frame, roles) if needs.is_timed else (frame, None, [])
+    if names_columns(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
+        name = selected(as_names(roles.fold_groups), list(rest.columns))[0]
+        folds = pd.Series(rest[name].to_numpy(), name=name)
+        roles = replace(roles, fold_groups=folds, passive=(*roles.passive, name))
+    draft = assign_roles(rest, roles, needs)
+    builder = _StudyBuilder(draft)
+    is_active, is_extra = builder.choose_rows_and_columns()
+    study = _inspect_cells(builder.build(is_active, is_extra, times), roles, needs)
+    verdicts = (*on_times, *draft.verdicts.values())
+    role_notes = [*notes_on(verdicts), *_count_note(draft)]
+    notes = (*notes_of(frame), *role_notes, *builder.notes, *study.notes)
+    doubts = (*doubts_on(verdicts), *_answers_doubt(draft), *study.doubts)
+    return replace(
+        study, given_columns=frame.columns, verdicts=verdicts, notes=notes, doubts=doubts
+    )
+
+
+def _split_off_times(
     frame: pd.DataFrame, roles: Roles
 ) -> tuple[pd.DataFrame, pd.Series | None, list[Verdict]]:
-    """Take out the columns that give the time, which labels the rows if nothing else does."""
+    """Return the frame without its columns of times, each row's time, and verdicts on those."""
     times, names = times_in(frame, roles.columns)
     if not names or any(name in (*roles.exclude, *roles.supplementary) for name in names):
         return frame, None if names else times, []
-    assert times is not None
     rest = frame.drop(columns=[name for name in names if name != roles.labels])
     numbers = {*map(str, frame.index), "True", "False"} if roles.supplementary_rows else set()
     is_picked_by_number = any(str(row) in numbers for row in roles.supplementary_rows)
     if is_numbered(frame) and not is_picked_by_number and label_column(rest, roles.labels) is None:
-        rest = rest.set_axis(pd.Index(times))
+        rest = rest.set_axis(pd.Index(times))  # Nothing else labels the rows.
     return rest, times, [Verdict(x, "time", "dates or times", Option("exclude", x)) for x in names]
 
 
@@ -85,77 +113,44 @@ def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
     return frame.set_axis(distinct_labels(pd.Index(frame[column])))
 
 
-def _joined(label: Hashable) -> Hashable:
+def _flat_label(label: Hashable) -> Hashable:
     return " ".join(map(str, label)) if isinstance(label, tuple) else label
 
 
-def _labelled(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
-    if column is not None:
-        return frame.set_axis(pd.Index(frame[column]))
-    if isinstance(frame.index, pd.MultiIndex):
-        return frame.set_axis(list(map(_joined, frame.index)))
-    return frame
+class _StudyBuilder:
+    """Makes the study of a frame whose columns have been given their roles."""
 
-
-def _beside(given: Any, original: pd.Index, labels: pd.Index, what: str) -> Any:
-    """Values given apart from the table may carry either its index or its new labels."""
-    index = getattr(given, "index", None)
-    by_original = isinstance(index, pd.Index) and index.isin(original).all()
-    if by_original and labels.name is not None and given.index.name == labels.name:
-        by_original = False  # Identifiers that happen to be among the row numbers.
-    return aligned(given, original if by_original else labels, what)
-
-
-def _from_frame(given: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
-    """Give the columns their roles, read their cells, choose the rows, and gather the study."""
-    original, times, timing = _timed(given, roles) if needs.is_timed else (given, None, [])
-    if names_columns(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
-        name = selected(as_names(roles.fold_groups), list(original.columns))[0]
-        folds = pd.Series(original[name].to_numpy(), name=name)
-        roles = replace(roles, fold_groups=folds, passive=(*roles.passive, name))
-    draft = assign_roles(original, roles, needs)
-    sheet = _Sheet.of(draft)
-    is_active, is_extra = sheet.choose_rows_and_columns()
-    study = sheet.study(is_active, is_extra, sheet.beside_rows() | {"times": times})
-    verdicts = (*timing, *draft.verdicts.values())
-    return replace(
-        study,
-        given_columns=given.columns,
-        verdicts=verdicts,
-        notes=(
-            *given.attrs.get("notes", ()),
-            *notes_on(verdicts),
-            *_count_note(draft),
-            *sheet.notes,
-            *study.notes,
-        ),
-        doubts=(*doubts_on(verdicts), *_answers_doubt(draft), *study.doubts),
-    )
-
-
-@dataclass
-class _Sheet:
-    """The frame on its way to a study, once its columns have their roles."""
-
-    draft: Draft
-    frame: pd.DataFrame
-    """Labelled, with answers scored and clear codes blank."""
-    conventions: Conventions
-    notes: list[str]
-
-    @classmethod
-    def of(cls, draft: Draft) -> Self:
+    def __init__(self, draft: Draft) -> None:
+        """Label the rows, score answers in words, and blank the clear codes for missing."""
         if not (active := set(draft.having("active"))):
             kind = "column of categories" if draft.needs.takes_text else "numeric column"
             only = f"The table has no {kind} to analyse, only {listing(draft.frame.columns)}."
             raise DataError(" ".join([only, *(doubt.text for doubt in _answers_doubt(draft))]))
-        levels = {name: own for name, own in draft.levels.items() if name in active}
-        frame = scored(_labelled(draft.frame, next(iter(draft.having("labels")), None)), levels)
-        sheet = cls(draft, frame, unused_codes(conventions_of(frame), frame), scoring_notes(levels))
-        sheet.blank_clear_codes()
-        return sheet
+        self.draft, frame = draft, draft.frame
+        self.label_column = next(iter(draft.having("labels")), None)
+        if self.label_column is not None:
+            frame = frame.set_axis(pd.Index(frame[self.label_column]))
+        elif isinstance(frame.index, pd.MultiIndex):
+            frame = frame.set_axis(list(map(_flat_label, frame.index)))
+        levels = {name: answers for name, answers in draft.levels.items() if name in active}
+        self.frame = scored(frame, levels)
+        self.conventions = unused_codes(conventions_of(self.frame), self.frame)
+        self.notes = scoring_notes(levels)
+        self._blank_clear_codes()
+        self.labels = distinct_labels(self.frame.index)
+        if self.labels is not self.frame.index:
+            self.notes.append("Some row labels were blank or repeated, and have been numbered.")
+        names = draft.having("active")
+        if draft.roles.columns:  # They keep the order in which they were asked for.
+            names = draft.given_role("active")
+        self.cells = self._columns(names)
+        """The active columns, with any that will prove to be unusable."""
+        has_text = draft.needs.takes_text
+        self.values = _factorised(self.cells) if has_text else as_table(self.cells).whole().exact()
+        self.is_kept = np.ones(len(names), bool)
 
-    def blank_clear_codes(self) -> None:
+    def _blank_clear_codes(self) -> None:
+        """Make missing any number, such as -999, that cannot be a reading."""
         draft, needs = self.draft, self.draft.needs
         # Among categories a code is one more of them, and coordinates may lie anywhere.
         if draft.roles.keeps_codes or needs.cells in ("categories", "coordinates"):
@@ -167,74 +162,41 @@ class _Sheet:
         self.notes += code_notes(self.frame, codes)
         self.frame = without_codes(self.frame, Conventions(column_na=codes))
         self.conventions = self.conventions.with_codes(codes)
-        for name in (name for name in codes if name not in draft.verdicts):
-            evidence, undo = (
-                f"numbers with {listed(codes[name])} for missing",
-                Option("keep_codes", True),
-            )
-            draft.verdicts[name] = Verdict(name, "active", evidence, undo, "known")
-
-    @cached_property
-    def labels(self) -> pd.Index:
-        if (labels := distinct_labels(self.frame.index)) is not self.frame.index:
-            self.notes.append("Some row labels were blank or repeated, and have been numbered.")
-        return labels
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """The columns that were active before their cells were judged, in any order asked for."""
-        names = self.draft.having("active")
-        if self.draft.roles.columns:
-            names = [x for x, verdict in self.draft.verdicts.items() if verdict.role == "active"]
-        return self._columns(names)
-
-    def _columns(self, names: list[Hashable]) -> pd.DataFrame:
-        frame = self.frame if names == list(self.frame.columns) else self.frame[names]
-        return frame if self.labels is self.frame.index else frame.set_axis(self.labels)
-
-    @cached_property
-    def values(self) -> Array:
-        is_text = self.draft.needs.takes_text
-        return _codes(self.cells) if is_text else as_table(self.cells).whole().exact()
+        undo = Option("keep_codes", True)
+        for name in codes:
+            evidence = f"numbers with {listed(codes[name])} for missing"
+            draft.verdicts.setdefault(name, Verdict(name, "active", evidence, undo, "known"))
 
     def choose_rows_and_columns(self) -> tuple[Array, Array]:
-        """Set aside what holds nothing to analyse. Return the active and supplementary rows."""
-        draft, labels, values = self.draft, self.labels, self.values
+        """Set aside what holds nothing to analyse; return masks of the active and extra rows."""
+        draft, labels = self.draft, self.labels
         is_extra = np.zeros(len(labels), bool)
-        if draft.roles.supplementary_rows:
-            is_extra[positions(map(_joined, draft.roles.supplementary_rows), labels, "row")] = True
+        if extra := draft.roles.supplementary_rows:
+            is_extra[positions(map(_flat_label, extra), labels, "row")] = True
         self._note_rows("Supplementary rows, which do not shape the axes", is_extra)
-        self._check_holds_rows()
+        self._check_holds_observations()
         is_active = ~is_extra & ~labels.isin(draft.roles.left_out_rows)
         is_total = self._total_rows(is_active)
         self._note_rows("Rows set aside as totals of the others", is_total)
-        if (count := int((is_active := is_active & ~is_total).sum())) < 2:
+        is_active &= ~is_total
+        if (count := int(is_active.sum())) < 2:
             raise DataError(f"The table has {plural(count, 'active row')}, and needs 2.")
-        rows = (
-            (self.cells, values) if is_active.all() else (self.cells[is_active], values[is_active])
-        )
-        draft.verdicts |= {x.column: x for x in unusable_columns(draft, *rows)}
+        cells = self.cells if is_active.all() else self.cells[is_active]
+        unusable = unusable_columns(draft, cells, self._kept_values(is_active))
+        draft.verdicts |= {verdict.column: verdict for verdict in unusable}
+        self.is_kept = np.array([draft.role_of(name) == "active" for name in cells.columns])
         if not self.is_kept.any():
             raise DataError("No column varies from row to row, so there is nothing to analyse.")
-        kept = self._kept(np.ones(len(labels), bool))
-        is_empty = is_active & blank_cells(kept, draft.needs).all(axis=1)
+        values = self._kept_values(np.ones(len(labels), bool))
+        is_empty = is_active & blank_cells(values, draft.needs).all(axis=1)
         self._note_rows("Rows set aside as empty", is_empty)
-        is_extra[is_extra] = draft.needs.is_timed | ~np.isnan(kept[is_extra]).all(axis=1)
+        is_extra[is_extra] = draft.needs.is_timed | ~np.isnan(values[is_extra]).all(axis=1)
         return is_active & ~is_empty, is_extra
-
-    @cached_property
-    def is_kept(self) -> Array:
-        """Which of the `cells` are still active."""
-        return np.array([self.draft.role_of(name) == "active" for name in self.cells.columns])
-
-    def _kept(self, rows: Array) -> Array:
-        chosen = self.values if rows.all() else self.values[rows]
-        return chosen if self.is_kept.all() else chosen[:, self.is_kept]
 
     def _note_rows(self, what: str, rows: Array) -> None:
         self.notes += [f"{what}: {listing(self.labels[rows])}."] if rows.any() else []
 
-    def _check_holds_rows(self) -> None:
+    def _check_holds_observations(self) -> None:
         """Refuse a matrix of correlations or distances, unless its columns were asked for."""
         if self.draft.needs.takes_rows and (doubt := matrix_doubt(self.values)):
             if not self.draft.roles.columns:
@@ -243,94 +205,107 @@ class _Sheet:
             self.notes.append(doubt)
 
     def _total_rows(self, is_active: Array) -> Array:
-        """Return which rows sum the others. The rows of an array are all meant."""
-        needs, is_total = self.draft.needs, np.zeros(len(is_active), bool)
-        is_summed = (needs.takes_rows or needs.cells == "counts") and not self.frame.attrs.get(
-            KEEPS_ROWS
-        )
-        if is_summed and isinstance(self.cells.columns[0], str):
+        """Return which active rows are totals of the others. A bare array is taken to have none."""
+        needs = self.draft.needs
+        is_total = np.zeros(len(is_active), bool)
+        is_summed = needs.takes_rows or needs.cells == "counts"
+        has_headings = isinstance(self.cells.columns[0], str)
+        if is_summed and has_headings and not self.frame.attrs.get(KEEPS_ROWS):
             columns = self.values[:, :COLUMNS_SUMMED]
             columns = columns if is_active.all() else columns[is_active]
-            found = total_rows(list(columns.T), labelled_totals(self.labels[is_active]))
-            is_total[np.flatnonzero(is_active)[found]] = True
+            places = total_rows(list(columns.T), labelled_totals(self.labels[is_active]))
+            is_total[np.flatnonzero(is_active)[places]] = True
         return is_total
 
-    def beside_rows(self) -> dict[str, Any]:
-        """Return each row's response, weight and fold, from its columns or from the arguments."""
-        draft, roles, frame = self.draft, self.draft.roles, self.frame
+    def build(self, is_active: Array, is_extra: Array, times: pd.Series | None) -> Study:
+        """Return the study of these active and supplementary rows."""
+        draft, roles, has_text = self.draft, self.draft.roles, self.draft.needs.takes_text
 
-        def argument(given: Any, what: str) -> Any:
-            return None if given is None else _beside(given, draft.frame.index, frame.index, what)
+        def of_rows(column: Any, rows: Array = is_active) -> Any:
+            return None if column is None else column.set_axis(self.labels)[rows]
 
-        if names := [x for x, verdict in draft.verdicts.items() if verdict.role == "response"]:
-            y = frame[names if len(names) > 1 else names[0]]
-        elif (y := argument(roles.y, "y")) is not None and draft.needs.response != "labels":
-            y, notes = response_without_codes(y, roles)
-            self.notes += notes
-        names = draft.having("weights")
-        weights = frame[names[0]] if names else argument(roles.weights, "weights")
-        return {"y": y, "weights": weights, "folds": argument(roles.fold_groups, "groups")}
-
-    def study(self, is_active: Array, is_extra: Array, beside: dict[str, Any]) -> Study:
-        draft, needs = self.draft, self.draft.needs
-
-        def of(name: str, rows: Array = is_active) -> Any:
-            given = beside[name]
-            return None if given is None else given.set_axis(self.labels)[rows]
-
-        names, weights = list(self.cells.columns[self.is_kept]), None
-        if beside["weights"] is not None:
-            weights, note = weights_as_repeats(of("weights"), draft.roles.weight_kind)
+        y = self._response()
+        weighing = draft.having("weights")
+        weights = self.frame[weighing[0]] if weighing else self._align(roles.weights, "weights")
+        folds = self._align(roles.fold_groups, "groups")
+        if weights is not None:
+            weights, note = weights_as_repeats(of_rows(weights), roles.weight_kind)
             self.notes.append(note)
+        names = list(self.cells.columns[self.is_kept])
         levels = {name: draft.levels[name] for name in names if name in draft.levels}
         table = replace(self._table(is_active, names), levels=levels or None)
-        blank = np.isnan(self._kept(is_active) if needs.takes_text else table.dense())
-        has_extra, has_text = bool(is_extra.any()), needs.takes_text
-        study = Study(
+        blank = np.isnan(self._kept_values(is_active) if has_text else table.dense())
+        has_extra = bool(is_extra.any())
+        return Study(
             table=table,
             n_rows=int(is_active.sum()),
             blank=blank if blank.any() else None,
             weights=weights,
-            y=of("y"),
-            extra_y=of("y", is_extra) if has_extra else None,
+            y=of_rows(y),
+            extra_y=of_rows(y, is_extra) if has_extra else None,
             extra_rows=self._table(is_extra, names) if has_extra else None,
             extra_numbers=self._columns(draft.having("supplementary"))[is_active].astype(float),
             groups=as_categories(self._columns(draft.having("group"))[is_active]),
             subjects=as_categories(self._subjects()[is_active]),
             data=self.cells.loc[is_active, self.is_kept] if has_text else None,
             extra_data=self.cells.loc[is_extra, self.is_kept] if has_text and has_extra else None,
-            label_column=next(iter(draft.having("labels")), None),
-            times=of("times"),
-            extra_times=of("times", is_extra),
-            fold_groups=of("folds"),
+            label_column=self.label_column,
+            times=of_rows(times),
+            extra_times=of_rows(times, is_extra),
+            fold_groups=of_rows(folds),
             descriptions=attached(draft.frame, LABELS),
             positions=np.flatnonzero(is_active),
             conventions=self.conventions,
             measured=frozenset(draft.measured),
         )
-        return _with_readings_judged(study, draft.roles, needs)
+
+    def _response(self) -> Any:
+        """Return every row's response, from the table's columns or else from the argument `y`."""
+        if names := self.draft.given_role("response"):
+            return self.frame[names if len(names) > 1 else names[0]]
+        y = self._align(self.draft.roles.y, "y")
+        if y is not None and self.draft.needs.response != "labels":
+            y, notes = response_without_codes(y, self.draft.roles)
+            self.notes += notes
+        return y
+
+    def _align(self, values: Any, what: str) -> Any:
+        """Put values given apart from the table in its order, by its old index or its labels."""
+        if values is None:
+            return None
+        original, labels = self.draft.frame.index, self.frame.index
+        index = getattr(values, "index", None)
+        by_original = isinstance(index, pd.Index) and index.isin(original).all()
+        if by_original and labels.name is not None and values.index.name == labels.name:
+            by_original = False  # Identifiers that happen to be among the row numbers.
+        return aligned(values, original if by_original else labels, what)
 
     def _subjects(self) -> pd.DataFrame:
-        """Labels that mostly repeat name subjects too."""
-        subjects, labels = self._columns(self.draft.having("subjects")), self.frame.index
-        if (
-            self.labels is labels
-            or labels.dtype.kind in "mM"
-            or not 1 < labels.nunique() <= len(labels) / 2
-        ):
-            return subjects
-        if labels.name is None and labels.dtype.kind in "iu":  # As when frames have been stacked.
-            return subjects
-        return subjects.assign(**{str(labels.name or "row label"): labels.to_numpy()})
+        """Return the columns that name subjects, with the row labels if those mostly repeat."""
+        subjects = self._columns(self.draft.having("subjects"))
+        labels = self.frame.index
+        # Row numbers repeat when frames have been stacked.
+        may_name = labels.dtype.kind not in "mM" and not is_numbered(self.frame)
+        if self.labels is not labels and may_name and 1 < labels.nunique() <= len(labels) / 2:
+            return subjects.assign(**{str(labels.name or "row label"): labels.to_numpy()})
+        return subjects
+
+    def _columns(self, names: list[Hashable]) -> pd.DataFrame:
+        frame = self.frame if names == list(self.frame.columns) else self.frame[names]
+        return frame if self.labels is self.frame.index else frame.set_axis(self.labels)
+
+    def _kept_values(self, rows: Array) -> Array:
+        values = self.values if rows.all() else self.values[rows]
+        return values if self.is_kept.all() else values[:, self.is_kept]
 
     def _table(self, rows: Array, names: list[Hashable]) -> Table:
         if self.draft.needs.takes_text:
             return labels_only(self.labels[rows], names)
-        return replace(as_table(self._kept(rows)), columns=names, index=self.labels[rows])
+        return replace(as_table(self._kept_values(rows)), columns=names, index=self.labels[rows])
 
 
-def _with_readings_judged(study: Study, roles: Roles, needs: Needs) -> Study:
-    """Return the study with its doubts about codes and orientation, its ranges and wild cells."""
+def _inspect_cells(study: Study, roles: Roles, needs: Needs) -> Study:
+    """Return the study with its ranges, its wild cells, and doubts about codes and orientation."""
     if needs.takes_rows or needs.cells == "counts":
         table = study.table
     elif needs.cells == "mixed" and (numbers := study.data.select_dtypes("number")).shape[1]:
@@ -339,26 +314,21 @@ def _with_readings_judged(study: Study, roles: Roles, needs: Needs) -> Study:
         return study
     values, names = table.dense(), table.column_labels
     doubts = [] if roles.keeps_codes else list(code_doubts(values, names))
-    if (
-        needs.takes_rows
-        and needs.estimates_blanks
-        and study.blank is not None
-        and (is_thin := study.blank.mean(axis=1) > _MOSTLY).any()
-    ):
-        rows = plural(int(is_thin.sum()), "row is", "rows are")
-        study = study.noted(
-            f"{rows} mostly blank, and so placed mostly by estimates: "
-            f"{listing(study.index[is_thin])}."
-        )
-    if turned := orientation_doubt(values, study.index, names[0]):
-        doubts.append(Doubt(turned))
-    judged = [] if needs.cells == "counts" else [(values, names)]
+    if needs.takes_rows and needs.estimates_blanks and study.blank is not None:
+        thin = study.index[study.blank.mean(axis=1) > _MOSTLY_BLANK]
+        if len(thin):
+            rows = plural(len(thin), "row is", "rows are")
+            note = f"{rows} mostly blank, and so placed mostly by estimates: {listing(thin)}."
+            study = study.noted(note)
+    if text := orientation_doubt(values, study.index, names[0]):
+        doubts.append(Doubt(text))
+    parts = [] if needs.cells == "counts" else [(values, names)]
     if needs.response in ("numbers", "table") and study.y is not None:
         y = response_frame(study.y)
-        judged.insert(0, _real_columns(y, list(y.columns)))
-    judged += [(study.extra_numbers.to_numpy(), study.extra_numbers.columns)]
-    is_counted = slice(None) if study.weights is None else study.weights > 0
-    wild = [wild_cells(x[is_counted], study.index[is_counted], own) for x, own in judged if x.size]
+        parts.insert(0, _real_columns(y, list(y.columns)))
+    parts.append((study.extra_numbers.to_numpy(), study.extra_numbers.columns))
+    counted = slice(None) if study.weights is None else study.weights > 0
+    wild = [wild_cells(x[counted], study.index[counted], columns) for x, columns in parts if x.size]
     return replace(
         study,
         doubts=tuple(doubts),
@@ -368,24 +338,25 @@ def _with_readings_judged(study: Study, roles: Roles, needs: Needs) -> Study:
 
 
 def _count_note(draft: Draft) -> list[str]:
-    """Say what is left to analyse, if a guess has taken away any of the table's numbers."""
+    """Return a note on what is left to analyse, if a guess has set aside a column of numbers."""
     guessed = [x for x in draft.verdicts.values() if x.certainty == "guess" and x.role != "active"]
-    if not draft.own(x.column for x in guessed if x.undo and x.undo.name == "numeric"):
+    if not draft.in_table(x.column for x in guessed if x.undo and x.undo.name == "numeric"):
         return []
     active = draft.having("active")
     return [f"That leaves {plural(len(active), 'column')} to analyse: {listing(active, 8)}."]
 
 
 def _answers_doubt(draft: Draft) -> list[Doubt]:
+    """Return a doubt if columns taken for groups look like a questionnaire's answers."""
     if draft.needs.takes_text or draft.roles.columns:
         return []
-    words = [name for name in draft.own(draft.having("group")) if draft.kinds[name] == "text"]
+    words = [name for name in draft.in_table(draft.having("group")) if draft.kinds[name] == "text"]
     words = [name for name in words if draft.verdicts[name].certainty == "guess"]
     return [Doubt(text)] if (text := unordered_answers(draft.frame, words)) else []
 
 
 def response_without_codes(y: pd.DataFrame | pd.Series, roles: Roles) -> tuple[Any, list[str]]:
-    """Return responses that came apart from the table with their clear codes blank, and notes."""
+    """Return a separate `y` with its clear codes for missing made blank, and notes on those."""
     frame = response_frame(y)
     if roles.keeps_codes or not (codes := clear_codes(*_real_columns(frame, list(frame.columns)))):
         return y, []
@@ -395,13 +366,13 @@ def response_without_codes(y: pd.DataFrame | pd.Series, roles: Roles) -> tuple[A
 
 
 def _real_columns(frame: pd.DataFrame, names: list[Hashable]) -> tuple[Array, pd.Index]:
-    """Return the cells and the names of those of these columns that hold real numbers."""
+    """Return the cells and the names of the named columns that hold real numbers."""
     is_real = np.array([dtype.kind in "iuf" for dtype in frame.dtypes]) & frame.columns.isin(names)
     cells = frame if is_real.all() else frame.loc[:, is_real]
     return as_table(cells).whole().exact() if is_real.any() else np.empty(0), cells.columns
 
 
-def _codes(cells: pd.DataFrame) -> Array:
+def _factorised(cells: pd.DataFrame) -> Array:
     """Return numbers that are equal where the cells are, and NaN where they are blank."""
     codes = np.empty(cells.shape, np.float32, order="F")
     for position, (_, column) in enumerate(cells.items()):

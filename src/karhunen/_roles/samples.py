@@ -40,22 +40,24 @@ _KEY_COLUMNS = 12
 
 def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     """Return the table with the sheet's columns added, and roles that keep them passive."""
-    given = roles.samples.to_frame() if isinstance(roles.samples, pd.Series) else roles.samples
-    if (sheet := as_pandas(given)) is None:
+    samples = roles.samples.to_frame() if isinstance(roles.samples, pd.Series) else roles.samples
+    if (sheet := as_pandas(samples)) is None:
         raise ParameterError("samples must be a frame, with a row for each sample.")
     check_distinct(sheet.columns)
-    check_distinct((frame := as_frame(data)).columns)
+    frame = as_frame(data)
+    check_distinct(frame.columns)
     sheet = _keyed_by_family(sheet, frame)
     chosen = roles.labels if roles.labels in frame.columns else None
-    own, theirs = label_column(frame, chosen), label_column(sheet, None)
-    rows = (
-        list(keys_of(frame, [own, theirs], repeats=True))
-        if chosen is None
-        else [Key.of(own, frame[own])]
-    )
-    keys = list(keys_of(sheet, [theirs, own]))
-    match, across = best_match(rows, keys), best_match([Key.of(None, frame.columns)], keys)
-    if across and isinstance(frame.columns[-1], str) and _is_better(across, match):
+    ours, theirs = label_column(frame, chosen), label_column(sheet, None)
+    if chosen is None:
+        rows = list(keys_of(frame, [ours, theirs], repeats=True))
+    else:
+        rows = [Key.of(chosen, frame[chosen])]
+    keys = list(keys_of(sheet, [theirs, ours]))
+    match = best_match(rows, keys)
+    across = best_match([Key.of(None, frame.columns)], keys)
+    has_headings = isinstance(frame.columns[-1], str)
+    if across and has_headings and (match is None or overlap(*across) > overlap(*match)):
         frame = transposed(frame, chosen, int(np.argmax(across[0].labels.isin(across[1].labels))))
         match = best_match([Key.of(frame.index.name, frame.index)], keys)
         note = "The table was transposed, as the sample sheet names its columns."
@@ -68,9 +70,9 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
         beside = sheet.iloc[shared[1]].drop(columns=shared[0])
         notes = [f"The sample sheet was joined by {listing(shared[0])}."]
     elif match is None:
-        beside, notes = _without_key(sheet, frame, rows, keys)
+        beside, notes = _join_in_order(sheet, frame, rows, keys)
     else:
-        beside, notes = _by_key(sheet, frame, *match)
+        beside, notes = _join_by_key(sheet, frame, *match)
         is_label = match[0].column is not None and match[0].labels.is_unique
         roles = replace(roles, labels=match[0].column) if is_label else roles
         passive = () if is_label else (match[0].column,)
@@ -79,10 +81,10 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     joined = with_notes(pd.concat([frame, beside.set_axis(frame.index)], axis=1), frame, *notes)
     for key in (LABELS, MEASURED):
         attach(joined, key, attached(sheet, key))
-    ours, of_sheet = conventions_of(frame), conventions_of(sheet)
+    of_sheet = conventions_of(sheet)
     codes = {name: of_sheet.codes_of(name) for name in beside.columns}
     kinds = {name: kind for name, kind in of_sheet.kinds.items() if name in beside.columns}
-    attach_conventions(joined, ours.with_codes(codes).with_kinds(kinds))
+    attach_conventions(joined, conventions_of(frame).with_codes(codes).with_kinds(kinds))
     return joined, replace(roles, samples=None, passive=(*passive, *beside.columns))
 
 
@@ -93,13 +95,13 @@ def _keyed_by_family(sheet: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
         headings |= _family_headings(sheet, frame.index)
     if frame.index.name not in ("IID", FAMILY_AND_MEMBER) or "IID" not in headings:
         return sheet
-    members, is_joined = sheet[headings["IID"]].map(level_text), frame.index.name != "IID"
-    labels = members
+    labels = sheet[headings["IID"]].map(level_text)
+    is_joined = frame.index.name != "IID"
     if "FID" in headings:
-        pairs = sheet[headings["FID"]].map(level_text) + "_" + members
-        own = frame.index if is_joined else frame["FID"] + "_" + frame.index
-        if is_joined or pairs.isin(own).any():  # Otherwise one side has no real families.
-            known = dict(zip(own, frame.index, strict=True))
+        pairs = sheet[headings["FID"]].map(level_text) + "_" + labels
+        full_names = frame.index if is_joined else frame["FID"] + "_" + frame.index
+        if is_joined or pairs.isin(full_names).any():  # Otherwise one side has no real families.
+            known = dict(zip(full_names, frame.index, strict=True))
             labels = pairs.map(lambda pair: known.get(pair, pair))
     elif is_joined:
         raise DataError(
@@ -114,26 +116,20 @@ def _family_headings(sheet: pd.DataFrame, labels: pd.Index) -> dict[str, Hashabl
     """Return the two columns that hold FID and IID, under whatever headings."""
     texts = {name: sheet[name].map(level_text) for name in sheet.columns[:_KEY_COLUMNS]}
     for family, member in permutations(texts, 2):
-        if (texts[family] + "_" + texts[member]).isin(labels).sum() > min(
-            len(sheet), len(labels)
-        ) / 2:
+        pairs = texts[family] + "_" + texts[member]
+        if pairs.isin(labels).sum() > min(len(sheet), len(labels)) / 2:
             return {"FID": family, "IID": member}
     return {}
 
 
-def _is_better(across: tuple[Key, Key], down: tuple[Key, Key] | None) -> bool:
-    return down is None or overlap(*across) > overlap(*down)
-
-
-def _by_key(
-    sheet: pd.DataFrame, frame: pd.DataFrame, own: Key, theirs: Key
+def _join_by_key(
+    sheet: pd.DataFrame, frame: pd.DataFrame, ours: Key, theirs: Key
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the sheet's row for each row of the table."""
     written = sheet.index if theirs.column is None else pd.Index(sheet[theirs.column])
     cells = sheet if theirs.column is None else sheet.drop(columns=theirs.column)
-    is_used = (
-        ~written.isna() & ~cells.astype(str).assign(**{"": theirs.labels}).duplicated().to_numpy()
-    )
+    is_copy = cells.astype(str).assign(**{"": theirs.labels}).duplicated().to_numpy()
+    is_used = ~written.isna() & ~is_copy
     keys, written = theirs.labels[is_used], written[is_used]
     if not keys.is_unique:
         repeated = listing(written[keys.duplicated()].unique())
@@ -141,15 +137,15 @@ def _by_key(
             f"The sample sheet repeats {repeated} in its {theirs.place}, with different details. "
             "Give each sample one row."
         )
-    places = keys.get_indexer(own.labels)
+    places = keys.get_indexer(ours.labels)
     notes = [f"The sample sheet was joined by its {theirs.place}."]
     if (places < 0).any():
-        labels = frame.index if own.column is None else frame[own.column]
+        labels = frame.index if ours.column is None else frame[ours.column]
         notes.append(
             f"The sample sheet lacks {plural(int(np.sum(places < 0)), 'row')} of the table, "
             f"analysed all the same: {listing(labels[places < 0], 10)}."
         )
-    if len(spare := written[~keys.isin(own.labels)]):
+    if len(spare := written[~keys.isin(ours.labels)]):
         notes.append(
             f"The table lacks {len(spare):,} of the sheet's samples: {listing(spare, 10)}."
         )
@@ -158,24 +154,22 @@ def _by_key(
 
 def _have_same_numbers(sheet: pd.DataFrame, frame: pd.DataFrame) -> bool:
     """Whether the table's rows were picked or reordered from those that the sheet describes."""
-    is_numbered = not (
-        isinstance(sheet.index, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex)
-    )
-    return is_numbered and bool(frame.index.isin(sheet.index).all())
+    are_ranges = isinstance(sheet.index, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex)
+    return not are_ranges and bool(frame.index.isin(sheet.index).all())
 
 
-def _without_key(
+def _join_in_order(
     sheet: pd.DataFrame, frame: pd.DataFrame, rows: list[Key], keys: list[Key]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Rows pair in their order only where one of the tables has nothing to name them by."""
+    """Pair the rows in their order, if one of the tables has nothing to name them by."""
     has_labels = (
         label_column(each, None) is not None or not isinstance(each.index, pd.RangeIndex)
         for each in (sheet, frame)
     )
     if len(sheet) == len(frame) and not all(has_labels):
         return sheet, [PAIRED_IN_ORDER]
-    theirs, own = (listing(each[0].labels, 3) if each else "nothing" for each in (keys, rows))
+    theirs, ours = (listing(each[0].labels, 3) if each else "nothing" for each in (keys, rows))
     raise DataError(
-        f"The sample sheet names {theirs}, and the table's rows are named by {own} and its columns "
-        f"by {listing(frame.columns, 3)}. Give the samples the same names in both."
+        f"The sample sheet names {theirs}, and the table's rows are named by {ours} and its "
+        f"columns by {listing(frame.columns, 3)}. Give the samples the same names in both."
     )

@@ -17,27 +17,28 @@ _MOST_BESIDE = 0.5
 
 
 def spectral_axis(draft: Draft) -> Iterator[Verdict]:
-    """Ordered wavelengths down the first column of numbers."""
-    names = draft.own(draft.numbers())
+    """Take ordered wavelengths down the first column of numbers for the row labels."""
+    names = draft.in_table(draft.numbers())
     if names and draft.needs.cells != "categories" and is_spectral_axis(draft.frame[names[0]]):
         yield no_measurement(names[0], "labels", "the axis of a spectrum")
 
 
 def beside_a_spectrum(draft: Draft) -> Iterator[Verdict]:
-    """Other assays would be steps of the curve, and predictors that a new sample does not have."""
-    names = draft.own(draft.undecided("number"))
+    """Make supplementary the other numbers beside a curve.
+
+    They would pass for steps of the curve, and for predictors that a new sample does not have.
+    """
+    names = draft.in_table(draft.undecided("number"))
     if draft.needs.cells != "measurements" or len(names) <= _FEWEST_POINTS:
         return
     points, *further = numbered_series(names) or [{}]
-    curves = {name for own in (points, *further) if len(own) >= _FEWEST_IN_A_BAND for name in own}
-    others = [name for name in draft.own(draft.numbers()) if name not in curves]
+    curves = {name for x in (points, *further) if len(x) >= _FEWEST_IN_A_BAND for name in x}
+    others = [name for name in draft.in_table(draft.numbers()) if name not in curves]
     if len(points) < _FEWEST_POINTS or not 0 < len(others) <= _MOST_BESIDE * len(points):
         return
-    rows = draft.frame.iloc[:GLANCE][[x for x in names if x in points]].to_numpy(
-        float, na_value=np.nan
-    )
+    cells = draft.frame.iloc[:GLANCE][[name for name in names if name in points]]
     with np.errstate(all="ignore"):
-        is_curve = is_smooth(rows)
+        is_curve = is_smooth(cells.to_numpy(float, na_value=np.nan))
     for name in others if is_curve else ():
         yield no_measurement(name, "supplementary", "other numbers beside a spectrum or curve")
 

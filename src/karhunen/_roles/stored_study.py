@@ -14,6 +14,7 @@ from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.source import Source, checked_weights
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.annotated import is_anndata
+from karhunen._tables.attached import notes_of
 from karhunen._tables.joining import aligned, paired_weights
 from karhunen._tables.kinds import as_categories, distinct_labels
 from karhunen._tables.names import as_names, names_columns, selected
@@ -29,22 +30,24 @@ def about_rows(data: Any) -> pd.DataFrame | None:
 
 
 def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Study:
+    """Return the study of a table that stays in its storage. `about` describes its rows."""
     if roles.names_any and (about is None or roles.supplementary_rows):
         raise ParameterError(
             "Rows and columns can be given roles only in a frame or a dense array. "
             "Select them first, or read the table with kh.read_table."
         )
-    n_rows, notes = table.source.count_rows(), list(table.source.notes)
+    n_rows = table.source.count_rows()
+    notes = list(table.source.notes)
     study = Study(table, n_rows, fold_groups=roles.fold_groups, conventions=table.conventions)
     study = replace(study, given_columns=table.column_labels)
     if isinstance(table.source, StreamSource) and not roles.keeps_codes:
         study = replace(study, ranges=_checked_ranges(table.source))
     if about is not None:
-        study, roles = _described(study, about, roles)
+        study, roles = _join_about_rows(study, about, roles)
     weights = paired_weights(roles.weights, study.table)
     if weights is not None:
-        given = pd.Series(checked_weights(weights, n_rows), name=getattr(weights, "name", None))
-        weights, note = weights_as_repeats(given, roles.weight_kind)
+        column = pd.Series(checked_weights(weights, n_rows), name=getattr(weights, "name", None))
+        weights, note = weights_as_repeats(column, roles.weight_kind)
         study = study.noted(note)
     y = None if roles.y is None else aligned(roles.y, study.index, "y")
     return replace(study, weights=weights, y=y, notes=(*notes, *study.notes))
@@ -64,43 +67,40 @@ def _checked_ranges(source: StreamSource) -> pd.DataFrame | None:
     return search.ranges if source.columns else None
 
 
-def _described(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, Roles]:
-    """Roles name the columns of `about`; `columns` and `exclude` may name the table's."""
-    table, own, notes = study.table, list(about.columns), list(about.attrs.get("notes", ()))
-    labels = (
-        about.index if roles.labels is None else pd.Index(about[selected([roles.labels], own)[0]])
-    )
-    about, names = about.set_axis(distinct_labels(labels)), list(table.column_labels)
-    left_out = {roles.labels, *selected(roles.exclude, own + names)}
+def _join_about_rows(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[Study, Roles]:
+    """Return the study with labels and groups from `about`, and roles with its `y` and weights."""
+    table, notes = study.table, notes_of(about)
+    details, names = list(about.columns), list(table.column_labels)
+    if roles.labels is not None:
+        about = about.set_axis(pd.Index(about[selected([roles.labels], details)[0]]))
+    about = about.set_axis(distinct_labels(about.index))
+    # Only `columns` and `exclude` may name the columns of the table itself.
+    left_out = {roles.labels, *selected(roles.exclude, details + names)}
     kept = [x for x in (selected(roles.columns, names) or names) if x not in left_out]
     places = table.column_labels.get_indexer(kept)
     if kept != names and roles.needs_whole_rows:
         study = replace(study, chosen=places)
     elif kept != names:
         table = replace(table, source=table.source.select(places), columns=kept)
-    verdicts = [
-        Verdict(x, "set aside", "not asked for", certainty="known") for x in set(names) - set(kept)
-    ]
+    dropped = set(names) - set(kept)
+    verdicts = [Verdict(x, "set aside", "not asked for", certainty="known") for x in dropped]
     named = {x: getattr(roles, x) for x in ("y", "weights") if names_columns(getattr(roles, x))}
-    asked = selected(roles.supplementary, own)
-    unasked = [x for x in own if x in left_out or (asked and x not in asked)]
+    asked = selected(roles.supplementary, details)
+    unasked = [x for x in details if x in left_out or (asked and x not in asked)]
     for role, columns in named.items():
-        named[role] = chosen = selected(as_names(columns), own)
+        named[role] = chosen = selected(as_names(columns), details)
         roles = replace(roles, **{role: about[chosen if len(chosen) > 1 else chosen[0]]})
         unasked = [name for name in unasked if name not in chosen]
-    own_roles = Roles(
-        exclude=tuple(unasked), supplementary=tuple(asked), passive=tuple(own), **named
-    )
-    draft = assign_roles(about.rename_axis("row"), own_roles, Needs())
+    of_about = Roles(exclude=tuple(unasked), supplementary=tuple(asked), passive=tuple(details))
+    draft = assign_roles(about.rename_axis("row"), replace(of_about, **named), Needs())
+    numbers = about[draft.having("supplementary")].astype(float)
     return replace(
         study,
         table=replace(table, index=about.index),
-        extra_numbers=about[draft.having("supplementary")]
-        .astype(float)
-        .replace([np.inf, -np.inf], np.nan),
+        extra_numbers=numbers.replace([np.inf, -np.inf], np.nan),
         groups=as_categories(about[draft.having("group")]),
         subjects=as_categories(about[draft.having("subjects")]),
-        given_columns=pd.Index([*own, *names], tupleize_cols=False).unique(),
+        given_columns=pd.Index([*details, *names], tupleize_cols=False).unique(),
         verdicts=(*draft.verdicts.values(), *verdicts),
         notes=(*notes, *notes_on(draft.verdicts.values())),
     ), roles

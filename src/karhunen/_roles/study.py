@@ -74,7 +74,7 @@ class Roles:
     samples: Any = None
     """A frame that describes the rows, until it has been joined to them."""
     passive: tuple[Hashable, ...] = ()
-    """Its columns, which shape the axes only if they are named for that."""
+    """The columns of `samples`, which shape the axes only if they are named for that."""
     n_samples: int | None = None
     """The number of rows behind the table, if that is a matrix of correlations or covariances."""
     left_out_rows: tuple[Hashable, ...] = ()
@@ -97,9 +97,12 @@ class Roles:
             raise ParameterError(f"{Option('weight_kind').label} needs {Option('weights').label}.")
 
     @property
+    def named_columns(self) -> list[Hashable]:
+        return [*self.columns, *self.exclude, *self.supplementary]
+
+    @property
     def names_any(self) -> bool:
-        named = self.columns + self.exclude + self.supplementary + self.supplementary_rows
-        return bool(named) or self.labels is not None
+        return bool(self.named_columns or self.supplementary_rows) or self.labels is not None
 
 
 class Treatment(str):
@@ -119,25 +122,23 @@ class Blanks:
 
     @classmethod
     def of(cls, *parts: Table | pd.DataFrame | None) -> Self:
-        frames = [
-            pd.DataFrame(x.dense(), columns=x.column_labels, copy=False)
-            if isinstance(x, Table)
-            else x
-            for x in parts
-        ]
-        masks = tuple(None if x is None else x.isna().to_numpy() for x in frames)
-        return cls(next(x.columns for x in frames if x is not None), masks)
+        first = next(part for part in parts if part is not None)
+        names = first.column_labels if isinstance(first, Table) else first.columns
+        cells = (part.dense() if isinstance(part, Table) else part for part in parts)
+        return cls(names, tuple(None if x is None else np.asarray(pd.isna(x)) for x in cells))
 
     def among(self, part: int, rows: Array, names: pd.Index) -> Array:
-        found, places = np.zeros((len(rows), len(names)), bool), self.names.get_indexer(names)
+        """Return which cells were missing in some rows and columns of one of the `masks`."""
+        is_blank = np.zeros((len(rows), len(names)), bool)
+        places = self.names.get_indexer(names)
         if (mask := self.masks[part]) is not None:
-            found[:, places >= 0] = mask[rows][:, places[places >= 0]]
-        return found
+            is_blank[:, places >= 0] = mask[rows][:, places[places >= 0]]
+        return is_blank
 
 
 @dataclass(frozen=True)
 class Study:
-    """Apart from `extra_rows`, everything has one entry for each active row."""
+    """A table sorted by its roles. All but the `extra_` fields describe the active rows."""
 
     table: Table
     """The active cells. Where there is `data`, only its labels count."""
@@ -154,7 +155,7 @@ class Study:
     data: Any = None
     """What to fit, where that is not `table`: a frame with categories, or a tensor."""
     extra_data: Any = None
-    """The supplementary rows in the same form."""
+    """The supplementary rows, in the form of `data`."""
     label_column: Hashable | None = None
     notes: tuple[str, ...] = ()
     extra_y: pd.DataFrame | pd.Series | None = None
@@ -166,9 +167,9 @@ class Study:
     extra_times: pd.Series | None = None
     doubts: tuple[Doubt, ...] = ()
     given_columns: pd.Index | None = None
-    """All those of the user's table, if it is one."""
+    """All the columns of the user's table, if the data is one."""
     verdicts: tuple[Verdict, ...] = ()
-    """On those that are not plain measurements."""
+    """On the columns that are not plain measurements."""
     subjects: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Columns of identifiers that repeat, as a patient's does at each visit."""
     measured: frozenset[Hashable] = frozenset()
@@ -182,11 +183,11 @@ class Study:
     has_new_rows: bool = False
     """Whether the supplementary rows came from a file of their own."""
     positions: Array | None = None
-    """Of the active rows, in the frame that was given."""
+    """Where the active rows stand in the frame that was given."""
     conventions: Conventions = NO_CONVENTIONS
-    """Those of its file, with any codes for missing that were found."""
+    """How the file was read, with any codes for missing that were found."""
     ranges: pd.DataFrame | None = None
-    """Of the columns' readings, beyond which a usual code in a new row is missing."""
+    """The range of each column's readings, beyond which a usual code in a new row is missing."""
     blank_estimator: Any = None
     """The PCA that estimated the blanks before the fit."""
     fills_zeros: bool = False
@@ -210,16 +211,13 @@ class Study:
         """Return the study with zeros in the blanks, which a note says to have this meaning."""
         tables, count = [self.table, self.extra_rows], 0
         for place, table in enumerate(tables):
-            if (
-                table
-                and table.source.storage == "memory"
-                and (blank := np.isnan(table.dense())).any()
-            ):
+            if table is None or table.source.storage != "memory":
+                continue
+            if (blank := np.isnan(table.dense())).any():
                 tables[place] = table.with_values(np.where(blank, 0, table.dense()))
                 count += int(blank.sum())
-        study = replace(
-            self, table=tables[0] or self.table, extra_rows=tables[1], blank=None, fills_zeros=True
-        )
+        active = tables[0] or self.table
+        study = replace(self, table=active, extra_rows=tables[1], blank=None, fills_zeros=True)
         cells = plural(count, "blank cell was", "blank cells were")
         return study.noted(Treatment(f"{cells} {meaning}.")) if count else study
 
@@ -251,22 +249,21 @@ def response_frame(y: Any) -> pd.DataFrame:
     return y if isinstance(y, pd.DataFrame) else y.to_frame("y" if y.name is None else y.name)
 
 
-def weights_as_repeats(given: pd.Series, kind: str | None) -> tuple[Array, Treatment]:
+def weights_as_repeats(column: pd.Series, kind: str | None) -> tuple[Array, Treatment]:
     """Return how many rows each counts as, in a fit and in its tests, and a note on that.
 
     Sampling weights add no evidence. They are scaled to sum to the effective number of rows,
     (Σw)² / Σw² (Kish 1965).
     """
-    weights = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         raise DataError(
-            f"The weight of row {quoted(given.index[bad[0]])} is {quoted(given.iloc[bad[0]])}. "
+            f"The weight of row {quoted(column.index[bad[0]])} is {quoted(column.iloc[bad[0]])}. "
             "A weight must be a number that is not negative; use 0 to leave a row out."
         )
-    if not weights.any() or (kind or _kind_of(weights[weights > 0], given.name)) == "repeats":
-        return weights, Treatment(
-            f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all."
-        )
+    if not weights.any() or (kind or _weight_kind(weights[weights > 0], column.name)) == "repeats":
+        note = f"A row's weight counts as repeats of it: {weights.sum():,.6g} in all."
+        return weights, Treatment(note)
     shares = weights / weights.max()
     shares /= shares.sum()
     effective = 1 / float(shares @ shares)
@@ -276,14 +273,14 @@ def weights_as_repeats(given: pd.Series, kind: str | None) -> tuple[Array, Treat
     )
 
 
-def _kind_of(weights: Array, heading: object) -> str:
+def _weight_kind(weights: Array, heading: object) -> str:
+    """Return "repeats" or "sampling", or refuse weights that could be either."""
     if np.any(weights % 1):
         return "sampling"
     words = words_of(heading)
-    is_small = (
-        weights.min() <= _RAREST and weights.mean() <= _TYPICAL and _SURVEYS.isdisjoint(words)
-    )
-    if is_small or (weights.min() <= _RAREST_COUNTED and not _COUNTS.isdisjoint(words)):
+    is_small = weights.min() <= _RAREST and weights.mean() <= _TYPICAL
+    is_headed_as_count = weights.min() <= _RAREST_COUNTED and not _COUNTS.isdisjoint(words)
+    if (is_small and _SURVEYS.isdisjoint(words)) or is_headed_as_count:
         return "repeats"
     raise DataError(
         f"The weights are whole numbers from {weights.min():,.0f} to {weights.max():,.0f}, which "
@@ -294,31 +291,32 @@ def _kind_of(weights: Array, heading: object) -> str:
 
 
 def spelled_out(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
-    """Return the roles with names for ranges and patterns.
+    """Return the roles with each range or pattern, such as Q*, replaced by its columns.
 
     A column that is named outright keeps that role; otherwise leaving out wins over analysing.
     """
-    given = {role: as_names(getattr(roles, role)) for role in _PRECEDENCE if role != "y"}
+    asked = {role: as_names(getattr(roles, role)) for role in _PRECEDENCE if role != "y"}
     is_named = names_columns(roles.y) and len(as_names(roles.y)) != len(frame)
-    given["y"] = as_names(roles.y) if is_named else []
-    texts = [x for names in given.values() for x in names if isinstance(x, str)]
+    asked["y"] = as_names(roles.y) if is_named else []
+    texts = [x for names in asked.values() for x in names if isinstance(x, str)]
     if not any(set(text) & set("*?[:") for text in texts):
         return roles
     known = list(frame.columns)
-    places, changed = places_of(known), {}
+    places = places_of(known)
+    changed = {}
     taken = {*texts, str(roles.labels), roles.weights if isinstance(roles.weights, str) else None}
     for role in _PRECEDENCE:
         names: list[Hashable] = []
-        for name in given[role]:
-            found = expansion(name, known, places)
-            names += [] if found else [name]
-            found = [x for x in found if str(x) not in taken]
+        for name in asked[role]:
+            matches = expansion(name, known, places)
+            names += [] if matches else [name]
+            matches = [x for x in matches if str(x) not in taken]
             if role == "columns" and not takes_text:  # Q* is not meant to take in Q7_TEXT.
-                found = [x for x in found if can_be_scored(frame[x])]
-            names += found
-            taken.update(map(str, found))
-        if given[role] and not names and role in ("columns", "y"):
-            raise DataError(f"No column of numbers is left among {listing(given[role])}.")
-        if names != given[role]:
+                matches = [x for x in matches if can_be_scored(frame[x])]
+            names += matches
+            taken.update(map(str, matches))
+        if asked[role] and not names and role in ("columns", "y"):
+            raise DataError(f"No column of numbers is left among {listing(asked[role])}.")
+        if names != asked[role]:
             changed[role] = names if role == "y" else tuple(names)
     return replace(roles, **changed)  # type: ignore[arg-type]

@@ -37,7 +37,7 @@ def role_of_codes(column: pd.Series, counts_blanks: bool = False) -> Role:
 
 
 def dates(draft: Draft) -> Iterator[Verdict]:
-    """Those of a series name its rows. Others, such as days of birth, may identify people."""
+    """Label the rows by the dates of a series; set aside others, which may identify people."""
     for name in draft.undecided("date"):
         column = draft.frame[name].dropna()
         is_series = (
@@ -46,11 +46,8 @@ def dates(draft: Draft) -> Iterator[Verdict]:
             or column.is_monotonic_decreasing
             or usual_step(column)
         )
-        if (
-            role_of_codes(draft.frame[name]) == "labels"
-            and is_series
-            and headings.BIRTH.isdisjoint(headings.words_of(name))
-        ):
+        is_birthday = not headings.BIRTH.isdisjoint(headings.words_of(name))
+        if role_of_codes(draft.frame[name]) == "labels" and is_series and not is_birthday:
             yield Verdict(name, "labels", "dates or times", Option("exclude", name))
         else:
             yield Verdict(name, "set aside", "dates or times", Option("labels", name))
@@ -59,29 +56,27 @@ def dates(draft: Draft) -> Iterator[Verdict]:
 def lists(draft: Draft) -> Iterator[Verdict]:
     for name in draft.undecided("text"):
         column = draft.frame[name]
-        if column.dtype == object and not all(
-            issubclass(kind, Hashable) for kind in set(map(type, column))
-        ):
+        types = set(map(type, column)) if column.dtype == object else ()
+        if not all(issubclass(kind, Hashable) for kind in types):
             yield Verdict(name, "set aside", "lists or records")
 
 
 def remarks(draft: Draft) -> Iterator[Verdict]:
-    """Text that few rows have, or that most of those have to themselves."""
+    """Set aside text that few rows have, or that most of those have to themselves."""
     for name in draft.undecided("text"):
         column = draft.frame[name]
         count, levels = column.count(), column.nunique()
-        is_own = levels > max(count / 2, 2) and 2 * count < len(column)
-        is_headed = 2 * count < len(column) and not headings.REMARKS.isdisjoint(
-            headings.words_of(name)
-        )
+        is_mostly_blank = 2 * count < len(column)
+        is_varied = is_mostly_blank and levels > max(count / 2, 2)
+        is_headed = is_mostly_blank and not headings.REMARKS.isdisjoint(headings.words_of(name))
         # Among categories a blank is one of them, as in a box that is ticked or not.
         is_rare = count < min(_FEW_GROUPS, len(column) / 8) and not draft.needs.takes_text
-        if count and (is_own or is_headed or is_rare):
+        if count and (is_varied or is_headed or is_rare):
             yield Verdict(name, "set aside", "remarks on a few rows", Option("supplementary", name))
 
 
 def numbers_with_units(draft: Draft) -> Iterator[Verdict]:
-    """Amounts such as 12.5 kg tell the rows apart, and yet do not name them."""
+    """Set aside amounts such as 12.5 kg, which tell the rows apart but do not name them."""
     for name in draft.undecided("text"):
         cells = draft.frame[name].dropna().head(GLANCE).astype(str)
         is_amount = cells.str.fullmatch(_AMOUNT) & cells.str.contains(r"\d[.,]\d")
@@ -90,19 +85,18 @@ def numbers_with_units(draft: Draft) -> Iterator[Verdict]:
 
 
 def labels_and_groups(draft: Draft) -> Iterator[Verdict]:
-    """Text that tells the rows apart may label them, and text that repeats makes groups."""
-    needs, said_text = draft.needs, conventions_of(draft.frame).kinds
+    """Take text that tells the rows apart for labels, and text that repeats for groups."""
+    needs, kinds = draft.needs, conventions_of(draft.frame).kinds
     for name in draft.undecided("text", "flag"):
         column = draft.frame[name]
-        is_named = said_text.get(name) == "text" or headings.names_identifiers(name)
+        is_named = kinds.get(name) == "text" or headings.names_identifiers(name)
         may_shape = not (draft.roles.columns or name in draft.passive)
         if may_shape and needs.cells != "categories" and not is_named:
             check_not_damaged_numbers(column)
         role = role_of_codes(column, needs.takes_text)
         if column.nunique(dropna=not needs.takes_text) <= 1:
-            yield Verdict(
-                name, "set aside", "text that never changes" if column.count() else "empty"
-            )
+            evidence = "text that never changes" if column.count() else "empty"
+            yield Verdict(name, "set aside", evidence)
         elif role == "labels":
             yield Verdict(name, role, "text that tells the rows apart", Option("exclude", name))
         elif role == "subjects":

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._roles.draft import Draft, no_measurement
-from karhunen._roles.headings import closed_up
+from karhunen._roles.headings import spaced_words
 from karhunen._roles.verdicts import Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import at_the_ends
@@ -35,14 +35,17 @@ _LOOSELY = 0.02
 _MOST_SUBTOTALLED, _MOST_UNLABELLED = 20_000, 2000
 
 
-def agreement(row: Array, sums: Array, slack: float = _ROUNDING) -> tuple[int, int]:
+def _agreement(row: Array, sums: Array, slack: float = _ROUNDING) -> tuple[int, int]:
     """Return in how many columns a row has these sums, and in how many it could have."""
     known = np.isfinite(row) & np.isfinite(sums) & (sums != 0)
     return int(np.isclose(row[known], sums[known], slack, 0).sum()), int(known.sum())
 
 
-def is_enough(agree: int, known: int, n_rows: int) -> bool:
-    """Small whole numbers add up by chance, and a row of totals may hold rates as well."""
+def _is_enough(agree: int, known: int, n_rows: int) -> bool:
+    """Whether a row agrees with the sums in enough columns to be their total.
+
+    Small whole numbers add up by chance, and a row of totals may hold rates as well.
+    """
     return agree >= max(2 if n_rows > 8 else 3, (0.3 if n_rows > 15 else 0.75) * known)
 
 
@@ -63,8 +66,8 @@ def total_rows(columns: Sequence[Array], labelled: Sequence[int] = ()) -> list[i
         return []
     with np.errstate(all="ignore"):
         is_short = n <= (_MOST_SUBTOTALLED if labelled else _MOST_UNLABELLED)
-        found = _subtotals(columns, set(labelled)) if is_short else []
-        return sorted({*found, *_grand_total(columns, found, labelled)})
+        subtotals = _subtotals(columns, set(labelled)) if is_short else []
+        return sorted({*subtotals, *_grand_total(columns, subtotals, labelled)})
 
 
 def _grand_total(columns: list[Array], subtotals: list[int], labelled: Sequence[int]) -> list[int]:
@@ -73,31 +76,30 @@ def _grand_total(columns: list[Array], subtotals: list[int], labelled: Sequence[
     for values in columns[: 10 if n <= _MOST_SUBTOTALLED else 3]:
         top = int(np.argmax(values))
         top = int(np.argmax(np.fmax(values, 0))) if np.isnan(values[top]) else top
-        whole = sum_of(values) - sum_of(values[subtotals])
-        likely.update(
-            [top] * bool(np.isclose(whole, [2 * values[top], 3 * values[top]], slack).any())
-        )
+        whole = _sum_of(values) - _sum_of(values[subtotals])
+        if np.isclose(whole, [2 * values[top], 3 * values[top]], slack).any():
+            likely.add(top)
     if not (likely := likely - set(subtotals)):
         return []
-    sums = np.array([sum_of(values) - sum_of(values[subtotals]) for values in columns])
+    sums = np.array([_sum_of(values) - _sum_of(values[subtotals]) for values in columns])
     # Where a column has two or three entries, one is the sum of the rest quite often.
     is_full = np.array([np.count_nonzero(np.nan_to_num(x)) >= min(n, 5) for x in columns])
     for position in sorted(likely):
         row = np.array([values[position] for values in columns], float)
         copies = [x for x in {0, position, n - 1} if all(v[x] == v[position] for v in columns)]
         rest = sums - row * max(len(copies), 1)
-        agree, known = agreement(row, rest)
-        near = agreement(row[is_full], rest[is_full], slack)[0]
+        agree, known = _agreement(row, rest)
+        near = _agreement(row[is_full], rest[is_full], slack)[0]
         if (
             (position in labelled and agree >= max(1, known / 4))
-            or is_enough(agreement(row[is_full], rest[is_full])[0], known, n)
+            or _is_enough(_agreement(row[is_full], rest[is_full])[0], known, n)
             or near >= max(3, 0.75 * known)
         ):
             return copies or [position]
     return []
 
 
-def sum_of(values: Array) -> float:
+def _sum_of(values: Array) -> float:
     total = values.sum(dtype=float)  # Quicker than nansum, which copies.
     return float(np.nansum(values) if np.isnan(total) else total)
 
@@ -107,28 +109,29 @@ def _subtotals(columns: list[Array], labelled: set[int]) -> list[int]:
     cells = np.nan_to_num(np.array(columns[:20], float).T)
     cells, n = cells[:, cells.any(axis=0)], len(cells)
     for order in (np.arange(n), np.arange(n)[::-1]):
-        rows, found, start = cells[order], list[int](), 0
+        rows = cells[order]
+        places, start = list[int](), 0
         before = np.r_[np.zeros((1, rows.shape[1])), np.cumsum(rows, axis=0)]
         is_labelled = np.isin(order, list(labelled))
-        while start < n - 1 and (len(found) > 1 or start < n - 2):
+        while start < n - 1 and (len(places) > 1 or start < n - 2):
             agree = np.isclose(rows[start:], before[start:-1] - before[start], _ROUNDING, 0)
             agree = (agree & (rows[start:] != 0)).sum(axis=1)
             filled = np.count_nonzero(rows[start:], axis=1)
             is_sum = np.where(is_labelled[start:], 4 * agree >= filled, 4 * agree >= 3 * filled)
             is_sum &= agree >= np.where(is_labelled[start:], 1, 3)
-            if not is_sum.any() or len(found) > 1000:
+            if not is_sum.any() or len(places) > 1000:
                 break
-            found.append(start := start + int(np.argmax(is_sum)))
-            start += 1
-        is_named = is_labelled[found].all()
+            places.append(start + int(np.argmax(is_sum)))
+            start = places[-1] + 1
+        is_named = is_labelled[places].all()
         # Unlabelled ones must account for every row but a grand total, and not merely repeat rows.
-        if len(found) > 1 and (is_named or (start >= n - 1 and n >= 3 * len(found))):
-            return [int(position) for position in order[found]]
+        if len(places) > 1 and (is_named or (start >= n - 1 and n >= 3 * len(places))):
+            return [int(position) for position in order[places]]
     return []
 
 
 def sums_and_means(draft: Draft) -> Iterator[Verdict]:
-    names = draft.own(draft.numbers())
+    names = draft.in_table(draft.numbers())
     if len(draft.frame) < 3 or not names or draft.needs.cells == "categories":
         return
     totals, near_totals = _total_columns(draft.cells(names))
@@ -143,31 +146,29 @@ def _total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable
 
     Those that are so headed, and only nearly follow from the others, come second.
     """
-    (n, p), found = numbers.shape, list[Hashable]()
+    n, p = numbers.shape
     cells = numbers.iloc[:: max(n // _SAMPLED_ROWS, 1)].to_numpy(float, na_value=np.nan)
     is_complete = ~np.isnan(cells).any(axis=1)
     cells = cells[is_complete] if is_complete.sum() >= min(len(cells), 10) else np.nan_to_num(cells)
     if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
-        return found, []
-    names = {
-        j: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", closed_up(str(numbers.columns[j])))
-        for j in at_the_ends(p)
-    }
+        return [], []
+    names = {j: spaced_words(str(numbers.columns[j])) for j in at_the_ends(p)}
     headed = {j for j, name in names.items() if _HEADING.search(name.lower())}
     left = list(range(p))
+    totals: list[Hashable] = []
     unheaded = set(range(p) if p <= _MOST_UNHEADED else (0, p - 1)) - headed
     for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted(unheaded)] * 2:
         if j in left and len(left) > 2:
             others = cells[:, [each for each in left if each != j]]
             if _is_total(cells[:, j], others, None if j in headed else left.index(j)):
                 left.remove(j)
-                found.append(numbers.columns[j])
+                totals.append(numbers.columns[j])
     parts = cells[:, [j for j in left if j not in headed]]
     doubtful = [j for j in sorted(headed) if j in left and re.search(TOTAL_LABEL, names[j])][:20]
-    return found, [numbers.columns[j] for j in doubtful if _follows(cells[:, j], parts)]
+    return totals, [numbers.columns[j] for j in doubtful if _follows_from(cells[:, j], parts)]
 
 
-def _follows(column: Array, parts: Array) -> bool:
+def _follows_from(column: Array, parts: Array) -> bool:
     """Whether most rows follow from two or more parts, each with a weight of about 1 or -1."""
     if not 1 < parts.shape[1] < len(parts) / 3 or not column.std():
         return False
@@ -177,13 +178,12 @@ def _follows(column: Array, parts: Array) -> bool:
         errors = np.abs(design @ slopes - column)
         rows = np.argsort(errors)[: int(0.9 * len(errors))]
     ones = np.sum(np.abs(np.abs(slopes[:-1]) - 1) < 0.15)
-    return bool(
-        ones > 1 and np.median(errors) < 0.1 * np.median(np.abs(column - np.median(column)))
-    )
+    spread = np.median(np.abs(column - np.median(column)))
+    return bool(ones > 1 and np.median(errors) < 0.1 * spread)
 
 
 def _is_total(column: Array, others: Array, place: int | None) -> bool:
-    """A column that has no such heading must stand in this `place` beside its parts."""
+    """Whether a column totals a run of others, which must adjoin `place` if that is given."""
     p, is_headed = others.shape[1], place is None
     if np.count_nonzero(column) < (3 if is_headed else 5) or (not is_headed and p < 3):
         return False

@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._messages import by_caller, listing, plural, quoted
 from karhunen._roles.exports import export_columns
 from karhunen._sources.arrays import Array
-from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of
+from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of, notes_of
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import distinct_labels, kind_of
 from karhunen.errors import DataError
@@ -42,7 +42,7 @@ def is_spectral_axis(column: pd.Series | pd.Index) -> bool:
 
 
 def _columns_are_alike(values: Array) -> bool:
-    """Samples that are measured on the same features share a profile, as variables seldom do."""
+    """Whether columns share a profile, as samples do and variables seldom do."""
     cells = pd.DataFrame(values[:: 1 + len(values) // 2000, :30].real.astype(float))
     sizes = cells.abs().mean()
     correlations = cells.rank().corr().to_numpy()[np.triu_indices(cells.shape[1], 1)]
@@ -56,7 +56,7 @@ def _are_curves(values: Array) -> bool:
 
 def orientation_doubt(values: Array, labels: pd.Index, first: Hashable) -> str | None:
     """Return a sentence if the rows look like wavelengths or genes."""
-    (n, p), kind = values.shape, None
+    n, p = values.shape
     if n < _FEWEST_POINTS or p < 2:
         return None
     with np.errstate(all="ignore"):
@@ -64,17 +64,17 @@ def orientation_doubt(values: Array, labels: pd.Index, first: Hashable) -> str |
             kind = "the points of spectra"
         elif n > 2 * p and _are_features(values, labels):
             kind = "genes or other features"
-    if kind is None:
-        return None
+        else:
+            return None
+    remedy = by_caller(command="pass --transpose", python="analyse the transposed table")
     return (
         f"The {plural(n, 'row')} look like {kind}, and were analysed as observations. If each "
-        "column is a sample, "
-        + by_caller(command="pass --transpose.", python="analyse the transposed table.")
+        f"column is a sample, {remedy}."
     )
 
 
 def _has_unnamed_axis(values: Array, labels: pd.Index, first: Hashable) -> bool:
-    """Curves that are all alike, over points that are not times."""
+    """Whether the columns are curves that are all alike, over points that are not times."""
     written = pd.Series(labels[:2000].astype(str)).str.extract(r"^(\d+(?:\.\d+)?) ?\D{0,6}1?$")[0]
     for axis, name, rest in (
         (written, labels.name, values),
@@ -82,9 +82,8 @@ def _has_unnamed_axis(values: Array, labels: pd.Index, first: Hashable) -> bool:
     ):
         points = pd.Series(axis).astype(float)
         is_years = points.min() > 1700 and points.max() < 2100
-        is_time = (
-            is_years or points.min() in (0, 1) or points.min() > 1e7 or _TIME.search(str(name))
-        )
+        is_elapsed = points.min() in (0, 1) or points.min() > 1e7
+        is_time = is_years or is_elapsed or _TIME.search(str(name))
         if not is_time and _is_axis(points, 50) and rest.shape[1] > 2:
             return _are_curves(rest) and _columns_are_alike(rest)
     return False
@@ -111,7 +110,7 @@ def transposed(
     wavelengths that spectra have down their first column. Columns before `start` describe them.
     """
     words = [name for name, column in frame.items() if kind_of(column) != "number"]
-    first, notes = frame.iloc[:, 0], list(frame.attrs.get("notes", ()))
+    first, notes = frame.iloc[:, 0], notes_of(frame)
     is_indexed = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     if heading is None and not is_indexed:
         is_named = start or _FEATURE.search(str(first.name).lower()) or _KEY.search(str(first.name))
@@ -126,7 +125,7 @@ def transposed(
             raise DataError(
                 f"Column {quoted(heading)} has to name every variable, and has a blank."
             )
-        names = _names(frame[heading])
+        names = _variable_names(frame[heading])
         notes.append(f"Transposed, with column {quoted(heading)} naming the variables.")
     elif is_indexed:
         names = list(frame.index)
@@ -138,9 +137,8 @@ def transposed(
     if added := [name for name in added if name != heading and name not in words]:
         notes.append(f"Set aside before transposing, as added by {program}: {listing(added)}.")
     aside = [*words, *added, *[heading] * (heading is not None)]
-    if before := [
-        x for x in frame.columns[:start] if x not in aside and start < frame.shape[1] / 2 + 1
-    ]:
+    leading = frame.columns[:start] if start < frame.shape[1] / 2 + 1 else ()
+    if before := [name for name in leading if name not in aside]:
         notes.append(f"Set aside before transposing, as the sheet lacks them: {listing(before)}.")
     result = frame.drop(columns=[*aside, *before]).T.set_axis(names, axis=1)
     if tallies := [name for name in names if str(name).startswith(_TALLIES)]:
@@ -150,12 +148,12 @@ def transposed(
         result = result.set_axis(distinct_labels(result.columns), axis=1)
         notes.append(f"Numbered the variables that share a name: {listing(repeated)}.")
     result.attrs = {"notes": notes, KEEPS_ROWS: frame.attrs.get(KEEPS_ROWS, False)}
-    conventions = replace(conventions_of(frame), column_na={}, kinds={}, units={})
-    attach_conventions(result, replace(conventions, is_transposed=True))
+    turned = replace(conventions_of(frame), column_na={}, kinds={}, units={}, is_transposed=True)
+    attach_conventions(result, turned)
     return result.rename_axis("observation" if "observation" not in names else "observation_")
 
 
-def _names(labels: pd.Series) -> list[str]:
-    """Numbers get six digits, unless it takes more to tell them apart."""
+def _variable_names(labels: pd.Series) -> list[str]:
+    """Return labels as text. Numbers get six digits, unless it takes more to tell them apart."""
     names = [f"{label:g}" if isinstance(label, float) else str(label) for label in labels]
     return names if len(set(names)) == labels.nunique() else list(map(level_text, labels))

@@ -37,7 +37,7 @@ _FEWEST_ROWS = 5
 
 
 @dataclass(frozen=True)
-class _Whole:
+class _WholeColumn:
     """A column of whole numbers, without its blanks."""
 
     words: list[str]
@@ -69,9 +69,7 @@ class _Whole:
 
     @property
     def counts_rows(self) -> bool:
-        return (
-            bool(np.mean(np.diff(self.values) == 1) > 0.8) and len(self.counts) > _FEWEST_ROWS - 1
-        )
+        return bool(np.mean(np.diff(self.values) == 1) > 0.8) and len(self.counts) >= _FEWEST_ROWS
 
     @property
     def is_laid_out(self) -> bool:
@@ -84,21 +82,20 @@ class _Whole:
         return bool(self.words) and self.words[-1] in words
 
 
-def _named_identifier(column: _Whole) -> bool:
-    """Such as batch_id and Plate No., but not leaf number or lines of code."""
+def _named_identifier(column: _WholeColumn) -> bool:
+    """Whether a heading is like batch_id or Plate No., and not leaf number or lines of code."""
     *before, last = column.words or [""]
     if column.words[:1] in (["id"], ["#"]) and set(column.words[1:]) & (UNITS | NUMBERS):
         return True
     if last in NUMBERS and last != "code":
         is_listed = column.is_numbering or column.has_few_levels
-        return bool(set(before) & UNITS and (last != "index" or is_listed)) or bool(
-            set(before) & CLASSES and is_listed
-        )
+        numbers_units = set(before) & UNITS and (last != "index" or is_listed)
+        return bool(numbers_units or (set(before) & CLASSES and is_listed))
     return last in IDENTIFIERS or (last == "code" and len(before) == 1)
 
 
-def _numbered_unit(column: _Whole) -> bool:
-    """Such as replicates 1, 2, 3, 1, 2, 3, but not the runs among a cricketer's figures."""
+def _numbered_unit(column: _WholeColumn) -> bool:
+    """Whether a column numbers units, as replicates 1, 2, 1, 2 do and a cricketer's runs do not."""
     if not column.ends_with(UNITS) or COUNTING & set(column.words):
         return False
     is_sorted = bool(np.all(np.diff(column.values) >= 0))
@@ -107,22 +104,20 @@ def _numbered_unit(column: _Whole) -> bool:
     return is_listed or (is_coded and column.counts.index[0] > 0) or column.is_laid_out
 
 
-def _row_counter(column: _Whole) -> bool:
-    is_nameless = bool(_NAMELESS.fullmatch(" ".join(column.words)))
+def _row_counter(column: _WholeColumn) -> bool:
+    if not _NAMELESS.fullmatch(" ".join(column.words)):
+        return False
     is_rising = bool(np.all(np.diff(column.values) > 0))
-    return is_nameless and (
-        column.counts_rows or (is_rising and column.words[0] not in ("x", "v1"))
-    )
+    return column.counts_rows or (is_rising and column.words[0] not in ("x", "v1"))
 
 
-def _named_class(column: _Whole) -> bool:
-    """Such as Class, soil type and type of glass, but not species where it counts them."""
+def _named_class(column: _WholeColumn) -> bool:
+    """Whether codes are headed like Class or soil type. "Species" may count them instead."""
     words = column.words[:1] if column.words[1:2] == ["of"] else column.words
     if not words or words[-1] not in CLASSES or COUNTING & set(words):
         return False
-    if words[-1] in RATED and not (
-        len(words) == 1 and (column.is_laid_out or len(column.counts) < 5)
-    ):
+    is_plainly_coded = len(words) == 1 and (column.is_laid_out or len(column.counts) < 5)
+    if words[-1] in RATED and not is_plainly_coded:
         return False
     most = _MOST_CODES if words[-1] == "target" else _MOST_CLASSES  # It is as often an amount.
     is_few = len(column.counts) <= min(most, len(column.values) / 2)
@@ -130,26 +125,26 @@ def _named_class(column: _Whole) -> bool:
     return (is_few and is_coded) or words[-1].startswith(("zip", "post"))
 
 
-def _headed_like_a_class(column: _Whole) -> bool:
+def _headed_like_a_class(column: _WholeColumn) -> bool:
     is_headed = set(column.words) & (CLASSES | IDENTIFIERS) and not COUNTING & set(column.words)
     return bool(is_headed) and column.has_few_levels and len(column.words) == 1
 
 
-def _like_a_counter(column: _Whole) -> bool:
-    return column.counts_rows or (
-        column.ends_with(NUMBERS) and column.is_first and column.is_distinct
-    )
+def _like_a_counter(column: _WholeColumn) -> bool:
+    is_first_number = column.ends_with(NUMBERS) and column.is_first
+    return column.counts_rows or (is_first_number and column.is_distinct)
 
 
-def _like_a_class(column: _Whole) -> bool:
-    """Ratings are neither sorted nor balanced, and cylinders are not numbered from 1."""
+def _like_a_class(column: _WholeColumn) -> bool:
+    """Whether a column holds a few codes from 0 or 1, in a table that is mostly fractions."""
+    # Ratings are neither sorted nor balanced, and cylinders are not numbered from 1.
     if not (column.stands_out and 2 <= len(column.counts) <= 12 and column.is_numbering):
         return False
     return column.is_laid_out or (len(column.counts) == 3 and column.counts.index[0] == 1)
 
 
-def _numbered_runs(column: _Whole) -> bool:
-    """Such as 1, 1, 1, 2, 2, 2 and so on, which no measurement gives by chance."""
+def _numbered_runs(column: _WholeColumn) -> bool:
+    """Whether a column runs 1, 1, 1, 2, 2, 2 and so on, which no measurement gives by chance."""
     is_even = column.counts.min() == column.counts.max() > 1
     is_sorted = bool(np.all(np.diff(column.values) >= 0))
     is_long = len(column.counts) > _MOST_CODES
@@ -157,7 +152,7 @@ def _numbered_runs(column: _Whole) -> bool:
 
 
 _IDENTIFIERS, _CODES = "identifiers", "codes for classes"
-_RULES: list[tuple[Callable[[_Whole], bool], str, bool]] = [
+_RULES: list[tuple[Callable[[_WholeColumn], bool], str, bool]] = [
     (_named_identifier, _IDENTIFIERS, True),
     (_row_counter, _IDENTIFIERS, True),
     (_numbered_unit, _IDENTIFIERS, True),
@@ -189,8 +184,10 @@ def identifiers_and_codes(draft: Draft) -> Iterator[Verdict]:
 
 
 def categories_or_measurements(draft: Draft) -> Iterator[Verdict]:
-    """For a method of categories, a few whole numbers are codes, and other numbers no input."""
-    for name in draft.own(draft.undecided("number")) if draft.needs.cells == "categories" else ():
+    """For a method of categories, make codes active and other numbers supplementary."""
+    for name in (
+        draft.in_table(draft.undecided("number")) if draft.needs.cells == "categories" else ()
+    ):
         if holds_codes(draft.frame[name]):
             yield Verdict(name, "active", "codes for categories", Option("supplementary", name))
         else:
@@ -205,7 +202,7 @@ def holds_codes(column: pd.Series) -> bool:
     return len(values) <= _MOST_CODES and all(float(value).is_integer() for value in values)
 
 
-def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
+def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _WholeColumn]]:
     glance = numbers.iloc[:GLANCE].to_numpy(float, na_value=np.nan)
     with np.errstate(invalid="ignore"):
         is_whole = ~np.any(glance % 1 > 0, axis=0)
@@ -218,12 +215,12 @@ def _whole_columns(numbers: pd.DataFrame) -> Iterator[tuple[Hashable, _Whole]]:
             values = numbers.iloc[:, place].dropna().to_numpy()
             is_usable = len(values) >= _FEWEST_ROWS and np.isfinite(values).all()
             if is_usable and not np.any(values % 1) and values.min() < values.max():
-                column = _Whole(words, values, place == 0, stands_out)
+                column = _WholeColumn(words, values, place == 0, stands_out)
                 if not _is_an_item(column, glance):
                     yield name, column
 
 
-def _is_an_item(column: _Whole, glance: Array) -> bool:
+def _is_an_item(column: _WholeColumn, glance: Array) -> bool:
     """Whether a column is a rating like its neighbours, whatever its heading."""
     low, high = column.counts.index[[0, -1]]
     if len(column.counts) < 4 or high - low > LONGEST_SCALE or column.is_laid_out:

@@ -20,23 +20,21 @@ def wild_cells(values: Array, rows: pd.Index, names: pd.Index) -> pd.DataFrame:
     `low` and `high` give the range of the column's other cells. No distribution is assumed, so
     skew hides nothing.
     """
-    found = []
+    cells = []
     if values.dtype.kind in "iuf" and len(values) >= _FEWEST_ROWS:
         with np.errstate(all="ignore"):
             for j in _candidates(values):
                 column = values[:, j].astype(float)
                 low, high = _tame_range(np.sort(column[np.isfinite(column)]))
                 gaps = np.fmax(low - column, column - high) / (high - low)
-                is_wild = np.isfinite(column) & (gaps > 0)
-                found += [
-                    (gaps[i], i, names[j], column[i], low, high) for i in np.flatnonzero(is_wild)
-                ]
+                wild = np.flatnonzero(np.isfinite(column) & (gaps > 0))
+                cells += [(gaps[i], i, names[j], column[i], low, high) for i in wild]
     # Among thousands of genes, some are always switched on in a single sample.
-    if len(names) > _WIDE and len(found) > _MOST_IN_A_WIDE_TABLE:
-        found = []
-    found.sort(key=lambda cell: -cell[0])
-    index = rows[[cell[1] for cell in found]]
-    return pd.DataFrame([cell[2:] for cell in found], index, ["column", "value", "low", "high"])
+    if len(names) > _WIDE and len(cells) > _MOST_IN_A_WIDE_TABLE:
+        cells = []
+    cells.sort(key=lambda cell: -cell[0])
+    index = rows[[cell[1] for cell in cells]]
+    return pd.DataFrame([cell[2:] for cell in cells], index, ["column", "value", "low", "high"])
 
 
 def _candidates(values: Array) -> Array:
@@ -70,6 +68,6 @@ def _tame_range(ordered: Array) -> tuple[float, float]:
 
 
 def _is_graded(ordered: Array) -> bool:
-    """Where nearly all cells are alike, as the absences of a species are, any other is far."""
+    """Whether cells vary enough to judge. Where nearly all are alike, any other is far."""
     n = len(ordered)
     return bool(ordered[n // 4] < ordered[3 * n // 4] or len(np.unique(ordered)) >= _GRADED)

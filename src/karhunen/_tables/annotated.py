@@ -17,7 +17,7 @@ from karhunen._sources.sparse import canonical
 from karhunen._sources.stream import StreamSource
 from karhunen.errors import DataError
 
-Opener = Callable[[], AbstractContextManager[Any]]
+_Opener = Callable[[], AbstractContextManager[Any]]
 
 
 def is_anndata(data: Any) -> bool:
@@ -25,7 +25,7 @@ def is_anndata(data: Any) -> bool:
 
 
 def gene_names(names: pd.Index) -> list[str]:
-    """Symbols often repeat, and are then numbered as by `var_names_make_unique`."""
+    """Return the names with any repeats numbered, as by `var_names_make_unique`."""
     distinct, taken, counts = names.tolist(), set(names), Counter[str]()
     for place in np.flatnonzero(names.duplicated()).tolist():
         name = distinct[place]
@@ -45,16 +45,17 @@ def matrix_of(data: Any, layer: str | None) -> Any:
     return backed_source(lambda: nullcontext(matrix)) if hasattr(matrix, "to_memory") else matrix
 
 
-def _checked(matrix: Any) -> Any:
-    """SciPy trusts the indices, and a damaged one would point outside the arrays."""
+def _checked_sparse(matrix: Any) -> Any:
+    """Check a sparse matrix's indices, which SciPy trusts, and return its canonical form."""
     matrix.check_format(full_check=True)
     return canonical(matrix)
 
 
-def backed_source(opened: Opener, kind: type[StreamSource] = StreamSource) -> Any:
+def backed_source(opened: _Opener, kind: type[StreamSource] = StreamSource) -> Any:
     """Return the source of a stored matrix, dense or sparse, that `opened` gives for each pass."""
     with opened() as matrix:
-        (n, p), dtype, layout = matrix.shape, np.dtype(matrix.dtype), getattr(matrix, "format", "")
+        n, p = matrix.shape
+        dtype, layout = np.dtype(matrix.dtype), getattr(matrix, "format", "")
         stored = int(matrix.group["data"].shape[0]) if layout else n * p
     step = max(stream.BLOCK_BYTES * n // max(stored * (dtype.itemsize + 4 * bool(layout)), 1), 1)
 
@@ -62,9 +63,11 @@ def backed_source(opened: Opener, kind: type[StreamSource] = StreamSource) -> An
         with opened() as matrix:
             if layout == "csc":  # Any rows would take reading all the columns.
                 reserve(32 * stored, "Reading a CSC matrix", "Store it as CSR.")
-                matrix = _checked(matrix.to_memory())
+                matrix = _checked_sparse(matrix.to_memory())
             for start in range(0, n, step):
                 values = matrix[start : min(start + step, n)]
-                yield Block(_checked(values) if sparse.issparse(values) else values, start=start)
+                yield Block(
+                    _checked_sparse(values) if sparse.issparse(values) else values, start=start
+                )
 
     return kind(read, p, dtype, n)

@@ -15,7 +15,7 @@ LABELS = "labels"
 """What the file says of each column, such as the wording of a question."""
 MEASURED = "measured"
 """The columns that the user has called measurements, which no rule then overrules."""
-CONVENTIONS = "conventions"
+_CONVENTIONS = "conventions"
 """The fields of a `Conventions`: pandas writes `attrs` to Parquet as JSON, so they stay plain."""
 ZERO_DASHES = "zero_dashes"
 """By column, the dashes read as missing that plainly mean 0. The file is then read again."""
@@ -23,8 +23,8 @@ KEEPS_ROWS = "keeps_rows"
 """True if the user has called a row an observation although it looks like a total."""
 
 
-class Shared(dict[Hashable, Any]):
-    """pandas makes a deep copy of `attrs` for every column that is looked at."""
+class _Shared(dict[Hashable, Any]):
+    """A dict that is never copied: pandas deep-copies `attrs` for every column that is read."""
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -32,12 +32,12 @@ class Shared(dict[Hashable, Any]):
 
 def attach(frame: pd.DataFrame, key: str, entries: Mapping[Any, Any]) -> None:
     if entries:
-        frame.attrs[key] = Shared({**frame.attrs.get(key, {}), **entries})
+        frame.attrs[key] = _Shared({**frame.attrs.get(key, {}), **entries})
 
 
 def attached(frame: pd.DataFrame, key: str) -> Mapping[Hashable, Any]:
-    found = frame.attrs.get(key)
-    return found if isinstance(found, Mapping) else {}
+    entries = frame.attrs.get(key)
+    return entries if isinstance(entries, Mapping) else {}
 
 
 def with_notes(frame: pd.DataFrame, like: pd.DataFrame, *notes: str) -> pd.DataFrame:
@@ -49,15 +49,14 @@ def with_notes(frame: pd.DataFrame, like: pd.DataFrame, *notes: str) -> pd.DataF
 
 def conventions_of(data: Any) -> Conventions:
     """Return how the file behind a frame or a scan was read. Other data has no conventions."""
-    if isinstance(data, pd.DataFrame) and (found := attached(data, CONVENTIONS)):
-        return Conventions(
-            **{x.name: found[x.name] for x in fields(Conventions) if x.name in found}
-        )
+    if isinstance(data, pd.DataFrame) and (entries := attached(data, _CONVENTIONS)):
+        names = (field.name for field in fields(Conventions))
+        return Conventions(**{name: entries[name] for name in names if name in entries})
     return (data.conventions if isinstance(data, Source) else None) or NO_CONVENTIONS
 
 
 def attach_conventions(frame: pd.DataFrame, conventions: Conventions) -> None:
-    frame.attrs[CONVENTIONS] = Shared(vars(conventions))
+    frame.attrs[_CONVENTIONS] = _Shared(vars(conventions))
 
 
 def notes_of(data: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""Columns of categories as indicator columns."""
+"""Columns of categories as indicator columns, and answers in words as scores from 1."""
 
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
@@ -16,8 +16,8 @@ from karhunen._tables.kinds import kind_of
 from karhunen._tables.missing_codes import how_to_blank, is_usual_code
 from karhunen.errors import DataError, LimitError
 
-MAX_LEVELS = 10_000
-BLANK, UNSEEN = -1, -2
+_MAX_LEVELS = 10_000
+BLANK, _UNSEEN = -1, -2
 _IDENTIFIER_LEVELS = 20
 Levels = Mapping[Hashable, list[str]]
 """For each column, its answers from the lowest to the highest."""
@@ -30,37 +30,37 @@ def level_text(value: Any) -> str:
 
 
 def check_level_count(name: Hashable, count: int) -> None:
-    if count > MAX_LEVELS:
+    if count > _MAX_LEVELS:
         raise LimitError(
-            f"Column {quoted(name)} has {count:,} categories, and the limit is {MAX_LEVELS:,}. "
+            f"Column {quoted(name)} has {count:,} categories, and the limit is {_MAX_LEVELS:,}. "
             "Merge some, or leave the column out."
         )
 
 
-def levels_of(column: pd.Series) -> list[str]:
+def _levels_of(column: pd.Series) -> list[str]:
     """Return the levels in use: in a categorical's own order, else by value or code point."""
-    found = column.unique()
-    found = found[~pd.isna(found)]
-    check_level_count(column.name, len(found))
-    if len(found) > _IDENTIFIER_LEVELS and len(found) > 0.9 * column.count():
+    values = column.unique()
+    values = values[~pd.isna(values)]
+    check_level_count(column.name, len(values))
+    if len(values) > _IDENTIFIER_LEVELS and len(values) > 0.9 * column.count():
         raise DataError(
-            f"Column {quoted(column.name)} has {len(found):,} different values in "
+            f"Column {quoted(column.name)} has {len(values):,} different values in "
             f"{len(column):,} rows, so it identifies rows and does not sort them into categories. "
             "Make it the labels, leave it out, or cut it into classes."
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
-        ordered = list(found.sort_values())
+        ordered = list(values.sort_values())
     else:
-        ordered = sorted(found, key=None if column.dtype.kind in "iuf" else level_text)
+        ordered = sorted(values, key=None if column.dtype.kind in "iuf" else level_text)
     return list(dict.fromkeys(map(level_text, ordered)))
 
 
 def look_alike_notes(frame: pd.DataFrame) -> list[str]:
-    """Levels that differ only in case, width, or spaces and stops at the ends may be slips."""
+    """Return notes on levels that differ only in case, width, or spaces and stops at the ends."""
     notes = []
     for name, column in frame.loc[:, [x.kind in "OU" for x in frame.dtypes]].items():
         spellings: dict[str, list[str]] = {}
-        for level in sorted(set(map(level_text, column.dropna().unique()[:MAX_LEVELS]))):
+        for level in sorted(set(map(level_text, column.dropna().unique()[:_MAX_LEVELS]))):
             plain = unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")
             spellings.setdefault(plain, []).append(level)
         if alike := [level for each in spellings.values() if len(each) > 1 for level in each]:
@@ -81,7 +81,7 @@ class Coding:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        return cls(list(frame.columns), [levels_of(column) for _, column in frame.items()])
+        return cls(list(frame.columns), [_levels_of(column) for _, column in frame.items()])
 
     @property
     def names(self) -> list[str]:
@@ -95,14 +95,14 @@ class Coding:
         return np.repeat(np.arange(len(counts)), counts)
 
     def codes(self, frame: pd.DataFrame) -> Array:
-        """Return each cell's position in `names`, or BLANK, or UNSEEN."""
+        """Return each cell's position in `names`, or BLANK, or _UNSEEN."""
         codes, start = np.empty((len(frame), len(self.columns)), np.int32, "F"), 0
         for position, (name, levels) in enumerate(zip(self.columns, self.levels, strict=True)):
-            cells, found = pd.factorize(frame[name])
-            end = start + len(levels)
+            cells, values = pd.factorize(frame[name])
             places = {level: place for place, level in enumerate(levels, start)}
-            known = [places.get(level_text(value), UNSEEN) for value in found]
-            codes[:, position], start = np.array([*known, BLANK], np.int32)[cells], end
+            known = [places.get(level_text(value), _UNSEEN) for value in values]
+            codes[:, position] = np.array([*known, BLANK], np.int32)[cells]
+            start += len(levels)
         return codes
 
     def indicator(self, codes: Array, dtype: Any = float) -> Matrix:
@@ -115,30 +115,22 @@ class Coding:
         return sparse.csr_array((np.ones(starts[-1], dtype), places, starts), shape)
 
 
-# Answers in words, such as "Disagree" and "Agree", as scores from 1.
-
-
 def folded(level: object) -> str:
     return " ".join(level_text(level).casefold().split())
 
 
-def ordered_levels(column: pd.Series) -> list[str] | None:
-    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    return list(map(level_text, column.dtype.categories)) if is_ordered else None
-
-
 def can_be_scored(column: pd.Series) -> bool:
-    return kind_of(column) in ("number", "flag") or ordered_levels(column) is not None
+    return kind_of(column) in ("number", "flag") or getattr(column.dtype, "ordered", False)
 
 
 def levels_in(frame: pd.DataFrame) -> dict[Hashable, list[str]]:
     """Return the levels of the ordered categoricals."""
-    names = [name for name, x in frame.dtypes.items() if getattr(x, "ordered", False)]
-    return {name: ordered_levels(frame[name]) or [] for name in names}
+    ordered = {name: x for name, x in frame.dtypes.items() if getattr(x, "ordered", False)}
+    return {name: list(map(level_text, dtype.categories)) for name, dtype in ordered.items()}
 
 
 def _scale(levels: Sequence[str]) -> dict[str, float]:
-    """Levels that are all numbers stand for themselves."""
+    """Return each answer's score, from 1. Levels that are all numbers stand for themselves."""
     numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
     scores = numbers if numbers.notna().all() else range(1, len(levels) + 1)
     return dict(zip(map(folded, levels), map(float, scores), strict=True))
@@ -152,10 +144,11 @@ def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
     names = [name for name in levels if name in frame and kind_of(frame[name]) != "flag"]
     frame = frame.copy(deep=False) if names else frame
     for name in names:
-        (codes, found), scale = pd.factorize(frame[name]), _scale(levels[name])
-        scores = np.array([scale.get(folded(word), np.nan) for word in found], float)
+        codes, words = pd.factorize(frame[name])
+        scale = _scale(levels[name])
+        scores = np.array([scale.get(folded(word), np.nan) for word in words], float)
         if (is_unknown := np.isnan(scores)).any():
-            scores = pd.to_numeric(pd.Series(list(found)), errors="coerce").to_numpy(float)
+            scores = pd.to_numeric(pd.Series(list(words)), errors="coerce").to_numpy(float)
             is_off = (scores < min(scale.values()) - 0.5) | (scores > max(scale.values()) + 0.5)
             if (is_off := is_off & ~is_usual_code(scores)).any():  # As if counted from 0.
                 scores, is_unknown = np.where(is_off, np.nan, scores), is_off
@@ -163,8 +156,8 @@ def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
             place = int(np.argmax(is_unknown))
             raise DataError(
                 f"Row {quoted(frame.index[int(np.argmax(codes == place))])}, column "
-                f"{quoted(name)}: {quoted(found[place])} is not among {listing(levels[name], 9)}. "
-                f"Correct it; or, if it means missing, {how_to_blank(str(found[place]))}."
+                f"{quoted(name)}: {quoted(words[place])} is not among {listing(levels[name], 9)}. "
+                f"Correct it; or, if it means missing, {how_to_blank(str(words[place]))}."
             )
         frame[name] = np.r_[scores, np.nan][codes]
     return frame
@@ -178,8 +171,8 @@ def nearest_answers(scores: Array, levels: Sequence[str]) -> Array:
 
 def scoring_notes(levels: Levels) -> list[str]:
     scales: dict[tuple[str, ...], list[Hashable]] = {}
-    for name, own in levels.items():
-        scales.setdefault(tuple(own), []).append(name)
+    for name, answers in levels.items():
+        scales.setdefault(tuple(answers), []).append(name)
     notes = []
     for words, names in scales.items():
         scores = zip(_scale(words).values(), words, strict=False)

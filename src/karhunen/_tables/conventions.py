@@ -25,11 +25,11 @@ class Conventions:
     na: tuple[str, ...] = ()
     """Spellings and codes of a missing cell, in any column."""
     column_na: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
-    """Further ones, for single columns."""
+    """Further spellings and codes of a missing cell, for single columns."""
     zero: tuple[str, ...] = ()
     """Spellings of 0, such as a dash, in any column."""
     column_zero: Mapping[Hashable, tuple[str, ...]] = field(default_factory=dict)
-    """Those that were found to be so in single columns."""
+    """Spellings that were found to mean 0 in single columns."""
     kinds: Mapping[Hashable, ColumnKind] = field(default_factory=dict)
     units: Mapping[Hashable, str] = field(default_factory=dict)
     """The sign, such as % or $, that a column's numbers carried; under None, the unit of all."""
@@ -64,9 +64,9 @@ class Conventions:
     def with_codes(self, codes: Mapping[Hashable, tuple[str, ...]]) -> Self:
         """Return the conventions with further codes for missing in these columns."""
         joined = {
-            name: tuple(dict.fromkeys([*self.column_na.get(name, ()), *own]))
-            for name, own in codes.items()
-            if own
+            name: tuple(dict.fromkeys([*self.column_na.get(name, ()), *spellings]))
+            for name, spellings in codes.items()
+            if spellings
         }
         return replace(self, column_na={**self.column_na, **joined})
 

@@ -1,4 +1,4 @@
-"""Data frames of any library as matrices."""
+"""Frames of any library and cells of any type as numbers, or a message that names the fault."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -39,10 +39,10 @@ def numeric_type(dtype: Any) -> DType | None:
     return stored if stored.kind in "fc" else np.dtype(float)
 
 
-def _column(series: pd.Series, wide: DType | None = None) -> Array:
+def _column_values(series: pd.Series, wide: DType | None = None) -> Array:
     if (dtype := numeric_type(series.dtype)) is None:
         cells = series.to_numpy(dtype="M8[s]" if series.dtype.kind == "M" else None)
-        return column_as_numbers(cells, series.name, series.index)
+        return _column_as_numbers(cells, series.name, series.index)
     if isinstance(series.dtype, np.dtype):
         return np.asarray(series)
     return np.asarray(series.to_numpy(wide or dtype, na_value=np.nan))
@@ -58,9 +58,8 @@ def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
     if not long or is_one_type or any(each.kind == "c" for each in dtypes):
         return False
     columns = frame.loc[:, frame.dtypes.isin(long).to_numpy()]
-    far = columns.iloc[
-        :, (columns.iloc[:64].to_numpy(float, na_value=0) ** 2 > 2.0**104).any(axis=0)
-    ]
+    is_far = (columns.iloc[:64].to_numpy(float, na_value=0) ** 2 > 2.0**104).any(axis=0)
+    far = columns.iloc[:, is_far]
     return any(loses_bits(np.array(column.dropna().tolist())) for _, column in far.items())
 
 
@@ -71,12 +70,12 @@ def frame_values(frame: pd.DataFrame) -> Matrix:
         reserve(8 * frame.size, "Joining columns of several types", "Give them all one type.")
     if _needs_long_type(frame, dtypes):
         wide = long_type()
-        return np.stack([_column(series, wide) for _, series in frame.items()], dtype=wide).T
+        return np.stack([_column_values(series, wide) for _, series in frame.items()], dtype=wide).T
     if all(isinstance(each, np.dtype) and each.kind in NUMERIC_KINDS for each in dtypes):
         return frame.to_numpy(np.result_type(*dtypes))
     if all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes):
         return frame.sparse.to_coo()
-    return np.stack([_column(series) for _, series in frame.items()]).T
+    return np.stack([_column_values(series) for _, series in frame.items()]).T
 
 
 def dask_values(frame: Any) -> Any:
@@ -99,27 +98,22 @@ def _partition_values(part: pd.DataFrame, dtype: DType) -> Array:
     return np.asarray(frame_values(part) if is_harmed else part.astype(dtype))
 
 
-def completed_column(column: pd.Series, estimates: Array) -> Any:
-    """Return the column with its blanks estimated. Long integers stay whole, lest they round."""
-    if _is_long(column.dtype) and column.abs().max() >= 2**53:
-        blank, column = column.isna().to_numpy() & ~np.isnan(estimates), column.copy()
-        column[blank] = [int(each) for each in estimates[blank]]
-        return column
-    return estimates
-
-
 def with_cells(data: Any, columns: Any, values: Array) -> pd.DataFrame:
     """Return a copy of a frame, with the blanks of some columns taken from a matrix."""
     frame = as_pandas(data)
     assert frame is not None
     frame = frame.copy()
     for name, cells in zip(columns, values.T, strict=True):
-        if frame[name].isna().any():
-            frame[name] = completed_column(frame[name], cells)
+        column = frame[name]
+        is_blank = column.isna().to_numpy()
+        if is_blank.any() and _is_long(column.dtype) and column.abs().max() >= 2**53:
+            is_filled = is_blank & ~np.isnan(cells)
+            column = column.copy()  # Long integers stay whole, lest they round.
+            column[is_filled] = [int(each) for each in cells[is_filled]]
+            frame[name] = column
+        elif is_blank.any():
+            frame[name] = cells
     return frame
-
-
-# Cells of any type as numbers, or a message that names the first that is not one.
 
 
 class _NotANumberError(DataError, TypeError):
@@ -127,7 +121,7 @@ class _NotANumberError(DataError, TypeError):
 
 
 def _unrounded(cells: Any, doubles: Array) -> Array:
-    """Python's long integers become doubles beside a float, so convert them again if that harms."""
+    """Convert cells again if long integers were rounded, as Python's are beside a float."""
     if doubles.dtype != float or not (np.abs(doubles[:64]) > 2**53).any():
         return doubles
     exact = np.array(cells, np.longdouble)
@@ -135,7 +129,7 @@ def _unrounded(cells: Any, doubles: Array) -> Array:
     return exact.astype(long_type()) if is_harmed else doubles
 
 
-def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
+def _column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
     """Convert a column of Python objects or text. None and pandas' NA become NaN."""
     if cells.dtype.kind in "mM":
         raise DataError(
@@ -183,13 +177,11 @@ def check_even(rows: Any) -> None:
     """Refuse a list, or an array of objects, whose rows differ in length."""
     if not isinstance(rows, list | tuple | np.ndarray | pd.Series):
         return
-    lengths = [
-        len(row) if isinstance(row, list | tuple) or np.ndim(row) else None for row in list(rows)
-    ]
+    lengths = [len(x) if isinstance(x, list | tuple) or np.ndim(x) else None for x in list(rows)]
     if odd := next((i for i, length in enumerate(lengths) if length != lengths[0]), 0):
-        found = ["is a single value" if n is None else f"has {n:,} cells" for n in lengths]
+        sizes = ["is a single value" if n is None else f"has {n:,} cells" for n in lengths]
         raise DataError(
-            f"Row {odd} {found[odd]} and row 0 {found[0]}, so the rows differ in length. Give "
+            f"Row {odd} {sizes[odd]} and row 0 {sizes[0]}, so the rows differ in length. Give "
             "every row one number for each column, with NaN for any that is missing."
         )
 
@@ -208,4 +200,4 @@ def as_numbers(data: Any) -> Array:
     check_shape(array.shape)
     if array.dtype.kind in NUMERIC_KINDS:
         return _unrounded(data, array) if isinstance(data, list | tuple) else array
-    return np.column_stack([column_as_numbers(cells, j) for j, cells in enumerate(array.T)])
+    return np.column_stack([_column_as_numbers(cells, j) for j, cells in enumerate(array.T)])

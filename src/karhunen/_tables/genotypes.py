@@ -34,8 +34,8 @@ def _agree(given: Array, wanted: Array) -> Array:
 
 
 def _respelt(alleles: Array, spell: Callable[[str], str]) -> Array:
-    codes, found = pd.factorize(alleles.ravel())
-    return np.asarray(np.array(list(map(spell, found)), object)[codes].reshape(alleles.shape))
+    codes, spellings = pd.factorize(alleles.ravel())
+    return np.asarray(np.array(list(map(spell, spellings)), object)[codes].reshape(alleles.shape))
 
 
 def _on_other_strand(allele: str) -> str:
@@ -53,12 +53,14 @@ class _Match:
 
 
 def _match(given: Array, wanted: Array, is_present: Array) -> _Match:
-    """A/T and C/G read the same on both strands, so they follow the strand of all the others."""
+    """Compare a file's alleles with a model's, on either strand.
+
+    A/T and C/G read the same on both strands, so they follow the strand of all the others.
+    """
     given, wanted = _respelt(given, str.upper), _respelt(wanted, str.upper)
-    (same, swapped), (turned, turned_swapped) = (
-        (_agree(x, wanted) & is_present, _agree(x[:, ::-1], wanted) & is_present)
-        for x in (given, _respelt(given, _on_other_strand))
-    )
+    opposite = _respelt(given, _on_other_strand)
+    same, swapped = (_agree(x, wanted) & is_present for x in (given, given[:, ::-1]))
+    turned, turned_swapped = (_agree(x, wanted) & is_present for x in (opposite, opposite[:, ::-1]))
     forward, reverse = same | swapped, turned | turned_swapped
     is_either = forward & reverse
     n_forward, n_reverse = (int(np.sum(x & ~is_either)) for x in (forward, reverse))
@@ -69,8 +71,7 @@ def _match(given: Array, wanted: Array, is_present: Array) -> _Match:
     # Where both strands give the same count, as for an insertion of AT, there is nothing to decide.
     is_open = is_either & (same != turned)
     is_unknown = is_mixed or (not n_forward + n_reverse and bool(is_swapped.any()))
-    is_undecided = is_open & is_unknown
-    return _Match(is_swapped, is_present & ~(forward | reverse), is_undecided)
+    return _Match(is_swapped, is_present & ~(forward | reverse), is_open & is_unknown)
 
 
 def aligned_variants(

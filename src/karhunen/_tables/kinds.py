@@ -38,9 +38,9 @@ def constant_columns(values: Array, dtypes: Sequence[Any]) -> Array:
     constant = is_constant(values, coarsest)
     for position in np.flatnonzero(constant).tolist():
         is_whole = dtypes[position].kind in "iu"
-        own = np.dtype(int) if is_whole else numeric_type(dtypes[position]) or values.dtype
+        dtype = np.dtype(int) if is_whole else numeric_type(dtypes[position]) or values.dtype
         column = values[:, position, None]
-        constant[position] = is_constant(column if own.kind == "c" else column.real, own)[0]
+        constant[position] = is_constant(column if dtype.kind == "c" else column.real, dtype)[0]
     return constant
 
 

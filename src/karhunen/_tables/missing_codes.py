@@ -15,24 +15,14 @@ from karhunen._tables.conventions import Conventions
 NINES: list[float] = [777, 888, 997, 998, 999, 7777, 8888, 9997, 9998, 9999, 99999, 999999]
 NINES += [9999999, 999.9, 999.99, 9999.9, 32767, 65535]
 SHORT_CODES = [77, 88, 97, 98, 99, 99.9, 99.99]
-SMALL_NEGATIVE_CODES = [-1, -2, -7, -8, -9, -9.99]
+_SMALL_NEGATIVE_CODES = [-1, -2, -7, -8, -9, -9.99]
 ROUND_NEGATIVE_CODES = [-66, -100, -200, -1000]
 NEGATIVE_CODES = [*np.negative([*NINES, *SHORT_CODES]), -999.25, -32768]
 FILLS = [1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 9.96921e36, 3.4028235e38, 3.402823e38, 3.40282e38]
 FILLS += [-fill for fill in FILLS]
 """What programs for grids write in an empty cell."""
-USUAL_CODES = np.array(
-    [
-        *NINES,
-        *SHORT_CODES,
-        9,
-        9.99,
-        *NEGATIVE_CODES,
-        *SMALL_NEGATIVE_CODES,
-        *ROUND_NEGATIVE_CODES,
-        *FILLS,
-    ]
-)
+_BELOW_ZERO = [*NEGATIVE_CODES, *_SMALL_NEGATIVE_CODES, *ROUND_NEGATIVE_CODES]
+USUAL_CODES = np.array([*NINES, *SHORT_CODES, 9, 9.99, *_BELOW_ZERO, *FILLS])
 
 Codes = Mapping[Hashable, tuple[str, ...]]
 """For each column, its codes as they are written."""
@@ -40,18 +30,17 @@ Codes = Mapping[Hashable, tuple[str, ...]]
 
 def is_usual_code(values: Array) -> Array:
     """Return which values are among those that people use for missing."""
-    return np.asarray(
-        (np.abs(values[..., None] - USUAL_CODES) <= 1e-7 * np.abs(USUAL_CODES)).any(axis=-1)
-    )
+    is_near = np.abs(values[..., None] - USUAL_CODES) <= 1e-7 * np.abs(USUAL_CODES)
+    return np.asarray(is_near.any(axis=-1))
 
 
 def spelt(code: Any) -> str:
-    """In as few digits as give it back, in its own type."""
+    """Return a code as text, in the fewest digits that give it back in its own type."""
     return str(code).removesuffix(".0")
 
 
 def _in_type(codes: Any, values: Array) -> Array:
-    """99.9 in single precision is not 99.9."""
+    """Return codes in the precision of the values: 99.9 in single precision is not 99.9."""
     with np.errstate(over="ignore"):
         return np.asarray(codes, values.dtype if values.dtype.kind == "f" else float)
 
@@ -84,9 +73,9 @@ def blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
 
 def suspect_cells(values: Any, conventions: Conventions) -> Array:
     """Return a row for each possible code in a CSR matrix, with NaN in the columns that lack it."""
-    own = (code for codes in conventions.column_na.values() for code in codes)
-    given = _in_type([*USUAL_CODES, *_numbers_among([*conventions.na, *own])], values)
-    places = np.flatnonzero(np.isin(values.data, given))
+    by_column = (code for codes in conventions.column_na.values() for code in codes)
+    suspects = _in_type([*USUAL_CODES, *_numbers_among([*conventions.na, *by_column])], values)
+    places = np.flatnonzero(np.isin(values.data, suspects))
     levels, rows = np.unique(values.data[places], return_inverse=True)
     cells = np.full((len(levels), values.shape[1]), np.nan, np.result_type(levels, np.float32))
     cells[rows, values.indices[places]] = levels[rows]
@@ -115,9 +104,9 @@ def unused_codes(conventions: Conventions, frame: pd.DataFrame) -> Conventions:
 
     A reader blanks every code, so any that is here has come from a change of units since.
     """
-    if not conventions.has_codes or (blanked := without_codes(frame, conventions)) is frame:
+    if not conventions.has_codes or (cleaned := without_codes(frame, conventions)) is frame:
         return conventions
-    is_intact = blanked.count().to_numpy() == frame.count().to_numpy()
+    is_intact = cleaned.count().to_numpy() == frame.count().to_numpy()
     codes = {x: conventions.codes_of(x) for x in frame.columns[is_intact]}
     return replace(conventions, na=(), column_na={}).with_codes(codes)
 

@@ -1,4 +1,4 @@
-"""Finding rows and columns by name."""
+"""Finding rows and columns by name, by a range such as Q1:Q25, or by a pattern such as Q*."""
 
 import re
 from collections import Counter
@@ -31,10 +31,10 @@ def positions_in(names: Sequence[Hashable]) -> Array | None:
         return None
     if not all(_POINT.fullmatch(str(name)) for name in (names[0], names[-1])):
         return None
-    found = [_POINT.fullmatch(str(name)) for name in names]
-    if not all(found) or len({(x[1], x[3]) for x in found if x}) > 1:
+    matches = [_POINT.fullmatch(str(name)) for name in names]
+    if not all(matches) or len({(x[1], x[3]) for x in matches if x}) > 1:
         return None
-    numbers = np.array([float(x[2].replace(",", ".")) for x in found if x])
+    numbers = np.array([float(x[2].replace(",", ".")) for x in matches if x])
     is_ordered = np.all(np.diff(numbers) > 0) or np.all(np.diff(numbers) < 0)
     is_numbering = numbers[0] in (0, 1) and np.all(numbers % 1 == 0)  # As items and arrays have.
     return numbers if is_ordered and not is_numbering else None
@@ -133,25 +133,22 @@ def numbered_series(names: Sequence[Hashable]) -> list[dict[Hashable, float]]:
     The longest comes first. Of several numbers in a name, the first or the last may be the one.
     """
     ways = ([*_series(names, pattern).values()] for pattern in (_FIRST_NUMBER, _LAST_NUMBER))
-    best = max(ways, key=lambda found: sum(len(series) ** 2 for series in found))
+    best = max(ways, key=lambda way: sum(len(series) ** 2 for series in way))
     return sorted(best, key=len, reverse=True)
 
 
 def _series(
     names: Sequence[Hashable], pattern: re.Pattern[str]
 ) -> dict[tuple[str, str], dict[Hashable, float]]:
-    found: dict[tuple[str, str], dict[Hashable, float]] = {}
+    series: dict[tuple[str, str], dict[Hashable, float]] = {}
     for name in names:
         if parts := pattern.fullmatch(str(name)):
-            found.setdefault((parts[1], parts[3]), {})[name] = float(parts[2].replace(",", "."))
-    for start, end in list(found):  # R writes -20 as X.20.
-        if start.endswith(("-", ".")) and (start[:-1], end) in found:
-            negative = {name: -number for name, number in found.pop((start, end)).items()}
-            found[start[:-1], end] |= negative
-    return found
-
-
-# Columns picked by name, by a range such as Q1:Q25, or by a pattern such as Q*.
+            series.setdefault((parts[1], parts[3]), {})[name] = float(parts[2].replace(",", "."))
+    for start, end in list(series):  # R writes -20 as X.20.
+        if start.endswith(("-", ".")) and (start[:-1], end) in series:
+            negative = {name: -number for name, number in series.pop((start, end)).items()}
+            series[start[:-1], end] |= negative
+    return series
 
 
 def names_columns(given: object) -> bool:
@@ -178,18 +175,18 @@ def _range(text: str, known: Sequence[Hashable], places: dict[str, int]) -> list
     if all(map(_NUMBER.fullmatch, cuts[0])):  # Wavelengths, which seldom fall on round numbers.
         low, high = sorted(map(float, cuts[0]))
         numbers = ((name, _NUMBER.match(str(name))) for name in known)
-        if found := [name for name, x in numbers if x and low <= float(x[0]) <= high]:
-            return found
+        if within := [name for name, x in numbers if x and low <= float(x[0]) <= high]:
+            return within
     positions(cuts[0] if len(cuts) == 1 else [text], known, "column")  # Says which is unknown.
     raise AssertionError
 
 
 def expansion(name: object, known: Sequence[Hashable], places: dict[str, int]) -> list[Hashable]:
-    """Return nothing for what is not a range or a pattern, or is a column's very name."""
+    """Return the columns that a range or a pattern stands for; none for a plain name."""
     if not isinstance(name, str) or name in places:
         return []
-    if found := [x for x in known if fnmatchcase(str(x), name)] if set(name) & set("*?[") else []:
-        return found
+    if set(name) & set("*?[") and (matches := [x for x in known if fnmatchcase(str(x), name)]):
+        return matches
     if "*" in name:
         raise DataError(f"There is no column {quoted(name)}. The names are {listing(known, 10)}.")
     return _range(name, known, places) if ":" in name else []

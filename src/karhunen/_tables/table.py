@@ -32,6 +32,8 @@ from karhunen.errors import DataError
 
 @dataclass(frozen=True)
 class Table:
+    """A source of rows, with the labels of its rows and columns."""
+
     source: Source
     columns: Sequence[Hashable] | None = None
     index: Any = None
@@ -161,13 +163,11 @@ def is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and len(getattr(data[0], "shape", ())) == 2
     is_matrix = any(hasattr(type(data), name) for name in ("shape", "__array__", "columns", "keys"))
-    return (
-        isinstance(data, Iterable) and not is_matrix and not isinstance(data, str | bytes | range)
-    )
+    return isinstance(data, Iterable) and not (is_matrix or isinstance(data, str | bytes | range))
 
 
 def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
-    """Return the data's numbers: where it has names, the `fitted` columns in their order."""
+    """Return any data as a table of numbers: where it has names, the `fitted` columns in order."""
     if type(data) is np.ndarray:
         is_matrix = data.ndim == 2 and data.size > 0 and data.dtype.kind in frames.NUMERIC_KINDS
         return Table(DenseSource(Block(data if is_matrix else frames.as_numbers(data))))
@@ -189,65 +189,64 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         frames.check_shape(data.shape)
         return Table(SparseSource(Block(canonical(data))))
     if hasattr(data, "to_dask_array") and hasattr(data, "columns"):
-        data = (
-            data if (kept := matching(fitted, list(data.columns))) is None else data.iloc[:, kept]
-        )
+        if (kept := matching(fitted, list(data.columns))) is not None:
+            data = data.iloc[:, kept]
         frames.check_shape((0, len(data.columns)))
         return Table(ClusterSource(frames.dask_values(data)), list(data.columns))
     if isinstance(data, pd.DataFrame):
         try:
-            return _of_frame(data, fitted)
+            return _frame_table(data, fitted)
         except DataError:  # Found at no cost, so numbers pay nothing for lists.
-            if (table := _of_vectors(data, fitted)) is None:
+            if (table := _vectors_table(data, fitted)) is None:
                 raise
             return replace(table, index=data.index)
-    if (table := _of_vectors(data, fitted)) is not None:
+    if (table := _vectors_table(data, fitted)) is not None:
         return table
     if (frame := frames.as_pandas(data)) is not None:
-        return _of_frame(frame, fitted)
+        return _frame_table(frame, fitted)
     if not hasattr(data, "coords"):
-        return _unlabelled(data)
-    table, unit = _unlabelled(with_blanks(data).data), data.attrs.get("units")
+        return _array_table(data)
+    table = _array_table(with_blanks(data).data)
+    unit = data.attrs.get("units")
     conventions = Conventions(units={None: str(unit)} if unit else {})
     return replace(table, index=data.indexes.get(data.dims[0]), conventions=conventions)
 
 
-def _of_frame(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
+def _frame_table(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
     if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
         frame, names = frame.iloc[:, kept], [names[each] for each in kept]
     frames.check_shape(frame.shape)
     return Table(as_table(frames.frame_values(frame)).source, names, frame.index)
 
 
-def _of_vectors(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
-    """A model of plain columns takes those, and leaves any lists beside them alone."""
+def _vectors_table(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
+    """Return the table of any columns of lists; None if the `fitted` columns are plain ones."""
     if hasattr(data, "collect_schema"):  # A lazy frame of polars warns if asked for its columns.
         names = data.collect_schema().names()
     else:
         names = getattr(data, "column_names", getattr(data, "columns", ()))
     if fitted and set(fitted) <= set(names):
         return None
-    found = vectors_in(data)
-    return found and _chosen(as_table(found[0]).source, found[1], fitted)
+    vectors = vectors_in(data)
+    return vectors and _with_fitted_columns(as_table(vectors[0]).source, vectors[1], fitted)
 
 
 def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | None) -> Table:
     source = as_table(matrix_of(data, layer)).source
-    table = _chosen(source, gene_names(data.var_names), fitted)
-    return replace(
-        table,
-        index=data.obs_names,
-        conventions=Conventions(vector=layer, is_logged="log1p" in data.uns),
-    )
+    table = _with_fitted_columns(source, gene_names(data.var_names), fitted)
+    conventions = Conventions(vector=layer, is_logged="log1p" in data.uns)
+    return replace(table, index=data.obs_names, conventions=conventions)
 
 
-def _chosen(source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None) -> Table:
+def _with_fitted_columns(
+    source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None
+) -> Table:
     if names is None or (kept := matching(fitted, names)) is None:
         return Table(source, names)
     return Table(source.select(kept), [names[each] for each in kept])
 
 
-def _unlabelled(data: Any) -> Table:
+def _array_table(data: Any) -> Table:
     device = device_of(data)
     is_sliced = hasattr(data, "chunks") and hasattr(data, "dtype")
     if device.is_host and not is_sliced:

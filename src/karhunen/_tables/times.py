@@ -18,7 +18,7 @@ _CHANGE_MONTHS, _CHANGE_HOURS = (3, 4, 10, 11), (0, 1, 2, 3)
 
 
 def has_several_zones(times: pd.Series) -> bool:
-    """pandas holds times of several offsets, as across a change to summer time, only as objects."""
+    """Whether times are objects with offsets, as pandas holds them across a change of clocks."""
     first = next(iter(times.dropna()), None) if times.dtype == object else None
     return getattr(first, "tzinfo", None) is not None
 
@@ -46,7 +46,7 @@ def duration_text(span: float, times: pd.Series) -> str:
     """Return a span between these times, with its unit unless they are bare numbers."""
     if times.dtype.kind in "iuf":
         return f"{span:g}"
-    units = (("day", _DAY_SECONDS), ("hour", 3600), ("minute", 60))
+    units = (("day", _DAY_SECONDS), ("hour", _HOUR), ("minute", 60))
     unit, size = next((each for each in units if span >= each[1]), ("second", 1))
     return f"{span / size:.4g} {unit}{'s' * bool(span != size)}"
 
@@ -68,9 +68,8 @@ def hours_put_back(times: pd.Series) -> Array:
     if (times := times.ffill().bfill()).iloc[0] > times.iloc[-1]:
         return hours_put_back(times.iloc[::-1])[::-1]
     clock, when = times.to_numpy(), times.dt
-    is_night = (
-        when.month.isin(_CHANGE_MONTHS) & (when.day_of_week == 6) & when.hour.isin(_CHANGE_HOURS)
-    )
+    is_change_day = when.month.isin(_CHANGE_MONTHS) & (when.day_of_week == 6)
+    is_night = is_change_day & when.hour.isin(_CHANGE_HOURS)
     hours, places = clock.astype("M8[h]"), np.flatnonzero(is_night)
     steps = np.r_[np.inf, np.diff(clock) / np.timedelta64(1, "s")]
     is_in_order = np.mean(steps < 0) < 0.1
@@ -108,14 +107,11 @@ def in_order(times: pd.Series | None, n: int, step: float | None = None) -> Orde
     order = np.argsort(seconds := as_numbers(times), kind="stable")
     if not (steps := np.diff(seconds[order])).any():
         return Order(order, never, never)
-    times, usual = in_one_zone(times), step or float(np.median(steps[steps > 0]))
+    times = in_one_zone(times)
+    usual = step or float(np.median(steps[steps > 0]))
     if times.dtype.kind == "M" and usual == _DAY_SECONDS and not (times.dt.day_of_week > 4).any():
         days = times.ffill().bfill().dt.tz_localize(None).to_numpy("M8[D]")[order]
-        steps = (
-            np.busday_count(days[:-1], days[1:]) * usual
-        )  # A weekend is no gap in such a record.
+        steps = np.busday_count(days[:-1], days[1:]) * usual  # A weekend is no gap here.
     is_regular = step or _is_regular(steps[steps > 0], usual)
-    skips, gaps = (
-        np.r_[False, steps > usual * x] for x in (_REGULAR if is_regular else _IRREGULAR)
-    )
-    return Order(order, skips, gaps)
+    skip, gap = _REGULAR if is_regular else _IRREGULAR
+    return Order(order, np.r_[False, steps > usual * skip], np.r_[False, steps > usual * gap])

@@ -16,13 +16,16 @@ def vector_names(name: str, length: int) -> list[str]:
 
 
 def vectors_in(data: Any) -> tuple[Array, list[str] | None] | None:
-    """Return the rows and any names. Beside lists of fractions, other columns describe the rows."""
+    """Return the matrix that a frame's columns of lists hold, and any names.
+
+    Beside lists of fractions, other columns only describe the rows.
+    """
     if not (columns := _list_columns(data)):
         return None
     matrices = {name: _matrix(name, column) for name, column in columns.items()}
-    chosen = {name: x for name, x in matrices.items() if x is not None and x.dtype.kind == "f"}
-    if not (chosen := chosen or {name: x for name, x in matrices.items() if x is not None}):
+    if not (usable := {name: x for name, x in matrices.items() if x is not None}):
         return None
+    chosen = {name: x for name, x in usable.items() if x.dtype.kind == "f"} or usable
     names = [each for name, x in chosen.items() for each in vector_names(name, x.shape[1])]
     values = np.hstack(list(chosen.values())) if len(chosen) > 1 else next(iter(chosen.values()))
     return values, None if "" in chosen else names
@@ -36,9 +39,8 @@ def _list_columns(data: Any) -> dict[str, Any]:
 
     if isinstance(data, pd.Series | pd.DataFrame):
         columns = {"": data} if isinstance(data, pd.Series) else dict(data.items())
-        firsts = {
-            name: next(iter(x.dropna()), None) for name, x in columns.items() if x.dtype.kind == "O"
-        }
+        objects = {name: column for name, column in columns.items() if column.dtype.kind == "O"}
+        firsts = {name: next(iter(column.dropna()), None) for name, column in objects.items()}
         listed = [name for name, first in firsts.items() if isinstance(first, list | np.ndarray)]
         try:
             return {str(name): pa.array(columns[name], from_pandas=True) for name in listed}
@@ -46,23 +48,18 @@ def _list_columns(data: Any) -> dict[str, Any]:
             return {}
     if isinstance(data, pa.RecordBatch):
         data = pa.table(data)
-    given = nw.from_native(
-        pa.chunked_array([data]) if isinstance(data, pa.Array) else data,
-        allow_series=True,
-        pass_through=True,
-    )
-    if not isinstance(given, nw.Series | nw.DataFrame):
+    if isinstance(data, pa.Array):
+        data = pa.chunked_array([data])
+    data = nw.from_native(data, allow_series=True, pass_through=True)
+    if not isinstance(data, nw.Series | nw.DataFrame):
         return {}
-    series = (
-        {"": given} if isinstance(given, nw.Series) else {x.name: x for x in given.iter_columns()}
-    )
-    return {
-        name: x.to_arrow() for name, x in series.items() if isinstance(x.dtype, nw.List | nw.Array)
-    }
+    series = {"": data} if isinstance(data, nw.Series) else {x.name: x for x in data.iter_columns()}
+    list_types = nw.List | nw.Array
+    return {name: x.to_arrow() for name, x in series.items() if isinstance(x.dtype, list_types)}
 
 
 def _matrix(name: str, column: Any) -> Array | None:
-    """Uneven lists of whole numbers are tokens, and give None."""
+    """Return a column's lists as rows; None for uneven whole numbers, which are tokens."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -79,7 +76,7 @@ def _matrix(name: str, column: Any) -> Array | None:
 
 
 def rows_of_lists(column: Any, cells: Array, length: int) -> Array:
-    """`cells` are those of an Arrow column's lists, end to end. A null list is a row of blanks."""
+    """Return the flattened `cells` of an Arrow column as rows, with blanks for a null list."""
     values = cells.reshape(len(column) - column.null_count, length)
     if not column.null_count:
         return values

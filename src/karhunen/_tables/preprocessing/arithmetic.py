@@ -50,12 +50,11 @@ def _refuse_rows(is_bad: Array, what: str) -> None:
 
 
 def check_complete(rows: Matrix) -> None:
-    _refuse_cells(
-        rows,
-        ~np.isfinite(_cells(rows)),
+    remedy = (
         "Give it a number (0 if none was found), or have blanks estimated by kh.analyze or "
-        "`karhunen impute`.",
+        "`karhunen impute`."
     )
+    _refuse_cells(rows, ~np.isfinite(_cells(rows)), remedy)
 
 
 def log(rows: Array, for_zero: str = 'Use "log1p" for counts, or make the cell blank.') -> Array:
@@ -76,7 +75,7 @@ def sqrt(rows: Matrix) -> Matrix:
 
 
 def total(rows: Matrix, amount: float = 1) -> Matrix:
-    """A cell may be negative, as the baseline of a spectrum is."""
+    """Scale each row to sum to `amount`. A cell may be negative, as a spectrum's baseline is."""
     sums, cells = rows.sum(axis=1) / amount, _cells(rows)
     _refuse_rows(~((sums > 0) & (sums < np.inf)), "a row that has no positive total")
     cells /= np.repeat(sums, np.diff(rows.indptr)) if sparse.issparse(rows) else sums[:, None]
@@ -114,7 +113,8 @@ def snv(rows: Array) -> Array:
 
 def msc(rows: Array, reference: Array) -> Array:
     """Return (row - a) / b, where row ≈ a + b reference (Geladi, MacDougall and Martens 1985)."""
-    (rows, lengths), shape = _centred(rows), reference - reference.mean()
+    rows, lengths = _centred(rows)
+    shape = reference - reference.mean()
     size = np.hypot.reduce(shape)
     along = np.einsum("ij,j->i", rows, shape / (size or 1))
     _refuse_rows(np.abs(along) <= _FLAT * lengths, "a row that is unrelated to the mean row")
@@ -123,12 +123,12 @@ def msc(rows: Array, reference: Array) -> Array:
     return rows
 
 
-def chosen(rows: Matrix, positions: Array) -> Matrix:
+def keep_columns(rows: Matrix, positions: Array) -> Matrix:
     return rows[:, positions]
 
 
-def clipped(rows: Matrix, bounds: Array) -> Matrix:
-    """A sparse column fills in only if zero is beyond its bounds, and so it is nearly full."""
+def clip(rows: Matrix, bounds: Array) -> Matrix:
+    """Hold each column within its bounds."""
     low, high = np.ascontiguousarray(bounds.T)
     if not sparse.issparse(rows):
         return np.clip(rows, low, high)
@@ -137,11 +137,9 @@ def clipped(rows: Matrix, bounds: Array) -> Matrix:
         cells = np.maximum(cells, low[rows.indices])
     if not (zero := np.clip(0, low, high)).any():
         return with_entries(rows, cells)
+    # A sparse column fills in only if zero is beyond its bounds, and so it is nearly full.
     filling = sparse.csr_array(np.ones((rows.shape[0], 1))) @ sparse.csr_array(zero[None])
     return canonical(with_entries(rows, cells - zero[rows.indices]) + filling)
-
-
-# Savitzky and Golay's (1964) filter, over wavelengths that may be uneven or have gaps.
 
 
 def uneven_positions(names: Sequence[Hashable] | None, window: int) -> Array | None:
@@ -150,65 +148,55 @@ def uneven_positions(names: Sequence[Hashable] | None, window: int) -> Array | N
     A run is a series of numbered names without a gap, and its positions are in the series' usual
     steps. Any other column has no run, and no filter changes it.
     """
-    series = [
-        x
-        for x in numbered_series(names or ())
-        if len({*x.values()}) == len(x) >= _FEWEST_IN_A_SERIES
-    ]
+    all_series = numbered_series(names or ())
+    series = [x for x in all_series if len({*x.values()}) == len(x) >= _FEWEST_IN_A_SERIES]
     if names is None or 2 * sum(map(len, series)) <= len(names):
         return None
-    found, places, count = np.full((2, len(names)), np.nan), {x: j for j, x in enumerate(names)}, 0
-    for own in series:
-        columns = np.sort([places[name] for name in own])
-        numbers = np.array([own[names[j]] for j in columns])
-        runs = _runs(numbers, window)
-        for run in runs:
+    layout = np.full((2, len(names)), np.nan)
+    places = {name: j for j, name in enumerate(names)}
+    n_runs = 0
+    for points in series:
+        columns = np.sort([places[name] for name in points])
+        numbers = np.array([points[names[j]] for j in columns])
+        for run in _runs(numbers, window):
             numbers[run] = _unrounded(numbers[run])
-            found[0, columns[run]], count = count, count + 1
+            layout[0, columns[run]] = n_runs
+            n_runs += 1
         usual = np.median(np.diff(np.sort(numbers))) * (np.sign(np.median(np.diff(numbers))) or 1)
-        found[1, columns] = numbers / usual
-    return None if count == 1 and np.allclose(np.diff(found[1]), 1) else found
+        layout[1, columns] = numbers / usual
+    return None if n_runs == 1 and np.allclose(np.diff(layout[1]), 1) else layout
 
 
 def _runs(numbers: Array, window: int) -> list[Array]:
     order = np.argsort(numbers)
     steps = np.diff(numbers[order])
     beside = np.fmax(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan])
-    return np.split(
-        order, np.flatnonzero((steps > _GAP * beside) | (steps > window * np.median(steps))) + 1
-    )
+    is_gap = (steps > _GAP * beside) | (steps > window * np.median(steps))
+    return np.split(order, np.flatnonzero(is_gap) + 1)
 
 
 def _unrounded(rising: Array) -> Array:
     """Return even steps, if these are such but for their last digit, as 400, 402, 403, 405 are."""
+    if len(rising) <= 2:
+        return rising
     even = np.linspace(rising[0], rising[-1], len(rising))
-    digit = next(
-        (
-            x
-            for x in 10.0 ** -np.arange(7)
-            if np.allclose(rising, np.round(rising / x) * x, 0, x / 1e3)
-        ),
-        0,
-    )
-    is_rounded = len(rising) > 2 and np.abs(rising - even).max() <= min(
-        digit, 0.7 * (even[1] - even[0])
-    )
-    return (
-        even
-        if is_rounded and np.ptp(np.diff(rising)) <= 1.01 * digit < 0.95 * (even[1] - even[0])
-        else rising
-    )
+    step = even[1] - even[0]
+    units = 10.0 ** -np.arange(7)
+    digit = next((x for x in units if np.allclose(rising, np.round(rising / x) * x, 0, x / 1e3)), 0)
+    is_rounded = np.abs(rising - even).max() <= min(digit, 0.7 * step)
+    return even if is_rounded and np.ptp(np.diff(rising)) <= 1.01 * digit < 0.95 * step else rising
 
 
-def filtered(derivative: int, rows: Array, window: float) -> Array:
-    """Filter evenly spaced columns. Each end is read off the parabola through its window."""
+def filter_evenly(derivative: int, rows: Array, window: float) -> Array:
+    """Apply Savitzky and Golay's (1964) filter to evenly spaced columns."""
     from scipy.signal import savgol_filter  # Slow to import, and seldom needed.
 
+    # Each end is read off the parabola through its window.
     return np.asarray(savgol_filter(rows, int(window), _ORDER, derivative, axis=1))
 
 
 def filter_matrix(derivative: int, runs_and_positions: Array, window: int) -> Matrix:
-    """Return what multiplies rows, to filter each run of columns by its positions."""
+    """Return the matrix of Savitzky-Golay filters for uneven columns, run by run."""
     runs, positions = runs_and_positions
     others = np.flatnonzero(np.isnan(runs))
     entries = [(np.ones(len(others)), others, others)]
@@ -218,9 +206,8 @@ def filter_matrix(derivative: int, runs_and_positions: Array, window: int) -> Ma
         width = min(window, len(run))
         starts = np.clip(np.arange(len(run)) - width // 2, 0, len(run) - width)
         used = run[starts[:, None] + np.arange(width)]
-        powers = (positions[used] - positions[run, None])[..., None] ** np.arange(
-            min(_ORDER + 1, width)
-        )
+        offsets = positions[used] - positions[run, None]
+        powers = offsets[..., None] ** np.arange(min(_ORDER + 1, width))
         if derivative < width:  # A lone point has no slope.
             weights = np.linalg.pinv(powers)[:, derivative] * factorial(derivative)
             entries.append((weights.ravel(), used.ravel(), run.repeat(width)))

@@ -25,7 +25,7 @@ from karhunen.errors import DataError, ParameterError
 _TILE_CELLS = 2**17
 _LARGEST_LOGARITHM = 20
 """That of a million counts is 14."""
-Names = Sequence[Hashable] | None
+_Names = Sequence[Hashable] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ def learns_from(table: Table) -> bool:
 
 
 def asked_for(steps: Steps) -> Steps:
-    """Return the steps without any that only keeps given columns."""
+    """Return the steps that the user asked for, without any added to keep given columns."""
     return tuple(step for step in steps if step.name != "top" or step.number)
 
 
@@ -78,7 +78,7 @@ def reads_rows(steps: Steps) -> bool:
     return any(step.rule.reads_row for step in steps)
 
 
-def names_after(steps: Steps, names: Names) -> Names:
+def names_after(steps: Steps, names: _Names) -> _Names:
     """Return the names of the columns that are left. Those without names keep their positions."""
     for step in steps:
         if step.rule.learns == "columns" and step.learnt is not None:
@@ -88,34 +88,37 @@ def names_after(steps: Steps, names: Names) -> Names:
 
 
 def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
-    """Return the rows after the steps, each of which learns from what the earlier ones give."""
-    found, done, changed = list(steps), 0, table
+    """Fit each step on what the earlier ones give, and return the rows after them all."""
+    fitted = list(steps)
+    rows, done = table, 0
     for place, step in enumerate(steps):
+        earlier = tuple(fitted[:place])
         if step.rule.number == "window":
-            names = names_after(tuple(found[:place]), table.columns)
-            found[place] = replace(step, positions=uneven_positions(names, int(step.number or 0)))
+            names = names_after(earlier, table.columns)
+            fitted[place] = replace(step, positions=uneven_positions(names, int(step.number or 0)))
         elif step.rule.learns and asked_for((step,)):
-            changed, done = _changed(changed, tuple(found[:place]), done), place
-            found[place] = _learn(step, changed, weights)
-    return _marked(_changed(changed, tuple(found), done), table, tuple(found))
+            rows = _run_steps(rows, earlier, done)
+            done = place
+            fitted[place] = _fit_step(step, rows, weights)
+    return _as_preprocessed(_run_steps(rows, tuple(fitted), done), table, tuple(fitted))
 
 
 def for_fold(table: Table, weights: Array) -> Table:
-    """Return all the rows, after steps that have learnt from only those with weight."""
+    """Return all the rows, with every step refitted on only the rows that have weight."""
     if isinstance(table, Preprocessed) and learns_from(table):
         return learnt(for_fold(table.raw, weights), asked_for(table.steps), weights)
     return table.refit(weights) if isinstance(table, Derived) else table
 
 
 def repeated(table: Table, steps: Steps) -> Preprocessed:
-    """Return other rows after steps that have been learnt."""
-    return _marked(_changed(table, steps), table, steps)
+    """Apply fitted steps to other rows."""
+    return _as_preprocessed(_run_steps(table, steps), table, steps)
 
 
 def narrowed(table: Preprocessed, positions: Array) -> Preprocessed:
     """Return only some columns, of these rows and of any that the steps meet later."""
     steps = (*table.steps, Step("top", None, positions))
-    return _marked(_changed(table, steps, len(table.steps)), table.raw, steps)
+    return _as_preprocessed(_run_steps(table, steps, len(table.steps)), table.raw, steps)
 
 
 def narrowing_to(steps: Steps, positions: Array) -> Steps:
@@ -128,14 +131,15 @@ def narrowing_to(steps: Steps, positions: Array) -> Steps:
 
 
 def unmarked(table: Table) -> Table:
+    """Return preprocessed rows as a plain table, which knows nothing of its steps."""
     return Table(table.source, table.columns, table.index, table.like)
 
 
-def _marked(table: Table, raw: Table, steps: Steps) -> Preprocessed:
+def _as_preprocessed(table: Table, raw: Table, steps: Steps) -> Preprocessed:
     return Preprocessed(table.source, table.columns, table.index, table.like, raw=raw, steps=steps)
 
 
-def _learn(step: Step, table: Table, weights: Any) -> Step:
+def _fit_step(step: Step, table: Table, weights: Any) -> Step:
     mean, spread = _mean_and_spread(table, weights)
     if step.rule.learns == "mean":
         return replace(step, learnt=mean)
@@ -148,7 +152,7 @@ def _learn(step: Step, table: Table, weights: Any) -> Step:
 
 
 def _mean_and_spread(table: Table, weights: Any) -> tuple[Array, Array]:
-    """Those of the cells that are not blank."""
+    """Return each column's mean and standard deviation, over the cells that are not blank."""
     source = table.weighted(weights).source
     try:
         moments = survey(source, np.dtype(float), center=True, diagonal=True)
@@ -164,7 +168,7 @@ def _mean_and_spread(table: Table, weights: Any) -> tuple[Array, Array]:
     return mean.filled(0), np.sqrt(squares / np.maximum(repeats @ ~cells.mask - 1, 1e-300))
 
 
-def _changed(table: Table, steps: Steps, done: int = 0) -> Table:
+def _run_steps(table: Table, steps: Steps, done: int = 0) -> Table:
     """Return the rows after the steps, of which they have been through the first `done`."""
     if done == len(steps):
         return table
@@ -183,43 +187,38 @@ def _changed(table: Table, steps: Steps, done: int = 0) -> Table:
     namer = partial(named_cell, index=table.index, locate=source.locate)
     change = _Change(steps, done, table.columns, namer, width, result_type(source.dtype))
     columns = names_after(steps[done:], table.columns)
-    return Table(change.of(source), columns, table.index, table.like)
+    return Table(change.over(source), columns, table.index, table.like)
 
 
 def _check_not_logged(table: Table, steps: Steps) -> None:
     """Refuse steps for counts on cells that are marked as logarithms, unless they are whole."""
-    if not (
-        table.conventions.is_logged and (given := [str(x) for x in steps if x.rule.needs_positive])
-    ):
+    for_counts = [str(step) for step in steps if step.rule.needs_positive]
+    if not (table.conventions.is_logged and for_counts):
         return
     source = table.source
-    cells = (
-        next(iter(source.read())).values
-        if isinstance(source, StreamSource)
-        else source.collect().values
-    )
-    cells = cells.data if sparse.issparse(cells) else cells[:100]
+    block = next(iter(source.read())) if isinstance(source, StreamSource) else source.collect()
+    cells = block.values.data if sparse.issparse(block.values) else block.values[:100]
     if np.any(cells % 1 > 0) and cells.max() < _LARGEST_LOGARITHM:
         layer = by_caller(command="--vector", python="layer= of annotate, or vector= of scan")
         raise DataError(
-            f'The cells are already logarithms, as uns["log1p"] says, and {listing(given)} would '
-            f"take them for counts. Choose a layer of counts with {layer}, or fit without those "
-            "steps."
+            f'The cells are already logarithms, as uns["log1p"] says, and {listing(for_counts)} '
+            f"would take them for counts. Choose a layer of counts with {layer}, or fit without "
+            "those steps."
         )
 
 
 @dataclass(frozen=True)
 class _Change:
-    """It holds no rows, as it may travel to a cluster's workers."""
+    """Steps as a function of one block. It holds no rows, as it may travel to a cluster."""
 
     steps: Steps
     done: int
-    columns: Names
+    columns: _Names
     namer: Callable[..., CellError]
     width: int
     dtype: DType
 
-    def of(self, source: Source) -> Source:
+    def over(self, source: Source) -> Source:
         if not isinstance(source, DenseSource) or self._stays_sparse(source.block):
             return mapped(source, self, self.width, self.dtype)
         values = source.map_rows(self._fill, self.width, self.dtype)
@@ -231,10 +230,9 @@ class _Change:
 
     def __call__(self, block: Block) -> Block:
         if self._stays_sparse(block):
-            rows = self._through(with_entries(block.values, block.values.data.astype(float)), block)
-            return replace(
-                block, values=with_entries(rows, rows.data.astype(self.dtype, copy=False))
-            )
+            rows = self._apply(with_entries(block.values, block.values.data.astype(float)), block)
+            cells = rows.data.astype(self.dtype, copy=False)
+            return replace(block, values=with_entries(rows, cells))
         out = np.empty((block.values.shape[0], self.width), self.dtype)
         self._fill(block, out)
         return replace(block, values=out)
@@ -244,10 +242,10 @@ class _Change:
         for rows in runs(values.shape[0], max(_TILE_CELLS // values.shape[1], 1)):
             part = row_view(values, rows) if sparse.issparse(values) else values[rows, :]
             tile = replace(block, values=part, start=block.start + rows.start)
-            changed = self._through(tile.dense().astype(float, order="C"), tile)
+            changed = self._apply(tile.dense().astype(float, order="C"), tile)
             out[rows, :] = block.device.put(changed, self.dtype)
 
-    def _through(self, rows: Matrix, block: Block) -> Matrix:
+    def _apply(self, rows: Matrix, block: Block) -> Matrix:
         for place in range(self.done, len(self.steps)):
             try:
                 rows = self.steps[place](rows)
@@ -274,16 +272,15 @@ def weights_before(steps: Steps, weights: Array, n_columns: int) -> Array:
         return weights
     step = steps[0]
     if step.learnt is None:
-        return np.asarray(
-            step.filter_matrix(n_columns) @ weights_before(steps[1:], weights, n_columns)
-        )
+        later = weights_before(steps[1:], weights, n_columns)
+        return np.asarray(step.filter_matrix(n_columns) @ later)
     whole = np.zeros((n_columns, weights.shape[1]), weights.dtype)
     whole[step.learnt] = weights_before(steps[1:], weights, len(step.learnt))
     return whole
 
 
 def undone(rows: Any, steps: Steps) -> Any:
-    """Return an array of any kind in the units that it had before steps that can be undone."""
+    """Undo the steps, last first, and return an array of the same kind in the raw units."""
     table = as_table(rows)
     source = table.source
     return table.in_kind(source.map_rows(partial(_undo, steps), source.n_columns, source.dtype))

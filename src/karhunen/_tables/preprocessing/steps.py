@@ -12,12 +12,11 @@ from karhunen._messages import listed, quoted
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._stored import stored
 from karhunen._tables.preprocessing import arithmetic
-from karhunen._tables.preprocessing.arithmetic import filter_matrix, filtered
 from karhunen.errors import ParameterError
 
 
 @dataclass(frozen=True)
-class Rule:
+class _Rule:
     change: Callable[..., Matrix]
     """Given the rows, and then what the step has learnt or else its number, if it has either."""
     words: str
@@ -33,19 +32,18 @@ class Rule:
     undo: Callable[[Array], Array] | None = None
 
 
-def _of_cells(change: Any, words: str, undo: Any, keeps_zeros: bool = True) -> Rule:
-    return Rule(change, words, None, False, keeps_zeros, needs_positive=True, undo=undo)
+def _of_cells(change: Any, words: str, undo: Any, keeps_zeros: bool = True) -> _Rule:
+    return _Rule(change, words, None, False, keeps_zeros, needs_positive=True, undo=undo)
 
 
-def _of_shares(change: Any, words: str) -> Rule:
-    return Rule(change, words, keeps_zeros=True, needs_positive=True)
+def _of_shares(change: Any, words: str) -> _Rule:
+    return _Rule(change, words, keeps_zeros=True, needs_positive=True)
 
 
-def _filter(derivative: int, what: str) -> Rule:
+def _filter(derivative: int, what: str) -> _Rule:
     words = f"Savitzky-Golay {what}, of order 2 over {{:.0f}} points"
-    return Rule(
-        partial(filtered, derivative), words, "window", is_linear=True, derivative=derivative
-    )
+    change = partial(arithmetic.filter_evenly, derivative)
+    return _Rule(change, words, "window", is_linear=True, derivative=derivative)
 
 
 def _square(roots: Array) -> Array:
@@ -59,14 +57,14 @@ RULES = {
     "total": _of_shares(arithmetic.total, "each row divided by its total"),
     "cpm": _of_shares(partial(arithmetic.total, amount=1e6), "counts per million"),
     "hellinger": _of_shares(arithmetic.hellinger, "square roots of each row's shares"),
-    "clr": Rule(arithmetic.clr, "centred log-ratios", "pseudocount", needs_positive=True),
-    "snv": Rule(arithmetic.snv, "standard normal variates"),
-    "msc": Rule(arithmetic.msc, "multiplicative scatter correction", learns="mean"),
+    "clr": _Rule(arithmetic.clr, "centred log-ratios", "pseudocount", needs_positive=True),
+    "snv": _Rule(arithmetic.snv, "standard normal variates"),
+    "msc": _Rule(arithmetic.msc, "multiplicative scatter correction", learns="mean"),
     "smooth": _filter(0, "smoothing"),
     "derivative": _filter(1, "first derivatives"),
     "derivative2": _filter(2, "second derivatives"),
-    "top": Rule(
-        arithmetic.chosen,
+    "top": _Rule(
+        arithmetic.keep_columns,
         "the {:,.0f} columns of largest variance",
         "count",
         reads_row=False,
@@ -75,8 +73,8 @@ RULES = {
         learns="columns",
     ),
 }
-CLIP = Rule(
-    arithmetic.clipped,
+_CLIP = _Rule(
+    arithmetic.clip,
     "each value held within {:g} standard deviations of its column's mean",
     reads_row=False,
     keeps_zeros=True,
@@ -102,8 +100,8 @@ class Step:
     """For a window: the columns' runs and their places in those, unless they are one even run."""
 
     @property
-    def rule(self) -> Rule:
-        return CLIP if self.name == "clip" else RULES[self.name]
+    def rule(self) -> _Rule:
+        return _CLIP if self.name == "clip" else RULES[self.name]
 
     @property
     def words(self) -> str:
@@ -116,7 +114,7 @@ class Step:
         """Return the sparse matrix that multiplies rows, for a step with a window."""
         even = np.array([np.zeros(n_columns), np.arange(n_columns)])
         positions = even if self.positions is None else self.positions
-        return filter_matrix(self.rule.derivative, positions, int(self.number or 0))
+        return arithmetic.filter_matrix(self.rule.derivative, positions, int(self.number or 0))
 
     @cached_property
     def _uneven_filter(self) -> Matrix:
@@ -131,33 +129,31 @@ class Step:
             arithmetic.check_complete(rows)
         if self.positions is not None:
             return np.ascontiguousarray(rows @ self._uneven_filter)
-        given = self.number if self.learnt is None else self.learnt
-        return self.rule.change(rows) if given is None else self.rule.change(rows, given)
+        setting = self.number if self.learnt is None else self.learnt
+        return self.rule.change(rows) if setting is None else self.rule.change(rows, setting)
 
 
 Steps = tuple[Step, ...]
 
 
 def parsed(given: Any) -> Steps:
-    """Return the steps of a list of names, or of one text with commas."""
+    """Parse `preprocess`, a list of names or one text with commas, into its steps."""
     if given is None:
         return ()
     texts = [given] if isinstance(given, str) else given
     is_ordered = isinstance(texts, Iterable) and not isinstance(texts, set | frozenset)
-    if not (
-        is_ordered and all(isinstance(text, str) for text in texts) and iter(texts) is not texts
-    ):
+    if not is_ordered or not all(isinstance(x, str) for x in texts) or iter(texts) is texts:
         raise ParameterError(
             f'preprocess={given!r} is not valid. Give a list of steps, such as ["cpm", "log1p"].'
         )
-    return tuple(_step(part) for text in texts for part in text.split(",") if part.strip())
+    return tuple(_parse_step(part) for text in texts for part in text.split(",") if part.strip())
 
 
 def in_words(steps: Steps) -> str:
     return "; then ".join(f"{step.words} ({step})" for step in steps)
 
 
-def _step(text: str) -> Step:
+def _parse_step(text: str) -> Step:
     name, colon, digits = (part.strip() for part in text.lower().partition(":"))
     if name not in RULES:
         marks = {"window": ":W", "count": ":N"}
