@@ -19,7 +19,7 @@ from truth import dataset
 
 from karhunen import read_table, scan
 from karhunen._files.reading import input_file
-from karhunen._files.reading.formats.text import decoding, delimited
+from karhunen._files.reading.formats.text import delimited
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, LimitError, ParameterError
 
@@ -44,7 +44,7 @@ def read(tmp_path):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 500)
-    monkeypatch.setattr(decoding, "_TAIL_CHARACTERS", 100)
+    monkeypatch.setattr(delimited, "_TAIL_CHARACTERS", 100)
 
 
 def numbers(frame):

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import karhunen as kh
 from karhunen import PCA, read_table, scan
 from karhunen._files.reading.formats import parquet
-from karhunen._files.reading.formats.text import decoding, delimited, regular
+from karhunen._files.reading.formats.text import delimited, regular
 from karhunen._sources import stream
 from karhunen.errors import DataError, FileError
 
@@ -27,7 +27,7 @@ FRAME = pd.DataFrame(X, columns=[f"x{j}" for j in range(20)])
 def small_blocks(monkeypatch):
     monkeypatch.setattr(stream, "BLOCK_BYTES", 4000)
     monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 3000)
-    monkeypatch.setattr(decoding, "_TAIL_CHARACTERS", 500)
+    monkeypatch.setattr(delimited, "_TAIL_CHARACTERS", 500)
 
 
 def check(source, expected, dtype):

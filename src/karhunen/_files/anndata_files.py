@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from karhunen._files.file_source import FileSource, watcher_of
+from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.reading.options import ReadOptions
 from karhunen._messages import Option, listing, quoted
 from karhunen._sources.extras import require
@@ -58,17 +58,14 @@ def _matrix(path: Path, layer: str | None) -> Iterator[Any]:
 def open_cells(path: Path, options: ReadOptions) -> FileSource:
     """Open the layer that was asked for, or else that of a model, or else X."""
     layer = options.vector or options.known.vector
-    headers = (
-        [x for name in _ZARR_HEADERS for depth in range(4) for x in path.glob("*/" * depth + name)]
-        if path.is_dir()
-        else [path]
-    )
-    watcher = watcher_of(headers)
+    patterns = ["*/" * depth + name for name in _ZARR_HEADERS for depth in range(4)]
+    headers = [x for pattern in patterns for x in path.glob(pattern)] if path.is_dir() else [path]
+    watcher = watch_files(headers)
     source: FileSource = backed_source(partial(_matrix, path, layer), FileSource)
-    source = replace(source, check_unchanged=watcher, conventions=Conventions(vector=layer))
+    source = replace(source, check_unchanged=watcher, paths=[path])
     with _root(path) as root:
         if hasattr(root, "shape"):
-            return replace(source, paths=[path])
+            return replace(source, conventions=Conventions(vector=layer))
         obs, var = (require("anndata.io", "anndata").read_elem(root[x]) for x in ("obs", "var"))
         is_logged = "uns/log1p" in root
     labels = obs.rename_axis("cell" if "cell" not in obs else "obs_name").reset_index
@@ -77,6 +74,5 @@ def open_cells(path: Path, options: ReadOptions) -> FileSource:
         columns=gene_names(var.index),
         about_rows=obs,
         conventions=Conventions(vector=layer, is_logged=is_logged),
-        paths=[path],
         read_labels=lambda: [pa.Table.from_pandas(labels(), preserve_index=False)],
     )

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and all together or none."""
+"""Paths, and files that appear whole or not at all, and all together or none."""
 
 import hashlib
 import io
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from karhunen.errors import FileError
 
@@ -67,14 +67,13 @@ def check_writable(path: Location) -> None:
         raise FileError(f"Cannot write {path}: there is no folder {Path(path).parent}. Make it.")
     if target.exists() and not target.is_file():
         raise FileError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
-    if not os.access(target.parent, os.W_OK) or (
-        target.exists() and not os.access(target, os.W_OK)
-    ):
+    is_read_only = target.exists() and not os.access(target, os.W_OK)
+    if is_read_only or not os.access(target.parent, os.W_OK):
         raise FileError(f"Cannot write {path}: permission denied. Choose another place.")
 
 
 @contextmanager
-def _reported(path: Location) -> Iterator[None]:
+def _reporting_failure(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -103,22 +102,22 @@ def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
 
 @contextmanager
 def sparing_data_of(model: Any) -> Iterator[None]:
-    """Like `together`; and never replace the file that an estimator was fitted on."""
+    """Write the files within as one batch, which never replaces the file a model was fitted on."""
     with together() as batch:
         batch.digests |= {model._schema.conventions.digest} - {""}
         yield
 
 
 def _move_into_place(finished: dict[Path, Path | None]) -> None:
-    """Set the old files aside first, so that all come back if one is locked or the disk fails."""
+    """Put finished files in place, with the old set aside to come back if any move fails."""
     set_aside, placed = {}, []
     try:
         for target in finished if len(finished) > 1 else ():
-            with _reported(target):
+            with _reporting_failure(target):
                 if target.exists():
                     set_aside[target] = target.replace(_beside(target, "old"))
         for target, temporary in finished.items():
-            with _reported(target):
+            with _reporting_failure(target):
                 placed += [temporary.replace(target)] if temporary else []
     except BaseException:
         for target in placed:
@@ -149,7 +148,7 @@ def atomic(path: Location) -> Iterator[Path]:
     check_writable(path)
     target = expanded(path).resolve()
     temporary = _beside(target, "part")
-    with together() as batch, _reported(path):
+    with together() as batch, _reporting_failure(path):
         batch.check_spares_inputs(path)
         if batch.finished.get(target):
             raise FileError(f"Two outputs would both be written to {path}. Give each its own name.")
@@ -175,8 +174,12 @@ def digest_of(contents: Iterable[Path | bytes]) -> str:
     """Return a hash of the sizes, starts and ends of these files."""
     digest = hashlib.sha256()
     for content in contents:
-        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+        with open_bytes(content) as stream:
             start, size = stream.read(_ENDS), stream.seek(0, io.SEEK_END)
             stream.seek(max(size - _ENDS, 0))
             digest.update(b"%d" % size + start + stream.read(_ENDS))
     return digest.hexdigest()
+
+
+def open_bytes(content: Path | bytes) -> BinaryIO:
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)

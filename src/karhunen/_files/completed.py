@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xlsxwriter
+from xlsxwriter.utility import xl_col_to_name
 
 from karhunen._files.atomic import atomic
 from karhunen._files.export import write_table
 from karhunen._files.reading.formats.parquet import is_vector
 from karhunen._files.reading.parsing.written import Original
 from karhunen._files.writing.safe_csv import harmless
-from karhunen._files.writing.workbook import PROPERTIES, signed
+from karhunen._files.writing.workbook import PROPERTIES, sign_properties
 from karhunen._messages import listing
 from karhunen._tables.attached import conventions_of
 
@@ -66,18 +66,15 @@ class Completed:
 
     def write(self, path: Path) -> list[str]:
         """Write it in the format that the name gives, and return any notes."""
-        suffix, is_one = path.suffix.lower(), len(self.originals) == 1
+        suffix = path.suffix.lower()
         if suffix == ".parquet" and (arrow := self._arrow()) is not None:
             table, rounded = _with_estimates(arrow, self.estimates, self.originals)
             with atomic(path) as temporary:
                 pq.write_table(table, temporary)
             note = f"Rounded the estimates in {listing(rounded)}, to keep their type."
             return [note] if rounded else []
-        if (
-            suffix == ".xlsx"
-            and is_one
-            and (book := filled_workbook(self.originals[0], self.estimates))
-        ):
+        is_one_book = suffix == ".xlsx" and len(self.originals) == 1
+        if is_one_book and (book := _fill_workbook(self.originals[0], self.estimates)):
             with atomic(path) as temporary:
                 temporary.write_bytes(book)
             return []
@@ -88,7 +85,8 @@ class Completed:
 
     def as_text(self) -> pd.DataFrame:
         """Return the cells for CSV: as they were written, wherever that is known."""
-        table, units = self._with_every_column(), conventions_of(self.read).units
+        table = self._with_every_column()
+        units = conventions_of(self.read).units
         for name, text in self._text().items():
             others = table[name].astype(object)
             if units.get(name) == "%":  # Without its sign, a spreadsheet reads it 100 times larger.
@@ -97,12 +95,13 @@ class Completed:
         return table.rename(columns=self.originals[0].headings) if self.originals else table
 
     def _typed(self, suffix: str) -> pd.DataFrame:
-        """Numbers and dates stay such, wherever a format can hold them exactly."""
-        table, own = self._with_every_column(), self._sheet_values()
+        """Return the cells for xlsx or Parquet: numbers and dates stay such where that is exact."""
+        table = self._with_every_column()
+        stored = self._sheet_values()
         for name, text in self._text().items():
             column, is_kept = table[name], self._is_kept(name, text)
             is_exact = column.dtype.kind in "iufM" and getattr(column.dtype, "tz", None) is None
-            cells = own[name].where(is_kept, column.astype(object)) if name in own else None
+            cells = stored[name].where(is_kept, column.astype(object)) if name in stored else None
             if cells is not None and (suffix == ".xlsx" or _is_one_clock(cells)):
                 table[name] = cells
             elif text.notna().any() and text.dropna().isin(_FLAGS).all():
@@ -152,17 +151,10 @@ class Completed:
         for each in self.originals:
             if each.arrow is not None and each.rows is not None:
                 cells = each.arrow.take(each.rows - 1)
-                kept = [
-                    x.name
-                    for x in cells.schema
-                    if x.name not in self.estimates
-                    and f"{x.name}_0" not in table
-                    and not x.name.startswith("__")
-                    if not pa.types.is_floating(x.type)
-                ]
-                frames.append(
-                    pd.DataFrame(cells.select(kept).to_pydict(), range(len(cells)), dtype=object)
-                )
+                names = [x.name for x in cells.schema if not pa.types.is_floating(x.type)]
+                names = [x for x in names if x not in self.estimates and not x.startswith("__")]
+                stored = cells.select([x for x in names if f"{x}_0" not in table]).to_pydict()
+                frames.append(pd.DataFrame(stored, range(len(cells)), dtype=object))
         for name, column in self._joined(frames).items():
             table[name] = column
         return table
@@ -176,10 +168,8 @@ def _is_rounded(column: pd.Series, text: pd.Series) -> bool:
 
 
 def _is_one_clock(cells: pd.Series) -> bool:
-    return (
-        pd.api.types.infer_dtype(cells) in ("date", "time", "timedelta")
-        and len(set(map(type, cells.dropna()))) == 1
-    )
+    is_clock = pd.api.types.infer_dtype(cells) in ("date", "time", "timedelta")
+    return is_clock and len(set(map(type, cells.dropna()))) == 1
 
 
 def _with_estimates(
@@ -187,18 +177,19 @@ def _with_estimates(
 ) -> tuple[Any, list[str]]:
     """Return an Arrow table with estimates of its columns' types, and which were rounded."""
     starts = np.cumsum([0, *(len(each.arrow) for each in originals)])
-    rows = np.concatenate(
-        [start + each.rows - 1 for start, each in zip(starts, originals, strict=False)]
-    )
-    placed, rounded = estimates.set_axis(rows), []
-    for j, own in enumerate(table.schema):
-        is_list = is_vector(own.type)
-        names = (
-            [x for x in placed if str(x).rpartition("_")[0] == own.name] if is_list else [own.name]
-        )
-        if not (names := [name for name in names if name in placed]):
+    rows = [start + each.rows - 1 for start, each in zip(starts, originals, strict=False)]
+    placed = estimates.set_axis(np.concatenate(rows))
+    rounded = []
+    for j, field in enumerate(table.schema):
+        is_list = is_vector(field.type)
+        if is_list:
+            names = [x for x in placed if str(x).rpartition("_")[0] == field.name]
+        else:
+            names = [field.name] if field.name in placed else []
+        if not names:
             continue
-        kind, cells = own.type.value_type if is_list else own.type, table.column(j).to_pylist()
+        kind = field.type.value_type if is_list else field.type
+        cells = table.column(j).to_pylist()
         width = max(len(x or ()) for x in cells) if is_list else 0
         for name in names:
             for row, value in placed[name].dropna().items():
@@ -207,8 +198,8 @@ def _with_estimates(
                     cells[row][int(name.rpartition("_")[2])] = _in_type(value, kind)
                 else:
                     cells[row] = _in_type(value, kind)
-        rounded += [own.name] * pa.types.is_integer(kind)
-        table = table.set_column(j, own, pa.array(cells, own.type))
+        rounded += [field.name] * pa.types.is_integer(kind)
+        table = table.set_column(j, field, pa.array(cells, field.type))
     return table, rounded
 
 
@@ -225,11 +216,10 @@ def _in_type(value: Any, kind: Any) -> Any:
 
 
 # An xlsx workbook with some cells filled in, and its sheets, formats, formulas and charts intact.
-# Libraries that edit workbooks drop charts and the results of formulas, so this edits the cells'
-# XML.
+# Libraries that edit workbooks drop charts and the results of formulas, so this edits the XML.
 
 
-def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None:
+def _fill_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None:
     """Return the workbook with the estimates; None if it is no xlsx.
 
     A blank that is a formula of other cells stays, and follows them.
@@ -238,9 +228,7 @@ def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None
         return None
     cells: dict[int, dict[bytes, Any]] = {}
     for name, column in estimates.set_axis(original.rows).items():
-        letters = xlsxwriter.utility.xl_col_to_name(
-            sheet.first_column + original.places[name]
-        ).encode()
+        letters = xl_col_to_name(sheet.first_column + original.places[name]).encode()
         for row, value in column.dropna().items():
             cells.setdefault(row, {})[letters] = value
     with sheet.workbook.open() as stream:
@@ -251,7 +239,7 @@ def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None
     is_plain = b"macroEnabled" not in members.get(_TYPES, b"macroEnabled")
     if not (is_plain and _BOOK in members and (part := _part_of(sheet.name, members)) in members):
         return None
-    members[part] = _ROW.sub(partial(_filled_row, cells), members[part])
+    members[part] = _ROW.sub(partial(_fill_row, cells), members[part])
     if cells:
         return None
     # The order of calculation may name a formula that has gone. Spreadsheets make it anew.
@@ -261,7 +249,7 @@ def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None
     # Formulas that refer to the filled cells have results from before.
     members[_BOOK] = _CALCULATION.sub(b'<calcPr fullCalcOnLoad="1"', members[_BOOK])
     if PROPERTIES in members:
-        members[PROPERTIES] = signed(members[PROPERTIES], "rows")
+        members[PROPERTIES] = sign_properties(members[PROPERTIES], "rows")
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, member in members.items():
             archive.writestr(name, member)
@@ -271,26 +259,20 @@ def filled_workbook(original: Original, estimates: pd.DataFrame) -> bytes | None
 def _part_of(sheet: str, members: dict[str, bytes]) -> str:
     """Return the name in the archive of a sheet's XML."""
     entries = ElementTree.fromstring(members[_BOOK]).iterfind(".//{*}sheet")
-    keys = [
-        value
-        for x in entries
-        if x.get("name") == sheet
-        for key, value in x.items()
-        if key.endswith("}id")
-    ]
-    targets = (
-        x.get("Target", "") for x in ElementTree.fromstring(members[_LINKS]) if x.get("Id") in keys
-    )
+    named = (entry for entry in entries if entry.get("name") == sheet)
+    keys = [value for entry in named for key, value in entry.items() if key.endswith("}id")]
+    links = ElementTree.fromstring(members[_LINKS])
+    targets = (link.get("Target", "") for link in links if link.get("Id") in keys)
     return posixpath.join("/xl", next(targets, "")).lstrip("/")
 
 
-def _filled_row(cells: dict[int, dict[bytes, Any]], row: re.Match[bytes]) -> bytes:
+def _fill_row(cells: dict[int, dict[bytes, Any]], row: re.Match[bytes]) -> bytes:
     """Return a row with its estimates, which are then taken out of `cells`."""
     if (number := int(row[2])) not in cells:
         return row[0]
-    found = [(_PLACE.search(cell[1]), cell) for cell in _CELL.finditer(row[3])]
-    old = {place[1]: cell for place, cell in found if place}
-    if len(old) < len(found):
+    placed = [(_PLACE.search(cell[1]), cell) for cell in _CELL.finditer(row[3])]
+    old = {place[1]: cell for place, cell in placed if place}
+    if len(old) < len(placed):
         return row[0]
     new = {letters: cell[0] for letters, cell in old.items()}
     for letters, value in cells.pop(number).items():
@@ -301,8 +283,7 @@ def _filled_row(cells: dict[int, dict[bytes, Any]], row: re.Match[bytes]) -> byt
         if isinstance(value, float):
             new[letters] = start + f"><v>{float(value)!r}</v></c>".encode()
         else:  # An answer in words, or more digits than a sheet's numbers have.
-            new[letters] = (
-                start + f' t="inlineStr"><is><t>{escape(str(value))}</t></is></c>'.encode()
-            )
+            text = escape(str(value)).encode()
+            new[letters] = start + b' t="inlineStr"><is><t>%s</t></is></c>' % text
     ordered = (new[letters] for letters in sorted(new, key=lambda x: (len(x), x)))
     return _SPANS.sub(b"", row[1]) + b"".join(ordered) + b"</row>"

@@ -1,4 +1,4 @@
-"""A result's tables, or any one table, as files."""
+"""A result's tables, any one table, or a linear model, as files."""
 
 import json
 from collections.abc import Mapping
@@ -21,19 +21,8 @@ from karhunen._sources.extras import require
 from karhunen.errors import FileError, ParameterError
 
 TABLE_SUFFIXES = (".csv", ".xlsx", ".parquet")
-_OTHER_FILES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".xls",
-    ".ods",
-    ".parquet",
-    ".html",
-    ".json",
-    ".npy",
-    ".npz",
-)
-MODEL_SUFFIXES = (".onnx", ".safetensors")
+_OTHER_FILES = ".csv .tsv .txt .xls .ods .parquet .html .json .npy .npz".split()
+_MODEL_SUFFIXES = (".onnx", ".safetensors")
 _OPSET, _IR_VERSION = 13, 7
 
 
@@ -58,10 +47,11 @@ def export(result: Result | Any, path: Location, *, force: bool = False) -> Path
     To a name that ends in .onnx or .safetensors, write instead a linear model, or a result's, as
     the `W` and `b` of its `as_affine`.
     """
-    path, model = expanded(path), result.model if isinstance(result, Result) else result
-    if isinstance(model, Estimator) and (model is result or path.suffix.lower() in MODEL_SUFFIXES):
+    path = expanded(path)
+    model = result.model if isinstance(result, Result) else result
+    if isinstance(model, Estimator) and (model is result or path.suffix.lower() in _MODEL_SUFFIXES):
         with sparing_data_of(model):
-            return export_model(model, path)
+            return _export_model(model, path)
     if not isinstance(result, Result):
         raise ParameterError(f"export takes what kh.analyze returns, not {type(result).__name__}.")
     with sparing_data_of(last_step(model)):
@@ -104,11 +94,9 @@ def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard =
                 write_csv(table, out, index, guard=guard)
 
 
-# A linear model as ONNX or safetensors, to be served without karhunen.
-
-
-def export_model(model: Any, path: Path) -> Path:
-    suffix = checked_suffix(path, MODEL_SUFFIXES)
+def _export_model(model: Any, path: Path) -> Path:
+    """Write a linear model as ONNX or safetensors, to be served without karhunen."""
+    suffix = checked_suffix(path, _MODEL_SUFFIXES)
     normalizes = bool(model.get_params().get("normalize"))
     linear = copy(model).set_params(normalize=False) if normalizes else model
     matrix, offset = map(np.ascontiguousarray, linear.as_affine())
@@ -120,9 +108,8 @@ def export_model(model: Any, path: Path) -> Path:
     if suffix == ".onnx":
         content = _as_onnx(matrix, offset, normalizes, about)
     else:
-        content = require("safetensors.numpy", "safetensors").save(
-            {"W": matrix, "b": offset}, about
-        )
+        library = require("safetensors.numpy", "safetensors")
+        content = library.save({"W": matrix, "b": offset}, about)
     with atomic(path) as temporary:
         temporary.write_bytes(content)
     return path
@@ -135,13 +122,10 @@ def _as_onnx(matrix: Array, offset: Array, normalizes: bool, about: dict[str, st
     if normalizes:
         nodes.append(helper.make_node("LpNormalization", ["linear"], ["scores"], axis=1, p=2))
     kind = helper.np_dtype_to_tensor_dtype(matrix.dtype)
-    rows, scores = (
-        [helper.make_tensor_value_info(name, kind, ["rows", width])]
-        for name, width in zip(("X", "scores"), matrix.shape, strict=True)
-    )
-    graph = helper.make_graph(
-        nodes, "karhunen", rows, scores, [tensor(matrix, "W"), tensor(offset, "b")]
-    )
+    rows = [helper.make_tensor_value_info("X", kind, ["rows", matrix.shape[0]])]
+    scores = [helper.make_tensor_value_info("scores", kind, ["rows", matrix.shape[1]])]
+    weights = [tensor(matrix, "W"), tensor(offset, "b")]
+    graph = helper.make_graph(nodes, "karhunen", rows, scores, weights)
     opsets = [helper.make_opsetid("", _OPSET)]
     whole = helper.make_model(
         graph, producer_name="karhunen", ir_version=_IR_VERSION, opset_imports=opsets

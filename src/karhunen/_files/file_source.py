@@ -18,7 +18,7 @@ from karhunen.errors import FileError
 
 @dataclass
 class FileSource(StreamSource):
-    """No file is held open between passes."""
+    """Files as a source of blocks of rows. None is held open between passes."""
 
     notes: list[str] = field(default_factory=list, repr=False)
     """A pass may add to them."""
@@ -32,13 +32,13 @@ class FileSource(StreamSource):
     """For genotypes, what the columns are."""
 
 
-def watcher_of(paths: Sequence[Path]) -> Callable[[], None]:
-    """Return what refuses these files, once any is no longer as it is now."""
+def watch_files(paths: Sequence[Path]) -> Callable[[], None]:
+    """Return a function that raises once any of these files is no longer as it is now."""
     return partial(_check_unchanged, {path: _stamp(path) for path in paths})
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:
-    """A file may be rewritten within one tick of the clock, so its header counts too."""
+    """Return a file's size, time and a hash of its start, as it may change within one tick."""
     try:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())

@@ -31,7 +31,7 @@ _DAMAGE = (
 
 
 @contextmanager
-def damage_reported(path: Location) -> Iterator[None]:
+def reporting_damage(path: Location) -> Iterator[None]:
     """Turn whatever a broken file makes NumPy or zipfile raise into one message."""
     try:
         yield
@@ -43,37 +43,36 @@ def damage_reported(path: Location) -> Iterator[None]:
 
 
 def reserve_for(path: Location, size: int) -> None:
+    """Refuse to load a file whose arrays, of this many bytes, would not fit in memory."""
     reserve(size, f"Loading {path}", "Use a machine with more memory.")
 
 
 def read_array(path: Location, name: str | None = None) -> Array:
     """Return the array of a .npy file, or the only or the named array of an .npz file."""
-    with _opened(path) as (place, readers):
+    with _open_arrays(path) as (place, readers):
         if name is None and len(readers) > 1:
             raise FileError(
-                f"{place} holds {len(readers):,} arrays ({listing(list(readers))}). "
+                f"{place} holds {len(readers):,} arrays ({listing(readers)}). "
                 "Name the one to use, or save it alone."
             )
         if name is not None and name not in readers:
-            raise FileError(
-                f'{place} has no array called "{name}". It holds {listing(list(readers))}.'
-            )
+            raise FileError(f'{place} has no array called "{name}". It holds {listing(readers)}.')
         return readers[next(iter(readers)) if name is None else name]()
 
 
 def read_arrays(path: Location) -> dict[str, Array]:
     """Return every array by name. That of a .npy file is `arr_0`, as if from `numpy.savez`."""
-    with _opened(path) as (_, readers):
+    with _open_arrays(path) as (_, readers):
         return {name: read() for name, read in readers.items()}
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator[tuple[str, dict[str, Callable[[], Array]]]]:
+def _open_arrays(path: Location) -> Iterator[tuple[str, dict[str, Callable[[], Array]]]]:
     """Yield the file's name and a reader for each array, so that only those wanted are unpacked."""
     if (file := expanded(path)).is_dir() or not (str(path) == "-" or file.exists()):
         raise FileError(f"There is no file {path}. Check the name and the folder.")
     source = input_at(file, str(path))
-    with source.open() as stream, damage_reported(source.name):
+    with source.open() as stream, reporting_damage(source.name):
         start = stream.read(len(npy_format.MAGIC_PREFIX))
         stream.seek(0)
         if start == npy_format.MAGIC_PREFIX:

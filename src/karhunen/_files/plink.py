@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from karhunen._files.file_source import FileSource, watcher_of
+from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.reading.options import ReadOptions
 from karhunen._messages import Option, listing, plural
 from karhunen._sources import stream
@@ -35,12 +34,12 @@ _TRAILING = 4
 """So many codes may follow a species' last autosome: X, Y, XY and MT."""
 _SAMPLED_VARIANTS = 1000
 
-Reader = Callable[[Array], Array]
+_Reader = Callable[[Array], Array]
 """Returns the calls of the variants at these places, with NaN for the missing."""
 
 
 @dataclass(frozen=True)
-class Variants:
+class _Variants:
     path: Path
     samples: pd.DataFrame
     members: Array
@@ -52,23 +51,20 @@ class Variants:
     names: list[str]
     alleles: Array
     check_unchanged: Callable[[], None]
-    whole: "Variants | None" = None
+    whole: "_Variants | None" = None
     """Those of every chromosome, if these are only some."""
 
     def _read(self, rows: slice, columns: slice, dtype: str) -> Array:
         places, is_flipped = self.places[columns], self.is_flipped[columns]
-        blank, opened = (
-            _MISSING if dtype == "int8" else np.nan,
-            require("bed_reader", "plink").open_bed,
-        )
+        blank = _MISSING if dtype == "int8" else np.nan
+        open_bed = require("bed_reader", "plink").open_bed
         try:
-            with opened(self.path, len(self.samples), self.n_stored) as file:
+            with open_bed(self.path, len(self.samples), self.n_stored) as file:
                 values: Array = file.read((rows, np.maximum(places, 0)), dtype, "F")
         except (ValueError, OSError) as error:
             raise FileError(f"{self.path} cannot be read ({error}). Copy it again.") from None
-        values[:, is_flipped] = np.where(
-            (cells := values[:, is_flipped]) == blank, cells, 2 - cells
-        )
+        cells = values[:, is_flipped]
+        values[:, is_flipped] = np.where(cells == blank, cells, 2 - cells)
         values[:, places < 0] = blank
         return values
 
@@ -78,22 +74,21 @@ class Variants:
             yield self._read(slice(None), columns, "float32")
 
     def _blocks(self) -> Iterator[Block]:
-        """Any rows take reading the whole file, so many are read at once, as bytes."""
+        """Yield blocks of samples, read many at once as bytes, since any need the whole file."""
         step = max(stream.BLOCK_BYTES // (8 * len(self.places)), 1)
         for rows in runs(len(self.samples), 16 * step):
             codes = self._read(rows, slice(None), "int8")
             for some in runs(len(codes), step):
-                values = (own := np.ascontiguousarray(codes[some])).astype(np.float32)
-                values[own == _MISSING] = np.nan
+                calls = np.ascontiguousarray(codes[some])
+                values = calls.astype(np.float32)
+                values[calls == _MISSING] = np.nan
                 yield Block(values, start=rows.start + some.start)
 
     def rearranged(
         self, places: Array, is_flipped: Array, names: list[str], alleles: Array
     ) -> FileSource:
-        flips, stored = (
-            self.is_flipped[places] ^ is_flipped,
-            np.where(places < 0, -1, self.places[places]),
-        )
+        flips = self.is_flipped[places] ^ is_flipped
+        stored = np.where(places < 0, -1, self.places[places])
         return replace(self, places=stored, is_flipped=flips, names=names, alleles=alleles).source()
 
     def unfiltered(self) -> FileSource:
@@ -103,8 +98,8 @@ class Variants:
         return self._subset(positions.tolist()).variants._read(slice(None), slice(None), "float32")  # type: ignore[no-any-return]
 
     def _subset(self, positions: Sequence[int]) -> FileSource:
-        kept, names = np.asarray(positions), [self.names[each] for each in positions]
-        return self.rearranged(kept, np.zeros(len(kept), bool), names, self.alleles[kept])
+        places, names = np.asarray(positions), [self.names[each] for each in positions]
+        return self.rearranged(places, np.zeros(len(places), bool), names, self.alleles[places])
 
     def source(self) -> FileSource:
         labels = {"FID": self.samples["FID"].to_numpy(), "IID": self.members}
@@ -126,18 +121,16 @@ class Variants:
 
 
 def _companion(path: Path, suffix: str) -> Any:
-    if not (own := path.with_suffix(suffix)).is_file():
-        raise FileError(f"{path} needs {own.name} beside it. Copy all three of PLINK's files.")
+    """Return the six columns of the .bim or .fam beside a .bed."""
+    if not (file := path.with_suffix(suffix)).is_file():
+        raise FileError(f"{path} needs {file.name} beside it. Copy all three of PLINK's files.")
     try:
-        table = partial(pd.read_csv, sep=r"\s+", header=None, dtype=object, keep_default_na=False)(
-            own
-        )
+        table = pd.read_csv(file, sep=r"\s+", header=None, dtype=object, keep_default_na=False)
     except ValueError as error:
-        raise FileError(
-            f"{own} is empty or damaged ({str(error).strip()}). Copy it again."
-        ) from None
+        detail = str(error).strip()
+        raise FileError(f"{file} is empty or damaged ({detail}). Copy it again.") from None
     if table.shape[1] != 6 or (table[5] == "").any():
-        raise FileError(f"{own} does not have PLINK's six columns in each line. Export it again.")
+        raise FileError(f"{file} does not have PLINK's six columns in each line. Export it again.")
     return table
 
 
@@ -148,7 +141,7 @@ def plink_files(path: Path) -> list[Path]:
 def open_plink(path: Path, options: ReadOptions) -> FileSource:
     """Open the variants that plink2 would analyse: on autosomes, and not at negative positions."""
     require("bed_reader", "plink")
-    watcher = watcher_of(plink_files(path))
+    watcher = watch_files(plink_files(path))
     with path.open("rb") as file:
         if file.read(3) != _SIGNATURE:
             raise FileError(
@@ -165,15 +158,10 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
     for i in np.flatnonzero((names == ".") | bim[1].duplicated(keep=False)).tolist():
         names[i] = ":".join([bim[0][i], bim[3][i], *sorted(alleles[i])])
     traits = pd.to_numeric(fam[5], errors="coerce").replace(-9, np.nan)
-    samples = pd.DataFrame(
-        {
-            "FID": fam[0],
-            "sex": fam[4].map({"1": "male", "2": "female"}),
-            "phenotype": traits.map({1: "control", 2: "case"})
-            if traits.dropna().isin([0, 1, 2]).all()
-            else traits,
-        }
-    )
+    if traits.dropna().isin([0, 1, 2]).all():
+        traits = traits.map({1: "control", 2: "case"})
+    sexes = fam[4].map({"1": "male", "2": "female"})
+    samples = pd.DataFrame({"FID": fam[0], "sex": sexes, "phenotype": traits})
     if fam[1].is_unique:
         samples.index = pd.Index(fam[1], name="IID")
     else:
@@ -182,19 +170,12 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
     if not len(places):
         raise FileError(f"Every variant of {path} has a negative position, which excludes it.")
     distinct = gene_names(pd.Index(names[places]))
-    whole = Variants(
-        path,
-        samples,
-        fam[1].to_numpy(),
-        len(bim),
-        places,
-        places < 0,
-        distinct,
-        alleles[places],
-        watcher,
+    members = fam[1].to_numpy()
+    whole = _Variants(
+        path, samples, members, len(bim), places, places < 0, distinct, alleles[places], watcher
     )
     asked = options.chromosomes or options.known.chromosomes
-    is_kept, notes = chosen_variants(bim[0].iloc[places], asked, whole._calls)
+    is_kept, notes = _choose_variants(bim[0].iloc[places], asked, whole._calls)
     if count := len(bim) - len(places):
         notes.append(
             f"Left out {plural(count, 'variant')} with a negative position, as PLINK does."
@@ -207,43 +188,44 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
 # would give axes of sex and of lineage, so plink2 leaves them out.
 
 
-def chosen_variants(written: pd.Series, asked: str | None, read: Reader) -> tuple[Array, list[str]]:
+def _choose_variants(
+    written: pd.Series, asked: str | None, read: _Reader
+) -> tuple[Array, list[str]]:
     """Return which variants are on the chromosomes asked for, or else on autosomes; and a note."""
-    places, found = pd.factorize(written)
-    names = [_plain(name) for name in found]
+    places, spellings = pd.factorize(written)
+    names = [_plain_name(name) for name in spellings]
     chromosomes = np.array(names, object)[places]
     if asked is not None:
-        is_kept = np.isin(chromosomes, names if asked.lower() == "all" else _listed(asked))
+        wanted = names if asked.lower() == "all" else _parse_chromosomes(asked)
+        is_kept = np.isin(chromosomes, wanted)
     else:
         is_kept = ~np.isin(chromosomes, [*_NOT_AUTOSOMES, *_numbered_others(chromosomes, read)])
     if not is_kept.any():
         what = "an autosome" if asked is None else str(Option("chromosomes", asked))
         raise FileError(
-            f"No variant is on {what}: the chromosomes are {listing(found, 30)}. To analyse those, "
-            f"pass {Option('chromosomes', 'all')}."
+            f"No variant is on {what}: the chromosomes are {listing(spellings, 30)}. "
+            f"To analyse those, pass {Option('chromosomes', 'all')}."
         )
     if is_kept.all() or asked is not None:
         return is_kept, []
-    return is_kept, [
-        f"Left out {plural(int(np.sum(~is_kept)), 'variant')} on "
-        f"{listing(written[~is_kept].unique())}, as not on autosomes ({Option('chromosomes')})."
-    ]
+    others = f"{plural(int(np.sum(~is_kept)), 'variant')} on {listing(written[~is_kept].unique())}"
+    return is_kept, [f"Left out {others}, as not on autosomes ({Option('chromosomes')})."]
 
 
-def _plain(name: str) -> str:
+def _plain_name(name: str) -> str:
     name = name.strip().upper().removeprefix("CHR")
     return str(int(name)) if name.isdecimal() else name
 
 
-def _listed(asked: str) -> list[str]:
+def _parse_chromosomes(asked: str) -> list[str]:
     names: list[str] = []
-    for part in map(_plain, asked.split(",")):
+    for part in map(_plain_name, asked.split(",")):
         ends = re.fullmatch(r"(\d{1,4})-(?:CHR)?(\d{1,4})", part)
         names += map(str, range(int(ends[1]), int(ends[2]) + 1)) if ends else [part]
     return names
 
 
-def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
+def _numbered_others(chromosomes: Array, read: _Reader) -> list[str]:
     """Return the numbers that stand for sex chromosomes or mitochondria.
 
     They are those of humans, unless the file shows another species: by a number past 26, by having
@@ -257,9 +239,8 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
     is_whole = set(range(1, _HUMAN_AUTOSOMES + 1)) <= set(numbers)
 
     def is_single(name: str) -> bool:
-        return _has_single_copies(
-            read, chromosomes == name, is_first if is_first.any() else chromosomes != name
-        )
+        is_autosome = is_first if is_first.any() else chromosomes != name
+        return _has_single_copies(read, chromosomes == name, is_autosome)
 
     if is_whole and "X" in names:
         return []
@@ -275,14 +256,14 @@ def _numbered_others(chromosomes: Array, read: Reader) -> list[str]:
     return list(_HUMAN_CODES)
 
 
-def _has_single_copies(read: Reader, is_own: Array, is_autosome: Array) -> bool:
+def _has_single_copies(read: _Reader, is_tested: Array, is_autosome: Array) -> bool:
     """Whether a fifth of the samples have hardly a mixed call here, though they do elsewhere."""
-    own, usual = (_mixed_shares(read, np.flatnonzero(each)) for each in (is_own, is_autosome))
-    expected = usual * min(int(is_own.sum()), _SAMPLED_VARIANTS)
+    here, usual = (_mixed_shares(read, np.flatnonzero(each)) for each in (is_tested, is_autosome))
+    expected = usual * min(int(is_tested.sum()), _SAMPLED_VARIANTS)
     is_telling = expected >= 3
-    return bool(is_telling.any() and np.mean((own < 0.05 * usual)[is_telling]) >= 0.2)
+    return bool(is_telling.any() and np.mean((here < 0.05 * usual)[is_telling]) >= 0.2)
 
 
-def _mixed_shares(read: Reader, places: Array) -> Array:
+def _mixed_shares(read: _Reader, places: Array) -> Array:
     """Return the share of these variants at which each sample has one of each allele."""
     return np.asarray(np.mean(read(places[:: len(places) // _SAMPLED_VARIANTS + 1]) == 1, axis=1))

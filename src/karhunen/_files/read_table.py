@@ -13,36 +13,16 @@ from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.recoding import recoded
+from karhunen._files.reading.parsing.recoding import recode_columns
 from karhunen._files.reading.parsing.written import Written
-from karhunen._files.reading.printed_matrix import printed_matrix
-from karhunen._files.reading.recall import recalled, remembered
+from karhunen._files.reading.printed_matrix import read_printed_matrix
+from karhunen._files.reading.recall import recall_options, record_conventions
 from karhunen._files.reading.wording import columns_named
-from karhunen._messages import Option, listing, quoted
-from karhunen._tables.attached import (
-    FILE,
-    LABELS,
-    ZERO_DASHES,
-    attach,
-    attach_conventions,
-    attached,
-    conventions_of,
-)
+from karhunen._messages import Option, listing
+from karhunen._tables.attached import FILE, ZERO_DASHES, attach_conventions, conventions_of
 from karhunen._tables.categories import levels_in
 from karhunen._tables.conventions import ColumnKind
 from karhunen.errors import FileError
-
-
-def read_frame(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
-) -> pd.DataFrame:
-    frame = format_of(source, options).read(
-        source, options.without(source.partition), notes, written
-    )
-    for name, cell in source.partition.items():
-        if name not in frame:
-            frame[name] = pa.repeat(cell, len(frame)).to_pandas()
-    return frame
 
 
 def read_table(
@@ -109,58 +89,58 @@ def read_table(
     >>> table = read_table("lab_sheet.xlsx", sheet="Spring", na=-999)  # doctest: +SKIP
     >>> print(*table.attrs["notes"], sep="\\n")  # doctest: +SKIP
     """
-    return read_with(path, ReadOptions.among(locals()))
-
-
-def _stacked(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    (first, model), *others = frames
-    for name, frame in others:
-        shards.check_same_columns(name, list(frame.columns), first, list(model.columns))
-        shards.check_same_units(name, conventions_of(frame), first, conventions_of(model))
-        for column in model.columns:
-            pair = model[column], frame[column]
-            numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]
-            if numeric[0] != numeric[1] and all(values.notna().any() for values in pair):
-                difference = (
-                    f"column {quoted(column)} holds numbers in only one of them ({Option('text')})"
-                )
-                raise shards.disagreement(name, first, difference)
-    return pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
+    return read_with(path, ReadOptions.from_arguments(locals()))
 
 
 def read_with(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
-    """Do what `read_table` does, with the options in one object."""
+    """Read the files at a path into one frame, with notes and conventions in its `attrs`.
+
+    If `written` is a list, what each file holds is added to it, for writing the table back.
+    """
     sources = shards.inputs_at(shards.find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
-    options = recalled(options, sources, notes)
-    count = len(notes)
-    frames = [read_frame(source, options, notes, written) for source in sources]
-    if zeros := {x: own for frame in frames for x, own in frame.attrs.get(ZERO_DASHES, {}).items()}:
-        dashes = sorted({dash for own in zeros.values() for dash in own})
-        notes[count:] = [
-            f"In {columns_named(list(zeros))}, read {listing(dashes)} as 0, since the numbers "
+    options = recall_options(options, sources, notes)
+    n_opening_notes = len(notes)
+    frames = [_read_file(source, options, notes, written) for source in sources]
+    zeros = dict(entry for frame in frames for entry in frame.attrs.get(ZERO_DASHES, {}).items())
+    if zeros:  # Dashes that were read as missing mean 0, so the files are read again.
+        dashes = sorted(set().union(*zeros.values()))
+        notes[n_opening_notes:] = [
+            f"In {columns_named(zeros)}, read {listing(dashes)} as 0, since the numbers "
             f"reach down to a zero that is never written ({Option('na', dashes)})."
         ]
         options = replace(options, known=replace(options.known, column_zero=zeros))
-        del (written or [])[:]
-        frames = [read_frame(source, options, notes, written) for source in sources]
+        if written:
+            written.clear()
+        frames = [_read_file(source, options, notes, written) for source in sources]
     filled = [(s.name, f) for s, f in zip(sources, frames, strict=True) if not f.empty]
     if not filled:
         problem = "has a header and no rows of data" if len(frames[0].columns) else "is empty"
         raise FileError(f"{sources[0].name} {problem}. Check that it was saved or exported whole.")
-    frame = _stacked(filled)
-    attach(frame, LABELS, attached(filled[0][1], LABELS))
-    frame = recoded(frame, sources[0].name, options)
+    frame = shards.stack_frames(filled)
+    recode_columns(frame, sources[0].name, options)
     for name in sources[0].partition:
         if not options.is_numeric(name):
             frame[name] = frame[name].astype("category")
     answers: dict[Hashable, ColumnKind] = dict.fromkeys(levels_in(frame), "answers")
-    found = conventions_of(filled[0][1])
-    found = replace(found, kinds={**found.kinds, **answers})
-    attach_conventions(frame, remembered(found, options, sources, list(frame.columns)))
+    inferred = conventions_of(filled[0][1])
+    inferred = replace(inferred, kinds={**inferred.kinds, **answers})
+    attach_conventions(frame, record_conventions(inferred, options, sources, list(frame.columns)))
     frame.attrs["notes"] = list(dict.fromkeys(notes + shards.partition_notes(sources, options)))
     if isinstance(path, str | PathLike) and path != "-":
         frame.attrs[FILE] = file_name(path)
+    return frame
+
+
+def _read_file(
+    source: Input, options: ReadOptions, notes: list[str], written: Written
+) -> pd.DataFrame:
+    """Read one file with the reader of its format, and add the columns that its folders give."""
+    read = format_of(source, options).read
+    frame = read(source, options.without(source.partition), notes, written)
+    for name, cell in source.partition.items():
+        if name not in frame:
+            frame[name] = pa.repeat(cell, len(frame)).to_pandas()
     return frame
 
 
@@ -170,4 +150,4 @@ def read_matrix(path: shards.Paths, options: ReadOptions) -> pd.DataFrame:
     kind = format_of(source, options)
     if others or not (kind.has_sheets or "csv" in kind.names):
         return read_with(path, options)
-    return printed_matrix(source, options, kind.has_sheets)
+    return read_printed_matrix(source, options, kind.has_sheets)

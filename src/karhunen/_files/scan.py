@@ -12,24 +12,16 @@ import pyarrow as pa
 
 from karhunen._files.anndata_files import open_cells
 from karhunen._files.atomic import expanded
-from karhunen._files.file_source import FileSource, watcher_of
+from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.plink import open_plink
+from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.numbers import blank_codes
-from karhunen._files.reading.parsing.recoding import own_options
-from karhunen._files.reading.recall import recalled, remembered
+from karhunen._files.reading.parsing.recoding import blank_codes, options_by_column
+from karhunen._files.reading.recall import recall_options, record_conventions
 from karhunen._files.reading.scanned_file import Shard, rows_per_block
-from karhunen._files.reading.shards import (
-    Paths,
-    check_same_columns,
-    check_same_units,
-    disagreement,
-    find_paths,
-    inputs_at,
-    partition_notes,
-)
+from karhunen._files.reading.wording import default_names
 from karhunen._messages import Option, quoted
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
@@ -46,7 +38,7 @@ _ANNOTATED = {
 
 
 def scan(
-    path: Paths,
+    path: shards.Paths,
     *,
     format: str | None = None,
     encoding: str | None = None,
@@ -89,7 +81,7 @@ def scan(
     --------
     >>> PCA(256).fit(scan("embeddings/*.parquet"))  # doctest: +SKIP
     """
-    return scan_with(path, ReadOptions.among(locals()))
+    return scan_with(path, ReadOptions.from_arguments(locals()))
 
 
 def _open(
@@ -104,10 +96,10 @@ def _open(
     return kind.scan(source, options.without(source.partition), first, notes)
 
 
-def _partitioned(shard: Shard, partition: Mapping[str, Any]) -> Shard:
+def _with_partition(shard: Shard, partition: Mapping[str, Any]) -> Shard:
     """Add to the labels the columns that the file has only in its path."""
-    own = {*shard.labels, *(shard.columns or ())}
-    if not (added := {name: cell for name, cell in partition.items() if name not in own}):
+    present = {*shard.labels, *(shard.columns or ())}
+    if not (added := {name: cell for name, cell in partition.items() if name not in present}):
         return shard
 
     def read_labels() -> Iterator[pa.Table]:
@@ -120,46 +112,30 @@ def _partitioned(shard: Shard, partition: Mapping[str, Any]) -> Shard:
     return replace(shard, labels=[*shard.labels, *added], read_labels=read_labels)
 
 
-def _row_number(shards: list[Shard], name: str, position: int) -> int:
-    return next(shard.row_number(position) for shard in shards if shard.name == name)
-
-
-def _check_agrees(shard: Shard, first: Shard) -> None:
-    check_same_units(shard.name, shard.conventions, first.name, first.conventions)
-    if shard.columns is not None and first.columns is not None:
-        have, want = shard.columns + shard.labels, first.columns + first.labels
-        check_same_columns(shard.name, have, first.name, want)
-        if differing := set(shard.columns) ^ set(first.columns):
-            difference = (
-                f"column {quoted(min(differing))} holds numbers in only one of them "
-                f"({Option('text')})"
-            )
-            raise disagreement(shard.name, first.name, difference)
-    elif shard.columns != first.columns:
-        raise disagreement(shard.name, first.name, "only one of them names its columns")
-    elif shard.n_columns != first.n_columns:
-        difference = f"it has {shard.n_columns:,} columns instead of {first.n_columns:,}"
-        raise disagreement(shard.name, first.name, difference)
+def _row_number(files: list[Shard], name: str, position: int) -> int:
+    return next(shard.row_number(position) for shard in files if shard.name == name)
 
 
 def _blocks(
     shard: Shard, first: Shard, dtype: DType, options: ReadOptions, rows: range | None = None
 ) -> Iterator[Block]:
-    order, start = None, 0 if rows is None else rows.start
+    """Yield a shard's rows with the columns in the order of the first, and missing codes blank."""
+    start = 0 if rows is None else rows.start
+    order = None
     if shard.columns != first.columns:
         positions = {name: j for j, name in enumerate(shard.columns or ())}
         order = [positions[name] for name in first.columns or ()]
-    names = first.columns or [f"V{j + 1}" for j in range(first.n_columns * options.has_own_na)]
-    own = own_options([*names, *first.labels], options)
-    coded = [(j, own[name]) for j, name in enumerate(names if own else ()) if name in own]
+    names = (first.columns or default_names(first.n_columns)) if options.has_column_na else []
+    by_name = options_by_column([*names, *first.labels], options)
+    coded = [(j, by_name[name]) for j, name in enumerate(names) if name in by_name]
     for values in shard.read_rows(rows) if rows and shard.read_rows else shard.read():
         values = blank_codes(values if order is None else values[:, order], options)
         values = values.astype(np.result_type(values, dtype)) if coded else values
         for j, codes in coded:
             values[:, j] = blank_codes(values[:, j], codes)
         is_long = values.dtype.itemsize >= 8  # Long integers are shifted before they are rounded.
-        kept = values if is_long and dtype == np.float64 else values.astype(dtype, copy=False)
-        yield Block(kept, start=start, place=shard.name)
+        values = values if is_long and dtype == np.float64 else values.astype(dtype, copy=False)
+        yield Block(values, start=start, place=shard.name)
         start += len(values)
 
 
@@ -168,10 +144,10 @@ def _mapped(shard: Shard) -> Block | None:
     return None if values is None else Block(values, place=shard.name)
 
 
-def _pieces(shards: list[Shard], dtype: DType, options: ReadOptions) -> list[StreamSource]:
-    first, pieces = shards[0], []
+def _pieces(files: list[Shard], dtype: DType, options: ReadOptions) -> list[StreamSource]:
+    first, pieces = files[0], []
     step = _BLOCKS_IN_A_PIECE * rows_per_block(first.n_columns, dtype)
-    for shard in shards:
+    for shard in files:
         whole = range(shard.n_rows or 0)
         cuts = [whole[start : start + step] for start in whole[::step]]
         for rows in cuts if shard.read_rows else [None]:
@@ -180,29 +156,29 @@ def _pieces(shards: list[Shard], dtype: DType, options: ReadOptions) -> list[Str
     return pieces
 
 
-def _labels(shards: list[Shard]) -> Iterator[pa.Table]:
+def _labels(files: list[Shard]) -> Iterator[pa.Table]:
     schema = None
-    for shard in shards:
+    for shard in files:
         for table in shard.read_labels():
-            table = table.select(shards[0].labels)
+            table = table.select(files[0].labels)
             schema = schema or table.schema
             try:
                 yield table.cast(schema)
             except pa.ArrowException as error:
                 difference = f"its labels are of another type ({error})"
-                raise disagreement(shard.name, shards[0].name, difference) from None
+                raise shards.disagreement_error(shard.name, files[0].name, difference) from None
 
 
-def is_annotated(path: Paths) -> bool:
-    """Whether this is of a format that is read whole, with its own labels, and only in blocks."""
+def is_annotated(path: shards.Paths) -> bool:
+    """Whether a path is PLINK or AnnData, which bring their own labels and are only scanned."""
     return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _ANNOTATED
 
 
-def scan_with(path: Paths, options: ReadOptions) -> FileSource:
-    """Do what `scan` does, with the options in one object."""
+def scan_with(path: shards.Paths, options: ReadOptions) -> FileSource:
+    """Open the files at a path as a source of blocks, with the options in one object."""
     if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
-        open_annotated, own = _ANNOTATED[Path(path).suffix.lower()]
-        if others := [name for name in options.given if name != own]:
+        open_annotated, allowed = _ANNOTATED[Path(path).suffix.lower()]
+        if others := [name for name in options.given if name != allowed]:
             raise ParameterError(
                 f"{path} is read as it is stored, so leave out --{others[0].replace('_', '-')}."
             )
@@ -213,47 +189,47 @@ def scan_with(path: Paths, options: ReadOptions) -> FileSource:
         raise ParameterError(
             f"In blocks, words cannot be scored. Leave out {Option('levels')}, or use `pca`."
         )
-    paths = find_paths(path)
+    paths = shards.find_paths(path)
     if any(str(each) == "-" or each.is_fifo() for each in paths):
         raise FileError("A pipe can be read only once, and a fit may need more. Save it to a file.")
-    sources = inputs_at(paths, path, options)
+    sources = shards.inputs_at(paths, path, options)
     if measured := [name for name in options.numeric if name in sources[0].partition]:
         raise ParameterError(
             f"In blocks, the partition {quoted(measured[0])} can only be a label. Leave it out of "
             f"{Option('numeric')}, or read the files whole."
         )
     notes = [f"Stacked the rows of {len(paths):,} files."] if len(paths) > 1 else []
-    shards: list[Shard] = []
-    options, check_unchanged = recalled(options, sources, notes), watcher_of(paths)
+    files: list[Shard] = []
+    options = recall_options(options, sources, notes)
+    check_unchanged = watch_files(paths)
     for source in sources:
-        shard = _open(source, options, shards[0] if shards else None, notes)
+        shard = _open(source, options, files[0] if files else None, notes)
         if shard is None or shard.n_rows == 0:
             notes.append(f"{source.name} has no rows of data.")
             continue
-        shards.append(shard := _partitioned(shard, source.partition))
-        _check_agrees(shard, shards[0])
-    if not shards:
+        files.append(_with_partition(shard, source.partition))
+        shards.check_agrees(files[-1], files[0])
+    if not files:
         raise FileError(f"{sources[0].name} has no rows of data. Check that it was saved whole.")
-    notes[:] = dict.fromkeys(notes + partition_notes(sources, options))
-    first, counts = shards[0], [shard.n_rows for shard in shards]
-    dtype = np.result_type(*{result_type(shard.dtype) for shard in shards})
+    notes[:] = dict.fromkeys(notes + shards.partition_notes(sources, options))
+    first, counts = files[0], [shard.n_rows for shard in files]
+    dtype = np.result_type(*{result_type(shard.dtype) for shard in files})
     names = [*(first.columns or ()), *first.labels]
-    if not names and options.has_own_na:
-        names = [f"V{j + 1}" for j in range(first.n_columns)]
+    if not names and options.has_column_na:
+        names = default_names(first.n_columns)
+    can_map = len(files) == 1 and not (options.na or options.has_column_na)
     return FileSource(
-        lambda: (block for shard in shards for block in _blocks(shard, first, dtype, options)),
+        lambda: (block for shard in files for block in _blocks(shard, first, dtype, options)),
         first.n_columns,
         dtype,
         None if None in counts else sum(filter(None, counts)),
         first.columns,
-        locate=partial(_row_number, shards),
-        mapped=partial(_mapped, first)
-        if len(shards) == 1 and not (options.na or options.has_own_na)
-        else None,
+        locate=partial(_row_number, files),
+        mapped=partial(_mapped, first) if can_map else None,
         check_unchanged=check_unchanged,
-        conventions=remembered(first.conventions, options, sources, names),
+        conventions=record_conventions(first.conventions, options, sources, names),
         notes=notes,
         paths=paths,
-        pieces=partial(_pieces, shards, dtype, options),
-        read_labels=(lambda: _labels(shards)) if first.labels else None,
+        pieces=partial(_pieces, files, dtype, options),
+        read_labels=(lambda: _labels(files)) if first.labels else None,
     )

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import sys
 import zlib
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from karhunen._files.atomic import open_bytes
 from karhunen.errors import FileError, LimitError
 
 _COMPRESSIONS: dict[tuple[bytes, ...], Callable[[BinaryIO], Any]] = {
@@ -44,17 +44,15 @@ class Input:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
 
     @contextmanager
-    def open(self, decompressed: bool = True) -> Iterator[BinaryIO]:
+    def open(self) -> Iterator[BinaryIO]:
+        """Yield the bytes as a stream, decompressed, and report any failure as a `FileError`."""
         try:
             with ExitStack() as stack:
-                source = self.content
-                stream: Any = stack.enter_context(
-                    source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
-                )
+                stream: Any = stack.enter_context(open_bytes(self.content))
                 start = stream.read(10)
                 stream.seek(0)
                 for signatures, unpack in _COMPRESSIONS.items():
-                    if decompressed and start.startswith(signatures):
+                    if start.startswith(signatures):
                         stream = stack.enter_context(unpack(stream))
                 yield stream
         except EOFError:
@@ -68,6 +66,7 @@ class Input:
             ) from None
 
     def damaged(self, problem: str) -> FileError:
+        """Return the error for a broken file. `problem` follows its name, as in "is truncated"."""
         return FileError(f"{self.name} {problem}. Copy or export it again.")
 
 
@@ -81,6 +80,7 @@ def input_at(path: Path, name: str) -> Input:
 
 
 def check_width(name: str, n_columns: int) -> None:
+    """Refuse a table with more columns than the limit."""
     if n_columns > MAX_COLUMNS:
         raise LimitError(
             f"{name} has {n_columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}. "

@@ -96,6 +96,7 @@ class ReadOptions:
         return column in self.text or (self.kind_of(column) == "text")
 
     def is_numeric(self, column: Hashable) -> bool:
+        """Whether the user has called this column numeric: here, or in the fit of a model."""
         return column in self.numeric or (self.kind_of(column) == "numeric")
 
     def holds_words(self, column: Hashable) -> bool:
@@ -108,78 +109,74 @@ class ReadOptions:
         return None if kind and (column in self.text or column in self.numeric) else kind
 
     @property
-    def own_na(self) -> list[tuple[str, str]]:
+    def column_na(self) -> list[tuple[str, str]]:
         """The entries of `na` that are limited to some columns, as those columns and a spelling."""
-        found = map(_LIMITED.fullmatch, self.na)
-        return [(match[1].strip(), match[2].strip()) for match in found if match]
+        matches = map(_LIMITED.fullmatch, self.na)
+        return [(match[1].strip(), match[2].strip()) for match in matches if match]
 
     @property
-    def has_own_na(self) -> bool:
-        return bool(self.own_na or self.known.column_na)
+    def has_column_na(self) -> bool:
+        return bool(self.column_na or self.known.column_na)
 
     @property
     def scales(self) -> list[list[str]]:
-        """Each entry of `levels` is a scale with commas, unless any is one answer alone."""
+        """The scales in `levels`: each entry if all have commas, or else the entries as one."""
         if all("," in entry for entry in self.levels):
             return [[word.strip() for word in entry.split(",")] for entry in self.levels]
         return [list(self.levels)]
 
     @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """Return the options that are among a function's arguments."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def without(self, columns: Collection[str]) -> Self:
-        """Return the options that do not concern these columns, which are dealt with elsewhere."""
-        text, numeric = (
-            [x for x in each if x not in columns] for each in (self.text, self.numeric)
-        )
+        """Return the options without what they say these columns hold, to settle that elsewhere."""
+        text = tuple(name for name in self.text if name not in columns)
+        numeric = tuple(name for name in self.numeric if name not in columns)
         kinds = {name: kind for name, kind in self.known.kinds.items() if name not in columns}
-        known = replace(self.known, kinds=kinds)
-        return replace(self, text=tuple(text), numeric=tuple(numeric), known=known)
+        return replace(self, text=text, numeric=numeric, known=replace(self.known, kinds=kinds))
 
     def __post_init__(self) -> None:
-        for name, value in self._tidied().items():
+        for name, value in self._normal_forms().items():
             object.__setattr__(self, name, value)
         if self.sep is not None and not re.fullmatch(r"[\t\x01-\x08\x0e-!#-/:-@\[-`{-~]", self.sep):
-            raise _invalid("sep", self.sep, 'one punctuation mark, "tab" or "space"')
+            raise _invalid_error("sep", self.sep, 'one punctuation mark, "tab" or "space"')
         if self.decimal not in (None, ".", ","):
-            raise _invalid("decimal", self.decimal, '"." or ","')
+            raise _invalid_error("decimal", self.decimal, '"." or ","')
         if self.thousands not in (None, ",", ".", "'", " ", ""):
-            raise _invalid("thousands", self.thousands, '",", ".", "\'", "space" or "none"')
+            raise _invalid_error("thousands", self.thousands, '",", ".", "\'", "space" or "none"')
         if self.thousands is not None and self.thousands == self.decimal:
-            raise _invalid(
-                "thousands", self.thousands, f"a mark other than that of {Option('decimal')}"
-            )
+            expected = f"a mark other than that of {Option('decimal')}"
+            raise _invalid_error("thousands", self.thousands, expected)
         if self.header is not None and not _is_count(self.header, 0):
-            raise _invalid("header", self.header, "a row's number from 1, or 0 for no header")
+            raise _invalid_error("header", self.header, "a row's number from 1, or 0 for no header")
         for flag, rows in (("drop_rows", self.drop_rows), ("keep_rows", self.keep_rows)):
             if not all(_is_count(row, 1) for row in rows):
-                raise _invalid(flag, rows, "the numbers of rows, counted from 1")
+                raise _invalid_error(flag, rows, "the numbers of rows, counted from 1")
         for scale in self.scales:
             if len({word.casefold() for word in scale} - {""}) < max(len(scale), 2):
-                raise _invalid("levels", ",".join(scale), "two or more different answers")
+                raise _invalid_error("levels", ",".join(scale), "two or more different answers")
         if both := set(self.text) & set(self.numeric):
-            raise _invalid(
-                "numeric", min(both), f"only columns that {Option('text')} does not name"
-            )
+            expected = f"only columns that {Option('text')} does not name"
+            raise _invalid_error("numeric", min(both), expected)
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
             except LookupError:
-                raise _invalid("encoding", self.encoding, "a name such as utf-8") from None
+                raise _invalid_error("encoding", self.encoding, "a name such as utf-8") from None
 
-    def _tidied(self) -> dict[str, object]:
+    def _normal_forms(self) -> dict[str, object]:
         """Return the fields that can be typed in several ways, each in one form."""
         tidy: dict[str, object] = {}
         for name in ("drop_rows", "keep_rows", "na", "zero", "text", "numeric", "levels"):
-            values = _several(given := getattr(self, name))
-            if name == "na" and isinstance(given, Mapping):
-                values = tuple(f"{x}={code}" for x in given for code in _several(given[x]))
+            values = _as_tuple(typed := getattr(self, name))
+            if name == "na" and isinstance(typed, Mapping):
+                values = tuple(f"{x}={code}" for x in typed for code in _as_tuple(typed[x]))
             if name == "levels":
-                values = tuple(",".join(map(str, _several(scale))) for scale in values)
+                values = tuple(",".join(map(str, _as_tuple(scale))) for scale in values)
             tidy[name] = values if name.endswith("rows") else tuple(str(v).strip() for v in values)
-        tidy["na"] = tuple(code for entry in tidy["na"] for code in _codes(entry))  # type: ignore[attr-defined]
+        tidy["na"] = tuple(code for entry in tidy["na"] for code in _split_codes(entry))  # type: ignore[attr-defined]
         if self.format is not None:
             tidy["format"] = str(self.format).lower().lstrip(".")
         if self.sheet is not None:
@@ -195,8 +192,8 @@ def is_limited(entry: str) -> bool:
     return bool(_LIMITED.fullmatch(entry))
 
 
-def _codes(entry: str) -> list[str]:
-    """98,99 is two codes, where 99,9 and 99,99 have a decimal comma."""
+def _split_codes(entry: str) -> list[str]:
+    """Split an entry of `na`: 98,99 is two codes, where 99,9 and 99,99 have a decimal comma."""
     columns, equals, listed = entry.rpartition("=")
     codes = [code.strip() for code in listed.split(",")]
     if len(codes) < 2 or not all(re.fullmatch(r"-?\d+", code) for code in codes):
@@ -207,14 +204,15 @@ def _codes(entry: str) -> list[str]:
     return [entry] if is_decimal else [f"{columns}{equals}{code}" for code in codes]
 
 
-def _several(given: Any) -> tuple[Any, ...]:
-    many = hasattr(given, "__iter__") and not isinstance(given, str)
-    return tuple(given) if many else () if given is None else (given,)
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    """Return one value, several or None as a tuple."""
+    many = hasattr(value, "__iter__") and not isinstance(value, str)
+    return tuple(value) if many else () if value is None else (value,)
 
 
 def _is_count(value: object, least: int) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
-def _invalid(flag: str, value: object, expected: str) -> ParameterError:
+def _invalid_error(flag: str, value: object, expected: str) -> ParameterError:
     return ParameterError(f"{Option(flag).label} is {value!r}. Give {expected}.")

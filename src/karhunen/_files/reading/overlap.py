@@ -13,7 +13,7 @@ THREADS = min(os.cpu_count() or 1, 4)
 """Each holds a piece in memory, and more than this would wait for the decoding."""
 
 
-def ahead(
+def map_ahead(
     function: Callable[[T], R], items: Iterable[T], depth: int
 ) -> Generator[tuple[T, R], None, None]:
     """Yield each item with its result, in order, with `depth` more under way at most.

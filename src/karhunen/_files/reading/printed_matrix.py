@@ -10,8 +10,14 @@ from karhunen._files.reading.formats.sheets import sheet_rows
 from karhunen._files.reading.formats.text.delimited import text_rows
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.spellings import LOOKALIKES, is_missing, rough_value
-from karhunen._messages import Option, listed, quoted
+from karhunen._files.reading.parsing.spellings import (
+    PLAIN_SIGNS,
+    is_counter,
+    is_missing,
+    rough_value,
+)
+from karhunen._files.reading.wording import default_names
+from karhunen._messages import Option, listing, quoted
 from karhunen._roles.matrices import squared
 from karhunen._sources.arrays import Array
 from karhunen.errors import FileError
@@ -20,25 +26,25 @@ _SUMMARY = re.compile(r"m|mean|s\.?d\.?|std\.? ?dev\w*|n|α|alpha", re.IGNORECAS
 _TITLE = re.compile(r"table\b|correlations?\b|covariances?\b", re.IGNORECASE)
 _NOTE = re.compile(r"(notes?|source)\b|\*|n ?=", re.IGNORECASE)
 _NUMBERING = re.compile(r"^\(?\d+[.)] *")
-_SIGNS = str.maketrans(LOOKALIKES)
 
 
 def _value(cell: str) -> float:
-    """A number in brackets is a reliability, printed where the 1 belongs."""
+    """Return a cell's number. One in brackets is a reliability, printed where the 1 belongs."""
     if re.fullmatch(r"[(\[]0?[.,]\d+[)\]]", cell):
         return 1
-    return rough_value(cell.translate(_SIGNS).rstrip("*†‡ "))
+    return rough_value(cell.translate(PLAIN_SIGNS).rstrip("*†‡ "))
 
 
 def _is_word(cell: str) -> bool:
     return not is_missing(cell) and np.isnan(_value(cell))
 
 
-def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd.DataFrame:
+def read_printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd.DataFrame:
+    """Read a matrix or its triangle, from text or a sheet, as a square frame with names."""
     notes: list[str] = []
     read = sheet_rows(source, options, notes) if is_workbook else text_rows(source, options)
-    numbered = [(i, _trimmed(x)) for i, x in enumerate(read, 1) if i not in options.drop_rows]
-    header, rows = _parted([(i, row) for i, row in numbered if row], options)
+    numbered = [(i, _trim_end(x)) for i, x in enumerate(read, 1) if i not in options.drop_rows]
+    header, rows = _split_header([(i, row) for i, row in numbered if row], options)
     if len(rows) < 2:
         raise FileError(f"{source.name} holds no matrix. Give a row of numbers for each variable.")
     is_labelled = any(_is_word(row[0]) for row in rows.values()) or header[:1] == [""]
@@ -51,32 +57,26 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
                 f"{source.name}, row {number}: {quoted(word)} is not a number. Correct the cell, "
                 f"or leave the row out with {Option('drop_rows', number)}."
             )
-    has_corner = (
-        is_labelled and header and (header[0] not in labels and header[0].strip("().") != "1")
-    )
-    header = header[bool(has_corner) :]
-    if extra := [
-        j for j, x in enumerate(header) if _SUMMARY.fullmatch(x) and x not in labels and labels
-    ]:
-        notes.append(f"Left out {listed(quoted(header[j]) for j in extra)}, beside the matrix.")
-        header, *body = (
-            [x for j, x in enumerate(row) if j not in extra] for row in (header, *body)
-        )
-    if below := [
-        i
-        for i, x in enumerate(labels)
-        if _SUMMARY.fullmatch(x) and i >= max(len(header), 2) and header
-    ]:
-        notes.append(f"Left out {listed(quoted(labels[i]) for i in below)}, below the matrix.")
+    if is_labelled and header and header[0] not in labels and header[0].strip("().") != "1":
+        header = header[1:]  # The corner, above the labels.
+    extra = [j for j, x in enumerate(header) if _SUMMARY.fullmatch(x) and x not in labels]
+    if labels and extra:
+        notes.append(f"Left out {listing(header[j] for j in extra)}, beside the matrix.")
+        header = [x for j, x in enumerate(header) if j not in extra]
+        body = [[x for j, x in enumerate(row) if j not in extra] for row in body]
+    below = [i for i, x in enumerate(labels) if _SUMMARY.fullmatch(x) and i >= max(len(header), 2)]
+    if header and below:
+        notes.append(f"Left out {listing(labels[i] for i in below)}, below the matrix.")
         labels, body = labels[: below[0]], body[: below[0]]
     names = labels if len(labels) >= len(header) else header
     if len(labels) == len(header) and labels[:-1] == header[1:] != []:  # No diagonal, as R prints.
         names = [header[0], *labels]
     elif len(labels) == len(header) and labels[1:] == header[:-1] != []:
-        names, body = [*labels, header[-1]], [*(["", *row] for row in body), []]
-    values = _square([list(map(_value, row)) for row in body], len(names) or None)
+        names = [*labels, header[-1]]
+        body = [*(["", *row] for row in body), []]
+    values = _as_square([list(map(_value, row)) for row in body], len(names) or None)
     if len(names) != len(values):
-        names = [f"V{j + 1}" for j in range(len(values))]
+        names = default_names(len(values))
     frame = pd.DataFrame(values, names, header if sorted(header) == sorted(names) else names)
     if np.nanmax(np.abs(values)) <= 1 and np.any(values.diagonal() < 1):
         notes.append(
@@ -87,7 +87,7 @@ def printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd
     return frame
 
 
-def _trimmed(row: Iterable[str]) -> list[str]:
+def _trim_end(row: Iterable[str]) -> list[str]:
     cells = list(row)
     while cells and not cells[-1]:
         cells.pop()
@@ -96,27 +96,25 @@ def _trimmed(row: Iterable[str]) -> list[str]:
 
 def _is_counting(row: list[str]) -> bool:
     digits = [cell.strip("().") for cell in row if cell.strip("().").isdecimal() and cell[0] != "."]
-    return len(digits) > 1 and digits in ([str(i + j) for j in range(len(digits))] for i in (0, 1))
+    return len(digits) > 1 and is_counter(digits)
 
 
 def _with_one_label(row: list[str]) -> list[str]:
-    """Between spaces, "1. Trait anxiety" has come apart."""
+    """Return a row with its label in one cell: between spaces, "1. Trait anxiety" comes apart."""
     start = int(len(row) > 1 and bool(_NUMBERING.fullmatch(row[0])))
     end = next((j for j in range(start, len(row)) if not _is_word(row[j])), len(row))
     return [" ".join(row[:end]), *row[end:]] if end > start else row
 
 
-def _parted(
+def _split_header(
     rows: list[tuple[int, list[str]]], options: ReadOptions
 ) -> tuple[list[str], dict[int, list[str]]]:
     """Return any header, and the rows by number without a title above or a note below."""
     notes = (i for i, (_, row) in enumerate(rows) if i > 1 and _NOTE.match(" ".join(row)))
     rows = rows[: next(notes, len(rows))]
     if options.header is not None:
-        header, rows = (
-            dict(rows).get(options.header, []),
-            [x for x in rows if x[0] > options.header],
-        )
+        header = dict(rows).get(options.header, [])
+        rows = [x for x in rows if x[0] > options.header]
     else:
         header = []
         while rows and not _is_counting(header):
@@ -125,12 +123,13 @@ def _parted(
                 break
             if not _is_counting(row) and not _TITLE.match(row[0]) and not _is_word(row[-1]):
                 break
-            header, rows = [] if _TITLE.match(row[0]) else row, rows[1:]
+            header = [] if _TITLE.match(row[0]) else row
+            rows = rows[1:]
     return header, {number: _with_one_label(row) for number, row in rows}
 
 
-def _square(rows: list[list[float]], size: int | None) -> Array:
-    """Blank cells keep numbers in their places. Between spaces, only the rows' lengths can."""
+def _as_square(rows: list[list[float]], size: int | None) -> Array:
+    """Return the rows as a square. Blank cells keep numbers in place, or else the rows' lengths."""
     lengths = [len(row) for row in rows]
     is_upper = lengths[0] > lengths[-1] and not np.isnan(rows[1][:1]).any()
     if is_upper or (lengths[0] == 1 < lengths[-1] and size != len(rows)):

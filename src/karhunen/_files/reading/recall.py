@@ -6,39 +6,28 @@ from dataclasses import replace
 from karhunen._files.atomic import digest_of
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions, is_limited
-from karhunen._files.reading.parsing.recoding import own_options
+from karhunen._files.reading.parsing.recoding import options_by_column
 from karhunen._messages import Option, listed
 from karhunen._tables.conventions import ColumnKind, Conventions
 
-_OF_ONE_FILE = (
-    "format",
-    "sheet",
-    "sep",
-    "decimal",
-    "thousands",
-    "header",
-    "drop_rows",
-    "keep_rows",
-)
+_OF_ONE_FILE = "format sheet sep decimal thousands header drop_rows keep_rows".split()
 
 
-def recalled(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -> ReadOptions:
-    """Return the options with those that an earlier reading implies.
+def recall_options(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -> ReadOptions:
+    """Return the options, completed from how the file that a model was fitted on was read.
 
-    The very same file is read as it was then. Any other gets only what holds for its kind.
+    That very file is read as it was then. Any other gets only what holds for its kind.
     """
     known, given = options.known, options.given
-    is_same_sheet = given.get("sheet") in (None, known.own_options.get("sheet"))
-    if (
-        known.own_options
-        and is_same_sheet
-        and known.digest == digest_of(x.content for x in sources)
-    ):
-        again = {name: x for name, x in known.own_options.items() if name not in given}
-        if {"decimal", "thousands"} & set(given):
-            again = {name: x for name, x in again.items() if name not in ("decimal", "thousands")}
-        options = replace(options, **{x: again[x] for x in again if x not in ("text", "numeric")})
-        if flags := [Option(name) for name in again if name in _OF_ONE_FILE]:
+    earlier = known.own_options
+    is_same_sheet = given.get("sheet") in (None, earlier.get("sheet"))
+    if earlier and is_same_sheet and known.digest == digest_of(x.content for x in sources):
+        overruled = {*given, "text", "numeric"}
+        if "decimal" in given or "thousands" in given:
+            overruled |= {"decimal", "thousands"}
+        reused = {name: value for name, value in earlier.items() if name not in overruled}
+        options = replace(options, **reused)
+        if flags := [Option(name) for name in reused if name in _OF_ONE_FILE]:
             notes.append(f"This is the file that was fitted, so it got the same {listed(flags)}.")
     return replace(
         options,
@@ -49,25 +38,24 @@ def recalled(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -
     )
 
 
-def remembered(
-    found: Conventions, options: ReadOptions, sources: Sequence[Input], names: Sequence[Hashable]
+def record_conventions(
+    inferred: Conventions, options: ReadOptions, sources: Sequence[Input], names: Sequence[Hashable]
 ) -> Conventions:
-    """Return what a reader `found` in the cells of these columns, with what it was told."""
-    everywhere = tuple(code for code in options.na if not is_limited(code))
-    own = own_options(names, options)
-    told: dict[Hashable, ColumnKind] = {}
+    """Return the conventions for a model to keep: those `inferred`, and the user's options."""
+    declared: dict[Hashable, ColumnKind] = {}
     for name in names:
         if options.is_text(name) or options.is_numeric(name):
-            told[name] = "text" if options.is_text(name) else "numeric"
-    limited = {name: tuple(x for x in own[name].na if x not in options.na) for name in own}
+            declared[name] = "text" if options.is_text(name) else "numeric"
+    coded = options_by_column(names, options)
+    limited = {name: tuple(x for x in coded[name].na if x not in options.na) for name in coded}
     return replace(
-        found.with_codes(limited),
-        na=everywhere,
+        inferred.with_codes(limited),
+        na=tuple(code for code in options.na if not is_limited(code)),
         zero=options.zero,
         column_zero=options.known.column_zero,
-        kinds={**found.kinds, **told},
+        kinds={**inferred.kinds, **declared},
         encoding=options.encoding,
-        date_format=options.date_format or found.date_format,
+        date_format=options.date_format or inferred.date_format,
         vector=options.vector,
         renames_duplicates=options.rename_duplicates,
         digest=digest_of(x.content for x in sources),

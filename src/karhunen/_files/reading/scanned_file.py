@@ -21,6 +21,8 @@ _KEY = re.compile(r"(?i:id|idx|index|.*[_ .]id)|.*[a-z]I[dD]")
 
 @dataclass(frozen=True)
 class Shard:
+    """One file of a scan: its shape, its columns, and the ways to read it."""
+
     name: str
     read: Callable[[], Iterable[Array]]
     """Starts a pass over the numbers, in blocks."""
@@ -44,7 +46,7 @@ def rows_per_block(n_columns: int, dtype: DType) -> int:
     return max(1, stream.BLOCK_BYTES // (n_columns * dtype.itemsize))
 
 
-def regrouped(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
+def regroup_rows(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
     """Yield the same rows in blocks of half the usual size, to leave room for decoding them."""
     step = rows_per_block(2 * n_columns, dtype)
     block, filled = np.empty((step, n_columns), dtype), 0
@@ -68,6 +70,7 @@ def is_key(name: str, dtype: DType, options: ReadOptions) -> bool:
 
 
 def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[str]) -> None:
+    """Note the columns that are left out as labels, and refuse a file that has no others."""
     if not n_columns:
         raise FileError(
             f"{name} has no column of numbers, only {columns_named(labels)}. Check how it is "

@@ -1,4 +1,4 @@
-"""The files that a path, folder, pattern or list stands for."""
+"""The files that a path, folder, pattern or list stands for, and whether they can be stacked."""
 
 import glob
 import json
@@ -13,14 +13,17 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
+import pandas as pd
 import pyarrow as pa
 
 from karhunen._files.atomic import expanded
 from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.input_file import Input, input_at
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.reading.scanned_file import Shard
 from karhunen._files.reading.wording import columns_named
-from karhunen._messages import listed, natural_order, quoted
+from karhunen._messages import Option, listed, natural_order, quoted
+from karhunen._tables.attached import LABELS, attach, attached, conventions_of
 from karhunen._tables.conventions import Conventions
 from karhunen.errors import FileError, ParameterError
 
@@ -30,12 +33,12 @@ _SUFFIXES = "|".join(suffix for kind in FORMATS for suffix in kind.suffixes)
 _SHARD = re.compile(rf"\.({_SUFFIXES})(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
 
 
-def _natural(path: Path) -> list[str | int]:
+def _natural_key(path: Path) -> list[str | int]:
     return natural_order(path.as_posix())
 
 
-def _kind_of(path: Path) -> str | None:
-    """Hive and Athena give their Parquet files names such as `000000_0`."""
+def _data_suffix(path: Path) -> str | None:
+    """Return a data file's suffix. Hive and Athena give Parquet files none, as in `000000_0`."""
     if match := _SHARD.search(path.name):
         return match[1].lower()
     with suppress(OSError):
@@ -45,19 +48,19 @@ def _kind_of(path: Path) -> str | None:
     return None
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    """Return the data files, without markers such as `_SUCCESS`, hidden files or a README."""
-    if (logged := current_files(folder)) is not None:
-        return sorted(logged, key=_natural)
-    found = {
+def _files_in_folder(folder: Path) -> list[Path]:
+    """Return a folder's data files, without markers such as `_SUCCESS`, hidden files or READMEs."""
+    if (logged := _files_in_use(folder)) is not None:
+        return sorted(logged, key=_natural_key)
+    suffixes = {
         path: kind
         for path in folder.rglob("*")
         if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         and not path.name.lower().startswith(("readme", "license", "licence"))
         and not path.is_dir()
-        and (kind := _kind_of(path))
+        and (kind := _data_suffix(path))
     }
-    kinds = sorted(set(found.values()))
+    kinds = sorted(set(suffixes.values()))
     if not kinds:
         raise FileError(f"The folder {folder} holds no .npy, Parquet or CSV files. Name a file.")
     if len(kinds) > 1:
@@ -65,33 +68,34 @@ def _in_folder(folder: Path) -> list[Path]:
             f"The folder {folder} holds {listed('.' + kind for kind in kinds)} files. "
             f'Choose one kind with a pattern, such as "{folder / ("*." + kinds[0])}".'
         )
-    return sorted(found, key=_natural)
+    return sorted(suffixes, key=_natural_key)
 
 
-def _expand(given: str | os.PathLike[str]) -> list[Path]:
-    if not isinstance(given, str | os.PathLike):
-        raise ParameterError(f"Expected the path of a file, and got a {type(given).__name__}.")
-    if "://" in str(given):
-        raise FileError(f"{given} is an address. Download the file, and give its path.")
-    path = expanded(given)
+def _expand(location: str | os.PathLike[str]) -> list[Path]:
+    """Return the files that one path, folder or pattern stands for."""
+    if not isinstance(location, str | os.PathLike):
+        raise ParameterError(f"Expected the path of a file, and got a {type(location).__name__}.")
+    if "://" in str(location):
+        raise FileError(f"{location} is an address. Download the file, and give its path.")
+    path = expanded(location)
     try:
         if str(path) == "-" or (path.exists() and not path.is_dir()):
             return [path]
-        if path.is_dir() and os.fspath(given):
-            return _in_folder(path)
+        if path.is_dir() and os.fspath(location):
+            return _files_in_folder(path)
     except OSError as error:
         raise FileError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207  It may be absolute.
-    if files := sorted((match for match in matches if match.is_file()), key=_natural):
+    if files := sorted((match for match in matches if match.is_file()), key=_natural_key):
         return files
     problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
-    raise FileError(f'"{os.fspath(given)}" {problem}. Check the name and the folder.')
+    raise FileError(f'"{os.fspath(location)}" {problem}. Check the name and the folder.')
 
 
-def find_paths(given: Paths) -> list[Path]:
-    """Return the files. A folder or pattern is in natural order; a list keeps its own."""
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    paths = [path for each in (given if many else [given]) for path in _expand(each)]  # type: ignore[union-attr, arg-type]
+def find_paths(locations: Paths) -> list[Path]:
+    """Return the files that are meant: a folder's or pattern's in natural order, a list's as is."""
+    many = isinstance(locations, Iterable) and not isinstance(locations, str)
+    paths = [path for each in (locations if many else [locations]) for path in _expand(each)]  # type: ignore[union-attr, arg-type]
     if not paths:
         raise ParameterError("The list of files is empty. Give at least one.")
     return paths
@@ -105,50 +109,92 @@ def below_common_folder(paths: Sequence[Path]) -> list[str]:
     return ["/".join(each[shared:]) for each in parts]
 
 
-def inputs_at(paths: Sequence[Path], given: Paths, options: ReadOptions) -> list[Input]:
-    """Return the inputs, each called by its name, or by its path where names repeat."""
+def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> list[Input]:
+    """Return an `Input` for each path, with any columns that the folders below `location` give.
+
+    Each is called by its file's name, or by its path where names repeat.
+    """
     uses = Counter(path.name for path in paths)
     names = zip(paths, below_common_folder(paths), strict=True)
     sources = [input_at(path, path.name if uses[path.name] == 1 else name) for path, name in names]
-    top = expanded(given) if isinstance(given, str | os.PathLike) else None
-    found = partitions(paths, top if top and top.is_dir() else None, options)
-    return [replace(each, partition=own) for each, own in zip(sources, found, strict=True)]
+    top = expanded(location) if isinstance(location, str | os.PathLike) else None
+    keys = _partition_values(paths, top if top and top.is_dir() else None, options)
+    return [replace(source, partition=key) for source, key in zip(sources, keys, strict=True)]
 
 
 def partition_notes(sources: Sequence[Input], options: ReadOptions) -> list[str]:
+    """Return the note, if any, on the columns that the names of folders gave."""
     names = [name for name in sources[0].partition if name not in options.numeric]
     return [f"The folders' names give {columns_named(names)}, as categories."] * bool(names)
 
 
-def check_same_columns(
-    name: str, columns: Sequence[str], first: str, wanted: Sequence[str]
-) -> None:
+# Files that are stacked must agree in their columns and units.
+
+
+def stack_frames(frames: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """Return the rows of the named files' frames as one, and refuse any unlike the first."""
+    (first, model), *others = frames
+    for name, frame in others:
+        _check_same_columns(name, list(frame.columns), first, list(model.columns))
+        _check_same_units(name, conventions_of(frame), first, conventions_of(model))
+        for column in model.columns:
+            pair = model[column], frame[column]
+            numeric = [pd.api.types.is_numeric_dtype(values) for values in pair]
+            if numeric[0] != numeric[1] and all(values.notna().any() for values in pair):
+                raise _mixed_column_error(name, first, column)
+    stacked = pd.concat([frame for _, frame in frames], ignore_index=True) if others else model
+    attach(stacked, LABELS, attached(model, LABELS))
+    return stacked
+
+
+def check_agrees(shard: Shard, first: Shard) -> None:
+    """Refuse a file of a scan whose columns or units are not those of the first."""
+    _check_same_units(shard.name, shard.conventions, first.name, first.conventions)
+    if shard.columns is not None and first.columns is not None:
+        have, want = shard.columns + shard.labels, first.columns + first.labels
+        _check_same_columns(shard.name, have, first.name, want)
+        if differing := set(shard.columns) ^ set(first.columns):
+            raise _mixed_column_error(shard.name, first.name, min(differing))
+    elif shard.columns != first.columns:
+        raise disagreement_error(shard.name, first.name, "only one of them names its columns")
+    elif shard.n_columns != first.n_columns:
+        difference = f"it has {shard.n_columns:,} columns instead of {first.n_columns:,}"
+        raise disagreement_error(shard.name, first.name, difference)
+
+
+def _check_same_columns(name: str, columns: list[str], first: str, wanted: list[str]) -> None:
     have, want = set(columns), set(wanted)
-    if have == want:
-        return
-    lacking, extra = [c for c in wanted if c not in have], [c for c in columns if c not in want]
-    differences = [f"lacks {columns_named(lacking)}"] * bool(lacking)
-    differences += [f"adds {columns_named(extra)}"] * bool(extra)
-    raise disagreement(name, first, "it " + " and ".join(differences))
+    differences = []
+    if lacking := [column for column in wanted if column not in have]:
+        differences.append(f"lacks {columns_named(lacking)}")
+    if extra := [column for column in columns if column not in want]:
+        differences.append(f"adds {columns_named(extra)}")
+    if differences:
+        raise disagreement_error(name, first, "it " + " and ".join(differences))
 
 
-def disagreement(name: str, first: str, difference: str) -> FileError:
+def _check_same_units(name: str, conventions: Conventions, first: str, wanted: Conventions) -> None:
+    for column, unit in conventions.units.items():
+        if wanted.units.get(column, unit) != unit:
+            difference = f"column {quoted(column)} is in {unit} and not {wanted.units[column]}"
+            raise disagreement_error(name, first, difference)
+
+
+def _mixed_column_error(name: str, first: str, column: str) -> FileError:
+    difference = f"column {quoted(column)} holds numbers in only one of them ({Option('text')})"
+    return disagreement_error(name, first, difference)
+
+
+def disagreement_error(name: str, first: str, difference: str) -> FileError:
     return FileError(
         f"{name} disagrees with {first}: {difference}. Export it again, or leave it out."
     )
 
 
-def check_same_units(name: str, own: Conventions, first: str, theirs: Conventions) -> None:
-    for column, unit in own.units.items():
-        if theirs.units.get(column, unit) != unit:
-            difference = f"column {quoted(column)} is in {unit} and not {theirs.units[column]}"
-            raise disagreement(name, first, difference)
-
-
 # Folders that are one table: Hive's partitions, and the logs of Delta Lake.
 
 
-def partitions(
+def _partition_values(
     paths: Sequence[Path], folder: Path | None, options: ReadOptions
 ) -> list[dict[str, Any]]:
     """Return, as Arrow scalars, the columns that folders such as `site=north` give each file."""
@@ -169,13 +215,8 @@ def partitions(
         )
         schema = factory.inspect(fragments=0)
         scheme = dataset.HivePartitioning(pa.schema((name, pa.string()) for name in schema.names))
-        found = [dataset.get_partition_keys(scheme.parse(name)) for name in names]
-        columns = {
-            each.name: _typed(
-                pa.array([x.get(each.name) for x in found], pa.string()), each, options
-            )
-            for each in schema
-        }
+        keys = [dataset.get_partition_keys(scheme.parse(name)) for name in names]
+        columns = {field.name: _partition_column(keys, field, options) for field in schema}
     except pa.ArrowException as error:
         raise FileError(
             f"The partitions of {base} cannot be read ({error}). Rename them."
@@ -183,50 +224,52 @@ def partitions(
     return [{name: cells[i] for name, cells in columns.items()} for i in range(len(paths))]
 
 
-def _typed(text: pa.Array, inferred: pa.Field, options: ReadOptions) -> pa.Array:
-    """Take Arrow's type, unless it would change how a value is written, as with 007."""
+def _partition_column(
+    keys: list[dict[str, str]], inferred: pa.Field, options: ReadOptions
+) -> pa.Array:
+    """Return a partition's values in Arrow's type, unless that changes how one looks, as 007."""
+    text = pa.array([each.get(inferred.name) for each in keys], pa.string())
     typed = text.cast(inferred.type)
     if inferred.name in options.numeric:
         return typed if pa.types.is_integer(typed.type) else text.cast(pa.float64())
     return text if inferred.name in options.text or typed.cast(pa.string()) != text else typed
 
 
-def current_files(folder: Path) -> list[Path] | None:
+def _files_in_use(folder: Path) -> list[Path] | None:
     """Return the files in use, if the folder is a table that also keeps replaced ones."""
     if (folder / ".hoodie").is_dir():
-        raise _versioned(folder, "a Hudi table")
+        raise _versioned_error(folder, "a Hudi table")
     if any((folder / "metadata").glob("*.metadata.json")):
-        raise _versioned(folder, "an Iceberg table")
+        raise _versioned_error(folder, "an Iceberg table")
     if not (log := folder / "_delta_log").is_dir():
         return None
     commits = sorted(each for each in log.glob("*.json") if each.stem.isdecimal())
     if not commits or [int(each.stem) for each in commits] != list(range(len(commits))):
-        raise _versioned(folder, "a Delta table whose log starts from a checkpoint")
+        raise _versioned_error(folder, "a Delta table whose log starts from a checkpoint")
     files: set[str] = set()
     try:
         for commit in commits:
-            actions = [
-                json.loads(line) for line in commit.read_bytes().splitlines() if line.strip()
-            ]
+            lines = commit.read_bytes().splitlines()
+            actions = [json.loads(line) for line in lines if line.strip()]
             added = [each["add"] for each in actions if "add" in each]
             settings = [x["metaData"].get("configuration", {}) for x in actions if "metaData" in x]
             is_mapped = any(x.get("delta.columnMapping.mode", "none") != "none" for x in settings)
             if is_mapped or any(each.get("deletionVector") for each in added):
-                raise _versioned(folder, "a Delta table with deletion vectors or mapped columns")
+                kind = "a Delta table with deletion vectors or mapped columns"
+                raise _versioned_error(folder, kind)
             files -= {unquote(each["remove"]["path"]) for each in actions if "remove" in each}
             files |= {unquote(each["path"]) for each in added}
     except FileError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise _versioned(folder, "a Delta table whose log is damaged") from None
-    if not files or any(
-        "://" in x or Path(x).is_absolute() or ".." in Path(x).parts for x in files
-    ):
-        raise _versioned(folder, "a Delta table that is empty, or has its files elsewhere")
+        raise _versioned_error(folder, "a Delta table whose log is damaged") from None
+    is_outside = ("://" in x or Path(x).is_absolute() or ".." in Path(x).parts for x in files)
+    if not files or any(is_outside):
+        raise _versioned_error(folder, "a Delta table that is empty, or has its files elsewhere")
     return [folder / name for name in files]
 
 
-def _versioned(folder: Path, kind: str) -> FileError:
+def _versioned_error(folder: Path, kind: str) -> FileError:
     return FileError(
         f"{folder} is {kind}, and its files may hold rows that have been deleted or replaced. "
         "Export it as plain Parquet; or, to read every file all the same, give the pattern "

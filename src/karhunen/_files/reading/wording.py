@@ -1,15 +1,20 @@
-"""Pieces of the readers' notes and messages."""
+"""What the readers call columns, rows and cells, in tables, notes and messages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 
-from karhunen._messages import Option, listed, quoted
+from karhunen._messages import Option, listed, listing, quoted
 
 _QUOTATION = re.compile(r'(Skipped .*?), starting ".*"( \([\w=-]+\)\.)$', re.DOTALL)
 
 
-def columns_named(names: Sequence[str]) -> str:
-    return f"column{'s' * (len(names) != 1)} {listed(map(quoted, names))}"
+def default_names(count: int) -> list[str]:
+    """Return V1, V2 and so on, for columns that have no names."""
+    return [f"V{j + 1}" for j in range(count)]
+
+
+def columns_named(names: Collection[Hashable]) -> str:
+    return f"column{'s' * (len(names) != 1)} {listing(names)}"
 
 
 def rows_numbered(rows: Sequence[int]) -> str:

@@ -27,11 +27,11 @@ def inert(cell: str) -> str:
 
 
 def harmless(cell: str) -> str:
-    """The same for the user's own cells, which change only if they could compute something."""
+    """Put an apostrophe before one of the user's own cells, only if it could compute something."""
     return cell if _SIGNED_WORDS.fullmatch(cell) else inert(cell)
 
 
-def with_text_mapped(table: pd.DataFrame, function: Callable[[str], str]) -> pd.DataFrame:
+def _map_text(table: pd.DataFrame, function: Callable[[str], str]) -> pd.DataFrame:
     """Return a table with a function applied to all its text: cells, labels and headings."""
 
     def mapped(cell: Any) -> Any:
@@ -55,11 +55,9 @@ def write_csv(
     line_end: str = "\r\n",
     guard: Guard = inert,
 ) -> None:
-    """With both characters in the line end, a cell that holds either is quoted."""
+    """Write a table with its text guarded. The default line end has any line break quoted."""
     is_headed = index or any(map(str, table.columns))
-    with_text_mapped(table, guard).to_csv(
-        out, index=index, header=is_headed, lineterminator=line_end
-    )
+    _map_text(table, guard).to_csv(out, index=index, header=is_headed, lineterminator=line_end)
 
 
 def open_csv(path: Path) -> TextIO:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -27,11 +26,12 @@ def write_scores(
     path: Path,
     vector: str | None = None,
 ) -> None:
-    """In Parquet and CSV, the columns of `labels` come before the scores.
+    """Write blocks of scores to one file; in Parquet and CSV, after the columns of `labels`.
 
     `vector` names a safetensors file's matrix, or the one list column of a Parquet file's scores.
     """
-    suffix, counted = checked_suffix(path, SCORE_SUFFIXES), _counted(blocks, n_rows)
+    suffix = checked_suffix(path, SCORE_SUFFIXES)
+    counted = _check_row_count(blocks, n_rows)
     first = next(counted)
     blocks, shape = chain([first], counted), (n_rows, first.shape[1])
     with atomic(path) as temporary, temporary.open("wb") as file:
@@ -47,7 +47,7 @@ def write_scores(
         if first.dtype.kind == "c":
             raise FileError(f"{path} cannot hold complex scores. Write them as .npy.")
         if suffix == ".csv" and first.dtype == np.float16:  # Arrow writes no text of these.
-            blocks = chain(map(partial(np.asarray, dtype=np.float32), blocks))
+            blocks = (np.asarray(block, np.float32) for block in blocks)
         tables = _tables(blocks, labels, vector if suffix == ".parquet" else None)
         tables = map(_inert_table, tables) if suffix == ".csv" else tables
         head = next(tables)
@@ -62,16 +62,18 @@ def write_scores(
 
 
 def _tensor_header(name: str, shape: tuple[int, int], itemsize: int) -> bytes:
-    """The library writes only whole arrays. This is a length, and JSON padded to eight bytes."""
+    """Return the header of safetensors, whose library writes only whole arrays.
+
+    It is a length, and JSON padded to eight bytes.
+    """
     offsets = [0, shape[0] * shape[1] * itemsize]
-    text = json.dumps(
-        {name: {"dtype": f"F{8 * itemsize}", "shape": shape, "data_offsets": offsets}}
-    )
+    entry = {"dtype": f"F{8 * itemsize}", "shape": shape, "data_offsets": offsets}
+    text = json.dumps({name: entry})
     text += " " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text.encode()
 
 
-def _counted(blocks: Iterable[Array], n_rows: int) -> Iterator[Array]:
+def _check_row_count(blocks: Iterable[Array], n_rows: int) -> Iterator[Array]:
     seen = 0
     for block in blocks:
         seen += len(block)
@@ -103,13 +105,9 @@ def _tables(
 
 
 def _inert_table(table: pa.Table) -> pa.Table:
-    def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-        if pa.types.is_primitive(column.type):
-            return column
-        return pa.array(
-            [x if x is None else inert(str(x)) for x in column.to_pylist()], pa.string()
-        )
-
-    return pa.table(
-        [as_text(column) for column in table.columns], [inert(name) for name in table.column_names]
-    )
+    columns = table.columns
+    for j, column in enumerate(columns):
+        if not pa.types.is_primitive(column.type):
+            cells = [x if x is None else inert(str(x)) for x in column.to_pylist()]
+            columns[j] = pa.array(cells, pa.string())
+    return pa.table(columns, [inert(name) for name in table.column_names])

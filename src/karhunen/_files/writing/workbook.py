@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import MIDNIGHT
+from karhunen._messages import as_text
 from karhunen.errors import FileError, LimitError
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_NAME = 1_048_576, 16_384, 31
@@ -41,7 +41,7 @@ _ELEMENTS = (
 )
 
 
-def sheet_name(name: str) -> str:
+def _sheet_name(name: str) -> str:
     return (name if len(name) <= _MAX_NAME else name.replace("supplementary", "sup"))[:_MAX_NAME]
 
 
@@ -59,11 +59,11 @@ def write_workbook(
     options = {"constant_memory": True, "use_zip64": True}
     try:
         with xlsxwriter.Workbook(path, options) as book:
-            book.set_properties(signing_properties(content))
+            book.set_properties({"author": _mark(content)[0], "created": _SAVED})
             bold = book.add_format({"bold": True})
             clocks = {kind: book.add_format({"num_format": form}) for kind, form in _CLOCKS.items()}
             for name, table in tables.items():
-                sheet = book.add_worksheet(sheet_name(name))
+                sheet = book.add_worksheet(_sheet_name(name))
                 sheet.freeze_panes(1, int(index))
                 sheet.set_column(0, table.shape[1], _WIDTH)
                 for column, heading in enumerate([table.index.name] * index + list(table.columns)):
@@ -85,26 +85,17 @@ class _Exact(float):
 def _clock_kind(cell: Any) -> str | None:
     """Return the kind of a date or time, if a sheet can hold it exactly."""
     if isinstance(cell, datetime.timedelta):
-        is_exact = cell.days >= 0 and not (
-            cell.microseconds % 1000 or getattr(cell, "nanoseconds", 0)
-        )
-        return "span" if is_exact else None
+        is_finer = cell.microseconds % 1000 or getattr(cell, "nanoseconds", 0)
+        return None if cell.days < 0 or is_finer else "span"
     is_finer = getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
-    if (
-        not isinstance(cell, datetime.date | datetime.time)
-        or getattr(cell, "tzinfo", None)
-        or is_finer
-    ):
+    if is_finer or getattr(cell, "tzinfo", None):
         return None
     if isinstance(cell, datetime.time):
         return "time"
-    if cell.toordinal() < _FIRST_DAY.toordinal():
+    if not isinstance(cell, datetime.date) or cell.toordinal() < _FIRST_DAY.toordinal():
         return None
-    return (
-        "moment"
-        if isinstance(cell, datetime.datetime) and cell.time() != datetime.time()
-        else "date"
-    )
+    has_time = isinstance(cell, datetime.datetime) and cell.time() != datetime.time()
+    return "moment" if has_time else "date"
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any, clocks: Any) -> None:
@@ -121,7 +112,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any, clocks
     elif kind := _clock_kind(cell):
         sheet.write_datetime(row, column, cell, clocks[kind])
     else:
-        text = str(cell).removesuffix(MIDNIGHT) if isinstance(cell, datetime.date) else str(cell)
+        text = as_text(cell)
         if len(text) > _MAX_CHARACTERS:
             raise LimitError(
                 f"Row {row + 1:,}, column {column + 1:,} has {len(text):,} characters, and a cell "
@@ -135,30 +126,22 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any, clocks
 
 
 def _mark(content: Content) -> tuple[str, str]:
+    """Return the author and the time of saving that mark a workbook as karhunen's."""
     return f"karhunen ({content})", f"{_SAVED.isoformat()}Z"
 
 
-def signing_properties(content: Content) -> dict[str, Any]:
-    """Return the properties that make XlsxWriter sign a workbook."""
-    return {"author": _mark(content)[0], "created": _SAVED}
-
-
-def signed(properties: bytes, content: Content) -> bytes:
+def sign_properties(properties: bytes, content: Content) -> bytes:
     """Return the XML of a workbook's properties, with the mark in it."""
     start, closing, end = _LAST_SAVE.sub(b"", properties).rpartition(b"</")
-    return (
-        start + _ELEMENTS.format(*_mark(content)).encode() + closing + end
-        if closing
-        else properties
-    )
+    mark = _ELEMENTS.format(*_mark(content)).encode()
+    return start + mark + closing + end if closing else properties
 
 
 def is_signed(path: Path, content: Content) -> bool:
     try:
         with zipfile.ZipFile(path) as archive, archive.open(PROPERTIES) as member:
-            found = dict(_LAST_SAVE.findall(member.read(2**16)))
+            saved = dict(_LAST_SAVE.findall(member.read(2**16)))
     except (zipfile.BadZipFile, KeyError, OSError):
         return False
-    return (found.get(b"lastModifiedBy"), found.get(b"modified")) == tuple(
-        x.encode() for x in _mark(content)
-    )
+    author, time = map(str.encode, _mark(content))
+    return saved.get(b"lastModifiedBy") == author and saved.get(b"modified") == time

@@ -3,7 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import pandas as pd
 
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.assembly import with_options
+from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import columns_named
-from karhunen._messages import Option, listed, quoted
+from karhunen._messages import Option, listing
 from karhunen._roles.answers import BATTERY, is_in_order, is_rating
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
@@ -23,7 +24,7 @@ from karhunen._tables.categories import folded, level_text
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.missing_codes import Codes
 
-ValueLabels = Mapping[str, Mapping[Any, str]]
+_ValueLabels = Mapping[str, Mapping[Any, str]]
 _NO_ANSWER = re.compile(
     r"\b((don.?t|do not) know|refus(ed|al)|no (answer|response|opinion)|can.?(no)?t (choose|say)|"
     r"not (applicable|asked|answered|stated|sure)|does ?n.?t apply|does not apply|inapplicable|"
@@ -33,11 +34,14 @@ _NO_ANSWER = re.compile(
 )
 _SPAN = re.compile(r"[DM]?TIME\d|HHMM|TIME$")
 _BYTES_PER_CELL = 24
+_DECLARED = {"sav": {"user_missing": True}}
+"""Only with this setting does pyreadstat give the values that SPSS declares missing."""
 
 
 def read_labelled(
     kind: str, source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
+    """Read a file of SPSS, Stata or SAS, with each labelled code as a score or as its label."""
     frame, meta = _load(kind, source, options)
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
         frame[name] = frame[name].mask(frame[name].isin([""])).infer_objects()
@@ -45,33 +49,24 @@ def read_labelled(
     if declared:
         notes.append(f"In {columns_named(declared)}, values that are declared missing are blanks.")
     worded = [x for x in filter(options.is_text, frame) if meta.variable_value_labels.get(x)]
-    frame = with_options(frame, source.name, options.without(worded))
-    values: ValueLabels = {
-        x: own
-        for x, own in meta.variable_value_labels.items()
-        if x in frame and not options.is_numeric(x)
-    }
-    values = _without_non_answers(frame, values, notes)
-    items, scored = _items(values), list[str]()
+    frame = apply_options(frame, source.name, options.without(worded))
+    coded = meta.variable_value_labels
+    values: _ValueLabels = {x: coded[x] for x in coded if x in frame and not options.is_numeric(x)}
+    values = _blank_non_answers(frame, values, notes)
+    items = _items(values)
+    scored: list[str] = []
     wordings = {name: text for name, text in meta.column_names_to_labels.items() if text}
     for name, labels in values.items():
         order = sorted(labels) if frame[name].dtype.kind in "iuf" else labels
         words = list(dict.fromkeys(labels[code] for code in order))
-        is_given = any(
-            2 * len({*map(folded, x)} & {*map(folded, words)}) > len(words) for x in options.scales
-        )
-        if (
-            is_given
-            or options.is_text(name)
-            or options.kind_of(name) == "answers"
-            or not is_in_order(words)
-        ):
-            frame[name] = frame[name].map(lambda x, own=labels: own.get(x, x), na_action="ignore")
+        answers = set(map(folded, words))
+        is_scale = any(2 * len(answers & {*map(folded, x)}) > len(words) for x in options.scales)
+        is_text = options.is_text(name) or options.kind_of(name) == "answers"
+        if is_scale or is_text or not is_in_order(words):
+            frame[name] = frame[name].map(lambda x, to=labels: to.get(x, x), na_action="ignore")
         elif name in items and frame[name].dtype.kind in "iuf":
             scored += [name] * (not is_rating(words))
-            scale = ", ".join(
-                f"{level_text(code)} = {label}" for code, label in sorted(labels.items())
-            )
+            scale = ", ".join(f"{level_text(code)} = {labels[code]}" for code in order)
             wordings[name] = f"{wordings.get(name, '')} ({scale})".strip()
         elif _is_covered(frame[name], labels):
             is_ordered = name in items or meta.variable_measure.get(name) == "ordinal"
@@ -91,22 +86,26 @@ def read_labelled(
     return frame
 
 
+def _reader(kind: str, source: Input, options: ReadOptions) -> Callable[..., Any]:
+    """Return a function that reads the file with pyreadstat, and gives a frame and metadata."""
+    read = getattr(require("pyreadstat", "stats"), f"read_{kind}")
+    with source.open() as stream:
+        content = stream.read()
+    return lambda **settings: read(io.BytesIO(content), encoding=options.encoding, **settings)
+
+
 def _non_answers(kind: str, source: Input, options: ReadOptions, frame: pd.DataFrame) -> Any:
     """Return what the file has in the cells that were made blank, such as "Refused"."""
-    read = getattr(require("pyreadstat", "stats"), f"read_{kind}")
-    asked = {"user_missing": True} if kind == "sav" else {}
-    with source.open() as stream:
-        raw, meta = read(io.BytesIO(stream.read()), encoding=options.encoding, **asked)
+    raw, meta = _reader(kind, source, options)(**_DECLARED.get(kind, {}))
     raw = raw[~np.isin(raw.index + 1, options.drop_rows)].set_axis(frame.index)
-    found = {}
+    blanked = {}
     for name in frame:
         if len(cells := raw[name][frame[name].isna() & raw[name].notna() & ~raw[name].isin([""])]):
             is_number = frame[name].dtype.kind in "iuf"
             labels = {} if is_number else meta.variable_value_labels.get(name, {})
-            found[name] = pd.Series(
-                [labels.get(x, level_text(x)) for x in cells], cells.index, object
-            )
-    return pd.DataFrame(found, frame.index, dtype=object)
+            texts = [labels.get(x, level_text(x)) for x in cells]
+            blanked[name] = pd.Series(texts, cells.index, object)
+    return pd.DataFrame(blanked, frame.index, dtype=object)
 
 
 def _declared_codes(frame: pd.DataFrame, declared: Mapping[str, Any]) -> Codes:
@@ -120,36 +119,24 @@ def _declared_codes(frame: pd.DataFrame, declared: Mapping[str, Any]) -> Codes:
 
 
 def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame, Any]:
-    pyreadstat = require("pyreadstat", "stats")
-    read = getattr(pyreadstat, f"read_{kind}")
-    with source.open() as stream:
-        content = stream.read()
+    """Return the file's frame and pyreadstat's metadata, less the labels of declared blanks."""
+    library = require("pyreadstat", "stats")
+    read = _reader(kind, source, options)
     try:
-        # Only this way does it give SPSS's declarations.
-        asked = {"user_missing": True} if kind == "sav" else {}
-        meta = read(io.BytesIO(content), metadataonly=True, encoding=options.encoding, **asked)[1]
-        cells = (meta.number_rows or 0) * meta.number_columns
-        reserve(_BYTES_PER_CELL * cells, f"Reading {source.name}", "Save it as CSV or Parquet.")
-        frame = read(io.BytesIO(content), encoding=options.encoding)[0]
+        _, meta = read(metadataonly=True, **_DECLARED.get(kind, {}))
+        n_cells = (meta.number_rows or 0) * meta.number_columns
+        reserve(_BYTES_PER_CELL * n_cells, f"Reading {source.name}", "Save it as CSV or Parquet.")
+        frame, _ = read()
         # pyreadstat makes a time of day of a span, and so drops its whole days.
-        if spans := [
-            x for x, own in meta.original_variable_types.items() if _SPAN.match(own or "")
-        ]:
-            plain = {"usecols": spans, "disable_datetime_conversion": True}
-            for name, cells in read(io.BytesIO(content), encoding=options.encoding, **plain)[
-                0
-            ].items():
+        spans = [x for x, form in meta.original_variable_types.items() if _SPAN.match(form or "")]
+        if spans:
+            seconds, _ = read(usecols=spans, disable_datetime_conversion=True)
+            for name, cells in seconds.items():
                 if ((cells < 0) | (cells >= 24 * 3600)).any():
                     frame[name] = pd.to_timedelta(cells, "s")
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        OverflowError,
-    ) as error:
-        raise source.damaged(
-            f"is truncated, damaged or needs {Option('encoding')} ({error})"
-        ) from None
+    except (library.ReadstatError, library.PyreadstatError, ValueError, OverflowError) as error:
+        problem = f"is truncated, damaged or needs {Option('encoding')} ({error})"
+        raise source.damaged(problem) from None
     for name in frame.columns[frame.dtypes == "O"]:
         # In microseconds, as nanoseconds end in 2262 and "no end" is often written as 9999.
         if pd.api.types.infer_dtype(frame[name]) in ("date", "datetime"):
@@ -164,39 +151,33 @@ def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame,
     return frame, meta
 
 
-def _without_non_answers(frame: pd.DataFrame, values: ValueLabels, notes: list[str]) -> ValueLabels:
+def _blank_non_answers(frame: pd.DataFrame, values: _ValueLabels, notes: list[str]) -> _ValueLabels:
     """Blank the codes that are labelled "Don't know" and the like, though not declared missing."""
-    kept, met = {}, dict[str, list[str]]()
+    remaining, met = {}, dict[str, list[str]]()
     for name, labels in values.items():
         is_numeric = frame[name].dtype.kind in "iuf"
         labels = {code: x for code, x in labels.items() if isinstance(code, str) != is_numeric}
         codes = [code for code, label in labels.items() if _NO_ANSWER.search(label.strip())]
         answers = [code for code in labels if code not in codes]
-        if is_numeric and answers:  # In the middle of a scale, "Not sure" is a point on it.
-            is_inner = [min(answers) < code < max(answers) for code in codes]
-            is_point = is_in_order(labels[code] for code in sorted(answers))
-            codes = [
-                x for x, inner in zip(codes, is_inner, strict=True) if not (inner and is_point)
-            ]
+        if is_numeric and answers and is_in_order(labels[code] for code in sorted(answers)):
+            # In the middle of a scale, "Not sure" is a point on it.
+            codes = [code for code in codes if not min(answers) < code < max(answers)]
         for code in [code for code in codes if (frame[name] == code).any()]:
             frame[name] = frame[name].mask(frame[name] == code)
             met.setdefault(labels[code], []).append(name)
         if labels := {code: label for code, label in labels.items() if code not in codes}:
-            kept[name] = labels
+            remaining[name] = labels
     if met:
-        names = list(dict.fromkeys(name for own in met.values() for name in own))
-        notes.append(
-            f"In {columns_named(names)}, read {listed(map(quoted, met))} as missing "
-            f"({Option('numeric')})."
-        )
-    return kept
+        names = columns_named(dict.fromkeys(chain.from_iterable(met.values())))
+        notes.append(f"In {names}, read {listing(met)} as missing ({Option('numeric')}).")
+    return remaining
 
 
 def _is_covered(column: pd.Series, labels: Mapping[Any, str]) -> bool:
     return bool(column.notna().any() and column.dropna().isin(list(labels)).all())
 
 
-def _items(values: ValueLabels) -> set[str]:
+def _items(values: _ValueLabels) -> set[str]:
     """Return the labelled columns whose codes are scores: ratings, and any battery of questions.
 
     The level of measurement that a file declares is too often its program's default to go by.

@@ -14,23 +14,24 @@ from numpy.lib import format as npy_format
 
 from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.assembly import with_options
+from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.scanned_file import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._files.reading.wording import default_names
 from karhunen._messages import Option
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import mapped_array, reserve
 from karhunen.errors import FileError, ParameterError
 
 
-def fill(stream: BinaryIO, out: Array) -> bool:
+def read_into(stream: BinaryIO, out: Array) -> bool:
     """Read into a contiguous array, and return whether there were bytes enough."""
     view = out.reshape(-1).view(np.uint8)
     return bool(stream.readinto(view) == len(view))  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
-class NpyFile:
+class _NpyFile:
     source: Input
     n_rows: int
     n_columns: int
@@ -48,15 +49,14 @@ class NpyFile:
                 values = np.empty(shape, self.dtype, order="F" if self.by_column else "C")
                 whole = True
                 if not self.by_column or len(values) == self.n_rows:
-                    whole = fill(stream, values.T if self.by_column else values)
+                    whole = read_into(stream, values.T if self.by_column else values)
                 else:
                     for j, column in enumerate(values.T):
                         stream.seek(self.offset + (j * self.n_rows + start) * self.dtype.itemsize)
-                        whole &= fill(stream, column)
+                        whole &= read_into(stream, column)
                 if not whole:
-                    raise self.source.damaged(
-                        f"is truncated: it ends before row {start + shape[0]:,}"
-                    )
+                    end = start + len(values)
+                    raise self.source.damaged(f"is truncated: it ends before row {end:,}")
                 yield values.astype(self.dtype.newbyteorder("="), copy=False)
 
     def mapped(self) -> Array | None:
@@ -73,7 +73,7 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
     return (npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0)(stream)
 
 
-def open_npy(source: Input) -> NpyFile:
+def _open_npy(source: Input) -> _NpyFile:
     """Read the header, and check that the data it promises is there."""
     with source.open() as stream:
         try:
@@ -106,17 +106,14 @@ def open_npy(source: Input) -> NpyFile:
             f"{source.name} has {size - needed:,} bytes after its {shape[0]:,} rows, as when "
             "several arrays are saved to one file. Save each to a file of its own."
         )
-    return NpyFile(source, shape[0], math.prod(shape[1:]), dtype, by_column, offset)
+    return _NpyFile(source, shape[0], math.prod(shape[1:]), dtype, by_column, offset)
 
 
 def read_npy(
     source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
-    return with_options(_frame(source), source.name, options)
-
-
-def _frame(source: Input) -> pd.DataFrame:
-    file = open_npy(source)
+    """Read a whole .npy file: a matrix of numbers, or records whose fields are the columns."""
+    file = _open_npy(source)
     check_width(source.name, file.n_columns)
     size = file.n_rows * file.n_columns * file.dtype.itemsize
     reserve(size, f"Reading {source.name}", TOO_LARGE_REMEDY)
@@ -127,20 +124,19 @@ def _frame(source: Input) -> pd.DataFrame:
         columns = {name: records[name] for name in fields if records[name].ndim == 1}
         if len(columns) < len(fields):
             raise source.damaged("has fields that are arrays themselves, so it is not a table")
-        return pd.DataFrame(
-            {
-                k: np.char.decode(v, "utf-8", "replace") if v.dtype.kind == "S" else v
-                for k, v in columns.items()
-            }
-        )
+        for name, column in columns.items():
+            if column.dtype.kind == "S":
+                columns[name] = np.char.decode(column, "utf-8", "replace")
+        return apply_options(pd.DataFrame(columns), source.name, options)
     if values.dtype in (np.float16, np.bool_):
         values = values.astype(np.float32)
-    return pd.DataFrame(values, columns=[f"V{j + 1}" for j in range(file.n_columns)], copy=False)
+    frame = pd.DataFrame(values, columns=default_names(file.n_columns), copy=False)
+    return apply_options(frame, source.name, options)
 
 
 def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: list[str]) -> Shard:
     refuse_dropped_rows(source, options)
-    file = open_npy(source)
+    file = _open_npy(source)
     if file.dtype.names:
         raise FileError(
             f"{source.name} holds records with named fields. Save a plain array of numbers, or "
@@ -152,17 +148,7 @@ def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: l
             f"{Option('numeric')}."
         )
     # Small integers become float64 later, and it is that block which must be of the usual size.
-    widest = (
-        np.dtype(np.float64) if file.dtype.kind in "biu" else np.promote_types(file.dtype, "f4")
-    )
-    step = rows_per_block(file.n_columns, widest)
-    read = partial(file.read, step)
-    return Shard(
-        source.name,
-        read,
-        file.n_columns,
-        file.dtype,
-        file.n_rows,
-        read_rows=read,
-        mapped=file.mapped,
-    )
+    widest = np.promote_types(file.dtype, "f8" if file.dtype.kind in "biu" else "f4")
+    n, p = file.n_rows, file.n_columns
+    read = partial(file.read, rows_per_block(p, widest))
+    return Shard(source.name, read, p, file.dtype, n, read_rows=read, mapped=file.mapped)

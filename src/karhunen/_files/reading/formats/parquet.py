@@ -1,4 +1,4 @@
-"""Parquet: columns that have types already, some of which may be lists of numbers."""
+"""Parquet, whole or in blocks: typed columns, some of which may be lists of numbers."""
 
 import json
 import tempfile
@@ -15,20 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading import scanned_file
-from karhunen._files.reading.formats import parquet
-from karhunen._files.reading.formats.npy import fill
+from karhunen._files.reading.formats.npy import read_into
 from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.assembly import with_options
-from karhunen._files.reading.parsing.layout import (
-    ROW_NAMES,
-    check_named_columns,
-    unique_names,
-    unused,
-)
+from karhunen._files.reading.parsing import layout
+from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import cell_place, columns_named
-from karhunen._messages import Option, listed, quoted
+from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import long_type, loses_bits
 from karhunen._sources.memory import reserve
@@ -37,9 +31,7 @@ from karhunen.errors import FileError, KarhunenError, ParameterError
 
 _SAMPLED_LISTS = 256
 _SHORTEST_EMBEDDING = 8
-
-
-ParquetFile = Any
+_ParquetFile = Any
 _PAGE_BYTES = 2**20
 """The usual size of a page, and of a column's dictionary."""
 DECODER_BYTES = 2**26
@@ -47,21 +39,17 @@ DECODER_BYTES = 2**26
 
 
 @contextmanager
-def open_parquet(source: Input) -> Iterator[ParquetFile]:
+def _open_parquet(source: Input) -> Iterator[_ParquetFile]:
     import pyarrow.parquet as pq  # Not at the top, as most files are text.
 
     with source.open():
         pass  # A file that cannot be opened is reported as any other would be.
     content = source.content
     try:
-        with (
-            pa.OSFile(str(content))
-            if isinstance(content, Path)
-            else pa.BufferReader(content) as raw,
-            # Without a buffer size, Arrow reads a whole row group at once.
-            pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False) as file,
-        ):
-            index_columns(file.schema_arrow)  # So that damaged metadata is reported here.
+        raw = pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(content)
+        # Without a buffer size, Arrow reads a whole row group at once.
+        with raw, pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False) as file:
+            _index_columns(file.schema_arrow)  # So that damaged metadata is reported here.
             yield file
     except (KarhunenError, MemoryError):
         raise
@@ -75,7 +63,7 @@ def _is_whole_decimal(kind: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(kind) and kind.scale == 0)
 
 
-def number_type(kind: pa.DataType) -> DType | None:
+def _number_type(kind: pa.DataType) -> DType | None:
     if pa.types.is_dictionary(kind):
         return None
     if _is_whole_decimal(kind):
@@ -90,24 +78,24 @@ def number_type(kind: pa.DataType) -> DType | None:
 
 def is_vector(kind: pa.DataType) -> bool:
     lists = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-    return any(is_list(kind) for is_list in lists) and number_type(kind.value_type) is not None
+    return any(is_list(kind) for is_list in lists) and _number_type(kind.value_type) is not None
 
 
-def index_columns(schema: pa.Schema) -> list[str]:
+def _index_columns(schema: pa.Schema) -> list[str]:
     """Return the columns that hold the index of the pandas frame that was saved."""
     named = (schema.pandas_metadata or {}).get("index_columns", [])
     return [each for each in named if isinstance(each, str) and each in schema.names]
 
 
-def range_index(file: ParquetFile) -> pd.RangeIndex | None:
+def _range_index(file: _ParquetFile) -> pd.RangeIndex | None:
     """Return row labels such as years, of which pandas saves only the ends and the step."""
     for each in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
         if isinstance(each, dict) and each.get("kind") == "range":
             name = each.get("name")
-            found = pd.RangeIndex(each["start"], each["stop"], each["step"], name=str(name))
+            index = pd.RangeIndex(each["start"], each["stop"], each["step"], name=str(name))
             # Without a name, it is most often what is left of a slice of numbered rows.
-            is_meant = name is not None and found.name not in file.schema_arrow.names
-            return found if is_meant and len(found) == file.metadata.num_rows else None
+            is_meant = name is not None and index.name not in file.schema_arrow.names
+            return index if is_meant and len(index) == file.metadata.num_rows else None
     return None
 
 
@@ -117,7 +105,7 @@ def _as_integers(column: Any) -> Any:
     return column
 
 
-def as_numbers(column: Any) -> Array:
+def _as_numbers(column: Any) -> Array:
     """Return an Arrow column as NumPy's, with NaN for null."""
     if pa.types.is_decimal((column := _as_integers(column)).type):
         # The direct cast can be a unit in the last place off.
@@ -128,15 +116,15 @@ def as_numbers(column: Any) -> Array:
     return values
 
 
-def _lengths(file: ParquetFile, name: str) -> list[int]:
+def _lengths(file: _ParquetFile, name: str) -> list[int]:
     """Return the distinct lengths among the first lists of a column."""
     for batch in file.iter_batches(_SAMPLED_LISTS, columns=[name], use_threads=False):
-        if found := pc.unique(pc.list_value_length(batch.column(0))).drop_null().to_pylist():
-            return list(found)
+        if lengths := pc.unique(pc.list_value_length(batch.column(0))).drop_null().to_pylist():
+            return list(lengths)
     return [0]
 
 
-def chosen_vectors(file: ParquetFile, options: ReadOptions, notes: list[str]) -> dict[str, int]:
+def _choose_vectors(file: _ParquetFile, options: ReadOptions, notes: list[str]) -> dict[str, int]:
     """Return the list columns that hold measurements, with their lengths.
 
     Beside an embedding, lists of whole numbers or of any length are tokens, and describe the rows.
@@ -147,7 +135,7 @@ def chosen_vectors(file: ParquetFile, options: ReadOptions, notes: list[str]) ->
         return {known: _lengths(file, known)[0]}
     if options.vector is not None:
         if options.vector not in (names := [f.name for f in fields]):
-            there = f"Those there are {listed(map(quoted, names))}" if names else "It has none"
+            there = f"Those there are {listing(names)}" if names else "It has none"
             raise FileError(f"The file has no list column {quoted(options.vector)}. {there}.")
         return {options.vector: _lengths(file, options.vector)[0]}
     lengths = {f.name: _lengths(file, f.name) for f in fields}
@@ -155,7 +143,7 @@ def chosen_vectors(file: ParquetFile, options: ReadOptions, notes: list[str]) ->
     fractions = [f for f in fields if not pa.types.is_integer(f.type.value_type)]
     # An embedding with one short list must be refused, and not passed over for its tokens.
     best = [f for f in fractions if f in even] or fractions or even
-    best = best or fields * (not any(number_type(f.type) for f in file.schema_arrow))
+    best = best or fields * (not any(_number_type(f.type) for f in file.schema_arrow))
     if all(max(lengths[f.name]) < _SHORTEST_EMBEDDING for f in fractions):
         best += [f for f in even if lengths[f.name][0] >= _SHORTEST_EMBEDDING]  # Quantised.
     chosen = [f.name for f in fields if f in best or options.is_numeric(f.name)]
@@ -172,7 +160,7 @@ def chosen_vectors(file: ParquetFile, options: ReadOptions, notes: list[str]) ->
     return {each: lengths[each][0] for each in chosen}
 
 
-def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Array:
+def _as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Array:
     """Return a column of lists as rows. A null list is a row of missing cells."""
     lengths = np.asarray(pc.fill_null(pc.list_value_length(column), length))
     if len(odd := np.flatnonzero(lengths != length)):
@@ -181,24 +169,26 @@ def as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Arr
             f"numbers, and the first has {length:,}. Make them the same length, or leave the "
             f"column out with {Option('text', name)}."
         )
-    return rows_of_lists(column, as_numbers(pc.list_flatten(column)), length)
+    return rows_of_lists(column, _as_numbers(pc.list_flatten(column)), length)
 
 
 def read_parquet(
     source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
-    with open_parquet(source) as file:
+    """Read a whole Parquet file, with pandas' index first and each list spread over columns."""
+    with _open_parquet(source) as file:
         check_width(source.name, file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         stored = sum(group.total_byte_size for group in groups)
         size = max(stored, 8 * file.metadata.num_rows * file.metadata.num_columns)
         reserve(2 * size, f"Reading {source.name}", TOO_LARGE_REMEDY)
-        vectors = chosen_vectors(file, options, notes)
-        table, index = file.read(), index_columns(file.schema_arrow)
+        vectors = _choose_vectors(file, options, notes)
+        table = file.read()
+        index = _index_columns(file.schema_arrow)
         if written is not None:
             rows = np.setdiff1d(np.arange(len(table)) + 1, options.drop_rows)
             written.append(Original(rows=rows, arrow=table))
-        if (counter := range_index(file)) is not None:
+        if (counter := _range_index(file)) is not None:
             table = table.append_column(counter.name, pa.array(counter.to_numpy()))
             index = [counter.name]
     names: list[str] = []
@@ -206,37 +196,36 @@ def read_parquet(
     nested = []
     pairs = zip(table.column_names, table.columns, strict=True)
     for name, column in sorted(pairs, key=lambda pair: pair[0] not in index):
-        if is_vector(column.type) and name not in vectors:
-            continue
-        if name in vectors and is_vector(column.type):
-            length = vectors[name]
-            check_width(source.name, len(names) + length)
-            names += vector_names(name, length)
-            columns += list(as_matrix(column, length, source.name, name, 0).T)
+        if is_vector(column.type):
+            if name in vectors:
+                check_width(source.name, len(names) + vectors[name])
+                names += vector_names(name, vectors[name])
+                columns += list(_as_matrix(column, vectors[name], source.name, name, 0).T)
             continue
         if pa.types.is_nested(column.type):
             nested.append(name)
             continue
         if name in index:
-            name = unused(ROW_NAMES, set(table.column_names)) if name.startswith("__") else name
-            if number_type(column.type) and not options.is_numeric(name):
+            if name.startswith("__"):
+                name = layout.unused_name(layout.ROW_NAMES, set(table.column_names))
+            if _number_type(column.type) and not options.is_numeric(name):
                 column = pc.cast(column, pa.string())
         names.append(name)
         columns.append(_typed_column(column))
     if nested:
         notes.append(f"Left out {columns_named(nested)}, whose cells are not single values.")
-    names = unique_names(names, source.name, options, notes)
+    names = layout.unique_names(names, source.name, options, notes)
     frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
     lists = [field.name for field in table.schema if is_vector(field.type)]
-    return with_options(frame, source.name, options.without(lists))
+    return apply_options(frame, source.name, options.without(lists))
 
 
 def _typed_column(column: Any) -> Any:
     if _is_whole_decimal((column := _as_integers(column)).type):
         column = pc.cast(column, pa.string())  # Only identifiers have so many digits.
-    if number_type(column.type) is None:
+    if _number_type(column.type) is None:
         return column.to_pandas(date_as_object=False)
-    values = as_numbers(column)
+    values = _as_numbers(column)
     if pa.types.is_integer(column.type) and column.null_count and (abs(values) >= 2**53).any():
         return pd.array(column.to_pylist())  # NaN would make floats of them, and round them.
     return values
@@ -254,28 +243,25 @@ class _Reader:
 
     def _matrix(self, batch: pa.RecordBatch, start: int) -> Array:
         parts = [
-            parquet.as_matrix(column, self.lengths[name], self.source.name, name, start)
-            if parquet.is_vector(column.type)
-            else parquet.as_numbers(column)[:, None]
+            _as_matrix(column, self.lengths[name], self.source.name, name, start)
+            if is_vector(column.type)
+            else _as_numbers(column)[:, None]
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
         ]
-        return (
-            parts[0]
-            if len(parts) == 1
-            else np.concatenate([x.T for x in parts], dtype=self.dtype).T
-        )
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate([x.T for x in parts], dtype=self.dtype).T
 
     def _batches(
-        self, file: ParquetFile, group: int, names: list[str], start: int
+        self, file: _ParquetFile, group: int, names: list[str], start: int
     ) -> Iterator[Array]:
-        step = scanned_file.rows_per_block(
-            4 * sum(self.lengths[name] for name in names), self.dtype
-        )
+        width = sum(self.lengths[name] for name in names)
+        step = scanned_file.rows_per_block(4 * width, self.dtype)
         for batch in file.iter_batches(step, [group], names, use_threads=False):
             yield self._matrix(batch.select(names), start)
             start += len(batch)
 
-    def _through_disk(self, file: ParquetFile, group: int, start: int) -> Iterator[Array]:
+    def _through_disk(self, file: _ParquetFile, group: int, start: int) -> Iterator[Array]:
         """Decode a few columns at a time into a temporary file, and read that by rows."""
         names, n_rows = list(self.lengths), file.metadata.row_group(group).num_rows
         bands = [names[j : j + 16] for j in range(0, len(names), 16)]
@@ -290,13 +276,13 @@ class _Reader:
                 for width in widths:
                     parts.append(np.empty((min(step, n_rows - row), width), self.dtype))
                     spill.seek((offset + row * width) * self.dtype.itemsize)
-                    if not fill(cast(BinaryIO, spill), parts[-1]):
+                    if not read_into(cast(BinaryIO, spill), parts[-1]):
                         raise self.source.damaged("has fewer rows than it declares")
                     offset += n_rows * width
                 yield np.hstack(parts)
 
     def _parts(self) -> Iterator[Array]:
-        with parquet.open_parquet(self.source) as file:
+        with _open_parquet(self.source) as file:
             start = 0
             for group in range(file.metadata.num_row_groups):
                 about = file.metadata.row_group(group)
@@ -309,7 +295,7 @@ class _Reader:
                 start += about.num_rows
 
     def read(self) -> Iterator[Array]:
-        return scanned_file.regrouped(self._parts(), sum(self.lengths.values()), self.dtype)
+        return scanned_file.regroup_rows(self._parts(), sum(self.lengths.values()), self.dtype)
 
 
 def _write(spill: Any, values: Array, name: str) -> None:
@@ -323,21 +309,21 @@ def _write(spill: Any, values: Array, name: str) -> None:
         ) from None
 
 
-def _has_long_integers(file: ParquetFile, dtypes: dict[str, DType]) -> bool:
+def _has_long_integers(file: _ParquetFile, dtypes: dict[str, DType]) -> bool:
     names = [name for name, dtype in dtypes.items() if dtype.kind in "iu" and dtype.itemsize == 8]
     first = next(file.iter_batches(64, columns=names, use_threads=False)).columns if names else []
-    cells = (pc.list_flatten(each) if parquet.is_vector(each.type) else each for each in first)
-    return any(loses_bits(parquet.as_numbers(each.drop_null())) for each in cells)
+    cells = (pc.list_flatten(each) if is_vector(each.type) else each for each in first)
+    return any(loses_bits(_as_numbers(each.drop_null())) for each in cells)
 
 
 def _measurements(
     schema: pa.Schema, vectors: Collection[str], name: str, options: ReadOptions
 ) -> dict[str, DType]:
-    """Return the columns to read. Beside embeddings, other numbers describe the rows."""
-    index = parquet.index_columns(schema)
+    """Return the type of each column to scan. Beside embeddings, other numbers are labels."""
+    index = _index_columns(schema)
     chosen = {}
     for field in schema:
-        dtype = parquet.number_type(field.type.value_type if field.name in vectors else field.type)
+        dtype = _number_type(field.type.value_type if field.name in vectors else field.type)
         is_needed = dtype is not None and options.kind_of(field.name) == "measured"
         if is_needed or options.is_numeric(field.name):
             if dtype is None and not pa.types.is_boolean(field.type):
@@ -347,12 +333,8 @@ def _measurements(
                 )
             chosen[field.name] = np.dtype(np.float32) if dtype is None else dtype
         elif dtype is not None and (field.name in vectors or not vectors):
-            is_label = (
-                options.is_text(field.name)
-                or field.name in index
-                or scanned_file.is_key(field.name, dtype, options)
-            )
-            if not is_label:
+            is_label = options.is_text(field.name) or field.name in index
+            if not (is_label or scanned_file.is_key(field.name, dtype, options)):
                 chosen[field.name] = dtype
     return chosen
 
@@ -360,36 +342,34 @@ def _measurements(
 def parquet_shard(
     source: Input, options: ReadOptions, first: scanned_file.Shard | None, notes: list[str]
 ) -> scanned_file.Shard | None:
-    """Return None for a file without rows."""
+    """Open a Parquet file for a scan, or return None if it has no rows."""
     scanned_file.refuse_dropped_rows(source, options)
-    with parquet.open_parquet(source) as file:
+    with _open_parquet(source) as file:
         schema, n_rows = file.schema_arrow, file.metadata.num_rows
         if not n_rows:
             return None
-        check_named_columns(schema.names, source.name, options)
+        layout.check_named_columns(schema.names, source.name, options)
         commonest, count = Counter(schema.names).most_common(1)[0]
         if count > 1:
             raise FileError(
                 f"{source.name} has {count} columns called {quoted(commonest)}. Rename them."
             )
-        vectors = parquet.chosen_vectors(file, options, notes)
+        vectors = _choose_vectors(file, options, notes)
         dtypes = _measurements(schema, vectors, source.name, options)
-        is_long, counter = _has_long_integers(file, dtypes), parquet.range_index(file)
-    names = [
-        each
-        for name in dtypes
-        for each in (vector_names(name, vectors[name]) if name in vectors else [name])
-    ]
+        is_long = _has_long_integers(file, dtypes)
+        counter = _range_index(file)
+    names = []
+    for name in dtypes:
+        names += vector_names(name, vectors[name]) if name in vectors else [name]
     stored = [name for name in schema.names if name not in dtypes]
-    labels = [
-        unused(ROW_NAMES, set(schema.names)) if n == "__index_level_0__" else n for n in stored
-    ]
+    row_names = layout.unused_name(layout.ROW_NAMES, set(schema.names))
+    labels = [row_names if name == "__index_level_0__" else name for name in stored]
     labels += [] if counter is None else [counter.name]
     scanned_file.note_left_out(source.name, labels, len(names), notes)
     dtype = long_type() if is_long else result_type(np.result_type(*set(dtypes.values())))
 
     def read_labels() -> Iterator[pa.Table]:
-        with parquet.open_parquet(source) as file:
+        with _open_parquet(source) as file:
             start = 0
             for group in range(file.metadata.num_row_groups):
                 for batch in file.iter_batches(4096, [group], stored, use_threads=False):

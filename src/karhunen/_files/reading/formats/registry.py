@@ -24,6 +24,8 @@ from karhunen.errors import FileError, ParameterError
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of file: how it is recognised, and the functions that read it."""
+
     description: str
     names: tuple[str, ...]
     """What `--format` calls it."""
@@ -37,7 +39,9 @@ class Format:
     has_sheets: bool = False
 
 
-def _labelled(description: str, kind: str, names: tuple[str, ...], *signatures: bytes) -> Format:
+def _labelled_format(
+    description: str, kind: str, names: tuple[str, ...], *signatures: bytes
+) -> Format:
     return Format(description, names, (), signatures, partial(read_labelled, kind))
 
 
@@ -60,19 +64,18 @@ FORMATS = (
     Format(
         "safetensors", ("safetensors",), ("safetensors",), (), read_safetensors, safetensors_shard
     ),
-    _labelled("an SPSS file", "sav", ("sav", "zsav"), b"$FL2", b"$FL3"),
-    _labelled("a Stata file", "dta", ("dta",), b"<stata_dta>", *_OLD_STATA),
-    _labelled("a SAS file", "sas7bdat", ("sas7bdat",), bytes(12) + b"\xc2\xea\x81\x60"),
-    _labelled("a SAS file", "xport", ("xpt",), b"HEADER RECORD*******LIB"),
+    _labelled_format("an SPSS file", "sav", ("sav", "zsav"), b"$FL2", b"$FL3"),
+    _labelled_format("a Stata file", "dta", ("dta",), b"<stata_dta>", *_OLD_STATA),
+    _labelled_format("a SAS file", "sas7bdat", ("sas7bdat",), bytes(12) + b"\xc2\xea\x81\x60"),
+    _labelled_format("a SAS file", "xport", ("xpt",), b"HEADER RECORD*******LIB"),
 )
 _FOREIGN = {
     (b"%pdf-",): "a PDF document",
     (b"<!doctype html", b"<html", b"<table"): "a web page",
     (b"<?xml",): "XML",
     (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
-    (
-        b"\x89hdf",
-    ): "HDF5: NetCDF is for `karhunen eof`, and an .h5ad for `karhunen reduce` or `kh.scan`",
+    (b"\x89hdf",): "HDF5: NetCDF is for `karhunen eof`, and an .h5ad for `karhunen reduce` or "
+    "`kh.scan`",
     (b"l\x1b\x01",): "a PLINK file, for `karhunen reduce` or `kh.scan`",
     (b"\x89png", b"\xff\xd8\xff"): "a picture",
     (b"(\xb5/\xfd",): "compressed with Zstandard",
@@ -84,8 +87,6 @@ _FOREIGN = {
     (b"\x80\x04\x95", b"\x80\x05\x95"): "a Python pickle",
     (b"version https://git-lfs",): "a Git LFS pointer, not the data",
 }
-
-
 _NO_TABLES = {
     (b"##fileformat=vcf", b"#chrom\tpos\tid\tref", b"bcf\x02"): "a VCF or BCF file of genotypes. "
     "Convert it with `plink2 --vcf FILE --make-bed` (or --bcf), and give the .bed",
@@ -96,38 +97,38 @@ _NO_TABLES = {
 }
 """These are text in columns, and would be read without a complaint."""
 _NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]|\x00{6}")
-
-
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
-
-
 _WIDE_DIGIT = re.compile(rb"[0-9.,;\t]\x00")
 
 
 def format_of(source: Input, options: ReadOptions) -> Format:
-    found = _recognised(source, options) if options.format is None else _named(options.format)
-    if options.sheet is not None and not found.has_sheets:
+    """Return a file's format, as named or as detected, and refuse options that do not suit it."""
+    kind = _detect_format(source, options) if options.format is None else _named(options.format)
+    if options.sheet is not None and not kind.has_sheets:
         raise ParameterError(f"{source.name} is not a workbook, so leave out {Option('sheet')}.")
-    if options.vector is not None and found.names[0] not in ("parquet", "safetensors"):
+    if options.vector is not None and kind.names[0] not in ("parquet", "safetensors"):
         raise ParameterError(f"{source.name} has no list columns, so leave out {Option('vector')}.")
     if options.chromosomes is not None:
         raise ParameterError(
             f"{source.name} is not a PLINK file, so leave out {Option('chromosomes')}."
         )
-    return found
+    return kind
 
 
 def _named(name: str) -> Format:
+    """Return the format that `--format` calls by this name."""
     known = {each: kind for kind in FORMATS for each in kind.names}
     if name not in known:
-        raise ParameterError(
-            f"{Option('format').label} is {name!r}. Give one of {', '.join(known)}."
-        )
+        choices = ", ".join(known)
+        raise ParameterError(f"{Option('format').label} is {name!r}. Give one of {choices}.")
     return known[name]
 
 
-def _recognised(source: Input, options: ReadOptions) -> Format:
-    """Many an `.xls` is really text, so the content decides."""
+def _detect_format(source: Input, options: ReadOptions) -> Format:
+    """Return the format that a file's first bytes show, or else the one that its suffix does.
+
+    Many an `.xls` is really text, so the content comes first.
+    """
     with source.open() as stream:
         start = stream.read(4096)
     for kind in FORMATS:
@@ -139,22 +140,23 @@ def _recognised(source: Input, options: ReadOptions) -> Format:
             raise FileError(f"{source.name} is no table, but {description}.")
     for signatures, description in _FOREIGN.items():
         if opening.startswith(signatures):
-            raise FileError(
-                f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
-                f"or, if it is delimited text after all, pass {Option('format', 'csv')}."
-            )
+            raise _unreadable_error(source, description)
     suffix = Path(source.name).suffix.lower().lstrip(".")
     kind = next((each for each in FORMATS if suffix in each.suffixes), _TEXT)
     if kind is _TEXT and not (options.encoding or options.sep) and _is_binary(start):
-        raise FileError(
-            f"{source.name} is not text, but a binary file of an unknown format. Save the table as "
-            "CSV, xlsx, Parquet or .npy; or, if it is delimited text after all, pass "
-            f"{Option('format', 'csv')}."
-        )
+        raise _unreadable_error(source, "not text, but a binary file of an unknown format")
     return kind
 
 
+def _unreadable_error(source: Input, description: str) -> FileError:
+    return FileError(
+        f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
+        f"or, if it is delimited text after all, pass {Option('format', 'csv')}."
+    )
+
+
 def _is_binary(start: bytes) -> bool:
+    """Whether a file's first bytes have too many control characters to be text."""
     start = start.rstrip(b"\0")  # Some programs pad text.
     odd = len(_NOT_TEXT.findall(start))
     # The letters of UTF-16 and UTF-32 may hold any byte.

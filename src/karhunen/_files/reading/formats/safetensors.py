@@ -11,10 +11,11 @@ import pandas as pd
 
 from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.assembly import with_options
+from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.scanned_file import Shard, refuse_dropped_rows, rows_per_block
-from karhunen._messages import Option, listed, quoted
+from karhunen._files.reading.wording import default_names
+from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
@@ -22,7 +23,7 @@ from karhunen.errors import FileError
 
 
 @contextmanager
-def _opened(source: Input) -> Iterator[Any]:
+def _open(source: Input) -> Iterator[Any]:
     library = require("safetensors", "safetensors")
     require("ml_dtypes", "safetensors")  # It teaches NumPy bfloat16.
     if not isinstance(source.content, Path):
@@ -39,7 +40,7 @@ def _read(
 ) -> Iterator[Array]:
     rows = range(n) if rows is None else rows
     for start in rows[::step]:
-        with _opened(source) as file:  # Afresh, so that its mapped pages are let go.
+        with _open(source) as file:  # Afresh, so that its mapped pages are let go.
             values = file.get_slice(name)[start : min(start + step, rows.stop)]
         yield values.astype(np.float32) if values.dtype.kind == "V" else values
 
@@ -48,15 +49,14 @@ def safetensors_shard(
     source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
 ) -> Shard | None:
     refuse_dropped_rows(source, options)
-    with _opened(source) as file:
+    with _open(source) as file:
         shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
         types = {name: file.get_slice(name).get_dtype() for name in shapes}
     names = [name for name, shape in shapes.items() if len(shape) == 2 and shape[1]]
-    if (
-        name := options.vector or (names[0] if len(names) == 1 else options.known.vector or "")
-    ) not in names:
+    name = options.vector or (names[0] if len(names) == 1 else options.known.vector or "")
+    if name not in names:
         raise FileError(
-            f"The matrices in {source.name} are: {listed(map(quoted, names)) or 'none'}. "
+            f"The matrices in {source.name} are: {listing(names) or 'none'}. "
             f"Name one with {Option('vector')}."
         )
     n, p = shapes[name]
@@ -80,5 +80,5 @@ def read_safetensors(
     check_width(source.name, p := shard.n_columns)
     reserve(16 * (shard.n_rows or 0) * p, f"Reading {source.name}", TOO_LARGE_REMEDY)
     values = np.concatenate(list(shard.read()), dtype=result_type(shard.dtype))
-    frame = pd.DataFrame(values, columns=[f"V{j + 1}" for j in range(p)], copy=False)
-    return with_options(frame, source.name, options)
+    frame = pd.DataFrame(values, columns=default_names(p), copy=False)
+    return apply_options(frame, source.name, options)

@@ -1,4 +1,4 @@
-"""From cells, or from columns that have types already, to the frame that a reader returns."""
+"""From cells, or typed columns, to the frame that a reader returns, without rows of totals."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing import column_types
-from karhunen._files.reading.parsing.body import as_mask, blanked
+from karhunen._files.reading.parsing.body import blank_cells, matches
 from karhunen._files.reading.parsing.layout import check_named_columns
-from karhunen._files.reading.parsing.notation import Table
-from karhunen._files.reading.parsing.recoding import blanked_column
+from karhunen._files.reading.parsing.numbers import Table
+from karhunen._files.reading.parsing.recoding import blank_column
 from karhunen._files.reading.parsing.spellings import is_number
-from karhunen._files.reading.parsing.written import Original, Written, as_written
+from karhunen._files.reading.parsing.written import Written, as_written
 from karhunen._files.reading.wording import rows_numbered
 from karhunen._messages import Option, quoted
 from karhunen._roles import totals
@@ -30,7 +30,7 @@ _LAST_ROWS = 8
 _LABELS_SEARCHED = 100_000
 
 
-def _only_counts(first: column_types.Column, others: list[column_types.Column]) -> bool:
+def _only_counts_rows(first: column_types.Column, others: list[column_types.Column]) -> bool:
     """Whether row names are pandas' 0, 1, 2, or R's 1, 2, 3 beside better labels."""
     start = first.values[0] if len(first.values) and not first.is_numeric else None
     if not isinstance(start, str) or start not in ("0", "1") or not others:
@@ -41,20 +41,19 @@ def _only_counts(first: column_types.Column, others: list[column_types.Column]) 
     return start == "0" or any(not c.is_numeric and c.values.is_unique for c in others)
 
 
-def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.DataFrame:
-    if table is None:
-        return pd.DataFrame()
+def build_frame(table: Table, notes: list[str], written: Written) -> pd.DataFrame:
+    """Return a table's cells as a frame of numbers, dates and text, and note what was inferred."""
     if written is None:
-        table, columns = without_totals(table, notes)
+        table, columns = _read_without_totals(table, notes)
     else:  # The table is to be written back whole.
-        check_labels(table)
+        check_total_labels(table)
         columns = column_types.read_columns(table)
         check_sums(table, [column.values for column in columns if column.is_numeric])
     layout, options = table.layout, table.options
     first = columns[0] if columns and columns[0].position == 0 else None
-    named = first is None or options.is_text(first.name) or options.is_numeric(first.name)
-    if first and not named and layout.header is not None and layout.is_unnamed(0):
-        if written is None and _only_counts(first, columns[1:]):
+    is_declared = first is None or options.is_text(first.name) or options.is_numeric(first.name)
+    if first and not is_declared and layout.header is not None and layout.is_unnamed(0):
+        if written is None and _only_counts_rows(first, columns[1:]):
             columns = columns[1:]
             notes.append(
                 "Left out the first column, which has no name and only counts the rows "
@@ -67,16 +66,7 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
             )
     notes += column_types.notes_on_columns(columns, options)
     if written is not None:
-        written.append(
-            Original(
-                as_written(table, columns),
-                rows=table.cells.rows,
-                places={x.name: x.position for x in columns},
-                headings={
-                    x.name: layout.header[x.position] if layout.header else "" for x in columns
-                },
-            )
-        )
+        written.append(as_written(table, columns))
     # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
     frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
     attach(frame, LABELS, layout.labels)
@@ -85,13 +75,13 @@ def from_cells(table: Table | None, notes: list[str], written: Written) -> pd.Da
     return frame
 
 
-def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
-    """Apply the options that also suit a file whose columns have types."""
+def apply_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
+    """Apply `drop_rows`, `na`, `text` and `numeric` to a frame from a format that has types."""
     check_named_columns(list(frame.columns), name, options)
     if options.drop_rows:
         frame = frame[~np.isin(frame.index + 1, options.drop_rows)].reset_index(drop=True)
     for column in frame.columns if options.na else ():
-        frame[column] = blanked_column(frame[column], options)
+        frame[column] = blank_column(frame[column], options)
     for column in filter(options.is_text, frame.columns):
         frame[column] = frame[column].astype(str).mask(frame[column].isna())
     for column in filter(options.is_numeric, frame.columns):
@@ -109,52 +99,54 @@ def with_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Dat
 # Rows of totals or means, which would pass for one enormous or very ordinary observation.
 
 
-def without_totals(table: Table, notes: list[str]) -> tuple[Table, list[column_types.Column]]:
-    """Return the table and its columns, without the rows that are shown to sum others.
+def _read_without_totals(table: Table, notes: list[str]) -> tuple[Table, list[column_types.Column]]:
+    """Return the table and its columns as read, without the rows that are shown to sum others.
 
-    Any that only claims to is refused.
+    A row that only claims to is refused.
     """
-    labelled, cells = _labelled(table), table.cells
+    cells = table.cells
+    labelled = _find_total_labels(table)
     texts = list(cells.columns)
     for i, j in labelled:  # Below numbered samples, the word would be a bad cell.
         if is_number(cells.text(i - 1 if i else 1, j)):
-            texts[j] = blanked(texts[j], np.arange(len(cells.rows)) == i)
+            texts[j] = blank_cells(texts[j], np.arange(len(cells.rows)) == i)
     draft = replace(table, cells=replace(cells, columns=texts))
     _check_mean_labels(table)
     try:
         columns = column_types.read_columns(draft)
     except FileError:
-        check_labels(table)
+        check_total_labels(table)
         raise
-    found = totals.total_rows([x.values for x in columns if x.is_numeric], [i for i, _ in labelled])
-    if found := [i for i in found if cells.rows[i] not in table.options.keep_rows]:
-        keep = ~np.isin(np.arange(len(cells.rows)), found)
-        label = next((x.values.iloc[found[0]] for x in columns if x.values.dtype.kind == "O"), None)
+    sums = totals.total_rows([x.values for x in columns if x.is_numeric], [i for i, _ in labelled])
+    if sums := [i for i in sums if cells.rows[i] not in table.options.keep_rows]:
+        keep = ~np.isin(np.arange(len(cells.rows)), sums)
+        label = next((x.values.iloc[sums[0]] for x in columns if x.values.dtype.kind == "O"), None)
         named = f", starting {quoted(label)}" if isinstance(label, str) else ""
         notes.append(
-            f"Left out {rows_numbered(cells.rows[found].tolist())}{named}, as the "
-            f"total{'s' * (len(found) > 1)} of other rows ({Option('keep_rows')})."
+            f"Left out {rows_numbered(cells.rows[sums].tolist())}{named}, as the "
+            f"total{'s' * (len(sums) > 1)} of other rows ({Option('keep_rows')})."
         )
         converted = {j: replace(x, values=x.values[keep]) for j, x in table.converted.items()}
         table = replace(table, cells=cells.take(keep), converted=converted)
-    check_labels(table)
-    if found or any(new is not old for new, old in zip(texts, cells.columns, strict=True)):
+    check_total_labels(table)
+    if sums or any(new is not old for new, old in zip(texts, cells.columns, strict=True)):
         columns = column_types.read_columns(table)
     _check_means(table, [column.values for column in columns if column.is_numeric])
     return table, columns
 
 
-def _labelled(table: Table) -> list[tuple[int, int]]:
+def _find_total_labels(table: Table) -> list[tuple[int, int]]:
     """Return the row and column of labels such as "Total" and "North total"."""
-    found = []
+    places = []
     for j, column in enumerate(table.cells.columns[:3] if len(table.cells.rows) > 2 else ()):
         start = 0 if len(column) <= _LABELS_SEARCHED else len(column) - _LAST_ROWS
-        matches = as_mask(pc.match_substring_regex(column[start:], totals.TOTAL_LABEL))
-        found += [(start + i, j) for i in np.flatnonzero(matches).tolist()]
-    return found if 2 * len(found) < len(table.cells.rows) else []
+        is_total = matches(column[start:], totals.TOTAL_LABEL)
+        places += [(start + i, j) for i in np.flatnonzero(is_total).tolist()]
+    return places if 2 * len(places) < len(table.cells.rows) else []
 
 
-def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
+def _refuse_rows(table: Table, positions: Sequence[int], reason: str) -> None:
+    """Refuse the rows at these positions as totals or means, unless the user keeps the first."""
     rows = [int(row) for row in table.cells.rows[list(positions)]]
     if rows[0] not in table.options.keep_rows:
         raise FileError(
@@ -165,30 +157,29 @@ def _refuse(table: Table, positions: Sequence[int], reason: str) -> None:
 
 
 def _check_mean_labels(table: Table) -> None:
+    """Refuse one of the last rows if it is labelled "Mean" and the samples above are numbered."""
     cells, n = table.cells, len(table.cells.rows)
     for i in range(max(n - _LAST_ROWS, 1), n):
-        # Below samples that are numbered, the word would otherwise be reported as a bad cell.
+        # The word would otherwise be reported as a bad cell.
         if _MEAN.fullmatch(label := cells.text(i, 0)) and is_number(cells.text(i - 1, 0)):
-            _refuse(table, range(i, n), f"means: it is labelled {quoted(label)}")
+            _refuse_rows(table, range(i, n), f"means: it is labelled {quoted(label)}")
 
 
-def check_labels(table: Table) -> None:
+def check_total_labels(table: Table) -> None:
     """Refuse a row labelled "Total", unless the word recurs as a category would."""
     _check_mean_labels(table)
     cells = table.cells
     for j, column in enumerate(cells.columns[:3]):
         # Subtotals may be anywhere in the first column; other labels only near the ends.
-        start = (
-            0 if j == 0 and len(column) <= _LABELS_SEARCHED else max(len(column) - _LAST_ROWS, 0)
-        )
-        if not as_mask(pc.match_substring_regex(column[start:], _TOTAL)).any():
+        is_searched_whole = j == 0 and len(column) <= _LABELS_SEARCHED
+        if not matches(column if is_searched_whole else column[-_LAST_ROWS:], _TOTAL).any():
             continue
-        found = np.flatnonzero(as_mask(pc.match_substring_regex(column, _TOTAL))).tolist()
-        if len(found) == 1 or cells.text(found[0], j).lower().startswith("sub"):
-            found = [i for i in found if cells.rows[i] not in table.options.keep_rows][:20]
-            if found:
-                label = quoted(cells.text(found[0], j))
-                _refuse(table, found, f"totals: it is labelled {label}")
+        rows = np.flatnonzero(matches(column, _TOTAL)).tolist()
+        if len(rows) == 1 or cells.text(rows[0], j).lower().startswith("sub"):
+            rows = [i for i in rows if cells.rows[i] not in table.options.keep_rows][:20]
+            if rows:
+                label = quoted(cells.text(rows[0], j))
+                _refuse_rows(table, rows, f"totals: it is labelled {label}")
 
 
 def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = None) -> None:
@@ -200,14 +191,14 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     if earlier is not None and earlier.any():
         summed = [np.r_[before, values] for before, values in zip(earlier, summed, strict=True)]
     if summed and len(summed[0]) - 1 in totals.total_rows(summed):
-        _refuse(
-            table, [len(table.cells.rows) - 1], "totals: its numbers are the sums of those above"
-        )
+        _refuse_rows(table, [-1], "totals: its numbers are the sums of those above")
     _check_means(table, columns)
 
 
 def _check_means(table: Table, columns: Sequence[Array]) -> None:
-    n, columns = len(table.cells.rows), columns[: totals.COLUMNS_SUMMED]
+    """Refuse one of the last rows if it is labelled "Mean" and averages the rows above."""
+    n = len(table.cells.rows)
+    columns = columns[: totals.COLUMNS_SUMMED]
     with np.errstate(all="ignore"):
         for i in range(max(n - _LAST_ROWS, 3), n):
             labels = (table.cells.text(i, j) for j in range(min(len(table.cells.columns), 3)))
@@ -216,4 +207,4 @@ def _check_means(table: Table, columns: Sequence[Array]) -> None:
             above = [(v[i], v[:i][np.isfinite(v[:i])]) for v in columns if np.isfinite(v[i])]
             near = [abs(x - v.mean()) <= 0.05 * v.std() for x, v in above if len(v)]
             if near and np.mean(near) >= 0.75:
-                _refuse(table, range(i, n), f"means: it is labelled {quoted(label)}")
+                _refuse_rows(table, range(i, n), f"means: it is labelled {quoted(label)}")

@@ -1,7 +1,7 @@
 """The body of a table as text, and the rows in it that are not data."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.layout import Layout
-from karhunen._files.reading.parsing.spellings import is_missing, is_number
+from karhunen._files.reading.parsing.spellings import (
+    is_missing,
+    is_number,
+)
 from karhunen._files.reading.wording import rows_numbered, skipped_note
 from karhunen._messages import Option
 from karhunen._sources.arrays import Array
@@ -27,6 +30,8 @@ _OUTAGE_ROWS = 10
 
 @dataclass(frozen=True)
 class Cells:
+    """Rows of a table, held by column as Arrow arrays."""
+
     columns: list[Strings]
     rows: Array
     """The number of each row in the file, from 1."""
@@ -34,6 +39,7 @@ class Cells:
     """By column, the cells that a workbook holds as numbers, with NaN for the others."""
 
     def take(self, keep: Array) -> "Cells":
+        """Return the rows for which `keep` is true."""
         if keep.all():
             return self
         mask = pa.array(keep)
@@ -41,24 +47,27 @@ class Cells:
         return Cells([column.filter(mask) for column in self.columns], self.rows[keep], stored)
 
     def text(self, row: int, column: int) -> str:
+        """Return one cell's text, stripped; empty for a null."""
         return str(self.columns[column][int(row)].as_py() or "").strip()
 
 
 def cells_from_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int], width: int) -> Cells:
+    """Return rows of equal length as `Cells`. `numbers` are their row numbers in the file."""
     # Slices of one array take far less memory than an array for each column.
-    flat = pa.array(
-        [cell or None for column in zip(*rows, strict=True) for cell in column], "string"
-    )
+    by_column = zip(*rows, strict=True)
+    flat = pa.array([cell or None for column in by_column for cell in column], "string")
     columns = [flat.slice(j * len(rows), len(rows)) for j in range(width)]
     return Cells(columns, np.array(numbers, dtype=np.int64))
 
 
 def end_to_end(columns: Iterable[Strings]) -> Strings:
+    """Return several columns of text as one long one, without copying them."""
     chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
     return pa.chunked_array(chunks, pa.string())
 
 
-def joined(parts: Sequence[Cells]) -> Cells:
+def join_cells(parts: Sequence[Cells]) -> Cells:
+    """Return the rows of consecutive pieces of a file as one `Cells`."""
     if len(parts) == 1:
         return parts[0]
     columns = zip(*(part.columns for part in parts), strict=True)
@@ -71,35 +80,50 @@ def as_mask(truths: Any) -> Array:
     return mask
 
 
-def blanked(text: Strings, where: Array) -> Strings:
+def matches(text: Strings, pattern: str) -> Array:
+    """Return which cells have a match of a regular expression."""
+    return as_mask(pc.match_substring_regex(text, pattern))
+
+
+def blank_cells(text: Strings, where: Array) -> Strings:
     """Return text with some cells null. Older Arrow's `if_else` garbles text that is a slice."""
     return text.take(pa.array(np.arange(len(text)), mask=where)) if where.any() else text
 
 
-def _rows_where(cells: Cells, expected: Callable[[int], str]) -> Array:
+def without_missing(text: Strings, spellings: frozenset[str], seen: set[str]) -> Strings:
+    """Strip the cells, and blank those that spell "missing"; add the spellings met to `seen`."""
+    text = pc.utf8_trim_whitespace(text)
+    absent = pc.is_in(pc.ascii_lower(text), pa.array(["", *spellings], pa.string()))
+    if not pc.any(absent).as_py():
+        return text
+    seen.update(filter(None, pc.unique(text.filter(absent)).to_pylist()))
+    return blank_cells(text, as_mask(absent))
+
+
+def _rows_equal_to(cells: Cells, expected: Sequence[str]) -> Array:
     """Return the positions of the rows whose every cell is the expected one."""
     rows = np.arange(len(cells.rows))
     for j, column in enumerate(cells.columns):
         if not len(rows):
             break
         text = pc.fill_null(pc.utf8_trim_whitespace(column.take(rows) if j else column), "")
-        rows = rows[as_mask(pc.equal(text, expected(j)))]
+        rows = rows[as_mask(pc.equal(text, expected[j]))]
     return rows
 
 
-def _footnotes(cells: Cells, keep: Array, options: ReadOptions) -> list[int]:
+def _find_footnotes(cells: Cells, keep: Array, options: ReadOptions) -> list[int]:
     """Return the positions of the last rows, as far up as each holds one piece of text alone."""
-    found: list[int] = []
+    footnotes: list[int] = []
     positions = np.flatnonzero(keep)
     for i in positions[: -_FOOTNOTE_ROWS - 1 : -1]:
         filled = filter(None, (cells.text(i, j) for j in range(len(cells.columns))))
         first, second = next(filled, ""), next(filled, None)
         is_cell = is_number(first) or is_missing(first) or _TIME.fullmatch(first)
         if second or is_cell or cells.rows[i] in options.keep_rows:
-            return found[::-1]
+            return footnotes[::-1]
         # A lone word right below the table is the label of a row that has no values yet.
-        if " " in first or found or (i and not keep[i - 1]):
-            found.append(i)
+        if " " in first or footnotes or (i and not keep[i - 1]):
+            footnotes.append(i)
         else:
             break
     return []
@@ -112,19 +136,22 @@ def _without_outages(empty: Array, n_rows: int, last: bool) -> Array:
     return np.concatenate([empty[:0], *spacing])
 
 
-def data_rows(
+def keep_data_rows(
     cells: Cells, layout: Layout, options: ReadOptions, last: bool, notes: list[str]
 ) -> Cells:
-    """Leave out blank and dropped rows, repeats of the header and, at the end, footnotes."""
+    """Return the cells without blank rows, dropped rows and repeats of the header.
+
+    If this is the `last` piece of the file, footnotes go too.
+    """
     keep = ~np.isin(cells.rows, options.drop_rows)
     if not all(pa.types.is_string(column.type) for column in cells.columns):
         return cells.take(keep)  # Arrow found numbers in every row.
-    empty = _rows_where(cells, lambda _: "")
-    keep[_without_outages(empty, len(keep), last) if options.known.keeps_empty_rows else empty] = (
-        False
-    )
+    empty = _rows_equal_to(cells, [""] * len(cells.columns))
+    if options.known.keeps_empty_rows:
+        empty = _without_outages(empty, len(keep), last)
+    keep[empty] = False
     if layout.header is not None and len(layout.header) > 1:
-        repeats = _rows_where(cells, layout.header.__getitem__)
+        repeats = _rows_equal_to(cells, layout.header)
         repeats = repeats[keep[repeats] & ~np.isin(cells.rows[repeats], options.keep_rows)]
         if len(repeats) and not all(map(is_number, filter(None, layout.header))):
             keep[repeats] = False
@@ -132,7 +159,7 @@ def data_rows(
                 f"Skipped {rows_numbered(cells.rows[repeats].tolist())}, where the header is "
                 f"repeated ({Option('keep_rows')})."
             )
-    if last and len(cells.columns) > 1 and (footnotes := _footnotes(cells, keep, options)):
+    if last and len(cells.columns) > 1 and (footnotes := _find_footnotes(cells, keep, options)):
         keep[footnotes] = False
         texts = (cells.text(footnotes[0], j) for j in range(len(cells.columns)))
         what = f"{rows_numbered(cells.rows[footnotes].tolist())} below the table"

@@ -16,14 +16,13 @@ import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
-from karhunen._files.reading.parsing.body import Strings, as_mask, blanked
+from karhunen._files.reading.parsing.body import Strings, as_mask, blank_cells, without_missing
 from karhunen._files.reading.parsing.layout import check_named_columns
-from karhunen._files.reading.parsing.notation import Table, bad_cell, settled, shared_decimal
-from karhunen._files.reading.parsing.numbers import Numbers, given_decimal, without_missing
-from karhunen._files.reading.parsing.recoding import own_options
+from karhunen._files.reading.parsing.numbers import Numbers, Table, given_decimal, shared_decimal
+from karhunen._files.reading.parsing.recoding import options_by_column
 from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
-from karhunen._messages import Option, listed, quoted
+from karhunen._messages import Option, listing, quoted
 from karhunen._roles.dashes import DASHES, may_be_zeros, tallies
 from karhunen._roles.headings import names_identifiers
 from karhunen._sources.arrays import Array
@@ -51,6 +50,8 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[:.\d]*(?P<zone> ?(Z|[+-]\d\d:?
 
 @dataclass
 class Column:
+    """A column once it is read, with how it was written and the remarks to be made on it."""
+
     position: int
     name: str
     values: Any
@@ -71,7 +72,7 @@ def clean_text(text: Strings, options: ReadOptions, seen: set[str]) -> Strings:
     """Strip the cells, and give one spelling to those that differ only invisibly."""
     text = without_missing(text, NEVER_A_CATEGORY, seen)
     if options.na:
-        text = blanked(text, as_mask(pc.is_in(text, pa.array(options.na))))
+        text = blank_cells(text, as_mask(pc.is_in(text, pa.array(options.na))))
     if pc.all(pc.string_is_ascii(text)).as_py() is False:
         levels = pc.unique(text).drop_null()
         tidy = [unicodedata.normalize("NFC", x).replace("\xa0", " ") for x in levels.to_pylist()]
@@ -79,12 +80,13 @@ def clean_text(text: Strings, options: ReadOptions, seen: set[str]) -> Strings:
     return text
 
 
-def _one_spelling(text: Strings, remarks: list[str]) -> Strings:
+def _merge_spellings(text: Strings, remarks: list[str]) -> Strings:
     """Merge categories that differ only as a word processor changes quotes and dashes."""
     if pc.all(pc.string_is_ascii(text)).as_py() is not False:
         return text
     levels = pc.unique(text).drop_null()
-    written, first = levels.to_pylist(), dict[str, str]()
+    written = levels.to_pylist()
+    first: dict[str, str] = {}
     merged = [first.setdefault(level.translate(_TYPED), level) for level in written]
     if merged == written:
         return text
@@ -95,25 +97,27 @@ def _one_spelling(text: Strings, remarks: list[str]) -> Strings:
 
 
 def _shared_unit(text: Strings) -> str | None:
+    """Return the unit, such as kg, if the first cell is a number with one and all end in it."""
     first = pc.first(text).as_py() if len(text) else None
     if not (match := re.fullmatch(r"-?[0-9][0-9.,]* ?([^\s\d.,:/-]\S*)", first or "")):
         return None
     return match[1] if pc.all(pc.ends_with(text, match[1])).as_py() else None
 
 
-def _textual(table: Table, j: int, remarks: list[str]) -> Column:
+def _text_column(table: Table, j: int, remarks: list[str]) -> Column:
+    """Return column `j`, which does not hold numbers, as dates or else as tidied text."""
     name, options = table.layout.names[j], table.options
     column = Column(j, name, None, remarks=remarks)
     text = clean_text(table.cells.columns[j], options, column.missing)
     if options.kind_of(name) in ("words", "answers"):
-        text = _one_spelling(text, remarks)
+        text = _merge_spellings(text, remarks)
     elif not options.is_text(name):
         spellings: set[str] = set()
         known = without_missing(text, MISSING, spellings)
-        if (dates := read_dates(known.to_pandas(), options, remarks)) is not None:
+        if (dates := _read_dates(known.to_pandas(), options, remarks)) is not None:
             missing = column.missing | spellings
             return replace(column, values=dates[0], missing=missing, date_format=dates[1])
-        text = _one_spelling(text, remarks)
+        text = _merge_spellings(text, remarks)
         if (unit := _shared_unit(known)) is not None:
             remarks.append(
                 f"each number ends in {quoted(unit)} and so is text; remove that to analyse it"
@@ -139,22 +143,17 @@ def _are_section_numbers(table: Table, j: int, numbers: Numbers) -> bool:
 
 
 def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
-    """Return the remarks on a column that is text, or None for one that should be numbers."""
+    """Return the remarks on why column `j` is text, or None if it should be read as numbers."""
     if table.options.is_numeric(name := table.layout.names[j]):
         return None
     if table.options.kind_of(name) == "label":  # As a number, 1.10 would be 1.1.
         is_whole = numbers.is_plain and numbers.values.dtype.kind == "i"
         return None if is_whole else []
+    flag = Option("numeric")
     if numbers.bad is None and _are_section_numbers(table, j, numbers):
-        return [
-            "numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text "
-            f"({Option('numeric')})"
-        ]
+        return [f"numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text ({flag})"]
     if numbers.is_code:
-        return [
-            "leading zeros or long runs of digits mark identifiers, kept as text "
-            f"({Option('numeric')})"
-        ]
+        return [f"leading zeros or long runs of digits mark identifiers, kept as text ({flag})"]
     if numbers.bad is None:
         return None
     values = numbers.values[np.isfinite(numbers.values)]
@@ -172,49 +171,43 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
     # Levels such as 1, 2 and 3+: each is common, which a slip is not.
     graded = whole and len(levels) + len(words) <= 8 and pc.min(words).as_py() >= 3
     if few or (graded and 10 * n_words >= len(values) + n_words):
-        return [
-            f"numbers are mixed with words, so all are kept as text ({Option('numeric')}, "
-            f"{Option('na')})"
-        ]
+        return [f"numbers are mixed with words, so all are kept as text ({flag}, {Option('na')})"]
     return None
 
 
 def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
-    """Return the columns, without those that have neither a name nor a value.
+    """Read each column as numbers, dates or text, and skip any with neither name nor value.
 
     `labels` are known not to be numbers.
     """
     layout, options = table.layout, table.options
     check_named_columns(layout.names, table.name, options)
-    forced = {
-        j for j, name in enumerate(layout.names) if options.holds_words(name) or name in labels
-    }
-    row_names = layout.header is not None and layout.is_unnamed(0)
-    if row_names and not options.is_numeric(layout.names[0]):
+    forced = {j for j, x in enumerate(layout.names) if options.holds_words(x) or x in labels}
+    has_row_names = layout.header is not None and layout.is_unnamed(0)
+    if has_row_names and not options.is_numeric(layout.names[0]):
         forced.add(0)
     cells = table.cells.columns
-    used = [
-        j
-        for j in range(len(cells))
-        if j in table.converted or not (layout.is_unnamed(j) and is_blank(cells[j]))
-    ]
+    unnamed = (j for j in range(len(cells)) if j not in table.converted and layout.is_unnamed(j))
+    empty = {j for j in unnamed if is_blank(cells[j])}
+    used = [j for j in range(len(cells)) if j not in empty]
     candidates = [j for j in used if j not in forced]
-    readings = dict(zip(candidates, _each(table.numbers, candidates, table), strict=True))
+    results = _map_columns(table.read_column, candidates, table)
+    readings = dict(zip(candidates, results, strict=True))
     texts: dict[int, list[str]] = {j: [] for j in forced}
     for j, numbers in readings.items():
         if (remarks := _why_text(table, j, numbers)) is not None:
             texts[j] = remarks
-    decimal = shared_decimal([numbers for j, numbers in readings.items() if j not in texts])
+    decimal = shared_decimal(numbers.decimal for j, numbers in readings.items() if j not in texts)
 
     def finish(j: int) -> Column:
         if j in texts:
-            return _textual(table, j, texts[j])
-        return _numeric(table, j, readings[j], decimal)
+            return _text_column(table, j, texts[j])
+        return _numeric_column(table, j, readings[j], decimal)
 
-    return _each(finish, used, table)
+    return _map_columns(finish, used, table)
 
 
-def _each(function: Callable[[int], T], positions: list[int], table: Table) -> list[T]:
+def _map_columns(function: Callable[[int], T], positions: list[int], table: Table) -> list[T]:
     """Call a function for each column, on threads if they are long. The first error comes first."""
     if len(table.cells.rows) < 10_000:
         return [function(j) for j in positions]
@@ -223,36 +216,27 @@ def _each(function: Callable[[int], T], positions: list[int], table: Table) -> l
 
 
 def is_blank(cells: Strings) -> bool:
+    """Whether a column holds nothing but nulls and white space."""
     if cells.null_count == len(cells):
         return True
-    return (
-        not (cells[0].as_py() or "").strip() and not pc.max(pc.utf8_trim_whitespace(cells)).as_py()
-    )
+    first = (cells[0].as_py() or "").strip()
+    return not first and not pc.max(pc.utf8_trim_whitespace(cells)).as_py()
 
 
-def _numeric(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Column:
+def _numeric_column(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Column:
+    """Return column `j` as numbers, or as dates if its name and its values say so."""
     name = table.layout.names[j]
-    numbers = settled(table, j, numbers, decimal)
-    if numbers.bad is not None:
-        raise bad_cell(table, j, numbers)
+    numbers = table.settle(j, numbers, decimal)
     values, remarks = numbers.values, numbers.remarks
     if numbers.decimal == "," and given_decimal(table.options) is None:
         remarks.insert(0, f"the decimal mark is a comma ({Option('decimal')})")
     if not table.options.is_numeric(name):
-        dates = dates_from_numbers(name, values, remarks)
+        dates = _dates_from_numbers(name, values, remarks)
         values = values if dates is None else dates
     # A doubt that was neither settled nor refused is read with a point.
-    decimal = numbers.decimal or (None if numbers.doubtful is None else ".")
-    return Column(
-        j,
-        name,
-        values,
-        decimal,
-        numbers.missing,
-        remarks,
-        numbers.symbol,
-        numbers.doubtful is not None,
-    )
+    is_assumed = numbers.doubtful is not None
+    decimal = numbers.decimal or ("." if is_assumed else None)
+    return Column(j, name, values, decimal, numbers.missing, remarks, numbers.symbol, is_assumed)
 
 
 def notes_on_columns(columns: list[Column], options: ReadOptions) -> list[str]:
@@ -263,38 +247,37 @@ def notes_on_columns(columns: list[Column], options: ReadOptions) -> list[str]:
             concerned[remark].append(column.name)
     notes = [f"In {columns_named(names)}, {remark}." for remark, names in concerned.items()]
     if spellings := sorted({each for c in columns for each in c.missing}.difference(options.na)):
-        notes.append(f"Read {listed(map(quoted, spellings), 8)} as missing ({Option('text')}).")
-    dashed, dashes = dashed_numbers(columns, options), sorted(DASHES.intersection(spellings))
-    if may_be_zeros(list(dashed.values())):
+        notes.append(f"Read {listing(spellings, 8)} as missing ({Option('text')}).")
+    if may_be_zeros(list(_dashed_columns(columns, options).values())):
+        dashes = sorted(DASHES.intersection(spellings))
         notes.append(f"If a dash means none, have it read as zero with {Option('zero', dashes)}.")
     return notes
 
 
-def dashed_numbers(columns: list[Column], options: ReadOptions) -> dict[str, Array]:
+def _dashed_columns(columns: list[Column], options: ReadOptions) -> dict[str, Array]:
     """Return the columns of numbers in which a dash was read as missing, though nobody said so."""
     dashed = [column for column in columns if column.is_numeric and column.missing & DASHES]
-    own = own_options([column.name for column in columns], options) if dashed else {}
-    return {x.name: x.values for x in dashed if DASHES.isdisjoint(own.get(x.name, options).na)}
+    coded = options_by_column([column.name for column in columns], options) if dashed else {}
+    return {x.name: x.values for x in dashed if DASHES.isdisjoint(coded.get(x.name, options).na)}
 
 
 def zero_dashes(columns: list[Column], options: ReadOptions) -> dict[str, tuple[str, ...]]:
     """Return the columns whose dashes plainly mean none, unless the user or a model has a say."""
     if options.zero or options.known.digest or options.known.column_zero:
         return {}
-    names = tallies(dashed_numbers(columns, options))
+    names = tallies(_dashed_columns(columns, options))
     return {x.name: tuple(sorted(x.missing & DASHES)) for x in columns if x.name in names}
 
 
 def conventions_in(table: Table, columns: list[Column]) -> Conventions:
-    """Return how these cells were found to be written."""
+    """Return how the columns were written: their separator, marks, units and form of dates."""
     numbers = [column for column in columns if column.is_numeric]
-    marks = {column.decimal for column in numbers} - {None}
     words = [x.name for x in columns if not x.is_numeric and kind_of(x.values) != "date"]
     return Conventions(
         kinds=dict.fromkeys(words, "words"),
         units={column.name: column.symbol for column in numbers if column.symbol},
         separator=table.sep,
-        decimal=given_decimal(table.options) or (marks.pop() if len(marks) == 1 else None),
+        decimal=given_decimal(table.options) or shared_decimal(x.decimal for x in numbers),
         is_decimal_assumed=any(column.is_decimal_assumed for column in numbers),
         date_format=next(filter(None, (column.date_format for column in columns)), None),
     )
@@ -303,7 +286,8 @@ def conventions_in(table: Table, columns: list[Column]) -> Conventions:
 # Columns of dates. PCA uses them only as labels, so a doubtful one stays text, with a note.
 
 
-def _formats(cell: str) -> Iterator[str]:
+def _date_formats(cell: str) -> Iterator[str]:
+    """Yield the formats of date, with any time of day, that a cell could be written in."""
     if _ISO.fullmatch(cell):
         yield "ISO8601"
         return
@@ -314,7 +298,8 @@ def _formats(cell: str) -> Iterator[str]:
             yield from (each.replace("-", match["mark"]) + time for each in formats)
 
 
-def _parsed(text: pd.Series, form: str, zoned: bool) -> pd.Series | None:
+def _parse_dates(text: pd.Series, form: str, zoned: bool) -> pd.Series | None:
+    """Return text as dates in this format, or None if any cell does not fit it."""
     try:
         dates = pd.to_datetime(text, format=form, utc=zoned)
     except (ValueError, OverflowError):
@@ -333,18 +318,19 @@ def _in_own_zones(instants: pd.Series, text: pd.Series) -> pd.Series:
     return pd.concat(parts).reindex(text.index)
 
 
-def read_dates(
+def _read_dates(
     text: pd.Series, options: ReadOptions, remarks: list[str]
 ) -> tuple[pd.Series, str | None] | None:
     """Return the dates and their format, unless it is ISO's, if every cell is one or is missing."""
     first = text.first_valid_index()
     if first is None:
         return None
-    if (form := options.date_format) and (dates := _parsed(text, form, "%z" in form)) is not None:
+    form = options.date_format
+    if form and (dates := _parse_dates(text, form, "%z" in form)) is not None:
         return dates, form
     iso = _ISO.fullmatch(text[first])
-    forms = list(_formats(text[first]))
-    readings = {form: _parsed(text, form, bool(iso and iso["zone"])) for form in forms}
+    forms = list(_date_formats(text[first]))
+    readings = {form: _parse_dates(text, form, bool(iso and iso["zone"])) for form in forms}
     fitting = [(form, dates) for form, dates in readings.items() if dates is not None]
     if not fitting:
         if forms:
@@ -364,7 +350,7 @@ def read_dates(
     return dates, None if iso else form
 
 
-def dates_from_numbers(name: str, values: Array, remarks: list[str]) -> pd.Series | None:
+def _dates_from_numbers(name: str, values: Array, remarks: list[str]) -> pd.Series | None:
     """Return the dates, if a column called "date" holds day numbers or numbers like 20240131."""
     if not _DATE_NAME.search(name) or not len(known := values[~np.isnan(values)]):
         return None
@@ -372,7 +358,7 @@ def dates_from_numbers(name: str, values: Array, remarks: list[str]) -> pd.Serie
         remarks.append(f"the numbers are a spreadsheet's dates ({Option('numeric')})")
         return pd.Series(pd.to_datetime(values, unit="D", origin="1899-12-30")).dt.round("s")
     if known.min() >= 1800_00_00 and known.max() < 2200_00_00 and (known % 1 == 0).all():
-        dates = _parsed(pd.Series(values).astype("Int64").astype("string"), "%Y%m%d", False)
+        dates = _parse_dates(pd.Series(values).astype("Int64").astype("string"), "%Y%m%d", False)
         if dates is not None:
             remarks.append(f"the numbers are dates written as %Y%m%d ({Option('numeric')})")
         return dates

@@ -1,31 +1,29 @@
-"""One column of text to numbers, in whichever notation it is written."""
+"""Text to numbers in whichever notation it is written: a column alone, and within its table."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.body import Strings, as_mask, blanked
-from karhunen._files.reading.parsing.spellings import (
-    EITHER_WAY,
-    LOOKALIKES,
-    MISSING,
-    OTHER_MARK,
-    SYMBOLS,
-    is_missing,
-    is_number,
-    number_pattern,
-    rough_value,
-)
-from karhunen._messages import Option
+from karhunen._files.reading.parsing import body, spellings
+from karhunen._files.reading.parsing.body import Strings, as_mask, matches
+from karhunen._files.reading.parsing.layout import Layout
+from karhunen._files.reading.parsing.recoding import blank_codes, options_by_column
+from karhunen._files.reading.parsing.spellings import EITHER_WAY, MISSING, OTHER_MARK, SYMBOLS
+from karhunen._files.reading.wording import cell_place
+from karhunen._messages import Option, quoted
 from karhunen._sources.arrays import Array
+from karhunen.errors import FileError
 
-_PLAIN = {mark: re.compile(number_pattern(mark, "")) for mark in ".,"}
+_PLAIN = {mark: re.compile(spellings.number_pattern(mark, "")) for mark in ".,"}
 _EITHER_WAY = re.compile(EITHER_WAY)
 _WHOLE = re.compile("-?[0-9]+")
+_HUNDREDS = r"^\s*-?[0-9]{3}\s*$"
 _GLANCE = 16
 _MULTIPLES = {"K": 3, "M": 6, "B": 9, "T": 12}
 
@@ -50,13 +48,17 @@ class Numbers:
 
     @property
     def is_plain(self) -> bool:
+        """Whether every cell is a number or missing, with nothing to doubt or remark on."""
         return self.bad is None and self.doubtful is None and not (self.is_code or self.remarks)
 
 
 def _cast(text: Strings, kind: pa.DataType) -> Array | None:
-    """Convert chunk by chunk into one array, which saves a copy. Whole numbers with gaps become
-    floats."""
-    values, start = np.empty(len(text), float if text.null_count else kind.to_pandas_dtype()), 0
+    """Return text as numbers of this type, with NaN for gaps; None if a cell does not fit.
+
+    Converting chunk by chunk into one array saves a copy.
+    """
+    values = np.empty(len(text), float if text.null_count else kind.to_pandas_dtype())
+    start = 0
     try:
         for chunk in getattr(text, "chunks", [text]):
             values[start : start + len(chunk)] = chunk.cast(kind).to_numpy(zero_copy_only=False)
@@ -66,29 +68,15 @@ def _cast(text: Strings, kind: pa.DataType) -> Array | None:
     return values
 
 
-def _matches(text: Strings, pattern: str) -> Array:
-    return as_mask(pc.match_substring_regex(text, pattern))
+def _read_plain(text: Strings, decimal: str | None) -> Numbers | None:
+    """Read a column of plain numbers by one cast, or return None if it holds anything else.
 
-
-def without_missing(text: Strings, spellings: frozenset[str], seen: set[str]) -> Strings:
-    """Strip the cells, and blank those that spell "missing"; add the spellings met to `seen`."""
-    text = pc.utf8_trim_whitespace(text)
-    absent = pc.is_in(pc.ascii_lower(text), pa.array(["", *spellings], pa.string()))
-    if not pc.any(absent).as_py():
-        return text
-    seen.update(filter(None, pc.unique(text.filter(absent)).to_pylist()))
-    return blanked(text, as_mask(absent))
-
-
-def _plain(text: Strings, decimal: str | None) -> Numbers | None:
-    """Read a column of plain numbers by one cast, or return None. A cast that fails is slow, so
-    the first cells decide whether to try."""
+    A cast that fails is slow, so the first cells decide whether to try.
+    """
     glance = [cell for cell in text[:_GLANCE].to_pylist() if cell is not None]
     if all(map(_WHOLE.fullmatch, glance)) and (values := _cast(text, pa.int64())) is not None:
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
-        if (
-            values.dtype.kind == "f" and (np.abs(values) >= 2**53).any()
-        ):  # Gaps made floats of them.
+        if values.dtype.kind == "f" and (np.abs(values) >= 2**53).any():  # Gaps made them floats.
             return Numbers(values, is_code=True, remarks=["digits after the 15th are lost"])
         return None if pc.any(padded).as_py() else Numbers(values)
     mark = decimal or ("," if any("," in cell for cell in glance) else ".")
@@ -104,38 +92,38 @@ def _plain(text: Strings, decimal: str | None) -> Numbers | None:
     marked = as_mask(pc.match_substring(text, mark))
     if not marked.any():
         return None
-    if decimal or (marked & ~_matches(text, EITHER_WAY)).any():
+    if decimal or (marked & ~matches(text, EITHER_WAY)).any():
         return Numbers(values, decimal=mark)
     return Numbers(values, doubtful=int(marked.argmax()))
 
 
-def _undressed(text: Strings, result: Numbers) -> tuple[Strings, Array | None]:
-    """Rewrite signs as plain ones, and take off the commonest symbol; return where that was."""
+def _strip_symbols(text: Strings, result: Numbers) -> tuple[Strings, Array | None]:
+    """Return text with plain signs and without its commonest symbol, and which cells had that."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
-        for written, plain in LOOKALIKES.items():
+        for written, plain in spellings.LOOKALIKES.items():
             text = pc.replace_substring(text, written, plain)
-    carries, remarks = None, result.remarks
-    if _matches(text, f"[{SYMBOLS}]").any():
-        found = {symbol: as_mask(pc.match_substring(text, symbol)) for symbol in SYMBOLS}
-        symbol = max(found, key=lambda each: found[each].sum())
-        carries, result.symbol = found[symbol], symbol
+    carries = None
+    if matches(text, f"[{SYMBOLS}]").any():
+        has_symbol = {symbol: as_mask(pc.match_substring(text, symbol)) for symbol in SYMBOLS}
+        symbol = max(has_symbol, key=lambda each: has_symbol[each].sum())
+        carries, result.symbol = has_symbol[symbol], symbol
         text = pc.replace_substring_regex(text, f"^([-+(]?)[{symbol}] *", r"\1")
         text = pc.replace_substring_regex(text, rf" *[{symbol}](\)?)$", r"\1")
-        remarks.append(
+        result.remarks.append(
             f"the sign {symbol} is dropped, and the numbers are as written ({Option('text')})"
         )
     for pattern, form in ((r"^\(([0-9.,][0-9.,' ]*)\)$", "(1)"), (r"^([0-9.,][0-9.,' ]*)-$", "1-")):
-        if _matches(text, pattern).any():
+        if matches(text, pattern).any():
             text = pc.replace_substring_regex(text, pattern, r"-\1")
-            remarks.append(f"numbers written as {form} are negative ({Option('text')})")
+            result.remarks.append(f"numbers written as {form} are negative ({Option('text')})")
     return text, carries
 
 
-def _without_multiples(text: Strings, result: Numbers) -> Strings:
+def _expand_multiples(text: Strings, result: Numbers) -> Strings:
     """Write 1.5K and 2M as powers of ten. One letter throughout may as well be a unit."""
-    found = {letter: _matches(text, rf"^[-+$€£]?[0-9][0-9.,]*{letter}$") for letter in _MULTIPLES}
-    has_fractions = _matches(text, r"[0-9]\.[0-9]+[KMBT]$").any()
-    if has_fractions and sum(each.any() for each in found.values()) > 1:
+    suffixed = {letter: matches(text, rf"^[-+$€£]?[0-9][0-9.,]*{letter}$") for letter in _MULTIPLES}
+    has_fractions = matches(text, r"[0-9]\.[0-9]+[KMBT]$").any()
+    if has_fractions and sum(each.any() for each in suffixed.values()) > 1:
         for letter, power in _MULTIPLES.items():
             text = pc.replace_substring_regex(text, rf"([0-9]){letter}$", rf"\1e{power}")
         result.remarks.append(
@@ -144,25 +132,25 @@ def _without_multiples(text: Strings, result: Numbers) -> Strings:
     return text
 
 
-def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbers:
+def _read_formatted(text: Strings, decimal: str | None, thousands: str | None) -> Numbers:
     """Read a column that has thousands marks, symbols, accountants' signs or bad cells."""
     present = as_mask(pc.is_valid(text))
-    if not _matches(text, r"^[^\pL]*[0-9０-９]|^[+-]?(?i:inf)").any():
+    if not matches(text, r"^[^\pL]*[0-9０-９]|^[+-]?(?i:inf)").any():
         return Numbers(np.full(len(text), np.nan), present if present.any() else None)
     result = Numbers(np.empty(0))
-    digits = _matches(text, "^[0-9]+$")
-    result.is_code = bool((digits == present).all() and _matches(text, "^0.|^.{19}").any())
-    text, carries = _undressed(_without_multiples(text, result), result)
-    valid = {mark: _matches(text, number_pattern(mark, thousands)) for mark in ".,"}
+    digits = matches(text, "^[0-9]+$")
+    result.is_code = bool((digits == present).all() and matches(text, "^0.|^.{19}").any())
+    text, carries = _strip_symbols(_expand_multiples(text, result), result)
+    valid = {mark: matches(text, spellings.number_pattern(mark, thousands)) for mark in ".,"}
     votes = {mark: int((valid[mark] & ~valid[OTHER_MARK[mark]]).sum()) for mark in ".,"}
     mark = decimal or max(votes, key=votes.__getitem__)
-    either = _matches(text, EITHER_WAY)
+    either = matches(text, EITHER_WAY)
     if decimal or votes[mark]:
         result.decimal = mark
     elif either.any():
         result.doubtful = int(either.argmax())
     good = valid[mark]
-    text = blanked(text, ~good)
+    text = body.blank_cells(text, ~good)
     for group in OTHER_MARK[mark] + " '":
         if pc.any(pc.match_substring(text, group)).as_py():
             text = pc.replace_substring(text, group, "")
@@ -182,51 +170,41 @@ def _dressed(text: Strings, decimal: str | None, thousands: str | None) -> Numbe
     return result
 
 
-def _only_words(text: Strings, options: ReadOptions) -> bool:
+def _has_only_words(text: Strings, options: ReadOptions) -> bool:
     """Whether every cell starts with a letter: a quick way to pass over a column of labels."""
     first = text[0].as_py() if len(text) else None
-    if not first or not first[0].isalpha() or is_missing(first.strip(), options.na):
+    if not first or not first[0].isalpha() or spellings.is_missing(first.strip(), options.na):
         return False
     ends = pc.min_max(text).as_py()
-    return not is_number(first.strip()) and ends["min"] >= "A" and ends["max"] < "{"
+    return not spellings.is_number(first.strip()) and ends["min"] >= "A" and ends["max"] < "{"
 
 
 def given_decimal(options: ReadOptions) -> str | None:
+    """Return the decimal mark that the user gave, or implied by the mark of thousands."""
     return options.decimal or OTHER_MARK.get(options.thousands or "")
 
 
-def blank_codes(values: Array, options: ReadOptions) -> Array:
-    """Blank the numbers that `--na` names, however they are written: -999 is also -999.0."""
-    codes = [code for code in map(rough_value, options.na) if not np.isnan(code)]
-    if codes and values.dtype.kind == "f":
-        codes = list(np.array(codes, values.dtype))
-    if codes and (coded := np.isin(values, codes)).any():
-        return np.where(coded, np.nan, values)
-    return values
-
-
-def read_numbers(
+def _read_numbers(
     text: Strings, stored: Array | None, options: ReadOptions, decimal: str | None
 ) -> Numbers:
-    """Read a column with this decimal mark, or with the one that its cells show.
+    """Read a column of text as numbers, with this decimal mark or the one that its cells show.
 
     `stored` holds the cells that are numbers already, to which no notation applies.
     """
     is_zero = None
     if options.zero:
-        is_zero = as_mask(
-            pc.is_in(pc.utf8_trim_whitespace(text), pa.array(options.zero, text.type))
-        )
-        text = blanked(text, is_zero)
+        zeros = pa.array(options.zero, text.type)
+        is_zero = as_mask(pc.is_in(pc.utf8_trim_whitespace(text), zeros))
+        text = body.blank_cells(text, is_zero)
     if stored is not None:
-        text = blanked(text, ~np.isnan(stored))
-    elif not options.numeric and _only_words(text, options):
+        text = body.blank_cells(text, ~np.isnan(stored))
+    elif not options.numeric and _has_only_words(text, options):
         return Numbers(np.full(len(text), np.nan), as_mask(pc.is_valid(text)))
     seen: set[str] = set()
-    result = None if options.na else _plain(text, decimal)
+    result = None if options.na else _read_plain(text, decimal)
     if result is None:
-        text = without_missing(text, MISSING | {each.lower() for each in options.na}, seen)
-        result = _plain(text, decimal) or _dressed(text, decimal, options.thousands)
+        text = body.without_missing(text, MISSING | {each.lower() for each in options.na}, seen)
+        result = _read_plain(text, decimal) or _read_formatted(text, decimal, options.thousands)
     result.missing = seen
     if stored is not None:
         values = np.where(np.isnan(stored), result.values, stored)
@@ -237,3 +215,159 @@ def read_numbers(
         result.values = np.where(is_zero, 0, result.values)
     result.values = blank_codes(result.values, options)
     return result
+
+
+# The decimal mark of a whole table, which settles the columns whose own cells cannot.
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells of a file or of a piece of one, with what is needed to read and name them."""
+
+    name: str
+    layout: Layout
+    cells: body.Cells
+    options: ReadOptions
+    sep: str | None = None
+    converted: dict[int, Numbers] = field(default_factory=dict)
+    """The columns that are numbers already, and whose text is gone."""
+
+    def read_together(self, positions: list[int], decimal: str | None) -> Numbers | None:
+        """Read several columns as numbers in one go, a row of the result each.
+
+        Return None if anything in them calls for a closer look.
+        """
+        columns = [self.cells.columns[j] for j in positions]
+        if not pa.types.is_string(columns[0].type):
+            return Numbers(blank_codes(_stack_columns(columns), self.options))
+        if any(self.layout.names[j] in self.options.known.column_zero for j in positions):
+            return None
+        text = body.end_to_end(columns)
+        text = text.combine_chunks() if len(positions) > 200 else text
+        decimal = given_decimal(self.options) or decimal
+        numbers = _read_numbers(text, None, self.options, decimal)
+        numbers.values = numbers.values.reshape(len(positions), len(self.cells.rows))
+        return numbers if numbers.is_plain and numbers.decimal in (None, decimal or ".") else None
+
+    def read_column(self, j: int, decimal: str | None = None) -> Numbers:
+        """Read column `j` as numbers: with the user's decimal mark, or this one, or its own."""
+        if j in self.converted:
+            return self.converted[j]
+        mark = given_decimal(self.options) or decimal
+        options = self._column_options.get(self.layout.names[j], self.options)
+        if zero := self.options.known.column_zero.get(self.layout.names[j]):
+            options = replace(options, zero=tuple(x for x in zero if x not in options.na))
+        return _read_numbers(self.cells.columns[j], self.cells.stored.get(j), options, mark)
+
+    def settle(self, j: int, column: Numbers, decimal: str | None) -> Numbers:
+        """Return column `j` with cells such as 1,234 decided by the table's decimal mark.
+
+        Refuse it if a cell stays ambiguous, or is not a number.
+        """
+        if (i := column.doubtful) is not None:
+            known = self.options.known
+            text = self.cells.columns[j]
+            decimal = decimal or (known.decimal if known.separator == self.sep else None)
+            if decimal is None and self.commas_group_thousands:
+                decimal = "."
+            if decimal is not None:
+                column = self.read_column(j, decimal)
+            elif known.decimal == "," or matches(text, ",").any():
+                raise _ambiguous_error(self, i, j)
+            elif self.sep == ";" or (self.sep != "," and matches(text, _HUNDREDS).any()):
+                # Semicolons come from countries that group by points, as does 845 beside 1.234.
+                raise _ambiguous_error(self, i, j)
+        if given_decimal(self.options) is None:
+            _check_lone_group(self, j, column)
+        if column.bad is not None:
+            raise _bad_cell_error(self, j, np.flatnonzero(column.bad).tolist())
+        return column
+
+    @cached_property
+    def _column_options(self) -> dict[Hashable, ReadOptions]:
+        return options_by_column(self.layout.names, self.options)
+
+    @cached_property
+    def commas_group_thousands(self) -> bool:
+        """Whether some column has 1,395 beside 869, which is nearer to it than to 1.395."""
+        if self.sep == ";" or self.options.known.decimal == ",":
+            return False
+        return any(_suits_thousands(x) for x in self.cells.columns if pa.types.is_string(x.type))
+
+    def place(self, i: int, j: int) -> str:
+        """Return the file, row, column and text of a cell, to begin a message."""
+        where = cell_place(self.name, self.cells.rows[i], self.layout.names[j])
+        return f"{where}: {quoted(self.cells.text(i, j))}"
+
+
+def _suits_thousands(text: Strings) -> bool:
+    """Whether a column's cells such as 1,395 are nearer to its others if read as thousands."""
+    marked = pc.utf8_trim_whitespace(text.filter(matches(text, r"^\s*[1-9]\d{0,2},\d{3}\s*$")))
+    bare = pc.utf8_trim_whitespace(text.filter(matches(text, r"^\s*[1-9]\d{0,2}\s*$")))
+    if not (len(marked) and len(bare)):
+        return False
+    least = pc.min(pc.replace_substring(marked, ",", ".").cast("double")).as_py()
+    return bool(np.median(bare.cast("double").to_numpy()) > 1000**0.5 * least)
+
+
+def _stack_columns(columns: list["pa.ChunkedArray"]) -> Array:
+    """Return Arrow's columns of numbers as the rows of one array."""
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.float64(), safe=False) for column in columns]
+    values: Array = pa.chunked_array([c for column in columns for c in column.chunks]).to_numpy()
+    return values.reshape(len(columns), len(columns[0]))
+
+
+def shared_decimal(shown: Iterable[str | None]) -> str | None:
+    """Return the decimal mark, if all the columns that show one agree."""
+    marks = set(shown) - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _ambiguous_error(table: Table, i: int, j: int) -> FileError:
+    mark = "," if "," in table.cells.text(i, j) else "."
+    return FileError(
+        f"{table.place(i, j)} is ambiguous: the {'comma' if mark == ',' else 'point'} may mark "
+        f"decimals or thousands. Pass {Option('decimal', mark)} or {Option('thousands', mark)} to "
+        "say which."
+    )
+
+
+def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
+    """Refuse a single 1,234 among numbers like 1.2, which is more likely a slip of the finger."""
+    if not any("thousands" in remark for remark in column.remarks) or column.decimal is None:
+        return
+    grouped = as_mask(pc.match_substring(table.cells.columns[j], OTHER_MARK[column.decimal]))
+    if j in table.cells.stored:
+        grouped &= np.isnan(table.cells.stored[j])
+    if grouped.sum() == 1:
+        i = int(grouped.argmax())
+        others = np.abs(column.values[~grouped & ~np.isnan(column.values)])
+        if len(others) and 10 * others.max() < abs(column.values[i]) < 1e6:
+            raise FileError(
+                f"{table.place(i, j)} is ambiguous: it is the only cell with that mark, and the "
+                f"others are far smaller. Correct it, or pass "
+                f"{Option('thousands', OTHER_MARK[column.decimal])} if the mark separates "
+                "thousands."
+            )
+
+
+def _bad_cell_error(table: Table, j: int, positions: list[int]) -> FileError:
+    """Return the error for the cells at these positions in column `j`, which are not numbers."""
+    i, row = positions[0], table.cells.rows[positions[0]]
+    texts = pc.unique(table.cells.columns[j].take(positions))[:4].to_pylist()
+    texts = list(dict.fromkeys(each.strip() for each in texts))
+    more = f", nor are {len(positions) - 1:,} more in the column" if len(positions) > 2 else ""
+    if len(positions) == 2:
+        more = f", nor is the cell in row {table.cells.rows[positions[1]]}"
+    has_digits = any(character.isdigit() for character in table.cells.text(i, j))
+    alone = _read_numbers(table.cells.columns[j][i : i + 1], None, ReadOptions(), None)
+    notation = " written like the others" if has_digits and alone.bad is None else ""
+    message = (
+        f"{table.place(i, j)} is not a number{notation}{more}. Correct the cell, or treat it as "
+        f"missing with {Option('na', texts[:3])}. If the column holds labels or "
+        f"categories, pass {Option('text', table.layout.names[j])}."
+    )
+    if table.layout.header is None and row == table.layout.start:
+        message += f" If the row holds the column names, pass {Option('header', row)}."
+    return FileError(message)

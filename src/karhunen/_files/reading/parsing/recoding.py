@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.parsing.numbers import blank_codes
-from karhunen._files.reading.parsing.spellings import is_missing
+from karhunen._files.reading.parsing.spellings import is_missing, rough_value
 from karhunen._messages import Option, listing, quoted
+from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, MEASURED, attach
 from karhunen._tables.categories import folded
 from karhunen._tables.kinds import kind_of
@@ -17,36 +17,47 @@ from karhunen._tables.names import selected, split_names
 from karhunen.errors import DataError, FileError, ParameterError
 
 
-def blanked_column(values: pd.Series, options: ReadOptions) -> pd.Series:
+def blank_codes(values: Array, options: ReadOptions) -> Array:
+    """Blank the numbers that `--na` names, however they are written: -999 is also -999.0."""
+    codes = [code for code in map(rough_value, options.na) if not np.isnan(code)]
+    if codes and values.dtype.kind == "f":
+        codes = list(np.array(codes, values.dtype))
+    if codes and (coded := np.isin(values, codes)).any():
+        return np.where(coded, np.nan, values)
+    return values
+
+
+def blank_column(values: pd.Series, options: ReadOptions) -> pd.Series:
+    """Return a column of any type with NaN in the cells that `na` names."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
         return pd.Series(blank_codes(values.to_numpy(), options), values.index)
     return values.mask(values.isin(options.na))
 
 
-def own_options(names: Sequence[Hashable], options: ReadOptions) -> dict[Hashable, ReadOptions]:
+def options_by_column(
+    names: Sequence[Hashable], options: ReadOptions
+) -> dict[Hashable, ReadOptions]:
     """Return the options of each column that has spellings of "missing" of its own."""
+    if not options.has_column_na:
+        return {}
     known = options.known.column_na
-    found = {
-        name: (*options.na, *known[name]) for name in (names if known else ()) if name in known
-    }
-    for columns, spelling in options.own_na:
+    codes = {name: (*options.na, *known[name]) for name in names if name in known}
+    for columns, spelling in options.column_na:
         try:
             chosen = selected(split_names([columns], names), names)
         except DataError as error:
             raise ParameterError(f"In {Option('na', f'{columns}={spelling}')}: {error}") from None
-        found |= {name: (*found.get(name, options.na), spelling) for name in chosen}
-    made = {na: replace(options, na=na) for na in set(found.values())}
-    return {name: made[na] for name, na in found.items()}
+        codes |= {name: (*codes.get(name, options.na), spelling) for name in chosen}
+    shared = {na: replace(options, na=na) for na in set(codes.values())}
+    return {name: shared[na] for name, na in codes.items()}
 
 
-def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
-    for column, own in own_options(list(frame.columns), options).items():
-        frame[column] = blanked_column(frame[column], own)
-    words = (
-        [x for x in frame if not options.is_text(x) and kind_of(frame[x]) == "text"]
-        if options.levels
-        else []
-    )
+def recode_columns(frame: pd.DataFrame, name: str, options: ReadOptions) -> None:
+    """Blank each column's own missing codes, and put answers on their `levels`, in place."""
+    for column, its_options in options_by_column(list(frame.columns), options).items():
+        frame[column] = blank_column(frame[column], its_options)
+    searched = frame.columns if options.levels else ()
+    words = [x for x in searched if not options.is_text(x) and kind_of(frame[x]) == "text"]
     scales = {column: _scale_of(frame[column], options.scales) for column in words}
     for scale in options.scales:
         if scale not in scales.values():
@@ -55,39 +66,35 @@ def recoded(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFram
                 f"No column of {name} holds the levels {listing(scale, 9)}. "
                 + (f"Its words include {listing(seen, 12)}." if seen else "It has no words.")
             )
-    for column, found in scales.items():
-        if found:
-            frame[column] = _ordered(frame[column], found, name)
+    for column, levels in scales.items():
+        if levels:
+            frame[column] = _order_answers(frame[column], levels, name)
     for column in (x for x in frame if options.kind_of(x) == "answers" and not scales.get(x)):
         blanks = [x for x in frame[column].dropna().unique() if is_missing(str(x))]
         frame[column] = frame[column].mask(frame[column].isin(blanks))
-    attach(
-        frame,
-        MEASURED,
-        dict.fromkeys(
-            [*filter(options.is_numeric, frame.columns), *filter(scales.get, scales)], True
-        ),
-    )
+    measured = [*filter(options.is_numeric, frame.columns), *filter(scales.get, scales)]
+    attach(frame, MEASURED, dict.fromkeys(measured, True))
     if options.keep_rows:
         frame.attrs[KEEPS_ROWS] = True
-    return frame
 
 
 def _scale_of(column: pd.Series, scales: list[list[str]]) -> list[str] | None:
     """Return the scale that has most of a column's answers, if any has half."""
     counts = column.dropna().astype(str).map(folded).value_counts()
     shared = [counts.reindex(list(map(folded, scale))).sum() for scale in scales]
-    given = counts[[not is_missing(word) for word in counts.index]].sum()
-    return scales[int(np.argmax(shared))] if 2 * max(shared) >= max(given, 1) else None
+    n_answered = counts[[not is_missing(word) for word in counts.index]].sum()
+    return scales[int(np.argmax(shared))] if 2 * max(shared) >= max(n_answered, 1) else None
 
 
-def _ordered(column: pd.Series, scale: list[str], name: str) -> pd.Categorical:
-    (codes, found), places = pd.factorize(column), {folded(x): i for i, x in enumerate(scale)}
-    if strays := [x for x in found if folded(x) not in places and not is_missing(str(x))]:
+def _order_answers(column: pd.Series, scale: list[str], name: str) -> pd.Categorical:
+    """Return answers as categories in the order of their scale, and refuse any that are off it."""
+    codes, answers = pd.factorize(column)
+    places = {folded(x): i for i, x in enumerate(scale)}
+    if strays := [x for x in answers if folded(x) not in places and not is_missing(str(x))]:
         raise FileError(
             f"{name}, column {quoted(column.name)}, has {listing(strays)} beside the levels. Add "
             f"it to them, or treat it as missing with {Option('na', strays[0])}; or, if the column "
             f"is on another scale, give that too or pass {Option('text', column.name)}."
         )
-    ranks = np.array([*(places.get(folded(word), -1) for word in found), -1])
+    ranks = np.array([*(places.get(folded(word), -1) for word in answers), -1])
     return pd.Categorical.from_codes(ranks[codes], scale, ordered=True)

@@ -27,6 +27,7 @@ LOOKALIKES = {
     "％": "%",
     "’": "'",
 }
+PLAIN_SIGNS = str.maketrans(LOOKALIKES)
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 """1,234 and 1.234: a little over one, or a little over a thousand."""
@@ -45,18 +46,23 @@ def number_pattern(decimal: str, thousands: str | None = None) -> str:
 
 
 _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
-_TRANSLATION = str.maketrans(LOOKALIKES)
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in any notation."""
     if not cell.isascii():
-        cell = cell.translate(_TRANSLATION)
+        cell = cell.translate(PLAIN_SIGNS)
     return _NUMBER.match(cell.strip(SYMBOLS + "()- ")) is not None
 
 
 def is_missing(cell: str, extra: Collection[str] = ()) -> bool:
+    """Whether a cell is empty, or spells "missing" in a usual or an `extra` way."""
     return not cell or cell.lower() in MISSING or cell in extra
+
+
+def is_counter(cells: list[str]) -> bool:
+    """Whether the cells count up from 0 or from 1."""
+    return cells in ([str(i + start) for i in range(len(cells))] for start in (0, 1))
 
 
 def rough_value(cell: str) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.parsing.column_types import Column
-from karhunen._files.reading.parsing.notation import Table
+from karhunen._files.reading.parsing.numbers import Table
 from karhunen._files.reading.parsing.spellings import SYMBOLS
 from karhunen._sources.arrays import Array
 
@@ -34,6 +34,8 @@ class Original:
 
 @dataclass(frozen=True)
 class Sheet:
+    """The values on one sheet of a workbook, and where they stand."""
+
     workbook: Input
     name: str
     first_column: int
@@ -45,20 +47,23 @@ Written = list[Original] | None
 """If it is a list, a reader adds to it what the file holds."""
 
 
-def as_written(table: Table, columns: list[Column]) -> pd.DataFrame:
-    """Return the columns' text, without the numbers that another reader would take otherwise."""
-    found = {}
+def as_written(table: Table, columns: list[Column]) -> Original:
+    """Return the cells as the file has them, except numbers that another reader would misread."""
+    texts = {}
     for column in columns:
         text = table.cells.columns[column.position].to_pandas().astype(object)
         if column.is_numeric:
             plain = text.str.strip().str.strip(f"{SYMBOLS} ")
-            is_same = np.fromiter(map(_number, plain), float, len(plain)) == column.values
+            is_same = np.fromiter(map(_float_or_nan, plain), float, len(plain)) == column.values
             text = text.where(is_same | np.isnan(column.values))
-        found[column.name] = text
-    return pd.DataFrame(found, dtype=object)
+        texts[column.name] = text
+    header = table.layout.header
+    places = {column.name: column.position for column in columns}
+    headings = {name: header[j] if header else "" for name, j in places.items()}
+    return Original(pd.DataFrame(texts, dtype=object), table.cells.rows, places, headings)
 
 
-def _number(text: object) -> float:
+def _float_or_nan(text: object) -> float:
     with suppress(ValueError):
         return float(str(text))
     return np.nan

@@ -23,8 +23,8 @@ class Expected:
     missing: Collection[str]
 
 
-def _plainly_quoted(text: str, sep: str) -> bool:
-    """Arrow overlooks a quote left open, and takes one that follows a space literally."""
+def _is_plainly_quoted(text: str, sep: str) -> bool:
+    """Whether Arrow reads the quotes rightly: none is left open, and none follows a space."""
     if text.count('"') % 2:
         return False
     spaced = f'(?m)(?:^|{re.escape(sep)}) +"'
@@ -32,31 +32,29 @@ def _plainly_quoted(text: str, sep: str) -> bool:
 
 
 def _parse(data: bytes, sep: str, width: int, expected: Expected | None) -> "pa.Table | None":
-    names, has_quotes = [str(j) for j in range(width)], b'"' in data
+    """Split bytes with Arrow's CSV reader; None unless each line gives one full row."""
+    names = [str(j) for j in range(width)]
+    quoted = b'"' in data
     types = dict.fromkeys(names, pa.string())
     for j, is_whole in expected.is_whole.items() if expected else ():
         types[names[j]] = pa.int64() if is_whole else pa.float64()
     # A block that fits the processor's cache is quickest, if it has rows enough.
     block = 2**20 if width <= 200 else len(data) + 1
+    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=block)
+    parsing = csv.ParseOptions(delimiter=sep, ignore_empty_lines=False, newlines_in_values=quoted)
+    converting = csv.ConvertOptions(
+        column_types=types,
+        null_values=["", *(expected.missing if expected else ())],
+        # Text keeps its NA; its empty cells are blanked when it is cleaned.
+        strings_can_be_null=expected is None,
+        decimal_point=expected.decimal if expected else ".",
+        check_utf8=False,
+    )
     try:
-        table = csv.read_csv(
-            pa.py_buffer(data),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
-            csv.ParseOptions(
-                delimiter=sep, ignore_empty_lines=False, newlines_in_values=has_quotes
-            ),
-            csv.ConvertOptions(
-                column_types=types,
-                null_values=["", *(expected.missing if expected else ())],
-                # Text keeps its NA; its empty cells are blanked when it is cleaned.
-                strings_can_be_null=expected is None,
-                decimal_point=expected.decimal if expected else ".",
-                check_utf8=False,
-            ),
-        )
+        table = csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
     except pa.ArrowInvalid:
         return None
-    if has_quotes and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+    if quoted and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
         return None
     return table if len(table) else None
 
@@ -76,7 +74,7 @@ def split_regular(
     The `expected` columns are numbers if all is as expected. Otherwise every column is text.
     """
     has_quotes = '"' in text
-    if not text or width > _WIDEST or (has_quotes and not _plainly_quoted(text, sep)):
+    if not text or width > _WIDEST or (has_quotes and not _is_plainly_quoted(text, sep)):
         return None
     try:
         data = text.encode()
@@ -94,6 +92,6 @@ def split_regular(
 
 
 def _may_be_hexadecimal(data: bytes, expected: Expected) -> bool:
-    """Arrow would read 0x1F as a whole number."""
+    """Whether a column of whole numbers may hold 0x1F, which Arrow would read as one."""
     has_prefix = (x in data and b"0" + x in data for x in (b"x", b"X"))
     return any(expected.is_whole.values()) and any(has_prefix)
