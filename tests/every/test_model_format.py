@@ -17,7 +17,7 @@ import pytest
 import karhunen as kh
 from karhunen._analysis.application import apply_model
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
-from karhunen._files.models.archive import migrated
+from karhunen._files.models.archive import migrate
 from karhunen._stored import spellings_of
 
 SNAPSHOT = Path(__file__).parents[1] / "model_format.txt"
@@ -68,7 +68,7 @@ def names_in(node):
 def written(path):
     with np.load(path) as archive:
         manifest = json.loads(archive["manifest"].item())
-    return set(names_in(migrated(manifest["model"], manifest["format_version"])))
+    return set(names_in(migrate(manifest["model"], manifest["format_version"])))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from typing import Any, Self
 import pandas as pd
 
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import real
+from karhunen._models.base.checked_rows import check_real
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.pca.pca import PCA, Held
@@ -54,7 +54,7 @@ class LevelledPCA(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the components."""
         is_pareto = check.choice("levelling", self.levelling, ("pareto", "none")) == "pareto"
-        table = real(self._training(X)[0])
+        table = check_real(self._training(X)[0])
         weights = reciprocal(Held(PCA(1).fit(table)).decomposition.spread) ** is_pareto
         pca = PCA(self.n_components, column_weights=weights).fit(table)
         self._adopt(table, {"_held": pca, "n_components_": pca.n_components_})

@@ -53,7 +53,6 @@ def test_the_command_names_what_is_wrong(tmp_path, capsys):
         (str(file),): "cannot be read as NetCDF",
         (str(tmp_path / "*.nc"),): "one NetCDF file",
         (str(file), "--netcdf", str(file)): "is an input",
-        (str(file), "--transpose"): "--dim",
     }.items():
         assert main(["eof", *flags]) == 1
         assert words in capsys.readouterr().err

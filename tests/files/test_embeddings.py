@@ -62,6 +62,11 @@ def test_safetensors_and_the_neighbours_that_survive(capsys):
     assert said[4] == pytest.approx(graphs[0].multiply(graphs[1]).sum() / 30, abs=0.6)
 
 
+def test_rows_can_be_dropped_from_safetensors_that_are_read_whole():
+    whole = kh.read_table("in.safetensors")
+    assert np.array_equal(kh.read_table("in.safetensors", drop_rows=1), whole[1:])
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import karhunen as kh
-from karhunen._models.neural import units
+from karhunen._models.neural import clustering
 from karhunen.errors import AccuracyWarning, DataError, KarhunenWarning, ParameterError
 
 WAVEFORMS, UNITS, LATE = spikes(noise=9)
@@ -87,7 +87,7 @@ def test_warnings(monkeypatch):
         assert kh.SpikeSorter(max_units=2, align=False).fit(still).n_units_ == 2
     with pytest.warns(KarhunenWarning, match="Only 2 of the 3"):
         kh.SpikeSorter(n_units=3, align=False).fit(np.tile(still[:2], (10, 1)))
-    monkeypatch.setattr(units, "_MAX_ITERATIONS", 1)
+    monkeypatch.setattr(clustering, "_MAX_ITERATIONS", 1)
     with pytest.warns(AccuracyWarning, match="last changed by"):
         kh.SpikeSorter(n_units=4, align=False).fit(still)
 

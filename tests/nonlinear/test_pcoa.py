@@ -98,3 +98,14 @@ def test_mahalanobis_distances_are_free_of_units():
     X = np.random.default_rng(0).normal(size=(40, 3))
     model = kh.PCoA(metric="mahalanobis").fit(np.c_[X * [1e6, 1, 1e-3], X[:, 0] + X[:, 1]])
     np.testing.assert_allclose(model.eigenvalues_[:4], [39, 39, 39, 0], atol=1e-6)
+
+
+def test_a_metric_means_the_same_however_it_is_spelt():
+    points = np.random.default_rng(0).normal(size=(8, 3))
+    names = list("abcdefgh")
+    table = pd.DataFrame(np.linalg.norm(points - points[:, None], axis=2), names, names)
+    plain, capital = (
+        kh.analyze(table, kh.PCoA(2, metric=x)) for x in ("precomputed", "Precomputed")
+    )
+    assert capital.notes == plain.notes
+    assert capital.rows.coordinates.equals(plain.rows.coordinates)

@@ -11,7 +11,7 @@ from scipy import sparse
 import karhunen as kh
 from karhunen._analysis.origin import with_further_axes
 from karhunen._report.map import interactive_map
-from karhunen._report.reasons import reasons
+from karhunen._report.reasons import reason_data
 from karhunen.plot._gallery import Steering
 
 
@@ -27,7 +27,7 @@ def page_data(result, budget=10**6):
         wide := with_further_axes(result, 10), Steering(), 10**6, with_data=True
     )
     return json.loads(drawn.data), json.loads(
-        reasons(result, wide, drawn, budget, with_data=True)[0]
+        reason_data(result, wide, drawn, budget, with_data=True)[0]
     )
 
 

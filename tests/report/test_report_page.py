@@ -13,7 +13,7 @@ from truth import DATA
 import karhunen as kh
 from karhunen._cli.main import main
 from karhunen._report import report as page_module
-from karhunen._report.formatting import labels, writer
+from karhunen._report.formatting import labels, number_writer
 from karhunen._results.result import Named
 from karhunen._tables.names import by_component
 from karhunen.errors import FileError, ParameterError
@@ -94,7 +94,7 @@ def test_a_rerun_gives_the_same_bytes(lab, lab_file, tmp_path):
     ],
 )
 def test_numbers(format, values, expected):
-    assert list(map(writer(format, np.array(values)), values)) == expected
+    assert list(map(number_writer(format, np.array(values)), values)) == expected
 
 
 def test_a_table_without_a_caption_gets_general_formats(page_with):

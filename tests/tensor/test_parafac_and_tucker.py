@@ -218,7 +218,7 @@ def test_refusals(model, X, error, words):
 def test_only_fitting_needs_tensorly(monkeypatch):
     model = kh.PARAFAC(1, n_init=1).fit(NOISY)
     monkeypatch.setitem(sys.modules, "tensorly", None)
-    with pytest.raises(MissingExtraError, match=r"karhunen\[tensor\]"):
+    with pytest.raises(MissingExtraError, match='pip install "tensorly'):
         model.fit(CLEAN[:5])
     assert model.reconstruct().shape == NOISY.shape
     assert model.transform(NOISY).shape == kh.MPCA(1).fit_transform(NOISY).shape

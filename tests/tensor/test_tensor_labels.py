@@ -127,7 +127,7 @@ def test_ambiguous_files(tmp_path, capsys):
         read_tensor(path)
     for flags, words in (
         (["--array", "Z"], 'no array "Z"'),
-        (["--transpose"], "do not apply to an array"),
+        (["--transpose"], "Unknown option"),
         (["-k", "two"], "one for each mode"),
     ):
         assert main(["tucker", str(path), *flags])

@@ -25,7 +25,7 @@ from karhunen._results.description import Description, count_sentence
 from karhunen._results.findings import findings, shapes_an_axis, wild_findings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._results.ties import tied_groups
-from karhunen._roles.advice import advice
+from karhunen._roles.advice import advise_steps
 from karhunen._roles.study import CodeNote, Roles, Study, Treatment
 from karhunen._roles.verdicts import roles_table
 from karhunen._sources.arrays import Array
@@ -34,9 +34,9 @@ from karhunen._statistics.group_tests import clear_groupings
 from karhunen._tables.attached import FILE
 from karhunen._tables.categories import look_alike_notes
 from karhunen._tables.genotypes import alleles_of
-from karhunen._tables.names import as_names, positions_in
-from karhunen._tables.preprocessing.recipe import asked_for
-from karhunen._tables.preprocessing.steps import in_words
+from karhunen._tables.names import as_names, column_positions
+from karhunen._tables.preprocessing.recipe import requested_steps
+from karhunen._tables.preprocessing.steps import describe_steps
 from karhunen.errors import DataError, ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
@@ -204,7 +204,7 @@ def _tables_of_study(study: Study) -> dict[str, pd.DataFrame]:
     if (given := names if study.n_samples else study.given_columns) is not None:
         doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
         tables["roles"] = roles_table(given, [*study.verdicts, *doubted])
-    if (places := positions_in(names)) is not None:
+    if (places := column_positions(names)) is not None:
         tables["column_positions"] = pd.DataFrame({"position": places}, names)
     return tables
 
@@ -276,10 +276,10 @@ def _add_preprocessing_words(
     description: Description, model: Estimator, study: Study, earlier: list[Any]
 ) -> None:
     """Name the steps that were taken, or else any that the numbers call for."""
-    if steps := asked_for(model._schema.steps):
+    if steps := requested_steps(model._schema.steps):
         description.methods = (
             f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
-            f"{in_words(steps)}. {description.methods}"
+            f"{describe_steps(steps)}. {description.methods}"
         )
     if earlier:
         steps_named = "; then ".join(" ".join(repr(step).split()) for step in earlier)
@@ -289,7 +289,7 @@ def _add_preprocessing_words(
     takes_steps = model._method.gets_advice and "preprocess" in model.get_params()
     is_plain = study.data is None and not (steps or earlier or study.n_samples)
     if takes_steps and is_plain and (rows := _some_rows(study)).size:
-        note = advice(rows, study.table.column_labels, partial(_spell_out_steps, model))
+        note = advise_steps(rows, study.table.column_labels, partial(_spell_out_steps, model))
         description.notes += [note] if note else []
 
 

@@ -9,7 +9,12 @@ from karhunen._messages import listing, quoted
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._sources.device import on_host
 from karhunen._tables.annotated import gene_names, is_anndata
-from karhunen._tables.preprocessing.recipe import learnt, names_after, narrowing_to, reads_rows
+from karhunen._tables.preprocessing.recipe import (
+    fit_steps,
+    insert_column_choice,
+    names_after,
+    reads_rows,
+)
 from karhunen._tables.table import Table, annotated_table
 from karhunen.errors import ParameterError
 
@@ -50,8 +55,8 @@ def annotate(
     if model is None:
         model = PCA(min(_USUAL_COUNT, adata.n_obs - 1, max(len(chosen) - 1, 1)))
     if reads_rows(steps := model._asked_steps()) and len(chosen) < len(genes):
-        steps, chosen = narrowing_to(steps, genes.get_indexer(chosen)), list(genes)
-        table: Table = learnt(annotated_table(adata, layer, chosen), steps)
+        steps, chosen = insert_column_choice(steps, genes.get_indexer(chosen)), list(genes)
+        table: Table = fit_steps(annotated_table(adata, layer, chosen), steps)
     else:
         table = model._training(annotated_table(adata, layer, chosen))[0]
     scores = on_host(model.fit(table)._normalise(Held(model).scores(table)))

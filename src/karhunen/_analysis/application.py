@@ -12,10 +12,10 @@ from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.schema import InputSchema
 from karhunen._results.result import Named, Result
 from karhunen._roles.guesses import label_column
-from karhunen._roles.preparation import labelled_by, response_without_codes
+from karhunen._roles.preparation import response_without_codes, set_labels
 from karhunen._roles.study import Roles, Study
 from karhunen._roles.time_column import times_in
-from karhunen._roles.transposing import transposed
+from karhunen._roles.transposing import transpose_table
 from karhunen._tables.attached import notes_of, with_notes
 from karhunen._tables.categories import level_text
 from karhunen._tables.kinds import distinct_labels
@@ -48,7 +48,7 @@ def arrange_like_fit(
     column = next((x for x in (labels, schema.label_column) if x in frame.columns), None)
     others = frame.drop(columns=[x for x in schema.levels or () if x in frame and x != column])
     if (column := label_column(others, column)) is not None:
-        return labelled_by(frame, column)
+        return set_labels(frame, column)
     is_numbered = frame.index.name is None and frame.index.dtype.kind in "iu"
     if is_numbered and (times := times_in(frame, names or None)[0]) is not None:
         return frame.set_axis(distinct_labels(pd.Index(times)))
@@ -62,9 +62,9 @@ def _transpose_if_sideways(schema: InputSchema, frame: pd.DataFrame) -> pd.DataF
         return None
     for heading in frame.columns[:_HEADINGS]:
         if set(names) <= set(map(level_text, frame[heading])):
-            return transposed(frame, heading)
+            return transpose_table(frame, heading)
     if schema.conventions.is_transposed or set(names) <= set(map(level_text, frame.index)):
-        turned = transposed(frame)
+        turned = transpose_table(frame)
         return turned if names[0] in turned.columns else None
     return None
 

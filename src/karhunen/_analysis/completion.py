@@ -5,7 +5,7 @@ import pandas as pd
 
 from karhunen._messages import Option, listing, plural
 from karhunen._models.pca.pca import PCA, Held
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import notes_on
 from karhunen._sources.arrays import result_type
@@ -19,7 +19,7 @@ def estimated_cells(
 
     Empty rows, and columns that are not analysed, get none. An answer in words gets the nearest.
     """
-    study = prepare(frame, roles, Needs())
+    study = prepare_study(frame, roles, Needs())
     names, levels = study.table.column_labels, study.table.levels or {}
     values = Held(model.fit(study.table)).completed(study.table).whole().values
     blank = np.zeros(values.shape, bool) if study.blank is None else study.blank

@@ -13,10 +13,10 @@ from karhunen._models.base.protocol import clone
 from karhunen._results.result import last_step
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import as_names, names_columns
-from karhunen._tables.preprocessing.recipe import Derived, for_fold
+from karhunen._tables.names import as_names, is_given_by_name
+from karhunen._tables.preprocessing.recipe import Derived, refit_for_fold
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -42,11 +42,11 @@ def fit_column_picker(
             "A ColumnTransformer picks the columns, and is fitted on every row. Leave out columns "
             "and supplementary_rows."
         )
-    named = [as_names(x) for x in (roles.y, roles.weights) if names_columns(x)]
+    named = [as_names(x) for x in (roles.y, roles.weights) if is_given_by_name(x)]
     aside = {*roles.exclude, *roles.supplementary, *roles.passive, roles.labels, *chain(*named)}
-    y = frame[roles.y] if names_columns(roles.y) else roles.y
+    y = frame[roles.y] if is_given_by_name(roles.y) else roles.y
     if isinstance(y, pd.Series | pd.DataFrame):
-        y = aligned(y, frame.index, "y")
+        y = align_rows(y, frame.index, "y")
     given = frame[[name for name in frame if name not in aside]]
     values = step.fit_transform(given, y)
     made = pd.DataFrame(as_table(values).dense(), frame.index, _names_after(step, None, values))
@@ -98,7 +98,7 @@ def fit_earlier_steps(steps: list[Any], study: Study, is_named: bool) -> Study:
         raise DataError("A step of the pipeline changed the number of rows. Leave it out.")
 
     def refit(weights: Array) -> Table:
-        rows = _for_sklearn(for_fold(study.table, weights), is_named)
+        rows = _for_sklearn(refit_for_fold(study.table, weights), is_named)
         for step in steps:
             rows = _refit_step(step, rows, study.y, weights > 0)
         return replace(as_table(rows), index=study.table.index)

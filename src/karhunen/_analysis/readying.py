@@ -14,10 +14,10 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.result import last_step
-from karhunen._roles.pairing import paired_roles
-from karhunen._roles.samples import with_samples
+from karhunen._roles.pairing import pair_second_table
+from karhunen._roles.samples import join_samples
 from karhunen._roles.stored_study import about_rows
-from karhunen._roles.study import Blanks, Roles, Study, spelled_out
+from karhunen._roles.study import Blanks, Roles, Study, expand_roles
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import NO_CONVENTIONS
@@ -46,19 +46,19 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
     if isinstance(model, PCA) and model.missing is None and alleles_of(data) is not None:
         model.missing = "mean"
     if roles.samples is not None and (about := about_rows(data)) is not None:
-        joined = with_samples(about, roles)[0]
+        joined = join_samples(about, roles)[0]
         roles = replace(roles, samples=joined)
     elif roles.samples is not None:
-        data, roles = with_samples(data, roles)
+        data, roles = join_samples(data, roles)
     marked = None
     if isinstance(data, pd.DataFrame):
         takes_text = model._method.needs.takes_text or "groups" in model.get_params()
-        roles = spelled_out(roles, data, takes_text)
+        roles = expand_roles(roles, data, takes_text)
         if earlier and hasattr(earlier[0], "transformers"):
             data, roles, marked = fit_column_picker(earlier.pop(0), data, roles)
     by_row = recipe.reads_rows(steps)
     roles = replace(roles, keeps_constants=bool(earlier) or by_row)
-    roles, notes = paired_roles(data, replace(roles, needs_whole_rows=by_row and not earlier))
+    roles, notes = pair_second_table(data, replace(roles, needs_whole_rows=by_row and not earlier))
     # Where a parameter goes by the columns' places, no guess may take a column away.
     lists = (model.get_params().get(name) for name in ("column_weights", "groups"))
     roles = replace(roles, only_doubts=any(isinstance(x, list | tuple | np.ndarray) for x in lists))
@@ -134,7 +134,10 @@ def _estimate_study_blanks(study: Study, steps: Steps = ()) -> Study:
         return study
 
     def refit(weights: Array) -> Table:
-        rows, chosen = recipe.for_fold(study.table, weights), max(len(Held(pca).filler.axes), 1)
+        rows, chosen = (
+            recipe.refit_for_fold(study.table, weights),
+            max(len(Held(pca).filler.axes), 1),
+        )
         # A column whose every reading is held out could not be estimated.
         weights = np.maximum(weights, 1e-9 * np.isnan(rows.dense()[weights > 0]).all(axis=0).any())
         count = min(chosen, rows.source.n_columns)
@@ -153,8 +156,8 @@ def _estimate_study_blanks(study: Study, steps: Steps = ()) -> Study:
 
 def _preprocess_study(study: Study, steps: Steps, model: Estimator) -> Study:
     """Return the study after the steps, without any column that they leave constant."""
-    taken = steps if study.chosen is None else recipe.narrowing_to(steps, study.chosen)
-    table, blank = recipe.learnt(study.table, taken, study.weights), None
+    taken = steps if study.chosen is None else recipe.insert_column_choice(steps, study.chosen)
+    table, blank = recipe.fit_steps(study.table, taken, study.weights), None
     study = study.noted(
         f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
         f"{'that step' if len(steps) == 1 else 'those steps'}."
@@ -169,8 +172,8 @@ def _preprocess_study(study: Study, steps: Steps, model: Estimator) -> Study:
         if constant.any():
             verdicts = [Verdict(x, "set aside", "constant") for x in table.column_labels[constant]]
             study = replace(study, verdicts=(*study.verdicts, *verdicts)).noted(*notes_on(verdicts))
-            table = recipe.narrowed(table, np.flatnonzero(~constant))
+            table = recipe.narrow_columns(table, np.flatnonzero(~constant))
     if study.blank is not None and not (blank := np.isnan(table.dense())).any():
         blank = None
-    extra = study.extra_rows and recipe.repeated(study.extra_rows, table.steps)
+    extra = study.extra_rows and recipe.apply_steps(study.extra_rows, table.steps)
     return replace(study, table=table, extra_rows=extra, blank=blank)

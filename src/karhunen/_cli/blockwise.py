@@ -14,10 +14,11 @@ import pyarrow as pa
 from karhunen._analysis.neighbours import Sample
 from karhunen._cli.flags import ScoreFlags
 from karhunen._cli.progress import Watch
-from karhunen._files.atomic import checked_suffix
+from karhunen._files.atomic import check_suffix
 from karhunen._files.file_source import FileSource
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.scan import is_annotated, scan_with
+from karhunen._files.reading.wording import LeftOutNote
+from karhunen._files.scan import is_annotated, scan_files
 from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
 from karhunen._linalg.basics.finite import CellError
 from karhunen._roles.codes import CodeSearch
@@ -44,14 +45,14 @@ class Job:
     @classmethod
     def of(cls, source: str, out: Path, flags: ScoreFlags, reading: ReadOptions) -> "Job":
         keep = tuple(name for each in flags.keep for name in each.split(","))
-        if checked_suffix(out, SCORE_SUFFIXES) in BARE_SUFFIXES and keep:
+        if check_suffix(out, SCORE_SUFFIXES) in BARE_SUFFIXES and keep:
             raise ParameterError(
                 f"{out} can hold only numbers. For --keep, write .parquet or .csv."
             )
         if is_annotated(source):
-            job = cls(scan_with(source, reading), out, replace(flags, keep=keep), None)
+            job = cls(scan_files(source, reading), out, replace(flags, keep=keep), None)
         else:
-            files = scan_with(source, replace(reading, text=(*reading.text, *keep)))
+            files = scan_files(source, replace(reading, text=(*reading.text, *keep)))
             is_listed = all(path.suffix.lower() == ".parquet" for path in files.paths)
             vector = reading.vector or (reading.known.vector if is_listed else None)
             job = cls(files, out, replace(flags, keep=keep), vector)
@@ -62,10 +63,8 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        """Those who name the columns to keep know what was left out."""
-        return [
-            x for x in self.files.notes if not (self.flags.keep and x.startswith("Left out col"))
-        ]
+        """The reader's notes. Those who name the columns to keep know what was left out."""
+        return [x for x in self.files.notes if not (self.flags.keep and isinstance(x, LeftOutNote))]
 
     def labelled_once(self, *choices: Hashable | None) -> "Job":
         """Name the rows by one column, or else by number, as when the file is read whole."""

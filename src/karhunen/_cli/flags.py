@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from cyclopts import Parameter, Token, convert, validators
 
-from karhunen._files.atomic import expanded
+from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
 
 LONE_HYPHEN = "\N{SYMBOL FOR START OF TEXT}"
@@ -22,7 +22,7 @@ def strictly(hint: Any, tokens: Sequence[Token]) -> Any:
             if not token.value.lstrip("+-").isdecimal():
                 raise ValueError(f"{token.value!r} is not a whole number.")
     value = convert(hint, ["-" if token.value == LONE_HYPHEN else token.value for token in tokens])
-    return expanded(value) if isinstance(value, Path) else value
+    return expand_home(value) if isinstance(value, Path) else value
 
 
 def _share(text: str) -> float:

@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 
 from karhunen._cli.flags import LayoutFlags, RoleFlags
-from karhunen._files.atomic import expanded
-from karhunen._files.read_table import read_with
+from karhunen._files.atomic import expand_home
+from karhunen._files.read_table import read_file
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.written import Written
 from karhunen._messages import naming_flags
 from karhunen._roles.guesses import label_column
-from karhunen._roles.pairing import differently_headed, shared_column
+from karhunen._roles.pairing import find_unlike_keys, shared_column
 from karhunen._roles.study import Roles
-from karhunen._roles.transposing import transposed
+from karhunen._roles.transposing import transpose_table
 from karhunen._tables.attached import conventions_of, with_notes
 from karhunen._tables.conventions import ColumnKind, Conventions
-from karhunen._tables.names import selected, split_names
+from karhunen._tables.names import select_columns, split_names
 from karhunen.errors import ParameterError
 
 
@@ -28,10 +28,10 @@ def read(
 ) -> pd.DataFrame:
     """Return a file's table. Rows without labels are numbered from 1."""
     if layout.transpose:
-        turned = transposed(read_with(file, reading))
+        turned = transpose_table(read_file(file, reading))
         return _numbered(with_notes(turned.reset_index(), turned))
     known = reading.known.labelled_by(layout.labels)
-    return _numbered(read_with(file, replace(reading, known=known), written))
+    return _numbered(read_file(file, replace(reading, known=known), written))
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +80,7 @@ def read_beside(data: Any, file: str, flags: Any, layout: LayoutFlags) -> pd.Dat
     is_turned = layout.transpose and isinstance(data, pd.DataFrame)
     if not (is_turned and 2 * data.iloc[:, 0].isin(second.columns).sum() >= len(data)):
         return second
-    turned = transposed(second)
+    turned = transpose_table(second)
     return with_notes(turned.reset_index(), turned)
 
 
@@ -108,7 +108,7 @@ def response(
         raise ParameterError(
             "This method needs a response. Name its column, or its file, with --y."
         )
-    if len(given) > 1 or given[0] in data.columns or not expanded(given[0]).is_file():
+    if len(given) > 1 or given[0] in data.columns or not expand_home(given[0]).is_file():
         return list(split_names(given, data.columns))
     return read(given[0]).reset_index(drop=True)
 
@@ -117,8 +117,8 @@ def picked(second: Any, names: tuple[str, ...], data: Any, labels: Hashable | No
     """Return some columns of a second file. Its labels stay, or rows would pair in their order."""
     if not isinstance(second, pd.DataFrame):
         raise ParameterError("--y-columns picks from a second file. Give that file with --y.")
-    chosen = selected(split_names(names, second.columns), list(second.columns))
+    chosen = select_columns(split_names(names, second.columns), list(second.columns))
     key = label_column(second, shared_column([data, second]) if labels is None else labels)
-    if match := differently_headed(data, second, Roles(labels=labels)):
+    if match := find_unlike_keys(data, second, Roles(labels=labels)):
         key = match[1].column
     return second[list(dict.fromkeys([*(x for x in second if x == key), *chosen]))]

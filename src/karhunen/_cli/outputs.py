@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from karhunen._files.atomic import Batch, check_writable, expanded
+from karhunen._files.atomic import Batch, check_writable, expand_home
 from karhunen._files.export import check_own_workbook
 from karhunen._files.folders import check_replaceable
 from karhunen._files.plink import plink_files
@@ -23,11 +23,11 @@ def files_read(inputs: Iterable[str]) -> list[Path]:
         if each == "-":
             paths.append(Path("/dev/stdin"))  # Where there is one, it is the file that is fed in.
         elif Path(each).suffix.lower() == ".bed":
-            paths += plink_files(expanded(each))
+            paths += plink_files(expand_home(each))
         elif is_annotated(each):
-            paths.append(expanded(each))
+            paths.append(expand_home(each))
         else:  # What is written into a folder of shards would be taken for one the next time.
-            paths += {*find_paths(each), *[expanded(each)] * expanded(each).is_dir()}
+            paths += {*find_paths(each), *[expand_home(each)] * expand_home(each).is_dir()}
     return [path for path in paths if path.exists()]
 
 
@@ -43,7 +43,7 @@ def check_outputs(
     A table or scores in a file of their own replace whatever was there, since they bear no mark.
     `folders` are those that the command makes and fills.
     """
-    made = [expanded(folder).resolve() for folder in folders if folder is not None]
+    made = [expand_home(folder).resolve() for folder in folders if folder is not None]
     for folder in made:
         _check_outside(folder, inputs)
     written = [path for path in outputs if path is not None]

@@ -49,15 +49,15 @@ def report_of(
     with_data: bool = False,
 ) -> Path:
     """Write the report. `paths` are all that the command names, with any data file first."""
-    from karhunen._files.atomic import expanded, file_name
+    from karhunen._files.atomic import expand_home, file_name
     from karhunen._report.report import write_report
 
-    names = {expanded(each): file_name(each) or "FOLDER" for each in paths if each != "-"}
+    names = {expand_home(each): file_name(each) or "FOLDER" for each in paths if each != "-"}
     words = []
     for word in ARGUMENTS.get():
         flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
-        is_path = bool(value) and expanded(value) in names
-        words.append(f"{flag}{equals}{names[expanded(value)]}" if is_path else word)
+        is_path = bool(value) and expand_home(value) in names
+        words.append(f"{flag}{equals}{names[expand_home(value)]}" if is_path else word)
     title = file_name(paths[0]) if isinstance(paths[0], str) and paths[0] != "-" else None
     command = shlex.join(["karhunen", *words])
     return write_report(result, path, title, _steering(flags), with_data, command)

@@ -11,8 +11,8 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, to_hex, to_rgb
 
 from karhunen._drawing.canvas import FAINT, MAIN, MARKERS, MUTED, PALETTE, SEQUENTIAL
-from karhunen._drawing.fonts import plain, plain_names
-from karhunen._drawing.selection import table
+from karhunen._drawing.fonts import plain_name, plain_names
+from karhunen._drawing.selection import require_table
 from karhunen._messages import listing, natural_order, quoted
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
@@ -99,11 +99,11 @@ def one_colour(n: int, palette: Palette = USUAL) -> Colouring:
     return Colouring("", [Group("", colour, "o", is_level=False)], np.zeros(n, np.int8))
 
 
-def colouring(
+def read_colouring(
     result: Result, color: Any, shape: Any, palette: Any, index: pd.Index | None = None
 ) -> Colouring:
     """Read a figure's `color` and `shape`, each a column's name or a value for each row."""
-    index = table(result, "row_coordinates").index if index is None else index
+    index = require_table(result, "row_coordinates").index if index is None else index
     groups, colours = result.tables.get("groups", pd.DataFrame()), palette_of(palette)
     if color is False or (color is None and groups.empty):
         by_colour = one_colour(len(index), colours)
@@ -177,7 +177,7 @@ def _for_each_row(values: Any, index: pd.Index, argument: str) -> pd.Series:
 
 
 def _title(values: pd.Series) -> str:
-    return "" if values.name is None else plain(values.name)
+    return "" if values.name is None else plain_name(values.name)
 
 
 def _by_number(values: pd.Series, palette: Palette = USUAL) -> Colouring:

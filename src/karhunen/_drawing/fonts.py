@@ -18,14 +18,14 @@ _PLACEHOLDERS = "Last Resort High-Efficiency"
 _CJK_SCRIPTS = {"CJK", "Hangul", "Hiragana", "Katakana", "Ideographic", "Fullwidth", "Halfwidth"}
 
 
-def plain(name: Hashable, longest: int = _LONGEST) -> str:
+def plain_name(name: Hashable, longest: int = _LONGEST) -> str:
     """Return a name as one short line, with control characters written as their escapes."""
     text = _one_line(name)
     return shortened(text, max(longest * len(text) // max(width_in_letters(text), 1), 4))
 
 
 def plain_names(names: Iterable[Hashable]) -> list[str]:
-    return kept_apart(list(map(_one_line, names)), plain, _LONGEST // 4)
+    return kept_apart(list(map(_one_line, names)), plain_name, _LONGEST // 4)
 
 
 def _one_line(name: Hashable) -> str:

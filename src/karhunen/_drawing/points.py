@@ -89,10 +89,10 @@ def _alike(colouring: Colouring, rows: Array) -> Iterator[tuple[Group, str, Arra
 
 def _keys(colouring: Colouring) -> list[Artist]:
     if (shapes := colouring.shapes) is None:
-        return [key(g.name, g.colour, g.marker) for g in colouring.groups if g.name]
+        return [legend_key(g.name, g.colour, g.marker) for g in colouring.groups if g.name]
     keys: list[Artist] = [Patch(color=g.colour, label=g.name) for g in colouring.groups if g.name]
     keys += [heading(shapes.title)] * bool(shapes.title or keys)
-    return keys + [key(g.name, MUTED, g.marker) for g in shapes.groups]
+    return keys + [legend_key(g.name, MUTED, g.marker) for g in shapes.groups]
 
 
 def draw_alike(ax: Axes, xy: Array, group: Group, crowd: int = 0) -> tuple[list[Artist], str]:
@@ -100,7 +100,7 @@ def draw_alike(ax: Axes, xy: Array, group: Group, crowd: int = 0) -> tuple[list[
     return draw_points(ax, xy, Colouring("", [group], np.zeros(len(xy), np.int8)), crowd)
 
 
-def key(name: str, colour: str, marker: str) -> Artist:
+def legend_key(name: str, colour: str, marker: str) -> Artist:
     size = np.sqrt(36 * _AREAS.get(marker, 1.25))
     return Line2D([], [], label=name, color=colour, marker=marker, ms=size, mew=0, ls="none")
 

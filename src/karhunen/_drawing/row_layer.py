@@ -12,7 +12,7 @@ from karhunen._drawing import points
 from karhunen._drawing.canvas import MUTED, SUPPLEMENTARY, add_legend, heading
 from karhunen._drawing.colouring import Colouring, Group
 from karhunen._drawing.labels import NOTABLE, ROW, Labels
-from karhunen._drawing.selection import Choice, View, strongest
+from karhunen._drawing.selection import Choice, View, choose_strongest
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -37,7 +37,7 @@ class Rows:
     level: float
 
 
-def rows_of(
+def gather_rows(
     result: Result,
     view: View,
     colours: Colouring,
@@ -59,7 +59,7 @@ def rows_of(
         named = _usually_named(active.index, distances[:n], most)
         named = np.r_[named, n + _usually_named(extra.index, distances[n:], most)]
     else:
-        named = strongest(labels, active.index.append(extra.index), distances, 0, "row")
+        named = choose_strongest(labels, active.index.append(extra.index), distances, 0, "row")
     weights = result.tables.get("row_weights")
     return Rows(
         _Cloud(xy[:n], active.index, named[named < n]),
@@ -75,7 +75,7 @@ def _usually_named(index: pd.Index, distances: Array, most: int) -> Array:
     """Name all of a small cloud, unless the names are only numbers."""
     is_small = len(index) <= (_FEW if index.dtype.kind in "iu" else most)
     count = len(index) if is_small else _FURTHEST_NAMED
-    return strongest(count, index, distances, 0, "row")
+    return choose_strongest(count, index, distances, 0, "row")
 
 
 def draw_rows(ax: Axes, labels: Labels, rows: Rows, others: Sequence[Artist] = ()) -> list[str]:
@@ -89,7 +89,7 @@ def draw_rows(ax: Axes, labels: Labels, rows: Rows, others: Sequence[Artist] = (
     if keys and (others or (len(extra.xy) and rows.colouring.shapes)):
         keys.append(heading(""))
     elif others:
-        keys.append(points.key("rows", rows.colouring.groups[0].colour, "o"))
+        keys.append(points.legend_key("rows", rows.colouring.groups[0].colour, "o"))
     if len(extra.xy):
         stars = Group("supplementary", SUPPLEMENTARY, "*")
         keys += points.draw_alike(ax, extra.xy, stars, len(active.xy))[0]

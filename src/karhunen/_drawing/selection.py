@@ -20,7 +20,7 @@ Choice = int | Hashable | Iterable[Hashable] | None
 MOST_NAMED = 300
 
 
-def table(result: Result, name: str, remedy: str = "") -> pd.DataFrame:
+def require_table(result: Result, name: str, remedy: str = "") -> pd.DataFrame:
     if not isinstance(result, Result):
         raise ParameterError(
             f"A plot takes the result of kh.analyze, not a {type(result).__name__}. "
@@ -79,7 +79,7 @@ class View:
 
 def view_of(result: Result, name: str, components: Components, fewest: int = 2) -> View:
     """Return the two components, or the one if `fewest` allows, on which to map a table."""
-    coordinates = table(result, name)
+    coordinates = require_table(result, name)
     if is_complex(coordinates):
         raise ParameterError(
             "Complex components have no map. Use kh.plot.loadings or kh.plot.contributions, "
@@ -108,7 +108,9 @@ def axis_titles(result: Result, names: Sequence[str]) -> list[str]:
     return [say(x) + (f" ({shares[x]:.1%})" if pd.notna(shares.get(x)) else "") for x in names]
 
 
-def strongest(choice: Any, index: pd.Index, strengths: Array, usual: int, what: str) -> Array:
+def choose_strongest(
+    choice: Any, index: pd.Index, strengths: Array, usual: int, what: str
+) -> Array:
     """Return the places of the named rows or columns, or of so many, the strongest first."""
     if choice is None or choice is True:
         choice = len(index) if choice else usual
@@ -127,7 +129,7 @@ def strongest(choice: Any, index: pd.Index, strengths: Array, usual: int, what: 
     return np.asarray(places[np.argsort(-strengths[places], kind="stable")])
 
 
-def left_out(choice: Any, shown: int, total: int, what: str, reason: str) -> str:
+def left_out_sentence(choice: Any, shown: int, total: int, what: str, reason: str) -> str:
     """Return a sentence for the caption, if only some of the rows or columns are shown."""
     if shown == total:
         return ""

@@ -31,7 +31,7 @@ class Batch:
     """Those made for the files, the innermost first."""
 
     def check_spares_inputs(self, path: Location) -> None:
-        target = expanded(path)
+        target = expand_home(path)
         if target.exists() and any(map(target.samefile, self.inputs)):
             raise FileError(f"{path} is an input, and will not be written over. Give another name.")
         if self.digests and target.is_file() and digest_of([target]) in self.digests:
@@ -49,20 +49,20 @@ class Batch:
 _BATCH: ContextVar[Batch] = ContextVar("batch")
 
 
-def expanded(path: Location) -> Path:
+def expand_home(path: Location) -> Path:
     """Return a path in which a leading ~ is the home folder."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's refuses "~$lock.xlsx".
 
 
 def file_name(path: Location) -> str:
     """Return a file's name without its folders, which are private; nothing for a folder itself."""
-    is_folder = expanded(path).is_dir() and Path(path).suffix.lower() != ".zarr"
+    is_folder = expand_home(path).is_dir() and Path(path).suffix.lower() != ".zarr"
     return "" if is_folder else Path(path).name
 
 
 def check_writable(path: Location) -> None:
     """Refuse at once a file that could not be written after the work is done."""
-    target = expanded(path).resolve()
+    target = expand_home(path).resolve()
     if not target.parent.is_dir():
         raise FileError(f"Cannot write {path}: there is no folder {Path(path).parent}. Make it.")
     if target.exists() and not target.is_file():
@@ -81,7 +81,7 @@ def _reporting_failure(path: Location) -> Iterator[None]:
 
 
 @contextmanager
-def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
+def write_together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
     """Replace no file until all those written within are complete, and never one of `inputs`."""
     if (outer := _BATCH.get(None)) is not None:
         outer.inputs += inputs
@@ -103,7 +103,7 @@ def together(inputs: Iterable[Path] = ()) -> Iterator[Batch]:
 @contextmanager
 def sparing_data_of(model: Any) -> Iterator[None]:
     """Write the files within as one batch, which never replaces the file a model was fitted on."""
-    with together() as batch:
+    with write_together() as batch:
         batch.digests |= {model._schema.conventions.digest} - {""}
         yield
 
@@ -146,9 +146,9 @@ def make_folder(path: Path) -> None:
 def atomic(path: Location) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if all goes well."""
     check_writable(path)
-    target = expanded(path).resolve()
+    target = expand_home(path).resolve()
     temporary = _beside(target, "part")
-    with together() as batch, _reporting_failure(path):
+    with write_together() as batch, _reporting_failure(path):
         batch.check_spares_inputs(path)
         if batch.finished.get(target):
             raise FileError(f"Two outputs would both be written to {path}. Give each its own name.")
@@ -164,7 +164,7 @@ def atomic(path: Location) -> Iterator[Path]:
             raise
 
 
-def checked_suffix(path: Location, allowed: tuple[str, ...]) -> str:
+def check_suffix(path: Location, allowed: tuple[str, ...]) -> str:
     if (suffix := Path(path).suffix.lower()) not in allowed:
         raise FileError(f"Cannot tell how to write {path}. End its name in {' or '.join(allowed)}.")
     return suffix

@@ -23,7 +23,7 @@ from karhunen._files.atomic import atomic
 from karhunen._files.export import write_table
 from karhunen._files.reading.formats.parquet import is_vector
 from karhunen._files.reading.parsing.written import Original
-from karhunen._files.writing.safe_csv import harmless
+from karhunen._files.writing.safe_csv import escape_user_formula
 from karhunen._files.writing.workbook import PROPERTIES, sign_properties
 from karhunen._messages import listing
 from karhunen._tables.attached import conventions_of
@@ -43,7 +43,7 @@ _CALCULATION = re.compile(rb"<calcPr\b(?![^>]*fullCalcOnLoad)")
 
 
 @dataclass(frozen=True)
-class Completed:
+class CompletedTable:
     read: pd.DataFrame
     """The table as it was read."""
     estimates: pd.DataFrame
@@ -79,7 +79,7 @@ class Completed:
                 temporary.write_bytes(book)
             return []
         cells = self.as_text() if suffix == ".csv" else self._typed(suffix)
-        write_table(cells, path, False, harmless)
+        write_table(cells, path, False, escape_user_formula)
         is_book = suffix == ".xlsx" and any(each.sheet for each in self.originals)
         return ["Only the table was written, without the rest of its workbook."] * is_book
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.atomic import Location, atomic, checked_suffix, expanded, sparing_data_of
-from karhunen._files.folders import check_replaceable, folder_of
-from karhunen._files.writing.safe_csv import Guard, inert, open_csv, write_csv
+from karhunen._files.atomic import Location, atomic, check_suffix, expand_home, sparing_data_of
+from karhunen._files.folders import check_replaceable, writing_folder
+from karhunen._files.writing.safe_csv import Guard, escape_formula, open_csv, write_csv
 from karhunen._files.writing.workbook import Content, is_signed, write_workbook
 from karhunen._models.base.estimator import Estimator
 from karhunen._results.result import Result, last_step
@@ -29,7 +29,7 @@ _OPSET, _IR_VERSION = 13, 7
 def is_workbook(path: Location) -> bool:
     """Whether to export to a workbook and not a folder, refusing a name that suits neither."""
     suffix = Path(path).suffix.lower()
-    if suffix != ".xlsx" and (expanded(path).is_file() or suffix in _OTHER_FILES):
+    if suffix != ".xlsx" and (expand_home(path).is_file() or suffix in _OTHER_FILES):
         raise FileError(
             f"Cannot write the tables to {path}: there are several, so they need a folder, which "
             "gets a CSV file for each, or a name that ends in .xlsx."
@@ -47,7 +47,7 @@ def export(result: Result | Any, path: Location, *, force: bool = False) -> Path
     To a name that ends in .onnx or .safetensors, write instead a linear model, or a result's, as
     the `W` and `b` of its `as_affine`.
     """
-    path = expanded(path)
+    path = expand_home(path)
     model = result.model if isinstance(result, Result) else result
     if isinstance(model, Estimator) and (model is result or path.suffix.lower() in _MODEL_SUFFIXES):
         with sparing_data_of(model):
@@ -67,7 +67,7 @@ def _write_tables(result: Result, path: Path, force: bool) -> Path:
             check_own_workbook(path, "tables", force)
             write_workbook(tables, temporary, "tables")
         return path
-    with folder_of(result, path, [f"{name}.csv" for name in tables], force):
+    with writing_folder(result, path, [f"{name}.csv" for name in tables], force):
         for name, table in tables.items():
             with atomic(path / f"{name}.csv") as temporary, open_csv(temporary) as out:
                 write_csv(table, out)
@@ -79,9 +79,11 @@ def check_own_workbook(path: Path, content: Content, force: bool) -> None:
     check_replaceable(path, partial(is_signed, content=content), force)
 
 
-def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard = inert) -> None:
+def write_table(
+    table: pd.DataFrame, path: Location, index: bool, guard: Guard = escape_formula
+) -> None:
     """Write one table, in the format that the file's name gives."""
-    suffix = checked_suffix(path, TABLE_SUFFIXES)
+    suffix = check_suffix(path, TABLE_SUFFIXES)
     with atomic(path) as temporary:
         if suffix == ".xlsx":
             write_workbook({"table": table}, temporary, "rows", index)
@@ -96,7 +98,7 @@ def write_table(table: pd.DataFrame, path: Location, index: bool, guard: Guard =
 
 def _export_model(model: Any, path: Path) -> Path:
     """Write a linear model as ONNX or safetensors, to be served without karhunen."""
-    suffix = checked_suffix(path, _MODEL_SUFFIXES)
+    suffix = check_suffix(path, _MODEL_SUFFIXES)
     normalizes = bool(model.get_params().get("normalize"))
     linear = copy(model).set_params(normalize=False) if normalizes else model
     matrix, offset = map(np.ascontiguousarray, linear.as_affine())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from karhunen._files.atomic import Location, atomic, make_folder, together
+from karhunen._files.atomic import Location, atomic, make_folder, write_together
 from karhunen._messages import Option
 from karhunen._results.result import Result
 from karhunen.errors import FileError
@@ -29,12 +29,14 @@ def _not_ours_error(path: Location) -> FileError:
 
 
 @contextmanager
-def folder_of(result: Result, folder: Path, names: Sequence[str], force: bool) -> Iterator[None]:
+def writing_folder(
+    result: Result, folder: Path, names: Sequence[str], force: bool
+) -> Iterator[None]:
     """Let the files of these names be written within, and remove those of any other analysis.
 
     Unless it is forced, that touches only files that are as karhunen left them.
     """
-    with together() as batch:
+    with write_together() as batch:
         make_folder(folder)
         ledger = (folder / LEDGER).resolve()
         analysis = _identity(result)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._files.atomic import Location, atomic, expand_home
 from karhunen._models.fields.grid import as_xarray
 from karhunen._sources import memory
 from karhunen._sources.extras import require
@@ -16,10 +16,10 @@ _COPIES = 4
 def read_field(path: Location) -> Any:
     """Return a file's Dataset: in memory if it fits with room to work, and otherwise in chunks."""
     xarray, _ = require("xarray", "xarray"), require("netCDF4", "xarray")
-    if not expanded(path).is_file():
+    if not expand_home(path).is_file():
         raise FileError(f"{path} is not a file. Give one NetCDF file, not a folder or a pattern.")
     try:
-        data = xarray.open_dataset(expanded(path), engine="netcdf4", decode_times=False)
+        data = xarray.open_dataset(expand_home(path), engine="netcdf4", decode_times=False)
     except (OSError, ValueError) as error:
         raise FileError(
             f"{path} cannot be read as NetCDF ({getattr(error, 'strerror', None) or error}). "

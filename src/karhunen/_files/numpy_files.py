@@ -4,17 +4,16 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.atomic import Location, expanded
+from karhunen._files.atomic import Location, expand_home
 from karhunen._files.reading.formats.npy import read_header
 from karhunen._files.reading.input_file import input_at
 from karhunen._messages import listing, quoted
@@ -47,43 +46,20 @@ def reserve_for(path: Location, size: int) -> None:
     reserve(size, f"Loading {path}", "Use a machine with more memory.")
 
 
-def read_array(path: Location, name: str | None = None) -> Array:
-    """Return the array of a .npy file, or the only or the named array of an .npz file."""
-    with _open_arrays(path) as (place, readers):
-        if name is None and len(readers) > 1:
-            raise FileError(
-                f"{place} holds {len(readers):,} arrays ({listing(readers)}). "
-                "Name the one to use, or save it alone."
-            )
-        if name is not None and name not in readers:
-            raise FileError(f'{place} has no array called "{name}". It holds {listing(readers)}.')
-        return readers[next(iter(readers)) if name is None else name]()
-
-
 def read_arrays(path: Location) -> dict[str, Array]:
     """Return every array by name. That of a .npy file is `arr_0`, as if from `numpy.savez`."""
-    with _open_arrays(path) as (_, readers):
-        return {name: read() for name, read in readers.items()}
-
-
-@contextmanager
-def _open_arrays(path: Location) -> Iterator[tuple[str, dict[str, Callable[[], Array]]]]:
-    """Yield the file's name and a reader for each array, so that only those wanted are unpacked."""
-    if (file := expanded(path)).is_dir() or not (str(path) == "-" or file.exists()):
+    if (file := expand_home(path)).is_dir() or not (str(path) == "-" or file.exists()):
         raise FileError(f"There is no file {path}. Check the name and the folder.")
     source = input_at(file, str(path))
     with source.open() as stream, reporting_damage(source.name):
         start = stream.read(len(npy_format.MAGIC_PREFIX))
         stream.seek(0)
         if start == npy_format.MAGIC_PREFIX:
-            yield source.name, {"arr_0": partial(_read, stream, source.name)}
-            return
+            return {"arr_0": _read(stream, source.name)}
         if start.startswith(b"PK"):
             with zipfile.ZipFile(stream) as archive:
                 if members := [each for each in archive.namelist() if each.endswith(".npy")]:
-                    read = partial(_read_member, archive, source.name)
-                    yield source.name, {each[:-4]: partial(read, each) for each in members}
-                    return
+                    return {x[:-4]: _read_member(archive, source.name, x) for x in members}
         raise FileError(
             f"{source.name} holds no NumPy array. Give a .npy file from numpy.save, or an .npz "
             "file from numpy.savez."

@@ -89,10 +89,10 @@ def read_table(
     >>> table = read_table("lab_sheet.xlsx", sheet="Spring", na=-999)  # doctest: +SKIP
     >>> print(*table.attrs["notes"], sep="\\n")  # doctest: +SKIP
     """
-    return read_with(path, ReadOptions.from_arguments(locals()))
+    return read_file(path, ReadOptions.from_arguments(locals()))
 
 
-def read_with(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
+def read_file(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
     """Read the files at a path into one frame, with notes and conventions in its `attrs`.
 
     If `written` is a list, what each file holds is added to it, for writing the table back.
@@ -149,5 +149,5 @@ def read_matrix(path: shards.Paths, options: ReadOptions) -> pd.DataFrame:
     source, *others = shards.inputs_at(shards.find_paths(path), path, options)
     kind = format_of(source, options)
     if others or not (kind.has_sheets or "csv" in kind.names):
-        return read_with(path, options)
+        return read_file(path, options)
     return read_printed_matrix(source, options, kind.has_sheets)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from karhunen._files.anndata_files import open_cells
-from karhunen._files.atomic import expanded
+from karhunen._files.atomic import expand_home
 from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.plink import open_plink
 from karhunen._files.reading import shards
@@ -81,7 +81,7 @@ def scan(
     --------
     >>> PCA(256).fit(scan("embeddings/*.parquet"))  # doctest: +SKIP
     """
-    return scan_with(path, ReadOptions.from_arguments(locals()))
+    return scan_files(path, ReadOptions.from_arguments(locals()))
 
 
 def _open(
@@ -174,7 +174,7 @@ def is_annotated(path: shards.Paths) -> bool:
     return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _ANNOTATED
 
 
-def scan_with(path: shards.Paths, options: ReadOptions) -> FileSource:
+def scan_files(path: shards.Paths, options: ReadOptions) -> FileSource:
     """Open the files at a path as a source of blocks, with the options in one object."""
     if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
         open_annotated, allowed = _ANNOTATED[Path(path).suffix.lower()]
@@ -182,9 +182,9 @@ def scan_with(path: shards.Paths, options: ReadOptions) -> FileSource:
             raise ParameterError(
                 f"{path} is read as it is stored, so leave out --{others[0].replace('_', '-')}."
             )
-        if not expanded(path).exists():
+        if not expand_home(path).exists():
             raise FileError(f"There is no file {path}. Check its name.")
-        return open_annotated(expanded(path), options)
+        return open_annotated(expand_home(path), options)
     if options.levels:
         raise ParameterError(
             f"In blocks, words cannot be scored. Leave out {Option('levels')}, or use `pca`."

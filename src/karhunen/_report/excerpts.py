@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from markupsafe import escape
 
-from karhunen._files.writing.safe_csv import inert
+from karhunen._files.writing.safe_csv import escape_formula
 from karhunen._messages import as_text, printable
-from karhunen._report.formatting import BLANK, as_script, label, labels, writer
+from karhunen._report.formatting import BLANK, as_script, label, labels, number_writer
 from karhunen._results.captions import (
     FORMATS,
     TOPICS,
@@ -138,7 +138,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _exact_text(value: object) -> str:
-    return inert(printable(value))
+    return escape_formula(printable(value))
 
 
 def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
@@ -208,7 +208,9 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
     for format, (_, column) in zip(formats, table.items(), strict=True):
         if _is_numeric(column):
             peers.setdefault(format, []).append(_numbers(column))
-    writers = {format: writer(format, np.concatenate(each)) for format, each in peers.items()}
+    writers = {
+        format: number_writer(format, np.concatenate(each)) for format, each in peers.items()
+    }
     corner = " / ".join(str(name) for name in table.index.names if name is not None)
     # Copied without a corner, the headings would all move one column to the left.
     columns = [Column(label(corner or "Name"), labels(map(_name, table.index)))]

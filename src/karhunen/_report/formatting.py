@@ -58,7 +58,7 @@ def rounded(values: Array, digits: int = 5) -> list[float | None]:
     ]
 
 
-def writer(format: Format, among: Array) -> Callable[[complex], str]:
+def number_writer(format: Format, among: Array) -> Callable[[complex], str]:
     """Return a function that writes a number to stand among these others."""
     sizes = np.abs(among)
     write = _real_writer(format, sizes[np.isfinite(sizes) & (sizes > 0)])

@@ -29,7 +29,7 @@ _STEPS, _KNEE, _NO_CELL = 25, 0.5, -128
 """A rough cell is one byte: STEPS * asinh(z / KNEE), which is good to 2% of z, or 0.01 if more."""
 
 
-def reasons(
+def reason_data(
     result: Result, wide: Result, drawn: Map, budget: int, with_data: bool
 ) -> tuple[str, bool]:
     """Return JSON of at most so many bytes, and whether it holds cells.

@@ -16,13 +16,13 @@ from matplotlib.figure import Figure
 from karhunen import __version__
 from karhunen._analysis.origin import with_further_axes
 from karhunen._drawing.selection import Components
-from karhunen._files.atomic import Location, atomic, expanded
+from karhunen._files.atomic import Location, atomic, expand_home
 from karhunen._messages import plural, printable
 from karhunen._report.disclosure import contents_sentence, without_cells, without_groupings
 from karhunen._report.excerpts import excerpts, table_data
 from karhunen._report.formatting import label, prose, sentences
 from karhunen._report.map import interactive_map, offered_axes
-from karhunen._report.reasons import reasons
+from karhunen._report.reasons import reason_data
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
 from karhunen.plot._gallery import REPEATABLE, Exhibit, Steering, gallery
@@ -103,7 +103,7 @@ def write_report(
         )
     with atomic(path) as temporary:
         temporary.write_bytes(_page(result, title, steering, with_data, command))
-    return expanded(path)
+    return expand_home(path)
 
 
 def _page(
@@ -151,12 +151,12 @@ def _page(
     }
     room = _PAGE - len(template.render(parts, pictures=[], reasons="").encode())
     budget = min(_REASONS, room - _LEAST_FIGURES)
-    reason_data, has_cells = "", False
+    reasons, has_cells = "", False
     if drawn:
-        reason_data, has_cells = reasons(result, wide, drawn, budget, with_data)
+        reasons, has_cells = reason_data(result, wide, drawn, budget, with_data)
     parts["contents"] = prose(contents_sentence(result, drawn, with_data, has_cells))
-    room -= len(reason_data.encode()) + len(str(parts["contents"]).encode())
-    return template.render(parts, pictures=pictures(exhibits, room), reasons=reason_data).encode()
+    room -= len(reasons.encode()) + len(str(parts["contents"]).encode())
+    return template.render(parts, pictures=pictures(exhibits, room), reasons=reasons).encode()
 
 
 def _asset(name: str) -> str:

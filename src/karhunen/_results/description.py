@@ -101,7 +101,7 @@ def cloud(
     return {name: by_component(values, index) for name, values in tables.items()}
 
 
-def scaled(scale: object) -> str:
+def scaling_word(scale: object) -> str:
     """Return what was done to each column: "standardised", say."""
     return "Pareto-scaled" if scale == "pareto" else "standardised" if scale else "centred"
 

@@ -22,7 +22,7 @@ _LONGEST_SCALE = 10
 """Whole numbers up to this are more often ratings than counts."""
 
 
-def advice(values: Array, names: pd.Index, how: _How) -> str | None:
+def advise_steps(values: Array, names: pd.Index, how: _How) -> str | None:
     """Return a sentence if the cells look like counts, compositions, spectra or skewed amounts."""
     if values.dtype.kind not in "iuf" or len(values) < _FEWEST_ROWS or values.shape[1] < 2:
         return None

@@ -10,7 +10,7 @@ from karhunen._messages import Option, by_caller, listing
 from karhunen._roles.draft import GLANCE, Draft
 from karhunen._roles.headings import BACKGROUND, words_of
 from karhunen._roles.verdicts import Verdict
-from karhunen._tables.categories import folded
+from karhunen._tables.categories import fold_text
 from karhunen._tables.names import at_the_ends
 
 BATTERY = 3
@@ -65,7 +65,7 @@ def background(draft: Draft) -> Iterator[Verdict]:
 
 
 def _rung(word: str) -> int | None:
-    return next((i for i, rung in enumerate(_RUNGS) if re.fullmatch(rung, folded(word))), None)
+    return next((i for i, rung in enumerate(_RUNGS) if re.fullmatch(rung, fold_text(word))), None)
 
 
 def is_rating(words: Iterable[str]) -> bool:

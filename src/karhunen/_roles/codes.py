@@ -22,7 +22,7 @@ from karhunen._tables.missing_codes import (
     SHORT_CODES,
     USUAL_CODES,
     Codes,
-    blanked,
+    blank_matrix_codes,
     how_to_blank,
     is_usual_code,
     spelt,
@@ -120,7 +120,7 @@ def clear_codes(values: Array, names: pd.Index) -> Codes:
     return codes
 
 
-def blanked_arrays(
+def blank_array_codes(
     arrays: Mapping[str, Array],
 ) -> tuple[dict[str, Array], Conventions, pd.DataFrame | None, list[str]]:
     """Blank the clear codes in arrays of any shape, each of which is one variable.
@@ -134,7 +134,7 @@ def blanked_arrays(
         if codes := clear_codes(cells, names):
             notes += code_notes(pd.DataFrame(cells, columns=names), codes)
             conventions = conventions.with_codes(codes)
-            cells = blanked(names, conventions, cells)
+            cells = blank_matrix_codes(names, conventions, cells)
             cleaned[name] = cells.reshape(values.shape)
         ranges += [] if (extent := ranges_of(cells, names)) is None else [extent]
     return cleaned, conventions, pd.concat(ranges) if ranges else None, notes
@@ -207,7 +207,7 @@ class CodeSearch:
     """A search for clear codes and for the columns' ranges, block by block."""
 
     names: pd.Index
-    found: Conventions = NO_CONVENTIONS
+    conventions: Conventions = NO_CONVENTIONS
     ranges: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -230,13 +230,13 @@ class CodeSearch:
         )
         is_suspect = is_usual_code(np.r_[low, high]).any()
         if is_suspect and (codes := clear_codes(values, self.names)):
-            self.found = self.found.with_codes(codes)
+            self.conventions = self.conventions.with_codes(codes)
             self.notes += code_notes(pd.DataFrame(values, columns=self.names), codes, counts=False)
 
     @property
     def verdict(self) -> str:
         """The start of a sentence on the first code that was found."""
-        name, (code, *_) = next(iter(self.found.column_na.items()))
+        name, (code, *_) = next(iter(self.conventions.column_na.items()))
         return f"{code} in column {quoted(name)} is clearly a code for missing"
 
 

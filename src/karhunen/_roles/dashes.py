@@ -16,7 +16,7 @@ def may_be_zeros(dashed: Sequence[Array]) -> bool:
     return bool(dashed) and not any(np.any(column <= 0) for column in dashed)
 
 
-def tallies(dashed: Mapping[str, Array]) -> list[str]:
+def zero_dash_columns(dashed: Mapping[str, Array]) -> list[str]:
     """Return the columns whose dashes are plainly the zeros that they lack.
 
     Two must pile up against zero. Any other then only has to come within a step of it.

@@ -16,7 +16,7 @@ from karhunen._roles.verdicts import Role, Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import check_level_count
 from karhunen._tables.kinds import constant_columns, kind_of
-from karhunen._tables.names import as_names, check_distinct, names_columns, positions
+from karhunen._tables.names import as_names, check_distinct, is_given_by_name, positions
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 
@@ -77,14 +77,16 @@ def _named_roles(draft: Draft) -> dict[Hashable, Verdict]:
     """Return the verdicts on the columns whose roles the user has named."""
     frame, roles = draft.frame, draft.roles
     # A list of text as long as the table is each row's class, and not names of columns.
-    y = as_names(roles.y) if names_columns(roles.y) else []
+    y = as_names(roles.y) if is_given_by_name(roles.y) else []
     is_y_named = len(y) != len(frame) or set(y) <= set(frame.columns)
     named: dict[tuple[Role, str], Iterable[Hashable]] = {
         ("active", "active"): roles.columns,
         ("set aside", "excluded"): roles.exclude,
         ("supplementary", "supplementary"): roles.supplementary,
         ("labels", "the labels"): as_names(roles.labels),
-        ("weights", "the weights"): as_names(roles.weights) if names_columns(roles.weights) else (),
+        ("weights", "the weights"): as_names(roles.weights)
+        if is_given_by_name(roles.weights)
+        else (),
         ("response", "the response"): y if is_y_named else (),
     }
     verdicts: dict[Hashable, Verdict] = {}

@@ -13,14 +13,14 @@ from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
 from karhunen._tables.attached import notes_of
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.names import selected
+from karhunen._tables.names import select_columns
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
 _ASYMMETRY = 1e-6
 
 
-def squared(rows: Sequence[Sequence[float]], size: int | None = None) -> Array:
+def square_from_rows(rows: Sequence[Sequence[float]], size: int | None = None) -> Array:
     """Return rows of uneven length as a triangle of a square, which is NaN elsewhere.
 
     Without a `size`, the numbers have to show whether the diagonal is among them.
@@ -45,7 +45,7 @@ def _has_diagonal(triangle: Array) -> bool:
     edge = triangle.diagonal()
     if np.all((edge == 1) | np.isnan(edge)) or np.nanmax(np.abs(triangle)) > 1:
         return True
-    if np.linalg.eigvalsh(np.nan_to_num(mirrored(triangle)))[0] < 0:
+    if np.linalg.eigvalsh(np.nan_to_num(mirror_triangle(triangle)))[0] < 0:
         return False
     raise DataError(
         "The triangle could be covariances, or correlations without their diagonal. Write out the "
@@ -53,7 +53,7 @@ def _has_diagonal(triangle: Array) -> bool:
     )
 
 
-def mirrored(values: Array) -> Array:
+def mirror_triangle(values: Array) -> Array:
     """Return a whole square from the one triangle that papers print, often with no diagonal."""
     if values.dtype.kind == "c":
         raise DataError("Complex data not supported in a correlation matrix.")
@@ -75,7 +75,7 @@ def matrix_frame(data: Any, roles: Roles) -> pd.DataFrame:
             "A correlation matrix has no rows to weigh, and nothing supplementary."
         )
     if isinstance(data, list | tuple) and len({np.size(row) for row in data}) > 1:
-        data = squared(data, None if all(map(np.size, data)) else len(data))
+        data = square_from_rows(data, None if all(map(np.size, data)) else len(data))
     frame = as_pandas(data)
     frame = pd.DataFrame(as_table(data).dense()) if frame is None else frame
     text = [name for name, x in frame.items() if x.dtype.kind not in "iufc" and x.notna().any()]
@@ -91,13 +91,13 @@ def matrix_frame(data: Any, roles: Roles) -> pd.DataFrame:
     names: list[Hashable] = list(frame.columns)
     is_named = frame.index.is_unique and set(frame.index) == set(names)
     frame = frame.loc[names] if is_named else frame.set_axis(names)
-    frame = pd.DataFrame(mirrored(as_table(frame).dense()), names, names)
-    left_out = selected(roles.exclude, names)
-    kept = [name for name in selected(roles.columns, names) or names if name not in left_out]
+    frame = pd.DataFrame(mirror_triangle(as_table(frame).dense()), names, names)
+    left_out = select_columns(roles.exclude, names)
+    kept = [name for name in select_columns(roles.columns, names) or names if name not in left_out]
     return frame.loc[kept, kept]
 
 
-def standardised(table: Table) -> tuple[Array, Array]:
+def standardise_matrix(table: Table) -> tuple[Array, Array]:
     """Return the correlations and the standard deviations, if the matrix could be of real rows."""
     values = table.dense()
     with table.naming_cells():

@@ -16,7 +16,7 @@ from karhunen._sources.arrays import Array
 from karhunen._tables.attached import notes_of
 from karhunen._tables.categories import level_text
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import at_the_ends
 from karhunen.errors import DataError
@@ -98,7 +98,7 @@ def _line_up(first: pd.DataFrame, second: pd.DataFrame, roles: Roles) -> tuple[A
         return second.reset_index(drop=True), [PAIRED_IN_ORDER]
     index = labels_in(first, ours)
     note = f"The rows of the second table were matched by its column {quoted(theirs)}."
-    return aligned(second, index, "the second table").set_axis(first.index), [note]
+    return align_rows(second, index, "the second table").set_axis(first.index), [note]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Key:
         return self if self.is_weak else Key.of(self.column, labels)
 
 
-def differently_headed(
+def find_unlike_keys(
     first: pd.DataFrame, second: pd.DataFrame, roles: Roles
 ) -> tuple[Key, Key] | None:
     """Return keys that hold the same labels under different headings."""
@@ -148,14 +148,14 @@ def differently_headed(
     return match if all(key.labels.is_unique for key in match) else None
 
 
-def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
+def pair_second_table(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
     """Return the roles, with a frame given as `y` in the order of the rows, and the notes."""
     notes: list[str] = []
     if (second := as_pandas(roles.y)) is None or (first := as_pandas(data)) is None:
         return roles, notes
     read = [note for note in notes_of(second) if note not in notes_of(first)]
     key = shared_key([first, second]) if roles.labels is None else None
-    match = differently_headed(first, second, roles)
+    match = find_unlike_keys(first, second, roles)
     if match and key is not None:
         if match[0].column != key and Key.of(key, second.get(key, ())).counts_rows:
             second = second.drop(columns=[key], errors="ignore")
@@ -167,7 +167,7 @@ def paired_roles(data: Any, roles: Roles) -> tuple[Roles, list[str]]:
         notes.append(f"Column {quoted(key)} gives the row labels.")
     if match:
         ours, theirs = match
-        second = aligned(theirs.labelling(second), ours.labels, "the second table")
+        second = align_rows(theirs.labelling(second), ours.labels, "the second table")
         second = second.set_axis(first.index)
         matched = [f"The rows of the second table were matched by its {theirs.place}."]
     else:

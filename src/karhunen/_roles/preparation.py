@@ -24,8 +24,8 @@ from karhunen._roles.study import (
     Needs,
     Roles,
     Study,
+    expand_roles,
     response_frame,
-    spelled_out,
     weights_as_repeats,
 )
 from karhunen._roles.time_column import times_in
@@ -35,20 +35,20 @@ from karhunen._roles.verdicts import Doubt, Verdict, doubts_on, notes_on
 from karhunen._roles.wild_cells import wild_cells
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of, notes_of
-from karhunen._tables.categories import scored, scoring_notes
+from karhunen._tables.categories import score_answers, scoring_notes
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned, check_same_order
+from karhunen._tables.joining import align_rows, check_same_order
 from karhunen._tables.kinds import as_categories, distinct_labels
 from karhunen._tables.missing_codes import unused_codes, without_codes
-from karhunen._tables.names import as_names, names_columns, positions, selected
+from karhunen._tables.names import as_names, is_given_by_name, positions, select_columns
 from karhunen._tables.table import Table, as_frame, as_table, labels_only
 from karhunen.errors import DataError, ParameterError
 
 _MOSTLY_BLANK = 0.5
 
 
-def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
+def prepare_study(data: Any, roles: Roles, needs: Needs) -> Study:
     """Sort the data into a study: the cells to analyse, and what only helps to read the result.
 
     `roles` is what the user said of the rows and columns, and `needs` is what the method takes.
@@ -68,14 +68,14 @@ def prepare(data: Any, roles: Roles, needs: Needs) -> Study:
         if about is not None or table.source.storage not in ("memory", "device"):
             return stored_study(table, about, roles)
         frame = pd.DataFrame(table.whole().exact(), copy=False)
-    return _study_of_frame(frame, spelled_out(roles, frame, needs.takes_text), needs)
+    return _study_of_frame(frame, expand_roles(roles, frame, needs.takes_text), needs)
 
 
 def _study_of_frame(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     """Give a frame's columns their roles, choose its rows, and return the study with its notes."""
     rest, times, on_times = _split_off_times(frame, roles) if needs.is_timed else (frame, None, [])
-    if names_columns(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
-        name = selected(as_names(roles.fold_groups), list(rest.columns))[0]
+    if is_given_by_name(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
+        name = select_columns(as_names(roles.fold_groups), list(rest.columns))[0]
         folds = pd.Series(rest[name].to_numpy(), name=name)
         roles = replace(roles, fold_groups=folds, passive=(*roles.passive, name))
     draft = assign_roles(rest, roles, needs)
@@ -106,7 +106,7 @@ def _split_off_times(
     return rest, times, [Verdict(x, "time", "dates or times", Option("exclude", x)) for x in names]
 
 
-def labelled_by(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
+def set_labels(frame: pd.DataFrame, column: Hashable | None) -> pd.DataFrame:
     """Return new rows, labelled by the column that labelled a model's rows if they have it."""
     if column is None or column not in frame.columns:
         return frame
@@ -133,7 +133,7 @@ class _StudyBuilder:
         elif isinstance(frame.index, pd.MultiIndex):
             frame = frame.set_axis(list(map(_flat_label, frame.index)))
         levels = {name: answers for name, answers in draft.levels.items() if name in active}
-        self.frame = scored(frame, levels)
+        self.frame = score_answers(frame, levels)
         self.conventions = unused_codes(conventions_of(self.frame), self.frame)
         self.notes = scoring_notes(levels)
         self._blank_clear_codes()
@@ -278,7 +278,7 @@ class _StudyBuilder:
         by_original = isinstance(index, pd.Index) and index.isin(original).all()
         if by_original and labels.name is not None and values.index.name == labels.name:
             by_original = False  # Identifiers that happen to be among the row numbers.
-        return aligned(values, original if by_original else labels, what)
+        return align_rows(values, original if by_original else labels, what)
 
     def _subjects(self) -> pd.DataFrame:
         """Return the columns that name subjects, with the row labels if those mostly repeat."""

@@ -18,7 +18,7 @@ from karhunen._roles.pairing import (
     overlap,
 )
 from karhunen._roles.study import Roles
-from karhunen._roles.transposing import transposed
+from karhunen._roles.transposing import transpose_table
 from karhunen._tables.attached import (
     LABELS,
     MEASURED,
@@ -38,7 +38,7 @@ from karhunen.errors import DataError, ParameterError
 _KEY_COLUMNS = 12
 
 
-def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+def join_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     """Return the table with the sheet's columns added, and roles that keep them passive."""
     samples = roles.samples.to_frame() if isinstance(roles.samples, pd.Series) else roles.samples
     if (sheet := as_pandas(samples)) is None:
@@ -58,7 +58,9 @@ def with_samples(data: object, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     across = best_match([Key.of(None, frame.columns)], keys)
     has_headings = isinstance(frame.columns[-1], str)
     if across and has_headings and (match is None or overlap(*across) > overlap(*match)):
-        frame = transposed(frame, chosen, int(np.argmax(across[0].labels.isin(across[1].labels))))
+        frame = transpose_table(
+            frame, chosen, int(np.argmax(across[0].labels.isin(across[1].labels)))
+        )
         match = best_match([Key.of(frame.index.name, frame.index)], keys)
         note = "The table was transposed, as the sample sheet names its columns."
         frame = with_notes(frame.reset_index(), frame, note)

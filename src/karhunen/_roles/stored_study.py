@@ -15,9 +15,9 @@ from karhunen._sources.source import Source, checked_weights
 from karhunen._sources.stream import StreamSource
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import notes_of
-from karhunen._tables.joining import aligned, paired_weights
+from karhunen._tables.joining import align_rows, align_weights
 from karhunen._tables.kinds import as_categories, distinct_labels
-from karhunen._tables.names import as_names, names_columns, selected
+from karhunen._tables.names import as_names, is_given_by_name, select_columns
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -44,12 +44,12 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
         study = replace(study, ranges=_checked_ranges(table.source))
     if about is not None:
         study, roles = _join_about_rows(study, about, roles)
-    weights = paired_weights(roles.weights, study.table)
+    weights = align_weights(roles.weights, study.table)
     if weights is not None:
         column = pd.Series(checked_weights(weights, n_rows), name=getattr(weights, "name", None))
         weights, note = weights_as_repeats(column, roles.weight_kind)
         study = study.noted(note)
-    y = None if roles.y is None else aligned(roles.y, study.index, "y")
+    y = None if roles.y is None else align_rows(roles.y, study.index, "y")
     return replace(study, weights=weights, y=y, notes=(*notes, *study.notes))
 
 
@@ -59,7 +59,7 @@ def _checked_ranges(source: StreamSource) -> pd.DataFrame | None:
         return None
     for block in source.blocks():
         search.add(block)
-        if search.found.has_codes:
+        if search.conventions.has_codes:
             raise DataError(
                 f"{search.verdict}. Give it to kh.scan as na; or, if it is a reading, pass "
                 f"{Option('keep_codes', True)}."
@@ -72,11 +72,11 @@ def _join_about_rows(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[S
     table, notes = study.table, notes_of(about)
     details, names = list(about.columns), list(table.column_labels)
     if roles.labels is not None:
-        about = about.set_axis(pd.Index(about[selected([roles.labels], details)[0]]))
+        about = about.set_axis(pd.Index(about[select_columns([roles.labels], details)[0]]))
     about = about.set_axis(distinct_labels(about.index))
     # Only `columns` and `exclude` may name the columns of the table itself.
-    left_out = {roles.labels, *selected(roles.exclude, details + names)}
-    kept = [x for x in (selected(roles.columns, names) or names) if x not in left_out]
+    left_out = {roles.labels, *select_columns(roles.exclude, details + names)}
+    kept = [x for x in (select_columns(roles.columns, names) or names) if x not in left_out]
     places = table.column_labels.get_indexer(kept)
     if kept != names and roles.needs_whole_rows:
         study = replace(study, chosen=places)
@@ -84,11 +84,11 @@ def _join_about_rows(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[S
         table = replace(table, source=table.source.select(places), columns=kept)
     dropped = set(names) - set(kept)
     verdicts = [Verdict(x, "set aside", "not asked for", certainty="known") for x in dropped]
-    named = {x: getattr(roles, x) for x in ("y", "weights") if names_columns(getattr(roles, x))}
-    asked = selected(roles.supplementary, details)
+    named = {x: getattr(roles, x) for x in ("y", "weights") if is_given_by_name(getattr(roles, x))}
+    asked = select_columns(roles.supplementary, details)
     unasked = [x for x in details if x in left_out or (asked and x not in asked)]
     for role, columns in named.items():
-        named[role] = chosen = selected(as_names(columns), details)
+        named[role] = chosen = select_columns(as_names(columns), details)
         roles = replace(roles, **{role: about[chosen if len(chosen) > 1 else chosen[0]]})
         unasked = [name for name in unasked if name not in chosen]
     of_about = Roles(exclude=tuple(unasked), supplementary=tuple(asked), passive=tuple(details))

@@ -13,7 +13,7 @@ from karhunen._roles.verdicts import Doubt, Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import can_be_scored
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
-from karhunen._tables.names import as_names, expansion, names_columns, places_of
+from karhunen._tables.names import as_names, expansion, is_given_by_name, places_of
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import DataError, ParameterError
 
@@ -290,13 +290,13 @@ def _weight_kind(weights: Array, heading: object) -> str:
     )
 
 
-def spelled_out(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
+def expand_roles(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
     """Return the roles with each range or pattern, such as Q*, replaced by its columns.
 
     A column that is named outright keeps that role; otherwise leaving out wins over analysing.
     """
     asked = {role: as_names(getattr(roles, role)) for role in _PRECEDENCE if role != "y"}
-    is_named = names_columns(roles.y) and len(as_names(roles.y)) != len(frame)
+    is_named = is_given_by_name(roles.y) and len(as_names(roles.y)) != len(frame)
     asked["y"] = as_names(roles.y) if is_named else []
     texts = [x for names in asked.values() for x in names if isinstance(x, str)]
     if not any(set(text) & set("*?[:") for text in texts):

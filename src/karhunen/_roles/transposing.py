@@ -101,7 +101,7 @@ def _are_features(values: Array, labels: pd.Index) -> bool:
     return bool(is_lopsided and is_named and _columns_are_alike(values))
 
 
-def transposed(
+def transpose_table(
     frame: pd.DataFrame, heading: Hashable | None = None, start: int = 0
 ) -> pd.DataFrame:
     """Return the table turned, with the old header as its index.

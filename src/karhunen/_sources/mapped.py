@@ -12,7 +12,7 @@ from karhunen._sources.sparse import in_memory
 Change = Callable[[Block], Block]
 
 
-def mapped(source: Source, change: Change, n_columns: int, dtype: DType) -> Source:
+def map_blocks(source: Source, change: Change, n_columns: int, dtype: DType) -> Source:
     """Return the source of changed blocks: at once if it is in memory, else on each pass.
 
     `change` keeps the rows, and may give them other values and weights.

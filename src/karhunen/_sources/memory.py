@@ -164,7 +164,7 @@ def pages_of(values: Matrix) -> Pages | None:
     return values if isinstance(values, Pages) else None
 
 
-def sampled(values: Array, *index: Any) -> Array:
+def sample_cells(values: Array, *index: Any) -> Array:
     """Return a copy of scattered cells, each of which may have brought in a huge page."""
     sample: Array = values[index]
     if pages := pages_of(values):

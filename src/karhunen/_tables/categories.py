@@ -115,7 +115,7 @@ class Coding:
         return sparse.csr_array((np.ones(starts[-1], dtype), places, starts), shape)
 
 
-def folded(level: object) -> str:
+def fold_text(level: object) -> str:
     return " ".join(level_text(level).casefold().split())
 
 
@@ -133,10 +133,10 @@ def _scale(levels: Sequence[str]) -> dict[str, float]:
     """Return each answer's score, from 1. Levels that are all numbers stand for themselves."""
     numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
     scores = numbers if numbers.notna().all() else range(1, len(levels) + 1)
-    return dict(zip(map(folded, levels), map(float, scores), strict=True))
+    return dict(zip(map(fold_text, levels), map(float, scores), strict=True))
 
 
-def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
+def score_answers(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
     """Return the frame with scores in place of these columns' words.
 
     A column of numbers holds scores already, unless each is itself an answer, as in "0,1,2,3+".
@@ -146,7 +146,7 @@ def scored(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
     for name in names:
         codes, words = pd.factorize(frame[name])
         scale = _scale(levels[name])
-        scores = np.array([scale.get(folded(word), np.nan) for word in words], float)
+        scores = np.array([scale.get(fold_text(word), np.nan) for word in words], float)
         if (is_unknown := np.isnan(scores)).any():
             scores = pd.to_numeric(pd.Series(list(words)), errors="coerce").to_numpy(float)
             is_off = (scores < min(scale.values()) - 0.5) | (scores > max(scale.values()) + 0.5)

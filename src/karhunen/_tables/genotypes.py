@@ -74,9 +74,7 @@ def _match(given: Array, wanted: Array, is_present: Array) -> _Match:
     return _Match(is_swapped, is_present & ~(forward | reverse), is_open & is_unknown)
 
 
-def aligned_variants(
-    source: Any, names: Sequence[Hashable], alleles: Array
-) -> tuple[Any, list[str]]:
+def align_variants(source: Any, names: Sequence[Hashable], alleles: Array) -> tuple[Any, list[str]]:
     """Return the model's variants, counting its alleles. Those that the file lacks are blank.
 
     They are sought on every chromosome, since the model has settled which of those count.

@@ -36,7 +36,7 @@ def check_same_order(other: Any, data: Any, what: str) -> None:
         )
 
 
-def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
+def align_rows(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
     """Return values in the order of these rows: by label if both have labels, else as they come."""
     if not isinstance(other, pd.Series) and (other := _as_pandas(other)) is None:
         raise DataError(f"{what} must be a column or a table, with an entry for each row.")
@@ -61,7 +61,7 @@ def aligned(other: Any, index: pd.Index, what: str) -> pd.DataFrame | pd.Series:
     return other.set_axis(index)
 
 
-def paired_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
+def align_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
     """Return the weights in the order of the rows: by label, where both have labels."""
     if not isinstance(weights, pd.Series):
         return weights
@@ -81,7 +81,7 @@ def paired_weights(weights: Any, rows: Table | pd.DataFrame) -> Any:
     if weights.index.equals(rows.index) or len(weights) != len(rows.index):
         return weights
     check_same_order(weights, rows, "sample_weight")
-    return aligned(weights, rows.index, "sample_weight")
+    return align_rows(weights, rows.index, "sample_weight")
 
 
 def _as_pandas(data: Any) -> pd.DataFrame | pd.Series | None:

@@ -65,7 +65,7 @@ def _coded_cells(values: Array, names: pd.Index, conventions: Conventions) -> Ar
     return is_coded
 
 
-def blanked(names: pd.Index, conventions: Conventions, values: Array) -> Array:
+def blank_matrix_codes(names: pd.Index, conventions: Conventions, values: Array) -> Array:
     """Return a matrix with NaN in place of its codes for missing."""
     is_coded = _coded_cells(values, names, conventions)
     return np.where(is_coded, np.nan, values) if is_coded.any() else values

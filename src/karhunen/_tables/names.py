@@ -25,7 +25,7 @@ _FEWEST_POINTS = 15
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
-def positions_in(names: Sequence[Hashable]) -> Array | None:
+def column_positions(names: Sequence[Hashable]) -> Array | None:
     """Return the wavelengths or the like that many columns are named by: "900 nm", "X902"."""
     if len(names) < _FEWEST_POINTS or isinstance(names, range):
         return None
@@ -106,7 +106,7 @@ def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) 
     return [places[name] for name in wanted]
 
 
-def matching(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> list[int] | None:
+def match_columns(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> list[int] | None:
     """Return where the model's columns stand among the given ones; None to take them all."""
     if fitted is None or list(fitted) == list(given):
         check_distinct(given)
@@ -151,7 +151,7 @@ def _series(
     return series
 
 
-def names_columns(given: object) -> bool:
+def is_given_by_name(given: object) -> bool:
     """Whether `y` or `weights` is given by name, and not as values."""
     if isinstance(given, list | tuple | pd.Index):
         return len(given) > 0 and all(isinstance(each, str) for each in given)
@@ -196,7 +196,7 @@ def places_of(known: Sequence[Hashable]) -> dict[str, int]:
     return {str(name): place for place, name in enumerate(known)}
 
 
-def selected(wanted: Iterable[Hashable], known: Sequence[Hashable]) -> list[Hashable]:
+def select_columns(wanted: Iterable[Hashable], known: Sequence[Hashable]) -> list[Hashable]:
     """Return the names that these stand for, each once."""
     places = places_of(known)
     names = [x for name in wanted for x in expansion(name, known, places) or [name]]

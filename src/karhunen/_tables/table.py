@@ -25,7 +25,7 @@ from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.missing_codes import unused_codes
-from karhunen._tables.names import matching
+from karhunen._tables.names import match_columns
 from karhunen._tables.vectors import vectors_in
 from karhunen.errors import DataError
 
@@ -152,7 +152,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
         frames.check_shape(cells.shape)
         return pd.DataFrame(cells).infer_objects()
     frames.check_shape(frame.shape)
-    kept = matching(fitted, list(frame.columns))
+    kept = match_columns(fitted, list(frame.columns))
     return frame if kept is None else frame.iloc[:, kept]
 
 
@@ -174,7 +174,7 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, Source):
-        chosen = None if data.columns is None else matching(fitted, data.columns)
+        chosen = None if data.columns is None else match_columns(fitted, data.columns)
         source = data if chosen is None else data.select(chosen)
         index = getattr(data.about_rows, "index", None)
         return Table(source, source.columns, index, conventions=conventions_of(data))
@@ -189,7 +189,7 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         frames.check_shape(data.shape)
         return Table(SparseSource(Block(canonical(data))))
     if hasattr(data, "to_dask_array") and hasattr(data, "columns"):
-        if (kept := matching(fitted, list(data.columns))) is not None:
+        if (kept := match_columns(fitted, list(data.columns))) is not None:
             data = data.iloc[:, kept]
         frames.check_shape((0, len(data.columns)))
         return Table(ClusterSource(frames.dask_values(data)), list(data.columns))
@@ -213,7 +213,7 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
 
 
 def _frame_table(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
-    if (kept := matching(fitted, names := frame.columns.tolist())) is not None:
+    if (kept := match_columns(fitted, names := frame.columns.tolist())) is not None:
         frame, names = frame.iloc[:, kept], [names[each] for each in kept]
     frames.check_shape(frame.shape)
     return Table(as_table(frames.frame_values(frame)).source, names, frame.index)
@@ -241,7 +241,7 @@ def annotated_table(data: Any, layer: str | None, fitted: Sequence[Hashable] | N
 def _with_fitted_columns(
     source: Source, names: list[str] | None, fitted: Sequence[Hashable] | None
 ) -> Table:
-    if names is None or (kept := matching(fitted, names)) is None:
+    if names is None or (kept := match_columns(fitted, names)) is None:
         return Table(source, names)
     return Table(source.select(kept), [names[each] for each in kept])
 

@@ -14,7 +14,7 @@ from karhunen._sources.device import on_host
 from karhunen._sources.masks import with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.names import matching
+from karhunen._tables.names import match_columns
 from karhunen._tables.table import as_table
 from karhunen.errors import DataError
 
@@ -129,7 +129,7 @@ def _numbers(data: Any) -> Array:
     return values
 
 
-def matched(
+def match_tensor(
     new: Tensor, names: Sequence[Hashable | None], labels: Sequence[pd.Index | None]
 ) -> Tensor:
     """Put new samples' modes and slices in the order of a model's, where both have names."""
@@ -152,7 +152,7 @@ def matched(
         if mode == 0 or fitted is None or given is None or fitted.equals(given):
             continue
         try:
-            places = matching(list(fitted), list(given))
+            places = match_columns(list(fitted), list(given))
         except DataError as error:
             raise DataError(f"In {new.name(mode)}: {error}") from None
         if places is not None:

@@ -32,7 +32,7 @@ def in_one_zone(times: pd.Series) -> pd.Series:
 
 def usual_step(times: pd.Series | None) -> float | None:
     """Return the time from one row to the next, or None if the record has no regular one."""
-    steps = np.zeros(0) if times is None else np.diff(np.unique(as_numbers(times)))
+    steps = np.zeros(0) if times is None else np.diff(np.unique(seconds_from_start(times)))
     if not len(steps) or not _is_regular(steps, usual := float(np.median(steps))):
         return None
     return usual
@@ -51,7 +51,7 @@ def duration_text(span: float, times: pd.Series) -> str:
     return f"{span / size:.4g} {unit}{'s' * bool(span != size)}"
 
 
-def as_numbers(times: pd.Series) -> Array:
+def seconds_from_start(times: pd.Series) -> Array:
     """Return times from the earliest, in seconds. One that is blank is that of the row before."""
     times = in_one_zone(times).ffill().bfill()
     spans = times - times.min()
@@ -99,12 +99,12 @@ class Order(NamedTuple):
     """Which come after the record has stopped for a while."""
 
 
-def in_order(times: pd.Series | None, n: int, step: float | None = None) -> Order:
+def time_order(times: pd.Series | None, n: int, step: float | None = None) -> Order:
     """Put a record in order. `step` is the regular time between rows, if that is known."""
     never = np.zeros(n, bool)
     if times is None:
         return Order(np.arange(n), never, never)
-    order = np.argsort(seconds := as_numbers(times), kind="stable")
+    order = np.argsort(seconds := seconds_from_start(times), kind="stable")
     if not (steps := np.diff(seconds[order])).any():
         return Order(order, never, never)
     times = in_one_zone(times)

@@ -13,13 +13,13 @@ from scipy.ndimage import maximum_filter1d
 
 from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group
-from karhunen._drawing.fonts import plain
+from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.labels import NEAR, NOTABLE, Labels
-from karhunen._drawing.points import draw_alike, key
-from karhunen._drawing.selection import Choice, strongest, table
+from karhunen._drawing.points import draw_alike, legend_key
+from karhunen._drawing.selection import Choice, choose_strongest, require_table
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
-from karhunen._tables.times import as_numbers, in_order
+from karhunen._tables.times import seconds_from_start, time_order
 from karhunen.errors import ParameterError
 
 _STATISTICS = {"t2": ("T²", canvas.PALETTE[4], "o"), "spe": ("SPE", canvas.PALETTE[6], "s")}
@@ -48,7 +48,7 @@ class _Checks:
         usual = min(int(self.is_alarm.sum()), _NAMED)
         excess = np.nan_to_num(self.excess).max(axis=1)
         order = np.where(self.is_alarm, excess, -1 / (1 + excess))
-        return strongest(labels, self.index, order, usual, "row")
+        return choose_strongest(labels, self.index, order, usual, "row")
 
     def count(self) -> str:
         alarms, n = self.is_alarm, self.n_own
@@ -57,7 +57,7 @@ class _Checks:
 
 
 def _gather_checks(result: Result, name: str, statistics: list[str]) -> _Checks:
-    fitted = table(result, name)
+    fitted = require_table(result, name)
     rows = pd.concat([fitted, result.tables.get("new_row_diagnostics", fitted.iloc[:0])])
     limits = np.array([result.statistics.get(f"{each}_limit", np.nan) for each in statistics])
     is_alarm = np.array(rows[[f"{each}_alarm" for each in statistics]].any(axis=1))
@@ -166,7 +166,7 @@ def control_chart(
         ax.plot(x[above], series[above], marker, c=canvas.ALARM, ms=5 if size else 2.5, mew=0)
         names.avoid_points(np.c_[x[rows], np.nan_to_num(series[rows])])
     keys.append(ax.axhline(limit, color=canvas.INK, linestyle="--", linewidth=1, label="limit"))
-    keys += [key("alarm", canvas.ALARM, "o")] * bool(checks.is_alarm.any())
+    keys += [legend_key("alarm", canvas.ALARM, "o")] * bool(checks.is_alarm.any())
     tops = np.c_[x[named], np.nan_to_num(heights[named]).max(axis=1)]
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": canvas.INK, "linewidths": 0.7}
     ax.scatter(tops[:, 0], tops[:, 1], 42, zorder=3, **ring)
@@ -212,7 +212,7 @@ def control_chart(
 def _peaks(checks: _Checks, width: float) -> Array:
     """Return the worst alarms among the rows that top their neighbours, and so have room."""
     excess = np.nan_to_num(checks.excess).max(axis=1)
-    letters = max(len(plain(name)) for name in checks.index[[0, -1]])
+    letters = max(len(plain_name(name)) for name in checks.index[[0, -1]])
     reach = int(len(excess) * (letters + 1) * canvas.LETTER_WIDTH * NOTABLE.size / width / 2)
     rows = np.flatnonzero(checks.is_alarm & (excess == maximum_filter1d(excess, 2 * reach + 1)))
     return rows[np.argsort(-excess[rows], kind="stable")[:_NAMED]]
@@ -240,8 +240,8 @@ def _time_axis(result: Result, n: int) -> tuple[Array, Array, str | None]:
     has_times = len(times) == n and times.dtype.kind != "O"
     if not (has_times and (times := times.ffill().bfill()).is_monotonic_increasing):
         return np.arange(1, n + 1), np.arange(0), None
-    breaks = np.flatnonzero(in_order(times, n).follows_gap)
-    lengths = np.diff(as_numbers(times))
+    breaks = np.flatnonzero(time_order(times, n).follows_gap)
+    lengths = np.diff(seconds_from_start(times))
     if lengths[breaks - 1].sum() > 0.4 * lengths.sum():
         gaps_before = breaks.searchsorted(np.arange(n), "right")
         return np.arange(n) + gaps_before * n / 20 / len(breaks), breaks, _CLOSED

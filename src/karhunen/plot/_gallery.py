@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from karhunen._analysis.origin import with_further_axes
 from karhunen._catalogue import FIGURES, located
 from karhunen._drawing.canvas import blank_figure, take_caption
-from karhunen._drawing.colouring import colouring, palette_of
+from karhunen._drawing.colouring import palette_of, read_colouring
 from karhunen._drawing.selection import Components, is_complex, view_of
 from karhunen._models.base import method
 from karhunen._results.result import Result, last_step
@@ -86,7 +86,7 @@ def _check_steering(result: Result, steering: Steering) -> None:
             f"This {result.title} has no map of rows, and so no axes, colours or shapes to choose."
         )
     if is_for_maps:
-        colouring(result, steering.color, steering.shape, steering.palette)
+        read_colouring(result, steering.color, steering.shape, steering.palette)
     if steering.components is not None and len(as_names(steering.components)) != 2:
         raise ParameterError(f"A map takes two axes, such as 2,3, not {steering.components!r}.")
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from karhunen._files.atomic import atomic
-from karhunen._files.folders import folder_of
+from karhunen._files.folders import writing_folder
 from karhunen._results.result import Result
 from karhunen.plot._gallery import REPEATABLE, Exhibit
 
@@ -34,7 +34,7 @@ def write_figures(
     names = [*(f"{each.name}.{format}" for each in exhibits), "captions.txt"]
     *paths, listing = (folder / name for name in names)
     captions = []
-    with folder_of(result, folder, names, force), matplotlib.rc_context(_LIVE_TEXT):
+    with writing_folder(result, folder, names, force), matplotlib.rc_context(_LIVE_TEXT):
         for exhibit, path in zip(exhibits, paths, strict=True):
             figure, caption = exhibit.render(width / _MILLIMETRES / _REDUCTION)
             with atomic(path) as temporary:

@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.text import Text
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.fonts import plain, plain_names
+from karhunen._drawing.fonts import plain_name, plain_names
 from karhunen._results.result import Result, as_read, axis_names
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
@@ -45,7 +45,7 @@ def loadings(
     result, caption, ax
         As for `scores`.
     """
-    frame = selection.table(result, "column_coordinates")
+    frame = selection.require_table(result, "column_coordinates")
     names = selection.chosen_components(result, components, frame.columns, _HEAT_COMPONENTS)
     is_modulus = selection.is_complex(frame)
     values = frame[names].abs().to_numpy() if is_modulus else frame[names].to_numpy()
@@ -53,7 +53,9 @@ def loadings(
     # By rank, or the first component would take every place.
     ranks = np.argsort(np.argsort(-sizes, axis=0, kind="stable"), axis=0) * len(names)
     turns = (ranks + np.arange(len(names))).min(axis=1)
-    shown = _some(selection.strongest(columns, frame.index, -turns, _HEAT_ROWS, "column"), "column")
+    shown = _some(
+        selection.choose_strongest(columns, frame.index, -turns, _HEAT_ROWS, "column"), "column"
+    )
     homes = sizes[shown].argmax(axis=1)
     shown = shown[np.lexsort((-sizes[shown, homes], homes))]
     values, top = values[shown], float(sizes[shown].max()) or 1.0
@@ -81,7 +83,7 @@ def loadings(
     sentences = [
         f"Cells are the {'moduli of the complex ' * is_modulus}loadings of the columns.",
         "Columns are sorted by component, then by strength.",
-        selection.left_out(columns, len(shown), len(frame), "column", reason),
+        selection.left_out_sentence(columns, len(shown), len(frame), "column", reason),
     ]
     if components is None and len(names) < frame.shape[1]:
         sentences.append(f"These are the first {len(names)} of {frame.shape[1]:,} components.")
@@ -105,8 +107,8 @@ def lines(
         As for `scores`.
     """
     remedy = "The columns must be named by numbers, in order."
-    places = selection.table(result, "column_positions", remedy)
-    selection.table(result, table)
+    places = selection.require_table(result, "column_positions", remedy)
+    selection.require_table(result, table)
     values, x = as_read(result, table).loc[places.index], places["position"].to_numpy()
     steps = np.abs(np.diff(x))
     breaks = np.flatnonzero(steps > _GAP * np.median(steps)) + 1
@@ -114,11 +116,11 @@ def lines(
     styles = zip(canvas.PALETTE, _DASHES, strict=False)
     for (name, column), (colour, dashes) in zip(values.items(), styles, strict=False):
         xy = (np.insert(each, breaks, np.nan) for each in (x, column.to_numpy().real.astype(float)))
-        keys += ax.plot(*xy, dashes, color=colour, linewidth=1.2, label=plain(name))
+        keys += ax.plot(*xy, dashes, color=colour, linewidth=1.2, label=plain_name(name))
     ax.axhline(0, color=canvas.MUTED, linewidth=0.7, zorder=1)
     unit = re.sub(r"^X?[-\d.,]+ ?|[\d.,_]", "", str(places.index[0]))
-    ax.set(xlabel=plain(f"Column ({unit})" if unit else "Column"), xlim=(x[0], x[-1]))
-    ax.set(ylabel=_WORDS.get(table, plain(values.columns[0])))
+    ax.set(xlabel=plain_name(f"Column ({unit})" if unit else "Column"), xlim=(x[0], x[-1]))
+    ax.set(ylabel=_WORDS.get(table, plain_name(values.columns[0])))
     canvas.add_legend(ax, keys)
     count = values.shape[1]
     more = f"The first {_MOST_LINES} of {count:,} are drawn." * (count > _MOST_LINES)
@@ -149,14 +151,14 @@ def contributions(
     if of not in ("columns", "rows"):
         raise ParameterError(f'of must be "columns" or "rows", not {of!r}.')
     kind = of.removesuffix("s")
-    frame = selection.table(result, f"{kind}_contributions")
+    frame = selection.require_table(result, f"{kind}_contributions")
     names = selection.chosen_components(result, components, frame.columns, 2)
     weights = np.ones(len(names))
     if len(names) > 1:
         source = "components" if "components" in result.tables else "eigenvalues"
-        weights = selection.table(result, source).loc[names, "eigenvalue"].to_numpy()
+        weights = selection.require_table(result, source).loc[names, "eigenvalue"].to_numpy()
     shares = frame[names].to_numpy() @ (weights / (weights.sum() or 1))
-    shown = _some(selection.strongest(top, frame.index, shares, _BARS, kind), kind)
+    shown = _some(selection.choose_strongest(top, frame.index, shares, _BARS, kind), kind)
 
     ax = canvas.start(ax, (6.4, _height(len(shown))), grid="x")
     ax.barh(np.arange(len(shown)), shares[shown], 0.72, color=canvas.MAIN)
@@ -172,7 +174,7 @@ def contributions(
     sentences = [
         f"Bars are the {of}' contributions to {which}{pooled}.",
         f"The dashed line is where all would stand if the {of} contributed equally.",
-        selection.left_out(top, len(shown), len(frame), kind, "that contribute most"),
+        selection.left_out_sentence(top, len(shown), len(frame), kind, "that contribute most"),
     ]
     return canvas.finish(ax, sentences, caption, _name_lines(ax, frame.index[shown]))
 

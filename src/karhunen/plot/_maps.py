@@ -8,10 +8,10 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.colouring import Group, colouring
+from karhunen._drawing.colouring import Group, read_colouring
 from karhunen._drawing.labels import Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import MOST_MARKERS, draw_alike
-from karhunen._drawing.row_layer import draw_rows, rows_of
+from karhunen._drawing.row_layer import draw_rows, gather_rows
 from karhunen._results.result import Result
 
 _ARROWS, _FEWER_ARROWS = 20, 10
@@ -58,7 +58,9 @@ def scores(
         By default, those of a new pyplot figure.
     """
     view = selection.view_of(result, "row_coordinates", components, fewest=1)
-    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
+    rows = gather_rows(
+        result, view, read_colouring(result, color, shape, palette), labels, ellipses, level
+    )
     ax = canvas.start(ax, canvas.MAP)
     if len(view.names) == 2:
         canvas.as_map(ax, view.titles)
@@ -103,12 +105,14 @@ def biplot(
     'PC1 (36.2%)'
     """
     view = selection.view_of(result, "row_coordinates", components)
-    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, ellipses, level)
-    loadings = selection.table(result, "column_coordinates")
+    rows = gather_rows(
+        result, view, read_colouring(result, color, shape, palette), labels, ellipses, level
+    )
+    loadings = selection.require_table(result, "column_coordinates")
     tips = view.of(loadings)
     is_tight = (canvas.fixed_width(ax) or canvas.MAP[0]) < _TIGHT
     usual = _FEWER_ARROWS if is_tight and len(tips) > _ARROWS else _ARROWS
-    shown = selection.strongest(columns, loadings.index, np.hypot(*tips.T), usual, "column")
+    shown = selection.choose_strongest(columns, loadings.index, np.hypot(*tips.T), usual, "column")
     scale = arrow_scale(rows.active.xy, tips[shown])
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
@@ -116,7 +120,7 @@ def biplot(
     draw_arrows(ax, names, scale * tips[shown], loadings.index[shown])
     sentences = [
         f"Points are the rows' scores; arrows are the columns' loadings, multiplied by {scale:g}.",
-        selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        selection.left_out_sentence(columns, len(shown), len(tips), "column", _LONGEST),
         *draw_rows(ax, names, rows),
         _oblique_caution(result, view),
     ]
@@ -148,11 +152,11 @@ def correlation_circle(
     lengths, p = np.hypot(*tips.T), len(active)
     if columns is None:
         shown = np.r_[
-            selection.strongest(None, active.index, lengths[:p], _ARROWS, "column"),
-            p + selection.strongest(None, extra.index, lengths[p:], _ARROWS, "column"),
+            selection.choose_strongest(None, active.index, lengths[:p], _ARROWS, "column"),
+            p + selection.choose_strongest(None, extra.index, lengths[p:], _ARROWS, "column"),
         ]
     else:
-        shown = selection.strongest(columns, index, lengths, _ARROWS, "column")
+        shown = selection.choose_strongest(columns, index, lengths, _ARROWS, "column")
     ax = canvas.start(ax, (7.0, 6.2))
     canvas.as_map(ax, view.titles)
     ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=canvas.MUTED, linewidth=0.9, zorder=1))
@@ -172,7 +176,7 @@ def correlation_circle(
         f"Arrows are the columns' correlations with {view.words}, unscaled.",
         "Dashed arrows are supplementary columns." if (shown >= p).any() else "",
         _oblique_caution(result, view) or reading,
-        selection.left_out(columns, len(shown), len(tips), "column", _LONGEST),
+        selection.left_out_sentence(columns, len(shown), len(tips), "column", _LONGEST),
         "Grey marks the tips of the others." if len(others) else "",
     ]
     names.make_room()

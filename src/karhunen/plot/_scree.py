@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from karhunen._drawing import canvas
-from karhunen._drawing.selection import MOST_NAMED, table
+from karhunen._drawing.selection import MOST_NAMED, require_table
 from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
@@ -30,7 +30,7 @@ def scree(
     result, caption, ax
         As for `scores`.
     """
-    spectrum = table(result, "eigenvalues")
+    spectrum = require_table(result, "eigenvalues")
     kept = len(result.tables.get("components", spectrum))
     if n_components is None:
         n_components = min(max(_USUAL, kept + 3), _MOST_USUAL)

@@ -14,7 +14,7 @@ from karhunen._cli.inputs import INPUTS
 from karhunen._cli.inputs.single_table import Input
 from karhunen._cli.reporting import check_figures, figures_of, report_of
 from karhunen._cli.terminal import tell
-from karhunen._files.atomic import together
+from karhunen._files.atomic import write_together
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
 
@@ -108,13 +108,13 @@ def run(
     from karhunen._cli.loading import read_samples, roles_of
     from karhunen._cli.outputs import check_outputs, files_read, is_model
     from karhunen._cli.progress import watched
-    from karhunen._files.atomic import checked_suffix
+    from karhunen._files.atomic import check_suffix
     from karhunen._files.export import is_workbook
     from karhunen._files.folders import check_replaceable
     from karhunen._sources.stream import StreamSource
 
     if output.report:
-        checked_suffix(output.report, (".html", ".htm"))
+        check_suffix(output.report, (".html", ".htm"))
     check_figures(figures, output.report)
     inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
     workbook = output.out if output.out and is_workbook(output.out) else None
@@ -150,7 +150,7 @@ def deliver(
     from karhunen._cli.outputs import files_read
     from karhunen._cli.summary import as_json, as_text
 
-    with together(files_read(inputs)):
+    with write_together(files_read(inputs)):
         written = [kh.export(result, output.out, force=output.force)] if output.out else []
         if figures.figures:
             written.append(figures_of(result, figures, figures.figures, output.force))

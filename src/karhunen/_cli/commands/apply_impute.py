@@ -58,11 +58,11 @@ def apply(
     from karhunen._cli.inputs import INPUTS
     from karhunen._cli.loading import read_samples
     from karhunen._cli.outputs import check_outputs, files_read
-    from karhunen._files.atomic import Batch, checked_suffix, together
+    from karhunen._files.atomic import Batch, check_suffix, write_together
     from karhunen._files.export import TABLE_SUFFIXES, write_table
     from karhunen._files.models.archive import load
-    from karhunen._files.writing.safe_csv import inert
-    from karhunen._roles.samples import with_samples
+    from karhunen._files.writing.safe_csv import escape_formula
+    from karhunen._roles.samples import join_samples
     from karhunen._roles.study import Roles
     from karhunen._tables.attached import notes_of
 
@@ -88,18 +88,18 @@ def apply(
             "written with --out and without --json, --report, --transpose or answers in words."
         )
     if out:
-        checked_suffix(out, TABLE_SUFFIXES)
+        check_suffix(out, TABLE_SUFFIXES)
     sheet, reading = read_samples(samples, samples_reading, layout, reading)
     data = INPUTS[fitted._method.command.reads]().read(file, layout, reading)
     if sheet is not None:
-        data = with_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
+        data = join_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
     if isinstance(data, pd.DataFrame):
         data = arrange_like_fit(schema, data, layout.labels)
     notes = notes_of(data)
     table, own_notes = apply_model(fitted, data)
     table = table.rename_axis(table.index.name or "row")
     written = []
-    with together():
+    with write_together():
         if report:
             result = monitor_result(fitted, data, notes)
             paths = [file, model, report, *filter(None, [samples, out])]
@@ -113,7 +113,7 @@ def apply(
         return
     _announce(table, notes + own_notes, out, json)
     if not (out or json):
-        print_csv(table, True, inert)
+        print_csv(table, True, escape_formula)
 
 
 def _is_for_blocks(scores: flags.ScoreFlags, out: Path | None) -> bool:
@@ -204,27 +204,27 @@ def impute(
     from karhunen._analysis.completion import estimated_cells
     from karhunen._cli.loading import read, roles_of
     from karhunen._cli.outputs import check_outputs, files_read
-    from karhunen._files.atomic import checked_suffix
-    from karhunen._files.completed import Completed
+    from karhunen._files.atomic import check_suffix
+    from karhunen._files.completed import CompletedTable
     from karhunen._files.export import TABLE_SUFFIXES
-    from karhunen._files.writing.safe_csv import harmless
+    from karhunen._files.writing.safe_csv import escape_user_formula
     from karhunen._models.pca.pca import PCA
 
     if out:
-        checked_suffix(out, TABLE_SUFFIXES)
+        check_suffix(out, TABLE_SUFFIXES)
         check_outputs([out], files_read([file]), force)
     layout, originals = layout or flags.LayoutFlags(), list[Any]()
     frame = read(file, layout, reading or ReadOptions(), originals)
     model = PCA(n_components, scale=bool(scale), missing="impute" if n_components else "impute_cv")
     roles = roles_of(frame, layout, flags.RoleFlags(columns=columns, exclude=exclude))
     estimates, notes = estimated_cells(frame, model, roles)
-    completed = Completed(frame, estimates, originals)
+    completed = CompletedTable(frame, estimates, originals)
     if layout.transpose and out and out.suffix.lower() == ".xlsx":
         notes.append("Only the table was written, as it was turned.")
     notes += completed.write(out) if out else []  # First, so that a closed pipe does not cost it.
     _announce(completed.table, notes, out, json)
     if not (out or json):
-        print_csv(completed.as_text(), False, harmless)
+        print_csv(completed.as_text(), False, escape_user_formula)
 
 
 def _announce(table: Any, notes: list[str], out: Path | None, json: bool) -> None:

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from karhunen._cli import flags
 from karhunen._cli.terminal import tell
-from karhunen._files.atomic import expanded, together
+from karhunen._files.atomic import expand_home, write_together
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import DataError, ParameterError
 
@@ -89,7 +89,7 @@ def reduce(
 
     check_outputs([out, save], files_read([source]), force)
     check_replaceable(save, is_model, force)
-    source = str(expanded(source).absolute()) if scheduler else source
+    source = str(expand_home(source).absolute()) if scheduler else source
     reading, notes = reading or ReadOptions(), list[str]()
     job = Job.of(source, out, scores or flags.ScoreFlags(), reading)
     if scheduler and not job.files.pieces():
@@ -105,7 +105,7 @@ def reduce(
             break
         except _CodeFound:  # It has spoilt the fit, which starts again with blanks in its place.
             assert search is not None
-            known = reading.known.with_codes(search.found.column_na)
+            known = reading.known.with_codes(search.conventions.column_na)
             if known == reading.known:  # This format's reader takes no codes.
                 raise DataError(
                     f"{search.verdict}. Save it as NaN, or pass --keep-codes."
@@ -152,9 +152,14 @@ def _fit_and_write(
     files = job.files
     if search is not None:
         search.add(next(iter(files.read())))
-        if search.found.has_codes:
+        if search.conventions.has_codes:
             raise _CodeFound
-    with together(), _connected(scheduler) as client, watched() as watch, without_blanks("reduce"):
+    with (
+        write_together(),
+        _connected(scheduler) as client,
+        watched() as watch,
+        without_blanks("reduce"),
+    ):
         if client is None:
             with watch.waiting("Fitting") if files.nearest() is not files else nullcontext():
                 pca.fit(watch.over(files, "Fitting"))
@@ -172,7 +177,7 @@ def _fit_and_write(
             else scattered.in_order(pca.transform, client)
         )
         job.write(blocks, pca.n_samples_, watch)
-        if search is not None and search.found.has_codes:
+        if search is not None and search.conventions.has_codes:
             raise _CodeFound
         # Embeddings have no codes, and their queries should not pay for a search.
         is_table = search is not None and files.columns and not (job.vector or scheduler)

@@ -10,7 +10,7 @@ from typing import Any
 from karhunen._cli.flags import LayoutFlags
 from karhunen._cli.inputs.single_table import Input, ResponseReading
 from karhunen._cli.terminal import tell
-from karhunen._files.atomic import expanded
+from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen.errors import FileError, ParameterError
@@ -22,8 +22,10 @@ def is_arrays(file: str) -> bool:
     return Path(file).suffix.lower() in (".npy", ".npz")
 
 
-def refuse_table_options(reading: ReadOptions) -> None:
-    """An ignored `--na -999` would leave the code in the data, as a value."""
+def refuse_table_options(reading: ReadOptions, transpose: bool = False) -> None:
+    """Refuse flags that arrays would ignore: `--na -999` would leave the code in the data."""
+    if transpose:
+        raise ParameterError("--transpose is for tables. Save the array with its rows first.")
     for name in reading.given.keys() - {"format"}:
         raise ParameterError(
             f"--{name.replace('_', '-')} is for tables, and this file holds arrays. "
@@ -53,9 +55,7 @@ class Points(Input):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
             return super().read(file, layout, reading)
-        if layout.transpose:
-            raise ParameterError("--transpose is for tables. Save the array with its points first.")
-        refuse_table_options(reading)
+        refuse_table_options(reading, layout.transpose)
         return main_array(file)
 
 
@@ -90,11 +90,7 @@ class Tensor(ArrayInput):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.numpy_files import read_tensor
 
-        if layout.transpose or reading != ReadOptions():
-            raise ParameterError(
-                "--transpose and the flags for reading tables do not apply to an array. Save it "
-                "with the samples along its first mode, and NaN for what is missing."
-            )
+        refuse_table_options(reading, layout.transpose)
         return read_tensor(file, self.array)
 
 
@@ -119,9 +115,7 @@ class Field(ArrayInput):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.netcdf import read_field
 
-        if layout.transpose:
-            raise ParameterError("A field is not transposed. Name its time dimension with --dim.")
-        refuse_table_options(reading)
+        refuse_table_options(reading, layout.transpose)
         return main_array(file) if file == "-" or is_arrays(file) else read_field(file)
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
@@ -191,7 +185,7 @@ class Stimulus(Input):
     y_reading: ResponseReading = None
 
     def further_files(self) -> list[str]:
-        return [self.y] if expanded(self.y).is_file() else []
+        return [self.y] if expand_home(self.y).is_file() else []
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
@@ -236,11 +230,11 @@ class Waveforms(Input):
 def _tables_in(file: str, layout: LayoutFlags, reading: ReadOptions) -> dict[str, Any]:
     """Read each file of a folder or pattern as a table, named after it."""
     from karhunen._cli.loading import read
-    from karhunen._files.reading.shards import below_common_folder, find_paths
+    from karhunen._files.reading.shards import distinct_paths, find_paths
 
     paths = find_paths(file)
     names = [path.stem for path in paths]
-    names = names if len(set(names)) == len(names) else below_common_folder(paths)
+    names = names if len(set(names)) == len(names) else distinct_paths(paths)
     frames = (read(str(path), layout, reading) for path in paths)
     return dict(zip(names, frames, strict=True))
 
@@ -264,7 +258,7 @@ class Groups(Input):
         return tables if len(tables) > 1 else next(iter(tables.values()))
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
-        from karhunen._tables.names import selected, split_names
+        from karhunen._tables.names import select_columns, split_names
 
         groups: dict[str, list[Hashable]] = {}
         for text in self.group:
@@ -273,7 +267,7 @@ class Groups(Input):
                 raise ParameterError(
                     f'--group "{text}" needs a name and columns, as in --group taste=acid,sweet.'
                 )
-            own = selected(split_names([members], data.columns), list(data.columns))
+            own = select_columns(split_names([members], data.columns), list(data.columns))
             groups.setdefault(name.strip(), []).extend(own)
         model.groups = groups or None
         return roles
@@ -285,7 +279,7 @@ class Distances(Input):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.numpy_files import read_arrays
 
-        if not (is_arrays(file) and expanded(file).is_file()):
+        if not (is_arrays(file) and expand_home(file).is_file()):
             return _tables_in(file, layout, reading)
         arrays = read_arrays(file)
         return arrays if len(arrays) > 1 else next(iter(arrays.values()))

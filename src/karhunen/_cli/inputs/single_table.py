@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from karhunen._cli.flags import LayoutFlags, own_reading
-from karhunen._files.atomic import expanded
+from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
 
 CheckReading, ResponseReading, TestReading = map(own_reading, ("check", "y", "test"))
@@ -20,10 +20,10 @@ class Input:
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._cli.loading import read
-        from karhunen._files.scan import is_annotated, scan_with
+        from karhunen._files.scan import is_annotated, scan_files
 
         if is_annotated(file) and reading.format is None and not layout.transpose:
-            return scan_with(file, reading)
+            return scan_files(file, reading)
         return read(file, layout, reading)
 
     def new_rows(self, file: str, prefix: str, flags: Any, data: Any, layout: LayoutFlags) -> Any:
@@ -147,7 +147,7 @@ class Response(Input):
     y_reading: ResponseReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:
-        return [name for name in self.y if expanded(name).is_file()]
+        return [name for name in self.y if expand_home(name).is_file()]
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._cli.loading import picked, read_beside, response
@@ -194,7 +194,7 @@ class Calibration(Replicated):
         return [*super().further_files(), *filter(None, [self.test])]
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
-        from karhunen._roles.samples import with_samples
+        from karhunen._roles.samples import join_samples
         from karhunen._tables.names import positions
 
         roles = super().complete(model, data, roles, layout)
@@ -205,7 +205,7 @@ class Calibration(Replicated):
             own = [x for x in roles.y if x in data]
             positions(own, new_rows.columns, f"column in {self.test} called")
             if roles.samples is not None and not set(roles.y) <= set(new_rows.columns):
-                new_rows = with_samples(new_rows, roles)[0]
+                new_rows = join_samples(new_rows, roles)[0]
         return replace(roles, new_rows=new_rows)
 
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from karhunen import __version__
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
-from karhunen._files.atomic import Location, atomic, expanded, sparing_data_of
+from karhunen._files.atomic import Location, atomic, expand_home, sparing_data_of
 from karhunen._files.numpy_files import reporting_damage, reserve_for
 from karhunen._linalg.basics.centre import Centre
 from karhunen._messages import by_caller, plural, warn
@@ -75,7 +75,7 @@ def save(model: Any, path: Location) -> Path:
             "would the data.",
             KarhunenWarning,
         )
-    return expanded(path)
+    return expand_home(path)
 
 
 def _checksum(encoded: Any) -> int:
@@ -96,9 +96,9 @@ def _check_sizes(path: Location, manifest: int, total: int) -> None:
 
 def load(path: Location) -> Any:
     """Return the estimator that `save` wrote. Nothing in the file is run as code."""
-    if not expanded(path).is_file():
+    if not expand_home(path).is_file():
         raise FileError(f"There is no model file {path}. Check the name and the folder.")
-    with reporting_damage(path), expanded(path).open("rb") as file:
+    with reporting_damage(path), expand_home(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise _not_a_model_error(path)
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -127,14 +127,14 @@ def _read_model(archive: Any, path: Location) -> Any:
             "copy of the source."
         )
     is_unchanged = manifest.get("checksum") in (None, _checksum(manifest["model"]))
-    model = _decode(migrated(manifest["model"], manifest["format_version"]), dict(archive))
+    model = _decode(migrate(manifest["model"], manifest["format_version"]), dict(archive))
     if not is_unchanged:
         raise ValueError("its manifest was changed after it was saved")
     model._check_fitted()
     return model
 
 
-def migrated(node: Any, version: int) -> Any:
+def migrate(node: Any, version: int) -> Any:
     """Return a model's JSON, saved in this `version` of the format, as the present one has it."""
     return _with_schemas(node) if version < 2 else node
 

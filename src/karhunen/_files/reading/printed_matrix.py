@@ -18,7 +18,7 @@ from karhunen._files.reading.parsing.spellings import (
 )
 from karhunen._files.reading.wording import default_names
 from karhunen._messages import Option, listing, quoted
-from karhunen._roles.matrices import squared
+from karhunen._roles.matrices import square_from_rows
 from karhunen._sources.arrays import Array
 from karhunen.errors import FileError
 
@@ -133,7 +133,7 @@ def _as_square(rows: list[list[float]], size: int | None) -> Array:
     lengths = [len(row) for row in rows]
     is_upper = lengths[0] > lengths[-1] and not np.isnan(rows[1][:1]).any()
     if is_upper or (lengths[0] == 1 < lengths[-1] and size != len(rows)):
-        return squared(rows, size)
+        return square_from_rows(rows, size)
     width = max(*lengths, len(rows))
     values = np.full((width if size == width else len(rows), width), np.nan)
     for i, row in enumerate(rows):

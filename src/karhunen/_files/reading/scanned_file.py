@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from karhunen._files.reading.input_file import Input
 from karhunen._files.reading.options import ReadOptions
-from karhunen._files.reading.wording import columns_named
+from karhunen._files.reading.wording import LeftOutNote, columns_named
 from karhunen._messages import Option
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array, DType
@@ -77,7 +77,8 @@ def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[
             f"read, with {Option('sep')}, {Option('header')} or {Option('numeric')}."
         )
     if labels:
-        notes.append(f"Left out {columns_named(labels)}, as labels and not measurements.")
+        named = columns_named(labels)
+        notes.append(LeftOutNote(f"Left out {named}, as labels and not measurements."))
 
 
 def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 
-from karhunen._files.atomic import expanded
+from karhunen._files.atomic import expand_home
 from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.input_file import Input, input_at
 from karhunen._files.reading.options import ReadOptions
@@ -77,7 +77,7 @@ def _expand(location: str | os.PathLike[str]) -> list[Path]:
         raise ParameterError(f"Expected the path of a file, and got a {type(location).__name__}.")
     if "://" in str(location):
         raise FileError(f"{location} is an address. Download the file, and give its path.")
-    path = expanded(location)
+    path = expand_home(location)
     try:
         if str(path) == "-" or (path.exists() and not path.is_dir()):
             return [path]
@@ -101,7 +101,7 @@ def find_paths(locations: Paths) -> list[Path]:
     return paths
 
 
-def below_common_folder(paths: Sequence[Path]) -> list[str]:
+def distinct_paths(paths: Sequence[Path]) -> list[str]:
     """Return as much of each path as tells it from the others."""
     parts = [path.absolute().parts for path in paths]
     levels = zip(*(each[:-1] for each in parts), strict=False)
@@ -115,9 +115,9 @@ def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> l
     Each is called by its file's name, or by its path where names repeat.
     """
     uses = Counter(path.name for path in paths)
-    names = zip(paths, below_common_folder(paths), strict=True)
+    names = zip(paths, distinct_paths(paths), strict=True)
     sources = [input_at(path, path.name if uses[path.name] == 1 else name) for path, name in names]
-    top = expanded(location) if isinstance(location, str | os.PathLike) else None
+    top = expand_home(location) if isinstance(location, str | os.PathLike) else None
     keys = _partition_values(paths, top if top and top.is_dir() else None, options)
     return [replace(source, partition=key) for source, key in zip(sources, keys, strict=True)]
 

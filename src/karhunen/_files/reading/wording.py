@@ -33,3 +33,7 @@ def skipped_note(what: str, start: str, option: str) -> str:
 def without_quotation(note: str) -> str:
     """Return a note without any words that `skipped_note` quoted, which may name people."""
     return _QUOTATION.sub(r"\1\2", note)
+
+
+class LeftOutNote(str):
+    """A note on columns that were left out, which a user who chose the columns need not see."""

@@ -15,7 +15,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _SIGNED_WORDS = re.compile(r"[-+@/ ]*+[\w .,:%$€£]*+[-+/ ]*+")
 
 
-def inert(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if not cell.lstrip().startswith(_FORMULA_STARTS):
         return cell
@@ -26,9 +26,9 @@ def inert(cell: str) -> str:
     return cell
 
 
-def harmless(cell: str) -> str:
+def escape_user_formula(cell: str) -> str:
     """Put an apostrophe before one of the user's own cells, only if it could compute something."""
-    return cell if _SIGNED_WORDS.fullmatch(cell) else inert(cell)
+    return cell if _SIGNED_WORDS.fullmatch(cell) else escape_formula(cell)
 
 
 def _map_text(table: pd.DataFrame, function: Callable[[str], str]) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def write_csv(
     out: TextIO,
     index: bool = True,
     line_end: str = "\r\n",
-    guard: Guard = inert,
+    guard: Guard = escape_formula,
 ) -> None:
     """Write a table with its text guarded. The default line end has any line break quoted."""
     is_headed = index or any(map(str, table.columns))

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from karhunen._files.atomic import atomic, checked_suffix
-from karhunen._files.writing.safe_csv import inert
+from karhunen._files.atomic import atomic, check_suffix
+from karhunen._files.writing.safe_csv import escape_formula
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names
 from karhunen.errors import FileError
@@ -30,7 +30,7 @@ def write_scores(
 
     `vector` names a safetensors file's matrix, or the one list column of a Parquet file's scores.
     """
-    suffix = checked_suffix(path, SCORE_SUFFIXES)
+    suffix = check_suffix(path, SCORE_SUFFIXES)
     counted = _check_row_count(blocks, n_rows)
     first = next(counted)
     blocks, shape = chain([first], counted), (n_rows, first.shape[1])
@@ -108,6 +108,6 @@ def _inert_table(table: pa.Table) -> pa.Table:
     columns = table.columns
     for j, column in enumerate(columns):
         if not pa.types.is_primitive(column.type):
-            cells = [x if x is None else inert(str(x)) for x in column.to_pylist()]
+            cells = [x if x is None else escape_formula(str(x)) for x in column.to_pylist()]
             columns[j] = pa.array(cells, pa.string())
-    return pa.table(columns, [inert(name) for name in table.column_names])
+    return pa.table(columns, [escape_formula(name) for name in table.column_names])

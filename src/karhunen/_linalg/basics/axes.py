@@ -63,7 +63,7 @@ def _bound_on_norm(matrix: Array) -> float:
     return math.sqrt(min(by_sums, float(np.vdot(sizes, sizes))))
 
 
-def orthonormal(
+def orthonormalise(
     vectors: Array, product: Callable[[Array, Array], Array] = np.matmul
 ) -> tuple[Array, Array]:
     """Orthonormalise rows in order. Also return how much of each was new."""
@@ -81,7 +81,7 @@ def orthonormal(
     return np.ascontiguousarray(q.T), np.abs(r.diagonal())
 
 
-def extension(
+def extend_basis(
     vectors: Array, basis: Array, rng: np.random.Generator, length: float = np.inf
 ) -> Array:
     """Return orthonormal rows that extend a basis, from vectors already projected off it once.
@@ -89,11 +89,11 @@ def extension(
     Twice is enough (Giraud, Langou and Rozložník 2005), unless a row lay inside the basis. Once
     is, if little has cancelled since the vectors had the norm `length`.
     """
-    vectors, fresh = orthonormal(vectors)
+    vectors, fresh = orthonormalise(vectors)
     if fresh.min() * _MILD_CANCELLATION > length:
-        return orthonormal(vectors)[0]
+        return orthonormalise(vectors)[0]
     while True:
-        vectors, fresh = orthonormal(project_off(vectors, basis))
+        vectors, fresh = orthonormalise(project_off(vectors, basis))
         if fresh.min() > 0.7:
             return vectors
         spent = fresh < 1e-3
@@ -104,7 +104,7 @@ def random_extension(basis: Array, count: int, rng: np.random.Generator) -> Arra
     """Return random orthonormal rows that are orthogonal to a basis."""
     vectors = random_vectors(rng, count, basis.shape[1], basis.dtype)
     length = float(np.linalg.norm(vectors, axis=1).max(initial=0))
-    return extension(project_off(vectors, basis), basis, rng, length * _MILD_CANCELLATION / 2)
+    return extend_basis(project_off(vectors, basis), basis, rng, length * _MILD_CANCELLATION / 2)
 
 
 # This is the one place that fixes what an eigenproblem leaves free.
@@ -148,7 +148,7 @@ def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
     if len(constant):
         # A solver cannot tell an axis with next to no variance from that of a constant column.
         if np.abs(axes[:, constant]).max(initial=0) > 1e-9:
-            axes[:, others] = orthonormal(axes[:, others])[0]
+            axes[:, others] = orthonormalise(axes[:, others])[0]
         axes[:, constant] = 0
     phases = leading_phases(axes, tie).conj()[:, None]
     if n_found == count:

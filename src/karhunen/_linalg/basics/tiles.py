@@ -145,7 +145,7 @@ def root_weights(block: Block, rows: slice, dtype: DType) -> Matrix | None:
     return block.device.put(np.sqrt(block.weights[rows])[:, None], real_type(dtype))
 
 
-def rescaled(tile: Matrix, by_row: Matrix | None, by_column: Matrix | None) -> Matrix:
+def rescale_tile(tile: Matrix, by_row: Matrix | None, by_column: Matrix | None) -> Matrix:
     """Multiply a shifted tile's rows and columns: in place, unless it is sparse."""
     if sparse.issparse(tile):
         data = tile.data
@@ -171,4 +171,4 @@ def dense_columns(z: Standardised, columns: slice) -> Matrix:
     tile = pieces[0] if len(pieces) == 1 else device.xp.concat(pieces)
     tile -= device.put(centre.offset, dtype)
     gain = device.put(z.gain[columns], real_type(dtype))
-    return rescaled(tile, root_weights(block, slice(None), dtype), gain)
+    return rescale_tile(tile, root_weights(block, slice(None), dtype), gain)

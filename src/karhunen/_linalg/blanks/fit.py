@@ -15,7 +15,7 @@ from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.routes.plan import MAX_PASSES
 from karhunen._linalg.solvers.nipals import alternate
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import Array, double, result_type
@@ -60,7 +60,7 @@ def mean_filled(source: Source) -> Incomplete:
     check_bits_kept((block := source.collect()).values)
     values, blank = blanks_of(block)
     # Once in double precision, the rounding of single would pass for variation.
-    values = (values if source.dtype == dtype else levelled(values)).astype(dtype, order="C")
+    values = (values if source.dtype == dtype else level_constants(values)).astype(dtype, order="C")
     weights = np.ones(n_rows) if block.weights is None else block.weights
     usable = ~blank & (weights > 0)[:, None]
     if not (has_value := usable.any(axis=0)).all():

@@ -49,7 +49,7 @@ class _Prepared:
             self.function(self.prepare(whole.part(rows)), out[rows, :])
 
 
-def prepared(
+def after_preparing(
     prepare: Callable[[Block], Block] | None, function: Callable[[Block, Any], None]
 ) -> Callable[[Block, Any], None]:
     """Return a function of blocks that first passes their rows through any `prepare`."""
@@ -136,7 +136,7 @@ def _map_rows(
     is_plain = source.storage == "memory" and prepare is None
     if is_plain and isinstance(source, DenseSource) and ops.is_compiled_for("product", source):
         return source.map_rows(write, width, dtype, UNSPLIT)  # A kernel shares out its own work.
-    return source.map_rows(prepared(prepare, write), width, dtype)
+    return source.map_rows(after_preparing(prepare, write), width, dtype)
 
 
 def _write_map(affine: Affine, block: Block, out: Any) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised, Sums
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tiles
 from karhunen._linalg.kernels import eigenpairs, machine, scatter, sparse_products, twins
 from karhunen._linalg.kernels import product as dense_products
 from karhunen._linalg.kernels.programs.accumulate import LENGTH, PEAK, TILE
@@ -123,7 +123,7 @@ def _sparse_sums_and_products(
     columns, pairs, coarseness = np.zeros((2, len(origin)), wide), None, 1.0
     for rows, tile in tiles(block, origin, read_as, 0, keep_sparse=True):
         roots = root_weights(block, rows, wide)
-        tile = rescaled(tile, roots, gain)
+        tile = rescale_tile(tile, roots, gain)
         is_suited = is_compiled("sparse", tile)
         kernel, twin = (
             sparse_products.sums_and_squares,

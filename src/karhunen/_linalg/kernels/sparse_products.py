@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tiles
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import aligned
 from karhunen._linalg.kernels.product import weight_and_sum
@@ -123,7 +123,7 @@ def inner_products(z: Standardised) -> InnerProducts:
     # Products of float32 cannot leave the range of doubles, so their scaling can wait.
     if not (is_plain and scaled.dtype == np.float32 and z.is_scaled_alike):
         parts = [
-            rescaled(tile, root_weights(block, rows, DOUBLE), z.gain)
+            rescale_tile(tile, root_weights(block, rows, DOUBLE), z.gain)
             for rows, tile in tiles(block, centre.origin, DOUBLE, 0, keep_sparse=True)
         ]
         scaled, factor = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr"), 1

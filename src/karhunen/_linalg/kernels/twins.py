@@ -21,7 +21,7 @@ from karhunen._linalg.basics.tiles import (
     dense_columns,
     has_long_rows,
     is_in_place,
-    rescaled,
+    rescale_tile,
     root_weights,
     tile_rows,
     tiles,
@@ -135,7 +135,7 @@ def sums_and_products(
     ones, placed = device.zeros((0,), precision), None if gain is None else device.put(gain)
     for rows, tile in tiles(block, shift, precision, rows_in_tile(p, precision, diagonal)):
         roots = root_weights(block, rows, precision)
-        tile = rescaled(tile, roots, placed)
+        tile = rescale_tile(tile, roots, placed)
         if ones.shape[0] != tile.shape[0]:
             ones = device.put(np.ones(tile.shape[0], precision))
         if not diagonal:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import orthonormal
+from karhunen._linalg.basics.axes import orthonormalise
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.basics.settings import Settings
@@ -134,7 +134,7 @@ def decompose_by_columns(
     moments = Moments(n, n, n, centre, zeros + 1, turned.squares, epsilon(_SINGLE), zeros, zeros)
     solution = Solution(
         Operator(None, moments, turned.scale, turned.gain / divisor**0.5, 1.0, total, _SINGLE),
-        Spectrum(values / divisor, orthonormal(axes)[0], error * values / divisor),
+        Spectrum(values / divisor, orthonormalise(axes)[0], error * values / divisor),
         FitInfo(solver, _REASON, turned.passes, error, tolerance, "float32"),
     )
     return replace(build_decomposition(solution, settings, _SINGLE), is_filled=turned.is_filled)

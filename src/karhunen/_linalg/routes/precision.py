@@ -18,7 +18,7 @@ from karhunen._linalg.solvers.operator import standardise
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, DType, double, epsilon, reciprocal, result_type
-from karhunen._sources.memory import sampled
+from karhunen._sources.memory import sample_cells
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import blas_for
@@ -131,7 +131,7 @@ def _forecast(values: Array, n: int, settings: Settings) -> tuple[float, float]:
     p, dtype = values.shape[1], result_type(values.dtype)
     some = (_sample_places() * (len(values) if n >= p else p)).astype(int)
     rows, columns = (some, slice(None)) if n >= p else (slice(None), some)
-    sample = sampled(values, rows, columns).astype(double(dtype))
+    sample = sample_cells(values, rows, columns).astype(double(dtype))
     with np.errstate(all="ignore"), blas_for(sample.size):
         if settings.center:
             sample -= sample.mean(axis=0)

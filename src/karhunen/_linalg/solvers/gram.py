@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import along_mean, orthonormal, project_off
+from karhunen._linalg.basics.axes import along_mean, orthonormalise, project_off
 from karhunen._linalg.basics.operands import Standardised
 from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.kernels import ops
@@ -43,7 +43,7 @@ def scores_to_axes(spectrum: Spectrum, operator: Operator, z: Standardised) -> S
     axes = axes.astype(double(axes.dtype), copy=False)
     unseen = min(_UNSEEN_OVERLAP * epsilon(result_type(operator.source.dtype)), 1e-5)
     if np.any(errors > unseen * values):
-        axes = orthonormal(axes, ops.product)[0]
+        axes = orthonormalise(axes, ops.product)[0]
     return replace(spectrum, vectors=axes, passes=spectrum.passes + 1)
 
 

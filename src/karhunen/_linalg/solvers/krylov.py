@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import extension, random_extension, remove_overlaps
+from karhunen._linalg.basics.axes import extend_basis, random_extension, remove_overlaps
 from karhunen._linalg.basics.spectrum import Spectrum, leading
 from karhunen._linalg.kernels import ops
 from karhunen._sources.arrays import Array, double, epsilon
@@ -161,7 +161,7 @@ def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:
         if size + width > dimension:
             block = random_extension(known, dimension - size, problem.rng)
         else:
-            block = extension(remainder, known, problem.rng, length)
+            block = extend_basis(remainder, known, problem.rng, length)
         if is_full:
             cycles.append(Cycle(poles, entries, mixtures[:, newest] @ (remainder @ block.conj().T)))
             kept = min(count + (capacity - count) // 3, capacity - width)

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import orthonormal
+from karhunen._linalg.basics.axes import orthonormalise
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.basics.tiles import LONGEST_RUN
 from karhunen._linalg.kernels import ops
@@ -165,7 +165,7 @@ def verify_in_doubles(spectrum: Spectrum, operator: Operator, request: Request) 
     if not 1 < shortfall <= _FAR_SHORT or 5 * len(spectrum.values) > side or request.enough:
         return spectrum
     careful = operator.with_care()
-    vectors = orthonormal(spectrum.vectors.astype(careful.precision, copy=False))[0]
+    vectors = orthonormalise(spectrum.vectors.astype(careful.precision, copy=False))[0]
     image = careful.apply(vectors)
     values, mixtures = np.linalg.eigh(image @ vectors.conj().T)
     values, mixtures = np.maximum(values[::-1], 0), mixtures[:, ::-1].conj().T

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karhunen._linalg.basics.axes import extension, project_off, random_extension
+from karhunen._linalg.basics.axes import extend_basis, project_off, random_extension
 from karhunen._linalg.basics.spectrum import Request, Spectrum
 from karhunen._linalg.basics.tiles import dense_columns
 from karhunen._linalg.solvers.lanczos import bound_left_behind, join_stages, product_noise
@@ -70,7 +70,7 @@ def alternate(
             if length <= eps * size:  # Nothing is left, so any axis will do.
                 change = 0.0
                 break
-            moved = extension(project_off(moved[None], axes), axes, rng)[0]
+            moved = extend_basis(project_off(moved[None], axes), axes, rng)[0]
             change = float(np.linalg.norm(moved - np.vdot(axis, moved) * axis))
             if change <= 4 * eps * size / length or iteration == max_iterations:
                 break
@@ -117,7 +117,7 @@ def power(operator: Operator, request: Request) -> Spectrum:
             noise = product_noise(operator, largest, value)
             if residual <= noise or passes == request.max_passes:
                 break
-            vector = extension(image, locked, rng)
+            vector = extend_basis(image, locked, rng)
         stages.append(Spectrum(np.array([value]), vector, np.array([residual + noise]), passes))
         locked = np.concatenate([locked, vector])
     return bound_left_behind(join_stages(stages), operator, request)

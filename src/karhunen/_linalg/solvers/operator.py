@@ -12,7 +12,7 @@ from karhunen._linalg.basics.axes import along_mean, project_off
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.operands import Standardised
 from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -156,7 +156,7 @@ def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> 
     placed, offset, by_column = device.put(axes), device.put(centre.offset), device.put(gain)
     for rows, tile in tiles(block, centre.origin, dtype, tile_rows(len(gain), dtype, 16)):
         tile -= offset
-        tile = rescaled(tile, root_weights(block, rows, dtype), by_column)
+        tile = rescale_tile(tile, root_weights(block, rows, dtype), by_column)
         tile -= (tile @ device.conj(placed).T) @ placed
         energy += float(device.xp.linalg.vector_norm(tile)) ** 2
     return energy

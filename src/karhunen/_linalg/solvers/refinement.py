@@ -13,7 +13,7 @@ import numpy as np
 from karhunen._linalg.basics.axes import random_extension
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.spectrum import Request, Spectrum, leading, product_error
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -95,9 +95,9 @@ def _products(block: Block, vectors: Array, centre: Centre) -> Array:
     origin = centre.origin if centre.origin.any() else None
     for rows, tile in tiles(block, origin, dtype, tile_rows(p, dtype, min(count, 256))):
         roots = root_weights(block, rows, dtype)
-        scores = rescaled(tile @ placed - constant, roots, None)
+        scores = rescale_tile(tile @ placed - constant, roots, None)
         total[p:, :] += device.conj(scores).T @ scores
-        total[:p, :] += device.conj(tile).T @ (scores := rescaled(scores, roots, None))
+        total[:p, :] += device.conj(tile).T @ (scores := rescale_tile(scores, roots, None))
         sums += device.xp.sum(scores, axis=0)
     products = device.get(total)
     products[:p] -= np.outer(centre.offset.conj(), device.get(sums))

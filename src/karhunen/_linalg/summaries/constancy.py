@@ -61,7 +61,7 @@ def is_constant(values: Array, dtype: DType | None = None) -> Array:
     return constant
 
 
-def levelled(values: Array, dtype: DType | None = None) -> Array:
+def level_constants(values: Array, dtype: DType | None = None) -> Array:
     """Return the values, or a copy in which the constant columns are exactly so."""
     columns = np.flatnonzero(is_constant(values, dtype))
     part = values[:, columns]

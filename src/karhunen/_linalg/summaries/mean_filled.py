@@ -17,14 +17,14 @@ from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import Array, double, reciprocal
 from karhunen._sources.integers import check_bits_kept
-from karhunen._sources.mapped import mapped
+from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory, with_entries
 
 
 def with_fill(source: Source, fill: Array) -> Source:
     """Return the rows with each blank at its column's value."""
-    return mapped(source, partial(_filled, fill), source.n_columns, source.dtype)
+    return map_blocks(source, partial(_filled, fill), source.n_columns, source.dtype)
 
 
 def _filled(fill: Array, block: Block) -> Block:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.summaries import moments
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import moments_of
@@ -79,7 +79,7 @@ def factor_of(block: Block, center: bool) -> ScatterRoot:
     roots = [np.empty((0, p), wide)]
     for rows, tile in tiles(block, centre.origin, wide, _rows(p)):
         tile -= offset
-        roots.append(triangle(rescaled(tile, root_weights(block, rows, wide), gain), device))
+        roots.append(triangle(rescale_tile(tile, root_weights(block, rows, wide), gain), device))
         if len(roots) * p > _rows(p):
             roots = [triangle(np.concatenate(roots))]
     root = roots[-1] if len(roots) == 2 and not len(roots[0]) else triangle(np.concatenate(roots))

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
-from karhunen._linalg.basics.tiles import rescaled, root_weights, tile_rows, tiles
+from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
-from karhunen._sources.memory import sampled
+from karhunen._sources.memory import sample_cells
 from karhunen._sources.source import Block, Source
 from karhunen.errors import DataError
 
@@ -179,7 +179,7 @@ def _peaks(block: Block, origin: Array, dtype: DType) -> Array:
     """Return each column's largest weighted distance from the origin."""
     device, peaks = block.device, np.zeros(len(origin))
     for rows, tile in tiles(block, origin, dtype, block.values.shape[0], keep_sparse=True):
-        sizes = abs(rescaled(tile, root_weights(block, rows, dtype), None))
+        sizes = abs(rescale_tile(tile, root_weights(block, rows, dtype), None))
         if sparse.issparse(sizes):
             np.maximum.at(peaks, sizes.indices, sizes.data)
         else:
@@ -209,7 +209,7 @@ def _choose_origin(block: Block, precision: DType, diagonal: bool) -> tuple[Arra
     elif sparse.issparse(values):
         return _choose_sparse_origin(values, rows), None
     else:
-        sample = sampled(values, rows)
+        sample = sample_cells(values, rows)
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
     median = ordered[count // 2]
     if precision != np.float64:

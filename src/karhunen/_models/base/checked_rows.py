@@ -41,7 +41,7 @@ def reserve_copies(table: Table, copies: float = 3, what: str = "X") -> None:
     reserve(int(8 * copies * n * p), purpose, "Pass a sample of the rows.")
 
 
-def real(table: Table, what: str = "") -> Table:
+def check_real(table: Table, what: str = "") -> Table:
     """Refuse complex cells. `what` names the table, where there are several."""
     if table.source.dtype.kind == "c":
         place = f" in {what}" if what else ""
@@ -53,7 +53,7 @@ def real(table: Table, what: str = "") -> Table:
 def refusing_blanks(table: Table, what: str = "") -> Iterator[None]:
     """Name a cell that turns out not to be finite, for a model without a `missing` parameter."""
     try:
-        with real(table, what).naming_cells():
+        with check_real(table, what).naming_cells():
             yield
     except CellError as error:
         where = type(error)(error.place or what, error.row, error.column).where
@@ -74,8 +74,8 @@ def checked_cells(
     There must be room for so many working `copies`. With `has_blanks`, NaN is let through.
     """
     if copies:
-        reserve_copies(real(table, what), copies, what or "X")
-    with real(table, what).naming_cells() if has_blanks else refusing_blanks(table, what):
+        reserve_copies(check_real(table, what), copies, what or "X")
+    with check_real(table, what).naming_cells() if has_blanks else refusing_blanks(table, what):
         check_bits_kept((block := table.whole()).values)
         values = np.asarray(block.dense(), dtype)
         (blanks_of if has_blanks else check_finite)(Block(values))
@@ -126,7 +126,7 @@ def mapped_rows(
             check(Block(tile, start=block.start + rows.start, place=block.place))
             out[rows, :] = block.device.put(function(tile), dtype)
 
-    with real(table).naming_cells() if has_blanks else refusing_blanks(table):
+    with check_real(table).naming_cells() if has_blanks else refusing_blanks(table):
         if table.source.storage != "memory":
             return table.in_kind(table.source.map_rows(fill, width, dtype))
         check(Block(values := table.dense()))

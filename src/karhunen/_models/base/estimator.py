@@ -21,20 +21,20 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._results.description import Description
 from karhunen._roles.lookalikes import images_doubt, matrix_doubt
 from karhunen._roles.matrices import matrix_table
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.source import Block, Source, checked_weights
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.attached import conventions_of
-from karhunen._tables.categories import levels_in, scored
+from karhunen._tables.categories import levels_in, score_answers
 from karhunen._tables.frames import as_pandas, with_cells
-from karhunen._tables.joining import aligned, is_labelled, paired_weights
+from karhunen._tables.joining import align_rows, align_weights, is_labelled
 from karhunen._tables.missing_codes import unused_codes
 from karhunen._tables.names import by_component, component_names
 from karhunen._tables.preprocessing import recipe
-from karhunen._tables.preprocessing.steps import Steps, parsed
+from karhunen._tables.preprocessing.steps import Steps, parse_steps
 from karhunen._tables.table import Table, as_frame, as_table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
@@ -64,7 +64,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _study(self, data: Any, roles: Roles) -> Study:
         """Give the data of `analyze` its roles. A method whose data is no table overrides this."""
-        return prepare(data, roles, self._method.needs)
+        return prepare_study(data, roles, self._method.needs)
 
     def _matrix_study(self, data: Any, roles: Roles) -> Study:
         """Return the study of a matrix of correlations or covariances, if the method takes one."""
@@ -202,11 +202,11 @@ class Estimator(BaseEstimator, ABC):
         is_judged = judged and is_square and is_users and self._method.needs.cells == "measurements"
         if is_judged and (doubt := matrix_doubt(table.dense())):
             warn(doubt, KarhunenWarning)
-        weights = None if weights is None else paired_weights(weights, table)
+        weights = None if weights is None else align_weights(weights, table)
         steps = self._asked_steps()
         if isinstance(table, recipe.Preprocessed):  # A model that another holds knows of no steps.
-            return table if steps else recipe.unmarked(table), weights
-        return recipe.learnt(table, steps, weights) if steps else table, weights
+            return table if steps else recipe.as_plain_table(table), weights
+        return recipe.fit_steps(table, steps, weights) if steps else table, weights
 
     def _numbers(self, data: Any) -> Table:
         """Return the rows to fit as numbers, with ordered answers scored."""
@@ -216,7 +216,7 @@ class Estimator(BaseEstimator, ABC):
             is_measured = self._method.needs.cells == "measurements"
             if not (is_measured and isinstance(data, pd.DataFrame) and (levels := levels_in(data))):
                 raise
-            table = replace(as_table(scored(data, levels)), levels=levels)
+            table = replace(as_table(score_answers(data, levels)), levels=levels)
         if isinstance(data, pd.DataFrame) and data.attrs:
             return replace(table, conventions=unused_codes(conventions_of(data), data))
         return table
@@ -231,7 +231,7 @@ class Estimator(BaseEstimator, ABC):
     def _asked_steps(self) -> Steps:
         """Return the steps that the parameter `preprocess` names, for a method that has it."""
         given = vars(self).get("preprocess")
-        return () if given is None else parsed(given)
+        return () if given is None else parse_steps(given)
 
     def _check_batchwise(self) -> None:
         """Refuse steps that must see all the rows at once."""
@@ -243,7 +243,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
         """Return the training rows as a frame, with their weights in the same order."""
-        weights = paired_weights(weights, frame := as_frame(data))
+        weights = align_weights(weights, frame := as_frame(data))
         return frame, None if weights is None else checked_weights(weights, len(frame))
 
     def _training_batches(self, blocks: Any, weights: Any) -> Iterator[tuple[Table, Any]]:
@@ -289,14 +289,16 @@ class Estimator(BaseEstimator, ABC):
 
     def _restored(self, rows: Any) -> Any:
         """Return rows that the model has made, in the data's units if the steps can be undone."""
-        if lasting := recipe.lasting_step(self._schema.steps):
+        if lasting := recipe.irreversible_step(self._schema.steps):
             warn(
                 f"The step {quoted(str(lasting))} cannot be undone, so these rows are in the "
                 "units of the preprocessed data.",
                 KarhunenWarning,
             )
         return (
-            recipe.undone(rows, self._schema.steps) if self._schema.steps and not lasting else rows
+            recipe.undo_steps(rows, self._schema.steps)
+            if self._schema.steps and not lasting
+            else rows
         )
 
     def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
@@ -304,7 +306,7 @@ class Estimator(BaseEstimator, ABC):
 
         `estimate` fills the blanks of prepared rows.
         """
-        if lasting := recipe.lasting_step(self._schema.steps):
+        if lasting := recipe.irreversible_step(self._schema.steps):
             raise ParameterError(
                 f"The step {quoted(str(lasting))} cannot be undone, so estimates would not be in "
                 "the data's units. Impute with a model that does not have it."
@@ -433,7 +435,7 @@ def weighted_batches(
         if is_by_label and table.index is not None and not isinstance(table.index, pd.RangeIndex):
             is_in_step = weights.index[rows].equals(table.index)
             own = weights.iloc[rows] if is_in_step else weights[weights.index.isin(table.index)]
-            yield table, checked_weights(aligned(own, table.index, "sample_weight"), None)
+            yield table, checked_weights(align_rows(own, table.index, "sample_weight"), None)
         else:
             yield table, values[rows]
     if not count:

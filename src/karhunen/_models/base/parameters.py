@@ -90,7 +90,7 @@ def wanted_components(given: Any) -> Wanted:
     raise check.invalid("n_components", given, "a whole number, a share below 1, or None")
 
 
-def enough(values: Array, wanted: Wanted, total: float) -> int:
+def count_to_keep(values: Array, wanted: Wanted, total: float) -> int:
     """Return how many of these leading eigenvalues to keep."""
     if isinstance(wanted, int):
         return wanted

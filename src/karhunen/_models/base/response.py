@@ -10,7 +10,7 @@ from karhunen._messages import quoted
 from karhunen._roles.study import response_frame
 from karhunen._sources.arrays import Array
 from karhunen._tables.frames import frame_values
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
 
@@ -35,7 +35,7 @@ def required(y: Any) -> Any:
 
 
 def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
-    given = aligned(required(y), table.row_labels(n_rows), "y")
+    given = align_rows(required(y), table.row_labels(n_rows), "y")
     is_vector = isinstance(given, pd.Series)
     frame = response_frame(given)
     values = np.asarray(frame_values(frame))
@@ -52,7 +52,7 @@ def numeric_response(y: Any, table: Table, n_rows: int) -> Response:
 
 def group_codes(groups: Any, index: pd.Index) -> Array:
     """Return a number for each row, which it shares with those that must be held out with it."""
-    codes = pd.factorize(pd.DataFrame(aligned(groups, index, "groups")).iloc[:, 0])[0]
+    codes = pd.factorize(pd.DataFrame(align_rows(groups, index, "groups")).iloc[:, 0])[0]
     codes[codes < 0] = codes.max() + 1 + np.arange(np.sum(codes < 0))  # Each blank is its own.
     if not codes.any():
         raise DataError("All the rows are in one group, so none can be held out. Give two or more.")

@@ -13,25 +13,25 @@ from karhunen._messages import Option, listing, quoted, warn
 from karhunen._roles.codes import code_notes, codes_beyond
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
-from karhunen._sources.mapped import mapped
+from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource
 from karhunen._stored import stored
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import conventions_of
-from karhunen._tables.categories import Levels, scored
+from karhunen._tables.categories import Levels, score_answers
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
-from karhunen._tables.genotypes import aligned_variants, alleles_of, swapped_alleles
+from karhunen._tables.genotypes import align_variants, alleles_of, swapped_alleles
 from karhunen._tables.missing_codes import (
     Codes,
-    blanked,
+    blank_matrix_codes,
     how_to_blank,
     suspect_cells,
     without_codes,
 )
-from karhunen._tables.names import matching
-from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
+from karhunen._tables.names import match_columns
+from karhunen._tables.preprocessing.recipe import Preprocessed, apply_steps
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.table import Table, annotated_table, as_table
 from karhunen._tables.units import check_same_unit
@@ -122,7 +122,7 @@ class InputSchema:
         if layer is not None and is_of_cells and conventions_of(data).vector != layer:
             raise DataError(f"The model is of a layer. Scan with vector={quoted(layer)}.")
         if self.alleles is not None and alleles_of(data) is not None:
-            data, notes = aligned_variants(data, self.columns or (), self.alleles)
+            data, notes = align_variants(data, self.columns or (), self.alleles)
             for note in notes:
                 warn(note, KarhunenWarning)
         table = as_table(data, self.columns)
@@ -142,14 +142,14 @@ class InputSchema:
         table = self.fill_blanks(self.blank_codes(table))
         if not self.steps:
             return table
-        return repeated(replace(table, columns=table.columns or self.columns), self.steps)
+        return apply_steps(replace(table, columns=table.columns or self.columns), self.steps)
 
     def decode(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return a frame with blanks for the codes of the fit, and scores for its answers."""
         self._check_written_alike(conventions_of(frame), frame.columns, frame.__getitem__)
         if self.conventions.has_codes:
             frame = without_codes(frame, self.conventions)
-        return scored(frame, self.levels) if self.levels else frame
+        return score_answers(frame, self.levels) if self.levels else frame
 
     def blank_frame_codes(self, frame: pd.DataFrame, warns: bool = True) -> pd.DataFrame:
         """Return a frame with blanks for the codes of the fit, and for any other clear one."""
@@ -191,7 +191,7 @@ class InputSchema:
         """Return a matrix with NaN for the codes of the fit, and for any other clear one."""
         new = {} if self.ranges is None else self._new_codes(values, names, warns)
         conventions = self.conventions.with_codes(new)
-        return blanked(names, conventions, values) if conventions.has_codes else values
+        return blank_matrix_codes(names, conventions, values) if conventions.has_codes else values
 
     def fill_blanks(self, table: Table) -> Table:
         """Return matched rows with their blanks filled, if those of the fit were beforehand."""
@@ -282,7 +282,7 @@ class InputSchema:
         """
         self.check_knows_means()
         other.check_knows_means()
-        order = None if other.columns is None else matching(self.columns, other.columns)
+        order = None if other.columns is None else match_columns(self.columns, other.columns)
         self.check_same_steps(other.steps, order is None)
         ours, theirs = self.conventions, other.conventions
         if self.levels and other.levels and self.levels != other.levels:
@@ -331,7 +331,8 @@ def _change_cells(table: Table, change: Callable[[Array], Array]) -> Table:
     if source.storage != "memory":
         dtype = result_type(source.dtype)
         return replace(
-            table, source=mapped(source, partial(_change_block, change), source.n_columns, dtype)
+            table,
+            source=map_blocks(source, partial(_change_block, change), source.n_columns, dtype),
         )
     values = change(cells := table.whole().exact())
     return table if values is cells else table.with_values(values)

@@ -8,11 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from karhunen._drawing import canvas
-from karhunen._drawing.colouring import Group, colouring
+from karhunen._drawing.colouring import Group, read_colouring
 from karhunen._drawing.labels import NOTABLE, Labels, arrow_scale, draw_arrows
-from karhunen._drawing.points import draw_alike, key
-from karhunen._drawing.row_layer import draw_rows, rows_of
-from karhunen._drawing.selection import Choice, Components, strongest, table, view_of
+from karhunen._drawing.points import draw_alike, legend_key
+from karhunen._drawing.row_layer import draw_rows, gather_rows
+from karhunen._drawing.selection import Choice, Components, choose_strongest, require_table, view_of
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
@@ -63,7 +63,7 @@ def correspondence_map(
     result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
-    table(result, "column_masses", "Analyse with CA, DCA or MCA, or use kh.plot.biplot.")
+    require_table(result, "column_masses", "Analyse with CA, DCA or MCA, or use kh.plot.biplot.")
     view, tables = view_of(result, "row_coordinates", components), result.tables
     is_detrended = "axis_lengths" in tables
     allowed = ["rows"] if is_detrended else list(_SCALINGS)
@@ -73,7 +73,9 @@ def correspondence_map(
     inertias = tables["column_masses"][["mass"]].to_numpy() * view.of(active) ** 2
     roots = np.sqrt(inertias.sum(axis=0))
     to_standard = 1 / np.where(roots > 0, roots, np.inf)
-    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95)
+    rows = gather_rows(
+        result, view, read_colouring(result, color, shape, palette), labels, None, 0.95
+    )
     if scaling == "columns":
         for cloud in (rows.active, rows.extra):
             cloud.xy[:] *= to_standard
@@ -83,7 +85,7 @@ def correspondence_map(
     xy *= to_standard if scaling == "rows" and not is_detrended else 1
     strengths = np.r_[inertias.sum(axis=1), np.full(len(extra), np.inf)]
     index, is_extra = active.index.append(extra.index), np.arange(len(xy)) >= len(active)
-    named = strongest(columns, index, strengths, _NAMED, "column")
+    named = choose_strongest(columns, index, strengths, _NAMED, "column")
 
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
@@ -103,7 +105,7 @@ def correspondence_map(
     sentences = [reading, *draw_rows(ax, names, rows, keys)]
     if len(measured):
         tips = view.of(measured)
-        shown = strongest(None, measured.index, np.hypot(*tips.T), _ARROWS, "column")
+        shown = choose_strongest(None, measured.index, np.hypot(*tips.T), _ARROWS, "column")
         scale = arrow_scale(rows.active.xy, tips[shown])
         draw_arrows(ax, names, scale * tips[shown], measured.index[shown], is_extra=True)
         sentences.append(f"Arrows are supplementary columns' correlations, times {scale:g}.")
@@ -130,10 +132,13 @@ def category_map(
         As for `scores`.
     """
     view = view_of(result, "category_coordinates", components)
-    points, members = result.tables["category_coordinates"], table(result, "category_members")
+    points, members = (
+        result.tables["category_coordinates"],
+        require_table(result, "category_members"),
+    )
     roles = members.get("role", pd.Series("supplementary", members.index)).to_numpy()
-    strengths = np.hypot(*view.of(table(result, "category_v_test")).T)
-    named = strongest(categories, points.index, strengths, _NAMED, "category")
+    strengths = np.hypot(*view.of(require_table(result, "category_v_test")).T)
+    named = choose_strongest(categories, points.index, strengths, _NAMED, "category")
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
     kinds = {group: roles == role for role, group in _ROLES.items()}
@@ -165,11 +170,13 @@ def variable_map(
     result, components, caption, ax
         As for `scores`.
     """
-    table(result, "links", "Analyse with kh.MCA() or kh.FAMD(), or use kh.plot.correlation_circle.")
+    require_table(
+        result, "links", "Analyse with kh.MCA() or kh.FAMD(), or use kh.plot.correlation_circle."
+    )
     view, links = view_of(result, "links", components), result.tables["links"]
     xy, is_active = view.of(links), links.index.isin(result.active_columns)
     is_category = links.index.isin(result.tables.get("eta2", links.iloc[:0]).index)
-    named = strongest(columns, links.index, np.hypot(*xy.T), _NAMED, "column")
+    named = choose_strongest(columns, links.index, np.hypot(*xy.T), _NAMED, "column")
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
     canvas.make_room(ax, np.array([[0, 0], [1, 1]]) * np.nanmax(xy), 0.05)
@@ -203,7 +210,7 @@ def _draw_kinds(
             draw_alike(ax, xy[is_plain], Group("", colour, group.marker, is_level=False), len(xy))
         draw_alike(ax, xy[labelled], group)
         labels.add(xy[labelled], index[labelled], NOTABLE, group.colour)
-        keys.append(key(group.name, group.colour, group.marker))
+        keys.append(legend_key(group.name, group.colour, group.marker))
     labels.avoid_points(xy[is_placed])
     return keys
 

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.fonts import plain
+from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.insets import add_scale, add_title, insets, texts_of
 from karhunen._models.fields.grid import is_geographic
 from karhunen._results.result import Result
@@ -42,7 +42,10 @@ def patterns(
     result, caption, ax
         As for `scores`.
     """
-    loadings, cells = selection.table(result, "patterns", _NEEDS_EOF), result.tables["cells"]
+    loadings, cells = (
+        selection.require_table(result, "patterns", _NEEDS_EOF),
+        result.tables["cells"],
+    )
     names = selection.chosen_components(result, components, loadings.columns, _MODES)
     is_wave = selection.is_complex(loadings)
     titles = list(cells.iloc[:, 0].unique())
@@ -59,7 +62,9 @@ def patterns(
             is_chosen = (cells.iloc[:, 0] == variable).to_numpy()
             positions = cells[is_chosen].iloc[:, 1:].dropna(axis=1, how="all")
             where = _draw_map(chart, positions, loadings[name].to_numpy()[is_chosen], part, texts)
-            add_title(chart, f"{title}: {' '.join(filter(None, [plain(variable), part]))}{where}")
+            add_title(
+                chart, f"{title}: {' '.join(filter(None, [plain_name(variable), part]))}{where}"
+            )
         _draw_series(charts[-1], series[name], texts)
     has_mask = loadings.iloc[:, 0].isna().any()
     sentences = [
@@ -88,7 +93,7 @@ def _axis_places(chart_axis: Any, values: pd.Index, texts: list[Text]) -> Array:
         chart_axis.set_major_formatter(dates.ConciseDateFormatter(locator))
         return np.asarray(dates.date2num(values))
     ticks = np.unique(np.linspace(0, len(values) - 1, 3).astype(int))
-    chart_axis.set_ticks(ticks, [plain(values[tick], 12) for tick in ticks])
+    chart_axis.set_ticks(ticks, [plain_name(values[tick], 12) for tick in ticks])
     texts += chart_axis.get_ticklabels()
     return np.arange(len(values), dtype=float)
 
@@ -102,7 +107,9 @@ def _draw_map(
         strongest = positions[levels].iloc[int(np.nanargmax(np.abs(values)))]
         is_shown = (positions[levels] == strongest).all(axis=1).to_numpy()
         positions, values = positions[is_shown].iloc[:, -2:], values[is_shown]
-        where = "".join(f", {plain(dim)}={plain(at, 10)}" for dim, at in strongest.items())
+        where = "".join(
+            f", {plain_name(dim)}={plain_name(at, 10)}" for dim, at in strongest.items()
+        )
     if part:
         values = np.abs(values) if part == "amplitude" else np.degrees(np.angle(values))
     limit = 180 if part == "phase" else float(np.nanmax(np.abs(values))) or 1.0
@@ -116,10 +123,10 @@ def _draw_map(
         x = _axis_places(chart.xaxis, pd.Index(positions.iloc[:, 0]), texts)
         chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
         chart.plot(np.sort(x), values[np.argsort(x)], color=canvas.MAIN, linewidth=1.2)
-        chart.set_xlabel(plain(positions.columns[0]))
+        chart.set_xlabel(plain_name(positions.columns[0]))
         return where
     up, across = sorted(positions.columns, key=_is_eastward)[-2:]
-    chart.set(xlabel=plain(across), ylabel=plain(up), facecolor=_MASKED)
+    chart.set(xlabel=plain_name(across), ylabel=plain_name(up), facecolor=_MASKED)
     if is_geographic("longitude", across, {}) and positions[across].dtype.kind in "iuf":
         positions = positions.assign(**{across: _in_one_piece(positions[across].to_numpy())})
     if part == "phase":  # Every cyclic scale has a grey of its own.
@@ -158,7 +165,7 @@ def _draw_series(chart: Axes, series: pd.Series, texts: list[Text]) -> None:
     if values.dtype.kind == "c":
         chart.fill_between(x, -abs(values), abs(values), color=_MASKED, lw=0, rasterized=True)
     chart.plot(x, values.real, color=canvas.INK, linewidth=0.8)
-    chart.set(xlabel=plain(series.index.name), ylabel="Series / SD", xmargin=0)
+    chart.set(xlabel=plain_name(series.index.name), ylabel="Series / SD", xmargin=0)
 
 
 def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:
@@ -169,7 +176,7 @@ def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = N
     result, caption, ax
         As for `scores`.
     """
-    north = selection.table(result, "north", _NEEDS_EOF)
+    north = selection.require_table(result, "north", _NEEDS_EOF)
     beyond = result.tables["eigenvalues"]["eigenvalue"].iloc[len(north) :]
     ax = canvas.start(ax, grid="y")
     x, keys = np.arange(1, len(north) + 1), []

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._messages import listing, plural, quoted
-from karhunen._roles.codes import UNNAMED, blanked_arrays
+from karhunen._roles.codes import UNNAMED, blank_array_codes
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked, with_blanks
@@ -300,7 +300,7 @@ def without_clear_codes(data: Any) -> tuple[Any, Conventions, Any, list[str]]:
     """Blank the clear codes for missing in memory. Also return the codes, ranges and notes."""
     variables = data.data_vars if is_dataset(data) else {data.name: data}
     held = {name: x for name, x in variables.items() if x.ndim > 1 and x.chunks is None}
-    arrays, codes, ranges, notes = blanked_arrays({name_of(x): held[x].values for x in held})
+    arrays, codes, ranges, notes = blank_array_codes({name_of(x): held[x].values for x in held})
     changed = {x: held[x].copy(data=arrays[name_of(x)]) for x in held if codes.codes_of(name_of(x))}
     data = data.assign(changed) if is_dataset(data) else changed.get(data.name, data)
     return data, codes, ranges, notes

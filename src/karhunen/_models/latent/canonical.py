@@ -9,11 +9,11 @@ import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._messages import Option, listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import check_rows, checked_cells, real
+from karhunen._models.base.checked_rows import check_real, check_rows, checked_cells
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.response import numeric_response
@@ -30,7 +30,7 @@ from karhunen._sources.threads import blas_for
 from karhunen._statistics.wilks import wilks_finding, wilks_tests
 from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
@@ -142,9 +142,9 @@ class CanonicalCorrelation(Transformer):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and the second table `y`. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
-        p, dtype = real(table).source.n_columns, result_type(table.source.dtype)
+        p, dtype = check_real(table).source.n_columns, result_type(table.source.dtype)
         ridges = self._ridges()
-        values = levelled(checked_cells(table, copies=supervised.working_copies(table)))
+        values = level_constants(checked_cells(table, copies=supervised.working_copies(table)))
         response = numeric_response(y, table, len(values))
         both = as_table(np.concatenate([values, response.values], axis=1)).weighted(sample_weight)
         y_frame = as_pandas(y)
@@ -205,7 +205,7 @@ class CanonicalCorrelation(Transformer):
         if y is None:
             return variates
         if isinstance(y, pd.DataFrame | pd.Series):
-            y = aligned(y, first.row_labels(first.source.count_rows()), "y")
+            y = align_rows(y, first.row_labels(first.source.count_rows()), "y")
         second = as_table(on_host(y)[:, None] if np.ndim(y) == 1 else y, self._y_columns)
         if (width := second.source.n_columns) != len(self._spreads[1]):
             raise DataError(

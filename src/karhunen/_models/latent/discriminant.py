@@ -10,10 +10,10 @@ from scipy import sparse, special
 
 from karhunen._linalg.basics.axes import leading_phases
 from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import Option, listing, parameter, percent, plural, quoted, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import check_rows, checked_cells, real
+from karhunen._models.base.checked_rows import check_real, check_rows, checked_cells
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
@@ -30,9 +30,9 @@ from karhunen._sources.source import checked_weights
 from karhunen._sources.threads import blas_for
 from karhunen._statistics.wilks import wilks_finding, wilks_tests
 from karhunen._stored import stored
-from karhunen._tables.joining import aligned, paired_weights
+from karhunen._tables.joining import align_rows, align_weights
 from karhunen._tables.names import by_component
-from karhunen._tables.preprocessing.recipe import for_fold, learns_from
+from karhunen._tables.preprocessing.recipe import learns_from, refit_for_fold
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -165,7 +165,7 @@ class LDA(ClassifierMixin, Transformer):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the axes from the rows and their classes. A weight counts repeats of its row."""
         table, sample_weight = self._training(X, sample_weight)
-        table = real(table)
+        table = check_real(table)
         ridge = check.number("regularization", self.regularization)
         with blas_for((table.source.n_rows or 0) * table.source.n_columns):
             classes = _summarise_classes(table, y, sample_weight, ridge)
@@ -237,7 +237,7 @@ class LDA(ClassifierMixin, Transformer):
 
         table = self._table(X)
         y = _class_labels(y, table, table.source.count_rows())
-        weights = None if sample_weight is None else on_host(paired_weights(sample_weight, table))
+        weights = None if sample_weight is None else on_host(align_weights(sample_weight, table))
         return float(accuracy_score(y, self.predict(table), sample_weight=weights))
 
     def _apply(self, X: Any) -> pd.DataFrame:
@@ -435,7 +435,7 @@ def _class_places(scores: Array, labels: pd.Series, study: Study) -> dict[str, p
 
 def _class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
     required(y)
-    labels = aligned(y, table.row_labels(n_rows), "y")
+    labels = align_rows(y, table.row_labels(n_rows), "y")
     if isinstance(labels, pd.DataFrame):
         if labels.shape[1] != 1:
             raise DataError(f"y has {labels.shape[1]} columns. Give one, with each row's class.")
@@ -457,7 +457,7 @@ def _summarise_classes(
     table: Table, y: Any, sample_weight: Any, ridge: float, is_fold: bool = False
 ) -> _Classes:
     """Sort rows into classes. Only a fold may have a single class, or a single row of one."""
-    values = levelled(checked_cells(table, copies=supervised.working_copies(table)))
+    values = level_constants(checked_cells(table, copies=supervised.working_copies(table)))
     n = len(values)
     labels = _class_labels(y, table, n)
     weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
@@ -523,7 +523,7 @@ def _refitted_codes(
     codes, repeats = np.empty_like(folds), study.masses * study.sample_size
     for fold in range(folds.max() + 1):
         weights = (folds != fold) * (1.0 if study.weights is None else repeats)
-        rows = for_fold(study.table, weights)
+        rows = refit_for_fold(study.table, weights)
         others = _summarise_classes(rows, labels, weights, classes.within.ridge, is_fold=True)
         places = pd.Index(classes.names).get_indexer(others.names)
         held = others.whitened(rows.dense()[folds == fold] - others.centre.value)

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from karhunen._drawing.canvas import add_legend, as_map, finish, make_room, start
-from karhunen._drawing.colouring import colouring
+from karhunen._drawing.colouring import read_colouring
 from karhunen._drawing.labels import ROW, Labels
 from karhunen._drawing.points import draw_points
-from karhunen._drawing.selection import Choice, chosen_components, strongest, table
+from karhunen._drawing.selection import Choice, choose_strongest, chosen_components, require_table
 from karhunen._results.result import Result, axis_names
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen.errors import ParameterError
@@ -39,13 +39,15 @@ def variates(
     result, color, shape, palette, caption, ax
         As for `scores`.
     """
-    second = table(result, "row_y_variates", "Analyse with kh.CanonicalCorrelation() and a y.")
+    second = require_table(
+        result, "row_y_variates", "Analyse with kh.CanonicalCorrelation() and a y."
+    )
     name, *others = chosen_components(result, component, second.columns, 1)
     if others:
         raise ParameterError(f"This figure shows one pair of variates, not {component!r}.")
     xy = np.c_[result.tables["row_coordinates"][name], second[name]].astype(float)
-    colours = colouring(result, color, shape, palette, second.index)
-    named = strongest(labels, second.index, np.abs(xy[:, 0] - xy[:, 1]), _NAMED, "row")
+    colours = read_colouring(result, color, shape, palette, second.index)
+    named = choose_strongest(labels, second.index, np.abs(xy[:, 0] - xy[:, 1]), _NAMED, "row")
     weights = np.ones(len(xy)) * result.tables.get("row_weights", {}).get("weight", 1)
     shares = np.asarray(weights / weights.sum())
     correlation = correlations_with(xy[:, :1], xy[:, 1:], shares).item()

@@ -15,7 +15,7 @@ from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import mapped_rows, output_type, real, refusing_blanks
+from karhunen._models.base.checked_rows import check_real, mapped_rows, output_type, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Method
 from karhunen._models.latent import likelihood
@@ -29,8 +29,8 @@ from karhunen._results.description import (
     and_scaled,
     cloud,
     count_sentence,
-    scaled,
     scaling_note,
+    scaling_word,
     variance_table,
 )
 from karhunen._roles.study import Study
@@ -156,7 +156,7 @@ class ProbabilisticPCA(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model. A weight counts repeats of its row."""
         table, weights = self._training(X, sample_weight)
-        p = real(table).source.n_columns
+        p = check_real(table).source.n_columns
         tolerance, limit = check.number("tol", self.tol), check.whole("max_iter", self.max_iter)
         pca = self._plain_pca(self.n_components)
         settings = options_of(pca, table).settings
@@ -321,7 +321,7 @@ class ProbabilisticPCA(Transformer):
         if np.isfinite(bound := self.information_loss_bound_):
             lost = f"Whatever its distribution, they lose at most {bound / np.log(2):.2f}. "
             description.statistics["information_loss_bound"] = bound
-        column = f"{scaled(self.scale)} column" if self.scale else "column"
+        column = f"{scaling_word(self.scale)} column" if self.scale else "column"
         parameters = p * k - k * (k - 1) / 2 + 1 + p
         description.statistics |= {
             "noise_variance": float(self.noise_variance_),

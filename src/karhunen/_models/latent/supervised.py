@@ -12,7 +12,7 @@ from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import listing, plural
 from karhunen._models.base.checked_rows import output_type, refusing_blanks
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Source
@@ -35,12 +35,12 @@ def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dt
 
 def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
     """Return the study in which rows that have no `y` at all are supplementary."""
-    study = prepare(data, roles, needs)
+    study = prepare_study(data, roles, needs)
     unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
     if not len(unknown) or len(unknown) == study.n_rows:
         return study
     extra = (*roles.supplementary_rows, *unknown)
-    study = prepare(data, replace(roles, supplementary_rows=extra), needs)
+    study = prepare_study(data, replace(roles, supplementary_rows=extra), needs)
     rows = plural(len(unknown), "row has", "rows have")
     note = f"{rows} no y, and took no part in the fit: {listing(unknown)}."
     return study.noted(Treatment(note))

@@ -15,7 +15,13 @@ from karhunen._sources.memory import fits
 from karhunen._sources.source import Block
 from karhunen._stored import stored
 from karhunen._tables.table import Table
-from karhunen._tables.times import SAME_STEP, as_numbers, duration_text, hours_put_back, usual_step
+from karhunen._tables.times import (
+    SAME_STEP,
+    duration_text,
+    hours_put_back,
+    seconds_from_start,
+    usual_step,
+)
 from karhunen.errors import KarhunenWarning
 
 BLANK = "(mostly blank)"
@@ -299,7 +305,7 @@ def record_findings(history: History, usual: float | None) -> list[str]:
         return []
     sentences, order = [], history.order
     if len(gaps := np.flatnonzero(history.follows_gap)):
-        lengths = np.diff(as_numbers(times)[order])[gaps - 1]
+        lengths = np.diff(seconds_from_start(times)[order])[gaps - 1]
         before = times.iloc[order[gaps[lengths.argmax()] - 1]]
         sentences.append(
             f"The record has {plural(len(gaps), 'gap')} in time, of which nothing is known: "

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from karhunen._drawing import canvas
-from karhunen._drawing.colouring import Group, colouring
-from karhunen._drawing.fonts import plain, plain_names
+from karhunen._drawing.colouring import Group, read_colouring
+from karhunen._drawing.fonts import plain_name, plain_names
 from karhunen._drawing.labels import ROW, Labels
 from karhunen._drawing.points import draw_alike, draw_points
-from karhunen._drawing.selection import Choice, places_of, strongest, table
+from karhunen._drawing.selection import Choice, choose_strongest, places_of, require_table
 from karhunen._messages import plural
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
@@ -45,12 +45,12 @@ def predictions(
     result, color, shape, palette, caption, ax
         As for `scores`.
     """
-    predicted = table(result, "predictions", "Analyse with kh.PCR() and a response y.")
+    predicted = require_table(result, "predictions", "Analyse with kh.PCR() and a response y.")
     name, among = _response(predicted, response)
-    xy = np.c_[predicted[name], table(result, "observed")[name]].astype(float)
-    colours = colouring(result, color, shape, palette, predicted.index)
+    xy = np.c_[predicted[name], require_table(result, "observed")[name]].astype(float)
+    colours = read_colouring(result, color, shape, palette, predicted.index)
     ax = canvas.start(ax, (6.4, 5.8))
-    ax.set(xlabel=f"Predicted {plain(name)}", ylabel=f"Observed {plain(name)}")
+    ax.set(xlabel=f"Predicted {plain_name(name)}", ylabel=f"Observed {plain_name(name)}")
     canvas.equal_scales(ax)
     new, rows = np.empty((0, 2)), predicted.index
     if "new_row_observed" in result.tables:
@@ -59,7 +59,7 @@ def predictions(
         is_known = np.isfinite(new).all(axis=1)
         new, rows = new[is_known], rows.append(observed.index[is_known])
     both = np.r_[xy, new]
-    named = strongest(labels, rows, np.abs(both[:, 0] - both[:, 1]), _NAMED, "row")
+    named = choose_strongest(labels, rows, np.abs(both[:, 0] - both[:, 1]), _NAMED, "row")
     low, high = np.nanmin(both), np.nanmax(both)
     ax.axline((low, low), slope=1, color=canvas.MUTED, linestyle="--", linewidth=1, zorder=1)
     canvas.make_room(ax, np.array([[low, low], [high, high]]))
@@ -100,7 +100,7 @@ def cross_validation(
         As for `predictions`.
     """
     remedy = "Analyse with kh.PCR(), leaving the number of components to cross-validation."
-    errors = table(result, "cross_validation", remedy)
+    errors = require_table(result, "cross_validation", remedy)
     name, among = _response(errors, response)
     curve, chosen = errors[name], len(result.tables.get("components", ()))
     ax = canvas.start(ax)
@@ -111,7 +111,7 @@ def cross_validation(
             chosen, curve[chosen], "o", ms=10, c=canvas.ALARM, mfc="none", mew=1.6, label=words
         )
         canvas.add_legend(ax, ring, inside=True)
-    ax.set(xlabel="Number of components", ylabel=f"Error in {plain(name)}")
+    ax.set(xlabel="Number of components", ylabel=f"Error in {plain_name(name)}")
     if curve.max() > 20 * curve.min() > 0:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:,.12g}")
@@ -141,7 +141,7 @@ def sparse_variance(result: Result, *, caption: bool = True, ax: Axes | None = N
     result, caption, ax
         As for `scores`.
     """
-    cost = table(result, "sparsity", "Analyse with kh.SparsePCA().")
+    cost = require_table(result, "sparsity", "Analyse with kh.SparsePCA().")
     x, is_numbered = np.arange(1, len(cost) + 1), len(cost) <= _NUMBERED
     ax = canvas.start(ax, grid="y")
     keys = ax.plot(x, cost["pca"], "s--", color=canvas.MUTED, ms=4, lw=1.2, label="PCA")
@@ -174,7 +174,7 @@ def episode_causes(
     result, caption, ax
         As for `scores`.
     """
-    episodes = table(result, "episodes", "Analyse with kh.PCAMonitor() and new rows.")
+    episodes = require_table(result, "episodes", "Analyse with kh.PCAMonitor() and new rows.")
     if episodes.empty:
         raise ParameterError("There was no alarm, and so no episode to draw.")
     longest = episodes.sort_values(["length", "peak"]).index[-1]
@@ -186,7 +186,7 @@ def episode_causes(
     ax.set(xlabel="Share of the reconstruction-based contributions")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     sentence = (
-        f"The episode of {plural(chosen['length'], 'row')} from {plain(chosen['start'])}. "
+        f"The episode of {plural(chosen['length'], 'row')} from {plain_name(chosen['start'])}. "
         "The top column began it."
     )
     return canvas.finish(ax, [sentence], caption, ax.get_yticklabels())

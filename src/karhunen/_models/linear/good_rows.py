@@ -13,7 +13,7 @@ from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.supplementary_columns import share_p_values
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block
-from karhunen._tables.preprocessing.recipe import for_fold, learns_from
+from karhunen._tables.preprocessing.recipe import learns_from, refit_for_fold
 from karhunen._tables.table import Table, as_table
 
 _LEAVE_ONE_OUT_ROWS = 100
@@ -70,7 +70,7 @@ def held_out_distances(
         is_used = (rows < held[0] - gap) | (rows > held[-1] + gap) if gap else ~is_held
         if learns_from(history.table):
             weights = np.bincount(known, is_used, len(history.order))
-            completed = history.training(lags, for_fold(history.table, weights))
+            completed = history.training(lags, refit_for_fold(history.table, weights))
             values = completed.dense()
         pca.fit(completed.source, sample_weight=is_used)
         plane = Plane(Held(pca).decomposition, Held(pca).filler)

@@ -10,7 +10,14 @@ from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.memory import reserve
 from karhunen._tables.preprocessing.recipe import Derived, Preprocessed
 from karhunen._tables.table import Table
-from karhunen._tables.times import SAME_STEP, Order, as_numbers, duration_text, in_order, usual_step
+from karhunen._tables.times import (
+    SAME_STEP,
+    Order,
+    duration_text,
+    seconds_from_start,
+    time_order,
+    usual_step,
+)
 from karhunen.errors import DataError
 
 _FEW_ROWS = 3
@@ -29,14 +36,14 @@ class History:
     @cached_property
     def _sequence(self) -> Order:
         step = self.interval and self.interval / self._rows_in_a_lag
-        return in_order(self.times, self.table.source.count_rows(), step)
+        return time_order(self.times, self.table.source.count_rows(), step)
 
     @cached_property
     def _rows_in_a_lag(self) -> int:
         """How many rows make one lag: several, if they come more often than the model's did."""
         if not (self.interval and self.times is not None):
             return 1
-        steps = np.diff(np.unique(as_numbers(self.times)))
+        steps = np.diff(np.unique(seconds_from_start(self.times)))
         step = float(np.median(steps)) if len(steps) else 0
         if not usual_step(self.times) and step < 2 * self.interval:
             return 1

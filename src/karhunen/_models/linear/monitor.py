@@ -12,7 +12,7 @@ from scipy import sparse
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import real
+from karhunen._models.base.checked_rows import check_real
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
@@ -169,7 +169,7 @@ class PCAMonitor(Transformer):
         elif isinstance(X, pd.DataFrame):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
-        rows = real(self._training(X)[0])
+        rows = check_real(self._training(X)[0])
         history = History(rows, times).sorted().without_empty_rows()
         interval = usual_step(times) if lags else None
         if lags and np.count_nonzero(history.depth > lags) < 4:

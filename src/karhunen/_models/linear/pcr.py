@@ -15,7 +15,7 @@ from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._stored import stored
-from karhunen._tables.preprocessing.recipe import for_fold
+from karhunen._tables.preprocessing.recipe import refit_for_fold
 from karhunen._tables.table import Table
 
 _MOST_TRIED = 100
@@ -104,7 +104,7 @@ def _cross_validate(
     pca, squares = clone(pca), []
     for training, held in folds.splits:
         seen = weights * np.bincount(training, minlength=len(Y))
-        rows = for_fold(table, seen)
+        rows = refit_for_fold(table, seen)
         pca.n_components = min(count, rows.source.n_columns)
         scores, slopes, level = _regress(pca, rows, Y, seen)
         squares.append(regression.held_out_squares(Y - level, scores, slopes, weights, held, count))

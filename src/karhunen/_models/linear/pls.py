@@ -21,7 +21,7 @@ from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import listing, percent, plural
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import check_rows, output_type, real
+from karhunen._models.base.checked_rows import check_real, check_rows, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
@@ -46,7 +46,7 @@ from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import blas_for, runs
 from karhunen._stored import stored
 from karhunen._tables.names import by_component
-from karhunen._tables.preprocessing.recipe import for_fold, learns_from
+from karhunen._tables.preprocessing.recipe import learns_from, refit_for_fold
 from karhunen._tables.table import Table
 
 _MOST_TRIED = 50
@@ -185,7 +185,7 @@ class PLS(Regression, Transformer):
         assert space is not None
         fill = None if self._imputer is None else Held(self._imputer).filler.completed
         weights = (space.rotations * space.gain).T
-        dtype = output_type(real(table), self._dtype)
+        dtype = output_type(check_real(table), self._dtype)
         centre = Centre(space.centre, np.zeros(len(space.centre)))
         with table.naming_cells():
             return project(table.source, centre, self._spread, weights, dtype, fill)
@@ -319,7 +319,7 @@ def _refitted_squares(
     """Return the sums of squares that a fit, steps and all, leaves of one fold's responses."""
     training, held = split
     seen = weights * np.bincount(training, minlength=len(Y))
-    table = for_fold(table, seen)
+    table = refit_for_fold(table, seen)
     if imputer is not None:
         table = Held(clone(imputer).fit(table, sample_weight=seen)).completed(table, always=True)
     source = table.source

@@ -22,7 +22,7 @@ from karhunen._messages import (
     warn,
 )
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import real
+from karhunen._models.base.checked_rows import check_real
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
@@ -39,7 +39,7 @@ from karhunen._sources.source import checked_weights
 from karhunen._sources.threads import runs
 from karhunen._statistics import limits
 from karhunen._stored import stored
-from karhunen._tables.joining import check_same_order, paired_weights
+from karhunen._tables.joining import align_weights, check_same_order
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, KarhunenError, KarhunenWarning, ParameterError
 
@@ -310,7 +310,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         check_same_order(y, X, "y")
         check_same_order(groups, X, "groups")
         table, sample_weight = self._training(X, sample_weight)
-        n = real(table).source.count_rows()
+        n = check_real(table).source.count_rows()
         response = numeric_response(y, table, n)
         weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
         folds = None
@@ -368,7 +368,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
 
         table = self._table(X)
         y = numeric_response(y, table, table.source.count_rows()).values
-        weights = None if sample_weight is None else on_host(paired_weights(sample_weight, table))
+        weights = None if sample_weight is None else on_host(align_weights(sample_weight, table))
         return float(r2_score(y, self.predict(table), sample_weight=weights))
 
     def _predicted(self, table: Table) -> tuple[Array, Array]:

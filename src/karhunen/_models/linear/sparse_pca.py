@@ -17,7 +17,7 @@ from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._messages import parameter, percent, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import output_type, real
+from karhunen._models.base.checked_rows import check_real, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.protocol import clone
@@ -177,7 +177,7 @@ class SparsePCA(Transformer):
         alpha = None if self.alpha is None else check.number("alpha", self.alpha)
         table, sample_weight = self._training(X, sample_weight)
         pca = PCA(scale=self.scale, missing=self.missing, random_state=self.random_state)
-        counts = self._counts(pca, real(table), sample_weight)
+        counts = self._counts(pca, check_real(table), sample_weight)
         whole = Held(pca.fit(table, sample_weight=sample_weight)).decomposition
         root = (whole.axes * np.sqrt(whole.shares)[:, None])[~whole.is_null]
         if alpha == 0:

@@ -18,7 +18,7 @@ from karhunen._models.multitable import paired_tables
 from karhunen._models.multitable.association_tests import against_chance, rv_p_value
 from karhunen._models.multitable.paired_tables import Standardiser, second_table
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Description, cloud, scaled, variance_table
+from karhunen._results.description import Description, cloud, scaling_word, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.text_columns import check_not_damaged_numbers
@@ -257,7 +257,7 @@ class Coinertia(Transformer):
             if study.extra_y is not None and len(complete := study.extra_y.dropna()):
                 paired = by_component(self._project(1, as_table(complete))[1], complete.index)
                 tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)
-        first, second = scaled(self.scale_x), scaled(self.scale_y)
+        first, second = scaling_word(self.scale_x), scaling_word(self.scale_y)
         prepared = f"The first table was {first}, and the second {second}"
         prepared = f"Both tables were {first}" if first == second else prepared
         methods = (

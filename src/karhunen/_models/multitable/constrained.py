@@ -32,9 +32,15 @@ from karhunen._sources.memory import reserve
 from karhunen._statistics.axis_tests import LEVEL
 from karhunen._stored import stored
 from karhunen._tables.categories import BLANK, Coding
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import as_names, by_component, component_names, selected, split_names
+from karhunen._tables.names import (
+    as_names,
+    by_component,
+    component_names,
+    select_columns,
+    split_names,
+)
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
@@ -351,14 +357,14 @@ class Constrained(Transformer):
         names: list[Hashable] = []
         for name in as_names(self.conditions):
             names += split_names([name], columns) if isinstance(name, str) else [name]
-        conditions = selected(names, columns)
+        conditions = select_columns(names, columns)
         codes = None
         if self.strata is not None:
             if np.ndim(self.strata) == 0:
-                labels = frame[selected([self.strata], columns)[0]]
+                labels = frame[select_columns([self.strata], columns)[0]]
                 columns = [name for name in columns if name != labels.name]
             else:
-                labels = aligned(self.strata, frame.index, "strata")
+                labels = align_rows(self.strata, frame.index, "strata")
             codes = pd.factorize(labels, use_na_sentinel=False)[0]
         if not (others := [name for name in columns if name not in conditions]):
             raise ParameterError("The conditions and strata take every column. Leave a constraint.")

@@ -27,7 +27,7 @@ from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.categories import level_text
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.names import by_component, positions
 from karhunen._tables.table import as_frame, as_table, labels_only
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
@@ -305,7 +305,7 @@ def _stack_of(
     matrices = []
     for name, frame in frames.items():
         what = f"table {quoted(name)}"
-        frame = aligned(_with_columns(frame, columns, what, is_square), index, what)
+        frame = align_rows(_with_columns(frame, columns, what, is_square), index, what)
         frame = _mirror_triangle(frame) if is_square else frame
         matrices.append(checked_cells(as_table(frame), f"Table {quoted(name)}", copies=3))
         _check_distances(matrices[-1], index, columns, name, is_square)

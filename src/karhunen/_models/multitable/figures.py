@@ -12,11 +12,17 @@ from matplotlib.patches import Circle
 
 from karhunen._drawing import canvas, selection
 from karhunen._drawing.canvas import ALARM, FAINT, INK, MAIN, MUTED
-from karhunen._drawing.colouring import by_group, colouring
+from karhunen._drawing.colouring import by_group, read_colouring
 from karhunen._drawing.labels import CENTRE, NOTABLE, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import check_ellipses, draw_ellipse, draw_points
-from karhunen._drawing.row_layer import draw_rows, rows_of
-from karhunen._drawing.selection import Choice, Components, left_out, strongest, view_of
+from karhunen._drawing.row_layer import draw_rows, gather_rows
+from karhunen._drawing.selection import (
+    Choice,
+    Components,
+    choose_strongest,
+    left_out_sentence,
+    view_of,
+)
 from karhunen._results.agreement import RESAMPLES, resampled_shares
 from karhunen._results.result import Named, Result, axis_names
 from karhunen._sources.arrays import Array
@@ -73,19 +79,22 @@ def triplot(
     result, components, color, shape, palette, labels, ellipses, level, caption, ax
         As for `scores`.
     """
-    selection.table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
+    selection.require_table(result, "row_fitted_coordinates", "It is for RDA and CanonicalCA.")
     if scaling not in (1, 2):
         raise ParameterError(f"scaling must be 1 or 2, not {scaling!r}.")
     are_lines = "column_correlations" in result.tables
     scaled = _in_scaling(result, scaling, are_lines)
     name = "row_fitted_coordinates" if fitted else "row_coordinates"
     view = view_of(scaled, name, components)
-    colours = colouring(result, color, shape, palette)
-    rows = rows_of(scaled, view, colours, labels, ellipses, level, name)
+    colours = read_colouring(result, color, shape, palette)
+    rows = gather_rows(scaled, view, colours, labels, ellipses, level, name)
     places, shares = scaled.tables["column_coordinates"], scaled.tables["column_contributions"]
     inertias = shares * result.tables["components"]["eigenvalue"]
     strengths = inertias.reindex(columns=view.names).sum(axis=1).to_numpy()
-    shown, xy = strongest(columns, places.index, strengths, _NAMED, "column"), view.of(places)
+    shown, xy = (
+        choose_strongest(columns, places.index, strengths, _NAMED, "column"),
+        view.of(places),
+    )
     ax = _start_map(ax, view)
     names = Labels(ax)
     kind = "crosses are the columns"
@@ -102,24 +111,26 @@ def triplot(
         names.avoid_points(xy)
     names.add(xy[shown], places.index[shown], NOTABLE, ALARM, outwards=True)
     source = "predicted from the constraints (LC)" if fitted else "from the table itself (WA)"
-    omitted = left_out(columns, len(shown), len(xy), "column", "that contribute most")
+    omitted = left_out_sentence(columns, len(shown), len(xy), "column", "that contribute most")
     sentences = [
         f"Scaling {scaling}. Points are the rows' scores {source}, and orange {kind}.",
         omitted if are_lines else omitted.replace("shows", "names"),
     ]
     if len(arrows := scaled.tables["constraint_coordinates"]):
         tips = view.of(arrows)
-        longest = strongest(None, arrows.index, np.hypot(*tips.T), _NAMED, "constraint")
+        longest = choose_strongest(None, arrows.index, np.hypot(*tips.T), _NAMED, "constraint")
         scale = arrow_scale(rows.active.xy, tips)
         draw_arrows(ax, names, scale * tips[longest], arrows.index[longest])
         meaning = "correlations with the axes" if scaling == 2 else "scaled correlations"
         sentences += [
             f"Arrows are the constraints' {meaning}, multiplied by {scale:g}.",
-            left_out(None, len(longest), len(tips), "constraint", "with the longest arrows"),
+            left_out_sentence(
+                None, len(longest), len(tips), "constraint", "with the longest arrows"
+            ),
         ]
     if (centres := scaled.tables.get("constraint_centroids")) is not None:
         ax.plot(*(xy := view.of(centres)).T, "s", mfc="white", mec=INK, mew=1.2, ms=6, zorder=4)
-        furthest = strongest(None, centres.index, np.hypot(*xy.T), 2 * _NAMED, "category")
+        furthest = choose_strongest(None, centres.index, np.hypot(*xy.T), 2 * _NAMED, "category")
         names.add(xy[furthest], centres.index[furthest], replace(CENTRE, size=NOTABLE.size))
         sentences.append("Squares are the centres of the constraints' categories.")
     if "RES1" in view.names:
@@ -172,13 +183,15 @@ def paired_scores(
     result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
-    pairs = selection.table(result, "score_pairs", _FOR_COINERTIA)
+    pairs = selection.require_table(result, "score_pairs", _FOR_COINERTIA)
     second = result.tables["row_y_coordinates"]
     view = view_of(result, "row_coordinates", components)
     firsts = [x for x in ("row_coordinates", "supplementary_row_coordinates") if x in result.tables]
     scaled = {name: result.tables[name] / pairs["x_sd"] for name in firsts}
     standard = replace(result, tables=Named({**result.tables, **scaled}))
-    rows = rows_of(standard, view, colouring(result, color, shape, palette), labels, None, 0.95)
+    rows = gather_rows(
+        standard, view, read_colouring(result, color, shape, palette), labels, None, 0.95
+    )
     tails, heads = rows.active.xy, view.of(second / pairs["y_sd"])
     shown = np.arange(len(tails))[:: (len(tails) - 1) // _PAIRS + 1]
     tails, heads = tails[shown], heads[shown]
@@ -192,7 +205,7 @@ def paired_scores(
     sentences = [
         "Each arrow runs from a row's standardised scores in the first table to those in the "
         f"second: the shorter, the better the tables agree. The scores correlate at {agreement}.",
-        left_out(None, len(shown), len(second), "arrow", "taken at even steps"),
+        left_out_sentence(None, len(shown), len(second), "arrow", "taken at even steps"),
         *draw_rows(ax, names, rows),
     ]
     return canvas.finish(ax, sentences, caption)
@@ -215,12 +228,14 @@ def paired_columns(
     result, components, caption, ax
         As for `scores`.
     """
-    second = selection.table(result, "y_column_correlations", _FOR_COINERTIA)
+    second = selection.require_table(result, "y_column_correlations", _FOR_COINERTIA)
     view, first = view_of(result, "column_correlations", components), result.columns.correlations
     chosen = []
     for prefix, each in (("", first), ("y_", second)):
         strengths = np.hypot(*view.of(result.tables[f"{prefix}column_coordinates"]).T)
-        chosen.append(each.iloc[strongest(columns, each.index, strengths, _ARROWS, "column")])
+        chosen.append(
+            each.iloc[choose_strongest(columns, each.index, strengths, _ARROWS, "column")]
+        )
     ax = _start_map(ax, view)
     ax.add_artist(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9, zorder=1))
     canvas.make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
@@ -232,7 +247,7 @@ def paired_columns(
         "Arrows are the columns' correlations with their own table's scores: solid for the first "
         "table, and dashed for the second. Columns that point the same way go together. "
         "A table's scores can be correlated, so an arrow may pass the circle.",
-        left_out(columns, shown, total, "column", "that contribute most in their tables"),
+        left_out_sentence(columns, shown, total, "column", "that contribute most in their tables"),
     ]
     names.make_room()
     return canvas.finish(ax, sentences, caption)
@@ -240,7 +255,7 @@ def paired_columns(
 
 def _views(result: Result, components: Components) -> tuple[selection.View, pd.DataFrame, Array]:
     """Return the axes, the rows, and their partial points as rows by groups by 2."""
-    partial = selection.table(result, "row_partial_coordinates", _FOR_GROUPS)
+    partial = selection.require_table(result, "row_partial_coordinates", _FOR_GROUPS)
     rows = result.tables["row_coordinates"][partial.columns[1:]]
     view = view_of(result, "row_coordinates", components)
     view_of(result, "row_partial_coordinates", view.names)
@@ -276,7 +291,7 @@ def partial_points(
     view, scores, partial = _views(result, components)
     xy, groups = view.of(scores), result.tables["rv"].index
     usual = max(_PARTIAL_POINTS // len(groups), 3)
-    shown = strongest(rows, scores.index, np.hypot(*xy.T), usual, "row")
+    shown = choose_strongest(rows, scores.index, np.hypot(*xy.T), usual, "row")
     codes = np.tile(np.arange(len(groups)), len(shown))
     colouring = by_group(pd.Series(pd.Categorical.from_codes(codes, groups)))
     ends = partial[shown].reshape(-1, 2)
@@ -298,7 +313,7 @@ def partial_points(
 
 
 def _grey_sentence(rows: Any, shown: int, total: int, what: str) -> str:
-    sentence = left_out(rows, shown, total, "row", "furthest out")
+    sentence = left_out_sentence(rows, shown, total, "row", "furthest out")
     return sentence and f"{sentence.replace('shows', f'shows {what} of')} The others are grey."
 
 
@@ -327,7 +342,7 @@ def bootstrap_ellipses(
     xy, count = view.of(scores), partial.shape[1]
     weights = result.tables["group_summary"].get("weight", np.ones(count))
     shares = resampled_shares(np.asarray(weights))
-    shown = strongest(rows, scores.index, np.hypot(*xy.T), _ELLIPSES, "row")
+    shown = choose_strongest(rows, scores.index, np.hypot(*xy.T), _ELLIPSES, "row")
     ax = _start_map(ax, view)
     for row, colour in zip(shown, cycle(canvas.PALETTE)):
         offsets = shares @ partial[row] - xy[row]
@@ -361,12 +376,12 @@ def group_map(
     result, components, caption, ax
         As for `scores`.
     """
-    groups = selection.table(result, "group_coordinates", _FOR_GROUPS)
+    groups = selection.require_table(result, "group_coordinates", _FOR_GROUPS)
     view = view_of(result, "group_coordinates", components)
     active = len(groups)
     groups = pd.concat([groups, result.tables.get("supplementary_group_coordinates")])
     xy = view.of(groups)
-    named = strongest(labels, groups.index, np.hypot(*xy.T), _NAMED_GROUPS, "group")
+    named = choose_strongest(labels, groups.index, np.hypot(*xy.T), _NAMED_GROUPS, "group")
     ax = _start_map(ax, view)
     ax.plot(*xy[:active].T, "^", color=MAIN, ms=7, mew=0, zorder=3)
     ax.plot(*xy[active:].T, "*", color=canvas.SUPPLEMENTARY, ms=10, mew=0, zorder=3)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import check_rows, real, refusing_blanks
+from karhunen._models.base.checked_rows import check_real, check_rows, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Method
 from karhunen._models.base.parameters import axis_count, is_share
@@ -35,7 +35,7 @@ from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, by_component, positions
 from karhunen._tables.preprocessing.recipe import reads_rows, weights_before
-from karhunen._tables.preprocessing.steps import Steps, in_words, parsed
+from karhunen._tables.preprocessing.steps import Steps, describe_steps, parse_steps
 from karhunen._tables.table import Table, as_frame, as_table, labels_of, labels_only
 from karhunen.errors import DataError
 
@@ -116,7 +116,7 @@ class Grouped(Transformer):
         """Learn the axes from one table, or from a mapping, list or stack of the groups' tables."""
         X, named_groups = grouping.as_one_table(X, self.groups)
         frame = as_pandas(X)
-        steps = parsed(self.preprocess)
+        steps = parse_steps(self.preprocess)
         frame = in_memory(X) if steps and frame is None else frame
         rows = X if frame is None else labels_of(frame)
         whole, sample_weight = self._training(rows, sample_weight)
@@ -244,7 +244,7 @@ class Grouped(Transformer):
         return by_component(scores, table.row_labels(len(scores)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        roles = replace(roles, keeps_constants=reads_rows(parsed(self.preprocess)))
+        roles = replace(roles, keeps_constants=reads_rows(parse_steps(self.preprocess)))
         study, groups = grouping.grouped_study(data, self.groups, roles)
         scaled = dict(zip(groups, self._are_scaled(list(groups)).tolist(), strict=True))
         self.groups = grouping.restrict_groups(groups, study.data.columns)
@@ -261,7 +261,7 @@ class Grouped(Transformer):
 
 def _grouped_numbers(table: Table, used: list[Hashable]) -> Table:
     """Return the columns that are in a group, if an array has others."""
-    real(table)
+    check_real(table)
     if table.source.n_columns == len(used):
         return table
     chosen = positions(used, list(table.column_labels), "column")
@@ -287,8 +287,10 @@ def describe_groups(model: Grouped, study: Study, title: str, methods: str) -> D
     held, k, masses = Held(model._pca), model.n_components_, study.masses
     fitted, groups = held.decomposition, model.rv_.index
     table = model._recode(study.data)
-    if steps := parsed(model.preprocess):
-        methods = f"The numbers of each group were first preprocessed: {in_words(steps)}. {methods}"
+    if steps := parse_steps(model.preprocess):
+        methods = (
+            f"The numbers of each group were first preprocessed: {describe_steps(steps)}. {methods}"
+        )
     whole = whole_spectrum(table.weighted(study.weights).source, held.options.settings, fitted)
     listed = ~whole.is_null
     scores = np.asarray(model._scores(table), float)

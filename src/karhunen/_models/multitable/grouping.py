@@ -14,14 +14,14 @@ from karhunen._messages import listing, quoted
 from karhunen._models.base import parameters as check
 from karhunen._models.multitable.paired_tables import in_memory
 from karhunen._roles.guesses import label_column
-from karhunen._roles.pairing import PAIRED_IN_ORDER, Key, differently_headed, labels_in, shared_key
-from karhunen._roles.preparation import prepare
-from karhunen._roles.study import Needs, Roles, Study, spelled_out
+from karhunen._roles.pairing import PAIRED_IN_ORDER, Key, find_unlike_keys, labels_in, shared_key
+from karhunen._roles.preparation import prepare_study
+from karhunen._roles.study import Needs, Roles, Study, expand_roles
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.names import as_names, positions
-from karhunen._tables.preprocessing.recipe import learnt, repeated
+from karhunen._tables.preprocessing.recipe import apply_steps, fit_steps
 from karhunen._tables.preprocessing.steps import Steps
 from karhunen._tables.table import as_frame, as_table, is_stream
 from karhunen.errors import DataError, ParameterError
@@ -64,7 +64,9 @@ def join_tables(
         for name, each in frames.items()
     }
     index = leading_index(frames)
-    frames = {name: aligned(each, index, f"table {quoted(name)}") for name, each in frames.items()}
+    frames = {
+        name: align_rows(each, index, f"table {quoted(name)}") for name, each in frames.items()
+    }
     groups: Groups = {name: list(each.columns) for name, each in frames.items()}
     longer: Groups = {name: [f"{name}.{x}" for x in names] for name, names in groups.items()}
     columns = [column for names in groups.values() for column in names]
@@ -87,7 +89,7 @@ def _matching_keys(frames: Mapping[Hashable, pd.DataFrame]) -> dict[Hashable, Ke
     (name, first), *others = frames.items()
     keys: dict[Hashable, Key] = {}
     for other, frame in others:
-        if match := differently_headed(first, frame, Roles()):
+        if match := find_unlike_keys(first, frame, Roles()):
             keys |= {name: match[0], other: match[1]}
     return keys
 
@@ -171,7 +173,7 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
     if (frame := as_pandas(data)) is None:
         frame = as_frame(data) if isinstance(data, list | np.ndarray) else in_memory(data)
     notes = []
-    roles = spelled_out(roles, frame, takes_text=True)
+    roles = expand_roles(roles, frame, takes_text=True)
     if isinstance(groups, Mapping):
         columns = list(frame.columns)
         chosen = resolve_groups(groups, columns)
@@ -189,9 +191,9 @@ def grouped_study(data: Any, groups: Any, roles: Roles) -> tuple[Study, Groups]:
         if spare := [] if roles.columns else spare:
             notes.append(f"In no group, and so taken as supplementary: {listing(spare)}.")
         roles = replace(roles, columns=tuple(grouped), supplementary=(*roles.supplementary, *spare))
-        study = prepare(frame, roles, Needs(cells="mixed"))
+        study = prepare_study(frame, roles, Needs(cells="mixed"))
     else:
-        study = prepare(frame, roles, Needs(cells="mixed"))
+        study = prepare_study(frame, roles, Needs(cells="mixed"))
         chosen = resolve_groups(groups, list(study.data.columns))
         if groups is None:
             notes.append(
@@ -225,14 +227,16 @@ def fit_group_steps(
     if any(step.rule.learns == "columns" for step in steps):
         raise ParameterError('The groups choose the columns here, so leave out the step "top".')
     numbers = _numeric_groups(frame, groups).items()
-    return {name: learnt(as_table(frame[names]), steps, weights).steps for name, names in numbers}
+    return {
+        name: fit_steps(as_table(frame[names]), steps, weights).steps for name, names in numbers
+    }
 
 
 def apply_group_steps(
     frame: pd.DataFrame, groups: Groups, steps: Mapping[Hashable, Steps]
 ) -> pd.DataFrame:
     parts = [
-        pd.DataFrame(repeated(as_table(frame[names]), steps[name]).dense(), frame.index, names)
+        pd.DataFrame(apply_steps(as_table(frame[names]), steps[name]).dense(), frame.index, names)
         for name, names in _numeric_groups(frame, groups).items()
         if name in steps
     ]

@@ -16,12 +16,12 @@ from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.checked_rows import reserve_copies
 from karhunen._models.base.response import required
 from karhunen._models.pca.prior_imputation import estimate_blanks
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.table import as_frame, as_table
 from karhunen.errors import DataError, ParameterError
 
@@ -83,7 +83,7 @@ def second_table(Y: Any, index: pd.Index, fitted: Sequence[Hashable] | None = No
         Y = Y.toarray()
     elif isinstance(Y, list) and Y and isinstance(Y[0], list | tuple):
         Y = as_frame(Y)  # NumPy would turn the numbers beside any text into text.
-    in_order = aligned(Y, index, "Y")
+    in_order = align_rows(Y, index, "Y")
     if isinstance(in_order, pd.Series):
         in_order = in_order.to_frame(0 if in_order.name is None else in_order.name)
     frame = as_frame(in_order.infer_objects(), fitted)
@@ -110,7 +110,7 @@ def paired_study(data: Any, roles: Roles, needs: Needs) -> Study:
             "This method needs a second table. Name its columns, or pass it, as y."
         )
     first = as_pandas(data)
-    study = prepare(in_memory(data) if first is None else first, roles, needs)
+    study = prepare_study(in_memory(data) if first is None else first, roles, needs)
     frames = [None if y is None else second_table(y, y.index) for y in (study.y, study.extra_y)]
     (y, extra), _, notes = estimate_blanks(frames, None, " of the second table")
     return replace(study, y=y, extra_y=extra).noted(*notes)

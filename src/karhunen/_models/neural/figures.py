@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas
 from karhunen._drawing.insets import add_title, insets
-from karhunen._drawing.selection import Components, chosen_components, table
+from karhunen._drawing.selection import Components, chosen_components, require_table
 from karhunen._messages import plural
 from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
@@ -43,7 +43,7 @@ def filters(
     result, caption, ax
         As for `scores`.
     """
-    weights, taps = table(result, "filters", _NEEDS_STC), result.tables["filter_taps"]
+    weights, taps = require_table(result, "filters", _NEEDS_STC), result.tables["filter_taps"]
     tests = result.tables["filter_tests"]
     names = chosen_components(result, components, weights.columns, _FILTERS)
     p_value = result.statistics["average_p_value"]
@@ -108,7 +108,7 @@ def null_band(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     result, caption, ax
         As for `scores`.
     """
-    spectrum = table(result, "triggered_spectrum", _NEEDS_STC)
+    spectrum = require_table(result, "triggered_spectrum", _NEEDS_STC)
     values, (low, high) = spectrum["eigenvalue"], spectrum[["null_lower", "null_upper"]].iloc[0]
     ax = canvas.start(ax, grid=None)
     band = ax.axhspan(low, high, fc=canvas.GRID, ec=canvas.FAINT, lw=0.8, label="shifted spikes")
@@ -140,7 +140,7 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
     result, caption, ax
         As for `scores`.
     """
-    traces = table(result, "unit_waveforms", "Analyse waveforms with kh.SpikeSorter().")
+    traces = require_table(result, "unit_waveforms", "Analyse waveforms with kh.SpikeSorter().")
     units, n_channels = result.tables["units"], traces["channel"].nunique()
     length = traces["sample"].max() + 1
     layout = (_ACROSS, (1.75, 1.6)) if n_channels < 3 else (2, (2.9, 1.6))

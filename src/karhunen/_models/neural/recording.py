@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._messages import listing, quoted
 from karhunen._models.base.checked_rows import checked_cells
 from karhunen._roles.guesses import assign_roles
-from karhunen._roles.preparation import labelled_by
+from karhunen._roles.preparation import set_labels
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array, reciprocal
@@ -87,7 +87,7 @@ def study_of(data: Any, roles: Roles) -> Study:
             raise DataError(f"No column is left to analyse among {listing(frame.columns)}.")
         y = frame[response].to_numpy() if (response := draft.having("response")) else roles.y
         label_column = next(iter(draft.having("labels")), None)
-        data = labelled_by(frame, label_column)[active]
+        data = set_labels(frame, label_column)[active]
         roles = replace(roles, labels=None, columns=(), exclude=(), y=y)
     elif isinstance(roles.y, str):
         raise ParameterError(f"An array has no column {quoted(roles.y)}. Pass the counts as y.")

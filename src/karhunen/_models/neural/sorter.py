@@ -13,6 +13,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import GENERAL, Command, Figure, Method
 from karhunen._models.base.protocol import clone
+from karhunen._models.neural.clustering import UnitMixture, find_units, sample_of, squared_distances
 from karhunen._models.neural.recording import (
     Recording,
     check_same_shape,
@@ -20,7 +21,6 @@ from karhunen._models.neural.recording import (
     study_of,
     unit_rows,
 )
-from karhunen._models.neural.units import UnitMixture, find_units, sample_of, squared_distances
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import Caption
 from karhunen._results.description import Cells, Description, table_of, variance_table

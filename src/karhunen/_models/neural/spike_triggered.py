@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import listed, parameter, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
@@ -327,7 +327,7 @@ class SpikeTriggeredCovariance(Transformer):
 
 def _standardise(stimulus: Array, by_channel: bool) -> tuple[Array, Array, Array]:
     """Return a centred copy of order one, with each channel's mean and unit."""
-    values = levelled(stimulus).astype(float, order="C")
+    values = level_constants(stimulus).astype(float, order="C")
     values -= (first := values[0].copy())  # So that a constant channel vanishes exactly.
     values -= (offset := values.mean(axis=0))
     unit = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))

@@ -9,11 +9,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.colouring import Colouring, colouring
-from karhunen._drawing.fonts import plain
+from karhunen._drawing.colouring import Colouring, read_colouring
+from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.labels import ROW, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import draw_points
-from karhunen._drawing.row_layer import draw_rows, rows_of
+from karhunen._drawing.row_layer import draw_rows, gather_rows
 from karhunen._results.result import Result
 from karhunen._statistics.group_tests import arrow_tests
 
@@ -26,7 +26,7 @@ def _draw_flat_view(
     result: Result, plane: pd.DataFrame, colours: Colouring, ax: Axes | None
 ) -> tuple[Axes, str]:
     ax = canvas.start(ax, canvas.MAP)
-    ax.set(xlabel=plain(plane.columns[0]), ylabel=plain(plane.columns[1]))
+    ax.set(xlabel=plain_name(plane.columns[0]), ylabel=plain_name(plane.columns[1]))
     # Two columns are drawn as they are, and may be in quite different units.
     spans = np.ptp(plane, axis=0)
     if _is_projected(result) or spans.max() < 3 * spans.min():
@@ -61,11 +61,11 @@ def manifold(
         As for `scores`.
     """
     remedy = "Analyse two or more columns with kh.PrincipalCurve() or kh.ElasticMap()."
-    nodes = selection.table(result, "node_plane", remedy)
-    plane = selection.table(result, "row_plane")
-    distances = selection.table(result, "row_residuals")["distance"].to_numpy()
-    named = selection.strongest(labels, plane.index, distances, _NAMED, "row")
-    ax, density = _draw_flat_view(result, plane, colouring(result, color, shape, palette), ax)
+    nodes = selection.require_table(result, "node_plane", remedy)
+    plane = selection.require_table(result, "row_plane")
+    distances = selection.require_table(result, "row_residuals")["distance"].to_numpy()
+    named = selection.choose_strongest(labels, plane.index, distances, _NAMED, "row")
+    ax, density = _draw_flat_view(result, plane, read_colouring(result, color, shape, palette), ax)
     grid = nodes[["x", "y"]].to_numpy().reshape(nodes["line"].nunique(), -1, 2)
     seen_on = ", seen on the plane of the first two linear components" * _is_projected(result)
     if len(grid) == 1:
@@ -108,12 +108,12 @@ def kernel_contours(
     remedy = (
         "Analyse two or more columns with kh.KernelPCA(), and a kernel that is not precomputed."
     )
-    contours = selection.table(result, "kernel_contours", remedy)
+    contours = selection.require_table(result, "kernel_contours", remedy)
     name = selection.chosen_components(result, [component], contours.columns[2:], 1)[0]
     side = contours["x"].nunique()
     x, y, heights = (contours[each].to_numpy().reshape(-1, side) for each in ("x", "y", name))
-    colours = colouring(result, color, shape, palette)
-    ax, density = _draw_flat_view(result, selection.table(result, "row_plane"), colours, ax)
+    colours = read_colouring(result, color, shape, palette)
+    ax, density = _draw_flat_view(result, selection.require_table(result, "row_plane"), colours, ax)
     title = selection.axis_titles(result, [name])[0]
     if side > 1 and np.ptp(y) and np.ptp(heights):
         reach = np.abs(heights).max()
@@ -153,12 +153,16 @@ def arrow_map(
     result, components, color, shape, palette, labels, caption, ax
         As for `scores`.
     """
-    tests = selection.table(result, "arrow_tests", "Analyse with supplementary columns of numbers.")
+    tests = selection.require_table(
+        result, "arrow_tests", "Analyse with supplementary columns of numbers."
+    )
     view = selection.view_of(result, "row_coordinates", components)
     if not set(view.names) <= set(tests):
-        numbers = selection.table(result, "supplementary_values")[tests.index]
+        numbers = selection.require_table(result, "supplementary_values")[tests.index]
         tests = arrow_tests(result.rows.coordinates[view.names], numbers)
-    rows = rows_of(result, view, colouring(result, color, shape, palette), labels, None, 0.95)
+    rows = gather_rows(
+        result, view, read_colouring(result, color, shape, palette), labels, None, 0.95
+    )
     tests = tests.nlargest(_ARROWS, "r2")
     tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
     ax = canvas.start(ax, canvas.MAP)

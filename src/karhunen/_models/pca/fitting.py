@@ -24,7 +24,7 @@ from karhunen._messages import listing, parameter, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS
 from karhunen._results.description import Description
-from karhunen._roles.matrices import standardised
+from karhunen._roles.matrices import standardise_matrix
 from karhunen._sources.arrays import Array, real_type
 from karhunen._sources.device import Device
 from karhunen._sources.integers import near_zero
@@ -326,7 +326,7 @@ def attributes_of(
 
 def stand_ins(matrix: Table, n: int, ddof: float) -> tuple[Table, Array]:
     """Return rows of mean zero that have this matrix, and weights that make them count as n."""
-    correlations, spread = standardised(matrix)
+    correlations, spread = standardise_matrix(matrix)
     values, vectors = np.linalg.eigh(correlations)
     problem = f"The correlations have an eigenvalue of {values[0]:.2g}, which no rows could give"
     if values[0] < -_PRINTING * len(values) ** 0.5:

@@ -92,7 +92,7 @@ def methods(completed: Table, study: Study) -> str:
     )
 
 
-def looked_at_again(
+def look_again(
     flagged: Array, completed: Table, study: Study, fitted: Decomposition, settings: Settings
 ) -> tuple[Array, Array, list[str]]:
     """Return the outliers after a robust second look, the rows in skewed tails, and any findings.
@@ -190,7 +190,7 @@ def _in_own_units(
     return given, predicted
 
 
-def without(
+def plane_without(
     flagged: Array, plane: Plane, completed: Table, study: Study, settings: Settings
 ) -> Plane:
     """Return the plane of the rows that are not flagged: a wild cell bends one towards itself."""

@@ -13,8 +13,8 @@ from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.gaussian import Gaussian
 from karhunen._linalg.fitted.projection import (
     MOST_PRODUCTS,
+    after_preparing,
     copy_rows,
-    prepared,
     project,
     project_few,
     reconstruct,
@@ -560,7 +560,7 @@ class PCA(Transformer):
 
     def _filled(self, table: Table) -> Any:
         """Return prepared rows with their blanks estimated."""
-        source, fill = table.source, prepared(self._blank_filler().completed, copy_rows)
+        source, fill = table.source, after_preparing(self._blank_filler().completed, copy_rows)
         with table.naming_cells():
             dtype = source.dtype if source.dtype == np.longdouble else result_type(source.dtype)
             return source.map_rows(fill, source.n_columns, dtype)
@@ -580,7 +580,9 @@ class PCA(Transformer):
         with table.naming_cells():
             dtype = real_type(self._result_type(table))
             prepare = self._blank_filler().completed if self._options.allows_blanks else None
-            densities = table.source.map_rows(prepared(prepare, gaussian.log_density), 1, dtype)
+            densities = table.source.map_rows(
+                after_preparing(prepare, gaussian.log_density), 1, dtype
+            )
         return table.in_kind(densities[:, 0])
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -74,10 +74,8 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     flagged = outliers.flagged_rows(diagnostics, bounds)
     in_tail, closing = flagged[:0], list[str]()
     if looks_again:
-        flagged, in_tail, closing = outliers.looked_at_again(
-            flagged, completed, study, fitted, settings
-        )
-    clean = outliers.without(flagged, plane, completed, study, settings)
+        flagged, in_tail, closing = outliers.look_again(flagged, completed, study, fitted, settings)
+    clean = outliers.plane_without(flagged, plane, completed, study, settings)
     tables = {
         "eigenvalues": eigenvalues,
         "components": variance_table(fit.attributes["explained_variance_"], shares),

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from karhunen._linalg.basics.finite import CellError
 from karhunen._messages import listing, plural, warn
-from karhunen._models.base.checked_rows import real
+from karhunen._models.base.checked_rows import check_real
 from karhunen._sources.arrays import Array, Matrix
-from karhunen._sources.mapped import mapped
+from karhunen._sources.mapped import map_blocks
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, check_some_weight, checked_weights
 from karhunen._sources.sparse import with_entries
@@ -88,7 +88,7 @@ def _block_margins(block: Block) -> tuple[list[Array], Array]:
 
 def margins_of(table: Table, weights: Any = None, warns: bool = True) -> Margins:
     """Check the cells and total them, in one pass. Empty rows and columns get a warning."""
-    real(table)
+    check_real(table)
     with table.naming_cells():
         source = table.weighted(weights).source
         parts, columns = source.reduce(_block_margins, lambda a, b: (a[0] + b[0], a[1] + b[1]))
@@ -140,11 +140,11 @@ def row_profiles(
     Columns without mass do not count towards the totals, and an empty row stays zero. With
     `multiples`, each column counts so many times towards the totals.
     """
-    real(table)
+    check_real(table)
     multiples = (column_masses > 0) * 1.0 if multiples is None else multiples
     change, source = partial(_profiles, multiples), table.weighted(weights).source
     with table.naming_cells():
-        return replace(table, source=mapped(source, change, source.n_columns, np.dtype(float)))
+        return replace(table, source=map_blocks(source, change, source.n_columns, np.dtype(float)))
 
 
 def new_profiles(table: Table, column_masses: Array, multiples: Array | None = None) -> Table:

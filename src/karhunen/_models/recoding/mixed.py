@@ -11,7 +11,7 @@ from scipy import sparse
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._messages import listing, plural, quoted, warn
-from karhunen._models.base.checked_rows import check_rows, real
+from karhunen._models.base.checked_rows import check_real, check_rows
 from karhunen._roles.text_columns import check_not_damaged_numbers
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._sources.integers import check_bits_kept
@@ -169,7 +169,7 @@ def _numbers(frame: pd.DataFrame, names: list[Hashable], allow_blanks: bool) -> 
     if not names:
         return np.empty((len(frame), 0))
     table = as_table(frame[names])
-    real(table)
+    check_real(table)
     with table.naming_cells():
         check_finite(block := table.source.collect(), allow_blanks)
     check_bits_kept(block.values)

@@ -7,10 +7,10 @@ from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group
-from karhunen._drawing.fonts import plain
+from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.labels import NOTABLE, Labels
 from karhunen._drawing.points import draw_alike
-from karhunen._drawing.selection import Choice, strongest, table
+from karhunen._drawing.selection import Choice, choose_strongest, require_table
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -29,11 +29,11 @@ def row_weights(
     result, caption, ax
         As for `scores`.
     """
-    weights = table(result, "row_relevance", "Analyse with kh.WeightedPCA().")["weight"]
+    weights = require_table(result, "row_relevance", "Analyse with kh.WeightedPCA().")["weight"]
     xy = np.c_[np.arange(1, len(weights) + 1), weights]
     is_light = weights.to_numpy() < 0.5
     usual = min(int(is_light.sum()), _NAMED_ROWS)
-    named = strongest(labels, weights.index, -xy[:, 1], usual, "row")
+    named = choose_strongest(labels, weights.index, -xy[:, 1], usual, "row")
     ax, keys = canvas.start(ax, (7.6, 4.0), grid="y"), []
     for group, is_member in (
         (Group("half or more", canvas.MAIN, "o"), ~is_light),
@@ -61,7 +61,7 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     result, caption, ax
         As for `scores`.
     """
-    sparse = table(result, "sparse", "Analyse with kh.PrincipalComponentPursuit().")
+    sparse = require_table(result, "sparse", "Analyse with kh.PrincipalComponentPursuit().")
     is_scaled = "sparse_scaled" in result.tables
     values = result.tables.get("sparse_scaled", sparse).to_numpy()
     cells, (n, p) = _extremes(_extremes(values).T).T, values.shape
@@ -86,7 +86,9 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
         if len(index) > _NAMED_LINES:
             axis.set(label_text=f"{what} number", major_locator=MaxNLocator(6, integer=True))
             continue
-        axis.set_ticks(np.arange(1, len(index) + 1), list(map(plain, index)), fontsize=canvas.SMALL)
+        axis.set_ticks(
+            np.arange(1, len(index) + 1), list(map(plain_name, index)), fontsize=canvas.SMALL
+        )
         axis.set_tick_params(labelrotation=90 * (axis is ax.xaxis))
         names += axis.get_ticklabels()
     sentences = [

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.axes import orthonormal, random_vectors
+from karhunen._linalg.basics.axes import orthonormalise, random_vectors
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._messages import parameter, plural, quoted, warn
 from karhunen._models.base import parameters as check
@@ -330,7 +330,7 @@ class _Shrinker:
     def __call__(self, matrix: Array, step: float) -> tuple[Array, Array, Array]:
         """Return the shrunken matrix, and its singular values and axes."""
         while 4 * len(self.block) <= min(matrix.shape):
-            left = orthonormal(orthonormal(self.block @ matrix.T)[0])[0]
+            left = orthonormalise(orthonormalise(self.block @ matrix.T)[0])[0]
             values, axes = _singular(left @ matrix, step)
             if values[-_SPARE // 2] <= step:
                 break

@@ -18,7 +18,7 @@ from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.plan import check_size
-from karhunen._linalg.summaries.constancy import levelled
+from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells
@@ -506,7 +506,7 @@ def cells_to_fit(table: Table, settings: Settings, allows_blanks: bool, copies: 
         with table.naming_cells():  # The message offers these methods' parameter `missing`.
             check_finite(Block(values))
     check_size(len(values), values.shape[1], settings)
-    values = levelled(values, table.source.dtype)
+    values = level_constants(values, table.source.dtype)
     if (empty := np.isnan(values).all(axis=0)).any():
         raise EmptyError("", None, table.column_name(int(np.argmax(empty))))
     return values

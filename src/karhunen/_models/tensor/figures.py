@@ -5,8 +5,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from karhunen._drawing import canvas
-from karhunen._drawing.fonts import plain
-from karhunen._drawing.selection import Components, axis_titles, chosen_components, places_of, table
+from karhunen._drawing.fonts import plain_name
+from karhunen._drawing.selection import (
+    Components,
+    axis_titles,
+    chosen_components,
+    places_of,
+    require_table,
+)
 from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
@@ -35,7 +41,7 @@ def mode_factors(
     result, caption, ax
         As for `scores`.
     """
-    modes = table(result, "modes", "Analyse with kh.MPCA(), kh.Tucker() or kh.PARAFAC().")
+    modes = require_table(result, "modes", "Analyse with kh.MPCA(), kh.Tucker() or kh.PARAFAC().")
     known = modes["name"] if isinstance(mode, str) else modes.index
     number = modes.index[places_of([mode], known.tolist(), "mode")[0]]
     factors = result.tables[f"mode_{number}_factors"]
@@ -57,15 +63,15 @@ def mode_factors(
     ticks = []
     if not is_ordered:
         step = -(-len(x) // _NAMED)
-        ax.set_xticks(x[::step], [plain(each, 20) for each in factors.index[::step]])
+        ax.set_xticks(x[::step], [plain_name(each, 20) for each in factors.index[::step]])
         ax.tick_params("x", labelrotation=90 if len(x) > 5 else 0)
         ticks = ax.get_xticklabels()
     elif factors.index.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel=plain(factors.index.name), ylabel="Factor")
+    ax.set(xlabel=plain_name(factors.index.name), ylabel="Factor")
     canvas.add_legend(ax, ax.lines[-len(names) :])
     sentences = [
-        f"Each component's profile along {plain(factors.index.name)}, scaled to unit length.",
+        f"Each component's profile along {plain_name(factors.index.name)}, scaled to unit length.",
         f"This mode has {factors.shape[1]} components." * (len(names) < factors.shape[1]),
     ]
     return canvas.finish(ax, sentences, caption, ticks)
@@ -79,7 +85,7 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     result, caption, ax
         As for `scores`.
     """
-    core, modes = table(result, "core", "Analyse with kh.Tucker()."), result.tables["modes"]
+    core, modes = require_table(result, "core", "Analyse with kh.Tucker()."), result.tables["modes"]
     shown, has_shares = core.head(_ENTRIES), "proportion" in core
     colours = [canvas.MAIN if entry >= 0 else canvas.ALARM for entry in shown["entry"]]
     ax = canvas.start(ax, grid="x")
@@ -87,7 +93,7 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     joined = shown[[f"mode_{mode}" for mode in modes.index]].agg(" × ".join, axis=1)
     ax.set_yticks(range(len(shown)), joined.str.replace("PC", ""))
     ax.set(xlabel="Share of the total" if has_shares else "Entry", ylim=(len(shown) - 0.4, -0.6))
-    ax.set_ylabel(" × ".join(plain(name, 16) for name in modes["name"]))
+    ax.set_ylabel(" × ".join(plain_name(name, 16) for name in modes["name"]))
     if has_shares:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     total = int(modes["components"].prod())
@@ -111,7 +117,7 @@ def eigentensors(
     result, caption, ax
         As for `scores`.
     """
-    picks = table(result, "eigentensors", "Analyse with kh.MPCA().")
+    picks = require_table(result, "eigentensors", "Analyse with kh.MPCA().")
     if picks.shape[1] < 2:
         raise ParameterError("These samples are vectors, not images. Use kh.plot.mode_factors.")
     names = chosen_components(result, components, picks.index, _IMAGES)
@@ -127,7 +133,7 @@ def eigentensors(
         drawn = ax.imshow(image, canvas.DIVERGING, vmin=-limit, vmax=limit, extent=box)
         ax.text(left + 0.5, top - 0.04, title, ha="center", va="bottom", size=canvas.SMALL)
     ax.set(xlim=(-0.03, 1.1 * across - 0.07), ylim=(1.25 * rows - 0.2, -0.2), xticks=[], yticks=[])
-    ax.set(xlabel=plain(along.index.name), ylabel=plain(down.index.name))
+    ax.set(xlabel=plain_name(along.index.name), ylabel=plain_name(down.index.name))
     ax.spines[:].set_visible(False)
     canvas.add_colour_bar(ax, drawn, "Weight")
     sentences = [

@@ -17,14 +17,14 @@ from karhunen._models.tensor.algebra.scaling import slice_counts
 from karhunen._models.tensor.algebra.search import Effort
 from karhunen._results.captions import Caption
 from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
-from karhunen._roles.codes import UNNAMED, blanked_arrays
+from karhunen._roles.codes import UNNAMED, blank_array_codes
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.memory import reserve
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.names import by_component
-from karhunen._tables.tensors import Tensor, as_tensor, dimensions, matched
+from karhunen._tables.tensors import Tensor, as_tensor, dimensions, match_tensor
 from karhunen._tables.units import check_same_unit
 from karhunen.errors import DataError
 
@@ -148,7 +148,7 @@ class TensorEstimator(Transformer):
         samples, schema = as_tensor(X), self._schema
         check_same_unit("The data", samples.units.get(None), schema.conventions.units.get(None))
         samples = replace(samples, values=schema.blank_array(samples.values, UNNAMED))
-        tensor = matched(samples, self._names, self._labels)
+        tensor = match_tensor(samples, self._names, self._labels)
         if (shape := tensor.values.shape)[1:] != self._shape[1:]:
             if len(shape) == len(self._shape) == 2:
                 self._check_width(shape[1])
@@ -165,7 +165,7 @@ class TensorEstimator(Transformer):
     def _study(self, data: Any, roles: Roles) -> Study:
         tensor = as_tensor(data)
         searched = {} if roles.keeps_codes else {UNNAMED: tensor.values}
-        arrays, codes, ranges, notes = blanked_arrays(searched)
+        arrays, codes, ranges, notes = blank_array_codes(searched)
         tensor = replace(tensor, values=arrays.get(UNNAMED, tensor.values))
         index, cells = tensor.index(0), range(tensor.values[0].size)
         study = Study.of_data(tensor, index, cells, roles)

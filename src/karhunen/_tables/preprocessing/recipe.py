@@ -12,7 +12,7 @@ from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import by_caller, listing, plural, quoted
 from karhunen._sources.arrays import Array, DType, Matrix, result_type
-from karhunen._sources.mapped import mapped
+from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import row_view, with_entries
 from karhunen._sources.stream import StreamSource
@@ -65,11 +65,11 @@ class Derived(Table):
 def learns_from(table: Table) -> bool:
     """Whether these rows went through anything that learnt from them."""
     if isinstance(table, Preprocessed):
-        return learns_from(table.raw) or any(x.rule.learns for x in asked_for(table.steps))
+        return learns_from(table.raw) or any(x.rule.learns for x in requested_steps(table.steps))
     return isinstance(table, Derived)
 
 
-def asked_for(steps: Steps) -> Steps:
+def requested_steps(steps: Steps) -> Steps:
     """Return the steps that the user asked for, without any added to keep given columns."""
     return tuple(step for step in steps if step.name != "top" or step.number)
 
@@ -87,7 +87,7 @@ def names_after(steps: Steps, names: _Names) -> _Names:
     return names
 
 
-def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
+def fit_steps(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
     """Fit each step on what the earlier ones give, and return the rows after them all."""
     fitted = list(steps)
     rows, done = table, 0
@@ -96,32 +96,32 @@ def learnt(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
         if step.rule.number == "window":
             names = names_after(earlier, table.columns)
             fitted[place] = replace(step, positions=uneven_positions(names, int(step.number or 0)))
-        elif step.rule.learns and asked_for((step,)):
+        elif step.rule.learns and requested_steps((step,)):
             rows = _run_steps(rows, earlier, done)
             done = place
             fitted[place] = _fit_step(step, rows, weights)
     return _as_preprocessed(_run_steps(rows, tuple(fitted), done), table, tuple(fitted))
 
 
-def for_fold(table: Table, weights: Array) -> Table:
+def refit_for_fold(table: Table, weights: Array) -> Table:
     """Return all the rows, with every step refitted on only the rows that have weight."""
     if isinstance(table, Preprocessed) and learns_from(table):
-        return learnt(for_fold(table.raw, weights), asked_for(table.steps), weights)
+        return fit_steps(refit_for_fold(table.raw, weights), requested_steps(table.steps), weights)
     return table.refit(weights) if isinstance(table, Derived) else table
 
 
-def repeated(table: Table, steps: Steps) -> Preprocessed:
+def apply_steps(table: Table, steps: Steps) -> Preprocessed:
     """Apply fitted steps to other rows."""
     return _as_preprocessed(_run_steps(table, steps), table, steps)
 
 
-def narrowed(table: Preprocessed, positions: Array) -> Preprocessed:
+def narrow_columns(table: Preprocessed, positions: Array) -> Preprocessed:
     """Return only some columns, of these rows and of any that the steps meet later."""
     steps = (*table.steps, Step("top", None, positions))
     return _as_preprocessed(_run_steps(table, steps, len(table.steps)), table.raw, steps)
 
 
-def narrowing_to(steps: Steps, positions: Array) -> Steps:
+def insert_column_choice(steps: Steps, positions: Array) -> Steps:
     """Return steps that keep only some columns, once those that need whole rows have been taken.
 
     A library's size then comes from all its genes.
@@ -130,7 +130,7 @@ def narrowing_to(steps: Steps, positions: Array) -> Steps:
     return *steps[:place], Step("top", None, positions), *steps[place:]
 
 
-def unmarked(table: Table) -> Table:
+def as_plain_table(table: Table) -> Table:
     """Return preprocessed rows as a plain table, which knows nothing of its steps."""
     return Table(table.source, table.columns, table.index, table.like)
 
@@ -220,7 +220,7 @@ class _Change:
 
     def over(self, source: Source) -> Source:
         if not isinstance(source, DenseSource) or self._stays_sparse(source.block):
-            return mapped(source, self, self.width, self.dtype)
+            return map_blocks(source, self, self.width, self.dtype)
         values = source.map_rows(self._fill, self.width, self.dtype)
         return DenseSource(replace(source.block, values=values))
 
@@ -261,7 +261,7 @@ class _Change:
         return DataError(f"{where}: {after}{step} cannot take {refusal.what}. {refusal.remedy}")
 
 
-def lasting_step(steps: Steps) -> Step | None:
+def irreversible_step(steps: Steps) -> Step | None:
     """Return the first step that cannot be undone."""
     return next((step for step in steps if step.rule.undo is None), None)
 
@@ -279,7 +279,7 @@ def weights_before(steps: Steps, weights: Array, n_columns: int) -> Array:
     return whole
 
 
-def undone(rows: Any, steps: Steps) -> Any:
+def undo_steps(rows: Any, steps: Steps) -> Any:
     """Undo the steps, last first, and return an array of the same kind in the raw units."""
     table = as_table(rows)
     source = table.source

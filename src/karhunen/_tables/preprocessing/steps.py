@@ -136,7 +136,7 @@ class Step:
 Steps = tuple[Step, ...]
 
 
-def parsed(given: Any) -> Steps:
+def parse_steps(given: Any) -> Steps:
     """Parse `preprocess`, a list of names or one text with commas, into its steps."""
     if given is None:
         return ()
@@ -149,7 +149,7 @@ def parsed(given: Any) -> Steps:
     return tuple(_parse_step(part) for text in texts for part in text.split(",") if part.strip())
 
 
-def in_words(steps: Steps) -> str:
+def describe_steps(steps: Steps) -> str:
     return "; then ".join(f"{step.words} ({step})" for step in steps)
 
 

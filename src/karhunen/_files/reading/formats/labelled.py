@@ -20,7 +20,7 @@ from karhunen._roles.answers import BATTERY, is_in_order, is_rating
 from karhunen._sources.extras import require
 from karhunen._sources.memory import reserve
 from karhunen._tables.attached import LABELS, attach, attach_conventions
-from karhunen._tables.categories import folded, level_text
+from karhunen._tables.categories import fold_text, level_text
 from karhunen._tables.conventions import Conventions
 from karhunen._tables.missing_codes import Codes
 
@@ -59,8 +59,8 @@ def read_labelled(
     for name, labels in values.items():
         order = sorted(labels) if frame[name].dtype.kind in "iuf" else labels
         words = list(dict.fromkeys(labels[code] for code in order))
-        answers = set(map(folded, words))
-        is_scale = any(2 * len(answers & {*map(folded, x)}) > len(words) for x in options.scales)
+        answers = set(map(fold_text, words))
+        is_scale = any(2 * len(answers & {*map(fold_text, x)}) > len(words) for x in options.scales)
         is_text = options.is_text(name) or options.kind_of(name) == "answers"
         if is_scale or is_text or not is_in_order(words):
             frame[name] = frame[name].map(lambda x, to=labels: to.get(x, x), na_action="ignore")

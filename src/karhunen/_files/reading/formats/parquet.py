@@ -21,7 +21,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing import layout
 from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Original, Written
-from karhunen._files.reading.wording import cell_place, columns_named
+from karhunen._files.reading.wording import LeftOutNote, cell_place, columns_named
 from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array, DType, result_type
 from karhunen._sources.integers import long_type, loses_bits
@@ -213,7 +213,8 @@ def read_parquet(
         names.append(name)
         columns.append(_typed_column(column))
     if nested:
-        notes.append(f"Left out {columns_named(nested)}, whose cells are not single values.")
+        named = columns_named(nested)
+        notes.append(LeftOutNote(f"Left out {named}, whose cells are not single values."))
     names = layout.unique_names(names, source.name, options, notes)
     frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
     lists = [field.name for field in table.schema if is_vector(field.type)]

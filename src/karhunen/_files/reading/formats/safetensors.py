@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,8 @@ def safetensors_shard(
 def read_safetensors(
     source: Input, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
-    if (shard := safetensors_shard(source, options, None, notes)) is None:
+    whole = replace(options, drop_rows=())  # Rows are dropped from the frame.
+    if (shard := safetensors_shard(source, whole, None, notes)) is None:
         return pd.DataFrame()
     check_width(source.name, p := shard.n_columns)
     reserve(16 * (shard.n_rows or 0) * p, f"Reading {source.name}", TOO_LARGE_REMEDY)

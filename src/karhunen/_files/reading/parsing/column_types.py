@@ -23,7 +23,7 @@ from karhunen._files.reading.parsing.recoding import options_by_column
 from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
 from karhunen._messages import Option, listing, quoted
-from karhunen._roles.dashes import DASHES, may_be_zeros, tallies
+from karhunen._roles.dashes import DASHES, may_be_zeros, zero_dash_columns
 from karhunen._roles.headings import names_identifiers
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import Conventions
@@ -265,7 +265,7 @@ def zero_dashes(columns: list[Column], options: ReadOptions) -> dict[str, tuple[
     """Return the columns whose dashes plainly mean none, unless the user or a model has a say."""
     if options.zero or options.known.digest or options.known.column_zero:
         return {}
-    names = tallies(_dashed_columns(columns, options))
+    names = zero_dash_columns(_dashed_columns(columns, options))
     return {x.name: tuple(sorted(x.missing & DASHES)) for x in columns if x.name in names}
 
 

@@ -11,9 +11,9 @@ from karhunen._files.reading.parsing.spellings import is_missing, rough_value
 from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, MEASURED, attach
-from karhunen._tables.categories import folded
+from karhunen._tables.categories import fold_text
 from karhunen._tables.kinds import kind_of
-from karhunen._tables.names import selected, split_names
+from karhunen._tables.names import select_columns, split_names
 from karhunen.errors import DataError, FileError, ParameterError
 
 
@@ -44,7 +44,7 @@ def options_by_column(
     codes = {name: (*options.na, *known[name]) for name in names if name in known}
     for columns, spelling in options.column_na:
         try:
-            chosen = selected(split_names([columns], names), names)
+            chosen = select_columns(split_names([columns], names), names)
         except DataError as error:
             raise ParameterError(f"In {Option('na', f'{columns}={spelling}')}: {error}") from None
         codes |= {name: (*codes.get(name, options.na), spelling) for name in chosen}
@@ -80,8 +80,8 @@ def recode_columns(frame: pd.DataFrame, name: str, options: ReadOptions) -> None
 
 def _scale_of(column: pd.Series, scales: list[list[str]]) -> list[str] | None:
     """Return the scale that has most of a column's answers, if any has half."""
-    counts = column.dropna().astype(str).map(folded).value_counts()
-    shared = [counts.reindex(list(map(folded, scale))).sum() for scale in scales]
+    counts = column.dropna().astype(str).map(fold_text).value_counts()
+    shared = [counts.reindex(list(map(fold_text, scale))).sum() for scale in scales]
     n_answered = counts[[not is_missing(word) for word in counts.index]].sum()
     return scales[int(np.argmax(shared))] if 2 * max(shared) >= max(n_answered, 1) else None
 
@@ -89,12 +89,12 @@ def _scale_of(column: pd.Series, scales: list[list[str]]) -> list[str] | None:
 def _order_answers(column: pd.Series, scale: list[str], name: str) -> pd.Categorical:
     """Return answers as categories in the order of their scale, and refuse any that are off it."""
     codes, answers = pd.factorize(column)
-    places = {folded(x): i for i, x in enumerate(scale)}
-    if strays := [x for x in answers if folded(x) not in places and not is_missing(str(x))]:
+    places = {fold_text(x): i for i, x in enumerate(scale)}
+    if strays := [x for x in answers if fold_text(x) not in places and not is_missing(str(x))]:
         raise FileError(
             f"{name}, column {quoted(column.name)}, has {listing(strays)} beside the levels. Add "
             f"it to them, or treat it as missing with {Option('na', strays[0])}; or, if the column "
             f"is on another scale, give that too or pass {Option('text', column.name)}."
         )
-    ranks = np.array([*(places.get(folded(word), -1) for word in answers), -1])
+    ranks = np.array([*(places.get(fold_text(word), -1) for word in answers), -1])
     return pd.Categorical.from_codes(ranks[codes], scale, ordered=True)

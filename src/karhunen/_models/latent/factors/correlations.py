@@ -13,7 +13,7 @@ from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import by_caller, listing, parameter, plural, warn
 from karhunen._models.base.checked_rows import check_rows
 from karhunen._models.latent.likelihood import Observed
-from karhunen._roles.matrices import mirrored, standardised
+from karhunen._roles.matrices import mirror_triangle, standardise_matrix
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, checked_weights
@@ -133,7 +133,7 @@ def of_rows(table: Table, weights: Any, missing: str | None) -> Correlations:
     p = table.source.n_columns
     purpose = f"Factoring the correlations of {p:,} columns"
     reserve(8 * _MATRICES * p * p, purpose, "Choose fewer columns, or use ProbabilisticPCA.")
-    square = mirrored(table.dense()) if table.source.n_rows == p else None
+    square = mirror_triangle(table.dense()) if table.source.n_rows == p else None
     if square is not None and np.allclose(square.diagonal(), 1) and np.allclose(square, square.T):
         raise ParameterError(
             "The table looks like a correlation matrix, and not like rows of data. Give the "
@@ -243,7 +243,7 @@ def _check_varying(table: Table, sizes: Array) -> None:
 
 
 def of_matrix(table: Table, n: int) -> Correlations:
-    matrix, spread = standardised(table)
+    matrix, spread = standardise_matrix(table)
     return Correlations(matrix, n, spread, None)
 
 

@@ -13,7 +13,7 @@ from karhunen._linalg.fitted import rotation
 from karhunen._linalg.fitted.projection import project
 from karhunen._messages import listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import mapped_rows, output_type, real
+from karhunen._models.base.checked_rows import check_real, mapped_rows, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.latent import likelihood
@@ -248,7 +248,7 @@ class FactorAnalysis(Transformer):
         if self.n_samples is not None:
             return self.fit_matrix(matrix_table(X, Roles(weights=sample_weight)), self.n_samples)
         table, sample_weight = self._training(X, sample_weight)
-        self._check_parameters(real(table).source.n_columns)
+        self._check_parameters(check_real(table).source.n_columns)
         correlate = correlations.of_items if self._is_polychoric else correlations.of_rows
         return self._factor(table, correlate(table, sample_weight, self.missing))
 

@@ -18,7 +18,7 @@ from karhunen._results.description import Description
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array
 from karhunen._stored import stored
-from karhunen._tables.preprocessing.recipe import Preprocessed, repeated
+from karhunen._tables.preprocessing.recipe import Preprocessed, apply_steps
 from karhunen._tables.table import as_table
 from karhunen.errors import ParameterError
 
@@ -157,7 +157,7 @@ class PrincipalCurve(Projector):
         if isinstance(table := start.table, Preprocessed):
             sketched = as_table(self.start, table.raw.columns)
             is_whole = sketched.source.n_columns == table.raw.source.n_columns
-            sketched = repeated(sketched, table.steps) if is_whole else sketched
+            sketched = apply_steps(sketched, table.steps) if is_whole else sketched
         else:
             sketched = as_table(self.start, table.columns)
         points = checked_cells(sketched, dtype=float)

@@ -19,7 +19,7 @@ from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.curves.piecewise_linear import Shape
 from karhunen._models.pca.pca import PCA
 from karhunen._results.captions import DIMENSIONS, Caption
-from karhunen._results.description import Description, scaled, scaling_note
+from karhunen._results.description import Description, scaling_note, scaling_word
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import on_host
@@ -343,7 +343,7 @@ class Projector(Transformer):
         chosen = " That stiffness was chosen on held-out rows." * bool(self._validation)
         return Description(
             title=title,
-            methods=f"Columns were {scaled(self._is_scaled)}. {methods}{chosen}",
+            methods=f"Columns were {scaling_word(self._is_scaled)}. {methods}{chosen}",
             tables=tables,
             statistics=statistics,
             notes=[scaling_note(self._is_scaled)],

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from karhunen._drawing.canvas import FAINT, MAIN, PALETTE, finish, start
-from karhunen._drawing.selection import Components, axis_titles, chosen_components, table
+from karhunen._drawing.selection import Components, axis_titles, chosen_components, require_table
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -88,7 +88,7 @@ def geodesics(
     """
     known = getattr(result, "tables", ())
     kind = next((name for name in _KINDS if name in known), "geodesic_shapes")
-    points, (draw, reading) = table(result, kind, "Analyse with kh.PGA()."), _KINDS[kind]
+    points, (draw, reading) = require_table(result, kind, "Analyse with kh.PGA()."), _KINDS[kind]
     traced = result.tables["components"].index[: len(points) // _STEPS]
     names = chosen_components(result, components, traced, _USUAL)
     series = points.to_numpy().reshape(len(traced), _STEPS, -1)[traced.get_indexer(names)]

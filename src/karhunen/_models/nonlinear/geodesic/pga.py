@@ -14,7 +14,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
 from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
-from karhunen._models.base.parameters import Wanted, enough, wanted_components
+from karhunen._models.base.parameters import Wanted, count_to_keep, wanted_components
 from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.geodesic.geometry import MANIFOLDS, Manifold
 from karhunen._models.pca.pca import PCA, Held
@@ -25,7 +25,7 @@ from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
-from karhunen._tables.joining import aligned
+from karhunen._tables.joining import align_rows
 from karhunen._tables.names import by_component, component_names
 from karhunen._tables.table import Table, as_table
 from karhunen.errors import DataError, ParameterError
@@ -237,7 +237,7 @@ class PGA(Transformer):
         study = Study.of_data(stack, index, entries, replace(roles, weights=None))
         if roles.weights is None:
             return study
-        weights = aligned(roles.weights, index, "weights")
+        weights = align_rows(roles.weights, index, "weights")
         return replace(study, weights=scaled_rows.row_weights(weights, len(stack)))
 
     def _describe(self, study: Study) -> Description:
@@ -308,7 +308,7 @@ def _tangent_axes(
     fitted = Held(pca).decomposition
     deviations, total = fitted.deviations, float(fitted.total) ** 2
     variances = deviations[deviations > noise + _NEGLIGIBLE * deviations[0]] ** 2
-    k = enough(variances, wanted, total)
+    k = count_to_keep(variances, wanted, total)
     axes = pca.components_[: min(k, len(variances))]
     if k > len(axes):  # Axes without variance must still be tangent.
         spare = random_extension(np.r_[normals, axes], k - len(axes), np.random.default_rng(0))

@@ -16,7 +16,7 @@ from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos, start_generator
 from karhunen._messages import parameter, warn
 from karhunen._models.base.checked_rows import dense_tiles, in_tiles
-from karhunen._models.base.parameters import Wanted, enough
+from karhunen._models.base.parameters import Wanted, count_to_keep
 from karhunen._models.nonlinear.kernel.kernel_functions import Kernel
 from karhunen._models.nonlinear.scaled_rows import DOUBLE
 from karhunen._sources import threads
@@ -228,7 +228,7 @@ def _kernel_spectrum(
     ):
         pairs = centred.leading(count := min(4 * count, size))
     values = np.where(pairs.values > centred.noise, pairs.values, 0)
-    pairs = pairs.first(enough(values, wanted, total))
+    pairs = pairs.first(count_to_keep(values, wanted, total))
     values = values[: len(pairs.values)]
     _check_accuracy(pairs, values, centred.noise)
     vectors = pairs.vectors.T * (values > 0)
@@ -408,7 +408,7 @@ def landmark_axes(
     total = max(squares - weight * float(mean @ mean), spanned)
     pairs = eigenpairs(scatter, min(wanted if isinstance(wanted, int) else m, len(scatter)))
     values = np.where(pairs.values > _SMALLEST_DIRECTION * pairs.values[0], pairs.values, 0)
-    count = enough(values, wanted, total)
+    count = count_to_keep(values, wanted, total)
     spare = (0, max(count - len(values), 0))
     axes = np.pad(pairs.vectors.T * (values > 0), ((0, 0), spare))[:, :count]
     centre = flat.centre + basis @ mean

@@ -20,9 +20,15 @@ from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.kernel import feature_axes, kernel_functions
 from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axes, landmark_axes
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Description, cloud, scaled, scaling_note, variance_table
+from karhunen._results.description import (
+    Description,
+    cloud,
+    scaling_note,
+    scaling_word,
+    variance_table,
+)
 from karhunen._results.supplementary_columns import correlations_with
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, reciprocal, result_type
 from karhunen._sources.device import on_host
@@ -324,7 +330,7 @@ class KernelPCA(Transformer):
         return self._restored(table.in_kind(rows.astype(dtype, copy=False)))
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = prepare(data, roles, Needs(takes_matrix=self.kernel == "precomputed"))
+        study = prepare_study(data, roles, Needs(takes_matrix=self.kernel == "precomputed"))
         if self.kernel == "precomputed" and study.blank is not None:
             raise DataError(
                 f"The kernel matrix has {plural(int(study.blank.sum()), 'blank')}, which cannot be "
@@ -350,7 +356,7 @@ class KernelPCA(Transformer):
             tables |= cloud("supplementary_row", extra.index, placed, distances(extra), None)
         formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
         formula = formula.format_map(vars(kernel))
-        columns = f" on {scaled(self._is_scaled)} columns" if self._is_scaled else ""
+        columns = f" on {scaling_word(self._is_scaled)} columns" if self._is_scaled else ""
         meaning = f"Variances are those in the feature space of {formula}, not of the columns."
         description = Description(
             title="Kernel principal component analysis",

@@ -22,7 +22,7 @@ from karhunen._results.captions import AxisNames
 from karhunen._results.description import Description, cloud, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.guesses import label_column
-from karhunen._roles.preparation import prepare
+from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
 from karhunen._sources.memory import reserve
@@ -31,7 +31,7 @@ from karhunen._statistics.partial_test import Geometry
 from karhunen._stored import stored
 from karhunen._tables.attached import with_notes
 from karhunen._tables.categories import level_text
-from karhunen._tables.names import by_component, selected
+from karhunen._tables.names import by_component, select_columns
 from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table, as_frame
 from karhunen.errors import DataError, ParameterError
@@ -121,8 +121,11 @@ class PCoA(Transformer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        tags.input_tags.positive_only = self.metric in ("precomputed", *_OF_AMOUNTS)
+        tags.input_tags.pairwise = _canonical_metric(self.metric) == "precomputed"
+        tags.input_tags.positive_only = _canonical_metric(self.metric) in (
+            "precomputed",
+            *_OF_AMOUNTS,
+        )
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -176,7 +179,7 @@ class PCoA(Transformer):
 
     @property
     def _takes_cells(self) -> bool:
-        return bool(self.metric != "precomputed")
+        return bool(_canonical_metric(self.metric) != "precomputed")
 
     def _project(self, table: Table) -> Array:
         rows, score = _checked_rows(table, self._metric, is_square=False), self._axes.scorer()
@@ -189,14 +192,16 @@ class PCoA(Transformer):
         return np.concatenate(parts)[:, : self.n_components_]
 
     def _arranged(self, data: Any, roles: Roles) -> Any:
-        return _with_diagonal(data, roles) if self.metric == "precomputed" else data
+        return (
+            _with_diagonal(data, roles) if _canonical_metric(self.metric) == "precomputed" else data
+        )
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        if self.metric == "precomputed":
+        if _canonical_metric(self.metric) == "precomputed":
             return _distance_study(data, roles)
         are_absences = _canonical_metric(self.metric) in (*_OF_PRESENCES, *_OF_AMOUNTS)
         needs = replace(self._method.needs, estimates_blanks=not are_absences)
-        study = prepare(data, replace(roles, keeps_constants=True), needs)
+        study = prepare_study(data, replace(roles, keeps_constants=True), needs)
         return study.with_blanks_as_zeros("taken as 0, an absence") if are_absences else study
 
     def _held_rows(self) -> int:
@@ -366,7 +371,7 @@ def _distance_study(data: Any, roles: Roles) -> Study:
     """Return the study of distances. One triangle will do, and named columns in any order."""
     if roles.supplementary_rows or roles.columns:
         raise ParameterError("With precomputed distances, give only those to map; then use apply.")
-    study = prepare(data, roles, Needs(cells="coordinates", takes_matrix=True))
+    study = prepare_study(data, roles, Needs(cells="coordinates", takes_matrix=True))
     table, labels = study.table, study.index.map(level_text)
     if table.source.n_columns != study.n_rows:
         raise DataError(
@@ -383,7 +388,7 @@ def _distance_study(data: Any, roles: Roles) -> Study:
 def _with_diagonal(data: Any, roles: Roles) -> pd.DataFrame:
     """Restore a triangle's diagonal, and the empty row and column that R does not print."""
     frame = as_frame(data).copy()
-    others = selected((*roles.supplementary, *roles.exclude), list(frame.columns))
+    others = select_columns((*roles.supplementary, *roles.exclude), list(frame.columns))
     is_number = [x.dtype.kind in "iuf" or x.isna().all() for _, x in frame.items()]
     names = [x for x in frame.columns[is_number] if x not in others][-len(frame) :]
     if len(names) < len(frame):
