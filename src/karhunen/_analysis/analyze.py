@@ -11,7 +11,7 @@ import pandas as pd
 
 from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
-from karhunen._analysis.origin import origin_of
+from karhunen._analysis.origin import keep_for_reports
 from karhunen._analysis.pipelines import earlier_steps
 from karhunen._analysis.readying import ready_study
 from karhunen._analysis.supplementary import add_supplementary
@@ -159,20 +159,20 @@ def analyze_with(
 ) -> Result:
     """Do what `analyze` does, given the roles as a record.
 
-    With `recommend`, a PCA keeps as many components as parallel analysis advises.
+    With `recommend`, a PCA keeps the count that parallel analysis advises, but two for a map.
     """
     if not isinstance(last_step(model), Estimator):
         raise ParameterError(
             "model must be one of karhunen's estimators, such as kh.PCA(), or a pipeline that ends "
             f"in one, not {model!r}."
         )
-    whole = clone(model)  # It may be a pipeline.
-    model = last_step(whole)
+    pipeline = clone(model)  # It may be the estimator alone.
+    model = last_step(pipeline)
     if bootstrap:
         check_resamplable(model)
         if roles.n_samples is not None:
             raise ParameterError("The bootstrap resamples rows, and a matrix has none.")
-    study = ready_study(table, whole, roles)
+    study = ready_study(table, pipeline, roles)
     choice = _recommend_count(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
@@ -180,7 +180,7 @@ def analyze_with(
         model._learn_study(study)
         description = model._describe(study)
     description.notes += dict.fromkeys([*warnings, *_spelling_notes(study)])
-    _add_preprocessing_words(description, model, study, earlier_steps(whole))
+    _add_preprocessing_words(description, model, study, earlier_steps(pipeline))
     if choice is not None:
         kept = model.n_components if recommend else None
         _add_choice(description, choice, kept, study.blank is not None)
@@ -188,9 +188,11 @@ def analyze_with(
         _add_intervals(description, model, study, bootstrap)
     add_supplementary(description, study)
     description.tables |= _tables_of_study(study)
-    origin = origin_of(model, study, description)
+    origin = keep_for_reports(model, study, description)
     groups = _reportable_groups(description, study, roles)
-    return _build_result(whole, study, description)._with(_origin=origin, _open_groups=groups)
+    return _build_result(pipeline, study, description)._with(
+        _origin=origin, _reportable_groups=groups
+    )
 
 
 def _tables_of_study(study: Study) -> dict[str, pd.DataFrame]:

@@ -97,7 +97,8 @@ def with_new_rows(study: Study, roles: Roles, is_timed: bool) -> Study:
 def apply_model(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     """Return the model's table for new rows, such as their scores, and the notes on it.
 
-    An empty row gets blanks, except from a monitor, which judges it.
+    Codes for missing become blanks, and blank counts zeros. An empty row gets blanks, except from a
+    monitor, which judges it.
     """
     names, needs = list(model._schema.columns or ()), model._method.needs
     if needs.cells == "counts":  # In a file, a blank is nothing counted.

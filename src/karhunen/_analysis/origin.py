@@ -95,8 +95,8 @@ class Origin:
         return linear[0] if linear and len(linear[0]) == n_columns else None
 
 
-def origin_of(model: Estimator, study: Study, description: Description) -> Origin | None:
-    """Return the origin of a result; None if its rows may be gone, or slow to read, by a report."""
+def keep_for_reports(model: Estimator, study: Study, description: Description) -> Origin | None:
+    """Return references to the model and study; None if the rows may be gone or slow to read."""
     tables, allowed = (
         _tables(study, description),
         (*_AT_HAND, "file") if description.widened else _AT_HAND,

@@ -29,14 +29,14 @@ from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
 
-def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
-    """Return the study that a model is fitted on: roles given, blanks estimated, steps taken.
+def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
+    """Return the study that a model is fitted on, with its roles given and its steps taken.
 
-    `whole` is the estimator, or a pipeline that ends in it, whose earlier steps are fitted on the
-    way.
+    A model that can estimate blanks is set to do so, and for any other they are filled here.
+    `pipeline` may be the estimator alone; any earlier steps are fitted on the way.
     """
-    model: Estimator = last_step(whole)
-    earlier = earlier_steps(whole)
+    model: Estimator = last_step(pipeline)
+    earlier = earlier_steps(pipeline)
     steps = model._asked_steps()
     if earlier and (model._method.needs.takes_text or roles.n_samples is not None):
         raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
@@ -73,7 +73,7 @@ def ready_study(data: Any, whole: Any, roles: Roles) -> Study:
     if marked is not None:
         study = marked(study)
     if earlier:
-        study = _fit_pipeline_steps(whole, earlier, study)
+        study = _fit_pipeline_steps(pipeline, earlier, study)
     if study.follows_response and model._method.needs.response == "table":
         raise ParameterError(
             "A step of the pipeline learns from y, so this method's correlations and tests would "

@@ -26,7 +26,7 @@ from karhunen.errors import ParameterError
 def read(
     file: str, layout: LayoutFlags, reading: ReadOptions, written: Written = None
 ) -> pd.DataFrame:
-    """Return a file's table. Rows without labels are numbered from 1."""
+    """Return a file's table, transposed if asked and indexed from 1. Labels stay a column."""
     if layout.transpose:
         turned = transpose_table(read_file(file, reading))
         return _numbered(with_notes(turned.reset_index(), turned))

@@ -64,9 +64,10 @@ def build_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. An expected error becomes a short message."""
     given = sys.argv[1:] if arguments is None else arguments
     ARGUMENTS.set(tuple(given))
-    arguments = _with_switches_closed([LONE_HYPHEN if text == "-" else text for text in given])
+    arguments = _spell_out_scale([LONE_HYPHEN if text == "-" else text for text in given])
     try:
         with warnings.catch_warnings(), naming_flags(_spellings(arguments[:1])):
             warnings.showwarning = partial(_show_warning, set())
@@ -95,8 +96,8 @@ def _spellings(command: list[str]) -> dict[str, str]:
     return own | _SPELLINGS.get(name, {})
 
 
-def _with_switches_closed(arguments: list[str]) -> list[str]:
-    """--scale may be followed by "pareto", and must not take the name of a file for its value."""
+def _spell_out_scale(arguments: list[str]) -> list[str]:
+    """Rewrite a bare --scale as --scale=true, lest it take the name of a file for its value."""
     command = COMMANDS.get(arguments[0], {}) if arguments else {}
     names = [name for name, x in command.get("flags", {}).items() if x["reads"] == "scaling"]
     names += ["scale"] * (arguments[:1] == ["reduce"])

@@ -15,7 +15,10 @@ def tell(kind: str, messages: Iterable[Any]) -> None:
 
 
 def print_csv(table: Any, index: bool, guard: Callable[[str], str]) -> None:
-    """Into a pipe or a file it is UTF-8, whatever the system's code page, and cells keep lines."""
+    """Print a table as CSV, with its text made printable and passed through `guard`.
+
+    Into a pipe or a file it is UTF-8, and its line breaks stay as they are.
+    """
     from karhunen._files.writing.safe_csv import write_csv
 
     out: Any = sys.stdout

@@ -28,7 +28,7 @@ class Batch:
     finished: dict[Path, Path | None] = field(default_factory=dict)
     """For each file, the temporary one that will take its place; None if it is to be removed."""
     folders: list[Path] = field(default_factory=list)
-    """Those made for the files, the innermost first."""
+    """The folders made for the files, the innermost first."""
 
     def check_spares_inputs(self, path: Location) -> None:
         target = expand_home(path)

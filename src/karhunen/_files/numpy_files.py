@@ -16,7 +16,7 @@ from numpy.lib import format as npy_format
 from karhunen._files.atomic import Location, expand_home
 from karhunen._files.reading.formats.npy import read_header
 from karhunen._files.reading.input_file import input_at
-from karhunen._messages import listing, quoted
+from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
 from karhunen._tables.names import suggestion
@@ -98,7 +98,7 @@ def read_tensor(path: Location, name: str | None = None) -> Tensor:
         if rivals:
             raise FileError(
                 f"In {path}, {listing([name, *rivals])} have equally many modes. Name the one to "
-                "analyse with --array, or save it alone, as karhunen apply needs."
+                f"analyse with {Option('array')}, or save it alone, as karhunen apply needs."
             )
     elif name not in arrays:
         raise FileError(f"{path} has no array {quoted(name)}. {suggestion(name, list(arrays))}")

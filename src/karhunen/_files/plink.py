@@ -52,7 +52,7 @@ class _Variants:
     alleles: Array
     check_unchanged: Callable[[], None]
     whole: "_Variants | None" = None
-    """Those of every chromosome, if these are only some."""
+    """The variants of every chromosome, if these are only some."""
 
     def _read(self, rows: slice, columns: slice, dtype: str) -> Array:
         places, is_flipped = self.places[columns], self.is_flipped[columns]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from karhunen._files.atomic import file_name
 from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.recoding import recode_columns
 from karhunen._files.reading.parsing.written import Written
@@ -93,10 +93,7 @@ def read_table(
 
 
 def read_file(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
-    """Read the files at a path into one frame, with notes and conventions in its `attrs`.
-
-    If `written` is a list, what each file holds is added to it, for writing the table back.
-    """
+    """Read, stack and recode the files at a location; again, if their dashes prove to mean 0."""
     sources = shards.inputs_at(shards.find_paths(path), path, options)
     notes = [f"Stacked the rows of {len(sources):,} files."] if len(sources) > 1 else []
     options = recall_options(options, sources, notes)
@@ -133,7 +130,7 @@ def read_file(path: shards.Paths, options: ReadOptions, written: Written = None)
 
 
 def _read_file(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read one file with the reader of its format, and add the columns that its folders give."""
     read = format_of(source, options).read

@@ -16,7 +16,7 @@ from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.plink import open_plink
 from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.recoding import blank_codes, options_by_column
 from karhunen._files.reading.recall import recall_options, record_conventions
@@ -85,7 +85,7 @@ def scan(
 
 
 def _open(
-    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+    source: InputFile, options: ReadOptions, first: Shard | None, notes: list[str]
 ) -> Shard | None:
     kind = format_of(source, options)
     if kind.scan is None:

@@ -23,7 +23,7 @@ def without_groupings(result: Result, steering: Steering) -> Result:
     if "groups" not in result.tables:
         return result
     tables, asked = dict(result.tables), _asked(steering)
-    kept = {*map(str, result._open_groups), *asked}
+    kept = {*map(str, result._reportable_groups), *asked}
     groups = tables["groups"]
     withheld = [name for name in groups if str(name) not in kept]
     tables["groups"] = groups.drop(columns=withheld)

@@ -85,7 +85,7 @@ def variance_table(eigenvalues: Array, shares: Array) -> pd.DataFrame:
     return pd.DataFrame(columns, component_names(len(eigenvalues)), dtype=float)
 
 
-def cloud(
+def point_tables(
     kind: str, index: Any, coordinates: Array, distances: Array | None, masses: Array | None
 ) -> dict[str, pd.DataFrame]:
     """Return the tables of some points on the axes.

@@ -134,7 +134,7 @@ class Result:
     active_columns: tuple[Hashable, ...]
     _origin: ClassVar[Any] = None
     _call: ClassVar[str] = ""
-    _open_groups: ClassVar[tuple[Hashable, ...]] = ()
+    _reportable_groups: ClassVar[tuple[Hashable, ...]] = ()
     _file: ClassVar[str] = ""
     """Set by `analyze`. They are no fields, so a result with other tables starts without them."""
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from karhunen._linalg.summaries.constancy import is_constant
-from karhunen._results.description import cloud
+from karhunen._results.description import point_tables
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._tables.names import by_component
 
@@ -102,7 +102,7 @@ def _one_variable(
     members = {"variable": column.name, "level": levels, "count": np.bincount(codes[rows])}
     eta2_p = share_p_values(eta2, max(len(levels) - 1, 1), n)
     return {
-        **cloud("category", names, centres, distances, None),
+        **point_tables("category", names, centres, distances, None),
         "category_v_test": by_component(correlations * np.sqrt(max(n - 1, 0)), names),
         "category_p_value": by_component(correlation_p_values(correlations, n), names),
         "category_members": pd.DataFrame(members, names),

@@ -92,7 +92,7 @@ class _Design:
     """What a marginal test allows for."""
     units_name: Hashable = ""
     units: Array | None = None
-    """Those whose rows were put into the groups together, as an animal's are."""
+    """The units whose rows were put into the groups together, as an animal's are."""
 
     @classmethod
     def of(

@@ -13,9 +13,9 @@ _PERMUTATIONS, FEWEST_PERMUTATIONS = 999, 199
 WORK = 10**10
 """Multiply-adds to spend on all the groupings."""
 SHUFFLE = 300
-"""What it costs to shuffle a row, in those."""
+"""The multiply-adds that it costs to shuffle a row."""
 _GATHER = 40
-"""And to fetch each cell of its design."""
+"""The multiply-adds that it costs to fetch a cell of a row's design."""
 _ALIASED = 1e-9
 
 
@@ -102,7 +102,7 @@ def cross_table(first: Array, second: Array, weights: Array | None = None) -> Ar
 
 
 def _cross_products(codes: list[Array], weights: Array | None) -> Array:
-    """Those of the groupings' indicators, which are their cross tables."""
+    """The cross-products of the groupings' indicators, which are their cross tables."""
     above = {
         (i, j): cross_table(codes[i], codes[j], weights)
         for j in range(len(codes))

@@ -6,7 +6,7 @@ INPUTS: dict[str, type[single_table.Input]] = {
     "table": single_table.Input,
     "table_or_matrix": single_table.TableOrMatrix,
     "resampled": single_table.Resampled,
-    "checked": single_table.Checked,
+    "checked": single_table.WithRowsToCheck,
     "response": single_table.Response,
     "classes": single_table.Replicated,
     "calibration": single_table.Calibration,

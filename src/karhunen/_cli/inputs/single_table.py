@@ -19,6 +19,7 @@ class Input:
     """Whether the command has the flags for reading a table and for the roles of its columns."""
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
+        """Return the file as a frame, or as a scan if it holds genotypes or AnnData."""
         from karhunen._cli.loading import read
         from karhunen._files.scan import is_annotated, scan_files
 
@@ -103,7 +104,7 @@ class Resampled(TableOrMatrix):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checked(Input):
+class WithRowsToCheck(Input):
     """
     Parameters
     ----------

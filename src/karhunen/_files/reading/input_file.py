@@ -30,7 +30,7 @@ TOO_LARGE_REMEDY = "Read it in blocks with `karhunen.scan` or `karhunen reduce`.
 
 
 @dataclass(frozen=True)
-class Input:
+class InputFile:
     """Bytes that can be read more than once. `name` is for messages."""
 
     name: str
@@ -70,13 +70,13 @@ class Input:
         return FileError(f"{self.name} {problem}. Copy or export it again.")
 
 
-def input_at(path: Path, name: str) -> Input:
+def input_at(path: Path, name: str) -> InputFile:
     """Return the input at a path. A pipe can be read only once, so its bytes are kept."""
     if str(path) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise FileError("Nothing is piped to standard input. Pipe a table in, or name a file.")
-        return Input("standard input", sys.stdin.buffer.read())
-    return Input(name, path.read_bytes() if path.is_fifo() else path)
+        return InputFile("standard input", sys.stdin.buffer.read())
+    return InputFile(name, path.read_bytes() if path.is_fifo() else path)
 
 
 def check_width(name: str, n_columns: int) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from karhunen._files.reading.formats.sheets import sheet_rows
 from karhunen._files.reading.formats.text.delimited import text_rows
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.spellings import (
     PLAIN_SIGNS,
@@ -39,7 +39,7 @@ def _is_word(cell: str) -> bool:
     return not is_missing(cell) and np.isnan(_value(cell))
 
 
-def read_printed_matrix(source: Input, options: ReadOptions, is_workbook: bool) -> pd.DataFrame:
+def read_printed_matrix(source: InputFile, options: ReadOptions, is_workbook: bool) -> pd.DataFrame:
     """Read a matrix or its triangle, from text or a sheet, as a square frame with names."""
     notes: list[str] = []
     read = sheet_rows(source, options, notes) if is_workbook else text_rows(source, options)

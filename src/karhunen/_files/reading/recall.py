@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from karhunen._files.atomic import digest_of
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.recoding import options_by_column
 from karhunen._messages import Option, listed
@@ -13,7 +13,9 @@ from karhunen._tables.conventions import ColumnKind, Conventions
 _OF_ONE_FILE = "format sheet sep decimal thousands header drop_rows keep_rows".split()
 
 
-def recall_options(options: ReadOptions, sources: Sequence[Input], notes: list[str]) -> ReadOptions:
+def recall_options(
+    options: ReadOptions, sources: Sequence[InputFile], notes: list[str]
+) -> ReadOptions:
     """Return the options, completed from how the file that a model was fitted on was read.
 
     That very file is read as it was then. Any other gets only what holds for its kind.
@@ -39,7 +41,10 @@ def recall_options(options: ReadOptions, sources: Sequence[Input], notes: list[s
 
 
 def record_conventions(
-    inferred: Conventions, options: ReadOptions, sources: Sequence[Input], names: Sequence[Hashable]
+    inferred: Conventions,
+    options: ReadOptions,
+    sources: Sequence[InputFile],
+    names: Sequence[Hashable],
 ) -> Conventions:
     """Return the conventions for a model to keep: those `inferred`, and the user's options."""
     declared: dict[Hashable, ColumnKind] = {}

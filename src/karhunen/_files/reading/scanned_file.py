@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import LeftOutNote, columns_named
 from karhunen._messages import Option
@@ -81,7 +81,7 @@ def note_left_out(name: str, labels: Sequence[str], n_columns: int, notes: list[
         notes.append(LeftOutNote(f"Left out {named}, as labels and not measurements."))
 
 
-def refuse_dropped_rows(source: Input, options: ReadOptions) -> None:
+def refuse_dropped_rows(source: InputFile, options: ReadOptions) -> None:
     if options.drop_rows:
         raise ParameterError(
             f"In blocks, {Option('drop_rows')} suits only text files, and {source.name} is not one."

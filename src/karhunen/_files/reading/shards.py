@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from karhunen._files.atomic import expand_home
 from karhunen._files.reading.formats.registry import FORMATS
-from karhunen._files.reading.input_file import Input, input_at
+from karhunen._files.reading.input_file import InputFile, input_at
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.scanned_file import Shard
 from karhunen._files.reading.wording import columns_named
@@ -109,8 +109,8 @@ def distinct_paths(paths: Sequence[Path]) -> list[str]:
     return ["/".join(each[shared:]) for each in parts]
 
 
-def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> list[Input]:
-    """Return an `Input` for each path, with any columns that the folders below `location` give.
+def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> list[InputFile]:
+    """Return an `InputFile` for each path, with any columns that the folders below `location` give.
 
     Each is called by its file's name, or by its path where names repeat.
     """
@@ -122,7 +122,7 @@ def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> l
     return [replace(source, partition=key) for source, key in zip(sources, keys, strict=True)]
 
 
-def partition_notes(sources: Sequence[Input], options: ReadOptions) -> list[str]:
+def partition_notes(sources: Sequence[InputFile], options: ReadOptions) -> list[str]:
     """Return the note, if any, on the columns that the names of folders gave."""
     names = [name for name in sources[0].partition if name not in options.numeric]
     return [f"The folders' names give {columns_named(names)}, as categories."] * bool(names)

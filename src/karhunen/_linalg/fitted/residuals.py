@@ -19,6 +19,8 @@ _TILE_CELLS = 2**16
 
 @dataclass(frozen=True)
 class Plane:
+    """The subspace of a model's kept axes, from which rows get their T², SPE and worst cells."""
+
     fitted: Decomposition
     filler: Filler
     least_change: float = 0.0

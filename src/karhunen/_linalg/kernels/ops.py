@@ -315,9 +315,9 @@ class Rates:
         return cls(frozenset(x for x in machine.enabled_operations() if is_compiled_for(x, source)))
 
     @property
-    def integer_gain(self) -> float | None:
+    def integer_speedup(self) -> float | None:
         """How many times as quick cross-products are as 16-bit integers; None without a kernel."""
-        return scatter.PAIR_GAIN if "cross_products" in self.compiled else None
+        return scatter.PAIR_SPEEDUP if "cross_products" in self.compiled else None
 
     @property
     def sparse_multiply(self) -> float:

@@ -22,7 +22,7 @@ from karhunen._sources.stream import read_ahead
 
 _BYTE = np.dtype(np.uint8)
 _EPSILON = epsilon(DOUBLE)
-PAIR_GAIN = 3
+PAIR_SPEEDUP = 3
 """How many times as quick as those of doubles the products of 16-bit integers are."""
 _BELOW = np.tri(64, k=-1, dtype=bool)
 DOUBLE_RUN = 2**16
@@ -49,7 +49,7 @@ def sums_and_products(
     run = machine.load_kernel(accumulate.add_products, element, has_vnni).run
     record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
     padded, tile = machine.rounded_up(p, machine.lanes_of(element)), accumulate.TILE << is_paired
-    row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_GAIN**is_paired))
+    row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_SPEEDUP**is_paired))
     step = tile * int(1 + machine.CALL_WORK / (tile * row_work))
     if pages := pages_of(matrix.values):
         step = min(step, tile * (1 + RESIDENT_BYTES // (tile * p * matrix.values.itemsize)))

@@ -20,7 +20,7 @@ from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
 from karhunen._linalg.solvers.lanczos import lanczos, randomized, verify_in_doubles
 from karhunen._linalg.solvers.nipals import nipals, power
-from karhunen._linalg.solvers.operator import Operator, Summary, column_moments, standardise
+from karhunen._linalg.solvers.operator import Operator, Summary, build_operator, column_moments
 from karhunen._linalg.solvers.refinement import refine_weakest
 from karhunen._linalg.summaries.mean_filled import mean_filled_moments, with_fill
 from karhunen._linalg.summaries.moments import Moments
@@ -55,7 +55,7 @@ def decompose(source: Source, settings: Settings) -> decomposition.Decomposition
     if settings.fills_mean:
         return _decompose_mean_filled(source, replace(settings, fills_mean=False))
     moments, routes = None, None
-    if plan.is_small_job(source, settings):
+    if plan.suits_small_route(source, settings):
         moments = small.summarise(source)
         if solution := small.solve(source.collect().values, moments, settings):
             return decomposition.build_decomposition(solution, settings, result_type(source.dtype))
@@ -79,7 +79,7 @@ def _decompose_mean_filled(source: Source, settings: Settings) -> decomposition.
 
     The pass that finds the means also gives the summary that the first route needs.
     """
-    if is_near := source.storage not in ("file", "cluster"):
+    if is_local := source.storage not in ("file", "cluster"):
         try:
             return decompose(source, settings)
         except CellError as error:
@@ -88,9 +88,9 @@ def _decompose_mean_filled(source: Source, settings: Settings) -> decomposition.
     is_counted = source.n_rows is not None or source.n_columns <= _ASSUMED_TALL
     routes = plan.choose_routes(source, source.n_rows, settings) if is_counted else []
     is_tall = bool(routes) and routes[0].solver == "covariance_eigh"
-    moments, is_filled = mean_filled_moments(source, diagonal=is_near or not is_tall)
+    moments, is_filled = mean_filled_moments(source, diagonal=is_local or not is_tall)
     source = with_fill(source, moments.centre.value)
-    if is_near or not settings.center:
+    if is_local or not settings.center:
         fitted = decompose(source, settings)
     else:
         routes = routes or plan.choose_routes(source, moments.n_rows, settings)
@@ -191,12 +191,15 @@ def _summarise(source: Source, route: plan.Route, settings: Settings) -> Summary
 def run_solver(
     source: Source | None, summary: Summary, settings: Settings, route: plan.Route, dtype: DType
 ) -> decomposition.Solution:
-    """Run one route's solver, and bound its error. Without a source it has only the summary."""
+    """Run one route's solver, bound its error, and verify or refine it if need be.
+
+    Without a source it has only the summary.
+    """
     moments = column_moments(summary)
     p = len(moments.unit)
     plan.check_size(moments.n_rows, p, settings)
     _check_weight(moments, settings.ddof)
-    operator = standardise(source, summary, settings, double(dtype))
+    operator = build_operator(source, summary, settings, double(dtype))
     if route.single_precision:
         operator = replace(operator, precision=precision.for_operator(dtype, operator.gain))
     # Beyond this rank the eigenvalues are exactly zero, and no solver need look for them.

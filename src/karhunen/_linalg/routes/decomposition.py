@@ -149,7 +149,10 @@ class Solution(NamedTuple):
 
 
 def build_decomposition(solution: Solution, settings: Settings, dtype: DType) -> Decomposition:
-    """Settle the number of axes, their signs and the variance that they leave."""
+    """Settle the number of axes, their signs and the variance that they leave.
+
+    Eigenvalues within rounding of zero become zero. Measuring what is left may take one more pass.
+    """
     operator, spectrum, info = solution
     moments = operator.moments
     p = len(operator.gain)

@@ -23,7 +23,7 @@ _SMALL_COLUMNS = 420
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
-_SINGLE_GAIN = 1.8
+_SINGLE_SPEEDUP = 1.8
 _TYPICAL_PASSES = {False: 8, True: 5}
 """For the first component, in double and in single precision."""
 FIRST_GUESS = 16
@@ -98,12 +98,12 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
     return (entries + 4 * count * p) * shape.double_size + reading
 
 
-def _gain(shape: Shape, is_iterative: bool = False) -> float:
+def _speedup(shape: Shape, is_iterative: bool = False) -> float:
     """Return how many times as quick as those of doubles the products with the matrix are."""
     is_single = ("lanczos" if is_iterative else "covariance_eigh") in shape.single_solvers
-    if shape.rates.integer_gain and not is_iterative and shape.storage != "sparse":
-        return shape.rates.integer_gain if is_single or shape.dtype.itemsize == 1 else 1.0
-    return _SINGLE_GAIN if is_single and shape.storage == "memory" else 1.0
+    if shape.rates.integer_speedup and not is_iterative and shape.storage != "sparse":
+        return shape.rates.integer_speedup if is_single or shape.dtype.itemsize == 1 else 1.0
+    return _SINGLE_SPEEDUP if is_single and shape.storage == "memory" else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
@@ -115,7 +115,7 @@ def _pass_cost(shape: Shape, count: int) -> float:
     per_cell = 2 * width * (shape.rates.sparse_multiply if shape.storage == "sparse" else 1)
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
     upkeep += 500 * width * (shape.n_columns - p)  # The long vectors are still made and scaled.
-    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _gain(shape, True) + upkeep
+    return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _speedup(shape, True) + upkeep
 
 
 def _costs(shape: Shape, count: int) -> dict[str, float]:
@@ -131,8 +131,9 @@ def _costs(shape: Shape, count: int) -> dict[str, float]:
     width, depth = krylov.block_shape(count, p, shape.storage)
     is_single = result_type(shape.dtype) != double(shape.dtype)
     costs = {
-        "covariance_eigh": (reading + products) / _gain(shape) + shape.rates.eigenpairs(p, count),
-        "gram": (3 * reading + inner_products) / _gain(shape) + shape.rates.eigenpairs(n, count),
+        "covariance_eigh": (reading + products) / _speedup(shape)
+        + shape.rates.eigenpairs(p, count),
+        "gram": (3 * reading + inner_products) / _speedup(shape) + shape.rates.eigenpairs(n, count),
         "lanczos": (_TYPICAL_PASSES[is_single] + min(count, 16) / 6 + 3 * count / width)
         * _pass_cost(shape, count),
     }
@@ -235,8 +236,8 @@ def choose_routes(source: Source, n_rows: int | None, settings: Settings) -> lis
     return [Route(leanest, "no other route fits in memory")]
 
 
-def is_small_job(source: Source, settings: Settings) -> bool:
-    """Whether the p x p matrix in double precision is so cheap that no plan could pay its way."""
+def suits_small_route(source: Source, settings: Settings) -> bool:
+    """Whether the job is small, tall, unweighted and centred, so that no plan could pay its way."""
     n, p = source.n_rows or 0, source.n_columns
     is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
     is_plain &= settings.scale != "binomial" and settings.given_scale is None

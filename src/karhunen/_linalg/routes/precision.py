@@ -14,7 +14,7 @@ from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.basics.spectrum import count_to_pass, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
-from karhunen._linalg.solvers.operator import standardise
+from karhunen._linalg.solvers.operator import build_operator
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, DType, double, epsilon, reciprocal, result_type
@@ -38,15 +38,15 @@ def single_precision_solvers(
     # Minka's choice weighs the very smallest eigenvalues.
     if settings.n_components == "mle" or settings.solver not in ("auto", "lanczos", "randomized"):
         return frozenset()
-    is_near, shortfalls = source.storage == "memory", (0.0, 0.0)
-    if is_near and is_single_quicker(source, n_rows):
+    is_local, shortfalls = source.storage == "memory", (0.0, 0.0)
+    if is_local and is_single_quicker(source, n_rows):
         shortfalls = _forecast(source.collect().values, n_rows, settings)
     is_direct = source.storage != "sparse" and is_single_quicker(source, n_rows, shortfalls)
     is_iterative = is_single_quicker(source, n_rows, shortfalls, is_iterative=True)
     verdicts = {
         "covariance_eigh": is_direct,
         # Many axes from rounded products would take longer to make orthogonal than was saved.
-        "gram": is_direct and is_near and 3 * count <= n_rows,
+        "gram": is_direct and is_local and 3 * count <= n_rows,
         "lanczos": is_iterative,
         "randomized": is_iterative,
     }
@@ -104,7 +104,7 @@ def for_scores(source: Source, matrix: Array, dtype: DType, gain: Array | None =
 
 def was_single_enough(moments: Moments, count: int, settings: Settings, dtype: DType) -> bool:
     """Whether a stream's moments, taken in single precision, leave a margin for further rows."""
-    operator = standardise(None, moments, settings, dtype)
+    operator = build_operator(None, moments, settings, dtype)
     with blas_for(len(operator.gain) ** 2 // 2):
         values = linalg.eigvalsh(standardised_scatter(operator).astype(dtype), driver="evd")
     wanted = np.maximum(values[[-1, -count]], 0).astype(float)

@@ -115,7 +115,11 @@ def _quick_moments(values: Array) -> Moments | None:
     if values.itemsize >= 8 and values.dtype != np.float64:  # It may have more bits than a double.
         return None
     with np.errstate(all="ignore"):
-        centred = _of_tiny(values) if n * p <= _TINY_CELLS else _of_modest(values)
+        centred = (
+            _scatter_of_centred_copy(values)
+            if n * p <= _TINY_CELLS
+            else _scatter_about_sampled_mean(values)
+        )
         if centred is None:
             return None
         centre, scatter, excess = centred
@@ -129,8 +133,8 @@ def _quick_moments(values: Array) -> Moments | None:
     return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)
 
 
-def _of_tiny(values: Array) -> _Centred:
-    """Centre a copy of the cells exactly, and multiply that."""
+def _scatter_of_centred_copy(values: Array) -> _Centred:
+    """Return the centre and the scatter matrix, from an exactly centred copy of the cells."""
     centred = np.array(values.T, float, order="C")  # NumPy's loops are quick only along long rows.
     origin = centred[:, 0].copy()
     centred -= origin[:, None]
@@ -139,8 +143,11 @@ def _of_tiny(values: Array) -> _Centred:
     return Centre(origin, offset), centred.dot(centred.T), np.zeros(len(origin))
 
 
-def _of_modest(values: Array) -> _Centred | None:
-    """Multiply about the mean of a few rows. Return None if that is far from the true mean."""
+def _scatter_about_sampled_mean(values: Array) -> _Centred | None:
+    """Return the centre and the scatter matrix, from products about the mean of a few rows.
+
+    Return None if that proves far from the true mean, or if BLAS would need a large copy.
+    """
     some = values[:: 1 + len(values) // 16]
     origin = np.add.reduce(some, 0, float) / len(some)
     origin = origin if values.dtype.kind == "f" else np.rint(origin)

@@ -19,7 +19,7 @@ from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.solvers.covariance import rounding_error
 from karhunen._linalg.solvers.eigen import eigenpairs
-from karhunen._linalg.solvers.operator import Summary, column_moments, standardise
+from karhunen._linalg.solvers.operator import Summary, build_operator, column_moments
 from karhunen._linalg.summaries import moments, scatter_root
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -364,7 +364,7 @@ def _truncate(factor: ScatterRoot, rows: int, settings: Settings) -> ScatterRoot
     """Keep the strongest directions, as the analysis weighs the columns."""
     if len(factor.root) <= rows or not factor.columns.weight:
         return replace(factor, root=factor.root[:rows])
-    gain = standardise(None, factor, replace(settings, ddof=0), factor.root.dtype).summary_gain
+    gain = build_operator(None, factor, replace(settings, ddof=0), factor.root.dtype).summary_gain
     scaled = factor.root * gain
     spectrum = eigenpairs(scaled @ scaled.conj().T, rows + 1)
     dropped = spectrum.values[rows] + 10 * epsilon(scaled.dtype) * spectrum.values[0]

@@ -134,10 +134,10 @@ class Operator:
         return float(self.source.reduce(of_block, add))
 
 
-def standardise(
+def build_operator(
     source: Source | None, summary: Summary, settings: Settings, precision: DType
 ) -> Operator:
-    """Return the operator whose singular vectors are the principal axes."""
+    """Return the centred, scaled and weighted matrix, whose singular vectors are the axes."""
     moments = column_moments(summary)
     root_divisor = np.sqrt(moments.weight - settings.ddof)
     deviations = moments.unit * (np.sqrt(moments.squares) / root_divisor)

@@ -59,20 +59,24 @@ def refine_weakest(
     image, inner = products[: len(gain)] * operator.gain[:, None], products[len(gain) :]
 
     couplings = strong.vectors @ image
+    # To first order, each weak vector holds this much of each strong one.
     leans = couplings / strong.values[:, None]
     taken = couplings.conj().T @ leans
     small = eigenpairs(inner - taken, len(weak))
-    looseness, leak = float(np.max(strong.errors / strong.values)), float(taken.trace().real)
-    eps, (first, last), whole = epsilon(wide), strong.values[[0, -1]], float(inner.trace().real)
+    looseness = float(np.max(strong.errors / strong.values))
+    coupled_variance = float(taken.trace().real)
+    eps = epsilon(wide)
+    first, last = strong.values[[0, -1]]
+    weak_total = float(inner.trace().real)
     noise = eps * max(5 * first**0.5, (operator.total + level) ** 0.5 / 2)
-    coarseness = product_error(4 * eps, whole, whole) + leak * looseness
+    block_error = product_error(4 * eps, weak_total, weak_total) + coupled_variance * looseness
     # The summary may yet be standardised, so it must resolve the tiniest column too.
-    if coarseness > request.tolerance * np.min((moments.squares * gain * gain)[varies]):
+    if block_error > request.tolerance * np.min((moments.squares * gain * gain)[varies]):
         return None
-    errors = noise * (2 * np.sqrt(small.values) + noise) + coarseness
+    errors = noise * (2 * np.sqrt(small.values) + noise) + block_error
     # The complement is that for an eigenvalue of zero, and is less exact near the strong ones.
     nearness = small.values / np.maximum(last - small.values, eps * last)
-    errors += np.minimum(leak * nearness, np.linalg.norm(couplings))
+    errors += np.minimum(coupled_variance * nearness, np.linalg.norm(couplings))
 
     values = np.concatenate([strong.values, small.values])
     vectors = np.concatenate([strong.vectors + leans @ weak, small.vectors @ weak])

@@ -42,7 +42,8 @@ def common(a: Array, b: Array) -> Array:
     )
 
 
-def is_open(band: Array) -> Array:
+def holds_a_number(band: Array) -> Array:
+    """Return which columns' bands are not empty, and so which are constant but for rounding."""
     return np.asarray((band[0].real <= band[1].real) & (band[0].imag <= band[1].imag))
 
 
@@ -52,7 +53,7 @@ def is_constant(values: Array, dtype: DType | None = None) -> Array:
 
     def among(rows: Array) -> Array:
         if reach(dtype):
-            return is_open(band_of(rows, dtype)) & ~np.isinf(rows).any(axis=0)
+            return holds_a_number(band_of(rows, dtype)) & ~np.isinf(rows).any(axis=0)
         return np.asarray(~(np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0)))
 
     constant = among(values[:64])  # The first rows rule out most columns.

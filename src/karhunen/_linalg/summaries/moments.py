@@ -35,11 +35,14 @@ class Moments:
     epsilon: float
     """The precision of the coarsest products."""
     excess: Array
-    """The part of the diagonal that was summed and then cancelled."""
+    """The part of the diagonal that was summed about a shift, and cancelled by centring."""
     rounding: Array
     """All that was summed on the diagonal, each part times the epsilon of its products."""
     band: Array | None = None
-    """The numbers of which all a column's values could be roundings; None if there are none."""
+    """For each column, the interval of constants that could have been rounded to all its values.
+
+    None if every column clearly varies.
+    """
     grain: Array | None = None
     """If cells were rounded to integers for the products: the spread of that, in each column."""
 
@@ -60,7 +63,9 @@ class Moments:
     @property
     def varies(self) -> Array:
         """Which columns differ from row to row by more than rounding."""
-        return np.asarray((self.squares > 0) & (self.band is None or ~constancy.is_open(self.band)))
+        return np.asarray(
+            (self.squares > 0) & (self.band is None or ~constancy.holds_a_number(self.band))
+        )
 
     @property
     def true_norms(self) -> Array:

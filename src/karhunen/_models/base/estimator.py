@@ -13,7 +13,7 @@ from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
-from karhunen._messages import plural, quoted, warn
+from karhunen._messages import Option, plural, quoted, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
@@ -100,7 +100,8 @@ class Estimator(BaseEstimator, ABC):
     def _describe_new(self, X: Any) -> Description:
         """Return the tables and words for a report on new rows. Only a monitor has any."""
         raise ParameterError(
-            "--report charts the alarms of a monitor, and this model is not one. Use --out."
+            f"{Option('report')} charts the alarms of a monitor, and this model is not one. "
+            f"Use {Option('out')}."
         )
 
     def __sklearn_tags__(self) -> Any:

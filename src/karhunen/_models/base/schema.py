@@ -110,7 +110,10 @@ class InputSchema:
     # New rows: first matched to the model's columns, and then prepared as those of the fit were.
 
     def match(self, data: Any) -> Table:
-        """Return the numbers of the model's columns, in its order."""
+        """Return new rows in the model's columns, with answers decoded and units checked.
+
+        Genotypes are matched by their variants and alleles.
+        """
         self.check_knows_means()
         if self.levels and (frame := as_pandas(data)) is not None:
             data = frame

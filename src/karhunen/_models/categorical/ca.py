@@ -16,7 +16,7 @@ from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.counts import Margins, margins_of, new_profiles, row_profiles
 from karhunen._results.captions import DIMENSIONS, Caption
-from karhunen._results.description import Description, cloud
+from karhunen._results.description import Description, point_tables
 from karhunen._results.drivers import matrix_of
 from karhunen._results.supplementary_columns import variable_tables
 from karhunen._roles.study import Needs, Roles, Study
@@ -172,7 +172,7 @@ class CA(Transformer):
         tables = {
             **weighted_pca.spectrum_tables(spectrum, total, self.n_components_),
             **weighted_pca.row_tables(pca, profiles, study.index, margins.row_masses),
-            **cloud("column", names, columns, column_distances, masses),
+            **point_tables("column", names, columns, column_distances, masses),
             "column_standard_coordinates": by_component(columns * to_standard, names),
         }
         tables["row_standard_coordinates"] = standard = tables["row_coordinates"] * to_standard
@@ -289,7 +289,9 @@ def _add_columns(
         counts = cells[:, is_count].T * study.masses * (masses > 0)
         profiles = counts * reciprocal(counts.sum(axis=1))[:, None]
         distances, names = (profiles - masses) ** 2 @ reciprocal(masses), numbers.columns[is_count]
-        parts.append(cloud("supplementary_column", names, profiles @ standard, distances, None))
+        parts.append(
+            point_tables("supplementary_column", names, profiles @ standard, distances, None)
+        )
         description.notes.append(f"Placed as further columns of counts: {listing(names)}.")
     if not is_count.all():
         measured = numbers.loc[:, ~is_count]

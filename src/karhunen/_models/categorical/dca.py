@@ -22,7 +22,7 @@ from karhunen._models.base.parameters import axis_count
 from karhunen._models.categorical.ca import DISCONNECTED, JOINT_MAP
 from karhunen._models.recoding.counts import margins_of, new_profiles, row_profiles
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
@@ -196,11 +196,13 @@ class DCA(Transformer):
             "components": spectrum,
             "axis_lengths": pd.DataFrame(lengths, component_names(self.n_components_)),
             "row_coordinates": by_component(np.asarray(self._averages(study.table)), study.index),
-            **cloud("column", names, self.column_coordinates_, None, totals),
+            **point_tables("column", names, self.column_coordinates_, None, totals),
             "column_masses": pd.DataFrame({"mass": totals / totals.sum()}, names),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._averages(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._averages(extra), None, None
+            )
         cycles = plural(self.rescaling_cycles, "cycle")
         description = Description(
             title="Detrended correspondence analysis",

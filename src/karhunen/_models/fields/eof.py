@@ -36,7 +36,7 @@ from karhunen._models.fields.snapshots import (
 )
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import EOFS, Caption
-from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
+from karhunen._results.description import Cells, Description, point_tables, table_of, variance_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, real_type, reciprocal
 from karhunen._sources.memory import reserve
@@ -417,7 +417,7 @@ class EOF(Estimator):
             "patterns": by_component(loadings, labels),
             "cells": cell_table(snapshots.grids, labels),
             "cell_summary": pd.DataFrame(summary, labels[snapshots.cells]),
-            **cloud("row", study.index, scores, None, study.masses),
+            **point_tables("row", study.index, scores, None, study.masses),
         }
         if pca.rotation:
             tables["factor_correlation"] = by_component(between, component_names(len(between)))

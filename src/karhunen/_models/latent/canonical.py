@@ -21,7 +21,7 @@ from karhunen._models.latent import supervised
 from karhunen._models.latent.supervised import Whitening
 from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
@@ -243,7 +243,7 @@ class CanonicalCorrelation(Transformer):
             "components": eigenvalues[:k],
             "column_coordinates": on_map,
             "column_correlations": on_map,
-            **cloud("row", study.index, u, None, study.masses),
+            **point_tables("row", study.index, u, None, study.masses),
             "row_y_variates": by_component(v, study.index),
         }
         sides = zip("xy", (x_names, y_names), (self.x_loadings_, self.y_loadings_), strict=True)
@@ -263,7 +263,9 @@ class CanonicalCorrelation(Transformer):
         redundancy = {name: np.mean(values**2, axis=0) for name, values in structures.items()}
         tables["redundancy"] = pd.DataFrame(redundancy, component_names(k))
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._variates(extra, 0), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._variates(extra, 0), None, None
+            )
         second = f"second table of {plural(len(y_names), 'column')}"
         description = Description(
             title="Canonical correlation analysis",

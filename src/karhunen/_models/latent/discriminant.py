@@ -21,7 +21,7 @@ from karhunen._models.base.response import group_codes, required
 from karhunen._models.latent import supervised
 from karhunen._models.latent.supervised import Whitening
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import category_tables, correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
@@ -275,7 +275,7 @@ class LDA(ClassifierMixin, Transformer):
             "column_standardized": by_component(raw * self._spread[:, None], names),
             "column_structure": by_component(within, names),
             "column_class_means": pd.DataFrame(self.means_.T, names, classes.names),
-            **cloud("row", study.index, scores, None, study.masses),
+            **point_tables("row", study.index, scores, None, study.masses),
             **_class_places(scores, labels, study),
         }
         subject = f"the {g:,} classes of {quoted(labels.name)}"
@@ -305,7 +305,9 @@ class LDA(ClassifierMixin, Transformer):
         description = Description(title, methods, tables, notes=notes, findings=findings, held=held)
         self._add_classification(description, classes, labels, study)
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._scores(extra, k), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._scores(extra, k), None, None
+            )
             tables["new_row_classes"] = self._apply(extra)[["predicted", "probability"]]
         return description
 

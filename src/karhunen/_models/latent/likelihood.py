@@ -26,7 +26,7 @@ class Posterior:
 
     means: Array
     covariances: Array
-    """That of every complete row, and then one for each other row."""
+    """The covariance of every complete row, and then one for each other row."""
     kinds: Array
     """Each row's place in `covariances`."""
     residuals: Array

@@ -27,8 +27,8 @@ from karhunen._results.captions import Caption
 from karhunen._results.description import (
     Description,
     and_scaled,
-    cloud,
     count_sentence,
+    point_tables,
     scaling_note,
     scaling_word,
     variance_table,
@@ -292,11 +292,13 @@ class ProbabilisticPCA(Transformer):
             "column_coordinates": by_component(self.loadings_, names),
             "column_correlations": by_component(correlations, names),
             "column_cos2": by_component(correlations**2, names),
-            **cloud("row", study.index, on_host(self._scores(table)), None, study.masses),
+            **point_tables("row", study.index, on_host(self._scores(table)), None, study.masses),
             "row_likelihood": pd.DataFrame(likelihoods, study.index),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._scores(extra), None, None
+            )
         description = Description(
             title="Probabilistic PCA",
             methods=f"Columns were centred{and_scaled(self.scale)}. The model of Tipping and "

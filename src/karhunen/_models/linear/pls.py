@@ -16,7 +16,7 @@ from karhunen._linalg.basics.finite import CellError, check_finite
 from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.routes.plan import check_size
-from karhunen._linalg.solvers.operator import standardise
+from karhunen._linalg.solvers.operator import build_operator
 from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import listing, percent, plural
@@ -33,7 +33,7 @@ from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import (
     Description,
     and_scaled,
-    cloud,
+    point_tables,
     scaling_note,
     variance_table,
 )
@@ -208,10 +208,12 @@ class PLS(Regression, Transformer):
             "column_coordinates": by_component(self.loadings_, names),
             "column_importance": importance,
             "axes": by_component(self.components_.T, names),
-            **cloud("row", study.index, scores, None, study.masses),
+            **point_tables("row", study.index, scores, None, study.masses),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._scores(extra), None, None
+            )
         description = Description(
             title="Partial least squares regression",
             methods=f"Predictors were centred{and_scaled(self.scale)}, and the components found by "
@@ -385,7 +387,7 @@ def _from_rows(
     gain, level = _gain(moments, settings), weights @ Y / weights.sum()
     answers = (Y - level) * weights[:, None]
     total = float(np.sum((moments.norms * gain) ** 2))
-    operator = standardise(weighted, moments, settings, _DOUBLE)
+    operator = build_operator(weighted, moments, settings, _DOUBLE)
     origin = operator.centre.origin
     cross = _numbered(source).reduce(partial(_cross_products, answers, origin), add)
     cross = (cross - np.outer(operator.centre.offset, answers.sum(axis=0))) * gain[:, None]

@@ -463,7 +463,7 @@ class Calibration:
     errors: Array | None
     """Mean squares on held-out rows, with 0, 1, 2, ... components."""
     attributes: dict[str, Any]
-    """Those that only this method has."""
+    """The attributes that only this method has."""
 
 
 def _copy_codes(table: Table) -> Array | None:

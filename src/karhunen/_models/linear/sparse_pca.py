@@ -28,7 +28,7 @@ from karhunen._results.captions import Caption
 from karhunen._results.description import (
     Description,
     and_scaled,
-    cloud,
+    point_tables,
     scaling_note,
     variance_table,
 )
@@ -256,10 +256,14 @@ class SparsePCA(Transformer):
             "column_correlations": by_component(correlations, names),
             "axes": by_component(axes, names),
             "score_correlation": by_component(between_scores, components),
-            **cloud("row", study.index, on_host(self._scores(study.table)), None, study.masses),
+            **point_tables(
+                "row", study.index, on_host(self._scores(study.table)), None, study.masses
+            ),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._scores(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._scores(extra), None, None
+            )
         finding = (
             f"The components use {int(axes.any(axis=1).sum()):,} of the "
             f"{plural(len(names), 'column')}. As many ordinary components would hold "

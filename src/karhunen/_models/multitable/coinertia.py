@@ -18,7 +18,7 @@ from karhunen._models.multitable import paired_tables
 from karhunen._models.multitable.association_tests import against_chance, rv_p_value
 from karhunen._models.multitable.paired_tables import Standardiser, second_table
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Description, cloud, scaling_word, variance_table
+from karhunen._results.description import Description, point_tables, scaling_word, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._roles.text_columns import check_not_damaged_numbers
@@ -237,7 +237,7 @@ class Coinertia(Transformer):
             "eigenvalues": variance_table(self._spectrum, shares),
             "components": variance_table(self._spectrum[:k], shares[:k]),
             "score_pairs": pd.DataFrame(pairs, component_names(k)),
-            **cloud("row", index, x_scores, np.einsum("ij,ij->i", x, x), masses),
+            **point_tables("row", index, x_scores, np.einsum("ij,ij->i", x, x), masses),
             "row_y_coordinates": by_component(y_scores, index),
         }
         for prefix, names, rows, scores, (_, axes) in (
@@ -253,7 +253,9 @@ class Coinertia(Transformer):
             tables |= {prefix + name: by_component(part, names) for name, part in parts.items()}
         if (extra := study.extra_rows) is not None:
             rows, scores = self._project(0, extra)
-            tables |= cloud("supplementary_row", extra.index, scores, np.sum(rows**2, axis=1), None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, scores, np.sum(rows**2, axis=1), None
+            )
             if study.extra_y is not None and len(complete := study.extra_y.dropna()):
                 paired = by_component(self._project(1, as_table(complete))[1], complete.index)
                 tables["supplementary_row_y_coordinates"] = paired.reindex(extra.index)

@@ -22,7 +22,7 @@ from karhunen._models.pca.component_count import whole_spectrum
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Roles, Study
 from karhunen._roles.text_columns import check_not_damaged_numbers
@@ -423,7 +423,7 @@ class Constrained(Transformer):
             "column_coordinates": by_component(loadings * unit[:, None], names),
             "column_cos2": by_component(loadings**2 * spread, names),
             "column_contributions": by_component(self._axes.T**2, names),
-            **cloud("row", study.index, places, reach, masses),
+            **point_tables("row", study.index, places, reach, masses),
             "row_coordinates": by_component(scores, study.index),
             "row_fitted_coordinates": by_component(fitted, study.index),
             "fitted_correlations": by_component(agreement[None], ["correlation"]),
@@ -532,7 +532,7 @@ def _add_extra_rows(description: Description, model: Constrained, study: Study) 
         return
     rows = model._partial_out(model._centred(extra, is_new=True)[0], study.extra_y)
     places, reach = rows @ model._axes.T, np.einsum("ij,ij->i", rows, rows)
-    description.tables |= cloud("supplementary_row", extra.index, places, reach, None)
+    description.tables |= point_tables("supplementary_row", extra.index, places, reach, None)
     description.tables["supplementary_row_coordinates"] *= model._stretch
     fitted = np.full(places.shape, np.nan)
     if study.extra_y is not None and (known := study.extra_y.notna().all(axis=1).to_numpy()).any():

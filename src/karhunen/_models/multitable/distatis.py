@@ -18,7 +18,7 @@ from karhunen._models.multitable import likeness, paired_tables
 from karhunen._models.multitable.grouping import leading_index, named_tables
 from karhunen._results import agreement
 from karhunen._results.captions import DIMENSIONS
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._roles.guesses import label_column
 from karhunen._roles.pairing import labels_in
 from karhunen._roles.study import Roles, Study
@@ -254,7 +254,7 @@ class DISTATIS(Transformer):
             tables["group_summary"] = pd.DataFrame(index=names)
             tables["group_coordinates"] = by_component(links * spectrum[: partial.shape[2]], names)
             tables["group_contributions"] = by_component(links * weights[:, None], names)
-        tables |= cloud("row", study.index, scores, reach, masses)
+        tables |= point_tables("row", study.index, scores, reach, masses)
         count = plural(len(names), "matrix", "matrices")
         methods = f"The {count} of squared distances {'was' if len(names) == 1 else 'were'} "
         description = Description("DISTATIS", f"{methods}double-centred", tables)
@@ -269,7 +269,7 @@ class DISTATIS(Transformer):
             agreement.add_bootstrap(description, partial, weights)
         if (extra := study.extra_data) is not None:
             scores, _, reach = self._project(extra)
-            tables |= cloud("supplementary_row", extra.index, scores, reach, None)
+            tables |= point_tables("supplementary_row", extra.index, scores, reach, None)
         if self._negative:
             description.statistics["negative_share"] = self._negative / total
             description.notes.append(

@@ -24,7 +24,7 @@ from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._models.recoding.mixed import MixedCoding
 from karhunen._results.agreement import PARTIAL_AXES, agreement_findings, partial_tables
 from karhunen._results.captions import DIMENSIONS
-from karhunen._results.description import Cells, Description, cloud, variance_table
+from karhunen._results.description import Cells, Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import category_tables, correlation_p_values
 from karhunen._roles.study import Blanks, Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
@@ -312,13 +312,13 @@ def describe_groups(model: Grouped, study: Study, title: str, methods: str) -> D
         "group_coordinates": by_component(members @ (correlations**2 * inertias[:, None]), groups),
         "group_contributions": by_component(members @ axes**2, groups),
         **_column_tables(model, study, correlations, axes),
-        **cloud("row", study.index, scores, reach, masses),
+        **point_tables("row", study.index, scores, reach, masses),
         **partial_tables(partial, study.index, groups, model._votes, masses),
     }
     if study.extra_data is not None:
         extra, index = model._recode(study.extra_data), study.extra_data.index
         reach, partial = _place_rows(model, extra, slopes)
-        tables |= cloud("supplementary_row", index, model._scores(extra), reach, None)
+        tables |= point_tables("supplementary_row", index, model._scores(extra), reach, None)
         views = partial_tables(partial, index, groups, model._votes, None)
         tables |= {f"supplementary_{name}": each for name, each in views.items()}
     if placed := _place_extra_groups(model, study, standard):

@@ -77,7 +77,7 @@ class ParallelAnalysis:
 
 
 def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -> ParallelAnalysis:
-    """Compare the spectrum of a table, any blanks at their means, with chance."""
+    """Run Horn's test, any blanks at their means; then seek components that strong ones mask."""
     source, settings = table.weighted(weights).source, replace(settings, center=True)
     with table.naming_cells():
         if source.dtype == np.longdouble and source.storage == "memory" and settings.center:

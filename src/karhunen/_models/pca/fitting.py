@@ -66,7 +66,7 @@ class Options:
 
 
 def options_of(pca: Any, table: Table) -> Options:
-    """Return a PCA's parameters, checked against the table."""
+    """Check a PCA's parameters, and decide how blanks and genotypes are treated."""
     solver = check.choice("svd_solver", pca.svd_solver, ("auto", *SOLVERS, "arpack"))
     missing = check.choice("missing", pca.missing, (None, "raise", "impute", "impute_cv", "mean"))
     rotation = check.choice("rotation", pca.rotation, (None, *ROTATIONS))

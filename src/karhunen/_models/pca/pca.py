@@ -220,6 +220,7 @@ class PCA(Transformer):
         self.normalize = normalize
 
     def _asked_steps(self) -> Steps:
+        """Return the steps of `preprocess`, followed by any `clip`."""
         if self.clip is None:
             return super()._asked_steps()
         if not (number("clip", self.clip) and self.scale is True and self.center):
@@ -454,7 +455,7 @@ class PCA(Transformer):
         return scores / (lengths + (lengths == 0))
 
     def _scores(self, X: Any) -> Any:
-        """Return the scores, with new genotypes stretched, whatever `set_output` asks for."""
+        """Return the rows' projections. For genotypes not in the fit, undo their shrinkage too."""
         if self._shrinkage is None or is_stream(X):
             return self._project(X)
         scores = self._project(table := self._table(X))

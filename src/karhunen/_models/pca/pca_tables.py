@@ -19,7 +19,7 @@ from karhunen._results.description import (
     Cells,
     Description,
     and_scaled,
-    cloud,
+    point_tables,
     scaling_note,
     variance_table,
 )
@@ -53,9 +53,10 @@ class Fit:
 
 
 def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Description:
-    """Return a PCA's tables and words. `completed` is the study's table with its blanks filled.
+    """Find a PCA's whole spectrum and its outliers, and return its tables and words.
 
-    With `looks_again`, outliers get a robust second look and groups can be tested.
+    `completed` is the study's table with its blanks filled. With `looks_again`, outliers get a
+    robust second look and groups can be tested.
     """
     fitted, settings = fit.decomposition, fit.options.settings
     plane = Plane(fitted, fit.filler or Filler.of(fitted))
@@ -80,7 +81,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         "eigenvalues": eigenvalues,
         "components": variance_table(fit.attributes["explained_variance_"], shares),
         **_column_tables(fit, names, study.sample_size),
-        **cloud("row", study.index, fit.scores(study.table), distances, study.masses),
+        **point_tables("row", study.index, fit.scores(study.table), distances, study.masses),
         "diagnostics": diagnostics,
         "outliers": outliers.outlier_table(
             clean, study.table, diagnostics, flagged, study.wild_cells
@@ -90,7 +91,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         tables["skewed_cells"] = outliers.tail_table(in_tail, completed, study, fitted)
     if (extra := study.extra_rows) is not None:
         reach = outliers.distances(plane, extra)[2]
-        tables |= cloud("supplementary_row", extra.index, fit.scores(extra), reach, None)
+        tables |= point_tables("supplementary_row", extra.index, fit.scores(extra), reach, None)
     if study.blank is not None:
         rows, columns = np.nonzero(study.blank)
         cells = {"column": names[columns], "estimate": completed.dense()[study.blank]}
@@ -152,7 +153,7 @@ def _describe_further(
             scores = project(
                 rows.source, centre, fitted.spread, axes, fitted.dtype, fill, fitted.gain
             )
-            tables |= cloud(kind, rows.row_labels(len(scores)), scores, None, None)
+            tables |= point_tables(kind, rows.row_labels(len(scores)), scores, None, None)
     ddof = None if options.settings.scale else options.settings.ddof
     return Description("", "", tables, ddof=ddof)
 

@@ -37,7 +37,7 @@ class Shrinkage:
     markers: Array
     """The positions of the variants that go into a fingerprint."""
     mean: Array
-    """Theirs."""
+    """The means of those variants."""
     fingerprints: Array
     """For each sample of the fit: sums of many calls each, from which no call can be told."""
 

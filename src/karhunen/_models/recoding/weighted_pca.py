@@ -12,7 +12,7 @@ from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._models.base.parameters import axis_count, is_share
 from karhunen._models.pca.pca import PCA, Held
-from karhunen._results.description import cloud, variance_table
+from karhunen._results.description import point_tables, variance_table
 from karhunen._sources.arrays import Array, DType, reciprocal
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import with_entries
@@ -116,4 +116,4 @@ def row_tables(
     """Describe recoded rows: active ones if they have masses, else supplementary ones."""
     kind = "supplementary_row" if masses is None else "row"
     scores = np.asarray(coordinates(pca, table))
-    return cloud(kind, index, scores, squared_distances(pca, table.source), masses)
+    return point_tables(kind, index, scores, squared_distances(pca, table.source), masses)

@@ -16,7 +16,7 @@ from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.tensor.algebra.scaling import slice_counts
 from karhunen._models.tensor.algebra.search import Effort
 from karhunen._results.captions import Caption
-from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
+from karhunen._results.description import Cells, Description, point_tables, table_of, variance_table
 from karhunen._roles.codes import UNNAMED, blank_array_codes
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array
@@ -179,7 +179,7 @@ class TensorEstimator(Transformer):
         shape, scores = tensor.values.shape, self._apply(tensor)
         variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
         tables = {"eigenvalues": variances, "components": variances}
-        tables |= cloud("row", scores.index, scores.to_numpy(), None, None)
+        tables |= point_tables("row", scores.index, scores.to_numpy(), None, None)
         modes = range(len(shape) - len(self.factors_), len(shape))
         for mode, factor in zip(modes, self.factors_, strict=True):
             tables[f"mode_{mode}_factors"] = by_component(factor, tensor.index(mode))

@@ -24,7 +24,7 @@ from karhunen.errors import DataError, ParameterError
 
 _TILE_CELLS = 2**17
 _LARGEST_LOGARITHM = 20
-"""That of a million counts is 14."""
+"""The logarithm of a million counts is 14."""
 _Names = Sequence[Hashable] | None
 
 

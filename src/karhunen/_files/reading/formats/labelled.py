@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Original, Written
@@ -39,7 +39,7 @@ _DECLARED = {"sav": {"user_missing": True}}
 
 
 def read_labelled(
-    kind: str, source: Input, options: ReadOptions, notes: list[str], written: Written
+    kind: str, source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read a file of SPSS, Stata or SAS, with each labelled code as a score or as its label."""
     frame, meta = _load(kind, source, options)
@@ -86,7 +86,7 @@ def read_labelled(
     return frame
 
 
-def _reader(kind: str, source: Input, options: ReadOptions) -> Callable[..., Any]:
+def _reader(kind: str, source: InputFile, options: ReadOptions) -> Callable[..., Any]:
     """Return a function that reads the file with pyreadstat, and gives a frame and metadata."""
     read = getattr(require("pyreadstat", "stats"), f"read_{kind}")
     with source.open() as stream:
@@ -94,7 +94,7 @@ def _reader(kind: str, source: Input, options: ReadOptions) -> Callable[..., Any
     return lambda **settings: read(io.BytesIO(content), encoding=options.encoding, **settings)
 
 
-def _non_answers(kind: str, source: Input, options: ReadOptions, frame: pd.DataFrame) -> Any:
+def _non_answers(kind: str, source: InputFile, options: ReadOptions, frame: pd.DataFrame) -> Any:
     """Return what the file has in the cells that were made blank, such as "Refused"."""
     raw, meta = _reader(kind, source, options)(**_DECLARED.get(kind, {}))
     raw = raw[~np.isin(raw.index + 1, options.drop_rows)].set_axis(frame.index)
@@ -118,7 +118,7 @@ def _declared_codes(frame: pd.DataFrame, declared: Mapping[str, Any]) -> Codes:
     return {name: codes for name, codes in singles.items() if codes}
 
 
-def _load(kind: str, source: Input, options: ReadOptions) -> tuple[pd.DataFrame, Any]:
+def _load(kind: str, source: InputFile, options: ReadOptions) -> tuple[pd.DataFrame, Any]:
     """Return the file's frame and pyreadstat's metadata, less the labels of declared blanks."""
     library = require("pyreadstat", "stats")
     read = _reader(kind, source, options)

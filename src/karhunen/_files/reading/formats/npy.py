@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, InputFile, check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Written
@@ -32,7 +32,7 @@ def read_into(stream: BinaryIO, out: Array) -> bool:
 
 @dataclass(frozen=True)
 class _NpyFile:
-    source: Input
+    source: InputFile
     n_rows: int
     n_columns: int
     dtype: DType
@@ -73,7 +73,7 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
     return (npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0)(stream)
 
 
-def _open_npy(source: Input) -> _NpyFile:
+def _open_npy(source: InputFile) -> _NpyFile:
     """Read the header, and check that the data it promises is there."""
     with source.open() as stream:
         try:
@@ -110,7 +110,7 @@ def _open_npy(source: Input) -> _NpyFile:
 
 
 def read_npy(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read a whole .npy file: a matrix of numbers, or records whose fields are the columns."""
     file = _open_npy(source)
@@ -134,7 +134,9 @@ def read_npy(
     return apply_options(frame, source.name, options)
 
 
-def npy_shard(source: Input, options: ReadOptions, first: Shard | None, notes: list[str]) -> Shard:
+def npy_shard(
+    source: InputFile, options: ReadOptions, first: Shard | None, notes: list[str]
+) -> Shard:
     refuse_dropped_rows(source, options)
     file = _open_npy(source)
     if file.dtype.names:

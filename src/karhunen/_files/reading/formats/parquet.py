@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from karhunen._files.reading import scanned_file
 from karhunen._files.reading.formats.npy import read_into
-from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, InputFile, check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing import layout
 from karhunen._files.reading.parsing.assembly import apply_options
@@ -39,7 +39,7 @@ DECODER_BYTES = 2**26
 
 
 @contextmanager
-def _open_parquet(source: Input) -> Iterator[_ParquetFile]:
+def _open_parquet(source: InputFile) -> Iterator[_ParquetFile]:
     import pyarrow.parquet as pq  # Not at the top, as most files are text.
 
     with source.open():
@@ -173,7 +173,7 @@ def _as_matrix(column: Any, length: int, file: str, name: str, start: int) -> Ar
 
 
 def read_parquet(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read a whole Parquet file, with pandas' index first and each list spread over columns."""
     with _open_parquet(source) as file:
@@ -237,7 +237,7 @@ def _typed_column(column: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Reader:
-    source: Input
+    source: InputFile
     lengths: dict[str, int]
     """How many numbers each column that is read holds in a row."""
     dtype: DType
@@ -341,7 +341,7 @@ def _measurements(
 
 
 def parquet_shard(
-    source: Input, options: ReadOptions, first: scanned_file.Shard | None, notes: list[str]
+    source: InputFile, options: ReadOptions, first: scanned_file.Shard | None, notes: list[str]
 ) -> scanned_file.Shard | None:
     """Open a Parquet file for a scan, or return None if it has no rows."""
     scanned_file.refuse_dropped_rows(source, options)

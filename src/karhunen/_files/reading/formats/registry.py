@@ -14,7 +14,7 @@ from karhunen._files.reading.formats.parquet import parquet_shard, read_parquet
 from karhunen._files.reading.formats.safetensors import read_safetensors, safetensors_shard
 from karhunen._files.reading.formats.sheets import read_workbook
 from karhunen._files.reading.formats.text.text_table import read_text, text_shard
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.scanned_file import Shard
@@ -32,9 +32,9 @@ class Format:
     suffixes: tuple[str, ...]
     """Of the files that are taken from a folder."""
     signatures: tuple[bytes, ...]
-    read: Callable[[Input, ReadOptions, list[str], Written], pd.DataFrame]
+    read: Callable[[InputFile, ReadOptions, list[str], Written], pd.DataFrame]
     """Returns the table, which may be empty, and adds what was inferred to the notes."""
-    scan: Callable[[Input, ReadOptions, Shard | None, list[str]], Shard | None] | None = None
+    scan: Callable[[InputFile, ReadOptions, Shard | None, list[str]], Shard | None] | None = None
     """Opens it for reading in blocks, given the first file's shard. None is a file without rows."""
     has_sheets: bool = False
 
@@ -101,7 +101,7 @@ _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _WIDE_DIGIT = re.compile(rb"[0-9.,;\t]\x00")
 
 
-def format_of(source: Input, options: ReadOptions) -> Format:
+def format_of(source: InputFile, options: ReadOptions) -> Format:
     """Return a file's format, as named or as detected, and refuse options that do not suit it."""
     kind = _detect_format(source, options) if options.format is None else _named(options.format)
     if options.sheet is not None and not kind.has_sheets:
@@ -124,7 +124,7 @@ def _named(name: str) -> Format:
     return known[name]
 
 
-def _detect_format(source: Input, options: ReadOptions) -> Format:
+def _detect_format(source: InputFile, options: ReadOptions) -> Format:
     """Return the format that a file's first bytes show, or else the one that its suffix does.
 
     Many an `.xls` is really text, so the content comes first.
@@ -148,7 +148,7 @@ def _detect_format(source: Input, options: ReadOptions) -> Format:
     return kind
 
 
-def _unreadable_error(source: Input, description: str) -> FileError:
+def _unreadable_error(source: InputFile, description: str) -> FileError:
     return FileError(
         f"{source.name} is {description}. Save the table as CSV, xlsx, Parquet or .npy; "
         f"or, if it is delimited text after all, pass {Option('format', 'csv')}."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input, check_width
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, InputFile, check_width
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Written
@@ -24,7 +24,7 @@ from karhunen.errors import FileError
 
 
 @contextmanager
-def _open(source: Input) -> Iterator[Any]:
+def _open(source: InputFile) -> Iterator[Any]:
     library = require("safetensors", "safetensors")
     require("ml_dtypes", "safetensors")  # It teaches NumPy bfloat16.
     if not isinstance(source.content, Path):
@@ -37,7 +37,7 @@ def _open(source: Input) -> Iterator[Any]:
 
 
 def _read(
-    source: Input, name: str, step: int, n: int, rows: range | None = None
+    source: InputFile, name: str, step: int, n: int, rows: range | None = None
 ) -> Iterator[Array]:
     rows = range(n) if rows is None else rows
     for start in rows[::step]:
@@ -47,7 +47,7 @@ def _read(
 
 
 def safetensors_shard(
-    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+    source: InputFile, options: ReadOptions, first: Shard | None, notes: list[str]
 ) -> Shard | None:
     refuse_dropped_rows(source, options)
     with _open(source) as file:
@@ -74,7 +74,7 @@ def safetensors_shard(
 
 
 def read_safetensors(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     whole = replace(options, drop_rows=())  # Rows are dropped from the frame.
     if (shard := safetensors_shard(source, whole, None, notes)) is None:

@@ -13,12 +13,12 @@ import python_calamine as calamine
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from karhunen._files.reading import input_file
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.assembly import build_frame
 from karhunen._files.reading.parsing.body import cells_from_rows, keep_data_rows
 from karhunen._files.reading.parsing.layout import find_layout
-from karhunen._files.reading.parsing.numbers import Table
+from karhunen._files.reading.parsing.numbers import TextTable
 from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.parsing.written import Sheet, Written
 from karhunen._messages import Option, listing, quoted
@@ -47,7 +47,7 @@ def _holds_numbers(sheet: CalamineSheet) -> bool:
     return sum(sum(is_number(_as_text(cell)) for cell in row[:200]) > 1 for row in rows) > 1
 
 
-def _named_sheet(book: CalamineWorkbook, source: Input, wanted: str) -> CalamineSheet:
+def _named_sheet(book: CalamineWorkbook, source: InputFile, wanted: str) -> CalamineSheet:
     """Return the sheet of this name, in any case, or at this position from 1."""
     names = book.sheet_names
     for each in (wanted, *names):
@@ -79,7 +79,7 @@ def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | N
     return best
 
 
-def _sheet_values(sheet: CalamineSheet | None, source: Input, notes: list[str]) -> Sheet:
+def _sheet_values(sheet: CalamineSheet | None, source: InputFile, notes: list[str]) -> Sheet:
     """Return a sheet's values from row 1, with text that is merged downwards in each row."""
     if sheet is None or sheet.start is None:
         return Sheet(source, "", 0, [])
@@ -101,7 +101,7 @@ def _sheet_values(sheet: CalamineSheet | None, source: Input, notes: list[str]) 
 
 
 def read_workbook(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read the table on one sheet of a workbook into a frame, which is empty if the sheet is."""
     sheet = _load_sheet(source, options, notes)
@@ -118,18 +118,18 @@ def read_workbook(
         for j, column in enumerate(zip(*sheet.values[start:], strict=True))
     }
     cells = keep_data_rows(replace(cells, stored=stored), layout, options, True, notes)
-    frame = build_frame(Table(source.name, layout, cells, options), notes, written)
+    frame = build_frame(TextTable(source.name, layout, cells, options), notes, written)
     if written:
         written[-1] = replace(written[-1], sheet=sheet)
     return frame
 
 
-def sheet_rows(source: Input, options: ReadOptions, notes: list[str]) -> list[list[str]]:
+def sheet_rows(source: InputFile, options: ReadOptions, notes: list[str]) -> list[list[str]]:
     """Return the rows of a workbook's sheet as text, without looking for a header."""
     return [[_as_text(cell) for cell in row] for row in _load_sheet(source, options, notes).values]
 
 
-def _load_sheet(source: Input, options: ReadOptions, notes: list[str]) -> Sheet:
+def _load_sheet(source: InputFile, options: ReadOptions, notes: list[str]) -> Sheet:
     """Return the values of the sheet that was asked for, or else of the likeliest one."""
     try:
         with source.open() as stream:

@@ -13,7 +13,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing import column_types
 from karhunen._files.reading.parsing.body import blank_cells, matches
 from karhunen._files.reading.parsing.layout import check_named_columns
-from karhunen._files.reading.parsing.numbers import Table
+from karhunen._files.reading.parsing.numbers import TextTable
 from karhunen._files.reading.parsing.recoding import blank_column
 from karhunen._files.reading.parsing.spellings import is_number
 from karhunen._files.reading.parsing.written import Written, as_written
@@ -41,8 +41,8 @@ def _only_counts_rows(first: column_types.Column, others: list[column_types.Colu
     return start == "0" or any(not c.is_numeric and c.values.is_unique for c in others)
 
 
-def build_frame(table: Table, notes: list[str], written: Written) -> pd.DataFrame:
-    """Return a table's cells as a frame of numbers, dates and text, and note what was inferred."""
+def build_frame(table: TextTable, notes: list[str], written: Written) -> pd.DataFrame:
+    """Return the cells as a typed frame, without proven totals or a column that counts rows."""
     if written is None:
         table, columns = _read_without_totals(table, notes)
     else:  # The table is to be written back whole.
@@ -99,7 +99,9 @@ def apply_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.Da
 # Rows of totals or means, which would pass for one enormous or very ordinary observation.
 
 
-def _read_without_totals(table: Table, notes: list[str]) -> tuple[Table, list[column_types.Column]]:
+def _read_without_totals(
+    table: TextTable, notes: list[str]
+) -> tuple[TextTable, list[column_types.Column]]:
     """Return the table and its columns as read, without the rows that are shown to sum others.
 
     A row that only claims to is refused.
@@ -135,7 +137,7 @@ def _read_without_totals(table: Table, notes: list[str]) -> tuple[Table, list[co
     return table, columns
 
 
-def _find_total_labels(table: Table) -> list[tuple[int, int]]:
+def _find_total_labels(table: TextTable) -> list[tuple[int, int]]:
     """Return the row and column of labels such as "Total" and "North total"."""
     places = []
     for j, column in enumerate(table.cells.columns[:3] if len(table.cells.rows) > 2 else ()):
@@ -145,7 +147,7 @@ def _find_total_labels(table: Table) -> list[tuple[int, int]]:
     return places if 2 * len(places) < len(table.cells.rows) else []
 
 
-def _refuse_rows(table: Table, positions: Sequence[int], reason: str) -> None:
+def _refuse_rows(table: TextTable, positions: Sequence[int], reason: str) -> None:
     """Refuse the rows at these positions as totals or means, unless the user keeps the first."""
     rows = [int(row) for row in table.cells.rows[list(positions)]]
     if rows[0] not in table.options.keep_rows:
@@ -156,7 +158,7 @@ def _refuse_rows(table: Table, positions: Sequence[int], reason: str) -> None:
         )
 
 
-def _check_mean_labels(table: Table) -> None:
+def _check_mean_labels(table: TextTable) -> None:
     """Refuse one of the last rows if it is labelled "Mean" and the samples above are numbered."""
     cells, n = table.cells, len(table.cells.rows)
     for i in range(max(n - _LAST_ROWS, 1), n):
@@ -165,7 +167,7 @@ def _check_mean_labels(table: Table) -> None:
             _refuse_rows(table, range(i, n), f"means: it is labelled {quoted(label)}")
 
 
-def check_total_labels(table: Table) -> None:
+def check_total_labels(table: TextTable) -> None:
     """Refuse a row labelled "Total", unless the word recurs as a category would."""
     _check_mean_labels(table)
     cells = table.cells
@@ -182,7 +184,7 @@ def check_total_labels(table: Table) -> None:
                 _refuse_rows(table, rows, f"totals: it is labelled {label}")
 
 
-def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = None) -> None:
+def check_sums(table: TextTable, columns: Sequence[Array], earlier: Array | None = None) -> None:
     """Refuse a last row that sums the rows above, or one labelled "Mean" that averages them.
 
     `earlier` holds the sums of the rows that came before these cells.
@@ -195,7 +197,7 @@ def check_sums(table: Table, columns: Sequence[Array], earlier: Array | None = N
     _check_means(table, columns)
 
 
-def _check_means(table: Table, columns: Sequence[Array]) -> None:
+def _check_means(table: TextTable, columns: Sequence[Array]) -> None:
     """Refuse one of the last rows if it is labelled "Mean" and averages the rows above."""
     n = len(table.cells.rows)
     columns = columns[: totals.COLUMNS_SUMMED]

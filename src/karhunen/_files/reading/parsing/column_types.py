@@ -18,7 +18,12 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, T
 from karhunen._files.reading.parsing.body import Strings, as_mask, blank_cells, without_missing
 from karhunen._files.reading.parsing.layout import check_named_columns
-from karhunen._files.reading.parsing.numbers import Numbers, Table, given_decimal, shared_decimal
+from karhunen._files.reading.parsing.numbers import (
+    Numbers,
+    TextTable,
+    given_decimal,
+    shared_decimal,
+)
 from karhunen._files.reading.parsing.recoding import options_by_column
 from karhunen._files.reading.parsing.spellings import MISSING, NEVER_A_CATEGORY, is_number
 from karhunen._files.reading.wording import columns_named
@@ -104,7 +109,7 @@ def _shared_unit(text: Strings) -> str | None:
     return match[1] if pc.all(pc.ends_with(text, match[1])).as_py() else None
 
 
-def _text_column(table: Table, j: int, remarks: list[str]) -> Column:
+def _text_column(table: TextTable, j: int, remarks: list[str]) -> Column:
     """Return column `j`, which does not hold numbers, as dates or else as tidied text."""
     name, options = table.layout.names[j], table.options
     column = Column(j, name, None, remarks=remarks)
@@ -131,7 +136,7 @@ def _text_column(table: Table, j: int, remarks: list[str]) -> Column:
     return column
 
 
-def _are_section_numbers(table: Table, j: int, numbers: Numbers) -> bool:
+def _are_section_numbers(table: TextTable, j: int, numbers: Numbers) -> bool:
     """Whether the cells are all like 1.9 and 1.10, and differ even where their values do not."""
     cells = table.cells.columns[j]
     if j in table.converted or not len(cells) or not _SECTION.fullmatch(table.cells.text(0, j)):
@@ -142,7 +147,7 @@ def _are_section_numbers(table: Table, j: int, numbers: Numbers) -> bool:
     return len(set(written)) == len(written) and all(_SECTION.fullmatch(x or "") for x in written)
 
 
-def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
+def _why_text(table: TextTable, j: int, numbers: Numbers) -> list[str] | None:
     """Return the remarks on why column `j` is text, or None if it should be read as numbers."""
     if table.options.is_numeric(name := table.layout.names[j]):
         return None
@@ -175,7 +180,7 @@ def _why_text(table: Table, j: int, numbers: Numbers) -> list[str] | None:
     return None
 
 
-def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
+def read_columns(table: TextTable, labels: Sequence[str] = ()) -> list[Column]:
     """Read each column as numbers, dates or text, and skip any with neither name nor value.
 
     `labels` are known not to be numbers.
@@ -207,7 +212,7 @@ def read_columns(table: Table, labels: Sequence[str] = ()) -> list[Column]:
     return _map_columns(finish, used, table)
 
 
-def _map_columns(function: Callable[[int], T], positions: list[int], table: Table) -> list[T]:
+def _map_columns(function: Callable[[int], T], positions: list[int], table: TextTable) -> list[T]:
     """Call a function for each column, on threads if they are long. The first error comes first."""
     if len(table.cells.rows) < 10_000:
         return [function(j) for j in positions]
@@ -223,7 +228,7 @@ def is_blank(cells: Strings) -> bool:
     return not first and not pc.max(pc.utf8_trim_whitespace(cells)).as_py()
 
 
-def _numeric_column(table: Table, j: int, numbers: Numbers, decimal: str | None) -> Column:
+def _numeric_column(table: TextTable, j: int, numbers: Numbers, decimal: str | None) -> Column:
     """Return column `j` as numbers, or as dates if its name and its values say so."""
     name = table.layout.names[j]
     numbers = table.settle(j, numbers, decimal)
@@ -269,7 +274,7 @@ def zero_dashes(columns: list[Column], options: ReadOptions) -> dict[str, tuple[
     return {x.name: tuple(sorted(x.missing & DASHES)) for x in columns if x.name in names}
 
 
-def conventions_in(table: Table, columns: list[Column]) -> Conventions:
+def conventions_in(table: TextTable, columns: list[Column]) -> Conventions:
     """Return how the columns were written: their separator, marks, units and form of dates."""
     numbers = [column for column in columns if column.is_numeric]
     words = [x.name for x in columns if not x.is_numeric and kind_of(x.values) != "date"]

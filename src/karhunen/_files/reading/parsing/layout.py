@@ -337,10 +337,7 @@ def check_named_columns(names: Sequence[str], name: str, options: ReadOptions) -
 
 
 def find_layout(rows: Iterable[list[str]], name: str, options: ReadOptions) -> Layout | None:
-    """Find the header, the column names and the first row of data; None if all rows are blank.
-
-    `rows` are a file's rows of stripped cells, of which only the first are read.
-    """
+    """Find the header and the first row of data. Refuse rows of units, and repeated names."""
     head = _first_rows(rows, name, options)
     if options.header and (not head or head[0].number != options.header):
         raise ParameterError(

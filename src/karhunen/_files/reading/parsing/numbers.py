@@ -221,7 +221,7 @@ def _read_numbers(
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The cells of a file or of a piece of one, with what is needed to read and name them."""
 
     name: str
@@ -324,7 +324,7 @@ def shared_decimal(shown: Iterable[str | None]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def _ambiguous_error(table: Table, i: int, j: int) -> FileError:
+def _ambiguous_error(table: TextTable, i: int, j: int) -> FileError:
     mark = "," if "," in table.cells.text(i, j) else "."
     return FileError(
         f"{table.place(i, j)} is ambiguous: the {'comma' if mark == ',' else 'point'} may mark "
@@ -333,7 +333,7 @@ def _ambiguous_error(table: Table, i: int, j: int) -> FileError:
     )
 
 
-def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
+def _check_lone_group(table: TextTable, j: int, column: Numbers) -> None:
     """Refuse a single 1,234 among numbers like 1.2, which is more likely a slip of the finger."""
     if not any("thousands" in remark for remark in column.remarks) or column.decimal is None:
         return
@@ -352,7 +352,7 @@ def _check_lone_group(table: Table, j: int, column: Numbers) -> None:
             )
 
 
-def _bad_cell_error(table: Table, j: int, positions: list[int]) -> FileError:
+def _bad_cell_error(table: TextTable, j: int, positions: list[int]) -> FileError:
     """Return the error for the cells at these positions in column `j`, which are not numbers."""
     i, row = positions[0], table.cells.rows[positions[0]]
     texts = pc.unique(table.cells.columns[j].take(positions))[:4].to_pylist()

@@ -53,7 +53,7 @@ def options_by_column(
 
 
 def recode_columns(frame: pd.DataFrame, name: str, options: ReadOptions) -> None:
-    """Blank each column's own missing codes, and put answers on their `levels`, in place."""
+    """Apply the codes and levels in place, and record the measured columns and kept rows."""
     for column, its_options in options_by_column(list(frame.columns), options).items():
         frame[column] = blank_column(frame[column], its_options)
     searched = frame.columns if options.levels else ()

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.parsing.column_types import Column
-from karhunen._files.reading.parsing.numbers import Table
+from karhunen._files.reading.parsing.numbers import TextTable
 from karhunen._files.reading.parsing.spellings import SYMBOLS
 from karhunen._sources.arrays import Array
 
@@ -36,7 +36,7 @@ class Original:
 class Sheet:
     """The values on one sheet of a workbook, and where they stand."""
 
-    workbook: Input
+    workbook: InputFile
     name: str
     first_column: int
     values: list[list[Any]]
@@ -47,7 +47,7 @@ Written = list[Original] | None
 """If it is a list, a reader adds to it what the file holds."""
 
 
-def as_written(table: Table, columns: list[Column]) -> Original:
+def as_written(table: TextTable, columns: list[Column]) -> Original:
     """Return the cells as the file has them, except numbers that another reader would misread."""
     texts = {}
     for column in columns:

@@ -13,7 +13,7 @@ from karhunen._models.latent.factors import adequacy
 from karhunen._models.latent.factors.adequacy import SALIENT, Inspection
 from karhunen._models.latent.factors.correlations import Items
 from karhunen._results.captions import FACTORS
-from karhunen._results.description import Description, cloud, count_sentence, variance_table
+from karhunen._results.description import Description, count_sentence, point_tables, variance_table
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.device import on_host
@@ -83,9 +83,11 @@ def describe(model: Any, study: Study) -> Description:
         tables["column_residuals"] = pd.DataFrame(residuals, names, names)
     if model._centre is not None:
         scores = on_host(model._scores(study.table))
-        tables |= cloud("row", study.index, scores, None, None)
+        tables |= point_tables("row", study.index, scores, None, None)
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, model._scores(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, model._scores(extra), None, None
+            )
     count = adequacy.recommended_count(spectrum.values, chance)
     return Description(
         title="Factor analysis",

@@ -123,9 +123,9 @@ class Validation:
     distance: float
     """The mean square, of held-out rows from that stage's shape."""
     flat_distance: float
-    """The same from the best line or plane."""
+    """The rows' mean squared distance from the best line or plane."""
     variance: float
-    """The same from the mean."""
+    """The rows' mean squared distance from their mean."""
 
 
 def cross_validate(

@@ -19,7 +19,7 @@ from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.geodesic.geometry import MANIFOLDS, Manifold
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._results.captions import AxisNames, Caption
-from karhunen._results.description import Cells, Description, cloud, table_of, variance_table
+from karhunen._results.description import Cells, Description, point_tables, table_of, variance_table
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, epsilon, result_type
 from karhunen._sources.device import on_host
@@ -255,14 +255,14 @@ class PGA(Transformer):
             "frechet_mean": pd.DataFrame({"mean": self._base.ravel()}, entries),
             "column_coordinates": by_component(axes.T * deviations, names),
             "column_contributions": by_component(axes.T**2, names),
-            **cloud("row", study.index, vectors @ axes.T, squares, study.masses),
+            **point_tables("row", study.index, vectors @ axes.T, squares, study.masses),
         }
         extra_cells = None
         if (extra := study.extra_rows) is not None:
             placed = self._tangents(extra)
             extra_cells = table_of(placed, names)
             reach = np.sum(placed**2, axis=1)
-            tables |= cloud("supplementary_row", extra.index, placed @ axes.T, reach, None)
+            tables |= point_tables("supplementary_row", extra.index, placed @ axes.T, reach, None)
         traced = (axes * deviations[:, None])[:_TRACED]
         along = manifold.exp(self._base, np.kron(traced, np.array(_STEPS)[:, None]))
         index = [f"{name} {step:+d} SD" for name in component_names(len(traced)) for step in _STEPS]

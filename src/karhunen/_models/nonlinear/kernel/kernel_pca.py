@@ -22,7 +22,7 @@ from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axe
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import (
     Description,
-    cloud,
+    point_tables,
     scaling_note,
     scaling_word,
     variance_table,
@@ -350,10 +350,10 @@ class KernelPCA(Transformer):
         scores = on_host(self._training_scores(study.table))
         variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
         tables = {"eigenvalues": variances, "components": variances}
-        tables |= cloud("row", study.index, scores, distances(study.table), study.masses)
+        tables |= point_tables("row", study.index, scores, distances(study.table), study.masses)
         if (extra := study.extra_rows) is not None:
             placed = on_host(self._scores(extra))
-            tables |= cloud("supplementary_row", extra.index, placed, distances(extra), None)
+            tables |= point_tables("supplementary_row", extra.index, placed, distances(extra), None)
         formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
         formula = formula.format_map(vars(kernel))
         columns = f" on {scaling_word(self._is_scaled)} columns" if self._is_scaled else ""

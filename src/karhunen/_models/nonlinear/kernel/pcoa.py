@@ -19,7 +19,7 @@ from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axe
 from karhunen._models.nonlinear.kernel.kernel_functions import Kernel
 from karhunen._models.nonlinear.scaled_rows import DOUBLE
 from karhunen._results.captions import AxisNames
-from karhunen._results.description import Description, cloud, variance_table
+from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.guesses import label_column
 from karhunen._roles.preparation import prepare_study
@@ -101,7 +101,7 @@ class PCoA(Transformer):
     explained_variance_ratio_: Array
     _axes: KernelAxes
     _rows: Array
-    """Those of the fit; without columns if the distances were given."""
+    """The rows of the fit; without columns if the distances were given."""
     _metric: Any
     _settings: dict[str, Array]
     """What a metric would otherwise learn afresh from each set of rows."""
@@ -216,14 +216,16 @@ class PCoA(Transformer):
         tables = {
             "eigenvalues": variance_table(positive, positive / self._axes.total),
             "components": variance_table(values[:k], self.explained_variance_ratio_),
-            **cloud("row", study.index, scores, None, study.masses),
+            **point_tables("row", study.index, scores, None, study.masses),
         }
         if self._metric != "precomputed":
             cells = correlations_with(scores, rows, study.masses)
             correlations = by_component(cells, table.column_labels)
             tables |= {"column_coordinates": correlations, "column_correlations": correlations}
         if (extra := study.extra_rows) is not None:
-            tables |= cloud("supplementary_row", extra.index, self._project(extra), None, None)
+            tables |= point_tables(
+                "supplementary_row", extra.index, self._project(extra), None, None
+            )
         name = getattr(self._metric, "__name__", self._metric)
         measure = _METRICS.get(name, f"{name} distances")
         description = Description(

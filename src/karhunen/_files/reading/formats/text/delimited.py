@@ -18,12 +18,12 @@ import pyarrow as pa
 
 from karhunen._files.reading import input_file
 from karhunen._files.reading.formats.text.regular import Expected, split_regular
-from karhunen._files.reading.input_file import Input
+from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, map_ahead
 from karhunen._files.reading.parsing.body import Cells, cells_from_rows, keep_data_rows
 from karhunen._files.reading.parsing.layout import Layout, find_layout
-from karhunen._files.reading.parsing.numbers import Table
+from karhunen._files.reading.parsing.numbers import TextTable
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
 from karhunen._files.reading.wording import rows_numbered, skipped_note
 from karhunen._messages import Option, plural, quoted
@@ -54,7 +54,7 @@ _LINES_IN_A_CELL = 1000
 class TextFile:
     """A text file whose encoding, separator and layout are settled."""
 
-    source: Input
+    source: InputFile
     options: ReadOptions
     encoding: str
     sep: str
@@ -100,17 +100,18 @@ class TextFile:
                 row += count
                 yield keep_data_rows(cells, self.layout, self.options, last, notes)
 
-    def table(self, cells: Cells) -> Table:
-        """Return some of the file's cells as a `Table`, ready to be read as numbers."""
-        return Table(self.source.name, self.layout, cells, self.options, self.sep)
+    def table(self, cells: Cells) -> TextTable:
+        """Return some of the file's cells as a `TextTable`, ready to be read as numbers."""
+        return TextTable(self.source.name, self.layout, cells, self.options, self.sep)
 
-    def sample(self) -> Table | None:
+    def sample(self) -> TextTable | None:
         """Return the first rows of data, if there are any."""
         with closing(self.read([])) as parts:
             return next((self.table(cells) for cells in parts if len(cells.rows)), None)
 
     @property
     def is_long(self) -> bool:
+        """Whether the stored file is larger than one piece."""
         return self.source.size > PIECE_CHARACTERS
 
     def _below_header(self, text: str, row: int) -> tuple[str, int]:
@@ -239,7 +240,7 @@ def _stray_quote_error(name: str, row: int) -> FileError:
     )
 
 
-def _read_head(source: Input, encoding: str) -> str:
+def _read_head(source: InputFile, encoding: str) -> str:
     """Return enough of the start of a file's text to judge its layout by."""
     head = ""
     with closing(_read_pieces(source, encoding, _HEAD_CHARACTERS)) as texts:
@@ -253,7 +254,7 @@ def _read_head(source: Input, encoding: str) -> str:
     return head
 
 
-def open_text(source: Input, options: ReadOptions) -> TextFile | None:
+def open_text(source: InputFile, options: ReadOptions) -> TextFile | None:
     """Settle a text file's encoding, separator and layout from its start; None if it is blank."""
     notes = []
     encoding = options.encoding or _detect_encoding(source, options.known.encoding)
@@ -284,7 +285,7 @@ def open_text(source: Input, options: ReadOptions) -> TextFile | None:
     return TextFile(source, options, encoding, sep, layout, per_cell, notes + layout.notes, stray)
 
 
-def text_rows(source: Input, options: ReadOptions) -> Iterator[list[str]]:
+def text_rows(source: InputFile, options: ReadOptions) -> Iterator[list[str]]:
     """Yield the rows of a small file whose rows differ in length, so that no separator is even."""
     encoding = options.encoding or _detect_encoding(source, options.known.encoding)
     text = "".join(piece for piece, _ in _read_pieces(source, encoding, PIECE_CHARACTERS))
@@ -435,7 +436,7 @@ def _detect_separator(head: str, known: str | None = None) -> str:
 # Bytes to text, in pieces that end where a row ends.
 
 
-def _detect_encoding(source: Input, known: str | None) -> str:
+def _detect_encoding(source: InputFile, known: str | None) -> str:
     """Detect a file's encoding: a form of Unicode, or else the `known` code page or a usual one."""
     import chardet  # It is slow to load, and only text needs it.
 
@@ -475,7 +476,7 @@ def _read_whole_rows(stream: io.TextIOWrapper, size: int, name: str) -> str:
 
 
 def _read_pieces(
-    source: Input, encoding: str, size: int
+    source: InputFile, encoding: str, size: int
 ) -> Generator[tuple[str, bool], None, None]:
     """Yield the text about `size` characters at a time, and whether each piece is the last.
 

@@ -16,13 +16,18 @@ import pyarrow as pa
 
 from karhunen._files.reading.formats.text.delimited import TextFile, open_text
 from karhunen._files.reading.formats.text.regular import Expected
-from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, Input
+from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import map_ahead
 from karhunen._files.reading.parsing import column_types
 from karhunen._files.reading.parsing.assembly import build_frame, check_sums, check_total_labels
 from karhunen._files.reading.parsing.body import Cells, join_cells
-from karhunen._files.reading.parsing.numbers import Numbers, Table, given_decimal, shared_decimal
+from karhunen._files.reading.parsing.numbers import (
+    Numbers,
+    TextTable,
+    given_decimal,
+    shared_decimal,
+)
 from karhunen._files.reading.parsing.written import Written
 from karhunen._files.reading.scanned_file import Shard, is_key, note_left_out, regroup_rows
 from karhunen._files.reading.wording import columns_named
@@ -51,7 +56,7 @@ def _within_memory(parts: Iterator[Cells], name: str, bytes_per_cell: int) -> It
         yield part
 
 
-def _plain_columns(sample: Table) -> tuple[_Groups, Expected | None]:
+def _plain_columns(sample: TextTable) -> tuple[_Groups, Expected | None]:
     """Return the groups of columns that a sample shows to be plain numbers, and Arrow's hints."""
     layout, options = sample.layout, sample.options
     readings = {}
@@ -115,7 +120,7 @@ class _GrowingColumns:
 
 def _convert_pieces(
     text: TextFile, parts: Iterator[Cells], groups: _Groups, capacity: int
-) -> Table | None:
+) -> TextTable | None:
     """Join the pieces into a table, converting the `groups` of columns to numbers on the way.
 
     Return None if any of those columns turns out not to be plain after all.
@@ -156,7 +161,7 @@ def _convert_pieces(
     return replace(text.table(Cells(columns, rest.rows)), converted=converted)
 
 
-def _read_long_text(text: TextFile, notes: list[str]) -> Table | None:
+def _read_long_text(text: TextFile, notes: list[str]) -> TextTable | None:
     """Read a long file with its plain numbers converted as they arrive; None if that fails."""
     if (first := text.sample()) is None:
         return None
@@ -168,7 +173,7 @@ def _read_long_text(text: TextFile, notes: list[str]) -> Table | None:
 
 
 def read_text(
-    source: Input, options: ReadOptions, notes: list[str], written: Written
+    source: InputFile, options: ReadOptions, notes: list[str], written: Written
 ) -> pd.DataFrame:
     """Read a whole file of delimited text into a frame, which is empty if the file is blank."""
     if (text := open_text(source, options)) is None:
@@ -193,7 +198,7 @@ class _Reader:
     notes: list[str]
     dtype: DType
 
-    def _tables(self) -> Iterator[Table]:
+    def _tables(self) -> Iterator[TextTable]:
         notes: list[str] = []
         with closing(self.text.read(notes, self.expected)) as parts:
             for cells in parts:
@@ -202,7 +207,7 @@ class _Reader:
         # Footnotes come to light only at the end of a pass.
         self.notes.extend(note for note in notes[:10] if note not in self.notes)
 
-    def _values(self, table: Table) -> Array:
+    def _values(self, table: TextTable) -> Array:
         marks = set(self.decimals.values())
         is_plain = len(marks) == 1 and self.dtype == _DOUBLE
         if is_plain and (whole := table.read_together(list(self.decimals), marks.pop())):
@@ -241,7 +246,7 @@ class _Reader:
             yield pa.table(columns, names=names)
 
 
-def _check_blank(table: Table, j: int) -> None:
+def _check_blank(table: TextTable, j: int) -> None:
     """Refuse a value in column `j`, which has no name and was empty in the first rows."""
     if not column_types.is_blank(table.cells.columns[j]):
         i = next(i for i in range(len(table.cells.rows)) if table.cells.text(i, j))
@@ -253,7 +258,7 @@ def _check_blank(table: Table, j: int) -> None:
 
 
 def text_shard(
-    source: Input, options: ReadOptions, first: Shard | None, notes: list[str]
+    source: InputFile, options: ReadOptions, first: Shard | None, notes: list[str]
 ) -> Shard | None:
     """Open text for a scan; None if it has no data. The `first` shard's labels stay labels."""
     text = open_text(source, options)
