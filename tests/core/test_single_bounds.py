@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from accuracy import planted
 
-from karhunen._linalg.basics.spectrum import Spectrum
+from karhunen._linalg.basics.eigenproblem import Spectrum
 from karhunen._linalg.solvers.covariance import is_rounded_at_random, random_error, rounding_error
 from karhunen._linalg.summaries.survey import moments_of
 from karhunen._sources.source import Block

@@ -9,8 +9,7 @@ import pandas as pd
 
 from karhunen._analysis.readying import ready_study
 from karhunen._linalg.basics import rank
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import leading
+from karhunen._linalg.basics.eigenproblem import Settings, leading
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._messages import plural
 from karhunen._models.base import parameters as check

@@ -16,11 +16,10 @@ from karhunen import __version__
 from karhunen._catalogue import ESTIMATORS, RECORDS, located
 from karhunen._files.atomic import Location, atomic, expand_home, sparing_data_of
 from karhunen._files.numpy_files import reporting_damage, reserve_for
-from karhunen._linalg.basics.centre import Centre
 from karhunen._messages import by_caller, plural, warn
 from karhunen._models.fields.grid import Grid
 from karhunen._results.result import Result
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, Centre
 from karhunen._sources.device import HOST, Device, device_of
 from karhunen._sources.memory import format_bytes
 from karhunen._stored import spellings_of, stored_name

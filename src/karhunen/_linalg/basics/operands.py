@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karhunen._linalg.basics.centre import Centre
-from karhunen._sources.arrays import Array, DType
+from karhunen._sources.arrays import Array, Centre, DType
 from karhunen._sources.source import Block
 
 

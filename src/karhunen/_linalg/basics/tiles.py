@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.operands import Standardised
-from karhunen._sources.arrays import Array, DType, Matrix, real_type
+from karhunen._sources.arrays import Array, Centre, DType, Matrix, real_type
 from karhunen._sources.memory import RESIDENT_BYTES, Pages, pages_of
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import balanced_slices, row_view, with_entries

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from karhunen._linalg.basics.axes import leading_phases
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.finite import EmptyError
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
 from karhunen._linalg.basics.rank import gavish_donoho_rank
-from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition

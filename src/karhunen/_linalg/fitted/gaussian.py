@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.tiles import tile_rows, tiles
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources import memory
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array, Centre, reciprocal
 from karhunen._sources.source import Block
 from karhunen.errors import DataError
 

@@ -7,7 +7,7 @@ each column was divided by its deviation to the power a.
 
 import numpy as np
 
-from karhunen._linalg.basics.settings import Scale
+from karhunen._linalg.basics.eigenproblem import Scale
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import linalg, special
 
+from karhunen._linalg.basics.eigenproblem import leading
 from karhunen._linalg.basics.rank import gavish_donoho_factor
-from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.threads import blas_for

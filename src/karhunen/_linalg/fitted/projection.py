@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.operands import Affine
 from karhunen._linalg.blanks.filler import UNSHRUNK
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.by_columns import bands
 from karhunen._linalg.routes.precision import for_scores
-from karhunen._sources.arrays import Array, DType, real_type, result_type
+from karhunen._sources.arrays import Array, Centre, DType, real_type, result_type
 from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.stream import read_ahead

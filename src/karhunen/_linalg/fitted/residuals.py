@@ -8,8 +8,7 @@ import numpy as np
 
 from karhunen._linalg.blanks.filler import Filler, blanks_of
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._linalg.summaries.constancy import reach
-from karhunen._sources.arrays import Array, double, reciprocal
+from karhunen._sources.arrays import Array, double, reciprocal, rounding_reach
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import runs
@@ -49,7 +48,7 @@ class Plane:
         # New rows may have been through single precision, whatever their type now.
         with np.errstate(over="ignore"):
             is_rounded = (cells == level.astype(np.float32)) & (change <= 2.0**-24 * size)
-        return np.asarray((change > reach(self.fitted.dtype) * size) & ~is_rounded)
+        return np.asarray((change > rounding_reach(self.fitted.dtype) * size) & ~is_rounded)
 
     def parts(self, block: Block) -> tuple[Array, Array]:
         """Return scores of variance one, and residuals. A blank cell has no residual."""

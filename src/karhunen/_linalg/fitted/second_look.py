@@ -7,8 +7,8 @@ least outlying, test the others as new rows, take in those that pass, and repeat
 import numpy as np
 from scipy import special
 
+from karhunen._linalg.basics.eigenproblem import Scale, divisors
 from karhunen._linalg.basics.rank import gavish_donoho_rank
-from karhunen._linalg.basics.settings import Scale, divisors
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.threads import blas_for
 

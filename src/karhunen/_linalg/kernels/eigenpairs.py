@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from karhunen._linalg.basics.spectrum import count_to_pass
+from karhunen._linalg.basics.eigenproblem import count_to_pass
 from karhunen._linalg.kernels import machine
 from karhunen._linalg.kernels.machine import Shifted, aligned
 from karhunen._linalg.kernels.product import product

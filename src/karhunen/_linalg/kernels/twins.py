@@ -13,8 +13,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import cython_blas
 
+from karhunen._linalg.basics.eigenproblem import count_to_pass
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised, Sums
-from karhunen._linalg.basics.spectrum import count_to_pass
 from karhunen._linalg.basics.tiles import (
     LONGEST_RUN,
     MAX_TILE_ROWS,

@@ -10,10 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from karhunen._linalg.basics.axes import orthonormalise
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import Settings, Spectrum, product_error
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import Spectrum, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import (
     Decomposition,
@@ -26,7 +24,7 @@ from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._sources import memory
-from karhunen._sources.arrays import Array, epsilon
+from karhunen._sources.arrays import Array, Centre, epsilon
 from karhunen._sources.source import Block, Source
 from karhunen._sources.stream import StreamSource
 from karhunen._sources.threads import runs

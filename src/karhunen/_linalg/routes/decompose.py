@@ -9,9 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Request, Settings, Spectrum
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Request, Spectrum
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import decomposition, plan, precision, small
 from karhunen._linalg.routes.by_columns import decompose_by_columns

@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from karhunen._linalg.basics.axes import canonical_axes, tie_for
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Settings, Spectrum
 from karhunen._linalg.basics.rank import minka_rank
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
 from karhunen._linalg.solvers.operator import Operator, Summary, column_moments
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._sources.arrays import Array, DType, double, epsilon
+from karhunen._sources.arrays import Array, Centre, DType, double, epsilon
 from karhunen._stored import stored
 
 _AFFORDABLE_CELLS = 10**8

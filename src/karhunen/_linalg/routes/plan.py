@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import precision
 from karhunen._linalg.solvers import krylov

@@ -10,8 +10,7 @@ from functools import cache
 import numpy as np
 from scipy import linalg
 
-from karhunen._linalg.basics.settings import Settings, divisors
-from karhunen._linalg.basics.spectrum import count_to_pass, product_error
+from karhunen._linalg.basics.eigenproblem import Settings, count_to_pass, divisors, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.covariance import rounding_error, standardised_scatter
 from karhunen._linalg.solvers.operator import build_operator

@@ -6,19 +6,22 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import (
+    NOISE_FLOOR,
+    Settings,
+    Spectrum,
+    count_to_pass,
+    product_error,
+)
 from karhunen._linalg.basics.operands import Affine
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum, count_to_pass, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import FitInfo, Solution
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator, Summary
-from karhunen._linalg.summaries.constancy import reach
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources.arrays import Array, Matrix, epsilon, result_type
+from karhunen._sources.arrays import Array, Centre, Matrix, epsilon, result_type, rounding_reach
 from karhunen._sources.source import Block, Source
 from karhunen._sources.threads import ONE_THREAD_CELLS
 
@@ -127,7 +130,7 @@ def _quick_moments(values: Array) -> Moments | None:
         if not (sum(listed) < SAFE_RANGE[1] and min(listed) > SAFE_RANGE[0]):
             return None
         level = max(map(abs, centre.origin.tolist()))
-        if math.sqrt(min(listed) / n) <= 2 * reach(values.dtype) * level:
+        if math.sqrt(min(listed) / n) <= 2 * rounding_reach(values.dtype) * level:
             return None
     rounding = _EPSILON * (squares + excess)
     return Moments(n, n, float(n), centre, np.ones(p), scatter, _EPSILON, excess, rounding)

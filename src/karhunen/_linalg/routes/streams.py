@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.finite import check_finite
-from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import precision
 from karhunen._linalg.routes.decompose import decompose, decompose_summary

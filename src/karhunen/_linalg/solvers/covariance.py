@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator

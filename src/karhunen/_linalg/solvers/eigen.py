@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.spectrum import Spectrum
+from karhunen._linalg.basics.eigenproblem import Spectrum
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.krylov import Problem, block_lanczos, start_generator
 from karhunen._sources.arrays import Array

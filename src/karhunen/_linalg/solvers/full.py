@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import epsilon

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from karhunen._linalg.basics.axes import along_mean, orthonormalise, project_off
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum, product_error
 from karhunen._linalg.basics.operands import Standardised
-from karhunen._linalg.basics.spectrum import Request, Spectrum, product_error
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from karhunen._linalg.basics.axes import extend_basis, random_extension, remove_overlaps
-from karhunen._linalg.basics.spectrum import Spectrum, leading
+from karhunen._linalg.basics.eigenproblem import Spectrum, leading
 from karhunen._linalg.kernels import ops
 from karhunen._sources.arrays import Array, double, epsilon
 from karhunen._sources.source import Storage

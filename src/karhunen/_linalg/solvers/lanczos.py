@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from karhunen._linalg.basics.axes import orthonormalise
-from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum
 from karhunen._linalg.basics.tiles import LONGEST_RUN
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers import krylov

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from karhunen._linalg.basics.axes import extend_basis, project_off, random_extension
-from karhunen._linalg.basics.spectrum import Request, Spectrum
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum
 from karhunen._linalg.basics.tiles import dense_columns
 from karhunen._linalg.solvers.lanczos import bound_left_behind, join_stages, product_noise
 from karhunen._linalg.solvers.operator import Operator

@@ -9,14 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karhunen._linalg.basics.axes import along_mean, project_off
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.operands import Standardised
-from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
-from karhunen._sources.arrays import Array, DType, Matrix, double
+from karhunen._sources.arrays import Array, Centre, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import balanced_slices, row_view

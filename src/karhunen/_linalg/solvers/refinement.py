@@ -11,13 +11,12 @@ from operator import add
 import numpy as np
 
 from karhunen._linalg.basics.axes import random_extension
-from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.spectrum import Request, Spectrum, leading, product_error
+from karhunen._linalg.basics.eigenproblem import Request, Spectrum, leading, product_error
 from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
-from karhunen._sources.arrays import Array, double, epsilon, reciprocal
+from karhunen._sources.arrays import Array, Centre, double, epsilon, reciprocal
 from karhunen._sources.source import Block
 
 _MARGIN = 1.5

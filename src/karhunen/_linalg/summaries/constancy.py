@@ -5,21 +5,9 @@ numbers, and a column is constant if one number lies in all its values' bands. B
 so no unit is too small; and they merge, so the answer does not depend on how the rows arrive.
 """
 
-from functools import cache
-
 import numpy as np
 
-from karhunen._sources.arrays import Array, DType, double, epsilon, result_type
-
-_HALF_WIDTH = 8
-"""Epsilons: the last four bits or so."""
-
-
-@cache
-def reach(dtype: DType) -> float:
-    """Return how far apart, for their size, two roundings of one number can be."""
-    is_exact = dtype.kind not in "fc" or dtype.char in "gG"  # Long doubles hold long integers.
-    return 0.0 if is_exact else 2 * _HALF_WIDTH * epsilon(result_type(dtype))
+from karhunen._sources.arrays import Array, DType, double, rounding_reach
 
 
 def band_of(values: Array, dtype: DType) -> Array:
@@ -28,7 +16,7 @@ def band_of(values: Array, dtype: DType) -> Array:
     The ends are two rows, and cross if there is no such band. Blanks are passed over.
     """
     parts = np.ascontiguousarray(values, double(dtype))
-    half = np.abs(parts).repeat(parts.itemsize // 8, axis=1) * (reach(dtype) / 2)
+    half = np.abs(parts).repeat(parts.itemsize // 8, axis=1) * (rounding_reach(dtype) / 2)
     with np.errstate(all="ignore"):
         lower = np.fmax.reduce(parts.view(float) - half, axis=0, initial=-np.inf)
         upper = np.fmin.reduce(parts.view(float) + half, axis=0, initial=np.inf)
@@ -52,7 +40,7 @@ def is_constant(values: Array, dtype: DType | None = None) -> Array:
     dtype = values.dtype if dtype is None else dtype
 
     def among(rows: Array) -> Array:
-        if reach(dtype):
+        if rounding_reach(dtype):
             return holds_a_number(band_of(rows, dtype)) & ~np.isinf(rows).any(axis=0)
         return np.asarray(~(np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0)))
 

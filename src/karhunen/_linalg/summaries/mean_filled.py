@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources.arrays import Array, double, reciprocal
+from karhunen._sources.arrays import Array, Centre, double, reciprocal
 from karhunen._sources.integers import check_bits_kept
 from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block, DenseSource, Source

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import blas
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.summaries import constancy
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, Centre
 from karhunen._sources.threads import runs, single_threaded_blas
 from karhunen._stored import stored
 

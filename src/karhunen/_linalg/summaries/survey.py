@@ -10,13 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tile_rows, tiles
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
-from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
+from karhunen._sources.arrays import Array, Centre, DType, Matrix, double, epsilon, rounding_reach
 from karhunen._sources.memory import sample_cells
 from karhunen._sources.source import Block, Source
 from karhunen.errors import DataError
@@ -68,7 +67,7 @@ def moments_of(
     n_weighted = n_rows if block.weights is None else int(np.count_nonzero(block.weights))
     centred = center and weight > 0
     wide, unit, is_rescaled = double(precision), np.ones(p), False
-    reach = constancy.reach(block.device.dtype_of(block.values))
+    reach = rounding_reach(block.device.dtype_of(block.values))
     with np.errstate(all="ignore"):
         origin, ranges = (
             _choose_origin(block, precision, diagonal) if centred else (np.zeros(p), None)
@@ -126,11 +125,11 @@ def _constant_band(block: Block, moments: Moments) -> Array | None:
     """Return the numbers of which each column could be a rounding; None if all clearly vary."""
     device, level = block.device, moments.centre.value
     stored = device.dtype_of(block.values)
-    widths = constancy.reach(stored) * np.abs(level)
+    widths = rounding_reach(stored) * np.abs(level)
     # A variance this small may have come out below zero.
     is_narrow = np.sqrt(np.abs(moments.squares) / moments.weight) <= widths / moments.unit
     # Nothing but zero is a rounding of zero.
-    if not (constancy.reach(stored) and (is_narrow & (level != 0)).any()):
+    if not (rounding_reach(stored) and (is_narrow & (level != 0)).any()):
         return None
     band = np.where(is_narrow, constancy.band_of(level[None], stored), [[np.inf], [-np.inf]])
     if len(columns := np.flatnonzero(is_narrow & (moments.squares != 0))):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from karhunen._linalg.basics.settings import Scale
+from karhunen._linalg.basics.eigenproblem import Scale
 from karhunen._messages import parameter
 from karhunen._models.base import parameters as check
 from karhunen._sources.arrays import Array

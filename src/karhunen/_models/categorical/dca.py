@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.solvers.krylov import MIN_WIDTH, Problem, block_lanczos, start_generator
 from karhunen._messages import plural, warn
@@ -24,7 +23,7 @@ from karhunen._models.recoding.counts import margins_of, new_profiles, row_profi
 from karhunen._results.captions import AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, Matrix, reciprocal, result_type
+from karhunen._sources.arrays import Array, Centre, Matrix, reciprocal, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import with_entries
 from karhunen._stored import stored

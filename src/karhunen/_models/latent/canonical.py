@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._messages import Option, listing, parameter, plural, warn
@@ -24,7 +23,7 @@ from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
+from karhunen._sources.arrays import Array, Centre, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
 from karhunen._statistics.wilks import wilks_finding, wilks_tests

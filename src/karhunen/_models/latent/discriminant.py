@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import sparse, special
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import Option, listing, parameter, percent, plural, quoted, warn
 from karhunen._models.base import parameters as check
@@ -24,7 +23,7 @@ from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import category_tables, correlations_with
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, DType, epsilon, reciprocal, result_type
+from karhunen._sources.arrays import Array, Centre, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.source import checked_weights
 from karhunen._sources.threads import blas_for

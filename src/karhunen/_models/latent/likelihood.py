@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.iteration import fixed_point
 from karhunen._linalg.blanks.fit import mean_filled
 from karhunen._linalg.summaries.survey import moments_of
 from karhunen._models.base.checked_rows import mapped_rows, output_type
-from karhunen._sources.arrays import Array, DType, reciprocal
+from karhunen._sources.arrays import Array, Centre, DType, reciprocal
 from karhunen._sources.threads import runs
 from karhunen._tables.table import Table
 

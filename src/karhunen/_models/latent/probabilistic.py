@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import Settings, divisors
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._messages import parameter, plural, warn
@@ -34,7 +33,7 @@ from karhunen._results.description import (
     variance_table,
 )
 from karhunen._roles.study import Study
-from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.arrays import Array, Centre, DType, epsilon, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import blas_for

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._linalg.summaries.survey import survey
@@ -14,7 +13,7 @@ from karhunen._messages import listing, plural
 from karhunen._models.base.checked_rows import output_type, refusing_blanks
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study, Treatment
-from karhunen._sources.arrays import Array, DType, reciprocal
+from karhunen._sources.arrays import Array, Centre, DType, reciprocal
 from karhunen._sources.source import Source
 from karhunen._tables.table import Table
 

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import Settings, divisors
 from karhunen._linalg.basics.finite import CellError, check_finite
-from karhunen._linalg.basics.settings import Settings, divisors
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.solvers.operator import build_operator
@@ -38,7 +37,7 @@ from karhunen._results.description import (
     variance_table,
 )
 from karhunen._roles.study import Study
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.arrays import Array, Centre, DType, reciprocal, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.memory import fits
 from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.iteration import fixed_point
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.projection import project, reconstruct
@@ -33,7 +32,7 @@ from karhunen._results.description import (
     variance_table,
 )
 from karhunen._roles.study import Study, Treatment
-from karhunen._sources.arrays import Array, DType, reciprocal
+from karhunen._sources.arrays import Array, Centre, DType, reciprocal
 from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
 from karhunen._stored import stored

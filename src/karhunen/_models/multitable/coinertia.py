@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.settings import Scale
+from karhunen._linalg.basics.eigenproblem import Scale
 from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type

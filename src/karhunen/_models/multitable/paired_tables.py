@@ -9,16 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.settings import Scale, divisors
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR
+from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Scale, divisors
 from karhunen._linalg.summaries.survey import survey
 from karhunen._models.base.checked_rows import reserve_copies
 from karhunen._models.base.response import required
 from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._sources.arrays import Array, Centre, DType, epsilon
 from karhunen._stored import stored
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import align_rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.settings import Scale, divisors
+from karhunen._linalg.basics.eigenproblem import Scale, divisors
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import parameter

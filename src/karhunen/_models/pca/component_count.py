@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from karhunen._linalg.basics.eigenproblem import Settings, leading
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import leading
 from karhunen._linalg.blanks.fit import mean_filled
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE, null_shares, with_hidden
 from karhunen._linalg.routes.decompose import decompose, decompose_summary

@@ -8,9 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.centre import Centre
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.finite import CellError
-from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.blanks.fit import by_imputation, by_nipals
 from karhunen._linalg.fitted import rotation
@@ -25,7 +24,7 @@ from karhunen._models.base import parameters as check
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS
 from karhunen._results.description import Description
 from karhunen._roles.matrices import standardise_matrix
-from karhunen._sources.arrays import Array, real_type
+from karhunen._sources.arrays import Array, Centre, real_type
 from karhunen._sources.device import Device
 from karhunen._sources.integers import near_zero
 from karhunen._sources.source import checked_weights

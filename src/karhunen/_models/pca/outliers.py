@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.settings import Settings
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted import second_look
 from karhunen._linalg.fitted.residuals import Plane

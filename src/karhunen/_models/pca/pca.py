@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.gaussian import Gaussian
 from karhunen._linalg.fitted.projection import (
@@ -35,7 +34,15 @@ from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
 from karhunen._results.description import Description
 from karhunen._roles.matrices import matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
-from karhunen._sources.arrays import Array, DType, double, real_type, reciprocal, result_type
+from karhunen._sources.arrays import (
+    Array,
+    Centre,
+    DType,
+    double,
+    real_type,
+    reciprocal,
+    result_type,
+)
 from karhunen._sources.device import device_of, on_host
 from karhunen._stored import stored
 from karhunen._tables.preprocessing.steps import Step, Steps

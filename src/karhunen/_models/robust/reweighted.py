@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import special
 from scipy.spatial import KDTree
 
+from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.finite import EmptyError, check_finite
-from karhunen._linalg.basics.settings import Settings
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.plan import check_size

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from karhunen._linalg.basics.eigenproblem import Scale, Settings, divisors
 from karhunen._linalg.basics.iteration import Outcome, fixed_point
-from karhunen._linalg.basics.settings import Scale, Settings, divisors
 from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decompose import decompose

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from karhunen._linalg.basics.centre import Centre
-from karhunen._linalg.basics.settings import Settings
-from karhunen._linalg.basics.spectrum import leading
+from karhunen._linalg.basics.eigenproblem import Settings, leading
 from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, with_hidden
 from karhunen._linalg.routes.decompose import decompose_summary
 from karhunen._linalg.summaries.moments import Moments
@@ -16,7 +14,7 @@ from karhunen._messages import listing
 from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.correlations import Items
 from karhunen._results.captions import FACTORS
-from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.arrays import Array, Centre, reciprocal
 
 _SINGULAR = 1e-12
 _HUGE_CHI_SQUARE = 1e6

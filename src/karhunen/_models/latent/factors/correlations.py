@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.basics.finite import CellError, check_finite
 from karhunen._linalg.blanks.incomplete_moments import normal_em, pairwise
 from karhunen._linalg.summaries.survey import survey
@@ -14,7 +13,7 @@ from karhunen._messages import by_caller, listing, parameter, plural, warn
 from karhunen._models.base.checked_rows import check_rows
 from karhunen._models.latent.likelihood import Observed
 from karhunen._roles.matrices import mirror_triangle, standardise_matrix
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, Centre
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, checked_weights
 from karhunen._sources.threads import blas_for, runs

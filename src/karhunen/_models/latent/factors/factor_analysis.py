@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._linalg.basics.centre import Centre
 from karhunen._linalg.blanks.incomplete_moments import conditional
 from karhunen._linalg.fitted import rotation
 from karhunen._linalg.fitted.projection import project
@@ -25,7 +24,7 @@ from karhunen._models.latent.factors.factor_description import describe
 from karhunen._results.captions import FACTORS, Caption
 from karhunen._roles.matrices import matrix_frame, matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
-from karhunen._sources.arrays import Array, DType, result_type
+from karhunen._sources.arrays import Array, Centre, DType, result_type
 from karhunen._sources.device import on_host
 from karhunen._sources.threads import blas_for
 from karhunen._stored import stored

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from karhunen._linalg.basics.settings import Scale
+from karhunen._linalg.basics.eigenproblem import Scale
 from karhunen._messages import listing, percent, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, in_tiles, mapped_rows, output_type

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from karhunen._linalg.basics.axes import leading_phases
-from karhunen._linalg.basics.spectrum import NOISE_FLOOR, Spectrum
+from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Spectrum
 from karhunen._linalg.kernels.ops import CrossProducts
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.krylov import Problem, basis_size, block_lanczos, start_generator

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
-from karhunen._linalg.basics.settings import Scale
+from karhunen._linalg.basics.eigenproblem import Scale
 from karhunen._messages import parameter, percent, plural, quoted, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, in_tiles, mapped_rows, output_type

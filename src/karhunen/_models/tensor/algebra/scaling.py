@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karhunen._linalg.summaries.constancy import reach
 from karhunen._models.tensor.algebra.modes import along
-from karhunen._sources.arrays import Array, DType
+from karhunen._sources.arrays import Array, DType, rounding_reach
 from karhunen._stored import stored
 
 _BALANCINGS = 500
@@ -76,7 +75,7 @@ def standardise(
         offsets = {mode: offsets[mode] + shift for mode, shift in shifts.items()}
         if max(np.abs(each).max() for each in shifts.values()) <= _BALANCED * np.ptp(values):
             break
-    shares, rounding = {}, max(_ROUNDING, reach(stored) / 4)
+    shares, rounding = {}, max(_ROUNDING, rounding_reach(stored) / 4)
     for mode, size in before.items():
         # What is left of a constant slice is rounding, which must not be blown up.
         values *= (varies := slice_sizes(values, mode, seen) > rounding * size)
