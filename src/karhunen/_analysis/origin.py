@@ -97,10 +97,8 @@ class Origin:
 
 def keep_for_reports(model: Estimator, study: Study, description: Description) -> Origin | None:
     """Return references to the model and study; None if the rows may be gone or slow to read."""
-    tables, allowed = (
-        _tables(study, description),
-        (*_AT_HAND, "file") if description.widened else _AT_HAND,
-    )
+    tables = _tables(study, description)
+    allowed = (*_AT_HAND, "file") if description.widened else _AT_HAND
     if any(each.source.storage not in allowed for each in tables):
         return None
     return Origin(model, study, replace(description, geometry=None), _fingerprint(tables))

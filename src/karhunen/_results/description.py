@@ -86,7 +86,11 @@ def variance_table(eigenvalues: Array, shares: Array) -> pd.DataFrame:
 
 
 def point_tables(
-    kind: str, index: Any, coordinates: Array, distances: Array | None, masses: Array | None
+    kind: str,
+    index: Any,
+    coordinates: Array,
+    distances: Array | None = None,
+    masses: Array | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Return the tables of some points on the axes.
 

@@ -102,7 +102,7 @@ def _one_variable(
     members = {"variable": column.name, "level": levels, "count": np.bincount(codes[rows])}
     eta2_p = share_p_values(eta2, max(len(levels) - 1, 1), n)
     return {
-        **point_tables("category", names, centres, distances, None),
+        **point_tables("category", names, centres, distances),
         "category_v_test": by_component(correlations * np.sqrt(max(n - 1, 0)), names),
         "category_p_value": by_component(correlation_p_values(correlations, n), names),
         "category_members": pd.DataFrame(members, names),

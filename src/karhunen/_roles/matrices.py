@@ -67,6 +67,13 @@ def mirror_triangle(values: Array) -> Array:
     return values
 
 
+def mirror_distances(values: Array) -> Array:
+    """Return a whole square from one triangle of distances. A blank diagonal is zero."""
+    values = np.where(np.isnan(values), values.T, values)
+    np.fill_diagonal(values, np.where(np.isnan(values.diagonal()), 0, values.diagonal()))
+    return values
+
+
 def matrix_frame(data: Any, roles: Roles) -> pd.DataFrame:
     """Return the chosen part of a matrix, whose rows may be named by a column of text."""
     is_by_rows = roles.supplementary or roles.supplementary_rows or roles.samples is not None

@@ -125,10 +125,8 @@ def _sparse_sums_and_products(
         roots = root_weights(block, rows, wide)
         tile = rescale_tile(tile, roots, gain)
         is_suited = is_compiled("sparse", tile)
-        kernel, twin = (
-            sparse_products.sums_and_squares,
-            partial(twins.sparse_sums_and_squares, roots=roots),
-        )
+        kernel = sparse_products.sums_and_squares
+        twin = partial(twins.sparse_sums_and_squares, roots=roots)
         columns += _kernel_or_twin(is_suited and roots is None, kernel, twin, tile)
         if not diagonal:
             products = _kernel_or_twin(

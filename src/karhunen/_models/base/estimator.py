@@ -296,11 +296,8 @@ class Estimator(BaseEstimator, ABC):
                 "units of the preprocessed data.",
                 KarhunenWarning,
             )
-        return (
-            recipe.undo_steps(rows, self._schema.steps)
-            if self._schema.steps and not lasting
-            else rows
-        )
+            return rows
+        return recipe.undo_steps(rows, self._schema.steps) if self._schema.steps else rows
 
     def _imputed(self, data: Any, estimate: Callable[[Table], Any]) -> Any:
         """Return the rows with their blanks estimated, in the data's units and form.

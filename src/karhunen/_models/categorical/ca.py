@@ -289,9 +289,7 @@ def _add_columns(
         counts = cells[:, is_count].T * study.masses * (masses > 0)
         profiles = counts * reciprocal(counts.sum(axis=1))[:, None]
         distances, names = (profiles - masses) ** 2 @ reciprocal(masses), numbers.columns[is_count]
-        parts.append(
-            point_tables("supplementary_column", names, profiles @ standard, distances, None)
-        )
+        parts.append(point_tables("supplementary_column", names, profiles @ standard, distances))
         description.notes.append(f"Placed as further columns of counts: {listing(names)}.")
     if not is_count.all():
         measured = numbers.loc[:, ~is_count]

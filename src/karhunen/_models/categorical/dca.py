@@ -199,9 +199,7 @@ class DCA(Transformer):
             "column_masses": pd.DataFrame({"mass": totals / totals.sum()}, names),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._averages(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._averages(extra))
         cycles = plural(self.rescaling_cycles, "cycle")
         description = Description(
             title="Detrended correspondence analysis",

@@ -262,9 +262,7 @@ class CanonicalCorrelation(Transformer):
         redundancy = {name: np.mean(values**2, axis=0) for name, values in structures.items()}
         tables["redundancy"] = pd.DataFrame(redundancy, component_names(k))
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._variates(extra, 0), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._variates(extra, 0))
         second = f"second table of {plural(len(y_names), 'column')}"
         description = Description(
             title="Canonical correlation analysis",

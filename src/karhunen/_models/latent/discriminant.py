@@ -304,9 +304,7 @@ class LDA(ClassifierMixin, Transformer):
         description = Description(title, methods, tables, notes=notes, findings=findings, held=held)
         self._add_classification(description, classes, labels, study)
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._scores(extra, k), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._scores(extra, k))
             tables["new_row_classes"] = self._apply(extra)[["predicted", "probability"]]
         return description
 

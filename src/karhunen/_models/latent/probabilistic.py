@@ -295,9 +295,7 @@ class ProbabilisticPCA(Transformer):
             "row_likelihood": pd.DataFrame(likelihoods, study.index),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._scores(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._scores(extra))
         description = Description(
             title="Probabilistic PCA",
             methods=f"Columns were centred{and_scaled(self.scale)}. The model of Tipping and "

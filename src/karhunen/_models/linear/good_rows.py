@@ -73,7 +73,7 @@ def held_out_distances(
             completed = history.training(lags, refit_for_fold(history.table, weights))
             values = completed.dense()
         pca.fit(completed.source, sample_weight=is_used)
-        plane = Plane(Held(pca).decomposition, Held(pca).filler)
+        plane = Held(pca).plane
         distances[:, held] = outliers.distances(plane, as_table(values[held]))[:2]
         # Complete rows will have residuals in the cells that were blank here.
         distances[1, held] /= 1 - np.isnan(values[held]).mean(axis=1)
@@ -105,7 +105,7 @@ def wandering_columns(pca: Any, table: Table, limits: tuple[float, float], alpha
     if (cut := 2 * len(values) // 3) < max(_FEWEST_ROWS, pca.n_components + 3):
         return np.zeros(0, int)
     pca.fit(as_table(values[:cut]))
-    plane = Plane(Held(pca).decomposition, Held(pca).filler)
+    plane = Held(pca).plane
     later = values[cut:]
     excess = outliers.distances(plane, as_table(later))[:2] / np.maximum(limits, 1e-300)[:, None]
     if (rates := np.mean(excess > 1, axis=1)).max() <= 2 * alpha + _TOO_MANY:

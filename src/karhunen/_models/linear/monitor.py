@@ -199,7 +199,7 @@ class PCAMonitor(Transformer):
             "spe": limits.jackson_mudholkar(residual, alpha),
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
-        plane = Plane(fitted, Held(pca).filler)
+        plane = Held(pca).plane
         memory = good_rows.autocorrelation(plane, completed)
         drifting = good_rows.drifting_columns(plane, completed)
         if self.limits == "cross_validated":
@@ -339,7 +339,7 @@ class PCAMonitor(Transformer):
 
     def _plane(self) -> Plane:
         least_change = (_CHANGE_OVER_LIMIT * self.spe_limit_) ** 0.5
-        return Plane(Held(self.pca_).decomposition, Held(self.pca_).filler, least_change)
+        return replace(Held(self.pca_).plane, least_change=least_change)
 
     def _bounds(self) -> dict[str, float]:
         return {"t2_limit": self.t2_limit_, "spe_limit": self.spe_limit_}

@@ -210,9 +210,7 @@ class PLS(Regression, Transformer):
             **point_tables("row", study.index, scores, None, study.masses),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._scores(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._scores(extra))
         description = Description(
             title="Partial least squares regression",
             methods=f"Predictors were centred{and_scaled(self.scale)}, and the components found by "

@@ -260,9 +260,7 @@ class SparsePCA(Transformer):
             ),
         }
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._scores(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._scores(extra))
         finding = (
             f"The components use {int(axes.any(axis=1).sum()):,} of the "
             f"{plural(len(names), 'column')}. As many ordinary components would hold "

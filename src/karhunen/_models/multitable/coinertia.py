@@ -254,7 +254,7 @@ class Coinertia(Transformer):
         if (extra := study.extra_rows) is not None:
             rows, scores = self._project(0, extra)
             tables |= point_tables(
-                "supplementary_row", extra.index, scores, np.sum(rows**2, axis=1), None
+                "supplementary_row", extra.index, scores, np.sum(rows**2, axis=1)
             )
             if study.extra_y is not None and len(complete := study.extra_y.dropna()):
                 paired = by_component(self._project(1, as_table(complete))[1], complete.index)

@@ -532,7 +532,7 @@ def _add_extra_rows(description: Description, model: Constrained, study: Study) 
         return
     rows = model._partial_out(model._centred(extra, is_new=True)[0], study.extra_y)
     places, reach = rows @ model._axes.T, np.einsum("ij,ij->i", rows, rows)
-    description.tables |= point_tables("supplementary_row", extra.index, places, reach, None)
+    description.tables |= point_tables("supplementary_row", extra.index, places, reach)
     description.tables["supplementary_row_coordinates"] *= model._stretch
     fitted = np.full(places.shape, np.nan)
     if study.extra_y is not None and (known := study.extra_y.notna().all(axis=1).to_numpy()).any():

@@ -20,6 +20,7 @@ from karhunen._results import agreement
 from karhunen._results.captions import DIMENSIONS
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._roles.guesses import label_column
+from karhunen._roles.matrices import mirror_distances
 from karhunen._roles.pairing import labels_in
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
@@ -269,7 +270,7 @@ class DISTATIS(Transformer):
             agreement.add_bootstrap(description, partial, weights)
         if (extra := study.extra_data) is not None:
             scores, _, reach = self._project(extra)
-            tables |= point_tables("supplementary_row", extra.index, scores, reach, None)
+            tables |= point_tables("supplementary_row", extra.index, scores, reach)
         if self._negative:
             description.statistics["negative_share"] = self._negative / total
             description.notes.append(
@@ -402,12 +403,9 @@ def _with_columns(
 
 def _mirror_triangle(frame: pd.DataFrame) -> pd.DataFrame:
     """Complete a matrix of which only one triangle was filled in."""
-    if not (blank := frame.isna().to_numpy()).any():
+    if not frame.isna().to_numpy().any():
         return frame
-    values = as_table(frame).dense()
-    values = np.where(blank, values.T, values)
-    np.fill_diagonal(values, np.nan_to_num(values.diagonal(), posinf=np.inf))
-    return pd.DataFrame(values, frame.index, frame.columns)
+    return pd.DataFrame(mirror_distances(as_table(frame).dense()), frame.index, frame.columns)
 
 
 def _check_distances(

@@ -318,7 +318,7 @@ def describe_groups(model: Grouped, study: Study, title: str, methods: str) -> D
     if study.extra_data is not None:
         extra, index = model._recode(study.extra_data), study.extra_data.index
         reach, partial = _place_rows(model, extra, slopes)
-        tables |= point_tables("supplementary_row", index, model._scores(extra), reach, None)
+        tables |= point_tables("supplementary_row", index, model._scores(extra), reach)
         views = partial_tables(partial, index, groups, model._votes, None)
         tables |= {f"supplementary_{name}": each for name, each in views.items()}
     if placed := _place_extra_groups(model, study, standard):

@@ -19,6 +19,7 @@ from karhunen._linalg.fitted.projection import (
     reconstruct,
     scores_by_columns,
 )
+from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes import streams
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
@@ -662,6 +663,10 @@ class Held:
     @property
     def filler(self) -> Filler:
         return self.pca._blank_filler()
+
+    @property
+    def plane(self) -> Plane:
+        return Plane(self.decomposition, self.filler)
 
     @property
     def axes(self) -> Array:

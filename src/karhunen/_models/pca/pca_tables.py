@@ -91,7 +91,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         tables["skewed_cells"] = outliers.tail_table(in_tail, completed, study, fitted)
     if (extra := study.extra_rows) is not None:
         reach = outliers.distances(plane, extra)[2]
-        tables |= point_tables("supplementary_row", extra.index, fit.scores(extra), reach, None)
+        tables |= point_tables("supplementary_row", extra.index, fit.scores(extra), reach)
     if study.blank is not None:
         rows, columns = np.nonzero(study.blank)
         cells = {"column": names[columns], "estimate": completed.dense()[study.blank]}
@@ -153,7 +153,7 @@ def _describe_further(
             scores = project(
                 rows.source, centre, fitted.spread, axes, fitted.dtype, fill, fitted.gain
             )
-            tables |= point_tables(kind, rows.row_labels(len(scores)), scores, None, None)
+            tables |= point_tables(kind, rows.row_labels(len(scores)), scores)
     ddof = None if options.settings.scale else options.settings.ddof
     return Description("", "", tables, ddof=ddof)
 

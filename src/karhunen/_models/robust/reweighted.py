@@ -16,7 +16,6 @@ from scipy.spatial import KDTree
 from karhunen._linalg.basics.eigenproblem import Settings
 from karhunen._linalg.basics.finite import EmptyError, check_finite
 from karhunen._linalg.fitted.parallel_analysis import CITATION
-from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.plan import check_size
 from karhunen._linalg.summaries.constancy import level_constants
 from karhunen._messages import parameter, plural, warn
@@ -193,7 +192,7 @@ class Reweighted(Transformer):
         checked = self.check(study.table).drop(columns="outlier")
         diagnostics = _alarm_table(checked, bounds)
         flagged = outliers.flagged_rows(diagnostics, bounds)
-        plane = Plane(held.decomposition, held.filler)
+        plane = held.plane
         causes = outliers.outlier_table(plane, study.table, diagnostics, flagged)
         causes = causes.drop(columns=["t2", "spe"])
         plain.tables |= {

@@ -179,7 +179,7 @@ class TensorEstimator(Transformer):
         shape, scores = tensor.values.shape, self._apply(tensor)
         variances = variance_table(self.explained_variance_, self.explained_variance_ratio_)
         tables = {"eigenvalues": variances, "components": variances}
-        tables |= point_tables("row", scores.index, scores.to_numpy(), None, None)
+        tables |= point_tables("row", scores.index, scores.to_numpy())
         modes = range(len(shape) - len(self.factors_), len(shape))
         for mode, factor in zip(modes, self.factors_, strict=True):
             tables[f"mode_{mode}_factors"] = by_component(factor, tensor.index(mode))

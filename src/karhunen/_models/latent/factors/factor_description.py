@@ -83,11 +83,9 @@ def describe(model: Any, study: Study) -> Description:
         tables["column_residuals"] = pd.DataFrame(residuals, names, names)
     if model._centre is not None:
         scores = on_host(model._scores(study.table))
-        tables |= point_tables("row", study.index, scores, None, None)
+        tables |= point_tables("row", study.index, scores)
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, model._scores(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, model._scores(extra))
     count = adequacy.recommended_count(spectrum.values, chance)
     return Description(
         title="Factor analysis",

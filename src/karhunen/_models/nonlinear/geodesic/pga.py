@@ -262,7 +262,7 @@ class PGA(Transformer):
             placed = self._tangents(extra)
             extra_cells = table_of(placed, names)
             reach = np.sum(placed**2, axis=1)
-            tables |= point_tables("supplementary_row", extra.index, placed @ axes.T, reach, None)
+            tables |= point_tables("supplementary_row", extra.index, placed @ axes.T, reach)
         traced = (axes * deviations[:, None])[:_TRACED]
         along = manifold.exp(self._base, np.kron(traced, np.array(_STEPS)[:, None]))
         index = [f"{name} {step:+d} SD" for name in component_names(len(traced)) for step in _STEPS]

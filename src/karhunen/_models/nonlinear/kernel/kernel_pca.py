@@ -353,7 +353,7 @@ class KernelPCA(Transformer):
         tables |= point_tables("row", study.index, scores, distances(study.table), study.masses)
         if (extra := study.extra_rows) is not None:
             placed = on_host(self._scores(extra))
-            tables |= point_tables("supplementary_row", extra.index, placed, distances(extra), None)
+            tables |= point_tables("supplementary_row", extra.index, placed, distances(extra))
         formula = "the given kernel function" if callable(kernel.name) else _FORMULAS[kernel.name]
         formula = formula.format_map(vars(kernel))
         columns = f" on {scaling_word(self._is_scaled)} columns" if self._is_scaled else ""

@@ -22,6 +22,7 @@ from karhunen._results.captions import AxisNames
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.guesses import label_column
+from karhunen._roles.matrices import mirror_distances
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, DType, reciprocal, result_type
@@ -223,9 +224,7 @@ class PCoA(Transformer):
             correlations = by_component(cells, table.column_labels)
             tables |= {"column_coordinates": correlations, "column_correlations": correlations}
         if (extra := study.extra_rows) is not None:
-            tables |= point_tables(
-                "supplementary_row", extra.index, self._project(extra), None, None
-            )
+            tables |= point_tables("supplementary_row", extra.index, self._project(extra))
         name = getattr(self._metric, "__name__", self._metric)
         measure = _METRICS.get(name, f"{name} distances")
         description = Description(
@@ -261,7 +260,7 @@ def _canonical_metric(metric: Any) -> Any:
 
 def _checked_rows(table: Table, metric: Any, is_square: bool = True) -> Array:
     if metric == "precomputed" and is_square and table.source.n_rows == table.source.n_columns:
-        table = table.with_values(_whole_square(table.dense()))
+        table = table.with_values(mirror_distances(table.dense()).astype(float, copy=False))
     rows = checked_cells(table, dtype=float)
     if metric in ("precomputed", *_OF_AMOUNTS) and rows.min() < 0:
         row, column = np.argwhere(rows < 0)[0].tolist()
@@ -362,13 +361,6 @@ def _solve(products: Array, count: int | float) -> tuple[KernelAxes, Array]:
     return axes, spectrum
 
 
-def _whole_square(values: Array) -> Array:
-    """Return the distances that one triangle gives."""
-    values = np.where(np.isnan(values), values.T, values).astype(float, copy=False)
-    np.fill_diagonal(values, np.where(np.isnan(values.diagonal()), 0, values.diagonal()))
-    return values
-
-
 def _distance_study(data: Any, roles: Roles) -> Study:
     """Return the study of distances. One triangle will do, and named columns in any order."""
     if roles.supplementary_rows or roles.columns:
@@ -382,7 +374,7 @@ def _distance_study(data: Any, roles: Roles) -> Study:
         )
     order = pd.Index(table.column_labels.map(level_text)).get_indexer(labels)
     order = order if order.min() >= 0 else np.arange(len(labels))
-    values = _whole_square(table.dense()[:, order])
+    values = mirror_distances(table.dense()[:, order]).astype(float, copy=False)
     table = replace(table.with_values(values), columns=list(table.column_labels[order]))
     return replace(study, table=table, blank=None)
 
