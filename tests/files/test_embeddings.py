@@ -106,6 +106,15 @@ LINEAR = [
     kh.STATIS(2, groups=[2, 2]),
     kh.FAMD(2),
     kh.KernelPCA(2, kernel="linear"),
+    kh.CanonicalCorrelation(1),
+    kh.RDA(1, n_permutations=0),
+    kh.Coinertia(1, n_permutations=0),
+    kh.WeightedPCA(2),
+    kh.MPCA(2),
+    kh.EOF(2),
+    kh.KernelPCA(2, kernel="poly", degree=1, gamma=1e-3),
+    kh.PLS(2, preprocess=["smooth:3", "top:3"]),
+    kh.MFA(1, groups=[4], preprocess=["derivative:3"]),
 ]
 
 
@@ -114,7 +123,8 @@ LINEAR = [
 def test_linear_methods_are_served_without_karhunen(model):
     rows = dataset("iris").select_dtypes("number").to_numpy() + 1000
     model.fit(rows, np.arange(150) // 50)
-    expected = getattr(model, "transform", getattr(model, "predict", None))(rows).reshape(150, -1)
+    score = getattr(model, "transform", getattr(model, "predict", None))
+    expected = np.asarray(score(rows)).reshape(150, -1)
     W, b = model.as_affine()
     np.testing.assert_allclose(rows @ W + b, expected, atol=1e-7)
     kh.export(model, "model.onnx")

@@ -111,3 +111,24 @@ def test_a_scanned_file_gives_further_axes_while_it_is_unchanged(tmp_path):
     assert np.allclose(with_further_axes(result, 10).rows.coordinates, expected)
     pd.DataFrame(planted()[::-1]).add_prefix("x").to_csv(path, index=False)
     assert with_further_axes(result, 10).rows.coordinates.shape[1] == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "count"),
+    [
+        (kh.PLS(2), 5),
+        (kh.ProbabilisticPCA(2), 4),
+        (kh.DCA(2), 4),
+        (kh.KernelPCA(2, n_landmarks=6), 5),
+        (kh.RDA(2, n_permutations=0), 3),
+    ],
+    ids=repr,
+)
+def test_one_refit_gives_all_the_axes_that_a_method_has(model, count, monkeypatch):
+    table = pd.DataFrame(planted()[:, :5] + 40).add_prefix("x")
+    y = pd.DataFrame(planted()[:, 5:8]).add_prefix("y") if model._method.needs.response else None
+    result = kh.analyze(table, model, y=y)
+    fits, learn = [], type(model)._learn_study
+    monkeypatch.setattr(type(model), "_learn_study", lambda *given: fits.append(learn(*given)))
+    assert with_further_axes(result, 10).rows.coordinates.shape[1] == count
+    assert len(fits) == 1

@@ -178,3 +178,15 @@ def test_a_streams_weights_go_by_label():
     weights = pd.Series(np.arange(1.0, 61) ** 2, X.index)
     model = kh.PCA(2).fit([X[:25], X[25:]], sample_weight=weights[::-1])
     np.testing.assert_allclose(model.mean_, np.average(X, 0, weights))
+
+
+def test_a_fit_says_what_limited_its_error():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    holed = np.where(np.eye(400, 4), np.nan, X)
+    fits = {
+        "rounding": kh.PCA(2).fit(X),
+        "solver": kh.PCA(2, svd_solver="lanczos").fit(X),
+        "blanks": kh.PCA(2, missing="impute").fit(holed),
+        "batches": kh.PCA(2).fit(iter([X[:200], X[200:]])),
+    }
+    assert [each.fit_info_.limited_by for each in fits.values()] == list(fits)
