@@ -8,13 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from karhunen._linalg.kernels import eigenpairs, machine
+from karhunen._linalg.kernels import call_products, eigenpairs, machine, twins
 from karhunen._linalg.kernels import sparse_products as sparse_kernel
 from karhunen._linalg.kernels.machine import Processor, Shifted, Side
-from karhunen._linalg.kernels.ops import grain_error
+from karhunen._linalg.kernels.ops import SLAB, grain_error, new_slabs
 from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.programs.panels import fill
 from karhunen._linalg.kernels.scatter import sums_and_products
+from karhunen._sources.calls import SLACK
 
 pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
@@ -238,3 +239,28 @@ def test_only_the_eigenpairs_that_pass_a_sum_are_found():
 @pytest.mark.parametrize("matrix", [np.eye(30), np.zeros((30, 30)), planted(np.arange(30) // 2)])
 def test_tied_eigenvalues_are_left_to_lapack(matrix):
     assert eigenpairs.leading_pairs(matrix, 5, None) is None
+
+
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (31, 33), (128, 64), (2181, 70), (45, 1100)])
+@pytest.mark.parametrize("module", [call_products, twins])
+def test_products_of_two_bit_calls(module, n, p):
+    rng, width = np.random.default_rng(n), -(-n // 4)
+    # The bits after a variant's last call, and the bytes after the band, may hold anything.
+    codes = rng.integers(0, 256, p * width + SLACK, np.uint8)[: p * width].reshape(p, width)
+    codes[::3] &= 0b10101010  # No blanks.
+    codes[1::7] = 0b01010101  # Nothing else.
+    each = (codes[:, :, None] >> np.arange(0, 8, 2) & 3).reshape(p, -1)[:, :n].astype(int)
+    counts = np.array([np.bincount(row, minlength=4) for row in each])
+    assert_array_equal(module.count_codes(codes, n), counts)
+
+    start, step, blank = rng.integers(-4, 5, (3, p))
+    step = np.sign(step) * 2.0 ** np.abs(step)
+    levels = np.c_[start + 2 * step, start + blank * step, start + step, start]
+    cells = np.take_along_axis(levels, each, axis=1)
+    vectors, out = new_slabs(32, n, SINGLE), new_slabs(32, n, DOUBLE)
+    vectors[:, :n], weights = whole_numbers((2, n, SLAB)), whole_numbers((2, p, SLAB))
+    sums = module.sum_over_samples(codes, levels, vectors, vectors.sum(axis=1))
+    assert_array_equal(sums, cells @ vectors[:, :n])
+    for _ in range(2):
+        module.sum_over_variants(codes, levels, weights, out)
+    assert_array_equal(out[:, :n], 2 * cells.T @ weights)

@@ -6,7 +6,7 @@ from truth import assert_same_model
 
 import karhunen as kh
 from karhunen._cli.main import main
-from karhunen._linalg.routes import by_columns
+from karhunen._linalg.routes import by_variants
 from karhunen._sources import stream
 from karhunen.errors import DataError, FileError, KarhunenWarning
 
@@ -39,9 +39,16 @@ def model():
     return kh.PCA(2, scale="binomial", missing="mean")
 
 
-@pytest.mark.parametrize("longest", [N, 0])
-def test_equals_the_standardised_matrix(cohort, longest, monkeypatch):
-    monkeypatch.setattr(by_columns, "_LONGEST_SIDE", longest)
+@pytest.fixture
+def iterating(monkeypatch):
+    """Take the route of large cohorts."""
+    monkeypatch.setattr(by_variants, "_affordable_passes", lambda *_: 1000)
+
+
+@pytest.mark.parametrize("solver", ["gram", "lanczos"])
+def test_equals_the_standardised_matrix(cohort, solver, request):
+    if solver == "lanczos":
+        request.getfixturevalue("iterating")
     source, f = kh.scan("cohort.bed"), np.nanmean(cohort, axis=0) / 2
     found, expected = model().fit(source), model().fit(cohort)
     Z = np.nan_to_num((cohort - 2 * f) / np.sqrt(np.maximum(2 * f * (1 - f), 1e-300)))
@@ -49,7 +56,62 @@ def test_equals_the_standardised_matrix(cohort, longest, monkeypatch):
     assert_same_model(found, expected, 2e-4)
     np.testing.assert_allclose(found.transform(source), expected.transform(cohort), atol=5e-3)
     assert found.feature_names_in_.tolist() == NAMES.tolist()
-    assert found.fit_info_.passes == 2 or not longest
+    assert found.fit_info_.solver == solver
+
+
+@pytest.mark.usefixtures("iterating")
+@pytest.mark.parametrize(("n", "p", "k"), [(301, 2000, 20), (1030, 260, 3), (97, 97, 1)])
+@pytest.mark.parametrize("blank", [0, 0.4])
+def test_the_iteration_keeps_its_bound(tmp_path, n, p, k, blank):
+    rng = np.random.default_rng(n)
+    calls = two_populations(n, p, 0.2, 1)[0]()
+    calls[:, ::5] = 2 - (rng.random((n, len(calls[0, ::5]))) < 0.005)  # The common allele counts.
+    calls[:, 3], calls[1] = np.nan, calls[0]
+    calls[rng.random(calls.shape) < blank] = np.nan
+    weights = rng.uniform(0.5, 2, p) * 1e30
+    fitted = kh.PCA(k, scale="binomial", missing="mean", column_weights=weights)
+    info = fitted.fit(scanned(tmp_path / "t.bed", calls)).fit_info_
+    Z = np.nan_to_num((calls - fitted.mean_.astype(float)) / fitted.scale_ * weights**0.5)
+    _, singular, axes = np.linalg.svd(Z, full_matrices=False)
+    assert "two-bit" in info.reason
+    assert np.abs((fitted.singular_values_ / singular[:k]) ** 2 - 1).max() <= info.error <= 1e-3
+    sines = np.linalg.norm(
+        fitted.components_ - (fitted.components_ @ axes[:k].T) @ axes[:k], axis=1
+    )
+    assert (sines <= 1e-6 + info.error / (1 - (singular[k] / singular[:k]) ** 2)).all()
+
+
+@pytest.mark.usefixtures("iterating")
+@pytest.mark.parametrize("n", [60, 600])
+def test_a_tolerance_beyond_single_precision_is_met_another_way(tmp_path, n):
+    calls = two_populations(n, 200, 0.2, 1)[0]()
+    fitted = kh.PCA(2, tol=1e-6).fit(scanned(tmp_path / "t.bed", calls))
+    assert fitted.fit_info_.error <= 1e-6
+    singular = np.linalg.svd(calls - calls.mean(axis=0, dtype=float), compute_uv=False)
+    np.testing.assert_allclose(fitted.singular_values_, singular[:2], 1e-6)
+
+
+@pytest.mark.usefixtures("iterating")
+def test_variants_that_never_vary(tmp_path):
+    fitted = model().fit(scanned(tmp_path / "t.bed", np.ones((40, 300))))
+    assert not fitted.explained_variance_.any()
+
+
+@pytest.mark.usefixtures("iterating")
+def test_a_cluster_shares_out_the_variants(cohort):
+    distributed = pytest.importorskip("distributed")
+    assert main(["reduce", "cohort.bed", "here.csv", "-k", "2"]) == 0
+    with (
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=3, processes=False, dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster) as client,
+        distributed.get_task_stream(client) as tasks,
+    ):
+        address = cluster.scheduler_address
+        assert main(["reduce", "cohort.bed", "there.csv", "-k", "2", "--scheduler", address]) == 0
+    assert len(tasks.data) > 20
+    pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"), atol=1e-3)
 
 
 def test_blanks_are_named_unless_they_are_allowed(cohort):

@@ -116,7 +116,7 @@ class Job:
         search: CodeSearch | None = None,
     ) -> Iterator[Array]:
         """Yield the scores of each block, and show it to any `sample` and `search`."""
-        if self.files.variants is not None:  # Its rows are few, and best read by column.
+        if self.files.variants is not None:  # Genotypes are read by variant.
             yield model.transform(watch.over(self.files, "Scoring"))
             return
         source: Any = model._matched(self.files).source

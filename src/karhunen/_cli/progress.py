@@ -1,7 +1,7 @@
 """Progress bars, on standard error and only on a terminal."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import count
@@ -13,32 +13,39 @@ from rich.progress import Progress
 T = TypeVar("T")
 
 
+def _count_rows(block: Any) -> int:
+    return int(getattr(block, "values", block).shape[0])
+
+
 class Watch:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
 
     def blocks(
-        self, blocks: Iterable[T], title: str, total: int | None, axis: int = 0
+        self,
+        blocks: Iterable[T],
+        title: str,
+        total: int | None,
+        size_of: Callable[[Any], int] = _count_rows,
     ) -> Iterator[T]:
-        """Pass on blocks or arrays, and count their rows or columns."""
+        """Pass on blocks or arrays, and count their rows, or what `size_of` gives."""
         task = self._progress.add_task(title, total=total)
         for block in blocks:
             yield block
-            cells: Any = getattr(block, "values", block)
-            self._progress.advance(task, cells.shape[axis])
+            self._progress.advance(task, size_of(block))
         self._progress.remove_task(task)
 
     def over(self, files: Any, title: str) -> Any:
         """Return the source with each of its passes counted."""
-        passes = count(1)
+        titles = (f"{title}, pass {number}" for number in count(1))
 
-        def counted(read: Any, total: int | None, axis: int) -> Any:
-            return read and (
-                lambda: self.blocks(read(), f"{title}, pass {next(passes)}", total, axis)
-            )
+        def read() -> Iterator[Any]:
+            return self.blocks(files.read(), next(titles), files.n_rows)
 
-        columns = counted(files.read_columns, files.n_columns, 1)
-        return replace(files, read=counted(files.read, files.n_rows, 0), read_columns=columns)
+        def watch(bands: Iterable[T], n_bands: int) -> Iterator[T]:
+            return self.blocks(bands, next(titles), n_bands, lambda _: 1)
+
+        return replace(files, read=read, packed=files.packed and replace(files.packed, watch=watch))
 
     @contextmanager
     def waiting(self, title: str) -> Iterator[None]:

@@ -15,6 +15,7 @@ from karhunen._files.reading.options import ReadOptions
 from karhunen._messages import Option, listing, plural
 from karhunen._sources import stream
 from karhunen._sources.arrays import Array
+from karhunen._sources.calls import SIGNATURE, Calls
 from karhunen._sources.extras import require
 from karhunen._sources.source import Block
 from karhunen._sources.threads import runs
@@ -23,7 +24,6 @@ from karhunen._tables.conventions import Conventions
 from karhunen._tables.genotypes import FAMILY_AND_MEMBER
 from karhunen.errors import FileError
 
-_SIGNATURE = b"\x6c\x1b\x01"
 _MISSING = -127
 _NOT_AUTOSOMES = ("X", "Y", "Z", "W", "M", "MT")
 _HUMAN_AUTOSOMES, _FEWEST_AUTOSOMES = 22, 18
@@ -68,11 +68,6 @@ class _Variants:
         values[:, places < 0] = blank
         return values
 
-    def _bands(self) -> Iterator[Array]:
-        step = max(stream.BLOCK_BYTES // (8 * len(self.samples)), 1)
-        for columns in runs(len(self.places), step - step % 512 or step):
-            yield self._read(slice(None), columns, "float32")
-
     def _blocks(self) -> Iterator[Block]:
         """Yield blocks of samples, read many at once as bytes, since any need the whole file."""
         step = max(stream.BLOCK_BYTES // (8 * len(self.places)), 1)
@@ -110,7 +105,9 @@ class _Variants:
             len(self.samples),
             self.names,
             about_rows=self.samples,
-            read_columns=self._bands,
+            packed=Calls(
+                self.path, len(self.samples), self.places, self.is_flipped, self.check_unchanged
+            ),
             subset=self._subset,
             paths=[self.path],
             read_labels=lambda: [pa.table(labels)],
@@ -143,7 +140,7 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
     require("bed_reader", "plink")
     watcher = watch_files(plink_files(path))
     with path.open("rb") as file:
-        if file.read(3) != _SIGNATURE:
+        if file.read(3) != SIGNATURE:
             raise FileError(
                 f"{path} is not a PLINK 1 file of genotypes, stored by variant. Make one with "
                 f"`plink2 --make-bed`; or, if it is delimited text, pass {Option('format', 'tsv')}."
@@ -166,7 +163,7 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
         samples.index = pd.Index(fam[1], name="IID")
     else:
         samples.index = pd.Index(fam[0] + "_" + fam[1], name=FAMILY_AND_MEMBER)
-    places = np.flatnonzero(~bim[3].str.startswith("-"))
+    places = np.flatnonzero(bim[3].to_numpy("U1") != "-")
     if not len(places):
         raise FileError(f"Every variant of {path} has a negative position, which excludes it.")
     distinct = gene_names(pd.Index(names[places]))
@@ -194,12 +191,12 @@ def _choose_variants(
     """Return which variants are on the chromosomes asked for, or else on autosomes; and a note."""
     places, spellings = pd.factorize(written)
     names = [_plain_name(name) for name in spellings]
-    chromosomes = np.array(names, object)[places]
+    chromosomes = pd.Categorical(names)[places]
     if asked is not None:
         wanted = names if asked.lower() == "all" else _parse_chromosomes(asked)
-        is_kept = np.isin(chromosomes, wanted)
+        is_kept = chromosomes.isin(wanted)
     else:
-        is_kept = ~np.isin(chromosomes, [*_NOT_AUTOSOMES, *_numbered_others(chromosomes, read)])
+        is_kept = ~chromosomes.isin([*_NOT_AUTOSOMES, *_numbered_others(chromosomes, read)])
     if not is_kept.any():
         what = "an autosome" if asked is None else str(Option("chromosomes", asked))
         raise FileError(
@@ -225,17 +222,17 @@ def _parse_chromosomes(asked: str) -> list[str]:
     return names
 
 
-def _numbered_others(chromosomes: Array, read: _Reader) -> list[str]:
+def _numbered_others(chromosomes: pd.Categorical, read: _Reader) -> list[str]:
     """Return the numbers that stand for sex chromosomes or mitochondria.
 
     They are those of humans, unless the file shows another species: by a number past 26, by having
     letters for them too, or by a 24 or 26 of which everyone has two copies. In any species, one
     of the last few is among them if many samples have a single copy.
     """
-    names = set(chromosomes.tolist())
+    names = set(chromosomes.categories)
     numbers = sorted(int(name) for name in names if name.isdecimal())
     later = [str(number) for number in numbers if number > _HUMAN_AUTOSOMES]
-    is_first = np.isin(chromosomes, list(map(str, range(1, _HUMAN_AUTOSOMES + 1))))
+    is_first = chromosomes.isin(list(map(str, range(1, _HUMAN_AUTOSOMES + 1))))
     is_whole = set(range(1, _HUMAN_AUTOSOMES + 1)) <= set(numbers)
 
     def is_single(name: str) -> bool:
@@ -247,7 +244,7 @@ def _numbered_others(chromosomes: Array, read: _Reader) -> list[str]:
     is_short = "X" not in names and max(numbers, default=0) <= _HUMAN_AUTOSOMES + 1
     if is_short and set(range(1, _FEWEST_AUTOSOMES + 1)) <= set(numbers):  # A mouse's X is 20.
         last = [str(x) for x in numbers[-_TRAILING:] if _FEWEST_AUTOSOMES < x <= _HUMAN_AUTOSOMES]
-        is_usual = is_first & ~np.isin(chromosomes, last)
+        is_usual = is_first & ~chromosomes.isin(last)
         return [*later, *(x for x in last if _has_single_copies(read, chromosomes == x, is_usual))]
     if not later:
         return []

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial
 from itertools import accumulate
 from typing import Any, Self
 
@@ -16,11 +16,9 @@ from karhunen._sources.masks import unmasked
 from karhunen._sources.source import Block, Source, T, checked_weights
 from karhunen._sources.sparse import canonical
 from karhunen._sources.stream import StreamSource
-from karhunen._sources.threads import alone, is_blas_held, single_threaded_blas
+from karhunen._sources.tasks import reduce_pieces, reduce_tasks
+from karhunen._sources.threads import alone, is_blas_held
 from karhunen.errors import DataError
-
-_FAN_IN = 8
-"""How many summaries one task merges."""
 
 
 def _block(values: Any, weights: Any, start: int | None, index: int) -> Block:
@@ -33,21 +31,6 @@ def _block(values: Any, weights: Any, start: int | None, index: int) -> Block:
 def _apply(function: Callable[[Block], T], block: Block) -> T:
     # Dask's threads in this process take part in its hold. A cluster's workers keep their limits.
     return alone(function, block) if is_blas_held() else function(block)
-
-
-def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
-    return reduce(merge, parts)
-
-
-def reduce_tasks(parts: list[Any], merge: Callable[[T, T], T]) -> T:
-    """Merge delayed summaries in a tree, and fetch only its root."""
-    delayed = require("dask", "dask").delayed
-    while len(parts) > 1:
-        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-        parts = [delayed(_merge_all)(merge, *group) for group in groups]
-    with single_threaded_blas():  # For Dask's own threads, when there is no cluster.
-        result: T = parts[0].compute()
-    return result
 
 
 @dataclass(frozen=True)
@@ -136,10 +119,6 @@ class ClusterSource(Source):
         return _block(self.array.compute(), weights, 0, 0)
 
 
-def _reduce_piece(job: tuple[Any, ...], piece: StreamSource) -> Any:
-    return piece.reduce(*job)
-
-
 @dataclass
 class ScatteredSource(StreamSource):
     """The same rows as a stream, whose reductions run as one task for each piece."""
@@ -154,10 +133,8 @@ class ScatteredSource(StreamSource):
     def reduce(
         self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], scratch: int = 0
     ) -> T:
-        delayed = require("dask", "dask").delayed
-        job = delayed((summarise, merge, scratch), traverse=False)
-        pieces = (delayed(piece, traverse=False) for piece in self.pieces)
-        return reduce_tasks([delayed(_reduce_piece)(job, piece) for piece in pieces], merge)
+        of_piece = partial(StreamSource.reduce, summarise=summarise, merge=merge, scratch=scratch)
+        return reduce_pieces(of_piece, self.pieces, merge)
 
     def in_order(self, function: Callable[[StreamSource], T], client: Any) -> Iterator[T]:
         """Yield the function of each piece, with about as many under way as there are threads."""

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType, Matrix, double
+from karhunen._sources.calls import Calls
 from karhunen._sources.device import HOST, Device, on_host
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import ONE_THREAD_CELLS, in_parallel, split
@@ -104,9 +105,9 @@ class Source(ABC):
         """Return all the rows as one block."""
 
     @property
-    def is_by_columns(self) -> bool:
-        """Whether the table is wide, and best read in bands of whole columns."""
-        return False
+    def calls(self) -> Calls | None:
+        """The same cells as two-bit calls, if they are genotypes in a file and have no weights."""
+        return None
 
     def nearest(self) -> "Source":
         """Return the same rows as an array in memory, if that takes no copy."""

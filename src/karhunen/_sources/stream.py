@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, DType
+from karhunen._sources.calls import Calls
 from karhunen._sources.memory import fits, reserve
 from karhunen._sources.source import Block, DenseSource, Source, Storage, T, checked_weights
 from karhunen._sources.sparse import in_memory
@@ -51,8 +52,8 @@ class StreamSource(Source):
     about_rows: Any = field(default=None, repr=False)
     mapped: Callable[[], Block | None] | None = field(default=None, repr=False)
     """Returns the same rows as one block that stays in its file."""
-    read_columns: Callable[[], Iterable[Array]] | None = field(default=None, repr=False)
-    """Starts a pass over bands of whole columns, which may be overwritten, if that is cheaper."""
+    packed: Calls | None = field(default=None, repr=False)
+    """The same cells as two-bit calls."""
     subset: Callable[[Sequence[int]], Any] | None = field(default=None, repr=False)
     """Returns the source of only these columns, where the others need not be read."""
     check_unchanged: Callable[[], None] = field(default=_nothing_to_check, repr=False)
@@ -70,9 +71,8 @@ class StreamSource(Source):
         return self
 
     @property
-    def is_by_columns(self) -> bool:
-        is_wide = (self.n_rows or 0) < self.n_columns
-        return is_wide and self.read_columns is not None and self.weights is None
+    def calls(self) -> Calls | None:
+        return self.packed if self.weights is None else None
 
     def blocks(self) -> Generator[Block, None, None]:
         """Make one pass. There is always a block, so that an empty source can be summarised."""

@@ -79,6 +79,8 @@ def align_variants(source: Any, names: Sequence[Hashable], alleles: Array) -> tu
 
     They are sought on every chromosome, since the model has settled which of those count.
     """
+    if list(source.columns) == list(names) and np.array_equal(source.alleles, alleles):
+        return source, []
     source = source.variants.unfiltered()
     places, labels = pd.Index(source.columns).get_indexer(list(names)), pd.Index(names)
     match = _match(np.asarray(alleles_of(source))[places], alleles, places >= 0)

@@ -92,7 +92,7 @@ def reduce(
     source = str(expand_home(source).absolute()) if scheduler else source
     reading, notes = reading or ReadOptions(), list[str]()
     job = Job.of(source, out, scores or flags.ScoreFlags(), reading)
-    if scheduler and not job.files.pieces():
+    if scheduler and not (job.files.calls or job.files.pieces()):
         raise ParameterError(f"{source} cannot be shared out to a cluster. Leave out --scheduler.")
     if job.files.variants is not None:
         scale, missing = "binomial" if scale is None else scale, "mean"
@@ -149,7 +149,7 @@ def _fit_and_write(
     from karhunen._roles.lookalikes import matrix_doubt
     from karhunen._sources.cluster import ScatteredSource
 
-    files = job.files
+    files, scattered = job.files, None
     if search is not None:
         search.add(next(iter(files.read())))
         if search.conventions.has_codes:
@@ -160,8 +160,13 @@ def _fit_and_write(
         watched() as watch,
         without_blanks("reduce"),
     ):
-        if client is None:
-            with watch.waiting("Fitting") if files.nearest() is not files else nullcontext():
+        if client is not None and files.calls:  # Each pass is shared out by variants.
+            n_tasks = max(sum(client.nthreads().values()), 1)
+            files = replace(files, packed=replace(files.calls, n_tasks=n_tasks))
+            job = replace(job, files=files)
+        if client is None or files.calls:
+            is_uncounted = client is not None or files.nearest() is not files
+            with watch.waiting("Fitting") if is_uncounted else nullcontext():
                 pca.fit(watch.over(files, "Fitting"))
         else:
             with watch.waiting("Fitting on the cluster"):
@@ -173,7 +178,7 @@ def _fit_and_write(
         # Neighbours in the file's own units mean little once those have been changed.
         blocks = (
             job.scores(pca, watch, None if pca.scale or pca.preprocess else sample, search)
-            if client is None
+            if scattered is None
             else scattered.in_order(pca.transform, client)
         )
         job.write(blocks, pca.n_samples_, watch)

@@ -20,7 +20,7 @@ from karhunen._linalg.kernels.programs.program import BUILT, LINE, Program, Vari
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import idle_threads
 
-Operation = Literal["cross_products", "product", "sparse", "eigenpairs"]
+Operation = Literal["cross_products", "product", "sparse", "calls", "eigenpairs"]
 """A group of kernels that is enabled as one. "eigenpairs" also needs the first two."""
 OPERATIONS: frozenset[Operation] = frozenset(get_args(Operation))
 READABLE = frozenset(panels.fill.variants)

@@ -4,7 +4,7 @@ Each runs as a compiled kernel where that is enabled and the job suits it, and o
 on BLAS or SciPy. Size and type alone decide, so that a fit repeats to the bit.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,8 +16,16 @@ from scipy import sparse
 
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised, Sums
 from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tiles
-from karhunen._linalg.kernels import eigenpairs, machine, scatter, sparse_products, twins
+from karhunen._linalg.kernels import (
+    call_products,
+    eigenpairs,
+    machine,
+    scatter,
+    sparse_products,
+    twins,
+)
 from karhunen._linalg.kernels import product as dense_products
+from karhunen._linalg.kernels.programs import lookups
 from karhunen._linalg.kernels.programs.accumulate import LENGTH, PEAK, TILE
 from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
@@ -36,6 +44,9 @@ DEVIATIONS = 6
 GRAIN_SHARE = 2 * TILE / (2 * PEAK) ** 2
 """The most that rounding to integers adds to a column's sum of squares, as a share of it."""
 _NOTICEABLE_CELLS = 10**6
+
+SLAB = lookups.WIDTH
+"""The vectors that two-bit calls are multiplied by at once."""
 
 CrossProducts = twins.CrossProducts
 """For a caller that makes its own tiles. It has no kernel."""
@@ -166,16 +177,6 @@ def scratch_of_sums(source: Source, precision: DType, diagonal: bool) -> int:
     return tile if diagonal else tile + p * p * (precision.itemsize + double(precision).itemsize)
 
 
-def cross_products_of_bands(bands: Iterable[Array], side: int) -> tuple[Array, Array | None]:
-    """Return the cross-products of bands of float32 rows, and the grain of any rounding.
-
-    It must be possible to go through the bands more than once.
-    """
-    is_suited = _is_enabled("cross_products", SINGLE, SINGLE)
-    kernel, twin = scatter.cross_products_of_bands, twins.cross_products_of_bands
-    return _kernel_or_twin(is_suited, kernel, twin, bands, side)
-
-
 def inner_products(z: Standardised) -> InnerProducts:
     """Return ZZᴴ, the products of the rows with each other."""
     values, is_sparse = z.block.values, sparse.issparse(z.block.values)
@@ -261,6 +262,38 @@ def sparse_transposed_product(tile: Matrix, factor: Array) -> Array:
     )
 
 
+# Two-bit calls. A band has a row of `codes` for each variant, whose `levels` say what each of the
+# four stands for. Vectors come in slabs, so that a sample's entries in one lie side by side.
+
+
+def new_slabs(count: int, length: int, dtype: DType) -> Array:
+    """Return zeros for so many vectors, by slab, padded entry and vector."""
+    shape = -(-count // SLAB), machine.rounded_up(length, lookups.STRIP), SLAB
+    return machine.aligned(shape, dtype)[0]
+
+
+def count_codes(codes: Array, n_samples: int) -> Array:
+    """Return how many of each variant's calls have each of the four codes."""
+    kernel, twin = call_products.count_codes, twins.count_codes
+    return _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, codes, n_samples)
+
+
+def sum_over_samples(codes: Array, levels: Array, vectors: Array, totals: Array) -> Array:
+    """Return the band times slabs of float32 vectors, whose entries have these `totals`.
+
+    The levels of no, one and two copies must be evenly spaced.
+    """
+    kernel, twin = call_products.sum_over_samples, twins.sum_over_samples
+    given = codes, levels, vectors, totals
+    return _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, *given)
+
+
+def sum_over_variants(codes: Array, levels: Array, weights: Array, out: Array) -> None:
+    """Add the band's transpose times slabs of weights to `out`, which has slabs of doubles."""
+    kernel, twin = call_products.sum_over_variants, twins.sum_over_variants
+    _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, codes, levels, weights, out)
+
+
 # Eigenpairs
 
 
@@ -321,6 +354,11 @@ class Rates:
     def sparse_multiply(self) -> float:
         """The cost of one multiply-add with a stored entry."""
         return 2 if "sparse" in self.compiled else 7
+
+    @property
+    def call_multiply(self) -> float:
+        """The cost of multiplying a two-bit call by one slab."""
+        return 5 if "calls" in self.compiled else 40
 
     def sparse_cross_products(self, n_stored: int, length: int, side: int) -> tuple[float, float]:
         """Return the cost of a `side` x `side` product: by pairs of entries, and by dense tiles."""

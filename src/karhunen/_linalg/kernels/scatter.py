@@ -5,7 +5,6 @@ BLAS would need a shifted copy to copy again, and one more sweep for the sums.
 
 import os
 import zlib
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from karhunen._sources import threads
 from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block
-from karhunen._sources.stream import read_ahead
 
 _BYTE = np.dtype(np.uint8)
 _EPSILON = epsilon(DOUBLE)
@@ -33,13 +31,11 @@ def sums_and_products(
     matrix: Shifted,
     diagonal: bool = False,
     seed: int | None = None,
-    into: tuple[Array, int] | None = None,
 ) -> Sums:
     """Return the sums and cross-products of the columns. In the sums, rows' factors count twice.
 
     The products are of doubles, or of 16-bit integers if that is exact or there is a `seed`. The
-    rounding is then random: give each block of a table the number of its first row as a seed. With
-    `into`, the products are added to that padded triangle, which is returned as it is.
+    rounding is then random: give each block of a table the number of its first row as a seed.
     """
     n, p = matrix.values.shape
     is_whole = not diagonal and p > 16 and _is_whole(matrix)
@@ -79,7 +75,7 @@ def sums_and_products(
         assert totals is not None
         return totals[:, :p]
 
-    triangles = [into or aligned(shape, DOUBLE)]
+    triangles = [aligned(shape, DOUBLE)]
     if n_threads == 1:
         shares = [add_up(range(n), 0, 1, triangles[0])]
     else:  # Threads take rows of their own, if those are many and there is room for the triangles.
@@ -95,8 +91,7 @@ def sums_and_products(
         return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES], _EPSILON)
     for other, _ in triangles[1:]:
         products += other
-    if into is None:
-        mirror(products := np.ascontiguousarray(products[:p, :p]))
+    mirror(products := np.ascontiguousarray(products[:p, :p]))
     if is_whole or not is_paired:
         return Sums(totals[accumulate.SUMS], products, _EPSILON)
     grain = np.max([each[accumulate.STEPS] for each in shares], axis=0) / 2
@@ -112,20 +107,6 @@ def of_block(
         seed = earlier_rows + block.start + zlib.crc32(os.fsencode(block.place))
     shifted = Shifted(block.values, Side(factors=roots), Side(origin))
     return sums_and_products(shifted, diagonal, seed)
-
-
-def cross_products_of_bands(bands: Iterable[Array], side: int) -> tuple[Array, Array | None]:
-    """Return the cross-products of bands of float32 rows, and the grain of their rounding."""
-    padded = machine.rounded_up(side, machine.lanes_of(PAIR))
-    triangle = aligned((padded, padded), DOUBLE)
-    grain, start = np.zeros(side), 0
-    for band in read_ahead(bands):
-        sums = sums_and_products(Shifted(band), seed=start, into=triangle)
-        assert sums.grain is not None
-        grain = np.maximum(grain, sums.grain)
-        start += len(band)
-    mirror(products := np.ascontiguousarray(triangle[0][:side, :side]))
-    return products, grain
 
 
 def inner_products(z: Standardised) -> InnerProducts:

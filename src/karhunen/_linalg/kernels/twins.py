@@ -4,7 +4,7 @@ A function here has the name and the arguments of its operation, whose docstring
 """
 
 import ctypes
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -28,10 +28,10 @@ from karhunen._linalg.basics.tiles import (
 )
 from karhunen._linalg.kernels.scatter import DOUBLE_RUN, mirror
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
-from karhunen._sources.device import HOST, Device
+from karhunen._sources.calls import unpack
+from karhunen._sources.device import Device
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import transposed_view, with_entries
-from karhunen._sources.stream import read_ahead
 from karhunen._sources.threads import blas_for, in_parallel, runs, split
 
 TINY_SIDE = 22
@@ -156,14 +156,6 @@ def sums_and_products(
 def plain_sums_and_products(values: Array, origin: Array) -> Sums:
     cells = values - origin if origin.any() else values.astype(float, copy=not values.flags.forc)
     return Sums(np.ones(len(cells)) @ cells, cells.T @ cells, epsilon(cells.dtype))
-
-
-def cross_products_of_bands(bands: Iterable[Array], side: int) -> tuple[Array, Array | None]:
-    products = CrossProducts(side, np.dtype(np.float32), HOST)
-    for band in read_ahead(bands):
-        for rows in runs(len(band), 1024):
-            products.add(band[rows])
-    return products.total(), None
 
 
 def sparse_sums_and_squares(tile: Matrix, roots: Array | None) -> Array:
@@ -314,6 +306,36 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
     needs_no_copy = is_plain and not z.deferred_mean.origin.any()
     in_parallel(fill_then_centre if needs_no_copy else fill, bands.parts)
     return combined
+
+
+# Two-bit calls
+
+
+def _unpacked(codes: Array, levels: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield a band's variants as floats, so few at a time that they stay in the cache."""
+    n = 4 * codes.shape[1]
+    for some in runs(len(codes), max(2**18 // n, 16)):
+        yield some, unpack(codes[some], n, levels[some].astype(np.float32))
+
+
+def count_codes(codes: Array, n_samples: int) -> Array:
+    words = np.zeros((len(codes), -(-codes.shape[1] // 8)), "<u8")
+    words.view(np.uint8)[:, : codes.shape[1]] = codes
+    words[:, -1] &= 2 ** (2 * ((n_samples - 1) % 32 + 1)) - 1
+    low, high = words & 0x5555555555555555, words >> 1 & 0x5555555555555555
+    n_low, n_high, n_both = (np.bitwise_count(x).sum(1, int) for x in (low, high, low & high))
+    counts = [n_low - n_both, n_high - n_both, n_both]
+    return np.column_stack([n_samples - sum(counts), *counts])
+
+
+def sum_over_samples(codes: Array, levels: Array, vectors: Array, totals: Array) -> Array:
+    parts = [cells @ vectors[:, : cells.shape[1]] for _, cells in _unpacked(codes, levels)]
+    return np.concatenate(parts, axis=1, dtype=float)
+
+
+def sum_over_variants(codes: Array, levels: Array, weights: Array, out: Array) -> None:
+    for some, cells in _unpacked(codes, levels):
+        out[:, : cells.shape[1]] += cells.T @ weights[:, some].astype(np.float32)
 
 
 # Eigenpairs

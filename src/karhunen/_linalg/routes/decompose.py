@@ -13,7 +13,7 @@ from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Request, Settings,
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes import decomposition, plan, precision, small
-from karhunen._linalg.routes.by_columns import decompose_by_columns
+from karhunen._linalg.routes.by_variants import decompose_by_variants
 from karhunen._linalg.solvers.covariance import covariance_eigh
 from karhunen._linalg.solvers.full import full
 from karhunen._linalg.solvers.gram import gram
@@ -49,8 +49,9 @@ def decompose(source: Source, settings: Settings) -> decomposition.Decomposition
     """Return the principal axes of a source. Their `info` says whether the tolerance was met."""
     source = source.nearest()
     is_usual = settings.center and settings.solver == "auto"
-    if is_usual and settings.n_components not in (0, "mle") and source.is_by_columns:
-        return decompose_by_columns(source, settings, decompose)
+    is_packed = source.calls is not None and is_usual and settings.n_components not in (0, "mle")
+    if is_packed and (fitted := decompose_by_variants(source, settings, decompose)):
+        return fitted
     if settings.fills_mean:
         return _decompose_mean_filled(source, replace(settings, fills_mean=False))
     moments, routes = None, None

@@ -9,15 +9,14 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.fitted.call_scores import scores_of_calls, suits_calls
 from karhunen._linalg.fitted.gaussian import Gaussian
 from karhunen._linalg.fitted.projection import (
-    MOST_PRODUCTS,
     after_preparing,
     copy_rows,
     project,
     project_few,
     reconstruct,
-    scores_by_columns,
 )
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes import streams
@@ -384,7 +383,7 @@ class PCA(Transformer):
         completed = table.with_values(self._filled(table)) if is_estimated else table
         if self._options.settings.fills_mean:
             fit = replace(fit, filler=self._blank_filler())
-            if not table.source.is_by_columns:  # That kind is filled as it is read.
+            if table.source.calls is None:  # Those are filled as they are multiplied.
                 mean = decomposition.moments.centre.value
                 completed = replace(table, source=with_fill(table.source, mean))
         description = describe(fit, study, completed, looks_again)
@@ -490,17 +489,11 @@ class PCA(Transformer):
         if is_unwrapped and (scores := self._quick_scores(source.collect().values)) is not None:
             return scores
         weights, gain = self._score_weights(), self._gain()
-        is_few = (source.n_rows or 0) * len(fitted.axes) ** 2 <= MOST_PRODUCTS
-        if (
-            options.settings.fills_mean
-            and not options.shrinks_blanks
-            and is_few
-            and source.is_by_columns
-        ):
-            with table.naming_cells():
-                scores, known = scores_by_columns(source, self._centre().value, gain, fitted.axes)
-            if (is_thin := known < min(10 * len(fitted.axes), source.n_columns / 2)).any():
-                rows, scores[is_thin] = listing(table.row_labels(len(known))[is_thin]), np.nan
+        is_by_known = options.settings.fills_mean and not options.shrinks_blanks
+        if is_by_known and source.calls and suits_calls(source.calls, len(fitted.axes)):
+            scores = scores_of_calls(source.calls, self._centre().value, gain, fitted.axes)
+            if (is_thin := np.isnan(scores[:, 0])).any():
+                rows = listing(table.row_labels(len(scores))[is_thin])
                 warn(
                     f"Too few cells are known to place {rows}, whose scores are blank.",
                     KarhunenWarning,

@@ -6,15 +6,18 @@ sample are stretched to match. A sample of the fit is told by its calls, under a
 """
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from karhunen._linalg.kernels import ops
 from karhunen._linalg.routes.decomposition import Decomposition
+from karhunen._linalg.solvers.call_matrix import CallMatrix
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.calls import Calls
 from karhunen._sources.source import Block, Source
 from karhunen._sources.threads import runs
 from karhunen._stored import stored
@@ -25,7 +28,7 @@ _FALSE_MATCHES = 1e-4
 """The chance that an unrelated sample passes for one of the fit."""
 _LIKENESS = 0.75
 """Between that of a parent and a child, which is a half, and that of a sample with itself."""
-_PAIRS_AT_ONCE = 2**22
+_AT_ONCE = 2048
 _RUNS, _LONGEST_RUN, _LINKAGE_ROWS = 8, 256, 500
 
 
@@ -47,11 +50,13 @@ class Shrinkage:
         varying = np.flatnonzero(fitted.moments.varies)
         markers = varying[:: len(varying) // _MARKERS + 1]
         mean = fitted.moments.centre.value[markers]
-        sums = source.select(markers.tolist()).reduce(partial(_weighted_sums, mean), operator.add)
+        if source.calls:
+            sums = _sums_of_calls(mean, source.calls.select(markers))
+        else:
+            of_block = partial(_weighted_sums, mean)
+            sums = np.concatenate(source.select(markers.tolist()).reduce(of_block, operator.add))
         independent = len(varying) / _linkage(source, fitted, varying)
-        return cls(
-            _factors(fitted, independent), markers, mean, np.concatenate(sums).astype(np.float16)
-        )
+        return cls(_factors(fitted, independent), markers, mean, sums)
 
     def stretch(self, axes: Array, weights: Array) -> Array:
         """Return what multiplies a new sample's scores, as `weights` give them from these axes."""
@@ -60,36 +65,69 @@ class Shrinkage:
 
     def is_new(self, source: Source) -> Any:
         """Return a column with one for each row that was not in the fit, and otherwise zero."""
-        return source.select(self.markers.tolist()).map_rows(
-            self._mark_new, 1, np.dtype(np.float32)
-        )
+        if not source.calls:
+            markers = source.select(self.markers.tolist())
+            return markers.map_rows(self._mark_new, 1, np.dtype(np.float32))
+        calls = source.calls.select(self.markers)
+        shares = np.full((1, len(self.markers)), 1 / len(self.markers))
+        known = 1 - CallMatrix.of_blanks(calls).combine_variants(shares)[0].clip(max=1)
+        return self._are_new(_sums_of_calls(self.mean, calls), known, 0)
 
     def _mark_new(self, block: Block, out: Any) -> None:
-        sums, known = _sums(self.mean, block)
-        own, (n, width) = self.fingerprints.astype(np.float32), self.fingerprints.shape
-        step = max(_PAIRS_AT_ONCE // n, 1)
-        cosines = [(sums[rows] @ own.T).max(axis=1) for rows in runs(len(sums), step)]
+        out[:, :] = block.device.put(self._are_new(*_sums(self.mean, block), block.start))
+
+    def _are_new(self, sums: Array, known: Array, start: int) -> Array:
+        """Mark the fingerprints that match none of the fit's. They are of rows from `start` on."""
+        n, width = self.fingerprints.shape
         # The squared cosine of unrelated directions follows a beta distribution.
         by_chance = special.betainccinv(0.5, (width - 1) / 2, _FALSE_MATCHES / n) ** 0.5
-        is_new = np.concatenate([[], *cosines]) < np.maximum(
-            _LIKENESS * known**0.5, min(by_chance, 0.995)
-        )
-        out[:, :] = block.device.put(is_new[:, None].astype(np.float32))
+        least = np.maximum(_LIKENESS * known**0.5, min(by_chance, 0.995))
+        # The fit's own rows match where they stand, and need not be compared with all the others.
+        cosines, level = np.zeros(len(sums)), self.fingerprints[start : start + len(sums)]
+        cosines[: len(level)] = np.einsum("ij,ij->i", sums[: len(level)], level, dtype=np.float32)
+        if len(sought := np.flatnonzero(cosines < least)):
+            for some in runs(n, _AT_ONCE):
+                own = self.fingerprints[some].astype(np.float32).T
+                for rows in (sought[run] for run in runs(len(sought), _AT_ONCE)):
+                    cosines[rows] = np.maximum(cosines[rows], (sums[rows] @ own).max(axis=1))
+        return np.asarray(cosines < least, np.float32)[:, None]
+
+
+def _grid(n_markers: int) -> tuple[int, int]:
+    """Return how many markers go into each sum of a fingerprint, and how many sums it has."""
+    width = min(n_markers // _FEWEST_IN_A_SUM, _MOST_SUMS)
+    return n_markers // width, width
+
+
+def _of_length_one(sums: Array) -> Array:
+    lengths = np.sqrt(np.einsum("ij,ij->i", sums, sums, dtype=np.float32))
+    return np.asarray(np.multiply(sums, reciprocal(lengths).astype(np.float32)[:, None], sums))
 
 
 def _sums(mean: Array, block: Block) -> tuple[Array, Array]:
     """Return each row's fingerprint, of length one, and the share of the markers that it has."""
     cells = (block.dense() - mean).astype(np.float32, copy=False)
-    blank, width = np.isnan(cells), min(len(mean) // _FEWEST_IN_A_SUM, _MOST_SUMS)
-    cells[blank] = 0
-    depth = len(mean) // width
+    cells[blank := np.isnan(cells)] = 0
+    depth, width = _grid(len(mean))
     sums = cells[:, : depth * width].reshape(len(cells), depth, width).sum(axis=1)
-    return sums * reciprocal(np.linalg.norm(sums, axis=1))[:, None], 1 - blank.mean(axis=1)
+    return _of_length_one(sums).astype(np.float16), 1 - blank.mean(axis=1)
 
 
 def _weighted_sums(mean: Array, block: Block) -> list[Array]:
     sums = _sums(mean, block)[0]
     return [sums if block.weights is None else sums[block.weights > 0]]
+
+
+def _sums_of_calls(mean: Array, calls: Calls) -> Array:
+    """Return the same fingerprints from two-bit calls, a few of their sums at a time."""
+    depth, width = _grid(len(mean))
+    grid = np.arange(depth * width).reshape(depth, width)
+    sums, calls = np.empty((calls.n_samples, width), np.float16), replace(calls, watch=None)
+    for some in runs(width, ops.SLAB):
+        own = grid[:, some].ravel()
+        matrix = CallMatrix.standardised(calls.select(own), mean[own], np.ones(len(own)))
+        sums[:, some] = matrix.combine_variants(np.tile(np.eye(some.stop - some.start), depth)).T
+    return _of_length_one(sums)
 
 
 def _linkage(source: Source, fitted: Decomposition, varying: Array) -> float:
@@ -99,11 +137,12 @@ def _linkage(source: Source, fitted: Decomposition, varying: Array) -> float:
     """
     length = min(len(varying) // _RUNS, _LONGEST_RUN)
     starts = np.linspace(0, len(varying) - length, _RUNS).astype(int)
-    columns, step = (
-        varying[(starts[:, None] + np.arange(length)).ravel()],
-        1 + fitted.moments.n_rows // _LINKAGE_ROWS,
-    )
-    parts = source.select(columns.tolist()).reduce(partial(_some_rows, step), operator.add)
+    columns = varying[(starts[:, None] + np.arange(length)).ravel()]
+    step = 1 + fitted.moments.n_rows // _LINKAGE_ROWS
+    if calls := source.calls:
+        parts = [calls.select(columns).read_samples(np.arange(0, calls.n_samples, step))]
+    else:
+        parts = source.select(columns.tolist()).reduce(partial(_some_rows, step), operator.add)
     cells = np.nan_to_num(np.concatenate(parts) - fitted.moments.centre.value[columns])
     cells = (cells * reciprocal(np.linalg.norm(cells, axis=0))).astype(np.float32)
     sums = ((cells.T @ cells) ** 2).reshape(_RUNS, length, _RUNS, length).sum((1, 3), dtype=float)

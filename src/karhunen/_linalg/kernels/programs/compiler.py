@@ -10,6 +10,7 @@ from llvmlite import binding
 
 from karhunen._linalg.kernels.programs import (
     accumulate,
+    lookups,
     multiply,
     panels,
     sparse_loops,
@@ -26,7 +27,7 @@ _ATTRIBUTES = (
 _CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
 PROGRAMS = [
     each
-    for module in (panels, accumulate, multiply, sparse_loops, tridiagonal)
+    for module in (panels, accumulate, multiply, sparse_loops, lookups, tridiagonal)
     for each in vars(module).values()
     if isinstance(each, Program)
 ]

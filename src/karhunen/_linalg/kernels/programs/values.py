@@ -136,6 +136,13 @@ class Value:
     def __abs__(self) -> "Value":
         return self.intrinsic("fabs", self.raw)
 
+    def count_ones(self) -> "Value":
+        return self.intrinsic("ctpop", self.raw)
+
+    def lowest_one(self) -> "Value":
+        """Return the place of the lowest bit that is set. There must be one."""
+        return self.intrinsic("cttz", self.raw, ir.IntType(1)(1))
+
     def root(self) -> "Value":
         return self.intrinsic("sqrt", self.raw)
 
