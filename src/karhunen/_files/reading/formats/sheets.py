@@ -47,14 +47,29 @@ def _holds_numbers(sheet: CalamineSheet) -> bool:
     return sum(sum(is_number(_as_text(cell)) for cell in row[:200]) > 1 for row in rows) > 1
 
 
+def _open_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    """Return a sheet with its merged cells, if the format tells of those. ODS does not."""
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _merged_ranges(sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:
+        return []
+
+
 def _named_sheet(book: CalamineWorkbook, source: InputFile, wanted: str) -> CalamineSheet:
     """Return the sheet of this name, in any case, or at this position from 1."""
     names = book.sheet_names
     for each in (wanted, *names):
         if each in names and each.strip().casefold() == wanted.strip().casefold():
-            return book.get_sheet_by_name(each)
+            return _open_sheet(book, each)
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return book.get_sheet_by_index(int(wanted) - 1)
+        return _open_sheet(book, names[int(wanted) - 1])
     raise ParameterError(
         f"{source.name} has no sheet {quoted(wanted)}. Give {Option('sheet')} one of "
         f"{listing(names, 20)}, or a position from 1."
@@ -66,7 +81,7 @@ def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | N
     sheets = [x for x in book.sheets_metadata if x.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
     best = None
-    for sheet in map(book.get_sheet_by_name, names):
+    for sheet in (_open_sheet(book, name) for name in names):
         if sheet.height and _holds_numbers(sheet):
             best = sheet
             break
@@ -88,7 +103,7 @@ def _sheet_values(sheet: CalamineSheet | None, source: InputFile, notes: list[st
     rows = sheet.to_python()
     top, left = sheet.start
     merged = False
-    for (first, column), (last, last_column) in sheet.merged_cell_ranges or []:
+    for (first, column), (last, last_column) in _merged_ranges(sheet):
         i, j = first - top, column - left
         inside = 0 <= i < len(rows) and 0 <= j < sheet.width
         if inside and column == last_column and isinstance(rows[i][j], str) and rows[i][j]:
