@@ -1,5 +1,6 @@
 """Compiles every kernel while the package is built, so that no fit has to wait for that."""
 
+import compileall
 import importlib.util
 import sys
 from pathlib import Path
@@ -16,3 +17,5 @@ class KernelsHook(BuildHookInterface):
             from karhunen._linalg.kernels.programs.compiler import build_all
 
             build_all()
+        if version == "editable":  # pip compiles only what it copies.
+            compileall.compile_dir(Path(self.root, "src"), quiet=1)

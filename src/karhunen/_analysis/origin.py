@@ -111,7 +111,8 @@ def intact_origin(result: Result) -> Origin | None:
 
 
 def _tables(study: Study, description: Description) -> list[Table]:
-    return [study.table.original, *([description.cells.table] if description.cells else [])]
+    given, cells = study.table.original, description.cells
+    return [given] if cells is None or cells.table is given else [given, cells.table]
 
 
 def _fingerprint(tables: list[Table]) -> int:

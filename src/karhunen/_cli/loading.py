@@ -35,7 +35,8 @@ def read(
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)  # In place, as `set_axis` copies the cells.
+    return frame
 
 
 def read_further(

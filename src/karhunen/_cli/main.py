@@ -116,11 +116,12 @@ def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
 
 
 def run() -> None:
-    """The entry point, which alone changes the process's streams, signals and collector."""
+    """The entry point, which alone changes the process's streams, signals and interpreter."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(200_000)  # Imports make very many objects, and next to no garbage.
+    sys.setswitchinterval(1e-4)  # A thread that is back from Arrow should not wait 5 ms.
     status = main()
     gc.freeze()  # Or the interpreter would look through every object on its way out.
     sys.exit(status)

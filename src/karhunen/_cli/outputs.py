@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from karhunen._files.atomic import Batch, check_writable, expand_home
-from karhunen._files.export import check_own_workbook
 from karhunen._files.folders import check_replaceable
 from karhunen._files.plink import plink_files
 from karhunen._files.reading.shards import find_paths
 from karhunen._files.scan import is_annotated
-from karhunen._files.writing.workbook import Content
+from karhunen._files.writing.workbook import Content, check_own_workbook
 from karhunen.errors import FileError
 
 _HEAD_BYTES = 4096

@@ -60,12 +60,19 @@ def as_text(result: Result, shown: Mapping[str, str], rows: int | None = None) -
 
 def plain(value: Any) -> Any:
     """Return a value in JSON's types. A number that is not finite becomes null."""
+    if type(value) is str:
+        return value
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if isinstance(value, dict):
         return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, pd.DataFrame):
-        data = list(value.itertuples(index=False, name=None))
-        return plain({"index": value.index, "columns": value.columns, "data": data})
+        labels = plain({"index": value.index, "columns": value.columns})
+        if not all(isinstance(x, np.dtype) and x.kind == "f" for x in value.dtypes):
+            return labels | {"data": plain(list(value.itertuples(index=False, name=None)))}
+        cells = value.to_numpy(float)
+        data = cells.astype(object)
+        data[~np.isfinite(cells)] = None
+        return labels | {"data": data.tolist()}
     if isinstance(value, list | tuple | pd.Index | pd.Series):
         return [plain(item) for item in value]
     if isinstance(value, complex):

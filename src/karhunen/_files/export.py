@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from copy import copy
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +10,18 @@ import numpy as np
 import pandas as pd
 
 from karhunen._files.atomic import Location, atomic, check_suffix, expand_home, sparing_data_of
-from karhunen._files.folders import check_replaceable, writing_folder
+from karhunen._files.folders import writing_folder
 from karhunen._files.writing.safe_csv import Guard, escape_formula, open_csv, write_csv
-from karhunen._files.writing.workbook import Content, is_signed, write_workbook
+from karhunen._files.writing.workbook import check_own_workbook, is_workbook, write_workbook
 from karhunen._models.base.estimator import Estimator
 from karhunen._results.result import Result, last_step
 from karhunen._sources.arrays import Array
 from karhunen._sources.extras import require
-from karhunen.errors import FileError, ParameterError
+from karhunen.errors import ParameterError
 
 TABLE_SUFFIXES = (".csv", ".xlsx", ".parquet")
-_OTHER_FILES = ".csv .tsv .txt .xls .ods .parquet .html .json .npy .npz".split()
 _MODEL_SUFFIXES = (".onnx", ".safetensors")
 _OPSET, _IR_VERSION = 13, 7
-
-
-def is_workbook(path: Location) -> bool:
-    """Whether to export to a workbook and not a folder, refusing a name that suits neither."""
-    suffix = Path(path).suffix.lower()
-    if suffix != ".xlsx" and (expand_home(path).is_file() or suffix in _OTHER_FILES):
-        raise FileError(
-            f"Cannot write the tables to {path}: there are several, so they need a folder, which "
-            "gets a CSV file for each, or a name that ends in .xlsx."
-        )
-    return suffix == ".xlsx"
 
 
 def export(result: Result | Any, path: Location, *, force: bool = False) -> Path:
@@ -72,11 +59,6 @@ def _write_tables(result: Result, path: Path, force: bool) -> Path:
             with atomic(path / f"{name}.csv") as temporary, open_csv(temporary) as out:
                 write_csv(table, out)
     return path
-
-
-def check_own_workbook(path: Path, content: Content, force: bool) -> None:
-    """Refuse to replace a workbook, unless karhunen saved it last, with such content."""
-    check_replaceable(path, partial(is_signed, content=content), force)
 
 
 def write_table(

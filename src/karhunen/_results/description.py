@@ -96,12 +96,14 @@ def point_tables(
 
     They are the coordinates; cos², given squared distances; and contributions, given masses.
     """
-    tables, squares = {f"{kind}_coordinates": coordinates}, np.abs(coordinates) ** 2
+    tables, squares = {f"{kind}_coordinates": coordinates}, np.abs(coordinates)
+    squares *= squares
     if distances is not None:
         tables[f"{kind}_cos2"] = squares * reciprocal(distances)[:, None]
     if masses is not None:
         inertia = squares * masses[:, None]
-        tables[f"{kind}_contributions"] = inertia * reciprocal(inertia.sum(axis=0))
+        inertia *= reciprocal(np.einsum("ij->j", inertia))
+        tables[f"{kind}_contributions"] = inertia
     return {name: by_component(values, index) for name, values in tables.items()}
 
 

@@ -26,7 +26,7 @@ def share_p_values(explained: Array, predictors: int, n: float | Array) -> Array
 def _centred(values: Array, masses: Array) -> tuple[Array, Array]:
     """Return deviations from the weighted mean, and the standard deviations."""
     centred = values - masses @ values
-    return centred, np.sqrt(masses @ np.abs(centred) ** 2)
+    return centred, np.sqrt(np.einsum("i,i...,i...", masses, centred.conj(), centred).real)
 
 
 def correlations_with(scores: Array, values: Array, masses: Array) -> Array:
@@ -85,14 +85,17 @@ def _one_variable(
     n: float,
     centre_distances: Callable[[Matrix], Array] | None,
 ) -> dict[str, pd.DataFrame]:
-    column = column.where(masses > 0).cat.remove_unused_categories()
+    column = column if masses.all() else column.where(masses > 0)
+    if not column.value_counts(sort=False).all():
+        column = column.cat.remove_unused_categories()
     codes, levels = column.cat.codes.to_numpy(), column.cat.categories
     rows = np.flatnonzero(codes >= 0)
     n, masses = n * masses[rows].sum(), masses[rows] / masses[rows].sum()
     shares = np.bincount(codes[rows], masses)
     shape = (len(levels), len(codes))
     averages = sparse.csr_array((masses / shares[codes[rows]], (codes[rows], rows)), shape)
-    centres, spread = averages @ scores, _centred(scores[rows], masses)[1]
+    centres = averages @ scores
+    spread = _centred(scores if len(rows) == len(scores) else scores[rows], masses)[1]
     offsets = (centres - shares @ centres) * reciprocal(spread)
     # The correlation of the scores with each category's indicator.
     correlations = offsets * np.sqrt(shares * reciprocal(1 - shares))[:, None]

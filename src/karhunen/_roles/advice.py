@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from karhunen._linalg.summaries.quantiles import column_quantiles
 from karhunen._messages import by_caller, listing
 from karhunen._roles.spectra import is_smooth
 from karhunen._sources.arrays import Array, reciprocal
@@ -68,12 +69,12 @@ def _composition_advice(rows: Array, how: _How) -> str | None:
 
 
 def _is_whole(rows: Array) -> bool:
-    return not np.any(rows % 1 > 0)
+    return not (np.any(rows[0] % 1 > 0) or np.any(rows % 1 > 0))
 
 
 def _counts_advice(rows: Array, how: _How) -> str | None:
     p, tops = rows.shape[1], np.nanmax(rows, axis=0)
-    if p < _FEWEST_SPECIES or np.nanmin(rows) < 0 or not _is_whole(rows):
+    if p < _FEWEST_SPECIES or not _is_whole(rows) or np.nanmin(rows) < 0:
         return None
     is_lopsided = np.nanmean(rows) > 1.5 * np.nanmedian(rows)
     if p >= _FEWEST_GENES and is_lopsided and tops.max() > _LONGEST_SCALE:
@@ -97,12 +98,13 @@ def skewed_columns(rows: Array) -> Array:
     if len(rows) < _FEWEST_SKEWED_ROWS:
         return np.zeros(rows.shape[1], bool)
     with np.errstate(all="ignore"):
-        quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
-        low, middle, high, top = quantile(rows, [0.1, 0.5, 0.9, 0.98 - 1 / len(rows)], axis=0)
+        low, middle, high, top = column_quantiles(rows, [0.1, 0.5, 0.9, 0.98 - 1 / len(rows)])
         is_leaning = (high + low - 2 * middle > 0.25 * (high - low)) & (high > middle)
+        rows, top = rows[:, is_leaning], top[is_leaning]
         is_rating = ~np.any(rows % 1 > 0, axis=0) & (np.fmax.reduce(rows) <= _LONGEST_SCALE)
         is_skewed = (_skewness(rows) > 1.2) & (_skewness(np.minimum(rows, top)) > 0.8)
-    return np.asarray(is_leaning & is_skewed & ~is_rating)
+    is_leaning[is_leaning] = is_skewed & ~is_rating
+    return np.asarray(is_leaning)
 
 
 def _skewness(rows: Array) -> Array:

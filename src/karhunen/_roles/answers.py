@@ -80,6 +80,8 @@ def is_in_order(words: Iterable[str]) -> bool:
 
 def unordered_answers(frame: pd.DataFrame, names: Collection[Hashable]) -> str | None:
     """Return a sentence if several of these columns of text hold answers on one scale."""
+    if len(names) < BATTERY:
+        return None
     words = {name: list(map(str, frame[name].dropna().unique()[:13])) for name in names}
     words = {name: used for name, used in words.items() if len(used) <= 12}
     uses = Counter(word for used in words.values() for word in used)

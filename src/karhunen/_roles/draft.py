@@ -11,6 +11,7 @@ from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import Role, Verdict
 from karhunen._tables.attached import MEASURED, attached
 from karhunen._tables.categories import Levels, levels_in
+from karhunen._tables.frames import take_columns
 from karhunen._tables.kinds import Kind, kind_of
 
 GLANCE = 50
@@ -77,7 +78,7 @@ class Draft:
         return [name for name in names if name not in self.passive]
 
     def cells(self, names: list[Hashable]) -> pd.DataFrame:
-        return self.frame if len(names) == self.frame.shape[1] else self.frame[names]
+        return take_columns(self.frame, names)
 
 
 def no_measurement(column: Hashable, role: Role, evidence: str) -> Verdict:

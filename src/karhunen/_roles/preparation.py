@@ -37,7 +37,7 @@ from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, LABELS, attached, conventions_of, notes_of
 from karhunen._tables.categories import score_answers, scoring_notes
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.frames import as_pandas
+from karhunen._tables.frames import as_pandas, take_columns
 from karhunen._tables.joining import align_rows, check_same_order
 from karhunen._tables.kinds import as_categories, distinct_labels
 from karhunen._tables.missing_codes import unused_codes, without_codes
@@ -291,7 +291,7 @@ class _StudyBuilder:
         return subjects
 
     def _columns(self, names: list[Hashable]) -> pd.DataFrame:
-        frame = self.frame if names == list(self.frame.columns) else self.frame[names]
+        frame = take_columns(self.frame, names)
         return frame if self.labels is self.frame.index else frame.set_axis(self.labels)
 
     def _kept_values(self, rows: Array) -> Array:
@@ -368,7 +368,7 @@ def response_without_codes(y: pd.DataFrame | pd.Series, roles: Roles) -> tuple[A
 def _real_columns(frame: pd.DataFrame, names: list[Hashable]) -> tuple[Array, pd.Index]:
     """Return the cells and the names of the named columns that hold real numbers."""
     is_real = np.array([dtype.kind in "iuf" for dtype in frame.dtypes]) & frame.columns.isin(names)
-    cells = frame if is_real.all() else frame.loc[:, is_real]
+    cells = take_columns(frame, frame.columns[is_real].tolist())
     return as_table(cells).whole().exact() if is_real.any() else np.empty(0), cells.columns
 
 

@@ -21,18 +21,26 @@ _SAMPLED_ROWS = 1000
 _AMOUNT = r"[-+]?\d+(?:[.,]\d+)* ?[^\d\s.,:/_-]\S{0,7}"
 
 
+def _first_cells(column: pd.Series, count: int) -> pd.Series:
+    """Return so many cells that are not blank, without searching a long column if possible."""
+    first = column.head(count)
+    return column.dropna().head(count) if first.hasnans else first
+
+
 def role_of_codes(column: pd.Series, counts_blanks: bool = False) -> Role:
     """Return the role of values that name things: the rows, their subjects or their groups."""
     n, levels = len(column), column.nunique(dropna=not counts_blanks)
     if levels == n or levels > max(0.8 * n, _SMALL_GROUP):
         return "labels"
     # A column "subject" may as well hold mathematics and history, which have no digits.
-    is_numbered = column.dropna().head(GLANCE).astype(str).str.contains(r"\d").mean() > 0.5
+    is_numbered = _first_cells(column, GLANCE).astype(str).str.contains(r"\d").mean() > 0.5
     is_many = levels > _FEW_GROUPS or (is_numbered and levels >= min(_FEWEST_SUBJECTS, n / 2))
     if headings.names_subjects(column.name) and is_many:
         return "subjects"
+    if levels <= _FEW_GROUPS:
+        return "group"
     is_small = levels * _SMALL_GROUP > column.count() or headings.names_units(column.name)
-    is_scattered = levels > _FEW_GROUPS and is_small and not headings.names_batches(column.name)
+    is_scattered = is_small and not headings.names_batches(column.name)
     return "subjects" if is_scattered or levels > _MOST_GROUPS else "group"
 
 
@@ -56,7 +64,8 @@ def dates(draft: Draft) -> Iterator[Verdict]:
 def lists(draft: Draft) -> Iterator[Verdict]:
     for name in draft.undecided("text"):
         column = draft.frame[name]
-        types = set(map(type, column)) if column.dtype == object else ()
+        is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+        types = set(map(type, column)) if is_mixed else ()
         if not all(issubclass(kind, Hashable) for kind in types):
             yield Verdict(name, "set aside", "lists or records")
 
@@ -65,9 +74,9 @@ def remarks(draft: Draft) -> Iterator[Verdict]:
     """Set aside text that few rows have, or that most of those have to themselves."""
     for name in draft.undecided("text"):
         column = draft.frame[name]
-        count, levels = column.count(), column.nunique()
+        count = column.count()
         is_mostly_blank = 2 * count < len(column)
-        is_varied = is_mostly_blank and levels > max(count / 2, 2)
+        is_varied = is_mostly_blank and column.nunique() > max(count / 2, 2)
         is_headed = is_mostly_blank and not headings.REMARKS.isdisjoint(headings.words_of(name))
         # Among categories a blank is one of them, as in a box that is ticked or not.
         is_rare = count < min(_FEW_GROUPS, len(column) / 8) and not draft.needs.takes_text
@@ -78,7 +87,7 @@ def remarks(draft: Draft) -> Iterator[Verdict]:
 def numbers_with_units(draft: Draft) -> Iterator[Verdict]:
     """Set aside amounts such as 12.5 kg, which tell the rows apart but do not name them."""
     for name in draft.undecided("text"):
-        cells = draft.frame[name].dropna().head(GLANCE).astype(str)
+        cells = _first_cells(draft.frame[name], GLANCE).astype(str)
         is_amount = cells.str.fullmatch(_AMOUNT) & cells.str.contains(r"\d[.,]\d")
         if is_amount.mean() > 0.5 and cells.nunique() > 0.8 * len(cells) > _SMALL_GROUP:
             yield Verdict(name, "set aside", "numbers with units", Option("labels", name))
@@ -111,7 +120,7 @@ def check_not_damaged_numbers(column: pd.Series) -> None:
     """Refuse to take numbers with a slip among them for categories."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return
-    sample = pd.to_numeric(column.dropna().iloc[:_SAMPLED_ROWS], errors="coerce")
+    sample = pd.to_numeric(_first_cells(column, _SAMPLED_ROWS), errors="coerce")
     if not len(sample) or sample.notna().mean() < 0.75 or sample.nunique() < 3:
         return
     is_bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()

@@ -28,6 +28,7 @@ _HEADING = re.compile(
 TOTAL_LABEL = rf"(?i)(^|[ (_-]){TOTAL_WORDS}($|[ :)_-])|^(all|overall|전체|전국)($| )"
 """For Python's `re` and Arrow's RE2 alike."""
 _ROUNDING = 1e-3
+_SAMPLED_CELLS = 10**6
 _SAMPLED_ROWS = 200
 _MOST_SEARCHED, _MOST_UNHEADED = 300, 60
 _LOOSELY = 0.02
@@ -147,7 +148,8 @@ def _total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable
     Those that are so headed, and only nearly follow from the others, come second.
     """
     n, p = numbers.shape
-    cells = numbers.iloc[:: max(n // _SAMPLED_ROWS, 1)].to_numpy(float, na_value=np.nan)
+    n_sampled = min(_SAMPLED_ROWS, max(_SAMPLED_CELLS // p, 30))
+    cells = numbers.iloc[:: max(n // n_sampled, 1)].to_numpy(float, na_value=np.nan)
     is_complete = ~np.isnan(cells).any(axis=1)
     cells = cells[is_complete] if is_complete.sum() >= min(len(cells), 10) else np.nan_to_num(cells)
     if p < 3 or not 1e-100 < np.abs(cells).max() < 1e100:
@@ -157,7 +159,10 @@ def _total_columns(numbers: pd.DataFrame) -> tuple[list[Hashable], list[Hashable
     left = list(range(p))
     totals: list[Hashable] = []
     unheaded = set(range(p) if p <= _MOST_UNHEADED else (0, p - 1)) - headed
-    for j in [*sorted(headed)[:_MOST_SEARCHED], *sorted(unheaded)] * 2:
+    sought = [*sorted(headed)[:_MOST_SEARCHED], *sorted(unheaded)]
+    for attempt, j in enumerate(sought * 2):
+        if attempt == len(sought) and not totals:  # Only one total can hide another.
+            break
         if j in left and len(left) > 2:
             others = cells[:, [each for each in left if each != j]]
             if _is_total(cells[:, j], others, None if j in headed else left.index(j)):

@@ -9,6 +9,7 @@ _APART = 2
 """The gap to the other cells, in their ranges. That of a tenfold error is usually far more."""
 _FEWEST_ROWS, _ENOUGH_ROWS = 5, 10
 _MOST_IN_A_COLUMN = 12
+_GLANCE = 5000
 _WIDE, _MOST_IN_A_WIDE_TABLE = 100, 10
 _GRADED = 10
 """With so many different values, a column is graded even if most of its cells are zero."""
@@ -41,12 +42,15 @@ def _candidates(values: Array) -> Array:
     """Return the columns with only a few cells in the top or the bottom half of their range."""
     low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
     middle = low / 2 + high / 2
-    above, below = (np.count_nonzero(x, axis=0) for x in (values > middle, values < middle))
     # With a wild cell at each end the middle may lie among the others, but the quarters cannot.
-    reach = (high - low) / 4
-    outer = np.count_nonzero((values > middle + reach) | (values < middle - reach), axis=0)
-    most = _most_wild(len(values))
-    return np.flatnonzero((np.minimum(np.minimum(above, below), outer) <= most) & (low < high))
+    reach, most = (high - low) / 4, _most_wild(len(values))
+    columns = np.flatnonzero(low < high)
+    for rows in (values[:_GLANCE], values):  # The first rows clear most columns.
+        cells, centre, far = rows[:, columns], middle[columns], reach[columns]
+        is_outer = (cells > centre + far) | (cells < centre - far)
+        counts = [np.count_nonzero(x, axis=0) for x in (cells > centre, cells < centre, is_outer)]
+        columns = columns[np.min(counts, axis=0) <= most]
+    return columns
 
 
 def _most_wild(n: int) -> int:

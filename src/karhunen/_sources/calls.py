@@ -75,7 +75,7 @@ class Calls:
                         codes[start] = _ALL_BLANK
                     else:
                         file.seek(len(SIGNATURE) + int(places[start]) * width)
-                        file.readinto(codes[start:stop])
+                        file.readinto(codes[start:stop].data)
                 yield own, codes
 
     def read_samples(self, rows: Array) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse, special
 from karhunen._messages import listing, percent, quoted
 from karhunen._roles.headings import names_units
 from karhunen._roles.study import Study
-from karhunen._sources.arrays import Array
+from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.threads import blas_for
 from karhunen._statistics.axis_tests import LEVEL
 from karhunen._statistics.partial_test import (
@@ -32,6 +32,8 @@ from karhunen._statistics.wilks import p_words
 
 _MOST_TESTED, _MOST_LEVELS, _REPORTED = 20, 200, 3
 _MOST_GIVEN_LEVELS = 400
+_MANY_ROWS = 10_000
+"""From here on, an arrow is tested by F."""
 _FEWEST_UNNAMED_UNITS, _FEWEST_SHUFFLED = 8, 10
 _REPEATED = 0.8
 """A grouping with this share of its variation within subjects is tested within them."""
@@ -179,28 +181,28 @@ def _association(first: Array, second: Array) -> float:
 
 def _of_units(
     geometry: Geometry, units: Array, codes: Array, given: list[Array]
-) -> tuple[Geometry, Array, list[Array]]:
+) -> tuple[Geometry, Array, list[Matrix]]:
     """Return each unit's mean row, its group, and its shares of the levels of some of `given`.
 
     Those are the groupings that vary between the units. The effects of the others, as of visits,
     are measured within the units, and taken out.
     """
     members, firsts = indicators(units), np.unique(units, return_index=True)[1]
-    sizes = np.bincount(units)[:, None]
+    averages = sparse.diags_array(1 / np.bincount(units)) @ members.T
     within, shares = [], []
     for codes_given in given:
         if _count(codes_given) == 1 or _share_within(codes_given, units) >= 0.5:
             within.append(codes_given)
         else:
-            shares.append(cross_table(units, codes_given) / sizes)
+            shares.append(averages @ indicators(codes_given))
     design = indicators(np.zeros_like(units), *within)
-    totals = (members.T @ design).toarray()
-    root = whitener((design.T @ design).toarray() - totals.T @ (totals / sizes), len(units))
+    totals, levels = members.T @ design, averages @ design
+    root = whitener((design.T @ design - totals.T @ levels).toarray(), len(units))
 
     def means(rows: Array) -> Array:
-        plain = members.T @ rows / sizes
+        plain = averages @ rows
         effects = root @ (root.T @ (design.T @ rows - totals.T @ plain))
-        adjusted = plain - totals / sizes @ effects
+        adjusted = plain - levels @ effects
         return np.asarray(adjusted - adjusted.mean(axis=0))
 
     return geometry.mapped(means), codes[firsts], shares
@@ -214,11 +216,10 @@ def _dispersion(geometry: Geometry, codes: Array, work: float) -> Outcome:
     reach = np.sqrt(np.abs(squares + geometry.lengths(means)[codes]))
     # A small group lies closer to its own centre (Stier and others 2013).
     reach *= np.sqrt(sizes / np.maximum(sizes - 1, 1))[codes]
-    if len(levels := np.unique(codes[kept := sizes[codes] > 2])) < 2:
+    if np.count_nonzero(sizes > 2) < 2:
         return Outcome(0, np.nan)
-    return partial_test(
-        Geometry(reach[:, None]).of_rows(kept), levels.searchsorted(codes[kept]), (), work
-    )
+    kept = sizes[codes] > 2
+    return partial_test(Geometry(reach[:, None]).of_rows(kept), _among(codes, kept), (), work)
 
 
 def clear_groupings(tests: pd.DataFrame) -> pd.DataFrame:
@@ -319,7 +320,7 @@ def arrow_tests(scores: pd.DataFrame, numbers: pd.DataFrame) -> pd.DataFrame | N
         y, basis = y / np.hypot.reduce(y), np.linalg.svd(x, full_matrices=False)[0]
         explained, slopes = _explained(basis, y), np.linalg.lstsq(x, y)[0]
         r2, k = float(explained(np.arange(n)[None])[0]), x.shape[1]
-        count = affordable_permutations(WORK / numbers.shape[1], SHUFFLE * n)
+        count = affordable_permutations(WORK / numbers.shape[1] * (n < _MANY_ROWS), SHUFFLE * n)
         p = (
             p_value(explained, n, n, count, 0)
             if count

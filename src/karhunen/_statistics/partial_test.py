@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
 
+from karhunen._linalg.kernels import ops
 from karhunen._sources.arrays import Array, Matrix
+from karhunen._sources.threads import runs
 from karhunen._statistics.permutation import p_value
 
 _PERMUTATIONS, FEWEST_PERMUTATIONS = 999, 199
@@ -16,7 +19,12 @@ SHUFFLE = 300
 """The multiply-adds that it costs to shuffle a row."""
 _GATHER = 40
 """The multiply-adds that it costs to fetch a cell of a row's design."""
+_LARGE_GROUP = 1000
+"""Rows. The centres of groups that are all so large are normal enough for the F distribution."""
 _ALIASED = 1e-9
+_CENTRED = 1e-24
+"""A squared mean within this share of the rows' mean square is rounding."""
+_TILE_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,12 @@ class Geometry:
             return Geometry(
                 matrix - (means := matrix.mean(axis=0)) - means[:, None] + means.mean(), True
             )
-        matrix = self.matrix[rows] - self.matrix[rows].mean(axis=0)
+        matrix = self.matrix if rows.all() else self.matrix[rows]
+        mean = np.einsum("ij->j", matrix) / len(matrix)
+        if matrix is not self.matrix or mean @ mean > _CENTRED * self.squares.mean():
+            matrix = matrix - mean
+        elif matrix.shape[1] <= len(matrix):
+            return self
         return (
             Geometry(matrix @ matrix.T, True) if matrix.shape[1] > len(matrix) else Geometry(matrix)
         )
@@ -43,7 +56,7 @@ class Geometry:
         matrix = linear(self.matrix)
         return Geometry(linear(matrix.T) if self.is_gram else matrix, self.is_gram)
 
-    @property
+    @cached_property
     def squares(self) -> Array:
         return (
             self.matrix.diagonal()
@@ -61,12 +74,15 @@ class Geometry:
         images = sums @ self.matrix
         if self.is_gram:
             return np.asarray(images[codes, np.arange(len(codes))])
-        return np.asarray(np.einsum("ij,ij->i", images[codes], self.matrix))
+        parts = runs(len(codes), max(_TILE_CELLS // images.shape[1], 1))
+        return np.concatenate([np.vecdot(images[codes[x]], self.matrix[x]) for x in parts])
 
-    @property
+    @cached_property
     def directions(self) -> float:
         """How many equal eigenvalues would spread as these do (Box 1954)."""
-        gram = self.matrix if self.is_gram else self.matrix.T @ self.matrix
+        gram = self.matrix
+        if not self.is_gram:
+            gram = ops.plain_sums_and_products(gram, np.zeros(gram.shape[1])).products
         return float(np.trace(gram) ** 2 / np.sum(gram**2))
 
 
@@ -122,15 +138,16 @@ def whitener(products: Array, size: float) -> Array:
 def partial_test(
     geometry: Geometry,
     codes: Array,
-    given: Sequence[Array] = (),
+    given: Sequence[Matrix] = (),
     work: float = 0,
     weights: Array | None = None,
 ) -> Outcome:
     """Test whether the centres of groups differ, once the `given` groupings are allowed for.
 
     This is PERMANOVA (Anderson 2001), with the residuals of the given groupings shuffled (Freedman
-    and Lane 1983). Weighted rows, and any that are too much `work`, get the F distribution. Each
-    of `given` has a code for each row, or a column for each level with the rows' shares of it.
+    and Lane 1983). Weighted rows, large groups and any that are too much `work` get the F
+    distribution. Each of `given` has a code for each row, or a column for each level with the rows'
+    shares of it.
     """
     factors, n = [np.zeros_like(codes), *given, codes], float(len(codes))
     if is_coded := all(x.ndim == 1 for x in given):
@@ -144,14 +161,14 @@ def partial_test(
         design = sparse.csr_array(design.multiply(roots))
     products = _cross_products(factors, weights) if is_coded else (design.T @ design).toarray()
     cut = design.shape[1] - codes.max() - 1
-    known, before = design[:, :cut], whitener(products[:cut, :cut], n)
+    known, before = design[:, :cut] if given else None, whitener(products[:cut, :cut], n)
     slopes = before @ (before.T @ products[:cut, cut:])
     own = whitener(products[cut:, cut:] - products[cut:, :cut] @ slopes, n)
     added = np.r_[-slopes @ own, own]  # The design times this is an orthonormal basis.
     whole, rank, df = float(geometry.squares.sum()), before.shape[1], own.shape[1]
     if not whole > 0:
         return Outcome(df, np.nan)
-    if given:
+    if known is not None:
         geometry = geometry.mapped(
             lambda rows: rows - known @ (before @ (before.T @ (known.T @ rows)))
         )
@@ -167,11 +184,12 @@ def partial_test(
         else np.inf
     )
     cost = (rank + df) * (geometry.matrix.size + _GATHER * n) + SHUFFLE * n
+    work *= np.bincount(codes).min() < _LARGE_GROUP
     if not (count := affordable_permutations(work * (20 if geometry.is_gram else 1), cost)):
         directions = geometry.directions
         p = float(special.fdtrc(df * directions, freedom * directions, f))
         return Outcome(df, explained / whole, f, p)
-    basis = np.c_[design @ added, known @ before if given else np.empty((len(codes), 0))].T
+    basis = np.c_[design @ added, np.empty((len(codes), 0)) if known is None else known @ before].T
 
     def ratio(orders: Array) -> Array:
         parts = geometry.lengths(basis[:, orders].reshape(-1, len(codes))).reshape(len(basis), -1)

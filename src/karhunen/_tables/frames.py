@@ -14,6 +14,7 @@ from karhunen._sources.masks import unmasked
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
 
+_FEW_DROPPED = 10
 NUMERIC_KINDS = "biufc"
 
 
@@ -61,6 +62,18 @@ def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
     is_far = (columns.iloc[:64].to_numpy(float, na_value=0) ** 2 > 2.0**104).any(axis=0)
     far = columns.iloc[:, is_far]
     return any(loses_bits(np.array(column.dropna().tolist())) for _, column in far.items())
+
+
+def take_columns(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
+    """Return some columns of a frame. If they are nearly all, they share its memory."""
+    wanted, known = set(names), frame.columns.tolist()
+    others = [name for name in known if name not in wanted]
+    if len(others) > _FEW_DROPPED or [name for name in known if name in wanted] != list(names):
+        return frame[list(names)]
+    part = frame.copy(deep=False) if others else frame
+    for name in others:  # Before version 3, pandas copies the cells for any other way of choosing.
+        del part[name]
+    return part
 
 
 def frame_values(frame: pd.DataFrame) -> Matrix:

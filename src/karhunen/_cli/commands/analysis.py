@@ -1,8 +1,11 @@
 """The command that every method shares: read, analyse, print, write."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import field, make_dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -104,13 +107,13 @@ def run(
     reading: ReadOptions,
 ) -> None:
     """Run a method's command: check the outputs, read, analyse and deliver."""
-    from karhunen._analysis.analyze import analyze_with
     from karhunen._cli.loading import read_samples, roles_of
     from karhunen._cli.outputs import check_outputs, files_read, is_model
     from karhunen._cli.progress import watched
     from karhunen._files.atomic import check_suffix
-    from karhunen._files.export import is_workbook
     from karhunen._files.folders import check_replaceable
+    from karhunen._files.scan import is_annotated
+    from karhunen._files.writing.workbook import is_workbook
     from karhunen._sources.stream import StreamSource
 
     if output.report:
@@ -126,8 +129,11 @@ def run(
     check_replaceable(output.save, is_model, output.force)
     for path in method.further_outputs():
         check_replaceable(path, method.is_own_output, output.force)
-    samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
-    data = method.read(file, layout, reading)
+    with _loading_meanwhile() if method.is_table and not is_annotated(file) else nullcontext():
+        samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
+        data = method.read(file, layout, reading)
+    from karhunen._analysis.analyze import analyze_with
+
     model = _model(listed, method)
     given = method.complete(
         model, data, replace(roles_of(data, layout, roles), samples=samples), layout
@@ -136,6 +142,18 @@ def run(
         rows = watch.over(data, "Reading") if watch else data
         result = analyze_with(rows, model, given, **method.options(model))
     deliver(result, method, output, figures, inputs)
+
+
+@contextmanager
+def _loading_meanwhile() -> Iterator[None]:
+    """Import scikit-learn on another thread, as that takes about as long as reading a large table.
+
+    Only the readers of tables are sure to import none of the same packages at the same time.
+    """
+    # Two threads that each save and restore the filters of warnings could leave one behind.
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
+        pool.submit(import_module, "sklearn.base")
+        yield
 
 
 def deliver(

@@ -6,17 +6,21 @@ import re
 import zipfile
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from karhunen._files.atomic import Location, expand_home
+from karhunen._files.folders import check_replaceable
 from karhunen._messages import as_text
 from karhunen.errors import FileError, LimitError
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_NAME = 1_048_576, 16_384, 31
 _WIDTH = 14
+_OTHER_FILES = ".csv .tsv .txt .xls .ods .parquet .html .json .npy .npz".split()
 _MAX_CHARACTERS = 32_767
 _FIRST_DAY = datetime.datetime(1900, 3, 1)
 """Before it, spreadsheets have no dates or disagree on them."""
@@ -145,3 +149,19 @@ def is_signed(path: Path, content: Content) -> bool:
         return False
     author, time = map(str.encode, _mark(content))
     return saved.get(b"lastModifiedBy") == author and saved.get(b"modified") == time
+
+
+def is_workbook(path: Location) -> bool:
+    """Whether to export to a workbook and not a folder, refusing a name that suits neither."""
+    suffix = Path(path).suffix.lower()
+    if suffix != ".xlsx" and (expand_home(path).is_file() or suffix in _OTHER_FILES):
+        raise FileError(
+            f"Cannot write the tables to {path}: there are several, so they need a folder, which "
+            "gets a CSV file for each, or a name that ends in .xlsx."
+        )
+    return suffix == ".xlsx"
+
+
+def check_own_workbook(path: Path, content: Content, force: bool) -> None:
+    """Refuse to replace a workbook, unless karhunen saved it last, with such content."""
+    check_replaceable(path, partial(is_signed, content=content), force)

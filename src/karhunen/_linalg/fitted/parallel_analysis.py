@@ -15,6 +15,7 @@ _FEWEST_DRAWS = 8
 _WORK = 1.5e9
 """Multiply-adds to spend. Large matrices get fewer draws, and their spectra vary less."""
 _SHUFFLED_CELLS = 50_000
+_DRAWN_CELLS = 10**6
 _CLEAR = 4
 """A component behind stronger ones needs at least so many times the median variance."""
 _TRIFLING, _NOTABLE = 0.001, (0.01, 0.03)
@@ -38,8 +39,8 @@ def null_shares(fitted: Decomposition, values: Array | None, seed: int) -> Array
         if values is not None and values.size <= _SHUFFLED_CELLS and moments.weight == len(values):
             standard = (values - moments.centre.value) * (fitted.gain / fitted.total)
             spectra = [_spectrum(rng.permuted(standard, axis=0)) for _ in range(_DRAWS)]
-        elif side > 300 and np.ptp(spread) < 1e-6:
-            spectra = [_white_spectrum(rng, n, p) for _ in range(30)]
+        elif (side > 300 or side * p > _DRAWN_CELLS) and _is_even(spread, n):
+            spectra = [_even_spectrum(rng, n, spread) for _ in range(30)]
         else:
             draws = int(np.clip(_WORK / (side * p * (3 * side + 2500)), _FEWEST_DRAWS, _DRAWS))
             spectra = [_spectrum(_normal_root(rng, n, spread)) for _ in range(draws)]
@@ -97,6 +98,25 @@ def _normal_root(rng: np.random.Generator, freedom: float, spread: Array) -> Arr
     root = np.triu(rng.standard_normal((side, len(spread))), 1)
     root[np.diag_indices(side)] = np.sqrt(rng.chisquare(freedom - np.arange(side)))
     return np.asarray(root * (spread * reciprocal(np.linalg.norm(root, axis=0))))
+
+
+def _is_even(spread: Array, freedom: float) -> bool:
+    """Whether the columns are alike, or so many that none of them can make a component."""
+    return bool(np.ptp(spread) < 1e-6 or 4 * freedom * spread.max() ** 4 <= np.sum(spread**4))
+
+
+def _even_spectrum(rng: np.random.Generator, freedom: float, spread: Array) -> Array:
+    """Return a spectrum of columns with these deviations, from one of columns that are alike.
+
+    Their number, a factor and a constant match three cumulants (Zhang 2005).
+    """
+    first, second, third = (np.sum(spread ** (2 * power)) for power in (1, 2, 3))
+    count = round(second**3 / third**2)
+    values = _white_spectrum(rng, freedom, count)
+    side = len(values)
+    # Columns of a fixed length spread the eigenvalues less than normal ones do.
+    deviations = (values / values.sum() - 1 / side) * np.sqrt(side / (side + 2))
+    return np.asarray(first / side + deviations * np.sqrt(second * count))
 
 
 def _white_spectrum(rng: np.random.Generator, freedom: float, p: int) -> Array:

@@ -31,8 +31,10 @@ class Plane:
 
     def standardised(self, values: Array) -> Array:
         centre = self.fitted.centre
-        moves = (values - centre.origin) - centre.offset
-        standard = moves.astype(double(moves.dtype), copy=False) * self.fitted.gain
+        moves = values - centre.origin
+        moves -= centre.offset
+        standard = moves.astype(double(moves.dtype), copy=False)
+        standard *= self.fitted.gain
         if self.least_change and len(constant := np.flatnonzero(self.fitted.spread == 0)):
             least, own = (
                 self.least_change * self._has_moved(values, constant),
@@ -40,6 +42,12 @@ class Plane:
             )
             standard[:, constant] = np.copysign(np.maximum(np.abs(own), least), own) * (least > 0)
         return np.asarray(standard)
+
+    def fill_unit_rows(self, block: Block, out: Array) -> None:
+        """Fill a matrix with the `standardised` rows of a block, for a whole variance of one."""
+        values = block.dense()
+        for rows in runs(len(values), max(_TILE_CELLS // values.shape[1], 16)):
+            np.divide(self.standardised(values[rows]), self.fitted.total or 1, out=out[rows])
 
     def _has_moved(self, values: Array, constant: Array) -> Array:
         """Return which cells of constant columns differ by more than their rounding."""
@@ -56,19 +64,20 @@ class Plane:
         completed = self.filler.completed(block)
         residuals = self.standardised(completed.exact())
         scores = residuals @ fitted.axes.conj().T
-        residuals -= scores @ fitted.axes
+        residuals -= np.matmul(scores, fitted.axes, out=np.empty_like(residuals))  # In its layout.
         if completed is not block:
             residuals[np.isnan(block.dense())] = 0
         return scores * self.whitening, residuals
 
     def distances(self, block: Block, out: Any) -> None:
         """Fill three columns with each row's T², SPE and squared distance from the centre."""
-        whole = in_memory(block)
+        whole, variances = in_memory(block), self.fitted.deviations**2
         for rows in runs(whole.n_rows, max(_TILE_CELLS // whole.n_columns, 16)):
             scores, residuals = self.parts(whole.part(rows))
             squares = np.abs(scores) ** 2
             spe = np.einsum("ij,ij->i", residuals.conj(), residuals).real
-            measures = np.c_[squares.sum(axis=1), spe, spe + squares @ self.fitted.deviations**2]
+            t2, along = np.array([np.ones(len(variances)), variances]) @ squares.T
+            measures = np.array([t2, spe, spe + along]).T
             out[rows, :] = block.device.put(measures)
 
     def blame(self, block: Block, chosen: Array | None = None) -> tuple[Array, Array]:

@@ -9,8 +9,11 @@ from scipy import special
 
 from karhunen._linalg.basics.eigenproblem import Scale, divisors
 from karhunen._linalg.basics.rank import gavish_donoho_rank
+from karhunen._linalg.kernels import ops
+from karhunen._linalg.summaries.quantiles import column_quantiles
 from karhunen._sources.arrays import Array, reciprocal
-from karhunen._sources.threads import blas_for
+from karhunen._sources.source import Block, DenseSource
+from karhunen._sources.threads import blas_for, runs
 
 FEWEST_ROWS = 12
 _CORE = 0.75
@@ -20,6 +23,7 @@ _DIRECTIONS = 200
 _FITTED_CELLS, _FITTED_ROWS = 2 * 10**6, 2000
 _MOST_WORK = 4 * 10**9
 _ROUNDS = 12
+_TILE_CELLS = 2**16
 _TRANSFORMS = (np.cbrt, np.cbrt, np.log)
 """What makes each statistic about normal: T², SPE, and the largest residual of a cell."""
 
@@ -37,15 +41,17 @@ def outlying(values: Array, scale: Scale, alpha: float, rounding: float) -> Arra
     most = min(max(_FITTED_CELLS // values.shape[1], 200), _FITTED_ROWS)
     sample = values if n <= most else values[rng.choice(n, most, replace=False)]
     with blas_for(sample.size), np.errstate(all="ignore"):
-        centre = np.median(sample, axis=0)
+        (centre,) = column_quantiles(sample, [0.5])
         # The deviation of a column without its furthest quarter; zero if all the rest tie.
-        spread = np.quantile(np.abs(sample - centre), _CORE, axis=0)
+        (spread,) = column_quantiles(np.abs(sample - centre), [_CORE])
         spread *= spread > 100 * rounding * np.abs(centre)
         gain = (spread > 0) / divisors(spread, scale)
         if np.count_nonzero(gain) < 2:
             return np.zeros(n)
-        gain, used = gain[gain > 0] / np.max(spread * gain), gain > 0
-        rows = np.clip((sample[:, used] - centre[used]) * gain, -1e100, 1e100)
+        used = slice(None) if gain.all() else gain > 0
+        gain = gain[used] / np.max(spread * gain)
+        rows = np.subtract(sample[:, used], centre[used], order="C")
+        np.clip(np.multiply(rows, gain, out=rows), -1e100, 1e100, out=rows)
         floor = (
             100 * rounding * np.linalg.norm(1 + centre[used] * gain * np.sign(centre[used]))
         ) ** 2
@@ -53,45 +59,62 @@ def outlying(values: Array, scale: Scale, alpha: float, rounding: float) -> Arra
         inside[np.argsort(_outlyingness(rows, rng))[: int(np.ceil(_CORE * len(rows)))]] = True
         for _ in range(_ROUNDS):
             test = _Test(rows[inside], scale, alpha / (3 * n), floor)
-            passes = ~inside & (test.excess(rows) <= 1)
-            if not passes.any():
+            excess = np.zeros(len(rows))
+            excess[~inside] = test.excess(rows[~inside], 0, 1)
+            if not (passes := ~inside & (excess <= 1)).any():
                 break
             inside |= passes
-        if sample is values:
-            return np.where(inside, 0, test.excess(rows))
-        parts = np.array_split(values, 1 + values.size // _FITTED_CELLS)
-        return np.concatenate([test.excess((x[:, used] - centre[used]) * gain) for x in parts])
+    if sample is values:
+        return np.where(inside, 0, excess)
+
+    def judge(block: Block, out: Array) -> None:
+        with np.errstate(all="ignore"):
+            for some in runs(len(out), max(_TILE_CELLS // len(gain), 8)):
+                out[some, 0] = test.excess(block.values[some, used], centre[used], gain)
+
+    return np.asarray(DenseSource(Block(values)).map_rows(judge, 1, np.dtype(float))[:, 0])
 
 
 def _outlyingness(rows: Array, rng: np.random.Generator) -> Array:
     """Each row's greatest robust distance along the directions of rows (Stahel 1981)."""
     along = rows @ rows[rng.permutation(len(rows))[:_DIRECTIONS]].T
-    gaps = np.abs(along - np.median(along, axis=0))
-    return np.asarray(np.max(gaps * reciprocal(np.quantile(gaps, _CORE, axis=0)), axis=1))
+    gaps = np.abs(along - column_quantiles(along, [0.5]))
+    return np.asarray(np.max(gaps * reciprocal(column_quantiles(gaps, [_CORE])), axis=1))
 
 
 class _Model:
+    """A few components of some rows, which are overwritten, and the noise of each column."""
+
     def __init__(self, rows: Array, count: int | None, floor: float) -> None:
         (n, p), self.mean, self.floor = rows.shape, rows.mean(axis=0), floor
-        centred = rows - self.mean
-        values, vectors = np.linalg.eigh(centred @ centred.T if n < p else centred.T @ centred)
-        values, vectors = values[::-1][: n - 1], vectors[:, ::-1]
+        rows -= self.mean
+        products = rows @ rows.T if n < p else rows.T @ rows
         if count is None:
+            values = np.linalg.eigvalsh(products)[::-1][: n - 1]
             above = gavish_donoho_rank(np.maximum(values, 0), n, p)
             count = max(min(above, _MOST_COMPONENTS, n // 5, p - 1), 1)
-        values = np.maximum(values[:count], 1e-14 * values[0] + floor)
-        self.axes = (
-            centred.T @ vectors[:, :count] / np.sqrt(values) if n < p else vectors[:, :count]
-        )
+        values, vectors = ops.leading_eigenpairs(products, count)
+        values = np.maximum(values, 1e-14 * values[0] + floor)
+        self.axes = vectors @ rows / np.sqrt(values)[:, None] if n < p else vectors
         self.variances = values / (n - 1)
-        residuals = centred - centred @ self.axes @ self.axes.T
-        self.noise = np.sqrt(np.sum(residuals**2, axis=0) / (n - 1 - count) + floor)
+        self._take_off_axes(rows)
+        self.noise = np.sqrt(np.einsum("ij,ij->j", rows, rows) / (n - 1 - count) + floor)
+
+    def _take_off_axes(self, centred: Array) -> Array:
+        """Leave the residuals in place of centred rows, and return their scores."""
+        scores = centred @ self.axes.T
+        for some in runs(len(centred), max(_TILE_CELLS // centred.shape[1], 8)):
+            tile = centred[some]
+            tile -= np.matmul(scores[some], self.axes, out=np.empty_like(tile))
+        return np.asarray(scores)
 
     def statistics(self, rows: Array) -> Array:
-        scores = (centred := rows - self.mean) @ self.axes
-        residuals = centred - scores @ self.axes.T
-        spe = np.einsum("ij,ij->i", residuals, residuals)
-        worst = np.max(np.abs(residuals) / self.noise, axis=1)
+        """Return the T², the SPE and the largest residual of rows, which are overwritten."""
+        rows -= self.mean
+        scores = self._take_off_axes(rows)
+        spe = np.einsum("ij,ij->i", rows, rows)
+        rows /= self.noise
+        worst = np.abs(rows, out=rows).max(axis=1)
         return np.array(
             [scores**2 @ (1 / self.variances), spe + self.floor, np.maximum(worst, 1e-3)]
         )
@@ -103,7 +126,7 @@ class _Test:
     def __init__(self, core: Array, scale: Scale, alpha: float, floor: float) -> None:
         self.gain = 1 / divisors(core.std(axis=0), scale is True)
         (n, p), core = core.shape, core * self.gain
-        self.model = _Model(core, None, floor)
+        self.model = _Model(core.copy(), None, floor)
         k, folds = len(self.model.variances), np.arange(n) % _FOLDS
         held = np.concatenate(
             [
@@ -121,8 +144,10 @@ class _Test:
             [max(t2**3, by_theory), max(spe**3, 4 * floor), max(np.exp(worst), by_cell)]
         )
 
-    def excess(self, rows: Array) -> Array:
-        ratios = self.model.statistics(rows * self.gain) / self.limits[:, None]
-        return np.asarray(
-            np.nan_to_num(np.max(ratios ** np.array([[1], [1], [2]]), axis=0), nan=np.inf)
-        )
+    def excess(self, rows: Array, centre: Array | float, gain: Array | float) -> Array:
+        """Return how far over its limits each row is, once it is centred and scaled."""
+        # NumPy's loops are quick only along the longer side.
+        cells = np.subtract(rows, centre, order="F" if len(rows) > rows.shape[1] else "C")
+        cells *= gain * self.gain
+        t2, spe, worst = self.model.statistics(cells) / self.limits[:, None]
+        return np.asarray(np.nan_to_num(np.maximum(np.maximum(t2, spe), worst**2), nan=np.inf))

@@ -134,7 +134,10 @@ class Decomposition:
         """Which axes hold nothing but the rounding of the data or of the arithmetic."""
         levels = self.levels * (self.moments.squares > 0)
         floor = 2 * NOISE_FLOOR * self.deviations.max(initial=0)
-        floor += np.max(np.abs(self.axes) * levels, axis=1, initial=0)
+        # No entry of an axis is above one, so only the weakest need a closer look.
+        weak = np.flatnonzero(self.deviations <= epsilon(self.dtype) * (floor + levels.max()))
+        floor = np.full(len(self.deviations), floor)
+        floor[weak] += np.max(np.abs(self.axes[weak]) * levels, axis=1, initial=0)
         return np.asarray(self.deviations <= epsilon(self.dtype) * floor)
 
 

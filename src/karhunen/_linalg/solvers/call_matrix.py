@@ -74,7 +74,7 @@ class CallMatrix:
 
 
 def _in_slabs(vectors: Array) -> Array:
-    slabs = ops.new_slabs(*vectors.shape, _SINGLE)
+    slabs = ops.new_slabs(len(vectors), vectors.shape[1], _SINGLE)
     for slab, some in zip(slabs, runs(len(vectors), ops.SLAB), strict=True):
         slab[: vectors.shape[1], : some.stop - some.start] = vectors[some].T
     return slabs

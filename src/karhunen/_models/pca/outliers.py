@@ -106,7 +106,8 @@ def look_again(
     skewed = skewed_columns(values[:: 1 + len(values) // _SAMPLED_ROWS])
     scale, rounding = bool(skewed.any()) or settings.scale, epsilon(fitted.dtype)
     excess = second_look.outlying(_unskewed(values, skewed), scale, _SECOND_ALARMS, rounding)
-    robust, sentences = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1)], []
+    robust, sentences = np.flatnonzero(excess > 1), []
+    robust = robust[np.argsort(-excess[robust], kind="stable")]
     sizes = np.abs(values[flagged] - fitted.moments.centre.value) * reciprocal(fitted.spread)
     in_tail = skewed[np.argmax(sizes, axis=1)] & ~np.isin(flagged, np.r_[wild, robust])
     if len(hidden := robust[~np.isin(robust, np.r_[wild, flagged])]):

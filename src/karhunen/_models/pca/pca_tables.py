@@ -97,7 +97,15 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         cells = {"column": names[columns], "estimate": completed.dense()[study.blank]}
         tables["estimated_cells"] = pd.DataFrame(cells, study.index[rows])
 
+    geometry = None
+    is_plain = completed.source.storage == "memory" and fitted.dtype.kind != "c"
+    if looks_again and is_plain and (study.groups.shape[1] or study.extra_numbers.shape[1]):
+        standard = completed.source.map_rows(plane.fill_unit_rows, len(names), np.dtype(float))
+        geometry = Geometry(standard)
+
     def centre_distances(averages: Matrix) -> Array:
+        if geometry is not None:
+            return np.asarray(geometry.lengths(averages) * fitted.total**2)
         sums = averages @ completed.source.collect().values
         centres = plane.standardised(Block(sums).dense())
         return np.asarray(np.sum(np.abs(centres) ** 2, axis=1))
@@ -110,6 +118,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         notes=_notes(fit, study),
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
+        geometry=geometry,
         closing=closing,
         cells=Cells(
             completed, extra, fitted.gain, study.masses, partial(_score_weights, fit, whole)
@@ -118,9 +127,6 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
     )
     if looks_again:
         description.methods += f" {outliers.methods(completed, study)}"
-    is_plain = completed.source.storage == "memory" and fitted.dtype.kind != "c"
-    if looks_again and is_plain and (study.groups.shape[1] or study.extra_numbers.shape[1]):
-        description.geometry = Geometry(plane.standardised(completed.dense()) / (fitted.total or 1))
     if not fit.options.rotation:
         kept = len(fitted.axes)
         description.notes += close_axes_notes(whole.shares, kept, study.sample_size)

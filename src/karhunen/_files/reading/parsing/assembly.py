@@ -27,6 +27,8 @@ from karhunen.errors import FileError, ParameterError
 _TOTAL = rf"(?i)^\s*{totals.TOTAL_WORDS}\s*:?\s*$"
 _MEAN = re.compile(rf"{totals.MEAN_WORDS}\.?\s*:?", re.IGNORECASE)
 _LAST_ROWS = 8
+_MOST_BLOCKS = 90
+"""pandas warns of a frame with over 100."""
 _LABELS_SEARCHED = 100_000
 
 
@@ -67,12 +69,35 @@ def build_frame(table: TextTable, notes: list[str], written: Written) -> pd.Data
     notes += column_types.notes_on_columns(columns, options)
     if written is not None:
         written.append(as_written(table, columns))
-    # Copying joins the columns into one block; pandas warns of frames with over 100 blocks.
-    frame = pd.DataFrame({c.name: c.values for c in columns}, copy=len(columns) > 90)
+    frame = _frame_of(columns)
     attach(frame, LABELS, layout.labels)
     attach(frame, ZERO_DASHES, column_types.zero_dashes(columns, options))
     attach_conventions(frame, column_types.conventions_in(table, columns))
     return frame
+
+
+def _frame_of(columns: list[column_types.Column]) -> pd.DataFrame:
+    """Join columns with their floats in one block, which a fit can then use without a copy."""
+    floats = [c for c in columns if c.is_numeric and c.values.dtype == np.float64]
+    if (n_others := len(columns) - len(floats)) > _MOST_BLOCKS or not floats:
+        return pd.DataFrame({c.name: c.values for c in columns}, copy=n_others > _MOST_BLOCKS)
+    cells = _stack_rows([c.values for c in floats]).T
+    frame = pd.DataFrame(cells, columns=[c.name for c in floats], copy=False)
+    for place, column in enumerate(columns):
+        if not (column.is_numeric and column.values.dtype == np.float64):
+            frame.insert(place, column.name, column.values)
+    return frame
+
+
+def _stack_rows(rows: list[Array]) -> Array:
+    """Return rows as a matrix: without a copy, if they are the starts of all the rows of one."""
+    whole = rows[0].base
+    if isinstance(whole, np.ndarray) and whole.ndim == 2 and len(whole) == len(rows):
+        matrix = whole[:, : len(rows[0])]
+        pairs = zip(matrix, rows, strict=True)
+        if all(a.__array_interface__ == b.__array_interface__ for a, b in pairs):
+            return matrix
+    return np.array(rows)
 
 
 def apply_options(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:

@@ -53,11 +53,15 @@ class Cells:
 
 def cells_from_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int], width: int) -> Cells:
     """Return rows of equal length as `Cells`. `numbers` are their row numbers in the file."""
-    # Slices of one array take far less memory than an array for each column.
     by_column = zip(*rows, strict=True)
     flat = pa.array([cell or None for column in by_column for cell in column], "string")
-    columns = [flat.slice(j * len(rows), len(rows)) for j in range(width)]
-    return Cells(columns, np.array(numbers, dtype=np.int64))
+    return Cells(cut_columns(flat, width), np.array(numbers, dtype=np.int64))
+
+
+def cut_columns(flat: Strings, width: int) -> list[Strings]:
+    """Return columns that lie end to end as slices, which take less memory than arrays would."""
+    length = len(flat) // width
+    return [flat.slice(j * length, length) for j in range(width)]
 
 
 def end_to_end(columns: Iterable[Strings]) -> Strings:

@@ -1,6 +1,7 @@
 """Where a table starts among the rows of a file, which is its header, and its column names."""
 
 import difflib
+import operator
 import re
 import unicodedata
 from collections import Counter
@@ -484,6 +485,8 @@ def _spans(top: list[str], bottom: list[str]) -> bool:
 
 def _recurs(top: list[str], bottom: list[str]) -> bool:
     """Whether the same years or replicates stand under each heading, as no row of data would."""
+    if all(top[1:]) and not any(map(operator.eq, top, top[1:])):  # No heading stands over two.
+        return False
     pairs = zip(_spread_headings(top), bottom, strict=True)
     runs = [tuple(name for _, name in group) for _, group in groupby(pairs, lambda pair: pair[0])]
     runs = [run for run in runs if len(run) > 1]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ _EITHER_WAY = re.compile(EITHER_WAY)
 _WHOLE = re.compile("-?[0-9]+")
 _HUNDREDS = r"^\s*-?[0-9]{3}\s*$"
 _GLANCE = 16
+_BATCH = 512
 _MULTIPLES = {"K": 3, "M": 6, "B": 9, "T": 12}
 
 
@@ -258,6 +260,39 @@ class TextTable:
         if zero := self.options.known.column_zero.get(self.layout.names[j]):
             options = replace(options, zero=tuple(x for x in zero if x not in options.na))
         return _read_numbers(self.cells.columns[j], self.cells.stored.get(j), options, mark)
+
+    def read_each(self, positions: list[int]) -> dict[int, Numbers]:
+        """Read columns as `read_column` does, but plain ones together if they are short.
+
+        Those then share their spellings of missing, and have floats if any of them has.
+        """
+        options, readings = self.options, dict[int, Numbers]()
+        is_usual = not (options.na or options.zero or options.known.column_zero)
+        if is_usual and len(self.cells.rows) < _BATCH:
+            firsts = ((j, self.cells.text(0, j)) for j in positions)
+            likely = [j for j, x in firsts if not x[:1].isalpha() or spellings.is_missing(x)]
+            for start in range(0, len(likely), _BATCH):
+                batch = likely[start : start + _BATCH]
+                while len(batch) > _BATCH // 8 and (plain := self._plain_among(batch)):
+                    readings |= plain
+                    batch = [j for j in batch if j not in plain]
+        return {j: readings.get(j) or self.read_column(j) for j in positions}
+
+    def _plain_among(self, positions: list[int]) -> dict[int, Numbers]:
+        """Return the columns that are plain: all if they are whole, or those that show a mark."""
+        text = body.end_to_end(self.cells.columns[j] for j in positions).combine_chunks()
+        text = body.without_missing(text, MISSING, seen := set[str]())
+        numbers = _read_plain(text, given_decimal(self.options))
+        if numbers is None or not numbers.is_plain:
+            return {}
+        is_taken: Any = np.ones(len(positions), bool)
+        if numbers.decimal is not None:
+            shows = as_mask(pc.match_substring(text, numbers.decimal)) & ~matches(text, EITHER_WAY)
+            is_taken = shows.reshape(len(positions), -1).any(axis=1)
+        rows = zip(positions, numbers.values.reshape(len(positions), -1), is_taken, strict=True)
+        return {
+            j: Numbers(x, decimal=numbers.decimal, missing=seen) for j, x, taken in rows if taken
+        }
 
     def settle(self, j: int, column: Numbers, decimal: str | None) -> Numbers:
         """Return column `j` with cells such as 1,234 decided by the table's decimal mark.

@@ -14,14 +14,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
 
 from karhunen._files.reading import input_file
 from karhunen._files.reading.formats.text.regular import Expected, split_regular
 from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.overlap import THREADS, map_ahead
-from karhunen._files.reading.parsing.body import Cells, cells_from_rows, keep_data_rows
+from karhunen._files.reading.parsing.body import Cells, Strings, cells_from_rows, keep_data_rows
 from karhunen._files.reading.parsing.layout import Layout, find_layout
 from karhunen._files.reading.parsing.numbers import TextTable
 from karhunen._files.reading.parsing.spellings import is_missing, is_number
@@ -31,6 +30,7 @@ from karhunen.errors import FileError, LimitError
 
 PIECE_CHARACTERS = 2**22
 _HEAD_CHARACTERS = 2**18
+_FEWEST_ROWS = 64
 _END = "\0"
 """A line added after a piece: an open quote swallows it."""
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -74,12 +74,14 @@ class TextFile:
         width, row = len(self.layout.names), 1
         # Memory goes by the cells of a piece, which are many if short, and by its columns.
         size = int(PIECE_CHARACTERS * min(self.characters_per_cell / 8, 1))
+        # Each column of each piece has a price, which wide rows pay off only if they are many.
+        size = max(size, min(int(_FEWEST_ROWS * width * self.characters_per_cell), 4 * size))
         depth = THREADS if width < 1500 else 1
 
         def without_stray(piece: tuple[str, bool]) -> tuple[str, bool]:
             return _strip_strays(piece[0], self.stray), piece[1]
 
-        def split(piece: tuple[int, tuple[str, bool]]) -> "pa.Table | None":
+        def split(piece: tuple[int, tuple[str, bool]]) -> list[Strings] | None:
             position, (text, last) = piece
             # The first piece has the header, and the last may have totals and footnotes.
             return split_regular(text * bool(position), self.sep, width, None if last else expected)
@@ -88,15 +90,16 @@ class TextFile:
             closing(_read_pieces(self.source, self.encoding, size)) as texts,
             closing(map_ahead(split, enumerate(map(without_stray, texts)), depth)) as splits,
         ):
-            for (_, (text, last)), table in splits:
+            for (_, (text, last)), columns in splits:
                 _check_decoded(text, self.source.name, self.encoding, row)
                 if row == 1 or row < self.layout.start:
                     text, row = self._below_header(text, row)
-                    table = split_regular(text, self.sep, width)
-                if table is None:
+                    columns = split_regular(text, self.sep, width)
+                if columns is None:
                     cells, count = self._split_irregular(text, row, notes)
                 else:
-                    cells, count = Cells(table.columns, row + np.arange(len(table))), len(table)
+                    count = len(columns[0])
+                    cells = Cells(columns, row + np.arange(count))
                 row += count
                 yield keep_data_rows(cells, self.layout, self.options, last, notes)
 
@@ -303,7 +306,7 @@ def _split_rows(text: str, sep: str, name: str = "") -> Iterator[list[str]]:
     number = 0
     try:
         for number, row in enumerate(_split_lines(io.StringIO(text, "\n"), sep), 1):  # noqa: B007
-            yield [cell.strip() for cell in row]
+            yield list(map(str.strip, row))
     except csv.Error:
         raise _open_quote_error(name, number + 1) from None
 
@@ -420,6 +423,8 @@ def _detect_separator(head: str, known: str | None = None) -> str:
     """Return the usual or `known` separator that gives the most even rows and the most numbers."""
     lines = (line for line in io.StringIO(head, newline="\n") if line.strip())
     sample = list(islice(lines, 1000))
+    while len(sample) > 8 and min(map(len, sample[-8:])) > 2**15:  # A few long rows are enough.
+        sample.pop()
     if not all(line.startswith("#") for line in sample[-3:]):
         sample = [line for line in sample if not line.startswith("#")]
     # In a long sample, the later lines are the table's rather than a preamble's.

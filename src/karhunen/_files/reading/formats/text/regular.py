@@ -5,9 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
+
+from karhunen._files.reading.parsing.body import Strings, cut_columns
 
 _WIDEST = 4000
 """Arrow takes several kilobytes for each column, however few the rows."""
@@ -59,6 +62,18 @@ def _parse(data: bytes, sep: str, width: int, expected: Expected | None) -> "pa.
     return table if len(table) else None
 
 
+def _split_wide(data: bytes, sep: str, width: int) -> list[Strings] | None:
+    """Split very wide rows as one long column, with a cell on each line."""
+    lines = data.removesuffix(b"\n").split(b"\n")
+    if any(line.count(sep.encode()) != width - 1 for line in lines):
+        return None
+    table = _parse(b"\n".join([*lines, b""]).replace(sep.encode(), b"\n"), sep, 1, None)
+    if table is None or len(table) != len(lines) * width:
+        return None
+    by_column = np.arange(len(table)).reshape(-1, width).T.ravel()
+    return cut_columns(table.column(0).combine_chunks().take(by_column), width)
+
+
 def _every_row_has_a_number(table: pa.Table, positions: Collection[int]) -> bool:
     if any(table.column(j).null_count == 0 for j in positions):
         return True
@@ -68,13 +83,14 @@ def _every_row_has_a_number(table: pa.Table, positions: Collection[int]) -> bool
 
 def split_regular(
     text: str, sep: str, width: int, expected: Expected | None = None
-) -> "pa.Table | None":
-    """Split text that has one full row a line; return None for any other, or if very wide.
+) -> list[Strings] | None:
+    """Split text that has one full row a line into its columns; return None for any other.
 
-    The `expected` columns are numbers if all is as expected. Otherwise every column is text.
+    The `expected` columns are numbers if all is as expected, unless the rows are very wide.
+    Otherwise every column is text.
     """
     has_quotes = '"' in text
-    if not text or width > _WIDEST or (has_quotes and not _is_plainly_quoted(text, sep)):
+    if not text or (has_quotes and not _is_plainly_quoted(text, sep)):
         return None
     try:
         data = text.encode()
@@ -84,11 +100,14 @@ def split_regular(
         if has_quotes:
             return None
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    if width > _WIDEST:
+        return _split_wide(data, sep, width)
     if expected and expected.is_whole and not _may_be_hexadecimal(data, expected):
         table = _parse(data, sep, width, expected)
         if table is not None and _every_row_has_a_number(table, expected.is_whole):
-            return table
-    return _parse(data, sep, width, None)
+            return list(table.columns)
+    table = _parse(data, sep, width, None)
+    return None if table is None else table.columns
 
 
 def _may_be_hexadecimal(data: bytes, expected: Expected) -> bool:

@@ -59,11 +59,12 @@ def _within_memory(parts: Iterator[Cells], name: str, bytes_per_cell: int) -> It
 def _plain_columns(sample: TextTable) -> tuple[_Groups, Expected | None]:
     """Return the groups of columns that a sample shows to be plain numbers, and Arrow's hints."""
     layout, options = sample.layout, sample.options
-    readings = {}
+    candidates = []
     for j, name in enumerate(layout.names):
         is_label = options.kind_of(name) == "label" or (layout.header and layout.is_unnamed(j))
         if not (is_label or options.holds_words(name)):
-            readings[j] = sample.read_column(j)
+            candidates.append(j)
+    readings = sample.read_each(candidates)
     decimal = shared_decimal(each.decimal for each in readings.values() if each.bad is None)
     if decimal is None and sample.sep == "," and options.known.decimal != ",":
         decimal = "."
@@ -82,7 +83,9 @@ def _plain_columns(sample: TextTable) -> tuple[_Groups, Expected | None]:
 
 def _expected_rows(text: TextFile, first: Cells) -> int:
     """Guess the number of rows generously from the file's size: unwritten memory costs nothing."""
-    characters = sum(column.nbytes - 3 * len(column) for column in first.columns)  # Less offsets.
+    some = first.columns[:: 1 + len(first.columns) // 1000]
+    characters = sum(column.nbytes - 3 * len(column) for column in some)  # Less offsets.
+    characters *= len(first.columns) / len(some)
     return int(1.2 * len(first.rows) * text.source.size / max(characters, 1))
 
 
