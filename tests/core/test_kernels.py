@@ -202,6 +202,8 @@ def planted(values, seed=0):
 def test_eigenpairs(size, monkeypatch):
     monkeypatch.setattr(eigenpairs, "LARGE_SIDE", 120)
     monkeypatch.setattr(eigenpairs, "_BLOCK", 48)
+    monkeypatch.setattr(eigenpairs, "_BLOCKED_SIDE", 100)
+    monkeypatch.setattr(eigenpairs, "_ROWS_FOR_A_THREAD", 10)
     falling = np.linspace(2, 1, size)
     matrices = [
         planted(falling),

@@ -89,7 +89,7 @@ class Calls:
     def reduce(self, summarise: Callable[[Iterable[Band]], T], merge: Callable[[T, T], T]) -> T:
         """Make one pass: each thread or task summarises a run of the bands, which are merged."""
         p = len(self.places)
-        parts = even_parts(p, self.n_tasks or len(split(p, 4 * p * self.row_bytes)), 32)
+        parts = even_parts(range(p), self.n_tasks or len(split(p, 4 * p * self.row_bytes)), 32)
         self.check_unchanged()
         if self.n_tasks:
             of_part = functools.partial(replace(self, watch=None)._summarise, summarise)

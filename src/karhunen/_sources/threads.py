@@ -32,7 +32,7 @@ _holds: dict[ExitStack, dict[str, int]] = {}
 
 def _release_in_child() -> None:
     """The threads that took the holds do not exist in a forked child."""
-    global _lock
+    global _holds_lock
     _holds_lock = threading.Lock()
     while _holds:
         _holds.popitem()[0].close()
@@ -159,14 +159,13 @@ def runs(length: int, step: int) -> Iterator[slice]:
         yield slice(start, min(start + step, length))
 
 
-def even_parts(length: int, count: int, unit: int, lead: float = 0.0) -> list[range]:
-    """Cut a range into at most `count` parts, at multiples of `unit`.
-
-    The first part is longer by `lead`, a share of the whole: its thread need not wake.
-    """
-    cuts = (length * (lead + (1 - lead) * i / count) for i in range(1, count))
-    edges = sorted({0, length, *(min(round(cut / unit) * unit, length) for cut in cuts)})
-    return [range(*pair) for pair in pairwise(edges)]
+def even_parts(whole: range, count: int, unit: int) -> list[range]:
+    """Cut a range into at most `count` parts, at multiples of `unit` from its start."""
+    if count == 1:
+        return [whole]
+    n_units = -(-len(whole) // unit)
+    edges = [unit * (n_units * i // count) for i in range(count + 1)]
+    return [whole[start:stop] for start, stop in pairwise(edges) if start < stop]
 
 
 def affordable_parts(size: int, scratch: int) -> int:

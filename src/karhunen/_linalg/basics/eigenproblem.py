@@ -13,6 +13,8 @@ from karhunen.errors import DataError
 
 NOISE_FLOOR = 25
 """An SVD may itself move a singular value by this many epsilons of the largest."""
+ORTHOGONAL = 1e-14
+"""The overlap of two unit vectors that is only the rounding of doubles."""
 Scale = bool | Literal["pareto", "binomial"]
 
 
@@ -83,6 +85,11 @@ def default_tolerance(dtype: DType) -> float:
     return 1e-6 if epsilon(dtype) < 1e-10 else 1e-3
 
 
+def harmless_overlap(eps: float) -> float:
+    """Return by how much two axes may overlap, for results of this precision not to show it."""
+    return max(eps / 8, ORTHOGONAL)
+
+
 def product_error(eps: float, largest: float, total: float) -> float:
     """Return how far rounding may move the eigenvalues of a matrix of cross-products.
 
@@ -148,6 +155,11 @@ class Request:
         if self.enough is None:
             return self.count
         return min(count_to_pass(values, self.enough), self.count)
+
+    @property
+    def overlap(self) -> float:
+        """By how much two axes may overlap."""
+        return harmless_overlap(self.floor / NOISE_FLOOR)
 
     def allowed(self, values: Array, largest: float) -> Array:
         """Return the error that each eigenvalue may have."""

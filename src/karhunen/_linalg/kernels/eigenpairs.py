@@ -1,50 +1,70 @@
 """The leading eigenpairs of a symmetric matrix, several at once in the lanes of a vector."""
 
 import math
+import operator
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
-from karhunen._linalg.basics.eigenproblem import count_to_pass
-from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.machine import Shifted, aligned
-from karhunen._linalg.kernels.product import product
+from karhunen._linalg.basics.eigenproblem import ORTHOGONAL, count_to_pass
+from karhunen._linalg.kernels import crew, machine
+from karhunen._linalg.kernels.machine import Shifted, Side, aligned
+from karhunen._linalg.kernels.product import product, write_product
 from karhunen._linalg.kernels.programs import tridiagonal
-from karhunen._linalg.kernels.programs.program import DOUBLE
+from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._sources.arrays import Array
-from karhunen._sources.threads import blas_for, even_parts, in_parallel, stop_if_abandoned
+from karhunen._sources.threads import even_parts, single_threaded_blas, stop_if_abandoned
 
-LARGE_SIDE = 900
-"""Beyond this, LAPACK's reduction by blocks and on threads is the quicker."""
-_BLOCK = 192
+LARGE_SIDE = 2000
+"""Beyond this, the matrix outgrows the caches, and LAPACK's reduction by blocks is the quicker."""
+_BLOCK = 96
+_BLOCKED_SIDE = 400
+"""From here on, many vectors are reflected back sooner by products of matrices."""
+_ROWS_FOR_A_THREAD = 64
+_FIRST_GUESS = 8
 _RESIDUAL = 5e-14
+_ROUNDING = 4e-16
+_DUST = 1e-15
+"""Added to entries, lest their products underflow in single precision, which is slow."""
 _OVERLAP = 1e-7
 """Vectors that overlap by less are orthogonal to rounding after one correction."""
 
 
-def leading_pairs(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array] | None:
+def leading_pairs(
+    matrix: Array, count: int, enough: float | None, overlap: float = ORTHOGONAL
+) -> tuple[Array, Array] | None:
     """Return eigenvalues, largest first, and their vectors as rows; or None to leave it to LAPACK.
 
-    There may be fewer than `count`, if their sum passes `enough`.
+    There may be fewer than `count`, if their sum passes `enough`. The vectors may `overlap` by so
+    much.
     """
     size, squares = len(matrix), float(np.einsum("ij,ij", matrix, matrix))
     if not 1e-200 < squares < 1e200:
         return None
     norm = 2.0 ** math.frexp(math.sqrt(squares))[1]
     reduced = _Tridiagonal(matrix, norm)
-    # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
-    early = machine.rounded_up(26 + 3 * count, tridiagonal.RUN) if size <= LARGE_SIDE else size
-    for steps in [*(each for each in (early, early + 16) if 3 * each <= size), size]:
-        reduced.extend(steps)
-        values = reduced.eigenvalues(count + (steps < size))
+    wanted, failures = count if enough is None else min(count, _FIRST_GUESS), 0
+    while True:
+        # The reduction is Lanczos's iteration in another form, so a few pairs settle early.
+        steps = machine.rounded_up(26 + 3 * wanted, tridiagonal.RUN) + 16 * failures
+        reduced.extend(steps if 3 * steps <= size and failures < 2 else size)
+        is_whole = reduced.steps == size
+        values = reduced.eigenvalues(wanted + (not is_whole))
         if enough is not None:
-            count = min(count_to_pass(values[:count] * norm, enough), count)
-        if (vectors := reduced.eigenvectors(values, count)) is not None:
-            values = values[:steps] * norm
-            if steps == size or _are_leading(matrix, squares, values, vectors):
-                return values[:count], vectors
-    return None
+            found = values[: min(count, min(reduced.steps, len(values)) - (not is_whole))]
+            if (lacking := enough / norm - found.sum()) >= 0 and len(found) < count:
+                at_least = lacking / max(found[-1], lacking / count, 1e-300)
+                wanted = min(len(found) + max(math.ceil(1.5 * at_least), len(found)), count)
+                continue
+            wanted = min(count_to_pass(found * norm, enough), len(found))
+        if (vectors := reduced.eigenvectors(values, wanted, overlap)) is not None:
+            values = values[: reduced.steps] * norm
+            if is_whole or _are_leading(matrix, squares, values, vectors):
+                return values[:wanted], vectors
+        if is_whole:
+            return None
+        failures += 1
 
 
 def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -> bool:
@@ -58,40 +78,47 @@ def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -
     others = np.maximum(np.delete(values, count) - level, 0)
     if level + math.sqrt(max(whole - others @ others, 0)) < last:
         return True
-    with blas_for(matrix.size):
-        scaled = vectors.T * values[:count]
-        room = blas.dgemm(1, scaled, vectors, -1, matrix.T).T
-        room.ravel()[:: len(room) + 1] += last
+    room = np.negative(matrix, order="C")
+    write_product(Shifted(vectors.T), Shifted(vectors, Side(factors=values[:count])), room, None)
+    room.ravel()[:: len(room) + 1] += last
+    with single_threaded_blas():  # Its other threads would spin beside the helpers.
         return bool(lapack.dpotrf(room.T, lower=True, clean=False, overwrite_a=True)[1] == 0)
 
 
-def _orthonormal(vectors: Array) -> Array | None:
+def _orthonormalise(vectors: Array, overlap: float) -> bool:
     """Make vectors orthogonal in place: each gives up half of any overlap (Löwdin 1950).
 
-    Return None for those of tied eigenvalues, which come out the same and cannot be mended.
+    Return False for those of tied eigenvalues, which come out the same and cannot be mended.
     """
-    is_many = len(vectors) >= _BLOCK
-    overlaps = (
-        sums_and_products(Shifted(vectors.T)).products if is_many else product(vectors, vectors.T)
-    )
+    is_many = 2 * len(vectors) >= _BLOCK
+    overlaps = sums_and_products(Shifted(vectors.T)).products if is_many else vectors @ vectors.T
     overlaps.ravel()[:: len(vectors) + 1] -= 1
-    worst = np.einsum("ij,ij->i", overlaps, overlaps).max() ** 0.5
-    if 1e-14 < worst < _OVERLAP:
-        overlaps *= -0.5
-        vectors += product(overlaps, vectors)
-    return vectors if worst < _OVERLAP else None
+    worst = math.sqrt(np.einsum("ij,ij->i", overlaps, overlaps).max())
+    if overlap < worst < _OVERLAP and is_many:  # So small a change needs few digits.
+        change = np.empty(vectors.shape, SINGLE)
+        halves = np.multiply(overlaps, -0.5, dtype=SINGLE)
+        write_product(Shifted(halves), Shifted((vectors + _DUST).astype(SINGLE)), change)
+        vectors += change
+    elif overlap < worst < _OVERLAP:
+        vectors -= 0.5 * overlaps @ vectors
+    return worst < _OVERLAP
 
 
 class _Tridiagonal:
-    """The matrix over its `norm`, whose first rows have been reduced by reflections."""
+    """The matrix over its `norm`, whose first `steps` rows have been reduced by reflections."""
 
     def __init__(self, matrix: Array, norm: float) -> None:
         self._size = size = len(matrix)
-        self._steps = 0
+        self.steps, self._n_known = 0, 0
         self._padded = padded = machine.rounded_up(size + 1, tridiagonal.RUN)
         self._group = tridiagonal.VECTORS * machine.lanes_of(DOUBLE)
-        self._bands, self._bands_at = aligned((7, padded), DOUBLE)
-        self._bands[0, size:] = 2  # Above every eigenvalue.
+        self._n_threads = min(machine.threads_for(size**3 / 4), max(size // _ROWS_FOR_A_THREAD, 1))
+        self._bands, self._bands_at = aligned(
+            (tridiagonal.IMAGES + self._n_threads, padded), DOUBLE
+        )
+        self._bands[tridiagonal.DIAGONAL, size:] = 2  # Above every eigenvalue.
+        self._found, self._found_at = aligned((2, size + 2 * self._group), DOUBLE)
+        """The eigenvalues, and their vectors' residuals."""
         if size <= LARGE_SIDE:
             self._reflections, self._at = aligned((padded, padded), DOUBLE, is_zero=False)
             self._reflections[size:], self._reflections[:, size:] = 0, 0
@@ -99,76 +126,78 @@ class _Tridiagonal:
         else:
             scaled = np.multiply(matrix, 1 / norm, order="C").T
             packed, *bands, _ = lapack.dsytrd(scaled, True, 64 * size, overwrite_a=True)
-            self._reflections, self._at, self._steps = packed.T, packed.ctypes.data, size
+            self._reflections, self._at, self.steps = packed.T, packed.ctypes.data, size
             for band, entries in zip(self._bands, bands, strict=False):
                 band[: len(entries)] = entries
 
     def extend(self, steps: int) -> None:
-        """Carry the reduction on, until so many rows are reduced."""
-        run = machine.load_kernel(tridiagonal.reduce).run
-        run(self._at, self._size, self._padded, self._steps, steps, self._bands_at)
-        self._steps = steps
+        """Carry the reduction on, until at least so many rows are reduced."""
+        reduce, sweep = map(machine.load_kernel, (tridiagonal.reduce, tridiagonal.sweep))
+        while self.steps < steps:
+            stop_if_abandoned()
+            # As the rows get fewer, so do the threads.
+            left = self._size - self.steps
+            n_parts = min(self._n_threads, max((left - 1) // _ROWS_FOR_A_THREAD, 1))
+            stop = min(steps, self.steps + 1 + machine.CALL_WORK // left**2)
+            stop = min(stop, self._size - n_parts * _ROWS_FOR_A_THREAD * (n_parts > 1))
+            given = self._at, self._size, self._padded, self._bands_at
+            further = self._at, self._padded, self.steps, stop, self._bands_at
+            sweeps = [(*given, part, n_parts) for part in range(n_parts)]
+            crew.run(sweep, sweeps, n_parts, leader=(reduce, further))
+            self.steps, self._n_known = stop, 0
 
-    def _parts(self, count: int, work: float) -> list[range]:
-        n_threads = machine.threads_for(count * work)
-        return [range(count)] if n_threads == 1 else even_parts(count, n_threads, self._group)
+    def _parts(self, pairs: range, work: float) -> list[range]:
+        """Share out some eigenpairs, of so much work each, in whole groups."""
+        return even_parts(pairs, machine.threads_for(len(pairs) * work), self._group)
 
     def eigenvalues(self, count: int) -> Array:
         """Return at least `count` leading eigenvalues, as many as fill whole groups of lanes."""
-        run, steps = machine.load_kernel(tridiagonal.bisect).run, self._steps
-        values, values_at = aligned((machine.rounded_up(count, self._group),), DOUBLE)
-
-        def find(part: range) -> None:
-            run(self._bands_at, steps, self._padded, part.start, part.stop, values_at)
-
-        in_parallel(find, self._parts(count, 400 * steps), uses_blas=False)
+        kernel, steps = machine.load_kernel(tridiagonal.bisect), self.steps
+        if (count := machine.rounded_up(count, self._group)) > self._n_known:
+            parts = self._parts(range(self._n_known, count), 400 * steps)
+            given = self._bands_at, steps, self._padded
+            crew.run(kernel, [(*given, x.start, x.stop, self._found_at) for x in parts], len(parts))
+            self._n_known = count
+        values = self._found[0, : self._n_known]
         values[steps:] = values[min(steps, len(values)) - 1]
         return values
 
-    def eigenvectors(self, values: Array, count: int) -> Array | None:
+    def eigenvectors(self, values: Array, count: int, overlap: float) -> Array | None:
         """Return the vectors as rows, if they are exact to rounding."""
-        run, size, group = (
-            machine.load_kernel(tridiagonal.eigenvectors).run,
-            self._size,
-            self._group,
+        kernel, size = machine.load_kernel(tridiagonal.eigenvectors), self._size
+        is_blocked = size >= _BLOCKED_SIDE and count >= _BLOCK
+        reduced = self._at * (not is_blocked), self._reflections.shape[1], self._bands_at
+        vectors, work = np.empty((count, size)), self.steps * (2 * size * (not is_blocked) + 200)
+        places = (
+            self._found_at,
+            self._found_at + self._found.strides[0],
+            machine.address_of(vectors),
         )
-        is_blocked = size > LARGE_SIDE and count >= _BLOCK
-        reduced = (
-            0 if is_blocked else self._at,
-            self._reflections.shape[1],
-            self._bands_at,
-            self._padded,
-        )
-        vectors, values_at = np.empty((count, size)), values.ctypes.data
-
-        def find(part: range) -> bool:
-            columns, columns_at = aligned((3 * size + 1, group), DOUBLE, is_zero=False)
-            scratch_at = columns_at + 8 * group * (size + 1)
-            for first in part[::group]:
-                stop_if_abandoned()
-                run(*reduced, self._steps, size, values_at + 8 * first, columns_at, scratch_at)
-                vectors[first : first + group] = columns[:size, : count - first].T
-                if not columns[size, : count - first].max() <= _RESIDUAL * abs(values[0]):
-                    return False
-            return True
-
-        parts = self._parts(count, self._steps * (2 * size + 200))
-        if not all(in_parallel(find, parts, uses_blas=False)) or _orthonormal(vectors) is None:
+        parts = self._parts(range(count), work)
+        calls = [
+            (*reduced, self._padded, self.steps, size, x.start, x.stop, *places) for x in parts
+        ]
+        crew.run(kernel, calls, len(parts), 24 * size * self._group)
+        residual, listed = float(self._found[1, :count].max()), values[:count].tolist()
+        if not residual <= _RESIDUAL * abs(listed[0]):
             return None
-        for first in reversed(range(0, size - 1, _BLOCK) if is_blocked else ()):
-            self._reflect(vectors, first, min(first + _BLOCK, size - 1))
+        # Two vectors overlap by at most the sum of their residuals, over the gap between them.
+        gap = min(map(operator.sub, listed, listed[1:]), default=math.inf)
+        if 2 * (residual + _ROUNDING) > overlap * gap and not _orthonormalise(vectors, overlap):
+            return None
+        for first in reversed(range(0, self.steps - 1, _BLOCK) if is_blocked else ()):
+            self._reflect(vectors, first, min(first + _BLOCK, self.steps - 1))
         return vectors
 
     def _reflect(self, vectors: Array, first: int, stop: int) -> None:
         """Apply a block of reflections at once (Joffrain and others 2006)."""
-        normals, factors = (
-            np.triu(self._reflections[first:stop, first + 1 :]),
-            self._bands[2, first:stop],
-        )
+        normals = np.triu(self._reflections[first:stop, first + 1 : self._size])
+        factors = self._bands[tridiagonal.FACTORS, first:stop]
         np.fill_diagonal(normals, 1)
-        inverse = np.triu(product(normals, normals.T), 1) * factors[:, None]
+        inverse = np.triu(sums_and_products(Shifted(normals.T)).products, 1) * factors[:, None]
         np.fill_diagonal(inverse, 1)
-        with blas_for(inverse.size):
-            mixing = lapack.dtrtri(inverse)[0] * factors
+        with single_threaded_blas():
+            mixing = lapack.dtrtri(inverse)[0] * -factors
         tail = vectors[:, first + 1 :]
-        tail -= product(product(product(tail, normals.T), mixing.T), normals)
+        along = product(product(tail, normals.T), mixing.T)
+        write_product(Shifted(along), Shifted(normals), tail, None)

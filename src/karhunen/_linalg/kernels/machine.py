@@ -27,9 +27,9 @@ READABLE = frozenset(panels.fill.variants)
 """The pairs of a stored type and a precision in which kernels can read it."""
 READ_WORK = 24
 """The multiply-adds that take as long as reading a cell."""
-CALL_WORK = 2**31
-"""The multiply-adds of one call, during which no interrupt is seen."""
-_THREAD_WORK = 4e6
+CALL_WORK = 2**32
+"""The multiply-adds of one thread's call, during which no interrupt is seen."""
+_THREAD_WORK = 4e5
 _LEVEL_3 = frozenset("avx avx2 bmi1 bmi2 f16c fma abm movbe".split())
 _LEVEL_4 = frozenset("avx512f avx512bw avx512cd avx512dq avx512vl".split())
 _lock = threading.Lock()
@@ -142,21 +142,24 @@ def rounded_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
+def address_of(values: Array) -> int:
+    """Return where an array's first cell lies. `ctypes.data` takes several times as long."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # It is not in the order of C, or is read-only.
+        return values.ctypes.data
+
+
 def aligned(shape: tuple[int, ...], dtype: DType, is_zero: bool = True) -> tuple[Array, int]:
     """Return an array that starts a cache line, so no vector straddles two; and its address."""
     room = (np.zeros if is_zero else np.empty)(math.prod(shape) * dtype.itemsize + LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))
+    address = address_of(room)
     return np.ndarray(shape, dtype, room, -address % LINE), address + -address % LINE
 
 
 def threads_for(work: float) -> int:
     """Return how many threads are worth waking for so many multiply-adds of doubles."""
     return 1 if work < 2 * _THREAD_WORK else min(idle_threads(), int(work / _THREAD_WORK))
-
-
-def lead_for(work: float) -> float:
-    """Return the share of the work that is done while another thread wakes."""
-    return min(_THREAD_WORK / 2 / work, 0.25)
 
 
 def load_or_compile(name: str, build: Callable[[], bytes]) -> bytes:
@@ -205,7 +208,8 @@ class Shifted(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return all(each is None for each in self.rows + self.columns)
+        (a, b), (c, d) = self.rows, self.columns
+        return a is None and b is None and c is None and d is None
 
     @property
     def T(self) -> "Shifted":
@@ -228,4 +232,4 @@ class MatrixRecord:
                 # A kernel trusts its addresses.
                 assert vector.shape == (n_rows if place < -2 else n_columns,)
                 self._alive.append(vector := np.ascontiguousarray(vector, precision))
-                record[place] = vector.ctypes.data
+                record[place] = address_of(vector)

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from karhunen._linalg.basics.eigenproblem import ORTHOGONAL
 from karhunen._linalg.basics.operands import Affine, InnerProducts, Standardised, Sums
 from karhunen._linalg.basics.tiles import rescale_tile, root_weights, tiles
 from karhunen._linalg.kernels import (
@@ -35,8 +36,6 @@ from karhunen._sources.sparse import transposed_view
 
 FEWEST_CELLS = 2**13
 """For no more cells than these, preparing a kernel's call takes longer than its twin would."""
-ONE_THREAD_SIDE = eigenpairs.LARGE_SIDE
-"""Up to this side, the eigenpairs of a matrix are found sooner without BLAS's threads."""
 DEVIATIONS = 6
 """A margin, in standard deviations, that is passed with a chance of about 10⁻⁸."""
 
@@ -298,37 +297,47 @@ def sum_over_variants(codes: Array, levels: Array, weights: Array, out: Array) -
 
 
 def leading_eigenpairs(
-    matrix: Array, count: int, enough: float | None = None, device: Device = HOST
+    matrix: Array,
+    count: int,
+    enough: float | None = None,
+    device: Device = HOST,
+    overlap: float = ORTHOGONAL,
 ) -> tuple[Array, Array]:
     """Return a Hermitian matrix's largest eigenvalues, and their vectors as rows.
 
-    There may be fewer than `count`, if their sum passes `enough`. The matrix may be overwritten.
+    There may be fewer than `count`, if their sum passes `enough`. The vectors may `overlap` by so
+    much. The matrix may be overwritten.
     """
-    pairs = _eigenpairs_by_kernel(matrix, count, enough) if device.is_host else None
+    pairs = _eigenpairs_by_kernel(matrix, count, enough, overlap) if device.is_host else None
     return pairs or twins.leading_eigenpairs(matrix, count, enough, device)
 
 
 def all_eigenpairs(lower: Array) -> tuple[Array, Array]:
     """Return every eigenpair, largest first, of the Hermitian matrix with this lower triangle."""
     whole = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
-    if pairs := _eigenpairs_by_kernel(whole, len(lower), None):
+    if pairs := _eigenpairs_by_kernel(whole, len(lower), None, ORTHOGONAL):
         return pairs
     values, vectors = np.linalg.eigh(lower)
     return values[::-1], vectors[:, ::-1].conj().T
 
 
 def _eigenpairs_by_kernel(
-    matrix: Array, count: int, enough: float | None
+    matrix: Array, count: int, enough: float | None, overlap: float
 ) -> tuple[Array, Array] | None:
     if len(matrix) > twins.TINY_SIDE and _is_enabled("eigenpairs", matrix.dtype):
         with suppress(machine.KernelError):
-            return eigenpairs.leading_pairs(matrix, count, enough)
+            return eigenpairs.leading_pairs(matrix, count, enough, overlap)
     return None
+
+
+def largest_one_thread_side(dtype: DType) -> int:
+    """Return the side up to which eigenpairs are found sooner without BLAS's threads."""
+    return eigenpairs.LARGE_SIDE if _is_enabled("eigenpairs", dtype) else 900
 
 
 def largest_direct_side(dtype: DType) -> int:
     """Return the side of a matrix beyond which an iteration finds a few eigenpairs sooner."""
-    return eigenpairs.LARGE_SIDE if _is_enabled("eigenpairs", dtype) else 640
+    return 1000 if _is_enabled("eigenpairs", dtype) else 640
 
 
 # What the planner needs to know

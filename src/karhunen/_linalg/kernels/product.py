@@ -5,18 +5,17 @@ more threads than the narrow side of a thin product keeps busy.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from karhunen._linalg.basics.operands import Affine, Standardised
-from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels import crew, machine
 from karhunen._linalg.kernels.machine import READ_WORK, READABLE, MatrixRecord, Shifted, Side
-from karhunen._linalg.kernels.programs.multiply import WIDTH_BYTES, multiply
+from karhunen._linalg.kernels.programs.multiply import multiply
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block
-from karhunen._sources.threads import even_parts, in_parallel, runs, stop_if_abandoned
+from karhunen._sources.threads import even_parts, runs, stop_if_abandoned
 
 _PIECE = 384
 """Whole tiles, either way."""
@@ -76,61 +75,63 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
     return combined
 
 
-def write_product(left: Shifted, right: Shifted, out: Array, constant: Array | None = None) -> bool:
-    """Write `left @ right + constant`, in the precision of `out`. Return whether it is finite."""
+def write_product(
+    left: Shifted, right: Shifted, out: Array, constant: Array | float | None = 0.0
+) -> bool:
+    """Write `left @ right + constant`, in the precision of `out`. Return whether it is finite.
+
+    If the constant is None, the product is added to `out`.
+    """
     (m, depth), k, dtype = left.values.shape, right.values.shape[1], out.dtype
     # A kernel trusts its addresses.
     assert (out.shape, len(right.values)) == ((m, k), depth)
-    assert out.flags.c_contiguous
+    assert k == 1 or out.strides[1] == out.itemsize
     assert m * k * depth
-    is_in_place, n_terms, band_rows = _tiling(left, k, dtype)
-    run = machine.load_kernel(multiply, dtype, is_in_place).run
+    is_in_place, *tiling = _tiling(left, k, dtype)
+    kernel = machine.load_kernel(multiply, dtype, is_in_place)
     lefts, rights = MatrixRecord(left.T, dtype), MatrixRecord(right, dtype)
-    room = min(depth + 15, n_terms) * (band_rows + min(k + 15, WIDTH_BYTES // dtype.itemsize))
+    added = np.zeros(k + 17, dtype)  # The constant, a vector to spare, and the alarm.
+    added_at = machine.address_of(added)
+    added[:k] = 0 if constant is None else constant
+    constant_at, alarm_at = 0 if constant is None else added_at, added_at + added[:-1].nbytes
+
     work = (depth * (m * k + READ_WORK * (m + k)) + READ_WORK * m * k) * dtype.itemsize / 8
-    n_calls = work / machine.CALL_WORK
+    n_threads = machine.threads_for(work)
+    n_rounds = work / (machine.CALL_WORK * n_threads)
     if pages := pages_of(left.values) or pages_of(right.values):
-        n_calls = max(n_calls, (left.values.nbytes + right.values.nbytes) / RESIDENT_BYTES)
-
-    def write(rows: range, columns: range, terms: range) -> tuple[Array, bool]:
-        target = np.empty_like(out) if terms.start else out
-        scratch, scratch_at = machine.aligned((room + k,), dtype, is_zero=False)
-        scratch[room:] = 0 if terms.start or constant is None else constant
-        places = scratch_at + room * dtype.itemsize, target.ctypes.data, k, scratch_at
-        is_finite = True
-        for piece in _pieces(rows, columns, n_calls * len(terms) / (m * k * depth)):
-            run(
-                lefts.address,
-                rights.address,
-                *piece,
-                terms.start,
-                terms.stop,
-                n_terms,
-                band_rows,
-                *places,
-            )
-            is_finite &= math.isfinite(scratch[0])
-            if pages:
-                pages.release()
-        return target, is_finite
-
-    ranges = [range(m), range(k), range(depth)]
-    if (n_threads := machine.threads_for(work)) == 1:
-        return write(*ranges)[1]
+        n_bytes = left.values.nbytes + right.values.nbytes
+        n_rounds = max(n_rounds, n_bytes / (RESIDENT_BYTES * n_threads))
     # Threads share out the longest side. If that is the inner one, their results are added.
     longest = (sides := [m, k, depth // 4]).index(max(sides))
-    parts = even_parts(len(ranges[longest]), n_threads, 16, machine.lead_for(work))
-    jobs = [[*ranges[:longest], part, *ranges[longest + 1 :]] for part in parts]
-    written = in_parallel(lambda job: write(*job), jobs, uses_blas=False)
-    if others := [target for target, _ in written if target is not out]:
-        with np.errstate(all="ignore"):
-            out += sum(others)
-        return bool(np.isfinite(out).all())
-    return all(is_finite for _, is_finite in written)
+    others = [np.zeros((m, k), dtype) for _ in range((n_threads - 1) * (longest == 2))]
+    targets = [(machine.address_of(x), x.strides[0] // x.itemsize) for x in (out, *others)]
+    extents = [0, m, 0, k, 0, depth]
+    for span in even_parts(range((m, k, depth)[longest]), math.ceil(n_rounds), _PIECE):
+        stop_if_abandoned()
+        # More calls than threads make up for a helper that is late or slow.
+        each = min(max(len(span) // (4 * _PIECE * n_threads), 1), 8) if n_threads > 1 else 1
+        calls = []
+        for i, part in enumerate(
+            even_parts(span, len(targets) if others else n_threads * each, 16)
+        ):
+            extents[2 * longest : 2 * longest + 2] = part.start, part.stop
+            places = constant_at * (not extents[4]), *targets[i if others else 0], alarm_at
+            calls.append((lefts.address, rights.address, *extents, *tiling, *places))
+        crew.run(kernel, calls, n_threads)
+        if pages:
+            pages.release()
+    if not others:
+        return math.isfinite(added[-1])
+    with np.errstate(all="ignore"):
+        out += sum(others[1:], others[0])
+    return bool(np.isfinite(out).all())
 
 
 def _tiling(left: Shifted, k: int, dtype: DType) -> tuple[bool, int, int]:
-    """Return whether to read `left` in place, and the terms and rows in one of its tiles."""
+    """Return whether to read `left` in place, and the terms and rows in one of its tiles.
+
+    With the panels of the other factor, a tile must fit in a thread's scratch.
+    """
     values, depth = left.values, left.values.shape[1]
     is_plain = values.dtype == dtype and values.flags.aligned and left.is_plain
     # Memory is read best in long lines. Where those are columns, a thin product takes few at once.
@@ -139,15 +140,3 @@ def _tiling(left: Shifted, k: int, dtype: DType) -> tuple[bool, int, int]:
     return (
         (True, 384, 48) if is_plain and values.strides[1] == values.itemsize else (False, 256, 96)
     )
-
-
-def _pieces(
-    rows: range, columns: range, calls_a_cell: float
-) -> Iterator[tuple[int, int, int, int]]:
-    """Cut the longer side of a part of the result, so that an interrupt is soon seen."""
-    longer, shorter = (rows, columns) if len(rows) > len(columns) else (columns, rows)
-    step = _PIECE * int(1 + 1 / (_PIECE * len(shorter) * calls_a_cell))
-    for start in longer[::step]:
-        stop_if_abandoned()
-        piece, whole = (start, min(start + step, longer.stop)), (shorter.start, shorter.stop)
-        yield (*piece, *whole) if longer is rows else (*whole, *piece)

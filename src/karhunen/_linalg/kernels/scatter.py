@@ -3,13 +3,15 @@
 BLAS would need a shifted copy to copy again, and one more sweep for the sums.
 """
 
+import math
 import os
 import zlib
+from functools import partial
 
 import numpy as np
 
 from karhunen._linalg.basics.operands import InnerProducts, Standardised, Sums
-from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels import crew, machine
 from karhunen._linalg.kernels.machine import MatrixRecord, Shifted, Side, aligned
 from karhunen._linalg.kernels.programs import accumulate
 from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
@@ -22,7 +24,6 @@ _BYTE = np.dtype(np.uint8)
 _EPSILON = epsilon(DOUBLE)
 PAIR_SPEEDUP = 3
 """How many times as quick as those of doubles the products of 16-bit integers are."""
-_BELOW = np.tri(64, k=-1, dtype=bool)
 DOUBLE_RUN = 2**16
 """Rows summed apart before they join the total, so that rounding builds up slowly."""
 
@@ -40,62 +41,81 @@ def sums_and_products(
     n, p = matrix.values.shape
     is_whole = not diagonal and p > 16 and _is_whole(matrix)
     is_paired = is_whole or (seed is not None and not diagonal)
-    element = PAIR if is_paired else DOUBLE
-    has_vnni = is_paired and machine.processor().has_vnni
-    run = machine.load_kernel(accumulate.add_products, element, has_vnni).run
-    record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
-    padded, tile = machine.rounded_up(p, machine.lanes_of(element)), accumulate.TILE << is_paired
-    row_work = p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_SPEEDUP**is_paired))
-    step = tile * int(1 + machine.CALL_WORK / (tile * row_work))
-    if pages := pages_of(matrix.values):
-        step = min(step, tile * (1 + RESIDENT_BYTES // (tile * p * matrix.values.itemsize)))
+    work = n * p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_SPEEDUP**is_paired))
+    # Threads take rows of their own, if those are many and there is room for the triangles.
+    n_parts = n_threads = machine.threads_for(work)
+    if n_threads > 1 and not diagonal:
+        room = threads.affordable_parts(matrix.values.nbytes, 8 * p * p)
+        n_parts = min(n_threads, room, max(n // max(2 * p, 16), 1))
+    n_shares = 1 if diagonal else min(n_threads // n_parts, 1 + p // 64)
+    add_up = partial(_add_up, matrix, diagonal, is_whole, seed, n_parts, n_shares, work / n)
     # Doubles are summed apart in runs, so that their rounding builds up slowly.
-    apart = n if is_paired else DOUBLE_RUN
-    columns_held = accumulate.BAND if diagonal else padded + 2 * accumulate.BAND * is_paired
-    shape, n_threads = (0 if diagonal else padded, padded), machine.threads_for(n * row_work)
-    room = 8 * padded + element.itemsize * accumulate.TILE * columns_held
-
-    def add_up(rows: range, share: int, n_shares: int, triangle: tuple[Array, int]) -> Array:
-        totals = None
-        _scratch, scratch_at = aligned((room,), _BYTE, is_zero=False)
-        for first in rows[::apart]:
-            recent = triangle if first == rows.start else aligned(shape, DOUBLE)
-            latest, totals_at = aligned((4, padded), DOUBLE)
-            places = scratch_at, totals_at, 0 if diagonal else recent[1]
-            for start in range(first, last := min(first + apart, rows.stop), step):
-                threads.stop_if_abandoned()
-                extent = start, min(start + step, last), p, share, n_shares
-                run(record.address, *extent, is_whole, seed or 0, *places)
-                if pages:
-                    pages.release()
-            totals = latest if totals is None else totals + latest
-            if recent is not triangle:
-                own = slice(share, None, n_shares)
-                _by_blocks(triangle[0])[own] += _by_blocks(recent[0])[own]
-        assert totals is not None
-        return totals[:, :p]
-
-    triangles = [aligned(shape, DOUBLE)]
-    if n_threads == 1:
-        shares = [add_up(range(n), 0, 1, triangles[0])]
-    else:  # Threads take rows of their own, if those are many and there is room for the triangles.
-        room_for = threads.affordable_parts(matrix.values.nbytes, triangles[0][0].nbytes)
-        n_parts = min(n_threads, room_for, max(n // max(4 * shape[0], 16), 1))
-        parts = threads.even_parts(n, n_parts, 16, machine.lead_for(n * row_work))
-        n_shares = 1 if diagonal else min(n_threads // len(parts), 1 + p // 64)
-        triangles += [aligned(shape, DOUBLE) for _ in parts[1:]]
-        jobs = [(parts[j], i, n_shares, triangles[j]) for i, j in np.ndindex(n_shares, len(parts))]
-        shares = threads.in_parallel(lambda job: add_up(*job), jobs, uses_blas=False)[: len(parts)]
-    totals, products = sum(shares[1:], shares[0]), triangles[0][0]
+    n_runs = 1 if is_paired else -(-n // (DOUBLE_RUN * n_parts))
+    first, *later = threads.even_parts(range(n), n_runs, 16)
+    totals, products = add_up(first)
+    for more_totals, more_products in map(add_up, later):
+        totals += more_totals
+        products += more_products
     if diagonal:
         return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES], _EPSILON)
-    for other, _ in triangles[1:]:
-        products += other
-    mirror(products := np.ascontiguousarray(products[:p, :p]))
     if is_whole or not is_paired:
         return Sums(totals[accumulate.SUMS], products, _EPSILON)
-    grain = np.max([each[accumulate.STEPS] for each in shares], axis=0) / 2
+    grain = totals[accumulate.STEPS] / 2
     return Sums(totals[accumulate.SUMS], products, _EPSILON, totals[accumulate.ROUNDED_SUMS], grain)
+
+
+def _add_up(
+    matrix: Shifted,
+    diagonal: bool,
+    is_whole: bool,
+    seed: int | None,
+    n_parts: int,
+    n_shares: int,
+    row_work: float,
+    rows: range,
+) -> tuple[Array, Array]:
+    """Return the table of totals and the cross-products of some rows.
+
+    Each of so many parts of them has a triangle, whose rows so many threads share out.
+    """
+    p, is_paired = matrix.values.shape[1], is_whole or (seed is not None and not diagonal)
+    element, n_threads = PAIR if is_paired else DOUBLE, n_parts * n_shares
+    has_vnni = is_paired and machine.processor().has_vnni
+    kernel = machine.load_kernel(accumulate.add_products, element, has_vnni)
+    record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
+    side = machine.rounded_up(p, machine.lanes_of(element))
+    columns_held = accumulate.BAND if diagonal else side + 2 * accumulate.BAND * is_paired
+    scratch_bytes = 8 * side + element.itemsize * accumulate.TILE * columns_held
+    n_rounds = len(rows) * row_work / (machine.CALL_WORK * n_threads)
+    if pages := pages_of(matrix.values):
+        n_bytes = len(rows) * p * matrix.values.itemsize
+        n_rounds = max(n_rounds, n_bytes / (RESIDENT_BYTES * n_parts))
+    # For each thread: its totals, and after them any triangle.
+    heights = [4 + side * (not diagonal and i < n_parts) for i in range(n_threads)]
+    tables = [aligned((height, side), DOUBLE) for height in heights]
+    for span in threads.even_parts(rows, math.ceil(n_rounds), 2 * accumulate.TILE):
+        threads.stop_if_abandoned()
+        calls = []
+        for i, part in enumerate(threads.even_parts(span, n_parts, 16)):
+            triangle_at = 0 if diagonal else tables[i][1] + 32 * side
+            for share in range(n_shares):
+                extent = part.start, part.stop, p, share, n_shares
+                places = tables[i + share * n_parts][1], triangle_at
+                calls.append((record.address, *extent, is_whole, seed or 0, *places))
+        crew.run(kernel, calls, n_threads, scratch_bytes)
+        if pages:
+            pages.release()
+    whole = tables[0][0]
+    for table, _ in tables[1:n_parts]:
+        steps = np.maximum(whole[accumulate.STEPS], table[accumulate.STEPS]) if is_paired else 0
+        whole += table
+        whole[accumulate.STEPS] = steps
+    if diagonal:
+        return whole[:, :p], whole[:0]
+    products = np.empty((p, p))
+    fill = machine.load_kernel(accumulate.mirror)
+    fill.run(tables[0][1] + 32 * side, side, p, machine.address_of(products))
+    return whole[:4, :p].copy(), products
 
 
 def of_block(
@@ -121,18 +141,6 @@ def inner_products(z: Standardised) -> InnerProducts:
     sums = sums_and_products(shifted.T, seed=None if z.precision == DOUBLE else 0)
     matrix = sums.products * z.gain.max() ** 2 if is_whole else sums.products
     return InnerProducts(matrix, _EPSILON, centre.offset, sums.grain)
-
-
-def mirror(matrix: Array) -> None:
-    """Copy a square matrix's upper triangle onto its lower one."""
-    for band in threads.runs(len(matrix), 64):
-        corner = matrix[band, band]
-        np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
-        matrix[band.stop :, band] = matrix[band, band.stop :].T
-
-
-def _by_blocks(products: Array) -> Array:
-    return products.reshape(-1, machine.lanes_of(DOUBLE) * products.shape[1])
 
 
 def _is_whole(matrix: Shifted) -> bool:

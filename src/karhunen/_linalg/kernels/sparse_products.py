@@ -13,7 +13,7 @@ from karhunen._linalg.kernels.machine import aligned
 from karhunen._linalg.kernels.product import weight_and_sum
 from karhunen._linalg.kernels.programs import sparse_loops
 from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, LINE, Program
-from karhunen._linalg.kernels.scatter import mirror
+from karhunen._linalg.kernels.twins import mirror
 from karhunen._sources.arrays import Array, DType, Matrix, epsilon
 from karhunen._sources.source import Block
 from karhunen._sources.sparse import canonical, transposed
@@ -21,6 +21,8 @@ from karhunen._sources.threads import in_parallel, stop_if_abandoned
 
 PAIR_WORK = 55
 """The dense multiply-adds that take as long as one product of two stored entries."""
+_WAKING = 10
+"""Threads that run Python need so many times the work of a kernel's helpers to pay."""
 _BAND_CELLS = 2**17
 """Of the rows of the product that are in cache at once; about half of them are touched."""
 
@@ -80,7 +82,7 @@ def cross_products(matrix: Matrix) -> Array:
     matrix = canonical(matrix)
     run, (n, p) = _bound(sparse_loops.add_pairs, matrix), matrix.shape
     products = np.zeros((p, p))
-    n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1))
+    n_threads = machine.threads_for(PAIR_WORK * matrix.nnz**2 / max(2 * n, 1) / _WAKING)
     # The rows of a triangle get shorter.
     edges = [round(p - p * (1 - i / n_threads) ** 0.5) for i in range(n_threads + 1)]
 

@@ -26,7 +26,7 @@ from karhunen._linalg.basics.tiles import (
     tile_rows,
     tiles,
 )
-from karhunen._linalg.kernels.scatter import DOUBLE_RUN, mirror
+from karhunen._linalg.kernels.scatter import DOUBLE_RUN
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon, real_type
 from karhunen._sources.calls import unpack
 from karhunen._sources.device import Device
@@ -39,6 +39,7 @@ TINY_SIDE = 22
 _DEVICE_SIDE = 128
 """A smaller matrix is not worth sending to a device for its eigenpairs."""
 _LONG_LOOP = 512
+_BELOW = np.tri(64, k=-1, dtype=bool)
 _LARGE_MATRIX = 2**17
 _SMALL_TILE = 2**12
 """Cells. Below this, a call through ctypes costs more than it saves."""
@@ -74,6 +75,14 @@ def _add_to_triangle(syrk: Callable[..., None], tile: Array, total: Array) -> No
     # To Fortran a C matrix is its transpose, so its lower triangle is our upper one.
     transpose, stride = (b"N", p) if tile.flags.c_contiguous else (b"T", apart)
     syrk(b"L", transpose, p, n_rows, one, tile.ctypes.data, stride, one, total.ctypes.data, p)
+
+
+def mirror(matrix: Array) -> None:
+    """Copy a square matrix's upper triangle onto its lower one."""
+    for band in runs(len(matrix), len(_BELOW)):
+        corner = matrix[band, band]
+        np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
+        matrix[band.stop :, band] = matrix[band, band.stop :].T
 
 
 class CrossProducts:

@@ -156,10 +156,11 @@ def _hold_blas(source: Source, solver: str) -> AbstractContextManager[None]:
     """Keep BLAS to one thread where its idle ones would spin on cores that the next pass needs."""
     if source.storage in ("cluster", "device"):
         return nullcontext()
+    side = ops.largest_one_thread_side(double(source.dtype))
     if solver == "covariance_eigh":
-        is_held = source.n_columns <= ops.ONE_THREAD_SIDE
+        is_held = source.n_columns <= side
     else:
-        is_small = solver != "gram" or (source.n_rows or 0) <= ops.ONE_THREAD_SIDE
+        is_small = solver != "gram" or (source.n_rows or 0) <= side
         is_held = (
             solver in ("gram", "lanczos") and is_small and ops.is_compiled_for("product", source)
         )

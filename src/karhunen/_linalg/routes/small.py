@@ -11,6 +11,7 @@ from karhunen._linalg.basics.eigenproblem import (
     Settings,
     Spectrum,
     count_to_pass,
+    harmless_overlap,
     product_error,
 )
 from karhunen._linalg.basics.operands import Affine
@@ -67,7 +68,7 @@ def solve(cells: Matrix, moments: Moments, settings: Settings) -> Solution | Non
         matrix = moments.scatter.copy()
         excess = sum(moments.excess.tolist())
     enough = settings.share and settings.share * total
-    pairs = eigenpairs(matrix, count, enough=enough)
+    pairs = eigenpairs(matrix, count, enough=enough, overlap=harmless_overlap(epsilon(dtype)))
     count = count if enough is None else min(count_to_pass(pairs.values, enough), p)
     values, axes = pairs.values[:count], pairs.vectors[:count]
 

@@ -25,7 +25,9 @@ def covariance_eigh(operator: Operator, request: Request) -> Spectrum:
     if is_random and count > _ISOLATED:
         count = min(count + _NEIGHBOURS, len(gain))
         enough = enough and enough + (operator.total - enough) / 8
-    spectrum = eigenpairs(standardised_scatter(operator), count, operator.device, enough)
+    spectrum = eigenpairs(
+        standardised_scatter(operator), count, operator.device, enough, request.overlap
+    )
     kept, errors = request.kept(spectrum.values), rounding_error(moments, gain, spectrum.values)
     if is_random and errors[kept - 1] > request.tolerance * spectrum.values[kept - 1]:
         errors = np.minimum(errors, random_error(moments, gain, spectrum))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from karhunen._linalg.basics.eigenproblem import Spectrum
+from karhunen._linalg.basics.eigenproblem import ORTHOGONAL, Spectrum
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.krylov import Problem, block_lanczos, start_generator
 from karhunen._sources.arrays import Array
@@ -16,17 +16,22 @@ _KRYLOV_RESIDUAL = 1e-13
 
 
 def eigenpairs(
-    matrix: Array, count: int, device: Device = HOST, enough: float | None = None
+    matrix: Array,
+    count: int,
+    device: Device = HOST,
+    enough: float | None = None,
+    overlap: float = ORTHOGONAL,
 ) -> Spectrum:
     """Return eigenpairs of a positive semi-definite matrix, which may be overwritten.
 
-    There may be fewer than `count`, if their sum passes `enough`.
+    There may be fewer than `count`, if their sum passes `enough`. The vectors may `overlap` by so
+    much.
     """
     side = len(matrix)
     is_few = 40 * count <= side and side > ops.largest_direct_side(matrix.dtype)
     if device.is_host and is_few and (spectrum := _by_krylov(matrix, count)):
         return spectrum
-    values, vectors = ops.leading_eigenpairs(matrix, count, enough, device)
+    values, vectors = ops.leading_eigenpairs(matrix, count, enough, device, overlap)
     return Spectrum(np.maximum(values, 0), vectors, np.zeros(len(values)))
 
 

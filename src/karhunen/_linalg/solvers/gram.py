@@ -25,7 +25,9 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     uncentred = 0.0 if inner.uncentred is None else operator.squared_norm_of(inner.uncentred)
     if uncentred:
         _project_off(inner.matrix, along_mean(z.block))
-    spectrum = eigenpairs(inner.matrix, request.count, z.block.device, request.enough)
+    spectrum = eigenpairs(
+        inner.matrix, request.count, z.block.device, request.enough, request.overlap
+    )
     spectrum = spectrum.first(request.kept(spectrum.values))
     largest = spectrum.values[0] + uncentred
     errors = spectrum.errors + product_error(inner.epsilon, largest, squares.sum())

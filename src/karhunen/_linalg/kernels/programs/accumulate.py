@@ -28,6 +28,7 @@ def add_products(
     code: Code,
     element: DType,
     has_vnni: bool,
+    scratch_at: Value,
     view_at: Value,
     start: Value,
     stop: Value,
@@ -36,7 +37,6 @@ def add_products(
     n_shares: Value,
     is_whole: Value,
     seed: Value,
-    scratch_at: Value,
     totals_at: Value,
     products_at: Value,
 ) -> None:
@@ -114,6 +114,18 @@ def add_products(
                     second = strip.at_least(first & -lanes)  # A strip narrows at the diagonal.
                     for count in blocks.strip_widths(code, (end - second) // lanes):
                         multiply(first, second, count, depth, ahead)
+
+
+@program()
+def mirror(code: Code, upper_at: Value, row_length: Value, side: Value, out_at: Value) -> None:
+    """Write the symmetric matrix that has this upper triangle."""
+    upper, out = code.pointer(upper_at, DOUBLE), code.pointer(out_at, DOUBLE)
+    for top in code.range(0, side, 8):  # So many rows fill a cache line of their mirror image.
+        for j in code.range(top, side):
+            for i in code.range(top, (top + 8).at_most(j + 1)):
+                cell = (upper + i * row_length + j).load()
+                (out + i * side + j).store(cell)
+                (out + j * side + i).store(cell)
 
 
 def _finest_scale(code: Code, source: Pointer, depth: Value, squares: Value) -> Value:

@@ -57,6 +57,21 @@ class Pointer:
     def add(self, value: Value) -> None:
         self.store(self.load(value.lanes) + value.converted(self.dtype))
 
+    def load_shared(self) -> Value:
+        """Load what another thread has stored, and see all that it stored before."""
+        return Value(self.builder, self.builder.load_atomic(self.raw, "acquire", 8))
+
+    def store_shared(self, value: Value) -> None:
+        self.builder.store_atomic(value.raw, self.raw, "release", 8)
+
+    def add_shared(self, value: Value) -> None:
+        self.builder.atomic_rmw("add", self.raw, value.raw, "acq_rel")
+
+    def replace_shared(self, old: Value, new: Value) -> Value:
+        """Store a value if the old one is still there, and return whether it was."""
+        outcome = self.builder.cmpxchg(self.raw, old.raw, new.raw, "acq_rel", "acquire")
+        return Value(self.builder, self.builder.extract_value(outcome, 1))
+
     def prefetch(self) -> None:
         """Start to bring this place into the second cache. Any address is harmless."""
         place = self._to(ir.IntType(8))
@@ -136,6 +151,10 @@ class Code:
         function = self._builder.inttoptr(address.raw, _signature(len(arguments)).as_pointer())
         self._builder.call(function, [self.number(each).raw for each in arguments])
 
+    def pause(self) -> None:
+        """Give way to the core's other thread, in a loop that waits."""
+        self.number(0).call("llvm.x86.sse2.pause", ir.VoidType())
+
     def when(self, condition: Value) -> AbstractContextManager[Any]:
         manager: AbstractContextManager[Any] = self._builder.if_then(condition.raw)
         return manager
@@ -148,7 +167,7 @@ class Code:
     def range(
         self, start: Operand, stop: "Operand | Variable", step: Operand = 1
     ) -> Iterator[Value]:
-        """Count up to `stop`, by a positive step. Lowering a variable stop ends it early."""
+        """Count up to `stop`, by a positive step. A variable stop may change on the way."""
         builder, before = self._builder, self._builder.block
         test, body, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)

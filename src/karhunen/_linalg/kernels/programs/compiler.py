@@ -13,6 +13,7 @@ from karhunen._linalg.kernels.programs import (
     lookups,
     multiply,
     panels,
+    sharing,
     sparse_loops,
     tridiagonal,
 )
@@ -27,7 +28,7 @@ _ATTRIBUTES = (
 _CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
 PROGRAMS = [
     each
-    for module in (panels, accumulate, multiply, sparse_loops, lookups, tridiagonal)
+    for module in (panels, accumulate, multiply, sparse_loops, lookups, sharing, tridiagonal)
     for each in vars(module).values()
     if isinstance(each, Program)
 ]

@@ -25,6 +25,7 @@ def multiply(
     code: Code,
     precision: DType,
     is_in_place: bool,
+    scratch_at: Value,
     left_at: Value,
     right_at: Value,
     first_row: Value,
@@ -38,9 +39,11 @@ def multiply(
     constant_at: Value,
     out_at: Value,
     out_width: Value,
-    scratch_at: Value,
+    alarm_at: Value,
 ) -> None:
-    """Write part of `leftᵀ right + constant`. The scratch then starts with NaN if it overflowed.
+    """Write part of `leftᵀ right + constant`; or, without a constant, add the product to `out`.
+
+    The alarm is set to NaN if anything is not finite.
 
     A `left` that needs no shifting or converting can be read in place. Its tiles have `band_rows`
     rows of the result, and `n_terms` that are summed apart before they join it.
@@ -54,19 +57,35 @@ def multiply(
     zero, alarm = code.number(0, precision, lanes), code.variable(0, precision, lanes)
 
     def write(block: list[list[Value]], row: Value, column: Value, is_first: Value) -> None:
-        counts = [last_column - column - j * lanes for j in range(len(block[0]))]
-        masks = [code.first_lanes(count.at_most(lanes), precision, lanes) for count in counts]
-        seen = [code.variable(0, precision, lanes) for _ in masks]
-        for i, line in enumerate(block):
-            with code.when(row + i < last_row):
-                place = out + (row + i) * out_width + column
-                before = is_first.choose((constant + column).address, place.address)
-                for j, (result, mask) in enumerate(zip(line, masks, strict=True)):
-                    result += (code.pointer(before, precision) + j * lanes).load_where(mask, zero)
-                    (place + j * lanes).store_where(mask, result)
-                    seen[j].add(result * 0)
-        for each, mask in zip(seen, masks, strict=True):
-            alarm.add(mask.choose(each.value, 0))
+        """Only the last vector of a row can be partial. Some processors store those slowly."""
+        n_last = last_column - column - (len(block[0]) - 1) * lanes
+        mask = code.first_lanes(n_last.at_most(lanes), precision, lanes)
+        # Where these are whole rows, a vector may spill onto those that have yet to be written.
+        are_whole = column.equals(0) & last_column.equals(out_width) & (n_last <= lanes)
+        may_spill = is_first & are_whole & (row + rows_in_block + lanes <= last_row)
+        seen = [code.variable(0, precision, lanes) for _ in block[0]]
+
+        def write_row(i: int, is_whole: bool) -> None:
+            place = out + (row + i) * out_width + column
+            before = is_first.choose((constant + column).address, place.address)
+            for j, result in enumerate(block[i]):
+                earlier, target = code.pointer(before, precision) + j * lanes, place + j * lanes
+                if is_whole or j < len(seen) - 1:
+                    target.store(result := result + earlier.load(lanes))
+                else:
+                    target.store_where(mask, result := result + earlier.load_where(mask, zero))
+                seen[j].add(result * 0)
+
+        is_plain = may_spill | (n_last >= lanes) & (row + rows_in_block <= last_row)
+        with code.either(is_plain) as (plainly, with_care):
+            with plainly:
+                for i in range(rows_in_block):
+                    write_row(i, True)
+            with with_care:
+                for i in range(rows_in_block):
+                    with code.when(row + i < last_row):
+                        write_row(i, False)
+        alarm.add(sum((each.value for each in seen[:-1]), mask.choose(seen[-1].value, 0)))
 
     def upcoming(left: Tile, right: Tile, chunk: Value, chunk_end: Value) -> Tile:
         """Return the next tile of whichever matrix is the larger."""
@@ -111,7 +130,8 @@ def multiply(
                     block = blocks.block_product(
                         code, *columns(left, first, depth), panels, left.height, ahead
                     )
-                    write(block, left.left + first, right.left + strip, left.top.equals(first_term))
+                    is_first = left.top.equals(first_term) & constant_at.differs(0)
+                    write(block, left.left + first, right.left + strip, is_first)
 
     for chunk in code.range(first_row, last_row, band_rows * _BANDS):
         chunk_end = (chunk + band_rows * _BANDS).at_most(last_row)
@@ -126,4 +146,6 @@ def multiply(
                     if not is_in_place:
                         left.read(code, lefts, depth)
                     multiply_band(left, right, depth, upcoming(left, right, chunk, chunk_end))
-    lefts.store(alarm.value.total())
+    total = alarm.value.total()
+    with code.when(total.equals(0) ^ total.like(0).equals(0)):
+        code.pointer(alarm_at, precision).store(total)

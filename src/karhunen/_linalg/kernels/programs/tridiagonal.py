@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from karhunen._linalg.kernels.programs.panels import transposed
 from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, program
+from karhunen._linalg.kernels.programs.sharing import post
 
 if TYPE_CHECKING:
     from karhunen._linalg.kernels.programs.code import Code, Pointer
@@ -22,13 +23,66 @@ RUN = 8
 _HALVINGS = 62
 _NEGLIGIBLE = 2.0**-62
 _EXPONENT = 0x7FF << 52
+DIAGONAL, BESIDE, FACTORS, _V, _W, _U, _STEP, IMAGES = range(8)
+"""The rows of a reduction's bands: its results; the vectors of the last reflection and the next,
+and the number of that; and from `IMAGES` on, each thread's part of a product."""
+
+
+@program()
+def sweep(
+    code: Code,
+    _scratch_at: Value,
+    matrix_at: Value,
+    size: Value,
+    padded: Value,
+    bands_at: Value,
+    part: Value,
+    n_parts: Value,
+) -> None:
+    """Apply the last reflection to a thread's part of the triangle, and multiply by the next.
+
+    A thread keeps the same rows from step to step, so that they stay in its cache.
+    """
+    lanes = code.lanes(DOUBLE)
+    matrix, bands = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
+    v, w, u = (bands + padded * i for i in (_V, _W, _U))
+    y, zero = bands + padded * (part + IMAGES), code.number(0, DOUBLE, lanes)
+    j = (bands + padded * _STEP).load().as_bits(INDEX)
+    for at in code.range(j & -lanes, padded, lanes):
+        (y + at).store(zero)
+    first, apart = (j + 1) & -lanes, n_parts * lanes
+    own = first // apart * apart + part * lanes
+    for top in code.range((own < first).choose(own + apart, own), size, apart):
+        down = [[(x + top + i).load() for x in (v, w, u)] for i in range(lanes)]
+
+        def update(at: Value, top: Value = top, down: list[list[Value]] = down) -> list[Value]:
+            along_v, along_w, image = ((x + at).load(lanes) for x in (v, w, y))
+            rows = []
+            for i, (own_v, own_w, own_u) in enumerate(down):
+                place = matrix + (top + i) * padded + at
+                place.store(cells := place.load(lanes) - along_w * own_v - along_v * own_w)
+                image += cells * own_u
+                rows.append(cells)
+            (y + at).store(image)
+            return rows
+
+        update(top)  # A block on the diagonal is held whole.
+        dots = [code.variable(0, DOUBLE, lanes) for _ in range(lanes)]
+        for at in code.range(top + lanes, size, lanes):
+            normal = (u + at).load(lanes)
+            for dot, cells in zip(dots, update(at), strict=True):
+                dot.add(cells * normal)
+        (y + top).add(sum(transposed([dot.value for dot in dots]), zero))
 
 
 @program()
 def reduce(
     code: Code,
+    scratch_at: Value,
+    board_at: Value,
+    sweeps_at: Value,
+    n_parts: Value,
     matrix_at: Value,
-    size: Value,
     padded: Value,
     first: Value,
     stop: Value,
@@ -36,35 +90,21 @@ def reduce(
 ) -> None:
     """Some steps of Householder's reduction, with the results where LAPACK's `dsytrd` puts them.
 
-    One sweep both applies a reflection and multiplies by the next. `bands` has seven rows: the
-    diagonal, the one beside it, the reflections' factors, and what one step leaves for the next.
+    Each step shares out the calls of `sweep`.
     """
     lanes = code.lanes(DOUBLE)
     matrix, bands = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
-    v, w, u, y = (bands + padded * i for i in range(3, 7))
+    v, w, u, y = (bands + padded * i for i in (_V, _W, _U, IMAGES))
     zero = code.number(0, DOUBLE, lanes)
 
     def beyond(last: Value, at: Value, vector: Value) -> Value:
         return code.first_lanes(last + 1 - at, DOUBLE, lanes).choose(zero, vector)
 
-    def updated(row: Value, at: Value) -> Value:
-        cells = (matrix + row * padded + at).load(lanes)
-        cells -= (w + at).load(lanes) * (v + row).load()
-        return cells - (v + at).load(lanes) * (w + row).load()
-
-    def sweep(top: Value, at: Value) -> list[Value]:
-        rows, image = [updated(top + i, at) for i in range(lanes)], (y + at).load(lanes)
-        for i, cells in enumerate(rows):
-            image += cells * (u + top + i).load()
-        for i, cells in enumerate(rows):
-            (matrix + (top + i) * padded + at).store(cells)
-        (y + at).store(image)
-        return rows
-
     for j in code.range(first, stop):
         row, start, tail = matrix + j * padded, j & -lanes, code.variable(0, DOUBLE, lanes)
         for at in code.range(start, padded, lanes):
-            (row + at).store(cells := updated(j, at))
+            cells = (row + at).load(lanes) - (w + at).load(lanes) * (v + j).load()
+            (row + at).store(cells := cells - (v + at).load(lanes) * (w + j).load())
             tail.add(beyond(j + 1, at, cells * cells))
         head, squares = (row + j + 1).load(), tail.value.total()
         length, is_needed = (head * head + squares).root(), squares > _NEGLIGIBLE**4
@@ -76,18 +116,15 @@ def reduce(
         for at in code.range(start, padded, lanes):
             is_head = code.first_lanes(j + 2 - at, DOUBLE, lanes)
             normal = beyond(j, at, is_head.choose(zero + 1, (row + at).load(lanes) * scale))
-            for place, entry in ((row, normal), (u, normal), (y, zero)):
-                (place + at).store(entry)
+            for place in (row, u):
+                (place + at).store(normal)
             for place in (v, w):
                 (place + at).store(beyond(j, at, (place + at).load(lanes)))
-        for top in code.range((j + 1) & -lanes, size, lanes):
-            sweep(top, top)  # A block on the diagonal is held whole.
-            dots = [code.variable(0, DOUBLE, lanes) for _ in range(lanes)]
-            for at in code.range(top + lanes, size, lanes):
-                normal = (u + at).load(lanes)
-                for dot, cells in zip(dots, sweep(top, at), strict=True):
-                    dot.add(cells * normal)
-            (y + top).add(sum(transposed([dot.value for dot in dots]), zero))
+        (bands + padded * _STEP).store(j)
+        post(code, board_at, sweeps_at, n_parts, scratch_at)
+        for part in code.range(1, n_parts):
+            for at in code.range(start, padded, lanes):
+                (y + at).add((y + padded * part + at).load(lanes))
         overlap = code.variable(0, DOUBLE, lanes)
         for at in code.range(start, padded, lanes):
             overlap.add((y + at).load(lanes) * (u + at).load(lanes))
@@ -100,6 +137,7 @@ def reduce(
 @program()
 def bisect(
     code: Code,
+    _scratch_at: Value,
     bands_at: Value,
     size: Value,
     padded: Value,
@@ -142,26 +180,54 @@ def bisect(
 @program()
 def eigenvectors(
     code: Code,
+    scratch_at: Value,
     matrix_at: Value,
     row_length: Value,
     bands_at: Value,
     padded: Value,
     steps: Value,
     size: Value,
+    first: Value,
+    stop: Value,
     values_at: Value,
+    residuals_at: Value,
     out_at: Value,
-    scratch_at: Value,
 ) -> None:
-    """Write a group's unit eigenvectors as columns, and after them the norms of their residuals.
+    """Write some unit eigenvectors as rows, and the norms of their residuals.
 
     Each comes from a twisted factorisation (Parlett and Dhillon 1997) of the rows that have been
     reduced, and is then reflected back, if there is a matrix.
     """
     lanes = VECTORS * code.lanes(DOUBLE)
-    matrix, diagonal = code.pointer(matrix_at, DOUBLE), code.pointer(bands_at, DOUBLE)
-    out, downward = code.pointer(out_at, DOUBLE), code.pointer(scratch_at, DOUBLE)
-    beside, factors, upward = diagonal + padded, diagonal + padded * 2, downward + size * lanes
-    values = code.pointer(values_at, DOUBLE).load(lanes)
+    columns, diagonal = code.pointer(scratch_at, DOUBLE), code.pointer(bands_at, DOUBLE)
+    for group in code.range(first, stop, lanes):
+        values = (code.pointer(values_at, DOUBLE) + group).load(lanes)
+        residuals = _twist(code, diagonal, padded, steps, size, values, columns)
+        (code.pointer(residuals_at, DOUBLE) + group).store(residuals)
+        with code.when(matrix_at.differs(0)):
+            normals, factors = code.pointer(matrix_at, DOUBLE), diagonal + padded * FACTORS
+            _reflect_back(code, normals, row_length, factors, steps, size, columns)
+        for lane in code.range(0, (stop - group).at_most(lanes)):
+            row = code.pointer(out_at, DOUBLE) + (group + lane) * size
+            for i in code.range(0, size):
+                (row + i).store((columns + i * lanes + lane).load())
+
+
+def _twist(
+    code: Code,
+    diagonal: Pointer,
+    padded: Value,
+    steps: Value,
+    size: Value,
+    values: Value,
+    out: Pointer,
+) -> Value:
+    """Write the tridiagonal matrix's eigenvectors as columns, and return their residuals' norms.
+
+    Twice as much again is needed after `out`.
+    """
+    lanes = VECTORS * code.lanes(DOUBLE)
+    beside, downward, upward = diagonal + padded, out + size * lanes, out + size * (2 * lanes)
 
     def at(place: Pointer, row: Value) -> Value:
         return (place + row * lanes).load(lanes)
@@ -193,16 +259,31 @@ def eigenvectors(
         squares.add(entry.value * entry.value)
     shrink = values.like(1) / squares.value.root()
     leak = abs(entry.value * (beside + (steps - 1)).load())
-    (out + size * lanes).store((least.value + leak) * shrink)
     for row in code.range(0, steps):
         entries = at(out, row) * shrink  # Entries near underflow would slow the products.
         (out + row * lanes).store((abs(entries) < _NEGLIGIBLE**2).choose(entries.like(0), entries))
     for row in code.range(steps, size):
         (out + row * lanes).store(values.like(0))
+    return (least.value + leak) * shrink
 
-    # One sweep both applies reflection j and multiplies by the one before it.
+
+def _reflect_back(
+    code: Code,
+    matrix: Pointer,
+    row_length: Value,
+    factors: Pointer,
+    steps: Value,
+    size: Value,
+    out: Pointer,
+) -> None:
+    """One sweep of the columns both applies reflection j and multiplies by the one before it."""
+    lanes = VECTORS * code.lanes(DOUBLE)
+
+    def at(place: Pointer, row: Value) -> Value:
+        return (place + row * lanes).load(lanes)
+
     overlap = code.variable(0, DOUBLE, lanes)
-    for j in (steps - 2 - i for i in code.range(0, matrix_at.differs(0).choose(steps - 1, 0))):
+    for j in (steps - 2 - i for i in code.range(0, steps - 1)):
         normal = matrix + j * row_length
         following = matrix + (j - 1).at_least(0) * row_length
         along = (overlap.value + at(out, j + 1)) * (factors + j).load()
