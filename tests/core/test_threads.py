@@ -3,8 +3,6 @@
 import multiprocessing
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -91,17 +89,13 @@ class PerThread(threading.local):
 
     num_threads = 4
 
-    @contextmanager
-    def limit(self, limits):
-        before, self.num_threads = self.num_threads, limits
-        yield
-        self.num_threads = before
+    def set_num_threads(self, count):
+        self.num_threads = count
 
 
 def test_limits_that_belong_to_each_thread(monkeypatch):
     library = PerThread()
-    controller = SimpleNamespace(lib_controllers=[library], limit=library.limit)
-    monkeypatch.setattr(threads, "_libraries", lambda: {"mkl": controller})
+    monkeypatch.setattr(threads, "_libraries", lambda: {"mkl": library})
     assert overlap(lambda: library.num_threads) == ([1, 1], [4, 4])
     assert threads.in_parallel(lambda _: library.num_threads, range(3)) == [1, 1, 1]
     assert library.num_threads == 4

@@ -86,4 +86,6 @@ class Centre:
 
     def rounded(self, dtype: DType) -> "Centre":
         """Return the same point, with the nearest origin that `dtype` can hold."""
-        return self.rebased(self.value.astype(dtype).astype(self.origin.dtype))
+        return self.rebased(
+            self.value.astype(dtype, copy=False).astype(self.origin.dtype, copy=False)
+        )

@@ -46,11 +46,11 @@ if hasattr(os, "register_at_fork"):
 def _libraries() -> dict[str, Any]:
     """Return a controller for each BLAS, by its path."""
     blas = ThreadpoolController().select(user_api="blas")
-    return {each.filepath: blas.select(filepath=each.filepath) for each in blas.lib_controllers}
+    return {each.filepath: each for each in blas.lib_controllers}
 
 
 def _limit(path: str) -> int:
-    return int(_libraries()[path].lib_controllers[0].num_threads or 1)
+    return int(_libraries()[path].num_threads or 1)
 
 
 def _users_limit(path: str) -> int:
@@ -78,7 +78,8 @@ def single_threaded_blas() -> Iterator[None]:
             lowered = _holds[undo] = {}
             for path, library in _libraries().items():
                 if (limit := _limit(path)) > 1:
-                    undo.enter_context(library.limit(limits=1))
+                    undo.callback(library.set_num_threads, limit)
+                    library.set_num_threads(1)
                     lowered[path] = limit
         yield
     finally:

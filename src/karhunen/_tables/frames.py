@@ -78,7 +78,10 @@ def take_columns(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame
 
 def frame_values(frame: pd.DataFrame) -> Matrix:
     """Return a frame's cells. One of a single type is not copied, and a sparse one stays so."""
-    dtypes = set(frame.dtypes.tolist())
+    listed = frame.dtypes.tolist()
+    dtypes = set(
+        listed[:1] if listed.count(listed[0]) == len(listed) else listed
+    )  # Hashing is slow.
     if len(dtypes) > 1 and not any(isinstance(each, pd.SparseDtype) for each in dtypes):
         reserve(8 * frame.size, "Joining columns of several types", "Give them all one type.")
     if _needs_long_type(frame, dtypes):

@@ -69,7 +69,8 @@ def suggestion(name: Hashable, known: Sequence[Hashable]) -> str:
 
 
 def check_distinct(names: Iterable[Hashable]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names := list(names))) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(
             f"Duplicate column names: {listing(repeated)}. Give each column its own name, "
             "so that new rows can be matched to the model."
@@ -108,8 +109,9 @@ def positions(wanted: Iterable[Hashable], known: Sequence[Hashable], what: str) 
 
 def match_columns(fitted: Sequence[Hashable] | None, given: Sequence[Hashable]) -> list[int] | None:
     """Return where the model's columns stand among the given ones; None to take them all."""
-    if fitted is None or list(fitted) == list(given):
+    if fitted is None:
         check_distinct(given)
+    if fitted is None or list(fitted) == list(given):
         return None
     present, needed = set(given), set(fitted)
     is_numbered = any(list(each) == list(range(len(each))) for each in (fitted, given))

@@ -158,7 +158,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
 
 def is_stream(data: Any) -> bool:
     """Whether this is a series of blocks of rows, and not one matrix."""
-    if type(data) is np.ndarray:
+    if type(data) in (np.ndarray, pd.DataFrame, Table):
         return False
     if isinstance(data, list | tuple):
         return bool(data) and len(getattr(data[0], "shape", ())) == 2
@@ -173,6 +173,13 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         return Table(DenseSource(Block(data if is_matrix else frames.as_numbers(data))))
     if isinstance(data, Table):
         return data
+    if isinstance(data, pd.DataFrame):
+        try:
+            return _frame_table(data, fitted)
+        except DataError:  # Found at no cost, so numbers pay nothing for lists.
+            if (table := _vectors_table(data, fitted)) is None:
+                raise
+            return replace(table, index=data.index)
     if isinstance(data, Source):
         chosen = None if data.columns is None else match_columns(fitted, data.columns)
         source = data if chosen is None else data.select(chosen)
@@ -193,13 +200,6 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
             data = data.iloc[:, kept]
         frames.check_shape((0, len(data.columns)))
         return Table(ClusterSource(frames.dask_values(data)), list(data.columns))
-    if isinstance(data, pd.DataFrame):
-        try:
-            return _frame_table(data, fitted)
-        except DataError:  # Found at no cost, so numbers pay nothing for lists.
-            if (table := _vectors_table(data, fitted)) is None:
-                raise
-            return replace(table, index=data.index)
     if (table := _vectors_table(data, fitted)) is not None:
         return table
     if (frame := frames.as_pandas(data)) is not None:

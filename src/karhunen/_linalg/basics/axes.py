@@ -30,7 +30,8 @@ def project_off(vectors: Array, basis: Array) -> Array:
 
 def along_mean(block: Block) -> Array:
     """Return the unit vector to which every centred column is orthogonal."""
-    roots = np.ones(block.values.shape[0]) if block.roots is None else block.roots
+    if (roots := block.roots) is None:
+        return np.full(n := block.values.shape[0], n**-0.5)
     return np.asarray(roots / np.linalg.norm(roots))
 
 
@@ -122,7 +123,8 @@ def leading_phases(axes: Array, tie: float) -> Array:
     # The extremes alone decide, unless they nearly cancel. That takes no copy of the axes.
     highest, lowest = axes.max(axis=1), axes.min(axis=1)
     signs, is_close = np.sign(highest + lowest), abs(highest + lowest) <= tie * (highest - lowest)
-    signs[is_close] = _of_first_largest(axes[is_close], tie)
+    if is_close.any():
+        signs[is_close] = _of_first_largest(axes[is_close], tie)
     return np.asarray(signs)
 
 
@@ -136,11 +138,14 @@ def _of_first_largest(axes: Array, tie: float) -> Array:
     )
 
 
-def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
+def canonical_axes(
+    axes: Array, count: int, varies: Array, tie: float, companions: Array | None = None
+) -> Array:
     """Return `count` axes with fixed signs: these, and after them axes that have no variance.
 
     The added ones depend only on the span of the others. Constant columns come last, one each.
-    The array that is given may be changed, and may be the one returned.
+    The array that is given may be changed, and may be the one returned. The first rows of any
+    `companions` change their signs with the axes.
     """
     n_found = len(axes)
     (constant,) = (~varies).nonzero()
@@ -151,11 +156,17 @@ def canonical_axes(axes: Array, count: int, varies: Array, tie: float) -> Array:
             axes[:, others] = orthonormalise(axes[:, others])[0]
         axes[:, constant] = 0
     phases = leading_phases(axes, tie).conj()[:, None]
+    if companions is not None:
+        companions[:n_found] *= phases
     if n_found == count:
         is_whole = axes.flags.c_contiguous and (
             axes.base is None or axes.base.nbytes == axes.nbytes
         )
-        return np.asarray(np.multiply(axes, phases, out=axes if is_whole else None, order="C"))
+        if not (is_whole and len(varies) >= _LONG_ROW):
+            return np.asarray(np.multiply(axes, phases, order="C"))
+        for row in np.flatnonzero(phases != 1):
+            axes[row] *= phases[row, 0]
+        return axes
     result = np.zeros((count, len(varies)), axes.dtype)
     np.multiply(axes, phases, out=result[:n_found])
     mixed = min(count, len(varies) - len(constant))

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from karhunen._messages import parameter
-from karhunen._sources.arrays import Array, DType, epsilon
+from karhunen._sources.arrays import Array, Centre, DType, epsilon
 from karhunen._stored import stored
 from karhunen.errors import DataError
 
@@ -57,12 +57,13 @@ class Settings:
     def share(self) -> float | None:
         return self.n_components if isinstance(self.n_components, float) else None
 
-    def divisors(self, spread: Array, mean: Array) -> Array:
+    def divisors(self, spread: Array, centre: Centre) -> Array:
         """Return what each column is divided by."""
         if self.given_scale is not None:
             return divisors(self.given_scale, True)
         if self.scale != "binomial":
             return divisors(spread, self.scale)
+        mean = centre.value
         # Counts from 0 to 2 have a variance of at most mean (2 - mean), or twice that from n - 1.
         if mean.dtype.kind == "c" or np.any(spread**2 > 2.001 * mean * (2 - mean) + 1e-9):
             raise DataError(
@@ -122,6 +123,8 @@ class Spectrum:
     """The sum of the other eigenvalues, where it is known without cancellation."""
     ceiling: float = 0.0
     """No eigenvalue that an iteration has left behind is larger."""
+    row_vectors: Array | None = None
+    """The eigenvectors of ZZᴴ, as rows, if they were found on the way."""
 
     def below(self, ceiling: float) -> "Spectrum":
         """Return the spectrum with errors that allow for a missed eigenvalue of this size."""
@@ -131,7 +134,8 @@ class Spectrum:
         """Return the leading eigenpairs alone."""
         rest = None if self.rest is None else self.rest + float(self.values[count:].sum())
         values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
-        return replace(self, values=values, vectors=vectors, errors=errors, rest=rest)
+        rows = None if self.row_vectors is None else self.row_vectors[:count]
+        return Spectrum(values, vectors, errors, self.passes, rest, self.ceiling, rows)
 
 
 @dataclass(frozen=True)

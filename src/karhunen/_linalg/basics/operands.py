@@ -1,5 +1,6 @@
 """What the operations of `kernels/ops.py` take and give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,17 +28,24 @@ class Affine:
         return np.asarray(matrix, self.precision)
 
 
-class Standardised(NamedTuple):
+@dataclass(frozen=True)
+class Standardised:
     """The matrix Z = diag(√w) (X - 1 meanᵀ) diag(gain), where one block holds X and w."""
 
     block: Block
     mean: Centre
-    deferred_mean: Centre
-    """The same point, with an origin of zero wherever centring can wait until after a product."""
+    """With an origin that `precision` can hold."""
     gain: Array
     precision: DType
-    is_scaled_alike: bool
-    """Whether all the columns that vary have the same gain."""
+    squares: Array
+    """The sum of squares of each centred column, in any unit."""
+    defer_mean: Callable[[], Centre]
+    """Returns the mean, with an origin of zero wherever centring can wait until after a product."""
+
+    @cached_property
+    def is_scaled_alike(self) -> bool:
+        """Whether all the columns that vary have the same gain."""
+        return bool(np.ptp(self.gain[self.squares > 0]) == 0)
 
 
 class Sums(NamedTuple):

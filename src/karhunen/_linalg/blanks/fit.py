@@ -226,7 +226,7 @@ def by_nipals(
     spread = fitted.moments.true_norms / np.sqrt(
         np.maximum(weights @ observed - settings.ddof, 1e-300)
     )
-    scale = settings.divisors(spread, fitted.moments.centre.value)
+    scale = settings.divisors(spread, fitted.moments.centre)
     total = float(np.hypot.reduce(spread * fitted.importance / scale))
     mean, gain = fitted.moments.centre.value, fitted.importance / scale / (total or 1.0)
     residual = (data.block.values - mean) * gain * observed

@@ -106,11 +106,14 @@ def project_few(
     if gain is not None and not 1e-30 < gain.max() < 1e30:
         return None
     is_near = (np.abs(mean) <= _HARMLESS_MEAN[dtype.itemsize] * spread).all()
-    out, offset = np.empty((len(rows), k), dtype), mean + lost if is_near else lost
-    constant = np.einsum("i,ij", -offset if gain is None else -offset * gain, matrix)
-
-    gain = None if gain is None else gain.astype(dtype)
-    affine = Affine(None if is_near else mean, gain, matrix, constant, dtype)
+    origin: Array | None = mean
+    constant = np.zeros(k)
+    # With few rows, a kernel shifts them sooner than the scores of the mean are found.
+    if not (is_near and len(rows) < 32 * k and ops.is_compiled("product", rows)):
+        origin, offset = (None, mean + lost) if is_near else (mean, lost)
+        constant = np.einsum("i,ij", -offset if gain is None else -offset * gain, matrix)
+    out = np.empty((len(rows), k), dtype)
+    affine = Affine(origin, None if gain is None else gain.astype(dtype), matrix, constant, dtype)
     return out if ops.shifted_product(Block(rows), affine, out) else None
 
 

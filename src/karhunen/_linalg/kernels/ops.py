@@ -209,7 +209,8 @@ def expected_grain(deviations: Array) -> Array:
 
 def product(left: Array, right: Array) -> Array:
     """Return `left @ right`, without waking BLAS's threads if a kernel can do it."""
-    is_suited = left.dtype == right.dtype == DOUBLE and _is_enabled("product", DOUBLE)
+    is_suited = left.dtype == right.dtype and left.dtype in (SINGLE, DOUBLE)
+    is_suited = is_suited and _is_enabled("product", left.dtype)
     return _kernel_or_twin(is_suited, dense_products.product, np.matmul, left, right)
 
 

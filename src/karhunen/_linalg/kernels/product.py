@@ -26,10 +26,10 @@ _SMALL_PRODUCT = 2**18
 
 
 def product(left: Array, right: Array) -> Array:
-    """Return `left @ right` for doubles, without waking BLAS's threads."""
+    """Return `left @ right`, of one type, without waking BLAS's threads."""
     if left.size * right.shape[1] <= _SMALL_PRODUCT:
         return np.asarray(left @ right)
-    out = np.empty((len(left), right.shape[1]))
+    out = np.empty((len(left), right.shape[1]), left.dtype)
     write_product(Shifted(left), Shifted(right), out)
     return out
 
@@ -68,7 +68,7 @@ def weight_and_sum(block: Block, rows: slice, scores: Array) -> Array:
 
 def combine_rows(z: Standardised, multiples: Array) -> Array:
     """Return `multiples @ Z`, for multiples that cancel any mean."""
-    columns = Side(z.mean.rounded(z.precision).origin, z.gain)
+    columns = Side(z.mean.origin, z.gain)
     shifted = Shifted(z.block.values, Side(factors=z.block.roots), columns)
     combined = np.empty((len(multiples), len(z.gain)), z.precision)
     write_product(Shifted(multiples.astype(z.precision, copy=False)), shifted, combined)

@@ -57,7 +57,7 @@ def sums_and_products(
         totals += more_totals
         products += more_products
     if diagonal:
-        return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES], _EPSILON)
+        return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES].copy(), _EPSILON)
     if is_whole or not is_paired:
         return Sums(totals[accumulate.SUMS], products, _EPSILON)
     grain = totals[accumulate.STEPS] / 2
@@ -107,9 +107,11 @@ def _add_up(
             pages.release()
     whole = tables[0][0]
     for table, _ in tables[1:n_parts]:
-        steps = np.maximum(whole[accumulate.STEPS], table[accumulate.STEPS]) if is_paired else 0
+        if is_paired:  # The coarser step counts, and not the sum.
+            table[accumulate.STEPS] = np.maximum(
+                table[accumulate.STEPS] - whole[accumulate.STEPS], 0
+            )
         whole += table
-        whole[accumulate.STEPS] = steps
     if diagonal:
         return whole[:, :p], whole[:0]
     products = np.empty((p, p))
@@ -134,7 +136,7 @@ def inner_products(z: Standardised) -> InnerProducts:
     values = z.block.values
     # Bytes that are shifted by whole numbers, and scaled afterwards, have exact products.
     is_whole = values.itemsize == 1 and z.is_scaled_alike
-    centre = z.mean.rounded(z.precision)
+    centre = z.mean
     centre = centre.rebased(np.rint(centre.origin)) if is_whole else centre
     columns = Side(centre.origin, None if is_whole else z.gain)
     shifted = Shifted(values, Side(factors=z.block.roots), columns)

@@ -119,7 +119,7 @@ def normal_product(block: Block, vectors: Array, origin: Array | None, offsets: 
 
 def inner_products(z: Standardised) -> InnerProducts:
     """Return ZZᵀ, by pairs of stored entries."""
-    block, centre = z.block, z.deferred_mean
+    block, centre = z.block, z.defer_mean()
     scaled, factor = block.values, z.gain.max() ** 2
     is_plain = block.weights is None and not centre.origin.any()
     # Products of float32 cannot leave the range of doubles, so their scaling can wait.
@@ -139,7 +139,7 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
     """Return `multiples @ Z`, for multiples that cancel any mean."""
     roots = z.block.roots
     factor = (multiples if roots is None else multiples * roots).T
-    parts = tiles(z.block, z.deferred_mean.origin, z.precision, 0, keep_sparse=True)
+    parts = tiles(z.block, z.defer_mean().origin, z.precision, 0, keep_sparse=True)
     total = sum(transposed_product(tile, factor[rows]) for rows, tile in parts)
     return np.ascontiguousarray(np.transpose(total) * z.gain)
 

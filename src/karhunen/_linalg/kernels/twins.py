@@ -269,7 +269,7 @@ class _Bands:
             block = replace(block, values=block.values.tocsc())
         n, p = block.values.shape
         is_host = block.device.is_host
-        self.z = z._replace(block=block)
+        self.z = replace(z, block=block)
         self._step = tile_rows(n, dtype, product_rows(n)) if is_host else max(1, 2**24 // n)
         scratch = n * (2 * n + self._step) * double(dtype).itemsize
         self.parts = split(p, n * p * dtype.itemsize, scratch) if is_host else [slice(0, p)]
@@ -308,11 +308,11 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
         weighted = placed if roots is None else placed * roots.astype(real_type(dtype))
         sums = weighted.sum(axis=1, dtype=double(dtype))
         for columns in bands.of(part, 16):
-            shift = np.outer(sums, z.deferred_mean.offset[columns])
+            shift = np.outer(sums, z.defer_mean().offset[columns])
             combined[:, columns] = (weighted @ values[:, columns] - shift) * z.gain[columns]
 
     is_plain = isinstance(values, np.ndarray) and values.flags.forc and values.dtype == dtype
-    needs_no_copy = is_plain and not z.deferred_mean.origin.any()
+    needs_no_copy = is_plain and not z.defer_mean().origin.any()
     in_parallel(fill_then_centre if needs_no_copy else fill, bands.parts)
     return combined
 

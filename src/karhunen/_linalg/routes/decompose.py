@@ -25,7 +25,7 @@ from karhunen._linalg.summaries.mean_filled import mean_filled_moments, with_fil
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.scatter_root import ScatterRoot, factorise
 from karhunen._linalg.summaries.survey import survey
-from karhunen._sources.arrays import DType, double, epsilon, result_type
+from karhunen._sources.arrays import Array, DType, double, epsilon, result_type
 from karhunen._sources.source import Source, check_some_weight
 from karhunen._sources.threads import blas_for, single_threaded_blas
 from karhunen.errors import DataError
@@ -43,22 +43,29 @@ _DIRECT = ("covariance_eigh", "gram", "full")
 _ASSUMED_TALL = 4096
 """Up to this many columns, rows that have not been counted are taken to be many."""
 _KEPT_COLUMNS = 64
+_Scored = tuple[decomposition.Decomposition, Array | None]
 
 
 def decompose(source: Source, settings: Settings) -> decomposition.Decomposition:
     """Return the principal axes of a source. Their `info` says whether the tolerance was met."""
+    return decompose_with_scores(source, settings)[0]
+
+
+def decompose_with_scores(source: Source, settings: Settings) -> _Scored:
+    """Return the principal axes of a source, and its rows' scores if those came at no cost."""
     source = source.nearest()
     is_usual = settings.center and settings.solver == "auto"
     is_packed = source.calls is not None and is_usual and settings.n_components not in (0, "mle")
     if is_packed and (fitted := decompose_by_variants(source, settings, decompose)):
-        return fitted
+        return fitted, None
     if settings.fills_mean:
-        return _decompose_mean_filled(source, replace(settings, fills_mean=False))
+        return _decompose_mean_filled(source, replace(settings, fills_mean=False)), None
     moments, routes = None, None
     if plan.suits_small_route(source, settings):
         moments = small.summarise(source)
         if solution := small.solve(source.collect().values, moments, settings):
-            return decomposition.build_decomposition(solution, settings, result_type(source.dtype))
+            dtype = result_type(source.dtype)
+            return decomposition.build_decomposition(solution, settings, dtype), None
         routes = [plan.Route("covariance_eigh", small.REASON), plan.Route("full", small.REASON)]
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
         return _try_routes(source, settings, moments, routes)
@@ -94,13 +101,13 @@ def _decompose_mean_filled(source: Source, settings: Settings) -> decomposition.
         fitted = decompose(source, settings)
     else:
         routes = routes or plan.choose_routes(source, moments.n_rows, settings)
-        fitted = _try_routes(source, settings, moments, routes)
+        fitted = _try_routes(source, settings, moments, routes)[0]
     return replace(fitted, is_filled=is_filled)
 
 
 def _try_routes(
     source: Source, settings: Settings, summary: Summary | None, routes: list[plan.Route] | None
-) -> decomposition.Decomposition:
+) -> _Scored:
     """Run the routes in turn until one meets the tolerance, and finish the most accurate.
 
     `summary` is that of any pass already made. Without `routes`, they are chosen here.
@@ -133,9 +140,11 @@ def _try_routes(
         fitted = decomposition.build_decomposition(best._replace(info=info), settings, dtype)
     # With fewer rows than columns a summary is a copy of the rows, or larger than one.
     moments = fitted.moments
-    if moments.n_rows < source.n_columns > _KEPT_COLUMNS:
-        return replace(fitted, summary=replace(moments, scatter=moments.squares.copy()))
-    return fitted
+    is_diagonal = fitted.summary is moments and moments.scatter.ndim == 1
+    if moments.n_rows < source.n_columns > _KEPT_COLUMNS and not is_diagonal:
+        fitted = replace(fitted, summary=replace(moments, scatter=moments.squares.copy()))
+    is_unweighted = source.storage in ("memory", "sparse") and source.collect().weights is None
+    return fitted, decomposition.scores_of(best, fitted) if is_unweighted else None
 
 
 def _explain(solutions: list[decomposition.Solution], best: decomposition.Solution) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from karhunen._linalg.basics.axes import canonical_axes, tie_for
-from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Settings, Spectrum
+from karhunen._linalg.basics.eigenproblem import NOISE_FLOOR, Settings, Spectrum, default_tolerance
 from karhunen._linalg.basics.rank import minka_rank
 from karhunen._linalg.solvers.operator import Operator, Summary, column_moments
 from karhunen._linalg.summaries.moments import Moments
@@ -16,6 +16,8 @@ from karhunen._sources.arrays import Array, Centre, DType, double, epsilon
 from karhunen._stored import stored
 
 _AFFORDABLE_CELLS = 10**8
+_EXACT_SCORES = 1e-3
+"""Of the tolerance. The bound is far above the error, which is then that of a projection."""
 
 
 @stored("FitInfo")
@@ -149,6 +151,20 @@ class Solution(NamedTuple):
     info: FitInfo
 
 
+def scores_of(solution: Solution, fitted: Decomposition) -> Array | None:
+    """Return the scores of the rows that were fitted, if the solution holds them to all digits.
+
+    `fitted` must have been built from it, which gives them their signs.
+    """
+    vectors, info = solution.spectrum.row_vectors, solution.info
+    if vectors is None or info.error > _EXACT_SCORES * default_tolerance(fitted.dtype):
+        return None
+    count = np.count_nonzero(fitted.deviations)
+    scores = np.zeros((vectors.shape[1], len(fitted.axes)), fitted.dtype)
+    scores[:, :count] = vectors[:count].conj().T * (fitted.deviations[:count] * fitted.divisor**0.5)
+    return scores
+
+
 def build_decomposition(solution: Solution, settings: Settings, dtype: DType) -> Decomposition:
     """Settle the number of axes, their signs and the variance that they leave.
 
@@ -188,7 +204,7 @@ def build_decomposition(solution: Solution, settings: Settings, dtype: DType) ->
     deviations = np.zeros(count)
     deviations[: len(values)] = np.sqrt(values) * operator.magnitude
     return Decomposition(
-        axes=canonical_axes(axes, count, varies, tie_for(dtype)),
+        axes=canonical_axes(axes, count, varies, tie_for(dtype), spectrum.row_vectors),
         deviations=deviations,
         rest=math.sqrt(rest if rest > null else 0.0) * operator.magnitude,
         total=math.sqrt(operator.total) * operator.magnitude,

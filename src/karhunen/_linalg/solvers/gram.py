@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from karhunen._linalg.basics.axes import along_mean, orthonormalise, project_off
 from karhunen._linalg.basics.eigenproblem import Request, Spectrum, product_error
@@ -23,7 +24,7 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     inner = ops.inner_products(z)
     squares = inner.matrix.diagonal().real.copy()
     uncentred = 0.0 if inner.uncentred is None else operator.squared_norm_of(inner.uncentred)
-    if uncentred:
+    if uncentred > inner.epsilon**2 * operator.total:  # Less is within the products' rounding.
         _project_off(inner.matrix, along_mean(z.block))
     spectrum = eigenpairs(
         inner.matrix, request.count, z.block.device, request.enough, request.overlap
@@ -39,14 +40,27 @@ def gram(operator: Operator, request: Request) -> Spectrum:
 def scores_to_axes(spectrum: Spectrum, operator: Operator, z: Standardised) -> Spectrum:
     """Turn the eigenvectors of ZZᴴ into those of ZᴴZ, in one pass."""
     scores, values, errors = spectrum.vectors, spectrum.values, spectrum.errors
-    if z.mean.value.any():
+    if z.mean.origin.any() or z.mean.offset.any():
         scores = project_off(scores, along_mean(z.block)[None])
     axes = ops.combine_rows(z, scores / np.sqrt(np.maximum(values, errors))[:, None])
-    axes = axes.astype(double(axes.dtype), copy=False)
     unseen = min(_UNSEEN_OVERLAP * epsilon(result_type(operator.source.dtype)), 1e-5)
-    if np.any(errors > unseen * values):
-        axes = orthonormalise(axes, ops.product)[0]
-    return replace(spectrum, vectors=axes, passes=spectrum.passes + 1)
+    if (errors > unseen * values).any():
+        axes = _orthonormal(axes, unseen)
+    axes = axes.astype(double(axes.dtype), copy=False)
+    return replace(spectrum, vectors=axes, passes=spectrum.passes + 1, row_vectors=scores)
+
+
+def _orthonormal(axes: Array, unseen: float) -> Array:
+    """Return the axes, made orthonormal in their order if that would be seen."""
+    if axes.dtype.kind == "c":
+        return orthonormalise(axes)[0]
+    overlaps = ops.plain_sums_and_products(axes.T, np.zeros(len(axes))).products
+    if (worst := np.abs(overlaps - np.eye(len(axes))).max()) <= unseen / 100:
+        return axes
+    if not worst * len(axes) < 0.5:  # They may be nearly dependent.
+        return orthonormalise(axes.astype(float, copy=False), ops.product)[0]
+    inverse = linalg.lapack.dtrtri(np.linalg.cholesky(overlaps), lower=True)[0]
+    return ops.product(inverse.astype(axes.dtype), axes)
 
 
 def _project_off(matrix: Array, vector: Array) -> None:

@@ -71,9 +71,14 @@ class Operator:
         return np.asarray(self.gain * self.moments.unit)
 
     @cached_property
+    def mean(self) -> Centre:
+        """c, with an origin that `precision` can hold."""
+        return self.moments.centre.rounded(self.precision)
+
+    @cached_property
     def centre(self) -> Centre:
         """c: the origin is taken off before a product, and the offset after it."""
-        centre, moments = self.moments.centre.rounded(self.precision), self.moments
+        centre, moments = self.mean, self.moments
         mean_squares = moments.weight * np.abs(centre.origin * self.gain) ** 2
         if self.source.storage == "sparse":
             # A shifted column fills in, but one with such a mean is nearly full already.
@@ -90,7 +95,8 @@ class Operator:
 
     def squared_norm_of(self, row: Array) -> float:
         """Return the sum of squares of a matrix that has this row throughout, scaled as Z is."""
-        return self.moments.weight * float(np.sum(np.abs(row * self.gain) ** 2))
+        scaled = row * self.gain
+        return self.moments.weight * float(np.einsum("i,i", scaled.conj(), scaled).real)
 
     @property
     def dimension(self) -> int:
@@ -102,9 +108,10 @@ class Operator:
 
     def collect(self) -> Standardised:
         """Return Z with all its rows in one block."""
-        is_scaled_alike = bool(np.ptp(self.gain[self.moments.squares > 0]) == 0)
-        block, mean = self.source.collect(), self.moments.centre
-        return Standardised(block, mean, self.centre, self.gain, self.precision, is_scaled_alike)
+        block, squares = self.source.collect(), self.moments.squares
+        return Standardised(
+            block, self.mean, self.gain, self.precision, squares, lambda: self.centre
+        )
 
     def apply(self, vectors: Array) -> Array:
         """Return `vectors @ ZᴴZ`, in one pass."""
@@ -139,13 +146,20 @@ def build_operator(
     """Return the centred, scaled and weighted matrix, whose singular vectors are the axes."""
     moments = column_moments(summary)
     root_divisor = np.sqrt(moments.weight - settings.ddof)
-    deviations = moments.unit * (np.sqrt(moments.squares) / root_divisor)
-    varies = (deviations > 0) & (moments.varies | (not settings.scale))
-    scale = settings.divisors(deviations * varies, moments.centre.value)
-    importance = settings.importance(len(scale))
-    magnitude = float(power_of_two(np.max(deviations / scale * importance)))
-    gain = varies * importance / (scale * magnitude) / root_divisor
-    total = float(np.sum((moments.norms * gain) ** 2))
+    norms = moments.norms
+    deviations = norms / root_divisor
+    gain = np.sign(deviations)  # Zero for a constant column.
+    scale = settings.divisors(
+        deviations * moments.varies if settings.scale else gain, moments.centre
+    )
+    if settings.scale or settings.given_scale is not None:
+        gain *= (moments.varies | (not settings.scale)) / scale
+    if settings.column_weights is not None:
+        gain *= settings.importance(len(scale))
+    magnitude = float(power_of_two((deviations * gain).max()))
+    gain /= magnitude * root_divisor
+    norms *= gain
+    total = float(np.einsum("i,i", norms, norms))
     return Operator(source, summary, scale, gain, magnitude, total, precision)
 
 

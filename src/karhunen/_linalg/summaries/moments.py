@@ -62,9 +62,8 @@ class Moments:
     @property
     def varies(self) -> Array:
         """Which columns differ from row to row by more than rounding."""
-        return np.asarray(
-            (self.squares > 0) & (self.band is None or ~constancy.holds_a_number(self.band))
-        )
+        varies = self.squares > 0
+        return varies if self.band is None else varies & ~constancy.holds_a_number(self.band)
 
     @property
     def true_norms(self) -> Array:

@@ -129,8 +129,9 @@ class Estimator(BaseEstimator, ABC):
         state = state | {"_schema": replace(schema, **extra) if extra else schema}
         if rows is not None:
             state["n_features_in_"] = rows.original.source.n_columns
-        if schema.columns is not None and all(isinstance(name, str) for name in schema.columns):
-            state["feature_names_in_"] = np.array(schema.columns, dtype=object)
+        names = schema.columns
+        if names is not None and all(issubclass(kind, str) for kind in set(map(type, names))):
+            state["feature_names_in_"] = np.fromiter(names, object, len(names))
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]

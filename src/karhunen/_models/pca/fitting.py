@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from karhunen._linalg.blanks.fit import by_imputation, by_nipals
 from karhunen._linalg.fitted import rotation
 from karhunen._linalg.fitted.rotation import ROTATIONS
 from karhunen._linalg.routes import streams
-from karhunen._linalg.routes.decompose import SOLVERS, decompose
+from karhunen._linalg.routes.decompose import SOLVERS, decompose_with_scores
 from karhunen._linalg.routes.decomposition import Decomposition, FitInfo
 from karhunen._linalg.routes.streams import StreamState
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
@@ -167,30 +167,37 @@ def _weigh_rows(table: Table, weights: Any, forgetting: float) -> tuple[Table, f
     return table.weighted(fading * given), forgetting**n_rows
 
 
-def fit_table(table: Table, weights: Any, options: Options) -> tuple[Decomposition, Filler | None]:
-    """Return the decomposition and, if there were blanks to estimate, what estimates them."""
+class TableFit(NamedTuple):
+    decomposition: Decomposition
+    filler: Filler | None = None
+    """What estimates blanks, if there were any."""
+    scores: Array | None = None
+    """Of the rows along the unrotated axes, if the fit found them on its way."""
+
+
+def fit_table(table: Table, weights: Any, options: Options) -> TableFit:
+    """Decompose a table, and estimate its blanks if that is allowed."""
     settings = options.settings
     source = _weigh_rows(table, weights, options.forgetting)[0].source
     has_long_integers = source.dtype == np.longdouble and source.storage == "memory"
     if has_long_integers and options.allows_blanks and settings.center:
         return _fit_near_zero(table, weights, options)
     try:
-        return decompose(source, settings), None
+        fitted, scores = decompose_with_scores(source, settings)
+        return TableFit(fitted, scores=scores)
     except CellError as error:  # The sums show a blank, so complete data needs no search.
         if settings.fills_mean or not (options.allows_blanks and np.isnan(error.value)):
             raise table.named(error) from None
     with table.naming_cells():
         if settings.solver == "nipals":
-            return by_nipals(source, settings, options.reorthogonalize)
-        return by_imputation(source, settings)
+            return TableFit(*by_nipals(source, settings, options.reorthogonalize))
+        return TableFit(*by_imputation(source, settings))
 
 
-def _fit_near_zero(
-    table: Table, weights: Any, options: Options
-) -> tuple[Decomposition, Filler | None]:
+def _fit_near_zero(table: Table, weights: Any, options: Options) -> TableFit:
     """Fit long integers as distances from their least, since blanks are estimated in doubles."""
     cells, origin = near_zero(table.source.collect().values)
-    fitted, filler = fit_table(table.with_values(cells), weights, options)
+    fitted, filler, _ = fit_table(table.with_values(cells), weights, options)
 
     def moved(centre: Centre) -> Centre:
         return Centre(
@@ -203,7 +210,7 @@ def _fit_near_zero(
     if filler is not None:
         mean = Centre(origin, filler.mean).rounded(np.dtype(float))
         filler = replace(filler, mean=mean.origin, lost=mean.offset, bounds=None)
-    return replace(fitted, summary=summary), filler
+    return TableFit(replace(fitted, summary=summary), filler)
 
 
 def add_batch(

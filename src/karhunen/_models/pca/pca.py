@@ -248,7 +248,12 @@ class PCA(Transformer):
         `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
         array, `kh.scan(path)`, or an iterator of blocks of rows.
         """
-        stream, filler, shrinkage = None, None, None
+        self._fit_rows(X, sample_weight)
+        return self
+
+    def _fit_rows(self, X: Any, sample_weight: Any) -> Array | None:
+        """Learn the model. Return the rows' plain scores, if the fit found them on its way."""
+        stream, filler, shrinkage, scores = None, None, None, None
         if is_stream(X):
             for batch, weights in self._training_batches(X, sample_weight):
                 if stream is None:
@@ -259,7 +264,7 @@ class PCA(Transformer):
         else:
             table, weights = self._training(X, sample_weight)
             options = fitting.options_of(self, table)
-            fitted, filler = fitting.fit_table(table, weights, options)
+            fitted, filler, scores = fitting.fit_table(table, weights, options)
             if options.has_genotypes and fitted.moments.varies.sum() >= FEWEST_VARIANTS:
                 shrinkage = Shrinkage.of(table.weighted(weights).source, fitted)
         state = fitting.attributes_of(fitted, options, device_of(table.like), table.columns)
@@ -272,7 +277,7 @@ class PCA(Transformer):
             "_shrinkage": shrinkage,
         }
         self._adopt(table, state)
-        return self
+        return scores
 
     def fit_matrix(self, matrix: Any, n_samples: int) -> Self:
         """Learn the axes from the correlations or covariances of so many rows.
@@ -445,7 +450,12 @@ class PCA(Transformer):
                 "An iterator can be read only once, and fit_transform needs two passes. "
                 "Call fit, and then transform with a new iterator."
             )
-        self._fit_for(X, y, sample_weight, table)
+        if table is None or type(self).fit is not PCA.fit:
+            self._fit_for(X, y, sample_weight, table)
+        elif (scores := self._fit_rows(table, sample_weight)) is not None and not self.rotation:
+            if self._whitens:
+                scores *= reciprocal(self._score_deviations)
+            return self._normalise(scores)
         return self._normalise(self._scores(table or X))
 
     # What a fitted model does with rows

@@ -36,15 +36,18 @@ class Lookahead:
         size = n_lines * is_joined.choose(self._apart, length)
         self._length = is_joined.choose(size, length)
         # A little haste makes up for what is fetched beyond the ends of the lines.
-        self._pace = ((size + size // 4) // (n_steps + 1) + 1).at_most(LINE)
+        self._n_fetches = 3 if code.vector_bytes == 32 else 4
+        """In a turn of the loop: enough for a product that reads each cell only once."""
+        turn = (size + size // 4) * _UNROLLED // (n_steps + 1)
+        self._pace = (turn // self._n_fetches + 1).at_most(LINE)
         corner = view.cells + tile.top * view.down + tile.left * view.across
         self._line, self._offset = code.variable(corner), code.variable()
 
     def advance(self) -> None:
         offset = self._offset.value
-        for step in range(_UNROLLED):
+        for step in range(self._n_fetches):
             self._code.pointer(self._line.value + offset + self._pace * step, INDEX).prefetch()
-        is_inside = (offset := offset + self._pace * _UNROLLED) < self._length
+        is_inside = (offset := offset + self._pace * self._n_fetches) < self._length
         self._line.add(is_inside.choose(offset.like(0), self._apart))
         self._offset.set(is_inside.choose(offset, 0))
 

@@ -116,8 +116,12 @@ def multiply(
         ahead = blocks.Lookahead(
             code, following, n_strips * left.width * left.height // rows_in_block
         )
-        for strip in code.range(0, right.width, blocks.STRIP * lanes):
-            for count in blocks.strip_widths(code, (right.width - strip + (lanes - 1)) // lanes):
+        # Strips are about equally wide, as a lone panel's sums would wait for each other.
+        n_panels = (right.width + (lanes - 1)) // lanes
+        for number in code.range(0, n_strips):
+            start, stop = (n_panels * (number + i) // n_strips for i in range(2))
+            strip = start * lanes
+            for count in blocks.strip_widths(code, stop - start):
                 for first in code.range(0, left.width, rows_in_block):
                     with code.when(left.height >= 64):  # Time enough for the result to arrive.
                         corner = out + (left.left + first) * out_width + right.left + strip
