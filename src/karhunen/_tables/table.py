@@ -213,7 +213,9 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
 
 
 def _frame_table(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Table:
-    if (kept := match_columns(fitted, names := frame.columns.tolist())) is not None:
+    names = frame.columns.tolist()
+    is_whole = fitted is None and frame.columns.is_unique  # pandas remembers that.
+    if not is_whole and (kept := match_columns(fitted, names)) is not None:
         frame, names = frame.iloc[:, kept], [names[each] for each in kept]
     frames.check_shape(frame.shape)
     return Table(as_table(frames.frame_values(frame)).source, names, frame.index)

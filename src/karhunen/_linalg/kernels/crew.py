@@ -20,7 +20,7 @@ from karhunen._linalg.kernels.programs.program import INDEX
 
 SCRATCH_BYTES = 2**20
 """Of each thread's own scratch."""
-_PATIENCE = 20_000
+_PATIENCE = 30_000
 """Pauses, of 20 to 50 ns each."""
 _BYTE = np.dtype(np.uint8)
 _NO_ARGUMENTS = (0,) * sharing.CALL_WORDS

@@ -29,7 +29,7 @@ READ_WORK = 24
 """The multiply-adds that take as long as reading a cell."""
 CALL_WORK = 2**32
 """The multiply-adds of one thread's call, during which no interrupt is seen."""
-_THREAD_WORK = 4e5
+_THREAD_WORK = 1e6
 _LEVEL_3 = frozenset("avx avx2 bmi1 bmi2 f16c fma abm movbe".split())
 _LEVEL_4 = frozenset("avx512f avx512bw avx512cd avx512dq avx512vl".split())
 _lock = threading.Lock()
@@ -144,16 +144,17 @@ def rounded_up(count: int, step: int) -> int:
 
 def address_of(values: Array) -> int:
     """Return where an array's first cell lies. `ctypes.data` takes several times as long."""
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type]
-    except (TypeError, ValueError):  # It is not in the order of C, or is read-only.
-        return values.ctypes.data
+    flags = values.flags
+    if flags.forc and flags.writeable and values.size:
+        whole: Any = values if flags.c_contiguous else values.T
+        return ctypes.addressof(ctypes.c_char.from_buffer(whole))
+    return values.ctypes.data
 
 
 def aligned(shape: tuple[int, ...], dtype: DType, is_zero: bool = True) -> tuple[Array, int]:
     """Return an array that starts a cache line, so no vector straddles two; and its address."""
     room = (np.zeros if is_zero else np.empty)(math.prod(shape) * dtype.itemsize + LINE, np.uint8)
-    address = address_of(room)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))
     return np.ndarray(shape, dtype, room, -address % LINE), address + -address % LINE
 
 
@@ -222,7 +223,7 @@ class MatrixRecord:
     def __init__(self, matrix: Shifted, precision: DType) -> None:
         values, rows, columns = matrix
         (n_rows, n_columns), (down, across) = values.shape, values.strides
-        cells, size = values.ctypes.data, values.itemsize
+        cells, size = address_of(values), values.itemsize
         end = cells + max(down * (n_rows - 1), 0) + max(across * (n_columns - 1), 0) + size
         fill = load_kernel(panels.fill, values.dtype, precision).address
         record = _Record(fill, cells, end, size, down, across)

@@ -21,7 +21,7 @@ from karhunen._sources.threads import in_parallel, stop_if_abandoned
 
 PAIR_WORK = 55
 """The dense multiply-adds that take as long as one product of two stored entries."""
-_WAKING = 10
+_WAKING = 4
 """Threads that run Python need so many times the work of a kernel's helpers to pay."""
 _BAND_CELLS = 2**17
 """Of the rows of the product that are in cache at once; about half of them are touched."""

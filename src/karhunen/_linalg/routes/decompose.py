@@ -65,8 +65,10 @@ def decompose_with_scores(source: Source, settings: Settings) -> _Scored:
         moments = small.summarise(source)
         if solution := small.solve(source.collect().values, moments, settings):
             dtype = result_type(source.dtype)
-            return decomposition.build_decomposition(solution, settings, dtype), None
-        routes = [plan.Route("covariance_eigh", small.REASON), plan.Route("full", small.REASON)]
+            fitted = decomposition.build_decomposition(solution, settings, dtype)
+            return fitted, decomposition.scores_of(solution, fitted)
+        if moments.scatter.ndim == 2:
+            routes = [plan.Route(x, small.reason_for(False)) for x in ("covariance_eigh", "full")]
     with blas_for((source.n_rows or 0) * source.n_columns), source.device.current():
         return _try_routes(source, settings, moments, routes)
 

@@ -19,7 +19,7 @@ from karhunen.errors import DataError, ParameterError
 MAX_PASSES = 1000
 _COLLECTED_FILE_BYTES = 2**27
 _SMALL_CELLS = {"memory": 2**23, "sparse": 2**21}
-_SMALL_COLUMNS = 420
+_SMALL_SIDE = 420
 
 # Costs are in multiply-adds of a large matrix product. These are the exchange rates.
 _READ_CELL = {"memory": 20, "device": 40, "sparse": 150, "file": 400, "cluster": 400}
@@ -237,13 +237,16 @@ def choose_routes(source: Source, n_rows: int | None, settings: Settings) -> lis
 
 
 def suits_small_route(source: Source, settings: Settings) -> bool:
-    """Whether the job is small, tall, unweighted and centred, so that no plan could pay its way."""
+    """Whether the job is small, unweighted and centred, so that no plan could pay its way."""
     n, p = source.n_rows or 0, source.n_columns
     is_plain = settings.solver == "auto" and settings.center and settings.column_weights is None
     is_plain &= settings.scale != "binomial" and settings.given_scale is None
-    is_small = p <= _SMALL_COLUMNS and p < n <= _SMALL_CELLS.get(source.storage, 0) // p
+    side = min(n, p)
+    is_small = n > 1 and side <= _SMALL_SIDE and n * p <= _SMALL_CELLS.get(source.storage, 0)
+    is_small &= p < n or source.storage == "memory"
     if not (is_plain and is_small and source.dtype.kind in "iuf" and n >= settings.ddof + 1):
         return False
-    if source.collect().weights is not None or not memory.is_trivial(40 * p * p):
+    answer = 8 * p * min(settings.count or side, side)
+    if source.collect().weights is not None or not memory.is_trivial(40 * side * side + answer):
         return False
     return source.storage == "sparse" or not precision.is_single_quicker(source, n)

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from karhunen._linalg.basics.axes import along_mean, orthonormalise, project_off
 from karhunen._linalg.basics.eigenproblem import Request, Spectrum, product_error
-from karhunen._linalg.basics.operands import Standardised
+from karhunen._linalg.basics.operands import InnerProducts, Standardised
 from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers.eigen import eigenpairs
 from karhunen._linalg.solvers.operator import Operator
@@ -21,11 +21,7 @@ _UNSEEN_OVERLAP = 1e5
 def gram(operator: Operator, request: Request) -> Spectrum:
     """Find the scores from ZZᴴ in one pass, and the axes from the scores in a second."""
     z = operator.collect()
-    inner = ops.inner_products(z)
-    squares = inner.matrix.diagonal().real.copy()
-    uncentred = 0.0 if inner.uncentred is None else operator.squared_norm_of(inner.uncentred)
-    if uncentred > inner.epsilon**2 * operator.total:  # Less is within the products' rounding.
-        _project_off(inner.matrix, along_mean(z.block))
+    inner, squares, uncentred = centred_inner_products(z, operator.total)
     spectrum = eigenpairs(
         inner.matrix, request.count, z.block.device, request.enough, request.overlap
     )
@@ -34,20 +30,36 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     errors = spectrum.errors + product_error(inner.epsilon, largest, squares.sum())
     if inner.grain is not None:
         errors += ops.grain_error(spectrum.values, inner.grain, squares)
-    return scores_to_axes(replace(spectrum, errors=errors, passes=1), operator, z)
+    return scores_to_axes(replace(spectrum, errors=errors, passes=1), z)
 
 
-def scores_to_axes(spectrum: Spectrum, operator: Operator, z: Standardised) -> Spectrum:
+def centred_inner_products(z: Standardised, total: float) -> tuple[InnerProducts, Array, float]:
+    """Return ZZᴴ, whose trace is `total`; its diagonal as it was summed; and what cancelled."""
+    inner, uncentred = ops.inner_products(z), 0.0
+    squares = inner.matrix.diagonal().real.copy()
+    if inner.uncentred is not None:
+        scaled, weights = inner.uncentred * z.gain, z.block.weights
+        uncentred = float(np.einsum("i,i", scaled.conj(), scaled).real)
+        uncentred *= len(squares) if weights is None else weights.sum()
+    if uncentred > inner.epsilon**2 * total:  # Less is within the products' rounding.
+        _project_off(inner.matrix, along_mean(z.block))
+    return inner, squares, uncentred
+
+
+def scores_to_axes(spectrum: Spectrum, z: Standardised) -> Spectrum:
     """Turn the eigenvectors of ZZᴴ into those of ZᴴZ, in one pass."""
     scores, values, errors = spectrum.vectors, spectrum.values, spectrum.errors
-    if z.mean.origin.any() or z.mean.offset.any():
+    if z.mean.origin[0] or z.mean.value.any():
         scores = project_off(scores, along_mean(z.block)[None])
     axes = ops.combine_rows(z, scores / np.sqrt(np.maximum(values, errors))[:, None])
-    unseen = min(_UNSEEN_OVERLAP * epsilon(result_type(operator.source.dtype)), 1e-5)
-    if (errors > unseen * values).any():
+    dtype = result_type(z.block.device.dtype_of(z.block.values))
+    unseen = min(_UNSEEN_OVERLAP * epsilon(dtype), 1e-5)
+    if np.count_nonzero(errors > unseen * values):
         axes = _orthonormal(axes, unseen)
     axes = axes.astype(double(axes.dtype), copy=False)
-    return replace(spectrum, vectors=axes, passes=spectrum.passes + 1, row_vectors=scores)
+    return Spectrum(
+        values, axes, errors, spectrum.passes + 1, spectrum.rest, spectrum.ceiling, scores
+    )
 
 
 def _orthonormal(axes: Array, unseen: float) -> Array:

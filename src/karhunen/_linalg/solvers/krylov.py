@@ -76,6 +76,7 @@ def block_shape(count: int, n_columns: int, storage: Storage) -> tuple[int, int]
     """Return the vectors in a block, and the blocks between restarts."""
     if storage in ("memory", "sparse"):
         width = min(max(16, 8 * (count // 32)), 64)
+        width = MIN_WIDTH if storage == "memory" and count < SPARE_VECTORS else width
     else:  # Where a pass is dear and arithmetic is cheap, wide blocks save passes.
         width = max(32, min(count + 8, 128))
     if basis_size(count, width, 12) * n_columns <= _ROOMY_BASIS:

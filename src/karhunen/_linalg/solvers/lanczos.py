@@ -37,7 +37,7 @@ def lanczos(operator: Operator, request: Request) -> Spectrum:
     spectrum = _solve(
         side, request, *krylov.block_shape(request.count, side.dimension, source.storage)
     )
-    return scores_to_axes(spectrum, operator, operator.collect()) if is_turned else spectrum
+    return scores_to_axes(spectrum, operator.collect()) if is_turned else spectrum
 
 
 def randomized(operator: Operator, request: Request) -> Spectrum:

@@ -129,9 +129,10 @@ class Estimator(BaseEstimator, ABC):
         state = state | {"_schema": replace(schema, **extra) if extra else schema}
         if rows is not None:
             state["n_features_in_"] = rows.original.source.n_columns
-        names = schema.columns
-        if names is not None and all(issubclass(kind, str) for kind in set(map(type, names))):
-            state["feature_names_in_"] = np.fromiter(names, object, len(names))
+        if schema.columns is not None:
+            names = np.fromiter(schema.columns, object, len(schema.columns))
+            if pd.api.types.infer_dtype(names, skipna=False) == "string":
+                state["feature_names_in_"] = names
         if self.__sklearn_is_fitted__():
             for name in [name for name in self.__dict__ if name.endswith("_") and name[0] != "_"]:
                 del self.__dict__[name]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 STRIP = 3
 """Panels multiplied at once: with them, a block's sums fill three quarters of the registers."""
 _UNROLLED = 4
+"""With more, LLVM runs out of registers."""
 
 
 def block_rows(code: Code) -> int:
@@ -76,8 +77,11 @@ def block_product(
 ) -> list[list[Value]]:
     """Return the products of a few columns, whose cells are `step` apart, with a few panels."""
     dtype, lanes = panels[0].dtype, code.lanes(panels[0].dtype)
-    block = [[code.variable(0, dtype, lanes) for _ in panels] for _ in columns]
-
+    # A lone panel's sums would wait for each other, so its rows take turns in two sets of them.
+    blocks = [
+        [[code.variable(0, dtype, lanes) for _ in panels] for _ in columns]
+        for _ in range(2 if len(panels) == 1 else 1)
+    ]
     place, offset = code.variable(), code.variable()
 
     def add(count: int) -> None:
@@ -85,7 +89,7 @@ def block_product(
             # Left to itself, LLVM would start every load at once, and run out of registers.
             at = offset.value.pinned()
             vectors = [(panel + place.value + row * lanes).load(lanes) for panel in panels]
-            for column, sums in zip(columns, block, strict=True):
+            for column, sums in zip(columns, blocks[row % len(blocks)], strict=True):
                 cell = (column + at).load().repeated(lanes)
                 for each, vector in zip(sums, vectors, strict=True):
                     each.set(_multiply_add(code, each.value, cell, vector))
@@ -97,7 +101,9 @@ def block_product(
         add(_UNROLLED)
     for _ in code.range(n_rows & -_UNROLLED, n_rows):
         add(1)
-    return [[each.value for each in sums] for sums in block]
+    if len(blocks) == 2:
+        return [[a.value + b.value] for (a,), (b,) in zip(*blocks, strict=True)]
+    return [[each.value for each in sums] for sums in blocks[0]]
 
 
 def _multiply_add(code: Code, total: Value, a: Value, b: Value) -> Value:
