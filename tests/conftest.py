@@ -32,6 +32,12 @@ def either_way(request):
         request.getfixturevalue("without_kernels")
 
 
+@pytest.fixture
+def arithmetic():
+    """Return what `fit_info_.precision` calls the direct routes' products of either precision."""
+    return lambda name: "int16" if name == "float32" and not machine.obstacle() else name
+
+
 def pytest_collection_finish():
     """The libraries' objects are millions, and each full collection would walk them all."""
     gc.collect()

@@ -191,6 +191,21 @@ def understated(case: Case, model: Any) -> list[str]:
     return [f"claims an error of {claimed:.0e}, has {actual:.0e}"] * bool(matters)
 
 
+def leaning(case: Case, model: Any) -> list[str]:
+    """Check that no axis is off by more than twice the claimed error, over its relative gap."""
+    eps, sdev = np.finfo(case.precision).eps, case.sdev / case.sdev[0]
+    clear = np.flatnonzero(sdev[: case.k] > NOISE * eps)
+    axes, true = np.asarray(model.components_)[clear] * np.float64(1), case.axes[clear]
+    sines = np.linalg.norm(axes - true * np.sum(axes * true.conj(), axis=1)[:, None], axis=1)
+    own, others = sdev[clear, None] ** 2, np.r_[sdev, 0] ** 2
+    gaps = abs(own - others) / np.maximum(own, others)
+    gaps[np.arange(len(clear)), clear] = 1
+    # The noise floor of an SVD holds for the axes as it does for the eigenvalues.
+    errors = sines * gaps.min(axis=1) / 2 - 2 * NOISE * eps / sdev[clear]
+    claimed, actual = model.fit_info_.error, errors.max(initial=0)
+    return [f"claims an error of {claimed:.0e}, an axis has {actual:.0e}"] * bool(actual > claimed)
+
+
 def run(estimator: Callable[..., Any], d: Draw, rng: Generator) -> tuple[str, str]:
     case = Case(build(d, rng), d.k, d.scale)
     if d.dtype == "float16":
@@ -208,7 +223,7 @@ def run(estimator: Callable[..., Any], d: Draw, rng: Generator) -> tuple[str, st
     warned = any("Accuracy" in w.category.__name__ for w in caught)
     if faults and not warned:
         return "SILENTLY WRONG", "; ".join(faults)
-    if hasattr(model, "fit_info_") and (claims := understated(case, model)):
+    if hasattr(model, "fit_info_") and (claims := understated(case, model) + leaning(case, model)):
         return "UNDERSTATED", claims[0]
     if faults and d.solver == "auto" and d.store != "stream":
         return "GAVE UP", "; ".join(faults)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sweep_accuracy import leaning
 from truth import assert_same_model, correlated
 
 import karhunen as kh
@@ -73,7 +74,7 @@ def test_repeated_values_in_single_precision(is_wide):
     X = X.T if is_wide else X
     model = kh.PCA(5).fit(X)
     truth = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:5] ** 2 / (len(X) - 1)
-    assert (model.fit_info_.precision, model.fit_info_.passes) == ("float32", 3 if is_wide else 1)
+    assert (model.fit_info_.precision, model.fit_info_.passes) == ("int16", 3 if is_wide else 1)
     assert_allclose(model.explained_variance_, truth, rtol=model.fit_info_.error)
     axes = model.components_.astype(float)  # A sum of 100,000 products in float32 is itself off.
     assert_allclose(axes @ axes.T, np.eye(5), atol=1e-6)
@@ -94,10 +95,26 @@ def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center, offset
     assert_same_model(model, expected, 1e-6 if dtype == "f4" else 1e-9)
 
 
+@pytest.mark.parametrize(("n", "p", "k"), [(12_000, 300, 5), (20_000, 260, 120), (200, 9000, 30)])
+@pytest.mark.parametrize("spectrum", ["falling", "flat"])
+def test_axes_from_rounded_cells_keep_their_bound(n, p, k, spectrum):
+    rng, side = np.random.default_rng(n), min(n, p)
+    sizes = np.arange(1.0, side + 1) ** -0.4 if spectrum == "falling" else 1 + (np.arange(side) < k)
+    cells = (
+        rng.standard_normal((max(n, p), side)) * sizes @ np.linalg.qr(rng.random((side, side)))[0]
+    )
+    case = accuracy.Case((cells if n > p else cells.T).astype("f"), k)
+    model = kh.PCA(k).fit(case.X)
+    assert model.fit_info_.precision == "int16"
+    assert leaning(case, model) == []
+    model.components_[0] += case.axes[-1]
+    assert leaning(case, model)
+
+
 def test_a_distant_batch_does_not_swell_the_bound_on_earlier_rounding():
     X = np.random.default_rng(0).standard_normal((22_000, 128), "f")
     model = kh.PCA(5).fit(X)
-    assert model.fit_info_.precision == "float32"
+    assert model.fit_info_.precision == "int16"
     truth = np.linalg.eigvalsh(np.cov(np.r_[X, X[:300] + 1e5].T))[::-1][:5]
     assert_allclose(model.partial_fit(X[:300] + 1e5).explained_variance_, truth, 1e-4)
 
@@ -113,7 +130,7 @@ def test_whitened_scores_that_overflow_are_refused():
 def test_a_model_merged_with_itself_claims_no_more_accuracy():
     X = correlated(0, 70_000, 70).astype("f")
     model = kh.PCA(5).fit(X)
-    assert model.fit_info_.precision == "float32"
+    assert model.fit_info_.precision == "int16"
     before, variances = model.fit_info_.error, model.explained_variance_
     for _ in range(4):
         model.merge(model)
@@ -180,7 +197,7 @@ def test_the_twin_runs_if_a_kernel_cannot_be_loaded(solver, convert, monkeypatch
 
 
 PROGRAMS = {
-    "cross_products": {"fill", "add_products"},
+    "cross_products": {"fill", "add_products", "mirror"},
     "product": {"fill", "multiply"},
     "sparse": {"gather", "spread", "add_columns", "add_pairs"},
 }
@@ -196,7 +213,7 @@ def test_each_operation_is_enabled_on_its_own(operation, calls, monkeypatch):
     for convert in (np.asarray, sparse.csr_array):
         for solver in ("covariance_eigh", "gram", "lanczos"):
             assert_same_model(kh.PCA(3, svd_solver=solver).fit(convert(X)), expected)
-    assert set(calls) == PROGRAMS[operation]
+    assert set(calls) - {"share_out", "help_out"} == PROGRAMS[operation]
 
 
 @pytest.mark.parametrize(

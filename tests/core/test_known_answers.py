@@ -112,14 +112,16 @@ def test_auto_moves_to_a_safer_route_and_says_why():
 
 @pytest.mark.parametrize(("smallest", "precision"), [(0.3, "float32"), (1e-3, "float64")])
 @pytest.mark.usefixtures("either_way")
-def test_single_precision_products_are_kept_only_where_they_are_enough(smallest, precision):
+def test_single_precision_products_are_kept_only_where_they_are_enough(
+    smallest, precision, arithmetic
+):
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((80, 80)))[0]
     X = (rng.standard_normal((50_000, 80)) * np.geomspace(1, smallest, 80) @ axes + 5).astype("f")
     for data in (X, iter([X[:4000], X[4000:]])):
         pca = kh.PCA(79).fit(data)
         assert_allclose(pca.explained_variance_, variances(X)[:79], rtol=1e-3)
-    assert kh.PCA(79).fit(X).fit_info_.precision == precision
+    assert kh.PCA(79).fit(X).fit_info_.precision == arithmetic(precision)
 
 
 @pytest.mark.parametrize("columns", [3, 8, 70])
@@ -169,13 +171,15 @@ def test_single_precision_is_verified_where_its_bound_is_too_cautious():
     ],
 )
 @pytest.mark.usefixtures("either_way")
-def test_a_steep_spectrum_is_not_first_tried_in_single_precision(shape, decay, scale, precision):
+def test_a_steep_spectrum_is_not_first_tried_in_single_precision(
+    shape, decay, scale, precision, arithmetic
+):
     sizes = np.arange(1.0, 101) ** -decay
     X = np.random.default_rng(0).standard_normal((32_000, 100)) * sizes + 0.1
     X = X if scale else X @ np.linalg.qr(X[:100])[0]
     X = (X if X.shape == shape else X.T).astype("f")
     pca = kh.PCA(20, scale=scale).fit(X)
-    assert pca.fit_info_.precision == precision
+    assert pca.fit_info_.precision == arithmetic(precision)
     assert "could only bound" not in pca.fit_info_.reason
     truth = variances(X / X.std(axis=0, ddof=1, dtype=float) if scale else X)
     assert_allclose(pca.explained_variance_, truth[:20], rtol=1e-3)

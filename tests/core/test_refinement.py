@@ -54,12 +54,12 @@ def test_weights_and_fewer_components(phase):
     assert_allclose(model.components_, expected.components_, atol=1e-6)
 
 
-def test_single_precision_products_are_kept_for_the_strong_components():
+def test_single_precision_products_are_kept_for_the_strong_components(arithmetic):
     rng = np.random.default_rng(0)
     X = (rng.standard_normal((50_000, 80)) + 0.3 * rng.standard_normal((50_000, 1))).astype("f")
     X[:, -1] = X[:, 0]
     model = kh.PCA().fit(X)
-    assert (model.fit_info_.precision, model.fit_info_.passes) == ("float32", 2)
+    assert (model.fit_info_.precision, model.fit_info_.passes) == (arithmetic("float32"), 2)
     assert judge(Case(X, 80), model) == []
 
 

@@ -60,11 +60,11 @@ def test_missing_codes_are_not_read_as_numbers_from_a_map(tmp_path):
 
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize(("decay", "precision"), [(0.5, "float32"), (4, "float64")])
-def test_each_chunk_judges_whether_single_precision_will_do(decay, precision):
+def test_each_chunk_judges_whether_single_precision_will_do(decay, precision, arithmetic):
     dask_array, rng = pytest.importorskip("dask.array"), np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((100, 100)))[0]
     X = (rng.standard_normal((40_000, 100)) * np.arange(1, 101) ** -float(decay) @ axes).astype("f")
     model = kh.PCA(12).fit(dask_array.from_array(X, (10_000, 100)))
-    assert model.fit_info_.precision == precision
+    assert model.fit_info_.precision == arithmetic(precision)
     assert "could only bound" not in model.fit_info_.reason
     assert_same_model(model, kh.PCA(12).fit(X.astype(float)), 1e-3)

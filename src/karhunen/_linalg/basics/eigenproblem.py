@@ -125,6 +125,8 @@ class Spectrum:
     """No eigenvalue that an iteration has left behind is larger."""
     row_vectors: Array | None = None
     """The eigenvectors of ZZᴴ, as rows, if they were found on the way."""
+    precision: str | None = None
+    """The type in which rows were multiplied, if that need not be the operator's."""
 
     def below(self, ceiling: float) -> "Spectrum":
         """Return the spectrum with errors that allow for a missed eigenvalue of this size."""
@@ -135,7 +137,9 @@ class Spectrum:
         rest = None if self.rest is None else self.rest + float(self.values[count:].sum())
         values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
         rows = None if self.row_vectors is None else self.row_vectors[:count]
-        return Spectrum(values, vectors, errors, self.passes, rest, self.ceiling, rows)
+        return Spectrum(
+            values, vectors, errors, self.passes, rest, self.ceiling, rows, self.precision
+        )
 
 
 @dataclass(frozen=True)

@@ -378,9 +378,11 @@ class Rates:
 
     def eigenpairs(self, side: int, count: int) -> float:
         """Return the cost of so many leading eigenpairs of a dense matrix."""
-        stops_early = 3 * (32 + 3 * count) <= side <= eigenpairs.LARGE_SIDE
-        if "eigenpairs" in self.compiled and stops_early:
-            return side * side * (1200 + 30 * count)
         direct = side * side * (3.5 * side + 6 * count + 500)
+        if "eigenpairs" in self.compiled and side <= eigenpairs.LARGE_SIDE:
+            stops_early = 3 * (32 + 3 * count) <= side
+            direct = (
+                side * side * (700 + 16 * count if stops_early else 1.3 * side + 3 * count + 400)
+            )
         iterative = 400 * side * side + 5e8 + 6e7 * count
         return min(direct, iterative) if 40 * count <= side else direct

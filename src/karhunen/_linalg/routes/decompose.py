@@ -237,7 +237,7 @@ def run_solver(
             spectrum = verify_in_doubles(spectrum, operator, request)
     else:
         spectrum = _solve_for_share(solver, operator, request)
-    error = request.relative_error(spectrum)
+    error, arithmetic = request.relative_error(spectrum), spectrum.precision
     may_refine = source and route.solver == "covariance_eigh" and settings.solver == "auto"
     is_short = error > request.tolerance
     if may_refine and is_short and (refined := refine_weakest(spectrum, operator, request)):
@@ -250,7 +250,7 @@ def run_solver(
         passes=spectrum.passes,
         error=error,
         tolerance=request.tolerance,
-        precision=str(operator.precision),
+        precision=arithmetic or str(operator.precision),
         limited_by="rounding" if settings.solver == "auto" else "solver",
     )
     return decomposition.Solution(operator, spectrum, info)

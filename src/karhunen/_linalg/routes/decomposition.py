@@ -34,11 +34,13 @@ class FitInfo:
     passes : int
         How many times the rows were read.
     error : float
-        The bound on the relative error of the eigenvalues.
+        The bound on the relative error of the eigenvalues. An axis is off by at most twice this,
+        in radians, over the relative gap between its eigenvalue and the nearest other.
     tolerance : float
         The error that was acceptable.
     precision : str
-        The type in which rows were multiplied. Kernels may round float32 further, within `error`.
+        The type in which rows were multiplied. "int16" means that a kernel rounded float32 cells
+        to 16-bit integers, which `error` allows for.
     limited_by : str
         What keeps `error` from being smaller: "rounding", a "solver" that was asked for by name,
         the estimates of "blanks", a summary of "batches", or a "sketch" of them.

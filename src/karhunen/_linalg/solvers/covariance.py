@@ -31,7 +31,13 @@ def covariance_eigh(operator: Operator, request: Request) -> Spectrum:
     kept, errors = request.kept(spectrum.values), rounding_error(moments, gain, spectrum.values)
     if is_random and errors[kept - 1] > request.tolerance * spectrum.values[kept - 1]:
         errors = np.minimum(errors, random_error(moments, gain, spectrum))
-    return replace(spectrum, errors=spectrum.errors + errors).first(kept)
+    precision = None
+    if moments.is_single:
+        is_complex = moments.scatter.dtype.kind == "c"
+        precision = (
+            "int16" if moments.grain is not None else "complex64" if is_complex else "float32"
+        )
+    return replace(spectrum, errors=spectrum.errors + errors, precision=precision).first(kept)
 
 
 def standardised_scatter(operator: Operator) -> Array:
@@ -90,11 +96,11 @@ def is_rounded_at_random(moments: Moments) -> bool:
 
 
 def random_error(moments: Moments, gain: Array, spectrum: Spectrum) -> Array:
-    """Bound independent rounding errors by their effect on each eigenvalue.
+    """Bound independent rounding errors by their effect on each eigenvalue, and on its axis.
 
     That is far less than their norm. In the basis of the eigenvectors, entry (k, j) of the
     perturbation has a variance of at most aₖbⱼ + aⱼbₖ. An eigenvalue moves by its own entry, and by
-    what its neighbours push it.
+    what its neighbours push it. An axis leans towards each other one by their entry over their gap.
     """
     squares, values = _squares(moments, gain), spectrum.values
     weights = np.abs(spectrum.vectors) ** 2
@@ -117,7 +123,24 @@ def random_error(moments: Moments, gain: Array, spectrum: Spectrum) -> Array:
     pushed = (variances / gaps).sum(axis=1)
     pushed += beyond / np.maximum(values - values[-1], np.sqrt(beyond) + 1e-300)
     own = ops.DEVIATIONS * np.sqrt(2 * variances.diagonal())
+    own = np.maximum(own, _leaning(values, variances, beyond) / 2)
     doubles = _of_doubles(moments, largest, squares)
     if moments.grain is not None:
         doubles = max(doubles, product_error(moments.epsilon, largest, squares.sum()))
     return np.asarray(own + 2 * pushed + bias + doubles)
+
+
+def _leaning(values: Array, variances: Array, beyond: Array) -> Array:
+    """Bound each axis's angle, times its eigenvalue and the relative gap to the nearest other.
+
+    `variances` are those of the perturbation's entries, and `beyond` their sums over the axes that
+    were not found. A Gaussian vector's length passes its mean by a few of its largest deviations.
+    """
+    gaps = np.abs(values - values[:, None]) + 1e-300
+    np.fill_diagonal(gaps, np.inf)
+    larger = np.maximum(values, values[:, None]) + 1e-300
+    nearest = values * (gaps / larger).min(axis=1, initial=1)
+    squares = variances * (nearest[:, None] / gaps) ** 2
+    of_others = beyond * (nearest / np.maximum(values - values[-1], nearest + 1e-300)) ** 2
+    spread = np.sqrt(squares.max(axis=1))
+    return np.asarray(np.sqrt(squares.sum(axis=1) + of_others) + ops.DEVIATIONS * spread)

@@ -30,6 +30,7 @@ def gram(operator: Operator, request: Request) -> Spectrum:
     errors = spectrum.errors + product_error(inner.epsilon, largest, squares.sum())
     if inner.grain is not None:
         errors += ops.grain_error(spectrum.values, inner.grain, squares)
+        spectrum = replace(spectrum, precision="int16")
     return scores_to_axes(replace(spectrum, errors=errors, passes=1), z)
 
 
@@ -57,9 +58,7 @@ def scores_to_axes(spectrum: Spectrum, z: Standardised) -> Spectrum:
     if np.count_nonzero(errors > unseen * values):
         axes = _orthonormal(axes, unseen)
     axes = axes.astype(double(axes.dtype), copy=False)
-    return Spectrum(
-        values, axes, errors, spectrum.passes + 1, spectrum.rest, spectrum.ceiling, scores
-    )
+    return replace(spectrum, vectors=axes, passes=spectrum.passes + 1, row_vectors=scores)
 
 
 def _orthonormal(axes: Array, unseen: float) -> Array:

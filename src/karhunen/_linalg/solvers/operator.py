@@ -91,7 +91,11 @@ class Operator:
     @property
     def uncentred(self) -> float:
         """The squared norm of what the offset of `centre` cancels after a product."""
-        return self.moments.weight * float(np.sum(np.abs(self.centre.offset * self.gain) ** 2))
+        return self.squared_norm_of(self.centre.offset)
+
+    def squared_norm_of(self, row: Array) -> float:
+        """Return the sum of squares of a matrix that has this row throughout, scaled as Z is."""
+        return self.moments.weight * float(np.sum(np.abs(row * self.gain) ** 2))
 
     @property
     def dimension(self) -> int:
