@@ -1,8 +1,8 @@
-"""Cells, genotypes and embeddings beside their peers, each in a process of its own.
+"""Cells and embeddings beside their peers, each in a process of its own.
 
-python benchmarks/own_formats.py FOLDER [cells] [backed] [genotypes] [embeddings]
+python benchmarks/own_formats.py FOLDER [cells] [backed] [embeddings]
 
-It needs scanpy and plink2, and 3 GB in the folder.
+It needs scanpy, and 3 GB in the folder.
 """
 
 import os
@@ -13,11 +13,9 @@ from pathlib import Path
 
 import anndata
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scanpy as sc
-from bed_reader import to_bed
 from scipy import sparse
 from timing import race
 
@@ -85,25 +83,6 @@ def backed(rng):
     commands("1,000,000 cells x 2,000, backed (target: 1 GB)", karhunen=words)
 
 
-def genotypes(rng, n=4000, p=100_000):
-    frequencies = np.clip(rng.uniform(0.1, 0.9, p) + rng.normal(0, 0.05, (5, p)), 0.01, 0.99)
-    X = np.empty((n, p), np.int8)
-    for i, row in enumerate(X):
-        draws = rng.random((3, p), np.float32)
-        row[:] = np.where(draws[2] < 0.01, -127, np.sum(draws[:2] < frequencies[i % 5], axis=0))
-    to_bed("cohort.bed", X, {"chromosome": ["1"] * p, "bp_position": np.arange(p) + 1})
-    commands(
-        f"{n:,} x {p:,} genotypes, 1% blank (targets: 5 times, 500 MB)",
-        karhunen=[KARHUNEN, "reduce", "cohort.bed", "pcs.csv", "-k", "10"],
-        plink2=["plink2", "--bfile", "cohort", "--pca", "10", "--out", "theirs"],
-    )
-    ours, theirs = pd.read_csv("pcs.csv"), pd.read_csv("theirs.eigenvec", sep="\t")
-    print(
-        "  correlations:",
-        ours.filter(like="PC").corrwith(theirs.filter(like="PC")).abs().round(4).to_dict(),
-    )
-
-
 def embeddings(rng, n=300_000, p=768):
     X = rng.standard_normal((n, p), np.float32) / np.sqrt(np.arange(1, p + 1, dtype=np.float32))
     table = pa.table({"id": np.arange(n), "v": pa.FixedSizeListArray.from_arrays(X.ravel(), p)})
@@ -125,6 +104,6 @@ def embeddings(rng, n=300_000, p=768):
 
 
 os.chdir(sys.argv[1])
-for job in (cells, backed, genotypes, embeddings):
+for job in (cells, backed, embeddings):
     if job.__name__ in (sys.argv[2:] or [job.__name__]):
         job(np.random.default_rng(0))

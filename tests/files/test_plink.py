@@ -114,6 +114,16 @@ def test_a_cluster_shares_out_the_variants(cohort):
     pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"), atol=1e-3)
 
 
+def test_diagnostics_are_those_of_least_squares_on_the_known_calls(cohort):
+    result = kh.analyze(kh.scan("cohort.bed"), model())
+    fitted, expected = result.model, []
+    for row in (cohort - fitted.mean_) / fitted.scale_:
+        known = ~np.isnan(row)
+        scores, (spe,), *_ = np.linalg.lstsq(fitted.components_.T[known], row[known])
+        expected.append([scores**2 @ (1 / fitted.explained_variance_), spe])
+    np.testing.assert_allclose(result.tables["diagnostics"][["t2", "spe"]], expected, 1e-4)
+
+
 def test_blanks_are_named_unless_they_are_allowed(cohort):
     with pytest.raises(DataError, match=r'"s\d+", column "rs\d+"'):
         kh.PCA(2).fit(kh.scan("cohort.bed"))

@@ -4,6 +4,7 @@ import numpy as np
 
 from karhunen._linalg.blanks.filler import UNSHRUNK
 from karhunen._linalg.kernels import ops
+from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.solvers.call_matrix import CallMatrix, count_codes
 from karhunen._sources.arrays import Array
 from karhunen._sources.calls import BLANK, Calls
@@ -25,8 +26,28 @@ def scores_of_calls(calls: Calls, mean: Array, gain: Array, axes: Array) -> Arra
 
     A sample with too few calls to be placed gets NaN.
     """
-    (k, p), n = axes.shape, calls.n_samples
-    scores = CallMatrix.standardised(calls, mean, gain).combine_variants(axes).T.copy()
+    projections = CallMatrix.standardised(calls, mean, gain).combine_variants(axes).T
+    return _allowing_for_blanks(calls, axes, projections)
+
+
+def distances_of_calls(calls: Calls, fitted: Decomposition) -> Array:
+    """Return each sample's T², SPE and squared distance from the centre, as three rows.
+
+    The SPE is what the scores leave of the sum of squares, so most of the variance must be left.
+    """
+    matrix = CallMatrix.standardised(calls, fitted.centre.value, fitted.gain)
+    projections = matrix.combine_variants(fitted.axes).T
+    scores = _allowing_for_blanks(calls, fitted.axes, projections)
+    (squares,) = CallMatrix(calls, matrix.levels**2).combine_variants(
+        np.ones((1, len(fitted.gain)))
+    )
+    spe = np.maximum(squares - np.vecdot(scores, projections), 0)
+    return np.array([scores**2 @ fitted.deviations**-2, spe, spe + np.vecdot(scores, scores)])
+
+
+def _allowing_for_blanks(calls: Calls, axes: Array, projections: Array) -> Array:
+    """Return the scores by least squares, from those with every blank at its mean."""
+    (k, p), n, scores = axes.shape, calls.n_samples, projections.copy()
     if not len(gappy := np.flatnonzero(count_codes(calls)[:, BLANK])):
         return scores
     reserve(2 * n * (k + 1) ** 2, f"Placing {n:,} samples", "Pass fewer at a time.")

@@ -112,10 +112,9 @@ def _pass_cost(shape: Shape, count: int) -> float:
     p = n if krylov.is_solved_turned(shape.storage, n, p, shape.rates) else p
     width, depth = krylov.block_shape(count, p, shape.storage)
     size = min(krylov.basis_size(count, width, depth), p)
-    # A narrower block costs little less, as the cells must still be fetched.
-    per_cell = (
-        2 * max(width, 12) * (shape.rates.sparse_multiply if shape.storage == "sparse" else 1)
-    )
+    # What a narrower dense block saves in each pass, it mostly spends on further passes.
+    is_sparse = shape.storage == "sparse"
+    per_cell = 2 * (width * shape.rates.sparse_multiply if is_sparse else max(width, 16))
     upkeep = (5 * width + 4 * _READ_CELL["memory"]) * size * p + 2 * size**3 + 2e7
     upkeep += 500 * width * (shape.n_columns - p)  # The long vectors are still made and scaled.
     return shape.n_stored * (per_cell + _READ_CELL[shape.storage]) / _speedup(shape, True) + upkeep

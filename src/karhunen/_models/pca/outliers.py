@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.eigenproblem import Settings
-from karhunen._linalg.blanks.filler import Filler
+from karhunen._linalg.blanks.filler import UNSHRUNK, Filler
 from karhunen._linalg.fitted import second_look
+from karhunen._linalg.fitted.call_scores import distances_of_calls, suits_calls
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decompose import decompose
 from karhunen._linalg.routes.decomposition import Decomposition
@@ -30,6 +31,11 @@ _BLAMED_CELLS = 10**7
 
 def distances(plane: Plane, table: Table) -> Array:
     """Return each row's T², SPE and squared distance from the centre, as three rows."""
+    fitted, signal, calls = plane.fitted, plane.filler.signal, table.source.calls
+    if calls and suits_calls(calls, len(fitted.axes)) and 4 * fitted.rest > fitted.total:
+        is_by_least_squares = signal is not None and np.all(signal == UNSHRUNK)
+        if is_by_least_squares and not (fitted.is_null.any() or plane.least_change):
+            return distances_of_calls(calls, fitted)
     with table.naming_cells():
         measures: Array = on_host(table.source.map_rows(plane.distances, 3, np.dtype(float)))
     return measures.T
