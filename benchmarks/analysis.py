@@ -24,7 +24,8 @@ for rows in (25_000, 50_000, 100_000):
 rng = np.random.default_rng(0)
 numbers = pd.DataFrame(power_law(200_000, 10, "float64")).add_prefix("x")
 sited = numbers.assign(site=pd.Categorical(rng.integers(200, size=len(numbers))))
-peaks = [peak_bytes(partial(kh.analyze, each)) / 1e6 for each in (numbers, sited)]
+jobs = partial(kh.analyze, numbers), partial(kh.analyze, sited, supplementary=["site"])
+peaks = [peak_bytes(job) / 1e6 for job in jobs]
 print("200,000 x 10: {:.0f} MB; with the tests of 200 sites {:.0f} MB".format(*peaks))
 
 planted = rng.standard_normal((20_000, 10)) @ rng.standard_normal((10, 200))

@@ -4,8 +4,8 @@
 
 The peers are `plink2 --pca`, exact and `approx`, and PCAone, each where it is on PATH. Twelve
 populations of falling distance give ten real axes, the last of them weak, and 1% of the calls are
-unless a peer does, and karhunen reaches the target beside the quickest, within its memory. With
---alone no peer runs, for sizes that they could not take.
+blank. A peer counts only if each of its axes correlates at 0.99 with karhunen's. The exit status
+is 1 unless a peer does, and karhunen reaches the target beside the quickest, within its memory.
 With --alone no peer runs, for sizes that they could not take.
 """
 

@@ -5,6 +5,7 @@ from truth import dataset, low_rank
 
 import karhunen as kh
 from karhunen._linalg.fitted import parallel_analysis as parallel
+from karhunen._linalg.summaries.quantiles import column_quantiles
 
 
 def recovery_rates(tables, rank, **options):
@@ -75,3 +76,29 @@ def test_unscaled_columns_show_a_second_factor_and_not_their_own_noise():
     )
     uneven = rng.normal(rng.normal(0, 5, (500, 1)), np.r_[[6] * 4, [1] * 26])
     assert kh.choose_components(uneven).recommended == 1
+
+
+@pytest.mark.parametrize("unevenness", [0, 0.4])
+def test_chance_in_a_large_table_is_that_of_drawn_columns(unevenness):
+    rng, n, p = np.random.default_rng(0), 40, 3000
+    spread = np.exp(unevenness * rng.uniform(-1, 1, p))
+    assert parallel._is_even(spread, n - 1)
+
+    def drawn():
+        cells = rng.standard_normal((n, p))
+        cells -= cells.mean(axis=0)
+        cells *= spread / np.linalg.norm(cells, axis=0)
+        return np.linalg.eigvalsh(cells @ cells.T)[:0:-1]
+
+    truth = np.array([drawn() for _ in range(200)])
+    found = np.array([parallel._even_spectrum(rng, n - 1, spread) for _ in range(200)])
+    assert np.all(abs(found.mean(axis=0) - truth.mean(axis=0)) < 0.4 * truth.std(axis=0))
+    assert_allclose(found.std(axis=0).mean(), truth.std(axis=0).mean(), rtol=0.1)
+    assert not parallel._is_even(np.r_[spread, 6], n - 1)
+
+
+def test_quantiles_of_columns_are_numpys():
+    cells = np.random.default_rng(0).normal(size=(37, 5)).round(1)
+    cells[::3, 1], cells[1:, 2] = np.nan, np.nan
+    shares = [0, 0.1, 0.5, 0.93, 1]
+    assert_allclose(column_quantiles(cells, shares), np.nanquantile(cells, shares, axis=0))

@@ -206,3 +206,15 @@ def test_a_grouping_and_its_copy_keep_their_share():
     findings = " ".join(kh.analyze(iris).findings)
     assert findings.count("Alone it accounts for 72.2%, but its effect cannot be told") == 1
     assert 'The groups of "Species" separate' in findings
+
+
+@pytest.mark.parametrize(("smallest", "is_shuffled"), [(30, True), (1000, False)])
+def test_only_groups_that_are_all_large_get_the_f_distribution(smallest, is_shuffled):
+    rng = np.random.default_rng(0)
+    arm = np.where(np.arange(2500) < smallest, "a", "b")
+    table = pd.DataFrame(rng.normal(size=(2500, 1)), columns=["x"])
+    table = table.assign(y=2 * table["x"] + 1e-6 * rng.normal(size=2500), arm=arm)
+    test = kh.analyze(table).tables["group_tests"].loc["arm"]
+    assert bool(test["permutations"]) == is_shuffled
+    truth = stats.f_oneway(*(x for _, x in table["x"].groupby(arm))).pvalue
+    assert test["p_value"] == pytest.approx(truth, abs=0.06 if is_shuffled else 1e-4)

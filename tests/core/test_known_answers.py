@@ -211,3 +211,20 @@ def test_scores_whether_or_not_the_mean_can_wait(stored, order, n, offset):
     assert pca.n_components_ == np.count_nonzero(np.cumsum(values) <= 0.9 * values.sum()) + 1
     error = np.abs(scores - centred @ pca.components_.T).max() / centred.std()
     assert error < (1e-11 if scores.dtype == float else 2e-5)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("k", [3, 0.9, None])
+@pytest.mark.parametrize("kind", ["f8", "f4", "u1", "c16", "sparse"])
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": True, "whiten": True}, {"center": False}, {"svd_solver": "gram"}]
+)
+def test_a_wide_fit_gives_the_scores_that_transform_would(k, kind, options):
+    X = np.random.default_rng(0).poisson(np.linspace(0.5, 9, 700), (25, 700))
+    X[:, 3] = 2
+    X = sparse.csr_array(X * 1.0) if kind == "sparse" else X.astype(kind)
+    X = X * np.exp(1j * np.arange(25))[:, None] if kind == "c16" else X
+    scores = (model := kh.PCA(k, **options)).fit_transform(X)
+    expected = model.transform(X)
+    assert scores.dtype == expected.dtype
+    assert_allclose(scores, expected, 0, (1e-5 if kind == "f4" else 1e-11) * abs(expected).max())

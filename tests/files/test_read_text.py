@@ -19,7 +19,7 @@ from truth import dataset
 
 from karhunen import read_table, scan
 from karhunen._files.reading import input_file
-from karhunen._files.reading.formats.text import delimited
+from karhunen._files.reading.formats.text import delimited, regular
 from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import FileError, LimitError, ParameterError
 
@@ -600,3 +600,20 @@ def test_a_dash_stays_missing_in_a_column_far_from_zero(read):
 def test_a_bare_number_that_suits_decimals_does_not_make_thousands(read):
     with pytest.raises(FileError, match="ambiguous"):
         read("x\ty\n101,395\t1\n100\t2\n99,871\t4\n")
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ",")])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+def test_very_wide_rows_of_every_kind_of_column(tmp_path, monkeypatch, sep, decimal, quoting):
+    monkeypatch.setattr(regular, "_WIDEST", 100)
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 20_000)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(90, 700)).round(4)).add_prefix("x")
+    table = table.astype(dict.fromkeys(table.columns[100:300], int))
+    table["x400"] = (1 + rng.random(90)).round(3)  # Such as 1.234, which could be thousands.
+    table.iloc[::7, 500], table.iloc[80, 699] = np.nan, np.nan
+    table.insert(0, "name", [f"a{sep}b" if i == 50 else f"s{i}" for i in range(90)])
+    table.insert(350, "code", [f"{i:04}" for i in range(90)])
+    table.to_csv(path := tmp_path / "t.csv", sep=sep, decimal=decimal, index=False, quoting=quoting)
+    pd.testing.assert_frame_equal(read_table(path), table, check_dtype=False)
+    assert read_table(path)["x100"].dtype == np.int64

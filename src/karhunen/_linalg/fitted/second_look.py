@@ -13,7 +13,7 @@ from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries.quantiles import column_quantiles
 from karhunen._sources.arrays import Array, reciprocal
 from karhunen._sources.source import Block, DenseSource
-from karhunen._sources.threads import blas_for, runs
+from karhunen._sources.threads import runs, single_threaded_blas
 
 FEWEST_ROWS = 12
 _CORE = 0.75
@@ -40,7 +40,7 @@ def outlying(values: Array, scale: Scale, alpha: float, rounding: float) -> Arra
     rng, n = np.random.default_rng(0), len(values)
     most = min(max(_FITTED_CELLS // values.shape[1], 200), _FITTED_ROWS)
     sample = values if n <= most else values[rng.choice(n, most, replace=False)]
-    with blas_for(sample.size), np.errstate(all="ignore"):
+    with single_threaded_blas(), np.errstate(all="ignore"):
         (centre,) = column_quantiles(sample, [0.5])
         # The deviation of a column without its furthest quarter; zero if all the rest tie.
         (spread,) = column_quantiles(np.abs(sample - centre), [_CORE])
@@ -85,17 +85,21 @@ def _outlyingness(rows: Array, rng: np.random.Generator) -> Array:
 class _Model:
     """A few components of some rows, which are overwritten, and the noise of each column."""
 
-    def __init__(self, rows: Array, count: int | None, floor: float) -> None:
+    def __init__(self, rows: Array, gram: Array | None, count: int | None, floor: float) -> None:
+        """`gram` has the rows' products with each other, if they are fewer than the columns."""
         (n, p), self.mean, self.floor = rows.shape, rows.mean(axis=0), floor
         rows -= self.mean
-        products = rows @ rows.T if n < p else rows.T @ rows
+        if gram is None:
+            products = ops.plain_sums_and_products(rows, np.zeros(p)).products
+        else:
+            products = gram - (means := gram.mean(axis=0)) - means[:, None] + means.mean()
         if count is None:
             values = np.linalg.eigvalsh(products)[::-1][: n - 1]
             above = gavish_donoho_rank(np.maximum(values, 0), n, p)
             count = max(min(above, _MOST_COMPONENTS, n // 5, p - 1), 1)
         values, vectors = ops.leading_eigenpairs(products, count)
         values = np.maximum(values, 1e-14 * values[0] + floor)
-        self.axes = vectors @ rows / np.sqrt(values)[:, None] if n < p else vectors
+        self.axes = vectors if gram is None else vectors / np.sqrt(values)[:, None] @ rows
         self.variances = values / (n - 1)
         self._take_off_axes(rows)
         self.noise = np.sqrt(np.einsum("ij,ij->j", rows, rows) / (n - 1 - count) + floor)
@@ -124,16 +128,23 @@ class _Test:
     """Limits for new rows: those of normal theory, or of the core's own held-out rows if wider."""
 
     def __init__(self, core: Array, scale: Scale, alpha: float, floor: float) -> None:
-        self.gain = 1 / divisors(core.std(axis=0), scale is True)
-        (n, p), core = core.shape, core * self.gain
-        self.model = _Model(core.copy(), None, floor)
+        """`core` is overwritten."""
+        (n, p), self.centre = core.shape, core.mean(axis=0)
+        core -= self.centre
+        self.gain = 1 / divisors(np.sqrt(np.einsum("ij,ij->j", core, core) / n), scale is True)
+        core *= self.gain
+        # Each fold of a wide core takes its rows' products from those of all the rows.
+        gram = ops.plain_sums_and_products(core.T, np.zeros(n)).products if n < p else None
+        room = np.empty_like(core)
+
+        def fit(rows: Array, count: int | None) -> _Model:
+            own = core.take(rows, 0, room[: len(rows)], "clip")
+            return _Model(own, None if gram is None else gram[np.ix_(rows, rows)], count, floor)
+
+        self.model = fit(np.arange(n), None)
         k, folds = len(self.model.variances), np.arange(n) % _FOLDS
-        held = np.concatenate(
-            [
-                _Model(core[folds != x], k, floor).statistics(core[folds == x])
-                for x in range(_FOLDS)
-            ],
-            1,
+        held = np.hstack(
+            [fit(np.flatnonzero(folds != x), k).statistics(core[folds == x]) for x in range(_FOLDS)]
         )
         normal = np.array([to(x) for to, x in zip(_TRANSFORMS, held, strict=True)])
         reach = -special.stdtrit(n - 1, alpha) * np.sqrt(1 + 1 / n)
@@ -149,5 +160,6 @@ class _Test:
         # NumPy's loops are quick only along the longer side.
         cells = np.subtract(rows, centre, order="F" if len(rows) > rows.shape[1] else "C")
         cells *= gain * self.gain
+        cells -= self.centre * self.gain
         t2, spe, worst = self.model.statistics(cells) / self.limits[:, None]
         return np.asarray(np.nan_to_num(np.maximum(np.maximum(t2, spe), worst**2), nan=np.inf))

@@ -94,8 +94,7 @@ def _stack_rows(rows: list[Array]) -> Array:
     whole = rows[0].base
     if isinstance(whole, np.ndarray) and whole.ndim == 2 and len(whole) == len(rows):
         matrix = whole[:, : len(rows[0])]
-        pairs = zip(matrix, rows, strict=True)
-        if all(a.__array_interface__ == b.__array_interface__ for a, b in pairs):
+        if all(np.may_share_memory(a[:1], b[:1]) for a, b in zip(matrix, rows, strict=True)):
             return matrix
     return np.array(rows)
 

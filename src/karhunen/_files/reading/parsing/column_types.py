@@ -139,7 +139,7 @@ def _text_column(table: TextTable, j: int, remarks: list[str]) -> Column:
 def _are_section_numbers(table: TextTable, j: int, numbers: Numbers) -> bool:
     """Whether the cells are all like 1.9 and 1.10, and differ even where their values do not."""
     cells = table.cells.columns[j]
-    if j in table.converted or not len(cells) or not _SECTION.fullmatch(table.cells.text(0, j)):
+    if not len(cells) or not _SECTION.fullmatch(table.cells.text(0, j)):
         return False
     if len(cells) > _MOST_SECTIONS or len(np.unique(numbers.values)) == len(cells):
         return False
@@ -154,6 +154,8 @@ def _why_text(table: TextTable, j: int, numbers: Numbers) -> list[str] | None:
     if table.options.kind_of(name) == "label":  # As a number, 1.10 would be 1.1.
         is_whole = numbers.is_plain and numbers.values.dtype.kind == "i"
         return None if is_whole else []
+    if j in table.converted:  # Every cell is a plain number.
+        return None
     flag = Option("numeric")
     if numbers.bad is None and _are_section_numbers(table, j, numbers):
         return [f"numbers such as 1.1 and 1.10 tell the rows apart, and are kept as text ({flag})"]

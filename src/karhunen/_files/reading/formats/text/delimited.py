@@ -65,7 +65,7 @@ class TextFile:
     """A mark to take off the ends of the lines."""
 
     def read(
-        self, notes: list[str], expected: Expected | None = None
+        self, notes: list[str], expected: Expected | None = None, fewest_rows: int = _FEWEST_ROWS
     ) -> Generator[Cells, None, None]:
         """Yield the rows of data, a piece at a time. Notes on skipped rows are added to `notes`.
 
@@ -75,7 +75,7 @@ class TextFile:
         # Memory goes by the cells of a piece, which are many if short, and by its columns.
         size = int(PIECE_CHARACTERS * min(self.characters_per_cell / 8, 1))
         # Each column of each piece has a price, which wide rows pay off only if they are many.
-        size = max(size, min(int(_FEWEST_ROWS * width * self.characters_per_cell), 4 * size))
+        size = max(size, min(int(fewest_rows * width * self.characters_per_cell), 4 * size))
         depth = THREADS if width < 1500 else 1
 
         def without_stray(piece: tuple[str, bool]) -> tuple[str, bool]:
@@ -109,7 +109,7 @@ class TextFile:
 
     def sample(self) -> TextTable | None:
         """Return the first rows of data, if there are any."""
-        with closing(self.read([])) as parts:
+        with closing(self.read([], fewest_rows=0)) as parts:
             return next((self.table(cells) for cells in parts if len(cells.rows)), None)
 
     @property
