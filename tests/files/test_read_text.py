@@ -612,6 +612,7 @@ def test_very_wide_rows_of_every_kind_of_column(tmp_path, monkeypatch, sep, deci
     table = table.astype(dict.fromkeys(table.columns[100:300], int))
     table["x400"] = (1 + rng.random(90)).round(3)  # Such as 1.234, which could be thousands.
     table.iloc[::7, 500], table.iloc[80, 699] = np.nan, np.nan
+    table = table.copy()  # In few blocks.
     table.insert(0, "name", [f"a{sep}b" if i == 50 else f"s{i}" for i in range(90)])
     table.insert(350, "code", [f"{i:04}" for i in range(90)])
     table.to_csv(path := tmp_path / "t.csv", sep=sep, decimal=decimal, index=False, quoting=quoting)

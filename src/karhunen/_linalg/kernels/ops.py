@@ -233,6 +233,11 @@ def normal_product(block: Block, vectors: Array, origin: Array | None, offsets: 
     return _kernel_or_twin(is_suited, kernel, twins.normal_product, block, vectors, origin, offsets)
 
 
+def scratch_of_products(source: Source) -> int:
+    """Return the scratch of `normal_product`, whose dense kernel shares out its own work."""
+    return UNSPLIT if source.storage == "memory" and is_compiled_for("product", source) else 0
+
+
 def combine_rows(z: Standardised, multiples: Array) -> Array:
     """Return `multiples @ Z`, for multiples that cancel any mean."""
     is_suited = is_compiled("product", z.block.values, z.precision, z.mean.origin)

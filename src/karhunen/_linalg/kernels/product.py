@@ -134,9 +134,11 @@ def _tiling(left: Shifted, k: int, dtype: DType) -> tuple[bool, int, int]:
     """
     values, depth = left.values, left.values.shape[1]
     is_plain = values.dtype == dtype and values.flags.aligned and left.is_plain
-    # Memory is read best in long lines. Where those are columns, a thin product takes few at once.
-    if depth <= 64 or (k <= 32 and depth <= 2**16 and values.strides[1] != values.itemsize):
+    if depth <= 64:
         return is_plain, 64, 384
+    # Memory is read best in long lines. Where those are columns, a thin product takes few at once.
+    if k <= 32 and depth <= 2**16 and values.strides[1] != values.itemsize:
+        return is_plain, 256 // dtype.itemsize, 384
     return (
         (True, 384, 48) if is_plain and values.strides[1] == values.itemsize else (False, 256, 96)
     )

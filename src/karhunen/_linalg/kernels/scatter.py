@@ -44,10 +44,10 @@ def sums_and_products(
     work = n * p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_SPEEDUP**is_paired))
     # Threads take rows of their own, if those are many and there is room for the triangles.
     n_parts = n_threads = machine.threads_for(work)
-    if n_threads > 1 and not diagonal:
-        room = threads.affordable_parts(matrix.values.nbytes, 8 * p * p)
+    if n_threads > 1:
+        room = threads.affordable_parts(matrix.values.nbytes, 8 * p * (4 if diagonal else p))
         n_parts = min(n_threads, room, max(n // max(2 * p, 16), 1))
-    n_shares = 1 if diagonal else min(n_threads // n_parts, 1 + p // 64)
+    n_shares = min(n_threads // n_parts, 1 + p // 64)
     add_up = partial(_add_up, matrix, diagonal, is_whole, seed, n_parts, n_shares, work / n)
     # Doubles are summed apart in runs, so that their rounding builds up slowly.
     n_runs = 1 if is_paired else -(-n // (DOUBLE_RUN * n_parts))
@@ -76,7 +76,8 @@ def _add_up(
 ) -> tuple[Array, Array]:
     """Return the table of totals and the cross-products of some rows.
 
-    Each of so many parts of them has a triangle, whose rows so many threads share out.
+    Each of so many parts of them has a triangle, whose rows, or else the columns, so many threads
+    share out.
     """
     p, is_paired = matrix.values.shape[1], is_whole or (seed is not None and not diagonal)
     element, n_threads = PAIR if is_paired else DOUBLE, n_parts * n_shares
@@ -91,7 +92,8 @@ def _add_up(
         n_bytes = len(rows) * p * matrix.values.itemsize
         n_rounds = max(n_rounds, n_bytes / (RESIDENT_BYTES * n_parts))
     # For each thread: its totals, and after them any triangle.
-    heights = [4 + side * (not diagonal and i < n_parts) for i in range(n_threads)]
+    n_tables = n_parts if diagonal else n_threads
+    heights = [4 + side * (not diagonal and i < n_parts) for i in range(n_tables)]
     tables = [aligned((height, side), DOUBLE) for height in heights]
     for span in threads.even_parts(rows, math.ceil(n_rounds), 2 * accumulate.TILE):
         threads.stop_if_abandoned()
@@ -100,7 +102,7 @@ def _add_up(
             triangle_at = 0 if diagonal else tables[i][1] + 32 * side
             for share in range(n_shares):
                 extent = part.start, part.stop, p, share, n_shares
-                places = tables[i + share * n_parts][1], triangle_at
+                places = tables[(i + share * n_parts) % n_tables][1], triangle_at
                 calls.append((record.address, *extent, is_whole, seed or 0, *places))
         crew.run(kernel, calls, n_threads, scratch_bytes)
         if pages:

@@ -125,7 +125,7 @@ class Operator:
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
-        product: Array = self.source.reduce(of_block, iadd)
+        product: Array = self.source.reduce(of_block, iadd, ops.scratch_of_products(self.source))
         product, sums = np.ascontiguousarray(product[:-1].T), product[-1]
         add_outer(product, -sums, centre.offset)
         product *= self.gain

@@ -42,7 +42,7 @@ def add_products(
 ) -> None:
     """Add some rows to the totals, and to the upper triangle of the products if there is one.
 
-    Threads that read the same rows `share` out the rows of the triangle.
+    Threads that read the same rows `share` out the rows of the triangle, or else the columns.
     """
     if has_vnni:
         code.features.add("+avx512vnni" if code.vector_bytes == 64 else "+avxvnni")
@@ -102,7 +102,8 @@ def add_products(
         height = (stop - top).at_most(tile)
         # With no depth, the panels fall on one another and stay in the first cache.
         depth = is_wanted.choose(height.rounded_up(lanes) // (1 + is_paired), 0)
-        for left in code.range(0, p, BAND):
+        bands = is_wanted.choose(share.like(0), share), is_wanted.choose(share.like(1), n_shares)
+        for left in code.range(bands[0] * BAND, p, bands[1] * BAND):
             read(top, height, depth, left)
         upcoming = Tile(view_at, top + tile, (stop - top - tile).at_most(tile), top.like(0), p)
         ahead = blocks.Lookahead(code, upcoming, n_blocks * depth)
