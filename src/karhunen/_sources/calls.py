@@ -22,7 +22,7 @@ SLACK = 32
 """Bytes after a band that a kernel may read."""
 _COPIES = np.array([2, np.nan, 1, 0])
 _ALL_BLANK = 0b01010101
-_BAND_BYTES, _FEWEST_VARIANTS, _MOST_VARIANTS = 2**22, 256, 4096
+_BAND_BYTES, _FEWEST_VARIANTS, _MOST_VARIANTS = 2**24, 1024, 4096
 
 Band = tuple[slice, Array]
 """Where some variants stand among the columns, and their bytes, a row each."""

@@ -1,12 +1,13 @@
 """Products with two-bit calls, which are never unpacked.
 
-Two calls have sixteen combinations. Their sums are put in a table, so that one look-up stands for
-two multiply-adds of each vector (Arlazarov and others 1970). The sixteen tables for 32 calls fill
-half of the first cache; tables for whole bytes would not fit.
+Four calls have 256 combinations. Their sums are put in a table, so that one look-up stands for four
+multiply-adds of each vector (Arlazarov and others 1970). The eight tables for 32 calls lie in the
+second cache, and are still quicker than twice as many look-ups in smaller ones.
 """
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,11 +24,13 @@ WORD = 32
 """Calls in 64 bits."""
 STRIP = 128
 """Samples whose codes are taken apart at once. Arrays by sample are padded to a multiple."""
-TILE = 2048
-"""Samples, or variants, whose sums are kept in single precision."""
-SCRATCH = (16 * 16 + TILE) * LINE + 16 * (TILE + 1)
+TILE = 4096
+"""Samples whose sums are kept in single precision."""
+_VARIANTS = 2048
+"""That are looked up in the same tables."""
+_TABLE = 256 * WIDTH
+SCRATCH = (8 * 256 + TILE) * LINE + 16 * (_VARIANTS + 1)
 """Bytes: the tables, a tile's sums, and a list of blanks."""
-_VARIANTS = 1024
 _BYTE = np.dtype(np.uint8)
 _LOW_BITS = 0x5555555555555555
 
@@ -51,20 +54,22 @@ def count_codes(
             (code.pointer(out_at, INDEX) + variant * 4 + i).store(count)
 
 
-def _write_table(table: Pointer, firsts: list[Value], seconds: list[Value]) -> None:
-    """Write the sum for each pair of codes. The first code is in the lower bits."""
-    for j, second in enumerate(seconds):
-        for i, first in enumerate(firsts):
-            (table + (4 * j + i) * WIDTH).store(first + second)
+def _write_table(code: Code, table: Pointer, terms: list[list[Value]]) -> None:
+    """Write the sum for each byte, from the four terms of each of its calls, the lowest first."""
+    lows, highs = (code.local(SINGLE, 16 * WIDTH) for _ in range(2))
+    for half, firsts, seconds in ((lows, *terms[:2]), (highs, *terms[2:])):
+        for number, (second, first) in enumerate(product(seconds, firsts)):
+            (half + number * WIDTH).store(first + second)
+    for j in code.range(0, 16):
+        high = (highs + j * WIDTH).load(WIDTH)
+        for i in range(16):
+            (table + (j * 16 + i) * WIDTH).store((lows + i * WIDTH).load(WIDTH) + high)
 
 
-def _add_entries(code: Code, total: Pointer, tables: Pointer, offsets: list[Value]) -> None:
-    """Add an entry of each table, so many bytes from its start."""
-    entries = [
-        code.pointer(tables.address + offset + 16 * LINE * i, SINGLE).load(WIDTH)
-        for i, offset in enumerate(offsets)
-    ]
-    total.store(sum(entries[:8], total.load(WIDTH)) + sum(entries[9:], entries[8]))
+def _add_entries(total: Pointer, tables: Pointer, numbers: list[Value]) -> None:
+    """Add the entry of this number in each table."""
+    entries = [(tables + _TABLE * i + x * WIDTH).load(WIDTH) for i, x in enumerate(numbers)]
+    total.store(sum(entries[:4], total.load(WIDTH)) + sum(entries[5:], entries[4]))
 
 
 def _flush(code: Code, sums: Pointer, count: Value, out: Pointer) -> None:
@@ -92,15 +97,15 @@ def sum_over_samples(
     variant's `fill` is added to that. The scratch must be clear.
     """
     tables, vectors = code.pointer(scratch_at, SINGLE), code.pointer(vectors_at, SINGLE)
-    sums = tables + 16 * 16 * WIDTH
+    sums = tables + 8 * _TABLE
     listed = code.pointer((sums + TILE * WIDTH).address, INDEX)
     n_words = (row_bytes + 7) >> 3
 
     def add_word(top: Value, height: Value, word: Value) -> None:
         own = vectors + word * (WORD * WIDTH)
-        for pair in code.range(0, WORD // 2):
-            ones = [(own + (pair * 2 + i) * WIDTH).load(WIDTH) for i in range(2)]
-            _write_table(tables + pair * (16 * WIDTH), *([x + x, x, x, x.like(0)] for x in ones))
+        for byte in code.range(0, 8):
+            ones = [(own + (byte * 4 + i) * WIDTH).load(WIDTH) for i in range(4)]
+            _write_table(code, tables + byte * _TABLE, [[x + x, x, x, x.like(0)] for x in ones])
         # Words with blanks are listed without a branch, which could not be foreseen.
         end = code.variable()
 
@@ -115,8 +120,7 @@ def sum_over_samples(
             bits = place.load()
             list_blanks(row, bits & (bits >> 1 ^ -1) & _LOW_BITS)
             bits ^= (code.pointer(flips_at, INDEX) + top + row).load()
-            offsets = [(bits >> 4 * i & 15) * LINE for i in range(16)]
-            _add_entries(code, sums + row * WIDTH, tables, offsets)
+            _add_entries(sums + row * WIDTH, tables, [bits >> 8 * i & 255 for i in range(8)])
         n_rounds = code.variable(WORD)
         for _ in code.range(0, n_rounds):
             count = end.value
@@ -153,7 +157,7 @@ def sum_over_variants(
     The scratch must be clear.
     """
     tables, weights = code.pointer(scratch_at, SINGLE), code.pointer(weights_at, SINGLE)
-    sums, entries = tables + 16 * 16 * WIDTH, code.local(_BYTE, 16 * STRIP)
+    sums, entries = tables + 8 * _TABLE, code.local(_BYTE, 8 * STRIP)
     strip_bytes, last = STRIP // 4, n_variants - 1
 
     def terms(variant: Value) -> list[Value]:
@@ -162,26 +166,26 @@ def sum_over_variants(
         return [weight * (code.pointer(levels_at, SINGLE) + own * 4 + i).load() for i in range(4)]
 
     def add_strip(top: Value, at: Value, totals: Pointer) -> None:
-        for pair in code.range(0, 16):
-            starts = [codes_at + (top + pair * 2 + i).at_most(last) * row_bytes for i in range(2)]
+        for table in code.range(0, 8):
+            starts = [codes_at + (top + table * 4 + j).at_most(last) * row_bytes for j in range(4)]
             for start in starts:
                 code.pointer(start + at + row_bytes * WORD, INDEX).prefetch()
-            first, second = (code.pointer(x + at, INDEX).load(strip_bytes // 8) for x in starts)
-            for i in range(4):  # A byte holds an entry's number times 16.
-                low, high = ((x >> 2 * i) & 0x0303030303030303 for x in (first, second))
-                (entries + pair * STRIP + i * strip_bytes).store(low << 4 | high << 6)
+            rows = [code.pointer(start + at, INDEX).load(strip_bytes // 8) for start in starts]
+            for i in range(4):  # Four variants' codes for one sample make a byte.
+                parts = [(x >> 2 * i & 0x0303030303030303) << 2 * j for j, x in enumerate(rows)]
+                (entries + table * STRIP + i * strip_bytes).store(sum(parts[1:], parts[0]))
         for byte in code.range(0, strip_bytes):
             for i in range(4):
                 own = entries + byte + i * strip_bytes
-                offsets = [(own + pair * STRIP).read(INDEX) * (LINE // 16) for pair in range(16)]
-                _add_entries(code, totals + (byte * 4 + i) * WIDTH, tables, offsets)
+                numbers = [(own + table * STRIP).read(INDEX) for table in range(8)]
+                _add_entries(totals + (byte * 4 + i) * WIDTH, tables, numbers)
 
     for first in code.range(0, row_bytes, TILE // 4):
         stop = (first + TILE // 4).at_most(row_bytes)
         for top in code.range(0, n_variants, WORD):
-            for pair in code.range(0, 16):
-                both = [terms(top + pair * 2 + i) for i in range(2)]
-                _write_table(tables + pair * (16 * WIDTH), *both)
+            for table in code.range(0, 8):
+                own = [terms(top + table * 4 + j) for j in range(4)]
+                _write_table(code, tables + table * _TABLE, own)
             for at in code.range(first, stop, strip_bytes):
                 add_strip(top, at, sums + (at - first) * (4 * WIDTH))
         count = ((stop - first) * 4).rounded_up(STRIP)
