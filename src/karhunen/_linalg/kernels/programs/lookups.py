@@ -57,7 +57,7 @@ def count_codes(
 def _write_table(code: Code, table: Pointer, terms: list[list[Value]]) -> None:
     """Write the sum for each byte, from the four terms of each of its calls, the lowest first."""
     lows, highs = (code.local(SINGLE, 16 * WIDTH) for _ in range(2))
-    for half, firsts, seconds in ((lows, *terms[:2]), (highs, *terms[2:])):
+    for half, firsts, seconds in ((lows, terms[0], terms[1]), (highs, terms[2], terms[3])):
         for number, (second, first) in enumerate(product(seconds, firsts)):
             (half + number * WIDTH).store(first + second)
     for j in code.range(0, 16):
