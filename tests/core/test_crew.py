@@ -55,7 +55,7 @@ def test_a_process_may_end_while_its_helpers_wait():
     program = """
 import numpy as np
 from karhunen._linalg.kernels import crew, machine, product
-machine.threads_for, crew._PATIENCE = lambda _: 3, 10**6
+machine.threads_for, crew._PATIENCE = lambda _: 3, 10**12
 print(product.product(np.ones((300, 300)), np.ones((300, 300))).min())
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)

@@ -2,6 +2,7 @@
 
 Waking a thread and handing it the interpreter takes longer than many a product. So a helper waits
 inside a kernel of its own, for about a millisecond after each call, and only then goes to sleep.
+Meanwhile it gives way to any other work for its core.
 """
 
 import atexit
@@ -47,6 +48,7 @@ class _Crew:
         """Wake so many helpers, or as many as the system allows."""
         with suppress(RuntimeError):
             while len(self._helpers) < count and not self._is_dismissed:
+                self.board[[sharing.PATIENCE, sharing.YIELD]] = _PATIENCE, machine.yield_address()
                 given = machine.load_kernel(sharing.help_out), threading.Lock()
                 thread = threading.Thread(None, self._help, "karhunen", given, daemon=True)
                 thread.start()
@@ -57,12 +59,12 @@ class _Crew:
 
     def _help(self, kernel: Kernel, asleep: threading.Lock) -> None:
         while asleep.acquire() and not self._is_dismissed:
-            kernel.run(_own.scratch_at, self.board_at, _PATIENCE)
+            kernel.run(_own.scratch_at, self.board_at)
 
     def dismiss(self) -> None:
         """End the helpers, before the interpreter frees what they read."""
         with self.lock:
-            self._is_dismissed = True
+            self._is_dismissed, self.board[sharing.PATIENCE] = True, 0
             self.wake(len(self._helpers))
         for thread, _ in self._helpers:
             thread.join()

@@ -133,6 +133,11 @@ def _map_code(program: Program, variant: Variant, vector_bytes: int) -> Kernel:
     return Kernel(signature(address), address, pages)
 
 
+def yield_address() -> int:
+    """Return the address of the system's function that offers a core to another thread."""
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+
+
 def lanes_of(dtype: DType) -> int:
     """Return how many numbers of this type fit in a vector register."""
     return processor().vector_bytes // dtype.itemsize

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
 CALL_WORDS = 17
 """A kernel's address, that of its scratch or else zero for the thread's own, and its arguments."""
 BOARD_WORDS = 16
-_LEFT, _TOTAL, _CALLS, _DONE = 0, 1, 2, 8
-"""The places on a board. The last has a cache line to itself."""
+_LEFT, _TOTAL, _CALLS, PATIENCE, YIELD, _DONE = 0, 1, 2, 3, 4, 8
+"""The places on a board. `YIELD` has the address of the system's function that lets another thread
+run. The last has a cache line to itself."""
+_PAUSES = 128
+"""Between two offers of the core to any thread that has work."""
 
 
 def _make_call(code: Code, call: Pointer, scratch_at: Value) -> None:
@@ -27,7 +30,7 @@ def _make_call(code: Code, call: Pointer, scratch_at: Value) -> None:
     code.call(kernel, own.differs(0).choose(own, scratch_at), *arguments)
 
 
-def _take_call(code: Code, board: Pointer, scratch_at: Value) -> Value:
+def _take_call(code: Code, board: Pointer, scratch_at: Value, turn: Value) -> Value:
     """Make a call if one is left, or else pause. Return how many were left."""
     left = (board + _LEFT).load_shared()
     with code.either(left > 0) as (some, none):
@@ -37,6 +40,9 @@ def _take_call(code: Code, board: Pointer, scratch_at: Value) -> Value:
             (board + _DONE).add_shared(left.like(1))
         with none:
             code.pause()
+            give_way = (board + YIELD).load()  # Zero on a board that has no helpers.
+            with code.when((turn & (_PAUSES - 1)).equals(_PAUSES - 1) & give_way.differs(0)):
+                code.call(give_way)
     return left
 
 
@@ -49,7 +55,7 @@ def post(code: Code, board_at: Value, calls_at: Value, count: Value, scratch_at:
     _make_call(code, code.pointer(calls_at, INDEX), scratch_at)
     stop = code.variable(1)
     for turn in code.range(0, stop):
-        _take_call(code, board, scratch_at)
+        _take_call(code, board, scratch_at, turn)
         stop.set(((board + _DONE).load_shared() < count).choose(turn + 2, 0))
 
 
@@ -61,9 +67,10 @@ def share_out(
 
 
 @program()
-def help_out(code: Code, scratch_at: Value, board_at: Value, patience: Value) -> None:
-    """Make calls as they are offered, until there has been none for so many pauses."""
-    stop = code.variable(patience)
+def help_out(code: Code, scratch_at: Value, board_at: Value) -> None:
+    """Make calls as they are offered, until there has been none for `PATIENCE` pauses."""
+    board, stop, last_call = code.pointer(board_at, INDEX), code.variable(1), code.variable()
     for turn in code.range(0, stop):
-        left = _take_call(code, code.pointer(board_at, INDEX), scratch_at)
-        stop.set((left > 0).choose(turn + patience, stop.value))
+        left = _take_call(code, board, scratch_at, turn)
+        last_call.set((left > 0).choose(turn, last_call.value))
+        stop.set(last_call.value + (board + PATIENCE).load_shared())
