@@ -228,3 +228,12 @@ def test_a_wide_fit_gives_the_scores_that_transform_would(k, kind, options):
     expected = model.transform(X)
     assert scores.dtype == expected.dtype
     assert_allclose(scores, expected, 0, (1e-5 if kind == "f4" else 1e-11) * abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_wide_fit_with_repeated_rows_gives_its_scores_the_signs_of_its_axes(dtype, seed):
+    rng = np.random.default_rng(seed)
+    X = (np.eye(60)[rng.integers(9, size=12)] * 10 ** rng.uniform(0, 2, 60)).astype(dtype)
+    scores = (model := kh.PCA()).fit_transform(X)
+    assert_allclose(scores, model.transform(X), 0, 1e-5 * abs(scores).max())

@@ -79,7 +79,9 @@ def orthonormalise(
             if _bound_on_norm(inverse) ** -2 > epsilon(vectors.dtype) ** 0.3:
                 return product(inverse / lengths, vectors), lower.diagonal().real * lengths
     q, r = np.linalg.qr(vectors.T)
-    return np.ascontiguousarray(q.T), np.abs(r.diagonal())
+    # Each row keeps its direction, as scores that were found beside it rely on that.
+    phases = np.where(r.diagonal() == 0, 1, np.sign(r.diagonal()))
+    return np.ascontiguousarray((q * phases).T), np.abs(r.diagonal())
 
 
 def extend_basis(
