@@ -4,7 +4,7 @@ QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answer
 	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
 	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
-.PHONY: demo test quick test-torch lint catalogue site wheel benchmark
+.PHONY: demo test quick test-torch test-gpu test-arm test-windows lint catalogue site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -24,6 +24,10 @@ quick: .venv/installed-dev
 test-torch: .venv/installed-dev
 	$(BIN)/python -m pip install -q torch
 	$(BIN)/pytest -q tests/storage/test_devices.py
+
+# The wheel on other systems, under emulation. `ARGS` may name other tests.
+test-arm test-windows: test-%: .venv/installed-dev
+	$(BIN)/python tools/emulate.py $* $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

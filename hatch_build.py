@@ -1,4 +1,4 @@
-"""Compiles every kernel while the package is built, so that no fit has to wait for that."""
+"""Compiles every kernel for every target while the package is built, so that users need no LLVM."""
 
 import compileall
 import importlib.util
@@ -11,8 +11,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class KernelsHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # Where kernels do not run, the build does not ask for llvmlite.
-        if importlib.util.find_spec("llvmlite") and importlib.util.find_spec("numpy"):
+        # On a processor that has no kernels, the build does not ask for llvmlite.
+        if importlib.util.find_spec("llvmlite"):
             sys.path.insert(0, str(Path(self.root, "src")))
             from karhunen._linalg.kernels.programs.compiler import build_all
 

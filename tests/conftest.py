@@ -1,10 +1,14 @@
 import gc
+import os
 from types import SimpleNamespace
 
 import pytest
 
 from karhunen._cli.main import main
 from karhunen._linalg.kernels import machine
+
+# The tests are of every kernel, whether or not it is the quicker on this machine.
+os.environ.setdefault("KARHUNEN_KERNELS", "all")
 
 
 @pytest.fixture
@@ -23,7 +27,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def without_kernels(monkeypatch):
-    monkeypatch.setattr(machine, "_failure", "they are turned off")
+    monkeypatch.setattr(machine, "_status", machine.Status(obstacle="they are turned off"))
 
 
 @pytest.fixture(params=["kernels", "twins"])
@@ -35,7 +39,8 @@ def either_way(request):
 @pytest.fixture
 def arithmetic():
     """Return what `fit_info_.precision` calls the direct routes' products of either precision."""
-    return lambda name: "int16" if name == "float32" and not machine.obstacle() else name
+    is_rounded = not machine.obstacle() and machine.arithmetic_for(4).cell == "i2"
+    return lambda name: "int16" if name == "float32" and is_rounded else name
 
 
 def pytest_collection_finish():

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from types import SimpleNamespace
 
 import accuracy
 import numpy as np
@@ -26,9 +25,9 @@ def calls(monkeypatch):
     """Send jobs of any size to the kernels, and list those that ran."""
     found, load = [], machine._map_code
 
-    def counted(program, variant, level):
+    def counted(program, variant, target):
         found.append(program.describe.__name__)
-        return load(program, variant, level)
+        return load(program, variant, target)
 
     monkeypatch.setattr(ops, "FEWEST_CELLS", 0)
     monkeypatch.setattr(small, "_TINY_CELLS", 0)
@@ -68,13 +67,14 @@ def test_weights_and_scaling(solver, convert, cut, calls):
 
 
 @pytest.mark.parametrize("is_wide", [False, True])
-def test_repeated_values_in_single_precision(is_wide):
+def test_repeated_values_in_single_precision(is_wide, arithmetic):
     """They would round the same way in every sum, which is the worst case for a bound."""
     X = np.tile(correlated(0, 100, 70).astype("f"), (1000, 1))
     X = X.T if is_wide else X
     model = kh.PCA(5).fit(X)
     truth = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:5] ** 2 / (len(X) - 1)
-    assert (model.fit_info_.precision, model.fit_info_.passes) == ("int16", 3 if is_wide else 1)
+    assert model.fit_info_.precision == arithmetic("float32")
+    assert model.fit_info_.passes == (3 if is_wide else 1)
     assert_allclose(model.explained_variance_, truth, rtol=model.fit_info_.error)
     axes = model.components_.astype(float)  # A sum of 100,000 products in float32 is itself off.
     assert_allclose(axes @ axes.T, np.eye(5), atol=1e-6)
@@ -97,7 +97,7 @@ def test_a_wide_sparse_table_is_solved_from_its_short_side(dtype, center, offset
 
 @pytest.mark.parametrize(("n", "p", "k"), [(12_000, 300, 5), (20_000, 260, 120), (200, 9000, 30)])
 @pytest.mark.parametrize("spectrum", ["falling", "flat"])
-def test_axes_from_rounded_cells_keep_their_bound(n, p, k, spectrum):
+def test_axes_from_rounded_cells_keep_their_bound(n, p, k, spectrum, arithmetic):
     rng, side = np.random.default_rng(n), min(n, p)
     sizes = np.arange(1.0, side + 1) ** -0.4 if spectrum == "falling" else 1 + (np.arange(side) < k)
     cells = (
@@ -105,16 +105,16 @@ def test_axes_from_rounded_cells_keep_their_bound(n, p, k, spectrum):
     )
     case = accuracy.Case((cells if n > p else cells.T).astype("f"), k)
     model = kh.PCA(k).fit(case.X)
-    assert model.fit_info_.precision == "int16"
+    assert model.fit_info_.precision == arithmetic("float32")
     assert leaning(case, model) == []
     model.components_[0] += case.axes[-1]
     assert leaning(case, model)
 
 
-def test_a_distant_batch_does_not_swell_the_bound_on_earlier_rounding():
+def test_a_distant_batch_does_not_swell_the_bound_on_earlier_rounding(arithmetic):
     X = np.random.default_rng(0).standard_normal((22_000, 128), "f")
     model = kh.PCA(5).fit(X)
-    assert model.fit_info_.precision == "int16"
+    assert model.fit_info_.precision == arithmetic("float32")
     truth = np.linalg.eigvalsh(np.cov(np.r_[X, X[:300] + 1e5].T))[::-1][:5]
     assert_allclose(model.partial_fit(X[:300] + 1e5).explained_variance_, truth, 1e-4)
 
@@ -127,10 +127,10 @@ def test_whitened_scores_that_overflow_are_refused():
         model.transform(X)
 
 
-def test_a_model_merged_with_itself_claims_no_more_accuracy():
+def test_a_model_merged_with_itself_claims_no_more_accuracy(arithmetic):
     X = correlated(0, 70_000, 70).astype("f")
     model = kh.PCA(5).fit(X)
-    assert model.fit_info_.precision == "int16"
+    assert model.fit_info_.precision == arithmetic("float32")
     before, variances = model.fit_info_.error, model.explained_variance_
     for _ in range(4):
         model.merge(model)
@@ -188,8 +188,8 @@ def test_the_twin_runs_if_a_kernel_cannot_be_loaded(solver, convert, monkeypatch
 
     X = correlated(0, 300, 40)
     expected = kh.PCA(3, svd_solver="full").fit(X)
-    monkeypatch.setattr(ops, "_NOTICEABLE_CELLS", 0)
-    monkeypatch.setattr(machine, "_failure", "")
+    monkeypatch.setattr(machine, "LARGE_CELLS", 0)
+    monkeypatch.setattr(machine, "_status", machine.status())
     monkeypatch.setattr(machine, "_map_code", refused)
     model = kh.PCA(3, svd_solver=solver).fit(convert(X))
     assert_same_model(model, expected)
@@ -205,8 +205,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("operation", PROGRAMS)
 def test_each_operation_is_enabled_on_its_own(operation, calls, monkeypatch):
-    only = machine.processor()._replace(operations=frozenset({operation}))
-    monkeypatch.setattr(machine, "processor", lambda: only)
+    monkeypatch.setattr(machine, "_status", machine.Status(frozenset({operation})))
     X = correlated(0, 300, 40)
     X *= np.random.default_rng(0).random(X.shape) < 0.1
     expected = kh.PCA(3, svd_solver="full").fit(X)
@@ -214,20 +213,6 @@ def test_each_operation_is_enabled_on_its_own(operation, calls, monkeypatch):
         for solver in ("covariance_eigh", "gram", "lanczos"):
             assert_same_model(kh.PCA(3, svd_solver=solver).fit(convert(X)), expected)
     assert set(calls) - {"share_out", "help_out"} == PROGRAMS[operation]
-
-
-@pytest.mark.parametrize(
-    ("switch", "system", "obstacle"),
-    [
-        ("", "linux", ""),
-        ("", "win32", "they are written for Linux on x86-64"),
-        ("0", "linux", "KARHUNEN_KERNELS is 0"),
-    ],
-)
-def test_where_kernels_run(switch, system, obstacle, monkeypatch):
-    monkeypatch.setenv("KARHUNEN_KERNELS", switch)
-    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=system, maxsize=2**63 - 1))
-    assert machine.processor.__wrapped__().obstacle == obstacle
 
 
 @pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "lanczos"])

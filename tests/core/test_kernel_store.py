@@ -1,15 +1,15 @@
 """Kept machine code is used again only when it is whole, and made from the same sources."""
 
 import itertools
-import os
 import subprocess
 import sys
 
 import pytest
 
-from karhunen._linalg.kernels import machine
-from karhunen._linalg.kernels.machine import load_or_compile
+from karhunen._linalg.kernels import loader, machine
+from karhunen._linalg.kernels.loader import load_or_compile
 from karhunen._linalg.kernels.programs import panels, program
+from karhunen._linalg.kernels.targets import TARGETS
 
 needs_kernels = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 
@@ -17,23 +17,24 @@ needs_kernels = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obst
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Number the builds, and keep them in a folder of their own."""
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "kept")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "kept")
     numbers = itertools.count(1)
     return lambda: b"build %d" % next(numbers)
 
 
 def test_other_sources_variants_or_processors_have_other_names(monkeypatch):
     def names():
-        return {panels.fill.file_name(x, size) for x in panels.fill.variants for size in (32, 64)}
+        return {panels.fill.file_name(x, target) for x in panels.READABLE for target in TARGETS}
 
     before = names()
-    monkeypatch.setattr(program, "_sources", lambda: b"changed")
-    assert len(before | names()) == 4 * len(panels.fill.variants)
+    monkeypatch.setattr(program, "sources_digest", lambda: b"changed")
+    # Linux and macOS share their code, which leaves five kinds.
+    assert len(before | names()) == 2 * 5 * len(panels.READABLE)
 
 
 def test_the_package_comes_before_the_cache(build, tmp_path, monkeypatch):
     assert [load_or_compile(name, build) for name in "aba"] == [b"build 1", b"build 2", b"build 1"]
-    monkeypatch.setattr(machine, "BUILT", tmp_path)
+    monkeypatch.setattr(loader, "BUILT", tmp_path)
     (tmp_path / "a").write_bytes(program.with_checksum("a", b"shipped"))
     assert load_or_compile("a", build) == b"shipped"
 
@@ -55,15 +56,14 @@ def test_nowhere_to_write(build, tmp_path):
 def test_without_built_kernels_only_the_first_process_compiles(tmp_path):
     program = (
         "import sys, numpy, pathlib, karhunen\n"
-        "from karhunen._linalg.kernels import machine\n"
-        f"machine.BUILT = pathlib.Path({str(tmp_path)!r})\n"
+        "import platformdirs\n"
+        "from karhunen._linalg.kernels import loader\n"
+        f"loader.BUILT = pathlib.Path({str(tmp_path)!r})\n"
+        "platformdirs.user_cache_path = lambda *_, **__: loader.BUILT / 'kept'\n"
         "model = karhunen.PCA(2).fit(numpy.random.default_rng(0).random((20_000, 12)))\n"
         "print('llvmlite' in sys.modules, model.components_.tobytes().hex())"
     )
     command = [sys.executable, "-c", program]
-    environment = os.environ | {"XDG_CACHE_HOME": os.fspath(tmp_path)}
-    first, second = (
-        subprocess.check_output(command, text=True, env=environment).split() for _ in range(2)
-    )
+    first, second = (subprocess.check_output(command, text=True).split() for _ in range(2))
     assert (first[0], second[0]) == ("True", "False")
     assert first[1] == second[1]

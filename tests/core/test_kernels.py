@@ -1,32 +1,45 @@
 """The kernels give what NumPy gives, at ragged sizes, in any layout, for each instruction set."""
 
+import ctypes
 import mmap
-from ctypes import CDLL, c_size_t, c_void_p
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from karhunen._linalg.kernels import call_products, eigenpairs, machine, twins
+from karhunen._linalg.basics.eigenproblem import product_error
+from karhunen._linalg.kernels import call_products, eigenpairs, machine, targets, twins
 from karhunen._linalg.kernels import sparse_products as sparse_kernel
-from karhunen._linalg.kernels.machine import Processor, Shifted, Side
+from karhunen._linalg.kernels.machine import Shifted, Side
 from karhunen._linalg.kernels.ops import SLAB, grain_error, new_slabs
 from karhunen._linalg.kernels.product import write_product
-from karhunen._linalg.kernels.programs.panels import fill
+from karhunen._linalg.kernels.programs.panels import READABLE
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._sources.calls import SLACK
 
 pytestmark = pytest.mark.skipif(bool(machine.obstacle()), reason=machine.obstacle())
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
 SHAPES = [(1, 1), (3, 7), (257, 16), (70, 25), (600, 49), (40, 301), (530, 210)]
-HERE = machine.processor()
-PROCESSORS = sorted({Processor(32), Processor(HERE.vector_bytes), HERE})
+FEATURES = targets.processor_features()
+CHOICES = [
+    pytest.param(
+        (target, arithmetic), id=f"{target.instructions.level}-{'-'.join(arithmetic[::2])}"
+    )
+    for target in targets.TARGETS
+    if target.system == sys.platform and set(target.instructions.needs.split()) <= FEATURES
+    for arithmetic in ([] if machine.obstacle() else machine._usable_arithmetics(target)[:-1])
+]
+"""Each target that this machine can run, with each arithmetic that may be a processor's best."""
 
 
-@pytest.fixture(params=PROCESSORS, ids=lambda each: str(each[:2]), autouse=True)
+@pytest.fixture(params=CHOICES, autouse=True)
 def processor(request, monkeypatch):
-    monkeypatch.setattr(machine, "processor", lambda: request.param)
+    target, best = request.param
+    offered = target.instructions.arithmetics
+    monkeypatch.setattr(machine, "find_target", lambda: target)
+    monkeypatch.setattr(machine, "_usable_arithmetics", lambda _: offered[offered.index(best) :])
 
 
 @pytest.fixture(params=[1, 3])
@@ -80,7 +93,7 @@ def test_threads_that_share_a_triangle_over_several_runs(monkeypatch):
     assert_array_equal(sums_and_products(Shifted(values)).products, values.T @ values)
 
 
-@pytest.mark.parametrize(("stored", "precision"), fill.variants, ids=str)
+@pytest.mark.parametrize(("stored", "precision"), sorted(READABLE, key=str), ids=str)
 def test_every_type_is_read_exactly(stored, precision):
     limits = np.iinfo(stored) if stored.kind != "f" else np.iinfo("i1")
     ends = np.clip([limits.min, limits.max], -(2**17), 2**17)
@@ -95,13 +108,33 @@ def test_every_type_is_read_exactly(stored, precision):
             assert_array_equal(sums_and_products(matrix).products, moved.T @ (1.0 * moved))
 
 
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_bytes_are_multiplied_exactly_whichever_side_is_shifted(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    for n, p in [(3, 17), (70, 25), (1030, 49), (40, 301)]:
+        values = rng.integers(limits.min, limits.max + 1, (n, p)).astype(dtype)
+        by_row, by_column = values[:, 1].astype(float), values[1].astype(float)
+        for sides, moved in [
+            ((), values.astype(float)),
+            ((Side(), Side(by_column)), values - by_column),
+            ((Side(by_row),), values - by_row[:, None]),
+        ]:
+            found = sums_and_products(Shifted(values, *sides))
+            assert_array_equal(found.sums, moved.sum(axis=0))
+            assert_array_equal(found.products, moved.T @ moved)
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
 def test_nothing_past_the_last_cell_is_read(dtype, order):
     """The next page is forbidden, so a stray load would end the process."""
     pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.uint8)
-    fence = c_void_p(pages.ctypes.data + 2 * mmap.PAGESIZE)
-    assert CDLL(None).mprotect(fence, c_size_t(mmap.PAGESIZE), 0) == 0
+    fence = ctypes.c_void_p(pages.ctypes.data + 2 * mmap.PAGESIZE), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(*fence, 1, ctypes.byref(ctypes.c_uint32()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*fence, 0) == 0
     values = pages[: 2 * mmap.PAGESIZE].view(dtype)[-37 * 19 :].reshape((37, 19), order=order)
     values[:] = exact = whole_numbers((37, 19))
     assert_array_equal(sums_and_products(Shifted(values)).products, exact.T @ exact)
@@ -142,13 +175,16 @@ def rounded_cases():
 
 
 @pytest.mark.usefixtures("threads")
-def test_rounding_to_integers_stays_within_its_bound():
+def test_single_precision_stays_within_its_bound():
     for name, cells in rounded_cases():
         values = cells.astype(SINGLE)
         exact = values.T.astype(float) @ values
         found = sums_and_products(Shifted(values), seed=0)
         truth, estimates = (np.linalg.eigvalsh(each).clip(0) for each in (exact, found.products))
-        bound = grain_error(estimates, found.grain, found.products.diagonal())
+        if found.grain is None:
+            bound = product_error(found.epsilon, truth[-1], truth.sum())
+        else:
+            bound = grain_error(estimates, found.grain, found.products.diagonal())
         assert np.all(abs(estimates - truth) <= bound), name
         assert 0 < abs(estimates[-1] - truth[-1]) < 2e-4 * truth[-1], name
         assert_allclose(found.sums, values.sum(0, float), atol=1e-6 * abs(values).sum(0).max())
@@ -156,6 +192,8 @@ def test_rounding_to_integers_stays_within_its_bound():
 
 def test_rounding_has_no_bias_and_differs_with_the_seed():
     """Rounding to the nearest would be off the same way in every tile of these columns."""
+    if machine.arithmetic_for(4).cell != "i2":
+        pytest.skip("Nothing is rounded to integers here.")
     values = np.tile(np.linspace(0.1, 0.9, 17, dtype=SINGLE), (100_000, 1))
     first, second = (sums_and_products(Shifted(values), seed=seed) for seed in (0, 100_000))
     errors = [each.rounded_sums - values.sum(0, float) for each in (first, second)]

@@ -17,6 +17,7 @@ from karhunen import __version__
 from karhunen._catalogue import COMMANDS
 from karhunen._cli.commands.apply_impute import apply, impute
 from karhunen._cli.commands.demo import demo
+from karhunen._cli.commands.doctor import doctor
 from karhunen._cli.commands.export_model import export
 from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.flags import LONE_HYPHEN, strictly
@@ -58,7 +59,7 @@ def build_app() -> App:
         app.command(
             place, name=name, help=listed["summary"], group="Methods", sort_key=name != "pca"
         )
-    for command in (apply, impute, reduce, export, demo):
+    for command in (apply, impute, reduce, export, demo, doctor):
         app.command(command)
     return app
 

@@ -49,6 +49,11 @@ def _libraries() -> dict[str, Any]:
     return {each.filepath: each for each in blas.lib_controllers}
 
 
+@cache
+def _openmp() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
 def _limit(path: str) -> int:
     return int(_libraries()[path].num_threads or 1)
 
@@ -60,9 +65,14 @@ def _users_limit(path: str) -> int:
 
 
 def thread_count() -> int:
-    """Return how many threads the user allows. A BLAS that cannot be held threads for itself."""
+    """Return how many threads the user allows: as many as BLAS may have.
+
+    Apple's Accelerate has no limit to read, so there it is that of scikit-learn's OpenMP.
+    """
+    if not _libraries():
+        return min((int(each.num_threads) for each in _openmp()), default=os.cpu_count() or 1)
     with _holds_lock:
-        return min(map(_users_limit, _libraries()), default=1)
+        return min(map(_users_limit, _libraries()))
 
 
 def is_blas_held() -> bool:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from karhunen._linalg.kernels import machine
+from karhunen._linalg.kernels import loader, machine
 from karhunen._linalg.kernels.machine import Kernel, aligned
 from karhunen._linalg.kernels.programs import sharing
 from karhunen._linalg.kernels.programs.program import INDEX
@@ -48,7 +48,7 @@ class _Crew:
         """Wake so many helpers, or as many as the system allows."""
         with suppress(RuntimeError):
             while len(self._helpers) < count and not self._is_dismissed:
-                self.board[[sharing.PATIENCE, sharing.YIELD]] = _PATIENCE, machine.yield_address()
+                self.board[[sharing.PATIENCE, sharing.YIELD]] = _PATIENCE, loader.yield_address()
                 given = machine.load_kernel(sharing.help_out), threading.Lock()
                 thread = threading.Thread(None, self._help, "karhunen", given, daemon=True)
                 thread.start()

@@ -111,7 +111,7 @@ class _Tridiagonal:
         self._size = size = len(matrix)
         self.steps, self._n_known = 0, 0
         self._padded = padded = machine.rounded_up(size + 1, tridiagonal.RUN)
-        self._group = tridiagonal.VECTORS * machine.lanes_of(DOUBLE)
+        self._group = machine.target().instructions.group * machine.lanes_of(DOUBLE)
         self._n_threads = min(machine.threads_for(size**3 / 4), max(size // _ROWS_FOR_A_THREAD, 1))
         self._bands, self._bands_at = aligned(
             (tridiagonal.IMAGES + self._n_threads, padded), DOUBLE

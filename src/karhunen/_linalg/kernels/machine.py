@@ -1,40 +1,52 @@
-"""Running a program on this processor: finding its machine code, and handing it its matrices."""
+"""Running programs on this machine: which may run, loading them, and handing them matrices."""
 
 import ctypes
 import math
-import mmap
 import os
-import platform
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from karhunen._linalg.kernels import loader, targets, trial
 from karhunen._linalg.kernels.programs import panels
-from karhunen._linalg.kernels.programs.program import BUILT, LINE, Program, Variant, with_checksum
+from karhunen._linalg.kernels.programs.program import LINE, Program, Variant
+from karhunen._linalg.kernels.targets import Arithmetic, Target
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.threads import idle_threads
 
 Operation = Literal["cross_products", "product", "sparse", "calls", "eigenpairs"]
-"""A group of kernels that is enabled as one. "eigenpairs" also needs the first two."""
+"""A group of kernels that is enabled as one."""
 OPERATIONS: frozenset[Operation] = frozenset(get_args(Operation))
-READABLE = frozenset(panels.fill.variants)
-"""The pairs of a stored type and a precision in which kernels can read it."""
+LARGE_CELLS = 10**6
+"""A job of so many cells is worth a self-test, and is told if it had no kernels."""
 READ_WORK = 24
 """The multiply-adds that take as long as reading a cell."""
 CALL_WORK = 2**32
 """The multiply-adds of one thread's call, during which no interrupt is seen."""
 _THREAD_WORK = 1e6
-_LEVEL_3 = frozenset("avx avx2 bmi1 bmi2 f16c fma abm movbe".split())
-_LEVEL_4 = frozenset("avx512f avx512bw avx512cd avx512dq avx512vl".split())
-_lock = threading.Lock()
-_failure = ""
+_EXTENSIONS = {"avx512vnni": "AVX512VNNI", "dotprod": "ASIMDDP"}
+"""NumPy's name for each of LLVM's."""
+# push rbx; mov eax, 7; mov ecx, 1; cpuid; pop rbx; shr eax, 4; and eax, 1; ret
+_HAS_AVX_VNNI = bytes.fromhex("53 b807000000 b901000000 0fa2 5b c1e804 83e001 c3")
+"""A function, in either convention, for the one feature that NumPy does not list."""
 _Record = ctypes.c_int64 * len(panels.View._fields)
+
+
+class Status(NamedTuple):
+    """The operations that run as kernels in this process."""
+
+    operations: frozenset[Operation] = frozenset()
+    obstacle: str = ""
+    """Why there are none, if there are none."""
+
+
+UNTESTED = Status(obstacle="they have not yet been tested here (`karhunen doctor` does that)")
+_status: Status | None = None
+_lock = threading.Lock()
 
 
 def _release_in_child() -> None:
@@ -46,101 +58,131 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_release_in_child)
 
 
+@cache
+def find_target() -> Target | None:
+    return targets.find_target(sys.platform, targets.processor_features())
+
+
+def target() -> Target:
+    """Return this machine's target, for a caller that knows a kernel to be enabled."""
+    found = find_target()
+    assert found
+    return found
+
+
+def status(n_cells: int = 0) -> Status:
+    """Return what runs as kernels. A job of so many cells may first wait for their self-test."""
+    global _status
+    if _status is None or (_status is UNTESTED and n_cells >= LARGE_CELLS):
+        with _lock:
+            if _status is None or _status is UNTESTED:  # Another thread may have been first.
+                is_large = n_cells >= LARGE_CELLS
+                _status = _find_status(
+                    lambda: trial.recall() or (trial.run() if is_large else None)
+                )
+    return _status
+
+
+def _find_status(find_outcome: Callable[[], trial.Outcome | None]) -> Status:
+    setting, here = os.environ.get("KARHUNEN_KERNELS"), find_target()
+    if setting == "0":
+        return Status(obstacle="KARHUNEN_KERNELS is 0")
+    if here is None:
+        return Status(obstacle="there are none for this system and processor")
+    if here.is_proven or setting == "all":
+        return Status(OPERATIONS)
+    if not trial.can_start_child():
+        return Status(obstacle="they cannot be tested inside another program than Python")
+    if (outcome := find_outcome()) is None:
+        return UNTESTED
+    if outcome.fault:
+        return Status(obstacle=f"they failed their self-test: {outcome.fault}")
+    quicker = frozenset(each for each in OPERATIONS if outcome.speeds[each] > 1)
+    return Status(quicker, "" if quicker else "none was quicker in their self-test")
+
+
+def self_test(again: bool) -> trial.Outcome | None:
+    """Return how the self-test comes out on this machine; None if there is nothing to test."""
+    global _status
+    if os.environ.get("KARHUNEN_KERNELS") == "0" or not (find_target() and trial.can_start_child()):
+        return None
+    with _lock:
+        outcome = (None if again else trial.recall()) or trial.run()
+        _status = _find_status(lambda: outcome)
+    return outcome
+
+
+def obstacle() -> str:
+    """Return why no kernel runs in this process; nothing if some do."""
+    return status().obstacle
+
+
+def turn_off(reason: str) -> None:
+    """Leave all later work in this process to the twins."""
+    global _status
+    _status = Status(obstacle=reason)
+
+
+def arithmetic_for(cell_bytes: int) -> Arithmetic:
+    """Return this processor's quickest arithmetic for bytes (1), or for single precision (4)."""
+    usable = _usable_arithmetics(target())
+    return next(each for each in usable if cell_bytes == 1 or each.cell != "i1")
+
+
+@cache
+def _usable_arithmetics(target: Target) -> list[Arithmetic]:
+    return [x for x in target.instructions.arithmetics if _has_extension(x.extension)]
+
+
+def _has_extension(name: str) -> bool:
+    if name != "avxvnni":
+        return not name or _EXTENSIONS[name] in targets.processor_features()
+    try:
+        return bool(ctypes.CFUNCTYPE(ctypes.c_int)(loader.make_executable(_HAS_AVX_VNNI))())
+    except OSError:  # No kernel can be loaded either, and the first will say so.
+        return False
+
+
 class KernelError(Exception):
     """A kernel could not be loaded. It has touched nothing, so its twin can run."""
 
 
-class Processor(NamedTuple):
-    """What the kernels can use on this machine."""
-
-    vector_bytes: int = 32
-    has_vnni: bool = False
-    operations: frozenset[Operation] = OPERATIONS
-    obstacle: str = ""
-    """Why no kernel runs here, if none does."""
-
-
-def obstacle() -> str:
-    """Return why no kernel runs in this process; nothing if they do."""
-    return _failure or processor().obstacle
-
-
-def enabled_operations() -> frozenset[Operation]:
-    """Return the operations that run as kernels in this process."""
-    return frozenset() if obstacle() else processor().operations
-
-
-@cache
-def processor() -> Processor:
-    """Return what this machine's processor and system offer the kernels."""
-    if os.environ.get("KARHUNEN_KERNELS") == "0":
-        return Processor(obstacle="KARHUNEN_KERNELS is 0")
-    if (sys.platform, platform.machine()) != ("linux", "x86_64") or sys.maxsize < 2**32:
-        return Processor(obstacle="they are written for Linux on x86-64")
-    try:
-        with Path("/proc/cpuinfo").open() as lines:
-            flags = set(next((line for line in lines if line.startswith("flags")), "").split())
-    except OSError as error:
-        return Processor(obstacle=_describe_failure(error))
-    if not flags >= _LEVEL_3:
-        return Processor(obstacle="the processor lacks AVX2 or FMA")
-    if flags >= _LEVEL_4:
-        return Processor(64, "avx512_vnni" in flags)
-    return Processor(32, "avx_vnni" in flags)
-
-
-def _describe_failure(error: Exception) -> str:
-    detail = str(error).strip().partition("\n")[0]
-    return f"loading one failed with {type(error).__name__}: {detail}"
-
-
 class Kernel(NamedTuple):
-    run: Any
+    run: Callable[..., None]
     """Takes integers and addresses, and lets go of the GIL."""
     address: int
-    pages: mmap.mmap
 
 
 def load_kernel(program: Program, *variant: Any) -> Kernel:
     """Return a program's machine code, ready to call. A failure turns all the kernels off."""
-    global _failure
     try:
         with _lock:
-            return _map_code(program, variant, processor().vector_bytes)
+            return _map_code(program, variant, target())
     except Exception as error:  # Whatever went wrong, the fit does not need a kernel.
-        _failure = _describe_failure(error)
-        raise KernelError(_failure) from error
+        detail = str(error).strip().partition("\n")[0]
+        turn_off(f"loading one failed with {type(error).__name__}: {detail}")
+        raise KernelError from error
 
 
 @cache
-def _map_code(program: Program, variant: Variant, vector_bytes: int) -> Kernel:
+def _map_code(program: Program, variant: Variant, target: Target) -> Kernel:
     """Copy a program's machine code into executable memory, once in each process."""
 
     def compile_() -> bytes:
+        # An installed package holds every kernel. Only edited sources come here, for llvmlite.
         from karhunen._linalg.kernels.programs.compiler import machine_code
 
-        return machine_code(program, variant, vector_bytes)
+        return machine_code(program, variant, target)
 
-    content = load_or_compile(program.file_name(variant, vector_bytes), compile_)
-    pages = mmap.mmap(-1, len(content), mmap.MAP_PRIVATE)
-    pages.write(content)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-    protect = ctypes.CDLL(None, use_errno=True).mprotect
-    rights = mmap.PROT_READ | mmap.PROT_EXEC
-    if protect(ctypes.c_void_p(address), ctypes.c_size_t(len(content)), rights):
-        raise OSError(os.strerror(ctypes.get_errno()))
-    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * program.n_arguments)
-    return Kernel(signature(address), address, pages)
-
-
-def yield_address() -> int:
-    """Return the address of the system's function that offers a core to another thread."""
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+    content = loader.load_or_compile(program.file_name(variant, target), compile_)
+    address = loader.make_executable(content)
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * program.count_arguments(variant))
+    return Kernel(signature(address), address)
 
 
 def lanes_of(dtype: DType) -> int:
     """Return how many numbers of this type fit in a vector register."""
-    return processor().vector_bytes // dtype.itemsize
+    return target().instructions.vector_bytes // dtype.itemsize
 
 
 def rounded_up(count: int, step: int) -> int:
@@ -166,36 +208,6 @@ def aligned(shape: tuple[int, ...], dtype: DType, is_zero: bool = True) -> tuple
 def threads_for(work: float) -> int:
     """Return how many threads are worth waking for so many multiply-adds of doubles."""
     return 1 if work < 2 * _THREAD_WORK else min(idle_threads(), int(work / _THREAD_WORK))
-
-
-def load_or_compile(name: str, build: Callable[[], bytes]) -> bytes:
-    """Return the machine code of this file name: the build's, the user's cached one, or new.
-
-    New code is written to the cache, so that later processes will find it.
-    """
-    if content := _read_if_whole(BUILT / name):
-        return content
-    from platformdirs import user_cache_path
-
-    path = user_cache_path("karhunen") / name
-    if not path.is_absolute():  # The user has no home.
-        return build()
-    if content := _read_if_whole(path):
-        return content
-    content = build()
-    with suppress(OSError):  # The folder may be read-only.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(with_checksum(name, content))
-    return content
-
-
-def _read_if_whole(path: Path) -> bytes:
-    """Return the code in a file, or nothing if it is absent or only half written."""
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if stored == with_checksum(path.name, content := stored[len(with_checksum("", b"")) :]):
-            return content
-    return b""
 
 
 class Side(NamedTuple):

@@ -28,6 +28,7 @@ from karhunen._linalg.kernels import (
 from karhunen._linalg.kernels import product as dense_products
 from karhunen._linalg.kernels.programs import lookups
 from karhunen._linalg.kernels.programs.accumulate import LENGTH, PEAK, TILE
+from karhunen._linalg.kernels.programs.panels import READABLE
 from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE
 from karhunen._sources.arrays import Array, DType, Matrix, double, epsilon
 from karhunen._sources.device import HOST, Device
@@ -42,7 +43,6 @@ DEVIATIONS = 6
 
 GRAIN_SHARE = 2 * TILE / (2 * PEAK) ** 2
 """The most that rounding to integers adds to a column's sum of squares, as a share of it."""
-_NOTICEABLE_CELLS = 10**6
 
 SLAB = lookups.WIDTH
 """The vectors that two-bit calls are multiplied by at once."""
@@ -65,20 +65,29 @@ def is_compiled(
         # A double would have no room for the low bits of such integers.
         is_long = values.dtype.kind == "i" and origin is not None and np.abs(origin).max() > 2**52
         is_suited = values.size > FEWEST_CELLS and not is_long
-        return is_suited and _is_enabled(operation, values.dtype, precision)
-    is_large = sparse.issparse(values) and values.nnz > FEWEST_CELLS
-    return is_large and values.dtype.kind != "c" and _is_enabled("sparse", precision, precision)
+        return is_suited and _is_enabled(operation, values.dtype, precision, values.size)
+    is_suited = sparse.issparse(values) and values.nnz > FEWEST_CELLS and values.dtype.kind != "c"
+    return is_suited and _is_enabled("sparse", precision, precision, values.nnz)
 
 
 def is_compiled_for(operation: machine.Operation, source: Source) -> bool:
     """Whether a kernel will do this operation on a source's blocks, as far as can be foreseen."""
     if source.storage in ("memory", "sparse"):
         return is_compiled(operation, source.collect().values)
-    return source.storage != "device" and _is_enabled(operation, source.dtype)
+    n_cells = (source.n_rows or 0) * source.n_columns
+    return source.storage != "device" and _is_enabled(operation, source.dtype, DOUBLE, n_cells)
 
 
-def _is_enabled(operation: machine.Operation, stored: DType, precision: DType = DOUBLE) -> bool:
-    return (stored, precision) in machine.READABLE and operation in machine.enabled_operations()
+def rounds_to_integers(source: Source) -> bool:
+    """Whether a source's cross-products in single precision are taken as 16-bit integers."""
+    is_kernel = is_compiled_for("cross_products", source)
+    return is_kernel and machine.arithmetic_for(SINGLE.itemsize).cell == "i2"
+
+
+def _is_enabled(
+    operation: machine.Operation, stored: DType, precision: DType = DOUBLE, n_cells: int = 0
+) -> bool:
+    return (stored, precision) in READABLE and operation in machine.status(n_cells).operations
 
 
 def _kernel_or_twin(
@@ -92,9 +101,25 @@ def _kernel_or_twin(
 
 def absence_clause(n_cells: int) -> str:
     """Return a clause for `fit_info_.reason`, if a large job had to do without the kernels."""
-    if n_cells < _NOTICEABLE_CELLS or not machine.obstacle():
+    if n_cells < machine.LARGE_CELLS or not machine.obstacle():
         return ""
     return f"; BLAS and SciPy ran in place of the kernels, as {machine.obstacle()}"
+
+
+def describe_kernels(retest: bool) -> list[tuple[str, str]]:
+    """Return topics and texts that say which kernels run here, after their self-test if need be."""
+    target, outcome = machine.find_target(), machine.self_test(retest)
+    operations, obstacle = machine.status()
+    lines = [
+        ("Kernels", f"none runs, as {obstacle}" if obstacle else ", ".join(sorted(operations)))
+    ]
+    if target:
+        tested = "tested" if target.is_proven else "not tested on a real machine"
+        lines.append(("Target", f"{target.instructions.name} on {target.system}; {tested}"))
+    if outcome:
+        lines.append(("Self-test", f"failed: {outcome.fault}" if outcome.fault else "passed"))
+        lines += [(x, f"{speed:.1f} times its twin's speed") for x, speed in outcome.speeds.items()]
+    return lines
 
 
 # Sums and cross-products
@@ -280,7 +305,7 @@ def new_slabs(count: int, length: int, dtype: DType) -> Array:
 def count_codes(codes: Array, n_samples: int) -> Array:
     """Return how many of each variant's calls have each of the four codes."""
     kernel, twin = call_products.count_codes, twins.count_codes
-    return _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, codes, n_samples)
+    return _kernel_or_twin(_is_for_calls(codes), kernel, twin, codes, n_samples)
 
 
 def sum_over_samples(codes: Array, levels: Array, vectors: Array, totals: Array) -> Array:
@@ -290,13 +315,17 @@ def sum_over_samples(codes: Array, levels: Array, vectors: Array, totals: Array)
     """
     kernel, twin = call_products.sum_over_samples, twins.sum_over_samples
     given = codes, levels, vectors, totals
-    return _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, *given)
+    return _kernel_or_twin(_is_for_calls(codes), kernel, twin, *given)
 
 
 def sum_over_variants(codes: Array, levels: Array, weights: Array, out: Array) -> None:
     """Add the band's transpose times slabs of weights to `out`, which has slabs of doubles."""
     kernel, twin = call_products.sum_over_variants, twins.sum_over_variants
-    _kernel_or_twin(_is_enabled("calls", SINGLE), kernel, twin, codes, levels, weights, out)
+    _kernel_or_twin(_is_for_calls(codes), kernel, twin, codes, levels, weights, out)
+
+
+def _is_for_calls(codes: Array) -> bool:
+    return "calls" in machine.status(4 * codes.size).operations
 
 
 # Eigenpairs
@@ -358,12 +387,12 @@ class Rates:
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        return cls(frozenset(x for x in machine.enabled_operations() if is_compiled_for(x, source)))
+        return cls(frozenset(x for x in machine.OPERATIONS if is_compiled_for(x, source)))
 
-    @property
-    def integer_speedup(self) -> float | None:
-        """How many times as quick cross-products are as 16-bit integers; None without a kernel."""
-        return scatter.PAIR_SPEEDUP if "cross_products" in self.compiled else None
+    def cross_speedup(self, cell_bytes: int) -> float | None:
+        """Return how many times as quick as doubles a kernel multiplies such cells, if one does."""
+        is_kernel = "cross_products" in self.compiled
+        return machine.arithmetic_for(cell_bytes).speedup if is_kernel else None
 
     @property
     def sparse_multiply(self) -> float:

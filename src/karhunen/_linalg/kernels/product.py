@@ -10,8 +10,9 @@ import numpy as np
 
 from karhunen._linalg.basics.operands import Affine, Standardised
 from karhunen._linalg.kernels import crew, machine
-from karhunen._linalg.kernels.machine import READ_WORK, READABLE, MatrixRecord, Shifted, Side
+from karhunen._linalg.kernels.machine import READ_WORK, MatrixRecord, Shifted, Side
 from karhunen._linalg.kernels.programs.multiply import multiply
+from karhunen._linalg.kernels.programs.panels import READABLE
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block

@@ -13,17 +13,16 @@ import numpy as np
 from karhunen._linalg.basics.operands import InnerProducts, Standardised, Sums
 from karhunen._linalg.kernels import crew, machine
 from karhunen._linalg.kernels.machine import MatrixRecord, Shifted, Side, aligned
+from karhunen._linalg.kernels.product import write_product
 from karhunen._linalg.kernels.programs import accumulate
-from karhunen._linalg.kernels.programs.program import DOUBLE, PAIR, SINGLE
+from karhunen._linalg.kernels.programs.program import DOUBLE, PACKED, SINGLE
+from karhunen._linalg.kernels.targets import DOUBLES, Arithmetic
 from karhunen._sources import threads
 from karhunen._sources.arrays import Array, DType, epsilon
 from karhunen._sources.memory import RESIDENT_BYTES, pages_of
 from karhunen._sources.source import Block
 
-_BYTE = np.dtype(np.uint8)
 _EPSILON = epsilon(DOUBLE)
-PAIR_SPEEDUP = 3
-"""How many times as quick as those of doubles the products of 16-bit integers are."""
 DOUBLE_RUN = 2**16
 """Rows summed apart before they join the total, so that rounding builds up slowly."""
 
@@ -35,22 +34,52 @@ def sums_and_products(
 ) -> Sums:
     """Return the sums and cross-products of the columns. In the sums, rows' factors count twice.
 
-    The products are of doubles, or of 16-bit integers if that is exact or there is a `seed`. The
-    rounding is then random: give each block of a table the number of its first row as a seed.
+    The products are of doubles, or of something quicker if that is exact or there is a `seed`. They
+    may then be rounded at random: give each block of a table the number of its first row as a seed.
     """
+    if not diagonal and matrix.values.shape[1] > 16 and _is_whole(matrix):
+        return _of_bytes(matrix)
+    if diagonal or seed is None:
+        return _multiply(matrix, DOUBLES, diagonal)
+    return _multiply(matrix, machine.arithmetic_for(SINGLE.itemsize), seed=seed)
+
+
+def _of_bytes(matrix: Shifted) -> Sums:
+    """Return the exact sums and cross-products of bytes that are shifted along one side."""
+    (values, rows, columns), arithmetic = matrix, machine.arithmetic_for(1)
+    if arithmetic.cell != "i1":
+        return _multiply(matrix, arithmetic)
+    # A shifted byte may need nine bits. So the signed bytes A are multiplied, and moved afterwards.
+    (n, p), middle = values.shape, 128.0 * (values.dtype.kind == "u")
+    signed = Shifted(values, columns=Side(np.full(p, middle)))
+    sums, products, *_ = _multiply(signed, arithmetic)
+    if rows.origins is None:  # (A + 1dᵀ)ᵀ(A + 1dᵀ) = AᵀA + hdᵀ + dhᵀ, where h = Aᵀ1 + nd/2.
+        moves = np.full(p, middle) - (0 if columns.origins is None else columns.origins)
+        half, sums = np.outer(sums + moves * (n / 2), moves), sums + n * moves
+    else:  # (A + d1ᵀ)ᵀ(A + d1ᵀ) = AᵀA + 1hᵀ + h1ᵀ, where h = Aᵀd + dᵀd/2.
+        moves, half = middle - rows.origins.astype(float), np.empty((1, p))
+        write_product(Shifted(moves[None]), signed, half, moves @ moves / 2)
+        sums = sums + moves.sum()
+    products += half
+    products += half.T
+    return Sums(sums, products, _EPSILON)
+
+
+def _multiply(
+    matrix: Shifted, arithmetic: Arithmetic, diagonal: bool = False, seed: int | None = None
+) -> Sums:
+    """Return the sums and cross-products. Without a seed, the arithmetic must lose nothing."""
     n, p = matrix.values.shape
-    is_whole = not diagonal and p > 16 and _is_whole(matrix)
-    is_paired = is_whole or (seed is not None and not diagonal)
-    work = n * p * (machine.READ_WORK + (0 if diagonal else p / 2 / PAIR_SPEEDUP**is_paired))
+    work = n * p * (machine.READ_WORK + (0 if diagonal else p / 2 / arithmetic.speedup))
     # Threads take rows of their own, if those are many and there is room for the triangles.
     n_parts = n_threads = machine.threads_for(work)
     if n_threads > 1:
         room = threads.affordable_parts(matrix.values.nbytes, 8 * p * (4 if diagonal else p))
         n_parts = min(n_threads, room, max(n // max(2 * p, 16), 1))
     n_shares = min(n_threads // n_parts, 1 + p // 64)
-    add_up = partial(_add_up, matrix, diagonal, is_whole, seed, n_parts, n_shares, work / n)
+    add_up = partial(_add_up, matrix, arithmetic, diagonal, seed, n_parts, n_shares, work / n)
     # Doubles are summed apart in runs, so that their rounding builds up slowly.
-    n_runs = 1 if is_paired else -(-n // (DOUBLE_RUN * n_parts))
+    n_runs = -(-n // (DOUBLE_RUN * n_parts)) if arithmetic == DOUBLES else 1
     first, *later = threads.even_parts(range(n), n_runs, 16)
     totals, products = add_up(first)
     for more_totals, more_products in map(add_up, later):
@@ -58,16 +87,18 @@ def sums_and_products(
         products += more_products
     if diagonal:
         return Sums(totals[accumulate.SUMS], totals[accumulate.SQUARES].copy(), _EPSILON)
-    if is_whole or not is_paired:
+    if seed is None:
         return Sums(totals[accumulate.SUMS], products, _EPSILON)
+    if arithmetic.cell == "f4":
+        return Sums(totals[accumulate.SUMS], products, epsilon(SINGLE))
     grain = totals[accumulate.STEPS] / 2
     return Sums(totals[accumulate.SUMS], products, _EPSILON, totals[accumulate.ROUNDED_SUMS], grain)
 
 
 def _add_up(
     matrix: Shifted,
+    arithmetic: Arithmetic,
     diagonal: bool,
-    is_whole: bool,
     seed: int | None,
     n_parts: int,
     n_shares: int,
@@ -79,13 +110,12 @@ def _add_up(
     Each of so many parts of them has a triangle, whose rows, or else the columns, so many threads
     share out.
     """
-    p, is_paired = matrix.values.shape[1], is_whole or (seed is not None and not diagonal)
-    element, n_threads = PAIR if is_paired else DOUBLE, n_parts * n_shares
-    has_vnni = is_paired and machine.processor().has_vnni
-    kernel = machine.load_kernel(accumulate.add_products, element, has_vnni)
-    record = MatrixRecord(matrix, SINGLE if is_paired else DOUBLE)
+    p, n_threads = matrix.values.shape[1], n_parts * n_shares
+    element = accumulate.element_of(arithmetic)
+    kernel = machine.load_kernel(accumulate.add_products, arithmetic)
+    record = MatrixRecord(matrix, accumulate.precision_of(arithmetic))
     side = machine.rounded_up(p, machine.lanes_of(element))
-    columns_held = accumulate.BAND if diagonal else side + 2 * accumulate.BAND * is_paired
+    columns_held = accumulate.BAND if diagonal else side + 2 * accumulate.BAND * (element == PACKED)
     scratch_bytes = 8 * side + element.itemsize * accumulate.TILE * columns_held
     n_rounds = len(rows) * row_work / (machine.CALL_WORK * n_threads)
     if pages := pages_of(matrix.values):
@@ -103,13 +133,13 @@ def _add_up(
             for share in range(n_shares):
                 extent = part.start, part.stop, p, share, n_shares
                 places = tables[(i + share * n_parts) % n_tables][1], triangle_at
-                calls.append((record.address, *extent, is_whole, seed or 0, *places))
+                calls.append((record.address, *extent, seed is None, seed or 0, *places))
         crew.run(kernel, calls, n_threads, scratch_bytes)
         if pages:
             pages.release()
     whole = tables[0][0]
     for table, _ in tables[1:n_parts]:
-        if is_paired:  # The coarser step counts, and not the sum.
+        if seed is not None:  # The coarser step counts, and not the sum.
             table[accumulate.STEPS] = np.maximum(
                 table[accumulate.STEPS] - whole[accumulate.STEPS], 0
             )
@@ -144,7 +174,7 @@ def inner_products(z: Standardised) -> InnerProducts:
     shifted = Shifted(values, Side(factors=z.block.roots), columns)
     sums = sums_and_products(shifted.T, seed=None if z.precision == DOUBLE else 0)
     matrix = sums.products * z.gain.max() ** 2 if is_whole else sums.products
-    return InnerProducts(matrix, _EPSILON, centre.offset, sums.grain)
+    return InnerProducts(matrix, sums.epsilon, centre.offset, sums.grain)
 
 
 def _is_whole(matrix: Shifted) -> bool:

@@ -96,7 +96,7 @@ def _affordable_passes(source: Source, n: int, count: int | None) -> int:
         return 0
     if not memory.fits(32 * side * side):
         return plan.MAX_PASSES
-    unpacking, multiplying = 150 if n < p else 1000, side / 2 / (rates.integer_speedup or 1)
+    unpacking, multiplying = 150 if n < p else 1000, side / 2 / (rates.cross_speedup(1) or 1)
     direct = n * p * (unpacking + multiplying) + rates.eigenpairs(side, count)
     slabs = _block_shape(n, count)[0] // ops.SLAB
     return int(min(1.7 * direct / (2 * n * p * slabs * rates.call_multiply + 3e7), plan.MAX_PASSES))

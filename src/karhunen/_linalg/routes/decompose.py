@@ -233,7 +233,7 @@ def run_solver(
     elif request.enough is None or is_direct:
         spectrum = solver(operator, request)
         is_single = route.single_precision and is_direct
-        if is_single and not ops.is_compiled_for("cross_products", operator.source):
+        if is_single and not ops.rounds_to_integers(operator.source):
             spectrum = verify_in_doubles(spectrum, operator, request)
     else:
         spectrum = _solve_for_share(solver, operator, request)

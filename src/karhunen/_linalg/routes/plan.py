@@ -101,8 +101,9 @@ def memory_needed(solver: str, shape: Shape, count: int) -> int:
 def _speedup(shape: Shape, is_iterative: bool = False) -> float:
     """Return how many times as quick as those of doubles the products with the matrix are."""
     is_single = ("lanczos" if is_iterative else "covariance_eigh") in shape.single_solvers
-    if shape.rates.integer_speedup and not is_iterative and shape.storage != "sparse":
-        return shape.rates.integer_speedup if is_single or shape.dtype.itemsize == 1 else 1.0
+    by_kernel = shape.rates.cross_speedup(shape.dtype.itemsize)
+    if by_kernel and not is_iterative and shape.storage != "sparse":
+        return by_kernel if is_single or shape.dtype.itemsize == 1 else 1.0
     return _SINGLE_SPEEDUP if is_single and shape.storage == "memory" else 1.0
 
 

@@ -65,7 +65,7 @@ def is_single_quicker(
     """
     if result_type(source.dtype) == double(source.dtype) or source.storage == "device":
         return False
-    as_integers = not is_iterative and ops.is_compiled_for("cross_products", source)
+    as_integers = not is_iterative and ops.rounds_to_integers(source)
     # An iteration's products are shorter, and floats' errors can be measured afterwards.
     if shortfalls[as_integers] > (10 if is_iterative else 0.8 if as_integers else 1.5):
         return False

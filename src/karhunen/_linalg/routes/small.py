@@ -110,10 +110,11 @@ def solve(cells: Matrix, moments: Moments, settings: Settings) -> Solution | Non
         turned = scores_to_axes(Spectrum(values, axes, errors), z)
         axes, rows = turned.vectors, turned.row_vectors
     solver, passes = ("gram", 3) if is_wide else ("covariance_eigh", 1 + is_measured)
+    reason = reason_for(is_wide) + ops.absence_clause(n * p)
     return Solution(
         Operator(None, summary, scale, gain / math.sqrt(divisor), 1.0, total / divisor, _DOUBLE),
         Spectrum(values / divisor, axes, errors / divisor, 0, rest / divisor, row_vectors=rows),
-        FitInfo(solver, reason_for(is_wide), passes, rounding / least, tolerance, "float64"),
+        FitInfo(solver, reason, passes, rounding / least, tolerance, "float64"),
     )
 
 

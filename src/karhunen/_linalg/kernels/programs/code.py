@@ -13,6 +13,7 @@ from llvmlite import ir
 
 from karhunen._linalg.kernels.programs.program import INDEX
 from karhunen._linalg.kernels.programs.values import WORD, Operand, Value, type_of
+from karhunen._linalg.kernels.targets import Target
 from karhunen._sources.arrays import DType
 
 
@@ -101,10 +102,13 @@ class Variable:
 class Code:
     """One function, which returns nothing."""
 
-    def __init__(self, n_arguments: int, vector_bytes: int) -> None:
-        self.vector_bytes, self.features = vector_bytes, set[str]()
+    def __init__(self, n_arguments: int, target: Target) -> None:
+        self.instructions = target.instructions
+        self.extension = ""
+        """Any that the function needs, beyond the target's own instructions."""
         self._module = ir.Module()
         function = ir.Function(self._module, _signature(n_arguments), "kernel")
+        function.calling_convention = self._convention = target.convention
         entry, body = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(body)
         self._builder = ir.IRBuilder(body)
@@ -115,13 +119,20 @@ class Code:
         return str(self._module)
 
     def lanes(self, dtype: DType) -> int:
-        return self.vector_bytes // dtype.itemsize
+        return self.instructions.vector_bytes // dtype.itemsize
 
     def number(self, number: Operand, dtype: DType = INDEX, lanes: int | None = None) -> Value:
         return Value(self._builder, type_of(dtype, lanes)(None)).like(number)
 
     def numbers(self, numbers: list[int], dtype: DType) -> Value:
         return Value(self._builder, type_of(dtype, len(numbers))(numbers))
+
+    def broadcast(self, place: Pointer, count: int, lanes: int) -> Iterator[Value]:
+        """Yield some consecutive numbers, each in all the lanes of a vector."""
+        if self.instructions.is_arm:  # NEON multiplies by one lane, so they can share registers.
+            together = place.load(count)
+            return (together.shuffled([i] * lanes) for i in range(count))
+        return ((place + i).load().repeated(lanes) for i in range(count))
 
     def first_lanes(self, count: Value, dtype: DType, lanes: int) -> Value:
         """Return a mask for vectors of this type."""
@@ -147,13 +158,17 @@ class Code:
         )
 
     def call(self, address: Value, *arguments: Operand) -> None:
-        """Run another kernel."""
+        """Run another kernel, or a function of the system's."""
         function = self._builder.inttoptr(address.raw, _signature(len(arguments)).as_pointer())
-        self._builder.call(function, [self.number(each).raw for each in arguments])
+        given = [self.number(each).raw for each in arguments]
+        self._builder.call(function, given, cconv=self._convention)
 
     def pause(self) -> None:
-        """Give way to the core's other thread, in a loop that waits."""
-        self.number(0).call("llvm.x86.sse2.pause", ir.VoidType())
+        """Idle for some tens of cycles, in a loop that waits."""
+        if self.instructions.is_arm:  # Its `yield` takes no time, so the pipeline is drained.
+            self.number(0).call("llvm.aarch64.isb", ir.VoidType(), WORD(15))
+        else:
+            self.number(0).call("llvm.x86.sse2.pause", ir.VoidType())
 
     def when(self, condition: Value) -> AbstractContextManager[Any]:
         manager: AbstractContextManager[Any] = self._builder.if_then(condition.raw)

@@ -1,10 +1,7 @@
-"""From programs to machine code that runs wherever it is put, through llvmlite."""
+"""From programs to machine code for any target, on any machine, through llvmlite."""
 
-import re
-from functools import partial
-from itertools import product
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from llvmlite import binding
 
@@ -18,64 +15,85 @@ from karhunen._linalg.kernels.programs import (
     tridiagonal,
 )
 from karhunen._linalg.kernels.programs.code import Code
-from karhunen._linalg.kernels.programs.program import BUILT, LEVELS, Program, Variant, with_checksum
+from karhunen._linalg.kernels.programs.linker import link
+from karhunen._linalg.kernels.programs.program import BUILT, Program, Variant, with_checksum
+from karhunen._linalg.kernels.targets import TARGETS, Target
 
-# With these, LLVM calls no library, halves no vector, and spills none across two pages.
-_ATTRIBUTES = (
-    'nounwind alignstack(64) "no-builtins" '
-    '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+_ATTRIBUTES = " ".join(
+    [
+        'nounwind "no-builtins" "no-jump-tables"="true"',  # The code refers to nothing else.
+        '"prefer-vector-width"="512" "min-legal-vector-width"="512"',  # No vector is halved,
+        "alignstack(64)",  # nor spilled across two pages.
+        # Windows may overwrite what is beyond the stack's end, which it extends page by page.
+        'noredzone "probe-stack"="inline-asm"',
+        '"frame-pointer"="all"',  # Apple requires one.
+    ]
 )
-_CONSTANTS = re.compile(r"^\s*\.section\s+\.rodata.*$", re.MULTILINE)
-PROGRAMS = [
-    each
+PROGRAMS = {
+    name: each
     for module in (panels, accumulate, multiply, sparse_loops, lookups, sharing, tridiagonal)
-    for each in vars(module).values()
+    for name, each in vars(module).items()
     if isinstance(each, Program)
-]
+}
 
 
-def machine_code(program: Program, variant: Variant, vector_bytes: int) -> bytes:
-    """Return code that starts with its entry and holds its constants, and so needs no linker."""
-    code = Code(program.n_arguments, vector_bytes)
+def machine_code(program: Program, variant: Variant, target: Target) -> bytes:
+    """Return code that starts with its entry, holds its constants, and runs from any page."""
+    machine, module = optimised(program, variant, target)
+    built = binding.ObjectFileRef.from_data(machine.emit_object(module))
+    return link([(each.name() or b"", each.data()) for each in built.sections()])
+
+
+def optimised(
+    program: Program, variant: Variant, target: Target
+) -> tuple[binding.TargetMachine, binding.ModuleRef]:
+    """Return LLVM's generator for a target, and a program that is ready for it."""
+    code, instructions = Code(program.count_arguments(variant), target), target.instructions
     program.describe(code, *variant, *code.arguments)
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    binding.initialize_native_asmparser()
-    machine = binding.Target.from_triple("x86_64-unknown-linux-gnu").create_target_machine(
-        LEVELS[vector_bytes], ",".join(sorted(code.features)), opt=2, reloc="pic", codemodel="small"
+    # Apple keeps register x18 for itself.
+    features = ["neon", "reserve-x18"] * instructions.is_arm + [code.extension] * bool(
+        code.extension
     )
-    module = _parsed(code.finished().replace(")\n{", f") {_ATTRIBUTES}\n{{", 1), machine)
+    # Every system's code is made as Linux's, so that there is only one kind of object to link.
+    family = binding.Target.from_triple(f"{instructions.architecture}-unknown-linux-gnu")
+    machine = family.create_target_machine(
+        instructions.level, ",".join(f"+{x}" for x in features), 2, "pic", codemodel="small"
+    )
+    text = code.finished().replace(")\n{", f") {_ATTRIBUTES}\n{{", 1)
+    module = binding.parse_assembly(text, binding.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
     tuning = binding.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_unrolling = False
     passes = binding.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    # The assembler itself resolves references within a section, so the constants join the code's.
-    lines = _CONSTANTS.sub(".text 1", machine.emit_assembly(module)).replace('"', r"\22")
-    joined = _parsed("\n".join(f'module asm "{line}"' for line in lines.splitlines()), machine)
-    built = binding.ObjectFileRef.from_data(content := machine.emit_object(joined))
-    sections = {each.name(): each.data() for each in built.sections() if each.is_text()}
-    if b".rela.text" in content:
-        raise LookupError(f"{program.describe.__name__} refers to something outside itself")
-    return bytes(sections[b".text"])
+    return machine, module
 
 
-def _parsed(text: str, machine: Any) -> Any:
-    module = binding.parse_assembly(text, binding.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    return module
+def all_kernels() -> dict[str, tuple[str, Variant, Target]]:
+    """Return the program, variant and target for the name of each file that the package holds."""
+    return {
+        each.file_name(variant, target): (name, variant, target)
+        for name, each in PROGRAMS.items()
+        for target in TARGETS
+        for variant in each.variants(target.instructions)
+    }
 
 
 def build_all(folder: Path = BUILT) -> None:
     """Compile what is missing from the folder, and remove what older sources left there."""
-    wanted = {
-        each.file_name(variant, level): partial(machine_code, each, variant, level)
-        for each in PROGRAMS
-        for variant, level in product(each.variants, LEVELS)
-    }
+    wanted = all_kernels()
     folder.mkdir(exist_ok=True)
     present = {path.name for path in folder.glob("*.kernel")}
     for name in present - wanted.keys():
         (folder / name).unlink()
-    for name in wanted.keys() - present:
-        (folder / name).write_bytes(with_checksum(name, wanted[name]()))
+    with ProcessPoolExecutor() as pool:
+        started = {x: pool.submit(_compile_named, *wanted[x]) for x in wanted if x not in present}
+        for name, future in started.items():
+            (folder / name).write_bytes(with_checksum(name, future.result()))
+
+
+def _compile_named(name: str, variant: Variant, target: Target) -> bytes:
+    return machine_code(PROGRAMS[name], variant, target)

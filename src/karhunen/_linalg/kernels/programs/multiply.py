@@ -20,7 +20,7 @@ _BANDS = 16
 """Bands of rows that use those panels before they are filled again."""
 
 
-@program((precision, flag) for precision in (SINGLE, DOUBLE) for flag in (False, True))
+@program(lambda _: product((SINGLE, DOUBLE), (False, True)))
 def multiply(
     code: Code,
     precision: DType,
@@ -48,7 +48,7 @@ def multiply(
     A `left` that needs no shifting or converting can be read in place. Its tiles have `band_rows`
     rows of the result, and `n_terms` that are summed apart before they join it.
     """
-    lanes, rows_in_block = code.lanes(precision), blocks.block_rows(code)
+    lanes, rows_in_block = code.lanes(precision), code.instructions.block_rows
     width = WIDTH_BYTES // precision.itemsize
     out, constant = code.pointer(out_at, precision), code.pointer(constant_at, precision)
     lefts = code.pointer(scratch_at, precision)
@@ -112,7 +112,8 @@ def multiply(
         return [code.pointer(corner + offset, precision) for offset in offsets], step
 
     def multiply_band(left: Tile, right: Tile, depth: Value, following: Tile) -> None:
-        n_strips = (right.width + (blocks.STRIP * lanes - 1)) // (blocks.STRIP * lanes)
+        widest = code.instructions.strip * lanes
+        n_strips = (right.width + (widest - 1)) // widest
         ahead = blocks.Lookahead(
             code, following, n_strips * left.width * left.height // rows_in_block
         )

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 MAX_SIDE = 512
 """Of a tile."""
 _EXACT_IN_SINGLE = tuple(map(np.dtype, ("f4", "f2", "i1", "u1")))
-_READABLE = (DOUBLE, *_EXACT_IN_SINGLE, *map(np.dtype, ("i2", "u2", "i4", "i8")))
+_STORED = (DOUBLE, *_EXACT_IN_SINGLE, *map(np.dtype, ("i2", "u2", "i4", "i8")))
+READABLE = frozenset([*((x, DOUBLE) for x in _STORED), *((x, SINGLE) for x in _EXACT_IN_SINGLE)])
+"""The pairs of a stored type and a precision in which kernels can read it."""
 
 
 class View(NamedTuple):
@@ -72,7 +74,7 @@ def transposed(vectors: list[Value]) -> list[Value]:
     return vectors
 
 
-@program([*((each, DOUBLE) for each in _READABLE), *((each, SINGLE) for each in _EXACT_IN_SINGLE)])
+@program(lambda _: READABLE)
 def fill(
     code: Code,
     stored: DType,

@@ -33,7 +33,7 @@ def _strips(code: Code, width: Value, dtype: DType) -> Iterator[list[Value]]:
                 yield [left + i * line for i in range(count)]
 
 
-@program(_TYPES)
+@program(lambda _: _TYPES)
 def gather(
     code: Code,
     dtype: DType,
@@ -69,7 +69,7 @@ def gather(
                 (out + row * out_width + at).store_where(mask, total.value.converted(dtype))
 
 
-@program(_TYPES)
+@program(lambda _: _TYPES)
 def spread(
     code: Code,
     dtype: DType,
@@ -103,7 +103,7 @@ def spread(
                         (recent + index * width + at).store(lines[0].like(0))
 
 
-@program(_TYPES)
+@program(lambda _: _TYPES)
 def add_columns(
     code: Code,
     dtype: DType,
@@ -122,7 +122,7 @@ def add_columns(
         (totals + (indices + place).read(INDEX) * 2).add(cell.shuffled([0, 2], cell * cell))
 
 
-@program(_TYPES)
+@program(lambda _: _TYPES)
 def add_pairs(
     code: Code,
     dtype: DType,

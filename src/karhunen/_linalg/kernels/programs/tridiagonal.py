@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from karhunen._linalg.kernels.programs.code import Code, Pointer
     from karhunen._linalg.kernels.programs.values import Value
 
-VECTORS = 4
-"""In a group of eigenpairs: so many hide the wait for each result."""
 RUN = 8
 """Steps of a Sturm sequence that cannot leave the range. The diagonal is padded for them."""
 _HALVINGS = 62
@@ -53,9 +51,11 @@ def sweep(
     first, apart = (j + 1) & -lanes, n_parts * lanes
     own = first // apart * apart + part * lanes
     for top in code.range((own < first).choose(own + apart, own), size, apart):
-        down = [[(x + top + i).load() for x in (v, w, u)] for i in range(lanes)]
+        down = list(zip(*(code.broadcast(x + top, lanes, lanes) for x in (v, w, u)), strict=True))
 
-        def update(at: Value, top: Value = top, down: list[list[Value]] = down) -> list[Value]:
+        def update(
+            at: Value, top: Value = top, down: list[tuple[Value, ...]] = down
+        ) -> list[Value]:
             along_v, along_w, image = ((x + at).load(lanes) for x in (v, w, y))
             rows = []
             for i, (own_v, own_w, own_u) in enumerate(down):
@@ -146,7 +146,7 @@ def bisect(
     out_at: Value,
 ) -> None:
     """Find eigenvalues by their rank from the largest, by counting changes of sign (Sturm)."""
-    lanes = VECTORS * code.lanes(DOUBLE)
+    lanes = code.instructions.group * code.lanes(DOUBLE)
     diagonal, out = code.pointer(bands_at, DOUBLE), code.pointer(out_at, DOUBLE)
 
     def count_below(level: Value) -> Value:
@@ -198,7 +198,7 @@ def eigenvectors(
     Each comes from a twisted factorisation (Parlett and Dhillon 1997) of the rows that have been
     reduced, and is then reflected back, if there is a matrix.
     """
-    lanes = VECTORS * code.lanes(DOUBLE)
+    lanes = code.instructions.group * code.lanes(DOUBLE)
     columns, diagonal = code.pointer(scratch_at, DOUBLE), code.pointer(bands_at, DOUBLE)
     for group in code.range(first, stop, lanes):
         values = (code.pointer(values_at, DOUBLE) + group).load(lanes)
@@ -226,7 +226,7 @@ def _twist(
 
     Twice as much again is needed after `out`.
     """
-    lanes = VECTORS * code.lanes(DOUBLE)
+    lanes = code.instructions.group * code.lanes(DOUBLE)
     beside, downward, upward = diagonal + padded, out + size * lanes, out + size * (2 * lanes)
 
     def at(place: Pointer, row: Value) -> Value:
@@ -277,7 +277,7 @@ def _reflect_back(
     out: Pointer,
 ) -> None:
     """One sweep of the columns both applies reflection j and multiplies by the one before it."""
-    lanes = VECTORS * code.lanes(DOUBLE)
+    lanes = code.instructions.group * code.lanes(DOUBLE)
 
     def at(place: Pointer, row: Value) -> Value:
         return (place + row * lanes).load(lanes)
