@@ -1,10 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH ?= torch
+DEVICE ?= cuda
+GPU_PYTHON ?= 3.12
+WHEELS := $(wildcard .wheels/*.whl)
+ON_DEVICES := tests/storage/test_devices.py tests/every/test_on_a_device.py
 QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answers.py \
 	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
 	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
-.PHONY: demo test quick test-torch test-gpu test-arm test-windows lint catalogue site wheel benchmark
+.PHONY: demo test quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -20,10 +25,28 @@ test: .venv/installed-dev
 quick: .venv/installed-dev
 	$(PYTEST) $(QUICK)
 
-# PyTorch is large, so `make test` skips its tests unless it is there.
+# PyTorch is large, so `make test` has a stand-in for it.
 test-torch: .venv/installed-dev
-	$(BIN)/python -m pip install -q torch
-	$(BIN)/pytest -q tests/storage/test_devices.py
+	$(BIN)/python -m pip install -q $(TORCH)
+	$(BIN)/python -c "import torch"
+	TEST_DEVICES=torch $(PYTEST) $(ON_DEVICES)
+
+# For a machine with a GPU and no network. `PYTHON` must have PyTorch, and may have CuPy. Whatever
+# else it lacks comes from `.wheels/`, which `make gpu-wheels` fills on a machine with a network.
+test-gpu:
+	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
+	$(if $(WHEELS),$(PYTHON) -m pip install -q --no-index --no-deps --target "$$place" $(WHEELS);) \
+	export PYTHONPATH="src:$$place" TEST_DEVICES="$(if $(filter cpu,$(DEVICE)),torch,cuda cupy)"; \
+	$(PYTHON) benchmarks/gpu.py $(DEVICE); \
+	$(PYTHON) -m pytest -q -rs $(ON_DEVICES)
+
+gpu-wheels: | $(BIN)/python
+	rm -rf .wheels; $(BIN)/python -m pip wheel -q --no-deps -w .wheels .
+	$(BIN)/python -m pip download -q -d .wheels --only-binary :all: --python-version $(GPU_PYTHON) \
+		$(foreach glibc,17 24 27 28,--platform manylinux_2_$(glibc)_$(shell uname -m)) \
+		--platform manylinux2014_$(shell uname -m) \
+		"$$(ls .wheels/karhunen-*.whl)[gpu,tensor,xarray]" array-api-strict pytest
+	rm .wheels/karhunen-*.whl
 
 # The wheel on other systems, under emulation. `ARGS` may name other tests.
 test-arm test-windows: test-%: .venv/installed-dev

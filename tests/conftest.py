@@ -3,6 +3,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
+from devices import WANTED, placer
 
 from karhunen._cli.main import main
 from karhunen._linalg.kernels import machine
@@ -41,6 +42,11 @@ def arithmetic():
     """Return what `fit_info_.precision` calls the direct routes' products of either precision."""
     is_rounded = not machine.obstacle() and machine.arithmetic_for(4).cell == "i2"
     return lambda name: "int16" if name == "float32" and is_rounded else name
+
+
+@pytest.fixture(params=WANTED)
+def put(request, monkeypatch):
+    return placer(request.param, monkeypatch)
 
 
 def pytest_collection_finish():

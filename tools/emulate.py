@@ -62,7 +62,7 @@ def install_from_debian(packages: list[str]) -> None:
         run(*apt, "-qq", "install", "--yes", "--no-install-recommends", *packages)
 
 
-def install(system: System, prefix: Path) -> None:
+def install(system: System, prefix: Path, extra: str) -> None:
     """Put the system's Python under a prefix, with a wheel that is built here and what it needs."""
     install_from_debian(system.debian_packages)
     if not (prefix / system.site_packages).is_dir():
@@ -76,7 +76,7 @@ def install(system: System, prefix: Path) -> None:
     run(*uv, "build", "--wheel", "--clear", "--python", sys.executable, "--out-dir", HOME / "wheel")
     options = f"--python-version {PYTHON} --python-platform {system.wheel_platform}".split()
     options += ["--python", sys.executable, "--reinstall-package", "karhunen", "--compile-bytecode"]
-    wanted = f"{next((HOME / 'wheel').glob('*.whl'))}[xarray]", "pytest", "pytest-xdist"
+    wanted = f"{next((HOME / 'wheel').glob('*.whl'))}[{extra}]", "pytest", "pytest-xdist"
     run(*uv, "pip", "install", "--target", prefix / system.site_packages, *options, *wanted)
 
 
@@ -109,7 +109,7 @@ def run_python(name: str, *arguments: str) -> None:
 
 def main(name: str, *arguments: str) -> None:
     system = SYSTEMS[name]
-    install(system, HOME / name)
+    install(system, HOME / name, "dev" if arguments else "xarray")
     pytest = "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal", "-p", "no:cacheprovider"
     run_python(name, *pytest, *(arguments or system.tests))
     if not arguments:

@@ -29,6 +29,7 @@ def loaded(monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "_map_code", counted)
     monkeypatch.setattr(machine, "_status", None)
     monkeypatch.setattr(machine, "LARGE_CELLS", LARGE.size)
+    monkeypatch.setattr(trial, "_SECONDS", 1000)  # An emulator is fifty times as slow.
     monkeypatch.delenv("KARHUNEN_KERNELS")
     return names
 

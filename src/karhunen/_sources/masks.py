@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from karhunen._sources import tensors
 from karhunen._sources.arrays import Array
 from karhunen.errors import KarhunenWarning
 
@@ -30,13 +31,10 @@ def unmasked(data: Any) -> Array:
     """Return anything in main memory as a plain array. It is copied only if a cell is missing."""
     if type(data) is np.ndarray:
         return data
-    if isinstance(data, list | tuple) and data and hasattr(data[0], "detach"):
-        data = list(map(unmasked, data))
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         data = np.ma.array(data)
-    if hasattr(data, "detach"):  # A tensor, perhaps on a GPU. NumPy has no bfloat16.
-        is_brain_float = "bfloat16" in str(getattr(data, "dtype", ""))
-        data = (data.float() if is_brain_float else data).numpy(force=True)
+    if tensors.is_tensor(data):
+        return tensors.to_numpy(data)
     values = np.asanyarray(data)
     return _blanked(np.asarray(values), np.ma.getmask(values) | _is_coded(data, values))
 

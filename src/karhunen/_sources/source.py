@@ -16,7 +16,6 @@ from scipy import sparse
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.calls import Calls
 from karhunen._sources.device import HOST, Device, on_host
-from karhunen._sources.memory import reserve
 from karhunen._sources.threads import ONE_THREAD_CELLS, in_parallel, split
 from karhunen._stored import stored
 from karhunen.errors import DataError
@@ -191,12 +190,11 @@ class DenseSource(Source):
     def map_rows(
         self, function: Callable[[Block, Any], None], width: int, dtype: DType, scratch: int = 0
     ) -> Matrix:
-        if self.device.is_host:
-            reserve(
-                self.n_rows * width * dtype.itemsize,
-                f"A result of {self.n_rows:,} x {width:,}",
-                "Pass fewer rows at a time, or write the scores to a file with `karhunen reduce`.",
-            )
+        self.device.reserve(
+            self.n_rows * width * dtype.itemsize,
+            f"A result of {self.n_rows:,} x {width:,}",
+            "Pass fewer rows at a time, or write the scores to a file with `karhunen reduce`.",
+        )
         out = (np.empty if self.device.is_host else self.device.zeros)((self.n_rows, width), dtype)
         self.fill(function, out, scratch)
         return out

@@ -9,8 +9,8 @@ import pandas as pd
 
 from karhunen._messages import quoted
 from karhunen._sources.arrays import Array, DType, Matrix
+from karhunen._sources.device import on_host
 from karhunen._sources.integers import long_type, loses_bits
-from karhunen._sources.masks import unmasked
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
 
@@ -205,7 +205,7 @@ def check_even(rows: Any) -> None:
 def as_numbers(data: Any) -> Array:
     """Return a numeric matrix. An array that already is one is not copied."""
     try:
-        array = unmasked(data)
+        array = on_host(data)
     except ValueError:
         check_even(data)
         raise DataError(

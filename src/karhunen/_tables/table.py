@@ -14,12 +14,13 @@ from karhunen._linalg.basics.finite import CellError
 from karhunen._messages import quoted
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
-from karhunen._sources.device import device_of, on_host
+from karhunen._sources.device import device_of, is_foreign, on_host
 from karhunen._sources.masks import slice_reader, unmasked, with_blanks
 from karhunen._sources.memory import reserve
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
+from karhunen._sources.tensors import is_sparse_tensor, is_tensor, to_scipy, type_of
 from karhunen._tables import frames
 from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
 from karhunen._tables.attached import conventions_of
@@ -143,7 +144,7 @@ def as_frame(data: Any, fitted: Sequence[Hashable] | None = None) -> pd.DataFram
             raise DataError("This method does not take sparse data. Pass a frame or an array.")
         if isinstance(data, Source) or is_anndata(data) or is_stream(data):
             raise DataError("This method takes all its rows at once. Pass a frame or an array.")
-        if hasattr(data, "__array__"):
+        if hasattr(data, "__array__") or is_foreign(data):
             if (cells := on_host(data)).ndim == 1 and cells.dtype == object:
                 frames.check_even(cells)
         else:
@@ -192,6 +193,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
             f"{str(data)!r} is a path, not data. Pass kh.read_table(path), or kh.scan(path) for a "
             "file too large for memory."
         )
+    if type(data).__module__.startswith("cupyx.scipy.sparse"):
+        data = data.get()
     if sparse.issparse(data):
         frames.check_shape(data.shape)
         return Table(SparseSource(Block(canonical(data))))
@@ -250,6 +253,12 @@ def _with_fitted_columns(
 
 def _array_table(data: Any) -> Table:
     device = device_of(data)
+    if is_tensor(data):
+        type_of(data)  # It refuses those that have not even a shape.
+    like = None if device.is_host else device.zeros((0,), np.dtype(np.float32))
+    if is_sparse_tensor(data):
+        frames.check_shape(tuple(data.shape))
+        return replace(as_table(to_scipy(data)), like=like)
     is_sliced = hasattr(data, "chunks") and hasattr(data, "dtype")
     if device.is_host and not is_sliced:
         return Table(DenseSource(Block(frames.as_numbers(data))))
@@ -261,7 +270,6 @@ def _array_table(data: Any) -> Table:
     if device.is_host:
         return Table(sliced_source(data, slice_reader(data)))
     data = data.detach() if hasattr(data, "detach") else data
-    like = device.zeros((0,), np.dtype(np.float32))
     if not device.has_double_precision:  # Such as Apple's: its sums could not keep the promise.
         return Table(sliced_source(data, device.get), like=like)
     return Table(DenseSource(Block(data, device=device)), like=like)

@@ -108,6 +108,8 @@ def _numbers(data: Any) -> Array:
         reserve(data.nbytes, "Holding the whole array", "Pass some of the samples.")
     try:
         values = on_host(data)
+    except DataError:
+        raise
     except ValueError:
         raise DataError("The samples differ in shape. Crop or pad them to one shape.") from None
     if values.dtype.kind == "O" and values.ndim > 1 and values.size:

@@ -14,7 +14,6 @@ from karhunen._sources.sparse import balanced_slices, row_view, with_entries
 from karhunen._sources.threads import runs, stop_if_abandoned
 
 _TILE_BYTES = 2**20
-_DEVICE_TILE_BYTES = 2**28
 _SPARSE_TILE_ENTRIES = 2**19
 MAX_TILE_ROWS = 8192
 """No more rows than this are summed in single precision."""
@@ -131,9 +130,9 @@ def _device_tiles(
 ) -> Iterator[tuple[slice, Matrix]]:
     device, (n_rows, n_columns) = block.device, block.values.shape
     shift = None if origin is None else device.put(origin, dtype)
-    promotes = shift is not None and device.dtype_of(block.values).kind in "fc"
-    for run in runs(n_rows, max(1, _DEVICE_TILE_BYTES // (n_columns * dtype.itemsize))):
-        tile = block.values[run, :] if promotes else device.cast(block.values[run, :], dtype)
+    row_bytes = n_columns * dtype.itemsize
+    for run in runs(n_rows, max(1, device.tile_bytes(n_rows * row_bytes) // row_bytes)):
+        tile = device.cast(block.values[run, :], dtype)
         yield run, tile if shift is None else tile - shift
 
 

@@ -239,7 +239,7 @@ def normal_product(block: Block, vectors: Array, origin: Array | None, offsets: 
     placed = np.ascontiguousarray(vectors.conj().T, dtype) if is_sparse else device.put(vectors)
     shift = device.put(offsets[:, None])
     for rows, tile in tiles(block, origin, dtype, tile_rows(p, dtype, 256), True, short):
-        scores = (tile @ placed).conj().T if is_sparse else placed @ device.conj(tile).T
+        scores = (tile @ placed).conj().T if is_sparse else device.dot(placed, device.conj(tile).T)
         scores -= shift
         if block.weights is not None:
             scores *= device.put(block.weights[rows], real_type(dtype))
@@ -270,7 +270,10 @@ class _Bands:
         n, p = block.values.shape
         is_host = block.device.is_host
         self.z = replace(z, block=block)
-        self._step = tile_rows(n, dtype, product_rows(n)) if is_host else max(1, 2**24 // n)
+        self._step = tile_rows(n, dtype, product_rows(n))
+        if not is_host:
+            column_bytes = n * dtype.itemsize
+            self._step = max(1, block.device.tile_bytes(p * column_bytes) // column_bytes)
         scratch = n * (2 * n + self._step) * double(dtype).itemsize
         self.parts = split(p, n * p * dtype.itemsize, scratch) if is_host else [slice(0, p)]
 
@@ -301,7 +304,7 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
 
     def fill(part: slice) -> None:
         for columns in bands.of(part):
-            combined[:, columns] = device.get(placed @ dense_columns(bands.z, columns))
+            combined[:, columns] = device.get(device.dot(placed, dense_columns(bands.z, columns)))
 
     def fill_then_centre(part: slice) -> None:
         roots = z.block.roots

@@ -193,7 +193,7 @@ def _summarise(source: Source, route: plan.Route, settings: Settings) -> Summary
     if not (is_covariance and route.single_precision):
         return survey(source, double(source.dtype), settings.center, diagonal=not is_covariance)
     # Rows that are kept elsewhere could not be sampled beforehand, so each block is judged.
-    is_judged = source.storage != "memory"
+    is_judged = source.storage not in ("memory", "device")
     choose = partial(precision.for_block, source.n_rows, settings) if is_judged else None
     return survey(
         source, result_type(source.dtype), settings.center, False, choose_precision=choose

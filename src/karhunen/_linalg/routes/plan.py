@@ -11,6 +11,7 @@ from karhunen._linalg.solvers import krylov
 from karhunen._messages import parameter
 from karhunen._sources import memory
 from karhunen._sources.arrays import DType, double, result_type
+from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Source, Storage
 from karhunen._sources.stream import BLOCK_BYTES
 from karhunen._sources.threads import split
@@ -46,6 +47,7 @@ class Shape:
     dtype: DType
     n_threads: int
     rates: ops.Rates
+    device: Device = HOST
     single_solvers: frozenset[str] = frozenset()
     """The solvers to try first in single precision."""
 
@@ -55,7 +57,14 @@ class Shape:
         n_threads = len(split(n_rows, 4 * n_stored))
         rates = ops.Rates.of(source)
         return cls(
-            n_rows, source.n_columns, n_stored, source.storage, source.dtype, n_threads, rates
+            n_rows,
+            source.n_columns,
+            n_stored,
+            source.storage,
+            source.dtype,
+            n_threads,
+            rates,
+            source.device,
         )
 
     @property
@@ -104,7 +113,7 @@ def _speedup(shape: Shape, is_iterative: bool = False) -> float:
     by_kernel = shape.rates.cross_speedup(shape.dtype.itemsize)
     if by_kernel and not is_iterative and shape.storage != "sparse":
         return by_kernel if is_single or shape.dtype.itemsize == 1 else 1.0
-    return _SINGLE_SPEEDUP if is_single and shape.storage == "memory" else 1.0
+    return _SINGLE_SPEEDUP if is_single and shape.storage in ("memory", "device") else 1.0
 
 
 def _pass_cost(shape: Shape, count: int) -> float:
@@ -209,7 +218,7 @@ def check_size(n_rows: int, n_columns: int, settings: Settings) -> None:
 def reserve_for(solver: str, shape: Shape, count: int) -> None:
     """Refuse a solver that would not fit in memory."""
     purpose = f"Finding {count:,} components of {shape.n_rows:,} x {shape.n_columns:,} by {solver}"
-    memory.reserve(memory_needed(solver, shape, count), purpose, _REMEDY)
+    shape.device.reserve(memory_needed(solver, shape, count), purpose, _REMEDY)
 
 
 def choose_routes(source: Source, n_rows: int | None, settings: Settings) -> list[Route]:
@@ -231,7 +240,7 @@ def choose_routes(source: Source, n_rows: int | None, settings: Settings) -> lis
         reserve_for(settings.solver, shape, count)
         return [Route(settings.solver, "it was asked for by name", settings.solver in single)]
     is_trivial = memory.is_trivial(memory_needed("full", shape, count) + 32 * p * min(p, n))
-    if routes := plan(shape, count, math.inf if is_trivial else memory.available()):
+    if routes := plan(shape, count, math.inf if is_trivial else source.device.available()):
         return routes
     solvers = ("lanczos", "covariance_eigh", "gram")
     leanest = min(solvers, key=lambda solver: memory_needed(solver, shape, count))

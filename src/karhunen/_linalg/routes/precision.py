@@ -17,7 +17,6 @@ from karhunen._linalg.solvers.operator import build_operator
 from karhunen._linalg.summaries.moments import Moments
 from karhunen._linalg.summaries.survey import CONTINUOUS_GAIN
 from karhunen._sources.arrays import Array, DType, double, epsilon, reciprocal, result_type
-from karhunen._sources.memory import sample_cells
 from karhunen._sources.source import Block, Source
 from karhunen._sources.sparse import in_memory
 from karhunen._sources.threads import blas_for
@@ -37,9 +36,9 @@ def single_precision_solvers(
     # Minka's choice weighs the very smallest eigenvalues.
     if settings.n_components == "mle" or settings.solver not in ("auto", "lanczos", "randomized"):
         return frozenset()
-    is_local, shortfalls = source.storage == "memory", (0.0, 0.0)
+    is_local, shortfalls = source.storage in ("memory", "device"), (0.0, 0.0)
     if is_local and is_single_quicker(source, n_rows):
-        shortfalls = _forecast(source.collect().values, n_rows, settings)
+        shortfalls = _forecast(source.collect(), n_rows, settings)
     is_direct = source.storage != "sparse" and is_single_quicker(source, n_rows, shortfalls)
     is_iterative = is_single_quicker(source, n_rows, shortfalls, is_iterative=True)
     verdicts = {
@@ -60,10 +59,9 @@ def is_single_quicker(
 ) -> bool:
     """Whether single precision would save time on `n_rows` rows of the source's kind.
 
-    `shortfalls` are those that `_forecast` gives. A device always works in double precision, where
-    no product is silently reduced (TF32).
+    `shortfalls` are those that `_forecast` gives.
     """
-    if result_type(source.dtype) == double(source.dtype) or source.storage == "device":
+    if result_type(source.dtype) == double(source.dtype):
         return False
     as_integers = not is_iterative and ops.rounds_to_integers(source)
     # An iteration's products are shorter, and floats' errors can be measured afterwards.
@@ -72,7 +70,8 @@ def is_single_quicker(
     side, n_stored = min(n_rows, source.n_columns), source.count_stored(n_rows)
     is_large = side >= _LEAST_SIDE[as_integers] and n_stored * side > _LEAST_WORK[as_integers]
     # Rounding to integers averages out over the longer side.
-    return is_large and (n_stored >= 6 * side * side or not as_integers)
+    is_large &= n_stored >= 6 * side * side or not as_integers
+    return is_large and (source.device.is_host or source.device.keeps_single_precision())
 
 
 def for_block(n_rows: int | None, settings: Settings, block: Block) -> DType:
@@ -81,7 +80,7 @@ def for_block(n_rows: int | None, settings: Settings, block: Block) -> DType:
     if source.storage != "memory" or source.n_rows < 2:
         return double(source.dtype)
     n_rows = max(n_rows or source.n_rows, source.n_columns)
-    is_single = is_single_quicker(source, n_rows, _forecast(block.values, n_rows, settings))
+    is_single = is_single_quicker(source, n_rows, _forecast(block, n_rows, settings))
     return result_type(source.dtype) if is_single else double(source.dtype)
 
 
@@ -93,8 +92,12 @@ def for_operator(wanted: DType, gain: Array) -> DType:
 
 def for_scores(source: Source, matrix: Array, dtype: DType, gain: Array | None = None) -> DType:
     """Return the precision in which to multiply rows by `diag(gain) @ matrix`, to get `dtype`."""
-    if dtype == double(dtype) or source.storage == "device":
-        return double(dtype)
+    if dtype == double(dtype):
+        return dtype
+    if not source.device.is_host:
+        is_large = (source.n_rows or 0) * matrix.size > _LEAST_WORK[False]
+        if not (is_large and source.device.keeps_single_precision()):
+            return double(dtype)
     # What is held in single precision already is in its range.
     largest = 1.0 if matrix.dtype == dtype else float(np.abs(matrix).max(initial=0))
     sizes = [largest] if gain is None else [float(gain.max()), largest * float(gain.max())]
@@ -122,15 +125,15 @@ def _sample_places() -> Array:
     return np.random.default_rng(0).random(_SAMPLE)
 
 
-def _forecast(values: Array, n: int, settings: Settings) -> tuple[float, float]:
+def _forecast(block: Block, n: int, settings: Settings) -> tuple[float, float]:
     """Return by how many times floats, and 16-bit integers, will miss the tolerance; or zeros.
 
-    `values` may be only some of a tall table's `n` rows.
+    The block may hold only some of a tall table's `n` rows.
     """
-    p, dtype = values.shape[1], result_type(values.dtype)
-    some = (_sample_places() * (len(values) if n >= p else p)).astype(int)
-    rows, columns = (some, slice(None)) if n >= p else (slice(None), some)
-    sample = sample_cells(values, rows, columns).astype(double(dtype))
+    p, dtype = block.values.shape[1], result_type(block.device.dtype_of(block.values))
+    some = (_sample_places() * block.values.shape[n < p]).astype(int)
+    columns = slice(None) if n >= p else some
+    sample = block.device.take(block.values, some, int(n < p)).astype(double(dtype))
     with np.errstate(all="ignore"), blas_for(sample.size):
         if settings.center:
             sample -= sample.mean(axis=0)

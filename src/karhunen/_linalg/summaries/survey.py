@@ -16,7 +16,6 @@ from karhunen._linalg.kernels import ops
 from karhunen._linalg.summaries import constancy
 from karhunen._linalg.summaries.moments import SAFE_RANGE, Moments, add_outer, merge, power_of_two
 from karhunen._sources.arrays import Array, Centre, DType, Matrix, double, epsilon, rounding_reach
-from karhunen._sources.memory import sample_cells
 from karhunen._sources.source import Block, Source
 from karhunen.errors import DataError
 
@@ -203,12 +202,9 @@ def _choose_origin(block: Block, precision: DType, diagonal: bool) -> tuple[Arra
     count = min(population, 5 if p > 4096 or sparse.issparse(values) else _SAMPLE)
     rows = np.arange(1, 2 * count, 2) * population // (2 * count)
     rows = rows if usable is None else usable[rows]
-    if not device.is_host:
-        sample = device.get(device.xp.take(values, device.put(rows), axis=0))
-    elif sparse.issparse(values):
+    if sparse.issparse(values):
         return _choose_sparse_origin(values, rows), None
-    else:
-        sample = sample_cells(values, rows)
+    sample = device.take(values, rows, 0)
     ordered = np.sort(sample.astype(np.float32) if sample.dtype == np.float16 else sample, axis=0)
     median = ordered[count // 2]
     if precision != np.float64:

@@ -123,7 +123,7 @@ def coded_tables(
     if study.extra_numbers.shape[1]:
         tables |= variable_tables(scores, study.extra_numbers, masses, n, None)
         links.append(tables["supplementary_column_cos2"])
-    return tables | {"links": pd.concat(links)}
+    return tables | {"links": pd.concat([each for each in links if len(each)])}
 
 
 def describe_coded(

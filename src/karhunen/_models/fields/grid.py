@@ -10,6 +10,7 @@ import pandas as pd
 from karhunen._messages import listing, plural, quoted
 from karhunen._roles.codes import UNNAMED, blank_array_codes
 from karhunen._sources.arrays import Array
+from karhunen._sources.device import is_foreign, on_host
 from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked, with_blanks
 from karhunen._stored import stored
@@ -248,7 +249,8 @@ def _places_among_variables(data: Any) -> list[Hashable]:
 def _bare(data: Any) -> Any:
     if hasattr(data, "__dask_graph__"):
         return data.map_blocks(unmasked, meta=np.empty((0,) * data.ndim, data.dtype))
-    return unmasked(data) if isinstance(data, list | tuple) or hasattr(data, "__array__") else data
+    is_array = hasattr(data, "__array__") or is_foreign(data)
+    return on_host(data) if is_array or isinstance(data, list | tuple) else data
 
 
 def sample_dimension(data: Any, dim: Hashable | None) -> Hashable:

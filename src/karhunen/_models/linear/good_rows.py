@@ -33,11 +33,12 @@ _SLIGHT_DRIFT = 0.1
 
 def autocorrelation(plane: Plane, table: Table) -> float:
     """Return the lag-one correlation of the scores or the residuals; zero if it could be chance."""
-    first = table.whole().values[: max(_SAMPLED_CELLS // table.source.n_columns, 200), :]
-    if (n := first.shape[0]) < _FEWEST_IN_TIME:
+    values = table.whole().values
+    n = min(max(_SAMPLED_CELLS // table.source.n_columns, 200), values.shape[0])
+    if n < _FEWEST_IN_TIME:
         return 0.0
     largest = 0.0
-    for part in plane.parts(Block(as_table(first).dense())):
+    for part in plane.parts(Block(as_table(values[:n, :]).dense())):
         part = part - part.mean(axis=0)
         if (total := np.sum(part**2)) > n * outliers.rounding_spe(plane.fitted):
             products = np.einsum("ij,ij->i", part[1:], part[:-1])
@@ -86,7 +87,7 @@ def drifting_columns(plane: Plane, table: Table) -> Array:
     A column may do so as a whole, or only against the others, which shows in its residual.
     """
     values = table.whole().values
-    rows = Block(values[:: 1 + values.shape[0] * values.shape[1] // _DRIFT_CELLS, :]).dense()
+    rows = as_table(values[:: 1 + values.shape[0] * values.shape[1] // _DRIFT_CELLS, :]).dense()
     if len(rows) < _FEWEST_ROWS:
         return np.zeros(0, int)
     residuals = plane.parts(Block(rows))[1]

@@ -24,6 +24,7 @@ from karhunen._roles.matrices import mirror_distances
 from karhunen._roles.pairing import labels_in
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, DType, epsilon, result_type
+from karhunen._sources.device import is_foreign, on_host
 from karhunen._sources.memory import reserve
 from karhunen._stored import stored
 from karhunen._tables.categories import level_text
@@ -316,6 +317,7 @@ def _stack_of(
 def _tables_by_name(
     data: Any, columns: pd.Index | None, names: Sequence[Hashable] | None
 ) -> dict[Hashable, Any]:
+    data = on_host(data) if is_foreign(data) else data
     if isinstance(data, list | tuple) and data and np.ndim(data[0]) == 2:
         data = [as_frame(each) for each in data]
     if isinstance(data, np.ndarray) and data.ndim == 3 and _tables_come_last(data, columns, names):

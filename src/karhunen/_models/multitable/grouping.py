@@ -17,6 +17,7 @@ from karhunen._roles.guesses import label_column
 from karhunen._roles.pairing import PAIRED_IN_ORDER, Key, find_unlike_keys, labels_in, shared_key
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study, expand_roles
+from karhunen._sources.device import is_foreign, on_host
 from karhunen._tables.frames import as_pandas
 from karhunen._tables.joining import align_rows
 from karhunen._tables.kinds import kind_of
@@ -32,6 +33,8 @@ _PREFIX = re.compile(r"(.+?)[_.:/ -]+\S")
 
 def named_tables(data: Any) -> dict[Hashable, Any] | None:
     """Return a mapping, list or stack of tables by name; None for a single table."""
+    if getattr(data, "ndim", 2) == 3 and is_foreign(data):
+        data = on_host(data)
     if isinstance(data, Mapping) and not sparse.issparse(data):
         tables = dict(data)
     elif getattr(data, "ndim", 2) == 3 or (isinstance(data, list | tuple) and is_stream(data)):
