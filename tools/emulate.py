@@ -41,11 +41,11 @@ SYSTEMS = {
         ["--cases", "12"],
     ),
     "windows": System(
-        ["wine", "wine64"],
+        ["wine", "wine64", "binutils-mingw-w64-x86-64"],
         "win-64",
         "x86_64-pc-windows-msvc",
         "Lib/site-packages",
-        KERNELS,
+        [*KERNELS, "tests/test_other_systems.py"],
         ["--cases", "40"],
     ),
 }
@@ -90,6 +90,13 @@ def arm_python(prefix: Path) -> Path:
     return script
 
 
+def complete_wine(prefix: Path) -> None:
+    """Add the source of random bytes that libraries in Rust ask for, and Wine 8 lacks."""
+    (exports := prefix / "random.def").write_text("EXPORTS ProcessPrng=advapi32.SystemFunction036")
+    library = prefix / "bcryptprimitives.dll"
+    run("x86_64-w64-mingw32-ld", "--shared", "--entry=0", exports, "--output", library)
+
+
 def run_python(name: str, *arguments: str) -> None:
     # Each system's cache lies beside its Python, as does the outcome of its self-test.
     prefix, shared = HOME / name, {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_THREAD_TIMEOUT": "4"}
@@ -110,6 +117,8 @@ def run_python(name: str, *arguments: str) -> None:
 def main(name: str, *arguments: str) -> None:
     system = SYSTEMS[name]
     install(system, HOME / name, "dev" if arguments else "xarray")
+    if name == "windows":
+        complete_wine(HOME / name)
     pytest = "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal", "-p", "no:cacheprovider"
     run_python(name, *pytest, *(arguments or system.tests))
     if not arguments:

@@ -21,7 +21,9 @@ _QUOTED_LETTERS = 60
 _CONTEXT = 4
 MIDNIGHT = " 00:00:00"
 _BARE = re.compile(r"[a-z0-9][a-z0-9,:_-]*|-?[\d.]+(e[+-]?\d+)?|[,.]")
-_SAFE_IN_QUOTES = re.compile(r'[^"$`\\!]*')
+_PLAIN_WORD = re.compile(r"[\w.,:/=+-]+")
+_IS_WINDOWS = sys.platform == "win32"
+_UNSAFE_IN_QUOTES = frozenset('"“”„$`' + ("" if _IS_WINDOWS else "\\!"))
 
 _spellings: Mapping[str, str] | None = None
 """None unless a command is running. It holds for every thread, as readers have their own."""
@@ -171,8 +173,21 @@ def _argument(text: str) -> str:
     """Return what follows a flag, quoted for a shell. A leading hyphen would begin another flag."""
     if _BARE.fullmatch(text):
         return f" {text}"
-    typed = f'"{text}"' if _SAFE_IN_QUOTES.fullmatch(text) else shlex.quote(text)
-    return f"{'=' if re.match('-.', text) else ' '}{typed}"
+    return f"{'=' if re.match('-.', text) else ' '}{_in_quotes(text)}"
+
+
+def command_line(words: Iterable[str]) -> str:
+    """Return a command as it would be typed."""
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _in_quotes(word) for word in words)
+
+
+def _in_quotes(text: str) -> str:
+    """Double quotes mean the same to sh, cmd and PowerShell, but do not tame every character."""
+    if _UNSAFE_IN_QUOTES.isdisjoint(text) and not text.endswith("\\"):
+        return f'"{text}"'
+    if _IS_WINDOWS:  # For PowerShell, which takes curly quotes for straight ones.
+        return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", text) + "'"
+    return shlex.quote(text)
 
 
 def _literal(value: Any) -> str:

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 from truth import assert_same_model, correlated
 
@@ -19,6 +20,15 @@ X = correlated(0, 20_000, 20)
 
 def limits():
     return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+
+def test_a_blas_without_limits_leaves_the_count_to_openmp(monkeypatch):
+    """As Apple's Accelerate does."""
+    monkeypatch.setattr(threads, "_libraries", dict)
+    for count in (1, 3):
+        with threadpool_limits(count, "openmp"):
+            assert threads.thread_count() == count
+            assert_allclose(kh.PCA().fit(X).explained_variance_.sum(), X.var(0, ddof=1).sum())
 
 
 def test_limits_survive_overlapping_and_failing_fits():

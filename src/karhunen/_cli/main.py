@@ -1,5 +1,6 @@
 """The `karhunen` command: a user's mistake gets a short message and a status, and no traceback."""
 
+import errno
 import gc
 import io
 import os
@@ -77,16 +78,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         tell("error", [" ".join(str(error).replace(LONE_HYPHEN, "-").split())])
         return _MISUSE
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     except (KarhunenError, OSError, MemoryError) as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
         tell("error", [str(error) or "There is not enough memory."])
         return 1
     except KeyboardInterrupt:
         tell("error", ["Interrupted."])
         return _INTERRUPTED
     return 0
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls it an invalid argument, and names no file."""
+    if sys.platform == "win32" and type(error) is OSError:
+        return error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _spellings(command: list[str]) -> dict[str, str]:
@@ -118,9 +126,14 @@ def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
 
 def run() -> None:
     """The entry point, which alone changes the process's streams, signals and interpreter."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that partial files are removed.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # So that partial files are removed.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write to a pipe or a file in a code page, which lacks most letters.
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
     gc.set_threshold(200_000)  # Imports make very many objects, and next to no garbage.
     sys.setswitchinterval(1e-4)  # A thread that is back from Arrow should not wait 5 ms.
     status = main()

@@ -1,12 +1,12 @@
 """A command's figures, and its report, which names its data and can be repeated."""
 
-import shlex
 from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from karhunen._cli.flags import FigureFlags
+from karhunen._messages import command_line
 from karhunen.errors import FileError, ParameterError
 
 ARGUMENTS: ContextVar[tuple[str, ...]] = ContextVar("arguments", default=())
@@ -59,5 +59,5 @@ def report_of(
         is_path = bool(value) and expand_home(value) in names
         words.append(f"{flag}{equals}{names[expand_home(value)]}" if is_path else word)
     title = file_name(paths[0]) if isinstance(paths[0], str) and paths[0] != "-" else None
-    command = shlex.join(["karhunen", *words])
+    command = command_line(["karhunen", *words])
     return write_report(result, path, title, _steering(flags), with_data, command)

@@ -17,6 +17,9 @@ from karhunen.errors import FileError
 Location = str | os.PathLike[str]
 _ENDS = 2**20
 """In bytes."""
+_IN_USE = (5, 32)
+"""Windows's errors for replacing, and for moving, a file that is open."""
+_CLOSE_IT = "Close it in any program that has it open, or give another name."
 
 
 @dataclass
@@ -70,6 +73,11 @@ def check_writable(path: Location) -> None:
     is_read_only = target.exists() and not os.access(target, os.W_OK)
     if is_read_only or not os.access(target.parent, os.W_OK):
         raise FileError(f"Cannot write {path}: permission denied. Choose another place.")
+    if target.exists():
+        try:
+            target.open("ab").close()
+        except PermissionError:  # Windows lets a program, such as Excel, lock the file it shows.
+            raise FileError(f"Cannot write {path}: it is in use. {_CLOSE_IT}") from None
 
 
 @contextmanager
@@ -77,7 +85,9 @@ def _reporting_failure(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from None
+        advice = f" {_CLOSE_IT}" if getattr(error, "winerror", None) in _IN_USE else ""
+        reason = str(error.strerror or error).rstrip(".")
+        raise FileError(f"Cannot write {path}: {reason}.{advice}") from None
 
 
 @contextmanager
@@ -160,7 +170,8 @@ def atomic(path: Location) -> Iterator[Path]:
                 shutil.copymode(target, temporary)
             batch.finished[target] = temporary
         except BaseException:
-            temporary.unlink(missing_ok=True)
+            with suppress(OSError):  # On Windows, a writer that failed may still have it open.
+                temporary.unlink()
             raise
 
 

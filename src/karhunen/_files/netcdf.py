@@ -1,6 +1,9 @@
 """Fields in NetCDF files."""
 
+import mmap
+import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from karhunen._files.atomic import Location, atomic, expand_home
@@ -13,13 +16,24 @@ _COPIES = 4
 """Of a field in memory: as it is read, decoded, joined to other variables and masked."""
 
 
+def _is_misread(path: Path) -> bool:
+    """On Windows the NetCDF library takes a path's UTF-8 for a code page, so it is given bytes."""
+    return sys.platform == "win32" and not str(path.absolute()).isascii()
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 def read_field(path: Location) -> Any:
     """Return a file's Dataset: in memory if it fits with room to work, and otherwise in chunks."""
     xarray, _ = require("xarray", "xarray"), require("netCDF4", "xarray")
-    if not expand_home(path).is_file():
+    if not (file := expand_home(path)).is_file():
         raise FileError(f"{path} is not a file. Give one NetCDF file, not a folder or a pattern.")
     try:
-        data = xarray.open_dataset(expand_home(path), engine="netcdf4", decode_times=False)
+        source = _mapped(file) if _is_misread(file) else file
+        data = xarray.open_dataset(source, engine="netcdf4", decode_times=False)
     except (OSError, ValueError) as error:
         raise FileError(
             f"{path} cannot be read as NetCDF ({getattr(error, 'strerror', None) or error}). "
@@ -37,6 +51,9 @@ def read_field(path: Location) -> Any:
 def write_field(data: Any, path: Location) -> None:
     with atomic(path) as temporary:
         try:
-            data.to_netcdf(temporary, engine="netcdf4")
+            if _is_misread(temporary):
+                temporary.write_bytes(data.to_netcdf(engine="netcdf4"))
+            else:
+                data.to_netcdf(temporary, engine="netcdf4")
         except RuntimeError as error:  # As netCDF4 reports a full disk.
             raise FileError(f"Cannot write {path}: {error}. Check the room on the disk.") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._sources import memory, tensors
+from karhunen._sources import memory, pytorch
 from karhunen._sources.arrays import Array, DType, Matrix, double
 from karhunen._sources.extras import require
 from karhunen._sources.masks import unmasked
@@ -106,7 +106,7 @@ class Device:
 
     def get(self, array: Matrix) -> Array:
         """Return an array of this device as a NumPy array."""
-        if self.is_host or tensors.is_tensor(array):
+        if self.is_host or pytorch.is_tensor(array):
             return unmasked(array)
         if require("array_api_compat", "gpu").is_cupy_array(array):
             array = array.get()
@@ -139,10 +139,11 @@ class Device:
         """Return NumPy's name for an array's type; float32 for one it lacks, such as bfloat16."""
         if isinstance(array.dtype, np.dtype):
             return array.dtype
-        if tensors.is_tensor(array):
-            return tensors.type_of(array)
+        if pytorch.is_tensor(array):
+            return pytorch.type_of(array)
         named = self.xp.__array_namespace_info__().dtypes()
-        return np.dtype(next(name for name, each in named.items() if each == array.dtype))
+        name: str = next(name for name, each in named.items() if each == array.dtype)
+        return np.dtype(name)
 
     def conj(self, array: Matrix) -> Matrix:
         """Return the complex conjugate, without copying a real array."""
@@ -215,7 +216,7 @@ def device_of(array: Any) -> Device:
 
 def is_foreign(array: Any) -> bool:
     """Whether this is an array that may be on a GPU, and so may not convert itself to NumPy's."""
-    return tensors.is_tensor(array) or not device_of(array).is_host
+    return pytorch.is_tensor(array) or not device_of(array).is_host
 
 
 def on_host(array: Any) -> Array:

@@ -1,9 +1,12 @@
 """Integers beyond 2⁵³, such as clock ticks, whose low bits last only until they become doubles.
 
-They reach the shift of a pass as they are or, beside fractions, as long doubles.
+They reach the shift of a pass as they are or, beside fractions, as long doubles. Windows and Apple
+silicon have none that are longer than doubles, and there such a table is refused.
 """
 
 import warnings
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +21,15 @@ _VISIBLE = 1e-3
 """Of a column's range."""
 
 
+def is_long_double(dtype: Any) -> bool:
+    """Return whether a type is a real one of NumPy's, with more digits than a double."""
+    return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize > 8
+
+
 def loses_bits(cells: Array) -> Array:
     """Return which columns would be changed by becoming doubles, and by enough to matter."""
-    is_long = (cells.dtype.kind in "iu" and cells.dtype.itemsize == 8) or cells.dtype.char == "g"
-    if not (is_long and len(cells)):
+    is_long_integer = cells.dtype.kind in "iu" and cells.dtype.itemsize == 8
+    if not ((is_long_integer or is_long_double(cells.dtype)) and len(cells)):
         return np.zeros(cells.shape[1:], bool)
     if not (is_far := ~(np.abs(cells[0].astype(float)) < 2**53 - _WIDEST_HARMED)).any():
         return np.asarray(is_far)
@@ -38,9 +46,26 @@ def near_zero(cells: Array) -> tuple[Array, Array]:
 
 def long_type() -> DType:
     """Return the type for a table of which some column `loses_bits`."""
-    if np.finfo(np.longdouble).nmant < 63:
+    if not is_long_double(dtype := np.dtype(np.longdouble)):
         raise _lost_digits()
-    return np.dtype(np.longdouble)
+    return dtype
+
+
+def restore_bits(cells: Any, doubles: Array) -> Array:
+    """Convert Python's numbers or text again, if long integers lost bits in becoming `doubles`."""
+    if doubles.dtype != float or not (np.abs(doubles[:64]) > 2**53).any():
+        return doubles
+    table = doubles.reshape(len(doubles), -1)
+    is_known = np.isfinite(table)
+    high = table.max(axis=0, where=is_known, initial=-np.inf)
+    low = table.min(axis=0, where=is_known, initial=np.inf)
+    given = np.array(cells, object).reshape(table.shape)
+    for j in np.flatnonzero((np.abs(high) > 2**53) & (high < low + _WIDEST_HARMED)):
+        rows = is_known[:, j]
+        exact = {x if isinstance(x, float | np.floating) else Fraction(x) for x in given[rows, j]}
+        if len(exact) > 1 and exact != set(table[rows, j].tolist()):
+            return np.array(cells, long_type())
+    return doubles
 
 
 def check_bits_kept(cells: Array) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._sources import tensors
+from karhunen._sources import pytorch
 from karhunen._sources.arrays import Array
 from karhunen.errors import KarhunenWarning
 
@@ -33,8 +33,8 @@ def unmasked(data: Any) -> Array:
         return data
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         data = np.ma.array(data)
-    if tensors.is_tensor(data):
-        return tensors.to_numpy(data)
+    if pytorch.is_tensor(data):
+        return pytorch.to_numpy(data)
     values = np.asanyarray(data)
     return _blanked(np.asarray(values), np.ma.getmask(values) | _is_coded(data, values))
 

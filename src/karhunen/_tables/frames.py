@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._messages import quoted
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.device import on_host
-from karhunen._sources.integers import long_type, loses_bits
+from karhunen._sources.integers import long_type, loses_bits, restore_bits
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
 
@@ -136,15 +136,6 @@ class _NotANumberError(DataError, TypeError):
     """scikit-learn raises TypeError for a cell that is neither text nor a number."""
 
 
-def _unrounded(cells: Any, doubles: Array) -> Array:
-    """Convert cells again if long integers were rounded, as Python's are beside a float."""
-    if doubles.dtype != float or not (np.abs(doubles[:64]) > 2**53).any():
-        return doubles
-    exact = np.array(cells, np.longdouble)
-    is_harmed = loses_bits(exact[np.isfinite(exact).reshape(len(exact), -1).all(axis=1)]).any()
-    return exact.astype(long_type()) if is_harmed else doubles
-
-
 def _column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
     """Convert a column of Python objects or text. None and pandas' NA become NaN."""
     if cells.dtype.kind in "mM":
@@ -156,9 +147,11 @@ def _column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | Non
     is_complex = any(isinstance(cell, complex | np.complexfloating) for cell in cells)
     dtype = complex if is_complex else float
     try:
-        return _unrounded(cells, cells.astype(dtype))
+        doubles = cells.astype(dtype)
     except (TypeError, ValueError, OverflowError):
         pass
+    else:
+        return restore_bits(cells, doubles)
     for row, cell in enumerate(cells):
         where = f"Row {quoted(row if rows is None else rows[row])}, column {quoted(column)}"
         try:
@@ -215,5 +208,5 @@ def as_numbers(data: Any) -> Array:
         check_even(array)
     check_shape(array.shape)
     if array.dtype.kind in NUMERIC_KINDS:
-        return _unrounded(data, array) if isinstance(data, list | tuple) else array
+        return restore_bits(data, array) if isinstance(data, list | tuple) else array
     return np.column_stack([_column_as_numbers(cells, j) for j, cells in enumerate(array.T)])

@@ -17,10 +17,10 @@ from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.device import device_of, is_foreign, on_host
 from karhunen._sources.masks import slice_reader, unmasked, with_blanks
 from karhunen._sources.memory import reserve
+from karhunen._sources.pytorch import is_sparse_tensor, is_tensor, to_scipy, type_of
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import SparseSource, canonical
 from karhunen._sources.stream import sliced_source
-from karhunen._sources.tensors import is_sparse_tensor, is_tensor, to_scipy, type_of
 from karhunen._tables import frames
 from karhunen._tables.annotated import gene_names, is_anndata, matrix_of
 from karhunen._tables.attached import conventions_of

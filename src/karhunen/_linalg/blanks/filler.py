@@ -10,6 +10,7 @@ from karhunen._linalg.basics.finite import EmptyError, check_finite
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._linalg.solvers.nipals import successive_scores
 from karhunen._sources.arrays import Array, reciprocal
+from karhunen._sources.integers import is_long_double
 from karhunen._sources.source import Block
 from karhunen._sources.threads import in_parallel, runs, split
 from karhunen._stored import stored
@@ -108,7 +109,7 @@ class Filler:
         stored = block.values.data if sparse.issparse(block.values) else block.values
         if block.device.xp.all(block.device.xp.isfinite(stored)):
             return block
-        if self.lost is not None and _is_long(stored):
+        if self.lost is not None and is_long_double(stored.dtype):
             return self._near_zero(Filler.completed, block, self.lost)
         values, blank = blanks_of(block)
         values = values.copy()
@@ -119,7 +120,7 @@ class Filler:
         """Return complete rows that have the scores which the model gives to these."""
         if self.signal is not None:
             return self.completed(block)
-        if self.lost is not None and _is_long(block.values):
+        if self.lost is not None and is_long_double(block.values.dtype):
             return self._near_zero(Filler.stand_in, block, self.lost)
         rows = self._successive_scores(*blanks_of(block)) @ self.axes * reciprocal(self.gain)
         return replace(block, values=block.device.put(rows + self.mean))
@@ -168,7 +169,3 @@ def _conditional_means(scores: Array, counts: Array, columns: Array, shrunk: Arr
                     ..., 0
                 ]
     return means
-
-
-def _is_long(values: object) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype == np.longdouble

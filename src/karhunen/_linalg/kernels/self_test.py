@@ -103,9 +103,7 @@ def _calls(codes: Array, n_samples: int) -> Array:
     with single_threaded_blas():
         sums = ops.sum_over_samples(codes, levels, vectors, vectors.sum(axis=1))
         ops.sum_over_variants(codes, levels, sums % 7, out)
-    return np.r_[
-        sums.ravel(), out[:, :n_samples].ravel(), ops.count_codes(codes, n_samples).ravel()
-    ]
+    return np.concatenate([sums, out[:, :n_samples], ops.count_codes(codes, n_samples)], axis=None)
 
 
 def _eigenpairs(matrix: Array, count: int) -> Array:

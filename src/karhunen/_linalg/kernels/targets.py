@@ -1,6 +1,7 @@
 """The systems and processors that kernels are built for, and which of them this machine is."""
 
 import sys
+from importlib import import_module
 from typing import NamedTuple
 
 
@@ -108,11 +109,10 @@ TARGETS = (
 
 def processor_features() -> frozenset[str]:
     """Return what NumPy found the processor to have, and the system to allow."""
-    from numpy._core import _multiarray_umath
-
+    core = import_module("numpy._core._multiarray_umath")
     # NumPy before 2.4 does not list these, which came with AVX2.
     listed = dict.fromkeys(("BMI", "BMI2", "LZCNT", "MOVBE"), True)
-    listed |= getattr(_multiarray_umath, "__cpu_features__", {})
+    listed |= getattr(core, "__cpu_features__", {})
     return frozenset(name for name, is_present in listed.items() if is_present)
 
 

@@ -15,7 +15,7 @@ from karhunen._linalg.basics.finite import check_finite
 from karhunen._linalg.summaries.moments import Moments, merge
 from karhunen._linalg.summaries.survey import survey
 from karhunen._sources.arrays import Array, Centre, double, reciprocal
-from karhunen._sources.integers import check_bits_kept
+from karhunen._sources.integers import check_bits_kept, is_long_double
 from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory, with_entries
@@ -89,7 +89,7 @@ def _of_block(diagonal: bool, block: Block) -> _Part:
     )
     if not np.isnan(values.data if sparse.issparse(values) else block.dense()).any():
         return _Part(survey(in_memory(block), wide, True, diagonal), np.full(p, weights.sum()))
-    is_long = getattr(values, "dtype", None) is np.dtype(np.longdouble)
+    is_long = is_long_double(values.dtype)
     blank = np.isnan(cells := values.copy() if is_long else block.dense().astype(wide))
     if is_long:  # A mean is a double, so a column of long integers can have no blank of its own.
         check_bits_kept(cells[:, blank.any(axis=0)])

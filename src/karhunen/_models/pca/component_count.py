@@ -12,7 +12,7 @@ from karhunen._linalg.routes.decompose import decompose, decompose_summary
 from karhunen._linalg.routes.decomposition import Decomposition
 from karhunen._messages import plural
 from karhunen._sources.arrays import Array
-from karhunen._sources.integers import near_zero
+from karhunen._sources.integers import is_long_double, near_zero
 from karhunen._sources.source import DenseSource, Source
 from karhunen._tables.table import Table
 from karhunen.errors import DataError
@@ -79,7 +79,7 @@ def parallel_analysis(table: Table, weights: Array | None, settings: Settings) -
     """Run Horn's test, any blanks at their means; then seek components that strong ones mask."""
     source, settings = table.weighted(weights).source, replace(settings, center=True)
     with table.naming_cells():
-        if source.dtype == np.longdouble and source.storage == "memory" and settings.center:
+        if is_long_double(source.dtype) and source.storage == "memory" and settings.center:
             block = source.collect()
             source = DenseSource(replace(block, values=near_zero(block.values)[0]))
         if settings.fills_mean and source.storage == "memory":  # The cells may be shuffled.

@@ -26,7 +26,7 @@ from karhunen._results.description import Description
 from karhunen._roles.matrices import standardise_matrix
 from karhunen._sources.arrays import Array, Centre, real_type
 from karhunen._sources.device import Device
-from karhunen._sources.integers import near_zero
+from karhunen._sources.integers import is_long_double, near_zero
 from karhunen._sources.source import checked_weights
 from karhunen._stored import stored
 from karhunen._tables.names import positions
@@ -179,7 +179,7 @@ def fit_table(table: Table, weights: Any, options: Options) -> TableFit:
     """Decompose a table, and estimate its blanks if that is allowed."""
     settings = options.settings
     source = _weigh_rows(table, weights, options.forgetting)[0].source
-    has_long_integers = source.dtype == np.longdouble and source.storage == "memory"
+    has_long_integers = is_long_double(source.dtype) and source.storage == "memory"
     if has_long_integers and options.allows_blanks and settings.center:
         return _fit_near_zero(table, weights, options)
     try:

@@ -44,6 +44,7 @@ from karhunen._sources.arrays import (
     result_type,
 )
 from karhunen._sources.device import device_of, on_host
+from karhunen._sources.integers import is_long_double
 from karhunen._stored import stored
 from karhunen._tables.preprocessing.steps import Step, Steps
 from karhunen._tables.table import Table, is_stream
@@ -574,7 +575,7 @@ class PCA(Transformer):
         """Return prepared rows with their blanks estimated."""
         source, fill = table.source, after_preparing(self._blank_filler().completed, copy_rows)
         with table.naming_cells():
-            dtype = source.dtype if source.dtype == np.longdouble else result_type(source.dtype)
+            dtype = source.dtype if is_long_double(source.dtype) else result_type(source.dtype)
             return source.map_rows(fill, source.n_columns, dtype)
 
     def get_covariance(self) -> Any:

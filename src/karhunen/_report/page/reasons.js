@@ -157,6 +157,14 @@ function compared(selected, axes) {
     paragraph("These columns differ most. The gap is in standard deviations of the map's rows. Rows picked by eye differ by design, so this is no test.")];
 }
 
+// Quote text for the reader's shell. Double quotes suit every shell, but do not tame every character.
+function quoted(text) {
+  if (/^[\w.,/+-]+$/.test(text)) return text;
+  if (!/["“”„$`\\!]/.test(text)) return `"${text}"`;
+  const isPowerShell = navigator.platform.startsWith("Win");
+  return `'${isPowerShell ? text.replace(/['‘’‚‛]/g, "$&$&") : text.replaceAll("'", `'"'"'`)}'`;
+}
+
 // Return the command, or the argument, that places these rows without letting them shape the axes.
 function settingAside(rows) {
   const nameOf = (row) => names[row] ?? data.labels[row];
@@ -165,7 +173,6 @@ function settingAside(rows) {
     const all = [...Array(data.rows).keys()].slice(data.active).map(nameOf).concat(own);
     return `supplementary_rows=[${all.map((name) => (data.areNumbered ? name : JSON.stringify(name))).join(", ")}]`;
   }
-  const quoted = (text) => (/^[\w.,/+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
   const lists = own.some((name) => /,|^\s|\s$/.test(name)) ? own : [own.join(",")];
   return [command, ...lists.map((list) => `--supplementary-rows=${quoted(list)}`)].join(" ");
 }
