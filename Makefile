@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TORCH ?= torch
+TORCH ?= torch==2.13.0
 DEVICE ?= cuda
 GPU_PYTHON ?= 3.12
 WHEELS := $(wildcard .wheels/*.whl)
