@@ -18,6 +18,7 @@ def test_the_scripts_are_found():
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_example(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")  # A desktop's own would start a toolkit of windows.
     try:
         with threadpool_limits(1):  # Threads that wait for a busy core make small jobs crawl.
             runpy.run_path(str(script), run_name="__main__")

@@ -17,7 +17,7 @@ from karhunen import _messages
 from karhunen._files.netcdf import read_field
 from karhunen._messages import command_line
 from karhunen._sources import integers, memory
-from karhunen.errors import DataError
+from karhunen.errors import AccuracyWarning, DataError
 
 IS_WINDOWS = sys.platform == "win32"
 CELLS = np.random.default_rng(0).normal(size=(40, 4)) @ np.triu(np.ones((4, 4)))
@@ -31,19 +31,22 @@ def test_blanks_are_estimated_whatever_a_long_double_is():
     assert kh.analyze(cells).n_rows == 40
 
 
-@pytest.mark.parametrize("has_long_doubles", [True, False])
-@pytest.mark.parametrize("kind", [int, str])
-def test_long_integers_are_kept_or_refused(kind, has_long_doubles, monkeypatch):
-    if not has_long_doubles:
-        monkeypatch.setattr(integers, "is_long_double", lambda dtype: False)
-    rows = [[kind(2**60 + i), i % 3 / 2] for i in range(9)]
-    if integers.is_long_double(np.dtype("g")):
-        assert_allclose(kh.PCA().fit(np.array(rows, object)).explained_variance_.sum(), 7.6875)
-    else:
-        with pytest.raises(DataError, match="lose its last digits"):
-            kh.PCA().fit(np.array(rows, object))
-    whole = [[2**60 + 256 * i, i % 3 / 2] for i in range(9)]  # Doubles hold these exactly.
-    assert_allclose(kh.PCA().fit(whole).explained_variance_.sum(), 7.5 * 256**2 + 0.1875)
+@pytest.mark.parametrize("kind", ["objects", "text", "frame", "csv", "parquet"])
+def test_without_long_doubles_integers_are_never_rounded_in_silence(kind, monkeypatch, tmp_path):
+    monkeypatch.setattr(integers, "_HAS_LONG_DOUBLES", False)
+
+    def total_variance(step):
+        frame = pd.DataFrame({"t": 2**60 + step * np.arange(9), "x": np.arange(9) % 3 / 2})
+        forms = {"objects": frame.astype(object), "text": frame.astype(str), "frame": frame}
+        if kind not in forms:
+            getattr(frame, f"to_{kind}")(path := tmp_path / f"{step}.{kind}", index=False)
+        data = forms[kind] if kind in forms else kh.scan(path)
+        return kh.PCA(1).fit(data).explained_variance_[0]
+
+    with pytest.raises(DataError, match="lose its last digits"):
+        total_variance(1)
+    with pytest.warns(AccuracyWarning, match="rounded by up to 3e-05 of its range"):
+        assert_allclose(total_variance(10**6), 7.5e12, 1e-4)
 
 
 @pytest.mark.parametrize("is_chunked", [False, True])

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 REFERENCE = Path(__file__).parent / "reference"
 DATA = Path(__file__).parent / "data"
 A = np.array([[1.0, 1], [1, 2], [4, 4], [5, 4]])
+needs_long_doubles = pytest.mark.skipif(
+    np.finfo(np.longdouble).nmant < 63, reason="needs long doubles"
+)
 
 
 def dataset(name):

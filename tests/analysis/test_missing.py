@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from truth import RCase, assert_same_model, correlated, dataset, low_rank
+from truth import RCase, assert_same_model, correlated, dataset, low_rank, needs_long_doubles
 
 import karhunen as kh
 from karhunen.errors import DataError
@@ -119,6 +119,7 @@ def test_infinity_is_not_a_blank():
         kh.PCA(1, missing="impute").fit([[np.nan, 1], [1, 2], [np.inf, 3]])
 
 
+@needs_long_doubles
 @pytest.mark.parametrize(
     "how", [{"missing": "impute"}, {"missing": "mean"}, {"missing": "impute", "whiten": True}]
 )

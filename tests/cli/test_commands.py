@@ -172,7 +172,10 @@ def test_help_and_version_import_nothing_heavy():
         "assert not {'sklearn', 'pandas', 'numpy'} & set(sys.modules)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        [sys.executable, "-X", "utf8", "-c", script],
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
     )
     assert kh.__version__ in done.stdout
 

@@ -167,7 +167,8 @@ def test_arrays_that_a_kernel_cannot_read_go_to_blas(calls):
     X = correlated(0, 300, 8).round()
     expected = kh.PCA(3, svd_solver="full").fit(X)
     calls.clear()
-    for unusual in (X.astype(">f8"), X.astype(np.longdouble), X.astype(int) + 2**60):
+    longer = [X.astype("g")] if np.dtype("g").itemsize > 8 else []
+    for unusual in (X.astype(">f8"), X.astype(int) + 2**60, *longer):
         assert_allclose(kh.PCA(3).fit(unusual).components_, expected.components_, atol=1e-9)
     assert not calls
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from truth import correlated, variances
+from truth import correlated, needs_long_doubles, variances
 
 import karhunen as kh
 from karhunen.errors import AccuracyWarning, DataError, KarhunenWarning
@@ -50,6 +50,7 @@ def test_the_bound_of_a_sparse_scatter_covers_its_drift():
 SMALL = np.random.default_rng(0).integers(-100, 100, (200, 3))
 
 
+@needs_long_doubles
 @pytest.mark.parametrize("suffix", ["npy", "csv", "parquet"])
 def test_scanned_integers_keep_their_low_bits(suffix, tmp_path):
     path, frame = tmp_path / f"ticks.{suffix}", pd.DataFrame(SMALL + 2**60, columns=list("abc"))
@@ -60,7 +61,7 @@ def test_scanned_integers_keep_their_low_bits(suffix, tmp_path):
     assert_allclose(kh.PCA().fit(kh.scan(path)).explained_variance_, variances(SMALL), rtol=1e-9)
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs long doubles")
+@needs_long_doubles
 @pytest.mark.parametrize("kind", ["int64", "uint64", "Int64"])
 def test_long_integers_beside_fractions(kind, tmp_path):
     near = pd.DataFrame({"ticks": SMALL[:, 0], "level": SMALL[:, 1] / 8 + SMALL[:, 0] / 16})
@@ -143,6 +144,7 @@ def test_tiny_units_large_offsets_and_one_spike_still_vary():
     assert kh.PCA(scale=True).fit(spiked).explained_variance_.sum() == pytest.approx(5)
 
 
+@needs_long_doubles
 @pytest.mark.parametrize("kind", ["dask", "objects", "lists"])
 def test_long_integers_in_any_container(kind):
     rng = np.random.default_rng(0)
@@ -153,6 +155,7 @@ def test_long_integers_in_any_container(kind):
     assert_allclose(kh.PCA().fit(data).explained_variance_, variances(small.to_numpy()), 1e-9)
 
 
+@needs_long_doubles
 def test_long_integers_beside_blanks_in_a_file(tmp_path):
     near = pd.DataFrame(SMALL, columns=list("abc")).astype({"a": float, "c": "Int64"})
     near.loc[2, "a"] = np.nan

@@ -223,7 +223,7 @@ def test_a_commands_report_names_the_file_and_the_command(tmp_path, monkeypatch)
     assert main(["pca", "my wines.csv", "-k", "2", "--report", "r.html"]) == 0
     page = unescape((tmp_path / "r.html").read_text("utf-8"))
     assert "<title>my wines.csv</title>" in page
-    assert "karhunen pca 'my wines.csv' -k 2 --report r.html</pre>" in page
+    assert 'karhunen pca "my wines.csv" -k 2 --report r.html</pre>' in page
 
 
 def test_a_report_from_python_names_the_file_that_was_read(lab, tmp_path):

@@ -1,18 +1,20 @@
 """Integers beyond 2⁵³, such as clock ticks, whose low bits last only until they become doubles.
 
 They reach the shift of a pass as they are or, beside fractions, as long doubles. Windows and Apple
-silicon have none that are longer than doubles, and there such a table is refused.
+silicon have none that are longer than doubles, and there they are rounded if that does no harm.
 """
 
 import warnings
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from karhunen._sources.arrays import Array, DType
+from karhunen._sources.arrays import Array
 from karhunen.errors import AccuracyWarning, DataError
 
+_HAS_LONG_DOUBLES = np.dtype(np.longdouble).itemsize > 8
 _WIDEST_HARMED = 2**32
 """Beside a wider range, rounding to a double moves a value by less than 1e-6 of it."""
 
@@ -44,11 +46,13 @@ def near_zero(cells: Array) -> tuple[Array, Array]:
     return (cells - origin).astype(float), origin
 
 
-def long_type() -> DType:
-    """Return the type for a table of which some column `loses_bits`."""
-    if not is_long_double(dtype := np.dtype(np.longdouble)):
-        raise _lost_digits()
-    return dtype
+def needs_long_doubles(columns: Iterable[Array]) -> bool:
+    """Whether long doubles would save bits of these columns. Without any, check the loss."""
+    if _HAS_LONG_DOUBLES:
+        return any(map(loses_bits, columns))
+    for column in columns:
+        check_bits_kept(column)
+    return False
 
 
 def restore_bits(cells: Any, doubles: Array) -> Array:
@@ -62,9 +66,13 @@ def restore_bits(cells: Any, doubles: Array) -> Array:
     given = np.array(cells, object).reshape(table.shape)
     for j in np.flatnonzero((np.abs(high) > 2**53) & (high < low + _WIDEST_HARMED)):
         rows = is_known[:, j]
-        exact = {x if isinstance(x, float | np.floating) else Fraction(x) for x in given[rows, j]}
+        exact: set[Any] = {
+            x if isinstance(x, float | np.floating) else Fraction(x) for x in given[rows, j]
+        }
         if len(exact) > 1 and exact != set(table[rows, j].tolist()):
-            return np.array(cells, long_type())
+            if _HAS_LONG_DOUBLES:
+                return np.array(cells, np.longdouble)
+            _check_rounding(high[j], float(max(exact) - min(exact)))
     return doubles
 
 
@@ -79,19 +87,18 @@ def check_bits_kept(cells: Array) -> None:
         each.reduce(cells[:, is_harmed] if cells.ndim == 2 else cells)
         for each in (np.fmin, np.fmax)
     )
-    ranges = np.where(high > low, high - low, np.inf).astype(float)
-    if (error := np.max(np.spacing(np.abs(high).astype(float)) / ranges)) > _VISIBLE:
-        raise _lost_digits()
+    _check_rounding(high.astype(float), np.where(high > low, high - low, np.inf).astype(float))
+
+
+def _check_rounding(largest: Array, ranges: Array | float) -> None:
+    remedy = "Subtract its first value from it; or, if it holds identifiers, leave it out."
+    if (error := np.max(np.spacing(np.abs(largest)) / ranges)) > _VISIBLE:
+        raise DataError(
+            "A column of integers beyond 9e15 would lose its last digits here, which matter beside "
+            f"its range. {remedy}"
+        )
     warnings.warn(
-        f"A column of integers beyond 9e15 was rounded by up to {error:.0e} of its range. Subtract "
-        "its first value from it; or, if it holds identifiers, leave it out.",
+        f"A column of integers beyond 9e15 was rounded by up to {error:.0e} of its range. {remedy}",
         AccuracyWarning,
-        stacklevel=3,
-    )
-
-
-def _lost_digits() -> DataError:
-    return DataError(
-        "A column of integers beyond 9e15 would lose its last digits here, which matter beside its "
-        "range. Subtract its first value from it; or, if it holds identifiers, leave it out."
+        stacklevel=4,
     )

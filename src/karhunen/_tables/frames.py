@@ -10,7 +10,7 @@ import pandas as pd
 from karhunen._messages import quoted
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.device import on_host
-from karhunen._sources.integers import long_type, loses_bits, restore_bits
+from karhunen._sources.integers import needs_long_doubles, restore_bits
 from karhunen._sources.memory import reserve
 from karhunen.errors import DataError
 
@@ -61,7 +61,7 @@ def _needs_long_type(frame: pd.DataFrame, dtypes: set[Any]) -> bool:
     columns = frame.loc[:, frame.dtypes.isin(long).to_numpy()]
     is_far = (columns.iloc[:64].to_numpy(float, na_value=0) ** 2 > 2.0**104).any(axis=0)
     far = columns.iloc[:, is_far]
-    return any(loses_bits(np.array(column.dropna().tolist())) for _, column in far.items())
+    return needs_long_doubles(np.array(column.dropna().tolist()) for _, column in far.items())
 
 
 def take_columns(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
@@ -85,7 +85,7 @@ def frame_values(frame: pd.DataFrame) -> Matrix:
     if len(dtypes) > 1 and not any(isinstance(each, pd.SparseDtype) for each in dtypes):
         reserve(8 * frame.size, "Joining columns of several types", "Give them all one type.")
     if _needs_long_type(frame, dtypes):
-        wide = long_type()
+        wide = np.dtype(np.longdouble)
         return np.stack([_column_values(series, wide) for _, series in frame.items()], dtype=wide).T
     if all(isinstance(each, np.dtype) and each.kind in NUMERIC_KINDS for each in dtypes):
         return frame.to_numpy(np.result_type(*dtypes))

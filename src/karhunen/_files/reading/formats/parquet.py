@@ -24,7 +24,7 @@ from karhunen._files.reading.parsing.written import Original, Written
 from karhunen._files.reading.wording import LeftOutNote, cell_place, columns_named
 from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array, DType, result_type
-from karhunen._sources.integers import long_type, loses_bits
+from karhunen._sources.integers import needs_long_doubles
 from karhunen._sources.memory import reserve
 from karhunen._tables.vectors import rows_of_lists, vector_names
 from karhunen.errors import FileError, KarhunenError, ParameterError
@@ -314,7 +314,7 @@ def _has_long_integers(file: _ParquetFile, dtypes: dict[str, DType]) -> bool:
     names = [name for name, dtype in dtypes.items() if dtype.kind in "iu" and dtype.itemsize == 8]
     first = next(file.iter_batches(64, columns=names, use_threads=False)).columns if names else []
     cells = (pc.list_flatten(each) if is_vector(each.type) else each for each in first)
-    return any(loses_bits(_as_numbers(each.drop_null())) for each in cells)
+    return needs_long_doubles(_as_numbers(each.drop_null()) for each in cells)
 
 
 def _measurements(
@@ -367,7 +367,7 @@ def parquet_shard(
     labels = [row_names if name == "__index_level_0__" else name for name in stored]
     labels += [] if counter is None else [counter.name]
     scanned_file.note_left_out(source.name, labels, len(names), notes)
-    dtype = long_type() if is_long else result_type(np.result_type(*set(dtypes.values())))
+    dtype = np.dtype("g") if is_long else result_type(np.result_type(*set(dtypes.values())))
 
     def read_labels() -> Iterator[pa.Table]:
         with _open_parquet(source) as file:

@@ -34,7 +34,7 @@ from karhunen._files.reading.wording import columns_named
 from karhunen._messages import Option
 from karhunen._roles.totals import COLUMNS_SUMMED
 from karhunen._sources.arrays import Array, DType
-from karhunen._sources.integers import long_type, loses_bits
+from karhunen._sources.integers import needs_long_doubles
 from karhunen._sources.memory import available, format_bytes
 from karhunen.errors import FileError, LimitError
 
@@ -284,8 +284,8 @@ def text_shard(
     notes += text.notes + column_types.notes_on_columns(numeric, options)
     labels = [column.name for column in others]
     note_left_out(source.name, labels, len(numeric), notes)
-    is_long = any(loses_bits(column.values) for column in numeric)
-    dtype = long_type() if is_long else _DOUBLE
+    is_long = needs_long_doubles(column.values for column in numeric)
+    dtype = np.dtype("g") if is_long else _DOUBLE
     expected = None
     if len(set(decimals.values())) == 1 and not (is_long or options.known.column_zero):
         missing = set[str]().union(*(column.missing for column in numeric))
