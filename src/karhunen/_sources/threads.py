@@ -179,16 +179,16 @@ def even_parts(whole: range, count: int, unit: int) -> list[range]:
     return [whole[start:stop] for start, stop in pairwise(edges) if start < stop]
 
 
-def affordable_parts(size: int, scratch: int) -> int:
+def affordable_parts(size: int, scratch: int, allowance: int = 3 * 2**22) -> int:
     """Return how many threads may each hold so much scratch, for `size` bytes of data."""
-    return max(max(size // 10, 3 * 2**22) // max(scratch, 1), 1)
+    return max(max(size // 10, allowance) // max(scratch, 1), 1)
 
 
 def split(length: int, size: int, scratch: int = 0) -> list[slice]:
     """Cut a range that covers `size` bytes of data into a slice for each thread worth starting."""
     parts = min(size // 2**20, length)
     parts = min(parts, thread_count()) if parts > 1 else 1
-    affordable = affordable_parts(size, scratch)
+    affordable = affordable_parts(size, scratch, 2**25)
     if affordable < parts:
         # Products with that much scratch are large enough for BLAS's own threads.
         parts = affordable if affordable >= 8 else 1

@@ -20,6 +20,7 @@ from karhunen.errors import DataError
 
 _PREPARED_CELLS = 2**21
 _QUICK_CELLS = 2**19
+_FEW_AXES = 8
 _HARMLESS_MEAN = {4: 16, 8: 1024}
 """How many standard deviations may be taken off after the product, by the bytes of a real.
 
@@ -90,7 +91,8 @@ def project_few(
 ) -> Array | None:
     """Return the scores of a modest array, with few checks; None unless all is ordinary."""
     (p, k), dtype, (mean, lost) = matrix.shape, matrix.dtype, (centre.origin, centre.offset)
-    if rows.shape[1:] != (p,) or not (0 < rows.size <= _QUICK_CELLS and 0 < p * k <= _QUICK_CELLS):
+    most = _QUICK_CELLS * (1 + (k <= _FEW_AXES))
+    if rows.shape[1:] != (p,) or not (0 < rows.size <= most and 0 < p * k <= _QUICK_CELLS):
         return None
     # Long integers need care.
     is_plain = rows.dtype == dtype or (rows.dtype.kind in "iuf" and rows.itemsize < 8)

@@ -298,6 +298,8 @@ def inner_products(z: Standardised) -> InnerProducts:
 
 
 def combine_rows(z: Standardised, multiples: Array) -> Array:
+    if sparse.issparse(z.block.values):
+        return _combine_sparse_rows(z, multiples)
     bands, values, device, dtype = _Bands(z), z.block.values, z.block.device, z.precision
     placed = device.put(multiples, dtype)
     combined = np.empty((len(multiples), len(z.gain)), double(dtype))
@@ -318,6 +320,14 @@ def combine_rows(z: Standardised, multiples: Array) -> Array:
     needs_no_copy = is_plain and not z.defer_mean().origin.any()
     in_parallel(fill_then_centre if needs_no_copy else fill, bands.parts)
     return combined
+
+
+def _combine_sparse_rows(z: Standardised, multiples: Array) -> Array:
+    roots, wide = z.block.roots, double(z.precision)
+    factor = np.ascontiguousarray((multiples if roots is None else multiples * roots).T, wide)
+    parts = tiles(z.block, z.defer_mean().origin, wide, 0, keep_sparse=True)
+    total = sum(transposed_view(tile) @ factor[rows] for rows, tile in parts)
+    return np.ascontiguousarray(np.transpose(total) * z.gain)
 
 
 # Two-bit calls

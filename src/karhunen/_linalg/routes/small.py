@@ -31,6 +31,8 @@ _DOUBLE = np.dtype(np.float64)
 _EPSILON = epsilon(_DOUBLE)
 _sum, _least = np.add.reduce, np.minimum.reduce
 _TINY_CELLS = 2**14
+_NARROW = 32
+"""So few columns are multiplied about as soon as they are read, and threads gain less."""
 _SMALL_MEAN = 64
 """A mean whose square is within so many variances is not worth a copy that shifts it."""
 
@@ -182,7 +184,7 @@ def _scatter_about_sampled_mean(values: Array) -> _Centred | None:
     origin = np.add.reduce(some, 0, float) / len(some)
     origin = origin if values.dtype.kind == "f" else np.rint(origin)
     if not ops.is_compiled("cross_products", values):  # A kernel shifts the rows for nothing.
-        if values.size > ONE_THREAD_CELLS:
+        if values.size > ONE_THREAD_CELLS * (1 + (values.shape[1] <= _NARROW)):
             return None
         gaps = some - origin
         if (len(some) * origin**2 <= _SMALL_MEAN * np.einsum("ij,ij->j", gaps, gaps)).all():

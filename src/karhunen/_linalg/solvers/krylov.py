@@ -90,9 +90,9 @@ def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
     return width, max(4, 192 // width)
 
 
-def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, rates: ops.Rates) -> bool:
+def is_solved_turned(storage: Storage, n_rows: int, n_columns: int) -> bool:
     """Whether to iterate on ZZᴴ, where keeping long vectors orthogonal would cost the most."""
-    return storage == "sparse" and "sparse" in rates.compiled and 2 * n_rows < n_columns
+    return storage == "sparse" and 2 * n_rows < n_columns
 
 
 def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:

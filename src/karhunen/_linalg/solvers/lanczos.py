@@ -15,7 +15,6 @@ import numpy as np
 from karhunen._linalg.basics.axes import orthonormalise
 from karhunen._linalg.basics.eigenproblem import Request, Spectrum
 from karhunen._linalg.basics.tiles import LONGEST_RUN
-from karhunen._linalg.kernels import ops
 from karhunen._linalg.solvers import krylov
 from karhunen._linalg.solvers.gram import scores_to_axes
 from karhunen._linalg.solvers.operator import Operator
@@ -32,7 +31,7 @@ _FAR_SHORT = 30
 def lanczos(operator: Operator, request: Request) -> Spectrum:
     """Solve by block Lanczos, with blocks as wide as suits the storage."""
     source, n, p = operator.source, operator.moments.n_rows, len(operator.gain)
-    is_turned = krylov.is_solved_turned(source.storage, n, p, ops.Rates.of(source))
+    is_turned = krylov.is_solved_turned(source.storage, n, p)
     side = replace(operator, is_turned=True) if is_turned else operator
     spectrum = _solve(
         side, request, *krylov.block_shape(request.count, side.dimension, source.storage)

@@ -7,6 +7,7 @@ from operator import add, iadd
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from karhunen._linalg.basics.axes import along_mean, project_off
 from karhunen._linalg.basics.eigenproblem import Settings
@@ -18,7 +19,7 @@ from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import Array, Centre, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
 from karhunen._sources.source import Block, Source
-from karhunen._sources.sparse import balanced_slices, row_view
+from karhunen._sources.sparse import SparseSource, balanced_slices, row_view, transposed
 from karhunen._sources.threads import in_parallel, split
 
 Summary: TypeAlias = Moments | ScatterRoot
@@ -116,8 +117,7 @@ class Operator:
         """Return `vectors @ ZᴴZ`, in one pass."""
         centre = self.centre
         if self.is_turned:
-            block = self.source.collect()
-            return _turned_product(block, vectors, centre, self.gain, self.precision)
+            return self._apply_turned(vectors)
         scaled = vectors * self.gain
         of_block = partial(
             ops.normal_product,
@@ -130,6 +130,29 @@ class Operator:
         add_outer(product, -sums, centre.offset)
         product *= self.gain
         return product.astype(vectors.dtype, copy=False)
+
+    def _apply_turned(self, vectors: Array) -> Array:
+        """Return `vectors @ ZZᵀ` for a sparse Z, which is centred by a projection each side."""
+        block = self.source.collect()
+        roots = np.ones(vectors.shape[1]) if block.roots is None else block.roots
+        mean = along_mean(block)[None] if self.centre.offset.any() else np.empty((0, len(roots)))
+        factor = project_off(vectors, mean) * roots
+        if ops.is_compiled_for("sparse", self.source):
+            product = _times_inner_products(factor, block, self.centre, self.gain, self.precision)
+        else:
+            given = {"vectors": factor.astype(self.precision), "offsets": np.zeros(len(factor))}
+            product = self._columns.reduce(partial(ops.normal_product, origin=None, **given), iadd)
+            product = product[:-1].T
+        return np.asarray(project_off(product * roots, mean), vectors.dtype)
+
+    @cached_property
+    def _columns(self) -> Source:
+        """The shifted columns as weighted rows. On long rows SciPy would keep missing the cache."""
+        values, origin = self.source.collect().values, self.centre.origin
+        if origin.any():
+            parts = tiles(Block(values), origin, double(values.dtype), 0, keep_sparse=True)
+            values = sparse.vstack([tile for _, tile in parts], "csr")
+        return SparseSource(Block(transposed(values), self.gain**2))
 
     def energy_outside(self, axes: Array) -> float:
         """Return the variance that orthonormal axes leave, in one pass and without cancelling."""
@@ -174,14 +197,12 @@ def _residual_energy(block: Block, axes: Array, centre: Centre, gain: Array) -> 
     return energy
 
 
-def _turned_product(
-    block: Block, vectors: Array, centre: Centre, gain: Array, dtype: DType
+def _times_inner_products(
+    vectors: Array, block: Block, centre: Centre, gain: Array, dtype: DType
 ) -> Array:
-    """Return `vectors @ ZZᵀ` for all of a sparse Z, which is centred by a projection each side."""
-    roots = np.ones(vectors.shape[1]) if block.roots is None else block.roots
-    mean = along_mean(block)[None] if centre.offset.any() else np.empty((0, len(roots)))
-    factor = (project_off(vectors, mean) * roots).T
-    scores, n_parts = np.empty(factor.shape, dtype), len(split(len(roots), 2 * block.values.nnz))
+    """Return `vectors @ YYᵀ`, where Y is a sparse block less the origin, times the gains."""
+    factor = vectors.T
+    scores, n_parts = np.empty(factor.shape, dtype), len(split(len(factor), 2 * block.values.nnz))
     parts = balanced_slices(block.values, n_parts)
 
     def each_tile(function: Callable[[slice, Matrix], Any]) -> list[Any]:
@@ -199,4 +220,4 @@ def _turned_product(
     )
     axes *= (gain * gain)[:, None]
     each_tile(lambda rows, tile: ops.sparse_product(tile, axes, scores[rows]))
-    return np.asarray(project_off(scores.T * roots, mean), vectors.dtype)
+    return scores.T
