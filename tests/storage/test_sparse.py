@@ -53,7 +53,7 @@ def test_a_route_that_cannot_fit_is_refused_with_its_size():
 
 
 def test_another_route_is_taken_when_the_cheapest_does_not_fit(monkeypatch):
-    X = counts(3000, 700, 0.2).toarray()
+    X = counts(3000, 560, 0.2).toarray()
     roomy = kh.PCA(3).fit(X)
     monkeypatch.setenv("KARHUNEN_MEMORY_MB", "5")
     tight = kh.PCA(3).fit(X)

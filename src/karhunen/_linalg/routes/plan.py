@@ -119,7 +119,7 @@ def _speedup(shape: Shape, is_iterative: bool = False) -> float:
 def _pass_cost(shape: Shape, count: int) -> float:
     """Return the cost of one pass of block Lanczos."""
     n, p = shape.n_rows, shape.n_columns
-    p = n if krylov.is_solved_turned(shape.storage, n, p) else p
+    p = n if krylov.is_solved_turned(shape.storage, n, p, shape.dtype) else p
     width, depth = krylov.block_shape(count, p, shape.storage)
     size = min(krylov.basis_size(count, width, depth), p)
     # What a narrower dense block saves in each pass, it mostly spends on further passes.

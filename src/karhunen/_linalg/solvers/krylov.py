@@ -9,7 +9,7 @@ import numpy as np
 from karhunen._linalg.basics.axes import extend_basis, random_extension, remove_overlaps
 from karhunen._linalg.basics.eigenproblem import Spectrum, leading
 from karhunen._linalg.kernels import ops
-from karhunen._sources.arrays import Array, double, epsilon
+from karhunen._sources.arrays import Array, DType, double, epsilon
 from karhunen._sources.source import Storage
 
 _PATIENCE = 10
@@ -90,9 +90,9 @@ def randomized_shape(count: int, oversamples: int) -> tuple[int, int]:
     return width, max(4, 192 // width)
 
 
-def is_solved_turned(storage: Storage, n_rows: int, n_columns: int) -> bool:
+def is_solved_turned(storage: Storage, n_rows: int, n_columns: int, dtype: DType) -> bool:
     """Whether to iterate on ZZᴴ, where keeping long vectors orthogonal would cost the most."""
-    return storage == "sparse" and 2 * n_rows < n_columns
+    return storage == "sparse" and dtype.kind != "c" and 2 * n_rows < n_columns
 
 
 def _iterate(problem: Problem, width: int, depth: int) -> tuple[Spectrum, bool]:

@@ -31,7 +31,7 @@ _FAR_SHORT = 30
 def lanczos(operator: Operator, request: Request) -> Spectrum:
     """Solve by block Lanczos, with blocks as wide as suits the storage."""
     source, n, p = operator.source, operator.moments.n_rows, len(operator.gain)
-    is_turned = krylov.is_solved_turned(source.storage, n, p)
+    is_turned = krylov.is_solved_turned(source.storage, n, p, source.dtype)
     side = replace(operator, is_turned=True) if is_turned else operator
     spectrum = _solve(
         side, request, *krylov.block_shape(request.count, side.dimension, source.storage)

@@ -140,9 +140,13 @@ class Operator:
         if ops.is_compiled_for("sparse", self.source):
             product = _times_inner_products(factor, block, self.centre, self.gain, self.precision)
         else:
-            given = {"vectors": factor.astype(self.precision), "offsets": np.zeros(len(factor))}
-            product = self._columns.reduce(partial(ops.normal_product, origin=None, **given), iadd)
-            product = product[:-1].T
+            of_block = partial(
+                ops.normal_product,
+                vectors=factor.astype(self.precision),
+                origin=None,
+                offsets=np.zeros(len(factor)),
+            )
+            product = self._columns.reduce(of_block, iadd)[:-1].T
         return np.asarray(project_off(product * roots, mean), vectors.dtype)
 
     @cached_property
