@@ -14,11 +14,12 @@ import pyarrow as pa
 from karhunen._analysis.neighbours import Sample
 from karhunen._cli.flags import ScoreFlags
 from karhunen._cli.progress import Watch
+from karhunen._files.annotated_files import is_annotated
 from karhunen._files.atomic import check_suffix
 from karhunen._files.file_source import FileSource
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import LeftOutNote
-from karhunen._files.scan import is_annotated, scan_files
+from karhunen._files.scan import scan_files
 from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
 from karhunen._linalg.basics.finite import CellError
 from karhunen._roles.codes import CodeSearch

@@ -4,11 +4,10 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from karhunen._files.annotated_files import annotated_paths, is_annotated
 from karhunen._files.atomic import Batch, check_writable, expand_home
 from karhunen._files.folders import check_replaceable
-from karhunen._files.plink import plink_files
 from karhunen._files.reading.shards import find_paths
-from karhunen._files.scan import is_annotated
 from karhunen._files.writing.workbook import Content, check_own_workbook
 from karhunen.errors import FileError
 
@@ -21,10 +20,8 @@ def files_read(inputs: Iterable[str]) -> list[Path]:
     for each in inputs:
         if each == "-":
             paths.append(Path("/dev/stdin"))  # Where there is one, it is the file that is fed in.
-        elif Path(each).suffix.lower() == ".bed":
-            paths += plink_files(expand_home(each))
         elif is_annotated(each):
-            paths.append(expand_home(each))
+            paths += annotated_paths(each)
         else:  # What is written into a folder of shards would be taken for one the next time.
             paths += {*find_paths(each), *[expand_home(each)] * expand_home(each).is_dir()}
     return [path for path in paths if path.exists()]

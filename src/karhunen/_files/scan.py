@@ -4,16 +4,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from karhunen._files.anndata_files import open_cells
-from karhunen._files.atomic import expand_home
+from karhunen._files.annotated_files import is_annotated, open_annotated
 from karhunen._files.file_source import FileSource, watch_files
-from karhunen._files.plink import open_plink
 from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.input_file import InputFile
@@ -29,12 +26,6 @@ from karhunen._sources.stream import StreamSource
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8
-_ANNOTATED = {
-    ".bed": (open_plink, "chromosomes"),
-    ".h5ad": (open_cells, "vector"),
-    ".zarr": (open_cells, "vector"),
-}
-"""How each is opened, and the only option that it takes."""
 
 
 def scan(
@@ -169,22 +160,10 @@ def _labels(files: list[Shard]) -> Iterator[pa.Table]:
                 raise shards.disagreement_error(shard.name, files[0].name, difference) from None
 
 
-def is_annotated(path: shards.Paths) -> bool:
-    """Whether a path is PLINK or AnnData, which bring their own labels and are only scanned."""
-    return isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in _ANNOTATED
-
-
 def scan_files(path: shards.Paths, options: ReadOptions) -> FileSource:
     """Open the files at a path as a source of blocks, with the options in one object."""
     if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
-        open_annotated, allowed = _ANNOTATED[Path(path).suffix.lower()]
-        if others := [name for name in options.given if name != allowed]:
-            raise ParameterError(
-                f"{path} is read as it is stored, so leave out --{others[0].replace('_', '-')}."
-            )
-        if not expand_home(path).exists():
-            raise FileError(f"There is no file {path}. Check its name.")
-        return open_annotated(expand_home(path), options)
+        return open_annotated(path, options)
     if options.levels:
         raise ParameterError(
             f"In blocks, words cannot be scored. Leave out {Option('levels')}, or use `pca`."

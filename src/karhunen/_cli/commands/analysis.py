@@ -110,9 +110,9 @@ def run(
     from karhunen._cli.loading import read_samples, roles_of
     from karhunen._cli.outputs import check_outputs, files_read, is_model
     from karhunen._cli.progress import watched
+    from karhunen._files.annotated_files import is_annotated
     from karhunen._files.atomic import check_suffix
     from karhunen._files.folders import check_replaceable
-    from karhunen._files.scan import is_annotated
     from karhunen._files.writing.workbook import is_workbook
     from karhunen._sources.stream import StreamSource
 

@@ -134,7 +134,7 @@ def _try_in_blocks(
     """Write the scores block by block, if the job allows and calls for it. Say whether it did."""
     from karhunen._cli.blockwise import Job, without_blanks
     from karhunen._cli.progress import watched
-    from karhunen._files.scan import is_annotated
+    from karhunen._files.annotated_files import is_annotated
     from karhunen._models.base.estimator import Transformer
 
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text

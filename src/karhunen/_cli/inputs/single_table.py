@@ -21,7 +21,8 @@ class Input:
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         """Return the file as a frame, or as a scan if it holds genotypes or AnnData."""
         from karhunen._cli.loading import read
-        from karhunen._files.scan import is_annotated, scan_files
+        from karhunen._files.annotated_files import is_annotated
+        from karhunen._files.scan import scan_files
 
         if is_annotated(file) and reading.format is None and not layout.transpose:
             return scan_files(file, reading)
