@@ -39,10 +39,12 @@ nav:
       - files.md
       - new-rows.md
       - model-files.md
-  - Four jobs:
+  - Jobs:
       - questionnaire.md
       - calibration.md
+      - classes.md
       - monitoring.md
+      - time.md
       - survey.md
   - The families:
       - categorical.md

@@ -44,6 +44,17 @@ def visits():
     return (table + 5).rename(columns={"g4": "online"})
 
 
+def rates():
+    days, names = pd.bdate_range("2024", periods=300, name="date"), ["3M", "1Y", "2Y", "5Y", "10Y"]
+    return pd.DataFrame(3 + correlated(0, 300, 5).cumsum(axis=0) / 300, days, names)
+
+
+def expression():
+    table = groups(24).rename(columns={"group": "batch"})
+    table = table.assign(age=rng().integers(20, 70, 24), disease=["no", "yes"] * 12)
+    return table.join(pd.DataFrame(correlated(0, 24, 30), table.index).add_prefix("gene"))
+
+
 def shapes():
     return rng().normal([[0, 0], [4, 0], [5, 2], [2, 4], [0, 2]], 0.3, (30, 5, 2))
 
@@ -101,6 +112,9 @@ TABLES = {
     "answers.csv": partial(dataset, "bfi"),
     "gasoline.csv": lambda: dataset("gasoline")[:50],
     "gasoline_test.csv": lambda: dataset("gasoline")[50:],
+    "iris.csv": partial(dataset, "iris"),
+    "rates.csv": rates,
+    "expression.csv": expression,
     "dune.csv": partial(dataset, "dune"),
     "dune_env.csv": partial(dataset, "dune_env"),
     "counts.tsv": lambda: counts(12, 600).T.rename_axis("gene"),

@@ -76,7 +76,12 @@ def install(system: System, prefix: Path, extra: str) -> None:
     run(*uv, "build", "--wheel", "--clear", "--python", sys.executable, "--out-dir", HOME / "wheel")
     options = f"--python-version {PYTHON} --python-platform {system.wheel_platform}".split()
     options += ["--python", sys.executable, "--reinstall-package", "karhunen", "--compile-bytecode"]
-    wanted = f"{next((HOME / 'wheel').glob('*.whl'))}[{extra}]", "pytest", "pytest-xdist"
+    wanted = (
+        f"{next((HOME / 'wheel').glob('*.whl'))}[{extra}]",
+        "dask[array]",
+        "pytest",
+        "pytest-xdist",
+    )
     run(*uv, "pip", "install", "--target", prefix / system.site_packages, *options, *wanted)
 
 

@@ -8,6 +8,7 @@ from ._analysis.analyze import analyze as analyze
 from ._analysis.annotation import annotate as annotate
 from ._analysis.bootstrap import bootstrap as bootstrap
 from ._analysis.components import choose_components as choose_components
+from ._analysis.rolling import rolling as rolling
 from ._files.export import export as export
 from ._files.models.archive import load as load
 from ._files.models.archive import save as save
@@ -28,6 +29,7 @@ from ._models.latent.probabilistic import ProbabilisticPCA as ProbabilisticPCA
 from ._models.linear.monitor import PCAMonitor as PCAMonitor
 from ._models.linear.pcr import PCR as PCR
 from ._models.linear.pls import PLS as PLS
+from ._models.linear.simca import SIMCA as SIMCA
 from ._models.linear.sparse_pca import SparsePCA as SparsePCA
 from ._models.multitable.canonical_ca import CanonicalCA as CanonicalCA
 from ._models.multitable.coinertia import Coinertia as Coinertia

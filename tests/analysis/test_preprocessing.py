@@ -386,3 +386,17 @@ def test_filters_know_rounded_names_separate_bands_and_other_columns():
     bands = [savgol_filter(values[:, j : j + 20], 5, 2, 1) for j in (0, 20)]
     model = kh.PCA(2, preprocess="derivative:5").fit(pd.DataFrame(values, columns=names))
     np.testing.assert_allclose(model.mean_, np.c_[*bands, values[:, 40]].mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_variable_genes_are_those_that_vary_more_than_their_means_explain(form):
+    rng = np.random.default_rng(0)
+    rates = np.geomspace(0.3, 30, 600) * np.ones((400, 1))
+    rates[:, 5:400:20] *= np.where(rng.random((400, 1)) < 0.1, 6, 0.4)
+    counts = np.c_[rng.poisson(rates), np.zeros(400)]
+    model = kh.PCA(2, preprocess="total:10000,log1p,variable:20").fit(form(counts))
+    logs = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
+    chosen = [5, 45, *range(85, 400, 20), 406, 561]  # By scanpy 1.11's highly_variable_genes.
+    assert_allclose(model.mean_, logs[:, chosen].mean(axis=0))
+    with pytest.raises(DataError, match="takes logarithms of counts"):
+        kh.PCA(2, preprocess="variable:20").fit(form(counts))

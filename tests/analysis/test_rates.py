@@ -7,6 +7,7 @@ from scipy import signal
 from truth import dataset
 
 import karhunen as kh
+from karhunen._analysis.application import apply_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
 
@@ -150,3 +151,34 @@ def test_marginal_tests_when_two_factors_share_a_level(method):
         return tests["p_value"]["group"] <= 0.05
 
     assert mean_of(trial, 40) <= 0.15
+
+
+@pytest.mark.parametrize(("n", "alpha"), [(150, 0.05), (150, 0.2)])
+def test_simca_rejects_its_share_of_a_class(n, alpha):
+    def trial(rng):
+        rows = process(rng, n + 500)
+        return 1 - kh.SIMCA(2, alpha=alpha).fit(rows[:n], ["a"] * n).check(rows[n:])["a"].mean()
+
+    assert mean_of(trial, 25) == pytest.approx(alpha, rel=0.3)
+
+
+def test_simca_rejects_its_share_of_new_samples_after_a_fit_on_replicates():
+    def trial(rng):
+        samples = rng.normal(size=(330, 2)) @ rng.normal(size=(2, 60)) + rng.normal(size=(330, 60))
+        groups = rng.permutation(np.arange(30).repeat(3))
+        rows = samples[np.r_[groups, 30:330]] + 0.1 * rng.normal(size=(390, 60))
+        return 1 - kh.SIMCA(2).fit(rows[:90], ["a"] * 90, groups).check(rows[90:])["a"].mean()
+
+    assert mean_of(trial, 15) < 0.1
+
+
+@pytest.mark.parametrize(("model", "n"), [(kh.PLS(), 40), (kh.PLS(4), 40), (kh.PCR(3), 25)])
+def test_prediction_intervals_cover(model, n):
+    def trial(rng):
+        amounts = rng.normal(size=(n + 300, 3))
+        spectra = amounts @ rng.normal(size=(3, 60)) + rng.normal(size=(n + 300, 60))
+        y = amounts[:, 0] + 0.2 * rng.normal(size=n + 300)
+        table = apply_model(kh.analyze(spectra[:n], model, y=y[:n]).model, spectra[n:])[0]
+        return np.mean((table["y_lower"] <= y[n:]) & (y[n:] <= table["y_upper"]))
+
+    assert 0.925 <= mean_of(trial, 25) <= 0.975

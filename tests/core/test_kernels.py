@@ -259,6 +259,21 @@ def test_eigenpairs(size, monkeypatch):
             assert_allclose(vectors @ matrix, values[:, None] * vectors, 0, 2e-14 * norm)
 
 
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 33])
+def test_stacked_eigenpairs(size):
+    falling = np.linspace(2, 1, size)
+    matrices = np.array([planted(falling), planted(falling**9) * 1e60, np.diag(falling)])
+    truth = np.linalg.eigvalsh(matrices)[:, ::-1]
+    for count in {1, size}:
+        values, vectors, is_lost = eigenpairs.stacked_pairs(matrices, count)
+        assert not is_lost[[0, 2]].any()
+        for j in np.flatnonzero(~is_lost):
+            assert_allclose(values[j], truth[j, :count], 0, 1e-14 * truth[j, 0])
+            images = values[j, :, None] * vectors[j]
+            assert_allclose(vectors[j] @ matrices[j], images, 0, 2e-14 * truth[j, 0])
+    assert eigenpairs.stacked_pairs(np.array([np.eye(9), np.zeros((9, 9))]), 2)[2].all()
+
+
 @pytest.mark.parametrize("floor", [0, 0.2])
 def test_a_reduction_that_stops_early_misses_nothing(floor):
     """The reduction starts from the first column, and cannot reach the other block for long."""

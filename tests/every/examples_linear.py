@@ -17,5 +17,12 @@ EXAMPLES = [
         {"y": "Fertility"},
         ("--y", "Fertility"),
     ),
+    Example(
+        kh.SIMCA(2),
+        dataset("iris")[::2],
+        {"y": "Species"},
+        ("--y", "Species", "-k", "2"),
+        exempt={"check_fit2d_1feature": "Its classes are too small for a model of each."},
+    ),
     Example(kh.PLS(scale=True), dataset("swiss"), {"y": "Fertility"}, ("--y", "Fertility")),
 ]

@@ -135,7 +135,8 @@ def test_a_loaded_model_gives_identical_output(example, result, tmp_path):
 def test_a_file_of_format_1_still_opens(name, example):
     """`make catalogue` writes the pair, once, when an estimator is added."""
     got = apply_model(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
-    np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
+    kept = np.load(SAVED / f"{name}.npy")  # Later releases may add columns after these.
+    np.testing.assert_allclose(got.iloc[:5, : kept.shape[1]], kept, rtol=1e-7, atol=1e-9)
 
 
 def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):

@@ -75,6 +75,7 @@ def jobs(seed):
         "SparsePCA": Job(kh.SparsePCA(2, n_nonzero=3, scale=True), X, units="gcs", tol=1e-4),
         "PCAMonitor": Job(kh.PCAMonitor(3), X, units="gcs"),
         "PCAMonitor lags": Job(kh.PCAMonitor(3, lags=2), X, units="gcs", rows=False),
+        "SIMCA": Job(kh.SIMCA(2), X, classes, "gcs"),
         "PCR": Job(kh.PCR(3, scale=True), X, Y.u, "gcs"),
         "PLS": Job(kh.PLS(3, scale=True), X, Y.u, "gcs"),
         "PLS several": Job(kh.PLS(3), X, Y, "gs"),
@@ -143,6 +144,8 @@ def output(model, X):
         parts.append(matrix(model.predict(X)))
     if isinstance(model, kh.PCAMonitor):
         parts.append(matrix(model.check(X)[["t2", "spe"]]))
+    if isinstance(model, kh.SIMCA):
+        parts.append(matrix(model._distances(model._table(X))))
     return np.hstack(parts)
 
 

@@ -100,7 +100,8 @@ def test_a_variant_holds_only_declared_names_and_its_kept_file_agrees(name, snap
     model = kh.analyze(example.data, example.model, **example.roles).model
     assert written(kh.save(model, tmp_path / "model.npz")) <= snapshot
     got = apply_model(kh.load(SAVED / f"{name}.npz"), example.data)[0].select_dtypes("number")
-    np.testing.assert_allclose(got[:5], np.load(SAVED / f"{name}.npy"), rtol=1e-7, atol=1e-9)
+    kept = np.load(SAVED / f"{name}.npy")  # Later releases may write further columns after these.
+    np.testing.assert_allclose(got.iloc[:5, : kept.shape[1]], kept, rtol=1e-7, atol=1e-9)
 
 
 if __name__ == "__main__":

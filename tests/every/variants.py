@@ -34,6 +34,20 @@ VARIANTS = {
     "PCA-genotypes": Example(
         kh.PCA(1, scale="binomial", missing="mean"), _GENOTYPES, {"supplementary_rows": [0, 1]}
     ),
+    "PCA-conditions": Example(
+        kh.PCA(2, scale=True, orient={"PC1": "Murder"}),
+        ARRESTS.assign(batch=["a", "b"] * 25, side=["x"] * 25 + ["y"] * 25),
+        {"conditions": ["batch", "UrbanPop"], "protect": "side", "quantiles": 5},
+    ),
+    "PCA-changes": Example(kh.PCA(2, preprocess=["logdiff"]), _HOURLY),
+    "PCoA-conditions": Example(
+        kh.PCoA(2, conditions="block"), LICHENS.iloc[:, :8].assign(block=["a", "b"] * 12)
+    ),
+    "PLS-classes": Example(kh.PLS(scale=True), dataset("iris")[::2], {"y": "Species"}),
+    "PLS-intervals": Example(kh.PLS(2), ARRESTS, {"y": "Murder"}),
+    "FactorAnalysis-scales": Example(
+        kh.FactorAnalysis(2, rotation="varimax"), dataset("bfi").iloc[:200, :10].dropna()
+    ),
     "PCAMonitor-lagged": Example(kh.PCAMonitor(2, lags=1), _HOURLY),
     "RobustPCA-blanks": Example(kh.RobustPCA(2, scale=True), AIR),
     "PrincipalComponentPursuit-scaled": Example(kh.PrincipalComponentPursuit(scale=True), ARRESTS),

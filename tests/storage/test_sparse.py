@@ -53,10 +53,10 @@ def test_a_route_that_cannot_fit_is_refused_with_its_size():
 
 
 def test_another_route_is_taken_when_the_cheapest_does_not_fit(monkeypatch):
-    X = counts(3000, 560, 0.2).toarray()
-    roomy = kh.PCA(3).fit(X)
-    monkeypatch.setenv("KARHUNEN_MEMORY_MB", "5")
-    tight = kh.PCA(3).fit(X)
+    X = counts(3000, 600, 0.2).toarray()
+    roomy = kh.PCA(15).fit(X)
+    monkeypatch.setenv("KARHUNEN_MEMORY_MB", "7")
+    tight = kh.PCA(15).fit(X)
     assert (roomy.fit_info_.solver, tight.fit_info_.solver) == ("covariance_eigh", "lanczos")
     assert "does not fit in memory" in tight.fit_info_.reason
     assert_same_model(tight, roomy, 1e-5)

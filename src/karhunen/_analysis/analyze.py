@@ -13,7 +13,9 @@ from karhunen._analysis.bootstrap import check_resamplable, intervals
 from karhunen._analysis.components import Choice, choose, is_affordable
 from karhunen._analysis.origin import keep_for_reports
 from karhunen._analysis.pipelines import earlier_steps
+from karhunen._analysis.quantile_groups import add_quantiles
 from karhunen._analysis.readying import ready_study
+from karhunen._analysis.rotated_scales import add_scales
 from karhunen._analysis.supplementary import add_supplementary
 from karhunen._linalg.fitted.parallel_analysis import CITATION
 from karhunen._messages import Option, by_caller, collected_warnings, percent, plural
@@ -26,7 +28,9 @@ from karhunen._results.findings import findings, shapes_an_axis, wild_findings
 from karhunen._results.result import Named, Result, axis_names, is_rotated, last_step
 from karhunen._results.ties import tied_groups
 from karhunen._roles.advice import advise_steps
+from karhunen._roles.ordered_columns import column_positions
 from karhunen._roles.study import CodeNote, Roles, Study, Treatment
+from karhunen._roles.time_column import times_of_labels
 from karhunen._roles.verdicts import roles_table
 from karhunen._sources.arrays import Array
 from karhunen._sources.source import Block
@@ -34,15 +38,16 @@ from karhunen._statistics.group_tests import clear_groupings
 from karhunen._tables.attached import FILE
 from karhunen._tables.categories import look_alike_notes
 from karhunen._tables.genotypes import alleles_of
-from karhunen._tables.names import as_names, column_positions
+from karhunen._tables.names import as_names
 from karhunen._tables.preprocessing.recipe import requested_steps
-from karhunen._tables.preprocessing.steps import describe_steps
+from karhunen._tables.preprocessing.steps import describe_steps, without_conditions
 from karhunen.errors import DataError, ParameterError
 
 Names = Hashable | Iterable[Hashable] | None
 _MAP_AXES = 2
 _LISTED = 100
 _GLANCE = 10**6
+_BY_ROW = ("y", "weights", "groups", "conditions", "protect")
 _OFF_AT_ZERO = ("bootstrap", "keep_codes")
 
 
@@ -64,6 +69,9 @@ def analyze(
     n_samples: int | None = None,
     groups: Any = None,
     keep_codes: bool = False,
+    conditions: Any = None,
+    protect: Any = None,
+    quantiles: int | None = None,
 ) -> Result:
     """Fit a model to a table, and return the labelled tables that interpret it.
 
@@ -102,6 +110,10 @@ def analyze(
         For a regression or LDA: rows with one label, such as replicates, are held out together.
     keep_codes : bool
         Take numbers such as -999 as readings, even where they are clearly codes for missing.
+    conditions, protect : column names, or a frame
+        For a PCA or PCoA: effects to regress out first, such as a batch's; and those to keep.
+    quantiles : int
+        For a PCA: cut the rows into so many groups of equal weight along the first axis.
 
     Examples
     --------
@@ -126,9 +138,11 @@ def analyze(
         n_samples=n_samples,
         fold_groups=groups,
         keeps_codes=keep_codes,
+        conditions=conditions,
+        protect=protect,
     )
     chosen = PCA(scale=usual_scale(table)) if model is None else model
-    result = analyze_with(table, chosen, roles, model is None, bootstrap)
+    result = analyze_with(table, chosen, roles, model is None, bootstrap, quantiles)
     file = table.attrs.get(FILE, "") if isinstance(table, pd.DataFrame) else ""
     return result._with(_call=_python_call(result.n_rows, **arguments), _file=file)
 
@@ -139,7 +153,7 @@ def _python_call(n_rows: int, model: Any, **arguments: Any) -> str:
     if model is not None:
         parts.append("kh." * isinstance(model, Estimator) + " ".join(repr(model).split()))
     for name, value in arguments.items():
-        is_data = name in ("y", "weights", "groups") and isinstance(value, list | tuple)
+        is_data = name in _BY_ROW and isinstance(value, list | tuple)
         is_data = is_data and len(value) >= n_rows
         is_short = isinstance(value, list | tuple) and len(value) <= _LISTED and not is_data
         if is_short or (isinstance(value, str | int) and not (name in _OFF_AT_ZERO and not value)):
@@ -155,7 +169,12 @@ def usual_scale(data: Any) -> bool | str:
 
 
 def analyze_with(
-    table: Any, model: Any, roles: Roles, recommend: bool = False, bootstrap: int = 0
+    table: Any,
+    model: Any,
+    roles: Roles,
+    recommend: bool = False,
+    bootstrap: int = 0,
+    quantiles: int | None = None,
 ) -> Result:
     """Do what `analyze` does, given the roles as a record.
 
@@ -173,7 +192,7 @@ def analyze_with(
         if roles.n_samples is not None:
             raise ParameterError("The bootstrap resamples rows, and a matrix has none.")
     study = ready_study(table, pipeline, roles)
-    choice = _recommend_count(model, study, recommend)
+    choice = recommend_count(model, study, recommend)
     if recommend and choice is not None:
         model.n_components = min(max(choice.recommended, _MAP_AXES), len(choice.eigenvalues))
     with collected_warnings() as warnings, _explaining_codes(study):
@@ -186,11 +205,18 @@ def analyze_with(
         _add_choice(description, choice, kept, study.blank is not None)
     if bootstrap:
         _add_intervals(description, model, study, bootstrap)
+    add_scales(description, model, study)
+    if quantiles is not None:
+        add_quantiles(description, model, study, quantiles)
     add_supplementary(description, study)
     description.tables |= _tables_of_study(study)
+    if study.data is None and "row_coordinates" in description.tables:
+        times = times_of_labels(study.index) if study.times is None else study.times
+        if times is not None:
+            description.tables.setdefault("times", times.set_axis(study.index).to_frame("time"))
     origin = keep_for_reports(model, study, description)
     groups = _reportable_groups(description, study, roles)
-    return _build_result(pipeline, study, description)._with(
+    return build_result(pipeline, study, description)._with(
         _origin=origin, _reportable_groups=groups
     )
 
@@ -206,7 +232,7 @@ def _tables_of_study(study: Study) -> dict[str, pd.DataFrame]:
     if (given := names if study.n_samples else study.given_columns) is not None:
         doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
         tables["roles"] = roles_table(given, [*study.verdicts, *doubted])
-    if (places := column_positions(names)) is not None:
+    if (places := column_positions(study.table)) is not None:
         tables["column_positions"] = pd.DataFrame({"position": places}, names)
     return tables
 
@@ -240,7 +266,7 @@ def _spelling_notes(study: Study) -> list[str]:
     return [note for part in parts for note in look_alike_notes(pd.DataFrame(part))]
 
 
-def _recommend_count(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
+def recommend_count(model: Estimator, study: Study, is_needed: bool) -> Choice | None:
     """Return the advice on a PCA's number of components, if it is needed or cheap."""
     if not isinstance(model, PCA):
         return None
@@ -278,7 +304,7 @@ def _add_preprocessing_words(
     description: Description, model: Estimator, study: Study, earlier: list[Any]
 ) -> None:
     """Name the steps that were taken, or else any that the numbers call for."""
-    if steps := requested_steps(model._schema.steps):
+    if steps := without_conditions(requested_steps(model._schema.steps)):
         description.methods = (
             f"The {plural(model.n_features_in_, 'column')} of the data were first preprocessed: "
             f"{describe_steps(steps)}. {description.methods}"
@@ -289,7 +315,7 @@ def _add_preprocessing_words(
             f"The columns came from scikit-learn's {steps_named}. {description.methods}"
         )
     takes_steps = model._method.gets_advice and "preprocess" in model.get_params()
-    is_plain = study.data is None and not (steps or earlier or study.n_samples)
+    is_plain = study.data is None and not (model._schema.steps or earlier or study.n_samples)
     if takes_steps and is_plain and (rows := _some_rows(study)).size:
         note = advise_steps(rows, study.table.column_labels, partial(_spell_out_steps, model))
         description.notes += [note] if note else []
@@ -325,7 +351,7 @@ def _add_intervals(description: Description, model: PCA, study: Study, resamples
     )
 
 
-def _build_result(model: Any, study: Study, description: Description) -> Result:
+def build_result(model: Any, study: Study, description: Description) -> Result:
     """Put the notes, findings and Methods paragraph in order, and freeze them with the tables."""
     names = tuple(study.table.column_labels)
     n_rows = study.n_samples or study.n_rows

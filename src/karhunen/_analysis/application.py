@@ -114,6 +114,9 @@ def apply_model(model: Estimator, data: Any) -> tuple[pd.DataFrame, list[str]]:
     notes = list(table.attrs.get("notes", ()))
     if count := int(blank[~is_empty].to_numpy().sum()):
         notes.append(f"The model allowed for {plural(count, 'missing cell')}.")
+    if len(table) < (~is_empty).sum():
+        notes.append("The first row has no change from one before it, and so is blank.")
+        table = table.reindex(data.index)
     if is_empty.any():
         notes.append(f"Rows without any of the model's columns: {listing(data.index[is_empty])}.")
         table = table.reindex(data.index)

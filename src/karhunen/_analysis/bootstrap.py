@@ -101,6 +101,7 @@ def intervals(model: PCA, study: Study, n_resamples: int, level: float, seed: in
     )
     is_fixed = model.rotation or held.met_blanks  # Spare components would change these.
     other = clone(model).set_params(n_components=k if is_fixed else min(k + _SPARE, rank))
+    other.set_params(orient=None)
     if held.options.settings.validates_fill and held.met_blanks:  # Its count is not chosen again.
         count = k if model.rotation else max(k, len(held.filler.axes))
         other.set_params(n_components=count, missing="impute")

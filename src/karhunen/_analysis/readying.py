@@ -1,6 +1,6 @@
 """A user's table made ready for a model: roles given, blanks estimated and steps taken."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,9 @@ from karhunen._models.base.schema import InputSchema
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.result import last_step
+from karhunen._roles.known_effects import about_rows
 from karhunen._roles.pairing import pair_second_table
 from karhunen._roles.samples import join_samples
-from karhunen._roles.stored_study import about_rows
 from karhunen._roles.study import Blanks, Roles, Study, expand_roles
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
@@ -24,7 +24,7 @@ from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.preprocessing import recipe
-from karhunen._tables.preprocessing.steps import Steps
+from karhunen._tables.preprocessing.steps import Steps, series_steps, without_conditions
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
 
@@ -41,7 +41,16 @@ def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
     if earlier and (model._method.needs.takes_text or roles.n_samples is not None):
         raise ParameterError("A pipeline's steps take rows of numbers. Pass its last step alone.")
     if roles.n_samples is not None:
+        if roles.conditions is not None:
+            raise ParameterError("Conditions are taken out of rows, and a matrix has none.")
         return model._matrix_study(data, roles)
+    if (roles.conditions is not None or roles.protect is not None) and (
+        earlier or not model._method.takes_conditions
+    ):
+        raise ParameterError(
+            "Only a PCA or a PCoA, without a pipeline, takes these conditions. RDA and CanonicalCA "
+            "have a parameter of that name."
+        )
     data = model._arranged(data, roles)
     if isinstance(model, PCA) and model.missing is None and alleles_of(data) is not None:
         model.missing = "mean"
@@ -58,6 +67,7 @@ def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
             data, roles, marked = fit_column_picker(earlier.pop(0), data, roles)
     by_row = recipe.reads_rows(steps)
     roles = replace(roles, keeps_constants=bool(earlier) or by_row)
+    roles = replace(roles, is_timed=roles.is_timed or bool(series_steps(steps)))
     roles, notes = pair_second_table(data, replace(roles, needs_whole_rows=by_row and not earlier))
     # Where a parameter goes by the columns' places, no guess may take a column away.
     lists = (model.get_params().get(name) for name in ("column_weights", "groups"))
@@ -69,7 +79,7 @@ def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
         study = model._study(data, replace(roles, only_doubts=True))
     study = study.noted(*notes)
     if roles.new_rows is not None:
-        study = with_new_rows(study, roles, model._method.needs.is_timed)
+        study = with_new_rows(study, roles, model._method.needs.is_timed or roles.is_timed)
     if marked is not None:
         study = marked(study)
     if earlier:
@@ -81,6 +91,7 @@ def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
         )
     if model._method.needs.cells == "measurements" and (not _leave_blanks_to(model) or by_row):
         study = _estimate_study_blanks(study, steps)
+    steps = model._steps_for(study.table)
     return _preprocess_study(study, steps, model) if steps else study
 
 
@@ -154,14 +165,53 @@ def _estimate_study_blanks(study: Study, steps: Steps = ()) -> Study:
     ).noted(*notes)
 
 
+def _take_changes(study: Study, steps: Steps) -> Study:
+    """Return the study of each row's change. Rows that were set apart keep their place in time."""
+    table, extra = replace(study.table, times=study.times), study.extra_rows
+    if extra is None or study.has_new_rows:
+        table, kept = recipe.take_changes(table, steps)
+        extra, others = (
+            recipe.take_changes(replace(extra, times=study.extra_times), steps)
+            if extra
+            else (None, kept[:0])
+        )
+    else:
+        n, times = study.n_rows, pd.Series(np.r_[study.positions, study.extra_positions])
+        whole = replace(
+            table.with_values(np.r_[table.dense(), extra.dense()]),
+            index=study.index.append(extra.index),
+            times=times if study.times is None else pd.concat([study.times, study.extra_times]),
+            conditions=None,
+        )
+        whole, rows = recipe.take_changes(whole, steps)
+        kept, others = rows[rows < n], rows[rows >= n] - n
+
+        def part(old: Table, own: Array, places: slice) -> Table:
+            known = old.conditions and old.conditions.of_rows(own)
+            changed = old.with_values(whole.dense()[places])
+            return replace(changed, index=old.index[own], times=None, conditions=known)
+
+        table = part(table, kept, slice(len(kept)))
+        extra = part(extra, others, slice(len(kept), None)) if len(others) else None
+    by_row = {name: getattr(study, name) for name in ("extra_y", "extra_times")}
+    by_row = {name: x.iloc[others] for name, x in by_row.items() if x is not None}
+    order = "the table, as it has no dates" if study.times is None else "time"
+    note = f"Changes go in the order of {order}. The first row has none, and was left out."
+    plain = Table(**{field.name: getattr(table, field.name) for field in fields(Table)})
+    return replace(study.of_rows(plain, kept), extra_rows=extra, **by_row).noted(note)
+
+
 def _preprocess_study(study: Study, steps: Steps, model: Estimator) -> Study:
     """Return the study after the steps, without any column that they leave constant."""
     taken = steps if study.chosen is None else recipe.insert_column_choice(steps, study.chosen)
-    table, blank = recipe.fit_steps(study.table, taken, study.weights), None
-    study = study.noted(
-        f"Preprocessed by {', '.join(map(str, steps))}. Every value below is one after "
-        f"{'that step' if len(steps) == 1 else 'those steps'}."
-    )
+    if done := len(series_steps(steps)):
+        study = _take_changes(study, steps)
+    table, blank = recipe.fit_steps(study.table, taken, study.weights, done), None
+    if named := without_conditions(steps):
+        study = study.noted(
+            f"Preprocessed by {', '.join(map(str, named))}. Every value below is one after "
+            f"{'that step' if len(named) == 1 else 'those steps'}."
+        )
     dropped = study.table.column_labels.difference(table.column_labels, sort=False)
     unkept = (Verdict(x, "set aside", "not kept by the steps", certainty="known") for x in dropped)
     study = replace(study, verdicts=(*unkept, *study.verdicts))
@@ -175,5 +225,5 @@ def _preprocess_study(study: Study, steps: Steps, model: Estimator) -> Study:
             table = recipe.narrow_columns(table, np.flatnonzero(~constant))
     if study.blank is not None and not (blank := np.isnan(table.dense())).any():
         blank = None
-    extra = study.extra_rows and recipe.apply_steps(study.extra_rows, table.steps)
+    extra = study.extra_rows and recipe.apply_later_steps(study.extra_rows, table.steps, done)
     return replace(study, table=table, extra_rows=extra, blank=blank)

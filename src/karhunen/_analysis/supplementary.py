@@ -25,6 +25,7 @@ from karhunen._statistics.group_tests import (
     subject_codes,
     unproven_groupings,
 )
+from karhunen._statistics.pairs import pairwise_tests
 from karhunen._statistics.partial_test import Geometry, indicators, partial_test
 from karhunen._tables.categories import level_text
 
@@ -93,6 +94,17 @@ def _add_tests(description: Description, geometry: Geometry, study: Study) -> No
         if study.weights is None:
             description.methods += (
                 " Their spreads were compared by the distances from their centres (Anderson 2006)."
+            )
+        if study.table.conditions is not None:
+            description.methods += " These tests allow for the conditions."
+        if study.strata is not None:
+            description.methods += (
+                f" Rows were compared only within each {quoted(study.strata.name)}."
+            )
+        if (pairs := pairwise_tests(geometry, study, tests)) is not None:
+            description.tables["pairwise_tests"] = pairs
+            description.methods += (
+                " Each two groups were compared likewise, with Holm's (1979) correction."
             )
         for units, nested in tests[tests["units"] != ""].groupby("units", sort=False):
             description.methods += (

@@ -1,5 +1,6 @@
 """The flags that commands share. `--help` imports this, so it stays light."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, make_dataclass
@@ -69,6 +70,13 @@ def _numbers_or_names(_: Any, tokens: Sequence[Token]) -> Any:
     return tuple(int(part) if part.isdecimal() else part for part in parts)
 
 
+def _by_axis(_: Any, tokens: Sequence[Token]) -> dict[str, str]:
+    """Read PC1=income,PC2=age. A name alone is for the first axis."""
+    parts = [x for token in tokens for x in re.split(r",\s*(?=[PR]C\d+=)", token.value, flags=re.I)]
+    pairs = (re.fullmatch(r"(?:([PR]C\d+)=)?(.*)", part, re.I | re.S) for part in parts)
+    return {pair[1] or "PC1": pair[2] for pair in pairs if pair}
+
+
 CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "bool": (bool | None, Parameter()),
     "scaling": (
@@ -83,6 +91,10 @@ CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "count_or_share": (Any, Parameter(converter=_count_or_share, n_tokens=1, metavar="K")),
     "frequency": (Any, Parameter(converter=_frequency, n_tokens=1, metavar="N")),
     "ranks": (Any, Parameter(converter=_ranks, n_tokens=1, metavar="K")),
+    "by_axis": (
+        Any,
+        Parameter(converter=_by_axis, n_tokens=1, allow_repeating=True, metavar="PC1=COLUMN"),
+    ),
     "modes": (Any, Parameter(converter=_numbers_or_names, n_tokens=1, metavar="MODES")),
 }
 """How the text of a method's flag is read. Once pydantic is loaded, cyclopts checks the types."""

@@ -33,6 +33,8 @@ def without_groupings(result: Result, steering: Steering) -> Result:
             tables[name] = tables[name].drop(index=levels, errors="ignore")
         if (described := tables.get("axis_description")) is not None:
             tables["axis_description"] = described[~described["name"].isin(levels)]
+    if (pairs := tables.get("pairwise_tests")) is not None:
+        tables["pairwise_tests"] = pairs[~pairs["grouping"].isin(withheld)]
     words = {
         quoted(x): [quoted(level_text(level)) for level in groups[x].dropna().unique()]
         for x in withheld

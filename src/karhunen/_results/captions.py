@@ -114,6 +114,13 @@ CAPTIONS = {
         },
         is_main=True,
     ),
+    "pairwise_tests": Caption(
+        "Tests of each two groups",
+        "PERMANOVA on the rows of the two, given the other groupings. The adjusted p-value has "
+        "Holm's correction for the pairs of that grouping.",
+        formats={"r2": "percent", "adjusted_p_value": "p"},
+        keep="first",
+    ),
     "arrow_tests": Caption(
         "Supplementary numbers on the map",
         "The direction in which each rises fastest on the first two axes, the share of its "
@@ -147,6 +154,61 @@ CAPTIONS = {
         "Coordinates of the columns",
         "Where each column lies on each axis: in a PCA, its loadings.",
         is_main=True,
+    ),
+    "reliability": Caption(
+        "Reliability",
+        "Each factor's items summed to a scale, with those marked - reversed: Cronbach's "
+        "alpha and McDonald's omega total.",
+        "aligned",
+        is_main=True,
+        is_by_axis=True,
+    ),
+    "item_reliability": Caption(
+        "Items in their scales",
+        "Each item's correlation with the sum of the others, and the scale's alpha without it.",
+        "aligned",
+        is_main=True,
+        axis_cells="factor",
+    ),
+    "factor_tests": Caption(
+        "Tests",
+        "Bartlett's test of sphericity, and any likelihood-ratio test of fit.",
+        formats={"chi_square": "aligned"},
+        is_main=True,
+    ),
+    "quantile_groups": Caption(
+        "Quantile groups",
+        "Groups of about equal weight along the first axis, with their bounds on it.",
+        is_main=True,
+    ),
+    "quantiles": Caption("Quantiles of the rows", "Each row's score and its group.", keep="first"),
+    "window_shares": Caption(
+        "Shares through time",
+        "Each component's share of the variance, in the window that ends with that row.",
+        "percent",
+        keep="first",
+    ),
+    "window_eigenvalues": Caption(
+        "Eigenvalues through time", "Of the window that ends with that row.", "even", keep="first"
+    ),
+    "window_axes": Caption(
+        "Axes through time", "Each column's weight in each axis, window by window.", keep="first"
+    ),
+    "window_times": Caption("Times of the windows", "When each ends.", holds="columns"),
+    "confusion": Caption(
+        "Classification",
+        "Classes down and predictions across. Each row is predicted by a fit that left it "
+        "out, except in an LDA with weights.",
+        "datum",
+        is_main=True,
+        has_users_columns=True,
+    ),
+    "new_row_classes": Caption(
+        "Classes of the other rows", "These rows took no part in the fit.", is_main=True
+    ),
+    "row_classes": Caption(
+        "Classes of the rows",
+        "As given, as predicted, and as predicted without the row itself.",
     ),
     "wilks_tests": Caption(
         "Wilks' tests",
@@ -302,6 +364,7 @@ FORMATS: Mapping[Hashable, Format] = {
 """Columns that read the same in any table."""
 
 HEADERS: Mapping[Hashable, str] = {
+    "adjusted_p_value": "Adjusted p-value",
     "adjusted_r2": "Adjusted R²",
     "benzecri": "Benzécri",
     "cramers_v": "Cramér's V",

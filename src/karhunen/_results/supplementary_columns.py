@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 from karhunen._linalg.summaries.constancy import is_constant
 from karhunen._results.description import point_tables
+from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, Matrix, reciprocal
 from karhunen._tables.names import by_component
 
@@ -112,3 +113,17 @@ def _one_variable(
         "eta2": by_component(eta2[None], [column.name]),
         "eta2_p_value": by_component(eta2_p[None], [column.name]),
     }
+
+
+def class_places(scores: Array, labels: pd.Series, study: Study) -> dict[str, pd.DataFrame]:
+    """Return the centres of the classes and of any groups.
+
+    The axes were chosen to part the classes, so the usual tests of a group do not hold.
+    """
+    classes = labels.astype("category").to_frame()
+    masses, n = study.masses, study.sample_size
+    tables = category_tables(scores, study.groups, masses, n, None)
+    places = category_tables(scores, classes, masses, n, None)
+    for name in ("category_coordinates", "category_members"):
+        tables[name] = pd.concat([places[name], tables.get(name)])
+    return tables | {"groups": classes}

@@ -11,6 +11,7 @@ from karhunen._messages import Option, quoted
 from karhunen._roles import answers, exports, spectra, text_columns, totals, whole_numbers
 from karhunen._roles.draft import Draft, no_measurement
 from karhunen._roles.headings import names_identifiers, names_subjects
+from karhunen._roles.known_effects import holds_batches, named_columns
 from karhunen._roles.study import Needs, Roles
 from karhunen._roles.verdicts import Role, Verdict
 from karhunen._sources.arrays import Array
@@ -97,8 +98,17 @@ def _named_roles(draft: Draft) -> dict[Hashable, Verdict]:
                 raise ParameterError(
                     f"Column {quoted(name)} is {earlier.evidence} and as {words}. Choose one."
                 )
+    for given, role, words in (
+        (roles.protect, "supplementary", "protected"),
+        (roles.conditions, "condition", "a condition"),
+        (roles.strata, "condition", "the strata"),
+    ):
+        for name in named_columns(given, frame.columns, len(frame)):
+            if name not in verdicts or verdicts[name].role == "active":
+                verdicts[name] = Verdict(name, role, f"given as {words}", certainty="known")
     for name in [name for name, verdict in verdicts.items() if verdict.role == "supplementary"]:
         is_coded = draft.needs.cells == "categories" and whole_numbers.holds_codes(frame[name])
+        is_coded |= verdicts[name].evidence == "given as protected" and holds_batches(frame[name])
         if draft.kinds[name] != "number" or is_coded:
             check_level_count(name, frame[name].nunique())
             verdicts[name] = replace(verdicts[name], role="group")

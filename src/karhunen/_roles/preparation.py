@@ -18,12 +18,14 @@ from karhunen._roles.guesses import (
     label_column,
     unusable_columns,
 )
+from karhunen._roles.known_effects import Design, about_rows, split_protected
 from karhunen._roles.lookalikes import matrix_doubt
-from karhunen._roles.stored_study import about_rows, stored_study
+from karhunen._roles.stored_study import stored_study
 from karhunen._roles.study import (
     Needs,
     Roles,
     Study,
+    Treatment,
     expand_roles,
     response_frame,
     weights_as_repeats,
@@ -61,6 +63,8 @@ def prepare_study(data: Any, roles: Roles, needs: Needs) -> Study:
         )
     check_same_order(roles.y, data, "y")
     check_same_order(roles.weights, data, "weights")
+    check_same_order(roles.conditions, data, "conditions")
+    roles = split_protected(roles)
     frame = as_frame(data) if needs.takes_text else as_pandas(data)
     if frame is None:
         table = as_table(data)
@@ -71,9 +75,23 @@ def prepare_study(data: Any, roles: Roles, needs: Needs) -> Study:
     return _study_of_frame(frame, expand_roles(roles, frame, needs.takes_text), needs)
 
 
+def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
+    """Return the study in which rows that have no `y` at all are supplementary."""
+    study = prepare_study(data, roles, needs)
+    unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
+    if not len(unknown) or len(unknown) == study.n_rows:
+        return study
+    extra = (*roles.supplementary_rows, *unknown)
+    study = prepare_study(data, replace(roles, supplementary_rows=extra), needs)
+    rows = plural(len(unknown), "row has", "rows have")
+    note = f"{rows} no y, and took no part in the fit: {listing(unknown)}."
+    return study.noted(Treatment(note))
+
+
 def _study_of_frame(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     """Give a frame's columns their roles, choose its rows, and return the study with its notes."""
-    rest, times, on_times = _split_off_times(frame, roles) if needs.is_timed else (frame, None, [])
+    is_timed = needs.is_timed or roles.is_timed
+    rest, times, on_times = _split_off_times(frame, roles) if is_timed else (frame, None, [])
     if is_given_by_name(roles.fold_groups) and len(as_names(roles.fold_groups)) == 1:
         name = select_columns(as_names(roles.fold_groups), list(rest.columns))[0]
         folds = pd.Series(rest[name].to_numpy(), name=name)
@@ -81,7 +99,8 @@ def _study_of_frame(frame: pd.DataFrame, roles: Roles, needs: Needs) -> Study:
     draft = assign_roles(rest, roles, needs)
     builder = _StudyBuilder(draft)
     is_active, is_extra = builder.choose_rows_and_columns()
-    study = _inspect_cells(builder.build(is_active, is_extra, times), roles, needs)
+    study = builder.design.attach(builder.build(is_active, is_extra, times), is_active, is_extra)
+    study = _inspect_cells(study, roles, needs)
     verdicts = (*on_times, *draft.verdicts.values())
     role_notes = [*notes_on(verdicts), *_count_note(draft)]
     notes = (*notes_of(frame), *role_notes, *builder.notes, *study.notes)
@@ -148,6 +167,7 @@ class _StudyBuilder:
         has_text = draft.needs.takes_text
         self.values = _factorised(self.cells) if has_text else as_table(self.cells).whole().exact()
         self.is_kept = np.ones(len(names), bool)
+        self.design = Design.of(draft.roles, self.frame, self._align)
 
     def _blank_clear_codes(self) -> None:
         """Make missing any number, such as -999, that cannot be a reading."""
@@ -155,7 +175,7 @@ class _StudyBuilder:
         # Among categories a code is one more of them, and coordinates may lie anywhere.
         if draft.roles.keeps_codes or needs.cells in ("categories", "coordinates"):
             return
-        names = draft.having("active", "supplementary")
+        names = draft.having("active", "supplementary", "condition")
         names += draft.having("response") if needs.response != "labels" else []
         if not (codes := clear_codes(*_real_columns(self.frame, names))):
             return
@@ -176,6 +196,9 @@ class _StudyBuilder:
         self._note_rows("Supplementary rows, which do not shape the axes", is_extra)
         self._check_holds_observations()
         is_active = ~is_extra & ~labels.isin(draft.roles.left_out_rows)
+        is_unknown = ~self.design.is_known(len(labels))
+        self._note_rows("Rows set aside for a blank among their conditions", is_unknown)
+        is_active, is_extra = is_active & ~is_unknown, is_extra & ~is_unknown
         is_total = self._total_rows(is_active)
         self._note_rows("Rows set aside as totals of the others", is_total)
         is_active &= ~is_total
@@ -255,6 +278,7 @@ class _StudyBuilder:
             fold_groups=of_rows(folds),
             descriptions=attached(draft.frame, LABELS),
             positions=np.flatnonzero(is_active),
+            extra_positions=np.flatnonzero(is_extra),
             conventions=self.conventions,
             measured=frozenset(draft.measured),
         )

@@ -1,7 +1,6 @@
 """The study of data that is all numbers and stays where it lies: sparse, in files, or AnnData."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,24 +8,17 @@ import pandas as pd
 from karhunen._messages import Option
 from karhunen._roles.codes import CodeSearch
 from karhunen._roles.guesses import assign_roles
+from karhunen._roles.known_effects import Design
 from karhunen._roles.study import Needs, Roles, Study, weights_as_repeats
 from karhunen._roles.verdicts import Verdict, notes_on
-from karhunen._sources.source import Source, checked_weights
+from karhunen._sources.source import checked_weights
 from karhunen._sources.stream import StreamSource
-from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import notes_of
 from karhunen._tables.joining import align_rows, align_weights
 from karhunen._tables.kinds import as_categories, distinct_labels
 from karhunen._tables.names import as_names, is_given_by_name, select_columns
 from karhunen._tables.table import Table
 from karhunen.errors import DataError, ParameterError
-
-
-def about_rows(data: Any) -> pd.DataFrame | None:
-    """Return what the data's own format says of each row."""
-    if isinstance(data, Source):
-        return data.about_rows
-    return data.obs if is_anndata(data) else None
 
 
 def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Study:
@@ -44,6 +36,10 @@ def stored_study(table: Table, about: pd.DataFrame | None, roles: Roles) -> Stud
         study = replace(study, ranges=_checked_ranges(table.source))
     if about is not None:
         study, roles = _join_about_rows(study, about, roles)
+    index = study.index
+    beside = pd.DataFrame(index=index) if about is None else about.set_axis(index)
+    design = Design.of(roles, beside, lambda values, what: align_rows(values, index, what))
+    study = design.attach(study, slice(None))
     weights = align_weights(roles.weights, study.table)
     if weights is not None:
         column = pd.Series(checked_weights(weights, n_rows), name=getattr(weights, "name", None))
@@ -92,6 +88,7 @@ def _join_about_rows(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[S
         roles = replace(roles, **{role: about[chosen if len(chosen) > 1 else chosen[0]]})
         unasked = [name for name in unasked if name not in chosen]
     of_about = Roles(exclude=tuple(unasked), supplementary=tuple(asked), passive=tuple(details))
+    named |= {x: getattr(roles, x) for x in ("conditions", "protect", "strata")}
     draft = assign_roles(about.rename_axis("row"), replace(of_about, **named), Needs())
     numbers = about[draft.having("supplementary")].astype(float)
     return replace(

@@ -71,6 +71,12 @@ class Roles:
     """A second frame of supplementary rows."""
     fold_groups: Any = None
     """The column, or the labels, of rows that cross-validation holds out together."""
+    conditions: Any = None
+    """The columns, by name or as values, whose effects are taken out."""
+    protect: Any = None
+    """Likewise those whose effects must stay."""
+    strata: Any = None
+    """The column, or the labels, within which tests shuffle the rows."""
     samples: Any = None
     """A frame that describes the rows, until it has been joined to them."""
     passive: tuple[Hashable, ...] = ()
@@ -85,6 +91,8 @@ class Roles:
     """Whether a constant column stays for now, as a part of each row's total or curve."""
     needs_whole_rows: bool = False
     """Whether a step reads whole rows, as one that divides by a library's size does."""
+    is_timed: bool = False
+    """Whether any dates are to put the rows in order, whatever the method."""
     keeps_codes: bool = False
     """Whether numbers such as -999 are readings, however much they look like codes for missing."""
 
@@ -163,6 +171,7 @@ class Study:
     n_samples: int | None = None
     """The number of rows behind a matrix, where `table` only stands in for them."""
     fold_groups: pd.Series | None = None
+    strata: pd.Series | None = None
     times: pd.Series | None = None
     extra_times: pd.Series | None = None
     doubts: tuple[Doubt, ...] = ()
@@ -184,6 +193,7 @@ class Study:
     """Whether the supplementary rows came from a file of their own."""
     positions: Array | None = None
     """Where the active rows stand in the frame that was given."""
+    extra_positions: Array | None = None
     conventions: Conventions = NO_CONVENTIONS
     """How the file was read, with any codes for missing that were found."""
     ranges: pd.DataFrame | None = None
@@ -206,6 +216,19 @@ class Study:
 
     def noted(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
+
+    def of_rows(self, table: Table, rows: Array) -> Self:
+        """Return the study of only some active rows, whose cells are now these."""
+        by_row = ("weights", "y", "extra_numbers", "groups", "subjects", "fold_groups", "strata")
+        changes = {
+            name: getattr(value, "iloc", value)[rows]
+            for name in (*by_row, "times", "positions", "blank")
+            if (value := getattr(self, name)) is not None and len(value)
+        }
+        wild = self.wild_cells[self.wild_cells.index.isin(table.index)]
+        return replace(
+            self, table=table, n_rows=len(rows), wild_cells=wild, estimated=None, **changes
+        )
 
     def with_blanks_as_zeros(self, meaning: str) -> Self:
         """Return the study with zeros in the blanks, which a note says to have this meaning."""

@@ -4,9 +4,11 @@ import re
 import warnings
 from collections.abc import Collection, Hashable
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 
+from karhunen._tables.frames import as_pandas
 from karhunen._tables.kinds import kind_of
 from karhunen._tables.times import has_several_zones
 
@@ -41,6 +43,22 @@ def _parse_dates(column: pd.Series) -> pd.Series | None:
         with warnings.catch_warnings(action="ignore"), suppress(ValueError):
             readings.append(pd.to_datetime(column, dayfirst=is_day_first))
     return min(readings, key=lambda days: days.max() - days.min(), default=None)
+
+
+def split_off_times(data: Any) -> tuple[Any, pd.Series | None]:
+    """Return data without its columns of dates, and each row's time, if it is a frame with any."""
+    if (frame := as_pandas(data)) is None:
+        return data, None
+    times, names = times_in(frame)
+    return frame.drop(columns=names), times
+
+
+def times_of_labels(labels: pd.Index) -> pd.Series | None:
+    """Return the rows' times, if they are labelled by distinct dates."""
+    if labels.dtype.kind not in "MO" or times_in(pd.DataFrame(index=labels[:20]))[0] is None:
+        return None
+    times = times_in(pd.DataFrame(index=labels))[0]
+    return times if times is not None and times.is_unique and not times.hasnans else None
 
 
 def times_in(

@@ -18,6 +18,7 @@ Role = Literal[
     "time",
     "response",
     "weights",
+    "condition",
     "set aside",
 ]
 

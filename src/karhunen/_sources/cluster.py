@@ -42,9 +42,10 @@ class _Filler:
     dtype: DType
     starts: Sequence[int | None]
 
-    def __call__(self, values: Any, block_id: tuple[int, ...] = (0,)) -> Array:
+    def __call__(self, values: Any, weights: Any = None, block_id: tuple[int, ...] = (0,)) -> Array:
         out = np.empty((values.shape[0], self.width), self.dtype)
-        self.function(_block(values, None, self.starts[block_id[0]], block_id[0]), out)
+        weights = None if weights is None else weights[:, 0]
+        self.function(_block(values, weights, self.starts[block_id[0]], block_id[0]), out)
         return out
 
 
@@ -91,7 +92,8 @@ class ClusterSource(Source):
     def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Any:
         filler = _Filler(function, width, dtype, self._starts())
         chunks = (self.array.chunks[0], (width,))
-        return self.array.map_blocks(filler, chunks=chunks, meta=np.empty((0, 0), dtype))
+        weights = [] if self.weights is None else [self.weights[:, None]]
+        return self.array.map_blocks(filler, *weights, chunks=chunks, meta=np.empty((0, 0), dtype))
 
     def weighted(self, weights: Any) -> Self:
         dask_array = require("dask.array", "dask")

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from karhunen._sources.arrays import DType
+import numpy as np
+
+from karhunen._sources.arrays import Array, DType
 from karhunen._sources.source import Block, DenseSource, Source, T
 from karhunen._sources.sparse import in_memory
 
@@ -20,6 +22,16 @@ def map_blocks(source: Source, change: Change, n_columns: int, dtype: DType) -> 
     if isinstance(source, DenseSource):
         return in_memory(change(source.block))
     return _Mapped(source, change, n_columns, dtype)
+
+
+def number_rows(source: Source) -> Source:
+    """Return the rows with their numbers as weights, which travel with them in every storage."""
+    return source.weighted(np.arange(1.0, source.count_rows() + 1))
+
+
+def row_numbers(block: Block) -> Array:
+    """Return where the rows of a block of `number_rows` stand in the whole, from zero."""
+    return np.zeros(0, int) if block.weights is None else block.weights.astype(int) - 1
 
 
 def _after(change: Change, function: Callable[..., T], block: Block, *more: Any) -> T:

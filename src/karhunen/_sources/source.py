@@ -8,7 +8,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -51,6 +51,15 @@ class Block:
         is_sparse = sparse.issparse(self.values)
         values = self.device.get(self.values.toarray() if is_sparse else self.values)
         return values.astype(double(values.dtype)) if values.dtype.char in "gG" else values
+
+
+class Factored(NamedTuple):
+    """Dense rows as a product: the first columns of sparse ones, less the others times effects."""
+
+    wider: "Source"
+    effects: Array
+    removed: Array
+    """The sum of squares of what is taken from each column."""
 
 
 class Source(ABC):
@@ -106,6 +115,11 @@ class Source(ABC):
     @property
     def calls(self) -> Calls | None:
         """The same cells as two-bit calls, if they are genotypes in a file and have no weights."""
+        return None
+
+    @property
+    def factored(self) -> Factored | None:
+        """The same cells in a form that is cheaper to multiply, if they have one."""
         return None
 
     def nearest(self) -> "Source":

@@ -1,7 +1,7 @@
 """PERMANOVA of each supplementary grouping, alone and given the others, and what to say of it."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Self
 
@@ -41,20 +41,58 @@ _REPEATED = 0.8
 
 def group_tests(geometry: Geometry, study: Study) -> pd.DataFrame | None:
     """Return the tests of each grouping's centres (Anderson 2001) and spreads (Anderson 2006)."""
-    tested = study.groups.iloc[:, :_MOST_TESTED]
-    design = {x: column.cat.codes.to_numpy(int) for x, column in tested.items()}
-    subjects = {x: subject_codes(column) for x, column in study.subjects.items()}
-    tests = {}
-    for name in tested:
-        rows = (design[name] >= 0) & (study.masses > 0)
-        others, whose = ({x: _among(each[x], rows) for x in each} for each in (design, subjects))
-        if 1 < _count(codes := others.pop(name)) <= min(_MOST_LEVELS, len(codes) - 1):
-            weights = None if study.weights is None else study.weights[rows]
-            with blas_for((own := geometry.of_rows(rows)).matrix.size):
-                tests[name] = _tested(
-                    own, _Design.of(codes, others, whose), weights, WORK / len(design)
-                )
-    return pd.DataFrame.from_dict(tests, "index") if tests else None
+    layout, tests = Layout.of(study), {}
+    for name, codes in layout.groupings.items():
+        rows = (codes >= 0) & (study.masses > 0)
+        if 1 < _count(own := _among(codes, rows)) <= min(_MOST_LEVELS, len(own) - 1):
+            design = layout.design(name, rows)
+            with blas_for((part := geometry.of_rows(rows)).matrix.size):
+                tests[name] = _tested(part, design, WORK / len(layout.groupings))
+    if not tests:
+        return None
+    table, known = pd.DataFrame.from_dict(tests, "index"), study.table.conditions
+    kept = known and known.protected_terms
+    return table.assign(protected=table.index.isin(kept.names)) if kept else table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The groupings, subjects, strata and conditions of a study's rows, as codes."""
+
+    groupings: Mapping[Hashable, Array]
+    subjects: Mapping[Hashable, Array]
+    strata: Array | None
+    conditions: Matrix | None
+    weights: Array | None
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        tested, known = study.groups.iloc[:, :_MOST_TESTED], study.table.conditions
+        return cls(
+            {name: column.cat.codes.to_numpy(int) for name, column in tested.items()},
+            {name: subject_codes(column) for name, column in study.subjects.items()},
+            None if study.strata is None else subject_codes(study.strata.astype("category")),
+            known and known.design,
+            study.weights,
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is one grouping, and nothing to allow for."""
+        others = self.strata, self.conditions, self.weights
+        return len(self.groupings) == 1 and not self.subjects and all(x is None for x in others)
+
+    def design(self, name: Hashable, rows: Array) -> "Design":
+        """Return how one grouping stands to the rest, among some rows."""
+        others, whose = (
+            {x: _among(each[x], rows) for x in each} for each in (self.groupings, self.subjects)
+        )
+        return replace(
+            Design.of(others.pop(name), others, whose),
+            conditions=() if self.conditions is None else (self.conditions[rows],),
+            strata=None if self.strata is None else _among(self.strata, rows),
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
 
 def subject_codes(column: pd.Series) -> Array:
@@ -86,7 +124,7 @@ def _lies_within(finer: Array, codes: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class _Design:
+class Design:
     """How one grouping stands to the others."""
 
     codes: Array
@@ -95,6 +133,10 @@ class _Design:
     units_name: Hashable = ""
     units: Array | None = None
     """The units whose rows were put into the groups together, as an animal's are."""
+    conditions: tuple[Matrix, ...] = ()
+    """What every test allows for. Effects that were estimated and taken out still count as such."""
+    strata: Array | None = None
+    weights: Array | None = None
 
     @classmethod
     def of(
@@ -140,29 +182,35 @@ def _share_within(codes: Array, subjects: Array) -> float:
     return float((len(codes) - alike) / (len(codes) - np.sum(np.bincount(codes) ** 2) / len(codes)))
 
 
-def _tested(
-    geometry: Geometry, design: _Design, weights: Array | None, work: float
-) -> dict[str, Any]:
-    codes, given = design.codes, list(design.given.values())
-    row_work = work if design.units is None else 0
-    alone = partial_test(geometry, codes, (), row_work, weights)
-    marginal = partial_test(geometry, codes, given, row_work, weights) if given else alone
-    r2, marginal_r2 = alone.r2, marginal.r2
+def compare_centres(geometry: Geometry, design: Design, work: float, is_marginal: bool) -> Outcome:
+    """Test a grouping alone, or given the others: by its rows, or by its units if it has any."""
+    codes, given = design.codes, list(design.given.values()) if is_marginal else []
+    allowed, row_work = [*design.conditions, *given], work if design.units is None else 0
+    of_rows = partial_test(geometry, codes, allowed, row_work, design.weights, design.strata)
+    if design.units is None:
+        return of_rows
+    means, codes, shares = _of_units(geometry, design.units, codes, given, design.conditions)
+    # Three against three can be shuffled in ten ways, and so never give less than 0.1.
+    of_units = partial_test(means, codes, shares, work * (len(codes) >= _FEWEST_SHUFFLED))
+    return replace(of_units, r2=of_rows.r2)
+
+
+def _tested(geometry: Geometry, design: Design, work: float) -> dict[str, Any]:
+    alone = compare_centres(geometry, design, work, False)
+    marginal = compare_centres(geometry, design, work, True) if design.given else alone
+    codes, spread = design.codes, Outcome(0, np.nan)
     if design.units is not None:
-        adjusted, _, of_units = _of_units(geometry, design.units, codes, given)
-        geometry, codes, _ = _of_units(geometry, design.units, codes, [])
-        # Three against three can be shuffled in ten ways, and so never give less than 0.1.
+        geometry, codes, _ = _of_units(geometry, design.units, codes, [], ())
         work *= len(codes) >= _FEWEST_SHUFFLED
-        alone, weights = partial_test(geometry, codes, (), work), None
-        marginal = partial_test(adjusted, codes, of_units, work) if given else alone
-    spread = _dispersion(geometry, codes, work) if weights is None else Outcome(0, np.nan)
+    if design.weights is None or design.units is not None:
+        spread = _dispersion(geometry, codes, work)
     ties = {name: _association(design.codes, own) for name, own in design.given.items()}
     return {
         "df": alone.df,
-        "r2": r2,
+        "r2": alone.r2,
         "f": alone.f,
         "p_value": alone.p_value,
-        "marginal_r2": marginal_r2,
+        "marginal_r2": marginal.r2,
         "marginal_p_value": marginal.p_value,
         "dispersion_p_value": spread.p_value,
         "units": design.units_name,
@@ -180,7 +228,7 @@ def _association(first: Array, second: Array) -> float:
 
 
 def _of_units(
-    geometry: Geometry, units: Array, codes: Array, given: list[Array]
+    geometry: Geometry, units: Array, codes: Array, given: list[Array], conditions: Iterable[Matrix]
 ) -> tuple[Geometry, Array, list[Matrix]]:
     """Return each unit's mean row, its group, and its shares of the levels of some of `given`.
 
@@ -189,7 +237,7 @@ def _of_units(
     """
     members, firsts = indicators(units), np.unique(units, return_index=True)[1]
     averages = sparse.diags_array(1 / np.bincount(units)) @ members.T
-    within, shares = [], []
+    within, shares = [], [averages @ each for each in conditions]
     for codes_given in given:
         if _count(codes_given) == 1 or _share_within(codes_given, units) >= 0.5:
             within.append(codes_given)
@@ -238,9 +286,9 @@ def unproven_groupings(tests: pd.DataFrame | None) -> list[Hashable]:
     if tests is None:
         return []
     rivals = clear_groupings(tests)["marginal_r2"].reindex(tests["goes_with"]).to_numpy()
-    return list(
-        tests.index[_fails_by_units(tests) | _borrows(tests) & (tests["marginal_r2"] < rivals)]
-    )
+    # In an uneven design, a protected grouping gets the errors of the conditions' estimates.
+    is_doubted = _fails_by_units(tests) | tests.get("protected", False) & (tests["p_value"] > LEVEL)
+    return list(tests.index[is_doubted | _borrows(tests) & (tests["marginal_r2"] < rivals)])
 
 
 def _fails_by_units(tests: pd.DataFrame) -> pd.Series:

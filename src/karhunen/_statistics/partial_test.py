@@ -141,15 +141,17 @@ def partial_test(
     given: Sequence[Matrix] = (),
     work: float = 0,
     weights: Array | None = None,
+    strata: Array | None = None,
 ) -> Outcome:
     """Test whether the centres of groups differ, once the `given` groupings are allowed for.
 
     This is PERMANOVA (Anderson 2001), with the residuals of the given groupings shuffled (Freedman
     and Lane 1983). Weighted rows, large groups and any that are too much `work` get the F
     distribution. Each of `given` has a code for each row, or a column for each level with the rows'
-    shares of it.
+    shares of it. Rows are shuffled only within any `strata`; the F test takes those as given.
     """
     factors, n = [np.zeros_like(codes), *given, codes], float(len(codes))
+    whole_rows = geometry
     if is_coded := all(x.ndim == 1 for x in given):
         design = indicators(*factors)
     else:
@@ -186,6 +188,9 @@ def partial_test(
     cost = (rank + df) * (geometry.matrix.size + _GATHER * n) + SHUFFLE * n
     work *= np.bincount(codes).min() < _LARGE_GROUP
     if not (count := affordable_permutations(work * (20 if geometry.is_gram else 1), cost)):
+        if strata is not None:
+            within = partial_test(whole_rows, codes, [*given, strata], 0, weights)
+            return Outcome(df, explained / whole, f, within.p_value)
         directions = geometry.directions
         p = float(special.fdtrc(df * directions, freedom * directions, f))
         return Outcome(df, explained / whole, f, p)
@@ -197,6 +202,5 @@ def partial_test(
             parts[:df].sum(axis=0) / np.maximum(left - parts.sum(axis=0), 1e-12 * left)
         )
 
-    return Outcome(
-        df, explained / whole, f, p_value(ratio, len(codes), basis.size, count, 0), count
-    )
+    p = p_value(ratio, len(codes), basis.size, count, 0, strata)
+    return Outcome(df, explained / whole, f, p, count)

@@ -18,26 +18,9 @@ from karhunen.errors import DataError
 
 _SEARCHED = 20_000
 """Names compared when looking for a near match."""
-_POINT = re.compile(r"(X?|nm[ _]?|wl[ _]?)(-?\d+(?:[.,]\d+)?)( ?[^\d\s.,]\S{0,6})?")
 _FIRST_NUMBER = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)((?:\D.*)?)")
 _LAST_NUMBER = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*)")
-_FEWEST_POINTS = 15
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
-
-
-def column_positions(names: Sequence[Hashable]) -> Array | None:
-    """Return the wavelengths or the like that many columns are named by: "900 nm", "X902"."""
-    if len(names) < _FEWEST_POINTS or isinstance(names, range):
-        return None
-    if not all(_POINT.fullmatch(str(name)) for name in (names[0], names[-1])):
-        return None
-    matches = [_POINT.fullmatch(str(name)) for name in names]
-    if not all(matches) or len({(x[1], x[3]) for x in matches if x}) > 1:
-        return None
-    numbers = np.array([float(x[2].replace(",", ".")) for x in matches if x])
-    is_ordered = np.all(np.diff(numbers) > 0) or np.all(np.diff(numbers) < 0)
-    is_numbering = numbers[0] in (0, 1) and np.all(numbers % 1 == 0)  # As items and arrays have.
-    return numbers if is_ordered and not is_numbering else None
 
 
 def at_the_ends(count: int, reach: int = 1000) -> list[int]:

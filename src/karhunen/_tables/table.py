@@ -45,6 +45,10 @@ class Table:
     """For each column that held answers in words, their order."""
     conventions: Conventions = NO_CONVENTIONS
     """How the file was read that the rows came from."""
+    conditions: Any = None
+    """The rows' `Conditions`, whose effects are to be taken out."""
+    times: Any = None
+    """When each row was recorded, as a Series, if a step needs their order."""
 
     def weighted(self, weights: Any) -> "Table":
         return self if weights is None else replace(self, source=self.source.weighted(weights))

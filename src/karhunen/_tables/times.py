@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from karhunen._messages import quoted
 from karhunen._sources.arrays import Array
+from karhunen.errors import DataError
 
 _DAY_SECONDS = 86_400
 SAME_STEP = 0.15
@@ -115,3 +117,19 @@ def time_order(times: pd.Series | None, n: int, step: float | None = None) -> Or
     is_regular = step or _is_regular(steps[steps > 0], usual)
     skip, gap = _REGULAR if is_regular else _IRREGULAR
     return Order(order, np.r_[False, steps > usual * skip], np.r_[False, steps > usual * gap])
+
+
+def strict_order(times: pd.Series | None, labels: pd.Index) -> Array:
+    """Return the positions of one series' rows, from first to last. Each needs its own time."""
+    if times is None:
+        return np.arange(len(labels))
+    if times.hasnans:
+        row = quoted(labels[int(np.argmax(times.isna()))])
+        raise DataError(f"Row {row} has no date, and so no place in the series. Give it one.")
+    order = np.argsort(seconds := seconds_from_start(times), kind="stable")
+    for place in np.flatnonzero(np.diff(seconds[order]) == 0)[:1]:
+        raise DataError(
+            f"Several rows have the time {quoted(times.iloc[order[place]])}, so they are not one "
+            "series. Keep one row for each time, with a column for each series."
+        )
+    return order

@@ -6,6 +6,7 @@ from karhunen._models.categorical.figures import variable_map as variable_map
 from karhunen._models.fields.figures import patterns as patterns
 from karhunen._models.fields.figures import sampling_errors as sampling_errors
 from karhunen._models.latent.figures import variates as variates
+from karhunen._models.linear.figures import class_distances as class_distances
 from karhunen._models.linear.figures import cross_validation as cross_validation
 from karhunen._models.linear.figures import episode_causes as episode_causes
 from karhunen._models.linear.figures import predictions as predictions
@@ -37,3 +38,6 @@ from karhunen.plot._maps import biplot as biplot
 from karhunen.plot._maps import correlation_circle as correlation_circle
 from karhunen.plot._maps import scores as scores
 from karhunen.plot._scree import scree as scree
+from karhunen.plot._time import score_series as score_series
+from karhunen.plot._time import window_axes as window_axes
+from karhunen.plot._time import window_shares as window_shares

@@ -19,7 +19,7 @@ _MOST_NUMBERS = 400
 _LETTER = 0.62 * canvas.SMALL
 _LINE = 0.24
 """Inches for each name."""
-_MOST_LINES = 4
+_MOST_LINES, _NAMED_POINTS = 4, 14
 _DASHES = ("-", "--", "-.", ":")
 _GAP = 5
 """So many times the usual step between columns is a stretch that was left out."""
@@ -97,7 +97,7 @@ def lines(
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a table as lines over the numbers that name the columns, such as wavelengths.
+    """Draw a table as lines over ordered columns, such as wavelengths or maturities.
 
     Parameters
     ----------
@@ -109,9 +109,14 @@ def lines(
     remedy = "The columns must be named by numbers, in order."
     places = selection.require_table(result, "column_positions", remedy)
     selection.require_table(result, table)
+    x = places["position"]
+    places = places if x.is_monotonic_decreasing else places.sort_values("position")
     values, x = as_read(result, table).loc[places.index], places["position"].to_numpy()
+    is_few = len(x) <= _NAMED_POINTS  # Such as maturities, which crowd at the short end.
+    x = np.arange(len(x), dtype=float) if is_few else x
     steps = np.abs(np.diff(x))
-    breaks = np.flatnonzero(steps > _GAP * np.median(steps)) + 1
+    beside = np.fmax(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan])
+    breaks = np.flatnonzero(steps > _GAP * np.fmax(beside, np.median(steps))) + 1
     ax, keys = canvas.start(ax, (8.0, 4.0), grid="y"), []
     styles = zip(canvas.PALETTE, _DASHES, strict=False)
     for (name, column), (colour, dashes) in zip(values.items(), styles, strict=False):
@@ -120,11 +125,15 @@ def lines(
     ax.axhline(0, color=canvas.MUTED, linewidth=0.7, zorder=1)
     unit = re.sub(r"^X?[-\d.,]+ ?|[\d.,_]", "", str(places.index[0]))
     ax.set(xlabel=plain_name(f"Column ({unit})" if unit else "Column"), xlim=(x[0], x[-1]))
+    if is_few:
+        ax.set_xticks(x, plain_names(places.index), rotation=90 * canvas.is_narrow(ax))
+        ax.set(xlabel="Column", xlim=(-0.2, x[-1] + 0.2))
     ax.set(ylabel=_WORDS.get(table, plain_name(values.columns[0])))
     canvas.add_legend(ax, keys)
     count = values.shape[1]
     more = f"The first {_MOST_LINES} of {count:,} are drawn." * (count > _MOST_LINES)
-    return canvas.finish(ax, ["Peaks and troughs mark the bands that count most.", more], caption)
+    said = f"Peaks and troughs mark the {'columns' if is_few else 'bands'} that count most."
+    return canvas.finish(ax, [said, more], caption, ax.get_xticklabels() if is_few else ())
 
 
 def contributions(

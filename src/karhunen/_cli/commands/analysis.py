@@ -57,7 +57,7 @@ def _model(listed: dict[str, Any], given: Input) -> Any:
     parameters = {}
     for name, flag in listed["flags"].items():
         value = flag["default"] if getattr(given, name) is None else getattr(given, name)
-        parameters[name] = dict(flag.get("words", ())).get(value, value)
+        parameters[name] = flag["words"].get(value, value) if "words" in flag else value
     return located(ESTIMATORS[listed["estimator"]])(**parameters)
 
 
@@ -132,15 +132,13 @@ def run(
     with _loading_meanwhile() if method.is_table and not is_annotated(file) else nullcontext():
         samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
         data = method.read(file, layout, reading)
-    from karhunen._analysis.analyze import analyze_with
-
     model = _model(listed, method)
     given = method.complete(
         model, data, replace(roles_of(data, layout, roles), samples=samples), layout
     )
     with watched() if isinstance(data, StreamSource) else nullcontext() as watch:
         rows = watch.over(data, "Reading") if watch else data
-        result = analyze_with(rows, model, given, **method.options(model))
+        result = method.analyse(rows, model, given)
     deliver(result, method, output, figures, inputs)
 
 

@@ -62,6 +62,7 @@ def apply(
     from karhunen._files.export import TABLE_SUFFIXES, write_table
     from karhunen._files.models.archive import load
     from karhunen._files.writing.safe_csv import escape_formula
+    from karhunen._roles.known_effects import about_rows
     from karhunen._roles.samples import join_samples
     from karhunen._roles.study import Roles
     from karhunen._tables.attached import notes_of
@@ -91,7 +92,9 @@ def apply(
         check_suffix(out, TABLE_SUFFIXES)
     sheet, reading = read_samples(samples, samples_reading, layout, reading)
     data = INPUTS[fitted._method.command.reads]().read(file, layout, reading)
-    if sheet is not None:
+    if sheet is not None and (about := about_rows(data)) is not None:
+        data = replace(data, about_rows=join_samples(about, Roles(samples=sheet))[0])
+    elif sheet is not None:
         data = join_samples(data, Roles(labels=layout.labels, samples=sheet))[0]
     if isinstance(data, pd.DataFrame):
         data = arrange_like_fit(schema, data, layout.labels)
@@ -136,14 +139,16 @@ def _try_in_blocks(
     from karhunen._cli.progress import watched
     from karhunen._files.annotated_files import is_annotated
     from karhunen._models.base.estimator import Transformer
+    from karhunen._tables.preprocessing.steps import series_steps
 
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
+    is_plain &= model._schema.conditions is None and not series_steps(model._schema.steps)
     if not (out and is_plain and not model._schema.levels and out.suffix.lower() != ".xlsx"):
         return False
     has_vectors = model._schema.conventions.vector is not None
     is_listed = bool(reading.vector) or (has_vectors and Path(file).suffix.lower() == ".parquet")
     is_asked = is_listed or _is_for_blocks(scores, out) or is_annotated(file)
-    if not (is_asked or _is_large(file, model)):
+    if not (is_asked or (_is_large(file, model) and not model._adds_columns)):
         return False
     known = reading.known.labelled_by(layout.labels)
     known = known.with_kinds(dict.fromkeys(model._schema.columns or (), "measured"))

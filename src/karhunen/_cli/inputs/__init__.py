@@ -5,6 +5,7 @@ from karhunen._cli.inputs import beyond_tables, single_table
 INPUTS: dict[str, type[single_table.Input]] = {
     "table": single_table.Input,
     "table_or_matrix": single_table.TableOrMatrix,
+    "conditioned": single_table.WithConditions,
     "resampled": single_table.Resampled,
     "checked": single_table.WithRowsToCheck,
     "response": single_table.Response,

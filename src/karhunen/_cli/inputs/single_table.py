@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from karhunen._cli.flags import LayoutFlags, own_reading
 from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
+from karhunen.errors import ParameterError
 
 CheckReading, ResponseReading, TestReading = map(own_reading, ("check", "y", "test"))
 
@@ -52,9 +53,11 @@ class Input:
         """Set the model's parameters that depend on the data, and return the roles."""
         return roles
 
-    def options(self, model: Any) -> dict[str, Any]:
-        """Return further arguments of `analyze_with`."""
-        return {}
+    def analyse(self, data: Any, model: Any, roles: Any) -> Any:
+        """Return the `Result`."""
+        from karhunen._analysis.analyze import analyze_with
+
+        return analyze_with(data, model, roles)
 
     def write(self, result: Any) -> list[Path]:
         """Write any files that only this kind of input has, and return them."""
@@ -84,15 +87,43 @@ class TableOrMatrix(Input):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resampled(TableOrMatrix):
+class WithConditions(Input):
+    """
+    Parameters
+    ----------
+    conditions
+        Columns whose effects are regressed out first, such as batch,age.
+    protect
+        Columns whose effects must stay when those of the conditions are taken out.
+    """
+
+    conditions: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+
+    def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
+        given = {"conditions": self.conditions or None, "protect": self.protect or None}
+        return replace(super().complete(model, data, roles, layout), **given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampled(WithConditions, TableOrMatrix):
     """
     Parameters
     ----------
     bootstrap
         Draw this many resamples, for confidence intervals.
+    quantiles
+        Cut the rows into so many groups of equal weight along the first axis.
+    window
+        Follow the components through time, in windows of so many rows.
+    step
+        The rows from one window to the next; by default one.
     """
 
     bootstrap: int | None = None
+    quantiles: int | None = None
+    window: int | None = None
+    step: int | None = None
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._analysis.analyze import usual_scale
@@ -100,8 +131,19 @@ class Resampled(TableOrMatrix):
         model.scale = usual_scale(data) if model.scale is True else model.scale
         return super().complete(model, data, roles, layout)
 
-    def options(self, model: Any) -> dict[str, Any]:
-        return {"recommend": model.n_components is None, "bootstrap": self.bootstrap or 0}
+    def analyse(self, data: Any, model: Any, roles: Any) -> Any:
+        from karhunen._analysis.analyze import analyze_with
+        from karhunen._analysis.rolling import rolling_with
+
+        recommend = model.n_components is None
+        if self.window is None and self.step is None:
+            return analyze_with(data, model, roles, recommend, self.bootstrap or 0, self.quantiles)
+        if self.window is None:
+            raise ParameterError("--step needs --window.")
+        if self.bootstrap or self.quantiles:
+            raise ParameterError("With --window, leave out --bootstrap and --quantiles.")
+        step = 1 if self.step is None else self.step
+        return rolling_with(data, model, roles, self.window, step, recommend)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from karhunen._linalg.kernels import loader, machine
 from karhunen._linalg.kernels.machine import Kernel, aligned
 from karhunen._linalg.kernels.programs import sharing
 from karhunen._linalg.kernels.programs.program import INDEX
+from karhunen._sources.arrays import Array
 
 SCRATCH_BYTES = 2**20
 """Of each thread's own scratch."""
@@ -112,3 +113,17 @@ def run(
     with _crew.lock:
         _crew.wake(n_threads - 1)
         first.run(_own.scratch_at, _crew.board_at, *given)
+
+
+def call_table(kernel: Kernel, *arguments: int | Array) -> Array:
+    """Return many calls of a kernel, as `share_out` reads them. An array has an entry for each."""
+    table = np.zeros((max(map(np.size, arguments)), sharing.CALL_WORDS), INDEX)
+    for place, argument in enumerate((kernel.address, 0, *arguments)):
+        table[:, place] = argument
+    return table
+
+
+def run_table(table: Array) -> None:
+    """Make the calls of a `call_table` on this thread, without coming back to the interpreter."""
+    share_out = machine.load_kernel(sharing.share_out)
+    share_out.run(_own.scratch_at, _own.board_at, machine.address_of(table), len(table))

@@ -10,8 +10,8 @@ from karhunen._linalg.basics.eigenproblem import ORTHOGONAL, count_to_pass
 from karhunen._linalg.kernels import crew, machine
 from karhunen._linalg.kernels.machine import Shifted, Side, aligned
 from karhunen._linalg.kernels.product import product, write_product
-from karhunen._linalg.kernels.programs import tridiagonal
-from karhunen._linalg.kernels.programs.program import DOUBLE, SINGLE
+from karhunen._linalg.kernels.programs import sharing, tridiagonal
+from karhunen._linalg.kernels.programs.program import DOUBLE, INDEX, SINGLE, Program
 from karhunen._linalg.kernels.scatter import sums_and_products
 from karhunen._sources.arrays import Array
 from karhunen._sources.threads import even_parts, single_threaded_blas, stop_if_abandoned
@@ -65,6 +65,43 @@ def leading_pairs(
         if is_whole:
             return None
         failures += 1
+
+
+def stacked_pairs(matrices: Array, count: int) -> tuple[Array, Array, Array]:
+    """Return the leading eigenvalues and vectors of small matrices, and which were not found."""
+    n, size = matrices.shape[:2]
+    padded = machine.rounded_up(size + 1, tridiagonal.RUN)
+    group = machine.target().instructions.group * machine.lanes_of(DOUBLE)
+    n_found = machine.rounded_up(count, group)
+
+    def stack(*shape: int) -> tuple[Array, Array]:
+        cells, at = aligned((n, *shape), DOUBLE)
+        return cells, at + cells.strides[0] * np.arange(n)
+
+    def calls(program: Program, *arguments: int | Array) -> Array:
+        return crew.call_table(machine.load_kernel(program), *arguments)
+
+    reflections, matrix_at = stack(padded, padded)
+    bands, bands_at = stack(tridiagonal.IMAGES + 1, padded)
+    values, values_at = stack(n_found)
+    residuals, residuals_at = stack(n_found)
+    vectors, out_at = stack(count, size)
+    squares = np.einsum("nij,nij->n", matrices, matrices)
+    is_lost = ~((squares > 1e-200) & (squares < 1e200))
+    norms = 2.0 ** np.frexp(np.sqrt(np.where(is_lost, 1, squares)))[1]
+    np.divide(matrices, norms[:, None, None], out=reflections[:, :size, :size])
+    reflections[is_lost], bands[:, tridiagonal.DIAGONAL, size:] = 0, 2
+    sweeps = calls(tridiagonal.sweep, matrix_at, size, padded, bands_at, 0, 1)
+    _board, board_at = aligned((sharing.BOARD_WORDS,), INDEX)
+    posted = board_at, machine.address_of(sweeps) + sweeps.strides[0] * np.arange(n), 1
+    crew.run_table(calls(tridiagonal.reduce, *posted, matrix_at, padded, 0, size, bands_at))
+    crew.run_table(calls(tridiagonal.bisect, bands_at, size, padded, 0, n_found, values_at))
+    reduced, places = (matrix_at, padded, bands_at, padded), (values_at, residuals_at, out_at)
+    crew.run_table(calls(tridiagonal.eigenvectors, *reduced, size, size, 0, count, *places))
+    overlaps = np.abs(vectors @ vectors.mT - np.eye(count)).max(axis=(1, 2))
+    is_exact = residuals[:, :count].max(axis=1) <= _RESIDUAL * np.abs(values[:, 0])
+    is_lost |= ~(is_exact & (overlaps <= 10 * ORTHOGONAL))
+    return values[:, :count] * norms[:, None], vectors, is_lost
 
 
 def _are_leading(matrix: Array, squares: float, values: Array, vectors: Array) -> bool:

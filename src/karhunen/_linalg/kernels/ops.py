@@ -37,6 +37,7 @@ from karhunen._sources.sparse import transposed_view
 
 FEWEST_CELLS = 2**13
 """For no more cells than these, preparing a kernel's call takes longer than its twin would."""
+_STACKED_SIDE = 100
 DEVIATIONS = 6
 """A margin, in standard deviations, that is passed with a chance of about 10⁻⁸."""
 
@@ -345,6 +346,19 @@ def leading_eigenpairs(
     """
     pairs = _eigenpairs_by_kernel(matrix, count, enough, overlap) if device.is_host else None
     return pairs or twins.leading_eigenpairs(matrix, count, enough, device)
+
+
+def stacked_eigenpairs(matrices: Array, count: int) -> tuple[Array, Array]:
+    """Return the `leading_eigenpairs` of each of a stack of real matrices."""
+    if matrices.shape[-1] > _STACKED_SIDE:
+        values, vectors = zip(*(leading_eigenpairs(x, count) for x in matrices), strict=True)
+        return np.array(values), np.array(vectors)
+    if matrices.size > FEWEST_CELLS and _is_enabled("eigenpairs", matrices.dtype):
+        with suppress(machine.KernelError):
+            found, axes, is_lost = eigenpairs.stacked_pairs(matrices, count)
+            found[is_lost], axes[is_lost] = twins.stacked_eigenpairs(matrices[is_lost], count)
+            return found, axes
+    return twins.stacked_eigenpairs(matrices, count)
 
 
 def all_eigenpairs(lower: Array) -> tuple[Array, Array]:

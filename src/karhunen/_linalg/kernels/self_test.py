@@ -114,6 +114,11 @@ def _eigenpairs(matrix: Array, count: int) -> Array:
     return np.column_stack([values / values[0], vectors * signs[:, None]])
 
 
+def _stacked_eigenpairs(matrices: Array) -> Array:
+    values, vectors = ops.stacked_eigenpairs(matrices, 3)
+    return np.concatenate([values / values[0, 0], np.abs(vectors)], axis=None)
+
+
 # The jobs. Between them they run every variant of every program that this machine would.
 
 
@@ -159,6 +164,8 @@ def _jobs_of_eigenpairs() -> Iterator[Job]:
         noise = np.random.default_rng(0).random((side, side))
         matrix = (noise + noise.T) / 8 + np.diag(np.arange(side, 0, -1.0) ** 2) / side
         yield Job(partial(_eigenpairs, matrix, count), is_timed, 1e-9)
+    corners = np.array([matrix[i : i + 29, i : i + 29] for i in range(12)])
+    yield Job(partial(_stacked_eigenpairs, corners), False, 1e-9)
 
 
 JOBS: dict[machine.Operation, Callable[[], Iterator[Job]]] = {

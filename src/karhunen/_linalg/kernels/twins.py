@@ -384,6 +384,11 @@ def leading_eigenpairs(
     return values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
 
 
+def stacked_eigenpairs(matrices: Array, count: int) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(matrices)
+    return values[:, ::-1][:, :count].copy(), vectors.mT[:, ::-1][:, :count].copy()
+
+
 def _by_tridiagonal(matrix: Array, count: int, enough: float | None) -> tuple[Array, Array]:
     """Reduce the matrix to three diagonals, and find and turn back only the wanted vectors."""
     size, lapack = len(matrix), linalg.lapack

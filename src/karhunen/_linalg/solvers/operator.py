@@ -18,7 +18,7 @@ from karhunen._linalg.summaries.moments import Moments, add_outer, power_of_two
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._sources.arrays import Array, Centre, DType, Matrix, double
 from karhunen._sources.device import HOST, Device
-from karhunen._sources.source import Block, Source
+from karhunen._sources.source import Block, Factored, Source
 from karhunen._sources.sparse import SparseSource, balanced_slices, row_view, transposed
 from karhunen._sources.threads import in_parallel, split
 
@@ -81,7 +81,9 @@ class Operator:
         """c: the origin is taken off before a product, and the offset after it."""
         centre, moments = self.mean, self.moments
         mean_squares = moments.weight * np.abs(centre.origin * self.gain) ** 2
-        if self.source.storage == "sparse":
+        if self._factored:
+            shifted: Any = False
+        elif self.source.storage == "sparse":
             # A shifted column fills in, but one with such a mean is nearly full already.
             limit = 1 if self.careful else _MAX_MEAN_SQUARE
             shifted = mean_squares > limit * (moments.norms * self.gain) ** 2
@@ -92,7 +94,12 @@ class Operator:
     @property
     def uncentred(self) -> float:
         """The squared norm of what the offset of `centre` cancels after a product."""
-        return self.squared_norm_of(self.centre.offset)
+        removed = self._factored.removed @ self.gain**2 if self._factored else 0
+        return self.squared_norm_of(self.centre.offset) + float(removed)
+
+    @property
+    def _factored(self) -> Factored | None:
+        return None if self.careful else self.source.factored
 
     def squared_norm_of(self, row: Array) -> float:
         """Return the sum of squares of a matrix that has this row throughout, scaled as Z is."""
@@ -118,15 +125,20 @@ class Operator:
         centre = self.centre
         if self.is_turned:
             return self._apply_turned(vectors)
-        scaled = vectors * self.gain
+        scaled, factored = vectors * self.gain, self._factored
+        source = factored.wider if factored else self.source
+        factor = np.c_[scaled, -scaled @ factored.effects.T] if factored else scaled
         of_block = partial(
             ops.normal_product,
-            vectors=scaled.astype(self.precision, copy=False),
+            vectors=factor.astype(self.precision, copy=False),
             origin=centre.origin if centre.origin.any() else None,
             offsets=(scaled @ centre.offset.conj()).astype(self.precision),
         )
-        product: Array = self.source.reduce(of_block, iadd, ops.scratch_of_products(self.source))
+        product: Array = source.reduce(of_block, iadd, ops.scratch_of_products(source))
         product, sums = np.ascontiguousarray(product[:-1].T), product[-1]
+        if factored:
+            own, of_design = np.hsplit(product, [len(self.gain)])
+            product = own - of_design @ factored.effects
         add_outer(product, -sums, centre.offset)
         product *= self.gain
         return product.astype(vectors.dtype, copy=False)

@@ -19,10 +19,12 @@ from karhunen._models.base.method import Method
 from karhunen._models.base.protocol import BaseEstimator, TransformerMixin
 from karhunen._models.base.schema import InputSchema
 from karhunen._results.description import Description
+from karhunen._roles.known_effects import split_off_conditions
 from karhunen._roles.lookalikes import images_doubt, matrix_doubt
 from karhunen._roles.matrices import matrix_table
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Roles, Study
+from karhunen._roles.time_column import split_off_times
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.source import Block, Source, checked_weights
@@ -34,8 +36,8 @@ from karhunen._tables.joining import align_rows, align_weights, is_labelled
 from karhunen._tables.missing_codes import unused_codes
 from karhunen._tables.names import by_component, component_names
 from karhunen._tables.preprocessing import recipe
-from karhunen._tables.preprocessing.steps import Steps, parse_steps
-from karhunen._tables.table import Table, as_frame, as_table
+from karhunen._tables.preprocessing.steps import Steps, parse_steps, series_steps
+from karhunen._tables.table import Table, as_frame, as_table, is_stream
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
 LinearMap = tuple[Array, Array]
@@ -206,13 +208,20 @@ class Estimator(BaseEstimator, ABC):
         if is_judged and (doubt := matrix_doubt(table.dense())):
             warn(doubt, KarhunenWarning)
         weights = None if weights is None else align_weights(weights, table)
-        steps = self._asked_steps()
+        steps = self._steps_for(table)
         if isinstance(table, recipe.Preprocessed):  # A model that another holds knows of no steps.
             return table if steps else recipe.as_plain_table(table), weights
-        return recipe.fit_steps(table, steps, weights) if steps else table, weights
+        if done := len(series_steps(steps)):
+            weights = None if weights is None else checked_weights(weights, source.count_rows())
+            table, kept = recipe.take_changes(table, steps)
+            weights = None if weights is None else weights[kept]
+        return recipe.fit_steps(table, steps, weights, done) if steps else table, weights
 
     def _numbers(self, data: Any) -> Table:
         """Return the rows to fit as numbers, with ordered answers scored."""
+        times = None
+        if series_steps(self._asked_steps()) and not isinstance(data, Table):
+            data, times = split_off_times(data)
         try:
             table = as_table(data)
         except DataError:  # Answers are sought only now, so that plain numbers pay nothing.
@@ -220,6 +229,7 @@ class Estimator(BaseEstimator, ABC):
             if not (is_measured and isinstance(data, pd.DataFrame) and (levels := levels_in(data))):
                 raise
             table = replace(as_table(score_answers(data, levels)), levels=levels)
+        table = table if times is None else replace(table, times=times)
         if isinstance(data, pd.DataFrame) and data.attrs:
             return replace(table, conventions=unused_codes(conventions_of(data), data))
         return table
@@ -236,13 +246,28 @@ class Estimator(BaseEstimator, ABC):
         given = vars(self).get("preprocess")
         return () if given is None else parse_steps(given)
 
+    def _steps_for(self, table: Table) -> Steps:
+        """Return the steps that the rows of a fit go through."""
+        return self._asked_steps()
+
+    def _with_conditions(self, data: Any, conditions: Any, protect: Any) -> Any:
+        """Return the rows to fit with any conditions attached, which may be among their columns."""
+        if conditions is None and protect is None:
+            return data
+        if is_stream(data):
+            raise DataError("Conditions need all the rows at once, as an array or kh.scan(path).")
+        data, known = split_off_conditions(data, conditions, protect)
+        return replace(self._numbers(data), conditions=known)
+
     def _check_batchwise(self) -> None:
         """Refuse steps that must see all the rows at once."""
-        if learner := next((step for step in self._asked_steps() if step.rule.learns), None):
-            raise ParameterError(
-                f"The step {quoted(str(learner))} learns from all the rows, and so cannot go batch "
-                "by batch. Pass them to fit at once: as an array, a Dask array or kh.scan(path)."
-            )
+        for step in self._asked_steps():
+            if step.rule.learns or step.rule.looks_back:
+                raise ParameterError(
+                    f"The step {quoted(str(step))} learns from all the rows, and so cannot go "
+                    "batch by batch. Pass them to fit at once: as an array, a Dask array or "
+                    "kh.scan(path)."
+                )
 
     def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
         """Return the training rows as a frame, with their weights in the same order."""
@@ -277,6 +302,8 @@ class Estimator(BaseEstimator, ABC):
     def _batches(self, blocks: Any) -> Iterator[Table]:
         """Yield each block of a stream of new rows as a prepared table."""
         self._check_fitted()
+        if series_steps(self._schema.steps):
+            raise DataError("Changes from row to row need the whole series. Pass it at once.")
         return (table for table, _ in weighted_batches(blocks, None, self._table))
 
     def _table(self, data: Any) -> Table:
@@ -284,9 +311,14 @@ class Estimator(BaseEstimator, ABC):
         self._check_fitted()
         return data if isinstance(data, Table) else self._schema.prepare(self._matched(data))
 
-    def _matched(self, data: Any) -> Table:
+    def _table_given(self, data: Any, conditions: Any) -> Any:
+        """Return new rows prepared, if their conditions are given apart; else as they are."""
+        self._check_fitted()
+        return data if conditions is None else self._schema.prepare(self._matched(data, conditions))
+
+    def _matched(self, data: Any, conditions: Any = None) -> Table:
         """Return the numbers of new rows in the model's columns, as they were given."""
-        table = self._schema.match(data)
+        table = self._schema.match(data, conditions)
         self._check_width(table.source.n_columns)
         return table
 
@@ -383,7 +415,17 @@ class Transformer(TransformerMixin, Estimator):
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)
         scores = on_host(self.transform(table))
-        return by_component(scores, table.row_labels(len(scores)))
+        frame = by_component(scores, table.row_labels(len(scores)))
+        return frame.assign(**self._further_columns(table, scores)) if self._adds_columns else frame
+
+    @property
+    def _adds_columns(self) -> bool:
+        """Whether `apply` writes more than the scores."""
+        return False
+
+    def _further_columns(self, table: Table, scores: Array) -> dict[str, Array]:
+        """Return what `apply` writes after the scores of these rows."""
+        return {}
 
     def _fit_for(self, X: Any, y: Any, sample_weight: Any, table: Table | None) -> None:
         """Fit on a table already made of `X`. A user's own `fit` gets what the caller gave."""

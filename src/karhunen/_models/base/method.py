@@ -59,7 +59,12 @@ CONTRIBUTIONS = Figure(
 LOADING_LINES = Figure("lines", "Loadings", ["column_coordinates", "column_positions"], 1)
 LOADINGS = Figure("loadings", "Loadings", ["column_coordinates"])
 OUTLIER_MAP = Figure("outlier_map", "Outlier map", ["diagnostics"])
-MAPS = (BIPLOT, ROW_MAP, CIRCLE, LOADING_LINES, LOADINGS, CONTRIBUTIONS, OUTLIER_MAP)
+SERIES = Figure("score_series", "Scores through time", ["row_coordinates", "times"])
+WINDOWS = (
+    Figure("window_shares", "Shares through time", ["window_shares"]),
+    Figure("window_axes", "The first axis through time", ["window_axes"]),
+)
+MAPS = (BIPLOT, ROW_MAP, SERIES, CIRCLE, LOADING_LINES, LOADINGS, CONTRIBUTIONS, OUTLIER_MAP)
 GENERAL = (SCREE, *MAPS)
 """What a method gets if it declares no figures."""
 CATEGORY_MAPS = (
@@ -80,6 +85,8 @@ class Method:
     axis_names: AxisNames = PRINCIPAL
     is_nested: bool = False
     """Whether keeping more axes leaves the first as they are, so that a map can offer more."""
+    takes_conditions: bool = False
+    """Whether the effects of known conditions can be taken out of its table first."""
     gets_advice: bool = True
     """Whether an analysis may suggest steps of preprocessing, if the method takes any."""
     captions: Mapping[str, Caption] = field(default_factory=dict)

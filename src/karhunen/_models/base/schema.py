@@ -11,7 +11,9 @@ from scipy import sparse
 
 from karhunen._messages import Option, listing, quoted, warn
 from karhunen._roles.codes import code_notes, codes_beyond
+from karhunen._roles.known_effects import conditions_of_new_rows
 from karhunen._roles.study import Study
+from karhunen._roles.time_column import split_off_times
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.mapped import map_blocks
 from karhunen._sources.source import Block
@@ -20,6 +22,7 @@ from karhunen._stored import stored
 from karhunen._tables.annotated import is_anndata
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.categories import Levels, score_answers
+from karhunen._tables.conditions import Terms
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
 from karhunen._tables.genotypes import align_variants, alleles_of, swapped_alleles
@@ -32,7 +35,7 @@ from karhunen._tables.missing_codes import (
 )
 from karhunen._tables.names import match_columns
 from karhunen._tables.preprocessing.recipe import Preprocessed, apply_steps
-from karhunen._tables.preprocessing.steps import Step, Steps
+from karhunen._tables.preprocessing.steps import Step, Steps, series_steps
 from karhunen._tables.table import Table, annotated_table, as_table
 from karhunen._tables.units import check_same_unit
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
@@ -65,6 +68,8 @@ class InputSchema:
     """The time from one row to the next, if a model looks back at earlier rows."""
     knows_means: bool = True
     """False after a fit to a matrix of correlations or covariances."""
+    conditions: Terms | None = None
+    """The columns whose effects are taken out, which new rows need too."""
 
     @classmethod
     def of_table(cls, table: Table) -> Self:
@@ -76,6 +81,7 @@ class InputSchema:
             levels=dict(raw.levels) if raw.levels else None,
             alleles=raw.source.alleles,
             steps=steps,
+            conditions=table.conditions and table.conditions.terms,
         )
 
     def with_study(self, study: Study) -> Self:
@@ -109,7 +115,20 @@ class InputSchema:
 
     # New rows: first matched to the model's columns, and then prepared as those of the fit were.
 
-    def match(self, data: Any) -> Table:
+    def match(self, data: Any, conditions: Any = None) -> Table:
+        """Return new rows in the model's columns, with their conditions if the model has any."""
+        rows, times = split_off_times(data) if series_steps(self.steps) else (data, None)
+        table = self._match_columns(rows)
+        table = table if times is None else replace(table, times=times)
+        if self.conditions is not None:
+            return replace(
+                table, conditions=conditions_of_new_rows(self.conditions, data, table, conditions)
+            )
+        if conditions is not None:
+            raise ParameterError("The model was fitted without conditions. Leave them out.")
+        return table
+
+    def _match_columns(self, data: Any) -> Table:
         """Return new rows in the model's columns, with answers decoded and units checked.
 
         Genotypes are matched by their variants and alleles.

@@ -22,6 +22,7 @@ from karhunen._models.pca.prior_imputation import estimate_blanks
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
+from karhunen._roles.preparation import answered_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Centre, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
@@ -221,7 +222,7 @@ class CanonicalCorrelation(Transformer):
         return centred_map(self._centres[0].value, 1, self._coefficients[0])
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        study = supervised.answered_study(data, roles, self._method.needs)
+        study = answered_study(data, roles, self._method.needs)
         # From its own table alone: estimates that drew on X would raise the correlations.
         (y,), _, notes = estimate_blanks([pd.DataFrame(study.y)], study.weights, " of y")
         return replace(study, y=y).noted(*notes) if notes else study

@@ -16,12 +16,13 @@ from karhunen._models.base.checked_rows import check_real, check_rows, checked_c
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
-from karhunen._models.base.response import group_codes, required
+from karhunen._models.base.response import accuracy, class_labels, group_codes
 from karhunen._models.latent import supervised
 from karhunen._models.latent.supervised import Whitening
 from karhunen._results.captions import PER_UNIT, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
-from karhunen._results.supplementary_columns import category_tables, correlations_with
+from karhunen._results.supplementary_columns import class_places, correlations_with
+from karhunen._roles.preparation import answered_study
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Centre, DType, epsilon, reciprocal, result_type
 from karhunen._sources.device import on_host
@@ -29,7 +30,6 @@ from karhunen._sources.source import checked_weights
 from karhunen._sources.threads import blas_for
 from karhunen._statistics.wilks import wilks_finding, wilks_tests
 from karhunen._stored import stored
-from karhunen._tables.joining import align_rows, align_weights
 from karhunen._tables.names import by_component
 from karhunen._tables.preprocessing.recipe import learns_from, refit_for_fold
 from karhunen._tables.table import Table, as_table
@@ -102,17 +102,6 @@ class LDA(ClassifierMixin, Transformer):
         axis_names=AxisNames("LD", "discriminant"),
         is_nested=True,
         captions={
-            "confusion": Caption(
-                "Classification",
-                "Classes down and predictions across. Without weights, each row is predicted by a "
-                "fit that left it out.",
-                "datum",
-                is_main=True,
-                has_users_columns=True,
-            ),
-            "new_row_classes": Caption(
-                "Classes of the other rows", "These rows took no part in the fit.", is_main=True
-            ),
             "column_standardized": Caption(
                 "Standardised coefficients", "For one standard deviation more, within the classes."
             ),
@@ -121,10 +110,6 @@ class LDA(ClassifierMixin, Transformer):
                 "Structure matrix", "Each column's correlation with each axis, within the classes."
             ),
             "column_class_means": Caption("Means of the classes", has_users_columns=True),
-            "row_classes": Caption(
-                "Classes of the rows",
-                "As given, as predicted, and as predicted without the row itself.",
-            ),
             "row_probabilities": Caption(
                 "Probabilities of the classes",
                 format="aligned",
@@ -232,12 +217,7 @@ class LDA(ClassifierMixin, Transformer):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the rows that are put in the right class."""
-        from sklearn.metrics import accuracy_score  # It loads much of SciPy.
-
-        table = self._table(X)
-        y = _class_labels(y, table, table.source.count_rows())
-        weights = None if sample_weight is None else on_host(align_weights(sample_weight, table))
-        return float(accuracy_score(y, self.predict(table), sample_weight=weights))
+        return accuracy(self.predict, self._table(X), y, sample_weight)
 
     def _apply(self, X: Any) -> pd.DataFrame:
         table = self._table(X)
@@ -248,7 +228,7 @@ class LDA(ClassifierMixin, Transformer):
         return frame
 
     def _study(self, data: Any, roles: Roles) -> Study:
-        return supervised.answered_study(data, roles, self._method.needs)
+        return answered_study(data, roles, self._method.needs)
 
     def _fit_study(self, study: Study) -> None:
         super()._fit_study(replace(study, fold_groups=None))
@@ -256,7 +236,7 @@ class LDA(ClassifierMixin, Transformer):
     def _describe(self, study: Study) -> Description:
         table, names = study.table, study.table.column_labels
         k, ridge = self.n_components_, self.regularization
-        labels = _class_labels(study.y, table, study.n_rows)
+        labels = class_labels(study.y, table, study.n_rows)
         labels = labels.rename(labels.name if isinstance(labels.name, str) else "class")
         classes = _summarise_classes(table, labels, study.weights, ridge)
         scores, raw = on_host(self._scores(table, k)), self._scalings[:, :k]
@@ -275,7 +255,7 @@ class LDA(ClassifierMixin, Transformer):
             "column_structure": by_component(within, names),
             "column_class_means": pd.DataFrame(self.means_.T, names, classes.names),
             **point_tables("row", study.index, scores, None, study.masses),
-            **_class_places(scores, labels, study),
+            **class_places(scores, labels, study),
         }
         subject = f"the {g:,} classes of {quoted(labels.name)}"
         priors = "the shares of the classes" if self.priors is None else "given"
@@ -319,8 +299,8 @@ class LDA(ClassifierMixin, Transformer):
         used, replicates = study.masses > 0, study.replicates
         weights = None if study.weights is None else study.weights[used]
         codes = best[used]
-        accuracy = float(study.masses[used] @ (codes == classes.codes))
-        description.statistics["training_accuracy"] = accuracy
+        share = float(study.masses[used] @ (codes == classes.codes))
+        description.statistics["training_accuracy"] = share
         how = "by the model that was fitted on them"
         if study.weights is None or replicates is not None:
             if replicates is None and not learns_from(study.table):
@@ -336,8 +316,8 @@ class LDA(ClassifierMixin, Transformer):
                 how += f" with all others of its {whose}"
                 part += ", with replicates together"
             rows["held_out"] = pd.Series(names[codes], study.index[used])
-            accuracy = float(np.average(codes == classes.codes, weights=weights))
-            description.statistics["held_out_accuracy"] = accuracy
+            share = float(np.average(codes == classes.codes, weights=weights))
+            description.statistics["held_out_accuracy"] = share
             description.methods += f" Accuracy was estimated by leaving out {part}."
         counts = np.bincount(classes.codes * g + codes, weights, g * g).reshape(g, g)
         description.tables |= {
@@ -346,7 +326,7 @@ class LDA(ClassifierMixin, Transformer):
             "row_probabilities": pd.DataFrame(chances, study.index, names),
         }
         description.findings.append(
-            f"{percent(accuracy)} of the rows are put in the right class {how}; always guessing "
+            f"{percent(share)} of the rows are put in the right class {how}; always guessing "
             f"the largest class gives {percent(classes.sizes.max() / classes.sizes.sum())}."
         )
 
@@ -418,47 +398,13 @@ def _priors(asked: Any, classes: _Classes) -> Array:
     return np.asarray(priors / priors.sum())
 
 
-def _class_places(scores: Array, labels: pd.Series, study: Study) -> dict[str, pd.DataFrame]:
-    """Return the centres of the classes and of any groups.
-
-    The axes were chosen to part the classes, so the usual tests of a group do not hold.
-    """
-    classes = labels.astype("category").to_frame()
-    masses, n = study.masses, study.sample_size
-    tables = category_tables(scores, study.groups, masses, n, None)
-    places = category_tables(scores, classes, masses, n, None)
-    for name in ("category_coordinates", "category_members"):
-        tables[name] = pd.concat([places[name], tables.get(name)])
-    return tables | {"groups": classes}
-
-
-def _class_labels(y: Any, table: Table, n_rows: int) -> pd.Series:
-    required(y)
-    labels = align_rows(y, table.row_labels(n_rows), "y")
-    if isinstance(labels, pd.DataFrame):
-        if labels.shape[1] != 1:
-            raise DataError(f"y has {labels.shape[1]} columns. Give one, with each row's class.")
-        labels = labels.iloc[:, 0]
-    if (blank := labels.isna().to_numpy()).any():
-        raise DataError(
-            f"Row {table.row_name(int(np.argmax(blank)))} has no class (NaN). Fit without the "
-            "row, and then predict it."
-        )
-    if labels.dtype.kind in "fc" and not (np.isfinite(labels) & (labels == labels.round())).all():
-        raise DataError(
-            "Unknown label type: y holds continuous numbers, and not classes. Give text or whole "
-            "numbers, or predict it with PCR."
-        )
-    return labels
-
-
 def _summarise_classes(
     table: Table, y: Any, sample_weight: Any, ridge: float, is_fold: bool = False
 ) -> _Classes:
     """Sort rows into classes. Only a fold may have a single class, or a single row of one."""
     values = level_constants(checked_cells(table, copies=supervised.working_copies(table)))
     n = len(values)
-    labels = _class_labels(y, table, n)
+    labels = class_labels(y, table, n)
     weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
     check_rows(weights.sum())
     if not (used := weights > 0).all():

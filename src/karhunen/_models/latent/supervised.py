@@ -1,18 +1,14 @@
-"""What LDA and canonical correlation share: rows that have a y, and whitening their columns."""
+"""What LDA and canonical correlation share: whitening the columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.summaries.scatter_root import factorise
 from karhunen._linalg.summaries.survey import survey
-from karhunen._messages import listing, plural
 from karhunen._models.base.checked_rows import output_type, refusing_blanks
-from karhunen._roles.preparation import prepare_study
-from karhunen._roles.study import Needs, Roles, Study, Treatment
 from karhunen._sources.arrays import Array, Centre, DType, reciprocal
 from karhunen._sources.source import Source
 from karhunen._tables.table import Table
@@ -30,19 +26,6 @@ def working_copies(table: Table) -> float:
 def linear_scores(table: Table, centre: Centre, spread: Array, matrix: Array, dtype: DType) -> Any:
     with refusing_blanks(table):
         return project(table.source, centre, spread, matrix, output_type(table, dtype))
-
-
-def answered_study(data: Any, roles: Roles, needs: Needs) -> Study:
-    """Return the study in which rows that have no `y` at all are supplementary."""
-    study = prepare_study(data, roles, needs)
-    unknown = study.index[pd.DataFrame(study.y).isna().all(axis=1).to_numpy()]
-    if not len(unknown) or len(unknown) == study.n_rows:
-        return study
-    extra = (*roles.supplementary_rows, *unknown)
-    study = prepare_study(data, replace(roles, supplementary_rows=extra), needs)
-    rows = plural(len(unknown), "row has", "rows have")
-    note = f"{rows} no y, and took no part in the fit: {listing(unknown)}."
-    return study.noted(Treatment(note))
 
 
 def scatter_root(source: Source) -> Array:

@@ -1,6 +1,6 @@
-"""Figures of a regression's predictions, of what sparse components cost, and of alarms' causes."""
+"""Figures of a regression's predictions, of sparse components, of alarms' causes, and of SIMCA."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,6 +102,9 @@ def cross_validation(
     remedy = "Analyse with kh.PCR(), leaving the number of components to cross-validation."
     errors = require_table(result, "cross_validation", remedy)
     name, among = _response(errors, response)
+    if response is None and "row_classes" in result.tables:
+        name, among = "the classes' indicators", ""
+        errors = (errors**2).mean(axis=1).pow(0.5).to_frame(name)
     curve, chosen = errors[name], len(result.tables.get("components", ()))
     ax = canvas.start(ax)
     ax.plot(curve.index, curve, "o-", color=canvas.MAIN, markersize=3.5, linewidth=1.3)
@@ -190,3 +193,40 @@ def episode_causes(
         "The top column began it."
     )
     return canvas.finish(ax, [sentence], caption, ax.get_yticklabels())
+
+
+def class_distances(
+    result: Result,
+    classes: Sequence[Hashable] | None = None,
+    *,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row's distances from two classes of a SIMCA, which is Coomans' plot.
+
+    Parameters
+    ----------
+    classes : two names
+        By default the two that accept most of each other's rows.
+    result, caption, ax
+        As for `scores`.
+    """
+    distances = require_table(result, "class_distances", "Analyse with kh.SIMCA().")
+    shares = result.tables["acceptance"].to_numpy()
+    shares = np.triu(shares + shares.T + 1, 1)
+    pair = list(map(int, np.unravel_index(shares.argmax(), shares.shape)))
+    if classes is not None and len(pair := places_of(classes, distances.columns, "class")) != 2:
+        raise ParameterError(f"classes must name two classes, not {classes!r}.")
+    xy = np.log10(distances.iloc[:, pair].to_numpy().clip(1e-3, 1e6))
+    first, second = (f"Distance from {name}" for name in plain_names(distances.columns[pair]))
+    ax = canvas.start(ax, (6.4, 5.8))
+    ax.set(xlabel=first, ylabel=second)
+    colours = read_colouring(result, None, None, None, distances.index)
+    keys, density = draw_points(ax, xy, colours)
+    canvas.add_legend(ax, keys, colours.legend_title)
+    for line, axis in ((ax.axvline, ax.xaxis), (ax.axhline, ax.yaxis)):
+        line(0, color=canvas.INK, linestyle="--", linewidth=1)
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+        axis.set_major_formatter(lambda power, _: f"{10**power:,.7g}")
+    said = "Distances are multiples of each class's limit, so a row within a line is accepted."
+    return canvas.finish(ax, [said, density], caption)

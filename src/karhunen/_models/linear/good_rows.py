@@ -52,8 +52,8 @@ def held_out_distances(
 ) -> Array:
     """Return two rows, T² and SPE, of the good rows under models that never saw them.
 
-    With a `memory`, the folds are blocks of time with a gap on each side. That is hv-block cross-
-    validation (Racine 2000).
+    Replicates share a fold. With a `memory`, the folds are blocks of time with a gap on each side.
+    That is hv-block cross-validation (Racine 2000).
     """
     table = history.training(lags)
     values, n = table.dense(), table.source.count_rows()
@@ -61,7 +61,8 @@ def held_out_distances(
     rows = np.arange(n)
     distances = np.empty((2, n))
     gap = 0
-    folds = rows % (n if n <= _LEAVE_ONE_OUT_ROWS else _FOLDS)
+    units = rows if history.subjects is None else history.subjects
+    folds = units if units.max() < _LEAVE_ONE_OUT_ROWS else units % _FOLDS
     if memory or lags:
         reach = np.log(_FORGOTTEN) / np.log(np.clip(memory, 0.01, 0.999))
         folds = rows * _FOLDS // n

@@ -32,6 +32,8 @@ class History:
     """The time that one lag stands for, where a model has fixed it."""
     readings: Table | None = None
     """The rows as the sensors gave them, if `table` has been through steps or estimates."""
+    subjects: Array | None = None
+    """For whole rows without times: a number from 0 up, which a row shares with its replicates."""
 
     @cached_property
     def _sequence(self) -> Order:

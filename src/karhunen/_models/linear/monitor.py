@@ -34,6 +34,7 @@ from karhunen._sources.sparse import with_entries
 from karhunen._statistics import limits
 from karhunen._stored import stored
 from karhunen._tables.preprocessing.recipe import names_after
+from karhunen._tables.preprocessing.steps import series_steps
 from karhunen._tables.table import Table
 from karhunen._tables.times import in_one_zone, usual_step
 from karhunen.errors import KarhunenWarning, ParameterError
@@ -163,14 +164,18 @@ class PCAMonitor(Transformer):
         check.choice("limits", self.limits, ("cross_validated", "classical"))
         check.whole("consecutive", self.consecutive)
         lags = check.whole("lags", self.lags, at_least=0)
-        times, readings = None, None
+        if series_steps(self._asked_steps()):
+            raise ParameterError(
+                f"A monitor takes no changes from row to row. Use {parameter('lags', 1)}."
+            )
+        times, readings, subjects = None, None, None
         if isinstance(X, History):
-            X, times, readings = X.table, X.times, X.readings
+            X, times, readings, subjects = X.table, X.times, X.readings, X.subjects
         elif isinstance(X, pd.DataFrame):
             times, names = times_in(X)
             X = X.drop(columns=names) if names else X
         rows = check_real(self._training(X)[0])
-        history = History(rows, times).sorted().without_empty_rows()
+        history = replace(History(rows, times).sorted().without_empty_rows(), subjects=subjects)
         interval = usual_step(times) if lags else None
         if lags and np.count_nonzero(history.depth > lags) < 4:
             raise ParameterError(
@@ -180,7 +185,10 @@ class PCAMonitor(Transformer):
         pca = PCA(self.n_components, scale=self.scale, missing="impute")
         settings = options_of(pca, table).settings
         if self.n_components is None:
-            pca.n_components = max(parallel_analysis(table, None, settings).count, 1)
+            count = parallel_analysis(table, None, settings).count
+            # Replicates make the noise of each sample look like a component.
+            most = count if subjects is None else int(subjects.max()) // 2
+            pca.n_components = max(min(count, most), 1)
         fitted = Held(pca.fit(table)).decomposition
         n, k = pca.n_samples_, pca.n_components_
         if not 0 < k <= n - 3:
@@ -200,12 +208,12 @@ class PCAMonitor(Transformer):
         }
         t2_limit, spe_limit = classical["t2_new"], classical["spe"]
         plane = Held(pca).plane
-        memory = good_rows.autocorrelation(plane, completed)
+        memory = good_rows.autocorrelation(plane, completed) if subjects is None else 0.0
         drifting = good_rows.drifting_columns(plane, completed)
         if self.limits == "cross_validated":
             trial = clone(pca).set_params(n_components=k)
             t2, spe = good_rows.held_out_distances(trial, history, completed, memory, lags)
-            if memory or lags:
+            if memory or lags or subjects is not None:
                 t2_limit = limits.scaled_chi_square(t2.mean(), t2.var(ddof=1), alpha)
             spe_limit = limits.scaled_chi_square(spe.mean(), spe.var(ddof=1), alpha)
             if memory and not len(drifting):
@@ -293,6 +301,17 @@ class PCAMonitor(Transformer):
         is_beyond = (table["t2_alarm"] | table["spe_alarm"]).to_numpy()
         table["spe_alarm"] |= is_outage | is_faulty
         return _Checked(history, table, is_beyond, is_outage, is_partial, faults)
+
+    def _excess(self, table: Table) -> Array:
+        """Return the larger of each prepared row's T² and SPE, as a multiple of its limit.
+
+        It is NaN for a row that is mostly blank.
+        """
+        t2, spe, _ = outliers.distances(self._plane(), self._rows(History(table, None)))
+        share = partial(_blank_share, np.ones(table.source.n_columns, bool))
+        blank = on_host(table.source.map_rows(share, 1, np.dtype(float)))[:, 0]
+        excess = np.maximum(t2 / self.t2_limit_, spe / max(self.spe_limit_, 1e-300))
+        return np.where(blank > _MOSTLY, np.nan, excess)
 
     def contributions(self, X: Any, statistic: str = "spe") -> pd.DataFrame:
         """Return each column's part of "spe" or "t2". A row's parts add up to its statistic."""

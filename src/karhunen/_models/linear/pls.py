@@ -24,7 +24,15 @@ from karhunen._models.base.checked_rows import check_real, check_rows, output_ty
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
 from karhunen._models.base.method import Command
 from karhunen._models.base.protocol import clone
+from karhunen._models.base.response import (
+    Response,
+    accuracy,
+    class_response,
+    holds_classes,
+    numeric_response,
+)
 from karhunen._models.linear import regression
+from karhunen._models.linear.pls_classes import describe_classes
 from karhunen._models.linear.regression import CalibratedRange, Calibration, Folds, Regression
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA, Held
@@ -36,9 +44,11 @@ from karhunen._results.description import (
     scaling_note,
     variance_table,
 )
-from karhunen._roles.study import Study
+from karhunen._roles.preparation import answered_study
+from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, Centre, DType, reciprocal, result_type
 from karhunen._sources.device import on_host
+from karhunen._sources.mapped import number_rows, row_numbers
 from karhunen._sources.memory import fits
 from karhunen._sources.source import UNSPLIT, Block, DenseSource, Source
 from karhunen._sources.sparse import in_memory
@@ -49,6 +59,7 @@ from karhunen._tables.preprocessing.recipe import learns_from, refit_for_fold
 from karhunen._tables.table import Table
 
 _MOST_TRIED = 50
+_ROWS_FOR_A_COLUMN = 5
 _WIDEST_MATRIX = 3000
 _PASS = 40
 """A pass over the rows costs as much as so many columns of the p x p matrix."""
@@ -62,6 +73,8 @@ _TRUSTED = 1e-9
 @stored("PLS")
 class PLS(Regression, Transformer):
     """Regress one or more responses on the components that covary most with them.
+
+    A response of words or categories makes it a classifier, PLS-DA.
 
     Parameters
     ----------
@@ -95,6 +108,8 @@ class PLS(Regression, Transformer):
         Each predictor's covariance with the standardised scores. With scale=True, correlations.
     explained_variance_ratio_ : array of shape (k,)
         Each component's share of the predictors' variance.
+    classes_ : array
+        For a response of classes, in sorted order. Each has a row of `coef_`.
     n_components_ : int
 
     Examples
@@ -110,7 +125,11 @@ class PLS(Regression, Transformer):
             "pls",
             flags=["n_components", "scale", "cv"],
             defaults={"scale": True},
-            prints=regression.PRINTED,
+            prints=regression.PRINTED
+            | {
+                "confusion": "Classes (down) and held-out predictions (across)",
+                "new_row_classes": "Classes of the other rows",
+            },
             reads="calibration",
         ),
         axis_names=AxisNames("LV"),
@@ -121,11 +140,19 @@ class PLS(Regression, Transformer):
                 "Variable importance in projection (VIP). Those above 1 matter more than most.",
                 keep="largest",
                 is_main=True,
-            )
+            ),
+            "class_responses": Caption(
+                "Predicted indicators",
+                "Near 1 for a row's class, and near 0 for the others. They are no probabilities.",
+                "aligned",
+                keep="first",
+                has_users_columns=True,
+            ),
         },
     )
 
     vip_: Array
+    classes_: Array
     components_: Array
     loadings_: Array
     explained_variance_ratio_: Array
@@ -173,6 +200,46 @@ class PLS(Regression, Transformer):
         space = CalibratedRange(fit.centre, fit.gain, fit.rotations, fit.loadings, deviations)
         space = space.around(completed, weights)
         return Calibration(space, fit.slopes, fit.level, errors, attributes)
+
+    def _response(self, y: Any, table: Table, n_rows: int) -> Response:
+        return (class_response if holds_classes(y) else numeric_response)(y, table, n_rows)
+
+    def _fitted_parameters(self, k: int, p: int, n: float) -> int | None:
+        """The components follow the response, so each takes more than one."""
+        return p if n >= _ROWS_FOR_A_COLUMN * p else None
+
+    def predict(self, X: Any) -> Any:
+        """Return the predicted responses or classes, with a warning for rows unlike the fit's."""
+        predicted = super().predict(X)
+        return self.classes_[predicted.argmax(axis=1)] if hasattr(self, "classes_") else predicted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R²; or, for classes, the share of the rows that are put in the right one."""
+        if not hasattr(self, "classes_"):
+            return super().score(X, y, sample_weight)
+        return accuracy(self.predict, self._table(X), y, sample_weight)
+
+    def _apply(self, X: Any) -> pd.DataFrame:
+        table = super()._apply(X)
+        if hasattr(self, "classes_"):
+            best = table.iloc[:, : len(self.classes_)].to_numpy().argmax(axis=1)
+            table.insert(0, "predicted", self.classes_[best], allow_duplicates=True)
+        return table
+
+    def _study(self, data: Any, roles: Roles) -> Study:
+        study = super()._study(data, roles)
+        if not holds_classes(study.y):
+            return study
+        return answered_study(data, roles, replace(self._method.needs, response="labels"))
+
+    def _describe(self, study: Study) -> Description:
+        if hasattr(self, "classes_"):
+            return describe_classes(self, study)
+        return super()._describe(study)
+
+    def _rows_for_fold(self, study: Study, seen: Array) -> Table:
+        """Return all the rows, with their steps and blanks settled by those that have weight."""
+        return _refitted(study.table, None if study.blank is None else self._imputer, seen)
 
     def transform(self, X: Any) -> Any:
         """Return the scores of rows."""
@@ -318,15 +385,19 @@ def _refitted_squares(
     """Return the sums of squares that a fit, steps and all, leaves of one fold's responses."""
     training, held = split
     seen = weights * np.bincount(training, minlength=len(Y))
-    table = refit_for_fold(table, seen)
-    if imputer is not None:
-        table = Held(clone(imputer).fit(table, sample_weight=seen)).completed(table, always=True)
-    source = table.source
+    source = _refitted(table, imputer, seen).source
     fit = _from_rows(source, Y, seen, min(count, source.n_columns), settings)
     centre = Centre(fit.centre, np.zeros(len(fit.centre)))
     axes = (fit.rotations * fit.gain).T
     scores = on_host(project(source, centre, np.zeros(len(axes)), axes, np.dtype(float)))
     return regression.held_out_squares(Y - fit.level, scores, fit.slopes, weights, held, count)
+
+
+def _refitted(table: Table, imputer: PCA | None, seen: Array) -> Table:
+    table = refit_for_fold(table, seen)
+    if imputer is None:
+        return table
+    return Held(clone(imputer).fit(table, sample_weight=seen)).completed(table, always=True)
 
 
 def _kernel_pls(
@@ -386,7 +457,7 @@ def _from_rows(
     total = float(np.sum((moments.norms * gain) ** 2))
     operator = build_operator(weighted, moments, settings, _DOUBLE)
     origin = operator.centre.origin
-    cross = _numbered(source).reduce(partial(_cross_products, answers, origin), add)
+    cross = number_rows(source).reduce(partial(_cross_products, answers, origin), add)
     cross = (cross - np.outer(operator.centre.offset, answers.sum(axis=0))) * gain[:, None]
     back = gain * reciprocal(operator.gain)
     vectors = _kernel_pls(lambda x: operator.apply((x * back)[None])[0] * back, cross, count, total)
@@ -394,18 +465,8 @@ def _from_rows(
     return _Components(moments.centre.value, gain, level, *vectors, total, y_total)
 
 
-def _numbered(source: Source) -> Source:
-    """Return the rows with their numbers as weights, which travel with them in every storage."""
-    return source.weighted(np.arange(1.0, source.count_rows() + 1))
-
-
-def _positions(block: Block) -> Array:
-    assert block.weights is not None
-    return np.asarray(block.weights.astype(int) - 1)
-
-
 def _cross_products(answers: Array, origin: Array, block: Block) -> Array:
-    responses, whole = answers[_positions(block)], in_memory(block)
+    responses, whole = answers[row_numbers(block)], in_memory(block)
     products = np.zeros((whole.n_columns, answers.shape[1]))
     for rows in runs(whole.n_rows, max(_CHUNK_CELLS // 16 // whole.n_columns, 16)):
         part = whole.part(rows)
@@ -417,13 +478,13 @@ def _cross_products(answers: Array, origin: Array, block: Block) -> Array:
 def _moments_by_fold(source: Source, Y: Array, weights: Array, folds: Array) -> dict[int, Moments]:
     """Return the moments of each fold's predictors and responses side by side, from one pass."""
     summarise = partial(_block_by_fold, Y, None if (weights == 1).all() else weights, folds)
-    return _numbered(source).reduce(summarise, _merge_folds, UNSPLIT)
+    return number_rows(source).reduce(summarise, _merge_folds, UNSPLIT)
 
 
 def _block_by_fold(
     Y: Array, weights: Array | None, folds: Array, block: Block
 ) -> dict[int, Moments]:
-    positions, values = _positions(block), block.dense()
+    positions, values = row_numbers(block), block.dense()
     moments: dict[int, Moments] = {}
     p, labels = values.shape[1], folds[positions]
     buffer = np.empty((min(max(_CHUNK_CELLS // p, 4 * p), len(values)), p + Y.shape[1]))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 from warnings import catch_warnings
@@ -22,11 +23,11 @@ from karhunen._messages import (
     warn,
 )
 from karhunen._models.base import parameters as check
-from karhunen._models.base.checked_rows import check_real
+from karhunen._models.base.checked_rows import check_real, mapped_rows
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import GENERAL, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
-from karhunen._models.base.response import group_codes, numeric_response
+from karhunen._models.base.response import Response, group_codes, numeric_response
 from karhunen._results.captions import Caption
 from karhunen._results.description import Description
 from karhunen._results.findings import wild_findings
@@ -98,7 +99,7 @@ class Folds:
         return int(np.argmax(means <= means[best] * (1 + 1e-9) + doubt + 1e-15)), errors
 
 
-def _make_folds(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) -> Folds:
+def make_folds(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) -> Folds:
     """Split the rows as `cv` says, with those of a group together."""
     if (n := len(Y)) < 3:
         raise DataError(
@@ -185,6 +186,18 @@ class CalibratedRange:
                 is_far |= self._spe(table.dense(), scores) > self.spe_limit
         return np.asarray(is_far)
 
+    def distances(self, table: Table, scores: Array) -> tuple[Array, Array]:
+        """Return each row's T², and Q: its squared distance off the components."""
+        if table.source.storage == "memory":
+            return self._t2(scores), self._spe(table.dense(), scores)
+
+        def off(values: Array) -> Array:
+            own = np.nan_to_num((values - self.centre) * self.gain) @ self.rotations.T
+            return self._spe(values, own)[:, None]
+
+        spe = mapped_rows(table, off, 1, np.dtype(float), has_blanks=True)
+        return self._t2(scores), on_host(spe)[:, 0]
+
     def _t2(self, scores: Array) -> Array:
         return np.asarray(np.sum((scores * reciprocal(self.deviations)) ** 2, axis=1))
 
@@ -198,6 +211,27 @@ class CalibratedRange:
             if np.isnan(spe[rows]).any():
                 spe[rows] = np.nansum(left**2, axis=1)
         return spe
+
+
+@stored("Precision")
+@dataclass(frozen=True)
+class Precision:
+    """How far a new row's responses may lie from their predictions."""
+
+    errors: Array
+    """Each response's standard deviation about its true prediction."""
+    n_rows: float
+    freedom: float
+
+    @classmethod
+    def of_held_out(cls, squares: Array, n: float, k: int) -> Self:
+        """A held-out row's error already has that of the slopes in it, at the mean leverage."""
+        return cls(np.sqrt(squares / (1 + (k + 1) / n)), float(n), max(float(n - k - 1), 1.0))
+
+    def reach(self, t2: Array) -> Array:
+        """Return half the width of each row's 95% prediction interval, as in least squares."""
+        leverage = 1 / self.n_rows + t2 / (self.n_rows - 1)
+        return np.outer(special.stdtrit(self.freedom, 0.975) * np.sqrt(1 + leverage), self.errors)
 
 
 class Regression(RegressorMixin, MultiOutputMixin, Estimator):
@@ -271,6 +305,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
     _level: Array
     _responses: list[str]
     _range: CalibratedRange | None = None
+    _precision: "Precision | None" = None
     _folds: str = ""
     """How the rows were held out, in words."""
 
@@ -311,12 +346,17 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         check_same_order(groups, X, "groups")
         table, sample_weight = self._training(X, sample_weight)
         n = check_real(table).source.count_rows()
-        response = numeric_response(y, table, n)
+        response = self._response(y, table, n)
         weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
         folds = None
         if isinstance(self.n_components, str) and self.n_components == "cv":
-            folds = _make_folds(self.cv, response.values, groups, table, self.random_state)
-        fit = self._learn(table, response.values, weights, folds)
+            target = response.values
+            target = target if response.classes is None else target.argmax(axis=1)[:, None]
+            folds = make_folds(self.cv, target, groups, table, self.random_state)
+        spread = _spread(response.values, weights)
+        # As in mixOmics, the indicators of classes are standardised with the predictors.
+        units = spread + (spread == 0) if response.classes is not None and self.scale else 1.0
+        fit = self._learn(table, response.values / units, weights, folds).in_units(units)
         coefficients = (fit.range.rotations * fit.range.gain).T @ fit.slopes
         state = fit.attributes | {
             "coef_": response.shaped(coefficients).T,
@@ -330,13 +370,34 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         }
         if fit.errors is not None:
             state["cv_errors_"] = response.shaped(np.sqrt(fit.errors))
-        used = weights > 0
-        labels = table.row_labels(n)
-        wild = wild_cells(response.values[used], labels[used], pd.Index(response.names))
-        for sentence in wild_findings(wild):
-            warn(sentence, KarhunenWarning)
+        if response.classes is None:
+            state["_precision"] = self._precision_of(fit, spread, weights.sum())
+            used, labels = weights > 0, table.row_labels(n)
+            wild = wild_cells(response.values[used], labels[used], pd.Index(response.names))
+            for sentence in wild_findings(wild):
+                warn(sentence, KarhunenWarning)
+        else:
+            state |= {"classes_": response.classes, "_precision": None}
         self._adopt(table, state)
         return self
+
+    def _response(self, y: Any, table: Table, n_rows: int) -> Response:
+        return numeric_response(y, table, n_rows)
+
+    def _fitted_parameters(self, k: int, p: int, n: float) -> int | None:
+        """Return the most degrees of freedom that k components take; None if too many."""
+        return k
+
+    def _precision_of(self, fit: "Calibration", spread: Array, n: float) -> "Precision | None":
+        """Return the size of the errors: from held-out rows if there were any, else from these."""
+        k = len(fit.slopes)
+        if fit.errors is not None:
+            return Precision.of_held_out(fit.errors[k], n, k)
+        used = self._fitted_parameters(k, len(fit.range.centre), n)
+        if used is None or n - used - 1 < 1:
+            return None
+        left = np.maximum(spread**2 - fit.range.deviations**2 @ fit.slopes**2, 0) * (n - 1)
+        return Precision(np.sqrt(left / (n - used - 1)), float(n), float(n - used - 1))
 
     def _study(self, data: Any, roles: Roles) -> Study:
         study = super()._study(data, roles)
@@ -348,12 +409,24 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         note = f"The fit left out {rows} whose response was plainly mistyped."
         return study.noted(Treatment(note))
 
+    def _fold_groups(self, study: Study) -> Any:
+        """Return the labels of the rows that must be held out together, if any must."""
+        if not check.is_whole(self.cv):
+            return study.fold_groups
+        return _copy_codes(study.table) if study.replicates is None else study.replicates
+
     def _fit_study(self, study: Study) -> None:
-        groups = study.replicates if check.is_whole(self.cv) else study.fold_groups
-        if groups is None and check.is_whole(self.cv):
-            groups = _copy_codes(study.table)
-        options = {"sample_weight": study.weights, "groups": groups}
-        self.fit(study.table, study.y, **{name: x for name, x in options.items() if x is not None})
+        options = {"sample_weight": study.weights, "groups": self._fold_groups(study)}
+        options = {name: x for name, x in options.items() if x is not None}
+        self.fit(study.table, study.y, **options)
+        if not (self._folds or self._precision or hasattr(self, "classes_")):
+            # The intervals of `apply` then need the error on held-out rows.
+            trial, k = clone(self).set_params(n_components="cv"), self.n_components_
+            with catch_warnings(action="ignore"), collected_warnings(), suppress(KarhunenError):
+                errors = trial.fit(study.table, study.y, **options).cv_errors_
+                if k < len(errors):
+                    squares = np.atleast_1d(errors[k]) ** 2
+                    self._precision = Precision.of_held_out(squares, study.sample_size, k)
 
     def predict(self, X: Any) -> Any:
         """Return the predicted responses, with a warning for rows unlike those of the fit."""
@@ -383,38 +456,63 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         return pd.DataFrame(predicted, table.row_labels(len(predicted)), self._responses), is_far
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        table, is_far = self._predictions(self._table(X))
-        table.attrs["notes"] = [_far_sentence(table.index[is_far])] if is_far.any() else []
-        return table.assign(extrapolated=is_far) if is_far.any() else table
+        table, is_far = self._predictions(rows := self._table(X))
+        notes = [_far_sentence(table.index[is_far])] if is_far.any() else []
+        further: dict[str, Array] = {}
+        if self._range is not None:
+            t2, q = self._range.distances(rows, self._scores(rows))
+            if self._precision is not None:
+                reach, values = self._precision.reach(t2), table.to_numpy()
+                for j, name in enumerate(self._responses):
+                    further[f"{name}_lower"] = values[:, j] - reach[:, j]
+                    further[f"{name}_upper"] = values[:, j] + reach[:, j]
+            elif not hasattr(self, "classes_"):
+                notes.append("For intervals, save the model of an analysis or a command.")
+            further |= {"t2": t2, "q": q}
+        further |= {"extrapolated": is_far} if is_far.any() else {}
+        table = table.assign(**{x + "_distance" * (x in table): y for x, y in further.items()})
+        table.attrs["notes"] = notes
+        return table
+
+    def _coefficient_table(self, study: Study) -> pd.DataFrame:
+        coefficients = np.c_[np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)].T
+        terms = ["(intercept)", *study.table.column_labels]
+        return pd.DataFrame(coefficients, terms, self._responses)
+
+    def _describe_count(self, description: Description, study: Study) -> None:
+        """Add the table and the words on how the number of components was chosen."""
+        if self._folds:
+            curve = pd.DataFrame(self.cv_errors_, columns=self._responses)
+            description.tables["cross_validation"] = curve.rename_axis("components")
+            count = plural(self.n_components_, "component")
+            description.notes.append(f"Cross-validation chose {count}.")
+            description.methods += (
+                " The number of components is the least whose error was within one standard error "
+                f"of the minimum (Breiman and others 1984), in cross-validation over {self._folds}."
+            )
+        elif study.fold_groups is not None and not hasattr(self, "classes_"):
+            description.notes.append(
+                "The groups were not used, as no number of components was left to choose."
+            )
 
     def _describe(self, study: Study) -> Description:
         description = self._describe_components(study)
-        tables, findings, notes = description.tables, description.findings, description.notes
+        tables, findings = description.tables, description.findings
         names = self._responses
         observed = numeric_response(study.y, study.table, study.n_rows).values
         predicted = self._predictions(study.table)[0]
         errors = study.masses @ (observed - predicted.to_numpy()) ** 2
         r2 = 1 - errors * reciprocal(study.masses @ (observed - study.masses @ observed) ** 2)
         quality = pd.DataFrame({"r2": r2, "rmse": np.sqrt(errors)}, names)
-        coefficients = np.c_[np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)].T
-        terms = ["(intercept)", *study.table.column_labels]
         tables |= {
-            "coefficients": pd.DataFrame(coefficients, terms, names),
+            "coefficients": self._coefficient_table(study),
             "fit": quality,
             "observed": pd.DataFrame(observed, study.index, names),
             "predictions": predicted,
         }
+        self._describe_count(description, study)
         if self._folds:
-            curve = pd.DataFrame(self.cv_errors_, columns=names).rename_axis("components")
-            tables["cross_validation"] = curve
-            quality["cv_rmse"] = curve.loc[self.n_components_]
-            notes.append(f"Cross-validation chose {plural(self.n_components_, 'component')}.")
-            description.methods += (
-                " The number of components is the least whose error was within one standard error "
-                f"of the minimum (Breiman and others 1984), in cross-validation over {self._folds}."
-            )
-        elif study.fold_groups is not None:
-            notes.append("The groups were not used, as no number of components was left to choose.")
+            quality["cv_rmse"] = tables["cross_validation"].loc[self.n_components_]
         if not self.n_components_:
             findings.append(
                 "No component predicts anything, so the model gives every row the mean response."
@@ -464,6 +562,16 @@ class Calibration:
     """Mean squares on held-out rows, with 0, 1, 2, ... components."""
     attributes: dict[str, Any]
     """The attributes that only this method has."""
+
+    def in_units(self, units: Array | float) -> Self:
+        """Return the fit for responses that are so many times as large."""
+        errors = None if self.errors is None else self.errors * units**2
+        return replace(self, slopes=self.slopes * units, level=self.level * units, errors=errors)
+
+
+def _spread(Y: Array, weights: Array) -> Array:
+    gaps = Y - weights @ Y / (weights.sum() or 1)
+    return np.asarray(np.sqrt(weights @ gaps**2 / max(weights.sum() - 1, 1e-300)))
 
 
 def _copy_codes(table: Table) -> Array | None:

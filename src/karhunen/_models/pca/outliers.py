@@ -20,6 +20,7 @@ from karhunen._sources.device import on_host
 from karhunen._sources.source import Block, DenseSource
 from karhunen._statistics import limits
 from karhunen._tables.preprocessing.recipe import Preprocessed
+from karhunen._tables.preprocessing.steps import series_steps
 from karhunen._tables.table import Table
 
 FALSE_ALARMS = 0.05
@@ -191,7 +192,7 @@ def _in_own_units(
         return values, predicted
     places = table.raw.column_labels.get_indexer(names)
     given = Block(table.raw.source.collect().values[rows]).dense()[np.arange(len(rows)), places]
-    for step in table.steps[::-1]:
+    for step in table.steps[len(series_steps(table.steps)) :][::-1]:
         if step.rule.learns != "columns":
             predicted = step.rule.undo(predicted) if step.rule.undo else predicted * np.nan
     return given, predicted

@@ -1,11 +1,13 @@
 """Principal component analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from karhunen._linalg.blanks.filler import Filler
@@ -26,12 +28,14 @@ from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._messages import collected_warnings, listing, parameter, warn
 from karhunen._models.base.estimator import LinearMap, Transformer
-from karhunen._models.base.method import Command, Flag, Method
+from karhunen._models.base.method import GENERAL, WINDOWS, Command, Flag, Method
 from karhunen._models.base.parameters import flag, number
 from karhunen._models.pca import fitting
+from karhunen._models.pca.orientation import orient_axes
 from karhunen._models.pca.pca_tables import Fit, describe
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
 from karhunen._results.description import Description
+from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.matrices import matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import (
@@ -46,7 +50,8 @@ from karhunen._sources.arrays import (
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.integers import is_long_double
 from karhunen._stored import stored
-from karhunen._tables.preprocessing.steps import Step, Steps
+from karhunen._tables.preprocessing.recipe import names_after
+from karhunen._tables.preprocessing.steps import Step, Steps, with_conditions
 from karhunen._tables.table import Table, is_stream
 from karhunen.errors import DataError, KarhunenWarning, ParameterError
 
@@ -105,6 +110,9 @@ class PCA(Transformer):
     normalize : bool
         Give each row's scores length one, for a search by cosine. `inverse_transform` cannot
         undo that.
+    orient : mapping or None
+        Make an axis rise with a column, as in PC1=income; a bare name stands for the first axis.
+        In Python, `{"PC1": "income"}`. In an analysis the column may be a supplementary one.
 
     Attributes
     ----------
@@ -143,18 +151,26 @@ class PCA(Transformer):
                 Flag("ddof", reads="int"),
                 "svd_solver",
                 "rotation",
+                Flag("orient", reads="by_axis"),
             ],
             defaults={"scale": True},
             prints={
                 "eigenvalue_intervals": "Eigenvalues, with 95% intervals",
                 "column_coordinates": "Loadings (axes times their standard deviations)",
                 "axes": "Axes (unit vectors, as in R's prcomp)",
+                "factor_tests": "Tests",
+                "reliability": "Reliability of each component's items (- marks reversed ones)",
+                "quantile_groups": "Quantile groups of the first axis",
+                "window_eigenvalues": "Eigenvalues of each window",
                 "group_tests": "PERMANOVA",
+                "pairwise_tests": "Each two groups, with Holm's correction",
                 "arrow_tests": "Supplementary numbers on the map",
             },
             reads="resampled",
         ),
         tags=("sparse", "float32"),
+        takes_conditions=True,
+        figures=(*WINDOWS, *GENERAL),
     )
     components_: Any
     loadings_: Any
@@ -176,6 +192,8 @@ class PCA(Transformer):
     normalize: bool = False
     _running: StreamState | None
     clip: float | None = None
+    _quantile_cuts: Array | None = None
+    """The first axis's bounds between the groups of an analysis."""
     # scikit-learn's PCA takes no weights, so those that a pipeline routes pass by unless requested.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
@@ -204,6 +222,7 @@ class PCA(Transformer):
         preprocess: Sequence[str] | None = None,
         clip: float | None = None,
         normalize: bool = False,
+        orient: Mapping[Any, Any] | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -226,6 +245,7 @@ class PCA(Transformer):
         self.preprocess = preprocess
         self.clip = clip
         self.normalize = normalize
+        self.orient = orient
 
     def _asked_steps(self) -> Steps:
         """Return the steps of `preprocess`, followed by any `clip`."""
@@ -238,18 +258,34 @@ class PCA(Transformer):
             )
         return (*super()._asked_steps(), Step("clip", float(self.clip)))
 
+    def _steps_for(self, table: Table) -> Steps:
+        steps = self._asked_steps()
+        return steps if table.conditions is None else with_conditions(steps)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self.missing is None and self.svd_solver == "nipals"
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        conditions: Any = None,
+        protect: Any = None,
+    ) -> Self:
         """Learn the model. A weight counts repeats of its row.
 
         `X` is an array, a frame, a sparse matrix, a Dask collection, a GPU array, an HDF5 or Zarr
         array, `kh.scan(path)`, or an iterator of blocks of rows.
+
+        The effects of `conditions`, such as a batch, are regressed out first, and those of
+        `protect` stay. Each is a frame or a column with a value for each row, or names columns of
+        `X`; `protect` may also name some columns of the frame of conditions.
         """
-        self._fit_rows(X, sample_weight)
+        self._fit_rows(self._with_conditions(X, conditions, protect), sample_weight)
         return self
 
     def _fit_rows(self, X: Any, sample_weight: Any) -> Array | None:
@@ -269,7 +305,10 @@ class PCA(Transformer):
             if options.has_genotypes and fitted.moments.varies.sum() >= FEWEST_VARIANTS:
                 shrinkage = Shrinkage.of(table.weighted(weights).source, fitted)
         state = fitting.attributes_of(fitted, options, device_of(table.like), table.columns)
+        if self.orient is not None:
+            state, scores = state | orient_axes(state, self.orient, table.column_labels, {}), None
         state |= {
+            "_quantile_cuts": None,
             "n_samples_": fitted.moments.n_rows,
             "_like": table.like,
             "_options": options,
@@ -310,15 +349,31 @@ class PCA(Transformer):
         return Study(rows, len(weights), weights=weights, notes=notes, n_samples=n)
 
     def _fit_study(self, study: Study) -> None:
-        if study.n_samples is None or study.weights is None:
-            super()._fit_study(study)
-        else:
-            self._fit_stand_ins(study.table, study.weights)
+        orient, self.orient = self.orient, None  # It may name a supplementary column.
+        try:
+            if study.n_samples is None or study.weights is None:
+                super()._fit_study(study)
+            else:
+                self._fit_stand_ins(study.table, study.weights)
+        finally:
+            self.orient = orient
+        if orient is not None:
+
+            def ties(column: pd.Series) -> Array:
+                is_known, values = column.notna().to_numpy(), column.dropna().to_numpy()[:, None]
+                scores, masses = on_host(self._scores(study.table)), study.masses[is_known]
+                return np.asarray(
+                    correlations_with(scores[is_known], values, masses / masses.sum())[0]
+                )
+
+            others = {name: partial(ties, x) for name, x in study.extra_numbers.items()}
+            vars(self).update(orient_axes(vars(self), orient, study.table.column_labels, others))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The answer is that of all rows so far, found when next read."""
         self._check_batchwise()
         is_first = not self.__sklearn_is_fitted__()
+        before = None if is_first else self._stream_state()
         if not is_first:
             self._schema.check_same_steps(self._asked_steps())
         rows = X if is_first else self._table(X)
@@ -330,9 +385,7 @@ class PCA(Transformer):
                 f"{parameter('n_components', self.n_components)} is more than the data's "
                 f"{table.source.n_columns:,} columns. Ask for fewer."
             )
-        state = fitting.add_batch(
-            None if is_first else self._stream_state(), table, weights, options
-        )
+        state = fitting.add_batch(before, table, weights, options)
         if is_first:
             self._adopt(table, {})
         self._options, self._like = options, table.like
@@ -397,6 +450,10 @@ class PCA(Transformer):
 
     def _stream_state(self) -> StreamState:
         """Return the summary to which further rows can be added."""
+        if self._schema.conditions is not None:
+            raise ParameterError(
+                "A fit with conditions needs all its rows at once, and takes no more."
+            )
         if self._running is None and (self._filler is not None or self._decomposition.is_filled):
             raise DataError(
                 "A model whose rows had blanks cannot be merged or continued, as further rows "
@@ -410,7 +467,7 @@ class PCA(Transformer):
         for name in fitting.SOLVED:
             self.__dict__.pop(name, None)
         self._running, self.n_samples_ = state, state.n_rows
-        self._filler = self._shrinkage = None
+        self._filler = self._shrinkage = self._quantile_cuts = None
         return self
 
     def _saved_state(self) -> dict[str, Any]:
@@ -434,17 +491,28 @@ class PCA(Transformer):
             except (DataError, ParameterError) as error:
                 raise NotFittedError(f"The batches so far are not enough. {error}") from None
             device = device_of(self._like)
-            self.__dict__.update(
-                fitting.attributes_of(fitted, self._options, device, self._schema.columns)
-            )
+            names = names_after(self._schema.steps, self._schema.columns)
+            solved = fitting.attributes_of(fitted, self._options, device, names)
+            if self.orient is not None:
+                solved |= orient_axes(solved, self.orient, names or range(len(fitted.scale)), {})
+            self.__dict__.update(solved)
         return object.__getattribute__(self, name)
 
     locals()["__getattr__"] = (
         _get_solving  # Out of sight of type checkers, which would allow any name.
     )
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        conditions: Any = None,
+        protect: Any = None,
+    ) -> Any:
         """Learn the model and return the scores of the same rows."""
+        X = self._with_conditions(X, conditions, protect)
         table = None if is_stream(X) else self._training(X, sample_weight)[0]
         if table is None and iter(X) is X:
             raise DataError(
@@ -461,9 +529,20 @@ class PCA(Transformer):
 
     # What a fitted model does with rows
 
-    def transform(self, X: Any) -> Any:
-        """Return the scores of rows. Those of a Dask collection are lazy."""
-        return self._normalise(self._scores(X))
+    def transform(self, X: Any, *, conditions: Any = None) -> Any:
+        """Return the scores of rows. Those of a Dask collection are lazy.
+
+        After a fit with conditions, the rows need theirs: as columns of `X`, or given apart.
+        """
+        return self._normalise(self._scores(self._table_given(X, conditions)))
+
+    @property
+    def _adds_columns(self) -> bool:
+        return self._quantile_cuts is not None
+
+    def _further_columns(self, table: Table, scores: Array) -> dict[str, Array]:
+        assert self._quantile_cuts is not None
+        return {"quantile": 1 + np.searchsorted(self._quantile_cuts, scores[:, 0])}
 
     def _normalise(self, scores: Any) -> Any:
         """Give each row of scores length one, if `normalize` asks for that."""

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from math import factorial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from karhunen._sources.arrays import Array, Matrix
@@ -15,6 +16,7 @@ _FLAT = 1e-14
 _CORRECT = "Correct the cell, make it blank if it is a code for missing, or leave the step out."
 _DROP = "Drop the row, or leave the step out."
 _ORDER = 2
+_BINS = 20
 _FEWEST_IN_A_SERIES = 5
 _GAP = 2.5
 """A gap is so many times the steps on both sides of it, or a window of the usual steps."""
@@ -125,6 +127,18 @@ def msc(rows: Array, reference: Array) -> Array:
 
 def keep_columns(rows: Matrix, positions: Array) -> Matrix:
     return rows[:, positions]
+
+
+def dispersions(mean: Array, spread: Array) -> Array:
+    """Return each gene's log dispersion, standardised among genes of like means; NaN if constant.
+
+    This is Seurat's measure (Satija and others 2015), with the 20 bins of scanpy's default.
+    """
+    with np.errstate(all="ignore"):
+        logs = pd.Series(np.log(np.where(spread > 0, spread**2 / mean, np.nan)))
+        bins = logs.groupby(pd.cut(np.log1p(mean), _BINS), observed=True)
+    level, scatter = bins.transform("mean"), bins.transform("std")
+    return np.asarray(((logs - level) / scatter).mask(scatter.isna() & logs.notna(), 1.0))
 
 
 def clip(rows: Matrix, bounds: Array) -> Matrix:

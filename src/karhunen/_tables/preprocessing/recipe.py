@@ -11,15 +11,18 @@ from scipy import sparse
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.summaries.survey import survey
 from karhunen._messages import by_caller, listing, plural, quoted
+from karhunen._sources.adjusted import adjust_rows
 from karhunen._sources.arrays import Array, DType, Matrix, result_type
 from karhunen._sources.mapped import map_blocks
-from karhunen._sources.source import Block, DenseSource, Source
+from karhunen._sources.source import Block, DenseSource, Source, checked_weights
 from karhunen._sources.sparse import row_view, with_entries
 from karhunen._sources.stream import StreamSource
 from karhunen._sources.threads import runs
-from karhunen._tables.preprocessing.arithmetic import Refusal, uneven_positions
-from karhunen._tables.preprocessing.steps import Step, Steps
+from karhunen._tables.preprocessing.arithmetic import Refusal, dispersions, uneven_positions
+from karhunen._tables.preprocessing.effects import fit_effects
+from karhunen._tables.preprocessing.steps import Step, Steps, series_steps
 from karhunen._tables.table import Table, as_table, named_cell
+from karhunen._tables.times import strict_order
 from karhunen.errors import DataError, ParameterError
 
 _TILE_CELLS = 2**17
@@ -87,10 +90,61 @@ def names_after(steps: Steps, names: _Names) -> _Names:
     return names
 
 
-def fit_steps(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
-    """Fit each step on what the earlier ones give, and return the rows after them all."""
-    fitted = list(steps)
-    rows, done = table, 0
+def take_changes(table: Table, steps: Steps) -> tuple[Table, Array]:
+    """Return the rows after the `series_steps`, and where each stood. The earliest is lost."""
+    kept, series = np.arange(table.source.n_rows or 0), series_steps(steps)
+    if table.source.storage != "memory":
+        raise DataError(
+            f"The step {quoted(str(series[-1]))} needs the whole series in memory. Pass a frame or "
+            "an array, as from kh.read_table."
+        )
+    for place, step in enumerate(series):
+        if step.rule.learns or step.rule.number == "window":
+            raise ParameterError(
+                f"Put the step {quoted(str(step))} after {quoted(str(series[-1]))}."
+            )
+        is_whole = table.source.dtype.kind in "iu" and step.name == "diff"  # It needs no rounding.
+        cells = (
+            (table if is_whole else _run_steps(table, series[: place + 1], place)).whole().exact()
+        )
+        if not step.rule.looks_back:
+            table = table.with_values(cells)
+            continue
+        index = table.row_labels(len(cells))
+        if len(order := strict_order(table.times, index)) < 2:
+            raise DataError(
+                f"The step {quoted(str(step))} needs two rows. Add the one before these."
+            )
+        before = np.empty_like(order)
+        before[order[1:]] = order[:-1]
+        rows = np.sort(order[1:])
+        changes = (
+            cells[rows].astype(np.int64) - cells[before[rows]].astype(np.int64)
+            if is_whole
+            else cells[rows] - cells[before[rows]]
+        )
+        kept, table = (
+            kept[rows],
+            replace(
+                table.with_values(changes),
+                index=index[rows],
+                times=None if table.times is None else table.times.iloc[rows],
+                conditions=table.conditions and table.conditions.of_rows(rows),
+            ),
+        )
+    return table, kept
+
+
+def fit_steps(table: Table, steps: Steps, weights: Any = None, done: int = 0) -> Preprocessed:
+    """Fit each step on what the earlier ones give, and return the rows after them all.
+
+    The table has been through the first `done`, which are those of `take_changes`.
+    """
+    if len(series := series_steps(steps)) > done:
+        raise ParameterError(
+            f"This method cannot take the step {quoted(str(series[-1]))}. Take the changes first."
+        )
+    fitted, rows = list(steps), table
     for place, step in enumerate(steps):
         earlier = tuple(fitted[:place])
         if step.rule.number == "window":
@@ -106,13 +160,23 @@ def fit_steps(table: Table, steps: Steps, weights: Any = None) -> Preprocessed:
 def refit_for_fold(table: Table, weights: Array) -> Table:
     """Return all the rows, with every step refitted on only the rows that have weight."""
     if isinstance(table, Preprocessed) and learns_from(table):
-        return fit_steps(refit_for_fold(table.raw, weights), requested_steps(table.steps), weights)
+        steps = requested_steps(table.steps)
+        return fit_steps(
+            refit_for_fold(table.raw, weights), steps, weights, len(series_steps(steps))
+        )
     return table.refit(weights) if isinstance(table, Derived) else table
 
 
 def apply_steps(table: Table, steps: Steps) -> Preprocessed:
     """Apply fitted steps to other rows."""
-    return _as_preprocessed(_run_steps(table, steps), table, steps)
+    if done := len(series_steps(steps)):
+        table = take_changes(table, steps)[0]
+    return apply_later_steps(table, steps, done)
+
+
+def apply_later_steps(table: Table, steps: Steps, done: int) -> Preprocessed:
+    """Apply fitted steps to rows that have been through the first `done`."""
+    return _as_preprocessed(_run_steps(table, steps, done), table, steps)
 
 
 def narrow_columns(table: Preprocessed, positions: Array) -> Preprocessed:
@@ -136,10 +200,25 @@ def as_plain_table(table: Table) -> Table:
 
 
 def _as_preprocessed(table: Table, raw: Table, steps: Steps) -> Preprocessed:
-    return Preprocessed(table.source, table.columns, table.index, table.like, raw=raw, steps=steps)
+    own = table.source, table.columns, table.index, table.like
+    return Preprocessed(*own, conditions=table.conditions, raw=raw, steps=steps)
 
 
 def _fit_step(step: Step, table: Table, weights: Any) -> Step:
+    if step.rule.learns == "effects":
+        _check_real(table.source)
+        repeats = checked_weights(1 if weights is None else weights, table.source.count_rows())
+        with table.naming_cells():
+            effects, levels = fit_effects(table.source, table.conditions, repeats)
+        return replace(step, learnt=effects.T, levels=levels)
+    if step.name == "variable":
+        counts = replace(
+            table,
+            source=map_blocks(table.source, _to_counts, table.source.n_columns, np.dtype(float)),
+        )
+        merit = dispersions(*_mean_and_spread(counts, weights)).round(9)
+        order = np.argsort(-merit, kind="stable")[: max(np.count_nonzero(~np.isnan(merit)), 1)]
+        return replace(step, learnt=np.sort(order[: int(step.number or 0)]))
     mean, spread = _mean_and_spread(table, weights)
     if step.rule.learns == "mean":
         return replace(step, learnt=mean)
@@ -149,6 +228,20 @@ def _fit_step(step: Step, table: Table, weights: Any) -> Step:
     fractions, exponents = np.frexp(spread)
     order = np.argsort(-np.ldexp(fractions.round(11), exponents), kind="stable")
     return replace(step, learnt=np.sort(order[: int(step.number or 0)]))
+
+
+def _to_counts(block: Block) -> Block:
+    """Return the normalised counts of which these cells are the `log1p`."""
+    is_sparse = sparse.issparse(block.values)
+    cells = block.values.data if is_sparse else block.dense()
+    if np.fmax.reduce(cells, None, initial=0) > _LARGEST_LOGARITHM or np.any(cells < 0):
+        raise DataError(
+            'The step "variable" takes logarithms of counts, and these cells are none. Put it '
+            'after "total:10000,log1p".'
+        )
+    counts = np.expm1(cells, dtype=float)
+    values = with_entries(block.values, counts) if is_sparse else counts
+    return Block(values, block.weights, block.start, block.place)
 
 
 def _mean_and_spread(table: Table, weights: Any) -> tuple[Array, Array]:
@@ -173,10 +266,13 @@ def _run_steps(table: Table, steps: Steps, done: int = 0) -> Table:
     if done == len(steps):
         return table
     source, width = table.source, table.source.n_columns
-    if source.dtype.kind == "c":
-        raise DataError("Complex data not supported by preprocess. Leave it as None.")
+    _check_real(source)
     if not done:
         _check_not_logged(table, steps)
+    for place, step in list(enumerate(steps))[done:]:
+        if step.rule.learns == "effects":
+            rows = _take_out_conditions(_run_steps(table, steps[:place], done), step)
+            return _run_steps(rows, steps, place + 1)
     for step in steps[done:]:
         if step.rule.number == "window" and (step.number or 0) > width:
             raise ParameterError(
@@ -187,7 +283,19 @@ def _run_steps(table: Table, steps: Steps, done: int = 0) -> Table:
     namer = partial(named_cell, index=table.index, locate=source.locate)
     change = _Change(steps, done, table.columns, namer, width, result_type(source.dtype))
     columns = names_after(steps[done:], table.columns)
-    return Table(change.over(source), columns, table.index, table.like)
+    return Table(change.over(source), columns, table.index, table.like, conditions=table.conditions)
+
+
+def _take_out_conditions(table: Table, step: Step) -> Table:
+    assert step.learnt is not None
+    assert step.levels is not None
+    source = adjust_rows(table.source, table.conditions.design, step.learnt.T, step.levels)
+    return Table(source, table.columns, table.index, table.like, conditions=table.conditions)
+
+
+def _check_real(source: Source) -> None:
+    if source.dtype.kind == "c":
+        raise DataError("Complex data not supported by preprocess or conditions. Leave them out.")
 
 
 def _check_not_logged(table: Table, steps: Steps) -> None:

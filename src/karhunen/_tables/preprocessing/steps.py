@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -21,14 +21,16 @@ class _Rule:
     """Given the rows, and then what the step has learnt or else its number, if it has either."""
     words: str
     """For the Methods paragraph."""
-    number: Literal["window", "count", "pseudocount"] | None = None
+    number: Literal["window", "count", "pseudocount", "amount"] | None = None
     reads_row: bool = True
     """Whether a cell's new value depends on the other cells of its row."""
     keeps_zeros: bool = False
     needs_positive: bool = False
     is_linear: bool = False
     derivative: int = 0
-    learns: Literal["mean", "columns", "bounds"] | None = None
+    looks_back: bool = False
+    """Whether each row then becomes its change from the row before."""
+    learns: Literal["mean", "columns", "bounds", "effects"] | None = None
     undo: Callable[[Array], Array] | None = None
 
 
@@ -46,6 +48,16 @@ def _filter(derivative: int, what: str) -> _Rule:
     return _Rule(change, words, "window", is_linear=True, derivative=derivative)
 
 
+def _choice(words: str) -> _Rule:
+    return _Rule(
+        arithmetic.keep_columns, words, "count", False, True, is_linear=True, learns="columns"
+    )
+
+
+def _change(before: Any, words: str) -> _Rule:
+    return _Rule(before, words, reads_row=False, looks_back=True)
+
+
 def _square(roots: Array) -> Array:
     return np.asarray(np.maximum(roots, 0) ** 2)
 
@@ -54,7 +66,9 @@ RULES = {
     "log": _of_cells(arithmetic.log, "natural logarithms", np.exp, keeps_zeros=False),
     "log1p": _of_cells(arithmetic.log1p, "natural logarithms of one plus each value", np.expm1),
     "sqrt": _of_cells(arithmetic.sqrt, "square roots", _square),
-    "total": _of_shares(arithmetic.total, "each row divided by its total"),
+    "total": replace(
+        _of_shares(arithmetic.total, "each row divided by its total"), number="amount"
+    ),
     "cpm": _of_shares(partial(arithmetic.total, amount=1e6), "counts per million"),
     "hellinger": _of_shares(arithmetic.hellinger, "square roots of each row's shares"),
     "clr": _Rule(arithmetic.clr, "centred log-ratios", "pseudocount", needs_positive=True),
@@ -63,14 +77,14 @@ RULES = {
     "smooth": _filter(0, "smoothing"),
     "derivative": _filter(1, "first derivatives"),
     "derivative2": _filter(2, "second derivatives"),
-    "top": _Rule(
-        arithmetic.keep_columns,
-        "the {:,.0f} columns of largest variance",
-        "count",
-        reads_row=False,
-        keeps_zeros=True,
-        is_linear=True,
-        learns="columns",
+    "top": _choice("the {:,.0f} columns of largest variance"),
+    "variable": _choice(
+        "the {:,.0f} genes most dispersed for their means (Satija and others 2015)"
+    ),
+    "diff": _change(np.asarray, "each row's change from the one before"),
+    "logdiff": _change(
+        partial(arithmetic.log, for_zero='Use "diff", or make the cell blank.'),
+        "the change in each natural logarithm from the row before",
     ),
 }
 _CLIP = _Rule(
@@ -82,9 +96,12 @@ _CLIP = _Rule(
     undo=np.asarray,
 )
 """The last step of a PCA with `clip`."""
+_CONDITIONS = _Rule(np.asarray, "", reads_row=False, learns="effects")
+"""The step of a PCA that is given conditions. It needs those too, so the recipe takes it."""
 _NUMBERS: dict[str, tuple[Callable[[float], bool], str]] = {
     "window": (lambda x: x >= 3 and x % 2 == 1, "an odd window of 3 or more, as in {}:11"),
     "count": (lambda x: x >= 1 and x % 1 == 0, "a number of columns, as in {}:500"),
+    "amount": (lambda x: 0 < x < math.inf, "no number or a positive one, as in {}:10000"),
     "pseudocount": (lambda x: 0 < x < math.inf, "no number or a positive one, as in {}:0.5"),
 }
 
@@ -95,18 +112,22 @@ class Step:
     name: str
     number: float | None = None
     learnt: Array | None = None
-    """The mean row, each column's bounds, or the positions of the columns that are kept."""
+    """The mean row, each column's bounds or effects, or the positions of the columns kept."""
     positions: Array | None = None
     """For a window: the columns' runs and their places in those, unless they are one even run."""
+    levels: Array | None = None
+    """For conditions: the one value of each column that they wholly explain, or else NaN."""
 
     @property
     def rule(self) -> _Rule:
-        return _CLIP if self.name == "clip" else RULES[self.name]
+        return RULES.get(self.name) or {"clip": _CLIP, "conditions": _CONDITIONS}[self.name]
 
     @property
     def words(self) -> str:
         if self.rule.number == "pseudocount" and self.number:
             return f"{self.rule.words} after adding {self.number:g}"
+        if self.rule.number == "amount" and self.number:
+            return f"each row scaled to a total of {self.number:,.12g}"
         uneven = ", at the columns' own positions and stopping at gaps"
         return self.rule.words.format(self.number) + uneven * (self.positions is not None)
 
@@ -149,6 +170,22 @@ def parse_steps(given: Any) -> Steps:
     return tuple(_parse_step(part) for text in texts for part in text.split(",") if part.strip())
 
 
+def series_steps(steps: Steps) -> Steps:
+    """Return the steps up to the last that looks back at an earlier row, if any does."""
+    places = [place for place, step in enumerate(steps, 1) if step.rule.looks_back]
+    return steps[: max(places, default=0)]
+
+
+def with_conditions(steps: Steps) -> Steps:
+    """Return the steps with one that takes out the conditions: last, but before any clipping."""
+    place = next((j for j, step in enumerate(steps) if step.name == "clip"), len(steps))
+    return *steps[:place], Step("conditions"), *steps[place:]
+
+
+def without_conditions(steps: Steps) -> Steps:
+    return tuple(step for step in steps if step.name != "conditions")
+
+
 def describe_steps(steps: Steps) -> str:
     return "; then ".join(f"{step.words} ({step})" for step in steps)
 
@@ -163,7 +200,7 @@ def _parse_step(text: str) -> Step:
             f"{listed(known, len(known))}."
         )
     kind = RULES[name].number
-    if not colon and kind in (None, "pseudocount"):
+    if not colon and kind in (None, "pseudocount", "amount"):
         return Step(name)
     is_valid, wanted = _NUMBERS[kind] if kind else (lambda _: False, "no number, as in {}")
     number = float(digits) if digits.replace(".", "", 1).isdecimal() else math.nan

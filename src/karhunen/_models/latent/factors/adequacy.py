@@ -13,7 +13,7 @@ from karhunen._linalg.summaries.moments import Moments
 from karhunen._messages import listing
 from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.correlations import Items
-from karhunen._results.captions import FACTORS
+from karhunen._results.captions import FACTORS, AxisNames
 from karhunen._sources.arrays import Array, Centre, reciprocal
 
 _SINGULAR = 1e-12
@@ -73,6 +73,21 @@ def sampling_adequacy(matrix: Array, inverse: Array) -> tuple[float, Array]:
     return float(plain.sum() / (both.sum() or 1)), plain * reciprocal(both)
 
 
+def factorability(matrix: Array, spectrum: Inspection, n: float) -> dict[str, float]:
+    """Return KMO and Bartlett's (1951) test of no correlations, if they exist for this matrix."""
+    p = len(matrix)
+    size, df = n - 1 - (2 * p + 5) / 6, p * (p - 1) // 2
+    if spectrum.inverse is None or size <= 0:
+        return {}
+    chi_square = max(-size * float(np.log(spectrum.values).sum()), 0)
+    return {
+        "kmo": sampling_adequacy(matrix, spectrum.inverse)[0],
+        "bartlett_chi_square": chi_square,
+        "bartlett_df": float(df),
+        "bartlett_p_value": float(special.chdtrc(df, chi_square)),
+    }
+
+
 def fit_statistics(
     matrix: Array, spectrum: Inspection, loadings: Array, noise: Array, n: float
 ) -> dict[str, float]:
@@ -84,20 +99,13 @@ def fit_statistics(
     size, df = n - 1 - (2 * p + 5) / 6, ((p - k) ** 2 - p - k) // 2
     if spectrum.inverse is None or size <= 2 * k / 3:
         return {name: float(value) for name, value in statistics.items()}
-    log_determinant, null_df = np.log(spectrum.values).sum(), p * (p - 1) // 2
-    null = max(-size * log_determinant, 0)
+    statistics |= factorability(matrix, spectrum, n)
+    null, null_df = statistics["bartlett_chi_square"], statistics["bartlett_df"]
+    log_determinant = np.log(spectrum.values).sum()
     misfit = np.trace(np.linalg.solve(implied, matrix)) + np.linalg.slogdet(implied)[1]
     objective = max(misfit - log_determinant - p, 0)
     chi_square = (size - 2 * k / 3) * objective  # Bartlett's (1950) correction.
-    statistics |= {
-        "kmo": sampling_adequacy(matrix, spectrum.inverse)[0],
-        "bartlett_chi_square": null,
-        "bartlett_df": null_df,
-        "bartlett_p_value": special.chdtrc(null_df, null),
-        "objective": objective,
-        "chi_square": chi_square,
-        "df": df,
-    }
+    statistics |= {"objective": objective, "chi_square": chi_square, "df": df}
     if df > 0:
         shifts = max(chi_square - df, 0), *(_noncentrality(chi_square, df, q) for q in (0.95, 0.05))
         rmsea = np.sqrt(np.array(shifts) / (df * (n - 1)))
@@ -122,18 +130,35 @@ def _noncentrality(chi_square: float, df: int, level: float) -> float:
     return float(optimize.brentq(lambda x: special.chndtr(chi_square, df, x) - level, 0, most))
 
 
-def scale_tables(pattern: pd.DataFrame, covariance: Array) -> dict[str, pd.DataFrame]:
-    """Return how well each factor's items add up to a scale.
+def pairwise_covariance(values: Array, weights: Array) -> Array:
+    """Return a multiple of Pearson's covariances, each from the rows that have both values."""
+    known = ~np.isnan(values)
+    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
+    centred /= np.abs(centred).max() or 1
+    counts, sums = (known.T * weights) @ known, (centred.T * weights) @ known
+    with np.errstate(all="ignore"):
+        return np.asarray(((centred.T * weights) @ centred - sums * sums.T / counts) / (counts - 1))
+
+
+def scale_keys(loadings: Array) -> Array:
+    """Return 1 for each item of each factor's scale, -1 for a reversed one, and 0 for the rest.
 
     Each item goes to the factor that it loads on most, if that loading is salient.
     """
-    loadings, scales, items = pattern.to_numpy(), {}, []
-    owners = np.where(np.abs(loadings).max(axis=1) >= SALIENT, np.abs(loadings).argmax(axis=1), -1)
-    for j, factor in enumerate(pattern.columns):
-        if not 2 <= len(members := np.flatnonzero(owners == j)) <= _MOST_ITEMS:
+    sizes = np.abs(loadings)
+    is_member = (sizes.argmax(axis=1)[:, None] == np.arange(sizes.shape[1])) & (sizes >= SALIENT)
+    keys, counts = np.sign(loadings) * is_member, is_member.sum(axis=0)
+    keys *= np.where(keys.sum(axis=0) >= 0, 1, -1)  # Most of the items set the direction.
+    return np.asarray(keys * ((counts >= 2) & (counts <= _MOST_ITEMS)), float)
+
+
+def scale_tables(pattern: pd.DataFrame, covariance: Array) -> dict[str, pd.DataFrame]:
+    """Return how well each factor's items add up to a scale."""
+    scales, items = {}, []
+    for factor, keys in zip(pattern.columns, scale_keys(pattern.to_numpy()).T, strict=True):
+        if not len(members := np.flatnonzero(keys)):
             continue
-        signs, names = np.sign(loadings[members, j]), pattern.index[members]
-        signs = signs if signs.sum() >= 0 else -signs  # Most of the items set the direction.
+        signs, names = keys[members], pattern.index[members]
         keyed = covariance[np.ix_(members, members)] * signs * signs[:, None]
         marked = (f"{'-' * bool(x < 0)}{name}" for x, name in zip(signs, names, strict=True))
         scales[factor] = {
@@ -172,15 +197,15 @@ def _omega(covariance: Array) -> float:
     return float(1 - np.sum(1 - factor.loadings**2) / matrix.sum())
 
 
-def scale_findings(tables: dict[str, pd.DataFrame]) -> list[str]:
+def scale_findings(tables: dict[str, pd.DataFrame], say: AxisNames = FACTORS) -> list[str]:
     if "reliability" not in tables:
         return []
     scales, items = tables["reliability"], tables["item_reliability"]
     first = scales["alpha"].head(8)
-    alphas = ", ".join(f"{alpha:.2f} for {FACTORS(name)}" for name, alpha in first.items())
+    alphas = ", ".join(f"{alpha:.2f} for {say(name)}" for name, alpha in first.items())
     if len(rest := scales["alpha"][8:]):
         alphas += f", and at least {rest.min():.2f} for the {len(rest)} others"
-    sentences = [f"As summed scales, the factors' items have a Cronbach's alpha of {alphas}."]
+    sentences = [f"As summed scales, the {say.noun}s' items have a Cronbach's alpha of {alphas}."]
     if items["reversed"].any():
         sentences.append(
             f"Keyed against the rest of their scale, and reversed for these figures: "

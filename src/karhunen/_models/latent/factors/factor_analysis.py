@@ -21,6 +21,7 @@ from karhunen._models.latent.factors.adequacy import SALIENT, Inspection
 from karhunen._models.latent.factors.correlations import Correlations
 from karhunen._models.latent.factors.extraction import Extraction, most_factors
 from karhunen._models.latent.factors.factor_description import describe
+from karhunen._models.latent.factors.scales import Scales
 from karhunen._results.captions import FACTORS, Caption
 from karhunen._roles.matrices import matrix_frame, matrix_notes, matrix_table
 from karhunen._roles.study import Roles, Study
@@ -135,21 +136,10 @@ class FactorAnalysis(Transformer):
                 is_main=True,
                 faint_below=SALIENT,
             ),
-            "reliability": Caption(
-                "Reliability",
-                "Each factor's items summed to a scale, with those marked - reversed: Cronbach's "
-                "alpha and McDonald's omega total.",
-                "aligned",
-                is_main=True,
-                is_by_axis=True,
-            ),
-            "item_reliability": Caption(
-                "Items in their scales",
-                "Each item's correlation with the sum of the others, and the scale's alpha without "
-                "it.",
-                "aligned",
-                is_main=True,
-                axis_cells="factor",
+            "scale_scores": Caption(
+                "Scale scores",
+                "Each row's mean on the items of each scale, with reversed ones turned.",
+                keep="first",
             ),
             "factor_pattern": Caption(
                 "Salient loadings", "The sorted loadings, without those under 0.3.", keep="first"
@@ -165,12 +155,6 @@ class FactorAnalysis(Transformer):
                 "that the factors explain, and that is its own. Complexity is how many factors it "
                 "draws on.",
                 "aligned",
-                is_main=True,
-            ),
-            "factor_tests": Caption(
-                "Tests",
-                "Bartlett's test of sphericity, and the likelihood-ratio test of fit.",
-                formats={"chi_square": "aligned"},
                 is_main=True,
             ),
             "factor_extraction": Caption(
@@ -214,6 +198,7 @@ class FactorAnalysis(Transformer):
     _noise: Array
     _weights: Array
     _dtype: DType
+    _scales: Scales | None = None
 
     def __init__(
         self,
@@ -351,6 +336,7 @@ class FactorAnalysis(Transformer):
             "_noise": noise,
             "_weights": weights,
             "_dtype": dtype,
+            "_scales": None if data.centre is None else Scales.of(turned.pattern, table),
         }
 
     def transform(self, X: Any) -> Any:
@@ -371,6 +357,14 @@ class FactorAnalysis(Transformer):
             return np.asarray(filled @ self._weights)
 
         return mapped_rows(table, scores, self.n_components_, dtype, has_blanks=True)
+
+    @property
+    def _adds_columns(self) -> bool:
+        return self._scales is not None
+
+    def _further_columns(self, table: Table, scores: Array) -> dict[str, Array]:
+        assert self._scales is not None
+        return {f"{name}_scale": x.to_numpy() for name, x in self._scales.scores(table).items()}
 
     def _linear_map(self) -> LinearMap:
         return centred_map(self._known_centre().value, 1 / self._spread, self._weights)

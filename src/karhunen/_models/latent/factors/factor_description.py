@@ -57,7 +57,7 @@ def describe(model: Any, study: Study) -> Description:
         "eigenvalues": eigenvalues,
         "components": variance_table(shares * p, shares),
         "component_thresholds": eigenvalues.assign(parallel_analysis=chance),
-        "factor_tests": _tests(statistics),
+        "factor_tests": test_table(statistics),
         "factor_pattern": salient,
         "column_coordinates": pattern,
         "column_correlations": by_component(model.structure_, names),
@@ -86,6 +86,9 @@ def describe(model: Any, study: Study) -> Description:
         tables |= point_tables("row", study.index, scores)
         if (extra := study.extra_rows) is not None:
             tables |= point_tables("supplementary_row", extra.index, model._scores(extra))
+    if model._scales:
+        parts = [model._scales.scores(rows) for rows in (study.table, study.extra_rows) if rows]
+        tables["scale_scores"] = pd.concat(parts)
     count = adequacy.recommended_count(spectrum.values, chance)
     return Description(
         title="Factor analysis",
@@ -97,7 +100,7 @@ def describe(model: Any, study: Study) -> Description:
         "of the variance.",
         findings=[
             _recommendation(model, count),
-            *_adequacy_findings(statistics, tables["column_communalities"]),
+            *adequacy_findings(statistics, tables["column_communalities"].get("kmo")),
             *_fit_findings(statistics, residuals),
             *_loose_findings(salient),
         ],
@@ -109,16 +112,11 @@ def _covariance(model: Any, values: Array | None, study: Study) -> Array:
     """Return Pearson's covariances, with blanks taken pairwise: scales sum answers as they are."""
     if values is None:
         return np.asarray(model._correlation * model._spread * model._spread[:, None])
-    weights, known = study.masses * study.sample_size, ~np.isnan(values)
-    weights = weights * known.all(axis=1) if model.missing == "listwise" else weights
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0)) / model._spread
-    counts, sums = (known.T * weights) @ known, (centred.T * weights) @ known
-    products = ((centred.T * weights) @ centred - sums * sums.T / counts) / (counts - 1)
-    units = model._spread / model._spread.max()
-    return np.asarray(products * units * units[:, None])
+    is_used = ~np.isnan(values).any(axis=1) | (model.missing != "listwise")
+    return adequacy.pairwise_covariance(values, study.masses * study.sample_size * is_used)
 
 
-def _tests(statistics: dict[str, float]) -> pd.DataFrame:
+def test_table(statistics: dict[str, float]) -> pd.DataFrame:
     tests = {"Bartlett: no correlations": "bartlett_", "Fit: these factors suffice": ""}
     rows = {
         test: [statistics[prefix + name] for name in ("chi_square", "df", "p_value")]
@@ -198,6 +196,8 @@ def _methods(model: Any, study: Study, count: int, tables: Collection[str]) -> s
         sentences.append("The fit was tested by chi-square, and measured by RMSEA.")
     if "reliability" in tables:
         sentences.append("Scales were measured by Cronbach's alpha and McDonald's omega.")
+    if model._scales:
+        sentences.append(model._scales.words)
     if model._centre is not None:
         kind = "Bartlett's" if model.scores == "bartlett" else "the regression"
         sentences.append(f"Factor scores were computed by {kind} method.")
@@ -215,7 +215,8 @@ def _recommendation(model: Any, count: int) -> str:
     return text
 
 
-def _adequacy_findings(statistics: dict[str, float], columns: pd.DataFrame) -> list[str]:
+def adequacy_findings(statistics: dict[str, float], by_column: pd.Series) -> list[str]:
+    """Return the sentences on KMO, whole and of each column, and on Bartlett's test."""
     if "kmo" not in statistics:
         return []
     kmo, p_value = statistics["kmo"], statistics["bartlett_p_value"]
@@ -226,7 +227,7 @@ def _adequacy_findings(statistics: dict[str, float], columns: pd.DataFrame) -> l
         f"correlations to factor (χ² = {statistics['bartlett_chi_square']:,.2f}, "
         f"df = {statistics['bartlett_df']:,.0f}, {p_words(p_value)})."
     ]
-    if len(weak := columns.index[columns["kmo"] < 0.5]):
+    if len(weak := by_column.index[by_column < 0.5]):
         sentences.append(f"KMO is below 0.5 for {listing(weak)}.")
     return sentences
 

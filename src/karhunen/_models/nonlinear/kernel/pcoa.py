@@ -1,7 +1,7 @@
 """Principal coordinates analysis (Gower 1966), of rows or of a table of their distances."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,13 +25,14 @@ from karhunen._roles.guesses import label_column
 from karhunen._roles.matrices import mirror_distances
 from karhunen._roles.preparation import prepare_study
 from karhunen._roles.study import Needs, Roles, Study
-from karhunen._sources.arrays import Array, DType, reciprocal, result_type
+from karhunen._sources.arrays import Array, DType, Matrix, reciprocal, result_type
 from karhunen._sources.memory import reserve
 from karhunen._sources.threads import in_parallel, runs
 from karhunen._statistics.partial_test import Geometry
 from karhunen._stored import stored
 from karhunen._tables.attached import with_notes
 from karhunen._tables.categories import level_text
+from karhunen._tables.conditions import Conditions, cross_products, least_squares_inverse
 from karhunen._tables.names import by_component, select_columns
 from karhunen._tables.preprocessing.recipe import Preprocessed
 from karhunen._tables.table import Table, as_frame
@@ -61,6 +62,10 @@ class PCoA(Transformer):
     metric : str or function
         One of SciPy's distances, such as jaccard; or precomputed, for a matrix of them.
         New rows are then given by their distances from the rows of the fit.
+    conditions : names or None
+        Columns of the table whose effects are taken out of the distances, as by vegan's Condition.
+    strata : name, labels or None
+        The column within whose groups the tests shuffle the rows, such as blocks.
     preprocess : list of str or None
         As in `PCA`.
 
@@ -84,9 +89,15 @@ class PCoA(Transformer):
     _method = Method(
         command=Command(
             "pcoa",
-            flags=["n_components", "metric"],
-            prints={"group_tests": "PERMANOVA", "arrow_tests": "Supplementary numbers on the map"},
+            flags=["n_components", "metric", "strata"],
+            prints={
+                "group_tests": "PERMANOVA",
+                "pairwise_tests": "Each two groups, with Holm's correction",
+                "arrow_tests": "Supplementary numbers on the map",
+            },
+            reads="conditioned",
         ),
+        takes_conditions=True,
         tags=("sparse",),
         axis_names=AxisNames("PCoA", "axis"),
         is_nested=True,
@@ -108,16 +119,21 @@ class PCoA(Transformer):
     """What a metric would otherwise learn afresh from each set of rows."""
     _dtype: DType
     _by_presence: bool = False
+    _removal: "_Removal | None" = None
 
     def __init__(
         self,
         n_components: int | float | None = None,
         *,
         metric: Any = "braycurtis",
+        conditions: Any = None,
+        strata: Any = None,
         preprocess: Sequence[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.metric = metric
+        self.conditions = conditions
+        self.strata = strata
         self.preprocess = preprocess
 
     def __sklearn_tags__(self) -> Any:
@@ -129,8 +145,15 @@ class PCoA(Transformer):
         )
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the axes from rows, or from a square matrix of their distances."""
+    def fit(self, X: Any, y: Any = None, *, conditions: Any = None, protect: Any = None) -> Self:
+        """Learn the axes from rows, or from a square matrix of their distances.
+
+        `conditions` and `protect` are as for `PCA.fit`.
+        """
+        if not isinstance(X, Table):
+            X = self._with_conditions(
+                X, self.conditions if conditions is None else conditions, protect
+            )
         metric = _canonical_metric(self.metric)
         if metric == "precomputed" and self._asked_steps():
             raise ParameterError("Precomputed distances have no rows to preprocess.")
@@ -144,7 +167,11 @@ class PCoA(Transformer):
         rows = (rows != 0) * 1.0 if by_presence else rows
         settings = _metric_settings(rows, metric)
         products = _products(table, rows, rows, metric, settings)
-        if not products.any():
+        size, removal = -products.min(), None
+        if table.conditions is not None:
+            removal = _Removal.of(table.conditions, products)
+            products = removal.adjust(products, table.conditions.design)
+        if not np.ptp(products) > 1e-12 * size:
             raise DataError("Every distance is zero, so there is nothing to map.")
         count = min(_USUAL_AXES if wanted is None else wanted, n)
         axes, spectrum = _solve(products, count)
@@ -163,19 +190,22 @@ class PCoA(Transformer):
             "_metric": metric,
             "_settings": settings,
             "_by_presence": by_presence,
+            "_removal": removal,
             "_dtype": result_type(table.source.dtype),
         }
         self._adopt(table, state)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, conditions: Any = None, protect: Any = None
+    ) -> Any:
         """Learn the axes and return the coordinates of the same rows."""
-        self.fit(X, y)
+        self.fit(X, y, conditions=conditions, protect=protect)
         return self._axes.reference_scores[:, : self.n_components_].astype(self._dtype)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, *, conditions: Any = None) -> Any:
         """Return the coordinates of rows, by Gower's (1968) formula for adding a point."""
-        table = self._table(X)
+        table = self._table(self._table_given(X, conditions))
         return table.in_kind(self._project(table).astype(output_type(table, self._dtype)))
 
     @property
@@ -185,11 +215,14 @@ class PCoA(Transformer):
     def _project(self, table: Table) -> Array:
         rows, score = _checked_rows(table, self._metric, is_square=False), self._axes.scorer()
         rows = (rows != 0) * 1.0 if self._by_presence else rows
-        metric, settings = self._metric, self._settings
-        parts = [
-            score(_products(table, rows[run], self._rows, metric, settings, run.start))
-            for run in runs(len(rows), max(2**22 // len(self._rows), 1))
-        ]
+        parts = []
+        for run in runs(len(rows), max(2**22 // len(self._rows), 1)):
+            products = _products(
+                table, rows[run], self._rows, self._metric, self._settings, run.start
+            )
+            if self._removal:
+                products = self._removal.adjust(products, table.conditions.design[run])
+            parts.append(score(products))
         return np.concatenate(parts)[:, : self.n_components_]
 
     def _arranged(self, data: Any, roles: Roles) -> Any:
@@ -198,6 +231,8 @@ class PCoA(Transformer):
         )
 
     def _study(self, data: Any, roles: Roles) -> Study:
+        conditions = self.conditions if roles.conditions is None else roles.conditions
+        roles = replace(roles, conditions=conditions, strata=self.strata)
         if _canonical_metric(self.metric) == "precomputed":
             return _distance_study(data, roles)
         are_absences = _canonical_metric(self.metric) in (*_OF_PRESENCES, *_OF_AMOUNTS)
@@ -212,7 +247,10 @@ class PCoA(Transformer):
         k, values, table = self.n_components_, self.eigenvalues_, study.table
         rows, scores = _checked_rows(table, self._metric), self._axes.reference_scores[:, :k]
         fitted = rows if self._metric == "precomputed" else self._rows
-        products = _double_centre(_products(table, fitted, fitted, self._metric, self._settings))
+        products = _products(table, fitted, fitted, self._metric, self._settings)
+        if self._removal:
+            products = self._removal.adjust(products, table.conditions.design)
+        products = _double_centre(products)
         positive = values[values > _ROUNDING * values[0]]
         tables = {
             "eigenvalues": variance_table(positive, positive / self._axes.total),
@@ -252,6 +290,35 @@ class PCoA(Transformer):
                 f"negative, amounting to {percent(share)} of the positive ones{larger}."
             )
         return description
+
+
+@stored("Removal")
+@dataclass(frozen=True)
+class _Removal:
+    """The regression on conditions, in the space whose inner products the distances give.
+
+    Without protected effects it is that of partial db-RDA (McArdle and Anderson 2001).
+    """
+
+    fitting: Array
+    """It takes the rows of the fit to the effects."""
+    design: Matrix
+    """Of the rows of the fit."""
+    effects: Array
+    """Their products with the rows of the fit."""
+
+    @classmethod
+    def of(cls, conditions: Conditions, products: Array) -> Self:
+        whole = conditions.whole_design(ones := np.ones(len(products)))
+        fitting = least_squares_inverse(cross_products(whole, ones)) @ whole.T
+        fitting = conditions.terms.centred(fitting[-conditions.design.shape[1] :])
+        fitting -= fitting.mean(axis=1, keepdims=True)  # A constant has no effect.
+        return cls(fitting, conditions.design, fitting @ products)
+
+    def adjust(self, products: Array, design: Matrix) -> Array:
+        """Return the products of some rows with those of the fit, both less their effects."""
+        products = products - design @ self.effects
+        return np.asarray(products - products @ self.fitting.T @ self.design.T)
 
 
 def _canonical_metric(metric: Any) -> Any:
