@@ -1,6 +1,4 @@
-"""Parquet as pipelines write it: in partitions, under a log, and with several lists in a row."""
-
-import json
+"""Parquet as pipelines write it: in partitions, and with several lists in a row."""
 
 import numpy as np
 import pandas as pd
@@ -42,40 +40,6 @@ def test_a_blank_partition_and_files_without_a_suffix(tmp_path):
     read = read_table(tmp_path)
     assert_array_equal(read[list("abc")], X)
     assert (read["site"].isna().sum(), (read["site"] == "north").sum()) == (10, 30)
-
-
-def delta_table(folder, *commits, first=0):
-    (folder / "_delta_log").mkdir()
-    FRAME[:25].to_parquet(folder / "part 0.parquet", index=False)
-    FRAME.to_parquet(folder / "part-1.parquet", index=False)
-    for version, actions in enumerate(commits, first):
-        text = "\n".join(map(json.dumps, actions))
-        (folder / "_delta_log" / f"{version:020}.json").write_text(text)
-    return folder
-
-
-OLD, NEW = {"path": "part%200.parquet"}, {"path": "part-1.parquet"}
-
-
-def test_a_delta_log_is_followed(tmp_path):
-    delta_table(tmp_path, [{"add": OLD}], [{"remove": OLD}, {"add": NEW}])
-    assert_array_equal(read_table(tmp_path), X)
-    assert_array_equal(scan(tmp_path).collect().values, X)
-
-
-@pytest.mark.parametrize(
-    ("actions", "first", "cause"),
-    [
-        ([{"add": NEW}], 10, "checkpoint"),
-        ([{"add": NEW | {"deletionVector": {"cardinality": 2}}}], 0, "deletion vectors"),
-        ([{"add": {"path": "../other.parquet"}}], 0, "elsewhere"),
-        ([{"add": 3}], 0, "damaged"),
-    ],
-)
-def test_a_log_that_cannot_be_followed_is_named(actions, first, cause, tmp_path):
-    with pytest.raises(FileError, match=f"Delta table.*{cause}"):
-        read_table(delta_table(tmp_path, actions, first=first))
-    assert len(read_table(tmp_path / "**" / "*.parquet")) == 65
 
 
 def test_an_iceberg_table_is_named(tmp_path):

@@ -21,6 +21,7 @@ from karhunen._roles.study import Blanks, Roles, Study, expand_roles
 from karhunen._roles.verdicts import Verdict, notes_on
 from karhunen._sources.arrays import Array
 from karhunen._tables.conventions import NO_CONVENTIONS
+from karhunen._tables.frames import is_arrow_stream
 from karhunen._tables.genotypes import alleles_of
 from karhunen._tables.kinds import constant_columns
 from karhunen._tables.preprocessing import recipe
@@ -51,6 +52,10 @@ def ready_study(data: Any, pipeline: Any, roles: Roles) -> Study:
             "Only a PCA or a PCoA, without a pipeline, takes these conditions. RDA and CanonicalCA "
             "have a parameter of that name."
         )
+    if is_arrow_stream(data):
+        from karhunen._roles.streamed_study import read_stream
+
+        data, roles = read_stream(data, roles, model._method.needs)
     data = model._arranged(data, roles)
     if isinstance(model, PCA) and model.missing is None and alleles_of(data) is not None:
         model.missing = "mean"

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from karhunen._cli.flags import LayoutFlags, RoleFlags
-from karhunen._files.atomic import expand_home
 from karhunen._files.read_table import read_file
 from karhunen._files.reading.options import ReadOptions, is_limited
 from karhunen._files.reading.parsing.written import Written
+from karhunen._files.remote import names_file
 from karhunen._messages import naming_flags
 from karhunen._roles.guesses import label_column
 from karhunen._roles.pairing import find_unlike_keys, shared_column
@@ -109,7 +109,7 @@ def response(
         raise ParameterError(
             "This method needs a response. Name its column, or its file, with --y."
         )
-    if len(given) > 1 or given[0] in data.columns or not expand_home(given[0]).is_file():
+    if len(given) > 1 or given[0] in data.columns or not names_file(given[0]):
         return list(split_names(given, data.columns))
     return read(given[0]).reset_index(drop=True)
 

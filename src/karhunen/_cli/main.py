@@ -24,6 +24,7 @@ from karhunen._cli.commands.reduce import reduce
 from karhunen._cli.flags import LONE_HYPHEN, strictly
 from karhunen._cli.reporting import ARGUMENTS
 from karhunen._cli.terminal import tell
+from karhunen._files.copies import keeping_copies
 from karhunen._messages import naming_flags
 from karhunen.errors import KarhunenError
 
@@ -68,6 +69,11 @@ def build_app() -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. An expected error becomes a short message."""
     given = sys.argv[1:] if arguments is None else arguments
+    with keeping_copies() as copies:
+        return _run_command([copies.withhold(word) for word in given])
+
+
+def _run_command(given: list[str]) -> int:
     ARGUMENTS.set(tuple(given))
     arguments = _spell_out_scale([LONE_HYPHEN if text == "-" else text for text in given])
     try:

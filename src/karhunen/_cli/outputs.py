@@ -8,6 +8,7 @@ from karhunen._files.annotated_files import annotated_paths, is_annotated
 from karhunen._files.atomic import Batch, check_writable, expand_home
 from karhunen._files.folders import check_replaceable
 from karhunen._files.reading.shards import find_paths
+from karhunen._files.remote import is_remote, local_path
 from karhunen._files.writing.workbook import Content, check_own_workbook
 from karhunen.errors import FileError
 
@@ -20,10 +21,12 @@ def files_read(inputs: Iterable[str]) -> list[Path]:
     for each in inputs:
         if each == "-":
             paths.append(Path("/dev/stdin"))  # Where there is one, it is the file that is fed in.
-        elif is_annotated(each):
-            paths += annotated_paths(each)
+        elif is_remote(each):
+            continue
+        elif is_annotated(own := local_path(each)):
+            paths += annotated_paths(own)
         else:  # What is written into a folder of shards would be taken for one the next time.
-            paths += {*find_paths(each), *[expand_home(each)] * expand_home(each).is_dir()}
+            paths += {*find_paths(each), *[own] * own.is_dir()}
     return [path for path in paths if path.exists()]
 
 

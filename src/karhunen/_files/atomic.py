@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from karhunen._sources.addresses import is_address, name_in
 from karhunen.errors import FileError
 
 Location = str | os.PathLike[str]
@@ -59,6 +60,8 @@ def expand_home(path: Location) -> Path:
 
 def file_name(path: Location) -> str:
     """Return a file's name without its folders, which are private; nothing for a folder itself."""
+    if is_address(path):
+        return name_in(str(path))
     is_folder = expand_home(path).is_dir() and Path(path).suffix.lower() != ".zarr"
     return "" if is_folder else Path(path).name
 

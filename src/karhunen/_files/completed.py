@@ -21,11 +21,11 @@ from xlsxwriter.utility import xl_col_to_name
 
 from karhunen._files.atomic import atomic
 from karhunen._files.export import write_table
-from karhunen._files.reading.formats.parquet import is_vector
 from karhunen._files.reading.parsing.written import Original
 from karhunen._files.writing.safe_csv import escape_user_formula
 from karhunen._files.writing.workbook import PROPERTIES, sign_properties
 from karhunen._messages import listing
+from karhunen._tables.arrow_columns import is_vector
 from karhunen._tables.attached import conventions_of
 
 _MAX_EXACT = 2**53

@@ -30,6 +30,8 @@ class FileSource(StreamSource):
     alleles: Array | None = field(default=None, repr=False)
     variants: Any = field(default=None, repr=False)
     """For genotypes, what the columns are."""
+    copies: Any = field(default=None, repr=False)
+    """Keeps on disk any files that were fetched for it."""
 
 
 def watch_files(paths: Sequence[Path]) -> Callable[[], None]:

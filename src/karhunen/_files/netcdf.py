@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from karhunen._files.atomic import Location, atomic, expand_home
+from karhunen._files.atomic import Location, atomic
+from karhunen._files.remote import local_path
 from karhunen._models.fields.grid import as_xarray
 from karhunen._sources import memory
 from karhunen._sources.extras import require
@@ -29,7 +30,7 @@ def _mapped(path: Path) -> memoryview:
 def read_field(path: Location) -> Any:
     """Return a file's Dataset: in memory if it fits with room to work, and otherwise in chunks."""
     xarray, _ = require("xarray", "xarray"), require("netCDF4", "xarray")
-    if not (file := expand_home(path)).is_file():
+    if not (file := local_path(path)).is_file():
         raise FileError(f"{path} is not a file. Give one NetCDF file, not a folder or a pattern.")
     try:
         source = _mapped(file) if _is_misread(file) else file

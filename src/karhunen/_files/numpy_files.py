@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy_format
 
-from karhunen._files.atomic import Location, expand_home
+from karhunen._files.atomic import Location
 from karhunen._files.reading.formats.npy import read_header
 from karhunen._files.reading.input_file import input_at
+from karhunen._files.remote import local_path
 from karhunen._messages import Option, listing, quoted
 from karhunen._sources.arrays import Array
 from karhunen._sources.memory import reserve
@@ -48,7 +49,7 @@ def reserve_for(path: Location, size: int) -> None:
 
 def read_arrays(path: Location) -> dict[str, Array]:
     """Return every array by name. That of a .npy file is `arr_0`, as if from `numpy.savez`."""
-    if (file := expand_home(path)).is_dir() or not (str(path) == "-" or file.exists()):
+    if (file := local_path(path)).is_dir() or not (str(path) == "-" or file.exists()):
         raise FileError(f"There is no file {path}. Check the name and the folder.")
     source = input_at(file, str(path))
     with source.open() as stream, reporting_damage(source.name):

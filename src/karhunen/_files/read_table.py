@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from karhunen._files.atomic import file_name
+from karhunen._files.copies import keeping_copies
 from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
 from karhunen._files.reading.input_file import InputFile
@@ -56,7 +57,8 @@ def read_table(
     Parameters
     ----------
     path
-        A file, "-" for standard input, or a folder, pattern or list of files to stack.
+        A file, "-" for standard input, or a folder, pattern or list of files to stack. Any may be
+        an address that fsspec knows, such as https://...
     format
         csv, tsv, txt, xlsx, xls, ods, parquet, npy, sav, dta, sas7bdat or xpt. By default the
         content decides.
@@ -92,6 +94,7 @@ def read_table(
     return read_file(path, ReadOptions.from_arguments(locals()))
 
 
+@keeping_copies()
 def read_file(path: shards.Paths, options: ReadOptions, written: Written = None) -> pd.DataFrame:
     """Read, stack and recode the files at a location; again, if their dashes prove to mean 0."""
     sources = shards.inputs_at(shards.find_paths(path), path, options)
@@ -141,6 +144,7 @@ def _read_file(
     return frame
 
 
+@keeping_copies()
 def read_matrix(path: shards.Paths, options: ReadOptions) -> pd.DataFrame:
     """Read correlations or covariances, which in text or a workbook may be a triangle."""
     source, *others = shards.inputs_at(shards.find_paths(path), path, options)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from karhunen._files.annotated_files import is_annotated, open_annotated
+from karhunen._files.copies import keeping_copies
 from karhunen._files.file_source import FileSource, watch_files
 from karhunen._files.reading import shards
 from karhunen._files.reading.formats.registry import format_of
@@ -17,12 +18,14 @@ from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.recoding import blank_codes, options_by_column
 from karhunen._files.reading.recall import recall_options, record_conventions
-from karhunen._files.reading.scanned_file import Shard, rows_per_block
+from karhunen._files.reading.scanned_file import Shard
 from karhunen._files.reading.wording import default_names
+from karhunen._files.remote import local_path
 from karhunen._messages import Option, quoted
+from karhunen._sources.addresses import is_address, public_form
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
-from karhunen._sources.stream import StreamSource
+from karhunen._sources.stream import StreamSource, rows_per_block
 from karhunen.errors import FileError, ParameterError
 
 _BLOCKS_IN_A_PIECE = 8
@@ -58,7 +61,8 @@ def scan(
     ----------
     path
         A file, or shards with the same columns: a folder, a pattern or a list. A folder or a
-        pattern is read in natural order, with part-2 before part-10.
+        pattern is read in natural order, with part-2 before part-10. An address, such as
+        https://..., is fetched once, to a temporary file.
     format, encoding, sep, decimal, thousands, header, drop_rows, keep_rows, pad_rows
         As for `read_table`.
     rename_duplicates, na, zero, text, numeric
@@ -162,8 +166,20 @@ def _labels(files: list[Shard]) -> Iterator[pa.Table]:
 
 def scan_files(path: shards.Paths, options: ReadOptions) -> FileSource:
     """Open the files at a path as a source of blocks, with the options in one object."""
-    if isinstance(path, str | os.PathLike) and is_annotated(path) and options.format is None:
-        return open_annotated(path, options)
+    with keeping_copies() as copies:
+        if (
+            isinstance(path, str | os.PathLike)
+            and not options.format
+            and is_annotated(public_form(path))
+        ):
+            files = open_annotated(local_path(path) if is_address(path) else path, options)
+        else:
+            files = _scan_shards(path, options)
+    files.copies = copies
+    return files
+
+
+def _scan_shards(path: shards.Paths, options: ReadOptions) -> FileSource:
     if options.levels:
         raise ParameterError(
             f"In blocks, words cannot be scored. Leave out {Option('levels')}, or use `pca`."

@@ -23,6 +23,28 @@ _FEW_ROWS = 2000
 """Of a wide table, whose n x n matrix saves many passes and needs all the rows at once."""
 
 
+def rows_per_block(n_columns: int, dtype: DType) -> int:
+    return max(1, BLOCK_BYTES // (n_columns * dtype.itemsize))
+
+
+def regroup_rows(
+    parts: Iterable[Array], n_columns: int, dtype: DType, step: int = 0
+) -> Iterator[Array]:
+    """Yield the same rows in blocks of `step`: by default half the usual, for room to decode."""
+    step = step or rows_per_block(2 * n_columns, dtype)
+    block, filled = np.empty((step, n_columns), dtype), 0
+    for part in parts:
+        while len(part):
+            count = min(step - filled, len(part))
+            block[filled : filled + count], part = part[:count], part[count:]
+            filled += count
+            if filled == step:
+                yield block
+                block, filled = np.empty_like(block), 0
+    if filled:
+        yield block[:filled]
+
+
 def read_ahead(blocks: Iterable[T]) -> Iterator[T]:
     """Read the next block on another thread while this one is worked on."""
     iterator = iter(blocks)
@@ -107,8 +129,10 @@ class StreamSource(Source):
     def map_rows(self, function: Callable[[Block, Any], None], width: int, dtype: DType) -> Array:
         remedy = "Write the scores to a file with `karhunen reduce`."
         if self.n_rows is None:
-            parts = [in_memory(block).map_rows(function, width, dtype) for block in self.blocks()]
-            reserve(sum(part.nbytes for part in parts), "The result", remedy)
+            parts, size = [], 0
+            for block in self.blocks():
+                parts.append(in_memory(block).map_rows(function, width, dtype))
+                reserve(size := size + parts[-1].nbytes, "The result", remedy)
             return np.concatenate(parts)
         reserve(self.n_rows * width * dtype.itemsize, "The result", remedy)
         out, start = np.empty((self.n_rows, width), dtype), 0
@@ -145,7 +169,7 @@ def sliced_source(array: Any, get: Callable[[Any], Array]) -> StreamSource:
     """Return the source for an array that is read by slicing, such as HDF5's or Zarr's."""
     n_rows, n_columns = array.shape
     dtype = get(array[: min(n_rows, 1), :]).dtype
-    step = max(1, BLOCK_BYTES // (n_columns * dtype.itemsize))
+    step = rows_per_block(n_columns, dtype)
     if chunks := getattr(array, "chunks", None):
         # Whole chunks are decompressed once, unless a band of them is too large to hold.
         step = max(step - step % chunks[0], min(chunks[0], 8 * step))

@@ -16,6 +16,27 @@ from karhunen.errors import DataError
 
 _FEW_DROPPED = 10
 NUMERIC_KINDS = "biufc"
+_STREAM_METHODS = "collect_batches to_arrow_reader fetch_record_batch scanner scan_batches".split()
+"""Of polars' lazy frames, DuckDB's relations, cursors, and pyarrow's datasets and scanners."""
+
+
+def is_arrow_stream(data: Any) -> bool:
+    """Whether this hands over Arrow batches, and does not hold its rows in memory."""
+    kind = type(data)
+    if kind is np.ndarray or kind is pd.DataFrame:
+        return False
+    if any(hasattr(kind, name) for name in _STREAM_METHODS):
+        return True
+    is_held = hasattr(kind, "__len__") or hasattr(kind, "shape")
+    return hasattr(kind, "__arrow_c_stream__") and not is_held
+
+
+def check_steady_order(data: Any, what: str) -> None:
+    """Refuse a query whose rows change places between runs, as `what` could not be paired."""
+    if is_arrow_stream(data):
+        from karhunen._tables.arrow_rows import check_repeats
+
+        check_repeats(data, what)
 
 
 def as_pandas(data: Any) -> pd.DataFrame | None:
@@ -24,6 +45,10 @@ def as_pandas(data: Any) -> pd.DataFrame | None:
         return data
     if hasattr(data, "to_dask_array") and hasattr(data, "columns"):  # narwhals is dropping Dask.
         return data.compute()
+    if is_arrow_stream(data):
+        from karhunen._tables.arrow_rows import whole_rows
+
+        return whole_rows(data).frame()
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -43,7 +68,7 @@ def numeric_type(dtype: Any) -> DType | None:
 def _column_values(series: pd.Series, wide: DType | None = None) -> Array:
     if (dtype := numeric_type(series.dtype)) is None:
         cells = series.to_numpy(dtype="M8[s]" if series.dtype.kind == "M" else None)
-        return _column_as_numbers(cells, series.name, series.index)
+        return column_as_numbers(cells, series.name, series.index)
     if isinstance(series.dtype, np.dtype):
         return np.asarray(series)
     return np.asarray(series.to_numpy(wide or dtype, na_value=np.nan))
@@ -136,7 +161,7 @@ class _NotANumberError(DataError, TypeError):
     """scikit-learn raises TypeError for a cell that is neither text nor a number."""
 
 
-def _column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
+def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None = None) -> Array:
     """Convert a column of Python objects or text. None and pandas' NA become NaN."""
     if cells.dtype.kind in "mM":
         raise DataError(
@@ -209,4 +234,4 @@ def as_numbers(data: Any) -> Array:
     check_shape(array.shape)
     if array.dtype.kind in NUMERIC_KINDS:
         return restore_bits(data, array) if isinstance(data, list | tuple) else array
-    return np.column_stack([_column_as_numbers(cells, j) for j, cells in enumerate(array.T)])
+    return np.column_stack([column_as_numbers(cells, j) for j, cells in enumerate(array.T)])

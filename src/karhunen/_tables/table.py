@@ -12,6 +12,7 @@ from scipy import sparse
 
 from karhunen._linalg.basics.finite import CellError
 from karhunen._messages import quoted
+from karhunen._sources.addresses import public_form
 from karhunen._sources.arrays import Array, Matrix
 from karhunen._sources.cluster import ClusterSource
 from karhunen._sources.device import device_of, is_foreign, on_host
@@ -168,7 +169,8 @@ def is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and len(getattr(data[0], "shape", ())) == 2
     is_matrix = any(hasattr(type(data), name) for name in ("shape", "__array__", "columns", "keys"))
-    return isinstance(data, Iterable) and not (is_matrix or isinstance(data, str | bytes | range))
+    is_other = is_matrix or isinstance(data, str | bytes | range) or frames.is_arrow_stream(data)
+    return isinstance(data, Iterable) and not is_other
 
 
 def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
@@ -185,6 +187,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
             if (table := _vectors_table(data, fitted)) is None:
                 raise
             return replace(table, index=data.index)
+    if frames.is_arrow_stream(data):
+        return _arrow_table(data, fitted)
     if isinstance(data, Source):
         chosen = None if data.columns is None else match_columns(fitted, data.columns)
         source = data if chosen is None else data.select(chosen)
@@ -194,8 +198,8 @@ def as_table(data: Any, fitted: Sequence[Hashable] | None = None) -> Table:
         return annotated_table(data, None, fitted)
     if isinstance(data, str | os.PathLike):
         raise DataError(
-            f"{str(data)!r} is a path, not data. Pass kh.read_table(path), or kh.scan(path) for a "
-            "file too large for memory."
+            f"{public_form(data)!r} is a path, not data. Pass kh.read_table(path), or "
+            "kh.scan(path) for a file too large for memory."
         )
     if type(data).__module__.startswith("cupyx.scipy.sparse"):
         data = data.get()
@@ -228,12 +232,19 @@ def _frame_table(frame: pd.DataFrame, fitted: Sequence[Hashable] | None) -> Tabl
     return Table(as_table(frames.frame_values(frame)).source, names, frame.index)
 
 
+def _arrow_table(data: Any, fitted: Sequence[Hashable] | None) -> Table:
+    from karhunen._tables.arrow_rows import open_rows
+    from karhunen._tables.arrow_source import columns_for, source_of
+
+    rows = open_rows(data)
+    source = source_of(rows, columns_for(rows, fitted))
+    table = _with_fitted_columns(source, [*map(str, source.columns or ())], fitted)
+    return replace(table, index=pd.RangeIndex(len(rows.head))) if rows.is_whole else table
+
+
 def _vectors_table(data: Any, fitted: Sequence[Hashable] | None) -> Table | None:
     """Return the table of any columns of lists; None if the `fitted` columns are plain ones."""
-    if hasattr(data, "collect_schema"):  # A lazy frame of polars warns if asked for its columns.
-        names = data.collect_schema().names()
-    else:
-        names = getattr(data, "column_names", getattr(data, "columns", ()))
+    names = getattr(data, "column_names", getattr(data, "columns", ()))
     if fitted and set(fitted) <= set(names):
         return None
     vectors = vectors_in(data)

@@ -10,8 +10,9 @@ from cyclopts import Parameter
 
 from karhunen._cli import flags
 from karhunen._cli.terminal import tell
-from karhunen._files.atomic import expand_home, write_together
+from karhunen._files.atomic import write_together
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.remote import is_remote, local_path
 from karhunen.errors import DataError, ParameterError
 
 if TYPE_CHECKING:
@@ -89,7 +90,9 @@ def reduce(
 
     check_outputs([out, save], files_read([source]), force)
     check_replaceable(save, is_model, force)
-    source = str(expand_home(source).absolute()) if scheduler else source
+    if scheduler and is_remote(source):
+        raise ParameterError("A cluster reads files at their paths. Download these first.")
+    source = str(local_path(source).absolute()) if scheduler else source
     reading, notes = reading or ReadOptions(), list[str]()
     job = Job.of(source, out, scores or flags.ScoreFlags(), reading)
     if scheduler and not (job.files.calls or job.files.pieces()):

@@ -10,8 +10,8 @@ from typing import Any
 from karhunen._cli.flags import LayoutFlags
 from karhunen._cli.inputs.single_table import Input, ResponseReading
 from karhunen._cli.terminal import tell
-from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.remote import local_path, names_file
 from karhunen._tables.conventions import NO_CONVENTIONS
 from karhunen.errors import FileError, ParameterError
 
@@ -185,7 +185,7 @@ class Stimulus(Input):
     y_reading: ResponseReading = None
 
     def further_files(self) -> list[str]:
-        return [self.y] if expand_home(self.y).is_file() else []
+        return [self.y] if names_file(self.y) else []
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
@@ -279,7 +279,7 @@ class Distances(Input):
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.numpy_files import read_arrays
 
-        if not (is_arrays(file) and expand_home(file).is_file()):
+        if not (is_arrays(file) and local_path(file).is_file()):
             return _tables_in(file, layout, reading)
         arrays = read_arrays(file)
         return arrays if len(arrays) > 1 else next(iter(arrays.values()))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from karhunen._cli.flags import LayoutFlags, own_reading
-from karhunen._files.atomic import expand_home
 from karhunen._files.reading.options import ReadOptions
+from karhunen._files.remote import names_file
 from karhunen.errors import ParameterError
 
 CheckReading, ResponseReading, TestReading = map(own_reading, ("check", "y", "test"))
@@ -191,7 +191,7 @@ class Response(Input):
     y_reading: ResponseReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:
-        return [name for name in self.y if expand_home(name).is_file()]
+        return [name for name in self.y if names_file(name)]
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._cli.loading import picked, read_beside, response

@@ -1,22 +1,18 @@
 """What `scan` needs of one file, whatever its format."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from karhunen._files.reading.input_file import InputFile
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import LeftOutNote, columns_named
 from karhunen._messages import Option
-from karhunen._sources import stream
 from karhunen._sources.arrays import Array, DType
+from karhunen._tables.arrow_columns import KEY_NAME
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen.errors import FileError, ParameterError
-
-_KEY = re.compile(r"(?i:id|idx|index|.*[_ .]id)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True)
@@ -42,30 +38,10 @@ class Shard:
     conventions: Conventions = NO_CONVENTIONS
 
 
-def rows_per_block(n_columns: int, dtype: DType) -> int:
-    return max(1, stream.BLOCK_BYTES // (n_columns * dtype.itemsize))
-
-
-def regroup_rows(parts: Iterable[Array], n_columns: int, dtype: DType) -> Iterator[Array]:
-    """Yield the same rows in blocks of half the usual size, to leave room for decoding them."""
-    step = rows_per_block(2 * n_columns, dtype)
-    block, filled = np.empty((step, n_columns), dtype), 0
-    for part in parts:
-        while len(part):
-            count = min(step - filled, len(part))
-            block[filled : filled + count], part = part[:count], part[count:]
-            filled += count
-            if filled == step:
-                yield block
-                block, filled = np.empty_like(block), 0
-    if filled:
-        yield block[:filled]
-
-
 def is_key(name: str, dtype: DType, options: ReadOptions) -> bool:
     """Whether a column of whole numbers is named as an identifier, whose variance means nothing."""
     is_measured = options.is_numeric(name) or options.kind_of(name) == "measured"
-    is_named = bool(_KEY.fullmatch(name)) or options.kind_of(name) == "label"
+    is_named = bool(KEY_NAME.fullmatch(name)) or options.kind_of(name) == "label"
     return dtype.kind in "iu" and is_named and not is_measured
 
 

@@ -1,7 +1,6 @@
 """The files that a path, folder, pattern or list stands for, and whether they can be stacked."""
 
 import glob
-import json
 import os
 import re
 from collections import Counter
@@ -11,18 +10,19 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
 
-from karhunen._files.atomic import expand_home
+from karhunen._files.reading.delta import current_files
 from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._files.reading.input_file import InputFile, input_at
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.scanned_file import Shard
 from karhunen._files.reading.wording import columns_named
+from karhunen._files.remote import local_path
 from karhunen._messages import Option, listed, natural_order, quoted
+from karhunen._sources.addresses import public_form
 from karhunen._tables.attached import LABELS, attach, attached, conventions_of
 from karhunen._tables.conventions import Conventions
 from karhunen.errors import FileError, ParameterError
@@ -75,21 +75,20 @@ def _expand(location: str | os.PathLike[str]) -> list[Path]:
     """Return the files that one path, folder or pattern stands for."""
     if not isinstance(location, str | os.PathLike):
         raise ParameterError(f"Expected the path of a file, and got a {type(location).__name__}.")
-    if "://" in str(location):
-        raise FileError(f"{location} is an address. Download the file, and give its path.")
-    path = expand_home(location)
+    path = local_path(location)
     try:
         if str(path) == "-" or (path.exists() and not path.is_dir()):
             return [path]
         if path.is_dir() and os.fspath(location):
             return _files_in_folder(path)
     except OSError as error:
-        raise FileError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        problem = f"cannot be read: {error.strerror}"
+        raise FileError(f"{public_form(location)} {problem}. Check the path.") from None
     matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207  It may be absolute.
     if files := sorted((match for match in matches if match.is_file()), key=_natural_key):
         return files
     problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
-    raise FileError(f'"{os.fspath(location)}" {problem}. Check the name and the folder.')
+    raise FileError(f'"{public_form(location)}" {problem}. Check the name and the folder.')
 
 
 def find_paths(locations: Paths) -> list[Path]:
@@ -117,8 +116,9 @@ def inputs_at(paths: Sequence[Path], location: Paths, options: ReadOptions) -> l
     uses = Counter(path.name for path in paths)
     names = zip(paths, distinct_paths(paths), strict=True)
     sources = [input_at(path, path.name if uses[path.name] == 1 else name) for path, name in names]
-    top = expand_home(location) if isinstance(location, str | os.PathLike) else None
-    keys = _partition_values(paths, top if top and top.is_dir() else None, options)
+    top = local_path(location) if isinstance(location, str | os.PathLike) else None
+    is_top = top and top.is_dir() and paths[0].is_relative_to(top)  # Not so for a copy of its rows.
+    keys = _partition_values(paths, top if is_top else None, options)
     return [replace(source, partition=key) for source, key in zip(sources, keys, strict=True)]
 
 
@@ -191,7 +191,7 @@ def disagreement_error(name: str, first: str, difference: str) -> FileError:
     )
 
 
-# Folders that are one table: Hive's partitions, and the logs of Delta Lake.
+# Folders that are one table: Hive's partitions, and tables that keep their versions.
 
 
 def _partition_values(
@@ -241,32 +241,7 @@ def _files_in_use(folder: Path) -> list[Path] | None:
         raise _versioned_error(folder, "a Hudi table")
     if any((folder / "metadata").glob("*.metadata.json")):
         raise _versioned_error(folder, "an Iceberg table")
-    if not (log := folder / "_delta_log").is_dir():
-        return None
-    commits = sorted(each for each in log.glob("*.json") if each.stem.isdecimal())
-    if not commits or [int(each.stem) for each in commits] != list(range(len(commits))):
-        raise _versioned_error(folder, "a Delta table whose log starts from a checkpoint")
-    files: set[str] = set()
-    try:
-        for commit in commits:
-            lines = commit.read_bytes().splitlines()
-            actions = [json.loads(line) for line in lines if line.strip()]
-            added = [each["add"] for each in actions if "add" in each]
-            settings = [x["metaData"].get("configuration", {}) for x in actions if "metaData" in x]
-            is_mapped = any(x.get("delta.columnMapping.mode", "none") != "none" for x in settings)
-            if is_mapped or any(each.get("deletionVector") for each in added):
-                kind = "a Delta table with deletion vectors or mapped columns"
-                raise _versioned_error(folder, kind)
-            files -= {unquote(each["remove"]["path"]) for each in actions if "remove" in each}
-            files |= {unquote(each["path"]) for each in added}
-    except FileError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise _versioned_error(folder, "a Delta table whose log is damaged") from None
-    is_outside = ("://" in x or Path(x).is_absolute() or ".." in Path(x).parts for x in files)
-    if not files or any(is_outside):
-        raise _versioned_error(folder, "a Delta table that is empty, or has its files elsewhere")
-    return [folder / name for name in files]
+    return current_files(folder) if (folder / "_delta_log").is_dir() else None
 
 
 def _versioned_error(folder: Path, kind: str) -> FileError:

@@ -31,7 +31,7 @@ from karhunen._sources.source import Block, Source, checked_weights
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.attached import conventions_of
 from karhunen._tables.categories import levels_in, score_answers
-from karhunen._tables.frames import as_pandas, with_cells
+from karhunen._tables.frames import as_pandas, check_steady_order, with_cells
 from karhunen._tables.joining import align_rows, align_weights, is_labelled
 from karhunen._tables.missing_codes import unused_codes
 from karhunen._tables.names import by_component, component_names
@@ -200,6 +200,8 @@ class Estimator(BaseEstimator, ABC):
 
         If it is `judged`, a table that looks like correlations or distances gets a warning.
         """
+        if weights is not None or self._method.needs.response:
+            check_steady_order(data, "y" if weights is None else "sample_weight")
         table = self._numbers(data)
         source = table.source
         is_square = source.storage == "memory" and source.n_rows == source.n_columns
@@ -271,6 +273,8 @@ class Estimator(BaseEstimator, ABC):
 
     def _training_frame(self, data: Any, weights: Any) -> tuple[pd.DataFrame, Array | None]:
         """Return the training rows as a frame, with their weights in the same order."""
+        if weights is not None:
+            check_steady_order(data, "sample_weight")
         weights = align_weights(weights, frame := as_frame(data))
         return frame, None if weights is None else checked_weights(weights, len(frame))
 
@@ -309,6 +313,7 @@ class Estimator(BaseEstimator, ABC):
     def _table(self, data: Any) -> Table:
         """Return new rows in the model's columns, prepared. A `Table` is taken to be so already."""
         self._check_fitted()
+        check_steady_order(data, "results or weights")
         return data if isinstance(data, Table) else self._schema.prepare(self._matched(data))
 
     def _table_given(self, data: Any, conditions: Any) -> Any:
@@ -344,6 +349,7 @@ class Estimator(BaseEstimator, ABC):
                 "the data's units. Impute with a model that does not have it."
             )
         self._check_fitted()
+        check_steady_order(data, "the estimates")
         given = self._schema.blank_codes(self._matched(data))
 
         def completed(rows: Table) -> Any:
@@ -369,6 +375,7 @@ class Estimator(BaseEstimator, ABC):
     def _frame(self, data: Any) -> pd.DataFrame:
         """Return new rows that may hold text, under the model's column names."""
         self._check_fitted()
+        check_steady_order(data, "the results")
         schema, frame = self._schema, as_frame(data, self._schema.columns)
         self._check_width(frame.shape[1])
         frame = frame.set_axis(schema.columns or range(frame.shape[1]), axis=1)
@@ -387,6 +394,8 @@ def _on_host_for_frames(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def scores(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if method.__name__ == "fit_transform":  # For new rows, `_table` sees to it.
+            check_steady_order(X, "the scores")
         result = method(self, X, *arguments, **options)
         if type(result) is np.ndarray or device_of(result).is_host:
             return result

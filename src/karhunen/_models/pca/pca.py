@@ -50,6 +50,7 @@ from karhunen._sources.arrays import (
 from karhunen._sources.device import device_of, on_host
 from karhunen._sources.integers import is_long_double
 from karhunen._stored import stored
+from karhunen._tables.frames import is_arrow_stream
 from karhunen._tables.preprocessing.recipe import names_after
 from karhunen._tables.preprocessing.steps import Step, Steps, with_conditions
 from karhunen._tables.table import Table, is_stream
@@ -376,6 +377,8 @@ class PCA(Transformer):
         before = None if is_first else self._stream_state()
         if not is_first:
             self._schema.check_same_steps(self._asked_steps())
+            if sample_weight is None and is_arrow_stream(X):  # Then any order of rows will do.
+                X = self._schema.prepare(self._matched(X))
         rows = X if is_first else self._table(X)
         table, weights = self._training(rows, sample_weight, judged=False)
         named = table if is_first else Table(table.source, self._schema.columns)

@@ -16,11 +16,12 @@ from karhunen._files.reading.input_file import TOO_LARGE_REMEDY, InputFile, chec
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.parsing.assembly import apply_options
 from karhunen._files.reading.parsing.written import Written
-from karhunen._files.reading.scanned_file import Shard, refuse_dropped_rows, rows_per_block
+from karhunen._files.reading.scanned_file import Shard, refuse_dropped_rows
 from karhunen._files.reading.wording import default_names
 from karhunen._messages import Option
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.memory import mapped_array, reserve
+from karhunen._sources.stream import rows_per_block
 from karhunen.errors import FileError, ParameterError
 
 

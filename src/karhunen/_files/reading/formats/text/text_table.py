@@ -29,13 +29,14 @@ from karhunen._files.reading.parsing.numbers import (
     shared_decimal,
 )
 from karhunen._files.reading.parsing.written import Written
-from karhunen._files.reading.scanned_file import Shard, is_key, note_left_out, regroup_rows
+from karhunen._files.reading.scanned_file import Shard, is_key, note_left_out
 from karhunen._files.reading.wording import columns_named
 from karhunen._messages import Option
 from karhunen._roles.totals import COLUMNS_SUMMED
 from karhunen._sources.arrays import Array, DType
 from karhunen._sources.integers import needs_long_doubles
 from karhunen._sources.memory import available, format_bytes
+from karhunen._sources.stream import regroup_rows
 from karhunen.errors import FileError, LimitError
 
 _Groups = dict[tuple[str | None, bool], list[int]]
