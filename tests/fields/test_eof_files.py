@@ -51,7 +51,7 @@ def test_the_command_names_what_is_wrong(tmp_path, capsys):
     (file := tmp_path / "table.nc").write_text("a,b\n1,2\n")
     for flags, words in {
         (str(file),): "cannot be read as NetCDF",
-        (str(tmp_path / "*.nc"),): "one NetCDF file",
+        (str(tmp_path / "*.nc4"),): "matches no file",
         (str(file), "--netcdf", str(file)): "is an input",
     }.items():
         assert main(["eof", *flags]) == 1

@@ -22,7 +22,12 @@ _USUAL_MASK, _USUAL_COUNT = "highly_variable", 50
 
 
 def annotate(
-    adata: Any, model: PCA | None = None, *, layer: str | None = None, mask_var: Any = ...
+    adata: Any,
+    model: PCA | None = None,
+    *,
+    layer: str | None = None,
+    mask_var: Any = ...,
+    key_added: str | None = None,
 ) -> PCA:
     """Fit a PCA to an AnnData, write it there as `scanpy.pp.pca` does, and return the model.
 
@@ -39,6 +44,8 @@ def annotate(
     mask_var : column of `var`, booleans or None
         The genes to take. By default the highly variable ones if they are marked; None takes all.
         Steps such as "cpm" see every gene all the same.
+    key_added : str or None
+        One key for `obsm`, `varm` and `uns`, in place of the three usual ones.
 
     Examples
     --------
@@ -46,6 +53,8 @@ def annotate(
     """
     if not is_anndata(adata) or not isinstance(model, PCA | None):
         raise ParameterError("annotate takes an AnnData, and then a kh.PCA.")
+    if not (key_added is None or (isinstance(key_added, str) and key_added)):
+        raise ParameterError(f"key_added is {key_added!r}. Give a name, or None.")
     if adata.isbacked and adata.is_view:
         raise ParameterError("A view of a backed AnnData cannot be added to. Call its to_memory().")
     if mask_var is ...:
@@ -67,8 +76,9 @@ def annotate(
         "use_highly_variable": isinstance(mask_var, str) and mask_var == _USUAL_MASK,
         "mask_var": mask_var if isinstance(mask_var, str | None) else _mask(adata, mask_var),
     }
-    adata.obsm["X_pca"], adata.varm["PCs"] = scores.astype(np.float32, copy=False), axes
-    adata.uns["pca"] = {
+    adata.obsm[key_added or "X_pca"] = scores.astype(np.float32, copy=False)
+    adata.varm[key_added or "PCs"] = axes
+    adata.uns[key_added or "pca"] = {
         "params": params | ({} if layer is None else {"layer": layer}),
         "variance": model.explained_variance_.copy(),
         "variance_ratio": model.explained_variance_ratio_.copy(),

@@ -20,11 +20,13 @@ from karhunen._files.file_source import FileSource
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.reading.wording import LeftOutNote
 from karhunen._files.scan import scan_files
+from karhunen._files.writing.h5ad import Annotations
 from karhunen._files.writing.scores import BARE_SUFFIXES, SCORE_SUFFIXES, write_scores
 from karhunen._linalg.basics.finite import CellError
 from karhunen._roles.codes import CodeSearch
 from karhunen._roles.guesses import label_column
 from karhunen._sources.arrays import Array
+from karhunen._sources.extras import require
 from karhunen._sources.sparse import in_memory
 from karhunen._tables.names import positions
 from karhunen._tables.table import Table
@@ -50,6 +52,8 @@ class Job:
             raise ParameterError(
                 f"{out} can hold only numbers. For --keep, write .parquet or .csv."
             )
+        if out.suffix.lower() == ".h5ad":
+            require("anndata", "anndata")  # Before the fit, which may be long.
         if is_annotated(source):
             job = cls(scan_files(source, reading), out, replace(flags, keep=keep), None)
         else:
@@ -84,7 +88,18 @@ class Job:
         if labels and self.flags.keep:
             labels = (table.select(list(self.flags.keep)) for table in labels)
         blocks = watch.blocks(self._typed(blocks), "Writing", n_rows)
-        write_scores(blocks, n_rows, labels, self.out, self.vector)
+        about = self._annotations() if self.out.suffix.lower() == ".h5ad" else None
+        write_scores(blocks, n_rows, labels, self.out, self.vector, about)
+
+    def _annotations(self) -> Annotations:
+        """Return what an AnnData of the scores says of its rows and variables."""
+        files, keep = self.files, self.flags.keep
+        variables = files.columns or range(files.n_columns)
+        if (obs := files.about_rows) is not None:
+            return Annotations(variables, obs[[x for x in keep if x in obs]] if keep else obs)
+        first = next(iter(files.read_labels())) if files.read_labels else pa.table({})
+        labels = (first.select(list(keep)) if keep else first).to_pandas()
+        return Annotations(variables, row_names=label_column(labels, None))
 
     def _typed(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """Yield the scores in the type that was asked for, which must be able to hold them."""
@@ -120,13 +135,15 @@ class Job:
         if self.files.variants is not None:  # Genotypes are read by variant.
             yield model.transform(watch.over(self.files, "Scoring"))
             return
-        source: Any = model._matched(self.files).source
+        lacking = model._lacking_genes(self.files)
+        source: Any = (lacking.table if lacking else model._matched(self.files)).source
         for block in source.blocks():
             (own := in_memory(block)).locate = source.locate
-            table = model._schema.prepare(
-                Table(own, source.columns, conventions=self.files.conventions)
+            table = Table(own, source.columns, conventions=self.files.conventions)
+            scores = (
+                lacking.scores(table) if lacking else model.transform(model._schema.prepare(table))
             )
-            yield (scores := np.asarray(model.transform(table)))
+            yield (scores := np.asarray(scores))
             if search is not None:
                 search.add(block)
             if sample is not None:

@@ -2,13 +2,16 @@
 
 import zipfile
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from karhunen._files.annotated_files import annotated_paths, is_annotated
 from karhunen._files.atomic import Batch, check_writable, expand_home
 from karhunen._files.folders import check_replaceable
+from karhunen._files.netcdf import fields_in
 from karhunen._files.reading.shards import find_paths
 from karhunen._files.remote import is_remote, local_path
+from karhunen._files.writing.h5ad import is_scores_file
 from karhunen._files.writing.workbook import Content, check_own_workbook
 from karhunen.errors import FileError
 
@@ -26,7 +29,10 @@ def files_read(inputs: Iterable[str]) -> list[Path]:
         elif is_annotated(own := local_path(each)):
             paths += annotated_paths(own)
         else:  # What is written into a folder of shards would be taken for one the next time.
-            paths += {*find_paths(each), *[own] * own.is_dir()}
+            fields = fields_in(own)
+            with suppress(FileError) if fields else nullcontext():  # It need hold no tables too.
+                paths += find_paths(each)
+            paths += [*fields, *[own] * own.is_dir()]
     return [path for path in paths if path.exists()]
 
 
@@ -57,6 +63,8 @@ def check_outputs(
             check_own_workbook(path, content, force)
         elif path.suffix.lower() in (".html", ".htm"):
             check_replaceable(path, _is_report, force)
+        elif path.suffix.lower() == ".h5ad":
+            check_replaceable(path, is_scores_file, force)
 
 
 def _check_outside(path: Path, inputs: list[Path]) -> None:

@@ -21,9 +21,12 @@ from karhunen._sources.source import Block
 from karhunen._sources.threads import runs
 from karhunen._tables.annotated import gene_names
 from karhunen._tables.conventions import Conventions
-from karhunen._tables.genotypes import FAMILY_AND_MEMBER
+from karhunen._tables.genotypes import FAMILY_AND_MEMBER, NOWHERE
 from karhunen.errors import FileError
 
+FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
+VARIANT_COLUMNS = ["chromosome", "position", "name", "counted", "other"]
+_NO_TRAIT = ("NA", "NAN", "NONE", ".")
 _MISSING = -127
 _NOT_AUTOSOMES = ("X", "Y", "Z", "W", "M", "MT")
 _HUMAN_AUTOSOMES, _FEWEST_AUTOSOMES = 22, 18
@@ -41,6 +44,8 @@ _Reader = Callable[[Array], Array]
 @dataclass(frozen=True)
 class _Variants:
     path: Path
+    packed: Path
+    """Where the calls lie, at two bits each: a .bed itself, or a copy of another format's."""
     samples: pd.DataFrame
     members: Array
     """The samples' IIDs."""
@@ -50,6 +55,8 @@ class _Variants:
     is_flipped: Array
     names: list[str]
     alleles: Array
+    loci: Array
+    """Chromosomes and positions, such as 1:752566."""
     check_unchanged: Callable[[], None]
     whole: "_Variants | None" = None
     """The variants of every chromosome, if these are only some."""
@@ -59,7 +66,7 @@ class _Variants:
         blank = _MISSING if dtype == "int8" else np.nan
         open_bed = require("bed_reader", "plink").open_bed
         try:
-            with open_bed(self.path, len(self.samples), self.n_stored) as file:
+            with open_bed(self.packed, len(self.samples), self.n_stored) as file:
                 values: Array = file.read((rows, np.maximum(places, 0)), dtype, "F")
         except (ValueError, OSError) as error:
             raise FileError(f"{self.path} cannot be read ({error}). Copy it again.") from None
@@ -84,7 +91,8 @@ class _Variants:
     ) -> FileSource:
         flips = self.is_flipped[places] ^ is_flipped
         stored = np.where(places < 0, -1, self.places[places])
-        return replace(self, places=stored, is_flipped=flips, names=names, alleles=alleles).source()
+        moved = replace(self, places=stored, is_flipped=flips, names=names, alleles=alleles)
+        return replace(moved, loci=np.where(places < 0, NOWHERE, self.loci[places])).source()
 
     def unfiltered(self) -> FileSource:
         return (self.whole or self).source()
@@ -106,7 +114,7 @@ class _Variants:
             self.names,
             about_rows=self.samples,
             packed=Calls(
-                self.path, len(self.samples), self.places, self.is_flipped, self.check_unchanged
+                self.packed, len(self.samples), self.places, self.is_flipped, self.check_unchanged
             ),
             subset=self._subset,
             paths=[self.path],
@@ -151,31 +159,81 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
             f"{path} has {size:,} bytes, and its {len(fam):,} samples and {len(bim):,} variants "
             f"need {needed:,}. It is truncated, or its .fam or .bim is of another file."
         )
-    names, alleles = bim[1].to_numpy(copy=True), bim[[4, 5]].to_numpy()
-    for i in np.flatnonzero((names == ".") | bim[1].duplicated(keep=False)).tolist():
-        names[i] = ":".join([bim[0][i], bim[3][i], *sorted(alleles[i])])
-    traits = pd.to_numeric(fam[5], errors="coerce").replace(-9, np.nan)
-    if traits.dropna().isin([0, 1, 2]).all():
-        traits = traits.map({1: "control", 2: "case"})
-    sexes = fam[4].map({"1": "male", "2": "female"})
-    samples = pd.DataFrame({"FID": fam[0], "sex": sexes, "phenotype": traits})
-    if fam[1].is_unique:
-        samples.index = pd.Index(fam[1], name="IID")
-    else:
-        samples.index = pd.Index(fam[0] + "_" + fam[1], name=FAMILY_AND_MEMBER)
-    places = np.flatnonzero(bim[3].to_numpy("U1") != "-")
+    variants = bim[[0, 3, 1, 4, 5]].set_axis(VARIANT_COLUMNS, axis=1)
+    return genotype_source(
+        path, path, fam.set_axis(FAM_COLUMNS, axis=1), variants, options, watcher
+    )
+
+
+def _about_samples(fam: pd.DataFrame) -> pd.DataFrame:
+    """Return the samples' families, sexes and traits, under their names."""
+    sexes = fam["SEX"].str.upper().map({"1": "male", "M": "male", "2": "female", "F": "female"})
+    samples = pd.DataFrame({"FID": fam["FID"], "sex": sexes})
+    for name in fam.columns.drop(FAM_COLUMNS[:-1], errors="ignore"):
+        cells = fam[name].mask(fam[name].str.upper().isin(_NO_TRAIT))
+        traits = pd.to_numeric(cells, errors="coerce")
+        if traits.isna().all() and cells.notna().any():
+            traits = cells
+        elif traits.dropna().isin([0, 1, 2]).all():
+            traits = traits.map({1: "control", 2: "case"})
+        samples["phenotype" if name == FAM_COLUMNS[-1] else name] = traits.replace(-9, np.nan)
+    if fam["IID"].is_unique:
+        return samples.set_axis(pd.Index(fam["IID"], name="IID"))
+    return samples.set_axis(pd.Index(fam["FID"] + "_" + fam["IID"], name=FAMILY_AND_MEMBER))
+
+
+def genotype_source(
+    path: Path,
+    packed: Path,
+    fam: pd.DataFrame,
+    variants: pd.DataFrame,
+    options: ReadOptions,
+    watcher: Callable[[], None],
+    is_split: Array | None = None,
+) -> FileSource:
+    """Return the genotypes of `path`, whose calls lie in `packed` as those of a .bed do.
+
+    `is_split` marks the variants that are each one allele of a site with several. They serve only
+    to place samples by a model that has them.
+    """
+    written, positions, names = (variants[x].to_numpy(copy=True) for x in VARIANT_COLUMNS[:3])
+    alleles = variants[VARIANT_COLUMNS[3:]].to_numpy()
+    for i in np.flatnonzero((names == ".") | variants["name"].duplicated(keep=False)).tolist():
+        names[i] = ":".join([written[i], positions[i], *sorted(alleles[i])])
+    places = np.flatnonzero(positions.astype("U1") != "-")
     if not len(places):
         raise FileError(f"Every variant of {path} has a negative position, which excludes it.")
-    distinct = gene_names(pd.Index(names[places]))
-    members = fam[1].to_numpy()
+    codes, spellings = pd.factorize(written[places])
+    loci = np.array([f"{_plain_name(x)}:" for x in spellings], object)[codes] + positions[places]
     whole = _Variants(
-        path, samples, members, len(bim), places, places < 0, distinct, alleles[places], watcher
+        path=path,
+        packed=packed,
+        samples=_about_samples(fam),
+        members=fam["IID"].to_numpy(),
+        n_stored=len(variants),
+        places=places,
+        is_flipped=places < 0,
+        names=gene_names(pd.Index(names[places])),
+        alleles=alleles[places],
+        loci=loci,
+        check_unchanged=watcher,
     )
     asked = options.chromosomes or options.known.chromosomes
-    is_kept, notes = _choose_variants(bim[0].iloc[places], asked, whole._calls)
-    if count := len(bim) - len(places):
+    is_kept, notes = _choose_variants(
+        path, variants["chromosome"].iloc[places], asked, whole._calls
+    )
+    if count := len(variants) - len(places):
         notes.append(
             f"Left out {plural(count, 'variant')} with a negative position, as PLINK does."
+        )
+    if is_split is not None and (count := len(set(loci[is_kept & is_split[places]]))):
+        if not (is_kept := is_kept & ~is_split[places]).any():
+            raise FileError(
+                f"Every site of {path} has over two alleles. Split them with `bcftools norm -m-`."
+            )
+        notes.append(
+            f"Left out {plural(count, 'site')} with over two alleles, unless a saved model has "
+            "two of those."
         )
     source = replace(whole, whole=whole)._subset(np.flatnonzero(is_kept).tolist())
     return replace(source, notes=notes, conventions=Conventions(chromosomes=asked))
@@ -186,7 +244,7 @@ def open_plink(path: Path, options: ReadOptions) -> FileSource:
 
 
 def _choose_variants(
-    written: pd.Series, asked: str | None, read: _Reader
+    path: Path, written: pd.Series, asked: str | None, read: _Reader
 ) -> tuple[Array, list[str]]:
     """Return which variants are on the chromosomes asked for, or else on autosomes; and a note."""
     places, spellings = pd.factorize(written)
@@ -200,7 +258,7 @@ def _choose_variants(
     if not is_kept.any():
         what = "an autosome" if asked is None else str(Option("chromosomes", asked))
         raise FileError(
-            f"No variant is on {what}: the chromosomes are {listing(spellings, 30)}. "
+            f"No variant is on {what} in {path}: the chromosomes are {listing(spellings, 30)}. "
             f"To analyse those, pass {Option('chromosomes', 'all')}."
         )
     if is_kept.all() or asked is not None:

@@ -21,7 +21,7 @@ from karhunen.errors import FileError, KarhunenError, MissingExtraError
 _PATIENCE = 60
 """The seconds for which a server may stay silent. A whole download may take any time."""
 _CHUNK_BYTES = 2**20
-_COMPANIONS = {".bed": (".bim", ".fam")}
+_COMPANIONS = {".bed": (".bim", ".fam"), ".pgen": (".pvar", ".psam")}
 
 
 def is_remote(location: Location) -> bool:

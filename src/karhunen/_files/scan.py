@@ -20,9 +20,7 @@ from karhunen._files.reading.parsing.recoding import blank_codes, options_by_col
 from karhunen._files.reading.recall import recall_options, record_conventions
 from karhunen._files.reading.scanned_file import Shard
 from karhunen._files.reading.wording import default_names
-from karhunen._files.remote import local_path
 from karhunen._messages import Option, quoted
-from karhunen._sources.addresses import is_address, public_form
 from karhunen._sources.arrays import DType, result_type
 from karhunen._sources.source import Block
 from karhunen._sources.stream import StreamSource, rows_per_block
@@ -53,7 +51,8 @@ def scan(
 ) -> FileSource:
     """Open a file of any size, for an estimator to read in blocks.
 
-    It may be .npy, delimited text, Parquet, safetensors, PLINK's .bed, .h5ad or Zarr.
+    It may be .npy, delimited text, Parquet, safetensors; genotypes as .bed, .pgen, VCF or BCF; or
+    cells as .h5ad, Zarr, or a 10x folder, .h5 or .mtx.
     Columns of text and identifiers are left out. That and every other inference is a sentence in
     the result's `notes`.
 
@@ -68,7 +67,7 @@ def scan(
     rename_duplicates, na, zero, text, numeric
         As for `read_table`.
     vector
-        The list column, tensor or layer to read, where the file has several.
+        The list column, tensor, layer or type of feature to read, where the file has several.
     chromosomes
         For genotypes: those to analyse, such as "1-29", "X" or "all". By default the autosomes.
 
@@ -167,12 +166,8 @@ def _labels(files: list[Shard]) -> Iterator[pa.Table]:
 def scan_files(path: shards.Paths, options: ReadOptions) -> FileSource:
     """Open the files at a path as a source of blocks, with the options in one object."""
     with keeping_copies() as copies:
-        if (
-            isinstance(path, str | os.PathLike)
-            and not options.format
-            and is_annotated(public_form(path))
-        ):
-            files = open_annotated(local_path(path) if is_address(path) else path, options)
+        if isinstance(path, str | os.PathLike) and not options.format and is_annotated(path):
+            files = open_annotated(path, options)
         else:
             files = _scan_shards(path, options)
     files.copies = copies

@@ -18,9 +18,11 @@ def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
 
 def reduce_tasks(parts: list[Any], merge: Callable[[T, T], T]) -> T:
     """Merge delayed summaries in a tree, and fetch only its root."""
-    delayed = require("dask", "dask").delayed
+    delayed = (dask := require("dask", "dask")).delayed
+    # Without a cluster, all the summaries that wait to be merged are in this process's memory.
+    fan_in = _FAN_IN if dask.config.get("scheduler", None) == "dask.distributed" else 2
     while len(parts) > 1:
-        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+        groups = (parts[i : i + fan_in] for i in range(0, len(parts), fan_in))
         parts = [delayed(_merge_all)(merge, *group) for group in groups]
     with single_threaded_blas():  # For Dask's own threads, when there is no cluster.
         result: T = parts[0].compute()

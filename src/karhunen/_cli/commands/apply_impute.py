@@ -41,7 +41,7 @@ def apply(
         The new rows; - for standard input. Columns are matched by name, and read as in the fit.
     out
         Write to this .csv, .xlsx or .parquet file, in place of CSV on standard output. A large
-        file's scores are written block by block, also as .npy or .safetensors.
+        file's scores are written block by block, also as .npy, .safetensors or .h5ad.
     report
         For a monitor: write the control charts, and each episode of alarms with its causes, to
         this HTML file.
@@ -85,8 +85,9 @@ def apply(
         return
     if _is_for_blocks(scores, out):
         raise ParameterError(
-            "--keep, --dtype, .npy and .safetensors are for the scores of a table of numbers, "
-            "written with --out and without --json, --report, --transpose or answers in words."
+            "--keep, --dtype, .h5ad, .npy and .safetensors are for the scores of a table of "
+            "numbers, written with --out and without --json, --report, --transpose or answers in "
+            "words."
         )
     if out:
         check_suffix(out, TABLE_SUFFIXES)
@@ -123,7 +124,8 @@ def _is_for_blocks(scores: flags.ScoreFlags, out: Path | None) -> bool:
     """Whether a flag, or the kind of output, is one that only writing by blocks supports."""
     from karhunen._files.writing.scores import BARE_SUFFIXES
 
-    return scores != flags.ScoreFlags() or bool(out and out.suffix.lower() in BARE_SUFFIXES)
+    suffixes = (*BARE_SUFFIXES, ".h5ad")
+    return scores != flags.ScoreFlags() or bool(out and out.suffix.lower() in suffixes)
 
 
 def _try_in_blocks(
@@ -147,8 +149,10 @@ def _try_in_blocks(
         return False
     has_vectors = model._schema.conventions.vector is not None
     is_listed = bool(reading.vector) or (has_vectors and Path(file).suffix.lower() == ".parquet")
-    is_asked = is_listed or _is_for_blocks(scores, out) or is_annotated(file)
-    if not (is_asked or (_is_large(file, model) and not model._adds_columns)):
+    is_asked = is_listed or _is_for_blocks(scores, out)
+    if model._adds_columns and not is_asked:
+        return False
+    if not ((is_asked := is_asked or is_annotated(file)) or _is_large(file, model)):
         return False
     known = reading.known.labelled_by(layout.labels)
     known = known.with_kinds(dict.fromkeys(model._schema.columns or (), "measured"))

@@ -1,5 +1,6 @@
 """Scores for a file of any size."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -13,7 +14,7 @@ from karhunen._cli.terminal import tell
 from karhunen._files.atomic import write_together
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.remote import is_remote, local_path
-from karhunen.errors import DataError, ParameterError
+from karhunen.errors import DataError, FileError, ParameterError
 
 if TYPE_CHECKING:
     from karhunen._analysis.neighbours import Sample
@@ -51,10 +52,10 @@ def reduce(
     Parameters
     ----------
     source
-        A .npy, CSV, Parquet or safetensors file, or a folder or pattern of them; or a .bed, .h5ad
-        or .zarr.
+        A .npy, CSV, Parquet or safetensors file, or a folder or pattern of them; genotypes as
+        .bed, .pgen, VCF or BCF; or cells as .h5ad, .zarr, or a 10x folder, .h5 or .mtx.
     out
-        Where the scores go: a .npy, .safetensors, .parquet or .csv file.
+        Where the scores go: a .npy, .safetensors, .parquet, .csv or .h5ad file.
     n_components
         A number of components, or a share of the variance.
     scale
@@ -164,6 +165,11 @@ def _fit_and_write(
         without_blanks("reduce"),
     ):
         if client is not None and files.calls:  # Each pass is shared out by variants.
+            if not all(client.run(os.path.exists, files.calls.path).values()):
+                raise FileError(
+                    f"Some workers cannot see {files.calls.path}, which has the calls of "
+                    f"{files.paths[0].name}. Put a .bed, or else TMPDIR, in a shared folder."
+                )
             n_tasks = max(sum(client.nthreads().values()), 1)
             files = replace(files, packed=replace(files.calls, n_tasks=n_tasks))
             job = replace(job, files=files)

@@ -107,7 +107,7 @@ class Field(ArrayInput):
         Write the patterns, loadings, series and variances to this NetCDF file.
     """
 
-    file_help = "A NetCDF, .npy or .npz file."
+    file_help = "A NetCDF, .npy or .npz file; or a folder or quoted pattern of NetCDF files."
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     netcdf: Path | None = None
@@ -116,7 +116,9 @@ class Field(ArrayInput):
         from karhunen._files.netcdf import read_field
 
         refuse_table_options(reading, layout.transpose)
-        return main_array(file) if file == "-" or is_arrays(file) else read_field(file)
+        if file == "-" or is_arrays(file):
+            return main_array(file)
+        return read_field(file, getattr(self, "dim", None))  # The method's own flag.
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         from karhunen._tables.names import split_names

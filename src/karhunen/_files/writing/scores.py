@@ -10,13 +10,14 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from karhunen._files.atomic import atomic, check_suffix
+from karhunen._files.writing.h5ad import Annotations, write_h5ad
 from karhunen._files.writing.safe_csv import escape_formula
 from karhunen._sources.arrays import Array
 from karhunen._tables.names import component_names
 from karhunen.errors import FileError
 
 BARE_SUFFIXES = (".npy", ".safetensors")
-SCORE_SUFFIXES = (*BARE_SUFFIXES, ".parquet", ".csv")
+SCORE_SUFFIXES = (*BARE_SUFFIXES, ".parquet", ".csv", ".h5ad")
 
 
 def write_scores(
@@ -25,15 +26,21 @@ def write_scores(
     labels: Iterable[pa.Table] | None,
     path: Path,
     vector: str | None = None,
+    about: Annotations | None = None,
 ) -> None:
     """Write blocks of scores to one file; in Parquet and CSV, after the columns of `labels`.
 
     `vector` names a safetensors file's matrix, or the one list column of a Parquet file's scores.
+    `about` is for an .h5ad.
     """
     suffix = check_suffix(path, SCORE_SUFFIXES)
     counted = _check_row_count(blocks, n_rows)
     first = next(counted)
     blocks, shape = chain([first], counted), (n_rows, first.shape[1])
+    if suffix == ".h5ad":
+        with atomic(path) as temporary:
+            write_h5ad(temporary, blocks, shape, labels, about or Annotations(()))
+        return
     with atomic(path) as temporary, temporary.open("wb") as file:
         if suffix == ".npy":
             header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(first))

@@ -422,8 +422,9 @@ class Transformer(TransformerMixin, Estimator):
         return tags
 
     def _apply(self, X: Any) -> pd.DataFrame:
-        table = self._table(X)
-        scores = on_host(self.transform(table))
+        lacking = self._lacking_genes(X)
+        table = lacking.table if lacking else self._table(X)
+        scores = on_host(lacking.scores(table) if lacking else self.transform(table))
         frame = by_component(scores, table.row_labels(len(scores)))
         return frame.assign(**self._further_columns(table, scores)) if self._adds_columns else frame
 
@@ -435,6 +436,10 @@ class Transformer(TransformerMixin, Estimator):
     def _further_columns(self, table: Table, scores: Array) -> dict[str, Array]:
         """Return what `apply` writes after the scores of these rows."""
         return {}
+
+    def _lacking_genes(self, X: Any, conditions: Any = None) -> Any:
+        """Return the way to score cells that lack a few genes, if they do and the method can."""
+        return None
 
     def _fit_for(self, X: Any, y: Any, sample_weight: Any, table: Table | None) -> None:
         """Fit on a table already made of `X`. A user's own `fit` gets what the caller gave."""

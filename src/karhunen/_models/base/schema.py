@@ -25,7 +25,7 @@ from karhunen._tables.categories import Levels, score_answers
 from karhunen._tables.conditions import Terms
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
 from karhunen._tables.frames import as_pandas, with_cells
-from karhunen._tables.genotypes import align_variants, alleles_of, swapped_alleles
+from karhunen._tables.genotypes import align_variants, alleles_of, loci_of, swapped_alleles
 from karhunen._tables.missing_codes import (
     Codes,
     blank_matrix_codes,
@@ -58,6 +58,8 @@ class InputSchema:
     """The order of the answers, in each column that held words."""
     alleles: Array | None = None
     """For genotypes: the allele that each column counts, and the other."""
+    loci: Array | None = None
+    """For genotypes: each column's chromosome and position, such as 1:752566."""
     blank_estimator: Any = None
     """The PCA that estimated the blanks before the fit."""
     fills_zeros: bool = False
@@ -80,6 +82,7 @@ class InputSchema:
             conventions=raw.conventions,
             levels=dict(raw.levels) if raw.levels else None,
             alleles=raw.source.alleles,
+            loci=loci_of(raw.source),
             steps=steps,
             conditions=table.conditions and table.conditions.terms,
         )
@@ -144,7 +147,7 @@ class InputSchema:
         if layer is not None and is_of_cells and conventions_of(data).vector != layer:
             raise DataError(f"The model is of a layer. Scan with vector={quoted(layer)}.")
         if self.alleles is not None and alleles_of(data) is not None:
-            data, notes = align_variants(data, self.columns or (), self.alleles)
+            data, notes = align_variants(data, self.columns or (), self.alleles, self.loci)
             for note in notes:
                 warn(note, KarhunenWarning)
         table = as_table(data, self.columns)

@@ -12,7 +12,7 @@ from scipy import fft
 from karhunen._models.fields.grid import Grid
 from karhunen._sources.arrays import Array, result_type
 from karhunen._sources.extras import require
-from karhunen._sources.memory import reserve
+from karhunen._sources.memory import available, reserve
 from karhunen._sources.source import Block, Source
 from karhunen._sources.threads import runs, thread_count
 from karhunen._tables.table import as_table
@@ -58,10 +58,17 @@ def _is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
 
 
+def chunk_bytes() -> int:
+    """Return the size of a chunk of which each of Dask's threads can hold a few copies."""
+    n_threads = require("dask.system", "dask").CPU_COUNT
+    return int(np.clip(available() // (8 * n_threads), 2**20, 2**27))
+
+
 def _whole_rows(array: Any) -> Any:
     if all(count == 1 for count in array.numblocks[1:]):
         return array
-    return array.rechunk({0: "auto", **dict.fromkeys(range(1, array.ndim), -1)})
+    chunks = {0: "auto", **dict.fromkeys(range(1, array.ndim), -1)}
+    return array.rechunk(chunks, block_size_limit=chunk_bytes())
 
 
 def _flattened(variables: Sequence[Any], grids: Sequence[Grid], dim: Hashable) -> Any:

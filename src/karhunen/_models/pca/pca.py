@@ -31,6 +31,7 @@ from karhunen._models.base.estimator import LinearMap, Transformer
 from karhunen._models.base.method import GENERAL, WINDOWS, Command, Flag, Method
 from karhunen._models.base.parameters import flag, number
 from karhunen._models.pca import fitting
+from karhunen._models.pca.lacking_genes import LackingGenes
 from karhunen._models.pca.orientation import orient_axes
 from karhunen._models.pca.pca_tables import Fit, describe
 from karhunen._models.pca.shrinkage import FEWEST_VARIANTS, Shrinkage
@@ -537,6 +538,8 @@ class PCA(Transformer):
 
         After a fit with conditions, the rows need theirs: as columns of `X`, or given apart.
         """
+        if lacking := self._lacking_genes(X, conditions):
+            return lacking.scores(lacking.table)
         return self._normalise(self._scores(self._table_given(X, conditions)))
 
     @property
@@ -546,6 +549,10 @@ class PCA(Transformer):
     def _further_columns(self, table: Table, scores: Array) -> dict[str, Array]:
         assert self._quantile_cuts is not None
         return {"quantile": 1 + np.searchsorted(self._quantile_cuts, scores[:, 0])}
+
+    def _lacking_genes(self, X: Any, conditions: Any = None) -> LackingGenes | None:
+        self._check_fitted()
+        return None if type(X) is np.ndarray else LackingGenes.find(self, X, conditions)
 
     def _normalise(self, scores: Any) -> Any:
         """Give each row of scores length one, if `normalize` asks for that."""

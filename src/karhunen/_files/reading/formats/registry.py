@@ -74,9 +74,9 @@ _FOREIGN = {
     (b"<!doctype html", b"<html", b"<table"): "a web page",
     (b"<?xml",): "XML",
     (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"): "JSON",
-    (b"\x89hdf",): "HDF5: NetCDF is for `karhunen eof`, and an .h5ad for `karhunen reduce` or "
-    "`kh.scan`",
-    (b"l\x1b\x01",): "a PLINK file, for `karhunen reduce` or `kh.scan`",
+    (b"\x89hdf",): "HDF5: NetCDF is for `karhunen eof`, and an .h5ad or Cell Ranger's .h5 for "
+    "`karhunen reduce` or `kh.scan`",
+    (b"l\x1b\x01", b"l\x1b\x02", b"l\x1b\x10"): "a PLINK file, for `karhunen reduce` or `kh.scan`",
     (b"\x89png", b"\xff\xd8\xff"): "a picture",
     (b"(\xb5/\xfd",): "compressed with Zstandard",
     (b"arrow1\x00",): "a Feather file",
@@ -89,9 +89,10 @@ _FOREIGN = {
 }
 _NO_TABLES = {
     (b"##fileformat=vcf", b"#chrom\tpos\tid\tref", b"bcf\x02"): "a VCF or BCF file of genotypes. "
-    "Convert it with `plink2 --vcf FILE --make-bed` (or --bcf), and give the .bed",
-    (b"%%matrixmarket",): "a sparse matrix in Matrix Market format, as from 10x. Load it with "
-    "scipy.io.mmread, or save it as .h5ad with scanpy, with a row for each cell",
+    "End its name in .vcf, .vcf.gz or .bcf, and give it to `karhunen pca`, `reduce` or `kh.scan`; "
+    "or make a table of it with `plink2 --export A`",
+    (b"%%matrixmarket",): "a sparse matrix in Matrix Market format, as from 10x. End its name in "
+    ".mtx or .mtx.gz, and give it to `karhunen pca`, `reduce` or `kh.scan`, without --transpose",
     (b"##gff-version", b"@hd\tvn:", b"@sq\tsn:"): "a file of annotations or reads. Give a table "
     "of counts that was made from it",
 }
@@ -110,7 +111,7 @@ def format_of(source: InputFile, options: ReadOptions) -> Format:
         raise ParameterError(f"{source.name} has no list columns, so leave out {Option('vector')}.")
     if options.chromosomes is not None:
         raise ParameterError(
-            f"{source.name} is not a PLINK file, so leave out {Option('chromosomes')}."
+            f"{source.name} is not a PLINK file or a VCF, so leave out {Option('chromosomes')}."
         )
     return kind
 
