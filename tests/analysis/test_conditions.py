@@ -254,3 +254,19 @@ def test_pairs_of_large_groups_are_those_of_their_own_analyses():
     alone = kh.analyze(table[groups != "c"], kh.PCA(2)).tables["group_tests"].iloc[0]
     assert_allclose(pairs.iloc[0][["r2", "f"]].astype(float), alone[["r2", "f"]].astype(float))
     assert pairs["p_value"].iloc[0] == pytest.approx(alone["p_value"], abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "h5ad"])
+def test_reduce_takes_out_conditions(suffix, tmp_path, run):
+    anndata = pytest.importorskip("anndata")
+    source, out, model = tmp_path / f"rows.{suffix}", tmp_path / "out.npy", tmp_path / "model.npz"
+    if suffix == "csv":
+        X.join(KNOWN).to_csv(source, index=False)
+    else:
+        cells = sparse.csr_matrix(X.to_numpy())
+        anndata.AnnData(cells, KNOWN.set_axis(KNOWN.index.map(str))).write_h5ad(source)
+    expected = kh.PCA(2).fit_transform(residuals(X, KNOWN))
+    run("reduce", source, out, "-k", "2", "--conditions", ",".join(KNOWN), "--save", model)
+    assert_allclose(np.load(out), expected, atol=1e-9)
+    run("apply", model, source, "--out", again := tmp_path / "again.npy")
+    assert_allclose(np.load(again), expected, atol=1e-9)

@@ -135,6 +135,12 @@ class Job:
         if self.files.variants is not None:  # Genotypes are read by variant.
             yield model.transform(watch.over(self.files, "Scoring"))
             return
+        if model._schema.conditions is not None:  # Those of every row are in memory anyway.
+            yield model.transform(watch.over(self.files, "Scoring"))
+            if search is not None:
+                for block in self.files.blocks():
+                    search.add(block)
+            return
         lacking = model._lacking_genes(self.files)
         source: Any = (lacking.table if lacking else model._matched(self.files)).source
         for block in source.blocks():

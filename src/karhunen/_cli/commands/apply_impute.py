@@ -144,13 +144,13 @@ def _try_in_blocks(
     from karhunen._tables.preprocessing.steps import series_steps
 
     is_plain = type(model)._apply is Transformer._apply and not model._method.needs.takes_text
-    is_plain &= model._schema.conditions is None and not series_steps(model._schema.steps)
+    is_plain &= not series_steps(model._schema.steps)
     if not (out and is_plain and not model._schema.levels and out.suffix.lower() != ".xlsx"):
         return False
     has_vectors = model._schema.conventions.vector is not None
     is_listed = bool(reading.vector) or (has_vectors and Path(file).suffix.lower() == ".parquet")
     is_asked = is_listed or _is_for_blocks(scores, out)
-    if model._adds_columns and not is_asked:
+    if (model._adds_columns or model._schema.conditions) and not is_asked:
         return False
     if not ((is_asked := is_asked or is_annotated(file)) or _is_large(file, model)):
         return False

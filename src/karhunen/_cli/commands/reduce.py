@@ -38,6 +38,8 @@ def reduce(
     missing: Literal["mean"] | None = None,
     clip: float | None = None,
     preprocess: tuple[str, ...] = (),
+    conditions: tuple[str, ...] = (),
+    protect: tuple[str, ...] = (),
     whiten: bool = False,
     normalize: bool = False,
     save: Path | None = None,
@@ -69,6 +71,10 @@ def reduce(
         With --scale, hold each standardised value within so much of zero.
     preprocess
         Steps that each row goes through first, in order, such as cpm,log1p,top:500 or snv.
+    conditions
+        Columns whose effects are regressed out first, such as batch,age.
+    protect
+        Columns whose effects must stay when those of the conditions are taken out.
     whiten
         Give the scores variance one.
     normalize
@@ -91,6 +97,9 @@ def reduce(
 
     check_outputs([out, save], files_read([source]), force)
     check_replaceable(save, is_model, force)
+    effects = {"conditions": conditions or None, "protect": protect or None}
+    if scheduler and (conditions or protect):
+        raise ParameterError("A cluster takes no conditions. Leave out --scheduler.")
     if scheduler and is_remote(source):
         raise ParameterError("A cluster reads files at their paths. Download these first.")
     source = str(local_path(source).absolute()) if scheduler else source
@@ -105,7 +114,7 @@ def reduce(
     while True:
         search = None if keep_codes else CodeSearch.of(job.files)
         try:
-            sample = _fit_and_write(pca, job, search, save, scheduler)
+            sample = _fit_and_write(pca, job, effects, search, save, scheduler)
             break
         except _CodeFound:  # It has spoilt the fit, which starts again with blanks in its place.
             assert search is not None
@@ -122,12 +131,13 @@ def reduce(
                 ) from None
             reading = replace(reading, known=known)
             job, notes = Job.of(source, out, job.flags, reading), notes + search.notes
-    files = job.files
+    if terms := pca._schema.conditions:
+        notes.append(f"The effects of {terms.words} were regressed out.")
     tell("note", dict.fromkeys(job.notes + notes))
     tell("wrote", [out, save] if save else [out])
     share = pca.explained_variance_ratio_.sum()
     print(
-        f"Reduced {pca.n_samples_:,} rows from {files.n_columns:,} columns to "
+        f"Reduced {pca.n_samples_:,} rows from {pca.n_features_in_:,} columns to "
         f"{pca.n_components_:,}, which hold {share:.2%} of the variance."
     )
     if kept := sample.survival(by_cosine=normalize):
@@ -143,7 +153,12 @@ class _CodeFound(Exception):
 
 
 def _fit_and_write(
-    pca: "PCA", job: "Job", search: "CodeSearch | None", save: Path | None, scheduler: str | None
+    pca: "PCA",
+    job: "Job",
+    effects: dict[str, Any],
+    search: "CodeSearch | None",
+    save: Path | None,
+    scheduler: str | None,
 ) -> "Sample":
     """Return a sample of the rows with their scores. Codes are sought first, and while scoring."""
     from karhunen._analysis.neighbours import Sample
@@ -176,7 +191,7 @@ def _fit_and_write(
         if client is None or files.calls:
             is_uncounted = client is not None or files.nearest() is not files
             with watch.waiting("Fitting") if is_uncounted else nullcontext():
-                pca.fit(watch.over(files, "Fitting"))
+                pca.fit(watch.over(files, "Fitting"), **effects)
         else:
             with watch.waiting("Fitting on the cluster"):
                 pca.fit(scattered := ScatteredSource.of(files, files.pieces()))
@@ -195,6 +210,7 @@ def _fit_and_write(
             raise _CodeFound
         # Embeddings have no codes, and their queries should not pay for a search.
         is_table = search is not None and files.columns and not (job.vector or scheduler)
+        is_table = is_table and not effects["conditions"]
         if save:
             archive.save(
                 pca._with_schema(ranges=search.ranges) if search and is_table else pca, save
