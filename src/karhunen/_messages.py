@@ -19,6 +19,9 @@ _UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 _QUOTED_LETTERS = 60
 _CONTEXT = 4
+_LONGEST_ANSWER = 100
+_QUESTION = re.compile(r"(?:\([^()]*\)|\[[^][]*\]|[^=])++(?<![ <>!])(?==.)")
+"""All before the first equals sign that stands outside brackets."""
 MIDNIGHT = " 00:00:00"
 _BARE = re.compile(r"[a-z0-9][a-z0-9,:_-]*|-?[\d.]+(e[+-]?\d+)?|[,.]")
 _PLAIN_WORD = re.compile(r"[\w.,:/=+-]+")
@@ -47,9 +50,27 @@ def printable(value: object) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Cut long text in the middle, since names often differ only at the end."""
-    tail = max((limit - 1) // 3, 1)
-    return text if len(text) <= limit else f"{text[: limit - tail - 1]}…{text[-tail:]}"
+    """Cut long text in the middle. Of "question=answer", only the question is cut to fit.
+
+    The whole answer is kept even if it passes the limit, since a part may mean its opposite.
+    """
+    if len(text) <= limit or not (question := _QUESTION.match(text)):
+        return _without_middle(text, limit)
+    answer = _without_middle(text[question.end() :], max(limit, _LONGEST_ANSWER))
+    return _without_middle(question[0], max(limit - len(answer), limit // 3, 4)) + answer
+
+
+def _without_middle(text: str, limit: int) -> str:
+    """Keep the end, where names often differ, from the start of a word if there is one near."""
+    if len(text) <= limit:
+        return text
+    start = len(text) - max((limit - 1) // 3, 1)
+    earliest = len(text) - 2 * (limit - 1) // 3
+    for place in (*range(start, earliest - 1, -1), *range(start, len(text))):
+        if not text[place - 1 : place + 1].isalpha():
+            start = place
+            break
+    return f"{text[: limit - 1 - (len(text) - start)]}…{text[start:]}"
 
 
 def quoted(name: object) -> str:

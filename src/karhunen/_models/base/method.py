@@ -47,6 +47,8 @@ class Figure:
     real_axes: int = 0
     """How many real components the first table must have."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    is_wide: bool = False
+    """Whether it gains from a page's whole width, as a long series does."""
 
 
 SCREE = Figure("scree", "Scree plot", ["eigenvalues"])
@@ -92,7 +94,7 @@ class Method:
     captions: Mapping[str, Caption] = field(default_factory=dict)
     """Of the tables that only this method has."""
     figures: Sequence[Figure] = GENERAL
-    """In reading order."""
+    """In reading order. The first that suits a result is its main figure."""
 
     def extended(self, **changes: Any) -> Self:
         """Return the declaration of a subclass. Its captions add to these, and the rest replace."""

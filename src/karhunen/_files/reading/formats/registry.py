@@ -92,7 +92,7 @@ _NO_TABLES = {
     "End its name in .vcf, .vcf.gz or .bcf, and give it to `karhunen pca`, `reduce` or `kh.scan`; "
     "or make a table of it with `plink2 --export A`",
     (b"%%matrixmarket",): "a sparse matrix in Matrix Market format, as from 10x. End its name in "
-    ".mtx or .mtx.gz, and give it to `karhunen pca`, `reduce` or `kh.scan`, without --transpose",
+    ".mtx or .mtx.gz, and give it to `karhunen pca`, `reduce` or `kh.scan` as it stands",
     (b"##gff-version", b"@hd\tvn:", b"@sq\tsn:"): "a file of annotations or reads. Give a table "
     "of counts that was made from it",
 }
