@@ -17,7 +17,7 @@ from karhunen.errors import AccuracyWarning, KarhunenWarning
 
 _UNPRINTED = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
-_QUOTED_LETTERS = 60
+QUOTED_LETTERS = 60
 _CONTEXT = 4
 _LONGEST_ANSWER = 100
 _QUESTION = re.compile(r"(?:\([^()]*\)|\[[^][]*\]|[^=])++(?<![ <>!])(?==.)")
@@ -75,7 +75,7 @@ def _without_middle(text: str, limit: int) -> str:
 
 def quoted(name: object) -> str:
     """Return a name on one short line, in quotes if it is text."""
-    text = printable(shortened(as_text(name), _QUOTED_LETTERS))
+    text = printable(shortened(as_text(name), QUOTED_LETTERS))
     return f'"{text}"' if isinstance(name, str) else text
 
 
@@ -129,6 +129,25 @@ def natural_order(text: str) -> list[str | int]:
     """Return a key that sorts part-2 before part-10."""
     pieces = re.split(r"([0-9]{1,100})", text)
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+# Findings are text. Their types tell a summary where each belongs.
+
+
+class Headline(str):
+    """The answer, which stands before all else."""
+
+
+class Caution(str):
+    """A finding or a note that needs the reader's attention."""
+
+
+class Detail(str):
+    """A finding that a summary can do without."""
+
+
+class Instance(Caution, Detail):
+    """One case of what a caution has told."""
 
 
 # Options as messages name them: flags on the command line, and keywords in Python.

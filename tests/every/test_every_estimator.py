@@ -148,7 +148,8 @@ def test_the_command_does_the_same_job(name, example, result, tmp_path, capsys):
     if "eigenvalues" in result.tables:
         assert printed["eigenvalues"] == pytest.approx(list(result.eigenvalues["eigenvalue"]))
     assert main([command, file, *example.flags]) == 0
-    assert capsys.readouterr().out.startswith(result.title)
+    assert (screen := capsys.readouterr().out).startswith(result.title)
+    assert len(screen.splitlines()) <= 24
     assert main(["apply", model, file, "--json"]) == 0
     printed, expected = (
         json.loads(capsys.readouterr().out),

@@ -2,9 +2,7 @@
 
 import json
 import shlex
-import shutil
 from collections import Counter
-from contextlib import contextmanager
 from io import StringIO
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,17 +10,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import copied, downloaded, opened
 
 import karhunen as kh
 from karhunen._drawing.canvas import PALETTE
 from karhunen._report import report as page_module
 
 playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="there is no browser: apt-get install chromium"),
-    pytest.mark.filterwarnings("ignore:.*font"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:.*font")
 
 LABEL = "</script><!--<script>alert(1)</script><img src=x> \"a\" 'b' &amp; 시료"
 COLUMN, GROUP, LEVEL = "<i>알코올</i>", "<u>kind</u>", "{{ 7 * 7 }}<s>"
@@ -49,16 +44,6 @@ TICK_ENDS = """(file) => {
 
 
 @pytest.fixture(scope="module")
-def tab():
-    with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=CHROMIUM)
-        page = chromium.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
-        page.set_default_timeout(20_000)
-        yield page
-        chromium.close()
-
-
-@pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 5)) + 0.3 * rng.normal(size=(40, 5))
@@ -78,28 +63,6 @@ def path(result, tmp_path_factory):
     return kh.report(
         result, tmp_path_factory.mktemp("report") / "report.html", title=TITLE, with_data=True
     )
-
-
-@contextmanager
-def opened(page, path):
-    """Open a report, and fail if it complains or asks for anything."""
-    page.set_viewport_size({"width": 900, "height": 720})
-    page.emulate_media(media="screen")
-    troubles, requests = [], []
-    listeners = {
-        "console": lambda message: troubles.append(message.text),
-        "pageerror": lambda error: troubles.append(error),
-        "dialog": lambda dialog: (troubles.append(dialog.message), dialog.dismiss()),
-        "request": lambda request: requests.append(request.url),
-    }
-    for event, listener in listeners.items():
-        page.on(event, listener)
-    page.goto(path.as_uri())
-    yield page
-    for event, listener in listeners.items():
-        page.remove_listener(event, listener)
-    assert troubles == []
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
 
 
 @pytest.fixture
@@ -194,30 +157,12 @@ def test_it_fits_a_phone_and_paper(page):
     assert page.is_hidden("#table-row_cos2")
 
 
-@pytest.fixture
-def no_figures(monkeypatch):
-    """They are slow, and have their own tests."""
-    monkeypatch.setattr(page_module, "gallery", lambda *_: [])
-
-
 @pytest.mark.usefixtures("no_figures")
 def test_one_component_is_drawn_against_row_order(tab, table, tmp_path):
     result = kh.analyze(table[list("bcde")], kh.SparsePCA(1))
     with opened(tab, kh.report(result, tmp_path / "one.html")) as page:
         assert page.input_value("#map-y") == "Row number"
         assert np.ptp(marks(page, 0), axis=1).min() > 300
-
-
-def downloaded(page, button):
-    with page.expect_download() as download:
-        button.click()
-    return download.value.path()
-
-
-def copied(page, holder, words):
-    holder.get_by_role("button", name=words).click()
-    holder.get_by_text("Copied.").wait_for()
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 @pytest.mark.usefixtures("no_figures")

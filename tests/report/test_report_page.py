@@ -12,6 +12,7 @@ from truth import DATA
 
 import karhunen as kh
 from karhunen._cli.main import main
+from karhunen._report import pictures
 from karhunen._report import report as page_module
 from karhunen._report.formatting import labels, number_writer
 from karhunen._results.result import Named
@@ -57,11 +58,11 @@ def map_data(page):
 def test_the_lab_sheet_reads_in_order(lab, lab_file):
     page = lab_file.read_text("utf-8")
     sections = re.findall('<section id="(.*?)"', page)
-    assert sections == ["findings", "choices", "figures", "map", "tables", "methods"]
+    assert sections == "findings map attention further figures tables choices methods".split()
     listed = [unescape(item) for item in re.findall("<li>(.*?)</li>", page)]
-    assert listed == list(dict.fromkeys([*lab.findings, *lab.notes]))
+    assert sorted(listed) == sorted({*lab.findings, *lab.notes})
     assert f"{lab.methods} The analysis was done with karhunen {kh.__version__}." in unescape(page)
-    assert page.count('<img src="data:image/') == page.count("<b>Figure ") >= 4
+    assert page.count('<img src="data:image/') >= page.count("<b>Figure ") >= 4
     opened = re.findall(r'id="table-(\w+)" open', page)
     assert opened == ["eigenvalues", "group_tests", "column_coordinates", "outliers"]
     assert "table-relations" not in page  # It is empty.
@@ -186,13 +187,13 @@ def test_the_worst_labels_leave_room_for_figures(page_with):
 
 
 def test_figures_keep_to_their_room(lab, monkeypatch):
-    exhibits = page_module.gallery(lab)[:1]
-    best = page_module.pictures(exhibits, 10**7)[0]
+    exhibits = [x for x in page_module.gallery(lab) if x.name == "scree-plot"]
+    best = pictures.pictures(exhibits, 10**7)[0].narrow
     assert best.source.startswith("data:image/svg+xml")
-    monkeypatch.setattr(page_module, "_LARGEST_SVG", 0)
-    sharp = page_module.pictures(exhibits, 10**7)[0].source
+    monkeypatch.setattr(pictures, "_LARGEST_SVG", 0)
+    sharp = pictures.pictures(exhibits, 10**7)[0].narrow.source
     assert sharp.startswith("data:image/png")
-    assert 0 < len(page_module.pictures(exhibits, len(sharp))[0].source) < len(sharp)
+    assert 0 < len(pictures.pictures(exhibits, len(sharp))[0].narrow.source) < len(sharp)
 
 
 def test_mistakes_are_named_and_nothing_is_lost(lab, tmp_path, monkeypatch):

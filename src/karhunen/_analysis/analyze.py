@@ -18,7 +18,16 @@ from karhunen._analysis.readying import ready_study
 from karhunen._analysis.rotated_scales import add_scales
 from karhunen._analysis.supplementary import add_supplementary
 from karhunen._linalg.fitted.parallel_analysis import CITATION
-from karhunen._messages import Option, by_caller, collected_warnings, percent, plural
+from karhunen._messages import (
+    Caution,
+    Detail,
+    Headline,
+    Option,
+    by_caller,
+    collected_warnings,
+    percent,
+    plural,
+)
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.fitting import options_of
@@ -198,7 +207,7 @@ def analyze_with(
     with collected_warnings() as warnings, _explaining_codes(study):
         model._learn_study(study)
         description = model._describe(study)
-    description.notes += dict.fromkeys([*warnings, *_spelling_notes(study)])
+    description.notes += map(Caution, dict.fromkeys([*warnings, *_spelling_notes(study)]))
     _add_preprocessing_words(description, model, study, earlier_steps(pipeline))
     if choice is not None:
         kept = model.n_components if recommend else None
@@ -285,7 +294,7 @@ def _add_choice(
     }
     description.statistics["recommended_components"] = choice.recommended
     description.notes.append(choice.reason)
-    description.findings.insert(0, choice.reason)
+    description.findings.insert(0, Detail(choice.reason))
     if kept is None:
         advised = f"{CITATION} recommended {choice.recommended}"
         description.methods += f" The number of components was set beforehand; {advised}."
@@ -363,11 +372,15 @@ def build_result(model: Any, study: Study, description: Description) -> Result:
     elif components is not None and (shares := components["proportion"]).notna().all():
         kept = plural(len(shares), "component holds", "components hold")
         summary += f" {kept} {percent(shares.sum())} of the {description.measure}."
+    if any(isinstance(line, Headline) for line in description.findings):
+        summary = Detail(summary)
     shared = findings(description.tables, axis_names(model), is_rotated(model))
     weighty = [
-        doubt.text for doubt in study.doubts if shapes_an_axis(doubt.columns, description.tables)
+        Caution(doubt.text)
+        for doubt in study.doubts
+        if shapes_an_axis(doubt.columns, description.tables)
     ]
-    notes = (*study.notes, *(doubt.text for doubt in study.doubts), *description.notes)
+    notes = (*study.notes, *(Caution(doubt.text) for doubt in study.doubts), *description.notes)
     done: list[str] = [note for note in notes if isinstance(note, Treatment)]
     if last_step(model)._schema.levels:
         done.insert(0, "Answers in words were scored from 1, in the order of their scale.")
@@ -375,7 +388,7 @@ def build_result(model: Any, study: Study, description: Description) -> Result:
         model=model,
         tables=Named(description.tables),
         statistics=Named(description.statistics),
-        notes=tuple(map(str, notes)),
+        notes=tuple(x if isinstance(x, Caution) else str(x) for x in notes),
         findings=(
             summary,
             *weighty,

@@ -9,7 +9,7 @@ import pandas as pd
 from karhunen._analysis.analyze import build_result, recommend_count
 from karhunen._analysis.readying import ready_study
 from karhunen._linalg.routes.windows import Spectra, Windows
-from karhunen._messages import Option, as_text, collected_warnings, percent, plural, warn
+from karhunen._messages import Caution, Option, as_text, collected_warnings, percent, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.pca import PCA, Held
@@ -87,7 +87,9 @@ def rolling_with(
             warn(f"A window reached a relative error of {worst:.1e}, where {wanted:g} was wanted.")
     ends = order[np.array(windows.starts) + window - 1]
     description = _describe(model, study, spectra, ends, windows)
-    description.notes += dict.fromkeys([*warnings, *([choice.reason] if choice else [])])
+    description.notes += dict.fromkeys(
+        [*map(Caution, warnings), *([choice.reason] if choice else [])]
+    )
     return build_result(model, study, description)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import listing, plural, quoted
+from karhunen._messages import Caution, listing, plural, quoted
 from karhunen._results.description import Description
 from karhunen._results.supplementary_columns import (
     category_tables,
@@ -74,7 +74,7 @@ def add_supplementary(description: Description, study: Study, tests: bool = True
         ordered = study.groups[_by_importance(study.groups, tables, masses)]
         tables["groups"] = pd.concat([tables.get("groups"), ordered], axis=1)
         if (blank := _blanks(study)) is not None:
-            description.closing += blank_findings(*blank, study.groups)
+            description.closing += map(Caution, blank_findings(*blank, study.groups))
     if study.extra_rows is not None:
         rows = plural(len(study.extra_rows.index), "supplementary row")
         description.methods += f" The model was fitted without {rows}."

@@ -181,8 +181,10 @@ class OutputFlags:
         Write every table: as CSV files in this folder, or to this .xlsx file.
     save
         Write the model to this .npz file, for `karhunen apply`.
+    tables
+        Print every finding and the main tables, in place of one screen.
     json
-        Print one JSON object in place of the tables.
+        Print one JSON object in place of the text.
     with_data
         Put the table's cells and all its groups into the report, so that it can explain each row.
     force
@@ -192,6 +194,7 @@ class OutputFlags:
     report: Path | None = None
     out: Path | None = None
     save: Path | None = None
+    tables: bool = False
     json: bool = False
     with_data: bool = False
     force: bool = False

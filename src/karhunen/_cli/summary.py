@@ -2,15 +2,23 @@
 
 import json
 import math
-from collections.abc import Mapping
+import shutil
+import sys
+import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import printable, shortened
-from karhunen._results.result import Result, as_read, is_rotated
+from karhunen._messages import Detail, Headline, plural, printable, shortened
+from karhunen._results.captions import captions_of
+from karhunen._results.outline import Outline
+from karhunen._results.relevance import leading_rows, relevance_of
+from karhunen._results.result import Result, as_read, is_rotated, leading_table
 
+_LINE = 100
+_FINDING_LINES = 10
+_SHORT_ROWS = 5
 _ROWS = 30
 _COLUMNS = 8
 _VARIANCE_ROWS = 15
@@ -48,14 +56,73 @@ def table_text(table: pd.DataFrame, most_rows: int = _ROWS) -> str:
     return "\n".join(lines)
 
 
-def as_text(result: Result, shown: Mapping[str, str], rows: int | None = None) -> str:
-    parts = [result.title]
+def as_text(result: Result, with_tables: bool) -> str:
+    """Return one screen, with the answers first. With the tables, nothing is left out."""
+    outline, tables = Outline.of(result.findings, ()), _printed_tables(result)
+    told = set(result.findings) if with_tables else _fitting(outline)
+    findings = [x for x in (*outline.main, *outline.further) if x in told]
+    cautions = [x for x in outline.cautions if x in told]
+    opening = [result.title]
+    if findings and isinstance(findings[0], Headline):
+        opening = [findings.pop(0), result._heading()]
+    parts = ["\n".join(map(printable, opening)), _bullets(findings)]
+    parts.append(f"Needs attention\n{_bullets(cautions)}" * bool(cautions))
+    if with_tables:
+        most_rows = result.model._method.command.most_rows or _ROWS
+        for name, heading in tables.items():
+            count = _VARIANCE_ROWS if name == "eigenvalues" else most_rows
+            parts.append(f"{heading}\n{table_text(as_read(result, name), count)}")
+    else:
+        left = len(set(result.findings) - told)
+        more = f"{plural(left, 'more finding')} and " * bool(left)
+        parts.append(f"{_short_table(result)}\n(--tables prints {more}the full tables.)".lstrip())
+    return "\n\n".join(filter(None, parts))
+
+
+def _printed_tables(result: Result) -> dict[str, str]:
     first = "Variance before rotation" if is_rotated(result.model) else "Variance"
-    for name, heading in {"eigenvalues": first, **shown}.items():
-        if name in result.tables and not (table := as_read(result, name)).empty:
-            most_rows = _VARIANCE_ROWS if name == "eigenvalues" else rows or _ROWS
-            parts.append(f"{heading}\n{table_text(table, most_rows)}")
-    return "\n\n".join([*parts, "\n".join(map(printable, result.findings))])
+    headings = {"eigenvalues": first, **result.model._method.command.prints}
+    return {x: headings[x] for x in headings if x in result.tables and not result.tables[x].empty}
+
+
+def _fitting(outline: Outline) -> set[str]:
+    """Return the main findings, every caution, and as many others as a screen has room for."""
+    told = {*outline.main, *(x for x in outline.cautions if not isinstance(x, Detail))}
+    others = [x for x in (*outline.cautions, *outline.further) if x not in told]
+    room = _FINDING_LINES - sum(map(_count_lines, told))
+    for sentence in sorted(others, key=lambda x: isinstance(x, Detail)):
+        if (room := room - _count_lines(sentence)) >= 0:
+            told.add(sentence)
+    return told
+
+
+def _count_lines(sentence: str) -> int:
+    return len(sentence) // _LINE + 1
+
+
+def _bullets(sentences: list[str]) -> str:
+    """Only a terminal gets line breaks within a sentence, so that a script can search for one."""
+    lines = [f"- {printable(sentence)}" for sentence in sentences]
+    if sys.stdout.isatty():
+        width = min(max(shutil.get_terminal_size().columns - 1, 40), _LINE)
+        lines = [
+            textwrap.fill(x, width, subsequent_indent="  ", break_on_hyphens=False) for x in lines
+        ]
+    return "\n".join(lines)
+
+
+def _short_table(result: Result) -> str:
+    """Return the top of the table that the method's users read first."""
+    if (name := leading_table(result)) is None:
+        return ""
+    table, caption = as_read(result, name), captions_of(result.model, [name])[name]
+    shown, cut = table.dropna(axis=1, how="all").iloc[:, :_COLUMNS], ""
+    if len(table) > _SHORT_ROWS + 1:
+        shown = shown.iloc[leading_rows(shown, relevance_of(table, caption), _SHORT_ROWS)]
+        cut = f" ({len(shown)} of {len(table):,} rows)"
+    while shown.shape[1] > 1 and len(table_text(shown).partition("\n")[0]) > _LINE:
+        shown = shown.iloc[:, :-1]
+    return f"{caption.heading}{cut}\n{table_text(shown)}"
 
 
 def plain(value: Any) -> Any:
@@ -82,8 +149,8 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def as_json(result: Result, shown: Mapping[str, str]) -> str:
-    tables = result.tables
+def as_json(result: Result) -> str:
+    tables, shown = result.tables, result.model._method.command.prints
     variances = tables.get("eigenvalues", pd.DataFrame())
     content = {
         "method": result.title,

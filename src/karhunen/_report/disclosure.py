@@ -7,6 +7,7 @@ import pandas as pd
 
 from karhunen._files.reading.wording import without_quotation
 from karhunen._messages import listed, listing, plural, quoted
+from karhunen._report.excerpts import SUSPECTS
 from karhunen._report.map import Map
 from karhunen._results.captions import captions_of
 from karhunen._results.result import Named, Result, last_step
@@ -64,7 +65,7 @@ def without_cells(result: Result, steering: Steering, is_drawn: bool = False) ->
             asked := [x for x in table if str(x) in _asked(steering)]
         ):
             tables[name] = table[asked]
-    notes = tuple(map(without_quotation, result.notes))
+    notes = tuple(type(note)(without_quotation(note)) for note in result.notes)
     return _with_contents(result, tables, notes)
 
 
@@ -93,8 +94,7 @@ def contents_sentence(result: Result, drawn: Map | None, with_data: bool, has_ce
     if drawn and drawn.colourings:
         parts.append(f"value of {listing(drawn.colourings, 12)}")
     text = f"This file holds results only. Of each row it has the {listed(parts)}"
-    suspects = ("outliers", "wild_cells", "skewed_cells", "new_row_alarms", "corrupted_cells")
-    if any("value" in (table := result.tables.get(x, ())) and len(table) for x in suspects):
+    if any("value" in (table := result.tables.get(x, ())) and len(table) for x in SUSPECTS):
         text += "; and of a row that stands out, the reading most to blame"
     needs = last_step(result.model)._method.needs
     if needs.response and needs.response != "labels":

@@ -1,6 +1,7 @@
 """A result's tables, cut to size and written out as text."""
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 
@@ -21,18 +22,28 @@ from karhunen._results.captions import (
     in_words,
     topic_of,
 )
+from karhunen._results.relevance import (
+    as_floats,
+    is_component,
+    is_numeric,
+    leading_rows,
+    relevance_of,
+)
 from karhunen._results.result import Result, as_read, last_step
 from karhunen._sources.arrays import Array
 
 _MAIN_ROWS = (40, 20)
 _FOLDED_ROWS = (200, 50)
 """The most rows that are shown whole, and how many are shown of more."""
-_COLUMNS = 10
+_COLUMNS = (14, 10)
+"""The same for columns."""
+_SCORES = "row_coordinates"
 _CELL = 300
 _CELL_MARKUP = 24
-_LEAST_CELL = 20
+_LEAST_CELL = 16
 """Bytes of JSON, for a number and its text."""
-_COMPONENT = re.compile(r"[A-Z][A-Za-z]* ?\d+")
+SUSPECTS = ("outliers", "wild_cells", "skewed_cells", "new_row_alarms", "corrupted_cells")
+"""The tables of rows that stand out."""
 _OWN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _KEPT: dict[Relevance, str] = {
     "first": "the first {:,} of {:,} rows",
@@ -71,8 +82,7 @@ class Excerpt:
 
     @property
     def is_of_rows(self) -> bool:
-        is_of_suspects = self.name in ("outliers", "wild_cells", "skewed_cells")
-        return is_of_suspects or topic_of(self.name) == "the rows"
+        return self.name in SUSPECTS or topic_of(self.name) == "the rows"
 
     @property
     def size(self) -> int:
@@ -95,16 +105,30 @@ def excerpts(result: Result, budget: int) -> list[Excerpt]:
     return sorted(shown, key=lambda each: [None, *TOPICS].index(each.topic))
 
 
-def table_data(shown: list[Excerpt], budget: int) -> str:
-    """Return what the page sorts, searches and copies: whole tables, the smallest first."""
+def named_rows(shown: list[Excerpt]) -> list[Hashable]:
+    """Return the labels of the rows that these tables show."""
+    return [name for excerpt in shown if excerpt.is_of_rows for name in excerpt.table.index]
+
+
+def table_data(shown: list[Excerpt], budget: int, spare: int = 0) -> str:
+    """Return what the page sorts, searches and copies: whole tables, the smallest first.
+
+    The main tables, and then the scores, may also use so many `spare` bytes.
+    """
     by_name = {}
-    for excerpt in sorted(shown, key=lambda each: (not each.caption.is_main, each.whole.size)):
+
+    def rank(excerpt: Excerpt) -> tuple[int, int]:
+        return 0 if excerpt.caption.is_main else 1 + (excerpt.name != _SCORES), excerpt.whole.size
+
+    for excerpt in sorted(shown, key=rank):
+        extra = spare * (rank(excerpt)[0] < 2)
         for table in (excerpt.whole, excerpt.table):
-            if table.size * _LEAST_CELL > budget / 2:
+            if table.size * _LEAST_CELL > (room := budget // 2 + extra):
                 continue
-            data = _data(table, excerpt.caption) | {"isWhole": table.size == excerpt.whole.size}
-            if (size := len(as_script(data).encode())) <= budget / 2:
-                by_name[excerpt.name], budget = data, budget - size
+            data = _data(table, excerpt.caption) | {"whole": excerpt.whole.shape}
+            if (size := len(as_script(data).encode())) <= room:
+                by_name[excerpt.name], borrowed = data, min(size, extra)
+                budget, spare = budget - size + borrowed, spare - borrowed
                 break
     return as_script(by_name)
 
@@ -112,7 +136,9 @@ def table_data(shown: list[Excerpt], budget: int) -> str:
 def _data(table: pd.DataFrame, caption: Caption) -> dict[str, object]:
     """Return a table's cells as shown, and as values that a spreadsheet reads as no formula."""
 
-    def exact(column: pd.Series) -> list[object]:
+    def exact(column: pd.Series) -> list[object] | str:
+        if column.dtype.kind == "f" and not np.isinf(numbers := as_floats(column)).any():
+            return b64encode(numbers.astype("<f8").tobytes()).decode()
         cells = zip(column.tolist(), column.isna().tolist(), strict=True)
         return [None if blank else x if _is_plain(x) else _exact_text(x) for x, blank in cells]
 
@@ -152,52 +178,19 @@ def _repeats(table: pd.DataFrame, caption: Caption, result: Result) -> bool:
 
 def _excerpt(name: str, whole: pd.DataFrame, caption: Caption, budget: int) -> Excerpt:
     n, p = whole.shape
-    table = whole.iloc[:, :_COLUMNS]
-    keep = caption.keep or _relevance(table, caption)
+    table = whole if p <= _COLUMNS[0] else whole.iloc[:, : _COLUMNS[1]]
+    keep = relevance_of(table, caption)
     most, count = _MAIN_ROWS if caption.is_main else _FOLDED_ROWS
     if n > most:
-        table = table.iloc[_leading(table, keep, count)]
+        table = table.iloc[leading_rows(table, keep, count)]
     while True:
         cuts = [_KEPT[keep].format(len(table), n)] * (len(table) < n)
-        cuts += [f"the first {_COLUMNS} of {p:,} columns"] * (p > _COLUMNS)
+        cuts += [f"the first {table.shape[1]} of {p:,} columns"] * (table.shape[1] < p)
         columns = _columns(table, caption)
         excerpt = Excerpt(name, caption, columns, ", and ".join(cuts), table, whole)
         if excerpt.size <= budget or len(table) == 1:
             return excerpt
-        table = table.iloc[_leading(table, keep, len(table) // 2)]
-
-
-def _is_component(name: Hashable, caption: Caption) -> bool:
-    return not caption.has_users_columns and bool(_COMPONENT.fullmatch(str(name)))
-
-
-def _relevance(table: pd.DataFrame, caption: Caption) -> Relevance:
-    if caption.format == "p":
-        return "smallest"
-    return "largest" if _is_component(table.columns[0], caption) else "first"
-
-
-def _leading(table: pd.DataFrame, keep: Relevance, count: int) -> Array:
-    """Return the positions of the most relevant rows, in order."""
-    sizes = [np.abs(_numbers(column)) for _, column in table.items() if _is_numeric(column)]
-    if keep == "first" or not sizes:
-        return np.arange(count)
-    if keep == "alarms":
-        raised = table.select_dtypes(bool).any(axis=1).to_numpy()
-        sizes = [np.where(raised, size, -1 / (1 + size)) for size in sizes]
-    scores = (pd.Series(-size if keep == "smallest" else size).fillna(-np.inf) for size in sizes)
-    # The columns take turns, or the first component would fill the table.
-    leaders = np.column_stack([score.nlargest(count).index for score in scores])
-    return np.asarray(pd.unique(leaders.ravel())[:count])
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iufc"
-
-
-def _numbers(column: pd.Series) -> Array:
-    dtype = complex if column.dtype.kind == "c" else float
-    return np.asarray(column.to_numpy(dtype, na_value=np.nan))
+        table = table.iloc[leading_rows(table, keep, len(table) // 2)]
 
 
 def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
@@ -206,8 +199,8 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
     # Columns in one format share their decimal places.
     peers: dict[Format, list[Array]] = {}
     for format, (_, column) in zip(formats, table.items(), strict=True):
-        if _is_numeric(column):
-            peers.setdefault(format, []).append(_numbers(column))
+        if is_numeric(column):
+            peers.setdefault(format, []).append(as_floats(column))
     writers = {
         format: number_writer(format, np.concatenate(each)) for format, each in peers.items()
     }
@@ -219,16 +212,16 @@ def _columns(table: pd.DataFrame, caption: Caption) -> list[Column]:
         if not caption.has_users_columns and _OWN_NAME.fullmatch(header):
             header = in_words(header)
         faint: Collection[int] = ()
-        if caption.faint_below and _is_component(name, caption):
-            faint = set(np.flatnonzero(np.abs(_numbers(column)) < caption.faint_below).tolist())
+        if caption.faint_below and is_component(name, caption):
+            faint = set(np.flatnonzero(np.abs(as_floats(column)) < caption.faint_below).tolist())
         cells = _cells(column, writers.get(format))
-        columns.append(Column(header, cells, _is_numeric(column), faint))
+        columns.append(Column(header, cells, is_numeric(column), faint))
     return columns
 
 
 def _format(name: Hashable, caption: Caption) -> Format:
     usual = None if caption.has_users_columns else FORMATS.get(name)
-    general: Format = "aligned" if _is_component(name, caption) else "significant"
+    general: Format = "aligned" if is_component(name, caption) else "significant"
     return caption.formats.get(str(name)) or usual or caption.format or general
 
 
@@ -239,7 +232,7 @@ def _name(name: Hashable) -> str:
 def _cells(column: pd.Series, write: Callable[[complex], str] | None) -> list[str]:
     kind, blank = column.dtype.kind, column.isna().tolist()
     if write is not None and kind in "fc":
-        return [write(value) for value in _numbers(column).tolist()]
+        return [write(value) for value in as_floats(column).tolist()]
     return [
         BLANK if is_blank else ("yes" if value else "no") if kind == "b" else label(value, _CELL)
         for value, is_blank in zip(column.tolist(), blank, strict=True)

@@ -1,5 +1,6 @@
 """The interactive map: its points, and the colours and shapes that it shares with figures."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -22,7 +23,7 @@ from karhunen._drawing.colouring import (
     row_values,
 )
 from karhunen._drawing.selection import axis_titles, chosen_components
-from karhunen._messages import plural
+from karhunen._messages import QUOTED_LETTERS, plural, quoted
 from karhunen._report.formatting import as_script, label, labels, rounded
 from karhunen._results.result import Named, Result, axis_names
 from karhunen._sources.arrays import Array
@@ -33,6 +34,9 @@ _AXES = 10
 _DRAWN_LABEL = 28
 _NOTICEABLE = 0.01
 _SEED = 0
+_FURTHEST = 15
+_NAME = re.compile(r'"(.*?)"|(\d{4}-\d\d-\d\d(?: [\d:]+\d)?|\d+(?:\.\d+)?)')
+"""A row's label as a sentence gives it: in quotes, or a date or a number."""
 _ROWS = (
     ("row", "row_coordinates", "outliers"),
     ("supplementary row", "supplementary_row_coordinates", "new_row_alarms"),
@@ -72,14 +76,16 @@ class _Cloud:
     coordinates: pd.DataFrame
     flagged: Array
     """Positions, the worst first."""
+    named: Array
+    """The positions of the rows that the page names, or that lie furthest out."""
 
     def sample(self, count: int) -> Array:
-        """Return positions: the flagged rows, as far as half the count, and others at random."""
+        """Return positions: named rows and flagged ones, to half the count each, and any others."""
         n = len(self.coordinates)
         if n <= count:
             return np.arange(n)
         is_kept = np.zeros(n, bool)
-        is_kept[self.flagged[: count // 2]] = True
+        is_kept[np.r_[self.named[: count // 2], self.flagged[: count // 2]]] = True
         others = np.flatnonzero(~is_kept)
         rng = np.random.default_rng(_SEED)
         is_kept[rng.choice(others, count - int(is_kept.sum()), replace=False)] = True
@@ -89,7 +95,8 @@ class _Cloud:
         flagged = len(self.flagged)
         worst = f"the {count // 2:,} worst of the {flagged:,} flagged"
         kept = "every flagged one" if flagged <= count // 2 else worst
-        how = f"{kept}, and others drawn at random" if flagged else "drawn at random"
+        how = f"{kept}, " * bool(flagged)
+        how += "those that are named here or lie furthest out, and others drawn at random"
         if flagged > count * _NOTICEABLE:
             how += ", so flagged rows look commoner than they are"
         return f"The map shows {count:,} of {plural(len(self.coordinates), self.noun)}: {how}."
@@ -99,10 +106,19 @@ def offered_axes(steering: Steering) -> int:
     return max(_AXES, steering.last_axis)
 
 
-def interactive_map(result: Result, steering: Steering, budget: int, with_data: bool) -> Map | None:
-    """Return the map with as many points as fit in so many bytes, or None if there is none."""
+def interactive_map(
+    result: Result, steering: Steering, budget: int, with_data: bool, listed: list[Hashable]
+) -> Map | None:
+    """Return the map with as many points as fit in so many bytes, or None if there is none.
+
+    Any sample has the rows that are `listed` in the page's tables, or named in its sentences.
+    """
     result = _with_residual_axes(result)
-    clouds = [_cloud(noun, _table(result, at), _table(result, by)) for noun, at, by in _ROWS]
+    words = " ".join((*result.findings, *result.notes))
+    clouds = [
+        _cloud(noun, _table(result, at), _table(result, by), listed, words)
+        for noun, at, by in _ROWS
+    ]
     if (rows := clouds[0].coordinates).empty:
         return None
     axes, looks = rows.columns[: offered_axes(steering)], _Looks.of(result, steering, with_data)
@@ -145,10 +161,22 @@ def _with_residual_axes(result: Result) -> Result:
     return replace(result, tables=Named(tables))._with(_origin=result._origin)
 
 
-def _cloud(noun: str, coordinates: pd.DataFrame, flagged: pd.DataFrame) -> _Cloud:
-    places = np.flatnonzero(coordinates.index.isin(flagged.index))
-    ranks = flagged.index.unique().get_indexer(coordinates.index[places])
-    return _Cloud(noun, coordinates, places[np.argsort(ranks, kind="stable")])
+def _cloud(
+    noun: str, coordinates: pd.DataFrame, flagged: pd.DataFrame, listed: list[Hashable], words: str
+) -> _Cloud:
+    index = coordinates.index
+    places = np.flatnonzero(index.isin(flagged.index))
+    ranks = flagged.index.unique().get_indexer(index[places])
+    tokens = {text or number for text, number in _NAME.findall(words)}
+    texts = index.astype(str)
+    is_long = np.asarray(texts.str.len() > QUOTED_LETTERS)
+    is_told = texts.isin(tokens)
+    is_told[is_long] |= np.isin([quoted(x)[1:-1] for x in texts[is_long]], list(tokens))
+    sizes = np.nan_to_num(np.abs(coordinates.iloc[:, :_AXES].to_numpy()))
+    reaches = [np.hypot.reduce(sizes[:, :2], axis=1), *sizes.T]
+    furthest = [pd.Series(reach).nlargest(_FURTHEST).index for reach in reaches]
+    named = np.concatenate([np.flatnonzero(is_told), np.flatnonzero(index.isin(listed)), *furthest])
+    return _Cloud(noun, coordinates, places[np.argsort(ranks, kind="stable")], named.astype(int))
 
 
 def _column_points(result: Result) -> tuple[dict[str, pd.DataFrame], list[str]]:

@@ -74,13 +74,22 @@ _COS2 = "How well each axis represents each {}, from 0 (not at all) to 1 (wholly
 _CORRELATION_P = "Two-sided tests of no correlation, not corrected for their number."
 PER_UNIT = "The change in the score for one unit more of each column."
 ALARMS = "T² is the distance along the components, and SPE the squared distance off them."
+AS_POINTS = {
+    "column_coordinates": Caption(
+        "Coordinates of the columns",
+        "Where each column or category lies on each axis.",
+        is_main=True,
+    ),
+    "row_coordinates": Caption("Coordinates of the rows", "Where each row lies on each axis."),
+}
+"""For methods whose users speak of coordinates, and not of loadings and scores."""
 _CAUSES = "Worst first, with the cell most to blame and what the other columns predict for it."
 
 # In the order of reading.
 CAPTIONS = {
     "new_row_alarms": Caption("Alarms among the new rows", _CAUSES, is_main=True, leads=True),
     "eigenvalues": Caption(
-        "Eigenvalues",
+        "Eigenvalues and variance explained",
         "Each axis's variance or inertia, and its share of the total.",
         is_main=True,
         is_by_axis=True,
@@ -101,7 +110,7 @@ CAPTIONS = {
         keep="first",
     ),
     "group_tests": Caption(
-        "Tests of the groups",
+        "Tests of the groups (PERMANOVA)",
         "PERMANOVA over all dimensions (in a PCA or PCoA; otherwise on the kept axes), of each "
         "grouping alone and given the others (marginal), and a test that the groups are equally "
         "spread. The units are what was shuffled, if not the rows. With no permutations, the F "
@@ -151,12 +160,12 @@ CAPTIONS = {
         is_by_axis=True,
     ),
     "column_coordinates": Caption(
-        "Coordinates of the columns",
-        "Where each column lies on each axis: in a PCA, its loadings.",
+        "Loadings",
+        "How strongly each column goes with each axis, and in which direction.",
         is_main=True,
     ),
     "reliability": Caption(
-        "Reliability",
+        "Reliability (Cronbach's alpha)",
         "Each factor's items summed to a scale, with those marked - reversed: Cronbach's "
         "alpha and McDonald's omega total.",
         "aligned",
@@ -171,7 +180,7 @@ CAPTIONS = {
         axis_cells="factor",
     ),
     "factor_tests": Caption(
-        "Tests",
+        "Bartlett's test and fit",
         "Bartlett's test of sphericity, and any likelihood-ratio test of fit.",
         formats={"chi_square": "aligned"},
         is_main=True,
@@ -196,10 +205,11 @@ CAPTIONS = {
     ),
     "window_times": Caption("Times of the windows", "When each ends.", holds="columns"),
     "confusion": Caption(
-        "Classification",
+        "Confusion table",
         "Classes down and predictions across. Each row is predicted by a fit that left it "
         "out, except in an LDA with weights.",
         "datum",
+        leads=True,
         is_main=True,
         has_users_columns=True,
     ),
@@ -217,12 +227,12 @@ CAPTIONS = {
         is_by_axis=True,
     ),
     "factor_correlation": Caption(
-        "Correlations between the components",
+        "Correlations between the axes",
         "Zero unless the rotation is oblique.",
         keep="first",
         is_by_axis=True,
     ),
-    "outliers": Caption("Rows that stand out", _CAUSES, is_main=True),
+    "outliers": Caption("Outliers", _CAUSES, is_main=True),
     "wild_cells": Caption(
         "Wild cells",
         "Each lies beyond the other cells of its column by at least twice their range.",
@@ -255,7 +265,7 @@ CAPTIONS = {
         is_by_axis=True,
     ),
     "column_summary": Caption(
-        "Summary of the columns",
+        "Communalities, means and deviations",
         "Communality is the share of a column's variance that the kept components hold.",
         formats={"mean": "datum", "communality": "percent"},
     ),
@@ -270,7 +280,7 @@ CAPTIONS = {
         "Tests of no correlation. Only a guide, as the axes were made from these columns.",
         "p",
     ),
-    "column_cos2": Caption("Squared cosines of the columns", _COS2.format("column")),
+    "column_cos2": Caption("Squared cosines (cos²) of the columns", _COS2.format("column")),
     "column_variance": Caption(
         "Variance of the columns",
         "Each column's variance in its own units, split by component.",
@@ -281,7 +291,7 @@ CAPTIONS = {
     ),
     "loadings_lower": Caption("Loadings, lower ends", "Of 95% bootstrap confidence intervals."),
     "loadings_upper": Caption("Loadings, upper ends", "Of 95% bootstrap confidence intervals."),
-    "axes": Caption("Axes", "The direction of each component, as a vector of unit length."),
+    "axes": Caption("Eigenvectors", "The direction of each component, as a vector of unit length."),
     "variable_subset": Caption(
         "Columns that stand for the rest",
         "Chosen one at a time, with the share of all the variance that each adds.",
@@ -326,18 +336,18 @@ CAPTIONS = {
     "supplementary_column_cos2": Caption(
         "Squared cosines of the supplementary columns", _COS2.format("column")
     ),
-    "row_coordinates": Caption("Coordinates of the rows", "Each row's score on each axis."),
+    "row_coordinates": Caption("Scores", "Where each row lies on each axis."),
     "row_contributions": Caption(
         "Contributions of the rows", "Each row's share in making each axis.", "percent"
     ),
-    "row_cos2": Caption("Squared cosines of the rows", _COS2.format("row")),
+    "row_cos2": Caption("Squared cosines (cos²) of the rows", _COS2.format("row")),
     "row_plane": Caption(
         "Rows in the flat view", "Where the figure draws each row.", has_users_columns=True
     ),
-    "diagnostics": Caption("Distances of the rows", ALARMS, keep="alarms"),
-    "new_row_diagnostics": Caption("Distances of the new rows", ALARMS, keep="alarms"),
+    "diagnostics": Caption("T² and SPE of the rows", ALARMS, keep="alarms"),
+    "new_row_diagnostics": Caption("T² and SPE of the new rows", ALARMS, keep="alarms"),
     "supplementary_row_coordinates": Caption(
-        "Coordinates of the supplementary rows", "Placed on axes that they did not shape."
+        "Scores of the supplementary rows", "Placed on axes that they did not shape."
     ),
     "supplementary_row_cos2": Caption(
         "Squared cosines of the supplementary rows", _COS2.format("row")
@@ -453,7 +463,8 @@ def captions_of(model: Any, names: Iterable[str]) -> dict[str, Caption]:
     """
     own: dict[str, Caption] = dict(model._method.captions)
     known, names = CAPTIONS | own, list(names)
-    order = [*(x for x in names if x not in known), "eigenvalues", "components", *own, *CAPTIONS]
+    added = (name for name in own if name not in AS_POINTS)
+    order = [*(x for x in names if x not in known), "eigenvalues", "components", *added, *CAPTIONS]
     captions = {
         name: known.get(name)
         or Caption(in_words(name), format="p" if name.endswith("p_value") else None)

@@ -4,12 +4,13 @@ from collections.abc import Collection, Hashable, Mapping
 
 import pandas as pd
 
-from karhunen._messages import listed, listing, percent, plural, quoted
+from karhunen._messages import Caution, Detail, Instance, listed, listing, percent, plural, quoted
 from karhunen._results.captions import AxisNames
 from karhunen._results.ties import real_axes, supplementary_findings
 from karhunen._statistics.axis_tests import LEVEL
 
 _AXES = 5
+_MAP_AXES = 2
 _NAMED = 4
 _ROWS = 5
 _AXIS_TESTS = ("permutation_tests", "wilks_tests")
@@ -35,8 +36,10 @@ def _relation_sentences(relations: pd.DataFrame) -> list[str]:
     lengths = relations["equation"].map(len), relations["equation"].map(lambda x: x.count(" × "))
     told = relations[(lengths[0] < 200) & (is_exact | (lengths[1] <= _NAMED - 1))]
     return [
-        f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
-        f"{row.equation}."
+        Detail(
+            f"One column {'follows' if row.residual_sd == 0 else 'nearly follows'} from others: "
+            f"{row.equation}."
+        )
         for row in told.sort_values("r2", ascending=False, kind="stable").head(3).itertuples()
     ]
 
@@ -83,7 +86,7 @@ def _axis_sentences(
             gains = variances["response_share"] - variances["response_share"].shift(fill_value=0)
             share = f"{share[:-1]} of the predictors, {percent(gains[axis])} of the response)"
         sentences.append(f"{say(axis)}{share} {verb}.")
-    return sentences
+    return [*sentences[:_MAP_AXES], *map(Detail, sentences[_MAP_AXES:])]
 
 
 def wild_findings(cells: pd.DataFrame) -> list[str]:
@@ -95,15 +98,15 @@ def wild_findings(cells: pd.DataFrame) -> list[str]:
     ]
     if len(rest := cells.index[_ROWS:].unique()):
         sentences.append(f"Cells as far out are also in the rows {listing(rest)}.")
-    return sentences
+    return [*map(Caution, sentences[:2]), *map(Instance, sentences[2:])]
 
 
 def _outlier_sentences(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     outliers, wild = tables["outliers"], tables.get("wild_cells", pd.DataFrame()).index
-    sentences = []
+    sentences: list[str] = []
     if len(outliers):
         count = plural(len(outliers), "row stands", "rows stand")
-        sentences.append(f"{count} out: {listing(outliers.index)}.")
+        sentences.append(Caution(f"{count} out: {listing(outliers.index)}."))
         sentences += causes(outliers[~outliers.index.isin(wild)], max(_ROWS - len(wild), 2))
     if len(tails := tables.get("skewed_cells", pd.DataFrame())):
         cells = [
@@ -111,10 +114,12 @@ def _outlier_sentences(tables: Mapping[str, pd.DataFrame]) -> list[str]:
             for row, x in tails.head(_ROWS).iterrows()
         ]
         sentences.append(
-            "Far out in skewed columns, though not on a logarithmic scale: "
-            f"{listed([*cells, *tails.index[_ROWS:]], _ROWS)}."
+            Caution(
+                "Far out in skewed columns, though not on a logarithmic scale: "
+                f"{listed([*cells, *tails.index[_ROWS:]], _ROWS)}."
+            )
         )
-    return sentences or ["No row stands out from the others."] * (not len(wild))
+    return sentences or [Detail("No row stands out from the others.")] * (not len(wild))
 
 
 def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
@@ -123,7 +128,8 @@ def causes(outliers: pd.DataFrame, count: int = _ROWS) -> list[str]:
         return []
     # A sensor that has failed has no reading to blame, and an episode tells of it.
     return [
-        _cause_sentence(*each) for each in outliers.dropna(subset="value").head(count).iterrows()
+        Instance(_cause_sentence(*each))
+        for each in outliers.dropna(subset="value").head(count).iterrows()
     ]
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
 
+from karhunen._catalogue import located
 from karhunen._messages import plural
 from karhunen._results.captions import PRINCIPAL, AxisNames, captions_of
 from karhunen._stored import stored_name
@@ -49,6 +49,14 @@ def as_read(result: "Result", name: str) -> pd.DataFrame:
             table[column] = table[column].map(say)
     table = table.rename(index=say) if caption.is_by_axis else table
     return table if caption.has_users_columns else table.rename(columns=say)
+
+
+def leading_table(result: "Result") -> str | None:
+    """Return the name of the table that is read first. After a rotation, no eigenvalues are."""
+    captions = captions_of(last_step(result.model), result.tables)
+    passed = ("eigenvalues",) * is_rotated(result.model)
+    main = (name for name, caption in captions.items() if caption.is_main and name not in passed)
+    return next((name for name in main if not result.tables[name].empty), None)
 
 
 class Named(Mapping[str, T]):
@@ -188,18 +196,10 @@ class Result:
 
     def __repr__(self) -> str:
         variances = self._variance_table().to_string() if "eigenvalues" in self.tables else ""
-        parts = [self._heading(), variances]
-        parts += ["\n".join(f"- {line}" for line in lines) for lines in (self.findings, self.notes)]
+        findings, notes = ("\n".join(f"- {x}" for x in y) for y in (self.findings, self.notes))
+        parts = [self._heading(), findings, variances, notes]
         return "\n\n".join([*filter(None, parts), f"Tables: {', '.join(self.tables)}"])
 
     def _repr_html_(self) -> str:
-        lists = (
-            "<ul>" + "".join(f"<li>{escape(line)}</li>" for line in lines) + "</ul>"
-            for lines in (self.findings, self.notes)
-        )
-        variances = self._variance_table().to_html() if "eigenvalues" in self.tables else ""
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(self._heading())}</strong>'
-            f"{variances}{''.join(lists)}"
-            f"<p>Tables: {escape(', '.join(self.tables))}</p></div>"
-        )
+        """The view is named and not imported, as a figure is, since it loads matplotlib."""
+        return str(located("_report.notebook:as_html")(self))

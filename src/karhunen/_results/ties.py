@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from karhunen._messages import listing, quoted
+from karhunen._messages import Caution, listing, quoted
 from karhunen._results.captions import AxisNames
 from karhunen._statistics.axis_tests import LEVEL
 from karhunen._statistics.group_tests import unproven_groupings
@@ -145,8 +145,10 @@ def _confounding_sentences(tables: Tables, groups: pd.Index, tied: list[Hashable
     shares = {pair: _association(columns[pair[0]], columns[pair[1]]) for pair in pairs}
     strongest = sorted((x for x in pairs if shares[x] >= _CONFOUNDED), key=lambda x: -shares[x])
     return [
-        f"{quoted(a)} and {quoted(b)} are {'wholly' if shares[a, b] > 1 - 1e-9 else 'largely'} "
-        "confounded, so an effect of one may be that of the other."
+        Caution(
+            f"{quoted(a)} and {quoted(b)} are {'wholly' if shares[a, b] > 1 - 1e-9 else 'largely'} "
+            "confounded, so an effect of one may be that of the other."
+        )
         for a, b in strongest[:3]
     ]
 

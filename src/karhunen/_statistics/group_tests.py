@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from karhunen._messages import listing, percent, quoted
+from karhunen._messages import Caution, listing, percent, quoted
 from karhunen._roles.headings import names_units
 from karhunen._roles.study import Study
 from karhunen._sources.arrays import Array, Matrix
@@ -318,7 +318,7 @@ def group_cautions(tests: pd.DataFrame) -> list[str]:
     doubted = doubted.sort_values("r2", ascending=False)
     pairs = pd.Index([frozenset(pair) for pair in doubted["goes_with"].items()])
     is_echo = pairs.duplicated() & doubted["marginal_p_value"].isna()
-    return [_no_effect(*each) for each in doubted[~is_echo].head(_REPORTED).iterrows()]
+    return [Caution(_no_effect(*each)) for each in doubted[~is_echo].head(_REPORTED).iterrows()]
 
 
 def _effect(name: Hashable, test: pd.Series) -> str:

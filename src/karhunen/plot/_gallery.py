@@ -50,6 +50,7 @@ class Exhibit:
     """Lower-case letters, digits and hyphens; no two of a gallery share one."""
     title: str
     _draw: Callable[..., Axes]
+    declared: method.Figure
 
     def render(self, width: float | None = None) -> tuple[Figure, str]:
         """Return a new figure, unknown to pyplot and without title or caption, and the caption."""
@@ -73,7 +74,7 @@ def gallery(result: Result, steering: Steering | None = None) -> list[Exhibit]:
         shown = wide if "components" in chosen else result
         if entry.title not in exhibits and _suits(entry, shown):
             draw = partial(draw, shown, **{**entry.arguments, **chosen})
-            exhibits[entry.title] = Exhibit(_slug(entry.title), entry.title, draw)
+            exhibits[entry.title] = Exhibit(_slug(entry.title), entry.title, draw, entry)
     return list(exhibits.values())
 
 

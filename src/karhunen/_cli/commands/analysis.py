@@ -175,7 +175,8 @@ def deliver(
         if output.report:
             paths: list[str | Path] = [*inputs, *written, output.report]
             written.append(report_of(result, output.report, paths, figures, output.with_data))
-    tell("note", [note for note in result.notes if note not in result.findings])
-    tell("wrote", written)
-    shown, rows = result.model._method.command.prints, result.model._method.command.most_rows
-    print(as_json(result, shown) if output.json else as_text(result, shown, rows))
+    try:
+        print(as_json(result) if output.json else as_text(result, output.tables), flush=True)
+    finally:
+        tell("note", [note for note in result.notes if note not in result.findings])
+        tell("wrote", written)

@@ -1,6 +1,7 @@
 """Commands whose result is one table with a row for each row of the file."""
 
 import json as jsonlib
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -110,11 +111,14 @@ def apply(
             written.append(report_of(result, report, paths, flags.FigureFlags()))
         if out:
             write_table(table, out, True)
-    tell("wrote", written)
-    if report and not (out or json):
-        tell("note", notes)
-        print(*map(printable, result.findings), sep="\n")
+    if report and not json:
+        print(*map(printable, result.findings), sep="\n", flush=True)
+        tell("note", [x for x in notes + own_notes * bool(out) if x not in result.findings])
+        tell("wrote", [*written, *filter(None, [out])])
         return
+    if (verdict := table.attrs.get("verdict")) and not json:
+        print(verdict, file=sys.stdout if out else sys.stderr, flush=True)
+    tell("wrote", written)
     _announce(table, notes + own_notes, out, json)
     if not (out or json):
         print_csv(table, True, escape_formula)

@@ -15,7 +15,7 @@ from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command,
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.counts import Margins, margins_of, new_profiles, row_profiles
-from karhunen._results.captions import DIMENSIONS, Caption
+from karhunen._results.captions import AS_POINTS, DIMENSIONS, Caption
 from karhunen._results.description import Description, point_tables
 from karhunen._results.drivers import matrix_of
 from karhunen._results.supplementary_columns import variable_tables
@@ -84,6 +84,7 @@ class CA(Transformer):
         axis_names=DIMENSIONS,
         is_nested=True,
         captions={
+            **AS_POINTS,
             "chi_square": Caption(
                 "Chi-square by axis",
                 "Each axis's part of Pearson's statistic.",

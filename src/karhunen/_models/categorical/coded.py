@@ -14,7 +14,7 @@ from karhunen._models.base.parameters import USUAL_AXES
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
 from karhunen._models.recoding.mixed import MISSING, MixedCoding
-from karhunen._results.captions import DIMENSIONS, Caption
+from karhunen._results.captions import AS_POINTS, DIMENSIONS, Caption
 from karhunen._results.description import Cells, Description, table_of
 from karhunen._results.supplementary_columns import category_tables, variable_tables
 from karhunen._roles.study import Blanks, Study, Treatment
@@ -42,11 +42,12 @@ class Coded(Transformer):
         axis_names=DIMENSIONS,
         is_nested=True,
         captions={
+            **AS_POINTS,
             "variable_contributions": Caption(
                 "Contributions of the variables",
                 "Each variable's share in making each axis.",
                 "percent",
-            )
+            ),
         },
     )
     eigenvalues_: Array

@@ -20,7 +20,7 @@ from karhunen._models.base.method import CONTRIBUTIONS, ROW_MAP, SCREE, Command,
 from karhunen._models.base.parameters import axis_count
 from karhunen._models.categorical.ca import DISCONNECTED, JOINT_MAP
 from karhunen._models.recoding.counts import margins_of, new_profiles, row_profiles
-from karhunen._results.captions import AxisNames, Caption
+from karhunen._results.captions import AS_POINTS, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._roles.study import Needs, Roles, Study
 from karhunen._sources.arrays import Array, Centre, Matrix, reciprocal, result_type
@@ -104,13 +104,14 @@ class DCA(Transformer):
         axis_names=AxisNames("DCA", "axis"),
         is_nested=True,
         captions={
+            **AS_POINTS,
             "axis_lengths": Caption(
                 "Lengths of the axes",
                 "In standard deviations of turnover, beside the eigenvalues before rescaling.",
                 "even",
                 is_main=True,
                 is_by_axis=True,
-            )
+            ),
         },
         figures=(SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS),
     )

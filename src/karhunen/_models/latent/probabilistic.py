@@ -12,7 +12,7 @@ from karhunen._linalg.basics.eigenproblem import Settings, divisors
 from karhunen._linalg.basics.finite import CellError
 from karhunen._linalg.fitted.projection import reconstruct
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._messages import parameter, plural, warn
+from karhunen._messages import Detail, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, mapped_rows, output_type, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
@@ -313,7 +313,7 @@ class ProbabilisticPCA(Transformer):
             self._add_blanks(description, study)
         if self.n_components is None:
             horn = parallel_analysis(table, study.weights, settings)
-            description.findings.append(horn.reason)
+            description.findings.append(Detail(horn.reason))
             description.methods += f" {count_sentence(horn.count, k)}"
             description.statistics["recommended_components"] = horn.count
         lost = ""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karhunen._linalg.fitted.residuals import Plane
-from karhunen._messages import listing
+from karhunen._messages import Caution, listing
 from karhunen._models.linear.history import History
 from karhunen._models.pca import outliers
 from karhunen._models.pca.pca import PCA, Held
@@ -136,7 +136,7 @@ def _trend_shares(series: Array) -> Array:
 
 
 def drift_sentence(names: Sequence[Hashable], alpha: float) -> str:
-    return (
+    return Caution(
         f"From first to last, the good rows drift in {listing(names)}. Later rows are likely to "
         f"leave their range, and far more than {100 * alpha:g}% may raise an alarm. Fit on a "
         "longer record that covers the whole range, or leave those columns out."

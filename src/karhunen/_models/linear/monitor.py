@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from karhunen._linalg.fitted.residuals import Plane
-from karhunen._messages import parameter, plural, warn
+from karhunen._messages import Caution, Headline, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real
 from karhunen._models.base.estimator import LinearMap, Transformer
@@ -384,6 +384,7 @@ class PCAMonitor(Transformer):
         checked = self._checked(self._history(X))
         table = checked.table.join(self._causes(checked).drop(columns=["t2", "spe"]))
         table.attrs["notes"] = self._episode_description(checked).findings
+        table.attrs["verdict"] = checked.verdict("row")
         return table
 
     def _linear_map(self) -> LinearMap | None:
@@ -403,7 +404,9 @@ class PCAMonitor(Transformer):
         events, history = self._episodes(checked), checked.history
         table, shares = episodes.as_tables(*events, history.table.column_labels)
         findings = episodes.as_findings(*events, self.alpha, self.consecutive)
-        findings += episodes.record_findings(history, self._habits.step if self._habits else None)
+        findings += map(
+            Caution, episodes.record_findings(history, self._habits.step if self._habits else None)
+        )
         findings += [good_rows.drift_sentence(self._drifting, self.alpha)] if self._drifting else []
         tables = {"episodes": table, "episode_contributions": shares}
         return Description(_TITLE, "", tables, self._bounds(), findings=findings)
@@ -489,7 +492,7 @@ class _Checked:
 
     def verdict(self, noun: str) -> str:
         count = int((self.table["t2_alarm"] | self.table["spe_alarm"]).sum())
-        return f"{count:,} of {plural(len(self.table), noun)} raised an alarm."
+        return Headline(f"{count:,} of {plural(len(self.table), noun)} raised an alarm.")
 
 
 def _histories(study: Study) -> tuple[History, History | None]:

@@ -13,6 +13,7 @@ from scipy import special
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from karhunen._messages import (
+    Caution,
     Option,
     collected_warnings,
     listing,
@@ -256,7 +257,6 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
                 "Coefficients",
                 "The change in the response for one unit more of each column.",
                 is_main=True,
-                leads=True,
                 has_users_columns=True,
             ),
             "new_row_predictions": Caption(
@@ -523,7 +523,9 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             f"these rows, with a typical error of {row.iloc[-1]:.4g} on {tested} rows."
             for name, row in quality.head(5).iterrows()
         ]
-        findings += _misfit_findings(tables["observed"], predicted, study.wild_cells.index)
+        findings += map(
+            Caution, _misfit_findings(tables["observed"], predicted, study.wild_cells.index)
+        )
         if len(names) > 5:
             findings.append(f'The table "fit" has all {len(names):,} responses.')
         if study.extra_rows is not None:
@@ -549,7 +551,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
                 for name, row in pd.DataFrame(test).head(5).iterrows()
             ]
         if is_far.any():
-            description.findings.append(_far_sentence(predicted.index[is_far]))
+            description.findings.append(Caution(_far_sentence(predicted.index[is_far])))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import listing, percent, plural, quoted
+from karhunen._messages import Caution, listing, percent, plural, quoted
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real
 from karhunen._models.base.estimator import Estimator
@@ -227,8 +227,11 @@ class SIMCA(Estimator):
         findings = _findings(tables["acceptance"], accepted, is_member)
         if scarce:
             findings.append(
-                f"The limits of {listing(scarce)} are wide, as the rows are replicates of hardly "
-                "more samples than there are components. Add samples, or take fewer components."
+                Caution(
+                    f"The limits of {listing(scarce)} are wide, as the rows are replicates of "
+                    "hardly more samples than there are components. Add samples, or take fewer "
+                    "components."
+                )
             )
         if (extra := study.extra_rows) is not None:
             tables["new_row_accepted"] = new = self.check(extra)

@@ -21,7 +21,7 @@ from karhunen._models.multitable.paired_tables import Standardiser, second_table
 from karhunen._models.pca.component_count import whole_spectrum
 from karhunen._models.pca.fitting import options_of
 from karhunen._models.pca.pca import PCA
-from karhunen._results.captions import AxisNames, Caption
+from karhunen._results.captions import AS_POINTS, AxisNames, Caption
 from karhunen._results.description import Description, point_tables, variance_table
 from karhunen._results.supplementary_columns import correlations_with
 from karhunen._roles.study import Roles, Study
@@ -182,10 +182,12 @@ class Constrained(Transformer):
         tags=("sparse", "required", "multi_output", "float32"),
         is_nested=True,
         captions={
+            **AS_POINTS,
             "permutation_tests": Caption(
                 "Permutation tests",
                 "Whether the constraints explain more than chance: together, and on each axis in "
                 "turn.",
+                leads=True,
                 is_main=True,
                 is_by_axis=True,
             ),

@@ -109,6 +109,7 @@ class SpikeSorter(Transformer):
                 "A well-isolated unit has a large isolation distance and a small L-ratio. False "
                 "positives and negatives are what the mixture expects, and so a lower bound.",
                 formats={"false_positives": "percent", "false_negatives": "percent"},
+                leads=True,
                 is_main=True,
             ),
             "spikes": Caption(

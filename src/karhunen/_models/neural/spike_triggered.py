@@ -112,6 +112,7 @@ class SpikeTriggeredCovariance(Transformer):
                 "Tests of the filters",
                 "Each eigenvalue against shifted spike trains. P-values allow for the whole "
                 "spectrum.",
+                leads=True,
                 is_main=True,
                 is_by_axis=True,
             ),

@@ -11,7 +11,7 @@ from karhunen._linalg.blanks.filler import Filler
 from karhunen._linalg.fitted.projection import project
 from karhunen._linalg.fitted.residuals import Plane
 from karhunen._linalg.routes.decomposition import Decomposition
-from karhunen._messages import plural, quoted
+from karhunen._messages import Caution, plural, quoted
 from karhunen._models.pca import outliers
 from karhunen._models.pca.component_count import whole_spectrum
 from karhunen._models.pca.fitting import Options, attributes_of
@@ -119,7 +119,7 @@ def describe(fit: Fit, study: Study, completed: Table, looks_again: bool) -> Des
         ddof=None if settings.scale else settings.ddof,
         centre_distances=centre_distances if isinstance(completed.source, DenseSource) else None,
         geometry=geometry,
-        closing=closing,
+        closing=list(map(Caution, closing)),
         cells=Cells(
             completed, extra, fitted.gain, study.masses, partial(_score_weights, fit, whole)
         ),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from karhunen._linalg.basics.axes import orthonormalise, random_vectors
 from karhunen._linalg.solvers.eigen import eigenpairs
-from karhunen._messages import parameter, plural, quoted, warn
+from karhunen._messages import Caution, parameter, plural, quoted, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
@@ -269,8 +269,10 @@ class PrincipalComponentPursuit(Transformer):
         ]
         if count > _DENSE_SHARE * seen:
             findings.append(
-                "With so many, the table is not a low-rank one with a few errors: ordinary noise "
-                "is in both parts. Only the largest differences point to corrupted cells."
+                Caution(
+                    "With so many, the table is not a low-rank one with a few errors: ordinary "
+                    "noise is in both parts. Only the largest differences point to corrupted cells."
+                )
             )
         findings += [
             f"In row {quoted(label)}, {quoted(cell['column'])} reads {cell['value']:.6g} where the "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.basics.iteration import fixed_point
-from karhunen._messages import listing, parameter, plural, warn
+from karhunen._messages import Caution, Detail, listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.method import Flag
 from karhunen._models.tensor import labelled_modes
@@ -220,7 +220,7 @@ class Factorisation(labelled_modes.TensorEstimator):
             agreed = int(np.sum(fits >= fits.max() - _SAME_FIT))
             doubt = f" More starts ({parameter('n_init')}) may find a better one." * (agreed == 1)
             sentence = f"{agreed} of {len(fits)} starts reached the best fit."
-            description.findings.append(sentence + doubt)
+            description.findings.append(Caution(sentence + doubt) if doubt else Detail(sentence))
         steps = {
             "centred across": self._scaling.offsets,
             "scaled within": self._scaling.scales,

@@ -15,6 +15,7 @@ function redraw() {
   part("reset").disabled = !view.zoom;
   tip.hidden = true;
   canvas.classList.toggle("gripped", Boolean(view.zoom) || part("select").checked);
+  canvas.classList.toggle("movable", Boolean(view.zoom) && !part("select").checked);
   const width = canvas.clientWidth;
   if (!width) return;
   const pen = canvasPen(canvas, width, mapHeight(width), Math.max(devicePixelRatio, 2)); // Enough for print.
@@ -56,7 +57,26 @@ function chooseLooks() {
 function find() {
   const wanted = folded(part("find").value.trim());
   const rows = [...data.labels.keys()].filter((row) => folded(data.labels[row]).includes(wanted));
-  view.found = wanted ? new Set(rows) : null;
+  const exact = rows.filter((row) => folded(data.labels[row]) === wanted);
+  view.found = wanted ? new Set([...exact, ...rows]) : null;
+  if (wanted) reveal(exact.length ? exact : rows);
+}
+
+// Bring rows into view, even if their groups were hidden.
+function reveal(rows) {
+  const keys = rows.flatMap((row) => view.looks[row].keys).filter((key) => view.hidden.delete(key));
+  if (keys.length) part("legend").replaceChildren(...legend(view, redraw));
+  view.zoom = showing(rows, view, drawn.frame);
+}
+
+// Follow a row's name from elsewhere on the page.
+function goTo(label) {
+  const row = data.labels.indexOf(label);
+  [part("find").value, view.found] = ["", null];
+  if (row >= 0) reveal([row]);
+  select(row < 0 ? [] : [row]);
+  if (!drawn.points.some((point) => point.row === row)) part("found").textContent = `${label} is not on this map.`;
+  part("figure").querySelector(".stage").scrollIntoView({ block: "center" });
 }
 
 function description({ row, stack }) {
@@ -97,12 +117,12 @@ function dragged({ offsetX, offsetY }) {
   return Math.min(right - left, bottom - top) < DRAG_PIXELS ? null : { left, right, top, bottom };
 }
 
-// Magnify so that what lay under one pixel comes to lie under another; by default, the middle.
-function magnify(factor, from, to) {
-  const { left, right, top, bottom, across, up } = drawn.frame;
-  const middle = [(left + right) / 2, (top + bottom) / 2];
-  view.zoom = [[across, left, right], [up, bottom, top]].map(([axis, ...ends], j) =>
-    ends.map((end) => axis.valueAt((from ?? middle)[j] + (end - (to ?? middle)[j]) / factor)));
+// Magnify so that what lay under one pixel comes to lie under another. By default that is the
+// middle, to which any selected or found row comes.
+function magnify(factor, from, to = middleOf(drawn.frame)) {
+  const chosen = drawn.points.filter(({ row }) => view.selected.has(row) || view.found?.has(row));
+  from ??= factor > 1 && chosen.length === 1 ? [chosen[0].x, chosen[0].y] : to;
+  view.zoom = settled(magnified(drawn.frame, factor, from, to), view, factor > 1);
   redraw();
 }
 
@@ -139,7 +159,7 @@ canvas.addEventListener("keydown", (event) => {
   describe(currentPoint());
 });
 
-// Two fingers zoom. One moves a zoomed map, and otherwise scrolls the page.
+// Two fingers zoom. One, or the mouse, moves a zoomed map; otherwise a finger scrolls the page.
 function moveFinger({ pointerId, offsetX, offsetY }) {
   const grip = () => {
     const [a, b = a] = fingers.values();
@@ -155,8 +175,9 @@ canvas.addEventListener("pointerdown", (event) => {
   describe(pointAt(event));
   if (event.button) return;
   const isFinger = event.pointerType === "touch" && !part("select").checked;
-  if (isFinger) fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
-  else canvas.setPointerCapture(event.pointerId);
+  const isMoving = view.zoom && !isAdding(event) && !event.altKey;
+  if (isFinger || isMoving) fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
+  if (!isFinger) canvas.setPointerCapture(event.pointerId);
   dragStart = fingers.size > 1 ? null : [event.offsetX, event.offsetY];
 });
 canvas.addEventListener("pointermove", (event) => {
@@ -182,10 +203,17 @@ canvas.addEventListener("pointerup", (event) => {
     const inside = drawn.points.filter(({ x, y }) => x >= area.left && x <= area.right && y >= area.top && y <= area.bottom);
     select(inside.map(({ row }) => row).filter((row) => !view.selected.has(row)), true);
   } else if (area) {
-    view.zoom = [[area.left, area.right].map(across.valueAt), [area.bottom, area.top].map(up.valueAt)];
+    view.zoom = settled([[area.left, area.right].map(across.valueAt), [area.bottom, area.top].map(up.valueAt)], view, true);
     redraw();
   }
 });
+// A pinch on a touchpad comes as the wheel with Ctrl. The wheel alone scrolls the page.
+canvas.addEventListener("wheel", (event) => {
+  if (!event.ctrlKey && !event.metaKey) return;
+  event.preventDefault();
+  const place = [event.offsetX, event.offsetY];
+  magnify(2 ** Math.min(Math.max(-event.deltaY / 50, -0.5), 0.5), place, place);
+}, { passive: false });
 canvas.addEventListener("pointercancel", ({ pointerId }) => {
   fingers.delete(pointerId);
   [dragStart, box.hidden] = [null, true];
@@ -219,14 +247,17 @@ part("png").onclick = () => {
   save("map.png", sheet.toDataURL());
 };
 
-// A row's name in a table leads to its place on the map.
-for (const section of document.querySelectorAll(".of-rows")) {
-  section.addEventListener("click", ({ target }) => {
-    const row = target.matches("tbody th") ? data.labels.indexOf(target.textContent) : -1;
-    if (row < 0) return;
-    select([row]);
-    part("figure").scrollIntoView();
-  });
+// A row's name in a table or a sentence leads to its place on the map.
+for (const table of document.querySelectorAll(".of-rows")) {
+  table.addEventListener("click", ({ target }) => target.matches("tbody th") && goTo(target.textContent));
+}
+const rowNames = new Set(data.labels.slice(0, data.rows));
+const NAME = data.areNumbered ? /((?<=\brow )\d+|(?<=\brows? stands? out: [\d, and]*)\d+(?!\d*(?:,\d{3})* more))/ : /("[^"]*")/;
+for (const item of document.querySelectorAll(":is(#findings, #attention, #further) li")) {
+  item.replaceChildren(...item.textContent.split(NAME).map((piece, j) => {
+    const label = data.areNumbered ? piece : piece.slice(1, -1);
+    return j % 2 && rowNames.has(label) ? button(piece, () => goTo(label)) : piece;
+  }));
 }
 
 ["x", "y"].forEach((name, j) => {

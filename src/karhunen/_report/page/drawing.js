@@ -7,6 +7,7 @@ const MOST_NAMED = 30;
 const MOST_NAMED_COLUMNS = 60;
 const CHOSEN = { colour: "#c2185b", isHollow: true, weight: 1.8 };
 const MOST_BOLD_RINGS = 300;
+const CROWD = 1500; // Among so many points, a label can hardly miss them all.
 const flagged = new Set(data.flagged);
 
 // Return the scale that takes a range of values to a stretch of pixels.
@@ -77,9 +78,10 @@ function visiblePoints(frame, { x, y, looks, hidden }) {
   });
 }
 
-// Label the points in turn. A wanted label that would be nearer to another point gets a line to its
-// own; a column's is left out if even that could mislead.
-function drawLabels(pen, frame, wanted, optional, points, gap) {
+// Label the points in turn. A wanted label that would cover another point, or be nearer to it, gets a
+// line to its own, and is left out if that is no better. The first few, which were `asked` for, never are.
+function drawLabels(pen, frame, asked, named, optional, points, gap) {
+  const wanted = [...asked, ...named];
   const [type, done] = [{ size: 11.5, hasHalo: true }, new Set()];
   const columns = points.filter(({ row }) => row >= data.rows);
   const taken = columns.length > MOST_BOLD_RINGS ? [] : columns.map(({ x, y }) => [x - 4, y - 4, x + 4, y + 4]);
@@ -92,6 +94,10 @@ function drawLabels(pen, frame, wanted, optional, points, gap) {
     taken.every((box) => right < box[0] || left > box[2] || bottom < box[1] || top > box[3]);
   const isClear = ([left, top, right, bottom], reach, own, among = points) => among.every(({ x, y, stack }) =>
     stack === own || x < left - reach || x > right + reach || y < top - reach || y > bottom + reach);
+  const inside = (x, y, width) => {
+    const [left, top] = [Math.max(Math.min(x, frame.right - width), 0), Math.max(y, frame.top)];
+    return [left, top, left + width, top + 12];
+  };
   for (const [turn, { row, x, y, look, stack }] of [...wanted, ...optional].slice(0, MOST_LABEL_TRIES).entries()) {
     if (done.has(stack) || done.size >= MOST_LABELS) continue;
     const text = (data.short ?? data.labels)[row] + (stack.length > 1 ? ` +${counted(stack.length - 1)}` : "");
@@ -104,10 +110,13 @@ function drawLabels(pen, frame, wanted, optional, points, gap) {
     let box = boxes(gap, sides).find((each) => isClear(each, gap - 1, stack));
     if (!box && turn < wanted.length) {
       const end = (each) => [x, y].map((at, j) => Math.min(Math.max(at, each[j] - 1), each[j + 2] + 1));
-      const further = [12, 24, 38]
+      const further = [12, 24, 38, 60, 90]
         .flatMap((reach) => boxes(reach + gap / 2, [[1, -1], [-1, -1], [1, 1], [-1, 1], ...sides]))
         .filter((each) => row < data.rows || (isOpen([x, y], end(each)) && isClear(each, 12, stack, columns)));
-      box = further.find((each) => isClear(each, 3, stack)) ?? further[0];
+      const isForced = turn < Math.min(asked.length, MOST_NAMED);
+      box = further.find((each) => isClear(each, 3, stack));
+      if (isForced || points.length > CROWD) box ??= further[0];
+      if (isForced) box ??= inside(x + gap, y - gap - 12, width);
       if (box) {
         pen.line([x, y], end(box), SOFT);
         const [across, up] = [extent([x, end(box)[0]]), extent([y, end(box)[1]])];
@@ -115,13 +124,13 @@ function drawLabels(pen, frame, wanted, optional, points, gap) {
       }
     }
     if (!box) continue;
-    pen.text(text, box[0], box[1] + 6, { ...type, colour: row < data.rows ? SOFT : look.colour });
+    pen.text(text, box[0], box[1] + 6, { ...type, colour: row >= data.rows ? look.colour : turn < asked.length ? INK : SOFT });
     taken.push(box);
     done.add(stack);
   }
 }
 
-const mapHeight = (width) => Math.round(Math.max(0.68 * width, 320));
+const mapHeight = (width) => Math.round(Math.max(0.68 * width, 340));
 
 // Draw the map, and return where everything went.
 function draw(pen, width, view) {
@@ -148,9 +157,10 @@ function draw(pen, width, view) {
 
   const few = (some) => (some.length <= MOST_NAMED ? some : []);
   const named = columns.slice(0, Math.min(MOST_NAMED_COLUMNS, width / 15));
-  const wanted = [...few(selected), ...(view.found ? found.slice(0, MOST_LABELS) : [...named, ...few(ringed)])];
+  const ranks = new Map([...(view.found ?? [])].map((row, rank) => [row, rank]));
+  const asked = [...few(selected), ...found.sort((a, b) => ranks.get(a.row) - ranks.get(b.row)).slice(0, MOST_LABELS)];
   const optional = view.found ? [] : outermost(view.hasLabels ? points : columns, frame);
-  drawLabels(pen, frame, wanted, optional, points, radius + 5);
+  drawLabels(pen, frame, asked, view.found ? [] : [...named, ...few(ringed)], optional, points, radius + 5);
   return { frame, points, radius };
 }
 

@@ -6,7 +6,6 @@ const COMPARED = 12;
 const NAMED = 8;
 const ROUNDING = 1e-10;
 
-const decoded = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer;
 const singles = (text) => text && new Float32Array(decoded(text));
 const rough = cells?.rough && new Int8Array(decoded(cells.rough.cells));
 const [observed, expected, places, gains, misfits] =
@@ -190,7 +189,7 @@ function reasons({ selected, x, y }, clear) {
     const isCommand = text.startsWith("karhunen");
     parts.push(paragraph(`To keep ${them} on the map without letting ${them} shape the axes, ${isCommand ? "run" : "give kh.analyze"}:`));
     parts.push(element("pre", { id: "map-command" }, text));
-    tools.prepend(copyButton(isCommand ? "Copy the command" : "Copy the argument", () => text, status));
+    tools.prepend(copyButton(isCommand ? "Copy the command" : "Copy the argument", () => ({ "text/plain": text }), status));
   }
   return [element("h3", {}, rows.length > 1 ? `${counted(rows.length)} rows: ${who}` : `Row ${who}`), ...parts, tools];
 }

@@ -10,7 +10,7 @@ from karhunen._linalg.basics.eigenproblem import Settings, leading
 from karhunen._linalg.fitted.parallel_analysis import null_shares, percentile, with_hidden
 from karhunen._linalg.routes.decompose import decompose_summary
 from karhunen._linalg.summaries.moments import Moments
-from karhunen._messages import listing
+from karhunen._messages import Caution, listing
 from karhunen._models.latent.factors import extraction
 from karhunen._models.latent.factors.correlations import Items
 from karhunen._results.captions import FACTORS, AxisNames
@@ -213,5 +213,5 @@ def scale_findings(tables: dict[str, pd.DataFrame], say: AxisNames = FACTORS) ->
         )
     gains = items["alpha_if_dropped"] - scales["alpha"][items["factor"]].to_numpy()
     if len(weak := items.index[gains > 0.02]):
-        sentences.append(f"Their scale's alpha would be higher without {listing(weak)}.")
+        sentences.append(Caution(f"Their scale's alpha would be higher without {listing(weak)}."))
     return sentences

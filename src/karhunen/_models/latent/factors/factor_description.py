@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karhunen._linalg.fitted.parallel_analysis import PERCENTILE
-from karhunen._messages import Option, listing, percent, plural
+from karhunen._messages import Caution, Detail, Option, listing, percent, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.latent.factors import adequacy
 from karhunen._models.latent.factors.adequacy import SALIENT, Inspection
@@ -99,10 +99,10 @@ def describe(model: Any, study: Study) -> Description:
         held=f"{plural(k, 'factor explains', 'factors explain')} {percent(shares.sum())} "
         "of the variance.",
         findings=[
-            _recommendation(model, count),
+            Detail(_recommendation(model, count)),
             *adequacy_findings(statistics, tables["column_communalities"].get("kmo")),
-            *_fit_findings(statistics, residuals),
-            *_loose_findings(salient),
+            *map(Detail, _fit_findings(statistics, residuals)),
+            *map(Caution, _loose_findings(salient)),
         ],
         closing=adequacy.scale_findings(tables),
     )
@@ -227,8 +227,10 @@ def adequacy_findings(statistics: dict[str, float], by_column: pd.Series) -> lis
         f"correlations to factor (χ² = {statistics['bartlett_chi_square']:,.2f}, "
         f"df = {statistics['bartlett_df']:,.0f}, {p_words(p_value)})."
     ]
+    if kmo < 0.5 or not p_value < LEVEL:
+        sentences[0] = Caution(sentences[0])
     if len(weak := by_column.index[by_column < 0.5]):
-        sentences.append(f"KMO is below 0.5 for {listing(weak)}.")
+        sentences.append(Caution(f"KMO is below 0.5 for {listing(weak)}."))
     return sentences
 
 

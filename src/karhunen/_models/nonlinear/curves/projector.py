@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from karhunen._linalg.basics.eigenproblem import Scale
-from karhunen._messages import listing, percent, plural
+from karhunen._messages import Caution, listing, percent, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, in_tiles, mapped_rows, output_type
 from karhunen._models.base.estimator import Transformer
@@ -330,16 +330,20 @@ class Projector(Transformer):
             )
         if distances[0] > max(_CUT_ACROSS * _local_distance(start, k), 0.01 * self._variance):
             findings.append(
-                f"The rows lie on a much thinner {'strand' if k == 1 else 'sheet'} than the "
-                f"{curved} has found, so it cuts across their folds and its scores mix distant "
-                "parts. It bends from a flat start, and cannot unroll a spiral; Isomap can."
+                Caution(
+                    f"The rows lie on a much thinner {'strand' if k == 1 else 'sheet'} than the "
+                    f"{curved} has found, so it cuts across their folds and its scores mix distant "
+                    "parts. It bends from a flat start, and cannot unroll a spiral; Isomap can."
+                )
             )
         if shares[0] < 1 - 1e-9:
             furthest = tables["row_residuals"]["distance"].nlargest(_FURTHEST).index
             rows = plural(len(furthest), "row")
             findings.append(f"The {rows} furthest from it are {listing(furthest)}.")
         if k == 1:
-            findings += _straggler_findings(tables["row_coordinates"]["PC1"][study.masses > 0])
+            findings += map(
+                Caution, _straggler_findings(tables["row_coordinates"]["PC1"][study.masses > 0])
+            )
         chosen = " That stiffness was chosen on held-out rows." * bool(self._validation)
         return Description(
             title=title,

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.spatial import distance
 
-from karhunen._messages import Option, listing, parameter, percent, plural
+from karhunen._messages import Caution, Detail, Option, listing, parameter, percent, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
@@ -275,8 +275,10 @@ class PCoA(Transformer):
         )
         if self._metric in _OF_AMOUNTS and len(empty := study.index[~rows.any(axis=1)]):
             description.findings.append(
-                "An empty row is as far as can be from all that are not, which may shape the map. "
-                f"Consider leaving out {listing(empty)}."
+                Caution(
+                    "An empty row is as far as can be from all that are not, which may shape the "
+                    f"map. Consider leaving out {listing(empty)}."
+                )
             )
         if len(negative := values[values < -_ROUNDING * values[0]][::-1]):
             numbers = range(1, len(negative) + 1)
@@ -286,8 +288,10 @@ class PCoA(Transformer):
             larger = ", and the largest outweighs the last axis" if outweighs else ""
             some = plural(len(negative), "eigenvalue is", "eigenvalues are")
             description.findings.append(
-                f"No map can hold these distances exactly: {some} "
-                f"negative, amounting to {percent(share)} of the positive ones{larger}."
+                (Caution if outweighs else Detail)(
+                    f"No map can hold these distances exactly: {some} "
+                    f"negative, amounting to {percent(share)} of the positive ones{larger}."
+                )
             )
         return description
 

@@ -1,0 +1,31 @@
+"""A result's sentences in the order of their importance, for any summary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from karhunen._messages import Caution, Detail, Headline
+
+_MAIN = 4
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Each finding and each note is in one part."""
+
+    main: list[str]
+    cautions: list[str]
+    further: list[str]
+    choices: list[str]
+
+    @classmethod
+    def of(cls, findings: Sequence[str], notes: Sequence[str]) -> Self:
+        own = [note for note in notes if note not in findings]
+        weighty = [x for x in findings if not isinstance(x, Caution | Detail)]
+        main = sorted(weighty, key=lambda x: not isinstance(x, Headline))[:_MAIN]
+        return cls(
+            main,
+            [x for x in (*findings, *own) if isinstance(x, Caution)],
+            [x for x in findings if not (isinstance(x, Caution) or x in main)],
+            [x for x in own if not isinstance(x, Caution)],
+        )
