@@ -9,7 +9,7 @@ QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answer
 	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
 	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
-.PHONY: demo test quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue site wheel benchmark
+.PHONY: demo test quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue pictures site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -64,6 +64,9 @@ catalogue: .venv/installed-dev
 	$(BIN)/python tests/test_public_interface.py
 	PYTHONPATH=tests $(BIN)/python tests/every/keep_model.py
 	$(BIN)/python tests/every/test_model_format.py
+
+pictures: .venv/installed-dev
+	$(BIN)/python tools/pictures.py
 
 site: .venv/installed-dev
 	$(BIN)/mkdocs build --strict

@@ -1,10 +1,10 @@
 site_name: karhunen
 theme: readthedocs
 use_directory_urls: false  # So that the pages also open from disk.
-extra_css: [tables.css]
+extra_css: [site.css]
 hooks: [tools/site_pages.py]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
-markdown_extensions: [tables, fenced_code]
+markdown_extensions: [tables, fenced_code, md_in_html]
 plugins:
   - search
   - mkdocstrings:
@@ -27,26 +27,22 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Using it:
-      - methods.md
-      - analysis.md
-      - roles.md
-      - preprocessing.md
-      - conventions.md
-      - large-data.md
-      - plots.md
-      - report.md
-      - files.md
-      - new-rows.md
-      - model-files.md
+  - Tutorial:
+      - tutorial.md
+      - derivation.md
+      - gallery.md
   - Jobs:
+      - analysis.md
       - questionnaire.md
       - calibration.md
       - classes.md
       - monitoring.md
       - time.md
       - survey.md
-  - The families:
+      - large-data.md
+      - conventions.md
+  - Methods:
+      - methods.md
       - categorical.md
       - multitable.md
       - latent.md
@@ -59,6 +55,13 @@ nav:
       - spikes.md
   - Reference:
       - command-line.md
+      - files.md
+      - roles.md
+      - preprocessing.md
+      - new-rows.md
+      - model-files.md
+      - report.md
+      - plots.md
       - api.md
       - estimators.md
       - functions.md
@@ -67,7 +70,6 @@ nav:
       - rates.md
       - performance.md
       - changelog.md
-  - Development:
       - contributing.md
       - architecture.md
       - glossary.md

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import re
 import shlex
 from collections import Counter
@@ -16,7 +17,7 @@ from karhunen._cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCKS = re.compile(r"^```(python|sh|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture
@@ -27,18 +28,40 @@ def empty_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.usefixtures("empty_folder")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page):
-    names, blocks = {}, BLOCKS.findall(page.read_text("utf-8"))
+def run_examples(text, capsys):
+    """Run a page's examples. A block of text is what the one before it prints, however wrapped."""
+    names, blocks, printed = {}, BLOCKS.findall(text), ""
     write_files_named_in("".join(code for _, code in blocks))
     for language, code in blocks:
-        if language == "python":
+        if language == "text":
+            assert code.split() == printed.split()
+        elif language == "python":
             exec(code, names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
+        for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
             if line.startswith("karhunen "):
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
+        printed = "".join(capsys.readouterr())
+
+
+@pytest.mark.usefixtures("empty_folder")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, capsys):
+    run_examples(page.read_text("utf-8"), capsys)
+
+
+@pytest.mark.usefixtures("empty_folder")
+@pytest.mark.parametrize("function", [kh.read_table, kh.scan, kh.report, kh.annotate])
+def test_docstrings_that_need_files_run(function):
+    code = "".join(x.source for x in doctest.DocTestParser().get_examples(function.__doc__))
+    write_files_named_in(code)
+    exec(code, {})
+
+
+@pytest.mark.usefixtures("empty_folder")
+@pytest.mark.parametrize("block", ["sh\nkarhunen pca lost.csv", "python\nopen('lost.csv')"])
+def test_an_example_whose_file_is_missing_fails(block, capsys):
+    with pytest.raises((AssertionError, FileNotFoundError), match=r"lost\.csv"):
+        run_examples(f"```{block}\n```", capsys)
 
 
 def test_every_public_name_and_command_is_listed():

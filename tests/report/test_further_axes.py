@@ -24,7 +24,7 @@ def planted(n=60, p=14):
 
 def page_data(result, budget=10**6):
     drawn = interactive_map(
-        wide := with_further_axes(result, 10), Steering(), 10**6, with_data=True, []
+        wide := with_further_axes(result, 10), Steering(), 10**6, with_data=True, listed=[]
     )
     return json.loads(drawn.data), json.loads(
         reason_data(result, wide, drawn, budget, with_data=True)[0]
