@@ -7,6 +7,13 @@ populations of falling distance give ten real axes, the last of them weak, and 1
 blank. A peer counts only if each of its axes correlates at 0.99 with karhunen's. The exit status
 is 1 unless a peer does, and karhunen reaches the target beside the quickest, within its memory.
 With --alone no peer runs, for sizes that they could not take.
+
+Two seconds of each run are imports, and the rest grows with the number of calls. From that, the
+manual works out ten components of 500,000 samples and 150,000 variants: a file of 19 GB, read about
+16 times, at 22 s a pass on two cores. On 16 workers of 4 threads, a pass would take 0.7 s, and the
+time to send each worker 37 MB and merge 64 MB from each thread. That makes about a minute if a
+worker can send 1 GB a second, with 0.3 GB for each thread and 1 GB at the client. None of this is
+measured.
 """
 
 import argparse

@@ -124,6 +124,16 @@ def analyze(
     quantiles : int
         For a PCA: cut the rows into so many groups of equal weight along the first axis.
 
+    Notes
+    -----
+    Among patterns that name the same column, `exclude` wins and then `supplementary`. A mask of
+    true and false also picks rows or columns. No column is set aside where the model counts on them
+    all, as for more components than would be left.
+
+    In a pipeline, a leading `ColumnTransformer` gets all the columns that have no other role. If
+    the table had codes, blanks or answers in words, the fitted pipeline starts with a step
+    "karhunen", which reads new rows likewise.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -86,6 +86,35 @@ def read_table(
     vector
         The list column of Parquet, or the matrix of safetensors, where the file has several.
 
+    Notes
+    -----
+    Beyond the usual cases of the manual, a file is read as follows.
+
+    - In Parquet and .npy, row 1 is the first row of data. A .npy file may hold records.
+    - If no visible sheet has a table of numbers, the largest is read. A `sep=` line gives the
+      separator.
+    - Tabs mixed with spaces are one separator, so a name with spaces needs tabs or quotes round it.
+      Between those, a word may start with a quote mark, as in word vectors.
+    - A header may consist of years, wavelengths or pandas' 0, 1, 2. A repeated header is skipped.
+    - A nameless first column is left out if it counts from 0, or from 1 beside other unique labels.
+    - 1'234.5, 1,23,456, 1.5D+02, 1.5- and full-width digits are numbers. 1,395 beside 869 is over a
+      thousand, unless semicolons separate the cells.
+    - 1.234 is refused as ambiguous if no other cell shows the decimal mark, and it stands between
+      semicolons, or beside 845 in a file that is not comma-separated.
+    - Digits too long for a 64-bit integer stay text. So do a few levels such as 2, 4 and 5+, and
+      numbers beside 320a under a heading such as "id".
+    - Labels that differ only in Unicode form, no-break spaces, or curly quotes and dashes are one.
+    - Times keep their offset, across a change to summer time too. In SPSS, Stata and SAS files,
+      spans of time that pass a day are durations.
+    - In those files, labelled variables that have the same codes under names such as bdi1, bdi2 and
+      bdi3 are scores.
+    - A partition of Parquet is typed as by pyarrow, except that 007 stays text. `numeric` makes it
+      a measurement.
+    - Beside lists of fractions, lists of whole numbers or of uneven length are left out; `numeric`
+      brings one back, and `text` leaves any out. Where no list of fractions has eight or more
+      entries, longer lists of whole numbers count as a quantised embedding.
+    - An address may be a chain, such as `zip://rows.csv::simplecache::https://host/all.zip`.
+
     Examples
     --------
     >>> table = read_table("lab_sheet.xlsx", sheet="Spring", na=-999)  # doctest: +SKIP

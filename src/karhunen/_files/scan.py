@@ -71,6 +71,41 @@ def scan(
     chromosomes
         For genotypes: those to analyse, such as "1-29", "X" or "all". By default the autosomes.
 
+    Notes
+    -----
+    Float32 stays float32, bfloat16 can be read, and text is read as float64. No row is dropped
+    unasked, so a last row of sums is refused, as is a dash that may mean 0. In a folder, READMEs
+    and names that start with "." or "_" are passed over.
+
+    An uncompressed .npy file is mapped into memory, unless `na` is given or the system is Windows.
+    If the system can cache it, or it has up to 2,000 long rows, it is fitted as if in memory. The
+    pages in use count as resident: about 130 MB for a tall file, and up to 2 MB a row for a wide
+    one.
+
+    For genotypes:
+
+    - A .bed needs its .bim and .fam, and a .pgen its .pvar (or .pvar.zst) and .psam, whose further
+      columns are supplementary. A VCF may be compressed by bgzip or gzip.
+    - A cell counts the .bim's first allele, or ALT. A haploid call counts twice, a half-missing one
+      is blank, and one of three copies is refused.
+    - As in plink2, variants with a negative position are left out, and so are X, Y, Z, W and MT.
+      The numbers 23, 24 and 26 are the human X, Y and MT, unless the file shows another species. A
+      last chromosome, such as a mouse's 20, is left out if a fifth of the samples have one copy.
+    - In new samples, a site with over two alleles serves for the model's two, and calls of a third
+      are blank. A/T and C/G variants are blank in a file that keeps to neither strand.
+    - Where most names that a new file shares with a model are at other positions, as on another
+      build, variants are matched by name or by position, whichever finds more. `merge`, and a model
+      saved without positions, go by name.
+    - A sample sheet or weights that have both FID and IID are paired by both.
+
+    For single cells:
+
+    - Text in `obs` with over 100 values is not supplementary. Repeated gene symbols are numbered as
+      by scanpy. Steps such as "cpm" refuse cells that `uns["log1p"]` marks as logarithms.
+    - A folder of Cell Ranger 2 or later holds matrix.mtx, barcodes.tsv, and features.tsv or
+      genes.tsv, gzipped or not and with any shared prefix. If it has several matrices, name one. In
+      Cell Ranger 2's .h5, `vector` chooses among genomes.
+
     Examples
     --------
     >>> PCA(256).fit(scan("embeddings/*.parquet"))  # doctest: +SKIP

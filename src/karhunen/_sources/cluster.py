@@ -1,4 +1,10 @@
-"""Dask collections, reduced where their chunks live."""
+"""Dask collections, reduced where their chunks live.
+
+With c chunks and w workers, the covariance route moves at most 8p²c bytes between workers, and 8p²
+to the client. QR takes one more such pass. Lanczos with blocks of b vectors moves at most 8pb(c +
+w) in each pass. Summaries merge eight at a time, and move only where those eight are on different
+workers. If each worker holds consecutive chunks, about 8p²w log₈(c) bytes move.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

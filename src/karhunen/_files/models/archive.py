@@ -1,4 +1,28 @@
-"""Saving and loading fitted models, without pickle. docs/model-files.md gives the format."""
+"""Saving and loading fitted models, without pickle. docs/model-files.md outlines the format.
+
+In the manifest, null, booleans, text, finite numbers and lists stand for themselves. Any other
+value is an object with one of these as its `type`:
+
+- `array`: the `name` of the archive's member, with its `dtype` and `shape`.
+- `estimator`: its `class`, one of the `estimators` in _catalogue.json; `parameters`; `state`.
+- One of the `records` there, such as `Moments` or `InputSchema`: the fields of that dataclass.
+- `objects`, an array of text or objects: `items`, `dtype`, `shape`.
+- `data_array`, from xarray: `values`, and a `grid` of its name, dimensions and coordinates.
+- `sparse`, as CSR: `data`, `indices`, `indptr`, `shape`.
+- `tuple`: `items`. `mapping`: `keys` and `values`.
+- `index`, `series`, `frame`: pandas' labels and values.
+- `scalar`, `number`, `dtype`, `timestamp`: `value` as text. A NumPy scalar also has its `dtype`.
+- `host`: no fields. It marks arrays as NumPy's.
+
+A file without a checksum is not checked. Pursuit's `low_rank_` and `sparse_` add up to the table,
+and are left out.
+
+The names of classes, attributes and fields in a file are the format's own, and
+tests/model_format.txt lists them all. `@stored` lets the code spell them otherwise. An attribute
+that is added needs a default for older files. Any other change needs a new `format_version` and a
+step in `migrate`. The files in tests/every/saved and tests/data stay as they are, and fail the
+tests if that is forgotten.
+"""
 
 import dataclasses
 import json

@@ -1,4 +1,7 @@
-"""What is remembered of how a file was read, and how that steers the reading of a later one."""
+"""What is remembered of how a file was read, and how that steers the reading of a later one.
+
+The very file of a fit is known by a hash of its size and its first and last megabyte.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace

@@ -1,6 +1,12 @@
 """The sums and cross-products of a shifted matrix's columns, in one reading.
 
 BLAS would need a shifted copy to copy again, and one more sweep for the sums.
+
+On x86-64, each column of each 512 rows of a large float32 or float16 table is scaled and rounded to
+16-bit integers, which are multiplied exactly, at about twice the speed of BLAS. ARM64 would gain
+nothing. Each cell goes up or down at random, so the errors are independent whatever the data. They
+are about 2e-4 of a column's standard deviation. Means are summed before the rounding, and scores
+are never rounded.
 """
 
 import math

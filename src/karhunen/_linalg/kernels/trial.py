@@ -1,6 +1,10 @@
 """Having a child process run the kernels' self-test, and remembering how it came out.
 
 Whatever goes wrong in the child, a crash included, leaves this process to work without kernels.
+
+A kind of operation is kept only if its kernel was also the quicker. The outcome is remembered in
+~/.cache/karhunen, ~/Library/Caches/karhunen or karhunen under %LOCALAPPDATA%, until karhunen,
+Python, NumPy, SciPy or the system changes. That folder can be deleted at any time.
 """
 
 import hashlib

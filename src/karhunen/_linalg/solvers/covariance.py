@@ -1,4 +1,14 @@
-"""Eigenvectors of the p x p scatter matrix, and a bound on what its rounding did to them."""
+"""Eigenvectors of the p x p scatter matrix, and a bound on what its rounding did to them.
+
+The error of the products is taken as 10 eps √(λ₁ trace), counting whatever cancelled, and four
+times that in double precision. This estimate is statistical. It was checked on data with few
+distinct values, whose roundings add up, and is why BLAS's float32 products need at least 64
+columns. It is four times smaller for a block whose sample shows no common value and no heavy tail.
+
+Where cells were rounded to 16-bit integers, the error is the smaller of two bounds: the norm of the
+perturbation, and `random_error`, which does not depend on the columns' units. On the tests' twelve
+hard kinds of table, the true error reaches about half of it.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,15 @@
-"""Block Lanczos with full re-orthogonalisation and thick restarts (Wu and Simon 2000)."""
+"""Block Lanczos with full re-orthogonalisation and thick restarts (Wu and Simon 2000).
+
+A small residual shows that a value is an eigenvalue, not that it is the largest. An eigenvector can
+be missed only if the random start hardly overlaps it, and the Lanczos coefficients tell how small
+that overlap would have to be. So a search goes on until it can name a ceiling, above which any one
+eigenvalue has less than `CHANCE` of having been missed.
+
+The bound is derived in exact arithmetic, for data that does not depend on the seed. It is evaluated
+at the ceiling, beyond which it falls. Eigenvectors already found are taken out first, with an
+allowance for their copies. The rule costs nothing where the spectrum has gaps, and up to a quarter
+more passes on pure noise in float32.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -2,6 +2,8 @@
 
 Each block is filled with its own means. Where the p x p matrix is wanted, it is that of the cells
 and of the marks of the blanks side by side, so that the fill can be moved when blocks are merged.
+
+A tall table with blanks therefore takes four times the products.
 """
 
 from dataclasses import dataclass, replace

@@ -286,6 +286,10 @@ class PCA(Transformer):
         The effects of `conditions`, such as a batch, are regressed out first, and those of
         `protect` stay. Each is a frame or a column with a value for each row, or names columns of
         `X`; `protect` may also name some columns of the frame of conditions.
+
+        A Series of weights is matched to the rows by label. A list of images is read as blocks of
+        rows, with a warning: flatten them, or pass `iter(X)` if they are blocks. A matrix of
+        covariances, correlations or distances is read as rows, with a warning.
         """
         self._fit_rows(self._with_conditions(X, conditions, protect), sample_weight)
         return self
@@ -326,6 +330,8 @@ class PCA(Transformer):
 
         The matrix is whole, or one triangle with or without a diagonal of ones. With `scale=True`
         covariances become correlations. The model knows no means, and so cannot score rows.
+
+        If rounding has left a slightly negative eigenvalue, it is taken as zero, with a warning.
         """
         return self._fit_stand_ins(*self._stand_in_rows(matrix, n_samples))
 
@@ -372,7 +378,13 @@ class PCA(Transformer):
             vars(self).update(orient_axes(vars(self), orient, study.table.column_labels, others))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch of rows. The answer is that of all rows so far, found when next read."""
+        """Add a batch of rows. The answer is that of all rows so far, found when next read.
+
+        A rejected batch changes nothing, and the first may have fewer rows than there are
+        components. If the p x p matrix does not fit in memory, a sketch of the 2k + 32 strongest
+        directions takes over. `fit_info_.solver` is then "sketch", and `fit_info_.error` bounds its
+        error.
+        """
         self._check_batchwise()
         is_first = not self.__sklearn_is_fitted__()
         before = None if is_first else self._stream_state()
@@ -614,7 +626,10 @@ class PCA(Transformer):
         return weights * reciprocal(self._score_deviations) if self._whitens else weights
 
     def as_affine(self) -> tuple[Array, Array]:
-        """Return `W` and `b` such that `X @ W + b` is `transform(X)`, for rows without blanks."""
+        """Return `W` and `b` such that `X @ W + b` is `transform(X)`, for rows without blanks.
+
+        After a fit of genotypes it is the map for new samples, with their correction for shrinkage.
+        """
         if self.normalize:
             raise ParameterError(
                 "Scores of length one are not linear. Set normalize=False, and divide each row "

@@ -161,6 +161,8 @@ def uneven_positions(names: Sequence[Hashable] | None, window: int) -> Array | N
 
     A run is a series of numbered names without a gap, and its positions are in the series' usual
     steps. Any other column has no run, and no filter changes it.
+
+    A derivative is thus per usual step, and even columns give SciPy's numbers.
     """
     all_series = numbered_series(names or ())
     series = [x for x in all_series if len({*x.values()}) == len(x) >= _FEWEST_IN_A_SERIES]
