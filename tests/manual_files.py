@@ -44,11 +44,6 @@ def visits():
     return (table + 5).rename(columns={"g4": "online"})
 
 
-def rates():
-    days, names = pd.bdate_range("2024", periods=300, name="date"), ["3M", "1Y", "2Y", "5Y", "10Y"]
-    return pd.DataFrame(3 + correlated(0, 300, 5).cumsum(axis=0) / 300, days, names)
-
-
 def expression():
     table = groups(24).rename(columns={"group": "batch"})
     table = table.assign(age=rng().integers(20, 70, 24), disease=["no", "yes"] * 12)
@@ -113,7 +108,6 @@ TABLES = {
     "gasoline.csv": lambda: dataset("gasoline")[:50],
     "gasoline_test.csv": lambda: dataset("gasoline")[50:],
     "iris.csv": partial(dataset, "iris"),
-    "rates.csv": rates,
     "expression.csv": expression,
     "dune.csv": partial(dataset, "dune"),
     "dune_env.csv": partial(dataset, "dune_env"),
@@ -148,7 +142,7 @@ ARRAYS = {
 OTHERS = {
     **{
         x: partial(shutil.copy, DATA / x)
-        for x in ("lab_sheet.csv", "plant_good.csv", "plant_new.csv")
+        for x in ("lab_sheet.csv", "plant_good.csv", "plant_new.csv", "rates.csv")
     },
     "cell.npz": lambda path: np.savez(path, **recording()),
     "decays.npz": lambda path: np.savez(path, decays=decays()),

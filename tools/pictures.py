@@ -40,7 +40,6 @@ def draw(exhibit, inches):
 def results():
     """Yield analyses that have every figure between them, those that show it best first."""
     from jobs import all_examples
-    from manual_files import TABLES
     from truth import DATA, dataset
 
     good, new = (kh.read_table(DATA / f"plant_{name}.csv") for name in ("good", "new"))
@@ -50,8 +49,8 @@ def results():
     yield kh.analyze(dataset("gasoline"), kh.PLS(), y="octane")
     yield kh.analyze(dataset("dune"), kh.RDA(), y=dataset("dune_env")[["A1", "Management"]])
     yield kh.analyze(dataset("varespec"), kh.PCoA(), samples=dataset("varechem").iloc[:, :7])
-    yield kh.rolling(rates := TABLES["rates.csv"](), kh.PCA(2, preprocess=["diff"]), 60)
-    yield kh.analyze(rates)
+    yield kh.rolling(rates := kh.read_table(DATA / "rates.csv"), kh.PCA(3, preprocess="diff"), 60)
+    yield kh.analyze(rates, kh.PCA(3))
     for example in all_examples().values():
         yield kh.analyze(example.data, example.model, **example.roles)
 

@@ -134,6 +134,39 @@ def analyze(
     the table had codes, blanks or answers in words, the fitted pipeline starts with a step
     "karhunen", which reads new rows likewise.
 
+    Besides the tables that the manual explains, a PCA has these.
+
+    - `eigenvalues` is the whole spectrum, unrotated; only the first 50 if both sides of the table
+      pass 2,000. `components` has the kept ones, after any rotation, and `axes` the unit vectors.
+    - `result.columns` also has `p_value`, `summary`, and `variance`, which splits each column's
+      variance by component. `result.supplementary_rows` and `result.supplementary_columns` have
+      `coordinates` and `cos2`, and the columns also `correlations` and `p_value`.
+    - `result.categories` also has `cos2`, `p_value` and `members`. P-values, there and in
+      `eta2_p_value`, are those of a correlation's t test or a one-way analysis of variance. Active
+      columns helped to make the axes, so theirs flatter. `axis_description` is cut at 5%.
+    - `diagnostics` has T² and SPE for every row. `wild_cells` has the cells far beyond their
+      column, and `skewed_cells` those that only skew puts far out.
+    - `component_rules` and `component_thresholds` are as from `choose_components`.
+    - `relations` has up to 20 equations, from standardised components with an eigenvalue under
+      0.01. It needs more complete rows than columns, and at most 500 columns. `variable_subset`
+      gives the share of the total variance that a regression on the columns so far explains.
+    - `variable_labels` has the wording of each column, where the file has it.
+
+    A pandas `y` or `weights` is matched by label, and refused if it has other labels. If it has the
+    table's row numbers and only one of the two has been reordered, it is refused as ambiguous.
+
+    Whole weights are repeats if their least is at most 3 and their mean at most 20, unless they are
+    headed as a survey's; or if their least is at most 100 under a heading such as `count`, `freq`
+    or `n`. Sampling weights are scaled to sum to Kish's effective number of rows, (Σw)² / Σw².
+
+    Outliers cannot raise the limit for SPE, and a flagged row's cells are predicted by a model
+    without the flagged rows. The second look for outliers needs 12 rows, and takes skewed columns
+    by their logarithms. Wild cells are judged in the table's own units, before any steps, and must
+    lie further out in under ten rows. None is named in a column that is nearly all one value, or in
+    a table of over 100 columns that has more than ten.
+
+    With `quantiles`, rows of the same score stay in one group. For the tests of groups, see `PCoA`.
+
     Examples
     --------
     >>> import karhunen as kh

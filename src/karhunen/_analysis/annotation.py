@@ -49,6 +49,8 @@ def annotate(
 
     Examples
     --------
+    >>> import anndata, karhunen as kh  # doctest: +SKIP
+    >>> adata = anndata.read_h5ad("cells.h5ad")  # doctest: +SKIP
     >>> model = kh.annotate(adata, kh.PCA(50, scale=True, clip=10))  # doctest: +SKIP
     """
     if not is_anndata(adata) or not isinstance(model, PCA | None):

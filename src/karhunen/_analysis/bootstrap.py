@@ -74,6 +74,13 @@ def bootstrap(
     weight_kind : "repeats" or "sampling"
         As in `analyze`.
     random_state : int, generator or None
+
+    Notes
+    -----
+    Each resample's axes are matched to the fit's in order and sign. The intervals are symmetric
+    bootstrap-t (Hall 1988), on a log scale for eigenvalues, with standard errors from the rows'
+    influence. Rotated solutions, and the loadings of large tables, are not studentised. A note
+    names neighbouring axes that Anderson's test cannot tell apart at the 1% level.
     """
     model = PCA(scale=True) if model is None else clone(model)
     check_resamplable(model)

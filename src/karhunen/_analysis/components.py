@@ -92,6 +92,19 @@ def choose_components(
     random_state : int, generator or None
     preprocess : list of str or None
         The steps that the PCA will take first.
+
+    Notes
+    -----
+    Parallel analysis shuffles tables of up to 50,000 cells, and draws normal ones for larger or
+    weighted tables. Blanks stand at their columns' means, so its eigenvalues differ slightly from
+    the fit's.
+
+    A dominant component leaves the rest less than chance would. So a later one also counts if it
+    passes Gavish and Donoho's (2014) threshold for noise, and has at least four times the median
+    variance. The last to count in that way needs 0.7 of the mean variance (from 1% to 3% of the
+    whole), or 0.1% and four times that of the next. Spectra would otherwise keep dozens.
+
+    "cross_validation" predicts each cell of held-out rows from the row's other cells.
     """
     check.choice("rule", rule, RULES)
     pca = PCA(scale=scale, random_state=random_state, preprocess=preprocess)

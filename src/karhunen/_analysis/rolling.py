@@ -49,6 +49,15 @@ def rolling(table: Any, model: PCA | None = None, window: int = 250, step: int =
         `window_eigenvalues` and `window_shares` have a row for each window, under the label of its
         last row, and `window_axes` one for each column in each. The model is that of all the rows.
 
+    Notes
+    -----
+    Each window has its own centring and scaling, and the accuracy of a fit of its own.
+
+    The steps "diff" and "logdiff" need the series in memory, and without dates they follow the
+    table's order. A fit and `transform` then have one row fewer, and `apply` leaves the earliest
+    row blank. A blank cell makes two changes blank. An analysis skips a wholly empty row, such as a
+    holiday.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

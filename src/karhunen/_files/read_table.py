@@ -117,7 +117,8 @@ def read_table(
 
     Examples
     --------
-    >>> table = read_table("lab_sheet.xlsx", sheet="Spring", na=-999)  # doctest: +SKIP
+    >>> import karhunen as kh
+    >>> table = kh.read_table("lab_sheet.csv", na=-999)  # doctest: +SKIP
     >>> print(*table.attrs["notes"], sep="\\n")  # doctest: +SKIP
     """
     return read_file(path, ReadOptions.from_arguments(locals()))

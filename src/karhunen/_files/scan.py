@@ -108,7 +108,8 @@ def scan(
 
     Examples
     --------
-    >>> PCA(256).fit(scan("embeddings/*.parquet"))  # doctest: +SKIP
+    >>> import karhunen as kh
+    >>> pca = kh.PCA(128).fit(kh.scan("embeddings.npy"))  # doctest: +SKIP
     """
     return scan_files(path, ReadOptions.from_arguments(locals()))
 

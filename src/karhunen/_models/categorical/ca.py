@@ -58,6 +58,17 @@ class CA(Transformer):
     column_masses_ : array of shape (p,)
     n_components_, fit_info_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    `fit` refuses a blank, and puts an empty row or column at the origin with a warning. `analyze`
+    sets an empty one aside if the table is dense. The table may also be a sparse matrix, which
+    stays sparse, a Dask array or a scan. A row's weight counts as repeats of it.
+
+    A supplementary column with negative values, or with fractions beside whole counts, is placed by
+    its correlations with the axes. Each level of a supplementary group lies where the sum of its
+    rows would. The test of independence needs all cells to be whole numbers. An analysis lists
+    every eigenvalue if there are at most 2,000.
+
     Examples
     --------
     >>> import karhunen as kh

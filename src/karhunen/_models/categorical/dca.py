@@ -73,6 +73,12 @@ class DCA(Transformer):
         What down-weighting multiplies each column by.
     total_inertia_, n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    Scores are centred on the weighted mean of the rows. The eigenvalues need not fall from axis to
+    axis. Cells are checked as in `CA`, and the table is held in memory as a sparse matrix. If it
+    falls into blocks that share no species, a warning says so and that axis is not rescaled.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -47,6 +47,12 @@ class FAMD(Coded):
         One for each number, and for each categorical column one fewer than its levels.
     n_components_, fit_info_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    Levels, weights and `result.categories` are as in `MCA`. `result.columns.coordinates` has the
+    loadings of the numbers, which are their correlations, and of the weighted indicators. Imputing
+    holds the indicator matrix dense; otherwise it stays sparse.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -54,6 +54,22 @@ class MCA(Coded):
         Of the indicator matrix.
     n_components_, fit_info_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    With Q variables, a correction turns an eigenvalue λ above 1/Q into (Q/(Q-1) (λ - 1/Q))², and
+    the others into 0. "benzecri" gives shares of their sum, and "greenacre" of the Burt matrix's
+    off-diagonal inertia.
+
+    `fit` takes every column as categories, with `1`, `1.0` and `"1"` as one level. Blanks are the
+    level `variable=(missing)`. The rows of a passive category still count in the other variables. A
+    level that the fit never saw gets a warning, and its row is placed by the other columns. A
+    column of identifiers is refused, and a column may have 10,000 levels at most. The table must be
+    in memory, and a row's weight counts as repeats of it.
+
+    In an analysis, `result.categories` covers active, passive and supplementary categories, and its
+    `members` has each one's `count` and `role`. `result.columns` has the active ones alone, and
+    `variable_contributions` sums their contributions by variable.
+
     Examples
     --------
     >>> import karhunen as kh

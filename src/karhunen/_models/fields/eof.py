@@ -100,6 +100,32 @@ class EOF(Estimator):
         Of the cells that hold data.
     n_components_ : int
 
+    Notes
+    -----
+    Of a Dataset, every numeric variable along `dim` and another dimension is taken, each on its own
+    grid; bounds are set aside. Latitude is known by its name or its CF attributes. One that counts
+    0, 1, 2 and has no units is taken for an index, with a warning. `latitude_weights=True` applies
+    even on a mesh, or on top of `cell_weights`. Weights are not normalised. `transform` matches
+    longitudes from 0 with those from -180, and refuses a field in other `units`.
+
+    The command joins several files whatever their names, and puts different variables side by side.
+    A file may hold one snapshot. Files that differ in level, calendar or a constant such as the
+    cells' areas are refused, as are variables whose times differ. Times in units that have no
+    dates, such as months, stay numbers.
+
+    Modes are numbered from 1, each pattern's largest entry is positive, and variances divide by
+    n - 1. Rotations have Kaiser normalisation. North's error is λ√(2/n). The last columns of the
+    table `north` replace n by n(1 - r²)/(1 + r²), where r is the lag-one autocorrelation of the
+    mode's series. The table `patterns` holds `loadings_`. Figures draw a curvilinear grid by its
+    indices, and a volume by the plane through its strongest cell.
+
+    The Hilbert transform takes the record as periodic. The anomaly is then the real part of
+    `scores_` times the unweighted pattern. Complex modes cannot be rotated.
+
+    With Dask, a chunk holds whole snapshots and each pass reads the data again, so call `.load()`
+    or `.persist()` if the field fits. `reconstruct` and `inverse_transform` build their result in
+    memory.
+
     Examples
     --------
     >>> import numpy as np, xarray as xr, karhunen as kh

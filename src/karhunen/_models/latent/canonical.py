@@ -65,6 +65,13 @@ class CanonicalCorrelation(Transformer):
         The structure: each column's correlations with its own table's variates.
     n_components_ : int
 
+    Notes
+    -----
+    `transform(X, Y)` gives the variates of both tables. In an analysis, the eigenvalues are the
+    squared correlations, and `redundancy` says how much of each table the other's variates explain.
+    The maps show the first table's variates, with the columns of both. With a ridge there are no
+    tests. The fit holds a copy of the rows in memory.
+
     Examples
     --------
     >>> import karhunen as kh

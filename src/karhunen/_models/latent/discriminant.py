@@ -67,6 +67,16 @@ class LDA(ClassifierMixin, Transformer):
     means_ : array of shape (g, p)
     n_components_ : int
 
+    Notes
+    -----
+    An eigenvalue is the scatter between the classes over that within them. `priors` changes the
+    predictions and not the axes. A class needs two rows, and the fit holds a copy of the rows in
+    memory.
+
+    With weights, the accuracy and `confusion` of an analysis do not leave out each row in turn.
+    Replicates are left out together, in ten folds, and there are then no Wilks' tests. The arrows
+    of the biplot are the columns' correlations with the axes.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -88,6 +88,17 @@ class ProbabilisticPCA(Transformer):
         The same at each iteration.
     mean_, scale_, n_components_, n_iter_
 
+    Notes
+    -----
+    A row is `mean_ + loadings_ @ z` plus noise, and `transform` gives the mean of z given the
+    observed cells. Complete data may be in any storage that `PCA` takes, except an iterator. Data
+    with blanks must be in memory. The standard errors of `impute` leave out the uncertainty of the
+    parameters.
+
+    `noise_variance_` is the mean of all p - k eigenvalues left out. `mutual_information_` is ½ Σ
+    log(eigenvalue / noise). `information_loss_bound_` is ½ Σ log(eigenvalue / least eigenvalue)
+    over those left out, and no other k axes have a lower bound (Geiger and Kubin 2012).
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

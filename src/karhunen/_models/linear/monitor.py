@@ -82,6 +82,33 @@ class PCAMonitor(Transformer):
     pca_ : PCA
     n_components_ : int
 
+    Notes
+    -----
+    With k components and n rows, the limit for T² is k(n² - 1) / (n(n - k)) times the F quantile.
+    That for SPE is a scaled chi-square, fitted to rows left out one at a time, or in ten folds
+    above 100 rows. With lags or autocorrelated rows, both are scaled chi-squares, fitted to ten
+    blocks of time that are held out with a gap on each side (Racine 2000). The classical limits
+    give too many alarms on such rows.
+
+    The good rows drift if a column, or its residual, has a trend beyond chance with a tenth of its
+    variance; or if a fit to the first two thirds flags far too many of the rest. `fit` warns of
+    that if the rows have times.
+
+    A change in a column that was constant adds at least ten times the limit to SPE. A blank is
+    estimated for T² and adds nothing to SPE, so its row is a little less likely to raise an alarm.
+    It ends no run of `consecutive` rows, and neither does the time between them.
+
+    A dead or frozen run must last ten rows, and three times that sensor's longest among the good
+    rows. A sensor that is blank in four fifths of the new rows is dead in them all. One that rested
+    for a tenth of the good rows, as a valve does, is never frozen. In finding the column that began
+    an episode, no row outweighs a few others, so a stray reading cannot take the blame.
+
+    A gap in time is five steps or more, or ten in an irregular record. A weekend is no gap in a
+    daily record of weekdays. Where day and month could be swapped, they are read in the way that
+    gives the shorter record. Hours that a change of the clocks repeats or leaves out are put right.
+    With lags, the past that is missing at the start or after a skipped row counts as blank, and new
+    rows that come more often are paired with those one interval back.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

@@ -52,6 +52,10 @@ class PCR(Regression):
     pca_ : PCA
     n_components_ : int
 
+    Notes
+    -----
+    The folds, the intervals and the checks on responses are as in `PLS`.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -112,6 +112,25 @@ class PLS(Regression, Transformer):
         For a response of classes, in sorted order. Each has a row of `coef_`.
     n_components_ : int
 
+    Notes
+    -----
+    Each fold of the cross-validation has its own centring, scaling and steps. `PLS` needs only
+    cross-products, so the rows may be sparse, a Dask array or a scan.
+
+    The intervals that `apply` writes are those of least squares, with the held-out error for their
+    deviation, so they widen with T². With a given count, `fit` does not cross-validate, and `PLS`
+    then has intervals only with five rows for each column. An analysis or a command always has
+    them. Rows that are not in memory are judged as extrapolated along the components alone.
+
+    An analysis names any response that is far from its prediction. It leaves out a wild one only if
+    a model of the other rows explains half their variance.
+
+    PLS-DA regresses an indicator of each class, and `predict` gives the class of the largest. As in
+    mixOmics, `scale=True` standardises the indicators too. `p_value` compares the held-out Q² with
+    that of 199 shuffles of the classes, each of which takes its own best count up to ten.
+    Replicates that share a class are shuffled as one. There is no test with weights, or for more
+    than about ten million cells.
+
     Examples
     --------
     >>> import karhunen as kh

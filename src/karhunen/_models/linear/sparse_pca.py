@@ -94,6 +94,19 @@ class SparsePCA(Transformer):
     mean_, scale_ : arrays of shape (p,)
     n_components_ : int
 
+    Notes
+    -----
+    Components are found one at a time. The generalised power method (Journée, Nesterov, Richtárik
+    and Sepulchre 2010) chooses the columns, from a few dozen starts. The axis is the first
+    principal axis of those columns, so the penalty selects and does not shrink. Its scores are then
+    regressed out of every column.
+
+    `explained_variance_` is the squared diagonal of R in the QR decomposition of the scores, over
+    n - 1. An analysis has the scores' correlations in `score_correlation`.
+
+    The fit works from a full PCA, so it takes sparse matrices, scans and row weights. It needs
+    memory for a few copies of min(n, p) x p numbers.
+
     Examples
     --------
     >>> import karhunen as kh

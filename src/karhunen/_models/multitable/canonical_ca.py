@@ -47,6 +47,12 @@ class CanonicalCA(Constrained):
         The table's chi-square, divided by its total count.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    New rows, tests and limits are as in `RDA`, and an analysis reads a blank count as 0. Where the
+    rows have unequal masses, the tests shuffle the residuals of the tested constraints and weight
+    them anew (ter Braak and te Beest 2022).
+
     Examples
     --------
     >>> import karhunen as kh

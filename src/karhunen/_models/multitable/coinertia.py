@@ -64,6 +64,12 @@ class Coinertia(Transformer):
         The RV coefficient: from 0 for unrelated tables, to 1 for the same cloud of rows.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    The command standardises both tables by default; the estimator only centres them. Rows weigh
+    alike, as with ade4's `dudi.pca`. An analysis describes each pair of axes in `score_pairs`. The
+    fit holds about three dense copies of the table.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -77,6 +77,17 @@ class DISTATIS(Transformer):
         Each table's weight. Their squares sum to one.
     n_components_, n_features_in_
 
+    Notes
+    -----
+    A stack may have the tables first or last, and one triangle is enough. The command takes a
+    folder or pattern of labelled tables, a `.npy` stack, or an `.npz` of named matrices. New rows
+    are placed from their distances to the rows of the fit.
+
+    A single matrix gives the result of R's `cmdscale`, with eigenvalues divided by n. The ellipses
+    and `row_standard_errors` need three tables. They come from 2,000 resamples of the tables, with
+    a fixed seed, on the axes of the whole set. The fit holds two copies of the stack, and its time
+    grows with the cube of the rows.
+
     Examples
     --------
     >>> import karhunen as kh

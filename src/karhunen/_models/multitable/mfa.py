@@ -44,6 +44,22 @@ class MFA(Grouped):
         Each group's columns.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    A group's columns may be names, a range `first:last` or a pattern such as `odour*`. Groups must
+    not overlap, and `fit` ignores columns outside them. The data may also be a mapping, list or 3-D
+    stack of tables, with one group each. If names repeat among those, columns are called
+    `table.column`. Without `groups`, names such as `odour_fruit` make groups only if every such
+    group has two columns.
+
+    A group of categories is coded as in `MCA`, and one of both kinds as in `FAMD`. A group whose
+    columns are all supplementary is placed in `supplementary_group_coordinates`.
+    `row_partial_coordinates` has each group's view of each row, on up to 10 axes, and a row is the
+    mean of those.
+
+    The fit needs a matrix of columns by columns, or one of rows by rows for each group if that is
+    smaller.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -54,6 +54,24 @@ class RDA(Constrained):
         The summed variance of the responses.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    `transform(X)` gives the observed scores, and `transform(X, Y)` the fitted ones too. With
+    conditions, new rows need those columns, which `apply --samples FILE` joins. A level that the
+    fit never saw is an error, as is a blank category. A constraint that follows from earlier ones
+    is left out with a warning.
+
+    The tests run in `analyze`. Each constraint gets a partial F against the model of all the
+    others, whose residuals are shuffled (Freedman and Lane 1983), so their order does not matter.
+    The first 10 axes are tested, and on large tables only the overall test runs. There is no scheme
+    for serial designs, and there are no row weights. The fit holds about three dense copies of the
+    table.
+
+    In this and the other methods for several tables, an analysis estimates blank numbers from the
+    rest of their table. Whole numbers in a first column that the tables share are labels if they
+    count the rows off, have a name such as `id`, or stand in the same order in every table. Others
+    need `labels`.
+
     Examples
     --------
     >>> import karhunen as kh

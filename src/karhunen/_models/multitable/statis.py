@@ -49,6 +49,11 @@ class STATIS(Grouped):
         Each table's columns.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    Groups, tables and limits are as in `MFA`, but a row is the mean of its partial points by
+    `weights_`.
+
     Examples
     --------
     >>> import karhunen as kh

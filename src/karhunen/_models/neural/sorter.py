@@ -85,6 +85,21 @@ class SpikeSorter(Transformer):
     pca_ : PCA
     n_components_, n_units_ : int
 
+    Notes
+    -----
+    A rough sorting, on the centres of the peaks, gives templates, and each spike is shifted onto
+    its best by up to a third of the window. Strays are spikes twice as far as usual from their
+    fifth nearest neighbour, and are a tenth at most.
+
+    BIC chooses a Gaussian mixture of up to 5,000 spikes, with shared or separate covariances.
+    Gaussians that are diffuse or have under 10 spikes are dropped. Two are one unit unless the
+    density between them, blurred by the error of alignment, falls below half.
+
+    `amplitude` is the mean waveform's peak from the baseline, and `snr` is that over the spikes'
+    deviation from the mean waveform. For a unit of n spikes, `isolation_distance` is the squared
+    Mahalanobis distance of the nth nearest other spike, and is blank if there are fewer than n
+    others. `l_ratio` is the sum of the other spikes' chi-square tail probabilities, over n.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

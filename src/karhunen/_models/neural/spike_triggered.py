@@ -88,6 +88,23 @@ class SpikeTriggeredCovariance(Transformer):
     average_p_value_, regularization_ : float
     n_components_, window_ : int
 
+    Notes
+    -----
+    `fit` takes a value, row or frame for each time bin, and the spike count of each. The command
+    takes the counts from a column, an array of the archive or a second file, and sets aside columns
+    that only rise, such as times. Spikes before the first whole window are left out.
+
+    Each covariance is about its own mean, and a bin counts once for each spike. The average is not
+    projected out, so a threshold shows as a suppressive filter along it. Whitened filters are not
+    orthogonal if the stimulus is correlated, and filters of like eigenvalue are known only as a
+    subspace. The default ridge is chosen by marginal likelihood, and `regularization=0` turns it
+    off.
+
+    The test shifts the spike train circularly, by at least a window and 5% of the recording, and
+    holds each eigenvalue to the extremes of the shifted spectra. The smallest p-value is 2 /
+    (`n_shifts` + 1). A stimulus that repeats makes the test conservative. Time grows with the
+    spikes, the shifts and the square of a filter's size.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

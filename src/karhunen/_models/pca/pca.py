@@ -132,6 +132,17 @@ class PCA(Transformer):
         The solver that ran, why, its passes over the data and its error.
     n_components_, n_samples_, n_samples_seen_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    With `missing="impute"`, each blank gets its expected value given the rest of its row, and the
+    model is refitted until they settle. The fit holds a float64 copy of the table, and new rows are
+    completed in the same way. If `n_components` is not a number below the rank, the estimates use
+    the components that stand above the noise. With "impute_cv", estimates that run far beyond a
+    loosely predicted column are held to its usual range.
+
+    A rotation keeps the best of several starts. After an oblique one, each variance is the sum of
+    pattern times structure, so that they add up to the unrotated total.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -80,6 +80,13 @@ class PrincipalComponentPursuit(Transformer):
         The PCA of L, after any scaling.
     n_iter_ : int
 
+    Notes
+    -----
+    The fit stops when L + S fits to `tol` and the optimality conditions hold to 1,000 times that.
+    Nothing is centred unless `scale` is given, and centring can add one to `rank_`.
+    `inverse_transform(transform(X))` cleans new rows. An analysis has L and S as the tables
+    `low_rank` and `sparse`.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

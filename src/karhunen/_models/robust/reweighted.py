@@ -261,6 +261,24 @@ class RobustPCA(Reweighted):
         As in `PCA`.
     n_components_ : int
 
+    Notes
+    -----
+    The fit has four steps.
+
+    1. Rank the rows by their outlyingness along 250 lines through pairs of rows, and then along
+       lines in the whitened leading components, which expose tight clusters.
+    2. Fit a plane to the least outlying rows, and set aside the rows far from it.
+    3. Within the plane, concentrate to a minimum covariance determinant (MCD), from step 1 alone.
+    4. Refit on the rows within both cut-offs, up to six times.
+
+    These are the steps for every shape of table, whereas rrcov's `mcd = TRUE` diagonalises an MCD
+    of all the columns. The eigenvalues are consistent for normal data, and `support_fraction=1`
+    gives PCA.
+
+    The cut-offs are √χ²(k, 0.975), and (median + 1.96 MAD)^(3/2) of the orthogonal distances to the
+    power 2/3. A new row did not pull the plane towards itself, so `check` has wider ones for it: an
+    F quantile along the components, and off them one from rows held out in ten folds.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh
@@ -322,6 +340,12 @@ class WeightedPCA(Reweighted):
     components_, loadings_, explained_variance_, explained_variance_ratio_, mean_, scale_
         As in `PCA`.
     n_components_ : int
+
+    Notes
+    -----
+    Both distances of a row become normal scores, and the greater sets the weight: 1 up to a score
+    of 1.5, falling by Tukey's biweight to 0 at 4. In a table without structure the weights can
+    cycle, so after 80 rounds they may only fall. The limits are those of `RobustPCA`.
 
     Examples
     --------

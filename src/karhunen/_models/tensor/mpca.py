@@ -80,6 +80,18 @@ class MPCA(TensorEstimator):
         With "robust": from 1 for a regular sample to 0 for an outlier.
     n_components_, n_iter_ : int
 
+    Notes
+    -----
+    The mean sample is taken off, and variances divide by n - 1. On vectors, "standard" is PCA. The
+    fit may stop at a local optimum.
+
+    "uncorrelated" has at most as many scores as the smallest mode is long, so a share may not be
+    reached. The columns of "nonnegative" factors cannot overlap, so each is a part of its mode.
+
+    With "robust", a weight falls from 1 to 0 between 3 and 5 robust standard deviations of the
+    distance from the model or from the centre, whichever is worse. It weighs whole samples, not
+    cells, and among a few dozen may weigh down one or two regular ones.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -65,6 +65,29 @@ class PARAFAC(Factorisation):
         Near 1 if the model suits the data, and low or negative with too many components.
     n_components_, n_iter_ : int
 
+    Notes
+    -----
+    Data may be an array, a masked array, a list of samples, a DataArray, or a Series with a level
+    for each mode, whose absent combinations are blanks. Other text along a DataArray's samples
+    gives groups. In an `.npz` file, modes of one length need a vector of labels each, saved in
+    order. New samples are matched by mode name and by label, where both sides have them. A saved
+    model can be used without the extra.
+
+    A centred mode can be neither scaled nor non-negative. Without centring, shares are of the sum
+    of squares about zero. `weights_` is in the centred and scaled units, and `reconstruct()` in the
+    data's own. Each factor's largest entry is positive, and what sign is left goes to the first
+    mode that may be negative.
+
+    Each start runs for up to 200 sweeps, and the best goes on to `tol`; it may be a local optimum.
+    An analysis lists the counts that were tried in `parafac_trials`. Two components that largely
+    cancel, with a cosine below -0.85, give a warning.
+
+    With blanks, the means are estimated with the model, since those of the seen cells are biased.
+    No slice may be wholly blank, and across a centred mode a wholly blank fibre stays NaN. Blank
+    corners can hide a component from a slice, where least squares would put spikes. If under 1% of
+    the usual amount is seen, that slice's blanks are drawn towards zero with the weight of the
+    unexplained share, at most 0.01.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

@@ -53,6 +53,12 @@ class Tucker(Factorisation):
         Those of mode 0, which give the samples' scores.
     n_iter_ : int
 
+    Notes
+    -----
+    Data, blanks and starts are as in `PARAFAC`. Each factor's largest entry is positive, and the
+    core takes what sign is left. An unconstrained core is turned so that its slices are orthogonal
+    in every mode. Non-negative factors are seldom unique, and converge slowly.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

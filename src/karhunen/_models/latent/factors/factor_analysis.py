@@ -83,6 +83,32 @@ class FactorAnalysis(Transformer):
         The columns of the pattern, as unit rows.
     mean_, scale_, n_components_, n_iter_
 
+    Notes
+    -----
+    With p columns, k factors need (p - k)² ≥ p + k. Maximum likelihood refuses a singular matrix;
+    the other methods warn, and give no tests. The likelihood can have local maxima, so five starts
+    are tried with up to 50 columns, and one beyond. At convergence, "principal_axis" and "minres"
+    reach the same solution. For a column that the others predict with R² over 0.98, the least
+    uniqueness is (1 - R²) / 4. Memory grows with the square of the columns, and an analysis has the
+    tables of correlations and residuals for up to 500.
+
+    Factors are ordered by variance. After an oblique rotation, that is the sum of pattern times
+    structure, so the variances still add up. The chi-square has Bartlett's correction, and is a
+    likelihood-ratio test only for "ml". RMSEA comes with its 90% interval.
+
+    With "impute" or "pairwise", the tests count the harmonic mean of the rows that each pair
+    shares, and a pairwise matrix may be indefinite. For its scores, a row's blanks stand at their
+    expected values given its other cells.
+
+    For polychoric correlations, an item's thresholds come from all its answers. An empty cell of a
+    pair's table counts for a half, as in `psych::polychoric`. A matrix that is not positive
+    definite is repaired, and the analysis says so. Parallel analysis shuffles the items and takes
+    the same correlations.
+
+    In a scale, a reversed answer x becomes low + high - x, from the lowest and highest answers on
+    that scale or from its list of words. Omega comes from one factor of the scale's own items, and
+    needs three of them.
+
     Examples
     --------
     >>> import karhunen as kh

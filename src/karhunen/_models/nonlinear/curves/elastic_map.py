@@ -94,6 +94,17 @@ class ElasticMap(Projector):
     mean_, scale_ : arrays of shape (p,)
     n_iter_, n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    A grid y starts on the leading principal components, and minimises mean ‖row - nearest
+    node‖² + stretching ∫ ‖∇y‖² + bending ∫ ‖∇²y‖². Within a stage, giving rows to their nearest
+    nodes alternates with one sparse solve, and the energy never rises. Held-out rows judge the
+    stages as in `PrincipalCurve`.
+
+    Scores are distances along the map from its middle. A surface is continued past its border as
+    far as the fitted rows reach, and a new row further out is placed at the edge. Blanks are as in
+    `KernelPCA`.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

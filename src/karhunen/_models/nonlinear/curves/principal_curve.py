@@ -64,6 +64,17 @@ class PrincipalCurve(Projector):
     mean_, scale_ : arrays of shape (p,)
     n_iter_, n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    Each column is smoothed against arc length by a cubic spline, and the rows are projected again.
+    Scores run from 0 to `length_`, in standard deviations if `scale=True`. An open curve goes
+    straight on past its ends, so a new row can score outside that range.
+
+    By default the degrees of freedom, up to 28, are judged in four folds on up to 1,500 rows. A
+    longer curve lies nearer new rows too, so its extent counts against it. The stiffest fit within
+    a standard error of the best is kept. Under 20 rows there is no such test. Blanks are as in
+    `KernelPCA`.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

@@ -79,6 +79,23 @@ class PGA(Transformer):
     manifold_ : str
     n_iter_, n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    The distances, and the coordinates of `components_`, are these.
+
+    - "sphere": the angle. The coordinates are the d columns.
+    - "rotation": the angle. The coordinates are A in R = mean · exp(A); in space, a rotation
+      vector.
+    - "spd": the affine-invariant ‖log eig(A⁻¹B)‖. The coordinates are the upper triangle of S in L
+      exp(S) Lᵀ, times √2 off the diagonal, where L is the mean's Cholesky factor.
+    - "shape": Kendall's, which is not free of reflection. The coordinates are moves of the mean's
+      landmarks. The mean has unit size, and faces as the first shape does.
+
+    Points within 0.001 of the manifold are moved onto it. Any others are refused, as are blanks and
+    a point exactly opposite the mean. Distances from the mean are exact. An analysis names the
+    points over 90° from it, or 45° for shapes. If that is their typical distance, the mean may not
+    be unique, and `fit` warns.
+
     Examples
     --------
     >>> import numpy as np, karhunen as kh

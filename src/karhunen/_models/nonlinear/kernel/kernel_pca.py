@@ -96,6 +96,27 @@ class KernelPCA(Transformer):
         The share of the variance that the landmarks span; one without landmarks.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    `inverse_transform` is exact for "linear", and impossible for "precomputed". For "rbf" it finds
+    the row nearest in feature space (Mika and others 1999). For the other kernels it mixes the 15
+    fitted rows of nearest scores, in the proportions that best give the scores asked for.
+
+    `explained_variance_` is `eigenvalues_ / (n - 1)`, so a linear kernel gives PCA's. Each
+    component's largest score is positive; with landmarks, the largest among them. A kernel that is
+    not positive semi-definite gives a warning, and shares are then of the positive eigenvalues.
+    Past 500 rows only the 16 most negative are looked for, so those shares can be a little high.
+
+    Keeping every component takes time in n³; the command keeps 5. For float32 rows, the "rbf"
+    matrix is first tried in float32, and built again in float64 if that could move an eigenvalue by
+    1e-4 of itself. With m landmarks, time goes as nm² and memory as m², and the rows may be sparse,
+    a Dask array or a scan. The shares together then fall short of the exact ones by at most
+    1 - `landmark_coverage_`.
+
+    A model, and so its file, holds its rows or landmarks. One whose kernel is a function cannot be
+    saved. `fit` refuses blanks, which an analysis estimates first, as `apply` then does for new
+    rows.
+
     Examples
     --------
     >>> import karhunen as kh

@@ -78,6 +78,34 @@ class PCoA(Transformer):
         Shares of the sum of the positive eigenvalues; beyond 6,000 rows, of all of them.
     n_components_, n_features_in_, feature_names_in_
 
+    Notes
+    -----
+    A file of distances may hold one triangle. "jaccard", "dice" and SciPy's other metrics for true
+    and false go by presence and absence. "mahalanobis" and "seuclidean" keep the covariance of the
+    fit for new rows. `transform` places new rows by Gower's formula, so a model and its file hold
+    the rows of the fit.
+
+    The tests of supplementary columns, here and in `PCA`, shuffle from a fixed seed. A marginal
+    test shuffles the residuals of the other groupings (Freedman and Lane 1983). Large tables get
+    199 shuffles. The F distribution serves for the largest, for weighted ones, for groups that all
+    have 1,000 rows, and for arrows from 10,000 rows on; the column `permutations` says which. The
+    first 20 groupings are tested, and `goes_with` names the one most tied to each. The findings are
+    corrected for the number of groupings, but no table is. They credit no axis to a grouping that
+    fails its marginal test beside another.
+
+    `pairwise_tests` has the marginal test of each two groups, for groupings of up to 20, with
+    Holm's `adjusted_p_value`. Beyond six groups, too many for shuffling to resolve, they go by F.
+
+    Where each level of another column lies within one group, the tests compare the means of those
+    levels, by F if they are under ten. That column must hold subjects, or be headed as `cage`,
+    `plot` or `batch` are, or have eight levels that are not the combinations of two other
+    groupings. A marginal test allows for no finer grouping, and for subjects only if four fifths of
+    the grouping's variation is within them, as that of visits is. A number that has one value for
+    each subject is tested by their count.
+
+    Other methods have `group_tests` on their kept axes, where there are subjects or several
+    groupings.
+
     Examples
     --------
     >>> import karhunen as kh
