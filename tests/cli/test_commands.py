@@ -21,7 +21,7 @@ def table_in(text):
 
 
 def test_prints_rs_variances_and_axes(run):
-    printed = run("pca", ARRESTS)
+    printed = run("pca", ARRESTS, "--tables")
     for figure in ("2.4802", "0.9898", "0.3566", "0.1734", "0.5359", "0.5832", "0.8728"):
         assert figure in printed.out
     assert "standardised" in printed.err

@@ -21,7 +21,7 @@ import karhunen as kh
 from karhunen._analysis.application import apply_model
 from karhunen._catalogue import ESTIMATORS
 from karhunen._cli.main import main
-from karhunen._report import report
+from karhunen._report import pictures
 from karhunen._results.result import axis_names
 
 EXAMPLES = all_examples()
@@ -91,13 +91,13 @@ def test_analysis_is_repeatable_and_leaves_the_model_unfitted(example, result):
 
 
 def test_report_and_export(name, result, tmp_path, monkeypatch):
-    drawn, save = [], report._saved
+    drawn, save = [], pictures._saved
 
     def saved(figure, *how):
         drawn.extend(text.get_text() for text in figure.findobj(Text))
         return save(figure, *how)
 
-    monkeypatch.setattr(report, "_saved", saved)
+    monkeypatch.setattr(pictures, "_saved", saved)
     page = kh.report(result, tmp_path / "report.html").read_text("utf-8")
     assert "<figure" in page
     if axis_names(result.model).prefix != "PC":

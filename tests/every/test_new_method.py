@@ -17,7 +17,7 @@ import karhunen as kh
 from karhunen._cli.main import main
 
 assert main(["levelled-pca", "--help"]) == 0
-assert main("levelled-pca t.csv --report r.html --save m.npz --out tables".split()) == 0
+assert main("levelled-pca t.csv --tables --report r.html --save m.npz --out tables".split()) == 0
 assert main("apply m.npz t.csv --out scores.csv".split()) == 0
 assert isinstance(kh.load("m.npz"), kh.LevelledPCA) and "levels" in kh.plot.__all__
 """

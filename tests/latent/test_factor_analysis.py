@@ -174,7 +174,7 @@ def test_a_questionnaire_with_blanks_takes_one_command(tmp_path, capsys):
     assert main(["factor-analysis", str(path), "--json"]) == 0
     pattern = np.array(json.loads(capsys.readouterr().out)["tables"]["column_coordinates"]["data"])
     assert_allclose(pattern[:, np.argmax(loadings.T @ pattern, axis=1)], loadings, atol=0.17)
-    assert main(["factor-analysis", str(path)]) == 0
+    assert main(["factor-analysis", str(path), "--tables"]) == 0
     printed = capsys.readouterr().out
     for words in ("recommends 4 factors", "KMO", "Bartlett", "RMSEA", "Structure", "\nq35 "):
         assert words in printed

@@ -151,7 +151,7 @@ def _page(
     parts["contents"] = prose(contents_sentence(result, drawn, with_data, has_cells))
     room -= len(reasons.encode()) + len(str(parts["contents"]).encode())
     budget = min(_TABLE_DATA, room - _LEAST_FIGURES)
-    parts["table_data"] = table_data(shown, budget, room - _LEAST_FIGURES - budget)
+    parts["table_data"] = table_data(shown, budget, max(room - 2 * _LEAST_FIGURES - budget, 0))
     room -= len(parts["table_data"].encode())
     return template.render(parts, pictures=pictures(exhibits, room), reasons=reasons).encode()
 
