@@ -60,6 +60,11 @@ def shortened(text: str, limit: int) -> str:
     return _without_middle(question[0], max(limit - len(answer), limit // 3, 4)) + answer
 
 
+def question_of(text: str) -> str:
+    """Return the part of "question=answer" before its equals sign; all of any other text."""
+    return question[0] if (question := _QUESTION.match(text)) else text
+
+
 def _without_middle(text: str, limit: int) -> str:
     """Keep the end, where names often differ, from the start of a word if there is one near."""
     if len(text) <= limit:

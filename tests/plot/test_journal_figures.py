@@ -158,7 +158,9 @@ def test_a_control_charts_labels_touch_their_points_and_agree_with_its_axis():
 )
 def test_every_map_follows_the_axes(table, model, y, word):
     result = kh.analyze(table, model, y=y)
-    titles = [x.render()[0].axes[0].get_ylabel() for x in gallery(result, Steering((2, 3), "diet"))]
+    charts = ("scree-plot", "loadings", "contributions", "outlier-map")
+    exhibits = [x for x in gallery(result, Steering((2, 3), "diet")) if x.name not in charts]
+    titles = [x.render()[0].axes[0].get_ylabel() for x in exhibits]
     maps = [title for title in titles if title.startswith(word)]
     assert len(maps) >= 2
     assert all(title.startswith(f"{word}3") for title in maps)

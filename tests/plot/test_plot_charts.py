@@ -99,7 +99,7 @@ def test_regression_figures():
     ax = plot.predictions(result, ax=axes())
     assert_tidy(ax)
     np.testing.assert_allclose(points(ax), np.c_[result.model.predict(table), table["octane"]])
-    curve, chosen = plot.cross_validation(result, response="octane", ax=axes()).lines
+    curve, chosen, _ = plot.cross_validation(result, response="octane", ax=axes()).lines
     np.testing.assert_allclose(curve.get_ydata(), result.model.cv_errors_)
     assert chosen.get_xdata()[0] == result.model.n_components_
     with pytest.raises(ParameterError, match='Did you mean "octane"'):

@@ -7,6 +7,7 @@ from drawn import assert_tidy, axes, lab, noise
 
 import karhunen as kh
 from karhunen import plot
+from karhunen._catalogue import ESTIMATORS, located
 from karhunen.errors import ParameterError
 from karhunen.plot._gallery import gallery
 
@@ -52,15 +53,28 @@ def test_the_gallery_draws_what_suits_the_result(case):
         assert not [text for text in ax.texts if text.get_text()[:20] == words[:20]]
 
 
-def test_a_methods_own_figures_come_first():
-    table = noise(40, 5)
-    regression = gallery(kh.analyze(table, kh.PCR(), y="x0"))
-    assert [each.name for each in regression[:2]] == [
-        "observed-against-predicted",
-        "cross-validation",
-    ]
-    monitor = gallery(kh.analyze(table, kh.PCAMonitor(2)))
-    assert [each.name for each in monitor[:2]] == ["control-chart-of-t2", "control-chart-of-spe"]
+@pytest.mark.parametrize(
+    ("model", "y", "first"),
+    [
+        (kh.PCA(2), None, "biplot"),
+        (kh.PCA(1), None, "map-of-the-rows"),
+        (kh.PCA(2, rotation="varimax"), None, "loadings"),
+        (kh.PCR(2), "x0", "observed-against-predicted"),
+        (kh.PCAMonitor(2), None, "control-chart"),
+        (kh.RDA(2, n_permutations=0), ["x0", "x1"], "triplot"),
+    ],
+)
+def test_the_main_figure_is_the_one_that_users_look_for(model, y, first):
+    assert gallery(kh.analyze(noise(40, 5), model, y=y))[0].name == first
+
+
+def test_no_method_leads_with_its_scree_plot_or_puts_it_before_a_map():
+    for name, place in ESTIMATORS.items():
+        titles = list(dict.fromkeys(each.title for each in located(place)._method.figures))
+        if "Scree plot" in titles:
+            after = titles[titles.index("Scree plot") :]
+            assert after != titles, name
+            assert not [x for x in after if x.startswith(("Map", "Biplot", "Triplot"))], name
 
 
 @pytest.mark.parametrize("draw", [plot.biplot, plot.correlation_circle])

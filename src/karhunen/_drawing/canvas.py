@@ -1,11 +1,13 @@
 """What every figure has: axes in the house style, a legend, and a caption."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -14,13 +16,15 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-from karhunen._drawing.fonts import keep_as_text, width_in_letters
+from karhunen._drawing.fonts import fitted_names, keep_as_text, width_of, wrapped
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
 _BLANK, _OURS, _CAPTION = "karhunen-blank", "karhunen-figure", "caption"
+_KEY_TO_NUMBERS = "key"
 _BLANK_COLUMN, _COLUMN = "karhunen-blank-column", "karhunen-column"
 _NARROW = 6.0
 """Inches."""
@@ -46,12 +50,41 @@ MAP, _CHART = (7.2, 6.0), (7.2, 4.4)
 _MOST_ACROSS = 6
 _KEY = 3
 """The width of a marker and the gaps round it, in units of the type size."""
-_ROOM = 0.84
+_ROOM = 0.79
 """The share of a narrow figure's width that lies above its axes."""
+_BESIDE = 150.0
+"""Points for a name in a legend beside the axes."""
+_MANY_KEYS = 8
+_FLATTEST, _SLIVER = 0.5, 4.0
+"""The least height of a map, over its width; and the ratio of sides past which points merge."""
+_AS_ROOM_ALLOWS = "A name with no free room is left out."
+_PAD = 0.1
+"""Inches round a figure."""
+_FOR_ANY_FORMAT: dict[Any, Any] = {
+    "text.hinting": "no_hinting",  # Text is otherwise measured in whole pixels.
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
+
+
+class Names(Artist, ABC):
+    """Names on the axes, which can be arranged only when all else has been drawn."""
+
+    @abstractmethod
+    def arrange(self) -> list[str]:
+        """Word the names and make room for them. Return the lines of any key to numbers."""
+
+    @abstractmethod
+    def is_crowded(self) -> bool:
+        """Whether some names may well find no room."""
+
+    @abstractmethod
+    def settle(self) -> str:
+        """Place the names for good. Return a sentence on any that found no room."""
 
 
 def _layout() -> ConstrainedLayoutEngine:
-    return ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)
+    return ConstrainedLayoutEngine(w_pad=_PAD, h_pad=_PAD)
 
 
 def blank_figure(width: float | None = None) -> tuple[Figure, Axes]:
@@ -109,6 +142,50 @@ def equal_scales(ax: Axes) -> None:
     ax.set_aspect("equal", adjustable="box" if is_shared else "datalim")
 
 
+def spread_sliver(ax: Axes) -> str:
+    """Give each side of a very thin map its own scale, and return a sentence that says so."""
+    short, long = sorted(ax.dataLim.size)
+    if not (is_ours(ax) and ax.get_aspect() == 1 and 1e-6 * long < short < long / _SLIVER):
+        return ""
+    ax.set_aspect("auto")
+    return "The two axes have different scales, which distorts lengths and angles."
+
+
+def is_ours(ax: Axes) -> bool:
+    """Whether the figure was made for these axes, and so may take any height."""
+    return ax.figure.get_gid() in (_OURS, _COLUMN)
+
+
+def is_fixed(ax: Axes) -> bool:
+    """Whether a figure of our own is held to its width."""
+    return ax.figure.get_gid() == _COLUMN
+
+
+def resize(ax: Axes, width: float = 0, height: float = 0) -> None:
+    """Give a figure of our own these points, where it is free to take them."""
+    if isinstance(ax.figure, Figure) and is_ours(ax):
+        if width and ax.figure.get_gid() == _OURS:
+            ax.figure.set_figwidth(width / 72)
+        if height:
+            ax.figure.set_figheight(height / 72)
+
+
+def heighten(ax: Axes, points: float) -> None:
+    """Add room round the axes to a figure of our own."""
+    if is_ours(ax):
+        height, box = page_in_points(ax)[1], ax.get_position(original=True)
+        resize(ax, height=height + points)
+        # A map's view only ever widens, so it must not pass through another shape on the way.
+        ax.set(position=box.expanded(1, height / (height + points)), in_layout=True)
+
+
+def page_in_points(ax: Axes) -> Array:
+    """Return the size of a figure of our own, or else of the axes with their margins."""
+    if is_ours(ax):
+        return np.asarray(np.array(ax.figure.bbox.size) * 72 / ax.figure.dpi)
+    return np.asarray(size_in_points(ax) + _MARGINS[2:] - _MARGINS[:2])
+
+
 def make_room(ax: Axes, xy: Array, share: float = 0.02) -> None:
     """Widen the view to hold the points, with a share of their span to spare."""
     if len(xy):
@@ -128,8 +205,9 @@ def is_narrow(ax: Axes) -> bool:
 
 
 def add_colour_bar(ax: Axes, colours: ScalarMappable, title: str) -> None:
-    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0.2, 0.028, 0.6)))
-    bar.set_label(title, fontsize=SMALL)
+    share = min(0.6, 220 / size_in_points(ax)[1])
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0.5 - share / 2, 0.028, share)))
+    bar.set_label(wrapped(title, 0.8 * size_in_points(ax)[1], SMALL), fontsize=SMALL)
     bar.ax.tick_params(labelsize=SMALL, color=FAINT, length=3)
     bar.ax.spines[:].set_visible(False)
 
@@ -138,16 +216,26 @@ def finish(
     ax: Axes, sentences: Iterable[str], caption: bool = True, names: Iterable[Text] = ()
 ) -> Axes:
     """Write the caption, make all text safe, and fit it in. `names` are users' tick labels."""
+    sentences, key = list(sentences), list[str]()
+    _wrap_titles(ax)
+    if is_ours(ax) and ax.get_aspect() == 1 and ax.get_adjustable() == "datalim":
+        _trim_map(ax)
+    for layer in _layers(ax):
+        key += layer.arrange()
+    sentences.append(_AS_ROOM_ALLOWS * any(layer.is_crowded() for layer in _layers(ax)))
+    below: Any = partial(_with_ticks_and_titles, ax)
+    if key:
+        titles = partial(_with_titles, ax)
+        below = _write_below(ax, "\n".join(key), titles, size=TINY, color=INK, gid=_KEY_TO_NUMBERS)
     if caption:
-        _add_caption(ax, " ".join(filter(None, sentences)))
+        _add_caption(ax, " ".join(filter(None, sentences)), below)
     texts = [ax.xaxis.label, ax.yaxis.label, *ax.texts, *names]
     texts += [child.yaxis.label for child in ax.child_axes]
     if legend := ax.get_legend():
         texts += [legend.get_title(), *legend.get_texts()]
     keep_as_text(texts)
-    if ax.figure.get_gid() == _COLUMN:
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.label.set_wrap(True)
+    if key:
+        heighten(ax, below.get_window_extent().height * 72 / ax.figure.dpi + 7)
     figure = ax.get_figure(root=True)
     if figure is not None and figure.get_layout_engine() is None:
         _shrink_to_fit(ax)
@@ -156,35 +244,78 @@ def finish(
         figure.set_figwidth(figure.get_figwidth() + max(beside - _LEGEND_WIDTH, 0))
     elif figure is not None and figure.get_gid() == _COLUMN and legend:
         above = (legend.get_window_extent().y1 - ax.bbox.y1) / figure.dpi
-        figure.set_figheight(figure.get_figheight() + max(above, 0))
+        heighten(ax, 72 * max(above, 0))
     return ax
 
 
+def _layers(ax: Axes) -> list[Names]:
+    return [each for each in ax.artists if isinstance(each, Names)]
+
+
+def _wrap_titles(ax: Axes) -> None:
+    """Wrap the axes' titles to the room that lies evenly about their middles."""
+    width, height = page_in_points(ax)
+    left = max(_width_of_names(ax), 45)
+    for title, room in ((ax.xaxis.label, width - left - 25), (ax.yaxis.label, height - 60)):
+        if width_of(text := title.get_text(), TEXT) > (room := max(room, 90)):
+            title.set(text=fitted_names([text], room, SMALL, 3)[0], fontsize=SMALL)
+
+
+def _width_of_names(ax: Axes) -> float:
+    """Return about the points that any names take up the left side."""
+    if not isinstance(ax.yaxis.get_major_locator(), FixedLocator):
+        return 0
+    return max((width_of(each.get_text(), TINY) for each in ax.get_yticklabels()), default=0)
+
+
+def _trim_map(ax: Axes) -> None:
+    """Take from a map's height what its points, at one scale, would leave empty."""
+    (across, up), (width, height) = ax.dataLim.size, size_in_points(ax)
+    if across > 0 and np.isfinite(up):
+        wanted = width * max(up / across + 0.15, _FLATTEST)
+        legend = ax.get_legend()
+        if legend and not is_narrow(ax):
+            wanted = max(wanted, legend.get_window_extent().height * 72 / ax.figure.dpi)
+        resize(ax, height=page_in_points(ax)[1] + min(wanted - height, 0))
+
+
 def take_caption(ax: Axes) -> str:
-    """Remove the caption from the axes, and return its words."""
+    """Remove the caption from the axes, lay the figure out for good, and return the words.
+
+    They can then say how many names found no room, in whatever format the figure is saved.
+    """
     captions = [text for text in ax.texts if text.get_gid() == _CAPTION]
     for text in captions:
         text.remove()
-    return " ".join(str(text.get_label()) for text in captions)
+    words = " ".join(str(text.get_label()) for text in captions)
+    with rc_context(_FOR_ANY_FORMAT):
+        if isinstance(figure := ax.figure, Figure) and (engine := figure.get_layout_engine()):
+            for _ in range(3):  # A map's new shape may bring it longer ticks.
+                engine.execute(figure)
+                ax.apply_aspect()
+                if (ax.yaxis.get_tightbbox() or ax.bbox).x0 > figure.dpi * _PAD / 2:
+                    break
+            figure.set_layout_engine(None)
+        left_out = " ".join(layer.settle() for layer in _layers(ax))
+    return f"{words.removesuffix(_AS_ROOM_ALLOWS).rstrip()} {left_out}".rstrip()
 
 
-def _add_caption(ax: Axes, words: str) -> None:
+def _add_caption(ax: Axes, words: str, above: Any) -> None:
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
     width = box.width * 72 / ax.figure.dpi - _MARGINS[0]
-    ax.annotate(
-        textwrap.fill(words, max(int(width / (LETTER_WIDTH * SMALL)), 20)),
-        (0, 0),
-        (0, -7),
-        xycoords=partial(_with_ticks_and_titles, ax),
-        textcoords="offset points",
-        va="top",
-        fontsize=SMALL,
-        linespacing=1.35,
-        color=MUTED,
-        annotation_clip=False,
-        gid=_CAPTION,
-        label=words,
-    )
+    lines = textwrap.fill(words, max(int(width / (LETTER_WIDTH * SMALL)), 20))
+    _write_below(ax, lines, above, size=SMALL, color=MUTED, gid=_CAPTION, label=words)
+
+
+def _write_below(ax: Axes, lines: str, above: Any, **style: Any) -> Any:
+    text = ax.annotate(lines, (0, 0), (0, -7), above, "offset points", annotation_clip=False)
+    text.set(va="top", linespacing=1.3, **style)
+    return text
+
+
+def _with_titles(ax: Axes, renderer: RendererBase) -> Bbox:
+    """Quicker than to measure the ticks, for axes that have both their titles."""
+    return Bbox.union([axis.label.get_window_extent(renderer) for axis in (ax.xaxis, ax.yaxis)])
 
 
 def _with_ticks_and_titles(ax: Axes, renderer: RendererBase) -> Bbox:
@@ -222,14 +353,22 @@ def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool =
     """Name the keys by their labels: beside the axes, or `inside` if their top right is empty."""
     if not keys:
         return
-    ncols = int(np.ceil(1.55 * SMALL * (len(keys) + 1) / size_in_points(ax)[1]))
+    size = TINY if is_narrow(ax) and len(keys) > _MANY_KEYS else SMALL
+    room = _ROOM * page_in_points(ax)[0] - _KEY * size if is_narrow(ax) else _BESIDE
+    title = wrapped(title, room, size)
+    for key in keys:
+        key.set_label(wrapped(str(key.get_label()), room, size))
+    lines = sum(1.55 + 1.2 * str(x).count("\n") for x in (title, *(k.get_label() for k in keys)))
+    ncols = int(np.ceil(size * lines / size_in_points(ax)[1]))
     place: Any
     place, anchor = ("upper right", (1.0, 1.0)) if inside else ("upper left", (1.015, 1.0))
     if is_narrow(ax):
-        keys, ncols = _in_lines(ax, [heading(title), *keys])
+        keys, ncols = _in_lines(ax, [heading(title), *keys], size)
         ax.get_yticklabels()  # This settles any multiplier, which stands above the axis too.
         gap = 2 + 1.4 * SMALL * bool(ax.yaxis.get_major_formatter().get_offset())
-        place, anchor, title = "lower left", (0.0, 1 + gap / size_in_points(ax)[1]), ""
+        side = float(_width_of_names(ax) > 45)  # It then reaches out over the names.
+        place, title = "lower right" if side else "lower left", ""
+        anchor = (side, 1 + gap / size_in_points(ax)[1])
     legend = ax.legend(
         keys,
         [str(key.get_label()) for key in keys],
@@ -237,23 +376,24 @@ def add_legend(ax: Axes, keys: Sequence[Artist], title: str = "", inside: bool =
         ncols=ncols,
         loc=place,
         bbox_to_anchor=anchor,
-        fontsize=SMALL,
-        title_fontsize=SMALL,
+        fontsize=size,
+        title_fontsize=size,
         alignment="left",
         frameon=False,
         borderaxespad=0,
         handletextpad=0.5,
         handlelength=1.5,
         columnspacing=1,
+        labelspacing=0.3 if is_narrow(ax) else 0.5,
     )
     legend.get_title().set_color(MUTED)
     for key, text in zip(keys, legend.get_texts(), strict=True):
         if _is_heading(key):  # It begins where the markers do.
-            shift = ScaledTranslation(-2 * SMALL / 72, 0, ax.figure.dpi_scale_trans)
+            shift = ScaledTranslation(-2 * size / 72, 0, ax.figure.dpi_scale_trans)
             text.set(color=MUTED, transform=text.get_transform() + shift)
 
 
-def _in_lines(ax: Axes, keys: Sequence[Artist]) -> tuple[list[Artist], int]:
+def _in_lines(ax: Axes, keys: Sequence[Artist], size: float) -> tuple[list[Artist], int]:
     """Return the keys in the order that reads across, and the number of columns.
 
     Each heading begins a line. Matplotlib fills a legend column by column.
@@ -266,7 +406,7 @@ def _in_lines(ax: Axes, keys: Sequence[Artist]) -> tuple[list[Artist], int]:
             across += [key] * bool(key.get_label())
         across += [heading("")] * (-len(across) % ncols)
         columns = [across[j::ncols] for j in range(ncols)]
-        letters = sum(max(width_in_letters(str(x.get_label())) for x in each) for each in columns)
-        if (LETTER_WIDTH * letters + _KEY * ncols) * SMALL <= room:
+        names = sum(max(width_of(str(x.get_label()), size) for x in each) for each in columns)
+        if names + _KEY * ncols * size <= room:
             break
     return [key for column in columns for key in column], ncols

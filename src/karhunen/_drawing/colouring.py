@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, to_hex, to_rgb
 
 from karhunen._drawing.canvas import FAINT, MAIN, MARKERS, MUTED, PALETTE, SEQUENTIAL
-from karhunen._drawing.fonts import plain_name, plain_names
+from karhunen._drawing.fonts import WHOLE, plain_name, plain_names
 from karhunen._drawing.selection import require_table
 from karhunen._messages import listing, natural_order, quoted
 from karhunen._results.result import Result
@@ -177,7 +177,7 @@ def _for_each_row(values: Any, index: pd.Index, argument: str) -> pd.Series:
 
 
 def _title(values: pd.Series) -> str:
-    return "" if values.name is None else plain_name(values.name)
+    return "" if values.name is None else plain_name(values.name, WHOLE)
 
 
 def _by_number(values: pd.Series, palette: Palette = USUAL) -> Colouring:
@@ -213,7 +213,7 @@ def _grouped(
     shown = present if present <= most else most - 1
     kept = np.sort(np.argsort(-counts, kind="stable")[:shown])
     levels = list(coded.categories[kept])
-    groups = list(map(Group, plain_names(levels), colours_of(levels), cycle(markers)))
+    groups = list(map(Group, plain_names(levels, WHOLE), colours_of(levels), cycle(markers)))
     places = np.full(len(counts) + 1, shown, np.int8)
     places[kept] = np.arange(shown)
     if shown < present:

@@ -7,13 +7,23 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.text import Text
 
-from karhunen._drawing.canvas import FAINT, SMALL, TINY, fixed_width, start
+from karhunen._drawing.canvas import (
+    FAINT,
+    SMALL,
+    TINY,
+    fixed_width,
+    is_ours,
+    resize,
+    size_in_points,
+    start,
+)
+from karhunen._drawing.fonts import fitted_names, width_of
 
 _LEFT, _BELOW, _ABOVE, _RIGHT = 0.62, 0.45, 0.26, 0.08
 """Inches around each chart, for its ticks and titles."""
 _BAR, _EDGES = 0.6, 0.2
 _PAGE, _LOWEST = 10.5, 0.7
-_SQUEEZE = 0.9
+_SQUEEZE, _WIDE = 0.9, 8.0
 
 
 def insets(
@@ -37,7 +47,7 @@ def insets(
         height = min(height, max(_PAGE / n_lines - _BELOW - _ABOVE, _LOWEST))
     step = _BELOW + height + _ABOVE
     ax = start(ax, (across + _EDGES, n_lines * step + 0.4), grid=None)
-    ax.set(xticks=[], yticks=[], frame_on=False)
+    _hide(ax)
     rows: list[list[Axes]] = [[] for _ in range(n_rows)]
     for number, line in enumerate(lines * n_rows):
         bottom, left = (n_lines - 1 - number + _BELOW / step) / n_lines, _LEFT
@@ -49,6 +59,28 @@ def insets(
     return ax, rows
 
 
+def stacked(ax: Axes | None, count: int, height: float) -> tuple[Axes, list[Axes]]:
+    """Return the hidden outer axes and wide charts one above another, ticked only at the bottom."""
+    across = (fixed_width(ax) or _WIDE) - _EDGES
+    tall = count * (height + _ABOVE) + _BELOW
+    ax = start(ax, grid=None)
+    resize(ax, 72 * (across + _EDGES), 72 * (tall + 0.4))
+    _hide(ax)
+    charts = []
+    for place in reversed(range(count)):
+        bottom = (_BELOW + place * (height + _ABOVE)) / tall
+        box = (_LEFT / across, bottom, 1 - (_LEFT + _RIGHT) / across, height / tall)
+        charts.append(_small(start(ax.inset_axes(box), grid=None)))
+        charts[-1].tick_params(labelbottom=place == 0)
+    return ax, charts
+
+
+def _hide(ax: Axes) -> None:
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    if is_ours(ax):  # Where the layout will put it, so that the charts know their sizes.
+        ax.set(position=(0.025, 0.025, 0.95, 0.95), in_layout=True)
+
+
 def _small(chart: Axes) -> Axes:
     chart.tick_params(labelsize=TINY)
     for axis in (chart.xaxis, chart.yaxis):
@@ -58,7 +90,10 @@ def _small(chart: Axes) -> Axes:
 
 
 def add_title(chart: Axes, words: str) -> None:
-    chart.set_title(words, fontsize=SMALL, pad=4)
+    """Write the title on one line, or on two smaller ones."""
+    room = size_in_points(chart)[0] + 72 * _LEFT / 2
+    size = SMALL if width_of(words, SMALL) <= room else TINY
+    chart.set_title(fitted_names([words], room, size)[0], fontsize=size, pad=4, linespacing=1)
 
 
 def add_scale(chart: Axes, colours: ScalarMappable) -> None:

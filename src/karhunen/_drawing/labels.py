@@ -1,11 +1,12 @@
 """Labels that find their places as the figure is drawn, so at any size, zoom or format."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
@@ -13,24 +14,34 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.text import Text
 
 from karhunen._drawing import canvas
-from karhunen._drawing.fonts import plain_names, width_in_letters
+from karhunen._drawing.fonts import WHOLE, fitted_names, plain_names, width_of
+from karhunen._messages import plural, question_of
 from karhunen._sources.arrays import Array
+from karhunen._tables.names import as_names
 
 _PADDING = np.array([3.0, 2.0])
 _AVOIDED_POINTS = 3000
-_POINT_COST, _LINE_COST = 5.0, 1.2
+_POINT_COST, _LINE_COST = 120.0, 1.2
 """Of covering one point, and one typographic point's length of a line."""
+_MARKER = 1.5
+"""How far a point keeps a label off, beyond the label's own padding."""
 _DASHES = (0, (4, 2))
 _ARROW = "-|>,head_length=5,head_width=1.8"
 _BACKING = {"boxstyle": "round,pad=0.1", "fc": "white", "lw": 0, "alpha": 0.65}
 NEAR = 4.0
 """From a point to the label beside it. A label further off needs a line."""
-_GAPS = np.array([NEAR, 9, 16, 25, 36, 50, 68, 90])
+_GAPS = np.array([NEAR, 9, 16, 25, 36, 50, 68, 90, 115])
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-_CELL = 2.0
+_CELL = 1.0
 _SWEEPS = 3
 # Costs, beside the 1 of moving a label one point further off.
-_TURNING, _MISLEADING, _CROSSING, _COVERING_AN_ANCHOR = 11.0, 18.0, 30.0, 40.0
+_TURNING, _MISLEADING, _CROSSING = 11.0, 18.0, 30.0
+_LINE_LETTERS, _MOST_LINES = 13.0, 3
+"""The width of a label's line, in units of the type size."""
+_CROWDED, _MOST_NUMBERED = 0.1, 30
+"""Long names that would cover such a share of the axes are numbered, and listed below."""
+_FEW_MARKS = 8
+"""So few points or names are no crowd."""
 
 
 @dataclass(frozen=True)
@@ -42,31 +53,48 @@ class Voice:
     turn: int
     colour: str = canvas.INK
     weight: str = "normal"
+    insists: bool = False
+    """Whether it may cover points when it has no other place. Any other is then left out."""
+
+    def insisting(self) -> "Voice":
+        return replace(self, insists=True, reach=_GAPS[-1])
 
 
-_COLUMN = Voice(canvas.SMALL, reach=90, turn=0)
-CENTRE = Voice(canvas.SMALL + 1, reach=36, turn=1, weight="bold")
-NOTABLE = Voice(canvas.SMALL, reach=50, turn=2)
-ROW = Voice(canvas.TINY, reach=36, turn=3, colour=canvas.MUTED)
+_COLUMN = Voice(canvas.SMALL, reach=115, turn=0, insists=True)
+CENTRE = Voice(canvas.SMALL + 1, reach=68, turn=1, weight="bold")
+"""For groups, whose names the legend has too."""
+NOTABLE = Voice(canvas.SMALL, reach=90, turn=3)
+ROW = Voice(canvas.TINY, reach=50, turn=4, colour=canvas.MUTED)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Label:
     text: Text
     anchor: Array
     heading: float
     voice: Voice
 
+    @property
+    def size(self) -> Array:
+        """About the points that it takes across and up."""
+        words, size = self.text.get_text(), self.voice.size
+        return np.array([width_of(words, size), 1.15 * size * (words.count("\n") + 1)])
 
-class Labels(Artist):
-    """The labels of one axes. A label with no room is hidden until there is some."""
+
+class Labels(canvas.Names):
+    """The labels of one axes. A label with no room is hidden until there is some.
+
+    `choices` are a figure's arguments that may name rows or columns, whose labels then insist.
+    """
 
     zorder = 3.5
 
-    def __init__(self, ax: Axes) -> None:
+    def __init__(self, ax: Axes, *choices: Any) -> None:
         super().__init__()
         self._ax, self._view = ax, [0.0]
         self._labels: list[_Label] = []
+        self._asked = {str(x) for c in choices if not isinstance(c, Integral) for x in as_names(c)}
+        self._unlisted, self._is_settled = 0, False
         self._points, self._lines = np.empty((0, 2)), np.empty((0, 2, 2))
         self._leaders = LineCollection(
             [], colors=canvas.MUTED, linewidths=0.5, alpha=0.7, zorder=3.6
@@ -83,27 +111,19 @@ class Labels(Artist):
         colour: str | None = None,
         outwards: bool = False,
     ) -> None:
-        """Name points: above them, or `outwards` from the origin, where that is free."""
-        for point, name in zip(xy, plain_names(names), strict=True):
-            text = self._ax.text(point[0], point[1], name, ha="center", va="center", zorder=5)
+        """Name points, the weightiest first: above them, or `outwards` from the origin."""
+        names = list(names)
+        if canvas.is_narrow(self._ax):
+            voice = replace(voice, size=max(voice.size - 1, canvas.TINY))
+        for point, name, words in zip(xy, names, plain_names(names, 3 * WHOLE), strict=True):
+            if not np.isfinite(point).all():
+                continue
+            text = self._ax.text(point[0], point[1], words, ha="center", va="center", zorder=5)
             text.set(fontsize=voice.size, fontweight=voice.weight, color=colour or voice.colour)
-            text.set(in_layout=False, bbox=_BACKING)
+            text.set(in_layout=False, bbox=_BACKING, linespacing=1.05)
             heading = np.arctan2(point[1], point[0]) if outwards else np.pi / 2
-            self._labels.append(_Label(text, point, heading, voice))
-
-    def make_room(self) -> None:
-        """Once all is drawn, widen the view for the labels that lead outwards from the origin."""
-        outer = [label for label in self._labels if label.voice is _COLUMN]
-        if not outer:
-            return
-        frame = 0.95 * canvas.size_in_points(self._ax)
-        letters = np.array([width_in_letters(label.text.get_text()) for label in outer])
-        sizes = np.c_[0.6 * letters + 1, np.full(len(outer), 2)] * canvas.SMALL
-        sizes = np.minimum(sizes, frame / 5)
-        reach = sizes * np.array([(np.cos(each.heading), np.sin(each.heading)) for each in outer])
-        tips = np.array([label.anchor for label in outer])
-        for _ in range(3):  # A wider view makes the labels longer, in the data's units.
-            canvas.make_room(self._ax, tips + reach * np.max(self._ax.dataLim.size / frame), 0)
+            own = voice.insisting() if str(name) in self._asked else voice
+            self._labels.append(_Label(text, point, heading, own))
 
     def avoid_points(self, xy: Array) -> None:
         self._points = np.r_[self._points, xy[:: len(xy) // _AVOIDED_POINTS + 1]]
@@ -111,11 +131,75 @@ class Labels(Artist):
     def avoid_lines(self, segments: Array) -> None:
         self._lines = np.r_[self._lines, segments]
 
+    def arrange(self) -> list[str]:
+        self._labels.sort(key=lambda label: label.voice.turn)
+        long = [x for x in self._labels if is_long(x.text.get_text())]
+        area, key = sum(label.size.prod() for label in long), []
+        share = _CROWDED * (2 if len(self._points) + len(self._lines) <= _FEW_MARKS else 1)
+        is_full = area > share * canvas.size_in_points(self._ax).prod()
+        width, most = _LINE_LETTERS, _MOST_LINES
+        if is_full and not canvas.is_ours(self._ax):  # The user's figure cannot grow for a key.
+            width, most = 1.5 * _LINE_LETTERS, 1
+        elif is_full:
+            key = self._number([label for label in self._labels if label.voice.turn != CENTRE.turn])
+        words = [label.text.get_text() for label in self._labels]
+        for label, lines in zip(self._labels, fitted_names(words, width, 1, most), strict=True):
+            label.text.set_text(lines)
+        self._make_room()
+        return key
+
+    def _number(self, labels: list[_Label]) -> list[str]:
+        """Put numbers for long names, or for the questions of answers. Return the key to them."""
+        numbers: dict[str, str] = {}
+        for label in labels:
+            name = question_of(words := label.text.get_text())
+            if width_of(name, 1) <= _LINE_LETTERS / (1 if name == words else 2):
+                continue
+            if name not in numbers and len(numbers) >= _MOST_NUMBERED and not label.voice.insists:
+                self._labels.remove(label)
+                label.text.remove()
+                self._unlisted += 1
+                continue
+            number = numbers.setdefault(name, f"[{len(numbers) + 1}]")
+            label.text.set_text(number + words[len(name) :])
+            if name == words:  # It is in the key, and takes little room.
+                label.voice = label.voice.insisting()
+        room = canvas.page_in_points(self._ax)[0] - 6 * canvas.TINY
+        names = fitted_names(numbers, room, canvas.TINY)
+        indented = (name.replace("\n", "\n      ") for name in names)
+        return [f"{n} {name}" for n, name in zip(numbers.values(), indented, strict=True)]
+
+    def _make_room(self) -> None:
+        """Widen the view for the labels of arrows, which lead outwards from the origin."""
+        if not (outer := [label for label in self._labels if label.voice.turn == _COLUMN.turn]):
+            return
+        frame = 0.95 * canvas.size_in_points(self._ax)
+        sizes = np.minimum(np.array([label.size for label in outer]) + 2 * canvas.SMALL, frame / 5)
+        reach = sizes * np.array([(np.cos(each.heading), np.sin(each.heading)) for each in outer])
+        tips = np.array([label.anchor for label in outer])
+        for _ in range(3):  # A wider view makes the labels longer, in the data's units.
+            canvas.make_room(self._ax, tips + reach * np.max(self._ax.dataLim.size / frame), 0)
+
+    def is_crowded(self) -> bool:
+        return bool(self._unlisted) or sum(not x.voice.insists for x in self._labels) > _FEW_MARKS
+
+    def settle(self) -> str:
+        self._put_in_place(None)
+        self._is_settled = True
+        own = [x.text.get_visible() for x in self._labels if x.voice.turn != CENTRE.turn]
+        if not (lost := own.count(False) + self._unlisted):
+            return ""
+        names, verb = plural(len(own) + self._unlisted, "name"), "are" if lost > 1 else "is"
+        return f"For want of free room, {lost:,} of the {names} {verb} left out."
+
     def draw(self, renderer: RendererBase) -> None:
+        if not self._is_settled:
+            self._put_in_place(renderer)
+
+    def _put_in_place(self, renderer: RendererBase | None) -> None:
         labels = [label for label in self._labels if label.text.axes is not None]
         if not labels:
             return
-        labels.sort(key=lambda label: label.voice.turn)
         unit, box = self._ax.figure.dpi / 72, self._ax.bbox
         frame = canvas.size_in_points(self._ax)
         anchors = self._on_page(np.array([label.anchor for label in labels]))
@@ -124,9 +208,9 @@ class Labels(Artist):
         sizes = np.array([label.text.get_window_extent(renderer).size for label in labels]) / unit
         view = np.r_[frame, anchors.ravel(), sizes.ravel()].round(2).tolist()
         if view != self._view:
-            headings, reaches = np.array([(each.heading, each.voice.reach) for each in labels]).T
+            points = self._on_page(self._points)
             self._view = view
-            self._places = _place(anchors, sizes + _PADDING, headings, reaches, frame, self._ink())
+            self._places = _place(labels, anchors, sizes + _PADDING, frame, points, self._ink())
         centres, ends = self._places
         is_placed = np.isfinite(centres[:, 0])
         to_data = self._ax.transData.inverted()
@@ -142,15 +226,17 @@ class Labels(Artist):
         return np.asarray(pixels * 72 / self._ax.figure.dpi)
 
     def _ink(self) -> Array:
-        """Return the spots that a label had better not cover, each with its cost."""
-        # In a crowd some points must be covered, and a label should not flee from them all.
-        cost = _POINT_COST * min(1, 300 / max(len(self._points), 1))
-        spots = [np.c_[self._on_page(self._points), np.full(len(self._points), cost)]]
-        steps = 160
+        """Return spots along the lines that a label had better not cover, each with its cost."""
+        spots, steps = [np.empty((0, 3))], 160
         for start, end in self._on_page(self._lines.reshape(-1, 2)).reshape(-1, 2, 2):
             cost = _LINE_COST * np.hypot(*(end - start)) / steps
             spots.append(np.c_[np.linspace(start, end, steps), np.full(steps, cost)])
         return np.concatenate(spots)
+
+
+def is_long(name: str) -> bool:
+    """Whether a name would need more than one line of a label."""
+    return width_of(name, 1) > _LINE_LETTERS
 
 
 def draw_arrows(
@@ -181,14 +267,15 @@ def arrow_scale(points: Array, tips: Array) -> float:
 
 
 def _place(
-    anchors: Array, sizes: Array, headings: Array, reaches: Array, frame: Array, ink: Array
+    labels: list[_Label], anchors: Array, sizes: Array, frame: Array, points: Array, ink: Array
 ) -> tuple[Array, Array]:
     """Give each label in turn its cheapest free place, then let each move once the rest are known.
 
-    `headings` are the preferred angles, and `reaches` the furthest a label may go. `frame` is a
-    width and height. The rows of `ink` are x, y and the cost of covering that spot.
+    `frame` is a width and height. The rows of `ink` are x, y and the cost of covering that spot.
     Return the labels' centres, NaN without room, and where lines from the anchors meet them.
     """
+    headings, reaches = np.array([(each.heading, each.voice.reach) for each in labels]).T
+    insists = np.array([each.voice.insists for each in labels])
     angles = headings[:, None] + np.tile(_ANGLES, len(_GAPS))
     gaps, half = np.repeat(_GAPS, len(_ANGLES)), sizes[:, None] / 2
     directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
@@ -196,9 +283,13 @@ def _place(
     # The box touches the end of the line: by a corner on a diagonal, else by a side.
     centres = ends + half * np.clip(1.6 * directions, -1, 1)
     low, high = centres - half, centres + half
-    ink = np.r_[ink, np.c_[anchors, np.full(len(anchors), _COVERING_AN_ANCHOR)]]
+    text_low, text_high = low + _PADDING / 2, high - _PADDING / 2
+    marks = np.r_[points, anchors]
+    hidden = _covered(low - _MARKER, high + _MARKER, frame, np.c_[marks, np.ones(len(marks))])
     costs = gaps + _TURNING * (1 - np.cos(angles - headings[:, None]))
-    costs += _covered(low, high, frame, ink)
+    # In a density some rows must be covered, and a label should not flee from them all.
+    costs += _covered(low, high, frame, ink) + hidden * _POINT_COST * min(1, 300 / len(marks)) ** 2
+    costs[(hidden > 0) & ~insists[:, None]] = np.inf
     costs += _MISLEADING * _is_nearer_another(anchors, low, high, gaps)
     costs[(low < 0).any(axis=2) | (high > frame).any(axis=2) | (gaps > reaches[:, None])] = np.inf
     costs[((anchors < 0) | (anchors > frame)).any(axis=1)] = np.inf
@@ -215,12 +306,15 @@ def _place(
                 continue
             mine = anchors[i], ends[i, free, None]
             theirs = anchors[others], ends[taken]
-            crossings = (
-                _cuts_box(*mine, low[taken], high[taken]).sum(axis=1)
-                + _cuts_box(*theirs, low[i, free, None], high[i, free, None]).sum(axis=1)
-                + _cuts_line(*mine, *theirs).sum(axis=1) / 2
+            cuts = _cuts_box(*mine, text_low[taken], text_high[taken]).sum(axis=1)
+            cuts += _cuts_box(*theirs, text_low[i, free, None], text_high[i, free, None]).sum(
+                axis=1
             )
-            chosen[i] = free[np.argmin(costs[i, free] + _CROSSING * crossings)]
+            crossings = 3 * cuts + _cuts_line(*mine, *theirs).sum(axis=1) / 2
+            if not insists[i]:  # A line through another label would seem to end there.
+                crossings[cuts > 0] = np.inf
+            if np.isfinite(totals := costs[i, free] + _CROSSING * crossings).any():
+                chosen[i] = free[np.argmin(totals)]
         if (chosen == before).all():
             break
     taken = np.arange(len(anchors)), chosen
@@ -241,8 +335,9 @@ def _is_nearer_another(anchors: Array, low: Array, high: Array, gaps: Array) -> 
 def _covered(low: Array, high: Array, frame: Array, ink: Array) -> Array:
     """Return the cost of the ink under each box, from a summed-area table."""
     shape = np.maximum(np.ceil(frame / _CELL).astype(int), 1)
-    extent = [(0, side * _CELL) for side in shape]
-    cells = np.histogram2d(ink[:, 0], ink[:, 1], shape, extent, weights=ink[:, 2])[0]
+    ink = ink[((ink[:, :2] >= 0) & (ink[:, :2] < frame)).all(axis=1)]
+    places = (ink[:, :2] / _CELL).astype(int) @ [shape[1], 1]
+    cells = np.bincount(places, ink[:, 2], shape.prod()).reshape(shape)
     sums = np.pad(cells.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
     (x0, y0), (x1, y1) = (
         np.moveaxis(np.clip(np.rint(corner / _CELL), 0, shape).astype(int), -1, 0)

@@ -15,7 +15,7 @@ from matplotlib.patches import Ellipse, Patch
 
 from karhunen._drawing.canvas import FAINT, INK, MUTED, add_colour_bar, heading, make_room
 from karhunen._drawing.colouring import Colouring, Group
-from karhunen._drawing.labels import CENTRE, Labels
+from karhunen._drawing.labels import CENTRE, Labels, is_long
 from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
@@ -25,6 +25,8 @@ _MOST_VECTOR_MARKERS = 1000
 _STRAYS = 50
 """So many rows on each side of a density may stay markers: a wild one would coarsen the cells."""
 _SHADES = 24
+_STEPS = 64
+"""Of a colour scale. The eye tells no more apart in small markers, and images compress better."""
 _AREAS = {"o": 1.0, "s": 0.85, "D": 0.8, "*": 3.0}
 """Factors that make markers look equally large."""
 _FEWEST_ROWS = 4
@@ -109,7 +111,7 @@ def _colour_scale(colouring: Colouring) -> ScalarMappable | None:
     if colouring.values is None:
         return None
     span = Normalize(np.nanmin(colouring.values), np.nanmax(colouring.values))
-    return ScalarMappable(span, colouring.palette.scale.with_extremes(bad=FAINT))
+    return ScalarMappable(span, colouring.palette.scale.resampled(_STEPS).with_extremes(bad=FAINT))
 
 
 def _draw_density(
@@ -196,6 +198,7 @@ def draw_groups(
     """Mark and name each group's mean, and draw its ellipse. Return words for the caption."""
     levels = [(code, group) for code, group in enumerate(colouring.groups) if group.is_level]
     is_placed, drawn = np.isfinite(xy[:, 0] + xy[:, 1]), 0
+    are_named = not any(is_long(group.name) for _, group in levels)  # Else the legend must do.
     for code, group in levels:
         rows = np.flatnonzero((colouring.codes == code) & is_placed)
         members, repeats = xy[rows], np.ones(len(rows)) if weights is None else weights[rows]
@@ -210,7 +213,9 @@ def draw_groups(
             drawn += 1
         marker = "H" if colouring.shapes else group.marker  # The others now mean something else.
         ax.plot(*centre, marker=marker, ms=8.5, c=group.colour, mec=INK, mew=0.9, zorder=4)
-        labels.add(centre[None], [group.name], CENTRE, _darker(group.colour, 0.65))
+        labels.avoid_points(centre[None])
+        if are_named:
+            labels.add(centre[None], [group.name], CENTRE, _darker(group.colour, 0.65))
     if not levels:
         return ""
     words = "Outlined markers are group means."

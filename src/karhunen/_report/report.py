@@ -33,7 +33,7 @@ _TITLE = 300
 _METHODS = 10_000
 _SCRIPTS = ("elements.js", "tools.js")
 _MAP_SCRIPTS = ("looks.js", "pens.js", "drawing.js", "reasons.js", "viewport.js", "controls.js")
-_ROW_MAPS = ("scree", "biplot", "scores", "correspondence_map")
+_ROW_MAPS = ("biplot", "scores", "correspondence_map")
 """The main figures for which the interactive map can stand."""
 _SOUGHT = ("column_coordinates", "row_coordinates")
 """The tables that get a place in the navigation."""

@@ -7,6 +7,7 @@ import pandas as pd
 from karhunen._messages import Caution, Detail, Instance, listed, listing, percent, plural, quoted
 from karhunen._results.captions import AxisNames
 from karhunen._results.ties import real_axes, supplementary_findings
+from karhunen._roles.ordered_columns import leading_names
 from karhunen._statistics.axis_tests import LEVEL
 
 _AXES = 5
@@ -74,9 +75,10 @@ def _axis_sentences(
             continue
         if "factor_pattern" in tables and (salient := tables["factor_pattern"][axis].dropna()).size:
             strength = strength.where(strength.index.isin(salient.index), 0)
-        strong = strength[strength >= _STRONG * strength.mean()].sort_values(ascending=False).index
-        is_high = coordinates[axis][strong].to_numpy().real > 0
-        high, low = listing(strong[is_high], _NAMED), listing(strong[~is_high], _NAMED)
+        strong = strength[strength >= _STRONG * strength.mean()]
+        is_high = coordinates[axis][strong.index].to_numpy().real > 0
+        places = tables["column_positions"]["position"] if "column_positions" in tables else None
+        high, low = (listing(leading_names(strong[x], places), _NAMED) for x in (is_high, ~is_high))
         verb = f"contrasts {high} (high) with {low} (low)"
         verb = verb if high and low else f"rises with {high}" if high else f"falls with {low}"
         share = ""

@@ -1,9 +1,10 @@
-"""Whether the columns lie in an order, as wavelengths and maturities do, and where each is."""
+"""Whether the columns lie in an order, as wavelengths and maturities do, and their bands."""
 
 import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from karhunen._sources.arrays import Array
 from karhunen._tables.table import Table
@@ -20,6 +21,8 @@ _FEWEST_POINTS, _FEWEST_MATURITIES = 15, 4
 _SMOOTH = 0.9
 """The usual correlation of neighbours in a curve. The items of a questionnaire have less."""
 _SAMPLED_ROWS = 200
+_GAP = 5
+"""So many times the usual step between columns is a stretch that was left out."""
 
 
 def column_positions(table: Table) -> Array | None:
@@ -36,6 +39,46 @@ def column_positions(table: Table) -> Array | None:
         return numbers
     numbers = _series(names, _NUMBERED)  # Items and arrays are numbered too.
     return numbers if numbers is not None and _is_smooth(table) else None
+
+
+def stretch_starts(positions: Array) -> Array:
+    """Return which of these ordered positions follow a stretch that was left out."""
+    steps = np.abs(np.diff(positions))
+    beside = np.fmax(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan])
+    return np.flatnonzero(steps > _GAP * np.fmax(beside, np.median(steps))) + 1
+
+
+def bands(strengths: pd.Series, positions: pd.Series) -> list[pd.Index]:
+    """Return the runs of neighbours among some columns, those of most strength in all first.
+
+    `positions` has every column's. Each run rises in position.
+    """
+    positions = positions.sort_values()
+    is_chosen = positions.index.isin(strengths.index)
+    starts = np.diff(is_chosen, prepend=False)
+    starts[stretch_starts(positions.to_numpy())] = True
+    runs = strengths[positions.index[is_chosen]].groupby(starts.cumsum()[is_chosen])
+    totals = runs.sum().sort_values(ascending=False, kind="stable")
+    return [runs.groups[run] for run in totals.index]
+
+
+def band_name(band: pd.Index) -> Hashable:
+    """Return a name such as "1200–1230 nm", with any unit once."""
+    if len(band) == 1:
+        name: Hashable = band[0]
+        return name
+    first, last = str(band[0]), str(band[-1])
+    ends = _matches([first, last], _POINT)
+    if ends and ends[0][3] == ends[1][3] and len(ends[0][3] or "") > 1:
+        first = first[: ends[0].end(2)]
+    return f"{first}{' to ' if '-' in first + last else '–'}{last}"
+
+
+def leading_names(strengths: pd.Series, positions: pd.Series | None) -> list[Hashable]:
+    """Return the names of some columns, the strongest first; of their bands, if they have order."""
+    if positions is None:
+        return list(strengths.sort_values(ascending=False).index)
+    return list(map(band_name, bands(strengths, positions)))
 
 
 def _matches(names: Sequence[Hashable], pattern: re.Pattern[str]) -> list[re.Match[str]]:

@@ -34,6 +34,7 @@ from karhunen.plot._diagnostics import outlier_map as outlier_map
 from karhunen.plot._loadings import contributions as contributions
 from karhunen.plot._loadings import lines as lines
 from karhunen.plot._loadings import loadings as loadings
+from karhunen.plot._loadings import vip as vip
 from karhunen.plot._maps import biplot as biplot
 from karhunen.plot._maps import correlation_circle as correlation_circle
 from karhunen.plot._maps import scores as scores

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.ndimage import maximum_filter1d
 
@@ -17,15 +16,16 @@ from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.labels import NEAR, NOTABLE, Labels
 from karhunen._drawing.points import draw_alike, legend_key
 from karhunen._drawing.selection import Choice, choose_strongest, require_table
+from karhunen._drawing.time_axis import tick_rows, time_axis
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
-from karhunen._tables.times import seconds_from_start, time_order
+from karhunen._tables.times import in_one_zone, seconds_from_start, time_order
 from karhunen.errors import ParameterError
 
 _STATISTICS = {"t2": ("T²", canvas.PALETTE[4], "o"), "spe": ("SPE", canvas.PALETTE[6], "s")}
-_NAMED, _STRETCHES, _MARKED = 8, 600, 400
-_CLOSED = "Time, with the gaps shortened"
-_DATED, _HATCHED = "Time", 200
+_NAMED, _STRETCHES, _HATCHED = 8, 600, 200
+_MARKED = 1.1
+"""Points across that each row needs, to have a marker."""
 _LOGARITHMIC = 12
 """Past so many times the limit, a linear scale would flatten the ordinary rows."""
 
@@ -101,7 +101,7 @@ def outlier_map(
             line(limit, color=canvas.MUTED, linestyle="--", linewidth=1)
     canvas.make_room(ax, np.array([[0, 0], np.nan_to_num(corner, posinf=0)]), 0)
     ax.set(xlabel="Score distance, √T²", ylabel="Distance from the model, √SPE")
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(xy)
     names.add(xy[named], checks.index[named], NOTABLE)
     canvas.add_legend(ax, keys if len(keys) > 1 else [])
@@ -147,23 +147,24 @@ def control_chart(
     has_chart = isinstance(result, Result) and "control_chart" in result.tables
     checks = _gather_checks(result, "control_chart" if has_chart else "diagnostics", statistics)
     n = len(checks.index)
-    x, breaks, title = _time_axis(result, n)
     heights, limit = (checks.values, checks.limits[0]) if statistic else (checks.excess, 1.0)
 
     ax = canvas.start(ax, (8.0, 4.0), grid="y")
+    width, times = canvas.size_in_points(ax)[0], _times(result, n)
+    x, breaks = _row_axis(ax, checks.index) if times is None else _time_axis(ax, times)
     if labels is None:
-        named = np.arange(0) if title else _peaks(checks, canvas.size_in_points(ax)[0])
+        named = _peaks(checks, width) if times is None else np.arange(0)
     else:
         named = checks.named(labels)
-    names, keys = Labels(ax), list[Artist]()
+    names, keys = Labels(ax, labels), list[Artist]()
     for name, series in zip(statistics, heights.T, strict=True):
         words, colour, marker = _STATISTICS[name]
         rows = np.union1d(_peaks_and_troughs(series), named)
-        size, cuts = 2.6 if n <= _MARKED else 0, np.unique(rows.searchsorted(breaks))
+        size, cuts = 2.6 if n * _MARKED <= width else 0, np.unique(rows.searchsorted(breaks))
         line = (np.insert(each[rows].astype(float), cuts, np.nan) for each in (x, series))
         keys += ax.plot(*line, c=colour, lw=0.8, marker=marker, ms=size, label=words)
         above = rows[(series[rows] > limit) & checks.is_alarm[rows]]
-        ax.plot(x[above], series[above], marker, c=canvas.ALARM, ms=5 if size else 2.5, mew=0)
+        ax.plot(x[above], series[above], marker, c=canvas.ALARM, ms=5 if size else 3.5, mew=0)
         names.avoid_points(np.c_[x[rows], np.nan_to_num(series[rows])])
     keys.append(ax.axhline(limit, color=canvas.INK, linestyle="--", linewidth=1, label="limit"))
     keys += [legend_key("alarm", canvas.ALARM, "o")] * bool(checks.is_alarm.any())
@@ -173,28 +174,15 @@ def control_chart(
     voice = replace(NOTABLE, reach=NEAR) if labels is None else NOTABLE
     names.add(tops, checks.index[named], voice)
     what = _STATISTICS[statistic][0] if statistic else "T² and SPE"
-    ax.set(xlabel=title or "Row number", ylabel=what if statistic else "Statistic / limit")
+    ax.set(ylabel=what if statistic else "Statistic / limit")
     ax.margins(0.02, 0.12)
-    if title == _DATED:
-        locator = AutoDateLocator(minticks=3, maxticks=5 if canvas.is_narrow(ax) else 8)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    elif title == _CLOSED:
-        times = _times(result).astype(str).str.replace(" ", "\n").to_numpy()
-        ticks = np.linspace(0, n - 1, 3 if canvas.is_narrow(ax) else 6).astype(int)
-        ax.set_xticks(x[ticks], times[ticks])
-    elif title is None and checks.index.dtype.kind in "iu":
-        _tick_own_numbers(ax, checks.index.to_numpy())
-    elif title is None:
-        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     against = f"with its limit of {limit:.4g}" if statistic else "each divided by its limit"
     sentences = [f"{what} of each row, {against}.", checks.count()]
     for row in breaks[:_HATCHED]:
         ax.axvspan(x[row - 1], x[row], fill=False, hatch="////", ec=canvas.FAINT, lw=0, zorder=0)
     sentences.append("Hatching marks gaps in the record." * bool(len(breaks)))
     if checks.n_own < n:
-        half = 0 if title else 0.5
+        half = 0.5 if times is None else 0
         first, last = x[checks.n_own] - half, x[-1] + half
         ax.axvspan(first, last, color=canvas.MUTED, alpha=0.09, lw=0, zorder=0)
         sentences.append("New rows, which did not shape the model, are shaded.")
@@ -218,10 +206,22 @@ def _peaks(checks: _Checks, width: float) -> Array:
     return rows[np.argsort(-excess[rows], kind="stable")[:_NAMED]]
 
 
+def _row_axis(ax: Axes, index: pd.Index) -> tuple[Array, Array]:
+    """Tick the axis by row. Return as `_time_axis` does."""
+    ax.set_xlabel("Row number")
+    if index.dtype.kind in "iu":
+        _tick_own_numbers(ax, index.to_numpy())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    return np.arange(1, len(index) + 1), np.arange(0)
+
+
 def _tick_own_numbers(ax: Axes, numbers: Array) -> None:
     """Tick the axis with the rows' labels, which may start from 0, or afresh for new rows."""
     least, n = int(numbers.min()), len(numbers)
-    step = int(np.diff(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(0, n))[0])
+    most = 3 if canvas.is_narrow(ax) and numbers.max() > 9999 else 6
+    step = int(np.diff(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10]).tick_values(0, n))[0])
     is_round = (numbers % step == 0) & ((numbers > least) | (np.arange(n) == 0))
     places = np.flatnonzero(is_round)
     if not 2 <= len(places) <= _NAMED or np.diff(places).min() < step / 2:
@@ -229,27 +229,23 @@ def _tick_own_numbers(ax: Axes, numbers: Array) -> None:
     ax.set_xticks(places + 1, [f"{number:,}" for number in numbers[places]])
 
 
-def _times(result: Result) -> pd.Series:
+def _times(result: Result, n: int) -> pd.Series | None:
+    """Return the rows' times, if all have them and stand in their order."""
     parts = [result.tables[x]["time"] for x in ("times", "new_row_times") if x in result.tables]
-    return pd.concat(parts) if parts else pd.Series()
+    if not parts or len(times := in_one_zone(pd.concat(parts))) != n or times.dtype.kind == "O":
+        return None
+    return times if (times := times.ffill().bfill()).is_monotonic_increasing else None
 
 
-def _time_axis(result: Result, n: int) -> tuple[Array, Array, str | None]:
-    """Return each row's place, the rows that follow a gap, and a title if the places are times."""
-    times = _times(result)
-    has_times = len(times) == n and times.dtype.kind != "O"
-    if not (has_times and (times := times.ffill().bfill()).is_monotonic_increasing):
-        return np.arange(1, n + 1), np.arange(0), None
-    breaks = np.flatnonzero(time_order(times, n).follows_gap)
+def _time_axis(ax: Axes, times: pd.Series) -> tuple[Array, Array]:
+    """Tick the axis by time. Return each row's place, and the rows that follow a gap."""
+    breaks = np.flatnonzero(time_order(times, n := len(times)).follows_gap)
     lengths = np.diff(seconds_from_start(times))
-    if lengths[breaks - 1].sum() > 0.4 * lengths.sum():
-        gaps_before = breaks.searchsorted(np.arange(n), "right")
-        return np.arange(n) + gaps_before * n / 20 / len(breaks), breaks, _CLOSED
-    if times.dtype.kind == "M":
-        return date2num(times.dt.tz_localize(None).to_numpy()), breaks, _DATED
-    if times.dtype.kind == "m":
-        return times.dt.total_seconds().to_numpy() / 3600, breaks, "Time (hours)"
-    return times.to_numpy(float), breaks, "Elapsed time"
+    if lengths[breaks - 1].sum() <= 0.4 * lengths.sum():
+        return time_axis(ax, times, "Time" if times.dtype.kind == "M" else "Elapsed time"), breaks
+    x = np.arange(n) + breaks.searchsorted(np.arange(n), "right") * n / 20 / len(breaks)
+    tick_rows(ax, x, times, breaks, "Time, with the gaps shortened")
+    return x, breaks
 
 
 def _peaks_and_troughs(series: Array) -> Array:

@@ -68,7 +68,8 @@ def scores(
         ax.set(xlabel=view.titles[0], ylabel="Row number")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     opening = f"Points are the rows' scores on {view.words}."
-    sentences = [opening, *draw_rows(ax, Labels(ax), rows), _oblique_caution(result, view)]
+    sentences = [opening, *draw_rows(ax, Labels(ax, labels), rows), _oblique_caution(result, view)]
+    sentences.insert(1, canvas.spread_sliver(ax))
     return canvas.finish(ax, sentences, caption)
 
 
@@ -116,15 +117,16 @@ def biplot(
     scale = arrow_scale(rows.active.xy, tips[shown])
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
-    names = Labels(ax)
+    names = Labels(ax, labels, columns)
     draw_arrows(ax, names, scale * tips[shown], loadings.index[shown])
     sentences = [
         f"Points are the rows' scores; arrows are the columns' loadings, multiplied by {scale:g}.",
         selection.left_out_sentence(columns, len(shown), len(tips), "column", _LONGEST),
         *draw_rows(ax, names, rows),
+        # A spectrum's first axis often dwarfs the rest, and nobody reads its arrows' angles.
+        canvas.spread_sliver(ax) if "column_positions" in result.tables else "",
         _oblique_caution(result, view),
     ]
-    names.make_room()
     return canvas.finish(ax, sentences, caption)
 
 
@@ -163,7 +165,7 @@ def correlation_circle(
     canvas.make_room(ax, np.array([[-1, -1], [1, 1]]), 0.03)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks([-1, -0.5, 0, 0.5, 1])
-    names = Labels(ax)
+    names = Labels(ax, columns)
     for is_extra, part in ((False, shown[shown < p]), (True, shown[shown >= p])):
         draw_arrows(ax, names, tips[part], index[part], is_extra)
     if len(others := np.delete(tips, shown, axis=0)):
@@ -179,7 +181,6 @@ def correlation_circle(
         selection.left_out_sentence(columns, len(shown), len(tips), "column", _LONGEST),
         "Grey marks the tips of the others." if len(others) else "",
     ]
-    names.make_room()
     return canvas.finish(ax, sentences, caption)
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import PercentFormatter
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.fonts import plain_names
+from karhunen._drawing.fonts import WHOLE, plain_names
+from karhunen._drawing.time_axis import time_axis
 from karhunen._results.result import Result, axis_names
 from karhunen._sources.arrays import Array
-from karhunen._tables.times import in_one_zone
 
 _SIZE = (8.0, 4.0)
 _MOST_AXES, _MOST_COLUMNS = 3, 6
@@ -83,10 +82,10 @@ def window_axes(
     weights, labels = axes[axis].to_numpy().reshape(-1, len(names)), pd.Index(names)
     sizes = np.mean(weights**2, axis=0)
     shown = np.sort(selection.choose_strongest(top, labels, sizes, _MOST_COLUMNS, "column"))
-    ax = _draw(weights[:, shown], plain_names(labels[shown]), _window_times(result), ax)
+    ax = _draw(weights[:, shown], plain_names(labels[shown], WHOLE), _window_times(result), ax)
     ax.axhline(0, color=canvas.MUTED, linewidth=0.7, zorder=1)
     ax.set(ylabel=f"Weight in {axis_names(result.model)(axis)}")
-    more = selection.left_out_sentence(top, len(shown), len(names), "columns", "weigh most")
+    more = selection.left_out_sentence(top, len(shown), len(names), "column", "that weigh most")
     return canvas.finish(ax, ["Level lines mean that the axis keeps its meaning.", more], caption)
 
 
@@ -101,19 +100,8 @@ def _window_times(result: Result) -> pd.Series:
 
 def _draw(series: Array, names: list[str], times: pd.Series, ax: Axes | None) -> Axes:
     """Draw a line for each column, in the order of time."""
-    ax, times = canvas.start(ax, _SIZE, grid="y"), in_one_zone(times)
-    if times.dtype.kind == "M":
-        x = date2num(times.dt.tz_localize(None).to_numpy())
-        locator = AutoDateLocator(minticks=3, maxticks=5 if canvas.is_narrow(ax) else 8)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        ax.set(xlabel="Date")
-    elif times.dtype.kind == "m":
-        x = times.dt.total_seconds().to_numpy() / 3600
-        ax.set(xlabel="Time (hours)")
-    else:
-        x = times.to_numpy(float)
-        ax.set(xlabel=str(times.name).capitalize())
+    ax = canvas.start(ax, _SIZE, grid="y")
+    x = time_axis(ax, times, str(times.name).capitalize() * (times.dtype.kind in "iuf"))
     order, keys = np.argsort(x, kind="stable"), []
     for j, name in enumerate(names):
         colour, dashes = canvas.PALETTE[j % len(canvas.PALETTE)], _DASHES[j % len(_DASHES)]

@@ -58,17 +58,26 @@ CIRCLE = Figure("correlation_circle", "Correlation circle", ["column_correlation
 CONTRIBUTIONS = Figure(
     "contributions", "Contributions", ["column_contributions"], arguments={"components": None}
 )
-LOADING_LINES = Figure("lines", "Loadings", ["column_coordinates", "column_positions"], 1)
-LOADINGS = Figure("loadings", "Loadings", ["column_coordinates"])
-OUTLIER_MAP = Figure("outlier_map", "Outlier map", ["diagnostics"])
-SERIES = Figure("score_series", "Scores through time", ["row_coordinates", "times"])
-WINDOWS = (
-    Figure("window_shares", "Shares through time", ["window_shares"]),
-    Figure("window_axes", "The first axis through time", ["window_axes"]),
+LOADING_LINES = Figure(
+    "lines", "Loadings", ["column_coordinates", "column_positions"], 1, is_wide=True
 )
-MAPS = (BIPLOT, ROW_MAP, SERIES, CIRCLE, LOADING_LINES, LOADINGS, CONTRIBUTIONS, OUTLIER_MAP)
-GENERAL = (SCREE, *MAPS)
-"""What a method gets if it declares no figures."""
+LOADINGS = Figure("loadings", "Loadings", ["column_coordinates"])
+FACTOR_LOADINGS = (LOADING_LINES, replace(LOADINGS, is_wide=True))
+OUTLIER_MAP = Figure("outlier_map", "Outlier map", ["diagnostics"])
+SERIES = Figure("score_series", "Scores through time", ["row_coordinates", "times"], is_wide=True)
+WINDOWS = (
+    Figure("window_shares", "Shares through time", ["window_shares"], is_wide=True),
+    Figure("window_axes", "The first axis through time", ["window_axes"], is_wide=True),
+)
+ROTATED = tuple(replace(x, tables=[*x.tables, "factor_correlation"]) for x in FACTOR_LOADINGS)
+"""Axes are rotated so that their loadings can be read."""
+# The arrows of a spectrum's neighbouring columns lie on one another, and tell little.
+_SPECTRA_MAP = replace(ROW_MAP, tables=["row_coordinates", "column_positions"], real_axes=2)
+GENERAL = (
+    *(_SPECTRA_MAP, BIPLOT, ROW_MAP, CIRCLE, LOADING_LINES, LOADINGS),
+    *(SCREE, SERIES, CONTRIBUTIONS, OUTLIER_MAP),
+)
+"""What a method gets if it declares no figures. One that is listed before these moves there."""
 CATEGORY_MAPS = (
     Figure("category_map", "Map of the categories", ["category_contributions", "links"], 2),
     Figure("variable_map", "Map of the variables", ["links"], real_axes=2),

@@ -118,7 +118,6 @@ class CA(Transformer):
             ),
         },
         figures=(
-            SCREE,
             JOINT_MAP,
             Figure(
                 "correspondence_map",
@@ -128,6 +127,7 @@ class CA(Transformer):
                 arguments={"scaling": "rows"},
             ),
             ROW_MAP,
+            SCREE,
             CONTRIBUTIONS,
         ),
     )

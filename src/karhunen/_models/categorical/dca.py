@@ -119,7 +119,7 @@ class DCA(Transformer):
                 is_by_axis=True,
             ),
         },
-        figures=(SCREE, JOINT_MAP, ROW_MAP, CONTRIBUTIONS),
+        figures=(JOINT_MAP, ROW_MAP, SCREE, CONTRIBUTIONS),
     )
     eigenvalues_: Array
     decorana_values_: Array

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
-from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Flag
+from karhunen._models.base.method import BIPLOT, CATEGORY_MAPS, GENERAL, Command, Flag
 from karhunen._models.categorical.coded import Coded, coded_tables, describe_coded, source_of
 from karhunen._models.pca.pca import PCA, Held
 from karhunen._models.recoding import weighted_pca
@@ -77,7 +77,7 @@ class FAMD(Coded):
         ),
         needs=Needs(cells="mixed"),
         tags=("string", "float32"),
-        figures=(SCREE, *CATEGORY_MAPS, *MAPS),
+        figures=(BIPLOT, *CATEGORY_MAPS, *GENERAL),
     )
     _allows_blanks: bool
     _imputer: PCA | None

@@ -89,7 +89,7 @@ def correspondence_map(
 
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
-    names = Labels(ax)
+    names = Labels(ax, labels, columns)
     what, reading = "columns", _DETRENDED if is_detrended else _SCALINGS[scaling]
     if "links" in tables:
         what = "categories"
@@ -109,7 +109,6 @@ def correspondence_map(
         scale = arrow_scale(rows.active.xy, tips[shown])
         draw_arrows(ax, names, scale * tips[shown], measured.index[shown], is_extra=True)
         sentences.append(f"Arrows are supplementary columns' correlations, times {scale:g}.")
-    names.make_room()
     return canvas.finish(ax, [*sentences, _unnamed_sentence(len(named), len(xy), what)], caption)
 
 
@@ -142,7 +141,7 @@ def category_map(
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
     kinds = {group: roles == role for role, group in _ROLES.items()}
-    keys = _draw_kinds(ax, Labels(ax), view.of(points), points.index, named, kinds)
+    keys = _draw_kinds(ax, Labels(ax, categories), view.of(points), points.index, named, kinds)
     canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Points are categories. Those that lie in the same direction from the origin tend to "
@@ -185,7 +184,7 @@ def variable_map(
         Group("categories", canvas.ALARM, "^"): is_active & is_category,
         _ROLES["supplementary"]: ~is_active,
     }
-    keys = _draw_kinds(ax, Labels(ax), xy, links.index, named, kinds)
+    keys = _draw_kinds(ax, Labels(ax, columns), xy, links.index, named, kinds)
     canvas.add_legend(ax, keys if len(keys) > 1 else [])
     sentences = [
         "Each variable lies at the share of each axis's variance that it explains: η² for "
@@ -216,5 +215,5 @@ def _draw_kinds(
 
 
 def _unnamed_sentence(named: int, total: int, what: str) -> str:
-    sentence = f"Of {total:,} {what}, {named:,} are named, as room allows; the rest are grey."
+    sentence = f"Of {total:,} {what}, {named:,} are picked out to be named; the rest are grey."
     return sentence * (0 < named < total)

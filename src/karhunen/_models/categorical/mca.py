@@ -108,10 +108,10 @@ class MCA(Coded):
             )
         },
         figures=(
-            method.SCREE,
             *method.CATEGORY_MAPS,
             replace(JOINT_MAP, title="Map of rows and categories"),
             method.ROW_MAP,
+            method.SCREE,
             method.CONTRIBUTIONS,
         ),
     )

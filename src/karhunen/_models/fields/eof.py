@@ -188,7 +188,7 @@ class EOF(Estimator):
             ),
         },
         figures=(
-            Figure("patterns", "Patterns and their series", ["patterns", "cells"]),
+            Figure("patterns", "Patterns and their series", ["patterns", "cells"], is_wide=True),
             Figure("sampling_errors", "Sampling errors", ["north"]),
             *GENERAL,
         ),

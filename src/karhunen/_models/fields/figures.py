@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas, selection
-from karhunen._drawing.fonts import plain_name
+from karhunen._drawing.fonts import WHOLE, fitted_names, plain_name
 from karhunen._drawing.insets import add_scale, add_title, insets, texts_of
+from karhunen._drawing.ticks import name_places
+from karhunen._drawing.time_axis import time_axis
 from karhunen._models.fields.grid import is_geographic
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
@@ -63,7 +64,8 @@ def patterns(
             positions = cells[is_chosen].iloc[:, 1:].dropna(axis=1, how="all")
             where = _draw_map(chart, positions, loadings[name].to_numpy()[is_chosen], part, texts)
             add_title(
-                chart, f"{title}: {' '.join(filter(None, [plain_name(variable), part]))}{where}"
+                chart,
+                f"{title}: {' '.join(filter(None, [plain_name(variable, WHOLE), part]))}{where}",
             )
         _draw_series(charts[-1], series[name], texts)
     has_mask = loadings.iloc[:, 0].isna().any()
@@ -83,18 +85,23 @@ def _is_eastward(name: Hashable) -> bool:
     return str(name).lower() == "x" or "lon" in str(name).lower()
 
 
-def _axis_places(chart_axis: Any, values: pd.Index, texts: list[Text]) -> Array:
-    """Return where values stand on an axis. Text stands in order; its ticks join `texts`."""
+def _places_across(chart: Axes, values: pd.Index, texts: list[Text]) -> Array:
+    """Return where values stand along the bottom. Text stands in order; its ticks join `texts`."""
+    chart.set_xlabel(title := plain_name(values.name))
     if values.dtype.kind in "iuf":
         return np.asarray(values, float)
     if isinstance(values, pd.DatetimeIndex):
-        locator = dates.AutoDateLocator(minticks=2, maxticks=6)
-        chart_axis.set_major_locator(locator)
-        chart_axis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        return np.asarray(dates.date2num(values))
+        return time_axis(chart, pd.Series(values), title)
+    texts += name_places(chart, values, width=canvas.size_in_points(chart)[0])
+    return np.arange(len(values), dtype=float)
+
+
+def _places_up(chart: Axes, values: pd.Index, texts: list[Text]) -> Array:
+    if values.dtype.kind in "iuf":
+        return np.asarray(values, float)
     ticks = np.unique(np.linspace(0, len(values) - 1, 3).astype(int))
-    chart_axis.set_ticks(ticks, [plain_name(values[tick], 12) for tick in ticks])
-    texts += chart_axis.get_ticklabels()
+    chart.set_yticks(ticks, fitted_names(values[ticks], 48, canvas.TINY, 3))
+    texts += chart.get_yticklabels()
     return np.arange(len(values), dtype=float)
 
 
@@ -107,9 +114,7 @@ def _draw_map(
         strongest = positions[levels].iloc[int(np.nanargmax(np.abs(values)))]
         is_shown = (positions[levels] == strongest).all(axis=1).to_numpy()
         positions, values = positions[is_shown].iloc[:, -2:], values[is_shown]
-        where = "".join(
-            f", {plain_name(dim)}={plain_name(at, 10)}" for dim, at in strongest.items()
-        )
+        where = "".join(f", {plain_name(dim)}={plain_name(at)}" for dim, at in strongest.items())
     if part:
         values = np.abs(values) if part == "amplitude" else np.degrees(np.angle(values))
     limit = 180 if part == "phase" else float(np.nanmax(np.abs(values))) or 1.0
@@ -120,10 +125,9 @@ def _draw_map(
         "rasterized": True,
     }
     if positions.shape[1] == 1:
-        x = _axis_places(chart.xaxis, pd.Index(positions.iloc[:, 0]), texts)
+        x = _places_across(chart, pd.Index(positions.iloc[:, 0]), texts)
         chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
         chart.plot(np.sort(x), values[np.argsort(x)], color=canvas.MAIN, linewidth=1.2)
-        chart.set_xlabel(plain_name(positions.columns[0]))
         return where
     up, across = sorted(positions.columns, key=_is_eastward)[-2:]
     chart.set(xlabel=plain_name(across), ylabel=plain_name(up), facecolor=_MASKED)
@@ -133,8 +137,8 @@ def _draw_map(
         chart.patch.set(hatch="////", edgecolor=canvas.MUTED, linewidth=0)
     if _is_lattice(positions[[up, across]]):
         plane = positions.set_index([up, across]).assign(value=values)["value"].unstack()
-        x = _axis_places(chart.xaxis, plane.columns, texts)
-        y = _axis_places(chart.yaxis, plane.index, texts)
+        x = _places_across(chart, plane.columns, texts)
+        y = _places_up(chart, plane.index, texts)
         add_scale(chart, chart.pcolormesh(x, y, plane.to_numpy(), shading="nearest", **colours))
     else:
         size = float(np.clip(12_000 / len(values), 0.5, 30))
@@ -159,13 +163,13 @@ def _is_lattice(positions: pd.DataFrame) -> bool:
 
 
 def _draw_series(chart: Axes, series: pd.Series, texts: list[Text]) -> None:
-    x, values = _axis_places(chart.xaxis, series.index, texts), series.to_numpy()
+    x, values = _places_across(chart, series.index, texts), series.to_numpy()
     values = values / (values.std(ddof=1) or 1)
     chart.axhline(0, color=canvas.FAINT, linewidth=0.8)
     if values.dtype.kind == "c":
         chart.fill_between(x, -abs(values), abs(values), color=_MASKED, lw=0, rasterized=True)
     chart.plot(x, values.real, color=canvas.INK, linewidth=0.8)
-    chart.set(xlabel=plain_name(series.index.name), ylabel="Series / SD", xmargin=0)
+    chart.set(ylabel="Series / SD", xmargin=0)
 
 
 def sampling_errors(result: Result, *, caption: bool = True, ax: Axes | None = None) -> Axes:

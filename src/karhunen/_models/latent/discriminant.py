@@ -14,7 +14,7 @@ from karhunen._messages import Option, listing, parameter, percent, plural, quot
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, check_rows, checked_cells
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
-from karhunen._models.base.method import Command, Flag, Method
+from karhunen._models.base.method import GENERAL, ROW_MAP, Command, Flag, Method
 from karhunen._models.base.protocol import ClassifierMixin
 from karhunen._models.base.response import accuracy, class_labels, group_codes
 from karhunen._models.latent import supervised
@@ -110,6 +110,7 @@ class LDA(ClassifierMixin, Transformer):
         needs=Needs(response="labels"),
         tags=("sparse", "float32"),
         axis_names=AxisNames("LD", "discriminant"),
+        figures=(ROW_MAP, *GENERAL),
         is_nested=True,
         captions={
             "column_standardized": Caption(

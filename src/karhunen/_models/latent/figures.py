@@ -56,7 +56,7 @@ def variates(
     make_room(ax, xy)
     keys, density = draw_points(ax, xy, colours)
     add_legend(ax, keys, colours.legend_title)
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(xy)
     names.add(xy[named], second.index[named], ROW)
     opening = f"Points are the rows' two variates, which correlate at {correlation:.3f} in them."

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group, read_colouring
-from karhunen._drawing.fonts import plain_name, plain_names
+from karhunen._drawing.fonts import WHOLE, plain_name, plain_names
 from karhunen._drawing.labels import ROW, Labels
 from karhunen._drawing.points import draw_alike, draw_points
 from karhunen._drawing.selection import Choice, choose_strongest, places_of, require_table
+from karhunen._drawing.ticks import name_lines
 from karhunen._messages import plural
 from karhunen._results.result import Result
 from karhunen.errors import ParameterError
@@ -50,7 +52,8 @@ def predictions(
     xy = np.c_[predicted[name], require_table(result, "observed")[name]].astype(float)
     colours = read_colouring(result, color, shape, palette, predicted.index)
     ax = canvas.start(ax, (6.4, 5.8))
-    ax.set(xlabel=f"Predicted {plain_name(name)}", ylabel=f"Observed {plain_name(name)}")
+    words = plain_name(name, WHOLE)
+    ax.set(xlabel=f"Predicted {words}", ylabel=f"Observed {words}")
     canvas.equal_scales(ax)
     new, rows = np.empty((0, 2)), predicted.index
     if "new_row_observed" in result.tables:
@@ -67,7 +70,7 @@ def predictions(
     if len(new):
         keys += draw_alike(ax, new, Group("new rows", canvas.SUPPLEMENTARY, "*"), len(xy))[0]
     canvas.add_legend(ax, keys, colours.legend_title)
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(both)
     names.add(both[named], rows[named], ROW)
     sentences = [
@@ -96,35 +99,52 @@ def cross_validation(
 
     Parameters
     ----------
-    result, response, caption, ax
-        As for `predictions`.
+    response : name
+        By default several are pooled, as they were to choose the number.
+    result, caption, ax
+        As for `scores`.
     """
     remedy = "Analyse with kh.PCR(), leaving the number of components to cross-validation."
     errors = require_table(result, "cross_validation", remedy)
     name, among = _response(errors, response)
-    if response is None and "row_classes" in result.tables:
-        name, among = "the classes' indicators", ""
-        errors = (errors**2).mean(axis=1).pow(0.5).to_frame(name)
-    curve, chosen = errors[name], len(result.tables.get("components", ()))
+    curve, title = errors[name], f"Error in {plain_name(name, WHOLE)}"
+    rule, chosen = result.tables["cross_validation_rule"], len(result.tables.get("components", ()))
+    limit = rule["limit"].iloc[0] * curve.iloc[0] if errors.shape[1] == 1 else None
+    if limit is None and response is None:
+        curve, limit, title = rule["error"], rule["limit"].iloc[0], "Relative error"
+        what = "classes' indicators" if "row_classes" in result.tables else "responses"
+        among = f"The {errors.shape[1]:,} {what} are pooled, each as a share of that error."
     ax = canvas.start(ax)
     ax.plot(curve.index, curve, "o-", color=canvas.MAIN, markersize=3.5, linewidth=1.3)
+    keys: list[Artist] = []
     if chosen in curve.index:
         words = f"chosen: {plural(chosen, 'component')}"
-        ring = ax.plot(
+        keys += ax.plot(
             chosen, curve[chosen], "o", ms=10, c=canvas.ALARM, mfc="none", mew=1.6, label=words
         )
-        canvas.add_legend(ax, ring, inside=True)
-    ax.set(xlabel="Number of components", ylabel=f"Error in {plain_name(name)}")
-    if curve.max() > 20 * curve.min() > 0:
+    if limit is not None:
+        ax.axhspan(curve.min(), limit, color=canvas.FAINT, alpha=0.3, linewidth=0, zorder=0.9)
+        words = "minimum + 1 standard error"
+        keys.append(ax.axhline(limit, c=canvas.INK, ls="--", lw=0.9, zorder=1.5, label=words))
+    is_clear = curve.iloc[len(curve) // 2 :].max() < 0.8 * curve.max()
+    canvas.add_legend(ax, keys, inside=bool(is_clear))
+    ax.set(xlabel="Number of components", ylabel=title)
+    if curve.max() > 5 * curve.min() > 0:
         ax.set_yscale("log")
+        if curve.max() < 300 * curve.min():
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        ax.yaxis.set_minor_formatter(NullFormatter())
         ax.yaxis.set_major_formatter("{x:,.12g}")
     else:
-        ax.set_ylim(0, 1.12 * curve.max() or 1)
+        ax.set_ylim(0, 1.12 * max(curve.max(), limit or 0) or 1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     sentences = [
         "The root mean squared error on held-out rows.",
         "With no components, the prediction is the mean.",
         among,
+        "The ring marks the fewest components under the dashed line, which lies one standard "
+        "error above the minimum." * (limit is not None),
+        "The scale is logarithmic." * (ax.get_yscale() == "log"),
     ]
     return canvas.finish(ax, sentences, caption)
 
@@ -182,17 +202,17 @@ def episode_causes(
         raise ParameterError("There was no alarm, and so no episode to draw.")
     longest = episodes.sort_values(["length", "peak"]).index[-1]
     chosen = episodes.iloc[places_of([episode or longest], list(episodes.index), "episode")[0]]
-    shares = result.tables["episode_contributions"].loc[chosen.name].nlargest(_CAUSES)[::-1]
-    ax = canvas.start(ax, (6.4, 1.4 + 0.3 * len(shares)), grid="x")
-    ax.barh(range(len(shares)), shares, color=[canvas.MAIN] * (len(shares) - 1) + [canvas.ALARM])
-    ax.set_yticks(range(len(shares)), plain_names(shares.index))
+    shares = result.tables["episode_contributions"].loc[chosen.name].nlargest(_CAUSES)
+    ax = canvas.start(ax, grid="x")
+    ax.barh(range(len(shares)), shares, color=[canvas.ALARM] + [canvas.MAIN] * (len(shares) - 1))
+    ticks = name_lines(ax, shares.index)
     ax.set(xlabel="Share of the reconstruction-based contributions")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     sentence = (
-        f"The episode of {plural(chosen['length'], 'row')} from {plain_name(chosen['start'])}. "
-        "The top column began it."
+        f"The episode of {plural(chosen['length'], 'row')} from "
+        f"{plain_name(chosen['start'], WHOLE)}. The top column began it."
     )
-    return canvas.finish(ax, [sentence], caption, ax.get_yticklabels())
+    return canvas.finish(ax, [sentence], caption, ticks)
 
 
 def class_distances(
@@ -218,7 +238,8 @@ def class_distances(
     if classes is not None and len(pair := places_of(classes, distances.columns, "class")) != 2:
         raise ParameterError(f"classes must name two classes, not {classes!r}.")
     xy = np.log10(distances.iloc[:, pair].to_numpy().clip(1e-3, 1e6))
-    first, second = (f"Distance from {name}" for name in plain_names(distances.columns[pair]))
+    names = plain_names(distances.columns[pair], WHOLE)
+    first, second = (f"Distance from {name}" for name in names)
     ax = canvas.start(ax, (6.4, 5.8))
     ax.set(xlabel=first, ylabel=second)
     colours = read_colouring(result, None, None, None, distances.index)

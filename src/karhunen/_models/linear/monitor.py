@@ -148,8 +148,9 @@ class PCAMonitor(Transformer):
             ),
         },
         figures=(
-            Figure(_CHART, "Control chart of T²", [_CHART], arguments={"statistic": "t2"}),
-            Figure(_CHART, "Control chart of SPE", [_CHART], arguments={"statistic": "spe"}),
+            Figure(_CHART, "Control chart", [_CHART], is_wide=True),
+            Figure(_CHART, "Control chart of T²", [_CHART], 0, {"statistic": "t2"}, is_wide=True),
+            Figure(_CHART, "Control chart of SPE", [_CHART], 0, {"statistic": "spe"}, is_wide=True),
             Figure("episode_causes", "What began the main episode", ["episodes"]),
             *GENERAL,
         ),

@@ -102,7 +102,7 @@ class PCR(Regression):
 
 def _cross_validate(
     pca: PCA, table: Table, Y: Array, weights: Array, folds: Folds
-) -> tuple[int, Array]:
+) -> tuple[int, regression.HeldOutErrors]:
     """Return the count chosen, and the errors of every count, from one PCA a fold."""
     count = min(folds.most_components, table.source.n_columns, _MOST_TRIED)
     pca, squares = clone(pca), []

@@ -44,6 +44,7 @@ from karhunen._results.description import (
     scaling_note,
     variance_table,
 )
+from karhunen._roles.ordered_columns import column_positions, leading_names
 from karhunen._roles.preparation import answered_study
 from karhunen._roles.study import Roles, Study
 from karhunen._sources.arrays import Array, Centre, DType, reciprocal, result_type
@@ -308,8 +309,12 @@ class PLS(Regression, Transformer):
             ddof=None if self.scale else 1,
             n_axes=min(study.n_rows - 1, study.table.source.n_columns),
         )
-        if len(leading := importance["vip"][importance["vip"] > 1].sort_values()[::-1].index):
-            description.closing.append(f"The most important predictors are {listing(leading)}.")
+        if len(excess := importance["vip"][importance["vip"] > 1] ** 2 - 1):
+            places = column_positions(study.table)
+            leading = leading_names(excess, None if places is None else pd.Series(places, names))
+            what = "predictors" if places is None else "bands"
+            what = f"{what} are" if len(leading) > 1 else f"{what[:-1]} is"
+            description.closing.append(f"The most important {what} {listing(leading)}.")
         if study.blank is not None:
             cells = plural(int(study.blank.sum()), "missing cell was", "missing cells were")
             description.notes.append(sentence := f"{cells} estimated beforehand, by iterative PCA.")
@@ -353,7 +358,7 @@ def _fit_components(
     weights: Array,
     folds: Folds | None,
     settings: Settings,
-) -> tuple[_Components, Array | None]:
+) -> tuple[_Components, regression.HeldOutErrors | None]:
     """Return the components and, if folds chose their number, the held-out errors.
 
     `table` is the `raw` one with any blanks estimated by the `imputer`.

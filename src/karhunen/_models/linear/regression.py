@@ -26,7 +26,7 @@ from karhunen._messages import (
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, mapped_rows
 from karhunen._models.base.estimator import Estimator
-from karhunen._models.base.method import GENERAL, Figure, Method
+from karhunen._models.base.method import GENERAL, ROW_MAP, Figure, Method
 from karhunen._models.base.protocol import MultiOutputMixin, RegressorMixin, clone
 from karhunen._models.base.response import Response, group_codes, numeric_response
 from karhunen._results.captions import Caption
@@ -61,6 +61,15 @@ _FAR = 4
 _LEVEL = 0.001
 _TILE_CELLS = 2**16
 _SAMPLED_ROWS = 5000
+_VIP = Figure("vip", "Importance of the predictors", ["components", "column_importance"])
+
+
+@dataclass(frozen=True)
+class HeldOutErrors:
+    squares: Array
+    """Mean squares on held-out rows, with 0, 1, 2, ... components."""
+    limit: float
+    """The least root mean square plus one standard error, as a share of that with no component."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +92,8 @@ class Folds:
             labels[held] = fold
         return labels if labels.min() >= 0 else None
 
-    def choose_count(self, squares: Array, weights: Array) -> tuple[int, Array]:
-        """Return the least count within one standard error of the best, and the mean squares.
+    def choose_count(self, squares: Array, weights: Array) -> tuple[int, HeldOutErrors]:
+        """Return the least count within one standard error of the best, and the errors.
 
         `squares` are sums by fold, count and response, and `weights` are the rows'.
         """
@@ -97,7 +106,8 @@ class Folds:
         means = shares @ by_fold
         best = int(np.argmin(means))
         doubt = np.sqrt(shares @ (by_fold[:, best] - means[best]) ** 2 / max(len(sizes) - 1, 1))
-        return int(np.argmax(means <= means[best] * (1 + 1e-9) + doubt + 1e-15)), errors
+        count = int(np.argmax(means <= means[best] * (1 + 1e-9) + doubt + 1e-15))
+        return count, HeldOutErrors(errors, float(np.sqrt((means[best] + doubt) / (means[0] or 1))))
 
 
 def make_folds(cv: Any, Y: Array, groups: Any, table: Table, random_state: Any) -> Folds:
@@ -271,6 +281,11 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
                 "The root mean squared error on held-out rows, by number of components.",
                 has_users_columns=True,
             ),
+            "cross_validation_rule": Caption(
+                "The rule that chose the number of components",
+                "The held-out error of all the responses, as a share of that with no component. "
+                "The limit is the least of these plus one standard error.",
+            ),
             "new_row_observed": Caption(
                 "Observed responses of the new rows",
                 "As given.",
@@ -287,13 +302,16 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         },
         figures=(
             Figure("predictions", "Observed against predicted", ["predictions", "observed"]),
+            replace(ROW_MAP, tables=["row_coordinates", "row_classes"]),
             Figure("cross_validation", "Cross-validation", ["cross_validation"]),
+            replace(_VIP, tables=[*_VIP.tables, "column_positions"], is_wide=True),
+            _VIP,
             Figure(
                 "lines",
                 "Coefficients",
                 ["coefficients", "column_positions"],
-                0,
-                {"table": "coefficients"},
+                arguments={"table": "coefficients"},
+                is_wide=True,
             ),
             *GENERAL,
         ),
@@ -308,6 +326,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
     _precision: "Precision | None" = None
     _folds: str = ""
     """How the rows were held out, in words."""
+    _error_limit: float | None = None
 
     def __init__(
         self,
@@ -367,9 +386,10 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
             "_responses": response.names,
             "_range": fit.range,
             "_folds": folds.words if folds else "",
+            "_error_limit": fit.errors.limit if fit.errors else None,
         }
         if fit.errors is not None:
-            state["cv_errors_"] = response.shaped(np.sqrt(fit.errors))
+            state["cv_errors_"] = response.shaped(np.sqrt(fit.errors.squares))
         if response.classes is None:
             state["_precision"] = self._precision_of(fit, spread, weights.sum())
             used, labels = weights > 0, table.row_labels(n)
@@ -392,7 +412,7 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
         """Return the size of the errors: from held-out rows if there were any, else from these."""
         k = len(fit.slopes)
         if fit.errors is not None:
-            return Precision.of_held_out(fit.errors[k], n, k)
+            return Precision.of_held_out(fit.errors.squares[k], n, k)
         used = self._fitted_parameters(k, len(fit.range.centre), n)
         if used is None or n - used - 1 < 1:
             return None
@@ -482,8 +502,12 @@ class Regression(RegressorMixin, MultiOutputMixin, Estimator):
     def _describe_count(self, description: Description, study: Study) -> None:
         """Add the table and the words on how the number of components was chosen."""
         if self._folds:
-            curve = pd.DataFrame(self.cv_errors_, columns=self._responses)
-            description.tables["cross_validation"] = curve.rename_axis("components")
+            curve = pd.DataFrame(self.cv_errors_, columns=self._responses).rename_axis("components")
+            description.tables["cross_validation"] = curve
+            pooled = self.cv_errors_.reshape(curve.shape) ** 2
+            pooled = pooled @ reciprocal(pooled[0])
+            rule = pd.DataFrame({"error": np.sqrt(pooled / (pooled[0] or 1))}, curve.index)
+            description.tables["cross_validation_rule"] = rule.assign(limit=self._error_limit)
             count = plural(self.n_components_, "component")
             description.notes.append(f"Cross-validation chose {count}.")
             description.methods += (
@@ -560,14 +584,13 @@ class Calibration:
     slopes: Array
     """Of each response on each score."""
     level: Array
-    errors: Array | None
-    """Mean squares on held-out rows, with 0, 1, 2, ... components."""
+    errors: HeldOutErrors | None
     attributes: dict[str, Any]
     """The attributes that only this method has."""
 
     def in_units(self, units: Array | float) -> Self:
         """Return the fit for responses that are so many times as large."""
-        errors = None if self.errors is None else self.errors * units**2
+        errors = self.errors and replace(self.errors, squares=self.errors.squares * units**2)
         return replace(self, slopes=self.slopes * units, level=self.level * units, errors=errors)
 
 

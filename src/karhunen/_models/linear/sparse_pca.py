@@ -18,7 +18,15 @@ from karhunen._messages import parameter, percent, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
-from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
+from karhunen._models.base.method import (
+    GENERAL,
+    LOADING_LINES,
+    LOADINGS,
+    Command,
+    Figure,
+    Flag,
+    Method,
+)
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca.component_count import parallel_analysis
 from karhunen._models.pca.fitting import options_of
@@ -139,7 +147,12 @@ class SparsePCA(Transformer):
                 is_by_axis=True,
             ),
         },
-        figures=(Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]), *GENERAL),
+        figures=(
+            LOADING_LINES,
+            LOADINGS,
+            Figure("sparse_variance", "Variance beside PCA's", ["sparsity"]),
+            *GENERAL,
+        ),
     )
     components_: Array
     loadings_: Array

@@ -12,7 +12,7 @@ from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
-from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
+from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import kept_count
 from karhunen._models.multitable import paired_tables
 from karhunen._models.multitable.association_tests import against_chance, rv_p_value
@@ -123,10 +123,9 @@ class Coinertia(Transformer):
             ),
         },
         figures=(
-            SCREE,
             Figure("paired_scores", "Paired scores", ["row_y_coordinates"], real_axes=2),
             Figure("paired_columns", "Columns of both tables", ["y_column_correlations"], 2),
-            *MAPS,
+            *GENERAL,
         ),
     )
     rv_: float

@@ -228,7 +228,6 @@ class Constrained(Transformer):
             ),
         },
         figures=(
-            SCREE,
             Figure(
                 "triplot",
                 "Triplot",
@@ -238,6 +237,7 @@ class Constrained(Transformer):
             Figure("triplot", "Triplot", ["row_fitted_coordinates"], real_axes=2),
             ROW_MAP,
             CIRCLE,
+            SCREE,
             CONTRIBUTIONS,
         ),
     )

@@ -112,15 +112,15 @@ class DISTATIS(Transformer):
         is_nested=True,
         captions=likeness.GROUP_CAPTIONS,
         figures=(
-            SCREE,
             Figure(
                 "bootstrap_ellipses",
                 "Compromise, with bootstrap ellipses",
                 ["row_standard_errors"],
                 2,
             ),
-            *likeness.GROUP_MAPS,
             ROW_MAP,
+            *likeness.GROUP_MAPS,
+            SCREE,
         ),
     )
     embedding_: Array

@@ -13,7 +13,7 @@ from matplotlib.patches import Circle
 from karhunen._drawing import canvas, selection
 from karhunen._drawing.canvas import ALARM, FAINT, INK, MAIN, MUTED
 from karhunen._drawing.colouring import by_group, read_colouring
-from karhunen._drawing.labels import CENTRE, NOTABLE, Labels, arrow_scale, draw_arrows
+from karhunen._drawing.labels import NOTABLE, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import check_ellipses, draw_ellipse, draw_points
 from karhunen._drawing.row_layer import draw_rows, gather_rows
 from karhunen._drawing.selection import (
@@ -29,6 +29,7 @@ from karhunen._sources.arrays import Array
 from karhunen.errors import ParameterError
 
 _NAMED = 15
+_CATEGORY = replace(NOTABLE, reach=115, turn=NOTABLE.turn - 1)
 _ROW_SIDE = (
     *("row_coordinates", "row_fitted_coordinates", "constraint_coordinates"),
     *("constraint_centroids", "supplementary_row_coordinates"),
@@ -96,7 +97,7 @@ def triplot(
         view.of(places),
     )
     ax = _start_map(ax, view)
-    names = Labels(ax)
+    names = Labels(ax, labels, columns)
     kind = "crosses are the columns"
     if are_lines:
         scale = arrow_scale(0.75 * rows.active.xy, xy[shown])
@@ -114,7 +115,7 @@ def triplot(
     omitted = left_out_sentence(columns, len(shown), len(xy), "column", "that contribute most")
     sentences = [
         f"Scaling {scaling}. Points are the rows' scores {source}, and orange {kind}.",
-        omitted if are_lines else omitted.replace("shows", "names"),
+        omitted if are_lines else omitted.replace("shows", "picks out for naming"),
     ]
     if len(arrows := scaled.tables["constraint_coordinates"]):
         tips = view.of(arrows)
@@ -131,12 +132,12 @@ def triplot(
     if (centres := scaled.tables.get("constraint_centroids")) is not None:
         ax.plot(*(xy := view.of(centres)).T, "s", mfc="white", mec=INK, mew=1.2, ms=6, zorder=4)
         furthest = choose_strongest(None, centres.index, np.hypot(*xy.T), 2 * _NAMED, "category")
-        names.add(xy[furthest], centres.index[furthest], replace(CENTRE, size=NOTABLE.size))
+        names.add(xy[furthest], centres.index[furthest], _CATEGORY)
+        names.avoid_points(xy)
         sentences.append("Squares are the centres of the constraints' categories.")
     if "RES1" in view.names:
         sentences.append("RES1 is the first axis of what the constraints leave unexplained.")
     sentences += draw_rows(ax, names, rows)
-    names.make_room()
     return canvas.finish(ax, sentences, caption)
 
 
@@ -196,7 +197,7 @@ def paired_scores(
     shown = np.arange(len(tails))[:: (len(tails) - 1) // _PAIRS + 1]
     tails, heads = tails[shown], heads[shown]
     ax = _start_map(ax, view)
-    names = Labels(ax)
+    names = Labels(ax, labels)
     ax.quiver(*tails.T, *(heads - tails).T, color=MUTED, **_IN_DATA_UNITS, **_QUIVER)
     canvas.make_room(ax, heads)
     names.avoid_lines(np.stack([tails, heads], axis=1))
@@ -249,7 +250,6 @@ def paired_columns(
         "A table's scores can be correlated, so an arrow may pass the circle.",
         left_out_sentence(columns, shown, total, "column", "that contribute most in their tables"),
     ]
-    names.make_room()
     return canvas.finish(ax, sentences, caption)
 
 
@@ -298,7 +298,7 @@ def partial_points(
     segments = np.stack([xy[shown].repeat(len(groups), axis=0), ends], axis=1)
     colours = [colouring.groups[code].colour for code in colouring.codes]
     ax = _start_map(ax, view)
-    names = Labels(ax)
+    names = Labels(ax, rows)
     ax.add_collection(LineCollection(list(segments), colors=colours, linewidths=0.7, alpha=0.6))
     if len(ends):
         canvas.add_legend(ax, draw_points(ax, ends, colouring)[0])
@@ -349,7 +349,7 @@ def bootstrap_ellipses(
         shape = offsets.T @ offsets / len(offsets)
         radii = np.sum(offsets @ np.linalg.pinv(shape) * offsets, axis=1)
         draw_ellipse(ax, xy[row], shape * np.quantile(radii, level), colour)
-    _draw_compromise(ax, Labels(ax), xy, scores.index, shown)
+    _draw_compromise(ax, Labels(ax, rows), xy, scores.index, shown)
     sentences = [
         f"Each ellipse holds {100 * level:g}% of a row's places in {RESAMPLES:,} bootstrap samples "
         "of the tables. Rows whose ellipses do not meet are reliably told apart.",
@@ -387,7 +387,7 @@ def group_map(
     ax.plot(*xy[active:].T, "*", color=canvas.SUPPLEMENTARY, ms=10, mew=0, zorder=3)
     is_bounded = "lg" in result.tables
     canvas.make_room(ax, np.r_[xy, [[0, 0], [is_bounded, is_bounded]]], 0.05)
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(xy)
     names.add(xy[named], groups.index[named], NOTABLE)
     sentences = [

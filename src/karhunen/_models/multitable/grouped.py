@@ -14,7 +14,13 @@ from karhunen._messages import listing, plural
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, check_rows, refusing_blanks
 from karhunen._models.base.estimator import LinearMap, Transformer
-from karhunen._models.base.method import CATEGORY_MAPS, MAPS, SCREE, Command, Method
+from karhunen._models.base.method import (
+    CATEGORY_MAPS,
+    GENERAL,
+    ROW_MAP,
+    Command,
+    Method,
+)
 from karhunen._models.base.parameters import axis_count, is_share
 from karhunen._models.multitable import grouping, likeness
 from karhunen._models.multitable.paired_tables import in_memory
@@ -62,7 +68,7 @@ class Grouped(Transformer):
         axis_names=DIMENSIONS,
         is_nested=True,
         captions=likeness.GROUP_CAPTIONS,
-        figures=(SCREE, *likeness.GROUP_MAPS, *CATEGORY_MAPS, *MAPS),
+        figures=(ROW_MAP, *likeness.GROUP_MAPS, *CATEGORY_MAPS, *GENERAL),
     )
     groups_: grouping.Groups
     eigenvalues_: Array

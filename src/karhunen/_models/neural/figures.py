@@ -158,6 +158,7 @@ def waveforms(result: Result, *, caption: bool = True, ax: Axes | None = None) -
         chart.update_datalim([(0, span[0]), (0, span[1])])
         chart.autoscale_view()
         chart.set_xlabel("Sample" if n_channels == 1 else "Channel")
+        chart.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         if n_channels > 1:
             chart.set_xticks(length * (1.15 * np.arange(len(channels)) + 0.5), map(str, channels))
         add_title(chart, f"Unit {unit}: {plural(int(row['spikes']), 'spike')}")

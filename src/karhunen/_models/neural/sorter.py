@@ -138,7 +138,10 @@ class SpikeSorter(Transformer):
             ),
             "mixture_choice": Caption("Choice of the mixture", "The lowest BIC was taken."),
         },
-        figures=(Figure("waveforms", "Waveforms by unit", ["unit_waveforms"]), *GENERAL),
+        figures=(
+            Figure("waveforms", "Waveforms by unit", ["unit_waveforms"], is_wide=True),
+            *GENERAL,
+        ),
     )
     labels_: Array
     isolation_: pd.DataFrame

@@ -146,7 +146,7 @@ class SpikeTriggeredCovariance(Transformer):
             ),
         },
         figures=(
-            Figure("filters", "Filters", ["filters", "filter_taps"]),
+            Figure("filters", "Filters", ["filters", "filter_taps"], is_wide=True),
             Figure("null_band", "Eigenvalues against chance", ["triggered_spectrum"]),
         ),
     )

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 
 from karhunen._drawing import canvas, selection
 from karhunen._drawing.colouring import Colouring, read_colouring
-from karhunen._drawing.fonts import plain_name
+from karhunen._drawing.fonts import WHOLE, plain_name
 from karhunen._drawing.labels import ROW, Labels, arrow_scale, draw_arrows
 from karhunen._drawing.points import draw_points
 from karhunen._drawing.row_layer import draw_rows, gather_rows
@@ -26,7 +26,7 @@ def _draw_flat_view(
     result: Result, plane: pd.DataFrame, colours: Colouring, ax: Axes | None
 ) -> tuple[Axes, str]:
     ax = canvas.start(ax, canvas.MAP)
-    ax.set(xlabel=plain_name(plane.columns[0]), ylabel=plain_name(plane.columns[1]))
+    ax.set(xlabel=plain_name(plane.columns[0], WHOLE), ylabel=plain_name(plane.columns[1], WHOLE))
     # Two columns are drawn as they are, and may be in quite different units.
     spans = np.ptp(plane, axis=0)
     if _is_projected(result) or spans.max() < 3 * spans.min():
@@ -78,7 +78,7 @@ def manifold(
         ax.add_collection(mesh)
         opening = f"The map's grid among the rows{seen_on}."
     canvas.make_room(ax, grid.reshape(-1, 2))
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(plane.to_numpy())
     names.add(plane.to_numpy()[named], plane.index[named], ROW)
     hidden = "Bends out of this plane do not show." if seen_on else ""
@@ -167,9 +167,8 @@ def arrow_map(
     tips = view.of(tests) * np.sqrt(tests[["r2"]].to_numpy())
     ax = canvas.start(ax, canvas.MAP)
     canvas.as_map(ax, view.titles)
-    names = Labels(ax)
+    names = Labels(ax, labels)
     sentences = draw_rows(ax, names, rows)
     draw_arrows(ax, names, tips * arrow_scale(rows.active.xy, tips), tests.index, is_extra=True)
-    names.make_room()
     meaning = "Each number rises fastest along its arrow, whose length goes with its correlation."
     return canvas.finish(ax, [meaning, *sentences], caption)

@@ -28,7 +28,7 @@ from karhunen._linalg.summaries.mean_filled import with_fill
 from karhunen._linalg.summaries.scatter_root import ScatterRoot
 from karhunen._messages import collected_warnings, listing, parameter, warn
 from karhunen._models.base.estimator import LinearMap, Transformer
-from karhunen._models.base.method import GENERAL, WINDOWS, Command, Flag, Method
+from karhunen._models.base.method import GENERAL, ROTATED, WINDOWS, Command, Flag, Method
 from karhunen._models.base.parameters import flag, number
 from karhunen._models.pca import fitting
 from karhunen._models.pca.lacking_genes import LackingGenes
@@ -183,7 +183,7 @@ class PCA(Transformer):
         ),
         tags=("sparse", "float32"),
         takes_conditions=True,
-        figures=(*WINDOWS, *GENERAL),
+        figures=(*WINDOWS, *ROTATED, *GENERAL),
     )
     components_: Any
     loadings_: Any

@@ -7,10 +7,10 @@ from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas
 from karhunen._drawing.colouring import Group
-from karhunen._drawing.fonts import plain_name
 from karhunen._drawing.labels import NOTABLE, Labels
 from karhunen._drawing.points import draw_alike
 from karhunen._drawing.selection import Choice, choose_strongest, require_table
+from karhunen._drawing.ticks import are_better_as_lines, name_lines, name_places
 from karhunen._results.result import Result
 from karhunen._sources.arrays import Array
 
@@ -42,7 +42,7 @@ def row_weights(
         keys += draw_alike(ax, xy[is_member], group, len(xy))[0] if is_member.any() else []
     ax.set(xlabel="Row number", ylabel="Weight", ylim=(-0.1, 1.05))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    names = Labels(ax)
+    names = Labels(ax, labels)
     names.avoid_points(xy)
     names.add(xy[named], weights.index[named], NOTABLE)
     canvas.add_legend(ax, keys if len(keys) > 1 else [])
@@ -63,7 +63,10 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     """
     sparse = require_table(result, "sparse", "Analyse with kh.PrincipalComponentPursuit().")
     is_scaled = "sparse_scaled" in result.tables
-    values = result.tables.get("sparse_scaled", sparse).to_numpy()
+    sparse, nouns = result.tables.get("sparse_scaled", sparse), ("Column", "Row")
+    if are_better_as_lines(sparse.columns) and len(sparse) > _NAMED_LINES:
+        sparse, nouns = sparse.T, nouns[::-1]
+    values = sparse.to_numpy()
     cells, (n, p) = _extremes(_extremes(values).T).T, values.shape
     sizes = np.abs(cells[cells != 0])
     largest = sizes.max(initial=0)
@@ -81,16 +84,13 @@ def corrupted_cells(result: Result, *, caption: bool = True, ax: Axes | None = N
     canvas.add_colour_bar(ax, image, "Data less low-rank part" + ", in MADs" * is_scaled)
     ax.spines[:].set(visible=True, color=canvas.FAINT)
     names = []
-    sides = (ax.xaxis, sparse.columns, "Column"), (ax.yaxis, sparse.index, "Row")
-    for axis, index, what in sides:
-        if len(index) > _NAMED_LINES:
-            axis.set(label_text=f"{what} number", major_locator=MaxNLocator(6, integer=True))
-            continue
-        axis.set_ticks(
-            np.arange(1, len(index) + 1), list(map(plain_name, index)), fontsize=canvas.SMALL
-        )
-        axis.set_tick_params(labelrotation=90 * (axis is ax.xaxis))
-        names += axis.get_ticklabels()
+    if n <= _NAMED_LINES:
+        names += name_lines(ax, sparse.index, 165 if canvas.is_narrow(ax) else 360, first=1)
+    if p <= _NAMED_LINES:
+        names += name_places(ax, sparse.columns, first=1)
+    for axis, count, what in zip((ax.xaxis, ax.yaxis), (p, n), nouns, strict=True):
+        if count > _NAMED_LINES:
+            axis.set(label_text=f"{what} number", major_locator=MaxNLocator("auto", integer=True))
     sentences = [
         "Red cells lie above the low-rank part and blue cells below it; white ones agree with it.",
         f"Colours stop at ±{top:.3g}; the largest is {largest:.3g}." if top < largest else "",

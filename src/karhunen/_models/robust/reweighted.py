@@ -22,7 +22,7 @@ from karhunen._messages import parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells
 from karhunen._models.base.estimator import LinearMap, Transformer
-from karhunen._models.base.method import GENERAL, Command, Figure, Method
+from karhunen._models.base.method import GENERAL, OUTLIER_MAP, Command, Figure, Method
 from karhunen._models.base.protocol import clone
 from karhunen._models.pca import outliers
 from karhunen._models.pca.component_count import parallel_analysis
@@ -297,6 +297,7 @@ class RobustPCA(Reweighted):
             defaults={"scale": True},
             prints=_PRINTED,
         ),
+        figures=(OUTLIER_MAP, *GENERAL),
     )
     _weight_of = reweighting.hard_weights
 

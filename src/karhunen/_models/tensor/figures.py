@@ -1,11 +1,12 @@
 """The factors of a tensor method, mode by mode, and how they combine."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from karhunen._drawing import canvas
-from karhunen._drawing.fonts import plain_name
+from karhunen._drawing.fonts import WHOLE, plain_name
 from karhunen._drawing.selection import (
     Components,
     axis_titles,
@@ -13,6 +14,8 @@ from karhunen._drawing.selection import (
     places_of,
     require_table,
 )
+from karhunen._drawing.ticks import are_better_as_lines, name_lines, name_places
+from karhunen._drawing.time_axis import time_axis
 from karhunen._results.result import Result, axis_names
 from karhunen.errors import ParameterError
 
@@ -46,32 +49,33 @@ def mode_factors(
     number = modes.index[places_of([mode], known.tolist(), "mode")[0]]
     factors = result.tables[f"mode_{number}_factors"]
     names = chosen_components(result, components, factors.columns, _CURVES)
-    is_ordered = factors.index.dtype.kind in "iufM"
+    is_ordered = factors.index.dtype.kind in "iufMm"
     factors = factors.sort_index() if is_ordered else factors
     x = factors.index.to_numpy() if is_ordered else np.arange(len(factors))
-    is_curve = is_ordered and (number > 0 or factors.index.dtype.kind in "fM")
+    is_curve = is_ordered and (number > 0 or factors.index.dtype.kind in "fMm")
     # Only where every mode has the same components do their shares belong in the key.
     is_shared = "core" not in result.tables and "eigentensors" not in result.tables
-    ax = canvas.start(ax, grid="y")
-    ax.axhline(0, color=canvas.FAINT, linewidth=0.8)
+    is_turned = not is_ordered and are_better_as_lines(factors.index)
+    ax, along = canvas.start(ax, grid="y"), plain_name(factors.index.name, WHOLE)
+    ax.set(xlabel="Factor" if is_turned else along, ylabel="" if is_turned else "Factor")
+    if factors.index.dtype.kind in "Mm":
+        x = time_axis(ax, pd.Series(factors.index), along)
+    (ax.axvline if is_turned else ax.axhline)(0, color=canvas.FAINT, linewidth=0.8)
     for j, (name, title) in enumerate(zip(names, axis_titles(result, names), strict=True)):
         label = title if is_shared else axis_names(result.model)(name)
         colour = canvas.PALETTE[j % len(canvas.PALETTE)]
         marker = "" if is_curve and len(x) > _NAMED else canvas.MARKERS[j % len(canvas.MARKERS)]
-        (line,) = ax.plot(x, factors[name], color=colour, lw=1.5 * is_curve)
+        xy = (factors[name], x) if is_turned else (x, factors[name])
+        (line,) = ax.plot(*xy, color=colour, lw=1.5 * is_curve)
         line.set(label=label, markersize=4.5 if len(x) <= 100 else 2, marker=marker)
     ticks = []
     if not is_ordered:
-        step = -(-len(x) // _NAMED)
-        ax.set_xticks(x[::step], [plain_name(each, 20) for each in factors.index[::step]])
-        ax.tick_params("x", labelrotation=90 if len(x) > 5 else 0)
-        ticks = ax.get_xticklabels()
+        ticks = (name_lines if is_turned else name_places)(ax, factors.index)
     elif factors.index.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel=plain_name(factors.index.name), ylabel="Factor")
     canvas.add_legend(ax, ax.lines[-len(names) :])
     sentences = [
-        f"Each component's profile along {plain_name(factors.index.name)}, scaled to unit length.",
+        f"Each component's profile along {along}, scaled to unit length.",
         f"This mode has {factors.shape[1]} components." * (len(names) < factors.shape[1]),
     ]
     return canvas.finish(ax, sentences, caption, ticks)
@@ -93,9 +97,10 @@ def core_entries(result: Result, *, caption: bool = True, ax: Axes | None = None
     joined = shown[[f"mode_{mode}" for mode in modes.index]].agg(" × ".join, axis=1)
     ax.set_yticks(range(len(shown)), joined.str.replace("PC", ""))
     ax.set(xlabel="Share of the total" if has_shares else "Entry", ylim=(len(shown) - 0.4, -0.6))
-    ax.set_ylabel(" × ".join(plain_name(name, 16) for name in modes["name"]))
+    ax.set_ylabel(" × ".join(plain_name(name) for name in modes["name"]))
     if has_shares:
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        ax.locator_params(axis="x", nbins=5)
     total = int(modes["components"].prod())
     sentences = [
         "Each entry of the core joins one component of every mode, given by its number.",
@@ -133,7 +138,7 @@ def eigentensors(
         drawn = ax.imshow(image, canvas.DIVERGING, vmin=-limit, vmax=limit, extent=box)
         ax.text(left + 0.5, top - 0.04, title, ha="center", va="bottom", size=canvas.SMALL)
     ax.set(xlim=(-0.03, 1.1 * across - 0.07), ylim=(1.25 * rows - 0.2, -0.2), xticks=[], yticks=[])
-    ax.set(xlabel=plain_name(along.index.name), ylabel=plain_name(down.index.name))
+    ax.set(xlabel=plain_name(along.index.name, WHOLE), ylabel=plain_name(down.index.name, WHOLE))
     ax.spines[:].set_visible(False)
     canvas.add_colour_bar(ax, drawn, "Weight")
     sentences = [

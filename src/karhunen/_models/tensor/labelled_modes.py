@@ -101,8 +101,9 @@ class TensorEstimator(Transformer):
             **_FACTOR_CAPTIONS,
         },
         figures=(
-            Figure("eigentensors", "Components as images", ["eigentensors"], real_axes=2),
-            *_FACTOR_FIGURES,
+            Figure("eigentensors", "Components as images", ["eigentensors"], 2, is_wide=True),
+            *_FACTOR_FIGURES[1:],  # The samples' mode tells least of what a component is.
+            _FACTOR_FIGURES[0],
             Figure("core_entries", "Core", ["core"]),
             *GENERAL,
         ),

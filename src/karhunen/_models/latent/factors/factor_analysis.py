@@ -14,7 +14,7 @@ from karhunen._messages import listing, parameter, plural, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_real, mapped_rows, output_type
 from karhunen._models.base.estimator import LinearMap, Transformer, centred_map
-from karhunen._models.base.method import Command, Flag, Method
+from karhunen._models.base.method import BIPLOT, FACTOR_LOADINGS, GENERAL, Command, Flag, Method
 from karhunen._models.latent import likelihood
 from karhunen._models.latent.factors import adequacy, correlations, extraction
 from karhunen._models.latent.factors.adequacy import SALIENT, Inspection
@@ -152,6 +152,7 @@ class FactorAnalysis(Transformer):
         ),
         tags=("sparse", "float32"),
         axis_names=FACTORS,
+        figures=(*FACTOR_LOADINGS, *(each for each in GENERAL if each is not BIPLOT)),
         captions={
             "sorted_loadings": Caption(
                 "Sorted loadings",

@@ -13,7 +13,7 @@ from karhunen._messages import listing, parameter, warn
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
-from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Flag, Method
+from karhunen._models.base.method import GENERAL, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import Wanted, count_to_keep, wanted_components
 from karhunen._models.nonlinear import scaled_rows
 from karhunen._models.nonlinear.geodesic.geometry import MANIFOLDS, Manifold
@@ -140,9 +140,8 @@ class PGA(Transformer):
             },
         },
         figures=(
-            SCREE,
             *(Figure("geodesics", "Principal geodesics", [f"geodesic_{kind}"]) for kind in _KINDS),
-            *MAPS,
+            *GENERAL,
         ),
     )
     components_: Array

@@ -154,10 +154,10 @@ class KernelPCA(Transformer):
             )
         },
         figures=(
-            SCREE,
             ROW_MAP,
             Figure("kernel_contours", "Contours of KPC1", ["kernel_contours", "row_plane"]),
             CIRCLE,
+            SCREE,
         ),
     )
     eigenvalues_: Array

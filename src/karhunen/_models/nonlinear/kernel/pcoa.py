@@ -13,7 +13,7 @@ from karhunen._messages import Caution, Detail, Option, listing, parameter, perc
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
-from karhunen._models.base.method import MAPS, SCREE, Command, Figure, Method
+from karhunen._models.base.method import GENERAL, ROW_MAP, Command, Figure, Method
 from karhunen._models.base.parameters import wanted_components
 from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.kernel_functions import Kernel
@@ -131,9 +131,9 @@ class PCoA(Transformer):
         is_nested=True,
         gets_advice=False,
         figures=(
-            SCREE,
+            ROW_MAP,
             Figure("arrow_map", "Supplementary numbers", ["row_coordinates", "arrow_tests"], 2),
-            *MAPS,
+            *GENERAL,
         ),
     )
 
