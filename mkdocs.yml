@@ -1,5 +1,5 @@
 site_name: karhunen
-theme: readthedocs
+theme: {name: readthedocs, highlightjs: false}  # It would be fetched from the web.
 use_directory_urls: false  # So that the pages also open from disk.
 extra_css: [site.css]
 hooks: [tools/site_pages.py]

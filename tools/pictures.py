@@ -27,7 +27,7 @@ def compact(file):
     """Return a PNG with few enough colours to be small."""
     image = Image.open(file).convert("RGB")
     image.thumbnail((1280, 1280), Image.Resampling.LANCZOS)
-    image.quantize(255, Image.Quantize.FASTOCTREE).save(out := BytesIO(), "png", optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(out := BytesIO(), "png", optimize=True)
     return out.getvalue()
 
 
@@ -85,7 +85,7 @@ def screenshot(path):
 
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 790})
+        page = browser.new_page(viewport={"width": 1200, "height": 745})
         page.goto(path.resolve().as_uri())
         return compact(BytesIO(page.screenshot()))
 
@@ -94,7 +94,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder, chdir(folder):
         wines = kh.analyze(kh.read_table(ROOT / "tests" / "data" / "lab_sheet.csv"))
         exhibits = {exhibit.declared.draw: exhibit for exhibit in gallery(wines)}
-        pictures = {name: draw(exhibits[name], PAGE)[0] for name in ("biplot", "scree")}
+        pictures = {"scree": draw(exhibits["scree"], PAGE)[0]}
         pictures["report"] = screenshot(kh.report(wines, "wines.html"))
         pictures |= {page: job_picture(page) for page in JOBS}
     for name, content in pictures.items():

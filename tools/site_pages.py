@@ -14,7 +14,6 @@ import karhunen
 from karhunen._catalogue import ESTIMATORS, FIGURES
 
 ROOT = Path(__file__).parent.parent
-sys.path.append(str(ROOT / "tools"))
 COPIED = {
     "index.md": "README.md",
     "contributing.md": "CONTRIBUTING.md",
@@ -28,6 +27,7 @@ def reference(title, places):
 
 @cache
 def figures():
+    sys.path.append(str(ROOT / "tools"))  # MkDocs undoes what a hook adds as it is imported.
     from pictures import every_figure
 
     return every_figure()

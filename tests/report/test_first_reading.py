@@ -127,7 +127,7 @@ def test_a_row_that_is_named_is_on_the_map_and_comes_into_view(tab, tmp_path, mo
         drag(page, (70, 20), (110, 50))  # An empty corner.
         assert len(drawn(page)[1])
         if len(label) < 60:
-            page.locator("#attention button", has_text=label).first.click()
+            page.locator("#attention a", has_text=label).first.click()
         else:
             page.fill("#map-find", label)
         assert any(word.endswith(label[-4:]) for word in drawn(page)[0])

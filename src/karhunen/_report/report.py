@@ -9,7 +9,7 @@ from karhunen import __version__
 from karhunen._analysis.origin import with_further_axes
 from karhunen._drawing.selection import Components
 from karhunen._files.atomic import Location, atomic, expand_home
-from karhunen._messages import plural, printable
+from karhunen._messages import Headline, plural, printable
 from karhunen._report.assets import asset, page_template
 from karhunen._report.disclosure import contents_sentence, without_cells, without_groupings
 from karhunen._report.excerpts import excerpts, named_rows, table_data
@@ -126,6 +126,7 @@ def _page(
         "title": prose(str(title or result.title), _TITLE),
         "subtitle": f"{result.title} of {size}" if title else size,
         **{part: sentences(lines) for part, lines in vars(outline).items()},
+        "has_headline": any(isinstance(line, Headline) for line in outline.main),
         "map": drawn,
         "opens_with_map": drawn and (not exhibits or exhibits[0].declared.draw in _ROW_MAPS),
         "tables": shown,

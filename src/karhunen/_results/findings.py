@@ -88,7 +88,8 @@ def _axis_sentences(
             gains = variances["response_share"] - variances["response_share"].shift(fill_value=0)
             share = f"{share[:-1]} of the predictors, {percent(gains[axis])} of the response)"
         sentences.append(f"{say(axis)}{share} {verb}.")
-    return [*sentences[:_MAP_AXES], *map(Detail, sentences[_MAP_AXES:])]
+    n_main = 0 if "coefficients" in tables else _MAP_AXES  # A regression's axes are only a means.
+    return [*sentences[:n_main], *map(Detail, sentences[n_main:])]
 
 
 def wild_findings(cells: pd.DataFrame) -> list[str]:

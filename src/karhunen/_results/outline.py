@@ -6,7 +6,7 @@ from typing import Self
 
 from karhunen._messages import Caution, Detail, Headline
 
-_MAIN = 4
+_FEWEST_MAIN, _MOST_MAIN = 3, 4
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Outline:
     @classmethod
     def of(cls, findings: Sequence[str], notes: Sequence[str]) -> Self:
         own = [note for note in notes if note not in findings]
-        weighty = [x for x in findings if not isinstance(x, Caution | Detail)]
-        main = sorted(weighty, key=lambda x: not isinstance(x, Headline))[:_MAIN]
+        plain = [x for x in findings if not isinstance(x, Caution)]
+        ranked = sorted(plain, key=lambda x: (isinstance(x, Detail), not isinstance(x, Headline)))
+        n_weighty = sum(not isinstance(x, Detail) for x in plain)
+        main = ranked[: min(max(n_weighty, _FEWEST_MAIN), _MOST_MAIN)]
         return cls(
             main,
             [x for x in (*findings, *own) if isinstance(x, Caution)],
-            [x for x in findings if not (isinstance(x, Caution) or x in main)],
+            [x for x in plain if x not in main],
             [x for x in own if not isinstance(x, Caution)],
         )

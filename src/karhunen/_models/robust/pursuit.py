@@ -275,6 +275,7 @@ class PrincipalComponentPursuit(Transformer):
             f"{plural(count, 'cell')} ({count / seen:.1%})."
         ]
         if count > _DENSE_SHARE * seen:
+            findings[0] = Caution(findings[0])
             findings.append(
                 Caution(
                     "With so many, the table is not a low-rank one with a few errors: ordinary "

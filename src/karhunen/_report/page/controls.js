@@ -256,7 +256,11 @@ const NAME = data.areNumbered ? /((?<=\brow )\d+|(?<=\brows? stands? out: [\d, a
 for (const item of document.querySelectorAll(":is(#findings, #attention, #further) li")) {
   item.replaceChildren(...item.textContent.split(NAME).map((piece, j) => {
     const label = data.areNumbered ? piece : piece.slice(1, -1);
-    return j % 2 && rowNames.has(label) ? button(piece, () => goTo(label)) : piece;
+    const onclick = (event) => {
+      event.preventDefault();
+      goTo(label);
+    };
+    return j % 2 && rowNames.has(label) ? element("a", { href: "#map", onclick }, piece) : piece;
   }));
 }
 
