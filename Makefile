@@ -9,7 +9,7 @@ QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answer
 	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
 	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
-.PHONY: demo test quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue pictures site wheel benchmark
+.PHONY: demo test test-rates quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue pictures site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -19,7 +19,10 @@ demo: .venv/installed
 PYTEST := OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2
 
 test: .venv/installed-dev
-	$(PYTEST) --dist worksteal
+	$(PYTEST) --dist worksteal -m "not simulation"
+
+test-rates: .venv/installed-dev
+	$(PYTEST) --dist worksteal -m simulation
 
 # Between commits: R's answers, every estimator's example, and the two lists of names.
 quick: .venv/installed-dev
@@ -56,6 +59,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/pytest -q tools/test_types.py
 	$(BIN)/lint-imports
 
 # After adding a method, a figure or a public name. Review what it changes.

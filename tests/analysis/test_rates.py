@@ -9,6 +9,8 @@ from truth import dataset
 import karhunen as kh
 from karhunen._analysis.application import apply_model
 
+pytestmark = pytest.mark.simulation
+
 pytestmark = pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
 
 

@@ -172,4 +172,9 @@ def test_a_notebook_shows_findings_and_a_figure_and_folds_the_tables(tab, lab):
     tab.click("summary:has-text('Tables')")
     tab.click("summary:has-text('Loadings')")
     assert "flavanoids" in tab.locator("table").filter(visible=True).inner_text()
-    assert "estimated_cells" not in tab.content()
+
+
+def test_a_notebook_holds_no_cells():
+    result = kh.analyze(kh.read_table(DATA / "lab_sheet.csv"), supplementary="proline")
+    assert "supplementary_values" in result.tables
+    assert "supplementary_values" not in result._repr_html_()

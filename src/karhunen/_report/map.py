@@ -171,7 +171,7 @@ def _cloud(
     texts = index.astype(str)
     is_long = np.asarray(texts.str.len() > QUOTED_LETTERS)
     is_told = texts.isin(tokens)
-    is_told[is_long] |= np.isin([quoted(x)[1:-1] for x in texts[is_long]], list(tokens))
+    is_told[is_long] |= np.array([quoted(x)[1:-1] in tokens for x in texts[is_long]], bool)
     sizes = np.nan_to_num(np.abs(coordinates.iloc[:, :_AXES].to_numpy()))
     reaches = [np.hypot.reduce(sizes[:, :2], axis=1), *sizes.T]
     furthest = [pd.Series(reach).nlargest(_FURTHEST).index for reach in reaches]

@@ -151,8 +151,8 @@ def _page(
         reasons, has_cells = reason_data(result, wide, drawn, budget, with_data)
     parts["contents"] = prose(contents_sentence(result, drawn, with_data, has_cells))
     room -= len(reasons.encode()) + len(str(parts["contents"]).encode())
-    budget = min(_TABLE_DATA, room - _LEAST_FIGURES)
-    parts["table_data"] = table_data(shown, budget, max(room - 2 * _LEAST_FIGURES - budget, 0))
+    budget = max(room - 2 * _LEAST_FIGURES, min(_TABLE_DATA // 2, room - _LEAST_FIGURES))
+    parts["table_data"] = table_data(shown, min(budget, _TABLE_DATA), max(budget - _TABLE_DATA, 0))
     room -= len(parts["table_data"].encode())
     return template.render(parts, pictures=pictures(exhibits, room), reasons=reasons).encode()
 
