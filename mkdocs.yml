@@ -29,6 +29,7 @@ nav:
   - index.md
   - Tutorial:
       - tutorial.md
+      - workbench.md
       - derivation.md
       - gallery.md
   - Jobs:

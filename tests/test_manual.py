@@ -38,7 +38,8 @@ def run_examples(text, capsys):
         elif language == "python":
             exec(code, names)
         for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith("karhunen "):
+            # The workbench would not return, and has its own tests.
+            if line.startswith("karhunen ") and not line.startswith("karhunen app "):
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
         printed = "".join(capsys.readouterr())
 

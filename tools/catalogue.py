@@ -22,6 +22,7 @@ from karhunen._cli.inputs import INPUTS
 from karhunen._models.base.estimator import Estimator
 from karhunen._models.base.method import Flag
 from karhunen._stored import stored_name
+from karhunen._tables.preprocessing.steps import RULES
 
 PACKAGE = Path(karhunen.__file__).parent
 HEADING = '"""Written by `make catalogue`."""\n\n'
@@ -56,7 +57,14 @@ def catalogue():
         "records": {name: place(classes[name]) for name in sorted(classes.keys() - estimators)},
         "figures": {name: place(figures[name]) for name in sorted(figures)},
         "commands": {name: commands[name] for name in sorted(commands)},
+        "steps": dict(example_of(name, rule) for name, rule in RULES.items()),
     }
+
+
+def example_of(name, rule):
+    """Return a step as it is typed, with a usual number if it needs one, and what it does."""
+    number = {"window": 11, "count": 500}.get(rule.number)
+    return f"{name}:{number}" if number else name, rule.words.format(number)
 
 
 def is_figure(value):
@@ -92,7 +100,7 @@ def command(name, estimators):
     declared, parameters = kind._method.command, inspect.signature(kind).parameters
     assert declared.reads in INPUTS, f"{name} reads an unknown kind of input."
     flags, helps = {}, {}
-    shared = [Flag("preprocess", reads="names")] * ("preprocess" in parameters)
+    shared = [Flag("preprocess", reads="steps")] * ("preprocess" in parameters)
     for flag in (Flag(x) if isinstance(x, str) else x for x in (*declared.flags, *shared)):
         types, line = documented(kind, key := flag.parameter, estimators)
         helps[key] = flag.help or line
@@ -111,6 +119,7 @@ def command(name, estimators):
             "names": flag.names or ["--components", "-k"] * is_count,
             "choices": choices,
             "words": flag.words,
+            "usual": flag.usual,
         }
         flags[key] = {
             "reads": flag.reads or ("str" if choices else converter(parameters[key])),
@@ -118,11 +127,18 @@ def command(name, estimators):
             **{field: value for field, value in optional.items() if value},
         }
     assert declared.defaults.keys() <= flags.keys(), f"{name} has a default without a flag."
+    assert {*declared.main} <= flags.keys(), f"{name} has a main flag that it does not list."
+    main = ("n_components", *declared.main, "scale", "preprocess")
     summary = inspect.getdoc(kind).partition("\n")[0].replace("`", "")
     return {
         "estimator": name,
         "summary": summary,
+        "question": declared.question or summary,
+        "is_common": declared.is_common,
+        "cells": kind._method.needs.cells,
+        "response": kind._method.needs.response,
         "reads": declared.reads,
+        "main": [*INPUTS[declared.reads].main, *(x for x in main if x in flags)],
         "flags": flags,
         "help": helps,
     }

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import sys
 import warnings
 from contextlib import chdir
@@ -80,22 +79,34 @@ def job_picture(page):
     return compact(Path(page, Path(page, "captions.txt").read_text("utf-8").split()[0]))
 
 
-def screenshot(path):
-    from playwright.sync_api import sync_playwright
+def screenshots(report, sheet):
+    """Return pictures of a report, and of the workbench with a sheet and its run."""
+    from browsing import chromium
+    from serving import served
 
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+    shots = {}
+    with chromium() as browser, served(Path("app").resolve(), "--no-browser", sheet) as server:
         page = browser.new_page(viewport={"width": 1200, "height": 745})
-        page.goto(path.resolve().as_uri())
-        return compact(BytesIO(page.screenshot()))
+        page.goto(report.resolve().as_uri())
+        shots["report"] = page.screenshot()
+        page.set_viewport_size({"width": 1280, "height": 700})
+        page.goto(server.address)
+        page.locator("#sheet").wait_for()
+        shots["workbench-data"] = page.screenshot()
+        page.locator("#run").click()
+        page.frame_locator("iframe").locator("html.embedded").wait_for()
+        page.mouse.move(0, 0)
+        page.wait_for_timeout(500)
+        shots["workbench"] = page.screenshot()
+    return {name: compact(BytesIO(shot)) for name, shot in shots.items()}
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, chdir(folder):
-        wines = kh.analyze(kh.read_table(ROOT / "tests" / "data" / "lab_sheet.csv"))
+        wines = kh.analyze(kh.read_table(sheet := ROOT / "tests" / "data" / "lab_sheet.csv"))
         exhibits = {exhibit.declared.draw: exhibit for exhibit in gallery(wines)}
         pictures = {"scree": draw(exhibits["scree"], PAGE)[0]}
-        pictures["report"] = screenshot(kh.report(wines, "wines.html"))
+        pictures |= screenshots(kh.report(wines, "wines.html"), sheet)
         pictures |= {page: job_picture(page) for page in JOBS}
     for name, content in pictures.items():
         (ROOT / "docs" / "images" / f"{name}.png").write_bytes(content)

@@ -15,6 +15,8 @@ RECORDS: dict[str, str] = _LISTED["records"]
 """The dataclasses that fitted estimators hold, by their names in model files."""
 FIGURES: dict[str, str] = _LISTED["figures"]
 COMMANDS: dict[str, dict[str, Any]] = _LISTED["commands"]
+STEPS: dict[str, str] = _LISTED["steps"]
+"""An example of each step of preprocessing, and what it does."""
 
 
 def located(place: str) -> Any:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
@@ -30,6 +30,7 @@ _UNSAFE_IN_QUOTES = frozenset('"“”„$`' + ("" if _IS_WINDOWS else "\\!"))
 
 _spellings: Mapping[str, str] | None = None
 """None unless a command is running. It holds for every thread, as readers have their own."""
+_named_options: list[tuple[str, "Option"]] | None = None
 _COLLECTED: ContextVar[list[str]] = ContextVar("collected")
 
 
@@ -170,6 +171,17 @@ def naming_flags(spellings: Mapping[str, str]) -> Iterator[None]:
         _spellings = before
 
 
+@contextmanager
+def collected_options() -> Iterator[list[tuple[str, "Option"]]]:
+    """Keep each option that a message names, with its text there, so that it can be acted on."""
+    global _named_options
+    before, _named_options = _named_options, []
+    try:
+        yield _named_options
+    finally:
+        _named_options = before
+
+
 def parameter(name: str, value: Any = None) -> str:
     """Return an estimator's parameter for a message. A command may have no flag for it."""
     option = Option(name, value)
@@ -192,14 +204,20 @@ class Option:
     """The keyword. The flag has hyphens in place of its underscores."""
     value: Any = None
     """A list repeats the flag."""
+    choices: tuple[str, ...] = ()
+    """The values that would do, where the message lists them in its own words."""
 
     @property
     def flag(self) -> str:
         name = (_spellings or {}).get(self.name, self.name).replace("_", "-")
         if self.value is None or isinstance(self.value, bool):
-            return f"--{'no-' * (self.value is False)}{name}"
-        values = self.value if isinstance(self.value, list) else [self.value]
-        return " ".join(f"--{name}{_argument(str(value))}" for value in values)
+            text = f"--{'no-' * (self.value is False)}{name}"
+        else:
+            values = self.value if isinstance(self.value, list) else [self.value]
+            text = " ".join(f"--{name}{_argument(str(value))}" for value in values)
+        if _named_options is not None:
+            _named_options.append((text, replace(self, name=name)))
+        return text
 
     @property
     def keyword(self) -> str:

@@ -163,7 +163,7 @@ def test_each_flag_in_the_table_of_roles_changes_the_role(run):
 
 def test_no_message_outside_the_commands_spells_a_flag():
     """Only `Option` and `by_caller` know whether a flag would help the reader."""
-    of_commands = ("_cli", "_report", "application.py", "tensors.py")
+    of_commands = ("_cli", "_app", "_report", "application.py", "tensors.py")
     spelt = []
     for path in Path(kh.__file__).parent.rglob("*.py"):
         tree = ast.parse(path.read_text("utf-8"))

@@ -20,6 +20,12 @@ assert main(["levelled-pca", "--help"]) == 0
 assert main("levelled-pca t.csv --tables --report r.html --save m.npz --out tables".split()) == 0
 assert main("apply m.npz t.csv --out scores.csv".split()) == 0
 assert isinstance(kh.load("m.npz"), kh.LevelledPCA) and "levels" in kh.plot.__all__
+
+from karhunen._app.form_fields import fields_of
+from karhunen._app.suitability import suits
+
+assert suits("levelled-pca", ["rows", "measurements"]) and not suits("levelled-pca", ["array"])
+assert fields_of("levelled-pca")["levelling"].choices == ("pareto", "none")
 """
 
 

@@ -77,6 +77,13 @@ def _by_axis(_: Any, tokens: Sequence[Token]) -> dict[str, str]:
     return {pair[1] or "PC1": pair[2] for pair in pairs if pair}
 
 
+COLUMN, FILE, STEP = (Parameter(metavar=word) for word in ("COLUMN", "FILE", "STEP"))
+"""What a flag names, for its help and for a form."""
+Column = Annotated[str | None, COLUMN]
+Columns = Annotated[tuple[str, ...], COLUMN]
+File = Annotated[str | None, FILE]
+COLUMN_OR_FILE = Parameter(metavar="COLUMN|FILE")
+
 CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "bool": (bool | None, Parameter()),
     "scaling": (
@@ -86,7 +93,9 @@ CONVERTERS: dict[str, tuple[Any, Parameter]] = {
     "int": (int | None, Parameter()),
     "float": (float | None, Parameter()),
     "str": (str | None, Parameter()),
-    "names": (tuple[str, ...] | None, Parameter()),
+    "column": (str | None, COLUMN),
+    "columns": (tuple[str, ...] | None, COLUMN),
+    "steps": (tuple[str, ...] | None, STEP),
     "counts": (tuple[int, ...] | None, Parameter(converter=_counts)),
     "count_or_share": (Any, Parameter(converter=_count_or_share, n_tokens=1, metavar="K")),
     "frequency": (Any, Parameter(converter=_frequency, n_tokens=1, metavar="N")),
@@ -119,7 +128,7 @@ class LayoutFlags:
         Take numbers such as -999 as readings, even where they are clearly codes for missing.
     """
 
-    labels: str | None = None
+    labels: Column = None
     transpose: bool = False
     keep_codes: bool = False
 
@@ -160,13 +169,13 @@ class RoleFlags:
         It takes the reading flags as --samples-sheet, --samples-header and so on.
     """
 
-    columns: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    supplementary: tuple[str, ...] = ()
+    columns: Columns = ()
+    exclude: Columns = ()
+    supplementary: Columns = ()
     supplementary_rows: tuple[str, ...] = ()
-    weights: str | None = None
+    weights: Column = None
     weight_kind: Literal["repeats", "sampling"] | None = None
-    samples: str | None = None
+    samples: File = None
     samples_reading: SamplesReading = None  # type: ignore[valid-type]
 
 
@@ -228,8 +237,8 @@ class FigureFlags:
         float, Parameter(validator=validators.Number(gte=60, lte=400), metavar="MM")
     ] = 85
     axes: Annotated[Any, Parameter(converter=_numbers_or_names, n_tokens=1, metavar="X,Y")] = None
-    color: str | None = None
-    shape: str | None = None
+    color: Column = None
+    shape: Column = None
     palette: str | None = None
 
 

@@ -7,7 +7,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import zip_longest
 from typing import Any
@@ -73,11 +74,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run_command([copies.withhold(word) for word in given])
 
 
-def _run_command(given: list[str]) -> int:
+@contextmanager
+def as_command(given: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the words as cyclopts takes them. Within, messages and reports name this command."""
     ARGUMENTS.set(tuple(given))
     arguments = _spell_out_scale([LONE_HYPHEN if text == "-" else text for text in given])
+    with naming_flags(_spellings(arguments[:1])):
+        yield arguments
+
+
+def _run_command(given: list[str]) -> int:
     try:
-        with warnings.catch_warnings(), naming_flags(_spellings(arguments[:1])):
+        with warnings.catch_warnings(), as_command(given) as arguments:
             warnings.showwarning = partial(_show_warning, set())
             build_app()(arguments, print_error=False, exit_on_error=False)
             sys.stdout.flush()

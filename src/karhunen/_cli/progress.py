@@ -55,8 +55,8 @@ class Watch:
 
 
 @contextmanager
-def watched() -> Iterator[Watch]:
-    console = Console(stderr=True)
-    progress = Progress(console=console, transient=True)
+def watched(progress: Progress | None = None) -> Iterator[Watch]:
+    if progress is None:
+        progress = Progress(console=Console(stderr=True), transient=True)
     with progress if sys.stderr.isatty() else nullcontext():
         yield Watch(progress)

@@ -40,6 +40,11 @@ def fields_in(folder: Path) -> list[Path]:
     return []
 
 
+def is_field(path: Path) -> bool:
+    """Whether a path is, by its name, a NetCDF file or a folder of them."""
+    return path.suffix.lower() in _SUFFIXES or bool(fields_in(path))
+
+
 def _find_files(path: Location) -> list[Path]:
     if not (folder := local_path(path)).is_dir():
         return find_paths(path)

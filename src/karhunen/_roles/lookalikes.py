@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karhunen._messages import by_caller
+from karhunen._messages import Option, by_caller
 from karhunen._sources.arrays import Array
 
 _FEWEST = 3
@@ -30,7 +30,8 @@ def matrix_doubt(values: Array) -> str | None:
     if not diagonal.any() and pairs.min() >= 0:
         kind = "distance"
         remedy = "To map the distances, use " + by_caller(
-            command="`karhunen pcoa --metric precomputed`; for several, `karhunen distatis`.",
+            command=f"`karhunen pcoa` with {Option('metric', 'precomputed')}; for several, "
+            "`karhunen distatis`.",
             python='kh.PCoA(metric="precomputed"); for several such matrices, kh.DISTATIS.',
         )
     elif diagonal.min() > 0 and np.all(np.abs(corner) <= 1.001 * np.outer(*[diagonal**0.5] * 2)):

@@ -4,21 +4,22 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import field, make_dataclass, replace
+from dataclasses import field, make_dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from karhunen._catalogue import COMMANDS, ESTIMATORS, located
+from karhunen._catalogue import COMMANDS
 from karhunen._cli import flags
 from karhunen._cli.inputs import INPUTS
 from karhunen._cli.inputs.single_table import Input
+from karhunen._cli.job import Job
 from karhunen._cli.reporting import check_figures, figures_of, report_of
 from karhunen._cli.terminal import tell
 from karhunen._files.atomic import write_together
-from karhunen._files.reading.options import ReadOptions
 from karhunen.errors import ParameterError
 
 
@@ -42,8 +43,10 @@ def _default(flag: dict[str, Any]) -> Any:
     return None if takes_value and flag["default"] is False else flag["default"]
 
 
-def _flags_of(listed: dict[str, Any]) -> type[Input]:
+@cache
+def _flags_of(command: str) -> type[Input]:
     """Return the dataclass of the input's flags and the method's. Its docstring is their help."""
+    listed = COMMANDS[command]
     own = [(name, _hint(x), field(default=_default(x))) for name, x in listed["flags"].items()]
     kind = make_dataclass("Flags", own, bases=(INPUTS[listed["reads"]],), frozen=True, kw_only=True)
     helps = (f"{name}\n    {text}" for name, text in listed["help"].items())
@@ -52,20 +55,17 @@ def _flags_of(listed: dict[str, Any]) -> type[Input]:
     return kind
 
 
-def _model(listed: dict[str, Any], given: Input) -> Any:
-    """Return the estimator that the flags ask for."""
-    parameters = {}
-    for name, flag in listed["flags"].items():
-        value = flag["default"] if getattr(given, name) is None else getattr(given, name)
-        parameters[name] = flag["words"].get(value, value) if "words" in flag else value
-    return located(ESTIMATORS[listed["estimator"]])(**parameters)
+def build_job(command: str, file: str, **groups: Any) -> Job:
+    """Return the job of a method's command, from the groups of flags that cyclopts has read."""
+    given = {name: flags for name, flags in groups.items() if flags is not None}
+    return Job(command, file, given.pop("method", None) or _flags_of(command)(), **given)
 
 
 def __getattr__(name: str) -> Callable[..., None]:
     """Return a method's command. cyclopts asks for it by name, as an attribute of this module."""
     if name not in COMMANDS:
         raise AttributeError(name)
-    kind = _flags_of(listed := COMMANDS[name])
+    kind, listed = _flags_of(name), COMMANDS[name]
 
     def command(
         file: str,
@@ -78,16 +78,8 @@ def __getattr__(name: str) -> Callable[..., None]:
         figures: flags.Figures = None,
         reading: flags.Reading = None,
     ) -> None:
-        run(
-            listed,
-            file,
-            method or kind(),
-            layout or flags.LayoutFlags(),
-            roles or flags.RoleFlags(),
-            output or flags.OutputFlags(),
-            figures or flags.FigureFlags(),
-            reading or ReadOptions(),
-        )
+        groups = {"layout": layout, "roles": roles, "output": output, "figures": figures}
+        run(build_job(name, file, method=method, reading=reading, **groups))
 
     command.__annotations__["method"] = Annotated[kind | None, Parameter(name="*", group="Method")]
     for group in () if kind.is_table else ("layout", "roles", "reading"):
@@ -96,30 +88,18 @@ def __getattr__(name: str) -> Callable[..., None]:
     return command
 
 
-def run(
-    listed: dict[str, Any],
-    file: str,
-    method: Input,
-    layout: flags.LayoutFlags,
-    roles: flags.RoleFlags,
-    output: flags.OutputFlags,
-    figures: flags.FigureFlags,
-    reading: ReadOptions,
-) -> None:
+def run(job: Job) -> None:
     """Run a method's command: check the outputs, read, analyse and deliver."""
-    from karhunen._cli.loading import read_samples, roles_of
     from karhunen._cli.outputs import check_outputs, files_read, is_model
-    from karhunen._cli.progress import watched
     from karhunen._files.annotated_files import is_annotated
     from karhunen._files.atomic import check_suffix
     from karhunen._files.folders import check_replaceable
     from karhunen._files.writing.workbook import is_workbook
-    from karhunen._sources.stream import StreamSource
 
+    method, output, figures, inputs = job.method, job.output, job.figures, job.inputs
     if output.report:
         check_suffix(output.report, (".html", ".htm"))
     check_figures(figures, output.report)
-    inputs = [file, *method.further_files(), *filter(None, [roles.samples])]
     workbook = output.out if output.out and is_workbook(output.out) else None
     if output.with_data and not output.report:
         raise ParameterError("--with-data is for the report. Add --report FILE.html.")
@@ -129,16 +109,9 @@ def run(
     check_replaceable(output.save, is_model, output.force)
     for path in method.further_outputs():
         check_replaceable(path, method.is_own_output, output.force)
-    with _loading_meanwhile() if method.is_table and not is_annotated(file) else nullcontext():
-        samples, reading = read_samples(roles.samples, roles.samples_reading, layout, reading)
-        data = method.read(file, layout, reading)
-    model = _model(listed, method)
-    given = method.complete(
-        model, data, replace(roles_of(data, layout, roles), samples=samples), layout
-    )
-    with watched() if isinstance(data, StreamSource) else nullcontext() as watch:
-        rows = watch.over(data, "Reading") if watch else data
-        result = method.analyse(rows, model, given)
+    with _loading_meanwhile() if method.is_table and not is_annotated(job.file) else nullcontext():
+        data, samples = job.read()
+    result = job.analyse(data, *job.prepare(data, samples))
     deliver(result, method, output, figures, inputs)
 
 

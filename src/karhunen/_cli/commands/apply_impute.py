@@ -24,7 +24,7 @@ def apply(
     *,
     out: Path | None = None,
     report: Path | None = None,
-    samples: str | None = None,
+    samples: flags.File = None,
     samples_reading: flags.SamplesReading = None,
     json: bool = False,
     force: bool = False,

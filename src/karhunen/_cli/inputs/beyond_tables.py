@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from karhunen._cli.flags import LayoutFlags
+from karhunen._cli.flags import COLUMN_OR_FILE, LayoutFlags
 from karhunen._cli.inputs.single_table import Input, ResponseReading
 from karhunen._cli.terminal import tell
 from karhunen._files.reading.options import ReadOptions
@@ -51,6 +51,7 @@ def main_array(file: str) -> Any:
 
 class Points(Input):
     file_help = "A table, or a .npy or .npz file; - for standard input."
+    takes = ()
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
@@ -85,6 +86,7 @@ class Tensor(ArrayInput):
     """
 
     file_help = "A .npy or .npz file; - for standard input."
+    takes = ("array",)
     array: str | None = None
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
@@ -108,6 +110,7 @@ class Field(ArrayInput):
     """
 
     file_help = "A NetCDF, .npy or .npz file; or a folder or quoted pattern of NetCDF files."
+    takes = ("field", "array")
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     netcdf: Path | None = None
@@ -183,7 +186,8 @@ class Stimulus(Input):
         The spike counts: a column, an array of the .npz file, or a second file. By default, spikes.
     """
 
-    y: str = _SPIKES
+    takes, main = (), ("y",)
+    y: Annotated[str, COLUMN_OR_FILE] = _SPIKES
     y_reading: ResponseReading = None
 
     def further_files(self) -> list[str]:
@@ -218,6 +222,7 @@ class Stimulus(Input):
 
 class Waveforms(Input):
     file_help = "A row for each spike, or an array of spikes x samples x channels."
+    takes = ()
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         if not is_arrays(file):
@@ -251,6 +256,7 @@ class Groups(Input):
         By default, each file of a folder or pattern, or else the first word of each name.
     """
 
+    main = ("group",)
     group: tuple[str, ...] = ()
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
@@ -277,6 +283,7 @@ class Groups(Input):
 
 class Distances(Input):
     file_help = "A matrix; or several, in a folder, a pattern or a NumPy file."
+    takes = ("matrix",)
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         from karhunen._files.numpy_files import read_arrays

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from karhunen._cli.flags import LayoutFlags, own_reading
+from karhunen._cli.flags import COLUMN_OR_FILE, Column, Columns, File, LayoutFlags, own_reading
 from karhunen._files.reading.options import ReadOptions
 from karhunen._files.remote import names_file
 from karhunen.errors import ParameterError
@@ -18,6 +18,11 @@ class Input:
     file_help: ClassVar[str] = "The data; - for standard input."
     is_table: ClassVar[bool] = True
     """Whether the command has the flags for reading a table and for the roles of its columns."""
+    takes: ClassVar[tuple[str, ...]] = ("rows",)
+    """What its file may hold: "rows", a "matrix", an "array", a "field", or a format's own that is
+    "scanned"; nothing, if only its user can tell whether a file suits."""
+    main: ClassVar[tuple[str, ...]] = ()
+    """Those of its flags that most jobs need."""
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
         """Return the file as a frame, or as a scan if it holds genotypes or AnnData."""
@@ -97,8 +102,8 @@ class WithConditions(Input):
         Columns whose effects must stay when those of the conditions are taken out.
     """
 
-    conditions: tuple[str, ...] = ()
-    protect: tuple[str, ...] = ()
+    conditions: Columns = ()
+    protect: Columns = ()
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         given = {"conditions": self.conditions or None, "protect": self.protect or None}
@@ -120,6 +125,7 @@ class Resampled(WithConditions, TableOrMatrix):
         The rows from one window to the next; by default one.
     """
 
+    takes = ("rows", "scanned")
     bootstrap: int | None = None
     quantiles: int | None = None
     window: int | None = None
@@ -156,7 +162,8 @@ class WithRowsToCheck(Input):
         It takes the reading flags as --check-sheet, --check-drop-rows and so on.
     """
 
-    check: str | None = None
+    main = ("check",)
+    check: File = None
     check_reading: CheckReading = None  # type: ignore[valid-type]
 
     def read(self, file: str, layout: LayoutFlags, reading: ReadOptions) -> Any:
@@ -186,7 +193,8 @@ class Response(Input):
         The only columns to take from a second file.
     """
 
-    y: tuple[str, ...] = ()
+    main = ("y",)
+    y: Annotated[tuple[str, ...], COLUMN_OR_FILE] = ()
     y_columns: tuple[str, ...] = ()
     y_reading: ResponseReading = None  # type: ignore[valid-type]
 
@@ -215,7 +223,7 @@ class Replicated(Response):
         The column whose labels keep replicates in one fold of the cross-validation.
     """
 
-    groups: str | None = None
+    groups: Column = None
 
     def complete(self, model: Any, data: Any, roles: Any, layout: LayoutFlags) -> Any:
         return replace(super().complete(model, data, roles, layout), fold_groups=self.groups)
@@ -231,7 +239,7 @@ class Calibration(Replicated):
         It takes the reading flags as --test-sheet, --test-drop-rows and so on.
     """
 
-    test: str | None = None
+    test: File = None
     test_reading: TestReading = None  # type: ignore[valid-type]
 
     def further_files(self) -> list[str]:

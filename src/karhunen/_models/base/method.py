@@ -20,6 +20,8 @@ class Flag:
     """Further choices, and the values that they stand for."""
     help: str | None = None
     """In place of the first line of the parameter's description."""
+    usual: Sequence[str] = ()
+    """Values to suggest, where others are allowed too."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Command:
     """A key of `INPUTS` in `_cli/inputs/`."""
     most_rows: int | None = None
     """How much of each table to print, where the usual number of rows is too few."""
+    question: str = ""
+    """What a user wants to know who needs this method. By default the docstring's first line."""
+    is_common: bool = False
+    """Whether it is among the first to offer, for data that suits it."""
+    main: Sequence[str] = ()
+    """The flags that most jobs need, besides the count, the scaling and the steps."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class CA(Transformer):
     _method = Method(
         command=Command(
             "ca",
+            question="Which rows and columns of a table of counts go together?",
+            is_common=True,
             flags=["n_components"],
             defaults={"n_components": "auto"},
             prints={

@@ -92,6 +92,7 @@ class DCA(Transformer):
     _method = Method(
         command=Command(
             "dca",
+            question="How do species turn over along a long gradient?",
             flags=[
                 Flag("n_components", reads="count_or_share"),
                 "segments",

@@ -64,7 +64,10 @@ class FAMD(Coded):
     _method = Coded._method.extended(
         command=Command(
             "famd",
-            flags=["n_components", Flag("categorical", reads="names")],
+            question="What patterns do numbers and categories show together?",
+            is_common=True,
+            main=["categorical"],
+            flags=["n_components", Flag("categorical", reads="columns")],
             defaults={"n_components": "auto"},
             prints={
                 "eigenvalues": "Inertia",

@@ -81,6 +81,8 @@ class MCA(Coded):
     _method = Coded._method.extended(
         command=method.Command(
             "mca",
+            question="Which categories go together?",
+            is_common=True,
             flags=[
                 "n_components",
                 "correction",

@@ -141,6 +141,9 @@ class EOF(Estimator):
     _method = Method(
         command=Command(
             "eof",
+            question="Which maps account for a field's changes through time?",
+            is_common=True,
+            main=["rotation"],
             flags=[
                 "n_components",
                 "dim",

@@ -84,6 +84,7 @@ class CanonicalCorrelation(Transformer):
     _method = Method(
         command=Command(
             "canonical-correlation",
+            question="Which combinations of two tables correlate most?",
             flags=["n_components", "regularization", Flag("y", help=_SECOND_SET)],
             prints={
                 "eigenvalues": "Squared canonical correlations",

@@ -90,6 +90,8 @@ class LDA(ClassifierMixin, Transformer):
     _method = Method(
         command=Command(
             "lda",
+            question="What separates the known classes?",
+            is_common=True,
             flags=[
                 "n_components",
                 "priors",

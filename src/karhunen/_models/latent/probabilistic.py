@@ -111,6 +111,7 @@ class ProbabilisticPCA(Transformer):
     _method = Method(
         command=Command(
             "probabilistic-pca",
+            question="How likely is each row, and how sure is each estimate of a blank?",
             flags=["n_components", "scale", "max_iter"],
             defaults={"scale": True},
             prints={

@@ -121,6 +121,9 @@ class PCAMonitor(Transformer):
     _method = Method(
         command=Command(
             "monitor",
+            question="Are new rows like the good ones?",
+            is_common=True,
+            main=["alpha"],
             flags=["n_components", "scale", "alpha", "limits", "lags", "consecutive"],
             prints={
                 "new_row_alarms": "Alarms among the new rows",

@@ -67,6 +67,7 @@ class PCR(Regression):
     _method = Regression._method.extended(
         command=Command(
             "pcr",
+            question="Can the main components predict a number?",
             flags=["n_components", "scale", "cv"],
             defaults={"scale": True},
             prints=regression.PRINTED,

@@ -143,6 +143,8 @@ class PLS(Regression, Transformer):
     _method = Regression._method.extended(
         command=Command(
             "pls",
+            question="Can these columns predict a number or a class?",
+            is_common=True,
             flags=["n_components", "scale", "cv"],
             defaults={"scale": True},
             prints=regression.PRINTED

@@ -75,6 +75,8 @@ class SIMCA(Estimator):
     _method = Method(
         command=Command(
             "simca",
+            question="Does a sample belong to one of the known classes, or none?",
+            main=["alpha"],
             flags=["n_components", "alpha", "scale"],
             prints={
                 "class_models": "The model of each class",

@@ -127,6 +127,8 @@ class SparsePCA(Transformer):
     _method = Method(
         command=Command(
             "sparse-pca",
+            question="Which few columns carry each pattern?",
+            main=["n_nonzero"],
             flags=["n_components", Flag("n_nonzero", reads="counts"), "alpha", "scale"],
             defaults={"scale": True},
             prints={"axes": "Axes (unit vectors)", "sparsity": "Variance kept, beside PCA's"},

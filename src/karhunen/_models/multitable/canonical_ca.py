@@ -65,6 +65,8 @@ class CanonicalCA(Constrained):
     _method = Constrained._method.extended(
         command=Command(
             "canonical-ca",
+            question="How does the environment explain counts of species?",
+            is_common=True,
             flags=["n_components", *DESIGN_FLAGS],
             defaults={"n_components": "auto"},
             prints={"eigenvalues": "Constrained inertia", **CONSTRAINED_TABLES},

@@ -83,6 +83,7 @@ class Coinertia(Transformer):
     _method = Method(
         command=Command(
             "coinertia",
+            question="What do two tables share?",
             flags=["n_components", "scale_x", "scale_y", "n_permutations", _Y_FLAG],
             defaults={"n_components": "auto", "scale_x": True, "scale_y": True},
             prints={

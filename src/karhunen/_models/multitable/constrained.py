@@ -55,8 +55,8 @@ CONSTRAINED_TABLES = {
     "column_coordinates": "Scores of the columns",
 }
 DESIGN_FLAGS = (
-    Flag("conditions", reads="names"),
-    "strata",
+    Flag("conditions", reads="columns"),
+    Flag("strata", reads="column"),
     "n_permutations",
     Flag("y", help="The constraints: the names of columns, or a second file with the same rows."),
 )

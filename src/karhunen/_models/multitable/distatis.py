@@ -99,6 +99,7 @@ class DISTATIS(Transformer):
     _method = Method(
         command=Command(
             "distatis",
+            question="What do several matrices of distances agree on?",
             flags=["n_components", "scale", "squared"],
             defaults={"n_components": "auto"},
             prints={

@@ -69,7 +69,13 @@ class MFA(Grouped):
     (array([1.823, 0.202]), 0.682)
     """
 
-    _method = Grouped._method.extended(command=replace(GROUPS_COMMAND, name="mfa"))
+    _method = Grouped._method.extended(
+        command=replace(
+            GROUPS_COMMAND,
+            name="mfa",
+            question="What do groups of columns show when each weighs the same?",
+        )
+    )
     lg_: pd.DataFrame
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:

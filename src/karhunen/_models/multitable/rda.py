@@ -83,6 +83,8 @@ class RDA(Constrained):
     _method = Constrained._method.extended(
         command=Command(
             "rda",
+            question="How much of this table does a second one explain?",
+            is_common=True,
             flags=["n_components", "scale", *DESIGN_FLAGS],
             defaults={"n_components": "auto", "scale": True},
             prints={"eigenvalues": "Constrained variance", **CONSTRAINED_TABLES},

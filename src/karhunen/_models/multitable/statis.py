@@ -63,7 +63,13 @@ class STATIS(Grouped):
     {'Ann': 0.71, 'Bo': 0.7, 'Cy': 0.13}
     """
 
-    _method = Grouped._method.extended(command=replace(GROUPS_COMMAND, name="statis"))
+    _method = Grouped._method.extended(
+        command=replace(
+            GROUPS_COMMAND,
+            name="statis",
+            question="What do several tables agree on?",
+        )
+    )
     weights_: pd.Series
 
     def _sizes(self, firsts: Array, norms: Array) -> Array:

@@ -114,6 +114,8 @@ class SpikeSorter(Transformer):
     _method = Method(
         command=Command(
             "spike-sorter",
+            question="Which neuron fired each spike?",
+            main=["n_units"],
             flags=["n_components", "n_units", "max_units", "align"],
             prints={"units": "Units and their isolation"},
             reads="waveforms",

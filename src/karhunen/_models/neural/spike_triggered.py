@@ -119,6 +119,8 @@ class SpikeTriggeredCovariance(Transformer):
     _method = Method(
         command=Command(
             "spike-triggered-covariance",
+            question="Which stimuli drive a neuron?",
+            main=["window"],
             flags=["n_components", "window", "whiten", "regularization", "alpha", "n_shifts"],
             prints={"filter_tests": "Filters"},
             reads="stimulus",

@@ -154,6 +154,9 @@ class PCA(Transformer):
     _method = Method(
         command=Command(
             "pca",
+            question="What are the main patterns in my measurements?",
+            is_common=True,
+            main=["rotation"],
             flags=[
                 Flag(
                     "n_components",

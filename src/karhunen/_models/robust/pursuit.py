@@ -101,6 +101,7 @@ class PrincipalComponentPursuit(Transformer):
     _method = Method(
         command=Command(
             "pursuit",
+            question="Which single cells are gross errors?",
             flags=["sparsity", "scale", "tol", "max_iter"],
             defaults={"scale": True},
             prints={"corrupted_cells": "Cells furthest from the low-rank part"},

@@ -293,6 +293,8 @@ class RobustPCA(Reweighted):
     _method = Reweighted._method.extended(
         command=Command(
             "robust-pca",
+            question="Which rows are outliers, and what do the rest show?",
+            is_common=True,
             flags=["n_components", "scale", "support_fraction"],
             defaults={"scale": True},
             prints=_PRINTED,
@@ -360,6 +362,7 @@ class WeightedPCA(Reweighted):
     _method = Reweighted._method.extended(
         command=Command(
             "weighted-pca",
+            question="What do the rows show if the doubtful ones count less?",
             flags=["n_components", "scale", "support_fraction", "max_iter"],
             defaults={"scale": True},
             prints=_PRINTED,

@@ -105,6 +105,7 @@ class MPCA(TensorEstimator):
     _method = TensorEstimator._method.extended(
         command=Command(
             "mpca",
+            question="How do samples that are images or volumes vary?",
             flags=[Flag("n_components", reads="ranks"), "variant", "max_iter"],
             prints={"modes": "Modes"},
             reads="tensor",

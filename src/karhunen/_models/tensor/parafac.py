@@ -101,6 +101,9 @@ class PARAFAC(Factorisation):
     _method = Factorisation._method.extended(
         command=Command(
             "parafac",
+            question="Which pure components add up to an array?",
+            is_common=True,
+            main=["nonnegative"],
             flags=FLAGS,
             prints={"parafac_trials": "Models tried", "modes": "Modes"},
             reads="tensor",

@@ -71,6 +71,8 @@ class Tucker(Factorisation):
     _method = Factorisation._method.extended(
         command=Command(
             "tucker",
+            question="What are the main patterns in each mode of an array?",
+            is_common=True,
             flags=FLAGS,
             prints={"modes": "Modes", "core": "Largest entries of the core"},
             reads="tensor",

@@ -26,12 +26,15 @@ function redraw() {
   const shown = drawn.points.filter(({ row }) => view.found?.has(row)).length;
   const [seen, unseen] = [shown, view.found?.size - shown].map(counted);
   const others = view.found?.size > shown ? `, and ${unseen} hidden or out of view` : "";
-  part("found").textContent = view.found ? `${seen} found on the map${others}.` : "";
+  const isExtra = ({ row }) => row >= data.active && row < data.rows;
+  const beyond = view.zoom ? data.rows - data.active - drawn.points.filter(isExtra).length : 0;
+  const aside = beyond ? `${counted(beyond)} supplementary ${beyond > 1 ? "rows are" : "row is"} out of view.` : "";
+  part("found").textContent = view.found ? `${seen} found on the map${others}.` : aside;
 }
 
 function chooseAxes() {
   [view.x, view.y] = ["x", "y"].map((name) => data.axes[part(name).selectedIndex]);
-  view.zoom = null;
+  view.zoom = canSetAside ? onActiveRows(view) : null;
   explain();
 }
 
@@ -225,7 +228,7 @@ canvas.addEventListener("pointerleave", (event) => {
 for (const [name, event, act] of [
   ["x", "change", chooseAxes],
   ["y", "change", chooseAxes],
-  ["reset", "click", chooseAxes],
+  ["reset", "click", () => (view.zoom = null)],
   ["in", "click", () => magnify(2)],
   ["out", "click", () => magnify(0.5)],
   ...["colour", "shape", "palette"].map((name) => [name, "change", chooseLooks]),

@@ -164,9 +164,10 @@ function quoted(text) {
   return `'${isPowerShell ? text.replace(/['‘’‚‛]/g, "$&$&") : text.replaceAll("'", `'"'"'`)}'`;
 }
 
+const nameOf = (row) => names[row] ?? data.labels[row];
+
 // Return the command, or the argument, that places these rows without letting them shape the axes.
 function settingAside(rows) {
-  const nameOf = (row) => names[row] ?? data.labels[row];
   const [own, command] = [rows.map(nameOf), document.getElementById("command")?.textContent ?? ""];
   if (!/^karhunen (?!demo)/.test(command)) {
     const all = [...Array(data.rows).keys()].slice(data.active).map(nameOf).concat(own);
@@ -184,7 +185,9 @@ function reasons({ selected, x, y }, clear) {
   const parts = rows.length > 1 ? compared(selected, axes) : explained(rows[0], axes);
   const [active, status] = [rows.filter((row) => row < data.active), element("span", { role: "status" })];
   const tools = element("div", { className: "tools" }, button("Clear the selection", clear), status);
-  if (canSetAside && active.length) {
+  // A page that embeds the report may set the rows aside itself, and then cancels this event.
+  const offer = new CustomEvent("offer-set-aside", { cancelable: true, detail: { names: active.map(nameOf), tools } });
+  if (canSetAside && active.length && document.dispatchEvent(offer)) {
     const [text, them] = [settingAside(active), active.length > 1 ? "them" : "it"];
     const isCommand = text.startsWith("karhunen");
     parts.push(paragraph(`To keep ${them} on the map without letting ${them} shape the axes, ${isCommand ? "run" : "give kh.analyze"}:`));

@@ -40,3 +40,12 @@ function showing(rows, view, frame) {
   const zooms = [rangesOf(frame), centredOn(rangesOf(frame), middle)];
   return zooms.find((zoom) => places.every((place) => holds(inner(zoom), place))) ?? null;
 }
+
+// Leave out of view any rows that were set aside so far off that they would squash the others.
+function onActiveRows({ x, y }) {
+  const ranges = (count) => [x, y].map(({ values }) => extent(values.slice(0, count).concat(values.slice(data.rows))));
+  const [own, all] = [data.active, data.rows].map(ranges);
+  const width = (each) => Math.max(...each.map(([low, high]) => high - low));
+  if (y.isOrder || x.isOrder || !(width(all) > 2 * width(own))) return null;
+  return own.map(([low, high]) => [low - 0.08 * (high - low), high + 0.08 * (high - low)]);
+}

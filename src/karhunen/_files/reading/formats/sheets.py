@@ -70,8 +70,9 @@ def _named_sheet(book: CalamineWorkbook, source: InputFile, wanted: str) -> Cala
             return _open_sheet(book, each)
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return _open_sheet(book, names[int(wanted) - 1])
+    option = Option("sheet", choices=tuple(names))
     raise ParameterError(
-        f"{source.name} has no sheet {quoted(wanted)}. Give {Option('sheet')} one of "
+        f"{source.name} has no sheet {quoted(wanted)}. Give {option} one of "
         f"{listing(names, 20)}, or a position from 1."
     )
 
@@ -88,9 +89,8 @@ def _likely_sheet(book: CalamineWorkbook, notes: list[str]) -> CalamineSheet | N
         if sheet.height * sheet.width > (best.height * best.width if best else 0):
             best = sheet
     if best and (others := [name for name in names if name != best.name]):
-        notes.append(
-            f"Read the sheet {quoted(best.name)}, and not {listing(others)} ({Option('sheet')})."
-        )
+        option = Option("sheet", choices=tuple(others))
+        notes.append(f"Read the sheet {quoted(best.name)}, and not {listing(others)} ({option}).")
     return best
 
 

@@ -121,6 +121,9 @@ class FactorAnalysis(Transformer):
     _method = Method(
         command=Command(
             "factor-analysis",
+            question="Which traits lie behind the answers to a questionnaire?",
+            is_common=True,
+            main=["rotation", "method", "correlation"],
             flags=[
                 "n_components",
                 "method",

@@ -119,6 +119,7 @@ class ElasticMap(Projector):
     _method = Projector._method.extended(
         command=Command(
             "elastic-map",
+            question="Do the rows lie on a curved sheet?",
             flags=[
                 "n_components",
                 Flag("n_nodes", names=["--nodes"]),

@@ -87,6 +87,8 @@ class PrincipalCurve(Projector):
     _method = Projector._method.extended(
         command=Command(
             "principal-curve",
+            question="Do the rows lie along one curve?",
+            main=["closed"],
             flags=["closed", "degrees_of_freedom", "scale", "max_iter"],
             defaults={"scale": True},
             prints={"curved_fit": "Fit"},

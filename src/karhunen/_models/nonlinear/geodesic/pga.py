@@ -108,6 +108,8 @@ class PGA(Transformer):
     _method = Method(
         command=Command(
             "pga",
+            question="How do shapes, directions or rotations vary?",
+            main=["manifold"],
             flags=[
                 "n_components",
                 "manifold",

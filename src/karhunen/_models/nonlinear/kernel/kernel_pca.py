@@ -130,6 +130,8 @@ class KernelPCA(Transformer):
     _method = Method(
         command=Command(
             "kernel-pca",
+            question="Are there curved patterns?",
+            main=["kernel"],
             flags=[
                 "n_components",
                 "kernel",

@@ -13,7 +13,7 @@ from karhunen._messages import Caution, Detail, Option, listing, parameter, perc
 from karhunen._models.base import parameters as check
 from karhunen._models.base.checked_rows import check_rows, checked_cells, output_type
 from karhunen._models.base.estimator import Transformer
-from karhunen._models.base.method import GENERAL, ROW_MAP, Command, Figure, Method
+from karhunen._models.base.method import GENERAL, ROW_MAP, Command, Figure, Flag, Method
 from karhunen._models.base.parameters import wanted_components
 from karhunen._models.nonlinear.kernel.feature_axes import KernelAxes, exact_axes
 from karhunen._models.nonlinear.kernel.kernel_functions import Kernel
@@ -45,6 +45,7 @@ _ROUNDING = 1e-6
 _DEPENDENT = 1e-7
 """Below this share of the largest singular value, a direction is a dependence among columns."""
 _METRICS = {"braycurtis": "Bray-Curtis dissimilarities", "precomputed": "the given distances"}
+_USUAL_METRICS = "braycurtis jaccard euclidean cityblock canberra cosine precomputed".split()
 _ALIASES = {"bray": "braycurtis", "manhattan": "cityblock"}
 _OF_AMOUNTS = ("braycurtis", "jensenshannon")
 _OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
@@ -117,7 +118,14 @@ class PCoA(Transformer):
     _method = Method(
         command=Command(
             "pcoa",
-            flags=["n_components", "metric", "strata"],
+            question="Which samples are alike, by a distance of my choice?",
+            is_common=True,
+            main=["metric"],
+            flags=[
+                "n_components",
+                Flag("metric", usual=_USUAL_METRICS),
+                Flag("strata", reads="column"),
+            ],
             prints={
                 "group_tests": "PERMANOVA",
                 "pairwise_tests": "Each two groups, with Holm's correction",

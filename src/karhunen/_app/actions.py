@@ -1,0 +1,67 @@
+"""What the user can do on the page. An action may say what the page is to do next."""
+
+from pathlib import Path
+from typing import Any
+
+from karhunen._app.workbench import Run, Workbench
+from karhunen._catalogue import COMMANDS
+from karhunen.errors import ParameterError
+
+
+def batch_folder(bench: Workbench, batch: int) -> Path:
+    return bench.folder / f"upload-{int(batch)}"
+
+
+def _pane(run: Run | None = None) -> dict[str, Any]:
+    """Return the answer that leads to a run, or else to the data."""
+    return {"pane": f"run-{run.number}" if run else "table"}
+
+
+async def act(bench: Workbench, request: dict[str, Any]) -> dict[str, Any]:
+    setup, values = bench.setup, [str(value) for value in request.get("values", ())]
+    run = bench.runs[int(request["run"]) - 1] if "run" in request else None
+    match request["action"], request:
+        case "demo", _:
+            await bench.fetch(None)
+            return _pane()
+        case "add", {"batch": batch} if run:
+            return _pane(await bench.apply(run, batch_folder(bench, batch)))
+        case "add", {"batch": batch}:
+            await bench.add(batch_folder(bench, batch), flag := request.get("flag", ""))
+            return {"pane": "methods"} if flag == "second" else _pane()
+        case "file", _:
+            bench.change(setup.with_file(values[0]))
+            return _pane()
+        case "method", _ if values[0] in COMMANDS:
+            bench.change(setup.with_method(values[0]))
+            return _pane()
+        case "set", {"flag": flag}:
+            bench.change(setup.with_option(flag, values))
+        case "answer", {"flag": flag}:
+            bench.change(setup.adding(flag, values))
+        case "accept", _:
+            bench.accepted.update(values)
+        case "role", {"column": column, "flags": flags}:
+            bench.change(setup.with_role(column, flags, bench.preview.by_role.get("active", ())))
+        case "find", {"page": page}:
+            bench.sought, bench.page = values[0], max(int(page), 0)
+            bench.change(setup)
+        case "run", _ if setup.file:
+            return _pane(bench.run())
+        case "rerun", {"flag": flag} if run:  # With a change to its own setup, as from its map.
+            bench.change(run.setup.adding(flag, values))
+            return _pane(bench.run())
+        case "restore", _ if run:
+            bench.change(run.setup)
+            return _pane()
+        case "resume", _ if run:
+            bench.resume(run)
+        case "cancel", _ if run:
+            bench.cancel(run)
+        case "make", _ if run:
+            return {"isMade": bool(await bench.make(run, values[0]))}
+        case "quit", _:
+            bench.is_closed = True
+        case _:
+            raise ParameterError("That cannot be done now.")
+    return {}

@@ -1,0 +1,37 @@
+"""Which methods suit the data, by what they declare that they take."""
+
+from collections.abc import Collection
+
+from karhunen._catalogue import COMMANDS
+from karhunen._cli.inputs import INPUTS
+
+_SPECIFIC = ("categories", "measurements", "counts", "mixed")
+"""The order in which methods are offered. Categories are a trait only where they prevail."""
+
+
+def suits(command: str, traits: Collection[str]) -> bool:
+    """Whether data with these traits is of the kind that a method reads, with what it needs."""
+    listed = COMMANDS[command]
+    kinds = set(INPUTS[listed["reads"]].takes).intersection(traits)
+    return bool(kinds) and (
+        kinds != {"rows"} or (listed["cells"] in traits and listed["response"] in (None, *traits))
+    )
+
+
+def sorted_methods(traits: Collection[str]) -> tuple[list[str], list[str], list[str]]:
+    """Return the common methods that suit the data, the others that do, and the rest."""
+
+    def rank(command: str) -> tuple[object, ...]:
+        listed = COMMANDS[command]
+        cells = _SPECIFIC.index(listed["cells"]) if listed["cells"] in _SPECIFIC else len(_SPECIFIC)
+        is_second_best = not set(INPUTS[listed["reads"]].takes[:1]) & set(traits)
+        return not listed["is_common"], cells, command != "pca", is_second_best, command
+
+    ranked = sorted(COMMANDS, key=rank)
+    suited = [command for command in ranked if suits(command, traits)]
+    first = [x for x in suited if COMMANDS[x]["is_common"]] or suited or ranked[:1]
+    return (
+        first,
+        [x for x in suited if x not in first],
+        [x for x in ranked if x not in suited + first],
+    )

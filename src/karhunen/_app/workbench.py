@@ -1,0 +1,228 @@
+"""All that the page shows: the setup, its preview and the runs. Any tab sees the same."""
+
+import asyncio
+import os
+import time
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from karhunen._app.downloads import IN_PLACE, downloads_of
+from karhunen._app.notices import Notice
+from karhunen._app.records import Outcome, Preview, Refusal
+from karhunen._app.setup import Setup
+from karhunen._app.suitability import sorted_methods
+from karhunen._app.uploads import adopt
+from karhunen._app.workers import Pool, Worker
+from karhunen.errors import KarhunenError
+
+_MOMENT = 0.4
+"""Seconds. A stage that ends within these is not worth drawing the page for."""
+_CANCELLED = Notice("You cancelled this. Nothing else is affected.", may_pass=True)
+
+
+@dataclass
+class Run:
+    number: int
+    setup: Setup
+    folder: Path
+    outcome: Outcome | None = None
+    problem: Notice | None = None
+    files: dict[str, Path] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    """About those files."""
+    stage: str = ""
+    """What is being done for it; nothing when it is at rest."""
+    share: float | None = None
+    started: float = 0
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    worker: Worker | None = None
+    """The one that may still hold its result."""
+
+
+class Workbench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.pool, self._numbers = folder, Pool(folder), count(1)
+        self.setup, self.preview, self.runs = Setup(), Preview(), list[Run]()
+        self.sought, self.page = "", 0
+        """Which columns the preview shows."""
+        self.accepted: set[str] = set()
+        """The questions to which the answer was that all is right."""
+        self.message: Notice | None = None
+        self.version, self.changed, self.is_closed = 0, asyncio.Event(), False
+        self.n_arriving = 0
+        self._looking: asyncio.Task[Any] | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def announce(self) -> None:
+        """Have every open page drawn again."""
+        self.version += 1
+        self.changed.set()
+        self.changed = asyncio.Event()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Do some work in the background, whatever becomes of the page that asked for it."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        self.is_closed = True
+        self.announce()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for worker in self.pool.workers:
+            worker.stop()
+
+    @contextmanager
+    def telling_errors(self) -> Iterator[None]:
+        """Show at the top of the page why something that the user did was refused."""
+        self.message = None
+        try:
+            yield
+        except Refusal as refusal:
+            self.message = refusal.args[0]
+        except (KarhunenError, OSError) as error:
+            self.message = Notice(str(error))
+        finally:
+            self.announce()
+
+    # The setup and its preview.
+
+    @property
+    def is_looking(self) -> bool:
+        return bool(self.n_arriving or (self._looking and not self._looking.done()))
+
+    def change(self, setup: Setup) -> None:
+        before, self.setup = self.setup, setup
+        if (setup.file, setup.model) != (before.file, before.model):
+            self.preview, self.sought, self.page, self.accepted = Preview(), "", 0, set()
+            if self._looking:
+                self._looking.cancel()
+                self._looking = None
+        if (setup.file or setup.model) and (not self._looking or self._looking.done()):
+            self._looking = self.start(self._look())
+
+    async def _look(self) -> None:
+        """Renew the preview until it is that of the present setup."""
+        seen = None
+        while seen != (self.setup, self.sought, self.page):
+            await asyncio.sleep(0.15)  # A run that follows at once should get the worker first.
+            seen = self.setup, self.sought, self.page
+            try:
+                async with self.pool.borrow() as worker:
+                    preview = await worker.call("looking:look", *seen)
+            except Refusal as refusal:
+                preview = Preview(problem=refusal.args[0])
+            preview.traits = preview.traits or self.preview.traits
+            if preview.traits and not (self.setup.is_method_settled or self.setup.model):
+                self.setup = self.setup.with_method(sorted_methods(preview.traits)[0][0])
+            if self.setup.command == seen[0].command:
+                self.preview = preview
+        self.announce()
+
+    # Files.
+
+    async def fetch(self, path: Path | None) -> None:
+        """Take the file that was named at the launch, or else the demo."""
+        batch = self.folder / f"given-{next(self._numbers)}"
+        with self.telling_errors():
+            await self._ask_about_files("intake:copy_files", path, batch)
+            await self.add(batch)
+
+    async def _ask_about_files(self, task: str, *arguments: Any) -> Any:
+        self.n_arriving += 1
+        self.announce()
+        try:
+            async with self.pool.borrow() as worker:
+                return await worker.call(task, *arguments)
+        finally:
+            self.n_arriving -= 1
+
+    async def add(self, batch: Path, flag: str = "") -> None:
+        """Take a folder of new files: as the data or a model, or else as an option's value."""
+        file, model = await self._ask_about_files("intake:sort_files", batch)
+        setup = replace(self.setup, folder=batch, names=adopt(batch, self.setup.folder))
+        if flag == "model" and not model:
+            raise Refusal(Notice(f"{file} is not a model that karhunen saved. Those end in .npz."))
+        if flag == "second":
+            setup = replace(setup, second=file).with_method(setup.method)
+        elif flag in setup.fields:
+            setup = setup.with_option(flag, [file or model])
+        else:
+            setup = replace(setup.with_file(file) if file else setup, model=model or setup.model)
+        self.change(setup)
+
+    async def apply(self, run: Run, batch: Path) -> Run | None:
+        """Apply the model of a run to a folder of new files."""
+        if model := await self.make(run, "model"):
+            os.link(model, batch / f"model-{run.number}.npz")
+            await self.add(batch)
+        return self.run() if model else None
+
+    # Runs.
+
+    def run(self) -> Run:
+        number = len(self.runs) + 1
+        self.runs.append(run := Run(number, self.setup, self.folder / f"run-{number}"))
+        run.folder.mkdir()
+        self.resume(run)
+        return run
+
+    def resume(self, run: Run) -> None:
+        """Do what is still needed to show a run: its findings, and then its report."""
+        self._start_for(run, IN_PLACE)
+
+    async def make(self, run: Run, kind: str) -> Path | None:
+        """Return one of a run's downloads, or None if it was refused or cancelled."""
+        if kind in downloads_of(run.setup) and kind not in run.files:
+            await asyncio.wait([self._start_for(run, kind)])
+        return run.files.get(kind)
+
+    def cancel(self, run: Run) -> None:
+        for task in run.tasks:
+            task.cancel()
+            run.stage, run.problem = "", _CANCELLED
+
+    def _start_for(self, run: Run, kind: str) -> asyncio.Task[Any]:
+        if not run.stage:
+            run.stage, run.share, run.started, run.problem = "Starting", None, time.time(), None
+        run.tasks.add(task := self.start(self._work(run, kind)))
+        self.announce()
+        return task
+
+    async def _work(self, run: Run, kind: str) -> None:
+        def on_stage(words: str, share: float | None) -> None:
+            run.stage, run.share = words, share
+            asyncio.get_running_loop().call_later(_MOMENT, announce_if_still, words)
+
+        def announce_if_still(words: str) -> None:
+            if run.stage == words:
+                self.announce()
+
+        try:
+            async with run.turn, self.pool.borrow(run.worker) as run.worker:
+                call = run.worker.call
+                if not run.outcome:
+                    run.outcome = await call(
+                        "running:run", run.setup, run.folder, on_stage=on_stage
+                    )
+                if kind not in run.files and (kind != IN_PLACE or run.outcome.has_report):
+                    run.stage, run.share = downloads_of(run.setup)[kind].stage, None
+                    self.announce()
+                    made = await call(
+                        "running:write", run.setup, kind, run.folder, on_stage=on_stage
+                    )
+                    run.files[kind] = made[0]
+                    run.warnings += made[1]
+        except Refusal as refusal:
+            run.problem = refusal.args[0]
+        finally:
+            run.tasks = {x for x in run.tasks if not x.done() and x is not asyncio.current_task()}
+            run.stage = run.stage if run.tasks else ""
+            self.announce()
