@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 import time
+from functools import partial
 from importlib.metadata import entry_points
 from urllib.parse import urlsplit
 
@@ -30,6 +31,13 @@ def wait_until(condition):
             return
         time.sleep(0.05)
     raise AssertionError("It never happened.")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_it_listens_on_the_loopback_only(server):
@@ -104,7 +112,7 @@ def test_a_run_keeps_its_file_when_another_takes_the_name(server):
     assert "99 rows" in server.at_rest()
     for worker in server.workers():  # So that the result has to be made again.
         worker.kill()
-        wait_until(lambda: worker.status() == "zombie" and worker.num_threads() == 1)  # noqa: B023
+        wait_until(partial(has_ended, worker))
     assert "178 rows and 13 columns were analysed. 2 comp" in server.ask(f"runs/{number}/report")[1]
 
 
@@ -120,7 +128,7 @@ def test_however_it_ends_nothing_is_left(tmp_path, how):
         server.act("quit") if how == "quit" else getattr(server.process, how)()
         assert server.process.wait(60) == (-9 if how == "kill" else 0)
         wait_until(lambda: not list(server.temporary.iterdir()))
-        wait_until(lambda: not any(x.is_running() and x.status() != "zombie" for x in workers))
+        wait_until(lambda: all(map(has_ended, workers)))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="BROWSER is split otherwise.")

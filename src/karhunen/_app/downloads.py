@@ -38,6 +38,9 @@ _OF_ANALYSIS = {
         ("--with-data", "--report"),
     ),
     "workbook": Download("Workbook", "Every table, for Excel.", "tables.xlsx", ("--out",)),
+    "csv": Download(
+        "Tables as CSV", "For other programs, or too many rows.", "tables.zip", ("--out",)
+    ),
     "pdf": _figures("pdf", "For a journal, with their captions."),
     "png": _figures("png", "For a word processor or slides."),
     "svg": _figures("svg", "For a drawing program."),

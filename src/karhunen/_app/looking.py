@@ -21,6 +21,7 @@ from karhunen._files.netcdf import is_field
 from karhunen._files.numpy_files import read_arrays
 from karhunen._messages import as_text, listing, plural, printable, shortened
 from karhunen._roles.guesses import assign_roles
+from karhunen._roles.known_effects import about_rows
 from karhunen._roles.lookalikes import matrix_doubt
 from karhunen._roles.samples import join_samples
 from karhunen._roles.study import CodeNote, Needs, Roles, expand_roles
@@ -79,6 +80,8 @@ def _look_at_data(preview: Preview, command: Command, sought: str, page: int) ->
         notes = [note for note in study.notes if note not in shown]
         n_columns = len(study.table.column_labels)
         preview.size = f"{plural(study.n_rows, 'row')} and {plural(n_columns, 'column')} to analyse"
+        if frame is None and len(shape := getattr(getattr(data, "values", data), "shape", ())) > 2:
+            preview.size = f"An array of {' × '.join(map(str, shape))}"
     finally:
         for note in (*doubts, *notes):
             notice = command.say(note)
@@ -89,6 +92,9 @@ def _look_at_data(preview: Preview, command: Command, sought: str, page: int) ->
             (preview.questions if is_question else preview.notes).append(notice)
         if frame is not None:
             _describe_columns(preview, command.setup, job, frame, data, verdicts, sought, page)
+        else:  # For the options that name a column.
+            about = (each for each in (about_rows(data), samples) if each is not None)
+            preview.names = [str(name) for each in about for name in each]
 
 
 def _traits_of_file(path: Path) -> frozenset[str]:
