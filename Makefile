@@ -9,7 +9,7 @@ QUICK := tests/every tests/test_public_interface.py tests/core/test_known_answer
 	tests/core/test_drawn_cases.py tests/analysis/test_tables.py tests/files/test_read_text.py \
 	tests/files/test_scan.py tests/cli/test_outputs.py -k "not (protocol or report_and_export or one_file)"
 
-.PHONY: demo test test-rates quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue pictures site wheel benchmark
+.PHONY: demo test test-long quick test-torch test-gpu gpu-wheels test-arm test-windows lint catalogue pictures site wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/karhunen demo --report demo.html
@@ -19,10 +19,10 @@ demo: .venv/installed
 PYTEST := OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2
 
 test: .venv/installed-dev
-	$(PYTEST) --dist worksteal -m "not simulation"
+	$(PYTEST) --dist worksteal -m "not long"
 
-test-rates: .venv/installed-dev
-	$(PYTEST) --dist worksteal -m simulation
+test-long: .venv/installed-dev
+	$(PYTEST) --dist worksteal -m long
 
 # Between commits: R's answers, every estimator's example, and the two lists of names.
 quick: .venv/installed-dev

@@ -11,7 +11,7 @@ def sample(seed, variances, n=150):
     return np.random.default_rng(seed).standard_normal((n, 4)) * np.sqrt(variances) @ AXES
 
 
-@pytest.mark.simulation
+@pytest.mark.long
 def test_coverage():
     variances, values, loadings = np.array([9, 3, 1, 0.3]), [], []
     for seed in range(100):

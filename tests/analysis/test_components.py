@@ -26,7 +26,7 @@ def test_how_often_each_rule_recovers_a_planted_rank(blanks):
 
 @pytest.mark.parametrize("draw", ["normal", "exponential"])
 @pytest.mark.parametrize("shape", [(60, 8), (15, 60), (8000, 8)])
-@pytest.mark.simulation
+@pytest.mark.long
 def test_pure_noise_has_no_structure(shape, draw):
     rng = np.random.default_rng(0)
     choices = [kh.choose_components(getattr(rng, draw)(size=shape), scale=True) for _ in range(15)]

@@ -67,13 +67,13 @@ def test_a_batch_is_not_credited_with_the_disease():
     assert list(result.tables["groups"]) == ["state", "run"]
 
 
-@pytest.mark.simulation
+@pytest.mark.long
 def test_size_and_power_beside_another_grouping():
     assert share_rejected(batches, "run", 40) <= 0.15
     assert share_rejected(batches, "run", 8, effect=1) >= 0.75
 
 
-@pytest.mark.simulation
+@pytest.mark.long
 def test_size_and_power_for_whole_subjects():
     assert share_rejected(animals, "diet", 40) <= 0.15
     assert share_rejected(animals, "diet", 8, effect=1.3) >= 0.75

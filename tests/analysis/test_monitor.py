@@ -24,7 +24,7 @@ def test_classical_limits_match_r():
 
 
 @pytest.mark.parametrize(("n", "p"), [(30, 10), (30, 50), (100, 50)])
-@pytest.mark.simulation
+@pytest.mark.long
 def test_false_alarms_on_new_rows(n, p):
     rates = []
     for seed in range(40 if n > 30 else 100):

@@ -9,7 +9,7 @@ from truth import dataset
 import karhunen as kh
 from karhunen._analysis.application import apply_model
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.long
 
 pytestmark = pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from jobs import Example, all_examples
+from scipy.spatial.distance import pdist, squareform
 from sheets import answers, measurements
 from truth import DATA, dataset
 
@@ -15,7 +17,7 @@ import karhunen as kh
 from karhunen._app import looking, running
 from karhunen._app.form_fields import fields_of
 from karhunen._app.intake import sort_files
-from karhunen._app.setup import Setup
+from karhunen._app.setup import SECOND, Setup
 from karhunen._app.suitability import sorted_methods
 from karhunen._catalogue import COMMANDS
 
@@ -33,7 +35,7 @@ def given(tmp_path, monkeypatch):
             text = table if isinstance(table, str) else table.to_csv(index=False)
             Path(f"{name}.csv").write_text(text, "utf-8")
         names = tuple(sorted(path.name for path in tmp_path.iterdir()))
-        file = f"{next(iter(tables))}.csv" if tables else sort_files(tmp_path)[0]
+        file = f"{next(iter(tables))}.csv" if tables else sort_files(tmp_path)[0][0]
         return Setup(tmp_path, names, file, method=method)
 
     return give
@@ -55,7 +57,7 @@ def test_a_run_gives_what_its_command_and_its_python_give(name, given, run, tmp_
     command, file = example.model._method.command.name, example.write(tmp_path)
     setup, flags = given(command), [x for flag in example.flags for x in flag.split("=", 1)]
     for flag, value in zip(flags[::2], flags[1::2], strict=True):
-        setup = setup.adding("components" if flag == "-k" else flag[2:], [value])
+        setup = setup.adding([("components" if flag == "-k" else flag[2:], [value])])
     assert look(setup).problem is None
     outcome, result = running.run(setup, tmp_path), running._last_run["result"]
     printed = json.loads(run(command, file.name, *example.flags, "--json").out)
@@ -72,7 +74,7 @@ def test_python_repeats_roles_files_and_rows_by_number(given, tmp_path, monkeypa
     setup = given(t=SHEET.mask(SHEET.index.to_series() == 5, 77, axis=0), sheet=sheet)
     options = {"samples": "sheet.csv", "supplementary-rows": "3,4", "na": "77", "exclude": "mass"}
     for flag, value in (options | {"scale": "pareto", "rotation": "varimax"}).items():
-        setup = setup.adding(flag, [value])
+        setup = setup.with_option(flag, [value])
     again = python_result(running.run(setup, tmp_path).python, monkeypatch)
     for name, table in running._last_run["result"].tables.items():
         if name != "roles" and not name.startswith("component_"):
@@ -81,7 +83,7 @@ def test_python_repeats_roles_files_and_rows_by_number(given, tmp_path, monkeypa
 
 
 def test_where_only_the_command_can_do_a_job_the_python_runs_it(given, tmp_path):
-    setup = given(t=SHEET.rename("S{}".format).T.reset_index()).adding("transpose", ["true"])
+    setup = given(t=SHEET.rename("S{}".format).T.reset_index()).with_option("transpose", ["true"])
     exec(running.run(setup, tmp_path).python, {})
     written = pd.read_excel("tables.xlsx", "eigenvalues")["eigenvalue"]
     assert list(written) == pytest.approx(np.linalg.eigvalsh(SHEET.corr())[::-1])
@@ -110,7 +112,7 @@ def test_an_ambiguous_file_gets_a_question_whose_buttons_settle_it(given, text):
     assert not FLAG.search(question.text)
     buttons = {answer.words: answer for answer in question.answers}
     for words, first in AMBIGUOUS[text].items():
-        preview = look(setup.adding(buttons[words].flag, buttons[words].values))
+        preview = look(setup.adding(buttons[words].changes))
         assert (preview.problem, preview.columns[0].cells[0]) == (None, str(first))
 
 
@@ -120,14 +122,14 @@ def test_the_sheet_is_asked_for(given, tmp_path):
         SHEET.head(40).to_excel(book, sheet_name='-- "new"', index=False)
     (question,) = look(setup := given()).questions
     (other,) = question.answers
-    assert look(setup.adding(other.flag, other.values)).size.startswith("40 rows")
+    assert look(setup.adding(other.changes)).size.startswith("40 rows")
 
 
 def test_a_code_for_missing_is_asked_about(given):
     coded = answers().mask(np.random.default_rng(0).random((200, 8)) < 0.07, 66)
     (question,) = look(setup := given(t=coded)).questions
     assert [answer.words for answer in question.answers] == ["Missing: 66"]
-    preview = look(setup.adding("na", question.answers[0].values))
+    preview = look(setup.adding(question.answers[0].changes))
     assert not preview.questions
     assert re.fullmatch(r"1 to 5; \d+ blank", preview.columns[0].span)
 
@@ -135,7 +137,7 @@ def test_a_code_for_missing_is_asked_about(given):
 def test_users_text_is_not_taken_for_a_flag(given):
     question = look(given(t="--na 5,y\n--sheet,1\n" + "2,3\n4,1\n5,9\n7,2\n" * 3)).problem
     assert '"--na 5"' in question.text
-    assert [(x.flag, x.values) for x in question.answers][:2] == [
+    assert [x.changes[0] for x in question.answers][:2] == [
         ("na", ("--sheet",)),
         ("text", ("--na 5",)),
     ]
@@ -146,7 +148,11 @@ def test_every_role_that_is_offered_can_be_given_after_any_other(given, is_turne
     table = SHEET.assign(**{"Class, *": np.repeat([1, 2, 3], 20), "y": SHEET["mass"] ** 2})
     if is_turned:
         table = table.rename("S{}".format).T.reset_index()
-    setup = given("pls", t=table).adding("y", ["y"]).adding("transpose", [str(is_turned).lower()])
+    setup = (
+        given("pls", t=table)
+        .with_option("y", ["y"])
+        .with_option("transpose", [str(is_turned).lower()])
+    )
 
     def column(setup):
         preview = look(setup)
@@ -155,8 +161,8 @@ def test_every_role_that_is_offered_can_be_given_after_any_other(given, is_turne
 
     guess = column(setup)[0]
     for role in [*guess.flags, *list(guess.flags)[::-1]]:
-        before, active = column(setup)
-        setup = setup.with_role(before.name, before.flags[role], active)
+        before = column(setup)[0]
+        setup = setup.with_role(before.name, before.flags[role])
         after, active = column(setup)
         assert after.role == role
         assert [name for name in active if name != after.name] == list(SHEET)
@@ -190,3 +196,69 @@ def test_the_methods_that_suit_come_first(given, tmp_path, data, first, among, n
     suited, further, others = sorted_methods(look(given()).traits)
     assert (suited[0], among in suited, not_among in others) == (first, True, True)
     assert sorted(suited + further + others) == sorted(COMMANDS)
+
+
+def with_role(setup, name, role):
+    column = next(x for x in looking.look(setup, name, 0).columns if x.name == name)
+    return setup.with_role(name, column.flags[role])
+
+
+def test_a_role_that_is_changed_back_leaves_no_trace(given):
+    table = answers().map("level {}".format).assign(id=np.arange(200) + 1000)
+    setup, name = given("mca", t=table), table.columns[1]
+    assert with_role(with_role(setup, name, "group"), name, "active").words == setup.words
+
+
+def test_one_more_column_changes_the_role_of_no_other(given):
+    names = [f"S{row}" for row in range(60)]
+    genes = pd.DataFrame(np.random.default_rng(0).poisson(30, (80, 60)), columns=names)
+    sheet = pd.DataFrame({"name": names, "age": np.arange(60) % 7 * 3.5, "batch": [1, 2] * 30})
+    setup = given(t=genes.rename("g{}".format).reset_index(names="gene"), sheet=sheet)
+    setup = setup.with_option("samples", ["sheet.csv"])
+    before, after = (look(x).by_role for x in (setup, with_role(setup, "age", "active")))
+    assert after["active"] == [*before["active"], "age"]
+    assert after["labels"] == before["labels"]
+
+
+def test_a_column_that_must_be_text_stays_so_in_any_role(given, tmp_path):
+    table = SHEET.assign(cylinders=["rotary", *["4", "6"] * 29, "8"], kind=["a", "b", "c"] * 20)
+    setup = given("famd", t=table).with_option("text", ["cylinders"])
+    assert running.run(setup, tmp_path).figures["Columns"] == "7"
+    assert look(with_role(setup, "cylinders", "set aside")).size.startswith("60 rows and 6")
+
+
+def test_one_code_can_be_a_reading_while_another_is_not(given):
+    table = SHEET.assign(mass=[-999, *SHEET["mass"][1:]], girth=[*SHEET["girth"][1:], 99999])
+    _, first = look(setup := given(t=table)).questions
+    spans = {x.name: x for x in look(setup.adding(first.answers[0].changes)).columns}
+    result = running.run(setup.adding(first.answers[0].changes), setup.folder)
+    assert first.answers[0].words == "-999 is a reading"
+    assert spans["mass"].span.startswith("-999")
+    assert "1 blank" in spans["girth"].span
+    assert any("-999" in caution.text for caution in result.cautions)
+
+
+def test_flags_that_go_together_are_one_button(given, tmp_path):
+    setup = given(t=dataset("dune"))
+    (advice,) = (x for x in running.run(setup, tmp_path).rewordings.values() if "zeros" in x.text)
+    assert setup.adding(advice.answers[0].changes).words[2:] == [
+        *("--no-scale", "--preprocess", "hellinger")
+    ]
+    distances = pd.DataFrame(squareform(pdist(SHEET[:12]))).add_prefix("s")
+    remedy = look(setup := given(d=distances)).problem.answers[0]
+    assert look(setup.adding(remedy.changes)).size.startswith("12 rows")
+
+
+def test_choices_stay_with_their_file_and_files_with_the_present(given):
+    first = given(a=SHEET, b=SHEET, c=SHEET).with_method("lda").with_option("y", ["mass"])
+    assert first.with_method("simca").words[2:] == ["--y", "mass"]
+    assert with_role(first.with_method("pca"), "mass", "set aside").with_method("lda").words[
+        2:
+    ] == [*("--exclude", "mass")]
+    later = replace(first.with_file("b.csv").with_option("components", ["3"]), folder=Path("new"))
+    assert later.with_file("a.csv").words == first.words
+    restored = later.with_choices_of(first)
+    assert (restored.words, restored.folder) == (first.words, later.folder)
+    assert restored.with_file("b.csv").words == later.words
+    paired = first.with_option(SECOND, ["b.csv"]).with_option(SECOND, ["c.csv"])
+    assert paired.words[2:] == ["--y", "c.csv"]

@@ -11,9 +11,11 @@ import pytest
 from browsing import chromium
 from serving import served
 from sheets import measurements
-from truth import DATA
+from truth import DATA, dataset
 
 import karhunen as kh
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +152,7 @@ def test_from_a_lab_sheet_to_files_and_new_rows(browser, run, tmp_path):
         choose(page, "Saved model", model)
         page.get_by_text("It needs 12 columns").wait_for()
         choose(page, "Choose the new rows", tmp_path / "new.csv")
-        page.get_by_role("heading", name="new.csv").wait_for()
+        page.get_by_text("Press Apply for new.csv").wait_for()
         started(page, page.locator("#run").click).get_by_text("S004").wait_for()
         scores = pd.read_csv(download(page, "CSV", tmp_path), index_col=0)
         np.testing.assert_allclose(scores[["PC1", "PC2"]], kh.load("own.npz").transform(new))
@@ -220,11 +222,11 @@ def test_a_refusal_a_cancel_and_a_crash_leave_the_earlier_runs(shared):
     page.get_by_text("More about the method").click()
     page.locator("#field-bootstrap").fill("3000000")
     endless = started(page, page.locator("#run").click)
-    endless.get_by_text("Analysing").wait_for()
+    endless.get_by_text("Analysing").first.wait_for()
     endless.get_by_role("button", name="Cancel").click()
     endless.get_by_text("You cancelled this").wait_for()
     endless.get_by_role("button", name="Try again").click()
-    endless.get_by_text("Analysing").wait_for()
+    endless.get_by_text("Analysing").first.wait_for()
     for worker in server.workers():
         worker.kill()
     endless.get_by_text("stopped unexpectedly").wait_for()
@@ -233,3 +235,20 @@ def test_a_refusal_a_cancel_and_a_crash_leave_the_earlier_runs(shared):
     again = report_of(page, page.locator("#run").click).locator("#findings").inner_text()
     page.goto(address)
     assert good.locator("#findings").inner_text() == again
+
+
+def test_advice_in_a_report_is_a_button_and_a_run_takes_new_rows(shared, tmp_path):
+    page, _ = shared
+    drop(page, "species.csv", dataset("dune").to_csv(index=False))
+    report = report_of(page, page.locator("#run").click)
+    assert "--preprocess" not in report.locator("main").inner_text()
+    advised = report_of(page, report.get_by_role("button", name="hellinger").click)
+    assert "square roots of each row" in advised.locator("#methods").inner_text()
+    dataset("dune").head(3).to_csv(tmp_path / "new.csv", index=False)
+    pane = started(page, lambda: choose(page, "Apply to new rows", tmp_path / "new.csv"))
+    pane.get_by_role("columnheader", name="PC1").wait_for()
+    assert pane.locator("tbody tr").count() == 3
+    assert page.locator("#file").input_value() == "species.csv"
+    pane.get_by_role("button", name="Remove").click()
+    pane.get_by_role("button", name="Remove it").click()
+    pane.wait_for(state="detached")

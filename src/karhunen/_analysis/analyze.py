@@ -67,6 +67,7 @@ def analyze(
     y: Any = None,
     labels: Hashable | None = None,
     columns: Names = None,
+    include: Names = None,
     exclude: Names = None,
     supplementary: Names = None,
     supplementary_rows: Names = None,
@@ -100,6 +101,8 @@ def analyze(
     columns, exclude : column names
         The only columns to analyse, or columns to leave out. Here and in `supplementary`,
         "Q1:Q25" is a range and "Q*" a pattern.
+    include : column names
+        Columns to analyse as well, whatever role they would get. The others keep theirs.
     supplementary, supplementary_rows : names
         Columns and rows to place on the axes without letting them shape the axes.
     numeric : column names
@@ -179,6 +182,7 @@ def analyze(
     roles = Roles(
         labels=labels,
         columns=tuple(as_names(columns)),
+        include=tuple(as_names(include)),
         exclude=tuple(as_names(exclude)),
         supplementary=tuple(as_names(supplementary)),
         supplementary_rows=tuple(as_names(supplementary_rows)),

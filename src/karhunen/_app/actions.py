@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from karhunen._app.setup import SECOND
 from karhunen._app.workbench import Run, Workbench
-from karhunen._catalogue import COMMANDS
 from karhunen.errors import ParameterError
 
 
@@ -19,45 +19,48 @@ def _pane(run: Run | None = None) -> dict[str, Any]:
 
 async def act(bench: Workbench, request: dict[str, Any]) -> dict[str, Any]:
     setup, values = bench.setup, [str(value) for value in request.get("values", ())]
-    run = bench.runs[int(request["run"]) - 1] if "run" in request else None
+    if (run := bench.runs.get(int(request.get("run", 0)))) is None and "run" in request:
+        raise ParameterError("That run has been removed.")
     match request["action"], request:
         case "demo", _:
             await bench.fetch(None)
             return _pane()
         case "add", {"batch": batch} if run:
-            return _pane(await bench.apply(run, batch_folder(bench, batch)))
+            return _pane(await bench.apply(run, batch_folder(bench, batch)) or run)
         case "add", {"batch": batch}:
             await bench.add(batch_folder(bench, batch), flag := request.get("flag", ""))
-            return {"pane": "methods"} if flag == "second" else _pane()
+            return {"pane": "methods"} if flag == SECOND and "y" not in setup.fields else _pane()
         case "file", _:
             bench.change(setup.with_file(values[0]))
             return _pane()
-        case "method", _ if values[0] in COMMANDS:
+        case "method", _:
             bench.change(setup.with_method(values[0]))
             return _pane()
         case "set", {"flag": flag}:
             bench.change(setup.with_option(flag, values))
-        case "answer", {"flag": flag}:
-            bench.change(setup.adding(flag, values))
+        case "answer", {"changes": changes} if run:  # To what a run said, which is then repeated.
+            bench.change(setup.with_choices_of(run.setup).adding(changes))
+            return _pane(bench.run(bench.setup))
+        case "answer", {"changes": changes}:
+            bench.change(setup.adding(changes))
         case "accept", _:
             bench.accepted.update(values)
         case "role", {"column": column, "flags": flags}:
-            bench.change(setup.with_role(column, flags, bench.preview.by_role.get("active", ())))
+            bench.change(setup.with_role(column, flags))
         case "find", {"page": page}:
             bench.sought, bench.page = values[0], max(int(page), 0)
             bench.change(setup)
         case "run", _ if setup.file:
-            return _pane(bench.run())
-        case "rerun", {"flag": flag} if run:  # With a change to its own setup, as from its map.
-            bench.change(run.setup.adding(flag, values))
-            return _pane(bench.run())
+            return _pane(bench.run(setup))
         case "restore", _ if run:
-            bench.change(run.setup)
+            bench.change(setup.with_choices_of(run.setup))
             return _pane()
         case "resume", _ if run:
             bench.resume(run)
         case "cancel", _ if run:
             bench.cancel(run)
+        case "discard", _ if run:
+            bench.discard(run)
         case "make", _ if run:
             return {"isMade": bool(await bench.make(run, values[0]))}
         case "quit", _:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +17,7 @@ from karhunen._cli.commands.analysis import build_job
 from karhunen._cli.job import Job
 from karhunen._cli.main import as_command, build_app
 from karhunen._files.copies import keeping_copies
-from karhunen._messages import Option, collected_options, quoted
+from karhunen._messages import Option, collected_options, printable, quoted
 from karhunen.errors import KarhunenError, KarhunenWarning, ParameterError
 
 _last_read: dict[str, Any] = {}
@@ -33,7 +33,12 @@ class Command:
         self.setup, self._words, self._named, self._caught = setup, words, named, caught
 
     def say(self, message: object) -> Notice:
-        return notice_of(str(message), self._named, self.setup.fields)
+        return notice_of(str(message), self._named, self.setup)
+
+    def reword(self, sentences: Iterable[str]) -> dict[str, Notice]:
+        """Return, for those of a report's sentences that name options, what the page says."""
+        said = {printable(sentence): self.say(sentence) for sentence in sentences}
+        return {text: notice for text, notice in said.items() if notice.text != text}
 
     @property
     def warnings(self) -> list[Notice]:
@@ -79,7 +84,6 @@ def command_of(setup: Setup, further: Sequence[str] = ()) -> Iterator[Command]:
         try:
             yield command
         except (KarhunenError, CycloptsError) as error:
-            # cyclopts puts quotes round a flag.
             text = " ".join(str(error).split()) if isinstance(error, CycloptsError) else error
             raise Refusal(command.say(text)) from None
 
@@ -88,5 +92,5 @@ def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, KarhunenError | OSError | MemoryError):
-        return Refusal(notice_of(str(error) or "There is not enough memory.", [], []))
+        return Refusal(notice_of(str(error) or "There is not enough memory.", [], Setup()))
     return Refusal(Notice(f"karhunen met a fault of its own: {type(error).__name__}: {error}"))

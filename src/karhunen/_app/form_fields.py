@@ -21,7 +21,8 @@ _WORDS = {
     "scale": "standardise",
     "preprocess": "preprocessing",
     "labels": "row labels",
-    "columns": "only these columns",
+    "columns": "columns to analyse",
+    "include": "also analysed",
     "exclude": "left out",
     "supplementary-rows": "rows set aside",
     "keep-codes": "keep codes as readings",
@@ -41,7 +42,9 @@ _WORDS = {
 }
 """For the flags whose own names would puzzle a reader."""
 _FURTHER_FILE = re.compile(r"(samples|y|check|test)-(.+)")
-_SPOKEN = {"true": "yes", "false": "no", ",": "comma", ".": "point"}
+_OF_FLAGS, _TYPING = "--|^Follow it|^Separate", r"; repeat the flag for each|, such as cpm.* snv"
+"""The sentences and the phrases of a flag's help that have no place in a form."""
+_SPOKEN = {"true": "yes", "false": "no", ",": "comma", ".": "point", "*": "all"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Field:
     is_list: bool
     rank: int
     """From 1 for the method's main options, in their order; 0 for the others."""
+    is_own: bool
+    """Whether it is the estimator's. Any other keeps its value from method to method."""
     reads: str
     """The flag of a further file, if this says how to read that."""
 
@@ -93,17 +98,17 @@ def _field(argument: Any, listed: dict[str, Any]) -> Field:
     main, default = listed["main"] if group == METHOD else [], argument.field_info.default
     names = tuple((argument.parameter.metavar or "").split("|"))
     is_switch = argument.is_flag() or declared.get("reads") in ("bool", "scaling")
-    # A sentence about other flags, or about how to type this one, has no place in a form.
     sentences = re.split(r"(?<=\.)\s+(?=[A-Z])", " ".join((argument.parameter.help or "").split()))
     return Field(
         flag=flag,
         group=group,
-        help=" ".join(x for x in sentences if not re.search("--|^Follow it|^Separate", x)),
+        help=re.sub(_TYPING, "", " ".join(x for x in sentences if not re.search(_OF_FLAGS, x))),
         names=names,
         choices=("true", "false") * is_switch + tuple(argument.get_choices(force=True) or ()),
         usual=STEPS if "STEP" in names else dict.fromkeys(declared.get("usual", ()), ""),
         default=str(default).lower() if isinstance(default, str | int | float) else "",
         is_list="tuple" in str(argument.hint),
         rank=main.index(keyword) + 1 if keyword in main else 0,
+        is_own=bool(declared),
         reads="" if argument.show else flag.partition("-")[0],
     )

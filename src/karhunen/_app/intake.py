@@ -23,11 +23,12 @@ def copy_files(path: Path | None, batch: Path) -> None:
         shutil.copyfile(file, copy)
 
 
-def sort_files(batch: Path) -> tuple[str, str]:
-    """Return the name of the data and that of a saved model, where new files have them.
+def sort_files(batch: Path) -> tuple[list[str], str]:
+    """Return the names of the data among some new files, the largest first; and of any model.
 
-    Of several, the data is a format's main file, such as a .bed, or else the largest.
+    A format's main file, such as a .bed, stands for those that go with it.
     """
     paths = sorted(batch.iterdir(), key=lambda x: (not is_annotated(x), -x.stat().st_size))
     models = [path.name for path in paths if is_model(path)]
-    return next((x.name for x in paths if x.name not in models), ""), next(iter(models), "")
+    names = [path.name for path in paths if path.name not in models]
+    return names[:1] if is_annotated(paths[0]) else names, next(iter(models), "")

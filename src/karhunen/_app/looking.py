@@ -1,6 +1,8 @@
 """In a worker: the first rows of the data, each column's role, and what needs asking."""
 
+from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from karhunen._analysis.readying import ready_study
+from karhunen._app.column_views import ColumnViews
 from karhunen._app.commands import Command, command_of
-from karhunen._app.notices import method_name
-from karhunen._app.records import COLUMNS_A_PAGE, Column, Preview, Refusal
+from karhunen._app.notices import Answer, Notice, method_name
+from karhunen._app.records import COLUMNS_A_PAGE, Preview, Refusal
 from karhunen._app.setup import ROLE_FLAGS, Setup
+from karhunen._catalogue import COMMANDS, ESTIMATORS, located
 from karhunen._cli.inputs.beyond_tables import is_arrays
 from karhunen._cli.job import Job
 from karhunen._cli.loading import roles_of
@@ -19,18 +23,22 @@ from karhunen._files.annotated_files import is_annotated
 from karhunen._files.models.archive import load
 from karhunen._files.netcdf import is_field
 from karhunen._files.numpy_files import read_arrays
-from karhunen._messages import as_text, listing, plural, printable, shortened
+from karhunen._messages import listing, plural
 from karhunen._roles.guesses import assign_roles
 from karhunen._roles.known_effects import about_rows
 from karhunen._roles.lookalikes import matrix_doubt
 from karhunen._roles.samples import join_samples
-from karhunen._roles.study import CodeNote, Needs, Roles, expand_roles
+from karhunen._roles.study import CodeNote, Needs, Roles, Study, expand_roles
 from karhunen._roles.verdicts import Verdict, notes_on, roles_table
 from karhunen._tables.attached import notes_of
-from karhunen._tables.kinds import kind_of
 from karhunen.errors import KarhunenError
 
-_ROWS, _BARS, _CELL, _SAMPLE = 8, 12, 24, 100_000
+_OFFERED = 4
+_NEEDS = {
+    "labels": "Which column holds the classes?",
+    "numbers": "Which column, or which second table, is to be predicted?",
+    "table": "This method needs a second table: a file with the same rows, or some columns here.",
+}
 
 
 def look(setup: Setup, sought: str, page: int) -> Preview:
@@ -55,46 +63,76 @@ def _describe_model(model: Any) -> str:
 
 
 def _look_at_data(preview: Preview, command: Command, sought: str, page: int) -> None:
-    job = command.job()
+    """Fill in the preview. If the method refuses the data, as much is shown as can be."""
+    job, setup = command.job(), command.setup
     data, samples = command.read(job)
-    frame = data if isinstance(data, pd.DataFrame) else None
-    roles, needs = Roles(), Needs()
-    notes, doubts, verdicts = list[str](notes_of(data)), list[str](), list[Verdict]()
+    preview.notes = list(map(command.say, notes_of(data)))
+    preview.questions = [note for note in preview.notes if _asks_for_sheet(note)]
+    if not isinstance(data, pd.DataFrame):
+        about = (each for each in (about_rows(data), samples) if each is not None)
+        preview.names = [str(name) for each in about for name in each]  # For the options.
+        _study_data(preview, command, job, data, samples)
+        return
+    frame, roles = data, replace(roles_of(data, job.layout, job.roles), samples=samples)
+    if samples is not None:
+        frame, roles = join_samples(data, roles)
+    needs = located(ESTIMATORS[COMMANDS[job.command]["estimator"]])._method.needs
+    is_turned = job.layout.transpose or is_arrays(job.file)
+    as_read = {*(() if is_turned else data), *(() if samples is None else samples)}
+    unasked, verdicts = list[Hashable](), list[Verdict]()
     try:
-        if frame is not None:  # These guesses stand if the method cannot take the table as it is.
-            roles = roles_of(data, job.layout, job.roles)
-            if samples is not None:
-                frame, roles = join_samples(data, Roles(**vars(roles) | {"samples": samples}))
-            draft = assign_roles(frame, expand_roles(roles, frame, False), needs)
-            verdicts = list(draft.verdicts.values())
-            preview.traits = _traits_of_table(draft, bool(command.setup.second))
+        if setup.options.keys() & ROLE_FLAGS:
+            unasked = assign_roles(frame, Roles(passive=roles.passive), needs).having("active")
+        draft = assign_roles(frame, expand_roles(roles, frame, False), Needs())
+        verdicts, preview.traits = (
+            [*draft.verdicts.values()],
+            _traits_of_table(draft, bool(setup.second)),
+        )
         if job.input_flags.get("y") == ():
-            raise Refusal(
-                command.say("This method needs a response: choose its column or file in --y.")
+            groups = [] if needs.response == "table" else draft.having("group")[:_OFFERED]
+            answers = (
+                *(Answer.of(("y", (str(x),))) for x in groups),
+                Answer("Response", field="y"),
             )
-        model, given = job.prepare(data, samples)
-        study = ready_study(data, model, given)
-        doubted = (verdict for doubt in study.doubts for verdict in doubt.verdicts)
-        verdicts, doubts = [*study.verdicts, *doubted], [doubt.text for doubt in study.doubts]
-        shown = notes_on(study.verdicts) if frame is not None else ()
-        notes = [note for note in study.notes if note not in shown]
-        n_columns = len(study.table.column_labels)
-        preview.size = f"{plural(study.n_rows, 'row')} and {plural(n_columns, 'column')} to analyse"
-        if frame is None and len(shape := getattr(getattr(data, "values", data), "shape", ())) > 2:
-            preview.size = f"An array of {' × '.join(map(str, shape))}"
+            raise Refusal(Notice(_NEEDS[needs.response], answers))
+        verdicts = _study_data(preview, command, job, data, samples)
     finally:
-        for note in (*doubts, *notes):
-            notice = command.say(note)
-            has_choice = any(
-                answer.values and answer.flag.endswith("sheet") for answer in notice.answers
-            )
-            is_question = note in doubts or isinstance(note, CodeNote) or has_choice
-            (preview.questions if is_question else preview.notes).append(notice)
-        if frame is not None:
-            _describe_columns(preview, command.setup, job, frame, data, verdicts, sought, page)
-        else:  # For the options that name a column.
-            about = (each for each in (about_rows(data), samples) if each is not None)
-            preview.names = [str(name) for each in about for name in each]
+        views = ColumnViews(setup, needs.takes_text, as_read, set(unasked))
+        _show_columns(preview, frame, verdicts, views, sought, page)
+
+
+def _study_data(
+    preview: Preview, command: Command, job: Job, data: Any, samples: Any
+) -> list[Verdict]:
+    """Take the data as far as the fit. Add what is said on the way, and return the verdicts."""
+    study = ready_study(data, *job.prepare(data, samples))
+    n_rows, n_columns = study.n_samples or study.n_rows, len(study.table.column_labels)
+    preview.size = f"{plural(n_rows, 'row')} and {plural(n_columns, 'column')} to analyse"
+    is_table = isinstance(data, pd.DataFrame)
+    if not is_table and len(shape := getattr(getattr(data, "values", data), "shape", ())) > 2:
+        preview.size = f"An array of {' × '.join(map(str, shape))}"
+    shown = notes_on(study.verdicts) if is_table else ()
+    codes = [note for note in study.notes if isinstance(note, CodeNote)]
+    preview.notes = [command.say(x) for x in study.notes if x not in shown and x not in codes]
+    preview.questions = [note for note in preview.notes if _asks_for_sheet(note)]
+    preview.questions += [_ask_about_code(command, note, study) for note in codes]
+    preview.questions += [command.say(doubt.text) for doubt in study.doubts]
+    return [*study.verdicts, *(verdict for doubt in study.doubts for verdict in doubt.verdicts)]
+
+
+def _asks_for_sheet(note: Notice) -> bool:
+    return any(flag.endswith("sheet") for answer in note.answers for flag, _ in answer.changes)
+
+
+def _ask_about_code(command: Command, note: CodeNote, study: Study) -> Notice:
+    """Offer to take one code as a reading. The flag keeps them all, so the others are named."""
+    found = study.conventions.column_na.items()
+    others = tuple(f"{name}={code}" for name, codes in found for code in codes if code != note.code)
+    changes = (
+        ("keep-codes", ("true",)),
+        *[("na", others)] * bool(others and "na" in command.setup.fields),
+    )
+    return Notice(command.say(note).text, (Answer(f"{note.code} is a reading", changes),))
 
 
 def _traits_of_file(path: Path) -> frozenset[str]:
@@ -130,13 +168,11 @@ def _traits_of_table(draft: Any, has_second_file: bool) -> frozenset[str]:
     return frozenset(trait for trait, holds in has.items() if holds)
 
 
-def _describe_columns(
+def _show_columns(
     preview: Preview,
-    setup: Setup,
-    job: Job,
     frame: pd.DataFrame,
-    as_read: pd.DataFrame,
     verdicts: list[Verdict],
+    views: ColumnViews,
     sought: str,
     page: int,
 ) -> None:
@@ -145,55 +181,6 @@ def _describe_columns(
     for name, role in zip(preview.names, table["role"], strict=True):
         preview.by_role.setdefault(role, []).append(name)
     found = [j for j, name in enumerate(preview.names) if sought.casefold() in name.casefold()]
-    preview.n_found, options = len(found), setup.options
-    chosen = {x for flag in ROLE_FLAGS if flag != "columns" for x in options.get(flag, ())}
+    preview.n_found = len(found)
     for j in found[page * COLUMNS_A_PAGE :][:COLUMNS_A_PAGE]:
-        name, column, (role, reason) = preview.names[j], frame.iloc[:, j], table.iloc[j, :2]
-        # The reader knows a column by its name only if the table has not been turned.
-        is_known = name in as_read and not (job.layout.transpose or is_arrays(job.file))
-        is_number = kind_of(column) == "number" or name in job.reading.text
-        flags = _flags_by_role(setup, is_number, is_known)
-        cells = [
-            "" if pd.isna(x) else printable(shortened(_as_text(x), _CELL))
-            for x in column.head(_ROWS)
-        ]
-        bars, span = _histogram(column)
-        preview.columns.append(Column(name, role, reason, name in chosen, flags, bars, span, cells))
-
-
-def _flags_by_role(setup: Setup, is_number: bool, is_known: bool) -> dict[str, list[str]]:
-    is_named = is_number and is_known
-    flags = {
-        "active": ["numeric"] * is_named
-        + ["columns"] * (not is_named or "columns" in setup.options)
-    }
-    if is_number:
-        flags["supplementary"] = ["supplementary"]
-    if is_known or not is_number:
-        flags["group"] = ["supplementary"] + ["text"] * is_number
-    flags |= {"labels": ["labels"], "response": ["y"], "set aside": ["exclude"]}
-    flags |= {"weights": ["weights"]} if is_number else {}
-    return {role: each for role, each in flags.items() if set(each) <= set(setup.fields)}
-
-
-def _as_text(value: Any) -> str:
-    return f"{value:.7g}" if isinstance(value, float | np.floating) else as_text(value)
-
-
-def _histogram(column: pd.Series) -> tuple[list[float], str]:
-    """Return the heights of some bars, and words for what lies beneath them."""
-    n_blank, cells = int(column.isna().sum()), column.dropna()
-    is_real = kind_of(column) == "number" and column.dtype.kind in "iuf"
-    values = cells.to_numpy(float) if is_real else np.empty(0)
-    if len(values := values[np.isfinite(values)]):
-        low, high = values.min(), values.max()
-        with np.errstate(all="ignore"):
-            places = np.nan_to_num((values / 2 - low / 2) / (high / 2 - low / 2)) * _BARS
-        counts = np.bincount(np.minimum(places.astype(int), _BARS - 1), minlength=_BARS)
-        span = f"{low:.4g} to {high:.4g}"
-    else:
-        tally = cells.head(_SAMPLE).astype(str).value_counts()
-        counts = tally.to_numpy()[:_BARS]
-        span = "at least " * (len(cells) > _SAMPLE) + plural(len(tally), "value")
-    heights = counts / max(counts.max(initial=0), 1)
-    return heights.round(3).tolist(), span + f"; {n_blank:,} blank" * bool(n_blank)
+        preview.columns.append(views.describe(frame.iloc[:, j], *table.iloc[j, :2]))

@@ -13,8 +13,8 @@ from karhunen._files.annotated_files import is_annotated
 from karhunen._files.netcdf import is_field
 
 _KEYWORDS = {"fold_groups": "groups", "keeps_codes": "keep_codes"}
-_ROLES = "y labels columns exclude supplementary supplementary_rows weights weight_kind".split()
-_ROLES += ["conditions", "protect", *_KEYWORDS]
+_ROLES = "y labels columns include exclude supplementary supplementary_rows weights".split()
+_ROLES += ["weight_kind", "conditions", "protect", *_KEYWORDS]
 _LINE = 64
 
 

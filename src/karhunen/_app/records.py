@@ -27,6 +27,8 @@ class Column:
     reason: str
     is_chosen: bool
     """Whether the user gave it its role."""
+    own_flags: list[str]
+    """The flags that must name it even if its role is guessed."""
     flags: dict[str, list[str]]
     """For each role that it may take, the flags that must then name it."""
     bars: list[float]
@@ -60,6 +62,8 @@ class Outcome:
     figures: dict[str, str]
     """The few numbers by which runs are compared."""
     python: str
+    rewordings: dict[str, Notice]
+    """For the sentences of the report that name options."""
     has_report: bool = True
     rows: list[list[str]] = field(default_factory=list)
     """For a model that was applied: the header and the first rows of its answer."""

@@ -12,7 +12,7 @@ from typing import Any
 from rich.progress import Progress, TaskID
 
 from karhunen._app.commands import Command, command_of
-from karhunen._app.downloads import downloads_of
+from karhunen._app.downloads import IN_PLACE, downloads_of
 from karhunen._app.notices import Notice
 from karhunen._app.python_code import python_for, python_of_command
 from karhunen._app.records import Outcome
@@ -54,7 +54,13 @@ def run(setup: Setup, folder: Path) -> Outcome:
             shares = as_read(result, "components")["proportion"].dropna().head(_SHARES)
             figures |= {f"Share of axis {j}": percent(x) for j, x in enumerate(shares, 1)}
         findings, cautions = ([*map(command.say, x)] for x in (outline.main, outline.cautions))
-        return Outcome(findings, cautions, figures, python or python_of_command(setup))
+        return Outcome(
+            findings,
+            cautions,
+            figures,
+            python or python_of_command(setup),
+            command.reword([*result.findings, *result.notes]),
+        )
 
 
 def _analyse(command: Command) -> tuple[Any, str]:
@@ -72,18 +78,26 @@ def _analyse(command: Command) -> tuple[Any, str]:
 
 def _apply(setup: Setup, folder: Path) -> Outcome:
     tell_stage("Applying the model")
-    path, printed = folder / "shown.csv", io.StringIO()
-    with command_of(setup, ["--out", str(path)]) as command:
+    with command_of(setup):
+        has_report = "check" in INPUTS[load(setup.model)._method.command.reads].main
+    table, report = (folder / downloads_of(setup)[kind].name for kind in ("csv", IN_PLACE))
+    flags, printed = ["--out", str(table), *["--report", str(report)] * has_report], io.StringIO()
+    with command_of(setup, flags) as command:
         with redirect_stdout(printed), redirect_stderr(printed):
             command.run()
-        lines = [x for x in printed.getvalue().splitlines() if not x.startswith("wrote: ")]
-        findings = [command.say(line.removeprefix("note: ")) for line in lines]
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = [
+            x.removeprefix("note: ")
+            for x in printed.getvalue().splitlines()
+            if not x.startswith("wrote: ")
+        ]
+        with table.open(encoding="utf-8-sig", newline="") as file:
             rows = [
                 [x[0], *map(_rounded, x[1:_COLUMNS])] for x in islice(csv.reader(file), _ROWS + 1)
             ]
-        has_report = "check" in INPUTS[load(setup.model)._method.command.reads].main
-        return Outcome(findings, command.warnings, {}, python_of_command(setup), has_report, rows)
+        findings, python = list(map(command.say, lines)), python_of_command(setup)
+        return Outcome(
+            findings, command.warnings, {}, python, command.reword(lines), has_report, rows
+        )
 
 
 def _rounded(cell: str) -> str:
@@ -96,6 +110,8 @@ def write(setup: Setup, kind: str, folder: Path) -> tuple[Path, list[Notice]]:
     """Make one of a run's downloads. Return it, with any warnings about it."""
     download = downloads_of(setup)[kind]
     path = folder / download.name
+    if setup.model and path.exists():  # The run itself has written it.
+        return path, []
     target = path.with_suffix("") if path.suffix == ".zip" else path
     shutil.rmtree(target, ignore_errors=True)  # What a cancelled try has left.
     with command_of(setup, [*download.flags, str(target)]) as command:

@@ -17,6 +17,7 @@ from karhunen._app.downloads import IN_PLACE, downloads_of
 from karhunen._app.form_fields import METHOD, label_of, spoken
 from karhunen._app.notices import describe_option, method_name
 from karhunen._app.records import COLUMNS_A_PAGE, ROLE_WORDS
+from karhunen._app.setup import SECOND
 from karhunen._app.suitability import sorted_methods
 from karhunen._app.workbench import Workbench
 from karhunen._catalogue import COMMANDS
@@ -37,8 +38,14 @@ _FUNCTIONS = (
     *(sorted_methods, spoken),
 )
 _TEMPLATES.globals |= {function.__name__: function for function in _FUNCTIONS}
-_TEMPLATES.globals |= {"COMMANDS": COMMANDS, "ROLE_WORDS": ROLE_WORDS, "METHOD": METHOD}
+_TEMPLATES.globals |= {
+    "COMMANDS": COMMANDS,
+    "ROLE_WORDS": ROLE_WORDS,
+    "METHOD": METHOD,
+    "SECOND": SECOND,
+}
 _TEMPLATES.globals |= {"IN_PLACE": IN_PLACE, "COLUMNS_A_PAGE": COLUMNS_A_PAGE, "uploads": uploads}
+_TEMPLATES.policies["json.dumps_kwargs"] = {"default": vars}  # For the records.
 _TEMPLATES.filters["short"] = lambda text, limit=40: printable(shortened(str(text), limit))
 
 
@@ -78,14 +85,11 @@ def build_site(bench: Workbench, secret: str) -> Starlette:
         return Response(status_code=204)
 
     async def download(request: Request) -> Response:
-        number, kind = request.path_params["number"], request.path_params["kind"]
-        run = next((each for each in bench.runs if each.number == number), None)
+        run, kind = bench.runs.get(request.path_params["number"]), request.path_params["kind"]
         if not (run and (path := await bench.make(run, kind))):
             return Response("There is no such file.", 404, media_type="text/plain")
         if "save" in request.query_params or kind != IN_PLACE:
-            return FileResponse(
-                path, filename=f"{run.setup.file.rsplit('.', 1)[0]}-{number}-{path.name}"
-            )
+            return FileResponse(path, filename=run.name_of(path))
         # The report has a policy of its own, by which only its script may run.
         return FileResponse(path, headers={"Content-Security-Policy": "frame-ancestors 'self'"})
 

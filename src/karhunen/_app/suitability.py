@@ -27,9 +27,10 @@ def sorted_methods(traits: Collection[str]) -> tuple[list[str], list[str], list[
         is_second_best = not set(INPUTS[listed["reads"]].takes[:1]) & set(traits)
         return not listed["is_common"], cells, command != "pca", is_second_best, command
 
+    traits = traits or ("rows", "measurements", "numbers", "labels")  # Nothing is known yet.
     ranked = sorted(COMMANDS, key=rank)
     suited = [command for command in ranked if suits(command, traits)]
-    first = [x for x in suited if COMMANDS[x]["is_common"]] or suited or ranked[:1]
+    first = [x for x in suited if COMMANDS[x]["is_common"]] or suited or ["pca"]
     return (
         first,
         [x for x in suited if x not in first],

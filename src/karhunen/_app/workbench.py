@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from karhunen._app.downloads import IN_PLACE, downloads_of
-from karhunen._app.notices import Notice
+from karhunen._app.notices import Notice, offer_files
 from karhunen._app.records import Outcome, Preview, Refusal
 from karhunen._app.setup import Setup
 from karhunen._app.suitability import sorted_methods
@@ -43,11 +43,17 @@ class Run:
     worker: Worker | None = None
     """The one that may still hold its result."""
 
+    def name_of(self, path: Path) -> str:
+        """Return the name under which one of its files is saved."""
+        return f"{Path(self.setup.file).stem}-{self.number}-{path.name}"
+
 
 class Workbench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.pool, self._numbers = folder, Pool(folder), count(1)
-        self.setup, self.preview, self.runs = Setup(), Preview(), list[Run]()
+        self.setup, self.preview, self.runs = Setup(), Preview(), dict[int, Run]()
+        self._run_numbers, self._analysing = count(1), asyncio.Lock()
+        """One analysis runs at a time, which leaves a worker for the preview."""
         self.sought, self.page = "", 0
         """Which columns the preview shows."""
         self.accepted: set[str] = set()
@@ -144,35 +150,45 @@ class Workbench:
         finally:
             self.n_arriving -= 1
 
+    async def _adopt(self, batch: Path) -> tuple[list[str], str]:
+        """Add a folder of new files to the others. Return its data, and any model."""
+        found: tuple[list[str], str] = await self._ask_about_files("intake:sort_files", batch)
+        self.setup = replace(self.setup, folder=batch, names=adopt(batch, self.setup.folder))
+        return found
+
     async def add(self, batch: Path, flag: str = "") -> None:
         """Take a folder of new files: as the data or a model, or else as an option's value."""
-        file, model = await self._ask_about_files("intake:sort_files", batch)
-        setup = replace(self.setup, folder=batch, names=adopt(batch, self.setup.folder))
+        files, model = await self._adopt(batch)
         if flag == "model" and not model:
-            raise Refusal(Notice(f"{file} is not a model that karhunen saved. Those end in .npz."))
-        if flag == "second":
-            setup = replace(setup, second=file).with_method(setup.method)
-        elif flag in setup.fields:
-            setup = setup.with_option(flag, [file or model])
-        else:
-            setup = replace(setup.with_file(file) if file else setup, model=model or setup.model)
-        self.change(setup)
+            raise Refusal(Notice(f"{files[0]} is no model that karhunen saved. Those end in .npz."))
+        if flag not in ("", "model"):
+            return self.change(self.setup.with_option(flag, files[:1] or [model]))
+        setup = self.setup.with_file(files[0]) if files else self.setup
+        self.message = offer_files(files[1:]) if files[1:] and not model else None
+        return self.change(replace(setup, model=model or setup.model))
 
     async def apply(self, run: Run, batch: Path) -> Run | None:
-        """Apply the model of a run to a folder of new files."""
-        if model := await self.make(run, "model"):
-            os.link(model, batch / f"model-{run.number}.npz")
-            await self.add(batch)
-        return self.run() if model else None
+        """Apply the model of a run to a folder of new files. The present choices stay."""
+        if not (path := await self.make(run, "model")):
+            return None
+        os.link(path, batch / (model := run.name_of(path)))
+        if not (files := (await self._adopt(batch))[0]):
+            raise Refusal(Notice("That is a model. Choose a file of new rows."))
+        self.change(self.setup)
+        return self.run(Setup(batch, self.setup.names, files[0], model))
 
     # Runs.
 
-    def run(self) -> Run:
-        number = len(self.runs) + 1
-        self.runs.append(run := Run(number, self.setup, self.folder / f"run-{number}"))
+    def run(self, setup: Setup) -> Run:
+        number = next(self._run_numbers)
+        self.runs[number] = run = Run(number, setup, self.folder / f"run-{number}")
         run.folder.mkdir()
         self.resume(run)
         return run
+
+    def discard(self, run: Run) -> None:
+        self.cancel(run)
+        del self.runs[run.number]
 
     def resume(self, run: Run) -> None:
         """Do what is still needed to show a run: its findings, and then its report."""
@@ -191,7 +207,12 @@ class Workbench:
 
     def _start_for(self, run: Run, kind: str) -> asyncio.Task[Any]:
         if not run.stage:
-            run.stage, run.share, run.started, run.problem = "Starting", None, time.time(), None
+            run.stage, run.share, run.started, run.problem = (
+                "Waiting its turn" if self._analysing.locked() else "Starting",
+                None,
+                time.time(),
+                None,
+            )
         run.tasks.add(task := self.start(self._work(run, kind)))
         self.announce()
         return task
@@ -201,25 +222,24 @@ class Workbench:
             run.stage, run.share = words, share
             asyncio.get_running_loop().call_later(_MOMENT, announce_if_still, words)
 
+        async def call(task: str, *arguments: Any) -> Any:
+            async with self.pool.borrow(run.worker) as run.worker:
+                return await run.worker.call(task, *arguments, on_stage=on_stage)
+
         def announce_if_still(words: str) -> None:
             if run.stage == words:
                 self.announce()
 
         try:
-            async with run.turn, self.pool.borrow(run.worker) as run.worker:
-                call = run.worker.call
+            async with run.turn:
                 if not run.outcome:
-                    run.outcome = await call(
-                        "running:run", run.setup, run.folder, on_stage=on_stage
-                    )
+                    async with self._analysing:
+                        run.outcome = await call("running:run", run.setup, run.folder)
                 if kind not in run.files and (kind != IN_PLACE or run.outcome.has_report):
                     run.stage, run.share = downloads_of(run.setup)[kind].stage, None
                     self.announce()
-                    made = await call(
-                        "running:write", run.setup, kind, run.folder, on_stage=on_stage
-                    )
-                    run.files[kind] = made[0]
-                    run.warnings += made[1]
+                    run.files[kind], said = await call("running:write", run.setup, kind, run.folder)
+                    run.warnings += said
         except Refusal as refusal:
             run.problem = refusal.args[0]
         finally:

@@ -27,6 +27,7 @@ def strictly(hint: Any, tokens: Sequence[Token]) -> Any:
 
 
 def _share(text: str) -> float:
+    text = re.sub("^0,", "0.", text)
     return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
@@ -154,6 +155,8 @@ class RoleFlags:
     ----------
     columns
         The only columns to analyse. Separate names with commas; Q1:Q25 is a range, Q* a pattern.
+    include
+        Columns to analyse as well, whatever role they would get.
     exclude
         Columns to leave out.
     supplementary
@@ -170,6 +173,7 @@ class RoleFlags:
     """
 
     columns: Columns = ()
+    include: Columns = ()
     exclude: Columns = ()
     supplementary: Columns = ()
     supplementary_rows: tuple[str, ...] = ()

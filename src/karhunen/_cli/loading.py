@@ -92,6 +92,7 @@ def roles_of(data: Any, layout: LayoutFlags, flags: RoleFlags) -> Roles:
     return Roles(
         labels=layout.labels,
         columns=split_names(flags.columns, names),
+        include=split_names(flags.include, names),
         exclude=split_names(flags.exclude, names),
         supplementary=split_names(flags.supplementary, names),
         supplementary_rows=split_names(flags.supplementary_rows, labels),

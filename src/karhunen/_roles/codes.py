@@ -191,7 +191,7 @@ def code_notes(
     for name, spellings in codes.items():
         for code in spellings:
             places.setdefault(code, []).append(name)
-    notes: list[str] = []
+    notes: list[CodeNote] = []
     for code, names in places.items():
         values = frame[names].to_numpy(float, na_value=np.nan)
         count = int(np.isclose(values, float(code), 1e-7, 0).sum())
@@ -199,7 +199,8 @@ def code_notes(
         undo = f" ({Option('keep_codes', True)})"
         undo = by_caller(command=undo, python="" if is_new else undo)  # `transform` has no keyword.
         notes.append(CodeNote(f"Took {code} for a code for missing, in {where}{undo}."))
-    return notes
+        notes[-1].code = code
+    return [*notes]
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Draft:
     @cached_property
     def measured(self) -> set[Hashable]:
         """The columns that the user has called measurements, which no guess overrules."""
-        return {*attached(self.frame, MEASURED), *self.roles.numeric}
+        return {*attached(self.frame, MEASURED), *self.roles.numeric, *self.roles.include}
 
     @cached_property
     def passive(self) -> set[Hashable]:

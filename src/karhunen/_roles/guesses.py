@@ -81,7 +81,7 @@ def _named_roles(draft: Draft) -> dict[Hashable, Verdict]:
     y = as_names(roles.y) if is_given_by_name(roles.y) else []
     is_y_named = len(y) != len(frame) or set(y) <= set(frame.columns)
     named: dict[tuple[Role, str], Iterable[Hashable]] = {
-        ("active", "active"): roles.columns,
+        ("active", "active"): (*roles.columns, *roles.include),
         ("set aside", "excluded"): roles.exclude,
         ("supplementary", "supplementary"): roles.supplementary,
         ("labels", "the labels"): as_names(roles.labels),

@@ -37,10 +37,10 @@ def matrix_doubt(values: Array) -> str | None:
     elif diagonal.min() > 0 and np.all(np.abs(corner) <= 1.001 * np.outer(*[diagonal**0.5] * 2)):
         kind = "correlation" if np.allclose(diagonal, 1) else "covariance"
         how = by_caller(
-            command="with --matrix, to pca or factor-analysis.",
+            command=f"with {Option('matrix')}, to pca or factor-analysis.",
             python="as n_samples, to analyze or to fit_matrix of PCA or FactorAnalysis.",
         )
-        remedy = f"Pass the rows that it came from. With only the matrix, give their number {how}"
+        remedy = f"Use the rows that it came from. With only the matrix, give their number {how}"
     else:
         return None
     return (

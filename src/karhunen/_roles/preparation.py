@@ -114,7 +114,7 @@ def _split_off_times(
     frame: pd.DataFrame, roles: Roles
 ) -> tuple[pd.DataFrame, pd.Series | None, list[Verdict]]:
     """Return the frame without its columns of times, each row's time, and verdicts on those."""
-    times, names = times_in(frame, roles.columns)
+    times, names = times_in(frame, (*roles.columns, *roles.include))
     if not names or any(name in (*roles.exclude, *roles.supplementary) for name in names):
         return frame, None if names else times, []
     rest = frame.drop(columns=[name for name in names if name != roles.labels])

@@ -35,7 +35,7 @@ def read_stream(data: Any, roles: Roles, needs: Needs) -> tuple[Any, Roles]:
             check_repeats(data, what)
     spread = [x for name, length in rows.vectors.items() for x in vector_names(name, length)]
     names = [name for name in rows.head.column_names if name not in rows.vectors]
-    asked = select_columns([*roles.columns, *roles.numeric], [*names, *spread])
+    asked = select_columns([*roles.columns, *roles.include, *roles.numeric], [*names, *spread])
     if rows.is_whole:
         passive = [x for x in names if spread and x not in asked and not needs.takes_text]
         return rows.frame(), replace(roles, passive=(*roles.passive, *passive))

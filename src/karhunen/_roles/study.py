@@ -22,7 +22,7 @@ _RAREST, _TYPICAL = 3, 20
 """The most that the least of some repeats, and their mean, are likely to be."""
 _RAREST_COUNTED = 100
 _SURVEYS = set("sampling sample survey design expansion raking pw pweight pwgt wgt".split())
-_PRECEDENCE = ("exclude", "supplementary", "y", "columns")
+_PRECEDENCE = ("exclude", "supplementary", "y", "include", "columns")
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class Roles:
 
     labels: Hashable | None = None
     columns: tuple[Hashable, ...] = ()
+    include: tuple[Hashable, ...] = ()
+    """Columns to analyse besides those that would be, which leaves the others to the guesses."""
     exclude: tuple[Hashable, ...] = ()
     supplementary: tuple[Hashable, ...] = ()
     supplementary_rows: tuple[Hashable, ...] = ()
@@ -106,7 +108,7 @@ class Roles:
 
     @property
     def named_columns(self) -> list[Hashable]:
-        return [*self.columns, *self.exclude, *self.supplementary]
+        return [*self.columns, *self.include, *self.exclude, *self.supplementary]
 
     @property
     def names_any(self) -> bool:
@@ -119,6 +121,8 @@ class Treatment(str):
 
 class CodeNote(Treatment):
     """A note that a code for missing was made blank, which explains any error about that blank."""
+
+    code = ""
 
 
 @dataclass(frozen=True)
@@ -334,7 +338,9 @@ def expand_roles(roles: Roles, frame: pd.DataFrame, takes_text: bool) -> Roles:
             matches = expansion(name, known, places)
             names += [] if matches else [name]
             matches = [x for x in matches if str(x) not in taken]
-            if role == "columns" and not takes_text:  # Q* is not meant to take in Q7_TEXT.
+            if (
+                role in ("columns", "include") and not takes_text
+            ):  # Q* is not meant to take in Q7_TEXT.
                 matches = [x for x in matches if can_be_scored(frame[x])]
             names += matches
             taken.update(map(str, matches))

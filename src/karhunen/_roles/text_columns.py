@@ -117,14 +117,14 @@ def labels_and_groups(draft: Draft) -> Iterator[Verdict]:
 
 
 def check_not_damaged_numbers(column: pd.Series) -> None:
-    """Refuse to take numbers with a slip among them for categories."""
+    """Refuse to take numbers with a slip among them for categories, unless called text."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return
     sample = pd.to_numeric(_first_cells(column, _SAMPLED_ROWS), errors="coerce")
     if not len(sample) or sample.notna().mean() < 0.75 or sample.nunique() < 3:
         return
     is_bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
-    if is_bad.any():
+    if is_bad.any() and conventions_of(column.to_frame()).kinds.get(column.name) != "text":
         row = int(np.argmax(is_bad))
         raise DataError(
             f"Row {quoted(column.index[row])}, column {quoted(column.name)}: "

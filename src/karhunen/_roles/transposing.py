@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import by_caller, listing, plural, quoted
+from karhunen._messages import Option, by_caller, listing, plural, quoted
 from karhunen._roles.exports import export_columns
 from karhunen._sources.arrays import Array
 from karhunen._tables.attached import KEEPS_ROWS, attach_conventions, conventions_of, notes_of
@@ -66,7 +66,9 @@ def orientation_doubt(values: Array, labels: pd.Index, first: Hashable) -> str |
             kind = "genes or other features"
         else:
             return None
-    remedy = by_caller(command="pass --transpose", python="analyse the transposed table")
+    remedy = by_caller(
+        command=f"pass {Option('transpose', True)}", python="analyse the transposed table"
+    )
     return (
         f"The {plural(n, 'row')} look like {kind}, and were analysed as observations. If each "
         f"column is a sample, {remedy}."
@@ -90,7 +92,8 @@ def _has_unnamed_axis(values: Array, labels: pd.Index, first: Hashable) -> bool:
 
 
 def _are_features(values: Array, labels: pd.Index) -> bool:
-    if _FEATURE.search(str(labels.name).lower()):
+    heading = _FEATURE.search(str(labels.name).lower())
+    if heading and (heading[1] != "probe" or len(values) >= _MANY_ROWS):  # German for a sample.
         return True
     if np.mean([bool(_FEATURE_NAME.match(str(label))) for label in labels[:50]]) > 0.5:
         return True

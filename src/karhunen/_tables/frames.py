@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from karhunen._messages import quoted
+from karhunen._messages import by_caller, quoted
 from karhunen._sources.arrays import Array, DType, Matrix
 from karhunen._sources.device import on_host
 from karhunen._sources.integers import needs_long_doubles, restore_bits
@@ -186,7 +186,10 @@ def column_as_numbers(cells: Array, column: Hashable, rows: Sequence[Any] | None
         except (ValueError, OverflowError):
             raise DataError(
                 f"{where}: {quoted(cell)[:80]} is not a number. Correct the cell or leave the "
-                "column out; kh.analyze takes text columns as labels and groups."
+                "column out"
+                + by_caller(
+                    command=".", python="; kh.analyze takes text columns as labels and groups."
+                )
             ) from None
     raise DataError(f"Column {quoted(column)} holds sequences. Give each value its own column.")
 

@@ -28,18 +28,27 @@ function showPane() {
   if (frame) Object.assign(frame, { onload: () => adopt(frame), src: frame.dataset.source });
 }
 
-// Let a report's map set rows aside by a button, where it would show a command.
+// Make a report part of the page: it gets buttons where it would name flags or show a command.
 function adopt(frame) {
   const report = frame.contentDocument;
-  report.documentElement.classList.add("embedded");
+  const offer = (className, textContent, changes) => Object.assign(report.createElement("button"), {
+    className, textContent, onclick: () => act({ action: "answer", run: frame.dataset.run, changes }),
+  });
+  const rewordings = new Map(Object.entries(JSON.parse(frame.dataset.rewordings)));
+  for (const item of report.querySelectorAll("main li")) {
+    const { text, answers } = rewordings.get(item.textContent) ?? {};
+    const remedies = answers?.filter(({ changes }) => changes.length);
+    if (text) item.replaceChildren(text, ...remedies.map(({ words, changes }) => offer("remedy", `Run with ${words}`, changes)));
+  }
   report.addEventListener("offer-set-aside", (event) => {
     const { names, tools } = event.detail;
     const values = names.some((name) => /,|^\s|\s$/.test(name)) ? names : [names.join(",")];
-    const onclick = () => act({ action: "rerun", run: frame.dataset.run, flag: "supplementary-rows", values });
-    const textContent = `Set ${names.length > 1 ? "these rows" : "this row"} aside and run again`;
-    tools.prepend(Object.assign(report.createElement("button"), { className: "offer", textContent, onclick }));
+    const words = `Set ${names.length > 1 ? "these rows" : "this row"} aside and run again`;
+    tools.prepend(offer("offer", words, [["supplementary-rows", values]]));
     event.preventDefault();
   });
+  listen(frame.contentWindow);
+  report.documentElement.classList.add("embedded");
 }
 
 async function send(request) {
@@ -121,33 +130,40 @@ root.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   for (const [name, value] of Object.entries(button?.dataset ?? {})) CLICKS[name]?.(value, button);
 });
-root.addEventListener("input", ({ target }) => target.matches("input") && (target.dataset.typed = ""));
+root.addEventListener("input", ({ target }) => {
+  if (target.type === "search") commit(target);
+  else if (target.matches("input")) target.dataset.typed = "";
+});
 root.addEventListener("change", ({ target }) => commit(target));
 root.addEventListener("focusout", ({ target }) => "typed" in target.dataset && commit(target));
-addEventListener("keydown", (event) => {
-  const { key, ctrlKey, metaKey, target } = event;
-  // In a closed list these keys would pick, and so add, whatever comes next.
-  if ("adds" in target.dataset && /^(Arrow(Up|Down)|\S)$/.test(key) && !ctrlKey && !metaKey && target.showPicker) {
-    event.preventDefault();
-    target.showPicker();
-  }
-  if (key !== "Enter" || !(ctrlKey || metaKey)) return;
-  if ("typed" in target.dataset) commit(target);
-  byId("run")?.click();
-});
 addEventListener("beforeunload", () => root.querySelectorAll("[data-typed]").forEach(commit));
 addEventListener("hashchange", () => {
   showPane();
   root.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   if (!root.querySelector("aside:focus-within, nav:focus-within")) root.querySelector(".pane:not([hidden])")?.focus();
 });
-for (const name of ["dragover", "dragleave", "drop"]) {
-  addEventListener(name, async (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dropping", name === "dragover");
-    if (name === "drop") take(await dropped(event.dataTransfer), {});
+
+// A report has a window of its own, which must take keys and dropped files too.
+function listen(view) {
+  view.addEventListener("keydown", (event) => {
+    const { key, ctrlKey, metaKey, target } = event;
+    // In a closed list these keys would pick, and so add, whatever comes next.
+    if ("adds" in target.dataset && /^(Arrow(Up|Down)|\S)$/.test(key) && !ctrlKey && !metaKey && target.showPicker) {
+      event.preventDefault();
+      target.showPicker();
+    }
+    if (key !== "Enter" || !(ctrlKey || metaKey)) return;
+    if ("typed" in target.dataset) commit(target);
+    byId("run")?.click();
   });
+  for (const name of ["dragover", "dragleave", "drop"]) {
+    view.addEventListener(name, async (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      document.body.classList.toggle("dropping", name === "dragover");
+      if (name === "drop") take(await dropped(event.dataTransfer), {});
+    });
+  }
 }
 
 // A browser allows one server few connections, so a hidden tab holds none open.
@@ -165,6 +181,7 @@ async function watch() {
   }
 }
 
+listen(window);
 showPane();
 setInterval(showPane, 1000);
 watch();

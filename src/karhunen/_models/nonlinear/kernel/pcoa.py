@@ -45,7 +45,9 @@ _ROUNDING = 1e-6
 _DEPENDENT = 1e-7
 """Below this share of the largest singular value, a direction is a dependence among columns."""
 _METRICS = {"braycurtis": "Bray-Curtis dissimilarities", "precomputed": "the given distances"}
-_USUAL_METRICS = "braycurtis jaccard euclidean cityblock canberra cosine precomputed".split()
+_USUAL_METRICS = (
+    "braycurtis jaccard dice euclidean cityblock canberra cosine correlation precomputed"
+).split()
 _ALIASES = {"bray": "braycurtis", "manhattan": "cityblock"}
 _OF_AMOUNTS = ("braycurtis", "jensenshannon")
 _OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")

@@ -1,0 +1,85 @@
+"""In a worker: each column as the page shows it, with the flags that would give it another role."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karhunen._app.records import Column
+from karhunen._app.setup import ROLE_FLAGS, Setup
+from karhunen._messages import as_text, plural, printable, shortened
+from karhunen._tables.categories import can_be_scored
+from karhunen._tables.kinds import kind_of
+
+_ROWS, _BARS, _CELL, _SAMPLE = 8, 12, 24, 100_000
+_LABELLED = (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt")
+"""Formats in which numbers lie behind a column's labels."""
+
+
+@dataclass(frozen=True)
+class ColumnViews:
+    setup: Setup
+    takes_text: bool
+    as_read: Collection[object]
+    """The names that the reader knows, which it does not if the table has been turned."""
+    active_unasked: Collection[object]
+    """The columns that are analysed if no option names them."""
+
+    def describe(self, column: pd.Series, role: str, reason: str) -> Column:
+        name, options = str(column.name), self.setup.options
+        is_text = name in options.get("text", ())
+        # A column that must be read as text stays so, whatever its role.
+        own = ["text"] * (is_text and not _holds_numbers(column))
+        is_chosen = any(name in options.get(flag, ()) for flag in ROLE_FLAGS - {*own})
+        by_role = self._flags_by_role(column, kind_of(column) == "number" or (is_text and not own))
+        flags = {x: [*own, *y] for x, y in by_role.items() if {*y} <= {*self.setup.fields}}
+        cells = [_as_text(cell) for cell in column.head(_ROWS)]
+        return Column(name, role, reason, is_chosen, own, flags, *_histogram(column), cells)
+
+    def _flags_by_role(self, column: pd.Series, is_number: bool) -> dict[str, list[str]]:
+        name, options, flags = str(column.name), self.setup.options, {}
+        is_labelled = self.setup.file.lower().endswith(_LABELLED) and column.dtype == "category"
+        if is_number or self.takes_text or can_be_scored(column) or is_labelled:
+            is_read_so = name in options.get("numeric", ()) or (is_labelled and not self.takes_text)
+            is_read_so &= not getattr(column.dtype, "ordered", False)
+            is_guessed = column.name in self.active_unasked and "columns" not in options
+            flags["active"] = ["numeric"] * is_read_so + ["include"] * (not is_guessed)
+        if is_number:
+            flags["supplementary"] = ["supplementary"]
+        if column.name in self.as_read or not is_number:
+            flags["group"] = ["supplementary"] + ["text"] * is_number
+        flags |= {"labels": ["labels"], "response": ["y"], "set aside": ["exclude"]}
+        return flags | ({"weights": ["weights"]} if is_number else {})
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    texts = column.dropna().drop_duplicates().astype(str).str.replace(",", ".")
+    return bool(pd.to_numeric(texts, errors="coerce").notna().all())
+
+
+def _as_text(value: Any) -> str:
+    if pd.isna(value) is True:
+        return ""
+    text = f"{value:.7g}" if isinstance(value, float | np.floating) else as_text(value)
+    return printable(shortened(text, _CELL))
+
+
+def _histogram(column: pd.Series) -> tuple[list[float], str]:
+    """Return the heights of some bars, and words for what lies beneath them."""
+    n_blank, cells = int(column.isna().sum()), column.dropna()
+    is_real = kind_of(column) == "number" and column.dtype.kind in "iuf"
+    values = cells.to_numpy(float) if is_real else np.empty(0)
+    if len(values := values[np.isfinite(values)]):
+        low, high = values.min(), values.max()
+        with np.errstate(all="ignore"):
+            places = np.nan_to_num((values / 2 - low / 2) / (high / 2 - low / 2)) * _BARS
+        counts = np.bincount(np.minimum(places.astype(int), _BARS - 1), minlength=_BARS)
+        span = " to ".join(f"{x:,.0f}" if 1e4 <= abs(x) < 1e9 else f"{x:.4g}" for x in (low, high))
+    else:
+        tally = cells.head(_SAMPLE).astype(str).value_counts()
+        counts = tally.to_numpy()[:_BARS]
+        span = "at least " * (len(cells) > _SAMPLE) + plural(len(tally), "value")
+    heights = counts / max(counts.max(initial=0), 1)
+    return heights.round(3).tolist(), span + f"; {n_blank:,} blank" * bool(n_blank)
