@@ -1,13 +1,13 @@
 """In a worker: each column as the page shows it, with the flags that would give it another role."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from karhunen._app.records import Column
+from karhunen._app.records import ROLE_WORDS, Column
 from karhunen._app.setup import ROLE_FLAGS, Setup
 from karhunen._messages import as_text, plural, printable, shortened
 from karhunen._tables.categories import can_be_scored
@@ -21,19 +21,27 @@ _LABELLED = (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt")
 @dataclass(frozen=True)
 class ColumnViews:
     setup: Setup
+    frame: pd.DataFrame
+    roles: pd.DataFrame
+    """Each column's role and the evidence for it."""
     takes_text: bool
     as_read: Collection[object]
     """The names that the reader knows, which it does not if the table has been turned."""
-    active_unasked: Collection[object]
-    """The columns that are analysed if no option names them."""
+    guessed: Mapping[Hashable, str | None]
+    """The roles that the columns get if no option names them; needed only where some do."""
 
-    def describe(self, column: pd.Series, role: str, reason: str) -> Column:
+    def describe(self, place: int) -> Column:
+        column, (role, reason) = self.frame.iloc[:, place], self.roles.iloc[place, :2]
         name, options = str(column.name), self.setup.options
         is_text = name in options.get("text", ())
         # A column that must be read as text stays so, whatever its role.
         own = ["text"] * (is_text and not _holds_numbers(column))
         is_chosen = any(name in options.get(flag, ()) for flag in ROLE_FLAGS - {*own})
         by_role = self._flags_by_role(column, kind_of(column) == "number" or (is_text and not own))
+        is_read_so = name in options.get("numeric", ()) or (is_text and not own)
+        if (guess := self.guessed.get(column.name)) and not (is_read_so or "columns" in options):
+            by_role[guess] = []  # Going back to the guess leaves no trace.
+        by_role = {x: by_role[x] for x in ROLE_WORDS if x in by_role}
         flags = {x: [*own, *y] for x, y in by_role.items() if {*y} <= {*self.setup.fields}}
         cells = [_as_text(cell) for cell in column.head(_ROWS)]
         return Column(name, role, reason, is_chosen, own, flags, *_histogram(column), cells)
@@ -44,8 +52,7 @@ class ColumnViews:
         if is_number or self.takes_text or can_be_scored(column) or is_labelled:
             is_read_so = name in options.get("numeric", ()) or (is_labelled and not self.takes_text)
             is_read_so &= not getattr(column.dtype, "ordered", False)
-            is_guessed = column.name in self.active_unasked and "columns" not in options
-            flags["active"] = ["numeric"] * is_read_so + ["include"] * (not is_guessed)
+            flags["active"] = ["numeric"] * is_read_so + ["include"]
         if is_number:
             flags["supplementary"] = ["supplementary"]
         if column.name in self.as_read or not is_number:

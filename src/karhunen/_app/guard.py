@@ -4,7 +4,6 @@ The secret begins each path, since a cookie would also go to this machine's othe
 """
 
 import secrets
-import time
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse
@@ -32,7 +31,8 @@ class Guard:
         self.address = f"{self._origin}/{secret}/"
         self.entrance = f"{self._origin}/{self._ticket}/"
         """It leads to the address once, since other users can read a browser's command line."""
-        self.last_visit = time.monotonic()
+        self.idle = 0.0
+        """Seconds since the last request, as counted by the server's loop."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -49,7 +49,7 @@ class Guard:
         origin = headers.get("origin", self._origin if scope.get("method") == "GET" else None)
         if headers.get("host") == self._host and origin == self._origin:
             if secrets.compare_digest(key, self._secret.encode()):
-                self.last_visit = time.monotonic()
+                self.idle = 0
                 return self._site
             if self._ticket and secrets.compare_digest(key, self._ticket.encode()):
                 self._ticket = None

@@ -3,7 +3,6 @@
 import secrets
 import socket
 import tempfile
-import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from threading import Thread
 from karhunen._cli.terminal import tell
 from karhunen.errors import FileError
 
+_TICK = 0.1
 _FORGOTTEN = 24 * 3600
 """Seconds without an open page, after which it quits, since it may have no window to close."""
 
@@ -68,8 +68,9 @@ async def _serve(listener: socket.socket, folder: Path, file: Path | None, opens
         if opens:  # A browser that runs in the terminal would not return.
             Thread(target=webbrowser.open, args=[guard.entrance], daemon=True).start()
         while not (server.should_exit or serving.done() or bench.is_closed):
-            await asyncio.sleep(0.1)
-            server.should_exit |= time.monotonic() - guard.last_visit > _FORGOTTEN
+            await asyncio.sleep(_TICK)
+            guard.idle += _TICK  # A clock might count the time for which a laptop slept.
+            server.should_exit |= guard.idle > _FORGOTTEN
     finally:
         await bench.close()
         server.should_exit = True

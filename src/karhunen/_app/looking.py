@@ -33,6 +33,8 @@ from karhunen._roles.verdicts import Verdict, notes_on, roles_table
 from karhunen._tables.attached import notes_of
 from karhunen.errors import KarhunenError
 
+_last_look: dict[str, Any] = {}
+"""So that paging and searching do not study a wide table again."""
 _OFFERED = 4
 _NEEDS = {
     "labels": "Which column holds the classes?",
@@ -43,6 +45,17 @@ _NEEDS = {
 
 def look(setup: Setup, sought: str, page: int) -> Preview:
     """Return the preview, with one page of the columns whose names contain some text."""
+    if _last_look.get("setup") != setup:
+        _last_look.clear()
+        _last_look.update(preview=_look_at_all(setup), setup=setup)
+    preview: Preview = _last_look["preview"]
+    found = [j for j, name in enumerate(preview.names) if sought.casefold() in name.casefold()]
+    shown = found[page * COLUMNS_A_PAGE :][:COLUMNS_A_PAGE] if preview.by_role else []
+    columns = [_last_look["views"].describe(j) for j in shown]
+    return replace(preview, columns=columns, n_found=len(found))
+
+
+def _look_at_all(setup: Setup) -> Preview:
     preview = Preview()
     try:
         with command_of(setup) as command:
@@ -50,7 +63,7 @@ def look(setup: Setup, sought: str, page: int) -> Preview:
                 preview.size = _describe_model(load(setup.model))
             else:
                 preview.traits = _traits_of_file(Path(setup.file))
-                _look_at_data(preview, command, sought, page)
+                _look_at_data(preview, command)
     except Refusal as refusal:
         preview.problem = refusal.args[0]
     return preview
@@ -62,7 +75,7 @@ def _describe_model(model: Any) -> str:
     return f"This model is a {method_name(model._method.command.name)}.{needs}"
 
 
-def _look_at_data(preview: Preview, command: Command, sought: str, page: int) -> None:
+def _look_at_data(preview: Preview, command: Command) -> None:
     """Fill in the preview. If the method refuses the data, as much is shown as can be."""
     job, setup = command.job(), command.setup
     data, samples = command.read(job)
@@ -79,10 +92,12 @@ def _look_at_data(preview: Preview, command: Command, sought: str, page: int) ->
     needs = located(ESTIMATORS[COMMANDS[job.command]["estimator"]])._method.needs
     is_turned = job.layout.transpose or is_arrays(job.file)
     as_read = {*(() if is_turned else data), *(() if samples is None else samples)}
-    unasked, verdicts = list[Hashable](), list[Verdict]()
+    guessed, verdicts = dict[Hashable, str | None](), list[Verdict]()
     try:
         if setup.options.keys() & ROLE_FLAGS:
-            unasked = assign_roles(frame, Roles(passive=roles.passive), needs).having("active")
+            with suppress(KarhunenError):
+                unasked = assign_roles(frame, Roles(passive=roles.passive), needs)
+                guessed = {name: unasked.role_of(name) for name in frame.columns}
         draft = assign_roles(frame, expand_roles(roles, frame, False), Needs())
         verdicts, preview.traits = (
             [*draft.verdicts.values()],
@@ -97,8 +112,10 @@ def _look_at_data(preview: Preview, command: Command, sought: str, page: int) ->
             raise Refusal(Notice(_NEEDS[needs.response], answers))
         verdicts = _study_data(preview, command, job, data, samples)
     finally:
-        views = ColumnViews(setup, needs.takes_text, as_read, set(unasked))
-        _show_columns(preview, frame, verdicts, views, sought, page)
+        table, preview.names = roles_table(frame.columns, verdicts), list(map(str, frame.columns))
+        for name, role in zip(preview.names, table["role"], strict=True):
+            preview.by_role.setdefault(role, []).append(name)
+        _last_look["views"] = ColumnViews(setup, frame, table, needs.takes_text, as_read, guessed)
 
 
 def _study_data(
@@ -166,21 +183,3 @@ def _traits_of_table(draft: Any, has_second_file: bool) -> frozenset[str]:
         "table": has_second_file,
     }
     return frozenset(trait for trait, holds in has.items() if holds)
-
-
-def _show_columns(
-    preview: Preview,
-    frame: pd.DataFrame,
-    verdicts: list[Verdict],
-    views: ColumnViews,
-    sought: str,
-    page: int,
-) -> None:
-    table = roles_table(frame.columns, verdicts)
-    preview.names = list(map(str, frame.columns))
-    for name, role in zip(preview.names, table["role"], strict=True):
-        preview.by_role.setdefault(role, []).append(name)
-    found = [j for j, name in enumerate(preview.names) if sought.casefold() in name.casefold()]
-    preview.n_found = len(found)
-    for j in found[page * COLUMNS_A_PAGE :][:COLUMNS_A_PAGE]:
-        preview.columns.append(views.describe(frame.iloc[:, j], *table.iloc[j, :2]))

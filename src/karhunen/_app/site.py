@@ -1,6 +1,7 @@
 """The server's addresses: the page, its changes, the user's actions, and files in and out."""
 
 import asyncio
+import mimetypes
 from contextlib import suppress
 from importlib.resources import files
 
@@ -50,6 +51,9 @@ _TEMPLATES.filters["short"] = lambda text, limit=40: printable(shortened(str(tex
 
 
 def build_site(bench: Workbench, secret: str) -> Starlette:
+    # Windows' registry may call a script plain text, which a browser would not run.
+    mimetypes.add_type("text/javascript", ".js")
+
     def render() -> str:
         text = _TEMPLATES.get_template("workbench.html").render(bench=bench)
         return text.encode(errors="replace").decode()  # Typed text may hold half a character.

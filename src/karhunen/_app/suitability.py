@@ -25,7 +25,15 @@ def sorted_methods(traits: Collection[str]) -> tuple[list[str], list[str], list[
         listed = COMMANDS[command]
         cells = _SPECIFIC.index(listed["cells"]) if listed["cells"] in _SPECIFIC else len(_SPECIFIC)
         is_second_best = not set(INPUTS[listed["reads"]].takes[:1]) & set(traits)
-        return not listed["is_common"], cells, command != "pca", is_second_best, command
+        is_of_one_table = "table" not in traits or listed["response"] != "table"
+        return (
+            not listed["is_common"],
+            is_of_one_table,
+            cells,
+            command != "pca",
+            is_second_best,
+            command,
+        )
 
     traits = traits or ("rows", "measurements", "numbers", "labels")  # Nothing is known yet.
     ranked = sorted(COMMANDS, key=rank)

@@ -118,7 +118,8 @@ class Workbench:
         """Renew the preview until it is that of the present setup."""
         seen = None
         while seen != (self.setup, self.sought, self.page):
-            await asyncio.sleep(0.15)  # A run that follows at once should get the worker first.
+            await asyncio.sleep(0.15)  # A run often follows a change at once, and goes first.
+            await asyncio.sleep(2 * _MOMENT * self._analysing.locked())
             seen = self.setup, self.sought, self.page
             try:
                 async with self.pool.borrow() as worker:
