@@ -10,7 +10,8 @@ _APP_HELP = "Open the workbench, a page in your browser in which a whole job nee
 
 def run() -> None:
     """`karhunen`, and `python -m karhunen`."""
-    main.build_app().command("karhunen._app.launch:app", name="app", help=_APP_HELP)
+    if "app" not in (commands := main.build_app()):
+        commands.command("karhunen._app.launch:app", name="app", help=_APP_HELP)
     main.run()
 
 

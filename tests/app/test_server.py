@@ -116,6 +116,15 @@ def test_a_run_keeps_its_file_when_another_takes_the_name(server):
     assert "178 rows and 13 columns were analysed. 2 comp" in server.ask(f"runs/{number}/report")[1]
 
 
+def test_a_further_file_does_not_replace_the_data(server):
+    server.give({"twin.csv": SHEET})
+    server.act("method", values=["monitor"])
+    server.give({"twin.csv": b"\n".join(SHEET.splitlines()[:100])}, flag="check")
+    page = server.at_rest()
+    assert "178 rows and 13 columns" in page
+    assert '<option value="other-twin.csv" selected>' in page
+
+
 @pytest.mark.parametrize("how", ["quit", "terminate", "kill"])
 def test_however_it_ends_nothing_is_left(tmp_path, how):
     if how != "quit" and os.name == "nt":

@@ -46,3 +46,18 @@ for name, listed in COMMANDS.items():
     )
     assert done.stderr.count("absent.csv") >= 60
     assert "pydantic" not in done.stderr
+
+
+def test_the_entry_point_can_be_called_again():
+    program = """
+import sys
+from importlib.metadata import entry_points
+
+for sys.argv[1:] in (["--help"], ["app", "--help"]):
+    try:
+        entry_points(group="console_scripts")["karhunen"].load()()
+    except SystemExit as end:
+        assert end.code == 0
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert b"--no-browser" in done.stdout

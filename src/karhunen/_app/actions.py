@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from karhunen._app.runs import Run
 from karhunen._app.setup import SECOND
-from karhunen._app.workbench import Run, Workbench
+from karhunen._app.workbench import Workbench
 from karhunen.errors import ParameterError
 
 
@@ -19,7 +20,7 @@ def _pane(run: Run | None = None) -> dict[str, Any]:
 
 async def act(bench: Workbench, request: dict[str, Any]) -> dict[str, Any]:
     setup, values = bench.setup, [str(value) for value in request.get("values", ())]
-    if (run := bench.runs.get(int(request.get("run", 0)))) is None and "run" in request:
+    if (run := bench.runs.by_number.get(int(request.get("run", 0)))) is None and "run" in request:
         raise ParameterError("That run has been removed.")
     match request["action"], request:
         case "demo", _:
@@ -40,7 +41,7 @@ async def act(bench: Workbench, request: dict[str, Any]) -> dict[str, Any]:
             bench.change(setup.with_option(flag, values))
         case "answer", {"changes": changes} if run:  # To what a run said, which is then repeated.
             bench.change(setup.with_choices_of(run.setup).adding(changes))
-            return _pane(bench.run(bench.setup))
+            return _pane(bench.runs.add(bench.setup))
         case "answer", {"changes": changes}:
             bench.change(setup.adding(changes))
         case "accept", _:
@@ -51,18 +52,18 @@ async def act(bench: Workbench, request: dict[str, Any]) -> dict[str, Any]:
             bench.sought, bench.page = values[0], max(int(page), 0)
             bench.change(setup)
         case "run", _ if setup.file:
-            return _pane(bench.run(setup))
+            return _pane(bench.runs.add(setup))
         case "restore", _ if run:
             bench.change(setup.with_choices_of(run.setup))
             return _pane()
         case "resume", _ if run:
-            bench.resume(run)
+            bench.runs.resume(run)
         case "cancel", _ if run:
-            bench.cancel(run)
+            bench.runs.cancel(run)
         case "discard", _ if run:
-            bench.discard(run)
+            bench.runs.discard(run)
         case "make", _ if run:
-            return {"isMade": bool(await bench.make(run, values[0]))}
+            return {"isMade": bool(await bench.runs.make(run, values[0]))}
         case "quit", _:
             bench.is_closed = True
         case _:

@@ -24,6 +24,7 @@ from karhunen._files.models.archive import load
 from karhunen._files.netcdf import is_field
 from karhunen._files.numpy_files import read_arrays
 from karhunen._messages import listing, plural
+from karhunen._roles.draft import Draft
 from karhunen._roles.guesses import assign_roles
 from karhunen._roles.known_effects import about_rows
 from karhunen._roles.lookalikes import matrix_doubt
@@ -72,7 +73,7 @@ def _look_at_all(setup: Setup) -> Preview:
 def _describe_model(model: Any) -> str:
     columns = list(getattr(model._schema, "columns", None) or ())
     needs = f" It needs {plural(len(columns), 'column')}: {listing(columns, 20)}." * bool(columns)
-    return f"This model is a {method_name(model._method.command.name)}.{needs}"
+    return f"The model's method is {method_name(model._method.command.name)}.{needs}"
 
 
 def _look_at_data(preview: Preview, command: Command) -> None:
@@ -99,10 +100,8 @@ def _look_at_data(preview: Preview, command: Command) -> None:
                 unasked = assign_roles(frame, Roles(passive=roles.passive), needs)
                 guessed = {name: unasked.role_of(name) for name in frame.columns}
         draft = assign_roles(frame, expand_roles(roles, frame, False), Needs())
-        verdicts, preview.traits = (
-            [*draft.verdicts.values()],
-            _traits_of_table(draft, bool(setup.second)),
-        )
+        verdicts = list(draft.verdicts.values())
+        preview.traits = _traits_of_table(draft, bool(setup.second))
         if job.input_flags.get("y") == ():
             groups = [] if needs.response == "table" else draft.having("group")[:_OFFERED]
             answers = (
@@ -165,7 +164,7 @@ def _traits_of_file(path: Path) -> frozenset[str]:
     return frozenset()
 
 
-def _traits_of_table(draft: Any, has_second_file: bool) -> frozenset[str]:
+def _traits_of_table(draft: Draft, has_second_file: bool) -> frozenset[str]:
     """Return the kinds of cells and of responses, as `Needs` names them, that a table offers."""
     numbers = [name for name in draft.having("active") if draft.kinds[name] == "number"]
     n_active, n_groups = len(draft.having("active")), len(draft.having("group"))

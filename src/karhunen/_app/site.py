@@ -89,8 +89,9 @@ def build_site(bench: Workbench, secret: str) -> Starlette:
         return Response(status_code=204)
 
     async def download(request: Request) -> Response:
-        run, kind = bench.runs.get(request.path_params["number"]), request.path_params["kind"]
-        if not (run and (path := await bench.make(run, kind))):
+        number, kind = request.path_params["number"], request.path_params["kind"]
+        run = bench.runs.by_number.get(number)
+        if not (run and (path := await bench.runs.make(run, kind))):
             return Response("There is no such file.", 404, media_type="text/plain")
         if "save" in request.query_params or kind != IN_PLACE:
             return FileResponse(path, filename=run.name_of(path))

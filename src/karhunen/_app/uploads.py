@@ -45,6 +45,12 @@ async def receive(chunks: AsyncIterator[bytes], size: int, batch: Path, name: st
         raise
 
 
+def spare(batch: Path, data: str) -> None:
+    """Rename a further file that has the data's name, and would replace it."""
+    if data and (path := batch / data).exists():
+        path.rename(batch / f"other-{data}")
+
+
 def adopt(batch: Path, earlier: Path | None) -> tuple[str, ...]:
     """Link into a folder of new files those that it does not replace, and return all the names."""
     if not batch.is_dir():

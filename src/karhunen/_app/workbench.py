@@ -2,58 +2,28 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from karhunen._app.downloads import IN_PLACE, downloads_of
 from karhunen._app.notices import Notice, offer_files
-from karhunen._app.records import Outcome, Preview, Refusal
+from karhunen._app.records import Preview, Refusal
+from karhunen._app.runs import Run, Runs
 from karhunen._app.setup import Setup
 from karhunen._app.suitability import sorted_methods
-from karhunen._app.uploads import adopt
-from karhunen._app.workers import Pool, Worker
+from karhunen._app.uploads import adopt, spare
+from karhunen._app.workers import Pool
 from karhunen.errors import KarhunenError
-
-_MOMENT = 0.4
-"""Seconds. A stage that ends within these is not worth drawing the page for."""
-_CANCELLED = Notice("You cancelled this. Nothing else is affected.", may_pass=True)
-
-
-@dataclass
-class Run:
-    number: int
-    setup: Setup
-    folder: Path
-    outcome: Outcome | None = None
-    problem: Notice | None = None
-    files: dict[str, Path] = field(default_factory=dict)
-    warnings: list[Notice] = field(default_factory=list)
-    """About those files."""
-    stage: str = ""
-    """What is being done for it; nothing when it is at rest."""
-    share: float | None = None
-    started: float = 0
-    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    worker: Worker | None = None
-    """The one that may still hold its result."""
-
-    def name_of(self, path: Path) -> str:
-        """Return the name under which one of its files is saved."""
-        return f"{Path(self.setup.file).stem}-{self.number}-{path.name}"
 
 
 class Workbench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.pool, self._numbers = folder, Pool(folder), count(1)
-        self.setup, self.preview, self.runs = Setup(), Preview(), dict[int, Run]()
-        self._run_numbers, self._analysing = count(1), asyncio.Lock()
-        """One analysis runs at a time, which leaves a worker for the preview."""
+        self.setup, self.preview = Setup(), Preview()
+        self.runs = Runs(folder, self.pool, self.announce, self.start)
         self.sought, self.page = "", 0
         """Which columns the preview shows."""
         self.accepted: set[str] = set()
@@ -119,7 +89,7 @@ class Workbench:
         seen = None
         while seen != (self.setup, self.sought, self.page):
             await asyncio.sleep(0.15)  # A run often follows a change at once, and goes first.
-            await asyncio.sleep(2 * _MOMENT * self._analysing.locked())
+            await asyncio.sleep(0.8 if self.runs.analysing.locked() else 0)
             seen = self.setup, self.sought, self.page
             try:
                 async with self.pool.borrow() as worker:
@@ -159,6 +129,8 @@ class Workbench:
 
     async def add(self, batch: Path, flag: str = "") -> None:
         """Take a folder of new files: as the data or a model, or else as an option's value."""
+        if flag:
+            spare(batch, self.setup.file)
         files, model = await self._adopt(batch)
         if flag == "model" and not model:
             raise Refusal(Notice(f"{files[0]} is no model that karhunen saved. Those end in .npz."))
@@ -170,80 +142,11 @@ class Workbench:
 
     async def apply(self, run: Run, batch: Path) -> Run | None:
         """Apply the model of a run to a folder of new files. The present choices stay."""
-        if not (path := await self.make(run, "model")):
+        if not (path := await self.runs.make(run, "model")):
             return None
+        spare(batch, self.setup.file)
         os.link(path, batch / (model := run.name_of(path)))
         if not (files := (await self._adopt(batch))[0]):
             raise Refusal(Notice("That is a model. Choose a file of new rows."))
         self.change(self.setup)
-        return self.run(Setup(batch, self.setup.names, files[0], model))
-
-    # Runs.
-
-    def run(self, setup: Setup) -> Run:
-        number = next(self._run_numbers)
-        self.runs[number] = run = Run(number, setup, self.folder / f"run-{number}")
-        run.folder.mkdir()
-        self.resume(run)
-        return run
-
-    def discard(self, run: Run) -> None:
-        self.cancel(run)
-        del self.runs[run.number]
-
-    def resume(self, run: Run) -> None:
-        """Do what is still needed to show a run: its findings, and then its report."""
-        self._start_for(run, IN_PLACE)
-
-    async def make(self, run: Run, kind: str) -> Path | None:
-        """Return one of a run's downloads, or None if it was refused or cancelled."""
-        if kind in downloads_of(run.setup) and kind not in run.files:
-            await asyncio.wait([self._start_for(run, kind)])
-        return run.files.get(kind)
-
-    def cancel(self, run: Run) -> None:
-        for task in run.tasks:
-            task.cancel()
-            run.stage, run.problem = "", _CANCELLED
-
-    def _start_for(self, run: Run, kind: str) -> asyncio.Task[Any]:
-        if not run.stage:
-            run.stage, run.share, run.started, run.problem = (
-                "Waiting its turn" if self._analysing.locked() else "Starting",
-                None,
-                time.time(),
-                None,
-            )
-        run.tasks.add(task := self.start(self._work(run, kind)))
-        self.announce()
-        return task
-
-    async def _work(self, run: Run, kind: str) -> None:
-        def on_stage(words: str, share: float | None) -> None:
-            run.stage, run.share = words, share
-            asyncio.get_running_loop().call_later(_MOMENT, announce_if_still, words)
-
-        async def call(task: str, *arguments: Any) -> Any:
-            async with self.pool.borrow(run.worker) as run.worker:
-                return await run.worker.call(task, *arguments, on_stage=on_stage)
-
-        def announce_if_still(words: str) -> None:
-            if run.stage == words:
-                self.announce()
-
-        try:
-            async with run.turn:
-                if not run.outcome:
-                    async with self._analysing:
-                        run.outcome = await call("running:run", run.setup, run.folder)
-                if kind not in run.files and (kind != IN_PLACE or run.outcome.has_report):
-                    run.stage, run.share = downloads_of(run.setup)[kind].stage, None
-                    self.announce()
-                    run.files[kind], said = await call("running:write", run.setup, kind, run.folder)
-                    run.warnings += said
-        except Refusal as refusal:
-            run.problem = refusal.args[0]
-        finally:
-            run.tasks = {x for x in run.tasks if not x.done() and x is not asyncio.current_task()}
-            run.stage = run.stage if run.tasks else ""
-            self.announce()
+        return self.runs.add(Setup(batch, self.setup.names, files[0], model))

@@ -100,7 +100,7 @@ def matrix_frame(data: Any, roles: Roles) -> pd.DataFrame:
     frame = frame.loc[names] if is_named else frame.set_axis(names)
     frame = pd.DataFrame(mirror_triangle(as_table(frame).dense()), names, names)
     left_out = select_columns(roles.exclude, names)
-    kept = [name for name in select_columns(roles.columns, names) or names if name not in left_out]
+    kept = [name for name in roles.active_among(names) if name not in left_out]
     return frame.loc[kept, kept]
 
 

@@ -70,9 +70,9 @@ def _join_about_rows(study: Study, about: pd.DataFrame, roles: Roles) -> tuple[S
     if roles.labels is not None:
         about = about.set_axis(pd.Index(about[select_columns([roles.labels], details)[0]]))
     about = about.set_axis(distinct_labels(about.index))
-    # Only `columns` and `exclude` may name the columns of the table itself.
+    # Only `columns`, `include` and `exclude` may name the columns of the table itself.
     left_out = {roles.labels, *select_columns(roles.exclude, details + names)}
-    kept = [x for x in (select_columns(roles.columns, names) or names) if x not in left_out]
+    kept = [x for x in roles.active_among(names) if x not in left_out]
     places = table.column_labels.get_indexer(kept)
     if kept != names and roles.needs_whole_rows:
         study = replace(study, chosen=places)

@@ -13,7 +13,7 @@ from karhunen._roles.verdicts import Doubt, Verdict
 from karhunen._sources.arrays import Array
 from karhunen._tables.categories import can_be_scored
 from karhunen._tables.conventions import NO_CONVENTIONS, Conventions
-from karhunen._tables.names import as_names, expansion, is_given_by_name, places_of
+from karhunen._tables.names import as_names, expansion, is_given_by_name, places_of, select_columns
 from karhunen._tables.table import Table, labels_only
 from karhunen.errors import DataError, ParameterError
 
@@ -109,6 +109,11 @@ class Roles:
     @property
     def named_columns(self) -> list[Hashable]:
         return [*self.columns, *self.include, *self.exclude, *self.supplementary]
+
+    def active_among(self, names: list[Hashable]) -> list[Hashable]:
+        """Return those that are asked for, of columns that are all measurements; by default all."""
+        asked = select_columns(self.columns, names) or names
+        return list(dict.fromkeys([*asked, *select_columns(self.include, names)]))
 
     @property
     def names_any(self) -> bool:
