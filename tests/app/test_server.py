@@ -15,6 +15,7 @@ from truth import DATA
 
 from karhunen._app import uploads
 
+pytestmark = pytest.mark.long
 SHEET = (DATA / "lab_sheet.csv").read_bytes()
 
 

@@ -52,6 +52,7 @@ def python_result(code, monkeypatch):
 
 
 @pytest.mark.parametrize("name", all_examples())
+@pytest.mark.long
 def test_a_run_gives_what_its_command_and_its_python_give(name, given, run, tmp_path, monkeypatch):
     example = all_examples()[name]
     command, file = example.model._method.command.name, example.write(tmp_path)

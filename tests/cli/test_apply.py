@@ -105,6 +105,7 @@ def scores(run, file, *flags):
 
 @pytest.mark.filterwarnings("ignore::karhunen.errors.KarhunenWarning")
 @pytest.mark.parametrize(("method", "kind"), CASES)
+@pytest.mark.long
 def test_the_training_file_gets_the_training_scores_with_no_flag(run, method, kind):
     file, expected = fit(run, method, kind)
     run("apply", "m.npz", file, "--out", "scores.csv")

@@ -57,6 +57,7 @@ def test_safe_solvers_are_right(case, solver):
 
 
 @pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "power", "nipals"])
+@pytest.mark.long
 def test_other_solvers_are_right_or_say_so(name, case, solver):
     n, p = case.X.shape
     too_slow = {"gram": n > 2000, "covariance_eigh": p > 2000}

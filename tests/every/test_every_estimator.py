@@ -43,6 +43,7 @@ def result(example):
     return kh.analyze(example.data, example.model, **example.roles)
 
 
+@pytest.mark.long
 def test_protocol(name, example):
     assert type(example.model) is getattr(kh, name)
     assert repr(clone(example.model)) == repr(example.model)

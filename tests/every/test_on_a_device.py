@@ -13,6 +13,7 @@ import karhunen as kh
 from karhunen._sources.device import on_host
 from karhunen.errors import KarhunenError, KarhunenWarning
 
+pytestmark = pytest.mark.long
 METHODS = (
     "transform predict predict_proba decision_function score score_samples check impute".split()
 )

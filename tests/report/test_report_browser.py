@@ -17,7 +17,7 @@ from karhunen._drawing.canvas import PALETTE
 from karhunen._report import report as page_module
 
 playwright = pytest.importorskip("playwright.sync_api")
-pytestmark = pytest.mark.filterwarnings("ignore:.*font")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:.*font")]
 
 LABEL = "</script><!--<script>alert(1)</script><img src=x> \"a\" 'b' &amp; 시료"
 COLUMN, GROUP, LEVEL = "<i>알코올</i>", "<u>kind</u>", "{{ 7 * 7 }}<s>"
