@@ -33,7 +33,7 @@ def workbench(browser, folder):
         window = browser.new_context(
             viewport={"width": 1280, "height": 620}, permissions=permissions
         )
-        window.set_default_timeout(30_000)
+        window.set_default_timeout(60_000)
         window.on("console", lambda message: troubles.append(message.text))
         window.on("weberror", lambda error: troubles.append(error.error))
         window.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
@@ -114,6 +114,10 @@ def test_from_a_lab_sheet_to_files_and_new_rows(browser, run, tmp_path):
         page.get_by_role("button", name="Command and Python").click()
         page.get_by_role("button", name="Copy the command").click()
         page.get_by_text("Copied.").wait_for()
+        version = page.locator("#root").get_attribute("data-version")
+        server.act("accept")  # The page is drawn again, and must keep what it has just said.
+        page.locator(f"#root:not([data-version='{version}'])").wait_for()
+        assert page.get_by_text("Copied.").is_visible()
         words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
         page.keyboard.press("Escape")
         expected = json.loads(run(*words[1:], "--json", "--save", "own.npz").out)

@@ -5,6 +5,7 @@ const READERS_OWN = new Set(["open", "hidden", "src", "aria-current", "data-type
 const kind = (node) => `${node.nodeName}#${node.id ?? ""}`;
 
 export function patch(old, fresh) {
+  if (old.nodeName === "OUTPUT") return; // What the script has told the reader.
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
