@@ -117,6 +117,13 @@ def test_a_run_keeps_its_file_when_another_takes_the_name(server):
     assert "178 rows and 13 columns were analysed. 2 comp" in server.ask(f"runs/{number}/report")[1]
 
 
+def test_the_demo_needs_no_file(server):
+    server.act("demo")
+    page = server.at_rest()
+    assert "<h2>wines.csv</h2>" in page
+    assert "178 rows and 13 columns" in page
+
+
 def test_a_further_file_does_not_replace_the_data(server):
     server.give({"twin.csv": SHEET})
     server.act("method", values=["monitor"])

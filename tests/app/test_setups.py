@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from jobs import Example, all_examples
 from scipy.spatial.distance import pdist, squareform
@@ -263,3 +264,30 @@ def test_choices_stay_with_their_file_and_files_with_the_present(given):
     assert restored.with_file("b.csv").words == later.words
     paired = first.with_option(SECOND, ["b.csv"]).with_option(SECOND, ["c.csv"])
     assert paired.words[2:] == ["--y", "c.csv"]
+
+
+def test_a_share_may_have_a_decimal_comma(given, tmp_path):
+    setups = (given(t=SHEET).with_option("components", [x]) for x in ("0,95", "0.95"))
+    comma, point = (running.run(setup, tmp_path).figures for setup in setups)
+    shares = np.linalg.eigvalsh(SHEET.corr())[::-1].cumsum() / SHEET.shape[1]
+    assert comma == point
+    assert comma["Components"] == str(np.searchsorted(shares, 0.95) + 1)
+
+
+@pytest.mark.parametrize(
+    ("heading", "n_rows", "is_asked"),
+    [("Probe", 178, False), ("gene", 178, True), ("probe", 5000, True)],
+)
+def test_a_few_rows_under_the_german_for_sample_are_not_taken_for_genes(
+    given, heading, n_rows, is_asked
+):
+    table = measurements(n_rows).rename("S{}".format).reset_index(names=heading)
+    assert any("look like genes" in x.text for x in look(given(t=table)).questions) == is_asked
+
+
+def test_the_codes_behind_labels_can_be_analysed(given):
+    table = SHEET.assign(sex=np.tile([1.0, 2.0], 30))
+    pyreadstat.write_sav(table, "t.sav", variable_value_labels={"sex": {1: "Male", 2: "Female"}})
+    setup = given()
+    assert look(setup).by_role["group"] == ["sex"]
+    assert look(with_role(setup, "sex", "active")).by_role["active"] == list(table)

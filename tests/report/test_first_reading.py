@@ -21,16 +21,6 @@ SIZES = "all => all.map((x) => x.getBoundingClientRect()).map((x) => Math.min(x.
 QUESTION = "How satisfied are you with the service that you had on your last visit (1=low)"
 
 
-@pytest.fixture(scope="module")
-def lab():
-    return kh.analyze(kh.read_table(DATA / "lab_sheet.csv"))
-
-
-@pytest.fixture(scope="module")
-def lab_file(lab, tmp_path_factory):
-    return kh.report(lab, tmp_path_factory.mktemp("report") / "lab.html")
-
-
 def drawn(page):
     """Return the map's words, and the centres of its round points."""
     drawing = ElementTree.parse(downloaded(page, page.locator("#map-svg")))

@@ -20,16 +20,6 @@ from karhunen._tables.names import by_component
 from karhunen.errors import FileError, ParameterError
 
 
-@pytest.fixture(scope="module")
-def lab():
-    return kh.analyze(kh.read_table(DATA / "lab_sheet.csv"))
-
-
-@pytest.fixture(scope="module")
-def lab_file(lab, tmp_path_factory):
-    return kh.report(lab, tmp_path_factory.mktemp("report") / "lab.html")
-
-
 @pytest.fixture
 def page_with(lab, tmp_path, monkeypatch):
     """Write the page of any tables. Figures are slow, and have their own tests."""

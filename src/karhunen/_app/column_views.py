@@ -9,13 +9,13 @@ import pandas as pd
 
 from karhunen._app.records import ROLE_WORDS, Column
 from karhunen._app.setup import ROLE_FLAGS, Setup
+from karhunen._files.reading.formats.registry import FORMATS
 from karhunen._messages import as_text, plural, printable, shortened
 from karhunen._tables.categories import can_be_scored
 from karhunen._tables.kinds import kind_of
 
 _ROWS, _BARS, _CELL, _SAMPLE = 8, 12, 24, 100_000
-_LABELLED = (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt")
-"""Formats in which numbers lie behind a column's labels."""
+_LABELLED = tuple(f".{name}" for kind in FORMATS if kind.has_labels for name in kind.names)
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,31 @@ class ColumnViews:
         column, (role, reason) = self.frame.iloc[:, place], self.roles.iloc[place, :2]
         name, options = str(column.name), self.setup.options
         is_text = name in options.get("text", ())
+        is_numbers_as_text = is_text and _holds_numbers(column)
         # A column that must be read as text stays so, whatever its role.
-        own = ["text"] * (is_text and not _holds_numbers(column))
+        own = ["text"] * (is_text and not is_numbers_as_text)
         is_chosen = any(name in options.get(flag, ()) for flag in ROLE_FLAGS - {*own})
-        by_role = self._flags_by_role(column, kind_of(column) == "number" or (is_text and not own))
-        is_read_so = name in options.get("numeric", ()) or (is_text and not own)
-        if (guess := self.guessed.get(column.name)) and not (is_read_so or "columns" in options):
+        is_numeric = name in options.get("numeric", ())
+        is_number = kind_of(column) == "number" or is_numbers_as_text
+        by_role = self._flags_by_role(column, is_number, is_numeric)
+        is_guess_void = is_numeric or is_numbers_as_text or "columns" in options
+        if (guess := self.guessed.get(column.name)) and not is_guess_void:
             by_role[guess] = []  # Going back to the guess leaves no trace.
         by_role = {x: by_role[x] for x in ROLE_WORDS if x in by_role}
         flags = {x: [*own, *y] for x, y in by_role.items() if {*y} <= {*self.setup.fields}}
         cells = [_as_text(cell) for cell in column.head(_ROWS)]
         return Column(name, role, reason, is_chosen, own, flags, *_histogram(column), cells)
 
-    def _flags_by_role(self, column: pd.Series, is_number: bool) -> dict[str, list[str]]:
-        name, options, flags = str(column.name), self.setup.options, {}
+    def _flags_by_role(
+        self, column: pd.Series, is_number: bool, is_numeric: bool
+    ) -> dict[str, list[str]]:
+        """`is_numeric` tells that an option already has the column read as numbers."""
+        flags = {}
         is_labelled = self.setup.file.lower().endswith(_LABELLED) and column.dtype == "category"
         if is_number or self.takes_text or can_be_scored(column) or is_labelled:
-            is_read_so = name in options.get("numeric", ()) or (is_labelled and not self.takes_text)
-            is_read_so &= not getattr(column.dtype, "ordered", False)
-            flags["active"] = ["numeric"] * is_read_so + ["include"]
+            needs_numeric = is_numeric or (is_labelled and not self.takes_text)
+            needs_numeric &= not getattr(column.dtype, "ordered", False)
+            flags["active"] = ["numeric"] * needs_numeric + ["include"]
         if is_number:
             flags["supplementary"] = ["supplementary"]
         if column.name in self.as_read or not is_number:

@@ -22,7 +22,7 @@ from karhunen._app.setup import SECOND
 from karhunen._app.suitability import sorted_methods
 from karhunen._app.workbench import Workbench
 from karhunen._catalogue import COMMANDS
-from karhunen._messages import command_line, listed, printable, shortened
+from karhunen._messages import command_line, printable, shortened
 from karhunen.errors import LimitError
 
 _WAIT = 25
@@ -35,17 +35,23 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _FUNCTIONS = (
-    *(command_line, describe_option, downloads_of, label_of, listed, method_name),
-    *(sorted_methods, spoken),
+    command_line,
+    describe_option,
+    downloads_of,
+    label_of,
+    method_name,
+    sorted_methods,
+    spoken,
 )
-_TEMPLATES.globals |= {function.__name__: function for function in _FUNCTIONS}
-_TEMPLATES.globals |= {
+_TEMPLATES.globals |= {function.__name__: function for function in _FUNCTIONS} | {
+    "COLUMNS_A_PAGE": COLUMNS_A_PAGE,
     "COMMANDS": COMMANDS,
-    "ROLE_WORDS": ROLE_WORDS,
+    "IN_PLACE": IN_PLACE,
     "METHOD": METHOD,
+    "ROLE_WORDS": ROLE_WORDS,
     "SECOND": SECOND,
+    "uploads": uploads,
 }
-_TEMPLATES.globals |= {"IN_PLACE": IN_PLACE, "COLUMNS_A_PAGE": COLUMNS_A_PAGE, "uploads": uploads}
 _TEMPLATES.policies["json.dumps_kwargs"] = {"default": vars}  # For the records.
 _TEMPLATES.filters["short"] = lambda text, limit=40: printable(shortened(str(text), limit))
 

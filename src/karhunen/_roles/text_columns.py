@@ -95,12 +95,11 @@ def numbers_with_units(draft: Draft) -> Iterator[Verdict]:
 
 def labels_and_groups(draft: Draft) -> Iterator[Verdict]:
     """Take text that tells the rows apart for labels, and text that repeats for groups."""
-    needs, kinds = draft.needs, conventions_of(draft.frame).kinds
+    needs = draft.needs
     for name in draft.undecided("text", "flag"):
         column = draft.frame[name]
-        is_named = kinds.get(name) == "text" or headings.names_identifiers(name)
         may_shape = not (draft.roles.columns or name in draft.passive)
-        if may_shape and needs.cells != "categories" and not is_named:
+        if may_shape and needs.cells != "categories" and not headings.names_identifiers(name):
             check_not_damaged_numbers(column)
         role = role_of_codes(column, needs.takes_text)
         if column.nunique(dropna=not needs.takes_text) <= 1:

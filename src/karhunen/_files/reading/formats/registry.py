@@ -37,12 +37,14 @@ class Format:
     scan: Callable[[InputFile, ReadOptions, Shard | None, list[str]], Shard | None] | None = None
     """Opens it for reading in blocks, given the first file's shard. None is a file without rows."""
     has_sheets: bool = False
+    has_labels: bool = False
+    """Whether numbers may lie behind a column's words."""
 
 
 def _labelled_format(
     description: str, kind: str, names: tuple[str, ...], *signatures: bytes
 ) -> Format:
-    return Format(description, names, (), signatures, partial(read_labelled, kind))
+    return Format(description, names, (), signatures, partial(read_labelled, kind), has_labels=True)
 
 
 _OLD_STATA = [bytes([release, order, 1]) for release in range(104, 116) for order in (1, 2)]
